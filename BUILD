@@ -1,0 +1,14 @@
+load("@rules_python//python:defs.bzl", "py_library")
+
+exports_files(["pyproject.toml"])
+
+py_library(
+    name = "conftest",
+    testonly = True,
+    srcs = ["conftest.py"],
+    visibility = ["//:__subpackages__"],
+    deps = [
+        "@pypi//:hypothesis",
+        "@pypi//:pytest",
+    ],
+)

@@ -1,0 +1,37 @@
+"""What every test shares, under Bazel and under plain pytest."""
+
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+import feedline
+
+# A wheel leaves out `testing` and `examples`. They come from the checkout, behind what is installed.
+if not any(Path(folder, "testing").is_dir() for folder in feedline.__path__):
+    feedline.__path__ = [*feedline.__path__, str(Path(__file__).parent)]
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _keep_out_of_the_users_cache(tmp_path_factory):
+    os.environ["FEEDLINE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def cache_dir(tmp_path_factory, monkeypatch):
+    """An empty cache folder, for a test that looks into it."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(folder))
+    return folder
