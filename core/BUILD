@@ -1,0 +1,44 @@
+load("@rules_python//python:defs.bzl", "py_library")
+load("//tools:defs.bzl", "kernel_library", "pytest_test")
+
+package(default_visibility = ["//:__subpackages__"])
+
+py_library(
+    name = "core",
+    srcs = glob(
+        ["*.py"],
+        exclude = ["*_test.py"],
+    ),
+    deps = ["@pypi//:numpy"],
+)
+
+kernel_library(
+    name = "kernel_support",
+    hdrs = [
+        "buffer.h",
+        "bytes.h",
+        "cpu.h",
+    ],
+)
+
+kernel_library(
+    name = "python",
+    hdrs = ["python.h"],
+    deps = [
+        ":kernel_support",
+        "@pypi_numpy//:headers",
+        "@python//:headers",
+    ],
+)
+
+[
+    pytest_test(
+        name = test.removesuffix(".py"),
+        size = "small",
+        deps = [
+            ":core",
+            "//testing",
+        ],
+    )
+    for test in glob(["*_test.py"])
+]

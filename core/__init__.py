@@ -1,0 +1,58 @@
+"""Errors, batch types, and the few pieces that every component shares."""
+
+from feedline.core._arguments import as_indices, as_integer, check_choice, did_you_mean
+from feedline.core._atomic import PARTIAL_SUFFIX, atomic_write, partial_name
+from feedline.core._errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    DamagedPayloadError,
+    DamagedRecordError,
+    DataError,
+    FeedlineError,
+    FileChangedError,
+    MissingDependencyError,
+    NotFoundError,
+    OutOfRangeError,
+    StorageError,
+    UnknownNameError,
+    storage_errors,
+)
+from feedline.core._extras import require
+from feedline.core._leaves import Array, Ragged, Sparse, object_array
+from feedline.core._source import Batch, IndexableSource, Indices, Source, digest
+from feedline.core._threads import ForkSafeLock, usable_cpus
+
+__all__ = [
+    "PARTIAL_SUFFIX",
+    "ArgumentError",
+    "ArgumentTypeError",
+    "Array",
+    "Batch",
+    "DamagedPayloadError",
+    "DamagedRecordError",
+    "DataError",
+    "FeedlineError",
+    "FileChangedError",
+    "ForkSafeLock",
+    "IndexableSource",
+    "Indices",
+    "MissingDependencyError",
+    "NotFoundError",
+    "OutOfRangeError",
+    "Ragged",
+    "Source",
+    "Sparse",
+    "StorageError",
+    "UnknownNameError",
+    "as_indices",
+    "as_integer",
+    "atomic_write",
+    "check_choice",
+    "did_you_mean",
+    "digest",
+    "object_array",
+    "partial_name",
+    "require",
+    "storage_errors",
+    "usable_cpus",
+]

@@ -1,0 +1,62 @@
+"""Checks of arguments, with errors that give the rule and the value."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from feedline.core._errors import ArgumentError, ArgumentTypeError, OutOfRangeError
+
+_MOST_NAMES_LISTED = 30
+
+
+def as_integer(name: str, value: Any, minimum: int, maximum: int | None = None) -> int:
+    """Returns the argument `name` as an int, which must lie within the bounds."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise ArgumentTypeError(f"{name} must be an integer, not {value!r}.")
+    number = operator.index(value)
+    if number < minimum or (maximum is not None and number > maximum):
+        rule = f"at least {minimum}" if maximum is None else f"from {minimum} to {maximum}"
+        raise ArgumentError(f"{name} must be {rule}, not {number}.")
+    return number
+
+
+def as_indices(indices: Any, size: int) -> npt.NDArray[np.int64]:
+    """Returns `indices` as a flat int64 array, each of which must lie in `range(size)`."""
+    array = np.asarray(indices)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise ArgumentTypeError(
+            f"indices must be a flat sequence of integers, not {array.dtype} "
+            f"of shape {array.shape}."
+        )
+    result = array.astype(np.int64, copy=False)
+    # Seen as unsigned, a negative index is too large, so one pass checks both ends.
+    unsigned = result.view(np.uint64)
+    if result.size and unsigned[worst := unsigned.argmax()] >= size:
+        raise OutOfRangeError(f"Index {array[worst]} is out of range for {size} examples.")
+    return result
+
+
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    """Requires the argument `name` to be one of `choices`."""
+    if value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ArgumentError(f"{name} must be one of {listed}, not {value!r}.")
+
+
+def did_you_mean(name: object, known: Iterable[str]) -> str:
+    """Returns sentences that suggest the nearest of `known` and list them all.
+
+    >>> did_you_mean("trian", ["test", "train"])
+    "Did you mean 'train'? Available: test, train."
+    """
+    import difflib  # Slow to import, and needed only on the way to an error.
+
+    names = sorted(known)
+    listed = ", ".join(names[:_MOST_NAMES_LISTED]) or "none"
+    if len(names) > _MOST_NAMES_LISTED:
+        listed += f" and {len(names) - _MOST_NAMES_LISTED} more"
+    nearest = difflib.get_close_matches(str(name), names, n=1)
+    return (f"Did you mean {nearest[0]!r}? " if nearest else "") + f"Available: {listed}."

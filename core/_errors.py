@@ -1,0 +1,97 @@
+"""Every error that feedline raises."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+
+class FeedlineError(Exception):
+    """The base of feedline's errors. Each also derives from the built-in that fits it."""
+
+
+class ArgumentError(FeedlineError, ValueError):
+    """An argument or a setting has a value that cannot be used."""
+
+
+class ArgumentTypeError(FeedlineError, TypeError):
+    """An argument is of a type that cannot be used."""
+
+
+class OutOfRangeError(FeedlineError, IndexError):
+    """An index lies outside what it indexes."""
+
+
+class UnknownNameError(ArgumentError, KeyError):
+    """There is no split, feature or label of that name."""
+
+    # KeyError would print the message as a quoted literal.
+    __str__ = Exception.__str__
+
+
+class MissingDependencyError(FeedlineError, ImportError):
+    """An optional package is not installed."""
+
+
+class StorageError(FeedlineError, OSError):
+    """The system could not read or write a file."""
+
+
+class NotFoundError(StorageError, FileNotFoundError):
+    """A file or a dataset is not there."""
+
+
+class _PermissionDeniedError(StorageError, PermissionError):
+    pass
+
+
+class DataError(FeedlineError, ValueError):
+    """Stored data is not what its format, its metadata or the schema says."""
+
+
+class FileChangedError(DataError, StorageError):
+    """A file shrank, or was rewritten, while it was being read."""
+
+
+class DamagedRecordError(DataError):
+    """A record is cut or corrupt.
+
+    Attributes:
+        path: The file.
+        record: The record's number in the file, from 0.
+        offset: The byte at which the record starts, in the unpacked stream if the file is
+            compressed. None if the format does not address records by byte.
+        problem: What is wrong with it.
+    """
+
+    def __init__(self, path: str, record: int, offset: int | None, problem: str) -> None:
+        where = "" if offset is None else f" at offset {offset}"
+        super().__init__(f"{path}: record {record}{where}: {problem}")
+        self.path = path
+        self.record = record
+        self.offset = offset
+        self.problem = problem
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.path, self.record, self.offset, self.problem), self.__dict__
+
+
+class DamagedPayloadError(DamagedRecordError):
+    """Only this record's content is lost, so a reader can skip it and go on."""
+
+
+@contextlib.contextmanager
+def storage_errors(action: str, path: object) -> Iterator[None]:
+    """Turns the system's errors into feedline's, as "Cannot <action> <path>: <reason>"."""
+    try:
+        yield
+    except FeedlineError:
+        raise
+    except OSError as cause:
+        kind = StorageError
+        if isinstance(cause, FileNotFoundError):
+            kind = NotFoundError
+        elif isinstance(cause, PermissionError):
+            kind = _PermissionDeniedError
+        error = kind(f"Cannot {action} {path}: {cause.strerror or cause}.")
+        error.errno = cause.errno
+        raise error from cause

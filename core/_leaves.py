@@ -1,0 +1,221 @@
+"""The leaves of a batch that are not plain arrays."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from feedline.core._errors import ArgumentError, OutOfRangeError
+
+Array: TypeAlias = npt.NDArray[Any]
+
+
+def object_array(items: Sequence[Any]) -> Array:
+    """Returns a flat array of these very objects, even where they are arrays of one shape."""
+    return np.fromiter(items, object, len(items))
+
+
+def _as_array(values: Any) -> Array:
+    """Like `np.asarray`, except that strings stay objects, and so keep their trailing NULs."""
+    array = np.asarray(values)
+    if array.dtype.kind in "SU" and not isinstance(values, np.ndarray):
+        return np.array(values, object)
+    return array
+
+
+def _splits_of(lengths: Any) -> npt.NDArray[np.int64]:
+    splits = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(np.asarray(lengths, np.int64), out=splits[1:])
+    return splits
+
+
+class Ragged:
+    """Rows of varying length: row `i` is `values[row_splits[i]:row_splits[i + 1]]`.
+
+    >>> rows = Ragged([1, 2, 3], [0, 2, 2, 3])
+    >>> rows.to_list()
+    [[1, 2], [], [3]]
+    >>> rows.to_dense().tolist()
+    [[1, 2], [0, 0], [3, 0]]
+
+    Attributes:
+        values: The rows joined along their first axis: an array, or Ragged in turn.
+        row_splits: int64, rising from 0 to `len(values)`.
+    """
+
+    __slots__ = ("row_splits", "values")
+
+    values: Array | Ragged
+    row_splits: npt.NDArray[np.int64]
+
+    def __init__(self, values: npt.ArrayLike | Ragged, row_splits: npt.ArrayLike) -> None:
+        self.values = values if isinstance(values, Ragged) else _as_array(values)
+        splits = np.asarray(row_splits)
+        if not (
+            self.values.ndim
+            and splits.ndim == 1
+            and splits.dtype.kind in "iu"
+            and splits.size
+            and splits[0] == 0
+            and splits[-1] == len(self.values)
+            and (splits[:-1] <= splits[1:]).all()
+        ):
+            raise ArgumentError(
+                "row_splits must be integers that rise from 0 to the number of values. "
+                f"They are {splits}, for values of shape {self.values.shape}."
+            )
+        self.row_splits = splits.astype(np.int64, copy=False)
+
+    @classmethod
+    def unchecked(cls, values: Array | Ragged, row_splits: npt.NDArray[np.int64]) -> Ragged:
+        """Returns a Ragged of parts that are known to be valid, at no cost for each row."""
+        ragged = cls.__new__(cls)
+        ragged.values = values
+        ragged.row_splits = row_splits
+        return ragged
+
+    @classmethod
+    def from_row_lengths(cls, values: npt.ArrayLike | Ragged, lengths: npt.ArrayLike) -> Ragged:
+        """Returns `values` cut into rows of these lengths."""
+        return cls(values, _splits_of(lengths))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of the innermost values."""
+        return self.values.dtype
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        """The shape, with None for each axis that varies."""
+        return (len(self), None, *self.values.shape[1:])
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return self.values.ndim + 1
+
+    def row_lengths(self) -> npt.NDArray[np.int64]:
+        """Returns the length of each row."""
+        return self.row_splits[1:] - self.row_splits[:-1]
+
+    def to_list(self) -> list[Any]:
+        """Returns the rows as nested lists."""
+        flat = self.values.to_list() if isinstance(self.values, Ragged) else self.values.tolist()
+        return [flat[start:end] for start, end in itertools.pairwise(self.row_splits.tolist())]
+
+    def to_dense(self, fill: Any = None) -> Array:
+        """Returns an array, padded to the longest row with `fill`, or else with 0 or b""."""
+        values = self.values.to_dense(fill) if isinstance(self.values, Ragged) else self.values
+        lengths = self.row_lengths()
+        width = int(lengths.max(initial=0))
+        if fill is None:
+            fill = b"" if values.dtype.kind in "OSU" else 0
+        dense = np.empty((len(self), width, *values.shape[1:]), values.dtype)
+        dense.fill(fill)
+        dense[np.arange(width) < lengths[:, None]] = values
+        return dense
+
+    def __len__(self) -> int:
+        return len(self.row_splits) - 1
+
+    def __iter__(self) -> Iterator[Any]:
+        bounds = itertools.pairwise(self.row_splits.tolist())
+        return (self.values[start:end] for start, end in bounds)
+
+    def __getitem__(self, key: Any) -> Any:
+        """Returns one row for an integer, and a Ragged for a slice, indices or a mask."""
+        if isinstance(key, slice) and key.step in (None, 1):
+            start, stop, _ = key.indices(len(self))
+            splits = self.row_splits[start : max(start, stop) + 1]
+            return Ragged.unchecked(self.values[splits[0] : splits[-1]], splits - splits[0])
+        if isinstance(key, int | np.integer):
+            row = row_number(key, len(self))
+            return self.values[self.row_splits[row] : self.row_splits[row + 1]]
+        lengths = self.row_lengths()[key]
+        splits = _splits_of(lengths)
+        shifts = np.repeat(self.row_splits[:-1][key] - splits[:-1], lengths)
+        return Ragged.unchecked(self.values[np.arange(splits[-1]) + shifts], splits)
+
+    def __repr__(self) -> str:
+        return f"Ragged(values={self.values!r}, row_splits={self.row_splits!r})"
+
+
+class Sparse:
+    """An array that is zero but for `values`, which lie at `indices`.
+
+    Attributes:
+        indices: int64, of shape `[len(values), len(shape)]`.
+        values: A flat array.
+        shape: The shape of the whole.
+    """
+
+    __slots__ = ("indices", "shape", "values")
+
+    def __init__(self, indices: npt.ArrayLike, values: npt.ArrayLike, shape: Sequence[int]) -> None:
+        self.values = _as_array(values)
+        self.shape = tuple(map(operator.index, shape))
+        found = np.asarray(indices)
+        expected = (self.values.size, len(self.shape))
+        if not found.size and not self.values.size:
+            found = np.zeros(expected, np.int64)
+        if self.values.ndim != 1 or found.shape != expected or found.dtype.kind not in "iu":
+            raise ArgumentError(
+                f"Sparse needs flat values and integer indices of shape {expected}. The values "
+                f"have shape {self.values.shape}; the indices are {found.dtype} {found.shape}."
+            )
+        self.indices: npt.NDArray[np.int64] = found.astype(np.int64, copy=False)
+        outside = ((self.indices < 0) | (self.indices >= self.shape)).any(axis=1)
+        if outside.any():
+            raise ArgumentError(f"Index {found[outside][0]} lies outside the shape {self.shape}.")
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of the values."""
+        return self.values.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    def to_dense(self) -> Array:
+        """Returns the whole array, with 0 or b"" where there is no value."""
+        dense = np.full(self.shape, b"" if self.dtype.kind in "OSU" else 0, self.dtype)
+        dense[tuple(self.indices.T)] = self.values
+        return dense
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        """Returns one row for an integer, and several for a slice, indices or a mask."""
+        if isinstance(key, int | np.integer):
+            chosen = self.indices[:, 0] == row_number(key, len(self))
+            if self.ndim == 1:
+                return Sparse(0 * self.indices[chosen], self.values[chosen], (1,)).to_dense()[0]
+            return Sparse(self.indices[chosen, 1:], self.values[chosen], self.shape[1:])
+        counts = np.bincount(self.indices[:, 0], minlength=len(self))
+        by_row = np.argsort(self.indices[:, 0], kind="stable")
+        entries = Ragged.unchecked(by_row, _splits_of(counts))[key]
+        indices = self.indices[entries.values]
+        indices[:, 0] = np.repeat(np.arange(len(entries)), entries.row_lengths())
+        return Sparse(indices, self.values[entries.values], (len(entries), *self.shape[1:]))
+
+    def __repr__(self) -> str:
+        return f"Sparse(indices={self.indices!r}, values={self.values!r}, shape={self.shape})"
+
+
+def row_number(index: Any, size: int) -> int:
+    """Returns `index` in `range(size)`, counting a negative one from the end."""
+    number = operator.index(index)
+    if not -size <= number < size:
+        raise OutOfRangeError(f"Index {number} is out of range for {size} rows.")
+    return number % size

@@ -1,0 +1,163 @@
+"""Work on the rows of a batch, whatever its leaves are."""
+
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.core import nest
+from feedline.core._errors import ArgumentError, ArgumentTypeError
+from feedline.core._leaves import Array, Ragged, Sparse, object_array
+
+__all__ = [
+    "check_rows",
+    "concatenate",
+    "spread",
+    "split",
+    "stack",
+    "stack_leaf",
+    "take",
+    "unstack",
+]
+
+
+def check_rows(batch: Any, rows: int, origin: str) -> None:
+    """Requires every leaf of `batch`, which `origin` returned, to have that many rows."""
+    for path, leaf in nest.flatten(batch):
+        try:
+            found = None if isinstance(leaf, bytes | str) else len(leaf)
+        except TypeError:
+            found = None
+        if found != rows:
+            what = f"{found} rows" if found is not None else f"a single {type(leaf).__name__}"
+            raise ArgumentError(
+                f"{origin} must return {rows} rows in every leaf, "
+                f"but {repr(path) if path else 'the batch'} is {what}."
+            )
+
+
+def take(batch: Any, rows: int | slice | Array) -> Any:
+    """Returns one example for an integer, and a batch for a slice or indices."""
+    return nest.map_leaves(operator.itemgetter(rows), batch)
+
+
+def split(batch: Any, sizes: Sequence[int]) -> list[Any]:
+    """Cuts a batch into consecutive ones, which are views of it that do not overlap."""
+    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    parts = [slice(start, end) for start, end in bounds]
+    return _transpose(nest.map_leaves(lambda leaf: [leaf[p] for p in parts], batch), len(parts))
+
+
+def unstack(batch: Any, rows: int) -> list[Any]:
+    """Returns the examples of a batch of that many rows."""
+    return _transpose(nest.map_leaves(list, batch), rows)
+
+
+def _transpose(lists: Any, count: int) -> list[Any]:
+    """Turns a nest of lists into a list of nests."""
+    if isinstance(lists, list):
+        return lists
+    if not lists:
+        return [type(lists)() for _ in range(count)]
+    if isinstance(lists, dict):
+        columns = [_transpose(value, count) for value in lists.values()]
+        return [dict(zip(lists, row, strict=False)) for row in zip(*columns, strict=True)]
+    make = getattr(type(lists), "_make", tuple)
+    return [make(row) for row in zip(*(_transpose(v, count) for v in lists), strict=True)]
+
+
+def stack(examples: Sequence[Any]) -> Any:
+    """Returns one or more examples as a batch."""
+    return nest.zip_leaves(stack_leaf, examples)
+
+
+def stack_leaf(path: str, rows: Sequence[Any]) -> Any:
+    """Returns one leaf of a batch from its rows.
+
+    Rows of one shape give an array, rows that differ in their first axis alone give a Ragged,
+    and others give an object array of arrays.
+    """
+    first = rows[0]
+    if isinstance(first, bytes | str):
+        return object_array([row.encode() if isinstance(row, str) else row for row in rows])
+    if isinstance(first, Sparse):
+        return _concatenate_leaf(path, [_as_one_row(row) for row in rows])
+    if not isinstance(first, Ragged):
+        rows = [_as_dense_row(path, row) for row in rows]
+        if len({row.shape for row in rows}) == 1:
+            return np.stack(rows)
+        if len({(row.ndim, row.shape[1:]) for row in rows}) > 1:
+            return object_array(rows)
+    return Ragged.from_row_lengths(_concatenate_leaf(path, rows), [len(row) for row in rows])
+
+
+def _as_dense_row(path: str, row: Any) -> Array:
+    if row is None:
+        raise ArgumentTypeError(f"An example has None at {path!r}, which no array can hold.")
+    array = np.asarray(row)
+    if array.dtype.kind not in "SU":
+        return array
+    strings = np.array(row, object)
+    encoded = [text.encode() if isinstance(text, str) else text for text in strings.flat]
+    return object_array(encoded).reshape(strings.shape)
+
+
+def _as_one_row(row: Sparse) -> Sparse:
+    return Sparse(np.insert(row.indices, 0, 0, axis=1), row.values, (1, *row.shape))
+
+
+def concatenate(batches: Sequence[Any]) -> Any:
+    """Returns the rows of one or more batches as a single batch."""
+    return nest.zip_leaves(_concatenate_leaf, batches)
+
+
+def _concatenate_leaf(path: str, leaves: Sequence[Any]) -> Any:
+    if all(isinstance(leaf, Ragged) for leaf in leaves):
+        lengths = np.concatenate([leaf.row_lengths() for leaf in leaves])
+        values = _concatenate_leaf(path, [leaf.values for leaf in leaves])
+        return Ragged.from_row_lengths(values, lengths)
+    if all(isinstance(leaf, Sparse) for leaf in leaves):
+        indices = np.concatenate([leaf.indices for leaf in leaves])
+        starts = np.cumsum([0, *map(len, leaves)])
+        indices[:, 0] += np.repeat(starts[:-1], [len(leaf.values) for leaf in leaves])
+        shape = (starts[-1], *np.max([leaf.shape for leaf in leaves], axis=0)[1:])
+        return Sparse(indices, np.concatenate([leaf.values for leaf in leaves]), shape)
+    kinds = {(isinstance(leaf, Ragged | Sparse), np.shape(leaf)[1:]) for leaf in leaves}
+    if len(kinds) > 1:
+        shapes = " and ".join(sorted(str(shape) for _, shape in kinds))
+        raise ArgumentError(f"Cannot join {path!r}: its rows have the shapes {shapes}.")
+    # An empty list becomes a float array, which must not decide the dtype.
+    return np.concatenate([leaf for leaf in leaves if len(leaf)] or leaves)
+
+
+def spread(batch: Any, mask: Array) -> Any:
+    """Returns a batch with the rows of `batch` where `mask` is true, and zero rows elsewhere.
+
+    A zero row is 0 in a numeric array, b"" among strings, and empty in any other leaf.
+    """
+    return nest.map_leaves(lambda leaf: _spread_leaf(leaf, mask), batch)
+
+
+def _spread_leaf(leaf: Any, mask: Array) -> Any:
+    if isinstance(leaf, Ragged):
+        return Ragged.from_row_lengths(leaf.values, _spread_leaf(leaf.row_lengths(), mask))
+    if isinstance(leaf, Sparse):
+        indices = leaf.indices.copy()
+        indices[:, 0] = np.flatnonzero(mask)[indices[:, 0]]
+        return Sparse(indices, leaf.values, (len(mask), *leaf.shape[1:]))
+    array = np.asarray(leaf)
+    result = np.zeros((len(mask), *array.shape[1:]), array.dtype)
+    if array.dtype == object:
+        result.fill(_zero_like(array.flat[0] if array.size else b""))
+    result[mask] = array
+    return result
+
+
+def _zero_like(item: Any) -> Any:
+    if isinstance(item, np.ndarray):
+        # An image keeps its channels, so that code which reads them still works.
+        kept = item.shape[-1:] if item.ndim > 1 else ()
+        return np.zeros((0,) * (item.ndim - len(kept)) + kept, item.dtype)
+    return "" if isinstance(item, str) else b""

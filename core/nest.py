@@ -1,0 +1,82 @@
+"""Walks over nests: dicts and tuples, to any depth, with anything else as a leaf."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from feedline.core._errors import ArgumentError
+
+__all__ = ["flatten", "map_leaves", "unflatten", "zip_leaves"]
+
+
+def _like(original: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
+    return type(original)(*items) if hasattr(original, "_fields") else tuple(items)
+
+
+def _join(path: str, key: object) -> str:
+    return f"{path}/{key}" if path else str(key)
+
+
+def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
+    """Returns a nest of the same shape, with `function` applied to each leaf."""
+    if isinstance(nest, dict):
+        return {key: map_leaves(function, value) for key, value in nest.items()}
+    if isinstance(nest, tuple):
+        return _like(nest, [map_leaves(function, value) for value in nest])
+    return function(nest)
+
+
+def flatten(nest: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Yields each leaf with its path.
+
+    >>> dict(flatten({"a": {"b": 1}, "c": (2, 3)}))
+    {'a/b': 1, 'c/0': 2, 'c/1': 3}
+    """
+    if isinstance(nest, dict | tuple):
+        for key, value in nest.items() if isinstance(nest, dict) else enumerate(nest):
+            yield from flatten(value, _join(path, key))
+    else:
+        yield path, nest
+
+
+def unflatten(leaves: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the nest of dicts that has these paths."""
+    nest: dict[str, Any] = {}
+    for path, leaf in leaves.items():
+        *parents, name = path.split("/")
+        level = nest
+        for parent in parents:
+            level = level.setdefault(parent, {})
+        level[name] = leaf
+    return nest
+
+
+def zip_leaves(
+    function: Callable[[str, Sequence[Any]], Any], nests: Sequence[Any], path: str = ""
+) -> Any:
+    """Joins nests of one shape, with `function(path, the leaf of each nest)` at each leaf."""
+    first = nests[0]
+    keys = _keys(first)
+    for other in nests:
+        if _keys(other) != keys:
+            raise ArgumentError(
+                f"Examples differ in structure{f' at {path!r}' if path else ''}: "
+                f"one has {_describe(first)}, and another has {_describe(other)}."
+            )
+    if keys is None:
+        return function(path, nests)
+    joined = {
+        key: zip_leaves(function, [nest[key] for nest in nests], _join(path, key)) for key in keys
+    }
+    return joined if isinstance(first, dict) else _like(first, list(joined.values()))
+
+
+def _keys(nest: Any) -> Any:
+    if isinstance(nest, dict):
+        return nest.keys()
+    return range(len(nest)) if isinstance(nest, tuple) else None
+
+
+def _describe(nest: Any) -> str:
+    if isinstance(nest, dict):
+        return f"the keys {list(nest)}"
+    return f"a tuple of {len(nest)}" if isinstance(nest, tuple) else "a single value"
