@@ -1,0 +1,153 @@
+"""The user's cache folder: bounded in size, and shared by any number of processes.
+
+An entry is written under a temporary name and never changes afterwards. Eviction only unlinks, so
+a process that has an entry open or mapped keeps reading it.
+"""
+
+import contextlib
+import dataclasses
+import fcntl
+import os
+import re
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+
+from feedline import core
+
+_DEFAULT_LIMIT = "20GB"
+_SIZE = re.compile(r"\s*(\d+(?:\.\d*)?(?:e\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+_ENTRY = re.compile(r"[0-9a-f]{32}\.\w+")
+_LOCK_FILES = 256
+_ABANDONED_AFTER_SECONDS = 3600
+
+# Eviction goes down to this share of the limit, so that it is rare.
+_LOW_WATER = 0.9
+
+_recounted: set[str] = set()
+
+
+@dataclasses.dataclass(frozen=True)
+class Cache:
+    """A folder of entries, each named `<core.digest(...)>.<kind>`."""
+
+    folder: str
+    limit: int
+
+    @classmethod
+    def from_environment(cls) -> "Cache":
+        """Returns the cache that $FEEDLINE_CACHE_DIR and $FEEDLINE_CACHE_LIMIT describe."""
+        home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+        root = os.environ.get("FEEDLINE_CACHE_DIR") or os.path.join(home, "feedline")
+        limit = _parse_size(os.environ.get("FEEDLINE_CACHE_LIMIT") or _DEFAULT_LIMIT)
+        return cls(os.path.abspath(os.path.join(os.path.expanduser(root), "records")), limit)
+
+    def path(self, name: str) -> str:
+        """Returns where an entry lies, if it exists."""
+        return os.path.join(self.folder, name)
+
+    def writable(self) -> bool:
+        """Whether entries can be stored."""
+        with contextlib.suppress(OSError):
+            os.makedirs(self.folder, exist_ok=True)
+        return os.access(self.folder, os.W_OK | os.X_OK) and os.path.isdir(self.folder)
+
+    def mark_used(self, name: str) -> None:
+        """Moves an entry to the back of the queue for eviction."""
+        with contextlib.suppress(OSError):
+            modified = os.stat(self.path(name)).st_mtime_ns
+            os.utime(self.path(name), ns=(time.time_ns(), modified))
+
+    def discard(self, name: str) -> None:
+        """Removes an entry that proved to be damaged."""
+        with contextlib.suppress(OSError):
+            os.unlink(self.path(name))
+
+    def exclusive(self, name: str) -> contextlib.AbstractContextManager[int]:
+        """Keeps other threads and processes from making the same entry at the same time."""
+        return self._locked(f"lock-{zlib.crc32(name.encode()) % _LOCK_FILES}")
+
+    def store(self, name: str, blocks: Iterable[bytes | memoryview], origin: str) -> int:
+        """Makes an entry of `blocks`, which come from `origin`, and evicts others to make room.
+
+        Returns:
+            A descriptor for the caller to close, valid even if the entry is evicted at once.
+        """
+        os.makedirs(self.folder, exist_ok=True)
+        with core.atomic_write(self.path(name)) as file:
+            for block in self.within_limit(blocks, origin):
+                file.write(block)
+            file.flush()
+            self._account(file.tell(), file.name)
+            descriptor = os.open(file.name, os.O_RDONLY)
+        return descriptor
+
+    def within_limit(
+        self, blocks: Iterable[bytes | memoryview], origin: str
+    ) -> Iterator[bytes | memoryview]:
+        """Passes `blocks` on, until they prove too large for the cache."""
+        size = 0
+        for block in blocks:
+            size += len(block)
+            if size > self.limit:
+                raise core.StorageError(
+                    f"Random access to {origin} needs more than the cache's limit of "
+                    f"{self.limit:,} bytes. Raise FEEDLINE_CACHE_LIMIT, or stream the file "
+                    "with records.iterate."
+                )
+            yield block
+
+    @contextlib.contextmanager
+    def _locked(self, name: str) -> Iterator[int]:
+        descriptor = os.open(self.path(name), os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield descriptor
+        finally:
+            # Closing is not enough: a child forked meanwhile shares the lock.
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            os.close(descriptor)
+
+    def _account(self, size: int, partial: str) -> None:
+        """Adds a new entry to the running total, which saves listing the folder for each one."""
+        with self._locked("usage") as ledger:
+            total = int.from_bytes(os.pread(ledger, 8, 0), "little") + size
+            # The total drifts when files are removed by hand, so each process counts once.
+            if total > self.limit or self.folder not in _recounted:
+                total = self._evict(size, partial)
+                _recounted.add(self.folder)
+            os.pwrite(ledger, total.to_bytes(8, "little"), 0)
+
+    def _evict(self, incoming: int, partial: str) -> int:
+        """Unlinks the entries that were used longest ago, as needed, and returns the new total."""
+        total, entries = incoming, []
+        with os.scandir(self.folder) as listing:
+            for file in listing:
+                with contextlib.suppress(OSError):
+                    status = file.stat()
+                    if _ENTRY.fullmatch(file.name):
+                        entries.append((status.st_atime_ns, file.name, status.st_size))
+                        total += status.st_size
+                    elif file.name.endswith(core.PARTIAL_SUFFIX) and file.path != partial:
+                        if time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS:
+                            os.unlink(file.path)
+                        else:  # Another writer's, perhaps counted already and about to be renamed.
+                            total += status.st_size
+        if total > self.limit:
+            for _, name, size in sorted(entries):
+                if total <= self.limit * _LOW_WATER:
+                    break
+                self.discard(name)
+                total -= size
+        return total
+
+
+def _parse_size(text: str) -> int:
+    size = _SIZE.fullmatch(text)
+    if not size:
+        raise core.ArgumentError(
+            f"FEEDLINE_CACHE_LIMIT must be a size such as 500MB or 20GiB, not {text!r}."
+        )
+    number, prefix, binary = size.groups("")
+    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+    return int(float(number) * (1024 if binary else 1000) ** power)

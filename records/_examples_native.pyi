@@ -1,0 +1,31 @@
+"""tf.Example and tf.SequenceExample. `parse` and `survey` raise `_parser.ParseFault`."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from feedline.records._framing import Payloads
+
+_Int64s: TypeAlias = npt.NDArray[np.int64]
+
+def new_parser(
+    columns: list[tuple[bytes, int, bool, int, int, int, int, list[bytes] | None]],
+    exhaustive: bool,
+    /,
+) -> object:
+    """Returns a handle for `parse`. A column has the fields of `ColumnSpec` in parser.h."""
+
+def parse(
+    parser: object, payloads: Payloads, /
+) -> list[tuple[npt.NDArray[Any], _Int64s | None, _Int64s | None]]:
+    """Returns each column's values (objects, or raw bytes), value splits and step splits."""
+
+def survey(payloads: Payloads, /) -> list[tuple[bytes, int, int, int, int, int, int]]:
+    """Returns the fields of each `Sighting` in survey.h."""
+
+def to_bytes(payloads: Payloads, /) -> npt.NDArray[np.object_]:
+    """Returns each payload as a `bytes` object."""
+
+def pack_varints(values: npt.NDArray[Any], /) -> bytes:
+    """Returns integers that fit in int64 as a packed protobuf field's content."""

@@ -1,0 +1,44 @@
+"""TFRecord framing, memory maps and random access. A stop is a value of `_framing.Stop`."""
+
+from typing import TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+_Int64s: TypeAlias = npt.NDArray[np.int64]
+_Block: TypeAlias = npt.NDArray[np.uint8]
+_Memory: TypeAlias = bytes | bytearray | memoryview | _Block | _Int64s
+
+def crc32c(data: _Memory, /) -> int | None:
+    """Returns the CRC-32C, or None if `data` maps a file that has shrunk."""
+
+def frame(payload: _Memory, /) -> bytes:
+    """Returns the payload as a record."""
+
+def split(data: _Memory, verify: bool, /) -> tuple[_Int64s, _Int64s, int, int]:
+    """Returns the leading good payloads' starts and sizes, where they end, and the stop."""
+
+def scan(descriptor: int, size: int, /) -> tuple[_Int64s, int, int]:
+    """Returns a file's record offsets with their end, a digest of its content, and the stop."""
+
+def map_file(descriptor: int, size: int, /) -> _Block | None:
+    """Returns a map of the file, if one can be had. Only native code may read it safely."""
+
+def new_shard(
+    path: bytes, size: int, modified_ns: int, offsets: _Int64s, mapping: _Block | None, /
+) -> object:
+    """Returns a handle for `gather`."""
+
+def locate(
+    starts: _Int64s, files: _Int64s, firsts: _Int64s, indices: _Int64s, /
+) -> tuple[_Int64s, _Int64s]:
+    """Returns each index's file and record, given each segment's start, file and first record."""
+
+def gather(
+    shards: list[object], files: _Int64s, records: _Int64s, verify: bool, /
+) -> tuple[_Block, _Int64s, _Int64s] | None:
+    """Returns a block with its payloads' starts and sizes, or None if a needed shard is None.
+
+    Raises:
+        _framing.ReadFault: for the first record that cannot be read.
+    """

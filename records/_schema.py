@@ -1,0 +1,146 @@
+"""What a schema says of each feature."""
+
+import enum
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline import core
+
+
+class Kind(enum.IntEnum):
+    """The three lists that a tf.train.Feature can hold, as in example.h."""
+
+    NONE = 0
+    BYTES = 1
+    FLOAT = 2
+    INT64 = 3
+
+    @classmethod
+    def storing(cls, dtype: np.dtype[Any]) -> "Kind":
+        """Returns the kind in which values of `dtype` are stored."""
+        return {"O": cls.BYTES, "f": cls.FLOAT}.get(dtype.kind, cls.INT64)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype that holds the stored values exactly."""
+        return np.dtype({Kind.FLOAT: np.float32, Kind.INT64: np.int64}.get(self, object))
+
+    def __str__(self) -> str:
+        return f"{self.name.lower()}_list"
+
+
+def as_dtype(dtype: Any) -> np.dtype[Any]:
+    """Returns the NumPy dtype for any usual spelling, with `object` for every kind of string."""
+    spelled = getattr(dtype, "as_numpy_dtype", dtype)  # TensorFlow's dtypes.
+    try:
+        result = np.dtype(object if isinstance(spelled, str) and spelled == "string" else spelled)
+    except (TypeError, ValueError, SyntaxError):
+        result = None
+    if dtype is None or result is None or result.kind not in "biufOSUT" or result.itemsize > 16:
+        raise core.ArgumentError(
+            f"A feature's dtype must be an integer, float, bool or bytes, not {dtype!r}."
+        )
+    return np.dtype(object) if result.kind in "OSUT" else result.newbyteorder("=")
+
+
+def _dtype_name(dtype: np.dtype[Any]) -> str:
+    return "bytes" if dtype.kind == "O" else repr(dtype.name)
+
+
+class _Spec:
+    """Gives value semantics to a class whose repr says all there is to it."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and repr(other) == repr(self)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+
+class Fixed(_Spec):
+    """A feature with the same number of values in each record: an array of `[rows, *shape]`.
+
+    Args:
+        dtype: `bytes`, or a float, integer or bool dtype. An integer that does not fit is an
+            error, except that uint64 takes the stored bits as they are.
+        shape: The shape of one record's values.
+        default: The value, broadcast to `shape`, of a record that lacks the feature. If None,
+            such a record is an error.
+    """
+
+    def __init__(self, dtype: Any, shape: int | Sequence[int] = (), default: Any = None) -> None:
+        self.dtype = as_dtype(dtype)
+        sizes = shape if isinstance(shape, Sequence) else [shape]
+        if not all(hasattr(size, "__index__") and operator.index(size) >= 0 for size in sizes):
+            raise core.ArgumentError(
+                f"Fixed needs a shape of known sizes, not {shape!r}. "
+                "For a feature whose length varies, use Variable."
+            )
+        self.shape = tuple(map(operator.index, sizes))
+        if math.prod(filter(None, self.shape)) >= 2**48:
+            raise core.ArgumentError(f"The shape {self.shape} is larger than any record.")
+        self.default = None if default is None else self._as_default(default)
+
+    def _as_default(self, default: Any) -> core.Array:
+        try:
+            if self.dtype.kind == "O":
+                values = np.array(default, object)
+                flat = [v.encode() if isinstance(v, str) else b"" + v for v in values.flat]
+                values = core.object_array(flat).reshape(values.shape)
+            else:
+                values = np.array(default, self.dtype)
+                if self.dtype.kind != "f" and not np.array_equal(values, default):
+                    raise ValueError("it would change")
+            if values.size == math.prod(self.shape):
+                return values.reshape(self.shape)
+            return np.broadcast_to(values, self.shape)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise core.ArgumentError(
+                f"The default {default!r} does not fit {_dtype_name(self.dtype)} "
+                f"of shape {self.shape}."
+            ) from error
+
+    def __repr__(self) -> str:
+        shape = f", {self.shape}" if self.shape else ""
+        default = "" if self.default is None else f", default={self.default.tolist()!r}"
+        return f"Fixed({_dtype_name(self.dtype)}{shape}{default})"
+
+
+class Variable(_Spec):
+    """A feature with any number of values: a `Ragged`, whose row is empty where it is absent.
+
+    Args:
+        dtype: As for `Fixed`.
+    """
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = as_dtype(dtype)
+
+    def __repr__(self) -> str:
+        return f"Variable({_dtype_name(self.dtype)})"
+
+
+class FeatureList(_Spec):
+    """A feature list of a tf.SequenceExample: a `Ragged` of steps, empty where it is absent.
+
+    Args:
+        step: What each step holds.
+        name: The stored name, if the schema's key must differ because the context uses it too.
+    """
+
+    def __init__(self, step: Fixed | Variable, name: str | None = None) -> None:
+        if not isinstance(step, Fixed | Variable):
+            raise core.ArgumentTypeError(f"A step is Fixed(...) or Variable(...), not {step!r}.")
+        self.step = step
+        self.name = name
+
+    def __repr__(self) -> str:
+        name = "" if self.name is None else f", name={self.name!r}"
+        return f"FeatureList({self.step!r}{name})"
+
+
+Schema: TypeAlias = Mapping[str, Fixed | Variable | FeatureList]

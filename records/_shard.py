@@ -1,0 +1,122 @@
+"""Makes one TFRecord file ready for random access."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+from feedline import core
+from feedline.records import _compression, _files_native, _index, _iterate
+from feedline.records._cache import Cache
+from feedline.records._index import Index, Stamp
+
+# A system call for each record would dominate the cost of smaller ones, so they are read through
+# a map. Larger ones are read faster without, above all from a cold or remote disk.
+_LARGEST_MAPPED_RECORD = 32 << 10
+
+
+class Shard(NamedTuple):
+    """An open file. It holds no descriptor.
+
+    Attributes:
+        handle: What native code reads through.
+        index: Its records.
+        stamp: That of the user's file when it was opened.
+        copy: The cache entry that is read in its place, if there is one.
+    """
+
+    handle: object
+    index: Index
+    stamp: Stamp
+    copy: str | None
+
+
+def cached_index(cache: Cache, path: str) -> Index | None:
+    """Returns the index of `path` if it is known without reading the file."""
+    with core.storage_errors("read", path):
+        return _index.load(cache, path, Stamp.of(path))
+
+
+def open_shard(cache: Cache, path: str) -> Shard:
+    """Indexes `path`, unpacking it first if it is compressed, unless the cache has done so."""
+    with core.storage_errors("read", path):
+        if stat.S_ISFIFO(os.stat(path).st_mode):
+            raise core.StorageError(f"{path} is a pipe, which only records.iterate can read.")
+        with open(path, "rb") as file:
+            stamp = Stamp.of(file.fileno())
+            index = _index.load(cache, path, stamp)
+            head = os.pread(file.fileno(), _compression.HEAD_SIZE, 0)
+            if _compression.detect(head, path):
+                return _open_copy(cache, path, file, stamp, index)
+            index = index or _scan(cache, path, stamp, file.fileno())
+            small = stamp.size < _LARGEST_MAPPED_RECORD * (len(index.offsets) - 1)
+            return Shard(_handle(file.fileno(), path, index, mapped=small), index, stamp, None)
+
+
+def _scan(cache: Cache, path: str, stamp: Stamp, descriptor: int) -> Index:
+    index = _index.build(descriptor, os.fstat(descriptor).st_size, path)
+    return _index.save(cache, path, stamp, index)
+
+
+def _handle(descriptor: int, path: str, index: Index, *, mapped: bool) -> object:
+    size, modified_ns, _ = Stamp.of(descriptor)
+    mapping = _files_native.map_file(descriptor, size) if mapped else None
+    return _files_native.new_shard(os.fsencode(path), size, modified_ns, index.offsets, mapping)
+
+
+def _open_copy(cache: Cache, path: str, file: BinaryIO, stamp: Stamp, index: Index | None) -> Shard:
+    name = f"{core.digest(os.fsencode(os.path.realpath(path)), stamp)}.tfrecord"
+
+    def attach(descriptor: int, copy: str | None) -> Shard:
+        try:
+            whole = index or _scan(cache, path, stamp, descriptor)
+            # Always mapped, since a map outlives the entry's eviction.
+            handle = _handle(descriptor, cache.path(name), whole, mapped=True)
+            return Shard(handle, whole, stamp, copy)
+        finally:
+            os.close(descriptor)
+
+    writable = cache.writable()
+    with (
+        core.storage_errors(f"unpack {path} into", cache.folder),
+        cache.exclusive(name) if writable else contextlib.nullcontext(),
+    ):
+        if (descriptor := _existing_copy(cache, name, index)) is not None:
+            return attach(descriptor, name)
+        if writable:
+            return attach(cache.store(name, _unpacked(file, path), path), name)
+        return attach(_private_copy(cache.within_limit(_unpacked(file, path), path)), None)
+
+
+def _existing_copy(cache: Cache, name: str, index: Index | None) -> int | None:
+    try:
+        descriptor = os.open(cache.path(name), os.O_RDONLY)
+    except OSError:
+        return None
+    # Without its index, nothing shows whether a copy is whole.
+    if index is None or os.fstat(descriptor).st_size != index.offsets[-1]:
+        os.close(descriptor)
+        return None
+    cache.mark_used(name)
+    return descriptor
+
+
+def _private_copy(blocks: Iterator[bytes | memoryview]) -> int:
+    """Returns a descriptor of a file with no name, for when the cache is read-only."""
+    import tempfile  # Slow to import, and seldom needed.
+
+    with tempfile.TemporaryFile() as file:
+        file.writelines(blocks)
+        file.flush()
+        return os.dup(file.fileno())
+
+
+def _unpacked(file: BinaryIO, path: str) -> Iterator[bytes]:
+    try:
+        yield from _compression.blocks(file, path)
+    except _compression.BrokenStreamError as error:
+        # Only a pass over the records can tell which of them the stream breaks in.
+        for _ in _iterate.read_runs(path, verify=False, on_damage=None):
+            pass
+        raise core.FileChangedError(f"{path} changed while it was being unpacked.") from error

@@ -1,0 +1,154 @@
+// The module feedline.records._examples_native. Its stub file documents the functions.
+
+#include <vector>
+
+#include "core/python.h"
+#include "records/parser.h"
+#include "records/survey.h"
+#include "records/wire.h"
+
+namespace feedline::records {
+namespace {
+
+using namespace python;
+
+// Below this, parsing takes less time than passing the GIL around.
+constexpr size_t kBytesWorthReleasing = 16 << 10;
+
+// A `Payloads` tuple, as views that are valid while this lives.
+class Records {
+ public:
+  explicit Records(PyObject* payloads) : block_(Item(payloads, 0)) {
+    const Array<int64_t> starts(Item(payloads, 1)), sizes(Item(payloads, 2));
+    Require(starts.size() == sizes.size(), "starts and sizes differ in length");
+    const Bytes block = block_.get();
+    views.resize(starts.size());
+    for (size_t i = 0; i < views.size(); ++i) {
+      const size_t start = starts[i], size = sizes[i];
+      Require(start <= block.size() && size <= block.size() - start, "a payload is out of bounds");
+      views[i] = {block.data() + start, size};
+    }
+  }
+
+  // Returns `work(views)`, which runs without the GIL and may throw ParseError.
+  template <typename Work>
+  auto Run(Work work) const {
+    try {
+      GilRelease release(block_.get().size() >= kBytesWorthReleasing);
+      return work(views);
+    } catch (const ParseError& error) {
+      Raise("feedline.records._parser", "ParseFault",
+            Build("inOL", int(error.problem), Py_ssize_t(error.row), NewBytes(error.name).get(),
+                  static_cast<long long>(error.found)));
+    }
+  }
+
+  std::vector<Bytes> views;
+
+ private:
+  static PyObject* Item(PyObject* tuple, int index) {
+    PyObject* item = PyTuple_GetItem(tuple, index);
+    if (!item) throw ErrorSet();
+    return item;
+  }
+
+  const BytesView block_;
+};
+
+ColumnSpec ToSpec(PyObject* tuple) {
+  PyObject *name, *defaults;
+  int kind, feature_list, width;
+  long long count, minimum, maximum;
+  Unpack(tuple, "SipLiLLO", &name, &kind, &feature_list, &count, &width, &minimum, &maximum,
+         &defaults);
+  Require(kind >= int(Kind::kBytes) && kind <= int(Kind::kInt64), "no such kind");
+  ColumnSpec spec{std::string(BytesView(name).get()), Kind(kind), bool(feature_list), count, width,
+                  minimum, maximum, defaults != Py_None, {}};
+  if (spec.has_default) {
+    Require(PyList_Check(defaults), "defaults come as a list");
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(defaults); ++i) {
+      spec.default_values.emplace_back(BytesView(PyList_GET_ITEM(defaults, i)).get());
+    }
+  }
+  return spec;
+}
+
+Ref NewParser(PyObject* arguments) {
+  PyObject* list;
+  int exhaustive;
+  Unpack(arguments, "O!p", &PyList_Type, &list, &exhaustive);
+  std::vector<ColumnSpec> specs;
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); ++i) {
+    specs.push_back(ToSpec(PyList_GET_ITEM(list, i)));
+  }
+  return Wrap(std::make_unique<Parser>(std::move(specs), exhaustive));
+}
+
+Ref ValuesOf(const ColumnSpec& spec, Buffer& values) {
+  if (spec.kind == Kind::kBytes) {
+    return BytesArray(values.as<Bytes>(), values.size() / sizeof(Bytes));
+  }
+  return ArrayFrom(values, NPY_UINT8);
+}
+
+Ref Parse(PyObject* arguments) {
+  PyObject *handle, *payloads;
+  Unpack(arguments, "OO", &handle, &payloads);
+  const Parser& parser = Unwrap<Parser>(handle);
+  const Records records(payloads);
+  std::vector<Column> columns = records.Run([&](auto& views) { return parser.Parse(views); });
+  Ref result(PyList_New(0));
+  const auto splits = [](Buffer& from) { return from.size() ? ArrayFrom(from, NPY_INT64) : None(); };
+  for (size_t c = 0; c < columns.size(); ++c) {
+    Column& column = columns[c];
+    Append(result, Build("OOO", ValuesOf(parser.specs()[c], column.values).get(),
+                         splits(column.value_splits).get(), splits(column.step_splits).get()));
+  }
+  return result;
+}
+
+Ref SurveyRecords(PyObject* arguments) {
+  PyObject* payloads;
+  Unpack(arguments, "O", &payloads);
+  const Records records(payloads);
+  Ref result(PyList_New(0));
+  for (const Sighting& seen : records.Run(Survey)) {
+    Append(result, Build("OiinLLL", NewBytes(seen.name).get(), int(seen.feature_list),
+                         int(seen.kind), Py_ssize_t(seen.first_row),
+                         static_cast<long long>(seen.occurrences),
+                         static_cast<long long>(seen.fewest), static_cast<long long>(seen.most)));
+  }
+  return result;
+}
+
+Ref ToBytes(PyObject* arguments) {
+  PyObject* payloads;
+  Unpack(arguments, "O", &payloads);
+  const Records records(payloads);
+  return BytesArray(records.views.data(), records.views.size());
+}
+
+Ref PackVarints(PyObject* arguments) {
+  PyObject* object;
+  Unpack(arguments, "O", &object);
+  const Array<int64_t> values(object);
+  Buffer packed;
+  char* end = packed.Extend<char>(values.size() * kLongestVarint);
+  for (size_t i = 0; i < values.size(); ++i) end = PutVarint(values[i], end);
+  return NewBytes({packed.data(), size_t(end - packed.data())});
+}
+
+}  // namespace
+
+PyMODINIT_FUNC PyInit__examples_native() {
+  return CreateModule("feedline.records._examples_native",
+                      {
+                          Function<NewParser>("new_parser"),
+                          Function<PackVarints>("pack_varints"),
+                          Function<Parse>("parse"),
+                          Function<SurveyRecords>("survey"),
+                          Function<ToBytes>("to_bytes"),
+                      });
+}
+
+}  // namespace feedline::records
