@@ -1,0 +1,18 @@
+"""From a source to batches: order, sharding, prefetch and resume."""
+
+from feedline.core import Source
+from feedline.pipeline._loader import Loader, LoaderIterator
+from feedline.pipeline._process import Process
+from feedline.pipeline._transform import BatchInfo, per_example
+from feedline.pipeline._wrappers import Map, Subset
+
+__all__ = [
+    "BatchInfo",
+    "Loader",
+    "LoaderIterator",
+    "Map",
+    "Process",
+    "Source",
+    "Subset",
+    "per_example",
+]

@@ -1,0 +1,285 @@
+"""The Loader and its iterator."""
+
+import collections
+import os
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+from feedline import core
+from feedline.pipeline import _state
+from feedline.pipeline._order import FullShuffle, Order, PlainOrder, Purpose
+from feedline.pipeline._prefetch import Prefetcher
+from feedline.pipeline._process import Process, started_engine
+from feedline.pipeline._schedule import Remainder, Schedule
+from feedline.pipeline._steps import Made, Steps
+from feedline.pipeline._transform import Transform
+from feedline.pipeline._wrappers import check_source
+
+# More threads than this only queue for the GIL, and each holds batches in memory.
+_MOST_DEFAULT_THREADS = 16
+
+
+class Loader:
+    """Batches of a source, made ahead on threads, and resumable at any step.
+
+    The global batch at a step is a pure function of the source's size, the options and the step.
+    It depends neither on the threads nor on the number of processes.
+
+    Args:
+        source: What to read.
+        batch_size: The rows for each process. Give this or `global_batch_size`.
+        global_batch_size: The rows for all processes together.
+        shuffle: Whether each epoch is a fresh permutation of the whole source.
+        seed: Decides the shuffle and the transform's seeds. It must be the same on all processes.
+        epochs: The epochs in one pass. None repeats for ever, with full batches.
+        remainder: What becomes of each epoch's last, short batch. "keep" yields it, or fills it
+            from the next epoch if `epochs` is None. "drop" leaves it out. "pad" fills it with zero
+            rows, and adds a boolean `_mask` to every batch.
+        transform: `transform(batch, info)` returns a batch of as many rows. It runs on the
+            worker threads, before padding.
+        process: The slice of each global batch to take. It is required once the program has
+            started `torch.distributed` or `jax.distributed`.
+        threads: The number of workers: one for each processor if None, and with 0 all work is
+            done in `next()`.
+        prefetch: The most batches to make ahead. If None, two for each worker, or about 4 ms of
+            work for each if that is more.
+        skip_damaged: Whether a record with a damaged payload becomes a zero row, with `_mask`
+            false, and not an error.
+
+    Attributes:
+        skipped: The damaged records in the batches that were handed out so far.
+    """
+
+    def __init__(
+        self,
+        source: core.Source,
+        batch_size: int | None = None,
+        *,
+        global_batch_size: int | None = None,
+        shuffle: bool = False,
+        seed: int = 0,
+        epochs: int | None = 1,
+        remainder: Remainder = "keep",
+        transform: Transform | None = None,
+        process: Process | None = None,
+        threads: int | None = None,
+        prefetch: int | None = None,
+        skip_damaged: bool = False,
+    ) -> None:
+        check_source(source)
+        core.check_choice("shuffle", shuffle, [False, True])
+        if transform is not None and not callable(transform):
+            raise core.ArgumentTypeError(f"transform must be a function, not {transform!r}.")
+        process = _chosen(process)
+        seed = core.as_integer("seed", seed, 0, 2**64 - 1)
+        schedule = Schedule(
+            size=len(source),
+            global_batch_size=_global_size(batch_size, global_batch_size, process),
+            epochs=None if epochs is None else core.as_integer("epochs", epochs, 1),
+            remainder=remainder,
+            process=process,
+        )
+        order: Order = PlainOrder(schedule.size)
+        if shuffle:
+            order = FullShuffle(schedule.size, Purpose.ORDER.key(seed))
+        self._steps = Steps(source, schedule, order, seed, transform, skip_damaged)
+        self._shuffle = bool(shuffle)
+        self._threads = None if threads is None else core.as_integer("threads", threads, 0)
+        self._prefetch = None if prefetch is None else core.as_integer("prefetch", prefetch, 1)
+        self._identity: dict[str, Any] | None = None
+        self._cursor = _Cursor(0)
+        self.skipped = 0
+
+    @property
+    def source(self) -> core.Source:
+        """What is read."""
+        return self._steps.source
+
+    @property
+    def batch_size(self) -> int:
+        """The rows in this process's part of a full batch."""
+        return self._steps.schedule.batch_size
+
+    @property
+    def global_batch_size(self) -> int:
+        """The rows in a full batch, over all processes."""
+        return self._steps.schedule.global_batch_size
+
+    @property
+    def process(self) -> Process:
+        """The slice of each global batch that this loader takes."""
+        return self._steps.schedule.process
+
+    @property
+    def step(self) -> int:
+        """The step after the last one that was handed out, counted across passes."""
+        return self._cursor.step
+
+    def __len__(self) -> int:
+        steps = self._steps.schedule.steps_per_pass
+        if steps is None:
+            raise core.ArgumentTypeError("A Loader with epochs=None never ends, and has no len().")
+        return steps
+
+    def __bool__(self) -> bool:
+        return self._steps.schedule.steps_per_pass != 0
+
+    def __iter__(self) -> "LoaderIterator":
+        """Starts the current pass, or goes on from the step that was last sought or loaded."""
+        self._cursor.step = self._cursor.start
+        return LoaderIterator(self, self._cursor.start)
+
+    def batch_at(self, step: int) -> core.Batch:
+        """Returns the batch at `step`, without moving. Step `len(self)` starts the second pass."""
+        step = self._checked(step)
+        if not self:
+            raise core.OutOfRangeError(f"There is no step {step}: this loader has no batches.")
+        return next(self._steps.make(range(step, step + 1))).batch
+
+    def seek(self, step: int) -> None:
+        """Makes the next `iter()` go on from `step` to the end of its pass."""
+        self._cursor = _Cursor(self._checked(step))
+
+    def state_dict(self, step: int | None = None) -> dict[str, Any]:
+        """Returns a small, JSON-safe state from which `step`, or else the next step, follows."""
+        return _state.encode(self.step if step is None else self._checked(step), self._stream())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Seeks to a state of the same data and options, from any number of processes."""
+        self.seek(_state.decode(state, self._stream()))
+
+    def __repr__(self) -> str:
+        schedule = self._steps.schedule
+        return (
+            f"Loader({self.source!r}, global_batch_size={schedule.global_batch_size}, "
+            f"shuffle={self._shuffle!r}, seed={self._steps.seed}, epochs={schedule.epochs}, "
+            f"remainder={schedule.remainder!r}, process={schedule.process})"
+        )
+
+    def _checked(self, step: int) -> int:
+        # Positions in the stream must fit in int64.
+        return core.as_integer("step", step, 0, 2**61 // self.global_batch_size)
+
+    def _stream(self) -> dict[str, Any]:
+        """Returns all that decides the global batches."""
+        if self._identity is None:
+            schedule = self._steps.schedule
+            self._identity = {
+                "examples": schedule.size,
+                "fingerprint": getattr(self.source, "fingerprint", None),
+                "global_batch_size": schedule.global_batch_size,
+                "shuffle": self._shuffle,
+                # As text, because JSON readers and checkpoint formats mangle 64-bit integers.
+                "seed": str(self._steps.seed),
+                "epochs": schedule.epochs,
+                "remainder": schedule.remainder,
+            }
+        return self._identity
+
+
+class _Cursor:
+    """A loader's position. A seek makes a new one, which older iterators cannot move."""
+
+    def __init__(self, step: int) -> None:
+        self.start = step  # Where the next iter() starts.
+        self.step = step
+
+
+class LoaderIterator(Iterator[core.Batch]):
+    """One pass, or the rest of one. Its threads end with it, or when it is dropped or closed.
+
+    After an error or Ctrl-C it stays at the step that failed, and `next()` tries that step again.
+
+    Attributes:
+        step: The step of the next batch.
+    """
+
+    def __init__(self, loader: Loader, start: int) -> None:
+        self.step = start
+        self._loader = loader
+        self._cursor = loader._cursor
+        self._stop = loader._steps.schedule.end_of_pass(start)
+        self._ready: collections.deque[Made] = collections.deque()
+        self._error: BaseException | None = None
+        self._prefetcher: Prefetcher | None = None
+        self._close_prefetcher: Any = None
+
+    def __next__(self) -> core.Batch:
+        if not self._ready:
+            self._refill()
+        batch, skipped = self._ready.popleft()
+        self._loader.skipped += skipped
+        self._cursor.step = self.step = self.step + 1
+        if self.step == self._stop:
+            self._cursor.start = self.step
+            self.close()
+        return batch
+
+    def state_dict(self) -> dict[str, Any]:
+        """Returns the loader's state after the batches that this iterator has handed out."""
+        return self._loader.state_dict(self.step)
+
+    def close(self) -> None:
+        """Ends the threads and drops what they made ahead. `next()` would start them again."""
+        self._ready.clear()
+        self._error = self._prefetcher = None
+        if self._close_prefetcher:
+            self._close_prefetcher()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _refill(self) -> None:
+        if self.step == self._stop:
+            raise StopIteration
+        threads = self._loader._threads
+        if threads is None:
+            threads = min(core.usable_cpus(), _MOST_DEFAULT_THREADS)
+        try:
+            if not threads:
+                self._ready.extend(self._loader._steps.make(range(self.step, self.step + 1)))
+            elif self._error is None:
+                run = self._running(threads).take()
+                self._ready.extend(run.made)
+                self._error = run.error
+            if self._error is not None and not self._ready:
+                raise self._error
+        except BaseException:
+            self.close()
+            raise
+
+    def _running(self, threads: int) -> Prefetcher:
+        if self._prefetcher is None or self._prefetcher.owner != os.getpid():
+            steps, prefetch = self._loader._steps, self._loader._prefetch
+            self._prefetcher = Prefetcher(steps, self.step, self._stop, threads, prefetch)
+            self._close_prefetcher = weakref.finalize(self, self._prefetcher.close)
+        return self._prefetcher
+
+
+def _chosen(process: Process | None) -> Process:
+    if process is None:
+        if engine := started_engine():
+            raise core.ArgumentError(
+                f"This program has started {engine}, so the Loader must be told its share: "
+                "process=Process.current() for this process's slice of every batch, or "
+                "process=Process(0, 1) for all of it."
+            )
+        return Process(0, 1)
+    if not isinstance(process, Process):
+        raise core.ArgumentTypeError(f"process must be a Process(index, count), not {process!r}.")
+    return process
+
+
+def _global_size(batch_size: int | None, global_batch_size: int | None, process: Process) -> int:
+    if (batch_size is None) == (global_batch_size is None):
+        raise core.ArgumentError(
+            "Give either batch_size, for each process, or global_batch_size, for all of them. "
+            f"They are {batch_size} and {global_batch_size}."
+        )
+    if batch_size is None:
+        return core.as_integer("global_batch_size", global_batch_size, 1)
+    return core.as_integer("batch_size", batch_size, 1) * process.count

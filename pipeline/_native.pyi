@@ -1,0 +1,13 @@
+"""The functions of permutation.h. Keys are unsigned 64-bit integers."""
+
+import numpy as np
+import numpy.typing as npt
+
+def derive_key(key: int, number: int, /) -> int:
+    """Returns an unrelated key for each pair of a key and a number."""
+
+def shuffle(key: int, size: int, positions: npt.NDArray[np.int64], /) -> npt.NDArray[np.int64]:
+    """Returns the item at each position of an endless stream of permutations of `range(size)`."""
+
+def seeds(key: int, positions: npt.NDArray[np.int64], /) -> npt.NDArray[np.int64]:
+    """Returns a non-negative seed for each position."""

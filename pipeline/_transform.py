@@ -1,0 +1,85 @@
+"""What a transform is told, and transforms of one example at a time."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline import core
+from feedline.core import batches, nest
+from feedline.pipeline import _native
+from feedline.pipeline._order import Int64s, Purpose
+
+
+class BatchInfo:
+    """Where a batch stands in the stream.
+
+    Attributes:
+        step: The batch's step, counted from the start of the first pass.
+        indices: The source's index of each row.
+    """
+
+    __slots__ = ("_positions", "_seed", "indices", "step")
+
+    def __init__(self, step: int, indices: Int64s, positions: Int64s, seed: int) -> None:
+        self.step = step
+        self.indices = indices
+        self._positions = positions
+        self._seed = seed
+
+    @property
+    def seeds(self) -> Int64s:
+        """A non-negative seed for each row, drawn from its place in the global stream."""
+        return _native.seeds(Purpose.ROW_SEEDS.key(self._seed), self._positions)
+
+    def __repr__(self) -> str:
+        return f"BatchInfo(step={self.step}, indices={self.indices!r})"
+
+
+Transform: TypeAlias = Callable[[core.Batch, BatchInfo], core.Batch]
+
+
+def per_example(fn: Callable[[Any, "np.random.Generator"], Any]) -> Transform:
+    """Returns a transform that calls `fn(example, rng)` on each row, and stacks the results.
+
+    `rng` is seeded from the row's place in the global stream, so what it draws is the same after
+    a resume and on any number of processes.
+
+    Results of one shape stack into an array. Those that differ in length give a `Ragged`, and
+    those that differ in more give an object array. A leaf that `fn` hands back as it got it keeps
+    its type.
+    """
+    if not callable(fn):
+        raise core.ArgumentTypeError(f"per_example takes a function (example, rng), not {fn!r}.")
+    return _PerExample(fn)
+
+
+class _PerExample:
+    def __init__(self, fn: Callable[[Any, "np.random.Generator"], Any]) -> None:
+        self._fn = fn
+
+    def __call__(self, batch: core.Batch, info: BatchInfo) -> core.Batch:
+        seeds = info.seeds.tolist()
+        examples = batches.unstack(batch, len(seeds))
+        # Noted first, since `fn` may edit the dict that it gets.
+        given = [[row for _, row in nest.flatten(example)] for example in examples]
+        varying = {
+            id(given[0][column]): (leaf, [rows[column] for rows in given])
+            for column, (_, leaf) in enumerate(nest.flatten(batch))
+            if isinstance(leaf, core.Ragged) or _holds_arrays(leaf)
+        }
+        # PCG64 by name, because default_rng may move to another generator.
+        rngs = (np.random.Generator(np.random.PCG64(seed)) for seed in seeds)
+        results = list(map(self._fn, examples, rngs))
+
+        def stack(path: str, rows: Sequence[Any]) -> Any:
+            leaf, originals = varying.get(id(rows[0]), (None, []))
+            if originals and all(a is b for a, b in zip(rows, originals, strict=True)):
+                return leaf
+            return batches.stack_leaf(path, rows)
+
+        return nest.zip_leaves(stack, results)
+
+
+def _holds_arrays(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray) and isinstance(leaf[0], np.ndarray) and leaf.ndim == 1
