@@ -35,3 +35,15 @@ def cache_dir(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(folder))
     return folder
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real_files", type=Path, help="the folder that real_files_check.py reads")
+
+
+@pytest.fixture
+def real_files(request):
+    """The folder of files that other people wrote, which is not part of the repository."""
+    folder = request.config.getoption("real_files")
+    assert folder, "Pass --real_files=FOLDER."
+    return Path(os.environ.get("BUILD_WORKING_DIRECTORY", ""), folder).resolve()

@@ -1,5 +1,5 @@
 load("@rules_python//python:defs.bzl", "py_library")
-load("//tools:defs.bzl", "kernel_library", "pytest_test")
+load("//tools:defs.bzl", "kernel_library", "pytest_tests")
 
 package(default_visibility = ["//:__subpackages__"])
 
@@ -31,14 +31,4 @@ kernel_library(
     ],
 )
 
-[
-    pytest_test(
-        name = test.removesuffix(".py"),
-        size = "small",
-        deps = [
-            ":core",
-            "//testing",
-        ],
-    )
-    for test in glob(["*_test.py"])
-]
+pytest_tests()

@@ -3,6 +3,7 @@
 from feedline.core._arguments import as_indices, as_integer, check_choice, did_you_mean
 from feedline.core._atomic import PARTIAL_SUFFIX, atomic_write, partial_name
 from feedline.core._errors import (
+    AlreadyExistsError,
     ArgumentError,
     ArgumentTypeError,
     DamagedPayloadError,
@@ -14,6 +15,7 @@ from feedline.core._errors import (
     NotFoundError,
     OutOfRangeError,
     StorageError,
+    UnknownKeywordError,
     UnknownNameError,
     storage_errors,
 )
@@ -24,6 +26,7 @@ from feedline.core._threads import ForkSafeLock, usable_cpus
 
 __all__ = [
     "PARTIAL_SUFFIX",
+    "AlreadyExistsError",
     "ArgumentError",
     "ArgumentTypeError",
     "Array",
@@ -43,6 +46,7 @@ __all__ = [
     "Source",
     "Sparse",
     "StorageError",
+    "UnknownKeywordError",
     "UnknownNameError",
     "as_indices",
     "as_integer",

@@ -17,6 +17,10 @@ class ArgumentTypeError(FeedlineError, TypeError):
     """An argument is of a type that cannot be used."""
 
 
+class UnknownKeywordError(ArgumentTypeError, ArgumentError):
+    """A function that passes keywords on does not take this one."""
+
+
 class OutOfRangeError(FeedlineError, IndexError):
     """An index lies outside what it indexes."""
 
@@ -38,6 +42,10 @@ class StorageError(FeedlineError, OSError):
 
 class NotFoundError(StorageError, FileNotFoundError):
     """A file or a dataset is not there."""
+
+
+class AlreadyExistsError(StorageError, FileExistsError):
+    """Something would be overwritten."""
 
 
 class _PermissionDeniedError(StorageError, PermissionError):

@@ -58,7 +58,7 @@ class IndexableSource(abc.ABC):
                 f"A source takes one integer in brackets, not {index!r}. "
                 "For several examples, use source.read(indices)."
             )
-        return batches.take(self.read([row_number(index, len(self))]), 0)
+        return self.__getitems__([row_number(index, len(self))])[0]
 
     def __getitems__(self, indices: Indices) -> list[Any]:
         return batches.unstack(self.read(indices), len(indices))

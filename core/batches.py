@@ -12,6 +12,7 @@ from feedline.core._errors import ArgumentError, ArgumentTypeError
 from feedline.core._leaves import Array, Ragged, Sparse, object_array
 
 __all__ = [
+    "as_one_array",
     "check_rows",
     "concatenate",
     "spread",
@@ -108,6 +109,16 @@ def _as_one_row(row: Sparse) -> Sparse:
     return Sparse(np.insert(row.indices, 0, 0, axis=1), row.values, (1, *row.shape))
 
 
+def as_one_array(row: Any, shape: Sequence[int | None], dtype: np.dtype[Any]) -> Any:
+    """Returns a sequence of arrays as one array like `shape`, or as it is if their shapes differ."""
+    if isinstance(row, np.ndarray) and row.ndim == len(shape):
+        return row
+    if not len(row):
+        return np.zeros([0, *(size or 0 for size in shape[1:])], dtype)
+    steps = list(row)
+    return np.stack(steps) if len({step.shape for step in steps}) == 1 else row
+
+
 def concatenate(batches: Sequence[Any]) -> Any:
     """Returns the rows of one or more batches as a single batch."""
     return nest.zip_leaves(_concatenate_leaf, batches)
@@ -129,7 +140,10 @@ def _concatenate_leaf(path: str, leaves: Sequence[Any]) -> Any:
         shapes = " and ".join(sorted(str(shape) for _, shape in kinds))
         raise ArgumentError(f"Cannot join {path!r}: its rows have the shapes {shapes}.")
     # An empty list becomes a float array, which must not decide the dtype.
-    return np.concatenate([leaf for leaf in leaves if len(leaf)] or leaves)
+    filled = [np.asarray(leaf) for leaf in leaves if len(leaf)] or leaves
+    if len(dtypes := {leaf.dtype.name for leaf in filled if leaf.dtype.kind not in "SU"}) > 1:
+        raise ArgumentError(f"Cannot join {path!r}: it has the dtypes {' and '.join(sorted(dtypes))}.")
+    return np.concatenate(filled)
 
 
 def spread(batch: Any, mask: Array) -> Any:

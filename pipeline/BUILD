@@ -1,20 +1,14 @@
-load("@rules_python//python:defs.bzl", "py_library")
-load("//tools:defs.bzl", "kernel_library", "pytest_test", "python_extension")
+load("//tools:defs.bzl", "component", "kernel_library", "pytest_tests", "python_extension")
 
-py_library(
+component(
     name = "pipeline",
-    srcs = glob(["_*.py"]),
     data = [":_native.so"],
     visibility = [
-        "//cli:__pkg__",
-        "//examples:__pkg__",
-        "//testing:__pkg__",
-        "//tfds_source:__pkg__",
+        "adapters",
+        "cli",
+        "tfds_source",
     ],
-    deps = [
-        "//core",
-        "@pypi//:numpy",
-    ],
+    deps = ["//core"],
 )
 
 kernel_library(
@@ -28,3 +22,5 @@ python_extension(
     srcs = ["binding.cc"],
     deps = [":permutation"],
 )
+
+pytest_tests()

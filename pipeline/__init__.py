@@ -2,8 +2,10 @@
 
 from feedline.core import Source
 from feedline.pipeline._loader import Loader, LoaderIterator
+from feedline.pipeline._mixture import Mixture
 from feedline.pipeline._process import Process
 from feedline.pipeline._transform import BatchInfo, per_example
+from feedline.pipeline._window import WindowShuffle
 from feedline.pipeline._wrappers import Map, Subset
 
 __all__ = [
@@ -11,8 +13,10 @@ __all__ = [
     "Loader",
     "LoaderIterator",
     "Map",
+    "Mixture",
     "Process",
     "Source",
     "Subset",
+    "WindowShuffle",
     "per_example",
 ]

@@ -6,14 +6,18 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
+import numpy as np
+
 from feedline import core
 from feedline.pipeline import _state
+from feedline.pipeline._mixture import MixedOrder
 from feedline.pipeline._order import FullShuffle, Order, PlainOrder, Purpose
 from feedline.pipeline._prefetch import Prefetcher
 from feedline.pipeline._process import Process, started_engine
 from feedline.pipeline._schedule import Remainder, Schedule
 from feedline.pipeline._steps import Made, Steps
 from feedline.pipeline._transform import Transform
+from feedline.pipeline._window import WindowOrder, WindowShuffle
 from feedline.pipeline._wrappers import check_source
 
 # More threads than this only queue for the GIL, and each holds batches in memory.
@@ -30,7 +34,8 @@ class Loader:
         source: What to read.
         batch_size: The rows for each process. Give this or `global_batch_size`.
         global_batch_size: The rows for all processes together.
-        shuffle: Whether each epoch is a fresh permutation of the whole source.
+        shuffle: True makes each epoch a fresh permutation of the whole source. A `WindowShuffle`
+            keeps to a few shards at a time.
         seed: Decides the shuffle and the transform's seeds. It must be the same on all processes.
         epochs: The epochs in one pass. None repeats for ever, with full batches.
         remainder: What becomes of each epoch's last, short batch. "keep" yields it, or fills it
@@ -57,7 +62,7 @@ class Loader:
         batch_size: int | None = None,
         *,
         global_batch_size: int | None = None,
-        shuffle: bool = False,
+        shuffle: bool | WindowShuffle = False,
         seed: int = 0,
         epochs: int | None = 1,
         remainder: Remainder = "keep",
@@ -68,7 +73,12 @@ class Loader:
         skip_damaged: bool = False,
     ) -> None:
         check_source(source)
-        core.check_choice("shuffle", shuffle, [False, True])
+        if not isinstance(shuffle, WindowShuffle):
+            if not isinstance(shuffle, bool | np.bool_):
+                raise core.ArgumentTypeError(
+                    f"shuffle must be True, False or a WindowShuffle, not {shuffle!r}."
+                )
+            shuffle = bool(shuffle)
         if transform is not None and not callable(transform):
             raise core.ArgumentTypeError(f"transform must be a function, not {transform!r}.")
         process = _chosen(process)
@@ -79,12 +89,11 @@ class Loader:
             epochs=None if epochs is None else core.as_integer("epochs", epochs, 1),
             remainder=remainder,
             process=process,
+            endless=hasattr(source, "mixture"),
         )
-        order: Order = PlainOrder(schedule.size)
-        if shuffle:
-            order = FullShuffle(schedule.size, Purpose.ORDER.key(seed))
+        order = _order_of(source, shuffle, Purpose.ORDER.key(seed), schedule)
         self._steps = Steps(source, schedule, order, seed, transform, skip_damaged)
-        self._shuffle = bool(shuffle)
+        self._shuffle = shuffle
         self._threads = None if threads is None else core.as_integer("threads", threads, 0)
         self._prefetch = None if prefetch is None else core.as_integer("prefetch", prefetch, 1)
         self._identity: dict[str, Any] | None = None
@@ -175,6 +184,8 @@ class Loader:
                 "epochs": schedule.epochs,
                 "remainder": schedule.remainder,
             }
+            if isinstance(self._shuffle, WindowShuffle):
+                self._identity["shuffle"] = self._shuffle.describe(self.source)
         return self._identity
 
 
@@ -258,6 +269,19 @@ class LoaderIterator(Iterator[core.Batch]):
             self._prefetcher = Prefetcher(steps, self.step, self._stop, threads, prefetch)
             self._close_prefetcher = weakref.finalize(self, self._prefetcher.close)
         return self._prefetcher
+
+
+def _order_of(
+    source: core.Source, shuffle: bool | WindowShuffle, key: int, schedule: Schedule | None
+) -> Order:
+    """Returns the order of a source. A part of a mixture has no schedule of its own."""
+    if (mixture := getattr(source, "mixture", None)) is not None:
+        return MixedOrder(mixture, key, lambda part, key: _order_of(part, shuffle, key, None))
+    if isinstance(shuffle, WindowShuffle):
+        return WindowOrder(shuffle, source, key, schedule)
+    if shuffle:
+        return FullShuffle(len(source), key)
+    return PlainOrder(len(source), getattr(source, "shard_sizes", ()))
 
 
 def _chosen(process: Process | None) -> Process:

@@ -3,9 +3,10 @@
 The stream is epoch after epoch: position `p` lies in epoch `p // len(source)`.
 """
 
-import dataclasses
+import abc
 import enum
-from typing import Protocol, TypeAlias
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -13,6 +14,8 @@ import numpy.typing as npt
 from feedline.pipeline import _native
 
 Int64s: TypeAlias = npt.NDArray[np.int64]
+
+_SHARDS_AHEAD = 2
 
 
 class Purpose(enum.IntEnum):
@@ -26,31 +29,47 @@ class Purpose(enum.IntEnum):
         return _native.derive_key(seed, self)
 
 
-class Order(Protocol):
+class Order(abc.ABC):
     """A pure function from positions to indices. It pickles."""
 
+    @abc.abstractmethod
     def indices(self, positions: Int64s) -> Int64s:
         """Returns the source's index at each position."""
 
+    def upcoming(self, positions: Int64s, stop: int | None) -> Int64s:
+        """Returns an index in each shard that follows those of `positions`, before `stop`.
 
-@dataclasses.dataclass(frozen=True)
-class PlainOrder:
+        An order that draws on all shards at once has none.
+        """
+        return positions[:0]
+
+
+class PlainOrder(Order):
     """The source's own order, in every epoch."""
 
-    size: int
+    def __init__(self, size: int, shard_sizes: Sequence[int] = ()) -> None:
+        self._size = size
+        self._shard_ends = np.unique(np.cumsum(shard_sizes, dtype=np.int64))
 
     def indices(self, positions: Int64s) -> Int64s:
         """Returns the source's index at each position."""
-        return positions % self.size
+        return positions % self._size
+
+    def upcoming(self, positions: Int64s, stop: int | None) -> Int64s:
+        """Returns the first index of each of the next few shards."""
+        epoch, index = divmod(int(positions[-1]), self._size)
+        shard = np.searchsorted(self._shard_ends, index, side="right")
+        starts = epoch * self._size + self._shard_ends[shard : shard + _SHARDS_AHEAD]
+        return self.indices(starts if stop is None else starts[starts < stop])
 
 
-@dataclasses.dataclass(frozen=True)
-class FullShuffle:
+class FullShuffle(Order):
     """A fresh permutation of the whole source in every epoch, in constant memory."""
 
-    size: int
-    key: int
+    def __init__(self, size: int, key: int) -> None:
+        self._size = size
+        self._key = key
 
     def indices(self, positions: Int64s) -> Int64s:
         """Returns the source's index at each position."""
-        return _native.shuffle(self.key, self.size, positions)
+        return _native.shuffle(self._key, self._size, positions)

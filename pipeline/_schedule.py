@@ -14,16 +14,24 @@ Remainder: TypeAlias = Literal["keep", "drop", "pad"]
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
-    """The arithmetic of batches and epochs. Steps count on from one pass into the next."""
+    """The arithmetic of batches and epochs. Steps count on from one pass into the next.
+
+    An `endless` source, a mixture, has no epochs, and so never a remainder.
+    """
 
     size: int
     global_batch_size: int
     epochs: int | None
     remainder: Remainder
     process: Process
+    endless: bool = False
 
     def __post_init__(self) -> None:
         core.check_choice("remainder", self.remainder, ["keep", "drop", "pad"])
+        if self.endless and self.epochs is not None:
+            raise core.ArgumentError(
+                f"A Mixture never ends, so its Loader needs epochs=None, not {self.epochs}."
+            )
         count = self.process.count
         if self.global_batch_size % count:
             nearest = max(1, round(self.global_batch_size / count)) * count
@@ -31,7 +39,7 @@ class Schedule:
                 f"global_batch_size={self.global_batch_size} cannot be split evenly over {count} "
                 f"processes. Use a multiple of {count}, such as {nearest}."
             )
-        if self.epochs is None and not self.steps_per_epoch:
+        if self.epochs is None and not (self.endless or self.steps_per_epoch):
             raise core.ArgumentError(
                 f"epochs=None would never yield a batch: the source has {self.size} examples, "
                 f"the global batch is {self.global_batch_size}, and remainder={self.remainder!r}."
@@ -51,7 +59,7 @@ class Schedule:
     @property
     def seamless(self) -> bool:
         """Whether a batch may hold the end of one epoch and the start of the next."""
-        return self.epochs is None and self.remainder == "keep"
+        return self.endless or (self.epochs is None and self.remainder == "keep")
 
     @property
     def steps_per_epoch(self) -> int:
@@ -76,6 +84,11 @@ class Schedule:
         if length is None:
             return None
         return (step // length + 1) * length if length else step
+
+    def stop_position(self, step: int) -> int | None:
+        """Returns the position at which the pass of `step` ends, or None if it never does."""
+        end = self.end_of_pass(step)
+        return None if end is None else self.global_span(end).start
 
     def global_span(self, step: int) -> range:
         """Returns the positions of the global batch at `step`, padding left out."""

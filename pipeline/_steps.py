@@ -14,6 +14,8 @@ from feedline.pipeline._transform import BatchInfo, Transform
 
 MASK = "_mask"
 
+_STEPS_AHEAD = 4
+
 
 class Made(NamedTuple):
     """A finished batch, and how many of its rows stand in for damaged records."""
@@ -39,6 +41,7 @@ class Steps:
         Several steps share one read, so the source must be `rowwise` unless there is just one.
         """
         spans = [self.schedule.span(step) for step in steps]
+        self._hint(steps, spans[-1])
         if len(steps) > 1 and all(spans):
             positions = positions_of(spans)
             indices = self.order.indices(positions)
@@ -62,6 +65,20 @@ class Steps:
     @property
     def _masks(self) -> bool:
         return self.skip_damaged or self.schedule.remainder == "pad"
+
+    def _hint(self, steps: range, last: range) -> None:
+        """Tells the source what will be read after `steps`: the next shards, or else rows."""
+        prefetch = getattr(self.source, "prefetch", None)
+        if prefetch is None or not last:
+            return
+        stop = self.schedule.stop_position(steps.start)
+        if hasattr(self.source, "shard_sizes"):
+            indices = self.order.upcoming(positions_of([last]), stop)
+        else:
+            positions = positions_of([self.schedule.span(step + _STEPS_AHEAD) for step in steps])
+            indices = self.order.indices(positions if stop is None else positions[positions < stop])
+        if len(indices):
+            prefetch(indices)
 
     def _make_one(self, step: int, span: range) -> Made:
         positions = positions_of([span])

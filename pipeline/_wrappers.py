@@ -45,7 +45,7 @@ class Map(core.IndexableSource):
 
     def __getattr__(self, name: str) -> Any:
         # Not `rowwise`: what `fn` makes of a row may depend on the others, as padding does.
-        if name in ("fingerprint", "shard_sizes", "lengths", "prefetch"):
+        if name in ("fingerprint", "shard_sizes", "lengths", "prefetch", "mixture"):
             return getattr(self.source, name)
         raise AttributeError(f"'Map' object has no attribute {name!r}")
 
@@ -63,6 +63,10 @@ class Subset(core.IndexableSource):
 
     def __init__(self, source: core.Source, indices: core.Indices | slice) -> None:
         check_source(source)
+        if hasattr(source, "mixture"):
+            raise core.ArgumentError(
+                "A Subset of a Mixture would lose its weights. Mix subsets of the sources instead."
+            )
         self.source = source
         self._indices: range | Int64s
         if isinstance(indices, slice):

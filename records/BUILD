@@ -1,26 +1,17 @@
-load("@rules_python//python:defs.bzl", "py_binary", "py_library")
-load("//tools:defs.bzl", "kernel_library", "pytest_test", "python_extension")
+load("@rules_python//python:defs.bzl", "py_binary")
+load("//tools:defs.bzl", "component", "kernel_library", "pytest_tests", "python_extension")
 
-py_library(
+component(
     name = "records",
-    srcs = glob(
-        ["_*.py"],
-        exclude = ["*_test.py"],
-    ),
     data = [
         ":_examples_native.so",
         ":_files_native.so",
     ],
     visibility = [
-        "//cli:__pkg__",
-        "//examples:__pkg__",
-        "//testing:__pkg__",
-        "//tfds_source:__pkg__",
+        "cli",
+        "tfds_source",
     ],
-    deps = [
-        "//core",
-        "@pypi//:numpy",
-    ],
+    deps = ["//core"],
 )
 
 kernel_library(
@@ -66,3 +57,15 @@ python_extension(
     srcs = ["examples_binding.cc"],
     deps = [":examples"],
 )
+
+py_binary(
+    name = "benchmark",
+    srcs = ["benchmark.py"],
+    deps = ["//workloads:with_peers"],
+)
+
+pytest_tests(needs = {
+    "parser_test": ["//testing:tensorflow"],
+    "remote_test": ["//testing:stores"],
+    "tensorflow_test": ["//testing:tensorflow"],
+})

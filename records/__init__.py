@@ -1,40 +1,50 @@
 """TFRecord files and the tf.Example records in them: read, index and write."""
 
+from feedline.records import storage
 from feedline.records._encode import encode_example, encode_sequence_example
 from feedline.records._example_source import ExampleSource
-from feedline.records._files import RecordFiles
+from feedline.records._extract import Extract
+from feedline.records._files import RecordFiles, check_count
 from feedline.records._framing import Payloads, Place
-from feedline.records._infer import infer_schema
+from feedline.records._infer import SchemaSurvey, infer_schema
 from feedline.records._iterate import RecordIterator, iterate
 from feedline.records._parser import ExampleParser
-from feedline.records._patterns import Path, Patterns, expand
+from feedline.records._patterns import Patterns, expand
 from feedline.records._schema import FeatureList, Fixed, Schema, Variable, as_dtype
 from feedline.records._segments import Segment, Segments
+from feedline.records._summary import FileSummary, Summary, head, summarize
 from feedline.records._verify import FileReport, verify
 from feedline.records._writer import Writer
 
 __all__ = [
     "ExampleParser",
     "ExampleSource",
+    "Extract",
     "FeatureList",
     "FileReport",
+    "FileSummary",
     "Fixed",
-    "Path",
     "Patterns",
     "Payloads",
     "Place",
     "RecordFiles",
     "RecordIterator",
     "Schema",
+    "SchemaSurvey",
     "Segment",
     "Segments",
+    "Summary",
     "Variable",
     "Writer",
     "as_dtype",
+    "check_count",
     "encode_example",
     "encode_sequence_example",
     "expand",
+    "head",
     "infer_schema",
     "iterate",
+    "storage",
+    "summarize",
     "verify",
 ]

@@ -12,6 +12,7 @@ import re
 import time
 import zlib
 from collections.abc import Iterable, Iterator
+from typing import BinaryIO
 
 from feedline import core
 
@@ -75,14 +76,24 @@ class Cache:
         """
         os.makedirs(self.folder, exist_ok=True)
         with core.atomic_write(self.path(name)) as file:
-            for block in self.within_limit(blocks, origin):
+            for block in self._within_limit(blocks, origin):
                 file.write(block)
             file.flush()
             self._account(file.tell(), file.name)
             descriptor = os.open(file.name, os.O_RDONLY)
         return descriptor
 
-    def within_limit(
+    @contextlib.contextmanager
+    def scratch_file(self, blocks: Iterable[bytes | memoryview], origin: str) -> Iterator[BinaryIO]:
+        """Opens a file of `blocks` that has no name, in the system's folder if this is read-only."""
+        import tempfile  # Slow to import, and seldom needed.
+
+        with tempfile.TemporaryFile(dir=self.folder if self.writable() else None) as file:
+            file.writelines(self._within_limit(blocks, origin))
+            file.seek(0)
+            yield file
+
+    def _within_limit(
         self, blocks: Iterable[bytes | memoryview], origin: str
     ) -> Iterator[bytes | memoryview]:
         """Passes `blocks` on, until they prove too large for the cache."""

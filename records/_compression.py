@@ -42,6 +42,8 @@ def detect(head: bytes, path: str) -> Compression | None:
     for mark, what in _FOREIGN.items():
         if head.startswith(mark):
             raise core.DataError(f"{path} is not a TFRecord file: it is {what}.")
+    if len(head) >= HEADER_SIZE and all(32 <= byte < 127 or byte in b"\t\r\n" for byte in head):
+        raise core.DataError(f"{path} is not a TFRecord file: it is text, from {head[:32]!r} on.")
     if len(head) >= HEADER_SIZE:
         raise core.DamagedRecordError(
             path,

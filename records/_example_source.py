@@ -70,6 +70,10 @@ class ExampleSource(core.IndexableSource):
         """Returns these records as a batch."""
         return self._get_parser().parse(self._payloads(indices))
 
+    def prefetch(self, indices: core.Indices) -> None:
+        """Starts to fetch the files that hold these records."""
+        self._files.prefetch(self._get_segments().locate(indices)[0])
+
     def __repr__(self) -> str:
         first, *others = self._files.paths
         return f"ExampleSource({first!r}{f' and {len(others)} more' if others else ''})"

@@ -8,10 +8,13 @@ import numpy as np
 import numpy.typing as npt
 
 from feedline import core
-from feedline.records import _files_native, _shard
+from feedline.records import _files_native, _shard, storage
 from feedline.records._cache import Cache
+from feedline.records._extract import Extract
 from feedline.records._framing import Payloads, Place, ReadFault, Stop, stop_error
-from feedline.records._index import Index, Stamp
+from feedline.records._index import Index
+from feedline.records._read_ahead import ReadAhead
+from feedline.records.storage import Stamp
 
 _T = TypeVar("_T")
 _Int64s: TypeAlias = npt.NDArray[np.int64]
@@ -24,15 +27,22 @@ class RecordFiles:
     """Files that are opened and indexed when they are first read. Thread-safe, and it pickles.
 
     Args:
-        paths: The files, plain or compressed.
+        paths: The files or URLs, plain or compressed.
         verify: Whether to verify each payload's checksum.
         counts: The number of records that each file must have, if that is known.
+        extract: Reads files that are not TFRecords. Each is then converted once, into the cache.
     """
 
     def __init__(
-        self, paths: Sequence[str], *, verify: bool = True, counts: Sequence[int] | None = None
+        self,
+        paths: Sequence[str],
+        *,
+        verify: bool = True,
+        counts: Sequence[int] | None = None,
+        extract: Extract | None = None,
     ) -> None:
-        self.paths = [os.path.abspath(path) for path in paths]
+        self.paths = [storage.absolute(path) for path in paths]
+        self._extract = extract
         self._verify = verify
         self._counts = counts
         # Each file's count and digest when first seen, which it must keep.
@@ -45,12 +55,13 @@ class RecordFiles:
         self._handles: list[object] = [None] * len(self.paths)
         self._rebuilt: set[int] = set()
         self._copied_bytes = 0
+        self._ahead = ReadAhead(self._extract)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self.paths, self._verify, self._counts, dict(self._contents)
+        return self.paths, self._verify, self._counts, self._extract, dict(self._contents)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.paths, self._verify, self._counts, self._contents = state
+        self.paths, self._verify, self._counts, self._extract, self._contents = state
         self._close_all()
 
     def contents(self) -> list[tuple[int, int]]:
@@ -82,6 +93,11 @@ class RecordFiles:
                 return Payloads(*found, lambda row: self._place(int(files[row]), int(records[row])))
             handles = self._open_all(set(files.tolist()))
 
+    def prefetch(self, files: _Int64s) -> None:
+        """Starts to download, unpack and index these files, in the background."""
+        wanted = dict.fromkeys(files.tolist())
+        self._ahead.request([self.paths[file] for file in wanted if file not in self._shards])
+
     def _place(self, file: int, record: int) -> Place:
         shard = self._shards.get(file)
         return Place(self.paths[file], record, int(shard.index.offsets[record]) if shard else None)
@@ -96,8 +112,14 @@ class RecordFiles:
             return list(self._handles)
 
     def _open(self, cache: Cache, file: int) -> None:
-        shard = _shard.open_shard(cache, self.paths[file])
-        self._check(file, shard.index)
+        shard = _shard.open_shard(cache, self.paths[file], self._extract)
+        self._ahead.used(self.paths[file])
+        try:
+            self._check(file, shard.index)
+        except core.DataError:
+            # A server that gives no size can cut a download between two records unnoticed.
+            _shard.discard(cache, self.paths[file], shard)
+            raise
         self._shards[file] = shard
         self._handles[file] = shard.handle
         if shard.copy:
@@ -117,11 +139,8 @@ class RecordFiles:
 
     def _check(self, file: int, index: Index) -> None:
         content = (len(index.offsets) - 1, index.digest)
-        if self._counts is not None and content[0] != self._counts[file]:
-            raise core.DataError(
-                f"{self.paths[file]} holds {content[0]} records, but the dataset's metadata says "
-                f"{self._counts[file]}. Copy or prepare the dataset again."
-            )
+        if self._counts is not None:
+            check_count(self.paths[file], content[0], self._counts[file])
         if self._contents.setdefault(file, content) != content:
             raise core.FileChangedError(
                 f"{self.paths[file]} has changed since it was first read. Make the source again."
@@ -137,7 +156,7 @@ class RecordFiles:
             place = self._place(file, record)
             if shard.copy and file not in self._rebuilt:
                 self._rebuilt.add(file)
-                Cache.from_environment().discard(shard.copy)
+                _shard.discard(Cache.from_environment(), path, shard)
                 self._close(file)
                 return
             if errno:
@@ -145,6 +164,15 @@ class RecordFiles:
             # A record that the file has lost is not one to be skipped as damaged.
             changed = Stamp.of(path)[:2] != shard.stamp[:2]
         raise stop_error(Stop.CHANGED if changed else stop, place) from None
+
+
+def check_count(path: str, found: int, expected: int) -> None:
+    """Requires a file to hold as many records as its dataset's metadata says."""
+    if found != expected:
+        raise core.DataError(
+            f"{path} holds {found} records, but the dataset's metadata says {expected}. "
+            "Copy or prepare the dataset again."
+        )
 
 
 def _in_threads(function: Callable[[_T], None], items: Sequence[_T]) -> None:

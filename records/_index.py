@@ -8,9 +8,10 @@ import numpy as np
 import numpy.typing as npt
 
 from feedline import core
-from feedline.records import _files_native
+from feedline.records import _files_native, storage
 from feedline.records._cache import Cache
 from feedline.records._framing import Place, Stop, stop_error
+from feedline.records.storage import Stamp
 
 # An entry is this header, the offsets as int64, and then the CRC-32C of both as uint32. The header
 # holds the magic, the version, the three fields of a Stamp, and the digest.
@@ -21,20 +22,6 @@ _VERSION = 1
 
 # Larger indexes are mapped, so that they cost no anonymous memory and processes share them.
 _LARGEST_IN_MEMORY = 64 << 10
-
-
-class Stamp(NamedTuple):
-    """What changes when a file does. `changed_ns` does so even if a copy keeps the old time."""
-
-    size: int
-    modified_ns: int
-    changed_ns: int
-
-    @classmethod
-    def of(cls, file: int | str) -> "Stamp":
-        """Returns the stamp of a descriptor or a path."""
-        status = os.stat(file)
-        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 class Index(NamedTuple):
@@ -84,8 +71,13 @@ def save(cache: Cache, path: str, stamp: Stamp, index: Index) -> Index:
         os.close(descriptor)
 
 
+def discard(cache: Cache, path: str) -> None:
+    """Forgets the index of `path`."""
+    cache.discard(_entry_name(path))
+
+
 def _entry_name(path: str) -> str:
-    return f"{core.digest(os.fsencode(os.path.realpath(path)))}.index"
+    return f"{core.digest(storage.identity(path))}.index"
 
 
 def _read(descriptor: int, stamp: Stamp) -> Index | None:

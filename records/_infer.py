@@ -48,6 +48,10 @@ class SchemaSurvey:
             sightings = _examples_native.survey(payloads)
         except ParseFault as fault:
             raise malformed_error(payloads.place(fault.args[1])) from None
+        for stored_name, _, kind, row, *_ in sightings:
+            # Some other messages parse too, such as a list of examples: as names with no values.
+            if kind == Kind.NONE and not decode_name(stored_name).isprintable():
+                raise malformed_error(payloads.place(row))
         self.rows += len(payloads.starts)
         for stored_name, feature_list, kind, row, occurrences, fewest, most in sightings:
             name = decode_name(stored_name)

@@ -2,14 +2,16 @@
 
 import itertools
 import os
-import stat
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from feedline import core
-from feedline.records import _compression, _files_native
+from feedline.records import _compression, _files_native, storage
 from feedline.records._framing import FRAMING_SIZE, HEADER_SIZE, Payloads, Place, Stop, stop_error
 from feedline.records._patterns import Patterns, expand
+
+# Twice what protobuf can parse. A small compressed file could otherwise fill all memory.
+LARGEST_RECORD = 4 << 30
 
 
 class RecordIterator(Iterator[bytes]):
@@ -52,9 +54,8 @@ def read_runs(
     path: str, verify: bool, on_damage: Callable[[core.DamagedRecordError], None] | None
 ) -> Iterator[Payloads]:
     """Yields runs of consecutive good records. Damaged payloads go to `on_damage`, if given."""
-    with core.storage_errors("read", path), open(path, "rb") as file:
-        status = os.fstat(file.fileno())
-        size = status.st_size if stat.S_ISREG(status.st_mode) else None
+    with storage.opened(path) as (file, stamp):
+        size = None if storage.is_url(path) else stamp.size
         splitter = _Splitter(path, verify, on_damage)
         try:
             for block in _compression.blocks(file, path):
@@ -116,6 +117,12 @@ class _Splitter:
         self._pieces = [data]
         self.waiting = len(data)
         self._needed = _record_size(data) if len(data) >= HEADER_SIZE else HEADER_SIZE
+        if self._needed > LARGEST_RECORD:
+            raise core.DamagedRecordError(
+                *self.place,
+                f"its length is {self._needed - FRAMING_SIZE:,} bytes, past the limit of "
+                f"{LARGEST_RECORD:,} for one record. The file is most likely damaged.",
+            )
 
     def _advance(self, data: memoryview, records: int, size: int) -> memoryview:
         path, record, offset = self.place

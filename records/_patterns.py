@@ -1,14 +1,14 @@
 """Turns the ways in which people name shards into a list of files."""
 
-import glob
 import os
 import re
 from collections.abc import Iterable
 from typing import TypeAlias
 
 from feedline import core
+from feedline.records import storage
+from feedline.records.storage import Path
 
-Path: TypeAlias = str | os.PathLike[str]
 Patterns: TypeAlias = Path | Iterable[Path]
 
 _SHARDED = re.compile(r"(?P<stem>.+)@(?P<count>\d+|\*)(?P<suffix>\.[^/]*)?")
@@ -33,39 +33,37 @@ def expand(patterns: Patterns) -> list[str]:
         patterns: One or a list of: a file; a folder, for the shards directly in it; a glob, where
             `**` descends; `name@100` or `name@*`, for `name-00000-of-00100` and the rest; or
             several of these joined by commas. The name of something that exists is taken as is.
+            Each may be a URL.
 
     Raises:
         NotFoundError: A pattern matches nothing, or a numbered shard is missing.
     """
     if isinstance(patterns, str | bytes | os.PathLike) or not isinstance(patterns, Iterable):
         patterns = [patterns]
-    files = []
-    for pattern in patterns:
-        if not isinstance(pattern, str | bytes | os.PathLike):
-            raise core.ArgumentTypeError(f"A file pattern must be a path, not {pattern!r}.")
-        text = os.fsdecode(pattern)
-        whole = os.path.lexists(os.path.expanduser(text)) or "," not in text
-        parts = [text] if whole else [part.strip() for part in text.split(",")]
-        for part in filter(None, parts):
-            files += _expand_one(os.path.expanduser(part))
-    if not files:
+    parts = [part for pattern in patterns for part in _parts(storage.spelled(pattern))]
+    if not parts:
         raise core.ArgumentError(f"No file pattern was given: {patterns!r}.")
-    return files
+    return [file for part in parts for file in _expand_one(part)]
+
+
+def _parts(text: str) -> list[str]:
+    if storage.is_url(text):
+        # A URL's query may hold commas of its own.
+        parts = re.split(r",(?=\s*(?:\w+://|[/~]|$))", text)
+    else:
+        parts = [text] if os.path.lexists(text) or "," not in text else text.split(",")
+    if len(parts) > 1:
+        parts = [storage.spelled(part.strip()) for part in parts]
+    return [part for part in parts if part]
 
 
 def _expand_one(pattern: str) -> list[str]:
-    if os.path.isdir(pattern):
-        return _in_folder(pattern)
-    if os.path.exists(pattern):
-        return [pattern]
+    if kind := storage.kind(pattern):
+        return _in_folder(pattern) if kind == "folder" else [pattern]
     if sharded := _SHARDED.fullmatch(pattern):
         return _numbered(pattern, sharded["stem"], sharded["count"], sharded["suffix"] or "")
-    matches = sorted(glob.glob(pattern, recursive=True))
-    if not matches:
-        # The folder's own name may hold brackets.
-        folder, name = os.path.split(pattern)
-        matches = sorted(glob.glob(os.path.join(glob.escape(folder), name)))
-    files = [match for match in matches if not os.path.isdir(match)]
+    matches = storage.glob(pattern)
+    files = [match for match, is_folder in matches.items() if not is_folder]
     if not files and matches:
         return [file for folder in matches for file in _in_folder(folder)]
     if not files:
@@ -79,24 +77,27 @@ def _is_sidecar(path: str) -> bool:
 
 
 def _in_folder(folder: str) -> list[str]:
-    with core.storage_errors("list", folder):
-        entries = sorted(os.path.join(folder, name) for name in os.listdir(folder))
-    files = [path for path in entries if not _is_sidecar(path) and not os.path.isdir(path)]
+    entries = storage.list_folder(folder)
+    files = [name for name, is_folder in entries.items() if not (is_folder or _is_sidecar(name))]
     if files:
-        return files
-    inner = [os.path.basename(path) for path in entries if os.path.isdir(path)]
+        return [os.path.join(folder, name) for name in files]
+    inner = [name for name, is_folder in entries.items() if is_folder]
     # Folders usually part training data from test data, so they are not mixed unasked.
     hint = f" Name one of its folders ({', '.join(inner[:10])}), or {folder}/** for all."
     raise core.NotFoundError(f"The folder {folder} holds no record files.{hint if inner else ''}")
 
 
 def _numbered(pattern: str, stem: str, count: str, suffix: str) -> list[str]:
-    found = glob.glob(f"{glob.escape(stem)}-[0-9]*-of-[0-9]*{glob.escape(suffix)}")
-    numbering = re.compile(rf"-(\d+)-of-(\d+){re.escape(suffix)}")
+    folder, prefix = os.path.split(stem)
+    names = _names_in(folder)
+    if names is None and storage.is_url(stem) and count != "*":
+        # A web server need not list its files. A missing one shows when it is read.
+        return [f"{stem}-{index:05}-of-{int(count):05}{suffix}" for index in range(int(count))]
+    numbering = re.compile(rf"{re.escape(prefix)}-(\d+)-of-(\d+){re.escape(suffix)}")
     sets: dict[int, dict[int, str]] = {}
-    for path in found:
-        if numbers := numbering.fullmatch(path, len(stem)):
-            sets.setdefault(int(numbers[2]), {})[int(numbers[1])] = path
+    for name in names or []:
+        if numbers := numbering.fullmatch(name):
+            sets.setdefault(int(numbers[2]), {})[int(numbers[1])] = os.path.join(folder, name)
     if count == "*" and len(sets) > 1:
         raise core.ArgumentError(
             f"{pattern} is ambiguous: there are sets of {sorted(sets)} shards. Give the number."
@@ -113,9 +114,14 @@ def _numbered(pattern: str, stem: str, count: str, suffix: str) -> list[str]:
     return [sets[total][index] for index in range(total)]
 
 
+def _names_in(folder: str) -> list[str] | None:
+    try:
+        return list(storage.list_folder(folder or "."))
+    except core.StorageError:
+        return None
+
+
 def _what_is_beside(path: str) -> str:
     folder, name = os.path.split(path)
-    try:
-        return core.did_you_mean(name, os.listdir(folder or "."))
-    except OSError:
-        return f"Check the folder {folder}."
+    names = _names_in(folder)
+    return f"Check the folder {folder}." if names is None else core.did_you_mean(name, names)

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 from feedline import core
-from feedline.records import _compression, _files_native, _index, _iterate
+from feedline.records import _compression, _extract, _files_native, _index, _iterate, storage
 from feedline.records._cache import Cache
-from feedline.records._index import Index, Stamp
+from feedline.records._extract import Extract
+from feedline.records._index import Index
+from feedline.records.storage import Stamp
 
 # A system call for each record would dominate the cost of smaller ones, so they are read through
 # a map. Larger ones are read faster without, above all from a cold or remote disk.
@@ -38,20 +40,29 @@ def cached_index(cache: Cache, path: str) -> Index | None:
         return _index.load(cache, path, Stamp.of(path))
 
 
-def open_shard(cache: Cache, path: str) -> Shard:
-    """Indexes `path`, unpacking it first if it is compressed, unless the cache has done so."""
+def open_shard(cache: Cache, path: str, extract: Extract | None) -> Shard:
+    """Indexes `path`, or a plain local copy if it is not that, unless the cache has done so."""
+    remote = storage.is_url(path)
     with core.storage_errors("read", path):
-        if stat.S_ISFIFO(os.stat(path).st_mode):
+        if not remote and stat.S_ISFIFO(os.stat(path).st_mode):
             raise core.StorageError(f"{path} is a pipe, which only records.iterate can read.")
-        with open(path, "rb") as file:
-            stamp = Stamp.of(file.fileno())
-            index = _index.load(cache, path, stamp)
-            head = os.pread(file.fileno(), _compression.HEAD_SIZE, 0)
-            if _compression.detect(head, path):
-                return _open_copy(cache, path, file, stamp, index)
-            index = index or _scan(cache, path, stamp, file.fileno())
-            small = stamp.size < _LARGEST_MAPPED_RECORD * (len(index.offsets) - 1)
-            return Shard(_handle(file.fileno(), path, index, mapped=small), index, stamp, None)
+    with storage.opened(path) as (file, stamp):
+        index = _index.load(cache, path, stamp)
+        if extract:
+            framed = map(_files_native.frame, _extract.payloads(file, path, extract))
+            return _open_copy(cache, path, framed, stamp, index)
+        if remote or _compression.detect(os.pread(file.fileno(), _compression.HEAD_SIZE, 0), path):
+            return _open_copy(cache, path, _unpacked(file, path), stamp, index)
+        index = index or _scan(cache, path, stamp, file.fileno())
+        small = stamp.size < _LARGEST_MAPPED_RECORD * (len(index.offsets) - 1)
+        return Shard(_handle(file.fileno(), path, index, mapped=small), index, stamp, None)
+
+
+def discard(cache: Cache, path: str, shard: Shard) -> None:
+    """Removes a shard's copy from the cache, since it may be at fault."""
+    if shard.copy:
+        cache.discard(shard.copy)
+        _index.discard(cache, path)
 
 
 def _scan(cache: Cache, path: str, stamp: Stamp, descriptor: int) -> Index:
@@ -65,28 +76,36 @@ def _handle(descriptor: int, path: str, index: Index, *, mapped: bool) -> object
     return _files_native.new_shard(os.fsencode(path), size, modified_ns, index.offsets, mapping)
 
 
-def _open_copy(cache: Cache, path: str, file: BinaryIO, stamp: Stamp, index: Index | None) -> Shard:
-    name = f"{core.digest(os.fsencode(os.path.realpath(path)), stamp)}.tfrecord"
+def _open_copy(
+    cache: Cache, path: str, content: Iterator[bytes], stamp: Stamp, index: Index | None
+) -> Shard:
+    name = f"{core.digest(storage.identity(path), stamp)}.tfrecord"
 
-    def attach(descriptor: int, copy: str | None) -> Shard:
+    def attach(descriptor: int, copy: str | None, known: Index | None) -> Shard:
         try:
-            whole = index or _scan(cache, path, stamp, descriptor)
+            whole = known or _scan(cache, path, stamp, descriptor)
             # Always mapped, since a map outlives the entry's eviction.
             handle = _handle(descriptor, cache.path(name), whole, mapped=True)
             return Shard(handle, whole, stamp, copy)
+        except core.DataError:
+            cache.discard(name)
+            raise
         finally:
             os.close(descriptor)
 
     writable = cache.writable()
     with (
-        core.storage_errors(f"unpack {path} into", cache.folder),
+        core.storage_errors(f"copy {path} into", cache.folder),
         cache.exclusive(name) if writable else contextlib.nullcontext(),
     ):
+        # Whoever held the lock before may have made both.
+        index = index or _index.load(cache, path, stamp)
         if (descriptor := _existing_copy(cache, name, index)) is not None:
-            return attach(descriptor, name)
+            return attach(descriptor, name, index)
         if writable:
-            return attach(cache.store(name, _unpacked(file, path), path), name)
-        return attach(_private_copy(cache.within_limit(_unpacked(file, path), path)), None)
+            return attach(cache.store(name, content, path), name, None)
+        with cache.scratch_file(content, path) as file:
+            return attach(os.dup(file.fileno()), None, None)
 
 
 def _existing_copy(cache: Cache, name: str, index: Index | None) -> int | None:
@@ -102,19 +121,10 @@ def _existing_copy(cache: Cache, name: str, index: Index | None) -> int | None:
     return descriptor
 
 
-def _private_copy(blocks: Iterator[bytes | memoryview]) -> int:
-    """Returns a descriptor of a file with no name, for when the cache is read-only."""
-    import tempfile  # Slow to import, and seldom needed.
-
-    with tempfile.TemporaryFile() as file:
-        file.writelines(blocks)
-        file.flush()
-        return os.dup(file.fileno())
-
-
 def _unpacked(file: BinaryIO, path: str) -> Iterator[bytes]:
     try:
-        yield from _compression.blocks(file, path)
+        with core.storage_errors("read", path):
+            yield from _compression.blocks(file, path)
     except _compression.BrokenStreamError as error:
         # Only a pass over the records can tell which of them the stream breaks in.
         for _ in _iterate.read_runs(path, verify=False, on_damage=None):

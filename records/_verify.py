@@ -1,11 +1,10 @@
 """Checks whole files."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from feedline import core
-from feedline.records import _iterate
-from feedline.records._framing import FRAMING_SIZE
+from feedline.records import _extract, _iterate, storage
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,20 +22,36 @@ class FileReport:
     problems: tuple[core.FeedlineError, ...]
 
 
-def verify(path: str, progress: Callable[[int], object] | None = None) -> FileReport:
+def verify(
+    path: storage.Path,
+    progress: Callable[[int], object] | None = None,
+    *,
+    extract: _extract.Extract | None = None,
+) -> FileReport:
     """Verifies both checksums of every record of one file, with no use of the cache.
 
     Args:
-        path: The file.
-        progress: Is called with the number of further bytes read, counted unpacked.
+        path: The file or URL.
+        progress: Is called with the size of the payloads that were just read.
+        extract: Reads a file that is not a TFRecord, with whatever checks its format has.
     """
+    path = storage.spelled(path)
     records = 0
     problems: list[core.FeedlineError] = []
+
+    def counts() -> Iterator[tuple[int, int]]:
+        if extract:
+            with storage.opened(path) as (file, _):
+                yield from ((1, len(payload)) for payload in _extract.payloads(file, path, extract))
+        else:
+            for run in _iterate.read_runs(path, verify=True, on_damage=problems.append):
+                yield len(run.sizes), int(run.sizes.sum())
+
     try:
-        for run in _iterate.read_runs(path, verify=True, on_damage=problems.append):
-            records += len(run.sizes)
+        for count, size in counts():
+            records += count
             if progress:
-                progress(int(run.sizes.sum()) + FRAMING_SIZE * len(run.sizes))
+                progress(size)
     except (core.DataError, core.StorageError) as error:
         problems.append(error)
     return FileReport(path, records, tuple(problems))

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, BinaryIO, Literal, Self
 
 from feedline import core
-from feedline.records import _encode, _files_native
+from feedline.records import _encode, _files_native, storage
 from feedline.records._compression import WINDOW_BITS, Compression
-from feedline.records._patterns import Path
+from feedline.records.storage import Path
 
 _SUFFIXES: dict[str, Compression] = {".gz": "gzip", ".gzip": "gzip", ".zlib": "zlib", ".zz": "zlib"}
 
@@ -28,7 +28,7 @@ class Writer:
 
     def __init__(self, path: Path, compression: Compression | Literal["auto"] | None = "auto"):
         core.check_choice("compression", compression, ["auto", "gzip", "zlib", None])
-        self.path = os.path.abspath(os.path.expanduser(path))
+        self.path = storage.local_path(path)
         if compression == "auto":
             compression = _SUFFIXES.get(os.path.splitext(self.path)[1].lower())
         self._deflater = zlib.compressobj(wbits=WINDOW_BITS[compression]) if compression else None

@@ -1,1 +1,21 @@
+load("@rules_python//python:defs.bzl", "py_binary")
+
 exports_files(["run_pytest.py"])
+
+py_binary(
+    name = "lint",
+    srcs = ["lint.py"],
+    args = ["--buildifier=$(rootpath @buildifier)"],
+    data = ["@buildifier"],
+    deps = [
+        "@pypi//:clang-format",
+        "@pypi//:hypothesis",
+        "@pypi//:mypy",
+        "@pypi//:numpy",
+        "@pypi//:packaging",
+        "@pypi//:py-rattler",
+        "@pypi//:pytest",
+        "@pypi//:ruff",
+        "@pypi//:types-tqdm",
+    ],
+)

@@ -1,7 +1,7 @@
 """The macros that every component's BUILD file uses."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
-load("@rules_python//python:defs.bzl", "py_test")
+load("@rules_python//python:defs.bzl", "py_library", "py_test")
 
 # setup.py gives the same flags, less the warnings, to builds without Bazel.
 _COPTS = [
@@ -11,6 +11,8 @@ _COPTS = [
     "-Wextra",
     "-Werror",
 ]
+
+_EVERYWHERE = ["examples", "testing", "workloads"]
 
 def kernel_library(name, **attributes):
     """C++ that knows nothing of Python."""
@@ -37,3 +39,35 @@ def pytest_test(name, deps = [], data = [], args = [], **attributes):
         deps = deps + ["//:conftest"],
         **attributes
     )
+
+def component(name, deps = [], data = [], visibility = []):
+    """The library of a folder: its Python files, less the tests and the benchmark.
+
+    `visibility` names the folders that may depend on it. Tests, benchmarks and examples reach every
+    component through //testing, //workloads and //examples.
+    """
+    py_library(
+        name = name,
+        srcs = native.glob(["*.py"], exclude = ["*_test.py", "benchmark.py"]),
+        data = data,
+        deps = deps + ["@pypi//:numpy"],
+        visibility = ["//%s:__pkg__" % folder for folder in visibility + _EVERYWHERE],
+    )
+
+def pytest_tests(needs = {}, data = {}):
+    """A test for each `*_test.py` of the folder.
+
+    Args:
+      needs: the further dependencies of some tests, by name. A test without any is quick to start,
+        and is tagged "fast".
+      data: the further files of some tests, by name.
+    """
+    for file in native.glob(["*_test.py"]):
+        name = file.removesuffix(".py")
+        pytest_test(
+            name = name,
+            size = "large" if name in needs else "medium",
+            tags = [] if name in needs else ["fast"],
+            deps = ["//testing"] + needs.get(name, []),
+            data = data.get(name, []),
+        )

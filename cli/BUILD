@@ -1,0 +1,27 @@
+load("@rules_python//python:defs.bzl", "py_binary")
+load("//tools:defs.bzl", "component", "pytest_tests")
+
+component(
+    name = "cli",
+    deps = [
+        "//core",
+        "//records",
+        "//tfds_source",
+        "@pypi//:absl-py",
+        "@pypi//:tqdm",
+    ],
+)
+
+py_binary(
+    name = "feedline",
+    srcs = ["__main__.py"],
+    main = "__main__.py",
+    deps = [
+        ":cli",
+        "//third_party:codecs",
+        "//third_party:formats",
+        "//third_party:stores",
+    ],
+)
+
+pytest_tests()

@@ -1,0 +1,160 @@
+"""`feedline data`: looks into TFDS datasets and loose TFRecord shards."""
+
+import argparse
+import os
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+from feedline import core, records, tfds_source
+from feedline.cli import _describe
+from feedline.cli._progress import byte_progress
+from feedline.cli._status import Status
+from feedline.cli._text import brief, counted, print_json, printable
+from feedline.core import nest
+from feedline.records import storage
+from feedline.tfds_source import DatasetInfo
+
+
+def add_commands(groups: Any) -> None:
+    """Adds the group to the command line."""
+    group = groups.add_parser("data", help="look into TFDS datasets and TFRecord files")
+    commands = group.add_subparsers(metavar="COMMAND", required=True)
+
+    def add(run: Any, name: str, summary: str) -> Any:
+        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        command.set_defaults(run=run)
+        command.add_argument(
+            "paths",
+            nargs="+",
+            metavar="PATH",
+            help="a dataset's folder, URL or name, or shards: a file, a folder, a glob, name@100",
+        )
+        command.add_argument("--data_dir", help="where to look for a dataset that is given by name")
+        command.add_argument("--json", action="store_true", help="print JSON")
+        return command
+
+    add(_inspect, "inspect", "show the splits or files, and the features")
+    head = add(_head, "head", "show the first examples")
+    head.add_argument("-n", "--count", type=int, default=5, help="how many (default: 5)")
+    head.add_argument("--split", help="of a dataset (default: the first that was copied)")
+    head.add_argument("--features", help="of a dataset: names or globs, joined by commas")
+    head.add_argument("--contact_sheet", metavar="FILE", help="save their images as one PNG")
+    verify = add(_verify, "verify", "check every checksum and count; exit with 1 on damage")
+    verify.add_argument("--split", default="all", help="of a dataset (default: all)")
+
+
+def _targets(arguments: argparse.Namespace) -> tuple[list[DatasetInfo], list[str]]:
+    """Returns the datasets and the loose files that the arguments name."""
+    datasets, files = [], []
+    for path in arguments.paths:
+        if arguments.data_dir:
+            datasets.append(tfds_source.dataset_info(path, arguments.data_dir))
+        elif folders := tfds_source.find_datasets(path):
+            datasets += [tfds_source.dataset_info("from_data_dir", folder) for folder in folders]
+        else:
+            try:
+                files += _shards(path)
+            except core.NotFoundError as error:
+                try:
+                    datasets.append(tfds_source.dataset_info(path))
+                except (core.NotFoundError, core.ArgumentError):
+                    raise error from None
+    return datasets, files
+
+
+def _shards(path: str) -> list[str]:
+    """Expands a pattern. A folder with no shards of its own stands for the folders in it."""
+    try:
+        return records.expand(path)
+    except core.NotFoundError:
+        inner = storage.list_folder(path) if storage.kind(path) == "folder" else {}
+        folders = [name for name, is_folder in inner.items() if is_folder and name[0] != "."]
+        if not folders:
+            raise
+        return [file for name in folders for file in _shards(os.path.join(path, name))]
+
+
+def _inspect(arguments: argparse.Namespace) -> Status:
+    datasets, files = _targets(arguments)
+    entries = [_describe.dataset(info) for info in datasets]
+    if files:
+        with byte_progress("Reading", files) as progress:
+            entries.append(_describe.shards(records.summarize(files, progress)))
+    if arguments.json:
+        print_json(entries)
+    else:
+        print(printable("\n\n".join(map(_describe.as_text, entries))))
+    return Status.FINE
+
+
+def _head(arguments: argparse.Namespace) -> Status:
+    count = core.as_integer("--count", arguments.count, 0)
+    datasets, files = _targets(arguments)
+    if len(datasets) + bool(files) > 1:
+        listed = ", ".join([info.data_dir for info in datasets] + files[:1])
+        raise core.ArgumentError(f"head shows one dataset at a time. Choose one of: {listed}.")
+    if files and (arguments.split or arguments.features):
+        raise core.ArgumentError(f"--split and --features are for datasets, and {files[0]} is a shard.")
+    examples = records.head(files, count) if files else _first(datasets[0], count, arguments)
+    if arguments.contact_sheet:
+        sheet = tfds_source.contact_sheet(examples, datasets[0].features if datasets else None)
+        path = storage.local_path(arguments.contact_sheet)
+        with core.storage_errors("write", path), core.atomic_write(path) as file:
+            file.write(sheet)
+    if arguments.json:
+        print_json(examples)
+        return Status.FINE
+    for number, example in enumerate(examples):
+        print(f"Example {number}")
+        for name, value in sorted(nest.flatten(example), key=lambda item: item[0]):
+            print(printable(f"  {name or 'payload'}: {brief(value)}"))
+    return Status.FINE
+
+
+def _first(info: DatasetInfo, count: int, arguments: argparse.Namespace) -> list[Any]:
+    names = sorted(info.splits, key=lambda name: name != "train")
+    copied = (name for name in names if all(map(storage.kind, info.splits[name].filepaths[:1])))
+    split = arguments.split or next(copied, names[0] if names else "train")
+    wanted = arguments.features and [name.strip() for name in arguments.features.split(",")]
+
+    def read(skip_decode: Iterable[str]) -> list[Any]:
+        source = tfds_source.DataSource(
+            "from_data_dir", split, info.data_dir, skip_decode, features=wanted
+        )
+        return source.__getitems__(range(min(count, len(source))))
+
+    try:
+        return read(())
+    except core.MissingDependencyError as error:
+        examples = read("*")
+        warnings.warn(f"Features are shown as they are stored. {error}", stacklevel=1)
+        return examples
+
+
+def _verify(arguments: argparse.Namespace) -> Status:
+    datasets, files = _targets(arguments)
+    shards = [path for info in datasets for path in info.splits[arguments.split].filepaths]
+    with byte_progress("Verifying", shards + files) as progress:
+        reports = [
+            report
+            for info in datasets
+            for report in tfds_source.verify_shards(info, arguments.split, progress)
+        ]
+        loose = [records.verify(path, progress) for path in files]
+    reports += loose
+    problems = [problem for report in reports for problem in report.problems]
+    total = sum(report.records for report in reports)
+    if arguments.json:
+        listed = [_describe.file_report(report) for report in reports]
+        print_json({"ok": not problems, "records": total, "files": listed})
+    else:
+        for problem in problems:
+            print(printable(str(problem)))
+        verdict = counted(len(problems), "problem") if problems else "OK"
+        print(f"{verdict}: {counted(total, 'intact record')} in {counted(len(reports), 'file')}.")
+    # A loose file that is of another kind, or cannot be opened, was not checked at all.
+    unchecked = [p for each in loose for p in each.problems if not isinstance(p, core.DamagedRecordError)]
+    if len(unchecked) < len(problems):
+        return Status.FAILED
+    return Status.UNUSABLE if unchecked else Status.FINE

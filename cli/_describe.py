@@ -1,0 +1,115 @@
+"""What `feedline data` says of datasets and shards, as JSON values and as text."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from feedline import core, records
+from feedline.cli._text import counted, size_text
+from feedline.tfds_source import DatasetInfo
+from feedline.tfds_source import features as f
+
+_MOST_LABELS = 20
+_MOST_FILES = 10
+
+
+def dataset(info: DatasetInfo) -> dict[str, Any]:
+    """Describes a dataset."""
+    splits = {
+        name: {"examples": split.num_examples, "shards": split.num_shards, "bytes": split.num_bytes}
+        for name, split in info.splits.items()
+    }
+    return {
+        "kind": "tfds",
+        "name": info.full_name,
+        "path": info.data_dir,
+        "file_format": info.file_format,
+        "splits": splits,
+        "features": dict(map(_feature, info.leaves)),
+        "supervised_keys": info.supervised_keys,
+    }
+
+
+def _feature(leaf: Any) -> tuple[str, dict[str, Any]]:
+    feature = leaf.feature
+    entry = {"type": leaf.custom_class or type(feature).__name__}
+    if not isinstance(feature, f.Custom):
+        entry |= {"dtype": f.dtype_name(feature.dtype), "shape": [*leaf.lengths, *feature.shape]}
+    if isinstance(labels := getattr(feature, "labels", feature), f.ClassLabel):
+        entry |= {"num_classes": labels.num_classes, "names": labels.names if labels.named else None}
+    return leaf.name, entry
+
+
+def shards(summary: records.Summary) -> dict[str, Any]:
+    """Describes loose shards."""
+    return {
+        "kind": "records",
+        "records": sum(file.records for file in summary.files),
+        "files": [dataclasses.asdict(file) for file in summary.files],
+        "features": {name: repr(spec) for name, spec in (summary.schema or {}).items()},
+        "schema_problem": summary.schema_problem,
+    }
+
+
+def file_report(report: records.FileReport) -> dict[str, Any]:
+    """Describes what `verify` found in a file."""
+    problems = [
+        {"message": str(problem)}
+        | (
+            {"record": problem.record, "offset": problem.offset}
+            if isinstance(problem, core.DamagedRecordError)
+            else {}
+        )
+        for problem in report.problems
+    ]
+    return {"path": report.path, "records": report.records, "problems": problems}
+
+
+def as_text(entry: dict[str, Any]) -> str:
+    """Returns the result of `dataset` or `shards` for a person to read."""
+    return "\n".join(_dataset_lines(entry) if entry["kind"] == "tfds" else _shard_lines(entry))
+
+
+def _aligned(rows: dict[str, str]) -> Iterator[str]:
+    width = min(max(map(len, rows), default=0), 48)
+    return (f"  {name:{width}}  {text}" for name, text in rows.items())
+
+
+def _dataset_lines(entry: dict[str, Any]) -> Iterator[str]:
+    yield f"{entry['name']} ({entry['file_format']}) in {entry['path']}"
+    yield "Splits"
+    yield from _aligned({name: _split_text(**split) for name, split in entry["splits"].items()})
+    yield "Features"
+    features = sorted(entry["features"].items())
+    yield from _aligned({name: _feature_text(feature) for name, feature in features})
+    if entry["supervised_keys"]:
+        yield f"Supervised keys: {entry['supervised_keys']}"
+
+
+def _split_text(examples: int, shards: int, bytes: int) -> str:
+    size = f", {size_text(bytes)}" if bytes else ""
+    return f"{counted(examples, 'example')} in {counted(shards, 'shard')}{size}"
+
+
+def _feature_text(feature: dict[str, Any]) -> str:
+    text = str(feature["type"])
+    if "dtype" in feature:
+        sizes = ", ".join("?" if size is None else str(size) for size in feature["shape"])
+        text += f", {feature['dtype']}" + (f"[{sizes}]" if sizes else "")
+    if "num_classes" in feature:
+        text += f", {feature['num_classes']:,} classes"
+    if names := feature.get("names"):
+        text += f": {', '.join(names[:_MOST_LABELS])}" + ", ..." * (len(names) > _MOST_LABELS)
+    return text
+
+
+def _shard_lines(entry: dict[str, Any]) -> Iterator[str]:
+    files = entry["files"]
+    yield f"{counted(entry['records'], 'record')} in {counted(len(files), 'file')}"
+    for file in files[:_MOST_FILES]:
+        facts = [counted(file["records"], "record"), size_text(file["payload_bytes"]), file["compression"]]
+        yield f"  {file['path']}: {', '.join(filter(None, facts))}"
+    if len(files) > _MOST_FILES:
+        yield f"  and {len(files) - _MOST_FILES:,} more"
+    yield f"No schema fits: {entry['schema_problem']}" if entry["schema_problem"] else "Features"
+    yield from _aligned(entry["features"])

@@ -1,0 +1,11 @@
+"""What the command's exit status means."""
+
+import enum
+
+
+class Status(enum.IntEnum):
+    """The exit statuses."""
+
+    FINE = 0
+    FAILED = 1  # The check failed: a damaged record, say.
+    UNUSABLE = 2  # Wrong usage, or input that cannot be used.

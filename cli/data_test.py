@@ -1,0 +1,103 @@
+"""`feedline data`, run as a user runs it."""
+
+import json
+import os
+import pty
+import subprocess
+import sys
+import termios
+
+import numpy as np
+import pytest
+
+from feedline.testing import command, flip_byte, write_examples
+from feedline.tfds_source import decode_image, features, write_dataset
+
+
+@pytest.fixture
+def info(tmp_path):
+    examples = [{"image": np.full((4, 4, 3), 50 * n, np.uint8), "label": n % 2} for n in range(5)]
+    described = {"image": features.Image(), "label": features.ClassLabel(names=["cat", "dog"])}
+    return write_dataset("pets", {"train": examples, "test": examples[:2]}, described, tmp_path / "data")
+
+
+@pytest.fixture
+def shard(tmp_path):
+    examples = ({"text": f"\x1b[2Jé{n}", "raw": b"\xff", "x": [np.nan, n]} for n in range(3))
+    return write_examples(tmp_path / "loose" / "train" / "a.gz", examples)
+
+
+def as_json(*arguments, **options):
+    return json.loads(command("data", *arguments, "--json", **options).stdout)
+
+
+def test_inspect_a_dataset_by_any_of_its_folders_or_by_name(tmp_path, info):
+    text = command("data", "inspect", info.data_dir).stdout
+    assert "train  5 examples in 1 shard" in text
+    assert "label  ClassLabel, int64, 2 classes: cat, dog" in text
+    assert command("data", "inspect", tmp_path / "data").stdout == text
+    assert command("data", "inspect", "pets", TFDS_DATA_DIR=str(tmp_path / "data")).stdout == text
+    (entry,) = as_json("inspect", "pets", "--data_dir", tmp_path / "data")
+    assert entry["features"]["image"] == {"type": "Image", "dtype": "uint8", "shape": [None, None, 3]}
+
+
+def test_inspect_loose_shards(tmp_path, shard):
+    assert "x     Fixed('float32', (2,))" in command("data", "inspect", tmp_path / "loose").stdout
+    (entry,) = as_json("inspect", shard)
+    assert (entry["records"], entry["files"][0]["compression"]) == (3, "gzip")
+
+
+def test_head_keeps_text_as_text(shard):
+    assert "  text: '\\x1b[2Jé0'\n" in command("data", "head", shard).stdout
+    assert as_json("head", shard, "-n", 2)[1:] == [{"text": "\x1b[2Jé1", "raw": {"base64": "/w=="}, "x": ["nan", 1]}]
+
+
+def test_head_takes_the_split_that_was_copied(info):
+    os.unlink(*info.splits["train"].filepaths)
+    found = as_json("head", info.data_dir, "--features", "label")
+    assert [(each["label"], len(each), each["tfds_id"][:9]) for each in found] == [(n, 3, "pets-test") for n in (0, 1)]
+
+
+@pytest.mark.parametrize("loose", [False, True])
+def test_a_contact_sheet_shows_each_image(tmp_path, info, loose):
+    path = info.splits["train"].filepaths[0] if loose else info.data_dir
+    command("data", "head", path, "-n", 4, "--contact_sheet", tmp_path / "sheet.png")
+    sheet = decode_image((tmp_path / "sheet.png").read_bytes())
+    assert sheet[64::132, 64::132, 0].tolist() == [[0, 50], [100, 150]]
+
+
+def test_verify(info, shard):
+    assert command("data", "verify", info.data_dir, shard).stdout == "OK: 10 intact records in 3 files.\n"
+    (path,) = info.splits["train"].filepaths
+    flip_byte(path, 30)
+    assert f"{path}: record 0 at offset 0" in command("data", "verify", info.data_dir, status=1).stdout
+    report = as_json("verify", path, status=1)
+    assert (report["ok"], report["records"], report["files"][0]["problems"][0]["record"]) == (False, 4, 0)
+    command("data", "verify", info.data_dir, "--split", "test")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["inspect", "{root}/pest"], "Did you mean 'pets'"),
+        (["inspect", "pest", "--data_dir={root}"], "Did you mean 'pets'"),
+        (["head", "{root}", "--split=trian"], "Did you mean 'train'"),
+        (["head", "{root}", "--features=lable"], "Did you mean 'label'"),
+        (["head", "{root}", "--features=label", "--contact_sheet={root}/a.png"], "no image"),
+        (["head", "{root}", "-n", "-1"], "at least 0"),
+        (["verify", "{root}/pets/1.0.0/features.json"], "not a TFRecord file"),
+        (["verify"], "usage"),
+        ([], "usage"),
+    ],
+)
+def test_unusable_input(tmp_path, info, arguments, message):
+    done = command("data", *(each.format(root=tmp_path / "data") for each in arguments), status=2)
+    assert message in done.stderr + done.stdout
+
+
+def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(shard):
+    assert not command("data", "verify", shard).stderr
+    terminal, device = pty.openpty()
+    termios.tcsetwinsize(device, (24, 80))
+    subprocess.run([sys.executable, "-P", "-m", "feedline.cli", "data", "verify", shard], stderr=device, check=True)
+    assert b"Verifying" in os.read(terminal, 1000)

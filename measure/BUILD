@@ -1,0 +1,12 @@
+load("//tools:defs.bzl", "component", "pytest_tests")
+
+component(
+    name = "measure",
+    visibility = ["cli"],
+    deps = [
+        "//core",
+        "@pypi//:absl-py",
+    ],
+)
+
+pytest_tests()

@@ -1,0 +1,104 @@
+"""Schemas, their inference, and what the encoder takes."""
+
+import numpy as np
+import pytest
+
+from feedline import core, records
+from feedline.records import FeatureList, Fixed, Variable
+from feedline.testing import assert_same, write_examples, write_records
+
+
+def parse(spec, *values):
+    payloads = [records.encode_example({"x": value}) for value in values]
+    return records.ExampleParser({"x": spec}).parse(payloads)["x"]
+
+
+def test_inference_finds_the_narrowest_schema(tmp_path):
+    with records.Writer(tmp_path / "f") as writer:
+        for i in range(3):
+            context = {"one": i, "three": [0.5] * 3, "some": ["a"] * (i + 1), "rare": i or None}
+            writer.write_sequence_example(context, {"steps": [[1, 2]] * i, "one": [[1], [1, 2]]})
+    expected = {
+        "one": Fixed("int64"),
+        "three": Fixed("float32", 3),
+        "some": Variable(bytes),
+        "rare": Variable("int64"),
+        "steps": FeatureList(Fixed("int64", 2)),
+        "feature_lists/one": FeatureList(Variable("int64"), "one"),
+    }
+    source = records.ExampleSource(tmp_path / "f")
+    assert source.schema == records.infer_schema(tmp_path / "f") == expected
+    assert source.read([2])["steps"].to_list() == [[[1, 2], [1, 2]]]
+
+
+def test_a_record_outside_the_sample_is_an_error_and_not_a_misread(tmp_path, monkeypatch):
+    monkeypatch.setattr("feedline.records._example_source._MOST_SURVEYED_RECORDS", 2)
+    source = records.ExampleSource(write_examples(tmp_path / "f", [{"a": 1}] * 9 + [{"a": 1, "b": 2}]))
+    with pytest.raises(core.DataError, match=r"record 9 .*'b' is not in the schema.*from 2 of 10"):
+        source.read([9])
+
+
+def test_kinds_that_differ_name_both_records(tmp_path):
+    with pytest.raises(core.DataError, match=r"int64_list in .*record 0.*float_list in .*record 1"):
+        records.infer_schema(write_examples(tmp_path / "f", [{"a": 1}, {"a": 1.5}]))
+
+
+@pytest.mark.parametrize("payload", [b"plain text", b"\x0a\x07\x0a\x05\x0a\x03\x0a\x01a"])
+def test_other_messages_are_not_taken_for_examples(tmp_path, payload):
+    path = write_records(tmp_path / "f", [payload])
+    with pytest.raises(core.DataError, match=r"not a tf\.Example"):
+        records.ExampleSource(path).read([0])
+    assert records.head(path, 5) == [payload]
+
+
+@pytest.mark.parametrize(
+    ("spec", "values", "expected"),
+    [
+        (Fixed("int8", 2, default=-1), [[1, -128], None], np.int8([[1, -128], [-1, -1]])),
+        (Fixed(bool), [True, 0], np.array([True, False])),
+        (Fixed("uint64"), [-1], np.uint64([2**64 - 1])),
+        (Fixed("float64", (1, 2)), [[0.5, 2.0]], np.array([[[0.5, 2]]])),
+        (Fixed(str, default="none"), ["é\0", None], core.object_array(["é\0".encode(), b"none"])),
+        (Variable("int32"), [[1, 2], None, []], core.Ragged(np.int32([1, 2]), [0, 2, 2, 2])),
+    ],
+)
+def test_dtypes_shapes_and_defaults(spec, values, expected):
+    assert_same(parse(spec, *values), expected)
+
+
+@pytest.mark.parametrize(
+    ("spec", "value", "message"),
+    [
+        (Fixed("int64"), None, "is missing"),
+        (Fixed("int64"), 1.5, "is stored as float_list"),
+        (Fixed("int64", 3), [1, 2], "has 2 values"),
+        (Fixed("uint8"), 256, "holds 256"),
+        (Variable(bool), [0, 2], "holds 2"),
+        (FeatureList(Fixed("int64")), 1, "is not a feature list"),
+    ],
+)
+def test_a_record_that_does_not_fit_is_named(spec, value, message):
+    with pytest.raises(core.DataError, match=f"record 0: feature 'x' {message}"):
+        parse(spec, value)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Fixed("complex64"),
+        lambda: Fixed("int64", (None,)),
+        lambda: Fixed("int8", default=300),
+        lambda: Fixed("int64", default=0.5),
+        lambda: Fixed("int64", 2, default=[1, 2, 3]),
+        lambda: records.ExampleParser({"x": "int64"}),
+    ],
+)
+def test_bad_schemas_are_refused(make):
+    with pytest.raises((core.ArgumentError, core.ArgumentTypeError)):
+        make()
+
+
+@pytest.mark.parametrize("value", [2**63, np.uint64(2**63), 1e39, [1, "a"], [[1], [1, 2]], 1j, "\ud800", [1, None]])
+def test_the_encoder_changes_no_value_silently(value):
+    with pytest.raises(core.FeedlineError, match="Feature 'x'"):
+        records.encode_example({"x": value})

@@ -1,0 +1,61 @@
+load("@rules_python//python:defs.bzl", "py_library")
+load("//tools:defs.bzl", "pytest_test", "pytest_tests")
+
+package(
+    default_testonly = True,
+    default_visibility = ["//:__subpackages__"],
+)
+
+py_library(
+    name = "testing",
+    srcs = glob(["_*.py"]),
+    deps = [
+        "//adapters",
+        "//cli",
+        "//core",
+        "//measure",
+        "//pipeline",
+        "//records",
+        "//tfds_source",
+        "//third_party:codecs",
+    ],
+)
+
+py_library(
+    name = "tensorflow",
+    srcs = ["oracle.py"],
+    deps = ["@pypi//:tensorflow-cpu"],
+)
+
+py_library(
+    name = "tfds",
+    srcs = ["real_tfds.py"],
+    deps = [
+        ":tensorflow",
+        "//third_party:formats",
+        "//workloads:with_peers",
+        "@pypi//:pandas",
+        "@pypi//:pydub",
+    ],
+)
+
+py_library(
+    name = "stores",
+    srcs = ["servers.py"],
+    deps = [
+        "//third_party:stores",
+        "@pypi//:moto",
+    ],
+)
+
+pytest_tests()
+
+# Takes the folder of real files: ./bazelw run //testing:real_files_check -- --real_files=FOLDER
+pytest_test(
+    name = "real_files_check",
+    tags = ["manual"],
+    deps = [
+        ":testing",
+        ":tfds",
+    ],
+)

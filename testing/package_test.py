@@ -1,0 +1,39 @@
+"""What holds for every component."""
+
+import doctest
+import importlib
+import pkgutil
+
+import pytest
+
+from feedline import core
+from feedline.testing import python
+
+COMPONENTS = ["adapters", "cli", "core", "measure", "pipeline", "records", "tfds_source"]
+
+
+@pytest.mark.parametrize("name", COMPONENTS)
+def test_importing_loads_no_framework_and_no_extra(name):
+    loaded = python(f"import sys, feedline.{name}; print(*sys.modules)").split()
+    heavy = {"tensorflow", "jax", "torch", "keras", "fsspec", "pyarrow", "PIL", "imagecodecs"}
+    assert not heavy & set(loaded)
+
+
+@pytest.mark.parametrize("name", COMPONENTS)
+def test_public_names_exist_and_errors_share_one_base(name):
+    component = importlib.import_module(f"feedline.{name}")
+    for public in (getattr(component, each) for each in component.__all__):
+        if isinstance(public, type) and issubclass(public, Exception):
+            assert issubclass(public, core.FeedlineError)
+
+
+def test_the_examples_in_docstrings_hold():
+    results = [
+        doctest.testmod(importlib.import_module(f"feedline.{name}.{module.name}"))
+        for name in COMPONENTS
+        for module in pkgutil.iter_modules(importlib.import_module(f"feedline.{name}").__path__)
+        if module.name in ("nest", "batches") or module.name.startswith("_")
+        if module.name != "__main__"
+    ]
+    assert sum(result.attempted for result in results) > 5
+    assert not any(result.failed for result in results)

@@ -1,0 +1,71 @@
+"""Files that other people wrote must read as they do in TensorFlow. --real_files says where."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from feedline import core, records
+from feedline.pipeline import Process
+from feedline.testing import assert_same, real_tfds
+from feedline.testing.oracle import from_tensorflow, tf
+from feedline.testing.real_tfds import tfds
+from feedline.tfds_source import DataSource
+from feedline.workloads import original
+
+
+def payloads_in_tensorflow(paths):
+    datasets = (tf.data.TFRecordDataset(p, "GZIP" if p.endswith(".gz") else "") for p in paths)
+    return [payload for dataset in datasets for payload in dataset.as_numpy_iterator()]
+
+
+@pytest.mark.parametrize("pattern", ["tfx_*/**", "nucleus", "ranking_elwc", "astrowavenet"])
+def test_payloads(real_files, pattern):
+    paths = records.expand(real_files / "records" / pattern)
+    assert list(records.iterate(paths)) == payloads_in_tensorflow(paths)
+
+
+@pytest.mark.parametrize("pattern", ["tfx_mnist", "tfx_taxi_gzip/*", "tfx_sequence_gzip/*", "astrowavenet"])
+def test_parsed_records(real_files, pattern):
+    source = records.ExampleSource(real_files / "records" / pattern)
+    context, lists = {}, {}
+    for name, spec in source.schema.items():
+        step = getattr(spec, "step", spec)
+        dtype = tf.string if step.dtype.kind == "O" else tf.as_dtype(step.dtype)
+        ragged = tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
+        if isinstance(spec, records.FeatureList):
+            lists[name] = ragged
+        else:
+            context[name] = tf.io.FixedLenFeature(step.shape, dtype) if hasattr(step, "shape") else ragged
+    parsed = tf.io.parse_sequence_example(payloads_in_tensorflow(source.paths), context, lists)
+    expected = from_tensorflow(parsed[0] | parsed[1])
+    for name in lists:
+        if isinstance(step := source.schema[name].step, records.Fixed):
+            values = expected[name].values.values.reshape(-1, *step.shape)
+            expected[name] = core.Ragged(values, expected[name].row_splits)
+    assert expected
+    assert_same(source.read(np.arange(len(source))), expected)
+
+
+@pytest.mark.parametrize("folder", ["nucleus", "ranking_elwc"])
+def test_other_messages_are_not_taken_for_examples(real_files, folder):
+    with pytest.raises(core.DataError, match=r"not a tf\.Example"):
+        records.ExampleSource(real_files / "records" / folder).read([0])
+
+
+@pytest.mark.parametrize(
+    ("root", "name", "splits"),
+    [
+        ("tfds_c4", "c4/en", ["train", "validation[13%:]+train[5:333]", "all"]),
+        ("tfds_bridge_rlds", "bridge_dataset", ["train", "val[-7:]"]),
+    ],
+)
+def test_datasets(real_files, root, name, splits):
+    for split, hosts in itertools.product(splits, [1, 3]):
+        source = DataSource(name, split, real_files / "records" / root, skip_decode=())
+        for host, part in enumerate(tfds.even_splits(split, hosts)):
+            expected = real_tfds.examples(source.info.data_dir, part)
+            assert_same(list(source.examples(True, process=Process(host, hosts))), expected)
+        dataset = source.get_tfdata(True, process=Process(host, hosts))
+        assert dataset.element_spec == original.dataset(source.info.data_dir, split).element_spec
+        assert_same([*map(from_tensorflow, dataset)], expected)

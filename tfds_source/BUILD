@@ -1,0 +1,46 @@
+load("@rules_python//python:defs.bzl", "py_binary")
+load("//tools:defs.bzl", "component", "pytest_tests", "python_extension")
+
+component(
+    name = "tfds_source",
+    data = [":_native.so"],
+    visibility = ["cli"],
+    deps = [
+        "//adapters",
+        "//core",
+        "//pipeline",
+        "//records",
+    ],
+)
+
+python_extension(
+    name = "_native",
+    srcs = [
+        "binding.cc",
+        "ids.h",
+    ],
+    deps = ["//hashing:siphash"],
+)
+
+py_binary(
+    name = "benchmark",
+    srcs = ["benchmark.py"],
+    deps = ["//workloads:with_peers"],
+)
+
+pytest_tests(needs = {
+    "conformance_test": ["//testing:tfds"],
+    "consumers_test": [
+        "@pypi//:grain",
+        "@pypi//:torch",
+    ],
+    "feature_forms_test": ["//testing:tfds"],
+    "formats_test": ["//testing:tfds"],
+    "images_test": ["//testing:tensorflow"],
+    "remote_test": [
+        "//testing:stores",
+        "//testing:tfds",
+    ],
+    "splits_test": ["//testing:tfds"],
+    "write_test": ["//testing:tfds"],
+})

@@ -1,0 +1,72 @@
+"""Lays out the images of some examples side by side."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline import core
+from feedline.core import nest
+from feedline.tfds_source import _images, _layout
+from feedline.tfds_source import features as f
+
+_CELL = 128
+_GAP = 4
+_MOST_FRAMES = 8
+_MOST_CELLS = 1024
+
+
+def contact_sheet(examples: Iterable[Any], features: f.Feature | None = None) -> bytes:
+    """Returns a PNG file with a grid of the images in `examples`, and a few frames of each video.
+
+    Args:
+        examples: Dicts. Any string in them that is an image file counts.
+        features: The dataset's, which say which arrays are decoded images.
+    """
+    leaves = _layout.leaves(features) if features else []
+    decoded = {leaf.name for leaf in leaves if isinstance(leaf.feature, f.Image)}
+    images = [
+        image
+        for example in examples
+        for name, value in nest.flatten(example)
+        for image in _images_in(value, decoded=name in decoded)
+    ][:_MOST_CELLS]
+    if not images:
+        raise core.DataError("These examples hold no image to put on a contact sheet.")
+    columns, pitch = math.ceil(math.sqrt(len(images))), _CELL + _GAP
+    rows = math.ceil(len(images) / columns)
+    sheet = np.full((rows * pitch + _GAP, columns * pitch + _GAP, 3), 128, np.uint8)
+    for number, image in enumerate(images):
+        small = _thumbnail(image)
+        top, left = (
+            _GAP + cell * pitch + (_CELL - size) // 2
+            for cell, size in zip(divmod(number, columns), small.shape, strict=False)
+        )
+        sheet[top : top + small.shape[0], left : left + small.shape[1]] = small
+    return _images.encode_image(sheet, "png")
+
+
+def _images_in(value: Any, *, decoded: bool) -> Iterator[core.Array]:
+    if isinstance(value, bytes):
+        if _images.is_image_file(value):
+            yield _images.decode_image(value, channels=None)
+    elif isinstance(value, np.ndarray | core.Ragged) and (decoded or value.dtype.kind == "O"):
+        if isinstance(value, np.ndarray) and value.dtype.kind != "O" and value.ndim == 3:
+            yield value
+        else:
+            for frame in range(0, len(value), math.ceil(len(value) / _MOST_FRAMES) or 1):
+                yield from _images_in(value[frame], decoded=decoded)
+
+
+def _thumbnail(image: core.Array) -> core.Array:
+    pillow = core.require("PIL.Image", "Making a contact sheet")
+    colour = image[..., : 3 if image.shape[2] >= 3 else 1]
+    if colour.dtype != np.uint8:  # Depth maps and the like have no fixed range.
+        values = np.nan_to_num(colour.astype(np.float64), posinf=0, neginf=0)
+        colour = ((values - values.min()) * 255 / (np.ptp(values) or 1)).astype(np.uint8)
+    scale = _CELL / max(image.shape[:2])
+    size = [max(1, round(side * scale)) for side in image.shape[1::-1]]
+    method = pillow.Resampling.NEAREST if scale > 1 else pillow.Resampling.LANCZOS
+    rgb = np.ascontiguousarray(np.broadcast_to(colour, (*image.shape[:2], 3)))
+    return np.asarray(pillow.fromarray(rgb).resize(size, method))

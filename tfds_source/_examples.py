@@ -1,0 +1,79 @@
+"""Single examples, in TFDS's order or shuffled."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from feedline import core, pipeline
+from feedline.core import batches
+from feedline.tfds_source._decoder import Decoder
+from feedline.tfds_source._info import DatasetInfo, SplitInfo
+from feedline.tfds_source._interleave import Interleaved
+
+# As many shards as TFDS reads at once, so remote data needs no more of the cache than in order.
+_SHUFFLE = pipeline.WindowShuffle(shards=16)
+
+# Decoded, a chunk can be twenty times this.
+_STORED_BYTES_PER_CHUNK = 256 << 10
+_MOST_ROWS_PER_CHUNK = 1024
+_ROWS_IF_SIZE_UNKNOWN = 16
+
+
+class Stream:
+    """The epochs of one process's part of a split."""
+
+    def __init__(
+        self,
+        source: core.Source,
+        decoder: Decoder,
+        info: DatasetInfo,
+        split: SplitInfo,
+        ordered: bool,
+        seed: int | None,
+    ) -> None:
+        self.size = len(source)
+        self._decoder = decoder
+        self._shuffle = not ordered and _SHUFFLE
+        interleave = ordered and not info.disable_shuffling
+        self._source = Interleaved(source, split.shard_lengths) if interleave else source
+        if seed is None:
+            seed = int.from_bytes(os.urandom(8))
+        self._seed = core.as_integer("shuffle_seed", seed, -(2**63), 2**64 - 1) % 2**64
+        self._epochs = itertools.count()
+        rows = _ROWS_IF_SIZE_UNKNOWN
+        if split.num_bytes:
+            rows = _STORED_BYTES_PER_CHUNK * self.size // split.num_bytes
+        self._rows_per_chunk = max(1, min(rows, _MOST_ROWS_PER_CHUNK))
+
+    def batches(self, rows: int) -> Iterator[dict[str, Any]]:
+        """Yields the next epoch, in batches of `rows` and then the rest."""
+        everything = pipeline.Process(0, 1)
+        loader = pipeline.Loader(
+            self._source, rows, shuffle=self._shuffle, seed=self._seed, process=everything
+        )
+        loader.seek(next(self._epochs) * len(loader))
+        with iter(loader) as iterator:
+            yield from iterator
+
+    def chunks(self) -> Iterator[dict[str, Any]]:
+        """Yields the next epoch, in batches of a size that suits the examples' own."""
+        return self.batches(self._rows_per_chunk)
+
+    def examples(self) -> Iterator[dict[str, Any]]:
+        """Yields the next epoch."""
+        for batch in self.chunks():
+            yield from unstack(batch, self._decoder)
+
+
+def unstack(batch: dict[str, Any], decoder: Decoder) -> list[dict[str, Any]]:
+    """Returns a batch's examples, in which a sequence of arrays of one shape is one array."""
+    examples = batches.unstack(batch, len(batch["_id"]))
+    for leaf in decoder.leaves:
+        if len(leaf.lengths) == 1 and leaf.encoded and leaf.path not in decoder.raw:
+            for level in examples:
+                for key in leaf.path[:-1]:
+                    level = level[key]
+                shape, dtype = (None, *leaf.feature.shape), leaf.feature.dtype
+                level[leaf.path[-1]] = batches.as_one_array(level[leaf.path[-1]], shape, dtype)
+    return examples

@@ -1,0 +1,74 @@
+"""The order in which TFDS reads a split: 16 examples at a time from each of 16 files in turn."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from feedline import core
+
+_CYCLE = 16
+_BLOCK = 16
+_FILES_AHEAD = 4
+
+
+class Interleaved(core.IndexableSource):
+    """A source in TFDS's order, given the number of examples that it takes from each file.
+
+    Between the ends of files the order is regular, so it is kept as a few phases for each file and
+    not as an index for each example. In a phase, some files take turns with whole blocks.
+    """
+
+    rowwise = True
+
+    def __init__(self, source: core.Source, sizes: Sequence[int]) -> None:
+        self._source = source
+        self._file_starts = np.cumsum([0, *sizes])
+        phases = _phases(sizes)
+        lengths = np.array([length for length, _ in phases], np.int64)
+        self._starts = np.cumsum(lengths) - lengths
+        self._widths = np.array([len(firsts) for _, firsts in phases], np.int64)
+        self._offsets = np.cumsum(self._widths) - self._widths
+        self._firsts = np.array([first for _, firsts in phases for first in firsts], np.int64)
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def read(self, indices: core.Indices) -> core.Batch:
+        """Returns the examples at these places in TFDS's order."""
+        return self._source.read(self._in_source(indices))
+
+    def prefetch(self, indices: core.Indices) -> None:
+        """Passes on the hint, and adds the files whose turn comes after those of `indices`."""
+        started = np.searchsorted(self._file_starts, self._in_source(indices).max(initial=0), "right")
+        files = self._file_starts[max(0, started - _CYCLE) : started + _FILES_AHEAD]
+        self._source.prefetch(files[files < len(self)])  # type: ignore[attr-defined]
+
+    def _in_source(self, indices: core.Indices) -> core.Array:
+        places = core.as_indices(indices, len(self))
+        phase = np.searchsorted(self._starts, places, side="right") - 1
+        block, within = np.divmod(places - self._starts[phase], _BLOCK)
+        turn, slot = np.divmod(block, self._widths[phase])
+        in_source: core.Array = self._firsts[self._offsets[phase] + slot] + turn * _BLOCK + within
+        return in_source
+
+
+def _phases(sizes: Sequence[int]) -> list[tuple[int, list[int]]]:
+    """Returns each phase's number of examples, and the first example of each of its files."""
+    ends = np.cumsum(sizes, dtype=np.int64).tolist()
+    waiting = [range(end - size, end) for size, end in zip(sizes, ends, strict=True)][::-1]
+    slots: list[range | None] = [None] * _CYCLE
+    phases = []
+    while waiting or any(slot is not None for slot in slots):
+        active = [slot for slot in slots if slot is not None]
+        if len(active) == _CYCLE or not waiting:
+            steady = min(map(len, active)) // _BLOCK * _BLOCK
+            if steady:
+                phases.append((steady * len(active), [slot.start for slot in active]))
+                slots = [None if slot is None else slot[steady:] for slot in slots]
+        for number, slot in enumerate(slots):
+            # A slot is refilled at the visit after the one that found its file at an end.
+            rest = waiting.pop() if slot is None and waiting else slot
+            if rest:
+                phases.append((min(len(rest), _BLOCK), [rest.start]))
+            slots[number] = rest[_BLOCK:] if rest and len(rest) >= _BLOCK else None
+    return phases

@@ -1,0 +1,119 @@
+"""How each leaf of a feature tree is laid out in a tf.Example."""
+
+import dataclasses
+import fnmatch
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline import core
+from feedline.tfds_source import features as f
+
+
+class Part(NamedTuple):
+    """One stored array of a leaf, as it is for one value of that leaf.
+
+    Attributes:
+        key: Its name in the tf.Example, or the start of its names if sequences nest around it.
+    """
+
+    key: str
+    dtype: np.dtype[Any]
+    shape: f.Shape
+
+
+@dataclasses.dataclass(frozen=True)
+class Leaf:
+    """A feature that holds no other.
+
+    Attributes:
+        path: The keys that lead to it. A key may itself hold a "/".
+        feature: The feature.
+        lengths: That of each sequence around it, outermost first.
+        custom_class: Its own, or that of the nearest feature around it that has one.
+    """
+
+    path: tuple[str, ...]
+    feature: f.Feature
+    lengths: f.Shape
+    custom_class: str | None
+
+    @property
+    def name(self) -> str:
+        """The path, joined with "/"."""
+        return "/".join(self.path)
+
+    @property
+    def encoded(self) -> bool:
+        """Whether it is stored as bytes that need decoding."""
+        feature = self.feature
+        if isinstance(feature, f.Tensor):
+            return feature.encoding != "none" or getattr(feature, "lazy_decode", False)
+        return isinstance(feature, f.Image)
+
+    @property
+    def parts(self) -> list[Part]:
+        """What is stored for it: its values, and then their shape where that must be stored."""
+        feature = self.feature
+        if not self.encoded:
+            return [Part(self.name, feature.dtype, feature.shape)]
+        if isinstance(feature, f.Tensor) and feature.shape.count(None) > 1:
+            return [
+                Part(f"{self.name}/value", np.dtype(object), ()),
+                Part(f"{self.name}/shape", np.dtype(np.int32), (len(feature.shape),)),
+            ]
+        return [Part(self.name, np.dtype(object), ())]
+
+    def check_storable(self) -> None:
+        """Refuses the shapes whose unknown sizes a flat list of values cannot give back."""
+        for part in self.parts:
+            around = self.lengths.count(None) if len(self.lengths) == 1 else len(self.lengths)
+            if None in part.shape and around + part.shape.count(None) > 1:
+                raise core.DataError(
+                    f"Feature {self.name!r} has the shape {self.lengths + part.shape}, with more "
+                    "than one unknown size, which TFDS stores only with encoding='bytes' or 'zlib'."
+                )
+
+    def matches(self, pattern: str) -> bool:
+        """Whether a name or a glob names this leaf, or a feature around it."""
+        names = ("/".join(self.path[:end]) for end in range(1, len(self.path) + 1))
+        return any(name == pattern or fnmatch.fnmatchcase(name, pattern) for name in names)
+
+
+def flat_values_key(part: Part) -> str:
+    """Returns the name of the values of a part within nested sequences."""
+    return f"{part.key}/ragged_flat_values"
+
+
+def row_lengths_key(part: Part, level: int) -> str:
+    """Returns the name of the lengths of the sequences at `level`, where 0 is the second."""
+    return f"{part.key}/ragged_row_lengths_{level}"
+
+
+def leaves(
+    feature: f.Feature,
+    path: tuple[str, ...] = (),
+    lengths: f.Shape = (),
+    custom_class: str | None = None,
+) -> Iterator[Leaf]:
+    """Yields the leaves of a feature tree."""
+    custom_class = feature.custom_class or custom_class
+    if isinstance(feature, f.FeaturesDict):
+        for key, child in feature.items():
+            yield from leaves(child, (*path, key), lengths, custom_class)
+    elif isinstance(feature, f.Sequence):
+        yield from leaves(feature.feature, path, (*lengths, feature.length), custom_class)
+    else:
+        yield Leaf(path, feature, lengths, custom_class)
+
+
+def as_patterns(argument: str, value: str | Iterable[str] | None) -> tuple[str, ...]:
+    """Returns one name, any collection of them, or None, as a tuple."""
+    if value is None:
+        return ()
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    patterns: tuple[Any, ...] = tuple(value) if several else (value,)
+    if not all(isinstance(pattern, str) for pattern in patterns):
+        raise core.ArgumentTypeError(f"{argument} takes features' names, not {value!r}.")
+    return patterns

@@ -1,0 +1,237 @@
+"""A split of a prepared TFDS dataset, as a Source."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline import core, pipeline, records
+from feedline.records import storage
+from feedline.tfds_source import _catalog, _examples, _formats, _layout, _native, _splits, _tfdata
+from feedline.tfds_source._decoder import Decoder
+from feedline.tfds_source._info import DatasetInfo, SplitInfo
+from feedline.tfds_source._splits import Split
+
+_RECORDS_SURVEYED = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Builder:
+    """What code that was written for a TFDS builder reads of it."""
+
+    info: DatasetInfo
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("name", "version", "data_dir"):
+            raise AttributeError(f"A builder has info, name, version and data_dir, not {name!r}.")
+        return getattr(self.info, name)
+
+
+class DataSource(core.IndexableSource):
+    """Random access to a split. A batch has the dataset's features, `tfds_id` and `_id`.
+
+    The source holds the whole split, shard after shard, and a `Loader` gives each process its
+    share. `examples` and `get_tfdata` divide it as big_vision does.
+
+    Args:
+        name: `name[/config][:version]`, or "from_data_dir"; see `dataset_info`.
+        split: Such as "train", "train[:10%]+test", "all", or one of `even_splits`.
+        data_dir: A folder or a URL. If None, $TFDS_DATA_DIR or else ~/tensorflow_datasets.
+        skip_decode: The features to leave as they are stored: one name or several. A nested one is
+            "steps/observation/image", and globs such as "*image" work.
+        features: The features to read, named likewise. None reads all.
+        file_format: One of the dataset's alternative formats, in place of its main one.
+        verify: Whether to verify each TFRecord payload's checksum.
+
+    Attributes:
+        info: The dataset's metadata.
+    """
+
+    rowwise = True
+
+    def __init__(
+        self,
+        name: str,
+        split: Split,
+        data_dir: storage.Path | None = None,
+        skip_decode: str | Iterable[str] | None = ("image",),
+        *,
+        features: str | Iterable[str] | None = None,
+        file_format: str | None = None,
+        verify: bool = True,
+    ) -> None:
+        self.info = _catalog.dataset_info(name, data_dir, file_format=file_format)
+        self.split = split
+        self.skip_decode = _layout.as_patterns("skip_decode", skip_decode)
+        self._split_info = self.info.splits[split]
+        counts = {part.filename: part.examples_in_shard for part in self._split_info.file_instructions}
+        self._paths = list(counts)
+        self._shards = _formats.open_shards(
+            self.info.file_format, self._paths, list(counts.values()), verify=verify
+        )
+        _require_local_files(self._split_info)
+        self._segments = self._segments_of(self._split_info)
+        self._decoder = Decoder(self.info.features, features, self.skip_decode, self._survey)
+        self._datasets: dict[Any, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_namer"} | {"_datasets": {}}
+
+    @property
+    def builder(self) -> Builder:
+        """Offers `info`, as TFDS's builder does."""
+        return Builder(self.info)
+
+    @property
+    def total_examples(self) -> int:
+        """The examples in the split, over all processes."""
+        return len(self)
+
+    @property
+    def process_split(self) -> Split:
+        """The current process's part of the split."""
+        return self._share(True, None)
+
+    @property
+    def shard_sizes(self) -> tuple[int, ...]:
+        """The number of examples that the split takes from each shard."""
+        return self._segments.sizes
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Identifies the examples and their order, wherever the dataset lies.
+
+        It covers the metadata and the first record, so that no shard has to be fetched for it.
+        """
+        info = self._split_info
+        parts = [(os.path.basename(path), *rest) for path, *rest in info.file_instructions]
+        return core.digest("tfds", self.info.full_name, parts, info.num_bytes, self._first_record())
+
+    def __len__(self) -> int:
+        return len(self._segments)
+
+    def read(self, indices: core.Indices) -> dict[str, Any]:
+        """Returns these examples as a batch."""
+        return self._read(*self._segments.locate(indices))
+
+    def prefetch(self, indices: core.Indices) -> None:
+        """Starts to fetch the shards that hold these examples."""
+        self._shards.prefetch(self._segments.locate(indices)[0])
+
+    def num_examples_per_process(self, count: int | None = None) -> list[int]:
+        """Returns the size of each process's part, for `count` processes or else this job's."""
+        count = pipeline.Process.current().count if count is None else count
+        return [self.info.splits[part].num_examples for part in _splits.even_splits(self.split, count)]
+
+    def examples(
+        self,
+        ordered: bool = False,
+        *,
+        process_split: bool = True,
+        process: pipeline.Process | None = None,
+        shuffle_seed: int | None = None,
+    ) -> Iterator[dict[str, Any]]:
+        """Returns one epoch of single examples, as dicts of NumPy values.
+
+        Args:
+            ordered: Whether to give TFDS's own order, and not a shuffled one.
+            process_split: Whether to give only one process's part of the split.
+            process: Whose part. If None, `Process.current()`.
+            shuffle_seed: Makes the shuffled order repeatable.
+        """
+        return self._stream(ordered, self._share(process_split, process), shuffle_seed).examples()
+
+    def get_tfdata(
+        self,
+        ordered: bool = False,
+        *,
+        process_split: bool = True,
+        process: pipeline.Process | None = None,
+        allow_cache: bool = True,
+        **kw: Any,
+    ) -> Any:
+        """Returns what `examples` gives as a `tf.data.Dataset`, with the elements of TFDS's own.
+
+        Args:
+            ordered: As for `examples`. A shuffled dataset is shuffled anew for each epoch.
+            process_split: As for `examples`.
+            process: As for `examples`.
+            allow_cache: Whether the same arguments return the same dataset object.
+            **kw: `shuffle_seed`, `batch_size` and `as_supervised`, as in TFDS.
+        """
+        options = _tfdata.Options.of(kw)
+        share = self._share(process_split, process)
+        key = (bool(ordered), share, options)
+        if allow_cache and key in self._datasets:
+            return self._datasets[key]
+        stream = self._stream(ordered, share, options.shuffle_seed)
+        dataset = _tfdata.build(stream, self._decoder, self.info, options)
+        return self._datasets.setdefault(key, dataset) if allow_cache else dataset
+
+    def __getitems__(self, indices: core.Indices) -> list[Any]:
+        return _examples.unstack(self.read(indices), self._decoder)
+
+    def __repr__(self) -> str:
+        return f"DataSource({self.info.full_name!r}, {str(self.split)!r})"
+
+    @functools.cached_property
+    def _namer(self) -> object:
+        return _native.new_namer([os.fsencode(os.path.basename(path)) for path in self._paths])
+
+    def _read(self, files: core.Array, numbers: core.Array) -> dict[str, Any]:
+        batch = self._decoder.decode(self._shards.read(files, numbers))
+        batch["tfds_id"], batch["_id"] = _native.ids(self._namer, files, numbers)
+        return batch
+
+    def _segments_of(self, split: SplitInfo) -> records.Segments:
+        files = {path: file for file, path in enumerate(self._paths)}
+        parts = split.file_instructions
+        return records.Segments(records.Segment(files[p.filename], p.skip, p.take) for p in parts)
+
+    def _share(self, process_split: bool, process: pipeline.Process | None) -> Split:
+        if not process_split:
+            return self.split
+        if not isinstance(process, pipeline.Process | None):
+            raise core.ArgumentTypeError(f"process must be a Process(index, count), not {process!r}.")
+        process = process or pipeline.Process.current()
+        return _splits.EvenSplit(self.split, process.index, process.count)
+
+    def _stream(self, ordered: bool, share: Split, seed: int | None) -> _examples.Stream:
+        # A copy that shares the open shards.
+        part = object.__new__(DataSource)
+        vars(part).update(vars(self), split=share, _split_info=self.info.splits[share], _datasets={})
+        vars(part).pop("fingerprint", None)
+        part._segments = self._segments_of(part._split_info)
+        return _examples.Stream(part, self._decoder, self.info, part._split_info, ordered, seed)
+
+    def _first_record(self) -> bytes:
+        if not len(self):
+            return b""
+        if self.info.file_format == "tfrecord":
+            return next(records.iterate([self._paths[0]], verify=False), b"")
+        return bytes(self._shards.read(*self._segments.locate([0])).to_bytes()[0])
+
+    def _survey(self) -> records.Schema:
+        """Returns the stored features of some records, each as one of any length."""
+        survey = records.SchemaSurvey()
+        sample = np.arange(min(len(self), _RECORDS_SURVEYED))
+        survey.add_readable(lambda rows: self._shards.read(*self._segments.locate(rows)), sample)
+        return {
+            name: records.Variable(spec.dtype)
+            for name, spec in survey.schema().items()
+            if not isinstance(spec, records.FeatureList)
+        }
+
+
+def _require_local_files(split: SplitInfo) -> None:
+    """Names a missing shard at once, and not hours into an epoch. A remote one shows when read."""
+    paths = [path for path in dict.fromkeys(split.filepaths) if not storage.is_url(path)]
+    missing = [path for path in paths if not os.path.exists(path)]
+    if missing:
+        raise core.NotFoundError(
+            f"The shard {missing[0]} is missing ({len(missing)} of the {len(paths)} that "
+            f"{split.name!r} needs). Copy the split, or prepare the dataset again."
+        )

@@ -1,0 +1,86 @@
+"""Says what the elements of `get_tfdata` are. `adapters` makes the dataset."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from feedline import adapters, core
+from feedline.adapters import ArraySpec, StepsSpec
+from feedline.core import nest
+from feedline.tfds_source import features as f
+from feedline.tfds_source._decoder import Decoder
+from feedline.tfds_source._examples import Stream
+from feedline.tfds_source._info import DatasetInfo
+
+_IDS = {"tfds_id": ArraySpec((), np.dtype(object)), "_id": ArraySpec((), np.dtype(np.int32))}
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The keywords of TFDS's `as_dataset` that are supported."""
+
+    shuffle_seed: int | None = None
+    batch_size: int | None = None
+    as_supervised: bool = False
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> "Options":
+        """Returns the options, and refuses any other keyword by name."""
+        known = [field.name for field in dataclasses.fields(cls)]
+        for name in keywords:
+            if name not in known:
+                hint = core.did_you_mean(name, known)
+                raise core.UnknownKeywordError(f"get_tfdata does not take {name!r}. {hint}")
+        options = cls(**keywords)
+        if options.batch_size is not None:
+            core.as_integer("batch_size", options.batch_size, 1)
+        return options
+
+
+def build(stream: Stream, decoder: Decoder, info: DatasetInfo, options: Options) -> Any:
+    """Returns the dataset."""
+    spec = _spec(info.features, decoder, (), ()) | _IDS
+    if options.as_supervised:
+        _check_supervised(info, spec)
+    size, leaves = options.batch_size, [leaf for _, leaf in nest.flatten(spec)]
+    dense = all(isinstance(leaf, ArraySpec) and not leaf.ragged_rank for leaf in leaves)
+    if size and dense and not any(None in leaf.shape for leaf in leaves):
+        count = -(-stream.size // size)
+        dataset = adapters.tf_examples(lambda: stream.batches(size), spec, count, batched=True)
+    else:
+        dataset = adapters.tf_examples(stream.chunks, spec, stream.size)
+        if size:
+            dataset = dataset.padded_batch(size) if dense else dataset.ragged_batch(size)
+    if options.as_supervised:
+        return dataset.map(lambda each: nest.map_leaves(each.__getitem__, info.supervised_keys))
+    return dataset
+
+
+def _check_supervised(info: DatasetInfo, spec: Mapping[str, Any]) -> None:
+    if not info.supervised_keys:
+        raise core.ArgumentError(f"as_supervised=True, but {info.name} has no supervised_keys.")
+    for _, key in nest.flatten(info.supervised_keys):
+        if key not in spec:
+            raise core.ArgumentError(f"as_supervised=True needs {key!r}, which is not being read.")
+
+
+def _spec(feature: f.Feature, decoder: Decoder, path: tuple[str, ...], lengths: f.Shape) -> Any:
+    """Returns the spec of what is read of `feature`, within sequences of these lengths."""
+    if isinstance(feature, f.FeaturesDict):
+        read = {leaf.path[len(path)] for leaf in decoder.leaves if leaf.path[: len(path)] == path}
+        return {k: _spec(v, decoder, (*path, k), lengths) for k, v in feature.items() if k in read}
+    if isinstance(feature, f.Dataset) and path and not lengths:
+        return StepsSpec(_spec(feature.feature, decoder, path, ()))
+    if isinstance(feature, f.Sequence):
+        return _spec(feature.feature, decoder, path, (*lengths, feature.length))
+    if isinstance(feature, f.Custom):
+        lengths = ()  # Its layout is unknown, so it reads as flat lists.
+    elif len(lengths) > 1:
+        lengths = (None,) * len(lengths)
+    ragged_rank = max(0, len(lengths) - 1)
+    return nest.map_leaves(
+        lambda value: ArraySpec((*lengths, *value.shape), value.dtype, ragged_rank),
+        decoder.value_of(path),
+    )

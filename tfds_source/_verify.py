@@ -1,0 +1,31 @@
+"""Checks a dataset's shards against their checksums and its metadata."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+
+from feedline import core, records
+from feedline.tfds_source import _formats
+from feedline.tfds_source._info import DatasetInfo
+from feedline.tfds_source._splits import Split
+
+
+def verify_shards(
+    info: DatasetInfo, split: Split = "all", progress: Callable[[int], object] | None = None
+) -> Iterator[records.FileReport]:
+    """Yields a report on each shard of a split, which it reads whole, with no use of the cache.
+
+    Args:
+        info: The dataset.
+        split: Which of its shards.
+        progress: Is called with the number of further bytes read.
+    """
+    extract = _formats.extractor(info.file_format, info.data_dir)
+    counts = {part.filename: part.examples_in_shard for part in info.splits[split].file_instructions}
+    for path, count in counts.items():
+        report = records.verify(path, progress, extract=extract)
+        try:
+            if not report.problems:
+                records.check_count(path, report.records, count)
+        except core.DataError as error:
+            report = dataclasses.replace(report, problems=(error,))
+        yield report

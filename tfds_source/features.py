@@ -1,0 +1,342 @@
+"""What a dataset's examples hold. The classes are named, and read, as TFDS's are."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline import core, records
+
+__all__ = [
+    "Audio",
+    "BBoxFeature",
+    "ClassLabel",
+    "Custom",
+    "Dataset",
+    "Feature",
+    "FeaturesDict",
+    "Image",
+    "LabeledImage",
+    "Scalar",
+    "Sequence",
+    "Shape",
+    "Tensor",
+    "Text",
+    "Translation",
+    "TranslationVariableLanguages",
+    "Video",
+]
+
+Shape: TypeAlias = tuple[int | None, ...]
+
+
+def _as_shape(shape: Iterable[int | None]) -> Shape:
+    if not isinstance(shape, Iterable):
+        raise core.ArgumentTypeError(f"A shape is a tuple of sizes or None, not {shape!r}.")
+    return tuple(None if size in (None, -1) else core.as_integer("A size", size, 0) for size in shape)
+
+
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    """Returns a dtype as features.json spells it."""
+    return "string" if dtype.kind == "O" else dtype.name
+
+
+class Feature:
+    """The base of all features.
+
+    Attributes:
+        shape: That of one example's value, with None where it varies; a dict for a dict.
+        dtype: A NumPy dtype, `object` for strings; a dict for a dict.
+        doc: The description, if any.
+        custom_class: The class that features.json names, if it is not one of TFDS's own.
+    """
+
+    shape: Any
+    dtype: Any
+    doc: str = ""
+    custom_class: str | None = None
+
+    @property
+    def np_dtype(self) -> Any:
+        """The same as `dtype`."""
+        return self.dtype
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(shape={self.shape}, dtype={dtype_name(self.dtype)})"
+
+
+class Tensor(Feature):
+    """An array.
+
+    Args:
+        shape: Two or more of its sizes may be None only with an encoding.
+        dtype: Any integer, float, bool or string dtype. With no encoding, floats are stored as
+            float32.
+        encoding: "none", or "bytes" or "zlib" to store the array's own bytes.
+        optional: Whether an example may lack it, which then reads as the dtype's minimum.
+        doc: A description.
+    """
+
+    def __init__(
+        self,
+        shape: Iterable[int | None],
+        dtype: Any,
+        *,
+        encoding: str = "none",
+        optional: bool = False,
+        doc: str = "",
+    ) -> None:
+        self.shape = _as_shape(shape)
+        self.dtype = records.as_dtype(dtype)
+        self.encoding = str(getattr(encoding, "value", encoding)).lower()
+        self.optional = optional
+        self.doc = doc
+        core.check_choice("encoding", self.encoding, ["none", "bytes", "zlib"])
+        if self.encoding != "none" and self.dtype.kind == "O":
+            raise core.ArgumentError(f"Strings cannot have the encoding {encoding!r}.")
+
+
+class Scalar(Tensor):
+    """One number."""
+
+    def __init__(self, dtype: Any, *, optional: bool = False, doc: str = "") -> None:
+        super().__init__((), dtype, optional=optional, doc=doc)
+
+
+class Text(Tensor):
+    """One string, which reads as UTF-8 `bytes`."""
+
+    def __init__(self, *, doc: str = "") -> None:
+        super().__init__((), object, doc=doc)
+
+
+class ClassLabel(Tensor):
+    """A class as int64, or -1 for none. Give the classes' `names`, or only `num_classes`."""
+
+    def __init__(
+        self, *, num_classes: int | None = None, names: Iterable[str] | None = None, doc: str = ""
+    ) -> None:
+        super().__init__((), np.int64, doc=doc)
+        self._numbers: dict[str, int] = {}
+        listed = [] if names is None else [str(name) for name in names]
+        for number, name in enumerate(listed):
+            if self._numbers.setdefault(name, number) != number:
+                raise core.ArgumentError(f"The label name {name!r} occurs twice.")
+        if num_classes is None:
+            num_classes = len(listed)
+        self.num_classes = core.as_integer("num_classes", num_classes, 0)
+        self._names = listed
+        if listed and len(listed) != num_classes:
+            raise core.ArgumentError(f"There are {len(listed)} names for {num_classes} classes.")
+
+    @property
+    def named(self) -> bool:
+        """Whether the classes have names of their own."""
+        return bool(self._names)
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each class, or else its number as text."""
+        return self._names or [str(number) for number in range(self.num_classes)]
+
+    def int2str(self, number: int) -> str:
+        """Returns the name of a class."""
+        number = core.as_integer("A class", number, 0, self.num_classes - 1)
+        return self._names[number] if self._names else str(number)
+
+    def str2int(self, name: str) -> int:
+        """Returns the number of a class."""
+        if name in self._numbers:
+            return self._numbers[name]
+        if not self._names and name.isdecimal() and int(name) < self.num_classes:
+            return int(name)
+        raise core.UnknownNameError(f"No class is {name!r}. {core.did_you_mean(name, self.names)}")
+
+    def __repr__(self) -> str:
+        return f"ClassLabel(shape=(), dtype=int64, num_classes={self.num_classes})"
+
+
+class BBoxFeature(Tensor):
+    """A box as four floats: ymin, xmin, ymax and xmax, unless `bbox_format` says otherwise."""
+
+    def __init__(self, *, bbox_format: str | None = "REL_YXYX", doc: str = "") -> None:
+        super().__init__((4,), np.float32, doc=doc)
+        self.bbox_format = bbox_format
+
+
+class Audio(Tensor):
+    """Samples, of shape `(None,)` or `(None, channels)`. With `lazy_decode` a file is stored."""
+
+    def __init__(
+        self,
+        *,
+        shape: Iterable[int | None] = (None,),
+        dtype: Any = np.int64,
+        sample_rate: int | None = None,
+        file_format: str | None = None,
+        encoding: str = "none",
+        lazy_decode: bool = False,
+        doc: str = "",
+    ) -> None:
+        super().__init__(shape, dtype, encoding=encoding, doc=doc)
+        self.sample_rate = sample_rate
+        self.file_format = file_format
+        self.lazy_decode = lazy_decode
+
+
+class Image(Feature):
+    """An image of `(height, width, channels)`, stored as a PNG or a JPEG file.
+
+    Args:
+        shape: Any of the sizes may be None.
+        dtype: uint8, uint16, or float32 with one channel.
+        encoding_format: "png" or "jpeg", for pixels that are written. None means PNG.
+        doc: A description.
+    """
+
+    def __init__(
+        self,
+        *,
+        shape: Iterable[int | None] = (None, None, 3),
+        dtype: Any = np.uint8,
+        encoding_format: str | None = None,
+        doc: str = "",
+    ) -> None:
+        self.shape = _as_shape(shape)
+        self.dtype = records.as_dtype(dtype)
+        self.encoding_format = encoding_format
+        self.doc = doc
+        core.check_choice("encoding_format", encoding_format, ["png", "jpeg", None])
+        core.check_choice("An image's dtype", self.dtype.name, ["uint8", "uint16", "float32"])
+        channels = [1] if self.dtype == np.float32 else [1, 2, 3, 4, None]
+        if len(self.shape) != 3 or self.shape[2] not in channels:
+            raise core.ArgumentError(
+                f"The shape of a {self.dtype} image is (height, width, channels), with channels "
+                f"one of {channels}. It cannot be {self.shape}."
+            )
+
+
+class LabeledImage(Image):
+    """An image of one channel, whose pixels are classes."""
+
+    def __init__(self, *, labels: ClassLabel, shape: Shape = (None, None, 1), **image: Any) -> None:
+        super().__init__(shape=shape, **image)
+        self.labels = labels
+
+    @property
+    def num_classes(self) -> int:
+        """The number of classes."""
+        return self.labels.num_classes
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each class."""
+        return self.labels.names
+
+
+class Custom(Feature):
+    """A feature of a class that only its author's code can decode. It reads as it is stored."""
+
+    def __init__(self, custom_class: str) -> None:
+        self.shape = self.dtype = None
+        self.custom_class = custom_class
+
+    def __repr__(self) -> str:
+        return f"Custom({self.custom_class})"
+
+
+def as_feature(spec: Any) -> Feature:
+    """Returns a feature for a feature, a dict of them, or the dtype of a scalar."""
+    if isinstance(spec, Feature):
+        return spec
+    return FeaturesDict(spec) if isinstance(spec, Mapping) else Tensor((), spec)
+
+
+class FeaturesDict(Feature, Mapping[str, Any]):
+    """Named features. A value may also be a dict, or the dtype of a scalar."""
+
+    def __init__(self, features: Mapping[str, Any], *, doc: str = "") -> None:
+        self._features = {name: as_feature(spec) for name, spec in features.items()}
+        self.shape = {name: feature.shape for name, feature in self._features.items()}
+        self.dtype = {name: feature.dtype for name, feature in self._features.items()}
+        self.doc = doc
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._features:
+            hint = core.did_you_mean(name, self._features)
+            raise core.UnknownNameError(f"There is no feature {name!r}. {hint}")
+        return self._features[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._features
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._features)
+
+    def __len__(self) -> int:
+        return len(self._features)
+
+    def __repr__(self) -> str:
+        lines = "".join(f"\n{name!r}: {feature!r}," for name, feature in sorted(self.items()))
+        return f"{type(self).__name__}({{" + lines.replace("\n", "\n    ") + "\n})"
+
+
+class Translation(FeaturesDict):
+    """One text for each of these languages."""
+
+    def __init__(self, languages: Iterable[str], *, doc: str = "") -> None:
+        self.languages = sorted(languages)
+        super().__init__({language: Text() for language in self.languages}, doc=doc)
+
+
+class Sequence(Feature):
+    """Several values of `feature`: `length` of them, or any number. A dict reads as one of lists.
+
+    The attributes and items of `feature` are reachable through the sequence.
+    """
+
+    def __init__(self, feature: Any, length: int | None = None, *, doc: str = "") -> None:
+        self.feature = as_feature(feature)
+        (self.length,) = _as_shape([length])
+        self.shape = self._with_length(self.feature.shape)
+        self.dtype = self.feature.dtype
+        self.doc = doc
+
+    def _with_length(self, shape: Any) -> Any:
+        if isinstance(shape, dict):
+            return {name: self._with_length(inner) for name, inner in shape.items()}
+        return None if shape is None else (self.length, *shape)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "feature" or name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.feature, name)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.feature[name]  # type: ignore[index]
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(self.feature, FeaturesDict | Sequence) and name in self.feature
+
+    def __repr__(self) -> str:
+        length = "" if self.length is None else f", length={self.length}"
+        return f"{type(self).__name__}({self.feature!r}{length})"
+
+
+class Dataset(Sequence):
+    """A sequence that TFDS yields as a nested dataset, such as the steps of an RLDS episode."""
+
+
+class Video(Sequence):
+    """A sequence of images, of `(frames, height, width, channels)`."""
+
+    def __init__(self, shape: Shape = (None, None, None, 3), *, doc: str = "", **image: Any):
+        super().__init__(Image(shape=shape[1:], **image), shape[0], doc=doc)
+
+
+class TranslationVariableLanguages(Sequence):
+    """Texts in any of `languages`, as the parallel lists `language` and `translation`."""
+
+    def __init__(self, languages: Iterable[str] | None = None, *, doc: str = "") -> None:
+        super().__init__({"language": Text(), "translation": Text()}, doc=doc)
+        self.languages = sorted(languages) if languages else None

@@ -1,0 +1,117 @@
+"""Each file format, whole and faulty."""
+
+import concurrent.futures
+import json
+import os
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from feedline import core
+from feedline.pipeline import Loader
+from feedline.testing import flip_byte, ids_of, python, real_tfds
+from feedline.tfds_source import DataSource, dataset_info, verify_shards
+
+FORMATS = pytest.mark.parametrize("file_format", ["tfrecord", "array_record", "parquet"])
+
+
+def prepare(data_dir, file_format, size=30, num_shards=3):
+    splits = {name: [{"id": n} for n in range(size)] for name in ("train", "test")}
+    folder = real_tfds.prepare(data_dir, "d", {"id": np.int64}, splits, file_format=file_format, num_shards=num_shards)
+    return dataset_info("from_data_dir", folder)
+
+
+def edit_info(info, **changes):
+    path = Path(info.data_dir, "dataset_info.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def read_all(data_dir, split="train", **options):
+    return sorted(ids_of(Loader(DataSource("d", split, data_dir, **options), 7, shuffle=True)))
+
+
+def problems(data_dir):
+    return [str(p) for report in verify_shards(dataset_info("d", data_dir)) for p in report.problems]
+
+
+@FORMATS
+def test_threads_and_copies_share_a_source(tmp_path, file_format):
+    prepare(tmp_path, file_format)
+    source = DataSource("d", "train", tmp_path)
+    whole = source.read(range(30))["id"]
+    wanted = np.random.default_rng(0).integers(30, size=(100, 5))
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        found = [batch["id"] for batch in pool.map(pickle.loads(pickle.dumps(source)).read, wanted)]
+    np.testing.assert_array_equal(found, whole[wanted])
+    assert not problems(tmp_path)
+
+
+@FORMATS
+def test_a_missing_shard_is_named_and_blocks_only_who_needs_it(tmp_path, file_format):
+    shard = prepare(tmp_path, file_format).splits["train"].filepaths[2]
+    os.unlink(shard)
+    with pytest.raises(FileNotFoundError, match=shard):
+        read_all(tmp_path)
+    assert read_all(tmp_path, "test") == list(range(30))
+    assert len(read_all(tmp_path, "train[:2shard]")) == 20
+    assert [shard in problem for problem in problems(tmp_path)] == [True]
+
+
+@FORMATS
+@pytest.mark.parametrize("claimed", [9, 11])
+def test_a_count_that_disagrees_is_named(tmp_path, file_format, claimed):
+    info = prepare(tmp_path, file_format)
+    edit_info(info, splits=[{"name": "train", "shardLengths": [10, claimed, 10]}])
+    message = f"{info.splits['train'].filepaths[1]} holds 10 records, but the dataset's metadata says {claimed}"
+    with pytest.raises(core.DataError, match=message):
+        read_all(tmp_path)
+    assert message in problems(tmp_path)[0]
+
+
+@FORMATS
+def test_a_cut_shard_is_named(tmp_path, file_format):
+    shard = prepare(tmp_path, file_format).splits["train"].filepaths[0]
+    os.truncate(shard, os.path.getsize(shard) // 2 + 1)
+    with pytest.raises(core.DataError, match=shard):
+        read_all(tmp_path)
+
+
+def test_a_damaged_array_record_is_named(tmp_path):
+    shard = prepare(tmp_path, "array_record").splits["train"].filepaths[0]
+    flip_byte(shard, 115)
+    with pytest.raises(core.DamagedPayloadError, match=f"{shard}: record 0"):
+        read_all(tmp_path)
+    assert shard in problems(tmp_path)[0]
+
+
+def test_many_array_records_under_few_descriptors(tmp_path):
+    prepare(tmp_path, "array_record", size=300, num_shards=300)
+    code = """
+        import resource, sys
+        from feedline import tfds_source
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+        print(tfds_source.DataSource("d", "train", sys.argv[1]).read(range(300))["id"].sum())
+    """
+    assert python(code, tmp_path) == str(sum(range(300)))
+
+
+def test_an_alternative_format_stands_in_for_riegeli(tmp_path):
+    info = prepare(tmp_path, "array_record")
+    edit_info(info, fileFormat="riegeli", alternativeFileFormats=["array_record"])
+    with pytest.raises(core.DataError, match="Riegeli, which feedline does not read"):
+        read_all(tmp_path)
+    assert read_all(tmp_path, file_format="array_record") == list(range(30))
+
+
+def test_other_templates(tmp_path):
+    info = prepare(tmp_path, "tfrecord")
+    os.mkdir(f"{info.data_dir}/train")
+    for index, path in enumerate(info.splits["train"].filepaths):
+        shutil.move(path, f"{info.data_dir}/train/{index:05}_00003.tfrecord")
+    split = {"name": "train", "shardLengths": [10] * 3, "filepathTemplate": "{SPLIT}/{SHARD_INDEX}_{NUM_SHARDS}.{FILEFORMAT}"}
+    edit_info(info, splits=[split])
+    found = [example["tfds_id"] for example in DataSource("d", "train", tmp_path).examples(True)]
+    assert found == [example["tfds_id"] for example in real_tfds.examples(info.data_dir, "train")]

@@ -1,0 +1,136 @@
+"""Finding a dataset, and metadata that is odd or hostile."""
+
+import json
+import shutil
+import sys
+import zlib
+from pathlib import Path
+
+import pytest
+
+from feedline import core
+from feedline.pipeline import Loader
+from feedline.testing import write_examples
+from feedline.tfds_source import DataSource, dataset_info, write_dataset
+from feedline.tfds_source import features as f
+
+
+def write(data_dir, name="d", features=None, examples=({"n": 1},)):
+    return Path(write_dataset(name, {"train": list(examples)}, features, data_dir).data_dir)
+
+
+def edit_features(folder, change):
+    document = json.loads((folder / "features.json").read_text())
+    change(document["featuresDict"]["features"])
+    (folder / "features.json").write_text(json.dumps(document))
+
+
+@pytest.fixture
+def catalog(tmp_path, monkeypatch):
+    for name in ("my_set:1.2.0", "my_set:1.10.0", "my_set:2.0.0", "c4/en:3.0.0", "c4/de:3.1.0"):
+        write(tmp_path, name)
+    (tmp_path / "my_set" / "3.0.0").mkdir()
+    (tmp_path / "my_set" / "4.0.0.incompleteABC").mkdir()
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("name", "folder"),
+    [
+        ("my_set", "my_set/2.0.0"),
+        ("MySet", "my_set/2.0.0"),
+        ("my_set:1.*.*", "my_set/1.10.0"),
+        ("my_set:1.2.0", "my_set/1.2.0"),
+        ("c4", "c4/en/3.0.0"),
+        ("c4:3.0.0", "c4/en/3.0.0"),
+        ("c4/de", "c4/de/3.1.0"),
+    ],
+)
+def test_names(catalog, name, folder):
+    assert dataset_info(name).data_dir == str(catalog / folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("my_sets", "Did you mean 'my_set'. Available: c4, my_set"),
+        ("c4/fr", "no config 'fr'.*Available: de, en"),
+        ("my_set:3.*.*", "Available: 1.2.0, 1.10.0, 2.0.0"),
+        ("my_set:1", "a version looks like"),
+        ("/data/mnist", "from_data_dir"),
+        ("from_data_dir", "It holds: c4, my_set"),
+    ],
+)
+def test_an_unknown_name_lists_what_is_there(catalog, name, message):
+    with pytest.raises(core.FeedlineError, match=message):
+        dataset_info(name, catalog)
+
+
+def test_a_copy_without_its_default_config(catalog):
+    shutil.rmtree(catalog / "c4" / ".config")
+    with pytest.raises(core.ArgumentError, match="Available: de, en"):
+        dataset_info("c4")
+    shutil.rmtree(catalog / "c4" / "en")
+    assert dataset_info("c4").config_name == "de"
+
+
+def test_a_state_follows_the_data_and_not_its_place(tmp_path):
+    def loader(folder):
+        return Loader(DataSource("from_data_dir", "train", folder), 1)
+
+    state = loader(write(tmp_path / "first")).state_dict()
+    loader(shutil.move(tmp_path / "first/d/1.0.0", tmp_path / "moved")).load_state_dict(state)
+    with pytest.raises(ValueError, match="fingerprint"):
+        loader(write(tmp_path / "other", examples=[{"n": 2}])).load_state_dict(state)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_as_windows_saves_them(tmp_path, encoding):
+    folder = write(tmp_path, features={"n": f.ClassLabel(names=["é", "b"])})
+    for path in [*folder.glob("*.json"), *folder.glob("*.txt")]:
+        path.write_text(path.read_text("utf-8") + "\n", encoding, newline="\r\n")
+    assert DataSource("d", "train", tmp_path).info.features["n"].names == ["é", "b"]
+
+
+@pytest.mark.parametrize("name", ["dataset_info.json", "features.json"])
+@pytest.mark.parametrize("content", ["", "[]", "{}", '{"name": "d", "splits": [3]}', "[" * 100_000], ids=range(5))
+def test_broken_metadata_is_named(tmp_path, name, content):
+    (write(tmp_path) / name).write_text(content)
+    with pytest.raises(core.DataError, match=name):
+        DataSource("d", "train", tmp_path)
+
+
+def test_deep_nesting_is_refused(tmp_path):
+    def deepen(features):
+        for _ in range(40):
+            kind = "tensorflow_datasets.core.features.sequence_feature.Sequence"
+            features["n"] = {"pythonClassName": kind, "sequence": {"feature": features["n"]}}
+
+    edit_features(write(tmp_path), deepen)
+    with pytest.raises(core.DataError, match="at most 32 deep"):
+        DataSource("d", "train", tmp_path)
+
+
+def test_a_tensor_that_unpacks_past_its_shape_is_refused(tmp_path):
+    folder = write(tmp_path, features={"n": f.Tensor((), "int64", encoding="zlib")})
+    write_examples(next(folder.glob("*-of-*")), [{"n": zlib.compress(bytes(10**7))}])
+    with pytest.raises(core.DataError, match=r"record 0.*'n'.*more than 8 bytes"):
+        DataSource("d", "train", tmp_path)[0]
+
+
+def test_a_custom_class_is_read_raw_with_one_warning_and_never_imported(tmp_path):
+    folder = write(tmp_path, examples=[{"n": 1, "mesh": {"points": [1, 2], "name": "a"}}] * 3)
+    custom = {"pythonClassName": "this.Mesh", "jsonFeature": {"json": "{}"}}
+    edit_features(folder, lambda features: features.update(mesh=custom))
+    with pytest.warns(UserWarning, match=r"mesh \(this\.Mesh\)") as warnings:
+        examples = list(DataSource("d", "train", tmp_path).examples())
+    assert (len(warnings), examples[0]["n"], examples[0]["mesh"]["points"].tolist()) == (1, 1, [1, 2])
+    assert "this" not in sys.modules
+
+
+def test_a_template_cannot_leave_the_dataset(tmp_path):
+    path = write(tmp_path) / "dataset_info.json"
+    path.write_text(path.read_text().replace("{DATASET}", "../{DATASET}"))
+    with pytest.raises(core.DataError, match="outside the dataset"):
+        dataset_info("d", tmp_path)

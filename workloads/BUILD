@@ -1,0 +1,26 @@
+load("@rules_python//python:defs.bzl", "py_library")
+
+package(default_visibility = ["//:__subpackages__"])
+
+py_library(
+    name = "workloads",
+    srcs = glob(["*.py"]),
+    deps = [
+        "//measure",
+        "//pipeline",
+        "//records",
+        "//tfds_source",
+        "//third_party:codecs",
+    ],
+)
+
+py_library(
+    name = "with_peers",
+    deps = [
+        ":workloads",
+        "@pypi//:grain",
+        "@pypi//:importlib-resources",
+        "@pypi//:tensorflow-cpu",
+        "@pypi//:tensorflow-datasets",
+    ],
+)

@@ -1,0 +1,1 @@
+"""The data and the peers that the benchmarks share. It is not part of the wheel."""
