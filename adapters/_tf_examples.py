@@ -80,7 +80,7 @@ class _Fixed(_Packing):
 
     def pack(self, rows: Any) -> list[core.Array]:
         if isinstance(rows, core.Ragged):  # Of one length after all.
-            rows = np.reshape(rows.to_dense(), (len(rows), *self.parts[0].shape[1:]))  # type: ignore[arg-type]
+            rows = np.reshape(rows.to_dense(), (len(rows), *self.parts[0].shape[1:]))
         return [rows]
 
     def row(self, parts: Sequence[Any], index: Any) -> Any:
@@ -101,11 +101,11 @@ class _Varying(_Packing):
 
     def pack(self, rows: Any) -> list[core.Array]:
         rank = len(self._spec.shape)
-        if isinstance(rows, core.Ragged) and isinstance(rows.values, np.ndarray):
-            if (values := rows.values).ndim == rank and None not in self._spec.shape[1:]:
-                shapes = np.tile(np.array(values.shape, np.int64), (len(rows), 1))
-                shapes[:, 0] = rows.row_lengths()
-                return [shapes, rows.row_splits * math.prod(values.shape[1:]), values.ravel()]
+        plain = isinstance(rows, core.Ragged) and None not in self._spec.shape[1:]
+        if plain and isinstance(values := rows.values, np.ndarray) and values.ndim == rank:
+            shapes = np.tile(np.array(values.shape, np.int64), (len(rows), 1))
+            shapes[:, 0] = rows.row_lengths()
+            return [shapes, rows.row_splits * math.prod(values.shape[1:]), values.ravel()]
         arrays = [batches.as_one_array(row, self._spec.shape, self._spec.dtype) for row in rows]
         if any(array.ndim != rank for array in arrays):
             raise core.DataError(

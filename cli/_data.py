@@ -95,7 +95,9 @@ def _head(arguments: argparse.Namespace) -> Status:
         listed = ", ".join([info.data_dir for info in datasets] + files[:1])
         raise core.ArgumentError(f"head shows one dataset at a time. Choose one of: {listed}.")
     if files and (arguments.split or arguments.features):
-        raise core.ArgumentError(f"--split and --features are for datasets, and {files[0]} is a shard.")
+        raise core.ArgumentError(
+            f"--split and --features are for datasets, and {files[0]} is a shard."
+        )
     examples = records.head(files, count) if files else _first(datasets[0], count, arguments)
     if arguments.contact_sheet:
         sheet = tfds_source.contact_sheet(examples, datasets[0].features if datasets else None)
@@ -154,7 +156,9 @@ def _verify(arguments: argparse.Namespace) -> Status:
         verdict = counted(len(problems), "problem") if problems else "OK"
         print(f"{verdict}: {counted(total, 'intact record')} in {counted(len(reports), 'file')}.")
     # A loose file that is of another kind, or cannot be opened, was not checked at all.
-    unchecked = [p for each in loose for p in each.problems if not isinstance(p, core.DamagedRecordError)]
+    unchecked = [
+        p for each in loose for p in each.problems if not isinstance(p, core.DamagedRecordError)
+    ]
     if len(unchecked) < len(problems):
         return Status.FAILED
     return Status.UNUSABLE if unchecked else Status.FINE

@@ -36,7 +36,10 @@ def _feature(leaf: Any) -> tuple[str, dict[str, Any]]:
     if not isinstance(feature, f.Custom):
         entry |= {"dtype": f.dtype_name(feature.dtype), "shape": [*leaf.lengths, *feature.shape]}
     if isinstance(labels := getattr(feature, "labels", feature), f.ClassLabel):
-        entry |= {"num_classes": labels.num_classes, "names": labels.names if labels.named else None}
+        entry |= {
+            "num_classes": labels.num_classes,
+            "names": labels.names if labels.named else None,
+        }
     return leaf.name, entry
 
 
@@ -107,7 +110,11 @@ def _shard_lines(entry: dict[str, Any]) -> Iterator[str]:
     files = entry["files"]
     yield f"{counted(entry['records'], 'record')} in {counted(len(files), 'file')}"
     for file in files[:_MOST_FILES]:
-        facts = [counted(file["records"], "record"), size_text(file["payload_bytes"]), file["compression"]]
+        facts = [
+            counted(file["records"], "record"),
+            size_text(file["payload_bytes"]),
+            file["compression"],
+        ]
         yield f"  {file['path']}: {', '.join(filter(None, facts))}"
     if len(files) > _MOST_FILES:
         yield f"  and {len(files) - _MOST_FILES:,} more"

@@ -26,7 +26,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse_flags.ArgumentParser(
         prog="feedline", description="TensorFlow's input stack, without TensorFlow."
     )
-    groups = parser.add_subparsers(metavar="GROUP", required=True, parser_class=argparse.ArgumentParser)
+    groups = parser.add_subparsers(
+        metavar="GROUP", required=True, parser_class=argparse.ArgumentParser
+    )
     _data.add_commands(groups)
     arguments: argparse.Namespace = parser.parse_args(argv[1:])
     return arguments

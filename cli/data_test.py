@@ -18,7 +18,9 @@ from feedline.tfds_source import decode_image, features, write_dataset
 def info(tmp_path):
     examples = [{"image": np.full((4, 4, 3), 50 * n, np.uint8), "label": n % 2} for n in range(5)]
     described = {"image": features.Image(), "label": features.ClassLabel(names=["cat", "dog"])}
-    return write_dataset("pets", {"train": examples, "test": examples[:2]}, described, tmp_path / "data")
+    return write_dataset(
+        "pets", {"train": examples, "test": examples[:2]}, described, tmp_path / "data"
+    )
 
 
 @pytest.fixture
@@ -38,7 +40,11 @@ def test_inspect_a_dataset_by_any_of_its_folders_or_by_name(tmp_path, info):
     assert command("data", "inspect", tmp_path / "data").stdout == text
     assert command("data", "inspect", "pets", TFDS_DATA_DIR=str(tmp_path / "data")).stdout == text
     (entry,) = as_json("inspect", "pets", "--data_dir", tmp_path / "data")
-    assert entry["features"]["image"] == {"type": "Image", "dtype": "uint8", "shape": [None, None, 3]}
+    assert entry["features"]["image"] == {
+        "type": "Image",
+        "dtype": "uint8",
+        "shape": [None, None, 3],
+    }
 
 
 def test_inspect_loose_shards(tmp_path, shard):
@@ -49,13 +55,17 @@ def test_inspect_loose_shards(tmp_path, shard):
 
 def test_head_keeps_text_as_text(shard):
     assert "  text: '\\x1b[2Jé0'\n" in command("data", "head", shard).stdout
-    assert as_json("head", shard, "-n", 2)[1:] == [{"text": "\x1b[2Jé1", "raw": {"base64": "/w=="}, "x": ["nan", 1]}]
+    assert as_json("head", shard, "-n", 2)[1:] == [
+        {"text": "\x1b[2Jé1", "raw": {"base64": "/w=="}, "x": ["nan", 1]}
+    ]
 
 
 def test_head_takes_the_split_that_was_copied(info):
     os.unlink(*info.splits["train"].filepaths)
     found = as_json("head", info.data_dir, "--features", "label")
-    assert [(each["label"], len(each), each["tfds_id"][:9]) for each in found] == [(n, 3, "pets-test") for n in (0, 1)]
+    assert [(each["label"], len(each), each["tfds_id"][:9]) for each in found] == [
+        (n, 3, "pets-test") for n in (0, 1)
+    ]
 
 
 @pytest.mark.parametrize("loose", [False, True])
@@ -67,12 +77,21 @@ def test_a_contact_sheet_shows_each_image(tmp_path, info, loose):
 
 
 def test_verify(info, shard):
-    assert command("data", "verify", info.data_dir, shard).stdout == "OK: 10 intact records in 3 files.\n"
+    assert (
+        command("data", "verify", info.data_dir, shard).stdout
+        == "OK: 10 intact records in 3 files.\n"
+    )
     (path,) = info.splits["train"].filepaths
     flip_byte(path, 30)
-    assert f"{path}: record 0 at offset 0" in command("data", "verify", info.data_dir, status=1).stdout
+    assert (
+        f"{path}: record 0 at offset 0" in command("data", "verify", info.data_dir, status=1).stdout
+    )
     report = as_json("verify", path, status=1)
-    assert (report["ok"], report["records"], report["files"][0]["problems"][0]["record"]) == (False, 4, 0)
+    assert (report["ok"], report["records"], report["files"][0]["problems"][0]["record"]) == (
+        False,
+        4,
+        0,
+    )
     command("data", "verify", info.data_dir, "--split", "test")
 
 
@@ -99,5 +118,9 @@ def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(shard):
     assert not command("data", "verify", shard).stderr
     terminal, device = pty.openpty()
     termios.tcsetwinsize(device, (24, 80))
-    subprocess.run([sys.executable, "-P", "-m", "feedline.cli", "data", "verify", shard], stderr=device, check=True)
+    subprocess.run(
+        [sys.executable, "-P", "-m", "feedline.cli", "data", "verify", shard],
+        stderr=device,
+        check=True,
+    )
     assert b"Verifying" in os.read(terminal, 1000)

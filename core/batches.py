@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,8 +16,9 @@ __all__ = [
     "as_one_array",
     "check_rows",
     "concatenate",
-    "spread",
+    "size_in_bytes",
     "split",
+    "spread",
     "stack",
     "stack_leaf",
     "take",
@@ -37,6 +39,19 @@ def check_rows(batch: Any, rows: int, origin: str) -> None:
                 f"{origin} must return {rows} rows in every leaf, "
                 f"but {repr(path) if path else 'the batch'} is {what}."
             )
+
+
+def size_in_bytes(batch: Any) -> int:
+    """Returns about how much memory a batch takes."""
+    return sum(_leaf_bytes(leaf) for _, leaf in nest.flatten(batch))
+
+
+def _leaf_bytes(leaf: Any) -> int:
+    if isinstance(leaf, Ragged | Sparse):
+        return _leaf_bytes(leaf.values)
+    if isinstance(leaf, np.ndarray) and leaf.dtype.kind == "O":
+        return sum(map(_leaf_bytes, leaf.flat))
+    return int(getattr(leaf, "nbytes", 0)) or sys.getsizeof(leaf)
 
 
 def take(batch: Any, rows: int | slice | Array) -> Any:
@@ -142,7 +157,9 @@ def _concatenate_leaf(path: str, leaves: Sequence[Any]) -> Any:
     # An empty list becomes a float array, which must not decide the dtype.
     filled = [np.asarray(leaf) for leaf in leaves if len(leaf)] or leaves
     if len(dtypes := {leaf.dtype.name for leaf in filled if leaf.dtype.kind not in "SU"}) > 1:
-        raise ArgumentError(f"Cannot join {path!r}: it has the dtypes {' and '.join(sorted(dtypes))}.")
+        raise ArgumentError(
+            f"Cannot join {path!r}: it has the dtypes {' and '.join(sorted(dtypes))}."
+        )
     return np.concatenate(filled)
 
 

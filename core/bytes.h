@@ -34,7 +34,8 @@ FEEDLINE_INLINE uint64_t LoadTail(Bytes bytes) {
   const char* const p = bytes.data();
   const size_t size = bytes.size();
   if (size >= 8) return Load<uint64_t>(p + size - 8) >> 1 >> (63 - 8 * (size % 8));
-  if (size >= 4) return Load<uint32_t>(p) | uint64_t{Load<uint32_t>(p + size - 4)} << 8 * (size - 4);
+  if (size >= 4)
+    return Load<uint32_t>(p) | uint64_t{Load<uint32_t>(p + size - 4)} << 8 * (size - 4);
   if (size == 0) return 0;
   const auto byte = [p](size_t i) { return uint64_t{uint8_t(p[i])} << 8 * i; };
   return byte(0) | byte(size / 2) | byte(size - 1);

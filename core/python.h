@@ -181,7 +181,20 @@ inline Ref ArrayFrom(Buffer& buffer, int type_number) {
 // An object array of `bytes` objects.
 inline Ref BytesArray(const Bytes* strings, size_t count) {
   auto array = Array<PyObject*>::Empty(count);
-  for (size_t i = 0; i < count; ++i) array[i] = NewBytes(strings[i]).release();
+  size_t total = 0;
+  for (size_t i = 0; i < count; ++i) total += strings[i].size();
+  // Long strings take longer to copy than to allocate, and copying needs no GIL.
+  const bool copy_later = total >= (256 << 10) && total >= 256 * count;
+  for (size_t i = 0; i < count; ++i) {
+    const char* content = copy_later ? nullptr : strings[i].data();
+    array[i] = Ref(PyBytes_FromStringAndSize(content, strings[i].size())).release();
+  }
+  if (copy_later) {
+    GilRelease release;
+    for (size_t i = 0; i < count; ++i) {
+      std::copy(strings[i].begin(), strings[i].end(), PyBytes_AS_STRING(array[i]));
+    }
+  }
   return array.Take();
 }
 

@@ -24,7 +24,8 @@ struct SipState {
         v2(Word{} + (key.low ^ 0x6C7967656E657261)),
         v3(Word{} + (key.high ^ 0x7465646279746573)) {}
 
-  // Takes in eight bytes. The last word of a message holds its tail, and its length in the top byte.
+  // Takes in eight bytes. The last word of a message holds its tail, and its length in the top
+  // byte.
   FEEDLINE_INLINE void Absorb(const Word& word) {
     v3 ^= word;
     Round();

@@ -93,7 +93,7 @@ def compare(
     rates = np.empty((core.as_integer("rounds", rounds, 1) + 1, len(contenders)))
     for round_, row in enumerate(rates):
         # A different one starts each round, so that none always follows the same neighbour.
-        for turn in np.roll(np.arange(len(contenders)), -round_):
+        for turn in np.roll(np.arange(len(contenders)), -round_).tolist():
             contender = contenders[turn]
             if contender.prepare:
                 contender.prepare()

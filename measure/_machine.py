@@ -24,7 +24,9 @@ def machine_facts() -> dict[str, str | int]:
     }
     for name in _PACKAGES:
         if module := sys.modules.get(name):
-            facts[name] = str(getattr(module, "__version__", "") or importlib.metadata.version(name))
+            facts[name] = str(
+                getattr(module, "__version__", "") or importlib.metadata.version(name)
+            )
     return facts
 
 

@@ -2,10 +2,11 @@
 
 import dataclasses
 import json
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from absl import app, flags, logging
+from absl import app, flags
 
 from feedline.measure._compare import Comparison, Timing
 from feedline.measure._machine import machine_facts
@@ -51,9 +52,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """
     lines = [header, *rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    aligned = (
-        [line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])] for line in lines
-    )
+    aligned = ([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])] for line in lines)
     return "\n".join("  ".join(cells).rstrip() for cells in aligned)
 
 
@@ -67,7 +66,7 @@ def run_benchmark(measure: Callable[[int], Iterable[Comparison | Figure]], round
             raise app.UsageError(f"A benchmark takes only flags, not {argv[1:]}.", exitcode=2)
         results = []
         for result in measure(chosen_rounds.value):
-            logging.info("Measured: %s", result.title)
+            print(f"Measured: {result.title.strip()}", file=sys.stderr)
             results.append(result)
         report = Report(results)
         print(report.as_json() if as_json.value else report.as_text())

@@ -34,7 +34,9 @@ class Mixture(core.IndexableSource):
         if not isinstance(sources, Mapping) or not all(isinstance(name, str) for name in sources):
             raise core.ArgumentTypeError(f"Mixture takes a dict of named sources, not {sources!r}.")
         self.sources = {name: sources[name] for name in sorted(sources)}
-        self.weights = _normalized(self.sources, dict.fromkeys(sources, 1) if weights is None else weights)
+        self.weights = _normalized(
+            self.sources, dict.fromkeys(sources, 1) if weights is None else weights
+        )
         for name, source in self.sources.items():
             check_source(source)
             if self.weights[name] and not len(source):
@@ -110,7 +112,9 @@ def _normalized(names: Mapping[str, object], weights: Mapping[str, float]) -> di
     for name in (*weights, *names):
         if name not in names:
             hint = core.did_you_mean(name, names)
-            raise core.UnknownNameError(f"There is a weight for {name!r}, but no such source. {hint}")
+            raise core.UnknownNameError(
+                f"There is a weight for {name!r}, but no such source. {hint}"
+            )
         weight = weights.get(name)
         if not isinstance(weight, numbers.Real) or not 0 <= float(weight) < math.inf:
             raise core.ArgumentError(
@@ -133,7 +137,9 @@ class MixedOrder(Order):
     def __init__(
         self, mixture: Mixture, key: int, order_of: Callable[[core.Source, int], Order]
     ) -> None:
-        parts = zip(mixture.sources.values(), mixture._shares, mixture._starts.tolist(), strict=False)
+        parts = zip(
+            mixture.sources.values(), mixture._shares, mixture._starts.tolist(), strict=False
+        )
         self._parts = [
             (share, start, order_of(source, _native.derive_key(key, number)))
             for number, (source, share, start) in enumerate(parts)
@@ -159,7 +165,9 @@ class MixedOrder(Order):
         for share, start, order in self._parts:
             # Rounds `left * share / total`, whose product would overflow.
             periods, rest = np.divmod(left, total)
-            before, after = (periods * share + (n * share + total // 2) // total for n in (rest, rest + 1))
+            before, after = (
+                periods * share + (n * share + total // 2) // total for n in (rest, rest + 1)
+            )
             taken = after > before
             if taken.any():
                 yield rows[taken], before[taken], start, order

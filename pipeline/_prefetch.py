@@ -8,12 +8,16 @@ import threading
 import time
 import weakref
 
+from feedline.core import batches
 from feedline.pipeline._steps import Made, Steps
 
 # Waking a thread costs as much as reading a few hundred small records, so a worker takes a run of
 # steps that lasts about this long. The length of a run affects speed only.
 _SECONDS_PER_RUN = 0.002
 _LONGEST_RUN = 32
+
+# A run that outgrows a core's own cache is slower than several shorter ones.
+_BYTES_PER_RUN = 1 << 20
 
 # A worker cannot be interrupted inside a read, so nobody waits for it for longer than this.
 _PATIENCE_SECONDS = 1.0
@@ -53,7 +57,7 @@ class Prefetcher:
     ) -> None:
         self.owner = os.getpid()
         self._steps = steps
-        self._next = start
+        self._start = self._next = start
         self._stop = stop
         self._depth = min(2 * threads, prefetch or 2 * threads)
         self._longest_run = _LONGEST_RUN if getattr(steps.source, "rowwise", False) else 1
@@ -75,6 +79,9 @@ class Prefetcher:
         run = self._pending.popleft()
         run.unfinished.acquire()
         if run.error is None:
+            if run.steps.start == self._start and self._longest_run > 1:
+                fitting = _BYTES_PER_RUN // max(batches.size_in_bytes(run.made[0].batch), 1)
+                self._longest_run = min(self._longest_run, fitting)
             affordable = int(_SECONDS_PER_RUN * len(run.steps) / max(run.seconds, 1e-6))
             self._run_length = max(1, min(affordable, 4 * len(run.steps), self._longest_run))
             self._submit()

@@ -153,7 +153,9 @@ class WindowOrder(Order):
         width = self._batch // self._lanes
 
         def filled(count: Int64s | int) -> Int64s:
-            return count // self._batch * width + np.clip(count % self._batch - lanes * width, 0, width)
+            return count // self._batch * width + np.clip(
+                count % self._batch - lanes * width, 0, width
+            )
 
         if self._seamless:
             lead = epoch * self._size % self._batch

@@ -39,12 +39,16 @@ def first(loader, count=12):
         }
     ),
 )
-def test_the_global_batch_depends_on_neither_processes_nor_threads(sizes, rows, count, threads, options):
+def test_the_global_batch_depends_on_neither_processes_nor_threads(
+    sizes, rows, count, threads, options
+):
     if options["remainder"] == "keep" and options["epochs"]:
         sizes[0] += -sum(sizes) % count
 
     def make(**more):
-        return Loader(Numbers(sizes), global_batch_size=rows, transform=with_seeds, **options, **more)
+        return Loader(
+            Numbers(sizes), global_batch_size=rows, transform=with_seeds, **options, **more
+        )
 
     whole = make(threads=0)
     expected = first(whole)
@@ -58,7 +62,9 @@ def test_the_global_batch_depends_on_neither_processes_nor_threads(sizes, rows, 
     assert_same(first(resumed, len(expected) - step), parts[-1][step:])
 
 
-@given(st.lists(st.integers(0, 30), min_size=1, max_size=8), SHUFFLES, st.sampled_from(["keep", "pad"]))
+@given(
+    st.lists(st.integers(0, 30), min_size=1, max_size=8), SHUFFLES, st.sampled_from(["keep", "pad"])
+)
 def test_every_epoch_holds_every_example_once(sizes, shuffle, remainder):
     size = sum(sizes)
     found = ids_of(Loader(Numbers(sizes), 6, shuffle=shuffle, epochs=3, remainder=remainder))
@@ -161,7 +167,9 @@ def test_per_example_is_random_repeatable_and_stacks_what_varies():
         return {"noise": rng.random(), "run": np.arange(example["id"] % 3), "name": "x"}
 
     def run(rows):
-        return batches.concatenate(list(Loader(Numbers(12), rows, epochs=2, transform=per_example(augment))))
+        return batches.concatenate(
+            list(Loader(Numbers(12), rows, epochs=2, transform=per_example(augment)))
+        )
 
     found = run(4)
     assert_same(found, run(6))

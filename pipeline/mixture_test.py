@@ -67,8 +67,18 @@ def test_mixtures_nest_and_a_weight_of_zero_leaves_a_source_out():
         (lambda: Mixture({"a": Numbers(0)}), "'a' is empty"),
         (lambda: Loader(Mixture(SOURCES), 2), "epochs=None"),
         (lambda: Subset(Mixture(SOURCES), [0]), "lose its weights"),
-        (lambda: Mixture({"a": Numbers(1), "b": Map(Numbers(1), lambda b: {"x": b["id"]})}).read([0, 1]), "a, b cannot be mixed"),
-        (lambda: Mixture({"a": Numbers(1), "b": Map(Numbers(1), lambda b: {"id": b["id"] / 2})}).read([0, 1]), "a, b cannot be mixed"),
+        (
+            lambda: Mixture({"a": Numbers(1), "b": Map(Numbers(1), lambda b: {"x": b["id"]})}).read(
+                [0, 1]
+            ),
+            "a, b cannot be mixed",
+        ),
+        (
+            lambda: Mixture(
+                {"a": Numbers(1), "b": Map(Numbers(1), lambda b: {"id": b["id"] / 2})}
+            ).read([0, 1]),
+            "a, b cannot be mixed",
+        ),
     ],
 )
 def test_mistakes_are_named(make, message):

@@ -39,7 +39,9 @@ def test_places_and_neighbours_are_uniform(size):
     orders = epochs_of(size, 2000)
     assert_uniform(np.bincount((orders * 4 // size * size + np.arange(size)).ravel()))
     for distance in (1, 16, size // 2):
-        assert_uniform(np.bincount(((orders[:, distance:] - orders[:, :-distance]) % size).ravel())[1:])
+        assert_uniform(
+            np.bincount(((orders[:, distance:] - orders[:, :-distance]) % size).ravel())[1:]
+        )
 
 
 def test_batches_of_a_large_source_draw_on_all_of_it():
@@ -50,17 +52,36 @@ def test_batches_of_a_large_source_draw_on_all_of_it():
 
 
 GOLDEN = {
-    "small": (lambda: Loader(Numbers(10), 10, shuffle=True, seed=0), 0, [4, 3, 6, 8, 0, 7, 5, 2, 1, 9]),
-    "huge": (lambda: Loader(Numbers(10**12), 3, shuffle=True, seed=2**63), 10**12, [616121087898, 323218336952, 676401027105]),
-    "window": (lambda: Loader(Numbers([5, 9, 2, 7, 6]), 10, shuffle=WindowShuffle(2, 2), seed=1), 4, [24, 8, 12, 5, 13, 2, 1, 21, 22, 17]),
+    "small": (
+        lambda: Loader(Numbers(10), 10, shuffle=True, seed=0),
+        0,
+        [4, 3, 6, 8, 0, 7, 5, 2, 1, 9],
+    ),
+    "huge": (
+        lambda: Loader(Numbers(10**12), 3, shuffle=True, seed=2**63),
+        10**12,
+        [616121087898, 323218336952, 676401027105],
+    ),
+    "window": (
+        lambda: Loader(Numbers([5, 9, 2, 7, 6]), 10, shuffle=WindowShuffle(2, 2), seed=1),
+        4,
+        [24, 8, 12, 5, 13, 2, 1, 21, 22, 17],
+    ),
     "mixture": (
         lambda: Loader(
-            Mixture({"a": Numbers(5), "b": Numbers(7, 100)}, {"a": 0.3, "b": 0.7}), 10, shuffle=True, epochs=None
+            Mixture({"a": Numbers(5), "b": Numbers(7, 100)}, {"a": 0.3, "b": 0.7}),
+            10,
+            shuffle=True,
+            epochs=None,
         ),
         3,
         [105, 2, 104, 102, 106, 3, 100, 101, 1, 103],
     ),
-    "seeds": (lambda: Loader(Numbers(9), 2, seed=5, transform=lambda _, info: {"id": info.seeds}), 3, [1117102598794541320, 5815827854370730461]),
+    "seeds": (
+        lambda: Loader(Numbers(9), 2, seed=5, transform=lambda _, info: {"id": info.seeds}),
+        3,
+        [1117102598794541320, 5815827854370730461],
+    ),
 }
 
 
@@ -82,11 +103,15 @@ def test_a_state_of_version_1_loads():
 def test_a_window_keeps_to_a_few_shards_and_mixes_them():
     loader = Loader(Numbers([100] * 12), 400, shuffle=WindowShuffle(4), epochs=2)
     windows = [batch["id"] // 100 for batch in loader]
-    assert [len(set(window[:40])) for window in windows] == [len(set(w)) for w in windows] == [4] * 6
+    assert (
+        [len(set(window[:40])) for window in windows] == [len(set(w)) for w in windows] == [4] * 6
+    )
     assert {frozenset(w) for w in windows[:3]} != {frozenset(w) for w in windows[3:]}
 
 
-@pytest.mark.parametrize(("epochs", "remainder"), [(3, "keep"), (3, "pad"), (3, "drop"), (None, "keep")])
+@pytest.mark.parametrize(
+    ("epochs", "remainder"), [(3, "keep"), (3, "pad"), (3, "drop"), (None, "keep")]
+)
 def test_each_host_keeps_to_its_own_quarter_of_the_shards(epochs, remainder):
     for host in range(4):
         options = {"epochs": epochs, "remainder": remainder, "process": Process(host, 4)}

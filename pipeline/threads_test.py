@@ -48,7 +48,9 @@ def test_workers_run_side_by_side():
 @pytest.mark.parametrize("prefetch", [1, 3, 40])
 def test_prefetch_is_bounded(prefetch):
     made = []
-    loader = Loader(Numbers(10**6), 1, threads=2, prefetch=prefetch, transform=lambda b, _: made.append(1) or b)
+    loader = Loader(
+        Numbers(10**6), 1, threads=2, prefetch=prefetch, transform=lambda b, _: made.append(1) or b
+    )
     with iter(loader) as iterator:
         for taken in range(1, 200):
             next(iterator)

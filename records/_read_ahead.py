@@ -43,7 +43,9 @@ class ReadAhead:
                     self._queue.append(path)
                     if self._threads < _THREADS:
                         self._threads += 1
-                        threading.Thread(target=self._work, name="feedline-ahead", daemon=True).start()
+                        threading.Thread(
+                            target=self._work, name="feedline-ahead", daemon=True
+                        ).start()
 
     def used(self, path: str) -> None:
         """Notes that a shard no longer waits."""

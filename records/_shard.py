@@ -1,10 +1,11 @@
 """Makes one TFRecord file ready for random access."""
 
 import contextlib
+import dataclasses
 import os
 import stat
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from feedline import core
 from feedline.records import _compression, _extract, _files_native, _index, _iterate, storage
@@ -18,7 +19,8 @@ from feedline.records.storage import Stamp
 _LARGEST_MAPPED_RECORD = 32 << 10
 
 
-class Shard(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Shard:
     """An open file. It holds no descriptor.
 
     Attributes:

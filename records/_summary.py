@@ -62,7 +62,9 @@ def summarize(patterns: Patterns, progress: Callable[[int], object] | None = Non
 
 def head(patterns: Patterns, count: int) -> list[Any]:
     """Returns the first records as dicts, or as bytes if no schema fits them. It builds no index."""
-    payloads = list(itertools.islice(_iterate.iterate(patterns), core.as_integer("count", count, 0)))
+    payloads = list(
+        itertools.islice(_iterate.iterate(patterns), core.as_integer("count", count, 0))
+    )
     survey = SchemaSurvey()
     try:
         survey.add(Payloads.of(payloads))

@@ -26,7 +26,9 @@ class Writer:
         compression: "gzip", "zlib" or None. "auto" goes by a suffix of .gz or .zlib.
     """
 
-    def __init__(self, path: Path, compression: Compression | Literal["auto"] | None = "auto"):
+    def __init__(
+        self, path: Path, compression: Compression | Literal["auto"] | None = "auto"
+    ) -> None:
         core.check_choice("compression", compression, ["auto", "gzip", "zlib", None])
         self.path = storage.local_path(path)
         if compression == "auto":

@@ -67,9 +67,8 @@ FEEDLINE_INLINE void ForEachEntry(Bytes record, Visit visit) {
 // Calls `visit(feature)` for each step of a FeatureList.
 template <typename Visit>
 void ForEachStep(Value list, Visit visit) {
-  list.ForEachPiece([&](Bytes piece) {
-    ForEachField(piece, 1, [&](Bytes feature) { visit(Value{feature}); });
-  });
+  list.ForEachPiece(
+      [&](Bytes piece) { ForEachField(piece, 1, [&](Bytes feature) { visit(Value{feature}); }); });
 }
 
 inline void AppendPackedInt64(Bytes packed, Buffer& out) {

@@ -62,8 +62,15 @@ ColumnSpec ToSpec(PyObject* tuple) {
   Unpack(tuple, "SipLiLLO", &name, &kind, &feature_list, &count, &width, &minimum, &maximum,
          &defaults);
   Require(kind >= int(Kind::kBytes) && kind <= int(Kind::kInt64), "no such kind");
-  ColumnSpec spec{std::string(BytesView(name).get()), Kind(kind), bool(feature_list), count, width,
-                  minimum, maximum, defaults != Py_None, {}};
+  ColumnSpec spec{std::string(BytesView(name).get()),
+                  Kind(kind),
+                  bool(feature_list),
+                  count,
+                  width,
+                  minimum,
+                  maximum,
+                  defaults != Py_None,
+                  {}};
   if (spec.has_default) {
     Require(PyList_Check(defaults), "defaults come as a list");
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(defaults); ++i) {
@@ -98,7 +105,9 @@ Ref Parse(PyObject* arguments) {
   const Records records(payloads);
   std::vector<Column> columns = records.Run([&](auto& views) { return parser.Parse(views); });
   Ref result(PyList_New(0));
-  const auto splits = [](Buffer& from) { return from.size() ? ArrayFrom(from, NPY_INT64) : None(); };
+  const auto splits = [](Buffer& from) {
+    return from.size() ? ArrayFrom(from, NPY_INT64) : None();
+  };
   for (size_t c = 0; c < columns.size(); ++c) {
     Column& column = columns[c];
     Append(result, Build("OOO", ValuesOf(parser.specs()[c], column.values).get(),
@@ -113,10 +122,10 @@ Ref SurveyRecords(PyObject* arguments) {
   const Records records(payloads);
   Ref result(PyList_New(0));
   for (const Sighting& seen : records.Run(Survey)) {
-    Append(result, Build("OiinLLL", NewBytes(seen.name).get(), int(seen.feature_list),
-                         int(seen.kind), Py_ssize_t(seen.first_row),
-                         static_cast<long long>(seen.occurrences),
-                         static_cast<long long>(seen.fewest), static_cast<long long>(seen.most)));
+    Append(result,
+           Build("OiinLLL", NewBytes(seen.name).get(), int(seen.feature_list), int(seen.kind),
+                 Py_ssize_t(seen.first_row), static_cast<long long>(seen.occurrences),
+                 static_cast<long long>(seen.fewest), static_cast<long long>(seen.most)));
   }
   return result;
 }

@@ -161,17 +161,16 @@ Ref GatherRecords(PyObject* arguments) {
 }  // namespace
 
 PyMODINIT_FUNC PyInit__files_native() {
-  return CreateModule("feedline.records._files_native",
-                      {
-                          Function<Crc32cOf>("crc32c"),
-                          Function<FrameOne>("frame"),
-                          Function<GatherRecords>("gather"),
-                          Function<Locate>("locate"),
-                          Function<MapFile>("map_file"),
-                          Function<NewShard>("new_shard"),
-                          Function<ScanDescriptor>("scan"),
-                          Function<SplitBlock>("split"),
-                      });
+  return CreateModule("feedline.records._files_native", {
+                                                            Function<Crc32cOf>("crc32c"),
+                                                            Function<FrameOne>("frame"),
+                                                            Function<GatherRecords>("gather"),
+                                                            Function<Locate>("locate"),
+                                                            Function<MapFile>("map_file"),
+                                                            Function<NewShard>("new_shard"),
+                                                            Function<ScanDescriptor>("scan"),
+                                                            Function<SplitBlock>("split"),
+                                                        });
 }
 
 }  // namespace feedline::records

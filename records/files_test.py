@@ -40,7 +40,11 @@ def test_a_source_spans_plain_empty_and_compressed_files(tmp_path):
 
 
 def test_the_fingerprint_follows_the_content_alone(tmp_path):
-    paths = [write(tmp_path / "a", [1, 2]), write(tmp_path / "b.gz", [1, 2]), write(tmp_path / "c", [1, 3])]
+    paths = [
+        write(tmp_path / "a", [1, 2]),
+        write(tmp_path / "b.gz", [1, 2]),
+        write(tmp_path / "c", [1, 3]),
+    ]
     first, moved, other = (records.ExampleSource(path).fingerprint for path in paths)
     assert first == moved != other
 
@@ -68,7 +72,9 @@ def test_a_stale_entry_is_rebuilt_even_if_size_and_time_are_kept(tmp_path, name)
 
 
 @pytest.mark.parametrize("kind", ["index", "tfrecord"])
-@pytest.mark.parametrize("damage", [lambda path: flip_byte(path, 60), lambda path: os.truncate(path, 50), os.unlink])
+@pytest.mark.parametrize(
+    "damage", [lambda path: flip_byte(path, 60), lambda path: os.truncate(path, 50), os.unlink]
+)
 def test_a_damaged_entry_is_rebuilt(tmp_path, cache_dir, kind, damage):
     path = write(tmp_path / "f.gz", range(9))
     read_all(path)
@@ -102,7 +108,9 @@ def test_several_processes_fill_one_cache(tmp_path, cache_dir, limit):
         print(sum(batch["id"].sum() for batch in loader))
     """
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        sums = list(pool.map(lambda _: python(code, tmp_path, FEEDLINE_CACHE_LIMIT=limit), range(4)))
+        sums = list(
+            pool.map(lambda _: python(code, tmp_path, FEEDLINE_CACHE_LIMIT=limit), range(4))
+        )
     assert sums == [str(2 * sum(range(300)))] * 4
     assert not entries(cache_dir, "partial")
 
@@ -163,4 +171,6 @@ def test_threads_share_a_source(tmp_path):
     source = records.ExampleSource(paths)
     wanted = np.random.default_rng(0).integers(400, size=(200, 9))
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
-        np.testing.assert_array_equal([batch["id"] for batch in pool.map(source.read, wanted)], wanted)
+        np.testing.assert_array_equal(
+            [batch["id"] for batch in pool.map(source.read, wanted)], wanted
+        )

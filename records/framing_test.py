@@ -81,7 +81,10 @@ def test_every_flipped_byte_is_found_and_placed(tmp_path, read):
         path = write_records(tmp_path / f"f{offset}", PAYLOADS)
         flip_byte(path, offset)
         record = sum(start <= offset for start in OFFSETS) - 1
-        with pytest.raises(core.DamagedRecordError, match=f"f{offset}: record {record} at offset {OFFSETS[record]}:"):
+        with pytest.raises(
+            core.DamagedRecordError,
+            match=f"f{offset}: record {record} at offset {OFFSETS[record]}:",
+        ):
             read(path)
 
 
@@ -115,7 +118,9 @@ def test_a_huge_length_allocates_nothing(tmp_path, read, length, compress):
 
 
 @READERS
-@pytest.mark.parametrize(("content", "what"), [(b"PAR1" + bytes(20), "Parquet"), (b"id,name\n1,a\n2,b\n", "text")])
+@pytest.mark.parametrize(
+    ("content", "what"), [(b"PAR1" + bytes(20), "Parquet"), (b"id,name\n1,a\n2,b\n", "text")]
+)
 def test_other_kinds_of_file_are_named(tmp_path, read, content, what):
     (tmp_path / "f").write_bytes(content)
     with pytest.raises(core.DataError, match=f"not a TFRecord file: .*{what}"):
@@ -141,7 +146,10 @@ def test_a_loader_masks_a_damaged_record_on_request(tmp_path):
     source = records.ExampleSource(path)
     loader = Loader(source, 4, skip_damaged=True)
     found = list(loader)
-    assert (found[1]["id"].tolist(), found[1]["_mask"].tolist()) == ([5, 6, 0, 8], [True, True, False, True])
+    assert (found[1]["id"].tolist(), found[1]["_mask"].tolist()) == (
+        [5, 6, 0, 8],
+        [True, True, False, True],
+    )
     assert (len(ids_of(found)), loader.skipped) == (9, 1)
     with pytest.raises(core.DamagedPayloadError, match="record 6"):
         list(Loader(source, 4))

@@ -48,7 +48,9 @@ INTEGERS = st.integers(-(2**63), 2**63 - 1).map(varint) | st.integers(0, 3).map(
 LISTS = {
     "b": within(1, message(within(1, st.binary(max_size=5)))),
     "f": within(2, message(within(1, st.lists(FLOATS).map(b"".join)), FLOATS.map(b"\x0d".__add__))),
-    "i": within(3, message(within(1, st.lists(INTEGERS).map(b"".join)), INTEGERS.map(b"\x08".__add__))),
+    "i": within(
+        3, message(within(1, st.lists(INTEGERS).map(b"".join)), INTEGERS.map(b"\x08".__add__))
+    ),
 }
 
 
@@ -70,7 +72,9 @@ def entries(value_of):
 EXAMPLES = message(within(1, entries(feature)))
 SEQUENCES = message(within(2, entries(lambda name: message(within(1, feature(name))))))
 FLAT = records.ExampleParser({name: records.Variable(dtype) for name, dtype in NAMES.items()})
-STEPS = records.ExampleParser({name: records.FeatureList(spec) for name, spec in FLAT.schema.items()})
+STEPS = records.ExampleParser(
+    {name: records.FeatureList(spec) for name, spec in FLAT.schema.items()}
+)
 
 
 @settings(max_examples=300)
@@ -78,7 +82,9 @@ STEPS = records.ExampleParser({name: records.FeatureList(spec) for name, spec in
 def test_examples(payloads):
     messages = [tf.train.Example.FromString(payload).features.feature for payload in payloads]
     for name, found in FLAT.parse(payloads).items():
-        assert found.to_list() == [list(getattr(each[name], KINDS[name]).value) for each in messages]
+        assert found.to_list() == [
+            list(getattr(each[name], KINDS[name]).value) for each in messages
+        ]
 
 
 @settings(max_examples=200)
@@ -86,7 +92,9 @@ def test_examples(payloads):
 def test_sequence_examples(payloads):
     messages = [tf.train.SequenceExample.FromString(p).feature_lists.feature_list for p in payloads]
     for name, found in STEPS.parse(payloads).items():
-        steps = [[list(getattr(s, KINDS[name]).value) for s in each[name].feature] for each in messages]
+        steps = [
+            [list(getattr(s, KINDS[name]).value) for s in each[name].feature] for each in messages
+        ]
         assert found.to_list() == steps
 
 
@@ -94,7 +102,9 @@ def test_a_mutated_message_gives_protobufs_values_or_an_error():
     whole = records.encode_example({"b": [b"xy", b""], "f": [1.0, 2.0], "i": [1, 300, -1]})
     rng, agreed = np.random.default_rng(0), 0
     for _ in range(20_000):
-        mutated = bytearray(whole[: rng.choice([len(whole), rng.integers(1, len(whole))], p=[0.9, 0.1])])
+        mutated = bytearray(
+            whole[: rng.choice([len(whole), rng.integers(1, len(whole))], p=[0.9, 0.1])]
+        )
         mutated[rng.integers(len(mutated))] = rng.choice([rng.integers(256), rng.integers(32)])
         try:
             found = FLAT.parse([bytes(mutated)])
@@ -103,6 +113,9 @@ def test_a_mutated_message_gives_protobufs_values_or_an_error():
             continue
         # This protobuf drops a map entry that has an unknown field. TensorFlow's own keeps it.
         for name in NAMES.keys() & set(expected.feature):
-            np.testing.assert_array_equal(found[name][0], np.array(getattr(expected.feature[name], KINDS[name]).value, found[name].dtype))
+            np.testing.assert_array_equal(
+                found[name][0],
+                np.array(getattr(expected.feature[name], KINDS[name]).value, found[name].dtype),
+            )
         agreed += 1
     assert agreed > 2000

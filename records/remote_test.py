@@ -33,7 +33,13 @@ def ids(patterns):
 
 def test_every_form_of_pattern(server):
     url = server.url
-    for pattern in ("data", "data/", "data/s-*", "data/s@2", f"data/{NAMES[0]},{url}/data/{NAMES[1]}"):
+    for pattern in (
+        "data",
+        "data/",
+        "data/s-*",
+        "data/s@2",
+        f"data/{NAMES[0]},{url}/data/{NAMES[1]}",
+    ):
         assert records.expand(f"{url}/{pattern}") == [f"{url}/data/{name}" for name in NAMES]
     assert ids([f"{url}/data", f"{url}/packed.gz"]) == [*range(16), 99]
     with pytest.raises(FileNotFoundError, match=r"Did you mean 'packed\.gz'"):

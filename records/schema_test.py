@@ -33,7 +33,9 @@ def test_inference_finds_the_narrowest_schema(tmp_path):
 
 def test_a_record_outside_the_sample_is_an_error_and_not_a_misread(tmp_path, monkeypatch):
     monkeypatch.setattr("feedline.records._example_source._MOST_SURVEYED_RECORDS", 2)
-    source = records.ExampleSource(write_examples(tmp_path / "f", [{"a": 1}] * 9 + [{"a": 1, "b": 2}]))
+    source = records.ExampleSource(
+        write_examples(tmp_path / "f", [{"a": 1}] * 9 + [{"a": 1, "b": 2}])
+    )
     with pytest.raises(core.DataError, match=r"record 9 .*'b' is not in the schema.*from 2 of 10"):
         source.read([9])
 
@@ -98,7 +100,9 @@ def test_bad_schemas_are_refused(make):
         make()
 
 
-@pytest.mark.parametrize("value", [2**63, np.uint64(2**63), 1e39, [1, "a"], [[1], [1, 2]], 1j, "\ud800", [1, None]])
+@pytest.mark.parametrize(
+    "value", [2**63, np.uint64(2**63), 1e39, [1, "a"], [[1], [1, 2]], 1j, "\ud800", [1, None]]
+)
 def test_the_encoder_changes_no_value_silently(value):
     with pytest.raises(core.FeedlineError, match="Feature 'x'"):
         records.encode_example({"x": value})

@@ -16,7 +16,7 @@ struct Sighting {
   bool feature_list;
   Kind kind;
   size_t first_row;
-  int64_t occurrences = 0;  // In rows, or in steps of a feature list.
+  int64_t occurrences = 0;               // In rows, or in steps of a feature list.
   int64_t fewest = INT64_MAX, most = 0;  // The number of values in one occurrence.
 };
 

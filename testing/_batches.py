@@ -40,7 +40,9 @@ def assert_same(found: Any, expected: Any, path: str = "") -> None:
         for number, pair in enumerate(zip(found, expected, strict=True)):
             assert_same(*pair, f"{path}[{number}]")
     elif isinstance(expected, dict | tuple):
-        nest.zip_leaves(lambda inner, pair: assert_same(pair[0], pair[1], inner), [found, expected], path)
+        nest.zip_leaves(
+            lambda inner, pair: assert_same(pair[0], pair[1], inner), [found, expected], path
+        )
     elif isinstance(expected, core.Ragged | core.Sparse):
         assert type(found) is type(expected), f"{path}: {found!r} is not {expected!r}"
         for part in expected.__slots__:

@@ -15,10 +15,14 @@ def python(code: str, *arguments: object, **environment: str) -> str:
     return done.stdout.strip()
 
 
-def command(*arguments: object, status: int = 0, **environment: str) -> subprocess.CompletedProcess[str]:
+def command(
+    *arguments: object, status: int = 0, **environment: str
+) -> subprocess.CompletedProcess[str]:
     """Runs `feedline`, which must exit with `status` and never show a traceback."""
     done = _run(["-m", "feedline.cli", *arguments], environment)
-    assert done.returncode == status, f"Exit status {done.returncode}:\n{done.stdout}\n{done.stderr}"
+    assert done.returncode == status, (
+        f"Exit status {done.returncode}:\n{done.stdout}\n{done.stderr}"
+    )
     assert "Traceback" not in done.stderr, done.stderr
     return done
 

@@ -25,7 +25,9 @@ def test_payloads(real_files, pattern):
     assert list(records.iterate(paths)) == payloads_in_tensorflow(paths)
 
 
-@pytest.mark.parametrize("pattern", ["tfx_mnist", "tfx_taxi_gzip/*", "tfx_sequence_gzip/*", "astrowavenet"])
+@pytest.mark.parametrize(
+    "pattern", ["tfx_mnist", "tfx_taxi_gzip/*", "tfx_sequence_gzip/*", "astrowavenet"]
+)
 def test_parsed_records(real_files, pattern):
     source = records.ExampleSource(real_files / "records" / pattern)
     context, lists = {}, {}
@@ -36,7 +38,9 @@ def test_parsed_records(real_files, pattern):
         if isinstance(spec, records.FeatureList):
             lists[name] = ragged
         else:
-            context[name] = tf.io.FixedLenFeature(step.shape, dtype) if hasattr(step, "shape") else ragged
+            context[name] = (
+                tf.io.FixedLenFeature(step.shape, dtype) if hasattr(step, "shape") else ragged
+            )
     parsed = tf.io.parse_sequence_example(payloads_in_tensorflow(source.paths), context, lists)
     expected = from_tensorflow(parsed[0] | parsed[1])
     for name in lists:

@@ -39,7 +39,9 @@ def prepare(
         "_generate_examples": lambda _: (),
     }
     with importlib.import_module("tensorflow_datasets.core.registered").skip_registration():
-        kind = type(tfds.core.GeneratorBasedBuilder)(name, (tfds.core.GeneratorBasedBuilder,), members)
+        kind = type(tfds.core.GeneratorBasedBuilder)(
+            name, (tfds.core.GeneratorBasedBuilder,), members
+        )
     builder = kind(data_dir=os.fspath(data_dir), file_format=file_format)
     options = tfds.download.DownloadConfig(num_shards=num_shards, try_download_gcs=False)
     builder.download_and_prepare(download_config=options)

@@ -43,4 +43,4 @@ def decode_audio(data: bytes, feature: f.Audio) -> core.Array:
         raise core.DataError(f"The audio has {found} channels, and the feature {channels}.")
     if feature.shape[0] not in (None, len(samples)):
         raise core.DataError(f"The audio has {len(samples)} samples, not {feature.shape[0]}.")
-    return (samples if len(feature.shape) > 1 else samples[:, 0]).astype(feature.dtype)
+    return np.array(samples if len(feature.shape) > 1 else samples[:, 0], feature.dtype)

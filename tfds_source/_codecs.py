@@ -43,7 +43,7 @@ def _each(function: Callable[[int], core.Array], count: int) -> list[core.Array]
     results = []
     try:
         for index in range(count):
-            results.append(function(index))  # noqa: PERF401 - the error needs the index
+            results.append(function(index))
     except core.DataError as error:
         raise RowError(index, str(error).rstrip(".")) from error
     return results

@@ -132,7 +132,7 @@ def reshape_rows(flat: core.Ragged, shape: f.Shape) -> Any:
         raise RowError(row, f"its {counts[row]} values do not fit the shape {shape}")
     if shape[0] is None:
         splits = flat.row_splits // max(stride, 1)
-        return core.Ragged.unchecked(np.reshape(flat.values, (splits[-1], *known)), splits)
+        return core.Ragged.unchecked(np.asarray(flat.values).reshape(splits[-1], *known), splits)
     return core.object_array([row.reshape(filled(shape, row.size)) for row in flat])
 
 

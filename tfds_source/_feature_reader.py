@@ -33,9 +33,9 @@ _CONTENT_FIELDS = {
     "translation": "Translation",
     "sequence": "Sequence",
 }
-_CONTENT_MESSAGES = {
-    name.removesuffix("Feature"): name for name in _CONTENT_FIELDS.values()
-} | {"BoundingBox": "BBoxFeature"}
+_CONTENT_MESSAGES = {name.removesuffix("Feature"): name for name in _CONTENT_FIELDS.values()} | {
+    "BoundingBox": "BBoxFeature"
+}
 _OWN_CLASSES = {
     *_CONTENT_FIELDS.values(),
     *("Scalar", "LabeledImage", "Dataset", "TranslationVariableLanguages"),
@@ -146,7 +146,7 @@ class _Reader:
         return self._image(kind, content, path)
 
     def _image(self, kind: str, content: dict[str, Any], path: tuple[str, ...]) -> f.Feature:
-        options = {
+        options: dict[str, Any] = {
             "dtype": content.get("dtype") or "uint8",
             "encoding_format": content.get("encodingFormat") or None,
         }

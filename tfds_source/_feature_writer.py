@@ -62,7 +62,10 @@ def _content(feature: f.Feature) -> tuple[str, dict[str, Any]]:
         case f.Video():
             return "video", _array(feature, encodingFormat=feature.encoding_format or "png")
         case f.Sequence():
-            return "sequence", {"feature": describe(feature.feature), "length": _size(feature.length)}
+            return "sequence", {
+                "feature": describe(feature.feature),
+                "length": _size(feature.length),
+            }
         case f.Image():
             labeled = isinstance(feature, f.LabeledImage)
             label = _content(feature.labels)[1] if labeled else None  # type: ignore[attr-defined]

@@ -52,6 +52,7 @@ def decode_to_shape(
 ) -> core.Array:
     """Returns an image that must have `shape`, in `out` if that is given."""
     channels = shape[2]
+    image: core.Array
     if dtype.kind == "f":
         image = _decode_png(data, 4, np.dtype(np.uint8)).view(np.float32)
     elif data.startswith(_PNG):

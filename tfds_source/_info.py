@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from feedline import core
 from feedline.records import storage
 from feedline.tfds_source import _feature_reader, _layout, _splits
-from feedline.tfds_source import features as f
 from feedline.tfds_source._feature_reader import camel_case
 from feedline.tfds_source._splits import Split
 

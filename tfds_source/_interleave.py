@@ -39,7 +39,9 @@ class Interleaved(core.IndexableSource):
 
     def prefetch(self, indices: core.Indices) -> None:
         """Passes on the hint, and adds the files whose turn comes after those of `indices`."""
-        started = np.searchsorted(self._file_starts, self._in_source(indices).max(initial=0), "right")
+        started = np.searchsorted(
+            self._file_starts, self._in_source(indices).max(initial=0), "right"
+        )
         files = self._file_starts[max(0, started - _CYCLE) : started + _FILES_AHEAD]
         self._source.prefetch(files[files < len(self)])  # type: ignore[attr-defined]
 

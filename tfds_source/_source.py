@@ -67,7 +67,9 @@ class DataSource(core.IndexableSource):
         self.split = split
         self.skip_decode = _layout.as_patterns("skip_decode", skip_decode)
         self._split_info = self.info.splits[split]
-        counts = {part.filename: part.examples_in_shard for part in self._split_info.file_instructions}
+        counts = {
+            part.filename: part.examples_in_shard for part in self._split_info.file_instructions
+        }
         self._paths = list(counts)
         self._shards = _formats.open_shards(
             self.info.file_format, self._paths, list(counts.values()), verify=verify
@@ -78,7 +80,9 @@ class DataSource(core.IndexableSource):
         self._datasets: dict[Any, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_namer"} | {"_datasets": {}}
+        return {key: value for key, value in vars(self).items() if key != "_namer"} | {
+            "_datasets": {}
+        }
 
     @property
     def builder(self) -> Builder:
@@ -124,7 +128,9 @@ class DataSource(core.IndexableSource):
     def num_examples_per_process(self, count: int | None = None) -> list[int]:
         """Returns the size of each process's part, for `count` processes or else this job's."""
         count = pipeline.Process.current().count if count is None else count
-        return [self.info.splits[part].num_examples for part in _splits.even_splits(self.split, count)]
+        return [
+            self.info.splits[part].num_examples for part in _splits.even_splits(self.split, count)
+        ]
 
     def examples(
         self,
@@ -195,14 +201,18 @@ class DataSource(core.IndexableSource):
         if not process_split:
             return self.split
         if not isinstance(process, pipeline.Process | None):
-            raise core.ArgumentTypeError(f"process must be a Process(index, count), not {process!r}.")
+            raise core.ArgumentTypeError(
+                f"process must be a Process(index, count), not {process!r}."
+            )
         process = process or pipeline.Process.current()
         return _splits.EvenSplit(self.split, process.index, process.count)
 
     def _stream(self, ordered: bool, share: Split, seed: int | None) -> _examples.Stream:
         # A copy that shares the open shards.
         part = object.__new__(DataSource)
-        vars(part).update(vars(self), split=share, _split_info=self.info.splits[share], _datasets={})
+        vars(part).update(
+            vars(self), split=share, _split_info=self.info.splits[share], _datasets={}
+        )
         vars(part).pop("fingerprint", None)
         part._segments = self._segments_of(part._split_info)
         return _examples.Stream(part, self._decoder, self.info, part._split_info, ordered, seed)

@@ -59,7 +59,9 @@ def write_dataset(
     home = os.path.join(storage.local_path(_catalog.root_folder(data_dir)), dataset)
     folder = os.path.join(home, *filter(None, [config, version]))
     if os.path.lexists(folder) and not overwrite:
-        raise core.AlreadyExistsError(f"{folder} exists. Raise the version, or pass overwrite=True.")
+        raise core.AlreadyExistsError(
+            f"{folder} exists. Raise the version, or pass overwrite=True."
+        )
     examples = _examples_by_split(splits)
     counts = {split: _count(split, splits[split], num_shards) for split in examples}
     if features is None:
@@ -206,7 +208,9 @@ def _write_split(
         lengths.append(length)
         num_bytes += size
     if not lengths:
-        raise core.ArgumentError(f"The split {split!r} has no examples, and TFDS reads no such split.")
+        raise core.ArgumentError(
+            f"The split {split!r} has no examples, and TFDS reads no such split."
+        )
     names = _info.shard_names(_info.DEFAULT_TEMPLATE, dataset, split, "tfrecord", len(paths))
     for path, name in zip(paths, names, strict=True):
         os.rename(path, os.path.join(folder, name))

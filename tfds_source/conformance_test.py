@@ -101,7 +101,11 @@ CASES = {
         deep=group(er=group(est=tensor((1,), "int64")), **{"a/b": TEXT}),
     ),
     "encoded": group(
-        **{f"raw_{dtype}": tensor((2, 3), dtype, encoding="bytes") for dtype in NUMBERS if dtype not in ("uint32", "uint64")},
+        **{
+            f"raw_{dtype}": tensor((2, 3), dtype, encoding="bytes")
+            for dtype in NUMBERS
+            if dtype not in ("uint32", "uint64")
+        },
         packed=tensor((4,), "float64", encoding="zlib"),
         one_unknown=tensor((None, 3), "int16", encoding="zlib"),
         last_unknown=tensor((3, None), "int16", encoding="bytes"),
@@ -148,10 +152,16 @@ CASES = {
     "videos": group(
         fixed=(F.Video(shape=(2, 4, 5, 3)), lambda rng: pixels(rng, 2, 4, 5, 3)),
         any_length=(F.Video(shape=(None, 4, 5, 1)), lambda rng: pixels(rng, size(rng), 4, 5, 1)),
-        any_size=(F.Video(shape=(None, None, None, 3)), lambda rng: pixels(rng, 3, size(rng), 2, 3)),
+        any_size=(
+            F.Video(shape=(None, None, None, 3)),
+            lambda rng: pixels(rng, 3, size(rng), 2, 3),
+        ),
     ),
     "audio": group(
-        samples=(F.Audio(sample_rate=8000), lambda rng: numbers(rng, "int16", size(rng)).astype(int)),
+        samples=(
+            F.Audio(sample_rate=8000),
+            lambda rng: numbers(rng, "int16", size(rng)).astype(int),
+        ),
         decoded_early=(F.Audio(file_format="wav"), wav),
     ),
     "translations": group(
@@ -186,7 +196,9 @@ def prepared(tmp_path_factory):
             rng = np.random.default_rng(0)
             splits = {"train": [make(rng) for _ in range(23)]}
             info = {"supervised_keys": ("text", "label")} if name == "scalars" else {}
-            folders[name] = real_tfds.prepare(tmp_path_factory.mktemp(name), name, features, splits, **info)
+            folders[name] = real_tfds.prepare(
+                tmp_path_factory.mktemp(name), name, features, splits, **info
+            )
         return folders[name]
 
     return prepare
@@ -215,7 +227,9 @@ def test_tfdata_has_the_originals_specs_cardinality_and_elements(prepared, name)
 def test_any_batch_holds_the_same_rows(prepared, name):
     source = pickle.loads(pickle.dumps(source_of(prepared(name))))
     assert_same(source.__getitems__([22, 3, 3, 9]), [source[i] for i in (-1, 3, 3, 9)])
-    assert [len(leaf) for _, leaf in nest.flatten(source.read([]))] == [0] * (len(source.info.leaves) + 2)
+    assert [len(leaf) for _, leaf in nest.flatten(source.read([]))] == [0] * (
+        len(source.info.leaves) + 2
+    )
     *_, last = Loader(source, 10, remainder="pad")
     assert {len(leaf) for _, leaf in nest.flatten(last)} == {10}
 
@@ -240,7 +254,11 @@ def test_info_reads_as_tfds(prepared, name):
 
 @pytest.mark.parametrize(
     ("name", "skipped"),
-    [("images", ["image", "album", "depth"]), ("videos", ["any_size"]), ("encoded", ["packed", "two_unknown"])],
+    [
+        ("images", ["image", "album", "depth"]),
+        ("videos", ["any_size"]),
+        ("encoded", ["packed", "two_unknown"]),
+    ],
 )
 def test_skip_decode_equals_tfds(prepared, name, skipped):
     source = source_of(prepared(name), skipped)
@@ -356,7 +374,14 @@ def test_lazily_decoded_audio_equals_the_samples_that_tfds_stores_otherwise(tmp_
 
 
 def test_the_id_of_the_first_mnist_test_example(tmp_path):
-    folder = real_tfds.prepare(tmp_path, "mnist", {"x": np.int64}, {"test": [{"x": 1}]}, num_shards=1)
+    folder = real_tfds.prepare(
+        tmp_path, "mnist", {"x": np.int64}, {"test": [{"x": 1}]}, num_shards=1
+    )
     example = source_of(folder, split="test")[0]
-    assert (example["tfds_id"], example["_id"]) == (b"mnist-test.tfrecord-00000-of-00001__0", -186989015)
-    assert source_of(folder, split="test").get_tfdata().element_spec["_id"] == tf.TensorSpec((), tf.int32)
+    assert (example["tfds_id"], example["_id"]) == (
+        b"mnist-test.tfrecord-00000-of-00001__0",
+        -186989015,
+    )
+    assert source_of(folder, split="test").get_tfdata().element_spec["_id"] == tf.TensorSpec(
+        (), tf.int32
+    )

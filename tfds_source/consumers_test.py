@@ -21,5 +21,7 @@ def test_grain(source):
 @pytest.mark.parametrize(("workers", "context"), [(0, None), (2, "fork")])
 def test_pytorch(source, workers, context):
     source.read([0])
-    loader = torch.utils.data.DataLoader(source, 8, shuffle=True, num_workers=workers, multiprocessing_context=context)
+    loader = torch.utils.data.DataLoader(
+        source, 8, shuffle=True, num_workers=workers, multiprocessing_context=context
+    )
     assert sorted(n for batch in loader for n in batch["n"].tolist()) == list(range(50))

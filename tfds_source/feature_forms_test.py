@@ -34,7 +34,9 @@ def plain_form(_):
 
 
 def proto_form(today):
-    return old("features_dict.FeaturesDict", today["featuresDict"]) | {"proto_cls": "tensorflow_datasets.FeaturesDict"}
+    return old("features_dict.FeaturesDict", today["featuresDict"]) | {
+        "proto_cls": "tensorflow_datasets.FeaturesDict"
+    }
 
 
 def proto_form_as_a_string(today):
@@ -50,7 +52,12 @@ def test_forms(tmp_path, form):
         "objects": F.Sequence({"label": F.ClassLabel(names=["no", "yes"])}),
     }
     examples = [
-        {"image": np.full((n, 2, 3), n, np.uint8), "text": "é" * n, "vector": [[n, 1]] * n, "objects": {"label": ["yes"] * n}}
+        {
+            "image": np.full((n, 2, 3), n, np.uint8),
+            "text": "é" * n,
+            "vector": [[n, 1]] * n,
+            "objects": {"label": ["yes"] * n},
+        }
         for n in range(1, 6)
     ]
     folder = real_tfds.prepare(tmp_path, "forms", features, {"train": examples})

@@ -33,7 +33,9 @@ Shape: TypeAlias = tuple[int | None, ...]
 def _as_shape(shape: Iterable[int | None]) -> Shape:
     if not isinstance(shape, Iterable):
         raise core.ArgumentTypeError(f"A shape is a tuple of sizes or None, not {shape!r}.")
-    return tuple(None if size in (None, -1) else core.as_integer("A size", size, 0) for size in shape)
+    return tuple(
+        None if size in (None, -1) else core.as_integer("A size", size, 0) for size in shape
+    )
 
 
 def dtype_name(dtype: np.dtype[Any]) -> str:
@@ -330,7 +332,9 @@ class Dataset(Sequence):
 class Video(Sequence):
     """A sequence of images, of `(frames, height, width, channels)`."""
 
-    def __init__(self, shape: Shape = (None, None, None, 3), *, doc: str = "", **image: Any):
+    def __init__(
+        self, shape: Shape = (None, None, None, 3), *, doc: str = "", **image: Any
+    ) -> None:
         super().__init__(Image(shape=shape[1:], **image), shape[0], doc=doc)
 
 

@@ -20,7 +20,9 @@ FORMATS = pytest.mark.parametrize("file_format", ["tfrecord", "array_record", "p
 
 def prepare(data_dir, file_format, size=30, num_shards=3):
     splits = {name: [{"id": n} for n in range(size)] for name in ("train", "test")}
-    folder = real_tfds.prepare(data_dir, "d", {"id": np.int64}, splits, file_format=file_format, num_shards=num_shards)
+    folder = real_tfds.prepare(
+        data_dir, "d", {"id": np.int64}, splits, file_format=file_format, num_shards=num_shards
+    )
     return dataset_info("from_data_dir", folder)
 
 
@@ -34,7 +36,9 @@ def read_all(data_dir, split="train", **options):
 
 
 def problems(data_dir):
-    return [str(p) for report in verify_shards(dataset_info("d", data_dir)) for p in report.problems]
+    return [
+        str(p) for report in verify_shards(dataset_info("d", data_dir)) for p in report.problems
+    ]
 
 
 @FORMATS
@@ -65,7 +69,8 @@ def test_a_missing_shard_is_named_and_blocks_only_who_needs_it(tmp_path, file_fo
 def test_a_count_that_disagrees_is_named(tmp_path, file_format, claimed):
     info = prepare(tmp_path, file_format)
     edit_info(info, splits=[{"name": "train", "shardLengths": [10, claimed, 10]}])
-    message = f"{info.splits['train'].filepaths[1]} holds 10 records, but the dataset's metadata says {claimed}"
+    shard = info.splits["train"].filepaths[1]
+    message = f"{shard} holds 10 records, but the dataset's metadata says {claimed}"
     with pytest.raises(core.DataError, match=message):
         read_all(tmp_path)
     assert message in problems(tmp_path)[0]
@@ -111,7 +116,11 @@ def test_other_templates(tmp_path):
     os.mkdir(f"{info.data_dir}/train")
     for index, path in enumerate(info.splits["train"].filepaths):
         shutil.move(path, f"{info.data_dir}/train/{index:05}_00003.tfrecord")
-    split = {"name": "train", "shardLengths": [10] * 3, "filepathTemplate": "{SPLIT}/{SHARD_INDEX}_{NUM_SHARDS}.{FILEFORMAT}"}
+    split = {
+        "name": "train",
+        "shardLengths": [10] * 3,
+        "filepathTemplate": "{SPLIT}/{SHARD_INDEX}_{NUM_SHARDS}.{FILEFORMAT}",
+    }
     edit_info(info, splits=[split])
     found = [example["tfds_id"] for example in DataSource("d", "train", tmp_path).examples(True)]
     assert found == [example["tfds_id"] for example in real_tfds.examples(info.data_dir, "train")]

@@ -18,7 +18,9 @@ from feedline.tfds_source import decode_image
 def picture(height, width, channels=4, dtype=np.uint8):
     """Half smooth and half noise, so that rounding and clipping both show."""
     rng = np.random.default_rng(height * width)
-    ramp = np.add.outer(np.arange(height) * 3, np.arange(width) * 5)[..., None] * rng.random(channels)
+    ramp = np.add.outer(np.arange(height) * 3, np.arange(width) * 5)[..., None] * rng.random(
+        channels
+    )
     noise = rng.integers(np.iinfo(dtype).max, size=(height, width, channels))
     return np.where(np.arange(width)[:, None] < width / 2, ramp, noise).astype(dtype)
 
@@ -69,7 +71,10 @@ def test_jpeg_with_oddities_that_tensorflow_passes_over():
         saved("P", "PNG", bits=4),
         saved("L", "PNG", transparency=0),
         saved("RGB", "PNG", transparency=(0, 0, 0)),
-        *(bytes(imagecodecs.png_encode(picture(9, 7, channels, np.uint16))) for channels in (1, 3, 4)),
+        *(
+            bytes(imagecodecs.png_encode(picture(9, 7, channels, np.uint16)))
+            for channels in (1, 3, 4)
+        ),
     ],
     ids=range(13),
 )
@@ -80,7 +85,12 @@ def test_png(data, channels, dtype):
 
 @pytest.mark.parametrize(
     "data",
-    [saved("RGB", "BMP"), saved("P", "GIF"), saved("RGB", "WEBP"), saved("RGB", "WEBP", lossless=True)],
+    [
+        saved("RGB", "BMP"),
+        saved("P", "GIF"),
+        saved("RGB", "WEBP"),
+        saved("RGB", "WEBP", lossless=True),
+    ],
     ids=["bmp", "gif", "webp", "lossless webp"],
 )
 def test_other_formats(data):
@@ -97,8 +107,15 @@ def test_a_cut_file_is_an_error(kind):
 
 def test_a_huge_image_is_refused_from_its_header():
     header = b"IHDR" + struct.pack(">IIBBBBB", 50_000, 50_000, 8, 2, 0, 0, 0)
-    png = b"\x89PNG\r\n\x1a\n" + struct.pack(">I", 13) + header + struct.pack(">I", zlib.crc32(header))
-    jpeg = saved("RGB", "JPEG").replace(struct.pack(">BHH", 8, 37, 29), struct.pack(">BHH", 8, 50_000, 50_000))
+    png = (
+        b"\x89PNG\r\n\x1a\n"
+        + struct.pack(">I", 13)
+        + header
+        + struct.pack(">I", zlib.crc32(header))
+    )
+    jpeg = saved("RGB", "JPEG").replace(
+        struct.pack(">BHH", 8, 37, 29), struct.pack(">BHH", 8, 50_000, 50_000)
+    )
     for data in (png, jpeg):
         with pytest.raises(core.DataError, match=r"50000 by 50000.*past the limit"):
             decode_image(data)

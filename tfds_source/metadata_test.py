@@ -94,7 +94,9 @@ def test_files_as_windows_saves_them(tmp_path, encoding):
 
 
 @pytest.mark.parametrize("name", ["dataset_info.json", "features.json"])
-@pytest.mark.parametrize("content", ["", "[]", "{}", '{"name": "d", "splits": [3]}', "[" * 100_000], ids=range(5))
+@pytest.mark.parametrize(
+    "content", ["", "[]", "{}", '{"name": "d", "splits": [3]}', "[" * 100_000], ids=range(5)
+)
 def test_broken_metadata_is_named(tmp_path, name, content):
     (write(tmp_path) / name).write_text(content)
     with pytest.raises(core.DataError, match=name):
@@ -125,7 +127,11 @@ def test_a_custom_class_is_read_raw_with_one_warning_and_never_imported(tmp_path
     edit_features(folder, lambda features: features.update(mesh=custom))
     with pytest.warns(UserWarning, match=r"mesh \(this\.Mesh\)") as warnings:
         examples = list(DataSource("d", "train", tmp_path).examples())
-    assert (len(warnings), examples[0]["n"], examples[0]["mesh"]["points"].tolist()) == (1, 1, [1, 2])
+    assert (len(warnings), examples[0]["n"], examples[0]["mesh"]["points"].tolist()) == (
+        1,
+        1,
+        [1, 2],
+    )
     assert "this" not in sys.modules
 
 

@@ -11,7 +11,9 @@ from feedline.testing import assert_same, ids_of, real_tfds, servers
 from feedline.testing.real_tfds import tfds
 from feedline.tfds_source import DataSource, write_dataset
 
-SERVERS = pytest.mark.parametrize("serve", [servers.http_server, servers.s3_server], ids=["http", "s3"])
+SERVERS = pytest.mark.parametrize(
+    "serve", [servers.http_server, servers.s3_server], ids=["http", "s3"]
+)
 SHARD_BYTES = 100_000
 
 
@@ -23,7 +25,11 @@ def _an_empty_cache_and_no_waiting(cache_dir, monkeypatch):
 @pytest.fixture
 def shards(tmp_path):
     examples = [{"id": i, "padding": bytes(SHARD_BYTES // 20)} for i in range(32 * 20)]
-    return write_dataset("d", {"train": examples}, data_dir=tmp_path, num_shards=32).splits["train"].filenames
+    return (
+        write_dataset("d", {"train": examples}, data_dir=tmp_path, num_shards=32)
+        .splits["train"]
+        .filenames
+    )
 
 
 @SERVERS
@@ -58,7 +64,9 @@ def test_four_hosts_download_a_quarter_each(tmp_path, shards, monkeypatch):
             monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(tmp_path / f"cache{host}"))
             server.downloads.clear()
             source = DataSource("d", "train", server.url)
-            seen += ids_of(Loader(source, 4, shuffle=WindowShuffle(2, 4), epochs=2, process=Process(host, 4)))
+            seen += ids_of(
+                Loader(source, 4, shuffle=WindowShuffle(2, 4), epochs=2, process=Process(host, 4))
+            )
             assert sum(server.downloads[name] for name in shards) == 8
     assert np.bincount(seen).tolist() == [2] * 640
 
@@ -66,7 +74,9 @@ def test_four_hosts_download_a_quarter_each(tmp_path, shards, monkeypatch):
 def test_data_larger_than_the_cache_streams_through_it(tmp_path, shards, cache_dir, monkeypatch):
     monkeypatch.setenv("FEEDLINE_CACHE_LIMIT", str(10 * SHARD_BYTES))
     with servers.http_server(tmp_path) as server:
-        seen = ids_of(Loader(DataSource("d", "train", server.url), 8, shuffle=WindowShuffle(2), prefetch=2))
+        seen = ids_of(
+            Loader(DataSource("d", "train", server.url), 8, shuffle=WindowShuffle(2), prefetch=2)
+        )
         assert sorted(seen) == list(range(640))
         assert sum(server.downloads[name] for name in shards) <= 40
     assert sum(path.stat().st_size for path in cache_dir.rglob("*.tfrecord")) <= 10 * SHARD_BYTES

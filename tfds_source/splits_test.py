@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from feedline import core
@@ -17,7 +17,9 @@ SIZES = {"train": 1250, "test": 50}
 
 def prepare(data_dir, **options):
     splits = {name: [{"n": n} for n in range(size)] for name, size in SIZES.items()}
-    return real_tfds.prepare(data_dir, "counting", {"n": np.int64}, splits, num_shards=37, **options)
+    return real_tfds.prepare(
+        data_dir, "counting", {"n": np.int64}, splits, num_shards=37, **options
+    )
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +29,11 @@ def folder(tmp_path_factory):
 
 def slices(values, unit):
     end = values.map(lambda value: f"{value}{unit}")
-    return st.tuples(end | st.just(""), end | st.just("")).filter(any).map(lambda ends: f"[{':'.join(ends)}]")
+    return (
+        st.tuples(end | st.just(""), end | st.just(""))
+        .filter(any)
+        .map(lambda ends: f"[{':'.join(ends)}]")
+    )
 
 
 def terms(name):
@@ -59,10 +65,20 @@ def in_tfds(folder, split):
 @given(split=SPLITS, hosts=st.integers(1, 7), drop=st.booleans())
 def test_every_host_gets_the_same_parts_of_the_same_files(folder, split, hosts, drop):
     ours, theirs = dataset_info("from_data_dir", folder), tfds.builder_from_directory(folder).info
-    pairs = zip(even_splits(split, hosts, drop_remainder=drop), tfds.even_splits(split, hosts, drop_remainder=drop), strict=True)
+    try:
+        assert theirs.splits[tfds.even_splits(split, 2)[0]].num_examples >= 0
+    except AssertionError:
+        reject()  # TFDS cannot divide a slice that ends before it starts.
+    pairs = zip(
+        even_splits(split, hosts, drop_remainder=drop),
+        tfds.even_splits(split, hosts, drop_remainder=drop),
+        strict=True,
+    )
     for mine, expected in [(split, split), *pairs]:
         parts = [(p.filename, p.skip, p.take) for p in theirs.splits[expected].file_instructions]
-        assert [part[:3] for part in ours.splits[mine].file_instructions] == [p for p in parts if p[2]]
+        assert [part[:3] for part in ours.splits[mine].file_instructions] == [
+            p for p in parts if p[2]
+        ]
 
 
 @settings(max_examples=40)

@@ -47,13 +47,22 @@ def example(n):
 
 
 def without_ids(examples):
-    return [{key: value for key, value in each.items() if not key.endswith("_id")} for each in examples]
+    return [
+        {key: value for key, value in each.items() if not key.endswith("_id")} for each in examples
+    ]
 
 
 def test_both_read_back_what_was_written(tmp_path):
     examples = [example(n) for n in range(7)]
     splits = {"train": examples, "test": examples[:1]}
-    info = write_dataset("made/small:2.1.0", splits, FEATURES, tmp_path, num_shards=3, supervised_keys=("image", "label"))
+    info = write_dataset(
+        "made/small:2.1.0",
+        splits,
+        FEATURES,
+        tmp_path,
+        num_shards=3,
+        supervised_keys=("image", "label"),
+    )
     assert info.splits["train"].shard_lengths == [3, 2, 2]
     found = list(DataSource("made", "train", tmp_path, skip_decode=()))
     assert_same(without_ids(found), examples)
@@ -67,10 +76,15 @@ def test_both_read_back_what_was_written(tmp_path):
 
 
 def test_features_are_inferred_without_loss(tmp_path):
-    columns = {"x": np.random.default_rng(0).random((4, 3)), "meta": {"name": list("abcd"), "n": range(4)}}
+    columns = {
+        "x": np.random.default_rng(0).random((4, 3)),
+        "meta": {"name": list("abcd"), "n": range(4)},
+    }
     info = write_dataset("inferred", {"train": columns}, data_dir=tmp_path)
     found = real_tfds.examples(info.data_dir, "train")[3]
-    assert_same(without_ids([found]), [{"x": columns["x"][3], "meta": {"name": b"d", "n": np.int64(3)}}])
+    assert_same(
+        without_ids([found]), [{"x": columns["x"][3], "meta": {"name": b"d", "n": np.int64(3)}}]
+    )
 
 
 @pytest.mark.parametrize(
@@ -128,4 +142,6 @@ def test_a_killed_write_leaves_no_dataset(tmp_path):
         dataset_info("d", tmp_path)
     with pytest.raises(tfds.core.DatasetNotFoundError):
         tfds.builder("d", data_dir=tmp_path)
-    assert write_dataset("d", {"train": [{"n": 1}]}, data_dir=tmp_path).splits.total_num_examples == 1
+    assert (
+        write_dataset("d", {"train": [{"n": 1}]}, data_dir=tmp_path).splits.total_num_examples == 1
+    )

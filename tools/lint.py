@@ -1,4 +1,4 @@
-"""Checks the style and the types of the whole tree: ./bazelw run //tools:lint [-- --fix]
+"""Checks the style and the types of the whole tree: `./bazelw run //tools:lint [-- --fix]`.
 
 Outside Bazel, `python tools/lint.py` does the same, with buildifier only if it is on the PATH.
 """
@@ -14,6 +14,9 @@ from pathlib import Path
 _NOT_SOURCE = ("_test.py", "_check.py", "conftest.py")
 _BAZEL_FILES = ("BUILD", "WORKSPACE", ".bzl")
 _IGNORED_FOLDERS = ("bazel-", "build", "dist", "__pycache__", ".")
+
+# Bazel 7 still has these built in, and the stand-in for rules_cc offers only the plain rules.
+_NATIVE_RULES_ARE_FINE = "-warnings=-native-cc-common,-native-cc-library"
 
 
 def tree_files(root: Path) -> list[str]:
@@ -55,7 +58,7 @@ def main() -> int:
         "clang-format": [*clang_format, *mode(["-i"], ["--dry-run", "--Werror"]), *native],
     }
     if arguments.buildifier:
-        options = mode(["-mode=fix", "-lint=fix"], ["-mode=check", "-lint=warn"])
+        options = [*mode(["-mode=fix"], ["-mode=check"]), "-lint=warn", _NATIVE_RULES_ARE_FINE]
         bazel = [name for name in files if name.endswith(_BAZEL_FILES)]
         commands["buildifier"] = [arguments.buildifier, *options, *bazel]
     results = {name: subprocess.call(command, cwd=root) for name, command in commands.items()}

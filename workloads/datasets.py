@@ -3,13 +3,14 @@
 import contextlib
 import dataclasses
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from unittest import mock
 
 import numpy as np
-from absl import flags, logging
+from absl import flags
 
 from feedline import core, tfds_source
 from feedline.tfds_source import features as f
@@ -41,7 +42,7 @@ class Workload:
         name = f"{self.name}_{size}"
         with contextlib.suppress(core.NotFoundError):
             return tfds_source.dataset_info(name, data_dir)
-        logging.info("Writing %s", name)
+        print(f"Writing {name}", file=sys.stderr)
         features = {**self.features, "label": f.ClassLabel(num_classes=size)}
         return tfds_source.write_dataset(
             name, {"train": _Examples(self, size)}, features, data_dir, num_shards=_SHARDS

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from absl import logging
+
 _ID_KEY = [3714561454027272724, 8800639020734831960]
 
 
@@ -14,6 +16,7 @@ def offline_tfds() -> Any:
     tfds = importlib.import_module("tensorflow_datasets")
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
     tfds.disable_progress_bar()
+    logging.set_verbosity(logging.ERROR)
     return tfds
 
 

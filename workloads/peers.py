@@ -36,7 +36,9 @@ def tf_data_variants(workload: Workload) -> dict[str, Pipeline]:
         return max(rows, _SHUFFLE_BYTES * info.splits.total_num_examples // info.dataset_size)
 
     def one_reader(info: DatasetInfo) -> Any:
-        shuffled = tf.data.TFRecordDataset(files(info), buffer_size=_READ_BUFFER).shuffle(buffer(info))
+        shuffled = tf.data.TFRecordDataset(files(info), buffer_size=_READ_BUFFER).shuffle(
+            buffer(info)
+        )
         return shuffled.batch(rows).map(parse, auto, deterministic=False).prefetch(auto)
 
     def reader_for_each_core(info: DatasetInfo, shuffle: bool = True) -> Any:
@@ -83,7 +85,10 @@ def _parser(tf: Any, workload: Workload) -> Callable[[Any], Any]:
 def decode_then_batch(info: DatasetInfo) -> Any:
     """The usual tf.data pipeline for images, which decodes single ones in parallel."""
     tf = importlib.import_module("tensorflow")
-    schema = {"image": tf.io.FixedLenFeature((), tf.string), "label": tf.io.FixedLenFeature((), tf.int64)}
+    schema = {
+        "image": tf.io.FixedLenFeature((), tf.string),
+        "label": tf.io.FixedLenFeature((), tf.int64),
+    }
 
     def decode(payload: Any) -> Any:
         example = tf.io.parse_single_example(payload, schema)
@@ -138,6 +143,7 @@ def contender(
 
 def _sorted_columns(epoch: Iterable[Any]) -> dict[str, core.Array]:
     """Returns each feature's values, flat and in the order of the labels."""
+
     def plain(leaf: Any) -> Any:
         if hasattr(leaf, "row_splits"):
             values = np.asarray(leaf.values)

@@ -1,11 +1,13 @@
 """The measurements that the benchmarks of `records` and `tfds_source` have in common."""
 
+import concurrent.futures
 import os
 import shutil
 import statistics
 from collections.abc import Callable, Iterator
+from typing import Any
 
-from feedline import core, measure
+from feedline import core, measure, records
 from feedline.pipeline import Loader
 from feedline.tfds_source import DatasetInfo
 from feedline.workloads import datasets, peers
@@ -34,23 +36,50 @@ def epoch(
     data, sample = (workload.prepare(data_dir, size) for size in (workload.size, _SAMPLE_SIZE))
 
     def ours(threads: int | None) -> peers.Pipeline:
-        return lambda info: Loader(open_source(info), workload.batch_size, shuffle=True, threads=threads)
+        return lambda info: Loader(
+            open_source(info), workload.batch_size, shuffle=True, threads=threads
+        )
 
     contenders = [
         peers.contender("feedline", ours(None), data, sample),
         peers.contender("feedline, threads=0", ours(0), data, sample),
     ]
+    if workload is datasets.PHOTOS:
+        contenders.append(_bare_codec(data))
     if measure.installed("tensorflow"):
         variants = peers.tf_data_variants(workload)
         if workload is datasets.PHOTOS:
             variants["tf.data, decode then batch"] = peers.decode_then_batch
-        contenders += [peers.contender(n, p, data, sample, target=target) for n, p in variants.items()]
+        contenders += [
+            peers.contender(n, p, data, sample, target=target) for n, p in variants.items()
+        ]
     if workload is datasets.SMALL and measure.installed("tensorflow", "tensorflow_datasets"):
-        slow = {"data": data, "sample": sample, "most_batches": _SLOW_PEER_BATCHES}
-        contenders.append(peers.contender("big_vision on TFDS", peers.big_vision, **slow, target=40))  # type: ignore[arg-type]
+        slow: dict[str, Any] = {"data": data, "sample": sample, "most_batches": _SLOW_PEER_BATCHES}
+        contenders.append(
+            peers.contender("big_vision on TFDS", peers.big_vision, **slow, target=40)
+        )
         if measure.installed("grain"):
-            contenders.append(peers.contender("Grain on ArrayRecord", peers.grain, **slow))  # type: ignore[arg-type]
+            contenders.append(peers.contender("Grain on ArrayRecord", peers.grain, **slow))
     return measure.compare(f"{workload.size:,} of {workload.title}", contenders, rounds=rounds)
+
+
+def _bare_codec(data: DatasetInfo) -> measure.Contender:
+    """The bound for images: libjpeg-turbo on every core, from memory into one reused array."""
+    simplejpeg, cores = core.require("simplejpeg", "The benchmark"), core.usable_cpus()
+    source = records.ExampleSource(data.splits["train"].filepaths)
+    files = source.read(range(len(source)))["image"]
+
+    def decode(share: int) -> None:
+        pixels = None
+        for file in files[share::cores]:
+            pixels = simplejpeg.decode_jpeg(file, fastdct=True, buffer=pixels)
+
+    def run() -> int:
+        with concurrent.futures.ThreadPoolExecutor(cores) as pool:
+            list(pool.map(decode, range(cores)))
+        return len(files)
+
+    return measure.Contender("bound: the codec alone", run)
 
 
 def first_batch(
