@@ -16,7 +16,7 @@ _BAZEL_FILES = ("BUILD", "WORKSPACE", ".bzl")
 _IGNORED_FOLDERS = ("bazel-", "build", "dist", "__pycache__", ".")
 
 # Bazel 7 still has these built in, and the stand-in for rules_cc offers only the plain rules.
-_NATIVE_RULES_ARE_FINE = "-warnings=-native-cc-common,-native-cc-library"
+_NATIVE_RULES = ["cc-binary", "cc-common", "cc-library", "cc-toolchain", "cc-toolchain-suite", "py"]
 
 
 def tree_files(root: Path) -> list[str]:
@@ -58,7 +58,8 @@ def main() -> int:
         "clang-format": [*clang_format, *mode(["-i"], ["--dry-run", "--Werror"]), *native],
     }
     if arguments.buildifier:
-        options = [*mode(["-mode=fix"], ["-mode=check"]), "-lint=warn", _NATIVE_RULES_ARE_FINE]
+        allowed = "-warnings=" + ",".join(f"-native-{rule}" for rule in _NATIVE_RULES)
+        options = [*mode(["-mode=fix"], ["-mode=check"]), "-lint=warn", allowed]
         bazel = [name for name in files if name.endswith(_BAZEL_FILES)]
         commands["buildifier"] = [arguments.buildifier, *options, *bazel]
     results = {name: subprocess.call(command, cwd=root) for name, command in commands.items()}
