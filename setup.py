@@ -6,10 +6,12 @@ import numpy
 from setuptools import Extension, setup
 from setuptools.command.build_py import build_py
 
-COMPONENTS = ["adapters", "cli", "core", "measure", "pipeline", "records", "tfds_source"]
+COMPONENTS = ["adapters", "cli", "core", "hashing", "measure", "pipeline", "records", "tfds_source"]
 
 # Each module's sources, within its component.
 EXTENSIONS = {
+    "hashing._arrow_native": ["arrow_binding"],
+    "hashing._native": ["binding", "hasher", "block_baseline", "block_avx2", "block_avx512"],
     "pipeline._native": ["binding", "permutation"],
     "records._examples_native": ["examples_binding", "parser", "survey"],
     "records._files_native": ["files_binding", "crc32c", "framing", "gather", "mapping"],
@@ -33,7 +35,8 @@ def extension(name: str, sources: list[str]) -> Extension:
         [f"{name.partition('.')[0]}/{source}.cc" for source in sources],
         depends=sorted(str(header) for folder in COMPONENTS for header in Path(folder).glob("*.h")),
         include_dirs=[".", numpy.get_include()],
-        extra_compile_args=["-std=c++17", "-fvisibility=hidden", "-O3", "-g0"],
+        extra_compile_args=["-std=c++17", "-fvisibility=hidden", "-O3", "-g0", "-pthread"],
+        extra_link_args=["-pthread"],
         language="c++",
     )
 

@@ -17,8 +17,12 @@ class ArgumentTypeError(FeedlineError, TypeError):
     """An argument is of a type that cannot be used."""
 
 
-class UnknownKeywordError(ArgumentTypeError, ArgumentError):
-    """A function that passes keywords on does not take this one."""
+class BadArgumentError(ArgumentTypeError, ArgumentError):
+    """An argument is wrong in a way that callers know as a TypeError or as a ValueError."""
+
+
+class NarrowingError(ArgumentError, OverflowError):
+    """A value does not fit the dtype that a framework would give it."""
 
 
 class OutOfRangeError(FeedlineError, IndexError):

@@ -103,6 +103,10 @@ class Ragged:
         """Returns the length of each row."""
         return self.row_splits[1:] - self.row_splits[:-1]
 
+    def astype(self, dtype: npt.DTypeLike) -> Ragged:
+        """Returns the same rows with values of another dtype."""
+        return Ragged.unchecked(self.values.astype(dtype), self.row_splits)
+
     def to_list(self) -> list[Any]:
         """Returns the rows as nested lists."""
         flat = self.values.to_list() if isinstance(self.values, Ragged) else self.values.tolist()
@@ -182,6 +186,10 @@ class Sparse:
     def ndim(self) -> int:
         """The number of axes."""
         return len(self.shape)
+
+    def astype(self, dtype: npt.DTypeLike) -> Sparse:
+        """Returns the same entries with values of another dtype."""
+        return Sparse(self.indices, self.values.astype(dtype), self.shape)
 
     def to_dense(self) -> Array:
         """Returns the whole array, with 0 or b"" where there is no value."""

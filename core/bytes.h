@@ -10,8 +10,24 @@
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "feedline is little-endian only");
 
 #define FEEDLINE_INLINE inline __attribute__((always_inline))
+#define FEEDLINE_LAMBDA __attribute__((always_inline))
 #define FEEDLINE_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define FEEDLINE_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+// FEEDLINE_BEGIN_TARGET compiles the functions up to FEEDLINE_END_TARGET with more instructions.
+// FEEDLINE_SCALAR_LOOP keeps Clang from a vector form of the next loop, where that is slower.
+#define FEEDLINE_PRAGMA(text) _Pragma(#text)
+#if defined(__clang__)
+#define FEEDLINE_BEGIN_TARGET(features) \
+  FEEDLINE_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define FEEDLINE_END_TARGET FEEDLINE_PRAGMA(clang attribute pop)
+#define FEEDLINE_SCALAR_LOOP FEEDLINE_PRAGMA(clang loop vectorize(disable))
+#else
+#define FEEDLINE_BEGIN_TARGET(features) \
+  FEEDLINE_PRAGMA(GCC push_options) FEEDLINE_PRAGMA(GCC target(features))
+#define FEEDLINE_END_TARGET FEEDLINE_PRAGMA(GCC pop_options)
+#define FEEDLINE_SCALAR_LOOP
+#endif
 
 namespace feedline {
 

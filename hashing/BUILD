@@ -1,4 +1,18 @@
-load("//tools:defs.bzl", "kernel_library")
+load("@rules_python//python:defs.bzl", "py_binary")
+load("//tools:defs.bzl", "component", "kernel_library", "pytest_tests", "python_extension")
+
+component(
+    name = "hashing",
+    data = [
+        ":_arrow_native.so",
+        ":_native.so",
+    ],
+    visibility = [
+        "cli",
+        "tfds_source",
+    ],
+    deps = ["//core"],
+)
 
 kernel_library(
     name = "siphash",
@@ -6,3 +20,55 @@ kernel_library(
     visibility = ["//tfds_source:__pkg__"],
     deps = ["//core:kernel_support"],
 )
+
+kernel_library(
+    name = "hasher",
+    srcs = [
+        "block_avx2.cc",
+        "block_avx512.cc",
+        "block_baseline.cc",
+        "block_kernel.h",
+        "fingerprint.h",
+        "hasher.cc",
+        "lanes.h",
+        "word_hashes.h",
+    ],
+    hdrs = [
+        "block.h",
+        "columns.h",
+        "hasher.h",
+    ],
+    deps = [":siphash"],
+)
+
+python_extension(
+    name = "_native",
+    srcs = [
+        "binding.cc",
+        "python_columns.h",
+    ],
+    deps = [":hasher"],
+)
+
+python_extension(
+    name = "_arrow_native",
+    srcs = ["arrow_binding.cc"],
+)
+
+py_binary(
+    name = "benchmark",
+    srcs = ["benchmark.py"],
+    deps = ["//workloads:with_peers"],
+)
+
+pytest_tests(needs = {
+    "containers_test": [
+        "//testing:frameworks",
+        "@pypi//:pandas",
+        "@pypi//:polars",
+        "@pypi//:pyarrow",
+    ],
+    "keras_layers_test": ["//testing:frameworks"],
+    "layers_test": ["//testing:frameworks"],
+    "ops_test": ["//testing:tensorflow"],
+})

@@ -45,7 +45,7 @@ FEEDLINE_INLINE void ForEachEntry(Bytes record, Visit visit) {
       top.Skip(section);
       continue;
     }
-    ForEachField(top.Delimited(), 1, [&](Bytes entry) __attribute__((always_inline)) {
+    ForEachField(top.Delimited(), 1, [&](Bytes entry) FEEDLINE_LAMBDA {
       Bytes name, value;
       int pieces = 0;
       for (WireReader reader(entry); !reader.done();) {
@@ -117,7 +117,7 @@ template <Kind kWanted>
 FEEDLINE_INLINE Kind ReadFeature(Value feature, Buffer& out) {
   const size_t start = out.size();
   Kind kind = Kind::kNone;
-  feature.ForEachPiece([&](Bytes piece) __attribute__((always_inline)) {
+  feature.ForEachPiece([&](Bytes piece) FEEDLINE_LAMBDA {
     for (WireReader reader(piece); !reader.done();) {
       const uint64_t tag = reader.Varint();
       if (FEEDLINE_LIKELY(tag == Tag(uint32_t(kWanted), kDelimited))) {

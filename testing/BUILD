@@ -13,6 +13,7 @@ py_library(
         "//adapters",
         "//cli",
         "//core",
+        "//hashing",
         "//measure",
         "//pipeline",
         "//records",
@@ -57,5 +58,16 @@ pytest_test(
     deps = [
         ":testing",
         ":tfds",
+    ],
+)
+
+py_library(
+    name = "frameworks",
+    deps = [
+        ":tensorflow",
+        "@pypi//:jax",
+        "@pypi//:keras",
+        "@pypi//:scipy",
+        "@pypi//:torch",
     ],
 )

@@ -9,7 +9,7 @@ import pytest
 from feedline import core
 from feedline.testing import python
 
-COMPONENTS = ["adapters", "cli", "core", "measure", "pipeline", "records", "tfds_source"]
+COMPONENTS = ["adapters", "cli", "core", "hashing", "measure", "pipeline", "records", "tfds_source"]
 
 
 @pytest.mark.parametrize("name", COMPONENTS)

@@ -32,7 +32,7 @@ class Options:
         for name in keywords:
             if name not in known:
                 hint = core.did_you_mean(name, known)
-                raise core.UnknownKeywordError(f"get_tfdata does not take {name!r}. {hint}")
+                raise core.BadArgumentError(f"get_tfdata does not take {name!r}. {hint}")
         options = cls(**keywords)
         if options.batch_size is not None:
             core.as_integer("batch_size", options.batch_size, 1)

@@ -6,6 +6,7 @@ py_library(
     name = "workloads",
     srcs = glob(["*.py"]),
     deps = [
+        "//hashing",
         "//measure",
         "//pipeline",
         "//records",
@@ -20,6 +21,8 @@ py_library(
         ":workloads",
         "@pypi//:grain",
         "@pypi//:importlib-resources",
+        "@pypi//:keras",
+        "@pypi//:pyarrow",
         "@pypi//:tensorflow-cpu",
         "@pypi//:tensorflow-datasets",
     ],

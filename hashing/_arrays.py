@@ -1,0 +1,157 @@
+"""Hashes a NumPy array of any dtype, and finds the value that is at fault when one is."""
+
+import numbers
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from feedline import core
+from feedline.hashing import _native
+from feedline.hashing._recipe import ElementError, Recipe, null_error
+
+_TRUTH = np.array([b"false", b"true"])
+
+
+def hash_array(array: core.Array, recipe: Recipe, *, python_floats: bool = False) -> core.Array:
+    """Returns an array of the same shape.
+
+    Args:
+        array: The values.
+        recipe: What to do with each.
+        python_floats: Whether floats among objects came as Python's own. TensorFlow rounds those
+            to float32, and so must this to give its bits.
+    """
+    if not array.size:
+        return np.empty(array.shape, recipe.dtype)
+    if (hashed := _native.hash(array, recipe)) is not None:
+        return hashed
+    flat = array.reshape(-1)
+    if not flat.dtype.isnative:
+        flat = flat.astype(flat.dtype.newbyteorder("="))
+    try:
+        return _hash_flat(flat, recipe, python_floats).reshape(array.shape)
+    except ElementError as error:
+        raise error.in_shape(array.shape) from None
+
+
+def side_by_side(
+    hash_column: Callable[[Any, Recipe], Any], columns: Iterable[Any], recipe: Recipe
+) -> core.Array:
+    """Hashes each column of a table in its own type, and returns `[rows, columns]`."""
+    hashed: list[Any] = []
+    for number, column in enumerate(columns):
+        try:
+            hashed.append(hash_column(column, recipe))
+        except ElementError as error:
+            raise error.moved(error.position[0], number) from None
+    if not hashed or any(column.ndim != 1 for column in hashed):
+        raise core.ArgumentError("A table needs columns of single values. Hash each one apart.")
+    return np.stack(hashed, axis=1)
+
+
+def require_strings(recipe: Recipe) -> None:
+    """Refuses strings where the mask is a number, which none could equal."""
+    if not recipe.strings:
+        raise core.BadArgumentError("mask_value is a number, but the values are strings.")
+
+
+def _hash_flat(values: core.Array, recipe: Recipe, python_floats: bool) -> core.Array:
+    if (hashed := _native.hash(values, recipe)) is not None:
+        return hashed
+    if values.dtype.kind in "OSUT":
+        values = _as_numbers(values.tolist() if values.dtype.kind != "U" else _texts(values), recipe, python_floats)
+    if values.dtype.name == "bfloat16":
+        values = values.astype(np.float32)
+    if values.dtype.kind not in "biuf":
+        raise core.ArgumentTypeError(
+            f"Only strings, integers, bools and floats can be hashed, not {values.dtype}."
+        )
+    if recipe.mask is not None and not recipe.integers:
+        raise core.BadArgumentError(f"mask_value is a string, but the values are {values.dtype}.")
+    if not recipe.integers and values.dtype.kind not in "iu":
+        raise core.BadArgumentError(f"A cross takes integer or string columns, not {values.dtype}.")
+    integers = _truncated(values) if values.dtype.kind == "f" else values
+    if integers.dtype != np.uint64:
+        integers = integers.astype(np.int64)
+    if not recipe.integers:
+        return integers.astype(np.uint64)
+    if values.dtype.kind in "iu":
+        return _hashed(integers, recipe)
+    # These are compared with the mask as they are, and not as their text.
+    text = _TRUTH[integers] if values.dtype.kind == "b" else integers
+    hashed = _hashed(text, recipe._replace(mask=None, strings=True))
+    return hashed if recipe.mask is None else np.where(values == float(recipe.mask), 0, hashed + 1)
+
+
+def _hashed(values: core.Array, recipe: Recipe) -> core.Array:
+    hashed = _native.hash(values, recipe)
+    assert hashed is not None
+    return hashed
+
+
+def _texts(values: core.Array) -> list[str]:
+    """Returns a `U` array as strings, with a surrogate for any number that is past Unicode."""
+    points = np.ascontiguousarray(values).view(np.uint32)
+    return list(np.where(points > 0x10FFFF, np.uint32(0xD800), points).view(values.dtype).tolist())
+
+
+def _truncated(floats: core.Array) -> core.Array:
+    wide = floats.astype(np.float64)
+    if (bad := np.flatnonzero(~((wide >= -(2.0**63)) & (wide < 2.0**63)))).size:
+        if np.isnan(wide[bad[0]]):
+            raise null_error(bad[0], "NaN")
+        raise ElementError((int(bad[0]),), f"is {wide[bad[0]]}, and floats are hashed as int64")
+    return floats.astype(np.int64)
+
+
+def _kind(kind: type) -> str | None:
+    if issubclass(kind, str | bytes):
+        return "string"
+    if issubclass(kind, bool | np.bool_):
+        return "bool"
+    return "number" if issubclass(kind, numbers.Integral | float | np.floating) else None
+
+
+def _as_numbers(items: list[Any], recipe: Recipe, python_floats: bool) -> core.Array:
+    """Returns objects that the native code did not take, which must then be numbers of one kind."""
+    types = set(map(type, items))
+    kinds = set(map(_kind, types))
+    if kinds == {"bool"}:
+        return np.array(items, bool)
+    if kinds != {"number"}:
+        _raise_first_fault(items)
+        require_strings(recipe)
+    if not all(issubclass(each, numbers.Integral) for each in types):
+        narrow = python_floats and np.float64 not in types
+        with np.errstate(over="ignore"):
+            return np.array(items, np.float32 if narrow else np.float64)
+    integers = items if types == {int} else [*map(int, items)]
+    dtype = np.uint64 if min(integers) >= 0 and max(integers) >= 2**63 else np.int64
+    try:
+        return np.array(integers, dtype)
+    except OverflowError:
+        limits = np.iinfo(dtype)
+        index = next(i for i, item in enumerate(integers) if not limits.min <= item <= limits.max)
+        raise ElementError((index,), f"is {items[index]}, which does not fit {limits.dtype}") from None
+
+
+def _raise_first_fault(items: list[Any]) -> None:
+    expected = None
+    for index, item in enumerate(items):
+        kind = _kind(type(item))
+        if item is None or type(item).__name__ in ("NAType", "NaTType"):
+            raise null_error(index, str(item))
+        if kind == "number" and item != item:
+            raise null_error(index, "NaN")
+        if kind is None:
+            problem = f"is a {type(item).__name__}, and not a string, a number or a bool"
+            raise ElementError((index,), problem, mistyped=True)
+        if kind != (expected := expected or kind):
+            problem = f"is the {kind} {item!r:.60} among {expected}s. Give them all one type"
+            raise ElementError((index,), problem, mistyped=True)
+        try:
+            if isinstance(item, str):
+                item.encode()
+        except UnicodeEncodeError:
+            raise ElementError((index,), "holds a lone surrogate, which UTF-8 cannot") from None

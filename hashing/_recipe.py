@@ -1,0 +1,104 @@
+"""What is to be done with each value."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from feedline import core
+
+# As `Algorithm` in block.h.
+FINGERPRINT, MURMUR, SIP = range(3)
+
+MOST_BUCKETS = 2**63 - 1
+
+Fields: TypeAlias = tuple[int, int, int, int, int, Any, bool, bool]
+"""A Recipe's fields. A plain tuple is quicker to make, which counts for a small batch."""
+
+
+class Recipe(NamedTuple):
+    """The native code reads the fields in this order.
+
+    Attributes:
+        buckets: The divisor, or 0 for the hash itself.
+        threads: The most to use, or 0 for one on each processor.
+        mask: None, or the value that gives 0 while the buckets start at 1, as its text.
+        strings: Whether strings may be given. A numeric mask rules them out.
+        integers: Whether numbers hash as their text. If they do not and there is no mask, only
+            integers may be given, and they stand for their own bits, as in a cross.
+    """
+
+    algorithm: int
+    buckets: int = 0
+    key_low: int = 0
+    key_high: int = 0
+    threads: int = 0
+    mask: bytes | None = None
+    strings: bool = True
+    integers: bool = True
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """That of the results."""
+        return np.dtype(np.int64 if self.buckets else np.uint64)
+
+
+class ElementError(Exception):
+    """One value cannot be hashed. Each container that it passes through adds to its position."""
+
+    def __init__(self, position: tuple[int, ...], problem: str, *, mistyped: bool = False) -> None:
+        super().__init__(position, problem)
+        self.position = position
+        self.problem = problem
+        self.mistyped = mistyped
+
+    def moved(self, *leading: int) -> "ElementError":
+        """Returns the error with these in place of its first index."""
+        position = (*map(int, leading), *self.position[1:])
+        return ElementError(position, self.problem, mistyped=self.mistyped)
+
+    def in_rows(self, row_splits: core.Array) -> "ElementError":
+        """Returns the error of a flat value as that of its row, and its place there."""
+        row = np.searchsorted(row_splits, self.position[0], side="right") - 1
+        return self.moved(int(row), self.position[0] - row_splits[row])
+
+    def in_shape(self, shape: tuple[int, ...]) -> "ElementError":
+        """Returns the error of a flat value as that of its place in `shape`."""
+        return self.moved(*map(int, np.unravel_index(self.position[0], shape)))
+
+    def public(self, name: str) -> core.FeedlineError:
+        """Returns the error for the user, who knows the values as `name`."""
+        where = f"{name}[{', '.join(map(str, self.position))}]" if self.position else name
+        kind = core.BadArgumentError if self.mistyped else core.ArgumentError
+        return kind(f"Cannot hash {where}: it {self.problem}.")
+
+
+def null_error(index: int, spelled: str = "null") -> ElementError:
+    """Returns the error for a missing value."""
+    problem = f"is {spelled}. Fill in the missing values, or leave them out"
+    return ElementError((int(index),), problem, mistyped=spelled == "None")
+
+
+def check_buckets(name: str, count: Any, least: int = 1) -> int:
+    """Returns a number of buckets."""
+    if type(count) is int and least <= count <= MOST_BUCKETS:
+        return count
+    return core.as_integer(name, count, least, MOST_BUCKETS)
+
+
+def check_key(name: str, key: Any) -> int:
+    """Returns a 64-bit key, which may be given signed or unsigned."""
+    if type(key) is int and -(2**63) <= key < 2**64:
+        return key
+    return core.as_integer(name, key, -(2**63), 2**64 - 1)
+
+
+def check_key_pair(name: str, key: Any) -> tuple[int, int]:
+    """Returns the two halves of a SipHash key."""
+    if not isinstance(key, list | tuple | np.ndarray) or len(key) != 2:
+        raise core.BadArgumentError(f"{name} must be two integers, not {key!r}.")
+    return check_key(name, key[0]), check_key(name, key[1])
+
+
+def check_threads(threads: Any) -> int:
+    """Returns the `threads` of a recipe."""
+    return 0 if threads is None else core.as_integer("threads", threads, 1)
