@@ -60,7 +60,9 @@ def _hash_flat(values: core.Array, recipe: Recipe, python_floats: bool) -> core.
     if (hashed := _native.hash(values, recipe)) is not None:
         return hashed
     if values.dtype.kind in "OSUT":
-        values = _as_numbers(values.tolist() if values.dtype.kind != "U" else _texts(values), recipe, python_floats)
+        values = _as_numbers(
+            values.tolist() if values.dtype.kind != "U" else _texts(values), recipe, python_floats
+        )
     if values.dtype.name == "bfloat16":
         values = values.astype(np.float32)
     if values.dtype.kind not in "biuf":
@@ -133,7 +135,9 @@ def _as_numbers(items: list[Any], recipe: Recipe, python_floats: bool) -> core.A
     except OverflowError:
         limits = np.iinfo(dtype)
         index = next(i for i, item in enumerate(integers) if not limits.min <= item <= limits.max)
-        raise ElementError((index,), f"is {items[index]}, which does not fit {limits.dtype}") from None
+        raise ElementError(
+            (index,), f"is {items[index]}, which does not fit {limits.dtype}"
+        ) from None
 
 
 def _raise_first_fault(items: list[Any]) -> None:

@@ -10,7 +10,13 @@ from feedline.hashing import _arrays, _arrow_native, _native
 from feedline.hashing._recipe import ElementError, Recipe, null_error
 
 # By the format strings of Arrow's C data interface.
-_NUMBERS = dict(zip("cCsSiIlLefg", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"], strict=True))
+_NUMBERS = dict(
+    zip(
+        "cCsSiIlLefg",
+        ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"],
+        strict=True,
+    )
+)
 _OFFSETS = {"u": "i4", "z": "i4", "U": "i8", "Z": "i8", "+l": "i4", "+L": "i8"}
 _VIEW_SIZE = 16
 
@@ -100,7 +106,10 @@ def _numbers(node: Node) -> core.Array:
 def _string_buffers(node: Node) -> tuple[str, tuple[core.Array, ...]]:
     if node.format in _OFFSETS:
         offsets = node.buffer(1, _OFFSETS[node.format], node.offset, node.length + 1)
-        return "z" if offsets.itemsize == 4 else "Z", (offsets, node.buffer(2, "u1", 0, int(offsets[-1])))
+        return "z" if offsets.itemsize == 4 else "Z", (
+            offsets,
+            node.buffer(2, "u1", 0, int(offsets[-1])),
+        )
     if node.format in ("vu", "vz"):
         views = node.buffer(1, "u1", node.offset * _VIEW_SIZE, node.length * _VIEW_SIZE)
         sizes = node.buffer(-1, "i8", 0, len(node.addresses) - 3).tolist()

@@ -25,7 +25,9 @@ def encode(bins: Any, mode: str, depth: int, dtype: np.dtype[Any], *, sparse: bo
             raise core.ArgumentError(
                 f"A ragged input of shape {bins.shape} gives a ragged {mode}, which cannot be sparse."
             )
-        return core.Ragged.unchecked(encode(bins.values, mode, depth, dtype, sparse=False), bins.row_splits)
+        return core.Ragged.unchecked(
+            encode(bins.values, mode, depth, dtype, sparse=False), bins.row_splits
+        )
     shape = encoded_shape(bins.shape, mode)
     rows, values = _entries(bins, shape)
     if sparse:

@@ -42,7 +42,9 @@ def to_hash_bucket_fast(values: Any, num_buckets: int, *, threads: int | None = 
     [0, 2, 2]
     """
     buckets = check_buckets("num_buckets", num_buckets)
-    return hash_values(values, (FINGERPRINT, buckets, 0, 0, check_threads(threads), None, True, True))
+    return hash_values(
+        values, (FINGERPRINT, buckets, 0, 0, check_threads(threads), None, True, True)
+    )
 
 
 def to_hash_bucket_strong(

@@ -27,7 +27,9 @@ def crossing(layer: HashedCrossing, inputs: Sequence[Any]) -> Any:
     tf = _tf()
     columns = [tf.convert_to_tensor(column) for column in inputs]
     layer.check_shapes([(None, *column.shape[1:])[: column.shape.rank] for column in columns])
-    crossed = tf.sparse.cross_hashed([tf.reshape(each, [-1, 1]) for each in columns], layer.num_bins)
+    crossed = tf.sparse.cross_hashed(
+        [tf.reshape(each, [-1, 1]) for each in columns], layer.num_bins
+    )
     bins = tf.ensure_shape(tf.reshape(crossed.values, tf.shape(columns[0])), columns[0].shape)
     return _encoded(layer, bins)
 

@@ -21,13 +21,22 @@ from feedline.hashing._recipe import (
 from feedline.hashing._values import hash_values
 
 # What a saved config says of a layer's place in a model, which means nothing here.
-_KERAS_ONLY = ("trainable", "batch_input_shape", "batch_shape", "input_shape", "dynamic", "autocast")
+_KERAS_ONLY = (
+    "trainable",
+    "batch_input_shape",
+    "batch_shape",
+    "input_shape",
+    "dynamic",
+    "autocast",
+)
 
 
 class _Layer:
     _modes: ClassVar[list[str]]
 
-    def __init__(self, num_bins: int, output_mode: str, sparse: bool, name: str | None, dtype: Any) -> None:
+    def __init__(
+        self, num_bins: int, output_mode: str, sparse: bool, name: str | None, dtype: Any
+    ) -> None:
         self.num_bins = check_buckets("num_bins", num_bins)
         core.check_choice("output_mode", output_mode, self._modes)
         self.output_mode = output_mode
@@ -45,25 +54,35 @@ class _Layer:
         """Returns the layer of a `get_config()`, or of its entry in a saved Keras model's JSON."""
         if "class_name" in config:
             if config["class_name"].rpartition(">")[2] != cls.__name__:
-                raise core.ArgumentError(f"The config is of a {config['class_name']}, not a {cls.__name__}.")
+                raise core.ArgumentError(
+                    f"The config is of a {config['class_name']}, not a {cls.__name__}."
+                )
             config = config["config"]
         known = inspect.signature(cls).parameters
         arguments = {key: _plain(value) for key, value in config.items() if key not in _KERAS_ONLY}
         for key in arguments.keys() - known.keys():
-            raise core.ArgumentError(f"{cls.__name__} has no {key!r}. {core.did_you_mean(key, known)}")
+            raise core.ArgumentError(
+                f"{cls.__name__} has no {key!r}. {core.did_you_mean(key, known)}"
+            )
         if "num_bins" not in arguments:
             raise core.ArgumentError(f"The config has no num_bins: {config}.")
-        if arguments.get("output_mode", "int") == "int" and "int" not in str(arguments.get("dtype")):
+        if arguments.get("output_mode", "int") == "int" and "int" not in str(
+            arguments.get("dtype")
+        ):
             arguments["dtype"] = None  # Keras 2 saved its default float type for every layer.
         return cls(**arguments)
 
     def __repr__(self) -> str:
-        listed = (f"{key}={value!r}" for key, value in self.get_config().items() if value is not None)
+        listed = (
+            f"{key}={value!r}" for key, value in self.get_config().items() if value is not None
+        )
         return f"{type(self).__name__}({', '.join(listed)})"
 
     def _encoded(self, bins: Any) -> Any:
         if self.output_mode != "int":
-            return _encoding.encode(bins, self.output_mode, self.num_bins, self.dtype, sparse=self.sparse)
+            return _encoding.encode(
+                bins, self.output_mode, self.num_bins, self.dtype, sparse=self.sparse
+            )
         return bins if self.dtype.itemsize == 8 else bins.astype(self.dtype)
 
     def _for_numpy(self, result: Any) -> Any:
@@ -110,12 +129,16 @@ class Hashing(_Layer):
         recipe = Recipe(FINGERPRINT, self.num_bins, threads=check_threads(threads))
         if salt is not None:
             several = isinstance(salt, list | tuple) or np.ndim(salt) > 0
-            self.salt = list(check_key_pair("salt", salt)) if several else [check_key("salt", salt)] * 2
+            self.salt = (
+                list(check_key_pair("salt", salt)) if several else [check_key("salt", salt)] * 2
+            )
             recipe = recipe._replace(algorithm=SIP, key_low=self.salt[0], key_high=self.salt[1])
         if mask_value is not None and self.num_bins > 1:
             is_text = isinstance(mask_value, str | bytes)
             mask = _mask_text(self.mask_value)
-            recipe = recipe._replace(buckets=self.num_bins - 1, mask=mask, strings=is_text, integers=not is_text)
+            recipe = recipe._replace(
+                buckets=self.num_bins - 1, mask=mask, strings=is_text, integers=not is_text
+            )
         self._recipe = recipe
         self._plain = output_mode == "int" and self.dtype.itemsize == 8
 
@@ -164,7 +187,9 @@ class HashedCrossing(_Layer):
         """The same, except that a sparse result is a `core.Sparse`, which a batch can hold."""
         hashed = _cross.contributions(columns)
         if any(isinstance(column, core.Sparse) for column in hashed):
-            raise core.ArgumentError("HashedCrossing takes dense columns. For others, use cross_hashed.")
+            raise core.ArgumentError(
+                "HashedCrossing takes dense columns. For others, use cross_hashed."
+            )
         self.check_shapes([column.shape for column in hashed])
         return self._encoded(_cross.cross(hashed, self.num_bins))
 
@@ -172,7 +197,9 @@ class HashedCrossing(_Layer):
     def check_shapes(shapes: Sequence[tuple[int | None, ...]]) -> None:
         """Requires columns of these shapes to be ones that the layer takes."""
         if len(shapes) < 2:
-            raise core.ArgumentError(f"HashedCrossing takes at least two columns, not {len(shapes)}.")
+            raise core.ArgumentError(
+                f"HashedCrossing takes at least two columns, not {len(shapes)}."
+            )
         if len(set(shapes)) > 1 or shapes[0][1:] not in ((), (1,)):
             raise core.ArgumentError(
                 "HashedCrossing takes columns of equal shape, which is (), (rows,) or (rows, 1). "
@@ -185,8 +212,12 @@ def _output_dtype(dtype: Any, mode: str, num_bins: int) -> np.dtype[Any]:
         result = np.dtype(dtype or (np.int64 if mode == "int" else np.float32))
     except TypeError:
         raise core.ArgumentError(f"NumPy has no dtype {dtype!r}.") from None
-    if mode == "int" and (result.name not in ("int32", "int64") or num_bins > np.iinfo(result).max + 1):
-        raise core.ArgumentError(f"Bins are int64, or int32 if they fit. {num_bins} bins cannot be {result}.")
+    if mode == "int" and (
+        result.name not in ("int32", "int64") or num_bins > np.iinfo(result).max + 1
+    ):
+        raise core.ArgumentError(
+            f"Bins are int64, or int32 if they fit. {num_bins} bins cannot be {result}."
+        )
     return result
 
 
@@ -194,7 +225,9 @@ def _mask_text(value: Any) -> bytes:
     if isinstance(value, str | bytes):
         return value.encode() if isinstance(value, str) else value
     if not isinstance(value, int | float) or not math.isfinite(value):
-        raise core.BadArgumentError(f"mask_value must be a string or a finite number, not {value!r}.")
+        raise core.BadArgumentError(
+            f"mask_value must be a string or a finite number, not {value!r}."
+        )
     return str(int(value) if value == int(value) else value).encode()
 
 

@@ -76,7 +76,9 @@ def _hash_lists(items: Any, recipe: Recipe) -> Any:
         for index, item in enumerate(items):
             if not _is_row(item):
                 raise ElementError((index,), f"is {item!r:.60} among lists", mistyped=True)
-        items = [item if isinstance(item, list | tuple) else frameworks.to_leaf(item) for item in items]
+        items = [
+            item if isinstance(item, list | tuple) else frameworks.to_leaf(item) for item in items
+        ]
     lengths = [*map(len, items)]
     rows = _hash_rows([*itertools.chain.from_iterable(items)], np.cumsum([0, *lengths]), recipe)
     if isinstance(rows.values, np.ndarray) and min(lengths) == max(lengths):

@@ -67,13 +67,15 @@ Ref Describe(const Schema& schema, const Chunk& chunk, PyObject* owner) {
   const Ref dictionary =
       chunk.dictionary ? Describe(*schema.dictionary, *chunk.dictionary, owner) : None();
   return Build("snnnOOOO", schema.format, Py_ssize_t(chunk.length), Py_ssize_t(chunk.offset),
-               Py_ssize_t(chunk.null_count), addresses.get(), children.get(), dictionary.get(), owner);
+               Py_ssize_t(chunk.null_count), addresses.get(), children.get(), dictionary.get(),
+               owner);
 }
 
 Ref ReadArray(PyObject* arguments) {
   PyObject *schema, *array;
   Unpack(arguments, "OO", &schema, &array);
-  return Describe(Within<Schema>(schema, "arrow_schema"), Within<Chunk>(array, "arrow_array"), array);
+  return Describe(Within<Schema>(schema, "arrow_schema"), Within<Chunk>(array, "arrow_array"),
+                  array);
 }
 
 Ref ReadStream(PyObject* arguments) {
@@ -112,12 +114,11 @@ Ref View(PyObject* arguments) {
 }  // namespace
 
 PyMODINIT_FUNC PyInit__arrow_native() {
-  return CreateModule("feedline.hashing._arrow_native",
-                      {
-                          Function<ReadArray>("read_array"),
-                          Function<ReadStream>("read_stream"),
-                          Function<View>("view"),
-                      });
+  return CreateModule("feedline.hashing._arrow_native", {
+                                                            Function<ReadArray>("read_array"),
+                                                            Function<ReadStream>("read_stream"),
+                                                            Function<View>("view"),
+                                                        });
 }
 
 }  // namespace feedline::hashing

@@ -25,7 +25,9 @@ def _peer(name: str) -> Any:
     return importlib.import_module(name) if measure.installed("tensorflow", name) else None
 
 
-def _contender(name: str, call: Callable[[], Any], target: float | None = None) -> measure.Contender:
+def _contender(
+    name: str, call: Callable[[], Any], target: float | None = None
+) -> measure.Contender:
     """Repeats a call for about as long in every turn."""
     size = len(call())
     started = time.perf_counter()
@@ -50,7 +52,9 @@ def _original_experiment(size: int, rounds: int) -> Iterator[measure.Figure]:
     tf, keras = _peer("tensorflow"), _peer("keras")
 
     def contender(name: str, hash_batch: Callable[[Any], Any]) -> measure.Contender:
-        words = tf.data.Dataset.from_generator(_two_letters, output_signature=tf.TensorSpec((), tf.string))
+        words = tf.data.Dataset.from_generator(
+            _two_letters, output_signature=tf.TensorSpec((), tf.string)
+        )
         batches = words.shuffle(100 * size).batch(size).take(5).prefetch(5)
         return measure.Contender(name, lambda: len([hash_batch(batch) for batch in batches]))
 
@@ -81,10 +85,14 @@ def _small_batch(size: int, rounds: int) -> measure.Comparison:
         op = functools.partial(tf.raw_ops.StringToHashBucketFast, input=tensor, num_buckets=2)
         contenders += [
             _contender("Keras's layer", functools.partial(keras.layers.Hashing(2), tensor), 50),
-            _contender("TensorFlow's op", functools.partial(tf.strings.to_hash_bucket_fast, tensor, 2), 5),
+            _contender(
+                "TensorFlow's op", functools.partial(tf.strings.to_hash_bucket_fast, tensor, 2), 5
+            ),
             _contender("TensorFlow's raw op", op, 5),
         ]
-    return measure.compare(f"Batches of {size} two-letter words", contenders, unit="strings", rounds=rounds)
+    return measure.compare(
+        f"Batches of {size} two-letter words", contenders, unit="strings", rounds=rounds
+    )
 
 
 def _words(shortest: int, longest: int) -> list[str]:
@@ -94,7 +102,9 @@ def _words(shortest: int, longest: int) -> list[str]:
     return [text[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
-def _large(title: str, ours: Any, theirs: Any, kind: str, target: float, rounds: int) -> measure.Comparison:
+def _large(
+    title: str, ours: Any, theirs: Any, kind: str, target: float, rounds: int
+) -> measure.Comparison:
     name, arguments = f"to_hash_bucket_{kind}", (_BINS, _KEY)[: 1 + (kind == "strong")]
     function = functools.partial(getattr(hashing, name), ours, *arguments)
     contenders = [
@@ -104,7 +114,9 @@ def _large(title: str, ours: Any, theirs: Any, kind: str, target: float, rounds:
     if tf := _peer("tensorflow"):
         op = functools.partial(getattr(tf.strings, name), theirs, *arguments)
         contenders.append(_contender("TensorFlow's op", op, target))
-    return measure.compare(f"{len(ours):,} {title}, {kind}", contenders, unit="strings", rounds=rounds)
+    return measure.compare(
+        f"{len(ours):,} {title}, {kind}", contenders, unit="strings", rounds=rounds
+    )
 
 
 def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:

@@ -118,9 +118,11 @@ Ref HashArrow(PyObject* arguments) {
   const size_t width = layout == 'Z' ? 8 : 4;
   Require(buffers.size() == 2 && buffers[0].size() / width > size_t(count), "too few offsets");
   if (width == 8) {
-    return request.Run(ArrowOffsets<int64_t>{reinterpret_cast<const int64_t*>(first), buffers[1]}, 1, &count);
+    return request.Run(ArrowOffsets<int64_t>{reinterpret_cast<const int64_t*>(first), buffers[1]},
+                       1, &count);
   }
-  return request.Run(ArrowOffsets<int32_t>{reinterpret_cast<const int32_t*>(first), buffers[1]}, 1, &count);
+  return request.Run(ArrowOffsets<int32_t>{reinterpret_cast<const int32_t*>(first), buffers[1]}, 1,
+                     &count);
 }
 
 Ref ConcatenateColumns(PyObject* arguments) {
@@ -146,7 +148,8 @@ Ref CrossRows(PyObject* arguments) {
     return first != end && !*first && size_t(end[-1]) == size && std::is_sorted(first, end);
   };
   Require(fits(left_splits, left.size()) && fits(right_splits, right.size()) &&
-              left_splits.size() == right_splits.size(), "the row splits do not fit");
+              left_splits.size() == right_splits.size(),
+          "the row splits do not fit");
   const size_t rows = left_splits.size() - 1;
   auto splits = Array<int64_t>::Empty(rows + 1);
   splits[0] = 0;
@@ -154,7 +157,8 @@ Ref CrossRows(PyObject* arguments) {
     int64_t pairs;
     const bool overflow = __builtin_mul_overflow(left_splits[row + 1] - left_splits[row],
                                                  right_splits[row + 1] - right_splits[row], &pairs);
-    if (overflow || __builtin_add_overflow(splits[row], pairs, &splits[row + 1])) throw std::bad_alloc();
+    if (overflow || __builtin_add_overflow(splits[row], pairs, &splits[row + 1]))
+      throw std::bad_alloc();
   }
   const auto out = Array<uint64_t>::Empty(splits[rows]);
   {
@@ -186,15 +190,14 @@ Ref InstructionSets(PyObject*) {
 }  // namespace
 
 PyMODINIT_FUNC PyInit__native() {
-  return CreateModule("feedline.hashing._native",
-                      {
-                          Function<ConcatenateColumns>("concatenate"),
-                          Function<CrossRows>("cross"),
-                          Function<HashArrow>("hash_arrow"),
-                          Function<HashValues>("hash"),
-                          Function<InstructionSets>("instruction_sets"),
-                          Function<ReduceInPlace>("reduce"),
-                      });
+  return CreateModule("feedline.hashing._native", {
+                                                      Function<ConcatenateColumns>("concatenate"),
+                                                      Function<CrossRows>("cross"),
+                                                      Function<HashArrow>("hash_arrow"),
+                                                      Function<HashValues>("hash"),
+                                                      Function<InstructionSets>("instruction_sets"),
+                                                      Function<ReduceInPlace>("reduce"),
+                                                  });
 }
 
 }  // namespace feedline::hashing

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <type_traits>
+#include <utility>
 
 #include "core/bytes.h"
 #include "hashing/siphash.h"
@@ -43,7 +45,13 @@ struct Kernels {
   void (*hash)(const Hash& hash, Block& block, uint64_t* out);
   // `out` may be `hashes`.
   void (*reduce)(const Buckets& buckets, const uint64_t* hashes, size_t count, uint64_t* out);
+  // Fill a block from Arrow's offsets, and return false if one lies outside `data`.
+  bool (*from_offsets)(const int32_t* bounds, Bytes data, Block& block);
+  bool (*from_large_offsets)(const int64_t* bounds, Bytes data, Block& block);
 };
+
+// Those of the instruction set that is in use.
+const Kernels& ChosenKernels();
 
 // The kernels of each instruction set. Only those of this architecture are defined.
 Kernels PortableKernels();

@@ -44,7 +44,8 @@ inline void PointIntoScratch(Block& block, const Buffer& scratch) {
 // Returns the size of NumPy's fixed-width string, without the zeros that pad it.
 FEEDLINE_INLINE size_t Unpadded(const char* item, size_t width) {
   for (; width >= 8; width -= 8) {
-    if (const auto word = Load<uint64_t>(item + width - 8)) return width - __builtin_clzll(word) / 8;
+    if (const auto word = Load<uint64_t>(item + width - 8))
+      return width - __builtin_clzll(word) / 8;
   }
   while (width && !item[width - 1]) --width;
   return width;
@@ -116,17 +117,11 @@ struct ArrowOffsets {
   Bytes data;
 
   bool Fill(size_t first, Block& block, Buffer&) const {
-    const Offset* const bounds = offsets + first;
-    const char* const base = data.data();
-    const size_t count = block.count;
-    Offset negative = bounds[0];
-    for (size_t i = 0; i < count; ++i) {
-      const Offset size = std::make_unsigned_t<Offset>(bounds[i + 1]) - bounds[i];
-      negative |= size | bounds[i + 1];
-      block.starts[i] = base + std::make_unsigned_t<Offset>(bounds[i]);
-      block.sizes[i] = std::make_unsigned_t<Offset>(size);
+    if constexpr (sizeof(Offset) == 4) {
+      return ChosenKernels().from_offsets(offsets + first, data, block);
+    } else {
+      return ChosenKernels().from_large_offsets(offsets + first, data, block);
     }
-    return negative >= 0 && size_t(bounds[count]) <= data.size();
   }
 };
 

@@ -30,11 +30,20 @@ STRINGS = {
     "unaligned": lambda: np.array([(1, word) for word in WORDS], "i1,U300")["f1"],
     **{
         f"Arrow {kind}": lambda kind=kind: pa.array(["cut", *WORDS, None], kind)[1:-1]
-        for kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary(), pa.string_view())
+        for kind in (
+            pa.string(),
+            pa.large_string(),
+            pa.binary(),
+            pa.large_binary(),
+            pa.string_view(),
+        )
     },
     "Arrow chunks": lambda: pa.chunked_array([WORDS[:5], [], WORDS[5:]]),
     "Arrow dictionary": lambda: pa.array([None, *WORDS]).dictionary_encode("encode")[1:],
-    **{f"pandas {kind}": lambda kind=kind: pd.Series(WORDS, dtype=kind) for kind in (object, "string[python]", "string[pyarrow]", "category")},
+    **{
+        f"pandas {kind}": lambda kind=kind: pd.Series(WORDS, dtype=kind)
+        for kind in (object, "string[python]", "string[pyarrow]", "category")
+    },
     "pandas index": lambda: pd.Index(WORDS),
     "Polars": lambda: pl.concat([pl.Series(WORDS[:7]), pl.Series(WORDS[7:])], rechunk=False),
     "Polars categories": lambda: pl.Series(WORDS, dtype=pl.Categorical),
@@ -51,19 +60,47 @@ def test_strings(name):
 def test_any_shape_and_strides(dtype):
     array = np.arange(24).astype(str if dtype is object else dtype).astype(dtype).reshape(2, 3, 4)
     expected = fingerprint64([str(n) for n in range(24)]).reshape(2, 3, 4)
-    views = [lambda a: a, np.transpose, lambda a: a[:, ::-2, 1:], lambda a: a[1, 1, ::-1], lambda a: a[:0], lambda a: a[1, 2, 3], lambda a: np.broadcast_to(a[0, 0, :1], 5), np.ndarray.tolist]
+    views = [
+        lambda a: a,
+        np.transpose,
+        lambda a: a[:, ::-2, 1:],
+        lambda a: a[1, 1, ::-1],
+        lambda a: a[:0],
+        lambda a: a[1, 2, 3],
+        lambda a: np.broadcast_to(a[0, 0, :1], 5),
+        np.ndarray.tolist,
+    ]
     for view in views:
         assert_same(fingerprint64(view(array)), np.asarray(view(expected), np.uint64))
 
 
 def test_only_fixed_width_numpy_strings_lose_trailing_nuls():
     kept, dropped = fingerprint64([b"a\0", b"a"])
-    for values in ("a\0", ["a\0"], np.array(["a\0"], TEXT), pa.array([b"a\0"], pa.binary(2)), tf.constant("a\0")):
+    for values in (
+        "a\0",
+        ["a\0"],
+        np.array(["a\0"], TEXT),
+        pa.array([b"a\0"], pa.binary(2)),
+        tf.constant("a\0"),
+    ):
         assert fingerprint64(values) == kept
     assert fingerprint64(np.array(["a\0"])) == fingerprint64(np.array([b"a\0"])) == dropped
 
 
-@pytest.mark.parametrize("make", [np.array, np.ndarray.tolist, lambda a: a.astype(object), pa.array, pd.Series, pd.array, pl.Series, tf.constant, torch.tensor])
+@pytest.mark.parametrize(
+    "make",
+    [
+        np.array,
+        np.ndarray.tolist,
+        lambda a: a.astype(object),
+        pa.array,
+        pd.Series,
+        pd.array,
+        pl.Series,
+        tf.constant,
+        torch.tensor,
+    ],
+)
 @pytest.mark.parametrize("dtype", ["i1", "u1", "i4", "u4", "i8", "u8", "?", "f4", "f8"])
 def test_numbers_hash_as_their_text(make, dtype):
     if dtype == "?":
@@ -78,7 +115,11 @@ def test_numbers_hash_as_their_text(make, dtype):
 
 def test_other_tensors_and_tables():
     expected = fingerprint64([["1", "2"]])
-    tensors = [jnp.array([[1, 2]]), jnp.array([[1, 2]], jnp.bfloat16), torch.tensor([[1, 2]], dtype=torch.bfloat16, requires_grad=True)]
+    tensors = [
+        jnp.array([[1, 2]]),
+        jnp.array([[1, 2]], jnp.bfloat16),
+        torch.tensor([[1, 2]], dtype=torch.bfloat16, requires_grad=True),
+    ]
     tables = [make({"a": [1], "b": ["2"]}) for make in (pd.DataFrame, pl.DataFrame, pa.table)]
     for values in [*tensors, *tables, pa.array([[0, 0], [1, 2]], pa.list_(pa.int8(), 2))[1:]]:
         assert_same(fingerprint64(values), expected)
@@ -89,10 +130,20 @@ ROWS = [["a", "b"], [], ["c"]]
 
 @pytest.mark.parametrize(
     "make",
-    [list, tf.ragged.constant, pl.Series, pd.Series, lambda rows: pa.array([["x"], *rows])[1:], lambda rows: pa.chunked_array([rows[:1], rows[1:]]), lambda _: core.Ragged(["a", "b", "c"], [0, 2, 2, 3])],
+    [
+        list,
+        tf.ragged.constant,
+        pl.Series,
+        pd.Series,
+        lambda rows: pa.array([["x"], *rows])[1:],
+        lambda rows: pa.chunked_array([rows[:1], rows[1:]]),
+        lambda _: core.Ragged(["a", "b", "c"], [0, 2, 2, 3]),
+    ],
 )
 def test_ragged_rows(make):
-    assert_same(fingerprint64(make(ROWS)), core.Ragged(fingerprint64(["a", "b", "c"]), [0, 2, 2, 3]))
+    assert_same(
+        fingerprint64(make(ROWS)), core.Ragged(fingerprint64(["a", "b", "c"]), [0, 2, 2, 3])
+    )
 
 
 @pytest.mark.parametrize(
@@ -110,7 +161,10 @@ def test_ragged_rows(make):
         (lambda: [1, 2**64], r"\[1\]: it is 18446744073709551616"),
         (lambda: ["a", "\ud800"], r"\[1\]: it holds a lone surrogate"),
         (lambda: np.array(["a", "\udfff"]), r"\[1\]: it holds a lone surrogate"),
-        (lambda: np.array(["a", None], np.dtypes.StringDType(na_object=None)), r"\[1\]: it is None"),
+        (
+            lambda: np.array(["a", None], np.dtypes.StringDType(na_object=None)),
+            r"\[1\]: it is None",
+        ),
         (lambda: np.ma.array([1, 2], mask=[0, 1]), r"\[1\]: it is masked"),
         (lambda: core.Ragged(["a", "b", None], [0, 1, 3]), r"\[1, 1\]: it is None"),
         (lambda: pa.array([None] * 9 + ["a", None])[9:], r"\[1\]: it is null"),
@@ -129,7 +183,9 @@ def test_a_bad_value_is_named_with_its_position(make, message):
         fingerprint64(make())
 
 
-@pytest.mark.parametrize("values", [np.array([1j]), np.array([1], "M8[s]"), pa.array([1], pa.date32()), {"a"}])
+@pytest.mark.parametrize(
+    "values", [np.array([1j]), np.array([1], "M8[s]"), pa.array([1], pa.date32()), {"a"}]
+)
 def test_other_types_are_refused(values):
     with pytest.raises(TypeError, match="be hashed|Cannot hash"):
         fingerprint64(values)

@@ -92,7 +92,8 @@ class Fingerprint {
   template <typename Strings, typename Word = typename Strings::Word>
   static FEEDLINE_INLINE Word UpTo32(const Strings& s) {
     const Word factor = Factor(s);
-    const Word ends[] = {s.Front(0) * kPrime1, s.Front(8), s.Back(8) * factor, s.Back(16) * kPrime2};
+    const Word ends[] = {s.Front(0) * kPrime1, s.Front(8), s.Back(8) * factor,
+                         s.Back(16) * kPrime2};
     Word halfway;
     return JoinFour(ends, Word{} + kPrime2, factor, halfway);
   }
@@ -100,7 +101,8 @@ class Fingerprint {
   template <typename Strings, typename Word = typename Strings::Word>
   static FEEDLINE_INLINE Word UpTo64(const Strings& s) {
     const Word factor = Factor(s);
-    const Word ends[] = {s.Front(0) * kPrime2, s.Front(8), s.Back(8) * factor, s.Back(16) * kPrime2};
+    const Word ends[] = {s.Front(0) * kPrime2, s.Front(8), s.Back(8) * factor,
+                         s.Back(16) * kPrime2};
     Word halfway;
     const Word outer = JoinFour(ends, Word{} + kPrime2, factor, halfway);
     const Word middle[] = {s.Front(16) * factor, s.Front(24), (halfway + s.Back(32)) * factor,
@@ -138,7 +140,8 @@ class Fingerprint {
   static uint64_t Long(Bytes string) {
     constexpr uint64_t kSeed = 81, kStart = kSeed * kPrime1 + 113;
     const char* const data = string.data();
-    Chunks s{kSeed * kPrime2 + Load<uint64_t>(data), kStart, ShiftMix(kStart * kPrime2 + 113) * kPrime2};
+    Chunks s{kSeed * kPrime2 + Load<uint64_t>(data), kStart,
+             ShiftMix(kStart * kPrime2 + 113) * kPrime2};
     for (size_t done = 0; done + 64 < string.size(); done += 64) s.Take(data + done, kPrime1, 1);
     // The last chunk overlaps the one before it.
     const uint64_t factor = kPrime1 + 2 * (s.z & 0xFF);

@@ -7,8 +7,6 @@
 #include <thread>
 #include <vector>
 
-#include "core/cpu.h"
-
 namespace feedline::hashing {
 namespace {
 
@@ -16,19 +14,6 @@ namespace {
 constexpr size_t kStringsPerThread = 64 << 10;
 constexpr size_t kStringsPerTask = 16 * Block::kCapacity;
 constexpr size_t kMostThreads = 16;  // Beyond that, memory is the bound.
-
-const Kernels& ChosenKernels() {
-  static const Kernels kernels = [] {
-#if defined(__x86_64__)
-    if (ThisCpu().isa == Isa::kAvx512) return Avx512Kernels();
-    if (ThisCpu().isa == Isa::kAvx2) return Avx2Kernels();
-#elif defined(__aarch64__)
-    if (ThisCpu().isa == Isa::kNeon) return NeonKernels();
-#endif
-    return PortableKernels();
-  }();
-  return kernels;
-}
 
 size_t UsableCpus() {
 #if defined(__linux__)

@@ -33,7 +33,8 @@ struct Rows {
   const int64_t* splits;
 };
 
-// Writes TensorFlow's FingerprintCat64 of every pair within each row, the right one varying fastest.
+// Writes TensorFlow's FingerprintCat64 of every pair within each row, the right one varying
+// fastest.
 void Cross(Rows left, Rows right, size_t rows, uint64_t* out);
 
 // The same for columns that have one value in each row.

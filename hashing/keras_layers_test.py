@@ -75,7 +75,10 @@ def test_a_graph_gives_what_an_eager_call_does(name, mode, salt):
 def test_a_model_exports_and_is_served_without_feedline(tmp_path):
     def build(layers):
         word, number = keras.Input((1,), dtype="string"), keras.Input((1,), dtype="int64")
-        outputs = [layers.Hashing(2**40, salt=3)(word), layers.HashedCrossing(9, "one_hot")((word, number))]
+        outputs = [
+            layers.Hashing(2**40, salt=3)(word),
+            layers.HashedCrossing(9, "one_hot")((word, number)),
+        ]
         return keras.Model([word, number], outputs)
 
     inputs = [tf.constant([["a"], ["b"]]), tf.constant([[1], [2]], tf.int64)]

@@ -49,9 +49,13 @@ def test_bins(data, num_bins, salt, masked):
 
 
 @settings(max_examples=200)
-@given(st.data(), st.integers(1, 6), st.sampled_from(["one_hot", "multi_hot", "count"]), st.booleans())
+@given(
+    st.data(), st.integers(1, 6), st.sampled_from(["one_hot", "multi_hot", "count"]), st.booleans()
+)
 def test_vectors(data, num_bins, mode, sparse):
-    shapes = [(1,), (4,), (1, 1), (3, 1), (2, 5)] + [(2, 3, 1), (2, 1, 1), (2, 2, 2)] * (mode == "one_hot")
+    shapes = [(1,), (4,), (1, 1), (3, 1), (2, 5)] + [(2, 3, 1), (2, 1, 1), (2, 2, 2)] * (
+        mode == "one_hot"
+    )
     values = draw_values(data, shapes)
     expected = keras.layers.Hashing(num_bins, output_mode=mode)(tf.constant(values)).numpy()
     found = Hashing(num_bins, output_mode=mode, sparse=sparse)(values)
@@ -68,7 +72,9 @@ def test_python_floats_round_as_they_do_in_keras():
 def test_ragged_and_sparse_inputs(mode, make):
     values = make(tf.ragged.constant([["a", "b", "a"], [], ["", "c"]]))
     options = {"num_bins": 4, "mask_value": "", "output_mode": mode}
-    assert_same(Hashing(**options)(values), from_tensorflow(keras.layers.Hashing(**options)(values)))
+    assert_same(
+        Hashing(**options)(values), from_tensorflow(keras.layers.Hashing(**options)(values))
+    )
 
 
 def test_the_faults_of_keras_are_not_inherited():
@@ -82,10 +88,21 @@ def test_the_faults_of_keras_are_not_inherited():
         Hashing(3)([np.nan])
 
 
-@given(st.data(), st.integers(1, 9), st.sampled_from([(), (1,), (4,), (3, 1)]), st.sampled_from(["int", "one_hot"]), st.booleans())
+@given(
+    st.data(),
+    st.integers(1, 9),
+    st.sampled_from([(), (1,), (4,), (3, 1)]),
+    st.sampled_from(["int", "one_hot"]),
+    st.booleans(),
+)
 def test_crossing(data, num_bins, shape, mode, sparse):
-    columns = [draw_values(data, [shape], ["object", "int64", "int8"]) for _ in range(data.draw(st.integers(2, 4)))]
-    expected = keras.layers.HashedCrossing(num_bins, mode)([tf.constant(each) for each in columns]).numpy()
+    columns = [
+        draw_values(data, [shape], ["object", "int64", "int8"])
+        for _ in range(data.draw(st.integers(2, 4)))
+    ]
+    expected = keras.layers.HashedCrossing(num_bins, mode)(
+        [tf.constant(each) for each in columns]
+    ).numpy()
     if mode == "one_hot" and not shape:
         (expected,) = expected  # Keras adds an axis, against its own compute_output_shape.
     assert_same(densified(HashedCrossing(num_bins, mode, sparse)(columns)), expected)
@@ -94,8 +111,16 @@ def test_crossing(data, num_bins, shape, mode, sparse):
 @pytest.mark.parametrize(
     ("kind", "options", "values"),
     [
-        (Hashing, {"num_bins": 7, "salt": (1, 2), "mask_value": b"a", "dtype": "int32"}, ["a", "b"]),
-        (Hashing, {"num_bins": 7, "salt": 0, "mask_value": np.int64(3), "output_mode": "count"}, [3, 4]),
+        (
+            Hashing,
+            {"num_bins": 7, "salt": (1, 2), "mask_value": b"a", "dtype": "int32"},
+            ["a", "b"],
+        ),
+        (
+            Hashing,
+            {"num_bins": 7, "salt": 0, "mask_value": np.int64(3), "output_mode": "count"},
+            [3, 4],
+        ),
         (HashedCrossing, {"num_bins": 7, "output_mode": "one_hot"}, (["a"], [1])),
     ],
 )
@@ -109,8 +134,16 @@ def test_configs_go_both_ways(kind, options, values):
 
 
 def test_a_config_of_keras_2():
-    config = {"name": "h", "trainable": True, "dtype": "float32", "batch_input_shape": [None, 1], "num_bins": 3}
-    salted = Hashing.from_config(config | {"salt": {"class_name": "__tuple__", "items": [133, 137]}})
+    config = {
+        "name": "h",
+        "trainable": True,
+        "dtype": "float32",
+        "batch_input_shape": [None, 1],
+        "num_bins": 3,
+    }
+    salted = Hashing.from_config(
+        config | {"salt": {"class_name": "__tuple__", "items": [133, 137]}}
+    )
     assert_same(salted(list("ABCDE")), np.array([1, 2, 1, 0, 2]))
 
 

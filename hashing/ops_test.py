@@ -76,7 +76,9 @@ def test_an_instruction_set_that_is_not_there_is_refused():
         except ValueError as error:
             print(error)
     """
-    assert "FEEDLINE_ISA is 'mmx', but this processor offers portable" in python(code, FEEDLINE_ISA="mmx")
+    assert "FEEDLINE_ISA is 'mmx', but this processor offers portable" in python(
+        code, FEEDLINE_ISA="mmx"
+    )
 
 
 def test_published_vectors():
@@ -92,7 +94,11 @@ def test_published_vectors():
     assert hashing.to_hash_bucket_strong(["Hello", "TF"], 3, [1, 2]).tolist() == [2, 0]
 
 
-@given(st.lists(st.text() | st.binary(), min_size=1), st.integers(1, 2**63 - 1), st.lists(INT64, min_size=2, max_size=2))
+@given(
+    st.lists(st.text() | st.binary(), min_size=1),
+    st.integers(1, 2**63 - 1),
+    st.lists(INT64, min_size=2, max_size=2),
+)
 def test_any_text(strings, buckets, key):
     expected = in_tensorflow(strings, buckets, key)
     assert_same(all_four(strings, buckets, key), expected)
@@ -112,11 +118,17 @@ def test_threads_change_nothing():
 def test_ragged_crosses(data, buckets, key):
     rows = data.draw(st.integers(1, 5))
     ours, theirs = [], []
-    for values, dtype in data.draw(st.lists(st.sampled_from([(st.binary(), tf.string), (INT64, tf.int64)]), min_size=1, max_size=3)):
+    for values, dtype in data.draw(
+        st.lists(
+            st.sampled_from([(st.binary(), tf.string), (INT64, tf.int64)]), min_size=1, max_size=3
+        )
+    ):
         width = data.draw(st.none() | st.integers(1, 2)) if ours else None
         row = st.lists(values, min_size=width or 0, max_size=width or 3)
         lists = data.draw(st.lists(row, min_size=rows, max_size=rows))
-        theirs.append(tf.constant(lists, dtype) if width else tf.ragged.constant(lists, dtype, ragged_rank=1))
+        theirs.append(
+            tf.constant(lists, dtype) if width else tf.ragged.constant(lists, dtype, ragged_rank=1)
+        )
         ours.append(from_tensorflow(theirs[-1]))
     expected = from_tensorflow(tf.ragged.cross_hashed(theirs, buckets, key))
     assert_same(hashing.cross_hashed(ours, buckets, key), expected)
@@ -125,9 +137,13 @@ def test_ragged_crosses(data, buckets, key):
 def test_dense_and_sparse_crosses():
     words, numbers = [["a", "b"], ["c", "é"]], np.int8([[-1, 2, 3], [4, 5, 6]])
     expected = tf.sparse.cross_hashed([tf.constant(words), tf.constant(numbers)], 1000, 77)
-    assert_same(hashing.cross_hashed([words, numbers], 1000, 77), tf.sparse.to_dense(expected).numpy())
+    assert_same(
+        hashing.cross_hashed([words, numbers], 1000, 77), tf.sparse.to_dense(expected).numpy()
+    )
     sparse = tf.SparseTensor([[1, 0], [1, 4]], ["x", "y"], [2, 5])
-    expected = tf.RaggedTensor.from_sparse(tf.sparse.cross_hashed([sparse, tf.constant([[7], [8]])]))
+    expected = tf.RaggedTensor.from_sparse(
+        tf.sparse.cross_hashed([sparse, tf.constant([[7], [8]])])
+    )
     assert_same(hashing.cross_hashed([sparse, [7, 8]]), from_tensorflow(expected))
     with pytest.raises(ValueError, match=r"\(2, 2\), \(3,\)"):
         hashing.cross_hashed([words, [1, 2, 3]])

@@ -76,7 +76,8 @@ class WordHash {
   FEEDLINE_INLINE void ForGroup(size_t group, Run run) const {
     run([&](const auto& s) FEEDLINE_LAMBDA {
       auto state = steps_.Start(s.size());
-      for (size_t i = kEightOrMore; i <= group; ++i) Steps::Absorb(state, s.Front(8 * (i - kEightOrMore)));
+      for (size_t i = kEightOrMore; i <= group; ++i)
+        Steps::Absorb(state, s.Front(8 * (i - kEightOrMore)));
       return Steps::Finish(state, Tail(s, group), s.size());
     });
   }
