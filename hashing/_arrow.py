@@ -122,7 +122,8 @@ def _string_buffers(node: Node) -> tuple[str, tuple[core.Array, ...]]:
 
 def _unsupported(node: Node) -> core.ArgumentTypeError:
     return core.ArgumentTypeError(
-        f"Arrow's type with the format {node.format!r} cannot be hashed. Cast it to strings or integers."
+        f"Arrow's type with the format {node.format!r} cannot be hashed. "
+        "Cast it to strings or integers."
     )
 
 

@@ -213,7 +213,7 @@ def _output_dtype(dtype: Any, mode: str, num_bins: int) -> np.dtype[Any]:
     except TypeError:
         raise core.ArgumentError(f"NumPy has no dtype {dtype!r}.") from None
     if mode == "int" and (
-        result.name not in ("int32", "int64") or num_bins > np.iinfo(result).max + 1
+        result.name not in ("int32", "int64") or num_bins > 2 ** (8 * result.itemsize - 1)
     ):
         raise core.ArgumentError(
             f"Bins are int64, or int32 if they fit. {num_bins} bins cannot be {result}."

@@ -42,8 +42,8 @@ def _hash(values: Any, recipe: Recipe) -> Any:
             return core.Sparse(values.indices.copy(), _hash(values.values, recipe), values.shape)
         except ElementError as error:
             raise error.moved(*values.indices[error.position[0]]) from None
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):  # type: ignore[no-untyped-call]
-        raise null_error(values.mask.argmax(), "masked").in_shape(values.shape)
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise null_error(int(values.mask.argmax()), "masked").in_shape(values.shape)
     return _hash_objects_or_array(np.asarray(values), recipe)
 
 
