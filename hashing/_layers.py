@@ -52,6 +52,8 @@ class _Layer:
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """Returns the layer of a `get_config()`, or of its entry in a saved Keras model's JSON."""
+        if not isinstance(config, Mapping):
+            raise core.ArgumentTypeError(f"A config is a dict, not {config!r}.")
         if "class_name" in config:
             if config["class_name"].rpartition(">")[2] != cls.__name__:
                 raise core.ArgumentError(

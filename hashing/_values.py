@@ -27,6 +27,15 @@ def hash_values(values: Any, fields: Fields, name: str = "values") -> Any:
 def _hash(values: Any, recipe: Recipe) -> Any:
     if isinstance(values, list | tuple):
         return _hash_lists(values, recipe)
+    if isinstance(values, bytearray | memoryview):
+        values = bytes(values)
+    elif hasattr(values, "as_py"):  # One of Arrow's scalars.
+        return _hash(values.as_py(), recipe)
+    elif type(values).__module__.startswith("polars"):
+        if hasattr(values, "iter_columns"):
+            return _arrays.side_by_side(_hash, values.iter_columns(), recipe)
+        if str(getattr(values, "dtype", "")) == "Object":  # Its Arrow form holds their addresses.
+            return _hash(values.to_list(), recipe)
     if isinstance(values, str | bytes | int | float | None):
         return _arrays.hash_array(np.array(values, object), recipe, python_floats=True)
     pandas = sys.modules.get("pandas")

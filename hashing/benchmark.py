@@ -138,7 +138,7 @@ def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
             yield _large(f"of {size} bytes in {layout}", ours, theirs, kind, target, rounds)
     if _peer("keras"):
         for rows in _BATCH_SIZES:
-            yield from _original_experiment(rows, min(rounds, 5))
+            yield from _original_experiment(rows, min(rounds, 2))
 
 
 if __name__ == "__main__":

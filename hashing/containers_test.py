@@ -47,6 +47,7 @@ STRINGS = {
     "pandas index": lambda: pd.Index(WORDS),
     "Polars": lambda: pl.concat([pl.Series(WORDS[:7]), pl.Series(WORDS[7:])], rechunk=False),
     "Polars categories": lambda: pl.Series(WORDS, dtype=pl.Categorical),
+    "Polars objects": lambda: pl.Series(WORDS, dtype=pl.Object),
     "TensorFlow": lambda: tf.constant(WORDS),
 }
 
@@ -78,6 +79,8 @@ def test_only_fixed_width_numpy_strings_lose_trailing_nuls():
     kept, dropped = fingerprint64([b"a\0", b"a"])
     for values in (
         "a\0",
+        bytearray(b"a\0"),
+        pa.scalar("a\0"),
         ["a\0"],
         np.array(["a\0"], TEXT),
         pa.array([b"a\0"], pa.binary(2)),

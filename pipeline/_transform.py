@@ -1,6 +1,6 @@
 """What a transform is told, and transforms of one example at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,7 +39,12 @@ class BatchInfo:
 Transform: TypeAlias = Callable[[core.Batch, BatchInfo], core.Batch]
 
 
-def per_example(fn: Callable[[Any, "np.random.Generator"], Any]) -> Transform:
+def per_example(
+    fn: Callable[[Any, "np.random.Generator"], Any],
+    *,
+    ragged: Collection[str] = (),
+    objects: Collection[str] = (),
+) -> Transform:
     """Returns a transform that calls `fn(example, rng)` on each row, and stacks the results.
 
     `rng` is seeded from the row's place in the global stream, so what it draws is the same after
@@ -47,16 +52,17 @@ def per_example(fn: Callable[[Any, "np.random.Generator"], Any]) -> Transform:
 
     Results of one shape stack into an array. Those that differ in length give a `Ragged`, and
     those that differ in more give an object array. A leaf that `fn` hands back as it got it keeps
-    its type.
+    its type. So a leaf whose shape varies should be named, as in "steps/reward", to have one type in
+    every batch: in `ragged` for a `Ragged`, or in `objects` for an object array.
     """
     if not callable(fn):
         raise core.ArgumentTypeError(f"per_example takes a function (example, rng), not {fn!r}.")
-    return _PerExample(fn)
+    return _PerExample(fn, *({names} if isinstance(names, str) else set(names) for names in (ragged, objects)))
 
 
 class _PerExample:
-    def __init__(self, fn: Callable[[Any, "np.random.Generator"], Any]) -> None:
-        self._fn = fn
+    def __init__(self, fn: Callable[[Any, "np.random.Generator"], Any], ragged: set[str], objects: set[str]) -> None:
+        self._fn, self._ragged, self._objects = fn, ragged, objects
 
     def __call__(self, batch: core.Batch, info: BatchInfo) -> core.Batch:
         seeds = info.seeds.tolist()
@@ -73,12 +79,20 @@ class _PerExample:
         results = list(map(self._fn, examples, rngs))
 
         def stack(path: str, rows: Sequence[Any]) -> Any:
+            if path in self._objects:
+                return core.object_array(rows)
+            if path in self._ragged:
+                return core.Ragged.from_row_lengths(batches.concatenate(rows), [*map(len, rows)])
             leaf, originals = varying.get(id(rows[0]), (None, []))
             if originals and all(a is b for a, b in zip(rows, originals, strict=True)):
                 return leaf
             return batches.stack_leaf(path, rows)
 
-        return nest.zip_leaves(stack, results)
+        stacked = nest.zip_leaves(stack, results)
+        paths = dict(nest.flatten(stacked))
+        for name in (self._ragged | self._objects) - paths.keys():
+            raise core.UnknownNameError(f"per_example has no leaf {name!r}. {core.did_you_mean(name, paths)}")
+        return stacked
 
 
 def _holds_arrays(leaf: Any) -> bool:

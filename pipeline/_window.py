@@ -96,7 +96,7 @@ class WindowOrder(Order):
     ) -> None:
         self._shards, self._lanes = shuffle.shards, shuffle.lanes
         if self._lanes > 1 and schedule is None:
-            raise core.ArgumentError(f"A Mixture takes one lane, not {shuffle}.")
+            raise core.ArgumentError(f"A Mixture cannot use {shuffle}. Give it lanes=1.")
         self._batch = schedule.global_batch_size if schedule else 1
         if self._batch % self._lanes:
             raise core.ArgumentError(

@@ -70,6 +70,8 @@ class Subset(core.IndexableSource):
         self.source = source
         self._indices: range | Int64s
         if isinstance(indices, slice):
+            if indices.step == 0:
+                raise core.ArgumentError(f"The step of {indices} cannot be 0.")
             indices = range(len(source))[indices]
         if isinstance(indices, range):
             core.as_indices([*indices[:1], *indices[-1:]], len(source))

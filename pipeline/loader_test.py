@@ -178,6 +178,16 @@ def test_per_example_is_random_repeatable_and_stacks_what_varies():
     assert found["name"][0] == b"x"
 
 
+def test_a_named_leaf_has_one_type_even_where_its_shapes_agree():
+    def pairs(example, _):
+        return {"a": {"b": np.zeros(2)}, "c": np.zeros((2, 2))}
+
+    batch = Loader(Numbers(3), 3, transform=per_example(pairs, ragged="a/b", objects=["c"])).batch_at(0)
+    assert (batch["a"]["b"].shape, batch["c"].shape) == ((3, None), (3,))
+    with pytest.raises(ValueError, match="Did you mean 'a/b'"):
+        Loader(Numbers(3), 3, transform=per_example(pairs, ragged="a/c")).batch_at(0)
+
+
 def test_a_transform_must_keep_the_rows_and_padding_needs_a_dict():
     with pytest.raises(ValueError, match="transform must return 2 rows"):
         Loader(Numbers(4), 2, transform=lambda batch, _: batch["id"][:1]).batch_at(0)

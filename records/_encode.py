@@ -102,7 +102,10 @@ def _feature(name: str, value: Any) -> bytes:
 def _as_array(name: str, value: Any) -> core.Array | None:
     """Returns `value` as an array, without the silent conversions that NumPy would make."""
     if isinstance(value, list | tuple):
-        items = np.array(value, object).ravel().tolist()
+        try:
+            items = np.array(value, object).ravel().tolist()
+        except ValueError:  # Arrays of differing shapes, which are refused below.
+            items = list(value)
         if not items:
             return None
         if any(isinstance(item, _STRINGS) for item in items):

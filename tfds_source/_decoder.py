@@ -1,5 +1,6 @@
 """Turns a batch of a dataset's records into its features."""
 
+import copy
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -25,6 +26,7 @@ class Decoder:
     Attributes:
         leaves: What is read.
         raw: The paths of those that are left as they are stored.
+        empty_dicts: The nest of the dicts that hold no feature, which examples have all the same.
     """
 
     def __init__(
@@ -36,6 +38,7 @@ class Decoder:
     ) -> None:
         everything = list(_layout.leaves(features))
         self.leaves = _select(everything, wanted)
+        self.empty_dicts = _empty_dicts(features) if wanted is None else {}
         _warn_of_unknown(everything, skip_decode)
         _warn_of_custom(self.leaves)
         self.raw = {
@@ -62,7 +65,7 @@ class Decoder:
     def decode(self, payloads: records.Payloads) -> dict[str, Any]:
         """Returns a batch with a row for each payload."""
         parsed = self._parser.parse(payloads)
-        batch: dict[str, Any] = {}
+        batch = copy.deepcopy(self.empty_dicts) if self.empty_dicts else {}
         for leaf in self.leaves:
             level = batch
             for key in leaf.path[:-1]:
@@ -101,6 +104,13 @@ class Decoder:
             return nesting.wrap(_codecs.decode(leaf.feature, values))
         except RowError as error:
             raise RowError(nesting.row_of(error.row), error.problem) from error.__cause__
+
+
+def _empty_dicts(feature: Any) -> dict[str, Any]:
+    if not isinstance(feature, f.FeaturesDict):
+        return _empty_dicts(feature.feature) if isinstance(feature, f.Sequence) else {}
+    found = {key: _empty_dicts(child) for key, child in feature.items()}
+    return {key: inner for key, inner in found.items() if inner or feature[key].shape == {}}
 
 
 def _by_suffix(leaf: Leaf, columns: dict[str, Any]) -> Any:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import os
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -16,6 +17,10 @@ from feedline.tfds_source._info import DatasetInfo, SplitInfo
 from feedline.tfds_source._splits import Split
 
 _RECORDS_SURVEYED = 64
+
+# Saved states rely on these.
+_RECORDS_IN_FINGERPRINT = 256
+_BYTES_IN_FINGERPRINT = 128 << 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,11 +113,11 @@ class DataSource(core.IndexableSource):
     def fingerprint(self) -> str:
         """Identifies the examples and their order, wherever the dataset lies.
 
-        It covers the metadata and the first record, so that no shard has to be fetched for it.
+        It covers the metadata and the first records, so that no shard has to be fetched for it.
         """
         info = self._split_info
         parts = [(os.path.basename(path), *rest) for path, *rest in info.file_instructions]
-        return core.digest("tfds", self.info.full_name, parts, info.num_bytes, self._first_record())
+        return core.digest("tfds", self.info.full_name, parts, info.num_bytes, *self._first_records())
 
     def __len__(self) -> int:
         return len(self._segments)
@@ -217,12 +222,20 @@ class DataSource(core.IndexableSource):
         part._segments = self._segments_of(part._split_info)
         return _examples.Stream(part, self._decoder, self.info, part._split_info, ordered, seed)
 
-    def _first_record(self) -> bytes:
-        if not len(self):
-            return b""
-        if self.info.file_format == "tfrecord":
-            return next(records.iterate([self._paths[0]], verify=False), b"")
-        return bytes(self._shards.read(*self._segments.locate([0])).to_bytes()[0])
+    def _first_records(self) -> list[bytes]:
+        """Returns as many of the first shard's as one small download holds."""
+        payloads: Iterable[bytes] = []
+        if len(self) and self.info.file_format == "tfrecord":
+            payloads = records.iterate(self._paths[:1], verify=False)
+        elif len(self):
+            located = (self._segments.locate([index]) for index in range(self.shard_sizes[0]))
+            payloads = (self._shards.read(*each).to_bytes()[0] for each in located)
+        found, size = [], 0
+        for payload in itertools.islice(payloads, _RECORDS_IN_FINGERPRINT):
+            found.append(payload)
+            if (size := size + len(payload)) >= _BYTES_IN_FINGERPRINT:
+                break
+        return found
 
     def _survey(self) -> records.Schema:
         """Returns the stored features of some records, each as one of any length."""

@@ -50,6 +50,9 @@ def resolve(split: Split, shard_lengths: Mapping[str, Sequence[int]]) -> list[Ra
     """Returns the examples that `split` means, given the shards of each stored split."""
     if isinstance(split, EvenSplit):
         return [_part(whole, split) for whole in resolve(split.split, shard_lengths)]
+    if type(split).__name__ == "_EvenSplit":  # What TFDS's own even_splits returns.
+        fields = (getattr(split, field.name) for field in dataclasses.fields(EvenSplit))
+        return resolve(EvenSplit(*fields), shard_lengths)
     if not isinstance(split, str):
         raise core.ArgumentTypeError(f"A split is a string, not {split!r}. {_FORMS}")
     ranges = []

@@ -70,6 +70,7 @@ def _spec(feature: f.Feature, decoder: Decoder, path: tuple[str, ...], lengths: 
     """Returns the spec of what is read of `feature`, within sequences of these lengths."""
     if isinstance(feature, f.FeaturesDict):
         read = {leaf.path[len(path)] for leaf in decoder.leaves if leaf.path[: len(path)] == path}
+        read |= {key for key in feature if decoder.empty_dicts and feature[key].shape == {}}
         return {k: _spec(v, decoder, (*path, k), lengths) for k, v in feature.items() if k in read}
     if isinstance(feature, f.Dataset) and path and not lengths:
         return StepsSpec(_spec(feature.feature, decoder, path, ()))

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any
 
 from feedline import core, records
-from feedline.core import batches, nest
 from feedline.records import storage
 from feedline.tfds_source import _catalog, _encoder, _feature_writer, _info, _layout
 from feedline.tfds_source import features as f
@@ -107,21 +106,30 @@ def _examples_by_split(splits: Mapping[str, Any]) -> dict[str, Iterator[Any]]:
     for split, rows in splits.items():
         if not isinstance(split, str) or not re.fullmatch(r"\w+(-\w+)*", split) or split == "all":
             raise core.ArgumentError(f"A split's name is a word other than 'all', not {split!r}.")
-        if isinstance(rows, Mapping):
-            batches.check_rows(dict(rows), _rows_in(rows), f"The dict of columns of {split!r}")
-            rows = _rows_of(dict(rows))
-        examples[split] = iter(rows)
+        if not isinstance(rows, Iterable) or hasattr(rows, "columns"):
+            raise core.ArgumentTypeError(
+                f"The split {split!r} must be an iterable of dicts or a dict of columns, not a "
+                f"{type(rows).__name__}."
+            )
+        examples[split] = _rows_of(split, rows) if isinstance(rows, Mapping) else iter(rows)
     return examples
 
 
-def _rows_in(columns: Mapping[str, Any]) -> int:
-    _, first = next(nest.flatten(dict(columns)), ("", ()))
-    return len(first) if isinstance(first, Sized) else 0
+def _rows_in(split: str, columns: Any) -> int:
+    if not isinstance(columns, Mapping):
+        return len(columns) if isinstance(columns, Sized) and not isinstance(columns, str) else -1
+    sizes = {name: _rows_in(split, column) for name, column in columns.items()}
+    if len(set(sizes.values())) != 1 or min(sizes.values()) < 0:
+        raise core.ArgumentError(f"The columns of {split!r} must be lists of one length: {sizes}.")
+    return min(sizes.values())
 
 
-def _rows_of(columns: dict[str, Any]) -> Iterator[Any]:
-    iterators = nest.map_leaves(iter, columns)
-    return (nest.map_leaves(next, iterators) for _ in range(_rows_in(columns)))
+def _rows_of(split: str, columns: Any) -> Iterator[Any]:
+    if not isinstance(columns, Mapping):
+        return iter(columns)
+    _rows_in(split, columns)
+    rows = zip(*(_rows_of(split, column) for column in columns.values()), strict=True)
+    return (dict(zip(columns, row, strict=True)) for row in rows)
 
 
 def _count(split: str, rows: Any, num_shards: int | None) -> list[int] | None:
@@ -130,7 +138,7 @@ def _count(split: str, rows: Any, num_shards: int | None) -> list[int] | None:
         return None
     if not isinstance(rows, Sized):
         raise core.ArgumentError(f"num_shards needs the len() of {split!r}. Pass a list, or None.")
-    size = _rows_in(rows) if isinstance(rows, Mapping) else len(rows)
+    size = _rows_in(split, rows)
     shards = min(core.as_integer("num_shards", num_shards, 1), max(size, 1))
     return [size // shards + (shard < size % shards) for shard in range(shards)]
 

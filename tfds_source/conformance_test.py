@@ -182,6 +182,7 @@ CASES = {
             kind=F.Dataset,
         ),
         episode_metadata=group(path=TEXT),
+        nothing=group(),
     ),
 }
 
@@ -280,6 +281,7 @@ def test_a_selection_reads_only_what_it_names(prepared):
     whole = source_of(prepared("episodes")).read([1, 5])
     source = source_of(prepared("episodes"), features=["steps/action", "*path"])
     expected = {**whole, "steps": {"action": whole["steps"]["action"]}}
+    del expected["nothing"]
     assert_same(source.read([1, 5]), expected)
     assert list(source.get_tfdata().element_spec["steps"].element_spec) == ["action"]
     with pytest.raises(core.UnknownNameError, match="Did you mean 'steps/action'"):

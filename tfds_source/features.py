@@ -258,6 +258,8 @@ class FeaturesDict(Feature, Mapping[str, Any]):
     """Named features. A value may also be a dict, or the dtype of a scalar."""
 
     def __init__(self, features: Mapping[str, Any], *, doc: str = "") -> None:
+        if not all(isinstance(name, str) for name in features):
+            raise core.ArgumentTypeError(f"Features' names must be strings, not {list(features)}.")
         self._features = {name: as_feature(spec) for name, spec in features.items()}
         self.shape = {name: feature.shape for name, feature in self._features.items()}
         self.dtype = {name: feature.dtype for name, feature in self._features.items()}

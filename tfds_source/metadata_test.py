@@ -79,10 +79,10 @@ def test_a_state_follows_the_data_and_not_its_place(tmp_path):
     def loader(folder):
         return Loader(DataSource("from_data_dir", "train", folder), 1)
 
-    state = loader(write(tmp_path / "first")).state_dict()
+    state = loader(write(tmp_path / "first", examples=[{"n": 1}, {"n": 2}])).state_dict()
     loader(shutil.move(tmp_path / "first/d/1.0.0", tmp_path / "moved")).load_state_dict(state)
     with pytest.raises(ValueError, match="fingerprint"):
-        loader(write(tmp_path / "other", examples=[{"n": 2}])).load_state_dict(state)
+        loader(write(tmp_path / "other", examples=[{"n": 1}, {"n": 3}])).load_state_dict(state)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
