@@ -6,7 +6,17 @@ import numpy
 from setuptools import Extension, setup
 from setuptools.command.build_py import build_py
 
-COMPONENTS = ["adapters", "cli", "core", "hashing", "measure", "pipeline", "records", "tfds_source"]
+COMPONENTS = [
+    "adapters",
+    "cli",
+    "core",
+    "hashing",
+    "measure",
+    "pipeline",
+    "records",
+    "tfds_source",
+    "wavenet_input",
+]
 
 # Each module's sources, within its component.
 EXTENSIONS = {
@@ -16,6 +26,7 @@ EXTENSIONS = {
     "records._examples_native": ["examples_binding", "parser", "survey"],
     "records._files_native": ["files_binding", "crc32c", "framing", "gather", "mapping"],
     "tfds_source._native": ["binding"],
+    "wavenet_input._native": ["binding", "series"],
 }
 
 

@@ -7,6 +7,7 @@ component(
         "//core",
         "//records",
         "//tfds_source",
+        "//wavenet_input",
         "@pypi//:absl-py",
         "@pypi//:tqdm",
     ],
@@ -18,6 +19,7 @@ py_binary(
     main = "__main__.py",
     deps = [
         ":cli",
+        "//third_party:astronomy",
         "//third_party:codecs",
         "//third_party:formats",
         "//third_party:stores",

@@ -12,7 +12,7 @@ from absl import app
 from absl.flags import argparse_flags
 
 from feedline import core
-from feedline.cli import _data
+from feedline.cli import _data, _lightcurves
 from feedline.cli._status import Status
 
 
@@ -29,7 +29,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     groups = parser.add_subparsers(
         metavar="GROUP", required=True, parser_class=argparse.ArgumentParser
     )
-    _data.add_commands(groups)
+    for group in (_data, _lightcurves):
+        group.add_commands(groups)
     arguments: argparse.Namespace = parser.parse_args(argv[1:])
     return arguments
 

@@ -14,7 +14,20 @@ def byte_progress(action: str, paths: Sequence[str]) -> Iterator[Callable[[int],
         total = sum(map(os.path.getsize, paths))
     except OSError:
         total = None
-    options = {"unit": "B", "unit_scale": True, "leave": False, "disable": None}
     # Compressed files run past the total, and the bar then shows the count and the rate alone.
-    with tqdm.tqdm(desc=action, total=total, **options) as bar:  # type: ignore[call-overload]
+    with tqdm.tqdm(
+        desc=action, total=total, unit="B", unit_scale=True, leave=False, disable=None
+    ) as bar:
         yield bar.update
+
+
+@contextlib.contextmanager
+def count_progress(action: str, unit: str) -> Iterator[Callable[[int, int], object]]:
+    """Yields a function that takes the number that are done, and the number of all."""
+    with tqdm.tqdm(desc=action, unit=unit, leave=False, disable=None) as bar:
+
+        def show(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield show

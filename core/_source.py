@@ -30,6 +30,8 @@ class Source(Protocol):
     * `shard_sizes`: the number of examples in each of its files, in order.
     * `lengths(indices)`: the length of each of these examples.
     * `prefetch(indices)`: a hint that these will be read soon.
+    * `read_step(info)`: what a `Loader` calls in place of `read(info.indices)`, for a source whose
+      rows depend on their seeds or on the rest of the global batch.
     * `rowwise`: true if a row never depends on the others that are read with it. A `Loader`
       then reads several small batches in one call.
     """

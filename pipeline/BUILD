@@ -7,6 +7,7 @@ component(
         "adapters",
         "cli",
         "tfds_source",
+        "wavenet_input",
     ],
     deps = ["//core"],
 )

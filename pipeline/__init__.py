@@ -1,6 +1,7 @@
 """From a source to batches: order, sharding, prefetch and resume."""
 
 from feedline.core import Source
+from feedline.pipeline._buckets import check_buckets
 from feedline.pipeline._loader import Loader, LoaderIterator
 from feedline.pipeline._mixture import Mixture
 from feedline.pipeline._process import Process
@@ -18,5 +19,6 @@ __all__ = [
     "Source",
     "Subset",
     "WindowShuffle",
+    "check_buckets",
     "per_example",
 ]

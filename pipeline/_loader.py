@@ -3,13 +3,14 @@
 import collections
 import os
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from feedline import core
 from feedline.pipeline import _state
+from feedline.pipeline._buckets import BucketOrder, check_buckets
 from feedline.pipeline._mixture import MixedOrder
 from feedline.pipeline._order import FullShuffle, Order, PlainOrder, Purpose
 from feedline.pipeline._prefetch import Prefetcher
@@ -51,6 +52,8 @@ class Loader:
             work for each if that is more.
         skip_damaged: Whether a record with a damaged payload becomes a zero row, with `_mask`
             false, and not an error.
+        length_buckets: Rising lengths. Each batch then holds examples that are at most one of these
+            long and longer than the one before. The source must have `lengths`.
 
     Attributes:
         skipped: The damaged records in the batches that were handed out so far.
@@ -71,6 +74,7 @@ class Loader:
         threads: int | None = None,
         prefetch: int | None = None,
         skip_damaged: bool = False,
+        length_buckets: Sequence[int] | None = None,
     ) -> None:
         check_source(source)
         if not isinstance(shuffle, WindowShuffle):
@@ -92,6 +96,12 @@ class Loader:
             endless=hasattr(source, "mixture"),
         )
         order = _order_of(source, shuffle, Purpose.ORDER.key(seed), schedule)
+        self._buckets = None if length_buckets is None else check_buckets(length_buckets)
+        if self._buckets:
+            if isinstance(shuffle, WindowShuffle):
+                raise core.ArgumentError("length_buckets draw on all shards. Use shuffle=True.")
+            key = Purpose.BUCKETS.key(seed) if shuffle else None
+            order = BucketOrder(order, source, self._buckets, schedule, key)
         self._steps = Steps(source, schedule, order, seed, transform, skip_damaged)
         self._shuffle = shuffle
         self._threads = None if threads is None else core.as_integer("threads", threads, 0)
@@ -183,6 +193,7 @@ class Loader:
                 "seed": str(self._steps.seed),
                 "epochs": schedule.epochs,
                 "remainder": schedule.remainder,
+                "length_buckets": self._buckets and ",".join(map(str, self._buckets)),
             }
             if isinstance(self._shuffle, WindowShuffle):
                 self._identity["shuffle"] = self._shuffle.describe(self.source)

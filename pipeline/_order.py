@@ -5,17 +5,21 @@ The stream is epoch after epoch: position `p` lies in epoch `p // len(source)`.
 
 import abc
 import enum
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
+from feedline import core
 from feedline.pipeline import _native
 
 Int64s: TypeAlias = npt.NDArray[np.int64]
 
+_T = TypeVar("_T")
+
 _SHARDS_AHEAD = 2
+_EPOCHS_KEPT = 3
 
 
 class Purpose(enum.IntEnum):
@@ -23,6 +27,7 @@ class Purpose(enum.IntEnum):
 
     ORDER = 0
     ROW_SEEDS = 1
+    BUCKETS = 2
 
     def key(self, seed: int) -> int:
         """Returns the key for this use of `seed`."""
@@ -73,3 +78,28 @@ class FullShuffle(Order):
     def indices(self, positions: Int64s) -> Int64s:
         """Returns the source's index at each position."""
         return _native.shuffle(self._key, self._size, positions)
+
+
+class ByEpoch(Generic[_T]):
+    """Keeps what an order works out for each of the last few epochs. Thread-safe."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, _T] = {}
+        self._lock = core.ForkSafeLock()
+
+    def get(self, epoch: int, make: Callable[[int], _T]) -> _T:
+        """Returns `make(epoch)`."""
+        with self._lock:
+            self._kept[epoch] = self._kept.pop(epoch) if epoch in self._kept else make(epoch)
+            if len(self._kept) > _EPOCHS_KEPT:
+                del self._kept[next(iter(self._kept))]
+            return self._kept[epoch]
+
+
+def groups(labels: Int64s) -> Iterator[tuple[int, core.Array | slice]]:
+    """Yields each label that occurs, and where it does."""
+    if len(labels) and labels.min() == labels.max():
+        yield int(labels[0]), slice(None)
+    else:
+        for label in np.unique(labels).tolist():
+            yield label, labels == label

@@ -85,21 +85,30 @@ class Steps:
         indices = self.order.indices(positions)
         intact = np.ones(len(indices), bool)
         try:
-            batch = self._read(indices) if span else None
+            batch = self._read(indices, self._info(step, indices, positions)) if span else None
         except core.DamagedPayloadError:
             if not self.skip_damaged:
                 raise
             intact = self._intact(indices)
             positions, indices = positions[intact], indices[intact]
-            batch = self._read(indices) if len(indices) else None
+            batch = (
+                self._read(indices, self._info(step, indices, positions)) if len(indices) else None
+            )
         if len(indices):
             batch = self._transformed(batch, step, indices, positions)
         else:
             batch = self._no_rows(step)
         return Made(self._padded(batch, intact), len(intact) - len(indices))
 
-    def _read(self, indices: Int64s) -> core.Batch:
-        batch = self.source.read(indices)
+    def _info(self, step: int, indices: Int64s, positions: Int64s) -> BatchInfo:
+        return BatchInfo(step, indices, positions, self.seed, self._global_indices)
+
+    def _global_indices(self, step: int) -> Int64s:
+        return self.order.indices(positions_of([self.schedule.global_span(step)]))
+
+    def _read(self, indices: Int64s, info: BatchInfo | None = None) -> core.Batch:
+        read_step = getattr(self.source, "read_step", None)
+        batch = read_step(info) if info and read_step else self.source.read(indices)
         batches.check_rows(batch, len(indices), f"{type(self.source).__name__}.read")
         return batch
 
@@ -116,7 +125,8 @@ class Steps:
     def _no_rows(self, step: int) -> core.Batch:
         """Returns an empty batch, whose leaves have the shapes that the transform would give."""
         if self.transform is None:
-            return self._read(np.zeros(0, np.int64))
+            none = np.zeros(0, np.int64)
+            return self._read(none, self._info(step, none, none))
         # A transform of no rows cannot show its shapes, so it gets one that is then cut off.
         first = self.schedule.global_span(step).start
         for position in range(first, first + 2 * self.schedule.size):
@@ -124,7 +134,9 @@ class Steps:
             indices = self.order.indices(positions)
             if not self.skip_damaged or self._intact(indices)[0]:
                 break
-        batch = self._transformed(self._read(indices), step, indices, positions)
+        batch = self._transformed(
+            self._read(indices, self._info(step, indices, positions)), step, indices, positions
+        )
         return batches.take(batch, slice(0, 0))
 
     def _transformed(
@@ -132,7 +144,7 @@ class Steps:
     ) -> core.Batch:
         if self.transform is None:
             return batch
-        batch = self.transform(batch, BatchInfo(step, indices, positions, self.seed))
+        batch = self.transform(batch, self._info(step, indices, positions))
         batches.check_rows(batch, len(indices), "transform")
         return batch
 

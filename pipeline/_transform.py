@@ -19,9 +19,17 @@ class BatchInfo:
         indices: The source's index of each row.
     """
 
-    __slots__ = ("_positions", "_seed", "indices", "step")
+    __slots__ = ("_global_indices", "_positions", "_seed", "indices", "step")
 
-    def __init__(self, step: int, indices: Int64s, positions: Int64s, seed: int) -> None:
+    def __init__(
+        self,
+        step: int,
+        indices: Int64s,
+        positions: Int64s,
+        seed: int,
+        global_indices: Callable[[int], Int64s],
+    ) -> None:
+        self._global_indices = global_indices
         self.step = step
         self.indices = indices
         self._positions = positions
@@ -31,6 +39,11 @@ class BatchInfo:
     def seeds(self) -> Int64s:
         """A non-negative seed for each row, drawn from its place in the global stream."""
         return _native.seeds(Purpose.ROW_SEEDS.key(self._seed), self._positions)
+
+    @property
+    def global_indices(self) -> Int64s:
+        """The source's index of each row of the global batch, over all processes."""
+        return self._global_indices(self.step)
 
     def __repr__(self) -> str:
         return f"BatchInfo(step={self.step}, indices={self.indices!r})"
@@ -57,11 +70,15 @@ def per_example(
     """
     if not callable(fn):
         raise core.ArgumentTypeError(f"per_example takes a function (example, rng), not {fn!r}.")
-    return _PerExample(fn, *({names} if isinstance(names, str) else set(names) for names in (ragged, objects)))
+    return _PerExample(
+        fn, *({names} if isinstance(names, str) else set(names) for names in (ragged, objects))
+    )
 
 
 class _PerExample:
-    def __init__(self, fn: Callable[[Any, "np.random.Generator"], Any], ragged: set[str], objects: set[str]) -> None:
+    def __init__(
+        self, fn: Callable[[Any, "np.random.Generator"], Any], ragged: set[str], objects: set[str]
+    ) -> None:
         self._fn, self._ragged, self._objects = fn, ragged, objects
 
     def __call__(self, batch: core.Batch, info: BatchInfo) -> core.Batch:
@@ -91,7 +108,9 @@ class _PerExample:
         stacked = nest.zip_leaves(stack, results)
         paths = dict(nest.flatten(stacked))
         for name in (self._ragged | self._objects) - paths.keys():
-            raise core.UnknownNameError(f"per_example has no leaf {name!r}. {core.did_you_mean(name, paths)}")
+            raise core.UnknownNameError(
+                f"per_example has no leaf {name!r}. {core.did_you_mean(name, paths)}"
+            )
         return stacked
 
 

@@ -8,20 +8,17 @@ within each window.
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from feedline import core
 from feedline.pipeline import _native
-from feedline.pipeline._order import Int64s, Order
+from feedline.pipeline._order import ByEpoch, Int64s, Order, groups
 from feedline.pipeline._schedule import Schedule
 
 # The uses of an order's key. Saved states rely on these numbers.
 _OWNERS, _SHARDS, _RECORDS = range(3)
-
-_PLANS_KEPT = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,16 +109,16 @@ class WindowOrder(Order):
         sizes = _shard_sizes(source)
         shuffled = _permutation(self._keys[_OWNERS], len(sizes))
         self._firsts, self._starts = _bounds(sizes)[shuffled], _bounds(sizes[shuffled])
-        self._plans: dict[int, _Plan] = {}
+        self._plans: ByEpoch[_Plan] = ByEpoch()
 
     def indices(self, positions: Int64s) -> Int64s:
         """Returns the source's index at each position."""
         result = np.empty_like(positions)
-        for epoch, rows in _groups(positions // max(self._size, 1)):
+        for epoch, rows in groups(positions // max(self._size, 1)):
             plan = self._plan(epoch)
             places = self._places(plan, epoch, positions[rows])
             epoch_key = _native.derive_key(self._keys[_RECORDS], epoch)
-            for window, inside in _groups(np.searchsorted(plan.windows, places, "right") - 1):
+            for window, inside in groups(np.searchsorted(plan.windows, places, "right") - 1):
                 start, end = plan.windows[window : window + 2].tolist()
                 key = _native.derive_key(epoch_key, window)
                 places[inside] = start + _native.shuffle(key, end - start, places[inside] - start)
@@ -176,10 +173,7 @@ class WindowOrder(Order):
         return places
 
     def _plan(self, epoch: int) -> _Plan:
-        if (plan := self._plans.get(epoch)) is None:
-            plan = self._make_plan(epoch)
-            self._plans = {**dict(list(self._plans.items())[1 - _PLANS_KEPT :]), epoch: plan}
-        return plan
+        return self._plans.get(epoch, self._make_plan)
 
     def _make_plan(self, epoch: int) -> _Plan:
         lanes = _bounds(self._rows_before(epoch, np.array(self._size), np.arange(self._lanes)))
@@ -196,12 +190,3 @@ class WindowOrder(Order):
         order = np.concatenate(windows)
         pieces = _bounds(np.diff(cuts)[order])
         return _Plan(lanes, pieces[_bounds(np.array([*map(len, windows)]))], pieces, firsts[order])
-
-
-def _groups(labels: Int64s) -> Iterator[tuple[int, core.Array | slice]]:
-    """Yields each label that occurs, and where it does."""
-    if len(labels) and labels.min() == labels.max():
-        yield int(labels[0]), slice(None)
-    else:
-        for label in np.unique(labels).tolist():
-            yield label, labels == label

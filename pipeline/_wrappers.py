@@ -39,8 +39,17 @@ class Map(core.IndexableSource):
 
     def read(self, indices: core.Indices) -> core.Batch:
         """Returns `fn` of these rows."""
-        batch = self.fn(self.source.read(indices))
-        batches.check_rows(batch, len(indices), "Map's function")
+        return self._applied(self.source.read(indices), len(indices))
+
+    @property
+    def read_step(self) -> Callable[[Any], core.Batch]:
+        """`fn` of the source's `read_step`, if it has that."""
+        read = self.source.read_step  # type: ignore[attr-defined]
+        return lambda info: self._applied(read(info), len(info.indices))
+
+    def _applied(self, batch: core.Batch, rows: int) -> core.Batch:
+        batch = self.fn(batch)
+        batches.check_rows(batch, rows, "Map's function")
         return batch
 
     def __getattr__(self, name: str) -> Any:

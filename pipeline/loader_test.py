@@ -182,7 +182,9 @@ def test_a_named_leaf_has_one_type_even_where_its_shapes_agree():
     def pairs(example, _):
         return {"a": {"b": np.zeros(2)}, "c": np.zeros((2, 2))}
 
-    batch = Loader(Numbers(3), 3, transform=per_example(pairs, ragged="a/b", objects=["c"])).batch_at(0)
+    batch = Loader(
+        Numbers(3), 3, transform=per_example(pairs, ragged="a/b", objects=["c"])
+    ).batch_at(0)
     assert (batch["a"]["b"].shape, batch["c"].shape) == ((3, None), (3,))
     with pytest.raises(ValueError, match="Did you mean 'a/b'"):
         Loader(Numbers(3), 3, transform=per_example(pairs, ragged="a/c")).batch_at(0)

@@ -51,6 +51,10 @@ def test_batches_of_a_large_source_draw_on_all_of_it():
     assert_uniform(np.bincount(order[1:] % 100 * 100 + order[:-1] % 100))
 
 
+class Lengthy(Numbers):
+    lengths = np.abs
+
+
 GOLDEN = {
     "small": (
         lambda: Loader(Numbers(10), 10, shuffle=True, seed=0),
@@ -77,6 +81,7 @@ GOLDEN = {
         3,
         [105, 2, 104, 102, 106, 3, 100, 101, 1, 103],
     ),
+    "buckets": (lambda: Loader(Lengthy(11), 3, shuffle=True, length_buckets=[4, 8]), 1, [4, 3, 2]),
     "seeds": (
         lambda: Loader(Numbers(9), 2, seed=5, transform=lambda _, info: {"id": info.seeds}),
         3,

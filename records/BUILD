@@ -10,6 +10,7 @@ component(
     visibility = [
         "cli",
         "tfds_source",
+        "wavenet_input",
     ],
     deps = ["//core"],
 )
@@ -38,12 +39,30 @@ kernel_library(
         "survey.cc",
     ],
     hdrs = [
-        "example.h",
         "parser.h",
         "survey.h",
+    ],
+    deps = [":wire"],
+)
+
+kernel_library(
+    name = "wire",
+    hdrs = [
+        "example.h",
         "wire.h",
     ],
+    visibility = ["//wavenet_input:__pkg__"],
     deps = ["//core:kernel_support"],
+)
+
+kernel_library(
+    name = "python_payloads",
+    hdrs = ["python_payloads.h"],
+    visibility = ["//wavenet_input:__pkg__"],
+    deps = [
+        ":wire",
+        "//core:python",
+    ],
 )
 
 python_extension(
@@ -55,7 +74,10 @@ python_extension(
 python_extension(
     name = "_examples_native",
     srcs = ["examples_binding.cc"],
-    deps = [":examples"],
+    deps = [
+        ":examples",
+        ":python_payloads",
+    ],
 )
 
 py_binary(

@@ -8,8 +8,9 @@ from feedline.records._files import RecordFiles, check_count
 from feedline.records._framing import Payloads, Place
 from feedline.records._infer import SchemaSurvey, infer_schema
 from feedline.records._iterate import RecordIterator, iterate
-from feedline.records._parser import ExampleParser
+from feedline.records._parser import ExampleParser, ParseFault, Problem
 from feedline.records._patterns import Patterns, expand
+from feedline.records._record_source import RecordSource
 from feedline.records._schema import FeatureList, Fixed, Schema, Variable, as_dtype
 from feedline.records._segments import Segment, Segments
 from feedline.records._summary import FileSummary, Summary, head, summarize
@@ -24,11 +25,14 @@ __all__ = [
     "FileReport",
     "FileSummary",
     "Fixed",
+    "ParseFault",
     "Patterns",
     "Payloads",
     "Place",
+    "Problem",
     "RecordFiles",
     "RecordIterator",
+    "RecordSource",
     "Schema",
     "SchemaSurvey",
     "Segment",

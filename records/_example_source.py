@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.records._files import RecordFiles
 from feedline.records._framing import Payloads
 from feedline.records._infer import SchemaSurvey
 from feedline.records._parser import ExampleParser
-from feedline.records._patterns import Patterns, expand
+from feedline.records._patterns import Patterns
+from feedline.records._record_source import RecordSource
 from feedline.records._schema import Schema
-from feedline.records._segments import Segment, Segments
 
 # Inference reads this much at most. A change to either would change the schemas of large datasets.
 _MOST_SURVEYED_BYTES = 64 << 20
@@ -20,7 +19,7 @@ _MOST_SURVEYED_RECORDS = 100_000
 _BYTES_PER_READ = 1 << 20
 
 
-class ExampleSource(core.IndexableSource):
+class ExampleSource(RecordSource):
     """Random access to parsed records. A batch is a dict with the schema's keys.
 
     Nothing is read until it is needed.
@@ -33,59 +32,21 @@ class ExampleSource(core.IndexableSource):
         verify: Whether to verify each payload's checksum.
     """
 
-    rowwise = True
-
     def __init__(
         self, patterns: Patterns, schema: Schema | None = None, *, verify: bool = True
     ) -> None:
-        self._files = RecordFiles(expand(patterns), verify=verify)
+        super().__init__(patterns, verify=verify)
         self._parser = None if schema is None else ExampleParser(schema)
-        self._segments: Segments | None = None
         self._lock = core.ForkSafeLock()
-
-    @property
-    def paths(self) -> list[str]:
-        """The files, in order."""
-        return list(self._files.paths)
 
     @property
     def schema(self) -> Schema:
         """The schema that was given or inferred."""
         return dict(self._get_parser().schema)
 
-    @property
-    def shard_sizes(self) -> tuple[int, ...]:
-        """The number of records in each file."""
-        return self._get_segments().sizes
-
-    @property
-    def fingerprint(self) -> str:
-        """Identifies the records and their order, whatever the files' names and compression."""
-        return core.digest("records", self._files.contents())
-
-    def __len__(self) -> int:
-        return len(self._get_segments())
-
     def read(self, indices: core.Indices) -> dict[str, Any]:
         """Returns these records as a batch."""
-        return self._get_parser().parse(self._payloads(indices))
-
-    def prefetch(self, indices: core.Indices) -> None:
-        """Starts to fetch the files that hold these records."""
-        self._files.prefetch(self._get_segments().locate(indices)[0])
-
-    def __repr__(self) -> str:
-        first, *others = self._files.paths
-        return f"ExampleSource({first!r}{f' and {len(others)} more' if others else ''})"
-
-    def _payloads(self, indices: core.Indices) -> Payloads:
-        return self._files.read(*self._get_segments().locate(indices))
-
-    def _get_segments(self) -> Segments:
-        if self._segments is None:
-            contents = enumerate(self._files.contents())
-            self._segments = Segments(Segment(file, 0, count) for file, (count, _) in contents)
-        return self._segments
+        return self._get_parser().parse(self.payloads(indices))
 
     def _get_parser(self) -> ExampleParser:
         if self._parser is None:
@@ -100,7 +61,7 @@ class ExampleSource(core.IndexableSource):
 
         def read(indices: core.Array) -> Payloads:
             nonlocal surveyed_bytes
-            payloads = self._payloads(indices)
+            payloads = self.payloads(indices)
             surveyed_bytes += int(payloads.sizes.sum())
             return payloads
 

@@ -27,7 +27,7 @@ class Problem(enum.IntEnum):
     SECTION = 6
 
 
-class ParseFault(Exception):  # noqa: N818 - never seen by users
+class ParseFault(core.FeedlineError):
     """Raised by native code with a problem, a row, a name and what was found there."""
 
 

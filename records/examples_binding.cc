@@ -4,6 +4,7 @@
 
 #include "core/python.h"
 #include "records/parser.h"
+#include "records/python_payloads.h"
 #include "records/survey.h"
 #include "records/wire.h"
 
@@ -11,49 +12,6 @@ namespace feedline::records {
 namespace {
 
 using namespace python;
-
-// Below this, parsing takes less time than passing the GIL around.
-constexpr size_t kBytesWorthReleasing = 16 << 10;
-
-// A `Payloads` tuple, as views that are valid while this lives.
-class Records {
- public:
-  explicit Records(PyObject* payloads) : block_(Item(payloads, 0)) {
-    const Array<int64_t> starts(Item(payloads, 1)), sizes(Item(payloads, 2));
-    Require(starts.size() == sizes.size(), "starts and sizes differ in length");
-    const Bytes block = block_.get();
-    views.resize(starts.size());
-    for (size_t i = 0; i < views.size(); ++i) {
-      const size_t start = starts[i], size = sizes[i];
-      Require(start <= block.size() && size <= block.size() - start, "a payload is out of bounds");
-      views[i] = {block.data() + start, size};
-    }
-  }
-
-  // Returns `work(views)`, which runs without the GIL and may throw ParseError.
-  template <typename Work>
-  auto Run(Work work) const {
-    try {
-      GilRelease release(block_.get().size() >= kBytesWorthReleasing);
-      return work(views);
-    } catch (const ParseError& error) {
-      Raise("feedline.records._parser", "ParseFault",
-            Build("inOL", int(error.problem), Py_ssize_t(error.row), NewBytes(error.name).get(),
-                  static_cast<long long>(error.found)));
-    }
-  }
-
-  std::vector<Bytes> views;
-
- private:
-  static PyObject* Item(PyObject* tuple, int index) {
-    PyObject* item = PyTuple_GetItem(tuple, index);
-    if (!item) throw ErrorSet();
-    return item;
-  }
-
-  const BytesView block_;
-};
 
 ColumnSpec ToSpec(PyObject* tuple) {
   PyObject *name, *defaults;

@@ -19,6 +19,7 @@ py_library(
         "//records",
         "//tfds_source",
         "//third_party:codecs",
+        "//wavenet_input",
     ],
 )
 
@@ -58,6 +59,7 @@ pytest_test(
     deps = [
         ":testing",
         ":tfds",
+        "//third_party:astronomy",
     ],
 )
 

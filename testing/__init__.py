@@ -1,7 +1,7 @@
 """What the tests of several folders share. It is not part of the wheel."""
 
 from feedline.testing._batches import Numbers, assert_same, ids_of
-from feedline.testing._files import flip_byte, write_examples, write_records
+from feedline.testing._files import flip_byte, write_examples, write_light_curves, write_records
 from feedline.testing._processes import command, python
 
 __all__ = [
@@ -12,5 +12,6 @@ __all__ = [
     "ids_of",
     "python",
     "write_examples",
+    "write_light_curves",
     "write_records",
 ]

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from feedline import records
 
 
@@ -18,6 +20,21 @@ def write_records(path: Path, payloads: Iterable[bytes]) -> Path:
 def write_examples(path: Path, examples: Iterable[Mapping[str, Any]]) -> Path:
     """Writes a TFRecord file of tf.Examples."""
     return write_records(path, map(records.encode_example, examples))
+
+
+def write_light_curves(path: Path, lengths: Iterable[int], first: int = 0) -> Path:
+    """Writes Kepler records of these lengths, with ids from `first` on and times from 1 on."""
+    rng = np.random.default_rng(first)
+    curves = (
+        {
+            "time": np.arange(1.0, steps + 1),
+            "flux": rng.normal(size=steps),
+            "mask": rng.random(steps) > 0.2,
+            "kepler_id": star,
+        }
+        for star, steps in enumerate(lengths, first)
+    )
+    return write_examples(path, curves)
 
 
 def flip_byte(path: Path | str, offset: int) -> None:

@@ -9,7 +9,17 @@ import pytest
 from feedline import core
 from feedline.testing import python
 
-COMPONENTS = ["adapters", "cli", "core", "hashing", "measure", "pipeline", "records", "tfds_source"]
+COMPONENTS = [
+    "adapters",
+    "cli",
+    "core",
+    "hashing",
+    "measure",
+    "pipeline",
+    "records",
+    "tfds_source",
+    "wavenet_input",
+]
 
 
 @pytest.mark.parametrize("name", COMPONENTS)

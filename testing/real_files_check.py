@@ -11,7 +11,8 @@ from feedline.testing import assert_same, real_tfds
 from feedline.testing.oracle import from_tensorflow, tf
 from feedline.testing.real_tfds import tfds
 from feedline.tfds_source import DataSource
-from feedline.workloads import original
+from feedline.wavenet_input import KeplerLightCurves, TFRecordDataset, convert_light_curves
+from feedline.workloads import astrowavenet, original
 
 
 def payloads_in_tensorflow(paths):
@@ -73,3 +74,34 @@ def test_datasets(real_files, root, name, splits):
         dataset = source.get_tfdata(True, process=Process(host, hosts))
         assert dataset.element_spec == original.dataset(source.info.data_dir, split).element_spec
         assert_same([*map(from_tensorflow, dataset)], expected)
+
+
+def test_astrowavenets_own_records(real_files):
+    class Theirs(TFRecordDataset):
+        stored_features = {
+            "autoregressive_input": "feature_1",
+            "conditioning_stack": ["feature_2", "feature_3", "feature_4"],
+            "weights": "weights",
+        }
+
+    (batch,) = Theirs(real_files / "records" / "astrowavenet", "eval").build(8)
+    present = np.tri(8, dtype=np.float32)[..., None]
+    expected = present * (np.arange(8)[:, None] + [10, 20, 30, 40])
+    np.testing.assert_array_equal(batch["autoregressive_input"], expected[..., :1])
+    np.testing.assert_array_equal(batch["conditioning_stack"], expected[..., 1:])
+    np.testing.assert_array_equal(batch["weights"][..., 0], np.eye(8))
+
+
+def test_light_curves(real_files, tmp_path):
+    folders = [real_files / "records" / name for name in ("kepler_fits", "k2_csv")]
+    paths = convert_light_curves(folders, tmp_path / "curves").paths
+    found = list(KeplerLightCurves(paths, "eval", {"max_length": None}).build(1))
+    expected = astrowavenet.dataset(
+        paths, astrowavenet.kepler_parser, 1, training=False, max_length=None
+    )
+    assert_same(found, [*map(from_tensorflow, expected)])
+    kepler, k2 = found
+    assert (kepler["example_id"], k2["example_id"]) == (11442793, 201367065)
+    # The cadences 7404 to 21006, of which these have a flux and no flag.
+    assert (kepler["time"].size, kepler["weights"].sum()) == (21006 - 7404 + 1, 3836 + 956 + 4221)
+    assert k2["weights"].sum() == len(next(folders[1].iterdir()).read_text().split())

@@ -117,7 +117,9 @@ class DataSource(core.IndexableSource):
         """
         info = self._split_info
         parts = [(os.path.basename(path), *rest) for path, *rest in info.file_instructions]
-        return core.digest("tfds", self.info.full_name, parts, info.num_bytes, *self._first_records())
+        return core.digest(
+            "tfds", self.info.full_name, parts, info.num_bytes, *self._first_records()
+        )
 
     def __len__(self) -> int:
         return len(self._segments)

@@ -126,7 +126,8 @@ def _rows_in(split: str, columns: Any) -> int:
 
 def _rows_of(split: str, columns: Any) -> Iterator[Any]:
     if not isinstance(columns, Mapping):
-        return iter(columns)
+        rows: Iterator[Any] = iter(columns)
+        return rows
     _rows_in(split, columns)
     rows = zip(*(_rows_of(split, column) for column in columns.values()), strict=True)
     return (dict(zip(columns, row, strict=True)) for row in rows)

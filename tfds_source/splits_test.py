@@ -95,7 +95,9 @@ def test_each_host_reads_what_it_would_with_tfds(folder, split, hosts):
     for host in range(hosts):
         assert rows(source.examples(True, process=Process(host, hosts))) == expected[host]
         assert sorted(rows(source.examples(process=Process(host, hosts)))) == sorted(expected[host])
-    assert len(DataSource("from_data_dir", tfds.even_splits(split, hosts)[0], folder)) == len(expected[0])
+    assert len(DataSource("from_data_dir", tfds.even_splits(split, hosts)[0], folder)) == len(
+        expected[0]
+    )
     assert source.num_examples_per_process(hosts) == [*map(len, expected)]
     whole = source.examples(process_split=False, process=Process(0, hosts))
     assert len(list(whole)) == source.total_examples == sum(map(len, expected))

@@ -12,6 +12,7 @@ py_library(
         "//records",
         "//tfds_source",
         "//third_party:codecs",
+        "//wavenet_input",
     ],
 )
 

@@ -1,0 +1,72 @@
+"""`feedline lightcurves`: prepares light curves for `wavenet_input`."""
+
+import argparse
+from typing import Any
+
+from feedline import wavenet_input
+from feedline.cli._progress import count_progress
+from feedline.cli._status import Status
+from feedline.cli._text import counted, printable
+
+
+def add_commands(groups: Any) -> None:
+    """Adds the group to the command line."""
+    group = groups.add_parser("lightcurves", help="prepare light curves for training")
+    summary = "convert Kepler, K2 and TESS FITS files and CSV files to sharded records"
+    command = group.add_subparsers(metavar="COMMAND", required=True).add_parser(
+        "convert", help=summary, description=f"C{summary[1:]}, one for each star."
+    )
+    command.set_defaults(run=_convert)
+    add = command.add_argument
+    add("files", nargs="+", metavar="FILE", help="a file, a glob, or a folder to search")
+    add("--output", required=True, metavar="PREFIX", help="the shards are PREFIX-00000-of-00001...")
+    add("--num_shards", type=int, help="default: one for every 500 stars")
+    add(
+        "--plot",
+        nargs="?",
+        const="",
+        metavar="FILE",
+        help="draw the first stars (default: PREFIX.png)",
+    )
+    add("--time_column", metavar="NAME", help="its name, or in a CSV file its number from 1")
+    add("--flux_column", metavar="NAME", help="likewise (default in FITS files: PDCSAP_FLUX)")
+    add(
+        "--decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help="'.' or ',', where a CSV file leaves it open",
+    )
+    add(
+        "--quality_bitmask",
+        type=lambda text: int(text, 0),
+        default=-1,
+        metavar="BITS",
+        help="the flags that mask a cadence (default: all)",
+    )
+    add(
+        "--max_gap", type=int, default=5000, help="the most masked steps in one gap (default: 5000)"
+    )
+
+
+def _convert(arguments: argparse.Namespace) -> Status:
+    options = wavenet_input.ReadOptions(
+        arguments.time_column, arguments.flux_column, arguments.decimal, arguments.quality_bitmask
+    )
+    plot = f"{arguments.output}.png" if arguments.plot == "" else arguments.plot
+    with count_progress("Converting", "star") as progress:
+        done = wavenet_input.convert_light_curves(
+            arguments.files,
+            arguments.output,
+            options,
+            num_shards=arguments.num_shards,
+            max_gap=arguments.max_gap,
+            plot=plot,
+            progress=progress,
+        )
+    print(
+        f"Converted {counted(done.stars, 'star')} from {counted(done.files, 'file')}: "
+        f"{counted(done.steps, 'step')}, {done.masked / done.steps:.1%} of them masked."
+    )
+    for path in [*done.paths, *filter(None, [plot])]:
+        print(printable(path))
+    return Status.FINE

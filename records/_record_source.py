@@ -1,0 +1,64 @@
+"""The records of TFRecord files, unparsed, as a Source."""
+
+from feedline import core
+from feedline.records._files import RecordFiles
+from feedline.records._framing import Payloads
+from feedline.records._patterns import Patterns, expand
+from feedline.records._segments import Segment, Segments
+
+
+class RecordSource(core.IndexableSource):
+    """Random access to payloads of any kind. A batch is an object array of `bytes`.
+
+    Nothing is read until it is needed.
+
+    Args:
+        patterns: The files, plain or compressed, in any form that `expand` takes.
+        verify: Whether to verify each payload's checksum.
+    """
+
+    rowwise = True
+
+    def __init__(self, patterns: Patterns, *, verify: bool = True) -> None:
+        self._files = RecordFiles(expand(patterns), verify=verify)
+        self._segments: Segments | None = None
+
+    @property
+    def paths(self) -> list[str]:
+        """The files, in order."""
+        return list(self._files.paths)
+
+    @property
+    def shard_sizes(self) -> tuple[int, ...]:
+        """The number of records in each file."""
+        return self._get_segments().sizes
+
+    @property
+    def fingerprint(self) -> str:
+        """Identifies the records and their order, whatever the files' names and compression."""
+        return core.digest("records", self._files.contents())
+
+    def __len__(self) -> int:
+        return len(self._get_segments())
+
+    def read(self, indices: core.Indices) -> core.Batch:
+        """Returns these records as a batch."""
+        return self.payloads(indices).to_bytes()
+
+    def payloads(self, indices: core.Indices) -> Payloads:
+        """Returns these records in one block, for a native parser."""
+        return self._files.read(*self._get_segments().locate(indices))
+
+    def prefetch(self, indices: core.Indices) -> None:
+        """Starts to fetch the files that hold these records."""
+        self._files.prefetch(self._get_segments().locate(indices)[0])
+
+    def __repr__(self) -> str:
+        first, *others = self._files.paths
+        return f"{type(self).__name__}({first!r}{f' and {len(others)} more' if others else ''})"
+
+    def _get_segments(self) -> Segments:
+        if self._segments is None:
+            contents = enumerate(self._files.contents())
+            self._segments = Segments(Segment(file, 0, count) for file, (count, _) in contents)
+        return self._segments

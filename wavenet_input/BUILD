@@ -1,0 +1,44 @@
+load("@rules_python//python:defs.bzl", "py_binary")
+load("//tools:defs.bzl", "component", "kernel_library", "pytest_tests", "python_extension")
+
+component(
+    name = "wavenet_input",
+    data = [":_native.so"],
+    visibility = ["cli"],
+    deps = [
+        "//core",
+        "//pipeline",
+        "//records",
+    ],
+)
+
+kernel_library(
+    name = "series",
+    srcs = ["series.cc"],
+    hdrs = ["series.h"],
+    deps = ["//records:wire"],
+)
+
+python_extension(
+    name = "_native",
+    srcs = ["binding.cc"],
+    deps = [
+        ":series",
+        "//records:python_payloads",
+    ],
+)
+
+py_binary(
+    name = "benchmark",
+    srcs = ["benchmark.py"],
+    deps = ["//workloads:with_peers"],
+)
+
+pytest_tests(needs = {
+    "convert_test": ["//third_party:astronomy"],
+    "original_test": [
+        "//testing:tensorflow",
+        "//workloads",
+        "@pypi//:ml-collections",
+    ],
+})

@@ -1,0 +1,188 @@
+"""AstroWaveNet's dataset builders."""
+
+import abc
+from typing import Any, ClassVar
+
+from feedline import core, pipeline, records
+from feedline.wavenet_input._config import Config
+from feedline.wavenet_input._readers import Layout, Parser, RecordReader, StoredFeatures
+from feedline.wavenet_input._windows import Shaping, WindowSource
+
+_EXAMPLES_PREFETCHED = 256
+
+
+class NoInputFilesError(core.NotFoundError, ValueError):
+    """A pattern matches no file. AstroWaveNet's callers catch that as a ValueError."""
+
+
+class DatasetBuilder(abc.ABC):
+    """The base of all builders.
+
+    Args:
+        config_overrides: A dict or an `ml_collections.ConfigDict` with some keys of `default_config`.
+
+    Attributes:
+        config: The settings, as attributes or items.
+    """
+
+    def __init__(self, config_overrides: Any = None) -> None:
+        self.config = Config.of(self.default_config(), config_overrides)
+
+    @staticmethod
+    def default_config() -> dict[str, Any]:
+        """Returns every setting with its default. A subclass extends its base's."""
+        return {}
+
+    @abc.abstractmethod
+    def build(
+        self,
+        batch_size: int | None = None,
+        *,
+        global_batch_size: int | None = None,
+        seed: int = 0,
+        process: pipeline.Process | None = None,
+    ) -> pipeline.Loader:
+        """Returns a Loader of dicts of `[rows, steps, channels]`. The arguments are the Loader's."""
+
+
+class TFRecordDataset(DatasetBuilder):
+    """Sequences from sharded files. A subclass sets `stored_features`, or has its own parser.
+
+    Args:
+        file_pattern: The shards, in any form that `records.expand` takes.
+        mode: "train" repeats for ever, with full batches. "eval" and "infer" (or "predict") give one
+            epoch in order.
+        config_overrides: See `default_config`.
+        use_tpu: Whether every batch has the same shape.
+
+    Attributes:
+        stored_features: Maps each input to the stored feature that fills it, or to several, which
+            become its channels.
+    """
+
+    stored_features: ClassVar[StoredFeatures | None] = None
+
+    def __init__(
+        self,
+        file_pattern: records.Patterns,
+        mode: str,
+        config_overrides: Any = None,
+        use_tpu: bool = False,
+    ) -> None:
+        super().__init__(config_overrides)
+        core.check_choice("mode", mode, ["train", "eval", "infer", "predict"])
+        self.file_pattern = file_pattern
+        self.mode = mode
+        self.use_tpu = use_tpu
+
+    @staticmethod
+    def default_config() -> dict[str, Any]:
+        """Returns the settings, which docs/wavenet_input.md explains."""
+        return {
+            "max_length": 1024,
+            "shuffle_values_buffer": 1000,
+            "num_parallel_parser_calls": 4,
+            "batches_buffer_size": None,
+            "random_window": False,
+            "tile_windows": False,
+            "tile_overlap": 0,
+            "length_buckets": None,
+        }
+
+    def create_source(self) -> core.Source:
+        """Returns a Source whose rows go to the parser. Override it for other formats."""
+        try:
+            return records.RecordSource(self.file_pattern)
+        except core.NotFoundError as error:
+            raise NoInputFilesError(
+                f"Found no input files matching {self.file_pattern}. {error}"
+            ) from None
+
+    def create_example_parser(self) -> Parser:
+        """Returns a function from one record to its inputs. It must be pure and thread-safe.
+
+        This one follows `stored_features`. Unless it is overridden, whole batches are parsed natively.
+        """
+        if self.stored_features is not None:
+            return Layout(self.stored_features)
+        if type(self).create_source is not TFRecordDataset.create_source:
+            return dict  # The source's rows are the inputs already.
+        raise core.ArgumentTypeError(
+            f"{type(self).__name__} must set stored_features, or override create_example_parser()."
+        )
+
+    def build(
+        self,
+        batch_size: int | None = None,
+        *,
+        global_batch_size: int | None = None,
+        seed: int = 0,
+        process: pipeline.Process | None = None,
+    ) -> pipeline.Loader:
+        """Returns a Loader of dicts of `[rows, steps, channels]`. The arguments are the Loader's."""
+        config, training = self.config, self.mode == "train"
+        shaping = self._shaping(training)
+        reader = RecordReader(self.create_source(), self.create_example_parser())
+        threads = _setting(config, "num_parallel_parser_calls", least=-1)
+        # -1 is tf.data's AUTOTUNE. The native parser never waits, so more threads only queue.
+        if threads < 1 or (reader.native and threads > core.usable_cpus()):
+            threads = core.usable_cpus()
+        count = process.count if isinstance(process, pipeline.Process) else 1
+        rows = core.as_integer("The batch size", batch_size or global_batch_size or 1, 1)
+        rows = max(1, rows if batch_size else rows // count)
+        return pipeline.Loader(
+            WindowSource(reader, shaping),
+            batch_size,
+            global_batch_size=global_batch_size,
+            shuffle=training and _setting(config, "shuffle_values_buffer") > 0,
+            seed=seed,
+            epochs=None if training else 1,
+            # Processes can split a short last batch only if it is padded.
+            remainder="pad" if not training and (self.use_tpu or count > 1) else "keep",
+            process=process,
+            threads=threads,
+            prefetch=_setting(config, "batches_buffer_size")
+            or max(2 * threads, _EXAMPLES_PREFETCHED // rows),
+            length_buckets=shaping.widths if config.length_buckets is not None else None,
+        )
+
+    def _shaping(self, training: bool) -> Shaping:
+        config = self.config
+        longest = _setting(config, "max_length") or None
+        needs = {
+            "TPU": self.use_tpu,
+            "random_window": config.random_window,
+            "tile_windows": config.tile_windows,
+        }
+        for what, wanted in needs.items():
+            if wanted and not longest:
+                raise core.ArgumentError(f"config.max_length is required when using {what}.")
+        widths: tuple[int, ...] = ()
+        if config.length_buckets is not None:
+            widths = pipeline.check_buckets(config.length_buckets)
+        if longest and (widths or self.use_tpu):
+            widths = (*(width for width in widths if width < longest), longest)
+        overlap = None
+        if config.tile_windows and longest:
+            overlap = core.as_integer("config.tile_overlap", config.tile_overlap, 0, longest - 1)
+        elif config.tile_overlap:
+            raise core.ArgumentError("config.tile_overlap needs config.tile_windows.")
+        return Shaping(
+            longest, widths, training and bool(config.random_window), None if training else overlap
+        )
+
+
+def _setting(config: Config, key: str, least: int = 0) -> int:
+    return 0 if config[key] is None else core.as_integer(f"config.{key}", config[key], least)
+
+
+class KeplerLightCurves(TFRecordDataset):
+    """Light curves as `feedline lightcurves convert` writes them. The mask conditions and weighs."""
+
+    stored_features: ClassVar[StoredFeatures | None] = {
+        "autoregressive_input": "flux",
+        "conditioning_stack": "mask",
+        "weights": "mask",
+        "time": "time",
+        "example_id": "kepler_id",
+    }

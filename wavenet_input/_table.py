@@ -1,0 +1,191 @@
+"""Finds the table of numbers in a text file, however a person or a spreadsheet saved it."""
+
+import collections
+import csv
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from feedline import core
+
+_SEPARATORS = ("\t", ";", "|", ",", " ")
+_COMMENT = re.compile(r"""\s*"?(#(?!N/A|NUM!|DIV/0!|VALUE!)|%|//|\\|!)""")
+_MISSING = {
+    "",
+    "nan",
+    "-nan",
+    "na",
+    "n/a",
+    "null",
+    "none",
+    "-",
+    "--",
+    "?",
+    "#n/a",
+    "#num!",
+    "#div/0!",
+    "#value!",
+}
+_LINES_SAMPLED = 400
+
+# A number with each decimal mark, and with the thousands marked or not.
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{other}' ]\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)([ed][+-]?\d+)?|[+-]?inf(inity)?",
+        re.ASCII,
+    )
+    for mark, other in (".,", ",.")
+}
+_SPELLINGS = str.maketrans(
+    {
+        "\N{MINUS SIGN}": "-",
+        "\N{NO-BREAK SPACE}": " ",
+        "\N{NARROW NO-BREAK SPACE}": " ",
+        "\N{RIGHT SINGLE QUOTATION MARK}": "'",
+    }
+)
+
+
+class Row(NamedTuple):
+    """A line's number, from 1, and its cells."""
+
+    line: int
+    cells: list[str]
+
+
+class Table(NamedTuple):
+    """A text file, cut into cells.
+
+    Attributes:
+        path: The file.
+        separator: What stands between cells; a space for any white space.
+        above: The lines above the data, comments included, one of which may name the columns.
+        rows: The data.
+    """
+
+    path: str
+    separator: str
+    above: list[Row]
+    rows: list[Row]
+
+    def numbers(self, column: int, mark: str) -> core.Array:
+        """Returns a column as float64, with NaN for what is missing."""
+        values = []
+        for line, cells in self.rows:
+            text = _spelled(cells[column])
+            if text in _MISSING:
+                values.append(math.nan)
+            elif _NUMBER[mark].fullmatch(text):
+                plain = re.sub(f"[^-+\\w{mark}]", "", text).replace(",", ".").replace("d", "e")
+                values.append(float(plain))
+            else:
+                raise core.DataError(
+                    f"{self.path}, line {line}, column {column + 1}: {cells[column]!r:.60} is not a "
+                    f"number with {mark!r} as its decimal mark. Mend or remove the line."
+                )
+        return np.array(values)
+
+    def decimal_mark(self, columns: list[int]) -> str:
+        """Returns the mark that these columns show that they use."""
+        unclear = None
+        for line, cells in self.rows:
+            for text in (_spelled(cells[column]) for column in columns):
+                marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text)]
+                if len(marks) == 1:
+                    return marks[0]
+                # Such as 1,234. A point is taken for a decimal one, unless semicolons hint otherwise.
+                if marks and ("," in text or ("." in text and self.separator == ";")):
+                    unclear = unclear or (line, text)
+        if unclear:
+            raise core.DataError(
+                f"{self.path}, line {unclear[0]}: it is ambiguous whether {unclear[1]} has decimals "
+                "or thousands. Pass --decimal=, or --decimal=. to say which mark is the decimal one."
+            )
+        return "."
+
+
+def read_table(path: str, content: bytes) -> Table:
+    """Returns the table. Blank lines, comments and repeats of the header are passed over."""
+    lines = [
+        (n, line)
+        for n, line in enumerate(re.split(r"\r\n|\r|\n", _decode(path, content)), 1)
+        if line.strip()
+    ]
+    sample = [line for _, line in lines if not _COMMENT.match(line)][:_LINES_SAMPLED]
+    # Where two cut as many lines into numbers, the earlier is right: "1,5;2,5" is not three cells.
+    separator = max(
+        _SEPARATORS, key=lambda each: sum(_is_data(_cells(line, each)) for line in sample)
+    )
+    above: list[Row] = []
+    rows: list[Row] = []
+    for number, line in lines:
+        comment = _COMMENT.match(line)
+        cells = _cells(line[comment.end() :] if comment else line, separator)
+        if not rows and (comment or not _is_data(cells)):
+            above.append(Row(number, cells))
+        elif not comment and any(cells) and all(cells != row.cells for row in above[-3:]):
+            rows.append(Row(number, cells))
+    if not rows:
+        raise core.DataError(
+            f"{path} has no line with two numbers, a time in days and a flux, separated by a comma, "
+            "a semicolon, a tab, a bar or spaces."
+        )
+    return Table(path, separator, above, _evened(path, rows))
+
+
+def _decode(path: str, content: bytes) -> str:
+    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return content.decode("utf-16", errors="replace")
+    if b"\0" in content[:1000]:
+        what = (
+            "a spreadsheet or a zip archive"
+            if content.startswith(b"PK")
+            else "neither FITS nor text"
+        )
+        raise core.DataError(f"{path} is {what}. Save the light curve as CSV.")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252", errors="replace")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        line = " ".join(line.split())
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(separator)]
+    try:
+        return [
+            cell.strip()
+            for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        ]
+    except csv.Error:
+        return [line]
+
+
+def _spelled(cell: str) -> str:
+    return (cell if cell.isascii() else cell.translate(_SPELLINGS)).lower().removeprefix("'")
+
+
+def _is_data(cells: list[str]) -> bool:
+    """Whether a row holds two numbers, or one and missing values, and no more words than those."""
+    texts = [_spelled(cell) for cell in cells]
+    numbers = sum(any(pattern.fullmatch(text) for pattern in _NUMBER.values()) for text in texts)
+    words = sum(text not in _MISSING for text in texts) - numbers
+    return len(cells) > 1 and (numbers >= 2 or (numbers == 1 and not words))
+
+
+def _evened(path: str, rows: list[Row]) -> list[Row]:
+    """Requires one number of cells, apart from empty ones at the end of a line."""
+    ((usual, _),) = collections.Counter(len(row.cells) for row in rows).most_common(1)
+    while usual > 1 and not any(any(row.cells[usual - 1 : usual]) for row in rows):
+        usual -= 1
+    for line, cells in rows:
+        if len(cells) < usual or any(cells[usual:]):
+            raise core.DataError(
+                f"{path}, line {line} has {len(cells)} cells, and most lines have {usual}: "
+                f"{' '.join(cells)!r:.80}. Mend or remove it, or start it with # if it is a remark."
+            )
+    return [Row(line, cells[:usual]) for line, cells in rows]

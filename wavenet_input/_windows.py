@@ -1,0 +1,122 @@
+"""Cuts a window out of each sequence, and pads the windows of a batch to one width."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+
+from feedline import core
+from feedline.pipeline import BatchInfo
+from feedline.wavenet_input._readers import WEIGHTS, RecordReader
+
+_ROWS_PER_MEASUREMENT = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Shaping:
+    """How windows are cut and padded.
+
+    Attributes:
+        max_length: The most steps of a window, or None.
+        widths: What a batch may be padded to, rising. If none is enough, it is its longest window.
+        random: Whether a window starts at a random step, and not at the first.
+        tile_overlap: If not None, each sequence gives as many windows as cover it, and each but the
+            first begins with this many steps of the one before, at zero weight.
+    """
+
+    max_length: int | None
+    widths: tuple[int, ...] = ()
+    random: bool = False
+    tile_overlap: int | None = None
+
+
+class WindowSource(core.IndexableSource):
+    """A Source with a row for each window. A batch is a dict of `[rows, steps, channels]`."""
+
+    def __init__(self, reader: RecordReader, shaping: Shaping) -> None:
+        self._reader, self._shaping = reader, shaping
+        self._longest = shaping.max_length or np.iinfo(np.int64).max
+        self._first_tiles: core.Array | None = None
+        if shaping.tile_overlap is not None:
+            self._stride = self._longest - shaping.tile_overlap
+            beyond = np.maximum(
+                self._record_lengths(np.arange(len(reader.source))) - self._longest, 0
+            )
+            self._first_tiles = np.concatenate([[0], np.cumsum(1 + -(-beyond // self._stride))])
+
+    @property
+    def fingerprint(self) -> str:
+        """Identifies the records, and which steps of them are read."""
+        shaping, records = self._shaping, getattr(self._reader.source, "fingerprint", None)
+        return core.digest(
+            "windows", records, shaping.max_length, shaping.random, shaping.tile_overlap
+        )
+
+    def __len__(self) -> int:
+        return len(self._reader.source) if self._first_tiles is None else int(self._first_tiles[-1])
+
+    def lengths(self, indices: core.Indices) -> core.Array:
+        """Returns the steps of these windows. Each record is read once for this, and remembered."""
+        records, starts = self._locate(indices)
+        lengths: core.Array = np.minimum(self._record_lengths(records) - starts, self._longest)
+        return lengths
+
+    def read(self, indices: core.Indices) -> dict[str, Any]:
+        """Returns these windows. Only a Loader's step gives random ones."""
+        return self._read(indices, None)
+
+    def read_step(self, info: BatchInfo) -> dict[str, Any]:
+        """Returns a process's rows of a step, as wide as those of every other process."""
+        return self._read(info.indices, info)
+
+    def __repr__(self) -> str:
+        return f"WindowSource({self._reader.source!r}, {self._shaping})"
+
+    def _read(self, indices: core.Indices, info: BatchInfo | None) -> dict[str, Any]:
+        records, starts = self._locate(indices)
+        sequences = self._reader(records)
+        if info and self._shaping.random:
+            starts = info.seeds % (np.maximum(sequences.lengths - self._longest, 0) + 1)
+        counts = np.minimum(sequences.lengths - starts, self._longest)
+        width = self._width(int(counts.max(initial=0)))
+        # The other processes' rows matter only while the batch could still be wider.
+        if info and width < self._longest and len(others := info.global_indices) > len(records):
+            width = max(width, self._width(self._longest_among(others)))
+        batch = sequences.padded(starts, counts, width)
+        if self._shaping.tile_overlap and len(records):
+            batch[WEIGHTS][starts > 0, : self._shaping.tile_overlap] = 0
+        return batch
+
+    def _longest_among(self, indices: core.Array) -> int:
+        """Stops at the first few that are as long as any can be."""
+        longest = 0
+        for part in np.array_split(indices, -(-len(indices) // 16)):
+            longest = max(longest, int(self.lengths(part).max()))
+            if longest == self._longest:
+                break
+        return longest
+
+    def _width(self, longest: int) -> int:
+        return next((width for width in self._shaping.widths if width >= longest), longest)
+
+    def _locate(self, indices: core.Indices) -> tuple[core.Array, core.Array]:
+        """Returns each window's record and its first step."""
+        checked = core.as_indices(indices, len(self))
+        if self._first_tiles is None:
+            return checked, np.zeros(len(checked), np.int64)
+        records = np.searchsorted(self._first_tiles, checked, side="right") - 1
+        return records, (checked - self._first_tiles[records]) * self._stride
+
+    @functools.cached_property
+    def _known(self) -> core.Array:
+        """Each record's length plus one, or 0 until it is measured."""
+        return np.zeros(len(self._reader.source), np.int64)
+
+    def _record_lengths(self, records: core.Array) -> core.Array:
+        unknown = np.unique(records[self._known[records] == 0])
+        for start in range(0, len(unknown), _ROWS_PER_MEASUREMENT):
+            part = unknown[start : start + _ROWS_PER_MEASUREMENT]
+            self._known[part] = self._reader(part).lengths + 1
+        lengths: core.Array = self._known[records] - 1
+        return lengths

@@ -1,0 +1,200 @@
+"""FITS and CSV files, as archives and people save them, to records."""
+
+import gzip
+
+import numpy as np
+import pytest
+from astropy.io import fits
+
+from feedline import core, records
+from feedline.testing import assert_same, command
+from feedline.tfds_source import decode_image
+from feedline.wavenet_input import KeplerLightCurves, ReadOptions, convert_light_curves
+
+NAN = float("nan")
+
+
+def write_fits(path, time, flux, quality=None, *, tess=False, star=11):
+    columns = {
+        "TIME": ("D", time),
+        "SAP_FLUX": ("E", np.ones(len(time))),
+        "PDCSAP_FLUX": ("E", flux),
+    }
+    columns["QUALITY" if tess else "SAP_QUALITY"] = ("J", quality or [0] * len(time))
+    primary = fits.PrimaryHDU()
+    primary.header["TICID" if tess else "KEPLERID"] = star
+    table = fits.BinTableHDU.from_columns(
+        [fits.Column(k, f, array=v) for k, (f, v) in columns.items()]
+    )
+    fits.HDUList([primary, table]).writeto(path)
+    return path
+
+
+def convert(tmp_path, *files, max_gap=5000, **options):
+    done = convert_light_curves(
+        files, tmp_path / "out" / "lc", ReadOptions(**options), max_gap=max_gap
+    )
+    return records.head(done.paths, 99)
+
+
+def test_quarters_are_joined_normalised_and_masked(tmp_path):
+    later = write_fits(tmp_path / "b.fits.gz", [8, 9, 10], [50, 100, 200])
+    earlier = write_fits(
+        tmp_path / "a.fits",
+        [NAN, 1, 2, NAN, 4, 5, 6],
+        [1, 10, NAN, NAN, 30, 20, 999],
+        [0] * 6 + [128],
+    )
+    tess = write_fits(tmp_path / "c.fits", [1, 2], [4, 4], [0, 8], tess=True)
+    star, other = convert(tmp_path, later, tess, earlier)
+    assert star["time"].tolist() == list(range(1, 11))
+    assert star["mask"].tolist() == [1, 0, 0, 1, 1, 0, 0, 1, 1, 1]
+    assert star["flux"].tolist() == [-0.5, 0, 0, 0.5, 0, 0, 0, -0.5, 0, 1]
+    assert (star["kepler_id"], other["kepler_id"], other["mask"].tolist()) == (11, 11, [1, 0])
+    (star,) = convert(
+        tmp_path, earlier, later, flux_column="sap_flux", quality_bitmask=1, max_gap=0
+    )
+    assert (star["time"].tolist(), star["mask"].all()) == ([1, 2, 4, 5, 6, 8, 9, 10], True)
+
+
+ROWS = [
+    ("1977.25", "1.5"),
+    ("1977.5", "2"),
+    ("1977.75", ""),
+    ("1978.25", "2.5"),
+    ("1978.5", "1"),
+    ("1978.75", "3"),
+]
+
+
+def lines(separator=",", mark=".", cell="{}", end="\n", missing=""):
+    return "".join(
+        separator.join(cell.format((v or missing).replace(".", mark)) for v in row) + end
+        for row in ROWS
+    )
+
+
+FORMS = {
+    "no header": lines(),
+    "header": "TIME,Flux\n" + lines(),
+    "units": "Time (BJD - 2454833),PDCSAP_FLUX [e-/s]\ndays,e/s\n" + lines(),
+    "title": "Light curve of K2-3, campaign 1\n\n# reduced in 2015\n,\ntime,flux\n"
+    + lines(end="\n\n,\n"),
+    "header in a comment": "# time flux\n" + lines("   ", missing="nan") + "# the end",
+    "other words": "Zeit;Helligkeit\r\n" + lines(";", ",", end="\r\n"),
+    "Excel": "\ufeffsep=;\ntime;flux;;\n" + lines(";", ",", end=";;\n", missing="#N/A"),
+    "quoted decimal commas": '"time","flux"\n' + lines(",", ",", '"{}"'),
+    "tabs": lines("\t", ",", end="\r"),
+    "bars": "time | flux\n" + lines(" | "),
+    "thousands": lines(";", ",").replace("197", "1.97"),
+    "spaced thousands": lines("\t").replace("197", "1\N{NO-BREAK SPACE}97"),
+    "backwards": "".join(lines().splitlines(True)[::-1]),
+    "joined files": "time,flux\n" + lines().replace("\n1978.5", "\ntime,flux\n1978.5"),
+    "more columns": ",flux_err,flux,note,time\n"
+    + "".join(f'{n},0.1,{f},"a, b",{t}\n' for n, (t, f) in enumerate(ROWS)),
+    "errors": lines(end=",0.01\n"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "encode",
+    [
+        str.encode,
+        lambda text: text.lstrip("\ufeff").encode("utf-16"),
+        lambda text: gzip.compress(text.encode()),
+    ],
+)
+def test_csv_forms(tmp_path, form, encode):
+    (path := tmp_path / "EPIC 201367065.csv").write_bytes(encode(FORMS[form]))
+    expected = {
+        "time": np.arange(1977.25, 1979, 0.25, np.float32),
+        "flux": np.float32([-0.25, 0, 0, 0, 0.25, -0.5, 0.5]),
+        "mask": np.array([1, 1, 0, 0, 1, 1, 1]),
+    }
+    assert_same(convert(tmp_path, path), [expected | {"kepler_id": 201367065, "time_offset": 0}])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1977,25,1,5\n1977,5,2,25\n", "4 columns and no header.*ambiguous"),
+        ("time,flux\n1977,25,1,5\n1977,5,2,25\n", "names 2 columns.*decimal commas"),
+        ("1977,25,15\n1977,5,22\n", "commas could be decimal"),
+        ("1,250;1,005\n1,500;1,004\n", "line 1: it is ambiguous whether 1,250.*--decimal"),
+        ("".join(f"{f or 1},{t}\n" for t, f in ROWS), "runs one way"),
+        ("time,a,b\n1,2,3\n", "the columns time, a, b"),
+        ("time,flux,flux\n1,2,3\n", "several columns are 'flux'"),
+        (lines() + "Total,10\n", "line 7, column 1: 'Total'"),
+        (lines() + "1979", "line 7 has 1 cells"),
+        ("1.5;2.5\n2,5;3\n", "line 2, column 1"),
+        ("time,flux\n2015-01-01,1\n", "no line with two numbers"),
+        (lines() * 2, "more than once"),
+        ("1,nan\n2,nan\n", "no good cadence"),
+        ("", "no line with two numbers"),
+        ("PK\3\4\0\0", "spreadsheet"),
+    ],
+)
+def test_an_unclear_csv_gets_its_cause_and_nothing_is_written(tmp_path, text, message):
+    (tmp_path / "good.csv").write_text(lines())
+    (tmp_path / "unclear.csv").write_text(text)
+    with pytest.raises(core.DataError, match=f"unclear.csv.*{message}"):
+        convert(tmp_path, tmp_path)
+    assert not list(tmp_path.glob("out/*"))
+
+
+def test_options_settle_what_is_unclear(tmp_path):
+    (path := tmp_path / "a.csv").write_text("0;1,000;x;1,250\n1;3,000;y;1,500\n")
+    (star,) = convert(tmp_path, path, time_column="4", flux_column="2", decimal=",")
+    assert (star["time"].tolist(), star["flux"].tolist()) == ([1.25, 1.5], [-0.5, 0.5])
+
+
+def test_stars_quarters_flags_magnitudes_and_julian_dates_in_one_csv(tmp_path):
+    rows = [
+        (7, 1, 0, 10, 0),
+        (8, 1, 0, 5, 0),
+        (7, 1, 1, 10, 0),
+        (7, 2, 2, 12, 0),
+        (7, 2, 3, 1, 4),
+        (8, 1, 1, 7.5, 0),
+    ]
+    text = "".join(
+        f"{star},{quarter},{2458000.5 + n / 64},{mag},{flag}\n"
+        for star, quarter, n, mag, flag in rows
+    )
+    (path := tmp_path / "a.csv").write_text("KepID,Quarter,BJD,Mag,Quality\n" + text)
+    seven, eight = convert(tmp_path, path)
+    assert (seven["flux"].tolist(), seven["mask"].tolist()) == ([0] * 4, [1, 1, 1, 0])
+    assert (eight["time"].tolist(), eight["time_offset"]) == ([0.5, 0.515625], 2458000)
+    assert eight["flux"] == pytest.approx([9 / 11, -9 / 11])
+
+
+def test_fits_files_that_cannot_be_joined_or_read(tmp_path):
+    whole = write_fits(tmp_path / "a.fits", np.arange(900.0), np.ones(900))
+    with pytest.raises(core.DataError, match="both hold KIC 11"):
+        convert(tmp_path, whole, write_fits(tmp_path / "b.fits", [899, 900], [1, 1]))
+    with pytest.raises(core.DataError, match="Convert each cadence apart"):
+        convert(tmp_path, whole, write_fits(tmp_path / "c.fits", [990, 990.1], [1, 1]))
+    for size in (100, 2880, 4000, 9000):
+        (tmp_path / "cut.fits").write_bytes(whole.read_bytes()[:size])
+        with pytest.raises(core.DataError, match="cut.fits .*cut"):
+            convert(tmp_path, tmp_path / "cut.fits")
+
+
+def test_the_command(tmp_path):
+    for star in range(3):
+        write_fits(tmp_path / f"{star}.fits", [1, 2, 4, 5], [1, 2, 3, 4], star=star)
+    (tmp_path / "$a^$.csv").write_text(lines())
+    done = command(
+        "lightcurves", "convert", tmp_path, "--output", tmp_path / "lc", "--num_shards", 2, "--plot"
+    )
+    assert done.stdout.startswith("Converted 4 stars from 4 files: 22 steps, 22.7% of them masked.")
+    (batch,) = KeplerLightCurves(tmp_path / "lc@2", "eval").build(4)
+    assert sorted(batch["example_id"]) == [0, 1, 2, 3]
+    assert decode_image((tmp_path / "lc.png").read_bytes()).std() > 0
+    assert (
+        "No file matches"
+        in command(
+            "lightcurves", "convert", tmp_path / "x", "--output", tmp_path / "lc", status=2
+        ).stderr
+    )

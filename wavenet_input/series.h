@@ -1,0 +1,61 @@
+// Copies the series within tf.Examples straight into padded float arrays.
+
+#ifndef FEEDLINE_WAVENET_INPUT_SERIES_H_
+#define FEEDLINE_WAVENET_INPUT_SERIES_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/buffer.h"
+#include "records/example.h"
+
+namespace feedline::wavenet_input {
+
+// The values of one feature of one record. They point into the record where they can.
+class Series {
+ public:
+  // Returns the kind that the feature has. Only floats and integers give values.
+  records::Kind Read(records::Value feature);
+
+  size_t size() const { return size_; }
+  int64_t Integer(size_t i) const;
+
+  // Writes `count` values from `first` on, `stride` floats apart.
+  void CopyTo(size_t first, size_t count, float* out, size_t stride) const;
+
+ private:
+  enum Layout { kFloats, kBytes, kIntegers };
+
+  Layout layout_ = kFloats;
+  const char* data_ = nullptr;
+  size_t size_ = 0;
+  Buffer decoded_;
+};
+
+// Some records, each with one series for each of some names.
+class Table {
+ public:
+  // The records must outlive it. Throws records::ParseError for one that is malformed, lacks a
+  // name, or has strings under it.
+  Table(const std::vector<Bytes>& records, const std::vector<std::string>& names);
+
+  size_t rows() const { return rows_; }
+  size_t columns() const { return columns_; }
+  const Series& at(size_t row, size_t column) const { return series_[row * columns_ + column]; }
+  records::Kind kind(size_t row, size_t column) const { return kinds_[row * columns_ + column]; }
+
+  // Writes `[rows, width, channels.size()]` floats: `counts[row]` steps from `starts[row]` on, and
+  // then zeros. A channel is a column, or -1 for ones. The steps must exist, and fit in `width`.
+  void Pad(const std::vector<int64_t>& channels, const int64_t* starts, const int64_t* counts,
+           size_t width, float* out) const;
+
+ private:
+  const size_t rows_, columns_;
+  std::vector<Series> series_;
+  std::vector<records::Kind> kinds_;
+};
+
+}  // namespace feedline::wavenet_input
+
+#endif  // FEEDLINE_WAVENET_INPUT_SERIES_H_
