@@ -1,4 +1,5 @@
-load("//tools:defs.bzl", "component")
+load("@rules_python//python:defs.bzl", "py_binary")
+load("//tools:defs.bzl", "component", "pytest_tests")
 
 component(
     name = "adapters",
@@ -11,3 +12,27 @@ component(
         "//pipeline",
     ],
 )
+
+py_binary(
+    name = "benchmark",
+    srcs = ["benchmark.py"],
+    deps = [
+        "//workloads:with_peers",
+        "@pypi//:torch",
+    ],
+)
+
+pytest_tests(needs = {
+    "hosts_test": ["//testing:frameworks"],
+    "keras_test": ["//testing:frameworks"],
+    "matrix_test": [
+        "//testing:frameworks",
+        "@pypi//:grain",
+        "@pypi//:pandas",
+        "@pypi//:polars",
+        "@pypi//:pyarrow",
+    ],
+    "ray_test": ["@pypi//:ray"],
+    "resume_test": ["//testing:frameworks"],
+    "tf_dataset_adapter_test": ["//testing:frameworks"],
+})

@@ -1,6 +1,24 @@
 """Any data in, any framework out."""
 
+from feedline.adapters._adapt import adapt
+from feedline.adapters._adapter import DataAdapter
+from feedline.adapters._class_weight import make_class_weight_map_fn
+from feedline.adapters._passes import BatchIterator
+from feedline.adapters._sources import ArraySource
 from feedline.adapters._specs import ArraySpec, StepsSpec
+from feedline.adapters._streams import ExhaustedError
+from feedline.adapters._tf_dataset_adapter import TFDatasetAdapter
 from feedline.adapters._tf_examples import tf_examples
 
-__all__ = ["ArraySpec", "StepsSpec", "tf_examples"]
+__all__ = [
+    "ArraySource",
+    "ArraySpec",
+    "BatchIterator",
+    "DataAdapter",
+    "ExhaustedError",
+    "StepsSpec",
+    "TFDatasetAdapter",
+    "adapt",
+    "make_class_weight_map_fn",
+    "tf_examples",
+]

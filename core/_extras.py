@@ -5,7 +5,7 @@ from typing import Any
 
 from feedline.core._errors import MissingDependencyError
 
-_DISTRIBUTIONS = {"PIL": "pillow", "sklearn": "scikit-learn"}
+_DISTRIBUTIONS = {"PIL": "pillow", "sklearn": "scikit-learn", "ray": "'ray[data]'"}
 
 
 def require(module: str, purpose: str) -> Any:

@@ -140,9 +140,10 @@ class Ragged:
         if isinstance(key, int | np.integer):
             row = row_number(key, len(self))
             return self.values[self.row_splits[row] : self.row_splits[row + 1]]
-        lengths = self.row_lengths()[key]
+        starts = self.row_splits[:-1][key]
+        lengths = self.row_splits[1:][key] - starts
         splits = _splits_of(lengths)
-        shifts = np.repeat(self.row_splits[:-1][key] - splits[:-1], lengths)
+        shifts = np.repeat(starts - splits[:-1], lengths)
         return Ragged.unchecked(self.values[np.arange(splits[-1]) + shifts], splits)
 
     def __repr__(self) -> str:

@@ -131,6 +131,28 @@ class Loader:
         return self._steps.schedule.process
 
     @property
+    def last_batch_size(self) -> int:
+        """The rows, padding included, in this process's part of an epoch's last batch."""
+        return self._steps.schedule.last_global_size // self.process.count
+
+    @property
+    def epochs(self) -> int | None:
+        """The epochs in one pass, or None if it never ends."""
+        return self._steps.schedule.epochs
+
+    @property
+    def threads(self) -> int:
+        """The number of workers."""
+        if self._threads is None:
+            return min(core.usable_cpus(), _MOST_DEFAULT_THREADS)
+        return self._threads
+
+    @property
+    def rowwise(self) -> bool:
+        """Whether no row depends on its batch, so that a dense leaf has one shape in all rows."""
+        return self._steps.transform is None and bool(getattr(self.source, "rowwise", False))
+
+    @property
     def step(self) -> int:
         """The step after the last one that was handed out, counted across passes."""
         return self._cursor.step
@@ -213,41 +235,53 @@ class LoaderIterator(Iterator[core.Batch]):
 
     After an error or Ctrl-C it stays at the step that failed, and `next()` tries that step again.
 
+    `next()` is `fetch()` and then `advance()`. What reads ahead of the user calls them apart, so
+    that the loader's state counts only the batches that have reached the user.
+
     Attributes:
-        step: The step of the next batch.
+        step: The step after the last one that was handed out.
+        stop: The step at which the pass ends, or None.
     """
 
     def __init__(self, loader: Loader, start: int) -> None:
-        self.step = start
+        self.step = self._fetched = start
+        self.stop = loader._steps.schedule.end_of_pass(start)
         self._loader = loader
         self._cursor = loader._cursor
-        self._stop = loader._steps.schedule.end_of_pass(start)
         self._ready: collections.deque[Made] = collections.deque()
         self._error: BaseException | None = None
         self._prefetcher: Prefetcher | None = None
         self._close_prefetcher: Any = None
 
     def __next__(self) -> core.Batch:
+        batch = self.fetch()
+        self.advance()
+        return batch
+
+    def fetch(self) -> core.Batch:
+        """Returns a further batch, and does not count it as handed out yet."""
         if not self._ready:
             self._refill()
         batch, skipped = self._ready.popleft()
         self._loader.skipped += skipped
+        self._fetched += 1
+        return batch
+
+    def advance(self) -> None:
+        """Counts one more batch as handed out."""
         self._cursor.step = self.step = self.step + 1
-        if self.step == self._stop:
+        if self.step == self.stop:
             self._cursor.start = self.step
             self.close()
-        return batch
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the loader's state after the batches that this iterator has handed out."""
         return self._loader.state_dict(self.step)
 
     def close(self) -> None:
-        """Ends the threads and drops what they made ahead. `next()` would start them again."""
-        self._ready.clear()
-        self._error = self._prefetcher = None
-        if self._close_prefetcher:
-            self._close_prefetcher()
+        """Ends the threads and drops what was not handed out. `next()` would make it again."""
+        self._fetched = self.step
+        self._end_threads()
 
     def __enter__(self) -> Self:
         return self
@@ -255,15 +289,19 @@ class LoaderIterator(Iterator[core.Batch]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _end_threads(self) -> None:
+        self._ready.clear()
+        self._error = self._prefetcher = None
+        if self._close_prefetcher:
+            self._close_prefetcher()
+
     def _refill(self) -> None:
-        if self.step == self._stop:
+        step, threads = self._fetched, self._loader.threads
+        if step == self.stop:
             raise StopIteration
-        threads = self._loader._threads
-        if threads is None:
-            threads = min(core.usable_cpus(), _MOST_DEFAULT_THREADS)
         try:
             if not threads:
-                self._ready.extend(self._loader._steps.make(range(self.step, self.step + 1)))
+                self._ready.extend(self._loader._steps.make(range(step, step + 1)))
             elif self._error is None:
                 run = self._running(threads).take()
                 self._ready.extend(run.made)
@@ -271,13 +309,13 @@ class LoaderIterator(Iterator[core.Batch]):
             if self._error is not None and not self._ready:
                 raise self._error
         except BaseException:
-            self.close()
+            self._end_threads()
             raise
 
     def _running(self, threads: int) -> Prefetcher:
         if self._prefetcher is None or self._prefetcher.owner != os.getpid():
             steps, prefetch = self._loader._steps, self._loader._prefetch
-            self._prefetcher = Prefetcher(steps, self.step, self._stop, threads, prefetch)
+            self._prefetcher = Prefetcher(steps, self._fetched, self.stop, threads, prefetch)
             self._close_prefetcher = weakref.finalize(self, self._prefetcher.close)
         return self._prefetcher
 

@@ -2,7 +2,8 @@
 
 from feedline.testing._batches import Numbers, assert_same, ids_of
 from feedline.testing._files import flip_byte, write_examples, write_light_curves, write_records
-from feedline.testing._processes import command, python
+from feedline.testing._network import keep_to_loopback
+from feedline.testing._processes import command, processes, python
 
 __all__ = [
     "Numbers",
@@ -10,6 +11,8 @@ __all__ = [
     "command",
     "flip_byte",
     "ids_of",
+    "keep_to_loopback",
+    "processes",
     "python",
     "write_examples",
     "write_light_curves",

@@ -33,7 +33,8 @@ _LINES_SAMPLED = 400
 # A number with each decimal mark, and with the thousands marked or not.
 _NUMBER = {
     mark: re.compile(
-        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{other}' ]\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)([ed][+-]?\d+)?|[+-]?inf(inity)?",
+        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{other}' ]\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)"
+        r"([ed][+-]?\d+)?|[+-]?inf(inity)?",
         re.ASCII,
     )
     for mark, other in (".,", ",.")

@@ -6,6 +6,7 @@ py_library(
     name = "workloads",
     srcs = glob(["*.py"]),
     deps = [
+        "//adapters",
         "//hashing",
         "//measure",
         "//pipeline",

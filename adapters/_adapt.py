@@ -1,0 +1,158 @@
+"""Chooses the adapter for some data."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sized
+from typing import Any
+
+import numpy as np
+
+from feedline import core, pipeline
+from feedline.adapters import _frames, _nests
+from feedline.adapters._adapter import DataAdapter
+from feedline.adapters._loader_adapter import LoaderAdapter
+from feedline.adapters._sources import ArraySource, IndexedSource
+from feedline.adapters._streams import DataLoaderAdapter, StreamAdapter
+from feedline.adapters._tf_dataset_adapter import TFDatasetAdapter, is_tf_dataset
+from feedline.core import frameworks
+
+_DEFAULT_BATCH_SIZE = 32
+_OPTIONS = ("label_encoding", "inputs", "targets", "weights", "pad", "copy")
+
+
+def adapt(
+    data: Any,
+    *,
+    batch_size: int | None = None,
+    shuffle: bool | pipeline.WindowShuffle = False,
+    seed: int = 0,
+    class_weight: Mapping[Any, float] | None = None,
+    remainder: pipeline.Remainder = "keep",
+    process: pipeline.Process | None = None,
+    num_batches: int | None = None,
+    **options: Any,
+) -> DataAdapter:
+    """Returns an adapter that gives `data` to any framework.
+
+    >>> [x.tolist() for x in adapt(np.arange(5), batch_size=3).get_numpy_iterator()]
+    [[0, 1, 2], [3, 4]]
+
+    Args:
+        data: Examples: a Source, a nest of arrays or data frames, or a PyTorch `Dataset`. Or
+            batches: a Loader, a `tf.data.Dataset`, a `DataLoader`, an iterable, or a function that
+            returns one. A Grain dataset, an `IterableDataset` or a list holds examples if
+            `batch_size` is given, and batches if it is not.
+        batch_size: For examples; 32 if None.
+        shuffle: For examples with random access, as for a Loader. So are the next three.
+        seed: Decides the shuffle.
+        remainder: "keep", "drop" or "pad".
+        process: The slice of each global batch to take.
+        class_weight: Maps classes to weights. Batches become `(x, y, sample_weight)`.
+        num_batches: The length of an iterable of batches that has no `len()`.
+        **options: Those of `DataAdapter`: `label_encoding`, `inputs`, `targets`, `weights`, `pad`
+            and `copy`.
+    """
+    for name in options.keys() - set(_OPTIONS):
+        raise core.BadArgumentError(
+            f"adapt does not take {name!r}. {core.did_you_mean(name, _OPTIONS)}"
+        )
+    ordering = {
+        "shuffle": shuffle or None,
+        "remainder": None if remainder == "keep" else remainder,
+        "process": process,
+    }
+    batching = {"batch_size": batch_size, **ordering}
+    wants_batching = any(value is not None for value in batching.values())
+    if isinstance(data, DataAdapter):
+        _refuse(data, "an adapter already", **batching, **options, class_weight=class_weight)
+        return data
+    options["class_weight"] = class_weight
+    source = _source_of(data, wants_batching, options)
+    if source is not None:
+        _refuse(data, "of a known length", num_batches=num_batches)
+        loader = pipeline.Loader(
+            source,
+            _DEFAULT_BATCH_SIZE if batch_size is None else batch_size,
+            shuffle=shuffle,
+            seed=seed,
+            epochs=None if hasattr(source, "mixture") else 1,
+            remainder=remainder,
+            process=process,
+            # Nothing says that a dataset may be indexed from several threads.
+            threads=0 if isinstance(source, IndexedSource) else None,
+        )
+        return LoaderAdapter(loader, **options)
+    grain = _from_grain(data)
+    if _is_torch(data, "IterableDataset") or (grain and type(data).__name__ != "DataLoader"):
+        _refuse(data, "read only in order", **ordering)
+        prefetches = isinstance(data, Sized) or None if grain else False
+        return StreamAdapter(
+            data, group=batch_size, num_batches=num_batches, prefetches=prefetches, **options
+        )
+    if isinstance(data, str | bytes) or not (isinstance(data, Iterable) or callable(data)):
+        raise core.BadArgumentError(
+            "adapt takes a Loader, a Source, arrays, data frames, a dataset of tf.data, PyTorch or "
+            f"Grain, or an iterable of batches, not {data!r:.200}."
+        )
+    _refuse(data, "batched already", **batching)
+    if isinstance(data, pipeline.Loader) or is_tf_dataset(data):
+        _refuse(data, "the judge of its own length", num_batches=num_batches)
+        return (TFDatasetAdapter if is_tf_dataset(data) else LoaderAdapter)(data, **options)
+    if _is_torch(data, "DataLoader"):
+        return DataLoaderAdapter(data, num_batches=num_batches, **options)
+    return StreamAdapter(
+        data, num_batches=num_batches, prefetches=None if grain else False, **options
+    )
+
+
+def _source_of(data: Any, wants_batching: bool, options: dict[str, Any]) -> core.Source | None:
+    """Returns the examples of `data`, if they have random access."""
+    copy = options.get("copy", True)
+    if _frames.is_table(data) and any(
+        options.get(role) is not None for role in ("inputs", "targets", "weights")
+    ):
+        return ArraySource(_frames.columns(data), copy=copy)
+    if not _frames.is_frame(data) and isinstance(data, core.Source):
+        return data
+    if _is_torch(data, "TensorDataset") and type(data).__name__ == "TensorDataset":
+        return ArraySource(tuple(data.tensors), copy=copy)
+    if _is_torch(data, "Dataset"):
+        return None if _is_torch(data, "IterableDataset") else IndexedSource(data)
+    if _from_grain(data):
+        indexable = wants_batching and isinstance(data, Sized) and len(data) < sys.maxsize
+        return IndexedSource(data) if indexable else None
+    if isinstance(data, list) and not (data and _nests.holds_scalars(data)):
+        if not wants_batching:
+            return None
+        if not all(map(_is_array, data)):
+            return IndexedSource(data)
+    if isinstance(data, Mapping | tuple | list) or _is_array(data):
+        return ArraySource(data, copy=copy)
+    return None
+
+
+def _is_array(value: Any) -> bool:
+    if isinstance(value, np.ndarray | core.Ragged | core.Sparse) or hasattr(value, "__array__"):
+        return True
+    return _frames.is_frame(value) or (
+        hasattr(value, "shape") and frameworks.to_leaf(value) is not value
+    )
+
+
+def _is_torch(value: Any, kind: str) -> bool:
+    module = sys.modules.get("torch.utils.data")
+    return module is not None and isinstance(value, getattr(module, kind))
+
+
+def _from_grain(value: Any) -> bool:
+    kinds = ("MapDataset", "IterDataset", "DataLoader")
+    return any(
+        k.__module__.startswith("grain.") and k.__name__ in kinds for k in type(value).__mro__
+    )
+
+
+def _refuse(data: Any, reason: str, **arguments: Any) -> None:
+    if given := [name for name, value in arguments.items() if value is not None]:
+        raise core.ArgumentError(
+            f"This {type(data).__name__} is {reason}, so {' and '.join(given)} cannot apply. "
+            "Set that where the data is made."
+        )

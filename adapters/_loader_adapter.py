@@ -1,0 +1,69 @@
+"""The adapter of all data with random access."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from feedline import pipeline
+from feedline.adapters._adapter import DataAdapter
+
+
+class LoaderAdapter(DataAdapter):
+    """A Loader's batches. Its position moves only as they reach the user."""
+
+    loader: pipeline.Loader
+    _fresh = True
+
+    def __init__(self, loader: pipeline.Loader, **options: Any) -> None:
+        super().__init__(**options)
+        self.loader = loader
+
+    def batches(self) -> pipeline.LoaderIterator:
+        """Returns the Loader's current pass."""
+        return iter(self.loader)
+
+    @property
+    def num_batches(self) -> int | None:
+        """The steps in a whole pass, or None if it never ends."""
+        return None if self._endless else len(self.loader)
+
+    @property
+    def batch_size(self) -> int:
+        """The rows in this process's part of a full batch."""
+        return self.loader.batch_size
+
+    @property
+    def has_partial_batch(self) -> bool:
+        """Whether an epoch ends with a shorter batch."""
+        return self.loader.last_batch_size < self.batch_size
+
+    @property
+    def partial_batch_size(self) -> int | None:
+        """The rows in that batch, if there is one."""
+        return self.loader.last_batch_size if self.has_partial_batch else None
+
+    @property
+    def builtin_prefetch(self) -> bool:
+        """Whether the Loader has threads."""
+        return self.loader.threads > 0
+
+    @property
+    def _endless(self) -> bool:
+        return self.loader.epochs is None
+
+    @property
+    def _fixed_shapes(self) -> bool:
+        return self.loader.rowwise
+
+    def _open(self) -> pipeline.LoaderIterator:
+        return self.batches()
+
+    def _peek(self, count: int) -> Iterable[Any]:
+        if not self.loader:
+            return [self.loader.source.read([])] if self._fixed_shapes else []
+        # Spread out, since data that is sorted by length agrees with itself at the start.
+        steps = self.num_batches or max(
+            len(self.loader.source) // self.loader.global_batch_size, count
+        )
+        return map(self.loader.batch_at, np.unique(np.linspace(0, steps - 1, count, dtype=int)))

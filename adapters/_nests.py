@@ -1,0 +1,117 @@
+"""Turns what a framework or a user calls a batch into feedline's nest of leaves."""
+
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from feedline import core
+from feedline.adapters import _frames
+from feedline.core import batches, frameworks, nest
+
+_SCALARS = (numbers.Number, np.generic, str, bytes)
+
+
+def is_plain(batch: Any) -> bool:
+    """Whether a batch holds only NumPy arrays and Ragged, and so needs no conversion."""
+    if type(batch) is dict:
+        batch = batch.values()
+    elif not isinstance(batch, tuple):
+        return type(batch) is np.ndarray or type(batch) is core.Ragged
+    for item in batch:  # noqa: SIM110 - this runs for every batch, and all() takes twice as long
+        if type(item) is not np.ndarray and not is_plain(item):
+            return False
+    return True
+
+
+def as_batch(value: Any, *, collated: bool = False) -> core.Batch:
+    """Returns a nest of dicts and tuples, with no copy where the memory can be shared.
+
+    A list of numbers or strings is an array, and any other list is a tuple. None stays.
+
+    Args:
+        value: A batch or an example.
+        collated: Whether PyTorch has collated it, which leaves a column of strings as a tuple.
+    """
+    if type(value) is np.ndarray or value is None or isinstance(value, core.Ragged | core.Sparse):
+        return value
+    if isinstance(value, Mapping):
+        return {key: as_batch(item, collated=collated) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        if (collated or isinstance(value, list)) and holds_scalars(list(value)):
+            return _from_list(list(value))
+        make = getattr(type(value), "_make", tuple)
+        return make([as_batch(item, collated=collated) for item in value])
+    if isinstance(value, str | bytes):
+        return _from_list([value]).reshape(())
+    if _frames.is_frame(value):
+        return _frames.as_leaves(value)
+    leaf = frameworks.to_leaf(value)
+    if isinstance(leaf, core.Ragged | core.Sparse):
+        return leaf
+    if isinstance(leaf, np.ma.MaskedArray) and np.ma.is_masked(leaf):
+        raise core.ArgumentError("A masked array would lose its mask. Use its filled() method.")
+    array = np.asarray(leaf)
+    if array.dtype.kind == "O" and not array.ndim and not isinstance(array.item(), bytes):
+        raise core.ArgumentTypeError(
+            f"A batch cannot hold a {type(value).__name__}: {value!r:.80}."
+        )
+    return array
+
+
+def holds_scalars(items: list[Any]) -> bool:
+    """Whether these are numbers or strings, or lists of them to any depth."""
+    return all(holds_scalars(i) if isinstance(i, list) else isinstance(i, _SCALARS) for i in items)
+
+
+def _from_list(items: list[Any]) -> Any:
+    if not items:
+        return np.zeros(0, np.float32)
+    if isinstance(items[0], list):
+        rows = [_from_list(item) for item in items]
+        if len({(type(row), row.shape) for row in rows}) == 1 and type(rows[0]) is np.ndarray:
+            return np.stack(rows)
+        values = _from_list([value for item in items for value in item])
+        return core.Ragged.from_row_lengths(values, [len(item) for item in items])
+    texts = sum(isinstance(item, str | bytes) for item in items)
+    if 0 < texts < len(items):
+        raise core.ArgumentTypeError(f"A list mixes strings and numbers: {items!r:.80}.")
+    return batches.stack_leaf("", items) if texts else np.array(items)
+
+
+def map_present(function: Callable[[Any], Any], batch: core.Batch) -> core.Batch:
+    """Applies `function` to each leaf that is not None."""
+    return nest.map_leaves(lambda leaf: None if leaf is None else function(leaf), batch)
+
+
+def copy_leaf(leaf: Any) -> Any:
+    """Returns a leaf that shares no memory with this one."""
+    if isinstance(leaf, core.Ragged):
+        return core.Ragged.unchecked(copy_leaf(leaf.values), leaf.row_splits.copy())
+    if isinstance(leaf, core.Sparse):
+        return core.Sparse(leaf.indices.copy(), leaf.values.copy(), leaf.shape)
+    if holds_arrays(leaf):
+        return core.object_array([item.copy() for item in leaf.flat]).reshape(leaf.shape)
+    return None if leaf is None else leaf.copy()
+
+
+def holds_arrays(leaf: Any) -> bool:
+    """Whether this is an object array of arrays, as images of varying size are."""
+    is_objects = type(leaf) is np.ndarray and leaf.dtype.kind == "O" and leaf.size > 0
+    return is_objects and isinstance(leaf.flat[0], np.ndarray)
+
+
+def is_text(leaf: Any) -> bool:
+    """Whether a leaf holds strings or other objects, which stay on the host."""
+    return leaf.dtype.kind in "OSUT"
+
+
+def rows_of(batch: core.Batch) -> int:
+    """Returns the number of rows in a batch."""
+    return next(len(leaf) for _, leaf in nest.flatten(batch) if leaf is not None)
+
+
+def named(path: str) -> str:
+    """Returns a leaf's path as a message names it."""
+    return repr(path) if path else "the data"

@@ -1,0 +1,51 @@
+"""Makes every leaf of a batch a dense array."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline import core
+from feedline.adapters import _nests
+from feedline.core import nest
+
+
+def padded(batch: core.Batch, length: int | None) -> core.Batch:
+    """Fills with 0 or b"": ragged rows up to `length`, or else to the batch's longest."""
+    return nest.zip_leaves(lambda path, leaves: _dense(path, leaves[0], length), [batch])
+
+
+def _dense(path: str, leaf: Any, length: int | None) -> Any:
+    if isinstance(leaf, core.Sparse):
+        return leaf.to_dense()
+    if isinstance(leaf, core.Ragged):
+        dense = leaf.to_dense()
+    elif _nests.holds_arrays(leaf) and leaf.ndim == 1:
+        dense = _joined(path, leaf)
+    else:
+        return leaf
+    if length is None or dense.shape[1] == length:
+        return dense
+    if dense.shape[1] > length:
+        raise core.ArgumentError(
+            f"A row of {_nests.named(path)} is {dense.shape[1]} long, which is more than "
+            f"pad={length}. Raise that, or clip the rows first."
+        )
+    wider = _blank((len(dense), length, *dense.shape[2:]), dense.dtype)
+    wider[:, : dense.shape[1]] = dense
+    return wider
+
+
+def _joined(path: str, rows: core.Array) -> core.Array:
+    if len({row.ndim for row in rows}) > 1:
+        raise core.ArgumentError(
+            f"The rows of {_nests.named(path)} differ in rank, and cannot be padded."
+        )
+    dense = _blank((len(rows), *np.max([row.shape for row in rows], axis=0)), rows[0].dtype)
+    for out, row in zip(dense, rows, strict=True):
+        out[tuple(map(slice, row.shape))] = row
+    return dense
+
+
+def _blank(shape: Sequence[int], dtype: np.dtype[Any]) -> core.Array:
+    return np.full(shape, b"", dtype) if dtype.kind == "O" else np.zeros(shape, dtype)

@@ -1,0 +1,124 @@
+"""One pass over an adapter's data, and the iterator that hands it out."""
+
+import collections
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol, Self
+
+from feedline import core
+
+Convert = Callable[[Any], Any]
+
+
+class Pass(Protocol):
+    """Tells reading a batch apart from handing it out, as `pipeline.LoaderIterator` does."""
+
+    def fetch(self) -> Any:
+        """Returns a further batch, or raises StopIteration."""
+
+    def advance(self) -> None:
+        """Counts one more batch as handed out."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """Returns the state after the batches that were handed out."""
+
+    def close(self) -> None:
+        """Lets go of threads and of what was read ahead."""
+
+
+def not_resumable() -> core.ArgumentTypeError:
+    """Returns the error for the state of data that can only be read in order."""
+    return core.ArgumentTypeError(
+        "Only data with random access can be resumed: a Loader, a Source, arrays or an indexable "
+        "dataset. This data is read as a stream."
+    )
+
+
+class StreamPass:
+    """A pass over an iterator."""
+
+    def __init__(self, batches: Iterator[Any]) -> None:
+        self.fetch = batches.__next__
+
+    def advance(self) -> None:
+        """Does nothing."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """Raises, since a stream has no state."""
+        raise not_resumable()
+
+    def close(self) -> None:
+        """Does nothing: the iterator may be the user's, and is theirs to close."""
+
+
+class BatchIterator(Iterator[Any]):
+    """One pass in a framework's types. Its state counts the batches that it has delivered."""
+
+    def __init__(self, batches: Pass, convert: Convert) -> None:
+        self._pass, self._convert = batches, convert
+        self._fetch, self._advance = batches.fetch, batches.advance
+
+    def __next__(self) -> Any:
+        batch = self._fetch()
+        try:
+            batch = self._convert(batch)
+        except BaseException:
+            self.close()
+            raise
+        self._advance()
+        return batch
+
+    def state_dict(self) -> dict[str, Any]:
+        """Returns the Loader's state after the batches that were delivered."""
+        return self._pass.state_dict()
+
+    def close(self) -> None:
+        """Ends the Loader's threads."""
+        self._pass.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AheadIterator(BatchIterator):
+    """Converts `ahead` batches early, so that their copies to a device overlap the user's work.
+
+    Args:
+        batches: The pass.
+        convert: Starts a batch's copy.
+        ahead: How many further batches are under way when one is delivered.
+        finish: Applied to a batch as it is delivered.
+    """
+
+    def __init__(
+        self, batches: Pass, convert: Convert, ahead: int, finish: Convert | None = None
+    ) -> None:
+        super().__init__(batches, convert)
+        self._ahead, self._finish = core.as_integer("prefetch", ahead, 0), finish
+        self._started: collections.deque[Any] = collections.deque()
+        self._end: Exception | None = None
+
+    def __next__(self) -> Any:
+        try:
+            while self._end is None and len(self._started) <= self._ahead:
+                self._started.append(self._convert(self._fetch()))
+        except Exception as error:  # It waits for its turn, as the end of the pass does.
+            self._end = error
+        except BaseException:
+            self.close()
+            raise
+        if self._end and not self._started:
+            end = self._end
+            self.close()
+            raise end
+        batch = self._started.popleft()
+        self._advance()
+        return self._finish(batch) if self._finish else batch
+
+    def close(self) -> None:
+        """Ends the Loader's threads, and drops the batches that are under way."""
+        self._started.clear()
+        self._end = None
+        super().close()

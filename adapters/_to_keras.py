@@ -1,0 +1,57 @@
+"""Feeds an adapter's batches to Keras, as whatever its backend reads with no other framework."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from feedline import core
+from feedline.adapters import _nests, _to_tensorflow
+from feedline.core import frameworks, nest
+
+if TYPE_CHECKING:
+    from feedline.adapters._adapter import DataAdapter
+
+
+def dataset(adapter: DataAdapter, static_shapes: bool) -> Any:
+    """Returns a tf.data.Dataset, a DataLoader, or for JAX one of the classes in `_keras_jax`."""
+    keras = core.require("keras", "get_keras_dataset")
+    backend, distribution = keras.config.backend(), keras.distribution.distribution()
+    if (
+        getattr(distribution, "auto_shard_dataset", False)
+        and getattr(distribution, "num_data_shards", 1) > 1
+    ):
+        raise core.ArgumentError(
+            "Keras would share out these batches once more. Give its distribution "
+            "auto_shard_dataset=False, and the Loader process=Process.current()."
+        )
+    if backend == "tensorflow":
+        prepare = functools.partial(adapter._prepared, supervised=True)
+        return _to_tensorflow.dataset(adapter, prepare, None, guess=static_shapes)
+    prepare = functools.partial(_prepared, adapter, backend)
+    if backend == "torch":
+        loaders = importlib.import_module("feedline.adapters._to_torch")
+        return loaders.BatchLoader.of(adapter, prepare, None, False, 0, 0)
+    return importlib.import_module("feedline.adapters._keras_jax").dataset(adapter, prepare)
+
+
+def _prepared(adapter: DataAdapter, backend: str, raw: Any) -> core.Batch:
+    batch = adapter._prepared(raw, supervised=True)
+    return nest.zip_leaves(lambda path, leaves: _leaf(path, leaves[0], backend), [batch])
+
+
+def _leaf(path: str, leaf: Any, backend: str) -> Any:
+    if leaf is None:
+        return None
+    if isinstance(leaf, core.Ragged) or _nests.is_text(leaf):
+        advice = "Leave it out with inputs=, or hash it in a transform"
+        if isinstance(leaf, core.Ragged) or _nests.holds_arrays(leaf):
+            advice = "Pass pad=True to adapt()"
+        raise core.ArgumentError(
+            f"Keras's {backend} backend takes only dense numbers, and {path!r} of (x, y, weights) "
+            f"is {type(leaf).__name__} {leaf.dtype}. {advice}."
+        )
+    if isinstance(leaf, core.Sparse):
+        return frameworks.to_jax(leaf) if backend == "jax" else leaf.to_dense()
+    return frameworks.for_jax(leaf) if backend == "jax" else leaf

@@ -1,0 +1,222 @@
+"""Feeds an adapter's batches to tf.data. Each crosses over as a flat tuple of plain arrays."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from feedline import core
+from feedline.adapters import _nests, _passes
+from feedline.core import nest
+
+if TYPE_CHECKING:
+    from feedline.adapters._adapter import DataAdapter
+
+_BATCHES_FOR_A_GUESS = 16
+
+
+def dataset(adapter: DataAdapter, prepare: _passes.Convert, strategy: Any, *, guess: bool) -> Any:
+    """Returns the dataset. With `guess`, the sizes on which a sample of batches agrees are static."""
+    tf = core.require("tensorflow", "get_tf_dataset")
+    known = adapter._fixed_shapes and adapter._pad is not True
+    sample = adapter._sample(1 if known else _BATCHES_FOR_A_GUESS if guess else 2, prepare)
+    if not sample:
+        raise core.ArgumentError("There is no batch, so TensorFlow cannot be told their dtypes.")
+    rows = (
+        adapter.batch_size
+        if adapter.has_partial_batch is False and adapter.loader and not strategy
+        else None
+    )
+    forms = nest.zip_leaves(
+        lambda path, leaves: _Form.of(path, leaves, rows, known or guess), sample
+    )
+    if strategy is None:
+        return _from_passes(tf, adapter, prepare, forms, replicas=1)
+
+    def for_worker(context: Any) -> Any:
+        workers = context.num_input_pipelines
+        if adapter.loader and adapter.loader.process.count != workers:
+            raise core.ArgumentError(
+                f"The strategy has {workers} workers, and this is worker {context.input_pipeline_id}. "
+                f"Pass process=Process({context.input_pipeline_id}, {workers}), not {adapter.loader.process}."
+            )
+        return _from_passes(tf, adapter, prepare, forms, context.num_replicas_in_sync // workers)
+
+    return strategy.distribute_datasets_from_function(
+        for_worker, tf.distribute.InputOptions(experimental_fetch_to_device=False)
+    )
+
+
+def _from_passes(
+    tf: Any, adapter: DataAdapter, prepare: _passes.Convert, forms: Any, replicas: int
+) -> Any:
+    def pack(batch: core.Batch) -> tuple[core.Array, ...]:
+        packed = nest.zip_leaves(lambda _, pair: pair[0].pack(pair[1]), [forms, batch])
+        return tuple(part for _, parts in nest.flatten(packed) for part in parts)
+
+    def elements() -> Iterator[tuple[core.Array, ...]]:
+        with _passes.BatchIterator(adapter._open(), prepare) as prepared:
+            for batch in prepared:
+                if replicas == 1:
+                    yield pack(batch)
+                    continue
+                size, rest = divmod(_nests.rows_of(batch), replicas)
+                ends = np.cumsum([0, *(size + (replica < rest) for replica in range(replicas))])
+                for part in map(slice, ends[:-1], ends[1:]):
+                    yield pack(_nests.map_present(lambda leaf, part=part: leaf[part], batch))  # type: ignore[misc]
+
+    def rebuild(*parts: Any) -> Any:
+        remaining = iter(parts)
+        return nest.map_leaves(lambda form: form.rebuild(tf, remaining), forms)
+
+    signature = tuple(spec for _, form in nest.flatten(forms) for spec in form.specs(tf))
+    result = tf.data.Dataset.from_generator(elements, output_signature=signature)
+    result = result.map(tf.autograph.experimental.do_not_convert(rebuild))
+    options = tf.data.Options()
+    # A prefetch here would move the Loader ahead of the user, and the Loader has its own.
+    options.experimental_optimization.inject_prefetch = False
+    if adapter.loader and adapter.loader.process.count > 1:
+        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    if adapter._endless:
+        result = result.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
+    result = result.with_options(options)
+    if (count := adapter.num_batches) is not None:
+        # Not assert_cardinality, which fails on the shorter pass after a resume.
+        result.cardinality = lambda: tf.constant(count * replicas, tf.int64)
+    return result
+
+
+@dataclasses.dataclass(frozen=True)
+class _Form:
+    """What one leaf is in every batch. `kind` is its type, and None in `shape` stands for any size."""
+
+    path: str
+    kind: type
+    dtype: np.dtype[Any] | None = None
+    shape: tuple[int | None, ...] = ()
+    ragged_rank: int = 0
+
+    @classmethod
+    def of(cls, path: str, leaves: Sequence[Any], rows: int | None, static: bool) -> _Form:
+        first = max(leaves, key=_ragged_rank)
+        if first is None:
+            return cls(path, type(None))
+        if _nests.holds_arrays(first):
+            raise core.ArgumentError(
+                f"{_nests.named(path)} holds arrays of differing shapes, which no tensor can. "
+                "Resize them in a transform, or pass pad=True."
+            )
+        rank = _ragged_rank(first)
+        sizes = zip(*(leaf.shape for leaf in leaves), strict=False)
+        shape = [each[0] if static and len(set(each)) == 1 else None for each in sizes]
+        shape[: rank + 1] = [rows, *[None] * rank][: first.ndim]
+        return cls(path, type(first), _dtype(first), tuple(shape), rank)
+
+    def specs(self, tf: Any) -> list[Any]:
+        if self.dtype is None:
+            return []
+        dtype = tf.string if self.dtype.kind == "O" else tf.as_dtype(self.dtype)
+        rank = len(self.shape)
+        if self.kind is core.Sparse:
+            return [
+                tf.TensorSpec([None, rank], tf.int64),
+                tf.TensorSpec([None], dtype),
+                tf.TensorSpec([rank], tf.int64),
+            ]
+        splits = [tf.TensorSpec([None], tf.int64)] * self.ragged_rank
+        return [*splits, tf.TensorSpec(self.shape[self.ragged_rank :], dtype)]
+
+    def pack(self, leaf: Any) -> list[core.Array]:
+        if self.dtype is None:
+            return []
+        self._check(leaf)
+        if self.kind is core.Sparse:
+            order = np.lexsort(leaf.indices.T[::-1])  # Its ops need the entries in row-major order.
+            return [leaf.indices[order], _plain(leaf.values[order]), np.array(leaf.shape, np.int64)]
+        parts = []
+        for _ in range(self.ragged_rank):
+            if not isinstance(leaf, core.Ragged):  # Its rows happen to have one length.
+                rows, length, *rest = leaf.shape
+                leaf = core.Ragged.unchecked(
+                    leaf.reshape(rows * length, *rest), np.arange(rows + 1) * length
+                )
+            parts.append(leaf.row_splits)
+            leaf = leaf.values
+        return [*parts, _plain(leaf)]
+
+    def rebuild(self, tf: Any, parts: Iterator[Any]) -> Any:
+        if self.dtype is None:
+            return None
+        if self.kind is core.Sparse:
+            indices, values, shape = next(parts), next(parts), next(parts)
+            sizes = [shape[axis] if size is None else size for axis, size in enumerate(self.shape)]
+            return tf.SparseTensor(
+                indices, values, tf.stack([tf.cast(size, tf.int64) for size in sizes])
+            )
+        splits = [next(parts) for _ in range(self.ragged_rank)]
+        if not splits:
+            return next(parts)
+        return tf.RaggedTensor.from_nested_row_splits(next(parts), splits, validate=False)
+
+    def _check(self, leaf: Any) -> None:
+        kinds: Any = (self.kind, np.ndarray) if self.ragged_rank else self.kind
+        if (
+            not isinstance(leaf, kinds)
+            or _dtype(leaf) != self.dtype
+            or leaf.ndim != len(self.shape)
+        ):
+            found = "None" if leaf is None else f"{type(leaf).__name__} {leaf.dtype} {leaf.shape}"
+            raise core.ArgumentError(
+                f"{_nests.named(self.path)} was {self.kind.__name__} {self.dtype} {self.shape} in the "
+                f"first batches, and is now {found}. TensorFlow needs one type, dtype and rank."
+            )
+        if any(
+            size not in (None, found) for size, found in zip(self.shape, leaf.shape, strict=True)
+        ):
+            raise core.ArgumentError(
+                f"{_nests.named(self.path)} had the shape {self.shape} in the first batches, and now "
+                f"has {leaf.shape}. Pass static_shapes=False."
+            )
+
+
+def _ragged_rank(leaf: Any) -> int:
+    return 1 + _ragged_rank(leaf.values) if isinstance(leaf, core.Ragged) else 0
+
+
+def _dtype(leaf: Any) -> np.dtype[Any]:
+    dtype: np.dtype[Any] = leaf.dtype
+    return (
+        np.dtype(object)
+        if _nests.is_text(leaf)
+        else dtype
+        if dtype.isnative
+        else dtype.newbyteorder("=")
+    )
+
+
+def _plain(array: core.Array) -> core.Array:
+    return array.astype(_dtype(array), copy=False)
+
+
+def share_of(batch: Any, index: int, count: int) -> Any:
+    """Returns, in a graph, one of `count` equal slices of a batch."""
+    tf = core.require("tensorflow", "Sharing out a dataset")
+
+    def share(leaf: Any) -> Any:
+        rows = tf.cast(tf.shape(leaf)[0], tf.int64)
+        tf.debugging.Assert(
+            rows % count == 0,
+            [f"{count} processes cannot share a batch of", rows, "Use drop_remainder=True."],
+        )
+        start, size = rows // count * index, rows // count
+        if not isinstance(leaf, tf.SparseTensor):
+            return leaf[start : start + size]
+        rest = leaf.dense_shape[1:]
+        return tf.sparse.slice(
+            leaf, tf.concat([[start], 0 * rest], 0), tf.concat([[size], rest], 0)
+        )
+
+    return _nests.map_present(share, batch)

@@ -1,0 +1,207 @@
+"""Feeds an adapter's batches to PyTorch. It is imported on first use, since it needs PyTorch."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from feedline import core, pipeline
+from feedline.adapters import _nests, _passes
+from feedline.core import frameworks, nest
+
+if TYPE_CHECKING:
+    from feedline.adapters._adapter import DataAdapter
+
+torch: Any = importlib.import_module("torch")
+
+_SHARED_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
+
+
+def _tensor(leaf: Any) -> Any:
+    if type(leaf) is np.ndarray and leaf.dtype in _SHARED_DTYPES and leaf.flags.carray:
+        return torch.from_numpy(leaf)
+    return None if leaf is None else frameworks.to_torch(leaf)
+
+
+class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
+    """A pass of tensors. Under any `DataLoader` with workers, each batch comes from just one."""
+
+    def __init__(self, adapter: DataAdapter, prepare: _passes.Convert) -> None:
+        self.adapter, self.prepare = adapter, prepare
+
+    def tensors(self, raw: Any) -> Any:
+        """Returns a raw batch in PyTorch's types."""
+        return nest.map_leaves(_tensor, self.prepare(raw))
+
+    def __iter__(self) -> Iterator[Any]:
+        worker, loader = torch.utils.data.get_worker_info(), self.adapter.loader
+        if worker and loader is not None:
+            steps = _steps_left(iter(loader))
+            own = itertools.islice(steps, worker.id, None, worker.num_workers)
+            return (self.tensors(loader.batch_at(step)) for step in own)
+        if worker and worker.id:
+            return iter(())
+        return _passes.BatchIterator(self.adapter._open(), self.tensors)
+
+
+class _SizedBatches(Batches):
+    def __len__(self) -> int:
+        return self.adapter.num_batches or 0
+
+
+class BatchLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
+    """A DataLoader of batches that are made already, so its iterator has nothing to collate."""
+
+    _device: Any = None
+    _prefetch = _workers = 0
+
+    @classmethod
+    def of(
+        cls,
+        adapter: DataAdapter,
+        prepare: _passes.Convert,
+        device: Any,
+        pin: bool,
+        prefetch: int,
+        workers: int,
+    ) -> BatchLoader:
+        """Returns the DataLoader. The options are those of `get_torch_dataloader`."""
+        kind = Batches if adapter.num_batches is None else _SizedBatches
+        loader = cls(kind(adapter, prepare), batch_size=None, collate_fn=_unchanged, pin_memory=pin)
+        loader._device = None if device is None else torch.device(device)
+        loader._prefetch = core.as_integer("prefetch", prefetch, 0)
+        loader._workers = core.as_integer("num_workers", workers, 0)
+        return loader
+
+    def __iter__(self) -> Iterator[Any]:
+        if not isinstance(
+            self.dataset, Batches
+        ):  # A library has rebuilt it around its own dataset.
+            wrapped: Iterator[Any] = super().__iter__()
+            return wrapped
+        adapter, convert = self.dataset.adapter, self.dataset.tensors
+        loader = adapter.loader if self._workers else None
+        batches = adapter._open() if loader is None else _WorkerPass(loader, self._workers)
+        pin = self.pin_memory and torch.accelerator.is_available()
+        if self._device is None and not pin:
+            return _passes.BatchIterator(batches, convert)
+        mover = _Mover(self._device, pin)
+        return _passes.AheadIterator(
+            batches, lambda raw: mover.start(convert(raw)), self._prefetch, mover.finish
+        )
+
+    def state_dict(self, step: int | None = None) -> dict[str, Any]:
+        """Returns the Loader's state after the batches delivered, or after `step` batches."""
+        state: dict[str, Any] = self.dataset.adapter.state_dict(step)
+        return state
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Makes the next iteration go on from a state."""
+        self.dataset.adapter.load_state_dict(state)
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch
+
+
+def _steps_left(position: pipeline.LoaderIterator) -> Iterator[int]:
+    stop = position.stop
+    return itertools.count(position.step) if stop is None else iter(range(position.step, stop))
+
+
+class _Steps:
+    def __init__(self, loader: pipeline.Loader) -> None:
+        self._loader = loader
+
+    def __getitem__(self, step: int) -> Any:
+        return nest.map_leaves(_Shared.of, self._loader.batch_at(step))
+
+
+class _Shared:
+    """An array on its way out of a worker, as a tensor, which travels through shared memory."""
+
+    def __init__(self, tensor: Any) -> None:
+        self.tensor = tensor
+
+    @classmethod
+    def of(cls, leaf: Any) -> Any:
+        shareable = type(leaf) is np.ndarray and leaf.dtype in _SHARED_DTYPES
+        return cls(_tensor(leaf)) if shareable else leaf
+
+
+class _WorkerPass:
+    """A Loader's pass, whose batches are made by PyTorch's worker processes."""
+
+    def __init__(self, loader: pipeline.Loader, workers: int) -> None:
+        self._position = position = iter(loader)
+        self.advance, self.state_dict = position.advance, position.state_dict
+        self._start = functools.partial(
+            torch.utils.data.DataLoader,
+            _Steps(loader),
+            None,
+            num_workers=workers,
+            collate_fn=_unchanged,
+        )
+        self._made: Iterator[Any] | None = None
+
+    def fetch(self) -> Any:
+        if self._made is None:
+            self._made = iter(self._start(sampler=_steps_left(self._position)))
+        try:
+            made = next(self._made)
+        except StopIteration:
+            raise
+        except BaseException:
+            self._made = None
+            raise
+        return nest.map_leaves(lambda x: x.tensor.numpy() if isinstance(x, _Shared) else x, made)
+
+    def close(self) -> None:
+        self._made = None
+
+
+class _Mover:
+    """Copies batches to a device. On CUDA it uses a stream of its own, beside the model's."""
+
+    def __init__(self, device: Any, pin: bool) -> None:
+        self._device, self._pin = device, pin
+        cuda = device is not None and device.type == "cuda"
+        self._stream = torch.cuda.Stream(device) if cuda else None
+
+    def start(self, batch: Any) -> tuple[Any, Any]:
+        if self._stream is None:
+            return _nests.map_present(self._moved, batch), None
+        with torch.cuda.stream(self._stream):
+            moved = _nests.map_present(lambda x: self._moved(x) if _is_dense(x) else x, batch)
+        return moved, self._stream.record_event()
+
+    def finish(self, started: tuple[Any, Any]) -> Any:
+        batch, copied = started
+        if copied is None:
+            return batch
+        current = torch.cuda.current_stream(self._device)
+        current.wait_event(copied)
+
+        def handed_over(leaf: Any) -> Any:
+            if not _is_dense(leaf):
+                return self._moved(leaf)
+            leaf.record_stream(current)  # Or its memory could be reused while the model reads it.
+            return leaf
+
+        return _nests.map_present(handed_over, batch)
+
+    def _moved(self, leaf: Any) -> Any:
+        if not isinstance(leaf, torch.Tensor):
+            return leaf
+        if self._pin and _is_dense(leaf):
+            leaf = leaf.pin_memory()
+        return leaf if self._device is None else leaf.to(self._device, non_blocking=True)
+
+
+def _is_dense(leaf: Any) -> bool:
+    return isinstance(leaf, torch.Tensor) and leaf.layout == torch.strided

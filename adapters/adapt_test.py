@@ -1,0 +1,178 @@
+"""What needs no framework: streams, roles, class weights, padding and errors."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from feedline import core
+from feedline.adapters import ArraySource, ExhaustedError, adapt, make_class_weight_map_fn
+from feedline.pipeline import Loader, Mixture, Process
+from feedline.testing import Numbers, assert_same, ids_of
+
+
+def numbers(iterator):
+    return [int(batch[0]) for batch in iterator]
+
+
+def reusing(count):
+    buffer = np.zeros(1)
+    for number in range(count):
+        buffer[0] = number
+        yield buffer
+
+
+@given(st.integers(0, 50), st.integers(1, 9), st.booleans())
+def test_the_properties_describe_the_batches(size, batch_size, shuffle):
+    adapter = adapt({"id": np.arange(size)}, batch_size=batch_size, shuffle=shuffle)
+    found = list(adapter.get_numpy_iterator())
+    assert sorted(ids_of(found)) == list(range(size))
+    short = [len(batch["id"]) for batch in found if len(batch["id"]) != adapter.batch_size]
+    assert (adapter.num_batches, adapter.has_partial_batch) == (len(found), bool(short))
+    assert adapter.partial_batch_size == (short[0] if short else None)
+
+
+def test_each_epoch_has_its_own_repeatable_shuffle():
+    def epochs(seed):
+        adapter = adapt({"id": np.arange(50)}, shuffle=True, seed=seed)
+        return [ids_of(adapter.get_numpy_iterator()) for _ in range(2)]
+
+    assert epochs(1) == epochs(1) != epochs(2)
+    assert epochs(1)[0] != epochs(1)[1]
+
+
+def test_the_properties_of_a_loader():
+    padded = adapt(Loader(Numbers(10), 2, remainder="pad", process=Process(1, 2), threads=0))
+    assert (padded.num_batches, padded.has_partial_batch, padded.builtin_prefetch) == (
+        3,
+        False,
+        False,
+    )
+    assert adapt(Numbers(10), batch_size=2, process=Process(1, 2)).partial_batch_size == 1
+    endless = adapt(Mixture({"a": Numbers(3)}, weights={"a": 1}))
+    assert (endless.num_batches, endless.has_partial_batch, endless.builtin_prefetch) == (
+        None,
+        False,
+        True,
+    )
+
+
+@pytest.mark.parametrize("peeked", [0, 1, 2, 3])
+def test_peeking_at_a_generator_loses_nothing(peeked):
+    adapter = adapt(reusing(6))
+    for _ in range(2):
+        for batch in itertools.islice(adapter.get_numpy_iterator(), peeked):
+            batch[0] = -1
+    assert numbers(list(adapter.get_numpy_iterator())) == list(range(6))
+    with pytest.raises(ExhaustedError, match="generator is exhausted"):
+        list(adapter.get_numpy_iterator())
+
+
+def test_a_generator_goes_on_where_it_stopped():
+    adapter = adapt(reusing(9))
+    assert numbers(itertools.islice(adapter.get_numpy_iterator(), 4)) == [0, 1, 2, 3]
+    assert numbers(adapter.get_numpy_iterator()) == [4, 5, 6, 7, 8]
+
+
+def test_an_iterable_that_hides_a_generator_says_so():
+    generator = reusing(2)
+    adapter = adapt(lambda: generator)
+    assert numbers(adapter.get_numpy_iterator()) == [0, 1]
+    with pytest.raises(ExhaustedError):
+        list(adapter.get_numpy_iterator())
+
+
+def test_a_wrong_length_is_noticed():
+    with pytest.raises(ValueError, match="num_batches is 3, but a pass gave 2"):
+        list(adapt(reusing(2), num_batches=3).get_numpy_iterator())
+
+
+@pytest.mark.parametrize(
+    ("y", "encoding", "expected"),
+    [
+        ([0, 1, 7, -1], None, [2, 3, 1, 5]),
+        ([0.5, 1.5, -0.6, np.nan], None, [2, 4, 5, 1]),
+        ([True, False], None, [3, 2]),
+        ([[1], [2]], "one_hot", [3, 4]),
+        ([[0, 1, 0], [0, 0, 0]], None, [3, 2]),
+        ([[0.1, 0.2, 0.7]], None, [4]),
+        ([[[0, 1], [1, 0]]], None, [[3, 2]]),
+        ([[0, 1], [2, 9]], "integer", [[2, 3], [4, 1]]),
+        ([[1, 5]], "one_hot", [3]),
+    ],
+)
+def test_class_weights(y, encoding, expected):
+    weigh = make_class_weight_map_fn({0: 2, 1.0: 3, "2": 4, -1: 5}, encoding)
+    assert_same(weigh(None, np.array(y))[2], np.float32(expected))
+
+
+@pytest.mark.parametrize("y", [[[0, 2, 1]], [[1, 1, 0]], [[-1, 1]]])
+def test_labels_that_only_look_one_hot_are_refused(y):
+    with pytest.raises(ValueError, match="label_encoding='integer'"):
+        make_class_weight_map_fn({0: 2})(None, np.array(y))
+
+
+def test_padding_weighs_nothing():
+    data = {"image": np.ones((3, 2)), "label": np.array([1, 0, 1]), "_id": np.arange(3)}
+    adapter = adapt(data, batch_size=4, remainder="pad", class_weight={0: 2})
+    ((x, y, weights),) = adapter.get_numpy_iterator()
+    assert (x.shape, y.tolist(), weights.tolist()) == ((4, 2), [1, 0, 1, 0], [1, 2, 1, 0])
+    steps = core.Ragged([0, 1, 0], [0, 2, 3])
+    ((_, _, weights),) = adapt((steps, steps), class_weight={0: 2}, pad=True).get_numpy_iterator()
+    assert weights.tolist() == [[2, 1], [2, 0]]
+
+
+def test_keys_can_be_given_their_roles():
+    data = {"a": np.ones((1, 2)), "b": {"c": np.zeros(1)}, "w": np.full((1, 2), 3.0)}
+    adapter = adapt(
+        data, batch_size=2, remainder="pad", inputs=["a", "b/c"], targets="a", weights="w"
+    )
+    ((x, y, weights),) = adapter.get_numpy_iterator()
+    assert (list(x), y.tolist(), weights.tolist()) == (
+        ["a", "b/c"],
+        [[1, 1], [0, 0]],
+        [[3, 3], [0, 0]],
+    )
+
+
+def test_images_of_varying_size_are_padded_and_never_shared():
+    images = core.object_array([np.ones((1, 2, 3), np.uint8), np.ones((2, 1, 3), np.uint8)])
+    (padded,) = adapt(images, pad=True).get_numpy_iterator()
+    assert padded[..., 0].tolist() == [[[1, 1], [0, 0]], [[1, 0], [1, 0]]]
+    assert not np.shares_memory(next(adapt(images).get_numpy_iterator())[0], images[0])
+
+
+@given(st.lists(st.integers(0, 4), max_size=8))
+def test_sparse_rows_are_those_of_the_dense_array(rows):
+    dense = np.random.default_rng(0).integers(0, 3, (5, 2, 3))
+    sparse = core.Sparse(np.argwhere(dense)[::-1], dense[dense > 0][::-1], dense.shape)
+    assert_same(ArraySource(sparse).read(rows).to_dense(), dense[rows])
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ("text", {}, "adapt takes a Loader"),
+        (7, {}, "adapt takes a Loader"),
+        ({"a": np.ones(2), "b": np.ones(3)}, {}, "'a' has 2, 'b' has 3"),
+        (Loader(Numbers(3), 2), {"batch_size": 2}, "batched already, so batch_size cannot"),
+        (iter([]), {"shuffle": True}, "so shuffle cannot apply"),
+        (np.ones(2), {"padd": True}, "Did you mean"),
+        (np.ones(2), {"class_weight": {0: 1}}, "needs labels"),
+        (np.ones(2), {"class_weight": [1, 2]}, "must map integer classes"),
+        ({"x": np.ones(2)}, {"targets": "y"}, "has no 'y'"),
+        (
+            dict.fromkeys(["x", "y", "label"], np.ones(2)),
+            {"class_weight": {}},
+            "Say which with targets=",
+        ),
+        ([[1, 2, 3], [4]], {"pad": 2}, "3 long, which is more than pad=2"),
+        ([{"x": object()}], {}, "cannot hold a object"),
+        ((np.ma.masked_equal([1, 2], 1),), {}, "would lose its mask"),
+    ],
+)
+def test_errors(data, options, message):
+    with pytest.raises(core.FeedlineError, match=message):
+        list(adapt(data, **options).get_numpy_iterator())

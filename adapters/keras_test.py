@@ -1,0 +1,117 @@
+"""Keras trains, evaluates and predicts from the adapters, on each backend in a process of its own."""
+
+import json
+
+import numpy as np
+import pytest
+
+from feedline.testing import python
+
+PROGRAM = """
+    import json, sys, warnings
+    backend = sys.argv[1]
+    # Keras imports TensorFlow and JAX where it can, so they are hidden to show that none is needed.
+    from importlib.machinery import PathFinder
+    hidden, find = {"jax", "tensorflow", "torch"} - {backend}, PathFinder.find_spec
+    PathFinder.find_spec = lambda name, *rest: None if name in hidden else find(name, *rest)
+    import keras, numpy as np
+    from feedline.adapters import ArraySource, adapt
+    from feedline.pipeline import Loader
+    warnings.simplefilter("ignore")
+    keras.utils.set_random_seed(0)
+    x = np.random.default_rng(0).normal(size=(50, 4)).astype("float32")
+    y = x @ np.float32([[1], [2], [3], [4]])
+    cut = [(x[n : n + 8], y[n : n + 8]) for n in range(0, 50, 8)]
+    found = {}
+
+    def model(*layers, rate=0.1):
+        made = keras.Sequential([*layers, keras.layers.Dense(1, kernel_initializer="zeros")])
+        made.compile(keras.optimizers.SGD(rate), "mse", weighted_metrics=["mae"], jit_compile=False)
+        return made
+
+    def weights(made):
+        return made.get_weights()[0].ravel().tolist()
+
+    def fitted(data, epochs, made=None, **options):
+        made = made or model(rate=0.01)
+        made.fit(data.get_keras_dataset(), epochs=epochs, verbose=0, **options)
+        return made
+
+    for name, data in {"arrays": (x, y), "list": cut, "function": lambda: iter(cut)}.items():
+        dataset, made = adapt(data, batch_size=8 if name == "arrays" else None).get_keras_dataset(), model()
+        made.fit(dataset, epochs=8, verbose=0, validation_data=dataset)
+        error = np.abs(made.predict(dataset, verbose=0) - y).max()
+        found[name] = [int(made.optimizer.iterations), made.evaluate(dataset, verbose=0)[0], float(error)]
+
+    once = adapt(batch for batch in cut)
+    found["generator"] = weights(fitted(once, 1))
+    found["in order"] = weights(fitted(adapt((x, y), batch_size=8), 1))
+    try:
+        fitted(once, 1)
+    except Exception as error:
+        found["exhausted"] = "is exhausted" in str(error)
+
+    padded = adapt({"x": x, "label": y + 5}, batch_size=16, remainder="pad").get_keras_dataset()
+    found["masked"] = [made.evaluate(padded, verbose=0)[1], made.evaluate(x, y + 5, verbose=0)[1]]
+
+    def loader(epochs=1):
+        return Loader(ArraySource((x, y)), 10, shuffle=True, epochs=epochs)
+
+    by_hand, reference = model(rate=0.01), loader()
+    for step in range(15):
+        by_hand.train_on_batch(*reference.batch_at(step))
+    found["by hand"], found["whole"] = weights(by_hand), weights(fitted(adapt(loader()), 3))
+    found["endless"] = weights(fitted(adapt(loader(None)), 5, steps_per_epoch=3))
+
+    class Stop(keras.callbacks.Callback):
+        def on_train_batch_end(self, batch, logs=None):
+            self.model.stop_training = (self.epoch, batch) == (1, 1)
+
+        def on_epoch_begin(self, epoch, logs=None):
+            self.epoch = epoch
+
+    first, second = adapt(loader()), adapt(loader())
+    stopped = fitted(first, 3, callbacks=[Stop()])
+    second.load_state_dict(first.state_dict(step=int(stopped.optimizer.iterations)))
+    found["stopped at"] = second.loader.step
+    fresh = model(keras.Input((4,)), rate=0.01)
+    fresh.set_weights(stopped.get_weights())
+    found["resumed"] = weights(fitted(second, 2, fresh))
+
+    lengths = [(np.ones((2, length, 3), "float32"), np.ones(2, "float32")) for length in (3, 3, 4)]
+    pooling = fitted(adapt(iter(lengths)), 1, model(keras.layers.GlobalMaxPooling1D()))
+    found["lengths"] = int(pooling.optimizer.iterations)
+    print(json.dumps(found))
+"""
+
+
+@pytest.fixture(scope="module", params=["jax", "tensorflow", "torch"])
+def found(request):
+    return json.loads(python(PROGRAM, request.param, KERAS_BACKEND=request.param).splitlines()[-1])
+
+
+@pytest.mark.parametrize("source", ["arrays", "list", "function"])
+def test_a_model_learns_from_every_batch(found, source):
+    steps, loss, error = found[source]
+    assert steps == 8 * 7
+    assert loss < 0.01
+    assert error < 0.3
+
+
+def test_a_generator_gives_each_batch_once_and_then_says_so(found):
+    np.testing.assert_allclose(found["generator"], found["in order"], rtol=1e-5)
+    assert found["exhausted"]
+
+
+def test_padding_has_no_weight(found):
+    np.testing.assert_allclose(*found["masked"], rtol=1e-5)
+
+
+@pytest.mark.parametrize("run", ["whole", "endless", "resumed"])
+def test_fit_takes_the_loaders_batches_in_order(found, run):
+    assert found["stopped at"] == 7
+    np.testing.assert_allclose(found[run], found["by hand"], rtol=1e-5)
+
+
+def test_lengths_may_vary(found):
+    assert found["lengths"] == 3

@@ -1,0 +1,72 @@
+"""A Loader stays resumable behind each framework, however far that reads ahead."""
+
+import itertools
+
+import jax
+import numpy as np
+import pytest
+
+from feedline.adapters import adapt
+from feedline.pipeline import Loader
+from feedline.testing import Numbers
+
+OUTPUTS = {
+    "numpy": lambda adapter: adapter.get_numpy_iterator(),
+    "jax": lambda adapter: adapter.get_jax_iterator(jax.devices()[0], prefetch=50),
+    "tensorflow": lambda adapter: iter(adapter.get_tf_dataset()),
+    "torch": lambda adapter: iter(adapter.get_torch_dataloader(device="cpu", prefetch=4)),
+    "torch workers": lambda adapter: iter(adapter.get_torch_dataloader(num_workers=2)),
+}
+pytestmark = pytest.mark.filterwarnings("ignore:os.fork", "ignore:.*use of fork")
+
+
+def loader(**options):
+    return Loader(Numbers(20), 3, shuffle=True, **options)
+
+
+def ids(batches):
+    return [np.asarray(batch["id"]).tolist() for batch in batches]
+
+
+@pytest.mark.parametrize("output", OUTPUTS)
+@pytest.mark.parametrize("steps", [0, 2, 6, 7])
+def test_the_state_counts_what_was_delivered(output, steps):
+    expected = ids(loader().batch_at(step) for step in range(21))
+    first, second = loader(), adapt(loader())
+    iterator = OUTPUTS[output](adapt(first))
+    seen = ids(itertools.islice(iterator, steps))
+    assert first.state_dict() == first.state_dict(steps)
+    assert output == "tensorflow" or iterator.state_dict() == first.state_dict()
+    second.load_state_dict(first.state_dict())
+    seen += ids(OUTPUTS[output](second)) + ids(OUTPUTS[output](second))
+    assert seen == expected[: 21 if steps == 7 else 14]
+
+
+def test_a_state_may_be_loaded_after_the_dataset_is_made():
+    adapter = adapt(loader())
+    for made in (adapter.get_tf_dataset().prefetch(5), adapter.get_torch_dataloader()):
+        adapter.load_state_dict(adapter.state_dict(step=4))
+        assert ids(made) == ids(loader())[4:]
+
+
+@pytest.mark.parametrize("output", ["numpy", "jax", "torch"])
+def test_an_error_comes_at_its_own_step_and_can_be_retried(output):
+    failures = [3]
+
+    def flaky(batch, info):
+        if info.step in failures:
+            raise OSError("not now")
+        return batch
+
+    iterator = OUTPUTS[output](adapt(loader(transform=flaky)))
+    seen = ids(itertools.islice(iterator, 3))
+    with pytest.raises(OSError, match="not now"):
+        next(iterator)
+    assert iterator.state_dict()["step"] == 3
+    failures.clear()
+    assert seen + ids(iterator) == ids(loader())
+
+
+def test_a_stream_has_no_state():
+    with pytest.raises(TypeError, match="read as a stream"):
+        adapt([np.ones(2)]).get_numpy_iterator().state_dict()
