@@ -140,9 +140,7 @@ class DataAdapter(abc.ABC):
         """
         core.require("torch", "get_torch_dataloader")
         module = importlib.import_module("feedline.adapters._to_torch")
-        return module.BatchLoader.of(
-            self, self._prepared, device, pin_memory, prefetch, num_workers
-        )
+        return module.BatchLoader.of(self, None, device, pin_memory, prefetch, num_workers)
 
     def get_keras_dataset(self, *, static_shapes: bool = True) -> Any:
         """Returns what `fit`, `evaluate` and `predict` take, on Keras's current backend.
@@ -166,6 +164,11 @@ class DataAdapter(abc.ABC):
     def _fixed_shapes(self) -> bool:
         """Whether a dense leaf is known to have one shape in all rows."""
         return False
+
+    @property
+    def _as_is(self) -> bool:
+        """Whether no option changes a batch that holds only arrays."""
+        return not self._pad and self._roles == Roles() and (self._fresh or not self._copy)
 
     def _open(self) -> _passes.Pass:
         return _passes.StreamPass(iter(self.batches()))
@@ -206,9 +209,7 @@ class DataAdapter(abc.ABC):
             batch = self._prepared(raw)
             return batch if is_plain(batch) else convert(batch)
 
-        if self._pad or self._roles != Roles() or not self._fresh:
-            return prepared
-        return lambda raw: raw if is_plain(raw) else prepared(raw)
+        return (lambda raw: raw if is_plain(raw) else prepared(raw)) if self._as_is else prepared
 
     def _resumable(self) -> pipeline.Loader:
         if self.loader is None:

@@ -1,10 +1,9 @@
 """The adapter of tf.data."""
 
+import functools
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
-
-import numpy as np
 
 from feedline import core
 from feedline.adapters import _nests, _to_tensorflow
@@ -74,7 +73,11 @@ class TFDatasetAdapter(DataAdapter):
             )
         with self._tf.device("CPU"):
             elements: Iterator[Any] = iter(self._dataset)
-        return elements
+        return (
+            self._as_arrays(elements)
+            if self._dense and hasattr(elements, "_iterator_resource")
+            else elements
+        )
 
     @property
     def num_batches(self) -> int | None:
@@ -122,9 +125,25 @@ class TFDatasetAdapter(DataAdapter):
         with self._tf.device("CPU"):
             return int(cardinality() if callable(cardinality) else cardinality)
 
+    def _as_arrays(self, iterator: Any) -> Iterator[core.Batch]:
+        """Runs the iterator's op directly. Its own `next` spends longer on the nest than all of this."""
+        tf, spec = self._tf, self._dataset.element_spec
+        flat = tf.nest.flatten(spec)
+        places = tf.nest.pack_sequence_as(spec, range(len(flat)))
+        next_tensors = functools.partial(
+            tf.raw_ops.IteratorGetNext,
+            iterator=iterator._iterator_resource,
+            output_types=[each.dtype.as_datatype_enum for each in flat],
+            output_shapes=[None] * len(flat),
+        )
+        while True:
+            try:
+                arrays = [tensor._numpy() for tensor in next_tensors()]  # numpy() would copy.
+            except tf.errors.OutOfRangeError:
+                return
+            yield nest.map_leaves(arrays.__getitem__, places)
+
     def _leaves(self, raw: Any) -> core.Batch:
-        if self._dense:
-            return nest.map_leaves(_view if self._copy else _writable_view, raw)
         return nest.map_leaves(self._leaf, raw)
 
     def _leaf(self, value: Any) -> Any:
@@ -136,27 +155,6 @@ class TFDatasetAdapter(DataAdapter):
 def _is_supervised(spec: Any) -> bool:
     """Whether elements are tuples that Keras takes as they are."""
     return isinstance(spec, tuple) and not (isinstance(spec[0], dict) and "_mask" in spec[0])
-
-
-def _view(tensor: Any) -> core.Array:
-    # The public numpy() copies.
-    view: core.Array = tensor._numpy()
-    return view
-
-
-class _Writable:
-    def __init__(self, array: core.Array) -> None:
-        self._array = array
-        self.__array_interface__ = interface = array.__array_interface__
-        interface["data"] = (interface["data"][0], False)
-
-
-def _writable_view(tensor: Any) -> core.Array:
-    """PyTorch has no read-only tensors, so it would have to copy a read-only view."""
-    view = _view(tensor)
-    if view.flags.writeable or view.dtype.kind == "O":
-        return view
-    return np.asarray(_Writable(view)).view(view.dtype)
 
 
 def _distributed(dataset: Any, distribution: Any) -> Any:

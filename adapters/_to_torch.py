@@ -31,12 +31,14 @@ def _tensor(leaf: Any) -> Any:
 class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
     """A pass of tensors. Under any `DataLoader` with workers, each batch comes from just one."""
 
-    def __init__(self, adapter: DataAdapter, prepare: _passes.Convert) -> None:
-        self.adapter, self.prepare = adapter, prepare
+    def __init__(self, adapter: DataAdapter, prepare: _passes.Convert | None) -> None:
+        self.adapter, self._prepare = adapter, prepare or adapter._prepared
+        self._as_is = prepare is None and adapter._as_is
 
     def tensors(self, raw: Any) -> Any:
         """Returns a raw batch in PyTorch's types."""
-        return nest.map_leaves(_tensor, self.prepare(raw))
+        batch = raw if self._as_is and _nests.is_plain(raw) else self._prepare(raw)
+        return nest.map_leaves(_tensor, batch)
 
     def __iter__(self) -> Iterator[Any]:
         worker, loader = torch.utils.data.get_worker_info(), self.adapter.loader
@@ -64,13 +66,13 @@ class BatchLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
     def of(
         cls,
         adapter: DataAdapter,
-        prepare: _passes.Convert,
+        prepare: _passes.Convert | None,
         device: Any,
         pin: bool,
         prefetch: int,
         workers: int,
     ) -> BatchLoader:
-        """Returns the DataLoader. The options are those of `get_torch_dataloader`."""
+        """Returns the DataLoader. `prepare` takes the place of the adapter's own, unless it is None."""
         kind = Batches if adapter.num_batches is None else _SizedBatches
         loader = cls(kind(adapter, prepare), batch_size=None, collate_fn=_unchanged, pin_memory=pin)
         loader._device = None if device is None else torch.device(device)

@@ -81,7 +81,7 @@ def _transpose(lists: Any, count: int) -> list[Any]:
         columns = [_transpose(value, count) for value in lists.values()]
         return [dict(zip(lists, row, strict=False)) for row in zip(*columns, strict=True)]
     make = getattr(type(lists), "_make", tuple)
-    return [make(row) for row in zip(*(_transpose(v, count) for v in lists), strict=True)]
+    return list(map(make, zip(*(_transpose(v, count) for v in lists), strict=True)))
 
 
 def stack(examples: Sequence[Any]) -> Any:

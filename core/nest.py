@@ -7,6 +7,8 @@ from feedline.core._errors import ArgumentError
 
 __all__ = ["flatten", "map_leaves", "unflatten", "zip_leaves"]
 
+_NESTS = (dict, tuple)
+
 
 def _like(original: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
     return type(original)(*items) if hasattr(original, "_fields") else tuple(items)
@@ -18,10 +20,15 @@ def _join(path: str, key: object) -> str:
 
 def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
     """Returns a nest of the same shape, with `function` applied to each leaf."""
+    # This runs for every batch, so a leaf costs no call of its own.
     if isinstance(nest, dict):
-        return {key: map_leaves(function, value) for key, value in nest.items()}
+        return {
+            k: map_leaves(function, v) if isinstance(v, _NESTS) else function(v)
+            for k, v in nest.items()
+        }
     if isinstance(nest, tuple):
-        return _like(nest, [map_leaves(function, value) for value in nest])
+        items = [map_leaves(function, v) if isinstance(v, _NESTS) else function(v) for v in nest]
+        return tuple(items) if type(nest) is tuple else _like(nest, items)
     return function(nest)
 
 

@@ -176,7 +176,7 @@ class Loader:
         step = self._checked(step)
         if not self:
             raise core.OutOfRangeError(f"There is no step {step}: this loader has no batches.")
-        return next(self._steps.make(range(step, step + 1))).batch
+        return next(self._steps.make(range(step, step + 1)))[0]
 
     def seek(self, step: int) -> None:
         """Makes the next `iter()` go on from `step` to the end of its pass."""

@@ -14,7 +14,7 @@ from feedline.pipeline._steps import Made, Steps
 # Waking a thread costs as much as reading a few hundred small records, so a worker takes a run of
 # steps that lasts about this long. The length of a run affects speed only.
 _SECONDS_PER_RUN = 0.002
-_LONGEST_RUN = 32
+_LONGEST_RUN = 128
 
 # A run that outgrows a core's own cache is slower than several shorter ones.
 _BYTES_PER_RUN = 1 << 20
@@ -80,7 +80,7 @@ class Prefetcher:
         run.unfinished.acquire()
         if run.error is None:
             if run.steps.start == self._start and self._longest_run > 1:
-                fitting = _BYTES_PER_RUN // max(batches.size_in_bytes(run.made[0].batch), 1)
+                fitting = _BYTES_PER_RUN // max(batches.size_in_bytes(run.made[0][0]), 1)
                 self._longest_run = min(self._longest_run, fitting)
             affordable = int(_SECONDS_PER_RUN * len(run.steps) / max(run.seconds, 1e-6))
             self._run_length = max(1, min(affordable, 4 * len(run.steps), self._longest_run))

@@ -98,6 +98,17 @@ class Schedule:
         start = epoch * self.size + batch * self.global_batch_size
         return range(start, min(start + self.global_batch_size, (epoch + 1) * self.size))
 
+    def spans(self, steps: range) -> list[range]:
+        """Returns the `span` of each of these consecutive steps."""
+        first, last, stride = self.span(steps[0]), self.span(steps[-1]), self.global_batch_size
+        size = self.batch_size
+        within_epoch = (
+            self.seamless or steps[0] // self.steps_per_epoch == steps[-1] // self.steps_per_epoch
+        )
+        if not (within_epoch and len(first) == len(last) == size):
+            return [self.span(step) for step in steps]
+        return [range(start, start + size) for start in range(first.start, last.stop, stride)]
+
     def span(self, step: int) -> range:
         """Returns this process's part of `global_span(step)`. Padding may leave it empty."""
         whole = self.global_span(step)
@@ -107,11 +118,7 @@ class Schedule:
 
 def positions_of(spans: list[range]) -> Int64s:
     """Returns the positions in these spans, one after the other."""
-    joined = [spans[0]]
-    for span in spans[1:]:
-        if span.start == joined[-1].stop:
-            joined[-1] = range(joined[-1].start, span.stop)
-        else:
-            joined.append(span)
-    parts = [np.arange(span.start, span.stop, dtype=np.int64) for span in joined]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    start, stop = spans[0].start, spans[-1].stop
+    if sum(map(len, spans)) == stop - start:  # They adjoin.
+        return np.arange(start, stop, dtype=np.int64)
+    return np.concatenate([np.arange(span.start, span.stop, dtype=np.int64) for span in spans])

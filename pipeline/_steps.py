@@ -1,8 +1,9 @@
 """Makes the batch at a step: read, transform, pad."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
@@ -17,11 +18,8 @@ MASK = "_mask"
 _STEPS_AHEAD = 4
 
 
-class Made(NamedTuple):
-    """A finished batch, and how many of its rows stand in for damaged records."""
-
-    batch: core.Batch
-    skipped: int
+Made: TypeAlias = tuple[core.Batch, int]
+"""A finished batch, and how many of its rows stand in for damaged records."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Steps:
 
         Several steps share one read, so the source must be `rowwise` unless there is just one.
         """
-        spans = [self.schedule.span(step) for step in steps]
+        spans = self.schedule.spans(steps)
         self._hint(steps, spans[-1])
         if len(steps) > 1 and all(spans):
             positions = positions_of(spans)
@@ -52,12 +50,12 @@ class Steps:
             else:
                 sizes = [len(span) for span in spans]
                 if self.transform is None and not self._masks:
-                    yield from (Made(batch, 0) for batch in batches.split(joined, sizes))
+                    yield from zip(batches.split(joined, sizes), itertools.repeat(0))
                     return
                 parts = batches.split((joined, indices, positions), sizes)
                 for step, (batch, indices, positions) in zip(steps, parts, strict=True):
                     batch = self._transformed(batch, step, indices, positions)
-                    yield Made(self._padded(batch, np.ones(len(indices), bool)), 0)
+                    yield self._padded(batch, np.ones(len(indices), bool)), 0
                 return
         for step, span in zip(steps, spans, strict=True):
             yield self._make_one(step, span)
@@ -94,11 +92,12 @@ class Steps:
             batch = (
                 self._read(indices, self._info(step, indices, positions)) if len(indices) else None
             )
-        if len(indices):
-            batch = self._transformed(batch, step, indices, positions)
-        else:
-            batch = self._no_rows(step)
-        return Made(self._padded(batch, intact), len(intact) - len(indices))
+        batch = (
+            self._transformed(batch, step, indices, positions)
+            if len(indices)
+            else self._no_rows(step)
+        )
+        return self._padded(batch, intact), len(intact) - len(indices)
 
     def _info(self, step: int, indices: Int64s, positions: Int64s) -> BatchInfo:
         return BatchInfo(step, indices, positions, self.seed, self._global_indices)
