@@ -10,6 +10,7 @@ COMPONENTS = [
     "adapters",
     "cli",
     "core",
+    "edgetpu_bench",
     "hashing",
     "measure",
     "pipeline",

@@ -5,6 +5,8 @@ component(
     name = "cli",
     deps = [
         "//core",
+        "//edgetpu_bench",
+        "//measure",
         "//records",
         "//tfds_source",
         "//wavenet_input",
@@ -23,6 +25,7 @@ py_binary(
         "//third_party:codecs",
         "//third_party:formats",
         "//third_party:stores",
+        "@pypi//:ai-edge-litert",
     ],
 )
 

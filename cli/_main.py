@@ -12,7 +12,7 @@ from absl import app
 from absl.flags import argparse_flags
 
 from feedline import core
-from feedline.cli import _data, _lightcurves
+from feedline.cli import _data, _edgetpu, _lightcurves
 from feedline.cli._status import Status
 
 
@@ -29,7 +29,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     groups = parser.add_subparsers(
         metavar="GROUP", required=True, parser_class=argparse.ArgumentParser
     )
-    for group in (_data, _lightcurves):
+    for group in (_data, _lightcurves, _edgetpu):
         group.add_commands(groups)
     arguments: argparse.Namespace = parser.parse_args(argv[1:])
     return arguments
@@ -46,6 +46,8 @@ def _run(arguments: argparse.Namespace) -> int:
         sys.stdout.flush()
     except core.FeedlineError as error:
         print(f"feedline: {error}", file=sys.stderr)
+        if isinstance(error, core.DeviceError):
+            return Status.DEVICE_FAILED
         return Status.FAILED if isinstance(error, core.DamagedRecordError) else Status.UNUSABLE
     except BrokenPipeError:  # As in `feedline data head ... | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

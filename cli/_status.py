@@ -9,3 +9,5 @@ class Status(enum.IntEnum):
     FINE = 0
     FAILED = 1  # The check failed: a damaged record, say.
     UNUSABLE = 2  # Wrong usage, or input that cannot be used.
+    DEVICE_FAILED = 3  # The device or the runtime failed.
+    UNDECIDED = 4  # The gate could not decide.

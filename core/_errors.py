@@ -56,6 +56,10 @@ class _PermissionDeniedError(StorageError, PermissionError):
     pass
 
 
+class DeviceError(FeedlineError, RuntimeError):
+    """An accelerator, or the runtime that runs a model, failed."""
+
+
 class DataError(FeedlineError, ValueError):
     """Stored data is not what its format, its metadata or the schema says."""
 

@@ -2,11 +2,14 @@ load("//tools:defs.bzl", "component", "pytest_tests")
 
 component(
     name = "measure",
-    visibility = ["cli"],
+    visibility = [
+        "cli",
+        "edgetpu_bench",
+    ],
     deps = [
         "//core",
         "@pypi//:absl-py",
     ],
 )
 
-pytest_tests()
+pytest_tests(needs = {"intervals_test": ["@pypi//:scipy"]})

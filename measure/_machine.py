@@ -3,6 +3,7 @@
 import contextlib
 import importlib.metadata
 import importlib.util
+import os
 import platform
 import re
 import subprocess
@@ -11,13 +12,16 @@ from pathlib import Path
 
 from feedline import core
 
+_X86_ELF_MACHINES = (3, 62)
 _PACKAGES = ("numpy", "tensorflow", "keras", "jax", "torch", "grain", "tensorflow_datasets")
 
 
 def machine_facts() -> dict[str, str | int]:
     """Returns the processor, the system, and the versions of the peers that have been imported."""
     facts: dict[str, str | int] = {
-        "processor": _field("/proc/cpuinfo", "model name") or platform.machine(),
+        "processor": "EMULATED, so these are no board's times"
+        if is_emulated()
+        else processor_name(),
         "cores": core.usable_cpus(),
         "system": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),
@@ -28,6 +32,26 @@ def machine_facts() -> dict[str, str | int]:
                 getattr(module, "__version__", "") or importlib.metadata.version(name)
             )
     return facts
+
+
+def processor_name() -> str:
+    """Returns the processor's model. An Arm one gives only the number of its design."""
+    part = _field("/proc/cpuinfo", "CPU part")
+    return (
+        f"Arm part {part}" if part else _field("/proc/cpuinfo", "model name") or platform.machine()
+    )
+
+
+def is_emulated() -> bool:
+    """Whether this is an Arm program on an x86 machine, or the other way round."""
+    if os.environ.get("FEEDLINE_EMULATOR"):
+        return True
+    # An emulator answers for uname() and /proc/cpuinfo, but the host's own programs give it away.
+    with contextlib.suppress(OSError), open("/bin/sh", "rb") as shell:
+        header = shell.read(20)
+        if header.startswith(b"\x7fELF"):
+            return (header[18] in _X86_ELF_MACHINES) != (platform.machine() in ("x86_64", "i686"))
+    return False
 
 
 def installed(*modules: str) -> bool:

@@ -13,6 +13,7 @@ py_library(
         "//adapters",
         "//cli",
         "//core",
+        "//edgetpu_bench",
         "//hashing",
         "//measure",
         "//pipeline",

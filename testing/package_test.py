@@ -13,6 +13,7 @@ COMPONENTS = [
     "adapters",
     "cli",
     "core",
+    "edgetpu_bench",
     "hashing",
     "measure",
     "pipeline",
@@ -42,7 +43,7 @@ def test_the_examples_in_docstrings_hold():
         doctest.testmod(importlib.import_module(f"feedline.{name}.{module.name}"))
         for name in COMPONENTS
         for module in pkgutil.iter_modules(importlib.import_module(f"feedline.{name}").__path__)
-        if module.name in ("nest", "batches") or module.name.startswith("_")
+        if module.name in ("nest", "batches", "spreadsheets") or module.name.startswith("_")
         if module.name != "__main__"
     ]
     assert sum(result.attempted for result in results) > 5

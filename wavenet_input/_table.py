@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline import core
+from feedline.core import spreadsheets
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _COMMENT = re.compile(r"""\s*"?(#(?!N/A|NUM!|DIV/0!|VALUE!)|%|//|\\|!)""")
@@ -29,24 +30,6 @@ _MISSING = {
     "#value!",
 }
 _LINES_SAMPLED = 400
-
-# A number with each decimal mark, and with the thousands marked or not.
-_NUMBER = {
-    mark: re.compile(
-        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{other}' ]\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)"
-        r"([ed][+-]?\d+)?|[+-]?inf(inity)?",
-        re.ASCII,
-    )
-    for mark, other in (".,", ",.")
-}
-_SPELLINGS = str.maketrans(
-    {
-        "\N{MINUS SIGN}": "-",
-        "\N{NO-BREAK SPACE}": " ",
-        "\N{NARROW NO-BREAK SPACE}": " ",
-        "\N{RIGHT SINGLE QUOTATION MARK}": "'",
-    }
-)
 
 
 class Row(NamedTuple):
@@ -75,12 +58,11 @@ class Table(NamedTuple):
         """Returns a column as float64, with NaN for what is missing."""
         values = []
         for line, cells in self.rows:
-            text = _spelled(cells[column])
+            text = spreadsheets.spelled(cells[column])
             if text in _MISSING:
                 values.append(math.nan)
-            elif _NUMBER[mark].fullmatch(text):
-                plain = re.sub(f"[^-+\\w{mark}]", "", text).replace(",", ".").replace("d", "e")
-                values.append(float(plain))
+            elif (value := spreadsheets.number(text, mark)) is not None:
+                values.append(value)
             else:
                 raise core.DataError(
                     f"{self.path}, line {line}, column {column + 1}: {cells[column]!r:.60} is not a "
@@ -90,30 +72,16 @@ class Table(NamedTuple):
 
     def decimal_mark(self, columns: list[int]) -> str:
         """Returns the mark that these columns show that they use."""
-        unclear = None
-        for line, cells in self.rows:
-            for text in (_spelled(cells[column]) for column in columns):
-                marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text)]
-                if len(marks) == 1:
-                    return marks[0]
-                # Such as 1,234. A point is taken for a decimal one, unless semicolons hint otherwise.
-                if marks and ("," in text or ("." in text and self.separator == ";")):
-                    unclear = unclear or (line, text)
-        if unclear:
-            raise core.DataError(
-                f"{self.path}, line {unclear[0]}: it is ambiguous whether {unclear[1]} has decimals "
-                "or thousands. Pass --decimal=, or --decimal=. to say which mark is the decimal one."
-            )
-        return "."
+        texts = (
+            (line, spreadsheets.spelled(cells[c])) for line, cells in self.rows for c in columns
+        )
+        remedy = "Pass --decimal=, or --decimal=. to say which mark is the decimal one."
+        return spreadsheets.decimal_mark(self.path, texts, self.separator, remedy)
 
 
 def read_table(path: str, content: bytes) -> Table:
     """Returns the table. Blank lines, comments and repeats of the header are passed over."""
-    lines = [
-        (n, line)
-        for n, line in enumerate(re.split(r"\r\n|\r|\n", _decode(path, content)), 1)
-        if line.strip()
-    ]
+    lines = spreadsheets.lines_of(path, content)
     sample = [line for _, line in lines if not _COMMENT.match(line)][:_LINES_SAMPLED]
     # Where two cut as many lines into numbers, the earlier is right: "1,5;2,5" is not three cells.
     separator = max(
@@ -136,22 +104,6 @@ def read_table(path: str, content: bytes) -> Table:
     return Table(path, separator, above, _evened(path, rows))
 
 
-def _decode(path: str, content: bytes) -> str:
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return content.decode("utf-16", errors="replace")
-    if b"\0" in content[:1000]:
-        what = (
-            "a spreadsheet or a zip archive"
-            if content.startswith(b"PK")
-            else "neither FITS nor text"
-        )
-        raise core.DataError(f"{path} is {what}. Save the light curve as CSV.")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
-
-
 def _cells(line: str, separator: str) -> list[str]:
     if separator == " ":
         line = " ".join(line.split())
@@ -166,14 +118,10 @@ def _cells(line: str, separator: str) -> list[str]:
         return [line]
 
 
-def _spelled(cell: str) -> str:
-    return (cell if cell.isascii() else cell.translate(_SPELLINGS)).lower().removeprefix("'")
-
-
 def _is_data(cells: list[str]) -> bool:
     """Whether a row holds two numbers, or one and missing values, and no more words than those."""
-    texts = [_spelled(cell) for cell in cells]
-    numbers = sum(any(pattern.fullmatch(text) for pattern in _NUMBER.values()) for text in texts)
+    texts = [spreadsheets.spelled(cell) for cell in cells]
+    numbers = sum(map(spreadsheets.is_number, texts))
     words = sum(text not in _MISSING for text in texts) - numbers
     return len(cells) > 1 and (numbers >= 2 or (numbers == 1 and not words))
 

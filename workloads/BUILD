@@ -7,6 +7,7 @@ py_library(
     srcs = glob(["*.py"]),
     deps = [
         "//adapters",
+        "//edgetpu_bench",
         "//hashing",
         "//measure",
         "//pipeline",

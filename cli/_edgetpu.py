@@ -1,0 +1,264 @@
+"""`feedline edgetpu`: measures models, and gates their latency."""
+
+import argparse
+import dataclasses
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from feedline import core, edgetpu_bench, measure
+from feedline.cli import _model_text
+from feedline.cli._status import Status
+from feedline.cli._text import printable
+
+_DEFAULTS = edgetpu_bench.Settings()
+_WRITERS: dict[str, tuple[Callable[[Any, str], object], str]] = {
+    "json": (edgetpu_bench.write_json, "write the result as JSON; - for standard output"),
+    "html": (edgetpu_bench.write_html, "write one page with plots"),
+    "junit": (edgetpu_bench.write_junit, "write JUnit XML"),
+    "csv": (
+        edgetpu_bench.write_csv,
+        "write the old benchmark's CSV; in a folder, under its old name",
+    ),
+}
+
+
+def add_commands(groups: Any) -> None:
+    """Adds the group to the command line."""
+    group = groups.add_parser(
+        "edgetpu", help="measure models on an Edge TPU or the CPU, and gate their latency"
+    )
+    commands = group.add_subparsers(metavar="COMMAND", required=True)
+
+    def command(
+        name: str, run: Callable[[argparse.Namespace], Status], summary: str, *files: str
+    ) -> Any:
+        parser = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        parser.set_defaults(run=run)
+        for kind in files:
+            dash = {"nargs": "?", "const": "-"} if name in ("inspect", "doctor") else {}
+            parser.add_argument(f"--{kind}", metavar="FILE", help=_WRITERS[kind][1], **dash)
+        if name != "inspect":
+            _add_settings(parser, gates=name in ("run", "compare"))
+        return parser.add_argument
+
+    add = command("run", _run, "measure models, and hold them against a reference", *_WRITERS)
+    add(
+        "models",
+        nargs="*",
+        metavar="MODEL",
+        help=".tflite files (default: those that the reference lists)",
+    )
+    add("--reference", metavar="FILE", help="a result file, an old CSV file, or a folder of those")
+    add("--models_dir", metavar="FOLDER", help="where the reference's models are")
+    add(
+        "--in_turn",
+        action="store_true",
+        help="also run the models in turn, for the cost of switching",
+    )
+
+    add = command(
+        "compare",
+        _compare,
+        "compare two models, interleaved, or two result files",
+        "json",
+        "html",
+        "junit",
+    )
+    add("baseline", metavar="BASELINE")
+    add("candidate", metavar="CANDIDATE")
+    add("--outputs", action="store_true", help="also say how two models' outputs differ")
+    add("--output_tolerance", type=float, metavar="X", help="a larger difference is a regression")
+    add(
+        "--max_seconds",
+        type=float,
+        default=16,
+        metavar="S",
+        help="measure on for this long while inconclusive (default: 16)",
+    )
+
+    add = command("inspect", _inspect, "show a model's tensors and ops, and where they run", "json")
+    add("models", nargs="+", metavar="MODEL")
+
+    add = command(
+        "doctor", _doctor, "check the library, the runtime, the devices and the board", "json"
+    )
+    add("model", nargs="?", metavar="MODEL", help="a compiled model to try")
+
+    add = command("soak", _soak, "watch latency and temperature over a long run", "json", "html")
+    add("model", metavar="MODEL")
+    add("--duration", type=float, default=600, metavar="S", help="default: 600")
+    add("--interval", type=float, metavar="S", help="the seconds of one row (default: at most 10)")
+
+
+def _add_settings(parser: argparse.ArgumentParser, *, gates: bool) -> None:
+    group = parser.add_argument_group("how models are run")
+
+    def add(name: str, summary: str, **options: Any) -> None:
+        default = getattr(_DEFAULTS, options.get("dest", name))
+        shown = f" (default: {default})" if default not in (None, ()) else ""
+        group.add_argument(f"--{name}", help=summary + shown, default=argparse.SUPPRESS, **options)
+
+    add("python", "the workers' interpreter, such as a board's own", metavar="PATH")
+    add("runtime", "default: the first that is installed", choices=edgetpu_bench.RUNTIMES)
+    add("device", "usb, pci, :N, usb:N, pci:N or cpu; for run, also all, or several with commas")
+    add("clock", "the Edge TPU's", choices=edgetpu_bench.CLOCKS, type=str.lower)
+    add("library", "libedgetpu", metavar="PATH")
+    add("threads", "for ops on the CPU", type=int, metavar="N")
+    add(
+        "input",
+        "an image, .npy or .bin file; once for each input",
+        dest="inputs",
+        action="append",
+        metavar="[NAME=]FILE",
+    )
+    add(
+        "input_shape",
+        "for a dynamic input",
+        dest="input_shapes",
+        action="append",
+        metavar="[NAME=]1,96,96,3",
+    )
+    add("seed", "for random inputs", type=int)
+    add("timeout", "seconds without progress that count as a hang", type=float, metavar="S")
+    add("warmup", "seconds before a process measures", type=float, metavar="S")
+    add("system_root", "where /sys, /proc and /dev are", metavar="FOLDER")
+    if gates:
+        add("processes", "how many measure each model", type=int, metavar="N")
+        add("seconds", "for how long each does", type=float, metavar="S")
+        add(
+            "tolerance", "the change that is accepted, as 0.05 or 5%%", type=_share, metavar="SHARE"
+        )
+        parser.add_argument(
+            "--enable_assertion",
+            action="store_true",
+            help="exit with 1 if the gate fails, and 4 if it cannot decide",
+        )
+
+
+def _share(text: str) -> float:
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+
+
+def _settings(arguments: argparse.Namespace) -> edgetpu_bench.Settings:
+    """Returns the settings, after checking that no result would be lost for want of a place to go."""
+    for kind in _WRITERS:
+        if (path := getattr(arguments, kind, None)) and kind != "csv" and os.path.isdir(path):
+            raise core.ArgumentError(f"--{kind} takes a file's name, and {path} is a folder.")
+    names = [field.name for field in dataclasses.fields(_DEFAULTS) if field.name in arguments]
+    return edgetpu_bench.Settings(**{name: getattr(arguments, name) for name in names})
+
+
+def _tell(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def _report(result: Any, text: str, arguments: argparse.Namespace) -> None:
+    """Writes the files first, so that a closed pipe loses none, and then prints."""
+    try:
+        for kind, (write, _) in _WRITERS.items():
+            if (path := getattr(arguments, kind, None)) and path != "-":
+                _tell(f"Wrote {write(result, path) or path}")
+    finally:
+        print(edgetpu_bench.as_json(result).rstrip() if arguments.json == "-" else printable(text))
+
+
+def _text(result: Any) -> str:
+    blocks = (
+        [
+            each.heading,
+            *([measure.table(each.rows[0], each.rows[1:])] if each.rows else []),
+            *each.remarks,
+        ]
+        for each in edgetpu_bench.sections(result)
+    )
+    return "\n\n".join("\n".join(block).replace("\n", "\n  ") for block in blocks)
+
+
+def _gated(comparison: edgetpu_bench.Comparison | None, arguments: argparse.Namespace) -> Status:
+    if not (comparison and arguments.enable_assertion):
+        return Status.FINE
+    if comparison.failed:
+        return Status.FAILED
+    return Status.UNDECIDED if comparison.verdict == "inconclusive" else Status.FINE
+
+
+def _run(arguments: argparse.Namespace) -> Status:
+    if arguments.enable_assertion and not arguments.reference:
+        raise core.ArgumentError(
+            "--enable_assertion needs a --reference to hold the models against."
+        )
+    result = edgetpu_bench.run(
+        arguments.models,
+        _settings(arguments),
+        reference=arguments.reference,
+        models_dir=arguments.models_dir,
+        in_turn=arguments.in_turn,
+        progress=lambda name: _tell(f"Measuring {name}"),
+    )
+    _report(result, _text(result), arguments)
+    failed = [model for model in result.models if model.error]
+    for model in failed if not (sys.stdout.isatty() and sys.stderr.isatty()) else ():
+        _tell(f"feedline: {model.name}: {model.error}")
+    if failed:
+        return (
+            Status.DEVICE_FAILED
+            if any(model.fault == "runtime" for model in failed)
+            else Status.UNUSABLE
+        )
+    return _gated(result.comparison, arguments)
+
+
+def _compare(arguments: argparse.Namespace) -> Status:
+    result = edgetpu_bench.compare(
+        arguments.baseline,
+        arguments.candidate,
+        _settings(arguments),
+        outputs=arguments.outputs,
+        output_tolerance=arguments.output_tolerance,
+        max_seconds=arguments.max_seconds,
+        progress=lambda name: _tell(f"Measuring {name}"),
+    )
+    _report(result, _text(result), arguments)
+    return _gated(result, arguments)
+
+
+def _inspect(arguments: argparse.Namespace) -> Status:
+    models = []
+    for path in arguments.models:
+        try:
+            models.append(edgetpu_bench.inspect(path))
+        except core.FeedlineError as error:
+            _tell(f"feedline: {error}")
+    if models:
+        _report(models, "\n\n".join(map(_model_text.describe, models)), arguments)
+    return Status.FINE if len(models) == len(arguments.models) else Status.UNUSABLE
+
+
+def _doctor(arguments: argparse.Namespace) -> Status:
+    checks = edgetpu_bench.doctor(arguments.model, _settings(arguments))
+    lines = [
+        f"{each.status:<8} {each.name}: {each.found}"
+        + f"\n{'':8} {each.remedy}" * bool(each.remedy)
+        for each in checks
+    ]
+    _report(checks, "\n".join(lines), arguments)
+    failed = {each.name for each in checks if each.status == "failed"}
+    return (
+        Status.FAILED if "manifest" in failed else Status.DEVICE_FAILED if failed else Status.FINE
+    )
+
+
+def _soak(arguments: argparse.Namespace) -> Status:
+    result = edgetpu_bench.soak(
+        arguments.model,
+        _settings(arguments),
+        duration=arguments.duration,
+        interval=arguments.interval,
+        progress=lambda period: _tell(f"After {period.seconds:.1f} s: {period.p50_ms:.4g} ms"),
+    )
+    _report(result, _text(result), arguments)
+    return Status.DEVICE_FAILED if result.error else Status.FINE

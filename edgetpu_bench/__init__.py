@@ -1,0 +1,61 @@
+"""Model latency on the Edge TPU and the CPU, and a gate for it that a noisy machine does not fool."""
+
+from feedline.edgetpu_bench._baselines import load_baseline
+from feedline.edgetpu_bench._compare import compare
+from feedline.edgetpu_bench._doctor import Check, doctor
+from feedline.edgetpu_bench._model import ModelInfo, Segment, Tensor, inspect
+from feedline.edgetpu_bench._reference import Reference
+from feedline.edgetpu_bench._reports import write_csv, write_html, write_json, write_junit
+from feedline.edgetpu_bench._results import (
+    Comparison,
+    Judgement,
+    Latency,
+    ModelResult,
+    OutputDifference,
+    Run,
+    Trial,
+    Verdict,
+)
+from feedline.edgetpu_bench._run import run
+from feedline.edgetpu_bench._settings import CLOCKS, RUNTIMES, Settings
+from feedline.edgetpu_bench._soak import Period, Soak, soak
+from feedline.edgetpu_bench._stored import as_json, load_run
+from feedline.edgetpu_bench._system import Accelerator, Machine
+from feedline.edgetpu_bench._tables import Section, sections
+
+__all__ = [
+    "CLOCKS",
+    "RUNTIMES",
+    "Accelerator",
+    "Check",
+    "Comparison",
+    "Judgement",
+    "Latency",
+    "Machine",
+    "ModelInfo",
+    "ModelResult",
+    "OutputDifference",
+    "Period",
+    "Reference",
+    "Run",
+    "Section",
+    "Segment",
+    "Settings",
+    "Soak",
+    "Tensor",
+    "Trial",
+    "Verdict",
+    "as_json",
+    "compare",
+    "doctor",
+    "inspect",
+    "load_baseline",
+    "load_run",
+    "run",
+    "sections",
+    "soak",
+    "write_csv",
+    "write_html",
+    "write_json",
+    "write_junit",
+]

@@ -1,0 +1,182 @@
+"""Compares two models, or two files of results."""
+
+import dataclasses
+import os
+import time
+from typing import Any
+
+import numpy as np
+
+from feedline import core
+from feedline.edgetpu_bench import _baselines, _gate, _inputs, _measuring, _reference
+from feedline.edgetpu_bench._measuring import Progress, Session, Subject
+from feedline.edgetpu_bench._reference import Reference
+from feedline.edgetpu_bench._results import Comparison, Judgement, OutputDifference, Run
+from feedline.edgetpu_bench._settings import Path, Settings, check_positive
+
+
+def compare(
+    baseline: Path | Run,
+    candidate: Path | Run,
+    settings: Settings | None = None,
+    *,
+    outputs: bool = False,
+    output_tolerance: float | None = None,
+    max_seconds: float = 16,
+    progress: Progress | None = None,
+    **overrides: Any,
+) -> Comparison:
+    """Says whether the candidate is slower than the baseline.
+
+    Args:
+        baseline: A model; or a Run, its result file, or a CSV file of the old benchmark.
+        candidate: The same. Two models take turns within each process, which cancels the machine's noise.
+        settings: How models are run, and the tolerance.
+        outputs: Whether to give two models the same input, and say how their outputs differ.
+        output_tolerance: Implies `outputs`. A larger difference than this is a regression.
+        max_seconds: While two models are inconclusive, more processes measure them, up to this time in all.
+        progress: Is told of each process.
+        **overrides: Fields of `Settings`.
+
+    Raises:
+        DeviceError: One of two models could not be run.
+    """
+    settings = Settings.of(settings, overrides)
+    check_positive("max_seconds", max_seconds, or_zero=True)
+    if output_tolerance is not None:
+        check_positive("output_tolerance", output_tolerance, or_zero=True)
+        outputs = True
+    models = [
+        os.fspath(side)
+        for side in (baseline, candidate)
+        if not isinstance(side, Run) and _is_model(side)
+    ]
+    if len(models) == 2:
+        return _interleaved(models, settings, outputs, output_tolerance, max_seconds, progress)
+    if models or outputs:
+        raise core.ArgumentError(
+            "Give two models, or two result files; outputs can be compared only between models. To hold "
+            "a model against a result file, use `run MODEL --reference FILE`."
+        )
+    old, new = (
+        side if isinstance(side, Run) else _baselines.load_baseline(side)
+        for side in (baseline, candidate)
+    )
+    if isinstance(old, Reference):
+        return (
+            _reference.judge_files(old, new)
+            if isinstance(new, Reference)
+            else _reference.judge(old, new)
+        )
+    if isinstance(new, Reference):
+        raise core.ArgumentError(
+            f"{new.path} has no samples, so it can be the candidate only against another CSV file."
+        )
+    return _gate.stored(old, new, settings.tolerance)
+
+
+def _is_model(path: Path) -> bool:
+    with core.storage_errors("read", path), open(path, "rb") as file:
+        return file.read(8)[4:] == b"TFL3" or os.fspath(path).lower().endswith(".tflite")
+
+
+def _interleaved(
+    paths: list[str],
+    settings: Settings,
+    outputs: bool,
+    output_tolerance: float | None,
+    max_seconds: float,
+    progress: Progress | None,
+) -> Comparison:
+    session, started = Session.start(settings), time.monotonic()
+    name = os.path.basename(paths[1])
+    roles = ("baseline", "candidate")
+    old, new = (
+        Subject(f"{role}: {os.path.basename(path)}", [path], settings)
+        for role, path in zip(roles, paths, strict=True)
+    )
+    if outputs:
+        _share_inputs(old, new)
+    with _measuring.bench([old, new], settings) as bench:
+        while True:
+            if progress:
+                progress(f"{name}, process {len(new.trials) + 1}")
+            try:
+                bench.measure(with_copy=False, yardstick=False)
+            except _measuring.WorkerError as error:
+                raise core.DeviceError(f"{error.model or name}: {error}") from None
+            judgement, count = (
+                _gate.paired(name, old.trials, new.trials, settings.tolerance),
+                len(new.trials),
+            )
+            next_end = (time.monotonic() - started) * (count + 1) / count
+            if count >= settings.processes and (
+                judgement.verdict != "inconclusive" or next_end > max_seconds
+            ):
+                break
+    if outputs:
+        judgement = _with_outputs(judgement, old, new, output_tolerance)
+    measured = session.finish([old.result(), new.result()])
+    warnings = [
+        *measured.warnings,
+        *(f"{each.name}: {warning}" for each in measured.models for warning in each.warnings),
+    ]
+    return Comparison((judgement,), settings.tolerance, tuple(warnings), measured)
+
+
+def _share_inputs(old: Subject, new: Subject) -> None:
+    """Gives both the same real values. A quantised input decides, since the other can hold its values."""
+    shapes = [[array.shape for array in each.inputs[0]] for each in (old, new)]
+    if shapes[0] != shapes[1]:
+        raise core.ArgumentError(
+            f"Outputs can be compared only on one input, and the models take {shapes[0]} and {shapes[1]}."
+        )
+    for number in range(len(shapes[0])):
+        giver, taker = (old, new) if old.models[0].inputs[number].scales else (new, old)
+        values = _inputs.real_values(giver.models[0].inputs[number], giver.inputs[0][number])
+        taker.inputs[0][number] = _inputs.stored_values(
+            taker.models[0].inputs[number], np.asarray(values), "The other model's input"
+        )
+
+
+def _with_outputs(
+    judgement: Judgement, old: Subject, new: Subject, tolerance: float | None
+) -> Judgement:
+    shapes = [[array.shape for array in each.outputs] for each in (old, new)]
+    if shapes[0] != shapes[1]:
+        return dataclasses.replace(
+            judgement,
+            verdict="regression",
+            failed=True,
+            reason=f"the outputs' shapes were {shapes[0]} and are {shapes[1]}",
+        )
+    differences = []
+    for number, tensor in enumerate(new.models[0].outputs):
+        first, second = (
+            np.ravel(_inputs.real_values(each.models[0].outputs[number], each.outputs[number]))
+            for each in (old, new)
+        )
+        same = (first == second) | ((first != first) & (second != second))
+        numeric = first.dtype.kind != "S" and second.dtype.kind != "S"
+        with np.errstate(invalid="ignore"):
+            gaps = np.where(same, 0, np.abs(first.astype(complex) - second) if numeric else np.inf)
+        gaps = np.where(np.isnan(gaps), np.inf, gaps)
+        top = not first.size or first.argmax() == second.argmax()
+        differences.append(
+            OutputDifference(
+                tensor.name,
+                float(gaps.max(initial=0)),
+                float(gaps.sum() / max(gaps.size, 1)),
+                bool(top),
+            )
+        )
+    judgement = dataclasses.replace(judgement, outputs=tuple(differences))
+    largest = max((each.largest for each in differences), default=0)
+    if tolerance is None or largest <= tolerance:
+        return judgement
+    return dataclasses.replace(
+        judgement,
+        verdict="regression",
+        failed=True,
+        reason=f"an output differs by {largest:.4g}, more than {tolerance:g}",
+    )

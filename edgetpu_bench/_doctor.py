@@ -1,0 +1,168 @@
+"""Checks all that an Edge TPU needs, and says how to mend what is wrong."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from feedline.edgetpu_bench import _bundle, _diagnosis, _process, _run, _system
+from feedline.edgetpu_bench._model import inspect
+from feedline.edgetpu_bench._settings import Path, Settings
+
+_NEWEST_FOR_GOOGLES_LIBRARY = (2, 11)
+
+_PERMISSION_REMEDIES = {
+    "usb": (
+        "Install libedgetpu's udev rule, run `sudo usermod -aG plugdev $USER`, log in again and "
+        "replug it."
+    ),
+    "pci": 'Add the udev rule SUBSYSTEM=="apex", MODE="0660", GROUP="apex", and join the group apex.',
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Check:
+    """One finding. All but those that are "ok" have a remedy."""
+
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    found: str
+    remedy: str = ""
+
+
+def doctor(
+    model: Path | None = None, settings: Settings | None = None, **overrides: Any
+) -> list[Check]:
+    """Returns the checks. Only with a compiled `model` is the pairing of library and runtime tried."""
+    settings = _bundle.for_edgetpu(Settings.of(settings, overrides))
+    checks = [*_of_bundle(), *_of_software(settings, model)]
+    # Read after the device was opened, since a USB one shows its true speed only then.
+    return [*checks, *_of_machine(_system.read_machine(settings.system_root))]
+
+
+def _of_bundle() -> Iterator[Check]:
+    if not (folder := _bundle.root()):
+        return
+    if changed := _bundle.changed_files(folder):
+        found = (
+            f"{len(changed)} of the bundle's files are missing or changed: {', '.join(changed[:5])}"
+        )
+        yield Check("manifest", "failed", found, "Copy and unpack the tarball again.")
+    else:
+        yield Check("manifest", "ok", "Every file of the bundle has its hash.")
+
+
+def _of_software(settings: Settings, model: Path | None) -> Iterator[Check]:
+    info = None if model is None else inspect(model)
+    outcome = _process.work(settings, {"tpu": True, "device": settings.one_device(), "periods": 0})
+    facts = outcome.facts
+    versions = facts.get("versions", {})
+
+    def failure(name: str) -> Check:
+        found, *remedy = re.split(
+            r"(?<=\.) (?=[A-Z`]|libedgetpu|pycoral)",
+            _diagnosis.diagnose(outcome, settings, tpu=True),
+            maxsplit=1,
+        )
+        return Check(name, "failed", found, "".join(remedy) or "Try another --runtime or --python.")
+
+    if "runtime" not in facts:
+        yield failure("runtime")
+        return
+    listed = ", ".join(
+        f"{name} {version}"
+        for name, version in sorted(versions.items())
+        if version and name != "libedgetpu"
+    )
+    yield Check("runtime", "ok", f"{facts['runtime']} on Python {facts['python']} ({listed})")
+    if "devices" not in facts:
+        yield failure("library")
+        return
+    yield Check("library", "ok", versions.get("libedgetpu") or "loaded")
+    if not outcome.done:
+        yield failure("devices")
+        return
+    yield Check(
+        "devices", "ok", ", ".join(f"{each['type']} {each['path']}" for each in facts["devices"])
+    )
+    if info and info.segments:
+        needed = max(segment.min_runtime_version for segment in info.segments)
+        offered = re.search(r"RuntimeVersion\((\d+)\)", versions.get("libedgetpu") or "")
+        if offered and int(offered[1]) < needed:
+            yield Check(
+                "pairing",
+                "failed",
+                f"The model needs RuntimeVersion({needed}), and the library has {offered[0]}.",
+                "Upgrade libedgetpu.",
+            )
+        elif error := _run.run(info.path, settings, processes=1, seconds=0.01).models[0].error:
+            yield Check("pairing", "failed", "The model did not run.", error)
+        else:
+            yield Check("pairing", "ok", "The model ran on the Edge TPU.")
+    else:
+        yield _pairing(facts["runtime"], versions)
+
+
+def _pairing(runtime: str, versions: dict[str, str | None]) -> Check:
+    version = versions.get("tflite_runtime") or versions.get("tensorflow") or ""
+    numbers = tuple(map(int, re.findall(r"\d+", version)[:2]))
+    if runtime == "pycoral" or (numbers and numbers <= _NEWEST_FOR_GOOGLES_LIBRARY):
+        return Check("pairing", "ok", "Google's libedgetpu is reported to work with this runtime.")
+    found = (
+        f"Google's libedgetpu is reported to crash with this {runtime}. "
+        "Give doctor a compiled model to try it."
+    )
+    return Check("pairing", "warning", found, _diagnosis.PAIRING_REMEDY)
+
+
+def _of_machine(machine: _system.Machine) -> Iterator[Check]:
+    if not machine.accelerators:
+        yield Check(
+            "hardware",
+            "warning",
+            "The system sees no Edge TPU on USB or PCI.",
+            "Plug one in, or pass it through to this container or virtual machine.",
+        )
+    for each in machine.accelerators:
+        if each.node is None:
+            yield Check(
+                "driver",
+                "failed",
+                "A PCI Edge TPU has no /dev/apex device.",
+                "Install gasket-dkms, and restart.",
+            )
+        elif each.accessible:
+            yield Check("permissions", "ok", f"This user may open {each.node}.")
+        else:
+            yield Check(
+                "permissions",
+                "failed",
+                f"This user may not open {each.node}.",
+                _PERMISSION_REMEDIES[each.bus],
+            )
+        if each.usb_mbits is not None:
+            found = f"{each.node} is at {each.usb_mbits:.0f} Mbit/s."
+            later = "" if each.started else " It may be faster once it has been used."
+            yield (
+                Check("usb speed", "warning", f"{found} That is USB 2.{later}", _system.USB_REMEDY)
+                if each.on_slow_usb
+                else Check("usb speed", "ok", found)
+            )
+        if each.celsius is not None:
+            found = f"{each.node} is at {each.celsius:.0f} C."
+            yield (
+                Check("temperature", "warning", f"{found} It is throttling.", "Cool it.")
+                if each.hot
+                else Check("temperature", "ok", found)
+            )
+    if machine.governor in (None, "performance"):
+        yield Check("governor", "ok", machine.governor or "The system has none to set.")
+    else:
+        yield Check(
+            "governor",
+            "warning",
+            f"It is {machine.governor}, so the clock varies.",
+            f"Run: {_system.GOVERNOR_REMEDY}",
+        )
+    if machine.emulated:
+        yield Check("processor", "warning", "It is emulated.", "Measure on the board itself.")

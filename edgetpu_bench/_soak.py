@@ -1,0 +1,167 @@
+"""Runs a model for long, and watches its latency and the temperature."""
+
+import dataclasses
+import math
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from feedline.edgetpu_bench import _measuring, _system
+from feedline.edgetpu_bench._process import Event
+from feedline.edgetpu_bench._settings import Path, Settings, check_positive
+
+_SLOWDOWN = 1.1
+_WARMING = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Period:
+    """A stretch of a soak, which ended `seconds` after its start.
+
+    Attributes:
+        tpu_celsius: Of the hottest Edge TPU that reports it.
+        hot: Whether an Edge TPU was at the temperature from which it lowers its clock.
+    """
+
+    seconds: float
+    inferences: int
+    p50_ms: float
+    p99_ms: float
+    cpu_celsius: float | None
+    tpu_celsius: float | None
+    hot: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Soak:
+    """A long run.
+
+    Attributes:
+        slowdown: The median latency in the last quarter over that in the first.
+        throttled: Whether an Edge TPU reached its limit, or the model slowed as the board warmed.
+        finding: That, in words.
+        error: Why it ended early. The periods up to then are kept.
+    """
+
+    name: str
+    placement: str
+    machine: _system.Machine
+    periods: tuple[Period, ...]
+    slowdown: float | None
+    throttled: bool
+    finding: str
+    warnings: tuple[str, ...]
+    error: str | None
+
+
+def soak(
+    model: Path,
+    settings: Settings | None = None,
+    *,
+    duration: float = 600,
+    interval: float | None = None,
+    progress: Callable[[Period], object] | None = None,
+    **overrides: Any,
+) -> Soak:
+    """Runs a model without a pause.
+
+    Args:
+        model: A .tflite file.
+        settings: How it is run.
+        duration: In seconds.
+        interval: The seconds of one period. By default a twentieth of the duration, and at most 10.
+        progress: Is given each period as it ends.
+        **overrides: Fields of `Settings`.
+    """
+    chosen = Settings.of(settings, overrides)
+    check_positive("duration", duration)
+    interval = min(duration / 20, 10) if interval is None else interval
+    check_positive("interval", interval)
+    session = _measuring.Session.start(chosen)
+    subject = _measuring.Subject(os.path.basename(model), [os.fspath(model)], chosen)
+    periods: list[Period] = []
+    started, error = time.monotonic(), None
+
+    def listen(event: Event) -> None:
+        nonlocal started
+        if event["event"] == "ready":
+            started = time.monotonic()
+        elif event["event"] == "trials":
+            samples = event["trials"][0]["samples_ms"]
+            periods.append(_period(time.monotonic() - started, samples, chosen, tpu=subject.tpu))
+            if progress:
+                progress(periods[-1])
+
+    count = math.ceil(duration / interval - 1e-9)
+    with _measuring.bench([subject], chosen) as bench:
+        try:
+            bench.watch(
+                listen,
+                periods=count,
+                seconds=duration / count,
+                rounds=1,
+                wait=True,
+                with_copy=False,
+                yardstick=False,
+            )
+        except _measuring.WorkerError as failure:
+            error = str(failure)
+    machine = session.finish([]).machine
+    warnings = (*subject.warnings, *machine.warnings(tpu=subject.tpu))
+    return Soak(
+        subject.name,
+        subject.models[0].placement,
+        machine,
+        tuple(periods),
+        *_verdict(periods),
+        warnings,
+        error,
+    )
+
+
+def _period(seconds: float, samples: list[float], settings: Settings, *, tpu: bool) -> Period:
+    machine = _system.read_machine(settings.system_root)
+    devices = machine.accelerators if tpu else ()
+    p50, p99 = np.percentile(samples, [50, 99]).tolist()
+    hottest = max(filter(None, (each.celsius for each in devices)), default=None)
+    return Period(
+        seconds, len(samples), p50, p99, machine.celsius, hottest, any(each.hot for each in devices)
+    )
+
+
+def _verdict(periods: list[Period]) -> tuple[float | None, bool, str]:
+    if not periods:
+        return None, False, "Nothing was measured."
+    quarter = -(-len(periods) // 4)
+    first, last = (
+        float(np.median([each.p50_ms for each in part]))
+        for part in (periods[:quarter], periods[-quarter:])
+    )
+    ratio = last / first
+    change = f"The latency changed by {ratio - 1:+.1%}"
+    if hot := next((each for each in periods if each.hot), None):
+        return (
+            ratio,
+            True,
+            "The Edge TPU throttled: "
+            f"it reached {hot.tpu_celsius:.0f} C after {hot.seconds:.0f} s. {change}. Cool it.",
+        )
+    if ratio < _SLOWDOWN:
+        return ratio, False, f"No throttling was seen. {change}."
+    heat = [each.tpu_celsius or each.cpu_celsius or 0 for each in (periods[0], periods[-1])]
+    if heat[1] - heat[0] >= _WARMING:
+        return (
+            ratio,
+            True,
+            f"{change} as the board warmed from {heat[0]:.0f} to {heat[1]:.0f} C, so it is likely "
+            "throttling. Cool it.",
+        )
+    return (
+        ratio,
+        False,
+        f"{change}, but no sensor shows heat. "
+        "The cause may be other work, or a USB device, which has no sensor.",
+    )

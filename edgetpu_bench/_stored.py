@@ -1,0 +1,113 @@
+"""Results as JSON, and back."""
+
+import dataclasses
+import json
+import math
+import os
+import types
+import typing
+from typing import Any
+
+from feedline import core
+from feedline.edgetpu_bench._results import Comparison, ModelResult, Run
+from feedline.edgetpu_bench._settings import Path
+
+_FORMAT = "feedline.edgetpu_bench.run"
+_VERSION = 1
+
+
+def as_json(result: Any) -> str:
+    """Returns a result of any of the functions as JSON. `load_run` reads a Run's back."""
+    return json.dumps(_plain(result), indent=1, allow_nan=False) + "\n"
+
+
+# What follows from the fields, and is written for readers' convenience.
+_DERIVED = {
+    ModelResult: ("load_ms", "first_ms", "latency", "latency_with_copy", "peak_memory_mb"),
+    Comparison: ("verdict", "failed"),
+}
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        names = [field.name for field in dataclasses.fields(value)]
+        at = isinstance(value, ModelResult)
+        names[at:at] = _DERIVED.get(type(value), ())
+        head = {"format": _FORMAT, "version": _VERSION} if isinstance(value, Run) else {}
+        return head | {name: _plain(getattr(value, name)) for name in names}
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def load_run(path: Path) -> Run:
+    """Reads the JSON of a run."""
+    with core.storage_errors("read the result file", path), open(path, "rb") as file:
+        return parse_run(os.fspath(path), file.read())
+
+
+def parse_run(path: str, content: bytes) -> Run:
+    """Returns the run that this JSON holds."""
+    remedy = "Make one with `feedline edgetpu run MODEL --json FILE`."
+    try:
+        stored = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise core.DataError(f"{path} is not a whole result file ({error}). {remedy}") from None
+    if not isinstance(stored, dict) or stored.get("format") != _FORMAT:
+        raise core.DataError(f"{path} is not the result file of a run. {remedy}")
+    if stored.get("version") != _VERSION:
+        raise core.DataError(
+            f"{path} has version {stored.get('version')!r}, and this feedline reads version "
+            f"{_VERSION}. Upgrade feedline."
+        )
+    try:
+        run: Run = _typed(Run, stored | {"comparison": None}, "")
+        for model in run.models:
+            _check(model)
+        if len({model.name for model in run.models}) < len(run.models):
+            raise ValueError("two models have one name")
+    except ValueError as error:
+        raise core.DataError(f"{path} is damaged: {error}. {remedy}") from None
+    return run
+
+
+def _check(model: ModelResult) -> None:
+    if not model.paths or not (model.trials or model.error):
+        raise ValueError(f"{model.name!r} has no file or no trials")
+    for trial in model.trials:
+        times = (
+            trial.load_ms,
+            trial.first_ms,
+            *trial.samples_ms,
+            *trial.with_copy_ms,
+            *trial.yardstick_ms,
+        )
+        if not all(1e-9 < time < 1e12 for time in times):
+            raise ValueError(f"{model.name!r} has a time that is not a positive number")
+        blocks, rest = divmod(len(trial.samples_ms), max(trial.block, 1))
+        if trial.block < 1 or rest or not blocks or len(trial.yardstick_ms) not in (0, blocks):
+            raise ValueError(f"the samples of {model.name!r} do not fill their blocks")
+
+
+def _typed(kind: Any, value: Any, where: str) -> Any:
+    """Returns JSON's `value` as the type `kind`, which it must fit."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (types.UnionType, typing.Union):
+        return None if value is None else _typed(arguments[0], value, where)
+    if dataclasses.is_dataclass(kind) and isinstance(value, dict):
+        hints = typing.get_type_hints(kind)
+        return kind(
+            **{
+                name: _typed(hint, value.get(name), f"{where}/{name}")
+                for name, hint in hints.items()
+            }
+        )  # type: ignore[operator]
+    if origin is tuple and isinstance(value, list):
+        return tuple(_typed(arguments[0], item, where) for item in value)
+    if origin is dict and isinstance(value, dict):
+        return {key: _typed(arguments[1], item, where) for key, item in value.items()}
+    if kind is float and type(value) is int and abs(value) < 1e300:
+        return float(value)
+    if type(value) is kind or (origin is typing.Literal and value in arguments):
+        return value
+    raise ValueError(f"{where} is {'missing' if value is None else f'{value!r:.60}'}")

@@ -1,0 +1,198 @@
+"""Facts about the board, from /sys and /proc, and what among them spoils a measurement."""
+
+import contextlib
+import dataclasses
+import os
+import pathlib
+import platform
+import re
+
+from feedline import core, measure
+from feedline.edgetpu_bench._settings import Path
+
+_USB_IDS = {("1a6e", "089a"), ("18d1", "9302")}  # Before and after it has its firmware.
+_PCI_IDS = ("0x1ac1", "0x089a")
+_USB_3_MBITS = 5000
+_HOT_CPU = 80
+_DEFAULT_TRIP_POINT = 85
+
+# What the old benchmark's files call a board, by what the device tree calls it.
+_MACHINES = {
+    "mx8mq": "aarch64",
+    "mt8167": "mt8167",
+    "raspberry pi 3 model b plus": "rp3b+",
+    "raspberry pi 3 model b": "rp3b",
+    "raspberry pi 4 model b": "rp4b",
+    "raspberry pi 5": "rp5",
+}
+
+GOVERNOR_REMEDY = "sudo cpupower frequency-set --governor performance"
+USB_REMEDY = "Use a USB 3 port and cable, with no hub between."
+
+
+@dataclasses.dataclass(frozen=True)
+class Accelerator:
+    """An Edge TPU that the system sees.
+
+    Attributes:
+        bus: "usb" or "pci".
+        node: Its file in /dev. None for a PCI device with no driver.
+        accessible: Whether this user may open that.
+        usb_mbits: The speed of its USB link.
+        started: False for a USB device that has not been used since it was plugged in. Its link may
+            be slower until then.
+        celsius: Its temperature. USB devices report none.
+        throttles_at: The temperature from which it lowers its clock.
+    """
+
+    bus: str
+    node: str | None
+    accessible: bool
+    usb_mbits: float | None = None
+    started: bool = True
+    celsius: float | None = None
+    throttles_at: float | None = None
+
+    @property
+    def on_slow_usb(self) -> bool:
+        """Whether its link is below USB 3's."""
+        return self.usb_mbits is not None and self.usb_mbits < _USB_3_MBITS
+
+    @property
+    def hot(self) -> bool:
+        """Whether it is lowering its clock."""
+        return self.celsius is not None and self.celsius >= (
+            self.throttles_at or _DEFAULT_TRIP_POINT
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Machine:
+    """The machine at one moment.
+
+    Attributes:
+        name: As in the names of reference files.
+        board: What the device tree calls it.
+        emulated: Whether the processor is emulated, so that no time here is a board's.
+        governor: The processors' frequency governors.
+        celsius: The hottest thermal zone.
+        load: The load average over one minute.
+    """
+
+    name: str
+    board: str | None
+    processor: str
+    cores: int
+    emulated: bool
+    governor: str | None
+    celsius: float | None
+    load: float | None
+    accelerators: tuple[Accelerator, ...]
+
+    def hardware(self) -> str:
+        """Says, in words that are equal for equal hardware, what the machine is."""
+        parts = [self.name, self.board, self.processor, f"{self.cores} cores"]
+        return ", ".join(dict.fromkeys(filter(None, parts)))
+
+    def warnings(self, *, tpu: bool) -> list[str]:
+        """Returns what spoils a measurement, with or without an Edge TPU."""
+        found = []
+        if self.emulated:
+            found.append("The processor is emulated. These times say nothing of any board.")
+        if self.governor not in (None, "performance"):
+            found.append(
+                f"The CPU governor is {self.governor}, so the clock varies. Run: {GOVERNOR_REMEDY}"
+            )
+        if (self.celsius or 0) >= _HOT_CPU:
+            found.append(
+                f"The processor is at {self.celsius:.0f} C, and may be throttling. Cool it."
+            )
+        if (self.load or 0) > self.cores:
+            found.append(f"The load is {self.load:.1f} on {self.cores} cores. Stop other work.")
+        for each in self.accelerators if tpu else ():
+            if each.on_slow_usb:
+                found.append(
+                    f"An Edge TPU is on USB 2 ({each.usb_mbits:.0f} Mbit/s), which is several "
+                    f"times slower. {USB_REMEDY}"
+                )
+            if each.hot:
+                found.append(f"{each.node} is at {each.celsius:.0f} C, and is throttling. Cool it.")
+        return found
+
+
+def read_machine(system_root: Path = "/") -> Machine:
+    """Returns the machine as it is now."""
+    root = pathlib.Path(system_root)
+    board = _text(root / "proc/device-tree/model") or _text(
+        root / "sys/firmware/devicetree/base/model"
+    )
+    governors = {
+        _text(path)
+        for path in root.glob("sys/devices/system/cpu/cpu[0-9]*/cpufreq/scaling_governor")
+    }
+    zones = [_number(path, 1000) for path in root.glob("sys/class/thermal/thermal_zone*/temp")]
+    emulated = measure.is_emulated()
+    return Machine(
+        name=f"emulated_{platform.machine()}" if emulated else _name(board),
+        board=None if emulated else board,
+        processor=platform.machine() if emulated else measure.processor_name(),
+        cores=os.cpu_count() or core.usable_cpus(),
+        emulated=emulated,
+        governor=" and ".join(sorted(filter(None, governors))) or None,
+        celsius=max(filter(None, zones), default=None),
+        load=_number(root / "proc/loadavg"),
+        accelerators=(*_pci_devices(root), *_usb_devices(root)),
+    )
+
+
+def _name(board: str | None) -> str:
+    for words, name in _MACHINES.items():
+        if words in (board or "").lower():
+            return name
+    # In the old files "aarch64" means the Dev Board, whose numbers fit no other.
+    return "other_aarch64" if platform.machine() == "aarch64" else platform.machine()
+
+
+def _usb_devices(root: pathlib.Path) -> list[Accelerator]:
+    found = []
+    for folder in sorted(root.glob("sys/bus/usb/devices/*")):
+        ids = (_text(folder / "idVendor"), _text(folder / "idProduct"))
+        if ids in _USB_IDS:
+            bus, number = (_number(folder / name) or 0 for name in ("busnum", "devnum"))
+            node = f"/dev/bus/usb/{bus:03.0f}/{number:03.0f}"
+            found.append(
+                Accelerator(
+                    "usb", node, _usable(root, node), _number(folder / "speed"), ids[0] == "18d1"
+                )
+            )
+    return found
+
+
+def _pci_devices(root: pathlib.Path) -> list[Accelerator]:
+    found = []
+    for folder in sorted(root.glob("sys/class/apex/apex_*")):
+        node = f"/dev/{folder.name}"
+        heat, limit = (_number(folder / name, 1000) for name in ("temp", "trip_point0_temp"))
+        found.append(
+            Accelerator("pci", node, _usable(root, node), celsius=heat, throttles_at=limit)
+        )
+    cards = sum(
+        (_text(f / "vendor"), _text(f / "device")) == _PCI_IDS
+        for f in root.glob("sys/bus/pci/devices/*")
+    )
+    return found + [Accelerator("pci", None, False)] * (cards - len(found))
+
+
+def _usable(root: pathlib.Path, node: str) -> bool:
+    return os.access(root / node[1:], os.R_OK | os.W_OK)
+
+
+def _text(path: pathlib.Path) -> str | None:
+    with contextlib.suppress(OSError):
+        return path.read_text(errors="replace").strip("\0\n ")
+    return None
+
+
+def _number(path: pathlib.Path, unit: int = 1) -> float | None:
+    found = re.match(r"-?[0-9]+(\.[0-9]+)?", _text(path) or "")
+    return float(found[0]) / unit if found else None

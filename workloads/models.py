@@ -1,0 +1,86 @@
+"""Builds .tflite models directly, with no converter: `models.py FILE` writes the benchmark's."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+schema: Any = importlib.import_module("ai_edge_litert.schema_py_generated")
+flatbuffers: Any = importlib.import_module("flatbuffers")
+
+
+class Graph:
+    """A model in the making. Tensors go by their indices."""
+
+    def __init__(self) -> None:
+        self._graph = schema.SubGraphT(tensors=[], operators=[])
+        self._model = schema.ModelT(3, [], [self._graph], buffers=[schema.BufferT()])
+
+    def tensor(
+        self, dtype: str, shape: Sequence[int], scale: float = 0, values: Any = None, name: str = ""
+    ) -> int:
+        """Adds a tensor. A size of -1 is dynamic, and a scale makes it quantised."""
+        tensor = schema.TensorT(
+            [abs(size) for size in shape], getattr(schema.TensorType, dtype.upper())
+        )
+        tensor.name, tensor.shapeSignature = name or f"t{len(self._graph.tensors)}", list(shape)
+        if scale:
+            tensor.quantization = schema.QuantizationParametersT(scale=[scale], zeroPoint=[0])
+        if values is not None:
+            tensor.buffer = len(self._model.buffers)
+            self._model.buffers.append(
+                schema.BufferT(np.asarray(values, dtype).ravel().view(np.uint8))
+            )
+        self._graph.tensors.append(tensor)
+        return len(self._graph.tensors) - 1
+
+    def op(self, name: str, inputs: list[int], output: int, options: Any = None) -> int:
+        """Adds an op, and returns its output. A custom op's options are bytes."""
+        number = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
+        op = schema.OperatorT(len(self._model.operatorCodes), inputs, [output])
+        custom = number == schema.BuiltinOperator.CUSTOM
+        self._model.operatorCodes.append(
+            schema.OperatorCodeT(min(number, 127), name if custom else None, 1, number)
+        )
+        if custom:
+            op.customOptions = np.frombuffer(options or b"", np.uint8)
+        elif options:
+            op.builtinOptions, op.builtinOptionsType = (
+                options,
+                getattr(schema.BuiltinOptions, type(options).__name__[:-1]),
+            )
+        self._graph.operators.append(op)
+        return output
+
+    def save(self, path: Path, inputs: list[int], outputs: list[int]) -> Path:
+        """Writes the model."""
+        self._graph.inputs, self._graph.outputs = inputs, outputs
+        builder = flatbuffers.Builder()
+        builder.Finish(self._model.Pack(builder), b"TFL3")
+        path.write_bytes(builder.Output())
+        return path
+
+
+def convolutions(path: Path, layers: int = 10, side: int = 68, channels: int = 32) -> Path:
+    """Writes a stack of equal int8 convolutions, so that its work is in proportion to `layers`."""
+    graph, rng, shape = Graph(), np.random.default_rng(0), [1, side, side, channels]
+    first = x = graph.tensor("int8", shape, 0.02, name="image")
+    for _ in range(layers):
+        size = [channels, 3, 3, channels]
+        scale = 0.02 / (9 * channels) ** 0.5
+        weights = graph.tensor("int8", size, scale, rng.integers(-90, 91, size))
+        bias = graph.tensor("int32", [channels], 0.02 * scale, np.zeros(channels))
+        x = graph.op(
+            "CONV_2D",
+            [x, weights, bias],
+            graph.tensor("int8", shape, 0.02),
+            schema.Conv2DOptionsT(0, 1, 1),
+        )
+    return graph.save(path, [first], [x])
+
+
+if __name__ == "__main__":
+    convolutions(Path(sys.argv[1]), *map(int, sys.argv[2:]))
