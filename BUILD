@@ -1,6 +1,9 @@
 load("@rules_python//python:defs.bzl", "py_library")
 
-exports_files(["pyproject.toml"])
+exports_files([
+    "LICENSE",
+    "pyproject.toml",
+])
 
 py_library(
     name = "conftest",

@@ -37,7 +37,11 @@ class BuildWithoutTests(build_py):  # type: ignore[misc]
     def find_package_modules(self, package: str, package_dir: str) -> list[tuple[str, str, str]]:
         """Returns the modules to ship."""
         found = super().find_package_modules(package, package_dir)
-        return [each for each in found if not each[1].endswith(("_test", "benchmark"))]
+        return [
+            each
+            for each in found
+            if not each[1].endswith(("_test", "_check", "benchmark", "calibration"))
+        ]
 
 
 def extension(name: str, sources: list[str]) -> Extension:

@@ -10,13 +10,14 @@ from feedline import core, pipeline
 from feedline.adapters import _frames, _nests
 from feedline.adapters._adapter import DataAdapter
 from feedline.adapters._loader_adapter import LoaderAdapter
+from feedline.adapters._roles import USUAL_KEYS
 from feedline.adapters._sources import ArraySource, IndexedSource
-from feedline.adapters._streams import DataLoaderAdapter, StreamAdapter
+from feedline.adapters._streams import DataLoaderAdapter, StreamAdapter, is_filtered
 from feedline.adapters._tf_dataset_adapter import TFDatasetAdapter, is_tf_dataset
 from feedline.core import frameworks
 
 _DEFAULT_BATCH_SIZE = 32
-_OPTIONS = ("label_encoding", "inputs", "targets", "weights", "pad", "copy")
+_OPTIONS = ("label_encoding", "inputs", "targets", "weights", "ragged", "pad", "copy")
 
 
 def adapt(
@@ -48,8 +49,8 @@ def adapt(
         process: The slice of each global batch to take.
         class_weight: Maps classes to weights. Batches become `(x, y, sample_weight)`.
         num_batches: The length of an iterable of batches that has no `len()`.
-        **options: Those of `DataAdapter`: `label_encoding`, `inputs`, `targets`, `weights`, `pad`
-            and `copy`.
+        **options: Those of `DataAdapter`: `label_encoding`, `inputs`, `targets`, `weights`, `ragged`,
+            `pad` and `copy`.
     """
     for name in options.keys() - set(_OPTIONS):
         raise core.BadArgumentError(
@@ -61,14 +62,15 @@ def adapt(
         "process": process,
     }
     batching = {"batch_size": batch_size, **ordering}
-    wants_batching = any(value is not None for value in batching.values())
     if isinstance(data, DataAdapter):
         _refuse(data, "an adapter already", **batching, **options, class_weight=class_weight)
         return data
     options["class_weight"] = class_weight
-    source = _source_of(data, wants_batching, options)
+    source = _source_of(data, batch_size is not None, options)
     if source is not None:
         _refuse(data, "of a known length", num_batches=num_batches)
+        if isinstance(source, IndexedSource) and not isinstance(options.get("pad", False), bool):
+            options.setdefault("ragged", source.varying())
         loader = pipeline.Loader(
             source,
             _DEFAULT_BATCH_SIZE if batch_size is None else batch_size,
@@ -83,7 +85,7 @@ def adapt(
         return LoaderAdapter(loader, **options)
     grain = _from_grain(data)
     if _is_torch(data, "IterableDataset") or (grain and type(data).__name__ != "DataLoader"):
-        _refuse(data, "read only in order", **ordering)
+        _refuse(data, "read in order, as a stream or for want of a batch_size", **ordering)
         prefetches = isinstance(data, Sized) or None if grain else False
         return StreamAdapter(
             data, group=batch_size, num_batches=num_batches, prefetches=prefetches, **options
@@ -104,13 +106,13 @@ def adapt(
     )
 
 
-def _source_of(data: Any, wants_batching: bool, options: dict[str, Any]) -> core.Source | None:
-    """Returns the examples of `data`, if they have random access."""
+def _source_of(data: Any, sized: bool, options: dict[str, Any]) -> core.Source | None:
+    """Returns the examples of `data`, if they have random access. `sized` says that a batch size is given."""
     copy = options.get("copy", True)
-    if _frames.is_table(data) and any(
-        options.get(role) is not None for role in ("inputs", "targets", "weights")
-    ):
-        return ArraySource(_frames.columns(data), copy=copy)
+    if _frames.is_table(data):
+        columns = _frames.columns(data)
+        named = any(options.get(role) is not None for role in ("inputs", "targets", "weights"))
+        return ArraySource(columns if named or columns.keys() & USUAL_KEYS else data, copy=copy)
     if not _frames.is_frame(data) and isinstance(data, core.Source):
         return data
     if _is_torch(data, "TensorDataset") and type(data).__name__ == "TensorDataset":
@@ -118,16 +120,38 @@ def _source_of(data: Any, wants_batching: bool, options: dict[str, Any]) -> core
     if _is_torch(data, "Dataset"):
         return None if _is_torch(data, "IterableDataset") else IndexedSource(data)
     if _from_grain(data):
-        indexable = wants_batching and isinstance(data, Sized) and len(data) < sys.maxsize
+        indexable = (
+            sized and isinstance(data, Sized) and len(data) < sys.maxsize and not is_filtered(data)
+        )
         return IndexedSource(data) if indexable else None
-    if isinstance(data, list) and not (data and _nests.holds_scalars(data)):
-        if not wants_batching:
-            return None
-        if not all(map(_is_array, data)):
-            return IndexedSource(data)
+    if (
+        isinstance(data, list)
+        and not (data and _nests.holds_scalars(data))
+        and not _is_nest(data, sized)
+    ):
+        return IndexedSource(data) if sized else None
     if isinstance(data, Mapping | tuple | list) or _is_array(data):
         return ArraySource(data, copy=copy)
     return None
+
+
+def _is_nest(items: list[Any], sized: bool) -> bool:
+    """Whether a list holds whole arrays, as in `[x, y]`, and not examples or batches."""
+    if (
+        not all(hasattr(item, "shape") and len(item.shape) for item in items)
+        or len({item.shape[0] for item in items}) != 1
+    ):
+        return False
+    if len({len(item.shape) for item in items}) > 1 or (
+        sized and len({str(getattr(item, "dtype", "")) for item in items}) > 1
+    ):
+        return True
+    if sized and len({tuple(item.shape) for item in items}) == 1:
+        raise core.ArgumentError(
+            f"This list of arrays of shape {tuple(items[0].shape)} is ambiguous. If each is an example, "
+            "pass np.stack(data). If each has a row for every example, pass tuple(data)."
+        )
+    return sized
 
 
 def _is_array(value: Any) -> bool:

@@ -3,7 +3,7 @@
 import abc
 import importlib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from feedline import core, pipeline
@@ -25,6 +25,8 @@ class DataAdapter(abc.ABC):
         targets: Those that are `y`. By default "y", "label", "labels", "target" or "targets".
         weights: Those that are the sample weights. By default "sample_weight". With any of these
             three, batches become `(x, y)` or `(x, y, sample_weight)`, as they always do for Keras.
+        ragged: The paths of leaves, such as "tokens" or "0/tokens", that are `Ragged` even in a batch
+            whose rows have one length.
         pad: Makes every leaf dense. True pads ragged rows to the batch's longest, and a number to
             that length.
         copy: If false, a batch may share memory with the data, and must not be edited.
@@ -39,6 +41,7 @@ class DataAdapter(abc.ABC):
     _fresh = False
     _roles = Roles()
     _pad: bool | int = False
+    _ragged: tuple[str, ...] = ()
     _copy = True
 
     def __init__(
@@ -49,12 +52,14 @@ class DataAdapter(abc.ABC):
         inputs: Keys = None,
         targets: Keys = None,
         weights: Keys = None,
+        ragged: str | Collection[str] = (),
         pad: bool | int = False,
         copy: bool = True,
     ) -> None:
         by_class = None if class_weight is None else ClassWeights(class_weight, label_encoding)
         self._roles = Roles(inputs, targets, weights, by_class)
         self._pad = pad if isinstance(pad, bool) else core.as_integer("pad", pad, 1)
+        self._ragged = (ragged,) if isinstance(ragged, str) else tuple(ragged)
         self._copy = copy
 
     @abc.abstractmethod
@@ -168,7 +173,11 @@ class DataAdapter(abc.ABC):
     @property
     def _as_is(self) -> bool:
         """Whether no option changes a batch that holds only arrays."""
-        return not self._pad and self._roles == Roles() and (self._fresh or not self._copy)
+        return (
+            not (self._pad or self._ragged)
+            and self._roles == Roles()
+            and (self._fresh or not self._copy)
+        )
 
     def _open(self) -> _passes.Pass:
         return _passes.StreamPass(iter(self.batches()))
@@ -193,6 +202,8 @@ class DataAdapter(abc.ABC):
     def _prepared(self, raw: Any, supervised: bool = False) -> core.Batch:
         """Returns a raw batch as a nest of feedline's leaves, with the options applied."""
         batch = raw if _nests.is_plain(raw) else self._leaves(raw)
+        if self._ragged:
+            batch = _padding.as_ragged(batch, self._ragged)
         if supervised or self._roles.named or self._roles.class_weights:
             batch = self._roles(batch)
         if self._copy and not self._fresh:

@@ -12,7 +12,9 @@ _LIBRARIES = ("pandas", "polars", "pyarrow")
 
 def is_frame(value: Any) -> bool:
     """Whether this is a table or a column of one of those libraries."""
-    return any(kind.__module__.partition(".")[0] in _LIBRARIES for kind in type(value).__mro__)
+    return hasattr(value, "__len__") and any(
+        kind.__module__.partition(".")[0] in _LIBRARIES for kind in type(value).__mro__
+    )
 
 
 def is_table(value: Any) -> bool:
@@ -45,12 +47,16 @@ def columns(table: Any) -> dict[Any, Any]:
 
 
 def _column(column: Any, name: object) -> Any:
-    array = np.asarray(column)
     stored = str(
         column.type
         if hasattr(column, "null_count") and not hasattr(column, "dtype")
         else column.dtype
     )
+    if stored.lower().startswith("struct"):
+        raise core.ArgumentError(
+            f"Column {name!r} holds structs. Unnest it into columns of its own."
+        )
+    array = np.asarray(column)
     # A gap among floats is NaN. Anywhere else it would change the dtype, or become an object.
     if not stored.lower().startswith(("float", "double", "halffloat")):
         gaps = np.asarray(column.isna() if hasattr(column, "isna") else column.is_null())

@@ -69,15 +69,23 @@ def _from_list(items: list[Any]) -> Any:
     if not items:
         return np.zeros(0, np.float32)
     if isinstance(items[0], list):
-        rows = [_from_list(item) for item in items]
-        if len({(type(row), row.shape) for row in rows}) == 1 and type(rows[0]) is np.ndarray:
-            return np.stack(rows)
         values = _from_list([value for item in items for value in item])
+        if len({len(item) for item in items}) == 1 and type(values) is np.ndarray:
+            return values.reshape(len(items), len(items[0]), *values.shape[1:])
         return core.Ragged.from_row_lengths(values, [len(item) for item in items])
     texts = sum(isinstance(item, str | bytes) for item in items)
     if 0 < texts < len(items):
         raise core.ArgumentTypeError(f"A list mixes strings and numbers: {items!r:.80}.")
-    return batches.stack_leaf("", items) if texts else np.array(items)
+    if texts:
+        return batches.stack_leaf("", items)
+    array = np.array(items)
+    if array.dtype.kind in "fO" and (
+        lost := [i for i in items if isinstance(i, int | np.integer) and float(i) != int(i)]
+    ):
+        raise core.NarrowingError(
+            f"No dtype holds both {lost[0]} and the rest of its list. Pass an array."
+        )
+    return array
 
 
 def map_present(function: Callable[[Any], Any], batch: core.Batch) -> core.Batch:

@@ -1,6 +1,6 @@
-"""Makes every leaf of a batch a dense array."""
+"""Turns ragged leaves into dense ones, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,28 @@ import numpy as np
 from feedline import core
 from feedline.adapters import _nests
 from feedline.core import nest
+
+
+def as_ragged(batch: core.Batch, paths: Collection[str]) -> core.Batch:
+    """Makes these leaves Ragged, also in a batch whose rows happen to have one length."""
+    leaves = dict(nest.flatten(batch))
+    for path in paths:
+        if path not in leaves or np.ndim(leaves[path]) < 2:
+            known = [name for name, leaf in leaves.items() if np.ndim(leaf) > 1]
+            raise core.UnknownNameError(
+                f"There is no sequence {path!r}. {core.did_you_mean(path, known)}"
+            )
+    return nest.zip_leaves(
+        lambda path, leaf: uniform_rows(leaf[0]) if path in paths else leaf[0], [batch]
+    )
+
+
+def uniform_rows(leaf: Any) -> Any:
+    """Returns an array as a Ragged, and any other leaf as it is."""
+    if not isinstance(leaf, np.ndarray):
+        return leaf
+    rows, length, *rest = leaf.shape
+    return core.Ragged.unchecked(leaf.reshape(rows * length, *rest), np.arange(rows + 1) * length)
 
 
 def padded(batch: core.Batch, length: int | None) -> core.Batch:

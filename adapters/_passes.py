@@ -37,7 +37,11 @@ class StreamPass:
     """A pass over an iterator."""
 
     def __init__(self, batches: Iterator[Any]) -> None:
-        self.fetch = batches.__next__
+        self._batches = batches
+
+    def fetch(self) -> Any:
+        """Returns the next batch."""
+        return next(self._batches)
 
     def advance(self) -> None:
         """Does nothing."""

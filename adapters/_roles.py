@@ -16,6 +16,7 @@ Keys: TypeAlias = str | Sequence[str] | None
 
 _USUAL_TARGETS = ("y", "label", "labels", "target", "targets")
 _USUAL_WEIGHTS = ("sample_weight", "sample_weights")
+USUAL_KEYS = {*_USUAL_TARGETS, *_USUAL_WEIGHTS}
 _BOOKKEEPING = (MASK, "_id", "tfds_id")
 
 
@@ -39,8 +40,9 @@ class Roles:
             weights = self.class_weights.of(y)
         if mask is not None:
             if weights is None:
-                # Keras lines up weights with a loss that has at most one more axis.
-                axes = max(getattr(y, "ndim", 0) - 2, 0)
+                # Keras lines up weights with a loss that has one axis more or fewer.
+                per_step = isinstance(y, np.ndarray) and y.dtype.kind in "iu" and y.shape[-1] > 1
+                axes = max(getattr(y, "ndim", 0) - 2 + per_step, 0)
                 weights = mask.astype(np.float32).reshape(-1, *[1] * axes)
             else:
                 weights = _nests.map_present(lambda leaf: _masked(leaf, mask), weights)

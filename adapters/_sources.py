@@ -8,6 +8,8 @@ from feedline import core
 from feedline.adapters import _nests
 from feedline.core import batches, nest
 
+_ROWS_SAMPLED = 64
+
 
 class ArraySource(core.IndexableSource):
     """The rows of a nest of arrays, tensors or data frames.
@@ -37,6 +39,19 @@ class ArraySource(core.IndexableSource):
         self._leaves = _nests.map_present(_by_rows, leaves)
         self._copy = copy
 
+    @property
+    def fingerprint(self) -> str:
+        """Identifies the arrays by a sample of their rows. Only numbers count."""
+        sample = self.read(
+            np.linspace(0, self._size - 1, min(self._size, _ROWS_SAMPLED), dtype=int)
+        )
+        numeric = [
+            x
+            for _, x in nest.flatten(sample)
+            if isinstance(x, np.ndarray) and not _nests.is_text(x)
+        ]
+        return core.digest("arrays", *(leaf.tobytes() for leaf in numeric))
+
     def __len__(self) -> int:
         return self._size
 
@@ -59,7 +74,17 @@ class ArraySource(core.IndexableSource):
 
 
 def _by_rows(leaf: Any) -> Any:
-    return _SparseRows(leaf) if isinstance(leaf, core.Sparse) else leaf
+    if isinstance(leaf, core.Sparse):
+        return _SparseRows(leaf)
+    # An object array of lists or of numbers, as Keras's text datasets are, holds no text.
+    objects = isinstance(leaf, np.ndarray) and leaf.dtype.kind == "O" and leaf.size
+    if (
+        objects
+        and not isinstance(leaf.flat[0], str | bytes)
+        and _nests.holds_scalars(rows := leaf.tolist())
+    ):
+        return _nests.as_batch(rows)
+    return leaf
 
 
 class _SparseRows:
@@ -94,6 +119,12 @@ class IndexedSource(core.IndexableSource):
             return batches.take(self.read([0]), slice(0, 0))
         several = getattr(self._examples, "__getitems__", None)
         return stacked(several(rows) if several else [self._examples[row] for row in rows])
+
+    def varying(self) -> list[str]:
+        """Returns the paths of the leaves whose length differs within a sample of the examples."""
+        rows = np.unique(np.linspace(0, len(self) - 1, min(len(self), _ROWS_SAMPLED), dtype=int))
+        sample = nest.flatten(self.read(rows)) if len(rows) else ()
+        return [path for path, leaf in sample if isinstance(leaf, core.Ragged)]
 
     def __repr__(self) -> str:
         return f"IndexedSource({type(self._examples).__name__})"

@@ -1,17 +1,17 @@
 """Adapters of data that can only be read in order."""
 
-import collections
+import contextlib
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
 
 from feedline import core
-from feedline.adapters import _nests, _sources
+from feedline.adapters import _nests, _passes, _sources
 from feedline.adapters._adapter import DataAdapter
 from feedline.core import nest
 
-# Keras looks at two batches before it starts, and one more may be on its way to a device.
+# A pass that delivers no more than this was a peek, such as Keras takes before it starts.
 _LONGEST_PEEK = 3
 
 
@@ -20,19 +20,53 @@ class ExhaustedError(core.ArgumentError, RuntimeError):
 
 
 class _Reading:
-    """An open iterator, with the batches that were taken from it early.
+    """An open iterator, with the batches that a later pass may have to give again.
 
     Attributes:
-        head: The first batches, for as long as no pass has gone further than a peek.
-        ahead: The batches that the next pass gives before any more of the iterator's.
+        kept: Those batches, by their numbers.
+        pulled: How many batches the iterator has given.
+        delivered: How many the latest pass has handed out.
     """
 
-    def __init__(self, iterator: Iterator[Any]) -> None:
-        self.iterator = iterator
-        self.head: list[Any] | None = []
-        self.ahead: collections.deque[Any] = collections.deque()
-        self.count = 0
+    def __init__(self, iterator: Iterator[Any], once: bool) -> None:
+        self.iterator, self.once = iterator, once
+        self.kept: dict[int, Any] = {}
+        self.pulled = self.delivered = 0
         self.ended = False
+
+
+class _ReadingPass(_passes.StreamPass):
+    """A pass that goes on where the last over this reading stopped, unless that only peeked."""
+
+    def __init__(self, adapter: "StreamAdapter", reading: _Reading) -> None:
+        self._adapter, self._reading = adapter, reading
+        self._spent = reading.ended and reading.delivered == reading.pulled > 0
+        self._fetched = self._step = reading.delivered if reading.delivered > _LONGEST_PEEK else 0
+
+    def fetch(self) -> Any:
+        adapter, reading, number = self._adapter, self._reading, self._fetched
+        if self._spent:
+            raise adapter._exhausted()
+        again = reading.once and number < _LONGEST_PEEK
+        if number < reading.pulled:
+            batch = adapter._copied(reading.kept[number]) if again else reading.kept[number]
+        else:
+            batch = adapter._pull(reading)
+            if reading.once:
+                reading.kept[number] = adapter._copied(batch) if again else batch
+        self._fetched += 1
+        if self._fetched == adapter._stated and not reading.ended:
+            with contextlib.suppress(
+                StopIteration
+            ):  # Nothing else would notice one batch too many.
+                adapter._pull(reading)
+        return batch
+
+    def advance(self) -> None:
+        self._reading.delivered = self._step = self._step + 1
+        if self._step > _LONGEST_PEEK:
+            for number in [number for number in self._reading.kept if number < self._step]:
+                del self._reading.kept[number]
 
 
 class StreamAdapter(DataAdapter):
@@ -57,38 +91,16 @@ class StreamAdapter(DataAdapter):
         super().__init__(**options)
         self._data, self._prefetches = data, prefetches
         self._group = None if group is None else core.as_integer("batch_size", group, 1)
-        self._fresh = group is not None
+        self._fresh, self._shared = True, group is None
         self._stated = (
             None if num_batches is None else core.as_integer("num_batches", num_batches, 0)
         )
-        self._once = isinstance(data, Iterator)
         self._reading: _Reading | None = None
         self._has_yielded = False
 
     def batches(self) -> Iterator[Any]:
-        """Yields a pass. One over an iterator goes on where the last stopped, unless that only peeked."""
-        reading = self._opened()
-        if not self._once:
-            self._reading, reading.head = None, None
-        elif reading.ended:
-            raise self._exhausted()
-        elif reading.head:
-            reading.ahead.extendleft(reversed(reading.head))
-            reading.head, reading.count = [], 0
-        for batch in itertools.chain(_drained(reading.ahead), reading.iterator):
-            reading.count += 1
-            self._has_yielded = True
-            if reading.head is not None:
-                peeking = reading.count <= _LONGEST_PEEK
-                reading.head = [*reading.head, self._kept(batch)] if peeking else None
-            yield batch
-        reading.ended = True
-        if self._has_yielded and not reading.count:
-            raise self._exhausted()
-        if self._stated not in (None, reading.count):
-            raise core.ArgumentError(
-                f"num_batches is {self._stated}, but a pass gave {reading.count}."
-            )
+        """Returns a pass."""
+        return _passes.BatchIterator(self._open(), lambda batch: batch)
 
     @property
     def num_batches(self) -> int | None:
@@ -133,33 +145,71 @@ class StreamAdapter(DataAdapter):
 
     def _size(self) -> int | None:
         length = self._length()
-        return None if length == sys.maxsize or self._once else length
+        return (
+            None
+            if length == sys.maxsize or isinstance(self._data, Iterator) or is_filtered(self._data)
+            else length
+        )
 
     def _rest(self) -> int | None:
         size = self._size()
         return None if size is None or self._group is None else size % self._group
 
     def _opened(self) -> _Reading:
+        """Returns a new reading, unless one was only sampled or the data has no other to give."""
         if self._reading is None:
             data = self._data
             elements = iter(data() if callable(data) and not isinstance(data, Iterable) else data)
-            self._reading = _Reading(_grouped(elements, self._group) if self._group else elements)
+            # What is not an iterator may still hand out the same one each time.
+            once = elements is data or any(
+                elements is each for each in getattr(data, "__dict__", {}).values()
+            )
+            self._reading = _Reading(
+                _grouped(elements, self._group) if self._group else elements, once
+            )
         return self._reading
 
-    def _peek(self, count: int) -> Iterator[Any]:
-        # The next pass goes on with this iterator, since an iterable may hide one that cannot restart.
+    def _open(self) -> _passes.Pass:
         reading = self._opened()
-        if reading.ended:
-            raise self._exhausted()
-        seen = [*(reading.head or []), *reading.ahead][:count]
-        yield from map(self._kept, seen)
-        for batch in itertools.islice(reading.iterator, count - len(seen)):
-            reading.ahead.append(self._kept(batch))
-            yield batch
+        if not reading.once:
+            self._reading = None
+        return _ReadingPass(self, reading)
 
-    def _kept(self, raw: Any) -> core.Batch:
+    def _peek(self, count: int) -> Iterator[Any]:
+        # The next pass goes on with this reading, since the data may not be able to start again.
+        reading = self._opened()
+        if reading.ended and reading.delivered == reading.pulled > 0:
+            raise self._exhausted()
+        first = min(reading.kept, default=reading.pulled)
+        for number in range(first, first + count):
+            if number == reading.pulled:
+                try:
+                    reading.kept[number] = self._copied(self._pull(reading))
+                except StopIteration:
+                    return
+            yield reading.kept[number]
+
+    def _pull(self, reading: _Reading) -> Any:
+        try:
+            batch = next(reading.iterator)
+        except StopIteration:
+            reading.ended = True
+            if self._has_yielded and not reading.pulled:
+                raise self._exhausted() from None
+            if self._stated in (None, reading.pulled):
+                raise
+            raise core.ArgumentError(
+                f"num_batches is {self._stated}, but a pass gave {reading.pulled}."
+            ) from None
+        if reading.pulled == self._stated:
+            raise core.ArgumentError(f"num_batches is {self._stated}, but a pass has more.")
+        reading.pulled += 1
+        self._has_yielded = True
+        return self._copied(batch) if self._copy and self._shared else batch
+
+    def _copied(self, raw: Any) -> core.Batch:
         """Copies a batch, which the user may edit and a generator may overwrite."""
-        return nest.map_leaves(_nests.copy_leaf, self._leaves(raw))
+        return nest.map_leaves(_nests.copy_leaf, raw if _nests.is_plain(raw) else self._leaves(raw))
 
     def _exhausted(self) -> ExhaustedError:
         return ExhaustedError(
@@ -168,9 +218,11 @@ class StreamAdapter(DataAdapter):
         )
 
 
-def _drained(queue: collections.deque[Any]) -> Iterator[Any]:
-    while queue:
-        yield queue.popleft()
+def is_filtered(data: Any) -> bool:
+    """Whether this is a Grain dataset that drops elements, which its `len()` still counts."""
+    if not type(data).__module__.startswith("grain."):
+        return False
+    return "Filter" in type(data).__name__ or any(map(is_filtered, getattr(data, "parents", ())))
 
 
 def _grouped(examples: Iterator[Any], size: int) -> Iterator[core.Batch]:
@@ -189,7 +241,7 @@ class DataLoaderAdapter(StreamAdapter):
         self._torch_loader = loader
         self._streams = isinstance(loader.dataset, data.IterableDataset)
         self._tensors = type(loader.dataset) is data.TensorDataset
-        self._fresh = loader.collate_fn is data.default_collate and loader.batch_sampler is not None
+        self._shared = loader.collate_fn is not data.default_collate or loader.batch_sampler is None
 
     @property
     def batch_size(self) -> int | None:
@@ -199,7 +251,7 @@ class DataLoaderAdapter(StreamAdapter):
 
     @property
     def _fixed_shapes(self) -> bool:
-        return self._fresh and self._tensors
+        return self._tensors and not self._shared
 
     def _size(self) -> int | None:
         # Each worker batches its own stream, so their sum is not what len() says.
@@ -214,4 +266,6 @@ class DataLoaderAdapter(StreamAdapter):
         return len(loader.dataset if self._streams else loader.sampler) % self.batch_size
 
     def _leaves(self, raw: Any) -> core.Batch:
+        if self._torch_loader.batch_sampler is None:  # It turns an element's tuple into a list.
+            return _nests.as_batch(tuple(raw) if isinstance(raw, list) else raw)
         return _nests.as_batch(raw, collated=True)

@@ -47,7 +47,7 @@ class TFDatasetAdapter(DataAdapter):
         if class_weight is not None or self._roles.named:
             self._roles.parts(spec)
         # The dataset for TensorFlow itself, if the options can be applied within its graph.
-        self._native = None if self._pad or self._roles.named else dataset
+        self._native = None if self._pad or self._ragged or self._roles.named else dataset
         if class_weight is not None and self._native is not None:
             self._native = None
             if isinstance(dataset, tf.data.Dataset) and _is_supervised(spec):
@@ -83,6 +83,9 @@ class TFDatasetAdapter(DataAdapter):
     def num_batches(self) -> int | None:
         """The cardinality, if it is known and finite."""
         count = self._cardinality()
+        if type(self._dataset).__name__ == "DistributedDatasetsFromFunction" and count > 0:
+            # It counts the batches of all replicas, each of which takes one a step.
+            return -(-count // len(getattr(self._specs[0], "_value_specs", [None])))
         return count if count >= 0 else None
 
     @property
@@ -96,8 +99,8 @@ class TFDatasetAdapter(DataAdapter):
             return _distributed(self._native, strategy)
         if strategy is None and not isinstance(self._dataset, self._tf.data.Dataset):
             raise core.ArgumentError(
-                "A distributed dataset cannot be changed. Apply the options before it is distributed, "
-                "as with dataset.map(make_class_weight_map_fn(class_weight))."
+                "These options cannot apply to a distributed dataset within TensorFlow. Adapt the plain "
+                "dataset, and distribute it with get_tf_dataset(strategy)."
             )
         return super().get_tf_dataset(strategy, static_shapes=static_shapes)
 

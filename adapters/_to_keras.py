@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def dataset(adapter: DataAdapter, static_shapes: bool) -> Any:
-    """Returns a tf.data.Dataset, a DataLoader, or for JAX one of the classes in `_keras_jax`."""
+    """Returns a tf.data.Dataset on TensorFlow, and elsewhere a PyDataset if the length is known."""
     keras = core.require("keras", "get_keras_dataset")
     backend, distribution = keras.config.backend(), keras.distribution.distribution()
     if (
@@ -30,10 +30,13 @@ def dataset(adapter: DataAdapter, static_shapes: bool) -> Any:
         prepare = functools.partial(adapter._prepared, supervised=True)
         return _to_tensorflow.dataset(adapter, prepare, None, guess=static_shapes)
     prepare = functools.partial(_prepared, adapter, backend)
+    datasets = importlib.import_module("feedline.adapters._keras_datasets")
+    if adapter.num_batches is not None or adapter._endless:
+        return datasets.InOrder(adapter, prepare)
     if backend == "torch":
         loaders = importlib.import_module("feedline.adapters._to_torch")
         return loaders.BatchLoader.of(adapter, prepare, None, False, 0, 0)
-    return importlib.import_module("feedline.adapters._keras_jax").dataset(adapter, prepare)
+    return datasets.of_unknown_length(adapter, prepare)
 
 
 def _prepared(adapter: DataAdapter, backend: str, raw: Any) -> core.Batch:
@@ -52,6 +55,10 @@ def _leaf(path: str, leaf: Any, backend: str) -> Any:
             f"Keras's {backend} backend takes only dense numbers, and {path!r} of (x, y, weights) "
             f"is {type(leaf).__name__} {leaf.dtype}. {advice}."
         )
-    if isinstance(leaf, core.Sparse):
-        return frameworks.to_jax(leaf) if backend == "jax" else leaf.to_dense()
-    return frameworks.for_jax(leaf) if backend == "jax" else leaf
+    if backend == "jax":
+        return (
+            frameworks.to_jax(leaf) if isinstance(leaf, core.Sparse) else frameworks.for_jax(leaf)
+        )
+    dense = leaf.to_dense() if isinstance(leaf, core.Sparse) else leaf
+    # Keras would narrow int64 as it made the tensor.
+    return frameworks.to_torch(dense) if backend == "torch" else dense

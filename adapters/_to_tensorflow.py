@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from feedline import core
-from feedline.adapters import _nests, _passes
-from feedline.core import nest
+from feedline.adapters import _nests, _padding, _passes
+from feedline.core import frameworks, nest
 
 if TYPE_CHECKING:
     from feedline.adapters._adapter import DataAdapter
@@ -22,7 +23,9 @@ def dataset(adapter: DataAdapter, prepare: _passes.Convert, strategy: Any, *, gu
     """Returns the dataset. With `guess`, the sizes on which a sample of batches agrees are static."""
     tf = core.require("tensorflow", "get_tf_dataset")
     known = adapter._fixed_shapes and adapter._pad is not True
-    sample = adapter._sample(1 if known else _BATCHES_FOR_A_GUESS if guess else 2, prepare)
+    sample = adapter._sample(
+        1 if known else _BATCHES_FOR_A_GUESS if guess or adapter.loader is not None else 2, prepare
+    )
     if not sample:
         raise core.ArgumentError("There is no batch, so TensorFlow cannot be told their dtypes.")
     rows = (
@@ -30,9 +33,10 @@ def dataset(adapter: DataAdapter, prepare: _passes.Convert, strategy: Any, *, gu
         if adapter.has_partial_batch is False and adapter.loader and not strategy
         else None
     )
-    forms = nest.zip_leaves(
-        lambda path, leaves: _Form.of(path, leaves, rows, known or guess), sample
-    )
+    # A source with lengths() holds sequences, however alike the sample's are.
+    sequences = adapter.loader is not None and hasattr(adapter.loader.source, "lengths")
+    first_static = 1 if known else 1 + sequences if guess else sys.maxsize
+    forms = nest.zip_leaves(lambda path, leaves: _Form.of(path, leaves, rows, first_static), sample)
     if strategy is None:
         return _from_passes(tf, adapter, prepare, forms, replicas=1)
 
@@ -100,7 +104,7 @@ class _Form:
     ragged_rank: int = 0
 
     @classmethod
-    def of(cls, path: str, leaves: Sequence[Any], rows: int | None, static: bool) -> _Form:
+    def of(cls, path: str, leaves: Sequence[Any], rows: int | None, first_static: int) -> _Form:
         first = max(leaves, key=_ragged_rank)
         if first is None:
             return cls(path, type(None))
@@ -109,9 +113,13 @@ class _Form:
                 f"{_nests.named(path)} holds arrays of differing shapes, which no tensor can. "
                 "Resize them in a transform, or pass pad=True."
             )
+        frameworks.check_dtype(first.dtype)
         rank = _ragged_rank(first)
         sizes = zip(*(leaf.shape for leaf in leaves), strict=False)
-        shape = [each[0] if static and len(set(each)) == 1 else None for each in sizes]
+        shape = [
+            each[0] if axis >= first_static and len(set(each)) == 1 else None
+            for axis, each in enumerate(sizes)
+        ]
         shape[: rank + 1] = [rows, *[None] * rank][: first.ndim]
         return cls(path, type(first), _dtype(first), tuple(shape), rank)
 
@@ -138,11 +146,7 @@ class _Form:
             return [leaf.indices[order], _plain(leaf.values[order]), np.array(leaf.shape, np.int64)]
         parts = []
         for _ in range(self.ragged_rank):
-            if not isinstance(leaf, core.Ragged):  # Its rows happen to have one length.
-                rows, length, *rest = leaf.shape
-                leaf = core.Ragged.unchecked(
-                    leaf.reshape(rows * length, *rest), np.arange(rows + 1) * length
-                )
+            leaf = _padding.uniform_rows(leaf)  # Its rows may happen to have one length.
             parts.append(leaf.row_splits)
             leaf = leaf.values
         return [*parts, _plain(leaf)]
@@ -171,7 +175,8 @@ class _Form:
             found = "None" if leaf is None else f"{type(leaf).__name__} {leaf.dtype} {leaf.shape}"
             raise core.ArgumentError(
                 f"{_nests.named(self.path)} was {self.kind.__name__} {self.dtype} {self.shape} in the "
-                f"first batches, and is now {found}. TensorFlow needs one type, dtype and rank."
+                f"first batches, and is now {found}. TensorFlow needs one type, dtype and rank. "
+                "Name a leaf whose length varies in ragged=."
             )
         if any(
             size not in (None, found) for size, found in zip(self.shape, leaf.shape, strict=True)

@@ -25,7 +25,7 @@ _SHARED_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
 def _tensor(leaf: Any) -> Any:
     if type(leaf) is np.ndarray and leaf.dtype in _SHARED_DTYPES and leaf.flags.carray:
         return torch.from_numpy(leaf)
-    return None if leaf is None else frameworks.to_torch(leaf)
+    return leaf if leaf is None or isinstance(leaf, torch.Tensor) else frameworks.to_torch(leaf)
 
 
 class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
@@ -39,6 +39,11 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         """Returns a raw batch in PyTorch's types."""
         batch = raw if self._as_is and _nests.is_plain(raw) else self._prepare(raw)
         return nest.map_leaves(_tensor, batch)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the pass. Another DataLoader's workers cannot move the Loader on, so it needs this."""
+        if (loader := self.adapter.loader) is not None and loader.epochs is not None:
+            loader.seek(epoch * len(loader))
 
     def __iter__(self) -> Iterator[Any]:
         worker, loader = torch.utils.data.get_worker_info(), self.adapter.loader

@@ -84,9 +84,44 @@ def test_an_iterable_that_hides_a_generator_says_so():
         list(adapter.get_numpy_iterator())
 
 
+def test_an_iterable_that_keeps_a_generator_can_be_peeked_at():
+    class Keeper:
+        def __init__(self):
+            self.generator = reusing(3)
+
+        def __iter__(self):
+            return self.generator
+
+    adapter = adapt(Keeper())
+    next(adapter.get_numpy_iterator())
+    assert numbers(adapter.get_numpy_iterator()) == [0, 1, 2]
+
+
+def test_a_fixed_width_holds_where_rows_happen_to_agree():
+    examples = [{"x": np.ones(length)} for length in (3, 3, 2, 4)]
+    assert [b["x"].shape for b in adapt(examples, batch_size=2, pad=6).get_numpy_iterator()] == [
+        (2, 6)
+    ] * 2
+    assert isinstance(
+        next(adapt(examples, batch_size=2, ragged="x").get_numpy_iterator())["x"], core.Ragged
+    )
+    lists = core.object_array([[1, 2], [3]])
+    assert next(adapt(lists, pad=3).get_numpy_iterator()).tolist() == [[1, 2, 0], [3, 0, 0]]
+
+
+def test_the_mask_of_integer_sequences_lies_along_the_rows():
+    data = {"x": np.ones((1, 2)), "y": np.ones((1, 2), int)}
+    ((_, _, weights),) = adapt(
+        data, batch_size=2, remainder="pad", targets="y"
+    ).get_numpy_iterator()
+    assert weights.tolist() == [[1], [0]]
+
+
 def test_a_wrong_length_is_noticed():
     with pytest.raises(ValueError, match="num_batches is 3, but a pass gave 2"):
         list(adapt(reusing(2), num_batches=3).get_numpy_iterator())
+    with pytest.raises(ValueError, match="num_batches is 1, but a pass has more"):
+        next(adapt(reusing(2), num_batches=1).get_numpy_iterator())
 
 
 @pytest.mark.parametrize(
@@ -155,6 +190,9 @@ def test_sparse_rows_are_those_of_the_dense_array(rows):
     ("data", "options", "message"),
     [
         ("text", {}, "adapt takes a Loader"),
+        ([np.ones(2), np.ones(2)], {"batch_size": 1}, "np.stack"),
+        ([(np.ones(2), np.ones(2))], {"shuffle": True}, "so shuffle cannot apply"),
+        ([[2**60 + 1, 2.5]], {}, "No dtype holds both"),
         (7, {}, "adapt takes a Loader"),
         ({"a": np.ones(2), "b": np.ones(3)}, {}, "'a' has 2, 'b' has 3"),
         (Loader(Numbers(3), 2), {"batch_size": 2}, "batched already, so batch_size cannot"),

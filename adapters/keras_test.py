@@ -78,6 +78,10 @@ PROGRAM = """
     fresh.set_weights(stopped.get_weights())
     found["resumed"] = weights(fitted(second, 2, fresh))
 
+    last = adapt(loader())
+    last.load_state_dict(last.state_dict(step=4))
+    found["last"] = [int(fitted(last, 2).optimizer.iterations), last.loader.step]
+
     lengths = [(np.ones((2, length, 3), "float32"), np.ones(2, "float32")) for length in (3, 3, 4)]
     pooling = fitted(adapt(iter(lengths)), 1, model(keras.layers.GlobalMaxPooling1D()))
     found["lengths"] = int(pooling.optimizer.iterations)
@@ -111,6 +115,10 @@ def test_padding_has_no_weight(found):
 def test_fit_takes_the_loaders_batches_in_order(found, run):
     assert found["stopped at"] == 7
     np.testing.assert_allclose(found[run], found["by hand"], rtol=1e-5)
+
+
+def test_a_peek_does_not_take_the_last_batch_of_a_resumed_pass(found):
+    assert found["last"] == [6, 10]
 
 
 def test_lengths_may_vary(found):

@@ -153,6 +153,7 @@ def test_properties_of_a_data_loader():
         3,
         False,
     )
+    assert adapt(grain.MapDataset.source(BATCHES).filter(bool)).num_batches is None
     assert adapt(grain.MapDataset.source(BATCHES).repeat()).num_batches is None
 
 
@@ -308,7 +309,7 @@ def test_tensorflow_is_told_only_the_shapes_that_are_certain():
     with pytest.raises(tf.errors.OpError, match="static_shapes=False"):
         list(adapt(varying).get_tf_dataset(static_shapes=True))
     with pytest.raises(tf.errors.OpError, match="one type, dtype and rank"):
-        list(adapt([Y, Y, Y + 0.5]).get_tf_dataset())
+        list(adapt(iter([Y, Y, Y + 0.5])).get_tf_dataset())
 
 
 def test_data_frames_keep_their_columns_types():
@@ -318,6 +319,12 @@ def test_data_frames_keep_their_columns_types():
         assert_same(next(adapt(table).get_numpy_iterator()), expected)
     x, y = next(adapt(pd.DataFrame({"a": [1, 2], "b": [3, 4]}), targets="b").get_numpy_iterator())
     assert (x.tolist(), y.tolist()) == ([1, 2], [3, 4])
+    assert list(next(adapt(pd.DataFrame({"a": [1], "label": [3]})).get_numpy_iterator())) == [
+        "a",
+        "label",
+    ]
+    with pytest.raises(TypeError, match="No tensor can hold datetime64"):
+        list(adapt(pd.Series(pd.to_datetime(["2020-01-01"]))).get_torch_dataloader())
     for column in (
         pd.Series([1, None], dtype="Int64"),
         pl.Series(["a", None]),

@@ -67,6 +67,12 @@ def test_an_error_comes_at_its_own_step_and_can_be_retried(output):
     assert seen + ids(iterator) == ids(loader())
 
 
+def test_what_was_read_ahead_of_a_generator_is_not_lost():
+    adapter = adapt({"id": np.array([n])} for n in range(9))
+    seen = [ids(itertools.islice(OUTPUTS["jax"](adapter), count)) for count in (1, 4, 4, 4)]
+    assert [np.ravel(each).tolist() for each in seen] == [[0], [0, 1, 2, 3], [4, 5, 6, 7], [8]]
+
+
 def test_a_stream_has_no_state():
     with pytest.raises(TypeError, match="read as a stream"):
         adapt([np.ones(2)]).get_numpy_iterator().state_dict()

@@ -3,10 +3,10 @@ load("//tools:defs.bzl", "component", "pytest_tests")
 
 component(
     name = "cli",
+    visibility = ["deploy"],
     deps = [
         "//core",
         "//edgetpu_bench",
-        "//measure",
         "//records",
         "//tfds_source",
         "//wavenet_input",
@@ -22,6 +22,7 @@ py_binary(
     deps = [
         ":cli",
         "//third_party:astronomy",
+        "//third_party:audio",
         "//third_party:codecs",
         "//third_party:formats",
         "//third_party:stores",

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from feedline import core, edgetpu_bench, measure
+from feedline import core, edgetpu_bench
 from feedline.cli import _model_text
 from feedline.cli._status import Status
 from feedline.cli._text import printable
@@ -166,18 +166,6 @@ def _report(result: Any, text: str, arguments: argparse.Namespace) -> None:
         print(edgetpu_bench.as_json(result).rstrip() if arguments.json == "-" else printable(text))
 
 
-def _text(result: Any) -> str:
-    blocks = (
-        [
-            each.heading,
-            *([measure.table(each.rows[0], each.rows[1:])] if each.rows else []),
-            *each.remarks,
-        ]
-        for each in edgetpu_bench.sections(result)
-    )
-    return "\n\n".join("\n".join(block).replace("\n", "\n  ") for block in blocks)
-
-
 def _gated(comparison: edgetpu_bench.Comparison | None, arguments: argparse.Namespace) -> Status:
     if not (comparison and arguments.enable_assertion):
         return Status.FINE
@@ -199,7 +187,7 @@ def _run(arguments: argparse.Namespace) -> Status:
         in_turn=arguments.in_turn,
         progress=lambda name: _tell(f"Measuring {name}"),
     )
-    _report(result, _text(result), arguments)
+    _report(result, edgetpu_bench.as_text(result), arguments)
     failed = [model for model in result.models if model.error]
     for model in failed if not (sys.stdout.isatty() and sys.stderr.isatty()) else ():
         _tell(f"feedline: {model.name}: {model.error}")
@@ -222,7 +210,7 @@ def _compare(arguments: argparse.Namespace) -> Status:
         max_seconds=arguments.max_seconds,
         progress=lambda name: _tell(f"Measuring {name}"),
     )
-    _report(result, _text(result), arguments)
+    _report(result, edgetpu_bench.as_text(result), arguments)
     return _gated(result, arguments)
 
 
@@ -260,5 +248,5 @@ def _soak(arguments: argparse.Namespace) -> Status:
         interval=arguments.interval,
         progress=lambda period: _tell(f"After {period.seconds:.1f} s: {period.p50_ms:.4g} ms"),
     )
-    _report(result, _text(result), arguments)
+    _report(result, edgetpu_bench.as_text(result), arguments)
     return Status.DEVICE_FAILED if result.error else Status.FINE

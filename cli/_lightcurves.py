@@ -1,6 +1,7 @@
 """`feedline lightcurves`: prepares light curves for `wavenet_input`."""
 
 import argparse
+import logging
 from typing import Any
 
 from feedline import wavenet_input
@@ -38,7 +39,7 @@ def add_commands(groups: Any) -> None:
     )
     add(
         "--quality_bitmask",
-        type=lambda text: int(text, 0),
+        type=bits,
         default=-1,
         metavar="BITS",
         help="the flags that mask a cadence (default: all)",
@@ -48,11 +49,17 @@ def add_commands(groups: Any) -> None:
     )
 
 
+def bits(text: str) -> int:
+    """Reads a number in any base. argparse names this function when it cannot."""
+    return int(text, 0)
+
+
 def _convert(arguments: argparse.Namespace) -> Status:
     options = wavenet_input.ReadOptions(
         arguments.time_column, arguments.flux_column, arguments.decimal, arguments.quality_bitmask
     )
     plot = f"{arguments.output}.png" if arguments.plot == "" else arguments.plot
+    logging.getLogger("matplotlib").setLevel(logging.WARNING)
     with count_progress("Converting", "star") as progress:
         done = wavenet_input.convert_light_curves(
             arguments.files,

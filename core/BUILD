@@ -26,9 +26,16 @@ kernel_library(
     hdrs = ["python.h"],
     deps = [
         ":kernel_support",
-        "@pypi_numpy//:headers",
-        "@python//:headers",
-    ],
+    ] + select({
+        "@platforms//cpu:aarch64": [
+            "@aarch64_numpy//:headers",
+            "@python_aarch64//:headers",
+        ],
+        "//conditions:default": [
+            "@pypi_numpy//:headers",
+            "@python//:headers",
+        ],
+    }),
 )
 
 pytest_tests()

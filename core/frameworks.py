@@ -12,7 +12,7 @@ from feedline.core._errors import ArgumentTypeError, NarrowingError
 from feedline.core._extras import require
 from feedline.core._leaves import Array, Ragged, Sparse
 
-__all__ = ["for_jax", "to_jax", "to_leaf", "to_tensorflow", "to_torch"]
+__all__ = ["check_dtype", "for_jax", "to_jax", "to_leaf", "to_tensorflow", "to_torch"]
 
 
 def to_leaf(value: Any) -> Any:
@@ -75,6 +75,17 @@ _FROM = {
 }
 
 
+def check_dtype(dtype: np.dtype[Any]) -> None:
+    """Refuses what no framework has a tensor for."""
+    if dtype.kind in "mM" or dtype.names:
+        remedy = (
+            "Give its fields as a dict"
+            if dtype.names
+            else "Turn it into numbers, as with astype('int64')"
+        )
+        raise ArgumentTypeError(f"No tensor can hold {dtype}. {remedy}.")
+
+
 def to_tensorflow(leaf: Any) -> Any:
     """Returns a Tensor, a RaggedTensor or a SparseTensor."""
     tf = require("tensorflow", "Converting to TensorFlow")
@@ -108,6 +119,7 @@ def to_torch(leaf: Any) -> Any:
             values, offsets, min_seqlen=min(lengths), max_seqlen=max(lengths)
         )
     array = np.asarray(leaf)
+    check_dtype(array.dtype)
     if not (array.flags.writeable and array.dtype.isnative and min(array.strides, default=0) >= 0):
         array = np.array(array, array.dtype.newbyteorder("="))
     if array.dtype.name == "bfloat16":
@@ -118,6 +130,9 @@ def to_torch(leaf: Any) -> Any:
 def for_jax(array: Array) -> Array:
     """Returns an array in the dtype that JAX would give it, unless that would change an integer."""
     jax = require("jax", "Converting to JAX")
+    check_dtype(array.dtype)
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
     if array.dtype.itemsize < 8 or jax.config.jax_enable_x64:
         return array
     with np.errstate(over="ignore"):

@@ -21,7 +21,7 @@ from feedline.edgetpu_bench._settings import CLOCKS, RUNTIMES, Settings
 from feedline.edgetpu_bench._soak import Period, Soak, soak
 from feedline.edgetpu_bench._stored import as_json, load_run
 from feedline.edgetpu_bench._system import Accelerator, Machine
-from feedline.edgetpu_bench._tables import Section, sections
+from feedline.edgetpu_bench._tables import as_text
 
 __all__ = [
     "CLOCKS",
@@ -38,7 +38,6 @@ __all__ = [
     "Period",
     "Reference",
     "Run",
-    "Section",
     "Segment",
     "Settings",
     "Soak",
@@ -46,13 +45,13 @@ __all__ = [
     "Trial",
     "Verdict",
     "as_json",
+    "as_text",
     "compare",
     "doctor",
     "inspect",
     "load_baseline",
     "load_run",
     "run",
-    "sections",
     "soak",
     "write_csv",
     "write_html",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from feedline import measure
+from feedline import core, measure
 from feedline.edgetpu_bench._results import Comparison, Judgement, ModelResult, Run, Trial, Verdict
 
 # An interleaved comparison looks at its interval after each process, so it needs a stricter level.
@@ -15,6 +15,12 @@ _STORED_CONFIDENCE = 0.95
 
 # Other work only ever adds time, so the quickest blocks of a run repeat best in another.
 _QUIET_PERCENTILE = 10
+
+# A process had the machine at its best if its yardsticks are within this factor of the run's quickest.
+_CALM = 1.12
+
+# A neighbour on the same core was seen to slow a model by up to this power of what it did to a yardstick.
+_SENSITIVITY = 1.3
 
 
 def paired(
@@ -64,40 +70,51 @@ def unmeasured(name: str, candidate: ModelResult | None) -> Judgement | None:
 
 
 def _stored_pair(before: ModelResult, after: ModelResult | None, tolerance: float) -> Judgement:
-    """The machine's own speed may have drifted, so a verdict must hold both with and without that."""
+    """Judges by the processes that had the machine at its best, or else by all of them."""
     assert after
     if not before.trials:
         return Judgement(
             before.name, "inconclusive", None, f"the baseline failed: {before.error}", False
         )
-    (old, old_machine), (new, new_machine) = _levels(before.trials), _levels(after.trials)
-    plain = measure.ratio_interval(new, old, _STORED_CONFIDENCE)
-    judgement = _judged(before.name, plain, tolerance)
-    if not (old_machine and new_machine):
-        return judgement
-    relative = measure.ratio_interval(
-        np.divide(new, new_machine).tolist(),
-        np.divide(old, old_machine).tolist(),
-        _STORED_CONFIDENCE,
-    )
-    drift = plain.value / relative.value
-    if judgement.verdict in ("inconclusive", _verdict(relative, tolerance)):
-        return dataclasses.replace(judgement, drift=drift)
-    reason = (
-        f"the machine's own speed drifted by {drift - 1:+.1%} between the runs, or was unsteady; "
-        "compare the two models interleaved"
-    )
-    return dataclasses.replace(
-        judgement, verdict="inconclusive", failed=False, reason=reason, drift=drift
-    )
+    old, new = _levels(before.trials), _levels(after.trials)
+    calm = _allowing_for_drift(before.name, _calm(old), _calm(new), tolerance)
+    every = _allowing_for_drift(before.name, old, new, tolerance)
+    return every if calm.verdict == "inconclusive" else calm
 
 
-def _levels(trials: Sequence[Trial]) -> tuple[list[float], list[float]]:
-    """Returns each process's latency at its quiet moments, and its yardstick's."""
-    model = [float(np.percentile(trial.block_medians(), _QUIET_PERCENTILE)) for trial in trials]
-    if not all(trial.yardstick_ms for trial in trials):
-        return model, []
-    return model, [float(np.percentile(trial.yardstick_ms, _QUIET_PERCENTILE)) for trial in trials]
+def _levels(trials: Sequence[Trial]) -> core.Array:
+    """Returns a row for each process: the latency at its quiet moments, and then each yardstick's."""
+    yardsticks = all(trial.yardstick_ms for trial in trials)
+    blocks = (np.column_stack([t.block_medians(), *[t.yardstick_ms] * yardsticks]) for t in trials)
+    return np.array([np.percentile(each, _QUIET_PERCENTILE, axis=0) for each in blocks])
+
+
+def _calm(levels: core.Array) -> core.Array:
+    yardsticks = levels[:, 1:]
+    chosen: core.Array = levels[(yardsticks < _CALM * yardsticks.min(axis=0)).all(axis=1)]
+    return chosen if len(chosen) else levels
+
+
+def _allowing_for_drift(name: str, old: core.Array, new: core.Array, tolerance: float) -> Judgement:
+    """Widens the interval by all that the machine's own change of speed could explain."""
+    plain = measure.ratio_interval(new[:, 0].tolist(), old[:, 0].tolist(), _STORED_CONFIDENCE)
+    drifts = [
+        1.0,
+        *np.exp(np.log(new[:, 1:]).mean(axis=0) - np.log(old[:, 1:]).mean(axis=0)).tolist(),
+    ]
+    low, high = (
+        plain.low and plain.low / max(drifts) ** _SENSITIVITY,
+        plain.high and plain.high / min(drifts) ** _SENSITIVITY,
+    )
+    drift = max(drifts, key=lambda each: abs(math.log(each)))
+    judgement = _judged(name, measure.Interval(plain.value, low, high), tolerance)
+    if judgement.verdict == "inconclusive" and abs(drift - 1) > tolerance / 2:
+        reason = (
+            f"the machine's own speed drifted between the runs: fixed work took {drift - 1:+.0%}. "
+            "Compare the two models, interleaved"
+        )
+        judgement = dataclasses.replace(judgement, reason=reason)
+    return dataclasses.replace(judgement, drift=drift)
 
 
 def _differences(before: ModelResult, after: ModelResult) -> list[str]:

@@ -79,7 +79,7 @@ def _assigned(model: ModelInfo, given: Sequence[Path], what: str) -> list[str | 
     names = [tensor.name for tensor in model.inputs]
     found: list[str | None] = [None] * len(names)
     for entry in sorted(
-        map(os.fspath, given), key=lambda each: each.partition("=")[0] not in names
+        [os.fspath(each) for each in given], key=lambda each: each.partition("=")[0] not in names
     ):
         name, equals, value = entry.partition("=")
         if equals and name in names:

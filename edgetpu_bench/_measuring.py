@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline import core
-from feedline.edgetpu_bench import _bundle, _diagnosis, _inputs, _process, _system
+from feedline.edgetpu_bench import _bundle, _diagnosis, _inputs, _process, _stored, _system
 from feedline.edgetpu_bench._model import ModelInfo, inspect
 from feedline.edgetpu_bench._process import Event, Outcome
 from feedline.edgetpu_bench._results import ModelResult, Run, Trial
@@ -127,7 +127,7 @@ class Bench:
         for place, number in enumerate(order):
             subject = self._subjects[number]
             subject.setup = _setup(outcome, subject, self._settings)
-            subject.trials.append(_trial(told[place]))
+            subject.trials.append(_stored.typed(Trial, told[place], ""))
         for number, path in zip(wanted, outputs, strict=True):
             with np.load(path) as stored:
                 self._subjects[number].outputs = [stored[f"arr_{n}"] for n in range(len(stored))]
@@ -176,6 +176,9 @@ class Bench:
             "path": os.path.abspath(model.path),
             "compiled": bool(model.segments),
             "inputs": paths,
+            "needs_ml_dtypes": any(
+                each.dtype.startswith(("bfloat", "float8")) for each in model.inputs + model.outputs
+            ),
         }
 
 
@@ -184,12 +187,6 @@ def bench(subjects: Sequence[Subject], settings: Settings) -> Iterator[Bench]:
     """Yields a Bench, with a folder for its files."""
     with tempfile.TemporaryDirectory(prefix="feedline-") as folder:
         yield Bench(subjects, settings, folder)
-
-
-def _trial(told: Event) -> Trial:
-    return Trial(
-        **told | {name: tuple(value) for name, value in told.items() if isinstance(value, list)}
-    )
 
 
 def _setup(outcome: Outcome, subject: Subject, settings: Settings) -> dict[str, str]:

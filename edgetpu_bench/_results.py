@@ -23,7 +23,7 @@ class Trial:
         samples_ms: `invoke()` in the steady state, in the order of measurement.
         with_copy_ms: Copying the inputs in, and then `invoke()`.
         block: How many of `samples_ms` were taken in a row.
-        yardstick_ms: Fixed work that was timed after each block. It shows the machine's speed.
+        yardstick_ms: Two kinds of fixed work, timed after each block. They show the machine's speed.
         peak_memory_mb: The process's, with Python and the runtime.
         model_memory_mb: How much of that came after the runtime was loaded.
     """
@@ -33,7 +33,7 @@ class Trial:
     samples_ms: tuple[float, ...]
     with_copy_ms: tuple[float, ...]
     block: int
-    yardstick_ms: tuple[float, ...]
+    yardstick_ms: tuple[tuple[float, ...], ...]
     peak_memory_mb: float | None
     model_memory_mb: float | None
 

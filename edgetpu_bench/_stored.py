@@ -1,6 +1,7 @@
 """Results as JSON, and back."""
 
 import dataclasses
+import itertools
 import json
 import math
 import os
@@ -61,7 +62,7 @@ def parse_run(path: str, content: bytes) -> Run:
             f"{_VERSION}. Upgrade feedline."
         )
     try:
-        run: Run = _typed(Run, stored | {"comparison": None}, "")
+        run: Run = typed(Run, stored | {"comparison": None}, "")
         for model in run.models:
             _check(model)
         if len({model.name for model in run.models}) < len(run.models):
@@ -80,32 +81,38 @@ def _check(model: ModelResult) -> None:
             trial.first_ms,
             *trial.samples_ms,
             *trial.with_copy_ms,
-            *trial.yardstick_ms,
+            *itertools.chain(*trial.yardstick_ms),
         )
         if not all(1e-9 < time < 1e12 for time in times):
             raise ValueError(f"{model.name!r} has a time that is not a positive number")
         blocks, rest = divmod(len(trial.samples_ms), max(trial.block, 1))
-        if trial.block < 1 or rest or not blocks or len(trial.yardstick_ms) not in (0, blocks):
+        if (
+            trial.block < 1
+            or rest
+            or not blocks
+            or len(trial.yardstick_ms) not in (0, blocks)
+            or any(len(each) != 2 for each in trial.yardstick_ms)
+        ):
             raise ValueError(f"the samples of {model.name!r} do not fill their blocks")
 
 
-def _typed(kind: Any, value: Any, where: str) -> Any:
+def typed(kind: Any, value: Any, where: str) -> Any:
     """Returns JSON's `value` as the type `kind`, which it must fit."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
-        return None if value is None else _typed(arguments[0], value, where)
+        return None if value is None else typed(arguments[0], value, where)
     if dataclasses.is_dataclass(kind) and isinstance(value, dict):
         hints = typing.get_type_hints(kind)
         return kind(
             **{
-                name: _typed(hint, value.get(name), f"{where}/{name}")
+                name: typed(hint, value.get(name), f"{where}/{name}")
                 for name, hint in hints.items()
             }
         )  # type: ignore[operator]
     if origin is tuple and isinstance(value, list):
-        return tuple(_typed(arguments[0], item, where) for item in value)
+        return tuple(typed(arguments[0], item, where) for item in value)
     if origin is dict and isinstance(value, dict):
-        return {key: _typed(arguments[1], item, where) for key, item in value.items()}
+        return {key: typed(arguments[1], item, where) for key, item in value.items()}
     if kind is float and type(value) is int and abs(value) < 1e300:
         return float(value)
     if type(value) is kind or (origin is typing.Literal and value in arguments):

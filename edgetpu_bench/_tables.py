@@ -6,7 +6,7 @@ from feedline import measure
 from feedline.edgetpu_bench._results import Comparison, Latency, ModelResult, Run, parts_of
 from feedline.edgetpu_bench._soak import Period, Soak
 
-PERIOD_HEADER = ["Seconds", "Inferences", "p50 ms", "p99 ms", "CPU C", "TPU C"]
+_PERIOD_HEADER = ["Seconds", "Inferences", "p50 ms", "p99 ms", "CPU C", "TPU C"]
 
 
 class Section(NamedTuple):
@@ -21,7 +21,7 @@ class Section(NamedTuple):
 def sections(result: Run | Comparison | Soak) -> list[Section]:
     """Returns all that there is to say of a result, with the verdict last."""
     if isinstance(result, Soak):
-        rows = [PERIOD_HEADER, *map(period_row, result.periods)]
+        rows = [_PERIOD_HEADER, *map(_period_row, result.periods)]
         remarks = [
             *_warnings(result.warnings),
             result.finding,
@@ -46,8 +46,16 @@ def sections(result: Run | Comparison | Soak) -> list[Section]:
     return found
 
 
-def period_row(period: Period) -> list[str]:
-    """Returns a row under `PERIOD_HEADER`."""
+def as_text(result: Run | Comparison | Soak) -> str:
+    """Returns a result as the command prints it."""
+    blocks = []
+    for heading, rows, remarks, _ in sections(result):
+        table = measure.table(rows[0], rows[1:]).split("\n") if rows else []
+        blocks.append("\n  ".join([heading, *table, *remarks]))
+    return "\n\n".join(blocks)
+
+
+def _period_row(period: Period) -> list[str]:
     heat = [_optional(period.cpu_celsius), _optional(period.tpu_celsius) + " hot" * period.hot]
     return [
         f"{period.seconds:.1f}",

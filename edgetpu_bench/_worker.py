@@ -140,6 +140,8 @@ def _loaded(events: Events, opener: Any, model: dict[str, Any]) -> tuple[Any, li
     numpy = importlib.import_module("numpy")
     arrays = [numpy.load(path) for path in model["inputs"]]
     events.send("stage", stage="load", model=model["path"])
+    if model["needs_ml_dtypes"]:
+        importlib.import_module("ml_dtypes")
     started = time.perf_counter()
     interpreter = opener(model["path"], model["compiled"])
     feeds = []
@@ -207,11 +209,18 @@ def timed(call: Callable[[], Any], count: int) -> list[float]:
     return [max(end - start, 1) / 1e6 for start, end in zip(ends, ends[1:])]
 
 
-def _yardstick() -> Callable[[], float]:
-    """Returns a function that times fixed work. It shows how fast the machine is at the moment."""
+def _yardstick() -> Callable[[], list[float]]:
+    """Returns a function that times fixed work, which shows how fast the machine is at the moment.
+
+    A neighbour slows each kind of work differently, so there are two: arithmetic, and branches.
+    """
     numpy = importlib.import_module("numpy")
-    matrix, out = numpy.ones((2, 160, 160), numpy.float32)
-    return lambda: sorted(timed(lambda: numpy.dot(matrix, matrix, out), 5))[2]
+    matrix, product = numpy.ones((2, 128, 128), numpy.float32)
+    works = [
+        lambda: numpy.dot(matrix, matrix, product),
+        lambda: [number & 7 for _ in range(10) for number in range(200)],
+    ]
+    return lambda: [sorted(timed(work, 5))[2] for work in works]
 
 
 def _megabytes(field: str) -> float | None:
@@ -228,7 +237,7 @@ def _rounds(events: Events, subjects: list[Subject], seconds: float, job: dict[s
     """Gives the subjects short turns, so that a burst of load falls on all of them alike."""
     yardstick = _yardstick() if job["yardstick"] else None
     started = told = time.perf_counter()
-    readings: list[float] = []
+    readings: list[list[float]] = []
     rounds = 0
     while rounds < job.get("rounds", _FEWEST_ROUNDS) or time.perf_counter() < started + seconds:
         for subject in subjects[:: -1 if rounds % 2 else 1]:

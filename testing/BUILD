@@ -1,3 +1,4 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary")
 load("@rules_python//python:defs.bzl", "py_library")
 load("//tools:defs.bzl", "pytest_test", "pytest_tests")
 
@@ -19,6 +20,7 @@ py_library(
         "//pipeline",
         "//records",
         "//tfds_source",
+        "//third_party:audio",
         "//third_party:codecs",
         "//wavenet_input",
     ],
@@ -73,4 +75,27 @@ py_library(
         "@pypi//:scipy",
         "@pypi//:torch",
     ],
+)
+
+cc_binary(
+    name = "fake_libedgetpu.so",
+    srcs = ["fake_libedgetpu.c"],
+    linkshared = True,
+)
+
+py_library(
+    name = "coral",
+    srcs = ["coral.py"],
+    data = [":fake_libedgetpu.so"],
+    deps = ["//workloads"],
+)
+
+py_library(
+    name = "board_python",
+    data = [
+        "@board_numpy//:files",
+        "@board_tflite_runtime//:files",
+        "@python37//:files",
+    ],
+    deps = [":coral"],
 )

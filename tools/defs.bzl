@@ -12,6 +12,9 @@ _COPTS = [
     "-Werror",
 ]
 
+# What runs on its own, and is in the tarballs but not in the libraries.
+_SCRIPTS = ["benchmark.py", "calibration.py", "hardware_check.py"]
+
 _EVERYWHERE = ["examples", "testing", "workloads"]
 
 def kernel_library(name, **attributes):
@@ -48,11 +51,12 @@ def component(name, deps = [], data = [], visibility = []):
     """
     py_library(
         name = name,
-        srcs = native.glob(["*.py"], exclude = ["*_test.py", "benchmark.py"]),
+        srcs = native.glob(["*.py"], exclude = ["*_test.py", "*_check.py"] + _SCRIPTS),
         data = data,
         deps = deps + ["@pypi//:numpy"],
         visibility = ["//%s:__pkg__" % folder for folder in visibility + _EVERYWHERE],
     )
+    native.filegroup(name = "scripts", srcs = native.glob(_SCRIPTS), visibility = ["//deploy:__pkg__"])
 
 def pytest_tests(needs = {}, data = {}):
     """A test for each `*_test.py` of the folder.

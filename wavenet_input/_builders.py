@@ -71,6 +71,12 @@ class TFRecordDataset(DatasetBuilder):
     ) -> None:
         super().__init__(config_overrides)
         core.check_choice("mode", mode, ["train", "eval", "infer", "predict"])
+        if hasattr(self, "file_reader"):
+            raise core.ArgumentTypeError(
+                f"{type(self).__name__} has a file_reader(), which is not used. "
+                "Override create_source() instead."
+            )
+        self.config = Config(TFRecordDataset.default_config() | self.config)
         self.file_pattern = file_pattern
         self.mode = mode
         self.use_tpu = use_tpu
@@ -122,7 +128,7 @@ class TFRecordDataset(DatasetBuilder):
         """Returns a Loader of dicts of `[rows, steps, channels]`. The arguments are the Loader's."""
         config, training = self.config, self.mode == "train"
         shaping = self._shaping(training)
-        reader = RecordReader(self.create_source(), self.create_example_parser())
+        reader = RecordReader(self.create_source(), self.create_example_parser)
         threads = _setting(config, "num_parallel_parser_calls", least=-1)
         # -1 is tf.data's AUTOTUNE. The native parser never waits, so more threads only queue.
         if threads < 1 or (reader.native and threads > core.usable_cpus()):

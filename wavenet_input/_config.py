@@ -20,7 +20,10 @@ class Config(dict[str, Any]):
     def update(self, overrides: Any = (), /, **more: Any) -> None:
         """Sets keys that exist."""
         for key, value in {**_as_dict("config_overrides", overrides or {}), **more}.items():
-            self[key] = value
+            nested = isinstance(self.get(key), Mapping) or hasattr(self.get(key), "to_dict")
+            self[key] = (
+                Config.of(self[key], value) if nested and self[key] and value is not None else value
+            )
 
     def __setitem__(self, key: str, value: Any) -> None:
         if key not in self:

@@ -51,6 +51,9 @@ def _segment(path: str, units: Any, options: ReadOptions) -> Segment:
 
     time = column("time", time_names)
     flux = column("flux", [options.flux_column] if options.flux_column else _FLUX)
+    chosen = table.columns[_find(table, [options.flux_column] if options.flux_column else _FLUX)]
+    if (chosen.unit or "").lower() == "mag" or chosen.name.upper().endswith("MAG"):
+        flux = 10 ** (-0.4 * flux)
     flagged = np.zeros(len(time), bool)
     if quality := _find(table, _QUALITY):
         flagged = table.data[quality].astype(np.int64) & options.quality_bitmask != 0

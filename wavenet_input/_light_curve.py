@@ -62,6 +62,11 @@ def join(name: str, kepler_id: int, segments: Sequence[Segment], max_gap: int) -
     offset = 0
     if np.spacing(np.float32(np.abs(time).max())) > cadence / 4:
         offset = math.floor(time[0])
+    if np.spacing(np.float32(time[-1] - offset)) > cadence:
+        raise core.DataError(
+            f"The times of {name} run from {time[0]} in {usable[0].path} to {time[-1]} in "
+            f"{usable[-1].path}, too far for its cadence. Give them all from one origin."
+        )
     times = np.interp(np.arange(len(mask)), places, time - offset).astype(np.float32)
     return LightCurve(name, kepler_id, times, filled, mask, offset)
 
@@ -81,6 +86,10 @@ def _normalised(segment: Segment) -> Segment:
             f"{segment.path} has the time {time[repeated[0]]} more than once. Remove the repeats, "
             "save the times with more digits, or tell its stars apart by a column 'kepler_id'."
         )
+    # Some pipelines write 0 for a missing cadence, far below all the real ones.
+    real = flux[good & (flux != 0)]
+    if real.size > 4 and real.min() > 0 and np.median(real) > 10 * real.std():
+        good = good & (flux != 0)
     median = np.median(flux[good])
     if np.quantile(flux[good], 0.25) > 0:
         flux = flux / median - 1

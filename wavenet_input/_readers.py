@@ -145,11 +145,15 @@ class _Scanned(Sequences):
 
 
 class RecordReader:
-    """Reads a source's rows as sequences: natively if they are records and `parser` a Layout."""
+    """Reads a source's rows as sequences: natively if they are records and the parser a Layout."""
 
-    def __init__(self, source: core.Source, parser: Parser) -> None:
-        self.source, self._parser = source, parser
-        self.native = isinstance(parser, Layout) and type(source) is records.RecordSource
+    def __init__(self, source: core.Source, create_parser: Callable[[], Parser]) -> None:
+        self.source, self._create_parser, self._parser = source, create_parser, create_parser()
+        self.native = isinstance(self._parser, Layout) and type(source) is records.RecordSource
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A parser is usually a local function, which does not pickle.
+        return RecordReader, (self.source, self._create_parser)
 
     def __call__(self, indices: core.Array) -> Sequences:
         layout = self._parser if isinstance(self._parser, Layout) else None

@@ -92,6 +92,14 @@ FORMS = {
     "joined files": "time,flux\n" + lines().replace("\n1978.5", "\ntime,flux\n1978.5"),
     "more columns": ",flux_err,flux,note,time\n"
     + "".join(f'{n},0.1,{f},"a, b",{t}\n' for n, (t, f) in enumerate(ROWS)),
+    "title with numbers": "K2-3, 2014, 2015\nPeriod,3.5,0.1\ntime,flux\n" + lines(),
+    "title in words": "# time and flux of K2-3\n" + lines(" ", missing="nan"),
+    "labelled comment": "# Columns: time flux\n" + lines(),
+    "comment and header": "# flux, time\nx,y\n" + lines(),
+    "spaces and decimal commas": lines(" ", ",", missing="nan"),
+    "remarks": lines().replace("1.5\n", "1.5 # the first\n"),
+    "named star and flags": "star,time,flux,Quality Flag\n"
+    + "".join(f"K2-3,{t},{f or 9},{not f}\n" for t, f in ROWS),
     "errors": lines(end=",0.01\n"),
 }
 
@@ -124,6 +132,9 @@ def test_csv_forms(tmp_path, form, encode):
         ("1,250;1,005\n1,500;1,004\n", "line 1: it is ambiguous whether 1,250.*--decimal"),
         ("".join(f"{f or 1},{t}\n" for t, f in ROWS), "runs one way"),
         ("time,a,b\n1,2,3\n", "the columns time, a, b"),
+        ("Zeit;Fehler;Fluss\n1;2;3\n", "the columns zeit, fehler, fluss"),
+        ("time,flux_err\n1,2\n", "the columns time, fluxerr"),
+        ("JD,Bmag,Vmag\n1,2,3\n", "several columns are magnitudes"),
         ("time,flux,flux\n1,2,3\n", "several columns are 'flux'"),
         (lines() + "Total,10\n", "line 7, column 1: 'Total'"),
         (lines() + "1979", "line 7 has 1 cells"),
@@ -141,6 +152,20 @@ def test_an_unclear_csv_gets_its_cause_and_nothing_is_written(tmp_path, text, me
     with pytest.raises(core.DataError, match=f"unclear.csv.*{message}"):
         convert(tmp_path, tmp_path)
     assert not list(tmp_path.glob("out/*"))
+
+
+@pytest.mark.parametrize("header", ["JD,Vmag", "Time,Brightness (mag)"])
+def test_a_rise_in_magnitude_is_a_dip(tmp_path, header):
+    (path := tmp_path / "a.csv").write_text(f"{header}\n1,10\n2,12.5\n3,10\n")
+    assert convert(tmp_path, path)[0]["flux"] == pytest.approx([0, -0.9, 0])
+
+
+def test_a_header_of_numbers_and_zeros_for_missing_cadences(tmp_path):
+    rows = "".join(f"{2000.5 + n},{5000 * (n % 3 > 0)}\n" for n in range(9))
+    (path := tmp_path / "a.csv").write_text("0,1\n" + rows)
+    with pytest.warns(UserWarning, match="line 1 is taken for a title"):
+        (star,) = convert(tmp_path, path)
+    assert (star["mask"].tolist(), star["flux"].any()) == ([0, 1, 1] * 3, False)
 
 
 def test_options_settle_what_is_unclear(tmp_path):

@@ -1,4 +1,4 @@
-load("@rules_python//python:defs.bzl", "py_library")
+load("@rules_python//python:defs.bzl", "py_binary", "py_library")
 
 package(default_visibility = ["//:__subpackages__"])
 
@@ -15,6 +15,7 @@ py_library(
         "//tfds_source",
         "//third_party:codecs",
         "//wavenet_input",
+        "@pypi//:ai-edge-litert",
     ],
 )
 
@@ -29,4 +30,10 @@ py_library(
         "@pypi//:tensorflow-cpu",
         "@pypi//:tensorflow-datasets",
     ],
+)
+
+py_binary(
+    name = "models",
+    srcs = ["models.py"],
+    deps = ["@pypi//:ai-edge-litert"],
 )

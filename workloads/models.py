@@ -64,7 +64,7 @@ class Graph:
         return path
 
 
-def convolutions(path: Path, layers: int = 10, side: int = 68, channels: int = 32) -> Path:
+def convolutions(path: Path, layers: int = 10, side: int = 62, channels: int = 32) -> Path:
     """Writes a stack of equal int8 convolutions, so that its work is in proportion to `layers`."""
     graph, rng, shape = Graph(), np.random.default_rng(0), [1, side, side, channels]
     first = x = graph.tensor("int8", shape, 0.02, name="image")

@@ -1,4 +1,4 @@
-"""What Keras reads on JAX. It is imported on first use, since it needs Keras."""
+"""What Keras reads on JAX and PyTorch. It is imported on first use, since it needs Keras."""
 
 from __future__ import annotations
 
@@ -15,13 +15,6 @@ if TYPE_CHECKING:
 keras: Any = importlib.import_module("keras")
 
 
-def dataset(adapter: DataAdapter, prepare: _passes.Convert) -> Any:
-    """Returns a PyDataset, unless a pass ends at a point that is not known ahead."""
-    if adapter.num_batches is not None or adapter._endless:
-        return InOrder(adapter, prepare)
-    return _of_unknown_length(adapter, prepare)
-
-
 class InOrder(keras.utils.PyDataset):  # type: ignore[misc]
     """Gives a pass in its own order, whichever index is asked for, since `fit` shuffles those.
 
@@ -34,6 +27,7 @@ class InOrder(keras.utils.PyDataset):  # type: ignore[misc]
         self._adapter, self._prepare = adapter, prepare
         self._batches: _passes.BatchIterator | None = None
         self._first_index: int | None = None
+        self._start = self._served = 0
         self._starting = self._ended = self._length_asked = False
 
     @property
@@ -59,13 +53,21 @@ class InOrder(keras.utils.PyDataset):  # type: ignore[misc]
 
     def on_epoch_end(self) -> None:
         """Keras calls this, after a peek too."""
+        peeked = self._length_asked and 0 < self._served < (self._adapter.num_batches or 0)
+        if (
+            peeked and self._adapter.loader is not None
+        ):  # It may have been a resumed pass's last batch.
+            self._adapter.loader.seek(self._start)
+            self._served = 0
         self._starting, self._ended = False, True
 
     def __getitem__(self, index: int) -> Any:
         again = operator.index(index) == self._first_index
         if self._batches is None or again or (self._ended and self._length_asked):
-            self._batches = _passes.BatchIterator(self._adapter._open(), self._prepare)
-            self._first_index = index
+            opened = self._adapter._open()
+            self._batches = _passes.BatchIterator(opened, self._prepare)
+            self._first_index, self._start, self._served = index, getattr(opened, "step", 0), 0
+        self._served += 1
         self._starting = self._ended = self._length_asked = False
         try:
             return next(self._batches)
@@ -73,10 +75,11 @@ class InOrder(keras.utils.PyDataset):  # type: ignore[misc]
             raise core.OutOfRangeError(f"The pass has ended, and has no batch {index}.") from None
 
 
-def _of_unknown_length(adapter: DataAdapter, prepare: _passes.Convert) -> Any:
-    """A PyDataset cannot end early, and a generator gives just one epoch.
+def of_unknown_length(adapter: DataAdapter, prepare: _passes.Convert) -> Any:
+    """Returns what JAX's trainer reads to an end that is not known ahead.
 
-    That leaves Keras's own adapter of generators, which is not public.
+    A PyDataset cannot end early, and a generator gives just one epoch. That leaves Keras's own
+    adapter of generators, which is not public.
     """
     try:
         base = importlib.import_module("keras.src.trainers.data_adapters").GeneratorDataAdapter

@@ -1,0 +1,80 @@
+load("@rules_python//python:defs.bzl", "py_binary", "py_library")
+load("//tools:defs.bzl", "pytest_test")
+load(":bundle.bzl", "cross_built", "feedline_bundle")
+
+package(default_visibility = ["//visibility:public"])
+
+[platform(
+    name = cpu,
+    constraint_values = [
+        "@platforms//cpu:" + cpu,
+        "@platforms//os:linux",
+    ],
+) for cpu in ("aarch64", "x86_64")]
+
+feedline_bundle(
+    name = "coral_aarch64",
+    cpu = "aarch64",
+    models = ["//edgetpu_bench:model"],
+)
+
+feedline_bundle(
+    name = "linux_x86_64",
+    cpu = "x86_64",
+    models = ["//edgetpu_bench:model"],
+)
+
+py_library(
+    name = "contents",
+    data = [
+        "//adapters:scripts",
+        "//edgetpu_bench:scripts",
+        "//hashing:scripts",
+        "//records:scripts",
+        "//tfds_source:scripts",
+        "//wavenet_input:scripts",
+    ],
+    deps = [
+        "//cli",
+        "//workloads",
+    ],
+)
+
+filegroup(
+    name = "launchers",
+    srcs = glob(["*.sh"]),
+)
+
+py_binary(
+    name = "assemble",
+    srcs = [
+        "assemble.py",
+        "contents.py",
+        "elf.py",
+    ],
+    deps = ["@pypi//:pyelftools"],
+)
+
+cross_built(
+    name = "fake_libedgetpu_aarch64.so",
+    testonly = True,
+    cpu = "aarch64",
+    target = "//testing:fake_libedgetpu.so",
+)
+
+pytest_test(
+    name = "tarball_check",
+    size = "large",
+    data = [
+        "probe.py",
+        ":coral_aarch64",
+        ":fake_libedgetpu_aarch64.so",
+        ":linux_x86_64",
+        "@qemu//:files",
+    ],
+    deps = [
+        ":assemble",
+        "//testing",
+        "//testing:board_python",
+    ],
+)

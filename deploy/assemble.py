@@ -1,0 +1,85 @@
+"""Packs a tarball from the plan that bundle.bzl writes: `assemble.py PLAN OUTPUT`.
+
+Nothing of the time, the user or the folders of the build goes into it, so its bytes are repeatable.
+"""
+
+import gzip
+import hashlib
+import importlib.util
+import io
+import json
+import marshal
+import sys
+import tarfile
+import warnings
+from pathlib import Path, PurePosixPath
+
+from feedline.deploy import contents
+
+_MANIFEST = "feedline-manifest.json"
+_LOADERS = {"aarch64": "/lib/ld-linux-aarch64.so.1", "x86_64": "/lib64/ld-linux-x86-64.so.2"}
+
+# A board with no clock of its own starts in the past, and tar warns of files from its future.
+_TIME = 24 * 60 * 60
+_CHECKED_BY_HASH = 0b11
+
+
+def _compiled(name: str, source: bytes) -> bytes:
+    """Returns the byte code, without which each start in a read-only folder would compile NumPy again."""
+    with warnings.catch_warnings(action="ignore"):
+        code = compile(source, name, "exec", dont_inherit=True)
+    header = importlib.util.MAGIC_NUMBER + _CHECKED_BY_HASH.to_bytes(4, "little")
+    return header + importlib.util.source_hash(source) + marshal.dumps(code)
+
+
+def _pack(files: dict[str, bytes], output: Path) -> None:
+    folders = {str(folder) for name in files for folder in PurePosixPath(name).parents}
+    with (
+        output.open("wb") as raw,
+        gzip.GzipFile("", "wb", 6, raw, mtime=0) as packed,
+        tarfile.open(None, "w", packed) as archive,
+    ):
+        for name in sorted(folders | files.keys()):
+            entry = tarfile.TarInfo(str(PurePosixPath("feedline", name)))
+            content = files.get(name, b"")
+            entry.type = tarfile.DIRTYPE if name in folders else tarfile.REGTYPE
+            entry.mode = (
+                0o755
+                if name in folders or name.startswith("bin/") or content.startswith(b"\x7fELF")
+                else 0o644
+            )
+            entry.mtime, entry.size = _TIME, len(content)
+            archive.addfile(entry, io.BytesIO(content))
+
+
+def main(plan_path: str, output: str) -> None:
+    """Writes the tarball."""
+    plan = json.loads(Path(plan_path).read_text())
+    files = {name: path.read_bytes() for name, path in sorted(contents.choose(plan).items())}
+    for name, path in plan["launchers"].items():
+        script = Path(path).read_text().replace("@CPU@", plan["cpu"])
+        files[f"bin/{name}"] = script.replace("@SYSTEM_LOADER@", _LOADERS[plan["cpu"]]).encode()
+    for name in [
+        name for name in files if name.startswith(contents.STDLIB) and name.endswith(".py")
+    ]:
+        files[importlib.util.cache_from_source(name)] = _compiled(name, files[name])
+    packages = [
+        line
+        for each in ("python", "glibc")
+        for line in Path(plan[each]["PACKAGES"]).read_text().splitlines()
+    ]
+    wheels = {
+        name.split("/")[3].removesuffix(".dist-info") for name in files if ".dist-info/" in name
+    }
+    manifest = {
+        "cpu": plan["cpu"],
+        "built_from": sorted({line.split()[0] for line in packages} | wheels),
+        "sha256": {
+            name: hashlib.sha256(content).hexdigest() for name, content in sorted(files.items())
+        },
+    }
+    _pack(files | {_MANIFEST: json.dumps(manifest, indent=1).encode() + b"\n"}, Path(output))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,50 @@
+"""What an ELF file needs and offers."""
+
+import dataclasses
+import importlib
+from pathlib import Path
+from typing import Any
+
+elffile: Any = importlib.import_module("elftools.elf.elffile")
+
+MACHINES = {"aarch64": "EM_AARCH64", "x86_64": "EM_X86_64"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Elf:
+    """A program or a shared library.
+
+    Attributes:
+        needed: Each library that it needs, with the symbol versions that it needs of it.
+        search_path: Its own folders for those, in which `$ORIGIN` is the folder that it is in.
+        versions: The symbol versions that it defines.
+    """
+
+    machine: str
+    needed: dict[str, set[str]]
+    search_path: list[str]
+    versions: set[str]
+
+
+def read(path: Path) -> Elf | None:
+    """Returns what a file is, or None if it is not ELF."""
+    with path.open("rb") as file:
+        if file.read(4) != b"\x7fELF":
+            return None
+        parsed = elffile.ELFFile(file)
+        elf = Elf(parsed["e_machine"], {}, [], set())
+        for section in parsed.iter_sections("SHT_DYNAMIC"):
+            for tag in section.iter_tags():
+                if hasattr(tag, "needed"):
+                    elf.needed[tag.needed] = set()
+                elf.search_path.extend(
+                    filter(
+                        None, (getattr(tag, "rpath", "") or getattr(tag, "runpath", "")).split(":")
+                    )
+                )
+        for section in parsed.iter_sections("SHT_GNU_verneed"):
+            for library, versions in section.iter_versions():
+                elf.needed.setdefault(library.name, set()).update(each.name for each in versions)
+        for section in parsed.iter_sections("SHT_GNU_verdef"):
+            elf.versions.update(next(names).name for _, names in section.iter_versions())
+        return elf

@@ -1,0 +1,61 @@
+"""Prints digests of what must be the same on every processor: `probe.py FOLDER`, which holds the data."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from feedline import core, hashing
+from feedline.core import nest
+from feedline.pipeline import Loader, WindowShuffle
+from feedline.tfds_source import DataSource
+from feedline.wavenet_input import KeplerLightCurves
+
+
+def _digest(batches: Iterable[Any]) -> str:
+    hasher = hashlib.sha256()
+    for _, leaf in (item for batch in batches for item in nest.flatten(batch)):
+        hasher.update(
+            repr(leaf.to_list() if isinstance(leaf, core.Ragged) else leaf.tolist()).encode()
+        )
+    return hasher.hexdigest()
+
+
+def main(folder: str) -> None:
+    """Prints them as JSON."""
+    rng = np.random.default_rng(0)
+    texts = [
+        rng.bytes(size) for size in [*range(301), 5000, *rng.integers(0, 40, 2000), *[16] * 100]
+    ]
+    numbers = np.concatenate([rng.integers(-(2**63), 2**63, 500), np.arange(-50, 50)])
+    hashes = [
+        hashing.fingerprint64(texts),
+        hashing.cross_hashed([numbers[:, None], np.array(texts[:600], object)[:, None]], 1000),
+    ]
+    for buckets in (1, 1000, 2**32 + 1, 2**63 - 1):
+        hashes += [
+            hashing.to_hash_bucket(texts, buckets),
+            hashing.to_hash_bucket_fast(texts, buckets),
+        ]
+        hashes += [
+            hashing.to_hash_bucket_strong(texts, buckets, [1, 2**63]),
+            hashing.Hashing(buckets)(numbers),
+        ]
+    source = DataSource("mixed", "train", folder, skip_decode=())
+    curves = KeplerLightCurves(
+        f"{folder}/curves", "train", {"max_length": 64, "random_window": True}
+    ).build(4)
+    found = {
+        "hashes": _digest(hashes),
+        "dataset": _digest(Loader(source, 7, shuffle=True, epochs=2)),
+        "window": _digest(Loader(source, 7, shuffle=WindowShuffle(2), seed=2**64 - 1)),
+        "curves": _digest(map(curves.batch_at, [0, 1, 10**9])),
+    }
+    sys.stdout.write(json.dumps(found) + "\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,310 @@
+"""The tarballs: unpacked, read, and run, the aarch64 one as a Cortex-A53 on glibc 2.28. Bazel only."""
+
+import json
+import os
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from feedline import tfds_source
+from feedline.deploy import elf
+from feedline.testing import coral, python, write_light_curves
+from feedline.tfds_source import features
+
+HERE = Path(__file__).parent
+TARBALLS = {"aarch64": HERE / "coral_aarch64.tar.gz", "x86_64": HERE / "linux_x86_64.tar.gz"}
+QEMU = Path(os.environ["TEST_SRCDIR"], "qemu/prefix")
+QUICK = ["--processes=2", "--seconds=0.01", "--warmup=0", "--json=-"]
+
+
+@pytest.fixture(scope="module")
+def bundles(tmp_path_factory):
+    """Each unpacked into a read-only folder with an awkward name."""
+    found = {}
+    for cpu, tarball in TARBALLS.items():
+        folder = tmp_path_factory.mktemp(cpu) / "my tools: 1"
+        folder.mkdir()
+        subprocess.run(["tar", "-xf", tarball, "-C", folder], check=True)
+        subprocess.run(["chmod", "-R", "a-w", folder], check=True)
+        found[cpu] = folder / "feedline"
+    yield found
+    subprocess.run(["chmod", "-R", "u+w", *(each.parent for each in found.values())], check=True)
+
+
+@pytest.fixture(scope="module")
+def board(tmp_path_factory):
+    """The environment of an emulated Dev Board, which has libedgetpu where Debian puts it."""
+    root = tmp_path_factory.mktemp("root")
+    (root / "usr/lib/aarch64-linux-gnu").mkdir(parents=True)
+    shutil.copy(
+        HERE / "fake_libedgetpu_aarch64.so", root / "usr/lib/aarch64-linux-gnu/libedgetpu.so.1"
+    )
+    sysroot = QEMU / "aarch64-conda-linux-gnu/sysroot/lib64"
+    assert (sysroot / "libc-2.28.so").exists()
+    for name in ("lib", "lib64"):
+        (root / name).symlink_to(sysroot)
+    return {"FEEDLINE_EMULATOR": f"{QEMU}/bin/qemu-execve-aarch64 -cpu cortex-a53 -L {root}"}
+
+
+def run(program, *arguments, status=0, **environment):
+    # A board's own settings for Python, which would stop this one.
+    hostile = {
+        "PATH": "/usr/bin:/bin",
+        "PYTHONHOME": "/nowhere",
+        "PYTHONPATH": os.environ["PYTHONPATH"],
+    }
+    env = hostile | {"FEEDLINE_CACHE_DIR": os.environ["FEEDLINE_CACHE_DIR"]} | environment
+    done = subprocess.run(
+        [program, *arguments],
+        env={k: v for k, v in env.items() if v},
+        capture_output=True,
+        text=True,
+        cwd="/",
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_size():
+    assert TARBALLS["aarch64"].stat().st_size <= 70_000_000
+
+
+@pytest.mark.parametrize("cpu", TARBALLS)
+def test_nothing_of_the_build_is_in_it(cpu):
+    with tarfile.open(TARBALLS[cpu]) as archive:
+        for entry in archive:
+            assert (entry.mtime, entry.uid, entry.uname, entry.isfile() or entry.isdir()) == (
+                86400,
+                0,
+                "",
+                True,
+            )
+            if "/site-packages/feedline/" in entry.name and entry.isfile():
+                assert b"/execroot/" not in archive.extractfile(entry).read(), entry.name
+        names = archive.getnames()
+    assert {
+        f"feedline/licenses/{name}"
+        for name in ("feedline", "numpy", "python", "pillow", "ai_edge_litert")
+    } <= set(names)
+
+
+def unsatisfied(root, cpu):
+    """Returns what the loader would miss, given nothing but the bundle."""
+    binaries = {
+        path: found for path in root.rglob("*") if path.is_file() and (found := elf.read(path))
+    }
+    problems = [
+        f"{path} is {found.machine}"
+        for path, found in binaries.items()
+        if found.machine != elf.MACHINES[cpu]
+    ]
+    for path, found in binaries.items():
+        own = [
+            Path(os.path.normpath(each.replace("$ORIGIN", str(path.parent))))
+            for each in found.search_path
+        ]
+        # A wheel's libraries find one another through the path of the module that loads them.
+        folders = [
+            *own,
+            root / "lib",
+            root / "lib/glibc",
+            *[path.parent] * path.parent.name.endswith(".libs"),
+        ]
+        for name, versions in found.needed.items():
+            library = next(
+                (binaries[folder / name] for folder in folders if folder / name in binaries), None
+            )
+            if library is None or versions - library.versions:
+                problems.append(
+                    f"{path} needs {name} {sorted(versions - (library.versions if library else set()))}"
+                )
+    assert len(binaries) > 2
+    return problems
+
+
+@pytest.mark.parametrize("cpu", TARBALLS)
+def test_every_elf_file_is_satisfied(bundles, cpu):
+    assert unsatisfied(bundles[cpu], cpu) == []
+
+
+def test_that_check_sees_a_wrong_processor_a_missing_library_and_an_old_one(bundles, tmp_path):
+    (tmp_path / "lib/glibc").mkdir(parents=True)
+    shutil.copy(QEMU / "aarch64-conda-linux-gnu/sysroot/lib64/libc.so.6", tmp_path / "lib/glibc")
+    shutil.copy(next(bundles["aarch64"].rglob("libLiteRt.so")), tmp_path)
+    shutil.copy(bundles["x86_64"] / "lib/libz.so.1", tmp_path)
+    found = "\n".join(unsatisfied(tmp_path, "aarch64"))
+    assert all(words in found for words in ("is EM_X86_64", "needs libm.so.6", "GLIBC_2.34"))
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """A folder of data, and what the x86-64 build reads of it."""
+    folder, rng = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
+
+    def example(number):
+        pixels = rng.integers(0, 256, (24, 24, 3), np.uint8)
+        return {
+            "jpeg": pixels,
+            "png": pixels,
+            "text": "x" * 40 * number,
+            "steps": rng.random(number % 5, np.float32),
+        }
+
+    images = {
+        kind: features.Image(shape=(24, 24, 3), encoding_format=kind) for kind in ("jpeg", "png")
+    }
+    schema = images | {"text": features.Text(), "steps": features.Sequence(np.float32)}
+    tfds_source.write_dataset(
+        "mixed", {"train": [*map(example, range(40))]}, schema, folder, num_shards=4
+    )
+    write_light_curves(folder / "curves", rng.integers(30, 400, 10))
+    return folder, json.loads(python((HERE / "probe.py").read_text(), folder))
+
+
+@pytest.mark.parametrize("kernel", ["neon", "portable"])
+def test_aarch64_gives_the_same_bits(bundles, board, data, kernel):
+    folder, expected = data
+    assert (
+        json.loads(
+            run(
+                bundles["aarch64"] / "bin/python",
+                HERE / "probe.py",
+                folder,
+                FEEDLINE_ISA=kernel,
+                **board,
+            )
+        )
+        == expected
+    )
+
+
+@pytest.mark.parametrize(
+    "environment", [{}, {"FEEDLINE_EMULATOR": "env"}], ids=["system's glibc", "bundled glibc"]
+)
+def test_x86_64_gives_the_same_bits(bundles, data, environment):
+    folder, expected = data
+    assert (
+        json.loads(run(bundles["x86_64"] / "bin/python", HERE / "probe.py", folder, **environment))
+        == expected
+    )
+
+
+def test_a_model_is_measured_through_a_symlink_and_not_as_a_board(bundles, board, tmp_path):
+    (tmp_path / "fl").symlink_to(bundles["aarch64"] / "bin/feedline")
+    Image.new("RGB", (9, 9)).save(picture := tmp_path / "a.jpg")
+    small = coral.cast_model(tmp_path / "small.tflite", "uint8", (1, 4, 4, 3))
+    assert json.loads(
+        run(
+            tmp_path / "fl",
+            "edgetpu",
+            "run",
+            small,
+            "--input",
+            picture,
+            *QUICK,
+            "--processes=1",
+            **board,
+        )
+    )["models"][0]["trials"]
+    models = [
+        bundles["aarch64"] / "models/model.tflite",
+        coral.compiled_model(tmp_path / "tpu.tflite"),
+    ]
+    found = json.loads(
+        run(
+            tmp_path / "fl",
+            "edgetpu",
+            "run",
+            *models,
+            *QUICK,
+            "--processes=1",
+            "--timeout=300",
+            **board,
+        )
+    )
+    assert [(m["placement"], m["latency"]["p50"]["value"] > 0) for m in found["models"]] == [
+        ("cpu", True),
+        ("edgetpu", True),
+    ]
+    assert (found["machine"]["name"], found["machine"]["emulated"]) == ("emulated_aarch64", True)
+    assert "say nothing of any board" in found["warnings"][0]
+
+
+def test_emulation_is_seen_without_being_told(bundles, board):
+    code = (
+        "import os; from feedline import measure; del os.environ['FEEDLINE_EMULATOR']; "
+        "print(measure.is_emulated())"
+    )
+    assert run(bundles["aarch64"] / "bin/python", "-c", code, **board) == "True\n"
+
+
+def test_compiled_models_go_to_the_boards_pycoral_with_the_boards_environment(bundles, tmp_path):
+    own = coral.board_python(tmp_path / "board", pycoral=True).parent
+    given = {
+        "PATH": f"{own}:/usr/bin:/bin",
+        "LD_LIBRARY_PATH": str(coral.fake_library(tmp_path).parent),
+        "PYTHONPATH": "/mine",
+        "PYTHONHOME": "",
+    }
+    models = [
+        coral.cast_model(tmp_path / "cpu.tflite"),
+        coral.compiled_model(tmp_path / "tpu.tflite"),
+    ]
+    found = json.loads(
+        run(bundles["x86_64"] / "bin/feedline", "edgetpu", "run", *models, *QUICK, **given)
+    )
+    assert [m["setup"]["runtime"] for m in found["models"]] == ["ai-edge-litert", "pycoral"]
+    seen = (own / "environment").read_text()
+    assert "my tools" not in seen
+    assert {"PYTHONPATH=/mine", f"LD_LIBRARY_PATH={tmp_path}"} <= set(seen.splitlines())
+
+
+def test_doctor_checks_the_manifest(bundles, tmp_path):
+    def manifest(root, status):
+        checks = json.loads(
+            run(
+                root / "bin/feedline",
+                "edgetpu",
+                "doctor",
+                "--library=/none",
+                "--json",
+                status=status,
+            )
+        )
+        return checks[0]["name"], checks[0]["status"], "models/model.tflite" in checks[0]["found"]
+
+    assert manifest(bundles["x86_64"], 3) == ("manifest", "ok", False)
+    subprocess.run(["tar", "-xf", TARBALLS["x86_64"], "-C", tmp_path], check=True)
+    (tmp_path / "feedline/models/model.tflite").write_bytes(b"cut")
+    assert manifest(tmp_path / "feedline", 1) == ("manifest", "failed", True)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["wavenet_input", "--records=512"],
+        ["adapters", "--scale=0.002"],
+        ["records", "--scale=0.002"],
+        ["tfds_source", "--scale=0.002"],
+        ["edgetpu_bench"],
+        ["hashing"],
+    ],
+    ids=lambda arguments: arguments[0],
+)
+def test_the_benchmarks_run_without_their_peers(bundles, arguments):
+    name, *flags = arguments
+    printed = run(
+        bundles["x86_64"] / "bin/python",
+        "-m",
+        f"feedline.{name}.benchmark",
+        "--rounds=1",
+        "--json",
+        *flags,
+    )
+    assert json.loads(printed)["results"]
+    assert "tf.data" not in printed

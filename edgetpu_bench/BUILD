@@ -1,0 +1,61 @@
+load("@rules_python//python:defs.bzl", "py_binary", "py_test")
+load("//tools:defs.bzl", "component", "pytest_test", "pytest_tests")
+
+component(
+    name = "edgetpu_bench",
+    visibility = ["cli"],
+    deps = [
+        "//core",
+        "//measure",
+    ],
+)
+
+genrule(
+    name = "model",
+    outs = ["model.tflite"],
+    cmd = "$(execpath //workloads:models) $@",
+    tools = ["//workloads:models"],
+    visibility = ["//deploy:__pkg__"],
+)
+
+py_binary(
+    name = "benchmark",
+    srcs = ["benchmark.py"],
+    data = [":model"],
+    deps = ["//workloads"],
+)
+
+py_binary(
+    name = "calibration",
+    srcs = ["calibration.py"],
+    deps = ["//workloads"],
+)
+
+pytest_tests(needs = {
+    "device_test": ["//testing:coral"],
+    "model_test": ["//testing:coral"],
+    "run_test": ["//testing:coral"],
+})
+
+pytest_test(
+    name = "runtimes_check",
+    deps = [
+        "//testing",
+        "//testing:board_python",
+        "//testing:tensorflow",
+    ],
+)
+
+# For anyone with an Edge TPU. Its docstring says how to run it.
+py_test(
+    name = "hardware_check",
+    srcs = ["hardware_check.py"],
+    tags = [
+        "local",
+        "manual",
+    ],
+    deps = [
+        ":edgetpu_bench",
+        "@pypi//:ai-edge-litert",
+    ],
+)

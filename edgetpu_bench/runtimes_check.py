@@ -1,0 +1,47 @@
+"""The other runtimes: TensorFlow Lite, and tflite-runtime 2.11 on a real Python 3.7. Bazel only."""
+
+import pytest
+
+from feedline import edgetpu_bench
+from feedline.testing import coral
+
+QUICK = edgetpu_bench.Settings(processes=1, seconds=0.01, warmup=0)
+
+
+@pytest.fixture
+def both(tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(coral.fake_library(tmp_path).parent))
+    return [
+        coral.cast_model(tmp_path / "cpu.tflite", "int8", (1, -1), 0.5),
+        coral.compiled_model(tmp_path / "tpu.tflite", cpu_op=True),
+    ]
+
+
+def setups(models, **options):
+    found = edgetpu_bench.run(models, QUICK, input_shapes="1,8", **options).models
+    assert [model.error for model in found] == [None, None]
+    return [model.setup for model in found]
+
+
+def test_tensorflow(both):
+    assert [each["tensorflow"] for each in setups(both, runtime="tensorflow")] == ["2.22.0"] * 2
+
+
+def test_a_boards_own_python(both, tmp_path):
+    python = coral.board_python(tmp_path / "board")
+    for setup in setups(both, python=python, threads=2, clock="max"):
+        assert (setup["python"][:4], setup["runtime"], setup["tflite_runtime"]) == (
+            "3.7.",
+            "tflite-runtime",
+            "2.11.0",
+        )
+    assert {each.name: each.status for each in edgetpu_bench.doctor(python=python)}[
+        "pairing"
+    ] == "ok"
+
+
+@pytest.mark.parametrize("options", [{}, {"clock": "low"}, {"runtime": "pycoral"}])
+def test_pycoral_is_preferred_for_the_edge_tpu(both, tmp_path, options):
+    python = coral.board_python(tmp_path / "board", pycoral=True)
+    found = [each["runtime"] for each in setups(both, python=python, **options)]
+    assert found == [options.get("runtime", "tflite-runtime"), "pycoral"]

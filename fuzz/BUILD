@@ -1,0 +1,40 @@
+load("@rules_python//python:defs.bzl", "py_library", "py_test")
+load(":sanitizers.bzl", "sanitized")
+
+package(default_testonly = True)
+
+py_library(
+    name = "code",
+    deps = [
+        "//testing",
+        "//testing:coral",
+    ],
+)
+
+[sanitized(
+    name = "code_with_" + sanitizer,
+    library = ":code",
+    sanitizer = sanitizer,
+) for sanitizer in ("address", "thread")]
+
+# As a test, a short seeded run of each target. For a long one: ./bazelw run //fuzz -- --seconds=600 [TARGET...]
+py_test(
+    name = "fuzz",
+    size = "large",
+    srcs = [
+        "fuzz.py",
+        "targets.py",
+    ],
+    deps = [
+        ":code_with_address",
+        "@pypi//:atheris",
+    ],
+)
+
+py_test(
+    name = "races",
+    size = "large",
+    srcs = ["races.py"],
+    data = ["@libsanitizer//:files"],
+    deps = [":code_with_thread"],
+)

@@ -1,0 +1,89 @@
+"""Fuzzes the project's own parsers with libFuzzer, under AddressSanitizer and UBSan."""
+
+import argparse
+import importlib
+import importlib.util
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+_TARGETS = ["framing", "example", "split", "features", "model", "light_curve", "reference"]
+_SHORT_RUN = ["-runs=3000", "-seed=1"]
+_LIMITS = [
+    "-timeout=30",
+    "-max_len=8192",
+    "-rss_limit_mb=3000",
+    "-malloc_limit_mb=2100",
+    "-print_final_stats=1",
+]
+
+
+def _fuzz(name: str, folder: str, flags: list[str]) -> None:
+    """Runs in a process that has the sanitizers' runtime preloaded."""
+    atheris = importlib.import_module("atheris")
+    with atheris.instrument_imports(include=["feedline"]):
+        targets = importlib.import_module("feedline.fuzz.targets")
+    native = Path(
+        importlib.import_module("feedline.records._examples_native").__file__ or ""
+    ).read_bytes()
+    assert b"__asan_report_load" in native and b"__ubsan_handle" in native, (
+        "The build has no sanitizers."
+    )
+    warnings.simplefilter("ignore")
+    target, corpus = targets.TARGETS[name](Path(folder)), Path(folder, "corpus")
+    corpus.mkdir()
+    for number, seed in enumerate(target.seeds()):
+        (corpus / str(number)).write_bytes(seed)
+    atheris.Setup(
+        [name, *_LIMITS, *flags, *[str(corpus)] * all(each.startswith("-") for each in flags)],
+        target.check,
+    )
+    atheris.Fuzz()
+
+
+def main() -> int:
+    """Fuzzes each target in a process of its own. An input that fails is saved in the current folder."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "targets", nargs="*", metavar="TARGET", help=f"default: {' '.join(_TARGETS)}"
+    )
+    parser.add_argument("--seconds", type=int, help="for each target (default: a short seeded run)")
+    parser.add_argument("--replay", metavar="FILE", help="run one saved input")
+    arguments = parser.parse_args()
+    os.chdir(
+        os.environ.get("BUILD_WORKING_DIRECTORY")
+        or os.environ.get("TEST_UNDECLARED_OUTPUTS_DIR", ".")
+    )
+    flags = [f"-max_total_time={arguments.seconds}"] if arguments.seconds else _SHORT_RUN
+    spec = importlib.util.find_spec("atheris")
+    runtime = Path((spec and spec.origin) or "").parents[1] / "asan_with_fuzzer.so"
+    failed = []
+    for name in arguments.targets or _TARGETS:
+        with tempfile.TemporaryDirectory() as folder:
+            environment = (
+                os.environ
+                | {
+                    "LD_PRELOAD": str(runtime),
+                    "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little at its exit.
+                    "PYTHONMALLOC": "malloc",  # Or the sanitizer could not see the ends of small objects.
+                    "FEEDLINE_CACHE_DIR": f"{folder}/cache",
+                    "FEEDLINE_CACHE_LIMIT": "20MB",
+                }
+            )
+            own = [arguments.replay] if arguments.replay else [*flags, f"-artifact_prefix={name}-"]
+            failed += [name] * bool(
+                subprocess.call(
+                    [sys.executable, __file__, "--child", name, folder, *own], env=environment
+                )
+            )
+    print(f"Failed: {', '.join(failed)}" if failed else "No target failed.")
+    return int(bool(failed))
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--child"]:
+        _fuzz(sys.argv[2], sys.argv[3], sys.argv[4:])
+    sys.exit(main())

@@ -1,0 +1,76 @@
+"""Runs the native code of Loaders on many threads at once, under ThreadSanitizer."""
+
+import concurrent.futures
+import contextlib
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from feedline import core
+
+
+def _work(folder: Path) -> None:
+    # These load only where the sanitizer's runtime is.
+    from feedline import hashing, records, testing, tfds_source
+    from feedline.pipeline import Loader, Map, WindowShuffle
+    from feedline.wavenet_input import KeplerLightCurves
+
+    assert b"__tsan_read" in Path(records._files_native.__file__).read_bytes(), (
+        "The build has no sanitizer."
+    )  # type: ignore[attr-defined]
+    for shard, suffix in enumerate(["", "", ".gz"]):
+        testing.write_light_curves(folder / f"curves-{shard}{suffix}", range(50, 450), 400 * shard)
+    examples = [{"text": f"word {n}", "values": np.arange(9.0)} for n in range(3000)]
+    tfds_source.write_dataset("words", {"train": examples}, data_dir=folder, num_shards=5)
+    words = tfds_source.DataSource("words", "train", folder)
+    curves = records.ExampleSource(folder / "curves-*")
+    loaders = [
+        Loader(words, 16, shuffle=True, epochs=3, threads=4),
+        Loader(
+            Map(words, lambda batch: hashing.to_hash_bucket_fast(batch["text"], 99)), 64, threads=4
+        ),
+        Loader(curves, 8, shuffle=WindowShuffle(2), threads=4),
+        KeplerLightCurves(
+            folder / "curves-*", "train", {"max_length": 128, "random_window": True}
+        ).build(8),
+    ]
+    with concurrent.futures.ThreadPoolExecutor(len(loaders) + 2) as pool:
+        hashed = [
+            pool.submit(hashing.fingerprint64, np.arange(400_000).astype("S")) for _ in range(2)
+        ]
+        counts = list(
+            pool.map(lambda loader: sum(1 for _ in itertools.islice(loader, 150)), loaders)
+        )
+    assert counts == [150, 47, 150, 150], counts
+    assert (hashed[0].result() == hashed[1].result()).all()
+
+    # A file that shrinks sends each worker through the handler of SIGBUS.
+    reading = iter(Loader(curves, 8, shuffle=True, epochs=None, threads=4))
+    next(reading)
+    os.truncate(folder / "curves-0", 100)
+    with contextlib.suppress(core.FileChangedError):
+        list(reading)
+
+
+def main() -> int:
+    """Starts this file again with the sanitizer's runtime."""
+    runtime = Path(os.environ["PYTHONPATH"].partition(":")[0], "libsanitizer/prefix/lib/libtsan.so")
+    with tempfile.TemporaryDirectory() as folder:
+        environment = {
+            "LD_PRELOAD": str(runtime),
+            "TSAN_OPTIONS": "halt_on_error=1",
+            "OPENBLAS_NUM_THREADS": "1",
+            "FEEDLINE_CACHE_DIR": f"{folder}/cache",
+        }
+        return subprocess.call([sys.executable, __file__, folder], env=os.environ | environment)
+
+
+if __name__ == "__main__":
+    if not sys.argv[1:]:
+        sys.exit(main())
+    _work(Path(sys.argv[1]))

@@ -1,0 +1,259 @@
+"""What is fuzzed. Any input must give a result that holds together, or else one of feedline's errors."""
+
+import abc
+import contextlib
+import gzip
+import json
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from feedline import core, edgetpu_bench, records
+from feedline.core import batches
+from feedline.edgetpu_bench import _inputs, _model, _reference, _stored
+from feedline.records import _files_native
+from feedline.testing import assert_same, coral
+from feedline.tfds_source import _decoder, _feature_reader, _feature_writer, _splits
+from feedline.tfds_source import features as f
+from feedline.wavenet_input import ReadOptions, _csv, _light_curve, _readers
+
+_EXAMPLES = [
+    records.encode_example({"flux": [0.5, 2.0], "mask": [1, 0], "id": 7, "text": b"abc"}),
+    records.encode_example(
+        {"flux": np.arange(40.0), "mask": np.arange(-20, 20) * 2**40, "id": 0, "text": [b"", b"x"]}
+    ),
+    records.encode_sequence_example({"id": 1}, {"steps": [[1, 2], [3]], "names": [b"a", b"b"]}),
+]
+
+
+def _refusals() -> contextlib.AbstractContextManager[None]:
+    return contextlib.suppress(core.FeedlineError)
+
+
+class Target(abc.ABC):
+    """A parser, with a folder for its files."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @abc.abstractmethod
+    def seeds(self) -> Iterator[bytes]:
+        """Yields valid inputs."""
+
+    @abc.abstractmethod
+    def check(self, data: bytes) -> None:
+        """Raises if `data` shows a fault."""
+
+
+class Framing(Target):
+    """TFRecord files. The stream and random access must agree."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields files, each after a byte that says what is done to it first."""
+        plain = b"".join(map(_files_native.frame, [*_EXAMPLES, b"", bytes(3000)]))
+        yield from (bytes([mode]) + plain for mode in range(8))
+        yield from (
+            b"\0" + packed for packed in (gzip.compress(plain, mtime=0), zlib.compress(plain))
+        )
+
+    def check(self, data: bytes) -> None:
+        """Mends the lengths' checksums in some inputs, which no mutation could get past."""
+        mode, content, at = sum(data[:1]), bytearray(data[1:]), 0
+        while mode & 1 and at + 12 <= len(content):
+            crc = _files_native.crc32c(content[at : at + 8]) or 0
+            content[at + 8 : at + 12] = (
+                ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+            ).to_bytes(4, "little")
+            at += 16 + int.from_bytes(content[at : at + 8], "little")
+        path, verify = self.folder / "records", not mode & 4
+        path.unlink(missing_ok=True)
+        path.write_bytes(gzip.compress(content, 1) if mode & 2 else content)
+        streamed = indexed = None
+        with _refusals():
+            streamed = list(records.iterate(path, verify=verify))
+        with _refusals():
+            source = records.RecordSource(path, verify=verify)
+            indexed = source.read(range(len(source))).tolist()
+        assert streamed == indexed or (not verify and None in (streamed, indexed))
+        with _refusals():
+            list(records.iterate(path, skip_damaged=True))
+
+
+class Example(Target):
+    """tf.Example and SequenceExample, through the survey, the parser and the sequence reader."""
+
+    _layout = _readers.Layout(
+        {"autoregressive_input": ["flux", "mask"], "conditioning_stack": "mask", "example_id": "id"}
+    )
+    _parser = records.ExampleParser(
+        {
+            "flux": records.Fixed("float32", 2, default=[0, 0]),
+            "mask": records.Variable("int64"),
+            "id": records.Fixed("int8", default=0),
+            "text": records.Variable(bytes),
+            "steps": records.FeatureList(records.Variable("int32")),
+            "names": records.FeatureList(records.Fixed(bytes)),
+        }
+    )
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields messages, and joined ones, which protobuf merges."""
+        yield from [*_EXAMPLES, _EXAMPLES[0] + _EXAMPLES[1], _EXAMPLES[2] * 2]
+
+    def check(self, data: bytes) -> None:
+        """Puts the input last in its block, so that a read past its end is seen."""
+        payloads = records.Payloads.of([data, data])
+        payloads = payloads._replace(block=np.frombuffer(payloads.block, np.uint8).copy())
+        with _refusals():
+            assert_same(*batches.unstack(self._parser.parse(payloads), 2))
+        with _refusals():
+            found = self._layout.scan(payloads)
+            found.padded(np.zeros(2, np.int64), found.lengths, int(found.lengths[0]) + 1)
+        with _refusals():
+            survey = records.SchemaSurvey()
+            survey.add(payloads)
+            batches.check_rows(records.ExampleParser(survey.schema()).parse(payloads), 2, "parse")
+
+
+class Split(Target):
+    """The grammar of splits."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields each form."""
+        yield from (
+            b"train all train[:7]+test[-10%:] train[1shard:2shard] test[12.5%:1_0%] train[-1shard]"
+        ).split()
+
+    def check(self, data: bytes) -> None:
+        """Requires each range to lie within its split."""
+        shards = {"train": [5, 0, 9], "test": [1000]}
+        with _refusals():
+            for name, start, stop in _splits.resolve(
+                _splits.EvenSplit(data.decode(errors="replace"), 1, 3), shards
+            ):
+                assert 0 <= start <= stop <= sum(shards[name])
+
+
+class Features(Target):
+    """features.json, and the parser that is made from it."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields each kind of feature, and an older form."""
+        kinds = [
+            f.Tensor(shape=(None, 2), dtype=np.float32, encoding="zlib"),
+            f.Image(shape=(None, 4, 3)),
+            f.Sequence(
+                {"a": f.Sequence(f.ClassLabel(names=["x", "y"]), length=2), "b": f.BBoxFeature()}
+            ),
+            f.Dataset({"t": f.Text(), "n": np.int8}),
+            f.Video(shape=(None, 4, 4, 3)),
+            f.Audio(),
+            f.Translation(languages=["en", "de"]),
+        ]
+        for kind in kinds:
+            yield json.dumps(_feature_writer.describe(f.as_feature({"flux": kind}))).encode()
+        tensor = {
+            "type": "tensorflow_datasets.core.features.feature.Tensor",
+            "content": {"shape": [2], "dtype": "float32"},
+        }
+        yield json.dumps(
+            {
+                "type": "tensorflow_datasets.core.features.features_dict.FeaturesDict",
+                "content": {"flux": tensor},
+            }
+        ).encode()
+
+    def check(self, data: bytes) -> None:
+        """Passes over what is not JSON, which is the standard library's to refuse."""
+        try:
+            document = json.loads(data)
+        except (ValueError, RecursionError):
+            return
+        with _refusals():
+            features = _feature_reader.read_features(document, lambda _: None, "features.json")
+            repr(features)
+            _decoder.Decoder(features, None, (), dict).decode(records.Payloads.of(_EXAMPLES[:1]))
+
+
+class Model(Target):
+    """.tflite files."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields a compiled model and plain ones."""
+        path = self.folder / "model"
+        yield coral.compiled_model(path, cpu_op=True).read_bytes()
+        yield coral.cast_model(path, "int8", (1, -1), 0.5).read_bytes()
+        yield coral.cast_model(path, "string", ()).read_bytes()
+
+    def check(self, data: bytes) -> None:
+        """Makes the inputs too, unless they are large."""
+        with _refusals():
+            model = _model.parse("model", data)
+            json.loads(edgetpu_bench.as_json(model))
+            if all(
+                max(each.shape, default=0) < 30 and len(each.shape) < 4 for each in model.inputs
+            ):
+                _inputs.arrays_for(model, edgetpu_bench.Settings(), [])
+
+
+class LightCurve(Target):
+    """CSV files of light curves."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields some of the forms that people save."""
+        yield b"1.5,2\n2.5,nan\n3.5,1e3\n5.5,7\n6.5,1\n"
+        yield (
+            b"\xef\xbb\xbfA title\r\n# note\r\nTime "
+            b'(BJD);"Flux";Quality;KepID;Quarter\r\n1.234,5;2,5;0;7;1\r\n1.235,5;3;8;7;1\r\n'
+        )
+        yield "# Columns: JD V (mag)\n2458000.5 10 # first\n2458000.6\t11\n".encode("utf-16")
+
+    def check(self, data: bytes) -> None:
+        """Requires finite numbers in order of time."""
+        with _refusals():
+            curve = _light_curve.join("star", 1, _csv.read_csv("a.csv", data, ReadOptions()), 50)
+            assert len(curve.time) == len(curve.flux) == len(curve.mask)
+            assert np.isfinite([curve.time, curve.flux]).all()
+            assert (np.diff(curve.time) >= 0).all()
+
+
+class Reference(Target):
+    """The old benchmark's CSV files, and result files."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields some forms of each."""
+        yield b"MODEL IMAGE INFERENCE_TIME\r\n|a b.tflite| cat.bmp 2.5\r\n"
+        yield b'\xef\xbb\xbfTimes;\nMODELS;Inference time (ms)\n"a.tflite,\'=b.tflite";1.211,5\n'
+        trial = edgetpu_bench.Trial(1, 2, (1, 2), (3,), 2, ((1, 2),), 3, 4)
+        machine = edgetpu_bench.Machine("x", None, "p", 2, False, None, None, None, ())
+        run = edgetpu_bench.Run(
+            "2026-01-02T03:04:05",
+            machine,
+            (edgetpu_bench.ModelResult("m", ("m",), trials=(trial,) * 2),),
+        )
+        yield json.dumps(json.loads(edgetpu_bench.as_json(run))).encode()
+
+    def check(self, data: bytes) -> None:
+        """Requires what is read to be no regression against itself."""
+        with _refusals():
+            if data.startswith(b"{"):
+                run = _stored.parse_run("r.json", data)
+                judged = edgetpu_bench.compare(run, run)
+                assert not judged.failed or not all(model.trials for model in run.models)
+                edgetpu_bench.as_text(run)
+            else:
+                reference = _reference.parse_reference("r.csv", data)
+                assert _reference.judge_files(reference, reference).verdict == "unchanged"
+
+
+TARGETS: dict[str, type[Target]] = {
+    "framing": Framing,
+    "example": Example,
+    "split": Split,
+    "features": Features,
+    "model": Model,
+    "light_curve": LightCurve,
+    "reference": Reference,
+}
