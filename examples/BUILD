@@ -15,4 +15,45 @@ py_binary(
     ],
 )
 
-pytest_tests(needs = {"digits_test": [":digits"]})
+py_binary(
+    name = "transits",
+    srcs = ["transits.py"],
+    deps = [
+        "//adapters",
+        "//edgetpu_bench",
+        "//third_party:astronomy",
+        "//wavenet_input",
+        "@pypi//:ai-edge-litert",
+        "@pypi//:keras",
+        "@pypi//:tensorflow-cpu",
+    ],
+)
+
+py_binary(
+    name = "hashed_features",
+    srcs = ["hashed_features.py"],
+    deps = [
+        "//hashing",
+        "@pypi//:keras",
+        "@pypi//:tensorflow-cpu",
+    ],
+)
+
+py_binary(
+    name = "two_processes",
+    srcs = ["two_processes.py"],
+    deps = [
+        "//adapters",
+        "@pypi//:absl-py",
+        "@pypi//:torch",
+    ],
+)
+
+pytest_tests(needs = {
+    "digits_test": [":digits"],
+    "frameworks_test": [
+        ":hashed_features",
+        ":transits",
+        ":two_processes",
+    ],
+})

@@ -1,10 +1,12 @@
 load("@rules_python//python:defs.bzl", "py_library", "py_test")
+load("//tools:defs.bzl", "pytest_tests")
 load(":sanitizers.bzl", "sanitized")
 
 package(default_testonly = True)
 
 py_library(
     name = "code",
+    srcs = ["targets.py"],
     deps = [
         "//testing",
         "//testing:coral",
@@ -21,10 +23,7 @@ py_library(
 py_test(
     name = "fuzz",
     size = "large",
-    srcs = [
-        "fuzz.py",
-        "targets.py",
-    ],
+    srcs = ["fuzz.py"],
     deps = [
         ":code_with_address",
         "@pypi//:atheris",
@@ -38,3 +37,5 @@ py_test(
     data = ["@libsanitizer//:files"],
     deps = [":code_with_thread"],
 )
+
+pytest_tests(needs = {"findings_test": [":code"]})

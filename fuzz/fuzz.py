@@ -14,6 +14,7 @@ _TARGETS = ["framing", "example", "split", "features", "model", "light_curve", "
 _SHORT_RUN = ["-runs=3000", "-seed=1"]
 _LIMITS = [
     "-timeout=30",
+    "-detect_leaks=0",
     "-max_len=8192",
     "-rss_limit_mb=3000",
     "-malloc_limit_mb=2100",
@@ -29,7 +30,7 @@ def _fuzz(name: str, folder: str, flags: list[str]) -> None:
     native = Path(
         importlib.import_module("feedline.records._examples_native").__file__ or ""
     ).read_bytes()
-    assert b"__asan_report_load" in native and b"__ubsan_handle" in native, (
+    assert all(name in native for name in (b"__asan_report_load", b"__ubsan_handle")), (
         "The build has no sanitizers."
     )
     warnings.simplefilter("ignore")

@@ -22,7 +22,7 @@ def _work(folder: Path) -> None:
 
     assert b"__tsan_read" in Path(records._files_native.__file__).read_bytes(), (
         "The build has no sanitizer."
-    )  # type: ignore[attr-defined]
+    )
     for shard, suffix in enumerate(["", "", ".gz"]):
         testing.write_light_curves(folder / f"curves-{shard}{suffix}", range(50, 450), 400 * shard)
     examples = [{"text": f"word {n}", "values": np.arange(9.0)} for n in range(3000)]

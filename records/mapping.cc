@@ -75,7 +75,14 @@ bool RunGuarded(void (*body)(void*), void* context) {
     ~Disarm() { pthread_setspecific(landing_key, nullptr); }
   } disarm;
   sigjmp_buf landing;
-  if (sigsetjmp(landing, /*savemask=*/0)) return false;
+  if (sigsetjmp(landing, /*savemask=*/0)) {
+    // What wraps signal handlers, as ThreadSanitizer does, blocks the signal despite SA_NODEFER.
+    sigset_t bus;
+    sigemptyset(&bus);
+    sigaddset(&bus, SIGBUS);
+    pthread_sigmask(SIG_UNBLOCK, &bus, nullptr);
+    return false;
+  }
   pthread_setspecific(landing_key, &landing);
   body(context);
   return true;

@@ -60,6 +60,7 @@ pytest_test(
     name = "real_files_check",
     tags = ["manual"],
     deps = [
+        ":coral",
         ":testing",
         ":tfds",
         "//third_party:astronomy",

@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from feedline import core, records
+from feedline import core, edgetpu_bench, records
 from feedline.pipeline import Process
-from feedline.testing import assert_same, real_tfds
+from feedline.testing import assert_same, coral, real_tfds
 from feedline.testing.oracle import from_tensorflow, tf
 from feedline.testing.real_tfds import tfds
 from feedline.tfds_source import DataSource
@@ -105,3 +105,46 @@ def test_light_curves(real_files, tmp_path):
     # The cadences 7404 to 21006, of which these have a flux and no flag.
     assert (kepler["time"].size, kepler["weights"].sum()) == (21006 - 7404 + 1, 3836 + 956 + 4221)
     assert k2["weights"].sum() == len(next(folders[1].iterdir()).read_text().split())
+
+
+def test_every_model_gives_numbers_or_its_cause_and_remedy(real_files):
+    paths = sorted((real_files / "edgetpu/models").iterdir())
+    found = edgetpu_bench.run(
+        paths, processes=1, seconds=0.01, library="/no/libedgetpu.so.1"
+    ).models
+    for model in found:
+        if "_edgetpu" in model.name:
+            assert (model.placement, "Install libedgetpu1-std" in model.error) == ("edgetpu", True)
+        else:
+            assert model.latency or "Export the model without it" in model.error
+    assert sum(bool(model.latency) for model in found) == 4
+
+
+def test_compiled_models_load_through_the_delegate(real_files, tmp_path):
+    paths = sorted((real_files / "edgetpu/models").glob("*_edgetpu.tflite"))
+    found = edgetpu_bench.run(
+        paths, processes=1, seconds=0.01, library=coral.fake_library(tmp_path)
+    ).models
+    assert [model.error for model in found] == [None] * 6
+
+
+@pytest.mark.parametrize(("image", "label"), [("parrot.jpg", 89), ("grace_hopper.bmp", 653)])
+def test_real_images(real_files, image, label):
+    model, picture = (
+        real_files / "edgetpu" / name
+        for name in ("models/mobilenet_v2_1.0_224_quant.tflite", f"images/{image}")
+    )
+    assert (
+        edgetpu_bench.run(model, inputs=picture, processes=1, seconds=0.01).models[0].top_class
+        == label
+    )
+
+
+def test_references(real_files):
+    for path in (real_files / "edgetpu/reference").glob("*/*.csv"):
+        if "training" in path.name:
+            with pytest.raises(core.DataError, match="times training"):
+                edgetpu_bench.load_baseline(path)
+        else:
+            expected = [float(line.split()[-1]) for line in path.read_text().splitlines()[1:]]
+            assert [row.milliseconds for row in edgetpu_bench.load_baseline(path).rows] == expected

@@ -37,6 +37,11 @@ class Decoder:
         survey: Callable[[], records.Schema],
     ) -> None:
         everything = list(_layout.leaves(features))
+        if everything and not everything[0].path:
+            raise core.DataError(
+                f"The top level of features.json is {features!r}, which has no names to read by. "
+                "Read the shards with records.ExampleSource."
+            )
         self.leaves = _select(everything, wanted)
         self.empty_dicts = _empty_dicts(features) if wanted is None else {}
         _warn_of_unknown(everything, skip_decode)

@@ -1,0 +1,9 @@
+load("//tools:defs.bzl", "pytest_tests")
+
+pytest_tests(
+    data = {"manual_test": glob(["*.md"]) + ["//:README.md"]},
+    needs = {"manual_test": [
+        "//testing:coral",
+        "//testing:frameworks",
+    ]},
+)

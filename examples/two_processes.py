@@ -1,0 +1,52 @@
+"""Trains PyTorch on two processes. The examples do not divide evenly, yet each is seen once an epoch."""
+
+import importlib
+import os
+import tempfile
+from typing import Any
+
+import numpy as np
+from absl import app
+
+from feedline.adapters import adapt
+from feedline.pipeline import Process
+
+torch: Any = importlib.import_module("torch")
+
+_PROCESSES, _EXAMPLES = 2, 1001
+
+
+def train(rank: int, meeting_place: str) -> None:
+    """Runs in each process."""
+    torch.distributed.init_process_group("gloo", meeting_place, rank=rank, world_size=_PROCESSES)
+    x = np.random.default_rng(0).normal(size=(_EXAMPLES, 8)).astype(np.float32)
+    data = {"x": x, "y": x @ np.arange(8, dtype=np.float32)}
+    adapter = adapt(data, batch_size=16, shuffle=True, remainder="pad", process=Process.current())
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1))
+    optimizer = torch.optim.SGD(model.parameters(), 0.05)
+    for epoch in range(3):
+        totals = torch.zeros(2)
+        for batch in adapter.get_torch_dataloader():
+            errors = (model(batch["x"])[:, 0] - batch["y"]) ** 2 * batch["_mask"]
+            optimizer.zero_grad()
+            errors.mean().backward()
+            optimizer.step()
+            totals += torch.stack([errors.detach().sum(), batch["_mask"].sum()])
+        torch.distributed.all_reduce(totals)
+        if rank == 0:
+            print(
+                f"Epoch {epoch}: {totals[1]:.0f} examples, loss {totals[0] / totals[1]:.4f}",
+                flush=True,
+            )
+    torch.distributed.destroy_process_group()
+
+
+def main(_: list[str]) -> None:
+    """Starts the processes, as torchrun would."""
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+    with tempfile.TemporaryDirectory() as scratch:
+        torch.multiprocessing.spawn(train, (f"file://{scratch}/group",), _PROCESSES)
+
+
+if __name__ == "__main__":
+    app.run(main)
