@@ -2,6 +2,7 @@ load("@rules_python//python:defs.bzl", "py_library")
 
 exports_files([
     "LICENSE",
+    "README.md",
     "pyproject.toml",
 ])
 

@@ -15,6 +15,7 @@ py_library(
 kernel_library(
     name = "kernel_support",
     hdrs = [
+        "blocks.h",
         "buffer.h",
         "bytes.h",
         "cpu.h",

@@ -4,11 +4,9 @@
 #define FEEDLINE_CORE_BUFFER_H_
 
 #include <algorithm>
-#include <cstdlib>
-#include <memory>
-#include <new>
 #include <utility>
 
+#include "core/blocks.h"
 #include "core/bytes.h"
 
 namespace feedline {
@@ -16,10 +14,17 @@ namespace feedline {
 // Unlike std::vector, it leaves new memory uninitialized. Sizes are in bytes.
 class Buffer {
  public:
-  // JAX takes a host array without a copy only when it is aligned like this.
-  static constexpr size_t kAlignment = 64;
+  Buffer() = default;
+  Buffer(Buffer&& other) noexcept { *this = std::move(other); }
+  ~Buffer() { Blocks::Give(block_); }
 
-  char* data() const { return data_.get(); }
+  Buffer& operator=(Buffer&& other) noexcept {
+    std::swap(block_, other.block_);
+    size_ = std::exchange(other.size_, 0);
+    return *this;
+  }
+
+  char* data() const { return block_.data; }
   size_t size() const { return size_; }
 
   template <typename T>
@@ -31,7 +36,8 @@ class Buffer {
   template <typename T>
   FEEDLINE_INLINE T* Extend(size_t count) {
     const size_t start = size_, end = start + count * sizeof(T);
-    if (FEEDLINE_UNLIKELY(end > capacity_ || !data_)) Reserve(std::max(end, 2 * capacity_));
+    if (FEEDLINE_UNLIKELY(end > block_.capacity || !data()))
+      Reserve(std::max(end, 2 * block_.capacity));
     size_ = end;
     return reinterpret_cast<T*>(data() + start);
   }
@@ -48,29 +54,15 @@ class Buffer {
   void Truncate(size_t size) { size_ = size; }
 
   __attribute__((noinline)) void Reserve(size_t capacity) {
-    if (data_ && capacity <= capacity_) return;
-    void* grown = nullptr;
-    if (posix_memalign(&grown, kAlignment, std::max(capacity, kAlignment))) throw std::bad_alloc();
-    if (size_) std::memcpy(grown, data(), size_);
-    data_.reset(static_cast<char*>(grown));
-    capacity_ = capacity;
-  }
-
-  // Gives up the memory, which is never null, for the caller to free().
-  char* Release() {
-    Reserve(0);
-    size_ = capacity_ = 0;
-    return data_.release();
+    if (block_.data && capacity <= block_.capacity) return;
+    const Block grown = Blocks::Take(capacity);
+    if (size_) std::memcpy(grown.data, data(), size_);
+    Blocks::Give(std::exchange(block_, grown));
   }
 
  private:
-  struct Free {
-    void operator()(char* memory) const { std::free(memory); }
-  };
-
-  std::unique_ptr<char, Free> data_;
+  Block block_;
   size_t size_ = 0;
-  size_t capacity_ = 0;
 };
 
 }  // namespace feedline

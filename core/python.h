@@ -170,12 +170,13 @@ inline Ref ArrayOver(char* data, size_t bytes, int type_number, Ref owner, bool 
 
 // A flat array that takes over the memory of `buffer`.
 inline Ref ArrayFrom(Buffer& buffer, int type_number) {
-  const size_t bytes = buffer.size();
   buffer.Reserve(0);
-  Ref owner(PyCapsule_New(buffer.data(), nullptr, [](PyObject* capsule) {
-    std::free(PyCapsule_GetPointer(capsule, nullptr));
+  auto moved = std::make_unique<Buffer>(std::move(buffer));
+  Ref owner(PyCapsule_New(moved.get(), nullptr, [](PyObject* capsule) {
+    delete static_cast<Buffer*>(PyCapsule_GetPointer(capsule, nullptr));
   }));
-  return ArrayOver(buffer.Release(), bytes, type_number, std::move(owner), /*writable=*/true);
+  const Buffer& owned = *moved.release();
+  return ArrayOver(owned.data(), owned.size(), type_number, std::move(owner), /*writable=*/true);
 }
 
 // An object array of `bytes` objects.

@@ -1,5 +1,7 @@
-"""One whole job: converts light curves, trains a causal WaveNet with a stop and a resume in the middle
-of an epoch, exports it as int8, gates its latency, and plots its predictions.
+"""One whole job, from light curves to a gated int8 model.
+
+It converts the curves, trains a causal WaveNet with a stop and a resume in the middle of an epoch,
+exports it as int8, gates its latency, and plots its predictions.
 """
 
 import importlib
@@ -10,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from absl import app, flags
+from absl import app, flags, logging
 
 from feedline import core, edgetpu_bench, wavenet_input
 from feedline.adapters import DataAdapter, adapt
@@ -131,6 +133,7 @@ def main(argv: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "data.json").unlink(missing_ok=True)
     keras.utils.set_random_seed(0)
+    logging.set_verbosity(logging.ERROR)  # The converter is talkative.
     done = wavenet_input.convert_light_curves(
         argv[1:] or write_synthetic_curves(folder / "csv"), folder / "curves"
     )

@@ -5,6 +5,7 @@ import pytest
 from feedline.fuzz import targets
 
 FINDINGS = [
+    ("light_curve", b"1.5,1\n2.5,1e60\n3.5,2\n"),
     ("features", b'{"type": "my.Own", "content": {"a": 1}}'),
 ]
 

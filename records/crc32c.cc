@@ -72,11 +72,16 @@ FEEDLINE_INLINE uint32_t PastStripe(uint32_t crc) {
          kPastStripe[2][uint8_t(crc >> 16)] ^ kPastStripe[3][crc >> 24];
 }
 
-uint32_t ExtendWithInstruction(uint64_t crc, const char* p, size_t size) {
+uint32_t ExtendWithInstruction(uint64_t crc, const char* p, size_t size, Bytes next) {
   // The instruction takes three cycles and can start one each cycle, so three stripes run at once.
   for (; size >= 3 * kStripe; p += 3 * kStripe, size -= 3 * kStripe) {
     uint64_t second = 0, third = 0;
     for (int i = 0; i < kStripe; i += 8) {
+      if (i % 16 == 0 && i < 192 &&
+          next.size() >= 64) {  // Twelve lines, as many as the stripes have.
+        __builtin_prefetch(next.data(), 0, 2);
+        next.remove_prefix(64);
+      }
       crc = Step(crc, Load<uint64_t>(p + i));
       second = Step(second, Load<uint64_t>(p + kStripe + i));
       third = Step(third, Load<uint64_t>(p + 2 * kStripe + i));
@@ -91,10 +96,10 @@ uint32_t ExtendWithInstruction(uint64_t crc, const char* p, size_t size) {
 
 }  // namespace
 
-uint32_t Crc32c(Bytes data) {
+uint32_t Crc32c(Bytes data, [[maybe_unused]] Bytes next) {
 #ifdef FEEDLINE_CRC_INSTRUCTION
   static const bool hardware = ThisCpu().crc32c;
-  if (hardware) return ~ExtendWithInstruction(~uint32_t{0}, data.data(), data.size());
+  if (hardware) return ~ExtendWithInstruction(~uint32_t{0}, data.data(), data.size(), next);
 #endif
   return ~ExtendWithTables(~uint32_t{0}, data.data(), data.size());
 }

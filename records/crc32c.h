@@ -10,7 +10,8 @@
 namespace feedline::records {
 
 // Uses the processor's CRC instruction where ThisCpu() allows it, and tables elsewhere.
-uint32_t Crc32c(Bytes data);
+// Meanwhile it prefetches about as much of `next`, since memory would otherwise stand idle.
+uint32_t Crc32c(Bytes data, Bytes next = {});
 
 }  // namespace feedline::records
 

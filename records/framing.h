@@ -20,8 +20,8 @@ constexpr size_t kFramingSize = kHeaderSize + kFooterSize;
 // Why a reader stopped. `Stop` in _framing.py has the same numbers.
 enum class Stop { kNone, kCut, kBadLength, kBadPayload, kChanged };
 
-inline uint32_t Checksum(Bytes data) {
-  const uint32_t crc = Crc32c(data);
+inline uint32_t Checksum(Bytes data, Bytes next = {}) {
+  const uint32_t crc = Crc32c(data, next);
   return ((crc >> 15) | (crc << 17)) + 0xA282EAD8;
 }
 
@@ -30,8 +30,8 @@ inline bool HeaderIsIntact(const char* header) {
 }
 
 // The footer must follow the payload in memory.
-inline bool PayloadIsIntact(Bytes payload) {
-  return Checksum(payload) == Load<uint32_t>(payload.data() + payload.size());
+inline bool PayloadIsIntact(Bytes payload, Bytes next = {}) {
+  return Checksum(payload, next) == Load<uint32_t>(payload.data() + payload.size());
 }
 
 // Writes `payload.size() + kFramingSize` bytes.

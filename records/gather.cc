@@ -55,13 +55,13 @@ class FileReader {
   int descriptor_ = -1;
 };
 
-Stop Check(const char* header, uint64_t length, bool verify) {
+Stop Check(const char* header, uint64_t length, bool verify, Bytes next) {
   if (!HeaderIsIntact(header)) return Stop::kBadLength;
   if (Load<uint64_t>(header) != length) return Stop::kChanged;
   const Bytes payload(header + kHeaderSize, length);
   // A map shows zeros from the end of a shrunken file to the end of its page, with no fault.
   const bool suspect = Load<uint32_t>(payload.data() + length) == 0;
-  return (verify || suspect) && !PayloadIsIntact(payload) ? Stop::kBadPayload : Stop::kNone;
+  return (verify || suspect) && !PayloadIsIntact(payload, next) ? Stop::kBadPayload : Stop::kNone;
 }
 
 }  // namespace
@@ -105,7 +105,10 @@ Gathered Gather(const Shard* const* shards, const int64_t* records, size_t rows,
       } else if (!files.Read(*shards[i], starts[i], size, out)) {
         return Stop::kChanged;
       }
-      if (const Stop stop = Check(out, sizes[i], verify); stop != Stop::kNone) return stop;
+      const bool more = i + 1 < rows && shards[i + 1]->mapped;
+      const Bytes next =
+          more ? Bytes(shards[i + 1]->mapped + starts[i + 1], sizes[i + 1]) : Bytes();
+      if (const Stop stop = Check(out, sizes[i], verify, next); stop != Stop::kNone) return stop;
       starts[i] = out + kHeaderSize - result.data.data();
       out += size;
     }

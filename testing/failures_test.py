@@ -35,7 +35,7 @@ if failure != "none":
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 try:
-    print(%s)
+    print(CALL)
 except core.StorageError as error:
     print("Refused:", error)
 """
@@ -54,7 +54,7 @@ WRITES = {
 def attempt(folder, call, failure, size=400):
     """Returns what the call prints. Like SIGKILL, an unhandled SIGXFSZ lets no code run afterwards."""
     done = subprocess.run(
-        [sys.executable, "-P", "-c", START % call, failure, str(size)],
+        [sys.executable, "-P", "-c", START.replace("CALL", call), failure, str(size)],
         cwd=folder,
         capture_output=True,
         text=True,

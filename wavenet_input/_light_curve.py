@@ -12,6 +12,8 @@ import numpy as np
 from feedline import core
 from feedline.wavenet_input._segment import Segment
 
+_LARGEST = 1e30  # Well within float32.
+
 
 @dataclasses.dataclass(frozen=True)
 class LightCurve:
@@ -99,6 +101,10 @@ def _normalised(segment: Segment) -> Segment:
             stacklevel=1,
         )
         flux = flux - median
+    if not (np.abs(flux[good]) < _LARGEST).all() or np.abs(time).max() > _LARGEST:
+        raise core.DataError(
+            f"{segment.path} has a time or a flux far beyond what a star can have. Mend or remove it."
+        )
     return Segment(segment.path, segment.star, time, flux, ~good)
 
 

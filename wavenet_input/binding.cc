@@ -55,6 +55,7 @@ Ref Pad(PyObject* arguments) {
   const Table& table = *Unwrap<OpenTable>(handle).table;
   const Array<int64_t> starts(starts_object), counts(counts_object);
   Require(starts.size() == table.rows() && counts.size() == table.rows(), "the rows differ");
+  Require(width >= 0 && width <= INT32_MAX, "the width is out of range");
   std::vector<std::pair<std::vector<int64_t>, float*>> outputs;
   Ref arrays(PyList_New(0));
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); ++i) {
@@ -68,8 +69,12 @@ Ref Pad(PyObject* arguments) {
                 "a window lies outside its series");
       }
     }
-    const npy_intp shape[] = {npy_intp(table.rows()), width, npy_intp(channels.size())};
-    const Ref array(PyArray_SimpleNew(3, shape, NPY_FLOAT32));
+    npy_intp sizes[] = {npy_intp(table.rows()), width, npy_intp(channels.size())};
+    PyArray_Dims shape = {sizes, 3};
+    Buffer values;
+    values.Extend<float>(sizes[0] * sizes[1] * sizes[2]);
+    const Ref array(
+        PyArray_Newshape(AsArray(ArrayFrom(values, NPY_FLOAT32).get()), &shape, NPY_CORDER));
     Append(arrays, array);
     outputs.emplace_back(std::vector(channels.data(), channels.data() + channels.size()),
                          static_cast<float*>(PyArray_DATA(AsArray(array.get()))));

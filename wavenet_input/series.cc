@@ -24,9 +24,11 @@ std::optional<Bytes> Packed(records::Value feature, Kind kind) {
 }
 
 bool AllBelow128(Bytes varints) {
-  uint8_t bits = 0;
-  for (const char byte : varints) bits |= byte;
-  return bits < 0x80;
+  uint64_t bits = 0;
+  size_t i = 0;
+  for (; i + 8 <= varints.size(); i += 8) bits |= Load<uint64_t>(varints.data() + i);
+  for (; i < varints.size(); ++i) bits |= uint8_t(varints[i]);
+  return !(bits & 0x8080808080808080);
 }
 
 template <typename T>
