@@ -6,18 +6,7 @@ import numpy
 from setuptools import Extension, setup
 from setuptools.command.build_py import build_py
 
-COMPONENTS = [
-    "adapters",
-    "cli",
-    "core",
-    "edgetpu_bench",
-    "hashing",
-    "measure",
-    "pipeline",
-    "records",
-    "tfds_source",
-    "wavenet_input",
-]
+COMPONENTS = sorted(marker.parent.name for marker in Path().glob("*/py.typed"))
 
 # Each module's sources, within its component.
 EXTENSIONS = {

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.edgetpu_bench import _baselines, _gate, _inputs, _measuring, _reference
+from feedline.edgetpu_bench import _baselines, _gate, _inputs, _measuring, _old_gate
 from feedline.edgetpu_bench._measuring import Progress, Session, Subject
 from feedline.edgetpu_bench._reference import Reference
 from feedline.edgetpu_bench._results import Comparison, Judgement, OutputDifference, Run
@@ -64,9 +64,9 @@ def compare(
     )
     if isinstance(old, Reference):
         return (
-            _reference.judge_files(old, new)
+            _old_gate.judge_files(old, new)
             if isinstance(new, Reference)
-            else _reference.judge(old, new)
+            else _old_gate.judge(old, new)
         )
     if isinstance(new, Reference):
         raise core.ArgumentError(

@@ -9,7 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from feedline import core
-from feedline.edgetpu_bench import _baselines, _page, _reference, _stored
+from feedline.edgetpu_bench import _baselines, _old_gate, _page, _reference, _stored
 from feedline.edgetpu_bench._results import Comparison, Run, parts_of
 from feedline.edgetpu_bench._settings import Path
 from feedline.edgetpu_bench._soak import Soak
@@ -51,7 +51,7 @@ def write_csv(run: Run, path: Path) -> str:
         ["MODELS" if several else "MODEL", *filter(None, [reference.detail]), "INFERENCE_TIME"]
     )
     for model in run.models:
-        if (mean := _reference.mean_ms(model, family)) and model.speedup is None:
+        if (mean := _old_gate.mean_ms(model, family)) and model.speedup is None:
             cells = rows.get(model.name, [model.name, *["random"] * bool(reference.detail)])
             writer.writerow([*map(_reference.guarded, cells), f"{mean:.6f}"])
     _write(path, text.getvalue())

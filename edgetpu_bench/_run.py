@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from feedline import core
-from feedline.edgetpu_bench import _baselines, _gate, _measuring, _reference
+from feedline.edgetpu_bench import _baselines, _gate, _measuring, _old_gate, _reference
 from feedline.edgetpu_bench._measuring import Progress, Session, Subject
 from feedline.edgetpu_bench._reference import Reference
 from feedline.edgetpu_bench._results import ModelResult, Run
@@ -85,7 +85,7 @@ def run(
     result = session.finish([_with_switch_cost(each, results) for each in results])
     if isinstance(baseline, Reference):
         return dataclasses.replace(
-            result, comparison=_reference.judge(baseline, result), reference=baseline.path
+            result, comparison=_old_gate.judge(baseline, result), reference=baseline.path
         )
     if baseline is not None:
         comparison = _gate.stored(baseline, result, settings.tolerance)

@@ -1,4 +1,4 @@
-"""The README's first command."""
+"""The example that needs no framework."""
 
 import re
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from feedline import core, edgetpu_bench, records
 from feedline.core import batches
-from feedline.edgetpu_bench import _inputs, _model, _reference, _stored
+from feedline.edgetpu_bench import _inputs, _model, _old_gate, _reference, _stored
 from feedline.records import _files_native
 from feedline.testing import assert_same, coral
 from feedline.tfds_source import _decoder, _feature_reader, _feature_writer, _splits
@@ -245,7 +245,7 @@ class Reference(Target):
                 edgetpu_bench.as_text(run)
             else:
                 reference = _reference.parse_reference("r.csv", data)
-                assert _reference.judge_files(reference, reference).verdict == "unchanged"
+                assert _old_gate.judge_files(reference, reference).verdict == "unchanged"
 
 
 TARGETS: dict[str, type[Target]] = {

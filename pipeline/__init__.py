@@ -2,7 +2,8 @@
 
 from feedline.core import Source
 from feedline.pipeline._buckets import check_buckets
-from feedline.pipeline._loader import Loader, LoaderIterator
+from feedline.pipeline._iterator import LoaderIterator
+from feedline.pipeline._loader import Loader
 from feedline.pipeline._mixture import Mixture
 from feedline.pipeline._process import Process
 from feedline.pipeline._schedule import Remainder
