@@ -2,15 +2,18 @@
 
 import argparse
 import dataclasses
+import functools
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from feedline import core, edgetpu_bench
 from feedline.cli import _model_text
 from feedline.cli._status import Status
 from feedline.cli._text import printable
+
+_T = TypeVar("_T", edgetpu_bench.Run, edgetpu_bench.Comparison, edgetpu_bench.Soak)
 
 _DEFAULTS = edgetpu_bench.Settings()
 _WRITERS: dict[str, tuple[Callable[[Any, str], object], str]] = {
@@ -144,10 +147,15 @@ def _share(text: str) -> float:
 
 
 def _settings(arguments: argparse.Namespace) -> edgetpu_bench.Settings:
-    """Returns the settings, after checking that no result would be lost for want of a place to go."""
+    """Returns the settings, after checking that no report would be lost or would overwrite a model."""
     for kind in _WRITERS:
-        if (path := getattr(arguments, kind, None)) and kind != "csv" and os.path.isdir(path):
+        path = getattr(arguments, kind, None) or ""
+        if kind != "csv" and os.path.isdir(path):
             raise core.ArgumentError(f"--{kind} takes a file's name, and {path} is a folder.")
+        if path.lower().endswith(".tflite") or (path == "-" and kind != "json"):
+            raise core.ArgumentError(
+                f"--{kind} takes the name of the file to write, and not {path}."
+            )
     names = [field.name for field in dataclasses.fields(_DEFAULTS) if field.name in arguments]
     return edgetpu_bench.Settings(**{name: getattr(arguments, name) for name in names})
 
@@ -157,13 +165,29 @@ def _tell(text: str) -> None:
 
 
 def _report(result: Any, text: str, arguments: argparse.Namespace) -> None:
-    """Writes the files first, so that a closed pipe loses none, and then prints."""
-    try:
-        for kind, (write, _) in _WRITERS.items():
-            if (path := getattr(arguments, kind, None)) and path != "-":
+    """Writes every file that can be written, and only then prints, which a closed pipe would stop."""
+    failures = []
+    for kind, (write, _) in _WRITERS.items():
+        if (path := getattr(arguments, kind, None)) and path != "-":
+            try:
                 _tell(f"Wrote {write(result, path) or path}")
-    finally:
-        print(edgetpu_bench.as_json(result).rstrip() if arguments.json == "-" else printable(text))
+            except core.FeedlineError as error:
+                failures.append(str(error))
+    print(edgetpu_bench.as_json(result).rstrip() if arguments.json == "-" else printable(text))
+    if failures:
+        raise core.StorageError(" ".join(failures))
+
+
+def _measured(measure: Callable[[], _T], arguments: argparse.Namespace) -> _T:
+    """Reports the result. After Ctrl-C, that is what had been measured."""
+    try:
+        result = measure()
+    except edgetpu_bench.Interrupted as interrupt:
+        if getattr(interrupt.result, "models", True):
+            _report(interrupt.result, edgetpu_bench.as_text(interrupt.result), arguments)
+        raise
+    _report(result, edgetpu_bench.as_text(result), arguments)
+    return result
 
 
 def _gated(comparison: edgetpu_bench.Comparison | None, arguments: argparse.Namespace) -> Status:
@@ -179,7 +203,8 @@ def _run(arguments: argparse.Namespace) -> Status:
         raise core.ArgumentError(
             "--enable_assertion needs a --reference to hold the models against."
         )
-    result = edgetpu_bench.run(
+    measure = functools.partial(
+        edgetpu_bench.run,
         arguments.models,
         _settings(arguments),
         reference=arguments.reference,
@@ -187,8 +212,12 @@ def _run(arguments: argparse.Namespace) -> Status:
         in_turn=arguments.in_turn,
         progress=lambda name: _tell(f"Measuring {name}"),
     )
-    _report(result, edgetpu_bench.as_text(result), arguments)
-    failed = [model for model in result.models if model.error]
+    result = _measured(measure, arguments)
+    return _failure(result) or _gated(result.comparison, arguments)
+
+
+def _failure(run: edgetpu_bench.Run | None) -> Status:
+    failed = [model for model in run.models if model.error] if run else []
     for model in failed if not (sys.stdout.isatty() and sys.stderr.isatty()) else ():
         _tell(f"feedline: {model.name}: {model.error}")
     if failed:
@@ -197,11 +226,12 @@ def _run(arguments: argparse.Namespace) -> Status:
             if any(model.fault == "runtime" for model in failed)
             else Status.UNUSABLE
         )
-    return _gated(result.comparison, arguments)
+    return Status.FINE
 
 
 def _compare(arguments: argparse.Namespace) -> Status:
-    result = edgetpu_bench.compare(
+    measure = functools.partial(
+        edgetpu_bench.compare,
         arguments.baseline,
         arguments.candidate,
         _settings(arguments),
@@ -210,8 +240,8 @@ def _compare(arguments: argparse.Namespace) -> Status:
         max_seconds=arguments.max_seconds,
         progress=lambda name: _tell(f"Measuring {name}"),
     )
-    _report(result, edgetpu_bench.as_text(result), arguments)
-    return _gated(result, arguments)
+    result = _measured(measure, arguments)
+    return _failure(result.measured) or _gated(result, arguments)
 
 
 def _inspect(arguments: argparse.Namespace) -> Status:
@@ -241,12 +271,13 @@ def _doctor(arguments: argparse.Namespace) -> Status:
 
 
 def _soak(arguments: argparse.Namespace) -> Status:
-    result = edgetpu_bench.soak(
+    measure = functools.partial(
+        edgetpu_bench.soak,
         arguments.model,
         _settings(arguments),
         duration=arguments.duration,
         interval=arguments.interval,
         progress=lambda period: _tell(f"After {period.seconds:.1f} s: {period.p50_ms:.4g} ms"),
     )
-    _report(result, edgetpu_bench.as_text(result), arguments)
+    result = _measured(measure, arguments)
     return Status.DEVICE_FAILED if result.error else Status.FINE

@@ -118,6 +118,19 @@ def choose(plan: Mapping[str, Any]) -> dict[str, Path]:
             f"licenses{name}": path
             for name, path in _under(Path(plan[environment]["licenses"]), [])
         }
+    # These packages keep theirs among their files. binutils has the text of GCC's libraries' licence.
+    elsewhere = {
+        "glibc": glibc.parent / "usr/share/licenses/glibc",
+        "gcc-libs": python / "share/licenses/gcc-libs",
+    }
+    for owner, texts in elsewhere.items():
+        licences |= {f"licenses/{owner}{name}": path for name, path in _under(texts, [])}
+    licences["licenses/gcc-libs/COPYING3"] = next(
+        path for name, path in licences.items() if name.endswith("/COPYING3")
+    )
+    licences["licenses/imagecodecs/LICENSE-libpng"] = files[
+        f"{SITE}/imagecodecs/licenses/LICENSE-libpng"
+    ]
     return licences | files
 
 

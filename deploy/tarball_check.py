@@ -89,7 +89,15 @@ def test_nothing_of_the_build_is_in_it(cpu):
         names = archive.getnames()
     assert {
         f"feedline/licenses/{name}"
-        for name in ("feedline", "numpy", "python", "pillow", "ai_edge_litert")
+        for name in (
+            "feedline",
+            "numpy",
+            "python",
+            "pillow",
+            "ai_edge_litert",
+            "glibc/COPYING.LIB",
+            "gcc-libs/COPYING3",
+        )
     } <= set(names)
 
 
@@ -282,6 +290,10 @@ def test_doctor_checks_the_manifest(bundles, tmp_path):
     subprocess.run(["tar", "-xf", TARBALLS["x86_64"], "-C", tmp_path], check=True)
     (tmp_path / "feedline/models/model.tflite").write_bytes(b"cut")
     assert manifest(tmp_path / "feedline", 1) == ("manifest", "failed", True)
+    next(tmp_path.rglob("_multiarray_umath*.so")).unlink()
+    assert "The bundle cannot start" in run(
+        tmp_path / "feedline/bin/feedline", "edgetpu", "doctor", status=1
+    )
 
 
 @pytest.mark.parametrize(

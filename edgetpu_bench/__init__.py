@@ -3,6 +3,7 @@
 from feedline.edgetpu_bench._baselines import load_baseline
 from feedline.edgetpu_bench._compare import compare
 from feedline.edgetpu_bench._doctor import Check, doctor
+from feedline.edgetpu_bench._measuring import Interrupted
 from feedline.edgetpu_bench._model import ModelInfo, Segment, Tensor, inspect
 from feedline.edgetpu_bench._reference import Reference
 from feedline.edgetpu_bench._reports import write_csv, write_html, write_json, write_junit
@@ -29,6 +30,7 @@ __all__ = [
     "Accelerator",
     "Check",
     "Comparison",
+    "Interrupted",
     "Judgement",
     "Latency",
     "Machine",

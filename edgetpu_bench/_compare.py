@@ -5,13 +5,11 @@ import os
 import time
 from typing import Any
 
-import numpy as np
-
 from feedline import core
-from feedline.edgetpu_bench import _baselines, _gate, _inputs, _measuring, _old_gate
+from feedline.edgetpu_bench import _baselines, _gate, _measuring, _old_gate, _outputs
 from feedline.edgetpu_bench._measuring import Progress, Session, Subject
 from feedline.edgetpu_bench._reference import Reference
-from feedline.edgetpu_bench._results import Comparison, Judgement, OutputDifference, Run
+from feedline.edgetpu_bench._results import Comparison, Judgement, Run
 from feedline.edgetpu_bench._settings import Path, Settings, check_positive
 
 
@@ -38,8 +36,8 @@ def compare(
         progress: Is told of each process.
         **overrides: Fields of `Settings`.
 
-    Raises:
-        DeviceError: One of two models could not be run.
+    Returns:
+        The verdicts. If one of two models could not be run, it fails, and `measured` has the error.
     """
     settings = Settings.of(settings, overrides)
     check_positive("max_seconds", max_seconds, or_zero=True)
@@ -96,7 +94,7 @@ def _interleaved(
         for role, path in zip(roles, paths, strict=True)
     )
     if outputs:
-        _share_inputs(old, new)
+        _outputs.share_inputs(old, new)
     with _measuring.bench([old, new], settings) as bench:
         while True:
             if progress:
@@ -104,7 +102,14 @@ def _interleaved(
             try:
                 bench.measure(with_copy=False, yardstick=False)
             except _measuring.WorkerError as error:
-                raise core.DeviceError(f"{error.model or name}: {error}") from None
+                culprit = old if error.model == os.path.abspath(paths[0]) else new
+                failed = dataclasses.replace(
+                    culprit.result(), trials=(), error=str(error), fault="runtime"
+                )
+                judgement = Judgement(
+                    name, "regression", None, f"{failed.name} failed: {error}", failed=True
+                )
+                return Comparison((judgement,), settings.tolerance, (), session.finish([failed]))
             judgement, count = (
                 _gate.paired(name, old.trials, new.trials, settings.tolerance),
                 len(new.trials),
@@ -114,69 +119,16 @@ def _interleaved(
                 judgement.verdict != "inconclusive" or next_end > max_seconds
             ):
                 break
+    if old.tpu and not new.tpu:
+        reason = "the baseline runs on the Edge TPU, and the candidate is not compiled for one"
+        new.warnings.append("The baseline runs on the Edge TPU, and this is a CPU time.")
+        if not judgement.failed:
+            judgement = dataclasses.replace(judgement, verdict="inconclusive", reason=reason)
     if outputs:
-        judgement = _with_outputs(judgement, old, new, output_tolerance)
+        judgement = _outputs.judge(judgement, old, new, output_tolerance)
     measured = session.finish([old.result(), new.result()])
     warnings = [
         *measured.warnings,
         *(f"{each.name}: {warning}" for each in measured.models for warning in each.warnings),
     ]
     return Comparison((judgement,), settings.tolerance, tuple(warnings), measured)
-
-
-def _share_inputs(old: Subject, new: Subject) -> None:
-    """Gives both the same real values. A quantised input decides, since the other can hold its values."""
-    shapes = [[array.shape for array in each.inputs[0]] for each in (old, new)]
-    if shapes[0] != shapes[1]:
-        raise core.ArgumentError(
-            f"Outputs can be compared only on one input, and the models take {shapes[0]} and {shapes[1]}."
-        )
-    for number in range(len(shapes[0])):
-        giver, taker = (old, new) if old.models[0].inputs[number].scales else (new, old)
-        values = _inputs.real_values(giver.models[0].inputs[number], giver.inputs[0][number])
-        taker.inputs[0][number] = _inputs.stored_values(
-            taker.models[0].inputs[number], np.asarray(values), "The other model's input"
-        )
-
-
-def _with_outputs(
-    judgement: Judgement, old: Subject, new: Subject, tolerance: float | None
-) -> Judgement:
-    shapes = [[array.shape for array in each.outputs] for each in (old, new)]
-    if shapes[0] != shapes[1]:
-        return dataclasses.replace(
-            judgement,
-            verdict="regression",
-            failed=True,
-            reason=f"the outputs' shapes were {shapes[0]} and are {shapes[1]}",
-        )
-    differences = []
-    for number, tensor in enumerate(new.models[0].outputs):
-        first, second = (
-            np.ravel(_inputs.real_values(each.models[0].outputs[number], each.outputs[number]))
-            for each in (old, new)
-        )
-        same = (first == second) | ((first != first) & (second != second))
-        numeric = first.dtype.kind != "S" and second.dtype.kind != "S"
-        with np.errstate(invalid="ignore"):
-            gaps = np.where(same, 0, np.abs(first.astype(complex) - second) if numeric else np.inf)
-        gaps = np.where(np.isnan(gaps), np.inf, gaps)
-        top = not first.size or first.argmax() == second.argmax()
-        differences.append(
-            OutputDifference(
-                tensor.name,
-                float(gaps.max(initial=0)),
-                float(gaps.sum() / max(gaps.size, 1)),
-                bool(top),
-            )
-        )
-    judgement = dataclasses.replace(judgement, outputs=tuple(differences))
-    largest = max((each.largest for each in differences), default=0)
-    if tolerance is None or largest <= tolerance:
-        return judgement
-    return dataclasses.replace(
-        judgement,
-        verdict="regression",
-        failed=True,
-        reason=f"an output differs by {largest:.4g}, more than {tolerance:g}",
-    )

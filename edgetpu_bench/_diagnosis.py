@@ -12,7 +12,6 @@ PAIRING_REMEDY = (
     "tflite-runtime up to 2.11. Point --python at the board's own Python, which has such a pair, or "
     "install a libedgetpu that was built for this runtime."
 )
-_DOCTOR = "`feedline edgetpu doctor` checks the devices and their permissions."
 
 _DOING = {
     "start": "starting",
@@ -105,11 +104,12 @@ def _raised(outcome: Outcome, settings: Settings, doing: str) -> str:
         )
         if found:
             return f"There is no Edge TPU {message}. These were found: {found}. Choose one with --device."
-        return f"No Edge TPU was found. Plug one in. {_DOCTOR}"
+        return "No Edge TPU was found. Plug one in, with a cable that carries data."
     if "Failed to load delegate" in message:
         return (
             "The Edge TPU could not be opened. Another process may hold it, or this user may not "
-            f"open it. {_DOCTOR}{_last_words(outcome)}"
+            "open it. Stop that process, or mend the permissions as `feedline edgetpu doctor` "
+            f"says.{_last_words(outcome)}"
         )
     return f"The runtime failed while {doing}: {_explained(message)}"
 

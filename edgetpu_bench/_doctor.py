@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
+from feedline import core
 from feedline.edgetpu_bench import _bundle, _diagnosis, _process, _run, _system
 from feedline.edgetpu_bench._model import inspect
 from feedline.edgetpu_bench._settings import Path, Settings
@@ -53,7 +54,11 @@ def _of_bundle() -> Iterator[Check]:
 
 
 def _of_software(settings: Settings, model: Path | None) -> Iterator[Check]:
-    info = None if model is None else inspect(model)
+    try:
+        info = None if model is None else inspect(model)
+    except core.FeedlineError as unusable:
+        info = None
+        yield Check("model", "failed", "It cannot be tried.", str(unusable))
     outcome = _process.work(settings, {"tpu": True, "device": settings.one_device(), "periods": 0})
     facts = outcome.facts
     versions = facts.get("versions", {})

@@ -47,8 +47,11 @@ def stored(baseline: Run, candidate: Run, tolerance: float) -> Comparison:
         judgement = unmeasured(before.name, after) or _stored_pair(before, after, tolerance)
         if judgement.ratio is not None and after:
             warnings += _differences(before, after)
-            if old != new:
-                reason = "the baseline is from other hardware"
+            if (
+                reason := "the baseline is from other hardware"
+                if old != new
+                else _unlike(before, after)
+            ):
                 judgement = dataclasses.replace(
                     judgement, verdict="inconclusive", failed=False, reason=reason
                 )
@@ -115,6 +118,14 @@ def _allowing_for_drift(name: str, old: core.Array, new: core.Array, tolerance: 
         )
         judgement = dataclasses.replace(judgement, reason=reason)
     return dataclasses.replace(judgement, drift=drift)
+
+
+def _unlike(before: ModelResult, after: ModelResult) -> str | None:
+    if before.placement != "cpu" == after.placement:
+        return "the baseline ran on the Edge TPU, and this model is not compiled for one"
+    if "dynamic" in after.setup and before.setup.get("inputs") != after.setup.get("inputs"):
+        return "the baseline was measured on inputs of another size"
+    return None
 
 
 def _differences(before: ModelResult, after: ModelResult) -> list[str]:

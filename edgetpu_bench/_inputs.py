@@ -32,6 +32,8 @@ def arrays_for(model: ModelInfo, settings: Settings, warnings: list[str]) -> lis
                 f"Input {tensor.name!r} is dynamic, and ran as {list(shape)}. "
                 "Set its size with --input_shape."
             )
+        if file and stated is None and -1 in tensor.signature[1:]:
+            shape = tensor.signature  # The file decides.
         arrays.append(
             _random(tensor, shape, rng) if file is None else _from_file(file, tensor, shape)
         )
@@ -98,7 +100,7 @@ def _assigned(model: ModelInfo, given: Sequence[Path], what: str) -> list[str | 
 
 
 def _shape(model: ModelInfo, tensor: Tensor, text: str) -> tuple[int, ...]:
-    sizes = re.split(r"[,x ]+", text.strip("[]() "))
+    sizes = re.findall(r"[^,x ]+", text.strip("[]() "))
     shape = tuple(int(size) for size in sizes if re.fullmatch("[0-9]{1,10}", size))
     if len(shape) != len(sizes) or not _fits(tensor, shape):
         raise core.ArgumentError(
@@ -138,10 +140,11 @@ def _random(tensor: Tensor, shape: tuple[int, ...], rng: "np.random.Generator") 
 
 
 def _from_file(path: str, tensor: Tensor, shape: tuple[int, ...]) -> core.Array:
+    """In `shape`, -1 is a size that the file may choose."""
     with core.storage_errors("read the input", path), open(path, "rb") as file:
         if path.lower().endswith(_RAW_SUFFIXES):
             content, dtype = file.read(), _dtype(tensor)
-            if not content or len(content) != math.prod(shape) * dtype.itemsize:
+            if -1 in shape or not content or len(content) != math.prod(shape) * dtype.itemsize:
                 raise core.DataError(
                     f"{path} has {len(content):,} bytes, which is not {tensor.dtype} of shape {list(shape)}."
                 )
@@ -159,13 +162,18 @@ def _from_file(path: str, tensor: Tensor, shape: tuple[int, ...]) -> core.Array:
                 f"{list(tensor.signature)}."
             )
         values = values[None]
+    if -1 not in shape and values.shape[1:] != shape[1:]:
+        raise core.DataError(
+            f"{path} has the shape {list(values.shape)}, and --input_shape says {list(shape)}."
+        )
     return stored_values(tensor, values, path)
 
 
 def _image(path: str, tensor: Tensor, shape: tuple[int, ...]) -> core.Array:
     """Resizes an image. Bytes take its pixels, shifted if they are signed, and floats 0 to 1."""
     images = core.require("PIL.Image", "An image as input")
-    dtype, full = _dtype(tensor), (*shape, 1)[:4]
+    unbatched = len(shape) == 3 and shape[2] in (1, 3) and shape[0] != 1
+    dtype, full = _dtype(tensor), (1, *shape) if unbatched else (*shape, 1)[:4]
     if (
         len(shape) not in (3, 4)
         or full[3] not in (1, 3)
@@ -179,12 +187,16 @@ def _image(path: str, tensor: Tensor, shape: tuple[int, ...]) -> core.Array:
     try:
         with images.open(path) as image:
             upright = core.require("PIL.ImageOps", "An image as input").exif_transpose(image)
-            pixels = np.asarray(
-                upright.convert("RGB" if full[3] == 3 else "L").resize((full[2], full[1]))
-            )
+            size = [
+                own if given < 0 else given
+                for own, given in zip(upright.size, (full[2], full[1]), strict=True)
+            ]
+            pixels = np.asarray(upright.convert("RGB" if full[3] == 3 else "L").resize(size))
     except (OSError, ValueError, SyntaxError, images.DecompressionBombError) as error:
         raise core.DataError(
             f"{path} is not an image, an .npy or a .bin file that can be read: {error}"
         ) from None
     values = pixels / 255 if dtype.kind == "f" else pixels.astype(int) + np.iinfo(dtype).min
-    return np.broadcast_to(values.reshape(shape[1:]), shape).astype(dtype)
+    batch = np.stack([np.atleast_3d(values).astype(dtype)] * abs(full[0]))
+    chosen: core.Array = batch[0] if unbatched else batch if len(shape) == 4 else batch[..., 0]
+    return chosen

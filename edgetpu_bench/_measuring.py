@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import datetime
 import os
+import platform
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -80,6 +81,14 @@ def _placement_warnings(model: ModelInfo, settings: Settings) -> list[str]:
     return []
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with what had been measured by then as `result`."""
+
+    def __init__(self, result: Any) -> None:
+        super().__init__()
+        self.result = result
+
+
 class WorkerError(core.DeviceError):
     """A worker failed.
 
@@ -150,10 +159,22 @@ class Bench:
         with concurrent.futures.ThreadPoolExecutor(len(devices)) as pool:
             list(pool.map(work, devices))
 
-    def devices(self) -> list[str]:
-        """Returns every Edge TPU that the library lists."""
-        found = self._work({"periods": 0, "device": ":0"}, None).facts["devices"]
-        return [f":{number}" for number in range(len(found))]
+    def distinct(self, devices: Sequence[str] | None) -> list[str]:
+        """Returns one name for each of these Edge TPUs, or for each that the library lists."""
+        if devices is not None and len(devices) < 2:
+            return list(devices)
+        kinds = [
+            each["type"]
+            for each in self._work({"periods": 0, "device": ":0"}, None).facts["devices"]
+        ]
+        found: dict[object, str] = {}
+        for name in devices or [f":{number}" for number in range(len(kinds))]:
+            kind, _, number = name.partition(":")
+            places = [place for place, each in enumerate(kinds) if kind in ("", each)][
+                int(number) :
+            ]
+            found.setdefault(places[0] if places else name, name)
+        return list(found.values())
 
     def _work(self, job: Event, listen: Callable[[Event], object] | None) -> Outcome:
         device = job.get("device") or self._settings.one_device()
@@ -200,6 +221,10 @@ def _setup(outcome: Outcome, subject: Subject, settings: Settings) -> dict[str, 
     setup["inputs"] = " ".join(
         str(list(array.shape)) for arrays in subject.inputs for array in arrays
     )
+    if any(-1 in tensor.signature for model in subject.models for tensor in model.inputs):
+        setup["dynamic"] = "yes"
+    if ("86" in facts["processor"]) != ("86" in platform.machine()):
+        setup["emulating"] = facts["processor"]
     if subject.tpu:
         setup |= {"device": facts["device"]["type"], "clock": settings.clock or "default"}
     return {name: str(value) for name, value in setup.items() if value is not None}
@@ -224,5 +249,7 @@ class Session:
         machine = dataclasses.replace(
             _system.read_machine(self.settings.system_root), load=self.machine.load
         )
+        for other in {model.setup.get("emulating") for model in models} - {None}:
+            machine = dataclasses.replace(machine, name=f"emulated_{other}", emulated=True)
         tpu = any(model.trials and model.placement != "cpu" for model in models)
         return Run(self.created, machine, tuple(models), tuple(machine.warnings(tpu=tpu)))

@@ -24,7 +24,7 @@ def judge(reference: Reference, run: Run) -> Comparison:
         warnings.append(
             f"The reference is from other hardware ({reference.machine}), and this is {run.machine.name}."
         )
-    if run.machine.emulated:
+    if run.machine.emulated or reference.emulated:
         doubt = "the processor is emulated"
     elif reference.family == "imprinting" and "inference" not in os.path.basename(reference.path):
         doubt = "an imprinting reference times training, and not inference"
@@ -51,7 +51,10 @@ def judge_files(baseline: Reference, candidate: Reference) -> Comparison:
         f"The baseline is from other hardware ({baseline.machine}), and the candidate from "
         f"{candidate.machine}."
     ] * other
-    return Comparison(tuple(filter(None, judgements)), TOLERANCE, tuple(warnings))
+    doubt = "the processor is emulated" if baseline.emulated or candidate.emulated else None
+    return Comparison(
+        tuple(_doubted(each, doubt) for each in judgements if each), TOLERANCE, tuple(warnings)
+    )
 
 
 def _judged(row: Row, model: ModelResult | None, family: str, doubt: str | None) -> Judgement:
@@ -61,11 +64,13 @@ def _judged(row: Row, model: ModelResult | None, family: str, doubt: str | None)
     judgement = _by_old_rule(row, mean_ms(model, family) or 0)
     if model.placement == "cpu" and _named_for_tpu(row.models):
         doubt = "the reference is an Edge TPU's, and this model is not compiled for one"
-    return (
-        dataclasses.replace(judgement, verdict="inconclusive", failed=False, reason=doubt)
-        if doubt
-        else judgement
-    )
+    return _doubted(judgement, doubt)
+
+
+def _doubted(judgement: Judgement, doubt: str | None) -> Judgement:
+    if doubt is None or judgement.ratio is None:
+        return judgement
+    return dataclasses.replace(judgement, verdict="inconclusive", failed=False, reason=doubt)
 
 
 def _named_for_tpu(names: Sequence[str]) -> bool:

@@ -9,6 +9,8 @@ import re
 from feedline import core
 from feedline.core import spreadsheets
 
+EMULATED = "# Measured under emulation."
+
 _TIME = "INFERENCE_TIME"
 _MODELS = ("MODEL", "MODELS")
 _DETAILS = ("IMAGE", "IMAGE_NAME", "DATA_SET")
@@ -19,7 +21,7 @@ _FILE_NAME = re.compile(
 
 # Where a spreadsheet would start a cell, and take what follows for a formula.
 _CELL_START = r'(^|[,;"\s|])'
-_FORMULA = r"(?='*[-=+@])"
+_FORMULA = r"(?='*[-=+@#])"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,11 +44,13 @@ class Reference:
 
     Attributes:
         detail: The name of the column between the model and the time, if there is one.
+        emulated: Whether a remark in it says that it was measured under emulation.
     """
 
     path: str
     detail: str | None
     rows: tuple[Row, ...]
+    emulated: bool = False
 
     @property
     def family(self) -> str:
@@ -104,7 +108,12 @@ def parse_reference(path: str, content: bytes) -> Reference:
                 f"{path}, line {number}: the model {row.name!r:.100} has no valid name, or is "
                 "listed with another time above."
             )
-    return Reference(path, None if detail is None else header[detail], tuple(rows.values()))
+    return Reference(
+        path,
+        None if detail is None else header[detail],
+        tuple(rows.values()),
+        EMULATED.encode() in content,
+    )
 
 
 def _header(
@@ -179,7 +188,7 @@ def _fitted(where: str, cells: list[str], header: list[str], separator: str) -> 
 
 
 def guarded(text: str) -> str:
-    """Puts an apostrophe wherever a spreadsheet would see a formula, and spells out line breaks."""
+    """Puts an apostrophe before what would be taken for a formula or a remark, and spells out line breaks."""
     return re.sub(_CELL_START + _FORMULA, r"\1'", text.replace("\r", r"\r").replace("\n", r"\n"))
 
 

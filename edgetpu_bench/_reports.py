@@ -29,7 +29,11 @@ def write_html(result: Run | Comparison | Soak, path: Path) -> None:
 
 def write_csv(run: Run, path: Path) -> str:
     """Writes the means as the old benchmark did, and returns the path. In a folder, it has the old name."""
-    baseline = _baselines.load_baseline(run.reference) if run.reference else None
+    baseline = (
+        _baselines.load_baseline(run.reference)
+        if run.reference and os.path.isfile(run.reference)
+        else None
+    )
     reference = (
         baseline
         if isinstance(baseline, _reference.Reference)
@@ -45,6 +49,7 @@ def write_csv(run: Run, path: Path) -> str:
         path = os.path.join(path, f"{reference.family}_benchmarks_{run.machine.name}_{stamp}.csv")
     family = _reference.Reference(path, None, ()).family
     text = io.StringIO()
+    text.write(f"{_reference.EMULATED}\r\n" * run.machine.emulated)
     writer = csv.writer(text, delimiter=" ", quotechar="|")
     several = any(len(model.paths) > 1 for model in run.models)
     writer.writerow(
@@ -84,7 +89,9 @@ def write_junit(result: Run | Comparison, path: Path) -> None:
     suite.set("tests", str(len(suite)))
     for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(attribute, str(len(suite.findall(f"*/{tag}"))))
-    ElementTree.SubElement(suite, "system-err").text = "\n".join(result.warnings)
+    ElementTree.SubElement(suite, "system-err").text = "\n".join(
+        dict.fromkeys(w for each in (run, comparison) if each for w in each.warnings)
+    )
     root = ElementTree.Element("testsuites")
     root.append(suite)
     ElementTree.indent(root)

@@ -22,7 +22,7 @@ class Period:
     """A stretch of a soak, which ended `seconds` after its start.
 
     Attributes:
-        tpu_celsius: Of the hottest Edge TPU that reports it.
+        tpu_celsius: Of the Edge TPU in use, if it reports that.
         hot: Whether an Edge TPU was at the temperature from which it lowers its clock.
     """
 
@@ -83,15 +83,17 @@ def soak(
     session = _measuring.Session.start(chosen)
     subject = _measuring.Subject(os.path.basename(model), [os.fspath(model)], chosen)
     periods: list[Period] = []
-    started, error = time.monotonic(), None
+    started, error, interrupted = time.monotonic(), None, False
+    device: dict[str, str] = {}
 
     def listen(event: Event) -> None:
         nonlocal started
+        device.update(event.get("device", {}))
         if event["event"] == "ready":
             started = time.monotonic()
         elif event["event"] == "trials":
             samples = event["trials"][0]["samples_ms"]
-            periods.append(_period(time.monotonic() - started, samples, chosen, tpu=subject.tpu))
+            periods.append(_period(time.monotonic() - started, samples, chosen, device.get("path")))
             if progress:
                 progress(periods[-1])
 
@@ -109,9 +111,11 @@ def soak(
             )
         except _measuring.WorkerError as failure:
             error = str(failure)
+        except KeyboardInterrupt:
+            interrupted = True
     machine = session.finish([]).machine
     warnings = (*subject.warnings, *machine.warnings(tpu=subject.tpu))
-    return Soak(
+    result = Soak(
         subject.name,
         subject.models[0].placement,
         machine,
@@ -120,11 +124,14 @@ def soak(
         warnings,
         error,
     )
+    if interrupted:
+        raise _measuring.Interrupted(result)
+    return result
 
 
-def _period(seconds: float, samples: list[float], settings: Settings, *, tpu: bool) -> Period:
+def _period(seconds: float, samples: list[float], settings: Settings, device: str | None) -> Period:
     machine = _system.read_machine(settings.system_root)
-    devices = machine.accelerators if tpu else ()
+    devices = [each for each in machine.accelerators if device and each.node == device]
     p50, p99 = np.percentile(samples, [50, 99]).tolist()
     hottest = max(filter(None, (each.celsius for each in devices)), default=None)
     return Period(

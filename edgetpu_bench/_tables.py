@@ -77,6 +77,7 @@ def _of_model(model: ModelResult) -> Section:
     facts = [
         f"Load {_interval(model.load_ms)} ms, first inference {_interval(model.first_ms)} ms, peak memory "
         f"{_optional(model.peak_memory_mb)} MB. {samples:,} samples in {len(model.trials)} processes.",
+        " and ".join(model.paths),
         ", ".join(f"{name} {value}" for name, value in model.setup.items()),
     ]
     if model.switch_cost_ms is not None:

@@ -120,7 +120,12 @@ class Runtime:
     def opener(self, device: str | None) -> Callable[[str, bool], Any]:
         """Returns a function from a path, and whether the model is compiled, to its interpreter."""
         threads = self._job["threads"]
-        plain = self._own_delegate and threads == 1 and not self._job["clock"]
+        plain = (
+            self._own_delegate
+            and threads == 1
+            and not self._job["clock"]
+            and bool(self._job["subjects"])
+        )
         delegates = [self.delegate(device)] if device and not plain else []
 
         def interpreter(path: str, compiled: bool) -> Any:
@@ -268,13 +273,18 @@ def _measure(events: Events, job: dict[str, Any], runtime: Runtime, device: str 
         subject.save_outputs(path)
     gc.disable()
     for subject in subjects:
-        events.send("stage", stage="steady", model=subject.path)
-        subject.warm_up(job["warmup"])
+        for _ in range(int(job["warmup"]) + 1):  # In parts, or a long one would look like a hang.
+            events.send("stage", stage="steady", model=subject.path)
+            subject.warm_up(job["warmup"] / (int(job["warmup"]) + 1))
     if job["wait"]:
         events.send("ready")
         sys.stdin.readline()
-    for _ in range(job["periods"]):
-        _rounds(events, subjects, job["seconds"], job)
+    started = time.perf_counter()
+    for period in range(1, job["periods"] + 1):
+        left = started + period * job["seconds"] - time.perf_counter()
+        if left <= 0 and period > 1:  # The one before ran over it.
+            continue
+        _rounds(events, subjects, left, job)
         peak = _megabytes("VmHWM")
         memory = {"peak_memory_mb": peak, "model_memory_mb": peak and before and peak - before}
         events.send("trials", trials=[dict(subject.trial, **memory) for subject in subjects])
@@ -288,6 +298,7 @@ def _work(events: Events, job: dict[str, Any]) -> None:
     facts = {
         "runtime": runtime.name,
         "python": platform.python_version(),
+        "processor": platform.machine(),
         "versions": runtime.versions,
     }
     events.send("facts", **facts)

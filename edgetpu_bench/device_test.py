@@ -113,6 +113,32 @@ def test_two_compiled_models_are_compared_without_the_cost_of_switching(
     assert min(measured.models[1].trials[0].samples_ms) < 200
 
 
+def test_a_cpu_time_never_passes_for_an_edge_tpus(settings, model, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    plain = coral.cast_model(tmp_path / "cpu" / model.name)
+    stored = edgetpu_bench.compare(
+        *(edgetpu_bench.run(each, settings, processes=3) for each in (model, plain))
+    )
+    for found in (
+        stored,
+        edgetpu_bench.compare(model, plain, settings, processes=3, max_seconds=0),
+    ):
+        assert (found.verdict, "not compiled" in found.models[0].reason) == ("inconclusive", True)
+    command(
+        "edgetpu",
+        "compare",
+        plain,
+        model,
+        "--library",
+        settings.library,
+        "--junit",
+        tmp_path / "j.xml",
+        status=3,
+        FAKE_FAULT="abort",
+    )
+    assert "SIGABRT" in (tmp_path / "j.xml").read_text()
+
+
 def test_several_devices_at_once(settings, model, tmp_path, monkeypatch):
     monkeypatch.setenv("FAKE_DEVICES", "uup")
     _, together = edgetpu_bench.run(model, settings, device="all").models
@@ -199,15 +225,16 @@ def test_doctor(settings, model, tmp_path, monkeypatch):
     assert "plugdev" in done.stdout
 
 
-def test_soak_sees_throttling(settings, model, tmp_path):
-    coral.write_tree(tmp_path, APEX)
+def test_soak_sees_throttling(settings, model, tmp_path, monkeypatch):
+    monkeypatch.setenv("FAKE_DEVICES", "p")
+    coral.write_tree(tmp_path, APEX | {"sys/class/apex/apex_1/temp": 99000})
 
     def heat(period):
         coral.write_tree(
             tmp_path, {"sys/class/apex/apex_0/temp": 1000 * period.tpu_celsius + 20000}
         )
 
-    result = edgetpu_bench.soak(model, settings, duration=0.2, interval=0.05, progress=heat)
+    result = edgetpu_bench.soak(model, settings, duration=2, interval=0.5, progress=heat)
     assert [(each.tpu_celsius, each.hot) for each in result.periods] == [
         (50, False),
         (70, False),

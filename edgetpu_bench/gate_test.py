@@ -230,7 +230,15 @@ def test_the_old_rule_fails_on_either_side(tmp_path):
         _baselines.for_machine(tmp_path, "other_aarch64")
 
 
-NAMES = ["=1+1", "<script>alert(1)</script>&amp;", "a,@b;-c '+d|\"e", "\x1b[2J\N{SNOWMAN}"]
+def test_emulated_times_are_never_held_against_a_boards(tmp_path):
+    run = dataclasses.replace(made("a"), machine=dataclasses.replace(MACHINE, emulated=True))
+    (board := tmp_path / "board.csv").write_text("MODEL INFERENCE_TIME\na 0.1")
+    written = edgetpu_bench.write_csv(run, tmp_path / "plain.csv")
+    for pair in ((board, run), (board, written), (written, made("a", ms=9))):
+        assert edgetpu_bench.compare(*pair).verdict == "inconclusive"
+
+
+NAMES = ["#2", "=1+1", "<script>alert(1)</script>&amp;", "a,@b;-c '+d|\"e", "\x1b[2J\N{SNOWMAN}"]
 
 
 def test_names_stay_text_in_every_report(tmp_path):
@@ -247,15 +255,15 @@ def test_names_stay_text_in_every_report(tmp_path):
 
     edgetpu_bench.write_junit(run, tmp_path / "r.xml")
     suite = ElementTree.parse(tmp_path / "r.xml").find("testsuite")
-    assert [case.get("name") for case in suite.iter("testcase")] == [*NAMES[:3], r"\x1b[2J☃"]
-    assert (suite.get("tests"), suite.get("failures")) == ("4", "4")
+    assert [case.get("name") for case in suite.iter("testcase")] == [*NAMES[:4], r"\x1b[2J☃"]
+    assert (suite.get("tests"), suite.get("failures")) == ("5", "5")
 
     edgetpu_bench.write_html(run, tmp_path / "r.html")
     tags, words, parser = [], [], html.parser.HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda *tag: tags.append(tag), words.append
     parser.feed((tmp_path / "r.html").read_text())
     assert set(NAMES) <= set(words)
-    assert [tag for tag, _ in tags].count("svg") == 8
+    assert [tag for tag, _ in tags].count("svg") == 10
     assert not any(
         tag == "script" or {"src", "href"} & dict(attributes).keys() for tag, attributes in tags
     )

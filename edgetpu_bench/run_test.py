@@ -233,6 +233,55 @@ def test_the_gate_from_the_command_line(tmp_path):
     command(*reference, "--enable_assertion", status=1)
 
 
+def test_a_result_file_lends_its_setup_to_the_model_beside_it(tmp_path):
+    for folder in ("old", "new"):
+        (tmp_path / folder).mkdir()
+        paths = [
+            coral.cast_model(tmp_path / folder / name, shape=(1, -1))
+            for name in ("a.tflite", "b.tflite")
+        ]
+        if folder == "old":
+            baseline = edgetpu_bench.run(paths, QUICK, input_shapes="1,9", threads=2, in_turn=True)
+    edgetpu_bench.write_json(baseline, reference := tmp_path / "new/base.json")
+    model = edgetpu_bench.run((), QUICK, reference=reference).models[0]
+    assert (model.paths, model.setup["inputs"], model.setup["threads"]) == (
+        (str(paths[0]),),
+        "[1, 9]",
+        "2",
+    )
+    (judged,) = edgetpu_bench.run(
+        paths[0], QUICK, reference=reference, input_shapes="1,2"
+    ).comparison.models
+    assert (judged.verdict, "another size" in judged.reason) == ("inconclusive", True)
+
+
+def test_an_image_gives_a_dynamic_input_its_size(tmp_path):
+    Image.new("RGB", (7, 5)).save(tmp_path / "in.png")
+    for shape, found in {
+        (1, -1, -1, 3): "[1, 5, 7, 3]",
+        (4, 6, 3): "[4, 6, 3]",
+        (1, 4, 6): "[1, 4, 6]",
+    }.items():
+        assert (
+            only(
+                coral.cast_model(tmp_path / "m.tflite", shape=shape), inputs=tmp_path / "in.png"
+            ).setup["inputs"]
+            == found
+        )
+
+
+def test_ctrl_c_keeps_what_was_measured(tmp_path):
+    def interrupt(name):
+        if name == "b.tflite":
+            raise KeyboardInterrupt
+
+    with pytest.raises(edgetpu_bench.Interrupted) as caught:
+        edgetpu_bench.run(
+            [coral.cast_model(tmp_path / "a.tflite"), "b.tflite"], QUICK, progress=interrupt
+        )
+    assert [bool(model.trials) for model in caught.value.result.models] == [True]
+
+
 def test_outputs_are_compared_in_real_values(tmp_path):
     exact, coarse = (
         coral.cast_model(tmp_path / "f.tflite"),
