@@ -2,7 +2,7 @@
 
 import doctest
 import importlib
-import pkgutil
+from pathlib import Path
 
 import pytest
 
@@ -40,11 +40,10 @@ def test_public_names_exist_and_errors_share_one_base(name):
 
 def test_the_examples_in_docstrings_hold():
     results = [
-        doctest.testmod(importlib.import_module(f"feedline.{name}.{module.name}"))
+        doctest.testmod(importlib.import_module(f"feedline.{name}.{path.stem}"))
         for name in COMPONENTS
-        for module in pkgutil.iter_modules(importlib.import_module(f"feedline.{name}").__path__)
-        if module.name in ("nest", "batches", "spreadsheets") or module.name.startswith("_")
-        if module.name != "__main__"
+        for path in Path(importlib.import_module(f"feedline.{name}").__file__).parent.glob("*.py")
+        if ">>> " in path.read_text()
     ]
     assert sum(result.attempted for result in results) > 5
     assert not any(result.failed for result in results)
