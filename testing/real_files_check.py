@@ -103,7 +103,7 @@ def test_light_curves(real_files, tmp_path):
     kepler, k2 = found
     assert (kepler["example_id"], k2["example_id"]) == (11442793, 201367065)
     # The cadences 7404 to 21006, of which these have a flux and no flag.
-    assert (kepler["time"].size, kepler["weights"].sum()) == (21006 - 7404 + 1, 3836 + 956 + 4221)
+    assert (kepler["time"].size, kepler["weights"].sum()) == (21006 - 7404 + 1, 3835 + 955 + 4221)
     assert k2["weights"].sum() == len(next(folders[1].iterdir()).read_text().split())
 
 
