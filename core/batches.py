@@ -28,6 +28,10 @@ __all__ = [
 
 def check_rows(batch: Any, rows: int, origin: str) -> None:
     """Requires every leaf of `batch`, which `origin` returned, to have that many rows."""
+    if type(batch) is dict and all(
+        type(x) is np.ndarray and x.shape[:1] == (rows,) for x in batch.values()
+    ):
+        return  # The usual case, at a fraction of the cost.
     for path, leaf in nest.flatten(batch):
         try:
             found = None if isinstance(leaf, bytes | str) else len(leaf)

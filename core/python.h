@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <initializer_list>
 #include <memory>
 #include <stdexcept>
@@ -96,6 +97,13 @@ class GilRelease {
     if (!state_) return;
     // At shutdown, Python would end a daemon thread here by unwinding it, which aborts C++.
     while (!Py_IsInitialized()) pause();
+#if PY_VERSION_HEX < 0x030C0000
+    // Going to sleep for the GIL and being woken takes longer than another worker holds it. Up to
+    // Python 3.11 the holder can be seen, so this watches for a moment first.
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
+    while (_PyThreadState_UncheckedGet() && std::chrono::steady_clock::now() < deadline) {
+    }
+#endif
     PyEval_RestoreThread(state_);
   }
 

@@ -100,6 +100,8 @@ class Schedule:
 
     def spans(self, steps: range) -> list[range]:
         """Returns the `span` of each of these consecutive steps."""
+        if len(steps) == 1:
+            return [self.span(steps[0])]
         first, last, stride = self.span(steps[0]), self.span(steps[-1]), self.global_batch_size
         size = self.batch_size
         within_epoch = (

@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline import core, pipeline, records
 from feedline.records import storage
-from feedline.tfds_source import _catalog, _examples, _formats, _layout, _native, _splits, _tfdata
+from feedline.tfds_source import _catalog, _examples, _formats, _layout, _native, _splits
 from feedline.tfds_source._decoder import Decoder
 from feedline.tfds_source._info import DatasetInfo, SplitInfo
 from feedline.tfds_source._splits import Split
@@ -175,6 +175,8 @@ class DataSource(core.IndexableSource):
             allow_cache: Whether the same arguments return the same dataset object.
             **kw: `shuffle_seed`, `batch_size` and `as_supervised`, as in TFDS.
         """
+        from feedline.tfds_source import _tfdata  # It loads all of `adapters`.
+
         options = _tfdata.Options.of(kw)
         share = self._share(process_split, process)
         key = (bool(ordered), share, options)
