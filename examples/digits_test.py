@@ -1,4 +1,4 @@
-"""The example that needs no framework."""
+"""The README's first command."""
 
 import re
 
