@@ -1,0 +1,23 @@
+load("@rules_python//python:defs.bzl", "py_binary")
+load("//tools:defs.bzl", "pytest_tests")
+
+package(default_testonly = True)
+
+py_binary(
+    name = "record",
+    srcs = [
+        "interface.py",
+        "loaders.py",
+        "record.py",
+    ],
+    data = glob(["4c0d5a9/**"]),
+    deps = ["//testing"],
+)
+
+pytest_tests(needs = {
+    "interface_test": [
+        ":record",
+        "//testing:frameworks",
+    ],
+    "stored_test": [":record"],
+})
