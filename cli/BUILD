@@ -8,6 +8,7 @@ component(
         "//core",
         "//edgetpu_bench",
         "//records",
+        "//storage",
         "//tfds_source",
         "//wavenet_input",
         "@pypi//:absl-py",

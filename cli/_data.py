@@ -6,13 +6,12 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from feedline import core, records, tfds_source
+from feedline import core, records, storage, tfds_source
 from feedline.cli import _describe
 from feedline.cli._progress import byte_progress
 from feedline.cli._status import Status
 from feedline.cli._text import brief, counted, print_json, printable
 from feedline.core import nest
-from feedline.records import storage
 from feedline.tfds_source import DatasetInfo
 
 
@@ -102,7 +101,7 @@ def _head(arguments: argparse.Namespace) -> Status:
     if arguments.contact_sheet:
         sheet = tfds_source.contact_sheet(examples, datasets[0].features if datasets else None)
         path = storage.local_path(arguments.contact_sheet)
-        with core.storage_errors("write", path), core.atomic_write(path) as file:
+        with core.storage_errors("write", path), storage.atomic_write(path) as file:
             file.write(sheet)
     if arguments.json:
         print_json(examples)

@@ -1,7 +1,9 @@
 """Errors, batch types, and the few pieces that every component shares."""
 
+import importlib
+from typing import Any
+
 from feedline.core._arguments import as_indices, as_integer, check_choice, did_you_mean
-from feedline.core._atomic import PARTIAL_SUFFIX, atomic_write, partial_name
 from feedline.core._errors import (
     AlreadyExistsError,
     ArgumentError,
@@ -64,3 +66,10 @@ __all__ = [
     "storage_errors",
     "usable_cpus",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Finds the names that were first released here. `storage` imports this package, so it is lazy."""
+    if name in ("PARTIAL_SUFFIX", "atomic_write", "partial_name"):
+        return getattr(importlib.import_module("feedline.storage"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

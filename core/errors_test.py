@@ -33,20 +33,6 @@ def test_a_damaged_record_survives_a_trip_between_processes():
     )
 
 
-def test_a_failed_write_leaves_the_old_file(tmp_path):
-    path = tmp_path / "file"
-    path.write_bytes(b"old")
-
-    def write():
-        with core.atomic_write(str(path)) as file:
-            file.write(b"new")
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        write()
-    assert [(each.name, each.read_bytes()) for each in tmp_path.iterdir()] == [("file", b"old")]
-
-
 @pytest.mark.parametrize(
     ("indices", "error"),
     [

@@ -7,6 +7,7 @@ component(
     deps = [
         "//core",
         "//measure",
+        "//storage",
     ],
 )
 

@@ -7,7 +7,7 @@ import os
 import re
 
 from feedline import core
-from feedline.core import spreadsheets
+from feedline.storage import spreadsheets
 
 EMULATED = "# Measured under emulation."
 

@@ -8,7 +8,7 @@ import re
 from typing import Any
 from xml.etree import ElementTree
 
-from feedline import core
+from feedline import core, storage
 from feedline.edgetpu_bench import _baselines, _old_gate, _page, _reference, _stored
 from feedline.edgetpu_bench._results import Comparison, Run, parts_of
 from feedline.edgetpu_bench._settings import Path
@@ -109,5 +109,5 @@ def _write(path: Path, text: str) -> None:
         special = (os.path.exists(name) and not os.path.isfile(name)) or name.startswith(
             ("/dev/std", "/dev/fd/")
         )
-        with open(name, "ab") if special else core.atomic_write(name) as file:
+        with open(name, "ab") if special else storage.atomic_write(name) as file:
             file.write(content)

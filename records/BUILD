@@ -12,7 +12,10 @@ component(
         "tfds_source",
         "wavenet_input",
     ],
-    deps = ["//core"],
+    deps = [
+        "//core",
+        "//storage",
+    ],
 )
 
 kernel_library(

@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO, TypeAlias
 
-from feedline.records import storage
-from feedline.records._cache import Cache
+from feedline import storage
 from feedline.records._compression import BLOCK_SIZE
+from feedline.storage import Cache
 
 Extract: TypeAlias = Callable[[str, str], Iterable[bytes]]
 """Yields the payloads of a file, given a local path to it and its name for messages."""

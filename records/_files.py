@@ -7,14 +7,13 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 import numpy.typing as npt
 
-from feedline import core
-from feedline.records import _files_native, _shard, storage
-from feedline.records._cache import Cache
+from feedline import core, storage
+from feedline.records import _files_native, _shard
 from feedline.records._extract import Extract
 from feedline.records._framing import Payloads, Place, ReadFault, Stop, stop_error
 from feedline.records._index import Index
 from feedline.records._read_ahead import ReadAhead
-from feedline.records.storage import Stamp
+from feedline.storage import Cache, Stamp
 
 _T = TypeVar("_T")
 _Int64s: TypeAlias = npt.NDArray[np.int64]

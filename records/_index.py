@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from feedline import core
-from feedline.records import _files_native, storage
-from feedline.records._cache import Cache
+from feedline import core, storage
+from feedline.records import _files_native
 from feedline.records._framing import Place, Stop, stop_error
-from feedline.records.storage import Stamp
+from feedline.storage import Cache, Stamp
 
 # An entry is this header, the offsets as int64, and then the CRC-32C of both as uint32. The header
 # holds the magic, the version, the three fields of a Stamp, and the digest.

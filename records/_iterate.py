@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
-from feedline import core
-from feedline.records import _compression, _files_native, storage
+from feedline import core, storage
+from feedline.records import _compression, _files_native
 from feedline.records._framing import FRAMING_SIZE, HEADER_SIZE, Payloads, Place, Stop, stop_error
 from feedline.records._patterns import Patterns, expand
 

@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from feedline import core
-from feedline.records import storage
-from feedline.records.storage import Path
+from feedline import core, storage
+from feedline.storage import Path
 
 Patterns: TypeAlias = Path | Iterable[Path]
 

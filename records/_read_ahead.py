@@ -8,9 +8,8 @@ from collections.abc import Iterable
 
 from feedline import core
 from feedline.records import _shard
-from feedline.records._cache import Cache
 from feedline.records._extract import Extract
-from feedline.records.storage import Stamp
+from feedline.storage import Cache, Stamp
 
 _THREADS = 4
 

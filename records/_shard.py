@@ -7,12 +7,11 @@ import stat
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from feedline import core
-from feedline.records import _compression, _extract, _files_native, _index, _iterate, storage
-from feedline.records._cache import Cache
+from feedline import core, storage
+from feedline.records import _compression, _extract, _files_native, _index, _iterate
 from feedline.records._extract import Extract
 from feedline.records._index import Index
-from feedline.records.storage import Stamp
+from feedline.storage import Cache, Stamp
 
 # A system call for each record would dominate the cost of smaller ones, so they are read through
 # a map. Larger ones are read faster without, above all from a cold or remote disk.

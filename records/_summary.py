@@ -5,9 +5,9 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from feedline import core
+from feedline import core, storage
 from feedline.core import batches
-from feedline.records import _compression, _iterate, storage
+from feedline.records import _compression, _iterate
 from feedline.records._framing import Payloads
 from feedline.records._infer import SchemaSurvey
 from feedline.records._parser import ExampleParser

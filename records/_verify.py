@@ -3,8 +3,8 @@
 import dataclasses
 from collections.abc import Callable, Iterator
 
-from feedline import core
-from feedline.records import _extract, _iterate, storage
+from feedline import core, storage
+from feedline.records import _extract, _iterate
 
 
 @dataclasses.dataclass(frozen=True)

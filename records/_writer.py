@@ -8,10 +8,10 @@ import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any, BinaryIO, Literal, Self
 
-from feedline import core
-from feedline.records import _encode, _files_native, storage
+from feedline import core, storage
+from feedline.records import _encode, _files_native
 from feedline.records._compression import WINDOW_BITS, Compression
-from feedline.records.storage import Path
+from feedline.storage import Path
 
 _SUFFIXES: dict[str, Compression] = {".gz": "gzip", ".gzip": "gzip", ".zlib": "zlib", ".zz": "zlib"}
 
@@ -38,7 +38,7 @@ class Writer:
             raise core.StorageError(f"Cannot write {self.path}: it is a folder. Name a file.")
         with core.storage_errors("write", self.path):
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
-            self._file = open(core.partial_name(self.path), "xb")  # noqa: SIM115
+            self._file = open(storage.partial_name(self.path), "xb")  # noqa: SIM115
         self._unclosed = weakref.finalize(self, _abandon, self._file, self.path, os.getpid())
 
     def write(self, payload: bytes | bytearray | memoryview) -> None:

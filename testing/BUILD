@@ -19,6 +19,7 @@ py_library(
         "//measure",
         "//pipeline",
         "//records",
+        "//storage",
         "//tfds_source",
         "//third_party:audio",
         "//third_party:codecs",

@@ -18,6 +18,7 @@ COMPONENTS = [
     "measure",
     "pipeline",
     "records",
+    "storage",
     "tfds_source",
     "wavenet_input",
 ]

@@ -10,6 +10,7 @@ component(
         "//core",
         "//pipeline",
         "//records",
+        "//storage",
     ],
 )
 

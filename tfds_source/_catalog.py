@@ -3,8 +3,7 @@
 import os
 import re
 
-from feedline import core
-from feedline.records import storage
+from feedline import core, storage
 from feedline.tfds_source._info import INFO_FILE, DatasetInfo, read_json
 
 FROM_DATA_DIR = "from_data_dir"

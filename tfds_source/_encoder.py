@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline import core, records
-from feedline.records import storage
+from feedline import core, records, storage
 from feedline.tfds_source import _images, _layout
 from feedline.tfds_source import features as f
 

@@ -8,8 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from feedline import core, records
-from feedline.records import storage
+from feedline import core, records, storage
 
 _MOST_OPEN_READERS = 64
 _ROWS_PER_READ = 256

@@ -8,8 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from feedline import core
-from feedline.records import storage
+from feedline import core, storage
 from feedline.tfds_source import _feature_reader, _layout, _splits
 from feedline.tfds_source._feature_reader import camel_case
 from feedline.tfds_source._splits import Split

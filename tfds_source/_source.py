@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline import core, pipeline, records
-from feedline.records import storage
+from feedline import core, pipeline, records, storage
 from feedline.tfds_source import _catalog, _examples, _formats, _layout, _native, _splits
 from feedline.tfds_source._decoder import Decoder
 from feedline.tfds_source._info import DatasetInfo, SplitInfo

@@ -9,8 +9,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any
 
-from feedline import core, records
-from feedline.records import storage
+from feedline import core, records, storage
 from feedline.tfds_source import _catalog, _encoder, _feature_writer, _info, _layout
 from feedline.tfds_source import features as f
 from feedline.tfds_source._feature_reader import labels_stem
@@ -165,7 +164,7 @@ def _supervised_message(keys: tuple[str, ...] | None, features: f.FeaturesDict) 
 @contextlib.contextmanager
 def _staged(folder: str) -> Iterator[str]:
     """Yields a hidden folder that takes the name `folder` if the block ends without an error."""
-    staging, displaced = core.partial_name(folder), core.partial_name(folder)
+    staging, displaced = storage.partial_name(folder), storage.partial_name(folder)
     os.makedirs(staging)
     try:
         yield staging
@@ -238,5 +237,5 @@ def _write_json(folder: str, name: str, document: Any) -> None:
 def _write_text(folder: str, name: str, text: str) -> None:
     path = os.path.join(folder, name)
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    with core.atomic_write(path) as file:
+    with storage.atomic_write(path) as file:
         file.write(text.encode())

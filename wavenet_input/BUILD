@@ -9,6 +9,7 @@ component(
         "//core",
         "//pipeline",
         "//records",
+        "//storage",
     ],
 )
 

@@ -10,8 +10,7 @@ import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 
-from feedline import core, records
-from feedline.records import storage
+from feedline import core, records, storage
 from feedline.wavenet_input import _csv, _fits, _light_curve, _plot
 from feedline.wavenet_input._light_curve import LightCurve
 from feedline.wavenet_input._segment import ReadOptions, Segment
@@ -170,7 +169,7 @@ def _group(
 @contextlib.contextmanager
 def _all_or_none(paths: list[str]) -> Iterator[list[str]]:
     """Yields hidden names, which become `paths` if the block ends without an error."""
-    partials = [core.partial_name(path) for path in paths]
+    partials = [storage.partial_name(path) for path in paths]
     try:
         yield partials
         for partial, path in zip(partials, paths, strict=True):

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from feedline import core
-from feedline.records import storage
+from feedline import core, storage
 from feedline.wavenet_input._light_curve import LightCurve
 
 MOST_STARS = 8
@@ -45,5 +44,5 @@ def draw(curves: Sequence[LightCurve], path: str) -> None:
         axes.set_ylabel("Relative flux")
     with core.storage_errors("write", path):
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        with core.atomic_write(path) as file:
+        with storage.atomic_write(path) as file:
             figure.savefig(file, format=_file_type(path), dpi=110)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline import core
-from feedline.core import spreadsheets
+from feedline.storage import spreadsheets
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _COMMENT = re.compile(r"""\s*"?(#(?!N/A|NUM!|DIV/0!|VALUE!)|%|//|\\|!)""")

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from feedline import core
+from feedline.storage._atomic import PARTIAL_SUFFIX, atomic_write
 
 _DEFAULT_LIMIT = "20GB"
 _SIZE = re.compile(r"\s*(\d+(?:\.\d*)?(?:e\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
@@ -75,7 +76,7 @@ class Cache:
             A descriptor for the caller to close, valid even if the entry is evicted at once.
         """
         os.makedirs(self.folder, exist_ok=True)
-        with core.atomic_write(self.path(name)) as file:
+        with atomic_write(self.path(name)) as file:
             for block in self._within_limit(blocks, origin):
                 file.write(block)
             file.flush()
@@ -139,7 +140,7 @@ class Cache:
                     if _ENTRY.fullmatch(file.name):
                         entries.append((status.st_atime_ns, file.name, status.st_size))
                         total += status.st_size
-                    elif file.name.endswith(core.PARTIAL_SUFFIX) and file.path != partial:
+                    elif file.name.endswith(PARTIAL_SUFFIX) and file.path != partial:
                         if time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS:
                             os.unlink(file.path)
                         else:  # Another writer's, perhaps counted already and about to be renamed.

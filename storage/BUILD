@@ -1,0 +1,17 @@
+load("//tools:defs.bzl", "component", "pytest_tests")
+
+component(
+    name = "storage",
+    visibility = [
+        "adapters",
+        "cli",
+        "edgetpu_bench",
+        "pipeline",
+        "records",
+        "tfds_source",
+        "wavenet_input",
+    ],
+    deps = ["//core"],
+)
+
+pytest_tests()

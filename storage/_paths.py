@@ -1,0 +1,123 @@
+"""Files and folders, whether they are local or behind a URL. Its errors name the path."""
+
+import contextlib
+import glob as local_glob
+import os
+import re
+from collections.abc import Iterator
+from typing import BinaryIO, Literal, NamedTuple, TypeAlias
+
+from feedline import core
+from feedline.storage import _remote
+
+Path: TypeAlias = str | os.PathLike[str]
+
+_URL = re.compile(r"[a-z][\w+.-]*(::[\w+.-]+)*://", re.IGNORECASE)
+
+
+class Stamp(NamedTuple):
+    """What changes when a file does. `changed_ns` does so even if a copy keeps the old time.
+
+    For a URL, `modified_ns` is a digest of what the store says of the file's version.
+    """
+
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+    @classmethod
+    def of(cls, file: int | str) -> "Stamp":
+        """Returns the stamp of a descriptor, a path or a URL."""
+        if isinstance(file, str) and is_url(file):
+            return cls._of_entry(_remote.entry(file))
+        status = os.stat(file)
+        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+    @classmethod
+    def _of_entry(cls, entry: _remote.Entry) -> "Stamp":
+        return cls(entry.size, int(core.digest(entry.version)[:15], 16), 0)
+
+
+def is_url(path: str) -> bool:
+    """Whether `path`, as `spelled` returns it, is read through fsspec."""
+    return bool(_URL.match(path))
+
+
+def spelled(path: Path | bytes) -> str:
+    """Returns a path or a URL as text, with `~` and `file://` resolved."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise core.ArgumentTypeError(f"A path is a str or a pathlib.Path, not {path!r}.")
+    return os.path.expanduser(os.fsdecode(path).removeprefix("file://"))
+
+
+def absolute(path: Path) -> str:
+    """Returns a path that does not depend on the working folder. A URL stays as it is."""
+    text = spelled(path)
+    return text if is_url(text) else os.path.abspath(text)
+
+
+def local_path(path: Path) -> str:
+    """Returns the absolute path of something to be written, which cannot be a URL."""
+    text = absolute(path)
+    if is_url(text):
+        raise core.ArgumentError(f"Cannot write to {text}: write to a local folder, and upload it.")
+    return text
+
+
+def identity(path: str) -> bytes:
+    """Returns the same bytes for every name of one file."""
+    return os.fsencode(path if is_url(path) else os.path.realpath(path))
+
+
+def kind(path: str) -> Literal["file", "folder"] | None:
+    """Returns what `path` is, or None if there is nothing."""
+    if not is_url(path):
+        return "folder" if os.path.isdir(path) else "file" if os.path.exists(path) else None
+    with contextlib.suppress(core.NotFoundError), core.storage_errors("read", path):
+        return "folder" if _remote.entry(path).is_folder else "file"
+    return None
+
+
+def list_folder(folder: str) -> dict[str, bool]:
+    """Returns the names in a folder, sorted, and whether each is a folder."""
+    with core.storage_errors("list", folder):
+        if is_url(folder):
+            return dict(sorted(_remote.list_folder(folder).items()))
+        with os.scandir(folder) as entries:
+            return dict(sorted((entry.name, entry.is_dir()) for entry in entries))
+
+
+def glob(pattern: str) -> dict[str, bool]:
+    """Returns what matches, sorted, and whether each is a folder. `**` descends."""
+    if is_url(pattern):
+        with contextlib.suppress(core.NotFoundError), core.storage_errors("list", pattern):
+            return dict(sorted(_remote.glob(pattern).items()))
+        return {}
+    matches = local_glob.glob(pattern, recursive=True)
+    if not matches:
+        # The folder's own name may hold brackets.
+        folder, name = os.path.split(pattern)
+        matches = local_glob.glob(os.path.join(local_glob.escape(folder), name))
+    return {match: os.path.isdir(match) for match in sorted(matches)}
+
+
+@contextlib.contextmanager
+def opened(path: str) -> Iterator[tuple[BinaryIO, Stamp]]:
+    """Opens a file to be read from start to end. A URL's content is fetched only as it is read."""
+    with core.storage_errors("read", path):
+        if is_url(path):
+            entry = _remote.entry(path)
+            with _remote.open_stream(path, entry) as stream:
+                yield stream, Stamp._of_entry(entry)
+        else:
+            with open(path, "rb") as file:
+                yield file, Stamp.of(file.fileno())
+
+
+def read_bytes(path: str, limit: int) -> bytes:
+    """Returns the content of a file, which must be of at most `limit` bytes."""
+    with opened(path) as (file, stamp):
+        content = b"" if stamp.size > limit else file.read(limit + 1)
+    if max(stamp.size, len(content)) > limit:
+        raise core.DataError(f"{path} is larger than the limit of {limit:,} bytes for such a file.")
+    return content
