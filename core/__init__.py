@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from feedline.core._arguments import as_indices, as_integer, check_choice, did_you_mean
+from feedline.core._arguments import as_dtype, as_indices, as_integer, check_choice, did_you_mean
 from feedline.core._errors import (
     AlreadyExistsError,
     ArgumentError,
@@ -54,6 +54,7 @@ __all__ = [
     "Sparse",
     "StorageError",
     "UnknownNameError",
+    "as_dtype",
     "as_indices",
     "as_integer",
     "atomic_write",

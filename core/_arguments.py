@@ -39,6 +39,20 @@ def as_indices(indices: Any, size: int) -> npt.NDArray[np.int64]:
     return result
 
 
+def as_dtype(dtype: Any) -> np.dtype[Any]:
+    """Returns the NumPy dtype for any usual spelling, with `object` for every kind of string."""
+    spelled = getattr(dtype, "as_numpy_dtype", dtype)  # TensorFlow's dtypes.
+    try:
+        result = np.dtype(object if isinstance(spelled, str) and spelled == "string" else spelled)
+    except (TypeError, ValueError, SyntaxError):
+        result = None
+    if dtype is None or result is None or result.kind not in "biufOSUT" or result.itemsize > 16:
+        raise ArgumentError(
+            f"A feature's dtype must be an integer, float, bool or bytes, not {dtype!r}."
+        )
+    return np.dtype(object) if result.kind in "OSUT" else result.newbyteorder("=")
+
+
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
     """Requires the argument `name` to be one of `choices`."""
     if value not in choices:

@@ -1,5 +1,6 @@
 """TFRecord files and the tf.Example records in them: read, index and write."""
 
+from feedline.core import as_dtype
 from feedline.records import storage
 from feedline.records._encode import encode_example, encode_sequence_example
 from feedline.records._example_source import ExampleSource
@@ -11,7 +12,7 @@ from feedline.records._iterate import RecordIterator, iterate
 from feedline.records._parser import ExampleParser, ParseFault, Problem
 from feedline.records._patterns import Patterns, expand
 from feedline.records._record_source import RecordSource
-from feedline.records._schema import FeatureList, Fixed, Schema, Variable, as_dtype
+from feedline.records._schema import FeatureList, Fixed, Schema, Variable
 from feedline.records._segments import Segment, Segments
 from feedline.records._summary import FileSummary, Summary, head, summarize
 from feedline.records._verify import FileReport, verify

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline import core
+from feedline.core import as_dtype
 
 
 class Kind(enum.IntEnum):
@@ -31,20 +32,6 @@ class Kind(enum.IntEnum):
 
     def __str__(self) -> str:
         return f"{self.name.lower()}_list"
-
-
-def as_dtype(dtype: Any) -> np.dtype[Any]:
-    """Returns the NumPy dtype for any usual spelling, with `object` for every kind of string."""
-    spelled = getattr(dtype, "as_numpy_dtype", dtype)  # TensorFlow's dtypes.
-    try:
-        result = np.dtype(object if isinstance(spelled, str) and spelled == "string" else spelled)
-    except (TypeError, ValueError, SyntaxError):
-        result = None
-    if dtype is None or result is None or result.kind not in "biufOSUT" or result.itemsize > 16:
-        raise core.ArgumentError(
-            f"A feature's dtype must be an integer, float, bool or bytes, not {dtype!r}."
-        )
-    return np.dtype(object) if result.kind in "OSUT" else result.newbyteorder("=")
 
 
 def _dtype_name(dtype: np.dtype[Any]) -> str:

@@ -16,6 +16,7 @@ py_library(
         "//core",
         "//edgetpu_bench",
         "//hashing",
+        "//images",
         "//measure",
         "//pipeline",
         "//records",

@@ -15,6 +15,7 @@ COMPONENTS = [
     "core",
     "edgetpu_bench",
     "hashing",
+    "images",
     "measure",
     "pipeline",
     "records",

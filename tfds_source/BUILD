@@ -8,6 +8,7 @@ component(
     deps = [
         "//adapters",
         "//core",
+        "//images",
         "//pipeline",
         "//records",
         "//storage",
@@ -37,7 +38,6 @@ pytest_tests(needs = {
     ],
     "feature_forms_test": ["//testing:tfds"],
     "formats_test": ["//testing:tfds"],
-    "images_test": ["//testing:tensorflow"],
     "remote_test": [
         "//testing:stores",
         "//testing:tfds",

@@ -1,9 +1,9 @@
 """Prepared TFDS datasets, read and written without TensorFlow."""
 
+from feedline.images import decode_image
 from feedline.tfds_source import features
 from feedline.tfds_source._catalog import dataset_info, find_datasets
 from feedline.tfds_source._contact_sheet import contact_sheet
-from feedline.tfds_source._images import decode_image
 from feedline.tfds_source._info import DatasetInfo, SplitInfo
 from feedline.tfds_source._source import DataSource
 from feedline.tfds_source._splits import even_splits

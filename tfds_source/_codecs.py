@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline import core
-from feedline.tfds_source import _audio, _columns, _images
+from feedline import core, images
+from feedline.tfds_source import _audio, _columns
 from feedline.tfds_source import features as f
 from feedline.tfds_source._columns import RowError
 
@@ -51,14 +51,14 @@ def _each(function: Callable[[int], core.Array], count: int) -> list[core.Array]
 
 def _decode_images(feature: f.Image, blobs: list[bytes]) -> core.Array:
     def one(index: int, out: core.Array | None = None) -> core.Array:
-        return _images.decode_to_shape(blobs[index], feature.shape, feature.dtype, out)
+        return images.decode_to_shape(blobs[index], feature.shape, feature.dtype, out)
 
     if None in feature.shape:
         return core.object_array(_each(one, len(blobs)))
-    _images.check_size(*feature.shape)
-    images = np.empty((len(blobs), *feature.shape), feature.dtype)
-    _each(lambda index: one(index, images[index]), len(blobs))
-    return images
+    images.check_size(*feature.shape)
+    decoded = np.empty((len(blobs), *feature.shape), feature.dtype)
+    _each(lambda index: one(index, decoded[index]), len(blobs))
+    return decoded
 
 
 def _tensor(feature: f.Tensor, blob: bytes, stored_shape: list[int] | None) -> core.Array:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from feedline import core
+from feedline import core, images
 from feedline.core import nest
-from feedline.tfds_source import _images, _layout
+from feedline.tfds_source import _layout
 from feedline.tfds_source import features as f
 
 _CELL = 128
@@ -26,31 +26,31 @@ def contact_sheet(examples: Iterable[Any], features: f.Feature | None = None) ->
     """
     leaves = _layout.leaves(features) if features else []
     decoded = {leaf.name for leaf in leaves if isinstance(leaf.feature, f.Image)}
-    images = [
+    found = [
         image
         for example in examples
         for name, value in nest.flatten(example)
         for image in _images_in(value, decoded=name in decoded)
     ][:_MOST_CELLS]
-    if not images:
+    if not found:
         raise core.DataError("These examples hold no image to put on a contact sheet.")
-    columns, pitch = math.ceil(math.sqrt(len(images))), _CELL + _GAP
-    rows = math.ceil(len(images) / columns)
+    columns, pitch = math.ceil(math.sqrt(len(found))), _CELL + _GAP
+    rows = math.ceil(len(found) / columns)
     sheet = np.full((rows * pitch + _GAP, columns * pitch + _GAP, 3), 128, np.uint8)
-    for number, image in enumerate(images):
+    for number, image in enumerate(found):
         small = _thumbnail(image)
         top, left = (
             _GAP + cell * pitch + (_CELL - size) // 2
             for cell, size in zip(divmod(number, columns), small.shape, strict=False)
         )
         sheet[top : top + small.shape[0], left : left + small.shape[1]] = small
-    return _images.encode_image(sheet, "png")
+    return images.encode_image(sheet, "png")
 
 
 def _images_in(value: Any, *, decoded: bool) -> Iterator[core.Array]:
     if isinstance(value, bytes):
-        if _images.is_image_file(value):
-            yield _images.decode_image(value, channels=None)
+        if images.is_image_file(value):
+            yield images.decode_image(value, channels=None)
     elif isinstance(value, np.ndarray | core.Ragged) and (decoded or value.dtype.kind == "O"):
         if isinstance(value, np.ndarray) and value.dtype.kind != "O" and value.ndim == 3:
             yield value

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline import core, records, storage
-from feedline.tfds_source import _images, _layout
+from feedline import core, images, records, storage
+from feedline.tfds_source import _layout
 from feedline.tfds_source import features as f
 
 _STRINGS = (bytes, str, bytearray)
@@ -213,7 +213,7 @@ def _file(value: Any) -> bytes:
 def _image_file(feature: f.Image, value: Any) -> bytes:
     if isinstance(value, bytes | str | os.PathLike):
         data = _file(value)
-        _images.decode_to_shape(data, feature.shape, feature.dtype)  # It must read back.
+        images.decode_to_shape(data, feature.shape, feature.dtype)  # It must read back.
         return data
     pixels = np.asarray(value)
     if pixels.ndim == 2 and feature.shape[2] in (1, None):
@@ -221,4 +221,4 @@ def _image_file(feature: f.Image, value: Any) -> bytes:
     pixels = _as_array(pixels, feature.shape, feature.dtype)
     if not pixels.size or pixels.shape[2] > 4:
         raise ValueError(f"no image file holds the shape {pixels.shape}.")
-    return _images.encode_image(pixels, feature.encoding_format)
+    return images.encode_image(pixels, feature.encoding_format)

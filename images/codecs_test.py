@@ -10,9 +10,9 @@ import PIL.Image
 import pytest
 
 from feedline import core
+from feedline.images import decode_image
 from feedline.testing import assert_same
 from feedline.testing.oracle import tf
-from feedline.tfds_source import decode_image
 
 
 def picture(height, width, channels=4, dtype=np.uint8):

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline import core, records
-from feedline.tfds_source.features import Shape
+from feedline import core
 
 # Height times width times channels. TensorFlow refuses a JPEG of this size too.
 MOST_VALUES = 2**29
@@ -41,14 +40,14 @@ def decode_image(data: bytes, channels: int | None = 3, dtype: Any = np.uint8) -
             "For a batch, call it on each row, or leave the feature out of skip_decode."
         )
     core.check_choice("channels", channels, [1, 2, 3, 4, None, 0])
-    dtype = records.as_dtype(dtype)
+    dtype = core.as_dtype(dtype)
     core.check_choice("dtype", dtype.name, ["uint8", "uint16", "float32"])
     channels = 1 if dtype == np.float32 else channels or None
     return decode_to_shape(bytes(data), (None, None, channels), dtype)
 
 
 def decode_to_shape(
-    data: bytes, shape: Shape, dtype: np.dtype[Any], out: core.Array | None = None
+    data: bytes, shape: tuple[int | None, ...], dtype: np.dtype[Any], out: core.Array | None = None
 ) -> core.Array:
     """Returns an image that must have `shape`, in `out` if that is given."""
     channels = shape[2]

@@ -1,0 +1,12 @@
+load("//tools:defs.bzl", "component", "pytest_tests")
+
+component(
+    name = "images",
+    visibility = [
+        "cli",
+        "tfds_source",
+    ],
+    deps = ["//core"],
+)
+
+pytest_tests(needs = {"codecs_test": ["//testing:tensorflow"]})
