@@ -8,15 +8,19 @@ from setuptools.command.build_py import build_py
 
 COMPONENTS = sorted(marker.parent.name for marker in Path().glob("*/py.typed"))
 
+PACKAGES = sorted(
+    str(file.parent) for name in COMPONENTS for file in Path(name).rglob("__init__.py")
+)
+
 # Each module's sources, within its component.
 EXTENSIONS = {
-    "hashing._arrow_native": ["arrow_binding"],
-    "hashing._native": ["binding", "hasher", "block_baseline", "block_avx2", "block_avx512"],
-    "pipeline._native": ["binding", "permutation"],
-    "records._examples_native": ["examples_binding", "parser", "survey"],
-    "records._files_native": ["files_binding", "crc32c", "framing", "gather", "mapping"],
-    "tfds_source._native": ["binding"],
-    "wavenet_input._native": ["binding", "series"],
+    "hashing._arrow_native": "arrow_binding",
+    "hashing._native": "binding kernels/*",
+    "pipeline._native": "binding orders/permutation",
+    "records._examples_native": "examples_binding kernels/parser kernels/survey",
+    "records._files_native": "files_binding kernels/crc32c kernels/framing kernels/gather kernels/mapping",
+    "tfds_source._native": "binding",
+    "wavenet_input._native": "binding series",
 }
 
 
@@ -33,12 +37,15 @@ class BuildWithoutTests(build_py):  # type: ignore[misc]
         ]
 
 
-def extension(name: str, sources: list[str]) -> Extension:
+def extension(name: str, sources: str) -> Extension:
     """Returns one extension module."""
+    component = Path(name.partition(".")[0])
     return Extension(
         f"feedline.{name}",
-        [f"{name.partition('.')[0]}/{source}.cc" for source in sources],
-        depends=sorted(str(header) for folder in COMPONENTS for header in Path(folder).glob("*.h")),
+        sorted(str(file) for source in sources.split() for file in component.glob(f"{source}.cc")),
+        depends=sorted(
+            str(header) for folder in COMPONENTS for header in Path(folder).rglob("*.h")
+        ),
         include_dirs=[".", numpy.get_include()],
         extra_compile_args=["-std=c++17", "-fvisibility=hidden", "-O3", "-g0", "-pthread"],
         extra_link_args=["-pthread"],
@@ -47,7 +54,7 @@ def extension(name: str, sources: list[str]) -> Extension:
 
 
 setup(
-    packages=[f"feedline.{name}" for name in COMPONENTS],
+    packages=[f"feedline.{folder.replace('/', '.')}" for folder in PACKAGES],
     package_dir={f"feedline.{name}": name for name in COMPONENTS},
     package_data={"": ["py.typed", "*.pyi"]},
     include_package_data=False,

@@ -4,11 +4,11 @@ from feedline.adapters._adapt import adapt
 from feedline.adapters._adapter import DataAdapter
 from feedline.adapters._class_weight import make_class_weight_map_fn
 from feedline.adapters._passes import BatchIterator
-from feedline.adapters._sources import ArraySource
-from feedline.adapters._specs import ArraySpec, StepsSpec
-from feedline.adapters._streams import ExhaustedError
-from feedline.adapters._tf_dataset_adapter import TFDatasetAdapter
-from feedline.adapters._tf_examples import tf_examples
+from feedline.adapters.inputs._sources import ArraySource
+from feedline.adapters.inputs._streams import ExhaustedError
+from feedline.adapters.inputs._tf_dataset_adapter import TFDatasetAdapter
+from feedline.adapters.outputs._specs import ArraySpec, StepsSpec
+from feedline.adapters.outputs._tf_examples import tf_examples
 
 __all__ = [
     "ArraySource",

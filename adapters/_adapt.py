@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from feedline import core, pipeline
-from feedline.adapters import _frames, _nests
+from feedline.adapters import _nests
 from feedline.adapters._adapter import DataAdapter
-from feedline.adapters._data_loader_adapter import DataLoaderAdapter
-from feedline.adapters._loader_adapter import LoaderAdapter
 from feedline.adapters._roles import USUAL_KEYS
-from feedline.adapters._sources import ArraySource, IndexedSource
-from feedline.adapters._streams import StreamAdapter, is_filtered
-from feedline.adapters._tf_dataset_adapter import TFDatasetAdapter, is_tf_dataset
+from feedline.adapters.inputs import _frames
+from feedline.adapters.inputs._data_loader_adapter import DataLoaderAdapter
+from feedline.adapters.inputs._loader_adapter import LoaderAdapter
+from feedline.adapters.inputs._sources import ArraySource, IndexedSource
+from feedline.adapters.inputs._streams import StreamAdapter, is_filtered
+from feedline.adapters.inputs._tf_dataset_adapter import TFDatasetAdapter, is_tf_dataset
 from feedline.core import frameworks
 
 _DEFAULT_BATCH_SIZE = 32

@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from feedline import core, pipeline
-from feedline.adapters import _nests, _padding, _passes, _to_jax, _to_keras, _to_ray, _to_tensorflow
+from feedline.adapters import _nests, _padding, _passes
 from feedline.adapters._class_weight import ClassWeights, LabelEncoding
 from feedline.adapters._roles import Keys, Roles
+from feedline.adapters.outputs import _to_jax, _to_keras, _to_ray, _to_tensorflow
 from feedline.core import batches, nest
 
 _MOST_BYTES_SAMPLED = 64 << 20
@@ -144,7 +145,7 @@ class DataAdapter(abc.ABC):
                 that holds the GIL. A stream has only one reader, whatever this says.
         """
         core.require("torch", "get_torch_dataloader")
-        module = importlib.import_module("feedline.adapters._to_torch")
+        module = importlib.import_module("feedline.adapters.outputs._to_torch")
         return module.BatchLoader.of(self, None, device, pin_memory, prefetch, num_workers)
 
     def get_keras_dataset(self, *, static_shapes: bool = True) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.adapters import _frames
+from feedline.adapters.inputs import _frames
 from feedline.core import batches, frameworks, nest
 
 _SCALARS = (numbers.Number, np.generic, str, bytes)

@@ -1,12 +1,7 @@
 """Model latency on the Edge TPU and the CPU, and a gate for it that a noisy machine does not fool."""
 
-from feedline.edgetpu_bench._baselines import load_baseline
 from feedline.edgetpu_bench._compare import compare
 from feedline.edgetpu_bench._doctor import Check, doctor
-from feedline.edgetpu_bench._measuring import Interrupted
-from feedline.edgetpu_bench._model import ModelInfo, Segment, Tensor, inspect
-from feedline.edgetpu_bench._reference import Reference
-from feedline.edgetpu_bench._reports import write_csv, write_html, write_json, write_junit
 from feedline.edgetpu_bench._results import (
     Comparison,
     Judgement,
@@ -20,9 +15,14 @@ from feedline.edgetpu_bench._results import (
 from feedline.edgetpu_bench._run import run
 from feedline.edgetpu_bench._settings import CLOCKS, RUNTIMES, Settings
 from feedline.edgetpu_bench._soak import Period, Soak, soak
-from feedline.edgetpu_bench._stored import as_json, load_run
-from feedline.edgetpu_bench._system import Accelerator, Machine
-from feedline.edgetpu_bench._tables import as_text
+from feedline.edgetpu_bench.gate._baselines import load_baseline
+from feedline.edgetpu_bench.gate._reference import Reference
+from feedline.edgetpu_bench.model._model import ModelInfo, Segment, Tensor, inspect
+from feedline.edgetpu_bench.reports._reports import write_csv, write_html, write_json, write_junit
+from feedline.edgetpu_bench.reports._stored import as_json, load_run
+from feedline.edgetpu_bench.reports._tables import as_text
+from feedline.edgetpu_bench.runner._measuring import Interrupted
+from feedline.edgetpu_bench.runner._system import Accelerator, Machine
 
 __all__ = [
     "CLOCKS",

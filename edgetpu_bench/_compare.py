@@ -6,11 +6,12 @@ import time
 from typing import Any
 
 from feedline import core
-from feedline.edgetpu_bench import _baselines, _gate, _measuring, _old_gate, _outputs
-from feedline.edgetpu_bench._measuring import Progress, Session, Subject
-from feedline.edgetpu_bench._reference import Reference
 from feedline.edgetpu_bench._results import Comparison, Judgement, Run
 from feedline.edgetpu_bench._settings import Path, Settings, check_positive
+from feedline.edgetpu_bench.gate import _baselines, _gate, _old_gate, _outputs
+from feedline.edgetpu_bench.gate._reference import Reference
+from feedline.edgetpu_bench.runner import _measuring
+from feedline.edgetpu_bench.runner._measuring import Progress, Session, Subject
 
 
 def compare(

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from feedline import core
-from feedline.edgetpu_bench import _bundle, _diagnosis, _process, _run, _system
-from feedline.edgetpu_bench._model import inspect
+from feedline.edgetpu_bench import _run
 from feedline.edgetpu_bench._settings import Path, Settings
+from feedline.edgetpu_bench.model._model import inspect
+from feedline.edgetpu_bench.runner import _bundle, _diagnosis, _process, _system
 
 _NEWEST_FOR_GOOGLES_LIBRARY = (2, 11)
 

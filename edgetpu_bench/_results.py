@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from feedline import measure
-from feedline.edgetpu_bench._system import Machine
+from feedline.edgetpu_bench.runner._system import Machine
 
 Verdict: TypeAlias = Literal["regression", "improvement", "unchanged", "inconclusive"]
 

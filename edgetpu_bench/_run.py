@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from feedline import core
-from feedline.edgetpu_bench import _baselines, _entries, _gate, _measuring, _old_gate
-from feedline.edgetpu_bench._entries import Entry
-from feedline.edgetpu_bench._measuring import Interrupted, Progress, Session, Subject
-from feedline.edgetpu_bench._reference import Reference
 from feedline.edgetpu_bench._results import Comparison, ModelResult, Run
 from feedline.edgetpu_bench._settings import Path, Settings, indexed
+from feedline.edgetpu_bench.gate import _baselines, _entries, _gate, _old_gate
+from feedline.edgetpu_bench.gate._entries import Entry
+from feedline.edgetpu_bench.gate._reference import Reference
+from feedline.edgetpu_bench.runner import _measuring
+from feedline.edgetpu_bench.runner._measuring import Interrupted, Progress, Session, Subject
 
 
 def run(

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from feedline import core
-from feedline.edgetpu_bench import _worker
+from feedline.edgetpu_bench.runner import _worker
 
 Path: TypeAlias = str | os.PathLike[str]
 

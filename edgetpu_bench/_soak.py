@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from feedline.edgetpu_bench import _measuring, _system
-from feedline.edgetpu_bench._process import Event
 from feedline.edgetpu_bench._settings import Path, Settings, check_positive
+from feedline.edgetpu_bench.runner import _measuring, _system
+from feedline.edgetpu_bench.runner._process import Event
 
 _SLOWDOWN = 1.1
 _WARMING = 5

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from absl import flags
 
 from feedline import edgetpu_bench, measure
-from feedline.edgetpu_bench import _worker
+from feedline.edgetpu_bench.runner import _worker
 from feedline.workloads import models
 
 _MODEL = flags.DEFINE_string(

@@ -12,12 +12,16 @@ import numpy as np
 
 from feedline import core, edgetpu_bench, records
 from feedline.core import batches
-from feedline.edgetpu_bench import _inputs, _model, _old_gate, _reference, _stored
+from feedline.edgetpu_bench.gate import _old_gate, _reference
+from feedline.edgetpu_bench.model import _inputs, _model
+from feedline.edgetpu_bench.reports import _stored
 from feedline.records import _files_native
 from feedline.testing import assert_same, coral
-from feedline.tfds_source import _decoder, _feature_reader, _feature_writer, _splits
 from feedline.tfds_source import features as f
-from feedline.wavenet_input import ReadOptions, _csv, _light_curve, _readers
+from feedline.tfds_source.decoding import _decoder
+from feedline.tfds_source.metadata import _feature_reader, _feature_writer, _splits
+from feedline.wavenet_input import ReadOptions, _readers
+from feedline.wavenet_input.lightcurves import _csv, _light_curve
 
 _EXAMPLES = [
     records.encode_example({"flux": [0.5, 2.0], "mask": [1, 0], "id": 7, "text": b"abc"}),

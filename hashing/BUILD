@@ -16,7 +16,7 @@ component(
 
 kernel_library(
     name = "siphash",
-    hdrs = ["siphash.h"],
+    hdrs = ["kernels/siphash.h"],
     visibility = ["//tfds_source:__pkg__"],
     deps = ["//core:kernel_support"],
 )
@@ -24,19 +24,19 @@ kernel_library(
 kernel_library(
     name = "hasher",
     srcs = [
-        "block_avx2.cc",
-        "block_avx512.cc",
-        "block_baseline.cc",
-        "block_kernel.h",
-        "fingerprint.h",
-        "hasher.cc",
-        "lanes.h",
-        "word_hashes.h",
+        "kernels/block_avx2.cc",
+        "kernels/block_avx512.cc",
+        "kernels/block_baseline.cc",
+        "kernels/block_kernel.h",
+        "kernels/fingerprint.h",
+        "kernels/hasher.cc",
+        "kernels/lanes.h",
+        "kernels/word_hashes.h",
     ],
     hdrs = [
-        "block.h",
-        "columns.h",
-        "hasher.h",
+        "kernels/block.h",
+        "kernels/columns.h",
+        "kernels/hasher.h",
     ],
     deps = [":siphash"],
 )

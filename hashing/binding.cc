@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "core/python.h"
-#include "hashing/columns.h"
-#include "hashing/hasher.h"
+#include "hashing/kernels/columns.h"
+#include "hashing/kernels/hasher.h"
 #include "hashing/python_columns.h"
 
 namespace feedline::hashing {

@@ -4,7 +4,7 @@
 #define FEEDLINE_HASHING_PYTHON_COLUMNS_H_
 
 #include "core/python.h"
-#include "hashing/columns.h"
+#include "hashing/kernels/columns.h"
 
 namespace feedline::hashing {
 

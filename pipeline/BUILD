@@ -14,8 +14,8 @@ component(
 
 kernel_library(
     name = "permutation",
-    srcs = ["permutation.cc"],
-    hdrs = ["permutation.h"],
+    srcs = ["orders/permutation.cc"],
+    hdrs = ["orders/permutation.h"],
 )
 
 python_extension(

@@ -7,16 +7,16 @@ import numpy as np
 
 from feedline import core
 from feedline.pipeline import _state
-from feedline.pipeline._buckets import BucketOrder, check_buckets
-from feedline.pipeline._iterator import Cursor, LoaderIterator
-from feedline.pipeline._mixture import MixedOrder
-from feedline.pipeline._order import FullShuffle, Order, PlainOrder, Purpose
 from feedline.pipeline._process import Process, started_engine
-from feedline.pipeline._schedule import Remainder, Schedule
-from feedline.pipeline._steps import Steps
 from feedline.pipeline._transform import Transform
-from feedline.pipeline._window import WindowOrder, WindowShuffle
-from feedline.pipeline._wrappers import check_source
+from feedline.pipeline.execution._iterator import Cursor, LoaderIterator
+from feedline.pipeline.execution._steps import Steps
+from feedline.pipeline.orders._buckets import BucketOrder, check_buckets
+from feedline.pipeline.orders._order import FullShuffle, Order, PlainOrder, Purpose
+from feedline.pipeline.orders._schedule import Remainder, Schedule
+from feedline.pipeline.orders._window import WindowOrder, WindowShuffle
+from feedline.pipeline.sources._mixture import MixedOrder
+from feedline.pipeline.sources._wrappers import check_source
 
 # More threads than this only queue for the GIL, and each holds batches in memory.
 _MOST_DEFAULT_THREADS = 16

@@ -8,7 +8,7 @@ import numpy as np
 from feedline import core
 from feedline.core import batches, nest
 from feedline.pipeline import _native
-from feedline.pipeline._order import Int64s, Purpose
+from feedline.pipeline.orders._order import Int64s, Purpose
 
 
 class BatchInfo:

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/python.h"
-#include "pipeline/permutation.h"
+#include "pipeline/orders/permutation.h"
 
 namespace feedline::pipeline {
 namespace {

@@ -21,16 +21,16 @@ component(
 kernel_library(
     name = "files",
     srcs = [
-        "crc32c.cc",
-        "framing.cc",
-        "gather.cc",
-        "mapping.cc",
+        "kernels/crc32c.cc",
+        "kernels/framing.cc",
+        "kernels/gather.cc",
+        "kernels/mapping.cc",
     ],
     hdrs = [
-        "crc32c.h",
-        "framing.h",
-        "gather.h",
-        "mapping.h",
+        "kernels/crc32c.h",
+        "kernels/framing.h",
+        "kernels/gather.h",
+        "kernels/mapping.h",
     ],
     deps = ["//core:kernel_support"],
 )
@@ -38,12 +38,12 @@ kernel_library(
 kernel_library(
     name = "examples",
     srcs = [
-        "parser.cc",
-        "survey.cc",
+        "kernels/parser.cc",
+        "kernels/survey.cc",
     ],
     hdrs = [
-        "parser.h",
-        "survey.h",
+        "kernels/parser.h",
+        "kernels/survey.h",
     ],
     deps = [":wire"],
 )
@@ -51,8 +51,8 @@ kernel_library(
 kernel_library(
     name = "wire",
     hdrs = [
-        "example.h",
-        "wire.h",
+        "kernels/example.h",
+        "kernels/wire.h",
     ],
     visibility = ["//wavenet_input:__pkg__"],
     deps = ["//core:kernel_support"],

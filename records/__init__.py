@@ -2,21 +2,21 @@
 
 from feedline.core import as_dtype
 from feedline.records import storage
-from feedline.records._encode import encode_example, encode_sequence_example
 from feedline.records._example_source import ExampleSource
-from feedline.records._extract import Extract
-from feedline.records._files import RecordFiles, check_count
-from feedline.records._framing import Payloads, Place
-from feedline.records._infer import SchemaSurvey, infer_schema
-from feedline.records._iterate import RecordIterator, iterate
-from feedline.records._parser import ExampleParser, ParseFault, Problem
-from feedline.records._patterns import Patterns, expand
 from feedline.records._record_source import RecordSource
-from feedline.records._schema import FeatureList, Fixed, Schema, Variable
-from feedline.records._segments import Segment, Segments
 from feedline.records._summary import FileSummary, Summary, head, summarize
-from feedline.records._verify import FileReport, verify
-from feedline.records._writer import Writer
+from feedline.records.examples._encode import encode_example, encode_sequence_example
+from feedline.records.examples._infer import SchemaSurvey, infer_schema
+from feedline.records.examples._parser import ExampleParser, ParseFault, Problem
+from feedline.records.examples._schema import FeatureList, Fixed, Schema, Variable
+from feedline.records.files._extract import Extract
+from feedline.records.files._files import RecordFiles, check_count
+from feedline.records.files._framing import Payloads, Place
+from feedline.records.files._iterate import RecordIterator, iterate
+from feedline.records.files._patterns import Patterns, expand
+from feedline.records.files._segments import Segment, Segments
+from feedline.records.files._verify import FileReport, verify
+from feedline.records.files._writer import Writer
 
 __all__ = [
     "ExampleParser",

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.records._framing import Payloads
-from feedline.records._infer import SchemaSurvey
-from feedline.records._parser import ExampleParser
-from feedline.records._patterns import Patterns
 from feedline.records._record_source import RecordSource
-from feedline.records._schema import Schema
+from feedline.records.examples._infer import SchemaSurvey
+from feedline.records.examples._parser import ExampleParser
+from feedline.records.examples._schema import Schema
+from feedline.records.files._framing import Payloads
+from feedline.records.files._patterns import Patterns
 
 # Inference reads this much at most. A change to either would change the schemas of large datasets.
 _MOST_SURVEYED_BYTES = 64 << 20

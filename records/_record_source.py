@@ -1,10 +1,10 @@
 """The records of TFRecord files, unparsed, as a Source."""
 
 from feedline import core
-from feedline.records._files import RecordFiles
-from feedline.records._framing import Payloads
-from feedline.records._patterns import Patterns, expand
-from feedline.records._segments import Segment, Segments
+from feedline.records.files._files import RecordFiles
+from feedline.records.files._framing import Payloads
+from feedline.records.files._patterns import Patterns, expand
+from feedline.records.files._segments import Segment, Segments
 
 
 class RecordSource(core.IndexableSource):

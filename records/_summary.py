@@ -7,12 +7,12 @@ from typing import Any
 
 from feedline import core, storage
 from feedline.core import batches
-from feedline.records import _compression, _iterate
-from feedline.records._framing import Payloads
-from feedline.records._infer import SchemaSurvey
-from feedline.records._parser import ExampleParser
-from feedline.records._patterns import Patterns, expand
-from feedline.records._schema import Schema
+from feedline.records.examples._infer import SchemaSurvey
+from feedline.records.examples._parser import ExampleParser
+from feedline.records.examples._schema import Schema
+from feedline.records.files import _compression, _iterate
+from feedline.records.files._framing import Payloads
+from feedline.records.files._patterns import Patterns, expand
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,10 +3,10 @@
 #include <vector>
 
 #include "core/python.h"
-#include "records/parser.h"
+#include "records/kernels/parser.h"
+#include "records/kernels/survey.h"
+#include "records/kernels/wire.h"
 #include "records/python_payloads.h"
-#include "records/survey.h"
-#include "records/wire.h"
 
 namespace feedline::records {
 namespace {

@@ -3,9 +3,9 @@
 #include <vector>
 
 #include "core/python.h"
-#include "records/framing.h"
-#include "records/gather.h"
-#include "records/mapping.h"
+#include "records/kernels/framing.h"
+#include "records/kernels/gather.h"
+#include "records/kernels/mapping.h"
 
 namespace feedline::records {
 namespace {
@@ -149,7 +149,7 @@ Ref GatherRecords(PyObject* arguments) {
     gathered = Gather(by_row.data(), records.data(), rows, verify);
   }
   if (gathered.stop != Stop::kNone) {
-    Raise("feedline.records._framing", "ReadFault",
+    Raise("feedline.records.files._framing", "ReadFault",
           Build("ini", int(gathered.stop), Py_ssize_t(gathered.row), gathered.error));
   }
   const Ref data = ArrayFrom(gathered.data, NPY_UINT8);

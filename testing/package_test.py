@@ -41,11 +41,13 @@ def test_public_names_exist_and_errors_share_one_base(name):
 
 
 def test_the_examples_in_docstrings_hold():
-    results = [
-        doctest.testmod(importlib.import_module(f"feedline.{name}.{path.stem}"))
+    root = Path(core.__file__).parents[1]
+    modules = [
+        ".".join(path.relative_to(root).with_suffix("").parts)
         for name in COMPONENTS
-        for path in Path(importlib.import_module(f"feedline.{name}").__file__).parent.glob("*.py")
+        for path in (root / name).rglob("*.py")
         if ">>> " in path.read_text()
     ]
+    results = [doctest.testmod(importlib.import_module(f"feedline.{name}")) for name in modules]
     assert sum(result.attempted for result in results) > 5
     assert not any(result.failed for result in results)

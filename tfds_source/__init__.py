@@ -2,13 +2,13 @@
 
 from feedline.images import decode_image
 from feedline.tfds_source import features
-from feedline.tfds_source._catalog import dataset_info, find_datasets
 from feedline.tfds_source._contact_sheet import contact_sheet
-from feedline.tfds_source._info import DatasetInfo, SplitInfo
 from feedline.tfds_source._source import DataSource
-from feedline.tfds_source._splits import even_splits
 from feedline.tfds_source._verify import verify_shards
-from feedline.tfds_source._write import write_dataset
+from feedline.tfds_source.metadata._catalog import dataset_info, find_datasets
+from feedline.tfds_source.metadata._info import DatasetInfo, SplitInfo
+from feedline.tfds_source.metadata._splits import even_splits
+from feedline.tfds_source.writing._write import write_dataset
 
 __all__ = [
     "DataSource",

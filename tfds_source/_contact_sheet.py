@@ -8,8 +8,8 @@ import numpy as np
 
 from feedline import core, images
 from feedline.core import nest
-from feedline.tfds_source import _layout
 from feedline.tfds_source import features as f
+from feedline.tfds_source.metadata import _layout
 
 _CELL = 128
 _GAP = 4

@@ -7,9 +7,9 @@ from typing import Any
 
 from feedline import core, pipeline
 from feedline.core import batches
-from feedline.tfds_source._decoder import Decoder
-from feedline.tfds_source._info import DatasetInfo, SplitInfo
 from feedline.tfds_source._interleave import Interleaved
+from feedline.tfds_source.decoding._decoder import Decoder
+from feedline.tfds_source.metadata._info import DatasetInfo, SplitInfo
 
 # As many shards as TFDS reads at once, so remote data needs no more of the cache than in order.
 _SHUFFLE = pipeline.WindowShuffle(shards=16)

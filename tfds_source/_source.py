@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from feedline import core, pipeline, records, storage
-from feedline.tfds_source import _catalog, _examples, _formats, _layout, _native, _splits
-from feedline.tfds_source._decoder import Decoder
-from feedline.tfds_source._info import DatasetInfo, SplitInfo
-from feedline.tfds_source._splits import Split
+from feedline.tfds_source import _examples, _formats, _native
+from feedline.tfds_source.decoding._decoder import Decoder
+from feedline.tfds_source.metadata import _catalog, _layout, _splits
+from feedline.tfds_source.metadata._info import DatasetInfo, SplitInfo
+from feedline.tfds_source.metadata._splits import Split
 
 _RECORDS_SURVEYED = 64
 

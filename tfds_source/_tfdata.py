@@ -10,9 +10,9 @@ from feedline import adapters, core
 from feedline.adapters import ArraySpec, StepsSpec
 from feedline.core import nest
 from feedline.tfds_source import features as f
-from feedline.tfds_source._decoder import Decoder
 from feedline.tfds_source._examples import Stream
-from feedline.tfds_source._info import DatasetInfo
+from feedline.tfds_source.decoding._decoder import Decoder
+from feedline.tfds_source.metadata._info import DatasetInfo
 
 _IDS = {"tfds_id": ArraySpec((), np.dtype(object)), "_id": ArraySpec((), np.dtype(np.int32))}
 

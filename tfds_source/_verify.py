@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 from feedline import core, records
 from feedline.tfds_source import _formats
-from feedline.tfds_source._info import DatasetInfo
-from feedline.tfds_source._splits import Split
+from feedline.tfds_source.metadata._info import DatasetInfo
+from feedline.tfds_source.metadata._splits import Split
 
 
 def verify_shards(

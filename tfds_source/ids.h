@@ -8,7 +8,7 @@
 #include <string>
 
 #include "core/bytes.h"
-#include "hashing/siphash.h"
+#include "hashing/kernels/siphash.h"
 
 namespace feedline::tfds_source {
 

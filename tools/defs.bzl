@@ -31,13 +31,14 @@ def python_extension(name, srcs, deps = []):
         deps = deps + ["//core:python"],
     )
 
-def pytest_test(name, deps = [], data = [], args = [], **attributes):
-    """Runs `<name>.py` under pytest."""
+def pytest_test(name, file = None, deps = [], data = [], args = [], **attributes):
+    """Runs `file`, or else `<name>.py`, under pytest."""
+    file = file or name + ".py"
     py_test(
         name = name,
-        srcs = [name + ".py", "//tools:run_pytest.py"],
+        srcs = [file, "//tools:run_pytest.py"],
         main = "//tools:run_pytest.py",
-        args = ["$(rootpath %s.py)" % name] + args,
+        args = ["$(rootpath %s)" % file] + args,
         data = data + ["//:pyproject.toml"],
         deps = deps + ["//:conftest"],
         **attributes
@@ -51,7 +52,7 @@ def component(name, deps = [], data = [], visibility = []):
     """
     py_library(
         name = name,
-        srcs = native.glob(["*.py"], exclude = ["*_test.py", "*_check.py"] + _SCRIPTS),
+        srcs = native.glob(["**/*.py"], exclude = ["**/*_test.py", "*_check.py"] + _SCRIPTS),
         data = data,
         deps = deps + ["@pypi//:numpy"],
         visibility = ["//%s:__pkg__" % folder for folder in visibility + _EVERYWHERE],
@@ -59,17 +60,18 @@ def component(name, deps = [], data = [], visibility = []):
     native.filegroup(name = "scripts", srcs = native.glob(_SCRIPTS), visibility = ["//deploy:__pkg__"])
 
 def pytest_tests(needs = {}, data = {}):
-    """A test for each `*_test.py` of the folder.
+    """A test for each `*_test.py` of the folder and its subfolders.
 
     Args:
       needs: the further dependencies of some tests, by name. A test without any is quick to start,
         and is tagged "fast".
       data: the further files of some tests, by name.
     """
-    for file in native.glob(["*_test.py"]):
-        name = file.removesuffix(".py")
+    for file in native.glob(["**/*_test.py"]):
+        name = file.rpartition("/")[2].removesuffix(".py")
         pytest_test(
             name = name,
+            file = file,
             size = "large" if name in needs else "medium",
             tags = [] if name in needs else ["fast"],
             deps = ["//testing"] + needs.get(name, []),

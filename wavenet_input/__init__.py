@@ -1,9 +1,9 @@
 """From light curves to padded, weighted sequence batches, by AstroWaveNet's rules."""
 
 from feedline.wavenet_input._builders import DatasetBuilder, KeplerLightCurves, TFRecordDataset
-from feedline.wavenet_input._convert import Conversion, convert_light_curves
-from feedline.wavenet_input._segment import ReadOptions
 from feedline.wavenet_input._synthetic import SyntheticTransits
+from feedline.wavenet_input.lightcurves._convert import Conversion, convert_light_curves
+from feedline.wavenet_input.lightcurves._segment import ReadOptions
 
 __all__ = [
     "Conversion",

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/buffer.h"
-#include "records/example.h"
+#include "records/kernels/example.h"
 
 namespace feedline::wavenet_input {
 

@@ -1,0 +1,1 @@
+"""What goes in: arrays, tables, streams and other libraries' datasets."""

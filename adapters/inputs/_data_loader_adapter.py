@@ -1,0 +1,47 @@
+"""The adapter of PyTorch's DataLoader."""
+
+import sys
+from typing import Any
+
+from feedline import core
+from feedline.adapters import _nests
+from feedline.adapters.inputs._streams import StreamAdapter
+
+
+class DataLoaderAdapter(StreamAdapter):
+    """The batches of a PyTorch `DataLoader`."""
+
+    def __init__(self, loader: Any, **options: Any) -> None:
+        super().__init__(loader, prefetches=loader.num_workers > 0, **options)
+        data = sys.modules["torch"].utils.data
+        self._torch_loader = loader
+        self._streams = isinstance(loader.dataset, data.IterableDataset)
+        self._tensors = type(loader.dataset) is data.TensorDataset
+        self._shared = loader.collate_fn is not data.default_collate or loader.batch_sampler is None
+
+    @property
+    def batch_size(self) -> int | None:
+        """The DataLoader's."""
+        size: int | None = self._torch_loader.batch_size
+        return size
+
+    @property
+    def _fixed_shapes(self) -> bool:
+        return self._tensors and not self._shared
+
+    def _size(self) -> int | None:
+        # Each worker batches its own stream, so their sum is not what len() says.
+        return None if self._streams and self._torch_loader.num_workers else super()._size()
+
+    def _rest(self) -> int | None:
+        loader = self._torch_loader
+        if loader.drop_last:
+            return 0
+        if self.batch_size is None or self._size() is None:
+            return None
+        return len(loader.dataset if self._streams else loader.sampler) % self.batch_size
+
+    def _leaves(self, raw: Any) -> core.Batch:
+        if self._torch_loader.batch_sampler is None:  # It turns an element's tuple into a list.
+            return _nests.as_batch(tuple(raw) if isinstance(raw, list) else raw)
+        return _nests.as_batch(raw, collated=True)

@@ -1,0 +1,233 @@
+"""The adapter of data that can only be read in order."""
+
+import contextlib
+import itertools
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sized
+from typing import Any
+
+from feedline import core
+from feedline.adapters import _nests, _passes
+from feedline.adapters._adapter import DataAdapter
+from feedline.adapters.inputs import _sources
+from feedline.core import nest
+
+# A pass that delivers no more than this was a peek, such as Keras takes before it starts.
+_LONGEST_PEEK = 3
+
+
+class ExhaustedError(core.ArgumentError, RuntimeError):
+    """A generator, or another iterator, has been read to its end and cannot start again."""
+
+
+class _Reading:
+    """An open iterator, with the batches that a later pass may have to give again.
+
+    Attributes:
+        kept: Those batches, by their numbers.
+        pulled: How many batches the iterator has given.
+        delivered: How many the latest pass has handed out.
+    """
+
+    def __init__(self, iterator: Iterator[Any], once: bool) -> None:
+        self.iterator, self.once = iterator, once
+        self.kept: dict[int, Any] = {}
+        self.pulled = self.delivered = 0
+        self.ended = False
+
+
+class _ReadingPass(_passes.StreamPass):
+    """A pass that goes on where the last over this reading stopped, unless that only peeked."""
+
+    def __init__(self, adapter: "StreamAdapter", reading: _Reading) -> None:
+        self._adapter, self._reading = adapter, reading
+        self._spent = reading.ended and reading.delivered == reading.pulled > 0
+        self._fetched = self._step = reading.delivered if reading.delivered > _LONGEST_PEEK else 0
+
+    def fetch(self) -> Any:
+        adapter, reading, number = self._adapter, self._reading, self._fetched
+        if self._spent:
+            raise adapter._exhausted()
+        again = reading.once and number < _LONGEST_PEEK
+        if number < reading.pulled:
+            batch = adapter._copied(reading.kept[number]) if again else reading.kept[number]
+        else:
+            batch = adapter._pull(reading)
+            if reading.once:
+                reading.kept[number] = adapter._copied(batch) if again else batch
+        self._fetched += 1
+        if self._fetched == adapter._stated and not reading.ended:
+            with contextlib.suppress(
+                StopIteration
+            ):  # Nothing else would notice one batch too many.
+                adapter._pull(reading)
+        return batch
+
+    def advance(self) -> None:
+        self._reading.delivered = self._step = self._step + 1
+        if self._step > _LONGEST_PEEK:
+            for number in [number for number in self._reading.kept if number < self._step]:
+                del self._reading.kept[number]
+
+
+class StreamAdapter(DataAdapter):
+    """An iterable of batches, or a function that returns one.
+
+    Args:
+        data: The iterable or the function.
+        group: If given, the elements are examples, and so many make a batch.
+        num_batches: The batches in a pass, if the caller knows and `data` has no `len()`.
+        prefetches: Whether `data` works ahead.
+    """
+
+    def __init__(
+        self,
+        data: Iterable[Any] | Callable[[], Iterable[Any]],
+        *,
+        group: int | None = None,
+        num_batches: int | None = None,
+        prefetches: bool | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self._data, self._prefetches = data, prefetches
+        self._group = None if group is None else core.as_integer("batch_size", group, 1)
+        self._fresh, self._shared = True, group is None
+        self._stated = (
+            None if num_batches is None else core.as_integer("num_batches", num_batches, 0)
+        )
+        self._reading: _Reading | None = None
+        self._has_yielded = False
+
+    def batches(self) -> Iterator[Any]:
+        """Returns a pass."""
+        return _passes.BatchIterator(self._open(), lambda batch: batch)
+
+    @property
+    def num_batches(self) -> int | None:
+        """The batches in a pass, if the data has a length or the caller has said."""
+        if self._stated is not None or (size := self._size()) is None:
+            return self._stated
+        return -(-size // (self._group or 1))
+
+    @property
+    def batch_size(self) -> int | None:
+        """The examples that make a batch, if this adapter groups them."""
+        return self._group
+
+    @property
+    def has_partial_batch(self) -> bool | None:
+        """Whether a pass ends with a shorter batch, if known."""
+        rest = self._rest()
+        return None if rest is None else rest > 0
+
+    @property
+    def partial_batch_size(self) -> int | None:
+        """The rows in that batch, if there is one and it is known."""
+        return self._rest() or None
+
+    @property
+    def builtin_prefetch(self) -> bool | None:
+        """Whether the data works ahead, if known."""
+        return self._prefetches
+
+    @property
+    def _endless(self) -> bool:
+        # Grain gives what repeats for ever this length.
+        return (
+            isinstance(self._data, Sized) and self._size() is None and self._length() == sys.maxsize
+        )
+
+    def _length(self) -> int | None:
+        try:
+            return len(self._data)  # type: ignore[arg-type]
+        except (TypeError, NotImplementedError):
+            return None
+
+    def _size(self) -> int | None:
+        length = self._length()
+        return (
+            None
+            if length == sys.maxsize or isinstance(self._data, Iterator) or is_filtered(self._data)
+            else length
+        )
+
+    def _rest(self) -> int | None:
+        size = self._size()
+        return None if size is None or self._group is None else size % self._group
+
+    def _opened(self) -> _Reading:
+        """Returns a new reading, unless one was only sampled or the data has no other to give."""
+        if self._reading is None:
+            data = self._data
+            elements = iter(data() if callable(data) and not isinstance(data, Iterable) else data)
+            # What is not an iterator may still hand out the same one each time.
+            once = elements is data or any(
+                elements is each for each in getattr(data, "__dict__", {}).values()
+            )
+            self._reading = _Reading(
+                _grouped(elements, self._group) if self._group else elements, once
+            )
+        return self._reading
+
+    def _open(self) -> _passes.Pass:
+        reading = self._opened()
+        if not reading.once:
+            self._reading = None
+        return _ReadingPass(self, reading)
+
+    def _peek(self, count: int) -> Iterator[Any]:
+        # The next pass goes on with this reading, since the data may not be able to start again.
+        reading = self._opened()
+        if reading.ended and reading.delivered == reading.pulled > 0:
+            raise self._exhausted()
+        first = min(reading.kept, default=reading.pulled)
+        for number in range(first, first + count):
+            if number == reading.pulled:
+                try:
+                    reading.kept[number] = self._copied(self._pull(reading))
+                except StopIteration:
+                    return
+            yield reading.kept[number]
+
+    def _pull(self, reading: _Reading) -> Any:
+        try:
+            batch = next(reading.iterator)
+        except StopIteration:
+            reading.ended = True
+            if self._has_yielded and not reading.pulled:
+                raise self._exhausted() from None
+            if self._stated in (None, reading.pulled):
+                raise
+            raise core.ArgumentError(
+                f"num_batches is {self._stated}, but a pass gave {reading.pulled}."
+            ) from None
+        if reading.pulled == self._stated:
+            raise core.ArgumentError(f"num_batches is {self._stated}, but a pass has more.")
+        reading.pulled += 1
+        self._has_yielded = True
+        return self._copied(batch) if self._copy and self._shared else batch
+
+    def _copied(self, raw: Any) -> core.Batch:
+        """Copies a batch, which the user may edit and a generator may overwrite."""
+        return nest.map_leaves(_nests.copy_leaf, raw if _nests.is_plain(raw) else self._leaves(raw))
+
+    def _exhausted(self) -> ExhaustedError:
+        return ExhaustedError(
+            f"This {type(self._data).__name__} is exhausted: it has been read to its end, and cannot "
+            "start again. For several epochs, give adapt() a function that makes a new one."
+        )
+
+
+def is_filtered(data: Any) -> bool:
+    """Whether this is a Grain dataset that drops elements, which its `len()` still counts."""
+    if not type(data).__module__.startswith("grain."):
+        return False
+    return "Filter" in type(data).__name__ or any(map(is_filtered, getattr(data, "parents", ())))
+
+
+def _grouped(examples: Iterator[Any], size: int) -> Iterator[core.Batch]:
+    # Copied one by one, because a generator may yield the same array again with new content.
+    kept = (nest.map_leaves(_nests.copy_leaf, _nests.as_batch(example)) for example in examples)
+    while group := list(itertools.islice(kept, size)):
+        yield _sources.stacked(group)

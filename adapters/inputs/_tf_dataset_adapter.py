@@ -1,0 +1,180 @@
+"""The adapter of tf.data."""
+
+import functools
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from feedline import core
+from feedline.adapters import _nests
+from feedline.adapters._adapter import DataAdapter
+from feedline.adapters._class_weight import make_class_weight_map_fn
+from feedline.adapters.outputs import _to_tensorflow
+from feedline.core import batches, nest
+
+
+def is_tf_dataset(value: Any) -> bool:
+    """Whether this is a dataset, distributed or not. It never imports TensorFlow."""
+    tf = sys.modules.get("tensorflow")
+    return tf is not None and isinstance(value, tf.data.Dataset | tf.distribute.DistributedDataset)
+
+
+class TFDatasetAdapter(DataAdapter):
+    """The elements of a `tf.data.Dataset`, each of which is a batch.
+
+    Outside TensorFlow, a distributed dataset gives the rows of this worker's replicas as one batch.
+
+    Args:
+        dataset: A dataset, distributed or not.
+        class_weight: As for `DataAdapter`, whose other options it takes too.
+        distribution: What gives this process its share: a `keras.distribution.Distribution`, a
+            `tf.distribute.Strategy`, or anything with `distribute_dataset(dataset)`.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        class_weight: Mapping[Any, float] | None = None,
+        distribution: Any = None,
+        **options: Any,
+    ) -> None:
+        if not is_tf_dataset(dataset):
+            raise core.BadArgumentError(
+                f"Expected argument `dataset` to be a tf.data.Dataset. Received: {dataset!r:.200}"
+            )
+        super().__init__(class_weight=class_weight, **options)
+        self._tf = tf = sys.modules["tensorflow"]
+        spec = dataset.element_spec
+        if class_weight is not None or self._roles.named:
+            self._roles.parts(spec)
+        # The dataset for TensorFlow itself, if the options can be applied within its graph.
+        self._native = None if self._pad or self._ragged or self._roles.named else dataset
+        if class_weight is not None and self._native is not None:
+            self._native = None
+            if isinstance(dataset, tf.data.Dataset) and _is_supervised(spec):
+                self._native = dataset.map(
+                    make_class_weight_map_fn(class_weight, options.get("label_encoding"))
+                )
+        self._dataset = _distributed(dataset, distribution)
+        if self._native is not None:
+            self._native = (
+                self._dataset
+                if self._native is dataset
+                else _distributed(self._native, distribution)
+            )
+        self._specs = [spec for _, spec in nest.flatten(self._dataset.element_spec)]
+        self._dense = all(type(spec) is tf.TensorSpec and spec.shape.rank for spec in self._specs)
+
+    def batches(self) -> Iterator[Any]:
+        """Returns a pass over the dataset. Its tensors stay in the host's memory."""
+        if any(isinstance(spec, self._tf.data.DatasetSpec) for spec in self._specs):
+            raise core.ArgumentError(
+                "The dataset's elements hold datasets, which only TensorFlow can take. Flatten them "
+                "with flat_map, or batch each into a tensor."
+            )
+        with self._tf.device("CPU"):
+            elements: Iterator[Any] = iter(self._dataset)
+        return (
+            self._as_arrays(elements)
+            if self._dense and hasattr(elements, "_iterator_resource")
+            else elements
+        )
+
+    @property
+    def num_batches(self) -> int | None:
+        """The cardinality, if it is known and finite."""
+        count = self._cardinality()
+        if type(self._dataset).__name__ == "DistributedDatasetsFromFunction" and count > 0:
+            # It counts the batches of all replicas, each of which takes one a step.
+            return -(-count // len(getattr(self._specs[0], "_value_specs", [None])))
+        return count if count >= 0 else None
+
+    @property
+    def builtin_prefetch(self) -> bool:
+        """True: tf.data adds a prefetch of its own accord."""
+        return True
+
+    def get_tf_dataset(self, strategy: Any = None, *, static_shapes: bool = False) -> Any:
+        """Returns the dataset itself, unless an option needs its batches to pass through Python."""
+        if self._native is not None:
+            return _distributed(self._native, strategy)
+        if strategy is None and not isinstance(self._dataset, self._tf.data.Dataset):
+            raise core.ArgumentError(
+                "These options cannot apply to a distributed dataset within TensorFlow. Adapt the plain "
+                "dataset, and distribute it with get_tf_dataset(strategy)."
+            )
+        return super().get_tf_dataset(strategy, static_shapes=static_shapes)
+
+    def get_keras_dataset(self, *, static_shapes: bool = True) -> Any:
+        """Returns what `fit`, `evaluate` and `predict` take, on Keras's current backend."""
+        backend = core.require("keras", "get_keras_dataset").config.backend()
+        if (
+            backend == "tensorflow"
+            and self._native is not None
+            and _is_supervised(self._native.element_spec)
+        ):
+            return self._native
+        return super().get_keras_dataset(static_shapes=static_shapes)
+
+    @property
+    def _endless(self) -> bool:
+        return bool(self._cardinality() == self._tf.data.INFINITE_CARDINALITY)
+
+    @property
+    def _fixed_shapes(self) -> bool:
+        return self._dense and all(spec.shape[1:].is_fully_defined() for spec in self._specs)
+
+    def _cardinality(self) -> int:
+        cardinality = self._dataset.cardinality  # A property, if the dataset is distributed.
+        with self._tf.device("CPU"):
+            return int(cardinality() if callable(cardinality) else cardinality)
+
+    def _as_arrays(self, iterator: Any) -> Iterator[core.Batch]:
+        """Runs the iterator's op directly. Its own `next` spends longer on the nest than all of this."""
+        tf, spec = self._tf, self._dataset.element_spec
+        flat = tf.nest.flatten(spec)
+        places = tf.nest.pack_sequence_as(spec, range(len(flat)))
+        next_tensors = functools.partial(
+            tf.raw_ops.IteratorGetNext,
+            iterator=iterator._iterator_resource,
+            output_types=[each.dtype.as_datatype_enum for each in flat],
+            output_shapes=[None] * len(flat),
+        )
+        while True:
+            try:
+                arrays = [tensor._numpy() for tensor in next_tensors()]  # numpy() would copy.
+            except tf.errors.OutOfRangeError:
+                return
+            yield nest.map_leaves(arrays.__getitem__, places)
+
+    def _leaves(self, raw: Any) -> core.Batch:
+        return nest.map_leaves(self._leaf, raw)
+
+    def _leaf(self, value: Any) -> Any:
+        if isinstance(value, self._tf.distribute.DistributedValues):
+            return batches.concatenate([_nests.as_batch(part) for part in value.values])
+        return _nests.as_batch(value)
+
+
+def _is_supervised(spec: Any) -> bool:
+    """Whether elements are tuples that Keras takes as they are."""
+    return isinstance(spec, tuple) and not (isinstance(spec[0], dict) and "_mask" in spec[0])
+
+
+def _distributed(dataset: Any, distribution: Any) -> Any:
+    if distribution is None:
+        return dataset
+    if hasattr(distribution, "distribute_dataset"):
+        return distribution.distribute_dataset(dataset)
+    if hasattr(distribution, "experimental_distribute_dataset"):
+        return distribution.experimental_distribute_dataset(dataset)
+    if not hasattr(distribution, "num_data_shards"):
+        raise core.ArgumentTypeError(
+            f"distribution must be one of Keras's, or a tf.distribute.Strategy, not {distribution!r}."
+        )
+    count, index = distribution.num_data_shards, distribution.data_shard_id
+    if count == 1 or not distribution.auto_shard_dataset:
+        return dataset
+    return dataset.map(
+        lambda *parts: _to_tensorflow.share_of(parts if len(parts) > 1 else parts[0], index, count)
+    )

@@ -1,0 +1,1 @@
+"""What comes out: batches in the types of each framework."""

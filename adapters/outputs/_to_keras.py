@@ -1,0 +1,65 @@
+"""Feeds an adapter's batches to Keras, as whatever its backend reads with no other framework."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from feedline import core
+from feedline.adapters import _nests
+from feedline.adapters.outputs import _to_tensorflow
+from feedline.core import frameworks, nest
+
+if TYPE_CHECKING:
+    from feedline.adapters._adapter import DataAdapter
+
+
+def dataset(adapter: DataAdapter, static_shapes: bool) -> Any:
+    """Returns a tf.data.Dataset on TensorFlow, and elsewhere a PyDataset if the length is known."""
+    keras = core.require("keras", "get_keras_dataset")
+    backend, distribution = keras.config.backend(), keras.distribution.distribution()
+    if (
+        getattr(distribution, "auto_shard_dataset", False)
+        and getattr(distribution, "num_data_shards", 1) > 1
+    ):
+        raise core.ArgumentError(
+            "Keras would share out these batches once more. Give its distribution "
+            "auto_shard_dataset=False, and the Loader process=Process.current()."
+        )
+    if backend == "tensorflow":
+        prepare = functools.partial(adapter._prepared, supervised=True)
+        return _to_tensorflow.dataset(adapter, prepare, None, guess=static_shapes)
+    prepare = functools.partial(_prepared, adapter, backend)
+    datasets = importlib.import_module("feedline.adapters.outputs._keras_datasets")
+    if adapter.num_batches is not None or adapter._endless:
+        return datasets.InOrder(adapter, prepare)
+    if backend == "torch":
+        loaders = importlib.import_module("feedline.adapters.outputs._to_torch")
+        return loaders.BatchLoader.of(adapter, prepare, None, False, 0, 0)
+    return datasets.of_unknown_length(adapter, prepare)
+
+
+def _prepared(adapter: DataAdapter, backend: str, raw: Any) -> core.Batch:
+    batch = adapter._prepared(raw, supervised=True)
+    return nest.zip_leaves(lambda path, leaves: _leaf(path, leaves[0], backend), [batch])
+
+
+def _leaf(path: str, leaf: Any, backend: str) -> Any:
+    if leaf is None:
+        return None
+    if isinstance(leaf, core.Ragged) or _nests.is_text(leaf):
+        advice = "Leave it out with inputs=, or hash it in a transform"
+        if isinstance(leaf, core.Ragged) or _nests.holds_arrays(leaf):
+            advice = "Pass pad=True to adapt()"
+        raise core.ArgumentError(
+            f"Keras's {backend} backend takes only dense numbers, and {path!r} of (x, y, weights) "
+            f"is {type(leaf).__name__} {leaf.dtype}. {advice}."
+        )
+    if backend == "jax":
+        return (
+            frameworks.to_jax(leaf) if isinstance(leaf, core.Sparse) else frameworks.for_jax(leaf)
+        )
+    dense = leaf.to_dense() if isinstance(leaf, core.Sparse) else leaf
+    # Keras would narrow int64 as it made the tensor.
+    return frameworks.to_torch(dense) if backend == "torch" else dense

@@ -1,0 +1,43 @@
+"""Finds and opens what a run is held against: a result file, or a CSV file of the old benchmark."""
+
+import os
+import pathlib
+
+from feedline import core
+from feedline.edgetpu_bench._results import Run
+from feedline.edgetpu_bench._settings import Path
+from feedline.edgetpu_bench.gate._reference import Reference, parse_reference
+from feedline.edgetpu_bench.reports._stored import parse_run
+
+_FAMILIES = ("basic_engine", "inference")
+
+
+def load_baseline(path: Path) -> Run | Reference:
+    """Reads either kind of file, whatever it is called."""
+    name = os.fspath(path)
+    with core.storage_errors("read", name), open(name, "rb") as file:
+        content = file.read()
+    is_json = content[:100].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith((b"{", b"["))
+    return (
+        parse_run(name, content)
+        if is_json or name.lower().endswith(".json")
+        else parse_reference(name, content)
+    )
+
+
+def for_machine(path: Path, machine: str) -> Path:
+    """Returns this machine's reference in a folder, and any other path as it is."""
+    if not os.path.isdir(path):
+        return path
+    folder = pathlib.Path(path)
+    wanted = [f"{family}_reference_{machine}.csv" for family in _FAMILIES] + [f"{machine}.json"]
+    for name in wanted:
+        if found := [*folder.glob(name), *sorted(folder.glob(f"*/{name}"))]:
+            return found[0]
+    others = sorted(
+        each.name for family in _FAMILIES for each in folder.glob(f"{family}_reference_*.csv")
+    )
+    raise core.NotFoundError(
+        f"{path} has no reference for this machine, which would be {' or '.join(wanted)}. "
+        f"It has: {', '.join(others) or 'none'}. Name a file, or make one with --json."
+    )

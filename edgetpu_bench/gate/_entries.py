@@ -1,0 +1,125 @@
+"""Works out what a run measures, from the models given and from its baseline."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from feedline import core
+from feedline.edgetpu_bench._results import ModelResult, Run
+from feedline.edgetpu_bench._settings import Settings
+from feedline.edgetpu_bench.gate._reference import Reference
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """A model, or several in turn.
+
+    Attributes:
+        image: What a CSV file says that it is fed.
+        before: Its result in a baseline.
+    """
+
+    name: str
+    paths: tuple[str, ...]
+    image: str | None = None
+    before: ModelResult | None = None
+
+    def settings(self, given: Settings) -> Settings:
+        """Returns the settings, with the baseline's for each that was left at its default."""
+        setup = self.before.setup if self.before else {}
+        kept: dict[str, Any] = {}
+        if given.threads == 1 and setup.get("threads", "").isdecimal():
+            kept["threads"] = int(setup["threads"])
+        if given.clock is None and setup.get("clock", "default") != "default":
+            kept["clock"] = setup["clock"]
+        if not (given.inputs or given.input_shapes) and len(self.paths) == 1 and "dynamic" in setup:
+            kept["input_shapes"] = re.findall(r"\[.*?\]", setup.get("inputs", ""))
+        if self.image and not given.inputs and os.path.exists(self.image):
+            kept["inputs"] = [self.image]
+        return dataclasses.replace(given, **kept)
+
+
+def of_files(paths: Sequence[str], folder: str | None) -> list[Entry]:
+    """A model goes by its file's name, unless two files share one."""
+    given = list(dict.fromkeys(paths))
+    names = [os.path.basename(path) for path in given]
+    return [
+        Entry(
+            name if name and names.count(name) == 1 else path,
+            (_first_there(os.path.join(folder or "", path), path),),
+        )
+        for name, path in zip(names, given, strict=True)
+    ]
+
+
+def of_baseline(baseline: Run | Reference, folder: str | None, beside: str) -> list[Entry]:
+    """Returns all that a baseline lists. Its files are in `folder`, or else beside it or where it says."""
+
+    def found(path: str, name: str) -> str:
+        return (
+            os.path.join(folder, name) if folder else _first_there(os.path.join(beside, name), path)
+        )
+
+    if isinstance(baseline, Run):
+        # Several devices at once are measured with their model, when the settings ask for them.
+        models = [model for model in baseline.models if model.speedup is None]
+        return [
+            Entry(m.name, tuple(found(path, _relative(m, path)) for path in m.paths), before=m)
+            for m in models
+        ]
+    images = baseline.detail not in (None, "DATA_SET")
+    return [
+        Entry(
+            row.name,
+            tuple(found(name, name) for name in row.models),
+            found(row.detail, row.detail) if images and row.detail else None,
+        )
+        for row in baseline.rows
+    ]
+
+
+def within(listed: Sequence[Entry], given: Sequence[Entry], origin: str) -> list[Entry]:
+    """Returns the baseline's entries for the models given, each of which it must have."""
+    files = {entry.name: entry.paths[0] for entry in given}
+
+    def names(entry: Entry) -> list[str]:
+        return (
+            [entry.name]
+            if entry.name in files
+            else [os.path.basename(path) for path in entry.paths]
+        )
+
+    chosen = [entry for entry in listed if all(name in files for name in names(entry))]
+    for name in files.keys() - {name for entry in chosen for name in names(entry)}:
+        known = {name for entry in listed for name in names(entry)}
+        raise core.UnknownNameError(
+            f"{origin} has no time for {name}. {core.did_you_mean(name, known)}"
+        )
+    return [
+        dataclasses.replace(entry, paths=tuple(files[name] for name in names(entry)))
+        for entry in chosen
+    ]
+
+
+def in_turn(entries: Sequence[Entry]) -> list[Entry]:
+    """Returns the entries, and one of all their models in turn."""
+    alone = [entry for entry in entries if len(entry.paths) == 1]
+    if len(alone) < 2:
+        raise core.ArgumentError("in_turn needs two models or more.")
+    turn = Entry(",".join(entry.name for entry in alone), tuple(entry.paths[0] for entry in alone))
+    return [*entries, *[turn] * all(entry.name != turn.name for entry in entries)]
+
+
+def _relative(model: ModelResult, path: str) -> str:
+    """A model that shared its file's name with another goes by its path."""
+    return (
+        model.name
+        if len(model.paths) == 1 and not os.path.isabs(model.name)
+        else os.path.basename(path)
+    )
+
+
+def _first_there(*paths: str) -> str:
+    return next((path for path in paths if os.path.exists(path)), paths[0])

@@ -1,0 +1,202 @@
+"""The arrays that a model is fed: seeded random ones, or the user's files."""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from feedline import core
+from feedline.edgetpu_bench._settings import Path, Settings
+from feedline.edgetpu_bench.model._model import ModelInfo, Tensor
+
+_MOST_VALUES = 2**28
+_RAW_SUFFIXES = (".bin", ".raw")
+
+
+def arrays_for(model: ModelInfo, settings: Settings, warnings: list[str]) -> list[core.Array]:
+    """Returns an array for each input."""
+    files = _assigned(model, settings.inputs, "input")
+    shapes = _assigned(model, settings.input_shapes, "input shape")
+    rng = np.random.default_rng(settings.seed)
+    arrays = []
+    for tensor, file, stated in zip(model.inputs, files, shapes, strict=True):
+        shape = tensor.shape if stated is None else _shape(model, tensor, stated)
+        if min(shape, default=0) < 0 or math.prod(shape) > _MOST_VALUES:
+            raise core.DataError(
+                f"{model.path}: input {tensor.name!r} has the shape {shape}, which is too large or not valid."
+            )
+        if file is None and stated is None and -1 in tensor.signature[1:]:
+            warnings.append(
+                f"Input {tensor.name!r} is dynamic, and ran as {list(shape)}. "
+                "Set its size with --input_shape."
+            )
+        if file and stated is None and -1 in tensor.signature[1:]:
+            shape = tensor.signature  # The file decides.
+        arrays.append(
+            _random(tensor, shape, rng) if file is None else _from_file(file, tensor, shape)
+        )
+    return arrays
+
+
+def real_values(tensor: Tensor, array: core.Array) -> core.Array:
+    """Returns what a tensor's stored values stand for."""
+    if len(tensor.scales) != 1 or array.dtype.kind not in "iu":
+        return array
+    return (array.astype(np.float64) - sum(tensor.zero_points[:1])) * tensor.scales[0]
+
+
+def stored_values(tensor: Tensor, values: core.Array, origin: str) -> core.Array:
+    """Returns real values as the tensor stores them. Values of its own dtype stay as they are."""
+    dtype = _dtype(tensor)
+    if (values.dtype.kind in "SU") != (dtype.kind == "S") or values.dtype.kind not in "biufcSU":
+        raise core.DataError(
+            f"{origin} holds {values.dtype}, and input {tensor.name!r} takes {tensor.dtype}."
+        )
+    if dtype.kind == "S":
+        return values if values.dtype.kind == "S" else np.char.encode(values)
+    if (
+        values.dtype.kind == "f"
+        and dtype.kind in "iu"
+        and len(tensor.scales) == 1
+        and tensor.scales[0]
+    ):
+        limits = np.iinfo(dtype)
+        values = np.rint(values / tensor.scales[0] + sum(tensor.zero_points[:1])).clip(
+            limits.min, limits.max
+        )
+    with np.errstate(invalid="ignore"):
+        stored = values.astype(dtype)
+    if dtype.kind in "biu" and (stored != values).any():
+        raise core.DataError(
+            f"{origin} holds {values[stored != values][0]}, which does not fit the {dtype} of "
+            f"input {tensor.name!r}."
+        )
+    return stored
+
+
+def _assigned(model: ModelInfo, given: Sequence[Path], what: str) -> list[str | None]:
+    """Returns the entry for each input, of those that are "NAME=VALUE" or else in order."""
+    names = [tensor.name for tensor in model.inputs]
+    found: list[str | None] = [None] * len(names)
+    for entry in sorted(
+        [os.fspath(each) for each in given], key=lambda each: each.partition("=")[0] not in names
+    ):
+        name, equals, value = entry.partition("=")
+        if equals and name in names:
+            found[names.index(name)] = value
+        elif equals and not os.path.exists(entry):
+            raise core.ArgumentError(
+                f"{model.path} has no input {name!r}. {core.did_you_mean(name, names)}"
+            )
+        elif None in found:
+            found[found.index(None)] = entry
+        else:
+            raise core.ArgumentError(
+                f"{model.path} has only the inputs {names}, so the {what} {entry} is one too many."
+            )
+    return found
+
+
+def _shape(model: ModelInfo, tensor: Tensor, text: str) -> tuple[int, ...]:
+    sizes = re.findall(r"[^,x ]+", text.strip("[]() "))
+    shape = tuple(int(size) for size in sizes if re.fullmatch("[0-9]{1,10}", size))
+    if len(shape) != len(sizes) or not _fits(tensor, shape):
+        raise core.ArgumentError(
+            f"{model.path}: input {tensor.name!r} takes the shape {list(tensor.signature)}, where "
+            f"-1 is any size, and not {text!r}."
+        )
+    return shape
+
+
+def _fits(tensor: Tensor, shape: tuple[int, ...]) -> bool:
+    pairs = zip(tensor.signature, shape, strict=False)
+    return len(shape) == len(tensor.signature) and all(known in (-1, size) for known, size in pairs)
+
+
+def _dtype(tensor: Tensor) -> np.dtype:
+    if tensor.dtype.startswith(("bfloat", "float8")):
+        return np.dtype(np.float32)  # The worker narrows it.
+    if tensor.dtype in ("int2", "int4", "uint4", "resource", "variant") or " " in tensor.dtype:
+        raise core.DataError(
+            f"Input {tensor.name!r} is {tensor.dtype}, which no runtime takes from Python."
+        )
+    return np.dtype("S" if tensor.dtype == "string" else tensor.dtype)
+
+
+def _random(tensor: Tensor, shape: tuple[int, ...], rng: "np.random.Generator") -> core.Array:
+    dtype = _dtype(tensor)
+    if dtype.kind == "S":
+        return np.asarray(rng.integers(0, 10**8, shape)).astype("S8")
+    if dtype.kind in "iu" and (tensor.scales or dtype.itemsize == 1):
+        return np.asarray(
+            rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+        )
+    # Other integers are likely to be indices, and nearly any table has two rows.
+    return np.asarray(
+        rng.integers(0, 2, shape) if dtype.kind in "biu" else rng.random(shape)
+    ).astype(dtype)
+
+
+def _from_file(path: str, tensor: Tensor, shape: tuple[int, ...]) -> core.Array:
+    """In `shape`, -1 is a size that the file may choose."""
+    with core.storage_errors("read the input", path), open(path, "rb") as file:
+        if path.lower().endswith(_RAW_SUFFIXES):
+            content, dtype = file.read(), _dtype(tensor)
+            if -1 in shape or not content or len(content) != math.prod(shape) * dtype.itemsize:
+                raise core.DataError(
+                    f"{path} has {len(content):,} bytes, which is not {tensor.dtype} of shape {list(shape)}."
+                )
+            return np.frombuffer(content, dtype).reshape(shape)
+        if file.read(6) != b"\x93NUMPY":
+            return _image(path, tensor, shape)
+    try:
+        values = np.array(np.load(path, mmap_mode="r"))
+    except Exception as error:  # NumPy lets through what its parser of the header raises.
+        raise core.DataError(f"{path} cannot be read as an array: {error}") from None
+    if not _fits(tensor, values.shape):
+        if not _fits(tensor, (1, *values.shape)):
+            raise core.DataError(
+                f"{path} has the shape {list(values.shape)}, and input {tensor.name!r} takes "
+                f"{list(tensor.signature)}."
+            )
+        values = values[None]
+    if -1 not in shape and values.shape[1:] != shape[1:]:
+        raise core.DataError(
+            f"{path} has the shape {list(values.shape)}, and --input_shape says {list(shape)}."
+        )
+    return stored_values(tensor, values, path)
+
+
+def _image(path: str, tensor: Tensor, shape: tuple[int, ...]) -> core.Array:
+    """Resizes an image. Bytes take its pixels, shifted if they are signed, and floats 0 to 1."""
+    images = core.require("PIL.Image", "An image as input")
+    unbatched = len(shape) == 3 and shape[2] in (1, 3) and shape[0] != 1
+    dtype, full = _dtype(tensor), (1, *shape) if unbatched else (*shape, 1)[:4]
+    if (
+        len(shape) not in (3, 4)
+        or full[3] not in (1, 3)
+        or not all(full)
+        or not (dtype.kind == "f" or dtype.name in ("uint8", "int8"))
+    ):
+        raise core.DataError(
+            f"Input {tensor.name!r} is {tensor.dtype} {list(shape)}, and no image, so {path} must "
+            "be an .npy or a .bin file."
+        )
+    try:
+        with images.open(path) as image:
+            upright = core.require("PIL.ImageOps", "An image as input").exif_transpose(image)
+            size = [
+                own if given < 0 else given
+                for own, given in zip(upright.size, (full[2], full[1]), strict=True)
+            ]
+            pixels = np.asarray(upright.convert("RGB" if full[3] == 3 else "L").resize(size))
+    except (OSError, ValueError, SyntaxError, images.DecompressionBombError) as error:
+        raise core.DataError(
+            f"{path} is not an image, an .npy or a .bin file that can be read: {error}"
+        ) from None
+    values = pixels / 255 if dtype.kind == "f" else pixels.astype(int) + np.iinfo(dtype).min
+    batch = np.stack([np.atleast_3d(values).astype(dtype)] * abs(full[0]))
+    chosen: core.Array = batch[0] if unbatched else batch if len(shape) == 4 else batch[..., 0]
+    return chosen

@@ -1,0 +1,114 @@
+"""Writes results as JSON, as the old benchmark's CSV, as JUnit XML and as a page."""
+
+import csv
+import datetime
+import io
+import os
+import re
+from typing import Any
+from xml.etree import ElementTree
+
+from feedline import core, storage
+from feedline.edgetpu_bench._results import Comparison, Run, parts_of
+from feedline.edgetpu_bench._settings import Path
+from feedline.edgetpu_bench._soak import Soak
+from feedline.edgetpu_bench.gate import _baselines, _old_gate, _reference
+from feedline.edgetpu_bench.reports import _page, _stored
+
+_NOT_IN_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+def write_json(result: Any, path: Path) -> None:
+    """Writes any function's result. A Run's has every sample, and can be a baseline."""
+    _write(path, _stored.as_json(result))
+
+
+def write_html(result: Run | Comparison | Soak, path: Path) -> None:
+    """Writes one page with tables and plots, which needs no other file."""
+    _write(path, _page.page(result))
+
+
+def write_csv(run: Run, path: Path) -> str:
+    """Writes the means as the old benchmark did, and returns the path. In a folder, it has the old name."""
+    baseline = (
+        _baselines.load_baseline(run.reference)
+        if run.reference and os.path.isfile(run.reference)
+        else None
+    )
+    reference = (
+        baseline
+        if isinstance(baseline, _reference.Reference)
+        else _reference.Reference("", None, ())
+    )
+    rows = {
+        row.name: [",".join(row.models), *[row.detail or ""] * bool(reference.detail)]
+        for row in reference.rows
+    }
+    path = os.fspath(path)
+    if os.path.isdir(path) or path.endswith(os.sep):
+        stamp = datetime.datetime.fromisoformat(run.created).strftime("%Y%m%d-%H%M%S")
+        path = os.path.join(path, f"{reference.family}_benchmarks_{run.machine.name}_{stamp}.csv")
+    family = _reference.Reference(path, None, ()).family
+    text = io.StringIO()
+    text.write(f"{_reference.EMULATED}\r\n" * run.machine.emulated)
+    writer = csv.writer(text, delimiter=" ", quotechar="|")
+    several = any(len(model.paths) > 1 for model in run.models)
+    writer.writerow(
+        ["MODELS" if several else "MODEL", *filter(None, [reference.detail]), "INFERENCE_TIME"]
+    )
+    for model in run.models:
+        if (mean := _old_gate.mean_ms(model, family)) and model.speedup is None:
+            cells = rows.get(model.name, [model.name, *["random"] * bool(reference.detail)])
+            writer.writerow([*map(_reference.guarded, cells), f"{mean:.6f}"])
+    _write(path, text.getvalue())
+    return path
+
+
+def write_junit(result: Run | Comparison, path: Path) -> None:
+    """Writes a test case for each model: an error if it did not run, and skipped if inconclusive."""
+    run, comparison = parts_of(result)
+    measured = {model.name: model for model in run.models} if run and run is result else {}
+    judged = {model.name: model for model in comparison.models} if comparison else {}
+    suite = ElementTree.Element("testsuite", name="feedline edgetpu")
+    for name in measured | judged:
+        case = ElementTree.SubElement(suite, "testcase", classname="edgetpu", name=name)
+        model, judgement = measured.get(name), judged.get(name)
+        if model and model.error:
+            ElementTree.SubElement(case, "error", message=model.error)
+        elif judgement and (judgement.failed or judgement.verdict == "inconclusive"):
+            ratio = "" if judgement.ratio is None else f" ({judgement.ratio:.3f}x)"
+            ElementTree.SubElement(
+                case,
+                "failure" if judgement.failed else "skipped",
+                message=f"{judgement.verdict}{ratio}: {judgement.reason}",
+            )
+        if model and (latency := model.latency):
+            case.set("time", f"{latency.p50.value / 1000:.9f}")
+            ElementTree.SubElement(case, "system-out").text = "\n".join(
+                [f"p50 {latency.p50.value:.4g} ms on {model.placement}", *model.warnings]
+            )
+    suite.set("tests", str(len(suite)))
+    for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(attribute, str(len(suite.findall(f"*/{tag}"))))
+    ElementTree.SubElement(suite, "system-err").text = "\n".join(
+        dict.fromkeys(w for each in (run, comparison) if each for w in each.warnings)
+    )
+    root = ElementTree.Element("testsuites")
+    root.append(suite)
+    ElementTree.indent(root)
+    text = _NOT_IN_XML.sub(
+        lambda found: ascii(found[0])[1:-1], ElementTree.tostring(root, "unicode")
+    )
+    _write(path, f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n')
+
+
+def _write(path: Path, text: str) -> None:
+    content, name = text.encode(errors="backslashreplace"), os.fspath(path)
+    with core.storage_errors("write", name):
+        os.makedirs(os.path.dirname(name) or ".", exist_ok=True)
+        # A device or a pipe, such as /dev/stdout, must be written to and not replaced.
+        special = (os.path.exists(name) and not os.path.isfile(name)) or name.startswith(
+            ("/dev/std", "/dev/fd/")
+        )
+        with open(name, "ab") if special else storage.atomic_write(name) as file:
+            file.write(content)

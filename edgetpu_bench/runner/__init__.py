@@ -1,0 +1,1 @@
+"""Running models in worker processes, and explaining their failures."""

@@ -1,0 +1,156 @@
+"""Runs one worker process under a time limit."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from feedline import core
+from feedline.edgetpu_bench._settings import Settings
+from feedline.edgetpu_bench.runner import _worker
+
+Event = dict[str, Any]
+
+_LOG_BYTES = 4000
+
+
+@dataclasses.dataclass
+class Outcome:
+    """What a worker said, and how it ended.
+
+    Attributes:
+        facts: Its runtime, versions and devices.
+        stage: The last that it began.
+        model: The model that it was working on.
+        error: The exception that ended it, as its `kind` and `message`.
+        status: Its exit status, or minus the signal that killed it.
+        log: The end of its standard error.
+    """
+
+    facts: Event = dataclasses.field(default_factory=dict)
+    stage: str = "start"
+    model: str | None = None
+    error: Event | None = None
+    done: bool = False
+    hung: bool = False
+    status: int = 0
+    log: str = ""
+
+
+def work(
+    settings: Settings, job: Event, listen: Callable[[Event], object] | None = None
+) -> Outcome:
+    """Runs a job to its end. A worker that waits goes on when `listen` returns from "ready"."""
+    python = os.fspath(settings.python or sys.executable)
+    defaults: Event = {
+        "runtime": settings.runtime,
+        "library": os.fspath(settings.library),
+        "clock": settings.clock,
+        "threads": settings.threads,
+        "seconds": settings.seconds,
+        "warmup": settings.warmup,
+        "patience": settings.timeout,
+        "subjects": [],
+        "outputs": [],
+        "periods": 1,
+        "with_copy": True,
+        "yardstick": True,
+        "wait": False,
+    }
+    outcome = Outcome()
+    with tempfile.TemporaryFile() as log:
+        with _started(python, log) as process:
+            _send(process, json.dumps(defaults | job))
+            for event in _events(process, settings.timeout, outcome):
+                if listen:
+                    listen(event)
+                if event["event"] == "ready":
+                    _send(process, "")
+        outcome.status = process.returncode
+        log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_BYTES))
+        outcome.log = log.read().decode(errors="replace")
+    return outcome
+
+
+@contextlib.contextmanager
+def _started(python: str, log: IO[bytes]) -> Iterator["subprocess.Popen[bytes]"]:
+    pipe = subprocess.PIPE
+    try:
+        process = subprocess.Popen(
+            [python, _worker.__file__],
+            0,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=log,
+            env=_environment(python),
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise core.ArgumentError(
+            f"Cannot start {python}: {error.strerror}. --python must name a Python interpreter."
+        ) from None
+    with process:
+        try:
+            yield process
+        finally:
+            # Its whole session, since the interpreter may be a script that started another process.
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def _environment(python: str) -> dict[str, str]:
+    # The yardstick's BLAS would keep threads spinning beside the model.
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+    if os.path.abspath(shutil.which(python) or python) != os.path.abspath(sys.executable):
+        # Another Python must not see the packages that Bazel's launcher gives this one.
+        entries = environment.get("PYTHONPATH", "").split(os.pathsep)
+        environment["PYTHONPATH"] = os.pathsep.join(
+            entry for entry in entries if ".runfiles" not in entry
+        )
+    return environment
+
+
+def _send(process: "subprocess.Popen[bytes]", line: str) -> None:
+    assert process.stdin
+    with contextlib.suppress(BrokenPipeError):
+        process.stdin.write(line.encode() + b"\n")
+
+
+def _events(
+    process: "subprocess.Popen[bytes]", timeout: float, outcome: Outcome
+) -> Iterator[Event]:
+    """Yields each event, after noting it in `outcome`."""
+    assert process.stdout
+    mark, pending = _worker.MARK.encode(), b""
+    while not (outcome.done or outcome.error):
+        if not select.select([process.stdout], [], [], timeout)[0]:
+            outcome.hung = True
+            return
+        if not (more := process.stdout.read(1 << 16)):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(timeout)
+            return
+        *lines, pending = (pending + more).split(b"\n")
+        for event in (json.loads(line[len(mark) :]) for line in lines if line.startswith(mark)):
+            _note(outcome, event)
+            yield event
+
+
+def _note(outcome: Outcome, event: Event) -> None:
+    match event["event"]:
+        case "stage":
+            outcome.stage, outcome.model = event["stage"], event.get("model")
+        case "facts":
+            outcome.facts |= event
+        case "error":
+            outcome.error = event
+        case "done":
+            outcome.done = True

@@ -1,0 +1,64 @@
+// Hashes a block of strings with the widest instructions that the processor has.
+
+#ifndef FEEDLINE_HASHING_KERNELS_BLOCK_H_
+#define FEEDLINE_HASHING_KERNELS_BLOCK_H_
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+#include "core/bytes.h"
+#include "hashing/kernels/siphash.h"
+
+namespace feedline::hashing {
+
+// `Algorithm` in _recipe.py has the same numbers.
+enum class Algorithm { kFingerprint, kMurmur, kSip };
+
+struct Hash {
+  Algorithm algorithm;
+  SipKey key;
+};
+
+// Up to kCapacity strings. The arrays have room for the last lanes to run past the end.
+struct Block {
+  static constexpr size_t kCapacity = 512, kPadded = kCapacity + 16;
+
+  size_t count;
+  alignas(64) const char* starts[kPadded];
+  alignas(64) uint64_t sizes[kPadded];
+};
+
+// `hash % divisor + first`, by Barrett's reduction and so with no division. The divisor is from 1
+// to 2**63.
+struct Buckets {
+  Buckets(uint64_t divisor, uint64_t first)
+      : divisor(divisor), reciprocal(UINT64_MAX / divisor), first(first) {}
+
+  uint64_t divisor, reciprocal, first;
+};
+
+struct Kernels {
+  // Writes `block.count` hashes, and perhaps more: `out` has room for Block::kPadded.
+  void (*hash)(const Hash& hash, Block& block, uint64_t* out);
+  // `out` may be `hashes`.
+  void (*reduce)(const Buckets& buckets, const uint64_t* hashes, size_t count, uint64_t* out);
+  // Fill a block from Arrow's offsets, and return false if one lies outside `data`.
+  bool (*from_offsets)(const int32_t* bounds, Bytes data, Block& block);
+  bool (*from_large_offsets)(const int64_t* bounds, Bytes data, Block& block);
+};
+
+// Those of the instruction set that is in use.
+const Kernels& ChosenKernels();
+
+// The kernels of each instruction set. Only those of this architecture are defined.
+Kernels PortableKernels();
+Kernels Avx2Kernels();
+Kernels Avx512Kernels();
+Kernels NeonKernels();
+
+}  // namespace feedline::hashing
+
+#endif  // FEEDLINE_HASHING_KERNELS_BLOCK_H_

@@ -1,0 +1,107 @@
+#include "hashing/kernels/hasher.h"
+
+#include <sched.h>
+
+#include <atomic>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+namespace feedline::hashing {
+namespace {
+
+// Starting a thread takes as long as hashing about half of this.
+constexpr size_t kStringsPerThread = 64 << 10;
+constexpr size_t kStringsPerTask = 16 * Block::kCapacity;
+constexpr size_t kMostThreads = 16;  // Beyond that, memory is the bound.
+
+size_t UsableCpus() {
+#if defined(__linux__)
+  cpu_set_t allowed;
+  if (!sched_getaffinity(0, sizeof allowed, &allowed)) return CPU_COUNT(&allowed);
+#endif
+  return std::thread::hardware_concurrency();
+}
+
+bool HashRange(const Recipe& recipe, const Fill& fill, size_t first, size_t end, uint64_t* out) {
+  const Kernels& kernels = ChosenKernels();
+  const Buckets buckets(std::max<uint64_t>(recipe.buckets, 1), recipe.mask.has_value());
+  Block block;
+  Buffer scratch;
+  alignas(64) uint64_t hashes[Block::kPadded];
+  for (; first < end; first += block.count) {
+    block.count = std::min(end - first, Block::kCapacity);
+    scratch.Truncate(0);
+    if (!fill(first, block, scratch)) return false;
+    kernels.hash(recipe.hash, block, hashes);
+    if (recipe.buckets) {
+      kernels.reduce(buckets, hashes, block.count, out + first);
+    } else {
+      std::copy_n(hashes, block.count, out + first);
+    }
+    if (!recipe.mask) continue;
+    for (size_t i = 0; i < block.count; ++i) {
+      if (Bytes(block.starts[i], block.sizes[i]) == *recipe.mask) out[first + i] = 0;
+    }
+  }
+  return true;
+}
+
+FEEDLINE_INLINE uint64_t Concatenated(uint64_t left, uint64_t right) {
+  constexpr uint64_t kFactor = 0xC6A4A7935BD1E995;
+  const auto mixed = [](uint64_t word) { return word ^ word >> 47; };
+  return mixed(mixed((left ^ kFactor ^ mixed(right * kFactor) * kFactor) * kFactor) * kFactor);
+}
+
+}  // namespace
+
+bool HashColumn(const Recipe& recipe, const Fill& fill, size_t count, uint64_t* out) {
+  size_t threads = std::min(count / kStringsPerThread, kMostThreads);
+  if (threads > 1) threads = std::min(threads, recipe.threads ? recipe.threads : UsableCpus());
+  if (threads <= 1) return HashRange(recipe, fill, 0, count, out);
+
+  std::atomic<size_t> next{0};
+  std::atomic<bool> valid{true}, out_of_memory{false};
+  const auto work = [&] {
+    try {
+      for (size_t first; valid && (first = next.fetch_add(kStringsPerTask)) < count;) {
+        const size_t end = std::min(first + kStringsPerTask, count);
+        if (!HashRange(recipe, fill, first, end, out)) valid = false;
+      }
+    } catch (const std::bad_alloc&) {
+      out_of_memory = true;
+    }
+  };
+  std::vector<std::thread> helpers;
+  helpers.reserve(threads);
+  try {
+    while (helpers.size() + 1 < threads) helpers.emplace_back(work);
+  } catch (const std::system_error&) {
+    // The threads that did start take the others' share.
+  }
+  work();
+  for (std::thread& helper : helpers) helper.join();
+  if (out_of_memory) throw std::bad_alloc();
+  return valid;
+}
+
+void Reduce(uint64_t buckets, uint64_t* hashes, size_t count) {
+  ChosenKernels().reduce(Buckets(buckets, 0), hashes, count, hashes);
+}
+
+void Cross(Rows left, Rows right, size_t rows, uint64_t* out) {
+  for (size_t row = 0; row < rows; ++row) {
+    for (int64_t i = left.splits[row]; i < left.splits[row + 1]; ++i) {
+      for (int64_t j = right.splits[row]; j < right.splits[row + 1]; ++j) {
+        *out++ = Concatenated(left.values[i], right.values[j]);
+      }
+    }
+  }
+}
+
+void Concatenate(const uint64_t* left, const uint64_t* right, size_t rows, uint64_t* out) {
+  FEEDLINE_SCALAR_LOOP
+  for (size_t row = 0; row < rows; ++row) out[row] = Concatenated(left[row], right[row]);
+}
+
+}  // namespace feedline::hashing

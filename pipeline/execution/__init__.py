@@ -1,0 +1,1 @@
+"""Making batches, ahead of their use, and handing them out."""

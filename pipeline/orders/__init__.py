@@ -1,0 +1,1 @@
+"""Which example stands where in the stream, and which of them a step takes."""

@@ -1,0 +1,174 @@
+"""Several sources, interleaved by weight."""
+
+import math
+import numbers
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from feedline import core
+from feedline.core import batches
+from feedline.pipeline import _native
+from feedline.pipeline.orders._order import Int64s, Order
+from feedline.pipeline.sources._wrappers import check_source
+
+# Weights become whole shares of about this, so that the order is exact and the same everywhere.
+_RESOLUTION = 2**30
+
+
+class Mixture(core.IndexableSource):
+    """Sources that a Loader draws from by weight, for ever: `Loader(mixture, epochs=None)`.
+
+    Each source repeats on its own, and is shuffled anew each time if the Loader shuffles. The rows
+    are spread evenly, so that every stretch of the stream has the weights' proportions to within a
+    few rows. As a Source by itself, it is the sources one after the other, sorted by name.
+
+    Args:
+        sources: Each by its name. Their batches must have the same structure; `Map` can see to it.
+        weights: Each source's share of the rows, in any unit. None gives equal shares.
+    """
+
+    def __init__(
+        self, sources: Mapping[str, core.Source], weights: Mapping[str, float] | None = None
+    ) -> None:
+        if not isinstance(sources, Mapping) or not all(isinstance(name, str) for name in sources):
+            raise core.ArgumentTypeError(f"Mixture takes a dict of named sources, not {sources!r}.")
+        self.sources = {name: sources[name] for name in sorted(sources)}
+        self.weights = _normalized(
+            self.sources, dict.fromkeys(sources, 1) if weights is None else weights
+        )
+        for name, source in self.sources.items():
+            check_source(source)
+            if self.weights[name] and not len(source):
+                raise core.ArgumentError(f"The source {name!r} is empty. Give it a weight of 0.")
+        self._starts = np.cumsum([0, *map(len, self.sources.values())])
+        self._shares = [max(round(w * _RESOLUTION), int(w > 0)) for w in self.weights.values()]
+
+    @property
+    def mixture(self) -> "Mixture":
+        """Itself. Wrappers pass this on, which tells a Loader to mix."""
+        return self
+
+    @property
+    def fingerprint(self) -> str:
+        """Identifies the sources, their names and their weights."""
+        parts = [(len(s), getattr(s, "fingerprint", None)) for s in self.sources.values()]
+        return core.digest("mixture", list(self.sources), parts, self._shares)
+
+    @property
+    def shard_sizes(self) -> tuple[int, ...]:
+        """Those of each source. One that has none counts as a single shard."""
+        sizes = (getattr(source, "shard_sizes", [len(source)]) for source in self.sources.values())
+        return tuple(size for each in sizes for size in each)
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def names(self, indices: core.Indices) -> list[str]:
+        """Returns the name of the source of each index, such as a transform's `info.indices`."""
+        names = list(self.sources)
+        return [names[part] for part in self._parts(core.as_indices(indices, len(self))).tolist()]
+
+    def read(self, indices: core.Indices) -> core.Batch:
+        """Returns these rows."""
+        groups = list(self._grouped(indices))
+        if len(groups) <= 1:
+            name, _, inner = groups[0] if groups else (next(iter(self.sources)), None, indices)
+            return self.sources[name].read(inner)
+        parts = [self.sources[name].read(inner) for name, _, inner in groups]
+        try:
+            joined = batches.concatenate(parts)
+        except core.ArgumentError as error:
+            listed = ", ".join(name for name, _, _ in groups)
+            raise core.ArgumentError(
+                f"The sources {listed} cannot be mixed. {error} Make them alike with Map."
+            ) from None
+        return batches.take(joined, np.argsort(np.concatenate([rows for _, rows, _ in groups])))
+
+    def prefetch(self, indices: core.Indices) -> None:
+        """Passes the hint on to the sources that take one."""
+        for name, _, inner in self._grouped(indices):
+            if prefetch := getattr(self.sources[name], "prefetch", None):
+                prefetch(inner)
+
+    def __repr__(self) -> str:
+        return f"Mixture({', '.join(f'{name}={w:.3g}' for name, w in self.weights.items())})"
+
+    def _parts(self, indices: Int64s) -> Int64s:
+        return np.searchsorted(self._starts, indices, side="right") - 1
+
+    def _grouped(self, indices: core.Indices) -> Iterator[tuple[str, Int64s, Int64s]]:
+        """Yields each source that `indices` reach: its name, which rows, and its own indices."""
+        checked = core.as_indices(indices, len(self))
+        parts, names = self._parts(checked), list(self.sources)
+        for part in np.unique(parts).tolist():
+            rows = np.flatnonzero(parts == part)
+            yield names[part], rows, checked[rows] - self._starts[part]
+
+
+def _normalized(names: Mapping[str, object], weights: Mapping[str, float]) -> dict[str, float]:
+    if not isinstance(weights, Mapping):
+        raise core.ArgumentTypeError(f"weights maps each source's name to a number: {weights!r}.")
+    for name in (*weights, *names):
+        if name not in names:
+            hint = core.did_you_mean(name, names)
+            raise core.UnknownNameError(
+                f"There is a weight for {name!r}, but no such source. {hint}"
+            )
+        weight = weights.get(name)
+        if not isinstance(weight, numbers.Real) or not 0 <= float(weight) < math.inf:
+            raise core.ArgumentError(
+                f"The weight of {name!r} must be a finite number, at least 0, not {weight!r}."
+            )
+    total = math.fsum(weights.values())
+    if not total:
+        raise core.ArgumentError(f"A Mixture needs a source with a weight above 0: {weights}.")
+    return {name: float(weights[name]) / total for name in names}
+
+
+class MixedOrder(Order):
+    """The order of a mixture, given a function that makes a source's own order from a key.
+
+    The first source takes its share of the positions, evenly spread. The second takes its share of
+    those that are left, and so on. So a position's source, and how many rows that source has given
+    before it, follow from the position alone.
+    """
+
+    def __init__(
+        self, mixture: Mixture, key: int, order_of: Callable[[core.Source, int], Order]
+    ) -> None:
+        parts = zip(
+            mixture.sources.values(), mixture._shares, mixture._starts.tolist(), strict=False
+        )
+        self._parts = [
+            (share, start, order_of(source, _native.derive_key(key, number)))
+            for number, (source, share, start) in enumerate(parts)
+            if share
+        ]
+
+    def indices(self, positions: Int64s) -> Int64s:
+        """Returns the mixture's index at each position."""
+        result = np.empty_like(positions)
+        for rows, own, start, order in self._dealt(positions):
+            result[rows] = start + order.indices(own)
+        return result
+
+    def upcoming(self, positions: Int64s, stop: int | None) -> Int64s:
+        """Returns what each source's own order has coming."""
+        dealt = self._dealt(positions)
+        return np.concatenate([start + order.upcoming(own, None) for _, own, start, order in dealt])
+
+    def _dealt(self, positions: Int64s) -> Iterator[tuple[Int64s, Int64s, int, Order]]:
+        """Yields, for each source with rows here: which, their positions in it, and its part."""
+        rows, left = np.arange(len(positions)), positions
+        total = sum(share for share, _, _ in self._parts)
+        for share, start, order in self._parts:
+            # Rounds `left * share / total`, whose product would overflow.
+            periods, rest = np.divmod(left, total)
+            before, after = (
+                periods * share + (n * share + total // 2) // total for n in (rest, rest + 1)
+            )
+            taken = after > before
+            if taken.any():
+                yield rows[taken], before[taken], start, order
+            rows, left, total = rows[~taken], (left - before)[~taken], total - share

@@ -1,0 +1,1 @@
+"""tf.Example records: schemas, parsing and encoding."""

@@ -1,0 +1,107 @@
+"""Works out a schema from the records themselves."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from feedline import core
+from feedline.records import _examples_native
+from feedline.records.examples._parser import ParseFault, decode_name, malformed_error
+from feedline.records.examples._schema import FeatureList, Fixed, Kind, Schema, Variable
+from feedline.records.files import _iterate
+from feedline.records.files._framing import Payloads, Place
+from feedline.records.files._patterns import Patterns, expand
+
+
+@dataclasses.dataclass
+class _Tally:
+    """What the records hold under one name."""
+
+    kind: Kind = Kind.NONE
+    first: Place | None = None  # Where the kind was first seen.
+    filled: int = 0  # Rows, or steps of a feature list, that have that kind.
+    unset: int = 0
+    lengths: set[int] = dataclasses.field(default_factory=set)
+
+    def spec(self, expected: int) -> Fixed | Variable:
+        """Returns the narrowest spec that all of `expected` rows or steps fit."""
+        length = max(self.lengths, default=0)
+        if self.filled < expected or len(self.lengths) != 1 or not length:
+            return Variable(self.kind.dtype)
+        return Fixed(self.kind.dtype, () if length == 1 else (length,))
+
+
+class SchemaSurvey:
+    """Collects what records hold.
+
+    Attributes:
+        rows: The number of records seen so far.
+    """
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self._tallies: dict[tuple[bool, str], _Tally] = {}
+
+    def add(self, payloads: Payloads) -> None:
+        """Takes these records into account, or none of them if one is malformed."""
+        try:
+            sightings = _examples_native.survey(payloads)
+        except ParseFault as fault:
+            raise malformed_error(payloads.place(fault.args[1])) from None
+        for stored_name, _, kind, row, *_ in sightings:
+            # Some other messages parse too, such as a list of examples: as names with no values.
+            if kind == Kind.NONE and not decode_name(stored_name).isprintable():
+                raise malformed_error(payloads.place(row))
+        self.rows += len(payloads.starts)
+        for stored_name, feature_list, kind, row, occurrences, fewest, most in sightings:
+            name = decode_name(stored_name)
+            tally = self._tallies.setdefault((bool(feature_list), name), _Tally())
+            if kind == Kind.NONE:
+                tally.unset += occurrences
+                continue
+            if tally.first is None:
+                tally.kind, tally.first = Kind(kind), payloads.place(row)
+            elif tally.kind != kind:
+                raise core.DataError(
+                    f"Feature {name!r} is stored as {tally.kind} in {tally.first}, and as "
+                    f"{Kind(kind)} in {payloads.place(row)}. Give a schema that leaves it out."
+                )
+            tally.filled += occurrences
+            tally.lengths |= {fewest, most}
+
+    def add_readable(self, read: Callable[[core.Array], Payloads], indices: core.Array) -> None:
+        """Adds `read(indices)` less its damaged records, whose errors can wait for their turn."""
+        try:
+            self.add(read(indices))
+        except core.DamagedPayloadError:
+            if len(indices) > 1:
+                for half in np.array_split(indices, 2):
+                    self.add_readable(read, half)
+
+    def schema(self) -> Schema:
+        """Returns the narrowest schema that every record seen fits."""
+        schema: dict[str, Fixed | Variable | FeatureList] = {}
+        for (feature_list, name), tally in sorted(self._tallies.items()):
+            if not feature_list:
+                schema[name] = tally.spec(self.rows)
+                continue
+            key = name
+            while key in schema:
+                key = f"feature_lists/{key}"
+            step = tally.spec(tally.filled + tally.unset)
+            schema[key] = FeatureList(step, None if key == name else name)
+        return schema
+
+
+def infer_schema(patterns: Patterns) -> Schema:
+    """Returns the narrowest schema that fits every record. It streams through all the files.
+
+    A feature that each record has, with one length, is `Fixed`: a scalar if that length is 1.
+    Any other is `Variable`. The steps of a feature list follow the same rule.
+    """
+    survey = SchemaSurvey()
+    for path in expand(patterns):
+        for run in _iterate.read_runs(path, verify=True, on_damage=None):
+            survey.add(run)
+    return survey.schema()

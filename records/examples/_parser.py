@@ -1,0 +1,153 @@
+"""Parses serialized tf.Example and tf.SequenceExample records into a batch."""
+
+import enum
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline import core
+from feedline.records import _examples_native
+from feedline.records.examples._schema import FeatureList, Fixed, Kind, Schema, Variable
+from feedline.records.files._framing import Payloads, Place
+
+_INT64 = np.iinfo(np.int64)
+
+
+class Problem(enum.IntEnum):
+    """What is wrong with a record, as in example.h."""
+
+    MALFORMED = 0
+    MISSING = 1
+    KIND = 2
+    COUNT = 3
+    RANGE = 4
+    UNEXPECTED = 5
+    SECTION = 6
+
+
+class ParseFault(core.FeedlineError):
+    """Raised by native code with a problem, a row, a name and what was found there."""
+
+
+def decode_name(name: bytes) -> str:
+    """Returns a stored feature name as text, with nothing lost if it is not UTF-8."""
+    return name.decode(errors="surrogateescape")
+
+
+def malformed_error(place: Place) -> core.DamagedPayloadError:
+    """Returns the error for a payload that does not parse."""
+    return core.DamagedPayloadError(
+        *place,
+        "the payload is not a tf.Example or a tf.SequenceExample. "
+        "If the file holds other messages, read their bytes with records.iterate.",
+    )
+
+
+class _Column(NamedTuple):
+    key: str
+    name: str
+    spec: Fixed | Variable
+    feature_list: bool
+    stored: np.dtype[Any]  # The dtype that native code writes.
+
+    @classmethod
+    def of(cls, key: str, spec: object) -> "_Column":
+        if not isinstance(key, str) or not isinstance(spec, Fixed | Variable | FeatureList):
+            raise core.ArgumentTypeError(
+                "A schema maps names to records.Fixed, Variable or FeatureList, "
+                f"not {key!r} to {spec!r}."
+            )
+        name, step = key, spec
+        if isinstance(step, FeatureList):
+            name, step = key if step.name is None else step.name, step.step
+        stored = np.dtype(np.float32) if step.dtype.kind == "f" else step.dtype
+        return cls(key, name, step, isinstance(spec, FeatureList), stored)
+
+    def native(self) -> tuple[bytes, int, bool, int, int, int, int, list[bytes] | None]:
+        """Returns the fields of a ColumnSpec."""
+        count, default = -1, None
+        if isinstance(self.spec, Fixed):
+            count = math.prod(self.spec.shape)
+            if (values := self.spec.default) is not None:
+                strings = self.stored.kind == "O"
+                default = list(values.flat) if strings else [values.astype(self.stored).tobytes()]
+        low, high = _INT64.min, _INT64.max
+        if self.stored.kind == "b":
+            low, high = 0, 1
+        elif self.stored.kind in "iu" and self.stored.itemsize < 8:
+            low, high = np.iinfo(self.stored).min, np.iinfo(self.stored).max
+        name = self.name.encode(errors="surrogateescape")
+        kind = Kind.storing(self.stored)
+        return name, kind, self.feature_list, count, self.stored.itemsize, low, high, default
+
+
+class ExampleParser:
+    """Parses batches of records by one schema. Thread-safe, and it pickles.
+
+    Args:
+        schema: What to read of each record.
+        exhaustive: Whether a feature outside the schema is an error, and not passed over.
+        advice: What to tell the user about a record that disagrees with the schema, in place of
+            how to change the schema.
+    """
+
+    def __init__(self, schema: Schema, *, exhaustive: bool = False, advice: str = "") -> None:
+        if not isinstance(schema, Mapping):
+            raise core.ArgumentTypeError(f"A schema is a dict of features, not {schema!r}.")
+        self.schema = dict(schema)
+        self._exhaustive = exhaustive
+        self._advice = advice
+        self._columns = [_Column.of(key, spec) for key, spec in schema.items()]
+        if len({(c.name, c.feature_list) for c in self._columns}) < len(self._columns):
+            raise core.ArgumentError(f"The schema reads one feature list twice: {self.schema}.")
+        self._native = _examples_native.new_parser([c.native() for c in self._columns], exhaustive)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.schema, self._exhaustive, self._advice
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        ExampleParser.__init__(self, state[0], exhaustive=state[1], advice=state[2])
+
+    def parse(self, records: Payloads | Sequence[bytes]) -> dict[str, Any]:
+        """Returns a batch with a row for each record."""
+        payloads = records if isinstance(records, Payloads) else Payloads.of(records)
+        try:
+            parsed = _examples_native.parse(self._native, payloads)
+        except ParseFault as fault:
+            problem, row, name, found = fault.args
+            raise self._error(problem, payloads.place(row), decode_name(name), found) from None
+        batch = {}
+        for column, (values, value_splits, step_splits) in zip(self._columns, parsed, strict=True):
+            spec = column.spec
+            leaf: Any = values.view(column.stored).astype(spec.dtype, copy=False)
+            if isinstance(spec, Fixed):
+                rows = len(payloads.starts) if step_splits is None else step_splits[-1]
+                leaf = leaf.reshape(rows, *spec.shape)
+            for splits in (value_splits, step_splits):
+                if splits is not None:
+                    leaf = core.Ragged.unchecked(leaf, splits)
+            batch[column.key] = leaf
+        return batch
+
+    def _error(self, problem: int, place: Place, name: str, found: int) -> core.DataError:
+        if problem == Problem.MALFORMED:
+            return malformed_error(place)
+        spec = ", ".join(repr(self.schema[c.key]) for c in self._columns if c.name == name)
+        if problem == Problem.UNEXPECTED:
+            fact, remedy = "is not in the schema", "Add it."
+        elif problem == Problem.MISSING:
+            fact, remedy = "is missing", "Check the name, give it a default, or make it Variable."
+        elif problem == Problem.KIND:
+            fact, remedy = f"is stored as {Kind(found)}, not as {spec}", "Change the dtype."
+        elif problem == Problem.COUNT:
+            fact = f"has {found} values, which does not fit {spec}"
+            remedy = "Change the shape, or make it Variable."
+        elif problem == Problem.RANGE:
+            fact, remedy = f"holds {found}, which does not fit {spec}", "Use a wider dtype."
+        elif found:
+            fact, remedy = "is a feature list", f"Declare it as FeatureList({spec})."
+        else:
+            fact, remedy = "is not a feature list", "Declare it as Fixed or Variable."
+        return core.DataError(f"{place}: feature {name!r} {fact}. {self._advice or remedy}")

@@ -1,0 +1,1 @@
+"""TFRecord files: finding, streaming, indexing and writing them."""

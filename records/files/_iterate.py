@@ -1,0 +1,147 @@
+"""Reads records in file order, as a stream, with no index and no cache."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
+
+from feedline import core, storage
+from feedline.records import _files_native
+from feedline.records.files import _compression
+from feedline.records.files._framing import (
+    FRAMING_SIZE,
+    HEADER_SIZE,
+    Payloads,
+    Place,
+    Stop,
+    stop_error,
+)
+from feedline.records.files._patterns import Patterns, expand
+
+# Twice what protobuf can parse. A small compressed file could otherwise fill all memory.
+LARGEST_RECORD = 4 << 30
+
+
+class RecordIterator(Iterator[bytes]):
+    """The payloads of some files.
+
+    Attributes:
+        damaged: The error of each record that was skipped so far.
+    """
+
+    def __init__(self, paths: list[str], verify: bool, skip_damaged: bool) -> None:
+        self.damaged: list[core.DamagedRecordError] = []
+        on_damage = self.damaged.append if skip_damaged else None
+        runs = (run for path in paths for run in read_runs(path, verify, on_damage))
+        self._payloads = itertools.chain.from_iterable(run.to_bytes().tolist() for run in runs)
+
+    @property
+    def skipped(self) -> int:
+        """The number of records that were skipped so far."""
+        return len(self.damaged)
+
+    def __next__(self) -> bytes:
+        return next(self._payloads)  # type: ignore[no-any-return]
+
+
+def iterate(
+    patterns: Patterns, *, verify: bool = True, skip_damaged: bool = False
+) -> RecordIterator:
+    """Returns the payload of each record, as bytes, in file order.
+
+    Args:
+        patterns: The files, plain or compressed, in any form that `expand` takes.
+        verify: Whether to verify each payload's checksum. The length's is always verified.
+        skip_damaged: Whether to pass over a record whose payload is damaged, and count it in the
+            result's `skipped`. A cut file or a damaged length is an error all the same.
+    """
+    return RecordIterator(expand(patterns), verify, skip_damaged)
+
+
+def read_runs(
+    path: str, verify: bool, on_damage: Callable[[core.DamagedRecordError], None] | None
+) -> Iterator[Payloads]:
+    """Yields runs of consecutive good records. Damaged payloads go to `on_damage`, if given."""
+    with storage.opened(path) as (file, stamp):
+        size = None if storage.is_url(path) else stamp.size
+        splitter = _Splitter(path, verify, on_damage)
+        try:
+            for block in _compression.blocks(file, path):
+                yield from splitter.feed(block)
+        except _compression.BrokenStreamError as error:
+            _require_size(file, size, splitter.place)
+            raise core.DamagedRecordError(
+                *splitter.place, f"{error}. Copy or write the file again."
+            ) from None
+        _require_size(file, size, splitter.place)
+        if splitter.waiting:
+            raise stop_error(Stop.CUT, splitter.place)
+
+
+def _require_size(file: BinaryIO, size: int | None, place: Place) -> None:
+    """Catches a file that shrank, even if it now ends between two records."""
+    if size is not None and os.fstat(file.fileno()).st_size < size:
+        raise stop_error(Stop.CHANGED, place)
+
+
+class _Splitter:
+    """Cuts a stream of blocks into records.
+
+    Attributes:
+        place: That of the next record.
+        waiting: The number of its bytes that have arrived.
+    """
+
+    def __init__(
+        self, path: str, verify: bool, on_damage: Callable[[core.DamagedRecordError], None] | None
+    ) -> None:
+        self.place = Place(path, 0, 0)
+        self.waiting = 0
+        self._verify = verify
+        self._on_damage = on_damage
+        self._pieces: list[bytes | memoryview] = []
+        self._needed = HEADER_SIZE
+
+    def feed(self, block: bytes) -> Iterator[Payloads]:
+        """Yields the records that `block` completes."""
+        # Memory follows the bytes that arrive, and never the length that a header claims.
+        self._pieces.append(block)
+        self.waiting += len(block)
+        if self.waiting < self._needed:
+            return
+        data = memoryview(b"".join(self._pieces))
+        while True:
+            starts, sizes, end, stop = _files_native.split(data, self._verify)
+            if end:
+                yield Payloads(data, starts, sizes, _placer(self.place, starts))
+                data = self._advance(data, len(starts), end)
+            if stop in (Stop.NONE, Stop.CUT):
+                break
+            error = stop_error(stop, self.place)
+            if not (self._on_damage and isinstance(error, core.DamagedPayloadError)):
+                raise error
+            self._on_damage(error)
+            data = self._advance(data, 1, _record_size(data))
+        self._pieces = [data]
+        self.waiting = len(data)
+        self._needed = _record_size(data) if len(data) >= HEADER_SIZE else HEADER_SIZE
+        if self._needed > LARGEST_RECORD:
+            raise core.DamagedRecordError(
+                *self.place,
+                f"its length is {self._needed - FRAMING_SIZE:,} bytes, past the limit of "
+                f"{LARGEST_RECORD:,} for one record. The file is most likely damaged.",
+            )
+
+    def _advance(self, data: memoryview, records: int, size: int) -> memoryview:
+        path, record, offset = self.place
+        self.place = Place(path, record + records, (offset or 0) + size)
+        return data[size:]
+
+
+def _record_size(data: memoryview) -> int:
+    return int.from_bytes(data[:8], "little") + FRAMING_SIZE
+
+
+def _placer(first: Place, starts: core.Array) -> Callable[[int], Place]:
+    base = (first.offset or 0) - HEADER_SIZE
+    return lambda row: Place(first.path, first.record + row, base + int(starts[row]))

@@ -1,0 +1,109 @@
+"""Writes TFRecord files."""
+
+import contextlib
+import os
+import warnings
+import weakref
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any, BinaryIO, Literal, Self
+
+from feedline import core, storage
+from feedline.records import _files_native
+from feedline.records.examples import _encode
+from feedline.records.files._compression import WINDOW_BITS, Compression
+from feedline.storage import Path
+
+_SUFFIXES: dict[str, Compression] = {".gz": "gzip", ".gzip": "gzip", ".zlib": "zlib", ".zz": "zlib"}
+
+
+class Writer:
+    """Writes one file, which appears under its name only when it is closed.
+
+    If the `with` block fails, nothing is left, and an older file of that name stays as it was.
+
+    Args:
+        path: The file. Missing folders are made.
+        compression: "gzip", "zlib" or None. "auto" goes by a suffix of .gz or .zlib.
+    """
+
+    def __init__(
+        self, path: Path, compression: Compression | Literal["auto"] | None = "auto"
+    ) -> None:
+        core.check_choice("compression", compression, ["auto", "gzip", "zlib", None])
+        self.path = storage.local_path(path)
+        if compression == "auto":
+            compression = _SUFFIXES.get(os.path.splitext(self.path)[1].lower())
+        self._deflater = zlib.compressobj(wbits=WINDOW_BITS[compression]) if compression else None
+        if os.path.isdir(self.path):
+            raise core.StorageError(f"Cannot write {self.path}: it is a folder. Name a file.")
+        with core.storage_errors("write", self.path):
+            os.makedirs(os.path.dirname(self.path), exist_ok=True)
+            self._file = open(storage.partial_name(self.path), "xb")  # noqa: SIM115
+        self._unclosed = weakref.finalize(self, _abandon, self._file, self.path, os.getpid())
+
+    def write(self, payload: bytes | bytearray | memoryview) -> None:
+        """Appends one record."""
+        if not isinstance(payload, bytes | bytearray | memoryview):
+            raise core.ArgumentTypeError(
+                f"A payload is bytes, not {type(payload).__name__}. "
+                "For a dict of features, use write_example."
+            )
+        if not self._unclosed.alive:
+            raise core.ArgumentError(f"The writer of {self.path} is closed.")
+        record = _files_native.frame(payload)
+        try:
+            self._file.write(self._deflater.compress(record) if self._deflater else record)
+        except OSError:
+            self._discard()  # Part of the record may be in the file.
+            with core.storage_errors("write", self.path):
+                raise
+
+    def write_example(self, features: Mapping[str, Any]) -> None:
+        """Appends a tf.Example; `encode_example` says how values are stored."""
+        self.write(_encode.encode_example(features))
+
+    def write_sequence_example(
+        self, context: Mapping[str, Any], feature_lists: Mapping[str, Iterable[Any]]
+    ) -> None:
+        """Appends a tf.SequenceExample."""
+        self.write(_encode.encode_sequence_example(context, feature_lists))
+
+    def close(self) -> None:
+        """Finishes the file and gives it its name."""
+        if not self._unclosed.alive:
+            return
+        try:
+            with core.storage_errors("write", self.path):
+                if self._deflater:
+                    self._file.write(self._deflater.flush())
+                self._file.close()
+                os.replace(self._file.name, self.path)
+        finally:
+            self._discard()
+
+    def _discard(self) -> None:
+        self._unclosed.detach()
+        _remove(self._file)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if error_type is None:
+            self.close()
+        else:
+            self._discard()
+
+
+def _remove(file: BinaryIO) -> None:
+    with contextlib.suppress(OSError):
+        file.close()
+    with contextlib.suppress(OSError):
+        os.unlink(file.name)
+
+
+def _abandon(file: BinaryIO, path: str, owner: int) -> None:
+    if os.getpid() == owner:
+        _remove(file)
+        warnings.warn(f"{path} was not written: its Writer was never closed.", stacklevel=1)

@@ -1,0 +1,18 @@
+// CRC-32C (Castagnoli), as in RFC 3720.
+
+#ifndef FEEDLINE_RECORDS_KERNELS_CRC32C_H_
+#define FEEDLINE_RECORDS_KERNELS_CRC32C_H_
+
+#include <cstdint>
+
+#include "core/bytes.h"
+
+namespace feedline::records {
+
+// Uses the processor's CRC instruction where ThisCpu() allows it, and tables elsewhere.
+// Meanwhile it prefetches about as much of `next`, since memory would otherwise stand idle.
+uint32_t Crc32c(Bytes data, Bytes next = {});
+
+}  // namespace feedline::records
+
+#endif  // FEEDLINE_RECORDS_KERNELS_CRC32C_H_

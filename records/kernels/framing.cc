@@ -1,0 +1,120 @@
+#include "records/kernels/framing.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+
+namespace feedline::records {
+namespace {
+
+// Whether a record of this payload length fits in `available` bytes.
+bool Fits(uint64_t length, uint64_t available) {
+  return available >= kFramingSize && length <= available - kFramingSize;
+}
+
+// A view of a file that only moves forward.
+class Window {
+ public:
+  Window(int descriptor, uint64_t file_size) : descriptor_(descriptor), file_size_(file_size) {
+    block_.Reserve(std::min<uint64_t>(kBlockSize, file_size));
+  }
+
+  // Returns these bytes, which lie within the file, or null if it has shrunk.
+  const char* At(uint64_t offset, size_t size) {
+    // After a long stride, a block would hold little more than one payload that nobody wants.
+    const bool dense = offset - previous_ < kBlockSize / 16;
+    previous_ = offset;
+    if (offset + size > end_) {
+      const size_t wanted = std::min<uint64_t>(dense ? kBlockSize : size, file_size_ - offset);
+      start_ = offset;
+      end_ = offset + ReadAt(descriptor_, offset, wanted, block_.data());
+      if (offset + size > end_) return nullptr;
+    }
+    return block_.data() + (offset - start_);
+  }
+
+ private:
+  static constexpr size_t kBlockSize = 256 << 10;
+
+  const int descriptor_;
+  const uint64_t file_size_;
+  Buffer block_;
+  uint64_t start_ = 0, end_ = 0, previous_ = 0;
+};
+
+Stop ScanInto(Scan& scan, int descriptor, uint64_t size) {
+  Window window(descriptor, size);
+  uint64_t offset = 0;
+  while (true) {
+    scan.offsets.Push<int64_t>(offset);
+    // One read serves both the footer of the record before and the header of this one.
+    const size_t behind = offset ? kFooterSize : 0;
+    const size_t ahead = std::min<uint64_t>(kHeaderSize, size - offset);
+    const char* bytes = window.At(offset - behind, behind + ahead);
+    if (!bytes) return Stop::kChanged;
+    if (behind) {
+      scan.digest = (scan.digest ^ Load<uint32_t>(bytes)) * 0x9E3779B97F4A7C15;
+      scan.digest ^= scan.digest >> 29;
+    }
+    if (ahead < kHeaderSize) return ahead ? Stop::kCut : Stop::kNone;
+    const char* header = bytes + behind;
+    if (!HeaderIsIntact(header)) return Stop::kBadLength;
+    const uint64_t length = Load<uint64_t>(header);
+    if (!Fits(length, size - offset)) return Stop::kCut;
+    offset += length + kFramingSize;
+  }
+}
+
+Stop SplitInto(Split& split, Bytes data, bool verify) {
+  while (const size_t available = data.size() - split.end) {
+    const char* header = data.data() + split.end;
+    if (available < kHeaderSize) return Stop::kCut;
+    if (!HeaderIsIntact(header)) return Stop::kBadLength;
+    const uint64_t length = Load<uint64_t>(header);
+    if (!Fits(length, available)) return Stop::kCut;
+    if (verify && !PayloadIsIntact({header + kHeaderSize, length})) return Stop::kBadPayload;
+    split.payloads.starts.Push<int64_t>(split.end + kHeaderSize);
+    split.payloads.sizes.Push<int64_t>(length);
+    split.end += length + kFramingSize;
+  }
+  return Stop::kNone;
+}
+
+}  // namespace
+
+void Frame(Bytes payload, char* out) {
+  Store<uint64_t>(out, payload.size());
+  Store<uint32_t>(out + 8, Checksum({out, 8}));
+  std::copy(payload.begin(), payload.end(), out + kHeaderSize);
+  Store<uint32_t>(out + kHeaderSize + payload.size(), Checksum(payload));
+}
+
+Split SplitRecords(Bytes data, bool verify) {
+  Split split;
+  split.stop = SplitInto(split, data, verify);
+  return split;
+}
+
+Scan ScanFile(int descriptor, uint64_t size) {
+  Scan scan;
+  scan.stop = ScanInto(scan, descriptor, size);
+  return scan;
+}
+
+size_t ReadAt(int descriptor, uint64_t offset, size_t size, char* out) {
+  size_t done = 0;
+  while (done < size) {
+    const ssize_t count = pread(descriptor, out + done, size - done, offset + done);
+    if (count == 0) break;
+    if (count > 0) {
+      done += count;
+    } else if (errno != EINTR) {
+      throw std::system_error(errno, std::generic_category());
+    }
+  }
+  return done;
+}
+
+}  // namespace feedline::records

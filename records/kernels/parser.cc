@@ -1,0 +1,213 @@
+#include "records/kernels/parser.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace feedline::records {
+namespace {
+
+// After this many rows, each column is sized for the whole batch from what it holds so far.
+constexpr size_t kRowsSampled = 4;
+
+template <typename T>
+void NarrowTo(const int64_t* values, size_t count, Buffer& out) {
+  std::copy(values, values + count, out.Extend<T>(count));
+}
+
+// Feature names are short, and a call to memcmp would cost more than the comparison.
+FEEDLINE_INLINE bool SameName(Bytes a, Bytes b) {
+  const size_t size = a.size();
+  if (size != b.size()) return false;
+  const auto same_ends = [&](auto word) {
+    using Word = decltype(word);
+    const size_t last = size - sizeof word;
+    return Load<Word>(a.data()) == Load<Word>(b.data()) &&
+           Load<Word>(a.data() + last) == Load<Word>(b.data() + last);
+  };
+  if (size > 16 || size == 0) return a == b;
+  if (size >= 8) return same_ends(uint64_t{});
+  if (size >= 4) return same_ends(uint32_t{});
+  return size >= 2 ? same_ends(uint16_t{}) : a[0] == b[0];
+}
+
+}  // namespace
+
+// The state of one call of Parse.
+class Parser::Run {
+ public:
+  explicit Run(const Parser& parser)
+      : parser_(parser), columns_(parser.specs_.size()), found_(columns_.size()) {
+    for (size_t c = 0; c < columns_.size(); ++c) {
+      if (spec(c).count < 0) columns_[c].value_splits.Push<int64_t>(0);
+      if (spec(c).feature_list) columns_[c].step_splits.Push<int64_t>(0);
+    }
+  }
+
+  std::vector<Column> Parse(const std::vector<Bytes>& records) {
+    try {
+      for (row_ = 0; row_ < records.size(); ++row_) {
+        if (row_ == kRowsSampled) Reserve(records);
+        FindEntries(records[row_]);
+        for (size_t c = 0; c < columns_.size(); ++c) AppendRow(c);
+      }
+    } catch (const Malformed&) {
+      throw ParseError{ParseError::kMalformed, row_};
+    }
+    return std::move(columns_);
+  }
+
+ private:
+  static constexpr size_t kNever = SIZE_MAX;
+
+  // What a name means: its column, and the column that expects it in the other section, or -1.
+  struct Meaning {
+    Bytes name;
+    bool feature_list;
+    int column, misplaced;
+  };
+
+  struct Found {
+    Value value;
+    size_t row = kNever;            // The row that `value` belongs to.
+    size_t misplaced_row = kNever;  // The last row that had the name in the other section.
+  };
+
+  const ColumnSpec& spec(size_t column) const { return parser_.specs_[column]; }
+
+  [[noreturn]] void Fail(ParseError::Problem problem, Bytes name, int64_t found = 0) const {
+    throw ParseError{problem, row_, name, found};
+  }
+
+  void Reserve(const std::vector<Bytes>& records) {
+    size_t sampled = 1, total = 1;
+    for (size_t i = 0; i < records.size(); ++i) (i < row_ ? sampled : total) += records[i].size();
+    const double by_rows = double(records.size()) / row_;
+    // Variable values grow with the records' bytes, and get a margin to save a late move.
+    const double by_bytes = 1.125 * std::min(double(sampled + total) / sampled, 4 * by_rows);
+    for (size_t c = 0; c < columns_.size(); ++c) {
+      Column& column = columns_[c];
+      const bool fixed = spec(c).count >= 0 && !spec(c).feature_list;
+      column.values.Reserve(column.values.size() * (fixed ? by_rows : by_bytes));
+    }
+  }
+
+  __attribute__((noinline)) void Learn(size_t position, bool feature_list, Bytes name) {
+    const auto find = [&](bool section) {
+      const auto it = parser_.columns_[section].find(name);
+      return it == parser_.columns_[section].end() ? -1 : it->second;
+    };
+    const Meaning meaning{name, feature_list, find(feature_list), find(!feature_list)};
+    if (meaning.column < 0 && parser_.exhaustive_) Fail(ParseError::kUnexpected, name);
+    if (position == order_.size()) order_.emplace_back();
+    order_[position] = meaning;
+  }
+
+  FEEDLINE_INLINE void FindEntries(Bytes record) {
+    size_t position = 0;
+    ForEachEntry(record, [&](bool feature_list, Bytes name, Value value) {
+      // Records tend to list their features in one order, which saves hashing the name.
+      if (FEEDLINE_UNLIKELY(position == order_.size() ||
+                            order_[position].feature_list != feature_list ||
+                            !SameName(order_[position].name, name))) {
+        Learn(position, feature_list, name);
+      }
+      const Meaning& meaning = order_[position++];
+      if (meaning.column >= 0) {
+        found_[meaning.column].value = value;
+        found_[meaning.column].row = row_;
+      } else if (meaning.misplaced >= 0) {
+        found_[meaning.misplaced].misplaced_row = row_;
+      }
+    });
+  }
+
+  FEEDLINE_INLINE void AppendRow(size_t c) {
+    const ColumnSpec& spec = this->spec(c);
+    Column& column = columns_[c];
+    Found& found = found_[c];
+    if (FEEDLINE_UNLIKELY(found.row != row_)) {
+      if (found.misplaced_row == row_) Fail(ParseError::kSection, spec.name, !spec.feature_list);
+      found.value = {};
+    }
+    if (FEEDLINE_UNLIKELY(spec.feature_list)) return AppendSteps(spec, found.value, column);
+    AppendFeature(spec, found.value, column);
+  }
+
+  __attribute__((noinline)) void AppendSteps(const ColumnSpec& spec, Value list, Column& column) {
+    int64_t steps = column.step_splits.as<int64_t>()[row_];
+    ForEachStep(list, [&](Value feature) {
+      AppendFeature(spec, feature, column);
+      ++steps;
+    });
+    column.step_splits.Push(steps);
+  }
+
+  FEEDLINE_INLINE void AppendFeature(const ColumnSpec& spec, Value feature, Column& column) {
+    switch (spec.kind) {
+      case Kind::kBytes:
+        return AppendAs<Kind::kBytes>(spec, feature, column);
+      case Kind::kFloat:
+        return AppendAs<Kind::kFloat>(spec, feature, column);
+      default:
+        return AppendAs<Kind::kInt64>(spec, feature, column);
+    }
+  }
+
+  template <Kind kKind>
+  FEEDLINE_INLINE void AppendAs(const ColumnSpec& spec, Value feature, Column& column) {
+    const bool checked = kKind == Kind::kInt64 && spec.minimum != INT64_MIN;
+    Buffer& out = checked ? wide_ : column.values;
+    const size_t start = out.size();
+    const Kind kind = ReadFeature<kKind>(feature, out);
+    const int64_t count = (out.size() - start) / ValueSize(kKind);
+    if (FEEDLINE_UNLIKELY(kind != kKind && kind != Kind::kNone)) {
+      Fail(ParseError::kKind, spec.name, int(kind));
+    }
+    if (checked) Narrow(spec, count, column.values);
+    if (spec.count < 0) {
+      const size_t splits = column.value_splits.size() / sizeof(int64_t);
+      column.value_splits.Push(column.value_splits.as<int64_t>()[splits - 1] + count);
+    } else if (FEEDLINE_UNLIKELY(count != spec.count)) {
+      if (kind != Kind::kNone) Fail(ParseError::kCount, spec.name, count);
+      AppendDefault(spec, column.values);
+    }
+  }
+
+  void Narrow(const ColumnSpec& spec, size_t count, Buffer& out) {
+    const int64_t* values = wide_.as<int64_t>();
+    for (size_t i = 0; i < count; ++i) {
+      if (values[i] < spec.minimum || values[i] > spec.maximum) {
+        Fail(ParseError::kRange, spec.name, values[i]);
+      }
+    }
+    if (spec.width == 1) NarrowTo<uint8_t>(values, count, out);
+    if (spec.width == 2) NarrowTo<uint16_t>(values, count, out);
+    if (spec.width == 4) NarrowTo<uint32_t>(values, count, out);
+    wide_.Truncate(0);
+  }
+
+  void AppendDefault(const ColumnSpec& spec, Buffer& out) const {
+    if (!spec.has_default) Fail(ParseError::kMissing, spec.name);
+    for (const Bytes value : spec.default_values) {
+      spec.kind == Kind::kBytes ? out.Push(value) : out.Append(value);
+    }
+  }
+
+  const Parser& parser_;
+  std::vector<Column> columns_;
+  std::vector<Found> found_;
+  std::vector<Meaning> order_;  // The names of the record before, by position.
+  Buffer wide_;                 // Integers on their way to a narrower column.
+  size_t row_ = 0;
+};
+
+Parser::Parser(std::vector<ColumnSpec> specs, bool exhaustive)
+    : specs_(std::move(specs)), exhaustive_(exhaustive) {
+  for (size_t c = 0; c < specs_.size(); ++c) columns_[specs_[c].feature_list][specs_[c].name] = c;
+}
+
+std::vector<Column> Parser::Parse(const std::vector<Bytes>& records) const {
+  return Run(*this).Parse(records);
+}
+
+}  // namespace feedline::records

@@ -1,0 +1,61 @@
+// Parses a batch of tf.Example or tf.SequenceExample records into columns.
+
+#ifndef FEEDLINE_RECORDS_KERNELS_PARSER_H_
+#define FEEDLINE_RECORDS_KERNELS_PARSER_H_
+
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/buffer.h"
+#include "records/kernels/example.h"
+
+namespace feedline::records {
+
+struct ColumnSpec {
+  std::string name;
+  Kind kind;
+  bool feature_list;
+  int64_t count;  // The number of values in a row, or in a step of one; -1 if it varies.
+
+  // For integers: the bytes that each takes in the output, and the range that it must lie in.
+  int width;
+  int64_t minimum, maximum;
+
+  // What stands in for a missing feature of a fixed count: one string for each value if the kind
+  // is bytes, or else a single string that holds all the values as the output does.
+  bool has_default;
+  std::vector<std::string> default_values;
+};
+
+struct Column {
+  Buffer values;        // Bytes that point into the records or the spec, floats, or integers.
+  Buffer value_splits;  // int64, if the count varies: where each row or step starts in `values`.
+  Buffer step_splits;   // int64, for a feature list: where each row starts among the steps.
+};
+
+class Parser {
+ public:
+  static constexpr char kName[] = "feedline.records.Parser";
+
+  // If `exhaustive`, a feature that no spec names is an error. Otherwise it is passed over.
+  Parser(std::vector<ColumnSpec> specs, bool exhaustive);
+  Parser(const Parser&) = delete;
+
+  const std::vector<ColumnSpec>& specs() const { return specs_; }
+
+  // Returns a column for each spec, or throws ParseError for the first bad record. Thread-safe.
+  std::vector<Column> Parse(const std::vector<Bytes>& records) const;
+
+ private:
+  class Run;
+
+  const std::vector<ColumnSpec> specs_;
+  const bool exhaustive_;
+  std::unordered_map<Bytes, int> columns_[2];  // By name: of features, and of feature lists.
+};
+
+}  // namespace feedline::records
+
+#endif  // FEEDLINE_RECORDS_KERNELS_PARSER_H_

@@ -1,0 +1,174 @@
+"""Turns a batch of a dataset's records into its features."""
+
+import copy
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from feedline import core, records
+from feedline.tfds_source import features as f
+from feedline.tfds_source.decoding import _codecs, _columns
+from feedline.tfds_source.decoding._columns import RowError
+from feedline.tfds_source.metadata import _layout
+from feedline.tfds_source.metadata._layout import Leaf
+
+_ADVICE = "The record does not agree with the dataset's features.json."
+
+
+class Decoder:
+    """Reads the chosen features of a dataset. Thread-safe, and it pickles.
+
+    Args:
+        features: All of the dataset's.
+        wanted: Names or globs of those to read, or None for all.
+        skip_decode: Names or globs of those to leave as they are stored.
+        survey: Returns the schema of some records. It is called only for a `Custom` feature.
+
+    Attributes:
+        leaves: What is read.
+        raw: The paths of those that are left as they are stored.
+        empty_dicts: The nest of the dicts that hold no feature, which examples have all the same.
+    """
+
+    def __init__(
+        self,
+        features: f.Feature,
+        wanted: str | Iterable[str] | None,
+        skip_decode: tuple[str, ...],
+        survey: Callable[[], records.Schema],
+    ) -> None:
+        everything = list(_layout.leaves(features))
+        if everything and not everything[0].path:
+            raise core.DataError(
+                f"The top level of features.json is {features!r}, which has no names to read by. "
+                "Read the shards with records.ExampleSource."
+            )
+        self.leaves = _select(everything, wanted)
+        self.empty_dicts = _empty_dicts(features) if wanted is None else {}
+        _warn_of_unknown(everything, skip_decode)
+        _warn_of_custom(self.leaves)
+        self.raw = {
+            leaf.path
+            for leaf in self.leaves
+            if leaf.custom_class or any(map(leaf.matches, skip_decode))
+        }
+        opaque = [leaf for leaf in self.leaves if isinstance(leaf.feature, f.Custom)]
+        stored = survey() if opaque else {}
+        self._stored_keys = {leaf.path: _keys_under(leaf, everything, stored) for leaf in opaque}
+        schema = {key: stored[key] for keys in self._stored_keys.values() for key in keys}
+        # The key of each leaf that is ready as it leaves the parser.
+        self._ready: dict[tuple[str, ...], str] = {}
+        for leaf in self.leaves:
+            if leaf.path not in self._stored_keys:
+                leaf.check_storable()
+                for part in leaf.parts:
+                    schema |= _columns.schema_of(leaf, part)
+                plain = not leaf.encoded or leaf.path in self.raw
+                if plain and isinstance(schema.get(leaf.name), records.Fixed):
+                    self._ready[leaf.path] = leaf.name
+        self._parser = records.ExampleParser(schema, advice=_ADVICE)
+
+    def decode(self, payloads: records.Payloads) -> dict[str, Any]:
+        """Returns a batch with a row for each payload."""
+        parsed = self._parser.parse(payloads)
+        batch = copy.deepcopy(self.empty_dicts) if self.empty_dicts else {}
+        for leaf in self.leaves:
+            level = batch
+            for key in leaf.path[:-1]:
+                level = level.setdefault(key, {})
+            ready = self._ready.get(leaf.path)
+            try:
+                level[leaf.path[-1]] = parsed[ready] if ready else self._leaf(leaf, parsed)
+            except RowError as error:
+                problem = f"feature {leaf.name!r} cannot be decoded: {error.problem}."
+                raise core.DamagedPayloadError(*payloads.place(error.row), problem) from error
+        return batch
+
+    def value_of(self, path: tuple[str, ...]) -> Any:
+        """Returns what has the shape and dtype of one value of a leaf, or a dict of such."""
+        (leaf,) = (leaf for leaf in self.leaves if leaf.path == path)
+        if path not in self.raw:
+            return leaf.feature
+        if path in self._stored_keys:
+            schema: Any = self._parser.schema
+            tensors = {key: f.Tensor((None,), schema[key].dtype) for key in self._stored_keys[path]}
+        else:
+            tensors = {part.key: f.Tensor(part.shape, part.dtype) for part in leaf.parts}
+        return _by_suffix(leaf, tensors)
+
+    def _leaf(self, leaf: Leaf, parsed: Mapping[str, Any]) -> Any:
+        if leaf.path in self._stored_keys:
+            return _by_suffix(leaf, {key: parsed[key] for key in self._stored_keys[leaf.path]})
+        parts = {part.key: _columns.steps_of(leaf, part, parsed) for part in leaf.parts}
+        if not leaf.encoded or leaf.path in self.raw:
+            return _by_suffix(leaf, {k: nesting.wrap(v) for k, (v, nesting) in parts.items()})
+        values, (nesting, *others) = zip(*parts.values(), strict=True)
+        for other in others:
+            if (row := nesting.first_difference(other)) is not None:
+                raise RowError(row, "it does not have one shape for each value")
+        try:
+            return nesting.wrap(_codecs.decode(leaf.feature, values))
+        except RowError as error:
+            raise RowError(nesting.row_of(error.row), error.problem) from error.__cause__
+
+
+def _empty_dicts(feature: Any) -> dict[str, Any]:
+    if not isinstance(feature, f.FeaturesDict):
+        return _empty_dicts(feature.feature) if isinstance(feature, f.Sequence) else {}
+    found = {key: _empty_dicts(child) for key, child in feature.items()}
+    return {key: inner for key, inner in found.items() if inner or feature[key].shape == {}}
+
+
+def _by_suffix(leaf: Leaf, columns: dict[str, Any]) -> Any:
+    """Returns a leaf's only column, or its several as a dict."""
+    if list(columns) == [leaf.name]:
+        return columns[leaf.name]
+    return {key.removeprefix(f"{leaf.name}/"): column for key, column in columns.items()}
+
+
+def _keys_under(leaf: Leaf, everything: list[Leaf], stored: records.Schema) -> list[str]:
+    """Returns the stored names that belong to a leaf whose layout is not described."""
+
+    def owner(key: str) -> str | None:
+        names = (other.name for other in everything if f"{key}/".startswith(f"{other.name}/"))
+        return max(names, key=len, default=None)
+
+    return [key for key in stored if owner(key) == leaf.name]
+
+
+def _no_such_feature(pattern: str, everything: list[Leaf]) -> str | None:
+    if any(leaf.matches(pattern) for leaf in everything):
+        return None
+    hint = core.did_you_mean(pattern, (leaf.name for leaf in everything))
+    return f"No feature matches {pattern!r}. {hint}"
+
+
+def _select(everything: list[Leaf], wanted: str | Iterable[str] | None) -> list[Leaf]:
+    if wanted is None:
+        return everything
+    patterns = _layout.as_patterns("features", wanted)
+    for pattern in patterns:
+        # The ids come with every selection.
+        if pattern not in ("tfds_id", "_id") and (problem := _no_such_feature(pattern, everything)):
+            raise core.UnknownNameError(problem)
+    return [leaf for leaf in everything if any(map(leaf.matches, patterns))]
+
+
+def _warn_of_unknown(everything: list[Leaf], skip_decode: tuple[str, ...]) -> None:
+    # Not an error, since big_vision's configs give one list for many datasets.
+    for pattern in skip_decode:
+        if pattern != "image" and (problem := _no_such_feature(pattern, everything)):
+            warnings.warn(f"skip_decode: {problem}", stacklevel=4)
+
+
+def _warn_of_custom(leaves: list[Leaf]) -> None:
+    names: dict[str, list[str]] = {}
+    for leaf in leaves:
+        if leaf.custom_class:
+            names.setdefault(leaf.custom_class, []).append(leaf.name)
+    if names:
+        listed = "; ".join(f"{', '.join(found)} ({name})" for name, found in names.items())
+        warnings.warn(
+            f"Only their own classes can decode these features, so they are read raw: {listed}.",
+            stacklevel=4,
+        )

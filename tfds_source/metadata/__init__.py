@@ -1,0 +1,1 @@
+"""What a dataset says of itself: its folder, features and splits."""

@@ -1,0 +1,153 @@
+"""Finds the folder of a prepared dataset from its name."""
+
+import os
+import re
+
+from feedline import core, storage
+from feedline.tfds_source.metadata._info import INFO_FILE, DatasetInfo, read_json
+
+FROM_DATA_DIR = "from_data_dir"
+DEFAULT_CONFIG_FILE = ".config/metadata.json"
+
+_NAME = re.compile(r"(?P<name>\w[\w-]*)(?:/(?P<config>[\w+.=-]+))?(?::(?P<version>[^/:]+))?")
+_VERSION = re.compile(r"\d+\.\d+\.\d+", re.ASCII)
+_WANTED_VERSION = re.compile(r"(\d+|\*)\.(\d+|\*)\.(\d+|\*)", re.ASCII)
+
+
+def dataset_info(
+    name: str, data_dir: storage.Path | None = None, *, file_format: str | None = None
+) -> DatasetInfo:
+    """Returns the metadata of a prepared dataset. It reads no shard.
+
+    Args:
+        name: `name[/config][:version]`, where the version may be a pattern such as `1.*.*`, and
+            the highest match is taken. Or "from_data_dir", if `data_dir` is the dataset itself.
+        data_dir: A folder or a URL. If None, $TFDS_DATA_DIR or else ~/tensorflow_datasets.
+        file_format: One of the dataset's alternative formats, in place of its main one.
+    """
+    root = root_folder(data_dir)
+    if name != FROM_DATA_DIR:
+        return DatasetInfo(_find(root, *parse_name(name)), file_format)
+    if data_dir is None:
+        raise core.ArgumentError("'from_data_dir' needs data_dir: the dataset's own folder.")
+    try:
+        return DatasetInfo(root, file_format)
+    except core.NotFoundError:
+        inside = ", ".join(_folders(root) or []) or "no folder"
+        raise core.NotFoundError(
+            f"{root} has no {INFO_FILE}. With 'from_data_dir', data_dir is the folder of one "
+            f"version, such as mnist/3.0.1. It holds: {inside}."
+        ) from None
+
+
+def find_datasets(path: storage.Path) -> list[str]:
+    """Returns the folder of each prepared dataset at or under `path`, down to name/config/version."""
+    found, level = [], [storage.absolute(path)]
+    for _ in range(4):
+        deeper = []
+        for folder in level:
+            if storage.kind(os.path.join(folder, INFO_FILE)):
+                found.append(folder)
+            else:
+                deeper += [os.path.join(folder, name) for name in _folders(folder) or []]
+        level = deeper
+    return sorted(found)
+
+
+def root_folder(data_dir: storage.Path | None) -> str:
+    """Returns `data_dir`, or where TFDS keeps datasets by default."""
+    if data_dir is None:
+        data_dir = os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
+    return storage.absolute(data_dir)
+
+
+def parse_name(full_name: str) -> tuple[str, str | None, str | None]:
+    """Returns the name, the config and the version."""
+    parsed = _NAME.fullmatch(full_name) if isinstance(full_name, str) else None
+    if not parsed or (parsed["config"] and not parsed["config"].strip(".")):
+        raise core.ArgumentError(
+            f"A dataset's name looks like mnist, c4/en or c4/en:3.*.*, not {full_name!r}. "
+            "For a folder, pass 'from_data_dir' as the name and the folder as data_dir."
+        )
+    version = parsed["version"]
+    if version and version != "latest" and not _WANTED_VERSION.fullmatch(version):
+        raise core.ArgumentError(f"In {full_name!r}: a version looks like 1.0.0 or 1.*.*.")
+    return parsed["name"], parsed["config"], None if version == "latest" else version
+
+
+def _folders(folder: str) -> list[str] | None:
+    """Returns the visible folders within `folder`, or None if it is not there."""
+    try:
+        entries = storage.list_folder(folder)
+    except core.StorageError as error:
+        if isinstance(error, FileNotFoundError) or storage.kind(folder) == "file":
+            return None
+        raise
+    return [name for name, is_folder in entries.items() if is_folder and name[0] != "."]
+
+
+def _find(root: str, name: str, config: str | None, version: str | None) -> str:
+    if version and _VERSION.fullmatch(version):
+        # This needs no listing, which a web server may not offer.
+        exact = os.path.join(root, name, *filter(None, [config, version]))
+        if storage.kind(os.path.join(exact, INFO_FILE)):
+            return exact
+    folder, inside = _enter(root, name, "dataset", _snake_case(name))
+    versions = [entry for entry in inside if _VERSION.fullmatch(entry)]
+    configs = [entry for entry in inside if entry not in versions and "incomplete" not in entry]
+    if config is None and configs:
+        config = _default_config(folder, configs, required=not versions)
+    if config is not None:
+        folder, inside = _enter(folder, config, "config")
+        versions = [entry for entry in inside if _VERSION.fullmatch(entry)]
+    wanted = (version or "*.*.*").split(".")
+    prepared = []
+    for found in sorted(versions, key=lambda text: [*map(int, text.split("."))], reverse=True):
+        if storage.kind(os.path.join(folder, found, INFO_FILE)):
+            if all(part in ("*", has) for part, has in zip(wanted, found.split("."), strict=True)):
+                return os.path.join(folder, found)
+            prepared.append(found)
+    raise core.NotFoundError(
+        f"{folder} has no prepared version{f' {version}' if version else ''}. "
+        f"Available: {', '.join(prepared[::-1]) or 'none'}."
+    )
+
+
+def _enter(parent: str, name: str, what: str, *other_names: str) -> tuple[str, list[str]]:
+    """Returns the folder `name` of `parent`, and the folders within it."""
+    for spelling in dict.fromkeys([name, *other_names]):
+        folder = os.path.join(parent, spelling)
+        if (inside := _folders(folder)) is not None:
+            return folder, inside
+    if storage.kind(os.path.join(parent, INFO_FILE)):
+        hint = "That folder is a dataset itself: pass 'from_data_dir' as the name."
+    elif (beside := _folders(parent)) is not None:
+        hint = core.did_you_mean(name, beside)
+    elif storage.is_url(parent):
+        hint = "If the server does not list its folders, give name/config:version in full."
+    else:
+        hint = "That folder does not exist. Pass data_dir, or set TFDS_DATA_DIR."
+    raise core.NotFoundError(f"There is no {what} {name!r} in {parent}. {hint}")
+
+
+def _default_config(folder: str, configs: list[str], *, required: bool) -> str | None:
+    try:
+        named = read_json(os.path.join(folder, DEFAULT_CONFIG_FILE))["default_config_name"]
+    except (core.NotFoundError, LookupError, TypeError):
+        named = None
+    if named and (required or named in configs):
+        return str(named)
+    if not required:
+        return None
+    # Copies often leave the hidden file behind.
+    if len(configs) > 1:
+        name = os.path.basename(folder)
+        raise core.ArgumentError(
+            f"{folder} names no default config. Choose one, as in '{name}/{configs[0]}'. "
+            f"Available: {', '.join(configs)}."
+        )
+    return configs[0]
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[^_])(?=[A-Z][a-z0-9])", "_", name).lower()

@@ -1,0 +1,282 @@
+"""What a prepared dataset says of itself: dataset_info.json and the files beside it."""
+
+import dataclasses
+import functools
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from feedline import core, storage
+from feedline.tfds_source.metadata import _feature_reader, _layout, _splits
+from feedline.tfds_source.metadata._feature_reader import camel_case
+from feedline.tfds_source.metadata._splits import Split
+
+INFO_FILE = "dataset_info.json"
+FEATURES_FILE = "features.json"
+DEFAULT_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+
+LARGEST_METADATA_FILE = 256 << 20
+
+
+class FileRange(NamedTuple):
+    """`take` examples of a shard that holds `examples_in_shard`, after its first `skip`."""
+
+    filename: str
+    skip: int
+    take: int
+    examples_in_shard: int
+
+
+@dataclasses.dataclass(frozen=True)
+class SplitInfo:
+    """A stored split, or any slice or union of them.
+
+    Attributes:
+        name: The split as it was asked for.
+        file_instructions: The part of each shard that it takes, in order.
+        num_bytes: The size of its records; an estimate for a slice, and 0 if unknown.
+    """
+
+    name: str
+    file_instructions: tuple[FileRange, ...] = dataclasses.field(repr=False)
+    num_bytes: int
+
+    @property
+    def shard_lengths(self) -> list[int]:
+        """The number of examples that it takes from each shard."""
+        return [part.take for part in self.file_instructions]
+
+    @property
+    def num_examples(self) -> int:
+        """The number of examples."""
+        return sum(self.shard_lengths)
+
+    @property
+    def num_shards(self) -> int:
+        """The number of shards."""
+        return len(self.file_instructions)
+
+    @property
+    def filepaths(self) -> list[str]:
+        """The path of each shard."""
+        return [part.filename for part in self.file_instructions]
+
+    @property
+    def filenames(self) -> list[str]:
+        """The base name of each shard."""
+        return [os.path.basename(path) for path in self.filepaths]
+
+    def __repr__(self) -> str:
+        return f"<SplitInfo num_examples={self.num_examples}, num_shards={self.num_shards}>"
+
+
+class SplitDict(Mapping[str, SplitInfo]):
+    """The stored splits by name. Any split expression works as a key, too."""
+
+    def __init__(self, stored: Mapping[str, SplitInfo]) -> None:
+        self._stored = dict(stored)
+
+    @property
+    def total_num_examples(self) -> int:
+        """The number of examples in all splits."""
+        return sum(split.num_examples for split in self._stored.values())
+
+    def __getitem__(self, split: Split) -> SplitInfo:
+        if isinstance(split, str) and split in self._stored:
+            return self._stored[split]
+        lengths = {name: stored.shard_lengths for name, stored in self._stored.items()}
+        parts, num_bytes = [], 0
+        for name, start, stop in _splits.resolve(split, lengths):
+            whole = self._stored[name]
+            num_bytes += whole.num_bytes * (stop - start) // max(whole.num_examples, 1)
+            for shard in whole.file_instructions:
+                skip, end = max(start, 0), min(stop, shard.take)
+                if skip < end:
+                    parts.append(shard._replace(skip=skip, take=end - skip))
+                start, stop = start - shard.take, stop - shard.take
+        return SplitInfo(str(split), tuple(parts), num_bytes)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._stored
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stored)
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+    def __repr__(self) -> str:
+        return repr(self._stored)
+
+
+class DatasetInfo:
+    """A dataset's metadata, under the names that TFDS gives it.
+
+    Args:
+        data_dir: The folder that holds dataset_info.json.
+        file_format: Which of the dataset's formats its splits' files are in; None for its main one.
+
+    Attributes:
+        name: The name that the dataset was prepared under.
+        config_name: Its config, or "".
+        version: Such as "1.0.0".
+        splits: A mapping, as in `splits["train[:10%]"].num_examples`.
+        supervised_keys: The structure that `as_supervised` gives, or None.
+        disable_shuffling: Whether the examples' order has a meaning.
+    """
+
+    def __init__(self, data_dir: str, file_format: str | None = None) -> None:
+        self.data_dir = data_dir
+        path = os.path.join(data_dir, INFO_FILE)
+        document = read_json(path)
+        try:
+            self._read(camel_case(document), file_format)
+        except core.FeedlineError:
+            raise
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+            raise core.DataError(f"{path} is malformed: {error!r}.") from error
+
+    def _read(self, document: dict[str, Any], file_format: str | None) -> None:
+        self.name = str(document["name"])
+        self.config_name = str(document.get("configName", ""))
+        self.config_description = str(document.get("configDescription", ""))
+        self.version = str(document.get("version", ""))
+        self.description = str(document.get("description", ""))
+        self.citation = str(document.get("citation", ""))
+        self.homepage = next(iter(document.get("location", {}).get("urls", [])), "")
+        self.release_notes = dict(document.get("releaseNotes", {}))
+        self.disable_shuffling = bool(document.get("disableShuffling"))
+        self.supervised_keys = _supervised_keys(document.get("supervisedKeys"))
+        self.alternative_file_formats = list(document.get("alternativeFileFormats", []))
+        formats = [document.get("fileFormat") or "tfrecord", *self.alternative_file_formats]
+        if file_format is not None:
+            core.check_choice(f"For {self.data_dir}, file_format", file_format, formats)
+        self.file_format = str(file_format or formats[0])
+        self._embedded_features = document.get("features")
+        splits = [self._split(camel_case(split)) for split in document.get("splits", [])]
+        self.splits = SplitDict({split.name: split for split in splits})
+
+    def _split(self, split: dict[str, Any]) -> SplitInfo:
+        name, origin = str(split["name"]), os.path.join(self.data_dir, INFO_FILE)
+        lengths = [int(length) for length in split.get("shardLengths", [])]
+        if not lengths and int(split.get("numShards", 0)):
+            raise core.DataError(
+                f"{origin} gives no shardLengths for {name!r}, as TFDS before 2.0 did not. "
+                "Prepare the dataset again, or read its shards with records.ExampleSource."
+            )
+        if min(lengths, default=0) < 0 or sum(lengths) >= 2**62:
+            raise core.DataError(f"{origin}: the shardLengths of {name!r} are impossible.")
+        template = split.get("filepathTemplate") or DEFAULT_TEMPLATE
+        names = shard_names(template, self.name, name, self.file_format, len(lengths))
+        if names and (os.path.isabs(names[0]) or ".." in names[0].split("/")):
+            raise core.DataError(f"{origin}: the shard {names[0]} lies outside the dataset.")
+        parts = (
+            FileRange(os.path.join(self.data_dir, shard), 0, length, length)
+            for shard, length in zip(names, lengths, strict=True)
+        )
+        return SplitInfo(name, tuple(parts), int(split.get("numBytes", 0)))
+
+    @property
+    def full_name(self) -> str:
+        """The name, config and version, as in `c4/en/3.1.0`."""
+        return "/".join(filter(None, [self.name, self.config_name, self.version]))
+
+    @property
+    def dataset_size(self) -> int:
+        """The bytes of all records."""
+        return sum(split.num_bytes for split in self.splits.values())
+
+    @functools.cached_property
+    def features(self) -> Any:
+        """What an example holds, as in `features["label"].names`."""
+        path = os.path.join(self.data_dir, FEATURES_FILE)
+        try:
+            document = read_json(path)
+        except core.NotFoundError:
+            document = self._embedded_features
+            if not document:
+                raise core.NotFoundError(
+                    f"{path} is missing. Copy it too, prepare the dataset again with TFDS 4 or "
+                    "later, or read the shards with records.ExampleSource."
+                ) from None
+        features = _feature_reader.read_features(document, self._label_names, path)
+        if not isinstance(features.shape, dict | type(None)):
+            raise core.DataError(f"{path}: the top level must be a dict, not {features!r}.")
+        return features
+
+    @property
+    def leaves(self) -> list[_layout.Leaf]:
+        """The features that hold no other, each with its path and the sequences around it."""
+        return list(_layout.leaves(self.features))
+
+    @functools.cached_property
+    def metadata(self) -> Any:
+        """The content of metadata.json, or None if there is none."""
+        try:
+            return read_json(os.path.join(self.data_dir, "metadata.json"))
+        except core.NotFoundError:
+            return None
+
+    def _label_names(self, stem: str) -> list[str] | None:
+        try:
+            text = _read_text(os.path.join(self.data_dir, f"{stem}.labels.txt"))
+        except core.NotFoundError:
+            return None
+        return [name for line in text.split("\n") if (name := line.strip())]
+
+    def __repr__(self) -> str:
+        return f"DatasetInfo({self.full_name!r}, data_dir={self.data_dir!r}, splits={self.splits})"
+
+
+def shard_names(template: str, dataset: str, split: str, file_format: str, count: int) -> list[str]:
+    """Returns the name of each of `count` shards."""
+    digits = max(5, len(str(count)))
+    values = {
+        "DATASET": dataset,
+        "SPLIT": split,
+        "FILEFORMAT": file_format,
+        "NUM_SHARDS": f"{count:0{digits}}",
+        "SHARD_INDEX": "\0",
+        "SHARD_X_OF_Y": f"\0-of-{count:0{digits}}",
+    }
+    common = re.sub(r"\{(\w+)\}", lambda variable: values[variable[1]], template)
+    return [common.replace("\0", f"{index:0{digits}}") for index in range(count)]
+
+
+def _read_text(path: str) -> str:
+    content = storage.read_bytes(path, LARGEST_METADATA_FILE)
+    # Editors on Windows add a byte order mark, and some save UTF-16.
+    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    try:
+        return content.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise core.DataError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from None
+
+
+def read_json(path: str) -> Any:
+    """Returns the content of a JSON file."""
+    text = _read_text(path)
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise core.DataError(
+            f"{path} nests too deeply: features may nest at most "
+            f"{_feature_reader.DEEPEST_NESTING} deep."
+        ) from None
+    except ValueError as error:
+        raise core.DataError(f"{path} is not valid JSON: {error}. Copy it again.") from None
+
+
+def _supervised_keys(keys: dict[str, Any] | None) -> Any:
+    if not keys:
+        return None
+    if "input" in keys and "output" in keys:
+        return keys["input"], keys["output"]
+    keys = camel_case(keys)
+    if "tuple" in keys:
+        return tuple(map(_supervised_keys, keys["tuple"].get("items", [])))
+    if "dict" in keys:
+        return {name: _supervised_keys(item) for name, item in keys["dict"].get("dict", {}).items()}
+    return keys["featureKey"]

@@ -1,0 +1,242 @@
+"""Writes a dataset that TFDS opens."""
+
+import contextlib
+import itertools
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from typing import Any
+
+from feedline import core, records, storage
+from feedline.tfds_source import features as f
+from feedline.tfds_source.metadata import _catalog, _feature_writer, _info, _layout
+from feedline.tfds_source.metadata._feature_reader import labels_stem
+from feedline.tfds_source.writing import _encoder
+
+_BYTES_PER_SHARD = 256 << 20
+
+
+def write_dataset(
+    name: str,
+    splits: Mapping[str, Iterable[Mapping[str, Any]] | Mapping[str, Any]],
+    features: f.Feature | Mapping[str, Any] | None = None,
+    data_dir: storage.Path | None = None,
+    *,
+    num_shards: int | None = None,
+    description: str = "",
+    citation: str = "",
+    supervised_keys: tuple[str, ...] | None = None,
+    disable_shuffling: bool = False,
+    overwrite: bool = False,
+) -> _info.DatasetInfo:
+    """Writes examples, in the order given, as TFRecord shards with TFDS's metadata.
+
+    The dataset appears under its name only when it is whole.
+
+    Args:
+        name: `name[/config][:version]`. The version is 1.0.0 unless it is given.
+        splits: Maps each split's name to its examples: any iterable of dicts, or one dict of
+            columns. An image is given as its pixels, or as the bytes or the path of a file. A label
+            is a number or a name. A sequence is a list, or a dict of lists.
+        features: What an example holds, from `tfds_source.features`. If None, each value of the
+            first example becomes a `Text` or a `Tensor` of its shape and dtype.
+        data_dir: A local folder. If None, $TFDS_DATA_DIR or else ~/tensorflow_datasets.
+        num_shards: The shards of each split, which must then have a `len()`. If None, a new one
+            starts every 256 MiB.
+        description: For the metadata.
+        citation: For the metadata.
+        supervised_keys: The features that `as_supervised` gives.
+        disable_shuffling: Whether the order has a meaning, which an ordered read then keeps.
+        overwrite: Whether to replace the dataset if this version of it exists.
+
+    Returns:
+        The new dataset's metadata.
+    """
+    dataset, config, version = _parse_name(name)
+    home = os.path.join(storage.local_path(_catalog.root_folder(data_dir)), dataset)
+    folder = os.path.join(home, *filter(None, [config, version]))
+    if os.path.lexists(folder) and not overwrite:
+        raise core.AlreadyExistsError(
+            f"{folder} exists. Raise the version, or pass overwrite=True."
+        )
+    examples = _examples_by_split(splits)
+    counts = {split: _count(split, splits[split], num_shards) for split in examples}
+    if features is None:
+        features = _infer_features(examples)
+    encoder = _encoder.Encoder(f.as_feature(features))
+    info: dict[str, Any] = {
+        "name": dataset,
+        "configName": config,
+        "version": version,
+        "description": description,
+        "citation": citation,
+        "fileFormat": "tfrecord",
+        "disableShuffling": disable_shuffling,
+        "supervisedKeys": _supervised_message(supervised_keys, encoder.features),
+    }
+    with core.storage_errors("write", folder), _staged(folder) as staging:
+        _write_features(staging, encoder.features)
+        info["splits"] = [
+            _write_split(staging, dataset, split, encoder.encode_all(split, rows), counts[split])
+            for split, rows in examples.items()
+        ]
+        _write_json(staging, _info.INFO_FILE, {key: value for key, value in info.items() if value})
+    if config and not os.path.exists(os.path.join(home, _catalog.DEFAULT_CONFIG_FILE)):
+        with core.storage_errors("write", home):
+            _write_json(home, _catalog.DEFAULT_CONFIG_FILE, {"default_config_name": config})
+    return _info.DatasetInfo(folder)
+
+
+def _parse_name(name: str) -> tuple[str, str | None, str]:
+    dataset, config, version = _catalog.parse_name(name)
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", dataset) or "*" in (version or ""):
+        raise core.ArgumentError(
+            f"Cannot write {name!r}: TFDS needs a name of lower-case letters, digits and "
+            "underscores, and an exact version."
+        )
+    return dataset, config, version or "1.0.0"
+
+
+def _examples_by_split(splits: Mapping[str, Any]) -> dict[str, Iterator[Any]]:
+    if not isinstance(splits, Mapping) or not splits:
+        raise core.ArgumentTypeError("splits is a dict such as {'train': examples}.")
+    examples = {}
+    for split, rows in splits.items():
+        if not isinstance(split, str) or not re.fullmatch(r"\w+(-\w+)*", split) or split == "all":
+            raise core.ArgumentError(f"A split's name is a word other than 'all', not {split!r}.")
+        if not isinstance(rows, Iterable) or hasattr(rows, "columns"):
+            raise core.ArgumentTypeError(
+                f"The split {split!r} must be an iterable of dicts or a dict of columns, not a "
+                f"{type(rows).__name__}."
+            )
+        examples[split] = _rows_of(split, rows) if isinstance(rows, Mapping) else iter(rows)
+    return examples
+
+
+def _rows_in(split: str, columns: Any) -> int:
+    if not isinstance(columns, Mapping):
+        return len(columns) if isinstance(columns, Sized) and not isinstance(columns, str) else -1
+    sizes = {name: _rows_in(split, column) for name, column in columns.items()}
+    if len(set(sizes.values())) != 1 or min(sizes.values()) < 0:
+        raise core.ArgumentError(f"The columns of {split!r} must be lists of one length: {sizes}.")
+    return min(sizes.values())
+
+
+def _rows_of(split: str, columns: Any) -> Iterator[Any]:
+    if not isinstance(columns, Mapping):
+        rows: Iterator[Any] = iter(columns)
+        return rows
+    _rows_in(split, columns)
+    rows = zip(*(_rows_of(split, column) for column in columns.values()), strict=True)
+    return (dict(zip(columns, row, strict=True)) for row in rows)
+
+
+def _count(split: str, rows: Any, num_shards: int | None) -> list[int] | None:
+    """Returns the examples of each shard, if the number of shards is given."""
+    if num_shards is None:
+        return None
+    if not isinstance(rows, Sized):
+        raise core.ArgumentError(f"num_shards needs the len() of {split!r}. Pass a list, or None.")
+    size = _rows_in(split, rows)
+    shards = min(core.as_integer("num_shards", num_shards, 1), max(size, 1))
+    return [size // shards + (shard < size % shards) for shard in range(shards)]
+
+
+def _infer_features(examples: dict[str, Iterator[Any]]) -> f.Feature:
+    for split, rows in examples.items():
+        for first in rows:
+            examples[split] = itertools.chain([first], rows)
+            return _encoder.infer_features(first)
+    raise core.ArgumentError("There is no example to write.")
+
+
+def _supervised_message(keys: tuple[str, ...] | None, features: f.FeaturesDict) -> Any:
+    if keys is None:
+        return None
+    if isinstance(keys, str) or len(keys) not in (2, 3):
+        raise core.ArgumentError(f"supervised_keys is (input, target[, weight]), not {keys!r}.")
+    for key in keys:
+        features[key]  # It raises for an unknown one.
+    return {"tuple": {"items": [{"featureKey": key} for key in keys]}}
+
+
+@contextlib.contextmanager
+def _staged(folder: str) -> Iterator[str]:
+    """Yields a hidden folder that takes the name `folder` if the block ends without an error."""
+    staging, displaced = storage.partial_name(folder), storage.partial_name(folder)
+    os.makedirs(staging)
+    try:
+        yield staging
+        if os.path.lexists(folder):
+            os.rename(folder, displaced)
+        os.rename(staging, folder)
+    except BaseException:
+        shutil.rmtree(staging, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            os.rename(displaced, folder)
+        with contextlib.suppress(OSError):
+            os.rmdir(os.path.dirname(folder))  # Only if this write was all it held.
+        raise
+    shutil.rmtree(displaced, ignore_errors=True)
+
+
+def _write_features(folder: str, features: f.Feature) -> None:
+    _write_json(folder, _info.FEATURES_FILE, _feature_writer.describe(features))
+    for leaf in _layout.leaves(features):
+        labels = getattr(leaf.feature, "labels", leaf.feature)
+        if isinstance(labels, f.ClassLabel) and labels.named:
+            for name in labels.names:
+                if not name or name != name.strip() or "\n" in name or "\r" in name:
+                    raise core.ArgumentError(
+                        f"The label {name!r} of {leaf.name!r} cannot be stored: TFDS keeps each on "
+                        "a line of its own, and strips the spaces around it."
+                    )
+            text = "".join(f"{name}\n" for name in labels.names)
+            _write_text(folder, f"{labels_stem(leaf.path)}.labels.txt", text)
+
+
+def _write_split(
+    folder: str, dataset: str, split: str, payloads: Iterator[bytes], counts: list[int] | None
+) -> dict[str, Any]:
+    """Writes the shards, and returns the split's entry in dataset_info.json."""
+    paths: list[str] = []
+    lengths: list[int] = []
+    num_bytes = 0
+    for first in payloads:
+        limit = counts[len(paths)] if counts and len(paths) < len(counts) else None
+        paths.append(os.path.join(folder, f"{split}.{len(paths)}"))
+        size = length = 0
+        with records.Writer(paths[-1], compression=None) as writer:
+            for payload in itertools.chain([first], payloads):
+                writer.write(payload)
+                size, length = size + len(payload), length + 1
+                if length == limit or (limit is None and size >= _BYTES_PER_SHARD):
+                    break
+        lengths.append(length)
+        num_bytes += size
+    if not lengths:
+        raise core.ArgumentError(
+            f"The split {split!r} has no examples, and TFDS reads no such split."
+        )
+    names = _info.shard_names(_info.DEFAULT_TEMPLATE, dataset, split, "tfrecord", len(paths))
+    for path, name in zip(paths, names, strict=True):
+        os.rename(path, os.path.join(folder, name))
+    return {
+        "name": split,
+        "shardLengths": [str(length) for length in lengths],
+        "numBytes": str(num_bytes),
+        "filepathTemplate": _info.DEFAULT_TEMPLATE,
+    }
+
+
+def _write_json(folder: str, name: str, document: Any) -> None:
+    _write_text(folder, name, json.dumps(document, indent=2, sort_keys=True) + "\n")
+
+
+def _write_text(folder: str, name: str, text: str) -> None:
+    path = os.path.join(folder, name)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with storage.atomic_write(path) as file:
+        file.write(text.encode())

@@ -1,0 +1,1 @@
+"""From archives' FITS and CSV files to records."""
