@@ -8,8 +8,8 @@ import pytest
 
 import feedline
 
-# A wheel leaves out `testing` and `examples`. They come from the checkout, behind what is installed.
-if not any(Path(folder, "testing").is_dir() for folder in feedline.__path__):
+# A wheel leaves out `tools` and `examples`. They come from the checkout, behind what is installed.
+if not any(Path(folder, "tools").is_dir() for folder in feedline.__path__):
     feedline.__path__ = [*feedline.__path__, str(Path(__file__).parent)]
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")

@@ -17,22 +17,22 @@ py_binary(
     name = "benchmark",
     srcs = ["benchmark.py"],
     deps = [
-        "//workloads:with_peers",
+        "//tools/workloads:with_peers",
         "@pypi//:torch",
     ],
 )
 
 pytest_tests(needs = {
-    "hosts_test": ["//testing:frameworks"],
-    "keras_test": ["//testing:frameworks"],
+    "hosts_test": ["//tools/testing:frameworks"],
+    "keras_test": ["//tools/testing:frameworks"],
     "matrix_test": [
-        "//testing:frameworks",
+        "//tools/testing:frameworks",
         "@pypi//:grain",
         "@pypi//:pandas",
         "@pypi//:polars",
         "@pypi//:pyarrow",
     ],
     "ray_test": ["@pypi//:ray"],
-    "resume_test": ["//testing:frameworks"],
-    "tf_dataset_adapter_test": ["//testing:frameworks"],
+    "resume_test": ["//tools/testing:frameworks"],
+    "tf_dataset_adapter_test": ["//tools/testing:frameworks"],
 })

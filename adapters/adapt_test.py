@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from feedline import core
 from feedline.adapters import ArraySource, ExhaustedError, adapt, make_class_weight_map_fn
 from feedline.pipeline import Loader, Mixture, Process
-from feedline.testing import Numbers, assert_same, ids_of
+from feedline.tools.testing import Numbers, assert_same, ids_of
 
 
 def numbers(iterator):

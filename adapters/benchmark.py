@@ -12,7 +12,7 @@ from feedline.adapters import adapt
 from feedline.core import frameworks
 from feedline.pipeline import Loader
 from feedline.tfds_source import DataSource
-from feedline.workloads import datasets
+from feedline.tools.workloads import datasets
 
 # The examples' shape, the batch size, and the batches in a pass.
 _WORK = {"32x32": ((32,), 32, 2000), "images": ((224, 224, 3), 64, 12)}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from feedline.pipeline import Loader
-from feedline.testing import Numbers, ids_of, processes, python
+from feedline.tools.testing import Numbers, ids_of, processes, python
 
 # Each engine defines `batches(adapter)`, which yields every global batch after a collective on it.
 ENGINES = {
@@ -58,7 +58,7 @@ START = """
         import numpy as np
         from feedline.adapters import adapt
         from feedline.pipeline import Loader, Process
-        from feedline.testing import Numbers
+        from feedline.tools.testing import Numbers
         index, addresses, folder = int(sys.argv[1]), sys.argv[2].split(","), pathlib.Path(sys.argv[3])
         count, address, last = len(addresses), addresses[0], int(sys.argv[4])
 """

@@ -20,7 +20,7 @@ from feedline import core
 from feedline.adapters import ArraySource, DataAdapter, adapt
 from feedline.core import batches, frameworks, nest
 from feedline.pipeline import Loader
-from feedline.testing import assert_same, python
+from feedline.tools.testing import assert_same, python
 
 X = np.arange(34 * 4, dtype=np.float32).reshape(34, 4)
 Y = np.arange(34, dtype=np.int32) % 3

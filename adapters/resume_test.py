@@ -8,7 +8,7 @@ import pytest
 
 from feedline.adapters import adapt
 from feedline.pipeline import Loader
-from feedline.testing import Numbers
+from feedline.tools.testing import Numbers
 
 OUTPUTS = {
     "numpy": lambda adapter: adapter.get_numpy_iterator(),

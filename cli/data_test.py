@@ -10,8 +10,8 @@ import termios
 import numpy as np
 import pytest
 
-from feedline.testing import command, flip_byte, write_examples
 from feedline.tfds_source import decode_image, features, write_dataset
+from feedline.tools.testing import command, flip_byte, write_examples
 
 
 @pytest.fixture

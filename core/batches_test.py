@@ -7,7 +7,7 @@ import pytest
 
 from feedline import core
 from feedline.core import batches
-from feedline.testing import assert_same
+from feedline.tools.testing import assert_same
 
 Pair = collections.namedtuple("Pair", ["left", "right"])
 

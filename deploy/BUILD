@@ -36,7 +36,7 @@ py_library(
     ],
     deps = [
         "//cli",
-        "//workloads",
+        "//tools/workloads",
     ],
 )
 
@@ -59,7 +59,7 @@ cross_built(
     name = "fake_libedgetpu_aarch64.so",
     testonly = True,
     cpu = "aarch64",
-    target = "//testing:fake_libedgetpu.so",
+    target = "//tools/testing:fake_libedgetpu.so",
 )
 
 pytest_test(
@@ -74,7 +74,7 @@ pytest_test(
     ],
     deps = [
         ":assemble",
-        "//testing",
-        "//testing:board_python",
+        "//tools/testing",
+        "//tools/testing:board_python",
     ],
 )

@@ -3,7 +3,7 @@ load("//tools:defs.bzl", "pytest_tests")
 pytest_tests(
     data = {"manual_test": glob(["*.md"]) + ["//:README.md"]},
     needs = {"manual_test": [
-        "//testing:coral",
-        "//testing:frameworks",
+        "//tools/testing:coral",
+        "//tools/testing:frameworks",
     ]},
 )

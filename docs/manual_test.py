@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from feedline.cli import _main
-from feedline.testing import write_light_curves
 from feedline.tfds_source import features, write_dataset
-from feedline.workloads import models
+from feedline.tools.testing import write_light_curves
+from feedline.tools.workloads import models
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -14,8 +14,8 @@ component(
 genrule(
     name = "model",
     outs = ["model.tflite"],
-    cmd = "$(execpath //workloads:models) $@",
-    tools = ["//workloads:models"],
+    cmd = "$(execpath //tools/workloads:models) $@",
+    tools = ["//tools/workloads:models"],
     visibility = ["//deploy:__pkg__"],
 )
 
@@ -23,27 +23,27 @@ py_binary(
     name = "benchmark",
     srcs = ["benchmark.py"],
     data = [":model"],
-    deps = ["//workloads"],
+    deps = ["//tools/workloads"],
 )
 
 py_binary(
     name = "calibration",
     srcs = ["calibration.py"],
-    deps = ["//workloads"],
+    deps = ["//tools/workloads"],
 )
 
 pytest_tests(needs = {
-    "device_test": ["//testing:coral"],
-    "model_test": ["//testing:coral"],
-    "run_test": ["//testing:coral"],
+    "device_test": ["//tools/testing:coral"],
+    "model_test": ["//tools/testing:coral"],
+    "run_test": ["//tools/testing:coral"],
 })
 
 pytest_test(
     name = "runtimes_check",
     deps = [
-        "//testing",
-        "//testing:board_python",
-        "//testing:tensorflow",
+        "//tools/testing",
+        "//tools/testing:board_python",
+        "//tools/testing:tensorflow",
     ],
 )
 

@@ -10,7 +10,7 @@ from absl import flags
 
 from feedline import edgetpu_bench, measure
 from feedline.edgetpu_bench.runner import _worker
-from feedline.workloads import models
+from feedline.tools.workloads import models
 
 _MODEL = flags.DEFINE_string(
     "model", None, "A .tflite file for the CPU. By default one of about 1 ms."

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from absl import app, flags
 
 from feedline import edgetpu_bench, measure
-from feedline.workloads import models
+from feedline.tools.workloads import models
 
 _TRIALS = flags.DEFINE_integer("trials", 100, "Comparisons of each kind.", 2)
 _LOAD = flags.DEFINE_bool("load", True, "Whether another core has bursts of load.")

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from feedline import core, edgetpu_bench
-from feedline.testing import command, coral
-from feedline.workloads import models
+from feedline.tools.testing import command, coral
+from feedline.tools.workloads import models
 
 QUICK = edgetpu_bench.Settings(processes=1, seconds=0.01, warmup=0)
 FLAGS = ["--processes=2", "--seconds=0.01", "--warmup=0"]

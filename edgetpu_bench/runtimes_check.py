@@ -3,7 +3,7 @@
 import pytest
 
 from feedline import edgetpu_bench
-from feedline.testing import coral
+from feedline.tools.testing import coral
 
 QUICK = edgetpu_bench.Settings(processes=1, seconds=0.01, warmup=0)
 

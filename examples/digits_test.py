@@ -3,7 +3,7 @@
 import re
 
 from feedline.examples import digits
-from feedline.testing import python
+from feedline.tools.testing import python
 
 
 def test_it_learns_with_no_framework():

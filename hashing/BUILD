@@ -58,17 +58,17 @@ python_extension(
 py_binary(
     name = "benchmark",
     srcs = ["benchmark.py"],
-    deps = ["//workloads:with_peers"],
+    deps = ["//tools/workloads:with_peers"],
 )
 
 pytest_tests(needs = {
     "containers_test": [
-        "//testing:frameworks",
+        "//tools/testing:frameworks",
         "@pypi//:pandas",
         "@pypi//:polars",
         "@pypi//:pyarrow",
     ],
-    "keras_layers_test": ["//testing:frameworks"],
-    "layers_test": ["//testing:frameworks"],
-    "ops_test": ["//testing:tensorflow"],
+    "keras_layers_test": ["//tools/testing:frameworks"],
+    "layers_test": ["//tools/testing:frameworks"],
+    "ops_test": ["//tools/testing:tensorflow"],
 })

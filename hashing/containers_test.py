@@ -12,8 +12,8 @@ import torch
 
 from feedline import core
 from feedline.hashing import fingerprint64
-from feedline.testing import assert_same, python
-from feedline.testing.oracle import tf
+from feedline.tools.testing import assert_same, python
+from feedline.tools.testing.oracle import tf
 
 WORDS = ["", "a", "in\0side", "é", "世界", "😀 and well over twelve bytes", "x" * 300, "ÿ"] * 3
 ENCODED = [word.encode() for word in WORDS]

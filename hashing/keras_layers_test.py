@@ -6,8 +6,8 @@ import pytest
 
 from feedline.core import frameworks
 from feedline.hashing import keras_layers
-from feedline.testing import assert_same, python
-from feedline.testing.oracle import from_tensorflow, tf
+from feedline.tools.testing import assert_same, python
+from feedline.tools.testing.oracle import from_tensorflow, tf
 
 WITHOUT_TENSORFLOW = """
     import sys

@@ -13,8 +13,8 @@ from hypothesis.extra import numpy as arrays
 from feedline import core
 from feedline.core import frameworks
 from feedline.hashing import HashedCrossing, Hashing
-from feedline.testing import assert_same
-from feedline.testing.oracle import from_tensorflow, tf
+from feedline.tools.testing import assert_same
+from feedline.tools.testing.oracle import from_tensorflow, tf
 
 INT64 = st.integers(-(2**63), 2**63 - 1)
 SALTS = st.none() | st.just(0) | INT64 | st.lists(INT64, min_size=2, max_size=2)

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feedline import core, hashing
-from feedline.testing import assert_same, python
-from feedline.testing.oracle import from_tensorflow, tf
+from feedline.tools.testing import assert_same, python
+from feedline.tools.testing.oracle import from_tensorflow, tf
 
 BUCKETS = [1, 2, 3, 1000, 2**31, 2**32 - 1, 2**32 + 1, 10**18 + 9, 2**62, 2**63 - 25, 2**63 - 1]
 KEY = [-(2**63), 0x0123456789ABCDEF]

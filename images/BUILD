@@ -9,4 +9,4 @@ component(
     deps = ["//core"],
 )
 
-pytest_tests(needs = {"codecs_test": ["//testing:tensorflow"]})
+pytest_tests(needs = {"codecs_test": ["//tools/testing:tensorflow"]})

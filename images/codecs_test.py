@@ -11,8 +11,8 @@ import pytest
 
 from feedline import core
 from feedline.images import decode_image
-from feedline.testing import assert_same
-from feedline.testing.oracle import tf
+from feedline.tools.testing import assert_same
+from feedline.tools.testing.oracle import tf
 
 
 def picture(height, width, channels=4, dtype=np.uint8):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from feedline import core
 from feedline.core import batches
 from feedline.pipeline import Loader, Map, Process, Subset, WindowShuffle, per_example
-from feedline.testing import Numbers, assert_same, ids_of
+from feedline.tools.testing import Numbers, assert_same, ids_of
 
 SHUFFLES = st.sampled_from([False, True, WindowShuffle(2), WindowShuffle(2, lanes=3)])
 

@@ -86,11 +86,11 @@ python_extension(
 py_binary(
     name = "benchmark",
     srcs = ["benchmark.py"],
-    deps = ["//workloads:with_peers"],
+    deps = ["//tools/workloads:with_peers"],
 )
 
 pytest_tests(needs = {
-    "parser_test": ["//testing:tensorflow"],
-    "remote_test": ["//testing:stores"],
-    "tensorflow_test": ["//testing:tensorflow"],
+    "parser_test": ["//tools/testing:tensorflow"],
+    "remote_test": ["//tools/testing:stores"],
+    "tensorflow_test": ["//tools/testing:tensorflow"],
 })

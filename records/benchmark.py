@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from feedline import measure, records
 from feedline.tfds_source import DatasetInfo
-from feedline.workloads import datasets, reading
+from feedline.tools.workloads import datasets, reading
 
 _SCHEMA = {
     "floats": records.Fixed("float32", 32),

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feedline import records
-from feedline.testing import assert_same
-from feedline.testing.oracle import feature, from_tensorflow, tf
+from feedline.tools.testing import assert_same
+from feedline.tools.testing.oracle import feature, from_tensorflow, tf
 
 VALUES = {
     "bytes": st.binary(max_size=200),

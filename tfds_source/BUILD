@@ -27,21 +27,21 @@ python_extension(
 py_binary(
     name = "benchmark",
     srcs = ["benchmark.py"],
-    deps = ["//workloads:with_peers"],
+    deps = ["//tools/workloads:with_peers"],
 )
 
 pytest_tests(needs = {
-    "conformance_test": ["//testing:tfds"],
+    "conformance_test": ["//tools/testing:tfds"],
     "consumers_test": [
         "@pypi//:grain",
         "@pypi//:torch",
     ],
-    "feature_forms_test": ["//testing:tfds"],
-    "formats_test": ["//testing:tfds"],
+    "feature_forms_test": ["//tools/testing:tfds"],
+    "formats_test": ["//tools/testing:tfds"],
     "remote_test": [
-        "//testing:stores",
-        "//testing:tfds",
+        "//tools/testing:stores",
+        "//tools/testing:tfds",
     ],
-    "splits_test": ["//testing:tfds"],
-    "write_test": ["//testing:tfds"],
+    "splits_test": ["//tools/testing:tfds"],
+    "write_test": ["//tools/testing:tfds"],
 })

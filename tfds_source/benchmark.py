@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from feedline import measure
 from feedline.pipeline import Loader
 from feedline.tfds_source import DatasetInfo, DataSource
-from feedline.workloads import datasets, reading
+from feedline.tools.workloads import datasets, reading
 
 
 def _open(info: DatasetInfo) -> DataSource:

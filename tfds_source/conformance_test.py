@@ -12,11 +12,11 @@ import pytest
 from feedline import core
 from feedline.core import nest
 from feedline.pipeline import Loader, Process
-from feedline.testing import assert_same, real_tfds
-from feedline.testing.oracle import from_tensorflow, tf
-from feedline.testing.real_tfds import tfds
 from feedline.tfds_source import DataSource, dataset_info
-from feedline.workloads import original
+from feedline.tools.testing import assert_same, real_tfds
+from feedline.tools.testing.oracle import from_tensorflow, tf
+from feedline.tools.testing.real_tfds import tfds
+from feedline.tools.workloads import original
 
 F = tfds.features
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]

@@ -12,8 +12,8 @@ import pytest
 
 from feedline import core
 from feedline.pipeline import Loader
-from feedline.testing import flip_byte, ids_of, python, real_tfds
 from feedline.tfds_source import DataSource, dataset_info, verify_shards
+from feedline.tools.testing import flip_byte, ids_of, python, real_tfds
 
 FORMATS = pytest.mark.parametrize("file_format", ["tfrecord", "array_record", "parquet"])
 

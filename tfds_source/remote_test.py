@@ -7,9 +7,9 @@ import pytest
 
 from feedline import core
 from feedline.pipeline import Loader, Process, WindowShuffle
-from feedline.testing import assert_same, ids_of, real_tfds, servers
-from feedline.testing.real_tfds import tfds
 from feedline.tfds_source import DataSource, write_dataset
+from feedline.tools.testing import assert_same, ids_of, real_tfds, servers
+from feedline.tools.testing.real_tfds import tfds
 
 SERVERS = pytest.mark.parametrize(
     "serve", [servers.http_server, servers.s3_server], ids=["http", "s3"]

@@ -15,7 +15,7 @@ _COPTS = [
 # What runs on its own, and is in the tarballs but not in the libraries.
 _SCRIPTS = ["benchmark.py", "calibration.py", "hardware_check.py"]
 
-_EVERYWHERE = ["examples", "testing", "workloads"]
+_EVERYWHERE = ["//examples:__pkg__", "//tools:__subpackages__"]
 
 def kernel_library(name, **attributes):
     """C++ that knows nothing of Python."""
@@ -48,14 +48,14 @@ def component(name, deps = [], data = [], visibility = []):
     """The library of a folder: its Python files, less the tests and the benchmark.
 
     `visibility` names the folders that may depend on it. Tests, benchmarks and examples reach every
-    component through //testing, //workloads and //examples.
+    component through //tools/testing, //tools/workloads and //examples.
     """
     py_library(
         name = name,
         srcs = native.glob(["**/*.py"], exclude = ["**/*_test.py", "*_check.py"] + _SCRIPTS),
         data = data,
         deps = deps + ["@pypi//:numpy"],
-        visibility = ["//%s:__pkg__" % folder for folder in visibility + _EVERYWHERE],
+        visibility = ["//%s:__pkg__" % folder for folder in visibility] + _EVERYWHERE,
     )
     native.filegroup(name = "scripts", srcs = native.glob(_SCRIPTS), visibility = ["//deploy:__pkg__"])
 
@@ -74,6 +74,6 @@ def pytest_tests(needs = {}, data = {}):
             file = file,
             size = "large" if name in needs else "medium",
             tags = [] if name in needs else ["fast"],
-            deps = ["//testing"] + needs.get(name, []),
+            deps = ["//tools/testing"] + needs.get(name, []),
             data = data.get(name, []),
         )

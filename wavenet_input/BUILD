@@ -32,14 +32,14 @@ python_extension(
 py_binary(
     name = "benchmark",
     srcs = ["benchmark.py"],
-    deps = ["//workloads:with_peers"],
+    deps = ["//tools/workloads:with_peers"],
 )
 
 pytest_tests(needs = {
     "convert_test": ["//third_party:astronomy"],
     "original_test": [
-        "//testing:tensorflow",
-        "//workloads",
+        "//tools/testing:tensorflow",
+        "//tools/workloads",
         "@pypi//:ml-collections",
     ],
 })

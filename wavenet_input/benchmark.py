@@ -11,8 +11,8 @@ import numpy as np
 from absl import flags
 
 from feedline import core, measure, records
+from feedline.tools.workloads import datasets
 from feedline.wavenet_input import KeplerLightCurves
-from feedline.workloads import datasets
 
 _RECORDS = flags.DEFINE_integer("records", 20_000, "The number of light curves.", 512)
 
@@ -127,7 +127,7 @@ def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
             _bare_copy(paths, count),
         ]
         if measure.installed("tensorflow"):
-            original = importlib.import_module("feedline.workloads.astrowavenet")
+            original = importlib.import_module("feedline.tools.workloads.astrowavenet")
             contenders += [
                 contender("tf.data, parallel map", lambda files: _tf_data(files, by_file=False), 5),
                 contender(

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from feedline import core, records
 from feedline.core import batches
 from feedline.pipeline import Map, Process
-from feedline.testing import Numbers, assert_same, write_examples, write_light_curves
+from feedline.tools.testing import Numbers, assert_same, write_examples, write_light_curves
 from feedline.wavenet_input import KeplerLightCurves, SyntheticTransits, TFRecordDataset
 
 LENGTHS = st.lists(st.integers(0, 40), min_size=1, max_size=25)

@@ -8,10 +8,10 @@ import pytest
 
 from feedline import core, records
 from feedline.core import batches
-from feedline.testing import assert_same, write_light_curves
-from feedline.testing.oracle import from_tensorflow, tf
+from feedline.tools.testing import assert_same, write_light_curves
+from feedline.tools.testing.oracle import from_tensorflow, tf
+from feedline.tools.workloads import astrowavenet
 from feedline.wavenet_input import KeplerLightCurves, TFRecordDataset
-from feedline.workloads import astrowavenet
 
 LENGTHS = [3, 9, 1, 14, 0, 7, 2, 12, 5, 4, 6]
 

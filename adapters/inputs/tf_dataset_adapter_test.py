@@ -9,7 +9,7 @@ from keras.src.trainers.data_adapters import tf_dataset_adapter as keras_adapter
 
 from feedline.adapters import TFDatasetAdapter, adapt, make_class_weight_map_fn
 from feedline.pipeline import Process
-from feedline.testing import assert_same
+from feedline.tools.testing import assert_same
 
 WEIGHTS = {0: 0.1, 1: 0.2, 2: 0.3, 3: 0.4}
 X = np.arange(34 * 4, dtype=np.float32).reshape(34, 4)

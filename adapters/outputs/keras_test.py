@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from feedline.testing import python
+from feedline.tools.testing import python
 
 PROGRAM = """
     import json, sys, warnings

@@ -2,17 +2,17 @@
 
 import json
 
-from feedline.testing import python
+from feedline.tools.testing import python
 
 PROGRAM = """
-    from feedline.testing import keep_to_loopback
+    from feedline.tools.testing import keep_to_loopback
     keep_to_loopback()
     import json, os, tempfile
     import numpy as np, ray
     from feedline import core
     from feedline.adapters import adapt
     from feedline.pipeline import Loader, Map
-    from feedline.testing import Numbers
+    from feedline.tools.testing import Numbers
 
     def with_more(batch):
         ids = batch["id"]

@@ -14,7 +14,7 @@ import pytest
 from feedline import core, edgetpu_bench
 from feedline.edgetpu_bench import Machine, ModelResult, Run, Trial
 from feedline.edgetpu_bench.gate import _baselines, _gate, _reference
-from feedline.testing import command
+from feedline.tools.testing import command
 
 MACHINE = Machine("x86_64", None, "Some processor", 2, False, None, None, None, ())
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from feedline import core, edgetpu_bench
 from feedline.edgetpu_bench.model import _model, _names
-from feedline.testing import command, coral
-from feedline.workloads import models
+from feedline.tools.testing import command, coral
+from feedline.tools.workloads import models
 
 
 def test_the_names_are_litert_s():

@@ -8,7 +8,7 @@ import pytest
 
 from feedline import edgetpu_bench
 from feedline.edgetpu_bench.runner import _system
-from feedline.testing import command, coral
+from feedline.tools.testing import command, coral
 
 USB = {
     f"sys/bus/usb/devices/2-1/{name}": value

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from feedline.pipeline import Loader, Map
-from feedline.testing import Numbers, ids_of, python
+from feedline.tools.testing import Numbers, ids_of, python
 
 
 def workers():
@@ -69,7 +69,7 @@ def test_ctrl_c_interrupts_a_wait_for_a_worker():
     code = """
         import os, signal, threading, time
         from feedline.pipeline import Loader
-        from feedline.testing import Numbers
+        from feedline.tools.testing import Numbers
         def slow(batch, info):
             if info.step == 3:
                 os.kill(os.getpid(), signal.SIGINT)
@@ -90,7 +90,7 @@ def test_both_sides_of_a_fork_go_on():
     code = """
         import os
         from feedline.pipeline import Loader
-        from feedline.testing import Numbers, ids_of
+        from feedline.tools.testing import Numbers, ids_of
         iterator = iter(Loader(Numbers(5000), 5, threads=2))
         next(iterator)
         child = os.fork()
@@ -104,7 +104,7 @@ def test_both_sides_of_a_fork_go_on():
 def test_the_interpreter_exits_with_workers_in_native_code():
     code = """
         from feedline.pipeline import Loader
-        from feedline.testing import Numbers
+        from feedline.tools.testing import Numbers
         iterator = iter(Loader(Numbers(10**9), 500_000, shuffle=True, threads=4))
         print(len(next(iterator)["id"]))
     """

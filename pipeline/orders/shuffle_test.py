@@ -8,7 +8,7 @@ import pytest
 
 from feedline import core
 from feedline.pipeline import Loader, Mixture, Process, WindowShuffle
-from feedline.testing import Numbers, ids_of
+from feedline.tools.testing import Numbers, ids_of
 
 
 def epochs_of(size, count):

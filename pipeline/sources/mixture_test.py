@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from feedline import core
 from feedline.core import batches
 from feedline.pipeline import Loader, Map, Mixture, Process, Subset, WindowShuffle
-from feedline.testing import Numbers, assert_same, ids_of
+from feedline.tools.testing import Numbers, assert_same, ids_of
 
 SOURCES = {"a": Numbers([3, 4]), "b": Numbers([9, 9, 2], 100), "c": Numbers([1], 200)}
 WEIGHTS = {"a": 1, "b": 2.5, "c": 0.5}

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feedline import core, records
-from feedline.testing.oracle import tf
+from feedline.tools.testing.oracle import tf
 
 NAMES = {"b": bytes, "f": "float32", "i": "int64"}
 KINDS = {"b": "bytes_list", "f": "float_list", "i": "int64_list"}

@@ -5,7 +5,7 @@ import pytest
 
 from feedline import core, records
 from feedline.records import FeatureList, Fixed, Variable
-from feedline.testing import assert_same, write_examples, write_records
+from feedline.tools.testing import assert_same, write_examples, write_records
 
 
 def parse(spec, *values):

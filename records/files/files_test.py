@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from feedline import core, records
-from feedline.testing import flip_byte, python, write_examples
+from feedline.tools.testing import flip_byte, python, write_examples
 
 SCHEMA = {"id": records.Fixed("int64")}
 

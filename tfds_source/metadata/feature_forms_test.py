@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from feedline.testing import assert_same, real_tfds
-from feedline.testing.real_tfds import tfds
 from feedline.tfds_source import DataSource
+from feedline.tools.testing import assert_same, real_tfds
+from feedline.tools.testing.real_tfds import tfds
 
 F = tfds.features
 PREFIX = "tensorflow_datasets.core.features."

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from feedline import core
 from feedline.pipeline import Process
-from feedline.testing import real_tfds
-from feedline.testing.real_tfds import tfds
 from feedline.tfds_source import DataSource, dataset_info, even_splits
-from feedline.workloads import original
+from feedline.tools.testing import real_tfds
+from feedline.tools.testing.real_tfds import tfds
+from feedline.tools.workloads import original
 
 SIZES = {"train": 1250, "test": 50}
 

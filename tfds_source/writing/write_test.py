@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from feedline import core
-from feedline.testing import assert_same, real_tfds
-from feedline.testing.real_tfds import tfds
 from feedline.tfds_source import DataSource, dataset_info, find_datasets, write_dataset
 from feedline.tfds_source import features as f
+from feedline.tools.testing import assert_same, real_tfds
+from feedline.tools.testing.real_tfds import tfds
 
 FEATURES = {
     "tensor": f.Tensor((2, None), "int16", encoding="zlib"),

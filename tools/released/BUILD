@@ -11,13 +11,13 @@ py_binary(
         "record.py",
     ],
     data = glob(["4c0d5a9/**"]),
-    deps = ["//testing"],
+    deps = ["//tools/testing"],
 )
 
 pytest_tests(needs = {
     "interface_test": [
         ":record",
-        "//testing:frameworks",
+        "//tools/testing:frameworks",
     ],
     "stored_test": [":record"],
 })

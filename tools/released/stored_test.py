@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from feedline import edgetpu_bench, records, tfds_source
-from feedline.testing import assert_same
 from feedline.tools.released import loaders, record
+from feedline.tools.testing import assert_same
 
 RELEASE = Path(__file__).with_name("4c0d5a9")
 STATES = json.loads((RELEASE / "states.json").read_text())

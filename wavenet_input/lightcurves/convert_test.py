@@ -7,8 +7,8 @@ import pytest
 from astropy.io import fits
 
 from feedline import core, records
-from feedline.testing import assert_same, command
 from feedline.tfds_source import decode_image
+from feedline.tools.testing import assert_same, command
 from feedline.wavenet_input import KeplerLightCurves, ReadOptions, convert_light_curves
 
 NAN = float("nan")

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from feedline.testing.oracle import from_tensorflow
-from feedline.workloads import original
+from feedline.tools.testing.oracle import from_tensorflow
+from feedline.tools.workloads import original
 
 tfds = original.offline_tfds()
 

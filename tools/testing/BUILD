@@ -40,7 +40,7 @@ py_library(
     deps = [
         ":tensorflow",
         "//third_party:formats",
-        "//workloads:with_peers",
+        "//tools/workloads:with_peers",
         "@pypi//:pandas",
         "@pypi//:pydub",
     ],
@@ -57,7 +57,7 @@ py_library(
 
 pytest_tests()
 
-# Takes the folder of real files: ./bazelw run //testing:real_files_check -- --real_files=FOLDER
+# Takes the folder of real files: ./bazelw run //tools/testing:real_files_check -- --real_files=FOLDER
 pytest_test(
     name = "real_files_check",
     tags = ["manual"],
@@ -90,7 +90,7 @@ py_library(
     name = "coral",
     srcs = ["coral.py"],
     data = [":fake_libedgetpu.so"],
-    deps = ["//workloads"],
+    deps = ["//tools/workloads"],
 )
 
 py_library(

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from feedline import core
-from feedline.testing import python
+from feedline.tools.testing import python
 
 COMPONENTS = [
     "adapters",

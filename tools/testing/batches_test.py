@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from feedline import core
-from feedline.testing import assert_same
+from feedline.tools.testing import assert_same
 
 
 @pytest.mark.parametrize(

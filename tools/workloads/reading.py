@@ -10,8 +10,8 @@ from typing import Any
 from feedline import core, measure, records
 from feedline.pipeline import Loader
 from feedline.tfds_source import DatasetInfo
-from feedline.workloads import datasets, peers
-from feedline.workloads.datasets import Workload
+from feedline.tools.workloads import datasets, peers
+from feedline.tools.workloads.datasets import Workload
 
 OpenSource = Callable[[DatasetInfo], core.Source]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from feedline.fuzz import targets
+from feedline.tools.fuzz import targets
 
 FINDINGS = [
     ("light_curve", b"1.5,1\n2.5,1e60\n3.5,2\n"),

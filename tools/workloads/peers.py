@@ -11,8 +11,8 @@ import numpy as np
 from feedline import core, measure, records
 from feedline.core import batches, nest
 from feedline.tfds_source import DatasetInfo
-from feedline.workloads import datasets, original
-from feedline.workloads.datasets import Workload
+from feedline.tools.workloads import datasets, original
+from feedline.tools.workloads.datasets import Workload
 
 Pipeline: TypeAlias = Callable[[DatasetInfo], Iterable[Any]]
 

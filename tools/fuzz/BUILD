@@ -8,8 +8,8 @@ py_library(
     name = "code",
     srcs = ["targets.py"],
     deps = [
-        "//testing",
-        "//testing:coral",
+        "//tools/testing",
+        "//tools/testing:coral",
     ],
 )
 
@@ -19,7 +19,7 @@ py_library(
     sanitizer = sanitizer,
 ) for sanitizer in ("address", "thread")]
 
-# As a test, a short seeded run of each target. For a long one: ./bazelw run //fuzz -- --seconds=600 [TARGET...]
+# As a test, a short seeded run of each target. For a long one: ./bazelw run //tools/fuzz -- --seconds=600 [TARGET...]
 py_test(
     name = "fuzz",
     size = "large",

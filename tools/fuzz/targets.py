@@ -16,10 +16,10 @@ from feedline.edgetpu_bench.gate import _old_gate, _reference
 from feedline.edgetpu_bench.model import _inputs, _model
 from feedline.edgetpu_bench.reports import _stored
 from feedline.records import _files_native
-from feedline.testing import assert_same, coral
 from feedline.tfds_source import features as f
 from feedline.tfds_source.decoding import _decoder
 from feedline.tfds_source.metadata import _feature_reader, _feature_writer, _splits
+from feedline.tools.testing import assert_same, coral
 from feedline.wavenet_input import ReadOptions, _readers
 from feedline.wavenet_input.lightcurves import _csv, _light_curve
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import textwrap
 
-from feedline.testing._network import free_addresses
+from feedline.tools.testing._network import free_addresses
 
 _SECONDS = 600
 

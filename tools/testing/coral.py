@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from feedline.workloads import models
+from feedline.tools.workloads import models
 
 flexbuffers: Any = importlib.import_module("flatbuffers.flexbuffers")
 

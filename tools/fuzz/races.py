@@ -16,8 +16,9 @@ from feedline import core
 
 def _work(folder: Path) -> None:
     # These load only where the sanitizer's runtime is.
-    from feedline import hashing, records, testing, tfds_source
+    from feedline import hashing, records, tfds_source
     from feedline.pipeline import Loader, Map, WindowShuffle
+    from feedline.tools import testing
     from feedline.wavenet_input import KeplerLightCurves
 
     assert b"__tsan_read" in Path(records._files_native.__file__).read_bytes(), (

@@ -26,7 +26,7 @@ def _fuzz(name: str, folder: str, flags: list[str]) -> None:
     """Runs in a process that has the sanitizers' runtime preloaded."""
     atheris = importlib.import_module("atheris")
     with atheris.instrument_imports(include=["feedline"]):
-        targets = importlib.import_module("feedline.fuzz.targets")
+        targets = importlib.import_module("feedline.tools.fuzz.targets")
     native = Path(
         importlib.import_module("feedline.records._examples_native").__file__ or ""
     ).read_bytes()

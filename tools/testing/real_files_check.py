@@ -7,12 +7,12 @@ import pytest
 
 from feedline import core, edgetpu_bench, records
 from feedline.pipeline import Process
-from feedline.testing import assert_same, coral, real_tfds
-from feedline.testing.oracle import from_tensorflow, tf
-from feedline.testing.real_tfds import tfds
 from feedline.tfds_source import DataSource
+from feedline.tools.testing import assert_same, coral, real_tfds
+from feedline.tools.testing.oracle import from_tensorflow, tf
+from feedline.tools.testing.real_tfds import tfds
+from feedline.tools.workloads import astrowavenet, original
 from feedline.wavenet_input import KeplerLightCurves, TFRecordDataset, convert_light_curves
-from feedline.workloads import astrowavenet, original
 
 
 def payloads_in_tensorflow(paths):
