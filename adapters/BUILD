@@ -22,17 +22,20 @@ py_binary(
     ],
 )
 
-pytest_tests(needs = {
-    "hosts_test": ["//tools/testing:frameworks"],
-    "keras_test": ["//tools/testing:frameworks"],
-    "matrix_test": [
-        "//tools/testing:frameworks",
-        "@pypi//:grain",
-        "@pypi//:pandas",
-        "@pypi//:polars",
-        "@pypi//:pyarrow",
-    ],
-    "ray_test": ["@pypi//:ray"],
-    "resume_test": ["//tools/testing:frameworks"],
-    "tf_dataset_adapter_test": ["//tools/testing:frameworks"],
-})
+pytest_tests(
+    needs = {
+        "hosts_test": ["//tools/testing:frameworks"],
+        "keras_test": ["//tools/testing:frameworks"],
+        "matrix_test": [
+            "//tools/testing:frameworks",
+            "@pypi//:grain",
+            "@pypi//:pandas",
+            "@pypi//:polars",
+            "@pypi//:pyarrow",
+        ],
+        "ray_test": ["@pypi//:ray"],
+        "resume_test": ["//tools/testing:frameworks"],
+        "tf_dataset_adapter_test": ["//tools/testing:frameworks"],
+    },
+    deps = [":adapters"],
+)

@@ -31,4 +31,9 @@ py_binary(
     ],
 )
 
-pytest_tests()
+pytest_tests(
+    deps = [
+        "//tools/testing:command",
+        "//tools/testing:record_files",
+    ],
+)

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 from feedline.tfds_source import decode_image, features, write_dataset
-from feedline.tools.testing import command, flip_byte, write_examples
+from feedline.tools.testing import command
+from feedline.tools.testing.record_files import flip_byte, write_examples
 
 
 @pytest.fixture

@@ -39,4 +39,6 @@ kernel_library(
     }),
 )
 
-pytest_tests()
+pytest_tests(
+    deps = [":core"],
+)

@@ -76,5 +76,7 @@ pytest_test(
         ":assemble",
         "//tools/testing",
         "//tools/testing:board_python",
+        "//tools/testing:command",
+        "//tools/testing:record_files",
     ],
 )

@@ -14,7 +14,8 @@ from PIL import Image
 from feedline import tfds_source
 from feedline.deploy import elf
 from feedline.tfds_source import features
-from feedline.tools.testing import coral, python, write_light_curves
+from feedline.tools.testing import coral, python
+from feedline.tools.testing.record_files import write_light_curves
 
 HERE = Path(__file__).parent
 TARBALLS = {"aarch64": HERE / "coral_aarch64.tar.gz", "x86_64": HERE / "linux_x86_64.tar.gz"}

@@ -6,4 +6,8 @@ pytest_tests(
         "//tools/testing:coral",
         "//tools/testing:frameworks",
     ]},
+    deps = [
+        "//tools/testing:command",
+        "//tools/testing:record_files",
+    ],
 )

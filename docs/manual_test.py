@@ -9,7 +9,7 @@ import pytest
 
 from feedline.cli import _main
 from feedline.tfds_source import features, write_dataset
-from feedline.tools.testing import write_light_curves
+from feedline.tools.testing.record_files import write_light_curves
 from feedline.tools.workloads import models
 
 ROOT = Path(__file__).parents[1]

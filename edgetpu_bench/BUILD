@@ -23,24 +23,37 @@ py_binary(
     name = "benchmark",
     srcs = ["benchmark.py"],
     data = [":model"],
-    deps = ["//tools/workloads"],
+    deps = [
+        ":edgetpu_bench",
+        "//tools/workloads:graphs",
+    ],
 )
 
 py_binary(
     name = "calibration",
     srcs = ["calibration.py"],
-    deps = ["//tools/workloads"],
+    deps = [
+        ":edgetpu_bench",
+        "//tools/workloads:graphs",
+    ],
 )
 
-pytest_tests(needs = {
-    "device_test": ["//tools/testing:coral"],
-    "model_test": ["//tools/testing:coral"],
-    "run_test": ["//tools/testing:coral"],
-})
+pytest_tests(
+    needs = {
+        "device_test": ["//tools/testing:coral"],
+        "model_test": ["//tools/testing:coral"],
+        "run_test": ["//tools/testing:coral"],
+    },
+    deps = [
+        ":edgetpu_bench",
+        "//tools/testing:command",
+    ],
+)
 
 pytest_test(
     name = "runtimes_check",
     deps = [
+        ":edgetpu_bench",
         "//tools/testing",
         "//tools/testing:board_python",
         "//tools/testing:tensorflow",

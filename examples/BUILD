@@ -49,11 +49,15 @@ py_binary(
     ],
 )
 
-pytest_tests(needs = {
-    "digits_test": [":digits"],
-    "frameworks_test": [
-        ":hashed_features",
-        ":transits",
-        ":two_processes",
-    ],
-})
+pytest_tests(
+    needs = {
+        "digits_test": [":digits"],
+        "frameworks_test": [
+            ":hashed_features",
+            ":transits",
+            ":two_processes",
+        ],
+    },
+    uses = {"digits_test": ["//tools/testing:command"]},
+    deps = [],
+)

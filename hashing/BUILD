@@ -58,17 +58,26 @@ python_extension(
 py_binary(
     name = "benchmark",
     srcs = ["benchmark.py"],
-    deps = ["//tools/workloads:with_peers"],
+    deps = [
+        ":hashing",
+        "//tools/workloads:harness",
+        "@pypi//:keras",
+        "@pypi//:pyarrow",
+        "@pypi//:tensorflow-cpu",
+    ],
 )
 
-pytest_tests(needs = {
-    "containers_test": [
-        "//tools/testing:frameworks",
-        "@pypi//:pandas",
-        "@pypi//:polars",
-        "@pypi//:pyarrow",
-    ],
-    "keras_layers_test": ["//tools/testing:frameworks"],
-    "layers_test": ["//tools/testing:frameworks"],
-    "ops_test": ["//tools/testing:tensorflow"],
-})
+pytest_tests(
+    needs = {
+        "containers_test": [
+            "//tools/testing:frameworks",
+            "@pypi//:pandas",
+            "@pypi//:polars",
+            "@pypi//:pyarrow",
+        ],
+        "keras_layers_test": ["//tools/testing:frameworks"],
+        "layers_test": ["//tools/testing:frameworks"],
+        "ops_test": ["//tools/testing:tensorflow"],
+    },
+    deps = [":hashing"],
+)

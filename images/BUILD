@@ -9,4 +9,10 @@ component(
     deps = ["//core"],
 )
 
-pytest_tests(needs = {"codecs_test": ["//tools/testing:tensorflow"]})
+pytest_tests(
+    needs = {"codecs_test": ["//tools/testing:tensorflow"]},
+    deps = [
+        ":images",
+        "//third_party:codecs",
+    ],
+)

@@ -12,4 +12,7 @@ component(
     ],
 )
 
-pytest_tests(needs = {"intervals_test": ["@pypi//:scipy"]})
+pytest_tests(
+    needs = {"intervals_test": ["@pypi//:scipy"]},
+    deps = [":measure"],
+)

@@ -24,4 +24,6 @@ python_extension(
     deps = [":permutation"],
 )
 
-pytest_tests()
+pytest_tests(
+    deps = [":pipeline"],
+)

@@ -89,8 +89,18 @@ py_binary(
     deps = ["//tools/workloads:with_peers"],
 )
 
-pytest_tests(needs = {
-    "parser_test": ["//tools/testing:tensorflow"],
-    "remote_test": ["//tools/testing:stores"],
-    "tensorflow_test": ["//tools/testing:tensorflow"],
-})
+pytest_tests(
+    needs = {
+        "parser_test": ["//tools/testing:tensorflow"],
+        "remote_test": ["//tools/testing:stores"],
+        "tensorflow_test": ["//tools/testing:tensorflow"],
+    },
+    uses = {
+        "files_test": ["//tools/testing:loader"],
+        "framing_test": ["//tools/testing:loader"],
+    },
+    deps = [
+        ":records",
+        "//tools/testing:record_files",
+    ],
+)

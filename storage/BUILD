@@ -14,4 +14,6 @@ component(
     deps = ["//core"],
 )
 
-pytest_tests()
+pytest_tests(
+    deps = [":storage"],
+)

@@ -30,18 +30,26 @@ py_binary(
     deps = ["//tools/workloads:with_peers"],
 )
 
-pytest_tests(needs = {
-    "conformance_test": ["//tools/testing:tfds"],
-    "consumers_test": [
-        "@pypi//:grain",
-        "@pypi//:torch",
+pytest_tests(
+    needs = {
+        "conformance_test": ["//tools/testing:tfds"],
+        "consumers_test": [
+            "@pypi//:grain",
+            "@pypi//:torch",
+        ],
+        "feature_forms_test": ["//tools/testing:tfds"],
+        "formats_test": ["//tools/testing:tfds"],
+        "remote_test": [
+            "//tools/testing:stores",
+            "//tools/testing:tfds",
+        ],
+        "splits_test": ["//tools/testing:tfds"],
+        "write_test": ["//tools/testing:tfds"],
+    },
+    deps = [
+        ":tfds_source",
+        "//third_party:audio",
+        "//third_party:codecs",
+        "//tools/testing:record_files",
     ],
-    "feature_forms_test": ["//tools/testing:tfds"],
-    "formats_test": ["//tools/testing:tfds"],
-    "remote_test": [
-        "//tools/testing:stores",
-        "//tools/testing:tfds",
-    ],
-    "splits_test": ["//tools/testing:tfds"],
-    "write_test": ["//tools/testing:tfds"],
-})
+)

@@ -13,7 +13,8 @@ import pytest
 from feedline import core
 from feedline.pipeline import Loader
 from feedline.tfds_source import DataSource, dataset_info, verify_shards
-from feedline.tools.testing import flip_byte, ids_of, python, real_tfds
+from feedline.tools.testing import ids_of, python, real_tfds
+from feedline.tools.testing.record_files import flip_byte
 
 FORMATS = pytest.mark.parametrize("file_format", ["tfrecord", "array_record", "parquet"])
 

@@ -47,8 +47,8 @@ def pytest_test(name, file = None, deps = [], data = [], args = [], **attributes
 def component(name, deps = [], data = [], visibility = []):
     """The library of a folder: its Python files, less the tests and the benchmark.
 
-    `visibility` names the folders that may depend on it. Tests, benchmarks and examples reach every
-    component through //tools/testing, //tools/workloads and //examples.
+    `visibility` names the folders that may depend on it, besides //examples and //tools. A test or a
+    benchmark that needs a component outside its own layer reaches it through //tools.
     """
     py_library(
         name = name,
@@ -59,12 +59,16 @@ def component(name, deps = [], data = [], visibility = []):
     )
     native.filegroup(name = "scripts", srcs = native.glob(_SCRIPTS), visibility = ["//deploy:__pkg__"])
 
-def pytest_tests(needs = {}, data = {}):
+def pytest_tests(deps, uses = {}, needs = {}, data = {}):
     """A test for each `*_test.py` of the folder and its subfolders.
 
+    A test depends only on what it uses, so that a change elsewhere does not run it again.
+
     Args:
-      needs: the further dependencies of some tests, by name. A test without any is quick to start,
-        and is tagged "fast".
+      deps: what all of them use.
+      uses: the further dependencies of some tests, by name.
+      needs: the same, for dependencies that are slow to start, such as a framework. A test without
+        any is tagged "fast".
       data: the further files of some tests, by name.
     """
     for file in native.glob(["**/*_test.py"]):
@@ -74,6 +78,6 @@ def pytest_tests(needs = {}, data = {}):
             file = file,
             size = "large" if name in needs else "medium",
             tags = [] if name in needs else ["fast"],
-            deps = ["//tools/testing"] + needs.get(name, []),
+            deps = ["//tools/testing"] + deps + uses.get(name, []) + needs.get(name, []),
             data = data.get(name, []),
         )

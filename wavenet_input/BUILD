@@ -35,11 +35,18 @@ py_binary(
     deps = ["//tools/workloads:with_peers"],
 )
 
-pytest_tests(needs = {
-    "convert_test": ["//third_party:astronomy"],
-    "original_test": [
-        "//tools/testing:tensorflow",
-        "//tools/workloads",
-        "@pypi//:ml-collections",
+pytest_tests(
+    needs = {
+        "convert_test": ["//third_party:astronomy"],
+        "original_test": [
+            "//tools/testing:tensorflow",
+            "//tools/workloads:astrowavenet",
+            "@pypi//:ml-collections",
+        ],
+    },
+    uses = {"convert_test": ["//tools/testing:command"]},
+    deps = [
+        ":wavenet_input",
+        "//tools/testing:record_files",
     ],
-})
+)

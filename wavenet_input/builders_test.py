@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from feedline import core, records
 from feedline.core import batches
 from feedline.pipeline import Map, Process
-from feedline.tools.testing import Numbers, assert_same, write_examples, write_light_curves
+from feedline.tools.testing import Numbers, assert_same
+from feedline.tools.testing.record_files import write_examples, write_light_curves
 from feedline.wavenet_input import KeplerLightCurves, SyntheticTransits, TFRecordDataset
 
 LENGTHS = st.lists(st.integers(0, 40), min_size=1, max_size=25)

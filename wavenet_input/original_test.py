@@ -8,8 +8,9 @@ import pytest
 
 from feedline import core, records
 from feedline.core import batches
-from feedline.tools.testing import assert_same, write_light_curves
+from feedline.tools.testing import assert_same
 from feedline.tools.testing.oracle import from_tensorflow, tf
+from feedline.tools.testing.record_files import write_light_curves
 from feedline.tools.workloads import astrowavenet
 from feedline.wavenet_input import KeplerLightCurves, TFRecordDataset
 

@@ -5,7 +5,8 @@ import pytest
 
 from feedline import core, records
 from feedline.records import FeatureList, Fixed, Variable
-from feedline.tools.testing import assert_same, write_examples, write_records
+from feedline.tools.testing import assert_same
+from feedline.tools.testing.record_files import write_examples, write_records
 
 
 def parse(spec, *values):

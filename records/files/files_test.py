@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from feedline import core, records
-from feedline.tools.testing import flip_byte, python, write_examples
+from feedline.tools.testing import python
+from feedline.tools.testing.record_files import flip_byte, write_examples
 
 SCHEMA = {"id": records.Fixed("int64")}
 

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from feedline import core, records
 from feedline.pipeline import Loader
 from feedline.records import _files_native
-from feedline.tools.testing import flip_byte, ids_of, python, write_examples, write_records
+from feedline.tools.testing import ids_of, python
+from feedline.tools.testing.record_files import flip_byte, write_examples, write_records
 
 PAYLOADS = [b"first", b"", b"third" * 20, b"last"]
 OFFSETS = [0, 21, 37, 153, 173]

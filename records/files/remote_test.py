@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from feedline import core, records
-from feedline.tools.testing import servers, write_examples
+from feedline.tools.testing import servers
+from feedline.tools.testing.record_files import write_examples
 
 NAMES = ["s-00000-of-00002", "s-00001-of-00002"]
 

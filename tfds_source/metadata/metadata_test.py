@@ -12,7 +12,7 @@ from feedline import core
 from feedline.pipeline import Loader
 from feedline.tfds_source import DataSource, dataset_info, write_dataset
 from feedline.tfds_source import features as f
-from feedline.tools.testing import write_examples
+from feedline.tools.testing.record_files import write_examples
 
 
 def write(data_dir, name="d", features=None, examples=({"n": 1},)):

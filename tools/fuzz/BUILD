@@ -9,7 +9,9 @@ py_library(
     srcs = ["targets.py"],
     deps = [
         "//tools/testing",
+        "//tools/testing:command",
         "//tools/testing:coral",
+        "//tools/testing:record_files",
     ],
 )
 
@@ -38,4 +40,7 @@ py_test(
     deps = [":code_with_thread"],
 )
 
-pytest_tests(needs = {"findings_test": [":code"]})
+pytest_tests(
+    needs = {"findings_test": [":code"]},
+    deps = [],
+)

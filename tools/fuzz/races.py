@@ -18,14 +18,14 @@ def _work(folder: Path) -> None:
     # These load only where the sanitizer's runtime is.
     from feedline import hashing, records, tfds_source
     from feedline.pipeline import Loader, Map, WindowShuffle
-    from feedline.tools import testing
+    from feedline.tools.testing.record_files import write_light_curves
     from feedline.wavenet_input import KeplerLightCurves
 
     assert b"__tsan_read" in Path(records._files_native.__file__).read_bytes(), (
         "The build has no sanitizer."
     )
     for shard, suffix in enumerate(["", "", ".gz"]):
-        testing.write_light_curves(folder / f"curves-{shard}{suffix}", range(50, 450), 400 * shard)
+        write_light_curves(folder / f"curves-{shard}{suffix}", range(50, 450), 400 * shard)
     examples = [{"text": f"word {n}", "values": np.arange(9.0)} for n in range(3000)]
     tfds_source.write_dataset("words", {"train": examples}, data_dir=folder, num_shards=5)
     words = tfds_source.DataSource("words", "train", folder)

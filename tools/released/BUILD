@@ -11,13 +11,16 @@ py_binary(
         "record.py",
     ],
     data = glob(["4c0d5a9/**"]),
-    deps = ["//tools/testing"],
+    deps = ["//tools/testing:command"],
 )
 
-pytest_tests(needs = {
-    "interface_test": [
-        ":record",
-        "//tools/testing:frameworks",
-    ],
-    "stored_test": [":record"],
-})
+pytest_tests(
+    needs = {
+        "interface_test": [
+            ":record",
+            "//tools/testing:frameworks",
+        ],
+        "stored_test": [":record"],
+    },
+    deps = [],
+)

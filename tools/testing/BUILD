@@ -10,21 +10,29 @@ package(
 py_library(
     name = "testing",
     srcs = glob(["_*.py"]),
+    deps = ["//core"],
+)
+
+py_library(
+    name = "record_files",
+    srcs = ["record_files.py"],
+    deps = ["//records"],
+)
+
+# For tests of the layers below it, which read through a Loader.
+py_library(
+    name = "loader",
+    deps = ["//pipeline"],
+)
+
+# For tests that run the `feedline` command, or that span every component.
+py_library(
+    name = "command",
     deps = [
-        "//adapters",
         "//cli",
-        "//core",
-        "//edgetpu_bench",
         "//hashing",
-        "//images",
-        "//measure",
-        "//pipeline",
-        "//records",
-        "//storage",
-        "//tfds_source",
         "//third_party:audio",
         "//third_party:codecs",
-        "//wavenet_input",
     ],
 )
 
@@ -40,9 +48,11 @@ py_library(
     deps = [
         ":tensorflow",
         "//third_party:formats",
-        "//tools/workloads:with_peers",
+        "//tools/workloads:original",
+        "@pypi//:importlib-resources",
         "@pypi//:pandas",
         "@pypi//:pydub",
+        "@pypi//:tensorflow-datasets",
     ],
 )
 
@@ -55,17 +65,28 @@ py_library(
     ],
 )
 
-pytest_tests()
+pytest_tests(
+    uses = {
+        "failures_test": [
+            ":command",
+            ":record_files",
+        ],
+        "package_test": [":command"],
+    },
+    deps = [],
+)
 
 # Takes the folder of real files: ./bazelw run //tools/testing:real_files_check -- --real_files=FOLDER
 pytest_test(
     name = "real_files_check",
     tags = ["manual"],
     deps = [
+        ":command",
         ":coral",
         ":testing",
         ":tfds",
         "//third_party:astronomy",
+        "//tools/workloads:astrowavenet",
     ],
 )
 
@@ -90,7 +111,7 @@ py_library(
     name = "coral",
     srcs = ["coral.py"],
     data = [":fake_libedgetpu.so"],
-    deps = ["//tools/workloads"],
+    deps = ["//tools/workloads:graphs"],
 )
 
 py_library(

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from feedline import edgetpu_bench, records
-from feedline.tools.testing import write_examples
+from feedline.tools.testing.record_files import write_examples
 
 # Past the limit on a file's size a write fails, as on a full disk, or else SIGXFSZ arrives within it.
 START = """

@@ -37,3 +37,27 @@ py_binary(
     srcs = ["models.py"],
     deps = ["@pypi//:ai-edge-litert"],
 )
+
+# Parts of the above, for the tests and benchmarks that need no more.
+
+py_library(
+    name = "harness",
+    deps = ["//measure"],
+)
+
+py_library(
+    name = "graphs",
+    srcs = ["models.py"],
+    deps = ["@pypi//:ai-edge-litert"],
+)
+
+py_library(
+    name = "original",
+    srcs = ["original.py"],
+    deps = ["@pypi//:absl-py"],
+)
+
+py_library(
+    name = "astrowavenet",
+    srcs = ["astrowavenet.py"],
+)

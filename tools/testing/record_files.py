@@ -1,4 +1,4 @@
-"""Makes record files, and damages them."""
+"""Makes record files, and damages files."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
