@@ -78,7 +78,7 @@ def adapt(
             _DEFAULT_BATCH_SIZE if batch_size is None else batch_size,
             shuffle=shuffle,
             seed=seed,
-            epochs=None if hasattr(source, "mixture") else 1,
+            epochs=1 if core.as_source(source).own_order is None else None,
             remainder=remainder,
             process=process,
             # Nothing says that a dataset may be indexed from several threads.

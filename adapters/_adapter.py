@@ -141,8 +141,8 @@ class DataAdapter(abc.ABC):
             device: Where the tensors go. Strings stay on the host.
             pin_memory: Whether to pin the host's memory, if there is an accelerator.
             prefetch: With `device`, how many batches are on their way to it.
-            num_workers: Processes that make batches in place of the Loader's threads, for work
-                that holds the GIL. A stream has only one reader, whatever this says.
+            num_workers: The Loader's `workers`: processes that make batches in place of its
+                threads, for work that holds the GIL. A stream has only one reader, whatever this says.
         """
         core.require("torch", "get_torch_dataloader")
         module = importlib.import_module("feedline.adapters.outputs._to_torch")

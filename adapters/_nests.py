@@ -99,15 +99,9 @@ def copy_leaf(leaf: Any) -> Any:
         return core.Ragged.unchecked(copy_leaf(leaf.values), leaf.row_splits.copy())
     if isinstance(leaf, core.Sparse):
         return core.Sparse(leaf.indices.copy(), leaf.values.copy(), leaf.shape)
-    if holds_arrays(leaf):
+    if batches.holds_arrays(leaf):
         return core.object_array([item.copy() for item in leaf.flat]).reshape(leaf.shape)
     return None if leaf is None else leaf.copy()
-
-
-def holds_arrays(leaf: Any) -> bool:
-    """Whether this is an object array of arrays, as images of varying size are."""
-    is_objects = type(leaf) is np.ndarray and leaf.dtype.kind == "O" and leaf.size > 0
-    return is_objects and isinstance(leaf.flat[0], np.ndarray)
 
 
 def is_text(leaf: Any) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from feedline import core
 from feedline.adapters import _nests
-from feedline.core import nest
+from feedline.core import batches, nest
 
 
 def as_ragged(batch: core.Batch, paths: Collection[str]) -> core.Batch:
@@ -42,7 +42,7 @@ def _dense(path: str, leaf: Any, length: int | None) -> Any:
         return leaf.to_dense()
     if isinstance(leaf, core.Ragged):
         dense = leaf.to_dense()
-    elif _nests.holds_arrays(leaf) and leaf.ndim == 1:
+    elif batches.holds_arrays(leaf) and leaf.ndim == 1:
         dense = _joined(path, leaf)
     else:
         return leaf

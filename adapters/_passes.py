@@ -60,8 +60,13 @@ class BatchIterator(Iterator[Any]):
     def __init__(self, batches: Pass, convert: Convert) -> None:
         self._pass, self._convert = batches, convert
         self._fetch, self._advance = batches.fetch, batches.advance
+        self._lock = core.ForkSafeLock()
 
     def __next__(self) -> Any:
+        with self._lock:
+            return self._next()
+
+    def _next(self) -> Any:
         batch = self._fetch()
         try:
             batch = self._convert(batch)
@@ -77,7 +82,8 @@ class BatchIterator(Iterator[Any]):
 
     def close(self) -> None:
         """Ends the Loader's threads."""
-        self._pass.close()
+        with self._lock:
+            self._pass.close()
 
     def __enter__(self) -> Self:
         return self
@@ -104,7 +110,7 @@ class AheadIterator(BatchIterator):
         self._started: collections.deque[Any] = collections.deque()
         self._end: Exception | None = None
 
-    def __next__(self) -> Any:
+    def _next(self) -> Any:
         try:
             while self._end is None and len(self._started) <= self._ahead:
                 self._started.append(self._convert(self._fetch()))
@@ -123,6 +129,7 @@ class AheadIterator(BatchIterator):
 
     def close(self) -> None:
         """Ends the Loader's threads, and drops the batches that are under way."""
-        self._started.clear()
-        self._end = None
-        super().close()
+        with self._lock:
+            self._started.clear()
+            self._end = None
+            super().close()

@@ -9,6 +9,7 @@ from feedline.core._errors import (
     ArgumentError,
     ArgumentTypeError,
     BadArgumentError,
+    DamagedDataError,
     DamagedPayloadError,
     DamagedRecordError,
     DataError,
@@ -21,12 +22,15 @@ from feedline.core._errors import (
     OutOfRangeError,
     StorageError,
     UnknownNameError,
+    UnpicklableError,
+    WorkerError,
     storage_errors,
 )
 from feedline.core._extras import require
 from feedline.core._leaves import Array, Ragged, Sparse, object_array
-from feedline.core._source import Batch, IndexableSource, Indices, Source, digest
-from feedline.core._threads import ForkSafeLock, usable_cpus
+from feedline.core._source import Batch, IndexableSource, Indices, Source, as_source
+from feedline.core._threads import ForkSafeLock, in_threads, usable_cpus
+from feedline.core.fingerprints import digest
 
 __all__ = [
     "PARTIAL_SUFFIX",
@@ -36,6 +40,7 @@ __all__ = [
     "Array",
     "BadArgumentError",
     "Batch",
+    "DamagedDataError",
     "DamagedPayloadError",
     "DamagedRecordError",
     "DataError",
@@ -54,13 +59,17 @@ __all__ = [
     "Sparse",
     "StorageError",
     "UnknownNameError",
+    "UnpicklableError",
+    "WorkerError",
     "as_dtype",
     "as_indices",
     "as_integer",
+    "as_source",
     "atomic_write",
     "check_choice",
     "did_you_mean",
     "digest",
+    "in_threads",
     "object_array",
     "partial_name",
     "require",

@@ -21,6 +21,10 @@ class BadArgumentError(ArgumentTypeError, ArgumentError):
     """An argument is wrong in a way that callers know as a TypeError or as a ValueError."""
 
 
+class UnpicklableError(ArgumentTypeError):
+    """A source or a transform cannot be sent to a worker process."""
+
+
 class NarrowingError(ArgumentError, OverflowError):
     """A value does not fit the dtype that a framework would give it."""
 
@@ -60,12 +64,23 @@ class DeviceError(FeedlineError, RuntimeError):
     """An accelerator, or the runtime that runs a model, failed."""
 
 
+class WorkerError(FeedlineError, RuntimeError):
+    """A worker process died, or could not send back what it had made."""
+
+
 class DataError(FeedlineError, ValueError):
     """Stored data is not what its format, its metadata or the schema says."""
 
 
 class FileChangedError(DataError, StorageError):
     """A file shrank, or was rewritten, while it was being read."""
+
+
+class DamagedDataError(DataError):
+    """One example cannot be used, such as a cut image. The others are not affected.
+
+    A Loader with `skip_damaged=True` masks that row, whether a source or a transform raised this.
+    """
 
 
 class DamagedRecordError(DataError):
@@ -91,7 +106,7 @@ class DamagedRecordError(DataError):
         return type(self), (self.path, self.record, self.offset, self.problem), self.__dict__
 
 
-class DamagedPayloadError(DamagedRecordError):
+class DamagedPayloadError(DamagedRecordError, DamagedDataError):
     """Only this record's content is lost, so a reader can skip it and go on."""
 
 

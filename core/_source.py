@@ -1,7 +1,6 @@
 """What a source of examples is."""
 
 import abc
-import json
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
@@ -22,18 +21,9 @@ _ROWS_PER_READ = 64
 
 @runtime_checkable
 class Source(Protocol):
-    """Examples that can be read in any order. A source pickles.
+    """The least that a source is: examples that can be read in any order. It pickles.
 
-    It may also offer:
-
-    * `fingerprint`: a string that identifies the data, wherever it lies.
-    * `shard_sizes`: the number of examples in each of its files, in order.
-    * `lengths(indices)`: the length of each of these examples.
-    * `prefetch(indices)`: a hint that these will be read soon.
-    * `read_step(info)`: what a `Loader` calls in place of `read(info.indices)`, for a source whose
-      rows depend on their seeds or on the rest of the global batch.
-    * `rowwise`: true if a row never depends on the others that are read with it. A `Loader`
-      then reads several small batches in one call.
+    It may also have any of the further members of `IndexableSource`.
     """
 
     def __len__(self) -> int:
@@ -44,7 +34,33 @@ class Source(Protocol):
 
 
 class IndexableSource(abc.ABC):
-    """A base for sources, which adds what Grain and PyTorch's `DataLoader` ask of a dataset."""
+    """The base of all sources. Its members are the whole contract.
+
+    A subclass implements `__len__` and `read`, and gets `source[i]`, which Grain and PyTorch's
+    `DataLoader` ask for. It may override the rest with attributes, properties or methods. None
+    means that the source does not offer it.
+
+    Attributes:
+        fingerprint: A string that identifies the data, wherever it lies.
+        shard_sizes: The number of examples in each of its files, in order.
+        lengths: `lengths(indices)` returns the length of each of these examples.
+        prefetch: `prefetch(indices)` is a hint that these will be read soon.
+        read_step: `read_step(info)` is what a Loader calls in place of `read(info.indices)`, for
+            rows that depend on their seeds or on the rest of the global batch.
+        rowwise: Whether `read` gives the same row whichever others are read with it. A Loader
+            then reads several small batches in one call, unless there is a `read_step`.
+        own_order: `own_order(key, order_of)` returns the endless order in which a Loader reads
+            the source, as for a Mixture. `order_of(part, key)` gives the usual order of a part.
+    """
+
+    # Typed as Any, so that a property or a method may override each.
+    fingerprint: Any = None
+    shard_sizes: Any = None
+    lengths: Any = None
+    prefetch: Any = None
+    read_step: Any = None
+    rowwise: Any = False
+    own_order: Any = None
 
     @abc.abstractmethod
     def __len__(self) -> int:
@@ -70,13 +86,61 @@ class IndexableSource(abc.ABC):
             yield from self.__getitems__(range(start, min(start + _ROWS_PER_READ, len(self))))
 
 
-def digest(*parts: Any) -> str:
-    """Returns a fingerprint of bytes and JSON values, which is the same in every release."""
-    import hashlib  # It loads OpenSSL, which takes a while.
+def as_source(source: Any) -> IndexableSource:
+    """Returns a source with every member of the contract, so that no caller has to look for one."""
+    # With __getattr__ a subclass means to supply members, which the base's defaults would hide.
+    if isinstance(source, IndexableSource) and not hasattr(type(source), "__getattr__"):
+        return source
+    if not isinstance(source, Source):
+        raise ArgumentTypeError(
+            f"A source has __len__() and read(indices), and {type(source).__name__} does not."
+        )
+    return _DuckTyped(source)
 
-    hasher = hashlib.blake2b(digest_size=16)
-    for part in parts:
-        data = part if isinstance(part, bytes) else json.dumps(part, sort_keys=True).encode()
-        hasher.update(len(data).to_bytes(8, "little"))
-        hasher.update(data)
-    return hasher.hexdigest()
+
+def _forwarded(name: str) -> Any:
+    return property(lambda self: _member(self.source, name))
+
+
+def _member(source: Any, name: str) -> Any:
+    """Returns what `source` has under this name, or None. An error in a property is raised."""
+    classes = [kind for kind in type(source).__mro__ if kind is not IndexableSource]
+    if name in getattr(source, "__dict__", ()) or any(name in vars(kind) for kind in classes):
+        return getattr(source, name)
+    if not hasattr(type(source), "__getattr__"):
+        return None
+    try:
+        return source.__getattr__(name)
+    except AttributeError as error:
+        if error.name not in (name, None):
+            raise
+        return None
+
+
+class _DuckTyped(IndexableSource):
+    """A source that does not derive from the base."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def read(self, indices: Indices) -> Batch:
+        return self.source.read(indices)
+
+    fingerprint = _forwarded("fingerprint")
+    shard_sizes = _forwarded("shard_sizes")
+    lengths = _forwarded("lengths")
+    prefetch = _forwarded("prefetch")
+    read_step = _forwarded("read_step")
+    rowwise = _forwarded("rowwise")
+
+    @property
+    def own_order(self) -> Any:
+        # A wrapper may also pass on a Mixture's order by passing on its `mixture`.
+        mixture = _member(self.source, "mixture")
+        return _member(self.source if mixture is None else mixture, "own_order")
+
+    def __repr__(self) -> str:
+        return repr(self.source)

@@ -1,9 +1,12 @@
-"""What code that uses threads needs to know about its process."""
+"""Threads and locks that get along with forks and with Ctrl-C."""
 
 import os
 import threading
 import weakref
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
 
 
 def usable_cpus() -> int:
@@ -13,11 +16,41 @@ def usable_cpus() -> int:
     return os.cpu_count() or 1
 
 
+def in_threads(function: Callable[[_T], object], items: Sequence[_T], threads: int) -> None:
+    """Calls `function` on each item, and raises the error of the first that fails.
+
+    Unlike the standard library's pools, it lets the program exit while a call hangs.
+    """
+    waiting = iter([*enumerate(items)])
+    errors: dict[int, BaseException] = {}
+
+    def work() -> None:
+        while not errors and (entry := next(waiting, None)):
+            try:
+                function(entry[1])
+            except BaseException as error:
+                errors[entry[0]] = error
+
+    if len(items) <= 1:
+        work()
+    else:
+        pool = [threading.Thread(target=work, daemon=True) for _ in items[:threads]]
+        try:
+            for thread in pool:
+                thread.start()
+            for thread in pool:
+                thread.join()
+        except BaseException as interruption:
+            errors[-1] = interruption
+    if errors:
+        raise errors[min(errors)]
+
+
 class ForkSafeLock:
-    """A lock that is free in a forked child and in a pickled copy, where its holder is not."""
+    """A reentrant lock that is free in a forked child and in a pickled copy, where its holder is not."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         _LOCKS.add(self)
 
     def __enter__(self) -> None:
@@ -35,7 +68,7 @@ _LOCKS: weakref.WeakSet[ForkSafeLock] = weakref.WeakSet()
 
 def _free_all() -> None:
     for lock in _LOCKS:
-        lock._lock = threading.Lock()
+        lock._lock = threading.RLock()
 
 
 os.register_at_fork(after_in_child=_free_all)

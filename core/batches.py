@@ -16,6 +16,7 @@ __all__ = [
     "as_one_array",
     "check_rows",
     "concatenate",
+    "holds_arrays",
     "size_in_bytes",
     "split",
     "spread",
@@ -43,6 +44,12 @@ def check_rows(batch: Any, rows: int, origin: str) -> None:
                 f"{origin} must return {rows} rows in every leaf, "
                 f"but {repr(path) if path else 'the batch'} is {what}."
             )
+
+
+def holds_arrays(leaf: Any) -> bool:
+    """Whether this is an object array of arrays, as images of varying size are."""
+    is_objects = type(leaf) is np.ndarray and leaf.dtype.kind == "O" and leaf.size > 0
+    return is_objects and isinstance(leaf.flat[0], np.ndarray)
 
 
 def size_in_bytes(batch: Any) -> int:

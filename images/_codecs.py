@@ -32,7 +32,7 @@ def decode_image(data: bytes, channels: int | None = 3, dtype: Any = np.uint8) -
         An array of `(height, width, channels)`.
 
     Raises:
-        DataError: The file is damaged, of another format, or too large.
+        DamagedDataError: The file is damaged, of another format, or too large.
     """
     if not isinstance(data, bytes | bytearray | memoryview):
         raise core.ArgumentTypeError(
@@ -66,7 +66,7 @@ def decode_to_shape(
     if image is out:
         return image
     if any(known not in (None, size) for known, size in zip(shape, image.shape, strict=True)):
-        raise core.DataError(f"The image has the shape {image.shape}, not {shape}.")
+        raise core.DamagedDataError(f"The image has the shape {image.shape}, not {shape}.")
     if out is None:
         return image
     out[...] = image
@@ -83,7 +83,7 @@ def is_image_file(data: bytes) -> bool:
 def check_size(height: int, width: int, channels: int) -> None:
     """Refuses an image that is too large, before any memory is taken for it."""
     if height * width * channels >= MOST_VALUES:
-        raise core.DataError(
+        raise core.DamagedDataError(
             f"The image is {height} by {width} with {channels} channels, "
             f"past the limit of {MOST_VALUES:,} values."
         )
@@ -114,7 +114,7 @@ def _decode_jpeg(data: bytes, channels: int | None, out: core.Array | None) -> c
     except core.DataError:
         raise
     except (ValueError, KeyError) as error:
-        raise core.DataError(f"The JPEG cannot be decoded: {error}.") from error
+        raise core.DamagedDataError(f"The JPEG cannot be decoded: {error}.") from error
     if inks:
         return _from_inks(image, channels, inverted=b"\xff\xee\x00\x0eAdobe" in data)
     return out if direct and out is not None else image
@@ -122,7 +122,7 @@ def _decode_jpeg(data: bytes, channels: int | None, out: core.Array | None) -> c
 
 def _from_inks(cmyk: core.Array, channels: int, *, inverted: bool) -> core.Array:
     if channels != 3:
-        raise core.DataError("A CMYK JPEG decodes to 3 channels only, in TensorFlow too.")
+        raise core.DamagedDataError("A CMYK JPEG decodes to 3 channels only, in TensorFlow too.")
     light = (cmyk if inverted else 255 - cmyk).astype(np.uint16)
     return (light[..., :3] * light[..., 3:] // 255).astype(np.uint8)
 
@@ -130,13 +130,13 @@ def _from_inks(cmyk: core.Array, channels: int, *, inverted: bool) -> core.Array
 def _decode_png(data: bytes, channels: int | None, dtype: np.dtype[Any]) -> core.Array:
     imagecodecs = core.require("imagecodecs", "Decoding PNG images")
     if not data.startswith(_PNG) or len(data) < _PNG_HEADER_OFFSET + _PNG_HEADER.size:
-        raise core.DataError(f"The image is not a whole PNG: it begins with {data[:16]!r}.")
+        raise core.DamagedDataError(f"The image is not a whole PNG: it begins with {data[:16]!r}.")
     width, height, bits, colour_type = _PNG_HEADER.unpack_from(data, _PNG_HEADER_OFFSET)
     check_size(height, width, max(channels or 1, 1 if colour_type == _PNG_GREY else 3))
     try:
         image: core.Array = imagecodecs.png_decode(data).reshape(height, width, -1)
     except (RuntimeError, ValueError) as error:
-        raise core.DataError(f"The PNG cannot be decoded: {error}.") from error
+        raise core.DamagedDataError(f"The PNG cannot be decoded: {error}.") from error
     if channels is None and colour_type in (_PNG_GREY, _PNG_RGB):
         # A colour that is marked as transparent gives an alpha channel only on request.
         channels = 3 if colour_type == _PNG_RGB else 1
@@ -169,7 +169,7 @@ def _with_channels(image: core.Array, channels: int | None, opaque: int = 255) -
 
 def _decode_other(data: bytes, channels: int | None) -> core.Array:
     if not is_image_file(data) and not data.startswith(b"BM"):
-        raise core.DataError(
+        raise core.DamagedDataError(
             f"The image is not a JPEG, PNG, BMP, GIF or WebP file: it begins with {data[:16]!r}."
         )
     pillow = core.require("PIL.Image", "Decoding BMP, GIF and WebP images")
@@ -179,7 +179,7 @@ def _decode_other(data: bytes, channels: int | None) -> core.Array:
             mode = file.mode if file.mode in ("L", "RGBA") and file.format != "GIF" else "RGB"
             image = np.array(file.convert(mode)).reshape(file.height, file.width, -1)
     except (OSError, SyntaxError, pillow.DecompressionBombError) as error:
-        raise core.DataError(f"The image cannot be decoded: {error}.") from error
+        raise core.DamagedDataError(f"The image cannot be decoded: {error}.") from error
     return np.ascontiguousarray(_with_channels(image, channels))
 
 

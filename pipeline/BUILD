@@ -9,7 +9,10 @@ component(
         "tfds_source",
         "wavenet_input",
     ],
-    deps = ["//core"],
+    deps = [
+        "//core",
+        "@pypi//:cloudpickle",
+    ],
 )
 
 kernel_library(

@@ -5,25 +5,31 @@ from feedline.pipeline._loader import Loader
 from feedline.pipeline._process import Process
 from feedline.pipeline._transform import BatchInfo, per_example
 from feedline.pipeline.execution._iterator import LoaderIterator
+from feedline.pipeline.execution._stats import LoaderStats
 from feedline.pipeline.execution._steps import MASK
 from feedline.pipeline.orders._buckets import check_buckets
 from feedline.pipeline.orders._schedule import Remainder
 from feedline.pipeline.orders._window import WindowShuffle
+from feedline.pipeline.sources._map import Map
 from feedline.pipeline.sources._mixture import Mixture
-from feedline.pipeline.sources._wrappers import Map, Subset
+from feedline.pipeline.sources._subset import Subset
+from feedline.pipeline.sources._wrapper import Route, Wrapper
 
 __all__ = [
     "MASK",
     "BatchInfo",
     "Loader",
     "LoaderIterator",
+    "LoaderStats",
     "Map",
     "Mixture",
     "Process",
     "Remainder",
+    "Route",
     "Source",
     "Subset",
     "WindowShuffle",
+    "Wrapper",
     "check_buckets",
     "per_example",
 ]

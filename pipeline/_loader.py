@@ -1,6 +1,6 @@
 """The Loader."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,24 +9,22 @@ from feedline import core
 from feedline.pipeline import _state
 from feedline.pipeline._process import Process, started_engine
 from feedline.pipeline._transform import Transform
+from feedline.pipeline.execution._executor import Executor
 from feedline.pipeline.execution._iterator import Cursor, LoaderIterator
+from feedline.pipeline.execution._prefetch import Limits
+from feedline.pipeline.execution._stats import LoaderStats
 from feedline.pipeline.execution._steps import Steps
 from feedline.pipeline.orders._buckets import BucketOrder, check_buckets
 from feedline.pipeline.orders._order import FullShuffle, Order, PlainOrder, Purpose
 from feedline.pipeline.orders._schedule import Remainder, Schedule
 from feedline.pipeline.orders._window import WindowOrder, WindowShuffle
-from feedline.pipeline.sources._mixture import MixedOrder
-from feedline.pipeline.sources._wrappers import check_source
-
-# More threads than this only queue for the GIL, and each holds batches in memory.
-_MOST_DEFAULT_THREADS = 16
 
 
 class Loader:
-    """Batches of a source, made ahead on threads, and resumable at any step.
+    """Batches of a source, made ahead on threads or in processes, and resumable at any step.
 
     The global batch at a step is a pure function of the source's size, the options and the step.
-    It depends neither on the threads nor on the number of processes.
+    It depends neither on the threads and workers nor on the number of processes.
 
     Args:
         source: What to read.
@@ -40,15 +38,19 @@ class Loader:
             from the next epoch if `epochs` is None. "drop" leaves it out. "pad" fills it with zero
             rows, and adds a boolean `_mask` to every batch.
         transform: `transform(batch, info)` returns a batch of as many rows. It runs on the
-            worker threads, before padding.
+            threads or in the workers, before padding.
         process: The slice of each global batch to take. It is required once the program has
             started `torch.distributed` or `jax.distributed`.
-        threads: The number of workers: one for each processor if None, and with 0 all work is
-            done in `next()`.
-        prefetch: The most batches to make ahead. If None, two for each worker, or about 4 ms of
+        threads: How many make batches: one for each processor if None. With 0, all work is done
+            in `next()`.
+        workers: The number of processes that make batches in place of the threads, for work that
+            holds the GIL. They get a pickled copy of the source and the transform for each pass.
+        prefetch: The most batches to make ahead. If None, two for each thread, or about 4 ms of
             work for each if that is more.
-        skip_damaged: Whether a record with a damaged payload becomes a zero row, with `_mask`
-            false, and not an error.
+        prefetch_bytes: The most memory for those, counting both what is read and the finished
+            batch. One batch is always made, whatever its size.
+        skip_damaged: Whether a damaged record, or a row for which the transform raises
+            `DamagedDataError`, becomes a zero row with `_mask` false, and not an error.
         length_buckets: Rising lengths. Each batch then holds examples that are at most one of these
             long and longer than the one before. The source must have `lengths`.
 
@@ -69,11 +71,13 @@ class Loader:
         transform: Transform | None = None,
         process: Process | None = None,
         threads: int | None = None,
+        workers: int = 0,
         prefetch: int | None = None,
+        prefetch_bytes: int = 1 << 30,
         skip_damaged: bool = False,
         length_buckets: Sequence[int] | None = None,
     ) -> None:
-        check_source(source)
+        self._source, whole = source, core.as_source(source)
         if not isinstance(shuffle, WindowShuffle):
             if not isinstance(shuffle, bool | np.bool_):
                 raise core.ArgumentTypeError(
@@ -90,19 +94,26 @@ class Loader:
             epochs=None if epochs is None else core.as_integer("epochs", epochs, 1),
             remainder=remainder,
             process=process,
-            endless=hasattr(source, "mixture"),
+            endless=whole.own_order is not None,
         )
-        order = _order_of(source, shuffle, Purpose.ORDER.key(seed), schedule)
+        order = _order_of(whole, shuffle, Purpose.ORDER.key(seed), schedule)
         self._buckets = None if length_buckets is None else check_buckets(length_buckets)
         if self._buckets:
             if isinstance(shuffle, WindowShuffle):
                 raise core.ArgumentError("length_buckets draw on all shards. Use shuffle=True.")
             key = Purpose.BUCKETS.key(seed) if shuffle else None
-            order = BucketOrder(order, source, self._buckets, schedule, key)
-        self._steps = Steps(source, schedule, order, seed, transform, skip_damaged)
+            order = BucketOrder(order, whole, self._buckets, schedule, key)
+        self._steps = Steps(whole, schedule, order, seed, transform, skip_damaged)
         self._shuffle = shuffle
-        self._threads = None if threads is None else core.as_integer("threads", threads, 0)
-        self._prefetch = None if prefetch is None else core.as_integer("prefetch", prefetch, 1)
+        self._executor = Executor(
+            self._steps,
+            None if threads is None else core.as_integer("threads", threads, 0),
+            core.as_integer("workers", workers, 0),
+            Limits(
+                None if prefetch is None else core.as_integer("prefetch", prefetch, 1),
+                core.as_integer("prefetch_bytes", prefetch_bytes, 1),
+            ),
+        )
         self._identity: dict[str, Any] | None = None
         self._cursor = Cursor(0)
         self.skipped = 0
@@ -110,7 +121,7 @@ class Loader:
     @property
     def source(self) -> core.Source:
         """What is read."""
-        return self._steps.source
+        return self._source
 
     @property
     def batch_size(self) -> int:
@@ -139,15 +150,18 @@ class Loader:
 
     @property
     def threads(self) -> int:
-        """The number of workers."""
-        if self._threads is None:
-            return min(core.usable_cpus(), _MOST_DEFAULT_THREADS)
-        return self._threads
+        """The number of threads that make batches, unless workers do."""
+        return self._executor.threads
+
+    @property
+    def workers(self) -> int:
+        """The number of worker processes."""
+        return self._executor.workers
 
     @property
     def rowwise(self) -> bool:
         """Whether no row depends on its batch, so that a dense leaf has one shape in all rows."""
-        return self._steps.transform is None and bool(getattr(self.source, "rowwise", False))
+        return self._steps.transform is None and self._steps.joinable
 
     @property
     def step(self) -> int:
@@ -165,15 +179,35 @@ class Loader:
 
     def __iter__(self) -> LoaderIterator:
         """Starts the current pass, or goes on from the step that was last sought or loaded."""
+        return self.iterate()
+
+    def iterate(
+        self, workers: int | None = None, before_step: Callable[[int], object] | None = None
+    ) -> LoaderIterator:
+        """Does what `iter()` does, with a choice of workers for this pass.
+
+        Args:
+            workers: The number of worker processes, in place of the Loader's.
+            before_step: Is called in a worker with each step that it is about to make, as to seed
+                a library's global generator.
+        """
+        workers = None if workers is None else core.as_integer("workers", workers, 0)
         self._cursor.step = self._cursor.start
-        return LoaderIterator(self, self._cursor.start)
+        return LoaderIterator(self, self._cursor.start, workers, before_step)
 
     def batch_at(self, step: int) -> core.Batch:
         """Returns the batch at `step`, without moving. Step `len(self)` starts the second pass."""
         step = self._checked(step)
         if not self:
             raise core.OutOfRangeError(f"There is no step {step}: this loader has no batches.")
-        return next(self._steps.make(range(step, step + 1)))[0]
+        run = self._steps.make(range(step, step + 1))
+        if run.error is not None:
+            raise run.error
+        return run.made[0][0]
+
+    def stats(self) -> LoaderStats:
+        """Returns where the time has gone so far, with one line of advice. It prints as a table."""
+        return self._executor.tally.stats()
 
     def seek(self, step: int) -> None:
         """Makes the next `iter()` go on from `step` to the end of its pass."""
@@ -200,36 +234,27 @@ class Loader:
         return core.as_integer("step", step, 0, 2**61 // self.global_batch_size)
 
     def _stream(self) -> dict[str, Any]:
-        """Returns all that decides the global batches."""
         if self._identity is None:
-            schedule = self._steps.schedule
-            self._identity = {
-                "examples": schedule.size,
-                "fingerprint": getattr(self.source, "fingerprint", None),
-                "global_batch_size": schedule.global_batch_size,
-                "shuffle": self._shuffle,
-                # As text, because JSON readers and checkpoint formats mangle 64-bit integers.
-                "seed": str(self._steps.seed),
-                "epochs": schedule.epochs,
-                "remainder": schedule.remainder,
-                "length_buckets": self._buckets and ",".join(map(str, self._buckets)),
-            }
-            if isinstance(self._shuffle, WindowShuffle):
-                self._identity["shuffle"] = self._shuffle.describe(self.source)
+            steps, shuffle = self._steps, self._shuffle
+            described = shuffle if isinstance(shuffle, bool) else shuffle.describe(steps.source)
+            self._identity = _state.identify(
+                steps.schedule, steps.source.fingerprint, described, steps.seed, self._buckets
+            )
         return self._identity
 
 
 def _order_of(
-    source: core.Source, shuffle: bool | WindowShuffle, key: int, schedule: Schedule | None
+    source: core.IndexableSource, shuffle: bool | WindowShuffle, key: int, schedule: Schedule | None
 ) -> Order:
     """Returns the order of a source. A part of a mixture has no schedule of its own."""
-    if (mixture := getattr(source, "mixture", None)) is not None:
-        return MixedOrder(mixture, key, lambda part, key: _order_of(part, shuffle, key, None))
+    if source.own_order is not None:
+        own: Order = source.own_order(key, lambda part, key: _order_of(part, shuffle, key, None))
+        return own
     if isinstance(shuffle, WindowShuffle):
         return WindowOrder(shuffle, source, key, schedule)
     if shuffle:
-        return FullShuffle(len(source), key)
-    return PlainOrder(len(source), getattr(source, "shard_sizes", ()))
+        return FullShuffle(len(source), key, sharded=source.shard_sizes is not None)
+    return PlainOrder(len(source), source.shard_sizes)
 
 
 def _chosen(process: Process | None) -> Process:

@@ -1,4 +1,4 @@
-"""The functions of permutation.h. Keys are unsigned 64-bit integers."""
+"""The functions of permutation.h, and two helpers of the Loader. Keys are unsigned 64-bit integers."""
 
 import numpy as np
 import numpy.typing as npt
@@ -11,3 +11,9 @@ def shuffle(key: int, size: int, positions: npt.NDArray[np.int64], /) -> npt.NDA
 
 def seeds(key: int, positions: npt.NDArray[np.int64], /) -> npt.NDArray[np.int64]:
     """Returns a non-negative seed for each position."""
+
+def size_of(batch: object, /) -> int:
+    """Returns the bytes of the arrays and strings in a batch."""
+
+def shared_file() -> int:
+    """Returns the descriptor of a new file that lives in memory and has no name."""

@@ -4,8 +4,35 @@ from collections.abc import Mapping
 from typing import Any
 
 from feedline import core
+from feedline.core import fingerprints
+from feedline.pipeline.orders._schedule import Schedule
 
 _VERSION = 1
+
+# States of the first release lack this entry, and hold only the base of the fingerprint.
+_FULL_FINGERPRINT = "full_fingerprint"
+
+
+def identify(
+    schedule: Schedule,
+    fingerprint: Any,
+    shuffle: bool | str,
+    seed: int,
+    buckets: tuple[int, ...] | None,
+) -> dict[str, Any]:
+    """Returns all that decides the global batches."""
+    return {
+        "examples": schedule.size,
+        "fingerprint": fingerprints.base(fingerprint),
+        _FULL_FINGERPRINT: fingerprint,
+        "global_batch_size": schedule.global_batch_size,
+        "shuffle": shuffle,
+        # As text, because JSON readers and checkpoint formats mangle 64-bit integers.
+        "seed": str(seed),
+        "epochs": schedule.epochs,
+        "remainder": schedule.remainder,
+        "length_buckets": buckets and ",".join(map(str, buckets)),
+    }
 
 
 def encode(step: int, identity: Mapping[str, Any]) -> dict[str, Any]:
@@ -22,10 +49,17 @@ def decode(state: Any, identity: Mapping[str, Any]) -> int:
             f"The loader state has version {state['version']!r}, and this feedline reads version "
             f"{_VERSION}. Upgrade feedline."
         )
+    ignored = set()
+    if _FULL_FINGERPRINT not in state or state.get("fingerprint") != identity["fingerprint"]:
+        ignored.add(_FULL_FINGERPRINT)
+    # The number of epochs only says where a pass ends. But with none, a short batch is filled up.
+    short = identity["remainder"] == "keep" and identity["examples"] % identity["global_batch_size"]
+    if not short or None not in (state.get("epochs"), identity["epochs"]):
+        ignored.add("epochs")
     differences = [
         f"{name} was {state.get(name)!r} and is now {value!r}"
         for name, value in identity.items()
-        if state.get(name) != value
+        if name not in ignored and state.get(name) != value
     ]
     if differences:
         raise core.ArgumentError(

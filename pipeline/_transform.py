@@ -10,6 +10,10 @@ from feedline.core import batches, nest
 from feedline.pipeline import _native
 from feedline.pipeline.orders._order import Int64s, Purpose
 
+_Lengths: TypeAlias = Callable[[Int64s], core.Array]
+
+_ROWS_PER_MEASUREMENT = 16
+
 
 class BatchInfo:
     """Where a batch stands in the stream.
@@ -19,7 +23,7 @@ class BatchInfo:
         indices: The source's index of each row.
     """
 
-    __slots__ = ("_global_indices", "_positions", "_seed", "indices", "step")
+    __slots__ = ("_global_indices", "_mixed", "_positions", "_seed", "indices", "step")
 
     def __init__(
         self,
@@ -34,6 +38,8 @@ class BatchInfo:
         self.indices = indices
         self._positions = positions
         self._seed = seed
+        # Within a mixture: the lengths() and the context of the whole.
+        self._mixed: tuple[_Lengths, BatchInfo] | None = None
 
     @property
     def seeds(self) -> Int64s:
@@ -44,6 +50,46 @@ class BatchInfo:
     def global_indices(self) -> Int64s:
         """The source's index of each row of the global batch, over all processes."""
         return self._global_indices(self.step)
+
+    def longest_elsewhere(self, lengths: _Lengths, enough: int) -> int:
+        """Returns the greatest length in the global batch, or 0 if these rows are all of it.
+
+        A `read_step` that pads to at least this agrees with the other processes, and with the
+        other sources of a Mixture.
+
+        Args:
+            lengths: The source's own `lengths`.
+            enough: The search ends once it finds a row that is at least this long.
+        """
+        lengths, whole = self._mixed or (lengths, self)
+        indices, longest = whole.global_indices, 0
+        if len(indices) > len(self.indices):
+            for start in range(0, len(indices), _ROWS_PER_MEASUREMENT):
+                longest = max(
+                    longest, int(max(lengths(indices[start : start + _ROWS_PER_MEASUREMENT])))
+                )
+                if longest >= enough:
+                    break
+        return longest
+
+    def within(
+        self,
+        rows: core.Array | slice,
+        indices: Int64s,
+        global_indices: Callable[[int], Int64s],
+        mixed_lengths: _Lengths | None = None,
+    ) -> "BatchInfo":
+        """Returns the context of some of the rows, for a wrapped source. They keep their seeds.
+
+        Args:
+            rows: Which of them.
+            indices: The wrapped source's index of each.
+            global_indices: Returns its indices in the global batch at a step.
+            mixed_lengths: The wrapper's `lengths`, if it mixes several sources.
+        """
+        inner = BatchInfo(self.step, indices, self._positions[rows], self._seed, global_indices)
+        inner._mixed = self._mixed or (None if mixed_lengths is None else (mixed_lengths, self))
+        return inner
 
     def __repr__(self) -> str:
         return f"BatchInfo(step={self.step}, indices={self.indices!r})"
@@ -89,11 +135,16 @@ class _PerExample:
         varying = {
             id(given[0][column]): (leaf, [rows[column] for rows in given])
             for column, (_, leaf) in enumerate(nest.flatten(batch))
-            if isinstance(leaf, core.Ragged) or _holds_arrays(leaf)
+            if isinstance(leaf, core.Ragged) or (batches.holds_arrays(leaf) and leaf.ndim == 1)
         }
-        # PCG64 by name, because default_rng may move to another generator.
-        rngs = (np.random.Generator(np.random.PCG64(seed)) for seed in seeds)
-        results = list(map(self._fn, examples, rngs))
+        results = []
+        for example, seed in zip(examples, seeds, strict=True):
+            try:
+                # PCG64 by name, because default_rng may move to another generator.
+                results.append(self._fn(example, np.random.Generator(np.random.PCG64(seed))))
+            except Exception as error:
+                error.add_note(f"The example had the index {info.indices[len(results)]}.")
+                raise
 
         def stack(path: str, rows: Sequence[Any]) -> Any:
             if path in self._objects:
@@ -112,7 +163,3 @@ class _PerExample:
                 f"per_example has no leaf {name!r}. {core.did_you_mean(name, paths)}"
             )
         return stacked
-
-
-def _holds_arrays(leaf: Any) -> bool:
-    return isinstance(leaf, np.ndarray) and isinstance(leaf[0], np.ndarray) and leaf.ndim == 1

@@ -1,6 +1,10 @@
 // The module feedline.pipeline._native. Its stub file documents the functions.
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cstdio>
 
 #include "core/python.h"
 #include "pipeline/orders/permutation.h"
@@ -46,13 +50,66 @@ Ref SeedsAt(PyObject* arguments) {
   return seeds.Take();
 }
 
+// It runs for every batch, and in Python it would cost as much as reading small records does.
+size_t BytesIn(PyObject* value, int depth) {
+  if (!value || depth > 64) return 0;
+  if (PyBytes_Check(value)) return PyBytes_GET_SIZE(value);
+  if (PyUnicode_Check(value)) return PyUnicode_GET_LENGTH(value);
+  size_t total = 0;
+  if (PyArray_Check(value)) {
+    PyArrayObject* array = AsArray(value);
+    if (PyArray_TYPE(array) != NPY_OBJECT) return PyArray_NBYTES(array);
+    const Array<PyObject*> items(value);
+    for (size_t i = 0; i < items.size(); ++i) total += BytesIn(items[i], depth + 1);
+  } else if (PyDict_Check(value)) {
+    total = BytesIn(Ref(PyDict_Values(value)).get(), depth);
+  } else if (PyTuple_Check(value) || PyList_Check(value)) {
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(value); ++i) {
+      total += BytesIn(PySequence_Fast_GET_ITEM(value, i), depth + 1);
+    }
+  } else if (PyObject* size = PyObject_GetAttrString(value, "nbytes")) {
+    total = std::max<Py_ssize_t>(0, PyNumber_AsSsize_t(Ref(size).get(), nullptr));
+    PyErr_Clear();
+  } else {
+    PyErr_Clear();
+    // A Ragged or a Sparse. A leaf of any other kind counts as nothing.
+    for (const char* name : {"values", "row_splits", "indices"}) {
+      if (PyObject* part = PyObject_GetAttrString(value, name)) {
+        total += BytesIn(Ref(part).get(), depth + 8);
+      }
+      PyErr_Clear();
+    }
+  }
+  return total;
+}
+
+Ref SizeOf(PyObject* arguments) {
+  PyObject* batch;
+  Unpack(arguments, "O", &batch);
+  return Build("n", Py_ssize_t(BytesIn(batch, 0)));
+}
+
+// Pythons that are built for old C libraries, as conda's are, lack os.memfd_create.
+Ref SharedFile(PyObject*) {
+#ifdef SYS_memfd_create
+  const int descriptor = syscall(SYS_memfd_create, "feedline", /*MFD_CLOEXEC*/ 1);
+#else
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::tmpfile(), std::fclose);
+  const int descriptor = file ? dup(fileno(file.get())) : -1;
+#endif
+  if (descriptor < 0) throw std::system_error(errno, std::generic_category());
+  return Build("i", descriptor);
+}
+
 }  // namespace
 
 PyMODINIT_FUNC PyInit__native() {
   return CreateModule("feedline.pipeline._native", {
                                                        Function<DerivedKey>("derive_key"),
                                                        Function<SeedsAt>("seeds"),
+                                                       Function<SharedFile>("shared_file"),
                                                        Function<Shuffled>("shuffle"),
+                                                       Function<SizeOf>("size_of"),
                                                    });
 }
 

@@ -4,24 +4,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from feedline import core
+from feedline import core, pipeline
 
 _CYCLE = 16
 _BLOCK = 16
 _FILES_AHEAD = 4
 
 
-class Interleaved(core.IndexableSource):
+class Interleaved(pipeline.Wrapper):
     """A source in TFDS's order, given the number of examples that it takes from each file.
 
     Between the ends of files the order is regular, so it is kept as a few phases for each file and
     not as an index for each example. In a phase, some files take turns with whole blocks.
     """
 
-    rowwise = True
+    shard_sizes = None  # Its files take turns, so no stretch of rows is one of them.
 
     def __init__(self, source: core.Source, sizes: Sequence[int]) -> None:
-        self._source = source
+        super().__init__(source)
         self._file_starts = np.cumsum([0, *sizes])
         phases = _phases(sizes)
         lengths = np.array([length for length, _ in phases], np.int64)
@@ -30,25 +30,17 @@ class Interleaved(core.IndexableSource):
         self._offsets = np.cumsum(self._widths) - self._widths
         self._firsts = np.array([first for _, firsts in phases for first in firsts], np.int64)
 
-    def __len__(self) -> int:
-        return len(self._source)
-
-    def read(self, indices: core.Indices) -> core.Batch:
-        """Returns the examples at these places in TFDS's order."""
-        return self._source.read(self._in_source(indices))
-
     def prefetch(self, indices: core.Indices) -> None:
         """Passes on the hint, and adds the files whose turn comes after those of `indices`."""
-        started = np.searchsorted(
-            self._file_starts, self._in_source(indices).max(initial=0), "right"
-        )
+        last = self.locate(core.as_indices(indices, len(self))).max(initial=0)
+        started = np.searchsorted(self._file_starts, last, "right")
         files = self._file_starts[max(0, started - _CYCLE) : started + _FILES_AHEAD]
-        self._source.prefetch(files[files < len(self)])  # type: ignore[attr-defined]
+        self.parts[0].prefetch(files[files < len(self)])
 
-    def _in_source(self, indices: core.Indices) -> core.Array:
-        places = core.as_indices(indices, len(self))
-        phase = np.searchsorted(self._starts, places, side="right") - 1
-        block, within = np.divmod(places - self._starts[phase], _BLOCK)
+    def locate(self, indices: core.Array) -> core.Array:
+        """Returns the source's index of the example at each of these places in TFDS's order."""
+        phase = np.searchsorted(self._starts, indices, side="right") - 1
+        block, within = np.divmod(indices - self._starts[phase], _BLOCK)
         turn, slot = np.divmod(block, self._widths[phase])
         in_source: core.Array = self._firsts[self._offsets[phase] + slot] + turn * _BLOCK + within
         return in_source

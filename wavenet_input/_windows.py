@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.pipeline import BatchInfo
+from feedline.pipeline import BatchInfo, Wrapper
 from feedline.wavenet_input._readers import WEIGHTS, RecordReader
 
 _ROWS_PER_MEASUREMENT = 256
@@ -31,10 +31,14 @@ class Shaping:
     tile_overlap: int | None = None
 
 
-class WindowSource(core.IndexableSource):
+class WindowSource(Wrapper):
     """A Source with a row for each window. A batch is a dict of `[rows, steps, channels]`."""
 
+    rowwise = False  # A batch is as wide as its longest window.
+    own_order = None  # The builder's mode decides the order.
+
     def __init__(self, reader: RecordReader, shaping: Shaping) -> None:
+        super().__init__(reader.source)
         self._reader, self._shaping = reader, shaping
         self._longest = shaping.max_length or np.iinfo(np.int64).max
         self._first_tiles: core.Array | None = None
@@ -45,13 +49,24 @@ class WindowSource(core.IndexableSource):
             )
             self._first_tiles = np.concatenate([[0], np.cumsum(1 + -(-beyond // self._stride))])
 
-    @property
+    @functools.cached_property
     def fingerprint(self) -> str:
         """Identifies the records, and which steps of them are read."""
-        shaping, records = self._shaping, getattr(self._reader.source, "fingerprint", None)
-        return core.digest(
-            "windows", records, shaping.max_length, shaping.random, shaping.tile_overlap
-        )
+        shaping = self._shaping
+        cut = (shaping.max_length, shaping.random, shaping.tile_overlap)
+        return self.fingerprint_of(lambda records: ("windows", records[0], *cut))
+
+    @functools.cached_property
+    def shard_sizes(self) -> Any:
+        """The windows in each file."""
+        sizes = self.parts[0].shard_sizes
+        if sizes is None or self._first_tiles is None:
+            return sizes
+        return tuple(np.diff(self._first_tiles[np.cumsum([0, *sizes])]).tolist())
+
+    def locate(self, indices: core.Array) -> core.Array:
+        """Returns the record of each window."""
+        return self._locate(indices)[0]
 
     def __len__(self) -> int:
         return len(self._reader.source) if self._first_tiles is None else int(self._first_tiles[-1])
@@ -81,21 +96,13 @@ class WindowSource(core.IndexableSource):
         counts = np.minimum(sequences.lengths - starts, self._longest)
         width = self._width(int(counts.max(initial=0)))
         # The other processes' rows matter only while the batch could still be wider.
-        if info and width < self._longest and len(others := info.global_indices) > len(records):
-            width = max(width, self._width(self._longest_among(others)))
+        if info and width < self._longest:
+            elsewhere = min(info.longest_elsewhere(self.lengths, self._longest), self._longest)
+            width = max(width, self._width(elsewhere))
         batch = sequences.padded(starts, counts, width)
         if self._shaping.tile_overlap and len(records):
             batch[WEIGHTS][starts > 0, : self._shaping.tile_overlap] = 0
         return batch
-
-    def _longest_among(self, indices: core.Array) -> int:
-        """Stops at the first few that are as long as any can be."""
-        longest = 0
-        for part in np.array_split(indices, -(-len(indices) // 16)):
-            longest = max(longest, int(self.lengths(part).max()))
-            if longest == self._longest:
-                break
-        return longest
 
     def _width(self, longest: int) -> int:
         return next((width for width in self._shaping.widths if width >= longest), longest)
@@ -116,7 +123,17 @@ class WindowSource(core.IndexableSource):
     def _record_lengths(self, records: core.Array) -> core.Array:
         unknown = np.unique(records[self._known[records] == 0])
         for start in range(0, len(unknown), _ROWS_PER_MEASUREMENT):
-            part = unknown[start : start + _ROWS_PER_MEASUREMENT]
-            self._known[part] = self._reader(part).lengths + 1
+            self._measure(unknown[start : start + _ROWS_PER_MEASUREMENT])
         lengths: core.Array = self._known[records] - 1
         return lengths
+
+    def _measure(self, records: core.Array) -> None:
+        """A damaged record counts as empty. Whoever reads it gets the error, or skips it."""
+        try:
+            self._known[records] = self._reader(records).lengths + 1
+        except core.DamagedDataError:
+            if len(records) == 1:
+                self._known[records] = 1
+            else:
+                for half in np.array_split(records, 2):
+                    self._measure(half)

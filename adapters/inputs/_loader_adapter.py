@@ -45,8 +45,8 @@ class LoaderAdapter(DataAdapter):
 
     @property
     def builtin_prefetch(self) -> bool:
-        """Whether the Loader has threads."""
-        return self.loader.threads > 0
+        """Whether the Loader has threads or workers."""
+        return self.loader.threads > 0 or self.loader.workers > 0
 
     @property
     def _endless(self) -> bool:

@@ -1,14 +1,21 @@
 """Sources over what is in memory already, or can be indexed one example at a time."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from feedline import core
 from feedline.adapters import _nests
-from feedline.core import batches, nest
+from feedline.core import batches, fingerprints, nest
 
 _ROWS_SAMPLED = 64
+
+# A fingerprint covers every row of a leaf, or of a list, up to these sizes. Past them it covers this
+# much, evenly spread. Stored states rely on all three numbers.
+_BYTES_IN_FINGERPRINT = 64 << 20
+_EXAMPLES_IN_FINGERPRINT = 100_000
 
 
 class ArraySource(core.IndexableSource):
@@ -41,16 +48,17 @@ class ArraySource(core.IndexableSource):
 
     @property
     def fingerprint(self) -> str:
-        """Identifies the arrays by a sample of their rows. Only numbers count."""
-        sample = self.read(
-            np.linspace(0, self._size - 1, min(self._size, _ROWS_SAMPLED), dtype=int)
+        """Identifies the arrays by their names and their content."""
+        sample = nest.flatten(self.read(_spread(self._size, _ROWS_SAMPLED)))
+        numeric = [x for _, x in sample if isinstance(x, np.ndarray) and not _nests.is_text(x)]
+        content = {
+            path: _digest(self._size, functools.partial(self._take, leaf))
+            for path, leaf in nest.flatten(self._leaves)
+            if leaf is not None
+        }
+        return fingerprints.extended(
+            core.digest("arrays", *(x.tobytes() for x in numeric)), content
         )
-        numeric = [
-            x
-            for _, x in nest.flatten(sample)
-            if isinstance(x, np.ndarray) and not _nests.is_text(x)
-        ]
-        return core.digest("arrays", *(leaf.tobytes() for leaf in numeric))
 
     def __len__(self) -> int:
         return self._size
@@ -70,7 +78,20 @@ class ArraySource(core.IndexableSource):
         # take() is quicker than indexing, but would first copy the whole of a strided array.
         contiguous = type(leaf) is np.ndarray and leaf.flags.c_contiguous
         taken = leaf.take(rows, 0, mode="clip") if contiguous else leaf[rows]
-        return _nests.copy_leaf(taken) if self._copy and _nests.holds_arrays(taken) else taken
+        return _nests.copy_leaf(taken) if self._copy and batches.holds_arrays(taken) else taken
+
+
+def _spread(size: int, count: int) -> core.Array:
+    """Returns up to `count` rows of `size`, evenly spread."""
+    return np.linspace(0, size - 1, min(size, count), dtype=int)
+
+
+def _digest(size: int, read: Callable[[core.Array], Any], most_rows: int | None = None) -> str:
+    """Returns a digest of all the rows that `read` gives, or of as many as the limits allow."""
+    sample = _spread(size, _ROWS_SAMPLED)
+    row_bytes = fingerprints.size_of(read(sample)) // max(len(sample), 1)
+    count = min(max(_BYTES_IN_FINGERPRINT // max(row_bytes, 8), _ROWS_SAMPLED), most_rows or size)
+    return fingerprints.of_batch(read(np.arange(size) if count >= size else _spread(size, count)))
 
 
 def _by_rows(leaf: Any) -> Any:
@@ -112,6 +133,17 @@ class IndexedSource(core.IndexableSource):
     def __len__(self) -> int:
         return len(self._examples)
 
+    @property
+    def fingerprint(self) -> str | None:
+        """Identifies a list by its content. A dataset has none, since its examples may be random."""
+        if not isinstance(self._examples, list):
+            return None
+
+        def read(rows: core.Array) -> Any:
+            return tuple(_nests.as_batch(self._examples[row]) for row in rows.tolist())
+
+        return fingerprints.extended(None, _digest(len(self), read, _EXAMPLES_IN_FINGERPRINT))
+
     def read(self, indices: core.Indices) -> core.Batch:
         """Returns these examples, stacked."""
         rows = core.as_indices(indices, len(self)).tolist()
@@ -122,7 +154,7 @@ class IndexedSource(core.IndexableSource):
 
     def varying(self) -> list[str]:
         """Returns the paths of the leaves whose length differs within a sample of the examples."""
-        rows = np.unique(np.linspace(0, len(self) - 1, min(len(self), _ROWS_SAMPLED), dtype=int))
+        rows = _spread(len(self), _ROWS_SAMPLED)
         sample = nest.flatten(self.read(rows)) if len(rows) else ()
         return [path for path, leaf in sample if isinstance(leaf, core.Ragged)]
 
@@ -134,5 +166,5 @@ def stacked(examples: list[Any]) -> core.Batch:
     """Returns examples of any framework as a batch that shares no memory with them."""
     batch = batches.stack([_nests.as_batch(example) for example in examples])
     return nest.map_leaves(
-        lambda leaf: _nests.copy_leaf(leaf) if _nests.holds_arrays(leaf) else leaf, batch
+        lambda leaf: _nests.copy_leaf(leaf) if batches.holds_arrays(leaf) else leaf, batch
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from feedline import core, pipeline
 from feedline.adapters import _nests
-from feedline.core import frameworks, nest
+from feedline.core import batches, frameworks, nest
 
 
 def on_host(batch: core.Batch) -> core.Batch:
@@ -52,12 +52,12 @@ class Placement:
         return sharding
 
     def _placed(self, path: str, leaf: Any, sharding: Any) -> Any:
-        if leaf is None or (_nests.is_text(leaf) and not _nests.holds_arrays(leaf)):
+        if leaf is None or (_nests.is_text(leaf) and not batches.holds_arrays(leaf)):
             return leaf
         name, local = _nests.named(path), sharding.is_fully_addressable
         if isinstance(leaf, core.Sparse) and local:
             return self._jax.device_put(_by_rows(leaf, len(sharding.device_set) > 1), sharding)
-        if type(leaf) is not np.ndarray or _nests.holds_arrays(leaf):
+        if type(leaf) is not np.ndarray or batches.holds_arrays(leaf):
             raise core.ArgumentError(
                 f"{name} is not one dense array, so JAX cannot shard it. Pass pad=LENGTH to adapt()."
             )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from feedline import core
 from feedline.adapters import _nests
 from feedline.adapters.outputs import _to_tensorflow
-from feedline.core import frameworks, nest
+from feedline.core import batches, frameworks, nest
 
 if TYPE_CHECKING:
     from feedline.adapters._adapter import DataAdapter
@@ -50,7 +50,7 @@ def _leaf(path: str, leaf: Any, backend: str) -> Any:
         return None
     if isinstance(leaf, core.Ragged) or _nests.is_text(leaf):
         advice = "Leave it out with inputs=, or hash it in a transform"
-        if isinstance(leaf, core.Ragged) or _nests.holds_arrays(leaf):
+        if isinstance(leaf, core.Ragged) or batches.holds_arrays(leaf):
             advice = "Pass pad=True to adapt()"
         raise core.ArgumentError(
             f"Keras's {backend} backend takes only dense numbers, and {path!r} of (x, y, weights) "

@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline import core
 from feedline.adapters import _nests, _padding, _passes
-from feedline.core import frameworks, nest
+from feedline.core import batches, frameworks, nest
 
 if TYPE_CHECKING:
     from feedline.adapters._adapter import DataAdapter
@@ -34,7 +34,9 @@ def dataset(adapter: DataAdapter, prepare: _passes.Convert, strategy: Any, *, gu
         else None
     )
     # A source with lengths() holds sequences, however alike the sample's are.
-    sequences = adapter.loader is not None and hasattr(adapter.loader.source, "lengths")
+    sequences = (
+        adapter.loader is not None and core.as_source(adapter.loader.source).lengths is not None
+    )
     first_static = 1 if known else 1 + sequences if guess else sys.maxsize
     forms = nest.zip_leaves(lambda path, leaves: _Form.of(path, leaves, rows, first_static), sample)
     if strategy is None:
@@ -108,7 +110,7 @@ class _Form:
         first = max(leaves, key=_ragged_rank)
         if first is None:
             return cls(path, type(None))
-        if _nests.holds_arrays(first):
+        if batches.holds_arrays(first):
             raise core.ArgumentError(
                 f"{_nests.named(path)} holds arrays of differing shapes, which no tensor can. "
                 "Resize them in a transform, or pass pad=True."

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import importlib
 import itertools
+import random
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -121,55 +123,38 @@ def _steps_left(position: pipeline.LoaderIterator) -> Iterator[int]:
     return itertools.count(position.step) if stop is None else iter(range(position.step, stop))
 
 
-class _Steps:
-    def __init__(self, loader: pipeline.Loader) -> None:
-        self._loader = loader
-
-    def __getitem__(self, step: int) -> Any:
-        return nest.map_leaves(_Shared.of, self._loader.batch_at(step))
-
-
-class _Shared:
-    """An array on its way out of a worker, as a tensor, which travels through shared memory."""
-
-    def __init__(self, tensor: Any) -> None:
-        self.tensor = tensor
-
-    @classmethod
-    def of(cls, leaf: Any) -> Any:
-        shareable = type(leaf) is np.ndarray and leaf.dtype in _SHARED_DTYPES
-        return cls(_tensor(leaf)) if shareable else leaf
-
-
 class _WorkerPass:
-    """A Loader's pass, whose batches are made by PyTorch's worker processes."""
+    """A Loader's pass on worker processes, or as usual if its source cannot be sent to them."""
 
     def __init__(self, loader: pipeline.Loader, workers: int) -> None:
-        self._position = position = iter(loader)
-        self.advance, self.state_dict = position.advance, position.state_dict
-        self._start = functools.partial(
-            torch.utils.data.DataLoader,
-            _Steps(loader),
-            None,
-            num_workers=workers,
-            collate_fn=_unchanged,
-        )
-        self._made: Iterator[Any] | None = None
+        seed = int(torch.empty((), dtype=torch.int32).random_())
+        self._loader = loader
+        self._batches = loader.iterate(workers, functools.partial(_before_step, seed))
 
     def fetch(self) -> Any:
-        if self._made is None:
-            self._made = iter(self._start(sampler=_steps_left(self._position)))
         try:
-            made = next(self._made)
-        except StopIteration:
-            raise
-        except BaseException:
-            self._made = None
-            raise
-        return nest.map_leaves(lambda x: x.tensor.numpy() if isinstance(x, _Shared) else x, made)
+            return self._batches.fetch()
+        except core.UnpicklableError as error:
+            warnings.warn(f"num_workers is ignored. {error}", stacklevel=1)
+            self._batches = self._loader.iterate(0)
+            return self._batches.fetch()
+
+    def advance(self) -> None:
+        self._batches.advance()
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._batches.state_dict()
 
     def close(self) -> None:
-        self._made = None
+        self._batches.close()
+
+
+def _before_step(seed: int, step: int) -> None:
+    """Does in a worker what PyTorch's own do, so that `torch.manual_seed` decides what a Dataset draws."""
+    torch.set_num_threads(1)
+    torch.default_generator.manual_seed(seed + step)
+    random.seed(seed + step)
+    np.random.seed((seed + step) % 2**32)
 
 
 class _Mover:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import collections
 import os
+import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from feedline import core
 from feedline.pipeline.execution._prefetch import Prefetcher
-from feedline.pipeline.execution._steps import Made
+from feedline.pipeline.execution._steps import Made, Run
 
 if TYPE_CHECKING:
     from feedline.pipeline._loader import Loader
@@ -27,38 +28,61 @@ class Cursor:
 class LoaderIterator(Iterator[core.Batch]):
     """One pass, or the rest of one. Its threads end with it, or when it is dropped or closed.
 
-    After an error or Ctrl-C it stays at the step that failed, and `next()` tries that step again.
+    Several threads may call `next()`, and each batch goes to one of them. After an error or Ctrl-C
+    it stays at the step that failed, and `next()` tries that step again.
 
     `next()` is `fetch()` and then `advance()`. What reads ahead of the user calls them apart, so
     that the loader's state counts only the batches that have reached the user.
+
+    Args:
+        loader: What it iterates.
+        start: The first step.
+        workers: The number of worker processes, in place of the Loader's.
+        before_step: Is called in a worker process with each step that it is about to make.
 
     Attributes:
         step: The step after the last one that was handed out.
         stop: The step at which the pass ends, or None.
     """
 
-    def __init__(self, loader: Loader, start: int) -> None:
+    def __init__(
+        self,
+        loader: Loader,
+        start: int,
+        workers: int | None = None,
+        before_step: Callable[[int], object] | None = None,
+    ) -> None:
+        self._loader, self._cursor, self._executor = loader, loader._cursor, loader._executor
         self.step = self._fetched = start
-        self.stop = loader._steps.schedule.end_of_pass(start)
-        self._loader = loader
-        self._cursor = loader._cursor
+        self.stop = self._executor.steps.schedule.end_of_pass(start)
+        self._workers = loader.workers if workers is None else workers
+        self._before_step = before_step
+        self._lock = core.ForkSafeLock()
         self._ready: collections.deque[Made] = collections.deque()
         self._error: BaseException | None = None
         self._prefetcher: Prefetcher | None = None
         self._close_prefetcher: Any = None
+        self._counted_until: float | None = None
 
     def __next__(self) -> core.Batch:
-        batch = self.fetch()
-        self.advance()
-        return batch
+        with self._lock:
+            batch = self.fetch()
+            self.advance()
+            return batch
 
     def fetch(self) -> core.Batch:
         """Returns a further batch, and does not count it as handed out yet."""
         if not self._ready:
             self._refill()
-        batch, skipped = self._ready.popleft()
-        self._loader.skipped += skipped
+        batch, rows, size, skipped = self._ready.popleft()
         self._fetched += 1
+        self._loader.skipped += skipped
+        tally, now = self._executor.tally, time.perf_counter()
+        tally.batches += 1
+        tally.rows += rows
+        tally.bytes += size
+        tally.seconds += now - (self._counted_until or now)
+        self._counted_until = now
         return batch
 
     def advance(self) -> None:
@@ -74,8 +98,9 @@ class LoaderIterator(Iterator[core.Batch]):
 
     def close(self) -> None:
         """Ends the threads and drops what was not handed out. `next()` would make it again."""
-        self._fetched = self.step
-        self._end_threads()
+        with self._lock:
+            self._fetched = self.step
+            self._end_threads()
 
     def __enter__(self) -> Self:
         return self
@@ -85,30 +110,41 @@ class LoaderIterator(Iterator[core.Batch]):
 
     def _end_threads(self) -> None:
         self._ready.clear()
-        self._error = self._prefetcher = None
+        self._error = self._prefetcher = self._counted_until = None
         if self._close_prefetcher:
             self._close_prefetcher()
 
     def _refill(self) -> None:
-        step, threads = self._fetched, self._loader.threads
-        if step == self.stop:
+        if self._fetched == self.stop:
             raise StopIteration
+        started, tally = time.perf_counter(), self._executor.tally
+        self._counted_until = self._counted_until or started
         try:
-            if not threads:
-                self._ready.extend(self._loader._steps.make(range(step, step + 1)))
-            elif self._error is None:
-                run = self._running(threads).take()
+            if self._error is None:
+                run = self._next_run()
                 self._ready.extend(run.made)
                 self._error = run.error
+                tally.read_seconds += run.read_seconds
+                tally.transform_seconds += run.transform_seconds
+                tally.cpu_seconds += run.cpu_seconds
             if self._error is not None and not self._ready:
                 raise self._error
-        except BaseException:
+        except BaseException as error:
+            if self._prefetcher and isinstance(error, KeyboardInterrupt):
+                self._prefetcher.interrupted = True
             self._end_threads()
             raise
+        tally.wait_seconds += time.perf_counter() - started
 
-    def _running(self, threads: int) -> Prefetcher:
+    def _next_run(self) -> Run:
+        executor, step = self._executor, self._fetched
         if self._prefetcher is None or self._prefetcher.owner != os.getpid():
-            steps, prefetch = self._loader._steps, self._loader._prefetch
-            self._prefetcher = Prefetcher(steps, self._fetched, self.stop, threads, prefetch)
+            self._prefetcher = executor.start(step, self.stop, self._workers, self._before_step)
+            if self._prefetcher is None:
+                return executor.steps.make(range(step, step + 1))
             self._close_prefetcher = weakref.finalize(self, self._prefetcher.close)
-        return self._prefetcher
+            self._close_prefetcher.atexit = False  # They are then closed all at once.
+        run = self._prefetcher.take()
+        executor.step_bytes = self._prefetcher.step_bytes
+        executor.tally.short_of_memory = self._prefetcher.short_of_memory
+        return run

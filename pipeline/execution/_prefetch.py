@@ -1,15 +1,17 @@
-"""Worker threads that make batches ahead of the consumer, and hand them over in order."""
+"""Threads that have batches made ahead of the consumer, and hand them over in order."""
 
 import atexit
 import collections
 import os
 import queue
+import sys
 import threading
 import time
 import weakref
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from feedline.core import batches
-from feedline.pipeline.execution._steps import Made, Steps
+from feedline.pipeline.execution._steps import Run, Steps
 
 # Waking a thread costs as much as reading a few hundred small records, so a worker takes a run of
 # steps that lasts about this long. The length of a run affects speed only.
@@ -17,115 +19,156 @@ _SECONDS_PER_RUN = 0.002
 _LONGEST_RUN = 128
 
 # A run that outgrows a core's own cache is slower than several shorter ones.
-_BYTES_PER_RUN = 1 << 20
+_BYTES_PER_RUN = 2 << 20
 
-# A worker cannot be interrupted inside a read, so nobody waits for it for longer than this.
-_PATIENCE_SECONDS = 1.0
+# Until the first batch shows how large they are, a further one is begun only this often.
+_RAMP_SECONDS = 0.25
+
+# After a large batch, the expected size falls to this share with each smaller one.
+_FORGETTING = 0.9
+
+# A thread cannot be interrupted inside a read, so nobody waits for it for longer than this.
+_PATIENCE_SECONDS = 0.5
 _PATIENCE_AT_EXIT_SECONDS = 10.0
 
 
-class Run:
-    """Consecutive steps that one worker makes.
+class Maker:
+    """Makes runs for one of a Prefetcher's threads, on that thread."""
 
-    Attributes:
-        made: Their batches, up to the first that failed.
-        error: Why that one failed.
-    """
+    def __init__(self, steps: Steps) -> None:
+        self._steps = steps
+        self.long_runs = steps.joinable
 
+    def prepare(self) -> None:
+        """Gets ready, before the first run."""
+
+    def make(self, steps: range, wanted: Callable[[int], bool]) -> Run:
+        """Returns a run."""
+        return self._steps.make(steps, wanted)
+
+    def release(self, *, finished: bool) -> None:
+        """Ends its work. `finished` says that all the steps were made and taken."""
+
+
+class Limits(NamedTuple):
+    """The most to hold, made or in the making. If `batches` is None, it is two runs a thread."""
+
+    batches: int | None
+    bytes: int
+
+
+class _Ticket:
     def __init__(self, steps: range) -> None:
         self.steps = steps
-        self.made: list[Made] = []
-        self.error: BaseException | None = None
-        self.seconds = 0.0
+        self.run = Run()
+        self.begun = False
         self.unfinished = threading.Lock()
         self.unfinished.acquire()
 
 
 class Prefetcher:
-    """Makes the steps from `start` up to `stop`, or for ever. One thread consumes them.
+    """Makes the steps from `start` up to `stop`, or for ever. One thread consumes them at a time.
 
     Args:
-        steps: What makes a batch.
+        makers: One for each thread.
         start: The first step.
         stop: The step after the last.
-        threads: The number of workers.
-        prefetch: The most batches to hold, made or in the making. If None, two runs a worker.
+        limits: How far to go ahead. One batch is always allowed.
+        step_bytes: The memory that a step took before, if that is known.
+
+    Attributes:
+        step_bytes: The memory that a step is expected to take: what is read, and the batch.
+        short_of_memory: Whether the limit in bytes keeps some threads idle.
+        interrupted: Whether Ctrl-C has been pressed.
     """
 
     def __init__(
-        self, steps: Steps, start: int, stop: int | None, threads: int, prefetch: int | None
+        self,
+        makers: Sequence[Maker],
+        start: int,
+        stop: int | None,
+        limits: Limits,
+        step_bytes: int | None,
     ) -> None:
         self.owner = os.getpid()
-        self._steps = steps
-        self._start = self._next = start
-        self._stop = stop
-        self._depth = min(2 * threads, prefetch or 2 * threads)
-        self._longest_run = _LONGEST_RUN if getattr(steps.source, "rowwise", False) else 1
-        if prefetch is not None:
+        self.step_bytes = step_bytes
+        self.short_of_memory = self.interrupted = False
+        self._makers, self._next, self._stop, self._most_bytes = makers, start, stop, limits.bytes
+        self._depth = min(2 * len(makers), limits.batches or 2 * len(makers))
+        self._longest_run = _LONGEST_RUN if makers[0].long_runs else 1
+        if limits.batches is not None:
             # The consumer holds the rest of one more run.
-            self._longest_run = max(1, min(self._longest_run, prefetch // (self._depth + 1)))
-            self._depth = prefetch if self._longest_run == 1 else self._depth
+            self._longest_run = max(1, min(self._longest_run, limits.batches // (self._depth + 1)))
+            self._depth = limits.batches if self._longest_run == 1 else self._depth
         self._run_length = 1
-        self._pending: collections.deque[Run] = collections.deque()
-        self._todo: queue.SimpleQueue[Run | None] = queue.SimpleQueue()
+        self._pending: collections.deque[_Ticket] = collections.deque()
+        self._todo: queue.SimpleQueue[_Ticket | None] = queue.SimpleQueue()
         self._closed = False
-        self._threads = threads
-        self._workers: list[threading.Thread] = []
+        self._threads = [
+            threading.Thread(target=self._work, args=[maker], name="feedline-loader", daemon=True)
+            for maker in makers
+        ]
         _ALIVE.add(self)
+        for thread in self._threads:
+            thread.start()
 
     def take(self) -> Run:
         """Waits for the next run."""
         self._submit()
-        run = self._pending.popleft()
-        run.unfinished.acquire()
+        ticket = self._pending[0]
+        while not ticket.unfinished.acquire(timeout=-1 if self.step_bytes else _RAMP_SECONDS):
+            self._submit(len(self._pending) + ticket.begun)
+        self._pending.popleft()
+        run, count = ticket.run, len(ticket.steps)
         if run.error is None:
-            if run.steps.start == self._start and self._longest_run > 1:
-                fitting = _BYTES_PER_RUN // max(batches.size_in_bytes(run.made[0][0]), 1)
-                self._longest_run = min(self._longest_run, fitting)
-            affordable = int(_SECONDS_PER_RUN * len(run.steps) / max(run.seconds, 1e-6))
-            self._run_length = max(1, min(affordable, 4 * len(run.steps), self._longest_run))
+            size = (run.read_bytes + sum(made[2] for made in run.made)) // count
+            self.step_bytes = max(size, int(_FORGETTING * (self.step_bytes or 0)), 1)
+            fitting = min(_BYTES_PER_RUN, self._most_bytes // (self._depth + 1)) // self.step_bytes
+            # A transform may wait on anything. A read alone is timed on the processor, so that
+            # waiting for the GIL does not shorten the runs just when long ones help most.
+            seconds = run.seconds if run.transform_seconds else run.cpu_seconds
+            affordable = int(_SECONDS_PER_RUN * count / max(seconds, 1e-6))
+            self._run_length = max(1, min(affordable, fitting, 4 * count, self._longest_run))
             self._submit()
         return run
 
     def close(self, patience: float = _PATIENCE_SECONDS) -> None:
-        """Ends the workers. It is safe in a finalizer, on any thread."""
+        """Ends the threads. It is safe in a finalizer, on any thread."""
         if self.owner != os.getpid():
             return  # A forked child has none of them.
-        self._closed = True
-        for _ in self._workers:
-            self._todo.put(None)
-        if threading.current_thread() not in self._workers:
+        if not self._closed:
+            self._closed = True
+            for maker in self._makers:
+                self._todo.put(None)
+                maker.release(finished=self._next == self._stop and not self._pending)
+            self._pending.clear()
+        if threading.current_thread() not in self._threads:
             deadline = time.monotonic() + patience
-            for worker in self._workers:
-                worker.join(max(0, deadline - time.monotonic()))
+            for thread in filter(threading.Thread.is_alive, self._threads):
+                thread.join(max(0, deadline - time.monotonic()))
 
-    def _submit(self) -> None:
-        while len(self._pending) < self._depth and self._next != self._stop:
+    def _submit(self, most_runs: int = 1) -> None:
+        """Hands out runs up to the limits, or up to `most_runs` while their size is unknown."""
+        if self.step_bytes:
+            most_runs = max(1, self._most_bytes // (self.step_bytes * self._run_length))
+            self.short_of_memory = most_runs < min(len(self._threads), self._depth)
+        while len(self._pending) < min(most_runs, self._depth) and self._next != self._stop:
             end = self._next + self._run_length
-            run = Run(range(self._next, end if self._stop is None else min(end, self._stop)))
-            self._next = run.steps.stop
-            self._pending.append(run)
-            self._todo.put(run)
-            if len(self._workers) < self._threads:
-                worker = threading.Thread(target=self._work, name="feedline-loader", daemon=True)
-                worker.start()
-                self._workers.append(worker)
+            ticket = _Ticket(range(self._next, end if self._stop is None else min(end, self._stop)))
+            self._next = ticket.steps.stop
+            self._pending.append(ticket)
+            self._todo.put(ticket)
 
-    def _work(self) -> None:
-        # A transform may wait on anything. A read alone is timed on the processor, so that waiting
-        # for the GIL does not shorten the runs just when long ones help most.
-        clock = time.perf_counter if self._steps.transform else time.thread_time
-        while (run := self._todo.get()) and not self._closed:
-            started = clock()
+    def _work(self, maker: Maker) -> None:
+        maker.prepare()
+        while (ticket := self._todo.get()) and not self._closed:
+            ticket.begun = True
             try:
-                for made in self._steps.make(run.steps):
-                    run.made.append(made)
-                    if self._closed:
-                        break
+                ticket.run = maker.make(ticket.steps, lambda _: not self._closed)
             except BaseException as error:
-                run.error = error
-            run.seconds = clock() - started
-            run.unfinished.release()
+                ticket.run.error = error
+            ticket.unfinished.release()
+            del ticket  # Or an idle thread would keep its last batches alive.
 
 
 _ALIVE: weakref.WeakSet[Prefetcher] = weakref.WeakSet()
@@ -133,6 +176,12 @@ _ALIVE: weakref.WeakSet[Prefetcher] = weakref.WeakSet()
 
 @atexit.register
 def _close_all() -> None:
-    """Lets workers leave native code before the interpreter is torn down around them."""
-    for prefetcher in list(_ALIVE):
-        prefetcher.close(_PATIENCE_AT_EXIT_SECONDS)
+    """Lets threads leave native code before the interpreter is torn down around them."""
+    alive = list(_ALIVE)
+    for prefetcher in alive:
+        prefetcher.close(0)
+    uncaught = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    hurried = uncaught or any(prefetcher.interrupted for prefetcher in alive)
+    deadline = time.monotonic() + (_PATIENCE_SECONDS if hurried else _PATIENCE_AT_EXIT_SECONDS)
+    for prefetcher in alive:
+        prefetcher.close(deadline - time.monotonic())

@@ -1,14 +1,16 @@
 """Makes the batch at a step: read, transform, pad."""
 
+import contextlib
 import dataclasses
-import itertools
-from collections.abc import Iterator
+import time
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
 
 from feedline import core
 from feedline.core import batches
+from feedline.pipeline import _native
 from feedline.pipeline._transform import BatchInfo, Transform
 from feedline.pipeline.orders._order import Int64s, Order
 from feedline.pipeline.orders._schedule import Schedule, positions_of
@@ -16,49 +18,92 @@ from feedline.pipeline.orders._schedule import Schedule, positions_of
 MASK = "_mask"
 
 _STEPS_AHEAD = 4
+_MOST_INDICES_NOTED = 64
 
 
-Made: TypeAlias = tuple[core.Batch, int]
-"""A finished batch, and how many of its rows stand in for damaged records."""
+Made: TypeAlias = tuple[core.Batch, int, int, int]
+"""A finished batch, its rows less the padding, its bytes, and how many rows were damaged."""
+
+
+class _StoppedError(core.FeedlineError, RuntimeError):
+    pass
+
+
+@dataclasses.dataclass
+class Run:
+    """What came of some consecutive steps.
+
+    Attributes:
+        made: Their batches, up to the first that failed.
+        error: Why that one failed.
+        read_seconds: The time in the source.
+        transform_seconds: The time in the transform.
+        seconds: The whole time.
+        cpu_seconds: How much of that was spent on a processor.
+        read_bytes: The size of what the source gave.
+    """
+
+    made: list[Made] = dataclasses.field(default_factory=list)
+    error: BaseException | None = None
+    read_seconds: float = 0
+    transform_seconds: float = 0
+    seconds: float = 0
+    cpu_seconds: float = 0
+    read_bytes: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
 class Steps:
-    """A pure function from steps to one process's batches. Thread-safe."""
+    """A pure function from steps to one process's batches. Thread-safe, and it pickles."""
 
-    source: core.Source
+    source: core.IndexableSource
     schedule: Schedule
     order: Order
     seed: int
     transform: Transform | None
     skip_damaged: bool
 
-    def make(self, steps: range) -> Iterator[Made]:
-        """Yields the batch of each step, and raises an error only at the step that causes it.
+    @property
+    def joinable(self) -> bool:
+        """Whether several steps may share one read."""
+        return bool(self.source.rowwise) and self.source.read_step is None
 
-        Several steps share one read, so the source must be `rowwise` unless there is just one.
-        """
+    def make(self, steps: range, wanted: Callable[[int], bool] = lambda _: True) -> Run:
+        """Makes the batch of each step, up to the first that fails or that is no longer `wanted`."""
+        run, started, cpu_started = Run(), time.perf_counter(), time.thread_time()
+        try:
+            self._fill(run, steps, wanted)
+        except Exception as error:
+            run.error = self._explained(error, steps[len(run.made)])
+        except BaseException as error:
+            run.error = error
+        run.seconds = time.perf_counter() - started
+        run.cpu_seconds = time.thread_time() - cpu_started
+        return run
+
+    def _fill(self, run: Run, steps: range, wanted: Callable[[int], bool]) -> None:
         spans = self.schedule.spans(steps)
         self._hint(steps, spans[-1])
-        if len(steps) > 1 and all(spans):
-            positions = positions_of(spans)
-            indices = self.order.indices(positions)
+        parts: list[core.Batch] | None = None
+        if len(steps) > 1 and self.joinable and all(spans):
+            indices = self.order.indices(positions_of(spans))
             try:
-                joined = self._read(indices)
-            except Exception:  # noqa: S110 - it comes up again below, at its own step
-                pass
-            else:
-                sizes = [len(span) for span in spans]
-                if self.transform is None and not self._masks:
-                    yield from zip(batches.split(joined, sizes), itertools.repeat(0))
-                    return
-                parts = batches.split((joined, indices, positions), sizes)
-                for step, (batch, indices, positions) in zip(steps, parts, strict=True):
-                    batch = self._transformed(batch, step, indices, positions)
-                    yield self._padded(batch, np.ones(len(indices), bool)), 0
+                parts = batches.split(self._read(run, indices), [len(span) for span in spans])
+            except Exception:  # It comes up again below, at its own step.
+                parts = None
+        if parts and self.transform is None and not self._masks:
+            pairs = zip(parts, spans, strict=True)
+            run.made += [(part, len(span), _native.size_of(part), 0) for part, span in pairs]
+            return
+        for number, (step, span) in enumerate(zip(steps, spans, strict=True)):
+            if not wanted(step):
                 return
-        for step, span in zip(steps, spans, strict=True):
-            yield self._make_one(step, span)
+            positions = positions_of([span])
+            if parts:
+                own, indices = indices[: len(span)], indices[len(span) :]
+                run.made.append(self._make_one(run, step, positions, own, parts[number]))
+            else:
+                run.made.append(self._make_one(run, step, positions, self.order.indices(positions)))
 
     @property
     def _masks(self) -> bool:
@@ -66,86 +111,106 @@ class Steps:
 
     def _hint(self, steps: range, last: range) -> None:
         """Tells the source what will be read after `steps`: the next shards, or else rows."""
-        prefetch = getattr(self.source, "prefetch", None)
-        if prefetch is None or not last:
+        if self.source.prefetch is None or not last:
             return
         stop = self.schedule.stop_position(steps.start)
-        if hasattr(self.source, "shard_sizes"):
+        if self.order.sharded:
             indices = self.order.upcoming(positions_of([last]), stop)
         else:
             positions = positions_of([self.schedule.span(step + _STEPS_AHEAD) for step in steps])
             indices = self.order.indices(positions if stop is None else positions[positions < stop])
         if len(indices):
-            prefetch(indices)
+            self.source.prefetch(indices)
 
-    def _make_one(self, step: int, span: range) -> Made:
-        positions = positions_of([span])
-        indices = self.order.indices(positions)
+    def _make_one(
+        self, run: Run, step: int, positions: Int64s, indices: Int64s, read: core.Batch = None
+    ) -> Made:
         intact = np.ones(len(indices), bool)
         try:
-            batch = self._read(indices, self._info(step, indices, positions)) if span else None
-        except core.DamagedPayloadError:
+            batch = self._rows(run, step, positions, indices, read) if len(indices) else None
+        except core.DamagedDataError:
             if not self.skip_damaged:
                 raise
-            intact = self._intact(indices)
+            intact = self._intact(run, step, positions, indices)
             positions, indices = positions[intact], indices[intact]
-            batch = (
-                self._read(indices, self._info(step, indices, positions)) if len(indices) else None
-            )
-        batch = (
-            self._transformed(batch, step, indices, positions)
-            if len(indices)
-            else self._no_rows(step)
-        )
-        return self._padded(batch, intact), len(intact) - len(indices)
+            batch = self._rows(run, step, positions, indices) if len(indices) else None
+        batch = self._padded(batch if len(indices) else self._no_rows(run, step), intact)
+        return batch, len(indices), _native.size_of(batch), len(intact) - len(indices)
 
-    def _info(self, step: int, indices: Int64s, positions: Int64s) -> BatchInfo:
-        return BatchInfo(step, indices, positions, self.seed, self._global_indices)
+    def _rows(
+        self, run: Run, step: int, positions: Int64s, indices: Int64s, read: core.Batch = None
+    ) -> core.Batch:
+        """Reads these rows, unless they are `read` already, and transforms them."""
+        info = BatchInfo(step, indices, positions, self.seed, self._global_indices)
+        batch = self._read(run, indices, info) if read is None else read
+        if self.transform is None:
+            return batch
+        started = time.perf_counter()
+        batch = self.transform(batch, info)
+        run.transform_seconds += time.perf_counter() - started
+        batches.check_rows(batch, len(indices), "transform")
+        return batch
 
     def _global_indices(self, step: int) -> Int64s:
         return self.order.indices(positions_of([self.schedule.global_span(step)]))
 
-    def _read(self, indices: Int64s, info: BatchInfo | None = None) -> core.Batch:
-        read_step = getattr(self.source, "read_step", None)
-        batch = read_step(info) if info and read_step else self.source.read(indices)
-        batches.check_rows(batch, len(indices), f"{type(self.source).__name__}.read")
+    def _read(self, run: Run, indices: Int64s, info: BatchInfo | None = None) -> core.Batch:
+        started, read_step = time.perf_counter(), self.source.read_step
+        batch = self.source.read(indices) if read_step is None else read_step(info)
+        run.read_seconds += time.perf_counter() - started
+        batches.check_rows(batch, len(indices), "The source")
+        run.read_bytes += _native.size_of(batch)
         return batch
 
-    def _intact(self, indices: Int64s) -> core.Array:
-        """Returns which of these can be read. Halving finds them through any wrapper."""
+    def _intact(self, run: Run, step: int, positions: Int64s, indices: Int64s) -> core.Array:
+        """Returns which of these can be made. Halving finds them through any wrapper or transform."""
         try:
-            self.source.read(indices)
-        except core.DamagedPayloadError:
+            self._rows(run, step, positions, indices)
+        except core.DamagedDataError:
             if len(indices) == 1:
                 return np.zeros(1, bool)
-            return np.concatenate([self._intact(half) for half in np.array_split(indices, 2)])
+            halves = (slice(len(indices) // 2), slice(len(indices) // 2, None))
+            return np.concatenate(
+                [self._intact(run, step, positions[h], indices[h]) for h in halves]
+            )
         return np.ones(len(indices), bool)
 
-    def _no_rows(self, step: int) -> core.Batch:
+    def _no_rows(self, run: Run, step: int) -> core.Batch:
         """Returns an empty batch, whose leaves have the shapes that the transform would give."""
         if self.transform is None:
             none = np.zeros(0, np.int64)
-            return self._read(none, self._info(step, none, none))
+            return self._rows(run, step, none, none)
         # A transform of no rows cannot show its shapes, so it gets one that is then cut off.
         first = self.schedule.global_span(step).start
         for position in range(first, first + 2 * self.schedule.size):
             positions = np.array([position])
             indices = self.order.indices(positions)
-            if not self.skip_damaged or self._intact(indices)[0]:
+            if not self.skip_damaged or self._intact(run, step, positions, indices)[0]:
                 break
-        batch = self._transformed(
-            self._read(indices, self._info(step, indices, positions)), step, indices, positions
-        )
-        return batches.take(batch, slice(0, 0))
+        return batches.take(self._rows(run, step, positions, indices), slice(0, 0))
 
-    def _transformed(
-        self, batch: core.Batch, step: int, indices: Int64s, positions: Int64s
-    ) -> core.Batch:
-        if self.transform is None:
-            return batch
-        batch = self.transform(batch, self._info(step, indices, positions))
-        batches.check_rows(batch, len(indices), "transform")
-        return batch
+    def _explained(self, error: Exception, step: int) -> Exception:
+        """Returns the error to raise, with a note of where it arose."""
+        positions = positions_of([self.schedule.span(step)])
+        indices = self.order.indices(positions)
+        listed = ", ".join(map(str, indices[:_MOST_INDICES_NOTED].tolist()))
+        if len(indices) > _MOST_INDICES_NOTED:
+            listed += f" and {len(indices) - _MOST_INDICES_NOTED} more"
+        note = f"While making the batch of step {step}, from the indices [{listed}]."
+        if isinstance(error, core.DamagedDataError) and len(indices) and not self.skip_damaged:
+            with contextlib.suppress(Exception):
+                damaged = indices[~self._intact(Run(), step, positions, indices)].tolist()
+                note += (
+                    f" Damaged: {damaged} of {self.source!r}. skip_damaged=True masks such rows."
+                )
+        error.add_note(note)
+        if not isinstance(error, StopIteration):
+            return error
+        # Raised as it is, it would end the caller's loop as if the pass were over.
+        stopped = _StoppedError(f"The source or the transform raised StopIteration at step {step}.")
+        stopped.__cause__ = error
+        stopped.add_note(note)
+        return stopped
 
     def _padded(self, batch: core.Batch, intact: core.Array) -> core.Batch:
         """Adds `_mask`, and zero rows for damaged records and for the end of an epoch."""

@@ -41,15 +41,20 @@ class BucketOrder(Order):
     def __init__(
         self,
         order: Order,
-        source: core.Source,
+        source: core.IndexableSource,
         boundaries: tuple[int, ...],
         schedule: Schedule,
         key: int | None,
     ) -> None:
-        if not hasattr(source, "lengths") or schedule.endless:
+        if schedule.endless:
+            raise core.ArgumentError(
+                f"Length buckets regroup each epoch, and {source!r} has no epochs."
+            )
+        if source.lengths is None:
             raise core.ArgumentError(
                 f"Length buckets need a source with lengths(), not {source!r}."
             )
+        self.sharded = order.sharded
         self._order, self._schedule, self._key = order, schedule, key
         self._buckets = np.empty(schedule.size, np.min_scalar_type(len(boundaries)))
         for start in range(0, schedule.size, _ROWS_PER_MEASUREMENT):

@@ -35,7 +35,13 @@ class Purpose(enum.IntEnum):
 
 
 class Order(abc.ABC):
-    """A pure function from positions to indices. It pickles."""
+    """A pure function from positions to indices. It pickles.
+
+    Attributes:
+        sharded: Whether the source's shards are known. If not, a Loader hints at single rows.
+    """
+
+    sharded = True
 
     @abc.abstractmethod
     def indices(self, positions: Int64s) -> Int64s:
@@ -52,9 +58,11 @@ class Order(abc.ABC):
 class PlainOrder(Order):
     """The source's own order, in every epoch."""
 
-    def __init__(self, size: int, shard_sizes: Sequence[int] = ()) -> None:
+    def __init__(self, size: int, shard_sizes: Sequence[int] | None) -> None:
         self._size = size
-        self._shard_ends = np.unique(np.cumsum(shard_sizes, dtype=np.int64))
+        self.sharded = shard_sizes is not None
+        self._shard_ends = np.cumsum(() if shard_sizes is None else shard_sizes, dtype=np.int64)
+        self._shard_ends = self._shard_ends[np.diff(self._shard_ends, prepend=0) > 0]
 
     def indices(self, positions: Int64s) -> Int64s:
         """Returns the source's index at each position."""
@@ -71,7 +79,8 @@ class PlainOrder(Order):
 class FullShuffle(Order):
     """A fresh permutation of the whole source in every epoch, in constant memory."""
 
-    def __init__(self, size: int, key: int) -> None:
+    def __init__(self, size: int, key: int, *, sharded: bool) -> None:
+        self.sharded = sharded
         self._size = size
         self._key = key
 
@@ -102,4 +111,4 @@ def groups(labels: Int64s) -> Iterator[tuple[int, core.Array | slice]]:
         yield int(labels[0]), slice(None)
     else:
         for label in np.unique(labels).tolist():
-            yield label, labels == label
+            yield label, np.flatnonzero(labels == label)

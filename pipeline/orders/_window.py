@@ -43,12 +43,12 @@ class WindowShuffle:
 
     def describe(self, source: core.Source) -> str:
         """Returns what a loader's state holds of this shuffle of `source`."""
-        layout = core.digest(_shard_sizes(source).tolist())[:8]
+        layout = core.digest(_shard_sizes(core.as_source(source)).tolist())[:8]
         return f"window(shards={self.shards}, lanes={self.lanes}, layout={layout})"
 
 
-def _shard_sizes(source: core.Source) -> Int64s:
-    if not hasattr(source, "shard_sizes"):
+def _shard_sizes(source: core.IndexableSource) -> Int64s:
+    if source.shard_sizes is None:
         raise core.ArgumentError(
             f"WindowShuffle needs a source with shard_sizes, and {source!r} has none. "
             "Use shuffle=True."
@@ -89,7 +89,11 @@ class WindowOrder(Order):
     """The order of a `WindowShuffle`. It takes memory for each shard, and none for each record."""
 
     def __init__(
-        self, shuffle: WindowShuffle, source: core.Source, key: int, schedule: Schedule | None
+        self,
+        shuffle: WindowShuffle,
+        source: core.IndexableSource,
+        key: int,
+        schedule: Schedule | None,
     ) -> None:
         self._shards, self._lanes = shuffle.shards, shuffle.lanes
         if self._lanes > 1 and schedule is None:

@@ -1,22 +1,22 @@
 """Several sources, interleaved by weight."""
 
+import functools
 import math
 import numbers
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from feedline import core
-from feedline.core import batches
 from feedline.pipeline import _native
-from feedline.pipeline.orders._order import Int64s, Order
-from feedline.pipeline.sources._wrappers import check_source
+from feedline.pipeline.orders._order import Int64s, Order, groups
+from feedline.pipeline.sources._wrapper import Route, Wrapper
 
 # Weights become whole shares of about this, so that the order is exact and the same everywhere.
 _RESOLUTION = 2**30
 
 
-class Mixture(core.IndexableSource):
+class Mixture(Wrapper):
     """Sources that a Loader draws from by weight, for ever: `Loader(mixture, epochs=None)`.
 
     Each source repeats on its own, and is shuffled anew each time if the Loader shuffles. The rows
@@ -37,8 +37,8 @@ class Mixture(core.IndexableSource):
         self.weights = _normalized(
             self.sources, dict.fromkeys(sources, 1) if weights is None else weights
         )
+        super().__init__(*self.sources.values())
         for name, source in self.sources.items():
-            check_source(source)
             if self.weights[name] and not len(source):
                 raise core.ArgumentError(f"The source {name!r} is empty. Give it a weight of 0.")
         self._starts = np.cumsum([0, *map(len, self.sources.values())])
@@ -46,20 +46,38 @@ class Mixture(core.IndexableSource):
 
     @property
     def mixture(self) -> "Mixture":
-        """Itself. Wrappers pass this on, which tells a Loader to mix."""
+        """Itself."""
         return self
 
-    @property
+    @functools.cached_property
     def fingerprint(self) -> str:
         """Identifies the sources, their names and their weights."""
-        parts = [(len(s), getattr(s, "fingerprint", None)) for s in self.sources.values()]
-        return core.digest("mixture", list(self.sources), parts, self._shares)
+        sizes = [len(part) for part in self.parts]
+        return self.fingerprint_of(
+            lambda inner: (
+                "mixture",
+                [*self.sources],
+                [*zip(sizes, inner, strict=True)],
+                self._shares,
+            )
+        )
 
-    @property
+    @functools.cached_property
     def shard_sizes(self) -> tuple[int, ...]:
         """Those of each source. One that has none counts as a single shard."""
-        sizes = (getattr(source, "shard_sizes", [len(source)]) for source in self.sources.values())
+        sizes = ([len(p)] if p.shard_sizes is None else p.shard_sizes for p in self.parts)
         return tuple(size for each in sizes for size in each)
+
+    def own_order(self, key: int, order_of: Callable[[core.IndexableSource, int], Order]) -> Order:
+        """Returns the order that deals rows from the sources by their weights."""
+        parts = zip(self.parts, self._shares, self._starts.tolist(), strict=False)
+        return _MixedOrder(
+            [
+                (share, start, order_of(part, _native.derive_key(key, number)))
+                for number, (part, share, start) in enumerate(parts)
+                if share
+            ]
+        )
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -67,43 +85,31 @@ class Mixture(core.IndexableSource):
     def names(self, indices: core.Indices) -> list[str]:
         """Returns the name of the source of each index, such as a transform's `info.indices`."""
         names = list(self.sources)
-        return [names[part] for part in self._parts(core.as_indices(indices, len(self))).tolist()]
+        return [names[part] for part in self._part_of(core.as_indices(indices, len(self))).tolist()]
 
-    def read(self, indices: core.Indices) -> core.Batch:
-        """Returns these rows."""
-        groups = list(self._grouped(indices))
-        if len(groups) <= 1:
-            name, _, inner = groups[0] if groups else (next(iter(self.sources)), None, indices)
-            return self.sources[name].read(inner)
-        parts = [self.sources[name].read(inner) for name, _, inner in groups]
+    def routes(self, indices: core.Array) -> list[Route]:
+        """Returns the rows of each source that `indices` reach."""
+        found = [
+            Route(part, rows, indices[rows] - self._starts[part])
+            for part, rows in groups(self._part_of(indices))
+        ]
+        return found or super().routes(indices)
+
+    def join(self, routes: Sequence[Route], parts: Sequence[core.Batch]) -> core.Batch:
+        """Returns the sources' batches as one."""
         try:
-            joined = batches.concatenate(parts)
+            return super().join(routes, parts)
         except core.ArgumentError as error:
-            listed = ", ".join(name for name, _, _ in groups)
+            listed = ", ".join([*self.sources][route.part] for route in routes)
             raise core.ArgumentError(
                 f"The sources {listed} cannot be mixed. {error} Make them alike with Map."
             ) from None
-        return batches.take(joined, np.argsort(np.concatenate([rows for _, rows, _ in groups])))
-
-    def prefetch(self, indices: core.Indices) -> None:
-        """Passes the hint on to the sources that take one."""
-        for name, _, inner in self._grouped(indices):
-            if prefetch := getattr(self.sources[name], "prefetch", None):
-                prefetch(inner)
 
     def __repr__(self) -> str:
         return f"Mixture({', '.join(f'{name}={w:.3g}' for name, w in self.weights.items())})"
 
-    def _parts(self, indices: Int64s) -> Int64s:
+    def _part_of(self, indices: Int64s) -> Int64s:
         return np.searchsorted(self._starts, indices, side="right") - 1
-
-    def _grouped(self, indices: core.Indices) -> Iterator[tuple[str, Int64s, Int64s]]:
-        """Yields each source that `indices` reach: its name, which rows, and its own indices."""
-        checked = core.as_indices(indices, len(self))
-        parts, names = self._parts(checked), list(self.sources)
-        for part in np.unique(parts).tolist():
-            rows = np.flatnonzero(parts == part)
-            yield names[part], rows, checked[rows] - self._starts[part]
 
 
 def _normalized(names: Mapping[str, object], weights: Mapping[str, float]) -> dict[str, float]:
@@ -126,25 +132,17 @@ def _normalized(names: Mapping[str, object], weights: Mapping[str, float]) -> di
     return {name: float(weights[name]) / total for name in names}
 
 
-class MixedOrder(Order):
-    """The order of a mixture, given a function that makes a source's own order from a key.
+class _MixedOrder(Order):
+    """The order of a mixture, given each source's share, first index and order.
 
     The first source takes its share of the positions, evenly spread. The second takes its share of
     those that are left, and so on. So a position's source, and how many rows that source has given
     before it, follow from the position alone.
     """
 
-    def __init__(
-        self, mixture: Mixture, key: int, order_of: Callable[[core.Source, int], Order]
-    ) -> None:
-        parts = zip(
-            mixture.sources.values(), mixture._shares, mixture._starts.tolist(), strict=False
-        )
-        self._parts = [
-            (share, start, order_of(source, _native.derive_key(key, number)))
-            for number, (source, share, start) in enumerate(parts)
-            if share
-        ]
+    def __init__(self, parts: list[tuple[int, int, Order]]) -> None:
+        self._parts = parts
+        self.sharded = all(order.sharded for _, _, order in parts)
 
     def indices(self, positions: Int64s) -> Int64s:
         """Returns the mixture's index at each position."""

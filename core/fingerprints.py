@@ -1,0 +1,86 @@
+"""Strings that identify data, so that a loader's state is not used with other data.
+
+Stored states hold fingerprints, so what a source has once put into one can never change. A source
+that learns to tell more data apart appends a second digest with `extended`. A state from before
+that is compared with the `base` alone.
+"""
+
+import json
+import numbers
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline.core import nest
+from feedline.core._leaves import Ragged, Sparse
+
+__all__ = ["base", "digest", "extended", "of_batch", "size_of"]
+
+_EXTENSION = re.compile(r"\+fl[0-9a-f]{32}")
+
+
+def digest(*parts: Any) -> str:
+    """Returns a fingerprint of bytes and JSON values, which is the same in every release."""
+    import hashlib  # It loads OpenSSL, which takes a while.
+
+    hasher = hashlib.blake2b(digest_size=16)
+    for part in parts:
+        data = part if isinstance(part, bytes) else json.dumps(part, sort_keys=True).encode()
+        hasher.update(len(data).to_bytes(8, "little"))
+        hasher.update(data)
+    return hasher.hexdigest()
+
+
+def extended(fingerprint: str | None, *parts: Any) -> str:
+    """Returns a fingerprint that also covers `parts`.
+
+    >>> base(extended("mine", "more")), base(extended(None, "more"))
+    ('mine', None)
+    """
+    return f"{'' if fingerprint is None else fingerprint}+fl{digest(*parts)}"
+
+
+def base(fingerprint: Any) -> Any:
+    """Returns a fingerprint as it was before it was extended."""
+    if isinstance(fingerprint, str) and _EXTENSION.search(fingerprint):
+        return _EXTENSION.sub("", fingerprint) or None
+    return fingerprint
+
+
+def of_batch(batch: Any) -> str:
+    """Returns a digest of the names, dtypes, shapes and values in a batch or an example."""
+    return digest(*_all_parts(batch))
+
+
+def size_of(batch: Any) -> int:
+    """Returns about how many bytes `of_batch` takes in. It is the same on every Python."""
+    return sum(32 + len(part) for part in _all_parts(batch) if isinstance(part, bytes))
+
+
+def _all_parts(batch: Any) -> Iterator[Any]:
+    for path, leaf in sorted(nest.flatten(batch), key=lambda item: item[0]):
+        yield path
+        yield from _parts(leaf)
+
+
+def _parts(leaf: Any) -> Iterator[Any]:
+    if isinstance(leaf, Ragged | Sparse):
+        yield from _parts(leaf.row_splits if isinstance(leaf, Ragged) else leaf.indices)
+        yield from _parts(leaf.values)
+    elif isinstance(leaf, np.ndarray):
+        yield leaf.shape
+        if leaf.dtype.kind in "OSUT":
+            for item in leaf.ravel().tolist():
+                yield from _parts(item)
+        else:
+            yield from (leaf.dtype.str, leaf.tobytes())
+    elif isinstance(leaf, bytes | str):
+        yield leaf.encode(errors="surrogatepass") if isinstance(leaf, str) else leaf
+    elif isinstance(leaf, list):
+        yield len(leaf)
+        for item in leaf:
+            yield from _parts(item)
+    else:  # The text of any other object may hold its address.
+        yield str(leaf) if isinstance(leaf, numbers.Number) else type(leaf).__name__

@@ -1,0 +1,60 @@
+"""How a Loader's batches get made, and what it keeps from one pass to the next."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from feedline import core
+from feedline.pipeline.execution._prefetch import Limits, Maker, Prefetcher
+from feedline.pipeline.execution._stats import Tally
+from feedline.pipeline.execution._steps import Steps
+
+# More threads than this only queue for the GIL, and each holds batches in memory.
+_MOST_DEFAULT_THREADS = 16
+
+
+@dataclasses.dataclass
+class Executor:
+    """The options that decide speed and never a batch. A pickled copy starts with no history.
+
+    Attributes:
+        step_bytes: The memory that a step took in the latest pass.
+        idle: The worker processes that finished a pass, and wait for the next.
+    """
+
+    steps: Steps
+    chosen_threads: int | None
+    workers: int
+    limits: Limits
+    tally: Tally = dataclasses.field(default_factory=Tally)
+    step_bytes: int | None = None
+    idle: list[Any] = dataclasses.field(default_factory=list)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Executor, (self.steps, self.chosen_threads, self.workers, self.limits)
+
+    @property
+    def threads(self) -> int:
+        """The number of threads, where there are no workers."""
+        if self.chosen_threads is None:
+            return min(core.usable_cpus(), _MOST_DEFAULT_THREADS)
+        return self.chosen_threads
+
+    def start(
+        self,
+        start: int,
+        stop: int | None,
+        workers: int,
+        before_step: Callable[[int], object] | None,
+    ) -> Prefetcher | None:
+        """Starts to make these steps ahead. Returns None if there is nothing to make them on."""
+        self.tally.threads, self.tally.workers = self.threads, workers
+        if workers:
+            from feedline.pipeline.execution import _workers  # Slow to import.
+
+            makers = _workers.hire(workers, self.idle, self.steps, before_step)
+        else:
+            makers = [Maker(self.steps)] * self.threads
+        if stop is not None and not workers:
+            del makers[stop - start :]
+        return Prefetcher(makers, start, stop, self.limits, self.step_bytes) if makers else None

@@ -1,0 +1,156 @@
+"""Worker processes, as their parent sees them. `_worker_main` is the other side.
+
+A worker is a fresh interpreter and never a fork, so it is safe whatever threads the parent has. One
+of the Prefetcher's threads drives each. The two send short messages over a socket, and everything
+else through shared memory.
+"""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from feedline import core
+from feedline.pipeline import _native
+from feedline.pipeline.execution import _parcels, _worker_main
+from feedline.pipeline.execution._prefetch import Maker
+from feedline.pipeline.execution._steps import Run, Steps
+from feedline.pipeline.execution._worker_main import MESSAGE, NEW_JOB, NO_JOB
+
+_START = f"import sys; sys.path[:] = sys.argv[4:]; import {_worker_main.__name__} as m; m.main()"
+
+
+class Worker:
+    """A process, which ends when this object is dropped or its parent dies."""
+
+    def __init__(self) -> None:
+        self._socket, theirs = socket.socketpair()
+        self._replies = _shared_file()
+        lifeline, holder = os.pipe()
+        self._lifeline = open(holder, "wb", buffering=0)  # noqa: SIM115
+        descriptors = [theirs.fileno(), self._replies.fileno(), lifeline]
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-c", _START, *map(str, [*descriptors, *sys.path])],
+                stdin=subprocess.DEVNULL,
+                pass_fds=descriptors,
+                process_group=0,  # Ctrl-C is the parent's to handle.
+            )
+        finally:
+            theirs.close()
+            os.close(lifeline)
+        self._owner = os.getpid()
+        files = [self._socket, self._replies, self._lifeline]
+        weakref.finalize(self, _end, self._process, self._owner, files)
+        _WORKERS.add(self)
+
+    @property
+    def alive(self) -> bool:
+        """Whether it can take another job."""
+        return self._owner == os.getpid() and self._process.poll() is None
+
+    def send(self, start: int, stop: int = 0, *files: Any) -> None:
+        """Sends a message. If the worker has died, the next `receive` says so."""
+        with contextlib.suppress(OSError):
+            message, descriptors = MESSAGE.pack(start, stop), [file.fileno() for file in files]
+            socket.send_fds(self._socket, [message], descriptors)
+
+    def wait(self) -> bool:
+        """Waits for the answer to a message, and returns False if the worker has died."""
+        try:
+            return bool(self._socket.recv(1))
+        except OSError:
+            return False
+
+    def receive(self, steps: range) -> Run:
+        """Waits for the run of these steps."""
+        if self.wait():
+            run: Run = _parcels.read(self._replies.fileno())
+            return run
+        status = self._process.wait()
+        how = f"exited with status {status}"
+        if status < 0:
+            how = f"was killed by signal {-status} ({signal.strsignal(-status)})"
+            how += ", as happens when memory runs out" * (status == -signal.SIGKILL)
+        which = f"step {steps[0]}" if len(steps) == 1 else f"the steps {steps[0]} to {steps[-1]}"
+        raise core.WorkerError(
+            f"The worker process {self._process.pid} {how}, while it was to make {which}. "
+            "With workers=0 the same code runs in this process, where it is easier to debug."
+        )
+
+    def kill(self) -> None:
+        """Ends the process at once."""
+        _end(self._process, self._owner, [])
+
+
+def _end(process: subprocess.Popen[bytes], owner: int, files: list[Any]) -> None:
+    if owner == os.getpid():
+        process.kill()
+        process.wait()
+    for file in files:
+        file.close()
+
+
+def _shared_file() -> Any:
+    return open(_native.shared_file(), "r+b", buffering=0)
+
+
+_WORKERS: weakref.WeakSet[Worker] = weakref.WeakSet()
+
+
+def _let_go_of_lifelines() -> None:
+    """A forked child must not keep its parent's workers alive."""
+    for worker in _WORKERS:
+        worker._lifeline.close()
+
+
+os.register_at_fork(after_in_child=_let_go_of_lifelines)
+
+
+class _Remote(Maker):
+    def __init__(self, worker: Worker, job: list[Any], idle: list[Worker]) -> None:
+        self._worker, self._idle = worker, idle
+        self.long_runs, self._prepared = True, False
+        worker.send(NEW_JOB, 0, *job)
+
+    def prepare(self) -> None:
+        self._prepared = self._worker.wait()
+
+    def make(self, steps: range, wanted: Callable[[int], bool]) -> Run:
+        self._worker.send(steps.start, steps.stop)
+        return self._worker.receive(steps)
+
+    def release(self, *, finished: bool) -> None:
+        if finished and self._prepared:
+            self._worker.send(NO_JOB)
+            self._idle.append(self._worker)
+        else:
+            self._worker.kill()
+
+
+def hire(
+    count: int, idle: list[Worker], steps: Steps, before_step: Callable[[int], object] | None
+) -> list[Maker]:
+    """Gives `steps`, as they are now, to workers. They go back into `idle` if they finish the pass."""
+    if _worker_main.running:
+        raise core.ArgumentError(
+            "A worker cannot have workers of its own. If it came here by importing your module, "
+            'put the code that iterates the Loader under `if __name__ == "__main__":`.'
+        )
+    with _shared_file() as job, _shared_file() as setting:
+        _parcels.write(setting.fileno(), _worker_main.Setting.of_this_process())
+        try:
+            _parcels.write(job.fileno(), (steps, before_step), by_name=True)
+        except Exception as error:
+            raise core.UnpicklableError(
+                f"Workers get a pickled copy of the source and the transform, and that failed: "
+                f"{error}. Open files and locks where they are used, or pass workers=0."
+            ) from error
+        idle[:] = [worker for worker in idle if worker.alive]
+        workers = [idle.pop() if idle else Worker() for _ in range(count)]
+        return [_Remote(worker, [setting, job], idle) for worker in workers]

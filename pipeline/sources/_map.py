@@ -1,0 +1,68 @@
+"""A source whose batches pass through a function."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from feedline import core
+from feedline.core import batches, fingerprints
+from feedline.pipeline.sources._wrapper import Wrapper
+
+
+class Map(Wrapper):
+    """A source whose batches pass through `fn`.
+
+    Args:
+        source: What to read.
+        fn: Takes a batch, and returns one of as many rows. It must be pure and thread-safe; what
+            is random belongs in a Loader's `transform`. The source pickles if `fn` does.
+        version: Names what `fn` does, and becomes part of the fingerprint. Change it when `fn`
+            changes, and states that were saved before are refused.
+        rowwise: Whether what `fn` makes of a row never depends on the other rows, as it would
+            with padding. `fn` may then be given several small batches at once, which is faster.
+    """
+
+    def __init__(
+        self,
+        source: core.Source,
+        fn: Callable[[core.Batch], core.Batch],
+        *,
+        version: str | int | None = None,
+        rowwise: bool = False,
+    ) -> None:
+        super().__init__(source)
+        if not callable(fn):
+            raise core.ArgumentTypeError(f"Map takes a function of a batch, not {fn!r}.")
+        if not isinstance(version, str | int | None):
+            raise core.ArgumentTypeError(
+                f"version must be a string or an integer, not {version!r}."
+            )
+        self.source = source
+        self.fn = fn
+        self.version = version
+        self._rowwise = rowwise
+
+    def finish(self, batch: core.Batch, rows: int) -> core.Batch:
+        """Returns `fn` of the batch."""
+        batch = self.fn(batch)
+        batches.check_rows(batch, rows, "Map's function")
+        return batch
+
+    @functools.cached_property
+    def fingerprint(self) -> str | None:
+        """Identifies the source and the version."""
+        inner: str | None = self.parts[0].fingerprint
+        return inner if self.version is None else fingerprints.extended(inner, "map", self.version)
+
+    @functools.cached_property
+    def rowwise(self) -> bool:
+        """Whether both the source and `fn` are."""
+        return bool(self._rowwise and self.parts[0].rowwise)
+
+    @property
+    def mixture(self) -> Any:
+        """The Mixture that this maps, if it maps one."""
+        return self.source.mixture  # type: ignore[attr-defined]
+
+    def __repr__(self) -> str:
+        return f"Map({self.source!r}, {getattr(self.fn, '__qualname__', type(self.fn).__name__)})"

@@ -1,0 +1,72 @@
+"""Some examples of a source."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from feedline import core
+from feedline.pipeline.sources._wrapper import Wrapper
+
+
+class Subset(Wrapper):
+    """Some examples of a source, in the order given.
+
+    Args:
+        source: What to read.
+        indices: Which of its examples. A range or a slice takes no memory.
+    """
+
+    def __init__(self, source: core.Source, indices: core.Indices | slice) -> None:
+        super().__init__(source)
+        if self.own_order is not None:
+            raise core.ArgumentError(
+                "A Subset of a Mixture would lose its weights. Mix subsets of the sources instead."
+            )
+        self.source = source
+        self._indices: range | core.Array
+        if isinstance(indices, slice):
+            if indices.step == 0:
+                raise core.ArgumentError(f"The step of {indices} cannot be 0.")
+            indices = range(len(source))[indices]
+        if isinstance(indices, range):
+            core.as_indices([*indices[:1], *indices[-1:]], len(source))
+            self._indices = indices
+        else:
+            self._indices = core.as_indices(indices, len(source)).copy()
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def locate(self, indices: core.Array) -> core.Array:
+        """Returns the source's index of each of these."""
+        if isinstance(self._indices, range):
+            return self._indices.start + self._indices.step * indices
+        chosen: core.Array = self._indices[indices]
+        return chosen
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Identifies the source and the indices, however they were given."""
+        indices, size = self._indices, len(self)
+        step = int(indices[1] - indices[0]) if size > 1 else 1
+        chosen: Any = [int(indices[0]) if size else 0, step, size]
+        if not isinstance(indices, range) and (np.diff(indices) != step).any():
+            chosen = indices.tobytes()
+        return self.fingerprint_of(lambda inner: ("subset", inner[0], chosen))
+
+    @functools.cached_property
+    def shard_sizes(self) -> tuple[int, ...] | None:
+        """The examples in each stretch that lies within one of the source's shards."""
+        if (sizes := self.parts[0].shard_sizes) is None:
+            return None
+        ends, indices = np.cumsum(sizes), self._indices
+        if isinstance(indices, range) and indices.step > 0:
+            below = np.clip(-((indices.start - ends) // indices.step), 0, len(self))
+            return tuple(size for size in np.diff(below, prepend=0).tolist() if size)
+        shards = np.searchsorted(ends, self.locate(np.arange(len(self))), side="right")
+        starts = np.flatnonzero(np.diff(shards, prepend=-1))
+        return tuple(np.diff(starts, append=len(self)).tolist())
+
+    def __repr__(self) -> str:
+        return f"Subset({self.source!r}, {len(self)} examples)"
