@@ -47,17 +47,21 @@ def in_threads(function: Callable[[_T], object], items: Sequence[_T], threads: i
 
 
 class ForkSafeLock:
-    """A reentrant lock that is free in a forked child and in a pickled copy, where its holder is not."""
+    """A reentrant lock that is free in a forked child and in a pickled copy, where its holder is not.
+
+    Attributes:
+        held: `with lock.held:` does what `with lock:` does, at less cost.
+    """
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self.held = threading.RLock()
         _LOCKS.add(self)
 
     def __enter__(self) -> None:
-        self._lock.acquire()
+        self.held.acquire()
 
     def __exit__(self, *_: object) -> None:
-        self._lock.release()
+        self.held.release()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ForkSafeLock, ()
@@ -68,7 +72,7 @@ _LOCKS: weakref.WeakSet[ForkSafeLock] = weakref.WeakSet()
 
 def _free_all() -> None:
     for lock in _LOCKS:
-        lock._lock = threading.RLock()
+        lock.held = threading.RLock()
 
 
 os.register_at_fork(after_in_child=_free_all)

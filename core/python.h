@@ -15,7 +15,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <chrono>
 #include <initializer_list>
 #include <memory>
 #include <stdexcept>
@@ -97,13 +96,6 @@ class GilRelease {
     if (!state_) return;
     // At shutdown, Python would end a daemon thread here by unwinding it, which aborts C++.
     while (!Py_IsInitialized()) pause();
-#if PY_VERSION_HEX < 0x030C0000
-    // Going to sleep for the GIL and being woken takes longer than another worker holds it. Up to
-    // Python 3.11 the holder can be seen, so this watches for a moment first.
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
-    while (_PyThreadState_UncheckedGet() && std::chrono::steady_clock::now() < deadline) {
-    }
-#endif
     PyEval_RestoreThread(state_);
   }
 
@@ -131,6 +123,7 @@ constexpr int TypeNumber() {
   if constexpr (std::is_same_v<T, int64_t>) return NPY_INT64;
   if constexpr (std::is_same_v<T, uint64_t>) return NPY_UINT64;
   if constexpr (std::is_same_v<T, int32_t>) return NPY_INT32;
+  if constexpr (std::is_same_v<T, uint32_t>) return NPY_UINT32;
   if constexpr (std::is_same_v<T, PyObject*>) return NPY_OBJECT;
 }
 

@@ -6,6 +6,7 @@ import numpy as np
 import numpy.typing as npt
 
 _Int64s: TypeAlias = npt.NDArray[np.int64]
+_Checksums: TypeAlias = npt.NDArray[np.uint32]
 _Block: TypeAlias = npt.NDArray[np.uint8]
 _Memory: TypeAlias = bytes | bytearray | memoryview | _Block | _Int64s
 
@@ -18,14 +19,20 @@ def frame(payload: _Memory, /) -> bytes:
 def split(data: _Memory, verify: bool, /) -> tuple[_Int64s, _Int64s, int, int]:
     """Returns the leading good payloads' starts and sizes, where they end, and the stop."""
 
-def scan(descriptor: int, size: int, /) -> tuple[_Int64s, int, int]:
-    """Returns a file's record offsets with their end, a digest of its content, and the stop."""
+def scan(descriptor: int, size: int, /) -> tuple[_Int64s, _Checksums, int, int]:
+    """Returns a file's record offsets with their end, their checksums, a digest of those, and the stop."""
 
 def map_file(descriptor: int, size: int, /) -> _Block | None:
     """Returns a map of the file, if one can be had. Only native code may read it safely."""
 
 def new_shard(
-    path: bytes, size: int, modified_ns: int, offsets: _Int64s, mapping: _Block | None, /
+    path: bytes,
+    size: int,
+    modified_ns: int,
+    offsets: _Int64s,
+    checksums: _Checksums,
+    mapping: _Block | None,
+    /,
 ) -> object:
     """Returns a handle for `gather`."""
 

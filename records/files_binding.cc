@@ -20,7 +20,7 @@ struct OpenShard {
   static constexpr char kName[] = "feedline.records.Shard";
 
   Shard shard;
-  Ref offsets, mapping;
+  Ref offsets, checksums, mapping;
 };
 
 Ref Crc32cOf(PyObject* arguments) {
@@ -71,7 +71,9 @@ Ref ScanDescriptor(PyObject* arguments) {
     scan = ScanFile(descriptor, size);
   }
   const Ref offsets = ArrayFrom(scan.offsets, NPY_INT64);
-  return Build("OKi", offsets.get(), static_cast<unsigned long long>(scan.digest), int(scan.stop));
+  const Ref checksums = ArrayFrom(scan.checksums, NPY_UINT32);
+  return Build("OOKi", offsets.get(), checksums.get(), static_cast<unsigned long long>(scan.digest),
+               int(scan.stop));
 }
 
 Ref MapFile(PyObject* arguments) {
@@ -87,18 +89,22 @@ Ref MapFile(PyObject* arguments) {
 Ref NewShard(PyObject* arguments) {
   const char* path;
   long long size, modified_ns;
-  PyObject *offsets_object, *mapping;
-  Unpack(arguments, "yLLOO", &path, &size, &modified_ns, &offsets_object, &mapping);
+  PyObject *offsets_object, *checksums_object, *mapping;
+  Unpack(arguments, "yLLOOO", &path, &size, &modified_ns, &offsets_object, &checksums_object,
+         &mapping);
   Array<int64_t> offsets(offsets_object);
-  Require(offsets.size() > 0, "an index has at least one offset");
+  Array<uint32_t> checksums(checksums_object);
+  Require(offsets.size() == checksums.size() + 1, "an index has one more offset than checksums");
   const char* mapped = nullptr;
   if (mapping != Py_None) {
     const Bytes bytes = BytesView(mapping).get();
     Require(PyArray_Check(mapping) && bytes.size() == size_t(size), "the map is of another file");
     mapped = bytes.data();
   }
-  const Shard shard{offsets.data(), int64_t(offsets.size() - 1), size, mapped, path, modified_ns};
-  return Wrap(std::make_unique<OpenShard>(OpenShard{shard, offsets.Take(), Ref::Share(mapping)}));
+  const Shard shard{offsets.data(), checksums.data(), int64_t(offsets.size() - 1), size, mapped,
+                    path,           modified_ns};
+  return Wrap(std::make_unique<OpenShard>(
+      OpenShard{shard, offsets.Take(), checksums.Take(), Ref::Share(mapping)}));
 }
 
 Ref Locate(PyObject* arguments) {

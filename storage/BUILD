@@ -11,7 +11,10 @@ component(
         "tfds_source",
         "wavenet_input",
     ],
-    deps = ["//core"],
+    deps = [
+        "//core",
+        "@pypi//:charset-normalizer",
+    ],
 )
 
 pytest_tests(

@@ -1,6 +1,7 @@
 """Writes that leave a whole file or none."""
 
 import contextlib
+import errno
 import os
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -14,14 +15,38 @@ def partial_name(path: str) -> str:
     return os.path.join(folder, f".{name[:50]}.{os.urandom(6).hex()}{PARTIAL_SUFFIX}")
 
 
+def publish(partial: str, path: str) -> None:
+    """Gives a finished file or folder its name, so that a power cut leaves the old one or this one."""
+    _flush(partial)
+    os.replace(partial, path)
+    with contextlib.suppress(PermissionError):  # A folder may allow writing and not reading.
+        _flush(os.path.dirname(path) or ".")
+
+
+def _flush(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some file systems have no fsync.
+            raise
+    finally:
+        os.close(descriptor)
+
+
 @contextlib.contextmanager
-def atomic_write(path: str) -> Iterator[BinaryIO]:
-    """Opens a file that takes the name `path` only if the block ends without an error."""
+def atomic_write(path: str, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """Opens a file that takes the name `path` only if the block ends without an error.
+
+    Args:
+        path: The name.
+        durable: Whether to wait for the disk. The cache does not, since it checks what it reads.
+    """
     partial = partial_name(path)
     try:
         with open(partial, "xb") as file:
             yield file
-        os.replace(partial, path)
+        (publish if durable else os.replace)(partial, path)
     except BaseException:
         with contextlib.suppress(OSError):
             os.unlink(partial)

@@ -76,7 +76,7 @@ class Cache:
             A descriptor for the caller to close, valid even if the entry is evicted at once.
         """
         os.makedirs(self.folder, exist_ok=True)
-        with atomic_write(self.path(name)) as file:
+        with atomic_write(self.path(name), durable=False) as file:
             for block in self._within_limit(blocks, origin):
                 file.write(block)
             file.flush()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from feedline.core import DataError
+from feedline.storage._text import decode_text
 
 __all__ = ["decimal_mark", "is_number", "lines_of", "number", "spelled"]
 
@@ -28,16 +29,10 @@ _SPELLINGS = str.maketrans(
 
 def lines_of(path: str, content: bytes) -> list[tuple[int, str]]:
     """Returns the lines that are not blank, with their numbers from 1, in any usual encoding."""
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        text = content.decode("utf-16", errors="replace")
-    elif b"\0" in content[:1000]:
-        what = "a spreadsheet or a zip archive" if content.startswith(b"PK") else "not text"
+    text = decode_text(path, content, legacy=True)
+    if "\0" in text[:1000]:
+        what = "a spreadsheet or a zip archive" if text.startswith("PK") else "not text"
         raise DataError(f"{path} is {what}. Save it as CSV.")
-    else:
-        try:
-            text = content.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = content.decode("cp1252", errors="replace")
     return [(n, line) for n, line in enumerate(re.split(r"\r\n|\r|\n", text), 1) if line.strip()]
 
 

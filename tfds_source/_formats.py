@@ -23,12 +23,15 @@ class Shards(Protocol):
     def prefetch(self, files: core.Array) -> None:
         """Starts to fetch these files, if that helps."""
 
+    def check_unchanged(self, file: int) -> None:
+        """Raises if a file is no longer the one that was there at the start."""
+
 
 def open_shards(file_format: str, paths: list[str], counts: list[int], *, verify: bool) -> Shards:
     """Returns a reader of files that must hold `counts` records. It opens none of them yet."""
     extract = extractor(file_format, os.path.dirname(paths[0]) if paths else "The dataset")
     if extract is _array_rows and not any(map(storage.is_url, paths)):
-        return _ArrayRecords(paths, counts)
+        return _ArrayRecords(paths, counts, storage.Snapshot(paths))
     # A Parquet row can only be read along with its whole group, so each file is converted once.
     return records.RecordFiles(paths, verify=verify, counts=counts, extract=extract)
 
@@ -95,25 +98,33 @@ def _array_rows(local: str, name: str) -> Iterator[bytes]:
 class _ArrayRecords:
     """Local ArrayRecord files, read in place. Only the readers that were used last stay open."""
 
-    def __init__(self, paths: Sequence[str], counts: Sequence[int]) -> None:
-        self._paths, self._counts = paths, counts
+    def __init__(
+        self, paths: Sequence[str], counts: Sequence[int], snapshot: storage.Snapshot
+    ) -> None:
+        self._paths, self._counts, self._snapshot = paths, counts, snapshot
         self._lock = core.ForkSafeLock()
         self._readers: collections.OrderedDict[tuple[int, int], Any] = collections.OrderedDict()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _ArrayRecords, (self._paths, self._counts)
+        return _ArrayRecords, (self._paths, self._counts, self._snapshot)
 
     def read(self, files: core.Array, numbers: core.Array) -> records.Payloads:
         found = np.empty(len(files), object)
         for file in np.unique(files).tolist():
             rows = np.flatnonzero(files == file)
-            found[rows] = core.object_array(self._read(file, numbers[rows].tolist()))
+            try:
+                found[rows] = core.object_array(self._read(file, numbers[rows].tolist()))
+            finally:
+                self.check_unchanged(file)
         return records.Payloads.of(
             found.tolist(), lambda row: records.Place(self._paths[files[row]], int(numbers[row]))
         )
 
     def prefetch(self, files: core.Array) -> None:
         pass  # There is nothing to download or index.
+
+    def check_unchanged(self, file: int) -> None:
+        self._snapshot.check(self._paths[file])
 
     def _read(self, file: int, numbers: list[int]) -> list[bytes]:
         # A reader is taken out while it is in use, and a forked child opens its own.

@@ -72,9 +72,7 @@ class DataSource(core.IndexableSource):
         self.split = split
         self.skip_decode = _layout.as_patterns("skip_decode", skip_decode)
         self._split_info = self.info.splits[split]
-        counts = {
-            part.filename: part.examples_in_shard for part in self._split_info.file_instructions
-        }
+        counts = self._split_info.examples_by_shard
         self._paths = list(counts)
         self._shards = _formats.open_shards(
             self.info.file_format, self._paths, list(counts.values()), verify=verify
@@ -239,6 +237,8 @@ class DataSource(core.IndexableSource):
             found.append(payload)
             if (size := size + len(payload)) >= _BYTES_IN_FINGERPRINT:
                 break
+        if found:
+            self._shards.check_unchanged(0)
         return found
 
     def _survey(self) -> records.Schema:

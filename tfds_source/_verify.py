@@ -20,10 +20,7 @@ def verify_shards(
         progress: Is called with the number of further bytes read.
     """
     extract = _formats.extractor(info.file_format, info.data_dir)
-    counts = {
-        part.filename: part.examples_in_shard for part in info.splits[split].file_instructions
-    }
-    for path, count in counts.items():
+    for path, count in info.splits[split].examples_by_shard.items():
         report = records.verify(path, progress, extract=extract)
         try:
             if not report.problems:

@@ -125,3 +125,14 @@ def test_other_templates(tmp_path):
     edit_info(info, splits=[split])
     found = [example["tfds_id"] for example in DataSource("d", "train", tmp_path).examples(True)]
     assert found == [example["tfds_id"] for example in real_tfds.examples(info.data_dir, "train")]
+
+
+@pytest.mark.parametrize("file_format", ["array_record", "parquet"])
+def test_a_shard_that_is_copied_over_is_an_error(tmp_path, file_format):
+    rows = {"train": [{"id": n} for n in range(20)]}
+    real_tfds.prepare(tmp_path, "d", {"id": np.int64}, rows, file_format=file_format, num_shards=2)
+    source = DataSource("d", "train", tmp_path)
+    source.read([0])
+    shutil.copyfile(*source.info.splits["train"].filepaths)
+    with pytest.raises(core.FileChangedError):
+        source.read([19])

@@ -1,5 +1,6 @@
 """Datasets on an HTTP server and on S3."""
 
+import os
 import time
 
 import numpy as np
@@ -100,3 +101,14 @@ def test_a_cut_that_only_the_count_reveals_is_not_kept(tmp_path, shards):
         with pytest.raises(core.DataError, match=f"{shards[0]} holds 10 records"):
             source.read([0])
         assert source.read([19])["id"] == 19
+
+
+def test_a_remote_shard_that_changes_before_it_is_fetched_is_an_error(tmp_path, shards):
+    with servers.http_server(tmp_path) as server:
+        source = DataSource("d", "train", server.url)
+        source.read([0])
+        folder = tmp_path / "d/1.0.0"
+        (folder / shards[20]).write_bytes((folder / shards[21]).read_bytes())
+        os.utime(folder / shards[20], (10**9, 10**9))  # HTTP gives whole seconds.
+        with pytest.raises(core.FileChangedError, match=shards[20]):
+            source.read([400])

@@ -1,8 +1,8 @@
 """Random access to the records of many TFRecord files."""
 
 import os
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -16,7 +16,6 @@ from feedline.records.files._index import Index
 from feedline.records.files._read_ahead import ReadAhead
 from feedline.storage import Cache, Stamp
 
-_T = TypeVar("_T")
 _Int64s: TypeAlias = npt.NDArray[np.int64]
 
 # Indexing waits on the disk as much as on the processor.
@@ -45,6 +44,8 @@ class RecordFiles:
         self._extract = extract
         self._verify = verify
         self._counts = counts
+        # With counts, files are opened only as they are needed, and may have changed by then.
+        self._snapshot = None if counts is None else storage.Snapshot(self.paths)
         # Each file's count and digest when first seen, which it must keep.
         self._contents: dict[int, tuple[int, int]] = {}
         self._close_all()
@@ -57,12 +58,18 @@ class RecordFiles:
         self._copied_bytes = 0
         self._ahead = ReadAhead(self._extract)
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        return self.paths, self._verify, self._counts, self._extract, dict(self._contents)
+    def __getstate__(self) -> dict[str, Any]:
+        kept = ("paths", "_verify", "_counts", "_snapshot", "_extract")
+        return {name: vars(self)[name] for name in kept} | {"_contents": dict(self._contents)}
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.paths, self._verify, self._counts, self._extract, self._contents = state
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
         self._close_all()
+
+    def check_unchanged(self, file: int, stamp: Stamp | None = None) -> None:
+        """Raises if a file that has `counts` is no longer the one that was there at the start."""
+        if self._snapshot:
+            self._snapshot.check(self.paths[file], stamp)
 
     def contents(self) -> list[tuple[int, int]]:
         """Returns each file's number of records and a digest of them. It indexes every file."""
@@ -76,7 +83,8 @@ class RecordFiles:
                 self._open(cache, file)
 
         with self._lock:
-            _in_threads(learn, [f for f in range(len(self.paths)) if f not in self._contents])
+            unknown = [file for file in range(len(self.paths)) if file not in self._contents]
+            core.in_threads(learn, unknown, _OPENING_THREADS)
         return [self._contents[file] for file in range(len(self.paths))]
 
     def read(self, files: _Int64s, records: _Int64s) -> Payloads:
@@ -108,11 +116,18 @@ class RecordFiles:
         with self._lock:
             if self._copied_bytes > cache.limit // 10:
                 self._close_evicted(cache, keep=needed)
-            _in_threads(lambda file: self._open(cache, file), sorted(needed - self._shards.keys()))
+            closed = sorted(needed - self._shards.keys())
+            core.in_threads(lambda file: self._open(cache, file), closed, _OPENING_THREADS)
             return list(self._handles)
 
     def _open(self, cache: Cache, file: int) -> None:
-        shard = _shard.open_shard(cache, self.paths[file], self._extract)
+        try:
+            shard = _shard.open_shard(cache, self.paths[file], self._extract)
+        except core.DataError:
+            self.check_unchanged(file)  # It may be in the middle of being copied.
+            raise
+        if file not in self._contents:
+            self.check_unchanged(file, shard.stamp)
         self._ahead.used(self.paths[file])
         try:
             self._check(file, shard.index)
@@ -162,7 +177,7 @@ class RecordFiles:
             if errno:
                 raise OSError(errno, os.strerror(errno))
             # A record that the file has lost is not one to be skipped as damaged.
-            changed = Stamp.of(path)[:2] != shard.stamp[:2]
+            changed = stop == Stop.CHANGED or Stamp.of(path)[:2] != shard.stamp[:2]
         raise stop_error(Stop.CHANGED if changed else stop, place) from None
 
 
@@ -173,18 +188,3 @@ def check_count(path: str, found: int, expected: int) -> None:
             f"{path} holds {found} records, but the dataset's metadata says {expected}. "
             "Copy or prepare the dataset again."
         )
-
-
-def _in_threads(function: Callable[[_T], None], items: Sequence[_T]) -> None:
-    """Calls `function` on each item, and raises the error of the first that fails."""
-    if len(items) <= 1:
-        for item in items:
-            function(item)
-        return
-    import concurrent.futures  # Slow to import.
-
-    pool = concurrent.futures.ThreadPoolExecutor(_OPENING_THREADS, "feedline-open")
-    try:
-        list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -1,9 +1,7 @@
 """Reads records in file order, as a stream, with no index and no cache."""
 
 import itertools
-import os
 from collections.abc import Callable, Iterator
-from typing import BinaryIO
 
 from feedline import core, storage
 from feedline.records import _files_native
@@ -32,7 +30,8 @@ class RecordIterator(Iterator[bytes]):
     def __init__(self, paths: list[str], verify: bool, skip_damaged: bool) -> None:
         self.damaged: list[core.DamagedRecordError] = []
         on_damage = self.damaged.append if skip_damaged else None
-        runs = (run for path in paths for run in read_runs(path, verify, on_damage))
+        snapshot = _snapshot(paths)
+        runs = (run for path in paths for run in read_runs(path, verify, on_damage, snapshot))
         self._payloads = itertools.chain.from_iterable(run.to_bytes().tolist() for run in runs)
 
     @property
@@ -58,30 +57,38 @@ def iterate(
     return RecordIterator(expand(patterns), verify, skip_damaged)
 
 
+def _snapshot(paths: list[str]) -> storage.Snapshot:
+    """A download checks for itself that its file stays the same."""
+    return storage.Snapshot([path for path in paths if not storage.is_url(path)])
+
+
 def read_runs(
-    path: str, verify: bool, on_damage: Callable[[core.DamagedRecordError], None] | None
+    path: str,
+    verify: bool,
+    on_damage: Callable[[core.DamagedRecordError], None] | None,
+    snapshot: storage.Snapshot | None = None,
 ) -> Iterator[Payloads]:
     """Yields runs of consecutive good records. Damaged payloads go to `on_damage`, if given."""
-    with storage.opened(path) as (file, stamp):
-        size = None if storage.is_url(path) else stamp.size
+    files = snapshot or _snapshot([path])
+
+    def require_unchanged() -> None:
+        if not storage.is_url(path):
+            files.check(path, may_grow=True)
+
+    with storage.opened(path) as (file, _):
         splitter = _Splitter(path, verify, on_damage)
         try:
             for block in _compression.blocks(file, path):
+                require_unchanged()
                 yield from splitter.feed(block)
         except _compression.BrokenStreamError as error:
-            _require_size(file, size, splitter.place)
+            require_unchanged()
             raise core.DamagedRecordError(
                 *splitter.place, f"{error}. Copy or write the file again."
             ) from None
-        _require_size(file, size, splitter.place)
+        require_unchanged()  # A file that shrank may now end between two records.
         if splitter.waiting:
             raise stop_error(Stop.CUT, splitter.place)
-
-
-def _require_size(file: BinaryIO, size: int | None, place: Place) -> None:
-    """Catches a file that shrank, even if it now ends between two records."""
-    if size is not None and os.fstat(file.fileno()).st_size < size:
-        raise stop_error(Stop.CHANGED, place)
 
 
 class _Splitter:

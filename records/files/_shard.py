@@ -75,7 +75,9 @@ def _scan(cache: Cache, path: str, stamp: Stamp, descriptor: int) -> Index:
 def _handle(descriptor: int, path: str, index: Index, *, mapped: bool) -> object:
     size, modified_ns, _ = Stamp.of(descriptor)
     mapping = _files_native.map_file(descriptor, size) if mapped else None
-    return _files_native.new_shard(os.fsencode(path), size, modified_ns, index.offsets, mapping)
+    return _files_native.new_shard(
+        os.fsencode(path), size, modified_ns, index.offsets, index.checksums, mapping
+    )
 
 
 def _open_copy(

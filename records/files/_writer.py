@@ -78,7 +78,7 @@ class Writer:
                 if self._deflater:
                     self._file.write(self._deflater.flush())
                 self._file.close()
-                os.replace(self._file.name, self.path)
+                storage.publish(self._file.name, self.path)
         finally:
             self._discard()
 

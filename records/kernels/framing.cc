@@ -55,6 +55,7 @@ Stop ScanInto(Scan& scan, int descriptor, uint64_t size) {
     const char* bytes = window.At(offset - behind, behind + ahead);
     if (!bytes) return Stop::kChanged;
     if (behind) {
+      scan.checksums.Push<uint32_t>(Load<uint32_t>(bytes));
       scan.digest = (scan.digest ^ Load<uint32_t>(bytes)) * 0x9E3779B97F4A7C15;
       scan.digest ^= scan.digest >> 29;
     }

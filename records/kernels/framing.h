@@ -55,6 +55,7 @@ Split SplitRecords(Bytes data, bool verify);
 
 struct Scan {
   Buffer offsets;       // int64: the start of each whole record, then the end of the last.
+  Buffer checksums;     // uint32: the stored checksum of each payload.
   uint64_t digest = 0;  // Of the stored checksums, and so of the content. Loader states hold it.
   Stop stop = Stop::kNone;
 };

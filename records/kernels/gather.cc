@@ -55,13 +55,15 @@ class FileReader {
   int descriptor_ = -1;
 };
 
-Stop Check(const char* header, uint64_t length, bool verify, Bytes next) {
+Stop Check(const char* header, uint64_t length, uint32_t indexed, bool verify, Bytes next) {
   if (!HeaderIsIntact(header)) return Stop::kBadLength;
   if (Load<uint64_t>(header) != length) return Stop::kChanged;
   const Bytes payload(header + kHeaderSize, length);
-  // A map shows zeros from the end of a shrunken file to the end of its page, with no fault.
-  const bool suspect = Load<uint32_t>(payload.data() + length) == 0;
-  return (verify || suspect) && !PayloadIsIntact(payload, next) ? Stop::kBadPayload : Stop::kNone;
+  // This also catches the zeros that a map shows past the end of a shrunken file, with no fault.
+  if (Load<uint32_t>(payload.data() + length) != indexed) {
+    return PayloadIsIntact(payload) ? Stop::kChanged : Stop::kBadPayload;
+  }
+  return verify && !PayloadIsIntact(payload, next) ? Stop::kBadPayload : Stop::kNone;
 }
 
 }  // namespace
@@ -98,6 +100,7 @@ Gathered Gather(const Shard* const* shards, const int64_t* records, size_t rows,
         const int64_t span = std::min<int64_t>(sizes[next] + kFramingSize, kBytesPrefetched);
         for (int64_t at = 0; at < span; at += 64) __builtin_prefetch(record + at);
         __builtin_prefetch(record + span - 1);
+        __builtin_prefetch(shards[next]->checksums + records[next]);
       }
       const size_t size = sizes[i] + kFramingSize;
       if (shards[i]->mapped) {
@@ -108,7 +111,8 @@ Gathered Gather(const Shard* const* shards, const int64_t* records, size_t rows,
       const bool more = i + 1 < rows && shards[i + 1]->mapped;
       const Bytes next =
           more ? Bytes(shards[i + 1]->mapped + starts[i + 1], sizes[i + 1]) : Bytes();
-      if (const Stop stop = Check(out, sizes[i], verify, next); stop != Stop::kNone) return stop;
+      const Stop stop = Check(out, sizes[i], shards[i]->checksums[records[i]], verify, next);
+      if (stop != Stop::kNone) return stop;
       starts[i] = out + kHeaderSize - result.data.data();
       out += size;
     }

@@ -13,7 +13,8 @@ namespace feedline::records {
 
 // An uncompressed TFRecord file with its index.
 struct Shard {
-  const int64_t* offsets;  // `count + 1` of them, as ScanFile gives. They may be mapped.
+  const int64_t* offsets;     // `count + 1` of them, as ScanFile gives. They may be mapped.
+  const uint32_t* checksums;  // `count` of them. They show if the file is rewritten under its map.
   int64_t count;
   int64_t size;
   const char* mapped;  // The file's bytes. If null, each call opens `path` and reads from it.

@@ -49,6 +49,11 @@ class SplitInfo:
         return [part.take for part in self.file_instructions]
 
     @property
+    def examples_by_shard(self) -> dict[str, int]:
+        """How many examples each of its shards holds in all, by the shard's path."""
+        return {part.filename: part.examples_in_shard for part in self.file_instructions}
+
+    @property
     def num_examples(self) -> int:
         """The number of examples."""
         return sum(self.shard_lengths)
@@ -246,13 +251,7 @@ def shard_names(template: str, dataset: str, split: str, file_format: str, count
 
 
 def _read_text(path: str) -> str:
-    content = storage.read_bytes(path, LARGEST_METADATA_FILE)
-    # Editors on Windows add a byte order mark, and some save UTF-16.
-    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    try:
-        return content.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise core.DataError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from None
+    return storage.decode_text(path, storage.read_bytes(path, LARGEST_METADATA_FILE))
 
 
 def read_json(path: str) -> Any:

@@ -171,7 +171,7 @@ def _staged(folder: str) -> Iterator[str]:
         yield staging
         if os.path.lexists(folder):
             os.rename(folder, displaced)
-        os.rename(staging, folder)
+        storage.publish(staging, folder)
     except BaseException:
         shutil.rmtree(staging, ignore_errors=True)
         with contextlib.suppress(OSError):

@@ -111,3 +111,17 @@ def test_sigkill_between_records_leaves_nothing_that_a_pattern_finds(tmp_path):
     for pattern in (tmp_path, tmp_path / "*"):
         with pytest.raises(FileNotFoundError):
             records.expand(pattern)
+
+
+@pytest.mark.parametrize("kind", WRITES)
+def test_a_write_is_flushed_before_it_gets_its_name(tmp_path, kind):
+    watch = (
+        "setattr(os, 'fsync', lambda file: print('flushed', os.fstat(file).st_ino)) or "
+        "sys.addaudithook(lambda event, given: event == 'os.rename' and 'out' in str(given[1]) "
+        "and print('renamed', os.stat(given[0]).st_ino)) or "
+    )
+    events = attempt(tmp_path, watch + WRITES[kind], "none", size=10).splitlines()
+    for path in (tmp_path / "out").rglob("*"):
+        if path.is_file():
+            inode = path.stat().st_ino
+            assert events.index(f"flushed {inode}") < events.index(f"renamed {inode}")

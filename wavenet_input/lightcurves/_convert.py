@@ -174,7 +174,7 @@ def _all_or_none(paths: list[str]) -> Iterator[list[str]]:
         yield partials
         for partial, path in zip(partials, paths, strict=True):
             with core.storage_errors("write", path):
-                os.replace(partial, path)
+                storage.publish(partial, path)
     finally:
         for partial in partials:
             with contextlib.suppress(OSError):

@@ -1,0 +1,87 @@
+"""Notices that a file was changed between the making of a source and its first use."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Sequence
+from typing import Any
+
+from feedline import core
+from feedline.storage._paths import Stamp, is_url
+
+_REQUESTS_AT_ONCE = 32
+
+
+class Snapshot:
+    """What some files were like when it was made. Thread-safe, and it pickles.
+
+    URLs cost a request each, so they are all asked about when the first of them is checked. A copy
+    on another machine takes a new snapshot of local files, since each machine may have its own.
+    """
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths = paths
+        self._machine = os.uname().nodename
+        self._local = {path: _status(path) for path in paths if not is_url(path)}
+        self._remote: dict[str, Stamp] | None = None
+        self._lock = core.ForkSafeLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._remote_stamps()  # So that all copies agree.
+        return vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._machine != os.uname().nodename:
+            self._machine = os.uname().nodename
+            self._local = {path: _status(path) for path in self._local}
+
+    def check(self, path: str, stamp: Stamp | None = None, *, may_grow: bool = False) -> None:
+        """Raises FileChangedError if the file has changed. Call it after the file was read.
+
+        Args:
+            path: One of the files. If it is gone, nothing new can have been read from it.
+            stamp: That of a URL when it was read, which saves a request.
+            may_grow: Whether a local file may have been appended to.
+        """
+        if is_url(path):
+            before = self._remote_stamps().get(path)
+            changed = before is not None and before != (stamp or Stamp.of(path))
+        else:
+            old, new = self._local[path], _status(path)
+            changed = old is not None and new is not None and _differ(old, new, may_grow)
+        if changed:
+            raise core.FileChangedError(
+                f"{path} has changed since it was opened. Open it again once it is whole."
+            )
+
+    def _remote_stamps(self) -> dict[str, Stamp]:
+        with self._lock:
+            if self._remote is None:
+                stamps = {}
+
+                def ask(url: str) -> None:
+                    with contextlib.suppress(OSError):  # It comes up again if this one is read.
+                        stamps[url] = Stamp.of(url)
+
+                core.in_threads(ask, [*filter(is_url, self._paths)], _REQUESTS_AT_ONCE)
+                self._remote = stamps
+            return self._remote
+
+
+def _status(path: str) -> os.stat_result | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status if stat.S_ISREG(status.st_mode) else None
+
+
+def _differ(old: os.stat_result, new: os.stat_result, may_grow: bool) -> bool:
+    if may_grow and new.st_size > old.st_size and new.st_ino == old.st_ino:
+        return False
+    if (old.st_size, old.st_mtime_ns) != (new.st_size, new.st_mtime_ns):
+        return True
+    # A copy can keep the size and the time, but not ctime. chmod, chown and ln change that too.
+    access = [(each.st_mode, each.st_uid, each.st_gid, each.st_nlink) for each in (old, new)]
+    return old.st_ctime_ns != new.st_ctime_ns and access[0] == access[1]

@@ -1,0 +1,94 @@
+"""A dataset that changes under a running Loader gives its old rows, or an error."""
+
+import os
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from feedline import core, images, records
+from feedline.pipeline import Loader, per_example
+from feedline.tfds_source import DataSource, decode_image, write_dataset
+from feedline.tools.testing import ids_of
+
+
+def write(folder, first, padding=0):
+    examples = [{"id": first + n, "padding": bytes(padding)} for n in range(80)]
+    info = write_dataset("d", {"train": examples}, data_dir=folder, num_shards=4, overwrite=True)
+    return info.splits["train"].filepaths
+
+
+def copy_over(folder, padding, keep_times=False):
+    for new in write(folder / "new", 2000, padding):
+        old = folder / "d/1.0.0" / Path(new).name
+        before = old.stat()
+        assert before.st_size == os.path.getsize(new)
+        shutil.copyfile(new, old)
+        if keep_times:
+            os.utime(old, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+CHANGES = {
+    "overwrite": lambda folder, padding: write(folder, 2000, padding),
+    "cp": copy_over,
+    "cp with the old times": lambda folder, padding: copy_over(folder, padding, keep_times=True),
+}
+READERS = {
+    "dataset": lambda folder: DataSource("d", "train", folder),
+    "unverified": lambda folder: DataSource("d", "train", folder, verify=False),
+    "pickled": lambda folder: pickle.loads(pickle.dumps(DataSource("d", "train", folder))),
+    "records": lambda folder: records.ExampleSource(folder / "d/1.0.0"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize("padding", [0, 40_000], ids=["mapped", "not mapped"])
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_no_new_row_is_ever_read(tmp_path, change, reader, padding, shuffle):
+    write(tmp_path, 1000, padding)
+    iterator = iter(
+        Loader(READERS[reader](tmp_path), 10, shuffle=shuffle, threads=0, skip_damaged=True)
+    )
+    seen = [next(iterator)]
+    CHANGES[change](tmp_path, padding)
+    try:
+        seen.extend(iterator)
+    except core.FileChangedError:
+        assert max(ids_of(seen)) < 2000
+    else:
+        assert sorted(ids_of(seen)) == list(range(1000, 1080))
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_stream_and_a_fingerprint_notice_it_too(tmp_path, change):
+    stream, source = records.iterate(write(tmp_path, 1000)), DataSource("d", "train", tmp_path)
+    next(stream)
+    CHANGES[change](tmp_path, 0)
+    with pytest.raises(core.FileChangedError):
+        list(stream)
+    with pytest.raises(core.FileChangedError):
+        Loader(source, 4).state_dict()
+
+
+def test_new_permissions_and_links_are_no_change(tmp_path):
+    paths, source = write(tmp_path, 1000), DataSource("d", "train", tmp_path)
+    os.chmod(paths[1], 0o400)
+    os.link(paths[2], tmp_path / "backup")
+    assert ids_of(Loader(source, 10)) == list(range(1000, 1080))
+
+
+def test_a_cut_jpeg_that_a_transform_decodes_is_named_or_masked(tmp_path):
+    whole = images.encode_image(
+        np.random.default_rng(0).integers(0, 255, (64, 64, 3), np.uint8), "jpeg"
+    )
+    examples = [{"id": n, "file": whole[: 1000 if n == 5 else None]} for n in range(8)]
+    write_dataset("d", {"train": examples}, data_dir=tmp_path)
+    source = DataSource("d", "train", tmp_path)
+    decode = per_example(lambda row, _: {"id": row["id"], "image": decode_image(row["file"])})
+    with pytest.raises(core.DataError, match=r"Damaged: \[5\] of DataSource"):
+        list(Loader(source, 4, transform=decode))
+    loader = Loader(source, 4, transform=decode, skip_damaged=True)
+    assert (ids_of(loader), loader.skipped) == ([0, 1, 2, 3, 4, 6, 7], 1)
