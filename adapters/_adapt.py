@@ -54,10 +54,7 @@ def adapt(
         **options: Those of `DataAdapter`: `label_encoding`, `inputs`, `targets`, `weights`, `ragged`,
             `pad` and `copy`.
     """
-    for name in options.keys() - set(_OPTIONS):
-        raise core.BadArgumentError(
-            f"adapt does not take {name!r}. {core.did_you_mean(name, _OPTIONS)}"
-        )
+    core.check_keywords(options, _OPTIONS, "adapt does not take")
     ordering = {
         "shuffle": shuffle or None,
         "remainder": None if remainder == "keep" else remainder,
@@ -114,7 +111,10 @@ def _source_of(data: Any, sized: bool, options: dict[str, Any]) -> core.Source |
     if _frames.is_table(data):
         columns = _frames.columns(data)
         named = any(options.get(role) is not None for role in ("inputs", "targets", "weights"))
-        return ArraySource(columns if named or columns.keys() & USUAL_KEYS else data, copy=copy)
+        return ArraySource(
+            columns if named or columns.keys() & USUAL_KEYS else _frames.as_matrix(columns),
+            copy=copy,
+        )
     if not _frames.is_frame(data) and isinstance(data, core.Source):
         return data
     if _is_torch(data, "TensorDataset") and type(data).__name__ == "TensorDataset":

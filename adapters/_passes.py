@@ -63,18 +63,15 @@ class BatchIterator(Iterator[Any]):
         self._lock = core.ForkSafeLock()
 
     def __next__(self) -> Any:
-        with self._lock:
-            return self._next()
-
-    def _next(self) -> Any:
-        batch = self._fetch()
-        try:
-            batch = self._convert(batch)
-        except BaseException:
-            self.close()
-            raise
-        self._advance()
-        return batch
+        with self._lock.held:
+            batch = self._fetch()
+            try:
+                batch = self._convert(batch)
+            except BaseException:
+                self.close()
+                raise
+            self._advance()
+            return batch
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the Loader's state after the batches that were delivered."""
@@ -109,6 +106,10 @@ class AheadIterator(BatchIterator):
         self._ahead, self._finish = core.as_integer("prefetch", ahead, 0), finish
         self._started: collections.deque[Any] = collections.deque()
         self._end: Exception | None = None
+
+    def __next__(self) -> Any:
+        with self._lock:
+            return self._next()
 
     def _next(self) -> Any:
         try:

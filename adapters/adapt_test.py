@@ -1,5 +1,6 @@
 """What needs no framework: streams, roles, class weights, padding and errors."""
 
+import concurrent.futures
 import itertools
 
 import numpy as np
@@ -214,3 +215,50 @@ def test_sparse_rows_are_those_of_the_dense_array(rows):
 def test_errors(data, options, message):
     with pytest.raises(core.FeedlineError, match=message):
         list(adapt(data, **options).get_numpy_iterator())
+
+
+def changed(rows, place=777):
+    return [*rows[:place], rows[0], *rows[place + 1 :]]
+
+
+TEXTS = [f"text {n}" for n in range(1000)]
+ROWS = [np.arange(n % 5 + 1) + n for n in range(1000)]
+
+
+@pytest.mark.parametrize(
+    ("make", "rows"),
+    [
+        (lambda rows: rows, TEXTS),
+        (np.array, TEXTS),
+        (np.array, list(range(1000))),
+        (lambda rows: {"id": np.arange(1000), "text": rows}, TEXTS),
+        (lambda rows: core.Ragged.from_row_lengths(np.concatenate(rows), [*map(len, rows)]), ROWS),
+        (lambda rows: core.Ragged.from_row_lengths(np.zeros(sum(rows)), rows), list(range(1000))),
+        (
+            lambda rows: core.Sparse([[n, 0] for n in range(1000)], rows, (1000, 2)),
+            list(range(1000)),
+        ),
+        (core.object_array, ROWS),
+        (lambda rows: [{"text": row} for row in rows], TEXTS),
+        (lambda rows: [(row, 1) for row in rows], ROWS),
+    ],
+)
+def test_a_state_is_refused_for_data_that_differs_in_one_row(make, rows):
+    state = adapt(make(rows), batch_size=4).state_dict()
+    adapt(make(list(rows)), batch_size=4).load_state_dict(state)
+    with pytest.raises(ValueError, match="fingerprint was"):
+        adapt(make(changed(rows)), batch_size=4).load_state_dict(state)
+
+
+def test_the_fingerprint_of_huge_arrays_is_of_a_sample():
+    def fingerprint(value):
+        return ArraySource(np.broadcast_to(np.float32(value), (10**9, 1000))).fingerprint
+
+    assert fingerprint(1) == fingerprint(1) != fingerprint(2)
+
+
+def test_threads_that_share_an_iterator_get_each_batch_once():
+    iterator = adapt(Loader(Numbers(6000), 3), pad=True).get_numpy_iterator()
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        shares = list(pool.map(lambda _: ids_of(itertools.islice(iterator, 4000)), range(4)))
+    assert sorted(itertools.chain(*shares)) == list(range(6000))

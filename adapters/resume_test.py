@@ -1,10 +1,13 @@
 """A Loader stays resumable behind each framework, however far that reads ahead."""
 
 import itertools
+import os
+import threading
 
 import jax
 import numpy as np
 import pytest
+import torch
 
 from feedline.adapters import adapt
 from feedline.pipeline import Loader
@@ -17,7 +20,6 @@ OUTPUTS = {
     "torch": lambda adapter: iter(adapter.get_torch_dataloader(device="cpu", prefetch=4)),
     "torch workers": lambda adapter: iter(adapter.get_torch_dataloader(num_workers=2)),
 }
-pytestmark = pytest.mark.filterwarnings("ignore:os.fork", "ignore:.*use of fork")
 
 
 def loader(**options):
@@ -76,3 +78,31 @@ def test_what_was_read_ahead_of_a_generator_is_not_lost():
 def test_a_stream_has_no_state():
     with pytest.raises(TypeError, match="read as a stream"):
         adapt([np.ones(2)]).get_numpy_iterator().state_dict()
+
+
+class Noisy(torch.utils.data.Dataset):
+    def __len__(self):
+        return 8
+
+    def __getitem__(self, index):
+        return torch.rand(()), np.random.rand(), os.getpid()
+
+
+def test_pytorchs_seed_decides_what_a_dataset_draws_in_the_workers():
+    batches = adapt(Noisy(), batch_size=2).get_torch_dataloader(num_workers=2)
+
+    def draws(seed):
+        torch.manual_seed(seed)
+        found = list(batches)
+        assert all(os.getpid() not in pids for _, _, pids in found)
+        return [value for *columns, _ in found for column in columns for value in column.tolist()]
+
+    assert draws(1) == draws(1) != draws(2)
+    assert len(set(draws(3))) == 16
+
+
+def test_data_that_cannot_be_pickled_is_read_without_workers():
+    lock = threading.Lock()
+    adapter = adapt(loader(transform=lambda batch, _: lock and batch))
+    with pytest.warns(UserWarning, match="num_workers is ignored"):
+        assert ids(adapter.get_torch_dataloader(num_workers=2)) == ids(loader())

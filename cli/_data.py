@@ -8,6 +8,7 @@ from typing import Any
 
 from feedline import core, records, storage, tfds_source
 from feedline.cli import _describe
+from feedline.cli._commands import Group
 from feedline.cli._progress import byte_progress
 from feedline.cli._status import Status
 from feedline.cli._text import brief, counted, print_json, printable
@@ -17,12 +18,10 @@ from feedline.tfds_source import DatasetInfo
 
 def add_commands(groups: Any) -> None:
     """Adds the group to the command line."""
-    group = groups.add_parser("data", help="look into TFDS datasets and TFRecord files")
-    commands = group.add_subparsers(metavar="COMMAND", required=True)
+    group = Group(groups, "data", "look into TFDS datasets and TFRecord files")
 
     def add(run: Any, name: str, summary: str) -> Any:
-        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
-        command.set_defaults(run=run)
+        command = group.add(name, run, summary)
         command.add_argument(
             "paths",
             nargs="+",

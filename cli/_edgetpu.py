@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from feedline import core, edgetpu_bench
 from feedline.cli import _model_text
+from feedline.cli._commands import Group
 from feedline.cli._status import Status
 from feedline.cli._text import printable
 
@@ -29,20 +30,16 @@ _WRITERS: dict[str, tuple[Callable[[Any, str], object], str]] = {
 
 def add_commands(groups: Any) -> None:
     """Adds the group to the command line."""
-    group = groups.add_parser(
-        "edgetpu", help="measure models on an Edge TPU or the CPU, and gate their latency"
+    group = Group(
+        groups, "edgetpu", "measure models on an Edge TPU or the CPU, and gate their latency"
     )
-    commands = group.add_subparsers(metavar="COMMAND", required=True)
 
     def command(
         name: str, run: Callable[[argparse.Namespace], Status], summary: str, *files: str
     ) -> Any:
-        parser = commands.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
-        )
-        parser.set_defaults(run=run)
+        parser = group.add(name, run, summary)
         for kind in files:
-            dash = {"nargs": "?", "const": "-"} if name in ("inspect", "doctor") else {}
+            dash: Any = {"nargs": "?", "const": "-"} if name in ("inspect", "doctor") else {}
             parser.add_argument(f"--{kind}", metavar="FILE", help=_WRITERS[kind][1], **dash)
         if name != "inspect":
             _add_settings(parser, gates=name in ("run", "compare"))

@@ -5,6 +5,7 @@ import logging
 from typing import Any
 
 from feedline import wavenet_input
+from feedline.cli._commands import Group
 from feedline.cli._progress import count_progress
 from feedline.cli._status import Status
 from feedline.cli._text import counted, printable
@@ -12,13 +13,9 @@ from feedline.cli._text import counted, printable
 
 def add_commands(groups: Any) -> None:
     """Adds the group to the command line."""
-    group = groups.add_parser("lightcurves", help="prepare light curves for training")
-    summary = "convert Kepler, K2 and TESS FITS files and CSV files to sharded records"
-    command = group.add_subparsers(metavar="COMMAND", required=True).add_parser(
-        "convert", help=summary, description=f"C{summary[1:]}, one for each star."
-    )
-    command.set_defaults(run=_convert)
-    add = command.add_argument
+    group = Group(groups, "lightcurves", "prepare light curves for training")
+    summary = "convert Kepler, K2 and TESS FITS files and CSV files to a record for each star"
+    add = group.add("convert", _convert, summary).add_argument
     add("files", nargs="+", metavar="FILE", help="a file, a glob, or a folder to search")
     add("--output", required=True, metavar="PREFIX", help="the shards are PREFIX-00000-of-00001...")
     add("--num_shards", type=int, help="default: one for every 500 stars")

@@ -3,7 +3,14 @@
 import importlib
 from typing import Any
 
-from feedline.core._arguments import as_dtype, as_indices, as_integer, check_choice, did_you_mean
+from feedline.core._arguments import (
+    as_dtype,
+    as_indices,
+    as_integer,
+    check_choice,
+    check_keywords,
+    did_you_mean,
+)
 from feedline.core._errors import (
     AlreadyExistsError,
     ArgumentError,
@@ -27,7 +34,7 @@ from feedline.core._errors import (
     storage_errors,
 )
 from feedline.core._extras import require
-from feedline.core._leaves import Array, Ragged, Sparse, object_array
+from feedline.core._leaves import Array, Ragged, Sparse, SparseRows, object_array
 from feedline.core._source import Batch, IndexableSource, Indices, Source, as_source
 from feedline.core._threads import ForkSafeLock, in_threads, usable_cpus
 from feedline.core.fingerprints import digest
@@ -57,6 +64,7 @@ __all__ = [
     "Ragged",
     "Source",
     "Sparse",
+    "SparseRows",
     "StorageError",
     "UnknownNameError",
     "UnpicklableError",
@@ -67,6 +75,7 @@ __all__ = [
     "as_source",
     "atomic_write",
     "check_choice",
+    "check_keywords",
     "did_you_mean",
     "digest",
     "in_threads",

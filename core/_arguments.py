@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from feedline.core._errors import ArgumentError, ArgumentTypeError, OutOfRangeError
+from feedline.core._errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    BadArgumentError,
+    OutOfRangeError,
+)
 
 _MOST_NAMES_LISTED = 30
 
@@ -58,6 +63,13 @@ def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
     if value not in choices:
         listed = ", ".join(map(repr, choices))
         raise ArgumentError(f"{name} must be one of {listed}, not {value!r}.")
+
+
+def check_keywords(given: Iterable[str], known: Sequence[str], refusal: str) -> None:
+    """Refuses a keyword that is not `known`, with a message that begins with `refusal`."""
+    for name in given:
+        if name not in known:
+            raise BadArgumentError(f"{refusal} {name!r}. {did_you_mean(name, known)}")
 
 
 def did_you_mean(name: object, known: Iterable[str]) -> str:

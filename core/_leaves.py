@@ -211,15 +211,26 @@ class Sparse:
             if self.ndim == 1:
                 return Sparse(0 * self.indices[chosen], self.values[chosen], (1,)).to_dense()[0]
             return Sparse(self.indices[chosen, 1:], self.values[chosen], self.shape[1:])
-        counts = np.bincount(self.indices[:, 0], minlength=len(self))
-        by_row = np.argsort(self.indices[:, 0], kind="stable")
-        entries = Ragged.unchecked(by_row, _splits_of(counts))[key]
-        indices = self.indices[entries.values]
-        indices[:, 0] = np.repeat(np.arange(len(entries)), entries.row_lengths())
-        return Sparse(indices, self.values[entries.values], (len(entries), *self.shape[1:]))
+        return SparseRows(self)[key]
 
     def __repr__(self) -> str:
         return f"Sparse(indices={self.indices!r}, values={self.values!r}, shape={self.shape})"
+
+
+class SparseRows:
+    """A sparse array, sorted once, so that reading rows costs only what they hold."""
+
+    def __init__(self, whole: Sparse) -> None:
+        self._whole = whole
+        rows = whole.indices[:, 0]
+        counts = np.bincount(rows, minlength=len(whole))
+        self._entries = Ragged.from_row_lengths(np.argsort(rows, kind="stable"), counts)
+
+    def __getitem__(self, rows: Any) -> Sparse:
+        entries, whole = self._entries[rows], self._whole
+        indices = whole.indices[entries.values]
+        indices[:, 0] = np.repeat(np.arange(len(entries)), entries.row_lengths())
+        return Sparse(indices, whole.values[entries.values], (len(entries), *whole.shape[1:]))
 
 
 def row_number(index: Any, size: int) -> int:

@@ -134,7 +134,7 @@ class _DuckTyped(IndexableSource):
     lengths = _forwarded("lengths")
     prefetch = _forwarded("prefetch")
     read_step = _forwarded("read_step")
-    rowwise = _forwarded("rowwise")
+    rowwise = property(lambda self: bool(_member(self.source, "rowwise")))
 
     @property
     def own_order(self) -> Any:

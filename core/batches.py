@@ -33,6 +33,8 @@ def check_rows(batch: Any, rows: int, origin: str) -> None:
         type(x) is np.ndarray and x.shape[:1] == (rows,) for x in batch.values()
     ):
         return  # The usual case, at a fraction of the cost.
+    if type(batch) is np.ndarray and batch.shape[:1] == (rows,):
+        return
     for path, leaf in nest.flatten(batch):
         try:
             found = None if isinstance(leaf, bytes | str) else len(leaf)

@@ -12,7 +12,15 @@ from feedline.core._errors import ArgumentTypeError, NarrowingError
 from feedline.core._extras import require
 from feedline.core._leaves import Array, Ragged, Sparse
 
-__all__ = ["check_dtype", "for_jax", "to_jax", "to_leaf", "to_tensorflow", "to_torch"]
+__all__ = [
+    "check_dtype",
+    "for_jax",
+    "from_dense_tensor",
+    "to_jax",
+    "to_leaf",
+    "to_tensorflow",
+    "to_torch",
+]
 
 
 def to_leaf(value: Any) -> Any:
@@ -31,8 +39,13 @@ def _from_tensorflow(value: Any) -> Any:
         return Ragged.unchecked(to_leaf(value.values), np.asarray(value.row_splits, np.int64))
     if hasattr(value, "dense_shape"):
         return Sparse(to_leaf(value.indices), to_leaf(value.values), to_leaf(value.dense_shape))
-    # The public numpy() copies, and this gives a read-only view.
-    array = value._numpy() if hasattr(value, "_numpy") else value.numpy()
+    return from_dense_tensor(value)
+
+
+def from_dense_tensor(tensor: Any) -> Array:
+    """Returns a dense tensor of TensorFlow's as an array."""
+    # The public numpy() copies, and this gives a view.
+    array = tensor._numpy() if hasattr(tensor, "_numpy") else tensor.numpy()
     return np.array(array, object) if isinstance(array, bytes) else np.asarray(array)
 
 

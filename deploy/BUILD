@@ -30,6 +30,7 @@ py_library(
         "//adapters:scripts",
         "//edgetpu_bench:scripts",
         "//hashing:scripts",
+        "//pipeline:scripts",
         "//records:scripts",
         "//tfds_source:scripts",
         "//wavenet_input:scripts",

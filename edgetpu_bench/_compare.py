@@ -124,7 +124,7 @@ def _interleaved(
         reason = "the baseline runs on the Edge TPU, and the candidate is not compiled for one"
         new.warnings.append("The baseline runs on the Edge TPU, and this is a CPU time.")
         if not judgement.failed:
-            judgement = dataclasses.replace(judgement, verdict="inconclusive", reason=reason)
+            judgement = judgement.doubted(reason)
     if outputs:
         judgement = _outputs.judge(judgement, old, new, output_tolerance)
     measured = session.finish([old.result(), new.result()])

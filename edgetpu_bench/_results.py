@@ -161,6 +161,12 @@ class Judgement:
     drift: float | None = None
     outputs: tuple[OutputDifference, ...] = ()
 
+    def doubted(self, reason: str | None) -> "Judgement":
+        """Returns it as inconclusive, if there is a reason to doubt its ratio."""
+        if reason is None or self.ratio is None:
+            return self
+        return dataclasses.replace(self, verdict="inconclusive", failed=False, reason=reason)
+
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:

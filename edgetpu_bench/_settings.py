@@ -78,10 +78,7 @@ class Settings:
     def of(cls, settings: "Settings | None", overrides: Mapping[str, Any]) -> "Settings":
         """Returns `settings`, or the defaults, with these changes."""
         known = [field.name for field in dataclasses.fields(cls)]
-        for name in overrides.keys() - set(known):
-            raise core.BadArgumentError(
-                f"There is no setting {name!r}. {core.did_you_mean(name, known)}"
-            )
+        core.check_keywords(overrides, known, "There is no setting")
         return dataclasses.replace(settings or cls(), **overrides)
 
     def one_device(self) -> str:

@@ -131,12 +131,10 @@ def soak(
 
 def _period(seconds: float, samples: list[float], settings: Settings, device: str | None) -> Period:
     machine = _system.read_machine(settings.system_root)
-    devices = [each for each in machine.accelerators if device and each.node == device]
+    tpu = next((each for each in machine.accelerators if device and each.node == device), None)
     p50, p99 = np.percentile(samples, [50, 99]).tolist()
-    hottest = max(filter(None, (each.celsius for each in devices)), default=None)
-    return Period(
-        seconds, len(samples), p50, p99, machine.celsius, hottest, any(each.hot for each in devices)
-    )
+    celsius, hot = (tpu.celsius or None, tpu.hot) if tpu else (None, False)
+    return Period(seconds, len(samples), p50, p99, machine.celsius, celsius, hot)
 
 
 def _verdict(periods: list[Period]) -> tuple[float | None, bool, str]:

@@ -1,3 +1,4 @@
+load("@rules_python//python:defs.bzl", "py_binary")
 load("//tools:defs.bzl", "component", "kernel_library", "pytest_tests", "python_extension")
 
 component(
@@ -27,6 +28,19 @@ python_extension(
     deps = [":permutation"],
 )
 
+py_binary(
+    name = "benchmark",
+    srcs = ["benchmark.py"],
+    deps = [
+        "//tools/workloads:with_peers",
+        "@pypi//:torch",
+    ],
+)
+
 pytest_tests(
+    needs = {"after_threads_test": [
+        "@pypi//:grpcio",
+        "@pypi//:jax",
+    ]},
     deps = [":pipeline"],
 )

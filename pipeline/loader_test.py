@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import pickle
 
 import numpy as np
 import pytest
@@ -205,13 +204,15 @@ def test_batches_belong_to_the_caller():
     assert np.concatenate(kept).tolist() == list(range(5000))
 
 
-def test_wrappers_pass_on_what_the_source_offers():
-    source = Numbers([4, 4, 4])
-    source.lengths = np.negative
-    subset = pickle.loads(pickle.dumps(Map(Subset(source, range(3, 11, 2)), dict)))
-    assert ([row["id"] for row in subset], subset.shard_sizes) == ([3, 5, 7, 9], (1, 2, 1))
-    assert subset.lengths([1]).tolist() == [-5]
-    assert subset.fingerprint == Subset(source, [3, 5, 7, 9]).fingerprint
-    assert not hasattr(subset, "prefetch")
-    with pytest.raises(IndexError, match="Index 12"):
-        Subset(source, [12])
+@pytest.mark.parametrize(("size", "epochs"), [(10, 5), (10, 1), (12, None)])
+def test_a_state_goes_on_with_another_number_of_epochs(size, epochs):
+    short, long = (Loader(Numbers(size), 4, shuffle=True, epochs=each) for each in (2, epochs))
+    long.load_state_dict(short.state_dict(4))
+    assert_same(first(long, 2), [short.batch_at(4), short.batch_at(5)])
+
+
+def test_a_state_is_refused_where_endless_epochs_would_fill_a_short_batch():
+    with pytest.raises(ValueError, match="epochs was 2 and is now None"):
+        Loader(Numbers(10), 4, epochs=None).load_state_dict(
+            Loader(Numbers(10), 4, epochs=2).state_dict()
+        )

@@ -29,10 +29,7 @@ class Options:
     def of(cls, keywords: Mapping[str, Any]) -> "Options":
         """Returns the options, and refuses any other keyword by name."""
         known = [field.name for field in dataclasses.fields(cls)]
-        for name in keywords:
-            if name not in known:
-                hint = core.did_you_mean(name, known)
-                raise core.BadArgumentError(f"get_tfdata does not take {name!r}. {hint}")
+        core.check_keywords(keywords, known, "get_tfdata does not take")
         options = cls(**keywords)
         if options.batch_size is not None:
             core.as_integer("batch_size", options.batch_size, 1)
@@ -54,7 +51,13 @@ def build(stream: Stream, decoder: Decoder, info: DatasetInfo, options: Options)
         if size:
             dataset = dataset.padded_batch(size) if dense else dataset.ragged_batch(size)
     if options.as_supervised:
-        return dataset.map(lambda each: nest.map_leaves(each.__getitem__, info.supervised_keys))
+        tf = core.require("tensorflow", "get_tfdata")
+
+        @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+        def supervised(example: Any) -> Any:
+            return nest.map_leaves(example.__getitem__, info.supervised_keys)
+
+        return dataset.map(supervised)
     return dataset
 
 

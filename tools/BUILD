@@ -8,6 +8,7 @@ py_binary(
     args = ["--buildifier=$(rootpath @buildifier)"],
     data = ["@buildifier"],
     deps = [
+        "@pypi//:charset-normalizer",
         "@pypi//:clang-format",
         "@pypi//:hypothesis",
         "@pypi//:mypy",

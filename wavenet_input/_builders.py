@@ -8,8 +8,6 @@ from feedline.wavenet_input._config import Config
 from feedline.wavenet_input._readers import Layout, Parser, RecordReader, StoredFeatures
 from feedline.wavenet_input._windows import Shaping, WindowSource
 
-_EXAMPLES_PREFETCHED = 256
-
 
 class NoInputFilesError(core.NotFoundError, ValueError):
     """A pattern matches no file. AstroWaveNet's callers catch that as a ValueError."""
@@ -134,8 +132,6 @@ class TFRecordDataset(DatasetBuilder):
         if threads < 1 or (reader.native and threads > core.usable_cpus()):
             threads = core.usable_cpus()
         count = process.count if isinstance(process, pipeline.Process) else 1
-        rows = core.as_integer("The batch size", batch_size or global_batch_size or 1, 1)
-        rows = max(1, rows if batch_size else rows // count)
         return pipeline.Loader(
             WindowSource(reader, shaping),
             batch_size,
@@ -147,8 +143,7 @@ class TFRecordDataset(DatasetBuilder):
             remainder="pad" if not training and (self.use_tpu or count > 1) else "keep",
             process=process,
             threads=threads,
-            prefetch=_setting(config, "batches_buffer_size")
-            or max(2 * threads, _EXAMPLES_PREFETCHED // rows),
+            prefetch=_setting(config, "batches_buffer_size") or None,
             length_buckets=shaping.widths if config.length_buckets is not None else None,
         )
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from feedline import core, records
 from feedline.core import batches
-from feedline.pipeline import Map, Process
+from feedline.pipeline import Loader, Map, Mixture, Process, Subset
 from feedline.tools.testing import Numbers, assert_same
-from feedline.tools.testing.record_files import write_examples, write_light_curves
+from feedline.tools.testing.record_files import flip_byte, write_examples, write_light_curves
 from feedline.wavenet_input import KeplerLightCurves, SyntheticTransits, TFRecordDataset
 
 LENGTHS = st.lists(st.integers(0, 40), min_size=1, max_size=25)
@@ -256,3 +256,47 @@ def test_synthetic_transits_are_repeatable_on_any_processes():
     assert_same(batches.concatenate(parts), whole)
     assert whole["weights"].shape == (4, 1000, 1)
     assert (whole["weights"] != other["weights"]).any()
+
+
+def _windows(path, lengths, first=0):
+    write_light_curves(path, lengths, first)
+    return (
+        KeplerLightCurves(path, "train", {"max_length": 64, "random_window": True}).build(1).source
+    )
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda a, b: Subset(a, range(2, 20)),
+        lambda a, b: Mixture({"a": a}),
+        lambda a, b: Mixture({"a": a, "b": b}),
+        lambda a, b: Map(Mixture({"a": Subset(a, range(20)), "inner": Mixture({"b": b})}), dict),
+    ],
+)
+def test_wrapped_curves_keep_random_windows_and_one_width_on_all_hosts(tmp_path, wrap):
+    source = wrap(
+        _windows(tmp_path / "a", [*range(5, 22), 300, 300, 300]),
+        _windows(tmp_path / "b", range(3, 50), 100),
+    )
+    options = {"global_batch_size": 4, "shuffle": True, "epochs": None}
+    whole = [Loader(source, **options).batch_at(step) for step in range(30)]
+    hosts = [Loader(source, process=Process(index, 4), **options) for index in range(4)]
+    assert_same(
+        [batches.concatenate([host.batch_at(step) for host in hosts]) for step in range(30)], whole
+    )
+    assert len({batch["time"].shape[1] for batch in whole}) > 3
+    assert len({start for batch in whole for start in batch["time"][:, 0, 0].tolist()}) > 3
+
+
+def test_a_damaged_curve_is_skipped_on_every_host_alike(tmp_path):
+    path = write_light_curves(tmp_path / "a", range(5, 13))
+    flip_byte(path, 30)
+    source = KeplerLightCurves(path, "eval").build(1).source
+    hosts = [
+        Loader(source, 2, process=Process(n, 2), skip_damaged=True).batch_at(0) for n in range(2)
+    ]
+    assert [(b["_mask"].tolist(), b["time"].shape[1]) for b in hosts] == [
+        ([False, True], 8),
+        ([True, True], 8),
+    ]

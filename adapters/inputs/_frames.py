@@ -29,7 +29,11 @@ def as_leaves(frame: Any) -> Any:
     """
     if not is_table(frame):
         return _column(frame, getattr(frame, "name", None))
-    found = columns(frame)
+    return as_matrix(columns(frame))
+
+
+def as_matrix(found: dict[Any, Any]) -> Any:
+    """Returns columns as one matrix if they have one numeric dtype, and otherwise as they are."""
     kinds = {(type(column), column.dtype, column.ndim) for column in found.values()}
     if len(kinds) == 1:
         ((kind, dtype, rank),) = kinds

@@ -96,7 +96,7 @@ def _digest(size: int, read: Callable[[core.Array], Any], most_rows: int | None 
 
 def _by_rows(leaf: Any) -> Any:
     if isinstance(leaf, core.Sparse):
-        return _SparseRows(leaf)
+        return core.SparseRows(leaf)
     # An object array of lists or of numbers, as Keras's text datasets are, holds no text.
     objects = isinstance(leaf, np.ndarray) and leaf.dtype.kind == "O" and leaf.size
     if (
@@ -106,22 +106,6 @@ def _by_rows(leaf: Any) -> Any:
     ):
         return _nests.as_batch(rows)
     return leaf
-
-
-class _SparseRows:
-    """A sparse array, sorted once, so that reading rows costs only what they hold."""
-
-    def __init__(self, whole: core.Sparse) -> None:
-        self._whole = whole
-        rows = whole.indices[:, 0]
-        counts = np.bincount(rows, minlength=len(whole))
-        self._entries = core.Ragged.from_row_lengths(np.argsort(rows, kind="stable"), counts)
-
-    def __getitem__(self, rows: Any) -> core.Sparse:
-        entries, whole = self._entries[rows], self._whole
-        indices = whole.indices[entries.values]
-        indices[:, 0] = np.repeat(np.arange(len(entries)), entries.row_lengths())
-        return core.Sparse(indices, whole.values[entries.values], (len(entries), *whole.shape[1:]))
 
 
 class IndexedSource(core.IndexableSource):

@@ -1,6 +1,5 @@
 """The adapter of tf.data."""
 
-import functools
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,7 +9,7 @@ from feedline.adapters import _nests
 from feedline.adapters._adapter import DataAdapter
 from feedline.adapters._class_weight import make_class_weight_map_fn
 from feedline.adapters.outputs import _to_tensorflow
-from feedline.core import batches, nest
+from feedline.core import batches, frameworks, nest
 
 
 def is_tf_dataset(value: Any) -> bool:
@@ -75,8 +74,8 @@ class TFDatasetAdapter(DataAdapter):
         with self._tf.device("CPU"):
             elements: Iterator[Any] = iter(self._dataset)
         return (
-            self._as_arrays(elements)
-            if self._dense and hasattr(elements, "_iterator_resource")
+            (nest.map_leaves(frameworks.from_dense_tensor, each) for each in elements)
+            if self._dense
             else elements
         )
 
@@ -128,24 +127,6 @@ class TFDatasetAdapter(DataAdapter):
         cardinality = self._dataset.cardinality  # A property, if the dataset is distributed.
         with self._tf.device("CPU"):
             return int(cardinality() if callable(cardinality) else cardinality)
-
-    def _as_arrays(self, iterator: Any) -> Iterator[core.Batch]:
-        """Runs the iterator's op directly. Its own `next` spends longer on the nest than all of this."""
-        tf, spec = self._tf, self._dataset.element_spec
-        flat = tf.nest.flatten(spec)
-        places = tf.nest.pack_sequence_as(spec, range(len(flat)))
-        next_tensors = functools.partial(
-            tf.raw_ops.IteratorGetNext,
-            iterator=iterator._iterator_resource,
-            output_types=[each.dtype.as_datatype_enum for each in flat],
-            output_shapes=[None] * len(flat),
-        )
-        while True:
-            try:
-                arrays = [tensor._numpy() for tensor in next_tensors()]  # numpy() would copy.
-            except tf.errors.OutOfRangeError:
-                return
-            yield nest.map_leaves(arrays.__getitem__, places)
 
     def _leaves(self, raw: Any) -> core.Batch:
         return nest.map_leaves(self._leaf, raw)

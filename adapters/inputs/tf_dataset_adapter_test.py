@@ -8,6 +8,7 @@ import tensorflow as tf
 from keras.src.trainers.data_adapters import tf_dataset_adapter as keras_adapter
 
 from feedline.adapters import TFDatasetAdapter, adapt, make_class_weight_map_fn
+from feedline.core import frameworks
 from feedline.pipeline import Process
 from feedline.tools.testing import assert_same
 
@@ -129,3 +130,9 @@ def test_a_strategy_refuses_a_loader_of_another_process_count():
 def test_datasets_within_elements_are_refused():
     with pytest.raises(ValueError, match="flat_map"):
         adapt(tf.data.Dataset.range(4).window(2)).get_numpy_iterator()
+
+
+def test_a_tensor_is_still_read_without_a_copy():
+    """This relies on the private `_numpy` of TensorFlow's tensors."""
+    tensor = tf.range(1000)
+    assert np.shares_memory(frameworks.to_leaf(tensor), frameworks.to_leaf(tensor))

@@ -1,8 +1,9 @@
-"""Feeds an adapter's batches to tf.data. Each crosses over as a flat tuple of plain arrays."""
+"""Feeds an adapter's batches to tf.data."""
 
 from __future__ import annotations
 
 import dataclasses
+import operator
 import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from feedline import core
-from feedline.adapters import _nests, _padding, _passes
+from feedline.adapters import _nests, _passes
+from feedline.adapters.outputs import _tf_packing
 from feedline.core import batches, frameworks, nest
 
 if TYPE_CHECKING:
@@ -59,28 +61,20 @@ def dataset(adapter: DataAdapter, prepare: _passes.Convert, strategy: Any, *, gu
 def _from_passes(
     tf: Any, adapter: DataAdapter, prepare: _passes.Convert, forms: Any, replicas: int
 ) -> Any:
-    def pack(batch: core.Batch) -> tuple[core.Array, ...]:
-        packed = nest.zip_leaves(lambda _, pair: pair[0].pack(pair[1]), [forms, batch])
-        return tuple(part for _, parts in nest.flatten(packed) for part in parts)
-
-    def elements() -> Iterator[tuple[core.Array, ...]]:
+    def elements() -> Iterator[core.Batch]:
         with _passes.BatchIterator(adapter._open(), prepare) as prepared:
             for batch in prepared:
+                nest.zip_leaves(lambda _, pair: pair[0].check(pair[1]), [forms, batch])
                 if replicas == 1:
-                    yield pack(batch)
+                    yield batch
                     continue
                 size, rest = divmod(_nests.rows_of(batch), replicas)
                 ends = np.cumsum([0, *(size + (replica < rest) for replica in range(replicas))])
                 for part in map(slice, ends[:-1], ends[1:]):
-                    yield pack(_nests.map_present(lambda leaf, part=part: leaf[part], batch))  # type: ignore[misc]
+                    yield _nests.map_present(operator.itemgetter(part), batch)
 
-    def rebuild(*parts: Any) -> Any:
-        remaining = iter(parts)
-        return nest.map_leaves(lambda form: form.rebuild(tf, remaining), forms)
-
-    signature = tuple(spec for _, form in nest.flatten(forms) for spec in form.specs(tf))
-    result = tf.data.Dataset.from_generator(elements, output_signature=signature)
-    result = result.map(tf.autograph.experimental.do_not_convert(rebuild))
+    packing = _tf_packing.Nest(nest.map_leaves(_Form.packing, forms))
+    result = packing.dataset(elements, batched=True)
     options = tf.data.Options()
     # A prefetch here would move the Loader ahead of the user, and the Loader has its own.
     options.experimental_optimization.inject_prefetch = False
@@ -125,49 +119,19 @@ class _Form:
         shape[: rank + 1] = [rows, *[None] * rank][: first.ndim]
         return cls(path, type(first), _dtype(first), tuple(shape), rank)
 
-    def specs(self, tf: Any) -> list[Any]:
-        if self.dtype is None:
-            return []
-        dtype = tf.string if self.dtype.kind == "O" else tf.as_dtype(self.dtype)
-        rank = len(self.shape)
-        if self.kind is core.Sparse:
-            return [
-                tf.TensorSpec([None, rank], tf.int64),
-                tf.TensorSpec([None], dtype),
-                tf.TensorSpec([rank], tf.int64),
-            ]
-        splits = [tf.TensorSpec([None], tf.int64)] * self.ragged_rank
-        return [*splits, tf.TensorSpec(self.shape[self.ragged_rank :], dtype)]
-
-    def pack(self, leaf: Any) -> list[core.Array]:
-        if self.dtype is None:
-            return []
-        self._check(leaf)
-        if self.kind is core.Sparse:
-            order = np.lexsort(leaf.indices.T[::-1])  # Its ops need the entries in row-major order.
-            return [leaf.indices[order], _plain(leaf.values[order]), np.array(leaf.shape, np.int64)]
-        parts = []
-        for _ in range(self.ragged_rank):
-            leaf = _padding.uniform_rows(leaf)  # Its rows may happen to have one length.
-            parts.append(leaf.row_splits)
-            leaf = leaf.values
-        return [*parts, _plain(leaf)]
-
-    def rebuild(self, tf: Any, parts: Iterator[Any]) -> Any:
+    def packing(self) -> _tf_packing.Packing | None:
         if self.dtype is None:
             return None
         if self.kind is core.Sparse:
-            indices, values, shape = next(parts), next(parts), next(parts)
-            sizes = [shape[axis] if size is None else size for axis, size in enumerate(self.shape)]
-            return tf.SparseTensor(
-                indices, values, tf.stack([tf.cast(size, tf.int64) for size in sizes])
-            )
-        splits = [next(parts) for _ in range(self.ragged_rank)]
-        if not splits:
-            return next(parts)
-        return tf.RaggedTensor.from_nested_row_splits(next(parts), splits, validate=False)
+            return _tf_packing.Entries(self.shape, self.dtype)
+        packing: _tf_packing.Packing = _tf_packing.Dense(self.shape[self.ragged_rank :], self.dtype)
+        for _ in range(self.ragged_rank):
+            packing = _tf_packing.Rows(packing)
+        return packing
 
-    def _check(self, leaf: Any) -> None:
+    def check(self, leaf: Any) -> None:
+        if self.dtype is None:
+            return
         kinds: Any = (self.kind, np.ndarray) if self.ragged_rank else self.kind
         if (
             not isinstance(leaf, kinds)
@@ -202,10 +166,6 @@ def _dtype(leaf: Any) -> np.dtype[Any]:
         if dtype.isnative
         else dtype.newbyteorder("=")
     )
-
-
-def _plain(array: core.Array) -> core.Array:
-    return array.astype(_dtype(array), copy=False)
 
 
 def share_of(batch: Any, index: int, count: int) -> Any:

@@ -3,7 +3,7 @@
 import os
 import pathlib
 
-from feedline import core
+from feedline import core, storage
 from feedline.edgetpu_bench._results import Run
 from feedline.edgetpu_bench._settings import Path
 from feedline.edgetpu_bench.gate._reference import Reference, parse_reference
@@ -17,7 +17,7 @@ def load_baseline(path: Path) -> Run | Reference:
     name = os.fspath(path)
     with core.storage_errors("read", name), open(name, "rb") as file:
         content = file.read()
-    is_json = content[:100].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith((b"{", b"["))
+    is_json = storage.decode_text(name, content, legacy=True).lstrip().startswith(("{", "["))
     return (
         parse_run(name, content)
         if is_json or name.lower().endswith(".json")

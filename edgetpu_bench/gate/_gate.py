@@ -47,14 +47,8 @@ def stored(baseline: Run, candidate: Run, tolerance: float) -> Comparison:
         judgement = unmeasured(before.name, after) or _stored_pair(before, after, tolerance)
         if judgement.ratio is not None and after:
             warnings += _differences(before, after)
-            if (
-                reason := "the baseline is from other hardware"
-                if old != new
-                else _unlike(before, after)
-            ):
-                judgement = dataclasses.replace(
-                    judgement, verdict="inconclusive", failed=False, reason=reason
-                )
+            other = "the baseline is from other hardware" if old != new else None
+            judgement = judgement.doubted(other or _unlike(before, after))
         judgements.append(judgement)
     warnings += [f"{name} is not in the baseline, and is not judged." for name in found]
     return Comparison(tuple(judgements), tolerance, tuple(warnings))

@@ -1,6 +1,5 @@
 """The old benchmark's rule, which holds against its CSV files."""
 
-import dataclasses
 import os
 from collections.abc import Sequence
 
@@ -53,7 +52,7 @@ def judge_files(baseline: Reference, candidate: Reference) -> Comparison:
     ] * other
     doubt = "the processor is emulated" if baseline.emulated or candidate.emulated else None
     return Comparison(
-        tuple(_doubted(each, doubt) for each in judgements if each), TOLERANCE, tuple(warnings)
+        tuple(each.doubted(doubt) for each in judgements if each), TOLERANCE, tuple(warnings)
     )
 
 
@@ -64,13 +63,7 @@ def _judged(row: Row, model: ModelResult | None, family: str, doubt: str | None)
     judgement = _by_old_rule(row, mean_ms(model, family) or 0)
     if model.placement == "cpu" and _named_for_tpu(row.models):
         doubt = "the reference is an Edge TPU's, and this model is not compiled for one"
-    return _doubted(judgement, doubt)
-
-
-def _doubted(judgement: Judgement, doubt: str | None) -> Judgement:
-    if doubt is None or judgement.ratio is None:
-        return judgement
-    return dataclasses.replace(judgement, verdict="inconclusive", failed=False, reason=doubt)
+    return judgement.doubted(doubt)
 
 
 def _named_for_tpu(names: Sequence[str]) -> bool:

@@ -67,11 +67,8 @@ class Reference:
 
 def parse_reference(path: str, content: bytes) -> Reference:
     """Returns the times in a CSV file."""
-    lines = [
-        (number, line)
-        for number, line in spreadsheets.lines_of(path, content)
-        if not line.lstrip().startswith("#")
-    ]
+    every = spreadsheets.lines_of(path, content)
+    lines = [(number, line) for number, line in every if not line.lstrip().startswith("#")]
     header, separator, rest = _header(path, lines)
     model = next(column for column, name in enumerate(header) if name in _MODELS)
     detail = next((column for column, name in enumerate(header) if name in _DETAILS), None)
@@ -112,7 +109,7 @@ def parse_reference(path: str, content: bytes) -> Reference:
         path,
         None if detail is None else header[detail],
         tuple(rows.values()),
-        EMULATED.encode() in content,
+        any(EMULATED in line for _, line in every),
     )
 
 

@@ -30,7 +30,7 @@ class Outcome:
         facts: Its runtime, versions and devices.
         stage: The last that it began.
         model: The model that it was working on.
-        error: The exception that ended it, as its `kind` and `message`.
+        error: The event with the `message` of the exception that ended it.
         status: Its exit status, or minus the signal that killed it.
         log: The end of its standard error.
     """

@@ -323,7 +323,7 @@ def main() -> None:
     try:
         _work(events, job)
     except Exception as error:
-        events.send("error", kind=type(error).__name__, message=str(error))
+        events.send("error", message=str(error))
     else:
         events.send("done")
     # A runtime may crash or hang as it is torn down, and all has been said.

@@ -65,7 +65,7 @@ class LoaderIterator(Iterator[core.Batch]):
         self._counted_until: float | None = None
 
     def __next__(self) -> core.Batch:
-        with self._lock:
+        with self._lock.held:
             batch = self.fetch()
             self.advance()
             return batch

@@ -19,7 +19,7 @@ _SECONDS_PER_RUN = 0.002
 _LONGEST_RUN = 128
 
 # A run that outgrows a core's own cache is slower than several shorter ones.
-_BYTES_PER_RUN = 2 << 20
+_BYTES_PER_RUN = 4 << 20
 
 # Until the first batch shows how large they are, a further one is begun only this often.
 _RAMP_SECONDS = 0.25
@@ -37,7 +37,9 @@ class Maker:
 
     def __init__(self, steps: Steps) -> None:
         self._steps = steps
-        self.long_runs = steps.joinable
+        # A joined read alone is timed on the processor, so that waiting for the GIL does not shorten
+        # the runs just when long ones help most. Anything else may be waiting on purpose.
+        self.timed_on_processor = steps.joinable and steps.transform is None
 
     def prepare(self) -> None:
         """Gets ready, before the first run."""
@@ -95,7 +97,7 @@ class Prefetcher:
         self.short_of_memory = self.interrupted = False
         self._makers, self._next, self._stop, self._most_bytes = makers, start, stop, limits.bytes
         self._depth = min(2 * len(makers), limits.batches or 2 * len(makers))
-        self._longest_run = _LONGEST_RUN if makers[0].long_runs else 1
+        self._longest_run = _LONGEST_RUN
         if limits.batches is not None:
             # The consumer holds the rest of one more run.
             self._longest_run = max(1, min(self._longest_run, limits.batches // (self._depth + 1)))
@@ -124,9 +126,7 @@ class Prefetcher:
             size = (run.read_bytes + sum(made[2] for made in run.made)) // count
             self.step_bytes = max(size, int(_FORGETTING * (self.step_bytes or 0)), 1)
             fitting = min(_BYTES_PER_RUN, self._most_bytes // (self._depth + 1)) // self.step_bytes
-            # A transform may wait on anything. A read alone is timed on the processor, so that
-            # waiting for the GIL does not shorten the runs just when long ones help most.
-            seconds = run.seconds if run.transform_seconds else run.cpu_seconds
+            seconds = run.cpu_seconds if self._makers[0].timed_on_processor else run.seconds
             affordable = int(_SECONDS_PER_RUN * count / max(seconds, 1e-6))
             self._run_length = max(1, min(affordable, fitting, 4 * count, self._longest_run))
             self._submit()

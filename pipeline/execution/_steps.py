@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import time
 from collections.abc import Callable
 from typing import TypeAlias
@@ -84,26 +85,23 @@ class Steps:
     def _fill(self, run: Run, steps: range, wanted: Callable[[int], bool]) -> None:
         spans = self.schedule.spans(steps)
         self._hint(steps, spans[-1])
-        parts: list[core.Batch] | None = None
+        positions = positions_of(spans)
+        indices = self.order.indices(positions)
+        parts = None
         if len(steps) > 1 and self.joinable and all(spans):
-            indices = self.order.indices(positions_of(spans))
-            try:
-                parts = batches.split(self._read(run, indices), [len(span) for span in spans])
-            except Exception:  # It comes up again below, at its own step.
-                parts = None
-        if parts and self.transform is None and not self._masks:
-            pairs = zip(parts, spans, strict=True)
-            run.made += [(part, len(span), _native.size_of(part), 0) for part, span in pairs]
-            return
-        for number, (step, span) in enumerate(zip(steps, spans, strict=True)):
+            sizes = [len(span) for span in spans]
+            with contextlib.suppress(Exception):  # It comes up again below, at its own step.
+                parts = batches.split(self._read(run, indices), sizes)
+            if parts and self.transform is None and not self._masks:
+                shares = (run.read_bytes * size // len(indices) for size in sizes)
+                run.made += zip(parts, sizes, shares, itertools.repeat(0))
+                return
+        end = 0
+        for step, span, read in zip(steps, spans, parts or [None] * len(steps), strict=True):
             if not wanted(step):
                 return
-            positions = positions_of([span])
-            if parts:
-                own, indices = indices[: len(span)], indices[len(span) :]
-                run.made.append(self._make_one(run, step, positions, own, parts[number]))
-            else:
-                run.made.append(self._make_one(run, step, positions, self.order.indices(positions)))
+            own = slice(end, end := end + len(span))
+            run.made.append(self._make_one(run, step, positions[own], indices[own], read))
 
     @property
     def _masks(self) -> bool:
@@ -123,9 +121,9 @@ class Steps:
             self.source.prefetch(indices)
 
     def _make_one(
-        self, run: Run, step: int, positions: Int64s, indices: Int64s, read: core.Batch = None
+        self, run: Run, step: int, positions: Int64s, indices: Int64s, read: core.Batch
     ) -> Made:
-        intact = np.ones(len(indices), bool)
+        rows, intact = len(indices), None
         try:
             batch = self._rows(run, step, positions, indices, read) if len(indices) else None
         except core.DamagedDataError:
@@ -134,8 +132,11 @@ class Steps:
             intact = self._intact(run, step, positions, indices)
             positions, indices = positions[intact], indices[intact]
             batch = self._rows(run, step, positions, indices) if len(indices) else None
-        batch = self._padded(batch if len(indices) else self._no_rows(run, step), intact)
-        return batch, len(indices), _native.size_of(batch), len(intact) - len(indices)
+        if not len(indices):
+            batch = self._no_rows(run, step)
+        if self._masks:
+            batch = self._padded(batch, np.ones(rows, bool) if intact is None else intact)
+        return batch, len(indices), _native.size_of(batch), rows - len(indices)
 
     def _rows(
         self, run: Run, step: int, positions: Int64s, indices: Int64s, read: core.Batch = None
@@ -214,8 +215,6 @@ class Steps:
 
     def _padded(self, batch: core.Batch, intact: core.Array) -> core.Batch:
         """Adds `_mask`, and zero rows for damaged records and for the end of an epoch."""
-        if not self._masks:
-            return batch
         if not isinstance(batch, dict):
             option = "skip_damaged=True" if self.skip_damaged else "remainder='pad'"
             raise core.ArgumentError(

@@ -162,7 +162,7 @@ def _sendable(error: BaseException) -> BaseException:
             copy = pickle.loads(cloudpickle.dumps(candidate))
             if str(copy) == str(error) and copy.__notes__ == notes:
                 return candidate  # type: ignore[return-value]
-        except Exception:  # noqa: S112 - the next way is tried
+        except Exception:
             continue
     stand_in = core.WorkerError(f"A worker raised {error!r}, which cannot be pickled.")
     stand_in.__notes__ = notes

@@ -115,7 +115,7 @@ os.register_at_fork(after_in_child=_let_go_of_lifelines)
 class _Remote(Maker):
     def __init__(self, worker: Worker, job: list[Any], idle: list[Worker]) -> None:
         self._worker, self._idle = worker, idle
-        self.long_runs, self._prepared = True, False
+        self.timed_on_processor = self._prepared = False
         worker.send(NEW_JOB, 0, *job)
 
     def prepare(self) -> None:

@@ -1,10 +1,17 @@
 """Workers stay within their bounds, report errors in turn, and never outlive their use."""
 
+import concurrent.futures
+import itertools
+import signal
+import subprocess
+import sys
 import threading
 import time
 
+import numpy as np
 import pytest
 
+from feedline import core
 from feedline.pipeline import Loader, Map
 from feedline.tools.testing import Numbers, ids_of, python
 
@@ -30,9 +37,14 @@ def test_an_error_surfaces_at_the_batch_that_caused_it(threads):
     assert (loader.step, workers()) == (77, [])
 
 
-def test_a_stop_iteration_in_a_transform_does_not_end_the_epoch_silently():
-    with pytest.raises(RuntimeError, match="StopIteration"):
-        list(Loader(Numbers(9), 3, transform=lambda batch, _: next(iter(()))))
+@pytest.mark.parametrize("threads", [0, 2])
+def test_threads_that_share_an_iterator_get_each_batch_once(threads):
+    loader = Loader(Map(Numbers(3000), lambda batch: time.sleep(0) or batch), 3, threads=threads)
+    iterator = iter(loader)
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        shares = list(pool.map(lambda _: ids_of(itertools.islice(iterator, 2000)), range(4)))
+    assert sorted(itertools.chain(*shares)) == list(range(3000))
+    assert loader.step == 1000
 
 
 def test_workers_run_side_by_side():
@@ -56,6 +68,56 @@ def test_prefetch_is_bounded(prefetch):
             next(iterator)
             time.sleep(0.001)
             assert len(made) <= taken + prefetch
+
+
+@pytest.mark.parametrize(
+    ("row_bytes", "options", "most"),
+    [(50_000_000, {}, 10), (1000, {"prefetch_bytes": 8000}, 4), (1000, {"prefetch_bytes": 1}, 1)],
+)
+@pytest.mark.parametrize("leaf", ["array", "bytes", "ragged"])
+def test_prefetch_is_bounded_in_bytes(row_bytes, options, most, leaf):
+    values, made = np.zeros(row_bytes, np.uint8), []
+    row = {
+        "array": lambda: values[None],
+        "bytes": lambda: core.object_array([bytes(row_bytes)]),
+        "ragged": lambda: core.Ragged(values, [0, row_bytes]),
+    }[leaf]()
+    source = Map(Numbers(1000), lambda _: made.append(1) or {"large": (row,)})
+    with iter(Loader(source, 1, threads=16, **options)) as iterator:
+        for taken in range(1, 30):
+            next(iterator)
+            time.sleep(0.002)
+            assert len(made) <= taken + most
+
+
+@pytest.mark.parametrize("way", ["threads=3", "workers=2"])
+@pytest.mark.parametrize("where", ["waiting", "working"])
+def test_ctrl_c_ends_the_program_while_a_transform_hangs(way, where):
+    code = f"""if True:
+        import signal, time
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        from feedline.pipeline import Loader
+        from feedline.pipeline.execution import _prefetch
+        from feedline.tools.testing import Numbers
+        assert 2 * _prefetch._PATIENCE_SECONDS < 2
+        _prefetch._PATIENCE_AT_EXIT_SECONDS = 3600  # So the test needs no stopwatch.
+        def hang(batch, info):
+            if info.step:
+                print("hanging", flush=True)
+                time.sleep(3600)
+            return batch
+        for _ in Loader(Numbers(100), 1, transform=hang, {way}):
+            time.sleep(3600 * {where == "working"})
+    """
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-P", "-c", code], **options) as program:
+        assert program.stdout.readline().startswith("hanging")
+        time.sleep(0.1)
+        program.send_signal(signal.SIGINT)
+        try:
+            assert "KeyboardInterrupt" in program.communicate(timeout=60)[1]
+        finally:
+            program.kill()
 
 
 def test_leaving_a_loop_early_ends_the_threads():

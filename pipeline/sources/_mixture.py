@@ -87,6 +87,10 @@ class Mixture(Wrapper):
         names = list(self.sources)
         return [names[part] for part in self._part_of(core.as_indices(indices, len(self))).tolist()]
 
+    def prefetch(self, indices: core.Indices) -> None:
+        """Passes the hint on to the sources that take one."""
+        self._prefetch(indices)
+
     def routes(self, indices: core.Array) -> list[Route]:
         """Returns the rows of each source that `indices` reach."""
         found = [

@@ -40,10 +40,11 @@ class Subset(Wrapper):
 
     def locate(self, indices: core.Array) -> core.Array:
         """Returns the source's index of each of these."""
-        if isinstance(self._indices, range):
-            return self._indices.start + self._indices.step * indices
-        chosen: core.Array = self._indices[indices]
-        return chosen
+        own = self._indices
+        found: core.Array = (
+            own.start + own.step * indices if isinstance(own, range) else own[indices]
+        )
+        return found
 
     @functools.cached_property
     def fingerprint(self) -> str:

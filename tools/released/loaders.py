@@ -32,7 +32,7 @@ class _Full(_Plain):
 
     fingerprint, shard_sizes, rowwise = "mine", (7, 4, 9), True
 
-    def lengths(self, indices: core.Indices) -> core.Array:
+    def lengths(self, indices: core.Indices) -> Any:
         return np.array(indices) % 5
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from feedline import core
-from feedline.wavenet_input.lightcurves._segment import ReadOptions, Segment, star_in
+from feedline.wavenet_input.lightcurves._segment import ReadOptions, Segment, flux_of, star_in
 from feedline.wavenet_input.lightcurves._table import Row, Table, read_table
 
 # Names as `_plain` spells them, the likeliest first.
@@ -64,7 +64,7 @@ def read_csv(path: str, content: bytes, options: ReadOptions) -> list[Segment]:
         )
         table, time, flux = table._replace(rows=table.rows[1:]), time[1:], flux[1:]
     if _MAGNITUDE.fullmatch(names[flux_column]):
-        flux = 10 ** (-0.4 * flux)
+        flux = flux_of(flux)
     flagged = np.zeros(len(time), bool)
     if options.quality_bitmask and (column := _find(names, _QUALITY)) is not None:
         flagged |= (

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.wavenet_input.lightcurves._segment import ReadOptions, Segment, star_in
+from feedline.wavenet_input.lightcurves._segment import ReadOptions, Segment, flux_of, star_in
 
 _FLUX = ("PDCSAP_FLUX", "FLUX", "KSPSAP_FLUX", "SAP_FLUX")
 _QUALITY = ("SAP_QUALITY", "QUALITY")
@@ -53,7 +53,7 @@ def _segment(path: str, units: Any, options: ReadOptions) -> Segment:
     flux = column("flux", [options.flux_column] if options.flux_column else _FLUX)
     chosen = table.columns[_find(table, [options.flux_column] if options.flux_column else _FLUX)]
     if (chosen.unit or "").lower() == "mag" or chosen.name.upper().endswith("MAG"):
-        flux = 10 ** (-0.4 * flux)
+        flux = flux_of(flux)
     flagged = np.zeros(len(time), bool)
     if quality := _find(table, _QUALITY):
         flagged = table.data[quality].astype(np.int64) & options.quality_bitmask != 0

@@ -42,9 +42,10 @@ class LightCurve:
 
 def join(name: str, kepler_id: int, segments: Sequence[Segment], max_gap: int) -> LightCurve:
     """Returns the light curve. A gap is filled with at most `max_gap` masked steps."""
-    usable = [_normalised(each) for each in segments if _good(each).any()]
-    for each in segments:
-        if not _good(each).any():
+    marked = [(each, _good(each)) for each in segments]
+    usable = [_normalised(each, good) for each, good in marked if good.any()]
+    for each, good in marked:
+        if not good.any():
             problem = f"{each.path} has no good cadence of {name}: each is NaN or flagged."
             if not usable:
                 raise core.DataError(
@@ -78,11 +79,11 @@ def _good(segment: Segment) -> core.Array:
     return good
 
 
-def _normalised(segment: Segment) -> Segment:
+def _normalised(segment: Segment, good: core.Array) -> Segment:
     """Sorts by time, and leaves out cadences without one, which the filling of gaps brings back."""
     timed = np.flatnonzero(np.isfinite(segment.time))
     rows = timed[np.argsort(segment.time[timed], kind="stable")]
-    time, flux, good = segment.time[rows], segment.flux[rows], _good(segment)[rows]
+    time, flux, good = segment.time[rows], segment.flux[rows], good[rows]
     if (repeated := np.flatnonzero(np.diff(time) == 0)).size:
         raise core.DataError(
             f"{segment.path} has the time {time[repeated[0]]} more than once. Remove the repeats, "

@@ -59,6 +59,11 @@ class Segment:
     flagged: core.Array
 
 
+def flux_of(magnitudes: core.Array) -> core.Array:
+    """Returns the flux that these magnitudes stand for, in an arbitrary unit."""
+    return 10 ** (-0.4 * magnitudes)
+
+
 def star_in(text: str) -> tuple[str, int] | None:
     """Returns the star that a name such as "KIC 11442793", or an archive's file name, stands for."""
     name = os.path.basename(text)

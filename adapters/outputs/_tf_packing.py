@@ -1,0 +1,283 @@
+"""How a batch crosses into tf.data: as a flat tuple of plain arrays, put together in the graph.
+
+A call from TensorFlow into Python costs as much as reading hundreds of examples. So a batch always
+crosses whole, and where single examples are wanted the graph takes it apart.
+"""
+
+import abc
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline import core
+from feedline.adapters import _padding
+from feedline.adapters.outputs._specs import ArraySpec
+from feedline.core import batches, nest
+
+Shape: TypeAlias = tuple[int | None, ...]
+Parts: TypeAlias = Sequence[Any]
+
+_INT64 = np.dtype(np.int64)
+
+
+def _tf() -> Any:
+    return core.require("tensorflow", "Making a tf.data.Dataset")
+
+
+class Packing(abc.ABC):
+    """How the rows of a leaf, or of a nest, travel. `pack` runs in Python, and the rest in the graph.
+
+    Attributes:
+        parts: The arrays that the rows become.
+    """
+
+    parts: list[ArraySpec]
+
+    @abc.abstractmethod
+    def pack(self, rows: Any) -> list[core.Array]:
+        """Returns the parts."""
+
+    @abc.abstractmethod
+    def whole(self, parts: Parts) -> Any:
+        """Returns all the rows as one tensor."""
+
+    def cut(self, parts: Parts, start: Any, stop: Any) -> list[Any]:
+        """Returns the parts of some of the rows."""
+        return [part[start:stop] for part in parts]
+
+    def row(self, parts: Parts, index: Any) -> Any:
+        """Returns one row."""
+        return self.whole(self.cut(parts, index, index + 1))[0]
+
+    def count(self, parts: Parts) -> Any:
+        """Returns the number of rows."""
+        return _tf().shape(parts[0], _tf().int64)[0]
+
+
+class Dense(Packing):
+    """An array, whose `shape` includes its rows."""
+
+    def __init__(self, shape: Shape, dtype: np.dtype[Any]) -> None:
+        self.parts = [ArraySpec(shape, dtype)]
+
+    def pack(self, rows: Any) -> list[core.Array]:
+        """Returns the array."""
+        (spec,) = self.parts
+        if isinstance(rows, core.Ragged):  # Of one length after all.
+            rows = np.reshape(rows.to_dense(), (len(rows), *spec.shape[1:]))
+        return [np.asarray(rows, spec.dtype)]
+
+    def whole(self, parts: Parts) -> Any:
+        """Returns the tensor."""
+        return parts[0]
+
+    def row(self, parts: Parts, index: Any) -> Any:
+        """Returns one row."""
+        return parts[0][index]
+
+
+class Rows(Packing):
+    """A Ragged, as its splits and then its values."""
+
+    def __init__(self, values: Packing) -> None:
+        self._values = values
+        self.parts = [ArraySpec((None,), _INT64), *values.parts]
+
+    def pack(self, rows: Any) -> list[core.Array]:
+        """Returns the parts."""
+        ragged = _as_ragged(rows)
+        return [ragged.row_splits, *self._values.pack(ragged.values)]
+
+    def whole(self, parts: Parts) -> Any:
+        """Returns a RaggedTensor."""
+        values = self._values.whole(parts[1:])
+        return _tf().RaggedTensor.from_row_splits(values, parts[0], validate=False)
+
+    def cut(self, parts: Parts, start: Any, stop: Any) -> list[Any]:
+        """Returns the parts of some of the rows."""
+        splits = parts[0][start : stop + 1]
+        return [splits - splits[0], *self._values.cut(parts[1:], splits[0], splits[-1])]
+
+    def row(self, parts: Parts, index: Any) -> Any:
+        """Returns the values of one row."""
+        return self._values.whole(self._values_of(parts, index))
+
+    def count(self, parts: Parts) -> Any:
+        """Returns the number of rows."""
+        return super().count(parts) - 1
+
+    def _values_of(self, parts: Parts, index: Any) -> list[Any]:
+        return self._values.cut(parts[1:], parts[0][index], parts[0][index + 1])
+
+
+def _as_ragged(rows: Any) -> core.Ragged:
+    if batches.holds_arrays(rows) and rows.ndim == 1:
+        return core.Ragged.from_row_lengths(batches.concatenate(rows), [*map(len, rows)])
+    ragged: core.Ragged = _padding.uniform_rows(rows)  # Its rows may happen to have one length.
+    return ragged
+
+
+class Varying(Packing):
+    """Arrays of differing shapes, each like `shape`: their shapes, and their values as ragged rows."""
+
+    def __init__(self, shape: Shape, dtype: np.dtype[Any]) -> None:
+        self._shape, self._dtype = shape, dtype
+        self._flat = Rows(Dense((None,), dtype))
+        self._uneven = (
+            f"A sequence holds arrays of differing shapes, each like {shape}, which no tensor can. "
+            "Leave the feature encoded, with skip_decode."
+        )
+        self.parts = [ArraySpec((None, len(shape)), _INT64), *self._flat.parts]
+
+    def pack(self, rows: Any) -> list[core.Array]:
+        """Returns the parts."""
+        rank = len(self._shape)
+        plain = isinstance(rows, core.Ragged) and None not in self._shape[1:]
+        if plain and isinstance(values := rows.values, np.ndarray) and values.ndim == rank:
+            shapes = np.tile(np.array(values.shape, np.int64), (len(rows), 1))
+            shapes[:, 0] = rows.row_lengths()
+            return [shapes, rows.row_splits * math.prod(values.shape[1:]), values.ravel()]
+        arrays = [batches.as_one_array(row, self._shape, self._dtype) for row in rows]
+        if any(array.ndim != rank for array in arrays):
+            raise core.DataError(self._uneven)
+        shapes = np.array([array.shape for array in arrays], np.int64).reshape(len(arrays), rank)
+        bounds = np.cumsum([0, *(array.size for array in arrays)], dtype=np.int64)
+        flat = [np.empty(0, self._dtype), *(array.ravel() for array in arrays)]
+        return [shapes, bounds, np.concatenate(flat)]
+
+    def whole(self, parts: Parts) -> Any:
+        """Returns the arrays stacked, which must then have one shape."""
+        tf, shapes = _tf(), parts[0]
+        shape = tf.concat([shapes, [[size or 0 for size in self._shape]]], 0)[0]
+        tf.debugging.assert_equal(shapes, shape, self._uneven)
+        stacked = tf.reshape(parts[-1], tf.concat([[self.count(parts)], shape], 0))
+        return tf.ensure_shape(stacked, (None, *self._shape))
+
+    def cut(self, parts: Parts, start: Any, stop: Any) -> list[Any]:
+        """Returns the parts of some of the rows."""
+        return [parts[0][start:stop], *self._flat.cut(parts[1:], start, stop)]
+
+    def row(self, parts: Parts, index: Any) -> Any:
+        """Returns one array."""
+        tf = _tf()
+        row = tf.reshape(self._flat.row(parts[1:], index), parts[0][index])
+        return tf.ensure_shape(row, self._shape)
+
+
+class Entries(Packing):
+    """A Sparse, as its indices, its values and its shape. It travels only as a whole batch."""
+
+    def __init__(self, shape: Shape, dtype: np.dtype[Any]) -> None:
+        self._shape, self._values = shape, Dense((None,), dtype)
+        rank = len(shape)
+        self.parts = [
+            ArraySpec((None, rank), _INT64),
+            *self._values.parts,
+            ArraySpec((rank,), _INT64),
+        ]
+
+    def pack(self, rows: Any) -> list[core.Array]:
+        """Returns the parts, with the entries in row-major order, which TensorFlow's ops need."""
+        order = np.lexsort(rows.indices.T[::-1])
+        values = self._values.pack(rows.values[order])
+        return [rows.indices[order], *values, np.array(rows.shape, np.int64)]
+
+    def whole(self, parts: Parts) -> Any:
+        """Returns a SparseTensor."""
+        tf, (indices, values, shape) = _tf(), parts
+        sizes = [shape[axis] if size is None else size for axis, size in enumerate(self._shape)]
+        return tf.SparseTensor(indices, values, tf.stack([tf.cast(n, tf.int64) for n in sizes]))
+
+
+class Nest(Packing):
+    """A nest of packings. None stands for a leaf that is None."""
+
+    def __init__(self, members: Any) -> None:
+        self._nest = members
+        self._members: list[Packing] = [m for _, m in nest.flatten(members) if m is not None]
+        self.parts = [part for member in self._members for part in member.parts]
+
+    def pack(self, rows: Any) -> list[core.Array]:
+        """Returns the parts of each member in turn."""
+        return [part for member, leaf in _paired(self._nest, rows) for part in member.pack(leaf)]
+
+    def whole(self, parts: Parts) -> Any:
+        """Returns a nest of tensors."""
+        return self._nested(member.whole(own) for member, own in self._shared_out(parts))
+
+    def cut(self, parts: Parts, start: Any, stop: Any) -> list[Any]:
+        """Returns the parts of some of the rows."""
+        return [p for member, own in self._shared_out(parts) for p in member.cut(own, start, stop)]
+
+    def row(self, parts: Parts, index: Any) -> Any:
+        """Returns one example."""
+        return self._nested(member.row(own, index) for member, own in self._shared_out(parts))
+
+    def examples(self, parts: Parts) -> Any:
+        """Returns a dataset of all the rows."""
+        tf = _tf()
+        if all(isinstance(member, Dense) for member in self._members):
+            return tf.data.Dataset.from_tensor_slices(self.whole(parts))
+        indices = tf.data.Dataset.range(self._members[0].count(parts))
+        return indices.map(_as_written(lambda index: self.row(parts, index)))
+
+    def dataset(self, epoch: Callable[[], Iterable[core.Batch]], *, batched: bool) -> Any:
+        """Returns a dataset of the batches that `epoch` gives for each pass, or of their examples."""
+        tf = _tf()
+        signature = tuple(
+            tf.TensorSpec(part.shape, tf.string if part.dtype.kind == "O" else part.dtype)
+            for part in self.parts
+        )
+        packed = tf.data.Dataset.from_generator(
+            lambda: (tuple(self.pack(batch)) for batch in epoch()), output_signature=signature
+        )
+        if batched:
+            return packed.map(_as_written(lambda *parts: self.whole(parts)))
+        return packed.flat_map(_as_written(lambda *parts: self.examples(parts)))
+
+    def _shared_out(self, parts: Parts) -> Iterator[tuple[Packing, Parts]]:
+        remaining = iter(parts)
+        return ((m, [*itertools.islice(remaining, len(m.parts))]) for m in self._members)
+
+    def _nested(self, leaves: Iterable[Any]) -> Any:
+        remaining = iter([*leaves])
+        return nest.map_leaves(
+            lambda member: None if member is None else next(remaining), self._nest
+        )
+
+
+def _as_written(function: Callable[..., Any]) -> Any:
+    """Keeps AutoGraph from converting a function, which it would try and then warn about."""
+    return _tf().autograph.experimental.do_not_convert(function)
+
+
+def _paired(members: Any, batch: Any) -> Iterator[tuple[Packing, Any]]:
+    """Yields each packing with what `batch` holds in its place."""
+    if isinstance(members, dict | tuple):
+        for key in members if isinstance(members, dict) else range(len(members)):
+            yield from _paired(members[key], batch[key])
+    elif members is not None:
+        yield members, batch
+
+
+class Steps(Rows):
+    """A nest of Ragged leaves with the same splits, each row of which becomes a dataset."""
+
+    _values: Nest
+
+    def pack(self, rows: Any) -> list[core.Array]:
+        """Returns the splits, and the parts of all the steps as one batch."""
+        leaves = nest.map_leaves(_as_ragged, rows)
+        splits, *others = (leaf.row_splits for _, leaf in nest.flatten(leaves))
+        if not all(np.array_equal(splits, other) for other in others):
+            raise core.DataError(
+                "The features of an episode's steps differ in their number of steps."
+            )
+        return [splits, *self._values.pack(nest.map_leaves(lambda leaf: leaf.values, leaves))]
+
+    def row(self, parts: Parts, index: Any) -> Any:
+        """Returns the dataset of one example's steps."""
+        return self._values.examples(self._values_of(parts, index))

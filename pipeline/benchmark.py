@@ -1,0 +1,129 @@
+"""What the Loader itself costs, and what workers gain, beside Grain and PyTorch's DataLoader."""
+
+import importlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline import core, measure
+from feedline.pipeline import Loader, Subset
+
+_BATCH_SIZE = 32
+_WORKERS = 2
+
+
+class _Rows(core.IndexableSource):
+    """Row `i` is `i`, which costs nothing to read, whether one at a time or a batch at once."""
+
+    def __init__(self, batches: int, *, rowwise: bool = False) -> None:
+        self._size, self.rowwise = batches * _BATCH_SIZE, rowwise
+
+    def __len__(self) -> int:
+        return self._size
+
+    def read(self, indices: core.Indices) -> core.Array:
+        return np.asarray(indices)
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.asarray(index)
+
+
+class _Sharded(_Rows):
+    @property
+    def shard_sizes(self) -> list[int]:
+        return [len(self) // 100] * 100
+
+    def prefetch(self, indices: core.Indices) -> None:
+        pass
+
+
+def _in_python(batch: Any, _: Any = None) -> core.Array:
+    """About 5 ms of work that holds the GIL, and 128 kB of result."""
+    values = []
+    for value in np.asarray(batch).tolist():
+        for _ in range(2500):
+            value = (value * 1103515245 + 12345) % 2**31
+        values.append(value)
+    return np.repeat(np.array(values, np.int32)[:, None], 1000, axis=1)
+
+
+class _Transformed(_Rows):
+    def __getitem__(self, index: Any) -> core.Array:
+        return _in_python(index)
+
+
+def _contender(name: str, epoch: Iterable[Any], target: float | None = None) -> measure.Contender:
+    def output() -> core.Array:
+        return np.sort(np.concatenate([np.asarray(b).reshape(len(b), -1)[:, 0] for b in epoch]))
+
+    return measure.Contender(name, lambda: sum(1 for _ in epoch), output, target)
+
+
+def _peers(source: _Rows, transform: Callable[[Any], Any] | None) -> Iterator[measure.Contender]:
+    """Each gets whole batches of shuffled indices, which is its fastest way."""
+    order = np.random.default_rng(0).permutation(len(source)).reshape(-1, _BATCH_SIZE)
+    workers = _WORKERS if transform else 0
+    if measure.installed("torch"):
+        loader = importlib.import_module("torch.utils.data").DataLoader(
+            _Transformed(len(order)) if transform else source,
+            batch_size=None,
+            sampler=order,
+            num_workers=workers,
+            persistent_workers=bool(workers),
+        )
+        yield _contender(f"DataLoader, num_workers={workers}", loader)
+    if measure.installed("grain"):
+        grain = importlib.import_module("grain")
+        batches = grain.MapDataset.source(order).map(transform or source.read)
+        reading = grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)
+        if not workers:
+            yield _contender("Grain", batches.to_iter_dataset(reading))
+            return
+        # One endless iterator, so that Grain does not start its processes for each turn.
+        options = grain.MultiprocessingOptions(num_workers=workers, per_worker_buffer_size=2)
+        endless = iter(batches.repeat().to_iter_dataset(reading).mp_prefetch(options))
+        name = f"Grain, num_workers={workers}"
+        yield measure.Contender(name, lambda: sum(1 for _ in zip(order, endless, strict=False)))
+
+
+def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+    source = _Rows(300)
+
+    def slow(**way: Any) -> Loader:
+        return Loader(source, _BATCH_SIZE, shuffle=True, transform=_in_python, **way)
+
+    contenders = [
+        _contender(f"feedline, workers={_WORKERS}", slow(workers=_WORKERS)),
+        _contender(f"feedline, threads={_WORKERS}", slow(threads=_WORKERS), target=1.6),
+        *_peers(source, _in_python),
+    ]
+    yield measure.compare("A transform in pure Python", contenders, unit="batches", rounds=rounds)
+
+    def cheap(source: core.Source, **way: Any) -> Loader:
+        return Loader(source, _BATCH_SIZE, shuffle=True, **way)
+
+    source = _Rows(10_000)
+    contenders = [
+        _contender("feedline, a rowwise source", cheap(_Rows(10_000, rowwise=True))),
+        _contender("feedline, any source", cheap(source)),
+        _contender("feedline, threads=0", cheap(source, threads=0)),
+        _contender(f"feedline, workers={_WORKERS}", cheap(source, workers=_WORKERS)),
+        *_peers(source, None),
+    ]
+    costs = measure.compare(
+        "Batches that cost nothing to read", contenders, unit="batches", rounds=rounds
+    )
+    yield costs
+    for timing in costs.timings:
+        yield measure.Figure(f"Cost of a batch: {timing.name}", 1e6 / timing.rate, "µs")
+
+    large = _Sharded(112_500)
+    subset = cheap(Subset(large, np.arange(len(large))), threads=0)
+    turn = measure.Contender("", lambda: sum(1 for _ in zip(range(5000), subset, strict=False)))
+    rate = measure.compare("", [turn], rounds=rounds).timings[0].rate
+    yield measure.Figure("Cost of a batch: a Subset of 3,600,000 indices", 1e6 / rate, "µs", 100)
+
+
+if __name__ == "__main__":
+    measure.run_benchmark(_measure, rounds=7)
