@@ -79,7 +79,7 @@ class BatchIterator(Iterator[Any]):
 
     def close(self) -> None:
         """Ends the Loader's threads."""
-        with self._lock:
+        with self._lock.unless_stuck():
             self._pass.close()
 
     def __enter__(self) -> Self:
@@ -130,7 +130,8 @@ class AheadIterator(BatchIterator):
 
     def close(self) -> None:
         """Ends the Loader's threads, and drops the batches that are under way."""
-        with self._lock:
-            self._started.clear()
-            self._end = None
-            super().close()
+        with self._lock.unless_stuck() as free:
+            if free:
+                self._started.clear()
+                self._end = None
+            self._pass.close()

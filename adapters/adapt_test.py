@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import itertools
+import pathlib
 
 import numpy as np
 import pytest
@@ -239,6 +240,7 @@ ROWS = [np.arange(n % 5 + 1) + n for n in range(1000)]
             list(range(1000)),
         ),
         (core.object_array, ROWS),
+        (core.object_array, [*map(pathlib.Path, TEXTS)]),
         (lambda rows: [{"text": row} for row in rows], TEXTS),
         (lambda rows: [(row, 1) for row in rows], ROWS),
     ],

@@ -89,10 +89,12 @@ class Noisy(torch.utils.data.Dataset):
 
 
 def test_pytorchs_seed_decides_what_a_dataset_draws_in_the_workers():
-    batches = adapt(Noisy(), batch_size=2).get_torch_dataloader(num_workers=2)
+    adapter = adapt(Noisy(), batch_size=2)
+    batches = adapter.get_torch_dataloader(num_workers=2)
 
     def draws(seed):
         torch.manual_seed(seed)
+        adapter.loader.seek(0)
         found = list(batches)
         assert all(os.getpid() not in pids for _, _, pids in found)
         return [value for *columns, _ in found for column in columns for value in column.tolist()]

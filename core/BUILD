@@ -19,6 +19,7 @@ kernel_library(
         "buffer.h",
         "bytes.h",
         "cpu.h",
+        "random.h",
     ],
 )
 

@@ -103,18 +103,22 @@ def _forwarded(name: str) -> Any:
 
 
 def _member(source: Any, name: str) -> Any:
-    """Returns what `source` has under this name, or None. An error in a property is raised."""
+    """Returns what `source` has under this name, or None.
+
+    An error in a property is raised, unless the property only passes on this member from something
+    that lacks it.
+    """
     classes = [kind for kind in type(source).__mro__ if kind is not IndexableSource]
-    if name in getattr(source, "__dict__", ()) or any(name in vars(kind) for kind in classes):
-        return getattr(source, name)
-    if not hasattr(type(source), "__getattr__"):
+    declared = name in getattr(source, "__dict__", ()) or any(name in vars(k) for k in classes)
+    if not (declared or hasattr(type(source), "__getattr__")):
         return None
     try:
-        return source.__getattr__(name)
+        return getattr(source, name) if declared else source.__getattr__(name)
     except AttributeError as error:
-        if error.name not in (name, None):
-            raise
-        return None
+        passed_on = error.name == name and error.obj is not source and error.obj is not None
+        if passed_on or (not declared and error.name in (name, None)):
+            return None
+        raise
 
 
 class _DuckTyped(IndexableSource):

@@ -1,9 +1,10 @@
 """Threads and locks that get along with forks and with Ctrl-C."""
 
+import contextlib
 import os
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
@@ -62,6 +63,17 @@ class ForkSafeLock:
 
     def __exit__(self, *_: object) -> None:
         self.held.release()
+
+    @contextlib.contextmanager
+    def unless_stuck(self) -> Iterator[bool]:
+        """Holds the lock and yields True, or yields False if its holder does not let go soon."""
+        lock = self.held
+        taken = lock.acquire(timeout=0.2)
+        try:
+            yield taken
+        finally:
+            if taken:
+                lock.release()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ForkSafeLock, ()

@@ -6,7 +6,6 @@ that is compared with the `base` alone.
 """
 
 import json
-import numbers
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -82,5 +81,6 @@ def _parts(leaf: Any) -> Iterator[Any]:
         yield len(leaf)
         for item in leaf:
             yield from _parts(item)
-    else:  # The text of any other object may hold its address.
-        yield str(leaf) if isinstance(leaf, numbers.Number) else type(leaf).__name__
+    else:  # An address, and the order of a set, differ from run to run.
+        text = str(leaf)
+        yield type(leaf).__name__ if " at 0x" in text or isinstance(leaf, set | frozenset) else text

@@ -12,6 +12,7 @@ component(
     ],
     deps = [
         "//core",
+        "@pypi//:absl-py",
         "@pypi//:cloudpickle",
     ],
 )
@@ -20,6 +21,7 @@ kernel_library(
     name = "permutation",
     srcs = ["orders/permutation.cc"],
     hdrs = ["orders/permutation.h"],
+    deps = ["//core:kernel_support"],
 )
 
 python_extension(

@@ -23,6 +23,7 @@ _SPELLINGS = str.maketrans(
         "\N{NO-BREAK SPACE}": " ",
         "\N{NARROW NO-BREAK SPACE}": " ",
         "\N{RIGHT SINGLE QUOTATION MARK}": "'",
+        "\x92": "'",  # The same, where a stray byte has made Windows-1252 read as Latin-1.
     }
 )
 

@@ -98,9 +98,12 @@ class LoaderIterator(Iterator[core.Batch]):
 
     def close(self) -> None:
         """Ends the threads and drops what was not handed out. `next()` would make it again."""
-        with self._lock:
-            self._fetched = self.step
-            self._end_threads()
+        with self._lock.unless_stuck() as free:
+            if free:
+                self._fetched = self.step
+                self._end_threads()
+            elif self._close_prefetcher:
+                self._close_prefetcher()  # The thread that waits in next() gets an error.
 
     def __enter__(self) -> Self:
         return self

@@ -8,24 +8,28 @@ import io
 import mmap
 import os
 import pickle
+import pkgutil
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
 import cloudpickle
 import numpy as np
+from absl import flags
 
 # JAX takes a host array without a copy only when it is aligned like this.
 _ALIGNMENT = 64
 _SMALLEST_PART = 4096
+_MAPS = "/proc/self/maps"
 
 
-def write(descriptor: int, value: Any, *, by_name: bool = False) -> None:
+def write(descriptor: int, value: Any, *, job: bool = False) -> None:
     """Writes `value` over what the file held.
 
     Args:
         descriptor: The file.
         value: Anything that cloudpickle takes, closures included.
-        by_name: Whether an array that maps a file is sent as the file's name, and not copied.
+        job: Whether it is what a parent gives its workers.
     """
     stream, arrays = io.BytesIO(), []
 
@@ -35,7 +39,7 @@ def write(descriptor: int, value: Any, *, by_name: bool = False) -> None:
         arrays.append(memory)
         return False
 
-    (_MapPickler if by_name else cloudpickle.Pickler)(stream, 5, keep_inline).dump(value)
+    (_JobPickler if job else _ReplyPickler)(stream, 5, keep_inline).dump(value)
     parts = [stream.getbuffer(), *arrays]
     sizes = [part.nbytes for part in parts]
     with open(descriptor, "wb", closefd=False) as file:
@@ -82,23 +86,69 @@ def _starts(sizes: list[int]) -> Iterator[int]:
         end = start + size
 
 
-class _MapPickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Sends a view of an `np.memmap` by name, since it may be larger than memory."""
+# A class that cannot be imported, such as the main script's, goes to a worker as a copy. Coming back,
+# that copy would overwrite the methods of the original, so it returns as a number.
+_CLASSES_SENT: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
+_CLASSES_RECEIVED: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()
+
+
+class _JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def dump(self, value: Any) -> None:
+        self._classes: dict[int, type] = {}
+        super().dump(_Call(_received, value, self._classes))  # The first fills the second.
 
     def reducer_override(self, value: Any) -> Any:
-        if type(value) in (np.ndarray, np.memmap) and value.size:
+        if isinstance(value, type) and (
+            value.__module__ == "__main__" or "<" in value.__qualname__
+        ):
+            self._classes[id(value)] = _CLASSES_SENT[id(value)] = value
+        elif value is flags.FLAGS:
+            return pkgutil.resolve_name, ("absl.flags:FLAGS",)
+        elif type(value) in (np.ndarray, np.memmap) and value.size:
+            # A view of a mapped file goes by name, since it may be larger than memory.
             whole = value
             while isinstance(whole.base, np.ndarray):
                 whole = whole.base
-            # Changes to a map in the mode "c" are not in its file.
-            if isinstance(whole, np.memmap) and whole.mode != "c" and _exists(whole.filename):
+            if isinstance(whole, np.memmap) and _equals_its_file(whole):
                 offset = whole.offset + value.ctypes.data - whole.ctypes.data
                 return _mapped, (whole.filename, value.shape, value.dtype, offset, value.strides)
         return super().reducer_override(value)
 
 
-def _exists(path: Any) -> bool:
-    return path is not None and os.path.exists(path)
+class _ReplyPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type) and value in _CLASSES_RECEIVED:
+            return _sent_class, (_CLASSES_RECEIVED[value],)
+        return super().reducer_override(value)
+
+
+class _Call:
+    def __init__(self, function: Any, *arguments: Any) -> None:
+        self._call = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._call
+
+
+def _received(value: Any, classes: dict[int, type]) -> Any:
+    _CLASSES_RECEIVED.update({kind: number for number, kind in classes.items()})
+    return value
+
+
+def _sent_class(number: int) -> type:
+    return _CLASSES_SENT[number]
+
+
+def _equals_its_file(array: Any) -> bool:
+    """False if the map is private, or if the file has been renamed, replaced or deleted."""
+    if array.mode == "c" or array.filename is None or not os.path.exists(_MAPS):
+        return False
+    with open(_MAPS, "rb") as maps:
+        for line in maps:
+            start, end = (int(address, 16) for address in line.partition(b" ")[0].split(b"-"))
+            if start <= array.ctypes.data < end:
+                return line.endswith(os.fsencode(f" {os.path.realpath(array.filename)}\n"))
+    return False
 
 
 def _mapped(path: str, shape: Any, dtype: Any, offset: int, strides: Any) -> Any:

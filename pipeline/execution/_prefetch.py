@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from feedline import core
 from feedline.pipeline.execution._steps import Run, Steps
 
 # Waking a thread costs as much as reading a few hundred small records, so a worker takes a run of
@@ -21,8 +22,8 @@ _LONGEST_RUN = 128
 # A run that outgrows a core's own cache is slower than several shorter ones.
 _BYTES_PER_RUN = 4 << 20
 
-# Until the first batch shows how large they are, a further one is begun only this often.
-_RAMP_SECONDS = 0.25
+# Until the first batch shows how large they are, a further one is begun only after a wait, which grows.
+_RAMP_SECONDS, _RAMP_GROWTH = 0.25, 1.5
 
 # After a large batch, the expected size falls to this share with each smaller one.
 _FORGETTING = 0.9
@@ -62,10 +63,8 @@ class Limits(NamedTuple):
 class _Ticket:
     def __init__(self, steps: range) -> None:
         self.steps = steps
-        self.run = Run()
         self.begun = False
-        self.unfinished = threading.Lock()
-        self.unfinished.acquire()
+        self.result: queue.SimpleQueue[Run] = queue.SimpleQueue()
 
 
 class Prefetcher:
@@ -81,6 +80,7 @@ class Prefetcher:
     Attributes:
         step_bytes: The memory that a step is expected to take: what is read, and the batch.
         short_of_memory: Whether the limit in bytes keeps some threads idle.
+        longest_seconds: The longest that a run has taken, if any has finished.
         interrupted: Whether Ctrl-C has been pressed.
     """
 
@@ -94,6 +94,7 @@ class Prefetcher:
     ) -> None:
         self.owner = os.getpid()
         self.step_bytes = step_bytes
+        self.longest_seconds: float | None = None
         self.short_of_memory = self.interrupted = False
         self._makers, self._next, self._stop, self._most_bytes = makers, start, stop, limits.bytes
         self._depth = min(2 * len(makers), limits.batches or 2 * len(makers))
@@ -117,11 +118,21 @@ class Prefetcher:
     def take(self) -> Run:
         """Waits for the next run."""
         self._submit()
-        ticket = self._pending[0]
-        while not ticket.unfinished.acquire(timeout=-1 if self.step_bytes else _RAMP_SECONDS):
-            self._submit(len(self._pending) + ticket.begun)
-        self._pending.popleft()
-        run, count = ticket.run, len(ticket.steps)
+        if self._closed:
+            return _abandoned()
+        ticket, wait = self._pending[0], _RAMP_SECONDS
+        while True:
+            try:
+                run = ticket.result.get(timeout=None if self.step_bytes else wait)
+                break
+            except queue.Empty:
+                if ticket.begun:
+                    self._submit(len(self._pending) + 1)
+                    wait *= _RAMP_GROWTH
+        if self._closed:
+            return _abandoned()
+        count = len(self._pending.popleft().steps)
+        self.longest_seconds = max(run.seconds, self.longest_seconds or 0)
         if run.error is None:
             size = (run.read_bytes + sum(made[2] for made in run.made)) // count
             self.step_bytes = max(size, int(_FORGETTING * (self.step_bytes or 0)), 1)
@@ -141,7 +152,8 @@ class Prefetcher:
             for maker in self._makers:
                 self._todo.put(None)
                 maker.release(finished=self._next == self._stop and not self._pending)
-            self._pending.clear()
+            for ticket in list(self._pending):
+                ticket.result.put(_abandoned())
         if threading.current_thread() not in self._threads:
             deadline = time.monotonic() + patience
             for thread in filter(threading.Thread.is_alive, self._threads):
@@ -164,11 +176,14 @@ class Prefetcher:
         while (ticket := self._todo.get()) and not self._closed:
             ticket.begun = True
             try:
-                ticket.run = maker.make(ticket.steps, lambda _: not self._closed)
+                ticket.result.put(maker.make(ticket.steps, lambda _: not self._closed))
             except BaseException as error:
-                ticket.run.error = error
-            ticket.unfinished.release()
+                ticket.result.put(Run(error=error))
             del ticket  # Or an idle thread would keep its last batches alive.
+
+
+def _abandoned() -> Run:
+    return Run(error=core.ArgumentError("Another thread closed this iterator during next()."))
 
 
 _ALIVE: weakref.WeakSet[Prefetcher] = weakref.WeakSet()
@@ -181,7 +196,10 @@ def _close_all() -> None:
     for prefetcher in alive:
         prefetcher.close(0)
     uncaught = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    # A step that takes far longer than any before it has probably hung.
+    usual = max((each.longest_seconds or _PATIENCE_AT_EXIT_SECONDS for each in alive), default=0)
     hurried = uncaught or any(prefetcher.interrupted for prefetcher in alive)
-    deadline = time.monotonic() + (_PATIENCE_SECONDS if hurried else _PATIENCE_AT_EXIT_SECONDS)
+    patience = 0 if hurried else min(3 * usual, _PATIENCE_AT_EXIT_SECONDS)
+    deadline = time.monotonic() + max(patience, _PATIENCE_SECONDS)
     for prefetcher in alive:
         prefetcher.close(deadline - time.monotonic())

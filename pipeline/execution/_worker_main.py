@@ -1,9 +1,6 @@
 """What runs in a worker process."""
 
-import dataclasses
 import fcntl
-import importlib.machinery
-import importlib.util
 import os
 import pickle
 import signal
@@ -17,6 +14,7 @@ import cloudpickle
 
 from feedline import core
 from feedline.pipeline.execution import _parcels
+from feedline.pipeline.execution._setting import Setting
 from feedline.pipeline.execution._steps import Run
 
 # A message is the first step to make and the step after the last, or one of the two codes. A new
@@ -26,54 +24,6 @@ NEW_JOB, NO_JOB = -1, -2
 
 running = False
 """Whether this process is a worker."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Setting:
-    """What a worker takes over from its parent, so that it finds the same files and modules.
-
-    Attributes:
-        modules: The file and the folders of each of the parent's modules. They serve for those that
-            `path` does not lead to, such as a test or a config file that was loaded by its path.
-    """
-
-    folder: str
-    environment: dict[str, str]
-    path: list[str]
-    modules: dict[str, tuple[str | None, list[str] | None]]
-
-    @classmethod
-    def of_this_process(cls) -> "Setting":
-        """Returns the setting of the parent."""
-        modules = {}
-        for name, module in list(sys.modules.items()):
-            # Not getattr, which would make a lazy module load itself.
-            if issubclass(type(module), type(sys)):
-                members = object.__getattribute__(module, "__dict__")
-                file, folders = members.get("__file__"), members.get("__path__")
-                modules[name] = (
-                    file if isinstance(file, str) else None,
-                    folders if type(folders) is list else None,
-                )
-        return cls(os.getcwd(), dict(os.environ), list(sys.path), modules)
-
-    def adopt(self) -> None:
-        """Makes it the setting of this process."""
-        os.chdir(self.folder)
-        os.environ.update(self.environment)
-        sys.path[:] = self.path
-        sys.meta_path[:] = [*(f for f in sys.meta_path if not isinstance(f, Setting)), self]
-
-    def find_spec(self, name: str, *_: Any) -> importlib.machinery.ModuleSpec | None:
-        """The import system calls this, when nothing else has found a module."""
-        file, folders = self.modules.get(name, (None, None))
-        is_package = any(other.startswith(f"{name}.") for other in self.modules)
-        if file:
-            search = folders or ([] if is_package else None)
-            return importlib.util.spec_from_file_location(
-                name, file, submodule_search_locations=search
-            )
-        return importlib.machinery.ModuleSpec(name, None, is_package=True) if is_package else None
 
 
 def main() -> None:
@@ -114,8 +64,11 @@ def main() -> None:
 def _load(files: list[int]) -> Any:
     """Returns the job, or the error that its first step is to raise."""
     try:
-        _parcels.attach(files[0]).adopt()
-        return _parcels.attach(files[1])
+        setting: Setting = _parcels.attach(files[0])
+        setting.adopt()
+        job = _parcels.attach(files[1])
+        setting.adopt_values()
+        return job
     except Exception as error:
         error.add_note("While a worker unpickled the source and the transform.")
         return error

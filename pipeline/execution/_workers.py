@@ -19,6 +19,7 @@ from feedline import core
 from feedline.pipeline import _native
 from feedline.pipeline.execution import _parcels, _worker_main
 from feedline.pipeline.execution._prefetch import Maker
+from feedline.pipeline.execution._setting import Setting
 from feedline.pipeline.execution._steps import Run, Steps
 from feedline.pipeline.execution._worker_main import MESSAGE, NEW_JOB, NO_JOB
 
@@ -30,6 +31,8 @@ class Worker:
 
     def __init__(self) -> None:
         self._socket, theirs = socket.socketpair()
+        for end in (self._socket, theirs):
+            end.setblocking(True)  # Whatever socket.setdefaulttimeout says.
         self._replies = _shared_file()
         lifeline, holder = os.pipe()
         self._lifeline = open(holder, "wb", buffering=0)  # noqa: SIM115
@@ -143,9 +146,9 @@ def hire(
             'put the code that iterates the Loader under `if __name__ == "__main__":`.'
         )
     with _shared_file() as job, _shared_file() as setting:
-        _parcels.write(setting.fileno(), _worker_main.Setting.of_this_process())
+        _parcels.write(setting.fileno(), Setting.of_this_process())
         try:
-            _parcels.write(job.fileno(), (steps, before_step), by_name=True)
+            _parcels.write(job.fileno(), (steps, before_step), job=True)
         except Exception as error:
             raise core.UnpicklableError(
                 f"Workers get a pickled copy of the source and the transform, and that failed: "

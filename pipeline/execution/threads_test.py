@@ -171,3 +171,17 @@ def test_the_interpreter_exits_with_workers_in_native_code():
         print(len(next(iterator)["id"]))
     """
     assert python(code) == "500000"
+
+
+def test_closing_frees_a_thread_that_waits_for_a_hung_transform():
+    started, finish = threading.Event(), threading.Event()
+    iterator = iter(
+        Loader(Numbers(9), 1, transform=lambda b, _: (started.set(), finish.wait(), b)[2])
+    )
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(next, iterator)
+        started.wait()
+        iterator.close()
+        assert "closed this iterator" in str(waiting.exception(60))
+    finish.set()
+    assert ids_of(iterator) == list(range(9))

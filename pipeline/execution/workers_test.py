@@ -212,3 +212,37 @@ def test_a_mapped_array_is_not_copied(tmp_path):
     view = np.asarray(huge)[::-2, 5]
     source = Map(Numbers(3), lambda batch: view[batch["id"]])
     assert next(iter(Loader(source, 3, workers=1))).tolist() == [7, 8, 0]
+
+
+def test_a_mapped_file_that_was_replaced_gives_its_old_rows(tmp_path):
+    for name, value in (("a.npy", 1), ("b.npy", 2)):
+        np.save(tmp_path / name, np.full(4, value))
+    mapped = np.load(tmp_path / "a.npy", mmap_mode="r")
+    os.replace(tmp_path / "b.npy", tmp_path / "a.npy")
+    source = Map(Numbers(4), lambda batch: np.array(mapped[batch["id"]]))
+    assert next(iter(Loader(source, 4, workers=1))).tolist() == [1] * 4
+
+
+def test_workers_see_the_programs_settings_and_leave_its_classes_alone(tmp_path):
+    (tmp_path / "config.py").write_text("SCALE = 1\ndef scaled(x): return SCALE * x\n")
+    code = """
+        import socket, sys
+        from absl import flags
+        from feedline.pipeline import Loader
+        from feedline.tools.testing import Numbers
+        sys.path.append(sys.argv[1])
+        import config
+        socket.setdefaulttimeout(60)
+        OFFSET = flags.DEFINE_integer("offset", 0, "")
+        flags.FLAGS(["train", "--offset=7"])
+        config.SCALE, count = 10, 0
+        class Rows(tuple):
+            def seen(self):
+                return count
+        def transform(batch, _):
+            return Rows([config.scaled(batch["id"]) + OFFSET.value + flags.FLAGS.offset])
+        (batch,) = Loader(Numbers(2), 2, transform=transform, workers=1)
+        count = 5
+        print(batch[0].tolist(), batch.seen())
+    """
+    assert python(code, tmp_path) == "[14, 24] 5"

@@ -5,15 +5,6 @@
 namespace feedline::pipeline {
 namespace {
 
-constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
-
-// The finalizer of SplitMix64.
-uint64_t Mix(uint64_t x) {
-  x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9;
-  x = (x ^ (x >> 27)) * 0x94D049BB133111EB;
-  return x ^ (x >> 31);
-}
-
 // A Feistel network over the next power of two. A value that lands outside [0, size) goes through
 // again until it lands inside, which keeps it a permutation ("cycle walking").
 class Permutation {
@@ -75,10 +66,6 @@ class Permutation {
 };
 
 }  // namespace
-
-uint64_t DeriveKey(uint64_t key, uint64_t number) {
-  return Mix(Mix(key + kGoldenRatio) + (number + 1) * kGoldenRatio);
-}
 
 void Shuffle(uint64_t key, int64_t size, const int64_t* positions, size_t count, int64_t* out) {
   for (size_t start = 0, end; start < count; start = end) {

@@ -9,10 +9,9 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace feedline::pipeline {
+#include "core/random.h"
 
-// An unrelated 64-bit key for each pair of a key and a number.
-uint64_t DeriveKey(uint64_t key, uint64_t number);
+namespace feedline::pipeline {
 
 // Treats the positions as those of an endless stream of epochs, each a fresh permutation of
 // [0, size), and writes the item at each. Positions are not negative, and `size` is positive.

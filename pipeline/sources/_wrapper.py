@@ -98,8 +98,9 @@ class Wrapper(core.IndexableSource):
 
     @functools.cached_property
     def read_step(self) -> Any:
-        """Offered if any of the sources offers it."""
-        return self._read_step if any(part.read_step is not None for part in self.parts) else None
+        """Offered if any of the sources offers it, unless it would bypass a subclass's own `read`."""
+        offered = any(part.read_step is not None for part in self.parts)
+        return self._read_step if offered and type(self).read is Wrapper.read else None
 
     def fingerprint_of(self, describe: Callable[[list[Any]], Sequence[Any]]) -> str:
         """Returns a digest of what `describe` makes of the sources' fingerprints.

@@ -162,12 +162,21 @@ def test_read_step_serves_every_row_even_if_the_source_is_rowwise():
 def test_an_attribute_error_in_a_property_is_raised(name, base, stack):
     broken = type("Broken", (base,), {name: property(lambda self: self.typo)})
     source = broken() if base is Bare else broken(24)
-    if name == "own_order" and "range" in stack:
-        with pytest.raises(AttributeError, match="typo"):
-            stacked(stack, source)
-    else:
-        with pytest.raises(AttributeError, match="typo"):
-            getattr(stacked(stack, source), name)
+    with pytest.raises(AttributeError, match="typo"):
+        getattr(stacked(stack, source), name)([0])
+
+
+def test_a_property_may_pass_on_a_member_that_its_source_lacks():
+    passing = type("Passing", (Bare,), {"shard_sizes": property(lambda _: Bare().shard_sizes)})
+    assert core.as_source(passing()).shard_sizes is None
+
+
+def test_a_subclass_that_has_its_own_read_is_not_bypassed():
+    class Scaled(Subset):
+        def read(self, indices):
+            return {"id": 100 * super().read(indices)["id"]}
+
+    assert ids_of(Loader(Scaled(Capable(), range(3)), 3)) == [0, 100, 200]
 
 
 def test_a_broken_fingerprint_does_not_switch_off_the_check():
