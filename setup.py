@@ -16,6 +16,7 @@ PACKAGES = sorted(
 EXTENSIONS = {
     "hashing._arrow_native": "arrow_binding",
     "hashing._native": "binding kernels/*",
+    "images._native": "binding kernels/*",
     "pipeline._native": "binding orders/permutation",
     "records._examples_native": "examples_binding kernels/parser kernels/survey",
     "records._files_native": "files_binding kernels/crc32c kernels/framing kernels/gather kernels/mapping",
@@ -47,7 +48,15 @@ def extension(name: str, sources: str) -> Extension:
             str(header) for folder in COMPONENTS for header in Path(folder).rglob("*.h")
         ),
         include_dirs=[".", numpy.get_include()],
-        extra_compile_args=["-std=c++17", "-fvisibility=hidden", "-O3", "-g0", "-pthread"],
+        extra_compile_args=[
+            "-std=c++17",
+            "-fvisibility=hidden",
+            "-ffp-contract=off",
+            "-fno-trapping-math",
+            "-O3",
+            "-g0",
+            "-pthread",
+        ],
         extra_link_args=["-pthread"],
         language="c++",
     )

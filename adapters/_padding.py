@@ -20,16 +20,8 @@ def as_ragged(batch: core.Batch, paths: Collection[str]) -> core.Batch:
                 f"There is no sequence {path!r}. {core.did_you_mean(path, known)}"
             )
     return nest.zip_leaves(
-        lambda path, leaf: uniform_rows(leaf[0]) if path in paths else leaf[0], [batch]
+        lambda path, leaf: batches.uniform_rows(leaf[0]) if path in paths else leaf[0], [batch]
     )
-
-
-def uniform_rows(leaf: Any) -> Any:
-    """Returns an array as a Ragged, and any other leaf as it is."""
-    if not isinstance(leaf, np.ndarray):
-        return leaf
-    rows, length, *rest = leaf.shape
-    return core.Ragged.unchecked(leaf.reshape(rows * length, *rest), np.arange(rows + 1) * length)
 
 
 def padded(batch: core.Batch, length: int | None) -> core.Batch:

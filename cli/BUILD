@@ -7,6 +7,7 @@ component(
     deps = [
         "//core",
         "//edgetpu_bench",
+        "//preprocessing",
         "//records",
         "//storage",
         "//tfds_source",
@@ -28,6 +29,7 @@ py_binary(
         "//third_party:formats",
         "//third_party:stores",
         "@pypi//:ai-edge-litert",
+        "@pypi//:sentencepiece",
     ],
 )
 

@@ -6,13 +6,13 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from feedline import core, records, storage, tfds_source
+from feedline import core, preprocessing, records, storage, tfds_source
 from feedline.cli import _describe
 from feedline.cli._commands import Group
 from feedline.cli._progress import byte_progress
 from feedline.cli._status import Status
 from feedline.cli._text import brief, counted, print_json, printable
-from feedline.core import nest
+from feedline.core import batches, nest
 from feedline.tfds_source import DatasetInfo
 
 
@@ -37,6 +37,9 @@ def add_commands(groups: Any) -> None:
     head.add_argument("-n", "--count", type=int, default=5, help="how many (default: 5)")
     head.add_argument("--split", help="of a dataset (default: the first that was copied)")
     head.add_argument("--features", help="of a dataset: names or globs, joined by commas")
+    head.add_argument(
+        "--preprocess", metavar="STEPS", help="apply steps such as 'decode|resize(224)' first"
+    )
     head.add_argument("--contact_sheet", metavar="FILE", help="save their images as one PNG")
     verify = add(_verify, "verify", "check every checksum and count; exit with 1 on damage")
     verify.add_argument("--split", default="all", help="of a dataset (default: all)")
@@ -96,9 +99,16 @@ def _head(arguments: argparse.Namespace) -> Status:
         raise core.ArgumentError(
             f"--split and --features are for datasets, and {files[0]} is a shard."
         )
-    examples = records.head(files, count) if files else _first(datasets[0], count, arguments)
+    steps = None if arguments.preprocess is None else preprocessing.preprocess(arguments.preprocess)
+    stored = steps.decoded_keys if steps else []
+    examples = (
+        records.head(files, count) if files else _first(datasets[0], count, arguments, stored)
+    )
+    if steps and examples:
+        examples = batches.unstack(steps(batches.stack(examples), seed=0), len(examples))
     if arguments.contact_sheet:
-        sheet = tfds_source.contact_sheet(examples, datasets[0].features if datasets else None)
+        features = datasets[0].features if datasets else None
+        sheet = tfds_source.contact_sheet(examples, features, processed=bool(steps))
         path = storage.local_path(arguments.contact_sheet)
         with core.storage_errors("write", path), storage.atomic_write(path) as file:
             file.write(sheet)
@@ -112,7 +122,10 @@ def _head(arguments: argparse.Namespace) -> Status:
     return Status.FINE
 
 
-def _first(info: DatasetInfo, count: int, arguments: argparse.Namespace) -> list[Any]:
+def _first(
+    info: DatasetInfo, count: int, arguments: argparse.Namespace, stored: list[str]
+) -> list[Any]:
+    """Returns examples, with all but the features in `stored` decoded."""
     names = sorted(info.splits, key=lambda name: name != "train")
     copied = (name for name in names if all(map(storage.kind, info.splits[name].filepaths[:1])))
     split = arguments.split or next(copied, names[0] if names else "train")
@@ -125,7 +138,7 @@ def _first(info: DatasetInfo, count: int, arguments: argparse.Namespace) -> list
         return source.__getitems__(range(min(count, len(source))))
 
     try:
-        return read(())
+        return read([name for name in stored if name.partition("/")[0] in info.features])
     except core.MissingDependencyError as error:
         examples = read("*")
         warnings.warn(f"Features are shown as they are stored. {error}", stacklevel=1)

@@ -125,3 +125,28 @@ def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(shard):
         check=True,
     )
     assert b"Verifying" in os.read(terminal, 1000)
+
+
+@pytest.mark.parametrize("loose", [False, True])
+@pytest.mark.parametrize("last", ["value_range", "normalize|channels_first"])
+def test_head_shows_what_the_model_will_see(tmp_path, loose, last):
+    pixels = np.zeros((40, 60, 3), np.uint8)
+    pixels[:, 20:40] = 200  # Only this part is left after the crop.
+    examples = [{"image": pixels // n, "label": n} for n in (1, 2, 4, 8)]
+    info = write_dataset(
+        "d", {"train": examples}, {"image": features.Image(), "label": "int64"}, tmp_path
+    )
+    steps = f"decode|central_crop(20)|{last}|onehot(9, 'label')|keep('image', 'label')"
+    path = info.splits["train"].filepaths[0] if loose else info.data_dir
+    printed = command(
+        "data", "head", path, "--preprocess", steps, "--contact_sheet", tmp_path / "a.png"
+    ).stdout
+    assert "float32" in printed
+    sheet = decode_image((tmp_path / "a.png").read_bytes())
+    levels = [sheet[y : y + 128, x : x + 128, 0] for y in (4, 136) for x in (4, 136)]
+    assert all(np.ptp(cell) == 0 for cell in levels)
+    assert (np.diff([int(cell[0, 0]) for cell in levels]) < 0).all()
+    assert (
+        "Did you mean 'resize'"
+        in command("data", "head", path, "--preprocess", "resiz(3)", status=2).stderr
+    )

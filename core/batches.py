@@ -23,6 +23,7 @@ __all__ = [
     "stack",
     "stack_leaf",
     "take",
+    "uniform_rows",
     "unstack",
 ]
 
@@ -145,6 +146,14 @@ def as_one_array(row: Any, shape: Sequence[int | None], dtype: np.dtype[Any]) ->
         return np.zeros([0, *(size or 0 for size in shape[1:])], dtype)
     steps = list(row)
     return np.stack(steps) if len({step.shape for step in steps}) == 1 else row
+
+
+def uniform_rows(leaf: Any) -> Any:
+    """Returns an array as a Ragged, and any other leaf as it is."""
+    if not isinstance(leaf, np.ndarray):
+        return leaf
+    rows, length, *rest = leaf.shape
+    return Ragged.unchecked(leaf.reshape(rows * length, *rest), np.arange(rows + 1) * length)
 
 
 def concatenate(batches: Sequence[Any]) -> Any:

@@ -29,6 +29,15 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "feedline is little-end
 #define FEEDLINE_SCALAR_LOOP
 #endif
 
+// In these versions of Clang, the width of the registers is a feature of its own.
+#if __clang_major__ >= 18 && __clang_major__ <= 21
+#define FEEDLINE_BEGIN_AVX512 \
+  FEEDLINE_BEGIN_TARGET("avx2,bmi2,popcnt,avx512f,avx512dq,avx512bw,avx512vl,evex512")
+#else
+#define FEEDLINE_BEGIN_AVX512 \
+  FEEDLINE_BEGIN_TARGET("avx2,bmi2,popcnt,avx512f,avx512dq,avx512bw,avx512vl")
+#endif
+
 namespace feedline {
 
 using Bytes = std::string_view;

@@ -124,6 +124,7 @@ constexpr int TypeNumber() {
   if constexpr (std::is_same_v<T, uint64_t>) return NPY_UINT64;
   if constexpr (std::is_same_v<T, int32_t>) return NPY_INT32;
   if constexpr (std::is_same_v<T, uint32_t>) return NPY_UINT32;
+  if constexpr (std::is_same_v<T, double>) return NPY_FLOAT64;
   if constexpr (std::is_same_v<T, PyObject*>) return NPY_OBJECT;
 }
 

@@ -78,6 +78,7 @@ pytest_test(
         "//tools/testing",
         "//tools/testing:board_python",
         "//tools/testing:command",
+        "//tools/testing:image_cases",
         "//tools/testing:record_files",
     ],
 )

@@ -66,8 +66,8 @@ _NOT_OF_PACKAGES = [
     "/ai_edge_litert/libLiteRtWebGpuAccelerator.so",
     "/ai_edge_litert/vendors/*",
 ]
-# Of its dozens of codecs, feedline uses that for PNG.
-_OF_IMAGECODECS = ("_png.", "_shared")
+# Of its dozens of codecs, feedline uses those for PNG.
+_OF_IMAGECODECS = ("_png.", "_deflate.", "_shared")
 
 # A board's own libraries may need any of these, and must get them from the same glibc as libc.
 _OF_GLIBC = [
@@ -128,9 +128,8 @@ def choose(plan: Mapping[str, Any]) -> dict[str, Path]:
     licences["licenses/gcc-libs/COPYING3"] = next(
         path for name, path in licences.items() if name.endswith("/COPYING3")
     )
-    licences["licenses/imagecodecs/LICENSE-libpng"] = files[
-        f"{SITE}/imagecodecs/licenses/LICENSE-libpng"
-    ]
+    for text in ("LICENSE-libpng", "LICENSE-libdeflate"):
+        licences[f"licenses/imagecodecs/{text}"] = files[f"{SITE}/imagecodecs/licenses/{text}"]
     return licences | files
 
 

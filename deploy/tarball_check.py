@@ -14,7 +14,7 @@ from PIL import Image
 from feedline import tfds_source
 from feedline.deploy import elf
 from feedline.tfds_source import features
-from feedline.tools.testing import coral, python
+from feedline.tools.testing import assert_same, coral, image_cases, python
 from feedline.tools.testing.record_files import write_light_curves
 
 HERE = Path(__file__).parent
@@ -200,6 +200,28 @@ def test_x86_64_gives_the_same_bits(bundles, data, environment):
     assert (
         json.loads(run(bundles["x86_64"] / "bin/python", HERE / "probe.py", folder, **environment))
         == expected
+    )
+
+
+@pytest.mark.parametrize("cpu", TARBALLS)
+def test_the_image_steps_give_tensorflows_bits(bundles, board, tmp_path, cpu):
+    cases = image_cases.Cases()
+    given = cases.write(tmp_path / "cases")
+    python(image_cases.RUN, given, tmp_path / "here")
+    emulated = board if cpu == "aarch64" else {}
+    run(bundles[cpu] / "bin/python", "-c", image_cases.RUN, given, tmp_path / "there", **emulated)
+    assert_same(cases.check(tmp_path / "there"), cases.check(tmp_path / "here"))
+
+
+@pytest.mark.parametrize("cpu", TARBALLS)
+def test_workers_and_the_fast_png_decoder_are_there(bundles, board, cpu):
+    code = (
+        "import numpy, imagecodecs._deflate; from feedline import adapters, pipeline; "
+        "print(*pipeline.Loader(adapters.ArraySource(numpy.arange(4)), 2, workers=1))"
+    )
+    assert (
+        run(bundles[cpu] / "bin/python", "-c", code, **(board if cpu == "aarch64" else {}))
+        == "[0 1] [2 3]\n"
     )
 
 

@@ -16,6 +16,18 @@ py_binary(
 )
 
 py_binary(
+    name = "vision",
+    srcs = ["vision.py"],
+    deps = [
+        "//adapters",
+        "//preprocessing",
+        "//tfds_source",
+        "//third_party:codecs",
+        "@pypi//:jax",
+    ],
+)
+
+py_binary(
     name = "transits",
     srcs = ["transits.py"],
     deps = [
@@ -52,6 +64,7 @@ py_binary(
 pytest_tests(
     needs = {
         "digits_test": [":digits"],
+        "vision_test": [":vision"],
         "frameworks_test": [
             ":hashed_features",
             ":transits",

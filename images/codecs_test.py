@@ -1,35 +1,17 @@
 """decode_image gives TensorFlow's very pixels, for files as cameras and editors save them."""
 
-import io
 import struct
 import zlib
 
 import imagecodecs
 import numpy as np
-import PIL.Image
 import pytest
 
 from feedline import core
 from feedline.images import decode_image
 from feedline.tools.testing import assert_same
 from feedline.tools.testing.oracle import tf
-
-
-def picture(height, width, channels=4, dtype=np.uint8):
-    """Half smooth and half noise, so that rounding and clipping both show."""
-    rng = np.random.default_rng(height * width)
-    ramp = np.add.outer(np.arange(height) * 3, np.arange(width) * 5)[..., None] * rng.random(
-        channels
-    )
-    noise = rng.integers(np.iinfo(dtype).max, size=(height, width, channels))
-    return np.where(np.arange(width)[:, None] < width / 2, ramp, noise).astype(dtype)
-
-
-def saved(mode, kind, size=(37, 29), **options):
-    file = io.BytesIO()
-    image = PIL.Image.fromarray(picture(*size))
-    (image if "A" in mode else image.convert("RGB")).convert(mode).save(file, kind, **options)
-    return file.getvalue()
+from feedline.tools.testing.pictures import picture, saved
 
 
 def check(data, channels, dtype=np.uint8):

@@ -7,6 +7,7 @@ component(
     visibility = [
         "adapters",
         "cli",
+        "preprocessing",
         "tfds_source",
         "wavenet_input",
     ],

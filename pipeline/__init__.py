@@ -1,6 +1,7 @@
 """From a source to batches: order, sharding, prefetch and resume."""
 
 from feedline.core import Source
+from feedline.pipeline import draws
 from feedline.pipeline._loader import Loader
 from feedline.pipeline._process import Process
 from feedline.pipeline._transform import BatchInfo, per_example
@@ -31,5 +32,6 @@ __all__ = [
     "WindowShuffle",
     "Wrapper",
     "check_buckets",
+    "draws",
     "per_example",
 ]

@@ -1,5 +1,6 @@
 """What a transform is told, and transforms of one example at a time."""
 
+import copy
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
@@ -21,9 +22,19 @@ class BatchInfo:
     Attributes:
         step: The batch's step, counted from the start of the first pass.
         indices: The source's index of each row.
+        seed: The Loader's.
     """
 
-    __slots__ = ("_global_indices", "_mixed", "_positions", "_seed", "indices", "step")
+    __slots__ = (
+        "_epochs",
+        "_global_indices",
+        "_mixed",
+        "_positions",
+        "_stream",
+        "indices",
+        "seed",
+        "step",
+    )
 
     def __init__(
         self,
@@ -32,19 +43,35 @@ class BatchInfo:
         positions: Int64s,
         seed: int,
         global_indices: Callable[[int], Int64s],
+        epochs: Callable[[Int64s], Int64s] = np.zeros_like,
     ) -> None:
+        self._epochs, self._stream = epochs, 0
         self._global_indices = global_indices
         self.step = step
         self.indices = indices
         self._positions = positions
-        self._seed = seed
+        self.seed = seed
         # Within a mixture: the lengths() and the context of the whole.
         self._mixed: tuple[_Lengths, BatchInfo] | None = None
 
     @property
     def seeds(self) -> Int64s:
         """A non-negative seed for each row, drawn from its place in the global stream."""
-        return _native.seeds(Purpose.ROW_SEEDS.key(self._seed), self._positions)
+        key = Purpose.ROW_SEEDS.key(self.seed)
+        return _native.seeds(
+            _native.derive_key(key, self._stream) if self._stream else key, self._positions
+        )
+
+    @property
+    def epochs(self) -> Int64s:
+        """The epoch of each row, from 0. In a Mixture each source counts its own."""
+        return self._epochs(self._positions)
+
+    def reseeded(self, stream: int) -> "BatchInfo":
+        """Returns a copy whose `seeds` are unrelated to those of any other `stream`. The Loader's is 0."""
+        other = copy.copy(self)
+        other._stream = stream
+        return other
 
     @property
     def global_indices(self) -> Int64s:
@@ -87,7 +114,9 @@ class BatchInfo:
             global_indices: Returns its indices in the global batch at a step.
             mixed_lengths: The wrapper's `lengths`, if it mixes several sources.
         """
-        inner = BatchInfo(self.step, indices, self._positions[rows], self._seed, global_indices)
+        inner = BatchInfo(
+            self.step, indices, self._positions[rows], self.seed, global_indices, self._epochs
+        )
         inner._mixed = self._mixed or (None if mixed_lengths is None else (mixed_lengths, self))
         return inner
 

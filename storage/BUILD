@@ -7,6 +7,7 @@ component(
         "cli",
         "edgetpu_bench",
         "pipeline",
+        "preprocessing",
         "records",
         "tfds_source",
         "wavenet_input",

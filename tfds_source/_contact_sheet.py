@@ -13,16 +13,21 @@ from feedline.tfds_source.metadata import _layout
 
 _CELL = 128
 _GAP = 4
+_CHANNELS = (1, 2, 3, 4)
 _MOST_FRAMES = 8
 _MOST_CELLS = 1024
 
 
-def contact_sheet(examples: Iterable[Any], features: f.Feature | None = None) -> bytes:
+def contact_sheet(
+    examples: Iterable[Any], features: f.Feature | None = None, *, processed: bool = False
+) -> bytes:
     """Returns a PNG file with a grid of the images in `examples`, and a few frames of each video.
 
     Args:
         examples: Dicts. Any string in them that is an image file counts.
         features: The dataset's, which say which arrays are decoded images.
+        processed: Whether the examples have been preprocessed. Any array of the shape of an image then
+            counts, with its channels first or last, and all floats are shown on one scale.
     """
     leaves = _layout.leaves(features) if features else []
     decoded = {leaf.name for leaf in leaves if isinstance(leaf.feature, f.Image)}
@@ -30,10 +35,14 @@ def contact_sheet(examples: Iterable[Any], features: f.Feature | None = None) ->
         image
         for example in examples
         for name, value in nest.flatten(example)
-        for image in _images_in(value, decoded=name in decoded)
+        for image in _images_in(
+            value, decoded=_is_image_shaped(value) if processed else name in decoded
+        )
     ][:_MOST_CELLS]
     if not found:
         raise core.DataError("These examples hold no image to put on a contact sheet.")
+    if processed:
+        found = _on_one_scale(found)
     columns, pitch = math.ceil(math.sqrt(len(found))), _CELL + _GAP
     rows = math.ceil(len(found) / columns)
     sheet = np.full((rows * pitch + _GAP, columns * pitch + _GAP, 3), 128, np.uint8)
@@ -57,6 +66,25 @@ def _images_in(value: Any, *, decoded: bool) -> Iterator[core.Array]:
         else:
             for frame in range(0, len(value), math.ceil(len(value) / _MOST_FRAMES) or 1):
                 yield from _images_in(value[frame], decoded=decoded)
+
+
+def _is_image_shaped(value: Any) -> bool:
+    shape = getattr(value, "shape", ())[-3:]
+    return len(shape) == 3 and (shape[2] in _CHANNELS or shape[0] in _CHANNELS)
+
+
+def _on_one_scale(found: list[core.Array]) -> list[core.Array]:
+    """Returns uint8 with the channels last. One scale for all keeps a dark image dark."""
+    found = [x if x.shape[2] in _CHANNELS else np.moveaxis(x, 0, 2) for x in found]
+    others = [x[np.isfinite(x)].astype(np.float64) for x in found if x.dtype != np.uint8]
+    low = min((x.min() for x in others if x.size), default=0)
+    span = max((x.max() for x in others if x.size), default=0) - low or 1
+    return [
+        x
+        if x.dtype == np.uint8
+        else np.nan_to_num((x - low) * 255 / span).clip(0, 255).round().astype(np.uint8)
+        for x in found
+    ]
 
 
 def _thumbnail(image: core.Array) -> core.Array:

@@ -7,6 +7,7 @@ load("@rules_python//python:defs.bzl", "py_library", "py_test")
 _COPTS = [
     "-std=c++17",
     "-fvisibility=hidden",
+    "-ffp-contract=off",  # A fused multiply-add would change the bits of a pixel.
     "-Wall",
     "-Wextra",
     "-Werror",

@@ -13,7 +13,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline import core
-from feedline.adapters import _padding
 from feedline.adapters.outputs._specs import ArraySpec
 from feedline.core import batches, nest
 
@@ -116,7 +115,7 @@ class Rows(Packing):
 def _as_ragged(rows: Any) -> core.Ragged:
     if batches.holds_arrays(rows) and rows.ndim == 1:
         return core.Ragged.from_row_lengths(batches.concatenate(rows), [*map(len, rows)])
-    ragged: core.Ragged = _padding.uniform_rows(rows)  # Its rows may happen to have one length.
+    ragged: core.Ragged = batches.uniform_rows(rows)  # Its rows may happen to have one length.
     return ragged
 
 

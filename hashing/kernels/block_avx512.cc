@@ -3,12 +3,7 @@
 #if defined(__x86_64__)
 #include <immintrin.h>
 
-// In these versions of Clang, the width of the registers is a feature of its own.
-#if __clang_major__ >= 18 && __clang_major__ <= 21
-FEEDLINE_BEGIN_TARGET("avx2,bmi2,popcnt,avx512f,avx512dq,avx512bw,avx512vl,evex512")
-#else
-FEEDLINE_BEGIN_TARGET("avx2,bmi2,popcnt,avx512f,avx512dq,avx512bw,avx512vl")
-#endif
+FEEDLINE_BEGIN_AVX512
 #include "hashing/kernels/block_kernel.h"
 
 namespace feedline::hashing {

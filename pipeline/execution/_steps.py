@@ -142,7 +142,7 @@ class Steps:
         self, run: Run, step: int, positions: Int64s, indices: Int64s, read: core.Batch = None
     ) -> core.Batch:
         """Reads these rows, unless they are `read` already, and transforms them."""
-        info = BatchInfo(step, indices, positions, self.seed, self._global_indices)
+        info = BatchInfo(step, indices, positions, self.seed, self._global_indices, self._epochs)
         batch = self._read(run, indices, info) if read is None else read
         if self.transform is None:
             return batch
@@ -151,6 +151,9 @@ class Steps:
         run.transform_seconds += time.perf_counter() - started
         batches.check_rows(batch, len(indices), "transform")
         return batch
+
+    def _epochs(self, positions: Int64s) -> Int64s:
+        return self.order.epochs(positions, self.schedule.size)
 
     def _global_indices(self, step: int) -> Int64s:
         return self.order.indices(positions_of([self.schedule.global_span(step)]))

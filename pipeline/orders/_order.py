@@ -47,6 +47,10 @@ class Order(abc.ABC):
     def indices(self, positions: Int64s) -> Int64s:
         """Returns the source's index at each position."""
 
+    def epochs(self, positions: Int64s, size: int) -> Int64s:
+        """Returns the epoch of each position, in a source of `size` examples."""
+        return positions // max(size, 1)
+
     def upcoming(self, positions: Int64s, stop: int | None) -> Int64s:
         """Returns an index in each shard that follows those of `positions`, before `stop`.
 

@@ -76,7 +76,12 @@ class Mixture(Wrapper):
                 (share, start, order_of(part, _native.derive_key(key, number)))
                 for number, (part, share, start) in enumerate(parts)
                 if share
-            ]
+            ],
+            {
+                int(start): len(part)
+                for start, part in zip(self._starts, self.parts, strict=False)
+                if len(part)
+            },
         )
 
     def __len__(self) -> int:
@@ -137,15 +142,15 @@ def _normalized(names: Mapping[str, object], weights: Mapping[str, float]) -> di
 
 
 class _MixedOrder(Order):
-    """The order of a mixture, given each source's share, first index and order.
+    """The order of a mixture, given each source's share, first index and order, and their sizes by that index.
 
     The first source takes its share of the positions, evenly spread. The second takes its share of
     those that are left, and so on. So a position's source, and how many rows that source has given
     before it, follow from the position alone.
     """
 
-    def __init__(self, parts: list[tuple[int, int, Order]]) -> None:
-        self._parts = parts
+    def __init__(self, parts: list[tuple[int, int, Order]], sizes: dict[int, int]) -> None:
+        self._parts, self._sizes = parts, sizes
         self.sharded = all(order.sharded for _, _, order in parts)
 
     def indices(self, positions: Int64s) -> Int64s:
@@ -153,6 +158,13 @@ class _MixedOrder(Order):
         result = np.empty_like(positions)
         for rows, own, start, order in self._dealt(positions):
             result[rows] = start + order.indices(own)
+        return result
+
+    def epochs(self, positions: Int64s, size: int) -> Int64s:
+        """Returns the epoch that each position's source is in."""
+        result = np.empty_like(positions)
+        for rows, own, start, order in self._dealt(positions):
+            result[rows] = order.epochs(own, self._sizes[start])
         return result
 
     def upcoming(self, positions: Int64s, stop: int | None) -> Int64s:

@@ -50,15 +50,10 @@ def _each(function: Callable[[int], core.Array], count: int) -> list[core.Array]
 
 
 def _decode_images(feature: f.Image, blobs: list[bytes]) -> core.Array:
-    def one(index: int, out: core.Array | None = None) -> core.Array:
-        return images.decode_to_shape(blobs[index], feature.shape, feature.dtype, out)
-
-    if None in feature.shape:
-        return core.object_array(_each(one, len(blobs)))
-    images.check_size(*feature.shape)
-    decoded = np.empty((len(blobs), *feature.shape), feature.dtype)
-    _each(lambda index: one(index, decoded[index]), len(blobs))
-    return decoded
+    try:
+        return images.decode_to_shape(blobs, feature.shape, feature.dtype)
+    except images.ImageError as error:
+        raise RowError(error.row, error.problem.rstrip(".")) from error
 
 
 def _tensor(feature: f.Tensor, blob: bytes, stored_shape: list[int] | None) -> core.Array:

@@ -213,7 +213,10 @@ def _file(value: Any) -> bytes:
 def _image_file(feature: f.Image, value: Any) -> bytes:
     if isinstance(value, bytes | str | os.PathLike):
         data = _file(value)
-        images.decode_to_shape(data, feature.shape, feature.dtype)  # It must read back.
+        try:
+            images.decode_to_shape([data], feature.shape, feature.dtype)  # It must read back.
+        except images.ImageError as error:
+            raise core.DataError(error.problem) from error
         return data
     pixels = np.asarray(value)
     if pixels.ndim == 2 and feature.shape[2] in (1, None):

@@ -9,7 +9,7 @@ import pytest
 from feedline import core
 from feedline.tfds_source import DataSource, dataset_info, find_datasets, write_dataset
 from feedline.tfds_source import features as f
-from feedline.tools.testing import assert_same, real_tfds
+from feedline.tools.testing import assert_same, python, real_tfds
 from feedline.tools.testing.real_tfds import tfds
 
 FEATURES = {
@@ -145,3 +145,21 @@ def test_a_killed_write_leaves_no_dataset(tmp_path):
     assert (
         write_dataset("d", {"train": [{"n": 1}]}, data_dir=tmp_path).splits.total_num_examples == 1
     )
+
+
+@pytest.mark.parametrize("options", [{}, {"batch_size": 2}, {"as_supervised": True}])
+def test_get_tfdata_gives_autograph_nothing_to_warn_about(tmp_path, options):
+    write_dataset(
+        "d",
+        {"train": {"x": range(4), "y": range(4)}},
+        data_dir=tmp_path,
+        supervised_keys=("x", "y"),
+    )
+    code = f"""
+        import os, sys
+        os.dup2(1, 2)
+        from feedline.tfds_source import DataSource
+        print("count", len(list(DataSource("d", "train", sys.argv[1]).get_tfdata(**{options}))))
+    """
+    printed = python(code, tmp_path)
+    assert ("count" in printed, "AutoGraph" in printed) == (True, False)

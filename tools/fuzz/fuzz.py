@@ -10,7 +10,17 @@ import tempfile
 import warnings
 from pathlib import Path
 
-_TARGETS = ["framing", "example", "split", "features", "model", "light_curve", "reference"]
+_TARGETS = [
+    "framing",
+    "example",
+    "split",
+    "features",
+    "model",
+    "light_curve",
+    "reference",
+    "image",
+    "steps",
+]
 _SHORT_RUN = ["-runs=3000", "-seed=1"]
 _LIMITS = [
     "-timeout=30",

@@ -16,7 +16,7 @@ from feedline import core
 
 def _work(folder: Path) -> None:
     # These load only where the sanitizer's runtime is.
-    from feedline import hashing, records, tfds_source
+    from feedline import hashing, images, preprocessing, records, tfds_source
     from feedline.pipeline import Loader, Map, WindowShuffle
     from feedline.tools.testing.record_files import write_light_curves
     from feedline.wavenet_input import KeplerLightCurves
@@ -30,7 +30,11 @@ def _work(folder: Path) -> None:
     tfds_source.write_dataset("words", {"train": examples}, data_dir=folder, num_shards=5)
     words = tfds_source.DataSource("words", "train", folder)
     curves = records.ExampleSource(folder / "curves-*")
+    pixels = np.random.default_rng(0).integers(0, 256, (40, 40, 3), np.uint8)
+    files = core.object_array([images.encode_image(pixels, kind) for kind in ("jpeg", "png")] * 8)
+    steps = preprocessing.preprocess("decode|inception_crop(160)|randaug|value_range")
     loaders = [
+        Loader(Map(words, lambda _: {"image": files}), 16, transform=steps, threads=4),
         Loader(words, 16, shuffle=True, epochs=3, threads=4),
         Loader(
             Map(words, lambda batch: hashing.to_hash_bucket_fast(batch["text"], 99)), 64, threads=4
@@ -47,7 +51,7 @@ def _work(folder: Path) -> None:
         counts = list(
             pool.map(lambda loader: sum(1 for _ in itertools.islice(loader, 150)), loaders)
         )
-    assert counts == [150, 47, 150, 150], counts
+    assert counts == [150, 150, 47, 150, 150], counts
     assert (hashed[0].result() == hashed[1].result()).all()
 
     # A file that shrinks sends each worker through the handler of SIGBUS.

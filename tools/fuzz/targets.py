@@ -4,22 +4,24 @@ import abc
 import contextlib
 import gzip
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from feedline import core, edgetpu_bench, records
+from feedline import core, edgetpu_bench, images, preprocessing, records
 from feedline.core import batches
 from feedline.edgetpu_bench.gate import _old_gate, _reference
 from feedline.edgetpu_bench.model import _inputs, _model
 from feedline.edgetpu_bench.reports import _stored
+from feedline.images import _formats
 from feedline.records import _files_native
 from feedline.tfds_source import features as f
 from feedline.tfds_source.decoding import _decoder
 from feedline.tfds_source.metadata import _feature_reader, _feature_writer, _splits
-from feedline.tools.testing import assert_same, coral
+from feedline.tools.testing import assert_same, coral, pictures
 from feedline.wavenet_input import ReadOptions, _readers
 from feedline.wavenet_input.lightcurves import _csv, _light_curve
 
@@ -252,6 +254,71 @@ class Reference(Target):
                 assert _old_gate.judge_files(reference, reference).verdict == "unchanged"
 
 
+class Image(Target):
+    """PNG and JPEG files. The native PNG decoder must agree with libpng."""
+
+    _steps = preprocessing.preprocess(
+        "decode|inception_crop(5, method='area')|flip_lr|randaug|value_range"
+    )
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields small files of each kind."""
+        yield from (
+            pictures.saved(mode, "PNG", (5, 7), compress_level=0)
+            for mode in ("L", "LA", "RGB", "RGBA")
+        )
+        yield from (pictures.jpeg(kind, (19, 21)) for kind in pictures.JPEGS)
+
+    def check(self, data: bytes) -> None:
+        """Mends a PNG's checksums, which no mutation could get past, and passes over large images."""
+        if data.startswith(_formats.PNG):
+            content, at = bytearray(data), 8
+            while at + 12 <= len(content) and (
+                end := at + 8 + int.from_bytes(content[at : at + 4])
+            ) + 4 <= len(content):
+                content[end : end + 4] = zlib.crc32(content[at + 4 : end]).to_bytes(4)
+                at = end + 4
+            data, sizes = bytes(content), [content[16:20], content[20:24]]
+        elif data.startswith(_formats.JPEG):
+            frames = re.finditer(rb"(?=\xff[\xc0-\xcf]...(..)(..))", data, re.DOTALL)
+            sizes = [
+                bytearray(size)
+                for frame in frames
+                if data[frame.start() + 1] != 0xC4
+                for size in frame.groups()
+            ]
+        else:
+            return
+        if all(int.from_bytes(size) < 1000 for size in sizes):
+            with _refusals():
+                self._steps({"image": [data]}, seed=len(data))
+            with _refusals():
+                pixels = images.decode(data)
+                if data.startswith(_formats.PNG):
+                    assert_same(pixels, _formats.decode(data, 3))
+
+
+class Steps(Target):
+    """Strings of preprocessing steps."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields most of the steps."""
+        yield b"resize((3, 9), 'bicubic', antialias=True)|random_crop(2)|pad_to_shape([5, None, 4], 1, 'both')"
+        yield b"resize_small(7)|inception_crop(4, 5, 90)|randaug(2, 15)|value_range(-1, 1, [0, 1, 2], 9.5, True)"
+        yield b"random_resized_crop(5, (0.1, 1), (0.5, 2))|normalize(0.5, 0.2)|channels_first|keep('image')"
+        yield b"onehot(5, 'x', 'y')|choice([1, 2], key='x')|strfmt('{x}')|lower|setdefault('z', 1)|concat(['y'])"
+
+    def check(self, data: bytes) -> None:
+        """Leaves out the steps that open files, and runs only what stays small."""
+        text = data.decode(errors="replace")
+        if not text.isascii() or "lookup" in text or "tokenize" in text:
+            return
+        with _refusals():
+            steps = preprocessing.preprocess(text)
+            if not re.search(r"\d[\w.]{2}", text):
+                steps({"image": pictures.picture(6, 9, 3)[None], "x": np.array([[1, 2]])}, seed=0)
+
+
 TARGETS: dict[str, type[Target]] = {
     "framing": Framing,
     "example": Example,
@@ -260,4 +327,6 @@ TARGETS: dict[str, type[Target]] = {
     "model": Model,
     "light_curve": LightCurve,
     "reference": Reference,
+    "image": Image,
+    "steps": Steps,
 }

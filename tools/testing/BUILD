@@ -123,3 +123,19 @@ py_library(
     ],
     deps = [":coral"],
 )
+
+py_library(
+    name = "pictures",
+    srcs = ["pictures.py"],
+    deps = ["@pypi//:pillow"],
+)
+
+py_library(
+    name = "image_cases",
+    srcs = ["image_cases.py"],
+    deps = [
+        ":pictures",
+        ":tensorflow",
+        "//tools/workloads:tf_steps",
+    ],
+)

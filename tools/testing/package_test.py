@@ -18,6 +18,7 @@ COMPONENTS = [
     "images",
     "measure",
     "pipeline",
+    "preprocessing",
     "records",
     "storage",
     "tfds_source",

@@ -11,6 +11,7 @@ py_library(
         "//hashing",
         "//measure",
         "//pipeline",
+        "//preprocessing",
         "//records",
         "//tfds_source",
         "//third_party:codecs",
@@ -60,4 +61,9 @@ py_library(
 py_library(
     name = "astrowavenet",
     srcs = ["astrowavenet.py"],
+)
+
+py_library(
+    name = "tf_steps",
+    srcs = ["tf_steps.py"],
 )

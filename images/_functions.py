@@ -1,0 +1,150 @@
+"""Decoding and resizing, for one image or a batch, with the pixels that TensorFlow gives."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline import core
+from feedline.images import _formats, operations
+from feedline.images._errors import DamagedImageError, ImageError
+from feedline.images._program import run
+from feedline.images.operations import Method, Operation, Size
+
+_FILE = bytes | bytearray | memoryview
+
+
+def decode(data: Any, channels: int | None = 3) -> core.Array:
+    """Returns the uint8 pixels of image files, as `tf.io.decode_image` gives them.
+
+    Args:
+        data: The bytes of a JPEG, PNG, BMP, WebP or GIF file, or a list or an array of such.
+        channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA, or None for the file's.
+
+    Returns:
+        An array of `(height, width, channels)`. For a batch it has a first axis, or is an object
+        array of such arrays if their sizes differ.
+
+    Raises:
+        DamagedImageError: A file is damaged, of another format, or too large.
+    """
+    return _on_files([operations.decode(channels)], data)
+
+
+def decode_and_crop(data: Any, box: Any, channels: int | None = 3) -> core.Array:
+    """Decodes only a part of JPEG files, as `tf.io.decode_and_crop_jpeg` does.
+
+    The first and the last column may differ from those of a slice of the whole image, as they do
+    in TensorFlow. A file of another format is decoded whole, and sliced.
+
+    Args:
+        data: As for `decode`.
+        box: `(y, x, height, width)`. For a batch, one for all files or one for each.
+        channels: As for `decode`.
+    """
+    boxes = np.asarray(box)
+    rows = len(data) if isinstance(data, list | tuple | np.ndarray) else 1
+    if boxes.dtype.kind not in "iu" or boxes.shape not in [(4,), (rows, 4)]:
+        raise core.ArgumentError(
+            f"A box is the four integers (y, x, height, width), or those for each file, not {box!r}."
+        )
+    chain = [operations.decode(channels, cropped=True), operations.given_crop()]
+    return _on_files(chain, data, boxes=np.broadcast_to(boxes, (rows, 4)).astype(np.int64))
+
+
+def _on_files(chain: list[Operation], data: Any, **options: Any) -> core.Array:
+    if not isinstance(data, list | tuple | np.ndarray):
+        image: core.Array = run(chain, [data], name=lambda _: "", **options)[0]
+        return image
+    return run(chain, data, **options) if len(data) else core.object_array([])
+
+
+def resize(
+    image: Any, size: Size, method: Method = "bilinear", antialias: bool = False
+) -> core.Array:
+    """Returns what `tf.image.resize` does: float32, or with "nearest" the image's own dtype.
+
+    >>> resize(np.uint8([[[0], [100]]]), (1, 4)).ravel().tolist()
+    [0.0, 25.0, 75.0, 100.0]
+
+    Args:
+        image: An array of `(height, width, channels)`. Or a batch: an array with a first axis, or
+            a list or an object array of images of any sizes.
+        size: `(height, width)`.
+        method: "bilinear", "area", "nearest", "bicubic" or "lanczos3".
+        antialias: Whether to widen the filter when shrinking. "area" and "nearest" ignore it.
+    """
+    operation = operations.resize(size, method, antialias, to_float=True)
+    several = isinstance(image, list | tuple) and all(np.ndim(each) == 3 for each in image)
+    batch = core.object_array(image) if several else np.asarray(image)
+    if batch.ndim != 4 and not (batch.ndim == 1 and batch.dtype.kind == "O"):
+        resized: core.Array = run([operation], [batch], name=lambda _: "")[0]
+        return resized
+    if not len(batch):
+        dtype = np.float32 if operation.computes or batch.ndim == 1 else batch.dtype
+        return np.zeros((0, *map(int, operation.numbers[1:3]), batch.shape[-1]), dtype)
+    return run([operation], batch)
+
+
+def decode_image(data: bytes, channels: int | None = 3, dtype: Any = np.uint8) -> core.Array:
+    """Returns the pixels of an image file, as TFDS and `tf.io.decode_image` give them.
+
+    The codecs release the GIL, so a Loader's threads decode side by side.
+
+    Args:
+        data: A JPEG, PNG, BMP or WebP file, or a GIF, whose first frame is taken.
+        channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA, or None for the file's.
+        dtype: uint8 or uint16; or float32 for the one-channel floats that TFDS stores in a PNG.
+
+    Returns:
+        An array of `(height, width, channels)`.
+
+    Raises:
+        DamagedImageError: The file is damaged, of another format, or too large.
+    """
+    if not isinstance(data, _FILE):
+        raise core.ArgumentTypeError(
+            f"decode_image takes the bytes of one image file, not {type(data).__name__}. "
+            "For a batch, use images.decode, or leave the feature out of skip_decode."
+        )
+    core.check_choice("channels", channels, [1, 2, 3, 4, None, 0])
+    dtype = core.as_dtype(dtype)
+    core.check_choice("dtype", dtype.name, ["uint8", "uint16", "float32"])
+    channels = 1 if dtype == np.float32 else channels or None
+    try:
+        image: core.Array = decode_to_shape([bytes(data)], (None, None, channels), dtype)[0]
+    except ImageError as error:
+        raise type(error)(error.problem) from error.__cause__
+    return image
+
+
+def decode_to_shape(
+    files: Sequence[bytes], shape: tuple[int | None, ...], dtype: np.dtype[Any]
+) -> core.Array:
+    """Returns a batch of images that must have `shape`: an object array if any size in that is None."""
+    found: Any = []
+    if dtype == np.uint8 and files:
+        found = run([operations.decode(shape[2])], files)
+    else:
+        for row, data in enumerate(files):
+            try:
+                found.append(_deep_image(data, shape[2], dtype))
+            except ImageError as error:
+                raise type(error)(error.problem, row, f"Row {row}") from error.__cause__
+    one_shape = isinstance(found, np.ndarray) and found.ndim == 4
+    for row, image in enumerate(found[:1] if one_shape else found):
+        if any(known not in (None, size) for known, size in zip(shape, image.shape, strict=True)):
+            problem = f"The image has the shape {image.shape}, not {shape}."
+            raise DamagedImageError(problem, row, f"Row {row}")
+    if None in shape:
+        return core.object_array(found)
+    return np.asarray(found, dtype).reshape(len(files), *map(int, shape))  # type: ignore[arg-type]
+
+
+def _deep_image(data: bytes, channels: int | None, dtype: np.dtype[Any]) -> core.Array:
+    """Decodes to uint16, or to the floats whose four bytes TFDS stores as the channels of a PNG."""
+    if dtype.kind == "f":
+        return _formats.decode_png(data, 4, np.dtype(np.uint8)).view(np.float32)
+    if data.startswith(_formats.PNG):
+        return _formats.decode_png(data, channels, dtype)
+    return decode(data, channels).astype(np.uint16) << 8

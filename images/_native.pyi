@@ -1,0 +1,20 @@
+"""Decodes images and runs operations on them. Both functions raise `_errors.NativeFault`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+def new_codecs(jpeg: Sequence[int] | None, deflate: Sequence[int] | None, /) -> object:
+    """Returns a handle for `run`, given the addresses of each library's functions."""
+
+def run(
+    codecs: object,
+    operations: list[tuple[int, Sequence[float], int]],
+    images: tuple[bytes | npt.NDArray[Any], ...],
+    seeds: npt.NDArray[np.int64],
+    boxes: npt.NDArray[np.int64],
+    /,
+) -> list[npt.NDArray[Any]]:
+    """Returns one batch of all the results if their shapes agree, and else a batch of one for each."""

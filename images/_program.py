@@ -1,0 +1,138 @@
+"""Runs a chain of operations on a batch of images, in one native call."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline import core
+from feedline.images import _formats, _libraries, _native
+from feedline.images._errors import DamagedImageError, ImageError, NativeFault, Problem
+from feedline.images.operations import Kind, Operation
+
+_NATIVE_DTYPES = (np.dtype(np.uint8), np.dtype(np.float32))
+_NO_BOXES = np.zeros(0, np.int64)
+
+
+def run(
+    chain: Sequence[Operation],
+    images: Sequence[Any] | core.Array,
+    seeds: core.Array | None = None,
+    *,
+    boxes: core.Array = _NO_BOXES,
+    name: Callable[[int], str] = "Row {}".format,
+) -> core.Array:
+    """Returns the results as one array if their shapes agree, and otherwise as an object array.
+
+    The GIL is released meanwhile. Only the part of an image that shows in the result is computed.
+
+    Args:
+        chain: The operations.
+        images: One or more: files' bytes if the chain begins by decoding, and otherwise arrays of
+            `(height, width, channels)`.
+        seeds: One for each image, for the random operations.
+        boxes: `(y, x, height, width)` for each image, for `given_crop`.
+        name: Says how an error names a row.
+
+    Raises:
+        ImageError: for the first image that is at fault.
+    """
+    seeds = np.zeros(len(images), np.int64) if seeds is None else seeds
+    try:
+        if chain[0].kind == Kind.DECODE:
+            return _native_run(chain, _files(images), seeds, boxes)
+        pixels = _pixels(images)
+        if pixels[0].dtype in _NATIVE_DTYPES:
+            return _native_run(chain, pixels, seeds, boxes)
+        first = _on_other_dtype(chain[0], pixels, seeds)
+        return run(chain[1:], first, seeds, name=name) if chain[1:] else first
+    except ImageError as error:
+        raise type(error)(error.problem, error.row, name(error.row)) from error.__cause__
+
+
+def _files(images: Sequence[Any] | core.Array) -> list[Any]:
+    files = images.tolist() if isinstance(images, np.ndarray) and images.ndim == 1 else list(images)
+    if set(map(type, files)) != {bytes}:
+        for file in files:
+            if not isinstance(file, bytes | bytearray | memoryview):
+                raise core.ArgumentTypeError(
+                    f"Decoding takes the bytes of an image file, not {type(file).__name__}. If a "
+                    "DataSource has decoded it already, name the feature in skip_decode."
+                )
+        files = [*map(bytes, files)]
+    return files
+
+
+def _pixels(images: Sequence[Any] | core.Array) -> list[Any]:
+    if isinstance(images[0], bytes | str):
+        raise core.ArgumentTypeError("These images are still files. Decode them first.")
+    pixels = [np.require(image, requirements="CAE") for image in images]
+    for image in pixels:
+        if image.ndim != 3 or image.dtype.kind not in "biuf" or image.dtype != pixels[0].dtype:
+            raise core.ArgumentError(
+                "An image is an array of (height, width, channels), and all have one numeric dtype. "
+                f"This one is {image.dtype} of shape {image.shape}."
+            )
+    return pixels
+
+
+def _native_run(
+    chain: Sequence[Operation], inputs: list[Any], seeds: core.Array, boxes: core.Array = _NO_BOXES
+) -> core.Array:
+    codecs = _libraries.codecs() if chain[0].kind == Kind.DECODE else _libraries.no_codecs()
+    while True:
+        try:
+            blocks = _native.run(codecs.handle, [*chain], tuple(inputs), seeds, boxes)
+        except NativeFault as fault:
+            problem, text, rows = fault.args
+        else:
+            return (
+                blocks[0] if len(blocks) == 1 else core.object_array([each[0] for each in blocks])
+            )
+        if problem != Problem.FOREIGN:
+            raise (ImageError if problem == Problem.UNFIT else DamagedImageError)(
+                text, int(rows[0])
+            )
+        # The rarer formats are decoded here, and then pass through the rest of the chain.
+        for row in rows.tolist():
+            if inputs[row].startswith(_formats.JPEG):
+                raise core.MissingDependencyError(codecs.jpeg_error, name="PIL")
+            try:
+                inputs[row] = _formats.decode(inputs[row], int(chain[0].numbers[0]) or None)
+            except DamagedImageError as error:
+                raise DamagedImageError(error.problem, row) from error.__cause__
+
+
+def _on_other_dtype(operation: Operation, pixels: list[Any], seeds: core.Array) -> core.Array:
+    """Applies one operation to such things as masks of int32, by way of float32 or of raw bytes."""
+    dtype = pixels[0].dtype
+    if operation.kind == Kind.CHANNELS_FIRST:
+        return _stacked([np.moveaxis(image, 2, 0).copy() for image in pixels])
+    if operation.kind == Kind.RANDAUGMENT:
+        raise ImageError(f"randaug takes uint8 with 3 channels, and the image is {dtype}.")
+    if operation.kind == Kind.PAD:
+        # Padding ones shows where the values go.
+        *sizes, value = operation.numbers
+        ones = [np.ones(image.shape, np.uint8) for image in pixels]
+        places = _native_run([Operation(Kind.PAD, (*sizes, 0))], ones, seeds)
+        padded = [np.full(place.shape, value, dtype) for place in places]
+        for out, place, image in zip(padded, places, pixels, strict=True):
+            out[place.view(bool)] = image.ravel()
+        return _stacked(padded)
+    if not operation.computes:
+        moved = _native_run([operation], [image.view(np.uint8) for image in pixels], seeds)
+        return _stacked([image.view(dtype) for image in moved])
+    floats = _native_run([operation], [image.astype(np.float32) for image in pixels], seeds)
+    if operation.kind == Kind.SCALE or operation.numbers[-1]:
+        return floats
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        # The greatest value of a wide dtype rounds up in a float, so it is approached from below.
+        most = limits.max if dtype.itemsize < 8 else np.nextafter(float(limits.max), 0)
+        return _stacked([x.astype(np.float64).clip(limits.min, most).astype(dtype) for x in floats])
+    return _stacked([image.astype(dtype) for image in floats])
+
+
+def _stacked(images: list[core.Array]) -> core.Array:
+    alike = len({image.shape for image in images}) == 1
+    return np.stack(images) if alike else core.object_array(images)

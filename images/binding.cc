@@ -1,0 +1,142 @@
+// The module feedline.images._native. Its stub file documents the functions.
+
+#include <vector>
+
+#include "core/python.h"
+#include "images/kernels/batch_memory.h"
+#include "images/kernels/program.h"
+
+namespace feedline::images {
+namespace {
+
+using namespace python;
+
+[[noreturn]] void RaiseFault(const Fault& fault, const std::vector<int64_t>& rows) {
+  const auto array = Array<int64_t>::Empty(rows.size());
+  std::copy(rows.begin(), rows.end(), array.data());
+  Raise("feedline.images._errors", "NativeFault",
+        Build("isO", int(fault.kind), fault.text.c_str(), array.get()));
+}
+
+// Fills a structure of function pointers from an array of their addresses.
+template <typename Functions>
+Functions FunctionsAt(PyObject* object) {
+  const Array<uint64_t> addresses(object);
+  Require(addresses.size() * sizeof(uint64_t) == sizeof(Functions),
+          "the functions differ in number");
+  return Load<Functions>(reinterpret_cast<const char*>(addresses.data()));
+}
+
+Ref NewCodecs(PyObject* arguments) {
+  PyObject *jpeg, *deflate;
+  Unpack(arguments, "OO", &jpeg, &deflate);
+  auto codecs = std::make_unique<Codecs>();
+  try {
+    if (jpeg != Py_None) codecs->jpeg.emplace(FunctionsAt<libjpeg::Functions>(jpeg));
+  } catch (const Fault& fault) {
+    RaiseFault(fault, {});
+  }
+  if (deflate != Py_None) codecs->deflate = FunctionsAt<DeflateFunctions>(deflate);
+  return Wrap(std::move(codecs));
+}
+
+std::vector<Operation> ToOperations(PyObject* list) {
+  std::vector<Operation> operations;
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); ++i) {
+    int kind;
+    PyObject* object;
+    unsigned long long stream;
+    Unpack(PyList_GET_ITEM(list, i), "iOK", &kind, &object, &stream);
+    Require(kind >= 0 && kind <= Operation::kChannelsFirst, "no such operation");
+    Require(kind != Operation::kChannelsFirst || i + 1 == PyList_GET_SIZE(list),
+            "planes come last");
+    const Array<double> numbers(object);
+    operations.push_back(
+        {Operation::Kind(kind), {numbers.data(), numbers.data() + numbers.size()}, stream});
+  }
+  return operations;
+}
+
+void SetInput(Job& job, PyObject* input) {
+  if (PyBytes_Check(input)) {
+    job.file = {PyBytes_AS_STRING(input), size_t(PyBytes_GET_SIZE(input))};
+    return;
+  }
+  PyArrayObject* const array = AsArray(input);
+  Require(PyArray_Check(input) && PyArray_NDIM(array) == 3 && PyArray_ISCARRAY_RO(array) &&
+              (PyArray_TYPE(array) == NPY_UINT8 || PyArray_TYPE(array) == NPY_FLOAT32),
+          "an image is bytes, or a contiguous array of uint8 or float32");
+  const npy_intp* const sizes = PyArray_DIMS(array);
+  CheckSize(sizes[0], sizes[1], sizes[2], Fault::kUnfit);
+  const Shape shape = {int(sizes[0]), int(sizes[1]), int(sizes[2]),
+                       PyArray_TYPE(array) == NPY_FLOAT32};
+  job.input = View::Over(PyArray_BYTES(array), shape);
+}
+
+// Returns `rows` images of one shape as an array.
+Ref ToArray(std::unique_ptr<BatchMemory> memory, size_t rows, Shape shape, bool planes) {
+  npy_intp sizes[] = {npy_intp(rows), shape.height, shape.width, shape.channels};
+  if (planes) std::rotate(sizes + 1, sizes + 3, sizes + 4);
+  PyArray_Dims dims = {sizes, 4};
+  char* const data = memory->data();
+  const Ref flat = ArrayOver(data, rows * shape.bytes(), shape.is_float ? NPY_FLOAT32 : NPY_UINT8,
+                             Wrap(std::move(memory)), /*writable=*/true);
+  return Ref(PyArray_Newshape(AsArray(flat.get()), &dims, NPY_CORDER));
+}
+
+Ref RunProgram(PyObject* arguments) {
+  PyObject *codecs, *list, *inputs, *seeds_object, *boxes_object;
+  Unpack(arguments, "OO!O!OO", &codecs, &PyList_Type, &list, &PyTuple_Type, &inputs, &seeds_object,
+         &boxes_object);
+  const size_t rows = PyTuple_GET_SIZE(inputs);
+  const Array<int64_t> seeds(seeds_object), boxes(boxes_object);
+  Require(rows && seeds.size() == rows && (!boxes.size() || boxes.size() == 4 * rows),
+          "the rows differ");
+  std::vector<Operation> operations = ToOperations(list);
+  const bool planes = !operations.empty() && operations.back().kind == Operation::kChannelsFirst;
+  Program program(Unwrap<Codecs>(codecs), std::move(operations));
+
+  std::vector<Job> jobs(rows);
+  std::vector<Shape> shapes;
+  std::vector<std::unique_ptr<BatchMemory>> memory;
+  std::vector<int64_t> foreign;
+  size_t row = 0, per_block = 1;
+  try {
+    for (row = 0; row < rows; ++row) SetInput(jobs[row], PyTuple_GET_ITEM(inputs, row));
+    GilRelease release;
+    for (row = 0; row < rows; ++row) {
+      try {
+        program.Prepare(jobs[row], seeds[row], boxes.size() ? &boxes[4 * row] : nullptr);
+        shapes.push_back(jobs[row].shape());
+      } catch (const Fault& fault) {
+        if (fault.kind != Fault::kForeign) throw;
+        foreign.push_back(row);
+      }
+    }
+    if (foreign.empty() && size_t(std::count(shapes.begin(), shapes.end(), shapes[0])) == rows)
+      per_block = rows;
+    for (row = 0; foreign.empty() && row < rows; ++row) {
+      const size_t size = shapes[row].bytes();
+      if (row % per_block == 0) memory.push_back(std::make_unique<BatchMemory>(per_block * size));
+      program.Run(jobs[row],
+                  View::Over(memory.back()->data() + row % per_block * size, shapes[row]));
+    }
+  } catch (const Fault& fault) {
+    RaiseFault(fault, {int64_t(row)});
+  }
+  if (!foreign.empty()) RaiseFault({Fault::kForeign, ""}, foreign);
+  Ref blocks(PyList_New(0));
+  for (size_t i = 0; i < memory.size(); ++i) {
+    Append(blocks, ToArray(std::move(memory[i]), per_block, shapes[i], planes));
+  }
+  return blocks;
+}
+
+}  // namespace
+
+PyMODINIT_FUNC PyInit__native() {
+  return CreateModule("feedline.images._native",
+                      {Function<NewCodecs>("new_codecs"), Function<RunProgram>("run")});
+}
+
+}  // namespace feedline::images

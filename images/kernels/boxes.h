@@ -1,0 +1,29 @@
+// Chooses the box of a crop. Saved states rely on what these draw, and in which order.
+
+#ifndef FEEDLINE_IMAGES_KERNELS_BOXES_H_
+#define FEEDLINE_IMAGES_KERNELS_BOXES_H_
+
+#include "core/random.h"
+#include "images/kernels/image.h"
+
+namespace feedline::images {
+
+struct Range {
+  double low, high;
+};
+
+// These throw a Fault if the image is too small. A size of 0 is the largest square.
+Box CentralBox(Shape image, int height, int width);
+Box RandomBox(Shape image, int height, int width, Random& random);
+Box CheckedBox(Shape image, const int64_t* y_x_height_width);
+
+// The distribution of TensorFlow's SampleDistortedBoundingBox. `area` is a share of the image's,
+// and `ratio` is the width over the height.
+Box InceptionBox(Shape image, Range area, Range ratio, Random& random);
+
+// The distribution of torchvision's RandomResizedCrop.
+Box TorchvisionBox(Shape image, Range area, Range ratio, Random& random);
+
+}  // namespace feedline::images
+
+#endif  // FEEDLINE_IMAGES_KERNELS_BOXES_H_

@@ -1,0 +1,9 @@
+#include "images/kernels/loops.h"
+
+#if defined(__x86_64__)
+FEEDLINE_BEGIN_AVX512
+#include "images/kernels/pixel_loops.h"
+
+feedline::images::Loops feedline::images::Avx512Loops() { return kLoops; }
+FEEDLINE_END_TARGET
+#endif

@@ -1,0 +1,136 @@
+// The other loops over pixels. Each loops_*.cc compiles them for its instruction set.
+
+#ifndef FEEDLINE_IMAGES_KERNELS_PIXEL_LOOPS_H_
+#define FEEDLINE_IMAGES_KERNELS_PIXEL_LOOPS_H_
+
+#include "images/kernels/loops.h"
+#include "images/kernels/resample_loops.h"
+
+namespace feedline::images {
+
+namespace {
+
+template <typename T, bool kDividesFirst>
+void ScaleRows(const Scaling& scaling, const View& in, const View& out) {
+  const float* __restrict const offsets = scaling.offsets.data();
+  const float* __restrict const divisors = scaling.divisors.data();
+  const float unit = scaling.unit, gain = scaling.gain, bias = scaling.bias;
+  const float low = scaling.low, high = scaling.high;
+  const size_t size = in.row_values();
+  for (int y = 0; y < in.shape.height; ++y) {
+    const T* __restrict const from = in.row<T>(y);
+    float* __restrict const to = out.row<float>(y);
+    // A division must stay one: multiplying by the reciprocal gives other bits.
+    for (size_t i = 0; i < size; ++i) {
+      const float value = kDividesFirst ? from[i] / unit : from[i];
+      to[i] = (value - offsets[i]) / divisors[i] * gain + bias;
+    }
+    for (size_t i = 0; scaling.clip && i < size; ++i) {
+      const float capped = to[i] > high ? high : to[i];
+      to[i] = capped < low ? low : capped;
+    }
+  }
+}
+
+void Scale(const Scaling& scaling, const View& in, const View& out) {
+  if (in.shape.is_float) return ScaleRows<float, false>(scaling, in, out);
+  (scaling.unit == 1 ? ScaleRows<uint8_t, false> : ScaleRows<uint8_t, true>)(scaling, in, out);
+}
+
+template <typename T>
+void RowsToPlanes(const View& in, T* out) {
+  const size_t width = in.shape.width, plane = width * in.shape.height,
+               channels = in.shape.channels;
+  for (int y = 0; y < in.shape.height; ++y, out += width) {
+    const T* __restrict const from = in.row<T>(y);
+    if (channels == 3) {
+      T* __restrict red = out, * __restrict green = out + plane, * __restrict blue = out + 2 * plane;
+      for (size_t x = 0; x < width; ++x) {
+        red[x] = from[3 * x], green[x] = from[3 * x + 1], blue[x] = from[3 * x + 2];
+      }
+      continue;
+    }
+    for (size_t c = 0; c < channels; ++c) {
+      for (size_t x = 0; x < width; ++x) out[c * plane + x] = from[x * channels + c];
+    }
+  }
+}
+
+void ToPlanes(const View& in, char* out) {
+  if (in.shape.is_float) return RowsToPlanes(in, reinterpret_cast<float*>(out));
+  RowsToPlanes(in, reinterpret_cast<uint8_t*>(out));
+}
+
+void BlendWithGrey(float factor, const View& in, const View& out) {
+  constexpr float kUnit = 1.0 / 255;
+  const size_t size = in.row_values();
+  for (int y = 0; y < in.shape.height; ++y) {
+    const uint8_t* __restrict const from = in.row(y);
+    uint8_t* __restrict const to = out.row(y);
+    for (size_t i = 0; i < size; i += 3) {
+      const float red = from[i], green = from[i + 1], blue = from[i + 2];
+      const float light = red * kUnit * 0.2989f + green * kUnit * 0.587f + blue * kUnit * 0.114f;
+      const float grey = int(light * 255.5f);
+      to[i] = Blend(grey, red, factor);
+      to[i + 1] = Blend(grey, green, factor);
+      to[i + 2] = Blend(grey, blue, factor);
+    }
+  }
+}
+
+// The blur is 3x3, with 5/13 in the middle and 1/13 around it. The border stays as it is.
+void BlendWithBlur(float factor, const View& in, const View& out) {
+  constexpr float kAround = 1.f / 13, kMiddle = 5.f / 13;
+  in.CopyTo(out);
+  const size_t size = in.row_values();
+  for (int y = 1; y + 1 < in.shape.height; ++y) {
+    const uint8_t* __restrict above = in.row(y - 1), * __restrict own = in.row(y);
+    const uint8_t* __restrict const below = in.row(y + 1);
+    uint8_t* __restrict const to = out.row(y);
+    for (size_t i = 3; i + 3 < size; ++i) {
+      const float blur = above[i - 3] * kAround + above[i] * kAround + above[i + 3] * kAround +
+                         own[i - 3] * kAround + own[i] * kMiddle + own[i + 3] * kAround +
+                         below[i - 3] * kAround + below[i] * kAround + below[i + 3] * kAround;
+      to[i] = Blend(ToByte(blur), own[i], factor);
+    }
+  }
+}
+
+// Rounds halves away from zero. What lies far outside any image stays outside.
+FEEDLINE_INLINE int Nearest(float value) {
+  constexpr float kFar = 1 << 30, kJustUnderHalf = 0.49999997f;
+  const float capped = value > kFar ? kFar : value, near = capped < -kFar ? -kFar : capped;
+  return int(near + __builtin_copysignf(kJustUnderHalf, near));
+}
+
+void Warp(const Affine& affine, const View& in, const View& out) {
+  const Affine a = affine;
+  const int width = in.shape.width;
+  const uint32_t height = in.shape.height, stride = in.stride;
+  constexpr uint32_t kOutside = ~0u;
+  std::vector<uint32_t> places(width);
+  const uint8_t fill[] = {kFill, kFill, kFill};
+  for (uint32_t y = 0; y < height; ++y) {
+    uint32_t* __restrict const place = places.data();
+    const float x_of_row = a.xy * y, y_of_row = a.yy * y;
+    for (int x = 0; x < width; ++x) {
+      const uint32_t from_x = Nearest(a.xx * x + x_of_row + a.x0);
+      const uint32_t from_y = Nearest(a.yx * x + y_of_row + a.y0);
+      place[x] =
+          from_x < uint32_t(width) && from_y < height ? from_y * stride + 3 * from_x : kOutside;
+    }
+    const uint8_t* const pixels = in.row(0);
+    uint8_t* __restrict const to = out.row(y);
+    for (int x = 0; x < width; ++x) {
+      __builtin_memcpy(to + 3 * x, place[x] == kOutside ? fill : pixels + place[x], 3);
+    }
+  }
+}
+
+constexpr Loops kLoops = {Resample, Scale, ToPlanes, BlendWithGrey, BlendWithBlur, Warp};
+
+}  // namespace
+
+}  // namespace feedline::images
+
+#endif  // FEEDLINE_IMAGES_KERNELS_PIXEL_LOOPS_H_

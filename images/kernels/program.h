@@ -1,0 +1,57 @@
+// Runs a chain of operations on images, one image at a time, so that each stays in the cache.
+
+#ifndef FEEDLINE_IMAGES_KERNELS_PROGRAM_H_
+#define FEEDLINE_IMAGES_KERNELS_PROGRAM_H_
+
+#include <optional>
+#include <vector>
+
+#include "images/kernels/jpeg.h"
+#include "images/kernels/png.h"
+#include "images/kernels/stages.h"
+
+namespace feedline::images {
+
+// The decoders' libraries. Files that need one which is absent are foreign.
+struct Codecs {
+  static constexpr char kName[] = "feedline.images.Codecs";
+
+  std::optional<JpegDecoder> jpeg;
+  std::optional<DeflateFunctions> deflate;
+};
+
+// One image on its way through a program.
+struct Job {
+  Bytes file;  // What to decode, unless `input` has data.
+  View input = {};
+  Stages stages;
+
+  Shape shape() const { return stages.empty() ? input.shape : stages.back()->shape; }
+};
+
+// One thread uses it at a time. Both steps throw a Fault.
+class Program {
+ public:
+  Program(const Codecs& codecs, std::vector<Operation> operations);
+
+  // Reads the header and makes the random choices. The job's shape is known after that.
+  void Prepare(Job& job, uint64_t seed, const int64_t* box) const;
+
+  // Writes the result.
+  void Run(Job& job, const View& out);
+
+ private:
+  View Decoded(const Job& job, Box needed, Box cropped, const View* out);
+
+  const Codecs& codecs_;
+  const std::vector<Operation> operations_;
+  int channels_ = 0;
+  bool precise_ = false;
+  bool crops_as_it_decodes_ = false;  // As DecodeAndCropJpeg, whose edges differ from a slice's.
+  std::optional<PngDecoder> png_;
+  Buffer buffers_[2];
+};
+
+}  // namespace feedline::images
+
+#endif  // FEEDLINE_IMAGES_KERNELS_PROGRAM_H_

@@ -1,0 +1,319 @@
+#include "images/kernels/stages.h"
+
+#include <stdexcept>
+
+#include "images/kernels/boxes.h"
+#include "images/kernels/loops.h"
+#include "images/kernels/randaugment.h"
+
+namespace feedline::images {
+namespace {
+
+Shape Sized(Shape shape, int height, int width) {
+  return {height, width, shape.channels, shape.is_float};
+}
+
+// Fills a row of `out` with the pixels of `from` that `column(x)` picks.
+template <typename Column>
+void PickPixels(const uint8_t* from, const View& out, int y, Column column) {
+  uint8_t* const to = out.row(y);
+  const int width = out.shape.width;
+  const auto copy = [&](size_t size) FEEDLINE_LAMBDA {
+    for (int x = 0; x < width; ++x) std::memcpy(to + x * size, from + column(x) * size, size);
+  };
+  // With a constant size, each copy is a move or two.
+  switch (const size_t size = out.shape.pixel_bytes(); size) {
+    case 1:
+      return copy(1);
+    case 3:
+      return copy(3);
+    case 4:
+      return copy(4);
+    case 12:
+      return copy(12);
+    default:
+      return copy(size);
+  }
+}
+
+class Crop : public Stage {
+ public:
+  Crop(Shape in, Box box) : Stage(Sized(in, box.height, box.width)), box_(box) {}
+
+  Box Needs(Box wanted) override {
+    return {box_.y + wanted.y, box_.x + wanted.x, wanted.height, wanted.width};
+  }
+  View Run(const View& in, const View&) override { return in; }
+
+ private:
+  const Box box_;
+};
+
+class Flip : public Stage {
+ public:
+  using Stage::Stage;
+
+  Box Needs(Box wanted) override {
+    return {wanted.y, shape.width - wanted.x - wanted.width, wanted.height, wanted.width};
+  }
+  View Run(const View& in, const View& out) override {
+    const int last = out.shape.width - 1;
+    for (int y = 0; y < out.shape.height; ++y) {
+      PickPixels(in.row(y), out, y, [last](int x) { return last - x; });
+    }
+    return out;
+  }
+};
+
+class Resize : public Stage {
+ public:
+  Resize(Shape in, Shape out, Method method, bool antialias)
+      : Stage(out), in_(in), method_(method), antialias_(antialias) {}
+
+  bool Mirror() override {
+    mirrored_ = !mirrored_;
+    return true;
+  }
+
+  Box Needs(Box wanted) override {
+    plan_.scheme = SchemeOf(method_, antialias_);
+    plan_.down =
+        TapsOf(method_, antialias_, in_.height, shape.height, wanted.y, wanted.height, false);
+    plan_.across =
+        TapsOf(method_, antialias_, in_.width, shape.width, wanted.x, wanted.width, mirrored_);
+    const float cell = (float(in_.height) / shape.height) * (float(in_.width) / shape.width);
+    plan_.factor = method_ == Method::kArea ? 1.0 / cell : 1;
+    return {plan_.down.first, plan_.across.first, plan_.down.size, plan_.across.size};
+  }
+
+  View Run(const View& in, const View& out) override {
+    if (plan_.scheme != Scheme::kNearest) {
+      ChosenLoops().resample(plan_, in, out);
+      return out;
+    }
+    const int* const columns = plan_.across.samples.data();
+    for (int y = 0; y < out.shape.height; ++y) {
+      PickPixels(in.row(plan_.down.samples[y]), out, y, [columns](int x) { return columns[x]; });
+    }
+    return out;
+  }
+
+ private:
+  const Shape in_;
+  const Method method_;
+  const bool antialias_;
+  bool mirrored_ = false;
+  Resampling plan_;
+};
+
+class Pad : public Stage {
+ public:
+  // `before` is the share of the padding that comes first: 0, 0.5 or 1.
+  Pad(Shape in, Shape out, double before, float value)
+      : Stage(out),
+        in_(in),
+        value_(value),
+        y_((out.height - in.height) * before),
+        x_((out.width - in.width) * before),
+        channel_((out.channels - in.channels) * before) {}
+
+  Box Needs(Box wanted) override {
+    const int top = std::max(wanted.y, y_), left = std::max(wanted.x, x_);
+    const int height = std::min(wanted.y + wanted.height, y_ + in_.height) - top;
+    const int width = std::min(wanted.x + wanted.width, x_ + in_.width) - left;
+    place_ = {top - wanted.y, left - wanted.x, height, width};
+    return only_padding() ? Box{0, 0, 1, 1} : Box{top - y_, left - x_, height, width};
+  }
+
+  View Run(const View& in, const View& out) override {
+    for (int y = 0; y < out.shape.height; ++y) {
+      if (shape.is_float) {
+        std::fill_n(out.row<float>(y), out.row_values(), value_);
+      } else {
+        std::memset(out.row(y), ToByte(value_), out.row_values());
+      }
+    }
+    if (only_padding()) return out;
+    const View place = out.Part(place_);
+    if (in_.channels == shape.channels) {
+      in.CopyTo(place);
+      return out;
+    }
+    const size_t from = in_.pixel_bytes(), to = shape.pixel_bytes();
+    const size_t skipped = channel_ * (to / shape.channels);
+    for (int y = 0; y < place_.height; ++y) {
+      for (int x = 0; x < place_.width; ++x) {
+        std::memcpy(place.row(y) + x * to + skipped, in.row(y) + x * from, from);
+      }
+    }
+    return out;
+  }
+
+ private:
+  bool only_padding() const { return place_.height <= 0 || place_.width <= 0; }
+
+  const Shape in_;
+  const float value_;
+  const int y_, x_, channel_;
+  Box place_;
+};
+
+class Scale : public Stage {
+ public:
+  Scale(Shape in, const std::vector<double>& numbers)
+      : Stage({in.height, in.width, in.channels, true}),
+        numbers_(numbers),
+        pairs_((numbers.size() - kFixed) / 2) {
+    if (pairs_ != 1 && pairs_ != in.channels) {
+      throw Fault{Fault::kUnfit, "The image has " + std::to_string(in.channels) +
+                                     " channels, and the range of values is given for " +
+                                     std::to_string(pairs_) + "."};
+    }
+  }
+
+  View Run(const View& in, const View& out) override {
+    const std::vector<double>& n = numbers_;
+    const std::vector<float> row(in.row_values());
+    Scaling scaling = {row,         row,         float(n[0]), float(n[1]),
+                       float(n[2]), float(n[3]), float(n[4]), n[5] != 0};
+    for (int c = 0; c < pairs_; ++c) {
+      const float offset = n[kFixed + 2 * c], divisor = n[kFixed + 2 * c + 1];
+      for (size_t i = c; i < row.size(); i += pairs_) {
+        scaling.offsets[i] = offset, scaling.divisors[i] = divisor;
+      }
+    }
+    ChosenLoops().scale(scaling, in, out);
+    return out;
+  }
+
+  static constexpr size_t kFixed = 6;  // The numbers before each channel's offset and divisor.
+
+ private:
+  const std::vector<double>& numbers_;
+  const int pairs_;
+};
+
+class Augment : public Stage {
+ public:
+  Augment(Shape in, double magnitude, Random random)
+      : Stage(in), magnitude_(magnitude), random_(random) {
+    if (in.is_float || in.channels != 3) {
+      throw Fault{Fault::kUnfit, "randaug takes uint8 with 3 channels, and the image is " +
+                                     std::string(in.is_float ? "float32" : "uint8") + " with " +
+                                     std::to_string(in.channels) + ". Put it before value_range."};
+    }
+  }
+
+  Box Needs(Box wanted) override {
+    wanted_ = wanted;
+    return shape.whole();
+  }
+
+  View Run(const View& in, const View& out) override {
+    Buffer memory;
+    const View whole = out.shape == shape ? out : View::In(memory, shape);
+    RandAugmentLayer(magnitude_, random_, in, whole);
+    if (whole.data != out.data) whole.Part(wanted_).CopyTo(out);
+    return out;
+  }
+
+ private:
+  const double magnitude_;
+  Random random_;
+  Box wanted_;
+};
+
+// It is always the last stage. Its output has the planes one after the other, in the same bytes.
+class ChannelsFirst : public Stage {
+ public:
+  using Stage::Stage;
+
+  View Run(const View& in, const View& out) override {
+    ChosenLoops().to_planes(in, out.data);
+    return out;
+  }
+};
+
+// The numbers are the height and the width; or, with a `side` of 1 or 2, the shorter or the longer
+// side.
+std::unique_ptr<Stage> PlanResize(Shape in, const std::vector<double>& n) {
+  const int side = n.at(0);
+  double height = n.at(1), width = n.at(2);
+  if (side) {
+    const int own = side == 1 ? std::min(in.height, in.width) : std::max(in.height, in.width);
+    const float factor = float(height) / own;
+    height = std::rint(in.height * factor), width = std::rint(in.width * factor);
+  }
+  if (std::min(height, width) < 1 ||
+      std::max({height, width, double(in.height), double(in.width)}) > kLongestAxis) {
+    throw Fault{Fault::kUnfit, "An image of " + SizeText(in.height, in.width) +
+                                   " cannot be resized to " + SizeText(height, width) +
+                                   ": a side must be from 1 to 4,194,304."};
+  }
+  CheckSize(height, width, in.channels, Fault::kUnfit);
+  const auto method = Method(n.at(3));
+  const bool to_float = n.at(5) && method != Method::kNearest;
+  const Shape out = {int(height), int(width), in.channels, in.is_float || to_float};
+  return std::make_unique<Resize>(in, out, method, n.at(4));
+}
+
+std::unique_ptr<Stage> PlanPad(Shape in, const std::vector<double>& n) {
+  const auto size = [&](int axis, int own) { return n.at(axis) ? int(n[axis]) : own; };
+  const Shape out = {size(0, in.height), size(1, in.width), size(2, in.channels), in.is_float};
+  if (out.height < in.height || out.width < in.width || out.channels < in.channels) {
+    throw Fault{Fault::kUnfit, "The image is " + SizeText(in.height, in.width) + " with " +
+                                   std::to_string(in.channels) + " channels, more than the " +
+                                   SizeText(out.height, out.width) + " with " +
+                                   std::to_string(out.channels) + " that it is to be padded to."};
+  }
+  const double value = n.at(4);
+  if (!in.is_float && !(value >= 0 && value <= 255 && value == std::floor(value))) {
+    throw Fault{Fault::kUnfit, "pad_value does not fit the image's uint8. Pad after value_range."};
+  }
+  CheckSize(out.height, out.width, out.channels, Fault::kUnfit);
+  return std::make_unique<Pad>(in, out, n[3], value);
+}
+
+}  // namespace
+
+void Plan(const Operation& operation, Shape shape, uint64_t seed, const int64_t* box,
+          Stages& stages) {
+  const std::vector<double>& n = operation.numbers;
+  Random random(DeriveKey(seed, operation.stream));
+  const auto crop = [&](Box chosen) { stages.push_back(std::make_unique<Crop>(shape, chosen)); };
+  switch (operation.kind) {
+    case Operation::kDecode:
+      return;
+    case Operation::kGivenCrop:
+      if (!box) throw std::invalid_argument("there are no boxes");
+      return crop(CheckedBox(shape, box));
+    case Operation::kCentralCrop:
+      return crop(CentralBox(shape, n.at(0), n.at(1)));
+    case Operation::kRandomCrop:
+      return crop(RandomBox(shape, n.at(0), n.at(1), random));
+    case Operation::kInceptionCrop:
+      return crop(InceptionBox(shape, {n.at(0), n.at(1)}, {n.at(2), n.at(3)}, random));
+    case Operation::kTorchvisionCrop:
+      return crop(TorchvisionBox(shape, {n.at(0), n.at(1)}, {n.at(2), n.at(3)}, random));
+    case Operation::kResize:
+      return stages.push_back(PlanResize(shape, n));
+    case Operation::kFlip:
+      if (!random.Below(2) || (!stages.empty() && stages.back()->Mirror())) return;
+      return stages.push_back(std::make_unique<Flip>(shape));
+    case Operation::kPad:
+      return stages.push_back(PlanPad(shape, n));
+    case Operation::kScale:
+      if (n.size() < Scale::kFixed + 2) throw std::invalid_argument("a scale lacks numbers");
+      return stages.push_back(std::make_unique<Scale>(shape, n));
+    case Operation::kRandAugment:
+      for (int layer = 0; layer < n.at(0); ++layer) {
+        const Random own(DeriveKey(DeriveKey(seed, operation.stream), layer));
+        stages.push_back(std::make_unique<Augment>(shape, n.at(1), own));
+      }
+      return;
+    case Operation::kChannelsFirst:
+      return stages.push_back(std::make_unique<ChannelsFirst>(shape));
+  }
+}
+
+}  // namespace feedline::images

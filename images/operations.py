@@ -1,0 +1,228 @@
+"""The operations that `images.run` chains, with their arguments checked.
+
+`preprocessing` builds its steps from these, and documents what each does.
+"""
+
+import enum
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from feedline import core
+
+__all__ = [
+    "Kind",
+    "Method",
+    "Operation",
+    "Size",
+    "central_crop",
+    "channels_first",
+    "decode",
+    "flip",
+    "given_crop",
+    "inception_crop",
+    "pad",
+    "randaugment",
+    "random_crop",
+    "resize",
+    "resize_side",
+    "scale",
+    "torchvision_crop",
+]
+
+Size: TypeAlias = int | Sequence[int]
+"""One number for a square, or (height, width)."""
+
+Method: TypeAlias = Literal["bilinear", "area", "nearest", "bicubic", "lanczos3"]
+
+_METHODS = ["bilinear", "area", "nearest", "bicubic", "lanczos3"]
+_LONGEST_SIDE = 2**22
+_SHARE_BEFORE = {"after": 0, "both": 0.5, "before": 1}
+
+
+class Kind(enum.IntEnum):
+    """As in stages.h."""
+
+    DECODE = 0
+    GIVEN_CROP = 1
+    CENTRAL_CROP = 2
+    RANDOM_CROP = 3
+    INCEPTION_CROP = 4
+    TORCHVISION_CROP = 5
+    RESIZE = 6
+    FLIP = 7
+    PAD = 8
+    SCALE = 9
+    RANDAUGMENT = 10
+    CHANNELS_FIRST = 11
+
+
+_RANDOM = (
+    Kind.RANDOM_CROP,
+    Kind.INCEPTION_CROP,
+    Kind.TORCHVISION_CROP,
+    Kind.FLIP,
+    Kind.RANDAUGMENT,
+)
+
+
+class Operation(NamedTuple):
+    """One link of a chain.
+
+    Attributes:
+        kind: What it does.
+        numbers: Its arguments, in the order of the function that made it.
+        stream: A random operation draws from the image's seed and this number.
+    """
+
+    kind: Kind
+    numbers: tuple[float, ...] = ()
+    stream: int = 0
+
+    @property
+    def is_random(self) -> bool:
+        """Whether it draws from the seed."""
+        return self.kind in _RANDOM
+
+    @property
+    def computes(self) -> bool:
+        """Whether it computes new values, and does not only move pixels."""
+        if self.kind == Kind.RESIZE:
+            return self.numbers[3] != _METHODS.index("nearest")
+        return self.kind in (Kind.SCALE, Kind.RANDAUGMENT)
+
+
+def _number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        raise core.ArgumentTypeError(f"{name} must be a number, not {value!r}.")
+    if not low <= float(value) <= high:
+        raise core.ArgumentError(f"{name} must be from {low} to {high}, not {value}.")
+    return float(value)
+
+
+def _flag(name: str, value: Any) -> bool:
+    core.check_choice(name, value, [False, True])
+    return bool(value)
+
+
+def _size(size: Size) -> tuple[int, ...]:
+    sides: Any = (size, size) if np.ndim(size) == 0 else size
+    if len(sides) != 2:
+        raise core.ArgumentError(f"A size is one number or (height, width), not {size!r}.")
+    return tuple(core.as_integer("A size", side, 1, _LONGEST_SIDE) for side in sides)
+
+
+def _range(name: str, bounds: Sequence[float], least: float, most: float) -> tuple[float, float]:
+    if np.shape(bounds) != (2,):
+        raise core.ArgumentError(f"{name} must be a pair (least, greatest), not {bounds!r}.")
+    low = _number(f"The least {name}", bounds[0], least, most)
+    return low, _number(f"The greatest {name}", bounds[1], low, most)
+
+
+def decode(channels: int | None = 3, precise: bool = False, *, cropped: bool = False) -> Operation:
+    """Decodes a file. With `cropped`, the crop that must follow is made as DecodeAndCropJpeg makes it."""
+    core.check_choice("channels", channels, [1, 2, 3, 4, None, 0])
+    return Operation(Kind.DECODE, (channels or 0, _flag("precise", precise), cropped))
+
+
+def given_crop() -> Operation:
+    """Crops to the box that is given for each image."""
+    return Operation(Kind.GIVEN_CROP)
+
+
+def central_crop(size: Size | None) -> Operation:
+    """Crops to the middle. None is the largest square."""
+    return Operation(Kind.CENTRAL_CROP, (0, 0) if size is None else _size(size))
+
+
+def random_crop(size: Size) -> Operation:
+    """Crops to a box of this size, anywhere."""
+    return Operation(Kind.RANDOM_CROP, _size(size))
+
+
+def inception_crop(percent: Sequence[float], ratio: Sequence[float]) -> Operation:
+    """Crops to a box of TensorFlow's distribution, given the ranges of its area and its ratio."""
+    low, high = _range("area, in percent,", percent, 0, 100)
+    return Operation(
+        Kind.INCEPTION_CROP, (low / 100, high / 100, *_range("ratio", ratio, 1e-3, 1e3))
+    )
+
+
+def torchvision_crop(share: Sequence[float], ratio: Sequence[float]) -> Operation:
+    """The same with torchvision's distribution, where the area is a share of 1."""
+    ranges = (*_range("scale", share, 0, 1e3), *_range("ratio", ratio, 1e-3, 1e3))
+    return Operation(Kind.TORCHVISION_CROP, ranges)
+
+
+def resize(size: Size, method: Method, antialias: bool, *, to_float: bool = False) -> Operation:
+    """Resizes. The result has the image's dtype, unless `to_float` asks for float32."""
+    core.check_choice("method", method, _METHODS)
+    options = (_METHODS.index(method), _flag("antialias", antialias), to_float)
+    return Operation(Kind.RESIZE, (0, *_size(size), *options))
+
+
+def resize_side(
+    side: Literal["shorter", "longer"], length: int, method: Method, antialias: bool
+) -> Operation:
+    """Resizes so that one side has this length, and keeps the ratio."""
+    square = resize(core.as_integer(f"The {side} side", length, 1), method, antialias)
+    return Operation(Kind.RESIZE, (1 if side == "shorter" else 2, *square.numbers[1:]))
+
+
+def flip() -> Operation:
+    """Mirrors half of the images from left to right."""
+    return Operation(Kind.FLIP)
+
+
+def pad(shape: Sequence[int | None], where: str, value: float) -> Operation:
+    """Pads to (height, width, channels). None leaves an axis alone."""
+    core.check_choice("where", where, [*_SHARE_BEFORE])
+    sizes = [
+        0 if size is None else core.as_integer("A size", size, 1, _LONGEST_SIDE) for size in shape
+    ]
+    return Operation(Kind.PAD, (*sizes, _SHARE_BEFORE[where], float(value)))
+
+
+def scale(
+    offset: Any,
+    divisor: Any,
+    to: tuple[float, float] | None = None,
+    *,
+    clip: bool = False,
+    unit: float = 1,
+) -> Operation:
+    """Gives `(x - offset) / divisor` in float32. Both may be given for each channel.
+
+    Args:
+        offset: What is subtracted.
+        divisor: What the rest is divided by.
+        to: The range that 0 to 1 is then mapped to.
+        clip: Whether to keep the result within that range.
+        unit: What a uint8 image is divided by first.
+    """
+    if len({np.size(offset), np.size(divisor)} - {1}) > 1:
+        raise core.ArgumentError(f"{offset} and {divisor} are for different numbers of channels.")
+    pairs = np.stack(np.broadcast_arrays(np.float32(offset), np.float32(divisor)), axis=-1)
+    if pairs.ndim > 2 or not pairs.size or not np.isfinite(pairs).all() or not pairs[..., 1].all():
+        raise core.ArgumentError(
+            f"Cannot subtract {offset} and divide by {divisor}. Each is a finite number, or one for "
+            "each channel, and the second cannot be 0."
+        )
+    # Adding -0.0 changes no value, not even the sign of a zero.
+    low, high = (-0.0, 1) if to is None else (_number("vmin", to[0]), _number("vmax", to[1]))
+    mapping = (unit, high - low, low, low, high, _flag("clip_values", clip))
+    return Operation(Kind.SCALE, (*mapping, *pairs.ravel().tolist()))
+
+
+def randaugment(layers: int, magnitude: float) -> Operation:
+    """Applies RandAugment."""
+    count = core.as_integer("num_layers", layers, 0, 100)
+    return Operation(Kind.RANDAUGMENT, (count, _number("magnitude", magnitude, 0, 1000)))
+
+
+def channels_first() -> Operation:
+    """Gives (channels, height, width). It must be the last."""
+    return Operation(Kind.CHANNELS_FIRST)

@@ -1,0 +1,76 @@
+"""Steps for a Loader's transform: big_vision's preprocessing, with TensorFlow's bits."""
+
+from feedline.preprocessing._preprocess import Preprocess, preprocess
+from feedline.preprocessing._step import Step, register
+from feedline.preprocessing.steps._choices import choice, choice_no_replacement
+from feedline.preprocessing.steps._images import (
+    central_crop,
+    channels_first,
+    clip_value_range,
+    decode,
+    decode_jpeg_and_inception_crop,
+    flip_lr,
+    inception_crop,
+    normalize,
+    randaug,
+    random_crop,
+    random_resized_crop,
+    resize,
+    resize_long,
+    resize_small,
+    value_range,
+    vgg_value_range,
+)
+from feedline.preprocessing.steps._labels import lookup, onehot
+from feedline.preprocessing.steps._structure import (
+    concat,
+    copy,
+    drop,
+    flatten,
+    keep,
+    pad_to_shape,
+    reshape,
+    setdefault,
+    squeeze_last_dim,
+)
+from feedline.preprocessing.steps._text import coco_captions, lower, strfmt, tokenize
+
+__all__ = [
+    "Preprocess",
+    "Step",
+    "central_crop",
+    "channels_first",
+    "choice",
+    "choice_no_replacement",
+    "clip_value_range",
+    "coco_captions",
+    "concat",
+    "copy",
+    "decode",
+    "decode_jpeg_and_inception_crop",
+    "drop",
+    "flatten",
+    "flip_lr",
+    "inception_crop",
+    "keep",
+    "lookup",
+    "lower",
+    "normalize",
+    "onehot",
+    "pad_to_shape",
+    "preprocess",
+    "randaug",
+    "random_crop",
+    "random_resized_crop",
+    "register",
+    "reshape",
+    "resize",
+    "resize_long",
+    "resize_small",
+    "setdefault",
+    "squeeze_last_dim",
+    "strfmt",
+    "tokenize",
+    "value_range",
+    "vgg_value_range",
+]

@@ -1,0 +1,206 @@
+"""Makes a Loader's transform of some steps."""
+
+import dataclasses
+import inspect
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline import core
+from feedline.core import nest
+from feedline.images.operations import Kind
+from feedline.pipeline import BatchInfo
+from feedline.preprocessing import _image_leaves, _parse
+from feedline.preprocessing._step import FACTORIES, Columns, Step, check_call
+
+
+def preprocess(*steps: "str | Step | Callable[..., Any]", fuse: bool = True) -> "Preprocess":
+    """Returns a Loader's transform that applies these steps in turn.
+
+    >>> transform = preprocess("resize(2)|value_range(0, 1)|keep('image')")
+    >>> transform({"image": np.full((1, 4, 4, 1), 51, np.uint8), "id": [7]})["image"].ravel()
+    array([0.2, 0.2, 0.2, 0.2], dtype=float32)
+
+    Args:
+        *steps: Each is a string of steps as big_vision writes them, a step from this package, or a
+            function of your own that takes `(batch, info)` or `(batch)` and returns a batch.
+        fuse: Whether neighbouring image steps run as one. That changes the speed, and never a bit.
+    """
+    return Preprocess(steps, fuse)
+
+
+class Preprocess:
+    """What `preprocess` returns. It is pure and thread-safe, and pickles if your own steps do.
+
+    Attributes:
+        steps: As they were given, less the fusing.
+    """
+
+    def __init__(self, steps: tuple[Any, ...], fuse: bool) -> None:
+        self.steps = [step for given in steps for step in _steps_of(given)]
+        self._fuse = fuse
+        _check_keys(self.steps)
+        self._plan = _planned(self.steps, fuse)
+
+    @property
+    def decoded_keys(self) -> list[str]:
+        """The keys that its steps decode, which a `DataSource` must leave as stored."""
+        return [
+            s.reads[0] for s in self.steps if s.operations and s.operations[0].kind == Kind.DECODE
+        ]
+
+    def __call__(
+        self, batch: core.Batch, info: BatchInfo | None = None, *, seed: int | None = None
+    ) -> core.Batch:
+        """Returns a new batch. Outside a Loader, random steps need a `seed` in place of `info`."""
+        context = info or self._context(batch, seed)
+        for step, name, stream in self._plan:
+            if step.origin and not isinstance(batch, dict):
+                raise core.ArgumentTypeError(
+                    f"{name} takes a dict, and the batch is a {type(batch).__name__}. Put a step "
+                    "such as `lambda batch: {'image': batch}` before it."
+                )
+            for key in step.reads:
+                if key not in batch:
+                    raise _no_such_key(name, key, batch)
+            batch = dict(batch) if isinstance(batch, dict) else batch
+            try:
+                if step.function:
+                    batch = step.function(batch, context.reseeded(stream) if stream else context)
+                elif step.writes:
+                    leaf = batch[step.reads[0]]
+                    batch[step.writes[0]] = _image_leaves.apply(step, leaf, context)
+            except Exception as error:
+                error.add_note(f"In the step {name}.")
+                raise
+            if batch is None:
+                raise core.ArgumentTypeError(f"The step {name} returned None, and not a batch.")
+        return batch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuilt, ([step.origin or step for step in self.steps], self._fuse)
+
+    def __repr__(self) -> str:
+        return f"preprocess({'|'.join(map(repr, self.steps))!r})"
+
+    def _context(self, batch: core.Batch, seed: int | None) -> BatchInfo:
+        for step in self.steps if seed is None else ():
+            if (step.origin and step.is_random) or any(each.is_random for each in step.operations):
+                raise core.ArgumentError(
+                    f"{step} is random. Give this to a Loader as its transform, or pass seed=."
+                )
+        rows = np.arange(next((len(leaf) for _, leaf in nest.flatten(batch)), 0))
+        return BatchInfo(
+            0, rows, rows, core.as_integer("seed", seed or 0, 0, 2**64 - 1), lambda _: rows
+        )
+
+
+def _rebuilt(origins: list[Any], fuse: bool) -> Preprocess:
+    return Preprocess(tuple(each if isinstance(each, Step) else each() for each in origins), fuse)
+
+
+def _steps_of(given: Any) -> Iterator[Step]:
+    if isinstance(given, str):
+        for call in _parse.parse(given):
+            yield from _steps_of(_made(call))
+    elif isinstance(given, Preprocess):
+        yield from given.steps
+    elif isinstance(given, Step):
+        yield given
+    elif any(given is factory for factory in FACTORIES.values()):
+        raise core.ArgumentTypeError(
+            f"{given.__name__} makes a step. Call it: {given.__name__}(...)."
+        )
+    elif callable(given):
+        yield Step(writes=None, function=_UsersStep(given), is_random=True)
+    else:
+        raise core.ArgumentTypeError(f"A step is a string or a function of a batch, not {given!r}.")
+
+
+def _made(call: _parse.Call) -> Any:
+    if call.name not in FACTORIES:
+        hint = core.did_you_mean(call.name, FACTORIES)
+        raise core.UnknownNameError(f"There is no step {call.name!r}. {hint}")
+    try:
+        if not hasattr(factory := FACTORIES[call.name], "__wrapped__"):
+            check_call(call.name, factory, call.arguments, call.keywords)
+        return factory(*call.arguments, **call.keywords)
+    except (core.ArgumentError, core.ArgumentTypeError) as error:
+        raise type(error)(f"In {call.text}: {error}") from None
+
+
+class _UsersStep:
+    """A function of `(batch, info)` or of `(batch)`."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        try:
+            parameters = [*inspect.signature(function).parameters.values()]
+        except ValueError:  # A built-in.
+            parameters = []
+        self._takes_info = any(each.kind == each.VAR_POSITIONAL for each in parameters) or any(
+            each.name == "info" or (each.default is each.empty and each.kind != each.VAR_KEYWORD)
+            for each in parameters[1:2]
+        )
+
+    def __call__(self, batch: Columns, info: BatchInfo) -> Any:
+        return self._function(batch, info) if self._takes_info else self._function(batch)
+
+    def __repr__(self) -> str:
+        return getattr(self._function, "__name__", type(self._function).__name__)
+
+
+def _no_such_key(step: object, key: str, known: Any) -> core.UnknownNameError:
+    return core.UnknownNameError(
+        f"{step} needs the key {key!r}, which the batch lacks. {core.did_you_mean(key, map(str, known))}"
+    )
+
+
+def _check_keys(steps: list[Step]) -> None:
+    """Refuses a step that reads what an earlier one has removed, or has made unusable."""
+    for number, step in enumerate(steps):
+        for key in step.reads:
+            for earlier in reversed(steps[:number]):
+                planes = earlier.operations and earlier.operations[-1].kind == Kind.CHANNELS_FIRST
+                if planes and step.operations and earlier.writes == (key,):
+                    raise core.ArgumentError(f"{step} takes channels last. Put {earlier} after it.")
+                if earlier.writes is None or key in earlier.writes:
+                    break
+                if earlier.keeps and not earlier.keeps(key):
+                    left = [*filter(earlier.keeps, earlier.origin.args)] if earlier.origin else []
+                    hint = f" {core.did_you_mean(key, left)}" if left else ""
+                    raise core.UnknownNameError(
+                        f"{step} needs the key {key!r}, which {earlier} removes.{hint}"
+                    )
+
+
+def _planned(steps: list[Step], fuse: bool) -> list[tuple[Step, str, int]]:
+    """Returns what is run: each step or fused run of steps, its name, and the stream of its seeds.
+
+    Each random operation has a stream of its own, numbered in order, and so has each random function.
+    A step that is not random therefore changes no other step's draws. Saved states rely on this.
+    """
+    plan: list[tuple[Step, str, int]] = []
+    operations, functions = itertools.count(), itertools.count()
+    for step in steps:
+        chain = tuple(
+            o._replace(stream=next(operations)) if o.is_random else o for o in step.operations
+        )
+        name = repr(step)
+        if fuse and plan and _continues(plan[-1][0], step):
+            step, earlier, _ = plan.pop()
+            chain, name = step.operations + chain, f"{earlier}|{name}"
+        stream = next(functions) if step.is_random else 0
+        plan.append((dataclasses.replace(step, operations=chain), name, stream))
+    return plan
+
+
+def _continues(first: Step, second: Step) -> bool:
+    return (
+        bool(first.operations and second.operations)
+        and first.writes == second.reads == second.writes
+        and first.operations[-1].kind != Kind.CHANNELS_FIRST
+        and second.operations[0].kind != Kind.DECODE
+    )

@@ -1,0 +1,44 @@
+"""Work on each row of leaves that may be ragged."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from feedline import core
+from feedline.core import batches
+
+
+def map_rows(function: Callable[..., Any], *leaves: Any, ragged: bool) -> Any:
+    """Returns `function` of each row as a leaf. With `ragged`, it is a Ragged even if the lengths agree."""
+    try:
+        rows = [function(*row) for row in zip(*leaves, strict=True)]
+    except ValueError as error:
+        raise core.DataError(f"A row does not fit: {error}.") from error
+    stacked = batches.stack_leaf("", rows)
+    return batches.uniform_rows(stacked) if ragged and stacked.ndim > 1 else stacked
+
+
+def map_strings(function: Callable[[bytes], Any], leaf: Any, dtype: Any = object) -> Any:
+    """Returns a leaf of the same shape, with `function` of each string."""
+    if isinstance(leaf, core.Ragged):
+        return core.Ragged.unchecked(map_strings(function, leaf.values, dtype), leaf.row_splits)
+    array = np.asarray(leaf, object)
+    return np.fromiter([function(as_bytes(text)) for text in array.flat], dtype).reshape(
+        array.shape
+    )
+
+
+def as_bytes(text: Any) -> bytes:
+    """Requires a string."""
+    if not isinstance(text, bytes | str):
+        raise core.ArgumentTypeError(f"This step takes strings, not {type(text).__name__}.")
+    return text.encode() if isinstance(text, str) else text
+
+
+def sequences(key: str, leaf: Any) -> core.Ragged:
+    """Returns a leaf whose rows are sequences as a Ragged."""
+    if not isinstance(leaf, core.Ragged | np.ndarray) or leaf.ndim < 2:
+        raise core.ArgumentError(f"Each row of {key!r} must be a sequence to choose from.")
+    ragged: core.Ragged = batches.uniform_rows(leaf)
+    return ragged

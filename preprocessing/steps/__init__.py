@@ -1,0 +1,1 @@
+"""The steps, by what they work on. Their names and arguments are big_vision's."""

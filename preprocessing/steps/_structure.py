@@ -1,0 +1,179 @@
+"""Steps that rename, select and reshape. Shapes and axes are those of one example."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from feedline import core
+from feedline.core import batches, nest
+from feedline.images import operations
+from feedline.pipeline import BatchInfo
+from feedline.preprocessing._rows import map_rows
+from feedline.preprocessing._step import Columns, Keys, Step, as_key, built_in, on_leaf
+from feedline.preprocessing.steps._images import image_step
+
+
+def as_keys(keys: Any) -> tuple[str, ...]:
+    """Returns one key, or a list of at least one, as a tuple."""
+    return tuple(map(as_key, keys if isinstance(keys, list | tuple) and keys else [keys]))
+
+
+def _filter(keeps: Callable[[str], bool]) -> Step:
+    return Step(function=lambda batch, _: {k: v for k, v in batch.items() if keeps(k)}, keeps=keeps)
+
+
+def _is_dense(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray) and not batches.holds_arrays(leaf)
+
+
+def _shape(shape: Any, least: int, *, open_sizes: bool = False) -> tuple[Any, ...]:
+    if not isinstance(shape, list | tuple):
+        raise core.ArgumentTypeError(f"A shape is a list of sizes, not {shape!r}.")
+    return tuple(
+        s if open_sizes and s is None else core.as_integer("A size", s, least) for s in shape
+    )
+
+
+@built_in
+def keep(*keys: str) -> Step:
+    """Removes all other keys. One that the batch lacks is no error."""
+    return _filter({*map(as_key, keys)}.__contains__)
+
+
+@built_in
+def drop(*keys: str) -> Step:
+    """Removes these keys. One that the batch lacks is no error."""
+    dropped = {*map(as_key, keys)}
+    return _filter(lambda key: key not in dropped)
+
+
+@built_in
+def copy(inkey: str, outkey: str) -> Step:
+    """Gives a value a second name. The two share their arrays, which no step edits."""
+    return on_leaf(
+        functools.partial(nest.map_leaves, lambda leaf: leaf), {"inkey": inkey, "outkey": outkey}
+    )
+
+
+@built_in
+def flatten(keys: Sequence[str] | None = None) -> Step:
+    """Brings nested values to the top, under names joined with "/". `keys` limits it to some."""
+    chosen = as_keys(keys) if keys else None
+
+    def flattened(batch: Columns, _: BatchInfo) -> Columns:
+        nested = {key: batch.pop(key) for key in list(batch) if chosen is None or key in chosen}
+        return dict(nest.flatten(nested)) | batch
+
+    return Step(writes=None, function=flattened)
+
+
+@built_in
+def concat(inkeys: Sequence[str], outkey: str | None = None, axis: int = -1) -> Step:
+    """Joins values along an axis, into `outkey` or else the first of them."""
+    sources = as_keys(inkeys)
+    target, axis = as_key(outkey or sources[0]), core.as_integer("axis", axis, -32, 32)
+
+    def joined(batch: Columns, _: BatchInfo) -> Columns:
+        leaves = [batch[key] for key in sources]
+        if len({leaf.dtype for leaf in leaves}) > 1:
+            listed = ", ".join(f"{key!r} is {batch[key].dtype}" for key in sources)
+            raise core.DataError(f"concat takes values of one dtype, but {listed}.")
+        ragged = any(isinstance(leaf, core.Ragged) for leaf in leaves)
+        return batch | {
+            target: map_rows(lambda *rows: np.concatenate(rows, axis), *leaves, ragged=ragged)
+        }
+
+    return Step(sources, (target,), joined)
+
+
+@built_in
+def reshape(new_shape: Sequence[int], **keys: Unpack[Keys]) -> Step:
+    """Reshapes each example. One size may be -1."""
+    shape = _shape(new_shape, -1)
+
+    def reshaped(leaf: Any) -> Any:
+        ragged = isinstance(leaf, core.Ragged) and shape[:1] == (-1,)
+        return map_rows(
+            lambda row: np.asarray(row, leaf.dtype if _is_dense(leaf) else None).reshape(shape),
+            leaf,
+            ragged=ragged,
+        )
+
+    return on_leaf(reshaped, keys)
+
+
+@built_in
+def squeeze_last_dim(**keys: Unpack[Keys]) -> Step:
+    """Removes the last axis, whose size must be 1."""
+
+    def squeezed(leaf: Any) -> Any:
+        ragged = isinstance(leaf, core.Ragged) and leaf.ndim > 2
+        return map_rows(lambda row: _squeezed(np.asarray(row)), leaf, ragged=ragged)
+
+    return on_leaf(squeezed, keys)
+
+
+def _squeezed(row: core.Array) -> Any:
+    return row.reshape(row.shape[:-1] if row.ndim else (0,))[()]
+
+
+@built_in
+def pad_to_shape(
+    shape: Sequence[int | None],
+    pad_value: Any = 0,
+    where: Literal["after", "before", "both"] = "after",
+    **keys: Unpack[Keys],
+) -> Step:
+    """Pads each example to `shape`, in which None leaves an axis alone. "both" puts an odd one after."""
+    sizes = _shape(shape, 1, open_sizes=True)
+    core.check_choice("where", where, ["after", "before", "both"])
+    if len(sizes) == 3 and isinstance(pad_value, int | float):
+        return image_step(keys, operations.pad(sizes, where, pad_value))
+    fill = pad_value.encode() if isinstance(pad_value, str) else pad_value
+
+    def padded(row: Any) -> core.Array:
+        row = np.asarray(row)
+        lacking = [(size or own) - own for size, own in zip(sizes, row.shape, strict=False)]
+        if row.ndim != len(sizes) or min(lacking, default=0) < 0:
+            raise ValueError(f"it has the shape {row.shape}, and cannot be padded to {sizes}")
+        before = [{"after": 0, "before": n, "both": n // 2}[where] for n in lacking]
+        out = np.full(np.add(row.shape, lacking), fill, row.dtype)
+        out[
+            tuple(slice(start, start + own) for start, own in zip(before, row.shape, strict=True))
+        ] = row
+        return out
+
+    return on_leaf(
+        lambda leaf: map_rows(padded, leaf, ragged=isinstance(leaf, core.Ragged) and not sizes[0]),
+        keys,
+    )
+
+
+@built_in
+def setdefault(key: str, value: Any) -> Step:
+    """Gives `value` to each example that lacks `key` or has it empty. An empty axis gets one item."""
+    try:
+        default = batches.stack_leaf(key, [value])
+    except (ValueError, OverflowError) as error:
+        raise core.ArgumentError(f"The value {value!r} is no array: {error}.") from None
+    # Python's numbers become what TensorFlow makes of them.
+    narrow = {"i": np.int32, "f": np.float32}.get(default.dtype.kind, default.dtype)
+    if default.dtype.kind == "f" or np.array_equal(default.astype(narrow), default):
+        default = default.astype(narrow)
+
+    def filled(row: core.Array) -> Any:
+        return (
+            row if row.size else np.full([size or 1 for size in row.shape], default[0], row.dtype)
+        )
+
+    def with_default(batch: Columns, info: BatchInfo) -> Columns:
+        leaf = batch.get(key)
+        if leaf is None:
+            return batch | {key: default.repeat(len(info.indices), axis=0)}
+        if _is_dense(leaf) and leaf.size:
+            return batch
+        return batch | {key: map_rows(filled, leaf, ragged=isinstance(leaf, core.Ragged))}
+
+    return Step((), (as_key(key),), with_default)

@@ -1,0 +1,173 @@
+"""Steps on text."""
+
+import os
+import string
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from feedline import core, storage
+from feedline.core import batches
+from feedline.pipeline import BatchInfo
+from feedline.preprocessing._rows import as_bytes, map_rows, map_strings
+from feedline.preprocessing._step import Columns, Keys, Step, as_key, built_in, on_leaf, resolved
+from feedline.preprocessing.steps._choices import one_of_each
+
+_LARGEST_MODEL = 256 << 20
+
+# The vocabularies that big_vision knows by name, in the bucket gs://t5-data/vocabs.
+_NAMED_MODELS = {
+    "c4_en": "cc_en.32000",
+    "cc_all": "cc_all.32000",
+    "mc4": "mc4.250000.100extra",
+    "mt5": "mc4.250000.100extra",
+    "t5": "cc_all.32000.100extra",
+}
+
+
+@built_in
+def lower(**keys: Unpack[Keys]) -> Step:
+    """Puts the letters A to Z into lower case. The keys are "text" by default."""
+    return on_leaf(lambda leaf: map_strings(bytes.lower, leaf), keys, "text", "text")
+
+
+@built_in
+def strfmt(template: str, outkey: str = "text") -> Step:
+    """Fills each `{key}` of a template with the example's value. Numbers print as in TensorFlow."""
+    try:
+        pieces = list(string.Formatter().parse(template))
+    except (TypeError, ValueError) as error:
+        raise core.ArgumentError(f"Cannot read the template {template!r}: {error}.") from None
+    if any(spec or conversion for _, _, spec, conversion in pieces):
+        raise core.ArgumentError(f"A template's fields are plain, as in {{label}}: {template!r}.")
+    fields = tuple(field for _, field, _, _ in pieces if field)
+
+    def filled(*values: Any) -> Any:
+        # A list of strings gives a list of texts.
+        text, remaining = np.array(b"", object), iter(values)
+        for literal, field, _, _ in pieces:
+            text = np.asarray(text + np.array(literal.encode(), object), object)
+            if field:
+                text = np.asarray(text + np.asarray(_printed(next(remaining)), object), object)
+        return text[()]
+
+    def formatted(batch: Columns, info: BatchInfo) -> Columns:
+        leaves = [batch[field] for field in fields]
+        ragged = any(isinstance(leaf, core.Ragged) and leaf.dtype.kind == "O" for leaf in leaves)
+        return batch | {
+            outkey: map_rows(lambda _, *row: filled(*row), info.indices, *leaves, ragged=ragged)
+        }
+
+    return Step(fields, (as_key(outkey),), formatted)
+
+
+def _printed(value: Any, depth: int = 1) -> Any:
+    array = np.asarray(value, object if isinstance(value, bytes | str) else None)
+    if array.dtype.kind in "OSUT":
+        return map_strings(lambda text: text, array)
+    if not array.ndim:
+        return _printed_float(array) if array.dtype.kind == "f" else b"%d" % array
+    separator = b"\n" * (array.ndim - 1) + b" " * (depth if array.ndim > 1 else 1)
+    return b"[%b]" % separator.join(_printed(item, depth + 1) for item in array)
+
+
+def _printed_float(value: core.Array) -> bytes:
+    """The shorter of two precisions, if that reads back as the same number."""
+    short, long = (
+        b"%.*g" % (digits, value) for digits in ((15, 17) if value.itemsize > 4 else (6, 9))
+    )
+    return short if value.dtype.type(float(short)) == value else long
+
+
+@built_in
+def coco_captions(outkey: str = "captions") -> Step:
+    """Copies the texts of COCO's captions to the top level."""
+    return on_leaf(lambda captions: captions["text"], {"inkey": "captions", "outkey": outkey})
+
+
+@built_in
+def tokenize(
+    max_len: int,
+    eos: Literal["none", "yes", "sticky"],
+    model: str = "c4_en",
+    lower: bool = True,
+    sample_if_multi: bool = True,
+    pad_value: str | int = "<pad>",
+    add_bos: bool = False,
+    **keys: Unpack[Keys],
+) -> Step:
+    """Turns text into int32 tokens with SentencePiece, cut or padded on the right.
+
+    Args:
+        max_len: The number of tokens.
+        eos: "none" adds no end token, "yes" adds one that cutting may remove, and "sticky" keeps it.
+        model: A model's path or URL, or the name of a file `NAME.model` in $FEEDLINE_TOKENIZERS.
+        lower: Whether to apply `lower` first.
+        sample_if_multi: Whether to take a random one of several texts, and "" for none. If not, each
+            gets its tokens.
+        pad_value: The piece, or the number, that pads.
+        add_bos: Whether to begin with the start token.
+        **keys: `inkey` or `key` is required. `outkey` is "labels" by default.
+    """
+    length = core.as_integer("max_len", max_len, 1)
+    core.check_choice("eos", eos, ["none", "yes", "sticky"])
+    source, target = resolved(keys, None, "labels")
+    processor = _processor(model)
+    for wanted, name, number in (
+        (eos != "none", "end", processor.eos_id()),
+        (add_bos, "start", processor.bos_id()),
+    ):
+        if wanted and number < 0:
+            raise core.ArgumentError(f"The model {model} has no {name} token.")
+    pad = (
+        processor.piece_to_id(pad_value)
+        if isinstance(pad_value, str)
+        else core.as_integer("pad_value", pad_value, -(2**31), 2**31 - 1)
+    )
+
+    def tokens_of(texts: Any) -> Any:
+        if isinstance(texts, core.Ragged):
+            return core.Ragged.unchecked(tokens_of(texts.values), texts.row_splits)
+        flat = [as_bytes(text).lower() if lower else as_bytes(text) for text in texts.flat]
+        tokens = np.full((len(flat), length), pad, np.int32)
+        for row, text in zip(tokens, flat, strict=True):
+            ids = processor.encode(text, add_bos=bool(add_bos), add_eos=eos != "none")
+            row[: len(ids)] = ids[:length]
+            if eos == "sticky" and len(ids) > length:
+                row[-1] = ids[-1]
+        return tokens.reshape(*texts.shape, length)
+
+    def tokenized(batch: Columns, info: BatchInfo) -> Columns:
+        texts = (
+            batch[source]
+            if isinstance(batch[source], core.Ragged)
+            else np.asarray(batch[source], object)
+        )
+        if sample_if_multi and texts.ndim > 1:
+            rows = batches.uniform_rows(texts)
+            filled = rows.row_lengths() > 0
+            texts = batches.spread(rows.values[one_of_each(rows, info)[filled]], filled)
+        return batch | {target: tokens_of(texts)}
+
+    return Step((source,), (target,), tokenized, is_random=bool(sample_if_multi))
+
+
+def _processor(model: str) -> Any:
+    sentencepiece = core.require("sentencepiece", "tokenize")
+    path = storage.spelled(model)
+    named = os.path.join(os.environ.get("FEEDLINE_TOKENIZERS", ""), f"{path}.model")
+    if "FEEDLINE_TOKENIZERS" in os.environ and storage.kind(named):
+        path = named
+    elif path in _NAMED_MODELS:
+        raise core.NotFoundError(
+            f"The model {path!r} is gs://t5-data/vocabs/{_NAMED_MODELS[path]}/sentencepiece.model, and "
+            f"feedline downloads nothing unasked. Pass that URL or a copy as model=, or save it as "
+            f"{path}.model in a folder that $FEEDLINE_TOKENIZERS names."
+        )
+    content = storage.read_bytes(path, _LARGEST_MODEL)
+    try:
+        processor = sentencepiece.SentencePieceProcessor()
+        processor.LoadFromSerializedProto(content)
+    except RuntimeError as error:
+        raise core.DataError(f"{path} is not a SentencePiece model: {error}") from error
+    return processor

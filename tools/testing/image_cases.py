@@ -1,0 +1,112 @@
+"""Every deterministic image step with what TensorFlow gives, to be run on any instruction set."""
+
+import itertools
+import pickle
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from feedline.tools.testing import assert_same
+from feedline.tools.testing.pictures import JPEGS, jpeg, saved
+from feedline.tools.workloads import tf_steps as t
+
+tf = t.tf
+
+RUN = """
+import pickle, sys
+import numpy as np
+from feedline.preprocessing import preprocess
+files, strings = pickle.load(open(sys.argv[1], "rb"))
+batch = {"image": np.array(files, object)}
+found = [[[*preprocess(s, fuse=fuse)(batch, seed=0)["image"]] for fuse in (True, False)] for s in strings]
+pickle.dump(found, open(sys.argv[2], "wb"))
+"""
+"""A program that takes the file of `Cases.write`, and the file for its results."""
+
+# These have no fixed result in TensorFlow, but must be the same on every processor.
+RANDOM = [
+    "decode_jpeg_and_inception_crop((20, 27))|flip_lr|randaug(12, 10)|value_range",
+    "decode|randaug(9, 7)|flip_lr|inception_crop(16, method='area')|flip_lr|random_crop(9)",
+    "decode|random_resized_crop(18)|flip_lr|normalize|channels_first",
+    "decode|flip_lr|pad_to_shape((120, 120, 3), 9, 'both')|flip_lr|random_crop(30)",
+]
+
+
+def _chains() -> Iterator[tuple[str, Callable[[Any], Any]]]:
+    """Yields steps that follow `decode`, with the same in TensorFlow."""
+    methods = ["bilinear", "area", "nearest", "bicubic", "lanczos3"]
+    for how in itertools.product(methods, [False, True]):
+        options = ", ".join(map(repr, how))
+        yield f"resize((13, 50), {options})", lambda x, how=how: t.resize(x, (13, 50), *how)  # type: ignore[misc]
+        yield (
+            f"resize_small(40, {options})|central_crop((21, 33))|value_range",
+            lambda x, how=how: t.value_range(
+                t.central_crop(t.resize_side(x, tf.reduce_min, 40, *how), 21, 33)
+            ),  # type: ignore[misc]
+        )
+        yield (
+            f"value_range(0, 1)|resize_long(37, {options})",
+            lambda x, how=how: t.resize_side(t.value_range(x, 0, 1), tf.reduce_max, 37, *how),  # type: ignore[misc]
+        )
+    yield "central_crop(5)", lambda x: t.central_crop(x, 5, 5)
+    yield "central_crop", lambda x: t.central_crop(x, *[min(x.shape[:2])] * 2)
+    yield (
+        "value_range(0.1, 0.7, (9, 20, 31.5), 200, True)",
+        lambda x: tf.clip_by_value(t.value_range(x, 0.1, 0.7, (9, 20, 31.5), 200), 0.1, 0.7),
+    )
+    ranges = {
+        "vgg_value_range": [(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)],
+        "clip_value_range": [
+            (0.48145466, 0.4578275, 0.40821073),
+            (0.26862954, 0.26130258, 0.27577711),
+        ],
+    }
+    for name, pair in ranges.items():
+        mean, std = np.float32(255 * np.array(pair))
+        yield name, lambda x, mean=mean, std=std: (tf.cast(x, tf.float32) - mean) / std  # type: ignore[misc]
+    yield (
+        "normalize(0.4, (0.2, 0.3, 0.25))|channels_first",
+        lambda x: tf.transpose((tf.cast(x, tf.float32) / 255 - 0.4) / (0.2, 0.3, 0.25), (2, 0, 1)),
+    )
+    for where, share in {"before": 1, "after": 0, "both": 0.5}.items():
+
+        def padded(x: Any, share: float = share) -> Any:
+            lacking = [111 - x.shape[0], 0, 1]
+            return tf.pad(
+                x, [(int(n * share), n - int(n * share)) for n in lacking], constant_values=7
+            )
+
+        yield f"pad_to_shape((111, None, 4), 7, {where!r})", padded
+        yield (
+            f"value_range|pad_to_shape((111, None, 4), 7, {where!r})|central_crop((40, 5))",
+            lambda x, padded=padded: t.central_crop(padded(t.value_range(x)), 40, 5),  # type: ignore[misc]
+        )
+
+
+class Cases:
+    """Files of seeded sizes, strings of steps, and TensorFlow's result of each on each."""
+
+    def __init__(self) -> None:
+        sizes = iter(np.random.default_rng(0).integers(5, 110, (20, 2)).tolist())
+        self.files = [jpeg(kind, tuple(next(sizes))) for kind in JPEGS]
+        self.files += [saved(mode, "PNG", tuple(next(sizes))) for mode in ("RGB", "L", "RGBA", "P")]
+        decoded = [tf.io.decode_image(file, 3) for file in self.files]
+        self.expected = {
+            f"decode|{text}": [chain(x).numpy() for x in decoded] for text, chain in _chains()
+        }
+        self.strings = [*self.expected, *RANDOM]
+
+    def write(self, path: Path) -> Path:
+        """Writes the input of `RUN`."""
+        path.write_bytes(pickle.dumps((self.files, self.strings)))
+        return path
+
+    def check(self, path: Path) -> list[Any]:
+        """Requires the output of `RUN` to be TensorFlow's, fused or not. Returns that of `RANDOM`."""
+        found = dict(zip(self.strings, pickle.loads(path.read_bytes()), strict=True))
+        for text, (fused, unfused) in found.items():
+            assert_same(fused, unfused, text)
+            assert_same(fused, self.expected.get(text, fused), text)
+        return [found[text][0] for text in RANDOM]
