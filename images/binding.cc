@@ -118,8 +118,9 @@ Ref RunProgram(PyObject* arguments) {
     for (row = 0; foreign.empty() && row < rows; ++row) {
       const size_t size = shapes[row].bytes();
       if (row % per_block == 0) memory.push_back(std::make_unique<BatchMemory>(per_block * size));
-      program.Run(jobs[row],
-                  View::Over(memory.back()->data() + row % per_block * size, shapes[row]));
+      View out = View::Over(memory.back()->data() + row % per_block * size, shapes[row]);
+      out.is_batch = true;
+      program.Run(jobs[row], out);
     }
   } catch (const Fault& fault) {
     RaiseFault(fault, {int64_t(row)});

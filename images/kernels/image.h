@@ -37,6 +37,7 @@ struct View {
   char* data;
   size_t stride;
   Shape shape;
+  bool is_batch = false;  // Whether it is the final result, which no kernel reads again.
 
   static View Over(char* data, Shape shape) {
     return {data, shape.pixel_bytes() * shape.width, shape};

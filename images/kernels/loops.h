@@ -9,6 +9,12 @@
 #include <cmath>
 #include <vector>
 
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
 #include "core/bytes.h"
 #include "images/kernels/image.h"
 #include "images/kernels/taps.h"

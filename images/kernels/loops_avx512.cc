@@ -1,6 +1,7 @@
 #include "images/kernels/loops.h"
 
 #if defined(__x86_64__)
+#define FEEDLINE_HAS_AVX2
 FEEDLINE_BEGIN_AVX512
 #include "images/kernels/pixel_loops.h"
 

@@ -10,26 +10,49 @@ namespace feedline::images {
 
 namespace {
 
+// Scales `size` values. A division must stay one: multiplying by the reciprocal gives other bits.
+template <typename T, bool kDividesFirst>
+FEEDLINE_INLINE void ScaleValues(const T* __restrict from, const float* __restrict offsets,
+                                 const float* __restrict divisors, float unit, float gain,
+                                 float bias, size_t size, float* __restrict to) {
+  for (size_t i = 0; i < size; ++i) {
+    const float value = kDividesFirst ? from[i] / unit : from[i];
+    to[i] = (value - offsets[i]) / divisors[i] * gain + bias;
+  }
+}
+
 template <typename T, bool kDividesFirst>
 void ScaleRows(const Scaling& scaling, const View& in, const View& out) {
-  const float* __restrict const offsets = scaling.offsets.data();
-  const float* __restrict const divisors = scaling.divisors.data();
+  const float *const offsets = scaling.offsets.data(), *const divisors = scaling.divisors.data();
   const float unit = scaling.unit, gain = scaling.gain, bias = scaling.bias;
   const float low = scaling.low, high = scaling.high;
   const size_t size = in.row_values();
   for (int y = 0; y < in.shape.height; ++y) {
-    const T* __restrict const from = in.row<T>(y);
-    float* __restrict const to = out.row<float>(y);
-    // A division must stay one: multiplying by the reciprocal gives other bits.
-    for (size_t i = 0; i < size; ++i) {
-      const float value = kDividesFirst ? from[i] / unit : from[i];
-      to[i] = (value - offsets[i]) / divisors[i] * gain + bias;
+    const T* const from = in.row<T>(y);
+    float* const to = out.row<float>(y);
+    size_t i = 0;
+#if defined(FEEDLINE_HAS_AVX2)
+    // A batch is far larger than the caches. Streaming into it saves reading each line first.
+    if (out.is_batch && !scaling.clip && reinterpret_cast<uintptr_t>(to) % 64 == 0) {
+      for (; i + 16 <= size; i += 16) {
+        float line[16];
+        ScaleValues<T, kDividesFirst>(from + i, offsets + i, divisors + i, unit, gain, bias, 16,
+                                      line);
+        _mm256_stream_ps(to + i, _mm256_loadu_ps(line));
+        _mm256_stream_ps(to + i + 8, _mm256_loadu_ps(line + 8));
+      }
     }
-    for (size_t i = 0; scaling.clip && i < size; ++i) {
+#endif
+    ScaleValues<T, kDividesFirst>(from + i, offsets + i, divisors + i, unit, gain, bias, size - i,
+                                  to + i);
+    for (i = 0; scaling.clip && i < size; ++i) {
       const float capped = to[i] > high ? high : to[i];
       to[i] = capped < low ? low : capped;
     }
   }
+#if defined(FEEDLINE_HAS_AVX2)
+  _mm_sfence();
+#endif
 }
 
 void Scale(const Scaling& scaling, const View& in, const View& out) {
@@ -61,19 +84,25 @@ void ToPlanes(const View& in, char* out) {
   RowsToPlanes(in, reinterpret_cast<uint8_t*>(out));
 }
 
+// Each loop runs over all the values of a row alike, since that vectorizes and steps of three do
+// not.
 void BlendWithGrey(float factor, const View& in, const View& out) {
-  constexpr float kUnit = 1.0 / 255;
-  const size_t size = in.row_values();
+  constexpr float kUnit = 1.0 / 255, kShares[] = {0.2989f, 0.587f, 0.114f};
+  const size_t size = in.row_values(), stride = size + 2;
+  std::vector<float> memory(4 * stride);
+  float* __restrict const shares = memory.data(), * __restrict const is_red = shares + stride;
+  float* __restrict const lights = is_red + stride, * __restrict const greys = lights + stride;
+  for (size_t i = 0; i < size; ++i) shares[i] = kShares[i % 3], is_red[i] = i % 3 == 0;
   for (int y = 0; y < in.shape.height; ++y) {
     const uint8_t* __restrict const from = in.row(y);
     uint8_t* __restrict const to = out.row(y);
-    for (size_t i = 0; i < size; i += 3) {
-      const float red = from[i], green = from[i + 1], blue = from[i + 2];
-      const float light = red * kUnit * 0.2989f + green * kUnit * 0.587f + blue * kUnit * 0.114f;
-      const float grey = int(light * 255.5f);
-      to[i] = Blend(grey, red, factor);
-      to[i + 1] = Blend(grey, green, factor);
-      to[i + 2] = Blend(grey, blue, factor);
+    for (size_t i = 0; i < size; ++i) lights[i] = from[i] * kUnit * shares[i];
+    // A pixel's grey lies two places after its red, with zeros between.
+    for (size_t i = 0; i < size; ++i) {
+      greys[i + 2] = int((lights[i] + lights[i + 1] + lights[i + 2]) * 255.5f) * is_red[i];
+    }
+    for (size_t i = 0; i < size; ++i) {
+      to[i] = Blend(greys[i] + greys[i + 1] + greys[i + 2], from[i], factor);
     }
   }
 }

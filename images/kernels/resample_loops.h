@@ -3,6 +3,7 @@
 #ifndef FEEDLINE_IMAGES_KERNELS_RESAMPLE_LOOPS_H_
 #define FEEDLINE_IMAGES_KERNELS_RESAMPLE_LOOPS_H_
 
+#include "images/kernels/byte_across.h"
 #include "images/kernels/loops.h"
 
 namespace feedline::images {
@@ -128,12 +129,14 @@ class Resampler {
         in_(in),
         out_(out),
         across_(plan, in.shape.channels, !in.shape.is_float),
+        byte_across_(plan, in.shape.channels),
         in_size_(in.row_values()),
-        size_(out.row_values()),
-        memory_(in_size_ + 3 * size_ + 4 * kLanes),
-        wide_(memory_.data()),
-        sum_(wide_ + in_size_ + kLanes),
-        rows_{sum_ + size_ + kLanes, sum_ + 2 * (size_ + kLanes)} {}
+        size_(out.row_values()) {
+    const size_t stride = Padded(size_);
+    sum_ = memory_.Extend<float>(3 * stride + Padded(in_size_));
+    std::memset(sum_, 0, memory_.size());
+    rows_[0] = sum_ + stride, rows_[1] = sum_ + 2 * stride, wide_ = sum_ + 3 * stride;
+  }
 
   void Run() {
     const Taps& down = plan_.down;
@@ -158,11 +161,16 @@ class Resampler {
   }
 
  private:
+  // With slack at the end, and in whole cache lines.
+  static size_t Padded(size_t size) { return (size + 47) / 16 * 16; }
+
   // Returns a row of the input, resampled along x. The last even and the last odd one are kept.
   const float* Resampled(int y) {
     if (kept_[y % 2] != y) {
-      Widen(in_.row<In>(y), in_size_, wide_);
-      across_.Apply(wide_, rows_[y % 2]);
+      if (in_.shape.is_float || !byte_across_.Apply(in_.row(y), rows_[y % 2])) {
+        Widen(in_.row<In>(y), in_size_, wide_);
+        across_.Apply(wide_, rows_[y % 2]);
+      }
       kept_[y % 2] = y;
     }
     return rows_[y % 2];
@@ -171,9 +179,10 @@ class Resampler {
   const Resampling& plan_;
   const View in_, out_;
   const Across across_;
+  const ByteAcross byte_across_;
   const size_t in_size_, size_;
-  std::vector<float> memory_;
-  float *const wide_, *const sum_, *const rows_[2];
+  Buffer memory_;
+  float *sum_, *rows_[2], *wide_;
   int kept_[2] = {-1, -1};
 };
 

@@ -50,7 +50,7 @@ def _jpeg(rng: "np.random.Generator", _: int) -> dict[str, Any]:
     return {"image": min(files, key=lambda file: abs(len(file) - _BYTES_PER_JPEG))}
 
 
-JPEGS = Workload("jpegs", "JPEGs of about 500x375 and 60 kB", 2048, 64, {"image": f.Image()}, _jpeg)
+JPEGS = Workload("jpegs", "JPEGs of about 500x375 and 60 kB", 2048, 32, {"image": f.Image()}, _jpeg)
 PNGS = Workload(
     "pngs",
     "32x32 PNGs",

@@ -4,6 +4,7 @@ import functools
 import importlib
 import io
 import math
+import pkgutil
 import random
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, TypeAlias
@@ -149,8 +150,16 @@ def data_loader(recipe: Recipe, files: list[bytes], rows: int) -> Callable[[], I
     return lambda: (_ranged(batch.numpy()) for batch in loader)
 
 
+@functools.cache
+def _spdl_io() -> Any:
+    """It is a distribution of its own, which Bazel keeps in another folder than its parent package."""
+    parent = importlib.import_module("spdl")
+    parent.__path__ = pkgutil.extend_path(parent.__path__, "spdl")
+    return importlib.import_module("spdl.io")
+
+
 def _with_ffmpeg(recipe: Recipe, data: bytes) -> Any:
-    media = importlib.import_module("spdl.io")
+    media = _spdl_io()
     packets = media.demux_image(data)
     if recipe == "small":
         steps = f"pad=40:40:4:4,crop=32:32:{random.randint(0, 8)}:{random.randint(0, 8)}"
@@ -174,7 +183,7 @@ def has_ffmpeg(file: bytes) -> bool:
 
 def spdl(recipe: Recipe, files: list[bytes], rows: int, *, ffmpeg: bool) -> Iterator[Any]:
     """Yields an epoch of SPDL's pipeline on files in memory, with a whole batch for each task."""
-    media, cores = importlib.import_module("spdl.io"), core.usable_cpus()
+    media, cores = _spdl_io(), core.usable_cpus()
 
     def batch(indices: list[int]) -> dict[str, Any]:
         if ffmpeg:
