@@ -38,7 +38,7 @@ def textures(count: int, seed: int) -> Iterator[dict[str, Any]]:
     """Yields images of differing sizes, colours and scales."""
     rng = np.random.default_rng(seed)
     for label in itertools.islice(itertools.cycle(range(len(_TEXTURES))), count):
-        y, x = np.indices(rng.integers(240, 400, 2)) / rng.uniform(1.2, 2.5)
+        y, x = np.indices(rng.integers(240, 400, 2).tolist()) / rng.uniform(1.2, 2.5)
         pattern = [np.sin(y), np.sin(x), np.sin(x) * np.sin(y), np.sin(x / 30) * np.sin(y / 30)][
             label
         ]
@@ -72,7 +72,7 @@ def learn(weights: Any, batch: Any) -> Any:
 def train_and_evaluate(name: str, data_dir: str | None, steps: int) -> None:
     """Prints the accuracy on the validation split, and where the Loader's time went."""
     train, validation = (DataSource(name, split, data_dir) for split in ("train", "validation"))
-    classes = train.info.features["label"].num_classes  # type: ignore[attr-defined]
+    classes = train.info.features["label"].num_classes
     common = COMMON.format(classes=classes)
     weights = {
         "embedding": 0.03 * jax.random.normal(jax.random.key(0), (3 * _PATCH**2, _WIDTH)),

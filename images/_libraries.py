@@ -64,7 +64,7 @@ def codecs() -> Codecs:
         (pixels,) = _native.run(
             handle, [*chain], (PROBE,), np.zeros(1, np.int64), np.array(PROBE_BOX)
         )
-        if zlib.crc32(pixels) == PROBE_CRC:
+        if zlib.crc32(pixels.data) == PROBE_CRC:
             return Codecs(handle, None)
         problem = "it gives other pixels than TensorFlow"
     except core.MissingDependencyError as error:

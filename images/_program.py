@@ -66,7 +66,7 @@ def _files(images: Sequence[Any] | core.Array) -> list[Any]:
 def _pixels(images: Sequence[Any] | core.Array) -> list[Any]:
     if isinstance(images[0], bytes | str):
         raise core.ArgumentTypeError("These images are still files. Decode them first.")
-    pixels = [np.require(image, requirements="CAE") for image in images]
+    pixels = [np.require(image, requirements=["C", "A", "E"]) for image in images]
     for image in pixels:
         if image.ndim != 3 or image.dtype.kind not in "biuf" or image.dtype != pixels[0].dtype:
             raise core.ArgumentError(

@@ -95,7 +95,7 @@ def test_a_ragged_leaf_stays_ragged_where_its_lengths_happen_to_agree():
 
 def test_keys_are_moved():
     batch = {"a": {"b": LISTS, "c": {"d": TEXTS}}, "captions": {"text": WORDS}, "e": GRIDS}
-    steps = "coco_captions|copy('a', 'f')|flatten(['a'])|drop('e', 'absent')|keep('a/c/d', 'captions', 'f', 'e')"
+    steps = "coco_captions|copy('a', 'f')|flatten(['a'])|drop('e', 'z')|keep('a/c/d', 'captions', 'f', 'e')"
     assert_same(preprocess(steps)(batch), {"a/c/d": TEXTS, "captions": WORDS, "f": batch["a"]})
     assert [*batch] == ["a", "captions", "e"]
 

@@ -69,7 +69,7 @@ def _images_in(value: Any, *, decoded: bool) -> Iterator[core.Array]:
 
 
 def _is_image_shaped(value: Any) -> bool:
-    shape = getattr(value, "shape", ())[-3:]
+    shape: Any = getattr(value, "shape", ())[-3:]
     return len(shape) == 3 and (shape[2] in _CHANNELS or shape[0] in _CHANNELS)
 
 

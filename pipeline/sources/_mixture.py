@@ -142,7 +142,7 @@ def _normalized(names: Mapping[str, object], weights: Mapping[str, float]) -> di
 
 
 class _MixedOrder(Order):
-    """The order of a mixture, given each source's share, first index and order, and their sizes by that index.
+    """The order of a mixture, given each source's share, first index and order.
 
     The first source takes its share of the positions, evenly spread. The second takes its share of
     those that are left, and so on. So a position's source, and how many rows that source has given
@@ -150,7 +150,8 @@ class _MixedOrder(Order):
     """
 
     def __init__(self, parts: list[tuple[int, int, Order]], sizes: dict[int, int]) -> None:
-        self._parts, self._sizes = parts, sizes
+        self._parts = parts
+        self._sizes = sizes  # Of each source, by its first index.
         self.sharded = all(order.sharded for _, _, order in parts)
 
     def indices(self, positions: Int64s) -> Int64s:

@@ -173,7 +173,7 @@ def normalize(
     std: PerChannel = (0.229, 0.224, 0.225),
     **keys: Unpack[Keys],
 ) -> Step:
-    """torchvision's ToTensor and Normalize: `(image - mean) / std`, after dividing uint8 by 255."""
+    """Torchvision's ToTensor and Normalize: `(image - mean) / std`, after dividing uint8 by 255."""
     return image_step(keys, ops.scale(_floats("mean", mean), _floats("std", std), unit=255))
 
 

@@ -44,7 +44,8 @@ def onehot(
         leaf = np.asarray(leaf) if isinstance(leaf, list) else leaf
         if leaf.dtype.kind not in "biuf" or (multi and leaf.ndim > 2):
             raise core.DataError(
-                f"onehot takes a number or a list of them, and {key!r} is {leaf.dtype} of shape {leaf.shape[1:]}."
+                f"onehot takes a number or a list of them, and {key!r} is {leaf.dtype} "
+                f"of shape {leaf.shape[1:]}."
             )
         if not multi or leaf.ndim == 1:
             return each_label(leaf)
@@ -55,7 +56,8 @@ def onehot(
         )
         if (outside := (labels < 0) | (labels >= depth)).any():
             raise core.DataError(
-                f"Row {rows[outside][0]} of {key!r} has the label {labels[outside][0]}, and the depth is {depth}."
+                f"Row {rows[outside][0]} of {key!r} has the label {labels[outside][0]}, "
+                f"and the depth is {depth}."
             )
         vectors = np.full((len(lists), depth), off, np.float32)
         vectors[rows, labels] = np.float32(on - off) + np.float32(off)

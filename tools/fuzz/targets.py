@@ -303,10 +303,10 @@ class Steps(Target):
 
     def seeds(self) -> Iterator[bytes]:
         """Yields most of the steps."""
-        yield b"resize((3, 9), 'bicubic', antialias=True)|random_crop(2)|pad_to_shape([5, None, 4], 1, 'both')"
-        yield b"resize_small(7)|inception_crop(4, 5, 90)|randaug(2, 15)|value_range(-1, 1, [0, 1, 2], 9.5, True)"
+        yield b"resize((3, 9), 'bicubic', True)|random_crop(2)|pad_to_shape([5, None, 4], 1, 'both')"
+        yield b"resize_small(7)|inception_crop(4, 5, 90)|randaug|value_range(-1, 1, [0, 1, 2], 9.5, True)"
         yield b"random_resized_crop(5, (0.1, 1), (0.5, 2))|normalize(0.5, 0.2)|channels_first|keep('image')"
-        yield b"onehot(5, 'x', 'y')|choice([1, 2], key='x')|strfmt('{x}')|lower|setdefault('z', 1)|concat(['y'])"
+        yield b"onehot(5, 'x', 'y')|choice([1, 2], 'x')|strfmt('{x}')|lower|setdefault('z', 1)|concat(['y'])"
 
     def check(self, data: bytes) -> None:
         """Leaves out the steps that open files, and runs only what stays small."""

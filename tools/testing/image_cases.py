@@ -64,7 +64,7 @@ def _chains() -> Iterator[tuple[str, Callable[[Any], Any]]]:
         ],
     }
     for name, pair in ranges.items():
-        mean, std = np.float32(255 * np.array(pair))
+        mean, std = (255 * np.array(pair)).astype(np.float32)
         yield name, lambda x, mean=mean, std=std: (tf.cast(x, tf.float32) - mean) / std  # type: ignore[misc]
     yield (
         "normalize(0.4, (0.2, 0.3, 0.25))|channels_first",
