@@ -16,6 +16,7 @@ __all__ = [
     "as_one_array",
     "check_rows",
     "concatenate",
+    "full",
     "holds_arrays",
     "size_in_bytes",
     "split",
@@ -214,3 +215,18 @@ def _zero_like(item: Any) -> Any:
         kept = item.shape[-1:] if item.ndim > 1 else ()
         return np.zeros((0,) * (item.ndim - len(kept)) + kept, item.dtype)
     return "" if isinstance(item, str) else b""
+
+
+def full(shape: Sequence[int], value: Any, dtype: np.dtype[Any]) -> Array:
+    """Returns an array of one value, which must fit the dtype. Among strings, 0 stands for b""."""
+    value = value.encode() if isinstance(value, str) else value
+    if dtype.kind == "O" and np.array_equal(value, 0):
+        value = b""
+    given = np.asarray(value)
+    fits = (given.dtype.kind in "OS") == (dtype.kind in "OS")
+    if fits and dtype.kind in "biu":
+        with np.errstate(invalid="ignore"):
+            fits = np.array_equal(given.astype(dtype), given)
+    if not fits:
+        raise ArgumentError(f"The value {given.tolist()!r} does not fit the dtype {dtype}.")
+    return np.full(shape, np.array(value, dtype), dtype)

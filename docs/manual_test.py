@@ -1,5 +1,6 @@
 """The manual's Python runs, its commands parse, and its links lead somewhere."""
 
+import inspect
 import re
 import shlex
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from feedline import preprocessing
 from feedline.cli import _main
 from feedline.tfds_source import features, write_dataset
 from feedline.tools.testing.record_files import write_light_curves
@@ -37,6 +39,15 @@ def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
     names = {}
     for block in blocks(page, "python"):
         exec(compile(block, str(page), "exec"), names)
+
+
+def test_the_tables_of_steps_name_the_real_arguments():
+    text = (ROOT / "docs/preprocessing.md").read_text()
+    calls = re.findall(r"`(\w+)\((.*?)\)`", " ".join(re.findall(r"^\| `.*?` \|", text, re.M)))
+    assert len(calls) > 20
+    for name, listed in calls:
+        real = {*inspect.signature(getattr(preprocessing, name)).parameters, "inkey"}
+        assert {*re.findall(r"(?:^|, )([a-z_]+)", listed)} <= real, name
 
 
 def test_the_commands_parse():

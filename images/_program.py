@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core
+from feedline.core import batches
 from feedline.images import _formats, _libraries, _native
 from feedline.images._errors import DamagedImageError, ImageError, NativeFault, Problem
 from feedline.images.operations import Kind, Operation
@@ -115,7 +116,7 @@ def _on_other_dtype(operation: Operation, pixels: list[Any], seeds: core.Array) 
         *sizes, value = operation.numbers
         ones = [np.ones(image.shape, np.uint8) for image in pixels]
         places = _native_run([Operation(Kind.PAD, (*sizes, 0))], ones, seeds)
-        padded = [np.full(place.shape, value, dtype) for place in places]
+        padded = [batches.full(place.shape, value, dtype) for place in places]
         for out, place, image in zip(padded, places, pixels, strict=True):
             out[place.view(bool)] = image.ravel()
         return _stacked(padded)

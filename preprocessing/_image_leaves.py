@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core, images
+from feedline.core import batches
 from feedline.images.operations import Kind, Operation
 from feedline.pipeline import BatchInfo
 from feedline.preprocessing._step import Step
@@ -53,8 +54,21 @@ def _applied(
         return _applied(chain[1:], scaled, rows, seeds, name) if chain[1:] else scaled
     outer = leaf.shape if files else leaf.shape[: max(1, leaf.ndim - 3)]
     if not math.prod(outer):
-        return np.empty(outer, object)
+        return np.empty(outer, object) if files else _none_of(chain, leaf, outer)
+    if batches.holds_arrays(leaf) and leaf.flat[0].ndim > 3:  # Videos that differ in size.
+        videos = [
+            _applied(chain, video[None], rows[[item]], seeds, name)[0]
+            for item, video in enumerate(leaf)
+        ]
+        return batches.stack_leaf("", videos)
     each = np.repeat(rows, math.prod(outer[1:]))
     items = leaf.reshape(len(each), *leaf.shape[len(outer) :])
     result = images.run(chain, items, seeds[each], name=lambda item: name(int(each[item])))
     return result.reshape(*outer, *result.shape[1:])
+
+
+def _none_of(chain: Sequence[Operation], leaf: core.Array, outer: tuple[int, ...]) -> core.Array:
+    """Returns no images, of the dtype and shape that some would have had."""
+    blank = np.zeros([1, *(size or 1 for size in leaf.shape[len(outer) :])], leaf.dtype)
+    result = images.run(chain, blank)
+    return np.empty((*outer, *result.shape[1:]), result.dtype)

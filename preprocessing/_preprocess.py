@@ -47,9 +47,12 @@ class Preprocess:
     @property
     def decoded_keys(self) -> list[str]:
         """The keys that its steps decode, which a `DataSource` must leave as stored."""
-        return [
-            s.reads[0] for s in self.steps if s.operations and s.operations[0].kind == Kind.DECODE
-        ]
+        keys: list[str] = []
+        for step in reversed(self.steps):
+            decodes = step.operations and step.operations[0].kind == Kind.DECODE
+            if decodes or (step.is_copy and step.writes and step.writes[0] in keys):
+                keys = [step.reads[0], *(key for key in keys if key not in (step.writes or ()))]
+        return [*dict.fromkeys(keys)]
 
     def __call__(
         self, batch: core.Batch, info: BatchInfo | None = None, *, seed: int | None = None
@@ -67,7 +70,7 @@ class Preprocess:
                     raise _no_such_key(name, key, batch)
             batch = dict(batch) if isinstance(batch, dict) else batch
             try:
-                if step.function:
+                if step.function and (not step.operations or _is_ragged(batch[step.reads[0]])):
                     batch = step.function(batch, context.reseeded(stream) if stream else context)
                 elif step.writes:
                     leaf = batch[step.reads[0]]
@@ -95,6 +98,11 @@ class Preprocess:
         return BatchInfo(
             0, rows, rows, core.as_integer("seed", seed or 0, 0, 2**64 - 1), lambda _: rows
         )
+
+
+def _is_ragged(leaf: Any) -> bool:
+    """Whether its rows are arrays of three axes that differ in the first, which may be empty."""
+    return isinstance(leaf, core.Ragged) and leaf.ndim == 4
 
 
 def _rebuilt(origins: list[Any], fuse: bool) -> Preprocess:
@@ -200,6 +208,7 @@ def _planned(steps: list[Step], fuse: bool) -> list[tuple[Step, str, int]]:
 def _continues(first: Step, second: Step) -> bool:
     return (
         bool(first.operations and second.operations)
+        and not first.function
         and first.writes == second.reads == second.writes
         and first.operations[-1].kind != Kind.CHANNELS_FIRST
         and second.operations[0].kind != Kind.DECODE

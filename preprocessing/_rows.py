@@ -9,6 +9,17 @@ from feedline import core
 from feedline.core import batches
 
 
+def as_leaf(key: str, value: Any) -> Any:
+    """Returns an array or a Ragged, given one of those or a list of rows."""
+    if isinstance(value, list) or batches.holds_arrays(value):
+        return batches.stack_leaf(key, value) if len(value) else np.zeros(0)
+    if not isinstance(value, np.ndarray | core.Ragged):
+        raise core.ArgumentTypeError(
+            f"This step takes an array, and {key!r} is a {type(value).__name__}."
+        )
+    return value
+
+
 def map_rows(function: Callable[..., Any], *leaves: Any, ragged: bool) -> Any:
     """Returns `function` of each row as a leaf. With `ragged`, it is a Ragged even if the lengths agree."""
     try:
@@ -38,7 +49,7 @@ def as_bytes(text: Any) -> bytes:
 
 def sequences(key: str, leaf: Any) -> core.Ragged:
     """Returns a leaf whose rows are sequences as a Ragged."""
-    if not isinstance(leaf, core.Ragged | np.ndarray) or leaf.ndim < 2:
+    if (leaf := as_leaf(key, leaf)).ndim < 2:
         raise core.ArgumentError(f"Each row of {key!r} must be a sequence to choose from.")
     ragged: core.Ragged = batches.uniform_rows(leaf)
     return ragged

@@ -49,12 +49,15 @@ def as_key(key: Any) -> str:
 class Step:
     """One step of `preprocess`. It has `operations` if it works on images, and else a `function`.
 
+    One that has both does the same by either, and takes the function for a Ragged.
+
     Attributes:
         reads: The keys that it needs.
         writes: The keys that it sets. None if it may set any.
         function: Takes a dict that it may edit, and the step's context, and returns a dict.
         operations: What is done to `reads[0]` to give `writes[0]`.
         is_random: Whether `function` draws from the seeds.
+        is_copy: Whether it writes what it reads, unchanged.
         keeps: Says which keys are left, for a step that removes some.
         origin: The factory that made it, with its arguments.
     """
@@ -64,6 +67,7 @@ class Step:
     function: Callable[[Columns, BatchInfo], Columns] | None = None
     operations: tuple[Operation, ...] = ()
     is_random: bool = False
+    is_copy: bool = False
     keeps: Callable[[str], bool] | None = None
     origin: "functools.partial[Any] | None" = None
 

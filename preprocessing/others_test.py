@@ -62,6 +62,12 @@ def template(*pieces):
             WORDS,
             lambda x: tf.pad(x, [(0, 2 - len(x))], constant_values=""),
         ),
+        ("pad_to_shape([2], key='x')", WORDS, lambda x: tf.pad(x, [(0, 2 - len(x))])),
+        (
+            "pad_to_shape((4, 3, 1), key='x')",
+            core.Ragged(GRIDS[0], [0, 2, 2]),
+            lambda x: tf.pad(x, [(0, 4 - len(x)), (0, 0), (0, 0)]),
+        ),
         ("setdefault('x', 7)", LISTS, lambda x: x if len(x) else tf.constant([7], tf.int64)),
         ("setdefault('x', 'none')", WORDS, lambda x: x if len(x) else tf.constant(["none"])),
         ("drop('x')|setdefault('x', [1.5])", TEXTS, lambda x: tf.constant([1.5])),
@@ -91,6 +97,31 @@ def test_a_step_gives_what_tensorflow_does_on_each_example(step, leaf, expected)
 def test_a_ragged_leaf_stays_ragged_where_its_lengths_happen_to_agree():
     for step in ("concat(['x', 'x'])", "setdefault('x', 1)", "choice(1, 'x', fewer_ok=True)"):
         assert isinstance(preprocess(step)({"x": LISTS[[0]]}, seed=0)["x"], core.Ragged)
+
+
+@pytest.mark.parametrize(
+    ("step", "leaf", "message"),
+    [
+        ("pad_to_shape((2, 1, 1), -1, key='x')", np.ones((1, 1, 1, 1), np.uint16), "does not fit"),
+        ("pad_to_shape((2, 1, 1), 0.5, key='x')", np.ones((1, 1, 1, 1), np.int32), "does not fit"),
+        ("pad_to_shape([2], -1, key='x')", np.ones((1, 1), np.uint8), "does not fit"),
+        ("pad_to_shape([3], 1, key='x')", WORDS, "does not fit"),
+        ("setdefault('x', 0.5)", LISTS, "does not fit"),
+        ("setdefault('x', 'none')", LISTS, "does not fit"),
+        ("strfmt('{x}')", {"y": np.ones(1)}, "'x' is a dict"),
+        ("onehot(3, 'x')", {"y": np.ones(1)}, "'x' is a dict"),
+    ],
+)
+def test_what_does_not_fit_is_refused(step, leaf, message):
+    with pytest.raises(core.FeedlineError, match=message):
+        preprocess(step)({"x": leaf})
+
+
+def test_lists_and_arrays_of_rows_are_leaves():
+    steps = preprocess("setdefault('x', 7)|concat(['x', 'x'])|choice_no_replacement('x')")
+    for rows in (list(LISTS), core.object_array(list(LISTS))):
+        found = steps({"x": rows, "_id": TEXTS}, seed=0)
+        assert_same(found, steps({"x": LISTS, "_id": TEXTS}, seed=0))
 
 
 def test_keys_are_moved():

@@ -189,12 +189,33 @@ def test_a_bad_image_names_its_row_or_is_masked(steps, bad):
     assert (ids_of(loader), loader.skipped) == ([0, 1, 2, 3, 4, 6, 7], 1)
 
 
-def test_a_file_that_is_cut_below_the_crop_is_an_error_whether_fused_or_not():
-    for fuse in (True, False):
-        with pytest.raises(core.DamagedDataError):
-            preprocess("decode|central_crop(2)", fuse=fuse)(
-                {"image": [jpeg("4:2:0", (99, 99))[:-50]]}
-            )
+@pytest.mark.parametrize("kind", JPEGS)
+def test_fusing_hides_no_damage_outside_the_crop(kind):
+    whole, rng = jpeg(kind, (99, 99)), np.random.default_rng(0)
+
+    def result(file, fuse, seed):
+        try:
+            return preprocess("decode|random_crop(24)", fuse=fuse)({"image": [file]}, seed=seed)
+        except images.ImageError:
+            return "refused"
+
+    for seed, at in enumerate(rng.integers(len(whole) // 4, len(whole) - 2, 60)):
+        start = whole[:at]
+        for file in (start, start + b"\xff\xd9", start + b"\xff" + whole[at + 1 :]):
+            assert_same(result(file, True, seed), result(file, False, seed))
+
+
+def test_rows_without_frames_and_videos_that_differ_in_size():
+    none = core.Ragged(np.ones((0, 8, 8, 3), np.uint8), [0, 0, 0])
+    found = preprocess("resize(4)")({"image": none})["image"]
+    assert_same(found, core.Ragged(np.ones((0, 4, 4, 3), np.uint8), [0, 0, 0]))
+    videos = core.object_array([np.ones((2, side, side, 3), np.uint8) for side in (5, 9)])
+    found = preprocess("resize(4)")({"image": videos})["image"]
+    assert_same(found, np.ones((2, 2, 4, 4, 3), np.uint8))
+
+
+def test_the_keys_to_leave_undecoded_are_followed_through_copies():
+    assert preprocess("copy('image', 'x')|copy('a', 'b')|decode(key='x')").decoded_keys == ["image"]
 
 
 @pytest.mark.parametrize(
@@ -217,6 +238,7 @@ def test_a_file_that_is_cut_below_the_crop_is_an_error_whether_fused_or_not():
         ("channels_first|resize(8)", "takes channels last"),
         ("choice", "key must be given"),
         ("strfmt('{a:5}')", "fields are plain"),
+        ("strfmt('a {}')", "fields are plain"),
         ("resize(8", "Cannot read the step"),
         ("strfmt('a|b')", "even within quotes"),
         ("resize(2 * 4)", "plain values"),

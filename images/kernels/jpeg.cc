@@ -92,6 +92,19 @@ View FromInks(const View& inks, Bytes file) {
   return {inks.data, inks.stride, {inks.shape.height, inks.shape.width, 3, false}};
 }
 
+// Whether the scan whose data begins at `start` has all coefficients, and runs to the file's end.
+// Otherwise the file is progressive, where blocks may be smoothed with far neighbours, or it may
+// have damage that only decoding all of it shows.
+bool IsOneWholeScan(Bytes file, size_t start) {
+  if (file.substr(start - 3, 3) != Bytes("\x00\x3F\x00", 3)) return false;
+  for (size_t at = start; (at = file.find('\xFF', at)) < file.size() - 1; ++at) {
+    const uint8_t code = file[at + 1];
+    const bool restarts = code >= 0xD0 && code <= 0xD7;
+    if (code != 0 && code != 0xFF && !restarts) return code == 0xD9;
+  }
+  return false;
+}
+
 }  // namespace
 
 JpegDecoder::JpegDecoder(const Functions& library) : library_(library) {
@@ -123,9 +136,11 @@ Shape JpegDecoder::ReadShape(Bytes file, int channels) const {
   return {int(state.height), int(state.width), channels, false};
 }
 
-Box JpegDecoder::WithMargin(Bytes file, Shape shape, Box box) {
-  // Without its last marker a file may be cut, which only decoding all of it shows.
-  if (file.substr(file.size() - 2) != "\xFF\xD9") return shape.whole();
+Box JpegDecoder::WithMargin(Bytes file, Shape shape, Box box) const {
+  if (box.height == shape.height && box.width == shape.width) return box;
+  Session session(library_, file);
+  session.ReadHeader(version_);
+  if (!IsOneWholeScan(file, file.size() - session.state.input->left)) return shape.whole();
   const int x = std::max(0, box.x - kMargin);
   return {box.y, x, box.height, std::min(shape.width, box.x + box.width + kMargin) - x};
 }

@@ -20,7 +20,7 @@ class JpegDecoder {
   Shape ReadShape(Bytes file, int channels) const;
 
   // Returns a box around `box` whose decoding gives, within `box`, the pixels of the whole image.
-  static Box WithMargin(Bytes file, Shape shape, Box box);
+  Box WithMargin(Bytes file, Shape shape, Box box) const;
 
   // Decodes a box as DecodeAndCropJpeg does. The pixels are in `out` if that is given, which needs
   // the whole image, and otherwise in `buffer`.

@@ -55,7 +55,7 @@ View Program::Decoded(const Job& job, Box needed, Box cropped, const View* out) 
     if (!png_) png_.emplace(*codecs_.deflate);
     return png_->Decode(job.file, shape, buffers_[0]).Part(needed);
   }
-  const Box box = cropped.height ? cropped : JpegDecoder::WithMargin(job.file, shape, needed);
+  const Box box = cropped.height ? cropped : codecs_.jpeg->WithMargin(job.file, shape, needed);
   return codecs_.jpeg->Decode(job.file, shape, box, precise_, buffers_[0], out)
       .Part({needed.y - box.y, needed.x - box.x, needed.height, needed.width});
 }

@@ -109,7 +109,9 @@ def choice_no_replacement(
     """Chooses one item in each epoch, and none again until an example has given all of its items."""
 
     def in_turn(rows: core.Ragged, batch: Columns, info: BatchInfo) -> Callable[[Any], Any]:
-        keys = draws.integers(info.seed, np.asarray(batch.get("_id", info.indices), np.int64))
+        ids = np.asarray(batch.get("_id", info.indices))
+        numbers = ids if ids.dtype.kind in "iu" else info.indices
+        keys = draws.integers(info.seed, numbers.astype(np.int64))
         turns = zip(keys.tolist(), rows.row_lengths().tolist(), info.epochs.tolist(), strict=True)
         places = rows.row_splits[:-1] + [draws.permuted(*turn) for turn in turns]
         return lambda values: values[places]

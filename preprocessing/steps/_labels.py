@@ -7,7 +7,7 @@ import numpy as np
 
 from feedline import core, storage
 from feedline.core import batches
-from feedline.preprocessing._rows import as_bytes, map_strings
+from feedline.preprocessing._rows import as_bytes, as_leaf, map_strings
 from feedline.preprocessing._step import Keys, Step, built_in, on_leaf
 
 _LARGEST_MAPPING = 1 << 30
@@ -41,7 +41,7 @@ def onehot(
         return vectors.reshape(*labels.shape, depth)
 
     def encoded(leaf: Any) -> Any:
-        leaf = np.asarray(leaf) if isinstance(leaf, list) else leaf
+        leaf = as_leaf(key, leaf)
         if leaf.dtype.kind not in "biuf" or (multi and leaf.ndim > 2):
             raise core.DataError(
                 f"onehot takes a number or a list of them, and {key!r} is {leaf.dtype} "

@@ -1,5 +1,6 @@
 """Steps that rename, select and reshape. Shapes and axes are those of one example."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, Unpack
@@ -10,9 +11,8 @@ from feedline import core
 from feedline.core import batches, nest
 from feedline.images import operations
 from feedline.pipeline import BatchInfo
-from feedline.preprocessing._rows import map_rows
+from feedline.preprocessing._rows import as_leaf, map_rows
 from feedline.preprocessing._step import Columns, Keys, Step, as_key, built_in, on_leaf
-from feedline.preprocessing.steps._images import image_step
 
 
 def as_keys(keys: Any) -> tuple[str, ...]:
@@ -52,9 +52,8 @@ def drop(*keys: str) -> Step:
 @built_in
 def copy(inkey: str, outkey: str) -> Step:
     """Gives a value a second name. The two share their arrays, which no step edits."""
-    return on_leaf(
-        functools.partial(nest.map_leaves, lambda leaf: leaf), {"inkey": inkey, "outkey": outkey}
-    )
+    same = functools.partial(nest.map_leaves, lambda leaf: leaf)
+    return dataclasses.replace(on_leaf(same, {"inkey": inkey, "outkey": outkey}), is_copy=True)
 
 
 @built_in
@@ -76,9 +75,9 @@ def concat(inkeys: Sequence[str], outkey: str | None = None, axis: int = -1) -> 
     target, axis = as_key(outkey or sources[0]), core.as_integer("axis", axis, -32, 32)
 
     def joined(batch: Columns, _: BatchInfo) -> Columns:
-        leaves = [batch[key] for key in sources]
+        leaves = [as_leaf(key, batch[key]) for key in sources]
         if len({leaf.dtype for leaf in leaves}) > 1:
-            listed = ", ".join(f"{key!r} is {batch[key].dtype}" for key in sources)
+            listed = ", ".join(f"{k!r} is {x.dtype}" for k, x in zip(sources, leaves, strict=True))
             raise core.DataError(f"concat takes values of one dtype, but {listed}.")
         ragged = any(isinstance(leaf, core.Ragged) for leaf in leaves)
         return batch | {
@@ -129,9 +128,6 @@ def pad_to_shape(
     """Pads each example to `shape`, in which None leaves an axis alone. "both" puts an odd one after."""
     sizes = _shape(shape, 1, open_sizes=True)
     core.check_choice("where", where, ["after", "before", "both"])
-    if len(sizes) == 3 and isinstance(pad_value, int | float):
-        return image_step(keys, operations.pad(sizes, where, pad_value))
-    fill = pad_value.encode() if isinstance(pad_value, str) else pad_value
 
     def padded(row: Any) -> core.Array:
         row = np.asarray(row)
@@ -139,16 +135,20 @@ def pad_to_shape(
         if row.ndim != len(sizes) or min(lacking, default=0) < 0:
             raise ValueError(f"it has the shape {row.shape}, and cannot be padded to {sizes}")
         before = [{"after": 0, "before": n, "both": n // 2}[where] for n in lacking]
-        out = np.full(np.add(row.shape, lacking), fill, row.dtype)
+        out = batches.full(np.add(row.shape, lacking), pad_value, row.dtype)
         out[
             tuple(slice(start, start + own) for start, own in zip(before, row.shape, strict=True))
         ] = row
         return out
 
-    return on_leaf(
+    step = on_leaf(
         lambda leaf: map_rows(padded, leaf, ragged=isinstance(leaf, core.Ragged) and not sizes[0]),
         keys,
     )
+    if len(sizes) == 3 and isinstance(pad_value, int | float):
+        # It may be an image's, and then fuses with its neighbours.
+        return dataclasses.replace(step, operations=(operations.pad(sizes, where, pad_value),))
+    return step
 
 
 @built_in
@@ -164,14 +164,12 @@ def setdefault(key: str, value: Any) -> Step:
         default = default.astype(narrow)
 
     def filled(row: core.Array) -> Any:
-        return (
-            row if row.size else np.full([size or 1 for size in row.shape], default[0], row.dtype)
-        )
+        return row if row.size else batches.full([n or 1 for n in row.shape], default[0], row.dtype)
 
     def with_default(batch: Columns, info: BatchInfo) -> Columns:
-        leaf = batch.get(key)
-        if leaf is None:
+        if batch.get(key) is None:
             return batch | {key: default.repeat(len(info.indices), axis=0)}
+        leaf = as_leaf(key, batch[key])
         if _is_dense(leaf) and leaf.size:
             return batch
         return batch | {key: map_rows(filled, leaf, ragged=isinstance(leaf, core.Ragged))}

@@ -9,7 +9,7 @@ import numpy as np
 from feedline import core, storage
 from feedline.core import batches
 from feedline.pipeline import BatchInfo
-from feedline.preprocessing._rows import as_bytes, map_rows, map_strings
+from feedline.preprocessing._rows import as_bytes, as_leaf, map_rows, map_strings
 from feedline.preprocessing._step import Columns, Keys, Step, as_key, built_in, on_leaf, resolved
 from feedline.preprocessing.steps._choices import one_of_each
 
@@ -38,7 +38,7 @@ def strfmt(template: str, outkey: str = "text") -> Step:
         pieces = list(string.Formatter().parse(template))
     except (TypeError, ValueError) as error:
         raise core.ArgumentError(f"Cannot read the template {template!r}: {error}.") from None
-    if any(spec or conversion for _, _, spec, conversion in pieces):
+    if any(field == "" or spec or conversion for _, field, spec, conversion in pieces):
         raise core.ArgumentError(f"A template's fields are plain, as in {{label}}: {template!r}.")
     fields = tuple(field for _, field, _, _ in pieces if field)
 
@@ -52,7 +52,7 @@ def strfmt(template: str, outkey: str = "text") -> Step:
         return text[()]
 
     def formatted(batch: Columns, info: BatchInfo) -> Columns:
-        leaves = [batch[field] for field in fields]
+        leaves = [as_leaf(field, batch[field]) for field in fields]
         ragged = any(isinstance(leaf, core.Ragged) and leaf.dtype.kind == "O" for leaf in leaves)
         return batch | {
             outkey: map_rows(lambda _, *row: filled(*row), info.indices, *leaves, ragged=ragged)
