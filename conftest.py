@@ -13,6 +13,8 @@ if not any(Path(folder, "tools").is_dir() for folder in feedline.__path__):
     feedline.__path__ = [*feedline.__path__, str(Path(__file__).parent)]
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# TensorFlow turns oneDNN on for some processors, and its convolutions then round differently.
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 
 hypothesis.settings.register_profile(
     "seeded",

@@ -24,6 +24,24 @@ py_binary(
 
 pytest_tests(
     needs = {
+        "accelerate_test": [
+            "@pypi//:accelerate",
+            "@pypi//:transformers",
+        ],
+        "hugging_face_test": [
+            "@pypi//:datasets",
+            "@pypi//:pillow",
+            "@pypi//:torch",
+        ],
+        "keras_resume_test": ["//tools/testing:frameworks"],
+        "lightning_test": ["@pypi//:lightning"],
+        "model_parallel_test": [
+            "@pypi//:jax",
+            "@pypi//:torch",
+        ],
+        "orbax_test": ["@pypi//:orbax-checkpoint"],
+        "py_dataset_test": ["//tools/testing:frameworks"],
+        "torchdata_test": ["@pypi//:torchdata"],
         "hosts_test": ["//tools/testing:frameworks"],
         "keras_test": ["//tools/testing:frameworks"],
         "matrix_test": [

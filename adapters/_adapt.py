@@ -10,7 +10,7 @@ from feedline import core, pipeline
 from feedline.adapters import _nests
 from feedline.adapters._adapter import DataAdapter
 from feedline.adapters._roles import USUAL_KEYS
-from feedline.adapters.inputs import _frames
+from feedline.adapters.inputs import _frames, _hugging_face, _py_dataset
 from feedline.adapters.inputs._data_loader_adapter import DataLoaderAdapter
 from feedline.adapters.inputs._loader_adapter import LoaderAdapter
 from feedline.adapters.inputs._sources import ArraySource, IndexedSource
@@ -19,7 +19,7 @@ from feedline.adapters.inputs._tf_dataset_adapter import TFDatasetAdapter, is_tf
 from feedline.core import frameworks
 
 _DEFAULT_BATCH_SIZE = 32
-_OPTIONS = ("label_encoding", "inputs", "targets", "weights", "ragged", "pad", "copy")
+_OPTIONS = ("label_encoding", "inputs", "targets", "weights", "ragged", "pad", "copy", "strings")
 
 
 def adapt(
@@ -40,10 +40,10 @@ def adapt(
     [[0, 1, 2], [3, 4]]
 
     Args:
-        data: Examples: a Source, a nest of arrays or data frames, or a PyTorch `Dataset`. Or
-            batches: a Loader, a `tf.data.Dataset`, a `DataLoader`, an iterable, or a function that
-            returns one. A Grain dataset, an `IterableDataset` or a list holds examples if
-            `batch_size` is given, and batches if it is not.
+        data: Examples: a Source, a nest of arrays or data frames, or a `Dataset` of PyTorch or
+            Hugging Face. Or batches: a Loader, a `tf.data.Dataset`, a `DataLoader` or a `PyDataset`.
+            A list, a Grain dataset, any other iterable, or a function that returns one, holds
+            examples if `batch_size` is given, and batches if it is not.
         batch_size: For examples; 32 if None.
         shuffle: For examples with random access, as for a Loader. So are the next three.
         seed: Decides the shuffle.
@@ -52,7 +52,7 @@ def adapt(
         class_weight: Maps classes to weights. Batches become `(x, y, sample_weight)`.
         num_batches: The length of an iterable of batches that has no `len()`.
         **options: Those of `DataAdapter`: `label_encoding`, `inputs`, `targets`, `weights`, `ragged`,
-            `pad` and `copy`.
+            `pad`, `copy` and `strings`.
     """
     core.check_keywords(options, _OPTIONS, "adapt does not take")
     ordering = {
@@ -68,7 +68,10 @@ def adapt(
     source = _source_of(data, batch_size is not None, options)
     if source is not None:
         _refuse(data, "of a known length", num_batches=num_batches)
-        if isinstance(source, IndexedSource) and not isinstance(options.get("pad", False), bool):
+        fixed_width = not isinstance(options.get("pad", False), bool)
+        if isinstance(source, _hugging_face.HuggingFaceSource) or (
+            isinstance(source, IndexedSource) and fixed_width
+        ):
             options.setdefault("ragged", source.varying())
         loader = pipeline.Loader(
             source,
@@ -78,36 +81,42 @@ def adapt(
             epochs=1 if core.as_source(source).own_order is None else None,
             remainder=remainder,
             process=process,
-            # Nothing says that a dataset may be indexed from several threads.
-            threads=0 if isinstance(source, IndexedSource) else None,
+            threads=0 if isinstance(source, IndexedSource) and not source.thread_safe else None,
         )
         return LoaderAdapter(loader, **options)
-    grain = _from_grain(data)
-    if _is_torch(data, "IterableDataset") or (grain and type(data).__name__ != "DataLoader"):
-        _refuse(data, "read in order, as a stream or for want of a batch_size", **ordering)
-        prefetches = isinstance(data, Sized) or None if grain else False
-        return StreamAdapter(
-            data, group=batch_size, num_batches=num_batches, prefetches=prefetches, **options
-        )
     if isinstance(data, str | bytes) or not (isinstance(data, Iterable) or callable(data)):
         raise core.BadArgumentError(
-            "adapt takes a Loader, a Source, arrays, data frames, a dataset of tf.data, PyTorch or "
-            f"Grain, or an iterable of batches, not {data!r:.200}."
+            "adapt takes a Loader, a Source, arrays, data frames, a dataset of tf.data, PyTorch, "
+            f"Hugging Face or Grain, or an iterable, not {data!r:.200}."
         )
-    _refuse(data, "batched already", **batching)
     if isinstance(data, pipeline.Loader) or is_tf_dataset(data):
-        _refuse(data, "the judge of its own length", num_batches=num_batches)
+        _refuse(data, "batched already", **batching)
+        _refuse(data, "able to tell its own length", num_batches=num_batches)
         return (TFDatasetAdapter if is_tf_dataset(data) else LoaderAdapter)(data, **options)
+    grain, keras = _from_grain(data), _py_dataset.is_py_dataset(data)
+    if keras or _is_torch(data, "DataLoader") or (grain and type(data).__name__ == "DataLoader"):
+        _refuse(data, "batched already", **batching)
     if _is_torch(data, "DataLoader"):
         return DataLoaderAdapter(data, num_batches=num_batches, **options)
+    _refuse(data, "read in order, as a stream or because it has no batch_size", **ordering)
     return StreamAdapter(
-        data, num_batches=num_batches, prefetches=None if grain else False, **options
+        _py_dataset.Epochs(data) if keras else data,
+        group=batch_size,
+        num_batches=num_batches,
+        prefetches=(isinstance(data, Sized) or None) if grain else False,
+        **options,
     )
 
 
 def _source_of(data: Any, sized: bool, options: dict[str, Any]) -> core.Source | None:
     """Returns the examples of `data`, if they have random access. `sized` says that a batch size is given."""
     copy = options.get("copy", True)
+    if _hugging_face.is_instance(data, "DatasetDict", "IterableDatasetDict"):
+        raise core.ArgumentError(
+            f"This holds the splits {list(data)}. Pass one of them, as in dataset['train']."
+        )
+    if _hugging_face.is_instance(data, "Dataset"):
+        return _hugging_face.HuggingFaceSource(data)
     if _frames.is_table(data):
         columns = _frames.columns(data)
         named = any(options.get(role) is not None for role in ("inputs", "targets", "weights"))

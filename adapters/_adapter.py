@@ -31,6 +31,7 @@ class DataAdapter(abc.ABC):
         pad: Makes every leaf dense. True pads ragged rows to the batch's longest, and a number to
             that length.
         copy: If false, a batch may share memory with the data, and must not be edited.
+        strings: If false, leaves that hold strings are left out, as `jax.jit` needs.
 
     Attributes:
         loader: The Loader that makes the batches, if the data has random access.
@@ -43,7 +44,7 @@ class DataAdapter(abc.ABC):
     _roles = Roles()
     _pad: bool | int = False
     _ragged: tuple[str, ...] = ()
-    _copy = True
+    _copy = _strings = True
 
     def __init__(
         self,
@@ -56,12 +57,13 @@ class DataAdapter(abc.ABC):
         ragged: str | Collection[str] = (),
         pad: bool | int = False,
         copy: bool = True,
+        strings: bool = True,
     ) -> None:
         by_class = None if class_weight is None else ClassWeights(class_weight, label_encoding)
         self._roles = Roles(inputs, targets, weights, by_class)
         self._pad = pad if isinstance(pad, bool) else core.as_integer("pad", pad, 1)
         self._ragged = (ragged,) if isinstance(ragged, str) else tuple(ragged)
-        self._copy = copy
+        self._copy, self._strings = copy, strings
 
     @abc.abstractmethod
     def batches(self) -> Iterator[Any]:
@@ -99,6 +101,11 @@ class DataAdapter(abc.ABC):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass, in any framework, go on from a state."""
         self._resumable().load_state_dict(state)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the next pass, as `Loader.set_epoch` does. A stream passes the call on if it can."""
+        if self.loader is not None:
+            self.loader.set_epoch(epoch)
 
     def get_numpy_iterator(self) -> _passes.BatchIterator:
         """Returns a pass of NumPy arrays and `core.Ragged`. Sparse leaves become dense."""
@@ -139,14 +146,14 @@ class DataAdapter(abc.ABC):
 
         Args:
             device: Where the tensors go. Strings stay on the host.
-            pin_memory: Whether to pin the host's memory, if there is an accelerator.
-            prefetch: With `device`, how many batches are on their way to it.
+            pin_memory: Whether to pin the host's memory, on a thread, if there is an accelerator.
+            prefetch: With `device` or `pin_memory`, how many batches are got ready ahead.
             num_workers: The Loader's `workers`: processes that make batches in place of its
                 threads, for work that holds the GIL. A stream has only one reader, whatever this says.
         """
         core.require("torch", "get_torch_dataloader")
         module = importlib.import_module("feedline.adapters.outputs._to_torch")
-        return module.BatchLoader.of(self, None, device, pin_memory, prefetch, num_workers)
+        return module.data_loader(self, None, device, pin_memory, prefetch, num_workers)
 
     def get_keras_dataset(self, *, static_shapes: bool = True) -> Any:
         """Returns what `fit`, `evaluate` and `predict` take, on Keras's current backend.
@@ -155,6 +162,15 @@ class DataAdapter(abc.ABC):
         it to build a model that has no `Input`.
         """
         return _to_keras.dataset(self, static_shapes)
+
+    def get_keras_callback(self) -> Any:
+        """Returns a callback for `fit`, which moves the Loader to where training resumes.
+
+        It is needed with `BackupAndRestore`, and with `initial_epoch`.
+        """
+        core.require("keras", "get_keras_callback")
+        module = importlib.import_module("feedline.adapters.outputs._keras_resume")
+        return module.ResumeLoader(self._resumable())
 
     def get_ray_dataset(self) -> Any:
         """Returns the examples of one pass as a `ray.data.Dataset`, with a column for each leaf."""
@@ -176,6 +192,7 @@ class DataAdapter(abc.ABC):
         """Whether no option changes a batch that holds only arrays."""
         return (
             not (self._pad or self._ragged)
+            and self._strings
             and self._roles == Roles()
             and (self._fresh or not self._copy)
         )
@@ -203,6 +220,8 @@ class DataAdapter(abc.ABC):
     def _prepared(self, raw: Any, supervised: bool = False) -> core.Batch:
         """Returns a raw batch as a nest of feedline's leaves, with the options applied."""
         batch = raw if _nests.is_plain(raw) else self._leaves(raw)
+        if not self._strings:
+            batch = _nests.without_strings(batch)
         if self._ragged:
             batch = _padding.as_ragged(batch, self._ragged)
         if supervised or self._roles.named or self._roles.class_weights:

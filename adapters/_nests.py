@@ -109,6 +109,28 @@ def is_text(leaf: Any) -> bool:
     return leaf.dtype.kind in "OSUT"
 
 
+def without_strings(batch: core.Batch) -> core.Batch:
+    """Returns a batch less its leaves of strings. In a named tuple they become None."""
+    if _holds_strings(batch):
+        raise core.ArgumentError("strings=False would leave nothing: the batch is only strings.")
+    if isinstance(batch, dict):
+        return {k: without_strings(v) for k, v in batch.items() if not _holds_strings(v)}
+    if hasattr(batch, "_make"):
+        return batch._make(None if _holds_strings(v) else without_strings(v) for v in batch)
+    if isinstance(batch, tuple):
+        return tuple(without_strings(v) for v in batch if not _holds_strings(v))
+    return batch
+
+
+def _holds_strings(part: Any) -> bool:
+    """Whether this is a leaf of strings, or a nest of nothing else."""
+    if isinstance(part, dict | tuple):
+        return bool(part) and all(_holds_strings(leaf) for _, leaf in nest.flatten(part))
+    if isinstance(part, core.Ragged):
+        return _holds_strings(part.values)
+    return part is not None and is_text(part) and not batches.holds_arrays(part)
+
+
 def rows_of(batch: core.Batch) -> int:
     """Returns the number of rows in a batch."""
     return next(len(leaf) for _, leaf in nest.flatten(batch) if leaf is not None)

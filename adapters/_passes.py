@@ -54,6 +54,37 @@ class StreamPass:
         """Does nothing: the iterator may be the user's, and is theirs to close."""
 
 
+class LazyPass:
+    """A pass that is opened when it is first used."""
+
+    def __init__(self, opener: Callable[[], Pass]) -> None:
+        self._opener = opener
+        self._opened: Pass | None = None
+
+    @property
+    def _pass(self) -> Pass:
+        if self._opened is None:
+            self._opened = self._opener()
+        return self._opened
+
+    def fetch(self) -> Any:
+        """Returns a further batch."""
+        return self._pass.fetch()
+
+    def advance(self) -> None:
+        """Counts one more batch as handed out."""
+        self._pass.advance()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Returns the state after the batches that were handed out."""
+        return self._pass.state_dict()
+
+    def close(self) -> None:
+        """Closes the pass, if it was opened."""
+        if self._opened is not None:
+            self._opened.close()
+
+
 class BatchIterator(Iterator[Any]):
     """One pass in a framework's types. Its state counts the batches that it has delivered."""
 
@@ -125,8 +156,13 @@ class AheadIterator(BatchIterator):
             self.close()
             raise end
         batch = self._started.popleft()
+        try:
+            batch = self._finish(batch) if self._finish else batch
+        except BaseException:
+            self.close()
+            raise
         self._advance()
-        return self._finish(batch) if self._finish else batch
+        return batch
 
     def close(self) -> None:
         """Ends the Loader's threads, and drops the batches that are under way."""

@@ -264,3 +264,28 @@ def test_threads_that_share_an_iterator_get_each_batch_once():
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         shares = list(pool.map(lambda _: ids_of(itertools.islice(iterator, 4000)), range(4)))
     assert sorted(itertools.chain(*shares)) == list(range(6000))
+
+
+@pytest.mark.parametrize("as_function", [False, True])
+def test_a_generator_of_examples_is_batched(as_function):
+    def examples():
+        return ({"id": row, "text": "a"} for row in reusing(5))
+
+    adapter = adapt(examples if as_function else examples(), batch_size=2)
+    found = [batch["id"].ravel().tolist() for batch in adapter.get_numpy_iterator()]
+    assert (found, adapter.batch_size) == ([[0, 1], [2, 3], [4]], 2)
+
+
+def test_strings_can_be_left_out():
+    texts, ones = core.object_array([b"a", b"b"]), np.ones(2)
+    images = core.object_array([np.ones((1, 2)), np.ones((2, 1))])
+    data = {
+        "x": (ones, np.array(["a", "b"])),
+        "image": images,
+        "tfds_id": texts,
+        "meta": {"words": core.Ragged(texts, [0, 0, 2])},
+    }
+    (batch,) = adapt(data, strings=False).get_numpy_iterator()
+    assert_same(batch, {"x": (ones,), "image": images})
+    with pytest.raises(ValueError, match="only strings"):
+        next(adapt({"text": texts}, strings=False).get_numpy_iterator())

@@ -359,3 +359,17 @@ def test_only_the_framework_that_is_fed_is_imported(call, framework):
         print(*{{"jax", "keras", "tensorflow", "torch", "pandas"}} & set(sys.modules))
     """
     assert python(code) == (framework or "")
+
+
+@pytest.mark.parametrize("output", OUTPUTS)
+@pytest.mark.parametrize("source", ["arrays", "tf.data"])
+def test_without_its_strings_a_batch_goes_into_jit(source, output):
+    data = {"x": X[:2], "tfds_id": core.object_array([b"a", b"b"])}
+    data = data if source == "arrays" else tf.data.Dataset.from_tensors(data)
+    (batch,) = plain(OUTPUTS[output][0](adapt(data, strings=False))())
+    assert_same(np.asarray(jax.jit(lambda batch: batch["x"])(batch)), X[:2])
+
+
+def test_a_loader_points_a_data_frame_to_adapt():
+    with pytest.raises(TypeError, match="feedline.adapters.adapt"):
+        Loader(pd.DataFrame(X), 2)

@@ -108,3 +108,24 @@ def test_data_that_cannot_be_pickled_is_read_without_workers():
     adapter = adapt(loader(transform=lambda batch, _: lock and batch))
     with pytest.warns(UserWarning, match="num_workers is ignored"):
         assert ids(adapter.get_torch_dataloader(num_workers=2)) == ids(loader())
+
+
+@pytest.mark.parametrize("options", [{}, {"device": "cpu"}, {"num_workers": 1}])
+def test_memory_is_pinned_on_another_thread(options, monkeypatch):
+    """Pinning needs an accelerator, so a stand-in records where it is called."""
+    threads = []
+
+    def pin_memory(tensor):
+        threads.append(threading.current_thread())
+        if len(threads) == 3:
+            raise MemoryError
+        return tensor
+
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", pin_memory)
+    iterator = iter(adapt(loader()).get_torch_dataloader(pin_memory=True, **options))
+    seen = ids(itertools.islice(iterator, 2))
+    with pytest.raises(MemoryError):
+        next(iterator)
+    assert seen + ids(iterator) == ids(loader())
+    assert threading.current_thread() not in threads

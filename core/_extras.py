@@ -5,7 +5,12 @@ from typing import Any
 
 from feedline.core._errors import MissingDependencyError
 
-_DISTRIBUTIONS = {"PIL": "pillow", "sklearn": "scikit-learn", "ray": "'ray[data]'"}
+_DISTRIBUTIONS = {
+    "PIL": "pillow",
+    "orbax": "orbax-checkpoint",
+    "sklearn": "scikit-learn",
+    "ray": "'ray[data]'",
+}
 
 
 def require(module: str, purpose: str) -> Any:

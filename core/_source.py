@@ -93,7 +93,9 @@ def as_source(source: Any) -> IndexableSource:
         return source
     if not isinstance(source, Source):
         raise ArgumentTypeError(
-            f"A source has __len__() and read(indices), and {type(source).__name__} does not."
+            f"A source has __len__() and read(indices), and {type(source).__name__} does not. "
+            "For arrays, data frames and other libraries' datasets, use "
+            "feedline.adapters.adapt(data, batch_size=...). Its `loader` is the Loader."
         )
     return _DuckTyped(source)
 

@@ -2,8 +2,9 @@
 
 from feedline.core import Source
 from feedline.pipeline import draws
-from feedline.pipeline._loader import Loader
+from feedline.pipeline._loader import LONGEST_PEEK, Loader
 from feedline.pipeline._process import Process
+from feedline.pipeline._state import state_as_array
 from feedline.pipeline._transform import BatchInfo, per_example
 from feedline.pipeline.execution._iterator import LoaderIterator
 from feedline.pipeline.execution._stats import LoaderStats
@@ -17,6 +18,7 @@ from feedline.pipeline.sources._subset import Subset
 from feedline.pipeline.sources._wrapper import Route, Wrapper
 
 __all__ = [
+    "LONGEST_PEEK",
     "MASK",
     "BatchInfo",
     "Loader",
@@ -34,4 +36,5 @@ __all__ = [
     "check_buckets",
     "draws",
     "per_example",
+    "state_as_array",
 ]

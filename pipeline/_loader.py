@@ -1,5 +1,6 @@
 """The Loader."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 
 from feedline import core
 from feedline.pipeline import _state
+from feedline.pipeline._cursor import Cursor
 from feedline.pipeline._process import Process, started_engine
 from feedline.pipeline._transform import Transform
 from feedline.pipeline.execution._executor import Executor
-from feedline.pipeline.execution._iterator import Cursor, LoaderIterator
+from feedline.pipeline.execution._iterator import LoaderIterator
 from feedline.pipeline.execution._prefetch import Limits
 from feedline.pipeline.execution._stats import LoaderStats
 from feedline.pipeline.execution._steps import Steps
@@ -18,6 +20,9 @@ from feedline.pipeline.orders._buckets import BucketOrder, check_buckets
 from feedline.pipeline.orders._order import FullShuffle, Order, PlainOrder, Purpose
 from feedline.pipeline.orders._schedule import Remainder, Schedule
 from feedline.pipeline.orders._window import WindowOrder, WindowShuffle
+
+LONGEST_PEEK = 3
+"""A pass that is left after this many batches or fewer was only looked at, as Keras does before it trains."""
 
 
 class Loader:
@@ -115,7 +120,8 @@ class Loader:
             ),
         )
         self._identity: dict[str, Any] | None = None
-        self._cursor = Cursor(0)
+        self._cursor = Cursor()
+        self._warned = False
         self.skipped = 0
 
     @property
@@ -192,6 +198,15 @@ class Loader:
                 a library's global generator.
         """
         workers = None if workers is None else core.as_integer("workers", workers, 0)
+        unfinished = self._cursor.step - self._cursor.start
+        if self._shuffle and unfinished > LONGEST_PEEK and not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"This shuffled pass was left after {unfinished} batches, and now starts again with "
+                "the same ones. To move on, call set_epoch(epoch) before each epoch, or "
+                "seek(loader.step) to continue where it stopped.",
+                stacklevel=3,
+            )
         self._cursor.step = self._cursor.start
         return LoaderIterator(self, self._cursor.start, workers, before_step)
 
@@ -211,14 +226,29 @@ class Loader:
 
     def seek(self, step: int) -> None:
         """Makes the next `iter()` go on from `step` to the end of its pass."""
-        self._cursor = Cursor(self._checked(step))
+        step = self._checked(step)
+        self._cursor = Cursor(step, step, sought=step)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Makes the next `iter()` give pass number `epoch`, even if the last pass was cut short.
+
+        A position that was sought or loaded within that pass is kept. So is one in a later pass:
+        the numbers then count on from there. With `epochs=None`, each new number continues after
+        the last batch that was handed out.
+        """
+        length = self._steps.schedule.steps_per_pass
+        most = 2**61 // self.global_batch_size // (length or 1)
+        self._cursor = self._cursor.at_epoch(core.as_integer("epoch", epoch, 0, most), length)
 
     def state_dict(self, step: int | None = None) -> dict[str, Any]:
         """Returns a small, JSON-safe state from which `step`, or else the next step, follows."""
         return _state.encode(self.step if step is None else self._checked(step), self._stream())
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Seeks to a state of the same data and options, from any number of processes."""
+    def load_state_dict(self, state: Mapping[str, Any] | core.Array) -> None:
+        """Seeks to a state of the same data and options, from any number of processes.
+
+        It also takes what `state_as_array` made of a state.
+        """
         self.seek(_state.decode(state, self._stream()))
 
     def __repr__(self) -> str:
@@ -265,7 +295,7 @@ def _chosen(process: Process | None) -> Process:
                 "process=Process.current() for this process's slice of every batch, or "
                 "process=Process(0, 1) for all of it."
             )
-        return Process(0, 1)
+        return Process.current()
     if not isinstance(process, Process):
         raise core.ArgumentTypeError(f"process must be a Process(index, count), not {process!r}.")
     return process

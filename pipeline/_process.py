@@ -2,16 +2,23 @@
 
 import dataclasses
 import sys
+from typing import Any
 
 from feedline import core
+from feedline.core import shardings
 
 
 @dataclasses.dataclass(frozen=True)
 class Process:
-    """Process `index` of `count`, which takes that equal slice of every global batch."""
+    """Process `index` of `count`, which takes that equal slice of every global batch.
+
+    Attributes:
+        assumed: Whether this is the only process merely because no distributed engine had started.
+    """
 
     index: int
     count: int
+    assumed = False
 
     def __post_init__(self) -> None:
         count = core.as_integer("A Process's count", self.count, 1)
@@ -30,7 +37,41 @@ class Process:
             return cls(sys.modules[engine].get_rank(), sys.modules[engine].get_world_size())
         if engine == "jax.distributed":
             return cls(sys.modules["jax"].process_index(), sys.modules["jax"].process_count())
-        return cls(0, 1)
+        alone = cls(0, 1)
+        object.__setattr__(alone, "assumed", True)
+        return alone
+
+    @classmethod
+    def from_sharding(cls, sharding: Any) -> "Process":
+        """Returns this process's share of a batch that has this `jax.sharding.Sharding`.
+
+        Processes whose devices hold the same rows, as along a model axis, get the same share.
+        """
+        layout = shardings.row_shares(sharding)
+        return cls(layout.own, len(layout.shares))
+
+    @classmethod
+    def from_group(cls, group: Any) -> "Process":
+        """Returns this process's share within its data-parallel group of `torch.distributed`.
+
+        Args:
+            group: A `ProcessGroup`, or a `DeviceMesh` of one dimension, such as `mesh["data"]`.
+        """
+        engine = core.require("torch.distributed", "Process.from_group")
+        if isinstance(group, engine.DeviceMesh):
+            if group.ndim > 1:
+                raise core.ArgumentError(
+                    f"This mesh has the {group.ndim} dimensions {group.mesh_dim_names}. Pass the "
+                    "one that splits the data, as in mesh['data']."
+                )
+            group = group.get_group()
+        if group is engine.GroupMember.NON_GROUP_MEMBER:
+            raise core.ArgumentError("This process is not in that group. Pass its own group.")
+        if not isinstance(group, engine.ProcessGroup):
+            raise core.ArgumentTypeError(
+                f"group must be a ProcessGroup or a DeviceMesh, not {group!r}."
+            )
+        return cls(engine.get_rank(group), engine.get_world_size(group))
 
 
 def started_engine() -> str | None:

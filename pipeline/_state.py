@@ -1,13 +1,20 @@
 """The stored form of a loader's position."""
 
+import contextlib
+import json
 from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from feedline import core
 from feedline.core import fingerprints
 from feedline.pipeline.orders._schedule import Schedule
 
 _VERSION = 1
+
+# The size of a state as an array is a multiple of this. Stored checkpoints rely on it.
+_ARRAY_BYTES = 1024
 
 # States of the first release lack this entry, and hold only the base of the fingerprint.
 _FULL_FINGERPRINT = "full_fingerprint"
@@ -40,10 +47,29 @@ def encode(step: int, identity: Mapping[str, Any]) -> dict[str, Any]:
     return {"version": _VERSION, "step": step, **identity}
 
 
-def decode(state: Any, identity: Mapping[str, Any]) -> int:
-    """Returns the step of a state, which must be of the stream that `identity` defines."""
+def state_as_array(state: Mapping[str, Any]) -> core.Array:
+    """Returns a Loader's state as one uint8 array, for checkpoints that can hold only arrays.
+
+    `load_state_dict` takes it as it is. It holds the state's JSON, padded with spaces so that it has
+    the same shape at every step, since such checkpoints are restored into a template.
+    """
+    _check_is_state(state)
+    widest = json.dumps({**state, "step": 2**63})
+    size = -(-len(widest) // _ARRAY_BYTES) * _ARRAY_BYTES
+    return np.frombuffer(json.dumps(dict(state)).ljust(size).encode(), np.uint8).copy()
+
+
+def _check_is_state(state: Any) -> None:
     if not isinstance(state, Mapping) or not {"version", "step"} <= state.keys():
         raise core.ArgumentError(f"This is not a Loader's state_dict(): {state!r:.200}.")
+
+
+def decode(state: Any, identity: Mapping[str, Any]) -> int:
+    """Returns the step of a state, which must be of the stream that `identity` defines."""
+    if hasattr(state, "__array__"):
+        with contextlib.suppress(ValueError):  # It is refused below.
+            state = json.loads(np.asarray(state).tobytes())
+    _check_is_state(state)
     if state["version"] != _VERSION:
         raise core.ArgumentError(
             f"The loader state has version {state['version']!r}, and this feedline reads version "

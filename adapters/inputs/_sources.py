@@ -49,7 +49,7 @@ class ArraySource(core.IndexableSource):
     @property
     def fingerprint(self) -> str:
         """Identifies the arrays by their names and their content."""
-        sample = nest.flatten(self.read(_spread(self._size, _ROWS_SAMPLED)))
+        sample = nest.flatten(self.read(spread(self._size, _ROWS_SAMPLED)))
         numeric = [x for _, x in sample if isinstance(x, np.ndarray) and not _nests.is_text(x)]
         content = {
             path: _digest(self._size, functools.partial(self._take, leaf))
@@ -81,17 +81,17 @@ class ArraySource(core.IndexableSource):
         return _nests.copy_leaf(taken) if self._copy and batches.holds_arrays(taken) else taken
 
 
-def _spread(size: int, count: int) -> core.Array:
+def spread(size: int, count: int) -> core.Array:
     """Returns up to `count` rows of `size`, evenly spread."""
     return np.linspace(0, size - 1, min(size, count), dtype=int)
 
 
 def _digest(size: int, read: Callable[[core.Array], Any], most_rows: int | None = None) -> str:
     """Returns a digest of all the rows that `read` gives, or of as many as the limits allow."""
-    sample = _spread(size, _ROWS_SAMPLED)
+    sample = spread(size, _ROWS_SAMPLED)
     row_bytes = fingerprints.size_of(read(sample)) // max(len(sample), 1)
     count = min(max(_BYTES_IN_FINGERPRINT // max(row_bytes, 8), _ROWS_SAMPLED), most_rows or size)
-    return fingerprints.of_batch(read(np.arange(size) if count >= size else _spread(size, count)))
+    return fingerprints.of_batch(read(np.arange(size) if count >= size else spread(size, count)))
 
 
 def _by_rows(leaf: Any) -> Any:
@@ -110,6 +110,9 @@ def _by_rows(leaf: Any) -> Any:
 
 class IndexedSource(core.IndexableSource):
     """Anything with `len()` whose `[i]` is one example, such as a PyTorch `Dataset`."""
+
+    # Nothing says that a dataset may be indexed from several threads.
+    thread_safe = False
 
     def __init__(self, examples: Any) -> None:
         self._examples = examples
@@ -138,7 +141,7 @@ class IndexedSource(core.IndexableSource):
 
     def varying(self) -> list[str]:
         """Returns the paths of the leaves whose length differs within a sample of the examples."""
-        rows = _spread(len(self), _ROWS_SAMPLED)
+        rows = spread(len(self), _ROWS_SAMPLED)
         sample = nest.flatten(self.read(rows)) if len(rows) else ()
         return [path for path, leaf in sample if isinstance(leaf, core.Ragged)]
 

@@ -11,9 +11,7 @@ from feedline.adapters import _nests, _passes
 from feedline.adapters._adapter import DataAdapter
 from feedline.adapters.inputs import _sources
 from feedline.core import nest
-
-# A pass that delivers no more than this was a peek, such as Keras takes before it starts.
-_LONGEST_PEEK = 3
+from feedline.pipeline import LONGEST_PEEK
 
 
 class ExhaustedError(core.ArgumentError, RuntimeError):
@@ -42,13 +40,13 @@ class _ReadingPass(_passes.StreamPass):
     def __init__(self, adapter: "StreamAdapter", reading: _Reading) -> None:
         self._adapter, self._reading = adapter, reading
         self._spent = reading.ended and reading.delivered == reading.pulled > 0
-        self._fetched = self._step = reading.delivered if reading.delivered > _LONGEST_PEEK else 0
+        self._fetched = self._step = reading.delivered if reading.delivered > LONGEST_PEEK else 0
 
     def fetch(self) -> Any:
         adapter, reading, number = self._adapter, self._reading, self._fetched
         if self._spent:
             raise adapter._exhausted()
-        again = reading.once and number < _LONGEST_PEEK
+        again = reading.once and number < LONGEST_PEEK
         if number < reading.pulled:
             batch = adapter._copied(reading.kept[number]) if again else reading.kept[number]
         else:
@@ -65,7 +63,7 @@ class _ReadingPass(_passes.StreamPass):
 
     def advance(self) -> None:
         self._reading.delivered = self._step = self._step + 1
-        if self._step > _LONGEST_PEEK:
+        if self._step > LONGEST_PEEK:
             for number in [number for number in self._reading.kept if number < self._step]:
                 del self._reading.kept[number]
 
@@ -102,6 +100,14 @@ class StreamAdapter(DataAdapter):
     def batches(self) -> Iterator[Any]:
         """Returns a pass."""
         return _passes.BatchIterator(self._open(), lambda batch: batch)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Calls `set_epoch` on the data, its dataset and its samplers, where they have it."""
+        batch_sampler = getattr(self._data, "batch_sampler", None)
+        parts = [getattr(self._data, name, None) for name in ("dataset", "sampler")]
+        parts += [self._data, batch_sampler, getattr(batch_sampler, "sampler", None)]
+        for part in {id(part): part for part in parts if hasattr(part, "set_epoch")}.values():
+            part.set_epoch(epoch)  # type: ignore[union-attr]
 
     @property
     def num_batches(self) -> int | None:

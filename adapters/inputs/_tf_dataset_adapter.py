@@ -47,7 +47,8 @@ class TFDatasetAdapter(DataAdapter):
         if class_weight is not None or self._roles.named:
             self._roles.parts(spec)
         # The dataset for TensorFlow itself, if the options can be applied within its graph.
-        self._native = None if self._pad or self._ragged or self._roles.named else dataset
+        in_python = self._pad or self._ragged or self._roles.named or not self._strings
+        self._native = None if in_python else dataset
         if class_weight is not None and self._native is not None:
             self._native = None
             if isinstance(dataset, tf.data.Dataset) and _is_supervised(spec):

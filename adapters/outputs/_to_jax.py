@@ -7,7 +7,7 @@ import numpy as np
 
 from feedline import core, pipeline
 from feedline.adapters import _nests
-from feedline.core import batches, frameworks, nest
+from feedline.core import batches, frameworks, nest, shardings
 
 
 def on_host(batch: core.Batch) -> core.Batch:
@@ -22,23 +22,35 @@ class Placement:
 
     Args:
         sharding: A `Sharding` or a device, or a nest of them that is the start of the batch's.
-        loader: Says how many processes share a global batch. If None, JAX works it out.
+        loader: Says which rows of the global batch this process has. A stream is taken to have
+            those that its devices hold.
         pad: The adapter's option.
     """
 
     def __init__(self, sharding: Any, loader: pipeline.Loader | None, pad: bool | int) -> None:
         self._jax = core.require("jax", "get_jax_iterator(sharding=...)")
         self._shardings = nest.map_leaves(self._checked, sharding)
-        self._processes = None if loader is None else loader.process.count
+        self._process = None if loader is None else loader.process
+        self._plans: dict[Any, tuple[pipeline.Process, Any]] = {}
         local = all(each.is_fully_addressable for _, each in nest.flatten(self._shardings))
         if pad is True and not local:
             raise core.ArgumentError(
                 "With pad=True each process would pad to its own longest row. Pass pad=LENGTH."
             )
+        if not local and not isinstance(self._shardings, dict | tuple):
+            self._plan(self._shardings)  # In a nest, some may be for strings, which stay here.
 
     def __call__(self, batch: core.Batch) -> core.Batch:
-        shardings = _spread(self._shardings, batch)
-        return nest.zip_leaves(lambda path, pair: self._placed(path, *pair), [batch, shardings])
+        each = _spread(self._shardings, batch)
+        return nest.zip_leaves(lambda path, pair: self._placed(path, *pair), [batch, each])
+
+    def _plan(self, sharding: Any) -> tuple[pipeline.Process, Any]:
+        """Returns this process's share, and a sharding under which its devices hold only those rows."""
+        if sharding not in self._plans:
+            fitting = pipeline.Process.from_sharding(sharding)
+            process = self._process or fitting
+            self._plans[sharding] = process, _holding(sharding, process, fitting)
+        return self._plans[sharding]
 
     def _checked(self, sharding: Any) -> Any:
         kinds = self._jax.sharding
@@ -65,9 +77,11 @@ class Placement:
             array = frameworks.for_jax(leaf)
         except core.NarrowingError as error:
             raise core.NarrowingError(f"In {name}: {error}") from None
-        shape = array.shape
-        if not local and shape:
-            shape = (len(array) * (self._processes or self._jax.process_count()), *shape[1:])
+        if local or not array.ndim:
+            process, holding = pipeline.Process(0, 1), sharding
+        else:
+            process, holding = self._plan(sharding)
+        shape = array.shape and (len(array) * process.count, *array.shape[1:])
         try:
             sharding.shard_shape(shape)
         except ValueError as error:
@@ -77,16 +91,50 @@ class Placement:
             ) from error
         if local:
             return self._jax.device_put(array, sharding)
-        return self._jax.make_array_from_process_local_data(
-            sharding, array, shape if self._processes else None
+        if self._process is None:
+            return self._jax.make_array_from_process_local_data(sharding, array)
+        first = len(array) * process.index
+
+        def part(index: tuple[slice, ...]) -> core.Array:
+            start, stop, _ = index[0].indices(shape[0])
+            return array[start - first : stop - first, *index[1:]]  # type: ignore[no-any-return]
+
+        placed = self._jax.make_array_from_callback(shape, holding, part)
+        return placed if holding is sharding else self._jax.device_put(placed, sharding)
+
+
+def _holding(sharding: Any, process: pipeline.Process, fitting: pipeline.Process) -> Any:
+    """Returns `sharding`, with its devices in another order if this process's rows lie apart."""
+    layout = shardings.row_shares(sharding)
+    blocks = layout.blocks
+    if process == fitting:
+        return sharding if blocks == sorted(blocks) else _reordered(sharding, blocks)
+    first, last = layout.held[0] * process.count, (layout.held[-1] + 1) * process.count
+    covered = process.index * len(blocks) <= first and last <= (process.index + 1) * len(blocks)
+    if not covered or process.count == fitting.count:
+        raise core.ArgumentError(
+            f"The Loader reads the rows of {process}, but under {sharding} this process holds those "
+            f"of {fitting}. Give the Loader process=Process.from_sharding(sharding)."
         )
+    return sharding
 
 
-def _spread(shardings: Any, batch: core.Batch) -> Any:
+def _reordered(sharding: Any, blocks: list[int]) -> Any:
+    """Returns a sharding whose block `i` of rows lies on the devices that had `blocks[i]`."""
+    mesh, names = sharding.mesh, sharding.spec[0]
+    axes = [mesh.axis_names.index(name) for name in ([names] if isinstance(names, str) else names)]
+    grid = np.moveaxis(mesh.devices, axes, range(len(axes)))
+    grid = grid.reshape(len(blocks), -1)[blocks].reshape(grid.shape)
+    devices = np.moveaxis(grid, range(len(axes)), axes)
+    reordered = type(mesh)(devices, mesh.axis_names, axis_types=mesh.axis_types)
+    return type(sharding)(reordered, sharding.spec, memory_kind=sharding.memory_kind)
+
+
+def _spread(given: Any, batch: core.Batch) -> Any:
     """Returns the sharding of each leaf."""
-    if not isinstance(shardings, dict | tuple):
-        return nest.map_leaves(lambda _: shardings, batch)
-    keys = shardings.keys() if isinstance(shardings, dict) else range(len(shardings))
+    if not isinstance(given, dict | tuple):
+        return nest.map_leaves(lambda _: given, batch)
+    keys = given.keys() if isinstance(given, dict) else range(len(given))
     found = (
         batch.keys()
         if isinstance(batch, dict)
@@ -96,7 +144,7 @@ def _spread(shardings: Any, batch: core.Batch) -> Any:
         raise core.ArgumentError(
             f"sharding has the entries {list(keys)}, and the batch has {list(found)}."
         )
-    spread = {key: _spread(shardings[key], batch[key]) for key in keys}
+    spread = {key: _spread(given[key], batch[key]) for key in keys}
     return spread if isinstance(batch, dict) else tuple(spread.values())
 
 

@@ -29,14 +29,14 @@ def dataset(adapter: DataAdapter, static_shapes: bool) -> Any:
         )
     if backend == "tensorflow":
         prepare = functools.partial(adapter._prepared, supervised=True)
-        return _to_tensorflow.dataset(adapter, prepare, None, guess=static_shapes)
+        return _to_tensorflow.dataset(adapter, prepare, None, guess=static_shapes, lenient=True)
     prepare = functools.partial(_prepared, adapter, backend)
     datasets = importlib.import_module("feedline.adapters.outputs._keras_datasets")
     if adapter.num_batches is not None or adapter._endless:
         return datasets.InOrder(adapter, prepare)
     if backend == "torch":
         loaders = importlib.import_module("feedline.adapters.outputs._to_torch")
-        return loaders.BatchLoader.of(adapter, prepare, None, False, 0, 0)
+        return loaders.data_loader(adapter, prepare)
     return datasets.of_unknown_length(adapter, prepare)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import operator
 import sys
 from collections.abc import Iterator, Sequence
@@ -21,8 +22,18 @@ if TYPE_CHECKING:
 _BATCHES_FOR_A_GUESS = 16
 
 
-def dataset(adapter: DataAdapter, prepare: _passes.Convert, strategy: Any, *, guess: bool) -> Any:
-    """Returns the dataset. With `guess`, the sizes on which a sample of batches agrees are static."""
+def dataset(
+    adapter: DataAdapter,
+    prepare: _passes.Convert,
+    strategy: Any,
+    *,
+    guess: bool,
+    lenient: bool = False,
+) -> Any:
+    """Returns the dataset. With `guess`, the sizes on which a sample of batches agrees are static.
+
+    If `lenient`, a wrong guess is an error only where the dataset is read within a graph.
+    """
     tf = core.require("tensorflow", "get_tf_dataset")
     known = adapter._fixed_shapes and adapter._pad is not True
     sample = adapter._sample(
@@ -39,10 +50,20 @@ def dataset(adapter: DataAdapter, prepare: _passes.Convert, strategy: Any, *, gu
     sequences = (
         adapter.loader is not None and core.as_source(adapter.loader.source).lengths is not None
     )
-    first_static = 1 if known else 1 + sequences if guess else sys.maxsize
-    forms = nest.zip_leaves(lambda path, leaves: _Form.of(path, leaves, rows, first_static), sample)
+
+    def forms_from(first_static: int) -> Any:
+        return nest.zip_leaves(
+            lambda path, found: _Form.of(path, found, rows, first_static), sample
+        )
+
+    certain = forms_from(1 if known else sys.maxsize)
+    forms = forms_from(1 + sequences) if guess and not known else certain
     if strategy is None:
-        return _from_passes(tf, adapter, prepare, forms, replicas=1)
+        result = _from_passes(tf, adapter, prepare, forms, replicas=1)
+        if lenient and forms != certain:
+            result.__class__ = _lenient_dataset(type(result))
+            result.unguessed = _from_passes(tf, adapter, prepare, certain, replicas=1)
+        return result
 
     def for_worker(context: Any) -> Any:
         workers = context.num_input_pipelines
@@ -56,6 +77,40 @@ def dataset(adapter: DataAdapter, prepare: _passes.Convert, strategy: Any, *, gu
     return strategy.distribute_datasets_from_function(
         for_worker, tf.distribute.InputOptions(experimental_fetch_to_device=False)
     )
+
+
+@functools.cache
+def _lenient_dataset(base: Any) -> Any:
+    """Returns a subclass of a dataset's type, whose iterators read `unguessed` outside a graph.
+
+    Keras usually takes each batch outside a graph, and traces its step again when a size changes.
+    But it may also hand the iterator to a graph, where it needs static sizes to build a model.
+    """
+
+    class Dataset(base):  # type: ignore[misc]
+        def __iter__(self) -> Any:
+            iterator = super().__iter__()
+            if sys.modules["tensorflow"].executing_eagerly():
+                iterator.__class__ = _lenient_iterator(type(iterator))
+                iterator.unguessed = iter(self.unguessed)
+            return iterator
+
+    return Dataset
+
+
+@functools.cache
+def _lenient_iterator(base: Any) -> Any:
+    class DatasetIterator(base):  # type: ignore[misc]
+        def __next__(self) -> Any:
+            return next(self.unguessed)
+
+        def get_next(self) -> Any:
+            return self.unguessed.get_next()
+
+        def get_next_as_optional(self) -> Any:
+            return self.unguessed.get_next_as_optional()
+
+    return DatasetIterator
 
 
 def _from_passes(

@@ -85,6 +85,15 @@ PROGRAM = """
     lengths = [(np.ones((2, length, 3), "float32"), np.ones(2, "float32")) for length in (3, 3, 4)]
     pooling = fitted(adapt(iter(lengths)), 1, model(keras.layers.GlobalMaxPooling1D()))
     found["lengths"] = int(pooling.optimizer.iterations)
+    tokens = [(np.ones((2, 3 + n // 16), "int32"), np.ones(2, "float32")) for n in range(18)]
+    late = adapt(lambda: iter(tokens))
+    embedded = fitted(late, 2, model(keras.layers.Embedding(2, 2), keras.layers.GlobalMaxPooling1D()))
+    found["late"] = [int(embedded.optimizer.iterations), len(embedded.predict(late.get_keras_dataset(), verbose=0))]
+
+    # Several steps in one call make a graph read the iterator, and Flatten needs its sizes.
+    flat = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(1)])
+    flat.compile("sgd", "mse", steps_per_execution=2, jit_compile=False)
+    found["in a graph"] = int(fitted(adapt(lengths[:2]), 1, flat).optimizer.iterations)
     print(json.dumps(found))
 """
 
@@ -123,3 +132,8 @@ def test_a_peek_does_not_take_the_last_batch_of_a_resumed_pass(found):
 
 def test_lengths_may_vary(found):
     assert found["lengths"] == 3
+    assert found["late"] == [36, 36]
+
+
+def test_a_model_with_no_input_is_built_from_guessed_sizes(found):
+    assert found["in a graph"] == 2

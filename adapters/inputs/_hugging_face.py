@@ -1,0 +1,107 @@
+"""A Hugging Face `Dataset` as a Source."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from feedline import core
+from feedline.adapters import _nests
+from feedline.adapters.inputs import _arrow, _frames, _sources
+from feedline.core import batches, nest
+
+# The fingerprint covers this many rows, evenly spread. Stored states rely on the number.
+_ROWS_IN_FINGERPRINT = 1000
+
+
+def is_instance(value: Any, *kinds: str) -> bool:
+    """Whether this is of one of these classes of `datasets`. It never imports that."""
+    module = sys.modules.get("datasets")  # A user's own module may have this name.
+    return isinstance(value, tuple(getattr(module, kind, ()) for kind in kinds)) and any(
+        base.__module__.startswith("datasets.") for base in type(value).__mro__
+    )
+
+
+class HuggingFaceSource(_sources.IndexedSource):
+    """The rows of a `datasets.Dataset`, each batch in one read.
+
+    A format or a transform that the dataset has is applied. Without one, numbers and text come
+    straight from Arrow, in their stored dtypes, and the dataset decodes the rest, such as images.
+    """
+
+    def __init__(self, dataset: Any) -> None:
+        super().__init__(dataset)
+        form = dataset.format
+        self._formatted = form["type"] is not None
+        self.thread_safe = form["type"] != "custom"
+        self._names = dataset.column_names if form["output_all_columns"] else form["columns"]
+        stored = [name for name, feature in dataset.features.items() if not _is_encoded(feature)]
+        encoded = [name for name in self._names if name not in stored]
+        self._stored = dataset.select_columns(stored).with_format("arrow") if stored else None
+        self._decoded = dataset.with_format(None, columns=encoded) if encoded else None
+
+    @property
+    def fingerprint(self) -> str | None:
+        """Identifies the dataset by a sample of its numbers and text, before any transform."""
+        if self._stored is None:
+            return None
+        rows = _sources.spread(len(self), _ROWS_IN_FINGERPRINT).tolist()
+        return core.digest(*(repr(self._stored[row].to_pylist()) for row in rows))
+
+    def read(self, indices: core.Indices) -> core.Batch:
+        """Returns these rows."""
+        rows = core.as_indices(indices, len(self)).tolist()
+        if not rows:
+            return batches.take(self.read([0]), slice(0, 0))
+        if self._formatted:
+            return _from_columns(self._examples[rows])
+        found = {} if self._decoded is None else _from_columns(self._decoded[rows])
+        table = None if self._stored is None else self._stored[rows]
+        return {
+            name: found[name] if name in found else _from_arrow(table, name) for name in self._names
+        }
+
+    def __repr__(self) -> str:
+        return f"HuggingFaceSource({len(self)} rows of {self._names})"
+
+
+def _is_encoded(feature: Any) -> bool:
+    """Whether a feature is stored as a file's bytes or path, or holds one that is."""
+    if isinstance(feature, Mapping | list):
+        return any(map(_is_encoded, feature.values() if isinstance(feature, Mapping) else feature))
+    if hasattr(feature, "feature"):
+        return _is_encoded(feature.feature)
+    return hasattr(feature, "decode_example")
+
+
+def _from_arrow(table: Any, name: str) -> Any:
+    return nest.map_leaves(_dense_if_even, _arrow.as_leaves(table[name], name))
+
+
+def _dense_if_even(leaf: Any) -> Any:
+    """Returns rows of one length as an array, as stacking those examples would."""
+    if not isinstance(leaf, core.Ragged):
+        return leaf
+    values, lengths = _dense_if_even(leaf.values), leaf.row_lengths()
+    if isinstance(values, np.ndarray) and len(lengths) and (lengths == lengths[0]).all():
+        return values.reshape(len(lengths), lengths[0], *values.shape[1:])
+    return core.Ragged.unchecked(values, leaf.row_splits)
+
+
+def _from_columns(columns: Any) -> Any:
+    """Returns as leaves what a dataset gives for several rows: a table, or a mapping of columns."""
+    if _frames.is_table(columns):
+        return _frames.columns(columns)
+    if isinstance(columns, Mapping):
+        return {name: _from_columns(column) for name, column in columns.items()}
+    if not isinstance(columns, list) and not _nests.is_text(leaf := _nests.as_batch(columns)):
+        return _nests.copy_leaf(leaf)
+    return _sources.stacked([_without_gaps(row) for row in columns])
+
+
+def _without_gaps(row: Any) -> Any:
+    """An image that is not decoded has either `bytes` or a `path`, and None for the other."""
+    if isinstance(row, Mapping) and row.keys() == {"bytes", "path"}:
+        return {key: value or b"" for key, value in row.items()}
+    return row

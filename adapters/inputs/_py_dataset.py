@@ -1,0 +1,52 @@
+"""Reads Keras's `PyDataset` as Keras does, with its epoch hooks."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from feedline.adapters import _nests
+from feedline.core import nest
+from feedline.pipeline import LONGEST_PEEK
+
+
+def is_py_dataset(value: Any) -> bool:
+    """Whether this is a `keras.utils.PyDataset`, also known as `Sequence`. It never imports Keras."""
+    kind = getattr(getattr(sys.modules.get("keras"), "utils", None), "Sequence", None)
+    return kind is not None and isinstance(value, kind)
+
+
+class Epochs:
+    """An iterable whose every pass lies between `on_epoch_begin` and `on_epoch_end` of a PyDataset."""
+
+    def __init__(self, batches: Any) -> None:
+        self._batches = batches
+        self._served: int | None = None  # In the epoch that has begun, if one has.
+
+    def __len__(self) -> int:
+        count = self._batches.num_batches
+        return sys.maxsize if count is None else int(count)
+
+    def __iter__(self) -> Iterator[Any]:
+        if (self._served or 0) > LONGEST_PEEK:
+            self._end()
+        if self._served is None:
+            self._batches.on_epoch_begin()
+        self._served = 0
+        try:
+            last = len(self)
+        except NotImplementedError:
+            last = None
+        for served, batch in enumerate(self._batches, 1):
+            self._served = served
+            if served == last:
+                # A reader that knows the length never asks for more. The hook may shuffle in place.
+                batch = nest.map_leaves(_nests.copy_leaf, _nests.as_batch(batch))
+                self._end()
+            yield batch
+            if served == last:
+                return
+        self._end()
+
+    def _end(self) -> None:
+        self._served = None
+        self._batches.on_epoch_end()

@@ -1,0 +1,64 @@
+"""Moves a Loader to where Keras resumes. It is imported on first use, since it needs Keras."""
+
+import importlib
+from typing import Any
+
+from feedline import core, pipeline
+
+keras: Any = importlib.import_module("keras")
+
+
+class ResumeLoader(keras.callbacks.Callback):  # type: ignore[misc]
+    """Gives a resumed `fit` the batches that an unbroken one would get next.
+
+    It stores nothing, so it cannot disagree with the checkpoint. The first epoch's number says where
+    training stood. For a backup from within an epoch, the optimizer's count of steps says more.
+    """
+
+    def __init__(self, loader: pipeline.Loader) -> None:
+        super().__init__()
+        self._loader = loader
+        self._before_restore = 0
+        self._done: int | None = None  # The steps before this epoch's first batch.
+        self._in_epoch = 0
+
+    def set_model(self, model: Any) -> None:
+        """Keras calls this before any callback restores the model."""
+        super().set_model(model)
+        self._before_restore = self._iterations()
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        """Checks that each epoch's number stands for one step of the Loader."""
+        self._done, steps = None, self.params["steps"]
+        if not steps:
+            raise core.ArgumentError("These batches never end, so fit needs steps_per_epoch.")
+        if self._loader.epochs is not None and steps != len(self._loader):
+            raise core.ArgumentError(
+                f"An epoch of fit has {steps} steps, and a pass of the Loader has "
+                f"{len(self._loader)}, so it cannot be resumed. Leave steps_per_epoch out, or give "
+                "the Loader epochs=None."
+            )
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        """Seeks, before the first epoch of a resumed run."""
+        if self._done is not None:
+            self._done += self._in_epoch
+            return
+        steps, restored = self.params["steps"], self._iterations() - self._before_restore
+        # With accumulated gradients, the optimizer does not count batches.
+        counts_batches = not getattr(self.model.optimizer, "gradient_accumulation_steps", None)
+        self._done = max(epoch * steps, restored if counts_batches else 0)
+        if self._done:
+            self._loader.seek(self._done)
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        """Ends training after as many steps as an unbroken run takes.
+
+        After a backup from within an epoch, Keras would run all of that epoch again.
+        """
+        self._in_epoch = batch + 1
+        if (self._done or 0) + self._in_epoch >= self.params["epochs"] * self.params["steps"]:
+            self.model.stop_training = True
+
+    def _iterations(self) -> int:
+        return int(keras.ops.convert_to_numpy(self.model.optimizer.iterations))

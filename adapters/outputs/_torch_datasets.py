@@ -1,0 +1,244 @@
+"""An adapter's batches as a PyTorch `IterableDataset`, under its own DataLoader or any other."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import itertools
+import random
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from feedline import core, pipeline
+from feedline.adapters import _nests, _passes
+from feedline.adapters.outputs import _accelerate, _torch_devices
+from feedline.core import frameworks, nest
+
+if TYPE_CHECKING:
+    from feedline.adapters._adapter import DataAdapter
+
+torch: Any = importlib.import_module("torch")
+
+_SHARED_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
+
+# In an iterator's state after its last batch. The step alone would mean all of the next pass.
+_PASS_ENDED = "pass_ended"
+
+
+def _tensor(leaf: Any) -> Any:
+    if type(leaf) is np.ndarray and leaf.dtype in _SHARED_DTYPES and leaf.flags.carray:
+        return torch.from_numpy(leaf)
+    return leaf if leaf is None or isinstance(leaf, torch.Tensor) else frameworks.to_torch(leaf)
+
+
+class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
+    """A pass of tensors. Under any `DataLoader` with workers, each batch comes from just one.
+
+    Libraries look for `__len__` and `state_dict`, so only the subclasses that can answer have them.
+
+    Args:
+        adapter: Gives the batches.
+        prepare: Takes the place of the adapter's own, unless it is None.
+        device: As for `get_torch_dataloader`, and so are the rest.
+        pin: Its `pin_memory`.
+        prefetch: Its `prefetch`.
+        workers: Its `num_workers`.
+    """
+
+    def __init__(
+        self,
+        adapter: DataAdapter,
+        prepare: _passes.Convert | None,
+        device: Any,
+        pin: bool,
+        prefetch: int,
+        workers: int,
+    ) -> None:
+        self.adapter, self._prepare = adapter, prepare or adapter._prepared
+        self._as_is = prepare is None and adapter._as_is
+        self.device = None if device is None else torch.device(device)
+        self._pin, self._prefetch = pin, core.as_integer("prefetch", prefetch, 0)
+        self._workers = core.as_integer("num_workers", workers, 0)
+        self._shared_epoch: Any = None
+
+    def tensors(self, raw: Any) -> Any:
+        """Returns a raw batch in PyTorch's types."""
+        batch = raw if self._as_is and _nests.is_plain(raw) else self._prepare(raw)
+        return nest.map_leaves(_tensor, batch)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the pass. Another DataLoader's workers cannot move the Loader on, so it needs this."""
+        self.adapter.set_epoch(epoch)
+        if self._shared_epoch is None:  # Persistent workers have an old copy of all else.
+            self._shared_epoch = torch.zeros((), dtype=torch.int64).share_memory_()
+        self._shared_epoch.fill_(epoch)
+
+    def open(self, *, lazily: bool = False) -> _passes.BatchIterator:
+        """Returns a pass in this process. If `lazily`, the first `next()` decides which pass it is."""
+        opener: Callable[[], _passes.Pass] = self.adapter._open
+        if self._workers and self.adapter.loader is not None:
+            seed = int(torch.empty((), dtype=torch.int32).random_())
+            opener = functools.partial(_WorkerPass, self.adapter.loader, self._workers, seed)
+        batches = _passes.LazyPass(opener) if lazily else opener()
+        return _torch_devices.delivered(
+            batches, self.tensors, self.device, self._pin, self._prefetch
+        )
+
+    def __iter__(self) -> Iterator[Any]:
+        worker = torch.utils.data.get_worker_info()
+        if worker is None:
+            return self._in_this_process()
+        if self._shared_epoch is not None:
+            self.adapter.set_epoch(int(self._shared_epoch))
+        return self._in_worker(worker.id, worker.num_workers)
+
+    def _in_this_process(self) -> Iterator[Any]:
+        return self.open()
+
+    def _in_worker(self, index: int, count: int) -> Iterator[Any]:
+        return iter(()) if index else _passes.BatchIterator(self.adapter._open(), self.tensors)
+
+
+class LoaderBatches(Batches):
+    """The batches of a Loader. The states of this and its iterators are what torchdata saves."""
+
+    @property
+    def loader(self) -> pipeline.Loader:
+        """The adapter's Loader."""
+        return self.adapter._resumable()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Returns the Loader's state after the batches that were delivered."""
+        return self.loader.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next iteration go on from a state."""
+        self.loader.load_state_dict(state)
+
+    def __iter__(self) -> Iterator[Any]:
+        _accelerate.check_wrapper(self.loader)
+        return super().__iter__()
+
+    def _in_this_process(self) -> Iterator[Any]:
+        skipped = _accelerate.batches_to_skip(self, self.adapter)
+        if not skipped:
+            return _ResumableIterator(self)
+        # The wrapper throws these away, so they need not be read.
+        position = iter(self.loader)
+        if position.stop is not None and position.step + skipped >= position.stop:
+            self.loader.seek(position.stop)
+            return iter(())
+        self.loader.seek(position.step + skipped)
+        return itertools.chain(itertools.repeat(None, skipped), self.open())
+
+    def _in_worker(self, index: int, count: int) -> Iterator[Any]:
+        return _EveryNth(self, index, count)
+
+
+class _Sized:
+    adapter: DataAdapter
+
+    def __len__(self) -> int:
+        return self.adapter.num_batches or 0
+
+
+class _SizedBatches(_Sized, Batches):
+    pass
+
+
+class _SizedLoaderBatches(_Sized, LoaderBatches):
+    pass
+
+
+def kind_for(adapter: DataAdapter) -> type[Batches]:
+    """Returns the class that has a length and a state just if the adapter has."""
+    if adapter.num_batches is None:
+        return Batches if adapter.loader is None else LoaderBatches
+    return _SizedBatches if adapter.loader is None else _SizedLoaderBatches
+
+
+class _ResumableIterator(Iterator[Any]):
+    """A Loader's pass, into which a state can be loaded."""
+
+    def __init__(self, dataset: LoaderBatches) -> None:
+        self._dataset, self._ended = dataset, False
+        self._open()
+
+    def _open(self) -> None:
+        self._stop, self._batches = iter(self._dataset.loader).stop, self._dataset.open()
+
+    def __next__(self) -> Any:
+        if self._ended:
+            raise StopIteration
+        return next(self._batches)
+
+    def state_dict(self) -> dict[str, Any]:
+        state = self._batches.state_dict()
+        return {**state, _PASS_ENDED: True} if self._ended or state["step"] == self._stop else state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._dataset.load_state_dict(state)
+        self.close()
+        self._open()
+        self._ended = _PASS_ENDED in state
+
+    def close(self) -> None:
+        self._batches.close()
+
+
+class _EveryNth(Iterator[Any]):
+    """One DataLoader worker's part of a pass. The dataset's state says which data that is."""
+
+    def __init__(self, dataset: LoaderBatches, index: int, count: int) -> None:
+        position = iter(dataset.loader)
+        self._dataset, self._count = dataset, count
+        self._step, self._stop = position.step + index, position.stop
+
+    def __next__(self) -> Any:
+        if self._stop is not None and self._step >= self._stop:
+            raise StopIteration
+        batch = self._dataset.tensors(self._dataset.loader.batch_at(self._step))
+        self._step += self._count
+        return batch
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"step": self._step, "stop": self._stop}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._step, self._stop = state["step"], state["stop"]
+
+
+class _WorkerPass:
+    """A Loader's pass on worker processes, or as usual if its source cannot be sent to them."""
+
+    def __init__(self, loader: pipeline.Loader, workers: int, seed: int) -> None:
+        self._loader = loader
+        self._batches = loader.iterate(workers, functools.partial(_before_step, seed))
+
+    def fetch(self) -> Any:
+        try:
+            return self._batches.fetch()
+        except core.UnpicklableError as error:
+            warnings.warn(f"num_workers is ignored. {error}", stacklevel=1)
+            self._batches = self._loader.iterate(0)
+            return self._batches.fetch()
+
+    def advance(self) -> None:
+        self._batches.advance()
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._batches.state_dict()
+
+    def close(self) -> None:
+        self._batches.close()
+
+
+def _before_step(seed: int, step: int) -> None:
+    """Does in a worker what PyTorch's own do, so that `torch.manual_seed` decides what a Dataset draws."""
+    torch.set_num_threads(1)
+    torch.default_generator.manual_seed(seed + step)
+    random.seed(seed + step)
+    np.random.seed((seed + step) % 2**32)

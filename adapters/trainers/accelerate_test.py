@@ -1,0 +1,187 @@
+"""Accelerate and Hugging Face's Trainer, in one process and in two.
+
+These fail if Accelerate stops asking for `_is_accelerate_prepared`.
+"""
+
+import json
+
+import pytest
+
+from feedline.pipeline import Loader
+from feedline.tools.testing import Numbers, ids_of, processes
+
+PROGRAM = """
+    import json, os, sys
+    index, addresses, folder = sys.argv[1], sys.argv[2].split(","), sys.argv[3]
+    count, (host, port) = len(addresses), addresses[0].split(":")
+    if count > 1:
+        os.environ.update(MASTER_ADDR=host, MASTER_PORT=port, RANK=index, LOCAL_RANK=index)
+        os.environ.update(WORLD_SIZE=str(count), LOCAL_WORLD_SIZE=str(count))
+    import accelerate, numpy as np, torch, transformers
+    from feedline.adapters import adapt
+    from feedline.pipeline import Loader, Map, Process
+    from feedline.tools.testing import Numbers
+    found = {}
+
+    def made(size=64, process=None, source=lambda numbers: numbers, **options):
+        process = process or Process.current()
+        options = {"global_batch_size": 8, "shuffle": True, "process": process, **options}
+        return adapt(Loader(source(Numbers(size)), **options)).get_torch_dataloader()
+
+    def accelerator(accumulate=1, **options):
+        config = accelerate.DataLoaderConfiguration(**options)
+        return accelerate.Accelerator(cpu=True, dataloader_config=config, gradient_accumulation_steps=accumulate)
+
+    def gathered(batches):
+        return [usual.gather(batch["id"]).tolist() for batch in batches]
+
+    def error_of(batches):
+        try:
+            next(iter(batches))
+        except ValueError as error:
+            return str(error)
+
+    usual = accelerator()
+    for name, options in {
+        "default": {}, "undispatched": {"dispatch_batches": False}, "split": {"split_batches": True}
+    }.items():
+        batches = accelerator(**options).prepare(made())
+        found[name] = [len(batches), gathered(batches) + gathered(batches)]
+
+    texts = lambda numbers: Map(numbers, lambda b: {**b, "text": b["id"].astype("S").astype(object)})
+    found["strings"] = gathered(usual.prepare(made(source=texts)))
+    whole = made(process=Process(0, 1), global_batch_size=8 // count)
+    found["unshared"] = gathered(usual.prepare(whole))
+    padded = usual.prepare(made(21, remainder="pad"))
+    found["metrics"] = [usual.gather_for_metrics(batch["id"]).tolist() for batch in padded]
+
+    accumulating, found["synced"] = accelerator(accumulate=3), []
+    model, batches = accumulating.prepare(torch.nn.Linear(1, 1), made())
+    for _ in batches:
+        with accumulating.accumulate(model):
+            found["synced"].append(accumulating.sync_gradients)
+
+    for stateful in (True, False):
+        first, second = (accelerator(use_stateful_dataloader=stateful) for _ in range(2))
+        batches, resumed = first.prepare(made()), second.prepare(made())
+        gathered(batches)
+        for step, _ in enumerate(batches, 1):
+            if step == 3:
+                first.save_state(f"{folder}/{stateful}")
+                first.wait_for_everyone()
+        second.load_state(f"{folder}/{stateful}")
+        resumed.set_epoch(1)
+        rest = resumed if stateful else second.skip_first_batches(resumed, 3)
+        found[f"stateful={stateful}"] = gathered(rest) + gathered(resumed)
+
+    if count > 1:
+        own = lambda: torch.utils.data.DataLoader(made().dataset, 1)
+        found["errors"] = [
+            error_of(usual.prepare(own())),
+            error_of(accelerator(dispatch_batches=False).prepare(own())),
+            error_of(accelerator(use_stateful_dataloader=True).prepare(made(process=Process(0, 1)))),
+        ]
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight, self.seen = torch.nn.Parameter(torch.ones(1)), []
+
+        def forward(self, id):
+            self.seen.append(usual.gather(id).tolist())
+            return {"loss": self.weight.sum()}
+
+    def trained(name, batches=None, dataset=None, resume=None, **options):
+        class Trainer(transformers.Trainer):
+            def get_train_dataloader(self):
+                return batches(self) if batches else super().get_train_dataloader()
+
+        arguments = transformers.TrainingArguments(
+            f"{folder}/{name}", use_cpu=True, num_train_epochs=3, save_steps=5, disable_tqdm=True,
+            per_device_train_batch_size=8 // count, report_to=[], **options,
+        )
+        model = Model()
+        trainer = Trainer(model, arguments, train_dataset=dataset)
+        trainer.train(resume and f"{folder}/{name}/checkpoint-{resume}")
+        usual.wait_for_everyone()
+        return model.seen
+
+    ways = {"plain": lambda _: made(), "prepared": lambda trainer: trainer.accelerator.prepare(made())}
+    for name, way in ways.items():
+        found["trainer " + name] = [trained(name, way, resume=step) for step in (None, 5, 10)]
+    found["accumulated"] = [
+        trained("accumulated", ways["plain"], resume=step, gradient_accumulation_steps=2) for step in (None, 5)
+    ]
+    found["source"] = trained("source", dataset=Numbers(64))
+    try:
+        trained("dataset", dataset=made().dataset)
+    except ValueError as error:
+        found["dataset"] = str(error)
+    print(json.dumps(found), flush=True)
+    os._exit(0)
+"""
+
+
+def run(count, folder):
+    first, *others = (json.loads(out.splitlines()[-1]) for out in processes(PROGRAM, count, folder))
+    assert all(other.keys() == first.keys() for other in others)
+    return first
+
+
+@pytest.fixture(scope="module")
+def on_two(tmp_path_factory):
+    return run(2, tmp_path_factory.mktemp("two"))
+
+
+@pytest.fixture(scope="module", params=[1, 2])
+def found(request, on_two, tmp_path_factory):
+    return on_two if request.param == 2 else run(1, tmp_path_factory.mktemp("one"))
+
+
+def steps(start, stop, size=64):
+    loader = Loader(Numbers(size), 8, shuffle=True)
+    return [ids_of([loader.batch_at(step)]) for step in range(start, stop)]
+
+
+@pytest.mark.parametrize("config", ["default", "undispatched", "split"])
+def test_prepare_keeps_every_row(found, config):
+    assert found[config] == [8, steps(0, 16)]
+
+
+@pytest.mark.parametrize("case", ["strings", "unshared"])
+def test_strings_and_a_loader_that_was_not_shared_out(found, case):
+    assert found[case] == steps(0, 8)
+
+
+def test_gather_for_metrics_leaves_out_the_padding(found):
+    assert found["metrics"] == steps(0, 3, size=21)
+
+
+def test_accumulated_gradients_are_applied_at_the_last_batch(found):
+    assert found["synced"] == [False, False, True, False, False, True, False, True]
+
+
+@pytest.mark.parametrize("stateful", [True, False])
+def test_resuming_by_state_or_by_skipping(found, stateful):
+    assert found[f"stateful={stateful}"] == steps(11, 24)
+
+
+@pytest.mark.parametrize("way", ["plain", "prepared"])
+def test_the_trainer_resumes_in_any_epoch(found, way):
+    assert found["trainer " + way] == [steps(start, 24) for start in (0, 5, 10)]
+
+
+def test_the_trainer_resumes_with_accumulated_gradients(found):
+    assert found["accumulated"] == [steps(0, 24), steps(10, 24)]
+
+
+def test_the_trainer_takes_a_source_as_it_is(found):
+    epochs = [found["source"][start : start + 8] for start in (0, 8, 16)]
+    assert [sorted(row for batch in each for row in batch) for each in epochs] == [[*range(64)]] * 3
+
+
+def test_what_would_lose_rows_is_an_error_that_says_what_to_pass(on_two):
+    dispatched, sharded, stateful = on_two["errors"]
+    for error in (dispatched, sharded, on_two["dataset"]):
+        assert "the DataLoader from get_torch_dataloader() itself" in error
+    assert "process=Process.current()" in stateful
