@@ -26,6 +26,7 @@ pytest_tests(
     needs = {
         "accelerate_test": [
             "@pypi//:accelerate",
+            "@pypi//:torchdata",
             "@pypi//:transformers",
         ],
         "hugging_face_test": [

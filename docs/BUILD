@@ -5,6 +5,11 @@ pytest_tests(
     needs = {"manual_test": [
         "//tools/testing:coral",
         "//tools/testing:frameworks",
+        "@pypi//:accelerate",
+        "@pypi//:lightning",
+        "@pypi//:orbax-checkpoint",
+        "@pypi//:torchdata",
+        "@pypi//:transformers",
     ]},
     deps = [
         "//tools/testing:command",

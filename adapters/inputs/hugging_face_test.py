@@ -88,7 +88,8 @@ def test_a_transform_gets_a_batch_at_a_time(dataset):
 
 @pytest.mark.parametrize("form", [None, "numpy", "torch", "pandas", "arrow"])
 def test_a_format_chooses_the_columns(dataset, form):
-    batch = first(dataset.with_format(form, columns=["id", "text", "tokens"]), batch_size=5)
+    chosen = dataset.remove_columns("image").with_format(form, columns=["id", "text", "tokens"])
+    batch = first(chosen, batch_size=5)
     assert batch.keys() == {"id", "text", "tokens"}
     assert (batch["id"].tolist(), batch["text"][4]) == ([0, 1, 2, 3, 4], "é4".encode())
     assert batch["tokens"].row_lengths().tolist() == [1, 1, 1, 1, 2]

@@ -61,8 +61,8 @@ def check_wrapper(loader: pipeline.Loader) -> None:
     wrapper = _caller(_LOADERS, "DataLoaderStateMixin")
     if wrapper is None:
         return
-    kinds = sys.modules[_LOADERS]
-    dispatches = isinstance(wrapper, kinds.DataLoaderDispatcher) and wrapper.state.num_processes > 1
+    kinds, count = sys.modules[_LOADERS], sys.modules["accelerate"].PartialState().num_processes
+    dispatches = isinstance(wrapper, kinds.DataLoaderDispatcher) and count > 1
     shards = isinstance(wrapper.dataset, kinds.IterableDatasetShard)
     if loader.process.count > 1 and (dispatches or shards):
         raise core.ArgumentError(

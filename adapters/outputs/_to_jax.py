@@ -97,7 +97,7 @@ class Placement:
 
         def part(index: tuple[slice, ...]) -> core.Array:
             start, stop, _ = index[0].indices(shape[0])
-            return array[start - first : stop - first, *index[1:]]  # type: ignore[no-any-return]
+            return array[start - first : stop - first, *index[1:]]
 
         placed = self._jax.make_array_from_callback(shape, holding, part)
         return placed if holding is sharding else self._jax.device_put(placed, sharding)

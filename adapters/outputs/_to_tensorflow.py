@@ -61,7 +61,7 @@ def dataset(
     if strategy is None:
         result = _from_passes(tf, adapter, prepare, forms, replicas=1)
         if lenient and forms != certain:
-            result.__class__ = _lenient_dataset(type(result))
+            result.__class__ = _lenient_dataset(result.__class__)
             result.unguessed = _from_passes(tf, adapter, prepare, certain, replicas=1)
         return result
 
@@ -91,7 +91,7 @@ def _lenient_dataset(base: Any) -> Any:
         def __iter__(self) -> Any:
             iterator = super().__iter__()
             if sys.modules["tensorflow"].executing_eagerly():
-                iterator.__class__ = _lenient_iterator(type(iterator))
+                iterator.__class__ = _lenient_iterator(iterator.__class__)
                 iterator.unguessed = iter(self.unguessed)
             return iterator
 

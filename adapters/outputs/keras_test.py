@@ -88,7 +88,8 @@ PROGRAM = """
     tokens = [(np.ones((2, 3 + n // 16), "int32"), np.ones(2, "float32")) for n in range(18)]
     late = adapt(lambda: iter(tokens))
     embedded = fitted(late, 2, model(keras.layers.Embedding(2, 2), keras.layers.GlobalMaxPooling1D()))
-    found["late"] = [int(embedded.optimizer.iterations), len(embedded.predict(late.get_keras_dataset(), verbose=0))]
+    predicted = embedded.predict(late.get_keras_dataset(), verbose=0)
+    found["late"] = [int(embedded.optimizer.iterations), len(predicted)]
 
     # Several steps in one call make a graph read the iterator, and Flatten needs its sizes.
     flat = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(1)])

@@ -30,14 +30,16 @@ PROGRAM = """
 
     def accelerator(accumulate=1, **options):
         config = accelerate.DataLoaderConfiguration(**options)
-        return accelerate.Accelerator(cpu=True, dataloader_config=config, gradient_accumulation_steps=accumulate)
+        return accelerate.Accelerator(
+            cpu=True, dataloader_config=config, gradient_accumulation_steps=accumulate
+        )
 
     def gathered(batches):
         return [usual.gather(batch["id"]).tolist() for batch in batches]
 
-    def error_of(batches):
+    def error_of(batches, **options):
         try:
-            next(iter(batches))
+            next(iter(accelerator(**options).prepare(batches)))
         except ValueError as error:
             return str(error)
 
@@ -77,9 +79,9 @@ PROGRAM = """
     if count > 1:
         own = lambda: torch.utils.data.DataLoader(made().dataset, 1)
         found["errors"] = [
-            error_of(usual.prepare(own())),
-            error_of(accelerator(dispatch_batches=False).prepare(own())),
-            error_of(accelerator(use_stateful_dataloader=True).prepare(made(process=Process(0, 1)))),
+            error_of(own()),
+            error_of(own(), dispatch_batches=False),
+            error_of(made(process=Process(0, 1)), use_stateful_dataloader=True),
         ]
 
     class Model(torch.nn.Module):
@@ -110,7 +112,8 @@ PROGRAM = """
     for name, way in ways.items():
         found["trainer " + name] = [trained(name, way, resume=step) for step in (None, 5, 10)]
     found["accumulated"] = [
-        trained("accumulated", ways["plain"], resume=step, gradient_accumulation_steps=2) for step in (None, 5)
+        trained("accumulated", ways["plain"], resume=step, gradient_accumulation_steps=2)
+        for step in (None, 5)
     ]
     found["source"] = trained("source", dataset=Numbers(64))
     try:
