@@ -1,6 +1,8 @@
 """What every test shares, under Bazel and under plain pytest."""
 
 import os
+import sys
+import tempfile
 from pathlib import Path
 
 import hypothesis
@@ -8,9 +10,15 @@ import pytest
 
 import feedline
 
-# A wheel leaves out `tools` and `examples`. They come from the checkout, behind what is installed.
+# A wheel leaves out `tools` and `examples`. They join its namespace from the checkout, for the
+# processes that tests start too.
 if not any(Path(folder, "tools").is_dir() for folder in feedline.__path__):
-    feedline.__path__ = [*feedline.__path__, str(Path(__file__).parent)]
+    _LINKS = tempfile.TemporaryDirectory()
+    Path(_LINKS.name, "feedline").mkdir()
+    for _name in ("tools", "examples"):
+        Path(_LINKS.name, "feedline", _name).symlink_to(Path(__file__).with_name(_name))
+    sys.path.append(_LINKS.name)
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), _LINKS.name]))
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # TensorFlow turns oneDNN on for some processors, and its convolutions then round differently.

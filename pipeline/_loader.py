@@ -8,11 +8,10 @@ import numpy as np
 
 from feedline import core
 from feedline.pipeline import _state
-from feedline.pipeline._cursor import Cursor
 from feedline.pipeline._process import Process, started_engine
 from feedline.pipeline._transform import Transform
 from feedline.pipeline.execution._executor import Executor
-from feedline.pipeline.execution._iterator import LoaderIterator
+from feedline.pipeline.execution._iterator import Cursor, LoaderIterator
 from feedline.pipeline.execution._prefetch import Limits
 from feedline.pipeline.execution._stats import LoaderStats
 from feedline.pipeline.execution._steps import Steps
@@ -120,7 +119,8 @@ class Loader:
             ),
         )
         self._identity: dict[str, Any] | None = None
-        self._cursor = Cursor()
+        self._cursor = Cursor(0)
+        self._epoch: int | None = None
         self._warned = False
         self.skipped = 0
 
@@ -226,19 +226,20 @@ class Loader:
 
     def seek(self, step: int) -> None:
         """Makes the next `iter()` go on from `step` to the end of its pass."""
-        step = self._checked(step)
-        self._cursor = Cursor(step, step, sought=step)
+        self._cursor = Cursor(self._checked(step))
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next `iter()` give pass number `epoch`, even if the last pass was cut short.
 
-        A position that was sought or loaded within that pass is kept. So is one in a later pass:
-        the numbers then count on from there. With `epochs=None`, each new number continues after
-        the last batch that was handed out.
+        A position that was sought or loaded within that pass is kept. With `epochs=None`, each new
+        number continues after the last batch that was handed out.
         """
         length = self._steps.schedule.steps_per_pass
-        most = 2**61 // self.global_batch_size // (length or 1)
-        self._cursor = self._cursor.at_epoch(core.as_integer("epoch", epoch, 0, most), length)
+        previous, self._epoch = self._epoch, core.as_integer("epoch", epoch, 0)
+        if length is None and previous not in (None, epoch):
+            self.seek(self.step)
+        elif length and self._cursor.start // length != epoch:
+            self.seek(self._epoch * length)
 
     def state_dict(self, step: int | None = None) -> dict[str, Any]:
         """Returns a small, JSON-safe state from which `step`, or else the next step, follows."""

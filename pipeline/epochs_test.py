@@ -36,22 +36,14 @@ def test_an_epochs_number_decides_its_batches(epochs):
     [
         (23, [2, 2, 3], [23, 23, 30]),
         (23, [3, 2], [30, 20]),
-        (23, [0, 1, 2], [23, 30, 40]),
+        (23, [0, 2], [0, 20]),
         (30, [3, 4], [30, 40]),
     ],
 )
-def test_a_loaded_state_is_never_undone(step, epochs, starts):
+def test_a_loaded_state_is_kept_within_its_epoch(step, epochs, starts):
     batches = loader()
     batches.load_state_dict(batches.state_dict(step))
     assert [steps(batches.set_epoch(epoch) or batches, 2)[0] for epoch in epochs] == starts
-
-
-def test_the_finished_epoch_may_be_named_again_before_the_next():
-    batches = loader()
-    batches.seek(30)
-    batches.set_epoch(2)
-    batches.set_epoch(3)
-    assert steps(batches, 1) == [30]
 
 
 def test_an_endless_loader_continues_with_each_new_number():
@@ -62,7 +54,7 @@ def test_an_endless_loader_continues_with_each_new_number():
 
 @pytest.mark.parametrize("epoch", [-1, 1.5, 2**62])
 def test_a_wrong_epoch_is_refused(epoch):
-    with pytest.raises((TypeError, ValueError), match="epoch must"):
+    with pytest.raises((TypeError, ValueError), match="must be"):
         loader().set_epoch(epoch)
 
 

@@ -20,7 +20,7 @@ class ResumeLoader(keras.callbacks.Callback):  # type: ignore[misc]
         self._loader = loader
         self._before_restore = 0
         self._done: int | None = None  # The steps before this epoch's first batch.
-        self._in_epoch = 0
+        self._steps = 0
 
     def set_model(self, model: Any) -> None:
         """Keras calls this before any callback restores the model."""
@@ -38,16 +38,22 @@ class ResumeLoader(keras.callbacks.Callback):  # type: ignore[misc]
                 f"{len(self._loader)}, so it cannot be resumed. Leave steps_per_epoch out, or give "
                 "the Loader epochs=None."
             )
+        # Where the data does not end an epoch, Keras rounds it up to whole executions.
+        group = self.model.steps_per_execution if self._loader.epochs is None else 1
+        self._steps = -(-steps // group) * group
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         """Seeks, before the first epoch of a resumed run."""
+        first, steps = epoch * self._steps, self._steps
         if self._done is not None:
-            self._done += self._in_epoch
+            self._done += steps - (self._done % steps if self._loader.epochs else 0)
             return
-        steps, restored = self.params["steps"], self._iterations() - self._before_restore
-        # With accumulated gradients, the optimizer does not count batches.
-        counts_batches = not getattr(self.model.optimizer, "gradient_accumulation_steps", None)
-        self._done = max(epoch * steps, restored if counts_batches else 0)
+        # The optimizer may have counted steps before this run. With accumulation it counts no batches.
+        now = self._iterations()
+        counts = [now - self._before_restore, now]
+        if getattr(self.model.optimizer, "gradient_accumulation_steps", None):
+            counts = []
+        self._done = next((count for count in counts if first <= count <= first + steps), first)
         if self._done:
             self._loader.seek(self._done)
 
@@ -56,8 +62,8 @@ class ResumeLoader(keras.callbacks.Callback):  # type: ignore[misc]
 
         After a backup from within an epoch, Keras would run all of that epoch again.
         """
-        self._in_epoch = batch + 1
-        if (self._done or 0) + self._in_epoch >= self.params["epochs"] * self.params["steps"]:
+        done = (self._done or 0) + min(batch + 1, self._steps)
+        if done >= self.params["epochs"] * self._steps:
             self.model.stop_training = True
 
     def _iterations(self) -> int:

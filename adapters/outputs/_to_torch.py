@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import importlib
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from feedline import core, pipeline
 from feedline.adapters import _passes
-from feedline.adapters.outputs import _accelerate, _torch_datasets
+from feedline.adapters.outputs import _accelerate, _lightning, _torch_datasets
 
 if TYPE_CHECKING:
     from feedline.adapters._adapter import DataAdapter
@@ -38,18 +38,19 @@ class BatchLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
     def __init__(self, dataset: Any, *arguments: Any, **options: Any) -> None:
         super().__init__(dataset, *arguments, **options)
         if isinstance(dataset, _torch_datasets.Batches):
-            self.sampler.set_epoch = functools.partial(_set_epoch, dataset)
+            self.sampler.set_epoch = functools.partial(_set_samplers_epoch, dataset)
 
     def __iter__(self) -> Iterator[Any]:
         if isinstance(self.dataset, _torch_datasets.Batches):
-            # Lazily, because a resumed Lightning makes the iterator before it names the epoch.
+            # Lazily, because Lightning makes the iterator before it knows where it resumes.
             return self.dataset.open(lazily=True)
         rebuilt: Iterator[Any] = super().__iter__()  # By a library, around its own dataset.
         return rebuilt
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the pass, as `Loader.set_epoch` does. So does `sampler.set_epoch`."""
-        _set_epoch(self.dataset, epoch)
+        self.dataset.check_shared_out()
+        self.dataset.set_epoch(epoch)
 
 
 class ResumableLoader(BatchLoader):
@@ -59,7 +60,7 @@ class ResumableLoader(BatchLoader):
 
     def __iter__(self) -> Iterator[Any]:
         batches = super().__iter__()
-        if self._under_accelerate and self.dataset.adapter.num_batches:
+        if self._under_accelerate:
             return _accelerate.with_end_announced(batches, self.dataset.loader)
         return batches
 
@@ -72,28 +73,29 @@ class ResumableLoader(BatchLoader):
         """Makes the next iteration go on from a state."""
         self.dataset.adapter.load_state_dict(state)
 
-    @functools.cached_property
+    @property
     def _is_accelerate_prepared(self) -> bool:
         """`Accelerator.prepare` asks this. If it is true, this object does a prepared one's work itself."""
-        accelerator = _accelerate.preparing(self.dataset.loader)
-        if accelerator is None:
-            return False
+        if (accelerator := _accelerate.preparing(self.dataset.loader)) is not None:
+            self._prepare_for(accelerator)
+        return self._under_accelerate
+
+    @_is_accelerate_prepared.setter
+    def _is_accelerate_prepared(self, prepared: bool) -> None:
+        self._under_accelerate = prepared
+
+    def _prepare_for(self, accelerator: Any) -> None:
         self._under_accelerate = True
         self.use_stateful_dataloader = accelerator.use_stateful_dataloader
         if accelerator.device_placement and accelerator.device.type != "cpu":
             self.dataset.device, self.pin_memory = accelerator.device, False
-        return True
 
 
-def _set_epoch(dataset: _torch_datasets.Batches, epoch: int) -> None:
-    loader, count = dataset.adapter.loader, pipeline.Process.current().count
-    if loader is not None and loader.process.assumed and count > 1:
-        raise core.ArgumentError(
-            f"This Loader was made before the trainer started its {count} processes, so each would "
-            "get every row. Make it later, as in Lightning's train_dataloader(), with "
-            "process=Process.current(). If each should get every row, pass process=Process(0, 1)."
-        )
-    dataset.set_epoch(epoch)
+def _set_samplers_epoch(dataset: _torch_datasets.Batches, epoch: int) -> None:
+    dataset.check_shared_out()
+    caller = sys._getframe(1).f_globals.get("__name__", "")
+    if dataset.adapter.loader is None or not _lightning.owns(caller):
+        dataset.set_epoch(epoch)
 
 
 def _unchanged(batch: Any) -> Any:

@@ -7,14 +7,14 @@ import importlib
 import itertools
 import random
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from feedline import core, pipeline
 from feedline.adapters import _nests, _passes
-from feedline.adapters.outputs import _accelerate, _torch_devices
+from feedline.adapters.outputs import _accelerate, _lightning, _torch_devices
 from feedline.core import frameworks, nest
 
 if TYPE_CHECKING:
@@ -78,14 +78,37 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def open(self, *, lazily: bool = False) -> _passes.BatchIterator:
         """Returns a pass in this process. If `lazily`, the first `next()` decides which pass it is."""
-        opener: Callable[[], _passes.Pass] = self.adapter._open
-        if self._workers and self.adapter.loader is not None:
-            seed = int(torch.empty((), dtype=torch.int32).random_())
-            opener = functools.partial(_WorkerPass, self.adapter.loader, self._workers, seed)
-        batches = _passes.LazyPass(opener) if lazily else opener()
+        loader = self.adapter.loader
+        in_workers = self._workers and loader is not None
+        seed = int(torch.empty((), dtype=torch.int32).random_()) if in_workers else 0
+
+        def opened() -> _passes.Pass:
+            if loader is not None and lazily:
+                _lightning.follow_trainer(loader)
+            if loader is not None and in_workers:
+                return _WorkerPass(loader, self._workers, seed)
+            return self.adapter._open()
+
+        batches = _passes.LazyPass(opened) if lazily else opened()
         return _torch_devices.delivered(
             batches, self.tensors, self.device, self._pin, self._prefetch
         )
+
+    def check_shared_out(self) -> None:
+        """Raises or warns if all of a trainer's processes would get the same rows."""
+        loader, count = self.adapter.loader, pipeline.Process.current().count
+        if count > 1 and loader is None:
+            warnings.warn(
+                f"This data is a stream, which is not shared out over the {count} processes. Make "
+                "sure that each reads its own part, as with a DistributedSampler.",
+                stacklevel=1,
+            )
+        elif count > 1 and loader is not None and loader.process.assumed:
+            raise core.ArgumentError(
+                f"This Loader was made before the trainer started its {count} processes, so each "
+                "would get every row. Make it later, as in Lightning's train_dataloader(), with "
+                "process=Process.current(). If each should get every row, pass process=Process(0, 1)."
+            )
 
     def __iter__(self) -> Iterator[Any]:
         worker = torch.utils.data.get_worker_info()
@@ -105,6 +128,8 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
 class LoaderBatches(Batches):
     """The batches of a Loader. The states of this and its iterators are what torchdata saves."""
 
+    _skipped_from: Mapping[int, int] = {}
+
     @property
     def loader(self) -> pipeline.Loader:
         """The adapter's Loader."""
@@ -120,21 +145,34 @@ class LoaderBatches(Batches):
 
     def __iter__(self) -> Iterator[Any]:
         _accelerate.check_wrapper(self.loader)
+        if _lightning.is_reading():
+            self.check_shared_out()
         return super().__iter__()
 
     def _in_this_process(self) -> Iterator[Any]:
-        skipped = _accelerate.batches_to_skip(self, self.adapter)
-        if not skipped:
-            return _ResumableIterator(self)
-        # The wrapper throws these away, so they need not be read.
+        skipped = _accelerate.batches_to_skip(self)
+        return self._after_skipping(skipped) if skipped else _ResumableIterator(self)
+
+    def _after_skipping(self, count: int) -> Iterator[Any]:
+        """Returns a pass whose first batches are None, since Accelerate throws them away."""
+        if (epoch := _accelerate.trainers_epoch()) is not None:
+            self.loader.set_epoch(epoch)  # The DataLoader that skips has no set_epoch.
         position = iter(self.loader)
-        if position.stop is not None and position.step + skipped >= position.stop:
+        origin = self._skipped_from.get(position.step, position.step)
+        if position.stop is not None and origin + count >= position.stop:
             self.loader.seek(position.stop)
             return iter(())
-        self.loader.seek(position.step + skipped)
-        return itertools.chain(itertools.repeat(None, skipped), self.open())
+        self._skipped_from = {origin + count: origin}  # So that a peek does not skip twice.
+        self.loader.seek(origin + count)
+        rest = _accelerate.with_end_announced(self.open(), self.loader)
+        return itertools.chain(itertools.repeat(None, count), rest)
 
     def _in_worker(self, index: int, count: int) -> Iterator[Any]:
+        if self.loader.epochs is None and self._shared_epoch:
+            raise core.ArgumentError(
+                "Another DataLoader's workers cannot move an endless Loader on, so each epoch would "
+                "have the same batches. Use get_torch_dataloader(num_workers=...) itself."
+            )
         return _EveryNth(self, index, count)
 
 

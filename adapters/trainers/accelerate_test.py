@@ -59,9 +59,10 @@ PROGRAM = """
 
     accumulating, found["synced"] = accelerator(accumulate=3), []
     model, batches = accumulating.prepare(torch.nn.Linear(1, 1), made())
-    for _ in batches:
-        with accumulating.accumulate(model):
-            found["synced"].append(accumulating.sync_gradients)
+    for each in (batches, accumulating.skip_first_batches(batches, 3)):
+        for _ in each:
+            with accumulating.accumulate(model):
+                found["synced"].append(int(accumulating.sync_gradients))
 
     for stateful in (True, False):
         first, second = (accelerator(use_stateful_dataloader=stateful) for _ in range(2))
@@ -74,6 +75,7 @@ PROGRAM = """
         second.load_state(f"{folder}/{stateful}")
         resumed.set_epoch(1)
         rest = resumed if stateful else second.skip_first_batches(resumed, 3)
+        next(iter(rest))
         found[f"stateful={stateful}"] = gathered(rest) + gathered(resumed)
 
     if count > 1:
@@ -161,7 +163,7 @@ def test_gather_for_metrics_leaves_out_the_padding(found):
 
 
 def test_accumulated_gradients_are_applied_at_the_last_batch(found):
-    assert found["synced"] == [False, False, True, False, False, True, False, True]
+    assert found["synced"] == [0, 0, 1, 0, 0, 1, 0, 1, *[0, 0, 1, 0, 1]]
 
 
 @pytest.mark.parametrize("stateful", [True, False])
@@ -183,8 +185,12 @@ def test_the_trainer_takes_a_source_as_it_is(found):
     assert [sorted(row for batch in each for row in batch) for each in epochs] == [[*range(64)]] * 3
 
 
+def test_the_trainer_refuses_a_dataset_of_batches(found):
+    assert "get_train_dataloader()" in found["dataset"]
+
+
 def test_what_would_lose_rows_is_an_error_that_says_what_to_pass(on_two):
     dispatched, sharded, stateful = on_two["errors"]
-    for error in (dispatched, sharded, on_two["dataset"]):
+    for error in (dispatched, sharded):
         assert "the DataLoader from get_torch_dataloader() itself" in error
     assert "process=Process.current()" in stateful

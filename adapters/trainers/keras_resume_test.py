@@ -26,9 +26,13 @@ PROGRAM = """
             if self.left == -1:
                 raise InterruptedError
 
-    def fitted(*callbacks, passes=1, start=None, **options):
+    def compiled(group=1):
         model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1, kernel_initializer="zeros")])
-        model.compile(keras.optimizers.SGD(0.01), "mse", jit_compile=False)
+        model.compile(keras.optimizers.SGD(0.01), "mse", jit_compile=False, steps_per_execution=group)
+        return model
+
+    def fitted(*callbacks, passes=1, start=None, model=None, group=1, **options):
+        model = model or compiled(group)
         if start:
             model.set_weights([np.float32(each) for each in start])
         data = adapt(Loader(ArraySource((x, y)), 10, shuffle=True, epochs=passes))
@@ -48,12 +52,16 @@ PROGRAM = """
 
     found["whole"] = fitted()
     restored("between epochs", [7])
-    restored("twice within an epoch", [8, 2], save_freq=2)
+    restored("within epochs", [4, 7], save_freq=2)
+    restored("the same model", [8], save_freq=2, model=compiled())
     restored("after an epoch's last batch", [11], save_freq=5)
     restored("endless", [7], passes=None, epochs=5, steps_per_epoch=3)
     restored("endless, within an epoch", [8], 4, passes=None, epochs=3, steps_per_epoch=5)
     restored("endless, off the epochs", [8], 7, passes=None, epochs=5, steps_per_epoch=3)
     found["initial_epoch"] = fitted(start=fitted(epochs=2), initial_epoch=2)
+    grouped = compiled(group=4)
+    fitted(model=grouped)
+    assert int(grouped.optimizer.iterations) == 15
     try:
         fitted(steps_per_epoch=2)
     except ValueError as error:
@@ -66,5 +74,5 @@ PROGRAM = """
 def test_each_way_to_resume(backend, tmp_path):
     found = json.loads(python(PROGRAM, tmp_path, KERAS_BACKEND=backend).splitlines()[-1])
     assert "epochs=None" in found.pop("error")
-    assert len(found) == 8
+    assert len(found) == 9
     assert found == dict.fromkeys(found, found["whole"])

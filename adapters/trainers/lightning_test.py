@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from feedline.adapters import adapt
+from feedline.core import nest
 from feedline.pipeline import Loader
 from feedline.tools.testing import Numbers, ids_of, processes
 
@@ -21,7 +22,7 @@ class Recorder(lightning.LightningModule):
         self.weight, self.seen, self.checked = torch.nn.Parameter(torch.ones(())), [], []
 
     def training_step(self, batch, _):
-        self.seen.append(batch["id"].tolist())
+        self.seen.append((batch[-1] if isinstance(batch, tuple) else batch)["id"].tolist())
         return self.weight * 2
 
     def validation_step(self, batch, _):
@@ -42,19 +43,22 @@ def steps(numbers, **options):
     return [ids_of([loader(**options).batch_at(step)]) for step in numbers]
 
 
-def fit(data, folder, *, resume=None, validation=None, save=None, **options):
-    model = Recorder()
+def fit(data, folder, *, resume=None, validation=None, save=None, kind=Recorder, **options):
+    model = kind()
+    model.train_dataloader = lambda: nest.map_leaves(
+        lambda each: adapt(each).get_torch_dataloader(), data()
+    )
     saver = lightning.pytorch.callbacks.ModelCheckpoint(
         folder, "{step}", save_top_k=-1, **save or {}
     )
     trainer = lightning.Trainer(accelerator="cpu", callbacks=[saver], **QUIET, **options)
     path = resume and folder / f"step={resume}.ckpt"
-    trainer.fit(model, adapt(data).get_torch_dataloader(), validation, ckpt_path=path)
+    trainer.fit(model, val_dataloaders=validation, ckpt_path=path)
     return model
 
 
 def test_short_epochs_each_have_a_new_shuffle(tmp_path):
-    seen = fit(loader(400), tmp_path, max_epochs=20, limit_train_batches=0.25).seen
+    seen = fit(lambda: loader(400), tmp_path, max_epochs=20, limit_train_batches=0.25).seen
     assert seen == steps([100 * epoch + n for epoch in range(20) for n in range(25)], size=400)
     assert len({row for batch in seen for row in batch}) > 390
 
@@ -66,7 +70,7 @@ def test_resuming_from_the_end_of_an_epoch(tmp_path, epoch, limit, validates):
     def run(**options):
         validation = adapt(Numbers(6), batch_size=4).get_torch_dataloader() if validates else None
         options |= {"max_epochs": 4, "limit_train_batches": limit, "num_sanity_val_steps": 0}
-        return fit(loader(), tmp_path, validation=validation, **options)
+        return fit(loader, tmp_path, validation=validation, **options)
 
     whole, resumed = run(), run(resume=epoch * limit)
     assert whole.seen == steps(10 * number + n for number in range(4) for n in range(limit))
@@ -74,18 +78,74 @@ def test_resuming_from_the_end_of_an_epoch(tmp_path, epoch, limit, validates):
     assert whole.checked == list(range(6)) * 4 * validates
 
 
+class Estimating(Recorder):
+    """This makes Lightning open the data before it has loaded the checkpoint."""
+
+    def configure_optimizers(self):
+        assert self.trainer.estimated_stepping_batches
+        return super().configure_optimizers()
+
+
+def endless():
+    return loader(epochs=None)
+
+
+EVERY_STEP = {"every_n_train_steps": 1}
+
+
 @pytest.mark.parametrize("step", [3, 10, 17, 20])
-@pytest.mark.parametrize("options", [{}, {"epochs": None}], ids=["finite", "endless"])
-def test_resuming_from_any_step(tmp_path, step, options):
-    common = {"max_epochs": 3, "limit_train_batches": 10, "save": {"every_n_train_steps": 1}}
-    assert fit(loader(**options), tmp_path, **common).seen == steps(range(30))
-    assert fit(loader(**options), tmp_path, resume=step, **common).seen == steps(range(step, 30))
+@pytest.mark.parametrize("data", [loader, endless])
+@pytest.mark.parametrize("kind", [Recorder, Estimating])
+def test_resuming_from_any_step(tmp_path, step, data, kind):
+    common = {"max_epochs": 3, "limit_train_batches": 10, "save": EVERY_STEP, "kind": kind}
+    assert fit(data, tmp_path, **common).seen == steps(range(30))
+    assert fit(data, tmp_path, resume=step, **common).seen == steps(range(step, 30))
+
+
+@pytest.mark.parametrize("reload", [0, 1])
+@pytest.mark.parametrize("data", [loader, endless])
+def test_a_new_loader_that_gets_no_state_goes_on(tmp_path, data, reload):
+    common = {
+        "max_epochs": 3,
+        "limit_train_batches": 10,
+        "reload_dataloaders_every_n_epochs": reload,
+    }
+    assert fit(data, tmp_path, **common).seen == steps(range(30))
+    assert fit(data, tmp_path, resume=10, **common).seen == steps(range(10, 30))
+
+
+@pytest.mark.parametrize("save", [None, EVERY_STEP])
+@pytest.mark.parametrize("data", [loader, endless])
+def test_going_on_after_max_steps(tmp_path, data, save):
+    seen = fit(data, tmp_path, max_steps=13, save=save).seen
+    assert seen + fit(data, tmp_path, max_steps=35, save=save, resume=13).seen == steps(range(35))
+
+
+@pytest.mark.parametrize(("step", "save"), [(5, EVERY_STEP), (10, EVERY_STEP), (10, None)])
+def test_a_shorter_loader_that_cycles_beside_another(tmp_path, step, save):
+    common = {
+        "data": lambda: (loader(), loader(12)),
+        "folder": tmp_path,
+        "max_epochs": 3,
+        "save": save,
+    }
+    whole = fit(**common).seen
+    assert whole == steps([12 * epoch + n for epoch in range(3) for n in range(10)], size=12)
+    assert fit(resume=step, **common).seen == whole[step:]
+
+
+def test_a_loader_that_a_hook_reads_gives_a_whole_pass(tmp_path):
+    class Reading(Recorder):
+        def on_train_batch_end(self, *_):
+            self.checked.append(len(list(adapt(loader()).get_torch_dataloader())))
+
+    assert fit(loader, tmp_path, max_steps=3, kind=Reading).checked == [10] * 3
 
 
 def test_a_stream_can_be_checkpointed_and_hears_of_each_epoch(tmp_path):
     sampler = torch.utils.data.DistributedSampler(Numbers(12), 1, 0)
     stream = torch.utils.data.DataLoader(Numbers(12), 12, sampler=sampler)
-    seen = fit(stream, tmp_path, max_epochs=3).seen
+    seen = fit(lambda: stream, tmp_path, max_epochs=3).seen
     assert [sorted(rows) for rows in seen] == [list(range(12))] * 3
     assert len(set(map(tuple, seen))) == len(list(tmp_path.iterdir())) == 3
 
@@ -96,15 +156,16 @@ def test_predict_gets_every_row():
     assert torch.cat(found).tolist() == list(range(9))
 
 
-def test_fabric_counts_epochs_from_zero_and_does_not_undo_a_resume():
+def test_under_fabric_a_resume_and_a_peek_lose_nothing():
     batches = adapt(loader()).get_torch_dataloader()
     wrapped = lightning.Fabric(accelerator="cpu").setup_dataloaders(batches)
     batches.load_state_dict(batches.state_dict(step=23))
+    next(iter(wrapped))
     assert [batch["id"].tolist() for _ in range(2) for batch in wrapped] == steps(range(23, 40))
 
 
 DISTRIBUTED = """
-    import json, os, sys
+    import json, os, sys, traceback
     index, address = sys.argv[1], sys.argv[2].split(",")[0]
     host, port = address.split(":")
     os.environ.update(MASTER_ADDR=host, MASTER_PORT=port, LOCAL_RANK=index, WORLD_SIZE="2")
@@ -123,7 +184,7 @@ DISTRIBUTED = """
             self.weight, self.seen = torch.nn.Parameter(torch.ones(())), [[], []]
 
         def train_dataloader(self):
-            return too_early if self.early else batches()
+            return self.early or batches()
 
         def training_step(self, batch, _):
             self.seen[self.current_epoch] += batch["id"].tolist()
@@ -133,23 +194,23 @@ DISTRIBUTED = """
             return torch.optim.SGD(self.parameters(), 0.1)
 
     too_early = batches()
-    for early in (False, True):
+    for early in (None, too_early, torch.utils.data.DataLoader(too_early.dataset, None)):
         model = Model()
         model.early = early
         options = {"accelerator": "cpu", "devices": 2, "strategy": "ddp", "barebones": True}
         try:
             lightning.Trainer(max_epochs=2, **options).fit(model)
             print(json.dumps(model.seen))
-        except ValueError as error:
-            print(json.dumps(str(error)))
+        except Exception:
+            print(json.dumps(traceback.format_exc()))
     os._exit(sys.stdout.flush() or 0)
 """
 
 
 def test_two_processes_share_the_rows_or_are_told_how_to():
-    (first, error), (second, _) = (
-        map(json.loads, output.splitlines()[-2:]) for output in processes(DISTRIBUTED, 2)
+    (first, *errors), (second, *_) = (
+        map(json.loads, output.splitlines()[-3:]) for output in processes(DISTRIBUTED, 2)
     )
     assert [sorted(a + b) for a, b in zip(first, second, strict=True)] == [list(range(64))] * 2
     assert first[0] != first[1]
-    assert "train_dataloader(), with process=Process.current()" in error
+    assert ["train_dataloader(), with process=Process.current()" in e for e in errors] == [True] * 2

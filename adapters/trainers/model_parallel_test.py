@@ -21,7 +21,7 @@ JAX = """
 
     def sharded(devices, shape, *spec, kind=jax.sharding.AxisType.Auto):
         mesh = jax.sharding.Mesh(usual[devices].reshape(shape), ("a", "b"), axis_types=(kind,) * 2)
-        return jax.NamedSharding(mesh, jax.P(*spec))
+        return jax.NamedSharding(mesh, jax.sharding.PartitionSpec(*spec))
 
     def placed(sharding, process):
         adapter = adapt(rows, batch_size=8 // process.count, process=process)

@@ -104,3 +104,10 @@ def test_set_epoch_is_on_the_loader_its_sampler_and_its_dataset(part):
     batches.load_state_dict(batches.state_dict(step=9))
     set_epoch(1)
     assert ids(batches) == steps(9, 14)
+
+
+def test_an_endless_loader_under_workers_is_refused_a_second_epoch():
+    batches = stateful(Loader(Numbers(20), 3, epochs=None), num_workers=1)
+    batches.dataset.set_epoch(1)
+    with pytest.raises(ValueError, match="num_workers=...\\) itself"):
+        next(iter(batches))

@@ -1,4 +1,4 @@
-"""One pass over a Loader."""
+"""One pass over a Loader, and the position that it moves."""
 
 from __future__ import annotations
 
@@ -15,6 +15,14 @@ from feedline.pipeline.execution._steps import Made, Run
 
 if TYPE_CHECKING:
     from feedline.pipeline._loader import Loader
+
+
+class Cursor:
+    """A loader's position. A seek makes a new one, which older iterators cannot move."""
+
+    def __init__(self, step: int) -> None:
+        self.start = step  # Where the next iter() starts.
+        self.step = step
 
 
 class LoaderIterator(Iterator[core.Batch]):
