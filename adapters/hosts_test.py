@@ -22,7 +22,8 @@ ENGINES = {
         mesh = jax.sharding.Mesh(np.array(jax.devices()), ["data"])
 
         def batches(adapter):
-            for batch in adapter.get_jax_iterator(jax.NamedSharding(mesh, jax.sharding.PartitionSpec("data"))):
+            sharding = jax.NamedSharding(mesh, jax.sharding.PartitionSpec("data"))
+            for batch in adapter.get_jax_iterator(sharding):
                 assert batch["id"].shape == (12,) and len(batch["id"].addressable_shards) == 2
                 yield multihost_utils.process_allgather(batch, tiled=True)
     """,
@@ -125,7 +126,8 @@ def test_jax_shards_over_the_devices_of_one_process():
         from feedline.adapters import adapt
         jax.config.update("jax_num_cpu_devices", 2)
         mesh = jax.sharding.Mesh(np.array(jax.devices()), ["data"])
-        split, whole = jax.NamedSharding(mesh, jax.sharding.PartitionSpec("data")), jax.NamedSharding(mesh, jax.sharding.PartitionSpec())
+        split = jax.NamedSharding(mesh, jax.sharding.PartitionSpec("data"))
+        whole = jax.NamedSharding(mesh, jax.sharding.PartitionSpec())
         data = {"a": np.arange(5), "b": (np.arange(5), scipy.sparse.eye(5, dtype="float32"))}
         batches = adapt(data, batch_size=4).get_jax_iterator({"a": whole, "b": split})
         batch = next(batches)

@@ -220,7 +220,7 @@ def _zero_like(item: Any) -> Any:
 def full(shape: Sequence[int], value: Any, dtype: np.dtype[Any]) -> Array:
     """Returns an array of one value, which must fit the dtype. Among strings, 0 stands for b""."""
     value = value.encode() if isinstance(value, str) else value
-    if dtype.kind == "O" and np.array_equal(value, 0):
+    if dtype.kind == "O" and not isinstance(value, bytes) and np.array_equal(value, 0):
         value = b""
     given = np.asarray(value)
     fits = (given.dtype.kind in "OS") == (dtype.kind in "OS")
