@@ -84,7 +84,8 @@ def adapt(
             threads=0 if isinstance(source, IndexedSource) and not source.thread_safe else None,
         )
         return LoaderAdapter(loader, **options)
-    if isinstance(data, str | bytes) or not (isinstance(data, Iterable) or callable(data)):
+    grain, keras = _from_grain(data), _py_dataset.is_py_dataset(data)
+    if isinstance(data, str | bytes) or not (isinstance(data, Iterable) or callable(data) or keras):
         raise core.BadArgumentError(
             "adapt takes a Loader, a Source, arrays, data frames, a dataset of tf.data, PyTorch, "
             f"Hugging Face or Grain, or an iterable, not {data!r:.200}."
@@ -93,7 +94,6 @@ def adapt(
         _refuse(data, "batched already", **batching)
         _refuse(data, "able to tell its own length", num_batches=num_batches)
         return (TFDatasetAdapter if is_tf_dataset(data) else LoaderAdapter)(data, **options)
-    grain, keras = _from_grain(data), _py_dataset.is_py_dataset(data)
     if keras or _is_torch(data, "DataLoader") or (grain and type(data).__name__ == "DataLoader"):
         _refuse(data, "batched already", **batching)
     if _is_torch(data, "DataLoader"):

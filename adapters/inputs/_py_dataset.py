@@ -1,7 +1,7 @@
 """Reads Keras's `PyDataset` as Keras does, with its epoch hooks."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from feedline.adapters import _nests
@@ -35,8 +35,8 @@ class Epochs:
         try:
             last = len(self)
         except NotImplementedError:
-            last = None
-        for served, batch in enumerate(self._batches, 1):
+            last = sys.maxsize
+        for served, batch in enumerate(self._in_order(last), 1):
             self._served = served
             if served == last:
                 # A reader that knows the length never asks for more. The hook may shuffle in place.
@@ -46,6 +46,11 @@ class Epochs:
             if served == last:
                 return
         self._end()
+
+    def _in_order(self, count: int) -> Iterable[Any]:
+        if isinstance(self._batches, Iterable):  # An older Keras's is not.
+            return self._batches
+        return map(self._batches.__getitem__, range(count))
 
     def _end(self) -> None:
         self._served = None

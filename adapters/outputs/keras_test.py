@@ -85,16 +85,6 @@ PROGRAM = """
     lengths = [(np.ones((2, length, 3), "float32"), np.ones(2, "float32")) for length in (3, 3, 4)]
     pooling = fitted(adapt(iter(lengths)), 1, model(keras.layers.GlobalMaxPooling1D()))
     found["lengths"] = int(pooling.optimizer.iterations)
-    tokens = [(np.ones((2, 3 + n // 16), "int32"), np.ones(2, "float32")) for n in range(18)]
-    late = adapt(lambda: iter(tokens))
-    embedded = fitted(late, 2, model(keras.layers.Embedding(2, 2), keras.layers.GlobalMaxPooling1D()))
-    predicted = embedded.predict(late.get_keras_dataset(), verbose=0)
-    found["late"] = [int(embedded.optimizer.iterations), len(predicted)]
-
-    # Several steps in one call make a graph read the iterator, and Flatten needs its sizes.
-    flat = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(1)])
-    flat.compile("sgd", "mse", steps_per_execution=2, jit_compile=False)
-    found["in a graph"] = int(fitted(adapt(lengths[:2]), 1, flat).optimizer.iterations)
     print(json.dumps(found))
 """
 
@@ -133,8 +123,30 @@ def test_a_peek_does_not_take_the_last_batch_of_a_resumed_pass(found):
 
 def test_lengths_may_vary(found):
     assert found["lengths"] == 3
-    assert found["late"] == [36, 36]
 
 
-def test_a_model_with_no_input_is_built_from_guessed_sizes(found):
-    assert found["in a graph"] == 2
+def test_on_tensorflow_a_length_may_first_change_after_the_sample():
+    code = """
+        import keras, numpy as np
+        from feedline.adapters import adapt
+        tokens = [(np.ones((2, 3 + n // 16), "int32"), np.ones(2, "float32")) for n in range(18)]
+        data, layers = adapt(lambda: iter(tokens)).get_keras_dataset(), keras.layers
+        model = keras.Sequential([layers.Embedding(2, 2), layers.GlobalMaxPooling1D(), layers.Dense(1)])
+        model.compile("sgd", "mse")
+        model.fit(data, epochs=2, validation_data=data, verbose=0)
+        print(int(model.optimizer.iterations), len(model.predict(data, verbose=0)))
+    """
+    assert python(code, KERAS_BACKEND="tensorflow").splitlines()[-1] == "36 36"
+
+
+def test_a_graph_that_reads_the_iterator_gets_the_guessed_sizes():
+    code = """
+        import keras, numpy as np
+        from feedline.adapters import adapt
+        data = adapt([(np.ones((2, 3, 3), "float32"), np.ones(2, "float32"))] * 4)
+        model = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(1)])
+        model.compile("sgd", "mse", steps_per_execution=2)
+        model.fit(data.get_keras_dataset(), verbose=0)
+        print(int(model.optimizer.iterations))
+    """
+    assert python(code, KERAS_BACKEND="tensorflow").splitlines()[-1] == "4"

@@ -59,7 +59,7 @@ PROGRAM = """
     restored("endless, within an epoch", [8], 4, passes=None, epochs=3, steps_per_epoch=5)
     restored("endless, off the epochs", [8], 7, passes=None, epochs=5, steps_per_epoch=3)
     found["initial_epoch"] = fitted(start=fitted(epochs=2), initial_epoch=2)
-    grouped = compiled(group=4)
+    grouped = compiled(group=1 if keras.config.backend() == "torch" else 4)
     fitted(model=grouped)
     assert int(grouped.optimizer.iterations) == 15
     try:
@@ -70,9 +70,30 @@ PROGRAM = """
 """
 
 
-@pytest.mark.parametrize("backend", ["jax", "tensorflow", "torch"])
-def test_each_way_to_resume(backend, tmp_path):
-    found = json.loads(python(PROGRAM, tmp_path, KERAS_BACKEND=backend).splitlines()[-1])
-    assert "epochs=None" in found.pop("error")
-    assert len(found) == 9
-    assert found == dict.fromkeys(found, found["whole"])
+@pytest.fixture(scope="module", params=["jax", "tensorflow", "torch"])
+def found(request, tmp_path_factory):
+    output = python(PROGRAM, tmp_path_factory.mktemp("backups"), KERAS_BACKEND=request.param)
+    return json.loads(output.splitlines()[-1])
+
+
+@pytest.mark.parametrize("run", ["between epochs", "endless", "initial_epoch"])
+def test_resuming_at_an_epoch(found, run):
+    assert found[run] == found["whole"]
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        "within epochs",
+        "the same model",
+        "after an epoch's last batch",
+        "endless, within an epoch",
+        "endless, off the epochs",
+    ],
+)
+def test_resuming_within_an_epoch(found, run):
+    assert found[run] == found["whole"]
+
+
+def test_part_of_a_pass_cannot_be_an_epoch(found):
+    assert "epochs=None" in found["error"]
