@@ -228,8 +228,11 @@ def test_what_jax_would_narrow_is_an_error():
         next(adapt(TYPED).get_jax_iterator(device))
     batch = next(adapt({"small": np.array([7, 8]), "text": TYPED["text"]}).get_jax_iterator(device))
     assert (batch["small"].tolist(), type(batch["text"])) == ([7, 8], np.ndarray)
-    with jax.enable_x64():
+    jax.config.update("jax_enable_x64", True)
+    try:
         assert next(adapt(TYPED).get_jax_iterator(device))["big"][0] == 2**40 + 1
+    finally:
+        jax.config.update("jax_enable_x64", False)
 
 
 def test_strings_that_pytorch_collates():

@@ -20,3 +20,10 @@ py_binary(
         "@pypi//:types-tqdm",
     ],
 )
+
+py_binary(
+    name = "oldest",
+    srcs = ["oldest.py"],
+    tags = ["manual"],
+    deps = ["@pypi//:packaging"],
+)
