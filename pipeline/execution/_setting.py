@@ -74,8 +74,12 @@ class Setting:
         if self.flags:
             flags.FLAGS.mark_as_parsed()
 
-    def find_spec(self, name: str, *_: Any) -> importlib.machinery.ModuleSpec | None:
-        """The import system calls this, when nothing else has found a module."""
+    def find_spec(self, name: str, *where: Any) -> importlib.machinery.ModuleSpec | None:
+        """The import system calls this, when the finders before it have not found a module."""
+        # A library may add a finder for modules that have no file, as six does. This one comes last.
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if spec := finder.find_spec(name, *where):
+                return spec
         file, folders = self.modules.get(name, (None, None))
         is_package = any(other.startswith(f"{name}.") for other in self.modules)
         if file:

@@ -7,6 +7,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import textwrap
 import threading
 import time
 from pathlib import Path
@@ -246,3 +247,38 @@ def test_workers_see_the_programs_settings_and_leave_its_classes_alone(tmp_path)
         print(batch[0].tolist(), batch.seen())
     """
     assert python(code, tmp_path) == "[14, 24] 5"
+
+
+def test_a_worker_finds_modules_that_a_library_makes_up(tmp_path):
+    (tmp_path / "maker.py").write_text(
+        textwrap.dedent("""
+            import importlib.machinery, sys
+
+            class Finder:
+                def find_spec(self, name, *_):
+                    if name in ("made", "made.inner"):
+                        return importlib.machinery.ModuleSpec(name, self, is_package=True)
+
+                def create_module(self, spec):
+                    pass
+
+                def exec_module(self, module):
+                    module.FACTOR = 2
+
+            sys.meta_path.append(Finder())
+            import made.inner
+            from made import FACTOR
+
+            def doubled(batch, info):
+                return batch["id"] * FACTOR
+        """)
+    )
+    code = """
+        import sys
+        sys.path.append(sys.argv[1])
+        import maker
+        from feedline.pipeline import Loader
+        from feedline.tools.testing import Numbers
+        print([batch.tolist() for batch in Loader(Numbers(3), 3, transform=maker.doubled, workers=1)])
+    """
+    assert python(code, tmp_path) == "[[0, 2, 4]]"
