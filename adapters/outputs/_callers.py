@@ -14,6 +14,11 @@ def nearest(name: str, *modules: str) -> Any:
     kinds = tuple(filter(None, (getattr(sys.modules.get(each), name, None) for each in modules)))
     if not kinds:
         return None
-    frames = traceback.walk_stack(inspect.currentframe())
-    owners = (frame.f_locals.get("self") for frame, _ in frames)
-    return next((owner for owner in owners if isinstance(owner, kinds)), None)
+    packages = {module.partition(".")[0] for module in modules}
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        # Reading the locals of the user's own frames would keep what they hold alive for longer.
+        if frame.f_globals.get("__name__", "").partition(".")[0] in packages and isinstance(
+            owner := frame.f_locals.get("self"), kinds
+        ):
+            return owner
+    return None

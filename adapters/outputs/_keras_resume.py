@@ -28,7 +28,7 @@ class ResumeLoader(keras.callbacks.Callback):  # type: ignore[misc]
         self._before_restore = self._iterations()
 
     def on_train_begin(self, logs: Any = None) -> None:
-        """Checks that each epoch's number stands for one step of the Loader."""
+        """Checks that an epoch's number says at which step the epoch starts."""
         self._done, steps = None, self.params["steps"]
         if not steps:
             raise core.ArgumentError("These batches never end, so fit needs steps_per_epoch.")

@@ -62,6 +62,7 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self.device = None if device is None else torch.device(device)
         self._pin, self._prefetch = pin, core.as_integer("prefetch", prefetch, 0)
         self._workers = core.as_integer("num_workers", workers, 0)
+        self._epoch = 0
         self._shared_epoch: Any = None
 
     def tensors(self, raw: Any) -> Any:
@@ -75,6 +76,7 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         if self._shared_epoch is None:  # Persistent workers have an old copy of all else.
             self._shared_epoch = torch.zeros((), dtype=torch.int64).share_memory_()
         self._shared_epoch.fill_(epoch)
+        self._epoch = epoch
 
     def open(self, *, lazily: bool = False) -> _passes.BatchIterator:
         """Returns a pass in this process. If `lazily`, the first `next()` decides which pass it is."""
@@ -114,8 +116,9 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         worker = torch.utils.data.get_worker_info()
         if worker is None:
             return self._in_this_process()
-        if self._shared_epoch is not None:
-            self.adapter.set_epoch(int(self._shared_epoch))
+        if self._shared_epoch is not None and int(self._shared_epoch) != self._epoch:
+            self._epoch = int(self._shared_epoch)
+            self.adapter.set_epoch(self._epoch)
         return self._in_worker(worker.id, worker.num_workers)
 
     def _in_this_process(self) -> Iterator[Any]:
@@ -168,7 +171,7 @@ class LoaderBatches(Batches):
         return itertools.chain(itertools.repeat(None, count), rest)
 
     def _in_worker(self, index: int, count: int) -> Iterator[Any]:
-        if self.loader.epochs is None and self._shared_epoch:
+        if self.loader.epochs is None and self._epoch:
             raise core.ArgumentError(
                 "Another DataLoader's workers cannot move an endless Loader on, so each epoch would "
                 "have the same batches. Use get_torch_dataloader(num_workers=...) itself."

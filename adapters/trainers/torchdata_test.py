@@ -92,6 +92,8 @@ def test_set_epoch_reaches_the_workers_of_a_plain_data_loader(workers):
     for epoch in (2, 0, 0, 1):
         dataset.set_epoch(epoch)
         assert ids(batches) == steps(7 * epoch, 7 * epoch + 7)
+    dataset.adapter.loader.seek(16)
+    assert ids(torch.utils.data.DataLoader(dataset, None, **WORKERS[workers])) == steps(16, 21)
 
 
 @pytest.mark.parametrize("part", [None, "sampler", "dataset"])
