@@ -62,7 +62,7 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self.device = None if device is None else torch.device(device)
         self._pin, self._prefetch = pin, core.as_integer("prefetch", prefetch, 0)
         self._workers = core.as_integer("num_workers", workers, 0)
-        self._epoch = 0
+        self._epoch: int | None = None
         self._shared_epoch: Any = None
 
     def tensors(self, raw: Any) -> Any:
@@ -145,6 +145,8 @@ class LoaderBatches(Batches):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iteration go on from a state."""
         self.loader.load_state_dict(state)
+        if torch.utils.data.get_worker_info():  # torchdata loads it after the user's set_epoch.
+            self._epoch = None
 
     def __iter__(self) -> Iterator[Any]:
         _accelerate.check_wrapper(self.loader)
