@@ -30,6 +30,7 @@ ENGINES = {
     "torch": """
         import torch, torch.distributed as engine
         engine.init_process_group("gloo", "tcp://" + address, rank=index, world_size=count)
+        atexit.register(engine.destroy_process_group)  # Or gloo's threads may abort the exit.
         process = Process.current()
 
         def gathered(part):
@@ -55,7 +56,7 @@ ENGINES = {
     """,
 }
 START = """
-        import json, os, pathlib, signal, sys, time
+        import atexit, json, os, pathlib, signal, sys, time
         import numpy as np
         from feedline.adapters import adapt
         from feedline.pipeline import Loader, Process

@@ -70,6 +70,7 @@ TORCH = """
     groups = [wide["data"], wide.get_group("data"), tall["data"], engine.new_group([1]), wide, "data"]
     print(json.dumps([share(group) for group in groups]))
     engine.barrier()
+    engine.destroy_process_group()
 """
 
 
