@@ -17,9 +17,12 @@ EXTENSIONS = {
     "hashing._arrow_native": "arrow_binding",
     "hashing._native": "binding kernels/*",
     "images._native": "binding kernels/*",
-    "pipeline._native": "binding orders/permutation",
+    "pipeline._native": "binding orders/*",
     "records._examples_native": "examples_binding kernels/parser kernels/survey",
-    "records._files_native": "files_binding kernels/crc32c kernels/framing kernels/gather kernels/mapping",
+    "records._files_native": (
+        "files_binding kernels/crc32c kernels/framing kernels/gather kernels/mapping "
+        "kernels/page_cache"
+    ),
     "tfds_source._native": "binding",
     "wavenet_input._native": "binding series",
 }

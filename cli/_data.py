@@ -1,7 +1,8 @@
 """`feedline data`: looks into TFDS datasets and loose TFRecord shards."""
 
 import argparse
-import os
+import contextlib
+import json
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -30,6 +31,12 @@ def add_commands(groups: Any) -> None:
         )
         command.add_argument("--data_dir", help="where to look for a dataset that is given by name")
         command.add_argument("--json", action="store_true", help="print JSON")
+        command.add_argument(
+            "--storage_options",
+            metavar="JSON",
+            type=_json_object,
+            help="""fsspec's options for URLs, such as '{"anon": true}' for a public bucket""",
+        )
         return command
 
     add(_inspect, "inspect", "show the splits or files, and the features")
@@ -43,14 +50,30 @@ def add_commands(groups: Any) -> None:
     head.add_argument("--contact_sheet", metavar="FILE", help="save their images as one PNG")
     verify = add(_verify, "verify", "check every checksum and count; exit with 1 on damage")
     verify.add_argument("--split", default="all", help="of a dataset (default: all)")
+    index = add(_index, "index", "write feedline.index, with which any host starts at once")
+    index.add_argument("--split", default="all", help="of a dataset (default: all)")
+    index.add_argument(
+        "--output", metavar="FOLDER", help="a folder or URL for the index (default: beside the data)"
+    )
+    index.add_argument("--allow_cut", action="store_true", help="index a cut shard up to the cut")
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with contextlib.suppress(ValueError):
+        if isinstance(found := json.loads(text), dict):
+            return found
+    # The text may hold a secret, so it is not repeated.
+    raise argparse.ArgumentTypeError("""it must be a JSON object, such as '{"anon": true}'""")
 
 
 def _targets(arguments: argparse.Namespace) -> tuple[list[DatasetInfo], list[str]]:
     """Returns the datasets and the loose files that the arguments name."""
     datasets, files = [], []
-    for path in arguments.paths:
+    options = arguments.storage_options
+    for path in (storage.spelled(each, options) for each in arguments.paths):
         if arguments.data_dir:
-            datasets.append(tfds_source.dataset_info(path, arguments.data_dir))
+            data_dir = storage.spelled(arguments.data_dir, options)
+            datasets.append(tfds_source.dataset_info(path, data_dir))
         elif folders := tfds_source.find_datasets(path):
             datasets += [tfds_source.dataset_info("from_data_dir", folder) for folder in folders]
         else:
@@ -58,7 +81,7 @@ def _targets(arguments: argparse.Namespace) -> tuple[list[DatasetInfo], list[str
                 files += _shards(path)
             except core.NotFoundError as error:
                 try:
-                    datasets.append(tfds_source.dataset_info(path))
+                    datasets.append(tfds_source.dataset_info(path, storage_options=options))
                 except (core.NotFoundError, core.ArgumentError):
                     raise error from None
     return datasets, files
@@ -73,7 +96,7 @@ def _shards(path: str) -> list[str]:
         folders = [name for name, is_folder in inner.items() if is_folder and name[0] != "."]
         if not folders:
             raise
-        return [file for name in folders for file in _shards(os.path.join(path, name))]
+        return [file for name in folders for file in _shards(storage.join(path, name))]
 
 
 def _inspect(arguments: argparse.Namespace) -> Status:
@@ -143,6 +166,26 @@ def _first(
         examples = read("*")
         warnings.warn(f"Features are shown as they are stored. {error}", stacklevel=1)
         return examples
+
+
+def _index(arguments: argparse.Namespace) -> Status:
+    datasets, files = _targets(arguments)
+    output = arguments.output and storage.spelled(arguments.output, arguments.storage_options)
+    written: dict[str, dict[str, int]] = {}
+    for info in datasets:
+        found = tfds_source.write_index(info, arguments.split, output, allow_cut=arguments.allow_cut)
+        for location, counts in found.items():
+            written.setdefault(location, {}).update(counts)
+    if files:
+        for location, counts in records.write_index(files, output, allow_cut=arguments.allow_cut).items():
+            written.setdefault(location, {}).update(counts)
+    if arguments.json:
+        print_json([{"index": location, "records": counts} for location, counts in written.items()])
+    else:
+        for location, counts in written.items():
+            what = f"{counted(sum(counts.values()), 'record')} in {counted(len(counts), 'shard')}"
+            print(printable(f"Wrote {location}: {what}."))
+    return Status.FINE
 
 
 def _verify(arguments: argparse.Namespace) -> Status:

@@ -9,7 +9,10 @@ py_library(
         ["*.py"],
         exclude = ["*_test.py"],
     ),
-    deps = ["@pypi//:numpy"],
+    deps = [
+        "@pypi//:numpy",
+        "@pypi//:tqdm",
+    ],
 )
 
 kernel_library(

@@ -26,6 +26,7 @@ from feedline.core._errors import (
     MissingDependencyError,
     NarrowingError,
     NotFoundError,
+    OutOfMemoryError,
     OutOfRangeError,
     StorageError,
     UnknownNameError,
@@ -35,6 +36,7 @@ from feedline.core._errors import (
 )
 from feedline.core._extras import require
 from feedline.core._leaves import Array, Ragged, Sparse, SparseRows, object_array
+from feedline.core._progress import progress
 from feedline.core._source import Batch, IndexableSource, Indices, Source, as_source
 from feedline.core._threads import ForkSafeLock, in_threads, usable_cpus
 from feedline.core.fingerprints import digest
@@ -60,6 +62,7 @@ __all__ = [
     "MissingDependencyError",
     "NarrowingError",
     "NotFoundError",
+    "OutOfMemoryError",
     "OutOfRangeError",
     "Ragged",
     "Source",
@@ -81,6 +84,7 @@ __all__ = [
     "in_threads",
     "object_array",
     "partial_name",
+    "progress",
     "require",
     "storage_errors",
     "usable_cpus",

@@ -33,6 +33,10 @@ class OutOfRangeError(FeedlineError, IndexError):
     """An index lies outside what it indexes."""
 
 
+class OutOfMemoryError(FeedlineError, MemoryError):
+    """A record or a batch does not fit in memory."""
+
+
 class UnknownNameError(ArgumentError, KeyError):
     """There is no split, feature or label of that name."""
 

@@ -44,7 +44,10 @@ class IndexableSource(abc.ABC):
         fingerprint: A string that identifies the data, wherever it lies.
         shard_sizes: The number of examples in each of its files, in order.
         lengths: `lengths(indices)` returns the length of each of these examples.
-        prefetch: `prefetch(indices)` is a hint that these will be read soon.
+        prefetch: `prefetch(indices)` is a hint that these will be read soon. A source with
+            `shard_sizes` gets one index in each shard that is about to be read from start to end.
+        prefetch_rows: `prefetch_rows(indices)` is a hint that exactly these rows come next. It returns
+            how many rows ahead the source wants to be told, or 0 while hints are of no use to it.
         read_step: `read_step(info)` is what a Loader calls in place of `read(info.indices)`, for
             rows that depend on their seeds or on the rest of the global batch.
         rowwise: Whether `read` gives the same row whichever others are read with it. A Loader
@@ -58,6 +61,7 @@ class IndexableSource(abc.ABC):
     shard_sizes: Any = None
     lengths: Any = None
     prefetch: Any = None
+    prefetch_rows: Any = None
     read_step: Any = None
     rowwise: Any = False
     own_order: Any = None
@@ -139,6 +143,7 @@ class _DuckTyped(IndexableSource):
     shard_sizes = _forwarded("shard_sizes")
     lengths = _forwarded("lengths")
     prefetch = _forwarded("prefetch")
+    prefetch_rows = _forwarded("prefetch_rows")
     read_step = _forwarded("read_step")
     rowwise = property(lambda self: bool(_member(self.source, "rowwise")))
 

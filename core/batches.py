@@ -163,6 +163,9 @@ def concatenate(batches: Sequence[Any]) -> Any:
 
 
 def _concatenate_leaf(path: str, leaves: Sequence[Any]) -> Any:
+    dense = all(type(leaf) is np.ndarray for leaf in leaves)
+    if dense and len({(leaf.dtype, leaf.shape[1:]) for leaf in leaves}) == 1:
+        return np.concatenate(leaves)  # The usual case, at a fraction of the cost.
     if all(isinstance(leaf, Ragged) for leaf in leaves):
         lengths = np.concatenate([leaf.row_lengths() for leaf in leaves])
         values = _concatenate_leaf(path, [leaf.values for leaf in leaves])

@@ -223,10 +223,14 @@ PyObject* Translate(Body body) {
       return body().release();
     } catch (const std::invalid_argument& error) {
       Raise("feedline.core", "ArgumentError", Build("(s)", error.what()));
+    } catch (const std::bad_alloc&) {
+    } catch (const ErrorSet&) {
+      if (!PyErr_ExceptionMatches(PyExc_MemoryError)) throw;
+      PyErr_Clear();
     }
+    Raise("feedline.core", "OutOfMemoryError",
+          Build("(s)", "These rows do not fit in memory. Take fewer at a time."));
   } catch (const ErrorSet&) {
-  } catch (const std::bad_alloc&) {
-    PyErr_NoMemory();
   } catch (const std::system_error& error) {
     errno = error.code().value();
     PyErr_SetFromErrno(PyExc_OSError);

@@ -19,16 +19,16 @@ component(
 )
 
 kernel_library(
-    name = "permutation",
-    srcs = ["orders/permutation.cc"],
-    hdrs = ["orders/permutation.h"],
+    name = "orders",
+    srcs = glob(["orders/*.cc"]),
+    hdrs = glob(["orders/*.h"]),
     deps = ["//core:kernel_support"],
 )
 
 python_extension(
     name = "_native",
     srcs = ["binding.cc"],
-    deps = [":permutation"],
+    deps = [":orders"],
 )
 
 py_binary(

@@ -16,7 +16,7 @@ from feedline.pipeline.execution._prefetch import Limits
 from feedline.pipeline.execution._stats import LoaderStats
 from feedline.pipeline.execution._steps import Steps
 from feedline.pipeline.orders._buckets import BucketOrder, check_buckets
-from feedline.pipeline.orders._order import FullShuffle, Order, PlainOrder, Purpose
+from feedline.pipeline.orders._order import FullShuffle, Lanes, Order, PlainOrder, Purpose
 from feedline.pipeline.orders._schedule import Remainder, Schedule
 from feedline.pipeline.orders._window import WindowOrder, WindowShuffle
 
@@ -280,7 +280,7 @@ def _order_of(
     """Returns the order of a source. A part of a mixture has no schedule of its own."""
     if source.own_order is not None:
         own: Order = source.own_order(key, lambda part, key: _order_of(part, shuffle, key, None))
-        return own
+        return Lanes(own, schedule.global_batch_size) if schedule and own.lanes > 1 else own
     if isinstance(shuffle, WindowShuffle):
         return WindowOrder(shuffle, source, key, schedule)
     if shuffle:

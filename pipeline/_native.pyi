@@ -1,4 +1,4 @@
-"""The functions of permutation.h, and two helpers of the Loader. Keys are unsigned 64-bit integers."""
+"""The functions of permutation.h and dealing.h, and two helpers of the Loader. Keys are uint64."""
 
 import numpy as np
 import numpy.typing as npt
@@ -11,6 +11,11 @@ def shuffle(key: int, size: int, positions: npt.NDArray[np.int64], /) -> npt.NDA
 
 def seeds(key: int, positions: npt.NDArray[np.int64], /) -> npt.NDArray[np.int64]:
     """Returns a non-negative seed for each position."""
+
+def deal(
+    shares: npt.NDArray[np.int64], positions: npt.NDArray[np.int64], /
+) -> tuple[npt.NDArray[np.int64], npt.NDArray[np.int64]]:
+    """Returns the source of a mixture at each position, and the position within that source."""
 
 def size_of(batch: object, /) -> int:
     """Returns the bytes of the arrays and strings in a batch."""

@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "core/python.h"
+#include "pipeline/orders/dealing.h"
 #include "pipeline/orders/permutation.h"
 
 namespace feedline::pipeline {
@@ -48,6 +49,26 @@ Ref SeedsAt(PyObject* arguments) {
   auto seeds = Array<int64_t>::Empty(positions.size());
   Seeds(key, positions.data(), positions.size(), seeds.data());
   return seeds.Take();
+}
+
+Ref Dealt(PyObject* arguments) {
+  PyObject *shares_object, *positions_object;
+  Unpack(arguments, "OO", &shares_object, &positions_object);
+  const Array<int64_t> shares(shares_object), positions(positions_object);
+  int64_t room = (int64_t{1} << 31) - 1;
+  for (size_t k = 0; k < shares.size(); room -= shares[k++]) {
+    Require(shares[k] > 0 && shares[k] <= room, "a share is out of bounds");
+  }
+  const size_t count = positions.size();
+  const int64_t* const first = positions.data();
+  const bool valid = std::all_of(first, first + count, [](int64_t p) { return p >= 0; });
+  Require(valid && shares.size(), "a position lies outside the stream");
+  const auto sources = Array<int64_t>::Empty(count), own = Array<int64_t>::Empty(count);
+  {
+    GilRelease release(count >= kPositionsWorthReleasing);
+    Deal(shares.data(), shares.size(), first, count, sources.data(), own.data());
+  }
+  return Build("OO", sources.get(), own.get());
 }
 
 // It runs for every batch, and in Python it would cost as much as reading small records does.
@@ -105,7 +126,8 @@ Ref SharedFile(PyObject*) {
 
 PyMODINIT_FUNC PyInit__native() {
   return CreateModule("feedline.pipeline._native", {
-                                                       Function<DerivedKey>("derive_key"),
+                                                       Function<Dealt>("deal"),
+Function<DerivedKey>("derive_key"),
                                                        Function<SeedsAt>("seeds"),
                                                        Function<SharedFile>("shared_file"),
                                                        Function<Shuffled>("shuffle"),

@@ -25,12 +25,16 @@ kernel_library(
         "kernels/framing.cc",
         "kernels/gather.cc",
         "kernels/mapping.cc",
+        "kernels/page_cache.cc",
     ],
     hdrs = [
         "kernels/crc32c.h",
         "kernels/framing.h",
         "kernels/gather.h",
         "kernels/mapping.h",
+        "kernels/page_cache.h",
+        "kernels/posix.h",
+        "kernels/shard.h",
     ],
     deps = ["//core:kernel_support"],
 )

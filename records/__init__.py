@@ -5,16 +5,18 @@ from feedline.records import storage
 from feedline.records._example_source import ExampleSource
 from feedline.records._record_source import RecordSource
 from feedline.records._summary import FileSummary, Summary, head, summarize
+from feedline.records._write_index import write_index
+from feedline.records.access._files import RecordFiles
+from feedline.records.access._segments import Segment, Segments
+from feedline.records.access._shards import check_count
 from feedline.records.examples._encode import encode_example, encode_sequence_example
 from feedline.records.examples._infer import SchemaSurvey, infer_schema
 from feedline.records.examples._parser import ExampleParser, ParseFault, Problem
 from feedline.records.examples._schema import FeatureList, Fixed, Schema, Variable
 from feedline.records.files._extract import Extract
-from feedline.records.files._files import RecordFiles, check_count
 from feedline.records.files._framing import Payloads, Place
 from feedline.records.files._iterate import RecordIterator, iterate
 from feedline.records.files._patterns import Patterns, expand
-from feedline.records.files._segments import Segment, Segments
 from feedline.records.files._verify import FileReport, verify
 from feedline.records.files._writer import Writer
 
@@ -52,4 +54,5 @@ __all__ = [
     "storage",
     "summarize",
     "verify",
+    "write_index",
 ]

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from feedline import core
+from feedline import core, storage
 from feedline.records._record_source import RecordSource
 from feedline.records.examples._infer import SchemaSurvey
 from feedline.records.examples._parser import ExampleParser
-from feedline.records.examples._schema import Schema
-from feedline.records.files._framing import Payloads
+from feedline.records.examples._schema import FeatureList, Fixed, Schema, Variable
 from feedline.records.files._patterns import Patterns
 
 # Inference reads this much at most. A change to either would change the schemas of large datasets.
@@ -17,6 +16,9 @@ _MOST_SURVEYED_BYTES = 64 << 20
 _MOST_SURVEYED_RECORDS = 100_000
 
 _BYTES_PER_READ = 1 << 20
+
+# If none of this many records parses, the files hold other messages.
+_MOST_UNREADABLE = 64
 
 
 class ExampleSource(RecordSource):
@@ -30,12 +32,22 @@ class ExampleSource(RecordSource):
             inferred: from all records, or from a sample spread over a large dataset. A later
             record that disagrees with the sample is then an error.
         verify: Whether to verify each payload's checksum.
+        index: The folder or URL that holds the files' `feedline.index`, if it is not beside them.
+        allow_cut: Whether a cut file counts as its whole records, with a warning. See `losses`.
+        storage_options: For URLs: fsspec's options, such as credentials or `anon=True`.
     """
 
     def __init__(
-        self, patterns: Patterns, schema: Schema | None = None, *, verify: bool = True
+        self,
+        patterns: Patterns,
+        schema: Schema | None = None,
+        *,
+        verify: bool = True,
+        index: storage.Path | None = None,
+        allow_cut: bool = False,
+        storage_options: storage.Options = None,
     ) -> None:
-        super().__init__(patterns, verify=verify)
+        super().__init__(patterns, verify=verify, index=index, allow_cut=allow_cut, storage_options=storage_options)
         self._parser = None if schema is None else ExampleParser(schema)
         self._lock = core.ForkSafeLock()
 
@@ -48,6 +60,15 @@ class ExampleSource(RecordSource):
         """Returns these records as a batch."""
         return self._get_parser().parse(self.payloads(indices))
 
+    def schema_note(self) -> tuple[str, Any]:
+        """Returns the inferred schema as an index stores it, and its key there."""
+        key = self._files.note_key("schema")
+        if (note := self._files.note(key)) is None:
+            survey = self._survey()
+            note = {"rows": survey.rows, "features": [[*_described(*item)] for item in survey.schema().items()]}
+            self._files.save_note(key, note)
+        return key, note
+
     def _get_parser(self) -> ExampleParser:
         if self._parser is None:
             with self._lock:
@@ -55,27 +76,55 @@ class ExampleSource(RecordSource):
         return self._parser
 
     def _infer(self) -> ExampleParser:
-        survey = SchemaSurvey()
+        _, note = self.schema_note()
+        try:
+            schema = {key: _spec(*description) for key, *description in note["features"]}
+            advice = (
+                f"The schema was inferred from {note['rows']:,} of {len(self):,} records. "
+                "Pass a schema, such as records.infer_schema(patterns), which reads them all."
+            )
+        except (ValueError, TypeError, LookupError) as error:
+            raise core.DataError(
+                f"The schema in the index of {self!r} is malformed ({error}). Remove that index."
+            ) from error
+        return ExampleParser(schema, exhaustive=True, advice=advice)
+
+    def _survey(self) -> SchemaSurvey:
+        """Reads the sample one file after another, so that the cache need hold only one of them."""
+        survey, (sample, sizes) = SchemaSurvey(), self._sample()
+        files, _ = self._get_segments().locate(sample)
+        cuts = np.flatnonzero(np.diff(files) | np.diff(np.cumsum(sizes) // _BYTES_PER_READ)) + 1
+        with core.progress("Inferring the schema", len(sample), "records") as advance:
+            for indices in np.split(sample, np.union1d(cuts, [_MOST_UNREADABLE])):
+                if len(indices):
+                    survey.add_readable(self.payloads, indices)
+                    advance(len(indices))
+                    if not survey.rows and indices[-1] >= sample[:_MOST_UNREADABLE][-1]:
+                        survey.add(self.payloads(sample[:1]))  # Nothing parses, so this raises.
+        return survey
+
+    def _sample(self) -> tuple[core.Array, core.Array]:
+        """Returns the indices to infer the schema from, sorted, and the size of each record."""
         order = _spread(len(self), _MOST_SURVEYED_RECORDS)
-        done = surveyed_bytes = 0
+        sizes, done, total = [order[:0]], 0, 0
+        while done < len(order) and total < _MOST_SURVEYED_BYTES:
+            step = max(1, min(done, done * _BYTES_PER_READ // (total + 1)))
+            sizes.append(self._files.sizes(*self._get_segments().locate(order[done : done + step])))
+            done, total = done + step, total + int(sizes[-1].sum())
+        rising = np.argsort(order[:done])
+        return order[rising], np.concatenate(sizes)[rising]
 
-        def read(indices: core.Array) -> Payloads:
-            nonlocal surveyed_bytes
-            payloads = self.payloads(indices)
-            surveyed_bytes += int(payloads.sizes.sum())
-            return payloads
 
-        while done < len(order) and surveyed_bytes < _MOST_SURVEYED_BYTES:
-            step = max(1, min(done, done * _BYTES_PER_READ // (surveyed_bytes + 1)))
-            survey.add_readable(read, order[done : done + step])
-            done += step
-            if not survey.rows and done >= min(len(order), 64):
-                survey.add(read(order[:1]))  # Nothing parses, so this raises.
-        advice = (
-            f"The schema was inferred from {survey.rows:,} of {len(self):,} records. "
-            "Pass a schema, such as records.infer_schema(patterns), which reads them all."
-        )
-        return ExampleParser(survey.schema(), exhaustive=True, advice=advice)
+def _described(key: str, spec: Fixed | Variable | FeatureList) -> tuple[Any, ...]:
+    step, name = (spec.step, spec.name) if isinstance(spec, FeatureList) else (spec, None)
+    return key, step.dtype.name, [*step.shape] if isinstance(step, Fixed) else None, step is not spec, name
+
+
+def _spec(
+    dtype: str, shape: list[int] | None, listed: bool, name: str | None
+) -> Fixed | Variable | FeatureList:
+    step = Variable(dtype) if shape is None else Fixed(dtype, shape)
+    return FeatureList(step, name) if listed else step
 
 
 def _spread(size: int, most: int) -> core.Array:

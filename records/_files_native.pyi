@@ -10,8 +10,11 @@ _Checksums: TypeAlias = npt.NDArray[np.uint32]
 _Block: TypeAlias = npt.NDArray[np.uint8]
 _Memory: TypeAlias = bytes | bytearray | memoryview | _Block | _Int64s
 
-def crc32c(data: _Memory, /) -> int | None:
-    """Returns the CRC-32C, or None if `data` maps a file that has shrunk."""
+def crc32c(data: _Memory, /) -> int:
+    """Returns the CRC-32C."""
+
+def digest(checksums: _Checksums, /) -> int:
+    """Returns what identifies a file with these stored checksums."""
 
 def frame(payload: _Memory, /) -> bytes:
     """Returns the payload as a record."""
@@ -19,33 +22,35 @@ def frame(payload: _Memory, /) -> bytes:
 def split(data: _Memory, verify: bool, /) -> tuple[_Int64s, _Int64s, int, int]:
     """Returns the leading good payloads' starts and sizes, where they end, and the stop."""
 
-def scan(descriptor: int, size: int, /) -> tuple[_Int64s, _Checksums, int, int]:
-    """Returns a file's record offsets with their end, their checksums, a digest of those, and the stop."""
+def scan(descriptor: int, size: int, start: int, pause: int, /) -> tuple[_Int64s, _Checksums, int]:
+    """Returns the offsets of the records from `start` to `pause`, and their end, checksums and stop."""
 
 def map_file(descriptor: int, size: int, /) -> _Block | None:
     """Returns a map of the file, if one can be had. Only native code may read it safely."""
 
 def new_shard(
-    path: bytes,
-    size: int,
-    modified_ns: int,
-    offsets: _Int64s,
-    checksums: _Checksums,
-    mapping: _Block | None,
-    /,
+    path: bytes, size: int, modified_ns: int, table: _Block, mapping: _Block | None, /
 ) -> object:
     """Returns a handle for `gather`."""
+
+def copy_entries(table: _Block, numbers: _Int64s | list[int], /) -> _Block:
+    """Returns these entries of an index's table, or zeros if it maps a file that has shrunk."""
 
 def locate(
     starts: _Int64s, files: _Int64s, firsts: _Int64s, indices: _Int64s, /
 ) -> tuple[_Int64s, _Int64s]:
     """Returns each index's file and record, given each segment's start, file and first record."""
 
+def advise(shards: list[object], files: _Int64s, records: _Int64s, /) -> int:
+    """Has the disk start on these records, and returns the bytes that the page cache lacked."""
+
 def gather(
     shards: list[object], files: _Int64s, records: _Int64s, verify: bool, /
-) -> tuple[_Block, _Int64s, _Int64s] | None:
-    """Returns a block with its payloads' starts and sizes, or None if a needed shard is None.
+) -> tuple[_Block, _Int64s, _Int64s, int] | None:
+    """Returns a block, its payloads' starts and sizes, and the bytes that the page cache lacked.
+
+    It returns None if a needed shard is None.
 
     Raises:
-        _framing.ReadFault: for the first record that cannot be read.
+        _framing.ReadFault: for a record that cannot be read.
     """

@@ -1,10 +1,10 @@
 """The records of TFRecord files, unparsed, as a Source."""
 
-from feedline import core
-from feedline.records.files._files import RecordFiles
+from feedline import core, storage
+from feedline.records.access._files import RecordFiles
+from feedline.records.access._segments import Segment, Segments
 from feedline.records.files._framing import Payloads
 from feedline.records.files._patterns import Patterns, expand
-from feedline.records.files._segments import Segment, Segments
 
 
 class RecordSource(core.IndexableSource):
@@ -15,18 +15,40 @@ class RecordSource(core.IndexableSource):
     Args:
         patterns: The files, plain or compressed, in any form that `expand` takes.
         verify: Whether to verify each payload's checksum.
+        index: The folder or URL that holds the files' `feedline.index`, if it is not beside them.
+        allow_cut: Whether a cut file counts as its whole records, with a warning. See `losses`.
+        storage_options: For URLs: fsspec's options, such as credentials or `anon=True`.
     """
 
     rowwise = True
 
-    def __init__(self, patterns: Patterns, *, verify: bool = True) -> None:
-        self._files = RecordFiles(expand(patterns), verify=verify)
+    def __init__(
+        self,
+        patterns: Patterns,
+        *,
+        verify: bool = True,
+        index: storage.Path | None = None,
+        allow_cut: bool = False,
+        storage_options: storage.Options = None,
+    ) -> None:
+        self._files = RecordFiles(
+            expand(patterns, storage_options=storage_options),
+            verify=verify,
+            index=None if index is None else storage.spelled(index, storage_options),
+            allow_cut=allow_cut,
+        )
         self._segments: Segments | None = None
 
     @property
     def paths(self) -> list[str]:
         """The files, in order."""
         return list(self._files.paths)
+
+    @property
+    def losses(self) -> list[core.DamagedRecordError]:
+        """With `allow_cut`, the error of each file that is cut. Its `record` is the first one lost."""
+        self._get_segments()
+        return self._files.losses
 
     @property
     def shard_sizes(self) -> tuple[int, ...]:
@@ -53,12 +75,16 @@ class RecordSource(core.IndexableSource):
         """Starts to fetch the files that hold these records."""
         self._files.prefetch(self._get_segments().locate(indices)[0])
 
+    def prefetch_rows(self, indices: core.Indices) -> int:
+        """Starts to read exactly these records, if they are not in memory."""
+        return self._files.prefetch_rows(*self._get_segments().locate(indices))
+
     def __repr__(self) -> str:
         first, *others = self._files.paths
         return f"{type(self).__name__}({first!r}{f' and {len(others)} more' if others else ''})"
 
     def _get_segments(self) -> Segments:
         if self._segments is None:
-            contents = enumerate(self._files.contents())
-            self._segments = Segments(Segment(file, 0, count) for file, (count, _) in contents)
+            counts = enumerate(self._files.counts())
+            self._segments = Segments(Segment(file, 0, count) for file, count in counts)
         return self._segments

@@ -6,6 +6,7 @@
 #include "records/kernels/framing.h"
 #include "records/kernels/gather.h"
 #include "records/kernels/mapping.h"
+#include "records/kernels/page_cache.h"
 
 namespace feedline::records {
 namespace {
@@ -20,20 +21,21 @@ struct OpenShard {
   static constexpr char kName[] = "feedline.records.Shard";
 
   Shard shard;
-  Ref offsets, checksums, mapping;
+  Ref table, mapping;
 };
 
 Ref Crc32cOf(PyObject* arguments) {
   PyObject* object;
   Unpack(arguments, "O", &object);
   const BytesView data(object);
-  uint32_t crc = 0;
-  bool whole;
-  {
-    GilRelease release(data.get().size() >= kBytesWorthReleasing);
-    whole = RunGuarded([&] { crc = Crc32c(data.get()); });
-  }
-  return whole ? Build("I", crc) : None();
+  return Build("I", Crc32c(data.get()));
+}
+
+Ref DigestOf(PyObject* arguments) {
+  PyObject* object;
+  Unpack(arguments, "O", &object);
+  const Array<uint32_t> checksums(object);
+  return Build("K", static_cast<unsigned long long>(Digest(checksums.data(), checksums.size())));
 }
 
 Ref FrameOne(PyObject* arguments) {
@@ -62,18 +64,17 @@ Ref SplitBlock(PyObject* arguments) {
 
 Ref ScanDescriptor(PyObject* arguments) {
   int descriptor;
-  long long size;
-  Unpack(arguments, "iL", &descriptor, &size);
-  Require(size >= 0, "negative size");
+  long long size, start, pause;
+  Unpack(arguments, "iLLL", &descriptor, &size, &start, &pause);
+  Require(0 <= start && start <= size && start < pause, "the start is out of bounds");
   Scan scan;
   {
     GilRelease release;
-    scan = ScanFile(descriptor, size);
+    scan = ScanFile(descriptor, size, start, pause);
   }
   const Ref offsets = ArrayFrom(scan.offsets, NPY_INT64);
   const Ref checksums = ArrayFrom(scan.checksums, NPY_UINT32);
-  return Build("OOKi", offsets.get(), checksums.get(), static_cast<unsigned long long>(scan.digest),
-               int(scan.stop));
+  return Build("OOi", offsets.get(), checksums.get(), int(scan.stop));
 }
 
 Ref MapFile(PyObject* arguments) {
@@ -89,22 +90,39 @@ Ref MapFile(PyObject* arguments) {
 Ref NewShard(PyObject* arguments) {
   const char* path;
   long long size, modified_ns;
-  PyObject *offsets_object, *checksums_object, *mapping;
-  Unpack(arguments, "yLLOOO", &path, &size, &modified_ns, &offsets_object, &checksums_object,
-         &mapping);
-  Array<int64_t> offsets(offsets_object);
-  Array<uint32_t> checksums(checksums_object);
-  Require(offsets.size() == checksums.size() + 1, "an index has one more offset than checksums");
+  PyObject *table, *mapping;
+  Unpack(arguments, "yLLO!O", &path, &size, &modified_ns, &PyArray_Type, &table, &mapping);
+  const Bytes entries = BytesView(table).get();
+  Require(entries.size() && entries.size() % kEntrySize == 0, "the table is not whole");
   const char* mapped = nullptr;
   if (mapping != Py_None) {
     const Bytes bytes = BytesView(mapping).get();
     Require(PyArray_Check(mapping) && bytes.size() == size_t(size), "the map is of another file");
     mapped = bytes.data();
   }
-  const Shard shard{offsets.data(), checksums.data(), int64_t(offsets.size() - 1), size, mapped,
-                    path,           modified_ns};
-  return Wrap(std::make_unique<OpenShard>(
-      OpenShard{shard, offsets.Take(), checksums.Take(), Ref::Share(mapping)}));
+  const int64_t count = entries.size() / kEntrySize - 1;
+  const Shard shard{entries.data(), count, size, mapped, path, modified_ns};
+  return Wrap(
+      std::make_unique<OpenShard>(OpenShard{shard, Ref::Share(table), Ref::Share(mapping)}));
+}
+
+Ref CopyEntries(PyObject* arguments) {
+  PyObject *table_object, *numbers_object;
+  Unpack(arguments, "OO", &table_object, &numbers_object);
+  const BytesView table(table_object);
+  const Array<int64_t> numbers(numbers_object);
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    Require(size_t(numbers[i]) < table.get().size() / kEntrySize, "no such entry");
+  }
+  Buffer copy;
+  char* const out = copy.Extend<char>(numbers.size() * kEntrySize);
+  const bool whole = RunGuarded([&] {
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      std::memcpy(out + i * kEntrySize, table.get().data() + numbers[i] * kEntrySize, kEntrySize);
+    }
+  });
+  if (!whole) std::memset(out, 0, copy.size());
+  return ArrayFrom(copy, NPY_UINT8);
 }
 
 Ref Locate(PyObject* arguments) {
@@ -125,34 +143,62 @@ Ref Locate(PyObject* arguments) {
   return Build("OO", file.get(), record.get());
 }
 
-Ref GatherRecords(PyObject* arguments) {
-  PyObject *table, *files_object, *records_object;
-  int verify;
-  Unpack(arguments, "O!OOp", &PyList_Type, &table, &files_object, &records_object, &verify);
-  const Array<int64_t> files(files_object), records(records_object);
-  const size_t rows = files.size();
-  Require(records.size() == rows, "files and records differ in length");
-
-  // Another thread may change the table once the GIL is released, so these are kept alive here.
-  std::vector<Ref> in_use;
-  std::vector<const Shard*> by_file(PyList_GET_SIZE(table)), by_row(rows);
-  for (size_t i = 0; i < rows; ++i) {
-    Require(size_t(files[i]) < by_file.size(), "no such file");
-    const Shard*& shard = by_file[files[i]];
-    if (!shard) {
-      PyObject* handle = PyList_GET_ITEM(table, files[i]);
-      if (handle == Py_None) return None();
-      shard = &Unwrap<OpenShard>(handle).shard;
-      in_use.push_back(Ref::Share(handle));
+// The shard of each row, or null. They are kept alive here, since another thread may change the
+// list of them once the GIL is released. The cost does not depend on the length of that list.
+struct Rows {
+  Rows(PyObject* handles, PyObject* files_object, PyObject* records_object)
+      : records(records_object), shards(records.size()) {
+    const Array<int64_t> files(files_object);
+    Require(records.size() == files.size(), "files and records differ in length");
+    struct {
+      PyObject* handle;
+      const Shard* shard;
+    } recent[256] = {};
+    for (size_t i = 0; i < shards.size(); ++i) {
+      Require(files[i] >= 0 && files[i] < PyList_GET_SIZE(handles), "no such file");
+      PyObject* handle = PyList_GET_ITEM(handles, files[i]);
+      if (handle == Py_None) {
+        all_open = false;
+        continue;
+      }
+      auto& known = recent[files[i] % std::size(recent)];
+      if (known.handle != handle) {
+        known = {handle, &Unwrap<OpenShard>(handle).shard};
+        in_use.push_back(Ref::Share(handle));
+      }
+      Require(records[i] >= 0 && records[i] < known.shard->count, "no such record");
+      shards[i] = known.shard;
     }
-    Require(records[i] >= 0 && records[i] < shard->count, "no such record");
-    by_row[i] = shard;
   }
 
+  const Array<int64_t> records;
+  std::vector<const Shard*> shards;
+  std::vector<Ref> in_use;
+  bool all_open = true;
+};
+
+Ref AdviseRecords(PyObject* arguments) {
+  PyObject *handles, *files, *records;
+  Unpack(arguments, "O!OO", &PyList_Type, &handles, &files, &records);
+  const Rows rows(handles, files, records);
+  long long missed;
+  {
+    GilRelease release;
+    missed = Advise(rows.shards.data(), rows.records.data(), rows.shards.size());
+  }
+  return Build("L", missed);
+}
+
+Ref GatherRecords(PyObject* arguments) {
+  PyObject *handles, *files, *records;
+  int verify;
+  Unpack(arguments, "O!OOp", &PyList_Type, &handles, &files, &records, &verify);
+  const Rows rows(handles, files, records);
+  if (!rows.all_open) return None();
   Gathered gathered;
   {
     GilRelease release;
-    gathered = Gather(by_row.data(), records.data(), rows, verify);
+    gathered = Gather(rows.shards.data(), rows.records.data(), rows.shards.size(), verify);
   }
   if (gathered.stop != Stop::kNone) {
     Raise("feedline.records.files._framing", "ReadFault",
@@ -161,14 +207,18 @@ Ref GatherRecords(PyObject* arguments) {
   const Ref data = ArrayFrom(gathered.data, NPY_UINT8);
   const Ref starts = ArrayFrom(gathered.payloads.starts, NPY_INT64);
   const Ref sizes = ArrayFrom(gathered.payloads.sizes, NPY_INT64);
-  return Build("OOO", data.get(), starts.get(), sizes.get());
+  return Build("OOOL", data.get(), starts.get(), sizes.get(),
+ static_cast<long long>(gathered.missed));
 }
 
 }  // namespace
 
 PyMODINIT_FUNC PyInit__files_native() {
   return CreateModule("feedline.records._files_native", {
-                                                            Function<Crc32cOf>("crc32c"),
+                                                            Function<AdviseRecords>("advise"),
+Function<CopyEntries>("copy_entries"),
+Function<Crc32cOf>("crc32c"),
+Function<DigestOf>("digest"),
                                                             Function<FrameOne>("frame"),
                                                             Function<GatherRecords>("gather"),
                                                             Function<Locate>("locate"),

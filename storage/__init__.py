@@ -3,27 +3,31 @@
 from feedline.storage import spreadsheets
 from feedline.storage._atomic import PARTIAL_SUFFIX, atomic_write, partial_name, publish
 from feedline.storage._cache import Cache
+from feedline.storage._memory import room_for_files
 from feedline.storage._paths import (
-    Path,
     Stamp,
     absolute,
     glob,
     identity,
-    is_url,
     kind,
     list_folder,
     local_path,
     opened,
     read_bytes,
-    spelled,
+    written,
 )
+from feedline.storage._ranges import Range, RangeReader
 from feedline.storage._snapshot import Snapshot
 from feedline.storage._text import decode_text
+from feedline.storage._urls import Options, Path, is_url, join, like, parent, spelled
 
 __all__ = [
     "PARTIAL_SUFFIX",
     "Cache",
+    "Options",
     "Path",
+    "Range",
+    "RangeReader",
     "Snapshot",
     "Stamp",
     "absolute",
@@ -32,13 +36,18 @@ __all__ = [
     "glob",
     "identity",
     "is_url",
+    "join",
     "kind",
+    "like",
     "list_folder",
     "local_path",
     "opened",
+    "parent",
     "partial_name",
     "publish",
     "read_bytes",
+    "room_for_files",
     "spelled",
     "spreadsheets",
+    "written",
 ]

@@ -1,7 +1,8 @@
 """The user's cache folder: bounded in size, and shared by any number of processes.
 
-An entry is written under a temporary name and never changes afterwards. Eviction only unlinks, so
-a process that has an entry open or mapped keeps reading it.
+An entry is written under a temporary name and never changes afterwards, until it is evicted. The
+copy of a shard is then emptied as well as unlinked, or any process that maps it would hold on to
+its disk space. Its readers notice, as they do when any file shrinks. Other entries are only unlinked.
 """
 
 import contextlib
@@ -25,6 +26,14 @@ _ABANDONED_AFTER_SECONDS = 3600
 
 # Eviction goes down to this share of the limit, so that it is rare.
 _LOW_WATER = 0.9
+
+# A writer makes room for this share of the limit at a time, before it writes.
+_RESERVED_AT_ONCE = 1 / 128
+
+# An index is small and takes a pass over its shard to make, so copies are evicted first. That holds
+# while the other entries take less than this share of the limit.
+_COPY_SUFFIX = ".tfrecord"
+_SHARE_KEPT_LONGER = 0.25
 
 _recounted: set[str] = set()
 
@@ -61,8 +70,12 @@ class Cache:
             os.utime(self.path(name), ns=(time.time_ns(), modified))
 
     def discard(self, name: str) -> None:
-        """Removes an entry that proved to be damaged."""
-        with contextlib.suppress(OSError):
+        """Removes an entry."""
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            # Opened first, so that a new entry of this name is never the one that is emptied.
+            with contextlib.suppress(OSError):
+                if name.endswith(_COPY_SUFFIX):
+                    stack.callback(stack.enter_context(open(self.path(name), "r+b")).truncate, 0)
             os.unlink(self.path(name))
 
     def exclusive(self, name: str) -> contextlib.AbstractContextManager[int]:
@@ -73,14 +86,20 @@ class Cache:
         """Makes an entry of `blocks`, which come from `origin`, and evicts others to make room.
 
         Returns:
-            A descriptor for the caller to close, valid even if the entry is evicted at once.
+            A descriptor for the caller to close.
         """
         os.makedirs(self.folder, exist_ok=True)
         with atomic_write(self.path(name), durable=False) as file:
+            reserved = 0
             for block in self._within_limit(blocks, origin):
+                if (needed := file.tell() + len(block) - reserved) > 0:
+                    # It grows with the entry, so that a small one reserves no more than it needs.
+                    needed += min(reserved, int(self.limit * _RESERVED_AT_ONCE))
+                    file.flush()
+                    self._account(needed)
+                    reserved += needed
                 file.write(block)
             file.flush()
-            self._account(file.tell(), file.name)
             descriptor = os.open(file.name, os.O_RDONLY)
         return descriptor
 
@@ -120,18 +139,18 @@ class Cache:
             fcntl.flock(descriptor, fcntl.LOCK_UN)
             os.close(descriptor)
 
-    def _account(self, size: int, partial: str) -> None:
-        """Adds a new entry to the running total, which saves listing the folder for each one."""
+    def _account(self, size: int) -> None:
+        """Adds bytes that are about to be written to the running total, which saves listing the folder."""
         with self._locked("usage") as ledger:
             total = int.from_bytes(os.pread(ledger, 8, 0), "little") + size
             # The total drifts when files are removed by hand, so each process counts once.
             if total > self.limit or self.folder not in _recounted:
-                total = self._evict(size, partial)
+                total = self._evict(size)
                 _recounted.add(self.folder)
             os.pwrite(ledger, total.to_bytes(8, "little"), 0)
 
-    def _evict(self, incoming: int, partial: str) -> int:
-        """Unlinks the entries that were used longest ago, as needed, and returns the new total."""
+    def _evict(self, incoming: int) -> int:
+        """Removes the entries that were used longest ago, as needed, and returns the new total."""
         total, entries = incoming, []
         with os.scandir(self.folder) as listing:
             for file in listing:
@@ -140,13 +159,17 @@ class Cache:
                     if _ENTRY.fullmatch(file.name):
                         entries.append((status.st_atime_ns, file.name, status.st_size))
                         total += status.st_size
-                    elif file.name.endswith(PARTIAL_SUFFIX) and file.path != partial:
+                    elif file.name.endswith(PARTIAL_SUFFIX):
                         if time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS:
                             os.unlink(file.path)
-                        else:  # Another writer's, perhaps counted already and about to be renamed.
+                        else:
                             total += status.st_size
-        if total > self.limit:
-            for _, name, size in sorted(entries):
+        if total > self.limit * _LOW_WATER:
+            allowance, first, last = self.limit * _SHARE_KEPT_LONGER, [], []
+            for _, name, size in sorted(entries, reverse=True):
+                kept = not name.endswith(_COPY_SUFFIX) and (allowance := allowance - size) >= 0
+                (last if kept else first).append((name, size))
+            for name, size in reversed(last + first):
                 if total <= self.limit * _LOW_WATER:
                     break
                 self.discard(name)

@@ -3,16 +3,13 @@
 import contextlib
 import glob as local_glob
 import os
-import re
 from collections.abc import Iterator
-from typing import BinaryIO, Literal, NamedTuple, TypeAlias
+from typing import BinaryIO, Literal, NamedTuple
 
 from feedline import core
 from feedline.storage import _remote
-
-Path: TypeAlias = str | os.PathLike[str]
-
-_URL = re.compile(r"[a-z][\w+.-]*(::[\w+.-]+)*://", re.IGNORECASE)
+from feedline.storage._atomic import atomic_write
+from feedline.storage._urls import Options, Path, is_url, like, spelled
 
 
 class Stamp(NamedTuple):
@@ -38,21 +35,9 @@ class Stamp(NamedTuple):
         return cls(entry.size, int(core.digest(entry.version)[:15], 16), 0)
 
 
-def is_url(path: str) -> bool:
-    """Whether `path`, as `spelled` returns it, is read through fsspec."""
-    return bool(_URL.match(path))
-
-
-def spelled(path: Path | bytes) -> str:
-    """Returns a path or a URL as text, with `~` and `file://` resolved."""
-    if not isinstance(path, str | bytes | os.PathLike):
-        raise core.ArgumentTypeError(f"A path is a str or a pathlib.Path, not {path!r}.")
-    return os.path.expanduser(os.fsdecode(path).removeprefix("file://"))
-
-
-def absolute(path: Path) -> str:
-    """Returns a path that does not depend on the working folder. A URL stays as it is."""
-    text = spelled(path)
+def absolute(path: Path, storage_options: Options = None) -> str:
+    """Returns a path that does not depend on the working folder. A URL is as `spelled` gives it."""
+    text = spelled(path, storage_options)
     return text if is_url(text) else os.path.abspath(text)
 
 
@@ -91,7 +76,7 @@ def glob(pattern: str) -> dict[str, bool]:
     """Returns what matches, sorted, and whether each is a folder. `**` descends."""
     if is_url(pattern):
         with contextlib.suppress(core.NotFoundError), core.storage_errors("list", pattern):
-            return dict(sorted(_remote.glob(pattern).items()))
+            return {like(pattern, url): v for url, v in sorted(_remote.glob(pattern).items())}
         return {}
     matches = local_glob.glob(pattern, recursive=True)
     if not matches:
@@ -112,6 +97,19 @@ def opened(path: str) -> Iterator[tuple[BinaryIO, Stamp]]:
         else:
             with open(path, "rb") as file:
                 yield file, Stamp.of(file.fileno())
+
+
+@contextlib.contextmanager
+def written(path: str) -> Iterator[BinaryIO]:
+    """Opens a file that becomes `path`, which may be a URL, if the block ends without an error."""
+    with core.storage_errors("write", path):
+        if is_url(path):
+            with _remote.uploaded(path) as file:
+                yield file
+        else:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with atomic_write(path) as file:
+                yield file
 
 
 def read_bytes(path: str, limit: int) -> bytes:

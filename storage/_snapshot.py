@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from feedline import core
-from feedline.storage._paths import Stamp, is_url
-
-_REQUESTS_AT_ONCE = 32
+from feedline.storage._paths import Stamp
+from feedline.storage._stores import REQUESTS_AT_ONCE
+from feedline.storage._urls import is_url
 
 
 class Snapshot:
@@ -55,6 +55,11 @@ class Snapshot:
                 f"{path} has changed since it was opened. Open it again once it is whole."
             )
 
+    def stamp(self, path: str) -> Stamp:
+        """Returns that of a local file as it is, or that of a URL as it was, which saves a request."""
+        with core.storage_errors("read", path):
+            return (self._remote_stamps().get(path) if is_url(path) else None) or Stamp.of(path)
+
     def _remote_stamps(self) -> dict[str, Stamp]:
         with self._lock:
             if self._remote is None:
@@ -64,7 +69,7 @@ class Snapshot:
                     with contextlib.suppress(OSError):  # It comes up again if this one is read.
                         stamps[url] = Stamp.of(url)
 
-                core.in_threads(ask, [*filter(is_url, self._paths)], _REQUESTS_AT_ONCE)
+                core.in_threads(ask, [*filter(is_url, self._paths)], REQUESTS_AT_ONCE)
                 self._remote = stamps
             return self._remote
 

@@ -3,6 +3,7 @@
 from feedline.images import decode_image
 from feedline.tfds_source import features
 from feedline.tfds_source._contact_sheet import contact_sheet
+from feedline.tfds_source._index import write_index
 from feedline.tfds_source._source import DataSource
 from feedline.tfds_source._verify import verify_shards
 from feedline.tfds_source.metadata._catalog import dataset_info, find_datasets
@@ -22,4 +23,5 @@ __all__ = [
     "find_datasets",
     "verify_shards",
     "write_dataset",
+    "write_index",
 ]

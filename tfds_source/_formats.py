@@ -23,17 +23,23 @@ class Shards(Protocol):
     def prefetch(self, files: core.Array) -> None:
         """Starts to fetch these files, if that helps."""
 
+    def prefetch_rows(self, files: core.Array, records: core.Array) -> int:
+        """Starts to read these records, and returns how many ahead it wants to be told of."""
+
     def check_unchanged(self, file: int) -> None:
         """Raises if a file is no longer the one that was there at the start."""
 
 
-def open_shards(file_format: str, paths: list[str], counts: list[int], *, verify: bool) -> Shards:
-    """Returns a reader of files that must hold `counts` records. It opens none of them yet."""
+def open_shards(file_format: str, paths: list[str], counts: list[int], **options: Any) -> Shards:
+    """Returns a reader of files that must hold `counts` records. It opens none of them yet.
+
+    `options` are those of `records.RecordFiles`.
+    """
     extract = extractor(file_format, os.path.dirname(paths[0]) if paths else "The dataset")
     if extract is _array_rows and not any(map(storage.is_url, paths)):
         return _ArrayRecords(paths, counts, storage.Snapshot(paths))
     # A Parquet row can only be read along with its whole group, so each file is converted once.
-    return records.RecordFiles(paths, verify=verify, counts=counts, extract=extract)
+    return records.RecordFiles(paths, counts=counts, extract=extract, **options)
 
 
 def extractor(file_format: str, folder: str) -> records.Extract | None:
@@ -122,6 +128,9 @@ class _ArrayRecords:
 
     def prefetch(self, files: core.Array) -> None:
         pass  # There is nothing to download or index.
+
+    def prefetch_rows(self, files: core.Array, records: core.Array) -> int:
+        return 0
 
     def check_unchanged(self, file: int) -> None:
         self._snapshot.check(self._paths[file])

@@ -50,9 +50,14 @@ class DataSource(core.IndexableSource):
         features: The features to read, named likewise. None reads all.
         file_format: One of the dataset's alternative formats, in place of its main one.
         verify: Whether to verify each TFRecord payload's checksum.
+        index: The folder or URL that holds the dataset's `feedline.index`, if it is not beside it.
+        allow_cut: Whether a cut TFRecord shard counts as its whole records, with a warning. Every shard
+            is then indexed at once, to learn the length.
+        storage_options: For a URL: fsspec's options, such as credentials or `anon=True`.
 
     Attributes:
         info: The dataset's metadata.
+        losses: With `allow_cut`, the error of each shard that is cut.
     """
 
     rowwise = True
@@ -67,17 +72,26 @@ class DataSource(core.IndexableSource):
         features: str | Iterable[str] | None = None,
         file_format: str | None = None,
         verify: bool = True,
+        index: storage.Path | None = None,
+        allow_cut: bool = False,
+        storage_options: storage.Options = None,
     ) -> None:
-        self.info = _catalog.dataset_info(name, data_dir, file_format=file_format)
+        self.info = _catalog.dataset_info(name, data_dir, file_format=file_format, storage_options=storage_options)
         self.split = split
         self.skip_decode = _layout.as_patterns("skip_decode", skip_decode)
         self._split_info = self.info.splits[split]
         counts = self._split_info.examples_by_shard
         self._paths = list(counts)
         self._shards = _formats.open_shards(
-            self.info.file_format, self._paths, list(counts.values()), verify=verify
+            self.info.file_format, self._paths, list(counts.values()), verify=verify,
+            index=None if index is None else storage.spelled(index, storage_options), allow_cut=allow_cut,
         )
         _require_local_files(self._split_info)
+        self.losses: list[core.DamagedRecordError] = []
+        if allow_cut and isinstance(self._shards, records.RecordFiles):
+            self._shards.counts()
+            self.losses = self._shards.losses
+        self._split_info = self._whole_records(self._split_info)
         self._segments = self._segments_of(self._split_info)
         self._decoder = Decoder(self.info.features, features, self.skip_decode, self._survey)
         self._datasets: dict[Any, Any] = {}
@@ -130,12 +144,15 @@ class DataSource(core.IndexableSource):
         """Starts to fetch the shards that hold these examples."""
         self._shards.prefetch(self._segments.locate(indices)[0])
 
+    def prefetch_rows(self, indices: core.Indices) -> int:
+        """Starts to read exactly these examples, if they are not in memory."""
+        return self._shards.prefetch_rows(*self._segments.locate(indices))
+
     def num_examples_per_process(self, count: int | None = None) -> list[int]:
         """Returns the size of each process's part, for `count` processes or else this job's."""
         count = pipeline.Process.current().count if count is None else count
-        return [
-            self.info.splits[part].num_examples for part in _splits.even_splits(self.split, count)
-        ]
+        parts = _splits.even_splits(self.split, count)
+        return [self._whole_records(self.info.splits[part]).num_examples for part in parts]
 
     def examples(
         self,
@@ -199,6 +216,17 @@ class DataSource(core.IndexableSource):
         batch["tfds_id"], batch["_id"] = _native.ids(self._namer, files, numbers)
         return batch
 
+    def _whole_records(self, split: SplitInfo) -> SplitInfo:
+        """Returns a split less the examples that its cut shards have lost."""
+        if not self.losses:
+            return split
+        ends = {error.path: error.record for error in self.losses}
+        parts = (
+            part._replace(take=min(part.take, ends.get(part.filename, 2**62) - part.skip))
+            for part in split.file_instructions
+        )
+        return dataclasses.replace(split, file_instructions=tuple(p for p in parts if p.take > 0))
+
     def _segments_of(self, split: SplitInfo) -> records.Segments:
         files = {path: file for file, path in enumerate(self._paths)}
         parts = split.file_instructions
@@ -217,9 +245,8 @@ class DataSource(core.IndexableSource):
     def _stream(self, ordered: bool, share: Split, seed: int | None) -> _examples.Stream:
         # A copy that shares the open shards.
         part = object.__new__(DataSource)
-        vars(part).update(
-            vars(self), split=share, _split_info=self.info.splits[share], _datasets={}
-        )
+        split = self._whole_records(self.info.splits[share])
+        vars(part).update(vars(self), split=share, _split_info=split, _datasets={})
         vars(part).pop("fingerprint", None)
         part._segments = self._segments_of(part._split_info)
         return _examples.Stream(part, self._decoder, self.info, part._split_info, ordered, seed)
@@ -228,7 +255,8 @@ class DataSource(core.IndexableSource):
         """Returns as many of the first shard's as one small download holds."""
         payloads: Iterable[bytes] = []
         if len(self) and self.info.file_format == "tfrecord":
-            payloads = records.iterate(self._paths[:1], verify=False)
+            whole = next((e.record for e in self.losses if e.path == self._paths[0]), None)
+            payloads = itertools.islice(records.iterate(self._paths[:1], verify=False), whole)
         elif len(self):
             located = (self._segments.locate([index]) for index in range(self.shard_sizes[0]))
             payloads = (self._shards.read(*each).to_bytes()[0] for each in located)

@@ -20,7 +20,7 @@ SHARD_BYTES = 100_000
 
 @pytest.fixture(autouse=True)
 def _an_empty_cache_and_no_waiting(cache_dir, monkeypatch):
-    monkeypatch.setattr("feedline.storage._remote.RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setattr("feedline.storage._stores.RETRY_SECONDS", (0, 0, 0))
 
 
 @pytest.fixture

@@ -46,15 +46,18 @@ class Executor:
         stop: int | None,
         workers: int,
         before_step: Callable[[int], object] | None,
-    ) -> Prefetcher | None:
-        """Starts to make these steps ahead. Returns None if there is nothing to make them on."""
+    ) -> Prefetcher | Maker:
+        """Starts to make these steps ahead. With no threads, it returns a Maker for the caller's own."""
         self.tally.threads, self.tally.workers = self.threads, workers
         if workers:
             from feedline.pipeline.execution import _workers  # Slow to import.
 
             makers = _workers.hire(workers, self.idle, self.steps, before_step)
         else:
-            makers = [Maker(self.steps)] * self.threads
+            makers = [Maker(self.steps, start, stop)] * self.threads
         if stop is not None and not workers:
             del makers[stop - start :]
-        return Prefetcher(makers, start, stop, self.limits, self.step_bytes) if makers else None
+        if not makers:
+            return Maker(self.steps, start, stop)
+        sources = self.steps.order.sources if self.steps.joinable else 1
+        return Prefetcher(makers, start, stop, self.limits, self.step_bytes, sources)

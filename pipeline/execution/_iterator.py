@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from feedline import core
-from feedline.pipeline.execution._prefetch import Prefetcher
+from feedline.pipeline.execution._prefetch import Maker, Prefetcher
 from feedline.pipeline.execution._steps import Made, Run
 
 if TYPE_CHECKING:
@@ -61,6 +61,7 @@ class LoaderIterator(Iterator[core.Batch]):
         self._ready: collections.deque[Made] = collections.deque()
         self._error: BaseException | None = None
         self._prefetcher: Prefetcher | None = None
+        self._maker: Maker | None = None
         self._close_prefetcher: Any = None
         self._counted_until: float | None = None
 
@@ -113,7 +114,7 @@ class LoaderIterator(Iterator[core.Batch]):
 
     def _end_threads(self) -> None:
         self._ready.clear()
-        self._error = self._prefetcher = self._counted_until = None
+        self._error = self._prefetcher = self._maker = self._counted_until = None
         if self._close_prefetcher:
             self._close_prefetcher()
 
@@ -142,9 +143,11 @@ class LoaderIterator(Iterator[core.Batch]):
     def _next_run(self) -> Run:
         executor, step = self._executor, self._fetched
         if self._prefetcher is None or self._prefetcher.owner != os.getpid():
-            self._prefetcher = executor.start(step, self.stop, self._workers, self._before_step)
-            if self._prefetcher is None:
-                return executor.steps.make(range(step, step + 1))
+            started = self._maker or executor.start(step, self.stop, self._workers, self._before_step)
+            if isinstance(started, Maker):
+                self._maker = started
+                return started.make(range(step, step + 1))
+            self._prefetcher = started
             self._close_prefetcher = weakref.finalize(self, self._prefetcher.close)
             self._close_prefetcher.atexit = False  # They are then closed all at once.
         run = self._prefetcher.take()

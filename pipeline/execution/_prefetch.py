@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from feedline import core
+from feedline.pipeline.execution._lookahead import Lookahead
 from feedline.pipeline.execution._steps import Run, Steps
 
 # Waking a thread costs as much as reading a few hundred small records, so a worker takes a run of
@@ -21,6 +22,10 @@ _LONGEST_RUN = 128
 
 # A run that outgrows a core's own cache is slower than several shorter ones.
 _BYTES_PER_RUN = 4 << 20
+
+# Each source of a mixture adds a fixed cost to a run, so the limits above grow with their number.
+_SOURCES_PER_RUN = 4
+_MOST_SCALE = 64
 
 # Until the first batch shows how large they are, a further one is begun only after a wait, which grows.
 _RAMP_SECONDS, _RAMP_GROWTH = 0.25, 1.5
@@ -34,10 +39,12 @@ _PATIENCE_AT_EXIT_SECONDS = 10.0
 
 
 class Maker:
-    """Makes runs for one of a Prefetcher's threads, on that thread."""
+    """Makes runs of the steps from `start` up to `stop`, on the thread that calls it."""
 
-    def __init__(self, steps: Steps) -> None:
+    def __init__(self, steps: Steps, start: int, stop: int | None) -> None:
         self._steps = steps
+        hinted = steps.source.prefetch_rows is not None
+        self._lookahead = Lookahead(steps, start, stop) if hinted else None
         # A joined read alone is timed on the processor, so that waiting for the GIL does not shorten
         # the runs just when long ones help most. Anything else may be waiting on purpose.
         self.timed_on_processor = steps.joinable and steps.transform is None
@@ -45,8 +52,10 @@ class Maker:
     def prepare(self) -> None:
         """Gets ready, before the first run."""
 
-    def make(self, steps: range, wanted: Callable[[int], bool]) -> Run:
+    def make(self, steps: range, wanted: Callable[[int], bool] = lambda _: True) -> Run:
         """Returns a run."""
+        if self._lookahead:
+            self._lookahead.before(steps)
         return self._steps.make(steps, wanted)
 
     def release(self, *, finished: bool) -> None:
@@ -76,6 +85,7 @@ class Prefetcher:
         stop: The step after the last.
         limits: How far to go ahead. One batch is always allowed.
         step_bytes: The memory that a step took before, if that is known.
+        sources: How many sources one read is spread over.
 
     Attributes:
         step_bytes: The memory that a step is expected to take: what is read, and the batch.
@@ -91,6 +101,7 @@ class Prefetcher:
         stop: int | None,
         limits: Limits,
         step_bytes: int | None,
+        sources: int = 1,
     ) -> None:
         self.owner = os.getpid()
         self.step_bytes = step_bytes
@@ -98,7 +109,8 @@ class Prefetcher:
         self.short_of_memory = self.interrupted = False
         self._makers, self._next, self._stop, self._most_bytes = makers, start, stop, limits.bytes
         self._depth = min(2 * len(makers), limits.batches or 2 * len(makers))
-        self._longest_run = _LONGEST_RUN
+        self._scale = min(max(1, sources // _SOURCES_PER_RUN), _MOST_SCALE)
+        self._longest_run = _LONGEST_RUN * self._scale
         if limits.batches is not None:
             # The consumer holds the rest of one more run.
             self._longest_run = max(1, min(self._longest_run, limits.batches // (self._depth + 1)))
@@ -136,10 +148,10 @@ class Prefetcher:
         if run.error is None:
             size = (run.read_bytes + sum(made[2] for made in run.made)) // count
             self.step_bytes = max(size, int(_FORGETTING * (self.step_bytes or 0)), 1)
-            fitting = min(_BYTES_PER_RUN, self._most_bytes // (self._depth + 1)) // self.step_bytes
+            fitting = min(_BYTES_PER_RUN * self._scale, self._most_bytes // (self._depth + 1))
             seconds = run.cpu_seconds if self._makers[0].timed_on_processor else run.seconds
-            affordable = int(_SECONDS_PER_RUN * count / max(seconds, 1e-6))
-            self._run_length = max(1, min(affordable, fitting, 4 * count, self._longest_run))
+            affordable = int(_SECONDS_PER_RUN * self._scale * count / max(seconds, 1e-6))
+            self._run_length = max(1, min(affordable, fitting // self.step_bytes, 4 * count, self._longest_run))
             self._submit()
         return run
 

@@ -124,7 +124,7 @@ class _Remote(Maker):
     def prepare(self) -> None:
         self._prepared = self._worker.wait()
 
-    def make(self, steps: range, wanted: Callable[[int], bool]) -> Run:
+    def make(self, steps: range, wanted: Callable[[int], bool] = lambda _: True) -> Run:
         self._worker.send(steps.start, steps.stop)
         return self._worker.receive(steps)
 

@@ -11,6 +11,7 @@ from feedline.pipeline.orders._order import ByEpoch, Int64s, Order, groups
 from feedline.pipeline.orders._schedule import Schedule
 
 _ROWS_PER_MEASUREMENT = 256
+_ROWS_PER_PART = 4096
 
 
 def check_buckets(boundaries: Sequence[int]) -> tuple[int, ...]:
@@ -27,7 +28,7 @@ class BucketOrder(Order):
     """Regroups each epoch of another order, whose full batches it sorts by bucket and cuts anew.
 
     The rows of an epoch's incomplete batches stay where they are, so every example is as likely to
-    be dropped as before. Where two buckets meet, one batch holds both. It keeps a few integers for
+    be dropped as before. Where two buckets meet, one batch holds both. It takes up to 30 bytes for
     each example.
 
     Args:
@@ -60,25 +61,45 @@ class BucketOrder(Order):
         for start in range(0, schedule.size, _ROWS_PER_MEASUREMENT):
             indices = np.arange(start, min(start + _ROWS_PER_MEASUREMENT, schedule.size))
             self._buckets[indices] = np.searchsorted(boundaries, source.lengths(indices))
-        self._epochs: ByEpoch[Int64s] = ByEpoch()
+        self._epochs: ByEpoch[core.Array] = ByEpoch()
 
     def indices(self, positions: Int64s) -> Int64s:
         """Returns the source's index at each position."""
         epochs, offsets = np.divmod(positions, max(self._schedule.size, 1))
         result = np.empty_like(positions)
         for epoch, rows in groups(epochs):
-            result[rows] = self._epochs.get(epoch, self._regrouped)[offsets[rows]]
+            result[rows] = self._epochs.get(epoch, self._sorted)[self._places(epoch, offsets[rows])]
         return result
 
-    def _regrouped(self, epoch: int) -> Int64s:
+    def _full_batches(self, epoch: int) -> range:
+        """Returns where in an epoch each of its full batches starts."""
         size, rows = self._schedule.size, self._schedule.global_batch_size
-        indices = self._order.indices(epoch * size + np.arange(size))
         start = min(-epoch * size % rows, size) if self._schedule.seamless else 0
-        count = (size - start) // rows
-        full = indices[start : start + count * rows]
-        batches = full[np.argsort(self._buckets[full], kind="stable")].reshape(count, rows)
-        if self._key is not None:
-            key = _native.derive_key(self._key, epoch)
-            batches = batches[_native.shuffle(key, count, np.arange(count))]
-        full[:] = batches.ravel()
+        return range(start, start + (size - start) // rows * rows, rows)
+
+    def _places(self, epoch: int, offsets: Int64s) -> Int64s:
+        """Returns the place in the sorted epoch of each of these, once the batches are shuffled."""
+        if self._key is None:
+            return offsets
+        full, places = self._full_batches(epoch), offsets.copy()
+        inside = (offsets >= full.start) & (offsets < full.stop)
+        batches, rows = np.divmod(offsets[inside] - full.start, full.step)
+        batches = _native.shuffle(_native.derive_key(self._key, epoch), len(full), batches)
+        places[inside] = full.start + batches * full.step + rows
+        return places
+
+    def _sorted(self, epoch: int) -> core.Array:
+        """Returns an epoch's indices, with those of its full batches sorted by bucket."""
+        size, full = self._schedule.size, self._full_batches(epoch)
+        indices = np.empty(size, np.min_scalar_type(size))
+        buckets = np.empty_like(self._buckets)
+        for start in range(0, size, _ROWS_PER_PART):
+            part = slice(start, min(start + _ROWS_PER_PART, size))
+            indices[part] = self._order.indices(epoch * size + np.arange(part.start, part.stop))
+            buckets[part] = self._buckets[indices[part]]
+        unsorted, buckets = indices[full.start : full.stop].copy(), buckets[full.start : full.stop]
+        at = full.start
+        for bucket in range(int(buckets.max(initial=0)) + 1):
+            members = unsorted[buckets == bucket]
+            indices[at : (at := at + len(members))] = members
         return indices

@@ -39,9 +39,13 @@ class Order(abc.ABC):
 
     Attributes:
         sharded: Whether the source's shards are known. If not, a Loader hints at single rows.
+        sources: How many sources it draws on.
+        lanes: As a part of a mixture, position `p` belongs to lane `p % lanes`.
     """
 
     sharded = True
+    sources = 1
+    lanes = 1
 
     @abc.abstractmethod
     def indices(self, positions: Int64s) -> Int64s:
@@ -93,6 +97,42 @@ class FullShuffle(Order):
         return _native.shuffle(self._key, self._size, positions)
 
 
+class Lanes(Order):
+    """Gives each lane of a mixture's order a contiguous part of every global batch."""
+
+    def __init__(self, order: Order, batch: int) -> None:
+        check_lanes(batch, order.lanes)
+        self.sharded, self.sources = order.sharded, order.sources
+        self._order, self._batch = order, batch
+
+    def indices(self, positions: Int64s) -> Int64s:
+        """Returns the source's index at each position."""
+        return self._order.indices(self._inner(positions))
+
+    def epochs(self, positions: Int64s, size: int) -> Int64s:
+        """Returns the epoch of each position."""
+        return self._order.epochs(self._inner(positions), size)
+
+    def upcoming(self, positions: Int64s, stop: int | None) -> Int64s:
+        """Returns what the lanes of these positions have coming."""
+        return self._order.upcoming(self._inner(positions), None)
+
+    def _inner(self, positions: Int64s) -> Int64s:
+        width = self._batch // self._order.lanes
+        steps, rows = np.divmod(positions, self._batch)
+        inner: Int64s = (steps * width + rows % width) * self._order.lanes + rows // width
+        return inner
+
+
+def check_lanes(batch: int, lanes: int) -> None:
+    """Requires every lane to have the same share of a global batch."""
+    if batch % lanes:
+        raise core.ArgumentError(
+            f"A global batch of {batch} cannot be split evenly over {lanes} lanes. "
+            f"Use a multiple of {lanes}, or fewer lanes."
+        )
+
+
 class ByEpoch(Generic[_T]):
     """Keeps what an order works out for each of the last few epochs. Thread-safe."""
 
@@ -113,6 +153,11 @@ def groups(labels: Int64s) -> Iterator[tuple[int, core.Array | slice]]:
     """Yields each label that occurs, and where it does."""
     if len(labels) and labels.min() == labels.max():
         yield int(labels[0]), slice(None)
-    else:
-        for label in np.unique(labels).tolist():
-            yield label, np.flatnonzero(labels == label)
+    elif len(labels):
+        # NumPy sorts 16-bit integers in linear time.
+        above = labels - labels.min()
+        order = np.argsort(above.astype(np.uint16) if above.max() < 2**16 else above, kind="stable")
+        rising = labels[order]
+        bounds = [0, *(np.flatnonzero(rising[1:] != rising[:-1]) + 1).tolist(), len(labels)]
+        for label, start, stop in zip(rising[bounds[:-1]].tolist(), bounds, bounds[1:], strict=False):
+            yield label, order[start:stop]

@@ -14,7 +14,7 @@ import numpy as np
 
 from feedline import core
 from feedline.pipeline import _native
-from feedline.pipeline.orders._order import ByEpoch, Int64s, Order, groups
+from feedline.pipeline.orders._order import ByEpoch, Int64s, Order, check_lanes, groups
 from feedline.pipeline.orders._schedule import Schedule
 
 # The uses of an order's key. Saved states rely on these numbers.
@@ -95,15 +95,10 @@ class WindowOrder(Order):
         key: int,
         schedule: Schedule | None,
     ) -> None:
-        self._shards, self._lanes = shuffle.shards, shuffle.lanes
-        if self._lanes > 1 and schedule is None:
-            raise core.ArgumentError(f"A Mixture cannot use {shuffle}. Give it lanes=1.")
-        self._batch = schedule.global_batch_size if schedule else 1
-        if self._batch % self._lanes:
-            raise core.ArgumentError(
-                f"A global batch of {self._batch} cannot be split evenly over {self._lanes} lanes. "
-                f"Use a multiple of {self._lanes}, or fewer lanes."
-            )
+        self._shards, self.lanes = shuffle.shards, shuffle.lanes
+        # A part of a mixture has no batches, and its lanes take turns with single rows.
+        self._batch = schedule.global_batch_size if schedule else self.lanes
+        check_lanes(self._batch, self.lanes)
         self._size = len(source)
         self._seamless = schedule is None or schedule.seamless
         # Processes split a short last batch evenly, so the lanes must too.
@@ -151,7 +146,7 @@ class WindowOrder(Order):
 
     def _rows_before(self, epoch: int, offsets: Int64s, lanes: Int64s) -> Int64s:
         """Returns how many rows each of `lanes` has filled in an epoch, up to each offset."""
-        width = self._batch // self._lanes
+        width = self._batch // self.lanes
 
         def filled(count: Int64s | int) -> Int64s:
             return count // self._batch * width + np.clip(
@@ -162,17 +157,17 @@ class WindowOrder(Order):
             lead = epoch * self._size % self._batch
             return filled(offsets + lead) - filled(lead)
         full = np.minimum(offsets, self._size - self._short)
-        first, last = (-(-lane * self._short // self._lanes) for lane in (lanes, lanes + 1))
+        first, last = (-(-lane * self._short // self.lanes) for lane in (lanes, lanes + 1))
         rows: Int64s = filled(full) + np.clip(offsets - full, first, last) - first
         return rows
 
     def _places(self, plan: _Plan, epoch: int, positions: Int64s) -> Int64s:
         offsets = positions - epoch * self._size
-        if self._lanes == 1:
+        if self.lanes == 1:
             return offsets
         rows = (positions if self._seamless else offsets) % self._batch
         in_short_batch = offsets >= self._size - self._short
-        lanes = rows * self._lanes // np.where(in_short_batch, self._short, self._batch)
+        lanes = rows * self.lanes // np.where(in_short_batch, self._short, self._batch)
         places: Int64s = plan.lanes[lanes] + self._rows_before(epoch, offsets, lanes)
         return places
 
@@ -180,7 +175,7 @@ class WindowOrder(Order):
         return self._plans.get(epoch, self._make_plan)
 
     def _make_plan(self, epoch: int) -> _Plan:
-        lanes = _bounds(self._rows_before(epoch, np.array(self._size), np.arange(self._lanes)))
+        lanes = _bounds(self._rows_before(epoch, np.array(self._size), np.arange(self.lanes)))
         cuts = np.union1d(self._starts, lanes)
         shard = np.searchsorted(self._starts, cuts[:-1], "right") - 1
         firsts = self._firsts[shard] + cuts[:-1] - self._starts[shard]

@@ -146,13 +146,16 @@ class _MixedOrder(Order):
 
     The first source takes its share of the positions, evenly spread. The second takes its share of
     those that are left, and so on. So a position's source, and how many rows that source has given
-    before it, follow from the position alone.
+    before it, follow from the position alone. Each lane is dealt in this way by itself.
     """
 
     def __init__(self, parts: list[tuple[int, int, Order]], sizes: dict[int, int]) -> None:
         self._parts = parts
         self._sizes = sizes  # Of each source, by its first index.
+        self._shares = np.array([share for share, _, _ in parts], np.int64)
         self.sharded = all(order.sharded for _, _, order in parts)
+        self.sources = sum(order.sources for _, _, order in parts)
+        self.lanes = max(order.lanes for _, _, order in parts)
 
     def indices(self, positions: Int64s) -> Int64s:
         """Returns the mixture's index at each position."""
@@ -173,17 +176,13 @@ class _MixedOrder(Order):
         dealt = self._dealt(positions)
         return np.concatenate([start + order.upcoming(own, None) for _, own, start, order in dealt])
 
-    def _dealt(self, positions: Int64s) -> Iterator[tuple[Int64s, Int64s, int, Order]]:
+    def _dealt(self, positions: Int64s) -> Iterator[tuple[core.Array | slice, Int64s, int, Order]]:
         """Yields, for each source with rows here: which, their positions in it, and its part."""
-        rows, left = np.arange(len(positions)), positions
-        total = sum(share for share, _, _ in self._parts)
-        for share, start, order in self._parts:
-            # Rounds `left * share / total`, whose product would overflow.
-            periods, rest = np.divmod(left, total)
-            before, after = (
-                periods * share + (n * share + total // 2) // total for n in (rest, rest + 1)
-            )
-            taken = after > before
-            if taken.any():
-                yield rows[taken], before[taken], start, order
-            rows, left, total = rows[~taken], (left - before)[~taken], total - share
+        if self.lanes == 1:
+            parts, own = _native.deal(self._shares, positions)
+        else:
+            places, lanes = np.divmod(positions, self.lanes)
+            parts, own = _native.deal(self._shares, places)
+            own = own * self.lanes + lanes
+        for part, rows in groups(parts):
+            yield rows, own[rows], *self._parts[part][1:]

@@ -58,7 +58,9 @@ class Wrapper(core.IndexableSource):
     def join(self, routes: Sequence[Route], parts: Sequence[core.Batch]) -> core.Batch:
         """Returns the batches of several routes as one, in the order that was asked for."""
         rows = np.concatenate([np.asarray(route.rows) for route in routes])
-        return batches.take(batches.concatenate(parts), np.argsort(rows))
+        places = np.empty_like(rows)
+        places[rows] = np.arange(len(rows))
+        return batches.take(batches.concatenate(parts), places)
 
     def read(self, indices: core.Indices) -> core.Batch:
         """Returns these rows."""
@@ -97,6 +99,12 @@ class Wrapper(core.IndexableSource):
         return self._prefetch if any(part.prefetch is not None for part in self.parts) else None
 
     @functools.cached_property
+    def prefetch_rows(self) -> Any:
+        """Offered if any of the sources offers it."""
+        offered = any(part.prefetch_rows is not None for part in self.parts)
+        return self._prefetch_rows if offered else None
+
+    @functools.cached_property
     def read_step(self) -> Any:
         """Offered if any of the sources offers it, unless it would bypass a subclass's own `read`."""
         offered = any(part.read_step is not None for part in self.parts)
@@ -130,6 +138,11 @@ class Wrapper(core.IndexableSource):
         for part, _, inner in self._routes(indices):
             if (prefetch := self.parts[part].prefetch) is not None:
                 prefetch(inner)
+
+    def _prefetch_rows(self, indices: core.Indices) -> int:
+        hints = ((self.parts[part].prefetch_rows, inner) for part, _, inner in self._routes(indices))
+        wanted = [hint(inner) for hint, inner in hints if hint is not None]
+        return min(filter(None, wanted), default=0)
 
     def _read_step(self, info: BatchInfo) -> core.Batch:
         def read(route: Route) -> core.Batch:

@@ -1,1 +1,1 @@
-"""TFRecord files: finding, streaming, indexing and writing them."""
+"""TFRecord files: finding, streaming and writing them."""

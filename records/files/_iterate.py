@@ -1,7 +1,9 @@
 """Reads records in file order, as a stream, with no index and no cache."""
 
 import itertools
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO
 
 from feedline import core, storage
 from feedline.records import _files_native
@@ -25,13 +27,27 @@ class RecordIterator(Iterator[bytes]):
 
     Attributes:
         damaged: The error of each record that was skipped so far.
+        losses: The error of each file that was found to be cut so far.
     """
 
-    def __init__(self, paths: list[str], verify: bool, skip_damaged: bool) -> None:
+    def __init__(
+        self, paths: list[str], verify: bool, skip_damaged: bool, allow_cut: bool = False
+    ) -> None:
         self.damaged: list[core.DamagedRecordError] = []
-        on_damage = self.damaged.append if skip_damaged else None
+        self.losses: list[core.DamagedRecordError] = []
+        on_damage, losses = self.damaged.append if skip_damaged else None, self.losses
         snapshot = _snapshot(paths)
-        runs = (run for path in paths for run in read_runs(path, verify, on_damage, snapshot))
+
+        def runs_of(path: str) -> Iterator[Payloads]:
+            try:
+                yield from read_runs(path, verify, on_damage, snapshot)
+            except core.DamagedRecordError as error:
+                if not allow_cut or isinstance(error, core.DamagedPayloadError):
+                    raise
+                losses.append(error)
+                warn_of_loss(error)
+
+        runs = (run for path in paths for run in runs_of(path))
         self._payloads = itertools.chain.from_iterable(run.to_bytes().tolist() for run in runs)
 
     @property
@@ -44,7 +60,12 @@ class RecordIterator(Iterator[bytes]):
 
 
 def iterate(
-    patterns: Patterns, *, verify: bool = True, skip_damaged: bool = False
+    patterns: Patterns,
+    *,
+    verify: bool = True,
+    skip_damaged: bool = False,
+    allow_cut: bool = False,
+    storage_options: storage.Options = None,
 ) -> RecordIterator:
     """Returns the payload of each record, as bytes, in file order.
 
@@ -52,9 +73,18 @@ def iterate(
         patterns: The files, plain or compressed, in any form that `expand` takes.
         verify: Whether to verify each payload's checksum. The length's is always verified.
         skip_damaged: Whether to pass over a record whose payload is damaged, and count it in the
-            result's `skipped`. A cut file or a damaged length is an error all the same.
+            result's `skipped`.
+        allow_cut: Whether to go on with the next file where one is cut or has a damaged length. There
+            is a warning, and the result's `losses` has the error.
+        storage_options: For URLs: fsspec's options, such as credentials or `anon=True`.
     """
-    return RecordIterator(expand(patterns), verify, skip_damaged)
+    paths = expand(patterns, storage_options=storage_options)
+    return RecordIterator(paths, verify, skip_damaged, allow_cut)
+
+
+def warn_of_loss(error: core.DamagedRecordError) -> None:
+    """Reports a cut file, of which the records before the cut are read."""
+    warnings.warn(f"Only the first {error.record:,} records of a shard are read. {error}", stacklevel=2)
 
 
 def _snapshot(paths: list[str]) -> storage.Snapshot:
@@ -75,20 +105,41 @@ def read_runs(
         if not storage.is_url(path):
             files.check(path, may_grow=True)
 
-    with storage.opened(path) as (file, _):
-        splitter = _Splitter(path, verify, on_damage)
+    def blocks(file: BinaryIO) -> Iterator[bytes]:
         try:
             for block in _compression.blocks(file, path):
                 require_unchanged()
-                yield from splitter.feed(block)
-        except _compression.BrokenStreamError as error:
+                yield block
+        except _compression.BrokenStreamError:
             require_unchanged()
-            raise core.DamagedRecordError(
-                *splitter.place, f"{error}. Copy or write the file again."
-            ) from None
+            raise
         require_unchanged()  # A file that shrank may now end between two records.
-        if splitter.waiting:
-            raise stop_error(Stop.CUT, splitter.place)
+
+    with storage.opened(path) as (file, _):
+        yield from split_blocks(blocks(file), path, verify, on_damage)
+
+
+def split_blocks(
+    blocks: Iterable[bytes],
+    path: str,
+    verify: bool,
+    on_damage: Callable[[core.DamagedRecordError], None] | None = None,
+) -> Iterator[Payloads]:
+    """Yields the runs of records in the plain content of `path`. Each starts its block."""
+    splitter = _Splitter(path, verify, on_damage)
+    try:
+        for block in blocks:
+            yield from splitter.feed(block)
+    except _compression.BrokenStreamError as error:
+        raise core.DamagedRecordError(
+            *splitter.place, f"{error}. Copy or write the file again."
+        ) from None
+    except MemoryError as error:
+        raise core.OutOfMemoryError(
+            f"{splitter.place} has {splitter.needed:,} bytes, which do not fit in memory."
+        ) from error
+    if splitter.waiting:
+        raise stop_error(Stop.CUT, splitter.place)
 
 
 class _Splitter:
@@ -97,6 +148,7 @@ class _Splitter:
     Attributes:
         place: That of the next record.
         waiting: The number of its bytes that have arrived.
+        needed: The number that must arrive before more can be said.
     """
 
     def __init__(
@@ -107,14 +159,14 @@ class _Splitter:
         self._verify = verify
         self._on_damage = on_damage
         self._pieces: list[bytes | memoryview] = []
-        self._needed = HEADER_SIZE
+        self.needed = HEADER_SIZE
 
     def feed(self, block: bytes) -> Iterator[Payloads]:
         """Yields the records that `block` completes."""
         # Memory follows the bytes that arrive, and never the length that a header claims.
         self._pieces.append(block)
         self.waiting += len(block)
-        if self.waiting < self._needed:
+        if self.waiting < self.needed:
             return
         data = memoryview(b"".join(self._pieces))
         while True:
@@ -131,11 +183,11 @@ class _Splitter:
             data = self._advance(data, 1, _record_size(data))
         self._pieces = [data]
         self.waiting = len(data)
-        self._needed = _record_size(data) if len(data) >= HEADER_SIZE else HEADER_SIZE
-        if self._needed > LARGEST_RECORD:
+        self.needed = _record_size(data) if len(data) >= HEADER_SIZE else HEADER_SIZE
+        if self.needed > LARGEST_RECORD:
             raise core.DamagedRecordError(
                 *self.place,
-                f"its length is {self._needed - FRAMING_SIZE:,} bytes, past the limit of "
+                f"its length is {self.needed - FRAMING_SIZE:,} bytes, past the limit of "
                 f"{LARGEST_RECORD:,} for one record. The file is most likely damaged.",
             )
 

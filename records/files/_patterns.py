@@ -25,7 +25,7 @@ _SIDECAR = re.compile(
 )
 
 
-def expand(patterns: Patterns) -> list[str]:
+def expand(patterns: Patterns, *, storage_options: storage.Options = None) -> list[str]:
     """Returns the files that `patterns` name, in the order given and sorted within each pattern.
 
     Args:
@@ -33,16 +33,23 @@ def expand(patterns: Patterns) -> list[str]:
             `**` descends; `name@100` or `name@*`, for `name-00000-of-00100` and the rest; or
             several of these joined by commas. The name of something that exists is taken as is.
             Each may be a URL.
+        storage_options: For URLs: fsspec's options, such as credentials or `anon=True`. The results
+            keep them when they are passed to another function of feedline.
 
     Raises:
         NotFoundError: A pattern matches nothing, or a numbered shard is missing.
     """
     if isinstance(patterns, str | bytes | os.PathLike) or not isinstance(patterns, Iterable):
         patterns = [patterns]
-    parts = [part for pattern in patterns for part in _parts(storage.spelled(pattern))]
+    texts = [storage.spelled(pattern, storage_options) for pattern in patterns]
+    parts = [
+        storage.spelled(storage.like(text, part), storage_options)
+        for text in texts
+        for part in _parts(text)
+    ]
     if not parts:
         raise core.ArgumentError(f"No file pattern was given: {patterns!r}.")
-    return [file for part in parts for file in _expand_one(part)]
+    return [storage.like(part, file) for part in parts for file in _expand_one(part)]
 
 
 def _parts(text: str) -> list[str]:
@@ -60,7 +67,7 @@ def _expand_one(pattern: str) -> list[str]:
     if kind := storage.kind(pattern):
         return _in_folder(pattern) if kind == "folder" else [pattern]
     if sharded := _SHARDED.fullmatch(pattern):
-        return _numbered(pattern, sharded["stem"], sharded["count"], sharded["suffix"] or "")
+        return _numbered(pattern, storage.like(pattern, sharded["stem"]), sharded["count"], sharded["suffix"] or "")
     matches = storage.glob(pattern)
     files = [match for match, is_folder in matches.items() if not is_folder]
     if not files and matches:
@@ -87,7 +94,7 @@ def _in_folder(folder: str) -> list[str]:
 
 
 def _numbered(pattern: str, stem: str, count: str, suffix: str) -> list[str]:
-    folder, prefix = os.path.split(stem)
+    folder, prefix = storage.parent(stem), os.path.basename(stem)
     names = _names_in(folder)
     if names is None and storage.is_url(stem) and count != "*":
         # A web server need not list its files. A missing one shows when it is read.
@@ -121,6 +128,6 @@ def _names_in(folder: str) -> list[str] | None:
 
 
 def _what_is_beside(path: str) -> str:
-    folder, name = os.path.split(path)
+    folder, name = storage.parent(path), os.path.basename(path)
     names = _names_in(folder)
     return f"Check the folder {folder}." if names is None else core.did_you_mean(name, names)

@@ -1,10 +1,10 @@
 #include "records/kernels/framing.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <system_error>
+
+#include "records/kernels/posix.h"
 
 namespace feedline::records {
 namespace {
@@ -19,15 +19,20 @@ class Window {
  public:
   Window(int descriptor, uint64_t file_size) : descriptor_(descriptor), file_size_(file_size) {
     block_.Reserve(std::min<uint64_t>(kBlockSize, file_size));
+    posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);
   }
 
   // Returns these bytes, which lie within the file, or null if it has shrunk.
   const char* At(uint64_t offset, size_t size) {
-    // After a long stride, a block would hold little more than one payload that nobody wants.
-    const bool dense = offset - previous_ < kBlockSize / 16;
+    if (previous_) stride_ += (int64_t(offset - previous_) - stride_) / 8;
     previous_ = offset;
     if (offset + size > end_) {
-      const size_t wanted = std::min<uint64_t>(dense ? kBlockSize : size, file_size_ - offset);
+      // Among long records, a block would hold little but payloads that nobody wants.
+      if (const bool dense = stride_ < kShortestSkipped; dense != dense_) {
+        posix_fadvise(descriptor_, 0, 0, dense ? POSIX_FADV_SEQUENTIAL : POSIX_FADV_RANDOM);
+        dense_ = dense;
+      }
+      const size_t wanted = std::min<uint64_t>(dense_ ? kBlockSize : size, file_size_ - offset);
       start_ = offset;
       end_ = offset + ReadAt(descriptor_, offset, wanted, block_.data());
       if (offset + size > end_) return nullptr;
@@ -37,28 +42,28 @@ class Window {
 
  private:
   static constexpr size_t kBlockSize = 256 << 10;
+  static constexpr int64_t kShortestSkipped = 16 << 10;
 
   const int descriptor_;
   const uint64_t file_size_;
   Buffer block_;
   uint64_t start_ = 0, end_ = 0, previous_ = 0;
+  int64_t stride_ = 2 * kShortestSkipped;  // A moving average.
+  bool dense_ = false;
 };
 
-Stop ScanInto(Scan& scan, int descriptor, uint64_t size) {
+Stop ScanInto(Scan& scan, int descriptor, uint64_t size, uint64_t start, uint64_t pause) {
   Window window(descriptor, size);
-  uint64_t offset = 0;
+  uint64_t offset = start;
   while (true) {
     scan.offsets.Push<int64_t>(offset);
     // One read serves both the footer of the record before and the header of this one.
-    const size_t behind = offset ? kFooterSize : 0;
+    const size_t behind = offset > start ? kFooterSize : 0;
     const size_t ahead = std::min<uint64_t>(kHeaderSize, size - offset);
     const char* bytes = window.At(offset - behind, behind + ahead);
     if (!bytes) return Stop::kChanged;
-    if (behind) {
-      scan.checksums.Push<uint32_t>(Load<uint32_t>(bytes));
-      scan.digest = (scan.digest ^ Load<uint32_t>(bytes)) * 0x9E3779B97F4A7C15;
-      scan.digest ^= scan.digest >> 29;
-    }
+    if (behind) scan.checksums.Push<uint32_t>(Load<uint32_t>(bytes));
+    if (offset >= pause) return Stop::kNone;
     if (ahead < kHeaderSize) return ahead ? Stop::kCut : Stop::kNone;
     const char* header = bytes + behind;
     if (!HeaderIsIntact(header)) return Stop::kBadLength;
@@ -98,10 +103,19 @@ Split SplitRecords(Bytes data, bool verify) {
   return split;
 }
 
-Scan ScanFile(int descriptor, uint64_t size) {
+Scan ScanFile(int descriptor, uint64_t size, uint64_t start, uint64_t pause) {
   Scan scan;
-  scan.stop = ScanInto(scan, descriptor, size);
+  scan.stop = ScanInto(scan, descriptor, size, start, pause);
   return scan;
+}
+
+uint64_t Digest(const uint32_t* checksums, size_t count) {
+  uint64_t digest = 0;
+  for (size_t i = 0; i < count; ++i) {
+    digest = (digest ^ checksums[i]) * 0x9E3779B97F4A7C15;
+    digest ^= digest >> 29;
+  }
+  return digest;
 }
 
 size_t ReadAt(int descriptor, uint64_t offset, size_t size, char* out) {

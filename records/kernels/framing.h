@@ -54,15 +54,18 @@ struct Split {
 Split SplitRecords(Bytes data, bool verify);
 
 struct Scan {
-  Buffer offsets;       // int64: the start of each whole record, then the end of the last.
-  Buffer checksums;     // uint32: the stored checksum of each payload.
-  uint64_t digest = 0;  // Of the stored checksums, and so of the content. Loader states hold it.
+  Buffer offsets;    // int64: the start of each whole record, then the end of the last.
+  Buffer checksums;  // uint32: the stored checksum of each payload.
   Stop stop = Stop::kNone;
 };
 
-// Walks the headers of a file of `size` bytes, and does not read the payloads of large records.
-// Throws std::system_error if a read fails.
-Scan ScanFile(int descriptor, uint64_t size);
+// Walks the headers of a file of `size` bytes, from the record at `start` to the first that starts
+// at `pause` or later. It does not read the payloads of large records, nor let the system read
+// them ahead. Throws std::system_error if a read fails.
+Scan ScanFile(int descriptor, uint64_t size, uint64_t start, uint64_t pause);
+
+// Identifies a file's content by its stored checksums. Loader states hold it.
+uint64_t Digest(const uint32_t* checksums, size_t count);
 
 // Reads until `size` bytes are there or the file ends, and returns how many there are.
 size_t ReadAt(int descriptor, uint64_t offset, size_t size, char* out);

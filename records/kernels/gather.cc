@@ -1,14 +1,11 @@
 #include "records/kernels/gather.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <system_error>
+#include <vector>
 
 #include "records/kernels/mapping.h"
+#include "records/kernels/page_cache.h"
 
 namespace feedline::records {
 namespace {
@@ -16,44 +13,6 @@ namespace {
 // Shuffled reads miss every cache, so each loop asks for what it will need this many rows later.
 constexpr size_t kLookAhead = 16;
 constexpr int64_t kBytesPrefetched = 512;
-
-int64_t ModifiedNs(const struct stat& status) {
-#ifdef __APPLE__
-  const timespec& time = status.st_mtimespec;
-#else
-  const timespec& time = status.st_mtim;
-#endif
-  return int64_t{time.tv_sec} * 1000000000 + time.tv_nsec;
-}
-
-// Reads the shards that are not mapped, and keeps the latest one open.
-class FileReader {
- public:
-  ~FileReader() { Close(); }
-
-  // Returns false if the file is not the one that was indexed.
-  bool Read(const Shard& shard, int64_t offset, size_t size, char* out) {
-    if (&shard != shard_) {
-      Close();
-      descriptor_ = open(shard.path.c_str(), O_RDONLY | O_CLOEXEC);
-      struct stat status;
-      if (descriptor_ < 0 || fstat(descriptor_, &status)) {
-        throw std::system_error(errno, std::generic_category());
-      }
-      if (status.st_size != shard.size || ModifiedNs(status) != shard.modified_ns) return false;
-      shard_ = &shard;
-    }
-    return ReadAt(descriptor_, offset, size, out) == size;
-  }
-
- private:
-  void Close() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
-
-  const Shard* shard_ = nullptr;
-  int descriptor_ = -1;
-};
 
 Stop Check(const char* header, uint64_t length, uint32_t indexed, bool verify, Bytes next) {
   if (!HeaderIsIntact(header)) return Stop::kBadLength;
@@ -70,62 +29,98 @@ Stop Check(const char* header, uint64_t length, uint32_t indexed, bool verify, B
 
 Gathered Gather(const Shard* const* shards, const int64_t* records, size_t rows, bool verify) {
   Gathered result;
-  // Each start is first the record's place in its file, and then its payload's place in the block.
   int64_t* const starts = result.payloads.starts.Extend<int64_t>(rows);
   int64_t* const sizes = result.payloads.sizes.Extend<int64_t>(rows);
+  Buffer scratch;
+  Extent* const extents = scratch.Extend<Extent>(rows);
   volatile size_t current = 0;  // Read after a fault.
-  FileReader files;
+  OpenFile files;
+  const Misses misses;
+  int64_t reads = 0, bytes_read = 0;
 
-  const auto read = [&]() -> Stop {
+  // Rows that are not mapped go file by file, so that each is opened once.
+  std::vector<size_t> unmapped;
+  for (size_t i = 0; i < rows; ++i) {
+    if (!shards[i]->mapped) unmapped.push_back(i);
+  }
+  std::stable_sort(unmapped.begin(), unmapped.end(),
+                   [&](size_t a, size_t b) { return std::less<>()(shards[a], shards[b]); });
+
+  const auto locate = [&]() -> Stop {
     size_t total = 0;
     for (size_t i = 0; i < rows; ++i) {
       current = i;
       if (const size_t next = i + kLookAhead; next < rows) {
-        __builtin_prefetch(shards[next]->offsets + records[next]);
+        __builtin_prefetch(shards[next]->Entry(records[next]));
+        __builtin_prefetch(shards[next]->Entry(records[next] + 1) + 7);
       }
-      const int64_t start = shards[i]->offsets[records[i]];
-      const int64_t end = shards[i]->offsets[records[i] + 1];
-      if (start < 0 || end < start || end > shards[i]->size) return Stop::kChanged;
-      starts[i] = start;
-      sizes[i] = end - start - kFramingSize;
-      if (sizes[i] < 0) return Stop::kChanged;
-      total += end - start;
+      if (!shards[i]->Find(records[i], extents[i])) return Stop::kChanged;
+      starts[i] = total + kHeaderSize;
+      sizes[i] = extents[i].end - extents[i].start - kFramingSize;
+      total += sizes[i] + kFramingSize;
     }
+    result.data.Extend<char>(total);
+    return Stop::kNone;
+  };
+  const auto place = [&](size_t i) { return result.data.data() + starts[i] - kHeaderSize; };
 
-    char* out = result.data.Extend<char>(total);
+  const auto copy_mapped = [&]() -> Stop {
     for (size_t i = 0; i < rows; ++i) {
+      if (!shards[i]->mapped) continue;
       current = i;
       if (const size_t next = i + kLookAhead; next < rows && shards[next]->mapped) {
-        const char* record = shards[next]->mapped + starts[next];
+        const char* record = shards[next]->mapped + extents[next].start;
         const int64_t span = std::min<int64_t>(sizes[next] + kFramingSize, kBytesPrefetched);
         for (int64_t at = 0; at < span; at += 64) __builtin_prefetch(record + at);
         __builtin_prefetch(record + span - 1);
-        __builtin_prefetch(shards[next]->checksums + records[next]);
       }
-      const size_t size = sizes[i] + kFramingSize;
-      if (shards[i]->mapped) {
-        std::memcpy(out, shards[i]->mapped + starts[i], size);
-      } else if (!files.Read(*shards[i], starts[i], size, out)) {
-        return Stop::kChanged;
-      }
+      std::memcpy(place(i), shards[i]->mapped + extents[i].start, sizes[i] + kFramingSize);
       const bool more = i + 1 < rows && shards[i + 1]->mapped;
       const Bytes next =
-          more ? Bytes(shards[i + 1]->mapped + starts[i + 1], sizes[i + 1]) : Bytes();
-      const Stop stop = Check(out, sizes[i], shards[i]->checksums[records[i]], verify, next);
+          more ? Bytes(shards[i + 1]->mapped + extents[i + 1].start, sizes[i + 1]) : Bytes();
+      const Stop stop = Check(place(i), sizes[i], extents[i].checksum, verify, next);
       if (stop != Stop::kNone) return stop;
-      starts[i] = out + kHeaderSize - result.data.data();
-      out += size;
+    }
+    return Stop::kNone;
+  };
+
+  const auto read_unmapped = [&]() -> Stop {
+    for (size_t k = 0; k < unmapped.size();) {
+      // Rows that follow each other both in the file and in the block take one read.
+      const size_t first = current = unmapped[k];
+      size_t last = first;
+      while (++k < unmapped.size() && unmapped[k] == last + 1 &&
+             shards[last + 1] == shards[first] && extents[last + 1].start == extents[last].end) {
+        ++last;
+      }
+      const int descriptor = files.Of(*shards[first]);
+      const size_t size = extents[last].end - extents[first].start;
+      if (descriptor < 0 || ReadAt(descriptor, extents[first].start, size, place(first)) != size) {
+        return Stop::kChanged;
+      }
+      ++reads, bytes_read += size;
+      for (size_t i = first; i <= last; ++i) {
+        current = i;
+        const Stop stop = Check(place(i), sizes[i], extents[i].checksum, verify, {});
+        if (stop != Stop::kNone) return stop;
+      }
     }
     return Stop::kNone;
   };
 
   try {
-    if (!RunGuarded([&] { result.stop = read(); })) result.stop = Stop::kChanged;
+    const bool whole = RunGuarded([&] {
+      result.stop = locate();
+      if (result.stop == Stop::kNone) result.stop = copy_mapped();
+    });
+    if (!whole) result.stop = Stop::kChanged;
+    if (result.stop == Stop::kNone) result.stop = read_unmapped();
   } catch (const std::system_error& error) {
     result.stop = Stop::kChanged;
     result.error = error.code().value();
   }
   result.row = current;
+  result.missed = misses.Bytes(reads, bytes_read);
   return result;
 }
 

@@ -4,30 +4,20 @@
 #define FEEDLINE_RECORDS_KERNELS_GATHER_H_
 
 #include <cstdint>
-#include <string>
 
 #include "core/buffer.h"
 #include "records/kernels/framing.h"
+#include "records/kernels/shard.h"
 
 namespace feedline::records {
-
-// An uncompressed TFRecord file with its index.
-struct Shard {
-  const int64_t* offsets;     // `count + 1` of them, as ScanFile gives. They may be mapped.
-  const uint32_t* checksums;  // `count` of them. They show if the file is rewritten under its map.
-  int64_t count;
-  int64_t size;
-  const char* mapped;  // The file's bytes. If null, each call opens `path` and reads from it.
-  std::string path;
-  int64_t modified_ns;
-};
 
 struct Gathered {
   Buffer data;
   Extents payloads;
   Stop stop = Stop::kNone;  // If it is anything else, only `row` and `error` mean something.
   size_t row = 0;
-  int error = 0;  // The errno behind kChanged, if there is one.
+  int error = 0;       // The errno behind kChanged, if there is one.
+  int64_t missed = 0;  // About how many bytes were not in the page cache.
 };
 
 // Reads record `records[i]` of `shards[i]` for each of `rows` rows. Record numbers must be in

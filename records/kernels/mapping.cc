@@ -59,6 +59,7 @@ std::unique_ptr<Mapping> Mapping::Create(int descriptor, size_t size) {
   if (live_mappings >= kMostMappings) return nullptr;
   void* data = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
   if (data == MAP_FAILED) return nullptr;
+  madvise(data, size, MADV_RANDOM);
   return std::unique_ptr<Mapping>(new Mapping(static_cast<char*>(data), size));
 }
 
@@ -70,6 +71,10 @@ Mapping::~Mapping() {
 }
 
 bool RunGuarded(void (*body)(void*), void* context) {
+  if (!live_mappings) {
+    body(context);
+    return true;
+  }
   InstallHandler();
   struct Disarm {
     ~Disarm() { pthread_setspecific(landing_key, nullptr); }

@@ -10,7 +10,8 @@
 
 namespace feedline::records {
 
-// A read-only map of a whole file. It holds no file descriptor.
+// A read-only map of a whole file. It holds no file descriptor. Touching a page reads only that
+// page from the disk, and not the megabytes around it.
 class Mapping {
  public:
   static constexpr char kName[] = "feedline.records.Mapping";
@@ -33,7 +34,8 @@ class Mapping {
 
 // Runs `body(context)`, and returns false if it touched a mapped page that its file no longer
 // has, which would otherwise kill the process with SIGBUS. `body` is then abandoned where it
-// stood, so it must own nothing and hold no lock. It costs one system call.
+// stood, so it must own nothing and hold no lock. It costs one system call, and a
+// process that has no Mapping gets no handler.
 bool RunGuarded(void (*body)(void*), void* context);
 
 template <typename Body>

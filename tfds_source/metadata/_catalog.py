@@ -15,7 +15,11 @@ _WANTED_VERSION = re.compile(r"(\d+|\*)\.(\d+|\*)\.(\d+|\*)", re.ASCII)
 
 
 def dataset_info(
-    name: str, data_dir: storage.Path | None = None, *, file_format: str | None = None
+    name: str,
+    data_dir: storage.Path | None = None,
+    *,
+    file_format: str | None = None,
+    storage_options: storage.Options = None,
 ) -> DatasetInfo:
     """Returns the metadata of a prepared dataset. It reads no shard.
 
@@ -24,8 +28,9 @@ def dataset_info(
             the highest match is taken. Or "from_data_dir", if `data_dir` is the dataset itself.
         data_dir: A folder or a URL. If None, $TFDS_DATA_DIR or else ~/tensorflow_datasets.
         file_format: One of the dataset's alternative formats, in place of its main one.
+        storage_options: For a URL: fsspec's options, such as credentials or `anon=True`.
     """
-    root = root_folder(data_dir)
+    root = storage.spelled(root_folder(data_dir), storage_options)
     if name != FROM_DATA_DIR:
         return DatasetInfo(_find(root, *parse_name(name)), file_format)
     if data_dir is None:
@@ -46,10 +51,10 @@ def find_datasets(path: storage.Path) -> list[str]:
     for _ in range(4):
         deeper = []
         for folder in level:
-            if storage.kind(os.path.join(folder, INFO_FILE)):
+            if storage.kind(storage.join(folder, INFO_FILE)):
                 found.append(folder)
             else:
-                deeper += [os.path.join(folder, name) for name in _folders(folder) or []]
+                deeper += [storage.join(folder, name) for name in _folders(folder) or []]
         level = deeper
     return sorted(found)
 
@@ -89,8 +94,8 @@ def _folders(folder: str) -> list[str] | None:
 def _find(root: str, name: str, config: str | None, version: str | None) -> str:
     if version and _VERSION.fullmatch(version):
         # This needs no listing, which a web server may not offer.
-        exact = os.path.join(root, name, *filter(None, [config, version]))
-        if storage.kind(os.path.join(exact, INFO_FILE)):
+        exact = storage.join(root, name, *filter(None, [config, version]))
+        if storage.kind(storage.join(exact, INFO_FILE)):
             return exact
     folder, inside = _enter(root, name, "dataset", _snake_case(name))
     versions = [entry for entry in inside if _VERSION.fullmatch(entry)]
@@ -103,9 +108,9 @@ def _find(root: str, name: str, config: str | None, version: str | None) -> str:
     wanted = (version or "*.*.*").split(".")
     prepared = []
     for found in sorted(versions, key=lambda text: [*map(int, text.split("."))], reverse=True):
-        if storage.kind(os.path.join(folder, found, INFO_FILE)):
+        if storage.kind(storage.join(folder, found, INFO_FILE)):
             if all(part in ("*", has) for part, has in zip(wanted, found.split("."), strict=True)):
-                return os.path.join(folder, found)
+                return storage.join(folder, found)
             prepared.append(found)
     raise core.NotFoundError(
         f"{folder} has no prepared version{f' {version}' if version else ''}. "
@@ -116,10 +121,10 @@ def _find(root: str, name: str, config: str | None, version: str | None) -> str:
 def _enter(parent: str, name: str, what: str, *other_names: str) -> tuple[str, list[str]]:
     """Returns the folder `name` of `parent`, and the folders within it."""
     for spelling in dict.fromkeys([name, *other_names]):
-        folder = os.path.join(parent, spelling)
+        folder = storage.join(parent, spelling)
         if (inside := _folders(folder)) is not None:
             return folder, inside
-    if storage.kind(os.path.join(parent, INFO_FILE)):
+    if storage.kind(storage.join(parent, INFO_FILE)):
         hint = "That folder is a dataset itself: pass 'from_data_dir' as the name."
     elif (beside := _folders(parent)) is not None:
         hint = core.did_you_mean(name, beside)
@@ -132,7 +137,7 @@ def _enter(parent: str, name: str, what: str, *other_names: str) -> tuple[str, l
 
 def _default_config(folder: str, configs: list[str], *, required: bool) -> str | None:
     try:
-        named = read_json(os.path.join(folder, DEFAULT_CONFIG_FILE))["default_config_name"]
+        named = read_json(storage.join(folder, DEFAULT_CONFIG_FILE))["default_config_name"]
     except (core.NotFoundError, LookupError, TypeError):
         named = None
     if named and (required or named in configs):

@@ -134,7 +134,7 @@ class DatasetInfo:
 
     def __init__(self, data_dir: str, file_format: str | None = None) -> None:
         self.data_dir = data_dir
-        path = os.path.join(data_dir, INFO_FILE)
+        path = storage.join(data_dir, INFO_FILE)
         document = read_json(path)
         try:
             self._read(camel_case(document), file_format)
@@ -164,7 +164,7 @@ class DatasetInfo:
         self.splits = SplitDict({split.name: split for split in splits})
 
     def _split(self, split: dict[str, Any]) -> SplitInfo:
-        name, origin = str(split["name"]), os.path.join(self.data_dir, INFO_FILE)
+        name, origin = str(split["name"]), storage.join(self.data_dir, INFO_FILE)
         lengths = [int(length) for length in split.get("shardLengths", [])]
         if not lengths and int(split.get("numShards", 0)):
             raise core.DataError(
@@ -178,7 +178,7 @@ class DatasetInfo:
         if names and (os.path.isabs(names[0]) or ".." in names[0].split("/")):
             raise core.DataError(f"{origin}: the shard {names[0]} lies outside the dataset.")
         parts = (
-            FileRange(os.path.join(self.data_dir, shard), 0, length, length)
+            FileRange(storage.join(self.data_dir, shard), 0, length, length)
             for shard, length in zip(names, lengths, strict=True)
         )
         return SplitInfo(name, tuple(parts), int(split.get("numBytes", 0)))
@@ -196,7 +196,7 @@ class DatasetInfo:
     @functools.cached_property
     def features(self) -> Any:
         """What an example holds, as in `features["label"].names`."""
-        path = os.path.join(self.data_dir, FEATURES_FILE)
+        path = storage.join(self.data_dir, FEATURES_FILE)
         try:
             document = read_json(path)
         except core.NotFoundError:
@@ -220,13 +220,13 @@ class DatasetInfo:
     def metadata(self) -> Any:
         """The content of metadata.json, or None if there is none."""
         try:
-            return read_json(os.path.join(self.data_dir, "metadata.json"))
+            return read_json(storage.join(self.data_dir, "metadata.json"))
         except core.NotFoundError:
             return None
 
     def _label_names(self, stem: str) -> list[str] | None:
         try:
-            text = _read_text(os.path.join(self.data_dir, f"{stem}.labels.txt"))
+            text = _read_text(storage.join(self.data_dir, f"{stem}.labels.txt"))
         except core.NotFoundError:
             return None
         return [name for line in text.split("\n") if (name := line.strip())]

@@ -31,7 +31,7 @@ def write_dataset(
     disable_shuffling: bool = False,
     overwrite: bool = False,
 ) -> _info.DatasetInfo:
-    """Writes examples, in the order given, as TFRecord shards with TFDS's metadata.
+    """Writes examples, in the order given, as TFRecord shards with TFDS's metadata and an index.
 
     The dataset appears under its name only when it is whole.
 
@@ -82,6 +82,7 @@ def write_dataset(
             _write_split(staging, dataset, split, encoder.encode_all(split, rows), counts[split])
             for split, rows in examples.items()
         ]
+        records.write_index(staging, schemas=False)
         _write_json(staging, _info.INFO_FILE, {key: value for key, value in info.items() if value})
     if config and not os.path.exists(os.path.join(home, _catalog.DEFAULT_CONFIG_FILE)):
         with core.storage_errors("write", home):

@@ -61,6 +61,7 @@ py_library(
     srcs = ["servers.py"],
     deps = [
         "//third_party:stores",
+        "@pypi//:gcp-storage-emulator",
         "@pypi//:moto",
     ],
 )

@@ -24,6 +24,7 @@ py_library(
     name = "with_peers",
     deps = [
         ":workloads",
+        "//third_party:stores",
         "@pypi//:grain",
         "@pypi//:importlib-resources",
         "@pypi//:keras",

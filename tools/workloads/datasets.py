@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import sys
 import tempfile
@@ -79,6 +80,10 @@ def _photo(rng: "np.random.Generator", side: int) -> core.Array:
     return pixels
 
 
+def _blob(size: int, rng: "np.random.Generator", _: int) -> dict[str, Any]:
+    return {"text": rng.bytes(size)}
+
+
 def _episode(rng: "np.random.Generator", _: int) -> dict[str, Any]:
     steps = int(rng.integers(20, 60))
     return {
@@ -108,6 +113,17 @@ TEXTS = Workload(
     256,
     {"text": f.Text()},
     lambda rng, _: {"text": rng.integers(97, 123, rng.integers(1000, 3000), np.uint8).tobytes()},
+)
+TEN_KB, HUNDRED_KB = (
+    Workload(
+        f"blobs_{size}",
+        f"{size // 1000} kB records",
+        3_000_000_000 // size,
+        32,
+        {"text": f.Text()},
+        functools.partial(_blob, size),
+    )
+    for size in (10_000, 100_000)
 )
 EPISODES = Workload(
     "episodes",

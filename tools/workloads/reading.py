@@ -87,6 +87,7 @@ def first_batch(
 ) -> Iterator[measure.Figure]:
     """Times the first batch of small records with no index yet, against the best peer's epoch."""
     data = datasets.SMALL.prepare(data_dir, datasets.SMALL.size)
+    index = os.path.join(data.data_dir, "feedline.index")
 
     def start() -> int:
         next(iter(Loader(open_source(data), datasets.SMALL.batch_size, shuffle=True)))
@@ -95,7 +96,11 @@ def first_batch(
     def forget() -> None:
         shutil.rmtree(os.environ["FEEDLINE_CACHE_DIR"], ignore_errors=True)
 
-    cold = measure.compare("", [measure.Contender("", start, prepare=forget)], rounds=rounds)
+    os.rename(index, f"{index}.tmp")
+    try:
+        cold = measure.compare("", [measure.Contender("", start, prepare=forget)], rounds=rounds)
+    finally:
+        os.rename(f"{index}.tmp", index)
     seconds = 1 / cold.timings[0].rate
     yield measure.Figure("First batch, with no index yet", 1000 * seconds, "ms")
     if rates := [each.rate for each in epochs.timings if each.name.startswith("tf.data")]:

@@ -22,7 +22,7 @@ def folder(tmp_path):
 
 @pytest.fixture(params=[servers.http_server, servers.s3_server], ids=["http", "s3"])
 def server(request, folder, cache_dir, monkeypatch):
-    monkeypatch.setattr("feedline.storage._remote.RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setattr("feedline.storage._stores.RETRY_SECONDS", (0, 0, 0))
     with request.param(folder) as running:
         yield running
 
@@ -71,7 +71,7 @@ def test_refused_access_is_not_retried(server):
 
 
 def test_a_cut_download_is_never_used(folder, cache_dir, monkeypatch):
-    monkeypatch.setattr("feedline.storage._remote.RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr("feedline.storage._stores.RETRY_SECONDS", (0, 0))
     with servers.http_server(folder) as server:
         url = f"{server.url}/data/{NAMES[0]}"
         server.faults[NAMES[0]] = ["cut"] * 99  # Between two records, where no checksum shows it.

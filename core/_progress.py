@@ -1,0 +1,50 @@
+"""A progress bar for work that is usually quick and sometimes takes minutes."""
+
+import contextlib
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+# The seconds before the bar appears, and between its updates. A log keeps every update.
+_ON_TERMINAL = (0.5, 0.1)
+_IN_LOG = (3.0, 30.0)
+
+
+@contextlib.contextmanager
+def progress(action: str, total: int, unit: str) -> Iterator[Callable[[float], None]]:
+    """Yields a thread-safe function that takes the number of further units that are done.
+
+    The bar goes to standard error, and only once the work has lasted a while. TQDM_DISABLE=1 hides it.
+    """
+    started, lock = time.monotonic(), threading.Lock()
+    delay, interval = _ON_TERMINAL if sys.stderr and sys.stderr.isatty() else _IN_LOG
+    done: float = 0
+    bar: Any = None
+
+    def advance(units: float) -> None:
+        nonlocal done, bar
+        with lock:
+            done = min(done + units, total)
+            if bar is not None:
+                bar.update(done - bar.n)
+            elif sys.stderr and time.monotonic() - started >= delay:
+                import tqdm  # Slow to import, and seldom needed.
+
+                bar = tqdm.tqdm(
+                    desc=action,
+                    total=total,
+                    initial=done,
+                    bar_format="{l_bar}{bar}| {n:,.0f}/{total:,} {unit} [{elapsed}<{remaining}]",
+                    unit=unit,
+                    leave=False,
+                    mininterval=interval,
+                    maxinterval=2 * interval + 10,
+                )
+
+    try:
+        yield advance
+    finally:
+        if bar is not None:
+            bar.close()

@@ -1,0 +1,127 @@
+"""Writes `feedline.index`, with which any host starts on some shards at once."""
+
+import contextlib
+import os
+import re
+import threading
+from collections.abc import Iterable
+from typing import Any, BinaryIO
+
+from feedline import core, storage
+from feedline.records._example_source import ExampleSource
+from feedline.records.access import _index_file
+from feedline.records.access._index import Index
+from feedline.records.access._index_file import IndexFile, Listing
+from feedline.records.access._lookup import INDEX_NAME, Indexes, read_index
+from feedline.records.access._shard import Opener
+from feedline.records.access._shards import THREADS
+from feedline.records.files._patterns import Patterns, expand
+
+# Each takes a sample of the records.
+_MOST_SCHEMAS = 8
+
+
+def write_index(
+    patterns: Patterns,
+    output: storage.Path | None = None,
+    *,
+    schemas: bool = True,
+    allow_cut: bool = False,
+    storage_options: storage.Options = None,
+) -> dict[str, dict[str, int]]:
+    """Scans shards, and writes `feedline.index`. What an existing one says of other shards is kept.
+
+    Args:
+        patterns: The files, in any form that `expand` takes.
+        output: The folder or URL to write to, which a source then takes as `index`. If None, each
+            folder of shards gets its own.
+        schemas: Whether to store the schema that `ExampleSource` infers, for all the files and for
+            each set of them whose names differ only in digits.
+        allow_cut: Whether a cut shard is indexed up to the cut, and not an error.
+        storage_options: For URLs: fsspec's options, such as credentials.
+
+    Returns:
+        For each index file, the number of records in each shard that was scanned for it.
+    """
+    paths = [*dict.fromkeys(map(storage.absolute, expand(patterns, storage_options=storage_options)))]
+    target = None if output is None else storage.absolute(output, storage_options)
+    by_folder: dict[str, list[str]] = {}
+    for path in paths:
+        by_folder.setdefault(target or storage.parent(path), []).append(path)
+    written = {}
+    for folder, files in by_folder.items():
+        location = storage.join(folder, INDEX_NAME)
+        # Opened first, so that a folder which cannot be written is named before the long scan.
+        with storage.written(location) as file, _Spool(location) as spool:
+            written[location] = spool.scan(files, allow_cut=allow_cut)
+            notes = _schemas(files, allow_cut=allow_cut) if schemas else {}
+            spool.write(file, notes)
+    return written
+
+
+class _Spool(contextlib.ExitStack):
+    """Holds the tables on disk until the contents, which come first, are known."""
+
+    def __init__(self, location: str) -> None:
+        import tempfile  # Slow to import, and seldom needed.
+
+        super().__init__()
+        self._location, self._indexes = location, Indexes(None)
+        self._tables = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._listed: dict[tuple[str, str], tuple[Listing, int]] = {}
+        self._lock = threading.Lock()
+
+    def scan(self, paths: list[str], *, allow_cut: bool) -> dict[str, int]:
+        """Adds these shards, and returns the number of records in each."""
+        opener, counts = Opener(self._indexes, None), dict.fromkeys(paths, 0)
+
+        def add(path: str) -> None:
+            stamp, index = opener.scan(path, advance)
+            summary = index.summary
+            if summary.loss and not allow_cut:
+                raise core.DamagedRecordError(path, summary.records, summary.end, summary.loss)
+            self._indexes.save(path, stamp, index)
+            # Blank beside the data, so that it holds wherever the two are copied.
+            folder = storage.parent(path)
+            origin = "" if folder == storage.parent(self._location) else core.digest(folder)[:8]
+            tail = self._indexes.tail(path, stamp)
+            self._add(Listing(os.path.basename(path), origin, stamp.size, tail, summary), index)
+            counts[path] = summary.records
+
+        with core.progress("Indexing", len(paths), "shards") as advance:
+            core.in_threads(add, paths, THREADS)
+        return counts
+
+    def write(self, file: BinaryIO, notes: dict[str, Any]) -> None:
+        """Writes these shards and notes, with the others that the existing file has."""
+        old = IndexFile([], {})
+        with contextlib.suppress(core.NotFoundError, core.DataError):
+            old = read_index(self._location, self._indexes.ranges)
+        for listing, table in old.shards:
+            if listing[:2] not in self._listed:
+                self._add(listing, Index(listing.summary, table))
+        # Sorted, so that the same shards always give the same file.
+        listed = [entry for _, entry in sorted(self._listed.items())]
+        file.write(_index_file.front([listing for listing, _ in listed], old.notes | notes))
+        for listing, at in listed:
+            self._tables.seek(at)
+            file.write(self._tables.read(listing.summary.table_size))
+
+    def _add(self, listing: Listing, index: Index) -> None:
+        table = self._indexes.whole_table(index)
+        with self._lock:
+            self._listed[listing.name, listing.folder] = listing, self._tables.tell()
+            self._tables.write(table.data)
+
+
+def _schemas(paths: list[str], *, allow_cut: bool) -> dict[str, Any]:
+    sets: dict[str, list[str]] = {}
+    for path in paths:
+        sets.setdefault(re.sub(r"\d+", "0", path), []).append(path)
+    likely: Iterable[list[str]] = sets.values() if 1 < len(sets) < _MOST_SCHEMAS else []
+    notes = {}
+    for files in (paths, *likely):
+        with contextlib.suppress(core.DataError):  # They hold other messages, or disagree.
+            key, note = ExampleSource(files, allow_cut=allow_cut).schema_note()
+            notes[key] = note
+    return notes

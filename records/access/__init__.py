@@ -1,0 +1,1 @@
+"""Random access to records: indexes, open shards, and reading from cold disks and from URLs."""

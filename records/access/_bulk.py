@@ -1,0 +1,167 @@
+"""Decides when whole shards are worth fetching, and fetches them in the background.
+
+A record can be read alone, from a disk or from a URL, or its whole shard can be brought into memory
+or into the cache. Nobody knows for how long a job will run. So records are read alone until that
+has cost as much as the whole would, which is at most twice the cost of the best choice.
+"""
+
+import collections
+import contextlib
+import os
+import threading
+import warnings
+import weakref
+from collections.abc import Iterable
+
+from feedline import core, storage
+from feedline.records.access._index import Int64s
+from feedline.records.access._shards import Shards
+from feedline.storage import Cache
+
+_THREADS = 4
+
+# What is brought may fill this share of the memory or of the cache.
+_SHARE = 0.85
+
+# The order is taken to keep to a few shards for this many reads after some were announced.
+_READS_PER_ANNOUNCEMENT = 32
+
+_BYTES_PER_CALL = 8 << 20
+
+# A job thrashes if it copies this many times the bytes that it uses.
+_MOST_WASTE = 10
+
+# The bytes that each source of this process has brought, into the cache (True) or into memory.
+_CLAIMS: "weakref.WeakKeyDictionary[Bulk, tuple[bool, int]]" = weakref.WeakKeyDictionary()
+
+
+class Bulk:
+    """Takes hints and costs. It reports no errors, since whoever then reads the shard meets them.
+
+    Attributes:
+        used: The bytes that have been handed out. The reader counts them.
+        reads: The number of reads. The reader counts them too.
+        announced: The files that were announced last.
+    """
+
+    def __init__(self, shards: Shards) -> None:
+        self.used = self.reads = 0
+        self.announced: list[int] = []
+        self._shards = shards
+        self._lock = core.ForkSafeLock()
+        self._spent = self._copied = 0
+        self._announced_at = -_READS_PER_ANNOUNCEMENT
+        self._warned = False
+        self._reset()
+
+    def _reset(self) -> None:
+        self._owner, self._threads = os.getpid(), 0
+        self._queue: collections.deque[tuple[int, bool, int]] = collections.deque()
+        self._asked: dict[tuple[int, bool], int] = {}  # At which read each was last asked for.
+
+    @property
+    def _keeps_to_few(self) -> bool:
+        return self.reads - self._announced_at < _READS_PER_ANNOUNCEMENT
+
+    def announce(self, files: Int64s) -> None:
+        """Prepares shards that will be read from start to end soon."""
+        self.announced = list(dict.fromkeys(files.tolist()))
+        self._announced_at = self.reads
+        # Those that are being read are about as many, and must not be pushed out.
+        self._request(self.announced, len(self.announced) + 1)
+
+    def charge(self, cost: int, files: Int64s, *, remote: bool) -> None:
+        """Notes what reading single records of these files has cost, in bytes of sequential reading."""
+        self._spent += cost
+        total = self._shards.mean_size * len(self._shards.paths)
+        if self._keeps_to_few:
+            self._request(dict.fromkeys(files.tolist()), 1)
+        elif self._spent >= total and self not in _CLAIMS:
+            with self._lock:
+                copied = any(shard.copy for shard in list(self._shards.open.values()))
+                claimed = sum(size for cached, size in list(_CLAIMS.values()) if cached == remote)
+                if total + claimed <= _room(cache=remote or copied, memory=not remote):
+                    _CLAIMS[self] = remote, total
+                    self._request(range(len(self._shards.paths)), 0)
+                else:
+                    self._spent = 0
+
+    def note_copy(self, size: int, path: str) -> None:
+        """Counts a copy that a read had to wait for, and warns once if the job thrashes."""
+        self._copied += size
+        limit, mean = Cache.from_environment().limit, self._shards.mean_size
+        total, allowed = mean * len(self._shards.paths), limit if self._keeps_to_few else 3 * mean
+        if total > limit and self._copied > max(allowed, _MOST_WASTE * self.used):
+            with self._lock:
+                warned, self._warned = self._warned, True
+            if not warned:
+                warnings.warn(
+                    f"Whole shards such as {path} are copied for a few rows each, and the data (about "
+                    f"{total:,} bytes) does not fit in the cache ({limit:,} bytes). Use "
+                    "shuffle=WindowShuffle(shards) with fewer shards than the cache holds, or raise "
+                    "FEEDLINE_CACHE_LIMIT. After `feedline data index`, uncompressed shards on a server "
+                    "that knows ranges need no copies.",
+                    stacklevel=1,
+                )
+
+    def _request(self, files: Iterable[int], beside: int) -> None:
+        """Queues files. The first must fit `beside` times over, and each further one once more."""
+        whole = 0 < self._shards.mean_size <= self._spent
+        with self._lock:
+            if self._owner != os.getpid():
+                self._reset()  # A forked child has none of the threads.
+            for number, file in enumerate(files):
+                last, self._asked[file, whole] = self._asked.get((file, whole)), self.reads
+                if last is None or self.reads - last > _READS_PER_ANNOUNCEMENT:
+                    self._queue.append((file, whole, beside and beside + number))
+            while self._threads < min(_THREADS, len(self._queue)):
+                self._threads += 1
+                work = threading.Thread(target=_work, args=[weakref.ref(self)], daemon=True)
+                work.name = "feedline-ahead"
+                work.start()
+
+    def bring_next(self) -> bool:
+        """Brings one shard that waits. Returns False if there is none, and the thread must end."""
+        with self._lock:
+            if not self._queue:
+                self._threads -= 1
+                return False
+            job = self._queue.popleft()
+        with contextlib.suppress(Exception):
+            self._bring(*job)
+        return True
+
+    def _bring(self, file: int, whole: bool, times: int) -> None:
+        shards = self._shards
+        shards.close_if_evicted(file)
+        shard = shards.at_once(file)
+        size = shard.index.summary.end if shard else shards.mean_size
+        size = size or storage.Stamp.of(shards.paths[file]).size
+        fits = times * size <= _room(cache=True) and Cache.from_environment().writable()
+        if not shard:
+            if not (fits or shards.in_place(file)):
+                return
+            shard = shards.get(file, float)
+        if whole and shard.handle is None and fits:
+            shards.download(file)
+        elif whole and shard.local and times * size <= _room(memory=True):
+            _warm(shard.local)
+
+
+def _work(reference: "weakref.ref[Bulk]") -> None:
+    """Ends early if the source is dropped."""
+    while (bulk := reference()) and bulk.bring_next():
+        del bulk
+
+
+def _room(*, cache: bool = False, memory: bool = False) -> float:
+    rooms = [Cache.from_environment().limit] * cache + ([storage.room_for_files()] if memory else [])
+    return _SHARE * min(rooms)
+
+
+def _warm(path: str) -> None:
+    """Reads a file into the page cache, in order and with no copying."""
+    with open(path, "rb", buffering=0) as file, open(os.devnull, "wb", buffering=0) as nowhere:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
+        while os.sendfile(nowhere.fileno(), file.fileno(), None, _BYTES_PER_CALL):
+            pass

@@ -1,0 +1,282 @@
+"""Random access to the records of many TFRecord files."""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline import core, storage
+from feedline.records import _files_native
+from feedline.records.access._bulk import Bulk
+from feedline.records.access._index import Advance, Block, Int64s
+from feedline.records.access._ranged import RangedRecords
+from feedline.records.access._shard import Shard
+from feedline.records.access._shards import THREADS, Options, Shards
+from feedline.records.files._extract import Extract
+from feedline.records.files._framing import FRAMING_SIZE, Payloads, Place, ReadFault
+from feedline.storage import Cache, Stamp
+
+_Found: TypeAlias = tuple[Block, Int64s, Int64s]
+
+# The disk counts as cold for this many reads after one that missed the page cache.
+_COLD_READS = 16
+
+# A byte from a random place costs as much as this many in order, and a second of waiting this many.
+_COST_OF_MISSED_BYTE = 5
+_COST_OF_SECOND = 300e6
+
+# How far ahead it asks to be told of rows.
+_BYTES_AHEAD = 32 << 20
+_MOST_ROWS_AHEAD = 2048
+
+_SECONDS_BETWEEN_MARKS = 0.1
+
+
+class RecordFiles:
+    """Files that are opened and indexed when they are first read. Thread-safe, and it pickles.
+
+    Args:
+        paths: The files or URLs, plain or compressed.
+        verify: Whether to verify each payload's checksum.
+        counts: The number of records that each file must have, if that is known.
+        extract: Reads files that are not TFRecords. Each is then converted once, into the cache.
+        index: The folder or URL that holds their `feedline.index`, if it is not beside them.
+        allow_cut: Whether a file that is cut counts as its whole records, with a warning.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        *,
+        verify: bool = True,
+        counts: Sequence[int] | None = None,
+        extract: Extract | None = None,
+        index: storage.Path | None = None,
+        allow_cut: bool = False,
+    ) -> None:
+        self.paths = [storage.absolute(path) for path in paths]
+        folder = None if index is None else storage.absolute(index)
+        self._verify = verify
+        self._shards = Shards(self.paths, Options(counts, extract, folder, allow_cut))
+        self._reset()
+
+    def _reset(self) -> None:
+        self._bulk = Bulk(self._shards)
+        self._ranged = RangedRecords(self._shards.indexes.ranges)
+        self._any_url = any(map(storage.is_url, self.paths))
+        self._cold = 1
+        self._next_mark = 0.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in ("paths", "_verify", "_shards")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._reset()
+
+    @property
+    def losses(self) -> list[core.DamagedRecordError]:
+        """Where each file is cut, among those that have been indexed."""
+        return [error for _, error in sorted(self._shards.losses.items())]
+
+    def check_unchanged(self, file: int, stamp: Stamp | None = None) -> None:
+        """Raises if a file that has `counts` is no longer the one that was there at the start."""
+        self._shards.check_unchanged(file, stamp)
+
+    def counts(self) -> list[int]:
+        """Returns each file's number of records. It indexes every file."""
+        return [summary.records for summary in self._shards.summaries()]
+
+    def contents(self) -> list[tuple[int, int]]:
+        """Returns each file's number of records and a digest of them. It indexes every file."""
+        self._shards.identified = True
+        return [summary[:2] for summary in self._shards.summaries()]
+
+    def note_key(self, subject: str) -> str:
+        """Returns the key of a note on these records, such as their schema."""
+        return core.digest(subject, [summary[:2] for summary in self._shards.summaries()])
+
+    def note(self, key: str) -> Any:
+        """Returns the JSON value that the cache or the files' index has under a key, or None."""
+        return self._shards.indexes.note(self.paths[0], key)
+
+    def save_note(self, key: str, note: Any) -> None:
+        """Keeps a JSON value in the cache."""
+        self._shards.indexes.save_note(key, note)
+
+    def read(self, files: Int64s, records: Int64s) -> Payloads:
+        """Returns record `records[i]` of file `files[i]`, for each `i`."""
+        try:
+            try:
+                found = self._gather(self._shards.handles, files, records, files)
+            except ReadFault:
+                found = None
+            block, starts, sizes = found or self._read_in_parts(files, records)
+        except MemoryError as error:
+            raise self._too_large(files, records) from error
+        self._bulk.used += len(block)
+        self._bulk.reads += 1
+        if time.monotonic() > self._next_mark:
+            self._mark_used(files)
+        return Payloads(block, starts, sizes, lambda row: self._place(int(files[row]), int(records[row])))
+
+    def sizes(self, files: Int64s, records: Int64s) -> Int64s:
+        """Returns the size of each of these payloads by the index, which takes no copy of a file."""
+        shards = {file: self._indexed(file) for file in np.unique(files).tolist()}
+        starts, stops, _ = self._ranged.extents(_rows(shards, files, records))
+        sizes: Int64s = np.maximum(stops - starts - FRAMING_SIZE, 0)
+        return sizes
+
+    def prefetch(self, files: Int64s) -> None:
+        """Prepares files that will soon be read from start to end, in the background."""
+        self._bulk.announce(files)
+
+    def prefetch_rows(self, files: Int64s, records: Int64s) -> int:
+        """Starts to read exactly these records. Returns how many ahead it wants to be told of."""
+        wanted = self._cold > 0
+        if wanted:
+            started = time.perf_counter()
+            self._missed(_files_native.advise(self._shards.handles, files, records), started, files)
+        if not (wanted or self._any_url) or not len(files):
+            return 0
+        shard = self._shards.open.get(int(files[0]))
+        size = shard.index.summary.end // shard.index.summary.records if shard else _BYTES_AHEAD
+        ahead = max(1, min(_BYTES_AHEAD // size, _MOST_ROWS_AHEAD))
+        with contextlib.suppress(core.FeedlineError):  # The read itself reports it.
+            rows, shards = self._remote(files)
+            if len(rows):
+                self._ranged.request(_rows(shards, files[rows], records[rows]), 4 * max(ahead, len(rows)))
+                return ahead
+        return ahead if wanted else 0
+
+    def _gather(
+        self, handles: list[object], numbers: Int64s, records: Int64s, files: Int64s
+    ) -> _Found | None:
+        """Reads from `handles[numbers]`, which are those of `files`, unless one is None."""
+        started = time.perf_counter()
+        missed = _files_native.advise(handles, numbers, records) if self._cold > 0 else 0
+        found = _files_native.gather(handles, numbers, records, self._verify)
+        if found is None:
+            self._missed(missed, started, files)
+            return None
+        self._cold -= 1
+        self._missed(missed + found[3], started, files)
+        return found[:3]
+
+    def _missed(self, size: int, started: float, files: Int64s) -> None:
+        if size:
+            self._cold = _COLD_READS
+            waited = _COST_OF_SECOND * (time.perf_counter() - started)
+            self._bulk.charge(int(max(_COST_OF_MISSED_BYTE * size, waited)), files, remote=False)
+
+    def _read_in_parts(self, files: Int64s, records: Int64s) -> _Found:
+        """Reads what is open, then what is read by ranges, and then each other file as it is opened.
+
+        So the files of one batch need not fit in the cache together.
+        """
+        parts: list[tuple[Int64s, _Found]] = []
+        left, handles = np.ones(len(files), bool), self._shards.handles
+        rows = np.flatnonzero([handles[file] is not None for file in files.tolist()])
+        with contextlib.suppress(ReadFault):  # It comes up again below, for its own file.
+            if len(rows) and (found := self._gather(handles, files[rows], records[rows], files[rows])):
+                parts.append((rows, found))
+                left[rows] = False
+        rows, shards = self._remote(files, left)
+        with contextlib.suppress(ReadFault):
+            if len(rows):
+                wanted = _rows(shards, files[rows], records[rows])
+                parts.append((rows, self._ranged.read(wanted, self._verify)))
+                left[rows] = False
+                self._bulk.charge(self._ranged.take_cost(), files[rows], remote=True)
+        rest = np.flatnonzero(left)
+        rest = rest[np.argsort(files[rest], kind="stable")]
+        groups = np.split(rest, np.flatnonzero(np.diff(files[rest])) + 1) if len(rest) else []
+        # Copies that are being made take room in the cache too.
+        fitting = Cache.from_environment().limit // (2 * self._shards.mean_size + 1)
+        with core.progress("Opening", len(groups), "shards") as advance:
+
+            def read(rows: Int64s) -> None:
+                parts.append((rows, self._read_file(int(files[rows[0]]), records[rows], advance)))
+
+            core.in_threads(read, groups, max(1, min(THREADS, fitting)))
+        return _joined(parts, len(files))
+
+    def _read_file(self, file: int, records: Int64s, advance: Advance) -> _Found:
+        before = self._shards.at_once(file)
+        shard = before or self._shards.get(file, advance)
+        for tries in itertools.count():
+            if shard is not before and shard.handle and shard.local != shard.path:
+                self._bulk.note_copy(shard.index.summary.end, shard.path)
+            try:
+                if shard.handle is None:
+                    return self._ranged.read([(shard, each) for each in records.tolist()], self._verify)
+                self._cold = max(self._cold, 1)
+                found = self._gather([shard.handle], 0 * records, records, 0 * records + file)
+                assert found
+                return found
+            except ReadFault as fault:
+                stop, row, errno = fault.args
+            place, before = self._place(file, int(records[row]), shard), shard
+            shard = self._shards.recover(file, shard, place, (stop, errno), tries, advance)
+        raise AssertionError
+
+    def _remote(
+        self, files: Int64s, among: core.Array | bool = True
+    ) -> tuple[Int64s, dict[int, Shard]]:
+        """Returns which rows are read by ranges, and their shards."""
+        if not self._any_url:
+            return files[:0], {}
+        urls = (file for file in np.unique(files).tolist() if storage.is_url(self.paths[file]))
+        found = {file: self._shards.at_once(file) for file in urls}
+        shards = {file: shard for file, shard in found.items() if shard and shard.handle is None}
+        return np.flatnonzero(np.isin(files, [*shards]) & among), shards
+
+    def _indexed(self, file: int) -> Shard:
+        """Returns a shard that has an index, and may not be open."""
+        if shard := self._shards.open.get(file):
+            return shard
+        stamp, index = self._shards.find(file)
+        return Shard(self.paths[file], stamp, index) if index else self._shards.get(file, float)
+
+    def _mark_used(self, files: Int64s) -> None:
+        """Keeps the copies that are being read, and those that come next, from being evicted."""
+        self._next_mark = time.monotonic() + _SECONDS_BETWEEN_MARKS
+        shards = map(self._shards.open.get, [*set(files[:1024].tolist()), *self._bulk.announced])
+        if names := [shard.copy for shard in shards if shard and shard.copy]:
+            cache = Cache.from_environment()
+            for name in names:
+                cache.mark_used(name)
+
+    def _place(self, file: int, record: int, shard: Shard | None = None) -> Place:
+        shard, offset = shard or self._shards.open.get(file), None
+        if shard:
+            with contextlib.suppress(core.StorageError):
+                starts, stops, _ = self._ranged.extents([(shard, record)])
+                offset = int(starts[0]) if stops[0] else None
+        return Place(self.paths[file], record, offset)
+
+    def _too_large(self, files: Int64s, records: Int64s) -> core.OutOfMemoryError:
+        sizes = self.sizes(files, records)
+        row = int(sizes.argmax())
+        return core.OutOfMemoryError(
+            f"{len(sizes):,} records of {sizes.sum():,} bytes in all do not fit in memory. The largest, "
+            f"of {sizes[row]:,} bytes, is {self._place(int(files[row]), int(records[row]))}. "
+            "Read fewer at a time, or store smaller records."
+        )
+
+
+def _rows(shards: dict[int, Shard], files: Int64s, records: Int64s) -> list[tuple[Shard, int]]:
+    return [*zip(map(shards.__getitem__, files.tolist()), records.tolist(), strict=True)]
+
+
+def _joined(parts: list[tuple[Int64s, _Found]], count: int) -> _Found:
+    if len(parts) == 1:
+        return parts[0][1]
+    starts, sizes, at = np.empty(count, np.int64), np.empty(count, np.int64), 0
+    for rows, (block, own_starts, own_sizes) in parts:
+        starts[rows], sizes[rows] = own_starts + at, own_sizes
+        at += len(block)
+    return np.concatenate([found[0] for _, found in parts]), starts, sizes

@@ -1,0 +1,114 @@
+"""The stored form of indexes, in the cache and in `feedline.index`.
+
+A file is a header, a table of contents in JSON, and then each shard's table in the order listed.
+The header is "FLIX" and three uint32: the version, and the size and the CRC-32C of the contents.
+"""
+
+import json
+import os
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline import core, storage
+from feedline.records import _files_native
+from feedline.records.access._index import Block, Summary, maps_allowed
+
+_HEADER = struct.Struct("<4sIII")
+_MAGIC = b"FLIX"
+_VERSION = 3
+
+# It usually holds the contents too, which saves a request.
+_FIRST_READ = 4096
+
+# Larger files are mapped, so that they cost no anonymous memory and processes share them.
+_LARGEST_IN_MEMORY = 64 << 10
+
+
+class Listing(NamedTuple):
+    """One shard in an index file.
+
+    Attributes:
+        name: Its base name.
+        folder: Tells it from another folder's shard of that name, when the index is updated.
+        size: That of the file.
+        mark: A digest that changes when the file does.
+        summary: What it holds.
+    """
+
+    name: str
+    folder: str
+    size: int
+    mark: str
+    summary: Summary
+
+
+class IndexFile(NamedTuple):
+    """What an index file holds: shards with their tables, and notes by key, such as schemas."""
+
+    shards: list[tuple[Listing, Block | storage.Range]]
+    notes: dict[str, Any]
+
+
+def front(listings: Sequence[Listing], notes: Mapping[str, Any]) -> bytes:
+    """Returns all that precedes the tables."""
+    shards = [[*listing[:-1], *listing.summary] for listing in listings]
+    contents = json.dumps({"shards": shards, "notes": notes}, separators=(",", ":")).encode()
+    return _HEADER.pack(_MAGIC, _VERSION, len(contents), _files_native.crc32c(contents)) + contents
+
+
+def read_local(path: str, *, lasting: bool) -> IndexFile:
+    """Opens a local file. Unless it is `lasting`, the tables do not depend on its being there."""
+    with open(path, "rb", buffering=0) as file:
+        descriptor, size = file.fileno(), os.fstat(file.fileno()).st_size
+        large = size > _LARGEST_IN_MEMORY
+        whole = _files_native.map_file(descriptor, size) if large and maps_allowed() else None
+        if whole is None and not (large and lasting):
+            whole = np.frombuffer(file.readall(), np.uint8)
+            size = len(whole)
+        return _parse(path, size, lambda start, stop: os.pread(descriptor, stop - start, start), whole)
+
+
+def read_remote(url: str, ranges: storage.RangeReader) -> IndexFile:
+    """Fetches the contents of a file behind a URL, and none of its tables."""
+
+    def read(start: int, stop: int) -> bytes:
+        return bytes(ranges.read([storage.Range(url, start, stop)])[0][0])
+
+    return _parse(url, storage.Stamp.of(url).size, read, None)
+
+
+def _parse(path: str, size: int, read: Callable[[int, int], bytes], whole: Block | None) -> IndexFile:
+    """Raises DataError unless the file is whole, and of this version."""
+    data = read(0, min(size, _FIRST_READ)) if size >= _HEADER.size else b""
+    if len(data) < _HEADER.size or not data.startswith(_MAGIC):
+        raise core.DataError(f"{path} is not an index")
+    _, version, length, checksum = _HEADER.unpack_from(data)
+    if version != _VERSION:
+        raise core.DataError(f"{path} has version {version}, and this feedline reads {_VERSION}")
+    at = _HEADER.size + length
+    if len(data) < at <= size:
+        data += read(len(data), at)
+    try:
+        if _files_native.crc32c(contents := data[_HEADER.size : at]) != checksum:
+            raise ValueError("the checksum differs")
+        document, shards = json.loads(contents), []
+        for row in document["shards"]:
+            listing = _listing(*row)
+            start, at = at, at + listing.summary.table_size
+            shards.append((listing, storage.Range(path, start, at) if whole is None else whole[start:at]))
+        if at != size:
+            raise ValueError(f"it has {size:,} bytes, and should have {at:,}")
+        return IndexFile(shards, dict(document["notes"]))
+    except (ValueError, TypeError, LookupError, RecursionError) as error:
+        raise core.DataError(f"{path} is damaged ({error})") from None
+
+
+def _listing(name: str, folder: str, size: int, mark: str, *facts: Any) -> Listing:
+    summary = Summary(*facts)
+    kinds = [*map(type, (name, folder, mark, summary.loss or "", size, *summary[:4]))]
+    if kinds != [str] * 4 + [int] * 4 + [bool] or not 0 <= 16 * summary.records <= summary.end < 2**62:
+        raise ValueError(f"the entry of {name!r} is impossible")
+    return Listing(name, folder, size, mark, summary)

@@ -1,0 +1,169 @@
+"""Finds a file's index without reading the file: in the cache, or in a `feedline.index`."""
+
+import contextlib
+import os
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline import core, storage
+from feedline.records.access import _index_file
+from feedline.records.access._index import Block, Index
+from feedline.records.access._index_file import IndexFile, Listing
+from feedline.storage import Cache, Stamp
+
+INDEX_NAME = "feedline.index"
+
+# They hold the last record's checksum, or that of all the content if the file is compressed.
+_TAIL_SIZE = 32
+
+
+class _Stored(NamedTuple):
+    by_name: dict[str, list[tuple[Listing, Block | storage.Range]]]
+    notes: dict[str, Any]
+
+
+class Indexes:
+    """The indexes of one source's files. Thread-safe.
+
+    Args:
+        folder: Where `feedline.index` lies. If None, it is looked for beside each file.
+
+    Attributes:
+        ranges: Reads parts of the files and of their indexes.
+    """
+
+    def __init__(self, folder: str | None) -> None:
+        self.ranges = storage.RangeReader()
+        self._folder = folder
+        self._stored: dict[str, _Stored] = {}
+        self._reported: set[str] = set()
+        self._lock = core.ForkSafeLock()
+
+    def cached(self, path: str, stamp: Stamp) -> Index | None:
+        """Returns the index that this machine has made of this version of the file."""
+        for listing, table in _from_cache(_entry_name(path)).shards:
+            if listing.mark == _mark(stamp):
+                return Index(listing.summary, table)
+        return None
+
+    def stored(self, path: str, stamp: Stamp, *, check_tail: bool) -> Index | None:
+        """Returns the index in `feedline.index` of a file of this name and size.
+
+        Copying changes a file's times, so they say nothing. `check_tail` compares its last bytes too.
+        """
+        location = self._location(path)
+        named = self._open(location).by_name.get(os.path.basename(path), [])
+        found = [each for each in named if each[0].size == stamp.size]
+        if len(found) > 1 or (found and check_tail and self._has_tail(path, stamp)):
+            tail = self.tail(path, stamp)
+            found = [each for each in found if each[0].mark == tail]
+        if named and not found:
+            self.report_stale(location, path)
+        return Index(found[0][0].summary, found[0][1], location) if found else None
+
+    def tail(self, path: str, stamp: Stamp) -> str:
+        """Returns a digest of the last bytes of a file."""
+        last = storage.Range(path, max(0, stamp.size - _TAIL_SIZE), stamp.size)
+        return core.digest(bytes(self.ranges.read([last])[0][0]) if stamp.size > 0 else b"")[:16]
+
+    def whole_table(self, index: Index) -> Block:
+        """Returns all the entries. Any that cannot be read are zeros, which no record matches."""
+        if not isinstance(index.table, storage.Range):
+            return index.table
+        table = np.zeros(index.summary.table_size, np.uint8)
+        with contextlib.suppress(core.NotFoundError):
+            found = self.ranges.read([index.table])[0][0]
+            table[: len(found)] = np.frombuffer(found, np.uint8)
+        return table
+
+    def save(self, path: str, stamp: Stamp, index: Index) -> Index:
+        """Caches an index if that is possible, and returns the copy of it to keep."""
+        listing = Listing("", "", stamp.size, _mark(stamp), index.summary)
+        _to_cache(_entry_name(path), _index_file.front([listing], {}), self.whole_table(index).data)
+        saved = self.cached(path, stamp)
+        return saved if saved and saved.summary == index.summary else index
+
+    def discard(self, path: str) -> None:
+        """Removes a file's index from the cache."""
+        Cache.from_environment().discard(_entry_name(path))
+
+    def note(self, path: str, key: str) -> Any:
+        """Returns the note under a digest, from the cache or the index of `path`, or else None."""
+        return (_from_cache(f"{key}.note").notes or self._open(self._location(path)).notes).get(key)
+
+    def save_note(self, key: str, note: Any) -> None:
+        """Caches a JSON value under a digest, if that is possible."""
+        _to_cache(f"{key}.note", _index_file.front([], {key: note}))
+
+    def report_stale(self, location: str, path: str) -> None:
+        """Warns that an index file does not describe one of its shards."""
+        self._report(location, f"{location} is out of date or damaged: it does not match {path}")
+
+    def _report(self, location: str, problem: str) -> None:
+        with self._lock:
+            if location not in self._reported:
+                self._reported.add(location)
+                warnings.warn(
+                    f"{problem}. The shards are scanned instead, which is slower. "
+                    "Run `feedline data index` on them again.",
+                    stacklevel=1,
+                )
+
+    def _has_tail(self, path: str, stamp: Stamp) -> bool:
+        return stamp.size > 0 and self.ranges.is_exact(path)
+
+    def _location(self, path: str) -> str:
+        return storage.join(self._folder or storage.parent(path), INDEX_NAME)
+
+    def _open(self, location: str) -> _Stored:
+        with self._lock:
+            if location not in self._stored:
+                found = IndexFile([], {})
+                try:
+                    found = read_index(location, self.ranges)
+                except core.DataError as error:
+                    self._report(location, str(error))
+                except core.StorageError as error:
+                    # Beside the data, a bucket that may not be listed refuses a file that it lacks.
+                    if self._folder:
+                        error.add_note("`feedline data index PATH --output FOLDER` writes it.")
+                        raise
+                stored = _Stored({}, found.notes)
+                for listing, table in found.shards:
+                    stored.by_name.setdefault(listing.name, []).append((listing, table))
+                self._stored[location] = stored
+            return self._stored[location]
+
+
+def read_index(location: str, ranges: storage.RangeReader) -> IndexFile:
+    """Opens an index file, wherever it lies."""
+    with core.storage_errors("read", location):
+        if storage.is_url(location):
+            return _index_file.read_remote(location, ranges)
+        return _index_file.read_local(location, lasting=True)
+
+
+def _entry_name(path: str) -> str:
+    return f"{core.digest(storage.identity(path))}.index"
+
+
+def _mark(stamp: Stamp) -> str:
+    return f"{stamp.size} {stamp.modified_ns} {stamp.changed_ns}"
+
+
+def _from_cache(name: str) -> IndexFile:
+    cache = Cache.from_environment()
+    try:
+        found = _index_file.read_local(cache.path(name), lasting=False)
+    except (OSError, core.DataError):
+        return IndexFile([], {})
+    cache.mark_used(name)
+    return found
+
+
+def _to_cache(name: str, *blocks: bytes | memoryview) -> None:
+    # A full or read-only cache costs only a scan next time.
+    with contextlib.suppress(OSError):
+        os.close(Cache.from_environment().store(name, blocks, name))

@@ -1,0 +1,186 @@
+"""Fetches single records of plain files behind URLs, and ahead of need where it is told of them."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from feedline import core, storage
+from feedline.records import _files_native
+from feedline.records.access import _index
+from feedline.records.access._index import ENTRY, Block, Int64s
+from feedline.records.access._shard import Shard
+from feedline.records.files._framing import FRAMING_SIZE, Payloads, Place, ReadFault, Stop
+
+Row: TypeAlias = tuple[Shard, int]
+"""A record of a file."""
+
+# A remote table is fetched in pages of about this share of a record's size, and they are kept.
+_PAGE_SHARE = 0.05
+_FEWEST_ENTRIES, _MOST_ENTRIES = 16, 4096
+_MOST_PAGE_BYTES = 64 << 20
+
+# A request costs about as much time as this many bytes of a download.
+_BYTES_PER_REQUEST = 64 << 10
+
+
+class Extents(NamedTuple):
+    """Where some records lie by their index, and the checksum that each must end with."""
+
+    starts: Int64s
+    stops: Int64s
+    checksums: core.Array
+
+
+class _Job:
+    """Some rows that are on their way. `records` stays None if they could not be fetched."""
+
+    def __init__(self) -> None:
+        self.done = threading.Event()
+        self.records: list[tuple[memoryview, int]] | None = None
+
+
+class RangedRecords:
+    """Reads by ranges. Thread-safe.
+
+    Args:
+        ranges: Makes the requests.
+    """
+
+    def __init__(self, ranges: storage.RangeReader) -> None:
+        self._ranges = ranges
+        self._lock = core.ForkSafeLock()
+        self._pages: dict[tuple[Shard, int], bytes] = {}
+        self._page_bytes = self._cost = 0
+        self._owner = os.getpid()
+        self._coming: dict[Row, tuple[_Job, int]] = {}
+
+    def take_cost(self) -> int:
+        """Returns what the requests since the last call have cost, in bytes of a download."""
+        with self._lock:
+            cost, self._cost = self._cost, 0
+        return cost
+
+    def request(self, rows: Sequence[Row], most_held: int) -> None:
+        """Starts to fetch rows. Beyond `most_held` older ones, those asked for first are dropped."""
+        with self._lock:
+            coming, job = self._pending(), _Job()
+            for row in list(coming)[: max(0, len(coming) - most_held)]:
+                del coming[row]
+            new = [row for row in dict.fromkeys(rows) if row not in coming]
+            coming.update((row, (job, number)) for number, row in enumerate(new))
+
+        def work() -> None:
+            with contextlib.suppress(Exception):  # Whoever reads these rows meets it again.
+                job.records = self._fetch(new)
+            job.done.set()
+
+        if new:
+            threading.Thread(target=work, name="feedline-ranges", daemon=True).start()
+
+    def read(self, rows: Sequence[Row], verify: bool) -> tuple[Block, Int64s, Int64s]:
+        """Returns a block with the starts and sizes of these payloads, or raises as `gather` does."""
+        with self._lock:
+            coming = self._pending()
+            claims = {row: coming.pop(row) for row in rows if row in coming}
+        found: dict[Row, tuple[memoryview, int]] = {}
+
+        def fetch(wanted: list[Row]) -> None:
+            found.update(zip(wanted, self._fetch(wanted), strict=True))
+
+        fetch([row for row in dict.fromkeys(rows) if row not in claims])
+        for row, (job, number) in claims.items():
+            job.done.wait()
+            if job.records:
+                found[row] = job.records[number]
+        fetch([row for row in claims if row not in found])
+        return _checked([found[row] for row in rows], verify)
+
+    def extents(self, rows: Sequence[Row]) -> Extents:
+        """Looks rows up in their tables, wherever those lie. An impossible entry gives an empty extent."""
+        keys = [(shard, record // _page_length(shard)) for shard, record in rows]
+        remote = [key for key in dict.fromkeys(keys) if isinstance(key[0].index.table, storage.Range)]
+        pages = self._get_pages(remote)
+
+        def pair(shard: Shard, record: int, key: tuple[Shard, int]) -> bytes:
+            if not isinstance(shard.index.table, storage.Range):
+                return _files_native.copy_entries(shard.index.table, [record, record + 1]).tobytes()
+            at = record % _page_length(shard) * ENTRY.itemsize
+            return pages[key][at : at + 2 * ENTRY.itemsize].ljust(2 * ENTRY.itemsize, b"\0")
+
+        entries = np.frombuffer(b"".join(pair(*row, key) for row, key in zip(rows, keys, strict=True)), ENTRY)
+        starts, stops = entries["offset"][::2], entries["offset"][1::2]
+        ends = np.array([shard.index.summary.end for shard, _ in rows], np.int64)
+        possible = (starts >= 0) & (starts < stops) & (stops <= ends) & (stops - starts >= FRAMING_SIZE)
+        records = np.array([record for _, record in rows], np.int64)
+        return Extents(starts * possible, stops * possible, _index.stored_checksums(entries[::2], records))
+
+    def _pending(self) -> dict[Row, tuple[_Job, int]]:
+        if self._owner != os.getpid():  # A forked child has none of the threads.
+            self._owner, self._coming = os.getpid(), {}
+        return self._coming
+
+    def _fetch(self, rows: Sequence[Row]) -> list[tuple[memoryview, int]]:
+        """Returns each row's bytes, with its framing, and the checksum that its index gives."""
+        if not rows:
+            return []
+        starts, stops, checksums = (each.tolist() for each in self.extents(rows))
+        wanted = map(storage.Range, (shard.path for shard, _ in rows), starts, stops)
+        return list(zip(self._read([*wanted]), checksums, strict=True))
+
+    def _get_pages(self, keys: list[tuple[Shard, int]]) -> dict[tuple[Shard, int], bytes]:
+        with self._lock:
+            pages = {key: self._pages[key] for key in keys if key in self._pages}
+        missing = [key for key in keys if key not in pages]
+        try:
+            fetched = [*map(bytes, self._read([_page_range(*key) for key in missing]))]
+        except core.NotFoundError:  # The index was removed, so the shards are scanned.
+            fetched = [b""] * len(missing)
+        pages.update(zip(missing, fetched, strict=True))
+        with self._lock:
+            if self._page_bytes > _MOST_PAGE_BYTES:
+                self._pages, self._page_bytes = {}, 0
+            self._pages.update(zip(missing, fetched, strict=True))
+            self._page_bytes += sum(len(page) + 200 for page in fetched)  # With Python's own share.
+        return pages
+
+    def _read(self, wanted: list[storage.Range]) -> list[memoryview]:
+        views, requests = self._ranges.read(wanted)
+        with self._lock:
+            self._cost += requests * _BYTES_PER_REQUEST + sum(map(len, views))
+        return views
+
+
+def _page_length(shard: Shard) -> int:
+    summary = shard.index.summary
+    entries = int(_PAGE_SHARE * summary.end / summary.records / ENTRY.itemsize)
+    return min(max(entries, _FEWEST_ENTRIES), _MOST_ENTRIES)
+
+
+def _page_range(shard: Shard, page: int) -> storage.Range:
+    """Returns where a page lies. It ends with the first entry of the next."""
+    table, size = shard.index.table, _page_length(shard) * ENTRY.itemsize
+    assert isinstance(table, storage.Range)
+    start = table.start + page * size
+    return storage.Range(table.path, start, min(start + size + ENTRY.itemsize, table.stop))
+
+
+def _checked(records: list[tuple[memoryview, int]], verify: bool) -> tuple[Block, Int64s, Int64s]:
+    block = np.frombuffer(b"".join(data for data, _ in records), np.uint8)
+    starts, sizes, _, stop = _files_native.split(block, verify)
+    good = min(len(starts), len(records))
+    run = Payloads(block, starts[:good], sizes[:good], lambda row: Place("", row))
+    expected = np.array([(len(data) - FRAMING_SIZE, check) for data, check in records[:good]], np.int64)
+    wrong = (np.stack([run.sizes, _index.footers(run)], 1) != expected.reshape(-1, 2)).any(axis=1)
+    if wrong.any() or good < len(records):
+        row = int(wrong.argmax()) if wrong.any() else good
+        data = records[row][0]
+        stop = _files_native.split(data, True)[3]
+        # Only a record of the indexed length is surely the one that was asked for.
+        fits = int.from_bytes(data[:8], "little") + FRAMING_SIZE == len(data)
+        damaged = stop == Stop.BAD_LENGTH or (stop == Stop.BAD_PAYLOAD and fits)
+        raise ReadFault(stop if damaged else Stop.CHANGED, row, 0)
+    return block, starts, sizes

@@ -1,0 +1,219 @@
+"""Makes one file ready for random access: in place, by ranges, or through a copy in the cache."""
+
+import collections
+import contextlib
+import dataclasses
+import io
+import os
+import stat
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, cast
+
+from feedline import core, storage
+from feedline.records import _files_native
+from feedline.records.access import _index
+from feedline.records.access._index import Advance, Builder, Index
+from feedline.records.access._lookup import Indexes
+from feedline.records.files import _compression, _extract, _iterate
+from feedline.records.files._extract import Extract
+from feedline.storage import Cache, Stamp
+
+# A system call for each record would dominate the cost of smaller ones, so they are read through
+# a map. Larger ones are read faster without, above all from a cold or remote disk.
+_LARGEST_MAPPED_RECORD = 32 << 10
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Shard:
+    """An open file. It holds no descriptor, unless it is a nameless copy that is not mapped.
+
+    Attributes:
+        path: The user's file.
+        stamp: That of the user's file when it was opened.
+        index: Its records.
+        handle: What native code reads through, or None if it is read by ranges.
+        local: The path of the plain records on this machine, if there is one.
+        copy: The cache entry that is read in its place, if there is one.
+    """
+
+    path: str
+    stamp: Stamp
+    index: Index
+    handle: object = None
+    local: str | None = None
+    copy: str | None = None
+
+
+class Opener:
+    """Opens and indexes files. Thread-safe."""
+
+    def __init__(self, indexes: Indexes, extract: Extract | None) -> None:
+        self._indexes, self._extract = indexes, extract
+
+    def needs_copy(self, path: str) -> bool:
+        """Whether the file cannot be read in place."""
+        if storage.is_url(path):
+            return True
+        with core.storage_errors("read", path):
+            if stat.S_ISFIFO(os.stat(path).st_mode):
+                raise core.StorageError(f"{path} is a pipe, which only records.iterate can read.")
+            with open(path, "rb", buffering=0) as file:
+                try:
+                    return bool(self._extract or _compression.detect(file.read(_compression.HEAD_SIZE), path))
+                except core.DamagedRecordError:
+                    return True  # Only the stream's error says that it may be another kind of file.
+
+    def at_once(self, path: str, stamp: Stamp, index: Index) -> Shard | None:
+        """Opens a file whose index is known, unless it has to be copied first."""
+        if storage.is_url(path) or index.summary.packed:
+            if shard := self._existing_copy(path, stamp, index):
+                return shard
+            plain = not index.summary.packed and index.summary.records
+            return Shard(path, stamp, index) if plain and self._indexes.ranges.is_exact(path) else None
+        with storage.opened(path) as (file, now):
+            if now != stamp:
+                raise _changed(path)
+            return self._attach(path, stamp, index, file.fileno(), path)
+
+    def scan(self, path: str, advance: Advance) -> tuple[Stamp, Index]:
+        """Indexes a file, and keeps no copy of it. The caller may cache the index."""
+        streamed = self.needs_copy(path)
+        with storage.opened(path) as (file, stamp):
+            builder = Builder(packed=False)
+            if streamed:
+                collections.deque(self._content(builder, file, path, stamp, advance), 0)
+            else:
+                builder.scan(file.fileno(), stamp.size, path, advance)
+            return stamp, builder.finish()
+
+    def copy(
+        self,
+        path: str,
+        advance: Advance,
+        *,
+        private: bool = False,
+        spend: Callable[[int], object] = int,
+    ) -> Shard:
+        """Unpacks or downloads a file into the cache, unless another process has just done so.
+
+        Args:
+            path: The file.
+            advance: Is told of the progress.
+            private: Whether to use a nameless file, which nothing can evict.
+            spend: Is called with the size of each block before it is written.
+        """
+        cache = Cache.from_environment()
+        shared = not private and cache.writable()
+        with storage.opened(path) as (file, stamp), contextlib.ExitStack() as stack:
+            stack.enter_context(core.storage_errors(f"copy {path} into", cache.folder))
+            name, builder = _copy_name(path, stamp), Builder(packed=False)
+
+            def blocks() -> Iterator[memoryview]:
+                for block in self._content(builder, file, path, stamp, advance):
+                    spend(len(block))
+                    yield block
+
+            if shared:
+                stack.enter_context(cache.exclusive(name))
+                index = self._indexes.cached(path, stamp)
+                if index and (shard := self._existing_copy(path, stamp, index)):
+                    return shard
+                descriptor = cache.store(name, blocks(), path)
+                stack.callback(os.close, descriptor)
+            else:
+                descriptor = stack.enter_context(cache.scratch_file(blocks(), path)).fileno()
+            index = self._indexes.save(path, stamp, builder.finish())
+            local = cache.path(name) if shared else None
+            return self._attach(path, stamp, index, descriptor, local, name if shared else None)
+
+    def discard(self, path: str, stamp: Stamp) -> None:
+        """Removes a file's copy and index from the cache, since they may be at fault."""
+        Cache.from_environment().discard(_copy_name(path, stamp))
+        self._indexes.discard(path)
+
+    def _content(
+        self, builder: Builder, file: BinaryIO, path: str, stamp: Stamp, advance: Advance
+    ) -> Iterator[memoryview]:
+        """Yields the file's whole records, plain, while `builder` indexes them."""
+        with core.storage_errors("read", path):
+            if self._extract:
+                builder.packed = True
+                blocks = _framed(_extract.payloads(file, path, self._extract))
+            else:
+                watched = io.BufferedReader(_Watched(file, stamp.size, advance))
+                with contextlib.suppress(core.DataError):  # It comes up again below.
+                    builder.packed = True
+                    head = watched.peek()[: _compression.HEAD_SIZE]
+                    builder.packed = bool(_compression.detect(head, path))
+                blocks = _compression.blocks(cast(BinaryIO, watched), path)
+            yield from builder.follow(_iterate.split_blocks(blocks, path, verify=False))
+            # A download checks this for itself.
+            if not storage.is_url(path) and Stamp.of(file.fileno())[:2] != stamp[:2]:
+                raise _changed(path)
+
+    def _existing_copy(self, path: str, stamp: Stamp, index: Index) -> Shard | None:
+        cache, name = Cache.from_environment(), _copy_name(path, stamp)
+        with contextlib.suppress(OSError), open(cache.path(name), "rb", buffering=0) as file:
+            if os.fstat(file.fileno()).st_size == index.summary.end:
+                cache.mark_used(name)
+                return self._attach(path, stamp, index, file.fileno(), cache.path(name), name)
+        return None
+
+    def _attach(
+        self,
+        path: str,
+        stamp: Stamp,
+        index: Index,
+        descriptor: int,
+        local: str | None,
+        copy: str | None = None,
+    ) -> Shard:
+        """Returns a shard that reads the open file `local`, which is nameless if that is None."""
+        index = index._replace(table=(table := self._indexes.whole_table(index)))
+        size = stamp.size if local == path else index.summary.end
+        small = index.summary.end < _LARGEST_MAPPED_RECORD * index.summary.records
+        mapped = (small or not local) and _index.maps_allowed()
+        mapping = _files_native.map_file(descriptor, size) if mapped else None
+        held = os.dup(descriptor) if mapping is None and not local else None
+        name = os.fsencode(local or f"/dev/fd/{held}")
+        handle = _files_native.new_shard(name, size, Stamp.of(descriptor).modified_ns, table, mapping)
+        shard = Shard(path, stamp, index, handle, local, copy)
+        if held is not None:
+            weakref.finalize(shard, os.close, held)
+        return shard
+
+
+class _Watched(io.RawIOBase):
+    """Reports the share of a file that each read takes."""
+
+    def __init__(self, file: BinaryIO, size: int, advance: Advance) -> None:
+        self._file, self._size, self._advance = file, size, advance
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = cast(io.BufferedReader, self._file).readinto(buffer)
+        self._advance(count / self._size if self._size > 0 else 0)
+        return count
+
+
+def _framed(payloads: Iterator[bytes]) -> Iterator[bytes]:
+    block = bytearray()
+    for payload in payloads:
+        block += _files_native.frame(payload)
+        if len(block) >= _compression.BLOCK_SIZE:
+            yield bytes(block)
+            block.clear()
+    yield bytes(block)
+
+
+def _copy_name(path: str, stamp: Stamp) -> str:
+    return f"{core.digest(storage.identity(path), stamp)}.tfrecord"
+
+
+def _changed(path: str) -> core.FileChangedError:
+    return core.FileChangedError(
+        f"{path} changed while it was being opened. Open it again once it is whole."
+    )

@@ -1,0 +1,32 @@
+// Has records read from the disk ahead of need, and notices when that is needed.
+
+#ifndef FEEDLINE_RECORDS_KERNELS_PAGE_CACHE_H_
+#define FEEDLINE_RECORDS_KERNELS_PAGE_CACHE_H_
+
+#include <cstdint>
+
+#include "records/kernels/shard.h"
+
+namespace feedline::records {
+
+// Counts what this thread has read from beyond the page cache since it was made. It costs two
+// system calls.
+class Misses {
+ public:
+  Misses() { getrusage(RUSAGE_THREAD, &before_); }
+
+  // Returns about how many bytes. FUSE does not count what `pread` gets from it, so the caller says
+  // how many such `reads` it made, of how many `bytes`: they missed if most of them had to wait.
+  int64_t Bytes(int64_t reads = 0, int64_t bytes = 0) const;
+
+ private:
+  rusage before_ = {};
+};
+
+// Asks the system for the pages of these records, all at once and with neighbours joined, and does
+// not wait for them. A null shard is passed over, and so is any error. Returns the bytes missed.
+int64_t Advise(const Shard* const* shards, const int64_t* records, size_t rows);
+
+}  // namespace feedline::records
+
+#endif  // FEEDLINE_RECORDS_KERNELS_PAGE_CACHE_H_

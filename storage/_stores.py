@@ -1,0 +1,99 @@
+"""Connects to a store through fsspec, and decides which of its failures are worth another try."""
+
+import errno
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from feedline import core
+from feedline.storage._urls import is_http, options_of
+
+_T = TypeVar("_T")
+
+# The waits between tries. A try that brings new bytes starts them again.
+RETRY_SECONDS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
+
+# As many as aiohttp keeps connections by default.
+REQUESTS_AT_ONCE = 100
+
+_SILENCE_SECONDS = 60
+
+# Each of these retries by itself, for up to half a minute.
+_DRIVERS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs"}
+
+
+class IncompleteError(ConnectionError):
+    """Fewer bytes arrived than were asked for, and the driver did not notice."""
+
+
+def connect(url: str) -> tuple[Any, str]:
+    """Returns fsspec's file system for `url`, and the path within it."""
+    fsspec, driver = core.require("fsspec", f"Reading {url}"), _driver(url)
+    module = driver and core.require(driver, f"Reading {url}")
+    options = {**fsspec.config.conf.get(_scheme(url), {}), **options_of(url)}
+    if is_http(url):
+        # A transfer may take as long as it makes progress, where aiohttp would stop it at 5 minutes.
+        aiohttp = core.require("aiohttp", f"Reading {url}")
+        timeout = aiohttp.ClientTimeout(sock_connect=_SILENCE_SECONDS, sock_read=_SILENCE_SECONDS)
+        shared = fsspec.config.conf.get("http", {}).get("client_kwargs", {})
+        options["client_kwargs"] = {"timeout": timeout, **shared, **options.get("client_kwargs", {})}
+        options.pop("anon", None)
+    elif driver == "s3fs":
+        pool = {"max_pool_connections": REQUESTS_AT_ONCE}
+        options["config_kwargs"] = pool | options.get("config_kwargs", {})
+    elif driver == "gcsfs" and options.pop("anon", False):
+        options["token"] = "anon"
+    try:
+        if driver == "gcsfs" and "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT" not in os.environ:
+            # The default class also opens a gRPC channel, after which a forked child hangs or crashes.
+            store, path = module.core.GCSFileSystem(**options), url.partition("://")[2]
+        else:
+            store, path = fsspec.core.url_to_fs(str(url), **options)
+    except ImportError as error:
+        raise core.MissingDependencyError(f"Cannot read {url}: {error}") from error
+    except (TypeError, ValueError) as error:
+        raise core.ArgumentError(f"Cannot read {url}: {error}.") from error
+    store.invalidate_cache()  # A remembered listing would hide a changed file.
+    return store, path
+
+
+def retrying(url: str, request: Callable[[], _T]) -> _T:
+    """Returns `request()`, which is tried again where that may help."""
+    waits = iter(RETRY_SECONDS)
+    while True:
+        try:
+            return request()
+        except Exception as error:
+            wait_or_raise(url, error, waits)
+
+
+def wait_or_raise(url: str, error: Exception, waits: Iterator[float]) -> None:
+    """Waits if another try may help, and otherwise raises the OSError that fits."""
+    if isinstance(error, core.FeedlineError | MemoryError):
+        raise error
+    # fsspec reports any failure of a web server as a missing file.
+    hidden = isinstance(error, FileNotFoundError) and is_http(str(error)) and error.__cause__
+    cause = hidden or error
+    status = getattr(cause, "status", None) or getattr(cause, "code", None)
+    if isinstance(cause, FileNotFoundError) or status in (404, 410):
+        raise FileNotFoundError(errno.ENOENT, "No such file or directory") from error
+    name, reason = type(cause).__name__, " ".join(str(cause).split())[:300]
+    refused = isinstance(cause, PermissionError) or status in (401, 403) or "Credentials" in name
+    if refused or reason.startswith("Forbidden"):  # gcsfs has only this word for a 403.
+        advice = "Give credentials in storage_options, or anon=True there if the data is public"
+        raise PermissionError(errno.EACCES, f"access was refused ({reason}). {advice}") from error
+    if _driver(url) and not isinstance(error, IncompleteError):
+        raise OSError(f"{_driver(url)} gave up with {name}: {reason}") from error
+    if (seconds := next(waits, None)) is None:
+        tries = len(RETRY_SECONDS) + 1
+        raise OSError(f"{tries} tries failed, the last with {name}: {reason}") from error
+    time.sleep(seconds)
+
+
+def _scheme(url: str) -> str:
+    return url.partition("://")[0].lower()
+
+
+def _driver(url: str) -> str | None:
+    return _DRIVERS.get(_scheme(url))

@@ -1,0 +1,34 @@
+"""Indexes the shards of a prepared dataset."""
+
+from feedline import core, records, storage
+from feedline.tfds_source.metadata._info import DatasetInfo
+from feedline.tfds_source.metadata._splits import Split
+
+
+def write_index(
+    info: DatasetInfo,
+    split: Split = "all",
+    output: storage.Path | None = None,
+    *,
+    allow_cut: bool = False,
+) -> dict[str, dict[str, int]]:
+    """Writes `feedline.index` for the shards of a split, as `records.write_index` does.
+
+    Args:
+        info: The dataset.
+        split: Which of its shards.
+        output: The folder or URL to write to, which `DataSource` then takes as `index`. If None, the
+            dataset's own folder.
+        allow_cut: Whether a cut shard is indexed up to the cut, and not an error.
+    """
+    if info.file_format != "tfrecord":
+        raise core.ArgumentError(
+            f"{info.data_dir} is stored as {info.file_format}, and only TFRecord shards take an index."
+        )
+    expected = info.splits[split].examples_by_shard
+    written = records.write_index([*expected], output, schemas=False, allow_cut=allow_cut)
+    for counts in written.values():
+        for path, count in counts.items():
+            if not (allow_cut and count < expected[path]):
+                records.check_count(path, count, expected[path])
+    return written

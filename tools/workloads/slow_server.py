@@ -1,0 +1,93 @@
+"""Shuffling straight from a web server that answers as slowly as a bucket."""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Iterator
+from unittest import mock
+
+from feedline import measure
+from feedline.pipeline import Loader
+from feedline.tfds_source import DataSource
+from feedline.tools.workloads.cold_disk import count_rows, new_host
+from feedline.tools.workloads.datasets import Workload
+
+_DELAY_SECONDS = 0.03
+_STEPS = 150
+
+# It prints its port. `/sent` gives the bytes of content that it has sent.
+_SERVER = """
+import asyncio, os, socket, sys
+from aiohttp import web
+sent = 0
+
+async def answer(request):
+    if request.path == "/sent":
+        return web.Response(text=str(sent))
+    await asyncio.sleep(float(sys.argv[2]))
+    return web.FileResponse(os.path.join(sys.argv[1], request.match_info["name"]))
+
+async def count(request, response):
+    global sent
+    sent += (response.content_length or 0) * (request.method == "GET")
+
+app = web.Application()
+app.router.add_get("/{name}", answer)
+app.on_response_prepare.append(count)
+listener = socket.create_server(("127.0.0.1", 0), backlog=512)
+print(listener.getsockname()[1], flush=True)
+web.run_app(app, sock=listener, backlog=512, print=None)
+"""
+
+
+@contextlib.contextmanager
+def _serving(folder: str) -> Iterator[str]:
+    command = [sys.executable, "-c", _SERVER, folder, str(_DELAY_SECONDS)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        assert server.stdout
+        try:
+            yield f"http://127.0.0.1:{int(server.stdout.readline())}"
+        finally:
+            server.kill()
+
+
+def full_shuffle(workload: Workload, data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+    """Measures a job that resumes on a new host, whose cache is far smaller than the data.
+
+    tf.data is absent, since it reads no web server.
+    """
+    info = workload.prepare(data_dir, workload.size)
+    steps = min(_STEPS, workload.size // workload.batch_size // 2)
+    settings = {"FEEDLINE_CACHE_LIMIT": str(info.dataset_size // 5), "no_proxy": "127.0.0.1"}
+    seconds, shares, wastes = [], [], []
+    with mock.patch.dict(os.environ, settings), _serving(info.data_dir) as url:
+
+        def sent() -> int:
+            with urllib.request.urlopen(f"{url}/sent") as response:
+                return int(response.read())
+
+        def run() -> int:
+            before, started = sent(), time.perf_counter()
+            source = DataSource("from_data_dir", "train", url)
+            loader = Loader(source, workload.batch_size, shuffle=True, epochs=None)
+            loader.seek(1_000_000 * len(seconds))
+            with iter(loader) as batches:
+                rows = count_rows(batches, 1)
+                seconds.append(time.perf_counter() - started)
+                shares.append(100 * (sent() - before) / info.dataset_size)
+                rows += count_rows(batches, steps - 1)
+            wastes.append((sent() - before) / (rows * info.dataset_size / workload.size))
+            return rows
+
+        title = f"Fully shuffled from a server that waits 30 ms, {workload.title}"
+        ours = measure.Contender("feedline", run, prepare=lambda: new_host(info))
+        found = measure.compare(title, [ours], rounds=rounds)
+    yield found
+    yield measure.Figure(f"{title}: time for 600 records", 600 / found.timings[0].rate, "s", limit=1)
+    yield measure.Figure("  the first batch, from making the source", statistics.median(seconds), "s", limit=1)
+    yield measure.Figure("  the first batch, as a share of the data", statistics.median(shares), "%", limit=3)
+    yield measure.Figure("  bytes downloaded, against those used", statistics.median(wastes), "x", limit=1.2)
