@@ -34,6 +34,7 @@ py_binary(
 )
 
 pytest_tests(
+    needs = {"data_test": ["//tools/testing:stores"]},
     deps = [
         "//tools/testing:command",
         "//tools/testing:record_files",

@@ -6,12 +6,13 @@ import pty
 import subprocess
 import sys
 import termios
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from feedline.tfds_source import decode_image, features, write_dataset
-from feedline.tools.testing import command
+from feedline.tools.testing import command, servers
 from feedline.tools.testing.record_files import flip_byte, write_examples
 
 
@@ -150,3 +151,31 @@ def test_head_shows_what_the_model_will_see(tmp_path, loose, last):
         "Did you mean 'resize'"
         in command("data", "head", path, "--preprocess", "resiz(3)", status=2).stderr
     )
+
+
+def test_index_writes_beside_the_data_or_elsewhere(tmp_path):
+    info = write_dataset("d", {"train": {"id": range(9)}}, data_dir=tmp_path, num_shards=2)
+    index = Path(info.data_dir, "feedline.index")
+    written = index.read_bytes()
+    index.unlink()
+    assert command("data", "index", tmp_path).stdout == f"Wrote {index}: 9 records in 2 shards.\n"
+    assert index.read_bytes() == written
+    loose = write_examples(tmp_path / "loose", [{"id": 1}, {"id": 2}])
+    os.truncate(loose, loose.stat().st_size - 1)
+    arguments = ("data", "index", loose, "--output", tmp_path / "out", "--json")
+    assert "loose: record 1" in command(*arguments, status=1).stderr
+    assert json.loads(command(*arguments, "--allow_cut").stdout) == [
+        {"index": str(tmp_path / "out/feedline.index"), "records": {str(loose): 1}}
+    ]
+
+
+def test_every_command_takes_storage_options(tmp_path):
+    write_dataset("d", {"train": {"id": range(9)}}, data_dir=tmp_path)
+    with servers.gcs_server(tmp_path) as server:
+        options = ("--storage_options", json.dumps(server.options))
+        assert "9 intact" in command("data", "verify", server.url, *options).stdout
+        assert "id: 0" in command("data", "head", "d", "--data_dir", server.url, *options).stdout
+        assert "9 records" in command("data", "inspect", f"{server.url}/d/1.0.0/d-*", *options).stdout
+        assert "9 records" in command("data", "index", f"{server.url}/d", *options).stdout
+    refusal = command("data", "head", "d", "--storage_options", "key=secret", status=2).stderr
+    assert ("JSON object" in refusal, "secret" in refusal) == (True, False)

@@ -95,11 +95,20 @@ py_binary(
 
 pytest_tests(
     needs = {
+        "buckets_test": [
+            "//tools/testing:loader",
+            "//tools/testing:stores",
+        ],
         "parser_test": ["//tools/testing:tensorflow"],
+        "ranges_test": [
+            "//tools/testing:loader",
+            "//tools/testing:stores",
+        ],
         "remote_test": ["//tools/testing:stores"],
         "tensorflow_test": ["//tools/testing:tensorflow"],
     },
     uses = {
+        "disk_test": ["//tools/testing:loader"],
         "files_test": ["//tools/testing:loader"],
         "framing_test": ["//tools/testing:loader"],
     },

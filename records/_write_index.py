@@ -53,7 +53,7 @@ def write_index(
         location = storage.join(folder, INDEX_NAME)
         # Opened first, so that a folder which cannot be written is named before the long scan.
         with storage.written(location) as file, _Spool(location) as spool:
-            written[location] = spool.scan(files, allow_cut=allow_cut)
+            written[location] = spool.scan(files, allow_cut=allow_cut, cached=schemas)
             notes = _schemas(files, allow_cut=allow_cut) if schemas else {}
             spool.write(file, notes)
     return written
@@ -71,8 +71,8 @@ class _Spool(contextlib.ExitStack):
         self._listed: dict[tuple[str, str], tuple[Listing, int]] = {}
         self._lock = threading.Lock()
 
-    def scan(self, paths: list[str], *, allow_cut: bool) -> dict[str, int]:
-        """Adds these shards, and returns the number of records in each."""
+    def scan(self, paths: list[str], *, allow_cut: bool, cached: bool) -> dict[str, int]:
+        """Adds these shards, and returns the number of records in each. `cached` also caches each index."""
         opener, counts = Opener(self._indexes, None), dict.fromkeys(paths, 0)
 
         def add(path: str) -> None:
@@ -80,7 +80,8 @@ class _Spool(contextlib.ExitStack):
             summary = index.summary
             if summary.loss and not allow_cut:
                 raise core.DamagedRecordError(path, summary.records, summary.end, summary.loss)
-            self._indexes.save(path, stamp, index)
+            if cached:
+                self._indexes.save(path, stamp, index)
             # Blank beside the data, so that it holds wherever the two are copied.
             folder = storage.parent(path)
             origin = "" if folder == storage.parent(self._location) else core.digest(folder)[:8]

@@ -92,3 +92,22 @@ def test_a_cut_jpeg_that_a_transform_decodes_is_named_or_masked(tmp_path):
         list(Loader(source, 4, transform=decode))
     loader = Loader(source, 4, transform=decode, skip_damaged=True)
     assert (ids_of(loader), loader.skipped) == ([0, 1, 2, 3, 4, 6, 7], 1)
+
+
+@pytest.mark.parametrize("cut", [0, 3], ids=["between records", "within a record"])
+@pytest.mark.filterwarnings("ignore:.*out of date")
+def test_a_cut_shard_gives_its_whole_records_on_request(tmp_path, cut):
+    info = write_dataset("cut", {"train": {"id": range(1, 31)}}, data_dir=tmp_path, num_shards=3)
+    for shard, kept in ((0, 4), (2, 0)):
+        path = info.splits["train"].filepaths[shard]
+        os.truncate(path, os.path.getsize(path) // 10 * kept + cut)
+    with pytest.raises(core.DataError, match="00000-of-00003"):
+        DataSource("cut", "train", tmp_path).read([0])
+    with pytest.warns(UserWarning, match="of the 10 records in the metadata are lost"):
+        source = DataSource("cut", "train[2:]", tmp_path, allow_cut=True)
+    expected = [3, 4, *range(11, 21)]
+    assert source.read(range(len(source)))["id"].tolist() == expected
+    assert [example["id"] for example in source.examples(ordered=True)] == expected
+    assert ([error.record for error in source.losses], source.shard_sizes) == ([4, 0], (2, 10))
+    assert source.num_examples_per_process(2) == [8, 4]
+    assert source.fingerprint

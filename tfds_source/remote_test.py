@@ -112,3 +112,14 @@ def test_a_remote_shard_that_changes_before_it_is_fetched_is_an_error(tmp_path, 
         os.utime(folder / shards[20], (10**9, 10**9))  # HTTP gives whole seconds.
         with pytest.raises(core.FileChangedError, match=shards[20]):
             source.read([400])
+
+
+def test_a_written_dataset_is_shuffled_straight_from_a_bucket(tmp_path, shards, cache_dir):
+    with servers.gcs_server(tmp_path) as server:
+        source = DataSource("d", "train[5:]", server.url, storage_options=server.options)
+        found, sent = Loader(source, 4, shuffle=True).batch_at(99), server.sent
+        assert sent < 0.03 * 32 * SHARD_BYTES
+        assert not list(cache_dir.iterdir())
+        local = DataSource("d", "train[5:]", tmp_path)
+        assert_same(found, Loader(local, 4, shuffle=True).batch_at(99))
+        assert source.fingerprint == local.fingerprint

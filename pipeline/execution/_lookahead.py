@@ -10,22 +10,26 @@ from feedline.pipeline.orders._schedule import positions_of
 _SECONDS_BETWEEN_OFFERS = 0.05
 
 # What is read ahead is wasted if the loop ends early, so it is at most this share of what has been read.
-_SHARE_AHEAD = 1 / 8
+SHARE_AHEAD = 1 / 8
 
 
 class Lookahead:
-    """The hints of one pass, from step `start` up to `stop`. Thread-safe."""
+    """The hints of one pass, from step `start` up to `stop`. Thread-safe.
+
+    Attributes:
+        rows_wanted: How far ahead the source last asked to be told. It is 0 if its data is in memory.
+    """
 
     def __init__(self, steps: Steps, start: int, stop: int | None) -> None:
         self._steps, self._start, self._stop = steps, start, stop
         self._lock = threading.Lock()
         self._told = start  # The first step whose rows the source has not been given.
-        self._rows_wanted = 0
+        self.rows_wanted = 0
         self._next_offer = 0.0
 
     def before(self, run: range) -> None:
         """Gives the source the rows of these steps, unless it has them, and those of some more."""
-        if not self._rows_wanted and time.monotonic() < self._next_offer:
+        if not self.rows_wanted and time.monotonic() < self._next_offer:
             return
         # A thread whose own rows are still being hinted at must wait, or they would be fetched twice.
         if not self._lock.acquire(blocking=self._told < run.stop):
@@ -33,7 +37,7 @@ class Lookahead:
         try:
             self._tell(run)
         except Exception:  # It comes up again when the rows are read.
-            self._rows_wanted = 0
+            self.rows_wanted = 0
         finally:
             self._next_offer = time.monotonic() + _SECONDS_BETWEEN_OFFERS
             self._lock.release()
@@ -41,7 +45,7 @@ class Lookahead:
     def _tell(self, run: range) -> None:
         schedule = self._steps.schedule
         ahead = min(
-            self._rows_wanted // schedule.batch_size, int(_SHARE_AHEAD * (run.start - self._start))
+            self.rows_wanted // schedule.batch_size, int(SHARE_AHEAD * (run.start - self._start))
         )
         stop = run.stop + ahead if self._stop is None else min(run.stop + ahead, self._stop)
         # Hints come in portions, since each has a cost of its own.
@@ -49,5 +53,5 @@ class Lookahead:
             positions = positions_of(schedule.spans(range(max(self._told, run.start), stop)))
             if len(positions):
                 indices = self._steps.order.indices(positions)
-                self._rows_wanted = self._steps.source.prefetch_rows(indices) or 0
+                self.rows_wanted = self._steps.source.prefetch_rows(indices) or 0
             self._told = stop

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from feedline import core
-from feedline.pipeline.execution._lookahead import Lookahead
+from feedline.pipeline.execution._lookahead import SHARE_AHEAD, Lookahead
 from feedline.pipeline.execution._steps import Run, Steps
 
 # Waking a thread costs as much as reading a few hundred small records, so a worker takes a run of
@@ -41,6 +41,8 @@ _PATIENCE_AT_EXIT_SECONDS = 10.0
 class Maker:
     """Makes runs of the steps from `start` up to `stop`, on the thread that calls it."""
 
+    _lookahead: Lookahead | None = None
+
     def __init__(self, steps: Steps, start: int, stop: int | None) -> None:
         self._steps = steps
         hinted = steps.source.prefetch_rows is not None
@@ -48,6 +50,11 @@ class Maker:
         # A joined read alone is timed on the processor, so that waiting for the GIL does not shorten
         # the runs just when long ones help most. Anything else may be waiting on purpose.
         self.timed_on_processor = steps.joinable and steps.transform is None
+
+    @property
+    def cold(self) -> bool:
+        """Whether the source has said that its rows come from a disk or a server."""
+        return bool(self._lookahead and self._lookahead.rows_wanted)
 
     def prepare(self) -> None:
         """Gets ready, before the first run."""
@@ -115,7 +122,7 @@ class Prefetcher:
             # The consumer holds the rest of one more run.
             self._longest_run = max(1, min(self._longest_run, limits.batches // (self._depth + 1)))
             self._depth = limits.batches if self._longest_run == 1 else self._depth
-        self._run_length = 1
+        self._run_length, self._taken = 1, 0
         self._pending: collections.deque[_Ticket] = collections.deque()
         self._todo: queue.SimpleQueue[_Ticket | None] = queue.SimpleQueue()
         self._closed = False
@@ -151,6 +158,9 @@ class Prefetcher:
             fitting = min(_BYTES_PER_RUN * self._scale, self._most_bytes // (self._depth + 1))
             seconds = run.cpu_seconds if self._makers[0].timed_on_processor else run.seconds
             affordable = int(_SECONDS_PER_RUN * self._scale * count / max(seconds, 1e-6))
+            self._taken += count
+            if self._makers[0].cold:
+                affordable = min(affordable, int(SHARE_AHEAD * self._taken / self._depth))
             self._run_length = max(1, min(affordable, fitting // self.step_bytes, 4 * count, self._longest_run))
             self._submit()
         return run

@@ -25,7 +25,7 @@ _OWNERS, _SHARDS, _RECORDS = range(3)
 class WindowShuffle:
     """Shuffles the shards, and then the records within a few shards at a time.
 
-    It is for data that is remote, larger than the cache, or on a slow disk.
+    It is for data that is best read a whole shard at a time: compressed, or on a slow disk or server.
 
     Attributes:
         shards: The most shards that one window holds.

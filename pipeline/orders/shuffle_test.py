@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -145,3 +146,17 @@ def test_a_source_with_no_shards_is_told_the_rows_and_cannot_have_windows():
         Loader(source, 2, shuffle=WindowShuffle())
     with pytest.raises(ValueError, match="over 4 lanes"):
         Loader(Numbers([9]), 6, shuffle=WindowShuffle(lanes=4))
+
+
+@pytest.mark.parametrize("boundaries", [[3], [1, 2, 3, 4]])
+def test_length_buckets_take_at_most_30_bytes_an_example(boundaries):
+    source = Numbers(300_000)
+    source.lengths = lambda indices: indices % 1000 // 999 * 5
+    tracemalloc.start()
+    try:
+        loader = Loader(source, 8, shuffle=True, epochs=None, length_buckets=boundaries)
+        for epoch in range(6):
+            loader.batch_at(epoch * 37_500)
+        assert tracemalloc.get_traced_memory()[1] <= 30 * len(source)
+    finally:
+        tracemalloc.stop()

@@ -84,3 +84,61 @@ def test_mixtures_nest_and_a_weight_of_zero_leaves_a_source_out():
 def test_mistakes_are_named(make, message):
     with pytest.raises(core.ArgumentError, match=message):
         make()
+
+
+def dealt(shares, position):
+    """The released rule, in Python's own integers: the source at a position, and the position in it."""
+    total = sum(shares)
+    for source, share in enumerate(shares):
+        before, after = ((n * share + total // 2) // total for n in (position, position + 1))
+        if after > before:
+            return source, before
+        position, total = position - before, total - share
+    raise AssertionError
+
+
+@given(st.lists(st.floats(1e-12, 100), min_size=1, max_size=30), st.integers(0, 10**15))
+def test_rows_are_dealt_by_the_released_rule(weights, step):
+    sources = {f"{n:02}": Numbers(1009, 1009 * n) for n in range(len(weights))}
+    mixture = Mixture(sources, dict(zip(sources, weights, strict=True)))
+    shares = [max(round(weight * 2**30), 1) for weight in mixture.weights.values()]
+    loader = Loader(mixture, 20, epochs=None, process=Process(1, 2))
+    loader.seek(step)
+    positions = [40 * each + row for each in range(step, step + 12) for row in range(20, 40)]
+    expected = [1009 * source + own % 1009 for source, own in (dealt(shares, p) for p in positions)]
+    assert ids_of(itertools.islice(loader, 12)) == expected
+
+
+@given(
+    st.lists(st.lists(st.integers(1, 9), min_size=1, max_size=6), min_size=2, max_size=3),
+    st.sampled_from([2, 3, 6]),
+    st.booleans(),
+)
+def test_lanes_give_whole_epochs_of_each_source_on_any_number_of_hosts(shards, lanes, nested):
+    sources = {str(n): Numbers(sizes, 100 * n) for n, sizes in enumerate(shards)}
+    for source in sources.values():
+        source.prefetch = lambda indices, size=len(source): core.as_indices(indices, size)
+    mixture = Mixture({"inner": Mixture(sources)} if nested else sources)
+    options = {"global_batch_size": 12, "shuffle": WindowShuffle(2, lanes), "epochs": None}
+    tagged = Loader(mixture, **options, transform=lambda batch, info: batch | {"epoch": info.epochs})
+    whole = batches.concatenate(list(itertools.islice(tagged, 45)))
+    for source in sources.values():
+        own = source.read(range(len(source)))["id"]
+        for epoch in range(2):
+            found = whole["id"][np.isin(whole["id"], own) & (whole["epoch"] == epoch)]
+            assert sorted(found) == own.tolist()
+    hosts = [Loader(mixture, **options, process=Process(index, 3)) for index in range(3)]
+    assert ids_of(host.batch_at(30) for host in hosts) == whole["id"][360:372].tolist()
+
+
+def test_each_lane_keeps_to_its_shards_and_to_the_weights():
+    mixture = Mixture({"a": Numbers([50] * 8), "b": Numbers([50] * 12, 1000)}, {"a": 3, "b": 1})
+    for host in range(4):
+        found = stream(mixture, 200, 8, shuffle=WindowShuffle(2, lanes=4), process=Process(host, 4))
+        assert (len(set(found // 50)), (found < 1000).mean()) == (5, 0.75)
+    with pytest.raises(ValueError, match="over 4 lanes"):
+        Loader(mixture, 6, shuffle=WindowShuffle(lanes=4), epochs=None)
+
+
+def test_the_order_of_lanes_is_pinned():
+    assert stream(Mixture(SOURCES, WEIGHTS), 2, 8, shuffle=WindowShuffle(2, lanes=2)).tolist() == [117, 0, 118, 112, 103, 5, 100, 102, 200, 1, 116, 111, 200, 6, 107, 106]

@@ -24,7 +24,7 @@ _VERSION = 3
 _FIRST_READ = 4096
 
 # Larger files are mapped, so that they cost no anonymous memory and processes share them.
-_LARGEST_IN_MEMORY = 64 << 10
+LARGEST_IN_MEMORY = 64 << 10
 
 
 class Listing(NamedTuple):
@@ -63,7 +63,7 @@ def read_local(path: str, *, lasting: bool) -> IndexFile:
     """Opens a local file. Unless it is `lasting`, the tables do not depend on its being there."""
     with open(path, "rb", buffering=0) as file:
         descriptor, size = file.fileno(), os.fstat(file.fileno()).st_size
-        large = size > _LARGEST_IN_MEMORY
+        large = size > LARGEST_IN_MEMORY
         whole = _files_native.map_file(descriptor, size) if large and maps_allowed() else None
         if whole is None and not (large and lasting):
             whole = np.frombuffer(file.readall(), np.uint8)

@@ -68,7 +68,7 @@ class Framing(Target):
         """Mends the lengths' checksums in some inputs, which no mutation could get past."""
         mode, content, at = sum(data[:1]), bytearray(data[1:]), 0
         while mode & 1 and at + 12 <= len(content):
-            crc = _files_native.crc32c(content[at : at + 8]) or 0
+            crc = _files_native.crc32c(content[at : at + 8])
             content[at + 8 : at + 12] = (
                 ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
             ).to_bytes(4, "little")
@@ -85,6 +85,36 @@ class Framing(Target):
         assert streamed == indexed or (not verify and None in (streamed, indexed))
         with _refusals():
             list(records.iterate(path, skip_damaged=True))
+
+
+class IndexFile(Target):
+    """feedline.index. Whatever it holds, a record is the right one or an error."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._shard, self._index = folder / "indexed" / "shard", folder / "indexed" / "feedline.index"
+        with records.Writer(self._shard) as writer:
+            for payload in _EXAMPLES[:2] * 2:
+                writer.write(payload)
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields the index, after a byte that says whether its checksum is mended."""
+        records.write_index(self._shard)
+        yield from (bytes([mode]) + self._index.read_bytes() for mode in range(2))
+
+    def check(self, data: bytes) -> None:
+        """Mends the checksum of the contents in some inputs, which no mutation could get past."""
+        content = bytearray(data[1:])
+        if sum(data[:1]) & 1 and len(content) >= 16:
+            contents = content[16 : 16 + int.from_bytes(content[8:12], "little")]
+            content[12:16] = _files_native.crc32c(contents).to_bytes(4, "little")
+        self._index.write_bytes(content)
+        self._shard.touch()  # So that the cache has nothing on it.
+        with _refusals():
+            source = records.ExampleSource(self._shard)
+            for row in range(len(source)):
+                assert source.payloads([row]).to_bytes()[0] == _EXAMPLES[row % 2]
+            source.read([])
 
 
 class Example(Target):
@@ -321,6 +351,7 @@ class Steps(Target):
 
 TARGETS: dict[str, type[Target]] = {
     "framing": Framing,
+    "index": IndexFile,
     "example": Example,
     "split": Split,
     "features": Features,

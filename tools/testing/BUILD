@@ -60,6 +60,7 @@ py_library(
     name = "stores",
     srcs = ["servers.py"],
     deps = [
+        ":testing",
         "//third_party:stores",
         "@pypi//:gcp-storage-emulator",
         "@pypi//:moto",

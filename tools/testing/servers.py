@@ -6,19 +6,24 @@ import functools
 import http.client
 import http.server
 import importlib
+import io
 import os
+import re
 import threading
+import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 from unittest import mock
+
+from feedline.tools.testing._network import free_addresses
 
 Fault: TypeAlias = Literal["cut", "reset"] | int
 """Half of the content and then silence, no answer at all, or this status."""
 
 
 class Server(http.server.ThreadingHTTPServer):
-    """What both servers offer to a test.
+    """What all servers offer to a test.
 
     Attributes:
         url: Where the folder's content is.
@@ -26,9 +31,13 @@ class Server(http.server.ThreadingHTTPServer):
         faults: For each base name, what goes wrong with its next GET requests.
         sizes: Whether answers give their length.
         listings: Whether folders are listed.
+        ranges: Whether the web server sends parts of files. The others always do.
+        sent: The bytes of content in all answers so far.
+        options: The `storage_options` that reach it.
     """
 
     daemon_threads = True
+    request_queue_size = 256
 
     def __init__(self, handler: Any) -> None:
         super().__init__(("127.0.0.1", 0), handler)
@@ -36,6 +45,9 @@ class Server(http.server.ThreadingHTTPServer):
         self.downloads: collections.Counter[str] = collections.Counter()
         self.faults: dict[str, list[Fault]] = collections.defaultdict(list)
         self.sizes = self.listings = True
+        self.ranges = False
+        self.sent = 0
+        self.options: dict[str, Any] = {}
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """Stays quiet about clients that hang up."""
@@ -46,7 +58,7 @@ class _Files(http.server.SimpleHTTPRequestHandler):
     _cut = False
 
     def do_GET(self) -> None:
-        name = self.path.rpartition("/")[2]
+        name = urllib.parse.unquote(self.path.partition("?")[0]).rpartition("/")[2]
         self.server.downloads[name] += 1
         fault = self.server.faults[name].pop(0) if self.server.faults[name] else None
         self._cut = fault == "cut"
@@ -56,10 +68,26 @@ class _Files(http.server.SimpleHTTPRequestHandler):
             self.answer()
 
     def answer(self) -> None:
-        super().do_GET()
+        wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
+        path = Path(self.translate_path(self.path))
+        if not (self.server.ranges and wanted and path.is_file()):
+            super().do_GET()
+            return
+        size = path.stat().st_size
+        start, stop = int(wanted[1]), min(int(wanted[2] or size) + 1, size)
+        if start >= size:
+            self.send_error(416)
+            return
+        self.send_response(206)
+        self.send_header("Content-Range", f"bytes {start}-{stop - 1}/{size}")
+        self.send_header("Content-Length", str(stop - start))
+        self.end_headers()
+        with path.open("rb") as file:
+            self.copyfile(io.BytesIO(os.pread(file.fileno(), stop - start, start)), self.wfile)
 
     def copyfile(self, source: Any, outputfile: Any) -> None:
         content = source.read()
+        self.server.sent += len(content)
         outputfile.write(content[: len(content) // 2] if self._cut else content)
 
     def send_header(self, keyword: str, value: str) -> None:
@@ -74,7 +102,7 @@ class _Files(http.server.SimpleHTTPRequestHandler):
 
 
 class _Relay(_Files):
-    """Passes requests on to the S3 server, which has no faults of its own."""
+    """Passes requests on to a bucket's emulator, which has no faults of its own."""
 
     def __init__(self, port: int, *args: Any) -> None:
         self._port = port
@@ -83,9 +111,12 @@ class _Relay(_Files):
     def do_HEAD(self) -> None:
         self.answer()
 
+    do_POST = do_PUT = do_HEAD  # noqa: N815
+
     def answer(self) -> None:
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._port)) as upstream:
-            upstream.request(self.command, self.path, headers=dict(self.headers))
+            upstream.request(self.command, self.path, body, dict(self.headers))
             response = upstream.getresponse()
             self.send_response_only(response.status)
             for header in response.getheaders():
@@ -104,9 +135,33 @@ def _serving(handler: Any) -> Iterator[Server]:
             server.shutdown()
 
 
-def http_server(folder: Path) -> contextlib.AbstractContextManager[Server]:
-    """Serves a folder. Like Python's own server, it knows no ranges."""
-    return _serving(functools.partial(_Files, directory=os.fspath(folder)))
+@contextlib.contextmanager
+def http_server(folder: Path, *, ranges: bool = False) -> Iterator[Server]:
+    """Serves a folder. Like Python's own server, it knows no ranges unless it is told to."""
+    with _serving(functools.partial(_Files, directory=os.fspath(folder))) as server:
+        server.ranges = ranges
+        yield server
+
+
+@contextlib.contextmanager
+def gcs_server(folder: Path) -> Iterator[Server]:
+    """Serves a copy of a folder as a Google Cloud Storage bucket, which only `options` reach."""
+    port, bucket = int(free_addresses(1)[0].partition(":")[2]), f"data-{os.urandom(4).hex()}"
+    emulator = importlib.import_module("gcp_storage_emulator.server")
+    nowhere = f"http://{free_addresses(1)[0]}"
+    with (
+        emulator.create_server("127.0.0.1", port, in_memory=True, default_bucket=bucket),
+        _serving(functools.partial(_Relay, port)) as server,
+        # A URL that has lost its options fails on loopback, and asks no metadata service for keys.
+        mock.patch.dict(os.environ, NO_GCE_CHECK="true", STORAGE_EMULATOR_HOST=nowhere),
+    ):
+        for path in filter(Path.is_file, folder.rglob("*")):
+            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as upload:
+                target = f"/upload/storage/v1/b/{bucket}/o?uploadType=media&name={path.relative_to(folder)}"
+                upload.request("POST", target, path.read_bytes(), {"Content-Type": "application/octet-stream"})
+                assert upload.getresponse().status == 200
+        server.options, server.url = {"anon": True, "endpoint_url": server.url}, f"gs://{bucket}"
+        yield server
 
 
 @contextlib.contextmanager

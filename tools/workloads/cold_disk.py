@@ -102,7 +102,7 @@ def first_batches(workload: Workload, data_dir: str, rounds: int) -> Iterator[me
     info = workload.prepare(data_dir, workload.size)
     cold, title = _Cold(info), f"First {_FIRST_BATCHES} batches, cold, {workload.title}"
     yield measure.compare(title, cold.pipelines(workload, _FIRST_BATCHES), rounds=rounds)
-    yield from cold.figures(title, max(16, 2.5e-3 * info.dataset_size / workload.size))
+    yield from cold.figures(title, max(16, round(2.5e-3 * info.dataset_size / workload.size)))
     new_host(info)
     before = disk_bytes()
     count_rows(_ours(workload)(info), 1)

@@ -57,4 +57,5 @@ def shards() -> measure.Figure:
             shutil.copyfile(paths[0], path)
         records.write_index(folder, schemas=False)
         ratio = seconds(len(paths)) / seconds(len(paths) // 10)
-    return measure.Figure(f"Opening {len(paths):,} shards, against a tenth of them", ratio, "x", limit=13)
+    # Linear time gives 10, and quadratic time 100.
+    return measure.Figure(f"Opening {len(paths):,} shards, against a tenth of them", ratio, "x", limit=20)

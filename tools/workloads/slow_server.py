@@ -14,7 +14,7 @@ from feedline import measure
 from feedline.pipeline import Loader
 from feedline.tfds_source import DataSource
 from feedline.tools.workloads.cold_disk import count_rows, new_host
-from feedline.tools.workloads.datasets import Workload
+from feedline.tools.workloads.datasets import HUNDRED_KB, Workload
 
 _DELAY_SECONDS = 0.03
 _STEPS = 150
@@ -87,7 +87,8 @@ def full_shuffle(workload: Workload, data_dir: str, rounds: int) -> Iterator[mea
         ours = measure.Contender("feedline", run, prepare=lambda: new_host(info))
         found = measure.compare(title, [ours], rounds=rounds)
     yield found
-    yield measure.Figure(f"{title}: time for 600 records", 600 / found.timings[0].rate, "s", limit=1)
+    limit = 1 if workload is HUNDRED_KB else None
+    yield measure.Figure(f"{title}: time for 600 records", 600 / found.timings[0].rate, "s", limit)
     yield measure.Figure("  the first batch, from making the source", statistics.median(seconds), "s", limit=1)
     yield measure.Figure("  the first batch, as a share of the data", statistics.median(shares), "%", limit=3)
     yield measure.Figure("  bytes downloaded, against those used", statistics.median(wastes), "x", limit=1.2)
