@@ -53,7 +53,9 @@ def add_commands(groups: Any) -> None:
     index = add(_index, "index", "write feedline.index, with which any host starts at once")
     index.add_argument("--split", default="all", help="of a dataset (default: all)")
     index.add_argument(
-        "--output", metavar="FOLDER", help="a folder or URL for the index (default: beside the data)"
+        "--output",
+        metavar="FOLDER",
+        help="a folder or URL for the index (default: beside the data)",
     )
     index.add_argument("--allow_cut", action="store_true", help="index a cut shard up to the cut")
 
@@ -173,11 +175,15 @@ def _index(arguments: argparse.Namespace) -> Status:
     output = arguments.output and storage.spelled(arguments.output, arguments.storage_options)
     written: dict[str, dict[str, int]] = {}
     for info in datasets:
-        found = tfds_source.write_index(info, arguments.split, output, allow_cut=arguments.allow_cut)
+        found = tfds_source.write_index(
+            info, arguments.split, output, allow_cut=arguments.allow_cut
+        )
         for location, counts in found.items():
             written.setdefault(location, {}).update(counts)
     if files:
-        for location, counts in records.write_index(files, output, allow_cut=arguments.allow_cut).items():
+        for location, counts in records.write_index(
+            files, output, allow_cut=arguments.allow_cut
+        ).items():
             written.setdefault(location, {}).update(counts)
     if arguments.json:
         print_json([{"index": location, "records": counts} for location, counts in written.items()])

@@ -175,7 +175,9 @@ def test_every_command_takes_storage_options(tmp_path):
         options = ("--storage_options", json.dumps(server.options))
         assert "9 intact" in command("data", "verify", server.url, *options).stdout
         assert "id: 0" in command("data", "head", "d", "--data_dir", server.url, *options).stdout
-        assert "9 records" in command("data", "inspect", f"{server.url}/d/1.0.0/d-*", *options).stdout
+        assert (
+            "9 records" in command("data", "inspect", f"{server.url}/d/1.0.0/d-*", *options).stdout
+        )
         assert "9 records" in command("data", "index", f"{server.url}/d", *options).stdout
     refusal = command("data", "head", "d", "--storage_options", "key=secret", status=2).stderr
     assert ("JSON object" in refusal, "secret" in refusal) == (True, False)

@@ -127,7 +127,7 @@ Ref SharedFile(PyObject*) {
 PyMODINIT_FUNC PyInit__native() {
   return CreateModule("feedline.pipeline._native", {
                                                        Function<Dealt>("deal"),
-Function<DerivedKey>("derive_key"),
+                                                       Function<DerivedKey>("derive_key"),
                                                        Function<SeedsAt>("seeds"),
                                                        Function<SharedFile>("shared_file"),
                                                        Function<Shuffled>("shuffle"),

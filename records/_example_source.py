@@ -47,7 +47,13 @@ class ExampleSource(RecordSource):
         allow_cut: bool = False,
         storage_options: storage.Options = None,
     ) -> None:
-        super().__init__(patterns, verify=verify, index=index, allow_cut=allow_cut, storage_options=storage_options)
+        super().__init__(
+            patterns,
+            verify=verify,
+            index=index,
+            allow_cut=allow_cut,
+            storage_options=storage_options,
+        )
         self._parser = None if schema is None else ExampleParser(schema)
         self._lock = core.ForkSafeLock()
 
@@ -65,7 +71,10 @@ class ExampleSource(RecordSource):
         key = self._files.note_key("schema")
         if (note := self._files.note(key)) is None:
             survey = self._survey()
-            note = {"rows": survey.rows, "features": [[*_described(*item)] for item in survey.schema().items()]}
+            note = {
+                "rows": survey.rows,
+                "features": [[*_described(*item)] for item in survey.schema().items()],
+            }
             self._files.save_note(key, note)
         return key, note
 
@@ -117,7 +126,13 @@ class ExampleSource(RecordSource):
 
 def _described(key: str, spec: Fixed | Variable | FeatureList) -> tuple[Any, ...]:
     step, name = (spec.step, spec.name) if isinstance(spec, FeatureList) else (spec, None)
-    return key, step.dtype.name, [*step.shape] if isinstance(step, Fixed) else None, step is not spec, name
+    return (
+        key,
+        step.dtype.name,
+        [*step.shape] if isinstance(step, Fixed) else None,
+        step is not spec,
+        name,
+    )
 
 
 def _spec(

@@ -43,7 +43,9 @@ def write_index(
     Returns:
         For each index file, the number of records in each shard that was scanned for it.
     """
-    paths = [*dict.fromkeys(map(storage.absolute, expand(patterns, storage_options=storage_options)))]
+    paths = [
+        *dict.fromkeys(map(storage.absolute, expand(patterns, storage_options=storage_options)))
+    ]
     target = None if output is None else storage.absolute(output, storage_options)
     by_folder: dict[str, list[str]] = {}
     for path in paths:

@@ -208,7 +208,7 @@ Ref GatherRecords(PyObject* arguments) {
   const Ref starts = ArrayFrom(gathered.payloads.starts, NPY_INT64);
   const Ref sizes = ArrayFrom(gathered.payloads.sizes, NPY_INT64);
   return Build("OOOL", data.get(), starts.get(), sizes.get(),
- static_cast<long long>(gathered.missed));
+               static_cast<long long>(gathered.missed));
 }
 
 }  // namespace
@@ -216,9 +216,9 @@ Ref GatherRecords(PyObject* arguments) {
 PyMODINIT_FUNC PyInit__files_native() {
   return CreateModule("feedline.records._files_native", {
                                                             Function<AdviseRecords>("advise"),
-Function<CopyEntries>("copy_entries"),
-Function<Crc32cOf>("crc32c"),
-Function<DigestOf>("digest"),
+                                                            Function<CopyEntries>("copy_entries"),
+                                                            Function<Crc32cOf>("crc32c"),
+                                                            Function<DigestOf>("digest"),
                                                             Function<FrameOne>("frame"),
                                                             Function<GatherRecords>("gather"),
                                                             Function<Locate>("locate"),

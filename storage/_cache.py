@@ -165,7 +165,9 @@ class Cache:
                         else:
                             total += status.st_size
         if total > self.limit * _LOW_WATER:
-            allowance, first, last = self.limit * _SHARE_KEPT_LONGER, [], []
+            allowance = self.limit * _SHARE_KEPT_LONGER
+            first: list[tuple[str, int]] = []
+            last: list[tuple[str, int]] = []
             for _, name, size in sorted(entries, reverse=True):
                 kept = not name.endswith(_COPY_SUFFIX) and (allowance := allowance - size) >= 0
                 (last if kept else first).append((name, size))

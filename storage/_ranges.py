@@ -1,6 +1,7 @@
 """Reads parts of files, many at a time if they are behind URLs."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -75,7 +76,7 @@ def _joined(ranges: Sequence[Range]) -> tuple[list[Range], list[int]]:
     order = sorted(range(len(ranges)), key=ranges.__getitem__)
     gaps = sorted(
         (ranges[later].start - ranges[earlier].stop, later)
-        for earlier, later in zip(order, order[1:], strict=False)
+        for earlier, later in itertools.pairwise(order)
         if ranges[earlier].path == ranges[later].path
     )
     allowance, bridged = _MOST_WASTE * sum(stop - start for _, start, stop in ranges), set()

@@ -30,14 +30,18 @@ class IncompleteError(ConnectionError):
 def connect(url: str) -> tuple[Any, str]:
     """Returns fsspec's file system for `url`, and the path within it."""
     fsspec, driver = core.require("fsspec", f"Reading {url}"), _driver(url)
-    module = driver and core.require(driver, f"Reading {url}")
+    module: Any = driver and core.require(driver, f"Reading {url}")
     options = {**fsspec.config.conf.get(_scheme(url), {}), **options_of(url)}
     if is_http(url):
         # A transfer may take as long as it makes progress, where aiohttp would stop it at 5 minutes.
         aiohttp = core.require("aiohttp", f"Reading {url}")
         timeout = aiohttp.ClientTimeout(sock_connect=_SILENCE_SECONDS, sock_read=_SILENCE_SECONDS)
         shared = fsspec.config.conf.get("http", {}).get("client_kwargs", {})
-        options["client_kwargs"] = {"timeout": timeout, **shared, **options.get("client_kwargs", {})}
+        options["client_kwargs"] = {
+            "timeout": timeout,
+            **shared,
+            **options.get("client_kwargs", {}),
+        }
         options.pop("anon", None)
     elif driver == "s3fs":
         pool = {"max_pool_connections": REQUESTS_AT_ONCE}

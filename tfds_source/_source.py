@@ -76,15 +76,21 @@ class DataSource(core.IndexableSource):
         allow_cut: bool = False,
         storage_options: storage.Options = None,
     ) -> None:
-        self.info = _catalog.dataset_info(name, data_dir, file_format=file_format, storage_options=storage_options)
+        self.info = _catalog.dataset_info(
+            name, data_dir, file_format=file_format, storage_options=storage_options
+        )
         self.split = split
         self.skip_decode = _layout.as_patterns("skip_decode", skip_decode)
         self._split_info = self.info.splits[split]
         counts = self._split_info.examples_by_shard
         self._paths = list(counts)
         self._shards = _formats.open_shards(
-            self.info.file_format, self._paths, list(counts.values()), verify=verify,
-            index=None if index is None else storage.spelled(index, storage_options), allow_cut=allow_cut,
+            self.info.file_format,
+            self._paths,
+            list(counts.values()),
+            verify=verify,
+            index=None if index is None else storage.spelled(index, storage_options),
+            allow_cut=allow_cut,
         )
         _require_local_files(self._split_info)
         self.losses: list[core.DamagedRecordError] = []

@@ -143,7 +143,9 @@ class LoaderIterator(Iterator[core.Batch]):
     def _next_run(self) -> Run:
         executor, step = self._executor, self._fetched
         if self._prefetcher is None or self._prefetcher.owner != os.getpid():
-            started = self._maker or executor.start(step, self.stop, self._workers, self._before_step)
+            started = self._maker or executor.start(
+                step, self.stop, self._workers, self._before_step
+            )
             if isinstance(started, Maker):
                 self._maker = started
                 return started.make(range(step, step + 1))

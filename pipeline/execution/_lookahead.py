@@ -50,8 +50,10 @@ class Lookahead:
         stop = run.stop + ahead if self._stop is None else min(run.stop + ahead, self._stop)
         # Hints come in portions, since each has a cost of its own.
         if self._told < run.stop or stop - self._told > ahead // 4:
-            positions = positions_of(schedule.spans(range(max(self._told, run.start), stop)))
+            # Threads arrive out of turn, so steps are passed over only after a pause in the hints.
+            paused = not self.rows_wanted and self._told > self._start
+            first, self._told = max(self._told, run.start) if paused else self._told, stop
+            positions = positions_of(schedule.spans(range(first, stop)))
             if len(positions):
                 indices = self._steps.order.indices(positions)
                 self.rows_wanted = self._steps.source.prefetch_rows(indices) or 0
-            self._told = stop

@@ -161,7 +161,9 @@ class Prefetcher:
             self._taken += count
             if self._makers[0].cold:
                 affordable = min(affordable, int(SHARE_AHEAD * self._taken / self._depth))
-            self._run_length = max(1, min(affordable, fitting // self.step_bytes, 4 * count, self._longest_run))
+            self._run_length = max(
+                1, min(affordable, fitting // self.step_bytes, 4 * count, self._longest_run)
+            )
             self._submit()
         return run
 

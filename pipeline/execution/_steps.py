@@ -208,9 +208,12 @@ class Steps:
                     f" Damaged: {damaged} of {self.source!r}. skip_damaged=True masks such rows."
                 )
         if isinstance(error, MemoryError) and not isinstance(error, core.FeedlineError):
-            cause, error = error, core.OutOfMemoryError(
-                f"A batch of {len(indices):,} rows does not fit in memory. Use smaller batches, or "
-                f"lower prefetch_bytes. {error}".strip()
+            cause, error = (
+                error,
+                core.OutOfMemoryError(
+                    f"A batch of {len(indices):,} rows does not fit in memory. Use smaller batches, or "
+                    f"lower prefetch_bytes. {error}".strip()
+                ),
             )
             error.__cause__ = cause
         error.add_note(note)

@@ -31,7 +31,9 @@ class Hinted(Numbers):
 def test_a_source_is_told_exactly_its_rows_once_before_they_are_read(threads):
     source = Hinted(3000, 40)
     wrapped = Map(Subset(source, range(1, 2999)), dict)
-    loader = Loader(wrapped, 4, shuffle=True, remainder="pad", process=Process(1, 3), threads=threads)
+    loader = Loader(
+        wrapped, 4, shuffle=True, remainder="pad", process=Process(1, 3), threads=threads
+    )
     loader.seek(20)
     found = ids_of(loader)
     assert (sorted(source.told), source.untold) == (sorted(found), [])

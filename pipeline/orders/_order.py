@@ -159,5 +159,7 @@ def groups(labels: Int64s) -> Iterator[tuple[int, core.Array | slice]]:
         order = np.argsort(above.astype(np.uint16) if above.max() < 2**16 else above, kind="stable")
         rising = labels[order]
         bounds = [0, *(np.flatnonzero(rising[1:] != rising[:-1]) + 1).tolist(), len(labels)]
-        for label, start, stop in zip(rising[bounds[:-1]].tolist(), bounds, bounds[1:], strict=False):
+        for label, start, stop in zip(
+            rising[bounds[:-1]].tolist(), bounds, bounds[1:], strict=False
+        ):
             yield label, order[start:stop]

@@ -140,7 +140,9 @@ class Wrapper(core.IndexableSource):
                 prefetch(inner)
 
     def _prefetch_rows(self, indices: core.Indices) -> int:
-        hints = ((self.parts[part].prefetch_rows, inner) for part, _, inner in self._routes(indices))
+        hints = (
+            (self.parts[part].prefetch_rows, inner) for part, _, inner in self._routes(indices)
+        )
         wanted = [hint(inner) for hint, inner in hints if hint is not None]
         return min(filter(None, wanted), default=0)
 

@@ -11,7 +11,15 @@ from feedline.core import batches, fingerprints
 from feedline.pipeline import Loader, Map, Mixture, Process, Subset, WindowShuffle
 from feedline.tools.testing import Numbers, assert_same, ids_of
 
-CAPABILITIES = ["fingerprint", "shard_sizes", "lengths", "prefetch", "read_step", "own_order"]
+CAPABILITIES = [
+    "fingerprint",
+    "shard_sizes",
+    "lengths",
+    "prefetch",
+    "prefetch_rows",
+    "read_step",
+    "own_order",
+]
 
 
 class Bare:

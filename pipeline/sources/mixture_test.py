@@ -117,10 +117,12 @@ def test_rows_are_dealt_by_the_released_rule(weights, step):
 def test_lanes_give_whole_epochs_of_each_source_on_any_number_of_hosts(shards, lanes, nested):
     sources = {str(n): Numbers(sizes, 100 * n) for n, sizes in enumerate(shards)}
     for source in sources.values():
-        source.prefetch = lambda indices, size=len(source): core.as_indices(indices, size)
+        source.prefetch = source.read  # It checks the indices.
     mixture = Mixture({"inner": Mixture(sources)} if nested else sources)
     options = {"global_batch_size": 12, "shuffle": WindowShuffle(2, lanes), "epochs": None}
-    tagged = Loader(mixture, **options, transform=lambda batch, info: batch | {"epoch": info.epochs})
+    tagged = Loader(
+        mixture, **options, transform=lambda batch, info: batch | {"epoch": info.epochs}
+    )
     whole = batches.concatenate(list(itertools.islice(tagged, 45)))
     for source in sources.values():
         own = source.read(range(len(source)))["id"]
@@ -141,4 +143,21 @@ def test_each_lane_keeps_to_its_shards_and_to_the_weights():
 
 
 def test_the_order_of_lanes_is_pinned():
-    assert stream(Mixture(SOURCES, WEIGHTS), 2, 8, shuffle=WindowShuffle(2, lanes=2)).tolist() == [117, 0, 118, 112, 103, 5, 100, 102, 200, 1, 116, 111, 200, 6, 107, 106]
+    assert stream(Mixture(SOURCES, WEIGHTS), 2, 8, shuffle=WindowShuffle(2, lanes=2)).tolist() == [
+        117,
+        0,
+        118,
+        112,
+        103,
+        5,
+        100,
+        102,
+        200,
+        1,
+        116,
+        111,
+        200,
+        6,
+        107,
+        106,
+    ]

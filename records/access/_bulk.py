@@ -155,7 +155,9 @@ def _work(reference: "weakref.ref[Bulk]") -> None:
 
 
 def _room(*, cache: bool = False, memory: bool = False) -> float:
-    rooms = [Cache.from_environment().limit] * cache + ([storage.room_for_files()] if memory else [])
+    rooms = [Cache.from_environment().limit] * cache + (
+        [storage.room_for_files()] if memory else []
+    )
     return _SHARE * min(rooms)
 
 

@@ -121,7 +121,9 @@ class RecordFiles:
         self._bulk.reads += 1
         if time.monotonic() > self._next_mark:
             self._mark_used(files)
-        return Payloads(block, starts, sizes, lambda row: self._place(int(files[row]), int(records[row])))
+        return Payloads(
+            block, starts, sizes, lambda row: self._place(int(files[row]), int(records[row]))
+        )
 
     def sizes(self, files: Int64s, records: Int64s) -> Int64s:
         """Returns the size of each of these payloads by the index, which takes no copy of a file."""
@@ -148,7 +150,9 @@ class RecordFiles:
         with contextlib.suppress(core.FeedlineError):  # The read itself reports it.
             rows, shards = self._remote(files)
             if len(rows):
-                self._ranged.request(_rows(shards, files[rows], records[rows]), 4 * max(ahead, len(rows)))
+                self._ranged.request(
+                    _rows(shards, files[rows], records[rows]), 4 * max(ahead, len(rows))
+                )
                 return ahead
         return ahead if wanted else 0
 
@@ -181,7 +185,9 @@ class RecordFiles:
         left, handles = np.ones(len(files), bool), self._shards.handles
         rows = np.flatnonzero([handles[file] is not None for file in files.tolist()])
         with contextlib.suppress(ReadFault):  # It comes up again below, for its own file.
-            if len(rows) and (found := self._gather(handles, files[rows], records[rows], files[rows])):
+            if len(rows) and (
+                found := self._gather(handles, files[rows], records[rows], files[rows])
+            ):
                 parts.append((rows, found))
                 left[rows] = False
         rows, shards = self._remote(files, left)
@@ -212,7 +218,9 @@ class RecordFiles:
                 self._bulk.note_copy(shard.index.summary.end, shard.path)
             try:
                 if shard.handle is None:
-                    return self._ranged.read([(shard, each) for each in records.tolist()], self._verify)
+                    return self._ranged.read(
+                        [(shard, each) for each in records.tolist()], self._verify
+                    )
                 self._cold = max(self._cold, 1)
                 found = self._gather([shard.handle], 0 * records, records, 0 * records + file)
                 assert found

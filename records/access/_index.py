@@ -112,7 +112,7 @@ class Builder:
             for run in runs:
                 size = int(run.starts[-1] + run.sizes[-1]) + 4
                 self._add(self._end + run.starts - HEADER_SIZE, footers(run), self._end + size)
-                yield memoryview(run.block)[:size]
+                yield np.frombuffer(run.block, np.uint8).data[:size]
         except core.DamagedRecordError as error:
             self._loss = error.problem
 

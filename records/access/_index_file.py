@@ -68,7 +68,9 @@ def read_local(path: str, *, lasting: bool) -> IndexFile:
         if whole is None and not (large and lasting):
             whole = np.frombuffer(file.readall(), np.uint8)
             size = len(whole)
-        return _parse(path, size, lambda start, stop: os.pread(descriptor, stop - start, start), whole)
+        return _parse(
+            path, size, lambda start, stop: os.pread(descriptor, stop - start, start), whole
+        )
 
 
 def read_remote(url: str, ranges: storage.RangeReader) -> IndexFile:
@@ -80,7 +82,9 @@ def read_remote(url: str, ranges: storage.RangeReader) -> IndexFile:
     return _parse(url, storage.Stamp.of(url).size, read, None)
 
 
-def _parse(path: str, size: int, read: Callable[[int, int], bytes], whole: Block | None) -> IndexFile:
+def _parse(
+    path: str, size: int, read: Callable[[int, int], bytes], whole: Block | None
+) -> IndexFile:
     """Raises DataError unless the file is whole, and of this version."""
     data = read(0, min(size, _FIRST_READ)) if size >= _HEADER.size else b""
     if len(data) < _HEADER.size or not data.startswith(_MAGIC):
@@ -98,7 +102,9 @@ def _parse(path: str, size: int, read: Callable[[int, int], bytes], whole: Block
         for row in document["shards"]:
             listing = _listing(*row)
             start, at = at, at + listing.summary.table_size
-            shards.append((listing, storage.Range(path, start, at) if whole is None else whole[start:at]))
+            shards.append(
+                (listing, storage.Range(path, start, at) if whole is None else whole[start:at])
+            )
         if at != size:
             raise ValueError(f"it has {size:,} bytes, and should have {at:,}")
         return IndexFile(shards, dict(document["notes"]))
@@ -109,6 +115,9 @@ def _parse(path: str, size: int, read: Callable[[int, int], bytes], whole: Block
 def _listing(name: str, folder: str, size: int, mark: str, *facts: Any) -> Listing:
     summary = Summary(*facts)
     kinds = [*map(type, (name, folder, mark, summary.loss or "", size, *summary[:4]))]
-    if kinds != [str] * 4 + [int] * 4 + [bool] or not 0 <= 16 * summary.records <= summary.end < 2**62:
+    if (
+        kinds != [str] * 4 + [int] * 4 + [bool]
+        or not 0 <= 16 * summary.records <= summary.end < 2**62
+    ):
         raise ValueError(f"the entry of {name!r} is impossible")
     return Listing(name, folder, size, mark, summary)

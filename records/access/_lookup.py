@@ -82,7 +82,9 @@ class Indexes:
         """Caches an index if that is possible, and returns the copy of it to keep."""
         listing = Listing("", "", stamp.size, _mark(stamp), index.summary)
         _to_cache(_entry_name(path), _index_file.front([listing], {}), self.whole_table(index).data)
-        saved = index.summary.table_size > _index_file.LARGEST_IN_MEMORY and self.cached(path, stamp)
+        saved = index.summary.table_size > _index_file.LARGEST_IN_MEMORY and self.cached(
+            path, stamp
+        )
         return saved if saved and saved.summary == index.summary else index
 
     def discard(self, path: str) -> None:

@@ -102,7 +102,9 @@ class RangedRecords:
     def extents(self, rows: Sequence[Row]) -> Extents:
         """Looks rows up in their tables, wherever those lie. An impossible entry gives an empty extent."""
         keys = [(shard, record // _page_length(shard)) for shard, record in rows]
-        remote = [key for key in dict.fromkeys(keys) if isinstance(key[0].index.table, storage.Range)]
+        remote = [
+            key for key in dict.fromkeys(keys) if isinstance(key[0].index.table, storage.Range)
+        ]
         pages = self._get_pages(remote)
 
         def pair(shard: Shard, record: int, key: tuple[Shard, int]) -> bytes:
@@ -111,12 +113,18 @@ class RangedRecords:
             at = record % _page_length(shard) * ENTRY.itemsize
             return pages[key][at : at + 2 * ENTRY.itemsize].ljust(2 * ENTRY.itemsize, b"\0")
 
-        entries = np.frombuffer(b"".join(pair(*row, key) for row, key in zip(rows, keys, strict=True)), ENTRY)
+        entries = np.frombuffer(
+            b"".join(pair(*row, key) for row, key in zip(rows, keys, strict=True)), ENTRY
+        )
         starts, stops = entries["offset"][::2], entries["offset"][1::2]
         ends = np.array([shard.index.summary.end for shard, _ in rows], np.int64)
-        possible = (starts >= 0) & (starts < stops) & (stops <= ends) & (stops - starts >= FRAMING_SIZE)
+        possible = (
+            (starts >= 0) & (starts < stops) & (stops <= ends) & (stops - starts >= FRAMING_SIZE)
+        )
         records = np.array([record for _, record in rows], np.int64)
-        return Extents(starts * possible, stops * possible, _index.stored_checksums(entries[::2], records))
+        return Extents(
+            starts * possible, stops * possible, _index.stored_checksums(entries[::2], records)
+        )
 
     def _pending(self) -> dict[Row, tuple[_Job, int]]:
         if self._owner != os.getpid():  # A forked child has none of the threads.
@@ -173,7 +181,9 @@ def _checked(records: list[tuple[memoryview, int]], verify: bool) -> tuple[Block
     starts, sizes, _, stop = _files_native.split(block, verify)
     good = min(len(starts), len(records))
     run = Payloads(block, starts[:good], sizes[:good], lambda row: Place("", row))
-    expected = np.array([(len(data) - FRAMING_SIZE, check) for data, check in records[:good]], np.int64)
+    expected = np.array(
+        [(len(data) - FRAMING_SIZE, check) for data, check in records[:good]], np.int64
+    )
     wrong = (np.stack([run.sizes, _index.footers(run)], 1) != expected.reshape(-1, 2)).any(axis=1)
     if wrong.any() or good < len(records):
         row = int(wrong.argmax()) if wrong.any() else good

@@ -60,7 +60,10 @@ class Opener:
                 raise core.StorageError(f"{path} is a pipe, which only records.iterate can read.")
             with open(path, "rb", buffering=0) as file:
                 try:
-                    return bool(self._extract or _compression.detect(file.read(_compression.HEAD_SIZE), path))
+                    return bool(
+                        self._extract
+                        or _compression.detect(file.read(_compression.HEAD_SIZE), path)
+                    )
                 except core.DamagedRecordError:
                     return True  # Only the stream's error says that it may be another kind of file.
 
@@ -70,7 +73,9 @@ class Opener:
             if shard := self._existing_copy(path, stamp, index):
                 return shard
             plain = not index.summary.packed and index.summary.records
-            return Shard(path, stamp, index) if plain and self._indexes.ranges.is_exact(path) else None
+            return (
+                Shard(path, stamp, index) if plain and self._indexes.ranges.is_exact(path) else None
+            )
         with storage.opened(path) as (file, now):
             if now != stamp:
                 raise _changed(path)
@@ -177,7 +182,9 @@ class Opener:
         mapping = _files_native.map_file(descriptor, size) if mapped else None
         held = os.dup(descriptor) if mapping is None and not local else None
         name = os.fsencode(local or f"/dev/fd/{held}")
-        handle = _files_native.new_shard(name, size, Stamp.of(descriptor).modified_ns, table, mapping)
+        handle = _files_native.new_shard(
+            name, size, Stamp.of(descriptor).modified_ns, table, mapping
+        )
         shard = Shard(path, stamp, index, handle, local, copy)
         if held is not None:
             weakref.finalize(shard, os.close, held)

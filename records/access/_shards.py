@@ -27,7 +27,7 @@ class Options(NamedTuple):
 
     counts: Sequence[int] | None
     extract: Extract | None
-    index: str | None
+    index_folder: str | None
     allow_cut: bool
 
 
@@ -60,7 +60,7 @@ class Shards:
     def _reset(self) -> None:
         self.open: dict[int, Shard] = {}
         self.handles: list[object] = [None] * len(self.paths)
-        self.indexes = Indexes(self._options.index)
+        self.indexes = Indexes(self._options.index_folder)
         self._opener = Opener(self.indexes, self._options.extract)
         self._lock, self._counting = core.ForkSafeLock(), core.ForkSafeLock()
         self._file_locks = [core.ForkSafeLock() for _ in self.paths[:256]]
@@ -141,7 +141,13 @@ class Shards:
             self._close(file, shard)
 
     def recover(
-        self, file: int, shard: Shard, place: Place, fault: tuple[int, int], tries: int, advance: Advance
+        self,
+        file: int,
+        shard: Shard,
+        place: Place,
+        fault: tuple[int, int],
+        tries: int,
+        advance: Advance,
     ) -> Shard:
         """Returns a shard for another try if the cache or an index may be at fault, or else raises.
 
@@ -283,9 +289,15 @@ class Shards:
         elif not problem or self._options.allow_cut:
             check_count(path, summary.records, expected)
         if problem and not self._options.allow_cut:
-            advice = " Or pass allow_cut=True to read the records before it." * (summary.records > 0)
+            advice = " Or pass allow_cut=True to read the records before it." * (
+                summary.records > 0
+            )
             raise core.DamagedRecordError(path, summary.records, summary.end, problem + advice)
-        return core.DamagedRecordError(path, summary.records, summary.end, problem) if problem else None
+        return (
+            core.DamagedRecordError(path, summary.records, summary.end, problem)
+            if problem
+            else None
+        )
 
 
 def check_count(path: str, found: int, expected: int) -> None:

@@ -17,24 +17,32 @@ NAMES = ["s-00000-of-00002", "s-00001-of-00002"]
 @pytest.fixture
 def folder(tmp_path, cache_dir):
     for shard, name in enumerate(NAMES):
-        write_examples(tmp_path / "data" / name, ({"id": i} for i in range(8 * shard, 8 * shard + 8)))
+        write_examples(
+            tmp_path / "data" / name, ({"id": i} for i in range(8 * shard, 8 * shard + 8))
+        )
     return tmp_path
 
 
 @pytest.fixture
 def gcs(folder, monkeypatch):
     sleep = asyncio.sleep
-    monkeypatch.setattr(asyncio, "sleep", lambda *_: sleep(0))  # gcsfs waits for half a minute in all.
+    monkeypatch.setattr(
+        asyncio, "sleep", lambda *_: sleep(0)
+    )  # gcsfs waits for half a minute in all.
     with servers.gcs_server(folder) as server:
         yield server
 
 
 def ids(server, pattern="data", workers=0, **options):
-    source = records.ExampleSource(f"{server.url}/{pattern}", storage_options=server.options, **options)
+    source = records.ExampleSource(
+        f"{server.url}/{pattern}", storage_options=server.options, **options
+    )
     return ids_of(Loader(source, 4, workers=workers))
 
 
-@pytest.mark.parametrize("pattern", ["data", "data/", "data/s-*", "data/s@2", "data/s@*", "d*", "**"])
+@pytest.mark.parametrize(
+    "pattern", ["data", "data/", "data/s-*", "data/s@2", "data/s@*", "d*", "**"]
+)
 def test_options_reach_every_form_of_pattern(gcs, pattern):
     assert ids(gcs, pattern) == list(range(16))
 
@@ -76,10 +84,12 @@ def test_a_forked_child_reads_after_its_parent_has(gcs):
         import gc, json, multiprocessing, sys
         import gcsfs
         from feedline import records
-        source = records.ExampleSource(sys.argv[1], {"id": records.Fixed("int64")}, storage_options=json.loads(sys.argv[2]))
+        schema, options = {"id": records.Fixed("int64")}, json.loads(sys.argv[2])
+        source = records.ExampleSource(sys.argv[1], schema, storage_options=options)
         source.read([0])
         # No emulator speaks gRPC, so this checks that the class which would is not in use.
-        print({type(each) is gcsfs.core.GCSFileSystem for each in gc.get_objects() if issubclass(type(each), gcsfs.core.GCSFileSystem)})
+        plain = gcsfs.core.GCSFileSystem
+        print({kind is plain for kind in map(type, gc.get_objects()) if issubclass(kind, plain)})
         def read(index):
             return int(source[index]["id"])
         with multiprocessing.get_context("fork").Pool(2) as pool:
@@ -96,7 +106,9 @@ def test_an_index_is_written_to_a_bucket(folder, cache_dir, monkeypatch, serve):
         written = records.write_index(f"{server.url}/data", index, storage_options=server.options)
         assert [*written] == [f"{index}/feedline.index"]
         monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(cache_dir / "new host"))
-        source = records.ExampleSource(f"{server.url}/data", index=index, storage_options=server.options)
+        source = records.ExampleSource(
+            f"{server.url}/data", index=index, storage_options=server.options
+        )
         assert source.read([15])["id"] == 15
         assert not (cache_dir / "new host").exists()
 

@@ -14,8 +14,9 @@ OFFSETS = [0, 21, 37, 153, 173]
 
 def both_ways(paths):
     """Returns the payloads and the first lost records, on which a stream and a source must agree."""
+    stream = records.iterate(paths, allow_cut=True)
+    source = records.RecordSource(paths, allow_cut=True)
     with pytest.warns(UserWarning, match="Only the first . records of a shard are read") as caught:
-        stream, source = records.iterate(paths, allow_cut=True), records.RecordSource(paths, allow_cut=True)
         streamed, count = list(stream), len(source)
     assert len(caught) == 2
     assert pickle.loads(pickle.dumps(source)).read(range(count)).tolist() == streamed

@@ -97,7 +97,11 @@ def test_data_is_warmed_once_misses_have_cost_enough_if_it_fits(disk, monkeypatc
     source = cold_data(disk, 10_000)
     for _ in itertools.islice(Loader(source, 32, shuffle=True, threads=0), 40):
         pass
-    assert eventually(lambda: resident(disk) > 0.99 * DATA_BYTES) if fits else resident(disk) < DATA_BYTES / 2
+    assert (
+        eventually(lambda: resident(disk) > 0.99 * DATA_BYTES)
+        if fits
+        else resident(disk) < DATA_BYTES / 2
+    )
 
 
 def test_the_room_for_files_is_a_part_of_the_memory():
@@ -113,7 +117,8 @@ def test_without_maps_there_is_no_signal_handler(tmp_path, maps, cache):
         import re, signal, sys
         from feedline import pipeline, records
         source = records.ExampleSource(sys.argv[1])
-        print(sum(b["id"].sum() for shuffle in (True, False) for b in pipeline.Loader(source, 99, shuffle=shuffle)))
+        loaders = [pipeline.Loader(source, 99, shuffle=shuffle) for shuffle in (True, False)]
+        print(sum(batch["id"].sum() for loader in loaders for batch in loader))
         caught = int(re.search(r"SigCgt:\\s*(\\w+)", open("/proc/self/status").read())[1], 16)
         print(caught >> signal.SIGBUS - 1 & 1, int("/data/a" in open("/proc/self/maps").read()))
     """
@@ -159,7 +164,8 @@ def test_windows_stay_within_the_cache_and_a_restart_unpacks_only_what_it_reads(
         from feedline import pipeline, records
         opened = set()
         sys.addaudithook(lambda event, given: event == "open" and opened.add(str(given[0])))
-        pipeline.Loader(records.ExampleSource(sys.argv[1]), 25, shuffle=pipeline.WindowShuffle(4)).batch_at(50)
+        source = records.ExampleSource(sys.argv[1])
+        pipeline.Loader(source, 25, shuffle=pipeline.WindowShuffle(4)).batch_at(50)
         print(sum(path.endswith(".gz") for path in opened))
     """
     assert 0 < int(python(code, packed)) <= 8
@@ -173,7 +179,9 @@ def test_a_job_that_thrashes_is_told_once_and_gets_its_rows(packed, cache_dir):
     assert disk_held(cache_dir) <= 2_100_000
 
 
-@pytest.mark.parametrize("call", ["records.RecordSource(path).read([1, 0])", "list(records.iterate(path))"])
+@pytest.mark.parametrize(
+    "call", ["records.RecordSource(path).read([1, 0])", "list(records.iterate(path))"]
+)
 def test_a_record_that_is_too_large_for_memory_is_named(tmp_path, call):
     path, length = write_records(tmp_path / "f", [b"small"]), (2**31).to_bytes(8, "little")
     crc = _files_native.crc32c(length)

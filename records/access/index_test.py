@@ -51,7 +51,11 @@ def test_a_copied_index_saves_every_scan(tmp_path, cache_dir, new_host, monkeypa
     assert (source.shard_sizes, source.fingerprint) == ((9000, 0, 5), fingerprint)
     assert source.schema == {"id": records.Fixed("int64")}
     assert not cache_dir.exists()
-    assert pickle.loads(pickle.dumps(source)).read([9004, 8999, 0])["id"].tolist() == [9004, 8999, 0]
+    assert pickle.loads(pickle.dumps(source)).read([9004, 8999, 0])["id"].tolist() == [
+        9004,
+        8999,
+        0,
+    ]
     assert not scans.called
 
 
@@ -93,7 +97,9 @@ def test_each_set_of_shards_has_its_schema(tmp_path, new_host, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:.*feedline.index")
 @pytest.mark.parametrize("verify", [True, False])
-def test_every_damaged_byte_and_every_cut_of_an_index_gives_the_right_rows(tmp_path, new_host, verify):
+def test_every_damaged_byte_and_every_cut_of_an_index_gives_the_right_rows(
+    tmp_path, new_host, verify
+):
     path, index = write_records(tmp_path / "f", PAYLOADS[:6]), tmp_path / "feedline.index"
     records.write_index(path)
     whole = index.read_bytes()
@@ -131,7 +137,9 @@ def test_a_stale_index_gives_the_new_rows(tmp_path_factory, seed, same_end, name
     path = write_records(tmp_path_factory.mktemp("case") / name, PAYLOADS)
     records.write_index(path, schemas=False)
     count = len(PAYLOADS) - 3 * same_end
-    changed = [PAYLOADS[i] for i in np.random.default_rng(seed).permutation(count)] + PAYLOADS[count:]
+    changed = [PAYLOADS[i] for i in np.random.default_rng(seed).permutation(count)] + PAYLOADS[
+        count:
+    ]
     write_records(path, changed)
     with pytest.warns(UserWarning, match="out of date"):
         assert everything(path) == changed

@@ -47,7 +47,9 @@ def copies(folder):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize("serve", [ranged_server, servers.s3_server, servers.gcs_server], ids=["http", "s3", "gcs"])
+@pytest.mark.parametrize(
+    "serve", [ranged_server, servers.s3_server, servers.gcs_server], ids=["http", "s3", "gcs"]
+)
 def test_a_full_shuffle_fetches_only_its_records(folder, serve):
     options = {"batch_size": 8, "shuffle": True, "process": Process(1, 8)}
     expected = ids_of(Loader(records.ExampleSource(folder / "data"), **options))
@@ -166,20 +168,28 @@ def test_the_hosts_of_a_mixture_with_lanes_fetch_their_own_shards(folder, monkey
             monkeypatch.setenv("FEEDLINE_CACHE_LIMIT", "1GB")
             halves = {"a": f"{server.url}/data/s0[0-7]", "b": f"{server.url}/data/s1[0-5]"}
             schema = {"id": records.Fixed("int64")}
-            mixture = Mixture({name: records.ExampleSource(url, schema) for name, url in halves.items()})
-            loader = Loader(mixture, 10, shuffle=WindowShuffle(2, 2), epochs=None, process=Process(host, 2))
+            mixture = Mixture(
+                {name: records.ExampleSource(url, schema) for name, url in halves.items()}
+            )
+            loader = Loader(
+                mixture, 10, shuffle=WindowShuffle(2, 2), epochs=None, process=Process(host, 2)
+            )
             ids_of(itertools.islice(loader, 200))
             fetched.append(len([*folder.glob(f"cache{host}/*/*.tfrecord")]))
     assert fetched == [7, 7]
 
 
-@given(st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 900), st.integers(0, 99)), max_size=30))
+@given(
+    st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 900), st.integers(0, 99)), max_size=30)
+)
 def test_joined_ranges_give_each_its_own_bytes(tmp_path_factory, wanted):
     folder = tmp_path_factory.mktemp("case")
     content = {name: np.random.default_rng(ord(name)).bytes(1000) for name in "ab"}
     for name, data in content.items():
         (folder / name).write_bytes(data)
-    ranges = [storage.Range(str(folder / name), start, start + size) for name, start, size in wanted]
+    ranges = [
+        storage.Range(str(folder / name), start, start + size) for name, start, size in wanted
+    ]
     views, requests = storage.RangeReader().read(ranges)
     assert [*map(bytes, views)] == [content[name][at : at + size] for name, at, size in wanted]
     assert requests <= len(set(wanted))

@@ -84,7 +84,9 @@ def iterate(
 
 def warn_of_loss(error: core.DamagedRecordError) -> None:
     """Reports a cut file, of which the records before the cut are read."""
-    warnings.warn(f"Only the first {error.record:,} records of a shard are read. {error}", stacklevel=2)
+    warnings.warn(
+        f"Only the first {error.record:,} records of a shard are read. {error}", stacklevel=2
+    )
 
 
 def _snapshot(paths: list[str]) -> storage.Snapshot:

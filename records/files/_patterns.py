@@ -67,7 +67,12 @@ def _expand_one(pattern: str) -> list[str]:
     if kind := storage.kind(pattern):
         return _in_folder(pattern) if kind == "folder" else [pattern]
     if sharded := _SHARDED.fullmatch(pattern):
-        return _numbered(pattern, storage.like(pattern, sharded["stem"]), sharded["count"], sharded["suffix"] or "")
+        return _numbered(
+            pattern,
+            storage.like(pattern, sharded["stem"]),
+            sharded["count"],
+            sharded["suffix"] or "",
+        )
     matches = storage.glob(pattern)
     files = [match for match, is_folder in matches.items() if not is_folder]
     if not files and matches:

@@ -8,7 +8,8 @@
 namespace feedline::records {
 namespace {
 
-// Linux reads no more for one piece of advice than the device's read-ahead, which may be this small.
+// Linux reads no more for one piece of advice than the device's read-ahead, which may be this
+// small.
 constexpr int64_t kLargestAdvice = 128 << 10;
 
 const int64_t page_size = sysconf(_SC_PAGESIZE);

@@ -56,7 +56,8 @@ class OpenFile {
     if (descriptor_ < 0 || fstat(descriptor_, &status)) {
       throw std::system_error(errno, std::generic_category());
     }
-    const int64_t modified_ns = int64_t{status.st_mtim.tv_sec} * 1000000000 + status.st_mtim.tv_nsec;
+    const int64_t modified_ns =
+        int64_t{status.st_mtim.tv_sec} * 1000000000 + status.st_mtim.tv_nsec;
     if (status.st_size != shard.size || modified_ns != shard.modified_ns) return -1;
     posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);
     shard_ = &shard;

@@ -92,7 +92,10 @@ class IndexFile(Target):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self._shard, self._index = folder / "indexed" / "shard", folder / "indexed" / "feedline.index"
+        self._shard, self._index = (
+            folder / "indexed" / "shard",
+            folder / "indexed" / "feedline.index",
+        )
         with records.Writer(self._shard) as writer:
             for payload in _EXAMPLES[:2] * 2:
                 writer.write(payload)

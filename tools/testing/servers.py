@@ -158,7 +158,9 @@ def gcs_server(folder: Path) -> Iterator[Server]:
         for path in filter(Path.is_file, folder.rglob("*")):
             with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as upload:
                 target = f"/upload/storage/v1/b/{bucket}/o?uploadType=media&name={path.relative_to(folder)}"
-                upload.request("POST", target, path.read_bytes(), {"Content-Type": "application/octet-stream"})
+                upload.request(
+                    "POST", target, path.read_bytes(), {"Content-Type": "application/octet-stream"}
+                )
                 assert upload.getresponse().status == 200
         server.options, server.url = {"anon": True, "endpoint_url": server.url}, f"gs://{bucket}"
         yield server

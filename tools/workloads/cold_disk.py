@@ -76,7 +76,9 @@ class _Cold:
         self.bytes_per_row: dict[str, list[float]] = {}
         self._info = info
 
-    def contender(self, name: str, run: Callable[[], int], target: float | None = None) -> measure.Contender:
+    def contender(
+        self, name: str, run: Callable[[], int], target: float | None = None
+    ) -> measure.Contender:
         def counted() -> int:
             before, rows = disk_bytes(), run()
             self.bytes_per_row.setdefault(name, []).append((disk_bytes() - before) / rows)
@@ -93,11 +95,15 @@ class _Cold:
     def figures(self, title: str, limit: float | None = None) -> Iterator[measure.Figure]:
         """Yields the bytes that each contender read for a row. `limit` is the first one's."""
         for name, found in self.bytes_per_row.items():
-            yield measure.Figure(f"{title}: read for a row by {name}", float(np.median(found)) / 1e3, "kB", limit)
+            yield measure.Figure(
+                f"{title}: read for a row by {name}", float(np.median(found)) / 1e3, "kB", limit
+            )
             limit = None
 
 
-def first_batches(workload: Workload, data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def first_batches(
+    workload: Workload, data_dir: str, rounds: int
+) -> Iterator[measure.Comparison | measure.Figure]:
     """Measures the start of a job on a new host, with an index."""
     info = workload.prepare(data_dir, workload.size)
     cold, title = _Cold(info), f"First {_FIRST_BATCHES} batches, cold, {workload.title}"
@@ -110,7 +116,9 @@ def first_batches(workload: Workload, data_dir: str, rounds: int) -> Iterator[me
     yield measure.Figure("  the first batch, as a share of the data", share, "%", limit=3)
 
 
-def first_epoch(workload: Workload, data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def first_epoch(
+    workload: Workload, data_dir: str, rounds: int
+) -> Iterator[measure.Comparison | measure.Figure]:
     """Measures an epoch of data that fits in memory, and is not there yet."""
     info = workload.prepare(data_dir, workload.size)
     cold, title = _Cold(info), f"First epoch, cold, {workload.title}"
@@ -128,7 +136,9 @@ def first_epoch(workload: Workload, data_dir: str, rounds: int) -> Iterator[meas
     yield from cold.figures(title)
 
 
-def beyond_memory(workloads: Iterable[Workload], data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def beyond_memory(
+    workloads: Iterable[Workload], data_dir: str, rounds: int
+) -> Iterator[measure.Comparison | measure.Figure]:
     """Measures half an epoch, while another process leaves memory for only a third of the data."""
     prepared = {workload.prepare(data_dir, workload.size): workload for workload in workloads}
     if measure.installed("tensorflow"):
@@ -137,7 +147,9 @@ def beyond_memory(workloads: Iterable[Workload], data_dir: str, rounds: int) -> 
         for info, workload in prepared.items():
             cold, title = _Cold(info), f"Larger than memory, {workload.title}"
             steps = workload.size // workload.batch_size // 2
-            bound = cold.contender(f"{_PREAD_THREADS} threads of pread", _preads(info, workload, steps), 0.7)
+            bound = cold.contender(
+                f"{_PREAD_THREADS} threads of pread", _preads(info, workload, steps), 0.7
+            )
             yield measure.compare(title, [*cold.pipelines(workload, steps), bound], rounds=rounds)
             yield from cold.figures(title)
 

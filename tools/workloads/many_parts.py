@@ -22,7 +22,9 @@ def mixtures(data_dir: str, rounds: int) -> Iterator[measure.Comparison]:
     mixture = Mixture({split: DataSource("from_data_dir", split, folder) for split in splits})
     whole = DataSource("from_data_dir", "train", folder)
 
-    def contender(name: str, source: core.Source, rows: int, target: float | None) -> measure.Contender:
+    def contender(
+        name: str, source: core.Source, rows: int, target: float | None
+    ) -> measure.Contender:
         loader = Loader(source, rows, shuffle=True, epochs=None)
 
         def run() -> int:
@@ -58,4 +60,6 @@ def shards() -> measure.Figure:
         records.write_index(folder, schemas=False)
         ratio = seconds(len(paths)) / seconds(len(paths) // 10)
     # Linear time gives 10, and quadratic time 100.
-    return measure.Figure(f"Opening {len(paths):,} shards, against a tenth of them", ratio, "x", limit=20)
+    return measure.Figure(
+        f"Opening {len(paths):,} shards, against a tenth of them", ratio, "x", limit=20
+    )

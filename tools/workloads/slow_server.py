@@ -55,7 +55,9 @@ def _serving(folder: str) -> Iterator[str]:
             server.kill()
 
 
-def full_shuffle(workload: Workload, data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def full_shuffle(
+    workload: Workload, data_dir: str, rounds: int
+) -> Iterator[measure.Comparison | measure.Figure]:
     """Measures a job that resumes on a new host, whose cache is far smaller than the data.
 
     tf.data is absent, since it reads no web server.
@@ -63,7 +65,8 @@ def full_shuffle(workload: Workload, data_dir: str, rounds: int) -> Iterator[mea
     info = workload.prepare(data_dir, workload.size)
     steps = min(_STEPS, workload.size // workload.batch_size // 2)
     settings = {"FEEDLINE_CACHE_LIMIT": str(info.dataset_size // 5), "no_proxy": "127.0.0.1"}
-    seconds, shares, wastes = [], [], []
+    seconds: list[float] = []
+    shares, wastes = [], []
     with mock.patch.dict(os.environ, settings), _serving(info.data_dir) as url:
 
         def sent() -> int:
@@ -89,6 +92,12 @@ def full_shuffle(workload: Workload, data_dir: str, rounds: int) -> Iterator[mea
     yield found
     limit = 1 if workload is HUNDRED_KB else None
     yield measure.Figure(f"{title}: time for 600 records", 600 / found.timings[0].rate, "s", limit)
-    yield measure.Figure("  the first batch, from making the source", statistics.median(seconds), "s", limit=1)
-    yield measure.Figure("  the first batch, as a share of the data", statistics.median(shares), "%", limit=3)
-    yield measure.Figure("  bytes downloaded, against those used", statistics.median(wastes), "x", limit=1.2)
+    yield measure.Figure(
+        "  the first batch, from making the source", statistics.median(seconds), "s", limit=1
+    )
+    yield measure.Figure(
+        "  the first batch, as a share of the data", statistics.median(shares), "%", limit=3
+    )
+    yield measure.Figure(
+        "  bytes downloaded, against those used", statistics.median(wastes), "x", limit=1.2
+    )
