@@ -17,7 +17,7 @@ EXTENSIONS = {
     "hashing._arrow_native": "arrow_binding",
     "hashing._native": "binding kernels/*",
     "images._native": "binding kernels/*",
-    "pipeline._native": "binding orders/*",
+    "pipeline._native": "binding */*",
     "records._examples_native": "examples_binding kernels/parser kernels/survey",
     "records._files_native": (
         "files_binding kernels/crc32c kernels/framing kernels/gather kernels/mapping "

@@ -37,7 +37,15 @@ from feedline.core._errors import (
 from feedline.core._extras import require
 from feedline.core._leaves import Array, Ragged, Sparse, SparseRows, object_array
 from feedline.core._progress import progress
-from feedline.core._source import Batch, IndexableSource, Indices, Source, as_source
+from feedline.core._source import (
+    Batch,
+    IndexableSource,
+    Indices,
+    Source,
+    as_source,
+    lengths_by_reading,
+    unwrapped,
+)
 from feedline.core._threads import ForkSafeLock, in_threads, usable_cpus
 from feedline.core.fingerprints import digest
 
@@ -82,11 +90,13 @@ __all__ = [
     "did_you_mean",
     "digest",
     "in_threads",
+    "lengths_by_reading",
     "object_array",
     "partial_name",
     "progress",
     "require",
     "storage_errors",
+    "unwrapped",
     "usable_cpus",
 ]
 

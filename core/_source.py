@@ -1,6 +1,7 @@
 """What a source of examples is."""
 
 import abc
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
@@ -42,6 +43,8 @@ class IndexableSource(abc.ABC):
 
     Attributes:
         fingerprint: A string that identifies the data, wherever it lies.
+        recipe: Whatever else decides what `read` gives, such as options, as any nest of values. A
+            scan's result is reused only if this and the fingerprint are the same.
         shard_sizes: The number of examples in each of its files, in order.
         lengths: `lengths(indices)` returns the length of each of these examples.
         prefetch: `prefetch(indices)` is a hint that these will be read soon. A source with
@@ -58,6 +61,7 @@ class IndexableSource(abc.ABC):
 
     # Typed as Any, so that a property or a method may override each.
     fingerprint: Any = None
+    recipe: Any = None
     shard_sizes: Any = None
     lengths: Any = None
     prefetch: Any = None
@@ -104,6 +108,21 @@ def as_source(source: Any) -> IndexableSource:
     return _DuckTyped(source)
 
 
+def unwrapped(source: IndexableSource) -> Any:
+    """Returns the object that `as_source` was given."""
+    return source.source if isinstance(source, _DuckTyped) else source
+
+
+def lengths_by_reading(source: IndexableSource) -> Any:
+    """Returns `lengths` for a source that must read its rows to know them, or None if no leaf is Ragged."""
+    has_sequence = batches.lengths(source.read([])) is not None
+    return functools.partial(_read_lengths, source) if has_sequence else None
+
+
+def _read_lengths(source: IndexableSource, indices: Indices) -> Any:
+    return batches.lengths(source.read(indices))
+
+
 def _forwarded(name: str) -> Any:
     return property(lambda self: _member(self.source, name))
 
@@ -140,6 +159,7 @@ class _DuckTyped(IndexableSource):
         return self.source.read(indices)
 
     fingerprint = _forwarded("fingerprint")
+    recipe = _forwarded("recipe")
     shard_sizes = _forwarded("shard_sizes")
     lengths = _forwarded("lengths")
     prefetch = _forwarded("prefetch")

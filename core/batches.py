@@ -18,6 +18,7 @@ __all__ = [
     "concatenate",
     "full",
     "holds_arrays",
+    "lengths",
     "size_in_bytes",
     "split",
     "spread",
@@ -54,6 +55,12 @@ def holds_arrays(leaf: Any) -> bool:
     """Whether this is an object array of arrays, as images of varying size are."""
     is_objects = type(leaf) is np.ndarray and leaf.dtype.kind == "O" and leaf.size > 0
     return is_objects and isinstance(leaf.flat[0], np.ndarray)
+
+
+def lengths(batch: Any) -> Array | None:
+    """Returns the length of each row's longest sequence, or None if no leaf is Ragged."""
+    each = [leaf.row_lengths() for _, leaf in nest.flatten(batch) if isinstance(leaf, Ragged)]
+    return np.max(each, axis=0) if each else None
 
 
 def size_in_bytes(batch: Any) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 from feedline.core._errors import ArgumentError
 
-__all__ = ["flatten", "map_leaves", "unflatten", "zip_leaves"]
+__all__ = ["flatten", "join", "map_leaves", "unflatten", "zip_leaves"]
 
 _NESTS = (dict, tuple)
 
@@ -14,7 +14,8 @@ def _like(original: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
     return type(original)(*items) if hasattr(original, "_fields") else tuple(items)
 
 
-def _join(path: str, key: object) -> str:
+def join(path: str, key: object) -> str:
+    """Returns the path of an item of the nest at `path`."""
     return f"{path}/{key}" if path else str(key)
 
 
@@ -40,7 +41,7 @@ def flatten(nest: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """
     if isinstance(nest, dict | tuple):
         for key, value in nest.items() if isinstance(nest, dict) else enumerate(nest):
-            yield from flatten(value, _join(path, key))
+            yield from flatten(value, join(path, key))
     else:
         yield path, nest
 
@@ -72,7 +73,7 @@ def zip_leaves(
     if keys is None:
         return function(path, nests)
     joined = {
-        key: zip_leaves(function, [nest[key] for nest in nests], _join(path, key)) for key in keys
+        key: zip_leaves(function, [nest[key] for nest in nests], join(path, key)) for key in keys
     }
     return joined if isinstance(first, dict) else _like(first, list(joined.values()))
 

@@ -28,6 +28,17 @@ py_binary(
 )
 
 py_binary(
+    name = "language",
+    srcs = ["language.py"],
+    deps = [
+        "//pipeline",
+        "//tfds_source",
+        "@pypi//:absl-py",
+        "@pypi//:sentencepiece",
+    ],
+)
+
+py_binary(
     name = "transits",
     srcs = ["transits.py"],
     deps = [
@@ -64,6 +75,7 @@ py_binary(
 pytest_tests(
     needs = {
         "digits_test": [":digits"],
+        "language_test": [":language"],
         "vision_test": [":vision"],
         "frameworks_test": [
             ":hashed_features",

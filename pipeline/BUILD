@@ -13,22 +13,23 @@ component(
     ],
     deps = [
         "//core",
+        "//storage",
         "@pypi//:absl-py",
         "@pypi//:cloudpickle",
     ],
 )
 
 kernel_library(
-    name = "orders",
-    srcs = glob(["orders/*.cc"]),
-    hdrs = glob(["orders/*.h"]),
+    name = "kernels",
+    srcs = glob(["*/*.cc"]),
+    hdrs = glob(["*/*.h"]),
     deps = ["//core:kernel_support"],
 )
 
 python_extension(
     name = "_native",
     srcs = ["binding.cc"],
-    deps = [":orders"],
+    deps = [":kernels"],
 )
 
 py_binary(
@@ -44,6 +45,9 @@ pytest_tests(
     needs = {"after_threads_test": [
         "@pypi//:grpcio",
         "@pypi//:jax",
-    ]},
-    deps = [":pipeline"],
+    ], "cluster_test": ["@pypi//:ray"]},
+    deps = [
+":pipeline",
+"//tools/testing:documents",
+],
 )

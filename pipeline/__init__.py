@@ -6,35 +6,50 @@ from feedline.pipeline._loader import LONGEST_PEEK, Loader
 from feedline.pipeline._process import Process
 from feedline.pipeline._state import state_as_array
 from feedline.pipeline._transform import BatchInfo, per_example
+from feedline.pipeline.columns._columns import Materialized
 from feedline.pipeline.execution._iterator import LoaderIterator
 from feedline.pipeline.execution._stats import LoaderStats
 from feedline.pipeline.execution._steps import MASK
 from feedline.pipeline.orders._buckets import check_buckets
 from feedline.pipeline.orders._schedule import Remainder
 from feedline.pipeline.orders._window import WindowShuffle
+from feedline.pipeline.scans._scan import ScanOptions, scan
+from feedline.pipeline.scans._statistics import Statistics, statistics
+from feedline.pipeline.sources._filter import Filter
 from feedline.pipeline.sources._map import Map
+from feedline.pipeline.sources._materialize import materialize
 from feedline.pipeline.sources._mixture import Mixture
+from feedline.pipeline.sources._packed import Packed
 from feedline.pipeline.sources._subset import Subset
-from feedline.pipeline.sources._wrapper import Route, Wrapper
+from feedline.pipeline.sources._wrapper import Route, Wrapper, versioned
 
 __all__ = [
     "LONGEST_PEEK",
     "MASK",
     "BatchInfo",
+    "Filter",
     "Loader",
     "LoaderIterator",
     "LoaderStats",
     "Map",
+    "Materialized",
     "Mixture",
+    "Packed",
     "Process",
     "Remainder",
     "Route",
+    "ScanOptions",
     "Source",
+    "Statistics",
     "Subset",
     "WindowShuffle",
     "Wrapper",
     "check_buckets",
     "draws",
+    "materialize",
     "per_example",
+    "scan",
     "state_as_array",
+    "statistics",
+    "versioned",
 ]

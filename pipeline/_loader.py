@@ -56,7 +56,7 @@ class Loader:
         skip_damaged: Whether a damaged record, or a row for which the transform raises
             `DamagedDataError`, becomes a zero row with `_mask` false, and not an error.
         length_buckets: Rising lengths. Each batch then holds examples that are at most one of these
-            long and longer than the one before. The source must have `lengths`.
+            long and longer than the one before. The source has `lengths`, or a Ragged leaf.
 
     Attributes:
         skipped: The damaged records in the batches that were handed out so far.

@@ -1,21 +1,45 @@
-"""The functions of permutation.h and dealing.h, and two helpers of the Loader. Keys are uint64."""
+"""The functions of the headers in the subfolders, and two helpers of the Loader. Keys are uint64."""
+
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
+_Int64s: TypeAlias = npt.NDArray[np.int64]
+
 def derive_key(key: int, number: int, /) -> int:
     """Returns an unrelated key for each pair of a key and a number."""
 
-def shuffle(key: int, size: int, positions: npt.NDArray[np.int64], /) -> npt.NDArray[np.int64]:
+def shuffle(key: int, size: int, positions: _Int64s, /) -> _Int64s:
     """Returns the item at each position of an endless stream of permutations of `range(size)`."""
 
-def seeds(key: int, positions: npt.NDArray[np.int64], /) -> npt.NDArray[np.int64]:
+def seeds(key: int, positions: _Int64s, /) -> _Int64s:
     """Returns a non-negative seed for each position."""
 
-def deal(
-    shares: npt.NDArray[np.int64], positions: npt.NDArray[np.int64], /
-) -> tuple[npt.NDArray[np.int64], npt.NDArray[np.int64]]:
+def deal(shares: _Int64s, positions: _Int64s, /) -> tuple[_Int64s, _Int64s]:
     """Returns the source of a mixture at each position, and the position within that source."""
+
+def copy_runs(
+    values: npt.NDArray[Any],
+    starts: _Int64s,
+    counts: _Int64s,
+    out: npt.NDArray[Any],
+    targets: _Int64s,
+    cold: bool,
+    /,
+) -> None:
+    """Copies runs of rows to these rows of `out`. If `cold`, it first asks the disk for all of them."""
+
+def number_runs(
+    starts: _Int64s, counts: _Int64s, numbers: _Int64s, size: int, /
+) -> tuple[npt.NDArray[np.int32], npt.NDArray[np.int32]]:
+    """Returns for each of `size` items its run's number and its position there, or else zeros."""
+
+def best_fit(sizes: _Int64s, length: int, /) -> _Int64s:
+    """Returns the row of each piece."""
+
+def select(words: npt.NDArray[np.uint64], blocks: _Int64s, ranks: _Int64s, /) -> _Int64s:
+    """Returns the place in a bitmap of set bit number `ranks[i]` within block `blocks[i]`."""
 
 def size_of(batch: object, /) -> int:
     """Returns the bytes of the arrays and strings in a batch."""

@@ -7,8 +7,10 @@
 #include <cstdio>
 
 #include "core/python.h"
+#include "pipeline/columns/runs.h"
 #include "pipeline/orders/dealing.h"
 #include "pipeline/orders/permutation.h"
+#include "pipeline/sources/packing.h"
 
 namespace feedline::pipeline {
 namespace {
@@ -17,6 +19,7 @@ using namespace python;
 
 // Below this, the work takes less time than passing the GIL around.
 constexpr size_t kPositionsWorthReleasing = 2048;
+constexpr size_t kBytesWorthReleasing = 256 << 10;
 
 Ref DerivedKey(PyObject* arguments) {
   unsigned long long key, number;
@@ -69,6 +72,95 @@ Ref Dealt(PyObject* arguments) {
     Deal(shares.data(), shares.size(), first, count, sources.data(), own.data());
   }
   return Build("OO", sources.get(), own.get());
+}
+
+// A contiguous array of numbers, seen as items along its first axis.
+struct Items {
+  explicit Items(PyObject* object) {
+    Require(PyArray_Check(object), "an array is needed");
+    PyArrayObject* array = AsArray(object);
+    Require(PyArray_NDIM(array) && PyArray_IS_C_CONTIGUOUS(array) &&
+                !PyDataType_REFCHK(PyArray_DESCR(array)),
+            "a contiguous array of numbers is needed");
+    data = PyArray_BYTES(array);
+    count = PyArray_DIM(array, 0);
+    size = PyArray_ITEMSIZE(array);
+    for (int axis = 1; axis < PyArray_NDIM(array); ++axis) size *= PyArray_DIM(array, axis);
+  }
+
+  char* data;
+  size_t count, size;
+};
+
+Ref CopiedRuns(PyObject* arguments) {
+  PyObject *from, *starts_object, *counts_object, *to, *targets_object;
+  int cold;
+  Unpack(arguments, "OOOOOp", &from, &starts_object, &counts_object, &to, &targets_object, &cold);
+  const Items values(from), out(to);
+  const Array<int64_t> starts(starts_object), counts(counts_object), targets(targets_object);
+  Require(starts.size() == counts.size() && starts.size() == targets.size() &&
+              values.size == out.size && PyArray_ISWRITEABLE(AsArray(to)),
+          "the arrays do not match");
+  const Runs runs{starts.data(), counts.data(), starts.size()};
+  if (!runs.Within(values.count) || !Runs{targets.data(), runs.counts, runs.size}.Within(out.count)) {
+    Raise("feedline.core", "DataError", Build("(s)", "A stored column's row_splits are damaged."));
+  }
+  {
+    const Bytes bytes(values.data, values.count * values.size);
+    GilRelease release(cold || out.count * out.size >= kBytesWorthReleasing);
+    if (cold) RequestRuns(bytes, values.size, runs);
+    CopyRuns(bytes, values.size, runs, targets.data(), out.data);
+  }
+  return None();
+}
+
+Ref NumberedRuns(PyObject* arguments) {
+  PyObject *starts_object, *counts_object, *numbers_object;
+  Py_ssize_t size;
+  Unpack(arguments, "OOOn", &starts_object, &counts_object, &numbers_object, &size);
+  const Array<int64_t> starts(starts_object), counts(counts_object), numbers(numbers_object);
+  const Runs runs{starts.data(), counts.data(), starts.size()};
+  Require(runs.size == counts.size() && runs.size == numbers.size() && runs.Within(size),
+          "a run lies outside the rows");
+  const auto segments = Array<int32_t>::Empty(size), positions = Array<int32_t>::Empty(size);
+  {
+    GilRelease release(size * sizeof(int32_t) >= kBytesWorthReleasing);
+    std::fill_n(segments.data(), size, 0);
+    std::fill_n(positions.data(), size, 0);
+    NumberRuns(runs, numbers.data(), segments.data(), positions.data());
+  }
+  return Build("OO", segments.get(), positions.get());
+}
+
+Ref BestFitted(PyObject* arguments) {
+  PyObject* object;
+  long long length;
+  Unpack(arguments, "OL", &object, &length);
+  const Array<int64_t> sizes(object);
+  const auto fits = [&](int64_t size) { return size > 0 && size <= length; };
+  Require(std::all_of(sizes.data(), sizes.data() + sizes.size(), fits), "a piece does not fit");
+  auto rows = Array<int64_t>::Empty(sizes.size());
+  {
+    GilRelease release;
+    BestFit(sizes.data(), sizes.size(), length, rows.data());
+  }
+  return rows.Take();
+}
+
+Ref Selected(PyObject* arguments) {
+  PyObject *words_object, *blocks_object, *ranks_object;
+  Unpack(arguments, "OOO", &words_object, &blocks_object, &ranks_object);
+  const Array<uint64_t> words(words_object);
+  const Array<int64_t> blocks(blocks_object), ranks(ranks_object);
+  Require(blocks.size() == ranks.size(), "the arrays do not match");
+  auto places = Array<int64_t>::Empty(ranks.size());
+  for (size_t i = 0; i < ranks.size(); ++i) {
+    Require(size_t(blocks[i]) < words.size() / kWordsPerBlock, "a block lies outside the bitmap");
+    const int64_t place = SelectInBlock(&words[blocks[i] * kWordsPerBlock], ranks[i]);
+    Require(place >= 0, "a block has too few bits");
+    places[i] = 64 * kWordsPerBlock * blocks[i] + place;
+  }
+  return places.Take();
 }
 
 // It runs for every batch, and in Python it would cost as much as reading small records does.
@@ -126,7 +218,7 @@ Ref SharedFile(PyObject*) {
 
 PyMODINIT_FUNC PyInit__native() {
   return CreateModule("feedline.pipeline._native", {
-                                                       Function<Dealt>("deal"),
+                                                       Function<BestFitted>("best_fit"), Function<CopiedRuns>("copy_runs"), Function<Dealt>("deal"), Function<NumberedRuns>("number_runs"), Function<Selected>("select"),
                                                        Function<DerivedKey>("derive_key"),
                                                        Function<SeedsAt>("seeds"),
                                                        Function<SharedFile>("shared_file"),

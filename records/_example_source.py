@@ -1,5 +1,6 @@
 """TFRecord files of tf.Example or tf.SequenceExample, as a Source."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,16 @@ class ExampleSource(RecordSource):
     def schema(self) -> Schema:
         """The schema that was given or inferred."""
         return dict(self._get_parser().schema)
+
+    @property
+    def recipe(self) -> Any:
+        """The schema."""
+        return self.schema
+
+    @functools.cached_property
+    def lengths(self) -> Any:
+        """Gives the length of each record's longest sequence. None if no feature varies in length."""
+        return core.lengths_by_reading(self)
 
     def read(self, indices: core.Indices) -> dict[str, Any]:
         """Returns these records as a batch."""

@@ -1,5 +1,7 @@
 """The records of TFRecord files, unparsed, as a Source."""
 
+from typing import Any
+
 from feedline import core, storage
 from feedline.records.access._files import RecordFiles
 from feedline.records.access._segments import Segment, Segments
@@ -21,6 +23,7 @@ class RecordSource(core.IndexableSource):
     """
 
     rowwise = True
+    recipe: Any = ()
 
     def __init__(
         self,

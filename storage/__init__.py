@@ -1,8 +1,9 @@
 """Paths and URLs, the cache, atomic writes, and text files as people save them."""
 
 from feedline.storage import spreadsheets
-from feedline.storage._atomic import PARTIAL_SUFFIX, atomic_write, partial_name, publish
+from feedline.storage._atomic import PARTIAL_SUFFIX, atomic_write, flush, partial_name, publish
 from feedline.storage._cache import Cache
+from feedline.storage._locks import locked
 from feedline.storage._memory import room_for_files
 from feedline.storage._paths import (
     Stamp,
@@ -33,6 +34,7 @@ __all__ = [
     "absolute",
     "atomic_write",
     "decode_text",
+    "flush",
     "glob",
     "identity",
     "is_url",
@@ -41,6 +43,7 @@ __all__ = [
     "like",
     "list_folder",
     "local_path",
+    "locked",
     "opened",
     "parent",
     "partial_name",

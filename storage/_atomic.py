@@ -17,13 +17,14 @@ def partial_name(path: str) -> str:
 
 def publish(partial: str, path: str) -> None:
     """Gives a finished file or folder its name, so that a power cut leaves the old one or this one."""
-    _flush(partial)
+    flush(partial)
     os.replace(partial, path)
     with contextlib.suppress(PermissionError):  # A folder may allow writing and not reading.
-        _flush(os.path.dirname(path) or ".")
+        flush(os.path.dirname(path) or ".")
 
 
-def _flush(path: str) -> None:
+def flush(path: str) -> None:
+    """Waits until a file or a folder is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -7,7 +7,6 @@ its disk space. Its readers notice, as they do when any file shrinks. Other entr
 
 import contextlib
 import dataclasses
-import fcntl
 import os
 import re
 import time
@@ -17,6 +16,7 @@ from typing import BinaryIO
 
 from feedline import core
 from feedline.storage._atomic import PARTIAL_SUFFIX, atomic_write
+from feedline.storage._locks import locked
 
 _DEFAULT_LIMIT = "20GB"
 _SIZE = re.compile(r"\s*(\d+(?:\.\d*)?(?:e\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
@@ -80,7 +80,7 @@ class Cache:
 
     def exclusive(self, name: str) -> contextlib.AbstractContextManager[int]:
         """Keeps other threads and processes from making the same entry at the same time."""
-        return self._locked(f"lock-{zlib.crc32(name.encode()) % _LOCK_FILES}")
+        return locked(self.path(f"lock-{zlib.crc32(name.encode()) % _LOCK_FILES}"))
 
     def store(self, name: str, blocks: Iterable[bytes | memoryview], origin: str) -> int:
         """Makes an entry of `blocks`, which come from `origin`, and evicts others to make room.
@@ -128,20 +128,9 @@ class Cache:
                 )
             yield block
 
-    @contextlib.contextmanager
-    def _locked(self, name: str) -> Iterator[int]:
-        descriptor = os.open(self.path(name), os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield descriptor
-        finally:
-            # Closing is not enough: a child forked meanwhile shares the lock.
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-            os.close(descriptor)
-
     def _account(self, size: int) -> None:
         """Adds bytes that are about to be written to the running total, which saves listing the folder."""
-        with self._locked("usage") as ledger:
+        with locked(self.path("usage")) as ledger:
             total = int.from_bytes(os.pread(ledger, 8, 0), "little") + size
             # The total drifts when files are removed by hand, so each process counts once.
             if total > self.limit or self.folder not in _recounted:

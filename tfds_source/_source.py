@@ -139,6 +139,21 @@ class DataSource(core.IndexableSource):
             "tfds", self.info.full_name, parts, info.num_bytes, *self._first_records()
         )
 
+    @functools.cached_property
+    def recipe(self) -> Any:
+        """Which features are read and how, and what tells a shard from one that was written anew."""
+        leaves = [(leaf.name, repr(leaf.feature)) for leaf in self._decoder.leaves]
+        if self.info.file_format == "tfrecord" and not any(map(storage.is_url, self._paths)):
+            assert isinstance(self._shards, records.RecordFiles)
+            return leaves, self._decoder.raw, self._shards.contents()
+        snapshot = storage.Snapshot(self._paths)
+        return leaves, self._decoder.raw, [snapshot.stamp(path)[:2] for path in self._paths]
+
+    @functools.cached_property
+    def lengths(self) -> Any:
+        """Gives the length of each example's longest sequence. None if no feature varies in length."""
+        return core.lengths_by_reading(self)
+
     def __len__(self) -> int:
         return len(self._segments)
 
@@ -253,7 +268,8 @@ class DataSource(core.IndexableSource):
         part = object.__new__(DataSource)
         split = self._whole_records(self.info.splits[share])
         vars(part).update(vars(self), split=share, _split_info=split, _datasets={})
-        vars(part).pop("fingerprint", None)
+        for name in ("fingerprint", "lengths"):
+            vars(part).pop(name, None)
         part._segments = self._segments_of(part._split_info)
         return _examples.Stream(part, self._decoder, self.info, part._split_info, ordered, seed)
 

@@ -96,10 +96,11 @@ def test_shards_arrive_ahead_of_need(tmp_path, shards):
 def test_a_cut_that_only_the_count_reveals_is_not_kept(tmp_path, shards):
     with servers.http_server(tmp_path) as server:
         server.sizes = server.listings = False
-        server.faults[shards[0]] = ["cut", "cut"]  # The first request only asks for the size.
+        server.faults[shards[0]] = ["cut"] * 9
         source = DataSource("d:1.0.0", "train", server.url)
         with pytest.raises(core.DataError, match=f"{shards[0]} holds 10 records"):
             source.read([0])
+        server.faults.clear()
         assert source.read([19])["id"] == 19
 
 

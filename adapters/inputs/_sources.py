@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline import core
+from feedline import core, pipeline
 from feedline.adapters import _nests
 from feedline.core import batches, fingerprints, nest
 
@@ -59,6 +59,16 @@ class ArraySource(core.IndexableSource):
         return fingerprints.extended(
             core.digest("arrays", *(x.tobytes() for x in numeric)), content
         )
+
+    @property
+    def recipe(self) -> Any:
+        """The arrays, since the fingerprint covers only a part of large ones."""
+        return self._leaves
+
+    @functools.cached_property
+    def lengths(self) -> Any:
+        """Gives the length of each row's longest sequence. None if no leaf is Ragged."""
+        return core.lengths_by_reading(self)
 
     def __len__(self) -> int:
         return self._size
@@ -130,6 +140,12 @@ class IndexedSource(core.IndexableSource):
             return tuple(_nests.as_batch(self._examples[row]) for row in rows.tolist())
 
         return fingerprints.extended(None, _digest(len(self), read, _EXAMPLES_IN_FINGERPRINT))
+
+    @property
+    def recipe(self) -> Any:
+        """The examples, or a dataset with any transform that it has."""
+        examples = self._examples
+        return examples if isinstance(examples, list) else pipeline.versioned(examples, None)
 
     def read(self, indices: core.Indices) -> core.Batch:
         """Returns these examples, stacked."""

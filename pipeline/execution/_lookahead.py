@@ -52,8 +52,11 @@ class Lookahead:
         if self._told < run.stop or stop - self._told > ahead // 4:
             # Threads arrive out of turn, so steps are passed over only after a pause in the hints.
             paused = not self.rows_wanted and self._told > self._start
-            first, self._told = max(self._told, run.start) if paused else self._told, stop
+            first = max(self._told, run.start) if paused else self._told
             positions = positions_of(schedule.spans(range(first, stop)))
-            if len(positions):
-                indices = self._steps.order.indices(positions)
-                self.rows_wanted = self._steps.source.prefetch_rows(indices) or 0
+            try:
+                if len(positions):
+                    indices = self._steps.order.indices(positions)
+                    self.rows_wanted = self._steps.source.prefetch_rows(indices) or 0
+            finally:
+                self._told = stop

@@ -9,8 +9,8 @@ from feedline import core
 from feedline.pipeline import _native
 from feedline.pipeline.orders._order import ByEpoch, Int64s, Order, groups
 from feedline.pipeline.orders._schedule import Schedule
+from feedline.pipeline.scans._lengths import all_lengths
 
-_ROWS_PER_MEASUREMENT = 256
 _ROWS_PER_PART = 4096
 
 
@@ -51,16 +51,13 @@ class BucketOrder(Order):
             raise core.ArgumentError(
                 f"Length buckets regroup each epoch, and {source!r} has no epochs."
             )
-        if source.lengths is None:
-            raise core.ArgumentError(
-                f"Length buckets need a source with lengths(), not {source!r}."
-            )
         self.sharded = order.sharded
         self._order, self._schedule, self._key = order, schedule, key
         self._buckets = np.empty(schedule.size, np.min_scalar_type(len(boundaries)))
-        for start in range(0, schedule.size, _ROWS_PER_MEASUREMENT):
-            indices = np.arange(start, min(start + _ROWS_PER_MEASUREMENT, schedule.size))
-            self._buckets[indices] = np.searchsorted(boundaries, source.lengths(indices))
+        lengths = all_lengths(source)
+        for start in range(0, schedule.size, _ROWS_PER_PART):
+            part = slice(start, start + _ROWS_PER_PART)
+            self._buckets[part] = np.searchsorted(boundaries, lengths[part])
         self._epochs: ByEpoch[core.Array] = ByEpoch()
 
     def indices(self, positions: Int64s) -> Int64s:

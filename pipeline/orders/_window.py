@@ -127,7 +127,7 @@ class WindowOrder(Order):
 
     def upcoming(self, positions: Int64s, stop: int | None) -> Int64s:
         """Returns an index in each shard of the next window, for each lane of `positions`."""
-        epoch = int(positions[-1]) // self._size
+        epoch = int(positions.max()) // self._size
         plan = self._plan(epoch)
         places = self._places(plan, epoch, positions[positions >= epoch * self._size])
         found = []

@@ -6,7 +6,7 @@ from typing import Any
 
 from feedline import core
 from feedline.core import batches, fingerprints
-from feedline.pipeline.sources._wrapper import Wrapper
+from feedline.pipeline.sources._wrapper import Wrapper, versioned
 
 
 class Map(Wrapper):
@@ -33,10 +33,7 @@ class Map(Wrapper):
         super().__init__(source)
         if not callable(fn):
             raise core.ArgumentTypeError(f"Map takes a function of a batch, not {fn!r}.")
-        if not isinstance(version, str | int | None):
-            raise core.ArgumentTypeError(
-                f"version must be a string or an integer, not {version!r}."
-            )
+        versioned(fn, version)
         self.source = source
         self.fn = fn
         self.version = version
@@ -53,6 +50,11 @@ class Map(Wrapper):
         """Identifies the source and the version."""
         inner: str | None = self.parts[0].fingerprint
         return inner if self.version is None else fingerprints.extended(inner, "map", self.version)
+
+    @property
+    def recipe(self) -> Any:
+        """The source and the function."""
+        return self.parts, versioned(self.fn, self.version)
 
     @functools.cached_property
     def rowwise(self) -> bool:

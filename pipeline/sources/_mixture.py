@@ -1,6 +1,7 @@
 """Several sources, interleaved by weight."""
 
 import functools
+import itertools
 import math
 import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,12 +9,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from feedline import core
+from feedline.core import batches, nest
 from feedline.pipeline import _native
 from feedline.pipeline.orders._order import Int64s, Order, groups
 from feedline.pipeline.sources._wrapper import Route, Wrapper
 
 # Weights become whole shares of about this, so that the order is exact and the same everywhere.
 _RESOLUTION = 2**30
+
+# No rows cost no download, but a function may give them other shapes. And a few rows may happen to be
+# of one length. So sources differ only if they do so with each of these numbers of rows.
+_ROWS_COMPARED = (0, 2, 64)
 
 
 class Mixture(Wrapper):
@@ -24,7 +30,8 @@ class Mixture(Wrapper):
     few rows. As a Source by itself, it is the sources one after the other, sorted by name.
 
     Args:
-        sources: Each by its name. Their batches must have the same structure; `Map` can see to it.
+        sources: Each by its name. Their batches must have the same structure, dtypes and shapes, which
+            is checked at once. `Map` can see to it.
         weights: Each source's share of the rows, in any unit. None gives equal shares.
     """
 
@@ -43,6 +50,7 @@ class Mixture(Wrapper):
                 raise core.ArgumentError(f"The source {name!r} is empty. Give it a weight of 0.")
         self._starts = np.cumsum([0, *map(len, self.sources.values())])
         self._shares = [max(round(w * _RESOLUTION), int(w > 0)) for w in self.weights.values()]
+        self._require_alike()
 
     @property
     def mixture(self) -> "Mixture":
@@ -109,16 +117,55 @@ class Mixture(Wrapper):
         try:
             return super().join(routes, parts)
         except core.ArgumentError as error:
-            listed = ", ".join([*self.sources][route.part] for route in routes)
-            raise core.ArgumentError(
-                f"The sources {listed} cannot be mixed. {error} Make them alike with Map."
-            ) from None
+            raise self._unlike([route.part for route in routes], error) from None
 
     def __repr__(self) -> str:
         return f"Mixture({', '.join(f'{name}={w:.3g}' for name, w in self.weights.items())})"
 
     def _part_of(self, indices: Int64s) -> Int64s:
         return np.searchsorted(self._starts, indices, side="right") - 1
+
+    def _require_alike(self) -> None:
+        """Joins a few rows of each source, so that a rare one cannot fail hours into a run."""
+        mixed = [part for part, share in enumerate(self._shares) if share]
+        stepped = [part for part in mixed if self.parts[part].read_step is not None]
+        for parts in (stepped, [part for part in mixed if part not in stepped]):
+            for rows in _ROWS_COMPARED if len(parts) > 1 else ():
+                samples = {part: _sample(self.parts[part], rows) for part in parts}
+                error = self._difference({p: s for p, s in samples.items() if s is not None})
+                if error is None and (rows or all(s is not None for s in samples.values())):
+                    break
+                if error and rows == _ROWS_COMPARED[-1]:
+                    raise error
+
+    def _difference(self, samples: dict[int, core.Batch]) -> core.ArgumentError | None:
+        for (first, one), (second, other) in itertools.pairwise(samples.items()):
+            try:
+                batches.concatenate([one, other])
+            except (ValueError, TypeError) as error:
+                return self._unlike([first, second], error)
+        return None
+
+    def _unlike(self, parts: Sequence[int], error: Exception) -> core.ArgumentError:
+        listed = ", ".join([*self.sources][part] for part in parts)
+        return core.ArgumentError(
+            f"The sources {listed} cannot be mixed. {error} Make them alike with Map."
+        )
+
+
+def _sample(source: core.IndexableSource, rows: int) -> core.Batch:
+    """Returns a source's first rows, or None if they show nothing. An error comes up again later."""
+    try:
+        batch = source.read(np.arange(min(rows, len(source))))
+    except Exception:
+        return None
+    leaves = [getattr(leaf, "values", leaf) for _, leaf in nest.flatten(batch)]
+    # An empty list becomes float64, whatever it would have held.
+    if not rows and any(getattr(leaf, "dtype", float) == np.float64 for leaf in leaves):
+        return None
+    if source.read_step is not None:  # It may choose one shape for the whole step.
+        return nest.map_leaves(lambda x: x.ravel() if isinstance(x, np.ndarray) else x, batch)
+    return batch
 
 
 def _normalized(names: Mapping[str, object], weights: Mapping[str, float]) -> dict[str, float]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.pipeline.sources._wrapper import Wrapper
+from feedline.pipeline.sources._wrapper import Wrapper, refuse_mixture, sizes_below
 
 
 class Subset(Wrapper):
@@ -19,10 +19,7 @@ class Subset(Wrapper):
 
     def __init__(self, source: core.Source, indices: core.Indices | slice) -> None:
         super().__init__(source)
-        if self.own_order is not None:
-            raise core.ArgumentError(
-                "A Subset of a Mixture would lose its weights. Mix subsets of the sources instead."
-            )
+        refuse_mixture(self.parts[0], "A Subset")
         self.source = source
         self._indices: range | core.Array
         if isinstance(indices, slice):
@@ -63,8 +60,7 @@ class Subset(Wrapper):
             return None
         ends, indices = np.cumsum(sizes), self._indices
         if isinstance(indices, range) and indices.step > 0:
-            below = np.clip(-((indices.start - ends) // indices.step), 0, len(self))
-            return tuple(size for size in np.diff(below, prepend=0).tolist() if size)
+            return sizes_below(ends, self.locate, len(self))
         shards = np.searchsorted(ends, self.locate(np.arange(len(self))), side="right")
         starts = np.flatnonzero(np.diff(shards, prepend=-1))
         return tuple(np.diff(starts, append=len(self)).tolist())

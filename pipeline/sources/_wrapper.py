@@ -25,6 +25,39 @@ class Route(NamedTuple):
     indices: core.Array
 
 
+class Unversioned(NamedTuple):
+    """Marks, in a `recipe`, a user's function that has no version. What it gave is not reused."""
+
+    function: Any
+
+
+def versioned(function: Any, version: str | int | None) -> Any:
+    """Returns what stands for a user's function in a `recipe`."""
+    if not isinstance(version, str | int | None):
+        raise core.ArgumentTypeError(f"version must be a string or an integer, not {version!r}.")
+    return Unversioned(function) if version is None else (function, version)
+
+
+def refuse_mixture(source: core.IndexableSource, what: str) -> None:
+    """Raises if the source has an order of its own, which `what` would not keep."""
+    if source.own_order is not None:
+        raise core.ArgumentError(
+            f"{what} of a Mixture would lose its weights. Take it of each source, and mix those."
+        )
+
+
+def sizes_below(
+    ends: core.Array, rising: Callable[[core.Array], core.Array], size: int
+) -> tuple[int, ...]:
+    """Returns how many of `rising(range(size))` lie in each stretch up to one of `ends`, unless none do."""
+    low, high = np.zeros(len(ends), np.int64), np.full(len(ends), size)
+    while len(open_ := np.flatnonzero(low < high)):
+        middle = (low[open_] + high[open_]) // 2
+        below = rising(middle) < ends[open_]
+        low[open_[below]], high[open_[~below]] = middle[below] + 1, middle[~below]
+    return tuple(count for count in np.diff(low, prepend=0).tolist() if count)
+
+
 class Wrapper(core.IndexableSource):
     """A source that reads others, and offers whatever they offer.
 
@@ -72,6 +105,11 @@ class Wrapper(core.IndexableSource):
         """The source's."""
         found: str | None = self.parts[0].fingerprint
         return found
+
+    @property
+    def recipe(self) -> Any:
+        """The sources."""
+        return self.parts
 
     @functools.cached_property
     def shard_sizes(self) -> Any:

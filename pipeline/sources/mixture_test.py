@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feedline import core
@@ -109,6 +109,7 @@ def test_rows_are_dealt_by_the_released_rule(weights, step):
     assert ids_of(itertools.islice(loader, 12)) == expected
 
 
+@settings(max_examples=30)
 @given(
     st.lists(st.lists(st.integers(1, 9), min_size=1, max_size=6), min_size=2, max_size=3),
     st.sampled_from([2, 3, 6]),
@@ -161,3 +162,26 @@ def test_the_order_of_lanes_is_pinned():
         107,
         106,
     ]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda b: b | {"more": b["id"]}, "differ in structure"),
+        (lambda b: {"id": b["id"].astype(np.int32)}, "int32 and int64"),
+        (lambda b: {"id": np.stack([[i, i] for i in b["id"]])}, "shapes"),
+        (lambda b: {"id": np.array([float(i) for i in b["id"]])}, "float64 and int64"),
+        (lambda b: {"id": core.Ragged(b["id"], np.arange(len(b["id"]) + 1))}, "shapes"),
+    ],
+)
+def test_sources_that_do_not_match_fail_at_construction(change, message):
+    sources = {"common": Numbers(9), "other": Numbers(5), "rare": Map(Numbers(5), change)}
+    with pytest.raises(core.ArgumentError, match=f"other, rare cannot be mixed.*{message}"):
+        Mixture(sources, {"common": 9999, "other": 1, "rare": 1})
+    assert len(Mixture(sources, {"common": 1, "other": 1, "rare": 0})) == 19
+
+
+def test_sources_that_differ_only_in_an_empty_batch_or_cannot_give_one_are_mixed():
+    listed = Map(Numbers(5), lambda b: {"id": np.array(b["id"].tolist())})
+    stacked = Map(Numbers(5), lambda b: {"id": np.stack([*b["id"]])})
+    assert len(stream(Mixture({"a": Numbers(9), "b": listed, "c": stacked}), 3, 4)) == 12

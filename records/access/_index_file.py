@@ -79,7 +79,9 @@ def read_remote(url: str, ranges: storage.RangeReader) -> IndexFile:
     def read(start: int, stop: int) -> bytes:
         return bytes(ranges.read([storage.Range(url, start, stop)])[0][0])
 
-    return _parse(url, storage.Stamp.of(url).size, read, None)
+    if (size := storage.Stamp.of(url).size) < 0:
+        raise core.DataError(f"The server does not give the size of {url}")
+    return _parse(url, size, read, None)
 
 
 def _parse(

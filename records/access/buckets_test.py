@@ -76,7 +76,7 @@ def test_only_the_driver_retries_a_429(gcs):
     gcs.faults[NAMES[0]] = [429] * 99
     (problem,) = records.verify(paths[0]).problems
     assert "gcsfs gave up" in str(problem)
-    assert 99 - len(gcs.faults[NAMES[0]]) <= 6
+    assert 99 - len(gcs.faults[NAMES[0]]) <= 12  # Six tries at its size, and six at its content.
 
 
 def test_a_forked_child_reads_after_its_parent_has(gcs):
@@ -109,8 +109,9 @@ def test_an_index_is_written_to_a_bucket(folder, cache_dir, monkeypatch, serve):
         source = records.ExampleSource(
             f"{server.url}/data", index=index, storage_options=server.options
         )
+        assert (len(source), [*source.schema]) == (16, ["id"])
+        assert not [*cache_dir.glob("new host/records/*.*")]
         assert source.read([15])["id"] == 15
-        assert not (cache_dir / "new host").exists()
 
 
 def test_a_public_s3_bucket_needs_no_keys(folder, monkeypatch):

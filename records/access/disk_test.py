@@ -172,7 +172,7 @@ def test_windows_stay_within_the_cache_and_a_restart_unpacks_only_what_it_reads(
 
 
 def test_a_job_that_thrashes_is_told_once_and_gets_its_rows(packed, cache_dir):
-    loader = Loader(records.ExampleSource(packed), 32, shuffle=True)
+    loader = Loader(records.ExampleSource(packed, {"id": records.Fixed("int64")}), 32, shuffle=True)
     with pytest.warns(UserWarning, match="WindowShuffle.*FEEDLINE_CACHE_LIMIT") as caught:
         seen = ids_of(itertools.islice(loader, 4))
     assert (len(caught), len(set(seen))) == (1, 128)

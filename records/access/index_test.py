@@ -73,12 +73,10 @@ def test_an_index_elsewhere_tells_shards_of_one_name_apart(tmp_path, new_host):
 
 def test_an_update_keeps_the_other_shards_and_gives_the_same_file(tmp_path):
     paths = [write_records(tmp_path / name, PAYLOADS) for name in "ab"]
-    records.write_index(paths)
+    records.write_index(paths, schemas=False)
     whole = (tmp_path / "feedline.index").read_bytes()
-    write_records(paths[0], PAYLOADS[:3])
-    records.write_index(paths[0])
-    write_records(paths[0], PAYLOADS)
-    records.write_index(paths[0])
+    for payloads in (PAYLOADS[:3], PAYLOADS):
+        records.write_index(write_records(paths[0], payloads), schemas=False)
     assert (tmp_path / "feedline.index").read_bytes() == whole
 
 

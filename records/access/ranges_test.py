@@ -84,7 +84,7 @@ def test_data_that_fits_is_downloaded_once_requests_have_cost_as_much(folder, mo
         assert server.sent < 2.2 * DATA_BYTES
         server.sent = 0
         assert len(ids_of(Loader(opened(server), 8, shuffle=True))) == 1600
-        assert server.sent < 20_000
+        assert server.sent < (folder / "data/feedline.index").stat().st_size + 10_000
 
 
 @pytest.mark.parametrize("ranges", [True, False])
@@ -124,9 +124,9 @@ def test_damage_is_found_in_a_range_and_costs_no_download(folder):
         source = opened(server)
         with pytest.raises(core.DamagedPayloadError, match="s01: record 0 at offset 0"):
             source.read([99, 100, 101])
+        assert server.sent < SIZE * ROWS
         batch = Loader(source, 4, skip_damaged=True).batch_at(25)
         assert batch["id"].tolist() == [0, 1101, 1102, 1103]
-        assert server.sent < SIZE * ROWS
 
 
 def test_a_stale_or_damaged_remote_index_gives_the_right_rows(folder):

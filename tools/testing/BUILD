@@ -14,6 +14,12 @@ py_library(
 )
 
 py_library(
+    name = "documents",
+    srcs = ["documents.py"],
+    deps = ["//core"],
+)
+
+py_library(
     name = "record_files",
     srcs = ["record_files.py"],
     deps = ["//records"],

@@ -114,6 +114,9 @@ class _Relay(_Files):
     do_POST = do_PUT = do_HEAD  # noqa: N815
 
     def answer(self) -> None:
+        if self.headers.get("Expect"):
+            self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            del self.headers["Expect"]
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._port)) as upstream:
             upstream.request(self.command, self.path, body, dict(self.headers))

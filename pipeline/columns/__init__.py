@@ -1,0 +1,1 @@
+"""Batches stored as flat arrays, one file to each, and read back by row."""

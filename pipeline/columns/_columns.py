@@ -1,0 +1,128 @@
+"""Stored columns as a Source."""
+
+import functools
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from feedline import core, storage
+from feedline.core import nest
+from feedline.pipeline.columns import _flat, _folder
+from feedline.pipeline.columns._folder import MANIFEST, Manifest
+
+# A WindowShuffle takes this many bytes as a shard. Saved states rely on the number.
+_BYTES_PER_SHARD = 64 << 20
+
+
+class Columns(core.IndexableSource):
+    """Rows that are stored as flat arrays. A pickled copy holds the arrays.
+
+    Attributes:
+        columns: A nest like a batch's, with a `Column` for each leaf.
+        manifest: What it holds.
+    """
+
+    rowwise = True
+    recipe = ()
+
+    def __init__(
+        self, manifest: Manifest, arrays: Iterable[core.Array], *, cold: bool = False
+    ) -> None:
+        self.manifest = manifest
+        self.columns = _flat.columns_of(manifest.form, iter(arrays), cold=cold)
+        for path, column in nest.flatten(self.columns):
+            if column and not column.holds(manifest.rows):
+                raise core.DataError(f"The arrays of {path!r} do not hold {manifest.rows:,} rows.")
+
+    def __len__(self) -> int:
+        return self.manifest.rows
+
+    def read(self, indices: core.Indices) -> core.Batch:
+        """Returns these rows."""
+        return _flat.take(self.columns, core.as_indices(indices, self.manifest.rows))
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Identifies the content, however it was made and wherever it lies."""
+        return self.manifest.fingerprint
+
+    @functools.cached_property
+    def shard_sizes(self) -> tuple[int, ...]:
+        """Even stretches of about 64 MiB."""
+        rows = len(self)
+        count = min(-(-self.manifest.size // _BYTES_PER_SHARD) or 1, rows)
+        return tuple((n + 1) * rows // count - n * rows // count for n in range(count))
+
+    @functools.cached_property
+    def lengths(self) -> Any:
+        """Offered if a leaf is Ragged. It reads no values."""
+        return self._lengths if self._sequences else None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self):,} rows)"
+
+    @property
+    def _sequences(self) -> list[_flat.Column]:
+        return [c for _, c in nest.flatten(self.columns) if c and c.form.kind == "ragged"]
+
+    def _lengths(self, indices: core.Indices) -> core.Array:
+        rows = core.as_indices(indices, len(self))
+        each = (column.runs(rows)[1] for column in self._sequences)
+        return functools.reduce(lambda longest, own: longest.clip(own), each)
+
+
+class Materialized(Columns):
+    """A folder that `materialize` made, memory-mapped. A pickled copy opens the folder again.
+
+    Args:
+        path: The folder, or the `path` that `materialize` was given if that holds only one.
+
+    Attributes:
+        path: The folder that holds the files.
+    """
+
+    def __init__(self, path: storage.Path) -> None:
+        self.path = _only_result(local_folder(path))
+        manifest = Manifest.read(os.path.join(self.path, MANIFEST))
+        cold = manifest.size > storage.room_for_files() > 0
+        arrays = _folder.arrays(self.path, manifest, check_all=False, cold=cold)
+        super().__init__(manifest, arrays, cold=cold)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopened, (self.path, self.fingerprint)
+
+    def __repr__(self) -> str:
+        return f"Materialized({self.path!r})"
+
+
+def _reopened(path: str, fingerprint: str) -> Materialized:
+    source = Materialized(path)
+    if source.fingerprint != fingerprint:
+        raise core.FileChangedError(f"{path} has changed since it was opened.")
+    return source
+
+
+def local_folder(path: storage.Path) -> str:
+    """Returns the absolute name of a folder for columns."""
+    if storage.is_url(spelled := storage.spelled(path)):
+        raise core.ArgumentError(
+            f"Columns are memory-mapped, so they need a folder on a disk, and not {spelled}."
+        )
+    return storage.absolute(spelled)
+
+
+def results_in(folder: str) -> list[str]:
+    """Returns the finished folders of columns directly within a folder."""
+    paths = (os.path.join(folder, name) for name in storage.list_folder(folder))
+    return [path for path in paths if os.path.isfile(os.path.join(path, MANIFEST))]
+
+
+def _only_result(folder: str) -> str:
+    if os.path.isfile(os.path.join(folder, MANIFEST)):
+        return folder
+    found = results_in(folder)
+    if not found:
+        raise core.NotFoundError(f"{folder} holds no finished result of materialize.")
+    if len(found) > 1:
+        raise core.ArgumentError(f"{folder} holds several results. Name one: {', '.join(found)}.")
+    return found[0]

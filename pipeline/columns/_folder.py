@@ -1,0 +1,230 @@
+"""A folder of columns: a `.npy` file for each flat array, and a manifest that is written last."""
+
+import contextlib
+import dataclasses
+import io
+import json
+import mmap
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from feedline import core, storage
+from feedline.pipeline.columns._flat import Slot, slots
+from feedline.pipeline.columns._forms import Form
+
+MANIFEST = "feedline.json"
+
+_FORMAT = "feedline columns"
+_VERSION = 1
+_LARGEST_MANIFEST = 64 << 20
+_BYTES_PER_READ = 4 << 20
+
+# A larger file is checked only if its time is not the one that it was written at.
+_ALWAYS_CHECKED = 16 << 20
+
+
+@dataclasses.dataclass
+class File:
+    """What is known of one array's file.
+
+    Attributes:
+        name: Within the folder.
+        items: The length of the array.
+        crc32: Of its values.
+        total: The last value, if it holds running totals.
+        modified_ns: The file's time when it was finished.
+    """
+
+    name: str
+    items: int = 0
+    crc32: int = 0
+    total: int = 0
+    modified_ns: int = 0
+
+
+@dataclasses.dataclass
+class Manifest:
+    """What a folder holds.
+
+    Attributes:
+        form: That of a batch.
+        files: One for each of the form's slots.
+        rows: The number of rows.
+        notes: What the scan that made it has to say, such as the user's version.
+    """
+
+    form: Form
+    files: list[File]
+    rows: int = 0
+    notes: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def for_form(cls, form: Form) -> "Manifest":
+        """Returns that of a folder with no rows yet. Its files are named after their leaves."""
+        names: dict[str, str] = {}
+        for slot in slots(form):
+            name = re.sub(r"^\W|[^\w.-]", "_", slot.name, flags=re.ASCII)[:200]
+            while name.lower() in names:  # Some file systems ignore case.
+                name += "_"
+            names[name.lower()] = name
+        return cls(form, [File(f"{name}.npy") for name in names.values()])
+
+    @classmethod
+    def read(cls, path: str) -> "Manifest":
+        """Reads one. Raises DataError if it is damaged, or from a later release."""
+        text = storage.read_bytes(path, _LARGEST_MANIFEST)
+        try:
+            stored = json.loads(text)
+            if (stored["format"], stored["format_version"]) != (_FORMAT, _VERSION):
+                raise ValueError(
+                    f"it is version {stored['format_version']!r} of {stored['format']!r}, and this "
+                    f"feedline reads version {_VERSION} of {_FORMAT!r}"
+                )
+            if stored.pop("checksum") != core.digest(stored):
+                raise ValueError("its checksum differs")
+            form, files = Form.from_json(stored["form"]), [File(**f) for f in stored["files"]]
+            numbers = [stored["rows"], *(n for f in files for n in dataclasses.astuple(f)[1:])]
+            if [f.name for f in files] != [f.name for f in cls.for_form(form).files] or not all(
+                type(number) is int and number >= 0 for number in numbers
+            ):
+                raise ValueError("its list of files is impossible")
+            return cls(form, files, stored["rows"], dict(stored["notes"]))
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+            raise core.DataError(f"Cannot use {path}: {error}.") from None
+
+    def write(self, path: str, *, durable: bool = True) -> None:
+        """Writes it whole, or not at all."""
+        stored = {"format": _FORMAT, "format_version": _VERSION, **dataclasses.asdict(self)}
+        stored["form"] = self.form.as_json()
+        with storage.atomic_write(path, durable=durable) as file:
+            file.write(json.dumps({**stored, "checksum": core.digest(stored)}, indent=1).encode())
+
+    @property
+    def fingerprint(self) -> str:
+        """Identifies the content. Saved loader states rely on it."""
+        pairs = zip(slots(self.form), self.files, strict=True)
+        arrays = [(s.name, s.dtype.str, s.shape, f.items, f.crc32) for s, f in pairs]
+        return core.digest("columns", self.rows, sorted(arrays))
+
+    @property
+    def size(self) -> int:
+        """The bytes of all the arrays."""
+        return sum(s.item_size * f.items for s, f in zip(slots(self.form), self.files, strict=True))
+
+
+def _header(slot: Slot, items: int) -> bytes:
+    """Returns NumPy's header, which has the same length for any number of items."""
+    fields = {"descr": slot.dtype.str, "fortran_order": False, "shape": (items, *slot.shape)}
+    np.lib.format.write_array_header_1_0(header := io.BytesIO(), fields)
+    return header.getvalue()
+
+
+def as_bytes(array: core.Array) -> memoryview:
+    """Returns the memory of a contiguous array."""
+    return array.reshape(-1).view(np.uint8).data
+
+
+class Writer:
+    """Appends rows to a folder's files, after those that `manifest` counts, and keeps that up to date."""
+
+    def __init__(self, folder: str, manifest: Manifest) -> None:
+        self._manifest = manifest
+        self._columns = [
+            (os.path.join(folder, file.name), slot, file)
+            for slot, file in zip(slots(manifest.form), manifest.files, strict=True)
+        ]
+        for path, slot, file in self._columns:
+            if not manifest.rows:
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(path)  # Not emptied, since a reader may have it mapped.
+            size = len(_header(slot, 0)) + file.items * slot.item_size
+            with open(path, "ab") as opened:
+                if file.items and opened.tell() < size:
+                    raise core.DataError(f"{path} has lost rows.")
+                opened.truncate(size)
+            if slot.splits and not file.items:
+                self._append(path, file, np.zeros(1, np.int64))
+
+    def append(self, rows: int, arrays: Iterable[core.Array]) -> None:
+        """Adds a batch, given as its flat arrays."""
+        for (path, slot, file), array in zip(self._columns, arrays, strict=True):
+            if slot.splits:
+                array, file.total = array[1:] + file.total, file.total + int(array[-1])
+            self._append(path, file, array)
+        self._manifest.rows += rows
+
+    def flush(self, *, durable: bool) -> None:
+        """Makes each file a whole array of the rows so far."""
+        for path, slot, file in self._columns:
+            with open(path, "r+b", buffering=0) as opened:
+                opened.write(_header(slot, file.items))
+                if durable:
+                    storage.flush(path)
+            file.modified_ns = os.stat(path).st_mtime_ns
+
+    @staticmethod
+    def _append(path: str, file: File, array: core.Array) -> None:
+        # Opened each time, since a table may have more columns than a process has descriptors.
+        with open(path, "ab") as opened:
+            opened.write(data := as_bytes(array))
+        file.items, file.crc32 = file.items + len(array), zlib.crc32(data, file.crc32)
+
+
+def arrays(
+    folder: str, manifest: Manifest, *, check_all: bool, cold: bool = False
+) -> Iterator[core.Array]:
+    """Yields each array, mapped. Raises DataError if a file is missing or is not as it was written."""
+    for slot, file in zip(slots(manifest.form), manifest.files, strict=True):
+        path, shape = os.path.join(folder, file.name), (file.items, *slot.shape)
+        if not os.path.isfile(path):
+            raise core.DataError(f"{path} is missing.")
+        with core.storage_errors("read", path), open(path, "rb") as opened:
+            stamp, size = storage.Stamp.of(opened.fileno()), file.items * slot.item_size
+            header, start = _read_header(opened), opened.tell()
+            if header != (shape, False, slot.dtype) or stamp.size != start + size:
+                raise core.DataError(
+                    f"{path} is cut or was replaced: it should hold {slot.dtype} of shape {shape}."
+                )
+            if check_all or size <= _ALWAYS_CHECKED:
+                _check(opened, file, size)
+            elif stamp.modified_ns != file.modified_ns:
+                _check_once(opened, file, size, stamp)
+            if size <= mmap.PAGESIZE:  # A map would hold a descriptor.
+                memory: Any = os.pread(opened.fileno(), stamp.size, 0)
+            else:
+                memory = mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ)
+                if cold and not slot.splits:
+                    memory.madvise(mmap.MADV_RANDOM)
+        yield np.ndarray(shape, slot.dtype, memory, start)
+
+
+def _read_header(opened: BinaryIO) -> Any:
+    with contextlib.suppress(Exception):  # NumPy lets errors of many kinds through.
+        np.lib.format.read_magic(opened)
+        return np.lib.format.read_array_header_1_0(opened)
+    return None
+
+
+def _check(opened: BinaryIO, file: File, size: int) -> None:
+    crc32 = 0
+    with core.progress(f"Checking {file.name}", size, "bytes") as advance:
+        while block := opened.read(_BYTES_PER_READ):
+            crc32 = zlib.crc32(block, crc32)
+            advance(len(block))
+    if crc32 != file.crc32:
+        raise core.DataError(f"{opened.name} is damaged or was edited: its checksum differs.")
+
+
+def _check_once(opened: BinaryIO, file: File, size: int, stamp: storage.Stamp) -> None:
+    """Notes in the cache that a copy is whole."""
+    cache = storage.Cache.from_environment()
+    name = f"{core.digest(storage.identity(opened.name), stamp, file.crc32)}.checked"
+    if not os.path.exists(cache.path(name)):
+        _check(opened, file, size)
+        with contextlib.suppress(OSError):
+            os.close(cache.store(name, [], opened.name))

@@ -1,0 +1,142 @@
+"""Where a scan's parts are made: on threads, in worker processes, or on a Ray cluster."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline import core
+from feedline.pipeline.scans._parts import Parts, Skipped
+from feedline.pipeline.scans._reading import Job
+
+_MOST_DEFAULT_THREADS = 16
+_MOST_RAY_TASKS = 512
+
+
+class _StoppedError(Exception):
+    """Another thread has failed, or the user has pressed Ctrl-C."""
+
+
+class Making:
+    """Makes the missing parts, along with any other process that is at the same scan.
+
+    Args:
+        job: The work.
+        parts: Where it goes.
+        advance: Takes each number of rows that is done.
+    """
+
+    def __init__(self, job: Job, parts: Parts, advance: Callable[[int], None]) -> None:
+        self._job, self._parts, self._advance = job, parts, advance
+        self._counted: dict[int, int] = {}
+        self._stopped = threading.Event()
+
+    def run(self, engine: str, threads: int | None, workers: int) -> None:
+        """Returns when every part is there."""
+        missing = self._parts.missing()
+        self._advance(self._parts.cuts[-1] - sum(len(self._rows(part)) for part in missing))
+        results: Callable[[range], Iterator[Any]] = self._job.results
+        if engine == "ray" and missing:
+            results, tasks = _on_ray(self._job)
+            threads = threads or tasks
+        elif workers and missing:
+            self._in_workers(missing, workers)
+        if threads is None:
+            threads = min(core.usable_cpus(), _MOST_DEFAULT_THREADS)
+        try:
+            # What others are making is passed over at first, and taken up if they have died.
+            for wait in (False, True):
+                make = functools.partial(self._make, results, wait)
+                if threads:
+                    core.in_threads(make, missing, threads)
+                else:
+                    [*map(make, missing)]
+                missing = [part for part in missing if part in self._counted]
+        finally:
+            self._stopped.set()
+
+    def _rows(self, part: int) -> range:
+        return range(*self._parts.cuts[part : part + 2])
+
+    def _make(self, results: Callable[[range], Iterator[Any]], wait: bool, part: int) -> None:
+        self._counted.setdefault(part, 0)
+
+        def count(rows: int) -> None:
+            if self._stopped.is_set():
+                raise _StoppedError
+            self._counted[part] += rows
+            self._advance(rows)
+
+        try:
+            if self._parts.make(part, _batches(results(self._rows(part)), count), wait=wait):
+                self._advance(len(self._rows(part)) - self._counted.pop(part))
+        except _StoppedError:
+            pass
+        except BaseException:
+            self._stopped.set()
+            raise
+
+    def _in_workers(self, missing: list[int], workers: int) -> None:
+        from feedline.pipeline._loader import Loader, Process  # It imports this for length buckets.
+
+        source = _PartsAsRows(self._job, self._parts, missing)
+        loader = Loader(source, 1, workers=workers, prefetch=len(missing), process=Process(0, 1))
+        with contextlib.closing(iter(loader)) as made:
+            for part, (done,) in zip(missing, made, strict=True):
+                if done:
+                    self._counted[part] = len(self._rows(part))
+                    self._advance(self._counted[part])
+
+
+class _PartsAsRows(core.IndexableSource):
+    """Reading a row makes a part, so that a Loader's workers do it."""
+
+    def __init__(self, job: Job, parts: Parts, missing: list[int]) -> None:
+        self._job, self._parts, self._missing = job, parts, missing
+
+    def __len__(self) -> int:
+        return len(self._missing)
+
+    def read(self, indices: core.Indices) -> core.Array:
+        return np.array([self._make(self._missing[index]) for index in indices], bool)
+
+    def _make(self, part: int) -> bool:
+        results = self._job.results(range(*self._parts.cuts[part : part + 2]))
+        return self._parts.make(part, _batches(results, float), wait=False)
+
+
+def _batches(results: Iterator[Any], count: Callable[[int], object]) -> Iterator[Any]:
+    """Passes on what is to be stored, and counts the rows that were read."""
+    for result in results:
+        if isinstance(result, int):
+            count(result)
+        else:
+            yield result if isinstance(result, Skipped) else result[0]
+
+
+def _on_ray(job: Job) -> tuple[Callable[[range], Iterator[Any]], int]:
+    """Returns what stands in for `job.results`, and how many tasks the cluster can run at once.
+
+    The batches come back through Ray's object store, so the cluster need not see the folder.
+    """
+    ray = core.require("ray", 'engine="ray"')
+    shared = ray.put(job)
+
+    def task(job: Job, rows: range) -> Iterator[Any]:
+        yield from job.results(rows)
+
+    remote = ray.remote(task)
+
+    def results(rows: range) -> Iterator[Any]:
+        stream = remote.remote(shared, rows)
+        try:
+            for reference in stream:
+                yield ray.get(reference)
+        except GeneratorExit:
+            ray.cancel(stream)
+            raise
+
+    return results, int(np.clip(ray.cluster_resources().get("CPU", 1), 2, _MOST_RAY_TASKS))

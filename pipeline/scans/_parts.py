@@ -1,0 +1,214 @@
+"""The unfinished work of a scan: a file for each part of the source, until they are joined.
+
+A part's file has, for each batch, a line of JSON and then the bytes of its flat arrays. Its last line
+is empty. It is not flushed to the disk, since it has checksums and can be made again.
+"""
+
+import contextlib
+import json
+import os
+import shutil
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from feedline import core, storage
+from feedline.core import batches, nest
+from feedline.pipeline.columns import _flat, _folder
+from feedline.pipeline.columns._folder import MANIFEST, Manifest
+from feedline.pipeline.columns._forms import Form, as_batch, form_of, merged
+
+_PREFIX = ".parts-"
+
+# Parts are deleted once about this much of them has been joined, so the disk is not needed twice.
+_BYTES_PER_CHECKPOINT = 256 << 20
+
+
+class Skipped(NamedTuple):
+    """Stands among a part's batches for rows that were damaged."""
+
+    rows: int
+
+
+class _Stored(NamedTuple):
+    form: Form
+    rows: int
+    arrays: list[core.Array]
+
+
+class _DamagedPartError(Exception):
+    pass
+
+
+class Parts:
+    """The parts within a result's folder. Any number of threads and processes may make them at once.
+
+    Args:
+        folder: The result's.
+        cuts: The row at which each part starts, and then the end.
+        require_room: Is called with the bytes that have been made so far, and may raise.
+    """
+
+    def __init__(self, folder: str, cuts: list[int], require_room: Callable[[int], None]) -> None:
+        self._result, self.cuts = folder, cuts
+        self._folder = os.path.join(folder, _PREFIX + core.digest(cuts)[:8])
+        self._checkpoint = os.path.join(self._folder, "joined")
+        self._require_room, self._lock = require_room, core.ForkSafeLock()
+        self._form: Form | None = None
+        self._size = 0
+
+    def missing(self) -> list[int]:
+        """Returns the parts that are still to be made."""
+        os.makedirs(self._folder, exist_ok=True)
+        joined, there = self._joined(), set(os.listdir(self._folder))
+        first = joined.notes["parts"] if joined else 0
+        return [part for part in range(first, len(self.cuts) - 1) if str(part) not in there]
+
+    def make(self, part: int, results: Iterable[Any], *, wait: bool) -> bool:
+        """Stores a part, unless it is there. Returns False if another is at it, and `wait` is false."""
+        path = self._path(part)
+        with contextlib.ExitStack() as stack:
+            try:
+                claim = stack.enter_context(storage.locked(f"{path}.claimed", wait=wait))
+            except BlockingIOError:
+                return False
+            if not os.path.exists(path):
+                with open(claim, "wb", closefd=False) as file:
+                    file.truncate(0)
+                    file.writelines(_encoded(results, self._note))
+                os.replace(f"{path}.claimed", path)
+        return True
+
+    def join(self, notes: dict[str, Any], advance: Callable[[int], None], *, durable: bool) -> None:
+        """Finishes the result. If a part is damaged, it removes that instead. No other may be at work."""
+        try:
+            manifest = self._joined() or self._start()
+            writer = _folder.Writer(self._result, manifest)
+        except _DamagedPartError:
+            return
+        except core.DataError:
+            shutil.rmtree(self._folder)
+            return
+        first, saved = manifest.notes["parts"], manifest.size
+        advance(first)
+        for part in range(first, len(self.cuts) - 1):
+            try:
+                for each in self._read(part, values=True):
+                    if isinstance(each, Skipped):
+                        manifest.notes["skipped"] += each.rows
+                    elif each.rows:
+                        writer.append(each.rows, _widened(each, manifest.form))
+            except _DamagedPartError:
+                return
+            advance(1)
+            if manifest.size - saved >= _BYTES_PER_CHECKPOINT:
+                writer.flush(durable=durable)
+                manifest.notes["parts"] = part + 1
+                manifest.write(self._checkpoint)
+                for done in range(first, part + 1):
+                    os.unlink(self._path(done))
+                first, saved = part + 1, manifest.size
+        writer.flush(durable=durable)
+        manifest.notes = {**notes, "skipped": manifest.notes["skipped"]}
+        manifest.write(os.path.join(self._result, MANIFEST), durable=durable)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _note(self, form: Form, size: int) -> None:
+        """Takes each batch that has rows, and fails now if the scan would do so at its end."""
+        with self._lock:
+            self._form, self._size = merged(self._form or form, form), self._size + size
+            self._require_room(self._size)
+
+    def _start(self) -> Manifest:
+        """Returns the manifest of no rows, in a form that holds all the parts."""
+        form = fallback = None
+        for part in range(len(self.cuts) - 1):
+            for each in self._read(part, values=False):
+                if _has_rows(each):
+                    form = merged(form or each.form, each.form)
+                elif isinstance(each, _Stored):
+                    fallback = fallback or each.form
+        manifest = Manifest.for_form(form or fallback or Form("dict"))
+        manifest.notes = {"parts": 0, "skipped": 0}
+        return manifest
+
+    def _joined(self) -> Manifest | None:
+        with contextlib.suppress(core.NotFoundError, core.DataError):
+            return Manifest.read(self._checkpoint)
+        return None
+
+    def _path(self, part: int) -> str:
+        return os.path.join(self._folder, str(part))
+
+    def _read(self, part: int, *, values: bool) -> Iterator[Any]:
+        try:
+            with open(self._path(part), "rb") as file:
+                yield from _decoded(file, values)
+        except (FileNotFoundError, ValueError) as error:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(self._path(part))
+            raise _DamagedPartError from error
+
+
+def _has_rows(stored: Any) -> bool:
+    return isinstance(stored, _Stored) and stored.rows > 0
+
+
+def _encoded(
+    results: Iterable[Any], note: Callable[[Form, int], None]
+) -> Iterator[bytes | memoryview]:
+    for result in results:
+        if isinstance(result, Skipped):
+            yield _line({"skipped": result.rows})
+            continue
+        batch = as_batch(result)
+        leaves = tuple(leaf for _, leaf in nest.flatten(batch) if leaf is not None)
+        if not leaves:
+            raise core.ArgumentTypeError(f"The function must return a batch, not {result!r}.")
+        rows, form = len(leaves[0]), form_of(batch)
+        batches.check_rows(
+            nest.map_leaves(lambda x: leaves[0] if x is None else x, batch), rows, "The function"
+        )
+        arrays = [*_flat.flattened(batch, form)]
+        data = [_folder.as_bytes(array) for array in arrays]
+        if rows:
+            note(form, sum(map(len, data)))
+        sizes = [(len(array), zlib.crc32(each)) for array, each in zip(arrays, data, strict=True)]
+        yield _line({"form": form.as_json(), "rows": rows, "arrays": sizes})
+        yield from data
+    yield b"\n"
+
+
+def _line(header: dict[str, Any]) -> bytes:
+    text = json.dumps(header).encode()
+    return b"%08x%s\n" % (zlib.crc32(text), text)
+
+
+def _decoded(file: BinaryIO, values: bool) -> Iterator[Any]:
+    """Raises ValueError if the file is not whole."""
+    while (line := file.readline(1 << 26)) != b"\n":
+        if int(line[:8], 16) != zlib.crc32(line[8:-1]):
+            raise ValueError("A header is damaged.")
+        header = json.loads(line[8:])
+        if "skipped" in header:
+            yield Skipped(header["skipped"])
+            continue
+        form, arrays = Form.from_json(header["form"]), []
+        for slot, (items, crc32) in zip(_flat.slots(form), header["arrays"], strict=True):
+            if not values:
+                file.seek(items * slot.item_size, os.SEEK_CUR)
+            elif zlib.crc32(data := file.read(items * slot.item_size)) == crc32:
+                arrays.append(np.ndarray((items, *slot.shape), slot.dtype, data))
+            else:
+                raise ValueError("An array is damaged.")
+        yield _Stored(form, header["rows"], arrays)
+
+
+def _widened(stored: _Stored, form: Form) -> Iterable[core.Array]:
+    """Returns a batch's flat arrays in the form of the whole result."""
+    if stored.form == form:
+        return stored.arrays
+    columns = _flat.columns_of(stored.form, iter(stored.arrays))
+    return _flat.flattened(_flat.take(columns, np.arange(stored.rows)), form)

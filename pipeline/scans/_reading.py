@@ -1,0 +1,108 @@
+"""How a source is cut into parts, and a part into batches. Neither depends on who does the work."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline import core
+from feedline.core import batches
+from feedline.pipeline import _native
+from feedline.pipeline.orders._order import Int64s
+from feedline.pipeline.scans._parts import Skipped
+
+Step: TypeAlias = Callable[[Int64s], Any]
+Gather: TypeAlias = Callable[[range, Iterator[tuple[Int64s, Any]]], Iterable[core.Batch]]
+
+_PARTS_AT_LEAST = 32
+_ROWS_PER_PART = (64, 1 << 16)
+
+# A part's batches start small, and grow as long as they stay within these.
+_FIRST_ROWS = 8
+_GROWTH = 16
+_MOST_ROWS = 1024
+_MOST_BYTES = 16 << 20
+
+
+def cuts_of(source: core.IndexableSource) -> list[int]:
+    """Returns the row at which each part starts, and then the end. A part keeps to one shard."""
+    size = len(source)
+    rows = int(np.clip(-(-size // _PARTS_AT_LEAST), *_ROWS_PER_PART))
+    shards = [size] if source.shard_sizes is None else [int(n) for n in source.shard_sizes]
+    if len(shards) > max(size // _ROWS_PER_PART[0], _PARTS_AT_LEAST) or sum(shards) != size:
+        shards = [size]  # They are too small to have a file each.
+    cuts = [0]
+    for shard in shards:
+        start, count = cuts[-1], -(-shard // rows)
+        cuts += [start + shard * (piece + 1) // count for piece in range(count)]
+    return cuts if size else [0, 0]
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """The work of a scan, as a pure function from a part to its results. It pickles with cloudpickle."""
+
+    source: core.IndexableSource
+    read: Step
+    fn: Callable[[Any, Int64s], Any]
+    gather: Gather | None
+    batch_size: int | None
+    skip_damaged: bool
+
+    def results(self, rows: range) -> Iterator[Any]:
+        """Yields batches of the result, counts of `Skipped` rows, and the number of rows just read."""
+        pending: list[Any] = []
+        values = self._values(rows, pending)
+        made = self.gather(rows, values) if self.gather else (value for _, value in values)
+        for batch in made:
+            yield from (*pending, (batch,))
+            pending.clear()
+        yield from pending
+
+    def _values(self, rows: range, pending: list[Any]) -> Iterator[tuple[Int64s, Any]]:
+        start, size = rows.start, self.batch_size or _FIRST_ROWS
+        if not rows:
+            yield from self._try(np.arange(0), pending, [])
+        while start < rows.stop:
+            indices, sizes = np.arange(start, start := min(start + size, rows.stop)), [1]
+            yield from self._try(indices, pending, sizes)
+            pending.append(len(indices))
+            fitting = _MOST_BYTES * len(indices) // sum(sizes)
+            size = self.batch_size or max(min(fitting, _GROWTH * size, _MOST_ROWS), 1)
+
+    def _try(self, indices: Int64s, pending: list[Any], sizes: list[int]) -> Iterator[Any]:
+        """Yields the value of these rows, or those of their halves if some are damaged."""
+        try:
+            batch = self.read(indices)
+            sizes.append(_native.size_of(batch))
+            value = self.fn(batch, indices)
+            sizes.append(_native.size_of(value))
+        except Exception as error:
+            damaged = isinstance(error, core.DamagedDataError)
+            if not (damaged and self.skip_damaged):
+                span = f"{indices[0]:,} to {indices[-1]:,}" if len(indices) else "(none)"
+                advice = " skip_damaged=True leaves damaged rows out." * damaged
+                error.add_note(f"While scanning the rows {span} of {self.source!r}.{advice}")
+                raise
+        else:
+            yield indices, value
+            return
+        if len(indices) <= 1:
+            pending.append(Skipped(len(indices)))
+        for half in np.array_split(indices, 2) if len(indices) > 1 else ():
+            yield from self._try(half, pending, sizes)
+
+
+def checked_read(source: core.IndexableSource) -> Step:
+    """Returns a function that reads rows as a Loader would."""
+    return functools.partial(_read, source)
+
+
+def _read(source: core.IndexableSource, indices: Int64s) -> core.Batch:
+    if source.prefetch_rows is not None and len(indices):
+        source.prefetch_rows(indices)
+    batch = source.read(indices)
+    batches.check_rows(batch, len(indices), "The source")
+    return batch

@@ -1,0 +1,207 @@
+"""Means, extremes and quantiles of a source's numbers."""
+
+import functools
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, Unpack
+
+import numpy as np
+
+from feedline import core
+from feedline.core import batches, nest
+from feedline.pipeline import _native
+from feedline.pipeline.orders._order import Int64s
+from feedline.pipeline.scans._scan import ScanOptions, scan, warn_of_skipped
+from feedline.pipeline.sources._wrapper import refuse_mixture
+
+# A leaf's quantiles come from about this many of its values, and from at least so many of each feature.
+_VALUES_KEPT = 1 << 21
+_VALUES_KEPT_OF_FEATURE = 1 << 12
+
+_LEVELS = np.linspace(0, 1, 1001)
+
+
+def _array(name: str, dtype: type = float) -> Any:
+    return property(lambda self: np.array(self[name], dtype))
+
+
+class Statistics(dict[str, Any]):
+    """What `statistics` finds in one leaf. As a dict it is JSON-safe, and `Statistics(that)` restores it.
+
+    All but `count` have the shape of the leaf's last axis, or none if a row is one number. They are NaN,
+    and None in the dict, where a feature has no finite value.
+
+    Attributes:
+        count: The values of each feature.
+        missing: How many of those are NaN or infinite. They are left out of the rest.
+        mean: As float64, like the rest.
+        std: The population's standard deviation.
+        min: The least.
+        max: The greatest.
+    """
+
+    count = property(lambda self: int(self["count"]))
+    missing = _array("missing", int)
+    mean, std, min, max = map(_array, ("mean", "std", "min", "max"))
+
+    def __init__(self, stored: Mapping[str, Any], curves: list[Any] | None = None) -> None:
+        super().__init__(stored)
+        self._curves = curves
+
+    def quantile(self, q: Any) -> core.Array:
+        """Returns the quantiles at one or more levels from 0 to 1, as `np.quantile` would.
+
+        They are exact for up to two million values in a leaf, and estimated beyond. The dict holds
+        every thousandth, and a restored one interpolates between those.
+        """
+        levels = np.asarray(q, float)
+        if not ((levels >= 0) & (levels <= 1)).all():
+            raise core.ArgumentError(f"A quantile's level is from 0 to 1, not {q!r}.")
+        curves = self._curves
+        if curves is None:
+            table = np.array(self["quantiles"], float).reshape(len(_LEVELS), -1)
+            curves = [(_LEVELS, column) for column in table.T]
+        return _at(levels, curves).reshape(levels.shape + self.mean.shape)
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={getattr(self, name)}" for name in ("count", "mean", "std", "min", "max"))
+        return f"Statistics({', '.join(shown)})"
+
+
+def statistics(
+    source: core.Source,
+    names: str | Iterable[str],
+    *,
+    version: str | int | None = None,
+    **options: Unpack[ScanOptions],
+) -> dict[str, Statistics]:
+    """Returns the statistics of some leaves, for each feature along their last axis.
+
+    A row that is one number, or a Ragged sequence of single numbers, has one feature.
+
+    Args:
+        source: What to read. The result is the same for any threads, and a later run reuses it.
+        names: The leaves, such as "action" or "observation/state".
+        version: Names what any `Map` in the source does, if that has no version of its own.
+        **options: `threads`, `workers`, `engine`, `batch_size` and `skip_damaged`: see `ScanOptions`.
+    """
+    refuse_mixture(core.as_source(source), "statistics")
+    wanted = [*dict.fromkeys([names] if isinstance(names, str) else names)]
+    if not wanted or not len(source):
+        raise core.ArgumentError(
+            f"There are no statistics of the leaves {wanted} in {len(source)} rows."
+        )
+    summarize = functools.partial(_summaries, wanted, len(source))
+    found = scan(
+        source, summarize, action="Taking statistics", recipe=wanted, version=version, **options
+    )
+    warn_of_skipped(found, source)
+    if not len(found):
+        raise core.DataError(f"Every row of {source!r} is damaged.")
+    summaries = found.read(np.arange(len(found)))
+    return {name: _combined(name, summaries[name]) for name in wanted}
+
+
+def _summaries(names: list[str], size: int, batch: core.Batch, indices: Int64s) -> core.Batch:
+    leaves = dict(nest.flatten(batch))
+    for name in names:
+        if name not in leaves:
+            raise core.UnknownNameError(
+                f"There is no leaf {name!r}. {core.did_you_mean(name, leaves)}"
+            )
+    # It says where among a batch's sorted values its sample starts, so that the errors cancel.
+    phase = _native.derive_key(0, int(indices[0])) / 2**64
+    return {
+        name: _summary(_numbers(name, leaves[name]), len(indices) / size, phase) for name in names
+    }
+
+
+def _numbers(name: str, leaf: Any) -> core.Array:
+    """Returns a leaf's values as `[values]`, or as `[values, features]`."""
+    while isinstance(leaf, core.Ragged):
+        leaf = leaf.values
+    if batches.holds_arrays(leaf):
+        return batches.concatenate([_numbers(name, each) for each in leaf.flat])
+    array = leaf.to_dense() if isinstance(leaf, core.Sparse) else np.asarray(leaf)
+    if array.dtype.kind not in "biuf" and array.size:
+        raise core.ArgumentError(f"statistics takes numbers, and {name!r} holds {array.dtype}.")
+    return array.reshape(math.prod(array.shape[:-1]), array.shape[-1]) if array.ndim > 1 else array
+
+
+def _summary(values: core.Array, share: float, phase: float) -> dict[str, Any]:
+    """Returns one row about a batch that is this share of the source. Each leaf is a Ragged."""
+    width = values.shape[1] if values.ndim > 1 else 1
+    features = np.array(values.reshape(len(values), width).T, np.float64, order="C")
+    bad = ~np.isfinite(features)
+    features[bad] = np.nan
+    features.sort(axis=1)  # NaN goes last.
+    counts = len(values) - bad.sum(axis=1)
+    add = np.nansum if bad.any() else np.sum
+    means = add(features, axis=1) / np.maximum(counts, 1)
+    room = math.ceil(share * max(_VALUES_KEPT // max(width, 1), _VALUES_KEPT_OF_FEATURE))
+    kept = np.minimum(counts, room)
+    owners = np.repeat(np.arange(width), kept)
+    places = np.arange(len(owners)) - np.repeat(np.cumsum(kept) - kept, kept)
+    ranks = (places * counts[owners] + (phase * counts[owners]).astype(int)) // kept[owners]
+    ends = features if len(values) else np.full((width, 1), np.nan)
+    fields = {
+        "counts": counts,
+        "means": means,
+        "squares": add(np.square(features - means[:, None]), axis=1),
+        "least": ends[:, 0],
+        "greatest": ends[np.arange(width), counts - 1],
+        "kept": kept,
+        "sample": features[owners, ranks],
+        "shape": np.array(values.shape),
+    }
+    return {name: core.Ragged(field, [0, len(field)]) for name, field in fields.items()}
+
+
+def _combined(name: str, summaries: dict[str, core.Ragged]) -> Statistics:
+    filled = np.array([shape[0] > 0 for shape in summaries["shape"]])
+    filled[0] |= not filled.any()
+    rows = {field: each[filled] for field, each in summaries.items()}
+    if len(shapes := {tuple(shape[1:].tolist()) for shape in rows["shape"]}) > 1:
+        raise core.ArgumentError(
+            f"The last axis of {name!r} must have one size, and it has {sorted(shapes)}. If its rows "
+            "are sequences of single numbers, make it a Ragged."
+        )
+    shape, count = shapes.pop(), sum(int(each[0]) for each in rows["shape"])
+    counts, means, squares, least, greatest, kept = (
+        rows[field].to_dense()
+        for field in ("counts", "means", "squares", "least", "greatest", "kept")
+    )
+    finite = counts.sum(axis=0)
+    with np.errstate(invalid="ignore"):
+        mean = (counts * means).sum(axis=0) / finite
+        std = np.sqrt((squares + counts * np.square(means - mean)).sum(axis=0) / finite)
+    low, high = np.fmin.reduce(least), np.fmax.reduce(greatest)
+    samples = core.Ragged.from_row_lengths(rows["sample"].values, kept.ravel())
+    curves = [
+        _curve(samples[feature :: len(finite)].values, kept[:, feature], counts[:, feature], *ends)
+        for feature, ends in enumerate(zip(low, high, strict=True))
+    ]
+    fields = {"missing": count - finite, "mean": mean, "std": std, "min": low, "max": high}
+    stored = {field: _plain(values.reshape(shape)) for field, values in fields.items()}
+    table = _plain(_at(_LEVELS, curves).reshape(len(_LEVELS), *shape))
+    return Statistics({"count": count, **stored, "quantiles": table}, curves)
+
+
+def _curve(sample: Any, kept: Int64s, counts: Int64s, low: float, high: float) -> tuple[Any, Any]:
+    """Returns levels and the quantile at each, given how many values of each batch stand for how many."""
+    order = np.argsort(sample, kind="stable")
+    weights = np.repeat(counts / np.maximum(kept, 1), kept)[order]
+    levels = (np.cumsum(weights) - (weights + 1) / 2) / max(counts.sum() - 1, 1)
+    inside = (levels > 0) & (levels < 1)
+    return np.r_[0, levels[inside], 1], np.r_[low, sample[order][inside], high]
+
+
+def _at(levels: core.Array, curves: list[Any]) -> core.Array:
+    found = np.array([np.interp(levels, *curve) for curve in curves])
+    return np.moveaxis(found.reshape(len(curves), *levels.shape), 0, -1)
+
+
+def _plain(values: core.Array) -> Any:
+    plain = values.astype(object)
+    plain[~np.isfinite(values)] = None
+    return plain.tolist()

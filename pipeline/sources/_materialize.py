@@ -1,0 +1,64 @@
+"""Runs a function over a source once, and keeps what it gives."""
+
+import functools
+from collections.abc import Callable
+from typing import Unpack
+
+from feedline import core, storage
+from feedline.pipeline.columns._columns import Columns
+from feedline.pipeline.scans._scan import ScanOptions, scan, warn_of_skipped
+from feedline.pipeline.sources._wrapper import refuse_mixture, versioned
+
+
+def materialize(
+    source: core.Source,
+    fn: Callable[[core.Batch], core.Batch] | None = None,
+    *,
+    path: storage.Path | None = None,
+    version: str | int | None = None,
+    memory_limit: int = 4 << 30,
+    **options: Unpack[ScanOptions],
+) -> Columns:
+    """Returns a source of the rows that `fn` makes of another, in order.
+
+    >>> from feedline.tools.testing import Numbers
+    >>> materialize(Numbers(3), lambda batch: batch["id"].repeat(batch["id"])).read([0, 1, 2])
+    array([1, 2, 2])
+
+    Args:
+        source: What to read.
+        fn: Takes a batch, and returns one of any number of rows, whose leaves may also be lists. It
+            must be pure and thread-safe. If None, the rows are kept as they are read.
+        path: A folder in which the result gets a subfolder of memory-mapped `.npy` files, which the
+            next run finds. Nothing in it is ever deleted. If None, the result is in memory.
+        version: Names what `fn` does, and any `Map` in the source. Change it when that changes. With
+            none, nothing that they gave is reused. `path` requires it.
+        memory_limit: The most bytes of a result in memory.
+        **options: `threads`, `workers`, `engine`, `batch_size` and `skip_damaged`: see `ScanOptions`.
+    """
+    refuse_mixture(core.as_source(source), "materialize")
+    if fn is not None and not callable(fn):
+        raise core.ArgumentTypeError(f"materialize takes a function of a batch, not {fn!r}.")
+    if path is not None and version is None:
+        raise core.ArgumentError(
+            'With a path, materialize needs a version, such as version="1". The next run reuses '
+            "the folder only if that is the same, so change it whenever the function changes."
+        )
+    result = scan(
+        source,
+        functools.partial(_applied, fn),
+        action="Materializing",
+        recipe=() if fn is None else versioned(fn, version),
+        version=version,
+        path=path,
+        memory_limit=core.as_integer("memory_limit", memory_limit, 0) if path is None else None,
+        **options,
+    )
+    warn_of_skipped(result, source)
+    return result
+
+
+def _applied(
+    fn: Callable[[core.Batch], core.Batch] | None, batch: core.Batch, _: object
+) -> core.Batch:
+    return batch if fn is None else fn(batch)

@@ -1,0 +1,212 @@
+"""Documents of any length, packed into rows of one length."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from feedline import core
+from feedline.core import batches, nest
+from feedline.pipeline import _native
+from feedline.pipeline.columns._columns import Columns
+from feedline.pipeline.columns._flat import splits_of
+from feedline.pipeline.scans._scan import ScanOptions
+from feedline.pipeline.sources._plans import DOCUMENTS_PER_BLOCK, Planner
+from feedline.pipeline.sources._sequences import Runs, Sequences, required
+from feedline.pipeline.sources._wrapper import Wrapper, refuse_mixture, sizes_below
+
+_ROWS_PER_COMPARISON = 1 << 20
+
+
+class Packed(Wrapper):
+    """Rows of `length` tokens, each filled with several documents. No token is lost or repeated.
+
+    A row has `key`, `key_segment_ids`, which number its documents from 1 and are 0 for padding, and
+    `key_positions`, which count from 0 in each. The rows depend only on the documents' lengths and on
+    these arguments, so they shuffle, mix and resume like any others.
+
+    Args:
+        source: Each row is a document. It is scanned for their lengths, unless an earlier run has done so.
+        length: The tokens in a row.
+        key: The leaf that holds the tokens.
+        mode: "fit" keeps a document whole, and cuts only one that is longer than a row, into pieces.
+            "split" lays all documents end to end, and cuts that into rows.
+        alongside: Further leaves that are as long as `key` in every document, and are packed with it.
+            If None, all that are.
+        shift: Adds `<leaf>_targets` for each packed leaf, and `key_targets_segment_ids`. "document"
+            packs each document less its last token, and its targets are the document less its first.
+            "row" moves the packed row one place to the left, across the documents' borders.
+        seed: Gives documents other neighbours. With None, rows follow the documents' order.
+        pad: The token that fills up a row. The other leaves are filled with 0.
+        **options: `threads`, `workers`, `engine` and `batch_size`, for the scan: see `ScanOptions`.
+
+    Attributes:
+        keys: The leaves that are packed.
+    """
+
+    read_step = None
+
+    def __init__(
+        self,
+        source: core.Source,
+        length: int,
+        *,
+        key: str = "tokens",
+        mode: Literal["fit", "split"] = "fit",
+        alongside: Sequence[str] | None = None,
+        shift: Literal["document", "row"] | None = None,
+        seed: int | None = None,
+        pad: int = 0,
+        **options: Unpack[ScanOptions],
+    ) -> None:
+        super().__init__(source)
+        refuse_mixture(self.parts[0], "Packed")
+        core.check_choice("mode", mode, ["fit", "split"])
+        core.check_choice("shift", shift, [None, "document", "row"])
+        core.check_keywords(
+            options, ["threads", "workers", "engine", "batch_size"], "Packed has no option"
+        )
+        self.source, self.length = source, core.as_integer("length", length, 1, 2**31 - 1)
+        self._key, self._shift, self._pad = (
+            key,
+            shift,
+            core.as_integer("pad", pad, -(2**63), 2**63 - 1),
+        )
+        seed = None if seed is None else core.as_integer("seed", seed, 0, 2**64 - 1)
+        self._planner = Planner(self.length, mode, seed, dropped=int(shift == "document"))
+        others = [alongside] if isinstance(alongside, str) else alongside
+        self._sequences = Sequences(self.parts[0])
+        lengths = self._sequences.lengths(key, None if others is None else [*others], options)
+        self.keys = _as_long_as(key, lengths, named=others is not None)
+        self._plan = self._planner.plan(lengths, key)
+        self.read(range(min(len(self), 1)))  # A pad or a name that cannot be used fails here.
+
+    def __len__(self) -> int:
+        return len(self._plan)
+
+    def locate(self, indices: core.Array) -> core.Array:
+        """Returns the documents that these rows hold."""
+        documents: core.Array = self._plan.columns["documents"].take(indices).values
+        return documents.astype(np.int64)
+
+    def read(self, indices: core.Indices) -> dict[str, Any]:
+        """Returns these rows."""
+        plan = self._plan.read(indices)
+        splits, pieces = plan["documents"].row_splits, plan["documents"].row_lengths()
+        leaves = self._sequences.read(plan["documents"].values.astype(np.int64))
+        runs = {name: required(leaves, name) for name in self.keys}
+        whole, firsts, rows = runs[self._key].counts, splits[:-1], len(pieces)
+        sizes = whole - self._planner.dropped
+        starts = self._planner.starts(sizes)
+        starts[firsts] = plan["offset"]
+        bounds = splits_of(sizes - starts)
+        columns = bounds[:-1] - np.repeat(bounds[firsts], pieces)
+        counts = np.minimum(sizes - starts, self.length - columns)
+        filled = np.diff(splits_of(counts)[splits])
+        unequal = any(
+            (each.counts != whole).any() for each in runs.values() if each.counts is not whole
+        )
+        if unequal or counts.min(initial=1) < 1 or (filled != plan["filled"]).any():
+            raise core.DataError(
+                f"The documents of {self.source!r} no longer have the lengths that they were packed "
+                "by. A source must give the same rows each time, or have another version."
+            )
+        targets = columns + np.repeat(np.arange(rows) * self.length, pieces)
+        numbers = np.arange(1, len(counts) + 1) - np.repeat(firsts, pieces)
+        numbered = _native.number_runs(targets, counts, numbers, rows * self.length)
+        segments, positions = (each.reshape(rows, self.length) for each in numbered)
+
+        def packed(name: str, each: Runs, skipped: int) -> core.Array:
+            values = each.column.values
+            out = batches.full(
+                (rows * self.length, *values.shape[1:]), self._padding(name), values.dtype
+            )
+            each.column.copy_runs(each.starts + starts + skipped, counts, out, targets)
+            return out.reshape(rows, self.length, *values.shape[1:])
+
+        batch = {name: packed(name, each, 0) for name, each in runs.items()}
+        added = {f"{self._key}_segment_ids": segments, f"{self._key}_positions": positions}
+        if self._shift:
+            by_row = self._shift == "row"
+            for name, each in runs.items():
+                added[f"{name}_targets"] = (
+                    _moved_left(batch[name], self._padding(name))
+                    if by_row
+                    else packed(name, each, 1)
+                )
+            added[f"{self._key}_targets_segment_ids"] = (
+                _moved_left(segments, 0) if by_row else segments.copy()
+            )
+        for name in batch.keys() & added.keys():
+            raise core.ArgumentError(
+                f"Packed makes {name!r} itself. Rename it, or list the others in alongside."
+            )
+        return nest.unflatten(batch | added)
+
+    def lengths(self, indices: core.Indices) -> core.Array:
+        """Returns the tokens in each of these rows, less the padding."""
+        filled: core.Array = self._plan.columns["filled"].take(core.as_indices(indices, len(self)))
+        return filled.astype(np.int64)
+
+    @functools.cached_property
+    def fill(self) -> float:
+        """The share of all the rows' places that is not padding."""
+        return int(self._plan.columns["filled"].values.sum()) / max(len(self) * self.length, 1)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Identifies the source, the plan that its lengths gave, and the arguments."""
+        own = (self._plan.fingerprint, self.length, self._planner.mode, self._key, self._shift)
+        return self.fingerprint_of(lambda inner: ("packed", inner[0], *own))
+
+    @property
+    def recipe(self) -> Any:
+        """The source, and the arguments that do not move a token."""
+        return self.parts, self.keys, self._pad
+
+    @functools.cached_property
+    def shard_sizes(self) -> tuple[int, ...]:
+        """The rows of each block of documents."""
+        documents = self._plan.columns["documents"]
+        ends = np.arange(
+            DOCUMENTS_PER_BLOCK, len(self.source) + DOCUMENTS_PER_BLOCK, DOCUMENTS_PER_BLOCK
+        )
+        return sizes_below(
+            ends, lambda rows: documents.values.take(documents.runs(rows)[0]), len(self)
+        )
+
+    def __repr__(self) -> str:
+        return f"Packed({self.source!r}, {self.length}, {len(self):,} rows)"
+
+    def _padding(self, name: str) -> int:
+        return self._pad if name == self._key else 0
+
+
+def _moved_left(rows: core.Array, fill: int) -> core.Array:
+    moved = np.empty_like(rows)
+    moved[:, :-1], moved[:, -1] = rows[:, 1:], fill
+    return moved
+
+
+def _as_long_as(key: str, lengths: Columns, *, named: bool) -> list[str]:
+    """Returns the leaves to pack. One that is as long as `key` in most documents must be so in all."""
+    own, keys = lengths.columns[key].values, [key]
+    for name, column in lengths.columns.items():
+        differing, first = 0, None
+        for start in range(0, len(own) if name != key else 0, _ROWS_PER_COMPARISON):
+            part = slice(start, start + _ROWS_PER_COMPARISON)
+            wrong = start + np.flatnonzero(column.values[part] != own[part])
+            differing, first = (
+                differing + len(wrong),
+                next(iter(wrong), None) if first is None else first,
+            )
+        if first is None:
+            keys += [name] * (name != key)
+        elif named or 2 * differing <= len(own):
+            raise core.ArgumentError(
+                f"{name!r} cannot be packed with {key!r}: in document {first} their lengths are "
+                f"{column.values[first]} and {own[first]}, and they differ in {differing:,} of "
+                f"{len(own):,}. Mend it, or list in alongside= the leaves to pack."
+            )
+    return keys
