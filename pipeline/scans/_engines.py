@@ -4,13 +4,15 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from feedline import core
-from feedline.pipeline.scans._parts import Parts, Skipped
+from feedline.pipeline.scans._parts import Parts
 from feedline.pipeline.scans._reading import Job
+
+_Results: TypeAlias = Callable[[range, Callable[[int], object]], Iterator[Any]]
 
 _MOST_DEFAULT_THREADS = 16
 _MOST_RAY_TASKS = 512
@@ -38,7 +40,7 @@ class Making:
         """Returns when every part is there."""
         missing = self._parts.missing()
         self._advance(self._parts.cuts[-1] - sum(len(self._rows(part)) for part in missing))
-        results: Callable[[range], Iterator[Any]] = self._job.results
+        results: _Results = self._job.results
         if engine == "ray" and missing:
             results, tasks = _on_ray(self._job)
             threads = threads or tasks
@@ -61,7 +63,7 @@ class Making:
     def _rows(self, part: int) -> range:
         return range(*self._parts.cuts[part : part + 2])
 
-    def _make(self, results: Callable[[range], Iterator[Any]], wait: bool, part: int) -> None:
+    def _make(self, results: _Results, wait: bool, part: int) -> None:
         self._counted.setdefault(part, 0)
 
         def count(rows: int) -> None:
@@ -71,7 +73,7 @@ class Making:
             self._advance(rows)
 
         try:
-            if self._parts.make(part, _batches(results(self._rows(part)), count), wait=wait):
+            if self._parts.make(part, results(self._rows(part), count), wait=wait):
                 self._advance(len(self._rows(part)) - self._counted.pop(part))
         except _StoppedError:
             pass
@@ -105,19 +107,10 @@ class _PartsAsRows(core.IndexableSource):
 
     def _make(self, part: int) -> bool:
         results = self._job.results(range(*self._parts.cuts[part : part + 2]))
-        return self._parts.make(part, _batches(results, float), wait=False)
+        return self._parts.make(part, results, wait=False)
 
 
-def _batches(results: Iterator[Any], count: Callable[[int], object]) -> Iterator[Any]:
-    """Passes on what is to be stored, and counts the rows that were read."""
-    for result in results:
-        if isinstance(result, int):
-            count(result)
-        else:
-            yield result if isinstance(result, Skipped) else result[0]
-
-
-def _on_ray(job: Job) -> tuple[Callable[[range], Iterator[Any]], int]:
+def _on_ray(job: Job) -> tuple[_Results, int]:
     """Returns what stands in for `job.results`, and how many tasks the cluster can run at once.
 
     The batches come back through Ray's object store, so the cluster need not see the folder.
@@ -126,16 +119,19 @@ def _on_ray(job: Job) -> tuple[Callable[[range], Iterator[Any]], int]:
     shared = ray.put(job)
 
     def task(job: Job, rows: range) -> Iterator[Any]:
-        yield from job.results(rows)
+        # Ray sends values into this generator, which `yield from` would pass on.
+        for result in job.results(rows):  # noqa: UP028
+            yield result
 
     remote = ray.remote(task)
 
-    def results(rows: range) -> Iterator[Any]:
+    def results(rows: range, count: Callable[[int], object]) -> Iterator[Any]:
         stream = remote.remote(shared, rows)
         try:
             for reference in stream:
+                count(0)
                 yield ray.get(reference)
-        except GeneratorExit:
+        except BaseException:
             ray.cancel(stream)
             raise
 

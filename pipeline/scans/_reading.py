@@ -51,28 +51,27 @@ class Job:
     batch_size: int | None
     skip_damaged: bool
 
-    def results(self, rows: range) -> Iterator[Any]:
-        """Yields batches of the result, counts of `Skipped` rows, and the number of rows just read."""
-        pending: list[Any] = []
-        values = self._values(rows, pending)
-        made = self.gather(rows, values) if self.gather else (value for _, value in values)
-        for batch in made:
-            yield from (*pending, (batch,))
-            pending.clear()
-        yield from pending
+    def results(self, rows: range, count: Callable[[int], object] = int) -> Iterator[Any]:
+        """Yields a part's batches, and then what was `Skipped`. `count` takes each number of rows read."""
+        damaged: list[int] = []
+        values = self._values(rows, count, damaged)
+        yield from self.gather(rows, values) if self.gather else (value for _, value in values)
+        yield Skipped(len(damaged))
 
-    def _values(self, rows: range, pending: list[Any]) -> Iterator[tuple[Int64s, Any]]:
+    def _values(
+        self, rows: range, count: Callable[[int], object], damaged: list[int]
+    ) -> Iterator[Any]:
         start, size = rows.start, self.batch_size or _FIRST_ROWS
         if not rows:
-            yield from self._try(np.arange(0), pending, [])
+            yield from self._try(np.arange(0), damaged, [])
         while start < rows.stop:
             indices, sizes = np.arange(start, start := min(start + size, rows.stop)), [1]
-            yield from self._try(indices, pending, sizes)
-            pending.append(len(indices))
+            yield from self._try(indices, damaged, sizes)
+            count(len(indices))
             fitting = _MOST_BYTES * len(indices) // sum(sizes)
             size = self.batch_size or max(min(fitting, _GROWTH * size, _MOST_ROWS), 1)
 
-    def _try(self, indices: Int64s, pending: list[Any], sizes: list[int]) -> Iterator[Any]:
+    def _try(self, indices: Int64s, damaged: list[int], sizes: list[int]) -> Iterator[Any]:
         """Yields the value of these rows, or those of their halves if some are damaged."""
         try:
             batch = self.read(indices)
@@ -80,19 +79,20 @@ class Job:
             value = self.fn(batch, indices)
             sizes.append(_native.size_of(value))
         except Exception as error:
-            damaged = isinstance(error, core.DamagedDataError)
-            if not (damaged and self.skip_damaged):
+            is_damage = isinstance(error, core.DamagedDataError)
+            if not (is_damage and self.skip_damaged):
                 span = f"{indices[0]:,} to {indices[-1]:,}" if len(indices) else "(none)"
-                advice = " skip_damaged=True leaves damaged rows out." * damaged
+                advice = " skip_damaged=True leaves damaged rows out." * is_damage
                 error.add_note(f"While scanning the rows {span} of {self.source!r}.{advice}")
                 raise
         else:
             yield indices, value
             return
         if len(indices) <= 1:
-            pending.append(Skipped(len(indices)))
-        for half in np.array_split(indices, 2) if len(indices) > 1 else ():
-            yield from self._try(half, pending, sizes)
+            damaged.extend(indices.tolist())
+            return
+        for half in np.array_split(indices, 2):
+            yield from self._try(half, damaged, sizes)
 
 
 def checked_read(source: core.IndexableSource) -> Step:

@@ -11,6 +11,7 @@ py_library(
         "//tools/testing",
         "//tools/testing:command",
         "//tools/testing:coral",
+        "//tools/testing:documents",
         "//tools/testing:pictures",
         "//tools/testing:record_files",
     ],

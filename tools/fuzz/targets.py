@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from feedline import core, edgetpu_bench, images, preprocessing, records
+from feedline import core, edgetpu_bench, images, pipeline, preprocessing, records
 from feedline.core import batches
 from feedline.edgetpu_bench.gate import _old_gate, _reference
 from feedline.edgetpu_bench.model import _inputs, _model
@@ -22,6 +22,7 @@ from feedline.tfds_source import features as f
 from feedline.tfds_source.decoding import _decoder
 from feedline.tfds_source.metadata import _feature_reader, _feature_writer, _splits
 from feedline.tools.testing import assert_same, coral, pictures
+from feedline.tools.testing.documents import Documents
 from feedline.wavenet_input import ReadOptions, _readers
 from feedline.wavenet_input.lightcurves import _csv, _light_curve
 
@@ -352,9 +353,44 @@ class Steps(Target):
                 steps({"image": pictures.picture(6, 9, 3)[None], "x": np.array([[1, 2]])}, seed=0)
 
 
+class ColumnFolder(Target):
+    """The manifest of what `materialize` made. Its checksum is mended, or no mutation would get past it."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+
+        def more(batch: core.Batch) -> core.Batch:
+            sparse = core.Sparse([[0, 1]], [2.5], (len(batch["id"]), 3))
+            return batch, sparse, core.object_array([np.ones((n, 2)) for n in batch["id"]])
+
+        made = pipeline.materialize(Documents([2, 0, 3]), more, path=folder / "made", version=1)
+        assert isinstance(made, pipeline.Materialized)
+        self._manifest = Path(made.path, "feedline.json")
+        self._seed = json.dumps(json.loads(self._manifest.read_bytes())).encode()
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields that of a folder with every kind of leaf."""
+        yield self._seed
+
+    def check(self, data: bytes) -> None:
+        """Whatever opens must give whole rows."""
+        with contextlib.suppress(
+            ValueError, TypeError, LookupError, AttributeError, RecursionError
+        ):
+            stored = json.loads(data)
+            del stored["checksum"]
+            data = json.dumps({**stored, "checksum": core.digest(stored)}).encode()
+        self._manifest.write_bytes(data)
+        with _refusals():
+            source = pipeline.Materialized(self._manifest.parent)
+            rows = range(min(len(source), 9))
+            assert len(batches.unstack(source.read(rows), len(rows))) == len(rows)
+
+
 TARGETS: dict[str, type[Target]] = {
     "framing": Framing,
     "index": IndexFile,
+    "columns": ColumnFolder,
     "example": Example,
     "split": Split,
     "features": Features,
