@@ -42,12 +42,15 @@ py_binary(
 )
 
 pytest_tests(
-    needs = {"after_threads_test": [
-        "@pypi//:grpcio",
-        "@pypi//:jax",
-    ], "cluster_test": ["@pypi//:ray"]},
+    needs = {
+        "after_threads_test": [
+            "@pypi//:grpcio",
+            "@pypi//:jax",
+        ],
+        "cluster_test": ["@pypi//:ray"],
+    },
     deps = [
-":pipeline",
-"//tools/testing:documents",
-],
+        ":pipeline",
+        "//tools/testing:documents",
+    ],
 )

@@ -1,13 +1,18 @@
-"""What the Loader itself costs, and what workers gain, beside Grain and PyTorch's DataLoader."""
+"""The Loader, packed tokens and materialized images, beside Grain, PyTorch's DataLoader and tf.data."""
 
 import importlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from absl import flags
 
 from feedline import core, measure
 from feedline.pipeline import Loader, Subset
+from feedline.tools.workloads import datasets, scans
+
+_ALL = ["loader", "packing", "images", "many"]
+_PARTS = flags.DEFINE_multi_enum("part", _ALL, _ALL, "What to measure. It may be repeated.")
 
 _BATCH_SIZE = 32
 _WORKERS = 2
@@ -87,7 +92,7 @@ def _peers(source: _Rows, transform: Callable[[Any], Any] | None) -> Iterator[me
         yield measure.Contender(name, lambda: sum(1 for _ in zip(order, endless, strict=False)))
 
 
-def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def _loader(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
     source = _Rows(300)
 
     def slow(**way: Any) -> Loader:
@@ -123,6 +128,18 @@ def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
     turn = measure.Contender("", lambda: sum(1 for _ in zip(range(5000), subset, strict=False)))
     rate = measure.compare("", [turn], rounds=rounds).timings[0].rate
     yield measure.Figure("Cost of a batch: a Subset of 3,600,000 indices", 1e6 / rate, "µs", 100)
+
+
+def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+    if "loader" in _PARTS.value:
+        yield from _loader(rounds)
+    with datasets.scratch() as data_dir:
+        if "packing" in _PARTS.value:
+            yield from scans.packing(data_dir, rounds)
+        if "images" in _PARTS.value:
+            yield scans.cached_images(data_dir, rounds)
+        if "many" in _PARTS.value:
+            yield from scans.many_documents(data_dir, rounds)
 
 
 if __name__ == "__main__":

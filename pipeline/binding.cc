@@ -102,7 +102,8 @@ Ref CopiedRuns(PyObject* arguments) {
               values.size == out.size && PyArray_ISWRITEABLE(AsArray(to)),
           "the arrays do not match");
   const Runs runs{starts.data(), counts.data(), starts.size()};
-  if (!runs.Within(values.count) || !Runs{targets.data(), runs.counts, runs.size}.Within(out.count)) {
+  if (!runs.Within(values.count) ||
+      !Runs{targets.data(), runs.counts, runs.size}.Within(out.count)) {
     Raise("feedline.core", "DataError", Build("(s)", "A stored column's row_splits are damaged."));
   }
   {
@@ -218,7 +219,11 @@ Ref SharedFile(PyObject*) {
 
 PyMODINIT_FUNC PyInit__native() {
   return CreateModule("feedline.pipeline._native", {
-                                                       Function<BestFitted>("best_fit"), Function<CopiedRuns>("copy_runs"), Function<Dealt>("deal"), Function<NumberedRuns>("number_runs"), Function<Selected>("select"),
+                                                       Function<BestFitted>("best_fit"),
+                                                       Function<CopiedRuns>("copy_runs"),
+                                                       Function<Dealt>("deal"),
+                                                       Function<NumberedRuns>("number_runs"),
+                                                       Function<Selected>("select"),
                                                        Function<DerivedKey>("derive_key"),
                                                        Function<SeedsAt>("seeds"),
                                                        Function<SharedFile>("shared_file"),

@@ -184,7 +184,7 @@ def _cached(work: _Work, key: str | None) -> Columns:
         )
 
     with contextlib.ExitStack() as stack:
-        folder = key and _places.in_cache(key) or stack.enter_context(_places.scratch(None))
+        folder = (key and _places.in_cache(key)) or stack.enter_context(_places.scratch(None))
         result = work.result(folder, load, durable=False)
     if work.ran:
         _places.evict()

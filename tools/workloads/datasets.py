@@ -22,6 +22,11 @@ _SCALE = flags.DEFINE_float("scale", 1, "Multiplies the size of the data, for a 
 _SHARDS = 16
 
 
+def scaled(size: int) -> int:
+    """Returns the number of examples that stands for `size` in this run."""
+    return max(20 * _SHARDS, int(size * _SCALE.value))
+
+
 @dataclasses.dataclass(frozen=True)
 class Workload:
     """A dataset, and the batches in which it is read. `make` gives the example of a label."""
@@ -36,7 +41,7 @@ class Workload:
     @property
     def size(self) -> int:
         """The number of examples in this run."""
-        return max(20 * _SHARDS, int(self.full_size * _SCALE.value))
+        return scaled(self.full_size)
 
     def prepare(self, data_dir: str, size: int) -> tfds_source.DatasetInfo:
         """Writes that many examples, unless they are there already."""
@@ -143,6 +148,14 @@ EPISODES = Workload(
         )
     },
     _episode,
+)
+DIGITS = Workload(
+    "digits",
+    "28x28 PNGs",
+    60_000,
+    128,
+    {"image": f.Image(shape=(28, 28, 1))},
+    lambda rng, _: {"image": _photo(rng, 32)[:28, :28, :1]},
 )
 PHOTOS = Workload(
     "photos",

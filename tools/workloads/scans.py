@@ -1,0 +1,202 @@
+"""Packed tokens beside Grain's packers, and materialized images beside tf.data's cache."""
+
+import importlib
+import json
+import os
+import shutil
+import statistics
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline import core, measure
+from feedline.pipeline import Loader, Packed, materialize
+from feedline.tfds_source import DataSource
+from feedline.tools.workloads import datasets
+
+_LENGTH = 2048
+_ROWS = 32
+_GRAIN_BINS = 128  # With fewer, its rows are less than 98% full.
+_DOCUMENTS = 100_000
+_MANY_DOCUMENTS = 10_000_000
+
+
+class _Documents(core.IndexableSource):
+    """Tokens of two bytes, in documents whose lengths are log-normal, as those of web pages are."""
+
+    recipe = ()
+
+    def __init__(self, count: int, median: int) -> None:
+        self._count, self._median = count, median
+        self.fingerprint = f"{count} documents of about {median} tokens"
+
+    def __len__(self) -> int:
+        return self._count
+
+    def read(self, indices: core.Indices) -> core.Batch:
+        rng = np.random.default_rng(int(indices[0]))
+        sizes = 1 + (self._median * rng.lognormal(0, 1.05, len(indices))).astype(int)
+        tokens = rng.integers(1, 32_000, sizes.sum(), np.uint16)
+        return {"tokens": core.Ragged.from_row_lengths(tokens, sizes)}
+
+
+def _stored(count: int, median: int, data_dir: str) -> Any:
+    return materialize(_Documents(count, median), path=os.path.join(data_dir, "tokens"), version=1)
+
+
+def _tokens(
+    name: str, epoch: Callable[[], Iterable[Any]], target: float | None = None
+) -> measure.Contender:
+    """Its result is how often each token occurs."""
+
+    def counts() -> Any:
+        return sum(np.bincount(batch["tokens"].ravel(), minlength=32_000)[1:] for batch in epoch())
+
+    total = int(counts().sum())
+    return measure.Contender(name, lambda: total + 0 * sum(1 for _ in epoch()), counts, target)
+
+
+def _grain_packers(documents: Any) -> Iterator[tuple[str, Callable[[], Iterable[Any]]]]:
+    """They get the documents in memory, and already cut into pieces that fit."""
+    grain = importlib.import_module("grain")
+    rows = documents.read(range(len(documents)))["tokens"]
+    pieces = [{"tokens": row[n : n + _LENGTH]} for row in rows for n in range(0, len(row), _LENGTH)]
+    reading = grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)
+    shuffled = grain.MapDataset.source(pieces).shuffle(0).to_iter_dataset(reading)
+    options = {"length_struct": {"tokens": _LENGTH}}
+    bins = {**options, "num_packing_bins": _GRAIN_BINS}
+    first_fit = grain.experimental.FirstFitPackIterDataset(shuffled, **bins).batch(_ROWS)
+    best_fit = grain.experimental.BestFitPackIterDataset(shuffled, **bins).batch(_ROWS)
+    split = grain.experimental.ConcatThenSplitIterDataset(shuffled, **options).batch(_ROWS)
+    yield "Grain, first fit", lambda: first_fit
+    yield "Grain, best fit", lambda: best_fit
+    yield "Grain, concatenate and split", lambda: split
+
+
+def packing(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+    """Compares shuffled epochs of packed rows."""
+    documents = _stored(datasets.scaled(_DOCUMENTS), 270, data_dir)
+    fit, split = (Packed(documents, _LENGTH, mode=mode) for mode in ("fit", "split"))
+
+    def planned_anew() -> Loader:
+        _forget()
+        return Loader(Packed(documents, _LENGTH), _ROWS, shuffle=True)
+
+    contenders = [
+        _tokens("feedline", lambda: Loader(fit, _ROWS, shuffle=True)),
+        _tokens("feedline, threads=0", lambda: Loader(fit, _ROWS, shuffle=True, threads=0)),
+        _tokens('feedline, "split"', lambda: Loader(split, _ROWS, shuffle=True)),
+        _tokens("feedline, with the planning", planned_anew),
+    ]
+    padding = [measure.Figure("Padding: feedline", 100 * (1 - fit.fill), "%", limit=1)]
+    for name, epoch in _grain_packers(documents) if measure.installed("grain") else ():
+        contenders.append(_tokens(name, epoch, target=10))
+        real = np.concatenate([batch["tokens"].ravel() > 0 for batch in epoch()])
+        padding.append(measure.Figure(f"Padding: {name}", 100 * (1 - real.mean()), "%"))
+    title = f"{len(documents):,} documents in rows of {_LENGTH:,}"
+    yield measure.compare(title, contenders, unit="tokens", rounds=rounds)
+    yield from padding
+
+
+def cached_images(data_dir: str, rounds: int) -> measure.Comparison:
+    """Compares the later epochs of small PNGs, which are decoded once."""
+    workload = datasets.DIGITS
+    info, rows = workload.prepare(data_dir, workload.size), workload.batch_size
+    source = DataSource("from_data_dir", "train", info.data_dir, skip_decode=())
+
+    def numbers(batch: core.Batch) -> core.Batch:
+        return {name: batch[name] for name in ("image", "label")}
+
+    def contender(
+        name: str, epoch: Iterable[Any], target: float | None = None
+    ) -> measure.Contender:
+        def output() -> Any:
+            found = [(np.asarray(batch["label"]), np.asarray(batch["image"])) for batch in epoch]
+            labels, images = map(np.concatenate, zip(*found, strict=True))
+            return images[np.argsort(labels)]
+
+        return measure.Contender(
+            name, lambda: len(source) + 0 * sum(1 for _ in epoch), output, target
+        )
+
+    on_disk = materialize(source, numbers, path=os.path.join(data_dir, "decoded"), version=1)
+    contenders = [
+        contender("feedline, in memory", Loader(materialize(source, numbers), rows, shuffle=True)),
+        contender("feedline, in a folder", Loader(on_disk, rows, shuffle=True)),
+        contender("feedline, decoding each time", Loader(source, rows, shuffle=True)),
+    ]
+    if measure.installed("tensorflow"):
+        tf = importlib.import_module("tensorflow")
+        schema = {
+            "image": tf.io.FixedLenFeature((), tf.string),
+            "label": tf.io.FixedLenFeature((), tf.int64),
+        }
+
+        def decode(payload: Any) -> Any:
+            example = tf.io.parse_single_example(payload, schema)
+            return {
+                **example,
+                "image": tf.ensure_shape(tf.io.decode_png(example["image"]), (28, 28, 1)),
+            }
+
+        auto = tf.data.AUTOTUNE
+        decoded = tf.data.TFRecordDataset(info.splits["train"].filepaths).map(decode, auto)
+        variants = {
+            "tf.data, cache and shuffle": decoded.cache().shuffle(len(source)).batch(rows),
+            "tf.data, cache with no shuffle": decoded.cache().batch(rows),
+        }
+        contenders += [contender(name, each.prefetch(auto), 4) for name, each in variants.items()]
+        fixed = decoded.batch(rows).cache().shuffle(len(source))
+        contenders.append(contender("tf.data, the same cached batches in each epoch", fixed))
+    return measure.compare(
+        f"{len(source):,} of {workload.title}, later epochs", contenders, rounds=rounds
+    )
+
+
+def many_documents(data_dir: str, rounds: int) -> Iterator[measure.Figure]:
+    """Makes, plans and opens ten million short documents, and a tenth of that, in fresh processes."""
+
+    def run(count: int) -> Any:
+        code = f"import time; t = time.time(); import {__name__} as m; m.first_batch({count}, {data_dir!r}, t)"
+        return json.loads(measure.run_python(code))
+
+    def first_run(count: int) -> Any:
+        _forget()
+        return run(count)
+
+    many = datasets.scaled(_MANY_DOCUMENTS)
+    runs = [(first_run(many // 10), first_run(many), run(many)) for _ in range(rounds)]
+    title = f"{many:,} documents"
+    planning = statistics.median(first["planning"] for _, first, _ in runs)
+    ratio = statistics.median(first["planning"] / tenth["planning"] for tenth, first, _ in runs)
+    memory = max(each["memory"] for three in runs for each in three)
+    start = statistics.median(second["start"] for _, _, second in runs)
+    yield measure.Figure(f"{title}: planning", planning, "sec")
+    yield measure.Figure("  against a tenth of them", ratio, "x", limit=11)
+    yield measure.Figure("  anonymous memory, at its highest", memory / 1e6, "MB", limit=200)
+    yield measure.Figure("  a second run's first batch, with the imports", start, "sec", limit=1)
+
+
+def first_batch(count: int, data_dir: str, started: float) -> None:
+    """Prints what this process takes to get a batch of packed rows."""
+    peak = [0]
+
+    def watch() -> None:
+        while True:
+            peak[0] = max(peak[0], measure.anonymous_memory())
+            time.sleep(0.005)
+
+    threading.Thread(target=watch, daemon=True).start()
+    documents = _stored(count, 50, data_dir)
+    opened = time.time()
+    packed = Packed(documents, _LENGTH)
+    planning = time.time() - opened
+    next(iter(Loader(packed, _ROWS, shuffle=True)))
+    print(json.dumps({"planning": planning, "start": time.time() - started, "memory": peak[0]}))
+
+
+def _forget() -> None:
+    shutil.rmtree(os.environ["FEEDLINE_CACHE_DIR"], ignore_errors=True)
