@@ -39,6 +39,7 @@ from feedline.core._leaves import Array, Ragged, Sparse, SparseRows, object_arra
 from feedline.core._progress import progress
 from feedline.core._source import (
     Batch,
+    Counted,
     IndexableSource,
     Indices,
     Source,
@@ -57,6 +58,7 @@ __all__ = [
     "Array",
     "BadArgumentError",
     "Batch",
+    "Counted",
     "DamagedDataError",
     "DamagedPayloadError",
     "DamagedRecordError",

@@ -113,10 +113,14 @@ def unwrapped(source: IndexableSource) -> Any:
     return source.source if isinstance(source, _DuckTyped) else source
 
 
+class Counted(functools.partial[Any]):
+    """A `lengths` that is only counted from the rows. Any other implies that arrays vary in width too."""
+
+
 def lengths_by_reading(source: IndexableSource) -> Any:
     """Returns `lengths` for a source that must read its rows to know them, or None if no leaf is Ragged."""
     has_sequence = batches.lengths(source.read([])) is not None
-    return functools.partial(_read_lengths, source) if has_sequence else None
+    return Counted(_read_lengths, source) if has_sequence else None
 
 
 def _read_lengths(source: IndexableSource, indices: Indices) -> Any:

@@ -59,6 +59,7 @@ class Loader:
             long and longer than the one before. The source has `lengths`, or a Ragged leaf.
 
     Attributes:
+        length_buckets: As given, or None.
         skipped: The damaged records in the batches that were handed out so far.
     """
 
@@ -101,12 +102,12 @@ class Loader:
             endless=whole.own_order is not None,
         )
         order = _order_of(whole, shuffle, Purpose.ORDER.key(seed), schedule)
-        self._buckets = None if length_buckets is None else check_buckets(length_buckets)
-        if self._buckets:
+        self.length_buckets = None if length_buckets is None else check_buckets(length_buckets)
+        if self.length_buckets:
             if isinstance(shuffle, WindowShuffle):
                 raise core.ArgumentError("length_buckets draw on all shards. Use shuffle=True.")
             key = Purpose.BUCKETS.key(seed) if shuffle else None
-            order = BucketOrder(order, whole, self._buckets, schedule, key)
+            order = BucketOrder(order, whole, self.length_buckets, schedule, key)
         self._steps = Steps(whole, schedule, order, seed, transform, skip_damaged)
         self._shuffle = shuffle
         self._executor = Executor(
@@ -269,7 +270,7 @@ class Loader:
             steps, shuffle = self._steps, self._shuffle
             described = shuffle if isinstance(shuffle, bool) else shuffle.describe(steps.source)
             self._identity = _state.identify(
-                steps.schedule, steps.source.fingerprint, described, steps.seed, self._buckets
+                steps.schedule, steps.source.fingerprint, described, steps.seed, self.length_buckets
             )
         return self._identity
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core, pipeline
-from feedline.adapters import _nests
+from feedline.adapters import _nests, _padding
 from feedline.core import batches, fingerprints, nest
 
 _ROWS_SAMPLED = 64
@@ -147,6 +147,11 @@ class IndexedSource(core.IndexableSource):
         examples = self._examples
         return examples if isinstance(examples, list) else pipeline.versioned(examples, None)
 
+    @functools.cached_property
+    def lengths(self) -> Any:
+        """Gives the length of each example's longest sequence. None if those of a sample all agree."""
+        return core.Counted(self._lengths, paths) if (paths := self.varying()) else None
+
     def read(self, indices: core.Indices) -> core.Batch:
         """Returns these examples, stacked."""
         rows = core.as_indices(indices, len(self)).tolist()
@@ -163,6 +168,9 @@ class IndexedSource(core.IndexableSource):
 
     def __repr__(self) -> str:
         return f"IndexedSource({type(self._examples).__name__})"
+
+    def _lengths(self, paths: list[str], indices: core.Indices) -> Any:
+        return batches.lengths(_padding.as_ragged(self.read(indices), paths))
 
 
 def stacked(examples: list[Any]) -> core.Batch:

@@ -9,6 +9,7 @@ import torch
 from feedline import core
 from feedline.adapters import adapt
 from feedline.core import batches
+from feedline.pipeline import Loader, Packed, materialize
 from feedline.tools.testing import assert_same, ids_of
 
 FEATURES = {
@@ -59,6 +60,22 @@ def test_every_kind_of_column_keeps_its_values_and_dtype(dataset, tmp_path):
 def test_a_column_whose_length_varies_is_ragged_in_every_batch(dataset):
     found = list(adapt(dataset, batch_size=4).get_numpy_iterator())
     assert [type(batch["tokens"]) for batch in found] == [core.Ragged] * 3
+
+
+def test_it_is_bucketed_and_packed_though_some_batches_have_one_length(dataset):
+    source = adapt(dataset).loader.source
+    assert source.lengths(range(10)).tolist() == [1] * 4 + [2] * 4 + [3] * 2
+    bucketed = Loader(source, 2, shuffle=True, length_buckets=[1, 2])
+    assert all(len({*batch["id"] // 4}) == 1 for batch in bucketed)
+    assert Packed(source, 6, mode="split", alongside=[]).lengths(range(3)).tolist() == [6] * 3
+
+
+def test_a_scan_sees_a_change_that_the_fingerprint_misses(tmp_path):
+    for value in (1, 2):
+        column = [0, value, *[0] * 5000]
+        datasets.Dataset.from_dict({"x": column}).save_to_disk(tmp_path / "data")
+        source = adapt(datasets.load_from_disk(tmp_path / "data")).loader.source
+        assert materialize(source, version=1).read([1])["x"].tolist() == [value]
 
 
 def test_it_shuffles_and_resumes(dataset):

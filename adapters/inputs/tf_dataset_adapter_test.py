@@ -7,9 +7,10 @@ import pytest
 import tensorflow as tf
 from keras.src.trainers.data_adapters import tf_dataset_adapter as keras_adapter
 
-from feedline.adapters import TFDatasetAdapter, adapt, make_class_weight_map_fn
+from feedline import core
+from feedline.adapters import ArraySource, TFDatasetAdapter, adapt, make_class_weight_map_fn
 from feedline.core import frameworks
-from feedline.pipeline import Process
+from feedline.pipeline import Loader, Map, Packed, Process, materialize
 from feedline.tools.testing import assert_same
 
 WEIGHTS = {0: 0.1, 1: 0.2, 2: 0.3, 3: 0.4}
@@ -136,3 +137,20 @@ def test_a_tensor_is_still_read_without_a_copy():
     """This relies on the private `_numpy` of TensorFlow's tensors."""
     tensor = tf.range(1000)
     assert np.shares_memory(frameworks.to_leaf(tensor), frameworks.to_leaf(tensor))
+
+
+def test_a_ragged_leaf_does_not_make_the_width_of_the_others_unknown():
+    def width(source, name="x", **options):
+        dataset = adapt(Loader(source, 2, **options)).get_tf_dataset(static_shapes=True)
+        return dataset.element_spec[name].shape[1]
+
+    class Padded(ArraySource):
+        def lengths(self, indices):
+            return np.full(len(indices), 4)
+
+    tokens = core.Ragged.from_row_lengths(np.arange(51), [1, 2] * 17)
+    source = ArraySource({"x": X, "tokens": tokens})
+    assert [width(each) for each in (source, Map(source, dict), materialize(source))] == [4] * 3
+    assert width(Packed(source, 6), "tokens") == 6
+    assert width(Map(source, dict), length_buckets=[1]) is None
+    assert width(Map(Padded({"x": X}), dict)) is None

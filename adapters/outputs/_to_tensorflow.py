@@ -46,10 +46,7 @@ def dataset(
         if adapter.has_partial_batch is False and adapter.loader and not strategy
         else None
     )
-    # A source with lengths() holds sequences, however alike the sample's are.
-    sequences = (
-        adapter.loader is not None and core.as_source(adapter.loader.source).lengths is not None
-    )
+    sequences = adapter.loader is not None and _holds_sequences(adapter.loader)
 
     def forms_from(first_static: int) -> Any:
         return nest.zip_leaves(
@@ -77,6 +74,12 @@ def dataset(
     return strategy.distribute_datasets_from_function(
         for_worker, tf.distribute.InputOptions(experimental_fetch_to_device=False)
     )
+
+
+def _holds_sequences(loader: Any) -> bool:
+    """Whether the width of its arrays may vary, however alike those of a sample are."""
+    lengths = core.as_source(loader.source).lengths
+    return bool(loader.length_buckets) or not isinstance(lengths, core.Counted | None)
 
 
 @functools.cache

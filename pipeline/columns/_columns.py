@@ -56,7 +56,7 @@ class Columns(core.IndexableSource):
     @functools.cached_property
     def lengths(self) -> Any:
         """Offered if a leaf is Ragged. It reads no values."""
-        return self._lengths if self._sequences else None
+        return core.Counted(self._lengths) if self._sequences else None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self):,} rows)"

@@ -48,7 +48,7 @@ class Form:
     def from_json(cls, stored: Mapping[str, Any]) -> Form:
         """Undoes `as_json`. Raises ValueError, TypeError or LookupError for anything else."""
         lists = {name: tuple(stored.get(name, ())) for name in ("keys", "shape")}
-        inner = tuple(map(cls.from_json, stored["inner"] if "inner" in stored else ()))
+        inner = tuple(map(cls.from_json, stored.get("inner", ())))
         form = cls(**{**stored, **lists, "inner": inner})
         counts = {
             "dict": len(form.keys),
@@ -116,9 +116,9 @@ def _stacked(rows: list[Any], path: str) -> Any:
     if len({isinstance(row, bytes | str) for row in rows}) > 1:
         raise TypeError("only some rows are strings")
     stacked = batches.stack_leaf(path, rows)
-    if type(stacked) is np.ndarray and stacked.dtype == object and stacked.size:
-        if not isinstance(stacked.flat[0], bytes | np.ndarray):
-            raise TypeError(f"it holds {stacked.flat[0]!r:.50}")
+    objects = type(stacked) is np.ndarray and stacked.dtype == object and stacked.size
+    if objects and not isinstance(stacked.flat[0], bytes | np.ndarray):
+        raise TypeError(f"it holds {stacked.flat[0]!r:.50}")
     return stacked
 
 
@@ -178,7 +178,7 @@ def merged(first: Form, second: Form, path: str = "") -> Form:
             rows = [_values_of(each) for each in both if each.kind != "arrays"]
             shapes = {each.shape for each in rows if not each.inner and not each.empty}
             if len(rows) == 2 and len(shapes) <= 1:
-                return Form("ragged", (merged(*rows, path=path),))
+                return Form("ragged", (merged(rows[0], rows[1], path),))
             if _rank(first) == _rank(second) > 0:
                 values = functools.reduce(lambda a, b: merged(a, b, path), map(_scalars_of, both))
                 return Form("arrays", (values,), rank=_rank(first))

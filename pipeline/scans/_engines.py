@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline import core
+from feedline.pipeline._process import Process
 from feedline.pipeline.scans._parts import Parts
 from feedline.pipeline.scans._reading import Job
 
@@ -82,7 +83,7 @@ class Making:
             raise
 
     def _in_workers(self, missing: list[int], workers: int) -> None:
-        from feedline.pipeline._loader import Loader, Process  # It imports this for length buckets.
+        from feedline.pipeline._loader import Loader  # It imports this for length buckets.
 
         source = _PartsAsRows(self._job, self._parts, missing)
         loader = Loader(source, 1, workers=workers, prefetch=len(missing), process=Process(0, 1))

@@ -240,7 +240,9 @@ def _is_users(value: Any) -> bool:
         return not _is_feedlines(value) and (module is None or _is_users(module))
     if isinstance(value, types.ModuleType):
         path = vars(value).get("__file__")
-        if path is None or (value.__name__.startswith("feedline.") and path.endswith("__init__.py")):
+        if path is None or (
+            value.__name__.startswith("feedline.") and path.endswith("__init__.py")
+        ):
             return value.__name__ == "__main__"
     elif isinstance(value, types.FunctionType) and not _is_feedlines(value):
         path = value.__code__.co_filename

@@ -164,13 +164,7 @@ def _encoded(
             yield _line({"skipped": result.rows})
             continue
         batch = as_batch(result)
-        leaves = tuple(leaf for _, leaf in nest.flatten(batch) if leaf is not None)
-        if not leaves:
-            raise core.ArgumentTypeError(f"The function must return a batch, not {result!r}.")
-        rows, form = len(leaves[0]), form_of(batch)
-        batches.check_rows(
-            nest.map_leaves(lambda x: leaves[0] if x is None else x, batch), rows, "The function"
-        )
+        rows, form = _rows_of(batch), form_of(batch)
         arrays = [*_flat.flattened(batch, form)]
         data = [_folder.as_bytes(array) for array in arrays]
         if rows:
@@ -179,6 +173,16 @@ def _encoded(
         yield _line({"form": form.as_json(), "rows": rows, "arrays": sizes})
         yield from data
     yield b"\n"
+
+
+def _rows_of(batch: core.Batch) -> int:
+    """Returns the rows that every leaf must have, unless it is None."""
+    first = next((leaf for _, leaf in nest.flatten(batch) if leaf is not None), None)
+    if first is None:
+        raise core.ArgumentTypeError(f"The function must return a batch, not {batch!r}.")
+    filled = nest.map_leaves(lambda leaf: first if leaf is None else leaf, batch)
+    batches.check_rows(filled, len(first), "The function")
+    return len(first)
 
 
 def _line(header: dict[str, Any]) -> bytes:

@@ -197,8 +197,8 @@ def _kept(work: _Work, path: str, version: object, key: str) -> Materialized:
     for other, notes in () if os.path.exists(folder) else _places.notes_in(path):
         if work.notes.items() <= notes.items():
             warnings.warn(
-                f"{other} has the same version, but was made with another function, other values "
-                f"that it reads, or other options. It is left as it is, and {folder} is made.",
+                f"{other} has the same version, but the data, the function, the values that it "
+                f"reads or the options have changed. It is left as it is, and {folder} is made.",
                 stacklevel=4,
             )
             break

@@ -121,7 +121,8 @@ def _numbers(name: str, leaf: Any) -> core.Array:
     while isinstance(leaf, core.Ragged):
         leaf = leaf.values
     if batches.holds_arrays(leaf):
-        return batches.concatenate([_numbers(name, each) for each in leaf.flat])
+        joined: core.Array = batches.concatenate([_numbers(name, each) for each in leaf.flat])
+        return joined
     array = leaf.to_dense() if isinstance(leaf, core.Sparse) else np.asarray(leaf)
     if array.dtype.kind not in "biuf" and array.size:
         raise core.ArgumentError(f"statistics takes numbers, and {name!r} holds {array.dtype}.")

@@ -179,7 +179,7 @@ def test_a_path_holds_each_result_apart_and_loses_nothing(tmp_path):
         materialize(Documents([1], first=5), path=tmp_path, version="1"),
         materialize(Documents([1]), lambda b: {"id": b["id"] + 7}, path=tmp_path, version="2"),
     ]
-    with pytest.warns(UserWarning, match="same version, but was made with another function"):
+    with pytest.warns(UserWarning, match="same version, but the data, the function"):
         others += [
             materialize(Documents([1]), lambda b: {"id": b["id"] + 9}, path=tmp_path, version="2")
         ]

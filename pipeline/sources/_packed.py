@@ -144,10 +144,10 @@ class Packed(Wrapper):
             )
         return nest.unflatten(batch | added)
 
-    def lengths(self, indices: core.Indices) -> core.Array:
-        """Returns the tokens in each of these rows, less the padding."""
-        filled: core.Array = self._plan.columns["filled"].take(core.as_indices(indices, len(self)))
-        return filled.astype(np.int64)
+    @functools.cached_property
+    def lengths(self) -> Any:
+        """Gives the tokens in each row, less the padding."""
+        return core.Counted(self._lengths)
 
     @functools.cached_property
     def fill(self) -> float:
@@ -178,6 +178,10 @@ class Packed(Wrapper):
 
     def __repr__(self) -> str:
         return f"Packed({self.source!r}, {self.length}, {len(self):,} rows)"
+
+    def _lengths(self, indices: core.Indices) -> core.Array:
+        filled: core.Array = self._plan.columns["filled"].take(core.as_indices(indices, len(self)))
+        return filled.astype(np.int64)
 
     def _padding(self, name: str) -> int:
         return self._pad if name == self._key else 0

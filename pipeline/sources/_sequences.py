@@ -82,7 +82,7 @@ def _runs_of(leaf: Any) -> Runs | None:
     if isinstance(leaf, np.ndarray) and leaf.ndim == 1 and batches.holds_arrays(leaf):
         alike = len({row.shape[1:] for row in leaf}) == 1
         leaf = (
-            core.Ragged.from_row_lengths(batches.concatenate(leaf), [*map(len, leaf)])
+            core.Ragged.from_row_lengths(batches.concatenate([*leaf]), [*map(len, leaf)])
             if alike
             else None
         )

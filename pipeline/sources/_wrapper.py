@@ -129,7 +129,11 @@ class Wrapper(core.IndexableSource):
     @functools.cached_property
     def lengths(self) -> Any:
         """Offered if all the sources offer it."""
-        return self._lengths if all(part.lengths is not None for part in self.parts) else None
+        offered = [part.lengths for part in self.parts]
+        if any(each is None for each in offered):
+            return None
+        counted = any(isinstance(each, core.Counted) for each in offered)
+        return core.Counted(self._lengths) if counted else self._lengths
 
     @functools.cached_property
     def prefetch(self) -> Any:

@@ -12,6 +12,9 @@ from pathlib import Path
 
 _TARGETS = [
     "framing",
+    "index",
+    "columns",
+    "part",
     "example",
     "split",
     "features",
@@ -43,6 +46,7 @@ def _fuzz(name: str, folder: str, flags: list[str]) -> None:
     assert all(name in native for name in (b"__asan_report_load", b"__ubsan_handle")), (
         "The build has no sanitizers."
     )
+    assert [*targets.TARGETS] == _TARGETS, "A target would never run."
     warnings.simplefilter("ignore")
     target, corpus = targets.TARGETS[name](Path(folder)), Path(folder, "corpus")
     corpus.mkdir()

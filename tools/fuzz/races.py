@@ -17,7 +17,7 @@ from feedline import core
 def _work(folder: Path) -> None:
     # These load only where the sanitizer's runtime is.
     from feedline import hashing, images, preprocessing, records, tfds_source
-    from feedline.pipeline import Loader, Map, WindowShuffle
+    from feedline.pipeline import Filter, Loader, Map, Packed, WindowShuffle, materialize
     from feedline.tools.testing.record_files import write_light_curves
     from feedline.wavenet_input import KeplerLightCurves
 
@@ -33,7 +33,9 @@ def _work(folder: Path) -> None:
     pixels = np.random.default_rng(0).integers(0, 256, (40, 40, 3), np.uint8)
     files = core.object_array([images.encode_image(pixels, kind) for kind in ("jpeg", "png")] * 8)
     steps = preprocessing.preprocess("decode|inception_crop(160)|randaug|value_range")
+    kept = Filter(materialize(words, threads=4), lambda batch: batch["_id"] != 0, threads=4)
     loaders = [
+        Loader(Packed(kept, 20, key="values"), 4, shuffle=True, threads=4),
         Loader(Map(words, lambda _: {"image": files}), 16, transform=steps, threads=4),
         Loader(words, 16, shuffle=True, epochs=3, threads=4),
         Loader(
@@ -51,7 +53,7 @@ def _work(folder: Path) -> None:
         counts = list(
             pool.map(lambda loader: sum(1 for _ in itertools.islice(loader, 150)), loaders)
         )
-    assert counts == [150, 150, 47, 150, 150], counts
+    assert counts == [150, 150, 150, 47, 150, 150], counts
     assert (hashed[0].result() == hashed[1].result()).all()
 
     # A file that shrinks sends each worker through the handler of SIGBUS.

@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import gzip
+import io
 import json
 import re
 import zlib
@@ -17,6 +18,8 @@ from feedline.edgetpu_bench.gate import _old_gate, _reference
 from feedline.edgetpu_bench.model import _inputs, _model
 from feedline.edgetpu_bench.reports import _stored
 from feedline.images import _formats
+from feedline.pipeline.columns import _flat
+from feedline.pipeline.scans import _parts
 from feedline.records import _files_native
 from feedline.tfds_source import features as f
 from feedline.tfds_source.decoding import _decoder
@@ -387,10 +390,30 @@ class ColumnFolder(Target):
             assert len(batches.unstack(source.read(rows), len(rows))) == len(rows)
 
 
+class ScanPart(Target):
+    """What a killed scan left. It gives the rows that were written, or counts as damaged."""
+
+    _BATCH = Documents([2, 0, 3]).read(range(3))
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields a part with one batch."""
+        yield b"".join(_parts._encoded([self._BATCH, _parts.Skipped(1)], lambda *_: None))
+
+    def check(self, data: bytes) -> None:
+        """Reads it as the join does: the headers first, and then the values."""
+        with contextlib.suppress(ValueError):
+            list(_parts._decoded(io.BytesIO(data), values=False))
+            for each in _parts._decoded(io.BytesIO(data), values=True):
+                if not isinstance(each, _parts.Skipped):
+                    columns = _flat.columns_of(each.form, iter(each.arrays))
+                    assert_same(_flat.take(columns, np.arange(each.rows)), self._BATCH)
+
+
 TARGETS: dict[str, type[Target]] = {
     "framing": Framing,
     "index": IndexFile,
     "columns": ColumnFolder,
+    "part": ScanPart,
     "example": Example,
     "split": Split,
     "features": Features,

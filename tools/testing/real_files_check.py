@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from feedline import core, edgetpu_bench, records
-from feedline.pipeline import Process
+from feedline.pipeline import Filter, Packed, Process, materialize
 from feedline.tfds_source import DataSource
 from feedline.tools.testing import assert_same, coral, real_tfds
 from feedline.tools.testing.oracle import from_tensorflow, tf
@@ -74,6 +74,18 @@ def test_datasets(real_files, root, name, splits):
         dataset = source.get_tfdata(True, process=Process(host, hosts))
         assert dataset.element_spec == original.dataset(source.info.data_dir, split).element_spec
         assert_same([*map(from_tensorflow, dataset)], expected)
+
+
+def test_packed_web_pages_have_every_byte(real_files):
+    source = DataSource("c4/en", "train", real_files / "records" / "tfds_c4", features="text")
+    kept = Filter(source, lambda batch: [len(text) > 300 for text in batch["text"]])
+    tokens = materialize(kept, lambda b: {"tokens": [np.frombuffer(x, "u1") for x in b["text"]]})
+    texts = [each["text"] for each in real_tfds.examples(source.info.data_dir, "train")]
+    packed = Packed(tokens, 2048)
+    rows = packed.read(range(len(packed)))
+    found = np.sort(rows["tokens"][rows["tokens_segment_ids"] > 0]).tobytes()
+    assert found == bytes(sorted(b"".join(text for text in texts if len(text) > 300)))
+    assert packed.fill > 0.99
 
 
 def test_astrowavenets_own_records(real_files):

@@ -160,7 +160,8 @@ def many_documents(data_dir: str, rounds: int) -> Iterator[measure.Figure]:
     """Makes, plans and opens ten million short documents, and a tenth of that, in fresh processes."""
 
     def run(count: int) -> Any:
-        code = f"import time; t = time.time(); import {__name__} as m; m.first_batch({count}, {data_dir!r}, t)"
+        call = f"first_batch({count}, {data_dir!r}, started)"
+        code = f"import time; started = time.time(); from {__name__} import first_batch; {call}"
         return json.loads(measure.run_python(code))
 
     def first_run(count: int) -> Any:
