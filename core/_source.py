@@ -1,8 +1,9 @@
 """What a source of examples is."""
 
 import abc
+import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
@@ -113,14 +114,21 @@ def unwrapped(source: IndexableSource) -> Any:
     return source.source if isinstance(source, _DuckTyped) else source
 
 
-class Counted(functools.partial[Any]):
+@dataclasses.dataclass(frozen=True)
+class Counted:
     """A `lengths` that is only counted from the rows. Any other implies that arrays vary in width too."""
+
+    lengths: Callable[[Indices], Any]
+
+    def __call__(self, indices: Indices) -> Any:
+        """Returns the lengths of these rows."""
+        return self.lengths(indices)
 
 
 def lengths_by_reading(source: IndexableSource) -> Any:
     """Returns `lengths` for a source that must read its rows to know them, or None if no leaf is Ragged."""
     has_sequence = batches.lengths(source.read([])) is not None
-    return Counted(_read_lengths, source) if has_sequence else None
+    return Counted(functools.partial(_read_lengths, source)) if has_sequence else None
 
 
 def _read_lengths(source: IndexableSource, indices: Indices) -> Any:

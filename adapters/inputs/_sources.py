@@ -150,7 +150,8 @@ class IndexedSource(core.IndexableSource):
     @functools.cached_property
     def lengths(self) -> Any:
         """Gives the length of each example's longest sequence. None if those of a sample all agree."""
-        return core.Counted(self._lengths, paths) if (paths := self.varying()) else None
+        paths = self.varying()
+        return core.Counted(functools.partial(self._lengths, paths)) if paths else None
 
     def read(self, indices: core.Indices) -> core.Batch:
         """Returns these examples, stacked."""
