@@ -8,8 +8,13 @@ from feedline import measure, records
 from feedline.tfds_source import DatasetInfo
 from feedline.tools.workloads import cold_disk, datasets, many_parts, reading, slow_server
 
-_ALL = ["warm", "cold", "beyond_memory", "remote", "many"]
-_PARTS = flags.DEFINE_multi_enum("part", _ALL, _ALL, "What to measure. It may be repeated.")
+_USUAL = ["warm", "cold", "remote", "many"]
+_PARTS = flags.DEFINE_multi_enum(
+    "part",
+    _USUAL,
+    [*_USUAL, "beyond_memory"],
+    "What to measure. It may be repeated. beyond_memory holds nearly all of the machine's memory.",
+)
 
 _SCHEMA = {
     "floats": records.Fixed("float32", 32),
@@ -41,7 +46,8 @@ def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
             yield from cold_disk.first_epoch(workload, data_dir, rounds)
         if "beyond_memory" in _PARTS.value:
             yield from cold_disk.beyond_memory(large, data_dir, rounds)
-        for workload in large if "remote" in _PARTS.value else ():
+        remote = "remote" in _PARTS.value and measure.installed("fsspec", "aiohttp")
+        for workload in large if remote else ():
             yield from slow_server.full_shuffle(workload, data_dir, rounds)
         if "many" in _PARTS.value:
             yield from many_parts.mixtures(data_dir, rounds)

@@ -11,6 +11,8 @@ from feedline.storage import _remote
 from feedline.storage._atomic import atomic_write
 from feedline.storage._urls import Options, Path, is_url, like, spelled
 
+_BYTES_PER_READ = 1 << 16
+
 
 class Stamp(NamedTuple):
     """What changes when a file does. `changed_ns` does so even if a copy keeps the old time.
@@ -114,8 +116,11 @@ def written(path: str) -> Iterator[BinaryIO]:
 
 def read_bytes(path: str, limit: int) -> bytes:
     """Returns the content of a file, which must be of at most `limit` bytes."""
+    content = bytearray()
     with opened(path) as (file, stamp):
-        content = b"" if stamp.size > limit else file.read(limit + 1)
-    if max(stamp.size, len(content)) > limit:
-        raise core.DataError(f"{path} is larger than the limit of {limit:,} bytes for such a file.")
-    return content
+        # In blocks, since one read would set aside room for the whole limit.
+        while max(stamp.size, len(content)) <= limit:
+            if not (block := file.read(_BYTES_PER_READ)):
+                return bytes(content)
+            content += block
+    raise core.DataError(f"{path} is larger than the limit of {limit:,} bytes for such a file.")

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 
 import fsspec
 import pytest
@@ -105,6 +106,9 @@ def test_an_index_is_written_to_a_bucket(folder, cache_dir, monkeypatch, serve):
         index = f"{server.url}/indexes"
         written = records.write_index(f"{server.url}/data", index, storage_options=server.options)
         assert [*written] == [f"{index}/feedline.index"]
+        for thread in threading.enumerate():
+            if thread.name == "feedline-ahead":  # It would write into the new host's cache.
+                thread.join()
         monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(cache_dir / "new host"))
         source = records.ExampleSource(
             f"{server.url}/data", index=index, storage_options=server.options
