@@ -47,7 +47,10 @@ def _described(value: Any) -> dict[str, Any]:
         return {}
     if inspect.isclass(value) and issubclass(value, BaseException):
         return {"bases": [base.__name__ for base in value.__mro__ if base.__name__[0] != "_"]}
-    parameters = inspect.signature(value).parameters.values()
+    try:
+        parameters = inspect.signature(value).parameters.values()
+    except ValueError:  # It has a built-in type's constructor, as a TypedDict does.
+        return {}
     return {
         "parameters": [
             [each.name, each.kind.name, None if each.default is each.empty else repr(each.default)]
