@@ -6,8 +6,11 @@ costs a scan, so whatever can be seen is counted.
 """
 
 import contextlib
+import copyreg
 import dis
+import enum
 import functools
+import gc
 import os
 import sys
 import sysconfig
@@ -24,6 +27,7 @@ _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _LOADS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_NAME", "LOAD_CLASSDEREF")
 _ROW_MAKERS = ("read", "lengths", "finish", "locate", "routes")
 _PLAIN = (type(None), bool, int, float, complex, str, range, slice, type(...), np.generic, np.dtype)
+_SETTINGS = (*_PLAIN, bytes, list, tuple, enum.Enum)
 _BYTES_PER_UPDATE = 16 << 20
 
 # What a function changes as it runs, such as a counter or a memo, does not make it another one. This
@@ -93,10 +97,14 @@ class Identity:
             yield from (value.co_code, value.co_consts, value.co_names, value.co_varnames)
         elif isinstance(value, types.ModuleType):
             yield value.__name__
+            yield _members(value) if _is_users(value) else None
+        elif isinstance(value, np.ufunc | types.MappingProxyType):
+            # Neither shows the function or the dict that it may wrap.
+            yield getattr(value, "__name__", None)
+            yield from gc.get_referents(value)
         elif isinstance(value, type):
             yield value.__qualname__
-            for kind in filter(_is_users, value.__mro__):
-                yield {name: each for name, each in vars(kind).items() if _is_member(name)}
+            yield from map(_members, filter(_is_users, value.__mro__))
         elif isinstance(value, staticmethod | classmethod | property | functools.cached_property):
             yield from (getattr(value, name, None) for name in ("__func__", "fget", "func"))
         elif callable(value) and _is_users(type(value).__call__):
@@ -105,10 +113,11 @@ class Identity:
             yield from _state_of(value)
 
     def _parts_of_source(self, whole: core.IndexableSource) -> Iterator[Any]:
-        source = core.unwrapped(whole)
+        # The recipe comes first, since it may find that a stale index would give a wrong fingerprint.
+        source, recipe = core.unwrapped(whole), whole.recipe
         if whole.fingerprint is None and not isinstance(source, Wrapper):
             self.unknown = self.unknown or source
-        yield from (len(whole), whole.fingerprint, whole.recipe)
+        yield from (recipe, len(whole), whole.fingerprint)
         if not _overrides(source, "recipe"):
             own = [getattr(source, name) for name in _ROW_MAKERS if _overrides(source, name)]
             # A wrapper has its source's fingerprint, whatever it does to the rows.
@@ -151,15 +160,16 @@ def _mapped_file(array: core.Array) -> str | None:
 
 
 def _state_of(value: Any) -> Iterator[Any]:
-    """Yields what pickle would keep of an object. A lock or an open file has only its type."""
+    """Yields what pickle would keep of an object, or else its attributes. A lock has only its type."""
     yield type(value)
     try:
-        reduced = value.__reduce_ex__(4)
+        registered = copyreg.dispatch_table.get(type(value))
+        reduced = registered(value) if registered else value.__reduce_ex__(4)
         parts = (
             [reduced] if isinstance(reduced, str) else [*reduced[1:3], *map(_listed, reduced[3:5])]
         )
     except Exception:
-        parts = [getattr(value, "__dict__", None)] if _is_users(type(value)) else []
+        parts = [getattr(value, "__dict__", None)]
     yield from parts
     yield getattr(value, "__wrapped__", None) if callable(value) else None
 
@@ -197,13 +207,22 @@ def _whole(instance: Any) -> list[Any]:
 
 
 def _attribute(value: Any, names: list[str]) -> Any:
-    """Follows a chain of attributes. It stops at a library's module, since `os.environ` always differs."""
+    """Follows a chain of attributes, such as `options.length`.
+
+    Of a library it takes only settings, such as `flags.FLAGS.length`. It takes nothing of Python's
+    own modules, since `os.environ` and `sys.argv` always differ.
+    """
+    found, in_library = value, False
     with contextlib.suppress(Exception):
         for name in names:
             if isinstance(value, types.ModuleType) and not _is_users(value):
-                break
+                if value.__name__.partition(".")[0] in sys.stdlib_module_names:
+                    break
+                in_library = True
             value = getattr(value, name)
-    return value
+            if not in_library or isinstance(value, _SETTINGS):
+                found = value
+    return found
 
 
 def _loads(code: types.CodeType) -> list[list[str]]:
@@ -223,8 +242,13 @@ def _loads(code: types.CodeType) -> list[list[str]]:
     return loads + [load for each in nested for load in _loads(each)]
 
 
-def _is_member(name: str) -> bool:
-    return name in ("__init__", "__call__") or not name.startswith(("__", "_abc_"))
+def _members(owner: Any) -> dict[str, Any]:
+    """Returns what a user has put into a class or a module."""
+    return {
+        name: each
+        for name, each in vars(owner).items()
+        if name in ("__init__", "__call__") or not name.startswith(("__", "_abc_"))
+    }
 
 
 def _is_feedlines(value: Any) -> bool:

@@ -3,13 +3,16 @@
 import argparse
 import functools
 import os
+import re
 import signal
 import threading
 import time
+import types
 from pathlib import Path
 
 import numpy as np
 import pytest
+from absl import flags
 
 from feedline import core
 from feedline.pipeline import (
@@ -113,7 +116,37 @@ def with_options(least):
     return lambda batch: np.array([number > options.least for number in batch["id"]])
 
 
+def module(name, **members):
+    vars(made := types.ModuleType(name)).update(members)
+    return made
+
+
+def with_flag(least, spelling):
+    values = flags.FlagValues()
+    flags.DEFINE_integer("least", least, "", flag_values=values)
+    values.mark_as_parsed()
+    library = module("library", __file__="/site-packages/library.py", FLAGS=values)
+    return eval(f"lambda batch: batch['id'] > {spelling}", {"flags": library, "FLAGS": values})
+
+
+def calling(function, *given):
+    return lambda batch: np.array([bool(function(n, *given)) for n in batch["id"]])
+
+
+def with_pattern(least):
+    matches = re.compile(f".{{{least + 1}}}").match
+    return lambda batch: np.array([bool(matches("x" * n)) for n in batch["id"]])
+
+
 FUNCTIONS = {
+    "flag": lambda least: with_flag(least, "flags.FLAGS.least"),
+    "flag by name": lambda least: with_flag(least, "FLAGS['least'].value"),
+    "pattern": with_pattern,
+    "own ufunc": lambda least: calling(np.frompyfunc(lambda n: n > least, 1, 1)),
+    "read-only dict": lambda least: within(types.MappingProxyType(dict.fromkeys(range(least + 1)))),
+    "module passed on": lambda least: calling(
+        lambda n, config: n > config.least, module("config", __file__="/config.py", least=least)
+    ),
     "code": lambda least: eval(f"lambda batch: batch['id'] > {least}"),
     "closure": above,
     "default": lambda least: lambda batch, least=least: batch["id"] > least,
@@ -140,6 +173,11 @@ def test_two_functions_with_one_version_share_no_entry_and_equal_ones_do(kind, t
         ), source.rows_read
 
     assert [run(9), run(19), run(9)] == [(190, 200), (180, 200), (190, 0)]
+
+
+def test_ufuncs_are_told_apart():
+    ids = materialize(Numbers(5), lambda batch: batch["id"])
+    assert [materialize(ids, fn, version=1)[4] for fn in (np.sqrt, np.square)] == [2, 16]
 
 
 def test_a_function_that_counts_its_calls_is_still_the_same():
