@@ -65,8 +65,8 @@ class ExampleSource(RecordSource):
 
     @property
     def recipe(self) -> Any:
-        """The schema."""
-        return self.schema
+        """What tells each file from one that was written anew, and the schema."""
+        return super().recipe, self.schema
 
     @functools.cached_property
     def lengths(self) -> Any:

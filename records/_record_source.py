@@ -23,7 +23,6 @@ class RecordSource(core.IndexableSource):
     """
 
     rowwise = True
-    recipe: Any = ()
 
     def __init__(
         self,
@@ -62,6 +61,11 @@ class RecordSource(core.IndexableSource):
     def fingerprint(self) -> str:
         """Identifies the records and their order, whatever the files' names and compression."""
         return core.digest("records", self._files.contents())
+
+    @property
+    def recipe(self) -> Any:
+        """What tells each file from one that was written anew."""
+        return self._files.revisions()
 
     def __len__(self) -> int:
         return len(self._get_segments())

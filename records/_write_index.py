@@ -81,7 +81,12 @@ class _Spool(contextlib.ExitStack):
             stamp, index = opener.scan(path, advance)
             summary = index.summary
             if summary.loss and not allow_cut:
-                raise core.DamagedRecordError(path, summary.records, summary.end, summary.loss)
+                advice = " Or pass allow_cut to index the records before it." * (
+                    summary.records > 0
+                )
+                raise core.DamagedRecordError(
+                    path, summary.records, summary.end, summary.loss + advice
+                )
             if cached:
                 self._indexes.save(path, stamp, index)
             # Blank beside the data, so that it holds wherever the two are copied.

@@ -85,7 +85,8 @@ def wait_or_raise(url: str, error: Exception, waits: Iterator[float]) -> None:
     name, reason = type(cause).__name__, " ".join(str(cause).split())[:300]
     refused = isinstance(cause, PermissionError) or status in (401, 403) or "Credentials" in name
     if refused or reason.startswith("Forbidden"):  # gcsfs has only this word for a 403.
-        advice = "Give credentials in storage_options, or anon=True there if the data is public"
+        advice = "Give credentials in storage_options"
+        advice += "" if is_http(url) else ", or anon=True there if the data is public"
         raise PermissionError(errno.EACCES, f"access was refused ({reason}). {advice}") from error
     if _driver(url) and not isinstance(error, IncompleteError):
         raise OSError(f"{_driver(url)} gave up with {name}: {reason}") from error

@@ -43,6 +43,7 @@ pytest_tests(
             "//tools/testing:stores",
             "//tools/testing:tfds",
         ],
+        "scans_test": ["//tools/testing:stores"],
         "splits_test": ["//tools/testing:tfds"],
         "write_test": ["//tools/testing:tfds"],
     },

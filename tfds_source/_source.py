@@ -143,9 +143,9 @@ class DataSource(core.IndexableSource):
     def recipe(self) -> Any:
         """Which features are read and how, and what tells a shard from one that was written anew."""
         leaves = [(leaf.name, repr(leaf.feature)) for leaf in self._decoder.leaves]
-        if self.info.file_format == "tfrecord" and not any(map(storage.is_url, self._paths)):
+        if self.info.file_format == "tfrecord":
             assert isinstance(self._shards, records.RecordFiles)
-            return leaves, self._decoder.raw, self._shards.contents()
+            return leaves, self._decoder.raw, self._shards.revisions()
         snapshot = storage.Snapshot(self._paths)
         return leaves, self._decoder.raw, [snapshot.stamp(path)[:2] for path in self._paths]
 

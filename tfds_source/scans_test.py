@@ -1,5 +1,11 @@
 """Scans of feedline's own readers: their lengths, and which options and changes make a new scan."""
 
+import contextlib
+import os
+import shutil
+import warnings
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -7,7 +13,8 @@ from feedline import core, records
 from feedline.adapters import ArraySource
 from feedline.pipeline import Loader, Packed, materialize
 from feedline.tfds_source import DataSource, features, write_dataset
-from feedline.tools.testing import assert_same
+from feedline.tools.testing import assert_same, servers
+from feedline.tools.testing.record_files import write_records
 
 pytestmark = pytest.mark.usefixtures("cache_dir")
 
@@ -66,6 +73,42 @@ def test_a_change_in_the_last_record_is_seen(kind, tmp_path):
         result = materialize(source, path=tmp_path / "kept", version=1)
         assert result.read([599])["tokens"].values[-1] == last
     assert len([*(tmp_path / "kept").iterdir()]) == 2
+
+
+@pytest.mark.parametrize("kind", ["DataSource", "ExampleSource"])
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_stale_index_hides_no_change(kind, remote, tmp_path, monkeypatch):
+    info = written(tmp_path)
+    shard = Path(info.splits["train"].filepaths[0])
+    with servers.http_server(Path(info.data_dir), ranges=True) as server:
+        folder = server.url if remote else info.data_dir
+
+        def last_token():
+            if kind == "DataSource":
+                source = DataSource("from_data_dir", "train", folder)
+            else:
+                source = records.ExampleSource(f"{folder}/d-train.tfrecord@3")
+            return materialize(source, path=tmp_path / "kept", version=1)[1]["tokens"][-1]
+
+        assert last_token() == 7
+        payloads = [*records.iterate(shard)]
+        payloads[1] = payloads[1].replace(bytes([7] * 8), bytes([8] * 8))
+        write_records(shard, payloads)
+        os.utime(shard, (1, 1))  # A web server's times are in whole seconds.
+        monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(tmp_path / "new host"))
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(core.FileChangedError):
+            assert last_token() == 8
+        with warnings.catch_warnings(action="ignore"):
+            assert last_token() == 8
+
+
+def test_a_copy_of_the_data_finds_the_result(tmp_path):
+    shutil.copytree(written(tmp_path).data_dir, tmp_path / "copy", copy_function=shutil.copy)
+    sources = (
+        DataSource("d", "train", tmp_path),
+        DataSource("from_data_dir", "train", tmp_path / "copy"),
+    )
+    assert len({materialize(each, path=tmp_path / "kept", version=1).path for each in sources}) == 1
 
 
 def test_other_options_give_another_result(tmp_path):

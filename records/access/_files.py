@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import time
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -12,6 +13,7 @@ from feedline import core, storage
 from feedline.records import _files_native
 from feedline.records.access._bulk import Bulk
 from feedline.records.access._index import Advance, Block, Int64s
+from feedline.records.access._lookup import INDEX_NAME
 from feedline.records.access._ranged import RangedRecords
 from feedline.records.access._shard import Shard
 from feedline.records.access._shards import THREADS, Options, Shards
@@ -59,6 +61,8 @@ class RecordFiles:
     ) -> None:
         self.paths = [storage.absolute(path) for path in paths]
         folder = None if index is None else storage.absolute(index)
+        if folder and os.path.basename(folder) == INDEX_NAME:
+            folder = storage.parent(folder)
         self._verify = verify
         self._shards = Shards(self.paths, Options(counts, extract, folder, allow_cut))
         self._reset()
@@ -94,6 +98,10 @@ class RecordFiles:
         """Returns each file's number of records and a digest of them. It indexes every file."""
         self._shards.identified = True
         return [summary[:2] for summary in self._shards.summaries()]
+
+    def revisions(self) -> list[tuple[int, int]]:
+        """Returns two numbers for each file that change if any record does. It may scan local files."""
+        return self._shards.revisions()
 
     def note_key(self, subject: str) -> str:
         """Returns the key of a note on these records, such as their schema."""

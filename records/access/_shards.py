@@ -102,6 +102,29 @@ class Shards:
             self._count([file for file in unknown if file not in self._contents])
         return [self._contents[file][0] for file in range(len(self.paths))]
 
+    def revisions(self) -> list[tuple[int, int]]:
+        """Returns what tells each file from a rewritten one, with no trust in a `feedline.index`.
+
+        That is a URL's size and version, and a local file's records as this machine has scanned them.
+        """
+        local = [file for file, path in enumerate(self.paths) if not storage.is_url(path)]
+
+        def confirm(file: int) -> None:
+            with self._lock_of(file):
+                stamp, index = self.find(file)
+                if index and not index.stored_in:
+                    self._accept(file, stamp, index)
+                    advance(1)
+                else:
+                    self._scan(file, advance)
+
+        with core.progress("Checking", len(local), "shards") as advance:
+            core.in_threads(confirm, local, THREADS)
+        return [
+            self._snapshot.stamp(path)[:2] if storage.is_url(path) else self._contents[file][0][:2]
+            for file, path in enumerate(self.paths)
+        ]
+
     def find(self, file: int, *, check_tail: bool = False) -> tuple[Stamp, Index | None]:
         """Returns a file's stamp, and its index if that is known without reading it."""
         path, known = self.paths[file], self._contents.get(file)

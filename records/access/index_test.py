@@ -67,6 +67,7 @@ def test_an_index_elsewhere_tells_shards_of_one_name_apart(tmp_path, new_host):
     scans = new_host()
     found = everything([tmp_path / "test", tmp_path / "train"], index=tmp_path / "indexes")
     assert (found, scans.called) == ([b"efg", b"h", b"a", b"bcd"], False)
+    assert everything(tmp_path / "test", index=tmp_path / "indexes/feedline.index") == found[:2]
     with pytest.raises(FileNotFoundError, match=r"typo/feedline\.index"):
         everything(tmp_path / "test", index=tmp_path / "typo")
 
