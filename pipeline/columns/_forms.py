@@ -105,7 +105,7 @@ def as_batch(value: Any, path: str = "") -> core.Batch:
                 return as_batch(items, path)
         found = f"{array.dtype} of shape {array.shape}"
     except (ValueError, TypeError, OverflowError) as error:
-        found = f"uneven: {error}"
+        found = f"not so: {str(error).rstrip('.')}"
     raise core.ArgumentTypeError(
         f"{repr(path) if path else 'The batch'} cannot be stored. A leaf has a number, a string or "
         f"an array of them for each row, and this {type(value).__name__} is {found}."
@@ -119,7 +119,16 @@ def _stacked(rows: list[Any], path: str) -> Any:
     objects = type(stacked) is np.ndarray and stacked.dtype == object and stacked.size
     if objects and not isinstance(stacked.flat[0], bytes | np.ndarray):
         raise TypeError(f"it holds {stacked.flat[0]!r:.50}")
+    if stacked.dtype == np.float64 and _holds_large_integer(rows):
+        raise TypeError("NumPy would round its large integers. Give an array of uint64 or int64")
     return stacked
+
+
+def _holds_large_integer(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_holds_large_integer, value))
+    array = None if isinstance(value, float) else np.asarray(value)
+    return array is not None and array.dtype.kind in "iu" and bool((abs(array) > 2**53).any())
 
 
 def form_of(batch: core.Batch, path: str = "") -> Form:

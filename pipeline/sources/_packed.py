@@ -1,6 +1,7 @@
 """Documents of any length, packed into rows of one length."""
 
 import functools
+import warnings
 from collections.abc import Sequence
 from typing import Any, Literal, Unpack
 
@@ -212,5 +213,12 @@ def _as_long_as(key: str, lengths: Columns, *, named: bool) -> list[str]:
                 f"{name!r} cannot be packed with {key!r}: in document {first} their lengths are "
                 f"{column.values[first]} and {own[first]}, and they differ in {differing:,} of "
                 f"{len(own):,}. Mend it, or list in alongside= the leaves to pack."
+            )
+        else:
+            warnings.warn(
+                f"{name!r} is left out of the packed rows, since it is not as long as {key!r}: in "
+                f"document {first} their lengths are {column.values[first]} and {own[first]}. If "
+                "that is meant, list in alongside= the leaves to pack.",
+                stacklevel=3,
             )
     return keys

@@ -157,7 +157,8 @@ def test_nested_keys_dense_rows_and_tokens_with_channels(stored):
         return {"audio": {"frames": frames}, "other": np.zeros((len(frames), 5))}
 
     source = materialize(Numbers(4), audio) if stored else Map(Numbers(4), audio)
-    rows = everything(Packed(source, 7, key="audio/frames"))
+    with pytest.warns(UserWarning, match="'other' is left out"):
+        rows = everything(Packed(source, 7, key="audio/frames"))
     assert rows["audio"]["frames"][..., 1].tolist() == [
         [0, 0, 0, 1, 1, 1, 0],
         [2, 2, 2, 3, 3, 3, 0],
@@ -193,6 +194,12 @@ def with_bad_mask(batch):
 def test_mistakes_are_named(make, message):
     with pytest.raises(core.FeedlineError, match=message):
         make(Documents([1, 2, 3, 4, 5]))
+
+
+def test_a_sequence_that_is_left_out_is_named():
+    source = materialize(Numbers(3), lambda b: {"tokens": [[1, 2]] * 3, "mask": [[1]] * 3})
+    with pytest.warns(UserWarning, match="'mask' is left out"):
+        assert Packed(source, 4).keys == ["tokens"]
 
 
 @pytest.mark.parametrize("change", [-1, 1])
