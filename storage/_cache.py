@@ -22,6 +22,7 @@ _DEFAULT_LIMIT = "20GB"
 _SIZE = re.compile(r"\s*(\d+(?:\.\d*)?(?:e\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 _ENTRY = re.compile(r"[0-9a-f]{32}\.\w+")
 _LOCK_FILES = 256
+_LEDGER = "usage"
 _ABANDONED_AFTER_SECONDS = 3600
 
 # Eviction goes down to this share of the limit, so that it is rare.
@@ -89,17 +90,20 @@ class Cache:
             A descriptor for the caller to close.
         """
         os.makedirs(self.folder, exist_ok=True)
-        with atomic_write(self.path(name), durable=False) as file:
+        with contextlib.ExitStack() as held, atomic_write(self.path(name), durable=False) as file:
             reserved = 0
             for block in self._within_limit(blocks, origin):
                 if (needed := file.tell() + len(block) - reserved) > 0:
                     # It grows with the entry, so that a small one reserves no more than it needs.
                     needed += min(reserved, int(self.limit * _RESERVED_AT_ONCE))
-                    file.flush()
-                    self._account(needed)
-                    reserved += needed
+                    with locked(self.path(_LEDGER)) as ledger:
+                        self._account(ledger, needed)
+                        # Another writer's recount goes by the sizes of the files.
+                        file.truncate(reserved := reserved + needed)
                 file.write(block)
-            file.flush()
+            file.truncate()
+            # A recount could miss a file that is being renamed.
+            held.enter_context(locked(self.path(_LEDGER)))
             descriptor = os.open(file.name, os.O_RDONLY)
         return descriptor
 
@@ -128,15 +132,14 @@ class Cache:
                 )
             yield block
 
-    def _account(self, size: int) -> None:
+    def _account(self, ledger: int, size: int) -> None:
         """Adds bytes that are about to be written to the running total, which saves listing the folder."""
-        with locked(self.path("usage")) as ledger:
-            total = int.from_bytes(os.pread(ledger, 8, 0), "little") + size
-            # The total drifts when files are removed by hand, so each process counts once.
-            if total > self.limit or self.folder not in _recounted:
-                total = self._evict(size)
-                _recounted.add(self.folder)
-            os.pwrite(ledger, total.to_bytes(8, "little"), 0)
+        total = int.from_bytes(os.pread(ledger, 8, 0), "little") + size
+        # The total drifts when files are removed by hand, so each process counts once.
+        if total > self.limit or self.folder not in _recounted:
+            total = self._evict(size)
+            _recounted.add(self.folder)
+        os.pwrite(ledger, total.to_bytes(8, "little"), 0)
 
     def _evict(self, incoming: int) -> int:
         """Removes the entries that were used longest ago, as needed, and returns the new total."""

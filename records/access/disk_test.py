@@ -129,16 +129,19 @@ def test_without_maps_there_is_no_signal_handler(tmp_path, maps, cache):
 
 def disk_held(cache_dir):
     """Returns the bytes of the cache's files, with those that are deleted and still mapped."""
-    total = 0
-    for path in cache_dir.rglob("*"):
-        with contextlib.suppress(FileNotFoundError):
-            total += path.stat().st_size * path.is_file()
-    for line in Path("/proc/self/maps").read_text().splitlines():
-        if str(cache_dir) in line and line.endswith("(deleted)"):
-            start, stop = (int(address, 16) for address in line.split()[0].split("-"))
-            with open("/proc/self/mem", "rb", 0) as memory, contextlib.suppress(OSError):
-                os.pread(memory.fileno(), 1, start)  # It fails if the file has been emptied.
-                total += stop - start
+    total, maps = 0, Path("/proc/self/maps")
+    # While the cache's own lock is held, no file grows or is evicted.
+    with storage.locked(str(cache_dir / "records/usage")):
+        for path in (cache_dir / "records").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                total += path.stat().st_size
+        for line in maps.read_text().splitlines():
+            if str(cache_dir) in line and line.endswith("(deleted)"):
+                start, stop = (int(address, 16) for address in line.split()[0].split("-"))
+                with open("/proc/self/mem", "rb", 0) as memory, contextlib.suppress(OSError):
+                    os.pread(memory.fileno(), 1, start)  # It fails if the file has been emptied.
+                    if line in maps.read_text():  # Another file may have got the address.
+                        total += stop - start
     return total
 
 
@@ -157,7 +160,7 @@ def test_windows_stay_within_the_cache_and_a_restart_unpacks_only_what_it_reads(
     seen = []
     for batch in Loader(records.ExampleSource(packed), 25, shuffle=WindowShuffle(4)):
         seen += batch["id"].tolist()
-        assert disk_held(cache_dir) <= 2_100_000
+        assert disk_held(cache_dir) <= 2_000_008
     assert sorted(seen) == list(range(3200))
     code = """
         import sys
@@ -176,7 +179,7 @@ def test_a_job_that_thrashes_is_told_once_and_gets_its_rows(packed, cache_dir):
     with pytest.warns(UserWarning, match="WindowShuffle.*FEEDLINE_CACHE_LIMIT") as caught:
         seen = ids_of(itertools.islice(loader, 4))
     assert (len(caught), len(set(seen))) == (1, 128)
-    assert disk_held(cache_dir) <= 2_100_000
+    assert disk_held(cache_dir) <= 2_000_008
 
 
 @pytest.mark.parametrize(
