@@ -42,6 +42,13 @@ def opened(server, **options):
     return records.ExampleSource(f"{server.url}/data", storage_options=server.options, **options)
 
 
+def count_anew(server):
+    """Waits for the answers to what an earlier Loader has asked for ahead."""
+    while server.sent:
+        server.sent = 0
+        time.sleep(1)
+
+
 def copies(folder):
     return len([*folder.glob("cache/*/*.tfrecord")])
 
@@ -82,7 +89,7 @@ def test_data_that_fits_is_downloaded_once_requests_have_cost_as_much(folder, mo
         assert sorted(ids_of(loader)) == list(range(1000, 2600))
         assert any(copies(folder) == SHARDS or time.sleep(0.01) for _ in range(3000))
         assert server.sent < 2.2 * DATA_BYTES
-        server.sent = 0
+        count_anew(server)
         assert len(ids_of(Loader(opened(server), 8, shuffle=True))) == 1600
         assert server.sent < (folder / "data/feedline.index").stat().st_size + 10_000
 
@@ -92,8 +99,7 @@ def test_a_restart_with_no_stored_index_fetches_only_what_it_reads(folder, range
     (folder / "data/feedline.index").unlink()
     with servers.http_server(folder, ranges=ranges) as server:
         assert len(ids_of(Loader(opened(server), 20, shuffle=WindowShuffle(1)))) == 1600
-        time.sleep(0.5)
-        server.sent = 0
+        count_anew(server)
         Loader(opened(server), 20, shuffle=WindowShuffle(1)).batch_at(40)
         assert server.sent < 0.3 * DATA_BYTES
 
