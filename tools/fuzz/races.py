@@ -46,6 +46,9 @@ def _work(folder: Path) -> None:
             folder / "curves-*", "train", {"max_length": 128, "random_window": True}
         ).build(8),
     ]
+    # Kernels are chosen at first use, under a lock of the C++ runtime that the sanitizer cannot see.
+    for loader in loaders:
+        loader.batch_at(0)
     with concurrent.futures.ThreadPoolExecutor(len(loaders) + 2) as pool:
         hashed = [
             pool.submit(hashing.fingerprint64, np.arange(400_000).astype("S")) for _ in range(2)
