@@ -61,6 +61,7 @@ def _pipelines(workload: Workload) -> dict[str, peers.Pipeline]:
     if measure.installed("tensorflow"):
         variants = peers.tf_data_variants(workload)
         pipelines["tf.data, with a shuffle buffer"] = variants["tf.data, parallel files"]
+        pipelines["tf.data, only files shuffled"] = variants["tf.data, only files shuffled"]
     return pipelines
 
 
