@@ -119,9 +119,18 @@ def _stacked(rows: list[Any], path: str) -> Any:
     objects = type(stacked) is np.ndarray and stacked.dtype == object and stacked.size
     if objects and not isinstance(stacked.flat[0], bytes | np.ndarray):
         raise TypeError(f"it holds {stacked.flat[0]!r:.50}")
-    if stacked.dtype == np.float64 and _holds_large_integer(rows):
+    if _may_be_rounded(stacked) and _holds_large_integer(rows):
         raise TypeError("NumPy would round its large integers. Give an array of uint64 or int64")
     return stacked
+
+
+def _may_be_rounded(leaf: Any) -> bool:
+    """A quick test that spares ordinary floats a walk through every row."""
+    if isinstance(leaf, core.Ragged):
+        return _may_be_rounded(leaf.values)
+    if isinstance(leaf, core.Sparse):
+        return False
+    return bool(leaf.dtype == np.float64 and (abs(leaf) >= 2**53).any())
 
 
 def _holds_large_integer(value: Any) -> bool:
