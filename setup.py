@@ -18,7 +18,9 @@ EXTENSIONS = {
     "hashing._native": "binding kernels/*",
     "images._native": "binding kernels/*",
     "pipeline._native": "binding */*",
-    "records._examples_native": "examples_binding kernels/parser kernels/survey",
+    "records._examples_native": (
+        "examples_binding kernels/crc32c kernels/outline kernels/parser kernels/survey"
+    ),
     "records._files_native": (
         "files_binding kernels/crc32c kernels/framing kernels/gather kernels/mapping "
         "kernels/page_cache"

@@ -58,6 +58,11 @@ def add_commands(groups: Any) -> None:
         help="a folder or URL for the index (default: beside the data)",
     )
     index.add_argument("--allow_cut", action="store_true", help="index a cut shard up to the cut")
+    index.add_argument(
+        "--no_frames",
+        action="store_true",
+        help="for episodes: leave out the frame index, which takes a pass over all the data",
+    )
 
 
 def _json_object(text: str) -> dict[str, Any]:
@@ -176,7 +181,11 @@ def _index(arguments: argparse.Namespace) -> Status:
     written: dict[str, dict[str, int]] = {}
     for info in datasets:
         found = tfds_source.write_index(
-            info, arguments.split, output, allow_cut=arguments.allow_cut
+            info,
+            arguments.split,
+            output,
+            allow_cut=arguments.allow_cut,
+            frames=not arguments.no_frames,
         )
         for location, counts in found.items():
             written.setdefault(location, {}).update(counts)

@@ -54,6 +54,8 @@ class IndexableSource(abc.ABC):
             how many rows ahead the source wants to be told, or 0 while hints are of no use to it.
         read_step: `read_step(info)` is what a Loader calls in place of `read(info.indices)`, for
             rows that depend on their seeds or on the rest of the global batch.
+        read_leaves: `read_leaves(indices, names)` is a cheaper `read`, in which only the leaves with these
+            paths need to be right. `statistics` uses it, and only on a subclass of this base.
         rowwise: Whether `read` gives the same row whichever others are read with it. A Loader
             then reads several small batches in one call, unless there is a `read_step`.
         own_order: `own_order(key, order_of)` returns the endless order in which a Loader reads
@@ -68,6 +70,7 @@ class IndexableSource(abc.ABC):
     prefetch: Any = None
     prefetch_rows: Any = None
     read_step: Any = None
+    read_leaves: Any = None
     rowwise: Any = False
     own_order: Any = None
 

@@ -13,7 +13,7 @@ from feedline.pipeline.execution._steps import MASK
 from feedline.pipeline.orders._buckets import check_buckets
 from feedline.pipeline.orders._schedule import Remainder
 from feedline.pipeline.orders._window import WindowShuffle
-from feedline.pipeline.scans._scan import ScanOptions, scan
+from feedline.pipeline.scans._scan import ScanOptions, scan, warn_of_skipped
 from feedline.pipeline.scans._statistics import Statistics, statistics
 from feedline.pipeline.sources._filter import Filter
 from feedline.pipeline.sources._map import Map
@@ -52,4 +52,5 @@ __all__ = [
     "state_as_array",
     "statistics",
     "versioned",
+    "warn_of_skipped",
 ]

@@ -19,16 +19,21 @@ component(
 )
 
 kernel_library(
+    name = "crc32c",
+    srcs = ["kernels/crc32c.cc"],
+    hdrs = ["kernels/crc32c.h"],
+    deps = ["//core:kernel_support"],
+)
+
+kernel_library(
     name = "files",
     srcs = [
-        "kernels/crc32c.cc",
         "kernels/framing.cc",
         "kernels/gather.cc",
         "kernels/mapping.cc",
         "kernels/page_cache.cc",
     ],
     hdrs = [
-        "kernels/crc32c.h",
         "kernels/framing.h",
         "kernels/gather.h",
         "kernels/mapping.h",
@@ -36,20 +41,25 @@ kernel_library(
         "kernels/posix.h",
         "kernels/shard.h",
     ],
-    deps = ["//core:kernel_support"],
+    deps = [":crc32c"],
 )
 
 kernel_library(
     name = "examples",
     srcs = [
+        "kernels/outline.cc",
         "kernels/parser.cc",
         "kernels/survey.cc",
     ],
     hdrs = [
+        "kernels/outline.h",
         "kernels/parser.h",
         "kernels/survey.h",
     ],
-    deps = [":wire"],
+    deps = [
+        ":crc32c",
+        ":wire",
+    ],
 )
 
 kernel_library(

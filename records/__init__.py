@@ -11,10 +11,11 @@ from feedline.records.access._segments import Segment, Segments
 from feedline.records.access._shards import check_count
 from feedline.records.examples._encode import encode_example, encode_sequence_example
 from feedline.records.examples._infer import SchemaSurvey, infer_schema
+from feedline.records.examples._outline import numbers_in, outlines
 from feedline.records.examples._parser import ExampleParser, ParseFault, Problem
 from feedline.records.examples._schema import FeatureList, Fixed, Schema, Variable
 from feedline.records.files._extract import Extract
-from feedline.records.files._framing import Payloads, Place
+from feedline.records.files._framing import Payloads, Place, framed
 from feedline.records.files._iterate import RecordIterator, iterate
 from feedline.records.files._patterns import Patterns, expand
 from feedline.records.files._verify import FileReport, verify
@@ -48,9 +49,12 @@ __all__ = [
     "encode_example",
     "encode_sequence_example",
     "expand",
+    "framed",
     "head",
     "infer_schema",
     "iterate",
+    "numbers_in",
+    "outlines",
     "storage",
     "summarize",
     "verify",

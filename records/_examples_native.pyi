@@ -1,4 +1,4 @@
-"""tf.Example and tf.SequenceExample. `parse` and `survey` raise `_parser.ParseFault`."""
+"""tf.Example and tf.SequenceExample. `parse`, `survey` and `outlines` raise `_parser.ParseFault`."""
 
 from typing import Any, TypeAlias
 
@@ -24,8 +24,14 @@ def parse(
 def survey(payloads: Payloads, /) -> list[tuple[bytes, int, int, int, int, int, int]]:
     """Returns the fields of each `Sighting` in survey.h."""
 
+def outlines(payloads: Payloads, large: list[tuple[bytes, int, int]], /) -> list[bytes]:
+    """Returns each record's outline, given each large feature's name, kind and count, as in outline.h."""
+
 def to_bytes(payloads: Payloads, /) -> npt.NDArray[np.object_]:
     """Returns each payload as a `bytes` object."""
 
 def pack_varints(values: npt.NDArray[Any], /) -> bytes:
     """Returns integers that fit in int64 as a packed protobuf field's content."""
+
+def unpack_varints(packed: bytes, /) -> _Int64s:
+    """Undoes `pack_varints`, or raises `core.DataError`."""

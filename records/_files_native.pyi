@@ -41,15 +41,17 @@ def locate(
 ) -> tuple[_Int64s, _Int64s]:
     """Returns each index's file and record, given each segment's start, file and first record."""
 
-def advise(shards: list[object], files: _Int64s, records: _Int64s, /) -> int:
+def advise(
+    shards: list[object], files: _Int64s, records: _Int64s, pieces: _Int64s | None, /
+) -> int:
     """Has the disk start on these records, and returns the bytes that the page cache lacked."""
 
 def gather(
-    shards: list[object], files: _Int64s, records: _Int64s, verify: bool, /
+    shards: list[object], files: _Int64s, records: _Int64s, pieces: _Int64s | None, verify: bool, /
 ) -> tuple[_Block, _Int64s, _Int64s, int] | None:
     """Returns a block, its payloads' starts and sizes, and the bytes that the page cache lacked.
 
-    It returns None if a needed shard is None.
+    With `pieces`, of shape `[rows, 3]`, it reads only those. It returns None if a needed shard is None.
 
     Raises:
         _framing.ReadFault: for a record that cannot be read.

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/python.h"
+#include "records/kernels/outline.h"
 #include "records/kernels/parser.h"
 #include "records/kernels/survey.h"
 #include "records/kernels/wire.h"
@@ -88,6 +89,26 @@ Ref SurveyRecords(PyObject* arguments) {
   return result;
 }
 
+Ref OutlineRecords(PyObject* arguments) {
+  PyObject *payloads, *list;
+  Unpack(arguments, "OO!", &payloads, &PyList_Type, &list);
+  std::unordered_map<std::string, LargeFeature> large;
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); ++i) {
+    PyObject* name;
+    int kind;
+    long long count;
+    Unpack(PyList_GET_ITEM(list, i), "SiL", &name, &kind, &count);
+    Require(count > 0 && count < 1LL << 48, "a piece has an impossible size");
+    large[std::string(BytesView(name).get())] = {Kind(kind), count};
+  }
+  const Records records(payloads);
+  Ref result(PyList_New(0));
+  for (const auto& outline : records.Run([&](auto& views) { return Outlines(views, large); })) {
+    Append(result, NewBytes(outline));
+  }
+  return result;
+}
+
 Ref ToBytes(PyObject* arguments) {
   PyObject* payloads;
   Unpack(arguments, "O", &payloads);
@@ -105,16 +126,32 @@ Ref PackVarints(PyObject* arguments) {
   return NewBytes({packed.data(), size_t(end - packed.data())});
 }
 
+Ref UnpackVarints(PyObject* arguments) {
+  PyObject* object;
+  Unpack(arguments, "O", &object);
+  const BytesView packed(object);
+  Buffer values;
+  try {
+    GilRelease release(packed.get().size() >= kBytesWorthReleasing);
+    AppendPackedInt64(packed.get(), values);
+  } catch (const Malformed&) {
+    Raise("feedline.core", "DataError", Build("(s)", "its integers are malformed"));
+  }
+  return ArrayFrom(values, NPY_INT64);
+}
+
 }  // namespace
 
 PyMODINIT_FUNC PyInit__examples_native() {
   return CreateModule("feedline.records._examples_native",
                       {
                           Function<NewParser>("new_parser"),
+                          Function<OutlineRecords>("outlines"),
                           Function<PackVarints>("pack_varints"),
                           Function<Parse>("parse"),
                           Function<SurveyRecords>("survey"),
                           Function<ToBytes>("to_bytes"),
+                          Function<UnpackVarints>("unpack_varints"),
                       });
 }
 

@@ -1,5 +1,6 @@
 // The module feedline.records._files_native. Its stub file documents the functions.
 
+#include <optional>
 #include <vector>
 
 #include "core/python.h"
@@ -146,9 +147,14 @@ Ref Locate(PyObject* arguments) {
 // The shard of each row, or null. They are kept alive here, since another thread may change the
 // list of them once the GIL is released. The cost does not depend on the length of that list.
 struct Rows {
-  Rows(PyObject* handles, PyObject* files_object, PyObject* records_object)
+  Rows(PyObject* handles, PyObject* files_object, PyObject* records_object, PyObject* pieces_object)
       : records(records_object), shards(records.size()) {
     const Array<int64_t> files(files_object);
+    if (pieces_object != Py_None) {
+      const Array<int64_t>& numbers = piece_numbers.emplace(pieces_object);
+      Require(numbers.size() == 3 * records.size(), "pieces and records differ in length");
+      pieces = reinterpret_cast<const Piece*>(numbers.data());
+    }
     Require(records.size() == files.size(), "files and records differ in length");
     struct {
       PyObject* handle;
@@ -173,32 +179,35 @@ struct Rows {
 
   const Array<int64_t> records;
   std::vector<const Shard*> shards;
+  std::optional<Array<int64_t>> piece_numbers;
+  const Piece* pieces = nullptr;
   std::vector<Ref> in_use;
   bool all_open = true;
 };
 
 Ref AdviseRecords(PyObject* arguments) {
-  PyObject *handles, *files, *records;
-  Unpack(arguments, "O!OO", &PyList_Type, &handles, &files, &records);
-  const Rows rows(handles, files, records);
+  PyObject *handles, *files, *records, *pieces;
+  Unpack(arguments, "O!OOO", &PyList_Type, &handles, &files, &records, &pieces);
+  const Rows rows(handles, files, records, pieces);
   long long missed;
   {
     GilRelease release;
-    missed = Advise(rows.shards.data(), rows.records.data(), rows.shards.size());
+    missed = Advise(rows.shards.data(), rows.records.data(), rows.pieces, rows.shards.size());
   }
   return Build("L", missed);
 }
 
 Ref GatherRecords(PyObject* arguments) {
-  PyObject *handles, *files, *records;
+  PyObject *handles, *files, *records, *pieces;
   int verify;
-  Unpack(arguments, "O!OOp", &PyList_Type, &handles, &files, &records, &verify);
-  const Rows rows(handles, files, records);
+  Unpack(arguments, "O!OOOp", &PyList_Type, &handles, &files, &records, &pieces, &verify);
+  const Rows rows(handles, files, records, pieces);
   if (!rows.all_open) return None();
   Gathered gathered;
   {
     GilRelease release;
-    gathered = Gather(rows.shards.data(), rows.records.data(), rows.shards.size(), verify);
+    gathered =
+        Gather(rows.shards.data(), rows.records.data(), rows.pieces, rows.shards.size(), verify);
   }
   if (gathered.stop != Stop::kNone) {
     Raise("feedline.records.files._framing", "ReadFault",

@@ -27,7 +27,10 @@ python_extension(
 py_binary(
     name = "benchmark",
     srcs = ["benchmark.py"],
-    deps = ["//tools/workloads:with_peers"],
+    deps = [
+        "//tools/workloads:with_peers",
+        "@pypi//:scikit-learn",
+    ],
 )
 
 pytest_tests(
@@ -39,6 +42,10 @@ pytest_tests(
         ],
         "feature_forms_test": ["//tools/testing:tfds"],
         "formats_test": ["//tools/testing:tfds"],
+        "outlines_test": [
+            "//tools/testing:episodes",
+            "//tools/testing:stores",
+        ],
         "remote_test": [
             "//tools/testing:stores",
             "//tools/testing:tfds",
@@ -47,6 +54,7 @@ pytest_tests(
         "splits_test": ["//tools/testing:tfds"],
         "write_test": ["//tools/testing:tfds"],
     },
+    uses = {"frames_test": ["//tools/testing:episodes"]},
     deps = [
         ":tfds_source",
         "//third_party:audio",

@@ -30,13 +30,20 @@ class Shards(Protocol):
         """Raises if a file is no longer the one that was there at the start."""
 
 
-def open_shards(file_format: str, paths: list[str], counts: list[int], **options: Any) -> Shards:
+def open_shards(
+    file_format: str,
+    paths: list[str],
+    counts: list[int],
+    *,
+    as_records: bool = False,
+    **options: Any,
+) -> Shards:
     """Returns a reader of files that must hold `counts` records. It opens none of them yet.
 
-    `options` are those of `records.RecordFiles`.
+    `options` are those of `records.RecordFiles`, and with `as_records` the reader is always one.
     """
     extract = extractor(file_format, os.path.dirname(paths[0]) if paths else "The dataset")
-    if extract is _array_rows and not any(map(storage.is_url, paths)):
+    if extract is _array_rows and not (as_records or any(map(storage.is_url, paths))):
         return _ArrayRecords(paths, counts, storage.Snapshot(paths))
     # A Parquet row can only be read along with its whole group, so each file is converted once.
     return records.RecordFiles(paths, counts=counts, extract=extract, **options)

@@ -5,7 +5,7 @@ import functools
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -84,21 +84,23 @@ class DataSource(core.IndexableSource):
         self._split_info = self.info.splits[split]
         counts = self._split_info.examples_by_shard
         self._paths = list(counts)
-        self._shards = _formats.open_shards(
+        self._verify = verify
+        self._open_shards = functools.partial(
+            _formats.open_shards,
             self.info.file_format,
             self._paths,
             list(counts.values()),
-            verify=verify,
             index=None if index is None else storage.spelled(index, storage_options),
             allow_cut=allow_cut,
         )
+        self._shards = self._open_shards(verify=verify)
         _require_local_files(self._split_info)
         self.losses: list[core.DamagedRecordError] = []
         if allow_cut and isinstance(self._shards, records.RecordFiles):
             self._shards.counts()
             self.losses = self._shards.losses
         self._split_info = self._whole_records(self._split_info)
-        self._segments = self._segments_of(self._split_info)
+        self._segments = records.Segments(self._parts_of(self._split_info))
         self._decoder = Decoder(self.info.features, features, self.skip_decode, self._survey)
         self._datasets: dict[Any, Any] = {}
 
@@ -248,10 +250,10 @@ class DataSource(core.IndexableSource):
         )
         return dataclasses.replace(split, file_instructions=tuple(p for p in parts if p.take > 0))
 
-    def _segments_of(self, split: SplitInfo) -> records.Segments:
+    def _parts_of(self, split: SplitInfo) -> list[records.Segment]:
         files = {path: file for file, path in enumerate(self._paths)}
         parts = split.file_instructions
-        return records.Segments(records.Segment(files[p.filename], p.skip, p.take) for p in parts)
+        return [records.Segment(files[p.filename], p.skip, p.take) for p in parts]
 
     def _share(self, process_split: bool, process: pipeline.Process | None) -> Split:
         if not process_split:
@@ -270,7 +272,7 @@ class DataSource(core.IndexableSource):
         vars(part).update(vars(self), split=share, _split_info=split, _datasets={})
         for name in ("fingerprint", "lengths"):
             vars(part).pop(name, None)
-        part._segments = self._segments_of(part._split_info)
+        part._segments = records.Segments(self._parts_of(split))
         return _examples.Stream(part, self._decoder, self.info, part._split_info, ordered, seed)
 
     def _first_records(self) -> list[bytes]:
@@ -301,6 +303,42 @@ class DataSource(core.IndexableSource):
             for name, spec in survey.schema().items()
             if not isinstance(spec, records.FeatureList)
         }
+
+
+class StoredSplit(NamedTuple):
+    """A source's records, for readers that take parts of them.
+
+    Attributes:
+        info: The dataset.
+        files: Its shards that the split touches. Every record that they give is verified.
+        counts: The records in each of those, by the metadata.
+        revisions: What tells each from one that was written anew.
+        parts: The stretches of records that make up the split.
+        segments: Finds an index among those.
+        decoder: Reads the chosen features.
+    """
+
+    info: DatasetInfo
+    files: records.RecordFiles
+    counts: list[int]
+    revisions: Any
+    parts: list[records.Segment]
+    segments: records.Segments
+    decoder: Decoder
+
+
+def stored_split(source: DataSource, *, whole_shards: bool = False) -> StoredSplit:
+    """Returns a source's records, or all those in the shards that it touches."""
+    files: Any = source._shards
+    if not (isinstance(files, records.RecordFiles) and source._verify):
+        files = source._open_shards(verify=True, as_records=True)
+    revisions = files.revisions() if source.info.file_format == "tfrecord" else source.recipe[-1]
+    parts = source._parts_of(source._split_info)
+    if whole_shards:
+        parts = [records.Segment(file, 0, count) for file, count in enumerate(files.counts())]
+    counts = [*source.info.splits[source.split].examples_by_shard.values()]
+    segments = records.Segments(parts)
+    return StoredSplit(source.info, files, counts, revisions, parts, segments, source._decoder)
 
 
 def _require_local_files(split: SplitInfo) -> None:

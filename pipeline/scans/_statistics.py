@@ -85,21 +85,33 @@ def statistics(
         version: Names what any `Map` in the source does, if that has no version of its own.
         **options: `threads`, `workers`, `engine`, `batch_size` and `skip_damaged`: see `ScanOptions`.
     """
-    refuse_mixture(core.as_source(source), "statistics")
+    whole = core.as_source(source)
+    refuse_mixture(whole, "statistics")
     wanted = [*dict.fromkeys([names] if isinstance(names, str) else names)]
     if not wanted or not len(source):
         raise core.ArgumentError(
             f"There are no statistics of the leaves {wanted} in {len(source)} rows."
         )
     summarize = functools.partial(_summaries, wanted, len(source))
+    read = whole.read_leaves and functools.partial(_read_leaves, whole, wanted)
     found = scan(
-        source, summarize, action="Taking statistics", recipe=wanted, version=version, **options
+        source,
+        summarize,
+        action="Taking statistics",
+        read=read,
+        recipe=wanted,
+        version=version,
+        **options,
     )
     warn_of_skipped(found, source)
     if not len(found):
         raise core.DataError(f"Every row of {source!r} is damaged.")
     summaries = found.read(np.arange(len(found)))
     return {name: _combined(name, summaries[name]) for name in wanted}
+
+
+def _read_leaves(source: core.IndexableSource, names: list[str], indices: Int64s) -> core.Batch:
+    return source.read_leaves(indices, names)
 
 
 def _summaries(names: list[str], size: int, batch: core.Batch, indices: Int64s) -> core.Batch:

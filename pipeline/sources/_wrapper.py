@@ -1,7 +1,7 @@
 """The base of sources that read other sources."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -152,6 +152,13 @@ class Wrapper(core.IndexableSource):
         offered = any(part.read_step is not None for part in self.parts)
         return self._read_step if offered and type(self).read is Wrapper.read else None
 
+    @functools.cached_property
+    def read_leaves(self) -> Any:
+        """Offered if all the sources offer it, and no subclass changes the batches."""
+        unchanged = type(self).read is Wrapper.read and type(self).finish is Wrapper.finish
+        offered = all(part.read_leaves is not None for part in self.parts)
+        return self._read_leaves if unchanged and offered else None
+
     def fingerprint_of(self, describe: Callable[[list[Any]], Sequence[Any]]) -> str:
         """Returns a digest of what `describe` makes of the sources' fingerprints.
 
@@ -169,6 +176,9 @@ class Wrapper(core.IndexableSource):
         routes = self._routes(indices)
         parts = [read(route) for route in routes]
         return parts[0] if len(parts) == 1 else self.join(routes, parts)
+
+    def _read_leaves(self, indices: core.Indices, names: Collection[str]) -> core.Batch:
+        return self._gathered(indices, lambda r: self.parts[r.part].read_leaves(r.indices, names))
 
     def _lengths(self, indices: core.Indices) -> core.Array:
         lengths = np.zeros(len(indices), np.int64)

@@ -60,7 +60,8 @@ class Bulk:
         self._asked: dict[tuple[int, bool], int] = {}  # At which read each was last asked for.
 
     @property
-    def _keeps_to_few(self) -> bool:
+    def keeps_to_few(self) -> bool:
+        """Whether the order reads a few shards at a time."""
         return self.reads - self._announced_at < _READS_PER_ANNOUNCEMENT
 
     def announce(self, files: Int64s) -> None:
@@ -74,7 +75,7 @@ class Bulk:
         """Notes what reading single records of these files has cost, in bytes of sequential reading."""
         self._spent += cost
         total = self._shards.mean_size * len(self._shards.paths)
-        if self._keeps_to_few:
+        if self.keeps_to_few:
             self._request(dict.fromkeys(files.tolist()), 1)
         elif self._spent >= total and self not in _CLAIMS:
             with self._lock:
@@ -90,7 +91,7 @@ class Bulk:
         """Counts a copy that a read had to wait for, and warns once if the job thrashes."""
         self._copied += size
         limit, mean = Cache.from_environment().limit, self._shards.mean_size
-        total, allowed = mean * len(self._shards.paths), limit if self._keeps_to_few else 3 * mean
+        total, allowed = mean * len(self._shards.paths), limit if self.keeps_to_few else 3 * mean
         if total > limit and self._copied > max(allowed, _MOST_WASTE * self.used):
             with self._lock:
                 warned, self._warned = self._warned, True

@@ -5,7 +5,7 @@ import itertools
 import os
 import time
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from feedline.records import _files_native
 from feedline.records.access._bulk import Bulk
 from feedline.records.access._index import Advance, Block, Int64s
 from feedline.records.access._lookup import INDEX_NAME
-from feedline.records.access._ranged import RangedRecords
+from feedline.records.access._ranged import RangedRecords, Row
 from feedline.records.access._shard import Shard
 from feedline.records.access._shards import THREADS, Options, Shards
 from feedline.records.files._extract import Extract
@@ -35,6 +35,22 @@ _BYTES_AHEAD = 32 << 20
 _MOST_ROWS_AHEAD = 2048
 
 _SECONDS_BETWEEN_MARKS = 0.1
+
+
+class _Wanted(NamedTuple):
+    """Some records, or a piece of each."""
+
+    files: Int64s
+    records: Int64s
+    pieces: Int64s | None = None
+
+    def take(self, rows: Int64s) -> "_Wanted":
+        pieces = None if self.pieces is None else self.pieces[rows]
+        return _Wanted(self.files[rows], self.records[rows], pieces)
+
+    def rows(self, shards: dict[int, Shard]) -> list[Row]:
+        pieces = [] if self.pieces is None else [map(tuple, self.pieces.tolist())]
+        return [*map(Row, map(shards.get, self.files.tolist()), self.records.tolist(), *pieces)]
 
 
 class RecordFiles:
@@ -63,7 +79,7 @@ class RecordFiles:
         folder = None if index is None else storage.absolute(index)
         if folder and os.path.basename(folder) == INDEX_NAME:
             folder = storage.parent(folder)
-        self._verify = verify
+        self.index_folder, self._verify = folder, verify
         self._shards = Shards(self.paths, Options(counts, extract, folder, allow_cut))
         self._reset()
 
@@ -75,7 +91,7 @@ class RecordFiles:
         self._next_mark = 0.0
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("paths", "_verify", "_shards")}
+        return {name: vars(self)[name] for name in ("paths", "index_folder", "_verify", "_shards")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -115,14 +131,18 @@ class RecordFiles:
         """Keeps a JSON value in the cache."""
         self._shards.indexes.save_note(key, note)
 
-    def read(self, files: Int64s, records: Int64s) -> Payloads:
-        """Returns record `records[i]` of file `files[i]`, for each `i`."""
+    def read(self, files: Int64s, records: Int64s, pieces: Int64s | None = None) -> Payloads:
+        """Returns record `records[i]` of file `files[i]`, for each `i`.
+
+        With `pieces`, as in an outline, only `pieces[i]` of each is read. It is always verified.
+        """
+        wanted = _Wanted(files, records, pieces)
         try:
             try:
-                found = self._gather(self._shards.handles, files, records, files)
+                found = self._gather(self._shards.handles, files, wanted)
             except ReadFault:
                 found = None
-            block, starts, sizes = found or self._read_in_parts(files, records)
+            block, starts, sizes = found or self._read_in_parts(wanted)
         except MemoryError as error:
             raise self._too_large(files, records) from error
         self._bulk.used += len(block)
@@ -135,42 +155,45 @@ class RecordFiles:
 
     def sizes(self, files: Int64s, records: Int64s) -> Int64s:
         """Returns the size of each of these payloads by the index, which takes no copy of a file."""
+        return self.entries(files, records)[0]
+
+    def entries(self, files: Int64s, records: Int64s) -> tuple[Int64s, core.Array]:
+        """Returns the size and the stored checksum of each of these payloads, by the index."""
         shards = {file: self._indexed(file) for file in np.unique(files).tolist()}
-        starts, stops, _ = self._ranged.extents(_rows(shards, files, records))
-        sizes: Int64s = np.maximum(stops - starts - FRAMING_SIZE, 0)
-        return sizes
+        starts, stops, checksums = self._ranged.extents(_Wanted(files, records).rows(shards))
+        return np.maximum(stops - starts - FRAMING_SIZE, 0), checksums
 
     def prefetch(self, files: Int64s) -> None:
         """Prepares files that will soon be read from start to end, in the background."""
         self._bulk.announce(files)
 
-    def prefetch_rows(self, files: Int64s, records: Int64s) -> int:
-        """Starts to read exactly these records. Returns how many ahead it wants to be told of."""
+    def prefetch_rows(self, files: Int64s, records: Int64s, pieces: Int64s | None = None) -> int:
+        """Starts to read exactly these records, or pieces. Returns how many ahead it wants to be told of."""
         wanted = self._cold > 0
         if wanted:
             started = time.perf_counter()
-            self._missed(_files_native.advise(self._shards.handles, files, records), started, files)
+            missed = _files_native.advise(self._shards.handles, files, records, pieces)
+            self._missed(missed, started, files)
         if not (wanted or self._any_url) or not len(files):
             return 0
         shard = self._shards.open.get(int(files[0]))
         size = shard.index.summary.end // shard.index.summary.records if shard else _BYTES_AHEAD
+        if pieces is not None:
+            size = int(pieces[:, 1].mean()) + 1
         ahead = max(1, min(_BYTES_AHEAD // size, _MOST_ROWS_AHEAD))
         with contextlib.suppress(core.FeedlineError):  # The read itself reports it.
             rows, shards = self._remote(files)
             if len(rows):
-                self._ranged.request(
-                    _rows(shards, files[rows], records[rows]), 4 * max(ahead, len(rows))
-                )
+                remote = _Wanted(files, records, pieces).take(rows)
+                self._ranged.request(remote.rows(shards), 4 * max(ahead, len(rows)))
                 return ahead
         return ahead if wanted else 0
 
-    def _gather(
-        self, handles: list[object], numbers: Int64s, records: Int64s, files: Int64s
-    ) -> _Found | None:
-        """Reads from `handles[numbers]`, which are those of `files`, unless one is None."""
-        started = time.perf_counter()
-        missed = _files_native.advise(handles, numbers, records) if self._cold > 0 else 0
-        found = _files_native.gather(handles, numbers, records, self._verify)
+    def _gather(self, handles: list[object], numbers: Int64s, wanted: _Wanted) -> _Found | None:
+        """Reads from `handles[numbers]`, which are those of the wanted files, unless one is None."""
+        started, (files, records, pieces) = time.perf_counter(), wanted
+        missed = _files_native.advise(handles, numbers, records, pieces) if self._cold > 0 else 0
+        found = _files_native.gather(handles, numbers, records, pieces, self._verify)
         if found is None:
             self._missed(missed, started, files)
             return None
@@ -184,27 +207,30 @@ class RecordFiles:
             waited = _COST_OF_SECOND * (time.perf_counter() - started)
             self._bulk.charge(int(max(_COST_OF_MISSED_BYTE * size, waited)), files, remote=False)
 
-    def _read_in_parts(self, files: Int64s, records: Int64s) -> _Found:
+    def _read_in_parts(self, wanted: _Wanted) -> _Found:
         """Reads what is open, then what is read by ranges, and then each other file as it is opened.
 
         So the files of one batch need not fit in the cache together.
         """
         parts: list[tuple[Int64s, _Found]] = []
+        files = wanted.files
         left, handles = np.ones(len(files), bool), self._shards.handles
         rows = np.flatnonzero([handles[file] is not None for file in files.tolist()])
         with contextlib.suppress(ReadFault):  # It comes up again below, for its own file.
-            if len(rows) and (
-                found := self._gather(handles, files[rows], records[rows], files[rows])
-            ):
+            if len(rows) and (found := self._gather(handles, files[rows], wanted.take(rows))):
                 parts.append((rows, found))
                 left[rows] = False
         rows, shards = self._remote(files, left)
         with contextlib.suppress(ReadFault):
             if len(rows):
-                wanted = _rows(shards, files[rows], records[rows])
-                parts.append((rows, self._ranged.read(wanted, self._verify)))
+                parts.append(
+                    (rows, self._ranged.read(wanted.take(rows).rows(shards), self._verify))
+                )
                 left[rows] = False
-                self._bulk.charge(self._ranged.take_cost(), files[rows], remote=True)
+                cost = self._ranged.take_cost()
+                # Pieces may be a small share of the data, so all of it is never copied for them.
+                if wanted.pieces is None or self._bulk.keeps_to_few:
+                    self._bulk.charge(cost, files[rows], remote=True)
         rest = np.flatnonzero(left)
         rest = rest[np.argsort(files[rest], kind="stable")]
         groups = np.split(rest, np.flatnonzero(np.diff(files[rest])) + 1) if len(rest) else []
@@ -213,12 +239,13 @@ class RecordFiles:
         with core.progress("Opening", len(groups), "shards") as advance:
 
             def read(rows: Int64s) -> None:
-                parts.append((rows, self._read_file(int(files[rows[0]]), records[rows], advance)))
+                parts.append((rows, self._read_file(wanted.take(rows), advance)))
 
             core.in_threads(read, groups, max(1, min(THREADS, fitting)))
         return _joined(parts, len(files))
 
-    def _read_file(self, file: int, records: Int64s, advance: Advance) -> _Found:
+    def _read_file(self, wanted: _Wanted, advance: Advance) -> _Found:
+        file, records = int(wanted.files[0]), wanted.records
         before = self._shards.at_once(file)
         shard = before or self._shards.get(file, advance)
         for tries in itertools.count():
@@ -226,11 +253,9 @@ class RecordFiles:
                 self._bulk.note_copy(shard.index.summary.end, shard.path)
             try:
                 if shard.handle is None:
-                    return self._ranged.read(
-                        [(shard, each) for each in records.tolist()], self._verify
-                    )
+                    return self._ranged.read(wanted.rows({file: shard}), self._verify)
                 self._cold = max(self._cold, 1)
-                found = self._gather([shard.handle], 0 * records, records, 0 * records + file)
+                found = self._gather([shard.handle], 0 * records, wanted)
                 assert found
                 return found
             except ReadFault as fault:
@@ -270,7 +295,7 @@ class RecordFiles:
         shard, offset = shard or self._shards.open.get(file), None
         if shard:
             with contextlib.suppress(core.StorageError):
-                starts, stops, _ = self._ranged.extents([(shard, record)])
+                starts, stops, _ = self._ranged.extents([Row(shard, record)])
                 offset = int(starts[0]) if stops[0] else None
         return Place(self.paths[file], record, offset)
 
@@ -282,10 +307,6 @@ class RecordFiles:
             f"of {sizes[row]:,} bytes, is {self._place(int(files[row]), int(records[row]))}. "
             "Read fewer at a time, or store smaller records."
         )
-
-
-def _rows(shards: dict[int, Shard], files: Int64s, records: Int64s) -> list[tuple[Shard, int]]:
-    return [*zip(map(shards.__getitem__, files.tolist()), records.tolist(), strict=True)]
 
 
 def _joined(parts: list[tuple[Int64s, _Found]], count: int) -> _Found:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,23 @@ from feedline.records import _files_native
 from feedline.records.access import _index
 from feedline.records.access._index import ENTRY, Block, Int64s
 from feedline.records.access._shard import Shard
-from feedline.records.files._framing import FRAMING_SIZE, Payloads, Place, ReadFault, Stop
+from feedline.records.files._framing import (
+    FRAMING_SIZE,
+    HEADER_SIZE,
+    Payloads,
+    Place,
+    ReadFault,
+    Stop,
+)
 
-Row: TypeAlias = tuple[Shard, int]
-"""A record of a file."""
+
+class Row(NamedTuple):
+    """A record of a file, or only one piece of it: its start in the payload, its size and its CRC."""
+
+    shard: Shard
+    record: int
+    piece: tuple[int, ...] = ()
+
 
 # A remote table is fetched in pages of about this share of a record's size, and they are kept.
 _PAGE_SHARE = 0.05
@@ -97,11 +110,14 @@ class RangedRecords:
             if job.records:
                 found[row] = job.records[number]
         fetch([row for row in claims if row not in found])
-        return _checked([found[row] for row in rows], verify)
+        fetched = [found[row] for row in rows]
+        return (
+            _checked_pieces(rows, fetched) if rows and rows[0].piece else _checked(fetched, verify)
+        )
 
     def extents(self, rows: Sequence[Row]) -> Extents:
         """Looks rows up in their tables, wherever those lie. An impossible entry gives an empty extent."""
-        keys = [(shard, record // _page_length(shard)) for shard, record in rows]
+        keys = [(shard, record // _page_length(shard)) for shard, record, _ in rows]
         remote = [
             key for key in dict.fromkeys(keys) if isinstance(key[0].index.table, storage.Range)
         ]
@@ -114,14 +130,15 @@ class RangedRecords:
             return pages[key][at : at + 2 * ENTRY.itemsize].ljust(2 * ENTRY.itemsize, b"\0")
 
         entries = np.frombuffer(
-            b"".join(pair(*row, key) for row, key in zip(rows, keys, strict=True)), ENTRY
+            b"".join(pair(row.shard, row.record, key) for row, key in zip(rows, keys, strict=True)),
+            ENTRY,
         )
         starts, stops = entries["offset"][::2], entries["offset"][1::2]
-        ends = np.array([shard.index.summary.end for shard, _ in rows], np.int64)
+        ends = np.array([row.shard.index.summary.end for row in rows], np.int64)
         possible = (
             (starts >= 0) & (starts < stops) & (stops <= ends) & (stops - starts >= FRAMING_SIZE)
         )
-        records = np.array([record for _, record in rows], np.int64)
+        records = np.array([row.record for row in rows], np.int64)
         return Extents(
             starts * possible, stops * possible, _index.stored_checksums(entries[::2], records)
         )
@@ -132,11 +149,11 @@ class RangedRecords:
         return self._coming
 
     def _fetch(self, rows: Sequence[Row]) -> list[tuple[memoryview, int]]:
-        """Returns each row's bytes, with its framing, and the checksum that its index gives."""
+        """Returns each row's bytes, with a whole record's framing, and the checksum that its index gives."""
         if not rows:
             return []
         starts, stops, checksums = (each.tolist() for each in self.extents(rows))
-        wanted = map(storage.Range, (shard.path for shard, _ in rows), starts, stops)
+        wanted = map(_range, rows, starts, stops)
         return list(zip(self._read([*wanted]), checksums, strict=True))
 
     def _get_pages(self, keys: list[tuple[Shard, int]]) -> dict[tuple[Shard, int], bytes]:
@@ -162,6 +179,14 @@ class RangedRecords:
         return views
 
 
+def _range(row: Row, start: int, stop: int) -> storage.Range:
+    """Returns what to fetch of a record that lies here. It is empty for a piece that is not within."""
+    if row.piece:
+        start, end = start + HEADER_SIZE + row.piece[0], stop
+        stop = start + row.piece[1] * (start + row.piece[1] <= end)
+    return storage.Range(row.shard.path, start, stop)
+
+
 def _page_length(shard: Shard) -> int:
     summary = shard.index.summary
     entries = int(_PAGE_SHARE * summary.end / summary.records / ENTRY.itemsize)
@@ -174,6 +199,19 @@ def _page_range(shard: Shard, page: int) -> storage.Range:
     assert isinstance(table, storage.Range)
     start = table.start + page * size
     return storage.Range(table.path, start, min(start + size + ENTRY.itemsize, table.stop))
+
+
+def _checked_pieces(
+    rows: Sequence[Row], fetched: list[tuple[memoryview, int]]
+) -> tuple[Block, Int64s, Int64s]:
+    for number, (row, (data, _)) in enumerate(zip(rows, fetched, strict=True)):
+        if (len(data), _files_native.crc32c(data)) != row.piece[1:]:
+            raise ReadFault(
+                Stop.BAD_PAYLOAD if len(data) == row.piece[1] else Stop.CHANGED, number, 0
+            )
+    sizes = np.array([len(data) for data, _ in fetched], np.int64)
+    block = np.frombuffer(b"".join(data for data, _ in fetched), np.uint8)
+    return block, np.cumsum(sizes) - sizes, sizes
 
 
 def _checked(records: list[tuple[memoryview, int]], verify: bool) -> tuple[Block, Int64s, Int64s]:

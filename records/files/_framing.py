@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from feedline import core
-from feedline.records import _examples_native
+from feedline.records import _examples_native, _files_native
 
 HEADER_SIZE = 12
 FRAMING_SIZE = 16
@@ -52,6 +52,11 @@ class Payloads(NamedTuple):
     def to_bytes(self) -> core.Array:
         """Returns an object array of `bytes`."""
         return _examples_native.to_bytes(self)
+
+
+def framed(payload: bytes) -> bytes:
+    """Returns a payload as it lies in a TFRecord file."""
+    return _files_native.frame(payload)
 
 
 class Stop(enum.IntEnum):

@@ -27,8 +27,10 @@ Stop Check(const char* header, uint64_t length, uint32_t indexed, bool verify, B
 
 }  // namespace
 
-Gathered Gather(const Shard* const* shards, const int64_t* records, size_t rows, bool verify) {
+Gathered Gather(const Shard* const* shards, const int64_t* records, const Piece* pieces,
+                size_t rows, bool verify) {
   Gathered result;
+  const size_t header = pieces ? 0 : kHeaderSize, framing = pieces ? 0 : kFramingSize;
   int64_t* const starts = result.payloads.starts.Extend<int64_t>(rows);
   int64_t* const sizes = result.payloads.sizes.Extend<int64_t>(rows);
   Buffer scratch;
@@ -55,14 +57,20 @@ Gathered Gather(const Shard* const* shards, const int64_t* records, size_t rows,
         __builtin_prefetch(shards[next]->Entry(records[next] + 1) + 7);
       }
       if (!shards[i]->Find(records[i], extents[i])) return Stop::kChanged;
-      starts[i] = total + kHeaderSize;
-      sizes[i] = extents[i].end - extents[i].start - kFramingSize;
-      total += sizes[i] + kFramingSize;
+      if (pieces && !pieces[i].Narrow(extents[i])) return Stop::kChanged;
+      starts[i] = total + header;
+      sizes[i] = extents[i].end - extents[i].start - framing;
+      total += sizes[i] + framing;
     }
     result.data.Extend<char>(total);
     return Stop::kNone;
   };
-  const auto place = [&](size_t i) { return result.data.data() + starts[i] - kHeaderSize; };
+  const auto place = [&](size_t i) { return result.data.data() + starts[i] - header; };
+  const auto check = [&](size_t i, Bytes next) {
+    if (!pieces) return Check(place(i), sizes[i], extents[i].checksum, verify, next);
+    const bool intact = Crc32c({place(i), size_t(sizes[i])}, next) == pieces[i].crc;
+    return intact ? Stop::kNone : Stop::kBadPayload;
+  };
 
   const auto copy_mapped = [&]() -> Stop {
     for (size_t i = 0; i < rows; ++i) {
@@ -70,15 +78,15 @@ Gathered Gather(const Shard* const* shards, const int64_t* records, size_t rows,
       current = i;
       if (const size_t next = i + kLookAhead; next < rows && shards[next]->mapped) {
         const char* record = shards[next]->mapped + extents[next].start;
-        const int64_t span = std::min<int64_t>(sizes[next] + kFramingSize, kBytesPrefetched);
+        const int64_t span = std::min<int64_t>(sizes[next] + framing, kBytesPrefetched);
         for (int64_t at = 0; at < span; at += 64) __builtin_prefetch(record + at);
         __builtin_prefetch(record + span - 1);
       }
-      std::memcpy(place(i), shards[i]->mapped + extents[i].start, sizes[i] + kFramingSize);
+      std::memcpy(place(i), shards[i]->mapped + extents[i].start, sizes[i] + framing);
       const bool more = i + 1 < rows && shards[i + 1]->mapped;
       const Bytes next =
           more ? Bytes(shards[i + 1]->mapped + extents[i + 1].start, sizes[i + 1]) : Bytes();
-      const Stop stop = Check(place(i), sizes[i], extents[i].checksum, verify, next);
+      const Stop stop = check(i, next);
       if (stop != Stop::kNone) return stop;
     }
     return Stop::kNone;
@@ -101,7 +109,7 @@ Gathered Gather(const Shard* const* shards, const int64_t* records, size_t rows,
       ++reads, bytes_read += size;
       for (size_t i = first; i <= last; ++i) {
         current = i;
-        const Stop stop = Check(place(i), sizes[i], extents[i].checksum, verify, {});
+        const Stop stop = check(i, {});
         if (stop != Stop::kNone) return stop;
       }
     }

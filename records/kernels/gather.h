@@ -21,8 +21,10 @@ struct Gathered {
 };
 
 // Reads record `records[i]` of `shards[i]` for each of `rows` rows. Record numbers must be in
-// range. At most one file is open at a time.
-Gathered Gather(const Shard* const* shards, const int64_t* records, size_t rows, bool verify);
+// range. Unless `pieces` is null, only `pieces[i]` of that record is read, and it is always
+// verified. At most one file is open at a time.
+Gathered Gather(const Shard* const* shards, const int64_t* records, const Piece* pieces,
+                size_t rows, bool verify);
 
 // For each of `rows` indices, finds the segment that holds it: the last whose start is not past
 // it. The `segments` starts rise from 0.

@@ -63,7 +63,8 @@ int64_t Misses::Bytes(int64_t reads, int64_t bytes) const {
   return counted || now.ru_nvcsw - before_.ru_nvcsw <= reads / 2 + 1 ? counted : bytes;
 }
 
-int64_t Advise(const Shard* const* shards, const int64_t* records, size_t rows) {
+int64_t Advise(const Shard* const* shards, const int64_t* records, const Piece* pieces,
+               size_t rows) {
   const Misses misses;
   std::vector<Span> spans;
   spans.reserve(rows);
@@ -79,6 +80,7 @@ int64_t Advise(const Shard* const* shards, const int64_t* records, size_t rows) 
     for (size_t i = 0; i < rows; ++i) {
       Extent extent;
       if (!shards[i] || !shards[i]->Find(records[i], extent)) continue;
+      if (pieces && !pieces[i].Narrow(extent)) continue;
       const int64_t base = Address(shards[i]->mapped);
       spans.push_back({base ? nullptr : shards[i], base + extent.start, base + extent.end});
     }

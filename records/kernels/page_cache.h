@@ -25,7 +25,9 @@ class Misses {
 
 // Asks the system for the pages of these records, all at once and with neighbours joined, and does
 // not wait for them. A null shard is passed over, and so is any error. Returns the bytes missed.
-int64_t Advise(const Shard* const* shards, const int64_t* records, size_t rows);
+// `pieces` is as for Gather.
+int64_t Advise(const Shard* const* shards, const int64_t* records, const Piece* pieces,
+               size_t rows);
 
 }  // namespace feedline::records
 

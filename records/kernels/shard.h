@@ -21,6 +21,20 @@ struct Extent {
   uint32_t checksum;  // The one that the record must end with.
 };
 
+// A part of a record's payload, with its own CRC-32C.
+struct Piece {
+  int64_t start, size, crc;
+
+  // Turns the record's extent into this piece's. Returns false if it does not lie within.
+  bool Narrow(Extent& extent) const {
+    const int64_t payload = extent.end - extent.start - kFramingSize;
+    if (start < 0 || size < 0 || size > payload - start) return false;
+    extent.start += kHeaderSize + start;
+    extent.end = extent.start + size;
+    return true;
+  }
+};
+
 struct Shard {
   const char* table;  // `count + 1` entries. They may be mapped, and they may be damaged.
   int64_t count;

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline import core, images
+from feedline import core, images, records
 from feedline.tfds_source import features as f
 from feedline.tfds_source.decoding import _audio, _columns
 from feedline.tfds_source.decoding._columns import RowError
@@ -36,6 +36,13 @@ def decode(feature: f.Feature, parts: Sequence[core.Array]) -> Any:
     if None in feature.shape:
         values = np.concatenate([np.empty((0, *feature.shape[1:]), feature.dtype), *arrays])
         return core.Ragged.from_row_lengths(values, [len(array) for array in arrays])
+    return np.array(arrays, feature.dtype).reshape(len(arrays), *feature.shape)
+
+
+def decode_numbers(feature: f.Feature, parts: Sequence[core.Array]) -> core.Array:
+    """The same for a tensor of known shape with no encoding, whose values are pieces of its stored list."""
+    spec, (pieces,) = records.Fixed(feature.dtype, feature.shape), parts
+    arrays = _each(lambda i: records.numbers_in(pieces[i], spec), len(pieces))
     return np.array(arrays, feature.dtype).reshape(len(arrays), *feature.shape)
 
 

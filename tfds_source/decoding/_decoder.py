@@ -1,6 +1,7 @@
 """Turns a batch of a dataset's records into its features."""
 
 import copy
+import dataclasses
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -55,7 +56,21 @@ class Decoder:
         opaque = [leaf for leaf in self.leaves if isinstance(leaf.feature, f.Custom)]
         stored = survey() if opaque else {}
         self._stored_keys = {leaf.path: _keys_under(leaf, everything, stored) for leaf in opaque}
-        schema = {key: stored[key] for keys in self._stored_keys.values() for key in keys}
+        self._stored = {key: stored[key] for keys in self._stored_keys.values() for key in keys}
+        self._prepare()
+
+    def replacing(self, features: Mapping[tuple[str, ...], f.Feature]) -> "Decoder":
+        """Returns a decoder of records in which the leaves at these paths hold other features."""
+        other = copy.copy(self)
+        other.leaves = [
+            dataclasses.replace(leaf, feature=features.get(leaf.path, leaf.feature))
+            for leaf in self.leaves
+        ]
+        other._prepare()
+        return other
+
+    def _prepare(self) -> None:
+        schema = dict(self._stored)
         # The key of each leaf that is ready as it leaves the parser.
         self._ready: dict[tuple[str, ...], str] = {}
         for leaf in self.leaves:

@@ -160,6 +160,35 @@ class Example(Target):
             batches.check_rows(records.ExampleParser(survey.schema()).parse(payloads), 2, "parse")
 
 
+class Outline(Target):
+    """The outline of a tf.Example. Its pieces must hold what the parser finds in the record."""
+
+    _large = (
+        ("flux", records.Fixed("float32", 2)),
+        ("mask", records.Fixed("int64", 2)),
+        ("text", records.Fixed(bytes)),
+    )
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields messages, and joined ones, which protobuf merges."""
+        yield from [*_EXAMPLES, _EXAMPLES[0] + _EXAMPLES[1]]
+
+    def check(self, data: bytes) -> None:
+        """Puts the input alone in its block, so that a read past its end is seen."""
+        payloads = records.Payloads.of([data])._replace(block=np.frombuffer(data, np.uint8).copy())
+        for name, spec in self._large:
+            with _refusals():
+                outline = records.outlines(payloads, {name: spec})
+                numbers = records.ExampleParser({name: records.Variable("int64")}).parse(outline)
+                values: list[object] = []
+                for start, size, crc in numbers[name].values.reshape(-1, 3):
+                    piece = data[start : start + size]
+                    assert _files_native.crc32c(piece) == crc
+                    values.extend(records.numbers_in(piece, spec) if spec.shape else [piece])
+                whole = records.ExampleParser({name: records.Variable(spec.dtype)}).parse(payloads)
+                assert_same(values, [*whole[name].values])
+
+
 class Split(Target):
     """The grammar of splits."""
 
@@ -415,6 +444,7 @@ TARGETS: dict[str, type[Target]] = {
     "columns": ColumnFolder,
     "part": ScanPart,
     "example": Example,
+    "outline": Outline,
     "split": Split,
     "features": Features,
     "model": Model,

@@ -20,6 +20,12 @@ py_library(
 )
 
 py_library(
+    name = "episodes",
+    srcs = ["episodes.py"],
+    deps = ["//tfds_source"],
+)
+
+py_library(
     name = "record_files",
     srcs = ["record_files.py"],
     deps = ["//records"],

@@ -1,0 +1,155 @@
+"""Runs a user's functions on each episode's outline, and keeps the results as columns."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline import core, records
+from feedline.core import batches, nest
+from feedline.tfds_source import features as f
+from feedline.tfds_source._source import StoredSplit
+from feedline.tfds_source.decoding._decoder import Decoder
+from feedline.tfds_source.frames import _handles
+from feedline.tfds_source.metadata._info import DatasetInfo
+
+Episode: TypeAlias = dict[str, Any]
+
+STEPS = "steps"
+
+
+def has_steps(info: DatasetInfo) -> bool:
+    """Whether a dataset's examples are episodes."""
+    steps = info.features.get(STEPS) if isinstance(info.features, f.FeaturesDict) else None
+    return isinstance(steps, f.Sequence) and isinstance(steps.feature, f.FeaturesDict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Standardizer:
+    """A scan's function, from outlines to a row for each episode that has frames.
+
+    A row has `_episode`, `_length`, the `steps` as Ragged leaves, and the `other` features. A leaf of
+    handles is stored as a dict from the name of their field to their pieces.
+
+    Attributes:
+        split: The episodes.
+        decoder: Reads an outline, and gives pieces for the large leaves.
+        handles: The name of the field for each of those, by its path.
+        episode: The user's function, if any.
+        where: The user's test, if any.
+    """
+
+    split: StoredSplit
+    decoder: Decoder
+    handles: Mapping[str, str]
+    episode: Callable[[Episode], Episode] | None
+    where: Callable[[Episode], Any] | None
+
+    def __call__(self, batch: core.Batch, _: object) -> core.Batch:
+        """Returns the rows for a batch of outlines."""
+        numbers = batch["_episode"]
+        decoded = self._decoded(batch)
+        kept = []
+        for number, episode in zip(numbers, batches.unstack(decoded, len(numbers)), strict=True):
+            name = episode["tfds_id"].decode(errors="replace")
+            try:
+                if row := self._row(episode):
+                    kept.append({"_episode": number, **row})
+            except Exception as error:
+                error.add_note(f"In episode {number} ({name}).")
+                raise
+        if not kept:
+            return {"_episode": numbers[:0], "_length": numbers[:0]}
+        steps = batches.concatenate([row.pop(STEPS) for row in kept])
+        rows = batches.stack(kept)
+        # Episodes that happen to agree in the length of such a leaf do not change its type.
+        varying = {path for path, leaf in nest.flatten(decoded) if isinstance(leaf, core.Ragged)}
+
+        def as_before(path: str, leaves: Any) -> Any:
+            parent, _, key = path.rpartition("/")
+            was_ragged = (parent if _handles.is_name(key) else path) in varying
+            has_axis = leaves[0].ndim > 1 + _handles.is_name(key)
+            return batches.uniform_rows(leaves[0]) if was_ragged and has_axis else leaves[0]
+
+        rows["other"] = nest.zip_leaves(as_before, [rows["other"]])
+        lengths = rows["_length"]
+        rows[STEPS] = nest.map_leaves(lambda x: core.Ragged.from_row_lengths(x, lengths), steps)
+        return rows
+
+    def _decoded(self, batch: core.Batch) -> core.Batch:
+        files, numbers = self.split.segments.locate(batch["_episode"])
+        paths = self.split.files.paths
+        payloads = records.Payloads.of(
+            batch["outline"].tolist(),
+            lambda row: records.Place(paths[files[row]], int(numbers[row])),
+        )
+
+        def with_handles(path: str, leaves: Any) -> Any:
+            name = self.handles.get(path)
+            return _handles.from_pieces(name, leaves[0]) if name else leaves[0]
+
+        decoded = nest.zip_leaves(with_handles, [self.decoder.decode(payloads)])
+        return decoded | {"tfds_id": batch["tfds_id"], "_id": batch["_id"]}
+
+    def _row(self, episode: Episode) -> dict[str, Any] | None:
+        if not _length(episode[STEPS], core.DataError):
+            return None
+        if self.episode is not None:
+            episode = _checked(self.episode(episode))
+        length = _length(episode[STEPS], core.ArgumentError)
+        if not (length and self._passes(episode)):
+            return None
+        other = nest.map_leaves(_storable, episode)
+        return {"_length": np.int64(length), STEPS: other.pop(STEPS), "other": other}
+
+    def _passes(self, episode: Episode) -> bool:
+        passed = True if self.where is None else self.where(episode)
+        if np.asarray(passed).dtype != bool or np.ndim(passed):
+            raise core.ArgumentError(
+                f"where must return one bool for an episode, not {passed!r:.100}."
+            )
+        return bool(passed)
+
+
+def _checked(episode: Any) -> Episode:
+    """Returns what the user's function gave, with its lists as arrays."""
+    if not (isinstance(episode, dict) and isinstance(episode.get(STEPS), dict)):
+        found = f"the keys {[*episode]}" if isinstance(episode, dict) else f"{episode!r:.100}"
+        raise core.ArgumentTypeError(
+            f"The episode function must return a dict that has a dict of {STEPS!r}, as it was given. "
+            f"It returned {found}. To drop an episode, use where=."
+        )
+
+    def as_leaf(path: str, leaves: Any) -> Any:
+        (leaf,) = leaves
+        if isinstance(leaf, core.Sparse) or leaf is None:
+            raise core.ArgumentTypeError(
+                f"{path!r} must be an array or a Ragged, not {leaf!r:.50}."
+            )
+        return batches.stack_leaf(path, leaf) if isinstance(leaf, list) and leaf else leaf
+
+    checked: Episode = nest.zip_leaves(as_leaf, [episode])
+    return checked
+
+
+def _length(steps: Any, error: type[Exception]) -> int:
+    """Returns the number of steps, which all leaves must have."""
+    lengths: dict[int | None, str] = {}
+    for path, leaf in nest.flatten(steps, STEPS):
+        has_rows = isinstance(leaf, list) or getattr(leaf, "ndim", 0) > 0
+        lengths.setdefault(len(leaf) if has_rows else None, path)
+    if len(lengths) != 1 or None in lengths:
+        listed = " and ".join(
+            f"{path!r} {'is a single value' if n is None else f'has {n}'}"
+            for n, path in lengths.items()
+        )
+        raise error(
+            f"Every leaf of the steps must have one row for each step, but {listed or 'there is none'}."
+        )
+    return next(iter(lengths)) or 0
+
+
+def _storable(leaf: Any) -> Any:
+    name = _handles.name_of(leaf)
+    return {name: _handles.to_pieces(leaf)} if name else leaf
