@@ -37,6 +37,7 @@ pytest_tests(
     needs = {"data_test": ["//tools/testing:stores"]},
     deps = [
         "//tools/testing:command",
+        "//tools/testing:episodes",
         "//tools/testing:record_files",
     ],
 )

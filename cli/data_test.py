@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from feedline.tfds_source import decode_image, features, write_dataset
-from feedline.tools.testing import command, servers
+from feedline.tools.testing import command, episodes, servers
 from feedline.tools.testing.record_files import flip_byte, write_examples
 
 
@@ -167,6 +167,15 @@ def test_index_writes_beside_the_data_or_elsewhere(tmp_path):
     assert json.loads(command(*arguments, "--allow_cut").stdout) == [
         {"index": str(tmp_path / "out/feedline.index"), "records": {str(loose): 1}}
     ]
+
+
+def test_index_stores_the_frame_index_of_episodes(tmp_path):
+    folder = episodes.write(tmp_path).data_dir
+    assert "feedline.frames" not in command("data", "index", tmp_path, "--no_frames").stdout
+    printed = command("data", "index", tmp_path).stdout
+    assert f"Wrote {folder}/feedline.frames: 12 records in 3 shards." in printed
+    assert len(os.listdir(f"{folder}/feedline.frames")) == 3
+    assert "12 intact" in command("data", "verify", tmp_path).stdout
 
 
 def test_every_command_takes_storage_options(tmp_path):

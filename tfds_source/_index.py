@@ -42,4 +42,6 @@ def write_index(
             "from_data_dir", split, info.data_dir, (), index=folder, allow_cut=allow_cut
         )
         _outlines.write(stored_split(source, whole_shards=True), folder)
+        (counts,) = written.values()
+        written[storage.join(folder, _outlines.FOLDER)] = counts
     return written

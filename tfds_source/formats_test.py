@@ -12,8 +12,8 @@ import pytest
 
 from feedline import core
 from feedline.pipeline import Loader
-from feedline.tfds_source import DataSource, dataset_info, verify_shards
-from feedline.tools.testing import ids_of, python, real_tfds
+from feedline.tfds_source import DataSource, Frames, dataset_info, verify_shards
+from feedline.tools.testing import assert_same, ids_of, python, real_tfds
 from feedline.tools.testing.record_files import flip_byte
 
 FORMATS = pytest.mark.parametrize("file_format", ["tfrecord", "array_record", "parquet"])
@@ -52,6 +52,23 @@ def test_threads_and_copies_share_a_source(tmp_path, file_format):
         found = [batch["id"] for batch in pool.map(pickle.loads(pickle.dumps(source)).read, wanted)]
     np.testing.assert_array_equal(found, whole[wanted])
     assert not problems(tmp_path)
+
+
+@FORMATS
+def test_frames_of_what_tfds_wrote(tmp_path, file_format):
+    kinds = real_tfds.tfds.features
+    depth = kinds.Tensor(shape=(80, 80), dtype=np.int32)
+    steps = kinds.Dataset({"image": kinds.Image(shape=(4, 4, 3)), "depth": depth})
+    rng = np.random.default_rng(0)
+    rows = [
+        {"steps": [{"image": np.uint8(x[:4, :4, :3]), "depth": x[..., 0]} for x in values]}
+        for values in (rng.integers(-9, 999, (n, 80, 80, 3), np.int32) for n in (3, 1, 2))
+    ]
+    real_tfds.prepare(tmp_path, "d", {"steps": steps}, {"train": rows}, file_format=file_format)
+    source = DataSource("d", "train", tmp_path)
+    frames = pickle.loads(pickle.dumps(Frames(source))).read(range(6))
+    for name, leaf in source.read(range(3))["steps"].items():
+        assert_same(frames[name], leaf.values)
 
 
 @FORMATS

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from feedline import core, edgetpu_bench, records
+from feedline.core import batches
 from feedline.pipeline import Filter, Packed, Process, materialize
-from feedline.tfds_source import DataSource
+from feedline.tfds_source import DataSource, Frames
 from feedline.tools.testing import assert_same, coral, real_tfds
 from feedline.tools.testing.oracle import from_tensorflow, tf
 from feedline.tools.testing.real_tfds import tfds
@@ -74,6 +75,19 @@ def test_datasets(real_files, root, name, splits):
         dataset = source.get_tfdata(True, process=Process(host, hosts))
         assert dataset.element_spec == original.dataset(source.info.data_dir, split).element_spec
         assert_same([*map(from_tensorflow, dataset)], expected)
+
+
+def test_frames_are_the_steps_that_tfds_gives(real_files):
+    source = DataSource("bridge_dataset", "val", real_files / "records/tfds_bridge_rlds")
+    frames = Frames(source)
+    found = {(row["tfds_id"], row["_step"]): row for row in frames}
+    for episode in real_tfds.examples(source.info.data_dir, "val"):
+        for t, step in enumerate(
+            batches.unstack(episode["steps"], len(episode["steps"]["action"]))
+        ):
+            row = found.pop((episode["tfds_id"], t))
+            assert_same({key: row[key] for key in step}, step)
+    assert not found
 
 
 def test_packed_web_pages_have_every_byte(real_files):
