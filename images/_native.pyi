@@ -12,9 +12,12 @@ def new_codecs(jpeg: Sequence[int] | None, deflate: Sequence[int] | None, /) -> 
 def run(
     codecs: object,
     operations: list[tuple[int, Sequence[float], int]],
-    images: tuple[bytes | npt.NDArray[Any], ...],
+    images: tuple[bytes | npt.NDArray[Any] | None, ...],
     seeds: npt.NDArray[np.int64],
     boxes: npt.NDArray[np.int64],
     /,
 ) -> list[npt.NDArray[Any]]:
-    """Returns one batch of all the results if their shapes agree, and else a batch of one for each."""
+    """Returns one batch of all the results if their shapes agree, and else a batch of one for each.
+
+    None is an absent image, and gives zeros. At least one must be present.
+    """

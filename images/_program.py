@@ -1,5 +1,6 @@
 """Runs a chain of operations on a batch of images, in one native call."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,11 +22,13 @@ def run(
     seeds: core.Array | None = None,
     *,
     boxes: core.Array = _NO_BOXES,
+    present: core.Array | None = None,
     name: Callable[[int], str] = "Row {}".format,
 ) -> core.Array:
     """Returns the results as one array if their shapes agree, and otherwise as an object array.
 
     The GIL is released meanwhile. Only the part of an image that shows in the result is computed.
+    If the very same object occurs again with the same draws, its result is copied.
 
     Args:
         chain: The operations.
@@ -33,22 +36,61 @@ def run(
             `(height, width, channels)`.
         seeds: One for each image, for the random operations.
         boxes: `(y, x, height, width)` for each image, for `given_crop`.
+        present: A bool for each image. Where it is false the image is not read, and the result is
+            zeros: of the shape that the others share, or 1 by 1 if theirs differ. If all are absent,
+            it is what the chain makes of their own shape, which for a file is 1 by 1.
         name: Says how an error names a row.
 
     Raises:
         ImageError: for the first image that is at fault.
     """
-    seeds = np.zeros(len(images), np.int64) if seeds is None else seeds
+    if seeds is None or not any(operation.is_random for operation in chain):
+        seeds = np.zeros(len(images), np.int64)
+    rows = None if present is None or present.all() else np.flatnonzero(present).tolist()
     try:
-        if chain[0].kind == Kind.DECODE:
-            return _native_run(chain, _files(images), seeds, boxes)
-        pixels = _pixels(images)
-        if pixels[0].dtype in _NATIVE_DTYPES:
-            return _native_run(chain, pixels, seeds, boxes)
-        first = _on_other_dtype(chain[0], pixels, seeds)
-        return run(chain[1:], first, seeds, name=name) if chain[1:] else first
+        if rows == []:
+            shape, dtype = _blank(tuple(chain), *_layout(chain[0], images))
+            return np.zeros((len(images), *shape), dtype)
+        given = images if rows is None else [images[row] for row in rows]
+        inputs = _files(given) if chain[0].kind == Kind.DECODE else _pixels(given)
+        if chain[0].kind == Kind.DECODE or inputs[0].dtype in _NATIVE_DTYPES:
+            return _native_run(chain, _placed(inputs, rows, len(images), None), seeds, boxes)
+        first = _on_present(chain[0], inputs, seeds, rows)
+        return run(chain[1:], first, seeds, present=present, name=name) if chain[1:] else first
     except ImageError as error:
         raise type(error)(error.problem, error.row, name(error.row)) from error.__cause__
+
+
+def _placed(items: list[Any], rows: list[int] | None, count: int, filler: Any) -> list[Any]:
+    """Returns `count` items: these in their rows, and `filler` elsewhere. None stands for all rows."""
+    if rows is None:
+        return items
+    found = dict(zip(rows, items, strict=True))
+    return [found.get(row, filler) for row in range(count)]
+
+
+def _layout(first: Operation, images: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """Returns the shape and the dtype that absent images are taken to have."""
+    if first.kind == Kind.DECODE:
+        return (1, 1, int(first.numbers[0]) or 3), np.dtype(np.uint8)
+    (image,) = _pixels(images[:1])
+    return tuple(size or 1 for size in image.shape), image.dtype
+
+
+@functools.lru_cache(64)
+def _blank(
+    chain: tuple[Operation, ...], shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """Returns the shape and the dtype of the result for an absent image, which no crop refuses."""
+    for operation in chain:
+        if operation.kind in (Kind.CENTRAL_CROP, Kind.RANDOM_CROP) and operation.numbers[0]:
+            shape = (*map(int, operation.numbers), shape[2])
+        elif operation.kind in (Kind.INCEPTION_CROP, Kind.TORCHVISION_CROP, Kind.GIVEN_CROP):
+            shape = (1, 1, shape[2])
+        elif operation.kind != Kind.DECODE:
+            (result,) = run([operation], [np.zeros(shape, dtype)])
+            shape, dtype = result.shape, result.dtype
+    return shape, dtype
 
 
 def _files(images: Sequence[Any] | core.Array) -> list[Any]:
@@ -95,13 +137,33 @@ def _native_run(
                 text, int(rows[0])
             )
         # The rarer formats are decoded here, and then pass through the rest of the chain.
+        decoded = {}
         for row in rows.tolist():
             if inputs[row].startswith(_formats.JPEG):
                 raise core.MissingDependencyError(codecs.jpeg_error, name="PIL")
             try:
-                inputs[row] = _formats.decode(inputs[row], int(chain[0].numbers[0]) or None)
+                decoded[id(inputs[row])] = _formats.decode(
+                    inputs[row], int(chain[0].numbers[0]) or None
+                )
             except DamagedImageError as error:
                 raise DamagedImageError(error.problem, row) from error.__cause__
+        inputs = [decoded.get(id(each), each) for each in inputs]
+
+
+def _on_present(
+    operation: Operation, pixels: list[Any], seeds: core.Array, rows: list[int] | None
+) -> core.Array:
+    """`_on_other_dtype` for the images of these rows, with zeros in the others."""
+    if rows is None:
+        return _on_other_dtype(operation, pixels, seeds)
+    try:
+        found = _on_other_dtype(operation, pixels, seeds[rows])
+    except ImageError as error:
+        raise ImageError(error.problem, rows[error.row]) from None
+    blank = found[0]
+    if found.ndim == 1:
+        blank = blank[:, :1, :1] if operation.kind == Kind.CHANNELS_FIRST else blank[:1, :1]
+    return _stacked(_placed([*found], rows, len(seeds), np.zeros_like(blank)))
 
 
 def _on_other_dtype(operation: Operation, pixels: list[Any], seeds: core.Array) -> core.Array:
@@ -111,6 +173,13 @@ def _on_other_dtype(operation: Operation, pixels: list[Any], seeds: core.Array) 
         return _stacked([np.moveaxis(image, 2, 0).copy() for image in pixels])
     if operation.kind == Kind.RANDAUGMENT:
         raise ImageError(f"randaug takes uint8 with 3 channels, and the image is {dtype}.")
+    if operation.kind == Kind.CONVERT and operation.numbers[0]:
+        unit = np.float32(1 / np.iinfo(dtype).max if dtype.kind in "iu" else 1)
+        return _stacked([image.astype(np.float32) * unit for image in pixels])
+    if operation.retouches:
+        raise ImageError(
+            f"This step takes uint8 or float32, and the image is {dtype}. Put to_float before it."
+        )
     if operation.kind == Kind.PAD:
         # Padding ones shows where the values go.
         *sizes, value = operation.numbers
@@ -124,9 +193,11 @@ def _on_other_dtype(operation: Operation, pixels: list[Any], seeds: core.Array) 
         moved = _native_run([operation], [image.view(np.uint8) for image in pixels], seeds)
         return _stacked([image.view(dtype) for image in moved])
     floats = _native_run([operation], [image.astype(np.float32) for image in pixels], seeds)
-    if operation.kind == Kind.SCALE or operation.numbers[-1]:
+    *_, to_float, rounded = operation.numbers
+    if operation.kind == Kind.SCALE or to_float:
         return floats
     if dtype.kind in "iu":
+        floats = _stacked([np.rint(image) for image in floats]) if rounded else floats
         limits = np.iinfo(dtype)
         # The greatest value of a wide dtype rounds up in a float, so it is approached from below.
         most = limits.max if dtype.itemsize < 8 else np.nextafter(float(limits.max), 0)

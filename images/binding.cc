@@ -1,5 +1,6 @@
 // The module feedline.images._native. Its stub file documents the functions.
 
+#include <map>
 #include <vector>
 
 #include "core/python.h"
@@ -84,6 +85,35 @@ Ref ToArray(std::unique_ptr<BatchMemory> memory, size_t rows, Shape shape, bool 
   return Ref(PyArray_Newshape(AsArray(flat.get()), &dims, NPY_CORDER));
 }
 
+constexpr size_t kAbsent = -1;
+
+// Returns for each row the first that has the very same input and seed, and so the same result.
+std::vector<size_t> Origins(PyObject* inputs, const Array<int64_t>& seeds, bool has_boxes) {
+  std::map<std::pair<PyObject*, int64_t>, size_t> firsts;
+  std::vector<size_t> origins(seeds.size(), kAbsent);
+  for (size_t row = 0; row < origins.size(); ++row) {
+    PyObject* const input = PyTuple_GET_ITEM(inputs, row);
+    if (input == Py_None) continue;
+    origins[row] = has_boxes ? row : firsts.try_emplace({input, seeds[row]}, row).first->second;
+  }
+  Require(size_t(std::count(origins.begin(), origins.end(), kAbsent)) < origins.size(),
+          "every image is absent");
+  return origins;
+}
+
+// Fills in the shapes of the rows that are repeated or absent, and returns whether all agree.
+bool CompleteShapes(const std::vector<size_t>& origins, std::vector<Shape>& shapes) {
+  Shape blank = shapes[*std::min_element(origins.begin(), origins.end())];
+  const bool agree = std::all_of(origins.begin(), origins.end(), [&](size_t origin) {
+    return origin == kAbsent || shapes[origin] == blank;
+  });
+  if (!agree) blank.height = blank.width = 1;
+  for (size_t row = 0; row < shapes.size(); ++row) {
+    shapes[row] = origins[row] == kAbsent ? blank : shapes[origins[row]];
+  }
+  return agree;
+}
+
 Ref RunProgram(PyObject* arguments) {
   PyObject *codecs, *list, *inputs, *seeds_object, *boxes_object;
   Unpack(arguments, "OO!O!OO", &codecs, &PyList_Type, &list, &PyTuple_Type, &inputs, &seeds_object,
@@ -96,31 +126,43 @@ Ref RunProgram(PyObject* arguments) {
   const bool planes = !operations.empty() && operations.back().kind == Operation::kChannelsFirst;
   Program program(Unwrap<Codecs>(codecs), std::move(operations));
 
+  const std::vector<size_t> origins = Origins(inputs, seeds, boxes.size());
   std::vector<Job> jobs(rows);
-  std::vector<Shape> shapes;
+  std::vector<Shape> shapes(rows);
   std::vector<std::unique_ptr<BatchMemory>> memory;
   std::vector<int64_t> foreign;
   size_t row = 0, per_block = 1;
   try {
-    for (row = 0; row < rows; ++row) SetInput(jobs[row], PyTuple_GET_ITEM(inputs, row));
+    for (row = 0; row < rows; ++row) {
+      if (origins[row] == row) SetInput(jobs[row], PyTuple_GET_ITEM(inputs, row));
+    }
     GilRelease release;
     for (row = 0; row < rows; ++row) {
       try {
+        if (origins[row] != row) continue;
         program.Prepare(jobs[row], seeds[row], boxes.size() ? &boxes[4 * row] : nullptr);
-        shapes.push_back(jobs[row].shape());
+        shapes[row] = jobs[row].shape();
       } catch (const Fault& fault) {
         if (fault.kind != Fault::kForeign) throw;
         foreign.push_back(row);
       }
     }
-    if (foreign.empty() && size_t(std::count(shapes.begin(), shapes.end(), shapes[0])) == rows)
-      per_block = rows;
+    if (foreign.empty() && CompleteShapes(origins, shapes)) per_block = rows;
+    const auto place = [&](size_t at) {
+      return memory[at / per_block]->data() + at % per_block * shapes[at].bytes();
+    };
     for (row = 0; foreign.empty() && row < rows; ++row) {
       const size_t size = shapes[row].bytes();
       if (row % per_block == 0) memory.push_back(std::make_unique<BatchMemory>(per_block * size));
-      View out = View::Over(memory.back()->data() + row % per_block * size, shapes[row]);
-      out.is_batch = true;
-      program.Run(jobs[row], out);
+      if (origins[row] == kAbsent) {
+        std::memset(place(row), 0, size);
+      } else if (origins[row] != row) {
+        std::memcpy(place(row), place(origins[row]), size);
+      } else {
+        View out = View::Over(place(row), shapes[row]);
+        out.is_batch = true;
+        program.Run(jobs[row], out);
+      }
     }
   } catch (const Fault& fault) {
     RaiseFault(fault, {int64_t(row)});

@@ -19,7 +19,10 @@ __all__ = [
     "Operation",
     "Size",
     "central_crop",
+    "central_zoom",
     "channels_first",
+    "colour",
+    "convert",
     "decode",
     "flip",
     "given_crop",
@@ -27,6 +30,7 @@ __all__ = [
     "pad",
     "randaugment",
     "random_crop",
+    "random_zoom",
     "resize",
     "resize_side",
     "scale",
@@ -39,6 +43,8 @@ Size: TypeAlias = int | Sequence[int]
 Method: TypeAlias = Literal["bilinear", "area", "nearest", "bicubic", "lanczos3"]
 
 _METHODS = ["bilinear", "area", "nearest", "bicubic", "lanczos3"]
+_COLOURS = ["brightness", "contrast", "saturation", "hue"]
+_LARGEST_FACTOR = 1e6
 _LONGEST_SIDE = 2**22
 _SHARE_BEFORE = {"after": 0, "both": 0.5, "before": 1}
 
@@ -57,7 +63,11 @@ class Kind(enum.IntEnum):
     PAD = 8
     SCALE = 9
     RANDAUGMENT = 10
-    CHANNELS_FIRST = 11
+    CONVERT = 11
+    CENTRAL_ZOOM = 12
+    RANDOM_ZOOM = 13
+    COLOUR = 14
+    CHANNELS_FIRST = 15
 
 
 _RANDOM = (
@@ -66,7 +76,10 @@ _RANDOM = (
     Kind.TORCHVISION_CROP,
     Kind.FLIP,
     Kind.RANDAUGMENT,
+    Kind.RANDOM_ZOOM,
+    Kind.COLOUR,
 )
+_RETOUCHING = (Kind.CONVERT, Kind.CENTRAL_ZOOM, Kind.RANDOM_ZOOM, Kind.COLOUR)
 
 
 class Operation(NamedTuple):
@@ -92,7 +105,12 @@ class Operation(NamedTuple):
         """Whether it computes new values, and does not only move pixels."""
         if self.kind == Kind.RESIZE:
             return self.numbers[3] != _METHODS.index("nearest")
-        return self.kind in (Kind.SCALE, Kind.RANDAUGMENT)
+        return self.kind in (Kind.SCALE, Kind.RANDAUGMENT) or self.retouches
+
+    @property
+    def retouches(self) -> bool:
+        """Whether it works on floats from 0 to 1, for which uint8 stands."""
+        return self.kind in _RETOUCHING
 
 
 def _number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
@@ -157,10 +175,20 @@ def torchvision_crop(share: Sequence[float], ratio: Sequence[float]) -> Operatio
     return Operation(Kind.TORCHVISION_CROP, ranges)
 
 
-def resize(size: Size, method: Method, antialias: bool, *, to_float: bool = False) -> Operation:
-    """Resizes. The result has the image's dtype, unless `to_float` asks for float32."""
+def resize(
+    size: Size, method: Method, antialias: bool, *, to_float: bool = False, rounded: bool = False
+) -> Operation:
+    """Resizes. The result has the image's dtype, unless `to_float` asks for float32.
+
+    Integers are truncated, or with `rounded` are rounded half to even.
+    """
     core.check_choice("method", method, _METHODS)
-    options = (_METHODS.index(method), _flag("antialias", antialias), to_float)
+    options = (
+        _METHODS.index(method),
+        _flag("antialias", antialias),
+        to_float,
+        _flag("rounded", rounded),
+    )
     return Operation(Kind.RESIZE, (0, *_size(size), *options))
 
 
@@ -221,6 +249,39 @@ def randaugment(layers: int, magnitude: float) -> Operation:
     """Applies RandAugment."""
     count = core.as_integer("num_layers", layers, 0, 100)
     return Operation(Kind.RANDAUGMENT, (count, _number("magnitude", magnitude, 0, 1000)))
+
+
+def convert(*, to_float: bool) -> Operation:
+    """Converts between uint8 and float32 from 0 to 1."""
+    return Operation(Kind.CONVERT, (to_float,))
+
+
+def central_zoom(share: float) -> Operation:
+    """Stretches the middle, which has this share of the area, over the whole image."""
+    return Operation(Kind.CENTRAL_ZOOM, (_number("scale", share, 1e-6, 1),))
+
+
+def random_zoom(share: Sequence[float], ratio: Sequence[float]) -> Operation:
+    """Stretches a random box over the whole image, given the ranges of its area and its ratio."""
+    ranges = (*_range("scale", share, 0, 1e3), *_range("ratio", ratio, 1e-3, 1e3))
+    return Operation(Kind.RANDOM_ZOOM, ranges)
+
+
+def colour(
+    what: Literal["brightness", "contrast", "saturation", "hue"], *bounds: float
+) -> Operation:
+    """Changes colours by a random amount.
+
+    `bounds` is the greatest shift of the brightness or the hue, or the least and the greatest factor
+    of the contrast or the saturation.
+    """
+    if what in ("brightness", "hue"):
+        high = _number("max_delta", bounds[0], 0, 0.5 if what == "hue" else _LARGEST_FACTOR)
+        low = -high
+    else:
+        low = _number("lower", bounds[0], 0, _LARGEST_FACTOR)
+        high = _number("upper", bounds[1], low, _LARGEST_FACTOR)
+    return Operation(Kind.COLOUR, (_COLOURS.index(what), low, high))
 
 
 def channels_first() -> Operation:

@@ -84,4 +84,18 @@ Box TorchvisionBox(Shape image, Range area, Range ratio, Random& random) {
   return CentralBox(image, std::max(1L, height), std::max(1L, width));
 }
 
+Window CentralWindow(float area) {
+  const float side = std::min(std::sqrt(area), 1.f), margin = (1 - side) / 2;
+  return {margin, margin, margin + side, margin + side};
+}
+
+Window RandomWindow(Range area, Range ratio, Random& random) {
+  const double share = random.Between(area.low, area.high);
+  const double stretch = std::exp(random.Between(std::log(ratio.low), std::log(ratio.high)));
+  const double height = std::min(std::sqrt(share / stretch), 1.0);
+  const double width = std::min(std::sqrt(share * stretch), 1.0);
+  const double top = random.Between(0, 1 - height), left = random.Between(0, 1 - width);
+  return {float(top), float(left), float(top + height), float(left + width)};
+}
+
 }  // namespace feedline::images

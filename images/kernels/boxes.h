@@ -24,6 +24,16 @@ Box InceptionBox(Shape image, Range area, Range ratio, Random& random);
 // The distribution of torchvision's RandomResizedCrop.
 Box TorchvisionBox(Shape image, Range area, Range ratio, Random& random);
 
+// A box whose edges are shares of the image's sides, and so may lie between pixels.
+struct Window {
+  float top, left, bottom, right;
+};
+
+// These take the area as a share of the image's. `ratio` is relative to the image's own, and is
+// drawn uniformly in its logarithm. A side that comes out longer than the image's is cut to that.
+Window CentralWindow(float area);
+Window RandomWindow(Range area, Range ratio, Random& random);
+
 }  // namespace feedline::images
 
 #endif  // FEEDLINE_IMAGES_KERNELS_BOXES_H_

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #if defined(__x86_64__)
@@ -17,6 +18,7 @@
 
 #include "core/bytes.h"
 #include "images/kernels/image.h"
+#include "images/kernels/retouching.h"
 #include "images/kernels/taps.h"
 
 namespace feedline::images {
@@ -25,6 +27,7 @@ struct Resampling {
   Scheme scheme;
   Taps down, across;
   float factor;  // Multiplies each result.
+  bool rounded;  // Whether uint8 is rounded half to even, and not truncated.
 };
 
 // (x / unit - offset) / divisor * gain + bias, kept within [low, high] if `clip` is set.
@@ -46,6 +49,7 @@ constexpr uint8_t kFill = 128;
 struct Loops {
   void (*resample)(const Resampling&, const View& in, const View& out);
   void (*scale)(const Scaling&, const View& in, const View& out);
+  void (*retouch)(const Retouching&, const View& in, const View& out);
   void (*to_planes)(const View& in, char* out);
 
   // For uint8 RGB. A blend is base + factor * (pixel - base), clamped and truncated.

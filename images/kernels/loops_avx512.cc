@@ -2,6 +2,7 @@
 
 #if defined(__x86_64__)
 #define FEEDLINE_HAS_AVX2
+#define FEEDLINE_HAS_AVX512
 FEEDLINE_BEGIN_AVX512
 #include "images/kernels/pixel_loops.h"
 

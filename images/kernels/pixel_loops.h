@@ -5,6 +5,7 @@
 
 #include "images/kernels/loops.h"
 #include "images/kernels/resample_loops.h"
+#include "images/kernels/retouch_loops.h"
 
 namespace feedline::images {
 
@@ -156,7 +157,7 @@ void Warp(const Affine& affine, const View& in, const View& out) {
   }
 }
 
-constexpr Loops kLoops = {Resample, Scale, ToPlanes, BlendWithGrey, BlendWithBlur, Warp};
+constexpr Loops kLoops = {Resample, Scale, Retouch, ToPlanes, BlendWithGrey, BlendWithBlur, Warp};
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #ifndef FEEDLINE_IMAGES_KERNELS_RESAMPLE_LOOPS_H_
 #define FEEDLINE_IMAGES_KERNELS_RESAMPLE_LOOPS_H_
 
+#include "images/kernels/band_loops.h"
 #include "images/kernels/byte_across.h"
 #include "images/kernels/loops.h"
 
@@ -39,8 +40,16 @@ void AddWeighted(const T* __restrict in, float weight, size_t size, bool first,
   }
 }
 
+// A byte that is rounded half to even, and not truncated.
+enum class RoundedByte : uint8_t {};
+
 FEEDLINE_INLINE void Put(float value, float* out) { *out = value; }
 FEEDLINE_INLINE void Put(float value, uint8_t* out) { *out = ToByte(value); }
+FEEDLINE_INLINE void Put(float value, RoundedByte* out) {
+  // A float this large has no fraction, so the sum rounds. SSE2 has no instruction for it.
+  constexpr float kWhole = 3 << 22;
+  *reinterpret_cast<uint8_t*>(out) = ToByte(value + kWhole - kWhole);
+}
 
 template <typename T>
 void PutScaled(const float* __restrict in, float factor, size_t size, T* __restrict out) {
@@ -186,10 +195,19 @@ class Resampler {
   int kept_[2] = {-1, -1};
 };
 
+template <typename Out>
+void ResampleBytes(const Resampling& plan, const View& in, const View& out) {
+  if (!BandResampler::Suits(plan, in, out)) return Resampler<uint8_t, Out>(plan, in, out).Run();
+  BandResampler bands(plan, in, out);
+  for (int y = 0; y < out.shape.height; ++y) {
+    PutScaled(bands.Row(y), plan.factor, out.row_values(), out.row<Out>(y));
+  }
+}
+
 void Resample(const Resampling& plan, const View& in, const View& out) {
   if (in.shape.is_float) return Resampler<float, float>(plan, in, out).Run();
-  if (out.shape.is_float) return Resampler<uint8_t, float>(plan, in, out).Run();
-  Resampler<uint8_t, uint8_t>(plan, in, out).Run();
+  if (out.shape.is_float) return ResampleBytes<float>(plan, in, out);
+  (plan.rounded ? ResampleBytes<RoundedByte> : ResampleBytes<uint8_t>)(plan, in, out);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "images/kernels/boxes.h"
 #include "images/kernels/loops.h"
 #include "images/kernels/randaugment.h"
+#include "images/kernels/retouch.h"
 
 namespace feedline::images {
 namespace {
@@ -67,8 +68,14 @@ class Flip : public Stage {
 
 class Resize : public Stage {
  public:
-  Resize(Shape in, Shape out, Method method, bool antialias)
-      : Stage(out), in_(in), method_(method), antialias_(antialias) {}
+  Resize(Shape in, Shape out, const Operation& operation, bool rounded)
+      : Stage(out),
+        in_(in),
+        operation_(operation),
+        method_(Method(operation.numbers.at(3))),
+        antialias_(operation.numbers.at(4)) {
+    plan_.rounded = rounded;
+  }
 
   bool Mirror() override {
     mirrored_ = !mirrored_;
@@ -77,10 +84,10 @@ class Resize : public Stage {
 
   Box Needs(Box wanted) override {
     plan_.scheme = SchemeOf(method_, antialias_);
-    plan_.down =
-        TapsOf(method_, antialias_, in_.height, shape.height, wanted.y, wanted.height, false);
-    plan_.across =
-        TapsOf(method_, antialias_, in_.width, shape.width, wanted.x, wanted.width, mirrored_);
+    plan_.down = operation_.down.Of(method_, antialias_, in_.height, shape.height, wanted.y,
+                                    wanted.height, false);
+    plan_.across = operation_.across.Of(method_, antialias_, in_.width, shape.width, wanted.x,
+                                        wanted.width, mirrored_);
     const float cell = (float(in_.height) / shape.height) * (float(in_.width) / shape.width);
     plan_.factor = method_ == Method::kArea ? 1.0 / cell : 1;
     return {plan_.down.first, plan_.across.first, plan_.down.size, plan_.across.size};
@@ -100,6 +107,7 @@ class Resize : public Stage {
 
  private:
   const Shape in_;
+  const Operation& operation_;
   const Method method_;
   const bool antialias_;
   bool mirrored_ = false;
@@ -236,7 +244,8 @@ class ChannelsFirst : public Stage {
 
 // The numbers are the height and the width; or, with a `side` of 1 or 2, the shorter or the longer
 // side.
-std::unique_ptr<Stage> PlanResize(Shape in, const std::vector<double>& n) {
+void PlanResize(Shape in, const Operation& operation, Stages& stages) {
+  const std::vector<double>& n = operation.numbers;
   const int side = n.at(0);
   double height = n.at(1), width = n.at(2);
   if (side) {
@@ -254,7 +263,10 @@ std::unique_ptr<Stage> PlanResize(Shape in, const std::vector<double>& n) {
   const auto method = Method(n.at(3));
   const bool to_float = n.at(5) && method != Method::kNearest;
   const Shape out = {int(height), int(width), in.channels, in.is_float || to_float};
-  return std::make_unique<Resize>(in, out, method, n.at(4));
+  const bool rounded = n.at(6) && !out.is_float;
+  // At the same size, Lanczos gives a pixel's neighbours weights near 1e-8, which rounding undoes.
+  if (rounded && out == in) return;
+  stages.push_back(std::make_unique<Resize>(in, out, operation, rounded));
 }
 
 std::unique_ptr<Stage> PlanPad(Shape in, const std::vector<double>& n) {
@@ -296,7 +308,7 @@ void Plan(const Operation& operation, Shape shape, uint64_t seed, const int64_t*
     case Operation::kTorchvisionCrop:
       return crop(TorchvisionBox(shape, {n.at(0), n.at(1)}, {n.at(2), n.at(3)}, random));
     case Operation::kResize:
-      return stages.push_back(PlanResize(shape, n));
+      return PlanResize(shape, operation, stages);
     case Operation::kFlip:
       if (!random.Below(2) || (!stages.empty() && stages.back()->Mirror())) return;
       return stages.push_back(std::make_unique<Flip>(shape));
@@ -311,6 +323,15 @@ void Plan(const Operation& operation, Shape shape, uint64_t seed, const int64_t*
         stages.push_back(std::make_unique<Augment>(shape, n.at(1), own));
       }
       return;
+    case Operation::kConvert:
+      return PlanConversion(shape, n.at(0), stages);
+    case Operation::kCentralZoom:
+      return PlanZoom(shape, CentralWindow(n.at(0)), stages);
+    case Operation::kRandomZoom:
+      return PlanZoom(shape, RandomWindow({n.at(0), n.at(1)}, {n.at(2), n.at(3)}, random), stages);
+    case Operation::kColour:
+      return PlanAdjustment(
+          shape, {Adjustment::Kind(n.at(0)), float(random.Between(n.at(1), n.at(2)))}, stages);
     case Operation::kChannelsFirst:
       return stages.push_back(std::make_unique<ChannelsFirst>(shape));
   }

@@ -11,6 +11,7 @@
 
 #include "core/random.h"
 #include "images/kernels/image.h"
+#include "images/kernels/taps.h"
 
 namespace feedline::images {
 
@@ -28,11 +29,16 @@ struct Operation {
     kPad,
     kScale,
     kRandAugment,
+    kConvert,
+    kCentralZoom,
+    kRandomZoom,
+    kColour,
     kChannelsFirst,
   };
   Kind kind;
   std::vector<double> numbers;
   uint64_t stream;  // Tells its random numbers apart from those of the others.
+  mutable LastTaps down = {}, across = {};  // What a resize keeps from one image to the next.
 };
 
 class Stage {

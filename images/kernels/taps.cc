@@ -156,4 +156,25 @@ Taps TapsOf(Method method, bool antialias, int from, int to, int start, int coun
   return taps;
 }
 
+ZoomTaps ZoomTapsOf(float low, float high, int size, int start, int count) {
+  const float last = size - 1, step = size > 1 ? (high - low) * last / last : 0;
+  ZoomTaps taps;
+  taps.before.resize(count), taps.after.resize(count), taps.shares.resize(count);
+  for (int i = 0; i < count; ++i) {
+    const float exact = low * last + (start + i) * step, place = std::min(exact, last);
+    const int before = place;
+    if (!i) taps.first = before;
+    taps.inside += exact <= last;
+    taps.shares[i] = place - before;
+    taps.before[i] = before - taps.first;
+    taps.after[i] = taps.before[i] + (place > before);
+    if (i >= 7) {
+      taps.dense &=
+          taps.before[i] - taps.before[i - 7] < 8 && taps.after[i] - taps.after[i - 7] < 8;
+    }
+  }
+  taps.size = taps.after.back() + 1;
+  return taps;
+}
+
 }  // namespace feedline::images

@@ -6,6 +6,7 @@
 #ifndef FEEDLINE_IMAGES_KERNELS_TAPS_H_
 #define FEEDLINE_IMAGES_KERNELS_TAPS_H_
 
+#include <tuple>
 #include <vector>
 
 namespace feedline::images {
@@ -37,6 +38,37 @@ constexpr int kLongestAxis = 1 << 22;
 // Returns the taps of `count` outputs from `start` on, in a resize from `from` samples to `to`.
 // With `reversed`, the outputs are counted from the far end.
 Taps TapsOf(Method method, bool antialias, int from, int to, int start, int count, bool reversed);
+
+// `TapsOf`, which remembers its last result. The images of a batch mostly have one size, and
+// Lanczos takes two sines for each tap.
+class LastTaps {
+ public:
+  const Taps& Of(Method method, bool antialias, int from, int to, int start, int count,
+                 bool reversed) {
+    const Arguments wanted = {method, antialias, from, to, start, count, reversed};
+    if (wanted != arguments_) taps_ = std::apply(TapsOf, wanted), arguments_ = wanted;
+    return taps_;
+  }
+
+ private:
+  using Arguments = std::tuple<Method, bool, int, int, int, int, bool>;
+
+  Arguments arguments_;
+  Taps taps_;
+};
+
+// The two samples that each output of a zoom lies between.
+struct ZoomTaps {
+  std::vector<int> before, after;  // Counted from `first`.
+  std::vector<float> shares;       // How far it lies from one to the other.
+  int first = 0, size = 0;         // The stretch of the input that they use.
+  int inside = 0;                  // Rounding can push later outputs off the image. They are 0.
+  bool dense = true;  // Whether eight outputs in a row always lie within eight samples.
+};
+
+// Returns the taps of `count` outputs from `start` on, as CropAndResize stretches the part from
+// `low` to `high` over an axis of `size` samples. The first sample is at 0, and the last at 1.
+ZoomTaps ZoomTapsOf(float low, float high, int size, int start, int count);
 
 }  // namespace feedline::images
 
