@@ -22,6 +22,18 @@ from feedline.preprocessing.steps._images import (
     vgg_value_range,
 )
 from feedline.preprocessing.steps._labels import lookup, onehot
+from feedline.preprocessing.steps._mixing import is_present, widen
+from feedline.preprocessing.steps._normalization import scale_to_bounds, standardize
+from feedline.preprocessing.steps._retouching import (
+    central_zoom,
+    random_brightness,
+    random_contrast,
+    random_hue,
+    random_saturation,
+    random_zoom,
+    to_float,
+    to_uint8,
+)
 from feedline.preprocessing.steps._structure import (
     concat,
     copy,
@@ -39,6 +51,7 @@ __all__ = [
     "Preprocess",
     "Step",
     "central_crop",
+    "central_zoom",
     "channels_first",
     "choice",
     "choice_no_replacement",
@@ -52,6 +65,7 @@ __all__ = [
     "flatten",
     "flip_lr",
     "inception_crop",
+    "is_present",
     "keep",
     "lookup",
     "lower",
@@ -60,17 +74,27 @@ __all__ = [
     "pad_to_shape",
     "preprocess",
     "randaug",
+    "random_brightness",
+    "random_contrast",
     "random_crop",
+    "random_hue",
     "random_resized_crop",
+    "random_saturation",
+    "random_zoom",
     "register",
     "reshape",
     "resize",
     "resize_long",
     "resize_small",
+    "scale_to_bounds",
     "setdefault",
     "squeeze_last_dim",
+    "standardize",
     "strfmt",
+    "to_float",
+    "to_uint8",
     "tokenize",
     "value_range",
     "vgg_value_range",
+    "widen",
 ]

@@ -1,5 +1,6 @@
 """Runs image operations on a leaf of a batch, whether each row holds one image or several."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,35 +11,63 @@ from feedline import core, images
 from feedline.core import batches
 from feedline.images.operations import Kind, Operation
 from feedline.pipeline import BatchInfo
-from feedline.preprocessing._step import Step
+from feedline.preprocessing._rows import as_leaf
+from feedline.preprocessing._step import Columns, Step
 
 
-def apply(step: Step, leaf: Any, info: BatchInfo) -> Any:
-    """Returns the new leaf. All the frames of a row share its draws, so a video is cropped as a whole."""
+def apply(step: Step, batch: Columns, info: BatchInfo) -> list[Any]:
+    """Returns the new leaf for each key. All the images of a row share its draws, under any key."""
+    return [
+        _for_key(step.operations, batch, key, present, info)
+        for key, present in itertools.zip_longest(step.reads, step.present)
+    ]
+
+
+def _for_key(
+    chain: Sequence[Operation], batch: Columns, key: str, present: str | None, info: BatchInfo
+) -> Any:
+    leaf = batch[key]
     if isinstance(leaf, dict | core.Sparse):
-        raise core.ArgumentTypeError(
-            f"{step.reads[0]!r} holds no images: it is a {type(leaf).__name__}."
-        )
+        raise core.ArgumentTypeError(f"{key!r} holds no images: it is a {type(leaf).__name__}.")
     leaf = core.object_array(leaf) if isinstance(leaf, list | tuple) else leaf
+    flags = None if present is None else as_leaf(present, batch[present])
+    if flags is not None and flags.dtype != bool and len(flags):
+        raise core.ArgumentTypeError(
+            f"present takes bools, and {present!r} holds {flags.dtype}. is_present makes them."
+        )
 
     def name(row: int) -> str:
-        return f"{step.reads[0]!r} in row {row} (index {info.indices[row]})"
+        return f"{key!r} in row {row} (index {info.indices[row]})"
 
-    return _applied(step.operations, leaf, np.arange(len(leaf)), info.seeds, name)
+    try:
+        return _applied(chain, leaf, flags, np.arange(len(leaf)), info.seeds, name)
+    except _MisfitError as error:
+        raise core.DataError(
+            f"{present!r} must have a bool for each image of {key!r}, or for each row, but {error}."
+        ) from None
+
+
+class _MisfitError(Exception):
+    """The bools of `present` do not match the images."""
 
 
 def _applied(
     chain: Sequence[Operation],
     leaf: Any,
+    present: Any,
     rows: core.Array,
     seeds: core.Array,
     name: Callable[[int], str],
 ) -> Any:
-    """`rows` has the batch's row of each item of `leaf`."""
+    """`rows` has the batch's row of each item of `leaf`, and `present` is None or has their bools."""
     files = leaf.dtype.kind in "OS"
+    if present is not None and len(present) != len(leaf):
+        raise _MisfitError(f"it has {len(present)} for {len(leaf)}")
     if isinstance(leaf, core.Ragged):
         if files or leaf.ndim != 4:
-            values = _applied(chain, leaf.values, np.repeat(rows, leaf.row_lengths()), seeds, name)
+            lengths = leaf.row_lengths()
+            inner = _of_values(present, lengths)
+            values = _applied(chain, leaf.values, inner, np.repeat(rows, lengths), seeds, name)
             return core.Ragged.unchecked(values, leaf.row_splits)
         leaf, files = (
             core.object_array(list(leaf)),
@@ -49,22 +78,55 @@ def _applied(
         flat = leaf.reshape(
             len(leaf), 1, math.prod(leaf.shape[1:-1]), leaf.shape[-1] if leaf.ndim > 1 else 1
         )
-        scaled = _applied(chain[:1], flat, rows, seeds, name) if leaf.size else np.float32(flat)
+        scaled = (
+            _applied(chain[:1], flat, present, rows, seeds, name) if leaf.size else np.float32(flat)
+        )
         scaled = scaled.reshape(leaf.shape)
-        return _applied(chain[1:], scaled, rows, seeds, name) if chain[1:] else scaled
+        return _applied(chain[1:], scaled, present, rows, seeds, name) if chain[1:] else scaled
     outer = leaf.shape if files else leaf.shape[: max(1, leaf.ndim - 3)]
     if not math.prod(outer):
         return np.empty(outer, object) if files else _none_of(chain, leaf, outer)
     if batches.holds_arrays(leaf) and leaf.flat[0].ndim > 3:  # Videos that differ in size.
+        flags = [None] * len(leaf) if present is None else [np.array([each]) for each in present]
         videos = [
-            _applied(chain, video[None], rows[[item]], seeds, name)[0]
+            _applied(chain, video[None], flags[item], rows[[item]], seeds, name)[0]
             for item, video in enumerate(leaf)
         ]
         return batches.stack_leaf("", videos)
     each = np.repeat(rows, math.prod(outer[1:]))
     items = leaf.reshape(len(each), *leaf.shape[len(outer) :])
-    result = images.run(chain, items, seeds[each], name=lambda item: name(int(each[item])))
+    result = images.run(
+        chain,
+        items,
+        seeds[each],
+        present=_of_images(present, outer),
+        name=lambda item: name(int(each[item])),
+    )
     return result.reshape(*outer, *result.shape[1:])
+
+
+def _of_values(present: Any, lengths: core.Array) -> Any:
+    """Returns the bools for the values of a Ragged whose rows have these lengths."""
+    if present is None:
+        return None
+    if present.ndim == 1:
+        return np.repeat(present, lengths)
+    ragged = batches.uniform_rows(present)
+    if not np.array_equal(ragged.row_lengths(), lengths):
+        raise _MisfitError("their rows differ in length")
+    return ragged.values
+
+
+def _of_images(present: Any, outer: tuple[int, ...]) -> core.Array | None:
+    """Returns one bool for each image of an array with these leading axes."""
+    if present is None:
+        return None
+    if isinstance(present, core.Ragged) and len(outer) > 1:
+        values = _of_values(present, np.full(outer[0], outer[1]))
+        return _of_images(values, (outer[0] * outer[1], *outer[2:]))
+    if present.shape != outer[: present.ndim]:
+        raise _MisfitError(f"it has the shape {present.shape}, and the images have {outer}")
+    return np.repeat(present.ravel(), math.prod(outer[present.ndim :]))
 
 
 def _none_of(chain: Sequence[Operation], leaf: core.Array, outer: tuple[int, ...]) -> core.Array:

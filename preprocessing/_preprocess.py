@@ -12,7 +12,7 @@ from feedline import core
 from feedline.core import nest
 from feedline.images.operations import Kind
 from feedline.pipeline import BatchInfo
-from feedline.preprocessing import _image_leaves, _parse
+from feedline.preprocessing import _image_leaves, _parse, _paths
 from feedline.preprocessing._step import FACTORIES, Columns, Step, check_call
 
 
@@ -49,9 +49,14 @@ class Preprocess:
         """The keys that its steps decode, which a `DataSource` must leave as stored."""
         keys: list[str] = []
         for step in reversed(self.steps):
-            decodes = step.operations and step.operations[0].kind == Kind.DECODE
-            if decodes or (step.is_copy and step.writes and step.writes[0] in keys):
-                keys = [step.reads[0], *(key for key in keys if key not in (step.writes or ()))]
+            written = step.writes or ()
+            if step.operations and step.operations[0].kind == Kind.DECODE:
+                keys = [*step.reads, *(key for key in keys if key not in written)]
+            elif step.is_copy:
+                for source, target in zip(step.reads, written, strict=True):
+                    copied = [key for key in keys if _paths.within(key, target)]
+                    others = [key for key in keys if key not in copied]
+                    keys = [*(source + key.removeprefix(target) for key in copied), *others]
         return [*dict.fromkeys(keys)]
 
     def __call__(
@@ -65,16 +70,9 @@ class Preprocess:
                     f"{name} takes a dict, and the batch is a {type(batch).__name__}. Put a step "
                     "such as `lambda batch: {'image': batch}` before it."
                 )
-            for key in step.reads:
-                if key not in batch:
-                    raise _no_such_key(name, key, batch)
-            batch = dict(batch) if isinstance(batch, dict) else batch
+            nested = _nested_values(step, name, batch)
             try:
-                if step.function and (not step.operations or _is_ragged(batch[step.reads[0]])):
-                    batch = step.function(batch, context.reseeded(stream) if stream else context)
-                elif step.writes:
-                    leaf = batch[step.reads[0]]
-                    batch[step.writes[0]] = _image_leaves.apply(step, leaf, context)
+                batch = _run(step, batch, nested, context.reseeded(stream) if stream else context)
             except Exception as error:
                 error.add_note(f"In the step {name}.")
                 raise
@@ -98,6 +96,36 @@ class Preprocess:
         return BatchInfo(
             0, rows, rows, core.as_integer("seed", seed or 0, 0, 2**64 - 1), lambda _: rows
         )
+
+
+def _nested_values(step: Step, name: str, batch: Any) -> Columns:
+    """Requires the keys that a step needs, and returns the values that are not at the top level."""
+    nested = {}
+    for key in (*step.reads, *step.present, *step.optional):
+        path = _paths.find(batch, key)
+        if path is None and key not in step.optional:
+            raise _no_such_key(name, key, _paths.every_key(batch))
+        if path and len(path) > 1:
+            nested[key] = _paths.get(batch, path)
+    return nested
+
+
+def _run(step: Step, batch: Any, nested: Columns, info: BatchInfo) -> Any:
+    """Runs a step, which sees only top-level keys.
+
+    A step that reads a nested value writes into nested dicts too. Any other writes at the top level,
+    even under a key with "/", as big_vision's steps do.
+    """
+    flat = {**batch, **nested} if isinstance(batch, dict) else batch
+    if step.function and (not step.operations or any(_is_ragged(flat[k]) for k in step.reads)):
+        flat = step.function(flat, info)
+    elif step.writes:
+        flat |= dict(zip(step.writes, _image_leaves.apply(step, flat, info), strict=True))
+    if not nested:
+        return flat
+    for key in step.writes or ():
+        batch = _paths.with_value(batch, _paths.place_for(batch, key), flat[key])
+    return batch
 
 
 def _is_ragged(leaf: Any) -> bool:
@@ -162,19 +190,19 @@ class _UsersStep:
 
 def _no_such_key(step: object, key: str, known: Any) -> core.UnknownNameError:
     return core.UnknownNameError(
-        f"{step} needs the key {key!r}, which the batch lacks. {core.did_you_mean(key, map(str, known))}"
+        f"{step} needs the key {key!r}, which the batch lacks. {core.did_you_mean(key, known)}"
     )
 
 
 def _check_keys(steps: list[Step]) -> None:
     """Refuses a step that reads what an earlier one has removed, or has made unusable."""
     for number, step in enumerate(steps):
-        for key in step.reads:
+        for key in (*step.reads, *step.present):
             for earlier in reversed(steps[:number]):
                 planes = earlier.operations and earlier.operations[-1].kind == Kind.CHANNELS_FIRST
-                if planes and step.operations and earlier.writes == (key,):
+                if planes and step.operations and key in (earlier.writes or ()):
                     raise core.ArgumentError(f"{step} takes channels last. Put {earlier} after it.")
-                if earlier.writes is None or key in earlier.writes:
+                if earlier.writes is None or any(_paths.overlap(key, k) for k in earlier.writes):
                     break
                 if earlier.keeps and not earlier.keeps(key):
                     left = [*filter(earlier.keeps, earlier.origin.args)] if earlier.origin else []
@@ -192,7 +220,7 @@ def _planned(steps: list[Step], fuse: bool) -> list[tuple[Step, str, int]]:
     """
     plan: list[tuple[Step, str, int]] = []
     operations, functions = itertools.count(), itertools.count()
-    for step in steps:
+    for step in _with_presence(steps):
         chain = tuple(
             o._replace(stream=next(operations)) if o.is_random else o for o in step.operations
         )
@@ -205,11 +233,23 @@ def _planned(steps: list[Step], fuse: bool) -> list[tuple[Step, str, int]]:
     return plan
 
 
+def _with_presence(steps: list[Step]) -> Iterator[Step]:
+    """Hands `present` on to the image steps that directly follow on the same keys."""
+    last = Step()
+    for step in steps:
+        inherits = (
+            last.present and not step.present and step.operations and step.reads == last.writes
+        )
+        last = dataclasses.replace(step, present=last.present, function=None) if inherits else step
+        yield last
+
+
 def _continues(first: Step, second: Step) -> bool:
     return (
         bool(first.operations and second.operations)
         and not first.function
         and first.writes == second.reads == second.writes
+        and first.present == second.present
         and first.operations[-1].kind != Kind.CHANNELS_FIRST
         and second.operations[0].kind != Kind.DECODE
     )

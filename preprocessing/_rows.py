@@ -30,6 +30,15 @@ def map_rows(function: Callable[..., Any], *leaves: Any, ragged: bool) -> Any:
     return batches.uniform_rows(stacked) if ragged and stacked.ndim > 1 else stacked
 
 
+def map_values(function: Callable[[str, core.Array], Any], key: str, leaf: Any) -> Any:
+    """Returns `function(key, array)`, which keeps the first axis. Of a Ragged, it takes the values."""
+    if isinstance(leaf := as_leaf(key, leaf), core.Ragged):
+        return core.Ragged.unchecked(map_values(function, key, leaf.values), leaf.row_splits)
+    if batches.holds_arrays(leaf):
+        raise core.DataError(f"The rows of {key!r} may differ only in their first axis.")
+    return function(key, leaf)
+
+
 def map_strings(function: Callable[[bytes], Any], leaf: Any, dtype: Any = object) -> Any:
     """Returns a leaf of the same shape, with `function` of each string."""
     if isinstance(leaf, core.Ragged):

@@ -3,8 +3,8 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
-from typing import Any, ParamSpec, TypeAlias, TypedDict, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ParamSpec, TypeAlias, TypedDict, TypeVar, Unpack, get_args, get_origin
 
 from feedline import core
 from feedline.images.operations import Operation
@@ -14,26 +14,42 @@ _P = ParamSpec("_P")
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 Columns: TypeAlias = dict[str, Any]
+KeyOrKeys: TypeAlias = str | Sequence[str] | None
 
 FACTORIES: dict[str, Callable[..., Any]] = {}
 """What makes each step, by its name."""
 
 
 class Keys(TypedDict, total=False):
-    """Where a step reads and writes. `key` names both."""
+    """Where a step reads and writes. `key` names both. Lists have the step work on several values."""
 
-    key: str | None
-    inkey: str
-    outkey: str
+    key: KeyOrKeys
+    inkey: str | Sequence[str]
+    outkey: str | Sequence[str]
 
 
-def resolved(keys: Keys, inkey: str | None = "image", outkey: str = "image") -> tuple[str, str]:
-    """Returns the key to read and the key to write, given a step's defaults."""
-    found = (
-        keys.get("key") or keys.get("inkey", inkey),
-        keys.get("key") or keys.get("outkey", outkey),
-    )
-    return as_key(found[0]), as_key(found[1])
+class ImageKeys(Keys, total=False):
+    """`present` names bools that say which images exist: one leaf for all keys, or one for each."""
+
+    present: KeyOrKeys
+
+
+def resolved(
+    keys: Keys, inkey: str | None = "image", outkey: str | None = "image"
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Returns the keys to read and the keys to write, given a step's defaults."""
+    both = keys.get("key")
+    given = both not in (None, "")
+    sources = as_keys(both if given else keys.get("inkey", inkey))
+    targets = as_keys(both if given else keys.get("outkey", outkey))
+    if len(sources) != len(targets) or len({*targets}) < len(targets):
+        raise core.ArgumentError(f"Each of {sources} needs an outkey of its own, not {targets}.")
+    return sources, targets
+
+
+def as_keys(keys: Any) -> tuple[str, ...]:
+    """Returns one key, or a list of at least one, as a tuple."""
+    return tuple(map(as_key, keys if isinstance(keys, list | tuple) and keys else [keys]))
 
 
 def as_key(key: Any) -> str:
@@ -54,11 +70,14 @@ class Step:
     Attributes:
         reads: The keys that it needs.
         writes: The keys that it sets. None if it may set any.
-        function: Takes a dict that it may edit, and the step's context, and returns a dict.
-        operations: What is done to `reads[0]` to give `writes[0]`.
+        function: Takes a dict that it may edit, and the step's context, and returns a dict. Nested
+            values that it reads are at the top of that dict, under their keys.
+        operations: What is done to each of `reads` to give the same one of `writes`.
+        present: For each of `reads`, the key of the bools that say which images exist. Or none.
+        optional: Further keys that it reads if the batch has them.
         is_random: Whether `function` draws from the seeds.
         is_copy: Whether it writes what it reads, unchanged.
-        keeps: Says which keys are left, for a step that removes some.
+        keeps: Says which keys may be left, for a step that removes some.
         origin: The factory that made it, with its arguments.
     """
 
@@ -66,6 +85,8 @@ class Step:
     writes: tuple[str, ...] | None = ()
     function: Callable[[Columns, BatchInfo], Columns] | None = None
     operations: tuple[Operation, ...] = ()
+    present: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
     is_random: bool = False
     is_copy: bool = False
     keeps: Callable[[str], bool] | None = None
@@ -75,26 +96,65 @@ class Step:
         if self.origin is None:
             return str(getattr(self.function, "__name__", self.function))
         given = [
-            *map(repr, self.origin.args),
-            *(f"{k}={v!r}" for k, v in self.origin.keywords.items()),
+            *map(_shown, self.origin.args),
+            *(f"{k}={_shown(v)}" for k, v in self.origin.keywords.items()),
         ]
         return f"{self.origin.func.__name__}({', '.join(given)})"
 
 
-def on_leaf(
-    function: Callable[[Any], Any], keys: Keys, inkey: str | None = "image", outkey: str = "image"
+def _shown(argument: Any) -> str:
+    """Statistics would fill a screen."""
+    return "{...}" if isinstance(argument, Mapping) else repr(argument)
+
+
+def on_leaves(
+    function: Callable[[str, Any], Any],
+    keys: Keys,
+    inkey: str | None = "image",
+    outkey: str | None = "image",
 ) -> Step:
-    """Returns a step that applies `function` to one leaf of the batch."""
-    source, target = resolved(keys, inkey, outkey)
-    return Step((source,), (target,), lambda batch, _: batch | {target: function(batch[source])})
+    """Returns a step that writes `function(key, leaf)` for each key that it reads."""
+    sources, targets = resolved(keys, inkey, outkey)
+
+    def applied(batch: Columns, _: BatchInfo) -> Columns:
+        pairs = zip(sources, targets, strict=True)
+        return batch | {target: function(source, batch[source]) for source, target in pairs}
+
+    return Step(sources, targets, applied)
+
+
+def on_leaf(
+    function: Callable[[Any], Any],
+    keys: Keys,
+    inkey: str | None = "image",
+    outkey: str | None = "image",
+) -> Step:
+    """`on_leaves` for a function that takes only the leaf."""
+    return on_leaves(lambda _, leaf: function(leaf), keys, inkey, outkey)
+
+
+def image_step(keys: ImageKeys, *operations: Operation) -> Step:
+    """Returns a step of these operations."""
+    sources, targets = resolved(keys)
+    present = () if keys.get("present") is None else as_keys(keys["present"])
+    if isinstance(keys.get("present"), str):
+        present *= len(sources)
+    if present and len(present) != len(sources):
+        raise core.ArgumentError(
+            f"present must be one key, or a list with one for each of {sources}, not {present}."
+        )
+    return Step(sources, targets, operations=operations, present=present)
 
 
 def built_in(factory: Callable[_P, Step]) -> Callable[_P, Step]:
     """Registers one of feedline's steps, and has it check the names of its arguments."""
+    # Its `**keys` is annotated with Unpack of a TypedDict.
+    rest = factory.__annotations__.get("keys")
+    keys = [*get_args(rest)[0].__annotations__] if get_origin(rest) is Unpack else []
 
     @functools.wraps(factory)
     def checked(*arguments: _P.args, **keywords: _P.kwargs) -> Step:
-        check_call(factory.__name__, factory, arguments, keywords, [*Keys.__annotations__])
+        check_call(factory.__name__, factory, arguments, keywords, keys)
         origin = functools.partial(checked, *arguments, **keywords)
         return dataclasses.replace(factory(*arguments, **keywords), origin=origin)
 

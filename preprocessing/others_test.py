@@ -1,15 +1,18 @@
-"""The steps on labels, shapes and text, against TensorFlow's ops and SentencePiece."""
+"""The steps on labels, numbers, shapes and text, against TensorFlow's ops and SentencePiece."""
 
 import io
+import json
+import pickle
 
 import numpy as np
 import pytest
 import sentencepiece
 
-from feedline import core
+from feedline import core, preprocessing
 from feedline.core import batches
+from feedline.pipeline import Map, statistics
 from feedline.preprocessing import preprocess
-from feedline.tools.testing import assert_same
+from feedline.tools.testing import Numbers, assert_same
 from feedline.tools.testing.oracle import tf
 
 LISTS = core.Ragged(np.int64([4, 1, 1, 0, 3]), [0, 3, 3, 5])
@@ -194,3 +197,138 @@ def test_tokenize_takes_one_of_several_texts_or_all(tokenizer):
 def test_a_named_model_is_not_downloaded():
     with pytest.raises(FileNotFoundError, match="gs://t5-data.*FEEDLINE_TOKENIZERS"):
         preprocess("tokenize(9, 'yes', key='x')")
+
+
+ACTIONS = np.float32(np.random.default_rng(0).normal([0, 3, 5, 0], [0.01, 40, 0, 1], (300, 2, 4)))
+MASK = [True, True, True, False]
+
+
+def figures(low="p01", high="p99"):
+    """Returns the statistics of ACTIONS as Octo writes them."""
+    flat = ACTIONS.reshape(-1, 4).astype(np.float64)
+    found = {name: getattr(flat, name)(axis=0) for name in ("mean", "std", "min", "max")}
+    return found | dict(zip((low, high), np.quantile(flat, [0.01, 0.99], axis=0), strict=True))
+
+
+def bounded(x, low, high):
+    return tf.clip_by_value(2 * (x - low) / (high - low + 1e-8) - 1, -1, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "formula"),
+    [
+        ("standardize", {}, lambda x, s: (x - s["mean"]) / (s["std"] + 1e-8)),
+        ("standardize", {"inverse": True}, lambda x, s: x * s["std"] + s["mean"]),
+        ("scale_to_bounds", {}, lambda x, s: bounded(x, s["p01"], s["p99"])),
+        ("scale_to_bounds", {"quantiles": None}, lambda x, s: bounded(x, s["min"], s["max"])),
+        (
+            "scale_to_bounds",
+            {"zero_constant": True},
+            lambda x, s: tf.where(s["min"] == s["max"], 0.0, bounded(x, s["p01"], s["p99"])),
+        ),
+        (
+            "scale_to_bounds",
+            {"inverse": True},
+            lambda x, s: (x + 1) * (s["p99"] - s["p01"]) / 2 + s["p01"],
+        ),
+    ],
+)
+def test_normalizations(name, options, formula):
+    def result(given, leaf=ACTIONS, **more):
+        steps = preprocess(getattr(preprocessing, name)(given, key="a/x", **options, **more))
+        return pickle.loads(pickle.dumps(steps))({"a": {"x": leaf}})["a"]["x"]
+
+    expected = formula(tf.constant(ACTIONS), figures()).numpy()
+    masked = np.where(MASK, expected, ACTIONS)
+    assert_same(result(figures()), expected)
+    assert_same(result(figures("q01", "q99") | {"mask": MASK}, np.float64(ACTIONS)), masked)
+    assert_same(result(figures() | {"mask": [False] * 4}, mask=MASK), masked)
+    ragged = result(figures(), core.Ragged(ACTIONS, [0, 0, 300]))
+    assert_same(ragged, core.Ragged(expected, [0, 0, 300]))
+
+
+def test_normalizing_a_source_by_its_own_statistics_and_back():
+    source = Map(
+        Numbers(300), lambda b: {"x": ACTIONS[b["id"]], "one": ACTIONS[b["id"], 0, 1]}, version=1
+    )
+    found = statistics(source, ["x", "one"])
+    for make in (preprocessing.standardize, preprocessing.scale_to_bounds):
+        expected = preprocess(make(figures(), key="x"))({"x": ACTIONS})["x"]
+        for given in (found["x"], json.loads(json.dumps(found["x"]))):
+            steps = preprocess(make(given, key="x"))
+            assert len(repr(steps)) < 80
+            np.testing.assert_allclose(
+                Map(source, steps).read(np.arange(300))["x"], expected, atol=2e-6
+            )
+    for make, options in (
+        (preprocessing.standardize, {}),
+        (preprocessing.scale_to_bounds, {"quantiles": None}),
+    ):
+        both = [
+            make(found[key], key=key, inverse=back, **options)
+            for key in found
+            for back in (False, True)
+        ]
+        batch = source.read(np.arange(300))
+        for key, leaf in preprocess(*both)(batch).items():
+            np.testing.assert_allclose(leaf, batch[key], atol=1e-4)
+
+
+def test_widening_and_presence():
+    steps = preprocess("widen(3, key='x', mask_key='real')|is_present(inkey='text', outkey='has')")
+    wide = tf.pad(GRIDS, [(0, 0)] * 3 + [(0, 2)]).numpy()
+    real = np.broadcast_to([True, False, False], wide.shape)
+    found = steps({"x": GRIDS, "text": TEXTS})
+    assert_same(
+        [found["x"], found["real"], found["has"]], [wide, real, np.array([True, False, True])]
+    )
+    splits = [0, 0, 3]
+    found = steps({"x": core.Ragged(GRIDS, splits), "text": core.Ragged(TEXTS, splits)})
+    assert_same(
+        [found["x"], found["real"]], [core.Ragged(wide, splits), core.Ragged(real.copy(), splits)]
+    )
+    assert found["has"].values.tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        (
+            "standardize({'mean': [0], 'std': [1]}, key='x')",
+            "for 1 dimensions, and 'x' has a last axis of 4",
+        ),
+        ("standardize({'mean': [0, 0], 'std': [1, 1]}, key='one')", "'one' has single numbers"),
+        ("standardize({'mean': [0, None], 'std': [1, 1]}, key='x')", "mean of dimension 1 is nan"),
+        ("standardize({'mean': [0, 0], 'std': [1]}, key='x')", "one value for each dimension"),
+        (
+            "standardize({'mean': [0], 'std': [1]}, key='x', mask=[1, 0])",
+            r"mask has the shape \(2,\)",
+        ),
+        ("standardize({'mean': [0], 'std': [1]}, key='x', mask=[3])", "mask must be a bool"),
+        ("standardize({'mean': 0, 'std': -1}, key='x')", "cannot be negative"),
+        ("standardize({'mean': 0, 'std': 1}, key='text')", "takes numbers"),
+        ("standardize({'mean': 0, 'std': 1})", "key must be given"),
+        ("standardize({'action': {'mean': 0}}, key='x')", "no 'mean'.*those of one leaf"),
+        ("standardize([0, 1], key='x')", "Statistics or a dict"),
+        (
+            "scale_to_bounds({'p01': 0, 'p99': 1}, key='x', quantiles=(0.05, 0.99))",
+            "no 'p05' or 'q05'",
+        ),
+        ("scale_to_bounds({'p01': 0, 'p99': 1}, key='x', quantiles=(1, 99))", "levels from 0 to 1"),
+        ("scale_to_bounds({'p01': 2, 'p99': 1}, key='x')", "lie above"),
+        ("widen(3, key='x')", "last axis of 4, and cannot be widened to 3"),
+        ("widen(3, key='one')", "single numbers"),
+        ("widen(5, key='x', mask_key='x')", "mask_key of its own"),
+        ("is_present(key='x')", "takes strings"),
+    ],
+)
+def test_mistakes_in_normalizing_and_widening_are_named(steps, message):
+    with pytest.raises(core.FeedlineError, match=message):
+        preprocess(steps)({"x": ACTIONS[:2], "one": np.zeros(2), "text": TEXTS[:2]})
+
+
+def test_a_masked_dimension_needs_no_statistics():
+    steps = preprocess(
+        "standardize({'mean': [1, None], 'std': [2, None], 'mask': [1, 0]}, key='x')"
+    )
+    assert_same(steps({"x": np.array([[5, 5]])})["x"], np.float32([[2, 5]]))

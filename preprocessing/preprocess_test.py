@@ -45,6 +45,9 @@ STEPS = [
         "pad_to_shape((200, 200, 3), 5, 'both')",
         "value_range",
     ),
+    *("to_float", "to_uint8", "random_zoom", "central_zoom(0.4)", "random_brightness(0.2)"),
+    *("random_contrast(0.5, 2)", "random_saturation(0, 2)", "random_hue(0.5)"),
+    "resize((30, 12), 'lanczos3', True, True)",
 ]
 
 
@@ -103,6 +106,15 @@ def test_what_a_seed_draws_never_changes():
         fingerprints.of_batch(preprocess(steps)(batch, seed=3))
         == "6f3577bdd4e8301154e9f0a9827b385a"
     )
+
+
+def test_what_a_seed_draws_for_zooms_and_colours_never_changes():
+    steps = (
+        "to_float|random_zoom|random_brightness(0.1)|random_contrast(0.9, 1.1)|"
+        "random_saturation(0.9, 1.1)|random_hue(0.05)|to_uint8"
+    )
+    found = preprocess(steps)({"image": np.stack([picture(50, 60, 3)] * 32)}, seed=3)
+    assert fingerprints.of_batch(found) == "de7d006480b7dd95f69a38e07446e4a4"
 
 
 def test_strings_and_functions_are_the_same_steps():

@@ -8,10 +8,7 @@ import numpy as np
 from feedline import core
 from feedline.pipeline import BatchInfo, draws
 from feedline.preprocessing._rows import sequences
-from feedline.preprocessing._step import Columns, Step, built_in
-from feedline.preprocessing.steps._structure import as_keys
-
-KeyOrKeys: TypeAlias = str | Sequence[str] | None
+from feedline.preprocessing._step import Columns, KeyOrKeys, Step, as_keys, built_in
 
 # Takes the rows of one key, and returns what takes the chosen items out of any key's values.
 _Chooser: TypeAlias = Callable[[core.Ragged, Columns, BatchInfo], Callable[[Any], Any]]

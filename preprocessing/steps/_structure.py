@@ -11,17 +11,28 @@ from feedline import core
 from feedline.core import batches, nest
 from feedline.images import operations
 from feedline.pipeline import BatchInfo
+from feedline.preprocessing import _paths
 from feedline.preprocessing._rows import as_leaf, map_rows
-from feedline.preprocessing._step import Columns, Keys, Step, as_key, built_in, on_leaf
+from feedline.preprocessing._step import (
+    Columns,
+    ImageKeys,
+    Keys,
+    Step,
+    as_key,
+    as_keys,
+    built_in,
+    image_step,
+    on_leaf,
+)
 
 
-def as_keys(keys: Any) -> tuple[str, ...]:
-    """Returns one key, or a list of at least one, as a tuple."""
-    return tuple(map(as_key, keys if isinstance(keys, list | tuple) and keys else [keys]))
+def _filter(keys: tuple[str, ...], keeps: Callable[[str], bool], *, keep: bool) -> Step:
+    def filtered(batch: Columns, _: BatchInfo) -> Columns:
+        return _paths.filtered(
+            batch, filter(None, (_paths.find(batch, k) for k in keys)), keep=keep
+        )
 
-
-def _filter(keeps: Callable[[str], bool]) -> Step:
-    return Step(function=lambda batch, _: {k: v for k, v in batch.items() if keeps(k)}, keeps=keeps)
+    return Step(function=filtered, keeps=keeps)
 
 
 def _is_dense(leaf: Any) -> bool:
@@ -39,14 +50,15 @@ def _shape(shape: Any, least: int, *, open_sizes: bool = False) -> tuple[Any, ..
 @built_in
 def keep(*keys: str) -> Step:
     """Removes all other keys. One that the batch lacks is no error."""
-    return _filter({*map(as_key, keys)}.__contains__)
+    kept = tuple(map(as_key, keys))
+    return _filter(kept, lambda key: any(_paths.overlap(key, each) for each in kept), keep=True)
 
 
 @built_in
 def drop(*keys: str) -> Step:
     """Removes these keys. One that the batch lacks is no error."""
-    dropped = {*map(as_key, keys)}
-    return _filter(lambda key: key not in dropped)
+    dropped = tuple(map(as_key, keys))
+    return _filter(dropped, lambda key: key not in dropped, keep=False)
 
 
 @built_in
@@ -123,7 +135,7 @@ def pad_to_shape(
     shape: Sequence[int | None],
     pad_value: Any = 0,
     where: Literal["after", "before", "both"] = "after",
-    **keys: Unpack[Keys],
+    **keys: Unpack[ImageKeys],
 ) -> Step:
     """Pads each example to `shape`, in which None leaves an axis alone. "both" puts an odd one after."""
     sizes = _shape(shape, 1, open_sizes=True)
@@ -147,7 +159,16 @@ def pad_to_shape(
     )
     if len(sizes) == 3 and isinstance(pad_value, int | float):
         # It may be an image's, and then fuses with its neighbours.
-        return dataclasses.replace(step, operations=(operations.pad(sizes, where, pad_value),))
+        on_images = image_step(keys, operations.pad(sizes, where, pad_value))
+        return (
+            on_images
+            if on_images.present
+            else dataclasses.replace(on_images, function=step.function)
+        )
+    if keys.get("present") is not None:
+        raise core.ArgumentError(
+            "present is for images, which take a shape of three sizes and a number as pad_value."
+        )
     return step
 
 
@@ -174,4 +195,4 @@ def setdefault(key: str, value: Any) -> Step:
             return batch
         return batch | {key: map_rows(filled, leaf, ragged=isinstance(leaf, core.Ragged))}
 
-    return Step((), (as_key(key),), with_default)
+    return Step((), (as_key(key),), with_default, optional=(key,))

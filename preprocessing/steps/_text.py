@@ -111,7 +111,7 @@ def tokenize(
     """
     length = core.as_integer("max_len", max_len, 1)
     core.check_choice("eos", eos, ["none", "yes", "sticky"])
-    source, target = resolved(keys, None, "labels")
+    sources, targets = resolved(keys, None, "labels")
     processor = _processor(model)
     for wanted, name, number in (
         (eos != "none", "end", processor.eos_id()),
@@ -137,19 +137,19 @@ def tokenize(
                 row[-1] = ids[-1]
         return tokens.reshape(*texts.shape, length)
 
-    def tokenized(batch: Columns, info: BatchInfo) -> Columns:
-        texts = (
-            batch[source]
-            if isinstance(batch[source], core.Ragged)
-            else np.asarray(batch[source], object)
-        )
+    def sampled(leaf: Any, info: BatchInfo) -> Any:
+        texts = leaf if isinstance(leaf, core.Ragged) else np.asarray(leaf, object)
         if sample_if_multi and texts.ndim > 1:
             rows = batches.uniform_rows(texts)
             filled = rows.row_lengths() > 0
             texts = batches.spread(rows.values[one_of_each(rows, info)[filled]], filled)
-        return batch | {target: tokens_of(texts)}
+        return texts
 
-    return Step((source,), (target,), tokenized, is_random=bool(sample_if_multi))
+    def tokenized(batch: Columns, info: BatchInfo) -> Columns:
+        pairs = zip(sources, targets, strict=True)
+        return batch | {target: tokens_of(sampled(batch[source], info)) for source, target in pairs}
+
+    return Step(sources, targets, tokenized, is_random=bool(sample_if_multi))
 
 
 def _processor(model: str) -> Any:

@@ -31,6 +31,8 @@ RANDOM = [
     "decode|randaug(9, 7)|flip_lr|inception_crop(16, method='area')|flip_lr|random_crop(9)",
     "decode|random_resized_crop(18)|flip_lr|normalize|channels_first",
     "decode|flip_lr|pad_to_shape((120, 120, 3), 9, 'both')|flip_lr|random_crop(30)",
+    "decode|to_float|random_zoom|random_brightness(0.2)|random_hue(0.5)|random_saturation(0, 2)",
+    "decode|random_zoom((0.01, 0.5))|random_contrast(0.5, 2)|flip_lr|random_hue(0.1)|random_crop(5)",
 ]
 
 
@@ -50,6 +52,19 @@ def _chains() -> Iterator[tuple[str, Callable[[Any], Any]]]:
             f"value_range(0, 1)|resize_long(37, {options})",
             lambda x, how=how: t.resize_side(t.value_range(x, 0, 1), tf.reduce_max, 37, *how),  # type: ignore[misc]
         )
+    for size in [(13, 50), (90, 7)]:
+        yield (
+            f"resize({size}, 'lanczos3', True, rounded=True)",
+            lambda x, size=size: t.rounded_resize(x, size),  # type: ignore[misc]
+        )
+    yield "resize(40, rounded=True)", lambda x: t.rounded_resize(x, (40, 40), "bilinear", False)
+    yield "central_zoom(0.9)", lambda x: t.to_uint8(t.central_zoom(t.to_float(x), 0.9))
+    yield (
+        "to_float|central_zoom(0.3)|random_contrast(1.3, 1.3)|random_saturation(0.7, 0.7)",
+        lambda x: t.adjust(
+            t.adjust(t.central_zoom(t.to_float(x), 0.3), "contrast", 1.3), "saturation", 0.7
+        ),
+    )
     yield "central_crop(5)", lambda x: t.central_crop(x, 5, 5)
     yield "central_crop", lambda x: t.central_crop(x, *[min(x.shape[:2])] * 2)
     yield (

@@ -52,6 +52,39 @@ def value_range(
     return low + (tf.cast(image, tf.float32) - start) / (end - start) * (high - low)
 
 
+def rounded_resize(image: Any, size: Any, method: str = "lanczos3", antialias: bool = True) -> Any:
+    """Resizes, and rounds to uint8."""
+    return _to_bytes(tf.round(tf.image.resize(image, size, method, antialias=antialias)))
+
+
+def to_float(image: Any) -> Any:
+    """Gives floats from 0 to 1."""
+    return tf.image.convert_image_dtype(image, tf.float32)
+
+
+def to_uint8(image: Any) -> Any:
+    """Gives uint8, from floats from 0 to 1."""
+    return tf.image.convert_image_dtype(image, tf.uint8, saturate=True)
+
+
+def zoom(image: Any, window: Any) -> Any:
+    """Stretches (top, left, bottom, right), which are shares of the sides, over an image of floats."""
+    zoomed = tf.image.crop_and_resize(image[None], [window], [0], tf.shape(image)[:2])[0]
+    return tf.clip_by_value(zoomed, 0, 1)
+
+
+def central_zoom(image: Any, area: float) -> Any:
+    """Zooms to the middle."""
+    side = tf.sqrt(tf.constant(area, tf.float32))
+    margin = (1 - side) / 2
+    return zoom(image, tf.stack([margin, margin, margin + side, margin + side]))
+
+
+def adjust(image: Any, what: str, amount: Any) -> Any:
+    """Changes the "brightness", "contrast", "saturation" or "hue" of an image of floats."""
+    return tf.clip_by_value(getattr(tf.image, f"adjust_{what}")(image, amount), 0, 1)
+
+
 def _to_bytes(values: Any) -> Any:
     return tf.cast(tf.clip_by_value(values, 0, 255), tf.uint8)
 

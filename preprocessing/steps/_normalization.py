@@ -1,0 +1,173 @@
+"""Steps that normalise each dimension along the last axis, given a dataset's statistics.
+
+Values are float32. Divisors are worked out in float64 and then rounded, as in Octo.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+
+from feedline import core
+from feedline.pipeline import Statistics
+from feedline.preprocessing._rows import map_values
+from feedline.preprocessing._step import Keys, Step, built_in, on_leaves
+
+_EPSILON = 1e-8
+
+
+class _Dimensions:
+    """Reads statistics, and requires that all which are read have one width."""
+
+    def __init__(self, statistics: Any, mask: Any) -> None:
+        if not isinstance(statistics, Mapping):
+            raise core.ArgumentTypeError(
+                f"statistics must be a Statistics or a dict, not a {type(statistics).__name__}."
+            )
+        self._statistics = statistics
+        self._shape: tuple[int, ...] | None = None
+        mask = statistics.get("mask") if mask is None else mask
+        self._mask = np.array(True if mask is None else mask)
+        if mask is not None:
+            if self._mask.dtype.kind not in "biuf" or not np.isin(self._mask, (0, 1)).all():
+                raise core.ArgumentTypeError(
+                    f"mask must be a bool for each dimension, not {mask!r}."
+                )
+            self._mask = self._checked("mask", self._mask) != 0
+
+    def field(self, *names: str) -> core.Array:
+        """Returns the first of these that the statistics have."""
+        for name in names:
+            if name in self._statistics:
+                return self._checked(name, self._statistics[name])
+        nested = any(isinstance(each, Mapping) for each in self._statistics.values())
+        raise core.UnknownNameError(
+            f"The statistics have no {' or '.join(map(repr, names))}, only {[*self._statistics]}."
+            + " Pass those of one leaf, as in statistics['action']." * nested
+        )
+
+    def quantile(self, level: float) -> core.Array:
+        """Returns a quantile, from feedline's table or else from a field such as "p01" or "q01"."""
+        if "quantiles" not in self._statistics:
+            percent = f"{round(level * 100, 9):02g}"
+            return self.field(f"p{percent}", f"q{percent}")
+        given = self._statistics
+        table = given if isinstance(given, Statistics) else Statistics(given)
+        return self._checked(f"quantile {level}", table.quantile(level))
+
+    def step(self, function: Callable[[core.Array], core.Array], keys: Keys) -> Step:
+        """Returns a step that applies `function` to the dimensions that the mask leaves."""
+
+        def normalized(key: str, values: core.Array) -> core.Array:
+            if values.dtype.kind not in "biuf":
+                raise core.DataError(f"This step takes numbers, and {key!r} holds {values.dtype}.")
+            if self._shape and values.shape[1:][-1:] != self._shape:
+                has = f"a last axis of {values.shape[-1]}" if values.ndim > 1 else "single numbers"
+                raise core.DataError(
+                    f"The statistics are for {self._shape[0]} dimensions, and {key!r} has {has}."
+                )
+            values = values.astype(np.float32, copy=False)
+            return np.where(self._mask, function(values), values)
+
+        return on_leaves(lambda key, leaf: map_values(normalized, key, leaf), keys, None, None)
+
+    def _checked(self, name: str, given: Any) -> core.Array:
+        try:
+            values = np.array(given, np.float64)
+        except (TypeError, ValueError):
+            raise core.ArgumentTypeError(
+                f"The {name} must be numbers, not {given!r:.100}."
+            ) from None
+        if values.ndim > 1:
+            raise core.ArgumentError(
+                f"The {name} must have one value for each dimension, not the shape {values.shape}."
+            )
+        if self._shape is None:
+            self._shape, self._first = values.shape, name
+        if values.shape != self._shape:
+            raise core.ArgumentError(
+                f"The {self._first} has the shape {self._shape}, and the {name} has {values.shape}. "
+                "Each must have one value for each dimension."
+            )
+        unusable = ~np.isfinite(values)
+        for dimension in np.flatnonzero(unusable & self._mask)[:1]:
+            raise core.ArgumentError(
+                f"The {name} of dimension {dimension} is {values.flat[dimension]}. NaN and infinity "
+                "cannot normalise anything: mend the data, or leave that dimension out with mask=."
+            )
+        return np.where(unusable, 0, values)
+
+
+@built_in
+def standardize(
+    statistics: Mapping[str, Any],
+    *,
+    mask: Sequence[bool] | None = None,
+    inverse: bool = False,
+    **keys: Unpack[Keys],
+) -> Step:
+    """Gives `(x - mean) / (std + 1e-8)` in float32.
+
+    Args:
+        statistics: Those of one leaf: a `pipeline.Statistics`, its dict, or Octo's or OpenVLA's dict.
+        mask: False for each dimension that stays as it is. The default is the statistics' own, if any.
+        inverse: Gives `x * std + mean`, which turns a policy's output back.
+        **keys: `key`, or `inkey` and `outkey`.
+    """
+    core.check_choice("inverse", inverse, [False, True])
+    dimensions = _Dimensions(statistics, mask)
+    mean, std = np.float32(dimensions.field("mean")), dimensions.field("std")
+    if (std < 0).any():
+        raise core.ArgumentError(f"The std cannot be negative, and it is {std.tolist()}.")
+    spread = np.float32(std if inverse else std + _EPSILON)
+    return dimensions.step(lambda x: x * spread + mean if inverse else (x - mean) / spread, keys)
+
+
+@built_in
+def scale_to_bounds(
+    statistics: Mapping[str, Any],
+    *,
+    quantiles: Sequence[float] | None = (0.01, 0.99),
+    mask: Sequence[bool] | None = None,
+    zero_constant: bool = False,
+    inverse: bool = False,
+    **keys: Unpack[Keys],
+) -> Step:
+    """Gives `2 * (x - low) / (high - low + 1e-8) - 1` in float32, clipped to the range from -1 to 1.
+
+    Args:
+        statistics: As for `standardize`.
+        quantiles: The levels of `low` and `high`. None takes the least and the greatest value.
+        mask: As for `standardize`.
+        zero_constant: Whether a dimension whose min equals its max gives 0, as in OpenVLA.
+        inverse: Gives `(x + 1) * (high - low) / 2 + low`, which turns a policy's output back.
+        **keys: `key`, or `inkey` and `outkey`.
+    """
+    core.check_choice("zero_constant", zero_constant, [False, True])
+    core.check_choice("inverse", inverse, [False, True])
+    dimensions = _Dimensions(statistics, mask)
+    if quantiles is None:
+        low, high = dimensions.field("min"), dimensions.field("max")
+    else:
+        low, high = map(dimensions.quantile, _levels(quantiles))
+    if (low > high).any():
+        raise core.ArgumentError(f"The bounds {low.tolist()} lie above {high.tolist()}.")
+    constant = zero_constant and dimensions.field("min") == dimensions.field("max")
+    start, span = np.float32(low), np.float32(high - low + (0 if inverse else _EPSILON))
+
+    def scaled(x: core.Array) -> core.Array:
+        return np.where(constant, np.float32(0), np.clip(2 * (x - start) / span - 1, -1, 1))
+
+    return dimensions.step((lambda x: (x + 1) * span / 2 + start) if inverse else scaled, keys)
+
+
+def _levels(quantiles: Any) -> tuple[float, float]:
+    try:
+        low, high = map(float, quantiles)
+        if 0 <= low < high <= 1:
+            return low, high
+    except (TypeError, ValueError):
+        pass
+    raise core.ArgumentError(
+        f"quantiles must be two rising levels from 0 to 1, or None, not {quantiles!r}."
+    )
