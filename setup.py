@@ -19,7 +19,8 @@ EXTENSIONS = {
     "images._native": "binding kernels/*",
     "pipeline._native": "binding */*",
     "records._examples_native": (
-        "examples_binding kernels/crc32c kernels/outline kernels/parser kernels/survey"
+        "examples_binding kernels/crc32c kernels/outline kernels/parser kernels/survey "
+        "kernels/tensor"
     ),
     "records._files_native": (
         "files_binding kernels/crc32c kernels/framing kernels/gather kernels/mapping "
@@ -36,6 +37,8 @@ class BuildWithoutTests(build_py):  # type: ignore[misc]
     def find_package_modules(self, package: str, package_dir: str) -> list[tuple[str, str, str]]:
         """Returns the modules to ship."""
         found = super().find_package_modules(package, package_dir)
+        if package == "feedline":
+            return [each for each in found if each[1] == "__main__"]
         return [
             each
             for each in found
@@ -68,8 +71,9 @@ def extension(name: str, sources: str) -> Extension:
 
 
 setup(
-    packages=[f"feedline.{folder.replace('/', '.')}" for folder in PACKAGES],
-    package_dir={f"feedline.{name}": name for name in COMPONENTS},
+    # The root has no __init__.py, and is a package only for its __main__.py.
+    packages=["feedline"] + [f"feedline.{folder.replace('/', '.')}" for folder in PACKAGES],
+    package_dir={"feedline": "."} | {f"feedline.{name}": name for name in COMPONENTS},
     package_data={"": ["py.typed", "*.pyi"]},
     include_package_data=False,
     ext_modules=[extension(name, sources) for name, sources in EXTENSIONS.items()],

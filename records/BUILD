@@ -50,11 +50,13 @@ kernel_library(
         "kernels/outline.cc",
         "kernels/parser.cc",
         "kernels/survey.cc",
+        "kernels/tensor.cc",
     ],
     hdrs = [
         "kernels/outline.h",
         "kernels/parser.h",
         "kernels/survey.h",
+        "kernels/tensor.h",
     ],
     deps = [
         ":crc32c",

@@ -10,10 +10,11 @@ from feedline.records.access._files import RecordFiles
 from feedline.records.access._segments import Segment, Segments
 from feedline.records.access._shards import check_count
 from feedline.records.examples._encode import encode_example, encode_sequence_example
+from feedline.records.examples._faults import ParseFault, Problem
 from feedline.records.examples._infer import SchemaSurvey, infer_schema
 from feedline.records.examples._outline import numbers_in, outlines
-from feedline.records.examples._parser import ExampleParser, ParseFault, Problem
-from feedline.records.examples._schema import FeatureList, Fixed, Schema, Variable
+from feedline.records.examples._parser import ExampleParser
+from feedline.records.examples._schema import FeatureList, Fixed, Schema, SerializedTensor, Variable
 from feedline.records.files._extract import Extract
 from feedline.records.files._framing import Payloads, Place, framed
 from feedline.records.files._iterate import RecordIterator, iterate
@@ -41,6 +42,7 @@ __all__ = [
     "SchemaSurvey",
     "Segment",
     "Segments",
+    "SerializedTensor",
     "Summary",
     "Variable",
     "Writer",

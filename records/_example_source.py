@@ -7,9 +7,9 @@ import numpy as np
 
 from feedline import core, storage
 from feedline.records._record_source import RecordSource
-from feedline.records.examples._infer import SchemaSurvey
+from feedline.records.examples._infer import LeftOut, SchemaSurvey, warn_of_left_out
 from feedline.records.examples._parser import ExampleParser
-from feedline.records.examples._schema import FeatureList, Fixed, Schema, Variable
+from feedline.records.examples._schema import FeatureList, Fixed, Schema, Spec, Variable
 from feedline.records.files._patterns import Patterns
 
 # Inference reads this much at most. A change to either would change the schemas of large datasets.
@@ -29,9 +29,10 @@ class ExampleSource(RecordSource):
 
     Args:
         patterns: The files, plain or compressed, in any form that `expand` takes.
-        schema: Maps each feature to read to `Fixed`, `Variable` or `FeatureList`. If None, it is
-            inferred: from all records, or from a sample spread over a large dataset. A later
-            record that disagrees with the sample is then an error.
+        schema: Maps each feature to read to `Fixed`, `Variable`, `SerializedTensor` or
+            `FeatureList`. If None, it is inferred: from all records, or from a sample spread over a
+            large dataset. A feature whose type varies there is left out, with a warning. A later
+            record that disagrees with the sample is an error.
         verify: Whether to verify each payload's checksum.
         index: The folder or URL that holds the files' `feedline.index`, if it is not beside them.
         allow_cut: Whether a cut file counts as its whole records, with a warning. See `losses`.
@@ -84,8 +85,10 @@ class ExampleSource(RecordSource):
             survey = self._survey()
             note = {
                 "rows": survey.rows,
-                "features": [[*_described(*item)] for item in survey.schema().items()],
+                "features": [[*_described(*item)] for item in survey.schema(warn=False).items()],
             }
+            if left_out := survey.left_out():
+                note["left_out"] = left_out
             self._files.save_note(key, note)
         return key, note
 
@@ -99,6 +102,10 @@ class ExampleSource(RecordSource):
         _, note = self.schema_note()
         try:
             schema = {key: _spec(*description) for key, *description in note["features"]}
+            left_out = [
+                LeftOut(str(name), bool(listed), str(reason))
+                for name, listed, reason in note.get("left_out", [])
+            ]
             advice = (
                 f"The schema was inferred from {note['rows']:,} of {len(self):,} records. "
                 "Pass a schema, such as records.infer_schema(patterns), which reads them all."
@@ -107,7 +114,9 @@ class ExampleSource(RecordSource):
             raise core.DataError(
                 f"The schema in the index of {self!r} is malformed ({error}). Remove that index."
             ) from error
-        return ExampleParser(schema, exhaustive=True, advice=advice)
+        warn_of_left_out(left_out)
+        names = [each[:2] for each in left_out]
+        return ExampleParser(schema, exhaustive=True, advice=advice, left_out=names)
 
     def _survey(self) -> SchemaSurvey:
         """Reads the sample one file after another, so that the cache need hold only one of them."""
@@ -135,7 +144,7 @@ class ExampleSource(RecordSource):
         return order[rising], np.concatenate(sizes)[rising]
 
 
-def _described(key: str, spec: Fixed | Variable | FeatureList) -> tuple[Any, ...]:
+def _described(key: str, spec: Spec) -> tuple[Any, ...]:
     step, name = (spec.step, spec.name) if isinstance(spec, FeatureList) else (spec, None)
     return (
         key,

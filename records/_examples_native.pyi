@@ -1,4 +1,4 @@
-"""tf.Example and tf.SequenceExample. `parse`, `survey` and `outlines` raise `_parser.ParseFault`."""
+"""tf.Example and tf.SequenceExample. A record that does not parse raises `_faults.ParseFault`."""
 
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ _Int64s: TypeAlias = npt.NDArray[np.int64]
 def new_parser(
     columns: list[tuple[bytes, int, bool, int, int, int, int, list[bytes] | None]],
     exhaustive: bool,
+    left_out: list[tuple[bytes, bool]],
     /,
 ) -> object:
     """Returns a handle for `parse`. A column has the fields of `ColumnSpec` in parser.h."""
@@ -20,6 +21,11 @@ def parse(
     parser: object, payloads: Payloads, /
 ) -> list[tuple[npt.NDArray[Any], _Int64s | None, _Int64s | None]]:
     """Returns each column's values (objects, or raw bytes), value splits and step splits."""
+
+def parse_tensors(
+    payloads: Payloads, dtype: int, field: int, wire: int, width: int, /
+) -> tuple[npt.NDArray[Any], _Int64s, _Int64s]:
+    """Returns the fields of `Tensors` in tensor.h, given those of `TensorType`."""
 
 def survey(payloads: Payloads, /) -> list[tuple[bytes, int, int, int, int, int, int]]:
     """Returns the fields of each `Sighting` in survey.h."""

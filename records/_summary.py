@@ -11,7 +11,7 @@ from feedline.records.examples._infer import SchemaSurvey
 from feedline.records.examples._parser import ExampleParser
 from feedline.records.examples._schema import Schema
 from feedline.records.files import _compression, _iterate
-from feedline.records.files._framing import Payloads
+from feedline.records.files._framing import Payloads, Place
 from feedline.records.files._patterns import Patterns, expand
 
 
@@ -57,7 +57,10 @@ def summarize(patterns: Patterns, progress: Callable[[int], object] | None = Non
         with storage.opened(path) as (file, _):
             compression = _compression.detect(file.read(_compression.HEAD_SIZE), path)
         files.append(FileSummary(path, compression, count, size))
-    return Summary(tuple(files), None if problem else survey.schema(), problem)
+    try:
+        return Summary(tuple(files), None if problem else survey.schema(), problem)
+    except core.DataError as error:
+        return Summary(tuple(files), None, str(error))
 
 
 def head(patterns: Patterns, count: int) -> list[Any]:
@@ -67,9 +70,10 @@ def head(patterns: Patterns, count: int) -> list[Any]:
     )
     survey = SchemaSurvey()
     try:
-        survey.add(Payloads.of(payloads))
+        survey.add(Payloads.of(payloads, lambda row: Place("the files", row)))
+        schema = survey.schema()
     except core.DataError:
         return payloads
-    if not (schema := survey.schema()):
+    if not schema:
         return payloads
     return batches.unstack(ExampleParser(schema).parse(payloads), len(payloads))

@@ -6,6 +6,7 @@
 #include "records/kernels/outline.h"
 #include "records/kernels/parser.h"
 #include "records/kernels/survey.h"
+#include "records/kernels/tensor.h"
 #include "records/kernels/wire.h"
 #include "records/python_payloads.h"
 
@@ -40,20 +41,25 @@ ColumnSpec ToSpec(PyObject* tuple) {
 }
 
 Ref NewParser(PyObject* arguments) {
-  PyObject* list;
+  PyObject *list, *names;
   int exhaustive;
-  Unpack(arguments, "O!p", &PyList_Type, &list, &exhaustive);
+  Unpack(arguments, "O!pO!", &PyList_Type, &list, &exhaustive, &PyList_Type, &names);
   std::vector<ColumnSpec> specs;
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); ++i) {
     specs.push_back(ToSpec(PyList_GET_ITEM(list, i)));
   }
-  return Wrap(std::make_unique<Parser>(std::move(specs), exhaustive));
+  std::vector<FeatureName> left_out;
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(names); ++i) {
+    PyObject* name;
+    int feature_list;
+    Unpack(PyList_GET_ITEM(names, i), "Sp", &name, &feature_list);
+    left_out.push_back({std::string(BytesView(name).get()), bool(feature_list)});
+  }
+  return Wrap(std::make_unique<Parser>(std::move(specs), exhaustive, std::move(left_out)));
 }
 
-Ref ValuesOf(const ColumnSpec& spec, Buffer& values) {
-  if (spec.kind == Kind::kBytes) {
-    return BytesArray(values.as<Bytes>(), values.size() / sizeof(Bytes));
-  }
+Ref ValuesOf(Buffer& values, bool strings) {
+  if (strings) return BytesArray(values.as<Bytes>(), values.size() / sizeof(Bytes));
   return ArrayFrom(values, NPY_UINT8);
 }
 
@@ -69,10 +75,25 @@ Ref Parse(PyObject* arguments) {
   };
   for (size_t c = 0; c < columns.size(); ++c) {
     Column& column = columns[c];
-    Append(result, Build("OOO", ValuesOf(parser.specs()[c], column.values).get(),
-                         splits(column.value_splits).get(), splits(column.step_splits).get()));
+    Append(result,
+           Build("OOO", ValuesOf(column.values, parser.specs()[c].kind == Kind::kBytes).get(),
+                 splits(column.value_splits).get(), splits(column.step_splits).get()));
   }
   return result;
+}
+
+Ref ParseTensorMessages(PyObject* arguments) {
+  PyObject* payloads;
+  int dtype, field, wire, width;
+  Unpack(arguments, "Oiiii", &payloads, &dtype, &field, &wire, &width);
+  Require(width > 0 && width <= (wire == kVarint ? 8 : 16), "no dtype has this width");
+  const bool strings = wire == kDelimited;
+  const TensorType type{dtype, uint32_t(field), WireType(wire), strings ? sizeof(Bytes) : width};
+  const Records records(payloads);
+  Tensors tensors = records.Run([&](auto& views) { return ParseTensors(views, type); });
+  return Build("OOO", ValuesOf(tensors.values, strings).get(),
+               ArrayFrom(tensors.sizes, NPY_INT64).get(),
+               ArrayFrom(tensors.ranks, NPY_INT64).get());
 }
 
 Ref SurveyRecords(PyObject* arguments) {
@@ -149,6 +170,7 @@ PyMODINIT_FUNC PyInit__examples_native() {
                           Function<OutlineRecords>("outlines"),
                           Function<PackVarints>("pack_varints"),
                           Function<Parse>("parse"),
+                          Function<ParseTensorMessages>("parse_tensors"),
                           Function<SurveyRecords>("survey"),
                           Function<ToBytes>("to_bytes"),
                           Function<UnpackVarints>("unpack_varints"),

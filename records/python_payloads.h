@@ -37,7 +37,7 @@ class Records {
       return work(views);
     } catch (const ParseError& error) {
       python::Raise(
-          "feedline.records.examples._parser", "ParseFault",
+          "feedline.records.examples._faults", "ParseFault",
           python::Build("inOL", int(error.problem), Py_ssize_t(error.row),
                         python::NewBytes(error.name).get(), static_cast<long long>(error.found)));
     }

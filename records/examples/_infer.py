@@ -1,35 +1,55 @@
 """Works out a schema from the records themselves."""
 
 import dataclasses
-from collections.abc import Callable
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from feedline import core
 from feedline.records import _examples_native
-from feedline.records.examples._parser import ParseFault, decode_name, malformed_error
+from feedline.records.examples._faults import ParseFault, decode_name, malformed_error
 from feedline.records.examples._schema import FeatureList, Fixed, Kind, Schema, Variable
 from feedline.records.files import _iterate
 from feedline.records.files._framing import Payloads, Place
 from feedline.records.files._patterns import Patterns, expand
 
 
+class LeftOut(NamedTuple):
+    """A feature that no spec fits, since it is stored in more than one kind of list."""
+
+    name: str
+    feature_list: bool
+    reason: str
+
+
+def warn_of_left_out(features: Sequence[LeftOut]) -> None:
+    """Gives one warning for all of these, if there are any."""
+    if features:
+        reasons = " ".join(each.reason for each in features)
+        warnings.warn(
+            f"The schema leaves out each feature whose type varies. {reasons}", stacklevel=3
+        )
+
+
 @dataclasses.dataclass
 class _Tally:
     """What the records hold under one name."""
 
-    kind: Kind = Kind.NONE
-    first: Place | None = None  # Where the kind was first seen.
-    filled: int = 0  # Rows, or steps of a feature list, that have that kind.
+    kinds: dict[Kind, Place] = dataclasses.field(default_factory=dict)  # And where first seen.
+    filled: int = 0  # Rows, or steps of a feature list, that have a kind.
     unset: int = 0
     lengths: set[int] = dataclasses.field(default_factory=set)
 
     def spec(self, expected: int) -> Fixed | Variable:
         """Returns the narrowest spec that all of `expected` rows or steps fit."""
+        dtype = next(iter(self.kinds), Kind.NONE).dtype
         length = max(self.lengths, default=0)
         if self.filled < expected or len(self.lengths) != 1 or not length:
-            return Variable(self.kind.dtype)
-        return Fixed(self.kind.dtype, () if length == 1 else (length,))
+            return Variable(dtype)
+        return Fixed(dtype, () if length == 1 else (length,))
 
 
 class SchemaSurvey:
@@ -60,13 +80,8 @@ class SchemaSurvey:
             if kind == Kind.NONE:
                 tally.unset += occurrences
                 continue
-            if tally.first is None:
-                tally.kind, tally.first = Kind(kind), payloads.place(row)
-            elif tally.kind != kind:
-                raise core.DataError(
-                    f"Feature {name!r} is stored as {tally.kind} in {tally.first}, and as "
-                    f"{Kind(kind)} in {payloads.place(row)}. Give a schema that leaves it out."
-                )
+            if kind not in tally.kinds:
+                tally.kinds[Kind(kind)] = payloads.place(row)
             tally.filled += occurrences
             tally.lengths |= {fewest, most}
 
@@ -79,10 +94,37 @@ class SchemaSurvey:
                 for half in np.array_split(indices, 2):
                     self.add_readable(read, half)
 
-    def schema(self) -> Schema:
-        """Returns the narrowest schema that every record seen fits."""
+    def left_out(self) -> list[LeftOut]:
+        """Returns the features that the schema lacks, since their kind varies."""
+        found = []
+        for (feature_list, name), tally in sorted(self._tallies.items()):
+            if len(tally.kinds) > 1:
+                # An index stores this text, and must hold wherever its folder is copied.
+                kinds = ", and as ".join(
+                    f"{kind} in {Place(os.path.basename(place.path), place.record)}"
+                    for kind, place in tally.kinds.items()
+                )
+                found.append(LeftOut(name, feature_list, f"Feature {name!r} is stored as {kinds}."))
+        return found
+
+    def schema(self, *, warn: bool = True) -> Schema:
+        """Returns the narrowest schema that every record seen fits.
+
+        It lacks the features of `left_out`, with a warning if `warn`. If there is no other
+        feature, that is an error.
+        """
+        left_out = self.left_out()
+        if left_out and len(left_out) == len(self._tallies):
+            raise core.DataError(
+                f"{left_out[0].reason} No feature has one type in all records, so read their "
+                "bytes with records.RecordSource."
+            )
+        if warn:
+            warn_of_left_out(left_out)
         schema: dict[str, Fixed | Variable | FeatureList] = {}
         for (feature_list, name), tally in sorted(self._tallies.items()):
+            if len(tally.kinds) > 1:
+                continue
             if not feature_list:
                 schema[name] = tally.spec(self.rows)
                 continue
@@ -98,7 +140,8 @@ def infer_schema(patterns: Patterns) -> Schema:
     """Returns the narrowest schema that fits every record. It streams through all the files.
 
     A feature that each record has, with one length, is `Fixed`: a scalar if that length is 1.
-    Any other is `Variable`. The steps of a feature list follow the same rule.
+    Any other is `Variable`. The steps of a feature list follow the same rule. A feature that is
+    stored in more than one kind of list is left out, with a warning.
     """
     survey = SchemaSurvey()
     for path in expand(patterns):

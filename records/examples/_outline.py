@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline import core
 from feedline.records import _examples_native
-from feedline.records.examples._parser import ParseFault, Problem, decode_name, malformed_error
+from feedline.records.examples._faults import ParseFault, Problem, decode_name, malformed_error
 from feedline.records.examples._schema import Fixed, Kind
 from feedline.records.files._framing import Payloads
 

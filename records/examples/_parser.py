@@ -1,48 +1,27 @@
 """Parses serialized tf.Example and tf.SequenceExample records into a batch."""
 
-import enum
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from feedline import core
 from feedline.records import _examples_native
-from feedline.records.examples._schema import FeatureList, Fixed, Kind, Schema, Variable
+from feedline.records.examples._faults import ParseFault, Problem, decode_name, malformed_error
+from feedline.records.examples._schema import (
+    FeatureList,
+    Fixed,
+    Kind,
+    Schema,
+    SerializedTensor,
+    Spec,
+    Variable,
+)
+from feedline.records.examples._tensors import parse_tensors
 from feedline.records.files._framing import Payloads, Place
 
 _INT64 = np.iinfo(np.int64)
-
-
-class Problem(enum.IntEnum):
-    """What is wrong with a record, as in example.h."""
-
-    MALFORMED = 0
-    MISSING = 1
-    KIND = 2
-    COUNT = 3
-    RANGE = 4
-    UNEXPECTED = 5
-    SECTION = 6
-
-
-class ParseFault(core.FeedlineError):
-    """Raised by native code with a problem, a row, a name and what was found there."""
-
-
-def decode_name(name: bytes) -> str:
-    """Returns a stored feature name as text, with nothing lost if it is not UTF-8."""
-    return name.decode(errors="surrogateescape")
-
-
-def malformed_error(place: Place) -> core.DamagedPayloadError:
-    """Returns the error for a payload that does not parse."""
-    return core.DamagedPayloadError(
-        *place,
-        "the payload is not a tf.Example or a tf.SequenceExample. "
-        "If the file holds other messages, read their bytes with records.iterate.",
-    )
 
 
 class _Column(NamedTuple):
@@ -51,19 +30,32 @@ class _Column(NamedTuple):
     spec: Fixed | Variable
     feature_list: bool
     stored: np.dtype[Any]  # The dtype that native code writes.
+    tensor: SerializedTensor | None  # What its strings are then parsed as.
 
     @classmethod
     def of(cls, key: str, spec: object) -> "_Column":
-        if not isinstance(key, str) or not isinstance(spec, Fixed | Variable | FeatureList):
+        if not isinstance(key, str) or not isinstance(spec, Spec):
             raise core.ArgumentTypeError(
-                "A schema maps names to records.Fixed, Variable or FeatureList, "
+                "A schema maps names to records.Fixed, Variable, SerializedTensor or FeatureList, "
                 f"not {key!r} to {spec!r}."
             )
         name, step = key, spec
         if isinstance(step, FeatureList):
             name, step = key if step.name is None else step.name, step.step
+        tensor = None
+        if isinstance(step, SerializedTensor):
+            tensor, step = step, Fixed(bytes)
         stored = np.dtype(np.float32) if step.dtype.kind == "f" else step.dtype
-        return cls(key, name, step, isinstance(spec, FeatureList), stored)
+        return cls(key, name, step, isinstance(spec, FeatureList), stored, tensor)
+
+    def tensors(self, strings: core.Array, steps: core.Array | None, payloads: Payloads) -> Any:
+        """Returns a tensor for each string: one in each row, or in each step that `steps` splits."""
+
+        def place(at: int) -> Place:
+            return payloads.place(at if steps is None else int(steps.searchsorted(at, "right")) - 1)
+
+        assert self.tensor is not None
+        return parse_tensors(strings, self.tensor, self.name, place)
 
     def native(self) -> tuple[bytes, int, bool, int, int, int, int, list[bytes] | None]:
         """Returns the fields of a ColumnSpec."""
@@ -91,24 +83,40 @@ class ExampleParser:
         exhaustive: Whether a feature outside the schema is an error, and not passed over.
         advice: What to tell the user about a record that disagrees with the schema, in place of
             how to change the schema.
+        left_out: The features that are passed over even if `exhaustive`: each one's name, and
+            whether it is a feature list.
     """
 
-    def __init__(self, schema: Schema, *, exhaustive: bool = False, advice: str = "") -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        *,
+        exhaustive: bool = False,
+        advice: str = "",
+        left_out: Iterable[tuple[str, bool]] = (),
+    ) -> None:
         if not isinstance(schema, Mapping):
             raise core.ArgumentTypeError(f"A schema is a dict of features, not {schema!r}.")
         self.schema = dict(schema)
         self._exhaustive = exhaustive
         self._advice = advice
+        self._left_out = list(left_out)
         self._columns = [_Column.of(key, spec) for key, spec in schema.items()]
         if len({(c.name, c.feature_list) for c in self._columns}) < len(self._columns):
             raise core.ArgumentError(f"The schema reads one feature list twice: {self.schema}.")
-        self._native = _examples_native.new_parser([c.native() for c in self._columns], exhaustive)
+        self._native = _examples_native.new_parser(
+            [c.native() for c in self._columns],
+            exhaustive,
+            [(name.encode(errors="surrogateescape"), listed) for name, listed in self._left_out],
+        )
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self.schema, self._exhaustive, self._advice
+        return self.schema, self._exhaustive, self._advice, self._left_out
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        ExampleParser.__init__(self, state[0], exhaustive=state[1], advice=state[2])
+        ExampleParser.__init__(
+            self, state[0], exhaustive=state[1], advice=state[2], left_out=state[3]
+        )
 
     def parse(self, records: Payloads | Sequence[bytes]) -> dict[str, Any]:
         """Returns a batch with a row for each record."""
@@ -122,7 +130,9 @@ class ExampleParser:
         for column, (values, value_splits, step_splits) in zip(self._columns, parsed, strict=True):
             spec = column.spec
             leaf: Any = values.view(column.stored).astype(spec.dtype, copy=False)
-            if isinstance(spec, Fixed):
+            if column.tensor is not None:
+                leaf = column.tensors(leaf, step_splits, payloads)
+            elif isinstance(spec, Fixed):
                 rows = len(payloads.starts) if step_splits is None else step_splits[-1]
                 leaf = leaf.reshape(rows, *spec.shape)
             for splits in (value_splits, step_splits):
@@ -150,4 +160,6 @@ class ExampleParser:
             fact, remedy = "is a feature list", f"Declare it as FeatureList({spec})."
         else:
             fact, remedy = "is not a feature list", "Declare it as Fixed or Variable."
+        if problem != Problem.SECTION and any(c.tensor for c in self._columns if c.name == name):
+            remedy = "A SerializedTensor needs exactly one string in each record or step."
         return core.DataError(f"{place}: feature {name!r} {fact}. {self._advice or remedy}")

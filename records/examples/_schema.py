@@ -1,10 +1,11 @@
 """What a schema says of each feature."""
 
+import contextlib
 import enum
 import math
 import operator
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -32,6 +33,36 @@ class Kind(enum.IntEnum):
 
     def __str__(self) -> str:
         return f"{self.name.lower()}_list"
+
+
+class TensorType(NamedTuple):
+    """How a TensorProto stores a dtype: its number, its repeated field, and that field's wire type."""
+
+    number: int
+    field: int
+    wire: int
+
+
+_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+
+TENSOR_TYPES = {
+    "float32": TensorType(1, 5, _FIXED32),
+    "float64": TensorType(2, 6, _FIXED64),
+    "int32": TensorType(3, 7, _VARINT),
+    "uint8": TensorType(4, 7, _VARINT),
+    "int16": TensorType(5, 7, _VARINT),
+    "int8": TensorType(6, 7, _VARINT),
+    "object": TensorType(7, 8, _DELIMITED),
+    "complex64": TensorType(8, 9, _FIXED32),
+    "int64": TensorType(9, 10, _VARINT),
+    "bool": TensorType(10, 11, _VARINT),
+    "bfloat16": TensorType(14, 13, _VARINT),
+    "uint16": TensorType(17, 7, _VARINT),
+    "complex128": TensorType(18, 12, _FIXED64),
+    "float16": TensorType(19, 13, _VARINT),
+    "uint32": TensorType(22, 16, _VARINT),
+    "uint64": TensorType(23, 17, _VARINT),
+}
 
 
 def _dtype_name(dtype: np.dtype[Any]) -> str:
@@ -111,6 +142,47 @@ class Variable(_Spec):
         return f"Variable({_dtype_name(self.dtype)})"
 
 
+class SerializedTensor(_Spec):
+    """A feature that holds one string from `tf.io.serialize_tensor`, read as `parse_tensor` does.
+
+    Args:
+        dtype: The one that was stored: `bytes`, or a float, complex, integer or bool dtype.
+        shape: The shape of one tensor, with None for a size that varies, or None for any shape.
+            Known sizes give an array of `[rows, *shape]`. If only the first varies, a batch holds a
+            `Ragged`, and otherwise an object array of arrays.
+    """
+
+    def __init__(self, dtype: Any, shape: int | Sequence[int | None] | None = None) -> None:
+        self.dtype = _tensor_dtype(dtype)
+        self.shape: tuple[int | None, ...] | None = None
+        if shape is not None:
+            self.shape = tuple(
+                None if size is None else core.as_integer("A size other than None", size, 0)
+                for size in (shape if isinstance(shape, Iterable) else [shape])
+            )
+            if math.prod(filter(None, self.shape)) >= 2**48:
+                raise core.ArgumentError(f"The shape {self.shape} is larger than any record.")
+
+    def __repr__(self) -> str:
+        shape = "" if self.shape is None else f", {self.shape}"
+        return f"SerializedTensor({_dtype_name(self.dtype)}{shape})"
+
+
+def _tensor_dtype(dtype: Any) -> np.dtype[Any]:
+    """Like `as_dtype`, with the further dtypes that a tensor can have and a feature cannot."""
+    with contextlib.suppress(TypeError, ValueError, SyntaxError):
+        found: np.dtype[Any] = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
+        if found.name in ("complex64", "complex128", "bfloat16"):
+            return found.newbyteorder("=")
+    with contextlib.suppress(core.ArgumentError):
+        if (found := as_dtype(dtype)).name in TENSOR_TYPES:
+            return found
+    raise core.ArgumentError(
+        "A tensor's dtype must be bytes, ml_dtypes.bfloat16, or one of NumPy's that TensorFlow "
+        f"has, not {dtype!r}."
+    )
+
+
 class FeatureList(_Spec):
     """A feature list of a tf.SequenceExample: a `Ragged` of steps, empty where it is absent.
 
@@ -119,9 +191,11 @@ class FeatureList(_Spec):
         name: The stored name, if the schema's key must differ because the context uses it too.
     """
 
-    def __init__(self, step: Fixed | Variable, name: str | None = None) -> None:
-        if not isinstance(step, Fixed | Variable):
-            raise core.ArgumentTypeError(f"A step is Fixed(...) or Variable(...), not {step!r}.")
+    def __init__(self, step: Fixed | Variable | SerializedTensor, name: str | None = None) -> None:
+        if not isinstance(step, Fixed | Variable | SerializedTensor):
+            raise core.ArgumentTypeError(
+                f"A step is Fixed(...), Variable(...) or SerializedTensor(...), not {step!r}."
+            )
         self.step = step
         self.name = name
 
@@ -130,4 +204,5 @@ class FeatureList(_Spec):
         return f"FeatureList({self.step!r}{name})"
 
 
-Schema: TypeAlias = Mapping[str, Fixed | Variable | FeatureList]
+Spec: TypeAlias = Fixed | Variable | SerializedTensor | FeatureList
+Schema: TypeAlias = Mapping[str, Spec]

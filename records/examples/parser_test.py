@@ -69,8 +69,15 @@ def entries(value_of):
     return message(*map(entry, NAMES), within(1, st.just(field(1, b"other"))))
 
 
-EXAMPLES = message(within(1, entries(feature)))
-SEQUENCES = message(within(2, entries(lambda name: message(within(1, feature(name))))))
+def record(section, value_of):
+    # With unknown fields and no entry at all, it would count as a message of another type.
+    named = st.just(field(section, field(1, field(1, b"other"))))
+    fields = message(within(section, entries(value_of)))
+    return st.tuples(fields, named).flatmap(st.permutations).map(b"".join)
+
+
+EXAMPLES = record(1, feature) | st.just(b"")
+SEQUENCES = record(2, lambda name: message(within(1, feature(name)))) | st.just(b"")
 FLAT = records.ExampleParser({name: records.Variable(dtype) for name, dtype in NAMES.items()})
 STEPS = records.ExampleParser(
     {name: records.FeatureList(spec) for name, spec in FLAT.schema.items()}

@@ -1,5 +1,7 @@
 """Schemas, their inference, and what the encoder takes."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -46,11 +48,48 @@ def test_kinds_that_differ_name_both_records(tmp_path):
         records.infer_schema(write_examples(tmp_path / "f", [{"a": 1}, {"a": 1.5}]))
 
 
-@pytest.mark.parametrize("payload", [b"plain text", b"\x0a\x07\x0a\x05\x0a\x03\x0a\x01a"])
+@pytest.mark.parametrize("in_list", [False, True])
+def test_a_feature_whose_kind_varies_is_left_out_with_one_warning(tmp_path, in_list):
+    path = tmp_path / "f"
+    with records.Writer(path) as writer:
+        for i, value in enumerate([1.5, b"n/a", 2]):
+            mixed = {"x": [value], "y": [value]}
+            context, lists = ({}, mixed) if in_list else (mixed, {})
+            writer.write_sequence_example({"id": i} | context, lists)
+    schema = {"id": Fixed("int64")}
+
+    def read():
+        source = records.ExampleSource(path)
+        source.read([0])
+        return pickle.loads(pickle.dumps(source)).read([2, 1])
+
+    # The second read takes the schema from the cache.
+    for call, expected in [
+        *[(read, {"id": np.array([2, 1])})] * 2,
+        (lambda: records.infer_schema(path) == schema, True),
+        (lambda: records.summarize(path).schema == schema, True),
+        (lambda: [[*each] for each in records.head(path, 2)] == [["id"]] * 2, True),
+    ]:
+        with pytest.warns(UserWarning, match="'x' .* float_list .* bytes_list .*'y'") as warnings:
+            assert_same(call(), expected)
+        assert len(warnings) == 1
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [
+        b"plain text",
+        b"\x0a\x07\x0a\x05\x0a\x03\x0a\x01a",  # A list of examples.
+        b"\x09" + bytes(8) + b"\x1a\x05hello",  # A TensorBoard event.
+        b"\x10\x07",  # Field 2, as a number.
+        b"\x0a\x02hi",  # Field 1, as a string that happens to parse.
+    ],
+)
 def test_other_messages_are_not_taken_for_examples(tmp_path, payload):
     path = write_records(tmp_path / "f", [payload])
-    with pytest.raises(core.DataError, match=r"not a tf\.Example"):
-        records.ExampleSource(path).read([0])
+    for schema in (None, {"x": Variable(bytes)}, {"x": Fixed("int64")}):
+        with pytest.raises(core.DataError, match=r"not a tf\.Example.*RecordSource"):
+            records.ExampleSource(path, schema).read([0])
     assert records.head(path, 5) == [payload]
 
 
@@ -90,6 +129,9 @@ def test_a_record_that_does_not_fit_is_named(spec, value, message):
     [
         lambda: Fixed("complex64"),
         lambda: Fixed("int64", (None,)),
+        lambda: records.SerializedTensor("datetime64"),
+        lambda: records.SerializedTensor(None),
+        lambda: records.SerializedTensor("int64", (-1,)),
         lambda: Fixed("int8", default=300),
         lambda: Fixed("int64", default=0.5),
         lambda: Fixed("int64", 2, default=[1, 2, 3]),

@@ -64,6 +64,20 @@ FEEDLINE_INLINE void ForEachEntry(Bytes record, Visit visit) {
   }
 }
 
+// Protobuf skips unknown fields, so a message of another type often parses as one with no entries.
+// Given such a record, this throws unless it is an empty example: it has no bytes at all, or it has
+// Features or FeatureLists, and those are empty.
+__attribute__((noinline, cold)) inline void RequireEmptyExample(Bytes record) {
+  bool example = record.empty();
+  for (const uint32_t section : {1, 2}) {
+    ForEachField(record, section, [&](Bytes content) {
+      if (!content.empty()) throw Malformed();
+      example = true;
+    });
+  }
+  if (!example) throw Malformed();
+}
+
 // Calls `visit(feature)` for each step of a FeatureList.
 template <typename Visit>
 void ForEachStep(Value list, Visit visit) {
@@ -140,7 +154,7 @@ constexpr size_t ValueSize(Kind kind) {
   return kind == Kind::kBytes ? sizeof(Bytes) : kind == Kind::kFloat ? 4 : 8;
 }
 
-// A record that cannot be read as asked. `Problem` in _parser.py has the same numbers.
+// A record that cannot be read as asked. `Problem` in _faults.py has the same numbers.
 struct ParseError {
   enum Problem { kMalformed, kMissing, kKind, kCount, kRange, kUnexpected, kSection };
 

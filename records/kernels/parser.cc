@@ -59,7 +59,8 @@ class Parser::Run {
  private:
   static constexpr size_t kNever = SIZE_MAX;
 
-  // What a name means: its column, and the column that expects it in the other section, or -1.
+  // What a name means: its column, and the column that expects it in the other section. Either is
+  // negative if there is none.
   struct Meaning {
     Bytes name;
     bool feature_list;
@@ -91,13 +92,20 @@ class Parser::Run {
     }
   }
 
-  __attribute__((noinline)) void Learn(size_t position, bool feature_list, Bytes name) {
+  __attribute__((noinline)) void Learn(size_t position, bool feature_list, Bytes name,
+                                       bool has_value) {
     const auto find = [&](bool section) {
       const auto it = parser_.columns_[section].find(name);
-      return it == parser_.columns_[section].end() ? -1 : it->second;
+      return it == parser_.columns_[section].end() ? kUnknown : it->second;
     };
-    const Meaning meaning{name, feature_list, find(feature_list), find(!feature_list)};
-    if (meaning.column < 0 && parser_.exhaustive_) Fail(ParseError::kUnexpected, name);
+    const int column = find(feature_list);
+    if (column == kUnknown) {
+      // In a message that wraps examples, what parses as a name is a whole map entry.
+      if (!has_value && !name.empty() && name[0] == Tag(1, kDelimited)) throw Malformed();
+      if (parser_.exhaustive_) Fail(ParseError::kUnexpected, name);
+    }
+    const Meaning meaning{name, feature_list, column,
+                          column == kUnknown ? find(!feature_list) : kUnknown};
     if (position == order_.size()) order_.emplace_back();
     order_[position] = meaning;
   }
@@ -109,7 +117,7 @@ class Parser::Run {
       if (FEEDLINE_UNLIKELY(position == order_.size() ||
                             order_[position].feature_list != feature_list ||
                             !SameName(order_[position].name, name))) {
-        Learn(position, feature_list, name);
+        Learn(position, feature_list, name, !value.bytes.empty());
       }
       const Meaning& meaning = order_[position++];
       if (meaning.column >= 0) {
@@ -119,6 +127,7 @@ class Parser::Run {
         found_[meaning.misplaced].misplaced_row = row_;
       }
     });
+    if (FEEDLINE_UNLIKELY(position == 0)) RequireEmptyExample(record);
   }
 
   FEEDLINE_INLINE void AppendRow(size_t c) {
@@ -201,8 +210,9 @@ class Parser::Run {
   size_t row_ = 0;
 };
 
-Parser::Parser(std::vector<ColumnSpec> specs, bool exhaustive)
-    : specs_(std::move(specs)), exhaustive_(exhaustive) {
+Parser::Parser(std::vector<ColumnSpec> specs, bool exhaustive, std::vector<FeatureName> left_out)
+    : specs_(std::move(specs)), exhaustive_(exhaustive), left_out_(std::move(left_out)) {
+  for (const FeatureName& each : left_out_) columns_[each.feature_list][each.name] = kLeftOut;
   for (size_t c = 0; c < specs_.size(); ++c) columns_[specs_[c].feature_list][specs_[c].name] = c;
 }
 

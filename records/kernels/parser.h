@@ -29,6 +29,11 @@ struct ColumnSpec {
   std::vector<std::string> default_values;
 };
 
+struct FeatureName {
+  std::string name;
+  bool feature_list;
+};
+
 struct Column {
   Buffer values;        // Bytes that point into the records or the spec, floats, or integers.
   Buffer value_splits;  // int64, if the count varies: where each row or step starts in `values`.
@@ -39,8 +44,9 @@ class Parser {
  public:
   static constexpr char kName[] = "feedline.records.Parser";
 
-  // If `exhaustive`, a feature that no spec names is an error. Otherwise it is passed over.
-  Parser(std::vector<ColumnSpec> specs, bool exhaustive);
+  // If `exhaustive`, a feature that is in neither `specs` nor `left_out` is an error. Otherwise it
+  // is passed over.
+  Parser(std::vector<ColumnSpec> specs, bool exhaustive, std::vector<FeatureName> left_out);
   Parser(const Parser&) = delete;
 
   const std::vector<ColumnSpec>& specs() const { return specs_; }
@@ -51,8 +57,12 @@ class Parser {
  private:
   class Run;
 
+  // In place of a column's number.
+  static constexpr int kUnknown = -1, kLeftOut = -2;
+
   const std::vector<ColumnSpec> specs_;
   const bool exhaustive_;
+  const std::vector<FeatureName> left_out_;
   std::unordered_map<Bytes, int> columns_[2];  // By name: of features, and of feature lists.
 };
 

@@ -16,6 +16,7 @@ class Surveyor {
       entry.row = row;
       entry.value = value;
     });
+    if (present_.empty()) RequireEmptyExample(record);
     for (Name* name : present_) {
       if (name->feature_list) {
         SightingOf(*name, Kind::kNone);

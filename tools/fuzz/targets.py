@@ -189,6 +189,43 @@ class Outline(Target):
                 assert_same(values, [*whole[name].values])
 
 
+class Tensor(Target):
+    """Serialized TensorProtos. Each spec that takes one must give the same values."""
+
+    _dtypes = ("float32", "float16", "int8", "uint64", "bool", "complex128", bytes)
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields both encodings, and values that must be filled up."""
+        shape = b"\x12\x08\x12\x02\x08\x01\x12\x02\x08\x02"
+        for dtype, values in [
+            (1, b"\x22\x08" + bytes(range(8))),
+            (1, b"\x2d\x00\x00\x80\x3f"),
+            (19, b"\x6a\x03\x80\x78\x01"),
+            (6, b"\x38\x05"),
+            (23, b"\x8a\x01\x02\x01\x02"),
+            (10, b"\x22\x02\x01\x00"),
+            (18, b"\x62\x10" + bytes(range(16))),
+            (7, b"\x42\x02ab\x42\x00"),
+            (7, b"\x22\x05\x02\x01abc"),
+        ]:
+            yield bytes([8, dtype]) + shape + values
+
+    def check(self, data: bytes) -> None:
+        """Compares the values of small tensors only, since a few bytes can make a large one."""
+        payloads = [records.encode_example({"x": data})]
+        for dtype in self._dtypes:
+            found = []
+            for shape in (None, (None, 2), (1, 2)):
+                with _refusals():
+                    parser = records.ExampleParser({"x": records.SerializedTensor(dtype, shape)})
+                    (tensor,) = parser.parse(payloads)["x"]
+                    if tensor.size > 1000:
+                        return
+                    found.append(tensor)
+            for tensor in found[1:]:
+                assert_same(tensor, found[0])
+
+
 class Split(Target):
     """The grammar of splits."""
 
@@ -371,6 +408,9 @@ class Steps(Target):
         """Yields most of the steps."""
         yield b"resize((3, 9), 'bicubic', True)|random_crop(2)|pad_to_shape([5, None, 4], 1, 'both')"
         yield b"resize_small(7)|inception_crop(4, 5, 90)|randaug|value_range(-1, 1, [0, 1, 2], 9.5, True)"
+        yield b"to_float|random_zoom((0.1, 1), (0.5, 2))|random_contrast(0, 2)|random_hue(0.5)|to_uint8"
+        yield b"resize((9, 20), 'lanczos3', True, True)|central_zoom(0.5)|random_saturation(0, 2)"
+        yield b"standardize({'mean': [0, 1], 'std': [1, 2]}, key='x')|widen(3, key='x', mask_key='m')"
         yield b"random_resized_crop(5, (0.1, 1), (0.5, 2))|normalize(0.5, 0.2)|channels_first|keep('image')"
         yield b"onehot(5, 'x', 'y')|choice([1, 2], 'x')|strfmt('{x}')|lower|setdefault('z', 1)|concat(['y'])"
 
@@ -445,6 +485,7 @@ TARGETS: dict[str, type[Target]] = {
     "part": ScanPart,
     "example": Example,
     "outline": Outline,
+    "tensor": Tensor,
     "split": Split,
     "features": Features,
     "model": Model,
