@@ -1,6 +1,7 @@
 """What `feedline data` says of datasets and shards, as JSON values and as text."""
 
 import dataclasses
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,13 +20,18 @@ def dataset(info: DatasetInfo) -> dict[str, Any]:
         name: {"examples": split.num_examples, "shards": split.num_shards, "bytes": split.num_bytes}
         for name, split in info.splits.items()
     }
+    try:
+        leaves = info.leaves
+    except core.NotFoundError as error:  # The splits are worth showing all the same.
+        warnings.warn(str(error), stacklevel=1)
+        leaves = []
     return {
         "kind": "tfds",
         "name": info.full_name,
         "path": info.data_dir,
         "file_format": info.file_format,
         "splits": splits,
-        "features": dict(map(_feature, info.leaves)),
+        "features": dict(map(_feature, leaves)),
         "supervised_keys": info.supervised_keys,
     }
 

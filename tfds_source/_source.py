@@ -101,7 +101,13 @@ class DataSource(core.IndexableSource):
             self.losses = self._shards.losses
         self._split_info = self._whole_records(self._split_info)
         self._segments = records.Segments(self._parts_of(self._split_info))
-        self._decoder = Decoder(self.info.features, features, self.skip_decode, self._survey)
+        self._decoder = Decoder(
+            self.info.features,
+            features,
+            self.skip_decode,
+            self._survey,
+            inferred=self.info.features_are_inferred,
+        )
         self._datasets: dict[Any, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:

@@ -14,6 +14,10 @@ from feedline.tfds_source.metadata import _layout
 from feedline.tfds_source.metadata._layout import Leaf
 
 _ADVICE = "The record does not agree with the dataset's features.json."
+_ADVICE_IF_INFERRED = (
+    "The dataset has no features.json, and its first records differ from this one. Leave the "
+    "feature out with features=, or read the shards with records.ExampleSource and a schema."
+)
 
 
 class Decoder:
@@ -24,6 +28,7 @@ class Decoder:
         wanted: Names or globs of those to read, or None for all.
         skip_decode: Names or globs of those to leave as they are stored.
         survey: Returns the schema of some records. It is called only for a `Custom` feature.
+        inferred: Whether `features` come from some records, and not from features.json.
 
     Attributes:
         leaves: What is read.
@@ -37,7 +42,10 @@ class Decoder:
         wanted: str | Iterable[str] | None,
         skip_decode: tuple[str, ...],
         survey: Callable[[], records.Schema],
+        *,
+        inferred: bool = False,
     ) -> None:
+        self._advice = _ADVICE_IF_INFERRED if inferred else _ADVICE
         everything = list(_layout.leaves(features))
         if everything and not everything[0].path:
             raise core.DataError(
@@ -81,7 +89,7 @@ class Decoder:
                 plain = not leaf.encoded or leaf.path in self.raw
                 if plain and isinstance(schema.get(leaf.name), records.Fixed):
                     self._ready[leaf.path] = leaf.name
-        self._parser = records.ExampleParser(schema, advice=_ADVICE)
+        self._parser = records.ExampleParser(schema, advice=self._advice)
 
     def decode(self, payloads: records.Payloads) -> dict[str, Any]:
         """Returns a batch with a row for each payload."""

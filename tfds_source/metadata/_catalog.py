@@ -5,6 +5,7 @@ import re
 
 from feedline import core, storage
 from feedline.tfds_source.metadata._info import INFO_FILE, DatasetInfo, read_json
+from feedline.tfds_source.metadata._loose_images import image_folder_hint
 
 FROM_DATA_DIR = "from_data_dir"
 DEFAULT_CONFIG_FILE = ".config/metadata.json"
@@ -32,12 +33,21 @@ def dataset_info(
     """
     root = storage.spelled(root_folder(data_dir), storage_options)
     if name != FROM_DATA_DIR:
-        return DatasetInfo(_find(root, *parse_name(name)), file_format)
+        try:
+            folder = _find(root, *parse_name(name))
+        except (core.NotFoundError, core.ArgumentError) as error:
+            meant = _folders_meant(name, root, storage_options) + [root] * (data_dir is not None)
+            if hint := image_folder_hint(meant):
+                raise type(error)(f"{error} {hint}") from None
+            raise
+        return DatasetInfo(folder, file_format)
     if data_dir is None:
         raise core.ArgumentError("'from_data_dir' needs data_dir: the dataset's own folder.")
     try:
         return DatasetInfo(root, file_format)
     except core.NotFoundError:
+        if hint := image_folder_hint([root]):
+            raise core.NotFoundError(hint) from None
         inside = ", ".join(_folders(root) or []) or "no folder"
         raise core.NotFoundError(
             f"{root} has no {INFO_FILE}. With 'from_data_dir', data_dir is the folder of one "
@@ -78,6 +88,15 @@ def parse_name(full_name: str) -> tuple[str, str | None, str | None]:
     if version and version != "latest" and not _WANTED_VERSION.fullmatch(version):
         raise core.ArgumentError(f"In {full_name!r}: a version looks like 1.0.0 or 1.*.*.")
     return parsed["name"], parsed["config"], None if version == "latest" else version
+
+
+def _folders_meant(name: object, root: str, options: storage.Options) -> list[str]:
+    """Returns the folders that a name may stand for, if it is not a dataset's."""
+    if not name or not isinstance(name, str | os.PathLike):
+        return []
+    path = storage.spelled(name, options)
+    whole = storage.is_url(path) or os.path.isabs(path)
+    return [path] if whole else [storage.join(root, path), path]
 
 
 def _folders(folder: str) -> list[str] | None:

@@ -54,8 +54,16 @@ def read_features(document: Any, label_names: LabelNames, origin: str) -> f.Feat
         return reader.read(document, (), 0)
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         where = f"feature {'/'.join(reader.path)!r}" if reader.path else "the top level"
-        cause = error if isinstance(error, core.FeedlineError) else f"it is malformed ({error!r})."
-        raise core.DataError(f"{origin}: cannot read {where}: {cause}") from error
+        raise core.DataError(f"{origin}: cannot read {where}: {cause_of(error)}") from error
+
+
+def cause_of(error: Exception) -> str:
+    """Puts into words what went wrong while a parsed JSON document was being taken apart."""
+    if isinstance(error, core.FeedlineError):
+        return str(error)
+    if isinstance(error, KeyError):
+        return f"the field {error} is missing."
+    return f"a value has the wrong form ({error})."
 
 
 def camel_case(content: dict[str, Any]) -> dict[str, Any]:
@@ -161,5 +169,13 @@ class _Reader:
         return f.LabeledImage(labels=self._labels(count, path), **options)
 
     def _labels(self, count: Any, path: tuple[str, ...]) -> f.ClassLabel:
-        names = self._label_names(labels_stem(path))
-        return f.ClassLabel(num_classes=int(count or 0) or None, names=names)
+        stem, classes = labels_stem(path), int(count or 0) or None
+        names = self._label_names(stem)
+        # TFDS itself writes an empty file for a feature that has no classes.
+        if classes and names is not None and len(names) != classes:
+            found = f"has {len(names)} names" if names else "is empty"
+            raise core.DataError(
+                f"{stem}.labels.txt {found}, but there are {classes} classes. Copy that file again, "
+                "or remove it to go without names."
+            )
+        return f.ClassLabel(num_classes=classes, names=names)

@@ -5,12 +5,13 @@ import functools
 import json
 import os
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from feedline import core, storage
-from feedline.tfds_source.metadata import _feature_reader, _layout, _splits
-from feedline.tfds_source.metadata._feature_reader import camel_case
+from feedline.tfds_source.metadata import _feature_reader, _layout, _splits, _stored_features
+from feedline.tfds_source.metadata._feature_reader import camel_case, cause_of
 from feedline.tfds_source.metadata._splits import Split
 
 INFO_FILE = "dataset_info.json"
@@ -18,6 +19,10 @@ FEATURES_FILE = "features.json"
 DEFAULT_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 
 LARGEST_METADATA_FILE = 256 << 20
+
+
+class _Missing:
+    """Stands for a file that is not there. None will not do, since JSON can hold that."""
 
 
 class FileRange(NamedTuple):
@@ -136,15 +141,17 @@ class DatasetInfo:
         self.data_dir = data_dir
         path = storage.join(data_dir, INFO_FILE)
         document = read_json(path)
+        if not isinstance(document, dict):
+            raise core.DataError(f"{path} is malformed: it must hold one JSON object.")
         try:
             self._read(camel_case(document), file_format)
         except core.FeedlineError:
             raise
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-            raise core.DataError(f"{path} is malformed: {error!r}.") from error
+            raise core.DataError(f"{path} is malformed: {cause_of(error)}") from error
 
     def _read(self, document: dict[str, Any], file_format: str | None) -> None:
-        self.name = str(document["name"])
+        self.name = self._name_of(document, "the dataset")
         self.config_name = str(document.get("configName", ""))
         self.config_description = str(document.get("configDescription", ""))
         self.version = str(document.get("version", ""))
@@ -163,8 +170,16 @@ class DatasetInfo:
         splits = [self._split(camel_case(split)) for split in document.get("splits", [])]
         self.splits = SplitDict({split.name: split for split in splits})
 
+    def _name_of(self, message: dict[str, Any], what: str) -> str:
+        if message.get("name") in (None, ""):
+            raise core.DataError(
+                f'{storage.join(self.data_dir, INFO_FILE)} gives no "name" for {what}, and the '
+                "shards' file names are made from it. Add that field, or copy the file again."
+            )
+        return str(message["name"])
+
     def _split(self, split: dict[str, Any]) -> SplitInfo:
-        name, origin = str(split["name"]), storage.join(self.data_dir, INFO_FILE)
+        name, origin = self._name_of(split, "a split"), storage.join(self.data_dir, INFO_FILE)
         lengths = [int(length) for length in split.get("shardLengths", [])]
         if not lengths and int(split.get("numShards", 0)):
             raise core.DataError(
@@ -174,7 +189,12 @@ class DatasetInfo:
         if min(lengths, default=0) < 0 or sum(lengths) >= 2**62:
             raise core.DataError(f"{origin}: the shardLengths of {name!r} are impossible.")
         template = split.get("filepathTemplate") or DEFAULT_TEMPLATE
-        names = shard_names(template, self.name, name, self.file_format, len(lengths))
+        try:
+            names = shard_names(template, self.name, name, self.file_format, len(lengths))
+        except KeyError as error:
+            raise core.DataError(
+                f"{origin}: the filepathTemplate of {name!r} has the unknown variable {error}."
+            ) from None
         if names and (os.path.isabs(names[0]) or ".." in names[0].split("/")):
             raise core.DataError(f"{origin}: the shard {names[0]} lies outside the dataset.")
         parts = (
@@ -193,19 +213,42 @@ class DatasetInfo:
         """The bytes of all records."""
         return sum(split.num_bytes for split in self.splits.values())
 
+    @property
+    def features_are_inferred(self) -> bool:
+        """Whether the dataset does not describe its features, so they come from its first records."""
+        return self._features_document is _Missing
+
+    @functools.cached_property
+    def _features_document(self) -> Any:
+        try:
+            return read_json(storage.join(self.data_dir, FEATURES_FILE))
+        except core.NotFoundError:
+            return self._embedded_features or _Missing
+
+    def _infer_features(self, path: str) -> Any:
+        # TFDS had no other format before it had features.json.
+        shards = [split.filepaths for split in self.splits.values() if split.num_examples]
+        features = None
+        if self.file_format == "tfrecord":
+            features = _stored_features.infer_features(shards, self._label_names)
+        if features is None:
+            raise core.NotFoundError(
+                f"{path} is missing, and there are no whole TFRecord records to infer the features "
+                "from. Copy the rest of the dataset."
+            )
+        warnings.warn(
+            f"{path} is missing, as in datasets from TFDS 3.2 and older. The features are read as "
+            "they are stored: images stay encoded, and arrays are flat.",
+            stacklevel=1,
+        )
+        return features
+
     @functools.cached_property
     def features(self) -> Any:
         """What an example holds, as in `features["label"].names`."""
-        path = storage.join(self.data_dir, FEATURES_FILE)
-        try:
-            document = read_json(path)
-        except core.NotFoundError:
-            document = self._embedded_features
-            if not document:
-                raise core.NotFoundError(
-                    f"{path} is missing. Copy it too, prepare the dataset again with TFDS 4 or "
-                    "later, or read the shards with records.ExampleSource."
-                ) from None
+        path, document = storage.join(self.data_dir, FEATURES_FILE), self._features_document
+        if self.features_are_inferred:
+            return self._infer_features(path)
         features = _feature_reader.read_features(document, self._label_names, path)
         if not isinstance(features.shape, dict | type(None)):
             raise core.DataError(f"{path}: the top level must be a dict, not {features!r}.")
@@ -229,7 +272,7 @@ class DatasetInfo:
             text = _read_text(storage.join(self.data_dir, f"{stem}.labels.txt"))
         except core.NotFoundError:
             return None
-        return [name for line in text.split("\n") if (name := line.strip())]
+        return [name for line in re.split("[\r\n]", text) if (name := line.strip())]
 
     def __repr__(self) -> str:
         return f"DatasetInfo({self.full_name!r}, data_dir={self.data_dir!r}, splits={self.splits})"

@@ -1,13 +1,15 @@
 """The older forms of features.json read as TFDS reads them."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from feedline.tfds_source import DataSource
+from feedline.tfds_source import DataSource, decode_image
 from feedline.tools.testing import assert_same, real_tfds
+from feedline.tools.testing.oracle import from_tensorflow
 from feedline.tools.testing.real_tfds import tfds
 
 F = tfds.features
@@ -66,3 +68,33 @@ def test_forms(tmp_path, form):
     source = DataSource("forms", "train", tmp_path, skip_decode=())
     assert_same(list(source.examples(ordered=True)), real_tfds.examples(folder, "train"))
     assert source.builder.info.features["objects"]["label"].names == ["no", "yes"]
+
+
+def test_a_dataset_without_features_json_is_read_as_stored(tmp_path):
+    features = {
+        "image": F.Image(),
+        "label": F.ClassLabel(names=["cat", "dog"]),
+        "point": F.Tensor(shape=(2,), dtype=np.float32),
+        "objects": F.Sequence({"label": F.ClassLabel(names=["no", "yes"]), "name": F.Text()}),
+    }
+    examples = [
+        {
+            "image": np.full((n, 2, 3), n, np.uint8),
+            "label": n % 2,
+            "point": [n, 0.5],
+            "objects": {"label": ["yes"] * n, "name": ["é"] * n},
+        }
+        for n in range(1, 6)
+    ]
+    folder = real_tfds.prepare(tmp_path, "old", features, {"train": examples})
+    expected = real_tfds.examples(folder, "train")
+    fingerprint = DataSource("old", "train", tmp_path).fingerprint
+    Path(folder, "features.json").unlink()
+    with pytest.warns(UserWarning, match="features.json is missing") as warnings:
+        source = pickle.loads(pickle.dumps(DataSource("old", "train", tmp_path)))
+    assert (len(warnings), source.fingerprint) == (1, fingerprint)
+    in_tensorflow = map(from_tensorflow, source.get_tfdata(ordered=True))
+    for found in (source.examples(ordered=True), in_tensorflow):
+        assert_same([each | {"image": decode_image(each["image"])} for each in found], expected)
+    assert source.info.features["label"].names == ["cat", "dog"]
+    assert source.info.features["objects"]["label"].names == ["no", "yes"]

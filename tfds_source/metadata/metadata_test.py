@@ -103,6 +103,90 @@ def test_broken_metadata_is_named(tmp_path, name, content):
         DataSource("d", "train", tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda info: info.pop("name"), 'no "name" for the dataset'),
+        (lambda info: info.update(name=None), 'no "name" for the dataset'),
+        (lambda info: info["splits"][0].pop("name"), 'no "name" for a split'),
+        (lambda info: info["splits"][0].update(filepathTemplate="{X}"), "unknown variable 'X'"),
+        (lambda info: info.update(supervisedKeys={"a": 1}), "field 'featureKey' is missing"),
+    ],
+)
+def test_a_missing_field_is_named(tmp_path, change, message):
+    path = write(tmp_path) / "dataset_info.json"
+    change(info := json.loads(path.read_text()))
+    path.write_text(json.dumps(info))
+    with pytest.raises(core.DataError, match=rf"dataset_info\.json.*{message}"):
+        dataset_info("d", tmp_path)
+
+
+def labels_from(tmp_path, content):
+    folder = write(tmp_path, features={"n": f.ClassLabel(num_classes=3)})
+    (folder / "n.labels.txt").write_bytes(content)
+    return dataset_info("d", tmp_path).features["n"].names
+
+
+@pytest.mark.parametrize("ends", [["\r"] * 3, ["\r", "\r", ""], ["\r\n", "\r", "\n"]])
+def test_labels_with_any_line_ends(tmp_path, ends):
+    names = ["a b", "c\u2028d", "e"]
+    text = "".join(name + end for name, end in zip(names, ends, strict=True))
+    assert labels_from(tmp_path, text.encode()) == names
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"", "is empty"), (b" \r\n", "is empty"), (b"\xef\xbb\xbf", "is empty"), (b"a\nb", "has 2")],
+)
+def test_a_labels_file_must_name_every_class(tmp_path, content, message):
+    with pytest.raises(core.DataError, match=rf"n\.labels\.txt {message}.* 3 classes"):
+        labels_from(tmp_path, content)
+
+
+def test_without_features_json_all_splits_have_one_form(tmp_path):
+    described = {"n": f.Tensor((None,), "int64")}
+    splits = {"train": [{"n": [1]}], "test": [{"n": [1, 2]}], "absent": [{"n": [3]}]}
+    folder = Path(write_dataset("d", splits, described, tmp_path).data_dir)
+    for path in (folder / "features.json", *folder.glob("*-absent.*")):
+        path.unlink()
+    with pytest.warns(UserWarning, match="features.json is missing"):
+        assert DataSource("d", "train", tmp_path).read([0])["n"].to_list() == [[1]]
+    for path in folder.glob("*-of-*"):
+        path.unlink()
+    info = dataset_info("d", tmp_path)
+    assert info.splits.total_num_examples == 3
+    with pytest.raises(core.NotFoundError, match="features.json is missing, and there are no"):
+        info.features["n"]
+
+
+def test_without_features_json_a_later_record_is_an_error_and_not_a_misread(tmp_path, monkeypatch):
+    monkeypatch.setattr("feedline.tfds_source.metadata._stored_features._MOST_RECORDS", 1)
+    folder = write(tmp_path, "d", {"n": f.Tensor((None,), "int64")}, [{"n": [1]}, {"n": [1, 2]}])
+    (folder / "features.json").unlink()
+    with pytest.warns(UserWarning, match="features.json is missing"):
+        source = DataSource("d", "train", tmp_path)
+    with pytest.raises(core.DataError, match="'n' has 2 values.*has no features.json"):
+        source.read([0, 1])
+
+
+@pytest.mark.parametrize("files", [["a.JPG"], ["cat/a.png", "dog/b.png"], ["train/cat/a.jpeg"]])
+def test_a_folder_of_images_points_to_image_folder(tmp_path, monkeypatch, files):
+    folder = tmp_path / "pets"
+    for name in files:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "none"))
+    for name, data_dir in [
+        *((name, None) for name in (folder, str(folder), "pets", "./pets")),
+        *(("from_data_dir", folder), ("pets", tmp_path), ("pets", folder)),
+    ]:
+        with pytest.raises(
+            core.FeedlineError, match=r"pets holds image files.*adapters\.ImageFolder"
+        ):
+            DataSource(name, "train", data_dir)
+
+
 def test_deep_nesting_is_refused(tmp_path):
     def deepen(features):
         for _ in range(40):
