@@ -6,6 +6,16 @@ exports_files([
     "pyproject.toml",
 ])
 
+# `python -m feedline`. What depends on this must depend on //cli too.
+py_library(
+    name = "main",
+    srcs = ["__main__.py"],
+    visibility = [
+        "//cli:__pkg__",
+        "//deploy:__pkg__",
+    ],
+)
+
 py_library(
     name = "conftest",
     testonly = True,

@@ -15,6 +15,9 @@ from feedline import core
 from feedline.cli import _data, _edgetpu, _lightcurves
 from feedline.cli._status import Status
 
+# As in pyproject.toml. A checkout and a tarball have no package metadata to read it from.
+_VERSION = "0.1.0"
+
 
 def main() -> NoReturn:
     """Runs the command in `sys.argv`, and exits."""
@@ -26,6 +29,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse_flags.ArgumentParser(
         prog="feedline", description="TensorFlow's input stack, without TensorFlow."
     )
+    parser.add_argument("--version", action="version", version=f"feedline {_VERSION}")
     groups = parser.add_subparsers(
         metavar="GROUP", required=True, parser_class=argparse.ArgumentParser
     )

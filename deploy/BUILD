@@ -36,6 +36,7 @@ py_library(
         "//wavenet_input:scripts",
     ],
     deps = [
+        "//:main",
         "//cli",
         "//tools/workloads",
     ],

@@ -266,6 +266,12 @@ def test_a_model_is_measured_through_a_symlink_and_not_as_a_board(bundles, board
     assert "say nothing of any board" in found["warnings"][0]
 
 
+def test_the_command_is_also_a_module(bundles):
+    version = run(bundles["x86_64"] / "bin/feedline", "--version")
+    assert version.startswith("feedline ")
+    assert run(bundles["x86_64"] / "bin/python", "-m", "feedline", "--version") == version
+
+
 def test_emulation_is_seen_without_being_told(bundles, board):
     code = (
         "import os; from feedline import measure; del os.environ['FEEDLINE_EMULATOR']; "
