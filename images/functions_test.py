@@ -63,6 +63,15 @@ def test_resize_is_tensorflows(method, antialias, before, after, channels, dtype
     assert_same(images.resize(image, after, method, antialias), expected)
 
 
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 7])
+@pytest.mark.parametrize("after", [(8, 5), (17, 33), (70, 16)])
+def test_shrinking_uint8_with_many_taps(channels, after):
+    image = np.random.default_rng(0).integers(0, 256, (45, 131, channels), np.uint8)
+    for method in ("bilinear", "bicubic", "lanczos3"):
+        expected = tf.image.resize(image, after, method, antialias=True).numpy()
+        assert_same(images.resize(image, after, method, True), expected)
+
+
 @pytest.mark.parametrize("method", ["bilinear", "area", "lanczos3"])
 def test_a_missing_depth_spreads_no_further_than_in_tensorflow(method):
     depth = np.float32(picture(31, 47, 1))

@@ -7,38 +7,37 @@
 #define FEEDLINE_IMAGES_KERNELS_BAND_LOOPS_H_
 
 #include "images/kernels/loops.h"
+#include "images/kernels/vectors.h"
 
 namespace feedline::images {
 
 namespace {
 
+constexpr int kBand = kVectorLanes;
+
+FEEDLINE_INLINE Vector Widened(const uint8_t* bytes) {
 #if defined(FEEDLINE_HAS_AVX512)
-constexpr int kBand = 16;
+  return ToFloats(Integers(
+      _mm512_maskz_cvtepu8_epi32(-1, _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes)))));
 #elif defined(FEEDLINE_HAS_AVX2)
-constexpr int kBand = 8;
+  return ToFloats(
+      Integers(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes)))));
 #else
-constexpr int kBand = 4;
+  return ToFloats(Integers{bytes[0], bytes[1], bytes[2], bytes[3]});
 #endif
-
-using Band = float __attribute__((vector_size(4 * kBand), may_alias));
-
-template <size_t... kLane>
-FEEDLINE_INLINE Band Widened(const uint8_t* bytes, std::index_sequence<kLane...>) {
-  using Integers = int __attribute__((vector_size(4 * kBand)));
-  return __builtin_convertvector(Integers{bytes[kLane]...}, Band);
 }
 
 template <int kFirst, size_t... kLane>
-FEEDLINE_INLINE Band Interleaved(Band a, Band b, std::index_sequence<kLane...>) {
-  return Band{(kLane % 2 ? b : a)[kFirst + kLane / 2]...};
+FEEDLINE_INLINE Vector Interleaved(Vector a, Vector b, std::index_sequence<kLane...>) {
+  return Vector{(kLane % 2 ? b : a)[kFirst + kLane / 2]...};
 }
 
 // Interleaving the two halves once for each bit of an index swaps rows and columns.
-FEEDLINE_INLINE void Transpose(Band* square) {
+FEEDLINE_INLINE void Transpose(Vector* square) {
   constexpr auto kEach = std::make_index_sequence<kBand>();
 #pragma GCC unroll 4
   for (int bit = 1; bit < kBand; bit *= 2) {
-    Band mixed[kBand];
+    Vector mixed[kBand];
 #pragma GCC unroll 8
     for (int i = 0; i < kBand / 2; ++i) {
       mixed[2 * i] = Interleaved<0>(square[i], square[i + kBand / 2], kEach);
@@ -72,9 +71,10 @@ struct Runs {
 class BandResampler {
  public:
   // A band of very long rows would not stay in any cache, and one of few rows is mostly waste.
+  // With four lanes, or with few taps, it is no faster than resampling a pixel at a time.
   static bool Suits(const Resampling& plan, const View& in, const View& out) {
-    return plan.scheme == Scheme::kDownFirst && !in.shape.is_float && in.row_values() >= kBand &&
-           2 * out.shape.height >= kBand &&
+    return kBand > 4 && plan.across.most > 6 && plan.scheme == Scheme::kDownFirst &&
+           !in.shape.is_float && in.row_values() >= kBand && 2 * out.shape.height >= kBand &&
            std::max({in.row_values(), out.row_values(), size_t(in.shape.height)}) <= 1 << 16;
   }
 
@@ -86,12 +86,12 @@ class BandResampler {
         stride_(across_.starts.size() * in.shape.channels) {
     const size_t strip = in.shape.height + down_.length;
     const size_t slack = size_t(across_.length) * in.shape.channels;
-    strip_ = reinterpret_cast<Band*>(
-        memory_.Extend<char>((strip + in.row_values() + slack + 2 * stride_) * sizeof(Band)));
+    strip_ = reinterpret_cast<Vector*>(
+        memory_.Extend<char>((strip + in.row_values() + slack + 2 * stride_) * sizeof(Vector)));
     columns_ = strip_ + strip;
     sums_ = columns_ + in.row_values() + slack;
     rows_ = sums_ + stride_;
-    std::memset(columns_ + in.row_values(), 0, (slack + stride_) * sizeof(Band));
+    std::memset(columns_ + in.row_values(), 0, (slack + stride_) * sizeof(Vector));
   }
 
   // Returns a row of the result. Rows must be asked for in order.
@@ -114,16 +114,15 @@ class BandResampler {
     const int top = starts[0], end = starts[kBand - 1] + length;
     const uint8_t* const pixels = in_.row(0);
     const size_t stride = in_.stride;
-    Band *const strip = strip_, *const columns = columns_;
+    Vector *const strip = strip_, *const columns = columns_;
     for (int next = 0; next < size; next += kBand) {
       const int x = std::min(next, size - kBand);
       for (int row = top; row < end; ++row) {
-        strip[row - top] =
-            Widened(pixels + std::min(row, last) * stride + x, std::make_index_sequence<kBand>());
+        strip[row - top] = Widened(pixels + std::min(row, last) * stride + x);
       }
-      Band square[kBand];
+      Vector square[kBand];
       for (int first = 0; first < kBand; first += kTogether) {
-        Band sums[kTogether] = {};
+        Vector sums[kTogether] = {};
         for (int tap = 0; tap < length; ++tap) {
 #pragma GCC unroll 4
           for (int i = 0; i < kTogether; ++i) {
@@ -145,8 +144,8 @@ class BandResampler {
     for (size_t x = 0; x < width_; ++x) {
       const float* const weights = &across_.weights[x * length];
       for (size_t c = 0; c < channels; c += kChannels) {
-        const Band* samples = columns_ + across_.starts[x] * channels + c;
-        Band sums[kChannels] = {};
+        const Vector* samples = columns_ + across_.starts[x] * channels + c;
+        Vector sums[kChannels] = {};
         for (size_t tap = 0; tap < length; ++tap, samples += channels) {
           for (int i = 0; i < kChannels; ++i) sums[i] += samples[i] * weights[tap];
         }
@@ -157,9 +156,9 @@ class BandResampler {
 
   void ToRows() {
     const size_t squares = stride_ / kBand;
-    Band *const sums = sums_, *const rows = rows_;
+    Vector *const sums = sums_, *const rows = rows_;
     for (size_t at = 0; at < squares; ++at) {
-      Band square[kBand];
+      Vector square[kBand];
       for (int i = 0; i < kBand; ++i) square[i] = sums[at * kBand + i];
       Transpose(square);
       for (int i = 0; i < kBand; ++i) rows[i * squares + at] = square[i];
@@ -170,10 +169,10 @@ class BandResampler {
   const View in_;
   const size_t width_, stride_;
   Buffer memory_;
-  Band* strip_;    // The samples of `kBand` columns, in the rows that the band draws on.
-  Band* columns_;  // The band after the first pass,
-  Band* sums_;     // after the second,
-  Band* rows_;     // and transposed back.
+  Vector* strip_;    // The samples of `kBand` columns, in the rows that the band draws on.
+  Vector* columns_;  // The band after the first pass,
+  Vector* sums_;     // after the second,
+  Vector* rows_;     // and transposed back.
 };
 
 }  // namespace

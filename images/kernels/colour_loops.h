@@ -1,25 +1,19 @@
 // The loops that change colours. Each loops_*.cc compiles them for its instruction set.
 //
-// They edit planes of floats, one for each channel. They round where TensorFlow's ops do, but
-// select values in place of branching, so that the compiler vectorizes them.
+// They edit planes of floats, one for each channel. They round where TensorFlow's ops do.
 
 #ifndef FEEDLINE_IMAGES_KERNELS_COLOUR_LOOPS_H_
 #define FEEDLINE_IMAGES_KERNELS_COLOUR_LOOPS_H_
 
 #include "images/kernels/loops.h"
+#include "images/kernels/vectors.h"
 
 namespace feedline::images {
 
 namespace {
 
-// Both return `b` if either is NaN.
-FEEDLINE_INLINE float Least(float a, float b) { return a < b ? a : b; }
-FEEDLINE_INLINE float Greatest(float a, float b) { return a > b ? a : b; }
-
-FEEDLINE_INLINE float Clipped(float value) { return Greatest(0, Least(1, value)); }
-
-// Truncates to an integer from 0 to `most`, whatever the value.
-FEEDLINE_INLINE int Whole(float value, float most) { return int(Least(Greatest(value, 0), most)); }
+FEEDLINE_INLINE float Clipped(float value) { return Greatest(0.f, Least(1.f, value)); }
+FEEDLINE_INLINE Vector Clipped(Vector value) { return Greatest(Each(0), Least(Each(1), value)); }
 
 void ShiftBrightness(float delta, size_t size, float* values) {
   for (size_t i = 0; i < size; ++i) values[i] = Clipped(values[i] + delta);
@@ -29,70 +23,101 @@ void ScaleContrast(float factor, float mean, size_t size, float* values) {
   for (size_t i = 0; i < size; ++i) values[i] = Clipped(mean + factor * (values[i] - mean));
 }
 
-// The hue circle has six sectors, from red. In each, one channel is `high`, one is `low`, and the
-// third lies between.
-FEEDLINE_INLINE void PutInSector(int sector, float low, float between, float high, float& red,
-                                 float& green, float& blue) {
-  const bool odd = sector & 1, early = sector < 2, late = sector > 3;
-  const float leading = odd ? between : high, following = odd ? high : between;
-  red = early ? leading : late ? following : low;
-  green = early ? following : late ? low : leading;
-  blue = early ? low : late ? leading : following;
+struct Colours {
+  Vector red, green, blue;
+};
+
+// The hue circle has six sectors, from red. Whatever the place, this gives one of them.
+FEEDLINE_INLINE Integers SectorOf(Vector place) {
+  return __builtin_convertvector(Least(Greatest(place, Each(0)), Each(5)), Integers);
 }
 
-void ScaleSaturation(float factor, size_t size, float* __restrict reds, float* __restrict greens,
-                     float* __restrict blues) {
-  for (size_t i = 0; i < size; ++i) {
-    const float red = reds[i], green = greens[i], blue = blues[i];
-    const float high = Greatest(red, Greatest(green, blue));
-    const float range = high - Least(red, Least(green, blue));
-    const float share = range / high * factor;
-    const float chroma = Clipped(high > 0 ? share : 0) * high, low = high - chroma;
+// In each sector, one channel is `high`, one is `low`, and the third lies between.
+FEEDLINE_INLINE Colours InSector(Integers sector, Vector low, Vector between, Vector high) {
+  low = Clipped(low), between = Clipped(between), high = Clipped(high);
+  const Vector leading = (sector & 1) != 0 ? between : high;
+  const Vector following = (sector & 1) != 0 ? high : between;
+  return {sector < 2   ? leading
+          : sector > 3 ? following
+                       : low,
+          sector < 2   ? following
+          : sector > 3 ? low
+                       : leading,
+          sector < 2   ? low
+          : sector > 3 ? leading
+                       : following};
+}
 
-    const bool reddish = red == high, greenish = green == high;
-    const float lean = (reddish    ? green
-                        : greenish ? blue
-                                   : red) -  //
-                       (reddish    ? blue
-                        : greenish ? red
-                                   : green);
-    const float thirds = reddish ? 0.f : greenish ? 1.f : 2.f;
-    // This one sum is in double, as in TensorFlow.
-    const float turn = double(1 / (6 * range) * lean) + double(thirds) * (1.0 / 3);
-    const float hue = range > 0 ? turn + (turn < 0 ? 1.f : 0.f) : 0;
+// This one sum is in double, as in TensorFlow.
+FEEDLINE_INLINE Vector PlusThirds(Vector value, Vector thirds) {
+  using Doubles = double __attribute__((vector_size(2 * sizeof(Vector))));
+  return __builtin_convertvector(__builtin_convertvector(value, Doubles) +
+                                     __builtin_convertvector(thirds, Doubles) * (1.0 / 3),
+                                 Vector);
+}
 
-    // A hue just short of red can round to a whole turn, which TensorFlow makes grey.
-    const float place = hue * 6, shown = hue < 1 ? chroma : 0;
-    const int sector = Whole(place, 5);
-    const float between = shown * (1 - __builtin_fabsf(place - (sector & 6) - 1));
-    PutInSector(sector, Clipped(low), Clipped(between + low), Clipped(shown + low), reds[i],
-                greens[i], blues[i]);
-  }
+FEEDLINE_INLINE Colours Saturated(const Colours& colours, float factor) {
+  const Vector red = colours.red, green = colours.green, blue = colours.blue, zero = {};
+  const Vector high = Greatest(red, Greatest(green, blue));
+  const Vector range = high - Least(red, Least(green, blue));
+  const Vector chroma = Clipped(high > 0 ? range / high * factor : zero) * high;
+  const Vector low = high - chroma;
+
+  const Vector lean = red == high ? green - blue : green == high ? blue - red : red - green;
+  const Vector thirds = red == high ? zero : green == high ? Each(1) : Each(2);
+  const Vector turn = PlusThirds(1 / (6 * range) * lean, thirds);
+  const Vector hue = range > 0 ? (turn < 0 ? turn + 1 : turn) : zero;
+
+  // A hue just short of red can round to a whole turn, which TensorFlow makes grey.
+  const Vector shown = hue < 1 ? chroma : zero, place = hue * 6;
+  const Integers sector = SectorOf(place);
+  const Vector offset = place - ToFloats(sector & 6) - 1;
+  return InSector(sector, low, shown * (1 - Greatest(offset, -offset)) + low, shown + low);
 }
 
 // `delta` is at most half a turn either way.
-void ShiftHue(float delta, size_t size, float* __restrict reds, float* __restrict greens,
-              float* __restrict blues) {
-  const float shift = delta * 6;
-  for (size_t i = 0; i < size; ++i) {
-    const float red = reds[i], green = greens[i], blue = blues[i];
-    const float lesser = Least(red, green), greater = Greatest(red, green);
-    const float low = Least(lesser, blue), high = Greatest(greater, blue), range = high - low;
-    const float share = (Greatest(lesser, Least(greater, blue)) - low) / range;
-    const bool greener = red < green, least_blue = blue<lesser, most_blue = blue> greater;
-    const int from = least_blue  ? (greener ? 1 : 0)
-                     : most_blue ? (greener ? 3 : 4)
-                                 : (greener ? 2 : 5);
-    const float hue = from + (from & 1 ? 1 - share : share);
+FEEDLINE_INLINE Colours Turned(const Colours& colours, float delta) {
+  const Vector red = colours.red, green = colours.green, blue = colours.blue;
+  const Vector lesser = Least(red, green), greater = Greatest(red, green);
+  const Vector low = Least(lesser, blue), high = Greatest(greater, blue), range = high - low;
+  const Vector share = (Greatest(lesser, Least(greater, blue)) - low) / range;
+  const Integers zero = {};
+  const Integers from = red < green ? (blue < lesser    ? zero + 1
+                                       : blue > greater ? zero + 3
+                                                        : zero + 2)
+                                    : (blue < lesser    ? zero
+                                       : blue > greater ? zero + 4
+                                                        : zero + 5);
+  const Vector hue = ToFloats(from) + ((from & 1) != 0 ? 1 - share : share);
 
-    float place = (range > 0 ? hue : 0) + shift;
-    place += place < 0 ? 6.f : 0.f;
-    place -= place >= 6 ? 6.f : 0.f;
-    const int sector = Whole(place, 5);
-    const float past = place - sector, between = low + (sector & 1 ? 1 - past : past) * range;
-    PutInSector(sector, Clipped(low), Clipped(between), Clipped(high), reds[i], greens[i],
-                blues[i]);
+  Vector place = (range > 0 ? hue : Each(0)) + delta * 6;
+  place = place < 0 ? place + 6 : place;
+  place = place >= 6 ? place - 6 : place;
+  const Integers sector = SectorOf(place);
+  const Vector past = place - ToFloats(sector);
+  return InSector(sector, low, low + ((sector & 1) != 0 ? 1 - past : past) * range, high);
+}
+
+template <Colours kChange(const Colours&, float)>
+FEEDLINE_INLINE void ChangeSome(float amount, size_t count, float* red, float* green, float* blue) {
+  Colours colours = {};
+  const size_t bytes = count * sizeof(float);
+  __builtin_memcpy(&colours.red, red, bytes);
+  __builtin_memcpy(&colours.green, green, bytes);
+  __builtin_memcpy(&colours.blue, blue, bytes);
+  const Colours changed = kChange(colours, amount);
+  __builtin_memcpy(red, &changed.red, bytes);
+  __builtin_memcpy(green, &changed.green, bytes);
+  __builtin_memcpy(blue, &changed.blue, bytes);
+}
+
+template <Colours kChange(const Colours&, float)>
+void ChangeColours(float amount, size_t size, float* red, float* green, float* blue) {
+  size_t i = 0;
+  for (; i + kVectorLanes <= size; i += kVectorLanes) {
+    ChangeSome<kChange>(amount, kVectorLanes, red + i, green + i, blue + i);
   }
+  if (i < size) ChangeSome<kChange>(amount, size - i, red + i, green + i, blue + i);
 }
 
 // Sums in TensorFlow's order, which shows in the last bit of a mean: the second half is added to

@@ -17,7 +17,9 @@ namespace {
 FEEDLINE_INLINE float ToUnit(float value) { return value; }
 FEEDLINE_INLINE float ToUnit(uint8_t value) { return value * float(1.0 / 255); }
 FEEDLINE_INLINE void FromUnit(float value, float* out) { *out = value; }
-FEEDLINE_INLINE void FromUnit(float value, uint8_t* out) { *out = Whole(value * 255.5f, 255); }
+FEEDLINE_INLINE void FromUnit(float value, uint8_t* out) {
+  *out = int(Least(Greatest(value * 255.5f, 0.f), 255.f));
+}
 
 // One row of an image, whose channels lie `stride` floats apart.
 struct Planes {
@@ -160,9 +162,9 @@ class Retoucher {
         for (size_t c = 0; c < channels_; ++c) ScaleContrast(amount, means_[c], width_, row[c]);
         return;
       case Adjustment::kSaturation:
-        return ScaleSaturation(amount, width_, row[0], row[1], row[2]);
+        return ChangeColours<Saturated>(amount, width_, row[0], row[1], row[2]);
       case Adjustment::kHue:
-        return ShiftHue(amount, width_, row[0], row[1], row[2]);
+        return ChangeColours<Turned>(amount, width_, row[0], row[1], row[2]);
     }
   }
 
