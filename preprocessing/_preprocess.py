@@ -123,7 +123,9 @@ def _run(step: Step, batch: Any, nested: Columns, info: BatchInfo) -> Any:
         flat |= dict(zip(step.writes, _image_leaves.apply(step, flat, info), strict=True))
     if not nested:
         return flat
-    for key in step.writes or ():
+    if step.writes is None:
+        return {key: value for key, value in flat.items() if key not in nested}
+    for key in step.writes:
         batch = _paths.with_value(batch, _paths.place_for(batch, key), flat[key])
     return batch
 

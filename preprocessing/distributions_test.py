@@ -27,16 +27,21 @@ def drawn(function):
     return np.concatenate([*tf.data.Dataset.range(ROWS).map(lambda _: function()).batch(ROWS)])
 
 
+def assert_same_distribution(ours, theirs):
+    """A Kolmogorov-Smirnov test at the level 1e-5."""
+    values = np.union1d(ours, theirs)
+    below = [np.searchsorted(np.sort(each), values, "right") / ROWS for each in (ours, theirs)]
+    assert np.abs(below[0] - below[1]).max() < 2.47 * math.sqrt(2 / ROWS)
+
+
 def assert_alike(found, expected):
-    """A Kolmogorov-Smirnov test at the level 1e-5, of each column, the area and the ratio."""
+    """Compares boxes: each column, the area and the ratio."""
 
     def measures(b):
         return [*b.T, b[:, 2] * b[:, 3], b[:, 3] / b[:, 2]]
 
     for ours, theirs in zip(measures(found), measures(expected), strict=True):
-        values = np.union1d(ours, theirs)
-        below = [np.searchsorted(np.sort(each), values, "right") / ROWS for each in (ours, theirs)]
-        assert np.abs(below[0] - below[1]).max() < 2.47 * math.sqrt(2 / ROWS)
+        assert_same_distribution(ours, theirs)
 
 
 @pytest.mark.parametrize("size", [(75, 100), (100, 30), (8, 9), (2, 200)])
@@ -44,6 +49,43 @@ def assert_alike(found, expected):
 def test_inception_crop(size, area):
     expected = drawn(lambda: t.inception_box((*size, 3), np.divide(area, 100).tolist()))
     assert_alike(boxes(f"inception_crop(None, {area[0]}, {area[1]})", size), expected)
+
+
+@pytest.mark.parametrize(("scale", "ratio"), [((0.8, 1.0), (0.9, 1.1)), ((0.1, 0.9), (0.3, 4.0))])
+def test_random_zoom(scale, ratio):
+    rng = np.random.default_rng(0)
+    area, stretch = rng.uniform(*scale, ROWS), np.exp(rng.uniform(*np.log(ratio), ROWS))
+    sides = np.sqrt(np.c_[area / stretch, area * stretch]).clip(max=1)
+    corners = np.float32(np.moveaxis(np.indices((2, 2)), 0, 2))
+    batch = {"image": np.broadcast_to(corners, (ROWS, 2, 2, 2))}
+    found = preprocess(f"random_zoom({scale}, {ratio})")(batch, seed=0)["image"]
+    first, last = found[:, 0, 0], found[:, 1, 1]
+    assert_alike(np.c_[first, last - first], np.c_[rng.uniform(0, 1 - sides), sides])
+
+
+def test_colour_steps_draw_uniformly_and_independently():
+    steps = {
+        "brightness": ((0.2,), 0),
+        "contrast": ((0.5, 1.5), 0),
+        "saturation": ((0.5, 1.5), 2),
+        "hue": ((0.05,), 1),
+    }
+    image = np.float32([[[0.7, 0.5, 0.3], [0.3, 0.4, 0.5]]])
+    text = "|".join(
+        f"random_{k}({', '.join(map(str, a))}, key={k!r})" for k, (a, _) in steps.items()
+    )
+    batch = dict.fromkeys(steps, np.broadcast_to(image, (ROWS, *image.shape)))
+    found = preprocess(text)(batch, seed=0)
+    ours = [found[name][:, 0, 0, channel] for name, (_, channel) in steps.items()]
+    theirs = [
+        drawn(
+            lambda n=name, a=bounds, c=channel: getattr(tf.image, f"random_{n}")(image, *a)[0, 0, c]
+        )
+        for name, (bounds, channel) in steps.items()
+    ]
+    for pair in zip(ours, theirs, strict=True):
+        assert_same_distribution(*pair)
+    assert np.abs(np.corrcoef(ours) - np.eye(4)).max() < 0.06
 
 
 def test_random_crop():
