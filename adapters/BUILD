@@ -10,6 +10,7 @@ component(
     deps = [
         "//core",
         "//pipeline",
+        "//storage",
     ],
 )
 
@@ -18,6 +19,7 @@ py_binary(
     srcs = ["benchmark.py"],
     deps = [
         "//tools/workloads:with_peers",
+        "@pypi//:datasets",
         "@pypi//:torch",
     ],
 )
@@ -34,6 +36,7 @@ pytest_tests(
             "@pypi//:pillow",
             "@pypi//:torch",
         ],
+        "image_folder_test": ["//tools/testing:stores"],
         "keras_resume_test": ["//tools/testing:frameworks"],
         "lightning_test": ["@pypi//:lightning"],
         "model_parallel_test": [
@@ -54,7 +57,12 @@ pytest_tests(
         ],
         "ray_test": ["@pypi//:ray"],
         "resume_test": ["//tools/testing:frameworks"],
+        "tables_test": [
+            "//tools/testing:stores",
+            "@pypi//:pyarrow",
+        ],
         "tf_dataset_adapter_test": ["//tools/testing:frameworks"],
     },
+    uses = {"csv_test": ["@pypi//:pyarrow"]},
     deps = [":adapters"],
 )

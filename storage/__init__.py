@@ -3,6 +3,7 @@
 from feedline.storage import spreadsheets
 from feedline.storage._atomic import PARTIAL_SUFFIX, atomic_write, flush, partial_name, publish
 from feedline.storage._cache import Cache
+from feedline.storage._csv import CsvFile, CsvOptions
 from feedline.storage._locks import locked
 from feedline.storage._memory import room_for_files
 from feedline.storage._paths import (
@@ -17,14 +18,17 @@ from feedline.storage._paths import (
     read_bytes,
     written,
 )
+from feedline.storage._patterns import expand
 from feedline.storage._ranges import Range, RangeReader
 from feedline.storage._snapshot import Snapshot
-from feedline.storage._text import decode_text
+from feedline.storage._text import as_text, decode_text
 from feedline.storage._urls import Options, Path, is_url, join, like, parent, spelled
 
 __all__ = [
     "PARTIAL_SUFFIX",
     "Cache",
+    "CsvFile",
+    "CsvOptions",
     "Options",
     "Path",
     "Range",
@@ -32,8 +36,10 @@ __all__ = [
     "Snapshot",
     "Stamp",
     "absolute",
+    "as_text",
     "atomic_write",
     "decode_text",
+    "expand",
     "flush",
     "glob",
     "identity",

@@ -35,6 +35,13 @@ def test_a_title_in_another_encoding_does_not_hide_the_numbers():
     assert spreadsheets.lines_of("f", content)[1] == (2, "1,2")
 
 
+def test_a_quoted_cell_may_hold_a_line_break():
+    content = b'# 5,"a\r\n1,"x\r\n\r\ny",2\r\n\r\n3,5" wide,4\r\n"open,5\r\n6'
+    lines = spreadsheets.lines_of("f", content)
+    assert [number for number, _ in lines] == [1, 2, 6, 7, 8]
+    assert spreadsheets.cells_of(lines[1][1], ",") == ["1", "x\n\ny", "2"]
+
+
 def test_a_comment_that_names_an_encoding_is_only_a_comment():
     assert decode_text("f", "# coding: cp1252\né".encode(), legacy=True)[-1] == "é"
 

@@ -1,5 +1,6 @@
 """Arrow's columns as leaves, with their own dtypes and with no Python object for a number."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,34 +9,72 @@ from feedline import core
 from feedline.core import nest
 
 
-def as_leaves(column: Any, name: str) -> Any:
+class GapError(Exception):
+    """A row has no value. Whoever knows where the row came from reports it."""
+
+    def __init__(self, name: str, row: int, advice: str = "") -> None:
+        super().__init__(name, row, advice)
+        self.name, self.row, self.advice = name, row, advice
+
+
+def _only_floats_may_lack(column: Any, name: str) -> Any:
+    if column.null_count and not core.require("pyarrow", "Arrow data").types.is_floating(
+        column.type
+    ):
+        raise core.ArgumentError(
+            f"Column {name!r} of {column.type} lacks a value in some row. Fill the gaps, drop those rows, "
+            "or leave the column out."
+        )
+    return column
+
+
+def as_leaves(
+    column: Any, name: str, fill: Callable[[Any, str], Any] = _only_floats_may_lack
+) -> Any:
     """Returns an Arrow array as a leaf, or as a dict of leaves if it holds structs.
 
-    Lists become Ragged, unless their type fixes their length. A missing float is NaN, and any other
-    missing value is an error.
+    Lists become Ragged, unless their type fixes their length. `fill(column, name)` sees to the nulls at each
+    level, and may raise GapError. By default a missing float is NaN, and any other missing value is an error.
     """
     arrow = core.require("pyarrow", "Reading Arrow data")
     if isinstance(column, arrow.ChunkedArray):
         column = column.combine_chunks()
-    column = getattr(column, "storage", column)
+    column = fill(_plain(getattr(column, "storage", column), arrow), name)
     kind, types = column.type, arrow.types
-    if column.null_count and not types.is_floating(kind):
-        raise core.ArgumentError(
-            f"Column {name!r} of {kind} lacks a value in some row. Fill the gaps, drop those rows, "
-            "or leave the column out."
-        )
     if types.is_struct(kind):
         parts = zip(kind, column.flatten(), strict=True)
-        return {field.name: as_leaves(part, f"{name}/{field.name}") for field, part in parts}
+        return {field.name: as_leaves(part, f"{name}/{field.name}", fill) for field, part in parts}
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
         lengths = column.value_lengths().to_numpy()
         width = kind.list_size if types.is_fixed_size_list(kind) else None
-        return nest.map_leaves(
-            lambda values: _in_rows(values, lengths, width), as_leaves(column.flatten(), name)
-        )
+        try:
+            inner = as_leaves(column.flatten(), name, fill)
+        except GapError as gap:
+            gap.row = int(np.searchsorted(np.cumsum(lengths), gap.row, side="right"))
+            raise
+        return nest.map_leaves(lambda values: _in_rows(values, lengths, width), inner)
     if types.is_string(kind) or types.is_large_string(kind):
         column = column.cast(arrow.large_binary())
     return column.to_numpy(zero_copy_only=False, writable=True)
+
+
+def _plain(column: Any, arrow: Any) -> Any:
+    """Returns a column in a type that NumPy has, or in lists or structs of such."""
+    kind, types = column.type, arrow.types
+    if types.is_dictionary(kind):
+        return _plain(column.dictionary_decode(), arrow)
+    if types.is_map(kind):
+        entry = arrow.struct([("key", kind.key_type), ("value", kind.item_type)])
+        return column.cast(arrow.list_(entry))
+    if types.is_decimal(kind):
+        # By way of text, which rounds correctly.
+        return column.cast(arrow.string()).cast(arrow.float64() if kind.scale else arrow.int64())
+    if types.is_time(kind):
+        integer = arrow.int32() if kind.bit_width == 32 else arrow.int64()
+        return column.cast(integer).cast(arrow.int64()).cast(arrow.duration(kind.unit))
+    if types.is_string_view(kind) or types.is_binary_view(kind):
+        return column.cast(arrow.large_binary())
+    return column
 
 
 def _in_rows(values: Any, lengths: core.Array, width: int | None) -> Any:

@@ -1,6 +1,5 @@
 """Reads the old benchmark's CSV files, as it or a spreadsheet saved them."""
 
-import csv
 import dataclasses
 import math
 import os
@@ -14,7 +13,7 @@ EMULATED = "# Measured under emulation."
 _TIME = "INFERENCE_TIME"
 _MODELS = ("MODEL", "MODELS")
 _DETAILS = ("IMAGE", "IMAGE_NAME", "DATA_SET")
-_SEPARATORS = ("\t", ";", ",", "|", " ")
+_SEPARATORS = (*spreadsheets.SEPARATORS, " ")
 _FILE_NAME = re.compile(
     r"(.*?)_(?:reference|benchmarks)_(?:inference_)?(.+?)(_\d{8}-\d{6})?\.csv", re.IGNORECASE
 )
@@ -149,15 +148,7 @@ def _cells(line: str, separator: str) -> list[str]:
         if line.startswith('"') and line.endswith('"') and '" ' not in line:
             line = line[1:-1].replace('""', '"')
         quote = '"' if line.startswith('"') else "|"
-    try:
-        cells = [
-            cell.strip()
-            for cell in next(
-                csv.reader([line], delimiter=separator, quotechar=quote, skipinitialspace=True), []
-            )
-        ]
-    except csv.Error:
-        return [line]
+    cells = spreadsheets.cells_of(line, separator, quote)
     while cells and not cells[-1]:
         cells.pop()
     return cells

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from feedline import core, edgetpu_bench, images, pipeline, preprocessing, records
+from feedline import core, edgetpu_bench, images, pipeline, preprocessing, records, storage
 from feedline.core import batches
 from feedline.edgetpu_bench.gate import _old_gate, _reference
 from feedline.edgetpu_bench.model import _inputs, _model
@@ -224,6 +224,26 @@ class Tensor(Target):
                     found.append(tensor)
             for tensor in found[1:]:
                 assert_same(tensor, found[0])
+
+
+class Csv(Target):
+    """The layout and the rows of a CSV file."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields files as people save them."""
+        yield b'Title\r\n\r\nid;note;price\r\n1;"a;\r\nb";1,5\r\n;;\r\n# end\r\n'
+        yield b'sep=|\na| b\n1| "x"\n'
+        yield "a\tb\n\N{MINUS SIGN}1\t2\n".encode("utf-16")
+
+    def check(self, data: bytes) -> None:
+        """Requires whole rows, in order."""
+        with _refusals(), contextlib.suppress(UnicodeError):
+            file = storage.CsvFile(
+                "f", storage.as_text("f", io.BytesIO(data)), storage.CsvOptions()
+            )
+            rows = list(file)
+            assert all(len(row.cells) == len(file.names) for row in rows)
+            assert [row.line for row in rows] == sorted({row.line for row in rows})
 
 
 class Split(Target):
@@ -486,6 +506,7 @@ TARGETS: dict[str, type[Target]] = {
     "example": Example,
     "outline": Outline,
     "tensor": Tensor,
+    "csv": Csv,
     "split": Split,
     "features": Features,
     "model": Model,

@@ -1,7 +1,6 @@
 """Finds the table of numbers in a text file, however a person or a spreadsheet saved it."""
 
 import collections
-import csv
 import math
 import re
 from collections.abc import Callable
@@ -12,24 +11,8 @@ import numpy as np
 from feedline import core
 from feedline.storage import spreadsheets
 
-_SEPARATORS = ("\t", ";", "|", ",", " ")
+_SEPARATORS = (*spreadsheets.SEPARATORS, " ")
 _COMMENT = re.compile(r"""\s*"?(#(?!N/A|NUM!|DIV/0!|VALUE!)|%|//|\\|!)""")
-_MISSING = {
-    "",
-    "nan",
-    "-nan",
-    "na",
-    "n/a",
-    "null",
-    "none",
-    "-",
-    "--",
-    "?",
-    "#n/a",
-    "#num!",
-    "#div/0!",
-    "#value!",
-}
 _REMARK = re.compile(r'(?<=\d)\s+# [^"]*$')
 _LINES_SAMPLED = 400
 _LONGEST_TITLE = 4
@@ -63,7 +46,7 @@ class Table(NamedTuple):
         values = []
         for line, cells, _ in self.rows:
             text = spreadsheets.spelled(cells[column])
-            if text in _MISSING:
+            if text in spreadsheets.MISSING:
                 values.append(math.nan)
             elif flags and text in ("true", "false"):
                 values.append(float(text == "true"))
@@ -128,24 +111,14 @@ def _fitness(rows: list[list[str]]) -> tuple[int, int]:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        line = " ".join(line.split())
-    if '"' not in line:
-        return [cell.strip() for cell in line.split(separator)]
-    try:
-        return [
-            cell.strip()
-            for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        ]
-    except csv.Error:
-        return [line]
+    return spreadsheets.cells_of(" ".join(line.split()) if separator == " " else line, separator)
 
 
 def _is_data(cells: list[str]) -> bool:
     """Whether a row holds two numbers, or one and missing values, and no more words than those."""
     texts = [spreadsheets.spelled(cell) for cell in cells]
     numbers = sum(map(spreadsheets.is_number, texts))
-    words = sum(text not in _MISSING for text in texts) - numbers
+    words = sum(text not in spreadsheets.MISSING for text in texts) - numbers
     return len(cells) > 1 and (numbers >= 2 or (numbers == 1 and not words))
 
 

@@ -1,0 +1,180 @@
+"""A CSV file gives the same columns however it was saved, or an error that names the ambiguity."""
+
+import csv
+import gzip
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from feedline import core, storage
+from feedline.adapters import TableSource
+from feedline.tools.testing import assert_same
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    def columns(content, name="t.csv", **options):
+        path = tmp_path_factory.mktemp("table") / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        source = TableSource(path, **options)
+        return {key: leaf.tolist() for key, leaf in source.read(range(len(source))).items()}
+
+    return columns
+
+
+ROWS = st.lists(
+    st.tuples(
+        st.integers(-(2**63), 2**63 - 1),
+        st.floats(allow_nan=False),
+        st.text('ab ,;|\t\n"é€#').map("w{}".format),
+        st.integers(0, 9999).map("{:05}".format),
+        st.booleans(),
+    ),
+    min_size=1,
+    max_size=6,
+)
+
+
+@settings(max_examples=150)
+@given(
+    rows=ROWS,
+    separator=st.sampled_from(",;\t|"),
+    decimal=st.sampled_from(".,"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    ending=st.sampled_from(["\n", "\r\n", "\r"]),
+    title=st.sampled_from(
+        [[], [["Sales"]], [["Sales, by day", "", "", "", ""], []], [["# by", "me"]]]
+    ),
+    blank=st.sampled_from([None, [], [""] * 5, [" "]]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    extra=st.sampled_from([[], ["", ""]]),
+)
+def test_every_way_of_saving(
+    read, rows, separator, decimal, encoding, ending, title, blank, quoting, extra
+):
+    names = ["id", "price", "note", "zip", "ok"]
+    lines = [*title, names + extra]
+    for number, price, *rest in [(0, 0.25, "w", "00000", True), *rows]:
+        lines += [[number, repr(price).replace(".", decimal), *rest, *extra]] + [blank] * (
+            blank is not None
+        )
+    csv.writer(
+        text := io.StringIO(), delimiter=separator, quoting=quoting, lineterminator="\n"
+    ).writerows(lines)
+    found = read(text.getvalue().replace("\n", ending).encode(encoding))
+    expected = [
+        [x.encode() if isinstance(x, str) else x for x in column]
+        for column in zip(*rows, strict=True)
+    ]
+    assert [*found] == names
+    assert repr([column[1:] for column in found.values()]) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ("a;b\n1.234,5;1.000\n2;7\n", {}, {"a": [1234.5, 2.0], "b": [1000, 7]}),
+        ('a,b\n"1,234",0.5\n', {}, {"a": [1234], "b": [0.5]}),
+        ('a,b\n"1,234",5\n', {"decimal": ","}, {"a": [1.234], "b": [5]}),
+        ("a,b\n1.234,\N{MINUS SIGN}5\n", {}, {"a": [1.234], "b": [-5]}),
+        ("sep=;\na;b,c\nx;y,z\n", {}, {"a": [b"x"], "b,c": [b"y,z"]}),
+        ('a, b\n1, "x, y"\n', {}, {"a": [1], "b": [b"x, y"]}),
+        ("a,b\n1, x \n", {}, {"a": [1], "b": [b" x "]}),
+        (",a\n0,x\n1,y\n", {}, {"column_1": [0, 1], "a": [b"x", b"y"]}),
+        ("a,b\n1,2\na,b\n# the end\n3,4\n", {}, {"a": [1, 3], "b": [2, 4]}),
+        ("tag,n\n#x,1\n", {}, {"tag": [b"#x"], "n": [1]}),
+        ("# x,y\n1,2\n3,4\n", {}, {"# x": [1, 3], "y": [2, 4]}),
+        (
+            "a,b,c\n1,2,x\n3,4,y\n5,6\n",
+            {},
+            {"a": [1, 3, 5], "b": [2, 4, 6], "c": [b"x", b"y", b""]},
+        ),
+        ("a,b\nNA,NA\nx,2\n", {"fill": -1}, {"a": [b"NA", b"x"], "b": [-1, 2]}),
+        ("a,b\nNA,1\nNone,2\n", {}, {"a": [b"NA", b"None"], "b": [1, 2]}),
+        (
+            "a,b,c\n,1,\nx,,\n",
+            {"fill": {"a": "?", "b": 0, "c": 0.5}},
+            {"a": [b"?", b"x"], "b": [1, 0], "c": [0.5] * 2},
+        ),
+        (
+            "a,b\n1,x\n,y\n",
+            {"fill": {"a": np.nan}, "dtypes": {"a": "float32"}},
+            {"a": [1.0, np.nan], "b": [b"x", b"y"]},
+        ),
+        (
+            "a,b\n007,1\n1,0\n",
+            {"dtypes": {"a": "int8", "b": bool}},
+            {"a": [7, 1], "b": [True, False]},
+        ),
+        ("a,b\n1.0,2.50\n", {"dtypes": {"a": "int32", "b": "string"}}, {"a": [1], "b": [b"2.50"]}),
+        ("id\n123456789012345678901\n1\n", {}, {"id": [b"123456789012345678901", b"1"]}),
+        ("text\na;b\nc;d\ne\nf\n", {}, {"text": [b"a;b", b"c;d", b"e", b"f"]}),
+        ('text\n"a, b"\nc\n', {}, {"text": [b"a, b", b"c"]}),
+        ("text\na;b\nc;d\n", {"separator": ","}, {"text": [b"a;b", b"c;d"]}),
+        ("v\n1,5\n2,5\n", {"separator": ";"}, {"v": [1.5, 2.5]}),
+        ("1,2\n3,4\n", {"header": ["a", "b"]}, {"a": [1, 3], "b": [2, 4]}),
+        ("id,2019\nx,4\n", {"header": 1}, {"id": [b"x"], "2019": [4]}),
+        ('a\tb\n"Hi" he said\t1\n', {"quoted": False}, {"a": [b'"Hi" he said'], "b": [1]}),
+        ("a\n光\n".encode("shift_jis"), {"encoding": "shift_jis"}, {"a": ["光".encode()]}),
+        (gzip.compress(b"a;b\n1,5;x\n"), {"name": "T.CSV.GZ"}, {"a": [1.5], "b": [b"x"]}),
+        ("a,b,c\n1,x,3\n2,4,\n3,5,6\n", {"columns": ["a"]}, {"a": [1, 2, 3]}),
+        ("a,b\n", {}, {"a": [], "b": []}),
+    ],
+)
+def test_what_is_read(read, content, options, expected):
+    assert repr(read(content, **options)) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('a,b\n"1,234",5\n', "whether '1,234' in line 2 .* has decimals or thousands"),
+        ("a;b\n1.234;5\n", "decimals or thousands"),
+        ("a;b\n1.5;2,5\n", "'1.5' in line 2 .* decimal point, and '2,5'"),
+        ("1,2\n3,4\n", "line 1 could be a header or data"),
+        ("x,2\ny,4\n", "line 1 could be a header or data"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", "decimal commas"),
+        ("v\n1,5\n2,5\n", "decimal commas"),
+        ("a,,c,d\nw,x,y,z\nw,x,y,z\n", "line 1 or line 2 could be the header"),
+        ("a,b\n1,2\n3,4\nTotal,6\n", "not 'Total' in line 4"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "line 3 has another number of cells .3."),
+        ("a,b\nx,y\nz,w\n2 rows\n", "line 4 has another number of cells .1."),
+        ('a,b\n1,"x\n2,y\n', "line 2: a quoted cell is not closed"),
+        ('a,b\n1,"x\ny"\n,z\n', r"t.csv, row 1 \(line 4\), column 'a' has no value"),
+        ("a,a\nx,y\n", "2 columns are named 'a'"),
+        ("a\n9223372036854775808\n", "does not fit int64"),
+        ("\n", "has no header"),
+        (b"PK\3\4\0\0", "a spreadsheet"),
+    ],
+)
+def test_what_is_refused(read, content, message):
+    with pytest.raises(core.DataError, match=message):
+        read(content)
+
+
+def test_a_late_cell_decides_a_columns_type(read):
+    found = read("n,code,unclear\n" + '1,2,"1,234"\n' * 100_000 + "1.5,007,5\n")
+    assert [column[0] for column in found.values()] == [1.0, b"2", 1234]
+
+
+def test_files_agree_on_types(tmp_path):
+    (tmp_path / "1.csv").write_text("a,b\n1,2\n")
+    (tmp_path / "2.csv").write_text("b;a\n03;2.5\n")
+    expected = {"a": np.array([1, 2.5]), "b": np.array([b"2", b"03"], object)}
+    assert_same(TableSource(tmp_path).read([0, 1]), expected)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("shift", range(3))
+def test_the_sample_for_the_encoding_may_end_inside_a_character(encoding, shift):
+    text = "a" * shift + "光😀a" * 600_000
+    content = ("\ufeff" * (encoding == "utf-16-be") + text).encode(encoding)
+    assert storage.as_text("f", io.BytesIO(content)).read() == text
+
+
+def test_a_late_byte_of_another_encoding_is_an_error(read):
+    with pytest.raises(core.DataError, match="pass encoding="):
+        read(b"a\n" + (b"x" * 999 + b"\n") * 5000 + b"\xe9\n")

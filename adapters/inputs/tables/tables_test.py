@@ -1,0 +1,224 @@
+"""Tables in every format, against pyarrow's own rows."""
+
+import datetime
+import decimal
+import json
+import os
+import pickle
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.feather
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from feedline import core
+from feedline.adapters import TableSource, adapt
+from feedline.core import batches, nest
+from feedline.pipeline import Loader, Process, WindowShuffle
+from feedline.tools.testing import assert_same, servers
+
+FORMATS = ["parquet", "feather", "arrow", "jsonl"]
+SCHEMA = pa.schema(
+    {
+        "id": pa.int64(),
+        "text": pa.string(),
+        "tokens": pa.list_(pa.int64()),
+        "at": pa.struct({"x": pa.float64(), "words": pa.list_(pa.list_(pa.string()))}),
+    }
+)
+
+
+def write(path, rows, schema=None):
+    if path.suffix == ".jsonl":
+        path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+        return path
+    table = rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows, schema)
+    if path.suffix == ".parquet":
+        pq.write_table(table, path, row_group_size=2, write_page_checksum=True)
+    elif path.suffix == ".feather":
+        pyarrow.feather.write_feather(table, path, chunksize=2)
+    else:
+        with pa.ipc.new_stream(path, table.schema) as stream:
+            stream.write(table)
+    return path
+
+
+def rows_of(source):
+    def plain(value):
+        if isinstance(value, core.Ragged | np.ndarray):
+            return [*map(plain, value)]
+        return value.decode() if isinstance(value, bytes) else value.item()
+
+    return [nest.map_leaves(plain, row) for row in source]
+
+
+TEXT = st.text(st.characters(codec="utf-8"), max_size=4) | st.just("2024-01-31")
+ROW = st.fixed_dictionaries(
+    {
+        "id": st.integers(-(2**63), 2**63 - 1),
+        "text": TEXT,
+        "tokens": st.lists(st.integers(-9, 9), max_size=3),
+        "at": st.fixed_dictionaries(
+            {"x": st.floats(), "words": st.lists(st.lists(TEXT, max_size=2), max_size=2)}
+        ),
+    }
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(st.sampled_from(FORMATS), st.lists(ROW, max_size=5)), max_size=3), ROW)
+def test_rows_come_back_as_they_were_written(tmp_path_factory, files, last):
+    folder = tmp_path_factory.mktemp("tables")
+    files = [*files, ("jsonl", [last])]
+    for number, (suffix, rows) in enumerate(files):
+        write(folder / f"{number}.{suffix}", rows, SCHEMA)
+    (folder / "README.txt").write_text("Not a table.")
+    expected = [row for _, rows in files for row in rows]
+    assert json.dumps(rows_of(TableSource(folder)), sort_keys=True) == json.dumps(
+        expected, sort_keys=True
+    )
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "feather"])
+def test_arrows_types(tmp_path, suffix):
+    columns = {
+        "small": (pa.array([3], pa.uint8()), np.uint8([3])),
+        "half": (pa.array(np.float16([0.5])), np.float16([0.5])),
+        "kind": (pa.array(["a"]).dictionary_encode(), np.array([b"a"], object)),
+        "view": (pa.array(["a"], pa.string_view()), np.array([b"a"], object)),
+        "hash": (pa.array([b"a\0"], pa.binary(2)), np.array([b"a\0"], object)),
+        "vector": (pa.array([[1, 2]], pa.list_(pa.float32(), 2)), np.float32([[1, 2]])),
+        "price": (pa.array([decimal.Decimal("0.30")]), np.array([0.3])),
+        "day": (pa.array([datetime.date(2024, 1, 31)]), np.array(["2024-01-31"], "M8[D]")),
+        "when": (pa.array([5], pa.timestamp("ms", "Asia/Tokyo")), np.array([5], "M8[ms]")),
+        "clock": (pa.array([5], pa.time32("ms")), np.array([5], "m8[ms]")),
+        "map": (
+            pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int8())),
+            {"key": core.Ragged([b"k"], [0, 1]), "value": core.Ragged(np.int8([1]), [0, 1])},
+        ),
+    }
+    path = write(tmp_path / f"t.{suffix}", pa.table({name: x for name, (x, _) in columns.items()}))
+    assert_same(TableSource(path).read([0]), {name: x for name, (_, x) in columns.items()})
+
+
+GAPS = [
+    {"n": 1, "x": 0.5, "s": "a", "list": [1, 2], "at": {"y": 1}},
+    {"n": 1, "x": 0.5, "s": "a", "list": [], "at": {"y": 1}},
+    {"n": None, "x": 0.5, "s": "a", "list": [None], "at": {"y": 1}},
+    {"n": 1, "x": None, "s": None, "list": None, "at": None},
+]
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_nulls(tmp_path, suffix):
+    path = write(tmp_path / f"t.{suffix}", GAPS)
+    for column, row, name in [("n", 2, "n"), ("x", 3, "x"), ("list", 3, "list"), ("at", 3, "at/y")]:
+        with pytest.raises(
+            core.DataError, match=rf"t.{suffix}, row {row}\b.*column '{name}' has no value"
+        ):
+            TableSource(path, [column])
+    with pytest.raises(core.DataError, match=r"row 2\b.*'list' has no value"):
+        TableSource(write(tmp_path / f"u.{suffix}", GAPS[:3]), "list")
+    for fill, column in [(0.5, "n"), ("1", "n"), (0, "s")]:
+        with pytest.raises(core.DataError, match=f"The fill {fill!r} does not fit"):
+            TableSource(path, column, fill)
+    found = rows_of(TableSource(path, fill={"n": -1, "x": 0, "s": "?", "list": 9, "at/y": 7}))
+    assert found[2:] == [
+        GAPS[2] | {"n": -1, "list": [9]},
+        {"n": 1, "x": 0, "s": "?", "list": [], "at": {"y": 7}},
+    ]
+
+
+@pytest.mark.parametrize("suffix", [*FORMATS, "csv"])
+def test_a_column_that_one_file_lacks_is_nulls(tmp_path, suffix):
+    write(tmp_path / "1.parquet", [{"a": 1, "b": 2}])
+    second = tmp_path / f"2.{suffix}"
+    second.write_text("a\n3\n4\n") if suffix == "csv" else write(second, [{"a": 3}, {"a": 4}])
+    with pytest.raises(core.DataError, match=f"2.{suffix}, row 0.*'b' is missing"):
+        TableSource(tmp_path)
+    assert rows_of(TableSource(tmp_path, "b", fill=0)) == [{"b": 2}, {"b": 0}, {"b": 0}]
+
+
+def test_a_late_line_of_json_widens_a_type(tmp_path):
+    rows = [{"x": 1, "tags": [], "pad": "p" * 1000}] * 5000 + [{"x": 0.5, "tags": ["a"], "pad": 0}]
+    source = TableSource(write(tmp_path / "t.jsonl", rows), ["x", "tags"])
+    assert_same(
+        source.read([0, 5000]), {"x": np.array([1, 0.5]), "tags": core.Ragged([b"a"], [0, 0, 1])}
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"a": 1}\n\n{"a": "x"}\n', "line 3: 'a' is 'x'"),
+        ('{"a": 1}\n{"a": 18446744073709551617}\n', "line 2: 'a' is 18446744073709551617"),
+        ('{"a": 1}\n{"a": 2\n', "line 2 is not a JSON object"),
+        ('{"a": 1} {"a": 2}\n', "line 1 is not a JSON object"),
+        ('{"a": 1}\nnull\n', "line 2 is not a JSON object"),
+        ('[{"a": 1}]\n', "no list around them"),
+        ('{"a": 1, "a": 2}\n', "a key occurs twice"),
+        ("", "has no columns"),
+    ],
+)
+def test_bad_json_is_named(tmp_path, content, message):
+    (tmp_path / "t.jsonl").write_text(content)
+    with pytest.raises(core.DataError, match=message):
+        TableSource(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_cut_file_is_named(tmp_path, suffix):
+    path = write(tmp_path / f"t.{suffix}", [{"a": n} for n in range(9)])
+    os.truncate(path, path.stat().st_size - 12)
+    with pytest.raises(core.DataError, match=f"t.{suffix}"):
+        TableSource(path)
+
+
+def test_mistakes_are_named(tmp_path):
+    path = write(tmp_path / "1.parquet", [{"price": 300}])
+    write(tmp_path / "2.parquet", [{"price": "x"}])
+    (tmp_path / "t.xlsx").touch()
+    for arguments, options, message in [
+        ((path, ["prize"]), {}, "Did you mean 'price'"),
+        ((path,), {"fill": {"prize": 0}}, "fill names 'prize'"),
+        ((path,), {"dtypes": {"price": "int8"}}, "'price' cannot be read.*300"),
+        ((path, []), {}, "one or more names"),
+        ((path,), {"encoding": "utf-9"}, "no encoding"),
+        ((tmp_path,), {}, "2.parquet does not agree.*price"),
+        ((tmp_path / "t.xlsx",), {}, "Save a spreadsheet as CSV"),
+        ((tmp_path / "*.csv",), {}, "No file matches"),
+    ]:
+        with pytest.raises(core.FeedlineError, match=message):
+            TableSource(*arguments, **options)
+
+
+@pytest.mark.parametrize("shuffle", [True, WindowShuffle(2)])
+def test_a_run_resumes_from_a_copy_behind_a_url_on_other_hosts(tmp_path, shuffle):
+    for number in range(3):
+        write(tmp_path / f"{number}.parquet", [{"id": 10 * number + n} for n in range(10)])
+    options = {"global_batch_size": 6, "shuffle": shuffle}
+    loader = Loader(TableSource(tmp_path / "*.parquet"), **options)
+    with servers.s3_server(tmp_path) as server:
+        remote = pickle.loads(pickle.dumps(TableSource(server.url, storage_options=server.options)))
+    hosts = [Loader(remote, process=Process(n, 3), **options) for n in range(3)]
+    for host in hosts:
+        host.load_state_dict(loader.state_dict(2))
+    assert_same(batches.concatenate([next(iter(host)) for host in hosts]), loader.batch_at(2))
+
+
+def test_a_changed_file_is_converted_again_and_an_unchanged_one_is_not(tmp_path, cache_dir):
+    path = write(tmp_path / "t.jsonl", [{"a": n} for n in range(5000)])
+    first, _ = TableSource(path), TableSource(path)
+    assert len(os.listdir(cache_dir / "scans")) == 1
+    copy = pickle.dumps(first)
+    assert len(copy) < 2000
+    write(path, [{"a": 4999 - n} for n in range(5000)])
+    second = TableSource(path, path=tmp_path / "kept")
+    assert (second[0], second.fingerprint != first.fingerprint) == ({"a": 4999}, True)
+    assert any((tmp_path / "kept").rglob("a.npy"))
+    with pytest.raises(core.FileChangedError):
+        pickle.loads(copy)
+    assert next(adapt(second, batch_size=2).get_numpy_iterator())["a"].tolist() == [4999, 4998]

@@ -1,0 +1,236 @@
+"""Reads a CSV file of any size as rows of text under a header, however it was saved."""
+
+import collections
+import contextlib
+import csv
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from feedline import core
+from feedline.storage import spreadsheets
+from feedline.storage.spreadsheets import Row
+
+_LINES_SAMPLED = 1000
+_LONGEST_CELL = 64 << 20
+
+# A separator counts only if this share of the rows below the header have its number of cells.
+_SHARE_THAT_FITS = 0.8
+
+_HEADER_ADVICE = (
+    "Pass header= with the header's line number, or with a list of names if there is none."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class CsvOptions:
+    """What a user has said of a file's layout. None leaves it to be worked out.
+
+    Attributes:
+        separator: The character between cells.
+        header: The number of the line that names the columns, from 1. Or the names, if no line does.
+        quoted: Whether double quotes enclose cells. If not, they are ordinary characters.
+    """
+
+    separator: str | None = None
+    header: int | Sequence[str] | None = None
+    quoted: bool = True
+
+    def __post_init__(self) -> None:
+        separator, header = self.separator, self.header
+        if separator is not None and not (
+            isinstance(separator, str) and re.fullmatch('[^"\r\n]', separator)
+        ):
+            raise core.ArgumentError(f"separator must be one character, not {separator!r}.")
+        if not isinstance(header, list | tuple | None):
+            core.as_integer("header, unless it is a list of names,", header, 1, _LINES_SAMPLED)
+        elif header is not None and not (header and all(isinstance(name, str) for name in header)):
+            raise core.ArgumentError(
+                f"header must be a line number or a list of names, not {header!r}."
+            )
+
+
+class _Layout(NamedTuple):
+    separator: str
+    header: Row
+    above: list[Row]
+    below: list[Row]
+
+    @property
+    def fitting(self) -> int:
+        """The rows that have as many cells as the header, itself included."""
+        return 1 + sum(len(row.cells) == len(self.header.cells) for row in self.below)
+
+
+class CsvFile:
+    """A table that is read once, from start to end.
+
+    Blank rows, a title above the header, repeats of the header and remarks that start with # are passed
+    over. Where the layout could be read in two ways, there is an error that says which option settles it.
+
+    Args:
+        path: For messages.
+        lines: The text, as `as_text` gives it.
+        options: What is known.
+
+    Attributes:
+        separator: The one that was given or found.
+        names: Those of the columns, with "" where the header has none.
+    """
+
+    def __init__(self, path: str, lines: Iterable[str], options: CsvOptions) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+        self._path, self._options, rest = path, options, iter(lines)
+        sample = [*itertools.islice(rest, _LINES_SAMPLED)]
+        self._lines = itertools.chain(sample, rest)
+        self.separator, self._header, above, below = self._layout(sample)
+        if options.header is None:
+            self._check_header(above, below)
+        # People who type a space after each separator do not mean it as part of the cell.
+        typed = (
+            sample[self._header.line - 1].rstrip(f"{self.separator} \n")
+            if self._header.line
+            else ""
+        )
+        self._padded = typed.count(self.separator) == typed.count(f"{self.separator} ") > 0
+        self.names = self._header.cells
+        for name, count in collections.Counter(filter(None, self.names)).items():
+            if count > 1:
+                raise core.DataError(
+                    f"{path} is ambiguous: {count} columns are named {name!r}. Rename them."
+                )
+
+    def __iter__(self) -> Iterator[Row]:
+        """Yields the rows of data, each with a cell for each name."""
+        width, first = len(self.names), self._header.line
+        # A title need not follow the rules of CSV.
+        lines = itertools.islice(self._lines, max(first - 1, 0), None)
+        options: dict[str, Any] = {
+            "quoted": self._options.quoted,
+            "padded": self._padded,
+            "strict": True,
+        }
+        rows = spreadsheets.rows_of(
+            self._path, lines, self.separator, first_line=max(first, 1), **options
+        )
+        header = next(rows).cells if first else None
+        for row in rows:
+            line, cells = row
+            if not any(map(str.strip, cells)) or cells == header:
+                continue
+            if len(cells) != width or cells[0].startswith("#"):
+                if _is_remark(row, width):
+                    continue
+                if any(map(str.strip, cells[width:])) or len(cells) < min(width, 2):
+                    raise self._misfit(row)
+                row = Row(line, cells[:width] + [""] * (width - len(cells)))
+            yield row
+
+    def _misfit(self, row: Row) -> core.DataError:
+        commas = " If it has decimal commas, save it with semicolons." * (self.separator == ",")
+        return core.DataError(
+            f"{self._path}, line {row.line} has another number of cells ({len(row.cells)}) than the header "
+            f"({len(self.names)}): {self.separator.join(row.cells)!r:.100}. Mend or remove the line, or pass "
+            f"separator= if it is not {self.separator!r}.{commas}"
+        )
+
+    def _layout(self, sample: list[str]) -> _Layout:
+        given = self._options.separator
+        # Excel writes and obeys such a first line.
+        if sample and (declared := re.fullmatch(r'"?sep=(.)"?\s*', sample[0])):
+            given, sample[0] = given or declared[1], "\n"
+        layouts = [
+            self._layout_with(sample, each)
+            for each in ([given] if given else spreadsheets.SEPARATORS)
+        ]
+        several = [
+            each
+            for each in layouts
+            if len(each.header.cells) > 1
+            and each.fitting >= _SHARE_THAT_FITS * (1 + len(each.below))
+        ]
+        # Where two do as well, the earlier is right: "1,5;2,5" is not three cells.
+        best = max(several or layouts, key=lambda each: (len(each.header.cells) > 1, each.fitting))
+        if several or given:
+            return best
+        # Either the file has one column, or many of its rows are uneven. The first line tells which.
+        uneven = [each for each in layouts if len(each.header.cells) > 1 and not each.above]
+        return uneven[0] if uneven else self._layout_with(sample, "\0")._replace(separator=",")
+
+    def _layout_with(self, sample: list[str], separator: str) -> _Layout:
+        rows: list[Row] = []
+        with contextlib.suppress(core.DataError):  # It comes up again if this is the separator.
+            rows.extend(
+                spreadsheets.rows_of(
+                    self._path, sample, separator, quoted=self._options.quoted, padded=True
+                )
+            )
+        rows = [row for row in rows if any(row.cells)]
+        header = self._options.header
+        if isinstance(header, list | tuple):
+            return _Layout(separator, Row(0, [*header]), [], rows)
+        if header is not None:
+            place = next((n for n, row in enumerate(rows) if row.line == header), None)
+        else:
+            place = _header_among(rows)
+        if place is None:
+            raise core.DataError(
+                f"{self._path} has no header{f' in line {header}' if header else ''}."
+            )
+        below = [row for row in rows[place + 1 :] if not _is_remark(row, len(rows[place].cells))]
+        return _Layout(separator, rows[place], rows[:place], below)
+
+    def _check_header(self, above: list[Row], below: list[Row]) -> None:
+        """Refuses a header that may be data, or that may have the real one above it."""
+        line, cells = self._header
+        words = [n for n, cell in enumerate(cells) if cell and not _is_number(cell)]
+        numbers_below = any(
+            _is_number(row.cells[n]) for n in words for row in below if n < len(row.cells)
+        )
+        if any(map(_is_number, cells)) and not numbers_below:
+            commas = " If it has decimal commas, pass separator=';'." * (self.separator == ",")
+            raise core.DataError(
+                f"{self._path} is ambiguous: line {line} could be a header or data: "
+                f"{self.separator.join(cells)!r:.100}. {_HEADER_ADVICE}{commas}"
+            )
+        for row in above[-1:]:
+            adjacent = row.line == line - 1 and not row.cells[0].startswith("#")
+            if (
+                adjacent
+                and len(row.cells) == len(cells)
+                and sum(map(bool, row.cells)) > max(len(cells) / 2, 1)
+            ):
+                raise core.DataError(
+                    f"{self._path} is ambiguous: line {row.line} or line {line} could be the header. "
+                    + _HEADER_ADVICE
+                )
+
+
+def _header_among(rows: list[Row]) -> int | None:
+    """Returns the first row that names each column that the rows of the usual width fill."""
+    if not rows:
+        return None
+    plain = [row for row in rows if not row.cells[0].startswith("#")] or rows
+    widths = collections.Counter(len(row.cells) for row in reversed(plain))
+    ((width, _),) = widths.most_common(1)
+    usual = [row.cells for row in plain if len(row.cells) == width]
+    # pandas gives its index, which comes first, no name.
+    used = [n for n in range(width) if any(cells[n] for cells in usual)]
+    needed = used[1:] or used
+    for place, row in enumerate(rows):
+        named = len(row.cells) > needed[-1] and all(row.cells[n] for n in needed)
+        remark = row.cells[0].startswith("#") and (len(used) == 1 or len(row.cells) != width)
+        if named and not remark:
+            return place
+    return 0
+
+
+def _is_number(cell: str) -> bool:
+    return spreadsheets.is_number(spreadsheets.spelled(cell))
+
+
+def _is_remark(row: Row, width: int) -> bool:
+    """Whether a row starts with # and cannot be data."""
+    return row.cells[0].startswith("#") and width > 1 and len(row.cells) != width

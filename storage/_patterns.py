@@ -1,0 +1,117 @@
+"""Turns the ways in which people name files into a list of files."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+
+from feedline import core
+from feedline.storage._paths import glob, kind, list_folder
+from feedline.storage._urls import Options, Path, is_url, like, parent, spelled
+
+_SHARDED = re.compile(r"(?P<stem>.+)@(?P<count>\d+|\*)(?P<suffix>\.[^/]*)?")
+
+
+def expand(
+    patterns: Path | Iterable[Path],
+    counts: Callable[[str], bool],
+    what: str,
+    *,
+    storage_options: Options = None,
+) -> list[str]:
+    """Returns the files that `patterns` name, which take the forms that `records.expand` describes.
+
+    Args:
+        patterns: Files, folders, globs or sets of shards.
+        counts: Says whether a file that a folder or a glob brings is one of those wanted.
+        what: Names those, for messages.
+        storage_options: For URLs.
+    """
+    if isinstance(patterns, str | bytes | os.PathLike) or not isinstance(patterns, Iterable):
+        patterns = [patterns]
+    texts = [spelled(pattern, storage_options) for pattern in patterns]
+    parts = [spelled(like(text, part), storage_options) for text in texts for part in _parts(text)]
+    if not parts:
+        raise core.ArgumentError(f"No file pattern was given: {patterns!r}.")
+    return [like(part, file) for part in parts for file in _expand_one(part, counts, what)]
+
+
+def _parts(text: str) -> list[str]:
+    if is_url(text):
+        # A URL's query may hold commas of its own.
+        parts = re.split(r",(?=\s*(?:\w+://|[/~]|$))", text)
+    else:
+        parts = [text] if os.path.lexists(text) or "," not in text else text.split(",")
+    if len(parts) > 1:
+        parts = [spelled(part.strip()) for part in parts]
+    return [part for part in parts if part]
+
+
+def _expand_one(pattern: str, counts: Callable[[str], bool], what: str) -> list[str]:
+    if found := kind(pattern):
+        return _in_folder(pattern, counts, what) if found == "folder" else [pattern]
+    if sharded := _SHARDED.fullmatch(pattern):
+        return _numbered(
+            pattern,
+            like(pattern, sharded["stem"]),
+            sharded["count"],
+            sharded["suffix"] or "",
+        )
+    matches = glob(pattern)
+    files = [match for match, is_folder in matches.items() if not is_folder]
+    if not files and matches:
+        return [file for folder in matches for file in _in_folder(folder, counts, what)]
+    if not files:
+        raise core.NotFoundError(f"No file matches {pattern}. {_what_is_beside(pattern)}")
+    # `folder/*` takes in the metadata too, unless that is all it was aimed at.
+    return [*filter(counts, files)] or files
+
+
+def _in_folder(folder: str, counts: Callable[[str], bool], what: str) -> list[str]:
+    entries = list_folder(folder)
+    files = [name for name, is_folder in entries.items() if not is_folder and counts(name)]
+    if files:
+        return [os.path.join(folder, name) for name in files]
+    inner = [name for name, is_folder in entries.items() if is_folder]
+    # Folders usually part training data from test data, so they are not mixed unasked.
+    hint = f" Name one of its folders ({', '.join(inner[:10])}), or {folder}/** for all."
+    raise core.NotFoundError(f"The folder {folder} holds no {what}.{hint if inner else ''}")
+
+
+def _numbered(pattern: str, stem: str, count: str, suffix: str) -> list[str]:
+    folder, prefix = parent(stem), os.path.basename(stem)
+    names = _names_in(folder)
+    if names is None and is_url(stem) and count != "*":
+        # A web server need not list its files. A missing one shows when it is read.
+        return [f"{stem}-{index:05}-of-{int(count):05}{suffix}" for index in range(int(count))]
+    numbering = re.compile(rf"{re.escape(prefix)}-(\d+)-of-(\d+){re.escape(suffix)}")
+    sets: dict[int, dict[int, str]] = {}
+    for name in names or []:
+        if numbers := numbering.fullmatch(name):
+            sets.setdefault(int(numbers[2]), {})[int(numbers[1])] = os.path.join(folder, name)
+    if count == "*" and len(sets) > 1:
+        raise core.ArgumentError(
+            f"{pattern} is ambiguous: there are sets of {sorted(sets)} shards. Give the number."
+        )
+    total = min(sets, default=0) if count == "*" else int(count)
+    if total not in sets or not total:
+        raise core.NotFoundError(f"No file matches {pattern}. {_what_is_beside(stem)}")
+    for index in range(total):
+        if index not in sets[total]:
+            raise core.NotFoundError(
+                f"{stem}-{index:05}-of-{total:05}{suffix} is missing: "
+                f"{pattern} has {len(sets[total])} of its {total} shards."
+            )
+    return [sets[total][index] for index in range(total)]
+
+
+def _names_in(folder: str) -> list[str] | None:
+    try:
+        return list(list_folder(folder or "."))
+    except core.StorageError:
+        return None
+
+
+def _what_is_beside(path: str) -> str:
+    folder, name = parent(path), os.path.basename(path)
+    names = _names_in(folder)
+    return f"Check the folder {folder}." if names is None else core.did_you_mean(name, names)
