@@ -1,4 +1,4 @@
-"""Batches into each framework, against PyTorch's DataLoader, Keras's adapters and no adapter at all."""
+"""Batches into each framework, against PyTorch's, Keras's and no adapter at all; and tables."""
 
 import importlib
 import os
@@ -6,13 +6,18 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from absl import flags
 
 from feedline import measure
 from feedline.adapters import adapt
 from feedline.core import frameworks
 from feedline.pipeline import Loader
 from feedline.tfds_source import DataSource
-from feedline.tools.workloads import datasets
+from feedline.tools.workloads import datasets, tables
+
+_PARTS = flags.DEFINE_multi_enum(
+    "part", ["frameworks", "tables"], ["frameworks", "tables"], "What to measure."
+)
 
 # The examples' shape, the batch size, and the batches in a pass.
 _WORK = {"32x32": ((32,), 32, 2000), "images": ((224, 224, 3), 64, 12)}
@@ -117,7 +122,7 @@ def _costs(
             yield measure.Figure(f"Time of {title} {name}", ratio, "x", round(most, 2))
 
 
-def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def _frameworks(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
     os.environ["KERAS_BACKEND"] = "torch"
     for work in _WORK if measure.installed("torch") else ():
         yield measure.compare(
@@ -133,6 +138,11 @@ def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
         source = DataSource("from_data_dir", "train", info.data_dir, skip_decode=())
         loader = Loader(source, datasets.SMALL.batch_size, shuffle=True)
         yield from _costs("a Loader (small records)", _from_loader(loader), 1.1, 3 * rounds)
+
+
+def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+    for part in _PARTS.value:
+        yield from {"frameworks": _frameworks, "tables": tables.measure_all}[part](rounds)
 
 
 if __name__ == "__main__":

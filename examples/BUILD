@@ -39,6 +39,18 @@ py_binary(
 )
 
 py_binary(
+    name = "robot_frames",
+    srcs = ["robot_frames.py"],
+    deps = [
+        "//pipeline",
+        "//preprocessing",
+        "//tfds_source",
+        "//third_party:codecs",
+        "@pypi//:absl-py",
+    ],
+)
+
+py_binary(
     name = "transits",
     srcs = ["transits.py"],
     deps = [
@@ -83,6 +95,9 @@ pytest_tests(
             ":two_processes",
         ],
     },
-    uses = {"digits_test": ["//tools/testing:command"]},
+    uses = {
+        "digits_test": ["//tools/testing:command"],
+        "robot_frames_test": [":robot_frames"],
+    },
     deps = [],
 )

@@ -1,12 +1,18 @@
-"""TFDS datasets of four shapes, against tf.data, big_vision's pipeline and Grain."""
+"""TFDS datasets of four shapes, and robot frames, against tf.data, big_vision's pipeline and Grain."""
 
 import functools
 from collections.abc import Iterator
 
+from absl import flags
+
 from feedline import measure
 from feedline.pipeline import Loader
 from feedline.tfds_source import DatasetInfo, DataSource
-from feedline.tools.workloads import datasets, reading
+from feedline.tools.workloads import datasets, frames, reading
+
+_PARTS = flags.DEFINE_multi_enum(
+    "part", ["datasets", "frames"], ["datasets", "frames"], "What to measure."
+)
 
 
 def _open(info: DatasetInfo) -> DataSource:
@@ -31,18 +37,23 @@ def _scaling(data_dir: str, rounds: int) -> measure.Figure:
     return measure.Figure("Time for ten times the records", times.timings[1].ratio, "x", limit=11)
 
 
+def _datasets(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+    epochs = reading.epoch(datasets.SMALL, _open, data_dir, rounds, target=3)
+    yield epochs
+    yield reading.epoch(datasets.TEXTS, _open, data_dir, rounds, target=3)
+    yield reading.epoch(datasets.EPISODES, _open_encoded, data_dir, rounds, target=2)
+    yield reading.epoch(datasets.PHOTOS, _open, data_dir, rounds, target=1.2)
+    yield from reading.first_batch(_open, data_dir, rounds, epochs)
+    yield reading.import_time("feedline.tfds_source", rounds)
+    folder = datasets.SMALL.prepare(data_dir, datasets.SMALL.size).data_dir
+    yield from reading.memory(f"tfds_source.DataSource('from_data_dir', 'train', {folder!r})")
+    yield _scaling(data_dir, rounds)
+
+
 def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
     with datasets.scratch() as data_dir:
-        epochs = reading.epoch(datasets.SMALL, _open, data_dir, rounds, target=3)
-        yield epochs
-        yield reading.epoch(datasets.TEXTS, _open, data_dir, rounds, target=3)
-        yield reading.epoch(datasets.EPISODES, _open_encoded, data_dir, rounds, target=2)
-        yield reading.epoch(datasets.PHOTOS, _open, data_dir, rounds, target=1.2)
-        yield from reading.first_batch(_open, data_dir, rounds, epochs)
-        yield reading.import_time("feedline.tfds_source", rounds)
-        folder = datasets.SMALL.prepare(data_dir, datasets.SMALL.size).data_dir
-        yield from reading.memory(f"tfds_source.DataSource('from_data_dir', 'train', {folder!r})")
-        yield _scaling(data_dir, rounds)
+        for part in _PARTS.value:
+            yield from {"datasets": _datasets, "frames": frames.measure_all}[part](data_dir, rounds)
 
 
 if __name__ == "__main__":

@@ -41,6 +41,11 @@ def _saved(image: Any, kind: str, **options: Any) -> bytes:
     return file.getvalue()
 
 
+def square_jpeg(rng: "np.random.Generator", side: int) -> bytes:
+    """Returns a file of the quality that TFDS writes."""
+    return _saved(_view(rng, (side, side), 0.5), "JPEG", quality=95)
+
+
 def _jpeg(rng: "np.random.Generator", _: int) -> dict[str, Any]:
     view = _view(rng, (int(rng.integers(480, 521)), int(rng.integers(360, 391))), 0.85)
     files = (

@@ -1,0 +1,199 @@
+"""Shuffled frames of robot episodes, against reading whole episodes and against tf.data."""
+
+import contextlib
+import functools
+import itertools
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline import core, measure, preprocessing
+from feedline.pipeline import Loader
+from feedline.tfds_source import DatasetInfo, DataSource, Frames, dataset_info, write_dataset
+from feedline.tfds_source import features as f
+from feedline.tools.workloads import datasets, photos
+
+_STEPS, _FRAMES = 80, 6400
+_ROWS = 32
+_WINDOWS = {"observation": range(-1, 1), "action": range(4)}
+_SIZES = {"image": 224, "wrist_image": 128}
+_FLOATS = {"observation/state": 7, "action": 7}
+
+_MEMORY = """
+from feedline import measure
+from feedline.tools.workloads import frames
+loader = frames.loader({folder!r}, augmented={augmented})
+print(max(measure.anonymous_memory() for _ in loader))
+"""
+
+
+def _prepare(data_dir: str, steps: int) -> DatasetInfo:
+    """Writes episodes of that many steps, with two cameras, unless they are there already."""
+    count = -(-datasets.scaled(_FRAMES) // steps)
+    name = f"robot_{count}_{steps}"
+    with contextlib.suppress(core.NotFoundError):
+        return dataset_info(name, data_dir)
+    print(f"Writing {name}", file=sys.stderr)
+    rng = np.random.default_rng(0)
+    files = core.object_array([photos.square_jpeg(rng, 256) for _ in range(256)])
+
+    def episode() -> dict[str, Any]:
+        seen = {camera: [*rng.choice(files, steps)] for camera in _SIZES}
+        state, action = rng.random((2, steps, 7), np.float32)
+        return {"steps": {"observation": {**seen, "state": state}, "action": action}}
+
+    seen = dict.fromkeys(_SIZES, f.Image(shape=(256, 256, 3), encoding_format="jpeg"))
+    vector = f.Tensor((7,), "float32")
+    described = {"steps": f.Dataset({"observation": {**seen, "state": vector}, "action": vector})}
+    episodes = [episode() for _ in range(count)]
+    return write_dataset(name, {"train": episodes}, described, data_dir, num_shards=min(8, count))
+
+
+def _episodes(folder: str, *, encoded: bool) -> DataSource:
+    return DataSource("from_data_dir", "train", folder, skip_decode="*image" if encoded else ())
+
+
+def loader(folder: str, *, augmented: bool, shuffle: bool = True) -> Loader:
+    """Returns batches of windows, which are only decoded, or else resized and augmented as Octo does."""
+    frames = Frames(_episodes(folder, encoded=augmented), windows=_WINDOWS)
+    steps = []
+    for camera, size in _SIZES.items():
+        names = [
+            "decode(",
+            f"resize({size}, 'lanczos3', True, rounded=True, ",
+            "to_float(",
+            *["random_zoom((0.8, 1.0), (0.9, 1.1), "] * (camera == "image"),
+            "random_brightness(0.1, ",
+            "random_contrast(0.9, 1.1, ",
+            "random_saturation(0.9, 1.1, ",
+            "random_hue(0.05, ",
+            "to_uint8(",
+        ]
+        steps += [f"{name}key='observation/{camera}')" for name in names]
+    transform = preprocessing.preprocess(*steps) if augmented else None
+    return Loader(frames, _ROWS, shuffle=shuffle, transform=transform)
+
+
+def _tf_data(info: DatasetInfo, *, augmented: bool, buffer: int, decode_first: bool = False) -> Any:
+    """Returns the same batches for ever, through a shuffle buffer of that many frames."""
+    tf = core.require("tensorflow", "The benchmark")
+    parallel = {"num_parallel_calls": core.usable_cpus(), "deterministic": buffer == 1}
+    cameras = {f"observation/{camera}": size for camera, size in _SIZES.items()}
+    schema = {
+        f"steps/{key}": tf.io.FixedLenSequenceFeature(shape, dtype, allow_missing=True)
+        for key, shape, dtype in [
+            *((key, [], tf.string) for key in cameras),
+            *((key, [size], tf.float32) for key, size in _FLOATS.items()),
+        ]
+    }
+
+    def windows(record: Any) -> Any:
+        parsed = tf.io.parse_single_example(record, schema)
+        steps = {key.removeprefix("steps/"): leaf for key, leaf in parsed.items()}
+        for key in cameras if decode_first else ():
+            steps[key] = tf.map_fn(tf.io.decode_jpeg, steps[key], fn_output_signature=tf.uint8)
+        length = tf.shape(steps["action"])[0]
+        places = {
+            name: tf.clip_by_value(tf.range(length)[:, None] + [*offsets], 0, length - 1)
+            for name, offsets in _WINDOWS.items()
+        }
+        return {key: tf.gather(leaf, places[key.split("/")[0]]) for key, leaf in steps.items()}
+
+    def pixels(frame: Any) -> Any:
+        for key, size in cameras.items():
+            images = tf.stack([tf.io.decode_jpeg(file, 3) for file in tf.unstack(frame[key], 2)])
+            frame[key] = _tf_augmented(tf, images, size, zoom=size == 224) if augmented else images
+        return frame
+
+    files = tf.data.Dataset.from_tensor_slices(info.splits["train"].filepaths).repeat()
+    frames = tf.data.TFRecordDataset(files).map(windows, **parallel).unbatch().shuffle(buffer)
+    frames = frames if decode_first else frames.map(pixels, **parallel)
+    return frames.batch(_ROWS, **parallel).prefetch(2)
+
+
+def _tf_augmented(tf: Any, images: Any, size: int, *, zoom: bool) -> Any:
+    """Takes a whole window in each op, which is faster than Octo's loop over its images."""
+    resized = tf.image.resize(images, (size, size), "lanczos3", antialias=True)
+    images = tf.clip_by_value(tf.round(resized), 0, 255) * (1 / 255)
+    if zoom:
+        ratio = tf.exp(tf.random.uniform([], np.log(0.9), np.log(1.1)))
+        sides = tf.minimum(tf.sqrt(tf.random.uniform([], 0.8, 1) * tf.stack([1 / ratio, ratio])), 1)
+        corner = tf.random.uniform([2]) * (1 - sides)
+        box = tf.concat([corner, corner + sides], 0)
+        images = tf.image.crop_and_resize(images, [box, box], [0, 1], (size, size))
+    for change, limits in [
+        (tf.image.random_brightness, [0.1]),
+        (tf.image.random_contrast, [0.9, 1.1]),
+        (tf.image.random_saturation, [0.9, 1.1]),
+        (tf.image.random_hue, [0.05]),
+    ]:
+        images = tf.clip_by_value(change(images, *limits), 0, 1)
+    return tf.image.convert_image_dtype(images, tf.uint8, saturate=True)
+
+
+def _take(batches: Any, count: int) -> int:
+    return _ROWS * sum(1 for _ in itertools.islice(batches, count))
+
+
+def _reading(short: DatasetInfo, long: DatasetInfo, rounds: int) -> measure.Comparison:
+    """Compares the cost of reading encoded frames, on one thread."""
+
+    def frames(info: DatasetInfo) -> Callable[[], int]:
+        source = Frames(_episodes(info.data_dir, encoded=True))
+        return functools.partial(
+            _take, Loader(source, _ROWS, shuffle=True, threads=0, epochs=10), 2000
+        )
+
+    episodes = Loader(_episodes(short.data_dir, encoded=True), 1, shuffle=True, threads=0, epochs=5)
+    size = short.splits["train"].num_bytes / short.splits["train"].num_examples
+    contenders = [
+        measure.Contender("feedline", frames(short)),
+        measure.Contender("feedline, episodes ten times as long", frames(long)),
+        measure.Contender(
+            "reading each frame's episode", lambda: sum(1 for _ in episodes), target=25
+        ),
+    ]
+    title = f"Encoded frames of {size / 1e6:.1f} MB episodes"
+    return measure.compare(title, contenders, unit="frames", rounds=rounds)
+
+
+def _batches(info: DatasetInfo, rounds: int, *, augmented: bool) -> measure.Comparison:
+    count = 20 if augmented else 50
+
+    def ours() -> Any:
+        batch = loader(info.data_dir, augmented=False, shuffle=False).batch_at(0)
+        return {name: batch[name] for name in _WINDOWS}
+
+    def peer(name: str, target: float | None, buffer: int, **options: bool) -> measure.Contender:
+        # The iterator lives on, so that filling its shuffle buffer is not timed.
+        batches = iter(_tf_data(info, augmented=augmented, buffer=buffer, **options))
+
+        def first() -> Any:
+            return next(iter(_tf_data(info, augmented=False, buffer=1, **options)))
+
+        run, drain = (functools.partial(_take, batches, n) for n in (count, 5))
+        return measure.Contender(name, run, None if augmented else first, target, prepare=drain)
+
+    run = functools.partial(_take, loader(info.data_dir, augmented=augmented), count)
+    contenders = [measure.Contender("feedline", run, None if augmented else ours)]
+    if measure.installed("tensorflow"):
+        contenders.append(peer("tf.data, full shuffle", 3, buffer=datasets.scaled(_FRAMES)))
+        if not augmented:
+            name = "tf.data, decoding each image once, buffer of 1,000"
+            contenders.append(peer(name, None, buffer=1000, decode_first=True))
+    title = "Windows of two cameras, " + ("resized and augmented" if augmented else "decoded")
+    return measure.compare(title, contenders, unit="frames", rounds=rounds)
+
+
+def measure_all(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+    """Yields every result."""
+    short, long = (_prepare(data_dir, steps) for steps in (_STEPS, 10 * _STEPS))
+    yield _reading(short, long, rounds)
+    for augmented in (False, True):
+        yield _batches(short, rounds, augmented=augmented)
+    for augmented in (False, True):
+        peak = int(measure.run_python(_MEMORY.format(folder=short.data_dir, augmented=augmented)))
+        title = f"Anonymous memory, {'augmented' if augmented else 'decoded'} frames"
+        yield measure.Figure(title, peak / 1e6, "MB", limit=300)
