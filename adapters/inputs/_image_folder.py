@@ -1,0 +1,174 @@
+"""A folder of image files as a Source."""
+
+import collections
+import contextlib
+import functools
+import os
+import unicodedata
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from feedline import core, storage
+from feedline.adapters.inputs import _sources, folders
+
+# Images that no decoder here reads. Whoever has them would miss them.
+_UNREADABLE = (".tif", ".tiff", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".ppm", ".pgm")
+
+_LARGEST_FILE = 2**31
+_DOWNLOADS_AT_ONCE = 32
+
+# The fingerprint covers the content of this many files, evenly spread. Stored states rely on it.
+_FILES_IN_FINGERPRINT = 16
+
+
+class ImageFolder(core.IndexableSource):
+    """The images in a folder, which has a folder for each class, or none.
+
+    A batch has `image` (the file's bytes), `label` (int64, and -1 if there are no classes) and
+    `file_name` (the path within the folder). Images count at any depth within their class. Links
+    are followed, and hidden files and files of other kinds are passed over.
+
+    Args:
+        path: The folder, or its URL.
+        class_names: The classes in the order of their labels, so that several folders agree. If
+            None, they are the sorted names of the folders that hold images. If empty, all images
+            are read without labels.
+        storage_options: For URLs: fsspec's options, such as credentials or `anon=True`.
+
+    Attributes:
+        class_names: The name of each label.
+        labels: The label of each image.
+    """
+
+    SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp")
+
+    rowwise = True
+
+    def __init__(
+        self,
+        path: storage.Path,
+        *,
+        class_names: Iterable[str] | None = None,
+        storage_options: storage.Options = None,
+    ) -> None:
+        self._folder = storage.absolute(path, storage_options)
+        self._files = _images_under(self._folder)
+        classes = [file.name.partition("/")[0] if "/" in file.name else "" for file in self._files]
+        found = sorted(set(classes) - {""})
+        self.class_names = found if class_names is None else _as_names(class_names)
+        if self.class_names and found:
+            self._check_classes(classes, found)
+        numbers = {name: number for number, name in enumerate(self.class_names)}
+        self.labels = np.array([numbers.get(name, -1) for name in classes], np.int64)
+
+    @classmethod
+    def reads(cls, name: str) -> bool:
+        """Whether a file of this name counts as an image."""
+        return name.lower().endswith(cls.SUFFIXES)
+
+    def path(self, index: int) -> str:
+        """Returns the path or the URL of an image."""
+        return storage.join(self._folder, self._files[index].stored)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Identifies the images by all their names and labels, and by the content of a few."""
+        contents = []
+        for row in _sources.spread(len(self), _FILES_IN_FINGERPRINT).tolist():
+            with contextlib.suppress(core.DamagedDataError):
+                contents.append(self._content(row))
+        names = [file.name for file in self._files]
+        return core.digest("images", names, self.labels.tolist(), *contents)
+
+    @property
+    def recipe(self) -> Any:
+        """What tells each file from one that was written anew."""
+        paths = [self.path(row) for row in range(len(self))]
+        snapshot, stamps = storage.Snapshot(paths), []
+        for path in paths:
+            with contextlib.suppress(core.NotFoundError):
+                stamps.append(snapshot.stamp(path))
+        return core.digest(stamps)
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def read(self, indices: core.Indices) -> dict[str, Any]:
+        """Returns these images as a batch."""
+        rows = core.as_indices(indices, len(self))
+        contents = np.empty(len(rows), object)
+
+        def fetch(place: int) -> None:
+            contents[place] = self._content(rows[place])
+
+        if storage.is_url(self._folder):
+            core.in_threads(fetch, range(len(rows)), _DOWNLOADS_AT_ONCE)
+        else:
+            for place in range(len(rows)):
+                fetch(place)
+        names = [self._files[row].name.encode(errors="surrogateescape") for row in rows.tolist()]
+        return {
+            "image": contents,
+            "label": self.labels[rows],
+            "file_name": core.object_array(names),
+        }
+
+    def __repr__(self) -> str:
+        return f"ImageFolder({self._folder!r})"
+
+    def _content(self, row: int) -> bytes:
+        path = self.path(row)
+        try:
+            return storage.read_bytes(path, _LARGEST_FILE)
+        except core.NotFoundError as error:
+            if os.path.islink(path):
+                raise core.DamagedDataError(f"{path} is a link to a missing file.") from error
+            raise
+
+    def _check_classes(self, classes: list[str], found: list[str]) -> None:
+        if "" in classes:
+            raise core.DataError(
+                f"{self.path(classes.index(''))} has no class, but lies beside folders of images "
+                f"such as {found[0]!r}. Move the images that lie there into a class's folder, or "
+                "pass class_names=[] to read all images without labels."
+            )
+        if unknown := sorted(set(found) - set(self.class_names)):
+            raise core.ArgumentError(
+                f"{self._folder} has images of the class {unknown[0]!r}, which is not in "
+                f"class_names. {core.did_you_mean(unknown[0], self.class_names)}"
+            )
+
+
+def _images_under(folder: str) -> list[folders.File]:
+    if not storage.is_url(folder) and storage.kind(folder) == "file":
+        raise core.ArgumentError(f"{folder} is a file. ImageFolder takes the folder of the images.")
+    files = folders.files_under(folder)
+    images = [file for file in files if ImageFolder.reads(file.name)]
+    if not images:
+        suffixes = collections.Counter(os.path.splitext(file.name)[1] for file in files)
+        seen = ", ".join(f"{n:,} {s or 'without a suffix'}" for s, n in suffixes.most_common(3))
+        raise core.NotFoundError(
+            f"{folder} holds no image that ends in {', '.join(ImageFolder.SUFFIXES)}."
+            + (f" Its files are: {seen}." if seen else "")
+        )
+    if unread := [file.name for file in files if file.name.lower().endswith(_UNREADABLE)]:
+        warnings.warn(
+            f"Images in formats that cannot be decoded are left out of {folder}: {len(unread):,}, "
+            f"such as {unread[0]}. Save them as PNG or JPEG.",
+            stacklevel=3,
+        )
+    return images
+
+
+def _as_names(class_names: Iterable[str]) -> list[str]:
+    listed = isinstance(class_names, Iterable) and not isinstance(class_names, str)
+    given = list(class_names) if listed else None
+    if given is None or not all(isinstance(name, str) and name for name in given):
+        raise core.ArgumentTypeError(f"class_names is a list of names, not {class_names!r:.80}.")
+    names = [unicodedata.normalize("NFC", name) for name in given]
+    if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
+        raise core.ArgumentError(f"class_names has {repeated[0]!r} twice.")
+    return names

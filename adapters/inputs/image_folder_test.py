@@ -1,0 +1,116 @@
+"""ImageFolder gives the same rows on any file system, and from a URL."""
+
+import pickle
+import shutil
+import unicodedata
+
+import pytest
+
+from feedline import core
+from feedline.adapters import ImageFolder
+from feedline.pipeline import Loader, materialize
+from feedline.tools.testing import assert_same, servers
+
+NAMES = ["Zebra/1.JPG", "cat/10.png", "cat/2.jpeg", "cat/a/é 1.webp", "cat/a.png", "écureuil/f.gif"]
+
+
+def make(folder, names=NAMES, form="NFC"):
+    for name in reversed(names):
+        path = folder / unicodedata.normalize(form, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(name.encode())
+    return folder
+
+
+def whole(source):
+    return source.read(range(len(source)))
+
+
+def test_rows_classes_and_what_is_passed_over(tmp_path):
+    others = ["cat/.hidden.png", ".git/a.png", "cat/notes.txt", "docs/a.md", "__MACOSX/._a.png"]
+    source = ImageFolder(make(tmp_path, NAMES + others))
+    batch = whole(source)
+    assert source.class_names == ["Zebra", "cat", "écureuil"]
+    assert batch["label"].tolist() == [0, 1, 1, 1, 1, 2]
+    assert batch["image"].tolist() == batch["file_name"].tolist() == [*map(str.encode, NAMES)]
+    assert source[-1]["label"] == 2
+    assert {key: len(leaf) for key, leaf in source.read([]).items()} == dict.fromkeys(batch, 0)
+
+
+def test_decomposed_names_give_the_same_rows(tmp_path):
+    names = [*NAMES, "fox/1.png", "cat/a/f.png"]
+    linux, mac = (ImageFolder(make(tmp_path / form, names, form)) for form in ("NFC", "NFD"))
+    assert_same(whole(mac), whole(linux))
+    assert (mac.class_names, mac.fingerprint) == (linux.class_names, linux.fingerprint)
+
+
+def test_a_web_server_and_a_bucket_give_the_same_rows(tmp_path):
+    local = ImageFolder(make(tmp_path / "pets"))
+    for serve in (servers.http_server, servers.s3_server):
+        with serve(tmp_path) as server:
+            remote = pickle.loads(pickle.dumps(ImageFolder(f"{server.url}/pets")))
+            assert_same(whole(remote), whole(local))
+            assert remote.fingerprint == local.fingerprint
+
+
+def test_links_are_followed_but_not_in_circles(tmp_path):
+    make(tmp_path, ["pets/cat/1.png", "elsewhere/2.png", "beside.png"])
+    (tmp_path / "pets/dog").symlink_to(tmp_path / "elsewhere")
+    for name, target in {"self": ".", "up": "..", "above": "../.."}.items():
+        (tmp_path / "pets/cat" / name).symlink_to(target)
+    (tmp_path / "pets/cat/gone.png").symlink_to("nowhere")
+    source = ImageFolder(tmp_path / "pets")
+    assert len(source) == 3
+    assert source.read([0, 2])["file_name"].tolist() == [b"cat/1.png", b"dog/2.png"]
+    assert source.fingerprint
+    with pytest.raises(core.DamagedDataError, match="gone.png is a link to a missing file"):
+        source.read([1])
+
+
+def test_class_names_fix_the_labels_or_turn_them_off(tmp_path):
+    pets = make(tmp_path / "pets", ["cat/1.png", "dog/1.png"])
+    assert ImageFolder(pets, class_names=["dog", "fox", "cat"]).labels.tolist() == [2, 0]
+    with pytest.raises(core.ArgumentError, match="class 'dog', which is not in class_names"):
+        ImageFolder(pets, class_names=["cat"])
+    assert ImageFolder(pets / "cat").labels.tolist() == [-1]
+    with pytest.raises(core.DataError, match="loose.png has no class"):
+        ImageFolder(make(pets, ["loose.png"]))
+    assert ImageFolder(pets, class_names=[]).labels.tolist() == [-1] * 3
+
+
+def test_what_cannot_be_read_is_named(tmp_path):
+    with pytest.raises(core.NotFoundError, match="missing"):
+        ImageFolder(tmp_path / "missing")
+    with pytest.raises(core.NotFoundError, match=r"holds no image .* 1 \.tif"):
+        ImageFolder(make(tmp_path, ["a.tif"]))
+    with pytest.warns(UserWarning, match="left out .* a.tif"):
+        ImageFolder(make(tmp_path, ["b.png"]))
+    with pytest.raises(core.ArgumentError, match="is a file"):
+        ImageFolder(tmp_path / "b.png")
+
+
+def test_a_state_resumes_on_a_copy_and_is_refused_after_a_change(tmp_path):
+    def loader(name):
+        return Loader(ImageFolder(tmp_path / name), 2, shuffle=True)
+
+    shutil.copytree(make(tmp_path / "a"), tmp_path / "b")
+    state, copy = loader("a").state_dict(1), loader("b")
+    copy.load_state_dict(state)
+    assert_same(list(copy), list(loader("a"))[1:])
+    (tmp_path / "b/cat/a.png").rename(tmp_path / "b/Zebra/a.png")
+    with pytest.raises(core.FeedlineError):
+        loader("b").load_state_dict(state)
+
+
+def test_the_fingerprint_is_the_same_in_every_release(tmp_path):
+    assert ImageFolder(make(tmp_path)).fingerprint == "dfabad763c701c08935dac383e0d90f9"
+
+
+def test_a_scan_notices_a_rewritten_file_outside_the_sample(tmp_path):
+    pets = make(tmp_path / "pets", [f"{n:02}.png" for n in range(40)])
+    before = ImageFolder(pets)
+    fingerprint, recipe = before.fingerprint, before.recipe
+    (pets / "01.png").write_bytes(b"another")
+    after = ImageFolder(pets)
+    assert (after.fingerprint == fingerprint, after.recipe == recipe) == (True, False)
+    assert materialize(after)[1]["image"] == b"another"
