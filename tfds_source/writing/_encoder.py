@@ -2,36 +2,23 @@
 
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from feedline import core, images, records, storage
+from feedline import adapters, core, images, records, storage
 from feedline.tfds_source import features as f
 from feedline.tfds_source.metadata import _layout
 
-_STRINGS = (bytes, str, bytearray)
+STRINGS = (bytes, str, bytearray)
 _LARGEST_FILE = 2**31
+_LONGEST_PATH = 4096
 
 
-def infer_features(value: Any, name: str = "") -> f.Feature:
-    """Returns the features of examples that are like this one."""
-    if isinstance(value, Mapping):
-        inferred = {key: infer_features(item, f"{name}{key}/") for key, item in value.items()}
-        return f.FeaturesDict(inferred)
-    if isinstance(value, _STRINGS):
-        return f.Text()
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        array = np.array(None)
-    if array.dtype.kind == "O" and not all(isinstance(item, _STRINGS) for item in array.flat):
-        raise core.ArgumentError(
-            f"Cannot tell what feature {name.rstrip('/')!r} is from {value!r:.80}. Pass features."
-        )
-    # A list of floats would keep only float32's precision.
-    return f.Tensor(array.shape, array.dtype, encoding="bytes" if array.dtype == float else "none")
+def names_an_image(text: str | bytes) -> bool:
+    """Whether this looks like the path of an image file."""
+    return len(text) <= _LONGEST_PATH and adapters.ImageFolder.reads(os.fsdecode(text))
 
 
 class Encoder:
@@ -48,16 +35,8 @@ class Encoder:
             if leaf.path[0] in ("tfds_id", "_id"):
                 raise core.ArgumentError(f"{leaf.path[0]!r} is added on reading. Leave it out.")
 
-    def encode_all(self, split: str, examples: Iterable[Any]) -> Iterator[bytes]:
-        """Yields the payload of each example."""
-        for number, example in enumerate(examples):
-            try:
-                payload = self._encode(example)
-            except (core.ArgumentError, core.ArgumentTypeError, core.DataError) as error:
-                raise core.ArgumentError(f"Example {number} of {split!r}: {error}") from error
-            yield payload
-
-    def _encode(self, example: Any) -> bytes:
+    def encode(self, example: Any) -> bytes:
+        """Returns the payload of an example."""
         values = _by_leaf(self.features, example, "")
         stored: dict[str, Any] = {}
         for leaf, parts, value in zip(self._leaves, self._parts, values, strict=True):
@@ -123,7 +102,7 @@ def _steps(value: Any, name: str) -> list[Any]:
             sizes = {key: len(column) for key, column in columns.items()}
             raise core.ArgumentError(f"the lists of {_called(name)} differ in length: {sizes}.")
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    if isinstance(value, _STRINGS) or not isinstance(value, Iterable):
+    if isinstance(value, STRINGS) or not isinstance(value, Iterable):
         raise core.ArgumentError(f"{_called(name)} must be a list, not {value!r:.80}.")
     return list(value)
 
@@ -159,7 +138,7 @@ def _stored(leaf: _layout.Leaf, value: Any) -> list[Any]:
 
 
 def _label(feature: f.ClassLabel, value: Any) -> Any:
-    if isinstance(value, _STRINGS):
+    if isinstance(value, STRINGS):
         return feature.str2int(value if isinstance(value, str) else value.decode())
     if not -1 <= value < feature.num_classes:
         raise ValueError(f"{value} is not one of its {feature.num_classes} classes, or -1.")
@@ -169,7 +148,7 @@ def _label(feature: f.ClassLabel, value: Any) -> Any:
 def _as_array(value: Any, shape: f.Shape, dtype: np.dtype[Any]) -> core.Array:
     if dtype.kind == "O":
         array = np.array(value, object)
-        if not all(isinstance(item, _STRINGS) for item in array.flat):
+        if not all(isinstance(item, STRINGS) for item in array.flat):
             raise ValueError(f"it holds strings, and not {value!r:.80}.")
     else:
         array = np.asarray(value)
@@ -211,12 +190,16 @@ def _file(value: Any) -> bytes:
 
 
 def _image_file(feature: f.Image, value: Any) -> bytes:
+    # The text of a Source or a data frame arrives as bytes.
+    if isinstance(value, bytes) and not images.is_image_file(value) and names_an_image(value):
+        value = os.fsdecode(value)
     if isinstance(value, bytes | str | os.PathLike):
         data = _file(value)
         try:
             images.decode_to_shape([data], feature.shape, feature.dtype)  # It must read back.
         except images.ImageError as error:
-            raise core.DataError(error.problem) from error
+            named = "" if isinstance(value, bytes) else f"{os.fspath(value)}: "
+            raise core.DataError(named + error.problem) from error
         return data
     pixels = np.asarray(value)
     if pixels.ndim == 2 and feature.shape[2] in (1, None):

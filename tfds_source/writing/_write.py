@@ -4,23 +4,26 @@ import contextlib
 import itertools
 import json
 import os
+import pathlib
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sized
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from feedline import core, records, storage
 from feedline.tfds_source import features as f
 from feedline.tfds_source.metadata import _catalog, _feature_writer, _info, _layout
 from feedline.tfds_source.metadata._feature_reader import labels_stem
-from feedline.tfds_source.writing import _encoder
+from feedline.tfds_source.writing import _encoder, _examples, _inference, _shuffle
+from feedline.tfds_source.writing._label_order import LabelOrder
 
 _BYTES_PER_SHARD = 256 << 20
 
 
 def write_dataset(
     name: str,
-    splits: Mapping[str, Iterable[Mapping[str, Any]] | Mapping[str, Any]],
+    splits: Mapping[str, Any],
     features: f.Feature | Mapping[str, Any] | None = None,
     data_dir: storage.Path | None = None,
     *,
@@ -30,18 +33,21 @@ def write_dataset(
     supervised_keys: tuple[str, ...] | None = None,
     disable_shuffling: bool = False,
     overwrite: bool = False,
+    shuffle: bool = False,
+    seed: int = 0,
 ) -> _info.DatasetInfo:
-    """Writes examples, in the order given, as TFRecord shards with TFDS's metadata and an index.
+    """Writes examples as TFRecord shards with TFDS's metadata and an index.
 
     The dataset appears under its name only when it is whole.
 
     Args:
         name: `name[/config][:version]`. The version is 1.0.0 unless it is given.
-        splits: Maps each split's name to its examples: any iterable of dicts, or one dict of
-            columns. An image is given as its pixels, or as the bytes or the path of a file. A label
-            is a number or a name. A sequence is a list, or a dict of lists.
-        features: What an example holds, from `tfds_source.features`. If None, each value of the
-            first example becomes a `Text` or a `Tensor` of its shape and dtype.
+        splits: Maps each split's name to its examples: any iterable of dicts, one dict of columns,
+            a Source, or a data frame. An image is given as its pixels, or as the bytes or the path
+            of a file. A label is a number or a name. A sequence is a list, or a dict of lists.
+        features: What an example holds, from `tfds_source.features`. If None, they are those of an
+            ImageFolder or a DataSource. Otherwise each value of the first example becomes a `Text`
+            or a `Tensor` of its shape and dtype, whose length varies if a Source's rows do.
         data_dir: A local folder. If None, $TFDS_DATA_DIR or else ~/tensorflow_datasets.
         num_shards: The shards of each split, which must then have a `len()`. If None, a new one
             starts every 256 MiB.
@@ -50,21 +56,24 @@ def write_dataset(
         supervised_keys: The features that `as_supervised` gives.
         disable_shuffling: Whether the order has a meaning, which an ordered read then keeps.
         overwrite: Whether to replace the dataset if this version of it exists.
+        shuffle: Whether to shuffle each split, in bounded memory. If not, the order given is kept,
+            with a warning if it goes class by class.
+        seed: Decides the shuffle.
 
     Returns:
         The new dataset's metadata.
     """
+    home, folder = destination(name, data_dir, overwrite)
     dataset, config, version = _parse_name(name)
-    home = os.path.join(storage.local_path(_catalog.root_folder(data_dir)), dataset)
-    folder = os.path.join(home, *filter(None, [config, version]))
-    if os.path.lexists(folder) and not overwrite:
-        raise core.AlreadyExistsError(
-            f"{folder} exists. Raise the version, or pass overwrite=True."
+    seed = checked_seed(shuffle, seed)
+    if shuffle and disable_shuffling:
+        raise core.ArgumentError(
+            "disable_shuffling says that the order has a meaning, which shuffle=True would undo."
         )
-    examples = _examples_by_split(splits)
-    counts = {split: _count(split, splits[split], num_shards) for split in examples}
+    examples = _examples.by_split(splits)
+    counts = {split: _count(split, rows.size, num_shards) for split, rows in examples.items()}
     if features is None:
-        features = _infer_features(examples)
+        features = _inference.infer(examples.values())
     encoder = _encoder.Encoder(f.as_feature(features))
     info: dict[str, Any] = {
         "name": dataset,
@@ -76,18 +85,47 @@ def write_dataset(
         "disableShuffling": disable_shuffling,
         "supervisedKeys": _supervised_message(supervised_keys, encoder.features),
     }
+    orders = {split: LabelOrder(encoder.features) for split in examples}
     with core.storage_errors("write", folder), _staged(folder) as staging:
         _write_features(staging, encoder.features)
-        info["splits"] = [
-            _write_split(staging, dataset, split, encoder.encode_all(split, rows), counts[split])
-            for split, rows in examples.items()
-        ]
+        info["splits"] = []
+        for split, rows in examples.items():
+            with _progress(f"Writing {split}", rows.size) as advance:
+                payloads = _encoded(encoder, rows, orders[split], advance)
+                if shuffle:
+                    payloads = _shuffle.shuffled(payloads, seed, os.path.join(staging, ".shuffle"))
+                info["splits"].append(
+                    _write_split(staging, dataset, split, payloads, counts[split])
+                )
         records.write_index(staging, schemas=False)
         _write_json(staging, _info.INFO_FILE, {key: value for key, value in info.items() if value})
     if config and not os.path.exists(os.path.join(home, _catalog.DEFAULT_CONFIG_FILE)):
         with core.storage_errors("write", home):
             _write_json(home, _catalog.DEFAULT_CONFIG_FILE, {"default_config_name": config})
+    if not (shuffle or disable_shuffling):
+        _warn_of_sorted_labels(orders)
     return _info.DatasetInfo(folder)
+
+
+def destination(name: str, data_dir: storage.Path | None, overwrite: bool) -> tuple[str, str]:
+    """Returns the folder of all the dataset's versions, and the free one of this version."""
+    dataset, config, version = _parse_name(name)
+    home = os.path.join(storage.local_path(_catalog.root_folder(data_dir)), dataset)
+    folder = os.path.join(home, *filter(None, [config, version]))
+    if os.path.lexists(folder) and not overwrite:
+        raise core.AlreadyExistsError(
+            f"{folder} exists. Raise the version, or pass overwrite=True."
+        )
+    return home, folder
+
+
+def checked_seed(shuffle: bool, seed: int) -> int:
+    """Returns the seed, and refuses one that was given in place of `shuffle`."""
+    if not isinstance(shuffle, bool):
+        raise core.ArgumentTypeError(
+            f"shuffle is True or False, not {shuffle!r}. For a seed, pass shuffle=True and seed=."
+        )
+    return core.as_integer("seed", seed, 0, 2**63 - 1)
 
 
 def _parse_name(name: str) -> tuple[str, str | None, str]:
@@ -100,57 +138,49 @@ def _parse_name(name: str) -> tuple[str, str | None, str]:
     return dataset, config, version or "1.0.0"
 
 
-def _examples_by_split(splits: Mapping[str, Any]) -> dict[str, Iterator[Any]]:
-    if not isinstance(splits, Mapping) or not splits:
-        raise core.ArgumentTypeError("splits is a dict such as {'train': examples}.")
-    examples = {}
-    for split, rows in splits.items():
-        if not isinstance(split, str) or not re.fullmatch(r"\w+(-\w+)*", split) or split == "all":
-            raise core.ArgumentError(f"A split's name is a word other than 'all', not {split!r}.")
-        if not isinstance(rows, Iterable) or hasattr(rows, "columns"):
-            raise core.ArgumentTypeError(
-                f"The split {split!r} must be an iterable of dicts or a dict of columns, not a "
-                f"{type(rows).__name__}."
-            )
-        examples[split] = _rows_of(split, rows) if isinstance(rows, Mapping) else iter(rows)
-    return examples
-
-
-def _rows_in(split: str, columns: Any) -> int:
-    if not isinstance(columns, Mapping):
-        return len(columns) if isinstance(columns, Sized) and not isinstance(columns, str) else -1
-    sizes = {name: _rows_in(split, column) for name, column in columns.items()}
-    if len(set(sizes.values())) != 1 or min(sizes.values()) < 0:
-        raise core.ArgumentError(f"The columns of {split!r} must be lists of one length: {sizes}.")
-    return min(sizes.values())
-
-
-def _rows_of(split: str, columns: Any) -> Iterator[Any]:
-    if not isinstance(columns, Mapping):
-        rows: Iterator[Any] = iter(columns)
-        return rows
-    _rows_in(split, columns)
-    rows = zip(*(_rows_of(split, column) for column in columns.values()), strict=True)
-    return (dict(zip(columns, row, strict=True)) for row in rows)
-
-
-def _count(split: str, rows: Any, num_shards: int | None) -> list[int] | None:
+def _count(split: str, size: int | None, num_shards: int | None) -> list[int] | None:
     """Returns the examples of each shard, if the number of shards is given."""
     if num_shards is None:
         return None
-    if not isinstance(rows, Sized):
+    if size is None:
         raise core.ArgumentError(f"num_shards needs the len() of {split!r}. Pass a list, or None.")
-    size = _rows_in(split, rows)
     shards = min(core.as_integer("num_shards", num_shards, 1), max(size, 1))
     return [size // shards + (shard < size % shards) for shard in range(shards)]
 
 
-def _infer_features(examples: dict[str, Iterator[Any]]) -> f.Feature:
-    for split, rows in examples.items():
-        for first in rows:
-            examples[split] = itertools.chain([first], rows)
-            return _encoder.infer_features(first)
-    raise core.ArgumentError("There is no example to write.")
+def _progress(action: str, size: int | None) -> contextlib.AbstractContextManager[Any]:
+    if size is None:
+        return contextlib.nullcontext(lambda _: None)
+    return core.progress(action, size, "examples")
+
+
+def _encoded(
+    encoder: _encoder.Encoder,
+    examples: _examples.Examples,
+    order: LabelOrder,
+    advance: Callable[[float], None],
+) -> Iterator[bytes]:
+    for number, example in examples.numbered:
+        advance(1)
+        try:
+            payload = encoder.encode(example)
+        except (core.ArgumentError, core.ArgumentTypeError, core.DataError) as error:
+            examples.on_bad(number, error)
+        else:
+            order.add(example)
+            yield payload
+
+
+def _warn_of_sorted_labels(orders: Mapping[str, LabelOrder]) -> None:
+    for split, order in orders.items():
+        if label := order.sorted_by():
+            warnings.warn(
+                f"The examples of {split!r} are sorted by {label!r}, and were written in that "
+                f"order. A slice such as {split}[80%:] will hold only some of the classes. Pass "
+                "shuffle=True, or disable_shuffling=True if the order has a meaning.",
+                stacklevel=3,
+            )
+            return
 
 
 def _supervised_message(keys: tuple[str, ...] | None, features: f.FeaturesDict) -> Any:
@@ -167,6 +197,7 @@ def _supervised_message(keys: tuple[str, ...] | None, features: f.FeaturesDict) 
 def _staged(folder: str) -> Iterator[str]:
     """Yields a hidden folder that takes the name `folder` if the block ends without an error."""
     staging, displaced = storage.partial_name(folder), storage.partial_name(folder)
+    made = [parent for parent in pathlib.Path(folder).parents if not parent.exists()]
     os.makedirs(staging)
     try:
         yield staging
@@ -178,7 +209,8 @@ def _staged(folder: str) -> Iterator[str]:
         with contextlib.suppress(OSError):
             os.rename(displaced, folder)
         with contextlib.suppress(OSError):
-            os.rmdir(os.path.dirname(folder))  # Only if this write was all it held.
+            for parent in made:
+                parent.rmdir()  # Only if this write was all it held.
         raise
     shutil.rmtree(displaced, ignore_errors=True)
 
@@ -189,10 +221,10 @@ def _write_features(folder: str, features: f.Feature) -> None:
         labels = getattr(leaf.feature, "labels", leaf.feature)
         if isinstance(labels, f.ClassLabel) and labels.named:
             for name in labels.names:
-                if not name or name != name.strip() or "\n" in name or "\r" in name:
+                if not name or name != name.strip() or re.search("[\n\r\ud800-\udfff]", name):
                     raise core.ArgumentError(
                         f"The label {name!r} of {leaf.name!r} cannot be stored: TFDS keeps each on "
-                        "a line of its own, and strips the spaces around it."
+                        "a line of UTF-8, and strips the spaces around it."
                     )
             text = "".join(f"{name}\n" for name in labels.names)
             _write_text(folder, f"{labels_stem(leaf.path)}.labels.txt", text)
