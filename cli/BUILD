@@ -35,6 +35,7 @@ py_binary(
 
 pytest_tests(
     needs = {"data_test": ["//tools/testing:stores"]},
+    uses = {"convert_command_test": ["@pypi//:pyarrow"]},
     deps = [
         "//tools/testing:command",
         "//tools/testing:episodes",

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from feedline import core, preprocessing, records, storage, tfds_source
-from feedline.cli import _describe
+from feedline.cli import _convert, _describe
 from feedline.cli._commands import Group
 from feedline.cli._progress import byte_progress
 from feedline.cli._status import Status
@@ -19,7 +19,7 @@ from feedline.tfds_source import DatasetInfo
 
 def add_commands(groups: Any) -> None:
     """Adds the group to the command line."""
-    group = Group(groups, "data", "look into TFDS datasets and TFRecord files")
+    group = Group(groups, "data", "make TFDS datasets, and look into them and TFRecord files")
 
     def add(run: Any, name: str, summary: str) -> Any:
         command = group.add(name, run, summary)
@@ -30,13 +30,7 @@ def add_commands(groups: Any) -> None:
             help="a dataset's folder, URL or name, or shards: a file, a folder, a glob, name@100",
         )
         command.add_argument("--data_dir", help="where to look for a dataset that is given by name")
-        command.add_argument("--json", action="store_true", help="print JSON")
-        command.add_argument(
-            "--storage_options",
-            metavar="JSON",
-            type=_json_object,
-            help="""fsspec's options for URLs, such as '{"anon": true}' for a public bucket""",
-        )
+        _add_shared_flags(command)
         return command
 
     add(_inspect, "inspect", "show the splits or files, and the features")
@@ -62,6 +56,20 @@ def add_commands(groups: Any) -> None:
         "--no_frames",
         action="store_true",
         help="for episodes: leave out the frame index, which takes a pass over all the data",
+    )
+    summary = "make a TFDS dataset of images, tables, TFRecords or a Hugging Face dataset"
+    convert = group.add("convert", _convert.run, summary)
+    _convert.add_arguments(convert)
+    _add_shared_flags(convert)
+
+
+def _add_shared_flags(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--json", action="store_true", help="print JSON")
+    command.add_argument(
+        "--storage_options",
+        metavar="JSON",
+        type=_json_object,
+        help="""fsspec's options for URLs, such as '{"anon": true}' for a public bucket""",
     )
 
 

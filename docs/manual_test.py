@@ -5,13 +5,14 @@ import re
 import shlex
 from pathlib import Path
 
+import datasets
 import numpy as np
 import pytest
 
-from feedline import preprocessing
+from feedline import images, preprocessing
 from feedline.cli import _main
 from feedline.tfds_source import features, write_dataset
-from feedline.tools.testing.record_files import write_light_curves
+from feedline.tools.testing.record_files import write_examples, write_light_curves
 from feedline.tools.workloads import models
 
 ROOT = Path(__file__).parents[1]
@@ -20,6 +21,19 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def write_own_data(folder):
+    rows = [{"embedding": [n / 20, 1.0], "label": n % 2} for n in range(20)]
+    for n in range(20):
+        path = folder / "pets" / ["cat", "dog"][n % 2] / f"{n}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(images.encode_image(np.full((8 + n, 9, 3), n, np.uint8), "png"))
+    lines = [f"{50 + n}.5,{n % 5 or ''},{n % 2}\n" for n in range(20)]
+    (folder / "houses.csv").write_text("".join(["area,rooms,sold\n", *lines]))
+    clicks = [{"embedding": row["embedding"], "clicked": row["label"]} for row in rows]
+    write_examples(folder / "clicks" / "a.tfrecord", clicks)
+    datasets.Dataset.from_list(rows).save_to_disk(folder / "reviews")
 
 
 @pytest.mark.parametrize(
@@ -36,6 +50,8 @@ def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
     write_dataset("digits", {"train": {"image": pixels, "label": np.arange(300) % 10}}, described)
     write_light_curves(tmp_path / "curves-0", range(300, 320))
     models.convolutions(tmp_path / "model.tflite", 1, 8)
+    if page.name == "own_data.md":
+        write_own_data(tmp_path)
     names = {}
     for block in blocks(page, "python"):
         exec(compile(block, str(page), "exec"), names)

@@ -40,6 +40,12 @@ pytest_tests(
             "@pypi//:grain",
             "@pypi//:torch",
         ],
+        "convert_test": [
+            "//tools/testing:stores",
+            "//tools/testing:tfds",
+            "@pypi//:datasets",
+            "@pypi//:pyarrow",
+        ],
         "feature_forms_test": ["//tools/testing:tfds"],
         "formats_test": ["//tools/testing:tfds"],
         "outlines_test": [
@@ -54,7 +60,14 @@ pytest_tests(
         "splits_test": ["//tools/testing:tfds"],
         "write_test": ["//tools/testing:tfds"],
     },
-    uses = {"frames_test": ["//tools/testing:episodes"]},
+    uses = {
+        "frames_test": ["//tools/testing:episodes"],
+        "examples_test": [
+            "@pypi//:pandas",
+            "@pypi//:polars",
+            "@pypi//:pyarrow",
+        ],
+    },
     deps = [
         ":tfds_source",
         "//third_party:audio",

@@ -6,6 +6,7 @@ from feedline.tfds_source._contact_sheet import contact_sheet
 from feedline.tfds_source._index import write_index
 from feedline.tfds_source._source import DataSource
 from feedline.tfds_source._verify import verify_shards
+from feedline.tfds_source.converting._convert import Conversion, convert_dataset
 from feedline.tfds_source.frames._frames import Frames
 from feedline.tfds_source.metadata._catalog import dataset_info, find_datasets
 from feedline.tfds_source.metadata._info import DatasetInfo, SplitInfo
@@ -13,11 +14,13 @@ from feedline.tfds_source.metadata._splits import even_splits
 from feedline.tfds_source.writing._write import write_dataset
 
 __all__ = [
+    "Conversion",
     "DataSource",
     "DatasetInfo",
     "Frames",
     "SplitInfo",
     "contact_sheet",
+    "convert_dataset",
     "dataset_info",
     "decode_image",
     "even_splits",

@@ -1,0 +1,1 @@
+"""From files of other kinds to a dataset that TFDS opens."""

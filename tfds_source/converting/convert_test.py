@@ -1,0 +1,245 @@
+"""Each kind of input becomes a dataset in which the real TFDS finds the same values."""
+
+import collections
+import datetime
+
+import datasets
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from feedline import core, images
+from feedline.tfds_source import DataSource, convert_dataset
+from feedline.tfds_source.converting import _dividing
+from feedline.tools.testing import assert_same, real_tfds, servers
+from feedline.tools.testing.real_tfds import tfds
+from feedline.tools.testing.record_files import flip_byte, write_examples
+
+
+def png(value):
+    return images.encode_image(np.full((2, 3, 3), value, np.uint8), "png")
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def pictures(folder, **counts):
+    for name, count in counts.items():
+        for n in range(count):
+            write(folder / name / f"{n}.png", png(n))
+
+
+@pytest.fixture
+def inputs(tmp_path):
+    return tmp_path / "in"
+
+
+@pytest.fixture
+def convert(tmp_path, inputs):
+    def run(source=inputs, **options):
+        return convert_dataset(source, "made", tmp_path / "out", overwrite=True, **options)
+
+    return run
+
+
+def column(info, split, name):
+    source = DataSource("from_data_dir", split, info.data_dir)
+    return source.read(range(len(source)))[name].tolist()
+
+
+def sizes(info):
+    return {name: split.num_examples for name, split in info.splits.items()}
+
+
+def through_tfds(info, split="train"):
+    """Returns the examples as plain values, which both readers must agree on."""
+    theirs = real_tfds.examples(info.data_dir, split)
+    assert_same(list(DataSource("from_data_dir", split, info.data_dir, ())), theirs)
+    return [plain({k: v for k, v in each.items() if not k.endswith("_id")}) for each in theirs]
+
+
+def plain(value):
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    return value.to_list() if isinstance(value, core.Ragged) else np.asarray(value).tolist()
+
+
+def test_split_folders_of_images_share_their_labels(inputs, convert):
+    pictures(inputs / "Train", cat=3, dog=3)
+    pictures(inputs / "val", dog=1, ant=1)
+    pictures(inputs, test=2)
+    info = convert().info
+    assert sizes(info) == {"train": 6, "val": 2, "test": 2}
+    theirs = tfds.builder_from_directory(info.data_dir).info
+    names = theirs.features["label"].names
+    assert (names, theirs.supervised_keys) == (["ant", "cat", "dog"], ("image", "label"))
+    for example in through_tfds(info, "train+val"):
+        kind, name = example["file_name"].decode().split("/")
+        assert (names[example["label"]], example["image"][0][0][0]) == (kind, int(name[0]))
+    assert column(info, "test", "label") == [-1, -1]
+    assert sizes(convert([inputs / "Train", inputs / "val"]).info) == {"train": 6, "val": 2}
+    assert set(convert(inputs / "test").info.features) == {"image", "file_name"}
+
+
+def test_a_seed_divides_each_class_alike_in_every_release(inputs, convert):
+    pictures(inputs, bus=10, train=5)
+    info = convert(splits={"train": 60, "val": 20, "test": 20}, seed=3).info
+    names = {split: column(info, split, "file_name") for split in info.splits}
+    assert len({name for each in names.values() for name in each}) == 15
+    assert collections.Counter(column(info, "val", "label")) == {0: 2, 1: 1}
+    assert names["test"] == [b"bus/6.png", b"train/0.png", b"bus/4.png"]
+    with servers.http_server(inputs.parent) as server:
+        again = convert(f"{server.url}/in", splits={"train": 0.6, "val": 0.2, "test": 0.2}, seed=3)
+    assert column(again.info, "test", "file_name") == names["test"]
+
+
+def test_small_groups_are_divided_without_drift():
+    groups, shares = [range(n, n + 1) for n in range(200)] + [range(200, 70_000)], [0.7, 0.2, 0.1]
+    parts = [np.concatenate([*_dividing.rows_of(groups, shares, n, 0)]) for n in range(3)]
+    assert [len(part) for part in parts] == [49_000, 14_000, 7_000]
+    assert [(part < 200).sum() for part in parts] == [140, 40, 20]
+    assert len(np.unique(np.concatenate(parts))) == 70_000
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"splits": {"train": 80, "more": 30}}, "add up to 100"),
+        ({"splits": {"train": 50, "test": 50}}, "'test' of its own"),
+        ({"splits": {"train": 99, "more": 1}}, "leaves none for 'more'"),
+        ({"fill": 0}, "images does not take 'fill'"),
+        ({"kind": "tables"}, "holds no tables"),
+    ],
+)
+def test_wrong_options_are_refused(inputs, convert, options, message):
+    pictures(inputs, train=2, test=2)
+    with pytest.raises(core.FeedlineError, match=message):
+        convert(**options)
+
+
+def test_a_bad_image_is_named_and_nothing_is_written(tmp_path, inputs, convert):
+    pictures(inputs, cat=3, dog=3)
+    write(inputs / "dog/cut.png", png(9)[:40])
+    (inputs / "dog/gone.png").symlink_to("nowhere")
+    with pytest.raises(core.DataError, match=r"(?s)dog/cut.png: .*skip_bad=True"):
+        convert()
+    assert not (tmp_path / "out").exists()
+    done = convert(skip_bad=True, num_shards=2)
+    assert sizes(done.info) == {"train": 6}
+    assert ["cut.png" in done.skipped[0], "gone.png" in done.skipped[1]] == [True, True]
+
+
+def test_a_table_keeps_every_value(inputs, convert):
+    rows = [
+        {
+            "big": 2**62 + n,
+            "x": 0.1 * n,
+            "text": b"a" * n,
+            "floats": [0.1] * n,
+            "words": [b"w"] * n,
+            "nested": [[0.1] * n, []],
+            "box": {"ok": bool(n), "sides": [1, n]},
+        }
+        for n in range(3)
+    ]
+    inputs.mkdir()
+    table = pa.Table.from_pylist(rows).append_column("day", [[datetime.date(2020, 1, 2)] * 3])
+    pq.write_table(table, inputs / "a.parquet")
+    found = through_tfds(convert(shuffle=False).info)
+    assert found == [row | {"day": b"2020-01-02"} for row in rows]
+
+
+def test_files_are_split_by_their_names_and_agree_on_types(inputs, convert):
+    write(inputs / "houses_train.csv", "price,zip\n1,10\n2,20\n")
+    write(inputs / "houses_test.csv", "price,zip\n2.5,030\n")
+    info = convert(shuffle=False).info
+    assert (column(info, "train", "price"), column(info, "test", "zip")) == ([1, 2], [b"030"])
+    assert info.features["price"].dtype == np.float64
+    write(inputs / "plot.png", png(0))
+    write(inputs / "notes.csv", "a\n1\n")
+    with (
+        pytest.warns(UserWarning, match="images are left out: 1, such as .*plot.png"),
+        pytest.raises(core.ArgumentError, match="notes.csv belongs to no split"),
+    ):
+        convert()
+
+
+def test_a_bad_table_is_named_or_skipped(inputs, convert):
+    write(inputs / "a.jsonl", '{"n": 1}\n')
+    write(inputs / "b.parquet", "not Parquet")
+    with pytest.raises(core.DataError, match="b.parquet"):
+        convert()
+    done = convert(skip_bad=True)
+    assert (sizes(done.info), len(done.skipped)) == ({"train": 1}, 1)
+
+
+def test_records_of_all_splits_share_a_schema(inputs, convert):
+    train = [{"image/encoded": png(n), "n": 2**62 + n, "v": [0.5, n]} for n in range(3)]
+    write_examples(inputs / "train" / "part-0", train)
+    write_examples(inputs / "test" / "part-0.gz", [train[0] | {"v": [0.5]}])
+    info = convert(shuffle=False).info
+    assert through_tfds(info) == train
+    assert info.features["v"].shape == (None,)
+    assert sizes(info) == {"train": 3, "test": 1}
+    with pytest.raises(core.ArgumentError, match="a TFDS dataset already"):
+        convert(info.data_dir)
+
+
+def test_damaged_records_are_named_or_skipped(inputs, convert):
+    paths = [inputs / f"{name}.tfrecord" for name in "abc"]
+    for path in paths:
+        write_examples(path, [{"n": n} for n in range(3)])
+    flip_byte(paths[0], 14)
+    with pytest.raises(core.DataError, match="a.tfrecord: record 0"):
+        convert()
+    write(paths[1], paths[1].read_bytes()[:-3])
+    write(paths[2], "This is no record file at all.")
+    with pytest.warns(UserWarning, match="b.tfrecord"):
+        done = convert(skip_bad=True)
+    assert sorted(column(done.info, "train", "n")) == [0, 1, 1, 2]
+    assert [sum(path.name in text for text in done.skipped) for path in paths] == [1, 1, 1]
+
+
+def test_a_hugging_face_dataset_keeps_its_images_and_classes(inputs, convert):
+    described = datasets.Features(
+        image=datasets.Image(),
+        label=datasets.ClassLabel(names=["no", "yes"]),
+        tags=datasets.List(datasets.ClassLabel(names=["x", "y"])),
+        big=datasets.Value("uint64"),
+        scores=datasets.List(datasets.Value("float64")),
+        grid=datasets.Array2D((2, 2), "int16"),
+        parts=datasets.List({"ids": datasets.List(datasets.Value("int32"))}),
+    )
+    rows = [
+        {
+            "image": {"bytes": png(n), "path": None},
+            "label": n,
+            "tags": [1] * n,
+            "big": 2**63 - 1 - n,
+            "scores": [0.1] * n,
+            "grid": [[n, 1], [2, 3]],
+            "parts": [{"ids": [7] * n}, {"ids": []}],
+        }
+        for n in range(2)
+    ]
+    saved = datasets.Dataset.from_list(rows, described)
+    datasets.DatasetDict(train=saved, holdout=saved.select([1])).save_to_disk(inputs)
+    info = convert(shuffle=False).info
+    assert sizes(info) == {"train": 2, "holdout": 1}
+    assert (info.features["label"].names, info.features["tags"].names) == (["no", "yes"], [*"xy"])
+    for found, row in zip(through_tfds(info), saved, strict=True):
+        parts = {"ids": [part["ids"] for part in row["parts"]]}
+        assert found == row | {"image": np.asarray(row["image"]).tolist(), "parts": parts}
+
+
+def test_a_gap_in_a_hugging_face_dataset_is_named_or_filled(inputs, convert):
+    columns = {"n": [1, None], "text": ["a", "b"], "day": [datetime.date(2020, 1, 2)] * 2}
+    datasets.Dataset.from_dict(columns).save_to_disk(inputs)
+    with pytest.raises(core.DataError, match="row 1 of 'train': column 'n' lacks a value"):
+        convert()
+    info = convert(fill={"n": -1}, shuffle=False).info
+    assert (column(info, "train", "n"), column(info, "train", "day")[0]) == ([1, -1], b"2020-01-02")
+    assert [*convert(columns=["text"]).info.features] == ["text"]
