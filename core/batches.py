@@ -33,7 +33,7 @@ __all__ = [
 def check_rows(batch: Any, rows: int, origin: str) -> None:
     """Requires every leaf of `batch`, which `origin` returned, to have that many rows."""
     if type(batch) is dict and all(
-        type(x) is np.ndarray and x.shape[:1] == (rows,) for x in batch.values()
+        type(x) in (np.ndarray, Ragged) and x.shape[:1] == (rows,) for x in batch.values()
     ):
         return  # The usual case, at a fraction of the cost.
     if type(batch) is np.ndarray and batch.shape[:1] == (rows,):

@@ -30,6 +30,14 @@ def copy_runs(
 ) -> None:
     """Copies runs of rows to these rows of `out`. If `cold`, it first asks the disk for all of them."""
 
+def take_columns(
+    columns: tuple[tuple[npt.NDArray[Any], _Int64s | None, bool], ...], rows: _Int64s, /
+) -> list[Any]:
+    """Returns these rows of each column: its values, its row splits if any, and whether it is strings.
+
+    A result is an array, or for ragged numbers the values and the row splits.
+    """
+
 def number_runs(
     starts: _Int64s, counts: _Int64s, numbers: _Int64s, size: int, /
 ) -> tuple[npt.NDArray[np.int32], npt.NDArray[np.int32]]:

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <vector>
 
 #include "core/python.h"
 #include "pipeline/columns/runs.h"
@@ -92,6 +93,80 @@ struct Items {
   size_t count, size;
 };
 
+[[noreturn]] void RaiseDamagedSplits() {
+  Raise("feedline.core", "DataError", Build("(s)", "A stored column's row_splits are damaged."));
+}
+
+// Returns `items` items in the dtype and the inner shape of `model`.
+Ref ArrayLike(PyObject* model, Buffer& values, npy_intp items) {
+  PyArrayObject* like = AsArray(model);
+  std::vector<npy_intp> shape(PyArray_DIMS(like), PyArray_DIMS(like) + PyArray_NDIM(like));
+  shape[0] = items;
+  Ref memory = ArrayFrom(values, NPY_UINT8);
+  Py_INCREF(PyArray_DESCR(like));
+  Ref array(PyArray_NewFromDescr(&PyArray_Type, PyArray_DESCR(like), shape.size(), shape.data(),
+                                 nullptr, PyArray_DATA(AsArray(memory.get())), NPY_ARRAY_CARRAY,
+                                 nullptr));
+  if (PyArray_SetBaseObject(AsArray(array.get()), memory.release())) throw ErrorSet();
+  return array;
+}
+
+Ref TakenColumns(PyObject* arguments) {
+  PyObject *tuple, *rows_object;
+  Unpack(arguments, "O!O", &PyTuple_Type, &tuple, &rows_object);
+  const Array<int64_t> rows(rows_object);
+  const size_t count = rows.size(), width = PyTuple_GET_SIZE(tuple);
+  size_t needed = 0;
+  for (size_t i = 0; i < count; ++i) {
+    Require(rows[i] >= 0, "no such row");
+    needed = std::max<size_t>(needed, rows[i] + size_t{1});
+  }
+  std::vector<Column> columns(width);
+  std::vector<PyObject*> models(width);
+  std::vector<int> strings(width);
+  size_t bytes = 0;
+  for (size_t c = 0; c < width; ++c) {
+    PyObject* splits_object;
+    Unpack(PyTuple_GET_ITEM(tuple, c), "OOp", &models[c], &splits_object, &strings[c]);
+    const Items values(models[c]);
+    columns[c] = {values.data, values.count, values.size, nullptr};
+    if (splits_object == Py_None) {
+      Require(needed <= values.count && !strings[c], "no such row");
+    } else {
+      const Items splits(splits_object);
+      Require(splits.size == sizeof(int64_t) && needed < splits.count, "no such row");
+      Require(!strings[c] || values.size == 1, "strings are made of bytes");
+      columns[c].splits = reinterpret_cast<const int64_t*>(splits.data);
+    }
+    // A cache miss costs about as much as copying this many bytes.
+    bytes += count * (values.size + 64);
+  }
+  std::vector<TakenRows> taken(width);
+  bool whole = true;
+  {
+    GilRelease release(bytes >= kBytesWorthReleasing);
+    for (size_t c = 0; c < width; ++c) whole &= TakeRows(columns[c], rows.data(), count, taken[c]);
+  }
+  if (!whole) RaiseDamagedSplits();
+  Ref result(PyList_New(0));
+  for (size_t c = 0; c < width; ++c) {
+    auto& [values, splits] = taken[c];
+    const int64_t* const ends = splits.as<int64_t>();
+    if (!columns[c].splits) {
+      Append(result, ArrayLike(models[c], values, count));
+    } else if (strings[c]) {
+      std::vector<Bytes> texts(count);
+      for (size_t i = 0; i < count; ++i)
+        texts[i] = {values.data() + ends[i], size_t(ends[i + 1] - ends[i])};
+      Append(result, BytesArray(texts.data(), count));
+    } else {
+      const Ref items = ArrayLike(models[c], values, ends[count]);
+      Append(result, Build("OO", items.get(), ArrayFrom(splits, NPY_INT64).get()));
+    }
+  }
+  return result;
+}
+
 Ref CopiedRuns(PyObject* arguments) {
   PyObject *from, *starts_object, *counts_object, *to, *targets_object;
   int cold;
@@ -104,7 +179,7 @@ Ref CopiedRuns(PyObject* arguments) {
   const Runs runs{starts.data(), counts.data(), starts.size()};
   if (!runs.Within(values.count) ||
       !Runs{targets.data(), runs.counts, runs.size}.Within(out.count)) {
-    Raise("feedline.core", "DataError", Build("(s)", "A stored column's row_splits are damaged."));
+    RaiseDamagedSplits();
   }
   {
     const Bytes bytes(values.data, values.count * values.size);
@@ -229,6 +304,7 @@ PyMODINIT_FUNC PyInit__native() {
                                                        Function<SharedFile>("shared_file"),
                                                        Function<Shuffled>("shuffle"),
                                                        Function<SizeOf>("size_of"),
+                                                       Function<TakenColumns>("take_columns"),
                                                    });
 }
 

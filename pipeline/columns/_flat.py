@@ -120,6 +120,7 @@ class Column:
 
     Attributes:
         values: An array, or the column of a leaf's values.
+        native: The arguments with which native code takes its rows, or None if it cannot.
     """
 
     def __init__(self, form: Form, arrays: Iterator[core.Array], cold: bool) -> None:
@@ -133,6 +134,13 @@ class Column:
             else Column(form.inner[0] if form.inner else _INTEGERS, arrays, cold)
         )
         self._per_row = 1 if form.kind in ("array", "sparse") else math.prod(form.shape)
+        self.native: Any = None
+        if form.kind == "array" and not cold:
+            self.native = self.values, None, False
+        elif form.kind in ("ragged", "strings") and not (
+            cold or form.shape or self.values.form.kind != "array"
+        ):
+            self.native = self.values.values, self._splits, form.kind == "strings"
 
     def holds(self, rows: int) -> bool:
         """Whether the arrays' sizes agree with each other, and with that many rows."""
@@ -155,10 +163,10 @@ class Column:
     def take(self, rows: Int64s) -> Any:
         """Returns these rows as a leaf."""
         form = self.form
+        if self.native:
+            return _as_leaf(*_native.take_columns((self.native,), rows))
         if form.kind == "array":
-            if self.cold:
-                return self.take_runs(rows, np.ones_like(rows))
-            return self.values.take(rows, 0, mode="clip")
+            return self.take_runs(rows, np.ones_like(rows))
         items = rows
         if self._per_row != 1:
             items = (rows[:, None] * self._per_row + np.arange(self._per_row)).ravel()
@@ -206,4 +214,14 @@ def columns_of(form: Form, arrays: Iterator[core.Array], *, cold: bool = False) 
 
 def take(columns: Any, rows: Int64s) -> core.Batch:
     """Returns these rows of a nest of columns."""
-    return nest.map_leaves(lambda column: column and column.take(rows), columns)
+    natives: list[Any] = []
+    nest.map_leaves(
+        lambda column: column and column.native and natives.append(column.native), columns
+    )
+    # One call for all of them gives up the GIL once, so that threads do not wait on each other.
+    taken = map(_as_leaf, _native.take_columns(tuple(natives), rows))
+    return nest.map_leaves(lambda c: c and (next(taken) if c.native else c.take(rows)), columns)
+
+
+def _as_leaf(taken: Any) -> Any:
+    return core.Ragged.unchecked(*taken) if type(taken) is tuple else taken

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/buffer.h"
 #include "core/bytes.h"
 
 namespace feedline::pipeline {
@@ -22,6 +23,22 @@ struct Runs {
 
 // Copies each run of `values` to item `targets[i]` of `out`. The caller has checked the bounds.
 void CopyRuns(Bytes values, size_t item_size, Runs runs, const int64_t* targets, char* out);
+
+// A stored column. Row `i` is item `i`, or if there are `splits`, the items from `splits[i]` up to
+// `splits[i + 1]`.
+struct Column {
+  const char* values;
+  size_t items, item_size;
+  const int64_t* splits;
+};
+
+struct TakenRows {
+  Buffer values;
+  Buffer splits;  // int64, if the column has them.
+};
+
+// Copies some rows, whose numbers the caller has checked. Returns false if the splits are damaged.
+bool TakeRows(const Column& column, const int64_t* rows, size_t count, TakenRows& out);
 
 // Asks the system to read these runs of a mapped file, all at once and with nothing around them.
 void RequestRuns(Bytes values, size_t item_size, Runs runs);

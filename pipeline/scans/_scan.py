@@ -64,6 +64,7 @@ def scan(
     gather: Gather | None = None,
     cuts: list[int] | None = None,
     memory_limit: int | None = None,
+    unit: str = "rows",
     **options: Unpack[ScanOptions],
 ) -> Columns:
     """Returns the rows that `fn(batch, indices)` gives for all of a source, in order.
@@ -82,6 +83,7 @@ def scan(
             iterator of `(indices, what fn gave)`.
         cuts: The row at which each part starts, and then the end.
         memory_limit: The most bytes of a result with no `path`, which is then loaded and not mapped.
+        unit: What the progress bar calls the source's rows.
         **options: See `ScanOptions`.
     """
     core.check_keywords(options, [*ScanOptions.__annotations__], f"{action} has no option")
@@ -97,7 +99,7 @@ def scan(
         None if size is None else core.as_integer("batch_size", size, 1),
         bool(options.get("skip_damaged")),
     )
-    work = _Work(job, action, cuts or cuts_of(whole), memory_limit, options)
+    work = _Work(job, action, unit, cuts or cuts_of(whole), memory_limit, options)
     identity = Identity(whole, recipe, job.batch_size, job.skip_damaged)
     key = core.digest(_GENERATION, action, version, identity.digest)
     reusable = identity.unknown is None and (version is not None or not identity.unversioned)
@@ -119,6 +121,7 @@ class _Work:
 
     job: Job
     action: str
+    unit: str
     cuts: list[int]
     memory_limit: int | None
     options: ScanOptions
@@ -167,7 +170,7 @@ class _Work:
 
     def _make(self, parts: Parts) -> None:
         self.ran = True
-        with core.progress(self.action, self.cuts[-1], "rows") as advance:
+        with core.progress(self.action, self.cuts[-1], self.unit) as advance:
             Making(self.job, parts, advance).run(self._engine, self._threads, self._workers)
 
 

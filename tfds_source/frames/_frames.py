@@ -102,7 +102,8 @@ class Frames(core.IndexableSource):
         self._columns = pipeline.scan(
             outlines,
             Standardizer(split, decoder, handles, episode, where),
-            action="Reading episodes",
+            action="Preparing frames",
+            unit="episodes",
             recipe=(
                 [(leaf.name, repr(leaf.feature)) for leaf in decoder.leaves],
                 decoder.raw,

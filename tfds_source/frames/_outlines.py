@@ -33,7 +33,7 @@ def scan(
     """Returns a source with the `outline`, `_episode`, `tfds_id` and `_id` of each episode."""
     options.pop("batch_size", None)  # It would only keep an earlier result from being found.
     return pipeline.scan(
-        _Outlines(split, use_stored), _as_read, action="Indexing episodes", **options
+        _Outlines(split, use_stored), _as_read, action="Indexing", unit="episodes", **options
     )
 
 

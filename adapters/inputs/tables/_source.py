@@ -101,6 +101,7 @@ class TableSource(pipeline.Wrapper):
                 files,
                 _as_read,
                 action="Converting tables",
+                unit="files",
                 recipe=options,
                 version="table",
                 path=path,
