@@ -29,13 +29,17 @@ py_binary(
         "//third_party:formats",
         "//third_party:stores",
         "@pypi//:ai-edge-litert",
+        "@pypi//:datasets",
         "@pypi//:sentencepiece",
     ],
 )
 
 pytest_tests(
     needs = {"data_test": ["//tools/testing:stores"]},
-    uses = {"convert_command_test": ["@pypi//:pyarrow"]},
+    uses = {
+        "convert_command_test": ["@pypi//:pyarrow"],
+        "main_test": ["//:main"],
+    },
     deps = [
         "//tools/testing:command",
         "//tools/testing:episodes",

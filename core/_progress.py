@@ -1,6 +1,7 @@
 """A progress bar for work that is usually quick and sometimes takes minutes."""
 
 import contextlib
+import math
 import sys
 import threading
 import time
@@ -11,9 +12,12 @@ from typing import Any
 _ON_TERMINAL = (0.5, 0.1)
 _IN_LOG = (3.0, 30.0)
 
+_BAR = "{l_bar}{bar}| {n:,.0f}/{total:,} {unit} [{elapsed}<{remaining}]"
+_COUNTER = "{desc}: {n:,.0f} {unit} [{elapsed}]"
+
 
 @contextlib.contextmanager
-def progress(action: str, total: int, unit: str) -> Iterator[Callable[[float], None]]:
+def progress(action: str, total: int | None, unit: str) -> Iterator[Callable[[float], None]]:
     """Yields a thread-safe function that takes the number of further units that are done.
 
     The bar goes to standard error, and only once the work has lasted a while. TQDM_DISABLE=1 hides it.
@@ -26,7 +30,7 @@ def progress(action: str, total: int, unit: str) -> Iterator[Callable[[float], N
     def advance(units: float) -> None:
         nonlocal done, bar
         with lock:
-            done = min(done + units, total)
+            done = min(done + units, math.inf if total is None else total)
             if bar is not None:
                 bar.update(done - bar.n)
             elif sys.stderr and time.monotonic() - started >= delay:
@@ -36,7 +40,7 @@ def progress(action: str, total: int, unit: str) -> Iterator[Callable[[float], N
                     desc=action,
                     total=total,
                     initial=done,
-                    bar_format="{l_bar}{bar}| {n:,.0f}/{total:,} {unit} [{elapsed}<{remaining}]",
+                    bar_format=_BAR if total else _COUNTER,
                     unit=unit,
                     leave=False,
                     mininterval=interval,

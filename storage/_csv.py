@@ -14,6 +14,7 @@ from feedline.storage import spreadsheets
 from feedline.storage.spreadsheets import Row
 
 _LINES_SAMPLED = 1000
+_LONGEST_TITLE = 5
 _LONGEST_CELL = 64 << 20
 
 # A separator counts only if this share of the rows below the header have its number of cells.
@@ -118,9 +119,11 @@ class CsvFile:
         header = next(rows).cells if first else None
         for row in rows:
             line, cells = row
-            if not any(map(str.strip, cells)) or cells == header:
+            # In a single column, "" is how pandas writes a null, and the header's word may be a value.
+            blank = not any(map(str.strip, cells)) and (width > 1 or cells != [""])
+            if blank or (cells == header and width > 1):
                 continue
-            if len(cells) != width or cells[0].startswith("#"):
+            if len(cells) != width:
                 if _is_remark(row, width):
                     continue
                 if any(map(str.strip, cells[width:])) or len(cells) < min(width, 2):
@@ -171,6 +174,8 @@ class CsvFile:
         header = self._options.header
         if isinstance(header, list | tuple):
             return _Layout(separator, Row(0, [*header]), [], rows)
+        if separator == "\t" and rows and header in (None, rows[0].line) and _lacks_row_names(rows):
+            return _Layout(separator, Row(rows[0].line, ["", *rows[0].cells]), [], rows[1:])
         if header is not None:
             place = next((n for n, row in enumerate(rows) if row.line == header), None)
         else:
@@ -183,54 +188,104 @@ class CsvFile:
         return _Layout(separator, rows[place], rows[:place], below)
 
     def _check_header(self, above: list[Row], below: list[Row]) -> None:
-        """Refuses a header that may be data, or that may have the real one above it."""
-        line, cells = self._header
-        words = [n for n, cell in enumerate(cells) if cell and not _is_number(cell)]
-        numbers_below = any(
-            _is_number(row.cells[n]) for n in words for row in below if n < len(row.cells)
-        )
-        if any(map(_is_number, cells)) and not numbers_below:
+        """Refuses a header that may be data or a title. Words with numbers below them are likely one."""
+        line, cells = header = self._header
+        likely = _heads_numbers(header, below)
+        if not likely and any(map(_is_number, cells)):
             commas = " If it has decimal commas, pass separator=';'." * (self.separator == ",")
             raise core.DataError(
                 f"{self._path} is ambiguous: line {line} could be a header or data: "
                 f"{self.separator.join(cells)!r:.100}. {_HEADER_ADVICE}{commas}"
             )
-        for row in above[-1:]:
-            adjacent = row.line == line - 1 and not row.cells[0].startswith("#")
+        # A file of one column need not quote its semicolons and bars.
+        rivals = [
+            row
+            for row in above
+            if not (likely or row.cells[0].startswith("#"))
+            and (
+                _filled(row) > 1
+                or ((len(row.cells), row.line) == (1, line - 1) and self.separator in ";|")
+            )
+        ]
+        after_blanks = [
+            b for a, b in itertools.pairwise([header, *below]) if b.line > _last_line(a) + 1
+        ]
+        for place, row in enumerate(below[:_LONGEST_TITLE]):
+            is_words = sum(map(_is_word, row.cells)) == _filled(header)
+            apart = after_blanks == [row] and len(below) > place + 1
             if (
-                adjacent
-                and len(row.cells) == len(cells)
-                and sum(map(bool, row.cells)) > max(len(cells) / 2, 1)
+                is_words
+                and row.cells != cells
+                and (apart or (not likely and _heads_numbers(row, below[place + 1 :])))
             ):
-                raise core.DataError(
-                    f"{self._path} is ambiguous: line {row.line} or line {line} could be the header. "
-                    + _HEADER_ADVICE
-                )
+                rivals.append(row)
+        if rivals:
+            first, second = sorted([line, rivals[-1].line])
+            raise core.DataError(
+                f"{self._path} is ambiguous: line {first} or line {second} could be the header. "
+                f"{_HEADER_ADVICE} If {self.separator!r} does not part its columns, pass separator=."
+            )
 
 
 def _header_among(rows: list[Row]) -> int | None:
-    """Returns the first row that names each column that the rows of the usual width fill."""
+    """Returns the first row that names most of the columns that the rows of the usual width fill."""
     if not rows:
         return None
     plain = [row for row in rows if not row.cells[0].startswith("#")] or rows
     widths = collections.Counter(len(row.cells) for row in reversed(plain))
     ((width, _),) = widths.most_common(1)
     usual = [row.cells for row in plain if len(row.cells) == width]
-    # pandas gives its index, which comes first, no name.
     used = [n for n in range(width) if any(cells[n] for cells in usual)]
-    needed = used[1:] or used
     for place, row in enumerate(rows):
-        named = len(row.cells) > needed[-1] and all(row.cells[n] for n in needed)
+        # pandas gives its index, which comes first, no name.
+        named = _filled(row) + (not row.cells[0] and used[0] == 0)
         remark = row.cells[0].startswith("#") and (len(used) == 1 or len(row.cells) != width)
-        if named and not remark:
+        if len(row.cells) > used[-1] and named > len(used) / 2 and not remark:
             return place
     return 0
+
+
+def _lacks_row_names(rows: list[Row]) -> bool:
+    """Whether the first row is a header as R writes it, with no cell for the rows' names."""
+    header, *data = rows
+    short = all(header.cells) and {len(row.cells) for row in data} == {len(header.cells) + 1}
+    return (
+        short
+        and len(header.cells) > 1
+        and any(row.cells[-1] for row in data)
+        and not _heads_numbers(data[0], data[1:])
+    )
+
+
+def _heads_numbers(header: Row, below: list[Row]) -> bool:
+    """Whether some word in a row has a number as the first value below it."""
+    for column, cell in enumerate(header.cells):
+        values = (
+            spreadsheets.spelled(row.cells[column]) for row in below if column < len(row.cells)
+        )
+        first = next((text for text in values if text not in spreadsheets.MISSING), "")
+        if _is_word(cell) and _is_number(first):
+            return True
+    return False
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row.cells))
+
+
+def _last_line(row: Row) -> int:
+    return row.line + sum(cell.count("\n") for cell in row.cells)
 
 
 def _is_number(cell: str) -> bool:
     return spreadsheets.is_number(spreadsheets.spelled(cell))
 
 
+def _is_word(cell: str) -> bool:
+    return not (_is_number(cell) or spreadsheets.spelled(cell) in spreadsheets.MISSING)
+
+
 def _is_remark(row: Row, width: int) -> bool:
-    """Whether a row starts with # and cannot be data."""
-    return row.cells[0].startswith("#") and width > 1 and len(row.cells) != width
+    """Whether a row starts with # and cannot be data, such as a colour."""
+    start = row.cells[0]
+    return width not in (1, len(row.cells)) and start.startswith("# " if _filled(row) > 1 else "#")

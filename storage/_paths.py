@@ -71,7 +71,12 @@ def list_folder(folder: str) -> dict[str, bool]:
         if is_url(folder):
             return dict(sorted(_remote.list_folder(folder).items()))
         with os.scandir(folder) as entries:
-            return dict(sorted((entry.name, entry.is_dir()) for entry in entries))
+            return dict(
+                sorted(
+                    (entry.name, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir())
+                    for entry in entries
+                )
+            )
 
 
 def glob(pattern: str) -> dict[str, bool]:

@@ -39,7 +39,7 @@ def as_leaves(
     arrow = core.require("pyarrow", "Reading Arrow data")
     if isinstance(column, arrow.ChunkedArray):
         column = column.combine_chunks()
-    column = fill(_plain(getattr(column, "storage", column), arrow), name)
+    column = fill(plain(getattr(column, "storage", column)), name)
     kind, types = column.type, arrow.types
     if types.is_struct(kind):
         parts = zip(kind, column.flatten(), strict=True)
@@ -58,11 +58,14 @@ def as_leaves(
     return column.to_numpy(zero_copy_only=False, writable=True)
 
 
-def _plain(column: Any, arrow: Any) -> Any:
+def plain(column: Any) -> Any:
     """Returns a column in a type that NumPy has, or in lists or structs of such."""
+    arrow = core.require("pyarrow", "Reading Arrow data")
+    if isinstance(column, arrow.ChunkedArray):
+        column = column.combine_chunks()
     kind, types = column.type, arrow.types
     if types.is_dictionary(kind):
-        return _plain(column.dictionary_decode(), arrow)
+        return plain(column.dictionary).take(column.indices)
     if types.is_map(kind):
         entry = arrow.struct([("key", kind.key_type), ("value", kind.item_type)])
         return column.cast(arrow.list_(entry))

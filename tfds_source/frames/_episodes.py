@@ -12,6 +12,7 @@ from feedline.tfds_source import features as f
 from feedline.tfds_source._source import StoredSplit
 from feedline.tfds_source.decoding._decoder import Decoder
 from feedline.tfds_source.frames import _handles
+from feedline.tfds_source.frames._guard import Handles
 from feedline.tfds_source.metadata._info import DatasetInfo
 
 Episode: TypeAlias = dict[str, Any]
@@ -87,13 +88,19 @@ class Standardizer:
 
         def with_handles(path: str, leaves: Any) -> Any:
             name = self.handles.get(path)
-            return _handles.from_pieces(name, leaves[0]) if name else leaves[0]
+            if name is None:
+                return leaves[0]
+            return _handles.on_values(
+                lambda x: _handles.from_pieces(name, x).view(Handles), leaves[0]
+            )
 
         decoded = nest.zip_leaves(with_handles, [self.decoder.decode(payloads)])
         return decoded | {"tfds_id": batch["tfds_id"], "_id": batch["_id"]}
 
     def _row(self, episode: Episode) -> dict[str, Any] | None:
-        if not _length(episode[STEPS], core.DataError):
+        if not _length(
+            episode[STEPS], core.DataError, " Leave one out with the DataSource's features=."
+        ):
             return None
         if self.episode is not None:
             episode = _checked(self.episode(episode))
@@ -133,7 +140,7 @@ def _checked(episode: Any) -> Episode:
     return checked
 
 
-def _length(steps: Any, error: type[Exception]) -> int:
+def _length(steps: Any, error: type[Exception], advice: str = "") -> int:
     """Returns the number of steps, which all leaves must have."""
     lengths: dict[int | None, str] = {}
     for path, leaf in nest.flatten(steps, STEPS):
@@ -146,6 +153,7 @@ def _length(steps: Any, error: type[Exception]) -> int:
         )
         raise error(
             f"Every leaf of the steps must have one row for each step, but {listed or 'there is none'}."
+            + advice
         )
     return next(iter(lengths)) or 0
 

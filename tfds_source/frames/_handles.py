@@ -1,7 +1,7 @@
 """Handles, which stand for images and other large values until a batch needs them.
 
-An array of handles has a dtype with one field. The field holds the piece of the episode's record, and
-its name says what the piece decodes to. So NumPy can slice, stack and choose among handles of like values,
+An array of handles has a structured dtype that holds a piece of the episode's record. The name of its first
+field says what the piece decodes to. So NumPy can slice, stack and choose among handles of like values,
 and refuses to mix others. A zero handle stands for an absent value.
 """
 
@@ -106,13 +106,13 @@ def name_of(leaf: Any) -> str | None:
 
 def from_pieces(name: str, pieces: Any) -> Any:
     """Returns a leaf of int64, whose last axis is a piece, as handles."""
-    dtype = np.dtype([(name, np.int64, PIECE.shape)])
+    dtype = np.dtype([(field, np.int64) for field in (name, "size", "crc")])
     return on_values(lambda values: np.ascontiguousarray(values).view(dtype)[..., 0], pieces)
 
 
 def to_pieces(handles: Any) -> Any:
     """Undoes `from_pieces`."""
-    return on_values(lambda values: values[name_of(values)], handles)
+    return on_values(lambda values: np.array(values)[..., None].view(np.int64), handles)
 
 
 def on_values(function: Callable[[Any], Any], leaf: Any) -> Any:

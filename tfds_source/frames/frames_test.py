@@ -360,6 +360,28 @@ def test_mistakes_are_named(robot, options, message):
         Frames(robot, **options)
 
 
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda image: image[..., ::-1],
+        lambda image: image[1:][..., None],
+        lambda image: image[:, 2:5],
+        lambda image: np.flip(image, -1),
+        lambda image: np.stack([image, image], axis=-1),
+        lambda image: np.concatenate([image, image])[..., 0],
+        lambda image: image.astype(np.float32),
+        lambda image: np.asarray(image, np.float32),
+        lambda image: image / 255,
+        lambda image: np.ones_like(image),
+        lambda image: np.where(True, image, 0),
+        lambda image: image.__setitem__(0, 1),
+    ],
+)
+def test_handles_cannot_be_taken_for_pixels(robot, misuse):
+    with pytest.raises(TypeError, match=r"handle of uint8\[8, 8, 3\]"):
+        Frames(robot, **returning(lambda steps: {"a": misuse(steps["observation"]["image"])}))
+
+
 def test_what_is_not_a_dataset_of_episodes_is_refused(robot, folder, tmp_path):
     write_dataset("flat", {"train": [{"x": 1}]}, data_dir=tmp_path)
     for source, message in [

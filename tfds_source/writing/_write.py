@@ -90,7 +90,7 @@ def write_dataset(
         _write_features(staging, encoder.features)
         info["splits"] = []
         for split, rows in examples.items():
-            with _progress(f"Writing {split}", rows.size) as advance:
+            with core.progress(f"Writing {split}", rows.size, "examples") as advance:
                 payloads = _encoded(encoder, rows, orders[split], advance)
                 if shuffle:
                     payloads = _shuffle.shuffled(payloads, seed, os.path.join(staging, ".shuffle"))
@@ -146,12 +146,6 @@ def _count(split: str, size: int | None, num_shards: int | None) -> list[int] | 
         raise core.ArgumentError(f"num_shards needs the len() of {split!r}. Pass a list, or None.")
     shards = min(core.as_integer("num_shards", num_shards, 1), max(size, 1))
     return [size // shards + (shard < size % shards) for shard in range(shards)]
-
-
-def _progress(action: str, size: int | None) -> contextlib.AbstractContextManager[Any]:
-    if size is None:
-        return contextlib.nullcontext(lambda _: None)
-    return core.progress(action, size, "examples")
 
 
 def _encoded(

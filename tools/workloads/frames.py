@@ -13,7 +13,7 @@ from feedline import core, measure, preprocessing
 from feedline.pipeline import Loader
 from feedline.tfds_source import DatasetInfo, DataSource, Frames, dataset_info, write_dataset
 from feedline.tfds_source import features as f
-from feedline.tools.workloads import datasets, photos
+from feedline.tools.workloads import datasets, photos, reading
 
 _STEPS, _FRAMES = 80, 6400
 _ROWS = 32
@@ -142,9 +142,8 @@ def _reading(short: DatasetInfo, long: DatasetInfo, rounds: int) -> measure.Comp
 
     def frames(info: DatasetInfo) -> Callable[[], int]:
         source = Frames(_episodes(info.data_dir, encoded=True))
-        return functools.partial(
-            _take, Loader(source, _ROWS, shuffle=True, threads=0, epochs=10), 2000
-        )
+        batches = Loader(source, _ROWS, shuffle=True, threads=0, epochs=3)
+        return lambda: sum(len(batch["action"]) for batch in batches)
 
     episodes = Loader(_episodes(short.data_dir, encoded=True), 1, shuffle=True, threads=0, epochs=5)
     size = short.splits["train"].num_bytes / short.splits["train"].num_examples
@@ -176,8 +175,14 @@ def _batches(info: DatasetInfo, rounds: int, *, augmented: bool) -> measure.Comp
         run, drain = (functools.partial(_take, batches, n) for n in (count, 5))
         return measure.Contender(name, run, None if augmented else first, target, prepare=drain)
 
-    run = functools.partial(_take, loader(info.data_dir, augmented=augmented), count)
-    contenders = [measure.Contender("feedline", run, None if augmented else ours)]
+    batches = loader(info.data_dir, augmented=augmented)
+    run, rewind = functools.partial(_take, batches, count), functools.partial(batches.seek, 0)
+    contenders = [measure.Contender("feedline", run, None if augmented else ours, prepare=rewind)]
+    if not augmented:
+        frames = Frames(_episodes(info.data_dir, encoded=True), windows=_WINDOWS)
+        seen = frames.read(range(min(count * _ROWS, len(frames))))["observation"]
+        files = np.concatenate([seen[camera] for camera in _SIZES], axis=1)
+        contenders.append(reading.bare_codec(files.ravel(), len(files)))
     if measure.installed("tensorflow"):
         contenders.append(peer("tf.data, full shuffle", 3, buffer=datasets.scaled(_FRAMES)))
         if not augmented:

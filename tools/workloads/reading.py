@@ -45,7 +45,8 @@ def epoch(
         peers.contender("feedline, threads=0", ours(0), data, sample),
     ]
     if workload is datasets.PHOTOS:
-        contenders.append(_bare_codec(data))
+        source = records.ExampleSource(data.splits["train"].filepaths)
+        contenders.append(bare_codec(source.read(range(len(source)))["image"], len(source)))
     if measure.installed("tensorflow"):
         variants = peers.tf_data_variants(workload)
         if workload is datasets.PHOTOS:
@@ -63,11 +64,9 @@ def epoch(
     return measure.compare(f"{workload.size:,} of {workload.title}", contenders, rounds=rounds)
 
 
-def _bare_codec(data: DatasetInfo) -> measure.Contender:
+def bare_codec(files: core.Array, examples: int) -> measure.Contender:
     """The bound for images: libjpeg-turbo on every core, from memory into one reused array."""
     simplejpeg, cores = core.require("simplejpeg", "The benchmark"), core.usable_cpus()
-    source = records.ExampleSource(data.splits["train"].filepaths)
-    files = source.read(range(len(source)))["image"]
 
     def decode(share: int) -> None:
         pixels = None
@@ -77,7 +76,7 @@ def _bare_codec(data: DatasetInfo) -> measure.Contender:
     def run() -> int:
         with concurrent.futures.ThreadPoolExecutor(cores) as pool:
             list(pool.map(decode, range(cores)))
-        return len(files)
+        return examples
 
     return measure.Contender("bound: the codec alone", run)
 

@@ -118,8 +118,7 @@ class Conversion:
         for file, own in zip(files, schemas, strict=True):
             is_text = isinstance(file, _formats.Csv)
             types = (
-                (f.name, self._texts.types[f.name] if is_text else _undictionaried(f.type))
-                for f in own
+                (f.name, self._texts.types[f.name] if is_text else _joinable(f.type)) for f in own
             )
             schema = _formats.unified([schema, arrow().schema(types)], file.path)
         if not schema.names:
@@ -196,17 +195,47 @@ class Conversion:
         return batch
 
     def _column(self, file: TableFile, block: Block, field: Any) -> Any:
-        kind = self._dtypes.get(field.name, field.type)
+        given = self._dtypes.get(field.name)
+        kind = field.type if given is None else _with_values(field.type, given)
         if field.name not in file.names or not block.rows:
             return arrow().nulls(block.rows, kind)
         column = block.table[field.name]
         if isinstance(file, _formats.Csv):
             column = self._texts.converted(field.name, column, file.path, block.lines)  # type: ignore[arg-type]
-        return column if column.type == kind else column.cast(kind)
+        return _cast(column, kind)
 
 
-def _undictionaried(kind: Any) -> Any:
-    return kind.value_type if arrow().types.is_dictionary(kind) else kind
+def _joinable(kind: Any) -> Any:
+    """Returns a type that other files' text can be unified with, in place of categories and views."""
+    kind = kind.value_type if arrow().types.is_dictionary(kind) else kind
+    return arrow().large_string() if arrow().types.is_string_view(kind) else kind
+
+
+def _with_values(kind: Any, values: Any) -> Any:
+    """Returns the type `values`, within lists if `kind` is lists."""
+    if not hasattr(kind, "value_field"):
+        return values
+    inner, size = _with_values(kind.value_type, values), getattr(kind, "list_size", None)
+    return arrow().large_list(inner) if size is None else arrow().list_(inner, size)
+
+
+def _cast(column: Any, kind: Any) -> Any:
+    """Also refuses what Arrow's safe cast lets through: a float that overflows, and a bool of 2."""
+    types, compute = arrow().types, arrow(".compute")
+    if types.is_dictionary(column.type):
+        column = _arrow.plain(column)
+    if column.type == kind:
+        return column
+    cast = column.cast(kind)
+    if types.is_floating(kind) and types.is_floating(column.type):
+        changed = compute.not_equal(*(compute.is_inf(x.cast("float64")) for x in (cast, column)))
+    elif types.is_boolean(kind) and not _is_text(column.type) and not types.is_null(column.type):
+        changed = compute.not_equal(cast.cast(column.type), column)
+    else:
+        return cast
+    for value in column.filter(changed)[:1]:
+        raise arrow().ArrowInvalid(f"{value} does not fit {kind}")
+    return cast
 
 
 def _fill_of(fill: Any, name: str) -> Any:
@@ -245,7 +274,9 @@ def _filled(fill: Any, is_text: bool, column: Any, name: str) -> Any:
         return column.fill_null(scalar.cast(kind))
     except (arrow().ArrowException, TypeError, OverflowError):
         raise _arrow.GapError(
-            name, first, f"The fill {value!r} does not fit its type, {kind}."
+            name,
+            first,
+            f"The fill {value!r} does not fit its type, {kind}. dtypes= can change the type.",
         ) from None
 
 

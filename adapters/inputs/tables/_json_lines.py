@@ -19,7 +19,7 @@ from feedline.adapters.inputs.tables._formats import (
     unified,
 )
 
-_HUGE_INTEGER = re.compile(r"[:\[,]\s*-?\d{19,}\s*[,\]}]")
+_HUGE_INTEGER = re.compile(r"[:\[,]\s*-?\d{16,}\s*[,\]}]")
 
 
 class JsonLines(TableFile):
@@ -29,6 +29,11 @@ class JsonLines(TableFile):
         """Reads it all, since any line may bring a new key or a wider type."""
         schema = arrow().schema([])
         for numbers, lines in self._lines():
+            if numbers == [1] and self.local.endswith(".json"):
+                raise core.DataError(
+                    f"{self.path} is one JSON document, and not JSON Lines. In pandas, save it with "
+                    "to_json(orient='records', lines=True)."
+                )
             table = _parsed(lines)
             if table is None or (
                 "double" in str(table.schema.types) and any(map(_HUGE_INTEGER.search, lines))
@@ -104,6 +109,8 @@ def _parsed(lines: list[str], **options: Any) -> Any:
 
 
 def _array(values: list[Any]) -> Any:
+    if {bool, float} <= set(map(type, values)):
+        return None  # pyarrow would take true for 1.0.
     try:
         return arrow().array(values)
     except (arrow().ArrowException, OverflowError, UnicodeError):

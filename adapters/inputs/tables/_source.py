@@ -3,6 +3,8 @@
 import codecs
 import functools
 import os
+import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
@@ -69,11 +71,19 @@ class TableSource(pipeline.Wrapper):
         )
         found = storage.expand(patterns, self.reads, "tables", storage_options=storage_options)
         self._open([*map(storage.absolute, found)], options, path and storage.absolute(path))
+        keys = {key for each in self.paths for key in re.findall(r"/(\w+)=[^/]*(?=/)", each)}
+        if columns is None and len(self.paths) > 1 and (lost := keys - {*self.column_names}):
+            warnings.warn(
+                f"The folders of {self!r} name the partition columns {sorted(lost)}, which the files do not "
+                "hold. They are not read. To keep them, save the table without partitions.",
+                stacklevel=2,
+            )
 
     @staticmethod
     def reads(name: str) -> bool:
         """Whether a file of this name, in a folder, is taken for a table."""
-        hidden = os.path.basename(name).startswith((".", "_", "~$"))
+        # Hugging Face keeps the results of `map` beside a dataset's own files.
+        hidden = re.match(r"[._]|~\$|cache-.*\.arrow$", os.path.basename(name))
         return not hidden and _conversion.suffix_of(name) in _conversion.FORMATS
 
     def __getstate__(self) -> Any:

@@ -12,7 +12,7 @@ from feedline.storage import spreadsheets
 # Each test is a pattern for a whole cell, as `spreadsheets.spelled` gives it.
 _TESTS = {
     "truth": "true|false",
-    "code": r"[+-]?(0\d.*|\d{20,})",
+    "code": r"[+-]?(0\d.*|\d{20,})|\+\d{7,}",
     ".": f"{spreadsheets.NUMBERS['.'].pattern}|[+-]?nan",
     ",": f"{spreadsheets.NUMBERS[','].pattern}|[+-]?nan",
 }
@@ -46,8 +46,8 @@ class Tally:
     """How many cells of a column are of each kind, and the first of each.
 
     The kinds are: "truth"; "code", such as 007; "word"; "number"; "." and ",", for numbers that can only
-    have that decimal mark; "unclear", such as 1,234; and "fraction." and "fraction,", for numbers that are
-    not integers with that mark.
+    have that decimal mark; "unclear", such as 1,234; "inexact", an integer that a float may round; and
+    "fraction." and "fraction,", for numbers that are not integers with that mark.
     """
 
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
@@ -60,7 +60,10 @@ class Tally:
         texts = _spelled(distinct)
         there = ~_compute().is_in(texts, _arrow().array(_NO_VALUE)).to_numpy(zero_copy_only=False)
         truth, code, point, comma = (_matches(texts, pattern) for pattern in _TESTS.values())
-        number = point | comma
+        # Dice such as 1d6 are no exponents. Between commas, addresses and lists are no thousands.
+        unlikely = r".*\d[dD].*" + (r"|.*\d \d.*|[\d.]*\.\d*\.[\d.]*" if separator == "," else "")
+        number = (point | comma) & ~_matches(distinct, unlikely)
+        point, comma = point & number, comma & number
         kinds = {"truth": truth, "word": there & ~number, "number": number}
         if number.any():
             # A point is taken for a decimal one, unless semicolons hint otherwise.
@@ -71,6 +74,7 @@ class Tally:
                 ",": comma & ~point,
                 "unclear": point & comma & marked,
             }
+            kinds["inexact"] = number & _matches(texts, r"[+-]?(\d{17,}|9\d{15})")
             for mark, other in (".,", ",."):
                 kinds[f"fraction{mark}"] = number & ~_matches(texts, rf"[+-]?[\d{other}' ]+")
         for kind, mask in kinds.items():
@@ -108,6 +112,11 @@ class TextColumns:
             else:
                 types[name] = arrow.string()
             given = dtypes.get(name)
+            if given is None and types[name] == arrow.float64() and tally.counts["inexact"]:
+                raise core.DataError(
+                    f"The column {name!r} has fractions, and a float may round {tally.first['inexact']}. "
+                    f"Pass dtypes={{{name!r}: 'float64'}} to accept that, or 'string' to read it as text."
+                )
             if given is not None and not (
                 arrow.types.is_integer(given) and types[name] == arrow.float64()
             ):  # "1.0" is cast afterwards.
@@ -129,9 +138,9 @@ class TextColumns:
             raise core.DataError(f"In the column {name!r}, {cell} is not {what}. {_as_text(name)}")
         if kind != arrow.bool_():
             texts = compute.replace_substring_regex(texts, rf"^\+|[^-+\w{self.mark}]", "")
-            texts = compute.replace_substring(compute.replace_substring(texts, ",", "."), "d", "e")
+            texts = compute.replace_substring(texts, ",", ".")
         try:
-            return texts.cast(kind)
+            return texts.cast(arrow.float64() if arrow.types.is_floating(kind) else kind)
         except arrow.ArrowInvalid as error:
             raise core.DataError(
                 f"{path}: the column {name!r} does not fit {kind}: {error}. {_as_text(name)}"

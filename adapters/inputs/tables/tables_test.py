@@ -155,6 +155,8 @@ def test_a_late_line_of_json_widens_a_type(tmp_path):
     [
         ('{"a": 1}\n\n{"a": "x"}\n', "line 3: 'a' is 'x'"),
         ('{"a": 1}\n{"a": 18446744073709551617}\n', "line 2: 'a' is 18446744073709551617"),
+        ('{"a": 0.5}\n{"a": true}\n', "line 2: 'a' is True"),
+        ('{"a": 0.5}\n{"a": 9007199254740993}\n', "line 2: 'a' is 9007199254740993"),
         ('{"a": 1}\n{"a": 2\n', "line 2 is not a JSON object"),
         ('{"a": 1} {"a": 2}\n', "line 1 is not a JSON object"),
         ('{"a": 1}\nnull\n', "line 2 is not a JSON object"),
@@ -175,6 +177,28 @@ def test_a_cut_file_is_named(tmp_path, suffix):
     os.truncate(path, path.stat().st_size - 12)
     with pytest.raises(core.DataError, match=f"t.{suffix}"):
         TableSource(path)
+
+
+def test_dtypes(tmp_path):
+    path = write(tmp_path / "t.parquet", [{"x": 70000.0, "list": [0.5]}])
+    assert TableSource(path, dtypes={"list": "float32"})[0]["list"].dtype == np.float32
+    for dtype in ("float16", bool):
+        with pytest.raises(core.DataError, match="70000.0 does not fit"):
+            TableSource(path, dtypes={"x": dtype})
+
+
+def test_what_other_libraries_save(tmp_path):
+    kinds = pa.DictionaryArray.from_arrays([1, 0], pa.array(["a", "b"], pa.string_view()))
+    table = pa.table({"kind": kinds, "kinds": pa.ListArray.from_arrays([0, 2, 2], kinds)})
+    for name in ("data-0.arrow", "cache-1f.arrow"):
+        write(tmp_path / name, table)
+    assert rows_of(TableSource(tmp_path)) == table.to_pylist()
+    pq.write_to_dataset(pa.table({"x": [1, 2], "y": [0, 1]}), tmp_path / "parts", ["y"])
+    with pytest.warns(UserWarning, match=r"partition columns \['y'\]"):
+        TableSource(tmp_path / "parts" / "**")
+    (tmp_path / "t.json").write_text('{"a": {"0": 1, "1": 2}}')
+    with pytest.raises(core.DataError, match="one JSON document"):
+        TableSource(tmp_path / "t.json")
 
 
 def test_mistakes_are_named(tmp_path):

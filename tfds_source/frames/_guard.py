@@ -1,0 +1,56 @@
+"""The arrays of handles that a user's function gets, which refuse to be taken for the values."""
+
+from typing import Any
+
+import numpy as np
+
+from feedline import core
+from feedline.tfds_source.frames._handles import name_of
+
+_MAKE_UP_VALUES = (np.ones_like, np.full_like)
+_TAKE_AXIS_SECOND = (np.flip, np.stack, np.concatenate, np.expand_dims, np.squeeze)
+
+
+class Handles(np.ndarray[Any, Any]):
+    """Has an axis for the steps, and none for the pixels. So `image[..., ::-1]` would reverse time."""
+
+    def __getitem__(self, key: Any) -> Any:
+        self._check_index(key)
+        return super().__getitem__(key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._check_index(key)
+        if name_of(value) != name_of(self):
+            raise self._refusal(f"be set to {value!r:.40}")
+        super().__setitem__(key, value)
+
+    def astype(self, *_: Any, **__: Any) -> Any:
+        """Raises."""
+        raise self._refusal("be cast")
+
+    def __array_ufunc__(self, ufunc: Any, *_: Any, **__: Any) -> Any:
+        raise self._refusal(f"be used in {ufunc.__name__}")
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        second = arguments[1:2] if function in _TAKE_AXIS_SECOND else ()
+        axis = keywords.get("axis", second[0] if second else None)
+        if function in _MAKE_UP_VALUES or (axis is not None and np.min(axis) < 0):
+            raise self._refusal(f"be used in {function.__name__} like this")
+        try:
+            result = super().__array_function__(function, types, arguments, keywords)
+        except (TypeError, np.exceptions.AxisError) as error:
+            raise self._refusal(f"be used in {function.__name__} like this") from error
+        return result.view(Handles) if type(result) is np.ndarray and name_of(result) else result
+
+    def _check_index(self, key: Any) -> None:
+        parts = key if isinstance(key, tuple) else (key,)
+        axes = sum(part is not None and part is not ... for part in parts)
+        if axes > self.ndim or any(part is ... for part in parts[:-1]):
+            raise self._refusal("be indexed within a value")
+
+    def _refusal(self, what: str) -> core.ArgumentTypeError:
+        return core.ArgumentTypeError(
+            f"A {name_of(self)} cannot {what}. The functions of an episode get one handle in place of each "
+            "image or large tensor, and can only select, stack and rename those, or mark them as absent with "
+            "np.zeros_like. Work on the values in a Map or a transform."
+        )
