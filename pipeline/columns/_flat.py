@@ -134,13 +134,18 @@ class Column:
             else Column(form.inner[0] if form.inner else _INTEGERS, arrays, cold)
         )
         self._per_row = 1 if form.kind in ("array", "sparse") else math.prod(form.shape)
-        self.native: Any = None
-        if form.kind == "array" and not cold:
-            self.native = self.values, None, False
-        elif form.kind in ("ragged", "strings") and not (
-            cold or form.shape or self.values.form.kind != "array"
-        ):
-            self.native = self.values.values, self._splits, form.kind == "strings"
+        self.native = None if cold else self._native_arguments()
+
+    def _native_arguments(self) -> Any:
+        kind = self.form.kind
+        if kind == "array":
+            return self.values, None, False
+        flat = (
+            kind in ("ragged", "strings")
+            and not self.form.shape
+            and self.values.form.kind == "array"
+        )
+        return (self.values.values, self._splits, kind == "strings") if flat else None
 
     def holds(self, rows: int) -> bool:
         """Whether the arrays' sizes agree with each other, and with that many rows."""
@@ -214,12 +219,11 @@ def columns_of(form: Form, arrays: Iterator[core.Array], *, cold: bool = False) 
 
 def take(columns: Any, rows: Int64s) -> core.Batch:
     """Returns these rows of a nest of columns."""
-    natives: list[Any] = []
-    nest.map_leaves(
-        lambda column: column and column.native and natives.append(column.native), columns
-    )
+    every: list[Any] = []
+    nest.map_leaves(every.append, columns)
+    natives = tuple([column.native for column in every if column and column.native])
     # One call for all of them gives up the GIL once, so that threads do not wait on each other.
-    taken = map(_as_leaf, _native.take_columns(tuple(natives), rows))
+    taken = map(_as_leaf, _native.take_columns(natives, rows))
     return nest.map_leaves(lambda c: c and (next(taken) if c.native else c.take(rows)), columns)
 
 

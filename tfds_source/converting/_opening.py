@@ -95,7 +95,10 @@ def open_tables(
     splits: Mapping[str, list[str]], faults: Faults, options: Mapping[str, Any]
 ) -> Opened:
     """Opens the tables of all splits together, so that a column has one type in all."""
-    open_all = functools.partial(adapters.TableSource, **options)
+
+    def open_all(files: list[str]) -> adapters.TableSource:
+        return adapters.TableSource(files, **options)
+
     source, usable = _without_bad_files(splits, open_all, faults)
     # The first split is usually by far the largest, and is not read again to be counted.
     others = [len(open_all(files)) for files in [*usable.values()][1:]]
