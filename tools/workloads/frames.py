@@ -1,9 +1,11 @@
 """Shuffled frames of robot episodes, against reading whole episodes and against tf.data."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import sys
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -137,6 +139,14 @@ def _take(batches: Any, count: int) -> int:
     return _ROWS * sum(1 for _ in itertools.islice(batches, count))
 
 
+def _wait_until_idle() -> None:
+    """Lets tf.data finish reading ahead, which would otherwise take processors from the next contender."""
+    before = -1.0
+    while time.process_time() - before > 0.01:
+        before = time.process_time()
+        time.sleep(0.1)
+
+
 def _reading(short: DatasetInfo, long: DatasetInfo, rounds: int) -> measure.Comparison:
     """Compares the cost of reading encoded frames, on one thread."""
 
@@ -172,17 +182,27 @@ def _batches(info: DatasetInfo, rounds: int, *, augmented: bool) -> measure.Comp
         def first() -> Any:
             return next(iter(_tf_data(info, augmented=False, buffer=1, **options)))
 
-        run, drain = (functools.partial(_take, batches, n) for n in (count, 5))
+        def drain() -> None:
+            _wait_until_idle()
+            _take(batches, 5)  # What it has made while others had their turns.
+
+        run = functools.partial(_take, batches, count)
         return measure.Contender(name, run, None if augmented else first, target, prepare=drain)
 
     batches = loader(info.data_dir, augmented=augmented)
-    run, rewind = functools.partial(_take, batches, count), functools.partial(batches.seek, 0)
+
+    def rewind() -> None:
+        batches.seek(0)
+        _wait_until_idle()
+
+    run = functools.partial(_take, batches, count)
     contenders = [measure.Contender("feedline", run, None if augmented else ours, prepare=rewind)]
     if not augmented:
         frames = Frames(_episodes(info.data_dir, encoded=True), windows=_WINDOWS)
         seen = frames.read(range(min(count * _ROWS, len(frames))))["observation"]
         files = np.concatenate([seen[camera] for camera in _SIZES], axis=1)
-        contenders.append(reading.bare_codec(files.ravel(), len(files)))
+        bound = reading.bare_codec(files.ravel(), len(files))
+        contenders.append(dataclasses.replace(bound, prepare=_wait_until_idle))
     if measure.installed("tensorflow"):
         contenders.append(peer("tf.data, full shuffle", 3, buffer=datasets.scaled(_FRAMES)))
         if not augmented:
