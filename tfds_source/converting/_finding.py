@@ -1,7 +1,10 @@
 """Works out what kind of data some paths hold, and which of it belongs to which split."""
 
 import collections
+import contextlib
 import dataclasses
+import functools
+import operator
 import os
 import re
 import warnings
@@ -45,6 +48,12 @@ def find(paths: list[str], kind: Kind | None) -> Found:
         if len(paths) > 1:
             raise core.ArgumentError("A Hugging Face dataset is given as one folder.")
         return Found("huggingface", {"train": paths})
+    for state in (name for name in names if name.endswith("/state.json") and kind is None):
+        if state.replace("state.json", "dataset_info.json") in names:
+            raise core.ArgumentError(
+                f"{paths[0]} holds a Hugging Face dataset in {os.path.dirname(state)}. Give that folder, "
+                "or save the splits together as one DatasetDict."
+            )
     if kind is None and {"dataset_info.json", "features.json"} <= names:
         raise core.ArgumentError(f"{paths[0]} is a TFDS dataset already. DataSource reads it.")
     named = [
@@ -58,7 +67,7 @@ def find(paths: list[str], kind: Kind | None) -> Found:
     if kind == "images":
         if named:
             raise core.ArgumentError(f"Images are given as their folder, and not as {named[0]}.")
-        return Found(kind, _image_folders(inside))
+        return _checked(Found(kind, _image_folders(inside)), inside)
     if kind == "tables":
         files = [*named, *filter(adapters.TableSource.reads, within)]
     else:
@@ -70,7 +79,29 @@ def find(paths: list[str], kind: Kind | None) -> Found:
             f"({', '.join(adapters.TableSource.SUFFIXES)}), TFRecord files, or a dataset that "
             "Hugging Face's save_to_disk wrote."
         )
-    return Found(kind, _files_by_split([*dict.fromkeys(map(storage.absolute, files))]))
+    return _checked(
+        Found(kind, _files_by_split([*dict.fromkeys(map(storage.absolute, files))])), inside
+    )
+
+
+def _checked(found: Found, inside: Mapping[str, list[folders.File]]) -> Found:
+    """Warns of a file or a folder that is named like a split, and of which nothing is converted."""
+    used = [
+        storage.absolute(path).rstrip("/") + "/"
+        for paths in found.splits.values()
+        for path in paths
+    ]
+    for root, files in inside.items():
+        for top in dict.fromkeys(file.stored.partition("/")[0] for file in files):
+            split, path = _first_split(_words(top)), storage.absolute(storage.join(root, top)) + "/"
+            covered = any(each.startswith(path) or path.startswith(each) for each in used)
+            if split and split not in found.splits and not covered:
+                warnings.warn(
+                    f"{path[:-1]} is named like a split, but is left out: it is not known to hold "
+                    f"{found.kind}. If it does, name it as an input too.",
+                    stacklevel=4,
+                )
+    return found
 
 
 def _kind_of(path: str) -> Kind | None:
@@ -92,7 +123,11 @@ def _commonest_kind(files: list[str]) -> Kind:
             f"{files[kinds.index(other)]}. To convert those instead, pass kind={other!r}.",
             stacklevel=4,
         )
-    return counts[0][0] if counts else "records"
+    if counts:
+        return counts[0][0]
+    return (
+        "tables" if all(file.lower().endswith((".json", ".txt")) for file in files) else "records"
+    )
 
 
 def _record_files(files: list[str]) -> list[str]:
@@ -117,11 +152,21 @@ def _image_folders(inside: Mapping[str, list[folders.File]]) -> dict[str, list[s
             file.stored.partition("/")[0] for file in files if adapters.ImageFolder.reads(file.name)
         }
         parts = {storage.join(root, top): top for top in sorted(tops)}
+        if len(tops) == 1 and "/" in (
+            next(f for f in files if adapters.ImageFolder.reads(f.name)).stored
+        ):
+            # An archive often wraps its splits in one more folder.
+            (wrapper,) = parts
+            with contextlib.suppress(core.ArgumentError):
+                if len(splits := _image_folders({wrapper: folders.files_under(wrapper)})) > 1:
+                    return splits
         # One such name among others is a class, as "train" is among vehicles.
         count = sum(top.lower() in _SPLIT_NAMES for top in tops)
-        if not count or count == 1 < len(tops):
+        # Names such as seg_train count only if most are like that, since test_tube is a class too.
+        named = {_first_split(_words(top)) for top in tops} - {None}
+        if (not count or count == 1 < len(tops)) and len(named) <= max(1, len(tops) / 2):
             return {"train": [root]}
-    splits = _grouped({path: _first_split([name]) for path, name in parts.items()})
+    splits = _grouped({path: _first_split(_words(name)) for path, name in parts.items()})
     for split, paths in splits.items():
         if len(paths) > 1:
             raise core.ArgumentError(f"{paths[0]} and {paths[1]} are both the split {split!r}.")
@@ -132,14 +177,21 @@ def _files_by_split(files: list[str]) -> dict[str, list[str]]:
     """Returns the files of each split, which a word in the name of a file or of its folder gives."""
     # Not commonpath, which would change a URL. The cut goes back to the last whole folder.
     shared = os.path.commonprefix(files).rfind("/") + 1  # noqa: RUF071
-    splits = {file: _first_split(re.split(r"[\W\d_]+", file[shared:])) for file in files}
+    words = {file: collections.Counter(_words(file[shared:])) for file in files}
+    # A word that all have says nothing, as "test" does in blood_test_train.csv.
+    common = functools.reduce(operator.and_, words.values())
+    splits = {file: _first_split(own - common) for file, own in words.items()}
     if len(set(splits.values())) == 1:
         return {"train": files}
     return _grouped(splits)
 
 
+def _words(name: str) -> list[str]:
+    return re.split(r"[\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
 def _first_split(words: Iterable[str]) -> str | None:
-    return next((word.lower() for word in words if word.lower() in _SPLIT_NAMES), None)
+    return next((word for word in words if word in _SPLIT_NAMES), None)
 
 
 def _grouped(splits: Mapping[str, str | None]) -> dict[str, list[str]]:

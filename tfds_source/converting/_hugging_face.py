@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline import core, storage
 from feedline.tfds_source import features as f
-from feedline.tfds_source.converting._opening import Opened, Rows
+from feedline.tfds_source.converting._opening import Opened, Rows, as_jpeg_or_png
 from feedline.tfds_source.writing._inference import tensor
 
 # A feature, and what turns Arrow's Python value into one that it takes.
@@ -22,7 +22,7 @@ def open_saved(
     columns: Iterable[str] | None = None,
     fill: Any = None,
 ) -> Opened:
-    """Opens each split. `columns` and `fill` are as for a TableSource."""
+    """Opens each split. `fill` stands in for the nulls of whole columns, and not for those within a value."""
     datasets = core.require("datasets", "Converting a Hugging Face dataset")
     try:
         loaded = datasets.load_from_disk(
@@ -60,6 +60,10 @@ def open_saved(
         )
         for split, dataset in splits.items()
     }
+    if len(rows) < len(splits):
+        raise core.DataError(
+            f"Some of the splits {[*splits]} would get one name in TFDS. Rename them."
+        )
     return Opened(f.FeaturesDict({name: each[0] for name, each in translated.items()}), rows)
 
 
@@ -101,7 +105,9 @@ def _translated(name: str, described: Any, kind: Any, listed: bool) -> _Column:
     if isinstance(described, datasets.ClassLabel):
         return f.ClassLabel(names=described.names), _same
     if types.is_struct(kind) and hasattr(described, "decode_example"):
-        return f.Image() if isinstance(described, datasets.Image) else f.Text(), _file_content
+        if isinstance(described, datasets.Image):
+            return f.Image(), lambda value: as_jpeg_or_png(_file_content(value))
+        return f.Text(), _file_content
     if types.is_struct(kind):
         children = described if isinstance(described, Mapping) else {}
         fields = {

@@ -1,5 +1,6 @@
 """Opens images, tables and TFRecord files as the splits of one dataset."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -8,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from feedline import adapters, core, records
+from feedline import adapters, core, images, records
 from feedline.tfds_source import features as f
 from feedline.tfds_source.writing import _examples, _inference
 
@@ -78,11 +79,19 @@ def open_images(splits: Mapping[str, list[str]], class_names: Iterable[str] | No
     )
 
 
+def as_jpeg_or_png(file: bytes) -> bytes:
+    """Returns an image in a format that TFDS reads. TensorFlow gives a GIF or a WebP another axis."""
+    if images.is_image_file(file) and file.startswith((b"GIF", b"RIFF", b"BM")):
+        with contextlib.suppress(images.ImageError):  # The writer reports it, with the file's name.
+            return images.encode_image(images.decode(file), "png")
+    return file
+
+
 def _image_rows(source: adapters.ImageFolder, labelled: bool) -> Rows:
     def read(indices: core.Indices) -> list[Any]:
         examples = source.__getitems__(indices)
         for example in examples:
-            label = example.pop("label")
+            label, example["image"] = example.pop("label"), as_jpeg_or_png(example["image"])
             if labelled:
                 example["label"] = source.class_names[label] if label >= 0 else label
         return examples
@@ -100,11 +109,9 @@ def open_tables(
         return adapters.TableSource(files, **options)
 
     source, usable = _without_bad_files(splits, open_all, faults)
-    # The first split is usually by far the largest, and is not read again to be counted.
-    others = [len(open_all(files)) for files in [*usable.values()][1:]]
-    sizes = [len(source) - sum(others), *others]
-    names = [files[0] if len(files) == 1 else repr(split) for split, files in usable.items()]
-    return _consecutive(source, dict(zip(usable, sizes, strict=True)), names, sizes, "row")
+    counts = iter(source.file_sizes)
+    sizes = {split: sum(itertools.islice(counts, len(files))) for split, files in usable.items()}
+    return _consecutive(source, sizes, source.paths, source.file_sizes, "row")
 
 
 def open_records(splits: Mapping[str, list[str]], faults: Faults) -> Opened:

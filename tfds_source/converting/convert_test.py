@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 from feedline import core, images
 from feedline.tfds_source import DataSource, convert_dataset
@@ -82,6 +83,34 @@ def test_split_folders_of_images_share_their_labels(inputs, convert):
     assert column(info, "test", "label") == [-1, -1]
     assert sizes(convert([inputs / "Train", inputs / "val"]).info) == {"train": 6, "val": 2}
     assert set(convert(inputs / "test").info.features) == {"image", "file_name"}
+
+
+@pytest.mark.parametrize(
+    "names", [("seg_train", "seg_test"), ("zip/train", "zip/test"), ("train", "test1")]
+)
+def test_other_ways_to_name_folders_of_splits(inputs, convert, names):
+    for count, name in enumerate(names, 1):
+        pictures(inputs / name, bullet_train=count, test_tube=count, cat=count, dog=count)
+    assert sizes(convert().info) == {"train": 4, "test": 8}
+    assert sizes(convert(inputs / names[0]).info) == {"train": 4}
+
+
+@pytest.mark.parametrize("pattern", ["blood_test_{}.csv", "train_delays_{}.csv", "{}Data.csv"])
+def test_a_test_table_may_lack_the_label(inputs, convert, pattern):
+    write(inputs / pattern.format("train"), "a,label\n1,0\n2,1\n")
+    write(inputs / pattern.format("test"), "a\n3\n")
+    write(inputs / "val.json", '{"a": 1}\n{"a": 2}\n')
+    with pytest.warns(UserWarning, match="val.json is named like a split"):
+        info = convert(fill={"label": -1}).info
+    assert (sizes(info), column(info, "test", "label")) == ({"train": 2, "test": 1}, [-1])
+    assert sizes(convert(inputs / "val.json").info) == {"train": 2}
+
+
+def test_tfds_reads_images_of_every_format(inputs, convert):
+    inputs.mkdir()
+    for suffix in ("webp", "gif", "bmp", "jpg"):
+        Image.new("L", (3, 2), 99).save(inputs / f"a.{suffix}")
+    assert np.allclose([each["image"] for each in through_tfds(convert().info)], 99, atol=2)
 
 
 def test_a_seed_divides_each_class_alike_in_every_release(inputs, convert):

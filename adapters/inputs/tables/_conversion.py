@@ -76,8 +76,8 @@ class Conversion:
                     f"{', '.join(FORMATS)}. Save a spreadsheet as CSV."
                 )
 
-    def batches(self, number: int) -> Iterator[core.Batch]:
-        """Yields a file's rows, and at least one batch."""
+    def batches(self, number: int) -> Iterator[tuple[int, core.Batch]]:
+        """Yields one or more batches of a file, each after its number of rows."""
         with self._lock:
             if not (self._files or self._failure):
                 try:
@@ -89,10 +89,10 @@ class Conversion:
         file, done = self._files[number], 0
         with file.errors():
             for block in file.blocks(self._schema):
-                yield self._batch(file, block, done)
+                yield block.rows, self._batch(file, block, done)
                 done += block.rows
             if not done:
-                yield self._batch(file, Block(arrow().table({})), 0)
+                yield 0, self._batch(file, Block(arrow().table({})), 0)
 
     def _survey(self) -> None:
         tallies: dict[str, Tally] = {}

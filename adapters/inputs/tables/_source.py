@@ -14,6 +14,9 @@ from feedline import core, pipeline, storage
 from feedline.adapters.inputs.tables import _conversion
 from feedline.adapters.inputs.tables._conversion import Conversion, Options
 
+# A stored column with the number of each row's file, which no batch shows.
+_FILE = "feedline file"
+
 
 class TableSource(pipeline.Wrapper):
     """The rows of some tables, in order. A batch is a dict of columns.
@@ -36,6 +39,7 @@ class TableSource(pipeline.Wrapper):
 
     Attributes:
         paths: The files, in order.
+        file_sizes: The number of rows in each of them.
         column_names: Those that are read.
     """
 
@@ -118,6 +122,9 @@ class TableSource(pipeline.Wrapper):
                 gather=functools.partial(_batches, Conversion(paths, options, scratch), files),
                 cuts=[*range(len(paths) + 1)],
             )
+        files_of_rows = converted.columns.pop(_FILE).values
+        bounds = np.searchsorted(files_of_rows, np.arange(len(paths) + 1, dtype=np.int32))
+        self.file_sizes: list[int] = np.diff(bounds).tolist()
         super().__init__(converted)
         self.column_names = [*converted.columns]
 
@@ -148,7 +155,8 @@ def _batches(
     conversion: Conversion, files: _Files, _: range, values: Iterator[Any]
 ) -> Iterator[Any]:
     for (number,), _ in values:
-        yield from conversion.batches(number)
+        for rows, batch in conversion.batches(number):
+            yield batch | {_FILE: np.full(rows, number, np.int32)}
         files.check_unchanged(number)
 
 
