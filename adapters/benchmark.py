@@ -15,9 +15,9 @@ from feedline.pipeline import Loader
 from feedline.tfds_source import DataSource
 from feedline.tools.workloads import datasets, tables
 
-_PARTS = flags.DEFINE_multi_enum(
-    "part", ["frameworks", "tables"], ["frameworks", "tables"], "What to measure."
-)
+# Tables need pyarrow, which the tarballs lack.
+_USUAL_PARTS = ["frameworks", "tables"] if measure.installed("pyarrow") else ["frameworks"]
+_PARTS = flags.DEFINE_multi_enum("part", _USUAL_PARTS, ["frameworks", "tables"], "What to measure.")
 
 # The examples' shape, the batch size, and the batches in a pass.
 _WORK = {"32x32": ((32,), 32, 2000), "images": ((224, 224, 3), 64, 12)}

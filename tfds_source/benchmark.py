@@ -10,9 +10,9 @@ from feedline.pipeline import Loader
 from feedline.tfds_source import DatasetInfo, DataSource
 from feedline.tools.workloads import datasets, frames, reading
 
-_PARTS = flags.DEFINE_multi_enum(
-    "part", ["datasets", "frames"], ["datasets", "frames"], "What to measure."
-)
+# The frames are cut from scikit-learn's photographs, which the tarballs lack.
+_USUAL_PARTS = ["datasets", "frames"] if measure.installed("sklearn") else ["datasets"]
+_PARTS = flags.DEFINE_multi_enum("part", _USUAL_PARTS, ["datasets", "frames"], "What to measure.")
 
 
 def _open(info: DatasetInfo) -> DataSource:
