@@ -3,12 +3,14 @@
 import argparse
 import importlib
 import importlib.util
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import warnings
 from pathlib import Path
+from typing import Any
 
 _TARGETS = [
     "framing",
@@ -38,8 +40,11 @@ _LIMITS = [
 ]
 
 
-def _fuzz(name: str, folder: str, flags: list[str]) -> None:
-    """Runs in a process that has the sanitizers' runtime preloaded."""
+def _fuzz_all(names: list[str], flags: list[str]) -> int:
+    """Runs in a process that has the sanitizers' runtime preloaded, and forks for each target.
+
+    Instrumenting the imports takes longer than most targets' short runs, so it is done only once.
+    """
     atheris = importlib.import_module("atheris")
     with atheris.instrument_imports(include=["feedline"]):
         targets = importlib.import_module("feedline.tools.fuzz.targets")
@@ -50,15 +55,28 @@ def _fuzz(name: str, folder: str, flags: list[str]) -> None:
         "The build has no sanitizers."
     )
     assert [*targets.TARGETS] == _TARGETS, "A target would never run."
+    failed = []
+    for name in names:
+        with tempfile.TemporaryDirectory() as folder:
+            arguments = (atheris, targets.TARGETS[name], name, folder, flags)
+            child = multiprocessing.get_context("fork").Process(target=_fuzz, args=arguments)
+            child.start()
+            child.join()
+            failed += [name] * bool(child.exitcode)
+    print(f"Failed: {', '.join(failed)}" if failed else "No target failed.")
+    return int(bool(failed))
+
+
+def _fuzz(atheris: Any, kind: Any, name: str, folder: str, flags: list[str]) -> None:
+    os.environ["FEEDLINE_CACHE_DIR"] = f"{folder}/cache"
     warnings.simplefilter("ignore")
-    target, corpus = targets.TARGETS[name](Path(folder)), Path(folder, "corpus")
+    target, corpus = kind(Path(folder)), Path(folder, "corpus")
     corpus.mkdir()
     for number, seed in enumerate(target.seeds()):
         (corpus / str(number)).write_bytes(seed)
-    atheris.Setup(
-        [name, *_LIMITS, *flags, *[str(corpus)] * all(each.startswith("-") for each in flags)],
-        target.check,
-    )
+    replays = not all(each.startswith("-") for each in flags)
+    own = [] if replays else [f"-artifact_prefix={name}-", str(corpus)]
+    atheris.Setup([name, *_LIMITS, *flags, *own], target.check)
     atheris.Fuzz()
 
 
@@ -78,30 +96,18 @@ def main() -> int:
     flags = [f"-max_total_time={arguments.seconds}"] if arguments.seconds else _SHORT_RUN
     spec = importlib.util.find_spec("atheris")
     runtime = Path((spec and spec.origin) or "").parents[1] / "asan_with_fuzzer.so"
-    failed = []
-    for name in arguments.targets or _TARGETS:
-        with tempfile.TemporaryDirectory() as folder:
-            environment = (
-                os.environ
-                | {
-                    "LD_PRELOAD": str(runtime),
-                    "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little at its exit.
-                    "PYTHONMALLOC": "malloc",  # Or the sanitizer could not see the ends of small objects.
-                    "FEEDLINE_CACHE_DIR": f"{folder}/cache",
-                    "FEEDLINE_CACHE_LIMIT": "20MB",
-                }
-            )
-            own = [arguments.replay] if arguments.replay else [*flags, f"-artifact_prefix={name}-"]
-            failed += [name] * bool(
-                subprocess.call(
-                    [sys.executable, __file__, "--child", name, folder, *own], env=environment
-                )
-            )
-    print(f"Failed: {', '.join(failed)}" if failed else "No target failed.")
-    return int(bool(failed))
+    environment = os.environ | {
+        "LD_PRELOAD": str(runtime),
+        "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little at its exit.
+        "PYTHONMALLOC": "malloc",  # Or the sanitizer could not see the ends of small objects.
+        "FEEDLINE_CACHE_LIMIT": "20MB",
+    }
+    names = ",".join(arguments.targets or _TARGETS)
+    own = [arguments.replay] if arguments.replay else flags
+    return subprocess.call([sys.executable, __file__, "--child", names, *own], env=environment)
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--child"]:
-        _fuzz(sys.argv[2], sys.argv[3], sys.argv[4:])
+        sys.exit(_fuzz_all(sys.argv[2].split(","), sys.argv[3:]))
     sys.exit(main())
