@@ -1,7 +1,9 @@
 """`feedline lightcurves`: prepares light curves for `wavenet_input`."""
 
 import argparse
+import dataclasses
 import logging
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from feedline import wavenet_input
@@ -10,51 +12,106 @@ from feedline.cli._progress import count_progress
 from feedline.cli._status import Status
 from feedline.cli._text import counted, printable
 
+_MOST_CHOICES_LISTED = 10
+
 
 def add_commands(groups: Any) -> None:
     """Adds the group to the command line."""
     group = Group(groups, "lightcurves", "prepare light curves for training")
-    summary = "convert Kepler, K2 and TESS FITS files and CSV files to a record for each star"
-    add = group.add("convert", _convert, summary).add_argument
+    summary = "convert FITS, CSV, IPAC and ECSV files to a record for each star and band"
+    command = group.add("convert", _convert, summary)
+    add = command.add_argument
     add("files", nargs="+", metavar="FILE", help="a file, a glob, or a folder to search")
     add("--output", required=True, metavar="PREFIX", help="the shards are PREFIX-00000-of-00001...")
-    add("--num_shards", type=int, help="default: one for every 500 stars")
-    add(
-        "--plot",
-        nargs="?",
-        const="",
-        metavar="FILE",
-        help="draw the first stars (default: PREFIX.png)",
-    )
-    add("--time_column", metavar="NAME", help="its name, or in a CSV file its number from 1")
+    add("--num_shards", type=int, help="for each split (default: one for every 500 stars)")
+    plot = "draw the first stars (default: PREFIX.png)"
+    add("--plot", nargs="?", const="", metavar="FILE", help=plot)
+    add("--skip_bad", action="store_true", help="go on past a file that is unusable, and list it")
+    add("--workers", type=int, help="processes (default: one for each core, if the job is large)")
+    _add_reading(command.add_argument_group("reading the files").add_argument)
+    _add_recipe(command.add_argument_group("preparing the flux").add_argument)
+
+
+def _add_reading(add: Callable[..., object]) -> None:
+    add("--time_column", metavar="NAME", help="its name, or its number from 1")
     add("--flux_column", metavar="NAME", help="likewise (default in FITS files: PDCSAP_FLUX)")
+    add("--star_column", metavar="NAME", help="the column that tells a file's stars apart")
+    add("--band_column", metavar="NAME", help="the column that tells a file's bands apart")
+    add("--band", metavar="NAME", help="keep only this band")
     add(
-        "--decimal",
-        choices=[".", ","],
-        metavar="MARK",
-        help="'.' or ',', where a CSV file leaves it open",
+        "--magnitudes",
+        action=argparse.BooleanOptionalAction,
+        help="whether the flux column holds magnitudes (default: as its header says)",
     )
+    add("--time_unit", metavar="UNIT", help="s, min, h or d (default: as the header says, or d)")
+    decimal = "'.' or ',', where a CSV file leaves it open"
+    add("--decimal", choices=[".", ","], metavar="MARK", help=decimal)
     add(
         "--quality_bitmask",
         type=bits,
         default=-1,
         metavar="BITS",
-        help="the flags that mask a cadence (default: all)",
+        help="the flags that mask a cadence: a number, all, or lightkurve's none, default, hard or "
+        "hardest (default: all, or none with the recipe astrowavenet)",
     )
+
+
+def _add_recipe(add: Callable[..., object]) -> None:
+    switch = argparse.BooleanOptionalAction
     add(
-        "--max_gap", type=int, default=5000, help="the most masked steps in one gap (default: 5000)"
+        "--recipe",
+        choices=["plain", "astrowavenet"],
+        default="plain",
+        help="astrowavenet stands for --quality_bitmask=none --clip_above=5 --clip_lowest=20 "
+        "--divide_by_sigma --by_cadence_no --float32 --split=80,10,10. Other flags override it",
     )
+    add("--clip_above", type=float, metavar="SIGMAS", help="clip the flux there; 0 does not clip")
+    add("--clip_below", type=float, metavar="SIGMAS", help="likewise, below the median")
+    add("--clip_lowest", type=int, metavar="N", help="raise the N lowest values to the next lowest")
+    add("--divide_by_sigma", action=switch, help="sigma is 1.4826 times the median absolute flux")
+    add("--by_cadence_no", action=switch, help="fill gaps by cadence number, and store cadence_no")
+    add("--float32", action=switch, help="compute the flux in float32, as AstroWaveNet does")
+    add(
+        "--split",
+        type=shares,
+        metavar="80,10,10",
+        help="the shares of train, val and test, or none",
+    )
+    add("--invert", action=switch, help="mirror each quarter's flux about its median")
+    scramble = "put Kepler's quarters into one of its scrambled orders"
+    add("--scramble", type=str.upper, choices=["SCR1", "SCR2", "SCR3"], help=scramble)
+    add(
+        "--cadence",
+        type=float,
+        metavar="MINUTES",
+        help="average the rows into steps of this length",
+    )
+    gap = "the most masked steps in one gap, unless cadence numbers measure it (default: 5000)"
+    add("--max_gap", type=int, default=5000, help=gap)
 
 
-def bits(text: str) -> int:
-    """Reads a number in any base. argparse names this function when it cannot."""
-    return int(text, 0)
+def bits(text: str) -> int | str:
+    """Reads a name, or a number in any base. argparse names this function when it cannot."""
+    if text.isalpha():
+        return text.lower()
+    return "all" if int(text, 0) == -1 else int(text, 0)
+
+
+def shares(text: str) -> tuple[float, ...]:
+    """Reads "80,10,10", "80/10/10" or "none"."""
+    return () if text == "none" else tuple(map(float, text.replace("/", ",").split(",")))
+
+
+def _given(arguments: argparse.Namespace, options: Any) -> dict[str, Any]:
+    """Returns the flags that were given for the attributes of a class of options."""
+    values = {each.name: getattr(arguments, each.name) for each in dataclasses.fields(options)}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _convert(arguments: argparse.Namespace) -> Status:
-    options = wavenet_input.ReadOptions(
-        arguments.time_column, arguments.flux_column, arguments.decimal, arguments.quality_bitmask
-    )
+    options = wavenet_input.ReadOptions(**_given(arguments, wavenet_input.ReadOptions))
+    changes = _given(arguments, wavenet_input.Recipe)
+    del changes["quality_bitmask"]  # The options have it.
     plot = f"{arguments.output}.png" if arguments.plot == "" else arguments.plot
     logging.getLogger("matplotlib").setLevel(logging.WARNING)
     with count_progress("Converting", "star") as progress:
@@ -66,11 +123,35 @@ def _convert(arguments: argparse.Namespace) -> Status:
             max_gap=arguments.max_gap,
             plot=plot,
             progress=progress,
+            recipe=wavenet_input.Recipe.named(arguments.recipe, **changes),
+            skip_bad=arguments.skip_bad,
+            workers=arguments.workers,
         )
-    print(
-        f"Converted {counted(done.stars, 'star')} from {counted(done.files, 'file')}: "
-        f"{counted(done.steps, 'step')}, {done.masked / done.steps:.1%} of them masked."
-    )
-    for path in [*done.paths, *filter(None, [plot])]:
-        print(printable(path))
+    for line in [*_summary(done), *done.paths, *filter(None, [plot])]:
+        print(printable(line))
     return Status.FINE
+
+
+def _summary(done: wavenet_input.Conversion) -> Iterator[str]:
+    yield (
+        f"Converted {counted(done.stars, 'light curve' if done.bands else 'star')} from "
+        f"{counted(done.files, 'file')}: {counted(done.steps, 'step')}, "
+        f"{done.masked / done.steps:.1%} of them masked."
+    )
+    for columns, files in [*done.columns.items()][:_MOST_CHOICES_LISTED]:
+        yield f"Columns of {counted(files, 'file')}: {columns}."
+    if others := sum([*done.columns.values()][_MOST_CHOICES_LISTED:]):
+        yield f"Other columns were read in {counted(others, 'more file')}."
+    yield f"Read {counted(done.rows, 'row')}, and dropped {_listed(done.dropped) or 'none'}."
+    yield f"Masked steps: {_listed(done.masked_by) or 'none'}."
+    for title, sizes in (("Bands", done.bands), ("Splits", done.split_sizes)):
+        if sizes:
+            yield f"{title}: {', '.join(f'{size:,} in {name}' for name, size in sizes.items())}."
+    if done.skipped:
+        yield f"Skipped {counted(len(done.skipped), 'file')}, whole or in part:"
+        for path, cause in done.skipped.items():
+            yield f"  {cause}" if cause.startswith(path) else f"  {path}: {cause}"
+
+
+def _listed(reasons: Mapping[str, int]) -> str:
+    return "; ".join(f"{count:,} {reason}" for reason, count in reasons.items())

@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import io
 import json
+import os
 import re
 import zlib
 from collections.abc import Iterator
@@ -26,8 +27,8 @@ from feedline.tfds_source.decoding import _decoder
 from feedline.tfds_source.metadata import _feature_reader, _feature_writer, _splits
 from feedline.tools.testing import assert_same, coral, pictures
 from feedline.tools.testing.documents import Documents
-from feedline.wavenet_input import ReadOptions, _readers
-from feedline.wavenet_input.lightcurves import _csv, _light_curve
+from feedline.wavenet_input import ReadOptions, Recipe, _readers
+from feedline.wavenet_input.lightcurves import _plan, _stages
 
 _EXAMPLES = [
     records.encode_example({"flux": [0.5, 2.0], "mask": [1, 0], "id": 7, "text": b"abc"}),
@@ -328,7 +329,7 @@ class Model(Target):
 
 
 class LightCurve(Target):
-    """CSV files of light curves."""
+    """Light curves as CSV, IPAC and ECSV, from the file to the record."""
 
     def seeds(self) -> Iterator[bytes]:
         """Yields some of the forms that people save."""
@@ -338,14 +339,39 @@ class LightCurve(Target):
             b'(BJD);"Flux";Quality;KepID;Quarter\r\n1.234,5;2,5;0;7;1\r\n1.235,5;3;8;7;1\r\n'
         )
         yield "# Columns: JD V (mag)\n2458000.5 10 # first\n2458000.6\t11\n".encode("utf-16")
+        yield (
+            b"JD,Magnitude,Band,Observer Code,Star Name\n5.5,<9,V,A,SS CYG\n6.5,8:,V,A,SS CYG\n"
+            b'6.5,99.99,V,B,SS CYG\n7.5,8.5,V,"B\nC",SS CYG\n8.5,7,B,A,SS CYG\n'
+        )
+        yield b"time,flux,cadenceno,quarter\ns,ppm,,\n0,5,7,1\n,6,8,1\n120,-7,9,2\n240,-999,11,2\n"
+        yield b"\\A = 1\n|  t |  mag |\n|real|double|\n|  h |      |\n  1.5   12.5\n  2.5   13.25\n"
+        yield (
+            b"# %ECSV 1.0\n# ---\n# datatype:\n# - {name: time, unit: s, datatype: float64}\n"
+            b'# - {name: flux, datatype: float32}\ntime flux\n1 2\n2 ""\n3 4\n'
+        )
 
     def check(self, data: bytes) -> None:
-        """Requires finite numbers in order of time."""
-        with _refusals():
-            curve = _light_curve.join("star", 1, _csv.read_csv("a.csv", data, ReadOptions()), 50)
-            assert len(curve.time) == len(curve.flux) == len(curve.mask)
-            assert np.isfinite([curve.time, curve.flux]).all()
-            assert (np.diff(curve.time) >= 0).all()
+        """Requires finite numbers in order of time, and a reason for each masked step."""
+        (path := self.folder / "a.csv").write_bytes(data)
+        recipes = [
+            Recipe(),
+            Recipe.named("astrowavenet", clip_lowest=1, by_cadence_no=len(data) % 2 == 0),
+            Recipe(cadence=30, invert=True),
+            Recipe(scramble="SCR3"),
+        ]
+        for recipe in recipes:
+            (self.folder / str(os.getpid())).unlink(missing_ok=True)
+            stages = _stages.Stages(str(self.folder), ReadOptions(), recipe, 50, skip_bad=False)
+            with _refusals(), np.errstate(all="ignore"):
+                plan = _plan.Plan()
+                plan.add(stages.read(str(path))[0])
+                for series in plan.splits((), drawn=len(data))[""]:
+                    _, steps, curve, tally = stages.record(series)
+                    if curve:
+                        assert len(curve.time) == len(curve.flux) == len(curve.mask) == steps
+                        assert np.isfinite([curve.time, curve.flux]).all()
+                        assert (np.diff(curve.time) >= 0).all()
+                        assert tally.masked.total() == steps - curve.mask.sum()
 
 
 class Reference(Target):

@@ -1,1 +1,1 @@
-"""From archives' FITS and CSV files to records."""
+"""From archives' and observers' files to records."""

@@ -1,36 +1,60 @@
 """Converts light curve files to the records that `KeplerLightCurves` reads."""
 
+import collections
 import contextlib
 import dataclasses
-import functools
-import gzip
-import io
 import os
+import shutil
 import warnings
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from feedline import core, records, storage
-from feedline.wavenet_input.lightcurves import _csv, _fits, _light_curve, _plot
+from feedline.wavenet_input.lightcurves import _jobs, _plan, _plot
 from feedline.wavenet_input.lightcurves._light_curve import LightCurve
-from feedline.wavenet_input.lightcurves._segment import ReadOptions, Segment
+from feedline.wavenet_input.lightcurves._options import ReadOptions
+from feedline.wavenet_input.lightcurves._recipe import SPLITS, Recipe
+from feedline.wavenet_input.lightcurves._segment import Tally
+from feedline.wavenet_input.lightcurves._stages import Series, Stages
+from feedline.wavenet_input.lightcurves.formats import _open
 
-_SUFFIXES = tuple(
-    f".{kind}{packed}" for kind in ("fits", "fit", "csv", "tsv") for packed in ("", ".gz")
-)
-_LARGEST_FILE = 1 << 30
-_STARS_PER_SHARD = 500
+# Roughly what one core takes, in seconds. They only decide whether processes are started.
+_PER_FILE, _PER_BYTE, _PER_URL = 2e-3, 2e-8, 0.1
+_PER_STAR, _PER_ROW = 5e-4, 1e-7
 
 
 @dataclasses.dataclass(frozen=True)
 class Conversion:
-    """What was written: the shards, and how many stars, steps and masked steps they hold."""
+    """What was read and written.
+
+    Attributes:
+        paths: All the shards.
+        files: The files that were used.
+        stars: The records. Each band of a star has its own.
+        steps: The steps in those.
+        masked: How many of the steps are masked.
+        rows: The rows of data that were read.
+        columns: The number of files that were read with each choice of columns.
+        dropped: The number of rows that are not stored, for each reason.
+        masked_by: The number of masked steps, for each reason.
+        bands: The number of records in each band that the files name.
+        splits: The shards of "train", "val" and "test", if the recipe splits the stars.
+        split_sizes: The number of records in each of those.
+        skipped: With `skip_bad`, what is wrong with each file that was left out, whole or in part.
+    """
 
     paths: tuple[str, ...]
     files: int
     stars: int
     steps: int
     masked: int
+    rows: int = 0
+    columns: Mapping[str, int] = dataclasses.field(default_factory=dict, hash=False)
+    dropped: Mapping[str, int] = dataclasses.field(default_factory=dict, hash=False)
+    masked_by: Mapping[str, int] = dataclasses.field(default_factory=dict, hash=False)
+    bands: Mapping[str, int] = dataclasses.field(default_factory=dict, hash=False)
+    splits: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict, hash=False)
+    split_sizes: Mapping[str, int] = dataclasses.field(default_factory=dict, hash=False)
+    skipped: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)
 
 
 def convert_light_curves(
@@ -42,17 +66,26 @@ def convert_light_curves(
     max_gap: int = 5000,
     plot: storage.Path | None = None,
     progress: Callable[[int, int], object] | None = None,
+    recipe: Recipe | str = "plain",
+    skip_bad: bool = False,
+    workers: int | None = None,
 ) -> Conversion:
-    """Writes one record for each star. If any file cannot be used, it writes nothing.
+    """Writes one record for each star and band. If any file cannot be used, it writes nothing.
 
     Args:
-        files: FITS and CSV files, gzipped or not; or globs, or folders to search for them.
-        output: The shards are `<output>-00000-of-00001` and so on.
+        files: FITS, CSV, IPAC and ECSV files, gzipped or not; or globs, or folders to search.
+        output: The shards are `<output>-00000-of-00001` and so on, or with splits
+            `<output>-train-00000-of-00001`.
         options: How to read the files.
-        num_shards: If None, one for every 500 stars.
-        max_gap: The most masked steps that fill one gap. The default is about a Kepler quarter.
+        num_shards: For each split. If None, one for every 500 stars.
+        max_gap: The most masked steps that fill a gap in time. The default is about a Kepler
+            quarter. Gaps in cadence numbers are filled whole.
         plot: An image file in which to draw the first stars.
         progress: Is called with the number of stars that are done, and of all.
+        recipe: How the flux is prepared: a `Recipe`, "plain" or "astrowavenet".
+        skip_bad: Whether a file that cannot be used is left out and listed.
+        workers: The number of processes, or 0 to use only this one. If None, one for each
+            processor, unless the job is small.
     """
     prefix = storage.local_path(output)
     if os.path.isdir(prefix) or os.fspath(output).endswith("/"):
@@ -60,41 +93,110 @@ def convert_light_curves(
             f"{output} is a folder. Give the start of the shards' names, such as {prefix}/train."
         )
     max_gap = core.as_integer("max_gap", max_gap, 0)
+    num_shards = None if num_shards is None else core.as_integer("num_shards", num_shards, 1)
+    workers = None if workers is None else core.as_integer("workers", workers, 0)
     plot = plot and _plot.checked_path(plot)
-    paths = _find(files)
-    # Each file is read twice, so that only one star is in memory at a time.
-    read = functools.lru_cache(maxsize=1)(
-        functools.partial(_read, options=options or ReadOptions())
-    )
-    stars = _group(paths, read)
-    count = (
-        -(-len(stars) // _STARS_PER_SHARD)
-        if num_shards is None
-        else core.as_integer("num_shards", num_shards, 1)
-    )
-    shards = [f"{prefix}-{index:05}-of-{count:05}" for index in range(count)]
-    drawn: list[LightCurve] = []
-    steps = masked = 0
-    with _all_or_none(shards) as partials:
-        for shard, partial in enumerate(partials):
-            with records.Writer(partial, compression=None) as writer:
-                for number in range(shard * len(stars) // count, (shard + 1) * len(stars) // count):
-                    name, kepler_id, parts = stars[number]
-                    curve = _light_curve.join(
-                        name, kepler_id, [read(path)[n] for path, n in parts], max_gap
-                    )
-                    writer.write_example(curve.as_example())
-                    steps, masked = steps + len(curve.mask), masked + int((curve.mask == 0).sum())
-                    drawn += [curve][: _plot.MOST_STARS - len(drawn)]
-                    if progress:
-                        progress(number + 1, len(stars))
-    if stale := sorted(storage.glob(f"{prefix}-?????-of-?????").keys() - shards):
+    recipe = recipe if isinstance(recipe, Recipe) else Recipe.named(recipe)
+    options = options or ReadOptions()
+    if options.quality_bitmask == -1:
+        options = dataclasses.replace(options, quality_bitmask=recipe.quality_bitmask)
+    paths, tally = _find(files), Tally()
+    with _scratch(prefix) as folder:
+        stages = Stages(folder, options, recipe, max_gap, skip_bad)
+        plan = _read(paths, stages, workers, tally)
+        splits = plan.splits(recipe.split, _plot.MOST_STARS if plot else 0)
+        shards = {
+            name: _plan.shards_of(f"{prefix}-{name}" if name else prefix, series, num_shards)
+            for name, series in splits.items()
+            if series
+        }
+        done, drawn = _write(shards, stages, workers, tally, progress)
+    patterns = [f"{prefix}{split}-?????-of-?????" for split in ("", *(f"-{s}" for s in SPLITS))]
+    if stale := sorted({path for each in patterns for path in storage.glob(each)} - {*done.paths}):
         warnings.warn(
             f"{stale[0]} is left from an earlier run. A pattern would match it too.", stacklevel=2
         )
-    if plot:
-        _plot.draw(drawn, os.fspath(plot))
-    return Conversion(tuple(shards), len(paths), len(stars), steps, masked)
+    if plot and drawn:
+        _plot.draw(drawn, os.fspath(plot), in_sigma=recipe.divide_by_sigma)
+    return dataclasses.replace(done, files=len(paths) - len(tally.skipped))
+
+
+def _read(paths: list[str], stages: Stages, workers: int | None, tally: Tally) -> _plan.Plan:
+    plan, results = (
+        _plan.Plan(),
+        _jobs.in_order(stages.read, paths, sum(map(_cost, paths)), workers),
+    )
+    with contextlib.closing(results), core.progress("Reading", len(paths), "files") as advance:
+        for segments, counted in results:
+            plan.add(segments)
+            tally.add(counted)
+            advance(1)
+    return plan
+
+
+def _cost(path: str) -> float:
+    try:
+        return _PER_FILE + _PER_BYTE * os.path.getsize(path)
+    except OSError:
+        return _PER_URL
+
+
+def _write(
+    shards: Mapping[str, Mapping[str, list[Series]]],
+    stages: Stages,
+    workers: int | None,
+    tally: Tally,
+    progress: Callable[[int, int], object] | None,
+) -> tuple[Conversion, list[tuple[str, LightCurve]]]:
+    """Writes the shards of each split, and returns the curves to be drawn too."""
+    flat = [(name, *shard) for name, paths in shards.items() for shard in paths.items()]
+    every = [each for _, _, series in flat for each in series]
+    if not every:
+        raise _nothing_left(stages, tally)
+    results = _jobs.in_order(
+        stages.record, every, _PER_STAR * len(every) + _PER_ROW * tally.rows, workers
+    )
+    sizes = dict.fromkeys(SPLITS if stages.recipe.split else [""], 0)
+    bands: collections.Counter[str] = collections.Counter()
+    drawn, steps, seen = [], 0, 0
+    paths = [path for _, path, _ in flat]
+    with contextlib.closing(results), _all_or_none(paths) as partials:
+        for (split, _, series), partial in zip(flat, partials, strict=True):
+            with records.Writer(partial, compression=None) as writer:
+                for each, (record, length, curve, counted) in zip(series, results, strict=False):
+                    tally.add(counted)
+                    if record is not None:
+                        writer.write(record)
+                        steps, sizes[split] = steps + length, sizes[split] + 1
+                        bands[str(each.labels.get("band", ""))] += 1
+                        drawn += [(each.name, curve)] if curve else []
+                    if progress:
+                        progress(seen := seen + 1, len(every))
+        if not steps:
+            raise _nothing_left(stages, tally)
+    done = Conversion(
+        tuple(paths),
+        files=0,
+        stars=sum(sizes.values()),
+        steps=steps,
+        masked=tally.masked.total(),
+        rows=tally.rows,
+        columns=dict(tally.columns.most_common()),
+        dropped=dict(+tally.dropped),
+        masked_by=dict(+tally.masked),
+        bands={band: count for band, count in bands.items() if band},
+        splits={name: tuple(shards.get(name, ())) for name in sizes if name},
+        split_sizes={name: size for name, size in sizes.items() if name},
+        skipped=tally.skipped,
+    )
+    return done, drawn
+
+
+def _nothing_left(stages: Stages, tally: Tally) -> core.DataError:
+    cause = next(iter(tally.skipped.values()), "Each row is missing, flagged or only a limit.")
+    if tally.rows and tally.dropped["of other bands"] == tally.rows:
+        cause = f"No row is in the band {stages.options.band!r}. Without --band, all are converted."
+    return core.DataError(f"No light curve is left to write. {cause}")
 
 
 def _find(files: Sequence[storage.Path]) -> list[str]:
@@ -105,7 +207,7 @@ def _find(files: Sequence[storage.Path]) -> list[str]:
         elif found := list(_search(path)):
             paths += found
         else:
-            raise core.NotFoundError(f"The folder {path} holds no FITS or CSV file.")
+            raise core.NotFoundError(f"The folder {path} holds no FITS, CSV, IPAC or ECSV file.")
     if not paths:
         raise core.ArgumentError("No light curve file was given.")
     return list({storage.identity(path): path for path in paths}.values())
@@ -117,53 +219,20 @@ def _search(folder: str) -> Iterator[str]:
             continue
         if is_folder:
             yield from _search(os.path.join(folder, name))
-        elif name.lower().endswith(_SUFFIXES):
+        elif name.lower().endswith(_open.SUFFIXES):
             yield os.path.join(folder, name)
 
 
-def _read(path: str, options: ReadOptions) -> list[Segment]:
-    content = storage.read_bytes(path, _LARGEST_FILE)
-    if content.startswith(b"\x1f\x8b"):
-        try:
-            with gzip.open(io.BytesIO(content)) as file:
-                content = file.read(_LARGEST_FILE + 1)
-        except (OSError, EOFError, zlib.error) as error:
-            raise core.DataError(f"{path} is a damaged or cut gzip file ({error}).") from error
-        if len(content) > _LARGEST_FILE:
-            raise core.DataError(
-                f"{path} unpacks to more than the limit of {_LARGEST_FILE:,} bytes."
-            )
-    if content.startswith(b"SIMPLE  ="):
-        return [_fits.read_fits(path, content, options)]
-    return _csv.read_csv(path, content, options)
-
-
-def _group(
-    paths: list[str], read: Callable[[str], list[Segment]]
-) -> list[tuple[str, int, list[tuple[str, int]]]]:
-    """Returns each star's name, its number, and its segments as a file and a place in that."""
-    parts: dict[tuple[str, int] | str, list[tuple[str, int]]] = {}
-    for path in paths:
-        for place, segment in enumerate(read(path)):
-            parts.setdefault(segment.star or path, []).append((path, place))
-    taken = {star[1] for star in parts if isinstance(star, tuple)}
-    free = (number for number in range(1, len(parts) + 1) if number not in taken)
-    stars = []
-    for star, found in parts.items():
-        name, number = (
-            (os.path.basename(star), next(free))
-            if isinstance(star, str)
-            else (f"{star[0]} {star[1]}".strip(), star[1])
-        )
-        if number >= 2**31:
-            substitute = next(free)
-            warnings.warn(
-                f"{name} does not fit the int32 of example_id, so it is stored as {substitute}.",
-                stacklevel=3,
-            )
-            number = substitute
-        stars.append((name, number, found))
-    return stars
+@contextlib.contextmanager
+def _scratch(prefix: str) -> Iterator[str]:
+    """Yields a hidden folder beside the output. The system's temporary one may be in memory."""
+    folder = storage.partial_name(prefix)
+    with core.storage_errors("write", os.path.dirname(prefix)):
+        os.makedirs(folder, 0o700)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextlib.contextmanager

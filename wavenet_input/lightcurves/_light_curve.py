@@ -1,132 +1,121 @@
-"""Joins a star's segments into one evenly spaced, normalised and masked series."""
+"""Joins a star's segments into one normalised and masked series."""
 
 import dataclasses
-import itertools
 import math
-import warnings
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline import core
-from feedline.wavenet_input.lightcurves._segment import Segment
+from feedline.wavenet_input.lightcurves import _cadence, _recipe
+from feedline.wavenet_input.lightcurves._recipe import Recipe
+from feedline.wavenet_input.lightcurves._segment import WORDS, Reason, Rows, Segment, Tally
 
-_LARGEST = 1e30  # Well within float32.
+_TOLERANCE = 15 / 86_400  # In days. Kepler's, K2's and TESS's own times are within it as float32.
+_LONGEST_SPAN = 50_000  # In days. Times that are further apart have different origins.
 
 
 @dataclasses.dataclass(frozen=True)
 class LightCurve:
-    """One star, as it is stored.
+    """One star in one band, as it is stored.
 
     Attributes:
-        name: Such as "KIC 11442793", or else its file's.
-        kepler_id: Its number.
         time: In days, less `time_offset`, as float32.
-        flux: Relative to each segment's median, less 1, as float32. 0 where it is masked.
-        mask: 1 for a good cadence, and 0 for a gap, a NaN or a flagged one.
-        time_offset: Whole days that were taken off times too large for float32 to tell apart.
+        flux: As float32. 0 where it is masked.
+        mask: 1 for a usable step, and otherwise 0.
+        time_offset: Whole days that were taken off times too large for float32.
+        time_remainder: What `time` still lacks, for a series of more than about twenty years.
+        cadence_no: Each step's, if the recipe asks for them.
     """
 
-    name: str
-    kepler_id: int
     time: core.Array
     flux: core.Array
     mask: core.Array
     time_offset: int
+    time_remainder: core.Array | None = None
+    cadence_no: core.Array | None = None
 
     def as_example(self) -> dict[str, Any]:
         """Returns the features of its record."""
-        return {name: value for name, value in vars(self).items() if name != "name"}
+        if self.cadence_no is None:
+            return dict(vars(self))
+        return vars(self) | {"time": np.where(self.mask, self.time, np.float32(0))}
 
 
-def join(name: str, kepler_id: int, segments: Sequence[Segment], max_gap: int) -> LightCurve:
-    """Returns the light curve. A gap is filled with at most `max_gap` masked steps."""
-    marked = [(each, _good(each)) for each in segments]
-    usable = [_normalised(each, good) for each, good in marked if good.any()]
-    for each, good in marked:
-        if not good.any():
-            problem = f"{each.path} has no good cadence of {name}: each is NaN or flagged."
-            if not usable:
-                raise core.DataError(
-                    f"{problem} Leave it out, or pass --quality_bitmask or --flux_column."
-                )
-            warnings.warn(f"{problem} It is left out.", stacklevel=1)
-    usable.sort(key=lambda each: each.time[0])
-    cadence = _cadence(name, usable)
-    time, flux, flagged = (
-        np.concatenate([getattr(each, field) for each in usable])
-        for field in ("time", "flux", "flagged")
-    )
-    steps = np.clip(np.rint(np.diff(time) / cadence), 1, max_gap + 1).astype(np.int64)
-    places = np.concatenate([[0], np.cumsum(steps)])
-    filled, mask = np.zeros(places[-1] + 1, np.float32), np.zeros(places[-1] + 1, np.int64)
-    filled[places[~flagged]], mask[places[~flagged]] = flux[~flagged], 1
-    offset = 0
-    if np.spacing(np.float32(np.abs(time).max())) > cadence / 4:
-        offset = math.floor(time[0])
-    if np.spacing(np.float32(time[-1] - offset)) > cadence:
+def join(
+    name: str, parts: Sequence[tuple[Segment, Rows]], recipe: Recipe, max_gap: int, tally: Tally
+) -> LightCurve:
+    """Returns the light curve of some segments, each of which comes with its normalised rows."""
+    parts = sorted(parts, key=lambda part: part[1].time[0])
+    files = [(segment.path, rows) for segment, rows in parts]
+    cadence = 0.0 if recipe.cadence else _cadence.shared(name, files)
+    _cadence.check_apart(name, files)
+    rows = Rows.joined([rows for _, rows in parts])
+    span = rows.time[-1] - rows.time[0]
+    if span > _LONGEST_SPAN and np.spacing(np.float32(span)) > cadence:
         raise core.DataError(
-            f"The times of {name} run from {time[0]} in {usable[0].path} to {time[-1]} in "
-            f"{usable[-1].path}, too far for its cadence. Give them all from one origin."
+            f"The times of {name} run from {rows.time[0]} in {files[0][0]} to {rows.time[-1]} in "
+            f"{files[-1][0]}, too far for its cadence. Give them all from one origin."
         )
-    times = np.interp(np.arange(len(mask)), places, time - offset).astype(np.float32)
-    return LightCurve(name, kepler_id, times, filled, mask, offset)
-
-
-def _good(segment: Segment) -> core.Array:
-    good: core.Array = np.isfinite(segment.time) & np.isfinite(segment.flux) & ~segment.flagged
-    return good
-
-
-def _normalised(segment: Segment, good: core.Array) -> Segment:
-    """Sorts by time, and leaves out cadences without one, which the filling of gaps brings back."""
-    timed = np.flatnonzero(np.isfinite(segment.time))
-    rows = timed[np.argsort(segment.time[timed], kind="stable")]
-    time, flux, good = segment.time[rows], segment.flux[rows], good[rows]
-    if (repeated := np.flatnonzero(np.diff(time) == 0)).size:
-        raise core.DataError(
-            f"{segment.path} has the time {time[repeated[0]]} more than once. Remove the repeats, "
-            "save the times with more digits, or tell its stars apart by a column 'kepler_id'."
-        )
-    # Some pipelines write 0 for a missing cadence, far below all the real ones.
-    real = flux[good & (flux != 0)]
-    if real.size > 4 and real.min() > 0 and np.median(real) > 10 * real.std():
-        good = good & (flux != 0)
-    median = np.median(flux[good])
-    if np.quantile(flux[good], 0.25) > 0:
-        flux = flux / median - 1
+    if recipe.scramble:
+        scrambled = _scrambled(parts, _recipe.SCRAMBLES[recipe.scramble])
+        rows = rows._replace(flux=scrambled.flux, reason=scrambled.reason)
+    if recipe.cadence:
+        rows, cadence = _cadence.binned(rows, recipe.cadence, tally)
+    if recipe.by_cadence_no:
+        first, last = np.flatnonzero(rows.reason == Reason.GOOD)[[0, -1]].tolist()
+        outside = len(rows.time) - (last + 1 - first)
+        tally.dropped["before the first usable row or after the last"] += outside
+        rows = rows.at(slice(first, last + 1))
+    numbered = recipe.by_cadence_no and (np.abs(rows.cadence_no) < 2**53).all()
+    if numbered:
+        places = _cadence.places_by_number(name, rows)
     else:
-        warnings.warn(
-            f"{segment.path}: the flux lies around or below 0, so it is centred and not scaled.",
-            stacklevel=1,
-        )
-        flux = flux - median
-    if not (np.abs(flux[good]) < _LARGEST).all() or np.abs(time).max() > _LARGEST:
-        raise core.DataError(
-            f"{segment.path} has a time or a flux far beyond what a star can have. Mend or remove it."
-        )
-    return Segment(segment.path, segment.star, time, flux, ~good)
-
-
-def _cadence(name: str, segments: list[Segment]) -> float:
-    """Returns the usual time between steps, which the segments must share without overlapping."""
-    cadences = [
-        (float(np.median(np.diff(each.time))), each.path) for each in segments if len(each.time) > 1
-    ]
-    (fastest, first), (slowest, second) = (
-        min(cadences, default=(1.0, "")),
-        max(cadences, default=(1.0, "")),
+        places = _cadence.places_by_time(name, rows.time, cadence, max_gap)
+    steps, good = np.arange(places[-1] + 1), rows.reason == Reason.GOOD
+    flux, mask = np.zeros(len(steps), np.float32), np.zeros(len(steps), np.int64)
+    flux[places[good]], mask[places[good]] = _recipe.scaled(name, rows.flux[good], recipe), 1
+    if not np.isfinite(flux).all():
+        raise core.DataError(f"{name} has a flux far beyond its sigma. Mend or remove it.")
+    counts = np.bincount(rows.reason, minlength=len(Reason))
+    counts[Reason.GAP] = len(steps) - len(places)
+    tally.masked.update({words: int(counts[reason]) for reason, words in WORDS.items()})
+    offset = _offset(rows.time, cadence)
+    exact = np.interp(steps, places, rows.time - offset)
+    time = exact.astype(np.float32)
+    remainder = None if _fits(exact, cadence, 1) else ((exact - time) * mask).astype(np.float32)
+    numbers = steps + int(rows.cadence_no[0]) if numbered else steps
+    return LightCurve(
+        time, flux, mask, offset, remainder, numbers if recipe.by_cadence_no else None
     )
-    if slowest > 1.25 * fastest:
-        raise core.DataError(
-            f"{name} has a cadence of {fastest * 1440:.3g} minutes in {first} and of "
-            f"{slowest * 1440:.3g} in {second}. Convert each cadence apart."
-        )
-    for earlier, later in itertools.pairwise(segments):
-        if later.time[0] <= earlier.time[-1]:
+
+
+def _scrambled(parts: Sequence[tuple[Segment, Rows]], order: list[int]) -> Rows:
+    def place(part: tuple[Segment, Rows]) -> int:
+        quarter = re.fullmatch(r"[qQ]?([0-9]{1,2})([.,]0*)?", part[0].part)
+        if not (quarter and int(quarter[1]) in order):
             raise core.DataError(
-                f"{earlier.path} and {later.path} both hold {name} at the time {later.time[0]}. "
-                "Give only one of them."
+                f"{part[0].path} does not say which of Kepler's quarters 0 to 17 it holds, so it "
+                "cannot be scrambled. It needs the keyword QUARTER, or a column 'quarter'."
             )
-    return (fastest + slowest) / 2
+        return order.index(int(quarter[1]))
+
+    return Rows.joined([rows for _, rows in sorted(parts, key=place)])
+
+
+def _offset(time: core.Array, cadence: float) -> int:
+    if _fits(time, cadence, 4):
+        return 0
+    if not abs(time[0]) < 2**53:
+        raise core.DataError(f"The time {time[0]} is too large for days. Pass --time_unit.")
+    return math.floor(time[0])
+
+
+def _fits(time: core.Array, cadence: float, parts: int) -> bool:
+    """Whether float32 keeps these rising times, and tells apart this many parts of a step."""
+    spacing = np.spacing(np.float32(max(-time[0], time[-1])))
+    if spacing > cadence / parts:
+        return False
+    return bool(spacing < _TOLERANCE or np.abs(time - time.astype(np.float32)).max() < _TOLERANCE)

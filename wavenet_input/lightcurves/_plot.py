@@ -22,12 +22,14 @@ def _file_type(path: str) -> str:
     return os.path.splitext(path)[1][1:].lower()
 
 
-def draw(curves: Sequence[LightCurve], path: str) -> None:
-    """Saves a panel for each star, with the masked steps shaded."""
+def draw(curves: Sequence[tuple[str, LightCurve]], path: str, *, in_sigma: bool) -> None:
+    """Saves a panel for each named curve, with the masked steps shaded."""
     figure = core.require("matplotlib.figure", "Plotting").Figure(
         (11, 0.4 + 2.4 * len(curves)), layout="constrained"
     )
-    for curve, (axes,) in zip(curves, figure.subplots(len(curves), squeeze=False), strict=True):
+    for (name, curve), (axes,) in zip(
+        curves, figure.subplots(len(curves), squeeze=False), strict=True
+    ):
         good = curve.mask == 1
         axes.plot(curve.time[good], curve.flux[good], ".", markersize=1.5, rasterized=True)
         edges = np.flatnonzero(np.diff(good, prepend=True, append=True)).reshape(-1, 2)
@@ -36,12 +38,12 @@ def draw(curves: Sequence[LightCurve], path: str) -> None:
         axes.broken_barh(
             spans, (0, 1), transform=axes.get_xaxis_transform(), color="0.85", linewidth=0
         )
-        title = f"{curve.name}: {len(good):,} steps, {1 - good.mean():.0%} masked (grey)"
+        title = f"{name}: {len(good):,} steps, {1 - good.mean():.0%} masked (grey)"
         axes.set_title(title, loc="left", parse_math=False)
         axes.set_xlabel(
             f"Time - {curve.time_offset} (days)" if curve.time_offset else "Time (days)"
         )
-        axes.set_ylabel("Relative flux")
+        axes.set_ylabel("Flux (sigma)" if in_sigma else "Relative flux")
     with core.storage_errors("write", path):
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with storage.atomic_write(path) as file:

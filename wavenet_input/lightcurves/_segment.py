@@ -1,72 +1,106 @@
-"""What a light curve's file holds, whatever its format."""
+"""One star's rows from one file, and the count of what becomes of them."""
 
+import collections
 import dataclasses
-import os
-import re
+import enum
+from typing import NamedTuple
+
+import numpy as np
 
 from feedline import core
 
-# The catalogue that each prefix of a name stands for.
-_CATALOGUES = {
-    "kplr": "KIC",
-    "kic": "KIC",
-    "kid": "KIC",
-    "ktwo": "EPIC",
-    "epic": "EPIC",
-    "tic": "TIC",
+
+class Reason(enum.IntEnum):
+    """Why a step is masked."""
+
+    GOOD = 0
+    NO_FLUX = enum.auto()
+    STAND_IN = enum.auto()
+    LIMIT = enum.auto()
+    FLAGGED = enum.auto()
+    GAP = enum.auto()
+
+
+WORDS = {
+    Reason.NO_FLUX: "with no flux",
+    Reason.STAND_IN: "with a stand-in for a missing value, such as 99.99",
+    Reason.LIMIT: "that are only limits",
+    Reason.FLAGGED: "with a quality flag",
+    Reason.GAP: "that fill gaps",
 }
-_NAMED = re.compile(rf"(?<![a-z])({'|'.join(_CATALOGUES)})[ _-]*(\d+)", re.IGNORECASE)
-_TESS_FILE = re.compile(r"tess\d+-s\d+-(\d{16})-", re.IGNORECASE)
 
 
-@dataclasses.dataclass(frozen=True)
-class ReadOptions:
-    """How to read the files.
+class Rows(NamedTuple):
+    """Columns of one length.
 
     Attributes:
-        time_column: Its name, or in a CSV file its number from 1. If None, it is recognised.
-        flux_column: Likewise. In a FITS file, None is PDCSAP_FLUX where there is one.
-        decimal: "." or ",", for a CSV file that does not show which it uses.
-        quality_bitmask: The quality flags that mask a cadence. By default, all.
+        time: As float64. NaN where it is missing.
+        flux: As floats.
+        reason: Each one's `Reason`, as uint8.
+        cadence_no: As float64. NaN where the file gives none.
     """
 
-    time_column: str | None = None
-    flux_column: str | None = None
-    decimal: str | None = None
-    quality_bitmask: int = -1
+    time: core.Array
+    flux: core.Array
+    reason: core.Array
+    cadence_no: core.Array
 
-    def __post_init__(self) -> None:
-        core.check_choice("decimal", self.decimal, [".", ",", None])
-        core.as_integer("quality_bitmask", self.quality_bitmask, -1, 2**63 - 1)
+    def at(self, rows: core.Array | slice) -> "Rows":
+        """Returns some of the rows."""
+        return Rows(*(column[rows] for column in self))
+
+    @classmethod
+    def joined(cls, pieces: list["Rows"]) -> "Rows":
+        """Returns the rows of all the pieces."""
+        return (
+            pieces[0] if len(pieces) == 1 else cls(*map(np.concatenate, zip(*pieces, strict=True)))
+        )
 
 
-@dataclasses.dataclass(frozen=True)
-class Segment:
-    """One star's part of one file, such as a quarter or a sector.
+class Segment(NamedTuple):
+    """One star's rows in one band, from one file, and from one quarter if the file tells.
 
     Attributes:
         path: The file.
-        star: The catalogue, which may be "", and the star's number in it. None if it is not known.
-        time: In days, as float64. NaN where it is missing.
-        flux: As float64, not normalised.
-        flagged: Which cadences the file marks as bad.
+        part: The number of the quarter, sector or campaign as it is written, or "".
+        rows: As the file has them.
+        per_day: How many of its units of time make a day.
+        magnitudes: Whether its fluxes are magnitudes.
+        scale: What they are to be multiplied by.
+        observers: Whether several people took the rows, so that times may repeat and be uneven.
     """
 
     path: str
-    star: tuple[str, int] | None
-    time: core.Array
-    flux: core.Array
-    flagged: core.Array
+    part: str
+    rows: Rows
+    per_day: float = 1
+    magnitudes: bool = False
+    scale: float = 1
+    observers: bool = False
 
 
-def flux_of(magnitudes: core.Array) -> core.Array:
-    """Returns the flux that these magnitudes stand for, in an arbitrary unit."""
-    return 10 ** (-0.4 * magnitudes)
+@dataclasses.dataclass
+class Tally:
+    """What happened to some files or stars. Each counter has the words for the summary as its keys.
 
+    Attributes:
+        columns: The files that were read with each choice of columns.
+        rows: The rows of data in those files.
+        dropped: The rows that are not stored.
+        masked: The stored steps that are masked.
+        skipped: What is wrong with each file that could not be used.
+    """
 
-def star_in(text: str) -> tuple[str, int] | None:
-    """Returns the star that a name such as "KIC 11442793", or an archive's file name, stands for."""
-    name = os.path.basename(text)
-    if named := _NAMED.search(name):
-        return _CATALOGUES[named[1].lower()], int(named[2])
-    return ("TIC", int(tess[1])) if (tess := _TESS_FILE.search(name)) else None
+    columns: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    rows: int = 0
+    dropped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    masked: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    skipped: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def add(self, other: "Tally") -> None:
+        """Counts what happened to further files or stars."""
+        self.columns.update(other.columns)
+        self.rows += other.rows
+        self.dropped.update(other.dropped)
+        self.masked.update(other.masked)
+        self.skipped |= other.skipped

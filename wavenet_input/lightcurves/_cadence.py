@@ -1,0 +1,127 @@
+"""The steps of a series: how long they are, and at which of them each row lies."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from feedline import core
+from feedline.wavenet_input.lightcurves._segment import Reason, Rows, Tally
+
+_MINUTES_PER_DAY = 1440
+_MOST_STEPS = 50_000_000
+_ALIKE = 1.25  # The largest ratio of two cadences that count as one.
+
+# Steps are a cadence if this many in a row are equal, or fewer that make up a share of the series.
+_LONG_RUN, _SHORT_RUN, _SHARE = 30, 4, 0.05
+
+
+def check_is_single(path: str, time: core.Array) -> None:
+    """Refuses rows that keep to one cadence for a while, and then to another.
+
+    Uneven steps, as from the ground, have no cadence. They pass.
+    """
+    steps = np.diff(time)
+    changes = np.flatnonzero(np.abs(np.diff(steps)) > 0.1 * steps[1:]) + 1
+    edges = np.concatenate([[0], changes, [len(steps)]])
+    sizes = np.diff(edges)
+    runs = np.flatnonzero(sizes >= min(_LONG_RUN, max(_SHORT_RUN, _SHARE * len(steps))))
+    if len(runs) > 1:
+        cadences = (time[edges[runs + 1]] - time[edges[runs]]) / sizes[runs]
+        if cadences.max() > _ALIKE * cadences.min():
+            first, second = (
+                (cadences[n], f"from the time {time[edges[runs[n]]]:.10g}")
+                for n in (cadences.argmin(), cadences.argmax())
+            )
+            raise _mixed(path, first, second)
+
+
+def shared(name: str, parts: Sequence[tuple[str, Rows]]) -> float:
+    """Returns the usual days between steps, which the rows of all these files must share."""
+    cadences = [
+        (float(np.median(np.diff(rows.time))), f"in {path}")
+        for path, rows in parts
+        if len(rows.time) > 1
+    ]
+    fastest, slowest = min(cadences, default=(1.0, "")), max(cadences, default=(1.0, ""))
+    if slowest[0] > _ALIKE * fastest[0]:
+        raise _mixed(name, fastest, slowest)
+    return (fastest[0] + slowest[0]) / 2
+
+
+def _mixed(name: str, fastest: tuple[float, str], slowest: tuple[float, str]) -> core.DataError:
+    short, long = fastest[0] * _MINUTES_PER_DAY, slowest[0] * _MINUTES_PER_DAY
+    return core.DataError(
+        f"{name} has a cadence of {short:.4g} minutes {fastest[1]}, and of {long:.4g} {slowest[1]}. "
+        f"Convert each cadence apart, or pass --cadence={long:.4g} to average the shorter one."
+    )
+
+
+def check_apart(name: str, parts: Sequence[tuple[str, Rows]]) -> None:
+    """Requires each file's rows to end before those of the next begin."""
+    for (first, earlier), (second, later) in itertools.pairwise(parts):
+        if later.time[0] <= earlier.time[-1]:
+            raise core.DataError(
+                f"{first} and {second} both hold {name} at the time {later.time[0]}. "
+                "Give only one of them."
+            )
+
+
+def interpolated(time: core.Array, numbers: core.Array) -> core.Array:
+    """Fills in the missing times from the cadence numbers, where there are any."""
+    known = np.isfinite(time) & np.isfinite(numbers)
+    x, first = np.unique(numbers[known], return_index=True)
+    if len(x) < 2:
+        return time
+    y = time[known][first]
+    right = np.searchsorted(x, numbers).clip(1, len(x) - 1)
+    slopes = (np.diff(y) / np.diff(x))[right - 1]
+    return np.where(np.isfinite(time), time, y[right - 1] + slopes * (numbers - x[right - 1]))
+
+
+def binned(rows: Rows, minutes: float, tally: Tally) -> tuple[Rows, float]:
+    """Averages the rows into even steps. Returns those that have a row, and their length in days."""
+    step = minutes / _MINUTES_PER_DAY
+    # A time just short of halfway must not fall now on one side and now on the other.
+    time = rows.time[0] + step * np.floor((rows.time - rows.time[0]) / step + 0.51)
+    return averaged(rows._replace(time=time, cadence_no=np.full(len(time), np.nan)), tally), step
+
+
+def averaged(rows: Rows, tally: Tally) -> Rows:
+    """Returns one row for each time, with the mean of its usable fluxes."""
+    starts = np.flatnonzero(np.diff(rows.time, prepend=-np.inf))
+    good = rows.reason == Reason.GOOD
+    counts = np.add.reduceat(good.astype(np.int64), starts)
+    sums = np.add.reduceat(np.where(good, rows.flux, 0), starts, dtype=np.float64)
+    tally.dropped["averaged with others of the same step"] += len(good) - len(starts)
+    return rows.at(starts)._replace(
+        flux=(sums / np.maximum(counts, 1)).astype(rows.flux.dtype),
+        reason=np.minimum.reduceat(rows.reason, starts),
+    )
+
+
+def places_by_time(name: str, time: core.Array, cadence: float, max_gap: int) -> core.Array:
+    """Returns the step of each row. A gap takes as many as fit into it, up to `max_gap`."""
+    steps = np.clip(np.rint(np.diff(time) / cadence), 1, max_gap + 1)
+    return _places(name, steps, "Pass a smaller --max_gap, or a longer --cadence.")
+
+
+def places_by_number(name: str, rows: Rows) -> core.Array:
+    """Returns the step of each row, counted from the first cadence number."""
+    steps = np.diff(rows.cadence_no)
+    if (wrong := np.flatnonzero((steps < 1) | (steps % 1 != 0))).size:
+        first, second = rows.cadence_no[wrong[0] : wrong[0] + 2]
+        raise core.DataError(
+            f"{name} has the cadence number {second:.15g} after {first:.15g}, at the time "
+            f"{rows.time[wrong[0] + 1]}. They must be whole numbers that rise with the time. Pass "
+            "--no-by_cadence_no to fill gaps by time."
+        )
+    return _places(name, steps, "Pass --no-by_cadence_no to fill gaps by time.")
+
+
+def _places(name: str, steps: core.Array, remedy: str) -> core.Array:
+    if not steps.sum() < _MOST_STEPS:
+        raise core.DataError(
+            f"With its gaps filled, {name} would have more than {_MOST_STEPS:,} steps. {remedy}"
+        )
+    return np.concatenate([[0], np.cumsum(steps.astype(np.int64))])

@@ -1,0 +1,233 @@
+"""Works out what each column of a table is."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from feedline import core
+from feedline.wavenet_input.lightcurves import _names
+from feedline.wavenet_input.lightcurves._options import ReadOptions
+from feedline.wavenet_input.lightcurves.formats._table import Table
+
+_ADVICE = "Name them with --time_column and --flux_column, or give their numbers from 1."
+_KIND_ADVICE = "Pass --magnitudes if they are magnitudes, or --no-magnitudes if they are fluxes."
+
+# Stars have magnitudes up to about 30, and an instrument's own are as far below 0. A flux that has
+# been normalised lies near 1.
+_LIKE_MAGNITUDES = (2, 30)
+_LATEST_DAY = 1e7
+
+
+class Columns(NamedTuple):
+    """The number of each column, from 0, or None if there is no such column; and their units.
+
+    Attributes:
+        time_unit: One of `_names.PER_DAY`.
+        magnitudes: Whether the flux column holds magnitudes.
+        scale: What that column is multiplied by, as for millimagnitudes.
+    """
+
+    time: int
+    flux: int
+    quality: int | None
+    limit: int | None
+    cadence_no: int | None
+    star: int | None
+    band: int | None
+    part: int | None
+    observer: int | None
+    time_unit: str
+    magnitudes: bool
+    scale: float
+
+
+def choose(table: Table, options: ReadOptions) -> Columns:
+    """Returns the columns of a file, given its first table."""
+    names = [*map(_names.plain, table.names)]
+    time, flux, guessed = _time_and_flux(table, names, options)
+    table.find_mark([time, flux])
+    if guessed:
+        _check_guess(table, time, flux)
+
+    def other(usual: Sequence[str], given: str | None = None) -> int | None:
+        if given is not None:
+            return _given(table, names, given)
+        found = (names.index(name) for name in usual if name in names)
+        return next((column for column in found if column not in (time, flux)), None)
+
+    return Columns(
+        time,
+        flux,
+        quality=other(_names.QUALITY),
+        limit=other([*_names.LIMIT, f"l{names[flux]}"]),  # VizieR has l_Vmag beside Vmag.
+        cadence_no=other(_names.CADENCE_NO),
+        star=other([*_names.STAR], options.star_column),
+        band=other(_names.BAND, options.band_column),
+        part=other(_names.PART),
+        observer=other(_names.OBSERVER),
+        time_unit=options.time_unit or _time_unit(table, time),
+        magnitudes=_are_magnitudes(table, flux)
+        if options.magnitudes is None
+        else options.magnitudes,
+        scale=_names.scale_of(table.names[flux], table.units[flux]),
+    )
+
+
+def described(table: Table, columns: Columns) -> str:
+    """Returns, say, "time 'hjd' in days, magnitude 'mag', band 'filtercode'"."""
+    roles = {
+        "time": columns.time,
+        "magnitude" if columns.magnitudes else "flux": columns.flux,
+        "quality": columns.quality,
+        "limit": columns.limit,
+        "cadence number": columns.cadence_no,
+        "star": columns.star,
+        "band": columns.band,
+        "quarter or sector": columns.part,
+    }
+    texts = [f"{role} {_title(table, n)}" for role, n in roles.items() if n is not None]
+    texts[0] += " in days" if _names.PER_DAY[columns.time_unit] == 1 else f" in {columns.time_unit}"
+    return ", ".join(texts)
+
+
+def _title(table: Table, column: int) -> str:
+    return repr(table.names[column]) if table.names[column] else f"column {column + 1}"
+
+
+def _time_and_flux(table: Table, names: list[str], options: ReadOptions) -> tuple[int, int, bool]:
+    """Returns their columns, and whether their places alone say so."""
+    if options.time_column is None:
+        times = _filled(table, names, _names.TIME)
+        if times and "jd" in names[times[0]]:  # The AAVSO gives an HJD for only some rows.
+            times = [min((n for n in times if "jd" in names[n]), key=table.blanks)]
+        time = _only(table, names, times[0]) if times else None
+    else:
+        time = _given(table, names, options.time_column)
+    if options.flux_column is None:
+        flux = _flux(table, names, options)
+    else:
+        flux = _given(table, names, options.flux_column)
+    if time is not None and flux is not None:
+        return time, flux, False
+    filled = [column for column in range(len(names)) if table.blanks(column) < 1]
+    free = [column for column in filled if column not in (time, flux)]
+    # With no names, a third column is taken for the flux's error.
+    if (len(filled) == 2 and not any(map(_names.is_error, names))) or (
+        len(free) == len(filled) == 3 and not any(names)
+    ):
+        return free.pop(0) if time is None else time, free[0] if flux is None else flux, True
+    listed = (
+        f"the columns {', '.join(names)}"
+        if any(names)
+        else f"{len(filled)} columns and no header that is recognised"
+    )
+    raise core.DataError(
+        f"{table.path} has {listed}, so it is ambiguous which are the time and the flux. {_ADVICE}"
+    )
+
+
+def _flux(table: Table, names: list[str], options: ReadOptions) -> int | None:
+    fluxes = ("pdcsapflux",) * table.fits + _names.FLUX
+    kinds = [_names.MAGNITUDE, fluxes] if options.magnitudes else [fluxes, _names.MAGNITUDE]
+    others = [*filter(_names.is_magnitude, names)]
+    found = _filled(table, names, [*kinds[0], *kinds[1], *others])
+    if not found:
+        return None
+    if names[found[0]] not in (*fluxes, *_names.MAGNITUDE) and len(found) > 1:
+        raise core.DataError(
+            f"{table.path} is ambiguous: several columns are magnitudes. {_ADVICE}"
+        )
+    return _only(table, names, found[0])
+
+
+def _filled(table: Table, names: list[str], usual: Sequence[str]) -> list[int]:
+    """Returns the columns that have these names, less empty ones unless all are empty."""
+    found = [names.index(name) for name in dict.fromkeys(usual) if name in names]
+    if len(found) < 2 or table.fits:
+        return found
+    return [column for column in found if table.blanks(column) < 1] or found
+
+
+def _given(table: Table, names: list[str], given: str) -> int:
+    if given.isdecimal():
+        what = f"For {table.path}, a column's number"
+        return core.as_integer(what, int(given), 1, len(names)) - 1
+    if table.names.count(given) == 1:
+        return table.names.index(given)
+    if not _names.plain(given) or _names.plain(given) not in names:
+        hint = core.did_you_mean(given, filter(None, table.names))
+        raise core.DataError(f"{table.path} has no column {given!r}. {hint}")
+    return _only(table, names, names.index(_names.plain(given)))
+
+
+def _only(table: Table, names: list[str], column: int) -> int:
+    same = [n for n, name in enumerate(names) if name == names[column]]
+    # Of "time" and "time_s", or "Flux" and "Flux (raw)", the bare name is meant.
+    bare = [n for n in same if table.names[n].lower() == names[column]]
+    if len(same) > 1 and len(bare) != 1:
+        raise core.DataError(
+            f"{table.path} is ambiguous: several columns are {names[column]!r}. {_ADVICE}"
+        )
+    return (bare or same)[0]
+
+
+def _check_guess(table: Table, time: int, flux: int) -> None:
+    """Times run one way and fluxes do not, so anything else means that the guess may be wrong."""
+
+    def steady(values: core.Array) -> bool:
+        steps = np.diff(values[np.isfinite(values)])
+        return bool(max((steps > 0).sum(), (steps < 0).sum()) >= 0.9 * len(steps))
+
+    times, fluxes, width = table.numbers(time), table.numbers(flux, []), len(table.names)
+    cells = (cell.strip() for column in range(width) for cell in table.cells(column))
+    if table.separator == "," and width > 2 and all(re.fullmatch(r"-?\d*", c) for c in cells):
+        problem = "its commas could be decimal ones"
+    elif len(times) > 4 and steady(fluxes) and (not steady(times) or width > 2):
+        problem = "the column that would be the flux runs one way, as times do"
+    else:
+        return
+    raise core.DataError(
+        f"{table.path} is ambiguous: it does not name its time and flux, and {problem}. {_ADVICE}"
+    )
+
+
+def _time_unit(table: Table, time: int) -> str:
+    unit = _names.time_unit(table.names[time], table.units[time])
+    if unit is not None and unit in _names.PER_DAY:
+        return unit
+    if unit is None and abs(median := _median(table.numbers(time), 0)) < _LATEST_DAY:
+        return "d"
+    problem = f"says {unit!r}" if unit else f"has times of about {median:.3g}, too large for days"
+    raise core.DataError(
+        f"{table.path} is ambiguous: {_title(table, time)} {problem}. Give the unit with "
+        "--time_unit, such as s, min, h or d."
+    )
+
+
+def _are_magnitudes(table: Table, flux: int) -> bool:
+    stated = _names.holds_magnitudes(table.names[flux], table.units[flux])
+    if stated is not None:
+        return stated
+    values = table.numbers(flux, [])
+    # Most rows may hold a stand-in such as 99.99.
+    median = _median(values[~((np.abs(values) > 99.9) & (np.abs(values) < 100))], 1)
+    doubt = f"the values of {_title(table, flux)} lie around {median:.4g}"
+    if _LIKE_MAGNITUDES[0] < abs(median) <= _LIKE_MAGNITUDES[1]:
+        raise core.DataError(
+            f"{table.path} is ambiguous: {doubt}, so they could be magnitudes or fluxes. "
+            f"{_KIND_ADVICE}"
+        )
+    if abs(median) <= _LIKE_MAGNITUDES[0] and abs(median - 1) > 0.1:
+        warnings.warn(
+            f"{table.path}: {doubt}, and are read as fluxes. {_KIND_ADVICE}", stacklevel=1
+        )
+    return False
+
+
+def _median(values: core.Array, otherwise: float) -> float:
+    """Returns about the median of those that are finite."""
+    finite = np.sort(values[np.isfinite(values)])
+    return float(finite[(len(finite) - 1) // 2]) if len(finite) else otherwise

@@ -1,0 +1,121 @@
+"""The names and the units that archives and observers give their columns."""
+
+import functools
+import re
+
+# Names as `plain` spells them, the likeliest first.
+TIME = ("time", "bjd", "bkjd", "btjd", "bjdtdb", "hjd", "mjd", "jd", "t", "days", "day")
+TIME += ("obsmjd", "obsjd", "hmjd", "juliandate", "seconds", "minutes", "hours")
+FLUX = ("flux", "pdcsapflux", "correctedflux", "normalizedflux", "normalisedflux", "normflux")
+FLUX += ("relativeflux", "relflux", "fcor", "kspsapflux", "sapflux", "brightness", "f")
+MAGNITUDE = ("mag", "magnitude", "magpsf")
+QUALITY = ("quality", "sapquality", "catflags", "flag", "flags", "qualityflag", "qualityflags")
+QUALITY += ("qflag",)
+LIMIT = ("fainterthan", "upperlimit", "isupperlimit", "islimit")
+CADENCE_NO = ("cadenceno", "cadencenumber")
+PART = ("quarter", "sector", "campaign")
+BAND = ("band", "filter", "filtercode", "passband", "bandpass", "filtername", "filterid", "fid")
+BAND += ("flt", "photfilter")
+OBSERVER = ("observercode", "obscode", "observer")
+
+# Each has the catalogue that its numbers are from, if it tells.
+STAR = {
+    "keplerid": "KIC",
+    "kepid": "KIC",
+    "kic": "KIC",
+    "epic": "EPIC",
+    "ticid": "TIC",
+    "tic": "TIC",
+}
+STAR |= dict.fromkeys(["starid", "star", "objectid", "object", "targetid", "target", "oid"], "")
+STAR |= dict.fromkeys(["starname", "objectname", "targetname", "sourceid", "objid"], "")
+
+# How many of each unit of time make a day.
+PER_DAY = {
+    unit: count
+    for units, count in {
+        "ms msec milliseconds": 86_400_000,
+        "s sec secs second seconds": 86_400,
+        "ks ksec": 86.4,
+        "min mins minute minutes": 1440,
+        "h hr hrs hour hours": 24,
+        "d day days": 1,
+        "yr yrs year years": 1 / 365.25,
+    }.items()
+    for unit in units.split()
+}
+
+# What a flux or a magnitude in each of these units is multiplied by.
+_SCALES = {"ppm": 1e-6, "ppt": 1e-3, "%": 1e-2, "percent": 1e-2, "mmag": 1e-3, "millimag": 1e-3}
+
+_BRACKETS = re.compile(r"[(\[{]([^)\]}]*)")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|%")
+_ERROR = re.compile(r"err|sigma|unc|fehler|^e(flux|mag)")
+_OF_FLUX = re.compile(r"flux|count|electron|\b(f|fcor|e|adu|[mun]?jy|ppm|ppt|percent)\b|%")
+_OF_MAGNITUDE = re.compile(r"(?<!\bi(?=mage))mag(?!nif|e\b|net)")
+
+
+@functools.lru_cache(maxsize=4096)
+def plain(name: str) -> str:
+    """Returns a name without its case, its punctuation and its unit.
+
+    >>> [plain(name) for name in ("Time (BJD - 2454833)", "BJD - 2454833", "time_s", "V (mag)")]
+    ['time', 'bjd', 'time', 'vmag']
+    """
+    name = re.sub(r"[(\[]\s*m?mags?\s*[)\]]", "mag", name.lower())
+    name = re.sub(r"[(\[{].*|[-+]\s*\d{4,}.*", "", name)
+    name = re.sub(rf"^\s*(time|t)([\s_]in)?[\s_/]({'|'.join(PER_DAY)})\s*$", r"\1", name)
+    return re.sub(r"[^a-z0-9]", "", name)
+
+
+def is_error(name: str) -> bool:
+    """Whether a plain name is that of an uncertainty."""
+    return bool(_ERROR.search(name))
+
+
+def is_magnitude(name: str) -> bool:
+    """Whether a plain name is that of a magnitude, such as "vmag"."""
+    return name in MAGNITUDE or (bool(re.search("mag(nitude)?s?$", name)) and not is_error(name))
+
+
+def is_unit(cell: str) -> bool:
+    """Whether a cell is nothing but a unit of time, or "mag"."""
+    return cell.strip("()[] ").lower() in (*PER_DAY, "mag")
+
+
+def holds_magnitudes(name: str, unit: str) -> bool | None:
+    """Returns what a column's unit or else its name says, or None if neither says anything."""
+    for text in _statements(name, unit):
+        words = " ".join(_words(text))
+        if _OF_MAGNITUDE.search(words):
+            return True
+        if _OF_FLUX.search(words):
+            return False
+    return None
+
+
+def scale_of(name: str, unit: str) -> float:
+    """Returns the factor that takes a column from parts per million, millimagnitudes and the like."""
+    return next((_SCALES[word] for word in _words(f"{unit} {name}") if word in _SCALES), 1.0)
+
+
+def time_unit(name: str, unit: str) -> str | None:
+    """Returns the unit that a column of times states, if any: one of `PER_DAY`, or such as "2 min"."""
+    for text in _statements(name, unit):
+        words = ["min" if text.strip() == "m" else word for word in _words(text)]
+        for before, word in zip(["", *words], words, strict=False):
+            if "jd" in word:
+                return "d"
+            if word in PER_DAY:
+                # A long number is an origin, as in "Time - 2454833 days".
+                return f"{before} {word}" if before.isdigit() and len(before) < 5 else word
+    return None
+
+
+def _statements(name: str, unit: str) -> list[str]:
+    """Returns what may tell a column's unit, the most explicit first."""
+    return [unit.strip("()[] "), *_BRACKETS.findall(name), name]
+
+
+def _words(text: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(text)]

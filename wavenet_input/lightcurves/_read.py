@@ -1,0 +1,128 @@
+"""Sorts the rows of a file into segments, by star, band and quarter."""
+
+import collections
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from feedline import core
+from feedline.storage import spreadsheets
+from feedline.wavenet_input.lightcurves import _columns, _names, _quality, _stars
+from feedline.wavenet_input.lightcurves._columns import Columns
+from feedline.wavenet_input.lightcurves._options import ReadOptions
+from feedline.wavenet_input.lightcurves._segment import Reason, Rows, Segment, Tally
+from feedline.wavenet_input.lightcurves._stars import Star
+from feedline.wavenet_input.lightcurves.formats._table import Table
+
+_T = TypeVar("_T")
+
+# A longer file gives each segment in several pieces, so that its size does not bound the memory.
+_ROWS_HELD = 1 << 18
+
+# What shows the mission: the header's telescope, the star's catalogue, or a column's name.
+_MISSIONS = {
+    **dict.fromkeys(["kepler", "k2", "kic", "epic", "bkjd", "quarter", "campaign"], "Kepler"),
+    **dict.fromkeys(["tess", "tic", "btjd", "sector"], "TESS"),
+    "sapquality": "Kepler",
+}
+_NOT_A_LIMIT = {*spreadsheets.MISSING, "0", "0.0", "0,0", "false", "f", "no", "n"}
+
+
+def read(
+    tables: Iterator[Table], options: ReadOptions, keep: Callable[[Segment], _T], tally: Tally
+) -> list[tuple[Star, str, _T]]:
+    """Hands the segments of one file to `keep`, and returns each one's star, band and receipt."""
+    first = next(tables)
+    path, columns = first.path, _columns.choose(first, options)
+    if options.quality_bitmask in (0, "none"):
+        columns = columns._replace(quality=None)
+    tally.columns[_columns.described(first, columns)] += 1
+    own = _stars.of_file(path, first.facts)
+    catalogue = ""
+    if columns.star is not None:
+        catalogue = _names.STAR.get(_names.plain(first.names[columns.star]), "")
+    quarter = str(first.facts.get("QUARTER", ""))
+    per_day, observers = _names.PER_DAY[columns.time_unit], columns.observer is not None
+    bits = 0
+    if columns.quality is not None:
+        star = own if columns.star is None else _first_star(first, columns.star, catalogue)
+        mission = _mission(first, columns.quality, [star.catalogue, own.catalogue])
+        bits = _quality.bits_of(path, options.quality_bitmask, mission)
+    kept = []
+    tables = itertools.chain([first], tables)
+    for (cell, band, part), rows in _groups(tables, columns, bits):
+        tally.rows += len(rows.time)
+        if columns.band is not None and options.band not in (None, band):
+            tally.dropped["of other bands"] += len(rows.time)
+            continue
+        units = (per_day, columns.magnitudes, columns.scale)
+        segment = Segment(path, part or quarter, rows, *units, observers)
+        star = own if columns.star is None else _stars.of_cell(path, cell, catalogue)
+        kept.append((star, band, keep(segment)))
+    if not tally.rows:
+        raise core.DataError(f"{path} has no rows.")
+    stars = {star for star, _, _ in kept}
+    if len(stars) == 1 and own.number is not None and kept[0][0].number is None:
+        return [(own, band, receipt) for _, band, receipt in kept]
+    if len(stars) > 1 and Star(path=path) in stars:
+        raise core.DataError(f"{path} names the star in some rows and not in others. Fill them in.")
+    return kept
+
+
+def _first_star(table: Table, column: int, catalogue: str) -> Star:
+    return _stars.of_cell(table.path, "".join(table.cells(column)[:1]).strip(), catalogue)
+
+
+def _mission(table: Table, quality: int, catalogues: list[str]) -> str | None:
+    if _names.plain(table.names[quality]) == "catflags":
+        return "ZTF"
+    signs = [str(table.facts.get("TELESCOP", "")), *catalogues, *table.names]
+    return next(filter(None, (_MISSIONS.get(_names.plain(sign)) for sign in signs)), None)
+
+
+def _groups(
+    tables: Iterable[Table], columns: Columns, bits: int
+) -> Iterator[tuple[tuple[str, ...], Rows]]:
+    """Yields the rows that have the same cells for the star, the band and the quarter."""
+    labelled = (columns.star, columns.band, columns.part)
+    tables = iter(tables)
+    while True:
+        codes: dict[tuple[str, ...], int] = collections.defaultdict(itertools.count().__next__)
+        pieces, coded, held = [], [], 0
+        while held < _ROWS_HELD and (table := next(tables, None)):
+            pieces.append(_rows(table, columns, bits))
+            held += (count := len(pieces[-1].time))
+            if labelled != (None, None, None):
+                cells = [[""] * count if n is None else table.cells(n) for n in labelled]
+                labels = zip(*cells, strict=True)
+                coded.append(np.fromiter(map(codes.__getitem__, labels), np.int32, count))
+        if not held:
+            return
+        rows = Rows.joined(pieces)
+        if len(codes) < 2:
+            yield tuple(map(str.strip, next(iter(codes), ("", "", "")))), rows
+            continue
+        code = np.concatenate(coded)
+        groups = np.split(np.argsort(code, kind="stable"), np.cumsum(np.bincount(code))[:-1])
+        for label, group in zip(codes, groups, strict=True):
+            yield tuple(map(str.strip, label)), rows.at(group)
+
+
+def _rows(table: Table, columns: Columns, bits: int) -> Rows:
+    limits: list[int] = []
+    table.find_mark([columns.time, columns.flux])
+    time, flux = table.numbers(columns.time), table.numbers(columns.flux, limits)
+    reason = np.zeros(len(time), np.uint8)
+    if columns.quality is not None:
+        reason[table.flags(columns.quality) & bits != 0] = Reason.FLAGGED
+    reason[~np.isfinite(flux)] = Reason.NO_FLUX
+    if columns.limit is not None:
+        cells = table.cells(columns.limit)
+        marks = {cell for cell in set(cells) if cell.strip().lower() not in _NOT_A_LIMIT}
+        limits += [row for row, cell in enumerate(cells) if cell in marks]
+    reason[limits] = Reason.LIMIT
+    if columns.cadence_no is None:
+        return Rows(time, flux, reason, np.full(len(time), np.nan))
+    return Rows(time, flux, reason, table.numbers(columns.cadence_no))

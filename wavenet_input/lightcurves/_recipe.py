@@ -1,0 +1,130 @@
+"""How a star's flux is prepared for training, and which split the star goes to."""
+
+import bisect
+import dataclasses
+import itertools
+import math
+import numbers
+from collections.abc import Sequence
+
+import numpy as np
+
+from feedline import core
+from feedline.wavenet_input.lightcurves import _quality
+
+SPLITS = ("train", "val", "test")
+
+# Kepler's three orders of quarters for scrambled data. Quarters 0 and 17 stay where they are.
+_YEARS = [range(first, first + 4) for first in (1, 5, 9, 13)]
+SCRAMBLES = {
+    "SCR1": [0, *itertools.chain(*_YEARS[::-1]), 17],
+    "SCR2": [0, *itertools.chain(_YEARS[0], *_YEARS[:0:-1]), 17],
+    "SCR3": [0, *range(16, 0, -1), 17],
+}
+
+# The standard deviation of normal noise, over its median absolute deviation.
+_SIGMA_PER_MAD = 1.4826
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """The steps after each quarter's flux is divided by its median, and 1 is subtracted.
+
+    `Recipe.named("astrowavenet", invert=True)` is AstroWaveNet's, with one change.
+
+    Attributes:
+        quality_bitmask: As in `ReadOptions`, which comes first unless it is -1.
+        clip_above: Lowers the flux to at most this many sigma, which is 1.4826 times the star's
+            median absolute flux. 0 clips nothing.
+        clip_below: Raises it to at least this many sigma below 0.
+        clip_lowest: Then raises this many of the lowest values to the next lowest.
+        divide_by_sigma: Whether the flux is then divided by sigma.
+        by_cadence_no: Whether there is a step for each cadence number from the first usable one to
+            the last, and `cadence_no` is stored. Masked steps then have the time 0.
+        float32: Whether the flux is computed in float32, as AstroWaveNet's is, and not in float64.
+        invert: Whether each quarter's flux is mirrored about its median.
+        scramble: "SCR1", "SCR2" or "SCR3" puts the flux of Kepler's quarters into that order.
+        cadence: Minutes. If not 0, the rows are averaged into steps of that length.
+        split: The shares of the stars for train, val and test, such as (80, 10, 10).
+    """
+
+    quality_bitmask: int | str = "all"
+    clip_above: float = 0
+    clip_below: float = 0
+    clip_lowest: int = 0
+    divide_by_sigma: bool = False
+    by_cadence_no: bool = False
+    float32: bool = False
+    invert: bool = False
+    scramble: str | None = None
+    cadence: float = 0
+    split: Sequence[float] = ()
+
+    def __post_init__(self) -> None:
+        _quality.check(self.quality_bitmask)
+        for name in ("clip_above", "clip_below", "cadence"):
+            if not _is_amount(value := getattr(self, name)):
+                raise core.ArgumentError(f"{name} must be a number from 0 up, not {value!r}.")
+        core.as_integer("clip_lowest", self.clip_lowest, 0)
+        core.check_choice("scramble", self.scramble, [*SCRAMBLES, None])
+        split = self.split
+        if not isinstance(split, Sequence) or (
+            split and not (len(split) == 3 and all(map(_is_amount, split)) and any(split))
+        ):
+            raise core.ArgumentError(
+                f"split must be the shares of train, val and test, such as 80,10,10, not {split!r}."
+            )
+
+    @classmethod
+    def named(cls, name: str, **changes: object) -> "Recipe":
+        """Returns the recipe "plain" or "astrowavenet", with any of its attributes changed."""
+        core.check_choice("recipe", name, [*RECIPES])
+        core.check_keywords(changes, [*vars(cls())], "A recipe has no option")
+        return dataclasses.replace(RECIPES[name], **changes)  # type: ignore[arg-type]
+
+
+def _is_amount(value: object) -> bool:
+    return isinstance(value, numbers.Real) and 0 <= float(value) < math.inf
+
+
+RECIPES = {
+    "plain": Recipe(),
+    "astrowavenet": Recipe(
+        "none",
+        clip_above=5,
+        clip_lowest=20,
+        divide_by_sigma=True,
+        by_cadence_no=True,
+        float32=True,
+        split=(80, 10, 10),
+    ),
+}
+
+
+def scaled(name: str, flux: core.Array, recipe: Recipe) -> core.Array:
+    """Clips and scales the usable flux of a whole star, which is centred on 0."""
+    if recipe.clip_above or recipe.clip_below or recipe.divide_by_sigma:
+        sigma = _SIGMA_PER_MAD * np.median(np.abs(flux))
+        if not sigma:
+            raise core.DataError(
+                f"Half or more of the fluxes of {name} equal their median, so its sigma is 0. Leave "
+                "it out, or turn off clipping and dividing by sigma."
+            )
+    if recipe.clip_above:
+        flux = np.minimum(flux, float(recipe.clip_above) * sigma)
+    if recipe.clip_below:
+        flux = np.maximum(flux, -float(recipe.clip_below) * sigma)
+    if lowest := recipe.clip_lowest:
+        if len(flux) <= lowest:
+            raise core.DataError(
+                f"{name} has {len(flux)} usable fluxes, too few to raise the lowest {lowest}. Leave "
+                "it out, or pass a smaller --clip_lowest."
+            )
+        flux = np.maximum(flux, np.partition(flux, lowest)[lowest])
+    return flux / sigma if recipe.divide_by_sigma else flux
+
+
+def split_of(identity: str, shares: Sequence[float]) -> str:
+    """Returns the split of a star. It depends on no other star, and is the same in every release."""
+    draw = int(core.digest("split", identity)[:12], 16) / 16**12
+    return SPLITS[bisect.bisect([*itertools.accumulate(shares[:2])], draw * sum(shares))]

@@ -1,0 +1,132 @@
+"""The two jobs of a conversion: reading a file, and making a star's record.
+
+A star's files may come in any order, so its segments wait on the disk between the two.
+"""
+
+import dataclasses
+import os
+import pickle
+import warnings
+from typing import NamedTuple
+
+from feedline import core, records
+from feedline.wavenet_input.lightcurves import _light_curve, _normalise, _read
+from feedline.wavenet_input.lightcurves._light_curve import LightCurve
+from feedline.wavenet_input.lightcurves._options import ReadOptions
+from feedline.wavenet_input.lightcurves._recipe import Recipe
+from feedline.wavenet_input.lightcurves._segment import Rows, Segment, Tally
+from feedline.wavenet_input.lightcurves._stars import Star
+from feedline.wavenet_input.lightcurves.formats import _open
+
+# The process that stored a segment, and where in that process's file it starts.
+Receipt = tuple[int, int]
+
+
+class Series(NamedTuple):
+    """What becomes one record.
+
+    Attributes:
+        name: Its star and band, for messages.
+        labels: The features that say which it is.
+        receipts: Those of its segments.
+        alone: Whether it is all that some file holds.
+        drawn: Whether it is wanted for the plot.
+    """
+
+    name: str
+    labels: dict[str, int | str]
+    receipts: list[Receipt]
+    alone: bool
+    drawn: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Stages:
+    """The settings of a conversion, and the folder in which its segments wait."""
+
+    folder: str
+    options: ReadOptions
+    recipe: Recipe
+    max_gap: int
+    skip_bad: bool
+
+    def read(self, path: str) -> tuple[list[tuple[Star, str, Receipt]], Tally]:
+        """Stores the segments of a file, and returns the star, the band and the receipt of each."""
+        tally, spill = Tally(), os.path.join(self.folder, str(os.getpid()))
+
+        def store(segment: Segment) -> Receipt:
+            start = file.tell()
+            # A URL may carry credentials, which do not belong on the disk.
+            pickle.dump(segment._replace(path="".join(path)), file, protocol=5)
+            return os.getpid(), start
+
+        with core.storage_errors("write", os.path.dirname(self.folder)), open(spill, "ab") as file:
+            try:
+                tables = _open.tables_in(path, self.options)
+                return _read.read(tables, self.options, store, tally), tally
+            except (core.DataError, core.ArgumentError, core.StorageError) as error:
+                if not self.skip_bad:
+                    raise
+                return [], Tally(skipped={path: str(error)})
+
+    def record(self, series: Series) -> tuple[bytes | None, int, LightCurve | None, Tally]:
+        """Returns the record unless it is left out, its steps, and the curve if it is to be drawn."""
+        tally, parts, empty = Tally(), [], []
+        for segment in self._load(series.receipts):
+            own = Tally()
+            try:
+                rows = _normalise.normalised(segment, self.recipe, own)
+            except core.DataError as error:
+                own = self._skipped([segment], error)
+            else:
+                if rows is None:
+                    empty.append(segment)
+                else:
+                    parts.append((segment, rows))
+            tally.add(own)
+        for segment in empty:
+            problem = (
+                f"{segment.path} has no good cadence of {series.name}: each is missing, flagged or "
+                "only a limit."
+            )
+            if parts or not series.alone:
+                warnings.warn(f"{problem} It is left out.", stacklevel=1)
+            else:
+                remedy = "Leave it out, or pass --quality_bitmask or --flux_column."
+                tally.skipped |= self._skipped(
+                    [segment], core.DataError(f"{problem} {remedy}")
+                ).skipped
+        if not parts:
+            return None, 0, None, tally
+        own = Tally()
+        try:
+            curve = _light_curve.join(series.name, parts, self.recipe, self.max_gap, own)
+        except core.DataError as error:
+            tally.add(
+                self._skipped([segment._replace(rows=rows) for segment, rows in parts], error)
+            )
+            return None, 0, None, tally
+        tally.add(own)
+        record = records.encode_example(curve.as_example() | series.labels)
+        return record, len(curve.mask), curve if series.drawn else None, tally
+
+    def _skipped(self, segments: list[Segment], error: core.DataError) -> Tally:
+        if not self.skip_bad:
+            raise error
+        tally = Tally(skipped={segment.path: str(error) for segment in segments})
+        tally.dropped["of skipped files"] = sum(len(segment.rows.time) for segment in segments)
+        return tally
+
+    def _load(self, receipts: list[Receipt]) -> list[Segment]:
+        """Returns the segments, with the pieces of each put together again."""
+        pieces: dict[tuple[str, str], list[Segment]] = {}
+        for process, start in receipts:
+            path = os.path.join(self.folder, str(process))
+            with core.storage_errors("read", path), open(path, "rb") as file:
+                file.seek(start)
+                piece: Segment = pickle.load(file)
+            pieces.setdefault((piece.path, piece.part), []).append(piece)
+        return [
+            found[0]._replace(rows=Rows.joined([piece.rows for piece in found]))
+            for found in pieces.values()
+        ]

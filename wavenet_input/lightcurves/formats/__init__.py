@@ -1,0 +1,1 @@
+"""Reads each kind of file as tables of named columns."""
