@@ -18,6 +18,7 @@ EXTENSIONS = {
     "hashing._native": "binding kernels/*",
     "images._native": "binding kernels/*",
     "pipeline._native": "binding */*",
+    "preprocessing._native": "binding layers/*",
     "records._examples_native": (
         "examples_binding kernels/crc32c kernels/outline kernels/parser kernels/survey "
         "kernels/tensor"

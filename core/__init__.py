@@ -47,6 +47,7 @@ from feedline.core._source import (
     lengths_by_reading,
     unwrapped,
 )
+from feedline.core._strings import Strings
 from feedline.core._threads import ForkSafeLock, in_threads, usable_cpus
 from feedline.core.fingerprints import digest
 
@@ -79,6 +80,7 @@ __all__ = [
     "Sparse",
     "SparseRows",
     "StorageError",
+    "Strings",
     "UnknownNameError",
     "UnpicklableError",
     "WorkerError",

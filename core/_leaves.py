@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from feedline.core._errors import ArgumentError, OutOfRangeError
+from feedline.core._strings import Strings
 
 Array: TypeAlias = npt.NDArray[Any]
 
@@ -44,17 +45,17 @@ class Ragged:
     [[1, 2], [0, 0], [3, 0]]
 
     Attributes:
-        values: The rows joined along their first axis: an array, or Ragged in turn.
+        values: The rows joined along their first axis: an array, `Strings`, or Ragged in turn.
         row_splits: int64, rising from 0 to `len(values)`.
     """
 
     __slots__ = ("row_splits", "values")
 
-    values: Array | Ragged
+    values: Any
     row_splits: npt.NDArray[np.int64]
 
     def __init__(self, values: npt.ArrayLike | Ragged, row_splits: npt.ArrayLike) -> None:
-        self.values = values if isinstance(values, Ragged) else _as_array(values)
+        self.values = values if isinstance(values, Ragged | Strings) else _as_array(values)
         splits = np.asarray(row_splits)
         if not (
             self.values.ndim
@@ -72,7 +73,9 @@ class Ragged:
         self.row_splits = splits.astype(np.int64, copy=False)
 
     @classmethod
-    def unchecked(cls, values: Array | Ragged, row_splits: npt.NDArray[np.int64]) -> Ragged:
+    def unchecked(
+        cls, values: Array | Ragged | Strings, row_splits: npt.NDArray[np.int64]
+    ) -> Ragged:
         """Returns a Ragged of parts that are known to be valid, at no cost for each row."""
         ragged = cls.__new__(cls)
         ragged.values = values

@@ -14,7 +14,7 @@ from feedline.core._errors import ArgumentTypeError
 from feedline.core._leaves import row_number
 
 Batch: TypeAlias = Any
-"""A nest of dicts and tuples, whose leaves are arrays, `Ragged` or `Sparse`."""
+"""A nest of dicts and tuples, whose leaves are arrays, `Ragged`, `Sparse` or `Strings`."""
 
 Indices: TypeAlias = Sequence[int] | npt.NDArray[np.integer[Any]]
 

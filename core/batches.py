@@ -11,6 +11,7 @@ import numpy as np
 from feedline.core import nest
 from feedline.core._errors import ArgumentError, ArgumentTypeError
 from feedline.core._leaves import Array, Ragged, Sparse, object_array
+from feedline.core._strings import Strings
 
 __all__ = [
     "as_one_array",
@@ -33,7 +34,7 @@ __all__ = [
 def check_rows(batch: Any, rows: int, origin: str) -> None:
     """Requires every leaf of `batch`, which `origin` returned, to have that many rows."""
     if type(batch) is dict and all(
-        type(x) in (np.ndarray, Ragged) and x.shape[:1] == (rows,) for x in batch.values()
+        type(x) in (np.ndarray, Ragged, Strings) and x.shape[:1] == (rows,) for x in batch.values()
     ):
         return  # The usual case, at a fraction of the cost.
     if type(batch) is np.ndarray and batch.shape[:1] == (rows,):
@@ -158,7 +159,7 @@ def as_one_array(row: Any, shape: Sequence[int | None], dtype: np.dtype[Any]) ->
 
 def uniform_rows(leaf: Any) -> Any:
     """Returns an array as a Ragged, and any other leaf as it is."""
-    if not isinstance(leaf, np.ndarray):
+    if not isinstance(leaf, np.ndarray | Strings):
         return leaf
     rows, length, *rest = leaf.shape
     return Ragged.unchecked(leaf.reshape(rows * length, *rest), np.arange(rows + 1) * length)
@@ -187,6 +188,8 @@ def _concatenate_leaf(path: str, leaves: Sequence[Any]) -> Any:
     if len(kinds) > 1:
         shapes = " and ".join(sorted(str(shape) for _, shape in kinds))
         raise ArgumentError(f"Cannot join {path!r}: its rows have the shapes {shapes}.")
+    if all(isinstance(leaf, Strings) for leaf in leaves):
+        return Strings.concatenate(leaves)
     # An empty list becomes a float array, which must not decide the dtype.
     filled = [np.asarray(leaf) for leaf in leaves if len(leaf)] or leaves
     if len(dtypes := {leaf.dtype.name for leaf in filled if leaf.dtype.kind not in "SU"}) > 1:
@@ -211,6 +214,10 @@ def _spread_leaf(leaf: Any, mask: Array) -> Any:
         indices = leaf.indices.copy()
         indices[:, 0] = np.flatnonzero(mask)[indices[:, 0]]
         return Sparse(indices, leaf.values, (len(mask), *leaf.shape[1:]))
+    if isinstance(leaf, Strings):
+        sizes = _spread_leaf(np.diff(leaf.offsets).reshape(leaf.shape), mask)
+        offsets = np.cumsum(np.concatenate([leaf.offsets[:1], sizes.ravel()]))
+        return Strings.unchecked(leaf.data, offsets, sizes.shape)
     array = np.asarray(leaf)
     result = np.zeros((len(mask), *array.shape[1:]), array.dtype)
     if array.dtype == object:

@@ -54,6 +54,36 @@ FEEDLINE_INLINE void Store(char* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+// A comparison that makes no call to memcmp for up to 16 bytes, which would cost more than it does.
+FEEDLINE_INLINE bool SameShort(Bytes a, Bytes b) {
+  const size_t size = a.size();
+  if (size != b.size()) return false;
+  const auto same_ends = [&](auto word) {
+    using Word = decltype(word);
+    const size_t last = size - sizeof word;
+    return Load<Word>(a.data()) == Load<Word>(b.data()) &&
+           Load<Word>(a.data() + last) == Load<Word>(b.data() + last);
+  };
+  if (size > 16 || size == 0) return a == b;
+  if (size >= 8) return same_ends(uint64_t{});
+  if (size >= 4) return same_ends(uint32_t{});
+  return size >= 2 ? same_ends(uint16_t{}) : a[0] == b[0];
+}
+
+// A memcpy that makes no call for up to 16 bytes.
+FEEDLINE_INLINE void CopyShort(Bytes from, char* to) {
+  const size_t size = from.size();
+  const auto copy_ends = [&](auto word) {
+    using Word = decltype(word);
+    Store(to, Load<Word>(from.data()));
+    Store(to + size - sizeof word, Load<Word>(from.data() + size - sizeof word));
+  };
+  if (size > 16) return void(std::memcpy(to, from.data(), size));
+  if (size >= 8) return copy_ends(uint64_t{});
+  if (size >= 4) return copy_ends(uint32_t{});
+  for (size_t i = 0; i < size; ++i) to[i] = from[i];
+}
+
 // Returns the bytes past the last whole word of eight, padded with zeros. It reads only `bytes`.
 FEEDLINE_INLINE uint64_t LoadTail(Bytes bytes) {
   const char* const p = bytes.data();

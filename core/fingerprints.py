@@ -14,6 +14,7 @@ import numpy as np
 
 from feedline.core import nest
 from feedline.core._leaves import Ragged, Sparse
+from feedline.core._strings import Strings
 
 __all__ = ["base", "digest", "extended", "of_batch", "size_of"]
 
@@ -68,6 +69,8 @@ def _parts(leaf: Any) -> Iterator[Any]:
     if isinstance(leaf, Ragged | Sparse):
         yield from _parts(leaf.row_splits if isinstance(leaf, Ragged) else leaf.indices)
         yield from _parts(leaf.values)
+    elif isinstance(leaf, Strings):
+        yield from _parts(np.asarray(leaf))
     elif isinstance(leaf, np.ndarray):
         yield leaf.shape
         if leaf.dtype.kind in "OSUT":

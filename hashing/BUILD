@@ -9,6 +9,7 @@ component(
     ],
     visibility = [
         "cli",
+        "preprocessing",
         "tfds_source",
     ],
     deps = ["//core"],
@@ -31,12 +32,14 @@ kernel_library(
         "kernels/fingerprint.h",
         "kernels/hasher.cc",
         "kernels/lanes.h",
+        "kernels/table.cc",
         "kernels/word_hashes.h",
     ],
     hdrs = [
         "kernels/block.h",
         "kernels/columns.h",
         "kernels/hasher.h",
+        "kernels/table.h",
     ],
     deps = [":siphash"],
 )

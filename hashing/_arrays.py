@@ -35,6 +35,17 @@ def hash_array(array: core.Array, recipe: Recipe, *, python_floats: bool = False
         raise error.in_shape(array.shape) from None
 
 
+def hash_strings(strings: core.Strings, recipe: Recipe) -> core.Array:
+    """Returns an array of the same shape. The strings are read where they lie."""
+    if not strings.size:
+        return np.empty(strings.shape, recipe.dtype)
+    require_strings(recipe)
+    hashed = _native.hash_arrow("Z", strings.size, (strings.offsets, strings.data), recipe)
+    if hashed is None:
+        raise core.DataError("These Strings are corrupt: a string lies outside its buffer.")
+    return hashed.reshape(strings.shape)
+
+
 def side_by_side(
     hash_column: Callable[[Any, Recipe], Any], columns: Iterable[Any], recipe: Recipe
 ) -> core.Array:
@@ -51,7 +62,9 @@ def side_by_side(
 
 
 def require_strings(recipe: Recipe) -> None:
-    """Refuses strings where the mask is a number, which none could equal."""
+    """Refuses strings where numbers are needed, or where the mask is a number, which none could equal."""
+    if not recipe.strings and recipe.numbers:
+        raise ElementError((0,), "is a string, and not a number", mistyped=True)
     if not recipe.strings:
         raise core.BadArgumentError("mask_value is a number, but the values are strings.")
 
@@ -67,17 +80,13 @@ def _hash_flat(values: core.Array, recipe: Recipe, python_floats: bool) -> core.
         values = values.astype(np.float32)
     if values.dtype.kind not in "biuf":
         raise core.ArgumentTypeError(
-            f"Only strings, integers, bools and floats can be hashed, not {values.dtype}."
+            f"Only strings, integers, bools and floats can be hashed or looked up, not {values.dtype}."
         )
+    if recipe.numbers:
+        return recipe.numbers(values)
     if recipe.mask is not None and not recipe.integers:
         raise core.BadArgumentError(f"mask_value is a string, but the values are {values.dtype}.")
-    if not recipe.integers and values.dtype.kind not in "iu":
-        raise core.BadArgumentError(f"A cross takes integer or string columns, not {values.dtype}.")
-    integers = _truncated(values) if values.dtype.kind == "f" else values
-    if integers.dtype != np.uint64:
-        integers = integers.astype(np.int64)
-    if not recipe.integers:
-        return integers.astype(np.uint64)
+    integers = values if values.dtype == np.uint64 else as_int64(values)
     if values.dtype.kind in "iu":
         return _hashed(integers, recipe)
     # These are compared with the mask as they are, and not as their text.
@@ -98,13 +107,16 @@ def _texts(values: core.Array) -> list[str]:
     return list(np.where(points > 0x10FFFF, np.uint32(0xD800), points).view(values.dtype).tolist())
 
 
-def _truncated(floats: core.Array) -> core.Array:
-    wide = floats.astype(np.float64)
+def as_int64(values: core.Array) -> core.Array:
+    """Returns a flat array of numbers as TensorFlow casts them: floats are truncated, and uint64 wraps."""
+    if values.dtype.kind != "f":
+        return values.astype(np.int64, copy=False)
+    wide = values.astype(np.float64)
     if (bad := np.flatnonzero(~((wide >= -(2.0**63)) & (wide < 2.0**63)))).size:
         if np.isnan(wide[bad[0]]):
             raise null_error(bad[0], "NaN")
-        raise ElementError((int(bad[0]),), f"is {wide[bad[0]]}, and floats are hashed as int64")
-    return floats.astype(np.int64)
+        raise ElementError((int(bad[0]),), f"is {wide[bad[0]]}, and floats are taken as int64")
+    return values.astype(np.int64)
 
 
 def _kind(kind: type) -> str | None:
@@ -125,7 +137,7 @@ def _as_numbers(items: list[Any], recipe: Recipe, python_floats: bool) -> core.A
         _raise_first_fault(items)
         require_strings(recipe)
     if not all(issubclass(each, numbers.Integral) for each in types):
-        narrow = python_floats and np.float64 not in types
+        narrow = python_floats and np.float64 not in types and not recipe.numbers
         with np.errstate(over="ignore"):
             return np.array(items, np.float32 if narrow else np.float64)
     integers = items if types == {int} else [*map(int, items)]

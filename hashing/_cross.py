@@ -13,8 +13,15 @@ from feedline.hashing._values import hash_values
 
 _DEFAULT_KEY = 0xDECAFCAFFE
 
+
+def _own_bits(values: core.Array) -> core.Array:
+    if values.dtype.kind not in "iu":
+        raise core.BadArgumentError(f"A cross takes integer or string columns, not {values.dtype}.")
+    return values.astype(np.uint64)
+
+
 # A string stands for its fingerprint, and an integer for its own bits.
-_CONTRIBUTION = Recipe(FINGERPRINT, integers=False)
+_CONTRIBUTION = Recipe(FINGERPRINT, integers=False, numbers=_own_bits)
 
 
 def cross_hashed(columns: Sequence[Any], num_buckets: int = 0, hash_key: int | None = None) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from feedline import core
-from feedline.hashing import _encoding
+from feedline.hashing import encoding
 from feedline.hashing._layers import HashedCrossing, Hashing
 
 
@@ -54,7 +54,7 @@ def _encoded(layer: Hashing | HashedCrossing, bins: Any) -> Any:
     tf, mode = _tf(), layer.output_mode
     if mode == "int":
         return tf.cast(bins, layer.dtype)
-    static = _encoding.encoded_shape(tuple(bins.shape), mode)
+    static = encoding.encoded_shape(tuple(bins.shape), mode)
     if isinstance(bins, tf.RaggedTensor) and len(static) > 1:
         return bins.with_values(_encoded(layer, bins.values))
     if isinstance(bins, tf.RaggedTensor):

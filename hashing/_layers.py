@@ -1,37 +1,26 @@
 """Keras's hashing layers as plain callables, which need neither Keras nor TensorFlow."""
 
-import inspect
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from feedline import core
-from feedline.hashing import _cross, _encoding
+from feedline.hashing import _cross, encoding
 from feedline.hashing._recipe import (
     FINGERPRINT,
     SIP,
     Recipe,
     check_buckets,
-    check_key,
-    check_key_pair,
+    check_salt,
     check_threads,
 )
 from feedline.hashing._values import hash_values
-
-# What a saved config says of a layer's place in a model, which means nothing here.
-_KERAS_ONLY = (
-    "trainable",
-    "batch_input_shape",
-    "batch_shape",
-    "input_shape",
-    "dynamic",
-    "autocast",
-)
+from feedline.hashing.configs import Configured
 
 
-class _Layer:
+class _Layer(Configured):
     _modes: ClassVar[list[str]]
 
     def __init__(
@@ -44,51 +33,22 @@ class _Layer:
         self.name = name
         self.dtype = _output_dtype(dtype, output_mode, self.num_bins)
 
-    def get_config(self) -> dict[str, Any]:
-        """Returns the arguments, in the form that Keras's layer takes too."""
-        names = [name for name in inspect.signature(type(self)).parameters if name != "threads"]
-        return {name: getattr(self, name) for name in names} | {"dtype": self.dtype.name}
-
     @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> Self:
-        """Returns the layer of a `get_config()`, or of its entry in a saved Keras model's JSON."""
-        if not isinstance(config, Mapping):
-            raise core.ArgumentTypeError(f"A config is a dict, not {config!r}.")
-        if "class_name" in config:
-            if config["class_name"].rpartition(">")[2] != cls.__name__:
-                raise core.ArgumentError(
-                    f"The config is of a {config['class_name']}, not a {cls.__name__}."
-                )
-            config = config["config"]
-        known = inspect.signature(cls).parameters
-        arguments = {key: _plain(value) for key, value in config.items() if key not in _KERAS_ONLY}
-        for key in arguments.keys() - known.keys():
-            raise core.ArgumentError(
-                f"{cls.__name__} has no {key!r}. {core.did_you_mean(key, known)}"
-            )
-        if "num_bins" not in arguments:
-            raise core.ArgumentError(f"The config has no num_bins: {config}.")
-        if arguments.get("output_mode", "int") == "int" and "int" not in str(
-            arguments.get("dtype")
-        ):
+    def _of_config(cls, arguments: dict[str, Any]) -> Self:
+        bins = arguments.get("output_mode", "int") == "int"
+        if bins and "int" not in str(arguments.get("dtype")):
             arguments["dtype"] = None  # Keras 2 saved its default float type for every layer.
-        return cls(**arguments)
-
-    def __repr__(self) -> str:
-        listed = (
-            f"{key}={value!r}" for key, value in self.get_config().items() if value is not None
-        )
-        return f"{type(self).__name__}({', '.join(listed)})"
+        return super()._of_config(arguments)
 
     def _encoded(self, bins: Any) -> Any:
         if self.output_mode != "int":
-            return _encoding.encode(
+            return encoding.encode(
                 bins, self.output_mode, self.num_bins, self.dtype, sparse=self.sparse
             )
         return bins if self.dtype.itemsize == 8 else bins.astype(self.dtype)
 
     def _for_numpy(self, result: Any) -> Any:
-        return _encoding.to_scipy(result) if self.sparse and self.output_mode != "int" else result
+        return encoding.to_scipy(result) if self.sparse and self.output_mode != "int" else result
 
 
 class Hashing(_Layer):
@@ -127,13 +87,9 @@ class Hashing(_Layer):
         if sparse and output_mode == "int":
             raise core.ArgumentError("sparse=True needs an output_mode other than 'int'.")
         self.mask_value = mask_value.item() if isinstance(mask_value, np.generic) else mask_value
-        self.salt: list[int] | None = None
+        self.salt = check_salt(salt)
         recipe = Recipe(FINGERPRINT, self.num_bins, threads=check_threads(threads))
-        if salt is not None:
-            several = isinstance(salt, list | tuple) or np.ndim(salt) > 0
-            self.salt = (
-                list(check_key_pair("salt", salt)) if several else [check_key("salt", salt)] * 2
-            )
+        if self.salt:
             recipe = recipe._replace(algorithm=SIP, key_low=self.salt[0], key_high=self.salt[1])
         if mask_value is not None and self.num_bins > 1:
             is_text = isinstance(mask_value, str | bytes)
@@ -231,15 +187,3 @@ def _mask_text(value: Any) -> bytes:
             f"mask_value must be a string or a finite number, not {value!r}."
         )
     return str(int(value) if value == int(value) else value).encode()
-
-
-def _plain(value: Any) -> Any:
-    """Undoes the wrapping of tuples, bytes, NumPy values and dtypes in Keras's JSON."""
-    if not isinstance(value, Mapping):
-        return value
-    kind, content = value.get("class_name", ""), value.get("config", {})
-    if kind.endswith("Policy"):
-        return content["name"].removeprefix("mixed_").replace("bfloat16", "float32")
-    if kind == "__bytes__":
-        return content["value"].encode()
-    return value["items"] if "items" in value else content.get("value", value)

@@ -1,4 +1,4 @@
-"""The hash kernels. Results are int64 if the recipe has buckets, and otherwise uint64."""
+"""The hash kernels. Results are int64 if the recipe has buckets or a table, and otherwise uint64."""
 
 from typing import Any, TypeAlias
 
@@ -23,6 +23,12 @@ def hash_arrow(
 
     The layout is "z" or "Z" (offsets and data), "v" (views, and each buffer) or "w" (data).
     """
+
+def new_table() -> object:
+    """Returns a recipe's `table`. It takes in every new string that it is asked for, until it is frozen."""
+
+def freeze(table: object, /) -> tuple[npt.NDArray[np.uint8], _Splits]:
+    """Ends a table's growth, and returns the data and the offsets of its strings."""
 
 def concatenate(left: _Hashes, right: _Hashes, /) -> _Hashes:
     """Returns FingerprintCat64 of each pair."""

@@ -1,5 +1,6 @@
 """What is to be done with each value."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,8 +12,8 @@ FINGERPRINT, MURMUR, SIP = range(3)
 
 MOST_BUCKETS = 2**63 - 1
 
-Fields: TypeAlias = tuple[int, int, int, int, int, Any, bool, bool]
-"""A Recipe's fields. A plain tuple is quicker to make, which counts for a small batch."""
+Fields: TypeAlias = tuple[Any, ...]
+"""A Recipe's first eight fields, or all. A plain tuple is quicker to make, which a small batch notices."""
 
 
 class Recipe(NamedTuple):
@@ -23,8 +24,10 @@ class Recipe(NamedTuple):
         threads: The most to use, or 0 for one on each processor.
         mask: None, or the value that gives 0 while the buckets start at 1, as its text.
         strings: Whether strings may be given. A numeric mask rules them out.
-        integers: Whether numbers hash as their text. If they do not and there is no mask, only
-            integers may be given, and they stand for their own bits, as in a cross.
+        integers: Whether numbers hash as their text.
+        table: Strings in this table give their numbers there, counted from the end of the buckets.
+        numbers: If given, it takes a flat array of numbers or bools in place of the hash.
+        result: The dtype of the results, if the buckets do not tell.
     """
 
     algorithm: int
@@ -35,15 +38,18 @@ class Recipe(NamedTuple):
     mask: bytes | None = None
     strings: bool = True
     integers: bool = True
+    table: object = None
+    numbers: Callable[[core.Array], core.Array] | None = None
+    result: Any = None
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """That of the results."""
-        return np.dtype(np.int64 if self.buckets else np.uint64)
+        return np.dtype(self.result or (np.int64 if self.buckets else np.uint64))
 
 
 class ElementError(Exception):
-    """One value cannot be hashed. Each container that it passes through adds to its position."""
+    """One value cannot be used. Each container that it passes through adds to its position."""
 
     def __init__(self, position: tuple[int, ...], problem: str, *, mistyped: bool = False) -> None:
         super().__init__(position, problem)
@@ -65,11 +71,11 @@ class ElementError(Exception):
         """Returns the error of a flat value as that of its place in `shape`."""
         return self.moved(*map(int, np.unravel_index(self.position[0], shape)))
 
-    def public(self, name: str) -> core.FeedlineError:
+    def public(self, name: str, verb: str) -> core.FeedlineError:
         """Returns the error for the user, who knows the values as `name`."""
         where = f"{name}[{', '.join(map(str, self.position))}]" if self.position else name
         kind = core.BadArgumentError if self.mistyped else core.ArgumentError
-        return kind(f"Cannot hash {where}: it {self.problem}.")
+        return kind(f"Cannot {verb} {where}: it {self.problem}.")
 
 
 def null_error(index: int, spelled: str = "null") -> ElementError:
@@ -97,6 +103,14 @@ def check_key_pair(name: str, key: Any) -> tuple[int, int]:
     if not isinstance(key, list | tuple | np.ndarray) or len(key) != 2:
         raise core.BadArgumentError(f"{name} must be two integers, not {key!r}.")
     return check_key(name, key[0]), check_key(name, key[1])
+
+
+def check_salt(salt: Any) -> list[int] | None:
+    """Returns a layer's salt, which is None, an integer or two, as both halves of a key."""
+    if salt is None:
+        return None
+    several = isinstance(salt, list | tuple) or np.ndim(salt) > 0
+    return list(check_key_pair("salt", salt)) if several else [check_key("salt", salt)] * 2
 
 
 def check_threads(threads: Any) -> int:

@@ -12,19 +12,23 @@ from feedline.hashing import _arrays, _arrow, _native
 from feedline.hashing._recipe import ElementError, Fields, Recipe, null_error
 
 
-def hash_values(values: Any, fields: Fields, name: str = "values") -> Any:
-    """Returns a NumPy scalar or array, a Ragged or a Sparse. `name` is for messages."""
+def hash_values(values: Any, fields: Fields, name: str = "values", verb: str = "hash") -> Any:
+    """Returns a NumPy scalar or array, a Ragged or a Sparse. `name` and `verb` are for messages."""
     hashed = _native.hash(values, fields)
     if hashed is not None:
         return hashed
     try:
         hashed = _hash(values, Recipe(*fields))
     except ElementError as error:
-        raise error.public(name) from None
+        raise error.public(name, verb) from None
     return hashed if hashed.ndim else hashed[()]
 
 
 def _hash(values: Any, recipe: Recipe) -> Any:
+    if isinstance(values, core.Strings):
+        return _arrays.hash_strings(values, recipe)
+    if type(values) is np.ndarray:
+        return _hash_objects_or_array(values, recipe)
     if isinstance(values, list | tuple):
         return _hash_lists(values, recipe)
     if isinstance(values, bytearray | memoryview):

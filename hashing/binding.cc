@@ -18,7 +18,7 @@ constexpr size_t kStringsWorthReleasing = 8192;
 // A `_recipe.Recipe`.
 struct Request {
   explicit Request(PyObject* tuple) {
-    Require(PyTuple_Check(tuple) && PyTuple_GET_SIZE(tuple) == 8, "not a recipe");
+    Require(PyTuple_Check(tuple) && PyTuple_GET_SIZE(tuple) >= 8, "not a recipe");
     const auto number = [tuple](int field) {
       const uint64_t value = PyLong_AsUnsignedLongLongMask(PyTuple_GET_ITEM(tuple, field));
       if (value == UINT64_MAX && PyErr_Occurred()) throw ErrorSet();
@@ -31,12 +31,16 @@ struct Request {
     }
     strings = PyTuple_GET_ITEM(tuple, 6) == Py_True;
     integers = PyTuple_GET_ITEM(tuple, 7) == Py_True;
+    if (PyTuple_GET_SIZE(tuple) > 8 && PyTuple_GET_ITEM(tuple, 8) != Py_None) {
+      recipe.table = &Unwrap<Table>(PyTuple_GET_ITEM(tuple, 8));
+    }
   }
 
   // Returns an array of this shape, or None if an item is not valid.
   template <typename Column>
   Ref Run(const Column& column, int rank, const npy_intp* shape, bool needs_gil = false) const {
-    Ref result(PyArray_SimpleNew(rank, shape, recipe.buckets ? NPY_INT64 : NPY_UINT64));
+    const int type = recipe.buckets || recipe.table ? NPY_INT64 : NPY_UINT64;
+    Ref result(PyArray_SimpleNew(rank, shape, type));
     const size_t count = PyArray_SIZE(AsArray(result.get()));
     auto* const out = static_cast<uint64_t*>(PyArray_DATA(AsArray(result.get())));
     const Fill fill = [&column](size_t first, Block& block, Buffer& scratch) {
@@ -125,6 +129,19 @@ Ref HashArrow(PyObject* arguments) {
                      &count);
 }
 
+Ref NewTable(PyObject*) { return Wrap(std::make_unique<Table>()); }
+
+Ref FreezeTable(PyObject* arguments) {
+  PyObject* handle;
+  Unpack(arguments, "O", &handle);
+  Table& table = Unwrap<Table>(handle);
+  table.Freeze();
+  const auto view = [handle](const Buffer& buffer, int type) {
+    return ArrayOver(buffer.data(), buffer.size(), type, Ref::Share(handle), /*writable=*/false);
+  };
+  return Build("OO", view(table.data(), NPY_UINT8).get(), view(table.offsets(), NPY_INT64).get());
+}
+
 Ref ConcatenateColumns(PyObject* arguments) {
   PyObject *left_object, *right_object;
   Unpack(arguments, "OO", &left_object, &right_object);
@@ -193,10 +210,12 @@ PyMODINIT_FUNC PyInit__native() {
   return CreateModule("feedline.hashing._native", {
                                                       Function<ConcatenateColumns>("concatenate"),
                                                       Function<CrossRows>("cross"),
-                                                      Function<HashArrow>("hash_arrow"),
+                                                      Function<FreezeTable>("freeze"),
+ Function<HashArrow>("hash_arrow"),
                                                       Function<HashValues>("hash"),
                                                       Function<InstructionSets>("instruction_sets"),
-                                                      Function<ReduceInPlace>("reduce"),
+                                                      Function<NewTable>("new_table"),
+ Function<ReduceInPlace>("reduce"),
                                                   });
 }
 

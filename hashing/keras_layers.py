@@ -12,7 +12,7 @@ import numpy as np
 
 from feedline import core
 from feedline.core import frameworks
-from feedline.hashing import _encoding, _graph, _layers
+from feedline.hashing import _graph, _layers, encoding
 
 __all__ = ["HashedCrossing", "Hashing"]
 
@@ -43,7 +43,7 @@ class _Layer(keras.layers.Layer):  # type: ignore[misc]
     def _output_shape(self, shape: Sequence[int | None]) -> tuple[int | None, ...]:
         if self.output_mode == "int":
             return tuple(shape)
-        return (*_encoding.encoded_shape(tuple(shape), self.output_mode), self.num_bins)
+        return (*encoding.encoded_shape(tuple(shape), self.output_mode), self.num_bins)
 
     def _output_spec(self, inputs: Any) -> Any:
         shape, bins = self._output_shape(inputs.shape), self.output_mode == "int"

@@ -131,6 +131,11 @@ class Loader:
         return self._source
 
     @property
+    def transform(self) -> Transform | None:
+        """What is done to each batch."""
+        return self._steps.transform
+
+    @property
     def batch_size(self) -> int:
         """The rows in this process's part of a full batch."""
         return self._steps.schedule.batch_size

@@ -1,15 +1,30 @@
 load("@rules_python//python:defs.bzl", "py_binary")
-load("//tools:defs.bzl", "component", "pytest_tests")
+load("//tools:defs.bzl", "component", "kernel_library", "pytest_tests", "python_extension")
 
 component(
     name = "preprocessing",
+    data = [":_native.so"],
     visibility = ["cli"],
     deps = [
         "//core",
+        "//hashing",
         "//images",
         "//pipeline",
         "//storage",
     ],
+)
+
+kernel_library(
+    name = "text",
+    srcs = ["layers/text.cc"],
+    hdrs = ["layers/text.h"],
+    deps = ["//core:kernel_support"],
+)
+
+python_extension(
+    name = "_native",
+    srcs = ["binding.cc"],
+    deps = [":text"],
 )
 
 py_binary(

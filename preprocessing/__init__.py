@@ -1,7 +1,13 @@
-"""Steps for a Loader's transform: big_vision's preprocessing, with TensorFlow's bits."""
+"""Steps for a Loader's transform, and Keras's preprocessing layers, with TensorFlow's bits."""
 
 from feedline.preprocessing._preprocess import Preprocess, preprocess
 from feedline.preprocessing._step import Step, register
+from feedline.preprocessing.layers._discretization import Discretization
+from feedline.preprocessing.layers._feature_space import FeatureSpace
+from feedline.preprocessing.layers._lookup import IntegerLookup, StringLookup
+from feedline.preprocessing.layers._saving import load_layer
+from feedline.preprocessing.layers._scaling import Normalization
+from feedline.preprocessing.layers._text import TextVectorization
 from feedline.preprocessing.steps._choices import choice, choice_no_replacement
 from feedline.preprocessing.steps._images import (
     central_crop,
@@ -48,8 +54,14 @@ from feedline.preprocessing.steps._structure import (
 from feedline.preprocessing.steps._text import coco_captions, lower, strfmt, tokenize
 
 __all__ = [
+    "Discretization",
+    "FeatureSpace",
+    "IntegerLookup",
+    "Normalization",
     "Preprocess",
     "Step",
+    "StringLookup",
+    "TextVectorization",
     "central_crop",
     "central_zoom",
     "channels_first",
@@ -67,6 +79,7 @@ __all__ = [
     "inception_crop",
     "is_present",
     "keep",
+    "load_layer",
     "lookup",
     "lower",
     "normalize",

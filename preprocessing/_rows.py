@@ -13,11 +13,19 @@ def as_leaf(key: str, value: Any) -> Any:
     """Returns an array or a Ragged, given one of those or a list of rows."""
     if isinstance(value, list) or batches.holds_arrays(value):
         return batches.stack_leaf(key, value) if len(value) else np.zeros(0)
+    if isinstance(value, core.Strings | core.Ragged) and value.dtype == object:
+        return _with_objects(value)
     if not isinstance(value, np.ndarray | core.Ragged):
         raise core.ArgumentTypeError(
             f"This step takes an array, and {key!r} is a {type(value).__name__}."
         )
     return value
+
+
+def _with_objects(leaf: Any) -> Any:
+    if isinstance(leaf, core.Ragged):
+        return core.Ragged.unchecked(_with_objects(leaf.values), leaf.row_splits)
+    return np.asarray(leaf)
 
 
 def map_rows(function: Callable[..., Any], *leaves: Any, ragged: bool) -> Any:

@@ -1,4 +1,4 @@
-"""ImageNet's and CIFAR's preprocessing, from TFRecords to float32 batches, against tf.data and others."""
+"""ImageNet's and CIFAR's preprocessing, hashed records and lookups, against tf.data, Keras and others."""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +12,7 @@ from feedline.images import operations
 from feedline.pipeline import Loader
 from feedline.preprocessing import preprocess
 from feedline.tfds_source import DataSource
-from feedline.tools.workloads import datasets, photos, vision_peers
+from feedline.tools.workloads import datasets, features, photos, vision_peers
 from feedline.tools.workloads.vision_peers import Recipe
 
 # The steps of each recipe, and how many times as fast as tf.data they should be.
@@ -25,7 +25,9 @@ _RECIPES: dict[Recipe, tuple[str, float]] = {
         3,
     ),
 }
-_CHOSEN = flags.DEFINE_list("recipes", [*_RECIPES], "Which to measure.")
+_CHOSEN = flags.DEFINE_list(
+    "recipes", [*_RECIPES, "wide_records", "small_records", "lookups"], "Which to measure."
+)
 _LIMIT = "limit: cropped decoding alone"
 
 
@@ -102,6 +104,12 @@ def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
             yield measure.Figure(
                 f"Mean size of a file, {recipe}", np.mean([*map(len, files)]).item() / 1000, "kB"
             )
+        if "wide_records" in _CHOSEN.value:
+            yield features.wide_records(folder, rounds)
+        if "small_records" in _CHOSEN.value:
+            yield features.small_records(folder, rounds)
+    if "lookups" in _CHOSEN.value:
+        yield from features.lookups(rounds)
 
 
 if __name__ == "__main__":

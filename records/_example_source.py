@@ -33,6 +33,8 @@ class ExampleSource(RecordSource):
             `FeatureList`. If None, it is inferred: from all records, or from a sample spread over a
             large dataset. A feature whose type varies there is left out, with a warning. A later
             record that disagrees with the sample is an error.
+        string_objects: If false, strings come as `core.Strings`, which is much quicker to make and to
+            hash than an array of `bytes`.
         verify: Whether to verify each payload's checksum.
         index: The folder or URL that holds the files' `feedline.index`, if it is not beside them.
         allow_cut: Whether a cut file counts as its whole records, with a warning. See `losses`.
@@ -44,6 +46,7 @@ class ExampleSource(RecordSource):
         patterns: Patterns,
         schema: Schema | None = None,
         *,
+        string_objects: bool = True,
         verify: bool = True,
         index: storage.Path | None = None,
         allow_cut: bool = False,
@@ -56,7 +59,8 @@ class ExampleSource(RecordSource):
             allow_cut=allow_cut,
             storage_options=storage_options,
         )
-        self._parser = None if schema is None else ExampleParser(schema)
+        self._new_parser = functools.partial(ExampleParser, string_objects=bool(string_objects))
+        self._parser = None if schema is None else self._new_parser(schema)
         self._lock = core.ForkSafeLock()
 
     @property
@@ -116,7 +120,7 @@ class ExampleSource(RecordSource):
             ) from error
         warn_of_left_out(left_out)
         names = [each[:2] for each in left_out]
-        return ExampleParser(schema, exhaustive=True, advice=advice, left_out=names)
+        return self._new_parser(schema, exhaustive=True, advice=advice, left_out=names)
 
     def _survey(self) -> SchemaSurvey:
         """Reads the sample one file after another, so that the cache need hold only one of them."""

@@ -10,7 +10,7 @@ from feedline.records.files._framing import Payloads
 _Int64s: TypeAlias = npt.NDArray[np.int64]
 
 def new_parser(
-    columns: list[tuple[bytes, int, bool, int, int, int, int, list[bytes] | None]],
+    columns: list[tuple[bytes, int, bool, int, int, int, int, list[bytes] | None, bool]],
     exhaustive: bool,
     left_out: list[tuple[bytes, bool]],
     /,
@@ -19,8 +19,11 @@ def new_parser(
 
 def parse(
     parser: object, payloads: Payloads, /
-) -> list[tuple[npt.NDArray[Any], _Int64s | None, _Int64s | None]]:
-    """Returns each column's values (objects, or raw bytes), value splits and step splits."""
+) -> list[tuple[Any, _Int64s | None, _Int64s | None]]:
+    """Returns each column's values, value splits and step splits.
+
+    The values are objects, raw bytes, or for joined strings a tuple of their data and offsets.
+    """
 
 def parse_tensors(
     payloads: Payloads, dtype: int, field: int, wire: int, width: int, /

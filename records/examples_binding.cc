@@ -17,10 +17,10 @@ using namespace python;
 
 ColumnSpec ToSpec(PyObject* tuple) {
   PyObject *name, *defaults;
-  int kind, feature_list, width;
+  int kind, feature_list, width, joined;
   long long count, minimum, maximum;
-  Unpack(tuple, "SipLiLLO", &name, &kind, &feature_list, &count, &width, &minimum, &maximum,
-         &defaults);
+  Unpack(tuple, "SipLiLLOp", &name, &kind, &feature_list, &count, &width, &minimum, &maximum,
+         &defaults, &joined);
   Require(kind >= int(Kind::kBytes) && kind <= int(Kind::kInt64), "no such kind");
   ColumnSpec spec{std::string(BytesView(name).get()),
                   Kind(kind),
@@ -30,7 +30,8 @@ ColumnSpec ToSpec(PyObject* tuple) {
                   minimum,
                   maximum,
                   defaults != Py_None,
-                  {}};
+                  {},
+                  joined && Kind(kind) == Kind::kBytes};
   if (spec.has_default) {
     Require(PyList_Check(defaults), "defaults come as a list");
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(defaults); ++i) {
@@ -75,9 +76,11 @@ Ref Parse(PyObject* arguments) {
   };
   for (size_t c = 0; c < columns.size(); ++c) {
     Column& column = columns[c];
-    Append(result,
-           Build("OOO", ValuesOf(column.values, parser.specs()[c].kind == Kind::kBytes).get(),
-                 splits(column.value_splits).get(), splits(column.step_splits).get()));
+    const ColumnSpec& spec = parser.specs()[c];
+    Ref values = ValuesOf(column.values, spec.kind == Kind::kBytes && !spec.joined);
+    if (spec.joined) values = Build("OO", values.get(), splits(column.offsets).get());
+    Append(result, Build("OOO", values.get(), splits(column.value_splits).get(),
+                         splits(column.step_splits).get()));
   }
   return result;
 }

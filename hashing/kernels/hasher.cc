@@ -23,6 +23,24 @@ size_t UsableCpus() {
   return std::thread::hardware_concurrency();
 }
 
+void LookUp(const Recipe& recipe, const Buckets& buckets, Block& block, uint64_t* out) {
+  const Kernels& kernels = ChosenKernels();
+  alignas(64) uint64_t hashes[Block::kPadded];
+  uint32_t numbers[Block::kCapacity];
+  kernels.hash({Algorithm::kFingerprint, {}}, block, hashes);
+  recipe.table->Find(block, hashes, numbers);
+  if (recipe.buckets > 1) {
+    if (recipe.hash.algorithm != Algorithm::kFingerprint) kernels.hash(recipe.hash, block, hashes);
+    kernels.reduce(buckets, hashes, block.count, out);
+  } else {
+    std::fill_n(out, block.count, recipe.buckets ? buckets.first : UINT64_MAX);
+  }
+  const uint64_t first = buckets.first + recipe.buckets;
+  for (size_t i = 0; i < block.count; ++i) {
+    out[i] = numbers[i] == Table::kAbsent ? out[i] : first + numbers[i];
+  }
+}
+
 bool HashRange(const Recipe& recipe, const Fill& fill, size_t first, size_t end, uint64_t* out) {
   const Kernels& kernels = ChosenKernels();
   const Buckets buckets(std::max<uint64_t>(recipe.buckets, 1), recipe.mask.has_value());
@@ -33,10 +51,13 @@ bool HashRange(const Recipe& recipe, const Fill& fill, size_t first, size_t end,
     block.count = std::min(end - first, Block::kCapacity);
     scratch.Truncate(0);
     if (!fill(first, block, scratch)) return false;
-    kernels.hash(recipe.hash, block, hashes);
-    if (recipe.buckets) {
+    if (recipe.table) {
+      LookUp(recipe, buckets, block, out + first);
+    } else if (recipe.buckets) {
+      kernels.hash(recipe.hash, block, hashes);
       kernels.reduce(buckets, hashes, block.count, out + first);
     } else {
+      kernels.hash(recipe.hash, block, hashes);
       std::copy_n(hashes, block.count, out + first);
     }
     if (!recipe.mask) continue;
@@ -58,7 +79,7 @@ FEEDLINE_INLINE uint64_t Concatenated(uint64_t left, uint64_t right) {
 bool HashColumn(const Recipe& recipe, const Fill& fill, size_t count, uint64_t* out) {
   size_t threads = std::min(count / kStringsPerThread, kMostThreads);
   if (threads > 1) threads = std::min(threads, recipe.threads ? recipe.threads : UsableCpus());
-  if (threads <= 1) return HashRange(recipe, fill, 0, count, out);
+  if (threads <= 1 || (recipe.table && recipe.table->growing())) return HashRange(recipe, fill, 0, count, out);
 
   std::atomic<size_t> next{0};
   std::atomic<bool> valid{true}, out_of_memory{false};

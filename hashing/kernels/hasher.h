@@ -8,6 +8,7 @@
 
 #include "core/buffer.h"
 #include "hashing/kernels/block.h"
+#include "hashing/kernels/table.h"
 
 namespace feedline::hashing {
 
@@ -16,6 +17,10 @@ struct Recipe {
   uint64_t buckets;           // 0 for the hash itself.
   std::optional<Bytes> mask;  // If there is one, it gives 0, and the buckets start at 1.
   size_t threads;             // The most to use; 0 for one on each processor.
+
+  // If there is one, its strings give their numbers, counted from the end of the buckets. Only other
+  // strings are hashed, or give -1 if there are no buckets.
+  Table* table = nullptr;
 };
 
 // The Fill of one of the layouts in columns.h.

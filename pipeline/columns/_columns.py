@@ -29,7 +29,8 @@ class Columns(core.IndexableSource):
         self, manifest: Manifest, arrays: Iterable[core.Array], *, cold: bool = False
     ) -> None:
         self.manifest = manifest
-        self.columns = _flat.columns_of(manifest.form, iter(arrays), cold=cold)
+        self._arrays, self._cold = [*arrays], cold
+        self.columns = _flat.columns_of(manifest.form, iter(self._arrays), cold=cold)
         for path, column in nest.flatten(self.columns):
             if column and not column.holds(manifest.rows):
                 raise core.DataError(f"The arrays of {path!r} do not hold {manifest.rows:,} rows.")
@@ -40,6 +41,12 @@ class Columns(core.IndexableSource):
     def read(self, indices: core.Indices) -> core.Batch:
         """Returns these rows."""
         return _flat.take(self.columns, core.as_indices(indices, self.manifest.rows))
+
+    def avoid_string_objects(self) -> None:
+        """Makes `read` give `core.Strings` in place of arrays of `bytes`."""
+        self.columns = _flat.columns_of(
+            self.manifest.form, iter(self._arrays), cold=self._cold, string_objects=False
+        )
 
     @functools.cached_property
     def fingerprint(self) -> str:

@@ -76,9 +76,9 @@ def flattened(batch: core.Batch, form: Form) -> Iterator[core.Array]:
     elif form.kind == "array":
         yield np.ascontiguousarray(batch, form.dtype)
     elif form.kind == "strings":
-        strings = batch.ravel().tolist()
-        yield splits_of([*map(len, strings)])
-        yield np.frombuffer(b"".join(strings), np.uint8)
+        strings = batch if isinstance(batch, core.Strings) else core.Strings.of(batch.flat)
+        yield strings.offsets - strings.offsets[0]
+        yield strings.data[strings.offsets[0] : strings.offsets[-1]]
     elif form.kind == "ragged":
         rows = batches.uniform_rows(batch)
         yield np.ascontiguousarray(rows.row_splits)
@@ -117,21 +117,25 @@ class Column:
         form: The leaf's.
         arrays: Gives its flat arrays, in order.
         cold: Whether they map files that are too large to stay in memory.
+        string_objects: Whether strings are read as `bytes` objects, and not as `Strings`.
 
     Attributes:
         values: An array, or the column of a leaf's values.
         native: The arguments with which native code takes its rows, or None if it cannot.
     """
 
-    def __init__(self, form: Form, arrays: Iterator[core.Array], cold: bool) -> None:
+    def __init__(
+        self, form: Form, arrays: Iterator[core.Array], cold: bool, string_objects: bool = True
+    ) -> None:
         self.form, self.cold = form, cold
+        self._objects = form.kind == "strings" and string_objects
         self._shapes = Column(_INTEGERS, arrays, cold) if form.kind == "arrays" else None
         self._splits = np.zeros(0, np.int64) if form.kind == "array" else next(arrays)
         self._indices = Column(_INTEGERS, arrays, cold) if form.kind == "sparse" else None
         self.values: Any = (
             next(arrays)
             if form.kind == "array"
-            else Column(form.inner[0] if form.inner else _INTEGERS, arrays, cold)
+            else Column(form.inner[0] if form.inner else _INTEGERS, arrays, cold, string_objects)
         )
         self._per_row = 1 if form.kind in ("array", "sparse") else math.prod(form.shape)
         self.native = None if cold else self._native_arguments()
@@ -145,7 +149,7 @@ class Column:
             and not self.form.shape
             and self.values.form.kind == "array"
         )
-        return (self.values.values, self._splits, kind == "strings") if flat else None
+        return (self.values.values, self._splits, self._objects) if flat else None
 
     def holds(self, rows: int) -> bool:
         """Whether the arrays' sizes agree with each other, and with that many rows."""
@@ -169,7 +173,7 @@ class Column:
         """Returns these rows as a leaf."""
         form = self.form
         if self.native:
-            return _as_leaf(*_native.take_columns((self.native,), rows))
+            return self.as_leaf(*_native.take_columns((self.native,), rows))
         if form.kind == "array":
             return self.take_runs(rows, np.ones_like(rows))
         items = rows
@@ -183,14 +187,19 @@ class Column:
             within = self._indices.take_runs(starts, counts)
             indices = np.column_stack([np.repeat(np.arange(len(rows)), counts), within])
             return core.Sparse(indices, values, (len(rows), *form.shape))
-        bounds = itertools.pairwise(splits.tolist())
         if self._shapes is None:
-            data = values.tobytes()
-            objects = [data[start:stop] for start, stop in bounds]
-        else:
-            shaped = zip(bounds, self._shapes.take(items).tolist(), strict=True)
-            objects = [values[start:stop].reshape(shape) for (start, stop), shape in shaped]
+            strings = core.Strings.unchecked(values, splits, (len(rows), *form.shape))
+            return np.asarray(strings) if self._objects else strings
+        bounds = itertools.pairwise(splits.tolist())
+        shaped = zip(bounds, self._shapes.take(items).tolist(), strict=True)
+        objects = [values[start:stop].reshape(shape) for (start, stop), shape in shaped]
         return core.object_array(objects).reshape(len(rows), *form.shape)
+
+    def as_leaf(self, taken: Any) -> Any:
+        """Returns what native code took as a leaf."""
+        if type(taken) is not tuple:
+            return taken
+        return (core.Strings if self.form.kind == "strings" else core.Ragged).unchecked(*taken)
 
     def take_runs(self, starts: Int64s, counts: Int64s) -> Any:
         """Returns these runs of rows, end to end."""
@@ -209,12 +218,17 @@ class Column:
 _INTEGERS = Form("array")
 
 
-def columns_of(form: Form, arrays: Iterator[core.Array], *, cold: bool = False) -> Any:
+def columns_of(
+    form: Form, arrays: Iterator[core.Array], *, cold: bool = False, string_objects: bool = True
+) -> Any:
     """Returns a nest like the batch's, of columns over these arrays."""
     if form.kind in ("dict", "tuple"):
-        inner = [columns_of(each, arrays, cold=cold) for each in form.inner]
+        inner = [
+            columns_of(each, arrays, cold=cold, string_objects=string_objects)
+            for each in form.inner
+        ]
         return dict(zip(form.keys, inner, strict=True)) if form.kind == "dict" else tuple(inner)
-    return None if form.kind == "none" else Column(form, arrays, cold)
+    return None if form.kind == "none" else Column(form, arrays, cold, string_objects)
 
 
 def take(columns: Any, rows: Int64s) -> core.Batch:
@@ -223,9 +237,7 @@ def take(columns: Any, rows: Int64s) -> core.Batch:
     nest.map_leaves(every.append, columns)
     natives = tuple([column.native for column in every if column and column.native])
     # One call for all of them gives up the GIL once, so that threads do not wait on each other.
-    taken = map(_as_leaf, _native.take_columns(natives, rows))
-    return nest.map_leaves(lambda c: c and (next(taken) if c.native else c.take(rows)), columns)
-
-
-def _as_leaf(taken: Any) -> Any:
-    return core.Ragged.unchecked(*taken) if type(taken) is tuple else taken
+    taken = iter(_native.take_columns(natives, rows))
+    return nest.map_leaves(
+        lambda c: c and (c.as_leaf(next(taken)) if c.native else c.take(rows)), columns
+    )

@@ -83,7 +83,7 @@ def as_batch(value: Any, path: str = "") -> core.Batch:
         return tuple(as_batch(item, nest.join(path, place)) for place, item in enumerate(value))
     if isinstance(value, core.Ragged):
         return core.Ragged.unchecked(as_batch(value.values, path), value.row_splits)
-    if value is None or isinstance(value, core.Sparse):
+    if value is None or isinstance(value, core.Sparse | core.Strings):
         return value
     if isinstance(value, list) and value and isinstance(value[0], Mapping):
         raise core.ArgumentTypeError(

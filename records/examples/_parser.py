@@ -57,7 +57,7 @@ class _Column(NamedTuple):
         assert self.tensor is not None
         return parse_tensors(strings, self.tensor, self.name, place)
 
-    def native(self) -> tuple[bytes, int, bool, int, int, int, int, list[bytes] | None]:
+    def native(self, string_objects: bool) -> tuple[Any, ...]:
         """Returns the fields of a ColumnSpec."""
         count, default = -1, None
         if isinstance(self.spec, Fixed):
@@ -72,7 +72,9 @@ class _Column(NamedTuple):
             low, high = np.iinfo(self.stored).min, np.iinfo(self.stored).max
         name = self.name.encode(errors="surrogateescape")
         kind = Kind.storing(self.stored)
-        return name, kind, self.feature_list, count, self.stored.itemsize, low, high, default
+        joined = kind == Kind.BYTES and not (string_objects or self.tensor)
+        width = self.stored.itemsize
+        return name, kind, self.feature_list, count, width, low, high, default, joined
 
 
 class ExampleParser:
@@ -85,6 +87,7 @@ class ExampleParser:
             how to change the schema.
         left_out: The features that are passed over even if `exhaustive`: each one's name, and
             whether it is a feature list.
+        string_objects: If false, strings come as `core.Strings`, and not as arrays of `bytes`.
     """
 
     def __init__(
@@ -94,6 +97,7 @@ class ExampleParser:
         exhaustive: bool = False,
         advice: str = "",
         left_out: Iterable[tuple[str, bool]] = (),
+        string_objects: bool = True,
     ) -> None:
         if not isinstance(schema, Mapping):
             raise core.ArgumentTypeError(f"A schema is a dict of features, not {schema!r}.")
@@ -101,22 +105,22 @@ class ExampleParser:
         self._exhaustive = exhaustive
         self._advice = advice
         self._left_out = list(left_out)
+        self._string_objects = string_objects
         self._columns = [_Column.of(key, spec) for key, spec in schema.items()]
         if len({(c.name, c.feature_list) for c in self._columns}) < len(self._columns):
             raise core.ArgumentError(f"The schema reads one feature list twice: {self.schema}.")
         self._native = _examples_native.new_parser(
-            [c.native() for c in self._columns],
+            [c.native(string_objects) for c in self._columns],
             exhaustive,
             [(name.encode(errors="surrogateescape"), listed) for name, listed in self._left_out],
         )
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self.schema, self._exhaustive, self._advice, self._left_out
+        return self.schema, self._exhaustive, self._advice, self._left_out, self._string_objects
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        ExampleParser.__init__(
-            self, state[0], exhaustive=state[1], advice=state[2], left_out=state[3]
-        )
+        names = ("schema", "exhaustive", "advice", "left_out", "string_objects")
+        ExampleParser.__init__(self, **dict(zip(names, state, strict=False)))
 
     def parse(self, records: Payloads | Sequence[bytes]) -> dict[str, Any]:
         """Returns a batch with a row for each record."""
@@ -129,10 +133,14 @@ class ExampleParser:
         batch = {}
         for column, (values, value_splits, step_splits) in zip(self._columns, parsed, strict=True):
             spec = column.spec
-            leaf: Any = values.view(column.stored).astype(spec.dtype, copy=False)
+            leaf: Any = (
+                core.Strings.unchecked(*values)
+                if type(values) is tuple
+                else values.view(column.stored).astype(spec.dtype, copy=False)
+            )
             if column.tensor is not None:
                 leaf = column.tensors(leaf, step_splits, payloads)
-            elif isinstance(spec, Fixed):
+            elif isinstance(spec, Fixed) and spec.shape:
                 rows = len(payloads.starts) if step_splits is None else step_splits[-1]
                 leaf = leaf.reshape(rows, *spec.shape)
             for splits in (value_splits, step_splits):

@@ -14,20 +14,17 @@ void NarrowTo(const int64_t* values, size_t count, Buffer& out) {
   std::copy(values, values + count, out.Extend<T>(count));
 }
 
-// Feature names are short, and a call to memcmp would cost more than the comparison.
-FEEDLINE_INLINE bool SameName(Bytes a, Bytes b) {
-  const size_t size = a.size();
-  if (size != b.size()) return false;
-  const auto same_ends = [&](auto word) {
-    using Word = decltype(word);
-    const size_t last = size - sizeof word;
-    return Load<Word>(a.data()) == Load<Word>(b.data()) &&
-           Load<Word>(a.data() + last) == Load<Word>(b.data() + last);
-  };
-  if (size > 16 || size == 0) return a == b;
-  if (size >= 8) return same_ends(uint64_t{});
-  if (size >= 4) return same_ends(uint32_t{});
-  return size >= 2 ? same_ends(uint16_t{}) : a[0] == b[0];
+// Replaces a column's views by their text.
+void Join(Column& column) {
+  const Bytes* const strings = column.values.as<Bytes>();
+  const size_t count = column.values.size() / sizeof(Bytes);
+  int64_t* const offsets = column.offsets.Extend<int64_t>(count + 1);
+  offsets[0] = 0;
+  for (size_t i = 0; i < count; ++i) offsets[i + 1] = offsets[i] + strings[i].size();
+  Buffer text;
+  char* const out = text.Extend<char>(offsets[count]);
+  for (size_t i = 0; i < count; ++i) CopyShort(strings[i], out + offsets[i]);
+  column.values = std::move(text);
 }
 
 }  // namespace
@@ -52,6 +49,9 @@ class Parser::Run {
       }
     } catch (const Malformed&) {
       throw ParseError{ParseError::kMalformed, row_};
+    }
+    for (size_t c = 0; c < columns_.size(); ++c) {
+      if (spec(c).joined) Join(columns_[c]);
     }
     return std::move(columns_);
   }
@@ -116,7 +116,7 @@ class Parser::Run {
       // Records tend to list their features in one order, which saves hashing the name.
       if (FEEDLINE_UNLIKELY(position == order_.size() ||
                             order_[position].feature_list != feature_list ||
-                            !SameName(order_[position].name, name))) {
+                            !SameShort(order_[position].name, name))) {
         Learn(position, feature_list, name, !value.bytes.empty());
       }
       const Meaning& meaning = order_[position++];

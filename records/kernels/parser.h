@@ -27,6 +27,8 @@ struct ColumnSpec {
   // is bytes, or else a single string that holds all the values as the output does.
   bool has_default;
   std::vector<std::string> default_values;
+
+  bool joined;  // For strings: whether they are copied end to end.
 };
 
 struct FeatureName {
@@ -36,6 +38,7 @@ struct FeatureName {
 
 struct Column {
   Buffer values;        // Bytes that point into the records or the spec, floats, or integers.
+  Buffer offsets;       // int64, for joined strings: where each starts in `values`, which has its text.
   Buffer value_splits;  // int64, if the count varies: where each row or step starts in `values`.
   Buffer step_splits;   // int64, for a feature list: where each row starts among the steps.
 };

@@ -47,6 +47,9 @@ def assert_same(found: Any, expected: Any, path: str = "") -> None:
         assert type(found) is type(expected), f"{path}: {found!r} is not {expected!r}"
         for part in expected.__slots__:
             assert_same(getattr(found, part), getattr(expected, part), f"{path}.{part}")
+    elif isinstance(expected, core.Strings):
+        assert isinstance(found, core.Strings), f"{path}: {found!r} is not {expected!r}"
+        assert_same(np.asarray(found), np.asarray(expected), path)
     elif isinstance(expected, bytes | str):
         assert isinstance(found, type(expected)), f"{path}: {found!r} is not {expected!r}"
         assert found == expected, f"{path}: {found!r} is not {expected!r}"

@@ -20,13 +20,14 @@ _SHUFFLE_BYTES = 4 << 20
 _READ_BUFFER = 256 << 10
 
 
-def tf_data_variants(workload: Workload) -> dict[str, Pipeline]:
+def tf_data_variants(workload: Workload, parser: Any = None) -> dict[str, Pipeline]:
     """Returns the fastest tf.data pipelines found. They make no ids, which is to their advantage.
 
-    They also shuffle far less well: the files, and at most a buffer of a few megabytes.
+    They also shuffle far less well: the files, and at most a buffer of a few megabytes. `parser`
+    takes a batch of records, in place of the workload's usual one.
     """
     tf = importlib.import_module("tensorflow")
-    auto, rows, parse = tf.data.AUTOTUNE, workload.batch_size, _parser(tf, workload)
+    auto, rows, parse = tf.data.AUTOTUNE, workload.batch_size, parser or _parser(tf, workload)
 
     def files(info: DatasetInfo) -> Any:
         paths = info.splits["train"].filepaths

@@ -34,6 +34,7 @@ class TableSource(pipeline.Wrapper):
         header: For CSV: the number of the header's line, from 1. Or the names, for files with no header.
         encoding: For text that is not UTF-8, UTF-16 or Windows-1252.
         quoted: For CSV: False takes double quotes for ordinary characters.
+        string_objects: If false, text comes as `core.Strings`, which is much quicker to make and to hash.
         path: A folder for the converted columns, in place of the cache. Use it for tables of many gigabytes.
         storage_options: For URLs: fsspec's options, such as credentials or `anon=True`.
 
@@ -57,6 +58,7 @@ class TableSource(pipeline.Wrapper):
         header: int | Sequence[str] | None = None,
         encoding: str | None = None,
         quoted: bool = True,
+        string_objects: bool = True,
         path: storage.Path | None = None,
         storage_options: storage.Options = None,
     ) -> None:
@@ -74,7 +76,8 @@ class TableSource(pipeline.Wrapper):
             _as_encoding(encoding),
         )
         found = storage.expand(patterns, self.reads, "tables", storage_options=storage_options)
-        self._open([*map(storage.absolute, found)], options, path and storage.absolute(path))
+        paths = [*map(storage.absolute, found)]
+        self._open(paths, options, path and storage.absolute(path), bool(string_objects))
         keys = {key for each in self.paths for key in re.findall(r"/(\w+)=[^/]*(?=/)", each)}
         if columns is None and len(self.paths) > 1 and (lost := keys - {*self.column_names}):
             warnings.warn(
@@ -92,7 +95,7 @@ class TableSource(pipeline.Wrapper):
 
     def __getstate__(self) -> Any:
         """A copy finds the converted columns again, and does not carry them."""
-        return self.paths, self._options, self._path, self.fingerprint
+        return self.paths, self._options, self._path, self._string_objects, self.fingerprint
 
     def __setstate__(self, state: Any) -> None:
         self._open(*state[:-1])
@@ -103,10 +106,11 @@ class TableSource(pipeline.Wrapper):
         others = len(self.paths) - 1
         return f"TableSource({self.paths[0]!r}{f' and {others} more' if others else ''})"
 
-    def _open(self, paths: list[str], options: Options, path: Any) -> None:
+    def _open(self, paths: list[str], options: Options, path: Any, string_objects: bool) -> None:
         import tempfile  # Slow to import.
 
         self.paths, self._options, self._path = paths, options, path
+        self._string_objects = string_objects
         files = _Files(paths)
         cache = storage.Cache.from_environment()
         # The system's temporary folder may be in memory.
@@ -122,6 +126,8 @@ class TableSource(pipeline.Wrapper):
                 gather=functools.partial(_batches, Conversion(paths, options, scratch), files),
                 cuts=[*range(len(paths) + 1)],
             )
+        if not string_objects:
+            converted.avoid_string_objects()
         files_of_rows = converted.columns.pop(_FILE).values
         bounds = np.searchsorted(files_of_rows, np.arange(len(paths) + 1, dtype=np.int32))
         self.file_sizes: list[int] = np.diff(bounds).tolist()

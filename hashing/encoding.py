@@ -7,29 +7,42 @@ import numpy as np
 
 from feedline import core
 
+__all__ = ["encode", "encoded_shape", "to_scipy"]
 
-def encoded_shape(shape: tuple[Any, ...], mode: str) -> tuple[Any, ...]:
-    """Returns the axes that come before the bins' own, for values of this shape."""
+
+def encoded_shape(shape: tuple[Any, ...], mode: str, squeezes: int = 2) -> tuple[Any, ...]:
+    """Returns the axes that come before the bins' own, for values of this shape.
+
+    For one-hot vectors, Keras's hashing layers drop a last axis of 1 twice, and its other layers once.
+    """
     if mode != "one_hot":
         return shape[:-1]
-    for _ in range(2):  # Keras drops a last axis of 1 twice.
+    for _ in range(squeezes):
         if len(shape) > 1 and shape[-1] == 1:
             shape = shape[:-1]
     return shape
 
 
-def encode(bins: Any, mode: str, depth: int, dtype: np.dtype[Any], *, sparse: bool) -> Any:
-    """Returns an array or a Sparse with a last axis of `depth`, or a Ragged of such rows."""
+def encode(
+    bins: Any, mode: str, depth: int, dtype: np.dtype[Any], *, sparse: bool, squeezes: int = 2
+) -> Any:
+    """Returns an array or a Sparse with a last axis of `depth`, or a Ragged of such rows.
+
+    A bin of -1 adds nothing.
+    """
     if isinstance(bins, core.Ragged) and (mode == "one_hot" or bins.ndim > 2):
         if sparse:
             raise core.ArgumentError(
                 f"A ragged input of shape {bins.shape} gives a ragged {mode}, which cannot be sparse."
             )
         return core.Ragged.unchecked(
-            encode(bins.values, mode, depth, dtype, sparse=False), bins.row_splits
+            encode(bins.values, mode, depth, dtype, sparse=False, squeezes=squeezes),
+            bins.row_splits,
         )
-    shape = encoded_shape(bins.shape, mode)
+    shape = encoded_shape(bins.shape, mode, squeezes)
     rows, values = _entries(bins, shape)
+    if values.min(initial=0) < 0:
+        rows, values = rows[values >= 0], values[values >= 0]
     if sparse:
         return _sparse(rows, values, (*shape, depth), dtype, counted=mode == "count")
     dense = np.zeros((*shape, depth), dtype)

@@ -1,0 +1,1 @@
+"""Keras's preprocessing layers and FeatureSpace, and the files that hold them."""

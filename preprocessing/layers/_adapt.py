@@ -1,0 +1,150 @@
+"""Feeds data to the tallies of some layers, in one pass for all of them."""
+
+import copy
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from feedline import core, pipeline
+from feedline.core import batches
+from feedline.preprocessing.layers import _columns
+
+
+class Tally(Protocol):
+    """Gathers what a layer learns from. A new one pickles, and its state says all that it depends on."""
+
+    def add(self, values: Any) -> None:
+        """Takes a batch of values."""
+
+    def summary(self, share: float) -> dict[str, Any]:
+        """Ends the tally of this share of the data, and returns flat arrays or Strings."""
+
+    def merge(self, summary: dict[str, Any]) -> None:
+        """Takes what another tally has gathered."""
+
+
+class _Learner(Protocol):
+    def new_tally(self) -> Tally: ...
+    def fit(self, tally: Any) -> None: ...
+
+
+_Key: TypeAlias = str | None
+
+
+def adapt(
+    layers: Mapping[_Key, _Learner],
+    data: Any,
+    steps: int | None,
+    version: str | int | None,
+    options: pipeline.ScanOptions,
+    owner: object = None,
+) -> None:
+    """Fits each layer to the leaf of its key. A Loader's transform is passed over if it is `owner`."""
+    core.check_keywords(options, [*pipeline.ScanOptions.__annotations__], "adapt has no option")
+    tallies = _Tallies({key: layer.new_tally() for key, layer in layers.items()})
+    is_loader = isinstance(data, pipeline.Loader)
+    if is_loader and steps is None:
+        transform = None if data.transform is owner else data.transform
+        _scan(tallies, data.source, transform, version, options)
+    elif is_loader and owner is not None and data.transform is owner:
+        raise core.ArgumentError("With steps, adapt needs a Loader that lacks this transform.")
+    elif is_loader or _is_stream(data):
+        # Iterating over a Loader would move it.
+        every = (
+            map(data.batch_at, range(len(data)) if data.epochs else itertools.count())
+            if is_loader
+            else data
+        )
+        most = None if steps is None else core.as_integer("steps", steps, 1)
+        for batch in itertools.islice(every, most):
+            tallies.add(batch)
+    elif steps is not None:
+        raise core.ArgumentError(
+            "steps counts batches, so it needs a Loader or an iterable of them."
+        )
+    elif isinstance(data, core.Source):
+        _scan(tallies, data, None, version, options)
+    else:
+        tallies.add([*data] if isinstance(data, tuple) and None in layers else data)
+    if tallies.is_empty:
+        raise core.ArgumentError("There is nothing to adapt to: the data has no rows.")
+    for key, layer in layers.items():
+        with _columns.noting(key):
+            layer.fit(tallies.each[key])
+
+
+def _is_stream(data: Any) -> bool:
+    """Whether it yields batches, and is not a container of values."""
+    if isinstance(data, core.Source | Mapping | str | bytes | core.Ragged | core.Sparse):
+        return False
+    if isinstance(data, list | tuple):
+        return bool(data) and isinstance(data[0], Mapping)
+    marks = ("shape", "__array__", "__arrow_c_array__", "__arrow_c_stream__")
+    return isinstance(data, Iterable) and not any(hasattr(data, mark) for mark in marks)
+
+
+class _Tallies:
+    """A tally for each key."""
+
+    def __init__(self, each: dict[_Key, Tally]) -> None:
+        self.each, self.is_empty = each, True
+
+    def add(self, batch: Any) -> None:
+        while isinstance(batch, tuple) and batch:
+            batch = batch[0]
+        if isinstance(batch, Mapping) and pipeline.MASK in batch:
+            batch = dict(batch)
+            batch = batches.take(batch, np.asarray(batch.pop(pipeline.MASK)))
+        for key, tally in self.each.items():
+            values = _columns.column(batch, key)
+            with _columns.noting(key):
+                tally.add(values)
+        self.is_empty = False
+
+
+def _scan(
+    tallies: _Tallies,
+    source: core.Source,
+    transform: Any,
+    version: str | int | None,
+    options: pipeline.ScanOptions,
+) -> None:
+    if not len(source):
+        return
+    found = pipeline.scan(
+        source,
+        functools.partial(_transformed, transform),
+        action="Adapting",
+        recipe=(tallies, transform and pipeline.versioned(transform, None)),
+        version=version,
+        gather=functools.partial(_summarized, copy.deepcopy(tallies), len(source)),
+        **options,
+    )
+    pipeline.warn_of_skipped(found, source)
+    found.avoid_string_objects()
+    for part in range(len(found)):
+        for tally, summary in zip(tallies.each.values(), found.read([part]), strict=True):
+            tally.merge({name: field.values for name, field in summary.items()})
+        tallies.is_empty = False
+
+
+def _transformed(transform: Any, batch: core.Batch, indices: core.Array) -> core.Batch:
+    if transform is None:
+        return batch
+    return transform(batch, pipeline.BatchInfo(0, indices, indices, 0, lambda _: indices))
+
+
+def _summarized(blank: _Tallies, size: int, rows: range, read: Iterator[Any]) -> Iterator[Any]:
+    """Yields one row for a part of the source."""
+    tallies = copy.deepcopy(blank)
+    for _, batch in read:
+        tallies.add(batch)
+    if not tallies.is_empty:
+        summaries = (tally.summary(len(rows) / size) for tally in tallies.each.values())
+        yield tuple(
+            {name: core.Ragged(field, [0, len(field)]) for name, field in summary.items()}
+            for summary in summaries
+        )

@@ -1,0 +1,174 @@
+"""Reads the parts of a `.keras` file, within limits, and writes one."""
+
+import contextlib
+import functools
+import io
+import json
+import shutil
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from feedline import core, storage
+from feedline.preprocessing.layers import _vocabularies
+
+_LARGEST_CONFIG = 1 << 30
+_LARGEST_WEIGHTS = 16 << 30
+_LARGEST_ARRAY = 1 << 30
+
+_WEIGHTS = "model.weights.h5"
+
+# Of what feedline adds to Keras's format. It is in metadata.json.
+_VERSION_KEY, _VERSION = "feedline_format", 1
+
+_NOT_THE_CONTENT = (
+    core.MissingDependencyError,
+    core.NotFoundError,
+    core.StorageError,
+    core.UnknownNameError,
+)
+
+
+class Archive:
+    """An open `.keras` file, or the folder that `model.save(zipped=False)` makes.
+
+    Attributes:
+        config: The content of its `config.json`.
+        is_of_keras_2_13: Whether that release or the one before wrote it, which name their folders otherwise.
+    """
+
+    def __init__(self, path: str, stack: contextlib.ExitStack) -> None:
+        import zipfile  # Slow to import.
+
+        self._path, self._stack = path, stack
+        self._zip: zipfile.ZipFile | None = None
+        if storage.kind(path) != "folder":
+            file, _ = stack.enter_context(storage.opened(path))
+            file = self._on_disk(file) if storage.is_url(path) else file
+            if file.read(4) == b"\x89HDF":
+                raise core.DataError(
+                    "it is in Keras's older HDF5 format. Load it with Keras 2.13 or later, and save "
+                    "it as a .keras file"
+                )
+            self._zip = stack.enter_context(zipfile.ZipFile(file))
+        metadata = json.loads(self._read("metadata.json", 1 << 20))
+        self.is_of_keras_2_13 = str(metadata.get("keras_version")).startswith(("2.12", "2.13"))
+        version = metadata.get(_VERSION_KEY, _VERSION)
+        if version != _VERSION:
+            raise core.DataError(
+                f"it has version {version!r} of feedline's format, and this release reads {_VERSION}"
+            )
+        self.config = json.loads(self._read("config.json", _LARGEST_CONFIG))
+
+    def vocabulary(self, place: str) -> str:
+        """Returns the vocabulary of the layer that is stored at `place`."""
+        content = self._read(f"assets/{place}/vocabulary.txt", _vocabularies.LARGEST_FILE)
+        # Keras writes it in the encoding of the system that it runs on.
+        return storage.decode_text("its vocabulary", content, legacy=True) if content else ""
+
+    def variable(self, place: str, name: str) -> core.Array:
+        """Returns an array of the layer that is stored at `place`."""
+        dataset = self._node(f"{place}/vars/{name}")
+        if dataset.is_virtual or dataset.external or dataset.dtype.kind not in "fiu":
+            raise core.DataError(f"its weight {name!r} is not an array of numbers within the file")
+        _check_size(f"its weight {name!r}", dataset.nbytes, _LARGEST_ARRAY)
+        return np.asarray(dataset[()])
+
+    def folders(self, place: str) -> list[str]:
+        """Returns the names under `place` among the weights."""
+        inside = (path.removeprefix(f"{place}/") for path in self._nodes if path.startswith(place))
+        return [*{path.partition("/")[0] for path in inside}]
+
+    def _node(self, path: str) -> Any:
+        if path not in self._nodes:
+            raise core.DataError(f"{_WEIGHTS} has no {path}")
+        return self._weights[self._nodes[path]]
+
+    @functools.cached_property
+    def _nodes(self) -> dict[str, str]:
+        """Maps each path to its own spelling, which has backslashes if it was saved on Windows.
+
+        A link to another file is not followed, and so is not among them.
+        """
+        names: list[str] = []
+        self._weights.visit(names.append)
+        return {name.replace("\\", "/"): name for name in names}
+
+    @functools.cached_property
+    def _weights(self) -> Any:
+        h5py = core.require("h5py", "Reading the weights in a .keras file")
+        with self._opened(_WEIGHTS, _LARGEST_WEIGHTS) as member:
+            # HDF5 is read out of order, and each step back in a zip's member reads it from the start.
+            return self._stack.enter_context(h5py.File(self._on_disk(member), "r"))
+
+    def _on_disk(self, stream: IO[bytes]) -> Any:
+        import tempfile  # Slow to import.
+
+        copy = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(stream, copy)
+        copy.seek(0)
+        return copy
+
+    def _read(self, name: str, limit: int) -> bytes:
+        with self._opened(name, limit) as member:
+            return member.read()
+
+    @contextlib.contextmanager
+    def _opened(self, name: str, limit: int) -> Iterator[IO[bytes]]:
+        if self._zip is None:
+            with storage.opened(storage.join(self._path, name)) as (file, stamp):
+                _check_size(name, stamp.size, limit)
+                yield file
+            return
+        members = {each.filename.replace("\\", "/"): each for each in self._zip.infolist()}
+        if name not in members:
+            raise core.DataError(f"it has no {name}")
+        # A member gives no more than the size that it declares.
+        _check_size(name, members[name].file_size, limit)
+        with self._zip.open(members[name]) as member:
+            yield member
+
+
+def _check_size(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise core.DataError(f"{what} has {size:,} bytes, and the limit is {limit:,}")
+
+
+@contextlib.contextmanager
+def opened(filepath: storage.Path) -> Iterator[Archive]:
+    """Opens a file. Any fault in its content, also within the block, is a DataError that names it."""
+    path = storage.absolute(filepath)
+    with contextlib.ExitStack() as stack:
+        try:
+            yield Archive(path, stack)
+        except _NOT_THE_CONTENT:
+            raise
+        except core.FeedlineError as error:
+            notes = "".join(f" {note}" for note in getattr(error, "__notes__", ()))
+            raise core.DataError(f"Cannot load {path}: {str(error).rstrip('.')}.{notes}") from None
+        except Exception as error:  # JSON of any shape, and errors of zipfile, zlib and h5py.
+            raise core.DataError(
+                f"Cannot load {path}: it is damaged, or is no .keras file ({error!r:.200})."
+            ) from error
+
+
+def write(filepath: storage.Path, config: dict[str, Any], weights: dict[str, Any]) -> None:
+    """Writes a file of a config, and of arrays by their paths."""
+    import zipfile  # Slow to import.
+
+    path = storage.absolute(filepath)
+    if not path.endswith(".keras"):
+        raise core.ArgumentError(f"The name of the file must end in .keras, and it is {path}.")
+    stored = io.BytesIO()
+    with core.require("h5py", "Writing a .keras file").File(stored, "w") as hdf5:
+        hdf5.update(weights)
+    members = {
+        "metadata.json": json.dumps({"keras_version": "3.0.0", _VERSION_KEY: _VERSION}).encode(),
+        "config.json": json.dumps(config).encode(),
+        _WEIGHTS: stored.getvalue(),
+    }
+    _check_size(f"The config for {path}", len(members["config.json"]), _LARGEST_CONFIG)
+    with storage.written(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content)

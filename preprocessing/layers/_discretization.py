@@ -1,0 +1,191 @@
+"""Keras's Discretization."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from feedline import core
+from feedline.hashing import encoding, tables
+from feedline.preprocessing.layers._columns import flat_values
+from feedline.preprocessing.layers._layer import (
+    Adaptable,
+    Saved,
+    check_mode,
+    encoded,
+    map_values,
+)
+
+# Up to this many values are all kept. Of more, an even sample of each sorted stretch is.
+_VALUES_KEPT = 1 << 21
+_MOST_BINS = 1 << 24
+
+
+class Quantiles:
+    """The tally of a Discretization: values, each with the number of those that it stands for."""
+
+    def __init__(self, epsilon: float) -> None:
+        self._least = math.ceil(4 / epsilon)
+        self._parts: list[tuple[core.Array, core.Array]] = []
+        self._held = 0
+
+    def add(self, values: Any) -> None:
+        """Takes a batch."""
+        flat = np.array(flat_values(tables.as_numbers(values)))
+        self.merge({"values": flat, "weights": np.ones(len(flat))})
+
+    def summary(self, share: float = 1) -> dict[str, Any]:
+        """Returns sorted values with NaN last, and their weights."""
+        values, weights = self._sorted()
+        room = max(math.ceil(share * _VALUES_KEPT), self._least)
+        if len(values) > room:
+            totals = np.cumsum(weights)
+            weights = np.full(room, totals[-1] / room)
+            values = values[np.searchsorted(totals, np.cumsum(weights) - weights / 2)]
+        return {"values": values, "weights": weights}
+
+    def merge(self, summary: dict[str, Any]) -> None:
+        """Takes another tally's values."""
+        if self._held > 2 * max(_VALUES_KEPT, self._least):
+            kept = self.summary()
+            self._parts, self._held = [(kept["values"], kept["weights"])], len(kept["values"])
+        self._parts.append((summary["values"], summary["weights"]))
+        self._held += len(summary["values"])
+
+    def points(self, epsilon: float) -> core.Array:
+        """Returns what Keras keeps of one batch of all the values: a row of them, and a row of weights."""
+        values, weights = self._sorted()
+        totals = np.cumsum(weights)
+        if not len(values):
+            raise core.DataError("There are no values to find bin boundaries in.")
+        step = max(round(totals[-1]) / (1.0 / epsilon), 1)
+        ranks = np.arange(int(step - 1), round(totals[-1]), int(step))
+        chosen = values[np.minimum(np.searchsorted(totals, ranks + 0.5), len(values) - 1)]
+        return _resampled(np.stack([chosen, np.full(len(chosen), step, np.float32)]), epsilon)
+
+    def _sorted(self) -> tuple[core.Array, core.Array]:
+        values, weights = map(np.concatenate, zip(*self._parts, strict=True))
+        if (weights == 1).all():
+            return np.sort(values), weights
+        order = np.argsort(values, kind="stable")
+        return values[order], weights[order]
+
+
+def _resampled(points: core.Array, share: float) -> core.Array:
+    """Returns a point at each multiple of this share of the total weight, if there are that many."""
+    values, weights = points
+    if len(values) * share < 1:
+        return points
+    totals = np.cumsum(weights)
+    levels, reached = share + np.arange(0.0, 1.0, share), totals / totals[-1]
+    kept, kept_totals = (np.interp(levels, reached, each) for each in (values, totals))
+    return np.array([kept, np.diff(kept_totals, prepend=0)], np.float32)
+
+
+class Discretization(Adaptable):
+    """Puts numbers into bins exactly as `keras.layers.Discretization` does.
+
+    A number's bin is how many boundaries are at most that number, compared as float32. NaN is in the last.
+
+    >>> Discretization([0.0, 1.0])([-3, 0, 0.5, 7]).tolist()
+    [0, 1, 1, 2]
+
+    Args:
+        bin_boundaries: Rising numbers. Give these or `num_bins`.
+        num_bins: The number of bins, which `adapt` makes about equally full.
+        epsilon: The error that `adapt` allows in the share of a bin.
+        output_mode: "int" for the bins, as int32; "one_hot" for a vector for each value; "multi_hot" or
+            "count" for a vector for each row.
+        sparse: Whether vectors come as a SciPy sparse array.
+        dtype: That of the vectors, or None for float32.
+        name: Kept for the config.
+    """
+
+    def __init__(
+        self,
+        bin_boundaries: Sequence[float] | None = None,
+        num_bins: int | None = None,
+        epsilon: float = 0.01,
+        output_mode: str = "int",
+        sparse: bool = False,
+        dtype: Any = None,
+        name: str | None = None,
+    ) -> None:
+        if (bin_boundaries is None) == (num_bins is None):
+            raise core.ArgumentError("Give either bin_boundaries or num_bins.")
+        if not (isinstance(epsilon, float | np.floating) and 1 / _MOST_BINS <= epsilon <= 1):
+            raise core.ArgumentError(f"epsilon must be a float from 1e-7 to 1, not {epsilon!r}.")
+        self.output_mode = check_mode(output_mode, ["int", "one_hot", "multi_hot", "count"], sparse)
+        self.num_bins = (
+            None if num_bins is None else core.as_integer("num_bins", num_bins, 1, _MOST_BINS)
+        )
+        self.epsilon, self.sparse, self.name = float(epsilon), bool(sparse), name
+        self.dtype = core.as_dtype(dtype or np.float32)
+        self.bin_boundaries: list[float] | None = None
+        if bin_boundaries is not None:
+            self._set(bin_boundaries)
+            self.is_fixed = True
+
+    def __call__(self, values: Any) -> Any:
+        """Returns the bins or the vectors of the values."""
+        result = self.as_leaf(values)
+        return encoding.to_scipy(result) if self.sparse else result
+
+    def as_leaf(self, values: Any) -> Any:
+        """The same, except that a sparse result is a `core.Sparse`, which a batch can hold."""
+        self._require_ready("bin_boundaries")
+        bins = map_values(self._bins, tables.as_numbers(values))
+        if self.output_mode == "int":
+            return bins
+        return encoded(bins, self.output_mode, len(self._bounds) + 1, self.dtype, self.sparse)
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it has boundaries."""
+        return self.bin_boundaries is not None
+
+    def new_tally(self) -> Quantiles:
+        """Returns a sample of the values."""
+        return Quantiles(self.epsilon)
+
+    def fit(self, tally: Quantiles) -> None:
+        """Takes boundaries at even quantiles."""
+        self._fit_points(tally.points(self.epsilon))
+
+    def restore(self, saved: Saved) -> None:
+        """Takes the points that Keras 2 saved. Keras 3 saves the boundaries in the config."""
+        self._fit_points(saved.variable("0"))
+
+    @classmethod
+    def _of_config(cls, arguments: dict[str, Any]) -> Self:
+        learnt = arguments.get("bin_boundaries") if arguments.get("num_bins") else None
+        layer = cls._without(arguments, *["bin_boundaries"] * (learnt is not None))
+        if learnt is not None:
+            layer._set(learnt)
+        return layer
+
+    def _fit_points(self, points: core.Array) -> None:
+        assert self.num_bins
+        if not points.size:
+            raise core.DataError("it was saved before it was adapted")
+        with np.errstate(invalid="ignore"):
+            boundaries = _resampled(points, 1.0 / self.num_bins)[0, :-1]
+        if np.isnan(boundaries).any():
+            raise core.DataError(
+                "So many values are NaN or infinite that a bin boundary would be NaN. Fill them in, or "
+                "leave them out."
+            )
+        self._set(boundaries)
+
+    def _set(self, boundaries: Any) -> None:
+        given = tables.as_numbers(boundaries, np.float64)
+        if not isinstance(given, np.ndarray) or given.ndim != 1:
+            raise core.ArgumentError(f"bin_boundaries is a flat list, not {boundaries!r:.80}.")
+        bounds = tables.as_numbers(given)
+        if np.isnan(bounds).any() or (bounds[1:] < bounds[:-1]).any():
+            raise core.ArgumentError(f"bin_boundaries must be numbers that rise. They are {given}.")
+        self.bin_boundaries, self._bounds = given.tolist(), bounds
+
+    def _bins(self, values: core.Array) -> Any:
+        return self._bounds.searchsorted(values, "right").astype(np.int32)

@@ -1,0 +1,257 @@
+"""Keras's FeatureSpace."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, Unpack
+
+import numpy as np
+
+from feedline import core, hashing, pipeline, storage
+from feedline.hashing import encoding
+from feedline.preprocessing.layers import _adapt, _columns, _saving
+from feedline.preprocessing.layers._features import Cross, Declarations, Feature
+from feedline.preprocessing.layers._layer import Adaptable, map_values
+
+_MATRIX_KEY = "features"
+
+
+class FeatureSpace(Declarations):
+    """Turns the columns of a table into a model's inputs, exactly as `keras.utils.FeatureSpace` does.
+
+    It is a Loader's transform too. It is thread-safe, and it pickles.
+
+    >>> space = FeatureSpace({"age": "float_normalized", "city": "string_categorical"})
+    >>> space.adapt({"age": [20, 40], "city": ["Oslo", "Lima"]})
+    >>> space({"age": 50, "city": "Lima"}).tolist()
+    [2.0, 0.0, 0.0, 1.0]
+
+    Args:
+        features: Maps each column to what one of the class methods gives, or to that method's name, such
+            as "string_hashed".
+        output_mode: "concat" for one float32 matrix: the features sorted by name, and then the crosses.
+            "dict" for a leaf under each name.
+        crosses: Tuples of features' names, or what `FeatureSpace.cross` gives.
+        crossing_dim: The bins of a cross that is given as a tuple.
+        hashing_dim: The bins of a hashed feature that is given by name.
+        num_discretization_bins: The bins of a discretized feature that is given by name.
+        name: Its name.
+
+    Attributes:
+        features: What was declared, by name.
+        preprocessors: The layer of each feature.
+        crosses: A list.
+    """
+
+    def __init__(
+        self,
+        features: Mapping[str, str | Feature],
+        output_mode: str = "concat",
+        crosses: Sequence[Sequence[str] | Cross] | None = None,
+        crossing_dim: int = 32,
+        hashing_dim: int = 32,
+        num_discretization_bins: int = 32,
+        name: str | None = None,
+    ) -> None:
+        if not (isinstance(features, Mapping) and features and {*map(type, features)} == {str}):
+            raise core.BadArgumentError(f"features is a dict by name, not {features!r:.80}.")
+        core.check_choice("output_mode", output_mode, ["concat", "dict"])
+        self.output_mode, self.name = output_mode, name
+        self.crossing_dim, self.hashing_dim = crossing_dim, hashing_dim
+        self.num_discretization_bins = num_discretization_bins
+        self.features = {key: self._declared(key, each) for key, each in features.items()}
+        self.preprocessors = {key: each.preprocessor for key, each in self.features.items()}
+        self.crosses = [
+            each if isinstance(each, Cross) else self.cross(each, crossing_dim)
+            for each in crosses or ()
+        ]
+        by_name = {cross.name: cross for cross in self.crosses}
+        self._crossers = {
+            key: (cross.feature_names, hashing.HashedCrossing(cross.crossing_dim))
+            for key, cross in by_name.items()
+        }
+        self._outputs: dict[str, Feature | Cross] = dict(sorted(self.features.items()))
+        for key, cross in sorted(by_name.items()):
+            self._check_cross(cross)
+            self._outputs[key] = cross
+        for key, output in self._outputs.items():
+            if output_mode == "concat" and output.output_mode == "int":
+                raise core.ArgumentError(
+                    f"{key!r} gives indices, which cannot be joined with floats. Make it 'one_hot', "
+                    "or give the FeatureSpace output_mode='dict'."
+                )
+
+    def adapt(
+        self,
+        dataset: Any,
+        verbose: int = 1,
+        *,
+        steps: int | None = None,
+        version: str | int | None = None,
+        **options: Unpack[pipeline.ScanOptions],
+    ) -> None:
+        """Adapts all the features that learn from data, in one pass.
+
+        Args:
+            dataset: A dict of columns, a data frame, a Source, a Loader, or any other iterable of batches.
+                See `StringLookup.adapt`, which also describes the other arguments.
+            verbose: Taken for Keras's sake. A long scan shows its progress on a terminal.
+            steps: The most batches to take from a Loader or an iterable.
+            version: Names what your own functions in the source or the transform do.
+            **options: Those of a scan.
+        """
+        learning: dict[Any, Adaptable] = {
+            key: layer
+            for key, layer in self.preprocessors.items()
+            if isinstance(layer, Adaptable) and not layer.is_fixed
+        }
+        if len({*map(id, learning.values())}) < len(learning):
+            raise core.ArgumentError(
+                "Several features share a layer that learns. Give each its own, or give it its values."
+            )
+        if learning:
+            _adapt.adapt(learning, dataset, steps, version, options, owner=self)
+
+    def __call__(self, data: Any, info: pipeline.BatchInfo | None = None) -> Any:
+        """Returns the matrix or the dict for a batch of columns, or the same for one row of single values.
+
+        Other columns are passed over. But as a Loader's transform, which gets `info`, it keeps them. They
+        are then in the dict too, and a matrix joins them under "features". Of a tuple, it takes the first.
+        """
+        if info is None:
+            return self._encoded(data)
+        if isinstance(data, tuple):
+            return (self(data[0], info), *data[1:])
+        result = self._encoded(data)
+        others = {key: leaf for key, leaf in data.items() if key not in self.features}
+        if not others:
+            return result
+        own = result if self.output_mode == "dict" else {_MATRIX_KEY: result}
+        if clashes := own.keys() & others.keys():
+            raise core.ArgumentError(f"The batch has its own {min(clashes)!r}. Rename it.")
+        return own | others
+
+    def get_config(self) -> dict[str, Any]:
+        """Returns the arguments as Keras saves them, with what `adapt` learnt."""
+        sizes = ("output_mode", "crossing_dim", "hashing_dim", "num_discretization_bins")
+        config = _saving.config_of(self.features, self.crosses)
+        return config | {name: getattr(self, name) for name in sizes}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        """Undoes `get_config`. Keras's own config lacks what was learnt, so load its file instead."""
+        return cls(**_saving.arguments_of(config))
+
+    def save(self, filepath: storage.Path) -> None:
+        """Writes a `.keras` file, which Keras 3 loads too."""
+        self._require_adapted()
+        _saving.save(filepath, self.get_config())
+
+    @classmethod
+    def load(cls, filepath: storage.Path, name: str | None = None) -> Self:
+        """Reads a `.keras` file of feedline, Keras 2 or Keras 3. It runs no code from the file.
+
+        Args:
+            filepath: A path or a URL.
+            name: That of the FeatureSpace, if the file is a model that holds several.
+        """
+        return _saving.load_space(cls, filepath, name)
+
+    def __repr__(self) -> str:
+        return f"FeatureSpace({[*self._outputs]}, output_mode={self.output_mode!r})"
+
+    def _declared(self, key: str, feature: Any) -> Feature:
+        if isinstance(feature, Feature):
+            return feature
+        makers: dict[str, Any] = {
+            "float": self.float,
+            "float_normalized": self.float_normalized,
+            "float_rescaled": self.float_rescaled,
+            "float_discretized": functools.partial(
+                self.float_discretized, self.num_discretization_bins
+            ),
+            "integer_categorical": self.integer_categorical,
+            "string_categorical": self.string_categorical,
+            "integer_hashed": functools.partial(self.integer_hashed, self.hashing_dim),
+            "string_hashed": functools.partial(self.string_hashed, self.hashing_dim),
+        }
+        if not isinstance(feature, str) or feature not in makers:
+            raise core.ArgumentError(
+                f"{feature!r:.80} is no kind of feature. {core.did_you_mean(feature, makers)}"
+            )
+        made: Feature = makers[feature](name=key)
+        return made
+
+    def _check_cross(self, cross: Cross) -> None:
+        if cross.name in self.features:
+            raise core.ArgumentError(f"{cross.name!r} names both a feature and a cross.")
+        for key in cross.feature_names:
+            if key not in self.features:
+                hint = core.did_you_mean(key, self.features)
+                raise core.ArgumentError(f"A cross names {key!r}, which is no feature. {hint}")
+            if self.features[key].output_mode == "float":
+                raise core.ArgumentError(
+                    f"A cross takes features that give indices, and {key!r} gives floats."
+                )
+
+    def _require_adapted(self) -> None:
+        for key, layer in self.preprocessors.items():
+            if isinstance(layer, Adaptable) and not layer.is_ready:
+                raise core.ArgumentError(
+                    f"The feature {key!r} has not been adapted. Call adapt(data) first."
+                )
+
+    def _encoded(self, data: Any) -> Any:
+        leaves, single, key = {}, True, ""
+        try:
+            for key, feature in self.features.items():
+                leaves[key], is_one_value = feature.preprocessed(_columns.column(data, key))
+                single = single and is_one_value
+            for key, (names, crosser) in self._crossers.items():
+                leaves[key] = crosser([leaves[name] for name in names])
+        except Exception as error:
+            self._require_adapted()
+            error.add_note(f"In the feature {key!r}.")
+            raise
+        if len(rows := {len(leaf) for leaf in leaves.values()}) > 1:
+            counts = {name: len(leaf) for name, leaf in leaves.items()}
+            raise core.ArgumentError(f"The features differ in their number of rows: {counts}.")
+        if self.output_mode == "concat":
+            matrix = self._joined(leaves, rows.pop())
+            return matrix[0] if single else matrix
+        result = {
+            key: _vectors(leaves[key], each.width) if each.output_mode == "one_hot" else leaves[key]
+            for key, each in self._outputs.items()
+        }
+        return {key: leaf[0] for key, leaf in result.items()} if single else result
+
+    def _joined(self, leaves: dict[str, Any], rows: int) -> core.Array:
+        """Writes each one-hot vector straight into the matrix."""
+        widths = [
+            each.width if each.output_mode == "one_hot" else _width_of(key, leaves[key])
+            for key, each in self._outputs.items()
+        ]
+        matrix, end = np.zeros((rows, sum(widths)), np.float32), 0
+        for (key, output), width in zip(self._outputs.items(), widths, strict=True):
+            block, leaf = matrix[:, end : (end := end + width)], leaves[key]
+            if output.output_mode != "one_hot":
+                block[:] = leaf.to_dense() if isinstance(leaf, core.Sparse) else leaf
+            elif leaf.shape == (rows, 1) and type(leaf) is np.ndarray:
+                block[np.arange(rows), np.minimum(leaf[:, 0], width - 1)] = leaf[:, 0] < width
+            else:
+                block[:] = _vectors(leaf, width)
+        return matrix
+
+
+def _vectors(indices: Any, width: int) -> Any:
+    # Keras's fitting can give a Discretization one boundary too many. The bin past it gets no place.
+    within = map_values(lambda flat: np.where(flat < width, flat, -1), indices)
+    return encoding.encode(within, "multi_hot", width, np.dtype(np.float32), sparse=False)
+
+
+def _width_of(key: str, leaf: Any) -> int:
+    if leaf.ndim != 2 or leaf.shape[1] is None:
+        raise core.ArgumentError(
+            f"{key!r} has the shape {leaf.shape}, and only [rows, values] can be joined. Give the "
+            "FeatureSpace output_mode='dict'."
+        )
+    return int(leaf.shape[1])

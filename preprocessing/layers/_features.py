@@ -1,0 +1,209 @@
+"""How the features and the crosses of a FeatureSpace are declared."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline import core, hashing
+from feedline.hashing import tables
+from feedline.hashing.configs import Configured
+from feedline.preprocessing.layers._discretization import Discretization
+from feedline.preprocessing.layers._layer import Adaptable, map_values
+from feedline.preprocessing.layers._lookup import IntegerLookup, StringLookup
+from feedline.preprocessing.layers._scaling import Identity, Normalization, Rescaling
+
+
+@dataclasses.dataclass(frozen=True)
+class Feature:
+    """One column of a FeatureSpace.
+
+    Attributes:
+        dtype: "string", "int64", "float32" or the like.
+        preprocessor: One of feedline's layers, or any function from a column to a leaf.
+        output_mode: "one_hot" to make vectors of the indices that it gives. "int" and "float" leave them.
+    """
+
+    dtype: str
+    preprocessor: Any
+    output_mode: str
+
+    def __post_init__(self) -> None:
+        core.check_choice("output_mode", self.output_mode, ["int", "one_hot", "float"])
+        layer = self.preprocessor
+        if not callable(layer) or (hasattr(layer, "adapt") and not isinstance(layer, Adaptable)):
+            kind = type(layer)
+            raise core.ArgumentTypeError(
+                f"{kind.__module__}.{kind.__name__} is not supported as a preprocessor. Give one of "
+                "feedline's layers, or a function."
+            )
+        if self.output_mode == "one_hot" and not _gives_indices(layer):
+            raise core.ArgumentError(
+                "output_mode='one_hot' needs a lookup, Discretization or Hashing that gives indices, "
+                f"not {layer!r}."
+            )
+
+    def preprocessed(self, values: Any) -> tuple[Any, bool]:
+        """Returns a leaf of at least two axes for a column, and whether that was a single value."""
+        layer = self.preprocessor
+        if (
+            self._maps_each_value
+        ):  # So it can read any container in place, and be shaped afterwards.
+            leaf = layer(values)
+            return _as_column(leaf), not leaf.ndim
+        leaf = _CONVERTERS.get(self.dtype[:3], tables.as_numbers)(values)
+        column = _as_column(np.array(leaf, object) if isinstance(leaf, bytes) else leaf)
+        if not isinstance(layer, Configured):
+            column = map_values(np.asarray, column)
+        result = getattr(layer, "as_leaf", layer)(column)
+        if not isinstance(result, core.Ragged | core.Sparse):
+            result = np.asarray(result)
+        return _as_column(result), isinstance(leaf, bytes) or not leaf.ndim
+
+    @functools.cached_property
+    def _maps_each_value(self) -> bool:
+        layer = self.preprocessor
+        return _gives_indices(layer) or isinstance(layer, Identity | Normalization | Rescaling)
+
+    @property
+    def width(self) -> int:
+        """The length of its one-hot vectors."""
+        layer = self.preprocessor
+        if isinstance(layer, StringLookup | IntegerLookup):
+            return layer.vocabulary_size()
+        return int(layer.num_bins or len(layer.bin_boundaries) + 1)
+
+
+# By the first letters of a feature's dtype.
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {"str": tables.as_strings, "int": tables.as_integers}
+
+
+def _gives_indices(layer: Any) -> bool:
+    indexing = isinstance(layer, StringLookup | IntegerLookup | Discretization | hashing.Hashing)
+    return indexing and layer.output_mode == "int" and not getattr(layer, "invert", False)
+
+
+def _as_column(leaf: Any) -> Any:
+    if leaf.ndim > 1:
+        return leaf
+    if isinstance(leaf, core.Sparse):
+        raise core.ArgumentError("A sparse column has the shape [rows, values].")
+    return leaf.reshape(-1, 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Cross:
+    """The hash of several features' indices.
+
+    Attributes:
+        feature_names: Two or more.
+        crossing_dim: The number of bins.
+        output_mode: "one_hot" or "int".
+    """
+
+    feature_names: tuple[str, ...]
+    crossing_dim: int
+    output_mode: str = "one_hot"
+
+    def __post_init__(self) -> None:
+        core.check_choice("output_mode", self.output_mode, ["int", "one_hot"])
+        core.as_integer("crossing_dim", self.crossing_dim, 1)
+        if not isinstance(self.feature_names, list | tuple) or len(self.feature_names) < 2:
+            raise core.ArgumentError(
+                f"A cross is a tuple of two or more names, not {self.feature_names!r}."
+            )
+        object.__setattr__(self, "feature_names", tuple(self.feature_names))
+
+    @property
+    def name(self) -> str:
+        """Its key among the results."""
+        return "_X_".join(self.feature_names)
+
+    @property
+    def width(self) -> int:
+        """The length of its one-hot vectors."""
+        return self.crossing_dim
+
+
+def _named(name: str | None) -> str | None:
+    return name and f"{name}_preprocessor"
+
+
+class Declarations:
+    """The class methods with which Keras's FeatureSpace declares features."""
+
+    @staticmethod
+    def cross(
+        feature_names: Sequence[str], crossing_dim: int, output_mode: str = "one_hot"
+    ) -> Cross:
+        """Hashes the indices of these features together, into `crossing_dim` bins."""
+        return Cross(feature_names, crossing_dim, output_mode)  # type: ignore[arg-type]
+
+    @staticmethod
+    def feature(dtype: str, preprocessor: Any, output_mode: str) -> Feature:
+        """A feature with a layer of your choice, or with a function, which cannot be saved."""
+        return Feature(dtype, preprocessor, output_mode)
+
+    @staticmethod
+    def float_rescaled(scale: Any = 1.0, offset: Any = 0.0, name: str | None = None) -> Feature:
+        """Numbers, times `scale`, plus `offset`."""
+        return Feature("float32", Rescaling(scale, offset, name=_named(name)), "float")
+
+    @staticmethod
+    def float_normalized(name: str | None = None) -> Feature:
+        """Numbers, brought to mean 0 and variance 1."""
+        return Feature("float32", Normalization(name=_named(name)), "float")
+
+    @staticmethod
+    def float_discretized(
+        num_bins: int | None,
+        bin_boundaries: Any = None,
+        output_mode: str = "one_hot",
+        name: str | None = None,
+    ) -> Feature:
+        """Numbers, put into bins that are about equally full, or with `num_bins=None` into the given ones."""
+        layer = Discretization(bin_boundaries, num_bins, name=_named(name))
+        return Feature("float32", layer, output_mode)
+
+    @staticmethod
+    def integer_categorical(
+        max_tokens: int | None = None,
+        num_oov_indices: int = 1,
+        output_mode: str = "one_hot",
+        name: str | None = None,
+    ) -> Feature:
+        """Integers, looked up in a vocabulary."""
+        layer = IntegerLookup(max_tokens, num_oov_indices, name=_named(name))
+        return Feature("int32", layer, output_mode)
+
+    @staticmethod
+    def string_categorical(
+        max_tokens: int | None = None,
+        num_oov_indices: int = 1,
+        output_mode: str = "one_hot",
+        name: str | None = None,
+    ) -> Feature:
+        """Strings, looked up in a vocabulary."""
+        layer = StringLookup(max_tokens, num_oov_indices, name=_named(name))
+        return Feature("string", layer, output_mode)
+
+    @staticmethod
+    def string_hashed(
+        num_bins: int, output_mode: str = "one_hot", name: str | None = None
+    ) -> Feature:
+        """Strings, hashed into bins."""
+        return Feature("string", hashing.Hashing(num_bins, name=_named(name)), output_mode)
+
+    @staticmethod
+    def integer_hashed(
+        num_bins: int, output_mode: str = "one_hot", name: str | None = None
+    ) -> Feature:
+        """Integers, hashed into bins."""
+        return Feature("int32", hashing.Hashing(num_bins, name=_named(name)), output_mode)
+
+    @staticmethod
+    def float(name: str | None = None) -> Feature:
+        """Numbers, as they are."""
+        return Feature("float32", Identity(name=_named(name)), "float")

@@ -1,0 +1,372 @@
+"""Keras's StringLookup and IntegerLookup."""
+
+import codecs
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from feedline import core
+from feedline.hashing import encoding as encodings
+from feedline.hashing import tables
+from feedline.preprocessing.layers import _vocabularies
+from feedline.preprocessing.layers._columns import flat_values
+from feedline.preprocessing.layers._counts import TokenCounts
+from feedline.preprocessing.layers._layer import Adaptable, Saved, check_mode, encoded, map_values
+from feedline.preprocessing.layers._vocabularies import as_stored, as_text
+
+_MODES = ["int", "one_hot", "multi_hot", "count", "tf_idf"]
+_MOST_OOV_INDICES = 1 << 24
+_INT64 = -(2**63), 2**63 - 1
+
+
+class _Lookup(Adaptable):
+    """The indices are: the mask if there is one and the mode is "int", the OOV slots, and the tokens."""
+
+    _integers: ClassVar[bool]
+    encoding, oov_method = "utf-8", "farmhash"
+
+    def __init__(
+        self,
+        *,
+        max_tokens: int | None,
+        num_oov_indices: int,
+        mask_token: Any,
+        oov_token: Any,
+        vocabulary: Any,
+        idf_weights: Any,
+        invert: bool,
+        output_mode: str,
+        sparse: bool,
+        pad_to_max_tokens: bool,
+        salt: int | Sequence[int] | None,
+        name: str | None,
+    ) -> None:
+        self.output_mode = check_mode(output_mode, _MODES, sparse)
+        self.num_oov_indices = core.as_integer(
+            "num_oov_indices", num_oov_indices, 0, _MOST_OOV_INDICES
+        )
+        self.mask_token = self._checked_token("mask_token", mask_token)
+        self.oov_token = self._checked_token("oov_token", oov_token)
+        masks = [self.mask_token] * (mask_token is not None and self.output_mode == "int")
+        self._specials = masks + [self.oov_token] * self.num_oov_indices
+        self.max_tokens = max_tokens
+        if max_tokens is not None:
+            self.max_tokens = core.as_integer("max_tokens", max_tokens, max(len(self._specials), 2))
+        if pad_to_max_tokens and max_tokens is None:
+            raise core.ArgumentError("pad_to_max_tokens=True needs max_tokens.")
+        if invert and self.output_mode != "int":
+            raise core.ArgumentError(f"invert=True needs output_mode='int', not {output_mode!r}.")
+        if oov_token is None and (invert or self.output_mode == "tf_idf"):
+            raise core.ArgumentError("invert=True and output_mode='tf_idf' need an oov_token.")
+        self.invert, self.sparse = bool(invert), bool(sparse)
+        self.pad_to_max_tokens = bool(pad_to_max_tokens)
+        self.salt, self.name = tables.check_salt(salt), name
+        self.idf_weights: core.Array | None = None
+        self._table: tables.Lookup | None = None
+        self._plain = self.output_mode == "int" and self.num_oov_indices > 0 and not invert
+        self._saved_size: int | None = None
+        if vocabulary is not None:
+            self.set_vocabulary(vocabulary, idf_weights)
+            self.is_fixed = True
+        elif idf_weights is not None:
+            raise core.ArgumentError("idf_weights needs a vocabulary.")
+
+    def __call__(self, values: Any) -> Any:
+        """Returns the indices or the vectors of the values. With `invert`, the tokens of indices."""
+        if self._plain and self._table is not None:
+            return self._table(values)
+        result = self.as_leaf(values)
+        return encodings.to_scipy(result) if self.sparse else result
+
+    def as_leaf(self, values: Any) -> Any:
+        """The same, except that a sparse result is a `core.Sparse`, which a batch can hold."""
+        table = self._ready_table()
+        if self.invert:
+            return map_values(self._tokens_at, tables.as_integers(values))
+        indices = table(values)
+        if not self.num_oov_indices and flat_values(indices).min(initial=0) < 0:
+            raise self._unknown_error(values, indices)
+        if self.output_mode == "int":
+            return indices
+        if self.mask_token is not None:
+            indices = map_values(lambda flat: flat - 1, indices)
+        depth = (self.pad_to_max_tokens and self.max_tokens) or self.vocabulary_size()
+        if self.idf_weights is None:
+            return encoded(indices, self.output_mode, depth, np.int64, self.sparse)
+        counts, weights = (
+            encoded(indices, "count", depth, np.float32, self.sparse),
+            self.idf_weights,
+        )
+        if isinstance(counts, core.Sparse):
+            counts.values *= weights[counts.indices[:, -1]]
+        else:
+            flat_values(counts).reshape(-1, depth)[:, : len(weights)] *= weights
+        return counts
+
+    def get_vocabulary(self, include_special_tokens: bool = True) -> list[Any]:
+        """Returns the token at each index."""
+        tokens = [] if self._table is None else self._table.tokens.tolist()
+        specials = self._specials * bool(include_special_tokens)
+        return [as_text(token, self.encoding) for token in specials + tokens]
+
+    def vocabulary_size(self) -> int:
+        """Returns the number of indices, with those of the mask and of unknown values."""
+        return len(self._specials) + (0 if self._table is None else len(self._table.tokens))
+
+    def set_vocabulary(self, vocabulary: Any, idf_weights: Any = None) -> None:
+        """Takes the tokens in any flat container, or from a text file that has one on each line.
+
+        Unless it is a file, it may begin with the special tokens, as `get_vocabulary` gives them.
+        """
+        is_file = _vocabularies.is_path(vocabulary)
+        tokens = _vocabularies.as_tokens(vocabulary, self._integers)
+        begins = tokens[: len(self._specials)].tolist() == [*map(as_stored, self._specials)]
+        skipped = len(self._specials) if begins and not is_file else 0
+        tokens = tokens[skipped:]
+        if not skipped + len(tokens):
+            raise core.ArgumentError("The vocabulary is empty.")
+        weights = self._checked_weights(idf_weights, skipped + len(tokens))
+        if weights is not None and not skipped and self._specials:
+            weights = np.pad(weights, (len(self._specials), 0), constant_values=weights.mean())
+        if not is_file:
+            self._refuse_specials(tokens)
+        self._set(tokens, weights)
+
+    @property
+    def vocabulary(self) -> list[Any] | None:
+        """The tokens as `vocabulary=` takes them, or None if there are none yet."""
+        if self._table is None:
+            return None
+        specials = self._specials * (self.oov_token is not None)
+        return [*map(as_text, specials + self._table.tokens.tolist())]
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it has a vocabulary."""
+        return self._table is not None
+
+    def get_config(self) -> dict[str, Any]:
+        """Returns the arguments, in the form that Keras's layer takes too, with what `adapt` learnt."""
+        weights = None if self.idf_weights is None else self.idf_weights.tolist()
+        return super().get_config() | {"idf_weights": weights}
+
+    def new_tally(self) -> TokenCounts:
+        """Returns a count of the tokens."""
+        return TokenCounts(self._integers, self.output_mode == "tf_idf")
+
+    def fit(self, tally: TokenCounts) -> None:
+        """Takes the commonest tokens."""
+        reserved = [as_stored(t) for t in (self.mask_token, self.oov_token) if t is not None]
+        most = self.max_tokens and self.max_tokens - len(self._specials)
+        tokens, documents = tally.ranked(most, reserved)
+        weights = None
+        if self.output_mode == "tf_idf":
+            weights = np.log(1 + tally.documents / (1 + documents)).astype(np.float32)
+            mean = weights.mean(dtype=np.float64) if len(weights) else 0
+            weights = np.pad(weights, (len(self._specials), 0), constant_values=mean)
+        self._set(tokens, weights)
+
+    def restore(self, saved: Saved) -> None:
+        """Takes the vocabulary and the weights that Keras saved."""
+        specials, size = len(self._specials), self._saved_size
+        text = saved.vocabulary()
+        tokens = _vocabularies.of_saved(text, size, specials, self._integers, self.encoding)
+        size = specials + len(tokens)
+        weights = saved.variable("idf_weights")[:size] if self.output_mode == "tf_idf" else None
+        self._set(tokens, self._checked_weights(weights, size))
+
+    @classmethod
+    def _of_config(cls, arguments: dict[str, Any]) -> Self:
+        ignored = ["dtype", "vocabulary_size", "has_input_vocabulary"]
+        layer = cls._without(arguments, *ignored, *["oov_method"] * (not cls._integers))
+        layer._saved_size = arguments.get("vocabulary_size")
+        return layer
+
+    def _ready_table(self) -> tables.Lookup:
+        self._require_ready("a vocabulary")
+        assert self._table is not None
+        return self._table
+
+    def _set(self, tokens: Any, weights: core.Array | None) -> None:
+        size = len(self._specials) + len(tokens)
+        if self.max_tokens is not None and size > self.max_tokens:
+            raise core.ArgumentError(
+                f"The vocabulary has {size:,} tokens with the special ones, and max_tokens is "
+                f"{self.max_tokens:,}."
+            )
+        self._table = tables.Lookup(
+            tokens,
+            self.num_oov_indices,
+            as_stored(self.mask_token),
+            self.salt,
+            by_remainder=self.oov_method == "floormod",
+        )
+        self.idf_weights = None if weights is None else weights.astype(np.float32)
+        if self.invert:
+            every = [*map(as_stored, [*self._specials, *tokens.tolist(), self.oov_token])]
+            self._by_index = np.array(every, np.int64 if self._integers else object)
+
+    def _tokens_at(self, indices: core.Array) -> Any:
+        last = len(self._by_index) - 1
+        return self._by_index[np.where((indices >= 0) & (indices < last), indices, last)]
+
+    def _checked_token(self, name: str, token: Any) -> Any:
+        if token is None:
+            return None
+        if self._integers:
+            return core.as_integer(name, token, *_INT64)
+        if not isinstance(token, str | bytes):
+            raise core.ArgumentTypeError(f"{name} must be a string or None, not {token!r}.")
+        return as_text(token)
+
+    def _checked_weights(self, weights: Any, size: int) -> core.Array | None:
+        if (weights is None) == (self.output_mode == "tf_idf"):
+            raise core.ArgumentError(
+                "A vocabulary comes with idf_weights if output_mode is 'tf_idf', and only then."
+            )
+        if weights is None:
+            return None
+        array = np.asarray(weights)
+        if array.shape != (size,) or array.dtype.kind not in "iuf":
+            raise core.ArgumentError(
+                f"idf_weights needs a number for each of the {size:,} tokens. It is {array.dtype} "
+                f"of shape {array.shape}."
+            )
+        return array
+
+    def _refuse_specials(self, tokens: Any) -> None:
+        reserved = [self.mask_token, self.oov_token if self.invert else None]
+        for token in (each for each in reserved if each is not None):
+            alone = _vocabularies.as_tokens([token], self._integers)
+            if (places := np.flatnonzero(tables.Lookup(alone, 0)(tokens) == 0)).size:
+                raise core.ArgumentError(
+                    f"The special token {token!r} is at place {places[0]} among the others. Leave the "
+                    f"special tokens out of the vocabulary, or begin it with {self._specials[:9]}."
+                )
+
+    def _unknown_error(self, values: Any, indices: Any) -> core.DataError:
+        plain = tables.as_integers(values) if self._integers else tables.as_strings(values)
+        every = np.array([plain], object) if isinstance(plain, bytes) else flat_values(plain)
+        unknown = [*map(as_text, every[flat_values(indices) < 0][:5].tolist())]
+        return core.DataError(
+            f"These values are not in the vocabulary, and num_oov_indices is 0: {unknown}."
+        )
+
+
+class StringLookup(_Lookup):
+    """Maps strings to indices exactly as `keras.layers.StringLookup` does.
+
+    >>> layer = StringLookup()
+    >>> layer.adapt(["b", "a", "b", "c"])
+    >>> layer.get_vocabulary(), layer(["a", "b", "z"]).tolist()
+    (['[UNK]', 'b', 'c', 'a'], [3, 1, 0])
+
+    Args:
+        max_tokens: The most indices, with those of the mask and of unknown values. None sets no limit.
+        num_oov_indices: The indices among which unknown values are hashed. With 0, one is an error.
+        mask_token: A value that gets index 0 to itself, and adds nothing to a vector.
+        oov_token: What stands for an unknown value in the vocabulary, and with `invert`.
+        vocabulary: The tokens, or the path of a text file that has one on each line. If None, call `adapt`.
+        idf_weights: For "tf_idf": the weight of each token in `vocabulary`.
+        invert: Whether it maps indices to tokens, which are `bytes`.
+        output_mode: "int" for the indices; "one_hot" for a vector for each value; "multi_hot", "count" or
+            "tf_idf" for a vector for each row.
+        pad_to_max_tokens: Whether vectors are `max_tokens` long, and not as long as the vocabulary.
+        sparse: Whether vectors come as a SciPy sparse array.
+        encoding: That in which `get_vocabulary` reads the tokens.
+        name: Kept for the config.
+        salt: An integer or two, with which SipHash takes the place of FarmHash for unknown values.
+    """
+
+    _integers = False
+
+    def __init__(
+        self,
+        max_tokens: int | None = None,
+        num_oov_indices: int = 1,
+        mask_token: str | bytes | None = None,
+        oov_token: str | bytes | None = "[UNK]",
+        vocabulary: Any = None,
+        idf_weights: Any = None,
+        invert: bool = False,
+        output_mode: str = "int",
+        pad_to_max_tokens: bool = False,
+        sparse: bool = False,
+        encoding: str | None = "utf-8",
+        name: str | None = None,
+        salt: int | Sequence[int] | None = None,
+    ) -> None:
+        self.encoding = encoding or "utf-8"
+        try:
+            codecs.lookup(self.encoding)
+        except (LookupError, TypeError):
+            raise core.ArgumentError(f"There is no encoding {encoding!r}.") from None
+        super().__init__(
+            max_tokens=max_tokens,
+            num_oov_indices=num_oov_indices,
+            mask_token=mask_token,
+            oov_token=oov_token,
+            vocabulary=vocabulary,
+            idf_weights=idf_weights,
+            invert=invert,
+            output_mode=output_mode,
+            sparse=sparse,
+            pad_to_max_tokens=pad_to_max_tokens,
+            salt=salt,
+            name=name,
+        )
+
+
+class IntegerLookup(_Lookup):
+    """Maps integers to indices exactly as `keras.layers.IntegerLookup` does.
+
+    >>> IntegerLookup(vocabulary=[12, 36, 1138])([36, 7, 1138]).tolist()
+    [2, 0, 3]
+
+    It takes the arguments of `StringLookup`, with integers for tokens, and these:
+
+    Args:
+        vocabulary_dtype: Only "int64".
+        oov_method: How an unknown value chooses among several indices: "floormod" by its remainder, or
+            "farmhash" by the hash of its decimal text. Only the latter takes a `salt`.
+    """
+
+    _integers = True
+
+    def __init__(
+        self,
+        max_tokens: int | None = None,
+        num_oov_indices: int = 1,
+        mask_token: int | None = None,
+        oov_token: int | None = -1,
+        vocabulary: Any = None,
+        vocabulary_dtype: str = "int64",
+        idf_weights: Any = None,
+        invert: bool = False,
+        output_mode: str = "int",
+        sparse: bool = False,
+        pad_to_max_tokens: bool = False,
+        oov_method: str = "floormod",
+        salt: int | Sequence[int] | None = None,
+        name: str | None = None,
+    ) -> None:
+        core.check_choice("vocabulary_dtype", vocabulary_dtype, ["int64"])
+        core.check_choice("oov_method", oov_method, ["floormod", "farmhash"])
+        if salt is not None and oov_method != "farmhash":
+            raise core.ArgumentError("A salt needs oov_method='farmhash'.")
+        self.vocabulary_dtype, self.oov_method = vocabulary_dtype, oov_method
+        super().__init__(
+            max_tokens=max_tokens,
+            num_oov_indices=num_oov_indices,
+            mask_token=mask_token,
+            oov_token=oov_token,
+            vocabulary=vocabulary,
+            idf_weights=idf_weights,
+            invert=invert,
+            output_mode=output_mode,
+            sparse=sparse,
+            pad_to_max_tokens=pad_to_max_tokens,
+            salt=salt,
+            name=name,
+        )

@@ -1,0 +1,273 @@
+"""Layers and FeatureSpaces to and from their entries in Keras's JSON."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from feedline import core, hashing, storage
+from feedline.hashing import configs
+from feedline.preprocessing.layers import _archive
+from feedline.preprocessing.layers._discretization import Discretization
+from feedline.preprocessing.layers._features import Cross, Feature
+from feedline.preprocessing.layers._layer import Adaptable
+from feedline.preprocessing.layers._lookup import IntegerLookup, StringLookup
+from feedline.preprocessing.layers._scaling import Identity, Normalization, Rescaling
+from feedline.preprocessing.layers._text import TextVectorization
+
+_Space = TypeVar("_Space")
+
+_LAYERS: dict[str, type[configs.Configured]] = {
+    kind.__name__: kind
+    for kind in (
+        Discretization,
+        hashing.HashedCrossing,
+        hashing.Hashing,
+        Identity,
+        IntegerLookup,
+        Normalization,
+        Rescaling,
+        StringLookup,
+        TextVectorization,
+    )
+}
+_MAKERS = ("keras", "tf_keras", "feedline")
+_FEATURE_SPACE_MODULE = "keras.src.layers.preprocessing.feature_space"
+
+# Beside a layer's config: its values there were learnt, so it may be adapted again. Keras ignores it.
+_ADAPTED = "feedline_adapted"
+
+# Where Keras 2.13 stores a model's layers.
+_OLD_FOLDER = "_layer_checkpoint_dependencies"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Place:
+    """Where an archive stores a layer.
+
+    Attributes:
+        archive: An open one, or None while one is being written.
+        steps: For each level, the folder, the class in snake case, and how many of that class come before.
+            None if the layer lies within a class that says nothing of this.
+    """
+
+    archive: Any
+    steps: tuple[tuple[str, str, int], ...] | None = ()
+
+    def vocabulary(self) -> str:
+        return self.archive.vocabulary(self.path())
+
+    def variable(self, name: str) -> core.Array:
+        return self.archive.variable(self.path(), name)
+
+    def children(self, folder: str, entries: Iterable[Any]) -> Iterator[tuple[Any, "_Place"]]:
+        """Yields each entry of a list of layers with its place. A layer that comes twice is stored once."""
+        counts: collections.Counter[str] = collections.Counter()
+        firsts: dict[str, _Place] = {}
+        for entry in entries:
+            kind = _snake_case(entry["class_name"].rpartition(">")[2])
+            steps = None if self.steps is None else (*self.steps, (folder, kind, counts[kind]))
+            counts[kind] += 1
+            place = _Place(self.archive, steps)
+            yield entry, firsts.setdefault(entry.get("shared_object_id", counts.total()), place)
+
+    def path(self) -> str:
+        if self.steps is None:
+            raise core.DataError(
+                "it lies within a layer or a model of a custom class, and only that class knows where "
+                "its values are. Save it in a Sequential model of its own"
+            )
+        path = ""
+        for folder, kind, number in self.steps:
+            name = f"{kind}_{number}" if number else kind
+            if folder == "layers" and self.archive.is_of_keras_2_13:
+                # Its numbers have gaps, but they rise in the order of the layers.
+                folder, numbered = _OLD_FOLDER, re.compile(rf"{kind}(_\d+)?").fullmatch
+                names = filter(numbered, self.archive.folders(f"{path}{folder}"))
+                name = sorted(names, key=lambda each: (len(each), each))[number]
+            path += f"{folder}/{name}/"
+        return path.removesuffix("/")
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", name).lower()
+
+
+def _class_of(entry: Any) -> str:
+    """Returns the name of one of Keras's own classes, or the whole name of anyone else's."""
+    module, kind = entry.get("module") or "", entry["class_name"]
+    if kind == "function":
+        return f"the function {entry['config']}"
+    if module.partition(".")[0] in _MAKERS or ("module" not in entry):
+        return str(kind).replace("TFDIdentity", "Identity").rpartition("feedline>")[2]
+    return f"{module}.{kind}" if module else f"a custom {kind}"
+
+
+def _layer(entry: Any, place: _Place | None) -> Any:
+    """Returns the layer of an entry, with what it had learnt."""
+    kind, config = _class_of(entry), entry["config"]
+    name = config.get("name") if isinstance(config, Mapping) else None
+    if kind not in _LAYERS:
+        raise core.ArgumentError(
+            f"{kind.replace('__lambda__', 'a lambda')}{f' {name!r}' if name else ''} is not supported. "
+            f"These are: {', '.join(_LAYERS)}."
+        )
+    try:
+        if place and isinstance(path := config.get("vocabulary"), str):
+            raise core.DataError(
+                f"its vocabulary is the file {path!r}, and no file outside the archive is read. "
+                f"Make the layer with {kind}(vocabulary=path)"
+            )
+        layer = _LAYERS[kind].from_config(config)
+        if isinstance(layer, Adaptable):
+            layer.is_fixed = layer.is_fixed and not entry.get(_ADAPTED)
+            if place and not layer.is_ready:
+                layer.restore(place)
+    except core.FeedlineError as error:
+        error.add_note(f"That is in the {kind} {name!r}.")
+        raise
+    return layer
+
+
+def _within(entry: Any, place: _Place) -> Iterator[tuple[Any, _Place]]:
+    """Yields the entry and every layer inside it, each with its place."""
+    yield entry, place
+    kind, config = _class_of(entry), entry.get("config")
+    if kind == "FeatureSpace":
+        inner = place.children("preprocessors", _preprocessors(config))
+    elif kind in ("Functional", "Sequential", "Model"):
+        inner = place.children("layers", config["layers"])
+    elif kind == "Pipeline":
+        inner = place.children("_pipeline_layers", config["layers"])
+    elif kind in _LAYERS:
+        return
+    else:
+        inner = ((each, _Place(place.archive, None)) for each in _entries_in(config))
+    for child, child_place in inner:
+        yield from _within(child, child_place)
+
+
+def _entries_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict) and "class_name" in value and "trainable" in value.get("config", ()):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _entries_in(item)
+
+
+def _preprocessors(config: Any) -> list[Any]:
+    return [feature["config"]["preprocessor"] for feature in config["features"].values()]
+
+
+def _name_of(entry: Any) -> str | None:
+    config = entry.get("config")
+    return (config.get("name") if isinstance(config, dict) else None) or entry.get("name")
+
+
+def load_layer(filepath: storage.Path, name: str) -> Any:
+    """Returns one preprocessing layer of a saved model or FeatureSpace, with what it had learnt.
+
+    It reads a `.keras` file of Keras 2 or 3, with neither Keras nor TensorFlow, and runs no code from it.
+
+    Args:
+        filepath: A path or a URL.
+        name: The layer's, as `model.summary()` shows it. It may lie in a nested model.
+    """
+    with _archive.opened(filepath) as archive:
+        every = [*_within(archive.config, _Place(archive))]
+        found = [(entry, place) for entry, place in every if _name_of(entry) == name]
+        if not found:
+            known = {str(_name_of(entry)) for entry, _ in every if _class_of(entry) in _LAYERS}
+            raise core.UnknownNameError(
+                f"{filepath} has no layer {name!r}. {core.did_you_mean(name, known)}"
+            )
+        shared = {entry.get("shared_object_id", n) for n, (entry, _) in enumerate(found)}
+        if len(shared) > 1:
+            raise core.DataError(f"{len(found)} of its layers have the name {name!r}")
+        return _layer(*found[0])
+
+
+def load_space(make: Callable[..., _Space], filepath: storage.Path, name: str | None) -> _Space:
+    """Returns the FeatureSpace that a file is or holds."""
+    with _archive.opened(filepath) as archive:
+        found = [
+            (entry, place)
+            for entry, place in _within(archive.config, _Place(archive))
+            if _class_of(entry) == "FeatureSpace" and name in (None, _name_of(entry))
+        ]
+        if len(found) != 1:
+            raise core.DataError(
+                f"it is a {_class_of(archive.config)} with {len(found)} FeatureSpaces"
+                f"{f' named {name!r}' if name else ''}, and not one. For a single layer of a model, "
+                "use load_layer(path, name)"
+            )
+        return make(**arguments_of(found[0][0]["config"], found[0][1]))
+
+
+def arguments_of(config: Mapping[str, Any], place: _Place | None = None) -> dict[str, Any]:
+    """Returns a FeatureSpace's arguments, given its config."""
+    entries = _preprocessors(config)
+    placed = place.children("preprocessors", entries) if place else ((e, None) for e in entries)
+    features = {
+        key: Feature(each["config"]["dtype"], _layer(*inner), each["config"]["output_mode"])
+        for (key, each), inner in zip(config["features"].items(), placed, strict=True)
+    }
+    crosses = [
+        Cross(**{key: configs.plain(value, key) for key, value in each["config"].items()})
+        for each in config.get("crosses") or ()
+    ]
+    return {**config, "features": features, "crosses": crosses}
+
+
+def config_of(features: Mapping[str, Feature], crosses: Iterable[Cross]) -> dict[str, Any]:
+    """Returns the `features` and the `crosses` of a FeatureSpace's config."""
+    return {
+        "features": {
+            key: _entry("Feature", _feature_config(key, each)) for key, each in features.items()
+        },
+        "crosses": [_entry("Cross", dict(vars(each))) for each in crosses],
+    }
+
+
+def save(filepath: storage.Path, config: dict[str, Any]) -> None:
+    """Writes the file of a FeatureSpace, given its config, which holds all that was learnt."""
+    weights = {}
+    for entry, place in _Place(None).children("preprocessors", _preprocessors(config)):
+        # Keras wants these among the weights too, and twice for a TextVectorization.
+        if (idf := entry["config"].get("idf_weights")) is not None:
+            size = entry["config"]["max_tokens"] if entry["config"]["pad_to_max_tokens"] else len(idf)
+            for inner in {"", "/_lookup_layer" * (entry["class_name"] == "TextVectorization")}:
+                padded = np.pad(np.array(idf, np.float32), (0, size - len(idf)))
+                weights[f"{place.path()}{inner}/vars/idf_weights"] = padded
+    # Keras takes a FeatureSpace for adapted only if it has a build_config.
+    built: dict[str, Any] = {"build_config": {key: {} for key in config["features"]}}
+    _archive.write(filepath, _entry("FeatureSpace", config, "keras.utils") | built, weights)
+
+
+def _entry(kind: str, config: Any, module: str = _FEATURE_SPACE_MODULE) -> dict[str, Any]:
+    registered = kind if module == _FEATURE_SPACE_MODULE else None
+    return {"module": module, "class_name": kind, "config": config, "registered_name": registered}
+
+
+def _feature_config(key: str, feature: Feature) -> dict[str, Any]:
+    layer = _layer_entry(key, feature.preprocessor)
+    return {"dtype": feature.dtype, "preprocessor": layer, "output_mode": feature.output_mode}
+
+
+def _layer_entry(key: str, layer: Any) -> dict[str, Any]:
+    config = layer.get_config() if type(layer) in _LAYERS.values() else {"preprocessor": layer}
+    for argument, value in config.items():
+        if callable(value):
+            raise core.ArgumentError(
+                f"The feature {key!r} cannot be saved: its {argument} is "
+                f"{getattr(value, '__qualname__', type(value).__name__)}, and a file holds no code."
+            )
+        if isinstance(value, bytes):
+            config[argument] = {"class_name": "__bytes__", "config": {"value": value.decode()}}
+    if isinstance(layer, Identity):
+        return _entry("TFDIdentity", config)
+    adapted = isinstance(layer, Adaptable) and not layer.is_fixed
+    return _entry(type(layer).__name__, config, "keras.layers") | {_ADAPTED: adapted}

@@ -1,0 +1,270 @@
+"""Keras's TextVectorization."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from feedline import core, pipeline
+from feedline.core import batches
+from feedline.hashing import encoding as encodings
+from feedline.hashing import tables
+from feedline.preprocessing import _native
+from feedline.preprocessing.layers._counts import TokenCounts
+from feedline.preprocessing.layers._layer import Adaptable, Saved
+from feedline.preprocessing.layers._lookup import StringLookup
+
+_STANDARDS = [None, "lower", "strip_punctuation", "lower_and_strip_punctuation"]
+_SPLITS = [None, "whitespace", "character"]  # As `Split` in text.h.
+_WIDEST_NGRAM = 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class _Tokenizer:
+    """Gives a Ragged row of tokens for each text. With no `split`, the values are the tokens."""
+
+    standardize: Any
+    split: Any
+    widths: tuple[int, ...] | None
+    encoding: str
+
+    def __call__(self, values: Any) -> Any:
+        return self.tokens(values)[0]
+
+    def tokens(self, values: Any) -> tuple[Any, tuple[int, ...] | None]:
+        """Returns the tokens. With `split`, they have one row for each text, and the texts' shape follows."""
+        texts = tables.as_strings(values)
+        if callable(self.standardize):
+            texts = tables.as_strings(self.standardize(self._decoded(texts)))
+        if self.split is None:
+            return self._unsplit(texts), None
+        shape = () if isinstance(texts, bytes) else texts.shape
+        if not isinstance(texts, bytes | core.Strings) or shape[1:][-1:] not in ((), (1,)):
+            raise core.ArgumentError(
+                f"To be split, texts have the shape [rows] or [rows, 1], not {shape}."
+            )
+        flat = core.Strings.of([texts]) if isinstance(texts, bytes) else texts.reshape(-1)
+        if callable(self.split):
+            standard = self._decoded(self._cut(flat, None).values)
+            rows = batches.uniform_rows(tables.as_strings(self.split(standard)))
+            if rows.ndim != 2 or len(rows) != len(flat):
+                raise core.ArgumentError("split must return a list of tokens for each text.")
+        else:
+            rows = self._cut(flat, self.split)
+        return self._ngrams(rows), shape[:-1] if len(shape) > 1 else shape
+
+    def _unsplit(self, texts: Any) -> Any:
+        """Standardizes each value, and takes n-grams along the last axis."""
+        if isinstance(texts, core.Sparse) or (isinstance(texts, bytes) and self.widths is not None):
+            raise core.ArgumentError("The tokens must be dense or ragged, and n-grams need a list.")
+        if isinstance(texts, bytes):
+            return self._cut(core.Strings.of([texts]), None).values[0]
+        if isinstance(texts, core.Ragged) and texts.ndim > 2:
+            return core.Ragged.unchecked(self._unsplit(texts.values), texts.row_splits)
+        if isinstance(texts, core.Ragged):
+            standard = self._cut(texts.values, None).values
+            return self._ngrams(core.Ragged.unchecked(standard, texts.row_splits))
+        *leading, width = texts.shape
+        standard = self._cut(texts, None).values.reshape(math.prod(leading), width)
+        if self.widths is not None:
+            width = sum(max(width - each + 1, 0) for each in self.widths)
+        return self._ngrams(batches.uniform_rows(standard)).values.reshape(*leading, width)
+
+    def _cut(self, texts: core.Strings, split: str | None) -> core.Ragged:
+        standard = self.standardize if isinstance(self.standardize, str) else ""
+        steps = "lower" in standard, "strip" in standard, _SPLITS.index(split)
+        return _rows(*_native.tokenize(texts.data, texts.offsets, *steps))
+
+    def _ngrams(self, rows: core.Ragged) -> core.Ragged:
+        if self.widths is None:
+            return rows
+        widths: Any = np.array(self.widths, np.int64)
+        return _rows(
+            *_native.ngrams(rows.values.data, rows.values.offsets, rows.row_splits, widths)
+        )
+
+    def _decoded(self, texts: Any) -> core.Array:
+        if not isinstance(texts, bytes | core.Strings):
+            raise core.ArgumentError("A function for standardize takes only dense texts.")
+        objects = np.array(texts, object)
+        return np.array([text.decode(self.encoding) for text in objects.flat], str).reshape(
+            objects.shape
+        )
+
+
+def _rows(data: core.Array, offsets: core.Array, splits: core.Array) -> core.Ragged:
+    return core.Ragged.unchecked(core.Strings.unchecked(data, offsets), splits)
+
+
+class TextVectorization(Adaptable):
+    """Turns texts into indices or vectors exactly as `keras.layers.TextVectorization` does.
+
+    >>> layer = TextVectorization(output_sequence_length=4)
+    >>> layer.adapt(["The cat sat.", "The dog!"])
+    >>> layer(["the DOG ran"]).tolist()
+    [[2, 4, 1, 0]]
+
+    Args:
+        max_tokens: The most indices, with those of padding and of unknown tokens. None sets no limit.
+        standardize: "lower", "strip_punctuation", "lower_and_strip_punctuation" or None. They change only
+            ASCII characters. Or a function from a NumPy array of `str` to strings of the same shape.
+        split: "whitespace", "character", or None if the values are tokens already. Or a function from a
+            flat NumPy array of `str` to a list of tokens for each.
+        ngrams: A number for all runs of up to that many tokens, or a tuple of the lengths to take.
+        output_mode: "int" for a row of indices, with 0 for padding and 1 for an unknown token. Or
+            "one_hot", "multi_hot", "count" or "tf_idf", as for `StringLookup`.
+        output_sequence_length: For "int": the length to which each row is cut or padded. If None, rows are
+            padded to the longest in the batch.
+        pad_to_max_tokens: Whether vectors are `max_tokens` long, and not as long as the vocabulary.
+        vocabulary: The tokens, or the path of a text file that has one on each line. If None, call `adapt`.
+        idf_weights: For "tf_idf": the weight of each token in `vocabulary`.
+        sparse: Whether vectors come as a SciPy sparse array.
+        ragged: For "int": whether the rows come as a `Ragged`, with no padding.
+        encoding: That in which `get_vocabulary` and your own functions read the strings.
+        name: Kept for the config.
+    """
+
+    def __init__(
+        self,
+        max_tokens: int | None = None,
+        standardize: str | Callable[[Any], Any] | None = "lower_and_strip_punctuation",
+        split: str | Callable[[Any], Any] | None = "whitespace",
+        ngrams: int | Sequence[int] | None = None,
+        output_mode: str = "int",
+        output_sequence_length: int | None = None,
+        pad_to_max_tokens: bool = False,
+        vocabulary: Any = None,
+        idf_weights: Any = None,
+        sparse: bool = False,
+        ragged: bool = False,
+        encoding: str = "utf-8",
+        name: str | None = None,
+    ) -> None:
+        for argument, value, choices in (
+            ("standardize", standardize, _STANDARDS),
+            ("split", split, _SPLITS),
+        ):
+            if not callable(value):
+                core.check_choice(argument, value, choices)
+        self._lookup = StringLookup(
+            max_tokens,
+            mask_token="",
+            vocabulary=vocabulary,
+            idf_weights=idf_weights,
+            output_mode=output_mode,
+            pad_to_max_tokens=pad_to_max_tokens,
+            sparse=sparse,
+            encoding=encoding,
+        )
+        if self._lookup.output_mode != "int" and (ragged or output_sequence_length is not None):
+            raise core.ArgumentError("ragged and output_sequence_length need output_mode='int'.")
+        if output_sequence_length is not None:
+            output_sequence_length = core.as_integer(
+                "output_sequence_length", output_sequence_length, 0
+            )
+        self.standardize, self.split, self.ragged, self.name = (
+            standardize,
+            split,
+            bool(ragged),
+            name,
+        )
+        self.ngrams = tuple(ngrams) if isinstance(ngrams, list | tuple) else ngrams
+        self.output_sequence_length = output_sequence_length
+        self.is_fixed = self._lookup.is_fixed
+        self._tokenizer = _Tokenizer(standardize, split, _widths(ngrams), self._lookup.encoding)
+
+    max_tokens = property(lambda self: self._lookup.max_tokens)
+    output_mode = property(lambda self: self._lookup.output_mode)
+    pad_to_max_tokens = property(lambda self: self._lookup.pad_to_max_tokens)
+    vocabulary = property(lambda self: self._lookup.vocabulary)
+    idf_weights = property(lambda self: self._lookup.idf_weights)
+    sparse = property(lambda self: self._lookup.sparse)
+    encoding = property(lambda self: self._lookup.encoding)
+
+    def __call__(self, texts: Any) -> Any:
+        """Returns the indices or the vectors of one text, or of `[rows]` or `[rows, 1]` of them."""
+        result = self.as_leaf(texts)
+        return encodings.to_scipy(result) if self.sparse else result
+
+    def as_leaf(self, texts: Any) -> Any:
+        """The same, except that a sparse result is a `core.Sparse`, which a batch can hold."""
+        self._require_ready("a vocabulary")
+        tokens, shape = self._tokenizer.tokens(texts)
+        result = self._lookup.as_leaf(tokens.values if shape == () else tokens)
+        if self.output_mode == "int":
+            result = _fitted(result, self.output_sequence_length, padded=not self.ragged)
+        if shape is not None and len(shape) > 1 and isinstance(result, np.ndarray):
+            return result.reshape(*shape, result.shape[-1])
+        return result
+
+    def get_vocabulary(self, include_special_tokens: bool = True) -> list[str]:
+        """Returns the token at each index."""
+        return self._lookup.get_vocabulary(include_special_tokens)
+
+    def vocabulary_size(self) -> int:
+        """Returns the number of indices, with those of padding and of unknown tokens."""
+        return self._lookup.vocabulary_size()
+
+    def set_vocabulary(self, vocabulary: Any, idf_weights: Any = None) -> None:
+        """Takes the tokens, as `StringLookup.set_vocabulary` does."""
+        self._lookup.set_vocabulary(vocabulary, idf_weights)
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it has a vocabulary."""
+        return self._lookup.is_ready
+
+    def get_config(self) -> dict[str, Any]:
+        """Returns the arguments, in the form that Keras's layer takes too, with what `adapt` learnt."""
+        weights = None if self.idf_weights is None else self.idf_weights.tolist()
+        return super().get_config() | {"idf_weights": weights}
+
+    def new_tally(self) -> TokenCounts:
+        """Returns a count of the tokens."""
+        own = [pipeline.versioned(f, None) for f in (self.standardize, self.split) if callable(f)]
+        return TokenCounts(False, self.output_mode == "tf_idf", self._tokenizer, own)
+
+    def fit(self, tally: TokenCounts) -> None:
+        """Takes the commonest tokens."""
+        self._lookup.fit(tally)
+
+    def restore(self, saved: Saved) -> None:
+        """Takes the vocabulary and the weights that Keras saved."""
+        self._lookup.restore(saved)
+
+    @classmethod
+    def _of_config(cls, arguments: dict[str, Any]) -> Self:
+        layer = cls._without(arguments, "dtype", "vocabulary_size", "has_input_vocabulary")
+        layer._lookup._saved_size = arguments.get("vocabulary_size")
+        return layer
+
+
+def _widths(ngrams: Any) -> tuple[int, ...] | None:
+    if ngrams is None:
+        return None
+    if not isinstance(ngrams, list | tuple):
+        return tuple(range(1, core.as_integer("ngrams", ngrams, 1, _WIDEST_NGRAM) + 1))
+    return tuple(core.as_integer("Each of ngrams", width, 1, _WIDEST_NGRAM) for width in ngrams)
+
+
+def _fitted(indices: Any, length: int | None, padded: bool) -> Any:
+    """Cuts the last axis to `length`, and pads it with 0 to that or to the longest row."""
+    if isinstance(indices, core.Ragged) and indices.ndim == 2:
+        lengths = indices.row_lengths()
+        if length is not None and lengths.max(initial=0) > length:
+            places = np.arange(len(indices.values)) - np.repeat(indices.row_splits[:-1], lengths)
+            kept = indices.values[places < length]
+            indices = core.Ragged.from_row_lengths(kept, np.minimum(lengths, length))
+    elif isinstance(indices, core.Ragged):
+        indices = core.Ragged.unchecked(_fitted(indices.values, length, padded), indices.row_splits)
+    if isinstance(indices, core.Ragged):
+        if not padded:
+            return indices
+        indices = indices.to_dense()
+    if length is None or not indices.ndim:
+        return indices
+    missing = max(length - indices.shape[-1], 0) * padded
+    cut = indices[..., :length]
+    return np.pad(cut, [(0, 0)] * (cut.ndim - 1) + [(0, missing)]) if missing else cut

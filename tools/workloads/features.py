@@ -1,0 +1,149 @@
+"""Hashed wide records, lookups and texts, against tf.data and Keras's layers."""
+
+import functools
+import importlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline import core, measure, preprocessing, records
+from feedline.pipeline import Loader
+from feedline.tfds_source import DatasetInfo
+from feedline.tfds_source import features as f
+from feedline.tools.workloads import datasets, peers
+
+_NUMBERS = [f"number_{n}" for n in range(13)]
+_STRINGS = [f"category_{n}" for n in range(26)]
+_BINS = 1_000_000
+_SAMPLE_SIZE = 320
+
+
+def _click(rng: "np.random.Generator", _: int) -> dict[str, Any]:
+    """As in Criteo's logs, a category is eight hexadecimal digits, and one in ten is empty."""
+    ids = (rng.integers(0, 2**32, 26) * (rng.random(26) > 0.1)).tolist()
+    strings = {name: f"{n:08x}" if n else "" for name, n in zip(_STRINGS, ids, strict=True)}
+    return dict(zip(_NUMBERS, rng.random(13, np.float32), strict=True)) | strings
+
+
+_CLICKS = datasets.Workload(
+    "clicks",
+    "13 numbers and 26 strings, hashed",
+    400_000,
+    4096,
+    dict.fromkeys(_NUMBERS, f.Scalar("float32")) | dict.fromkeys(_STRINGS, f.Text()),
+    _click,
+)
+
+
+def wide_records(data_dir: str, rounds: int) -> measure.Comparison:
+    """Compares shuffled epochs of hashed batches."""
+    hashed = {name: preprocessing.FeatureSpace.string_hashed(_BINS, "int") for name in _STRINGS}
+    space = preprocessing.FeatureSpace(dict.fromkeys(_NUMBERS, "float") | hashed, "dict")
+    parse = _hashing_parser() if measure.installed("tensorflow") else None
+    return _epochs(_CLICKS, data_dir, rounds, 4, space, parse)
+
+
+def small_records(data_dir: str, rounds: int) -> measure.Comparison:
+    """Compares shuffled epochs of small records."""
+    return _epochs(datasets.SMALL, data_dir, rounds, 10)
+
+
+def _epochs(
+    workload: datasets.Workload,
+    data_dir: str,
+    rounds: int,
+    target: float,
+    transform: Any = None,
+    parse: Any = None,
+) -> measure.Comparison:
+    data, sample = (workload.prepare(data_dir, size) for size in (workload.size, _SAMPLE_SIZE))
+    schema = records.infer_schema(sample.splits["train"].filepaths)
+
+    def ours(string_objects: bool, info: DatasetInfo) -> Loader:
+        paths = info.splits["train"].filepaths
+        source = records.ExampleSource(paths, schema, string_objects=string_objects)
+        return Loader(source, workload.batch_size, shuffle=True, transform=transform)
+
+    contenders = [
+        peers.contender(name, functools.partial(ours, objects), data, sample)
+        for name, objects in (("feedline", False), ("feedline, with bytes objects", True))
+    ]
+    if measure.installed("tensorflow"):
+        variants = peers.tf_data_variants(workload, parse).items()
+        contenders += [peers.contender(*each, data, sample, target=target) for each in variants]
+    return measure.compare(f"{workload.size:,} of {workload.title}", contenders, rounds=rounds)
+
+
+def _hashing_parser() -> Callable[[Any], Any]:
+    tf = importlib.import_module("tensorflow")
+    schema = {"label": tf.io.FixedLenFeature((), tf.int64)}
+    schema |= dict.fromkeys(_NUMBERS, tf.io.FixedLenFeature(1, tf.float32))
+    schema |= dict.fromkeys(_STRINGS, tf.io.FixedLenFeature(1, tf.string))
+
+    def parse(payloads: Any) -> Any:
+        batch = tf.io.parse_example(payloads, schema)
+        return batch | {name: tf.strings.to_hash_bucket_fast(batch[name], _BINS) for name in _STRINGS}
+
+    return parse
+
+
+def _words(rng: "np.random.Generator", count: int) -> core.Array:
+    """Returns distinct words of 3 to 12 letters."""
+    letters = rng.integers(97, 123, (2 * count, 12), np.uint8)
+    letters[np.arange(12) >= rng.integers(3, 13, (2 * count, 1))] = 0
+    return rng.permutation(np.unique(letters.view("S12")))[:count].astype(object)
+
+
+def _layer_against_keras(
+    title: str, kind: str, options: dict[str, Any], inputs: list[Any], rounds: int, target: Any
+) -> measure.Comparison:
+    """Each side gets the batches in its own type, made beforehand. Keras's layer is timed in a graph too."""
+
+    def contender(name: str, layer: Any, convert: Any, target: Any = None) -> measure.Contender:
+        converted = [*map(convert, inputs)]
+
+        def run() -> int:
+            for batch in converted:
+                layer(batch)
+            return sum(map(len, inputs))
+
+        return measure.Contender(name, run, lambda: np.asarray(layer(converted[0])), target)
+
+    ours = getattr(preprocessing, kind)(**options)
+    contenders = [
+        contender("feedline", ours, np.asarray),
+        contender("feedline, from Strings", ours, core.Strings.of),
+    ]
+    if measure.installed("tensorflow", "keras"):
+        tf, keras = map(importlib.import_module, ("tensorflow", "keras"))
+        theirs = getattr(keras.layers, kind)(**options)
+        graph = tf.function(theirs).get_concrete_function(tf.TensorSpec([None], tf.string))
+        contenders += [
+            contender("Keras", theirs, tf.constant, target),
+            contender("Keras, in tf.function", graph, tf.constant, target),
+        ]
+    return measure.compare(title, contenders, unit="values", rounds=rounds)
+
+
+def lookups(rounds: int) -> Iterator[measure.Comparison]:
+    """Compares `StringLookup` and `TextVectorization` with Keras's."""
+    rng, size = np.random.default_rng(0), datasets.scaled(1_000_000)
+    words = _words(rng, size + size // 10)
+    # A tenth are unknown. Each is an object of its own, as a parser would make them.
+    values = np.asarray(core.Strings.of(words[rng.integers(0, len(words), size)]))
+    options = {"vocabulary": [word.decode() for word in words[:size]]}
+    title = f"StringLookup over {size:,} words"
+    small = np.split(values[: size // 640 * 64], size // 640) if size >= 640 else [values[:64]]
+    yield _layer_against_keras(f"{title}, batches of 64", "StringLookup", options, small, rounds, 20)
+    yield _layer_against_keras(f"{title}, all at once", "StringLookup", options, [values], rounds, 3)
+    common = np.minimum(rng.zipf(1.2, (size // 40, 40)), size) - 1
+    texts = core.object_array([b" ".join(words[row]).capitalize() + b"." for row in common])
+    yield _layer_against_keras(
+        "TextVectorization of texts of 40 words, batches of 256",
+        "TextVectorization",
+        {"vocabulary": options["vocabulary"][: size // 50], "output_sequence_length": 64},
+        np.split(texts, range(256, len(texts), 256)),
+        rounds,
+        None,
+    )
