@@ -28,7 +28,7 @@ EXTENSIONS = {
         "kernels/page_cache"
     ),
     "tfds_source._native": "binding",
-    "wavenet_input._native": "binding series",
+    "wavenet_input._native": "binding series lightcurves/formats/cells",
 }
 
 

@@ -1,9 +1,8 @@
 """Text and numbers, as people and spreadsheets save them."""
 
 import csv
-import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from feedline.core import DataError
@@ -20,9 +19,9 @@ __all__ = [
     "is_number",
     "lines_of",
     "number",
+    "numbered_lines",
     "rows_of",
     "spelled",
-    "split_lines",
 ]
 
 SEPARATORS = ("\t", ";", "|", ",")
@@ -32,7 +31,7 @@ _SPREADSHEET_ERRORS = ["#n/a", "#num!", "#div/0!", "#value!"]
 MISSING = {"", "nan", "-nan", "na", "n/a", "null", "none", "-", "--", "?", *_SPREADSHEET_ERRORS}
 
 # A line, which goes on where a quoted cell holds a line break. A remark has no cells.
-_LINE = re.compile(r'(#.*|(?:(?<![^\n,;\t|])"(?:[^"]|"")*+"(?![^\n,;\t|])|.[^"\n]*+)*+)\n?')
+_LINE = re.compile(r'#.*|(?:(?<![^\n,;\t|])"(?:[^"]|"")*+"(?![^\n,;\t|])|.[^"\n]*+)++')
 
 # A number with each decimal mark, and with the thousands marked or not. Arrow reads these patterns too.
 NUMBERS = {
@@ -121,21 +120,16 @@ def lines_of(path: str, content: bytes) -> list[tuple[int, str]]:
     """
     text = re.sub(r"\r\n?", "\n", decode_text(path, content, legacy=True))
     check_is_text(path, text)
-    return [*zip(*split_lines(text), strict=True)]
+    return [*numbered_lines(text)]
 
 
-def split_lines(text: str, first: int = 1) -> tuple[Sequence[int], list[str]]:
-    """Returns the numbers and the lines that `lines_of` would, of text that starts in line `first`."""
-    lines = text.removesuffix("\n").split("\n")
-    numbers: Sequence[int] = range(first, first + len(lines))
-    if '"' in text and any(line.count('"') % 2 for line in lines):
-        lines = _LINE.findall(text)
-        sizes = (1 + line.count("\n") for line in lines[:-1])
-        numbers = [*itertools.accumulate(sizes, initial=first)]
-    if all(map(str.strip, lines)):
-        return numbers, lines
-    kept = [*map(str.strip, lines)]
-    return [*itertools.compress(numbers, kept)], [*itertools.compress(lines, kept)]
+def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yields what `lines_of` returns, from text whose lines end in line feeds."""
+    number, at = 1, 0
+    for line in _LINE.finditer(text):
+        number, at = number + text.count("\n", at, line.start()), line.start()
+        if line[0].strip():
+            yield number, line[0]
 
 
 def spelled(cell: str) -> str:

@@ -20,10 +20,18 @@ kernel_library(
     deps = ["//records:wire"],
 )
 
+kernel_library(
+    name = "cells",
+    srcs = ["lightcurves/formats/cells.cc"],
+    hdrs = ["lightcurves/formats/cells.h"],
+    deps = ["//core:kernel_support"],
+)
+
 python_extension(
     name = "_native",
     srcs = ["binding.cc"],
     deps = [
+        ":cells",
         ":series",
         "//records:python_payloads",
     ],

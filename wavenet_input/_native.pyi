@@ -1,4 +1,4 @@
-"""Series within tf.Examples, straight into padded arrays."""
+"""Series within tf.Examples, straight into padded arrays; and the cells of delimited text."""
 
 from typing import TypeAlias
 
@@ -22,3 +22,17 @@ def pad(
     table: object, outputs: list[_Int64s], starts: _Int64s, counts: _Int64s, width: int, /
 ) -> list[npt.NDArray[np.float32]]:
     """Returns `[rows, width, channels]` for each output's channels: a name's number, or -1 for 1."""
+
+def cut(text: bytes, separator: bytes, width: int, /) -> tuple[_Int64s, _Int64s]:
+    """Returns the fields of each `Row` and each `Cell` of lightcurves/formats/cells.h, flattened."""
+
+def holding(text: bytes, spans: _Int64s, character: bytes, /) -> npt.NDArray[np.bool_]:
+    """Returns whether each cell has the character in it. `spans` has their starts and ends."""
+
+def plain_numbers(
+    text: bytes, spans: _Int64s, mark: bytes, /
+) -> tuple[npt.NDArray[np.float64], _Int64s]:
+    """Returns the cells' values, and the cells that are NaN since they are no plain numbers."""
+
+def encode(text: bytes, spans: _Int64s, /) -> tuple[_Int64s, _Int64s]:
+    """Returns the number of each cell's text, and the first cell that has each text."""

@@ -1,4 +1,7 @@
-"""Light curves into padded batches, against AstroWaveNet's pipeline, tf.data and a bare copy."""
+"""Light curves into padded batches, against AstroWaveNet's pipeline, tf.data and a bare copy.
+
+Also their conversion, against lightkurve.
+"""
 
 import concurrent.futures
 import importlib
@@ -10,11 +13,14 @@ from typing import Any
 import numpy as np
 from absl import flags
 
-from feedline import core, measure, records
-from feedline.tools.workloads import datasets
+from feedline import core, measure, pipeline, records
+from feedline.tools.workloads import datasets, light_curves
 from feedline.wavenet_input import KeplerLightCurves
 
 _RECORDS = flags.DEFINE_integer("records", 20_000, "The number of light curves.", 512)
+_PARTS = flags.DEFINE_multi_enum(
+    "part", ["batches", "conversion"], ["batches", "conversion"], "What to measure."
+)
 
 _BATCH = 64
 _SHARDS = 8
@@ -102,7 +108,7 @@ def _padding(paths: list[str], **config: Any) -> float:
     return float(100 - 100 * steps / sum(batch["time"].size for batch in loader))
 
 
-def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def _batches(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
     count = _RECORDS.value
     with datasets.scratch() as folder:
         paths, sample = _write(folder, count), _write(folder, 512)
@@ -113,6 +119,8 @@ def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
             batches = make(paths)
 
             def run() -> int:
+                if isinstance(batches, pipeline.Loader):
+                    batches.seek(batches.step)  # It goes on to the next epoch's order.
                 epoch = itertools.islice(batches, -(-count // _BATCH))
                 return sum(batch["example_id"].shape[0] for batch in epoch)
 
@@ -129,9 +137,9 @@ def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
         if measure.installed("tensorflow"):
             original = importlib.import_module("feedline.tools.workloads.astrowavenet")
             contenders += [
-                contender("tf.data, parallel map", lambda files: _tf_data(files, by_file=False), 5),
+                contender("tf.data, parallel map", lambda files: _tf_data(files, by_file=False), 7),
                 contender(
-                    "tf.data, parallel files", lambda files: _tf_data(files, by_file=True), 5
+                    "tf.data, parallel files", lambda files: _tf_data(files, by_file=True), 7
                 ),
                 contender(
                     "AstroWaveNet",
@@ -152,6 +160,11 @@ def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
         yield measure.Figure(
             f"Padding, with the buckets {_BUCKETS}", _padding(paths, length_buckets=_BUCKETS), "%"
         )
+
+
+def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+    for part in _PARTS.value:
+        yield from (_batches if part == "batches" else light_curves.measure_all)(rounds)
 
 
 if __name__ == "__main__":

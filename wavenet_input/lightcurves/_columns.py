@@ -19,6 +19,7 @@ _KIND_ADVICE = "Pass --magnitudes if they are magnitudes, or --no-magnitudes if 
 # been normalised lies near 1.
 _LIKE_MAGNITUDES = (2, 30)
 _LATEST_DAY = 1e7
+_WHOLE = re.compile(r"-?\d*")
 
 
 class Columns(NamedTuple):
@@ -182,8 +183,9 @@ def _check_guess(table: Table, time: int, flux: int) -> None:
         return bool(max((steps > 0).sum(), (steps < 0).sum()) >= 0.9 * len(steps))
 
     times, fluxes, width = table.numbers(time), table.numbers(flux, []), len(table.names)
-    cells = (cell.strip() for column in range(width) for cell in table.cells(column))
-    if table.separator == "," and width > 2 and all(re.fullmatch(r"-?\d*", c) for c in cells):
+    cells = (cell for column in range(width) for cell in table.labels(column)[0])
+    whole = not (np.nan_to_num([times, fluxes]) % 1).any()  # Or else the cells need no look.
+    if whole and table.separator == "," and width > 2 and all(map(_WHOLE.fullmatch, cells)):
         problem = "its commas could be decimal ones"
     elif len(times) > 4 and steady(fluxes) and (not steady(times) or width > 2):
         problem = "the column that would be the flux runs one way, as times do"

@@ -1,8 +1,7 @@
 """Sorts the rows of a file into segments, by star, band and quarter."""
 
-import collections
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -61,8 +60,6 @@ def read(
         segment = Segment(path, part or quarter, rows, *units, observers)
         star = own if columns.star is None else _stars.of_cell(path, cell, catalogue)
         kept.append((star, band, keep(segment)))
-    if not tally.rows:
-        raise core.DataError(f"{path} has no rows.")
     stars = {star for star, _, _ in kept}
     if len(stars) == 1 and own.number is not None and kept[0][0].number is None:
         return [(own, band, receipt) for _, band, receipt in kept]
@@ -72,7 +69,7 @@ def read(
 
 
 def _first_star(table: Table, column: int, catalogue: str) -> Star:
-    return _stars.of_cell(table.path, "".join(table.cells(column)[:1]).strip(), catalogue)
+    return _stars.of_cell(table.path, table.labels(column)[0][0], catalogue)
 
 
 def _mission(table: Table, quality: int, catalogues: list[str]) -> str | None:
@@ -86,28 +83,38 @@ def _groups(
     tables: Iterable[Table], columns: Columns, bits: int
 ) -> Iterator[tuple[tuple[str, ...], Rows]]:
     """Yields the rows that have the same cells for the star, the band and the quarter."""
-    labelled = (columns.star, columns.band, columns.part)
-    tables = iter(tables)
+    labelled, tables = (columns.star, columns.band, columns.part), iter(tables)
     while True:
-        codes: dict[tuple[str, ...], int] = collections.defaultdict(itertools.count().__next__)
+        known: dict[tuple[str, ...], int] = {}
         pieces, coded, held = [], [], 0
         while held < _ROWS_HELD and (table := next(tables, None)):
             pieces.append(_rows(table, columns, bits))
-            held += (count := len(pieces[-1].time))
-            if labelled != (None, None, None):
-                cells = [[""] * count if n is None else table.cells(n) for n in labelled]
-                labels = zip(*cells, strict=True)
-                coded.append(np.fromiter(map(codes.__getitem__, labels), np.int32, count))
+            held += len(pieces[-1].time)
+            labels, codes = _labels(table, labelled, len(pieces[-1].time))
+            coded.append(np.take([known.setdefault(each, len(known)) for each in labels], codes))
         if not held:
             return
-        rows = Rows.joined(pieces)
-        if len(codes) < 2:
-            yield tuple(map(str.strip, next(iter(codes), ("", "", "")))), rows
-            continue
-        code = np.concatenate(coded)
-        groups = np.split(np.argsort(code, kind="stable"), np.cumsum(np.bincount(code))[:-1])
-        for label, group in zip(codes, groups, strict=True):
-            yield tuple(map(str.strip, label)), rows.at(group)
+        rows, codes = Rows.joined(pieces), np.concatenate(coded)
+        if len(known) == 1:
+            yield next(iter(known)), rows
+        else:
+            groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+            yield from zip(known, map(rows.at, groups), strict=True)
+
+
+def _labels(
+    table: Table, columns: Sequence[int | None], count: int
+) -> tuple[list[tuple[str, ...]], core.Array]:
+    """Returns the different rows of these columns, in the order they appear, and which each is."""
+    none = [""], np.zeros(count, np.int64)
+    found = [none if column is None else table.labels(column) for column in columns]
+    firsts, codes = np.zeros(1, np.int64), none[1]
+    for texts, own in found:
+        if len(texts) > 1:
+            _, firsts, codes = np.unique(codes * len(texts) + own, True, True)
+    order = np.argsort(firsts)
+    labels = [tuple(texts[own[row]] for texts, own in found) for row in firsts[order].tolist()]
+    return labels, np.argsort(order)[codes]
 
 
 def _rows(table: Table, columns: Columns, bits: int) -> Rows:
@@ -119,9 +126,8 @@ def _rows(table: Table, columns: Columns, bits: int) -> Rows:
         reason[table.flags(columns.quality) & bits != 0] = Reason.FLAGGED
     reason[~np.isfinite(flux)] = Reason.NO_FLUX
     if columns.limit is not None:
-        cells = table.cells(columns.limit)
-        marks = {cell for cell in set(cells) if cell.strip().lower() not in _NOT_A_LIMIT}
-        limits += [row for row, cell in enumerate(cells) if cell in marks]
+        texts, codes = table.labels(columns.limit)
+        reason[np.take([text.lower() not in _NOT_A_LIMIT for text in texts], codes)] = Reason.LIMIT
     reason[limits] = Reason.LIMIT
     if columns.cadence_no is None:
         return Rows(time, flux, reason, np.full(len(time), np.nan))

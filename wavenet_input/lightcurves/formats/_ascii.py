@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core
+from feedline.wavenet_input.lightcurves.formats._cells import Cells
 from feedline.wavenet_input.lightcurves.formats._table import Table
 
 # An IPAC table has its keywords, then its names between bars, and no bars in its rows.
@@ -28,6 +29,8 @@ def read_ascii(path: str, text: str, form: str) -> Table:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # They are about units that astropy does not know.
             header, rows = (_ipac if form == "ipac" else _ecsv)(read, text)
+            if not len(rows):
+                raise ValueError("It has no rows.")
             names = header.colnames
             units = [str(header[name].unit or "") for name in names]
             keywords = header.meta.get("keywords", {}) if form == "ipac" else {}
@@ -68,7 +71,7 @@ def _ipac(read: Any, text: str) -> tuple[Any, Any]:
     return table, read(rows, format="no_header", fast_reader=False, **options)
 
 
-def _values(table: Any, name: str) -> core.Array | list[str]:
+def _values(table: Any, name: str) -> core.Array | Cells:
     values, missing = np.asarray(table[name]), np.ma.getmaskarray(table[name])
     if f"{name}.mask" in table.colnames:
         missing = missing | np.asarray(table[f"{name}.mask"], bool)
@@ -76,4 +79,4 @@ def _values(table: Any, name: str) -> core.Array | list[str]:
         return np.where(missing, np.nan, values)
     # As text, an id of 19 digits stays whole beside a missing one.
     cells = zip(values.tolist(), missing.reshape(len(values), -1).any(axis=1), strict=True)
-    return ["" if absent else str(value) for value, absent in cells]
+    return Cells.of(["" if absent else str(value) for value, absent in cells])

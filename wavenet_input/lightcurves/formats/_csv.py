@@ -1,55 +1,55 @@
 """Reads a text file of any size, however a person or a spreadsheet saved it, a block at a time."""
 
-import collections
-import csv
 import functools
 import itertools
-import operator
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TextIO
+from collections.abc import Iterable, Iterator
+from typing import Any, TextIO
+
+import numpy as np
 
 from feedline import core
-from feedline.storage import spreadsheets
+from feedline.wavenet_input import _native
 from feedline.wavenet_input.lightcurves._options import ReadOptions
 from feedline.wavenet_input.lightcurves.formats import _layout
+from feedline.wavenet_input.lightcurves.formats._cells import Cells
 from feedline.wavenet_input.lightcurves.formats._table import Table
 
 _CHARACTERS_PER_BLOCK = 1 << 19
 _LONGEST_LINE = 1 << 24
 _MOST_LINES_IN_A_CELL = 1000
 
+# As in cells.h.
+_ROW = np.dtype(
+    [(name, np.int64) for name in ("start", "end", "line", "first_cell", "cells", "doubtful")]
+)
 _NO_DATA = re.compile(rf'{_layout.COMMENT.pattern}|[\s,;|"]*$')
 
 
 def read_csv(path: str, first: str, rest: Iterable[str], options: ReadOptions) -> Iterator[Table]:
     """Yields the rows of data. Blank lines, comments and repeats of the header are passed over."""
-    numbers, lines = spreadsheets.split_lines(first)
-    separator, start, names, units = _layout.find(path, numbers, lines, options)
-    # Files that were joined repeat their header, perhaps after a byte order mark.
-    headers = {mark + line for line in lines[:start] for mark in ("", "\ufeff")}
-    least, mark = 0, options.decimal
-    later = _numbered(rest, 1 + first.count("\n"))
-    blocks = itertools.chain([(numbers[start:], lines[start:])], later)
-    for numbers, lines in blocks:
-        if not headers.isdisjoint(lines) or any(map(_NO_DATA.match, lines)):
-            kept = [line not in headers and not _NO_DATA.match(line) for line in lines]
-            numbers, lines = (
-                [*itertools.compress(numbers, kept)],
-                [*itertools.compress(lines, kept)],
-            )
-        if not lines:
+    layout = _layout.find(path, first, options)
+    names, units, line, least, mark = layout.names, layout.units, layout.start, 0, options.decimal
+    for block in itertools.chain([first.split("\n", line - 1)[-1]], rest):
+        text = block.replace("\ufeff", "").encode()  # Files that were joined have several marks.
+        flat, spans = _native.cut(text, layout.separator.encode(), layout.width)
+        rows, cells = flat.view(_ROW), Cells(text, spans.reshape(-1, 2))
+        rows["line"] += line
+        line += text.count(b"\n")
+        rows = _data_among(path, text, rows, layout)
+        if not len(rows):
             continue
-        rows = _rows(lines, separator)
         if not least:
-            least = _usual_width(rows)
+            least = _usual_width(rows, cells)
             names = names + [""] * (least - len(names))
             units = (units + [""] * len(names))[: len(names)]
-        _even(path, numbers, lines, rows, range(least, len(names) + 1))
-        column = functools.cache(functools.partial(_column, rows))
-        table = Table(path, names, units, column, lines=numbers, separator=separator, mark=mark)
+        _check_widths(path, rows, cells, least, len(names))
+        column = functools.cache(functools.partial(_column, rows, cells))
+        table = Table(path, names, units, column, {}, rows["line"], layout.separator, mark)
         yield table
         mark = table.mark
+    if not least:
+        raise core.DataError(f"{path} has no rows of data.")
 
 
 def blocks_of(path: str, text: TextIO) -> Iterator[str]:
@@ -68,64 +68,55 @@ def blocks_of(path: str, text: TextIO) -> Iterator[str]:
         yield block + "".join(ends)
 
 
-def _numbered(blocks: Iterable[str], first: int) -> Iterator[tuple[Sequence[int], list[str]]]:
-    for block in blocks:
-        yield spreadsheets.split_lines(block, first)
-        first += block.count("\n")
+def _data_among(path: str, text: bytes, rows: core.Array, layout: _layout.Layout) -> core.Array:
+    """Looks at the rows that are doubtful, or that start like a line above the data and are as long."""
+    firsts, sizes = np.frombuffer(text, np.uint8)[rows["start"]], rows["end"] - rows["start"]
+    alike = np.zeros(len(rows), bool)
+    for first, size in {(line[0], len(line)) for line in map(str.encode, layout.above)}:
+        alike |= (sizes == size) & (firsts == first)
+    dropped = []
+    for place in np.flatnonzero(alike | (rows["doubtful"] > 0)).tolist():
+        line = _text_of(text, rows[place])
+        if line in layout.above or _NO_DATA.match(line):
+            dropped.append(place)
+        elif sum(_layout.is_row(each, layout) for each in line.split("\n")) > 1:
+            raise core.DataError(
+                f"{path}, line {rows['line'][place]} opens a quote that takes in the rows below it. "
+                "Close or remove it."
+            )
+    return np.delete(rows, dropped) if dropped else rows
 
 
-def _rows(lines: list[str], separator: str) -> list[list[str]]:
-    """Cuts lines into cells, with no Python code for each line unless some are unusual."""
-    text = "".join(lines)
-    if '"' not in text:
-        cut = operator.methodcaller("split", None if separator == " " else separator)
-        rows = [*map(cut, lines)]
-    else:
-        try:
-            rows = [*csv.reader(lines, delimiter=separator, skipinitialspace=True)]
-        except csv.Error:
-            rows = []
-        if len(rows) != len(lines) or separator == " ":  # A quote was left open.
-            return [_layout.cells_of(line, separator) for line in lines]
-    if "# " in text:
-        bare = [
-            _layout.cells_of(line, separator) if "# " in line else cells
-            for line, cells in zip(lines, rows, strict=True)
-        ]
-        # A remark after the last cell is dropped, but not the cells after a "#" within a note.
-        usual = _usual_width(bare)
-        rows = [a if len(a) >= usual else b for a, b in zip(bare, rows, strict=True)]
-    return rows
+def _text_of(text: bytes, row: Any) -> str:
+    return text[row["start"] : row["end"]].decode()
 
 
-def _column(rows: list[list[str]], column: int) -> list[str]:
-    return [*map(operator.itemgetter(column), rows)]
+def _column(rows: core.Array, cells: Cells, column: int) -> Cells:
+    """Returns a column, with an empty cell for each row that is too short."""
+    spans = cells.spans.take(rows["first_cell"] + column, axis=0, mode="clip")
+    spans[rows["cells"] <= column] = 0
+    return Cells(cells.text, spans)
 
 
-def _usual_width(rows: list[list[str]]) -> int:
+def _usual_width(rows: core.Array, cells: Cells) -> int:
     """Returns the number of cells in most rows, apart from columns at the end that are empty."""
-    ((usual, _),) = collections.Counter(map(len, rows)).most_common(1)
-    full = [cells for cells in rows if len(cells) >= usual]
-    while usual > 1 and not "".join(_column(full, usual - 1)).strip():
+    usual = int(np.bincount(rows["cells"]).argmax())
+    while usual > 1 and not np.diff(_column(rows, cells, usual - 1).spans).any():
         usual -= 1
     return usual
 
 
-def _even(
-    path: str,
-    numbers: Sequence[int],
-    lines: list[str],
-    rows: list[list[str]],
-    allowed: range,
-) -> None:
-    """Gives each row a cell for each column. Only empty ones may be added, or be left over."""
-    least, most = allowed[0], allowed[-1]
-    if set(map(len, rows)) == {most}:
-        return
-    for number, line, cells in zip(numbers, lines, rows, strict=True):
-        if len(cells) < least or "".join(cells[most:]).strip():
-            raise core.DataError(
-                f"{path}, line {number} has {len(cells)} cells, and most lines have {least}: "
-                f"{line!r:.80}. Mend or remove it, or start it with # if it is a remark."
-            )
-        cells += [""] * (most - len(cells))
+def _check_widths(path: str, rows: core.Array, cells: Cells, least: int, most: int) -> None:
+    """Requires at least `least` cells in each row, and that those beyond `most` are empty."""
+    wrong = rows["cells"] < least
+    if (rows["cells"] > most).any():
+        filled = np.concatenate([[0], np.cumsum(cells.spans[:, 1] > cells.spans[:, 0])])
+        ends = rows["first_cell"] + rows["cells"]
+        wrong |= filled[ends] > filled[np.minimum(rows["first_cell"] + most, ends)]
+    if wrong.any():
+        row = rows[wrong.argmax()]
+        raise core.DataError(
+            f"{path}, line {row['line']} has {row['cells']} cells, and most lines have {least}: "
+            f"{_text_of(cells.text, row)!r:.80}. Mend or remove it, or start it with # if it is a "
+            "remark."
+        )

@@ -3,7 +3,6 @@
 import itertools
 import re
 import warnings
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,13 +28,17 @@ class Layout(NamedTuple):
 
     Attributes:
         separator: What stands between cells; a space for any white space.
-        start: How many of the lines come before the data.
+        start: The number of the line in which the data starts, from 1.
+        above: The lines before that.
+        width: The most cells that the first rows of data fill.
         names: Those of the columns, or none if no line names them.
         units: Those in the line below the names, if there is one.
     """
 
     separator: str
     start: int
+    above: set[str]
+    width: int
     names: list[str]
     units: list[str]
 
@@ -47,34 +50,31 @@ class _Row(NamedTuple):
     score: int  # How many known names of a time or a flux it holds.
 
 
-def cells_of(line: str, separator: str) -> list[str]:
+def _cells_of(line: str, separator: str) -> list[str]:
     """Returns the cells of a line, less a remark at its end."""
     line = _REMARK.sub("", line) if "# " in line else line
     return spreadsheets.cells_of(" ".join(line.split()) if separator == " " else line, separator)
 
 
-def find(path: str, numbers: Sequence[int], lines: list[str], options: ReadOptions) -> Layout:
-    """Returns the layout of a file that begins with these lines, which have these numbers."""
-    separator = _separator(lines)
+def find(path: str, text: str, options: ReadOptions) -> Layout:
+    """Returns the layout of a file that begins with this text."""
+    separator = _separator(text)
     given = [_names.plain(name) for name in (options.time_column, options.flux_column) if name]
     known = {*_names.TIME, *_names.FLUX, *(name for name in given if not name.isdecimal())} - {""}
 
     def row_of(number: int, line: str) -> _Row:
         comment = COMMENT.match(line)
-        text = line[comment.end() :] if comment else line
-        cells = cells_of(text, separator)
-        if _is_data(cells) and not comment and not any(map(str.isalpha, text)):
-            return _Row(number, cells, False, 0)
+        cells = _cells_of(line[comment.end() :] if comment else line, separator)
         if (separator == " " or (comment and len(cells) == 1)) and not _is_data(cells):
             # A unit in brackets is no column, and nor is a label such as "Columns:".
             cells = _NAME_AND_UNIT.findall(re.sub(r"^\w+:", "", " ".join(cells)))
-        names = set(map(_names.plain, cells))
+        names = {_names.plain(cell) for cell in cells if not cell[:1].isdigit()}
         score = sum(name in known or _names.is_magnitude(name) for name in names)
         return _Row(number, cells, bool(comment), score)
 
     above: list[_Row] = []
     data: list[_Row] = []
-    for row in map(row_of, numbers, lines):
+    for row in itertools.starmap(row_of, spreadsheets.numbered_lines(text)):
         if data and _is_header(row) and not any(map(_is_header, above)):
             above, data = above + data, []  # They were a title with numbers in it.
         if not data and (row.comment or not _is_data(row.cells)):
@@ -91,27 +91,40 @@ def find(path: str, numbers: Sequence[int], lines: list[str], options: ReadOptio
     first = _faulty_start(above, data) or data[0]
     above = [row for row in above if row.line < first.line]
     names, units = _header(path, separator, above, data)
-    start = numbers.index(first.line)
     if not names and _is_numbered_header(data):
         warnings.warn(
             f"{path}: line {first.line} is taken for a title, and not for data.", stacklevel=1
         )
-        start += 1
-    return Layout(separator, start, names, units)
+        first = data[1]
+    lines = itertools.takewhile(
+        lambda each: each[0] < first.line, spreadsheets.numbered_lines(text)
+    )
+    width = max(_width_of(row.cells) for row in data)
+    return Layout(separator, first.line, {line for _, line in lines}, width, names, units)
 
 
-def width_of(cells: list[str]) -> int:
+def is_row(line: str, layout: Layout) -> bool:
+    """Whether a line would be a whole row of data if it had no quotes."""
+    cells = _cells_of(line.replace('"', ""), layout.separator)
+    return len(cells) >= layout.width and _is_data(cells)
+
+
+def _width_of(cells: list[str]) -> int:
     """Returns the number of cells, apart from empty ones at the end."""
     return max((number for number, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
-def _separator(lines: list[str]) -> str:
+def _separator(text: str) -> str:
     for count in _LINES_SAMPLED:
-        plain = (line for line in lines if line.strip() and not COMMENT.match(line))
-        sample = [*itertools.islice(plain, count)]
-        text = " ".join(sample)
-        present = [each for each in _SEPARATORS if each in text] or [" "]
-        fitness = {each: _fitness([cells_of(line, each) for line in sample]) for each in present}
+        lines = (line for _, line in spreadsheets.numbered_lines(text) if not COMMENT.match(line))
+        sample = [*itertools.islice(lines, count)]
+        # Each is tried only if two lines have it, since a header alone often has spaces.
+        present = [
+            each for each in _SEPARATORS if sum(each in line for line in sample) > (len(sample) > 9)
+        ] or [" "]
+        if len(present) == 1 and _is_data(_cells_of("".join(sample[-1:]), present[0])):
+            return present[0]
+        fitness = {each: _fitness([_cells_of(line, each) for line in sample]) for each in present}
         # Where two do as well, the earlier is right: "1,5;2,5" is not three cells.
         best = max(fitness, key=fitness.__getitem__)
         if fitness[best][0] >= 0.7 * len(sample):
@@ -153,7 +166,7 @@ def _faulty_start(above: list[_Row], data: list[_Row]) -> _Row | None:
         digits = any(
             any(map(str.isdigit, cell)) and not any(map(str.isalpha, cell)) for cell in row.cells
         )
-        alike = len(row.cells) == len(data[0].cells) and width_of(row.cells) > 1
+        alike = len(row.cells) == len(data[0].cells) and _width_of(row.cells) > 1
         units = any(map(_names.is_unit, row.cells))
         placed = alike or (named and _is_header(above[named - 1]))
         if placed and not (row.comment or units) and (digits or any(map(_is_number, row.cells))):
@@ -165,17 +178,17 @@ def _header(
     path: str, separator: str, above: list[_Row], data: list[_Row]
 ) -> tuple[list[str], list[str]]:
     """Returns the names and the units of the columns."""
-    least, most = max(width_of(row.cells) for row in data), max(len(row.cells) for row in data)
+    least, most = max(_width_of(row.cells) for row in data), max(len(row.cells) for row in data)
     above = [row for row in above if any(map(str.isalnum, "".join(row.cells)))]
     fitting = []
     for row in above:
-        width, last = width_of(row.cells), row is above[-1]
+        width, last = _width_of(row.cells), row is above[-1]
         # A title or a remark may hold the words by chance, but then it is not as wide as the data.
         if least <= width <= most or (_is_header(row) and width > most and separator != " "):
             if row.score or (last and not row.comment and all(row.cells[:width])):
                 fitting.append(row)
         elif row.score > 1 and width < least and last and (separator == "," or not row.comment):
-            wide = [each for each in data if width_of(each.cells) > width]
+            wide = [each for each in data if _width_of(each.cells) > width]
             if 2 * len(wide) <= len(data):
                 fitting.append(row)  # The few rows that are too wide are the ones at fault.
                 continue
@@ -197,7 +210,7 @@ def _header(
         key=lambda row: (not row.comment, row.score, row.line),
     )
     below = [b.cells for a, b in pairs if a is header and (b in units or not b.comment)]
-    return header.cells[: width_of(header.cells)], below[0] if below else []
+    return header.cells[: _width_of(header.cells)], below[0] if below else []
 
 
 def _is_numbered_header(data: list[_Row]) -> bool:
