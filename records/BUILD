@@ -41,7 +41,17 @@ kernel_library(
         "kernels/posix.h",
         "kernels/shard.h",
     ],
-    deps = [":crc32c"],
+    deps = [
+        ":crc32c",
+        ":visitor",
+    ],
+)
+
+kernel_library(
+    name = "visitor",
+    hdrs = ["kernels/visitor.h"],
+    visibility = ["//wavenet_input:__pkg__"],
+    deps = ["//core:kernel_support"],
 )
 
 kernel_library(

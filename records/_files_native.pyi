@@ -47,11 +47,18 @@ def advise(
     """Has the disk start on these records, and returns the bytes that the page cache lacked."""
 
 def gather(
-    shards: list[object], files: _Int64s, records: _Int64s, pieces: _Int64s | None, verify: bool, /
+    shards: list[object],
+    files: _Int64s,
+    records: _Int64s,
+    pieces: _Int64s | None,
+    verify: bool,
+    visitor: object = None,
+    /,
 ) -> tuple[_Block, _Int64s, _Int64s, int] | None:
     """Returns a block, its payloads' starts and sizes, and the bytes that the page cache lacked.
 
     With `pieces`, of shape `[rows, 3]`, it reads only those. It returns None if a needed shard is None.
+    With a `visitor`, as in kernels/visitor.h, the payloads go to that, and the block has only the last.
 
     Raises:
         _framing.ReadFault: for a record that cannot be read.

@@ -78,6 +78,13 @@ class RecordSource(core.IndexableSource):
         """Returns these records in one block, for a native parser."""
         return self._files.read(*self._get_segments().locate(indices))
 
+    def visit(self, indices: core.Indices, visitor: object) -> bool:
+        """Hands these records to a native parser's `Visitor` one by one, which saves a copy.
+
+        If it returns False, only some were handed over, and `payloads` must be used.
+        """
+        return self._files.visit(*self._get_segments().locate(indices), visitor)
+
     def prefetch(self, indices: core.Indices) -> None:
         """Starts to fetch the files that hold these records."""
         self._files.prefetch(self._get_segments().locate(indices)[0])

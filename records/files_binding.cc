@@ -198,16 +198,18 @@ Ref AdviseRecords(PyObject* arguments) {
 }
 
 Ref GatherRecords(PyObject* arguments) {
-  PyObject *handles, *files, *records, *pieces;
+  PyObject *handles, *files, *records, *pieces, *handle = Py_None;
   int verify;
-  Unpack(arguments, "O!OOOp", &PyList_Type, &handles, &files, &records, &pieces, &verify);
+  Unpack(arguments, "O!OOOp|O", &PyList_Type, &handles, &files, &records, &pieces, &verify,
+         &handle);
+  Visitor* const visitor = handle == Py_None ? nullptr : &Unwrap<Visitor>(handle);
   const Rows rows(handles, files, records, pieces);
   if (!rows.all_open) return None();
   Gathered gathered;
   {
     GilRelease release;
-    gathered =
-        Gather(rows.shards.data(), rows.records.data(), rows.pieces, rows.shards.size(), verify);
+    gathered = Gather(rows.shards.data(), rows.records.data(), rows.pieces, rows.shards.size(),
+                      verify, visitor);
   }
   if (gathered.stop != Stop::kNone) {
     Raise("feedline.records.files._framing", "ReadFault",

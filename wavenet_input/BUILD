@@ -17,7 +17,10 @@ kernel_library(
     name = "series",
     srcs = ["series.cc"],
     hdrs = ["series.h"],
-    deps = ["//records:wire"],
+    deps = [
+        "//records:visitor",
+        "//records:wire",
+    ],
 )
 
 kernel_library(

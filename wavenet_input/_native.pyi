@@ -1,6 +1,6 @@
 """Series within tf.Examples, straight into padded arrays; and the cells of delimited text."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -22,6 +22,21 @@ def pad(
     table: object, outputs: list[_Int64s], starts: _Int64s, counts: _Int64s, width: int, /
 ) -> list[npt.NDArray[np.float32]]:
     """Returns `[rows, width, channels]` for each output's channels: a name's number, or -1 for 1."""
+
+def padder(
+    names: list[bytes],
+    has_id: bool,
+    outputs: list[_Int64s],
+    starts: _Int64s,
+    random: bool,
+    width: int,
+    /,
+) -> tuple[object, tuple[npt.NDArray[Any], ...]]:
+    """Returns a visitor that does what `scan` and `pad` do, and the arrays that it will fill.
+
+    Those are the outputs, the ids if the last name is theirs, and each record's steps. If `random`,
+    a window starts at its number in `starts`, modulo the number of starts that it can have.
+    """
 
 def cut(text: bytes, separator: bytes, width: int, /) -> tuple[_Int64s, _Int64s]:
     """Returns the fields of each `Row` and each `Cell` of lightcurves/formats/cells.h, flattened."""

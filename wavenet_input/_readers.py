@@ -71,6 +71,8 @@ class Layout:
         self._names = [name.encode() for name in self._series + self._id]
         self._channels = {k: np.array([*map(self._series.index, v)]) for k, v in inputs.items()}
         self._channels.setdefault(WEIGHTS, np.full(len(inputs[INPUT]), -1))
+        self._outputs = [*self._channels.values()]
+        self._keys = [*self._channels, *[EXAMPLE_ID] * len(self._id)]
 
     def __call__(self, record: bytes | Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(record, Mapping):
@@ -91,6 +93,20 @@ class Layout:
         if len({len(column) for column in columns.values()}) > 1:
             raise _unequal_lengths(key, {name: len(column) for name, column in columns.items()})
         return np.column_stack([columns[name] for name in self._listed[key]]).astype(np.float32)
+
+    def windows(
+        self, source: Any, indices: core.Array, starts: core.Array, random: bool, width: int
+    ) -> tuple[dict[str, core.Array], core.Array] | None:
+        """Reads, cuts and pads each record in one go. Returns the batch and the records' steps.
+
+        Returns None if a record is faulty or its file is not open yet. `scan` deals with those.
+        """
+        visitor, (*arrays, lengths) = _native.padder(
+            self._names, bool(self._id), self._outputs, starts, random, width
+        )
+        if not source.visit(indices, visitor):
+            return None
+        return dict(zip(self._keys, arrays, strict=True)), lengths
 
     def scan(self, payloads: records.Payloads) -> Sequences:
         """Finds the series in these records, and copies none of them yet."""
@@ -154,6 +170,14 @@ class RecordReader:
     def __reduce__(self) -> tuple[Any, ...]:
         # A parser is usually a local function, which does not pickle.
         return RecordReader, (self.source, self._create_parser)
+
+    def windows(
+        self, indices: core.Array, starts: core.Array, random: bool, width: int
+    ) -> tuple[dict[str, core.Array], core.Array] | None:
+        """Returns what `Layout.windows` does, or None if the records are not read natively."""
+        if self.native and isinstance(self._parser, Layout):
+            return self._parser.windows(self.source, indices, starts, random, width)
+        return None
 
     def __call__(self, indices: core.Array) -> Sequences:
         layout = self._parser if isinstance(self._parser, Layout) else None

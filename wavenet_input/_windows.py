@@ -41,6 +41,7 @@ class WindowSource(Wrapper):
         super().__init__(reader.source)
         self._reader, self._shaping = reader, shaping
         self._longest = shaping.max_length or np.iinfo(np.int64).max
+        self._full = False  # Whether the last batch had `max_length` steps.
         self._first_tiles: core.Array | None = None
         if shaping.tile_overlap is not None:
             self._stride = self._longest - shaping.tile_overlap
@@ -90,16 +91,28 @@ class WindowSource(Wrapper):
 
     def _read(self, indices: core.Indices, info: BatchInfo | None) -> dict[str, Any]:
         records, starts = self._locate(indices)
-        sequences = self._reader(records)
-        if info and self._shaping.random:
-            starts = info.seeds % (np.maximum(sequences.lengths - self._longest, 0) + 1)
-        counts = np.minimum(sequences.lengths - starts, self._longest)
-        width = self._width(int(counts.max(initial=0)))
+        random = bool(info and self._shaping.random)
+        seeds = info.seeds if info and random else starts
+        # The last batch's width is a guess at this one's, and lets each record be padded at once.
+        found = self._full and self._reader.windows(records, seeds, random, self._longest)
+        if found:
+            batch, lengths = found
+        else:
+            sequences = self._reader(records)
+            lengths = sequences.lengths
+        if random:
+            starts = seeds % (np.maximum(lengths - self._longest, 0) + 1)
+        counts = lengths - starts
+        width = self._width(min(max(counts.tolist(), default=0), self._longest))
         # The other processes' rows matter only while the batch could still be wider.
         if info and width < self._longest:
             elsewhere = min(info.longest_elsewhere(self.lengths, self._longest), self._longest)
             width = max(width, self._width(elsewhere))
-        batch = sequences.padded(starts, counts, width)
+        self._full = width == self._longest
+        if not found:
+            batch = sequences.padded(starts, np.minimum(counts, self._longest), width)
+        elif width < self._longest:
+            batch = {k: v[:, :width].copy() if v.ndim > 1 else v for k, v in batch.items()}
         if self._shaping.tile_overlap and len(records):
             batch[WEIGHTS][starts > 0, : self._shaping.tile_overlap] = 0
         return batch

@@ -24,13 +24,41 @@ struct OpenTable {
   std::unique_ptr<Table> table;
 };
 
-Ref Scan(PyObject* arguments) {
-  PyObject *payloads, *list;
-  Unpack(arguments, "OO!", &payloads, &PyList_Type, &list);
+std::vector<std::string> Names(PyObject* list) {
   std::vector<std::string> names;
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); ++i) {
     names.emplace_back(BytesView(PyList_GET_ITEM(list, i)).get());
   }
+  return names;
+}
+
+// Appends an uninitialized array to `arrays` for each of the lists of channels in `list`.
+std::vector<Output> NewOutputs(PyObject* list, size_t columns, size_t rows, Py_ssize_t width,
+                               const Ref& arrays) {
+  Require(width >= 0 && width <= INT32_MAX, "the width is out of range");
+  std::vector<Output> outputs;
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); ++i) {
+    const Array<int64_t> channels(PyList_GET_ITEM(list, i));
+    for (size_t c = 0; c < channels.size(); ++c) {
+      Require(channels[c] >= -1 && channels[c] < int64_t(columns), "no such column");
+    }
+    npy_intp sizes[] = {npy_intp(rows), width, npy_intp(channels.size())};
+    PyArray_Dims shape = {sizes, 3};
+    Buffer values;
+    values.Extend<float>(sizes[0] * sizes[1] * sizes[2]);
+    const Ref array(
+        PyArray_Newshape(AsArray(ArrayFrom(values, NPY_FLOAT32).get()), &shape, NPY_CORDER));
+    Append(arrays, array);
+    outputs.push_back({std::vector(channels.data(), channels.data() + channels.size()),
+                       static_cast<float*>(PyArray_DATA(AsArray(array.get())))});
+  }
+  return outputs;
+}
+
+Ref Scan(PyObject* arguments) {
+  PyObject *payloads, *list;
+  Unpack(arguments, "OO!", &payloads, &PyList_Type, &list);
+  const std::vector<std::string> names = Names(list);
   auto open = std::make_unique<OpenTable>(payloads);
   // It only walks the records' headers, which is too brief to give up the GIL for.
   const auto scan = [&](auto& views) { return std::make_unique<Table>(views, names); };
@@ -57,29 +85,17 @@ Ref Pad(PyObject* arguments) {
   const Table& table = *Unwrap<OpenTable>(handle).table;
   const Array<int64_t> starts(starts_object), counts(counts_object);
   Require(starts.size() == table.rows() && counts.size() == table.rows(), "the rows differ");
-  Require(width >= 0 && width <= INT32_MAX, "the width is out of range");
-  std::vector<std::pair<std::vector<int64_t>, float*>> outputs;
   Ref arrays(PyList_New(0));
-  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); ++i) {
-    const Array<int64_t> channels(PyList_GET_ITEM(list, i));
-    for (size_t c = 0; c < channels.size(); ++c) {
-      Require(channels[c] >= -1 && channels[c] < int64_t(table.columns()), "no such column");
+  const auto outputs = NewOutputs(list, table.columns(), table.rows(), width, arrays);
+  for (const Output& output : outputs) {
+    for (const int64_t channel : output.channels) {
       for (size_t row = 0; row < table.rows(); ++row) {
-        const int64_t size = channels[c] < 0 ? INT64_MAX : table.at(row, channels[c]).size();
+        const int64_t size = channel < 0 ? INT64_MAX : table.at(row, channel).size();
         Require(starts[row] >= 0 && counts[row] >= 0 && counts[row] <= width &&
                     counts[row] <= size - starts[row],
                 "a window lies outside its series");
       }
     }
-    npy_intp sizes[] = {npy_intp(table.rows()), width, npy_intp(channels.size())};
-    PyArray_Dims shape = {sizes, 3};
-    Buffer values;
-    values.Extend<float>(sizes[0] * sizes[1] * sizes[2]);
-    const Ref array(
-        PyArray_Newshape(AsArray(ArrayFrom(values, NPY_FLOAT32).get()), &shape, NPY_CORDER));
-    Append(arrays, array);
-    outputs.emplace_back(std::vector(channels.data(), channels.data() + channels.size()),
-                         static_cast<float*>(PyArray_DATA(AsArray(array.get()))));
   }
   {
     GilRelease release;
@@ -87,6 +103,39 @@ Ref Pad(PyObject* arguments) {
       table.Pad(channels, starts.data(), counts.data(), width, out);
   }
   return arrays;
+}
+
+// A Padder with the arrays that it writes to.
+struct OpenPadder : Padder {
+  OpenPadder(Job job, Ref arrays) : Padder(std::move(job)), arrays(std::move(arrays)) {}
+
+  const Ref arrays;
+};
+
+Ref NewPadder(PyObject* arguments) {
+  PyObject *names, *list, *starts_object;
+  int has_id, random;
+  Py_ssize_t width;
+  Unpack(arguments, "O!pO!Opn", &PyList_Type, &names, &has_id, &PyList_Type, &list, &starts_object,
+         &random, &width);
+  Require(PyList_GET_SIZE(names) > has_id, "there is no series");
+  const Array<int64_t> starts(starts_object);
+  const auto lengths = Array<int64_t>::Empty(starts.size());
+  const auto ids = Array<int32_t>::Empty(starts.size());
+  Ref arrays(PyList_New(0));
+  Padder::Job job{Names(names),
+                  NewOutputs(list, PyList_GET_SIZE(names) - has_id, starts.size(), width, arrays),
+                  width,
+                  {starts.data(), starts.data() + starts.size()},
+                  bool(random),
+                  lengths.data(),
+                  has_id ? ids.data() : nullptr};
+  if (has_id) Append(arrays, Ref::Share(ids.get()));
+  Append(arrays, Ref::Share(lengths.get()));
+  const Ref kept(PyList_AsTuple(arrays.get()));
+  std::unique_ptr<records::Visitor> padder =
+      std::make_unique<OpenPadder>(std::move(job), Ref::Share(kept.get()));
+  return Build("OO", Wrap(std::move(padder)).get(), kept.get());
 }
 
 Ref CutText(PyObject* arguments) {
@@ -161,10 +210,11 @@ Ref EncodeCells(PyObject* arguments) {
 }  // namespace
 
 PyMODINIT_FUNC PyInit__native() {
-  return CreateModule("feedline.wavenet_input._native",
-                      {Function<CutText>("cut"), Function<EncodeCells>("encode"),
-                       Function<Holding>("holding"), Function<Pad>("pad"),
-                       Function<PlainNumbers>("plain_numbers"), Function<Scan>("scan")});
+  return CreateModule(
+      "feedline.wavenet_input._native",
+      {Function<CutText>("cut"), Function<EncodeCells>("encode"), Function<Holding>("holding"),
+       Function<Pad>("pad"), Function<NewPadder>("padder"), Function<PlainNumbers>("plain_numbers"),
+       Function<Scan>("scan")});
 }
 
 }  // namespace feedline::wavenet_input

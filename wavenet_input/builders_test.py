@@ -169,12 +169,12 @@ def test_another_source(tmp_path, rows):
 )
 def test_a_bad_record_is_named(tmp_path, change, message):
     good = {"time": [1.0, 2.0], "flux": [1.0, 2.0], "mask": [1, 1], "kepler_id": 1}
-    with pytest.raises(core.DataError, match=f"/a: record 1 .*{message}"):
-        list(
-            KeplerLightCurves(write_examples(tmp_path / "a", [good, good | change]), "eval").build(
-                2
-            )
-        )
+    path = write_examples(tmp_path / "a", [good, good | change])
+    source = KeplerLightCurves(path, "eval", {"max_length": 2}).build(2).source
+    for _ in range(2):  # The second time, after a batch of the full width.
+        with pytest.raises(core.DataError, match=f"/a: record 1 .*{message}"):
+            source.read([0, 1])
+        source.read([0])
 
 
 @pytest.mark.parametrize(
@@ -300,3 +300,22 @@ def test_a_damaged_curve_is_skipped_on_every_host_alike(tmp_path):
         ([False, True], 8),
         ([True, True], 8),
     ]
+
+
+@given(LENGTHS, st.sampled_from([3, 20]), st.booleans(), st.sampled_from(["train", "eval"]))
+def test_a_batch_does_not_depend_on_the_one_before(tmp_path_factory, lengths, longest, tiled, mode):
+    """After a batch of the full width, the next is padded while it is read."""
+    path = write_light_curves(tmp_path_factory.mktemp("data") / "a", [40, 40, *lengths])
+    config = {"max_length": longest, "random_window": True, "tile_windows": tiled}
+    config["tile_overlap"] = int(tiled)
+    found, expected = (kind(path, mode, config).build(2) for kind in (KeplerLightCurves, InPython))
+    assert_same(first(found), first(expected))
+
+
+def test_damage_is_found_after_a_batch_of_the_full_width(tmp_path):
+    path = write_light_curves(tmp_path / "a", [9, 9, 9])
+    flip_byte(path, path.stat().st_size - 10)
+    source = KeplerLightCurves(path, "eval", {"max_length": 4}).build(1).source
+    assert [source.read([n])["example_id"].tolist() for n in (0, 1)] == [[0], [1]]
+    with pytest.raises(core.DamagedRecordError, match="record 2"):
+        source.read([1, 2])

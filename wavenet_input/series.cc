@@ -110,4 +110,29 @@ void Table::Pad(const std::vector<int64_t>& channels, const int64_t* starts, con
   }
 }
 
+bool Padder::Visit(size_t row, const char* payload, size_t size) noexcept try {
+  if (row >= job_.starts.size()) return false;
+  const Table table({Bytes(payload, size)}, job_.names);
+  const size_t series = table.columns() - (job_.ids != nullptr);
+  const int64_t length = job_.lengths[row] = table.at(0, 0).size();
+  for (size_t column = 1; column < series; ++column) {
+    if (int64_t(table.at(0, column).size()) != length) return false;
+  }
+  if (job_.ids) {
+    const Series& id = table.at(0, series);
+    if (id.size() != 1 || table.kind(0, series) != Kind::kInt64) return false;
+    if ((job_.ids[row] = int32_t(id.Integer(0))) != id.Integer(0)) return false;
+  }
+  int64_t start = job_.starts[row];
+  if (job_.random) start %= std::max<int64_t>(length - job_.width, 0) + 1;
+  if (start < 0 || start > length) return false;
+  const int64_t count = std::min(length - start, job_.width);
+  for (const auto& [channels, values] : job_.outputs) {
+    table.Pad(channels, &start, &count, job_.width, values + row * job_.width * channels.size());
+  }
+  return true;
+} catch (...) {
+  return false;
+}
+
 }  // namespace feedline::wavenet_input

@@ -9,6 +9,7 @@
 
 #include "core/buffer.h"
 #include "records/kernels/example.h"
+#include "records/kernels/visitor.h"
 
 namespace feedline::wavenet_input {
 
@@ -54,6 +55,35 @@ class Table {
   const size_t rows_, columns_;
   std::vector<Series> series_;
   std::vector<records::Kind> kinds_;
+};
+
+// An array of `[rows, width, channels.size()]` floats, with channels as for Table::Pad.
+struct Output {
+  std::vector<int64_t> channels;
+  float* values;
+};
+
+// Cuts a window out of each record as it is read, and pads it to a width that is known beforehand.
+// It declines a record that has any fault.
+class Padder : public records::Visitor {
+ public:
+  struct Job {
+    std::vector<std::string> names;
+    std::vector<Output> outputs;
+    int64_t width = 0;
+    // Each row's first step, or else a number of 0 or more from which it is drawn.
+    std::vector<int64_t> starts;
+    bool random = false;
+    int64_t* lengths = nullptr;  // Gets the steps of each record.
+    int32_t* ids = nullptr;      // Unless it is null, it gets the one integer under the last name.
+  };
+
+  explicit Padder(Job job) : job_(std::move(job)) {}
+
+  bool Visit(size_t row, const char* payload, size_t size) noexcept override;
+
+ private:
+  const Job job_;
 };
 
 }  // namespace feedline::wavenet_input

@@ -145,13 +145,20 @@ class RecordFiles:
             block, starts, sizes = found or self._read_in_parts(wanted)
         except MemoryError as error:
             raise self._too_large(files, records) from error
-        self._bulk.used += len(block)
-        self._bulk.reads += 1
-        if time.monotonic() > self._next_mark:
-            self._mark_used(files)
+        self._note_read(files, len(block))
         return Payloads(
             block, starts, sizes, lambda row: self._place(int(files[row]), int(records[row]))
         )
+
+    def visit(self, files: Int64s, records: Int64s, visitor: object) -> bool:
+        """Hands these records to a native visitor. If it returns False, `read` gives them or says why."""
+        try:
+            found = self._gather(self._shards.handles, files, _Wanted(files, records), visitor)
+        except (ReadFault, MemoryError):
+            return False
+        if found:
+            self._note_read(files, sum(found[2].tolist()))
+        return bool(found)
 
     def sizes(self, files: Int64s, records: Int64s) -> Int64s:
         """Returns the size of each of these payloads by the index, which takes no copy of a file."""
@@ -189,11 +196,19 @@ class RecordFiles:
                 return ahead
         return ahead if wanted else 0
 
-    def _gather(self, handles: list[object], numbers: Int64s, wanted: _Wanted) -> _Found | None:
+    def _note_read(self, files: Int64s, size: int) -> None:
+        self._bulk.used += size
+        self._bulk.reads += 1
+        if time.monotonic() > self._next_mark:
+            self._mark_used(files)
+
+    def _gather(
+        self, handles: list[object], numbers: Int64s, wanted: _Wanted, visitor: object = None
+    ) -> _Found | None:
         """Reads from `handles[numbers]`, which are those of the wanted files, unless one is None."""
         started, (files, records, pieces) = time.perf_counter(), wanted
         missed = _files_native.advise(handles, numbers, records, pieces) if self._cold > 0 else 0
-        found = _files_native.gather(handles, numbers, records, pieces, self._verify)
+        found = _files_native.gather(handles, numbers, records, pieces, self._verify, visitor)
         if found is None:
             self._missed(missed, started, files)
             return None

@@ -28,7 +28,7 @@ Stop Check(const char* header, uint64_t length, uint32_t indexed, bool verify, B
 }  // namespace
 
 Gathered Gather(const Shard* const* shards, const int64_t* records, const Piece* pieces,
-                size_t rows, bool verify) {
+                size_t rows, bool verify, Visitor* visitor) {
   Gathered result;
   const size_t header = pieces ? 0 : kHeaderSize, framing = pieces ? 0 : kFramingSize;
   int64_t* const starts = result.payloads.starts.Extend<int64_t>(rows);
@@ -49,6 +49,7 @@ Gathered Gather(const Shard* const* shards, const int64_t* records, const Piece*
                    [&](size_t a, size_t b) { return std::less<>()(shards[a], shards[b]); });
 
   const auto locate = [&]() -> Stop {
+    if (visitor && !unmapped.empty()) return Stop::kChanged;
     size_t total = 0;
     for (size_t i = 0; i < rows; ++i) {
       current = i;
@@ -58,9 +59,9 @@ Gathered Gather(const Shard* const* shards, const int64_t* records, const Piece*
       }
       if (!shards[i]->Find(records[i], extents[i])) return Stop::kChanged;
       if (pieces && !pieces[i].Narrow(extents[i])) return Stop::kChanged;
-      starts[i] = total + header;
+      starts[i] = (visitor ? 0 : total) + header;
       sizes[i] = extents[i].end - extents[i].start - framing;
-      total += sizes[i] + framing;
+      total = std::max<size_t>(total, starts[i] - header + sizes[i] + framing);
     }
     result.data.Extend<char>(total);
     return Stop::kNone;
@@ -88,6 +89,7 @@ Gathered Gather(const Shard* const* shards, const int64_t* records, const Piece*
           more ? Bytes(shards[i + 1]->mapped + extents[i + 1].start, sizes[i + 1]) : Bytes();
       const Stop stop = check(i, next);
       if (stop != Stop::kNone) return stop;
+      if (visitor && !visitor->Visit(i, place(i) + header, sizes[i])) return Stop::kChanged;
     }
     return Stop::kNone;
   };

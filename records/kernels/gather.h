@@ -8,6 +8,7 @@
 #include "core/buffer.h"
 #include "records/kernels/framing.h"
 #include "records/kernels/shard.h"
+#include "records/kernels/visitor.h"
 
 namespace feedline::records {
 
@@ -23,8 +24,11 @@ struct Gathered {
 // Reads record `records[i]` of `shards[i]` for each of `rows` rows. Record numbers must be in
 // range. Unless `pieces` is null, only `pieces[i]` of that record is read, and it is always
 // verified. At most one file is open at a time.
+//
+// With a `visitor`, each record goes to it and is then overwritten by the next. If it declines one,
+// or a shard is not mapped, the result is kChanged.
 Gathered Gather(const Shard* const* shards, const int64_t* records, const Piece* pieces,
-                size_t rows, bool verify);
+                size_t rows, bool verify, Visitor* visitor = nullptr);
 
 // For each of `rows` indices, finds the segment that holds it: the last whose start is not past
 // it. The `segments` starts rise from 0.

@@ -1,0 +1,23 @@
+// How one extension hands records to another, one at a time, while each is still in the cache.
+
+#ifndef FEEDLINE_RECORDS_KERNELS_VISITOR_H_
+#define FEEDLINE_RECORDS_KERNELS_VISITOR_H_
+
+#include "core/bytes.h"
+
+namespace feedline::records {
+
+class Visitor {
+ public:
+  static constexpr char kName[] = "feedline.records.Visitor";
+
+  virtual ~Visitor() = default;
+
+  // Takes a payload, which is valid only during the call. Returns false to end the visit. It runs
+  // without the GIL.
+  virtual bool Visit(size_t row, const char* payload, size_t size) noexcept = 0;
+};
+
+}  // namespace feedline::records
+
+#endif  // FEEDLINE_RECORDS_KERNELS_VISITOR_H_
