@@ -49,6 +49,7 @@ def cache_dir(tmp_path_factory, monkeypatch):
 
 def pytest_addoption(parser):
     parser.addoption("--real_files", type=Path, help="the folder that real_files_check.py reads")
+    parser.addoption("--libedgetpu", help="a folder of Google's libraries, for libedgetpu_check.py")
 
 
 @pytest.fixture

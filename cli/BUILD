@@ -5,8 +5,10 @@ component(
     name = "cli",
     visibility = ["deploy"],
     deps = [
+        "//adapters",
         "//core",
         "//edgetpu_bench",
+        "//pipeline",
         "//preprocessing",
         "//records",
         "//storage",
@@ -35,7 +37,13 @@ py_binary(
 )
 
 pytest_tests(
-    needs = {"data_test": ["//tools/testing:stores"]},
+    needs = {
+        "data_test": ["//tools/testing:stores"],
+        "evaluate_command_test": [
+            "//tools/testing:coral",
+            "@pypi//:pyarrow",
+        ],
+    },
     uses = {
         "convert_command_test": ["@pypi//:pyarrow"],
         "main_test": ["//:main"],

@@ -65,6 +65,11 @@ def add_commands(groups: Any) -> None:
 
 def _add_shared_flags(command: argparse.ArgumentParser) -> None:
     command.add_argument("--json", action="store_true", help="print JSON")
+    add_storage_options(command)
+
+
+def add_storage_options(command: Any) -> None:
+    """Adds the flag for URLs."""
     command.add_argument(
         "--storage_options",
         metavar="JSON",
@@ -82,13 +87,17 @@ def _json_object(text: str) -> dict[str, Any]:
 
 
 def _targets(arguments: argparse.Namespace) -> tuple[list[DatasetInfo], list[str]]:
-    """Returns the datasets and the loose files that the arguments name."""
+    return targets(arguments.paths, arguments.data_dir, arguments.storage_options)
+
+
+def targets(
+    paths: list[str], data_dir: str | None, options: storage.Options
+) -> tuple[list[DatasetInfo], list[str]]:
+    """Returns the datasets and the loose files that the paths name."""
     datasets, files = [], []
-    options = arguments.storage_options
-    for path in (storage.spelled(each, options) for each in arguments.paths):
-        if arguments.data_dir:
-            data_dir = storage.spelled(arguments.data_dir, options)
-            datasets.append(tfds_source.dataset_info(path, data_dir))
+    for path in (storage.spelled(each, options) for each in paths):
+        if data_dir:
+            datasets.append(tfds_source.dataset_info(path, storage.spelled(data_dir, options)))
         elif folders := tfds_source.find_datasets(path):
             datasets += [tfds_source.dataset_info("from_data_dir", folder) for folder in folders]
         else:

@@ -1,4 +1,4 @@
-"""`feedline edgetpu`: measures models, and gates their latency."""
+"""`feedline edgetpu`: measures models, and gates their latency and accuracy."""
 
 import argparse
 import dataclasses
@@ -9,12 +9,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from feedline import core, edgetpu_bench
-from feedline.cli import _model_text
+from feedline.cli import _batches, _model_text
 from feedline.cli._commands import Group
 from feedline.cli._status import Status
 from feedline.cli._text import printable
 
-_T = TypeVar("_T", edgetpu_bench.Run, edgetpu_bench.Comparison, edgetpu_bench.Soak)
+_T = TypeVar(
+    "_T", edgetpu_bench.Run, edgetpu_bench.Comparison, edgetpu_bench.Evaluation, edgetpu_bench.Soak
+)
 
 _DEFAULTS = edgetpu_bench.Settings()
 _WRITERS: dict[str, tuple[Callable[[Any, str], object], str]] = {
@@ -31,7 +33,9 @@ _WRITERS: dict[str, tuple[Callable[[Any, str], object], str]] = {
 def add_commands(groups: Any) -> None:
     """Adds the group to the command line."""
     group = Group(
-        groups, "edgetpu", "measure models on an Edge TPU or the CPU, and gate their latency"
+        groups,
+        "edgetpu",
+        "measure models on an Edge TPU or the CPU, and gate their latency and accuracy",
     )
 
     def command(
@@ -42,7 +46,9 @@ def add_commands(groups: Any) -> None:
             dash: Any = {"nargs": "?", "const": "-"} if name in ("inspect", "doctor") else {}
             parser.add_argument(f"--{kind}", metavar="FILE", help=_WRITERS[kind][1], **dash)
         if name != "inspect":
-            _add_settings(parser, gates=name in ("run", "compare"))
+            _add_settings(parser, name)
+        if name in ("evaluate", "compare"):
+            _add_data(parser, name)
         return parser.add_argument
 
     add = command("run", _run, "measure models, and hold them against a reference", *_WRITERS)
@@ -80,6 +86,9 @@ def add_commands(groups: Any) -> None:
         help="measure on for this long while inconclusive (default: 16)",
     )
 
+    add = command("evaluate", _evaluate, "measure a model's accuracy on labelled data", "json")
+    add("model", metavar="MODEL")
+
     add = command("inspect", _inspect, "show a model's tensors and ops, and where they run", "json")
     add("models", nargs="+", metavar="MODEL")
 
@@ -94,20 +103,51 @@ def add_commands(groups: Any) -> None:
     add("--interval", type=float, metavar="S", help="the seconds of one row (default: at most 10)")
 
 
-def _add_settings(parser: argparse.ArgumentParser, *, gates: bool) -> None:
-    group = parser.add_argument_group("how models are run")
+def _setting(group: Any, name: str, summary: str, **options: Any) -> None:
+    """Adds a flag for a field of Settings."""
+    default = getattr(_DEFAULTS, options.get("dest", name))
+    shown = f" (default: {default})" if default not in (None, ()) else ""
+    group.add_argument(f"--{name}", help=summary + shown, default=argparse.SUPPRESS, **options)
 
-    def add(name: str, summary: str, **options: Any) -> None:
-        default = getattr(_DEFAULTS, options.get("dest", name))
-        shown = f" (default: {default})" if default not in (None, ()) else ""
-        group.add_argument(f"--{name}", help=summary + shown, default=argparse.SUPPRESS, **options)
 
+def _add_data(parser: argparse.ArgumentParser, command: str) -> None:
+    group = parser.add_argument_group("accuracy")
+    _batches.add_arguments(group, required=command == "evaluate")
+    add = functools.partial(_setting, group)
+    add(
+        "input_key",
+        "the data for an input; once for each (default: the input's name, or image)",
+        dest="input_keys",
+        action="append",
+        metavar="[NAME=]KEY",
+    )
+    add("label_key", "default: label, or labels", metavar="KEY")
+    add("weight_key", "weights for a regression model's errors", metavar="KEY")
+    add(
+        "label_offset", "added to each label; 1 if class 0 is the background", type=int, metavar="N"
+    )
+    add("output_name", "the output to score, if the model has several", metavar="NAME")
+    add("task", "default: regression if the labels are floats", choices=edgetpu_bench.TASKS)
+    if command == "compare":
+        add(
+            "accuracy_tolerance",
+            "the loss of top-1, or the relative growth of the error, that is accepted",
+            type=_share,
+            metavar="SHARE",
+        )
+
+
+def _add_settings(parser: argparse.ArgumentParser, command: str) -> None:
+    add = functools.partial(_setting, parser.add_argument_group("how models are run"))
     add("python", "the workers' interpreter, such as a board's own", metavar="PATH")
     add("runtime", "default: the first that is installed", choices=edgetpu_bench.RUNTIMES)
     add("device", "usb, pci, :N, usb:N, pci:N or cpu; for run, also all, or several with commas")
     add("clock", "the Edge TPU's", choices=edgetpu_bench.CLOCKS, type=str.lower)
     add("library", "libedgetpu", metavar="PATH")
     add("threads", "for ops on the CPU", type=int, metavar="N")
+    add("timeout", "seconds without progress that count as a hang", type=float, metavar="S")
+    if command == "evaluate":
+        return
     add(
         "input",
         "an image, .npy or .bin file; once for each input",
@@ -123,10 +163,9 @@ def _add_settings(parser: argparse.ArgumentParser, *, gates: bool) -> None:
         metavar="[NAME=]1,96,96,3",
     )
     add("seed", "for random inputs", type=int)
-    add("timeout", "seconds without progress that count as a hang", type=float, metavar="S")
     add("warmup", "seconds before a process measures", type=float, metavar="S")
     add("system_root", "where /sys, /proc and /dev are", metavar="FOLDER")
-    if gates:
+    if command in ("run", "compare"):
         add("processes", "how many measure each model", type=int, metavar="N")
         add("seconds", "for how long each does", type=float, metavar="S")
         add(
@@ -226,12 +265,31 @@ def _failure(run: edgetpu_bench.Run | None) -> Status:
     return Status.FINE
 
 
+def _evaluate(arguments: argparse.Namespace) -> Status:
+    settings = _settings(arguments)
+    batches, classes = _batches.open_data(arguments, settings.threads)
+    measure = functools.partial(
+        edgetpu_bench.evaluate, arguments.model, batches, settings, classes=classes
+    )
+    _measured(measure, arguments)
+    return Status.FINE
+
+
 def _compare(arguments: argparse.Namespace) -> Status:
+    settings = _settings(arguments)
+    for flag in () if arguments.data else (*_batches.FLAGS, "accuracy_tolerance"):
+        if getattr(arguments, flag, None) is not None:
+            raise core.ArgumentError(f"--{flag} needs --data to measure the accuracy on.")
+    batches, classes = (
+        _batches.open_data(arguments, settings.threads) if arguments.data else (None, None)
+    )
     measure = functools.partial(
         edgetpu_bench.compare,
         arguments.baseline,
         arguments.candidate,
-        _settings(arguments),
+        settings,
+        data=batches,
+        classes=classes,
         outputs=arguments.outputs,
         output_tolerance=arguments.output_tolerance,
         max_seconds=arguments.max_seconds,

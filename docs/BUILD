@@ -1,5 +1,7 @@
 load("//tools:defs.bzl", "pytest_tests")
 
+exports_files(["edgetpu_bench.md"])
+
 pytest_tests(
     data = {"manual_test": glob(["*.md"]) + ["//:README.md"]},
     needs = {"manual_test": [

@@ -25,7 +25,7 @@ py_binary(
     data = [":model"],
     deps = [
         ":edgetpu_bench",
-        "//tools/workloads:graphs",
+        "//tools/workloads",
     ],
 )
 
@@ -41,6 +41,7 @@ py_binary(
 pytest_tests(
     needs = {
         "device_test": ["//tools/testing:coral"],
+        "evaluate_test": ["//tools/testing:coral"],
         "model_test": ["//tools/testing:coral"],
         "run_test": ["//tools/testing:coral"],
     },
@@ -58,6 +59,29 @@ pytest_test(
         "//tools/testing:board_python",
         "//tools/testing:tensorflow",
     ],
+)
+
+_OF_LIBEDGETPU_CHECK = [
+    ":edgetpu_bench",
+    "//tools/testing",
+    "//tools/testing:board_python",
+    "//tools/testing:command",
+]
+
+pytest_test(
+    name = "libedgetpu_check",
+    data = ["//docs:edgetpu_bench.md"],
+    deps = _OF_LIBEDGETPU_CHECK,
+)
+
+# The same tests on Google's libraries: ./bazelw run //edgetpu_bench:real_libedgetpu_check -- --libedgetpu=FOLDER
+pytest_test(
+    name = "real_libedgetpu_check",
+    args = ["--libedgetpu="],
+    data = ["//docs:edgetpu_bench.md"],
+    file = "libedgetpu_check.py",
+    tags = ["manual"],
+    deps = _OF_LIBEDGETPU_CHECK,
 )
 
 # For anyone with an Edge TPU. Its docstring says how to run it.

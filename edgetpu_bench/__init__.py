@@ -1,9 +1,13 @@
-"""Model latency on the Edge TPU and the CPU, and a gate for it that a noisy machine does not fool."""
+"""Model latency and accuracy on the Edge TPU and the CPU, and a gate that a noisy machine does not fool."""
 
 from feedline.edgetpu_bench._compare import compare
 from feedline.edgetpu_bench._doctor import Check, doctor
+from feedline.edgetpu_bench._evaluate import evaluate
 from feedline.edgetpu_bench._results import (
+    AccuracyChange,
+    ChangedExample,
     Comparison,
+    Evaluation,
     Judgement,
     Latency,
     ModelResult,
@@ -13,10 +17,11 @@ from feedline.edgetpu_bench._results import (
     Verdict,
 )
 from feedline.edgetpu_bench._run import run
-from feedline.edgetpu_bench._settings import CLOCKS, RUNTIMES, Settings
+from feedline.edgetpu_bench._settings import CLOCKS, RUNTIMES, TASKS, Settings
 from feedline.edgetpu_bench._soak import Period, Soak, soak
 from feedline.edgetpu_bench.gate._baselines import load_baseline
 from feedline.edgetpu_bench.gate._reference import Reference
+from feedline.edgetpu_bench.model._batches import representative_dataset
 from feedline.edgetpu_bench.model._model import ModelInfo, Segment, Tensor, inspect
 from feedline.edgetpu_bench.reports._reports import write_csv, write_html, write_json, write_junit
 from feedline.edgetpu_bench.reports._stored import as_json, load_run
@@ -27,9 +32,13 @@ from feedline.edgetpu_bench.runner._system import Accelerator, Machine
 __all__ = [
     "CLOCKS",
     "RUNTIMES",
+    "TASKS",
     "Accelerator",
+    "AccuracyChange",
+    "ChangedExample",
     "Check",
     "Comparison",
+    "Evaluation",
     "Interrupted",
     "Judgement",
     "Latency",
@@ -50,9 +59,11 @@ __all__ = [
     "as_text",
     "compare",
     "doctor",
+    "evaluate",
     "inspect",
     "load_baseline",
     "load_run",
+    "representative_dataset",
     "run",
     "soak",
     "write_csv",

@@ -3,12 +3,14 @@
 import dataclasses
 import os
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from feedline import core
-from feedline.edgetpu_bench._results import Comparison, Judgement, Run
+from feedline.edgetpu_bench import _evaluate
+from feedline.edgetpu_bench._results import AccuracyChange, Comparison, Judgement, Run, warnings_of
 from feedline.edgetpu_bench._settings import Path, Settings, check_positive
-from feedline.edgetpu_bench.gate import _baselines, _gate, _old_gate, _outputs
+from feedline.edgetpu_bench.gate import _accuracy, _baselines, _gate, _old_gate, _outputs
 from feedline.edgetpu_bench.gate._reference import Reference
 from feedline.edgetpu_bench.runner import _measuring
 from feedline.edgetpu_bench.runner._measuring import Progress, Session, Subject
@@ -19,21 +21,24 @@ def compare(
     candidate: Path | Run,
     settings: Settings | None = None,
     *,
+    data: Iterable[Any] | None = None,
     outputs: bool = False,
     output_tolerance: float | None = None,
     max_seconds: float = 16,
     progress: Progress | None = None,
     **overrides: Any,
 ) -> Comparison:
-    """Says whether the candidate is slower than the baseline.
+    """Says whether the candidate is slower than the baseline, or less accurate.
 
     Args:
         baseline: A model; or a Run, its result file, or a CSV file of the old benchmark.
         candidate: The same. Two models take turns within each process, which cancels the machine's noise.
-        settings: How models are run, and the tolerance.
+        settings: How models are run, and the tolerances.
+        data: Batches as `evaluate` takes them. Two models' accuracy on them is then part of the verdict.
         outputs: Whether to give two models the same input, and say how their outputs differ.
         output_tolerance: Implies `outputs`. A larger difference than this is a regression.
         max_seconds: While two models are inconclusive, more processes measure them, up to this time in all.
+            Opening the device and evaluating the data do not count.
         progress: Is told of each process.
         **overrides: Fields of `Settings`.
 
@@ -51,11 +56,11 @@ def compare(
         if not isinstance(side, Run) and _is_model(side)
     ]
     if len(models) == 2:
-        return _interleaved(models, settings, outputs, output_tolerance, max_seconds, progress)
-    if models or outputs:
+        return _of_models(models, settings, data, outputs, output_tolerance, max_seconds, progress)
+    if models or outputs or data is not None:
         raise core.ArgumentError(
-            "Give two models, or two result files; outputs can be compared only between models. To hold "
-            "a model against a result file, use `run MODEL --reference FILE`."
+            "Give two models, or two result files; outputs and accuracy can be compared only between "
+            "models. To hold a model against a result file, use `run MODEL --reference FILE`."
         )
     old, new = (
         side if isinstance(side, Run) else _baselines.load_baseline(side)
@@ -79,47 +84,30 @@ def _is_model(path: Path) -> bool:
         return file.read(8)[4:] == b"TFL3" or os.fspath(path).lower().endswith(".tflite")
 
 
-def _interleaved(
+def _of_models(
     paths: list[str],
     settings: Settings,
+    data: Iterable[Any] | None,
     outputs: bool,
     output_tolerance: float | None,
     max_seconds: float,
     progress: Progress | None,
 ) -> Comparison:
-    session, started = Session.start(settings), time.monotonic()
-    name = os.path.basename(paths[1])
-    roles = ("baseline", "candidate")
+    session, name = Session.start(settings), os.path.basename(paths[1])
     old, new = (
         Subject(f"{role}: {os.path.basename(path)}", [path], settings)
-        for role, path in zip(roles, paths, strict=True)
+        for role, path in zip(("baseline", "candidate"), paths, strict=True)
     )
     if outputs:
         _outputs.share_inputs(old, new)
-    with _measuring.bench([old, new], settings) as bench:
-        while True:
-            if progress:
-                progress(f"{name}, process {len(new.trials) + 1}")
-            try:
-                bench.measure(with_copy=False, yardstick=False)
-            except _measuring.WorkerError as error:
-                culprit = old if error.model == os.path.abspath(paths[0]) else new
-                failed = dataclasses.replace(
-                    culprit.result(), trials=(), error=str(error), fault="runtime"
-                )
-                judgement = Judgement(
-                    name, "regression", None, f"{failed.name} failed: {error}", failed=True
-                )
-                return Comparison((judgement,), settings.tolerance, (), session.finish([failed]))
-            judgement, count = (
-                _gate.paired(name, old.trials, new.trials, settings.tolerance),
-                len(new.trials),
-            )
-            next_end = (time.monotonic() - started) * (count + 1) / count
-            if count >= settings.processes and (
-                judgement.verdict != "inconclusive" or next_end > max_seconds
-            ):
-                break
+    try:
+        accuracy = None if data is None else _accuracy_of(old, new, data, settings)
+        judgement = _in_turns(name, old, new, settings, max_seconds, progress)
+    except _measuring.WorkerError as error:
+        culprit = old if error.model == os.path.abspath(paths[0]) else new
+        failed = dataclasses.replace(culprit.result(), trials=(), error=str(error), fault="runtime")
+        judgement = Judgement(name, "regression", None, f"{failed.name} failed: {error}", True)
+        return Comparison((judgement,), settings.tolerance, (), session.finish([failed]))
     if old.tpu and not new.tpu:
         reason = "the baseline runs on the Edge TPU, and the candidate is not compiled for one"
         new.warnings.append("The baseline runs on the Edge TPU, and this is a CPU time.")
@@ -127,9 +115,45 @@ def _interleaved(
             judgement = judgement.doubted(reason)
     if outputs:
         judgement = _outputs.judge(judgement, old, new, output_tolerance)
+    if accuracy:
+        judgement = dataclasses.replace(judgement, accuracy=accuracy)
+        if accuracy.verdict == "regression":
+            judgement = judgement.failing(accuracy.reason)
+        elif accuracy.verdict == "inconclusive" and not judgement.failed:
+            judgement = judgement.doubted(accuracy.reason)
     measured = session.finish([old.result(), new.result()])
-    warnings = [
-        *measured.warnings,
-        *(f"{each.name}: {warning}" for each in measured.models for warning in each.warnings),
-    ]
-    return Comparison((judgement,), settings.tolerance, tuple(warnings), measured)
+    return Comparison((judgement,), settings.tolerance, tuple(warnings_of(measured)), measured)
+
+
+def _accuracy_of(
+    old: Subject, new: Subject, data: Iterable[Any], settings: Settings
+) -> AccuracyChange:
+    (baseline, before), (candidate, after) = _evaluate.scored(old.paths + new.paths, data, settings)
+    for subject, found in ((old, baseline), (new, candidate)):
+        subject.warnings = [*dict.fromkeys([*subject.warnings, *found.warnings])]
+    return _accuracy.judge(before, after, baseline, candidate, settings.accuracy_tolerance)
+
+
+def _in_turns(
+    name: str,
+    old: Subject,
+    new: Subject,
+    settings: Settings,
+    max_seconds: float,
+    progress: Progress | None,
+) -> Judgement:
+    """Times both in one process after another, until there is a verdict or the time is used up."""
+    started = time.monotonic()
+    with _measuring.bench([old, new], settings) as bench:
+        while True:
+            count = len(new.trials) + 1
+            if progress:
+                progress(f"{name}, process {count}")
+            bench.measure(with_copy=False, yardstick=False)
+            judgement = _gate.paired(name, old.trials, new.trials, settings.tolerance)
+            opening = sum(trial.open_ms or 0 for trial in (old if old.tpu else new).trials) / 1000
+            next_end = (time.monotonic() - started - opening) * (count + 1) / count
+            if count >= settings.processes and (
+                judgement.verdict != "inconclusive" or next_end > max_seconds
+            ):
+                return judgement

@@ -8,18 +8,8 @@ from typing import Any, Literal
 from feedline import core
 from feedline.edgetpu_bench import _run
 from feedline.edgetpu_bench._settings import Path, Settings
-from feedline.edgetpu_bench.model._model import inspect
-from feedline.edgetpu_bench.runner import _bundle, _diagnosis, _process, _system
-
-_NEWEST_FOR_GOOGLES_LIBRARY = (2, 11)
-
-_PERMISSION_REMEDIES = {
-    "usb": (
-        "Install libedgetpu's udev rule, run `sudo usermod -aG plugdev $USER`, log in again and "
-        "replug it."
-    ),
-    "pci": 'Add the udev rule SUBSYSTEM=="apex", MODE="0660", GROUP="apex", and join the group apex.',
-}
+from feedline.edgetpu_bench.model._model import ModelInfo, inspect
+from feedline.edgetpu_bench.runner import _bundle, _diagnosis, _pairing, _process, _system
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,47 +68,43 @@ def _of_software(settings: Settings, model: Path | None) -> Iterator[Check]:
     listed = ", ".join(
         f"{name} {version}"
         for name, version in sorted(versions.items())
-        if version and name != "libedgetpu"
+        if version and not name.startswith("libedgetpu")
     )
     yield Check("runtime", "ok", f"{facts['runtime']} on Python {facts['python']} ({listed})")
     if "devices" not in facts:
         yield failure("library")
         return
-    yield Check("library", "ok", versions.get("libedgetpu") or "loaded")
+    yield Check(
+        "library", "ok", f"{versions['libedgetpu']}, sha256 {versions['libedgetpu_sha256']}"
+    )
     if not outcome.done:
         yield failure("devices")
         return
     yield Check(
         "devices", "ok", ", ".join(f"{each['type']} {each['path']}" for each in facts["devices"])
     )
-    if info and info.segments:
-        needed = max(segment.min_runtime_version for segment in info.segments)
-        offered = re.search(r"RuntimeVersion\((\d+)\)", versions.get("libedgetpu") or "")
-        if offered and int(offered[1]) < needed:
-            yield Check(
-                "pairing",
-                "failed",
-                f"The model needs RuntimeVersion({needed}), and the library has {offered[0]}.",
-                "Upgrade libedgetpu.",
-            )
-        elif error := _run.run(info.path, settings, processes=1, seconds=0.01).models[0].error:
-            yield Check("pairing", "failed", "The model did not run.", error)
-        else:
-            yield Check("pairing", "ok", "The model ran on the Edge TPU.")
+    yield _of_pairing(versions, info if info and info.segments else None, settings)
+
+
+def _of_pairing(versions: dict[str, Any], model: ModelInfo | None, settings: Settings) -> Check:
+    fit, found = _pairing.judge(versions)
+    if fit == "mismatch":  # Such a pair may run a model now, and crash the next time.
+        return Check("pairing", "failed", found, _pairing.REMEDY)
+    if model:
+        needed = max(segment.min_runtime_version for segment in model.segments)
+        if (offered := _pairing.runtime_version(versions["libedgetpu"]) or needed) < needed:
+            found = f"The model needs RuntimeVersion({needed}), and the library has {offered}."
+            return Check("pairing", "failed", found, "Upgrade libedgetpu.")
+        if error := _run.run(model.path, settings, processes=1, seconds=0.01).models[0].error:
+            return Check("pairing", "failed", "The model did not run.", error)
+        if fit != "unreliable":
+            return Check("pairing", "ok", "The model ran on the Edge TPU.")
+        found += " The model ran, but a wrong pair crashes only in some processes."
+    elif fit == "match":
+        return Check("pairing", "ok", found)
     else:
-        yield _pairing(facts["runtime"], versions)
-
-
-def _pairing(runtime: str, versions: dict[str, str | None]) -> Check:
-    version = versions.get("tflite_runtime") or versions.get("tensorflow") or ""
-    numbers = tuple(map(int, re.findall(r"\d+", version)[:2]))
-    if runtime == "pycoral" or (numbers and numbers <= _NEWEST_FOR_GOOGLES_LIBRARY):
-        return Check("pairing", "ok", "Google's libedgetpu is reported to work with this runtime.")
-    found = (
-        f"Google's libedgetpu is reported to crash with this {runtime}. "
-        "Give doctor a compiled model to try it."
-    )
-    return Check("pairing", "warning", found, _diagnosis.PAIRING_REMEDY)
+        found += " Give doctor a compiled model to try it."
+    return Check("pairing", "warning", found, _pairing.REMEDY)
 
 
 def _of_machine(machine: _system.Machine) -> Iterator[Check]:
@@ -144,7 +130,7 @@ def _of_machine(machine: _system.Machine) -> Iterator[Check]:
                 "permissions",
                 "failed",
                 f"This user may not open {each.node}.",
-                _PERMISSION_REMEDIES[each.bus],
+                _system.PERMISSION_REMEDIES[each.bus],
             )
         if each.usb_mbits is not None:
             found = f"{each.node} is at {each.usb_mbits:.0f} Mbit/s."

@@ -26,6 +26,7 @@ class Trial:
         yardstick_ms: Two kinds of fixed work, timed after each block. They show the machine's speed.
         peak_memory_mb: The process's, with Python and the runtime.
         model_memory_mb: How much of that came after the runtime was loaded.
+        open_ms: Opening the Edge TPU, which comes before the loading.
     """
 
     load_ms: float
@@ -36,6 +37,7 @@ class Trial:
     yardstick_ms: tuple[tuple[float, ...], ...]
     peak_memory_mb: float | None
     model_memory_mb: float | None
+    open_ms: float | None = None
 
     def block_medians(self) -> np.ndarray:
         """Returns the median of each block."""
@@ -108,27 +110,96 @@ class ModelResult:
         return Latency.of([trial.with_copy_ms for trial in self.trials])
 
     @property
+    def open_ms(self) -> measure.Interval | None:
+        """The time to open its Edge TPU."""
+        return _spread([trial.open_ms for trial in self.trials if trial.open_ms])
+
+    @property
     def load_ms(self) -> measure.Interval | None:
         """The time to load it."""
-        return (
-            measure.spread_interval([t.load_ms for t in self.trials], CONFIDENCE)
-            if self.trials
-            else None
-        )
+        return _spread([trial.load_ms for trial in self.trials])
 
     @property
     def first_ms(self) -> measure.Interval | None:
         """The time of its first inference."""
-        return (
-            measure.spread_interval([t.first_ms for t in self.trials], CONFIDENCE)
-            if self.trials
-            else None
-        )
+        return _spread([trial.first_ms for trial in self.trials])
 
     @property
     def peak_memory_mb(self) -> float | None:
         """The most that any of the processes held."""
         return max(filter(None, (trial.peak_memory_mb for trial in self.trials)), default=None)
+
+
+def _spread(times: list[float]) -> measure.Interval | None:
+    return measure.spread_interval(times, CONFIDENCE) if times else None
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """How right a model is on some data, with 95% intervals for more data of that kind.
+
+    Attributes:
+        top1: For a classifier, the share of examples whose label has the highest score.
+        top5: The share whose label is among the five highest. Of equal scores, the first ranks higher.
+        mae: For a regression model, the mean absolute error.
+        rmse: Its root mean squared error.
+        predictions: Each example's top class as the model numbers them, or its output if that is one
+            number. Empty otherwise.
+    """
+
+    name: str
+    sha256: str
+    placement: str
+    setup: dict[str, str]
+    examples: int
+    top1: measure.Interval | None = None
+    top5: measure.Interval | None = None
+    mae: measure.Interval | None = None
+    rmse: measure.Interval | None = None
+    warnings: tuple[str, ...] = ()
+    predictions: tuple[float, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class ChangedExample:
+    """An example on which two models differ.
+
+    Attributes:
+        index: Its place in the data.
+        id: Its `file_name` or `tfds_id`, if the batches have one.
+        label: Its class as the models number them. None for regression.
+        baseline: The baseline's top class, or for regression its root mean squared error here.
+        candidate: The candidate's.
+    """
+
+    index: int
+    id: str | None
+    label: int | None
+    baseline: float
+    candidate: float
+
+
+@dataclasses.dataclass(frozen=True)
+class AccuracyChange:
+    """How two models' accuracy differs on the same examples.
+
+    Attributes:
+        metric: Which of their figures is compared.
+        difference: The candidate's minus the baseline's, with its 95% interval, paired by example.
+        agreement: The share of examples with equal predictions.
+        changed: All examples whose top class changed, or the 100 whose error grew most. Those that got
+            worse come first.
+    """
+
+    verdict: Verdict
+    reason: str
+    metric: Literal["top1", "rmse"]
+    difference: measure.Interval
+    tolerance: float
+    agreement: float
+    changed: tuple[ChangedExample, ...]
+    baseline: Evaluation
+    candidate: Evaluation
 
 
 @dataclasses.dataclass(frozen=True)
@@ -149,6 +220,7 @@ class Judgement:
         ratio: The candidate's latency over the baseline's, with its bounds. None if one is missing.
         drift: The same ratio for the machine's own speed, between two stored runs.
         failed: Whether it fails the gate.
+        accuracy: If the models were given data. The verdict then covers it too.
     """
 
     name: str
@@ -160,12 +232,18 @@ class Judgement:
     high: float | None = None
     drift: float | None = None
     outputs: tuple[OutputDifference, ...] = ()
+    accuracy: AccuracyChange | None = None
 
     def doubted(self, reason: str | None) -> "Judgement":
         """Returns it as inconclusive, if there is a reason to doubt its ratio."""
         if reason is None or self.ratio is None:
             return self
         return dataclasses.replace(self, verdict="inconclusive", failed=False, reason=reason)
+
+    def failing(self, reason: str) -> "Judgement":
+        """Returns it as a regression, whatever its ratio."""
+        both = f"{reason}; and {self.reason}" if self.failed else reason
+        return dataclasses.replace(self, verdict="regression", failed=True, reason=both)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,12 +252,16 @@ class Comparison:
 
     Attributes:
         measured: The two models' measurements, if they were made for this comparison.
+        stored: The baseline's run and the candidate's, if they were made apart. Its JSON leaves them out.
     """
 
     models: tuple[Judgement, ...]
     tolerance: float
     warnings: tuple[str, ...] = ()
     measured: "Run | None" = None
+    stored: "tuple[Run | None, Run | None]" = dataclasses.field(
+        default=(None, None), repr=False, compare=False
+    )
 
     @property
     def verdict(self) -> Verdict:
@@ -210,6 +292,12 @@ class Run:
     warnings: tuple[str, ...] = ()
     reference: str | None = None
     comparison: Comparison | None = None
+
+
+def warnings_of(run: Run) -> list[str]:
+    """Returns a run's own warnings, and those of its models."""
+    of_models = (f"{model.name}: {warning}" for model in run.models for warning in model.warnings)
+    return [*run.warnings, *of_models]
 
 
 def parts_of(result: Run | Comparison) -> tuple[Run | None, Comparison | None]:

@@ -100,11 +100,10 @@ def _measured(entry: Entry, settings: Settings) -> list[ModelResult]:
             for _ in range(settings.processes):
                 bench.measure()
             results.append(subject.result())
-            if (
-                subject.tpu
-                and len(devices := bench.distinct(None if settings.device == "all" else devices))
-                > 1
-            ):
+            devices = (
+                bench.distinct(None if settings.device == "all" else devices) if subject.tpu else []
+            )
+            if len(devices) > 1:
                 subject.name, subject.trials = f"{name} on {len(devices)} devices", []
                 for _ in range(settings.processes):
                     bench.measure_together(devices)

@@ -14,6 +14,7 @@ Path: TypeAlias = str | os.PathLike[str]
 
 RUNTIMES = tuple(_worker.RUNTIMES)
 CLOCKS = ("low", "medium", "high", "max")
+TASKS = ("classification", "regression")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +39,17 @@ class Settings:
         timeout: The seconds without progress after which a worker is taken to hang.
         tolerance: The change in latency that the gate accepts, as a share.
         system_root: Where `/sys`, `/proc` and `/dev` are.
+        input_keys: For data: the batches' keys, in the order of the model's inputs or as "NAME=KEY".
+            By default each input's own name; for a single input, also "image" or the only key.
+        label_key: By default "label" or "labels".
+        weight_key: Weights for a regression model's errors. A classifier leaves out the examples
+            that weigh nothing, and counts each of the others once.
+        label_offset: What is added to a label to give the model's class.
+        classes: How many the data has. With the offset, the model must have as many.
+        output_name: The output to score, if the model has several.
+        task: One of `TASKS`. By default integers and one-hot vectors are classes, and floats are values.
+        accuracy_tolerance: The loss that the gate accepts: of top-1 as a share of the examples, or of
+            the root mean squared error as a share of the baseline's.
     """
 
     python: Path | None = None
@@ -55,20 +67,31 @@ class Settings:
     timeout: float = 60
     tolerance: float = 0.05
     system_root: Path = "/"
+    input_keys: Sequence[str] = ()
+    label_key: str | None = None
+    weight_key: str | None = None
+    label_offset: int = 0
+    classes: int | None = None
+    output_name: str | None = None
+    task: str | None = None
+    accuracy_tolerance: float = 0.01
 
     def __post_init__(self) -> None:
         core.check_choice("runtime", self.runtime, [None, *RUNTIMES])
         core.check_choice("clock", self.clock, [None, *CLOCKS])
+        core.check_choice("task", self.task, [None, *TASKS])
         for name in ("threads", "processes"):
             core.as_integer(name, getattr(self, name), 1, 10_000)
         core.as_integer("seed", self.seed, 0)
-        for name in ("seconds", "timeout", "tolerance", "warmup"):
-            check_positive(name, getattr(self, name), or_zero=name == "warmup")
-        if self.tolerance >= 1:
-            raise core.ArgumentError(
-                f"tolerance is a share, such as 0.05 for 5%, not {self.tolerance}."
-            )
-        for name in ("inputs", "input_shapes"):
+        core.as_integer("label_offset", self.label_offset, -(2**31), 2**31)
+        if self.classes is not None:
+            core.as_integer("classes", self.classes, 1)
+        may_be_zero = ("warmup", "accuracy_tolerance")
+        for name in ("seconds", "timeout", "tolerance", *may_be_zero):
+            check_positive(name, value := getattr(self, name), or_zero=name in may_be_zero)
+            if name.endswith("tolerance") and value >= 1:
+                raise core.ArgumentError(f"{name} is a share, such as 0.05 for 5%, not {value}.")
+        for name in ("inputs", "input_shapes", "input_keys"):
             if isinstance(value := getattr(self, name), str | os.PathLike):
                 object.__setattr__(self, name, (value,))
         if self.device not in (None, "cpu", "all"):

@@ -44,6 +44,7 @@ class Soak:
         throttled: Whether an Edge TPU reached its limit, or the model slowed as the board warmed.
         finding: That, in words.
         error: Why it ended early. The periods up to then are kept.
+        created: When it started: the local time, in ISO 8601.
     """
 
     name: str
@@ -55,6 +56,7 @@ class Soak:
     finding: str
     warnings: tuple[str, ...]
     error: str | None
+    created: str | None = None
 
 
 def soak(
@@ -123,6 +125,7 @@ def soak(
         *_verdict(periods),
         warnings,
         error,
+        session.created,
     )
     if interrupted:
         raise _measuring.Interrupted(result)

@@ -1,30 +1,41 @@
-"""Measures a model, and what the harness adds to a bare loop of `invoke()`."""
+"""Measures a model, and what the harness and `evaluate` add to a bare loop of `invoke()`."""
 
 import importlib
 import os
 import pathlib
 import tempfile
 from collections.abc import Iterator
+from typing import Any
 
 from absl import flags
 
 from feedline import edgetpu_bench, measure
 from feedline.edgetpu_bench.runner import _worker
-from feedline.tools.workloads import models
+from feedline.tools.workloads import labelled_images, models
 
 _MODEL = flags.DEFINE_string(
     "model", None, "A .tflite file for the CPU. By default one of about 1 ms."
 )
+_CLASSIFIER = flags.DEFINE_string(
+    "classifier", None, "A quantised image classifier to evaluate. By default one of a few ms."
+)
+_EXAMPLES = flags.DEFINE_integer("examples", 2000, "How many images it is evaluated on.", 1)
 
-_BUILT = pathlib.Path(__file__).parent / "model.tflite"
+_BUILT = pathlib.Path(__file__).absolute().parent / "model.tflite"
 _CALLS = 8
+
+
+def _loaded(path: str) -> Any:
+    interpreter = importlib.import_module("ai_edge_litert.interpreter").Interpreter(
+        path, num_threads=1
+    )
+    interpreter.allocate_tensors()
+    return interpreter
 
 
 def _overhead(path: str, rounds: int) -> measure.Figure:
     """Both loops drive one interpreter in short turns, or the machine's noise would hide the difference."""
-    interpreter = importlib.import_module("ai_edge_litert.interpreter").Interpreter(path)
-    interpreter.allocate_tensors()
-    invoke = interpreter.invoke
+    invoke = _loaded(path).invoke
 
     def bare() -> int:
         for _ in range(_CALLS):
@@ -41,16 +52,25 @@ def _overhead(path: str, rounds: int) -> measure.Figure:
     )
 
 
+def _evaluation(path: str, folder: pathlib.Path, rounds: int) -> Iterator[measure.Figure]:
+    """Times whole calls, from starting the worker to the intervals, against `invoke()` alone."""
+    invoke, count = _loaded(path).invoke, _EXAMPLES.value
+    batches = labelled_images.loader(folder, count, edgetpu_bench.inspect(path).inputs[0].shape[1])
+    contenders = [
+        measure.Contender("bare", lambda: len([invoke() for _ in range(count)])),
+        measure.Contender("evaluate", lambda: edgetpu_bench.evaluate(path, batches).examples),
+    ]
+    bare, whole = measure.compare("", contenders, rounds=rounds).timings
+    yield measure.Figure("A bare inference of the classifier", 1000 / bare.rate, "ms")
+    title = f"What evaluate adds to that, on {count:,} JPEGs"
+    yield measure.Figure(title, 100 * (whole.ratio - 1), "%", limit=10)
+
+
 def _measure(rounds: int) -> Iterator[measure.Figure]:
+    os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
     with tempfile.TemporaryDirectory() as scratch:
-        if _MODEL.value:
-            path = os.path.join(os.environ.get("BUILD_WORKING_DIRECTORY", ""), _MODEL.value)
-        else:
-            path = str(
-                _BUILT
-                if _BUILT.exists()
-                else models.convolutions(pathlib.Path(scratch, "model.tflite"))
-            )
+        folder = pathlib.Path(scratch)
+        path = _MODEL.value or str(_BUILT if _BUILT.exists() else models.convolutions(folder / "m"))
         (model,) = edgetpu_bench.run(path).models
         if not (model.latency and model.latency_with_copy and model.load_ms and model.first_ms):
             raise SystemExit(model.error)
@@ -62,8 +82,10 @@ def _measure(rounds: int) -> Iterator[measure.Figure]:
             "p50 with the input copy": model.latency_with_copy.p50,
         }
         yield from (measure.Figure(name, time.value, "ms") for name, time in times.items())
-        yield _overhead(path, rounds)
+        yield _overhead(path, 60 * rounds)
+        classifier = _CLASSIFIER.value or str(models.classifier(folder / "classifier"))
+        yield from _evaluation(classifier, folder / "images", rounds)
 
 
 if __name__ == "__main__":
-    measure.run_benchmark(_measure, rounds=300)
+    measure.run_benchmark(_measure)

@@ -1,5 +1,6 @@
-"""The other runtimes: TensorFlow Lite, and tflite-runtime 2.11 on a real Python 3.7. Bazel only."""
+"""The other runtimes: TensorFlow Lite, and tflite-runtime 2.9.1 on a real Python 3.7. Bazel only."""
 
+import numpy as np
 import pytest
 
 from feedline import edgetpu_bench
@@ -33,11 +34,22 @@ def test_a_boards_own_python(both, tmp_path):
         assert (setup["python"][:4], setup["runtime"], setup["tflite_runtime"]) == (
             "3.7.",
             "tflite-runtime",
-            "2.11.0",
+            "2.9.1",
         )
     assert {each.name: each.status for each in edgetpu_bench.doctor(python=python)}[
         "pairing"
     ] == "ok"
+
+
+@pytest.mark.parametrize("runtime", ["tensorflow", "tflite-runtime"])
+def test_predictions_are_the_same_on_each_runtime(tmp_path, runtime):
+    rng = np.random.default_rng(0)
+    model = coral.linear_model(tmp_path / "m.tflite", rng.uniform(-1, 1, (7, 12)), dtype="int8")
+    data = [(rng.uniform(-1, 1, (50, 12)), rng.integers(0, 7, 50))]
+    python = coral.board_python(tmp_path) if runtime == "tflite-runtime" else None
+    found = edgetpu_bench.evaluate(model, data, runtime=runtime, python=python)
+    assert found.setup["runtime"] == runtime
+    assert found.predictions == edgetpu_bench.evaluate(model, data).predictions
 
 
 @pytest.mark.parametrize("options", [{}, {"clock": "low"}, {"runtime": "pycoral"}])

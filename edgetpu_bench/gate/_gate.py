@@ -51,7 +51,7 @@ def stored(baseline: Run, candidate: Run, tolerance: float) -> Comparison:
             judgement = judgement.doubted(other or _unlike(before, after))
         judgements.append(judgement)
     warnings += [f"{name} is not in the baseline, and is not judged." for name in found]
-    return Comparison(tuple(judgements), tolerance, tuple(warnings))
+    return Comparison(tuple(judgements), tolerance, tuple(warnings), stored=(baseline, candidate))
 
 
 def unmeasured(name: str, candidate: ModelResult | None) -> Judgement | None:
@@ -119,15 +119,24 @@ def _unlike(before: ModelResult, after: ModelResult) -> str | None:
         return "the baseline ran on the Edge TPU, and this model is not compiled for one"
     if "dynamic" in after.setup and before.setup.get("inputs") != after.setup.get("inputs"):
         return "the baseline was measured on inputs of another size"
+    old, new = before.setup, after.setup
+    for key in ("libedgetpu", "libedgetpu_sha256"):
+        if key in old and key in new and old[key] != new[key]:
+            return (
+                f"the baseline was measured with another build of libedgetpu (clock {old.get('clock')}, "
+                f"and now {new.get('clock')}). Use the same library, or measure the baseline again"
+            )
+    if "clock_asked" in new and new["clock_asked"] == old.get("clock"):
+        return f"the baseline's clock was {old['clock']}, which this libedgetpu does not allow"
     return None
 
 
 def _differences(before: ModelResult, after: ModelResult) -> list[str]:
     old, new = ({**model.setup, "placement": model.placement} for model in (before, after))
     changes = [
-        f"{key} was {old.get(key)} and is {new.get(key)}"
-        for key in old | new
-        if old.get(key) != new.get(key)
+        f"{key} was {old[key]} and is {new[key]}"
+        for key in old
+        if key in new and old[key] not in (new[key], "default")
     ]
     return [f"{before.name}: {'; '.join(changes)}."] if changes else []
 

@@ -18,7 +18,7 @@ def mean_ms(model: ModelResult, family: str) -> float | None:
 
 def judge(reference: Reference, run: Run) -> Comparison:
     """Applies the old rule: a mean more than 30% from the reference fails, on either side."""
-    warnings, doubt = [], None
+    warnings, doubt = list(reference.warnings), None
     if reference.machine not in (None, run.machine.name):
         warnings.append(
             f"The reference is from other hardware ({reference.machine}), and this is {run.machine.name}."
@@ -31,7 +31,7 @@ def judge(reference: Reference, run: Run) -> Comparison:
     judgements = [
         _judged(row, found.get(row.name), reference.family, doubt) for row in reference.rows
     ]
-    return Comparison(tuple(judgements), TOLERANCE, tuple(warnings))
+    return Comparison(tuple(judgements), TOLERANCE, tuple(warnings), stored=(None, run))
 
 
 def judge_files(baseline: Reference, candidate: Reference) -> Comparison:
@@ -50,6 +50,7 @@ def judge_files(baseline: Reference, candidate: Reference) -> Comparison:
         f"The baseline is from other hardware ({baseline.machine}), and the candidate from "
         f"{candidate.machine}."
     ] * other
+    warnings += dict.fromkeys(baseline.warnings + candidate.warnings)
     doubt = "the processor is emulated" if baseline.emulated or candidate.emulated else None
     return Comparison(
         tuple(each.doubted(doubt) for each in judgements if each), TOLERANCE, tuple(warnings)

@@ -41,7 +41,7 @@ def judge(judgement: Judgement, old: Subject, new: Subject, tolerance: float | N
         old.outputs[a].shape != new.outputs[b].shape for a, b in pairs
     ):
         shapes = [[array.shape for array in each.outputs] for each in (old, new)]
-        return _failed(judgement, f"the outputs' shapes were {shapes[0]} and are {shapes[1]}")
+        return judgement.failing(f"the outputs' shapes were {shapes[0]} and are {shapes[1]}")
     found = [
         _difference(
             after[b].name,
@@ -54,7 +54,7 @@ def judge(judgement: Judgement, old: Subject, new: Subject, tolerance: float | N
     largest = max((each.largest for each in found), default=0)
     if tolerance is None or largest <= tolerance:
         return judgement
-    return _failed(judgement, f"an output differs by {largest:.4g}, more than {tolerance:g}")
+    return judgement.failing(f"an output differs by {largest:.4g}, more than {tolerance:g}")
 
 
 def _pairs(old: Sequence[Tensor], new: Sequence[Tensor]) -> list[tuple[int, int]]:
@@ -79,7 +79,3 @@ def _difference(name: str, old: core.Array, new: core.Array) -> OutputDifference
     return OutputDifference(
         name, float(gaps.max(initial=0)), float(gaps.sum() / max(gaps.size, 1)), same_top
     )
-
-
-def _failed(judgement: Judgement, reason: str) -> Judgement:
-    return dataclasses.replace(judgement, verdict="regression", failed=True, reason=reason)

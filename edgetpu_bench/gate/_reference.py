@@ -17,6 +17,9 @@ _SEPARATORS = (*spreadsheets.SEPARATORS, " ")
 _FILE_NAME = re.compile(
     r"(.*?)_(?:reference|benchmarks)_(?:inference_)?(.+?)(_\d{8}-\d{6})?\.csv", re.IGNORECASE
 )
+_SUMMARY = re.compile(
+    r"((grand|sub)[ -]?)?(totals?|sum|average|avg|mean|median|min(imum)?|max(imum)?)\W*", re.I
+)
 
 # Where a spreadsheet would start a cell, and take what follows for a formula.
 _CELL_START = r'(^|[,;"\s|])'
@@ -44,12 +47,14 @@ class Reference:
     Attributes:
         detail: The name of the column between the model and the time, if there is one.
         emulated: Whether a remark in it says that it was measured under emulation.
+        warnings: Name the rows that were passed over, such as a total.
     """
 
     path: str
     detail: str | None
     rows: tuple[Row, ...]
     emulated: bool = False
+    warnings: tuple[str, ...] = ()
 
     @property
     def family(self) -> str:
@@ -72,10 +77,20 @@ def parse_reference(path: str, content: bytes) -> Reference:
     model = next(column for column, name in enumerate(header) if name in _MODELS)
     detail = next((column for column, name in enumerate(header) if name in _DETAILS), None)
     time = header.index(_TIME)
-    table = []
-    for number, line in rest:
-        cells = _cells(line, separator)
-        if any(cells) and [*map(_column_name, cells)] != header:
+    listed = [(number, _cells(line, separator)) for number, line in rest]
+    files = any(_has_file(cells) for _, cells in listed)
+    table, warnings = [], []
+    for number, cells in listed:
+        name = "".join(cells[model : model + 1])
+        # Among the names of files, a bare word is a sum or a heading, in whatever language.
+        if _SUMMARY.fullmatch(name) or (
+            files and name and "." not in name and not _has_file(cells)
+        ):
+            if _column_name(name) not in _MODELS:
+                warnings.append(
+                    f"{path}, line {number}: {name!r:.60} is no model, and is passed over."
+                )
+        elif any(cells) and [*map(_column_name, cells)] != header:
             table.append((number, _fitted(f"{path}, line {number}", cells, header, separator)))
     if not table:
         raise core.DataError(f"{path} lists no model.")
@@ -109,7 +124,12 @@ def parse_reference(path: str, content: bytes) -> Reference:
         None if detail is None else header[detail],
         tuple(rows.values()),
         any(EMULATED in line for _, line in every),
+        tuple(warnings),
     )
+
+
+def _has_file(cells: list[str]) -> bool:
+    return any(".tflite" in cell.lower() for cell in cells)
 
 
 def _header(

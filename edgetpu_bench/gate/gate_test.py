@@ -110,6 +110,13 @@ def test_missing_new_and_foreign(tmp_path):
         (lambda text: text[:-40], "not a whole result file"),
         (lambda text: "[]", "not the result file of a run"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade feedline"),
+        *(
+            (
+                lambda text, value=value: text.replace('"version": 1', f'"version": {value}'),
+                f"must be the number 1, without quotes, and is {found}(?!.*Upgrade)",
+            )
+            for value, found in {'"1"': "'1'", "null": "missing", "0": "0"}.items()
+        ),
         (lambda text: text.replace('"block": 4', '"block": 7'), "do not fill their blocks"),
         (lambda text: text.replace('"load_ms": 2,', '"load_ms": NaN,'), "not a positive number"),
         (lambda text: text.replace('"cores": 2', '"cores": "2"'), "/machine/cores is '2'"),
@@ -212,6 +219,74 @@ def test_every_header(text, models, detail):
 def test_unusable_references(text, message):
     with pytest.raises(core.DataError, match=f"r.csv.*{message}"):
         _reference.parse_reference("r.csv", text.encode())
+
+
+@pytest.mark.parametrize(
+    ("suffix", "row"),
+    [
+        *(
+            (".tflite", row)
+            for row in ("Total,2", "Gesamt,2", "Average:,1", "Total,,", "Slow ones")
+        ),
+        ("", "Grand total,2"),
+    ],
+)
+def test_a_row_that_is_no_model_is_passed_over_and_named(tmp_path, suffix, row):
+    (path := tmp_path / "r.csv").write_text(
+        f"MODEL,INFERENCE_TIME\na{suffix},1\nb{suffix},1\n{row}"
+    )
+    (plain := tmp_path / "p.csv").write_text(f"MODEL,INFERENCE_TIME\na{suffix},1\nb{suffix},1")
+    for pair in ((path, made(f"a{suffix}", f"b{suffix}")), (path, plain), (plain, path)):
+        found = edgetpu_bench.compare(*pair)
+        assert (found.verdict, len(found.models)) == ("unchanged", 2)
+        assert found.warnings == (
+            f"{path}, line 4: {row.split(',')[0]!r} is no model, and is passed over.",
+        )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        ({"libedgetpu_sha256": "a"}, {"libedgetpu_sha256": "b"}, "inconclusive"),
+        (
+            {"libedgetpu": "RuntimeVersion(13)"},
+            {"libedgetpu": "RuntimeVersion(14)"},
+            "inconclusive",
+        ),
+        ({"clock": "max"}, {"clock": "high", "clock_asked": "max"}, "inconclusive"),
+        ({"clock": "default"}, {"clock": "max", "libedgetpu_sha256": "b"}, "regression"),
+    ],
+)
+def test_another_library_is_no_regression_of_the_model(old, new, verdict):
+    runs = [
+        dataclasses.replace(run, models=(dataclasses.replace(run.models[0], setup=setup),))
+        for run, setup in ((made("m"), old), (made("m", ms=2), new))
+    ]
+    found = edgetpu_bench.compare(*runs)
+    assert (found.verdict, bool(found.warnings)) == (verdict, verdict == "inconclusive")
+
+
+def test_the_page_starts_with_what_matters_and_draws_both_on_one_axis(tmp_path):
+    new = dataclasses.replace(
+        made("a", "c", ms=2), created="2027-08-09T10:11:12", warnings=("Hot.",)
+    )
+    edgetpu_bench.write_html(edgetpu_bench.compare(made("a", "b"), new), tmp_path / "p.html")
+    top, details = (tmp_path / "p.html").read_text().partition("<h1")[2].split("<h2>", 1)
+    places = [
+        top.index(words) for words in ("regression", "2027-08-09", "2026-01", "Hot.", "<table")
+    ]
+    assert places == sorted(places)
+    rows = re.findall(r"<tr><td>(\w)</td><td.*?>(.*?)</td>", top)
+    assert rows == [("a", "regression"), ("b", "regression"), ("c", "not judged")]
+    plot = ElementTree.fromstring(re.search("<svg.*?</svg>", details)[0])
+    peaks = {
+        path.get("class").split()[0]: min(
+            (float(y), float(x)) for x, y in re.findall(r"([\d.]+) ([\d.]+)", path.get("d"))
+        )[1]
+        for path in plot.iter("path")
+    }
+    ticks = {t.text: float(t.get("x")) for t in plot.iter("text") if t.get("y") == "178"}
+    assert peaks == pytest.approx({"baseline": ticks["1"], "candidate": ticks["2"]}, abs=10)
 
 
 def test_the_old_rule_fails_on_either_side(tmp_path):

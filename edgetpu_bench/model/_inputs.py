@@ -17,8 +17,8 @@ _RAW_SUFFIXES = (".bin", ".raw")
 
 def arrays_for(model: ModelInfo, settings: Settings, warnings: list[str]) -> list[core.Array]:
     """Returns an array for each input."""
-    files = _assigned(model, settings.inputs, "input")
-    shapes = _assigned(model, settings.input_shapes, "input shape")
+    files = assigned(model, settings.inputs, "input")
+    shapes = assigned(model, settings.input_shapes, "input shape")
     rng = np.random.default_rng(settings.seed)
     arrays = []
     for tensor, file, stated in zip(model.inputs, files, shapes, strict=True):
@@ -76,16 +76,23 @@ def stored_values(tensor: Tensor, values: core.Array, origin: str) -> core.Array
     return stored
 
 
-def _assigned(model: ModelInfo, given: Sequence[Path], what: str) -> list[str | None]:
+def short_name(tensor: Tensor) -> str:
+    """Returns an input's name without what the converter adds to it."""
+    return re.sub(r"^serving_default_|:0$", "", tensor.name)
+
+
+def assigned(model: ModelInfo, given: Sequence[Path], what: str) -> list[str | None]:
     """Returns the entry for each input, of those that are "NAME=VALUE" or else in order."""
     names = [tensor.name for tensor in model.inputs]
+    places = {short_name(tensor): place for place, tensor in enumerate(model.inputs)}
+    places |= {name: place for place, name in enumerate(names)}
     found: list[str | None] = [None] * len(names)
     for entry in sorted(
-        [os.fspath(each) for each in given], key=lambda each: each.partition("=")[0] not in names
+        map(os.fspath, given), key=lambda each: each.partition("=")[0] not in places
     ):
         name, equals, value = entry.partition("=")
-        if equals and name in names:
-            found[names.index(name)] = value
+        if equals and name in places:
+            found[places[name]] = value
         elif equals and not os.path.exists(entry):
             raise core.ArgumentError(
                 f"{model.path} has no input {name!r}. {core.did_you_mean(name, names)}"
@@ -102,7 +109,7 @@ def _assigned(model: ModelInfo, given: Sequence[Path], what: str) -> list[str | 
 def _shape(model: ModelInfo, tensor: Tensor, text: str) -> tuple[int, ...]:
     sizes = re.findall(r"[^,x ]+", text.strip("[]() "))
     shape = tuple(int(size) for size in sizes if re.fullmatch("[0-9]{1,10}", size))
-    if len(shape) != len(sizes) or not _fits(tensor, shape):
+    if len(shape) != len(sizes) or not fits(tensor, shape):
         raise core.ArgumentError(
             f"{model.path}: input {tensor.name!r} takes the shape {list(tensor.signature)}, where "
             f"-1 is any size, and not {text!r}."
@@ -110,7 +117,8 @@ def _shape(model: ModelInfo, tensor: Tensor, text: str) -> tuple[int, ...]:
     return shape
 
 
-def _fits(tensor: Tensor, shape: tuple[int, ...]) -> bool:
+def fits(tensor: Tensor, shape: tuple[int, ...]) -> bool:
+    """Whether an input takes this shape."""
     pairs = zip(tensor.signature, shape, strict=False)
     return len(shape) == len(tensor.signature) and all(known in (-1, size) for known, size in pairs)
 
@@ -155,8 +163,8 @@ def _from_file(path: str, tensor: Tensor, shape: tuple[int, ...]) -> core.Array:
         values = np.array(np.load(path, mmap_mode="r"))
     except Exception as error:  # NumPy lets through what its parser of the header raises.
         raise core.DataError(f"{path} cannot be read as an array: {error}") from None
-    if not _fits(tensor, values.shape):
-        if not _fits(tensor, (1, *values.shape)):
+    if not fits(tensor, values.shape):
+        if not fits(tensor, (1, *values.shape)):
             raise core.DataError(
                 f"{path} has the shape {list(values.shape)}, and input {tensor.name!r} takes "
                 f"{list(tensor.signature)}."

@@ -1,140 +1,160 @@
-"""One HTML page with tables and plots. The plots are plain SVG, so a board needs no library for them."""
+"""One HTML page: the verdict, the date, the warnings and a table of all models, and then the details."""
 
+import datetime
 import html
+from collections.abc import Iterable, Iterator
 
-import numpy as np
-
-from feedline import core
-from feedline.edgetpu_bench._results import Comparison, ModelResult, Run
+from feedline.edgetpu_bench._results import Comparison, ModelResult, Run, parts_of, warnings_of
 from feedline.edgetpu_bench._soak import Soak
-from feedline.edgetpu_bench.reports import _tables
+from feedline.edgetpu_bench.reports import _plots, _tables
 
-_WIDTH, _HEIGHT, _LEFT, _BELOW, _MARGIN = 480, 200, 56, 38, 12
-_MOST_POINTS = 1500
-_BINS = 50
+_MOST_CHANGES = 100
 
 _HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<title>Model latency</title>
 <style>
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
-h2 { font-size: 1.1rem; margin: 2rem 0 .5rem; overflow-wrap: anywhere } p { margin: .3rem 0 }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem;
+  color: #1c2430; overflow-wrap: anywhere }
+h1 { font-size: 1.6rem; margin: 0 0 .4rem } h2 { font-size: 1.1rem; margin: 2rem 0 .5rem }
+h3 { font-size: 1rem; margin: 1rem 0 0 } p { margin: .3rem 0 } .table { overflow-x: auto }
 table { border-collapse: collapse; margin: .5rem 0; font-variant-numeric: tabular-nums }
-td, th { padding: .2rem .7rem; border-bottom: 1px solid #d5dae1; text-align: right }
-td:first-child, th:first-child { text-align: left; padding-left: 0 }
-.Warning { color: #8a5300 } .Failed { color: #b3261e }
-svg { width: 30rem; max-width: 100%; font-size: 11px } svg line { stroke: #d5dae1 } svg text { fill: #4a5565 }
-svg path { fill: none; stroke: #1f66b3; stroke-linecap: round }
-</style>
-<h1>Model latency</h1>
-"""
+td, th { padding: .2rem .7rem; border-bottom: 1px solid #d5dae1; text-align: right; white-space: nowrap }
+td:first-child, th:first-child { text-align: left; padding-left: 0; white-space: normal; min-width: 7rem }
+.Warning, .inconclusive { color: #8a5300 } .Failed, .regression { color: #b3261e }
+.improvement, .unchanged { color: #17692f } .baseline { color: #c25e00 } .candidate { color: #1f66b3 }
+svg { width: 30rem; max-width: 100%; font-size: 11px; text-anchor: middle }
+svg line { stroke: #d5dae1 } svg text { fill: #4a5565 }
+svg path { fill: none; stroke: currentColor; stroke-width: 2; stroke-linecap: round }
+svg .area { fill: currentColor; fill-opacity: .25; stroke-width: 1 }
+svg .dots { stroke-width: 2.5; opacity: .6 }
+</style>"""
+
+_STYLED = ("Warning", "Failed", "regression", "improvement", "unchanged", "inconclusive")
+
+# A model's baseline and its candidate. Either may be missing.
+Pair = tuple[ModelResult | None, ModelResult | None]
 
 
 def page(result: Run | Comparison | Soak) -> str:
     """Returns the page."""
-    parts = [_HEAD]
-    sections = _tables.sections(result)
-    for section in sorted(
-        sections, key=lambda each: not each.heading.startswith("Verdict: ") or bool(each.model)
-    ):
-        parts.append(f"<h2>{html.escape(section.heading)}</h2>")
-        if isinstance(result, Soak) and result.periods:
-            parts += _soak_plots(result)
-        rows = (
-            "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
-            for row, tag in zip(section.rows, ["th", *["td"] * len(section.rows)], strict=False)
-        )
-        parts.append("<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>")
-        for remark in section.remarks:
-            kind = next(
-                (
-                    f' class="{word}"'
-                    for word in ("Warning", "Failed")
-                    if remark.startswith(f"{word}:")
-                ),
-                "",
-            )
-            parts.append(f"<p{kind}>{html.escape(remark)}</p>")
-        if section.model:
-            parts += _model_plots(section.model)
-    return "\n".join([*parts, "</html>\n"])
+    parts = _of_soak(result) if isinstance(result, Soak) else _of_models(*parts_of(result))
+    return "\n".join([_HEAD, *parts, "</html>\n"])
 
 
-def _model_plots(model: ModelResult) -> list[str]:
-    samples = np.concatenate([trial.samples_ms for trial in model.trials])
-    # A few outliers would squeeze all else into a line, so they are drawn at the edge.
-    shown = samples.clip(max=np.percentile(samples, 99.5))
-    counts, edges = np.histogram(shown, _BINS, (shown.min(), shown.max() * 1.001))
-    step = -(-len(shown) // _MOST_POINTS)
-    return [
-        _plot((edges[1:] + edges[:-1]) / 2, counts, "invoke, ms", "Samples", "bars"),
-        _plot(
-            np.arange(len(shown))[::step],
-            shown[::step],
-            "Samples in order, process after process",
-            "ms",
-            "dots",
-        ),
+def _of_soak(soak: Soak) -> Iterator[str]:
+    heading, rows, remarks = _tables.of_soak(soak)
+    verdict = "Failed" if soak.error else "Throttled" if soak.throttled else "Not throttled"
+    yield from _title(f"Soak: {verdict.lower()}", "Failed" * (verdict != "Not throttled"))
+    yield from _paragraphs([f"Measured on {_date(soak.created)}: {heading}.", *remarks])
+    yield from _plots.of_soak(soak)
+    yield _table(rows)
+
+
+def _of_models(run: Run | None, comparison: Comparison | None) -> Iterator[str]:
+    before, after = comparison.stored if comparison else (None, None)
+    after = run or after
+    pairs = _pairs(before, after, comparison)
+    if comparison:
+        yield from _title(_tables.verdict_of(comparison), comparison.verdict)
+        yield from _paragraphs(_tables.reasons_of(comparison))
+    else:
+        failed = sum(bool(model and model.error) for _, model in pairs.values())
+        title = f"Model latency: {len(pairs) - failed} of {len(pairs)} measured"
+        yield from _title(title, "Failed" * bool(failed))
+    facts = [f"Measured on {_date(after.created)}."] if after else [f"Compared on {_date(None)}."]
+    facts += [f"The baseline is from {_date(before.created)}."] if before else []
+    facts += [f"The reference is {after.reference}."] if after and after.reference else []
+    warnings = [
+        *(warnings_of(after) if after else ()),
+        *(comparison.warnings if comparison else ()),
     ]
+    yield from _paragraphs([" ".join(facts), *([_tables.machine_of(after)] if after else [])])
+    yield from _paragraphs(f"Warning: {each}" for each in dict.fromkeys(warnings))
+    yield _table(_overview(pairs, comparison))
+    for judgement in comparison.models if comparison else ():
+        if judgement.accuracy:
+            figures, *changes = _tables.of_accuracy(judgement.accuracy, _MOST_CHANGES)
+            yield from _section(figures, "h2")
+            for heading, rows, remarks in changes:
+                yield f"<details><summary>{heading}</summary>{_table(rows)}"
+                yield from (*_paragraphs(remarks), "</details>")
+    for name, pair in pairs.items():
+        yield from _details(name, pair)
 
 
-def _soak_plots(soak: Soak) -> list[str]:
-    series = {"p50, ms": "p50_ms", "CPU, C": "cpu_celsius", "Edge TPU, C": "tpu_celsius"}
-    plots = []
-    for label, field in series.items():
-        if points := [
-            (each.seconds, value) for each in soak.periods if (value := getattr(each, field))
-        ]:
-            seconds, values = np.transpose(points)
-            plots.append(_plot(seconds, values, "Seconds", label, "line"))
-    return plots
+def _pairs(before: Run | None, after: Run | None, comparison: Comparison | None) -> dict[str, Pair]:
+    if comparison and after and after is comparison.measured:  # Two models, or the one that failed.
+        *baseline, candidate = after.models
+        return {comparison.models[0].name: (next(iter(baseline), None), candidate)}
+    old, new = ({each.name: each for each in run.models} if run else {} for run in (before, after))
+    judged = [each.name for each in comparison.models] if comparison else []
+    return {name: (old.get(name), new.get(name)) for name in [*judged, *new]}
 
 
-def _plot(x: core.Array, y: core.Array, x_label: str, y_label: str, style: str) -> str:
-    floor = _HEIGHT - _BELOW
-    x_ticks, y_ticks = _ticks(x.min(), x.max()), _ticks(0 if style == "bars" else y.min(), y.max())
+def _overview(pairs: dict[str, Pair], comparison: Comparison | None) -> list[list[str]]:
+    def median(model: ModelResult | None) -> str:
+        if model and (latency := model.latency):
+            return _tables.interval(latency.p50)
+        return "Failed" if model else "-"
 
-    def across(values: core.Array) -> core.Array:
-        return np.interp(values, x_ticks[[0, -1]], [_LEFT, _WIDTH - 2 * _MARGIN])
+    judged = {each.name: each for each in comparison.models} if comparison else {}
+    gated = ["Verdict", "Candidate / baseline", "Baseline p50, ms", "Candidate p50, ms"]
+    rows = [["Model", *(gated if comparison else ["p50, ms"]), "Runs on"]]
+    for name, (old, new) in pairs.items():
+        found = judged.get(name)
+        verdict = [found.verdict, _tables.ratio_of(found)] if found else ["not judged", "-"]
+        cells = [*verdict, median(old)] if comparison else []
+        rows.append([name, *cells, median(new), (new and new.placement) or "-"])
+    return rows
 
-    def down(values: core.Array) -> core.Array:
-        return np.interp(values, y_ticks[[0, -1]], [floor, _MARGIN])
 
-    parts = [
-        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{y_label} against {x_label}">'
-    ]
-    for tick, at in zip(y_ticks, down(y_ticks), strict=True):
-        parts.append(
-            f'<line x1="{_LEFT}" x2="{_WIDTH - 2 * _MARGIN}" y1="{at:.1f}" y2="{at:.1f}"/>'
-        )
-        parts.append(f'<text x="{_LEFT - 6}" y="{at + 4:.1f}" text-anchor="end">{tick:g}</text>')
-    parts += [
-        f'<text x="{at:.1f}" y="{floor + 16}" text-anchor="middle">{tick:g}</text>'
-        for tick, at in zip(x_ticks, across(x_ticks), strict=True)
-    ]
-    points = [f"{left:.1f} {top:.1f}" for left, top in zip(across(x), down(y), strict=True)]
-    path, width = {
-        "bars": (
-            "".join(f"M{point}V{floor}" for point, count in zip(points, y, strict=True) if count),
-            4,
-        ),
-        "dots": ("".join(f"M{point}h0" for point in points), 2.5),
-        "line": ("M" + "L".join(points) + "h0", 2),
-    }[style]
-    parts.append(f'<path d="{path}" stroke-width="{width}"/>')
-    parts.append(
-        f'<text x="{(_WIDTH + _LEFT) / 2}" y="{_HEIGHT - 6}" text-anchor="middle">{x_label}</text>'
+def _details(name: str, pair: Pair) -> Iterator[str]:
+    old, new = pair
+    if old and new:
+        yield f"<h2>{html.escape(name)}</h2>"
+    if old and new and old.trials and new.trials:
+        yield '<p><b class="baseline">&#9632; Baseline</b> <b class="candidate">&#9632; Candidate</b></p>'
+        yield from _plots.of_latency([old, new])
+    for role, model in zip(("Baseline", "Candidate"), pair, strict=True):
+        if model and old and new:
+            yield from _section(_tables.of_model(model)._replace(heading=role), "h3")
+        elif model:
+            yield from _section(_tables.of_model(model), "h2")
+            yield from _plots.of_latency([model]) if model.trials else ()
+
+
+def _title(text: str, style: str) -> list[str]:
+    return [f"<title>{text}</title>", f'<h1 class="{style}">{text}</h1>']
+
+
+def _section(section: _tables.Section, tag: str) -> list[str]:
+    heading = f"<{tag}>{html.escape(section.heading)}</{tag}>"
+    remarks = (
+        each for each in section.remarks if not each.startswith("Warning:")
+    )  # Those came first.
+    return [heading, _table(section.rows), *_paragraphs(remarks)]
+
+
+def _table(rows: list[list[str]]) -> str:
+    lines = (
+        "".join(_element("td" if number else "th", cell) for cell in row)
+        for number, row in enumerate(rows)
     )
-    parts.append(
-        f'<text transform="translate(11 {floor / 2}) rotate(-90)" text-anchor="middle">{y_label}</text>'
+    return (
+        f'<div class="table"><table>{"".join(f"<tr>{each}</tr>" for each in lines)}</table></div>'
     )
-    return "".join([*parts, "</svg>"])
 
 
-def _ticks(low: float, high: float) -> core.Array:
-    """Returns a few round numbers that span a range."""
-    span = (high - low) or abs(high) / 10 or 1
-    unit = 10 ** np.floor(np.log10(span / 5))
-    step = next(unit * factor for factor in (1, 2, 5, 10) if span / (unit * factor) <= 5.01)
-    first = np.floor(low / step)
-    return np.arange(first, max(np.ceil(high / step), first + 1) + 1) * float(step)
+def _paragraphs(texts: Iterable[str]) -> list[str]:
+    return [_element("p", text) for text in texts]
+
+
+def _element(tag: str, text: str) -> str:
+    word = text.partition(":")[0]
+    style = f' class="{word}"' if word in _STYLED else ""
+    return f"<{tag}{style}>{html.escape(text)}</{tag}>"
+
+
+def _date(created: str | None) -> str:
+    text = created or datetime.datetime.now().astimezone().isoformat(timespec="seconds")
+    return text.replace("T", " at ", 1)

@@ -24,14 +24,21 @@ def as_json(result: Any) -> str:
 
 # What follows from the fields, and is written for readers' convenience.
 _DERIVED = {
-    ModelResult: ("load_ms", "first_ms", "latency", "latency_with_copy", "peak_memory_mb"),
+    ModelResult: (
+        "open_ms",
+        "load_ms",
+        "first_ms",
+        "latency",
+        "latency_with_copy",
+        "peak_memory_mb",
+    ),
     Comparison: ("verdict", "failed"),
 }
 
 
 def _plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        names = [field.name for field in dataclasses.fields(value)]
+        names = [field.name for field in dataclasses.fields(value) if field.repr]
         at = isinstance(value, ModelResult)
         names[at:at] = _DERIVED.get(type(value), ())
         head = {"format": _FORMAT, "version": _VERSION} if isinstance(value, Run) else {}
@@ -56,10 +63,15 @@ def parse_run(path: str, content: bytes) -> Run:
         raise core.DataError(f"{path} is not a whole result file ({error}). {remedy}") from None
     if not isinstance(stored, dict) or stored.get("format") != _FORMAT:
         raise core.DataError(f"{path} is not the result file of a run. {remedy}")
-    if stored.get("version") != _VERSION:
+    version = stored.get("version")
+    if type(version) is int and version > _VERSION:
         raise core.DataError(
-            f"{path} has version {stored.get('version')!r}, and this feedline reads version "
-            f"{_VERSION}. Upgrade feedline."
+            f"{path} has version {version}, and this feedline reads version {_VERSION}. Upgrade feedline."
+        )
+    if version != _VERSION:
+        raise core.DataError(
+            f'{path} is damaged: its "version" must be the number {_VERSION}, without quotes, and is '
+            f"{_found(version)}. Was it edited, or rewritten by another program? {remedy}"
         )
     try:
         run: Run = typed(Run, stored | {"comparison": None}, "")
@@ -77,6 +89,7 @@ def _check(model: ModelResult) -> None:
         raise ValueError(f"{model.name!r} has no file or no trials")
     for trial in model.trials:
         times = (
+            1 if trial.open_ms is None else trial.open_ms,
             trial.load_ms,
             trial.first_ms,
             *trial.samples_ms,
@@ -117,4 +130,8 @@ def typed(kind: Any, value: Any, where: str) -> Any:
         return float(value)
     if type(value) is kind or (origin is typing.Literal and value in arguments):
         return value
-    raise ValueError(f"{where} is {'missing' if value is None else f'{value!r:.60}'}")
+    raise ValueError(f"{where} is {_found(value)}")
+
+
+def _found(value: Any) -> str:
+    return "missing" if value is None else f"{value!r:.60}"

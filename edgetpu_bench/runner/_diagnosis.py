@@ -5,13 +5,8 @@ import signal
 import sys
 
 from feedline.edgetpu_bench._settings import Settings
+from feedline.edgetpu_bench.runner import _pairing, _system
 from feedline.edgetpu_bench.runner._process import Outcome
-
-PAIRING_REMEDY = (
-    "libedgetpu works only with the runtime version that it was built for: Google's with "
-    "tflite-runtime up to 2.11. Point --python at the board's own Python, which has such a pair, or "
-    "install a libedgetpu that was built for this runtime."
-)
 
 _DOING = {
     "start": "starting",
@@ -24,10 +19,16 @@ _DOING = {
     "steady": "running inferences",
 }
 
+# What libedgetpu logs when it may not open a device, or another process holds it.
+_DENIED = re.compile(r"USB error -3 |Permission denied|Operation not permitted")
+_BUSY = re.compile(r"USB error -6 |resource busy")
+
 
 def diagnose(outcome: Outcome, settings: Settings, *, tpu: bool) -> str:
     """Returns the cause and the remedy."""
     doing, python = _DOING[outcome.stage], settings.python or sys.executable
+    if outcome.stage == "open" and (cause := _refusal(outcome)):
+        return cause
     if outcome.error:
         return _raised(outcome, settings, doing)
     if outcome.hung:
@@ -51,10 +52,34 @@ def diagnose(outcome: Outcome, settings: Settings, *, tpu: bool) -> str:
         return (
             f"The worker exited with status {outcome.status} while {doing}.{_last_words(outcome)}"
         )
-    return f"{_killed(number, doing, tpu=tpu)}{_last_words(outcome)}"
+    return f"{_killed(number, doing, outcome)}{_last_words(outcome)}"
 
 
-def _killed(number: int, doing: str, *, tpu: bool) -> str:
+def _refusal(outcome: Outcome) -> str | None:
+    """The library tries again and again for 25 s, so the cause is in its log even after a timeout."""
+    device = outcome.facts["device"]
+    last = re.findall(r".*(?:USB error|Failed to open device|Failed to create).*", outcome.log)[-1:]
+    start = f"The Edge TPU at {device['path']} could not be opened"
+    if any(map(_DENIED.search, last)):
+        return (
+            f"{start}: this user has no permission. {_system.PERMISSION_REMEDIES[device['type']]}"
+        )
+    if any(map(_BUSY.search, last)):
+        return f"{start}: it is busy. Stop the other process that holds it."
+    if outcome.error and "Failed to load delegate" in outcome.error["message"]:
+        said = "".join(f" ({line.partition('] ')[2]:.300})" for line in last)
+        return f"{start}{said}. Plug it in again, and run `feedline edgetpu doctor`."
+    return None
+
+
+def _mismatch(outcome: Outcome) -> str:
+    fit, found = _pairing.judge(outcome.facts["versions"])
+    likely = "The likely cause is that libedgetpu and the runtime do not match."
+    return f"{found if fit == 'mismatch' else likely} {_pairing.REMEDY}"
+
+
+def _killed(number: int, doing: str, outcome: Outcome) -> str:
+    tpu = "device" in outcome.facts
     if number == signal.SIGKILL:
         return (
             f"The worker was killed (SIGKILL) while {doing}, most likely for want of memory. "
@@ -69,11 +94,13 @@ def _killed(number: int, doing: str, *, tpu: bool) -> str:
     if number == signal.SIGABRT:
         if tpu:
             remedy = "libedgetpu aborts on a USB fault. Check the cable and the power, and try --clock low."
+            if outcome.stage == "load":  # Nothing is sent to the device yet.
+                remedy = _mismatch(outcome)
         return f"The worker aborted (SIGABRT) while {doing}. {remedy}"
     name = signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
     return (
         f"The worker crashed ({name}, {signal.strsignal(number)}) while {doing}. "
-        f"{PAIRING_REMEDY if tpu else remedy}"
+        f"{_mismatch(outcome) if tpu else remedy}"
     )
 
 
@@ -105,26 +132,25 @@ def _raised(outcome: Outcome, settings: Settings, doing: str) -> str:
         if found:
             return f"There is no Edge TPU {message}. These were found: {found}. Choose one with --device."
         return "No Edge TPU was found. Plug one in, with a cable that carries data."
-    if "Failed to load delegate" in message:
-        return (
-            "The Edge TPU could not be opened. Another process may hold it, or this user may not "
-            "open it. Stop that process, or mend the permissions as `feedline edgetpu doctor` "
-            f"says.{_last_words(outcome)}"
-        )
-    return f"The runtime failed while {doing}: {_explained(message)}"
+    return f"The runtime failed while {doing}: {_explained(message, outcome)}"
 
 
-def _explained(message: str) -> str:
-    if found := re.search(r"unresolved custom op: (\S+?)\.(\s|$|Node|See)", message):
-        op = found[1]
-        if op == "edgetpu-custom-op":
-            return f"the delegate did not take the model's edgetpu-custom-op. {PAIRING_REMEDY}"
+def _explained(message: str, outcome: Outcome) -> str:
+    if "_ARRAY_API" in outcome.log:
+        return "it was built for NumPy 1. Run `pip install 'numpy<2'` in its Python."
+    if "Package requires runtime version" in message:
+        return f"{message} The model is newer than libedgetpu. Upgrade that."
+    found = re.search(r"unresolved custom op: (\S+?)\.(\s|$|Node|See)", message)
+    if found and found[1] != "edgetpu-custom-op":
         return (
-            f"the model uses the custom op {op}, which this runtime does not have. Export the model "
-            "without it, or point --python at a runtime that was built with it."
+            f"the model uses the custom op {found[1]}, which this runtime does not have. Export the "
+            "model without it, or point --python at a runtime that was built with it."
         )
-    if "Unsupported data type in custom op handler" in message:
-        return f"{message} The runtime is too old for this libedgetpu. {PAIRING_REMEDY}"
+    if "device" in outcome.facts:
+        if re.search("unresolved custom op|Unsupported data type in custom op", message):
+            return f"{message} {_mismatch(outcome)}"
+        if "EdgeTpuDelegateForCustomOp" in message:
+            return f"{message} Run `feedline edgetpu doctor` with this model, and check the cable."
     if "Select TensorFlow op" in message or "Flex" in message:
         return (
             "the model uses TensorFlow's own ops. "
@@ -145,6 +171,6 @@ def _last_words(outcome: Outcome) -> str:
     lines = [
         line.strip()
         for line in outcome.log.splitlines()
-        if line.strip() and not line.startswith("INFO:")
+        if line.strip() and not line.startswith(("INFO:", "I "))
     ]
     return f" Its last words: {lines[-1]:.300}" if lines else ""

@@ -1,14 +1,16 @@
 """Prepares models for worker processes, and turns what those say into results."""
 
+import collections
 import concurrent.futures
 import contextlib
 import dataclasses
 import datetime
 import os
 import platform
+import re
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,15 +34,21 @@ class Subject:
         name: For the results.
         paths: The models.
         settings: Says what they are fed.
+        timed: If not, they are fed batches of data instead.
     """
 
-    def __init__(self, name: str, paths: Sequence[str], settings: Settings) -> None:
+    def __init__(
+        self, name: str, paths: Sequence[str], settings: Settings, *, timed: bool = True
+    ) -> None:
         self.name, self.paths = name, tuple(paths)
         self.models = [inspect(path) for path in paths]
         self.warnings = [
             warning for model in self.models for warning in _placement_warnings(model, settings)
         ]
-        self.inputs = [_inputs.arrays_for(model, settings, self.warnings) for model in self.models]
+        self.inputs = [
+            _inputs.arrays_for(model, settings, self.warnings) if timed else []
+            for model in self.models
+        ]
         self.tpu = any(model.segments for model in self.models)
         self.trials: list[Trial] = []
         self.outputs: list[core.Array] = []
@@ -108,6 +116,7 @@ class Bench:
         self._subjects, self._folder = list(subjects), folder
         self._tpu = any(subject.tpu for subject in subjects)
         self._settings = _bundle.for_edgetpu(settings) if self._tpu else settings
+        self._listed: list[Event] = []
         self._described = [
             [
                 self._describe(f"{s}-{m}", model, arrays)
@@ -134,11 +143,9 @@ class Bench:
             if listen:
                 listen(event)
 
-        outcome = self._work(job, note)
+        self._work(job, note)
         for place, number in enumerate(order):
-            subject = self._subjects[number]
-            subject.setup = _setup(outcome, subject, self._settings)
-            subject.trials.append(_stored.typed(Trial, told[place], ""))
+            self._subjects[number].trials.append(_stored.typed(Trial, told[place], ""))
         for number, path in zip(wanted, outputs, strict=True):
             with np.load(path) as stored:
                 self._subjects[number].outputs = [stored[f"arr_{n}"] for n in range(len(stored))]
@@ -162,21 +169,55 @@ class Bench:
             list(pool.map(work, devices))
 
     def distinct(self, devices: Sequence[str] | None) -> list[str]:
-        """Returns one name for each of these Edge TPUs, or for each that the library lists."""
-        if devices is not None and len(devices) < 2:
-            return list(devices)
-        kinds = [
-            each["type"]
-            for each in self._work({"periods": 0, "device": ":0"}, None).facts["devices"]
-        ]
-        found: dict[object, str] = {}
-        for name in devices or [f":{number}" for number in range(len(kinds))]:
-            kind, _, number = name.partition(":")
-            places = [place for place, each in enumerate(kinds) if kind in ("", each)][
-                int(number) :
-            ]
-            found.setdefault(places[0] if places else name, name)
+        """Returns one name for each of these Edge TPUs, or for each that the last worker saw.
+
+        It opens them one by one. That gives each its firmware, after which libedgetpu's numbers for
+        them stay as they are, so that workers can open them at the same time.
+        """
+        names = devices or [f":{number}" for number in range(len(self._listed))]
+        found: dict[str, str] = {}
+        for name in names if len(names) > 1 else ():
+            path = self._work({"periods": 0, "device": name}, None).facts["device"]["path"]
+            found.setdefault(path, name)
         return list(found.values())
+
+    def predict(
+        self,
+        outputs: Sequence[int],
+        batches: Iterable[list[list[core.Array]]],
+        take: Callable[[list[core.Array]], object],
+    ) -> None:
+        """Runs one worker on batches, each of which is made while the one before it runs.
+
+        Args:
+            outputs: The place of the output to keep, for each subject.
+            batches: For each subject and input, an array with a row for each inference.
+            take: Is given the subjects' outputs for each batch.
+        """
+        numbered = enumerate(batches)
+        waiting: collections.deque[list[Event]] = collections.deque()
+
+        def listen(event: Event) -> list[Event] | None:
+            if event["event"] == "predicted":
+                parts = waiting.popleft()
+                take([np.load(part["result"]) for part in parts])
+                for path in (path for part in parts for path in (*part["inputs"], part["result"])):
+                    os.remove(path)
+            elif event["event"] == "ready" and (batch := next(numbered, None)):
+                labels = [f"batch-{batch[0]}-{number}" for number in range(len(outputs))]
+                parts = [
+                    {
+                        "inputs": self._saved(label, arrays),
+                        "output": output,
+                        "result": os.path.join(self._folder, f"{label}.npy"),
+                    }
+                    for label, arrays, output in zip(labels, batch[1], outputs, strict=True)
+                ]
+                waiting.append(parts)
+                return parts
+            return None
+
+        self._work({"subjects": self._described, "predict": True}, listen)
 
     def _work(self, job: Event, listen: Callable[[Event], object] | None) -> Outcome:
         device = job.get("device") or self._settings.one_device()
@@ -185,20 +226,23 @@ class Bench:
             error = WorkerError(_diagnosis.diagnose(outcome, self._settings, tpu=self._tpu))
             error.model = outcome.model
             raise error
+        self._listed = outcome.facts.get("devices", [])
+        for subject in self._subjects:
+            _note(outcome, subject, self._settings)
         return outcome
 
-    def _describe(self, label: str, model: ModelInfo, arrays: list[core.Array]) -> Event:
-        paths = [
-            os.path.join(self._folder, f"input-{label}-{number}.npy")
-            for number in range(len(arrays))
-        ]
+    def _saved(self, label: str, arrays: Sequence[core.Array]) -> list[str]:
+        paths = [os.path.join(self._folder, f"input-{label}-{n}.npy") for n in range(len(arrays))]
         with core.storage_errors("write the inputs to", self._folder):
             for path, array in zip(paths, arrays, strict=True):
                 np.save(path, array)
+        return paths
+
+    def _describe(self, label: str, model: ModelInfo, arrays: list[core.Array]) -> Event:
         return {
             "path": os.path.abspath(model.path),
             "compiled": bool(model.segments),
-            "inputs": paths,
+            "inputs": self._saved(label, arrays),
             "needs_ml_dtypes": any(
                 each.dtype.startswith(("bfloat", "float8")) for each in model.inputs + model.outputs
             ),
@@ -212,8 +256,9 @@ def bench(subjects: Sequence[Subject], settings: Settings) -> Iterator[Bench]:
         yield Bench(subjects, settings, folder)
 
 
-def _setup(outcome: Outcome, subject: Subject, settings: Settings) -> dict[str, str]:
-    facts = outcome.facts
+def _note(outcome: Outcome, subject: Subject, settings: Settings) -> None:
+    """Gives a subject the setup and the warnings of a worker that has run it."""
+    facts, warnings = outcome.facts, []
     setup = {
         "runtime": facts["runtime"],
         "python": facts["python"],
@@ -228,8 +273,24 @@ def _setup(outcome: Outcome, subject: Subject, settings: Settings) -> dict[str, 
     if ("86" in facts["processor"]) != ("86" in platform.machine()):
         setup["emulating"] = facts["processor"]
     if subject.tpu:
-        setup |= {"device": facts["device"]["type"], "clock": settings.clock or "default"}
-    return {name: str(value) for name, value in setup.items() if value is not None}
+        logged = re.search(r"Performance expectation(?::|.*Drop to) (\w+)", outcome.log)
+        clock = logged[1].lower() if logged else settings.clock or "default"
+        paths = {*subject.setup.get("device_path", "").split(), facts["device"]["path"]}
+        setup |= {"device": facts["device"]["type"], "device_path": " ".join(sorted(paths))}
+        setup["clock"] = clock
+        if settings.clock not in (None, clock):
+            setup["clock_asked"] = settings.clock
+            warnings.append(
+                f"The clock is {clock}, and not {settings.clock}: this libedgetpu is the -std build, "
+                "which limits USB devices. The -max build has no such limit."
+            )
+        if not outcome.closed:
+            warnings.append(
+                f"libedgetpu {'hung' if outcome.hung else 'crashed'} while closing the Edge TPU. "
+                "The measurements were complete by then, and are kept."
+            )
+    subject.setup = {name: str(value) for name, value in setup.items() if value}
+    subject.warnings += [each for each in warnings if each not in subject.warnings]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -19,7 +19,8 @@ from feedline.edgetpu_bench.runner import _worker
 
 Event = dict[str, Any]
 
-_LOG_BYTES = 4000
+_LOG_BYTES = 1 << 20
+_SECONDS_TO_CLOSE = 10
 
 
 @dataclasses.dataclass
@@ -30,6 +31,8 @@ class Outcome:
         facts: Its runtime, versions and devices.
         stage: The last that it began.
         model: The model that it was working on.
+        done: Whether it did all its work.
+        closed: Whether it then closed the device, without a hang or a crash.
         error: The event with the `message` of the exception that ended it.
         status: Its exit status, or minus the signal that killed it.
         log: The end of its standard error.
@@ -40,6 +43,7 @@ class Outcome:
     model: str | None = None
     error: Event | None = None
     done: bool = False
+    closed: bool = False
     hung: bool = False
     status: int = 0
     log: str = ""
@@ -48,7 +52,7 @@ class Outcome:
 def work(
     settings: Settings, job: Event, listen: Callable[[Event], object] | None = None
 ) -> Outcome:
-    """Runs a job to its end. A worker that waits goes on when `listen` returns from "ready"."""
+    """Runs a job to its end. What `listen` returns for "ready" is sent to the worker, which waits for it."""
     python = os.fspath(settings.python or sys.executable)
     defaults: Event = {
         "runtime": settings.runtime,
@@ -68,12 +72,11 @@ def work(
     outcome = Outcome()
     with tempfile.TemporaryFile() as log:
         with _started(python, log) as process:
-            _send(process, json.dumps(defaults | job))
+            _send(process, defaults | job)
             for event in _events(process, settings.timeout, outcome):
-                if listen:
-                    listen(event)
+                answer = listen(event) if listen else None
                 if event["event"] == "ready":
-                    _send(process, "")
+                    _send(process, answer)
         outcome.status = process.returncode
         log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_BYTES))
         outcome.log = log.read().decode(errors="replace")
@@ -118,10 +121,10 @@ def _environment(python: str) -> dict[str, str]:
     return environment
 
 
-def _send(process: "subprocess.Popen[bytes]", line: str) -> None:
+def _send(process: "subprocess.Popen[bytes]", message: Any) -> None:
     assert process.stdin
     with contextlib.suppress(BrokenPipeError):
-        process.stdin.write(line.encode() + b"\n")
+        process.stdin.write(json.dumps(message).encode() + b"\n")
 
 
 def _events(
@@ -130,7 +133,8 @@ def _events(
     """Yields each event, after noting it in `outcome`."""
     assert process.stdout
     mark, pending = _worker.MARK.encode(), b""
-    while not (outcome.done or outcome.error):
+    while not (outcome.closed or outcome.error):
+        timeout = min(timeout, _SECONDS_TO_CLOSE) if outcome.done else timeout
         if not select.select([process.stdout], [], [], timeout)[0]:
             outcome.hung = True
             return
@@ -148,9 +152,10 @@ def _note(outcome: Outcome, event: Event) -> None:
     match event["event"]:
         case "stage":
             outcome.stage, outcome.model = event["stage"], event.get("model")
+            outcome.done = outcome.stage == "close"
         case "facts":
             outcome.facts |= event
         case "error":
             outcome.error = event
         case "done":
-            outcome.done = True
+            outcome.closed = True

@@ -28,6 +28,13 @@ _MACHINES = {
 
 GOVERNOR_REMEDY = "sudo cpupower frequency-set --governor performance"
 USB_REMEDY = "Use a USB 3 port and cable, with no hub between."
+PERMISSION_REMEDIES = {
+    "usb": (
+        "Install libedgetpu's udev rule, run `sudo usermod -aG plugdev $USER`, log in again and "
+        "replug it."
+    ),
+    "pci": 'Add the udev rule SUBSYSTEM=="apex", MODE="0660", GROUP="apex", and join the group apex.',
+}
 
 
 @dataclasses.dataclass(frozen=True)

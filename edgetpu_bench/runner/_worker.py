@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import hashlib
 import importlib
 import json
 import os
@@ -49,9 +50,54 @@ class Events:
         self._out.write("\n" + MARK + json.dumps(dict(facts, event=event)) + "\n")
         self._out.flush()
 
+    def ask(self) -> Any:
+        """Returns the parent's answer to the last "ready", or None if the parent is gone."""
+        signal.alarm(0)
+        return json.loads(sys.stdin.readline() or "null")
+
+
+class Library:
+    """libedgetpu."""
+
+    def __init__(self, name: str) -> None:
+        self.calls = ctypes.CDLL(name)
+        self.calls.edgetpu_version.restype = ctypes.c_char_p
+
+    def versions(self) -> dict[str, str]:
+        """Returns its version, and its file's hash, which alone tells the -std build from the -max one."""
+        found = (ctypes.c_char_p * 4)()  # A Dl_info, which starts with the file's path.
+        ctypes.CDLL("libdl.so.2").dladdr(self.calls.edgetpu_version, found)
+        with open(found[0], "rb") as file:
+            return {
+                "libedgetpu": self.calls.edgetpu_version().decode(errors="replace"),
+                "libedgetpu_sha256": hashlib.sha256(file.read()).hexdigest(),
+            }
+
+    def devices(self) -> list[dict[str, str]]:
+        """Returns the Edge TPUs in the order of their paths, each with the library's name for it.
+
+        The library's own order changes, since it lists USB devices without firmware first.
+        """
+
+        class Device(ctypes.Structure):
+            _fields_ = [("type", ctypes.c_int), ("path", ctypes.c_char_p)]
+
+        self.calls.edgetpu_list_devices.restype = ctypes.POINTER(Device)
+        count = ctypes.c_size_t()
+        listed = self.calls.edgetpu_list_devices(ctypes.byref(count))
+        found: list[dict[str, str]] = []
+        for device in listed[: count.value]:
+            kind = "usb" if device.type else "pci"
+            # An older library refuses ":0", and none takes options with a bare "usb".
+            name = f"{kind}:{sum(each['type'] == kind for each in found)}"
+            found.append({"type": kind, "path": device.path.decode(), "name": name})
+        if listed:
+            self.calls.edgetpu_free_devices(listed)
+        return sorted(found, key=lambda each: (each["type"], len(each["path"]), each["path"]))
+
 
 class Runtime:
-    """One of the four runtimes, and libedgetpu."""
+    """One of the four runtimes, and the Edge TPU that it has open."""
 
     def __init__(self, job: dict[str, Any]) -> None:
         self._job = job
@@ -59,122 +105,116 @@ class Runtime:
         for self.name in (
             [job["runtime"]] if job["runtime"] else _FOR_TPU if job["tpu"] else RUNTIMES
         ):
+            # pycoral makes its interpreters with the tflite-runtime that it comes with.
+            inner = RUNTIMES["tflite-runtime" if self.name == "pycoral" else self.name]
             try:
-                self._module: Any = importlib.import_module(RUNTIMES[self.name])
+                importlib.import_module(RUNTIMES[self.name])
+                module: Any = importlib.import_module(inner)
                 break
             except (ImportError, OSError) as error:
                 reasons.append(f"{self.name}: {error}")
         else:
             raise ImportError("; ".join(reasons))
-        self._own_delegate = self.name == "pycoral" and job["library"] == DEFAULT_LIBRARY
-        inner = RUNTIMES["tflite-runtime" if self.name == "pycoral" else self.name]
-        self._lite: Any = lambda: importlib.import_module(inner)
+        self._lite = module.lite if self.name == "tensorflow" else module
         packages = {RUNTIMES[self.name].partition(".")[0], inner.partition(".")[0], "numpy"}
         self.versions = {
             name: getattr(sys.modules.get(name), "__version__", None) for name in packages
         }
+        self.delegates: list[Any] = []
+        self.open_ms: float | None = None
 
-    def devices(self) -> list[dict[str, str]]:
-        """Returns the Edge TPUs, and notes the library's version."""
-        if self._own_delegate:
-            self.versions["libedgetpu"] = getattr(
-                self._module, "get_runtime_version", lambda: None
-            )()
-            return list(self._module.list_edge_tpus())
-
-        class Device(ctypes.Structure):
-            _fields_ = [("type", ctypes.c_int), ("path", ctypes.c_char_p)]
-
-        library = ctypes.CDLL(self._job["library"])
-        library.edgetpu_version.restype = ctypes.c_char_p
-        library.edgetpu_list_devices.restype = ctypes.POINTER(Device)
-        self.versions["libedgetpu"] = library.edgetpu_version().decode(errors="replace")
-        count = ctypes.c_size_t()
-        listed = library.edgetpu_list_devices(ctypes.byref(count))
-        found = [
-            {"type": "usb" if d.type else "pci", "path": d.path.decode()}
-            for d in listed[: count.value]
-        ]
-        if listed:
-            library.edgetpu_free_devices(listed)
-        return found
-
-    def delegate(self, device: str) -> Any:
+    def open(self, library: Library, device: str) -> None:
         """Opens a device."""
         options = {"device": device}
         if self._job["clock"]:
             options["Performance"] = self._job["clock"].capitalize()
-        lite = self._lite()
-        load = (
-            lite.lite.experimental.load_delegate
-            if self.name == "tensorflow"
-            else lite.load_delegate
+        owner = self._lite.experimental if self.name == "tensorflow" else self._lite
+        # Only its log tells which clock the library chose, or why it could not open the device.
+        library.calls.edgetpu_verbosity(2)
+        started = time.perf_counter()
+        self.delegates = [owner.load_delegate(self._job["library"], options)]
+        self.open_ms = 1000 * (time.perf_counter() - started)
+        library.calls.edgetpu_verbosity(0)
+
+    def interpreter(self, model: dict[str, Any]) -> Any:
+        """Returns a model's interpreter."""
+        return self._lite.Interpreter(
+            model_path=model["path"],
+            experimental_delegates=self.delegates if model["compiled"] else None,
+            num_threads=self._job["threads"],
         )
-        try:
-            return load(self._job["library"], options)
-        except ValueError:
-            # The library tells the reason only to its log, and only when asked.
-            ctypes.CDLL(self._job["library"]).edgetpu_verbosity(1)
-            return load(self._job["library"], options)
-
-    def opener(self, device: str | None) -> Callable[[str, bool], Any]:
-        """Returns a function from a path, and whether the model is compiled, to its interpreter."""
-        threads = self._job["threads"]
-        plain = (
-            self._own_delegate
-            and threads == 1
-            and not self._job["clock"]
-            and bool(self._job["subjects"])
-        )
-        delegates = [self.delegate(device)] if device and not plain else []
-
-        def interpreter(path: str, compiled: bool) -> Any:
-            if compiled and plain:
-                return self._module.make_interpreter(path, device=device)
-            lite = self._lite().lite if self.name == "tensorflow" else self._lite()
-            chosen = delegates if compiled else None
-            return lite.Interpreter(
-                model_path=path, experimental_delegates=chosen, num_threads=threads
-            )
-
-        return interpreter
 
 
-def _loaded(events: Events, opener: Any, model: dict[str, Any]) -> tuple[Any, list[Any], float]:
-    """Returns a model's interpreter, its inputs with their indices, and the seconds that loading took."""
-    numpy = importlib.import_module("numpy")
-    arrays = [numpy.load(path) for path in model["inputs"]]
-    events.send("stage", stage="load", model=model["path"])
-    if model["needs_ml_dtypes"]:
-        importlib.import_module("ml_dtypes")
-    started = time.perf_counter()
-    interpreter = opener(model["path"], model["compiled"])
-    feeds = []
-    for detail, array in zip(interpreter.get_input_details(), arrays):
-        if tuple(detail["shape"]) != array.shape:
-            interpreter.resize_tensor_input(detail["index"], array.shape)
-        # A dtype that NumPy cannot store, such as bfloat16, comes as float32.
-        feeds.append(
-            (detail["index"], array if array.dtype.kind == "S" else array.astype(detail["dtype"]))
-        )
-    interpreter.allocate_tensors()
-    return interpreter, feeds, time.perf_counter() - started
+class Model:
+    """A loaded model, and the arrays that it is fed."""
+
+    def __init__(self, events: Events, runtime: Runtime, model: dict[str, Any]) -> None:
+        self.path = model["path"]
+        arrays = [_numpy().load(path) for path in model["inputs"]]
+        events.send("stage", stage="load", model=self.path)
+        if model["needs_ml_dtypes"]:
+            importlib.import_module("ml_dtypes")
+        started = time.perf_counter()
+        self.interpreter = runtime.interpreter(model)
+        self.feeds = self._fitted(arrays, 0)
+        self.load_ms = 1000 * (time.perf_counter() - started)
+
+    def _fitted(self, arrays: list[Any], outer_axes: int) -> list[Any]:
+        """Gives the inputs the arrays' shapes, and returns each array with its input's index."""
+        feeds = []
+        for detail, array in zip(self.interpreter.get_input_details(), arrays):
+            if tuple(detail["shape"]) != array.shape[outer_axes:]:
+                self.interpreter.resize_tensor_input(detail["index"], array.shape[outer_axes:])
+            # A dtype that NumPy cannot store, such as bfloat16, comes as float32.
+            dtype = array.dtype if array.dtype.kind == "S" else detail["dtype"]
+            feeds.append((detail["index"], _numpy().asarray(array, dtype)))
+        self.interpreter.allocate_tensors()
+        return feeds
+
+    def outputs(self) -> list[Any]:
+        """Returns the last inference's outputs."""
+        details = self.interpreter.get_output_details()
+        return [_storable(self.interpreter.get_tensor(each["index"])) for each in details]
+
+    def predict(self, events: Events, job: dict[str, Any]) -> None:
+        """Runs an inference on each row of some files' arrays, and saves one output of each."""
+        feeds = self._fitted([_numpy().load(path, "r") for path in job["inputs"]], 1)
+        interpreter, outputs = self.interpreter, []
+        output = interpreter.get_output_details()[job["output"]]["index"]
+        told = -1.0
+        for row in range(len(feeds[0][1])):
+            if time.perf_counter() > told + 1:
+                events.send("stage", stage="steady", model=self.path)
+                told = time.perf_counter()
+            for index, array in feeds:
+                interpreter.set_tensor(index, array[row, ...])
+            interpreter.invoke()
+            outputs.append(interpreter.get_tensor(output))
+        _numpy().save(job["result"], _storable(_numpy().stack(outputs)))
+
+
+def _numpy() -> Any:
+    """It is imported late, so that its absence is reported like a runtime's."""
+    return importlib.import_module("numpy")
+
+
+def _storable(array: Any) -> Any:
+    return array.astype({"O": "S", "V": "f"}.get(array.dtype.kind, array.dtype), copy=False)
 
 
 class Subject:
     """What one sample times: a model's inference, or several models' in turn."""
 
-    def __init__(self, events: Events, opener: Any, models: list[dict[str, Any]]) -> None:
+    def __init__(self, events: Events, runtime: Runtime, models: list[dict[str, Any]]) -> None:
         self.path = models[0]["path"]
-        self._loaded = [_loaded(events, opener, model) for model in models]
-        calls = [interpreter.invoke for interpreter, _, _ in self._loaded]
+        self.models = [Model(events, runtime, model) for model in models]
+        calls = [model.interpreter.invoke for model in self.models]
         self.invoke = calls[0] if len(calls) == 1 else lambda: [call() for call in calls]
         events.send("stage", stage="first", model=self.path)
-        (first,) = timed(self.copy_and_invoke, 1)
-        load = 1000 * sum(seconds for _, _, seconds in self._loaded)
         self.trial: dict[str, Any] = {
-            "load_ms": load,
-            "first_ms": first,
+            "open_ms": runtime.open_ms if any(model["compiled"] for model in models) else None,
+            "load_ms": sum(model.load_ms for model in self.models),
+            "first_ms": timed(self.copy_and_invoke, 1)[0],
             "samples_ms": [],
             "with_copy_ms": [],
         }
@@ -182,19 +222,10 @@ class Subject:
 
     def copy_and_invoke(self) -> None:
         """Copies each model's inputs in, and runs it."""
-        for interpreter, feeds, _ in self._loaded:
-            for index, array in feeds:
-                interpreter.set_tensor(index, array)
-            interpreter.invoke()
-
-    def save_outputs(self, path: str) -> None:
-        """Saves the last model's outputs."""
-        interpreter = self._loaded[-1][0]
-        outputs = [
-            interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()
-        ]
-        stored = [x.astype({"O": "S", "V": "f"}.get(x.dtype.kind, x.dtype)) for x in outputs]
-        importlib.import_module("numpy").savez(path, *stored)
+        for model in self.models:
+            for index, array in model.feeds:
+                model.interpreter.set_tensor(index, array)
+            model.interpreter.invoke()
 
     def warm_up(self, seconds: float) -> None:
         """Runs until caches and clocks have settled, and sizes the blocks."""
@@ -219,7 +250,7 @@ def _yardstick() -> Callable[[], list[float]]:
 
     A neighbour slows each kind of work differently, so there are two: arithmetic, and branches.
     """
-    numpy = importlib.import_module("numpy")
+    numpy = _numpy()
     matrix, product = numpy.ones((2, 128, 128), numpy.float32)
     works = [
         lambda: numpy.dot(matrix, matrix, product),
@@ -265,12 +296,11 @@ def _rounds(events: Events, subjects: list[Subject], seconds: float, job: dict[s
         subject.trial.update(block=subject.block, yardstick_ms=readings)
 
 
-def _measure(events: Events, job: dict[str, Any], runtime: Runtime, device: str | None) -> None:
-    events.send("stage", stage="open")
-    opener, before = runtime.opener(device), _megabytes("VmRSS")
-    subjects = [Subject(events, opener, models) for models in job["subjects"]]
+def _measure(events: Events, job: dict[str, Any], runtime: Runtime) -> None:
+    before = _megabytes("VmRSS")
+    subjects = [Subject(events, runtime, models) for models in job["subjects"]]
     for subject, path in zip(subjects, job["outputs"]):
-        subject.save_outputs(path)
+        _numpy().savez(path, *subject.models[-1].outputs())
     gc.disable()
     for subject in subjects:
         for _ in range(int(job["warmup"]) + 1):  # In parts, or a long one would look like a hang.
@@ -278,7 +308,7 @@ def _measure(events: Events, job: dict[str, Any], runtime: Runtime, device: str 
             subject.warm_up(job["warmup"] / (int(job["warmup"]) + 1))
     if job["wait"]:
         events.send("ready")
-        sys.stdin.readline()
+        events.ask()
     started = time.perf_counter()
     for period in range(1, job["periods"] + 1):
         left = started + period * job["seconds"] - time.perf_counter()
@@ -292,6 +322,16 @@ def _measure(events: Events, job: dict[str, Any], runtime: Runtime, device: str 
             subject.trial.update(samples_ms=[], with_copy_ms=[])
 
 
+def _predict(events: Events, job: dict[str, Any], runtime: Runtime) -> None:
+    models = [Model(events, runtime, model) for (model,) in job["subjects"]]
+    events.send("ready")
+    for batch in iter(events.ask, None):
+        events.send("ready")  # The parent prepares the next batch meanwhile.
+        for model, part in zip(models, batch):
+            model.predict(events, part)
+        events.send("predicted")
+
+
 def _work(events: Events, job: dict[str, Any]) -> None:
     events.send("stage", stage="import")
     runtime = Runtime(job)
@@ -302,18 +342,24 @@ def _work(events: Events, job: dict[str, Any]) -> None:
         "versions": runtime.versions,
     }
     events.send("facts", **facts)
-    device = job["device"] if job["tpu"] else None
-    if device:
+    if job["tpu"]:
         events.send("stage", stage="library")
-        devices = runtime.devices()
+        library = Library(job["library"])
+        runtime.versions.update(library.versions())
+        devices = library.devices()
         events.send("facts", devices=devices, **facts)
-        kind, _, number = device.partition(":")
+        kind, _, number = job["device"].partition(":")
         matching = [each for each in devices if kind in ("", each["type"])][int(number) :]
         events.send("stage", stage="device")
         if not matching:
-            raise LookupError(device)
+            raise LookupError(job["device"])
         events.send("facts", device=matching[0])
-    _measure(events, job, runtime, device)
+        events.send("stage", stage="open")
+        runtime.open(library, matching[0]["name"])
+    (_predict if job.get("predict") else _measure)(events, job, runtime)
+    # Only now is the last reference to the delegate dropped, which closes the device.
+    events.send("stage", stage="close")
+    runtime.delegates.clear()
 
 
 def main() -> None:

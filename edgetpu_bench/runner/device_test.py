@@ -7,7 +7,7 @@ import re
 import pytest
 
 from feedline import edgetpu_bench
-from feedline.edgetpu_bench.runner import _system
+from feedline.edgetpu_bench.runner import _pairing, _system
 from feedline.tools.testing import command, coral
 
 USB = {
@@ -56,25 +56,17 @@ def test_the_graph_decides_and_the_options_reach_the_library(
     assert [each.placement for each in found] == ["edgetpu", "edgetpu+cpu", "cpu"]
     assert [each.setup.get("device") for each in found] == ["pci", "pci", None]
     assert min(found[0].trials[0].samples_ms) >= 0.5
-    assert "RuntimeVersion(13)" in found[0].setup["libedgetpu"]
+    assert "RuntimeVersion(14)" in found[0].setup["libedgetpu"]
     assert "0.3 MB of its parameters" in found[1].warnings[0]
-    assert (tmp_path / "log").read_text() == "device=pci:0 Performance=Low\n" * 2
+    assert (tmp_path / "log").read_text() == "opened apex_0 at 62 MHz\n" * 2
 
 
 @pytest.mark.parametrize(
     ("environment", "options", "message"),
     [
-        ({"FAKE_FAULT": "refuse"}, {}, "could not be opened.*Device or resource busy"),
-        (
-            {"FAKE_FAULT": "abort"},
-            {},
-            r"aborted \(SIGABRT\) while running the first inference.*cable.*tag 1 failed",
-        ),
-        (
-            {"FAKE_FAULT": "segfault"},
-            {},
-            "SIGSEGV.*while loading the model.*tflite-runtime up to 2.11",
-        ),
+        ({"FAKE_FAULT": "access", "FAKE_DEVICES": "p"}, {}, "apex_0.*no permission.*group apex"),
+        ({"FAKE_FAULT": "segfault"}, {}, "SIGSEGV.*while loading the model.*2.9.1 or older"),
+        ({"FAKE_FAULT": "unresolved"}, {}, "unresolved custom op.*do not match(?!.*--input)"),
         ({"FAKE_FAULT": "hang"}, {"timeout": 4}, "hung while running the first inference"),
         ({"FAKE_DEVICES": ""}, {}, "No Edge TPU was found"),
         ({}, {"device": "usb:1"}, "no Edge TPU usb:1. These were found: usb /sys"),
@@ -134,7 +126,7 @@ def test_a_cpu_time_never_passes_for_an_edge_tpus(settings, model, tmp_path, mon
         "--junit",
         tmp_path / "j.xml",
         status=3,
-        FAKE_FAULT="abort",
+        FAKE_FAULT="cable",
     )
     assert "SIGABRT" in (tmp_path / "j.xml").read_text()
 
@@ -147,7 +139,9 @@ def test_several_devices_at_once(settings, model, tmp_path, monkeypatch):
         3,
         True,
     )
-    assert set((tmp_path / "log").read_text().split()) == {"device=:0", "device=:1", "device=:2"}
+    at_once = (tmp_path / "log").read_text().splitlines()[-3:]
+    assert {line.split()[1] for line in at_once} == {"apex_0", "2-1", "2-2"}
+    assert len(edgetpu_bench.run(model, settings, device="usb,:1").models) == 1
     alone, failed = edgetpu_bench.run(model, settings, device="usb,pci:1").models
     assert (bool(alone.trials), "no Edge TPU pci:1" in failed.error) == (True, True)
 
@@ -199,13 +193,13 @@ def test_doctor(settings, model, tmp_path, monkeypatch):
     coral.write_tree(tmp_path, APEX)
     assert findings(model) == {}
     assert findings() == {"pairing": "warning"}
-    assert findings(coral.compiled_model(tmp_path / "new.tflite", version=14)) == {
+    assert findings(coral.compiled_model(tmp_path / "new.tflite", version=15)) == {
         "pairing": "failed"
     }
     assert findings(library="/no/such") == {"library": "failed"}
     monkeypatch.setenv("FAKE_FAULT", "segfault")
     assert findings(model) == {"pairing": "failed"}
-    monkeypatch.setenv("FAKE_FAULT", "refuse")
+    monkeypatch.setenv("FAKE_FAULT", "busy")
     cards = {
         f"sys/bus/pci/devices/{n}/{name}": value
         for n in "ab"
@@ -223,6 +217,25 @@ def test_doctor(settings, model, tmp_path, monkeypatch):
         "edgetpu", "doctor", "--library", settings.library, "--system_root", tmp_path, status=3
     )
     assert "plugdev" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("compiler", "number", "runtime", "fit"),
+    [
+        ("6.3.0 20170516", 14, {"tflite_runtime": "2.5.0.post1", "pycoral": "2.0.0"}, "match"),
+        ("6.3.0 20170516", 14, {"tensorflow": "2.9.1"}, "match"),
+        ("6.3.0 20170516", 14, {"tflite_runtime": "2.10.0"}, "mismatch"),
+        ("6.3.0 20170516", 14, {"ai_edge_litert": "2.4.1"}, "mismatch"),
+        ("6.3.0 20170516", 13, {"tflite_runtime": "2.7.0"}, "mismatch"),
+        ("5.4.0 20160609", 13, {"tflite_runtime": "2.1.0"}, "unknown"),
+        ("11.4.0", 14, {"tflite_runtime": "2.11.0"}, "unreliable"),
+        ("11.4.0", 14, {"ai_edge_litert": "1.0.1"}, "unknown"),
+        ("11.4.0", 14, {"tflite_runtime": None}, "unknown"),
+    ],
+)
+def test_pairings(compiler, number, runtime, fit):
+    library = f"BuildLabel(COMPILER={compiler},DATE=x), RuntimeVersion({number})"
+    assert _pairing.judge({"libedgetpu": library, **runtime})[0] == fit
 
 
 def test_soak_sees_throttling(settings, model, tmp_path, monkeypatch):
@@ -252,14 +265,14 @@ def test_a_soak_that_aborts_keeps_its_periods(settings, model, tmp_path):
         "--library",
         settings.library,
         "--duration=100",
-        "--interval=0.02",
+        "--interval=0.01",
         "--warmup=0",
         "--json=-",
         "--html",
         tmp_path / "s.html",
     ]
     found = json.loads(
-        command("edgetpu", "soak", model, *arguments, status=3, FAKE_FAULT="late").stdout
+        command("edgetpu", "soak", model, *arguments, status=3, FAKE_FAULT="cable").stdout
     )
     assert (len(found["periods"]) > 1, "SIGABRT" in found["error"]) == (True, True)
     assert "<svg" in (tmp_path / "s.html").read_text()

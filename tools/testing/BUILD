@@ -31,6 +31,12 @@ py_library(
     deps = ["//records"],
 )
 
+py_library(
+    name = "light_curve_files",
+    srcs = ["light_curve_files.py"],
+    deps = ["//wavenet_input"],
+)
+
 # For tests of the layers below it, which read through a Loader.
 py_library(
     name = "loader",
@@ -115,16 +121,22 @@ py_library(
     ],
 )
 
-cc_binary(
-    name = "fake_libedgetpu.so",
-    srcs = ["fake_libedgetpu.c"],
+[cc_binary(
+    name = name + ".so",
+    srcs = [
+        name + ".c",
+        "simulated_bus.h",
+    ],
     linkshared = True,
-)
+) for name in ("fake_libedgetpu", "simulated_libusb")]
 
 py_library(
     name = "coral",
     srcs = ["coral.py"],
-    data = [":fake_libedgetpu.so"],
+    data = [
+        ":fake_libedgetpu.so",
+        ":simulated_libusb.so",
+    ],
     deps = ["//tools/workloads:graphs"],
 )
 
@@ -133,6 +145,9 @@ py_library(
     data = [
         "@board_numpy//:files",
         "@board_tflite_runtime//:files",
+        "@py311_numpy//:files",
+        "@py311_tflite_runtime//:files",
+        "@py37_tflite_runtime//:files",
         "@python37//:files",
     ],
     deps = [":coral"],

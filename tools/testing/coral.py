@@ -1,9 +1,10 @@
-"""Stand-ins for a Coral board: compiled models, libedgetpu, pycoral and a sysfs tree."""
+"""Stand-ins for a Coral board: compiled models, libedgetpu, a USB bus, pycoral and a sysfs tree."""
 
 import importlib
 import os
 import subprocess
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,38 +12,35 @@ from feedline.tools.workloads import models
 
 flexbuffers: Any = importlib.import_module("flatbuffers.flexbuffers")
 
-_PYCORAL = """
-import tflite_runtime.interpreter as lite
-
-def list_edge_tpus():
-    return [{"type": "usb", "path": "/sys/bus/usb/devices/2-1"}]
-
-def make_interpreter(path, device=None, delegate=None):
-    delegate = delegate or lite.load_delegate("libedgetpu.so.1", {"device": device} if device else {})
-    return lite.Interpreter(model_path=path, experimental_delegates=[delegate])
-"""
+# The repositories that hold each tflite-runtime, and a NumPy for it.
+_RUNTIMES = {
+    "2.9.1": ("board_tflite_runtime", "board_numpy"),
+    "2.11.0": ("py37_tflite_runtime", "board_numpy"),
+    "2.14.0": ("py311_tflite_runtime", "py311_numpy"),
+}
 
 
-def fake_library(folder: Path) -> Path:
-    """Puts the stand-in into a folder as libedgetpu.so.1. Outside Bazel the host's compiler builds it."""
-    path, built = folder / "libedgetpu.so.1", Path(__file__).with_name("fake_libedgetpu.so")
+def fake_library(folder: Path, build: str = "own-max") -> Path:
+    """Puts the stand-in into a folder as libedgetpu.so.1. Its source says what builds there are."""
+    path = _built("fake_libedgetpu", folder / "libedgetpu.so.1")
+    path.write_bytes(path.read_bytes().replace(b"=own-max", f"={build}".encode()))
+    return path
+
+
+def simulated_bus(folder: Path) -> Path:
+    """Puts a libusb with simulated accelerators into a folder, which is for LD_LIBRARY_PATH."""
+    return _built("simulated_libusb", folder / "libusb-1.0.so.0").parent
+
+
+def _built(name: str, path: Path) -> Path:
+    """Outside Bazel the host's compiler builds it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    built = Path(__file__).with_name(f"{name}.so")
     if built.exists():
         path.write_bytes(built.read_bytes())
     else:
         subprocess.run(["cc", "-shared", "-fPIC", "-o", path, built.with_suffix(".c")], check=True)
     return path
-
-
-def fake_pycoral(folder: Path) -> Path:
-    """Writes the two functions of pycoral that are used, over the real tflite-runtime."""
-    return write_tree(
-        folder,
-        {
-            "pycoral/__init__.py": "",
-            "pycoral/utils/__init__.py": "",
-            "pycoral/utils/edgetpu.py": _PYCORAL,
-        },
-    )
 
 
 def write_tree(root: Path, files: Mapping[str, object]) -> Path:
@@ -56,46 +54,73 @@ def write_tree(root: Path, files: Mapping[str, object]) -> Path:
 def compiled_model(
     path: Path, *, cached: int = 64, streamed: int = 0, version: int = 13, cpu_op: bool = False
 ) -> Path:
-    """Writes a model in the Edge TPU compiler's form, whose programs hold nothing but sizes."""
+    """Writes a model in the Edge TPU compiler's form, whose instructions are all zeros.
+
+    Google's libedgetpu runs it on the simulated bus. The fields' numbers are those of its schema.
+    """
+
+    def transfer(kind: int, name: bytes, size: int) -> dict[int, Any]:
+        what = {0: {0: ("Int16", kind), 2: name}, 2: ("Int32", size)}
+        return {0: ("Uint8", 1), 1: what, 2: ("Int16", kind == 0)}
+
+    def layer(name: bytes, kind: int) -> dict[int, Any]:
+        sizes = {number: ("Int32", size) for number, size in enumerate([8, 1, 1, 8], 1)}
+        return {0: name, **sizes, 5: {}, 7: ("Uint8", kind), 8: {}}
+
+    def program(kind: int, size: int, *transfers: Any, layers: Any = None) -> bytes:
+        instructions, interrupt = ({0: ("Uint8", number), 1: {}} for number in (2, 3))
+        hints = {0: [instructions, *transfers, interrupt], 1: ("Bool", True)}
+        fields = {3: ("Int32", 1), 5: [{0: bytes(16), 1: []}], 6: bytes(size), 7: hints}
+        return _flat(fields | (layers or {}) | {13: ("Int16", kind), 14: ("Uint64", 0xABC)})
+
+    layers = {8: [layer(b"x", 2)], 9: [layer(b"y", 1)]}
     programs = [
-        _table({6: bytes(size), 13: ("Int16", kind), 14: ("Uint64", 0xABC)})
-        for kind, size in ((1, cached), (2, streamed))
+        program(1, cached, transfer(2, b"", cached)),
+        program(2, streamed, transfer(1, b"x", 8), transfer(0, b"y", 8), layers=layers),
     ]
-    package = _table({0: ("Int32", version), 1: _table({0: programs})})
+    package = _flat({0: ("Int32", version), 1: _flat({0: programs})}, b"DWN1")
     graph = models.Graph()
     x = graph.tensor("uint8", [1, 8], 0.5, name="x")
     y = graph.op(
         "edgetpu-custom-op",
         [x],
         graph.tensor("uint8", [1, 8], 0.5),
-        bytes(flexbuffers.Dumps({"1": 0, "4": package})),
+        _options(package),
     )
     if cpu_op:
         y = graph.op("DEQUANTIZE", [y], graph.tensor("float32", [1, 8]))
     return graph.save(path, [x], [y])
 
 
-def _table(fields: Mapping[int, Any]) -> bytes:
-    """Returns a FlatBuffer. A field is bytes, a list of those, or a scalar's type with its value."""
+def _options(package: bytes) -> bytes:
+    """Returns the op's FlexBuffer. The package must be a string in it, though it is no text."""
+    text = "?" * len(package)
+    return bytes(flexbuffers.Dumps({"1": 0, "4": text})).replace(text.encode(), package)
+
+
+def _flat(fields: Mapping[int, Any], identifier: bytes | None = None) -> bytes:
+    """Returns a FlatBuffer. A field is a table, bytes, a list of those, or a scalar's type and value."""
     builder = models.flatbuffers.Builder()
-    slots = {}
-    for number, value in fields.items():
+
+    def add(value: Any) -> Any:
+        if isinstance(value, bytes):
+            return builder.CreateString(value)
         if isinstance(value, list):
-            items = [builder.CreateString(item) for item in value]
+            items = [*map(add, value)]
             builder.StartVector(4, len(items), 4)
             for item in reversed(items):
                 builder.PrependUOffsetTRelative(item)
-            slots[number] = ("UOffsetTRelative", builder.EndVector())
-        else:
-            slots[number] = (
-                ("UOffsetTRelative", builder.CreateByteVector(value))
-                if isinstance(value, bytes)
-                else value
-            )
-    builder.StartObject(max(fields) + 1)
-    for number, (kind, value) in slots.items():
-        getattr(builder, f"Prepend{kind}Slot")(number, value, 0)
-    builder.Finish(builder.EndObject())
+            return builder.EndVector()
+        slots = {
+            number: field if isinstance(field, tuple) else ("UOffsetTRelative", add(field))
+            for number, field in value.items()
+        }
+        builder.StartObject(max(slots, default=0) + 1)
+        for number, (kind, field) in slots.items():
+            getattr(builder, f"Prepend{kind}Slot")(number, field, 0)
+        return builder.EndObject()
+
+    builder.Finish(add(fields), identifier)
     return bytes(builder.Output())
 
 
@@ -112,15 +137,37 @@ def cast_model(
     )
 
 
-def board_python(folder: Path, *, pycoral: bool = False) -> Path:
-    """Returns a `python3` that is Python 3.7 with tflite-runtime 2.11, as a board has. Bazel only."""
+def linear_model(
+    path: Path, weights: Any, shape: Sequence[int] = (), dtype: str = "float32"
+) -> Path:
+    """Writes a model whose output is `weights @ x`, where its input "x" has this shape.
+
+    If `dtype` is a quantised one, the input and the weights lie between -1 and 1.
+    """
+    graph, (outputs, inputs) = models.Graph(), weights.shape
+    shape, real = shape or (1, inputs), dtype == "float32"
+    step, middle = (0, 0) if real else (1 / 128, 128 * (dtype == "uint8"))
+    stored = weights if real else (weights / step).round().clip(-127, 127) + middle
+    x = graph.tensor(dtype, shape, step, name="serving_default_x:0", zero_point=middle)
+    matrix = graph.tensor(dtype, weights.shape, step, stored, zero_point=middle)
+    bias = graph.tensor(dtype if real else "int32", [outputs], step**2, [0] * outputs)
+    y = graph.tensor(dtype, [shape[0], outputs], 4 * step, name="y", zero_point=middle)
+    options = models.schema.FullyConnectedOptionsT()
+    return graph.save(path, [x], [graph.op("FULLY_CONNECTED", [x, matrix, bias], y, options)])
+
+
+def board_python(folder: Path, runtime: str = "2.9.1", *, pycoral: bool = False) -> Path:
+    """Returns a `python3` with that tflite-runtime: Python 3.7, as on a board, if it can be. Bazel only."""
     runfiles = Path(os.environ["TEST_SRCDIR"])
-    packages = [runfiles / f"board_{name}/site-packages" for name in ("numpy", "tflite_runtime")]
-    packages += [fake_pycoral(folder)] if pycoral else []
+    packages = [runfiles / name / "site-packages" for name in _RUNTIMES[runtime]]
+    if pycoral:  # All that is used of it is the tflite-runtime that it comes with.
+        modules = ("__init__", "utils/__init__", "utils/edgetpu")
+        packages.append(write_tree(folder, {f"pycoral/{name}.py": "" for name in modules}))
     path = ":".join(map(str, packages))
+    program = sys.executable if runtime == "2.14.0" else runfiles / "python37/prefix/bin/python3.7"
     script = f"""#!/bin/sh
 env >"{folder}/environment"
-PYTHONPATH="{path}:$PYTHONPATH" exec "{runfiles}/python37/prefix/bin/python3.7" -B "$@"
+PYTHONPATH="{path}:$PYTHONPATH" exec "{program}" -B "$@"
 """
     python = write_tree(folder, {"python3": script}) / "python3"
     python.chmod(0o755)

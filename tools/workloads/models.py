@@ -20,7 +20,13 @@ class Graph:
         self._model = schema.ModelT(3, [], [self._graph], buffers=[schema.BufferT()])
 
     def tensor(
-        self, dtype: str, shape: Sequence[int], scale: float = 0, values: Any = None, name: str = ""
+        self,
+        dtype: str,
+        shape: Sequence[int],
+        scale: float = 0,
+        values: Any = None,
+        name: str = "",
+        zero_point: int = 0,
     ) -> int:
         """Adds a tensor. A size of -1 is dynamic, and a scale makes it quantised."""
         tensor = schema.TensorT(
@@ -28,7 +34,9 @@ class Graph:
         )
         tensor.name, tensor.shapeSignature = name or f"t{len(self._graph.tensors)}", list(shape)
         if scale:
-            tensor.quantization = schema.QuantizationParametersT(scale=[scale], zeroPoint=[0])
+            tensor.quantization = schema.QuantizationParametersT(
+                scale=[scale], zeroPoint=[zero_point]
+            )
         if values is not None:
             tensor.buffer = len(self._model.buffers)
             self._model.buffers.append(
@@ -64,21 +72,36 @@ class Graph:
         return path
 
 
+def _convolution(
+    graph: Graph, x: int, rng: "np.random.Generator", depth: int, shape: list[int], stride: int = 1
+) -> int:
+    """Adds a 3x3 int8 convolution of `depth` channels, whose result has this shape."""
+    size, scale = [shape[-1], 3, 3, depth], 0.02 / (9 * depth) ** 0.5
+    weights = graph.tensor("int8", size, scale, rng.integers(-90, 91, size))
+    bias = graph.tensor("int32", shape[-1:], 0.02 * scale, np.zeros(shape[-1]))
+    options = schema.Conv2DOptionsT(0, stride, stride)
+    return graph.op("CONV_2D", [x, weights, bias], graph.tensor("int8", shape, 0.02), options)
+
+
 def convolutions(path: Path, layers: int = 10, side: int = 62, channels: int = 32) -> Path:
     """Writes a stack of equal int8 convolutions, so that its work is in proportion to `layers`."""
     graph, rng, shape = Graph(), np.random.default_rng(0), [1, side, side, channels]
     first = x = graph.tensor("int8", shape, 0.02, name="image")
     for _ in range(layers):
-        size = [channels, 3, 3, channels]
-        scale = 0.02 / (9 * channels) ** 0.5
-        weights = graph.tensor("int8", size, scale, rng.integers(-90, 91, size))
-        bias = graph.tensor("int32", [channels], 0.02 * scale, np.zeros(channels))
-        x = graph.op(
-            "CONV_2D",
-            [x, weights, bias],
-            graph.tensor("int8", shape, 0.02),
-            schema.Conv2DOptionsT(0, 1, 1),
-        )
+        x = _convolution(graph, x, rng, channels, shape)
+    return graph.save(path, [first], [x])
+
+
+def classifier(path: Path, side: int = 224, classes: int = 1000, layers: int = 6) -> Path:
+    """Writes an int8 classifier with random weights. It halves an image's side down to 1."""
+    graph, rng, depth = Graph(), np.random.default_rng(0), 3
+    first = x = graph.tensor("int8", [1, side, side, depth], 0.02, name="image")
+    while side > 1:
+        side = -(-side // 2)
+        shape = [1, side, side, 32 if side > 1 else classes]
+        x, depth = _convolution(graph, x, rng, depth, shape, stride=2), shape[-1]
+        for _ in range(layers if side > 1 else 0):
+            x = _convolution(graph, x, rng, depth, shape)
     return graph.save(path, [first], [x])
 
 

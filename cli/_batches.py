@@ -1,0 +1,152 @@
+"""Opens the data that `feedline edgetpu` evaluates a model on."""
+
+import argparse
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from feedline import adapters, core, pipeline, preprocessing, records, storage, tfds_source
+from feedline.adapters.inputs import folders
+from feedline.cli import _data
+from feedline.core import nest
+
+# The first of these that the data has is the default.
+_SPLITS = ("test", "testing", "validation", "val", "valid", "eval", "dev", "train", "training")
+_SHARD = re.compile(r"\.tfrec|-\d+-of-\d+")
+
+# They name the examples that changed, so they outlast a step such as keep("image", "label").
+_IDS = ("file_name", "tfds_id")
+
+FLAGS = ("split", "preprocess", "data_dir", "class_names", "storage_options")
+
+
+def add_arguments(group: Any, *, required: bool) -> None:
+    """Adds the flags that say what to read."""
+    add = group.add_argument
+    add(
+        "--data",
+        required=required,
+        metavar="PATH",
+        help="a dataset's folder, URL or name, a folder of images, TFRecord files, or a table",
+    )
+    add("--split", help="such as 'test[:500]' (default: test, or else validation, or else train)")
+    add("--preprocess", metavar="STEPS", help="such as 'decode|resize(224)|value_range(-1, 1)'")
+    add("--data_dir", help="where to look for a dataset that is given by name")
+    add(
+        "--class_names",
+        type=lambda text: [name.strip() for name in text.split(",")],
+        metavar="A,B",
+        help="for a folder of images: the model's classes in order (default: the folders, sorted)",
+    )
+    _data.add_storage_options(group)
+    add("--batch_size", type=int, default=32, metavar="N", help="read at a time (default: 32)")
+
+
+def open_data(arguments: argparse.Namespace, threads: int) -> tuple[Iterator[Any], int | None]:
+    """Returns the batches, which show a progress bar as they are read, and the number of classes.
+
+    `threads` are the model's, and the other cores read.
+    """
+    steps = preprocessing.preprocess(*filter(None, [arguments.preprocess]))
+    source, classes = _source(arguments, steps.decoded_keys)
+    if isinstance(source, adapters.ImageFolder) and "image" not in steps.decoded_keys:
+        steps = preprocessing.preprocess("decode", *steps.steps)
+
+    def transform(batch: Any, info: pipeline.BatchInfo) -> Any:
+        return {key: batch[key] for key in _IDS if key in batch} | steps(batch, info)
+
+    def batches() -> Iterator[Any]:
+        readers = max(core.usable_cpus() - threads, 1)
+        loader = pipeline.Loader(source, arguments.batch_size, transform=transform, threads=readers)
+        with core.progress("Evaluating", len(source), "examples") as advance:
+            for batch in loader:
+                yield batch
+                advance(len(next(nest.flatten(batch))[1]))
+
+    if not len(source):
+        raise core.DataError(f"{arguments.data} has no examples to evaluate.")
+    return batches(), classes
+
+
+def _source(arguments: argparse.Namespace, stored: list[str]) -> tuple[Any, int | None]:
+    path, options = arguments.data, arguments.storage_options
+    located = storage.spelled(path, options)
+    if not arguments.data_dir and _holds_images(located):
+        images = _images(located, arguments.split, arguments.class_names)
+        return images, len(images.class_names) or None
+    if arguments.class_names:
+        raise core.ArgumentError(f"--class_names is for a folder of images, and {path} is none.")
+    if adapters.TableSource.reads(path):
+        _has_no_splits(path, arguments.split)
+        return adapters.TableSource(located), None
+    datasets, files = _data.targets([path], arguments.data_dir, options)
+    if files:
+        _has_no_splits(path, arguments.split)
+        return records.ExampleSource(files), None
+    if len(datasets) > 1:
+        listed = ", ".join(info.data_dir for info in datasets)
+        raise core.ArgumentError(f"{path} holds several datasets. Choose one of: {listed}.")
+    (info,) = datasets
+    split = arguments.split or _default_split(path, [*info.splits])
+    skipped = [name for name in stored if name.partition("/")[0] in info.features]
+    label: Any = info.features
+    for name in getattr(arguments, "label_key", "label").split("/"):
+        label = (
+            label[name]
+            if isinstance(label, tfds_source.features.FeaturesDict) and name in label
+            else None
+        )
+    source = tfds_source.DataSource("from_data_dir", split, info.data_dir, skipped)
+    return source, getattr(label, "num_classes", None)
+
+
+def _holds_images(path: str) -> bool:
+    if storage.kind(path) != "folder" or tfds_source.find_datasets(path):
+        return False
+    names = [file.name for file in folders.files_under(path)]
+    return any(map(adapters.ImageFolder.reads, names)) and not any(map(_SHARD.search, names))
+
+
+def _images(path: str, split: str | None, class_names: list[str] | None) -> adapters.ImageFolder:
+    """Opens a folder of classes, or one of the splits in it. A class has the same label in all of them."""
+    inner = _folders(path)
+    splits = [name for name in inner if name.lower() in _SPLITS]
+    # One such name among others is a class, as "train" is among vehicles.
+    if not (len(splits) > 1 or (splits and splits == inner) or _folders_of(path, split, inner)):
+        _has_no_splits(path, split)
+        return adapters.ImageFolder(path, class_names=class_names)
+    split = split or _default_split(path, splits)
+    if split not in inner:
+        raise core.UnknownNameError(
+            f"{path} has no folder {split!r}. {core.did_you_mean(split, inner)}"
+        )
+    every = {name for each in {split, *splits} for name in _folders(storage.join(path, each))}
+    return adapters.ImageFolder(storage.join(path, split), class_names=class_names or sorted(every))
+
+
+def _folders_of(path: str, split: str | None, inner: list[str]) -> list[str]:
+    return _folders(storage.join(path, split)) if split in inner else []
+
+
+def _folders(path: str) -> list[str]:
+    listed = storage.list_folder(path).items()
+    return [name for name, is_folder in listed if is_folder and not name.startswith((".", "__"))]
+
+
+def _default_split(path: str, names: list[str]) -> str:
+    usual = [name for wanted in _SPLITS for name in names if name.lower() == wanted]
+    if not usual and len(names) != 1:
+        raise core.ArgumentError(f"Choose a split of {path} with --split: {', '.join(names)}.")
+    if len(names) > 1:
+        warnings.warn(f"No --split is given, so {usual[0]!r} is evaluated.", stacklevel=1)
+    return (usual or names)[0]
+
+
+def _has_no_splits(path: str, split: str | None) -> None:
+    if split and not split.isidentifier():
+        raise core.ArgumentError(
+            f"{path} has no splits to take {split!r} from. `feedline data convert` makes a dataset of it."
+        )
+    if split not in (None, "all"):
+        warnings.warn(f"{path} has no split {split!r}, so all of it is evaluated.", stacklevel=1)

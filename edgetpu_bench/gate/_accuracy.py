@@ -1,0 +1,172 @@
+"""Scores a model's outputs, and decides whether another model is less accurate on the same examples."""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline import core, measure
+from feedline.edgetpu_bench._results import (
+    CONFIDENCE,
+    AccuracyChange,
+    ChangedExample,
+    Evaluation,
+    Verdict,
+)
+
+# Arrays with a value for each example.
+Scores: TypeAlias = dict[str, core.Array]
+
+_Z = 1.959964  # Of the normal distribution, for CONFIDENCE.
+_MOST_ERRORS_LISTED = 100
+
+
+def of_classes(outputs: core.Array, labels: core.Array) -> Scores:
+    """Scores a classifier. An example with NaN among its outputs is wrong, and its class is -1."""
+    own = np.take_along_axis(outputs, labels[:, None], 1)
+    earlier = np.arange(outputs.shape[1]) < labels[:, None]
+    rank = ((outputs > own) | ((outputs == own) & earlier)).sum(1)
+    valid = ~np.isnan(outputs).any(1)
+    return {
+        "label": labels,
+        "prediction": np.where(valid, outputs.argmax(1), -1),
+        "top1": valid & (rank < 1),
+        "top5": valid & (rank < 5),
+    }
+
+
+def of_values(outputs: core.Array, targets: core.Array, weights: core.Array) -> Scores:
+    """Scores a regression model. Each argument has a row for each example, and the same shape."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        errors = np.where(weights > 0, np.abs(outputs.astype(float) - targets), 0)
+        errors[np.isnan(errors)] = np.inf
+        scores = {
+            "weight": weights.sum(1),
+            "absolute": (weights * errors).sum(1),
+            "squared": (weights * errors**2).sum(1),
+            "digest": np.array([hash(row.tobytes()) for row in outputs.astype(float)]),
+        }
+    return scores | ({"prediction": outputs[:, 0]} if outputs.shape[1] == 1 else {})
+
+
+def figures(scores: Scores) -> dict[str, Any]:
+    """Returns the fields of an `Evaluation` that follow from the scores."""
+    predictions = {"predictions": tuple(scores.get("prediction", np.zeros(0)).tolist())}
+    if "top1" in scores:
+        return predictions | {name: _share(scores[name]) for name in ("top1", "top5")}
+    mae, mse = (_mean(scores[name], scores["weight"]) for name in ("absolute", "squared"))
+    return predictions | {
+        "mae": _mapped(mae, lambda value: max(value, 0.0)),
+        "rmse": _mapped(mse, lambda value: math.sqrt(max(value, 0))),
+    }
+
+
+def _share(hits: core.Array) -> measure.Interval:
+    """Wilson's interval, which holds near 0 and 1 too."""
+    count, share = len(hits), float(hits.mean())
+    middle = (count * share + _Z**2 / 2) / (count + _Z**2)
+    half = _Z * math.sqrt(count * share * (1 - share) + _Z**2 / 4) / (count + _Z**2)
+    return _around(share, middle, half, 0)
+
+
+def _difference_of_shares(old: core.Array, new: core.Array) -> measure.Interval:
+    """Agresti and Min's interval for pairs, which adds half an example to each of the four cases."""
+    gained, lost, count = int((new & ~old).sum()), int((old & ~new).sum()), len(old) + 2
+    half = _Z * math.sqrt(gained + lost + 1 - (gained - lost) ** 2 / count) / count
+    return _around((gained - lost) / len(old), (gained - lost) / count, half, -1)
+
+
+def _around(value: float, middle: float, half: float, least: float) -> measure.Interval:
+    return measure.Interval(
+        value, min(max(middle - half, least), value), max(min(middle + half, 1.0), value)
+    )
+
+
+def _mean(sums: core.Array, weights: core.Array) -> measure.Interval:
+    """A weighted mean. Its interval takes the examples to be independent, but not the values in one."""
+    count, value = len(sums), float(sums.sum() / weights.sum())
+    if count < 2 or not math.isfinite(value):
+        return measure.Interval(value, None, None)
+    error = math.sqrt(count * (sums - value * weights).var(ddof=1)) / float(weights.sum())
+    half = measure.t_quantile(CONFIDENCE, min(count - 1, 1000)) * error
+    return measure.Interval(value, value - half, value + half)
+
+
+def _mapped(interval: measure.Interval, function: Any) -> measure.Interval:
+    values = (interval.value, interval.low, interval.high)
+    return measure.Interval(*(None if each is None else function(each) for each in values))  # type: ignore[arg-type]
+
+
+def judge(
+    old: Scores, new: Scores, baseline: Evaluation, candidate: Evaluation, tolerance: float
+) -> AccuracyChange:
+    """A loss within the tolerance passes. A larger one is a regression, unless it may be chance."""
+    if baseline.rmse and candidate.rmse:
+        difference = _difference_of_errors(old, new, baseline.rmse.value, candidate.rmse.value)
+        allowed, worse = tolerance * baseline.rmse.value, 1
+        before, after = (np.sqrt(each["squared"] / each["weight"]) for each in (old, new))
+        differs = old["digest"] != new["digest"]
+        with np.errstate(invalid="ignore"):
+            order = np.argsort(before - after, kind="stable")
+        rows = order[differs[order]][:_MOST_ERRORS_LISTED]
+        found = f"the RMSE went from {baseline.rmse.value:.4g} to {candidate.rmse.value:.4g}"
+    else:
+        difference = _difference_of_shares(old["top1"], new["top1"])
+        allowed, worse = tolerance, -1
+        before, after = old["prediction"], new["prediction"]
+        differs = before != after
+        order = np.argsort(new["top1"].astype(int) - old["top1"], kind="stable")
+        rows = order[differs[order]]
+        found = f"top-1 went from {old['top1'].mean():.2%} to {new['top1'].mean():.2%}"
+    verdict = _verdict(difference, allowed, worse)
+    limit = f"the tolerance of {100 * tolerance:g}%"
+    reason = {
+        "unchanged": f"{found}, which is within {limit}",
+        "inconclusive": f"{found}, which is beyond {limit} but may be chance; use more examples",
+    }.get(verdict, f"{found}, which is beyond {limit}")
+    labels = old.get("label", np.full(len(differs), None))
+    columns = (each[rows].tolist() for each in (old["index"], old["id"], labels, before, after))
+    changed = tuple(
+        ChangedExample(index, _as_text(name), *rest)
+        for index, name, *rest in zip(*columns, strict=True)
+    )
+    return AccuracyChange(
+        verdict,
+        reason,
+        "rmse" if baseline.rmse else "top1",
+        difference,
+        tolerance,
+        float(1 - differs.mean()),
+        changed,
+        baseline,
+        candidate,
+    )
+
+
+def _difference_of_errors(
+    old: Scores, new: Scores, before: float, after: float
+) -> measure.Interval:
+    if not math.isfinite(before + after):
+        return measure.Interval(after - before, None, None)
+    # The difference of two roots is that of their squares, over their sum.
+    squares = _mean(new["squared"] - old["squared"], old["weight"])
+    return _mapped(squares, lambda value: value / (before + after or 1))
+
+
+def _verdict(difference: measure.Interval, allowed: float, worse: int) -> Verdict:
+    """`worse` is the sign of a difference that is a loss."""
+    loss = worse * difference.value
+    if not math.isfinite(loss):  # A model gave NaN.
+        return "improvement" if loss < 0 else "regression"
+    if abs(loss) <= allowed * (1 + 1e-9):
+        return "unchanged"
+    certain = (difference.low or 0) > 0 or (difference.high or 0) < 0
+    if loss > 0:
+        return "regression" if certain else "inconclusive"
+    return "improvement" if certain else "unchanged"
+
+
+def _as_text(name: object) -> str | None:
+    if isinstance(name, bytes):
+        return name.decode(errors="backslashreplace")
+    return None if name is None else str(name)

@@ -1,0 +1,207 @@
+"""Finds the inputs and the labels in batches of data, and gives the inputs the form that a model takes."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline import core
+from feedline.core import nest
+from feedline.edgetpu_bench.model import _inputs
+from feedline.edgetpu_bench.model._model import ModelInfo, Tensor
+
+_LABELS = ("label", "labels")
+_IDS = ("file_name", "tfds_id")
+_NO_INPUTS = (*_LABELS, *_IDS, "_id", "_mask")
+
+# No normalised image has a larger value, and no model of pixels from 0 to 255 has a smaller range.
+_LARGEST_NORMALISED = 8
+
+
+class Batch:
+    """A dict of arrays, or `(inputs, labels)` or `(inputs, labels, weights)`, or one array of inputs."""
+
+    def __init__(self, batch: Any) -> None:
+        if isinstance(batch, Mapping):
+            leaves = dict(nest.flatten(dict(batch)))
+            self._inputs = self._labels = self._weights = leaves
+        else:
+            parts = [*batch] if isinstance(batch, tuple | list) else [batch]
+            if not 1 <= len(parts) <= 3:
+                raise core.ArgumentTypeError(
+                    "A batch is a dict, (inputs, labels) or (inputs, labels, weights), and not a "
+                    f"sequence of {len(parts)} items."
+                )
+            found = [{} if part is None else dict(nest.flatten(part)) for part in parts]
+            self._inputs, self._labels, self._weights = [*found, {}, {}][:3]
+
+    def input_keys(self, others: Iterable[str | None] = ()) -> list[str]:
+        """Returns the keys that may be inputs."""
+        left_out = {*_NO_INPUTS, *others}
+        return [key for key in self._inputs if key not in left_out]
+
+    def input(self, key: str) -> core.Array:
+        """Returns an input."""
+        return _leaf(self._inputs, key, "--input_key")
+
+    def labels(self, key: str | None) -> core.Array:
+        """Returns the labels."""
+        usual = next((each for each in ("", *_LABELS) if each in self._labels), "label")
+        return _leaf(self._labels, key or usual, "--label_key")
+
+    def weights(self, key: str | None) -> core.Array | None:
+        """Returns the weights, if there are any."""
+        if key or "" in self._weights:
+            return _leaf(self._weights, key or "", "--weight_key")
+        return None
+
+    def real_rows(self, count: int) -> core.Array:
+        """Says which rows are no padding."""
+        return np.asarray(self._inputs.get("_mask", np.ones(count)), bool)
+
+    def ids(self, count: int) -> core.Array:
+        """Returns what names each row, or None."""
+        key = next((each for each in _IDS if each in self._inputs), None)
+        return np.asarray(self._inputs[key], object) if key else np.full(count, None)
+
+
+def _leaf(leaves: Mapping[str, Any], key: str, flag: str) -> core.Array:
+    if key not in leaves:
+        raise core.UnknownNameError(
+            f"The data has no {key!r}. Name the right key with {flag}. "
+            + core.did_you_mean(key, filter(None, leaves))
+        )
+    leaf, name = leaves[key], repr(key) if key else "An array"
+    array = np.asarray(None if isinstance(leaf, core.Ragged | core.Sparse) else leaf)
+    if array.dtype.kind == "O" and not all(isinstance(each, bytes | str) for each in array.flat):
+        raise core.DataError(
+            f"{name} has another shape in each example. Give them one, with a step such as resize(224)."
+        )
+    if not array.ndim:
+        raise core.DataError(f"{name} is one value. Give batches, and not single examples.")
+    return array
+
+
+def keys_for(
+    model: ModelInfo, batch: Batch, given: Sequence[str], *others: str | None
+) -> list[str]:
+    """Returns the key for each input: the one given, or its name, or the only one that can be meant."""
+    keys, free = [], batch.input_keys(others)
+    for tensor, key in zip(model.inputs, _inputs.assigned(model, given, "key"), strict=True):
+        guesses = [tensor.name, _inputs.short_name(tensor)]
+        if len(model.inputs) == 1:
+            guesses += free if len(free) == 1 else ["image"]
+        if (key := key or next((each for each in guesses if each in free), None)) is None:
+            raise core.ArgumentError(
+                f"Say which key is for input {guesses[1]!r} of {model.path}, with --input_key "
+                f"{guesses[1]}=KEY. The data has: {', '.join(free) or 'no other key'}."
+            )
+        keys.append(key)
+    return keys
+
+
+def in_calls(tensor: Tensor, values: core.Array, origin: str) -> tuple[core.Array, int]:
+    """Returns a row for each inference, and how many examples that holds. The last is filled up."""
+    example, size = values.shape[1:], max(tensor.shape[0], 1) if tensor.shape else 1
+    if _inputs.fits(tensor, (size, *example)):
+        shape = (size, *example)
+    elif _inputs.fits(tensor, example):
+        shape, size = example, 1
+    elif squeezed(example) == squeezed(tensor.shape[1:]):
+        shape = tensor.shape
+    else:
+        raise core.DataError(
+            f"{origin} has examples of the shape {list(example)}, and input {tensor.name!r} takes "
+            f"{list(tensor.signature)}. Make them fit with --preprocess, as in 'decode|resize(224)'."
+        )
+    if missing := -len(values) % size:
+        values = np.concatenate([values, values[[-1] * missing]])
+    return values.reshape(len(values) // size, *shape), size
+
+
+def squeezed(shape: Sequence[int]) -> list[int]:
+    """Returns a shape without its ones."""
+    return [size for size in shape if size != 1]
+
+
+def takes_as_pixels(tensor: Tensor, values: core.Array) -> bool:
+    """Whether bytes are the levels of a normalised input, as Coral's models take an image's pixels."""
+    limits = _real_range(tensor)
+    both_bytes = {values.dtype.name, tensor.dtype} <= {"uint8", "int8"}
+    return bool(both_bytes and limits and limits[1] < _LARGEST_NORMALISED)
+
+
+def stored(tensor: Tensor, values: core.Array, origin: str) -> tuple[core.Array, int]:
+    """Returns values as an input stores them, and how many of them lay beyond its range."""
+    if values.dtype.kind in "OSU":
+        if tensor.dtype != "string":
+            raise core.DataError(
+                f"{origin} holds strings, and input {tensor.name!r} takes {tensor.dtype}. If they are "
+                "image files, start --preprocess with decode."
+            )
+        texts = [each.encode() if isinstance(each, str) else each for each in values.flat]
+        return np.array(texts, "S").reshape(values.shape), 0
+    if takes_as_pixels(tensor, values):
+        # Flipping the top bit turns 0 to 255 into -128 to 127, and back.
+        flipped = values if values.dtype == tensor.dtype else values.view(np.uint8) ^ 128
+        return flipped.view(tensor.dtype), 0
+    clipped = 0
+    if limits := _real_range(tensor):
+        values = values.astype(np.promote_types(values.dtype, np.float32), copy=False)
+        low, high = limits[0] - tensor.scales[0], limits[1] + tensor.scales[0]
+        clipped = int(np.count_nonzero(values < low) + np.count_nonzero(values > high))
+    return _inputs.stored_values(tensor, values, origin), clipped
+
+
+def _real_range(tensor: Tensor) -> list[float] | None:
+    if len(tensor.scales) != 1 or tensor.dtype not in ("uint8", "int8", "int16", "int32"):
+        return None
+    limits = np.iinfo(tensor.dtype)
+    ends = _inputs.real_values(tensor, np.array([limits.min, limits.max]))
+    return list(ends.tolist()) if tensor.scales[0] else None
+
+
+def representative_dataset(
+    batches: Iterable[Any], *, input_keys: str | Sequence[str] = (), examples: int = 200
+) -> Callable[[], Iterator[Any]]:
+    """Returns what LiteRT's converter takes as its `representative_dataset`, to calibrate a model.
+
+    >>> data = [{"image": np.zeros((3, 8, 8, 1), np.uint8), "label": np.arange(3)}]
+    >>> [(x.shape, x.dtype.name) for (x,) in representative_dataset(data, examples=2)()]
+    [((1, 8, 8, 1), 'float32'), ((1, 8, 8, 1), 'float32')]
+
+    Args:
+        batches: As `evaluate` takes them, with or without labels. They are read at once, and may be
+            endless. Floats and uint8 become float32, and padding is left out.
+        input_keys: The keys in the order of the model's inputs, or each as "NAME=KEY". By default
+            "image", or else every key but the label, each for the input of the same name.
+        examples: How many to take.
+    """
+    count = core.as_integer("examples", examples, 1)
+    given = [input_keys] if isinstance(input_keys, str) else [*map(os.fspath, input_keys)]
+
+    def rows(batch: Batch) -> Iterator[Any]:
+        free = batch.input_keys()
+        keys = given or (["image"] if "image" in free or not free else free)
+        named = any("=" in key for key in given) or (len(keys) > 1 and not given)
+        arrays = {key.partition("=")[0]: batch.input(key.rpartition("=")[2]) for key in keys}
+        for key, array in arrays.items():
+            if array.dtype.kind in "OSU":
+                raise core.DataError(
+                    f"{key!r} holds strings. Decode it, or leave it out by giving input_keys."
+                )
+        for row in np.flatnonzero(batch.real_rows(min(map(len, arrays.values())))):
+            example = {key: _for_converter(array[[row]]) for key, array in arrays.items()}
+            yield example if named else [*example.values()]
+
+    every = itertools.chain.from_iterable(rows(Batch(batch)) for batch in batches)
+    if not (taken := [*itertools.islice(every, count)]):
+        raise core.DataError("There are no examples to calibrate with.")
+    return lambda: iter(taken)
+
+
+def _for_converter(values: core.Array) -> core.Array:
+    real = values.dtype.kind == "f" or values.dtype == np.uint8
+    return values.astype(np.float32) if real else values
