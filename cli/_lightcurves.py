@@ -150,7 +150,7 @@ def _summary(done: wavenet_input.Conversion) -> Iterator[str]:
     if done.skipped:
         yield f"Skipped {counted(len(done.skipped), 'file')}, whole or in part:"
         for path, cause in done.skipped.items():
-            yield f"  {cause}" if cause.startswith(path) else f"  {path}: {cause}"
+            yield f"  {cause}" if path in cause else f"  {path}: {cause}"
 
 
 def _listed(reasons: Mapping[str, int]) -> str:

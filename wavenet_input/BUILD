@@ -43,21 +43,28 @@ python_extension(
 py_binary(
     name = "benchmark",
     srcs = ["benchmark.py"],
-    deps = ["//tools/workloads:with_peers"],
+    deps = [
+        "//tools/workloads:with_peers",
+        "@pypi//:lightkurve",
+    ],
 )
 
 pytest_tests(
     needs = {
         "convert_test": ["//third_party:astronomy"],
+        "formats_test": ["//third_party:astronomy"],
+        "lightkurve_test": ["@pypi//:lightkurve"],
         "original_test": [
             "//tools/testing:tensorflow",
             "//tools/workloads:astrowavenet",
             "@pypi//:ml-collections",
         ],
+        "recipe_test": ["@pypi//:astropy"],
     },
     uses = {"convert_test": ["//tools/testing:command"]},
     deps = [
         ":wavenet_input",
+        "//tools/testing:light_curve_files",
         "//tools/testing:record_files",
     ],
 )

@@ -24,9 +24,9 @@ class Reason(enum.IntEnum):
 WORDS = {
     Reason.NO_FLUX: "with no flux",
     Reason.STAND_IN: "with a stand-in for a missing value, such as 99.99",
-    Reason.LIMIT: "that are only limits",
+    Reason.LIMIT: "with only a limit",
     Reason.FLAGGED: "with a quality flag",
-    Reason.GAP: "that fill gaps",
+    Reason.GAP: "in gaps",
 }
 
 

@@ -4,37 +4,24 @@ import gzip
 
 import numpy as np
 import pytest
-from astropy.io import fits
 
-from feedline import core, records
+from feedline import core
 from feedline.tfds_source import decode_image
-from feedline.tools.testing import assert_same, command
-from feedline.wavenet_input import KeplerLightCurves, ReadOptions, convert_light_curves
+from feedline.tools.testing import assert_same, command, light_curve_files, python
+from feedline.tools.testing.light_curve_files import converted
+from feedline.wavenet_input import KeplerLightCurves
 
 NAN = float("nan")
 
 
 def write_fits(path, time, flux, quality=None, *, tess=False, star=11):
-    columns = {
-        "TIME": ("D", time),
-        "SAP_FLUX": ("E", np.ones(len(time))),
-        "PDCSAP_FLUX": ("E", flux),
-    }
-    columns["QUALITY" if tess else "SAP_QUALITY"] = ("J", quality or [0] * len(time))
-    primary = fits.PrimaryHDU()
-    primary.header["TICID" if tess else "KEPLERID"] = star
-    table = fits.BinTableHDU.from_columns(
-        [fits.Column(k, f, array=v) for k, (f, v) in columns.items()]
-    )
-    fits.HDUList([primary, table]).writeto(path)
-    return path
+    columns = {"TIME": time, "SAP_FLUX": np.ones(len(time)), "PDCSAP_FLUX": flux}
+    columns["QUALITY" if tess else "SAP_QUALITY"] = quality or [0] * len(time)
+    return light_curve_files.write_fits(path, {"TICID" if tess else "KEPLERID": star}, **columns)
 
 
-def convert(tmp_path, *files, max_gap=5000, **options):
-    done = convert_light_curves(
-        files, tmp_path / "out" / "lc", ReadOptions(**options), max_gap=max_gap
-    )
-    return records.head(done.paths, 99)
+def convert(tmp_path, *files, **settings):
+    return converted(tmp_path, *files, **settings)[0]
 
 
 def test_quarters_are_joined_normalised_and_masked(tmp_path):
@@ -223,3 +210,76 @@ def test_the_command(tmp_path):
             "lightcurves", "convert", tmp_path / "x", "--output", tmp_path / "lc", status=2
         ).stderr
     )
+
+
+def test_the_command_with_the_recipe_past_bad_files(tmp_path):
+    rng = np.random.default_rng(0)
+    for star in range(1, 12):
+        flux = rng.normal(1e4, 3, 50)
+        write_fits(tmp_path / f"{star}.fits", [NAN, *range(49)], flux, [0] * 49 + [4], star=star)
+    (tmp_path / "cut.fits").write_bytes((tmp_path / "1.fits").read_bytes()[:3000])
+    (tmp_path / "short.csv").write_text("time,flux\n1,5\n2,6\n")
+    start = ["lightcurves", "convert", tmp_path, "--output", tmp_path / "out/lc"]
+    start += ["--recipe", "astrowavenet"]
+    assert "cut.fits" in command(*start, status=2).stderr
+    assert not list(tmp_path.glob("out/*"))
+    changes = ["--skip_bad", "--clip_below=0.1", "--quality_bitmask=-1", "--split=1/0/1", "--plot"]
+    printed = command(*start, *changes).stdout.replace(f"{tmp_path}/", "")
+    assert printed.splitlines() == [
+        "Converted 11 stars from 11 files: 528 steps, 0.0% of them masked.",
+        "Columns of 11 files: time 'TIME' in days, flux 'PDCSAP_FLUX', quality 'SAP_QUALITY'.",
+        "Columns of 1 file: time 'time' in days, flux 'flux'.",
+        "Read 552 rows, and dropped 11 with no time; 11 before the first usable row or after the "
+        "last; 2 of skipped files.",
+        "Masked steps: none.",
+        "Splits: 7 in train, 0 in val, 4 in test.",
+        "Skipped 2 files, whole or in part:",
+        "  cut.fits is a damaged or cut FITS file: a header has no end. Download it again.",
+        "  short.csv: short.csv has 2 usable fluxes, too few to raise the lowest 20. Leave it out, "
+        "or pass a smaller --clip_lowest.",
+        "out/lc-train-00000-of-00001",
+        "out/lc-test-00000-of-00001",
+        "out/lc.png",
+    ]
+    (batch,) = KeplerLightCurves(tmp_path / "out/lc-*", "eval").build(11)
+    assert batch["autoregressive_input"].min() == pytest.approx(-0.1)
+
+
+def test_skipping_keeps_the_good_files_of_a_star(tmp_path):
+    good = write_fits(tmp_path / "a.fits", [1, 2], [1, 3])
+    repeats = write_fits(tmp_path / "b.fits", [5, 5], [1, 3])
+    flagged = write_fits(tmp_path / "c.fits", [1, 2], [1, 3], [1, 1], star=12)
+    (star,), done = converted(tmp_path, good, repeats, flagged, skip_bad=True)
+    assert (star["time"].tolist(), done.files) == ([1, 2], 1)
+    assert [*done.skipped] == [str(repeats), str(flagged)]
+    with pytest.raises(core.DataError, match="No light curve is left.*more than once"):
+        converted(tmp_path, repeats, skip_bad=True)
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["lc-00000-of-00001"]
+
+
+def test_workers_give_the_same_records_warnings_and_errors(tmp_path):
+    files = [write_fits(tmp_path / f"{n}.fits", [n, n + 0.5], [1, 3], star=n % 3) for n in range(7)]
+    files.append("time,flux\n1,-1\n2,1\n")
+    results = []
+    for workers in (0, 2):
+        with pytest.warns(UserWarning, match="h.csv: the flux lies around or below 0"):
+            results.append(converted(tmp_path, *files, workers=workers, num_shards=2))
+    assert_same(results[0][0], results[1][0])
+    assert results[0][1] == results[1][1]
+    with pytest.raises(core.DataError, match="b.csv has no line with two numbers"):
+        converted(tmp_path, files[0], "words", workers=2)
+
+
+def test_each_file_is_opened_once_and_fits_needs_no_astropy(tmp_path):
+    for n in range(4):
+        write_fits(tmp_path / f"{n}.fits", [n, n + 0.5], [1, 3], star=n % 2)
+    (tmp_path / "4.csv").write_text("time,flux\n1,5\n")
+    code = """
+        import sys
+        from feedline import wavenet_input
+        sys.modules["astropy"] = None
+        sys.addaudithook(lambda event, given: event == "open" and print(given[0]))
+        wavenet_input.convert_light_curves(sys.argv[1], sys.argv[1] + "/out/lc")
+    """
+    opened = [path for path in python(code, tmp_path).split() if path.endswith((".fits", ".csv"))]
+    assert opened == sorted(map(str, tmp_path.glob("?.*")))
