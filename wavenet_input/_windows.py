@@ -103,7 +103,7 @@ class WindowSource(Wrapper):
         if random:
             starts = seeds % (np.maximum(lengths - self._longest, 0) + 1)
         counts = lengths - starts
-        width = self._width(min(max(counts.tolist(), default=0), self._longest))
+        width = self._width(min(int(counts[counts.argmax()]), self._longest) if len(counts) else 0)
         # The other processes' rows matter only while the batch could still be wider.
         if info and width < self._longest:
             elsewhere = min(info.longest_elsewhere(self.lengths, self._longest), self._longest)

@@ -18,10 +18,11 @@ using namespace python;
 struct OpenTable {
   static constexpr char kName[] = "feedline.wavenet_input.Table";
 
-  explicit OpenTable(PyObject* payloads) : records(payloads) {}
+  OpenTable(PyObject* payloads, std::vector<std::string> names)
+      : records(payloads), table(std::move(names)) {}
 
   records::Records records;
-  std::unique_ptr<Table> table;
+  Table table;
 };
 
 std::vector<std::string> Names(PyObject* list) {
@@ -58,12 +59,11 @@ std::vector<Output> NewOutputs(PyObject* list, size_t columns, size_t rows, Py_s
 Ref Scan(PyObject* arguments) {
   PyObject *payloads, *list;
   Unpack(arguments, "OO!", &payloads, &PyList_Type, &list);
-  const std::vector<std::string> names = Names(list);
-  auto open = std::make_unique<OpenTable>(payloads);
+  auto open = std::make_unique<OpenTable>(payloads, Names(list));
   // It only walks the records' headers, which is too brief to give up the GIL for.
-  const auto scan = [&](auto& views) { return std::make_unique<Table>(views, names); };
-  open->table = open->records.Run(scan, /*release_gil=*/false);
-  const Table& table = *open->table;
+  const auto scan = [&](auto& views) { open->table.Read(views.data(), views.size()); };
+  open->records.Run(scan, /*release_gil=*/false);
+  const Table& table = open->table;
   const auto sizes = Array<int64_t>::Empty(table.rows() * table.columns());
   const auto ids = Array<int64_t>::Empty(table.rows());
   for (size_t row = 0; row < table.rows(); ++row) {
@@ -82,7 +82,7 @@ Ref Pad(PyObject* arguments) {
   PyObject *handle, *list, *starts_object, *counts_object;
   Py_ssize_t width;
   Unpack(arguments, "OO!OOn", &handle, &PyList_Type, &list, &starts_object, &counts_object, &width);
-  const Table& table = *Unwrap<OpenTable>(handle).table;
+  const Table& table = Unwrap<OpenTable>(handle).table;
   const Array<int64_t> starts(starts_object), counts(counts_object);
   Require(starts.size() == table.rows() && counts.size() == table.rows(), "the rows differ");
   Ref arrays(PyList_New(0));

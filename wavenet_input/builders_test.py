@@ -319,3 +319,19 @@ def test_damage_is_found_after_a_batch_of_the_full_width(tmp_path):
     assert [source.read([n])["example_id"].tolist() for n in (0, 1)] == [[0], [1]]
     with pytest.raises(core.DamagedRecordError, match="record 2"):
         source.read([1, 2])
+
+
+@pytest.mark.parametrize("longest", [512, 520])
+def test_large_batches_are_the_same_written_past_the_caches(tmp_path, longest):
+    lengths = np.random.default_rng(0).integers(0, 700, 200).tolist()
+    curves = [
+        {"time": np.arange(n) + star, "flux": np.arange(n) / 7, "mask": np.arange(n) % 128}
+        | {"kepler_id": star}
+        for star, n in enumerate(lengths)
+    ]
+    path, config = write_examples(tmp_path / "a", curves), {"max_length": longest}
+    config["random_window"] = True
+    found, expected = (
+        kind(path, "train", config).build(64) for kind in (KeplerLightCurves, InPython)
+    )
+    assert_same(first(found, 6), first(expected, 6))

@@ -3,6 +3,12 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/cpu.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
 namespace feedline::wavenet_input {
 namespace {
 
@@ -40,9 +46,47 @@ void Convert(const char* __restrict from, size_t count, float* __restrict out, s
   }
 }
 
+// A batch with this many floats in an array will have left the core's cache before it is used.
+constexpr size_t kWorthStreaming = 1 << 15;
+
+#if defined(__x86_64__)
+FEEDLINE_BEGIN_TARGET("avx2")
+
+FEEDLINE_INLINE __m256 LoadEight(const char* from, float) {
+  return _mm256_loadu_ps(reinterpret_cast<const float*>(from));
+}
+FEEDLINE_INLINE __m256 LoadEight(const char* from, uint8_t) {
+  return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(Load<int64_t>(from))));
+}
+
+// An ordinary store would first fetch each line of `out` from memory, only to overwrite it.
+template <typename T>
+void Stream(const char* from, size_t count, size_t width, float* out) {
+  size_t i = 0;
+  for (; i + 8 <= count; i += 8) _mm256_stream_ps(out + i, LoadEight(from + i * sizeof(T), T{}));
+  if (i < count) {
+    char last[8 * sizeof(T)] = {};
+    std::memcpy(last, from + i * sizeof(T), (count - i) * sizeof(T));
+    _mm256_stream_ps(out + i, LoadEight(last, T{}));
+    i += 8;
+  }
+  for (; i < width; i += 8) _mm256_stream_ps(out + i, _mm256_setzero_ps());
+}
+
+FEEDLINE_END_TARGET
+#endif
+
+// Makes what was streamed visible to other threads.
+void FinishStreaming() {
+#if defined(__x86_64__)
+  _mm_sfence();
+#endif
+}
+
 }  // namespace
 
 Kind Series::Read(records::Value feature) {
+  decoded_.Truncate(0);
   const auto point = [this](Layout layout, Bytes bytes, size_t width) {
     layout_ = layout, data_ = bytes.data(), size_ = bytes.size() / width;
   };
@@ -71,24 +115,38 @@ void Series::CopyTo(size_t first, size_t count, float* out, size_t stride) const
   Convert<int64_t>(data_ + 8 * first, count, out, stride);
 }
 
-Table::Table(const std::vector<Bytes>& records, const std::vector<std::string>& names)
-    : rows_(records.size()),
-      columns_(names.size()),
-      series_(rows_ * columns_),
-      kinds_(series_.size()) {
-  std::vector<std::optional<records::Value>> found(columns_);
+bool Series::StreamTo([[maybe_unused]] size_t first, [[maybe_unused]] size_t count,
+                      [[maybe_unused]] size_t width, [[maybe_unused]] float* out) const {
+#if defined(__x86_64__)
+  const bool whole_lines = width % 16 == 0 && reinterpret_cast<uintptr_t>(out) % 64 == 0;
+  if (whole_lines && layout_ != kIntegers && ThisCpu().isa != Isa::kPortable) {
+    layout_ == kFloats ? Stream<float>(data_ + 4 * first, count, width, out)
+                       : Stream<uint8_t>(data_ + first, count, width, out);
+    return true;
+  }
+#endif
+  return false;
+}
+
+Table::Table(std::vector<std::string> names)
+    : names_(std::move(names)), columns_(names_.size()), found_(columns_) {}
+
+void Table::Read(const Bytes* records, size_t count) {
+  rows_ = count;
+  series_.resize(rows_ * columns_);
+  kinds_.resize(series_.size());
   for (size_t row = 0; row < rows_; ++row) {
     try {
-      std::fill(found.begin(), found.end(), std::nullopt);
+      std::fill(found_.begin(), found_.end(), std::nullopt);
       records::ForEachEntry(records[row], [&](bool feature_list, Bytes name, records::Value value) {
-        const auto column = std::find(names.begin(), names.end(), name);
-        if (!feature_list && column != names.end()) found[column - names.begin()] = value;
+        const auto column = std::find(names_.begin(), names_.end(), name);
+        if (!feature_list && column != names_.end()) found_[column - names_.begin()] = value;
       });
       for (size_t column = 0; column < columns_; ++column) {
-        if (!found[column]) throw ParseError{ParseError::kMissing, row, names[column]};
+        if (!found_[column]) throw ParseError{ParseError::kMissing, row, names_[column]};
         const size_t cell = row * columns_ + column;
-        kinds_[cell] = series_[cell].Read(*found[column]);
-        if (kinds_[cell] == Kind::kBytes) throw ParseError{ParseError::kKind, row, names[column]};
+        kinds_[cell] = series_[cell].Read(*found_[column]);
+        if (kinds_[cell] == Kind::kBytes) throw ParseError{ParseError::kKind, row, names_[column]};
       }
     } catch (const records::Malformed&) {
       throw ParseError{ParseError::kMalformed, row};
@@ -112,24 +170,31 @@ void Table::Pad(const std::vector<int64_t>& channels, const int64_t* starts, con
 
 bool Padder::Visit(size_t row, const char* payload, size_t size) noexcept try {
   if (row >= job_.starts.size()) return false;
-  const Table table({Bytes(payload, size)}, job_.names);
-  const size_t series = table.columns() - (job_.ids != nullptr);
-  const int64_t length = job_.lengths[row] = table.at(0, 0).size();
+  const Bytes record(payload, size);
+  table_.Read(&record, 1);
+  const size_t series = table_.columns() - (job_.ids != nullptr);
+  const int64_t length = job_.lengths[row] = table_.at(0, 0).size();
   for (size_t column = 1; column < series; ++column) {
-    if (int64_t(table.at(0, column).size()) != length) return false;
+    if (int64_t(table_.at(0, column).size()) != length) return false;
   }
   if (job_.ids) {
-    const Series& id = table.at(0, series);
-    if (id.size() != 1 || table.kind(0, series) != Kind::kInt64) return false;
+    const Series& id = table_.at(0, series);
+    if (id.size() != 1 || table_.kind(0, series) != Kind::kInt64) return false;
     if ((job_.ids[row] = int32_t(id.Integer(0))) != id.Integer(0)) return false;
   }
   int64_t start = job_.starts[row];
   if (job_.random) start %= std::max<int64_t>(length - job_.width, 0) + 1;
   if (start < 0 || start > length) return false;
   const int64_t count = std::min(length - start, job_.width);
+  const size_t rows = job_.starts.size();
   for (const auto& [channels, values] : job_.outputs) {
-    table.Pad(channels, &start, &count, job_.width, values + row * job_.width * channels.size());
+    float* const out = values + row * job_.width * channels.size();
+    const bool plain = channels.size() == 1 && channels[0] >= 0;
+    const bool streamed = plain && rows * job_.width >= kWorthStreaming &&
+                          table_.at(0, channels[0]).StreamTo(start, count, job_.width, out);
+    if (!streamed) table_.Pad(channels, &start, &count, job_.width, out);
   }
+  if (row + 1 == rows) FinishStreaming();
   return true;
 } catch (...) {
   return false;

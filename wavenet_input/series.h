@@ -4,6 +4,7 @@
 #define FEEDLINE_WAVENET_INPUT_SERIES_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,10 @@ class Series {
   // Writes `count` values from `first` on, `stride` floats apart.
   void CopyTo(size_t first, size_t count, float* out, size_t stride) const;
 
+  // Writes those values and then zeros, `width` floats in all, past the caches. Returns false,
+  // having written nothing, where this processor or these values do not allow it.
+  bool StreamTo(size_t first, size_t count, size_t width, float* out) const;
+
  private:
   enum Layout { kFloats, kBytes, kIntegers };
 
@@ -37,9 +42,11 @@ class Series {
 // Some records, each with one series for each of some names.
 class Table {
  public:
-  // The records must outlive it. Throws records::ParseError for one that is malformed, lacks a
-  // name, or has strings under it.
-  Table(const std::vector<Bytes>& records, const std::vector<std::string>& names);
+  explicit Table(std::vector<std::string> names);
+
+  // Takes these records in place of any earlier ones. They must outlive their use. Throws
+  // records::ParseError for one that is malformed, lacks a name, or has strings under it.
+  void Read(const Bytes* records, size_t count);
 
   size_t rows() const { return rows_; }
   size_t columns() const { return columns_; }
@@ -52,7 +59,10 @@ class Table {
            size_t width, float* out) const;
 
  private:
-  const size_t rows_, columns_;
+  const std::vector<std::string> names_;
+  const size_t columns_;
+  size_t rows_ = 0;
+  std::vector<std::optional<records::Value>> found_;
   std::vector<Series> series_;
   std::vector<records::Kind> kinds_;
 };
@@ -78,12 +88,13 @@ class Padder : public records::Visitor {
     int32_t* ids = nullptr;      // Unless it is null, it gets the one integer under the last name.
   };
 
-  explicit Padder(Job job) : job_(std::move(job)) {}
+  explicit Padder(Job job) : job_(std::move(job)), table_(job_.names) {}
 
   bool Visit(size_t row, const char* payload, size_t size) noexcept override;
 
  private:
   const Job job_;
+  Table table_;
 };
 
 }  // namespace feedline::wavenet_input

@@ -22,6 +22,8 @@ _LONGEST_RUN = 128
 
 # A run that outgrows a core's own cache is slower than several shorter ones.
 _BYTES_PER_RUN = 4 << 20
+# Steps that are read one by one do not share the cache, so their runs can be longer.
+_BYTES_PER_RUN_OF_SINGLE_STEPS = 9 << 20
 
 # Each source of a mixture adds a fixed cost to a run, so the limits above grow with their number.
 _SOURCES_PER_RUN = 4
@@ -42,9 +44,10 @@ class Maker:
     """Makes runs of the steps from `start` up to `stop`, on the thread that calls it."""
 
     _lookahead: Lookahead | None = None
+    single = False  # Whether each step has a read of its own.
 
     def __init__(self, steps: Steps, start: int, stop: int | None) -> None:
-        self._steps = steps
+        self._steps, self.single = steps, not steps.joinable
         hinted = steps.source.prefetch_rows is not None
         self._lookahead = Lookahead(steps, start, stop) if hinted else None
         # A joined read alone is timed on the processor, so that waiting for the GIL does not shorten
@@ -155,7 +158,8 @@ class Prefetcher:
         if run.error is None:
             size = (run.read_bytes + sum(made[2] for made in run.made)) // count
             self.step_bytes = max(size, int(_FORGETTING * (self.step_bytes or 0)), 1)
-            fitting = min(_BYTES_PER_RUN * self._scale, self._most_bytes // (self._depth + 1))
+            most = _BYTES_PER_RUN_OF_SINGLE_STEPS if self._makers[0].single else _BYTES_PER_RUN
+            fitting = min(most * self._scale, self._most_bytes // (self._depth + 1))
             seconds = run.cpu_seconds if self._makers[0].timed_on_processor else run.seconds
             affordable = int(_SECONDS_PER_RUN * self._scale * count / max(seconds, 1e-6))
             self._taken += count

@@ -157,7 +157,7 @@ class RecordFiles:
         except (ReadFault, MemoryError):
             return False
         if found:
-            self._note_read(files, sum(found[2].tolist()))
+            self._note_read(files, int(found[2].sum()))
         return bool(found)
 
     def sizes(self, files: Int64s, records: Int64s) -> Int64s:

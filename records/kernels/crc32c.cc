@@ -76,15 +76,17 @@ uint32_t ExtendWithInstruction(uint64_t crc, const char* p, size_t size, Bytes n
   // The instruction takes three cycles and can start one each cycle, so three stripes run at once.
   for (; size >= 3 * kStripe; p += 3 * kStripe, size -= 3 * kStripe) {
     uint64_t second = 0, third = 0;
-    for (int i = 0; i < kStripe; i += 8) {
-      if (i % 16 == 0 && i < 192 &&
-          next.size() >= 64) {  // Twelve lines, as many as the stripes have.
-        __builtin_prefetch(next.data(), 0, 2);
-        next.remove_prefix(64);
+    for (int line = 0; line < kStripe; line += 64) {
+      if (next.size() >= 3 * 64) {  // As many lines as the stripes take.
+        for (int ahead = 0; ahead < 3; ++ahead) __builtin_prefetch(next.data() + 64 * ahead, 0, 2);
+        next.remove_prefix(3 * 64);
       }
-      crc = Step(crc, Load<uint64_t>(p + i));
-      second = Step(second, Load<uint64_t>(p + kStripe + i));
-      third = Step(third, Load<uint64_t>(p + 2 * kStripe + i));
+      FEEDLINE_PRAGMA(GCC unroll 8)
+      for (int i = 0; i < 64; i += 8) {
+        crc = Step(crc, Load<uint64_t>(p + line + i));
+        second = Step(second, Load<uint64_t>(p + kStripe + line + i));
+        third = Step(third, Load<uint64_t>(p + 2 * kStripe + line + i));
+      }
     }
     crc = PastStripe(PastStripe(crc) ^ second) ^ third;
   }

@@ -13,6 +13,7 @@ namespace {
 // Shuffled reads miss every cache, so each loop asks for what it will need this many rows later.
 constexpr size_t kLookAhead = 16;
 constexpr int64_t kBytesPrefetched = 512;
+constexpr int64_t kPage = 4096, kPagesPrefetched = 4;
 
 Stop Check(const char* header, uint64_t length, uint32_t indexed, bool verify, Bytes next) {
   if (!HeaderIsIntact(header)) return Stop::kBadLength;
@@ -82,6 +83,14 @@ Gathered Gather(const Shard* const* shards, const int64_t* records, const Piece*
         const int64_t span = std::min<int64_t>(sizes[next] + framing, kBytesPrefetched);
         for (int64_t at = 0; at < span; at += 64) __builtin_prefetch(record + at);
         __builtin_prefetch(record + span - 1);
+      }
+      // Each page of a long record misses the TLB, and those misses can overlap.
+      if (const size_t next = i + 2; next < rows && sizes[next] > kPage && shards[next]->mapped) {
+        const char* record = shards[next]->mapped + extents[next].start;
+        const int64_t span = std::min(sizes[next], kPagesPrefetched * kPage);
+        for (int64_t at = kPage - extents[next].start % kPage; at < span; at += kPage) {
+          __builtin_prefetch(record + at);
+        }
       }
       std::memcpy(place(i), shards[i]->mapped + extents[i].start, sizes[i] + framing);
       const bool more = i + 1 < rows && shards[i + 1]->mapped;
