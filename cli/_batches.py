@@ -109,11 +109,12 @@ def _holds_images(path: str) -> bool:
 
 
 def _images(path: str, split: str | None, class_names: list[str] | None) -> adapters.ImageFolder:
-    """Opens a folder of classes, or one of the splits in it. A class has the same label in all of them."""
+    """Opens a folder of classes, or one of its splits. A class has the same label in every split."""
     inner = _folders(path)
     splits = [name for name in inner if name.lower() in _SPLITS]
     # One such name among others is a class, as "train" is among vehicles.
-    if not (len(splits) > 1 or (splits and splits == inner) or _folders_of(path, split, inner)):
+    named = split in inner and _folders(storage.join(path, split))
+    if not (named or len(splits) > 1 or (splits and splits == inner)):
         _has_no_splits(path, split)
         return adapters.ImageFolder(path, class_names=class_names)
     split = split or _default_split(path, splits)
@@ -123,10 +124,6 @@ def _images(path: str, split: str | None, class_names: list[str] | None) -> adap
         )
     every = {name for each in {split, *splits} for name in _folders(storage.join(path, each))}
     return adapters.ImageFolder(storage.join(path, split), class_names=class_names or sorted(every))
-
-
-def _folders_of(path: str, split: str | None, inner: list[str]) -> list[str]:
-    return _folders(storage.join(path, split)) if split in inner else []
 
 
 def _folders(path: str) -> list[str]:

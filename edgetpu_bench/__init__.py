@@ -1,7 +1,7 @@
 """Model latency and accuracy on the Edge TPU and the CPU, and a gate that a noisy machine does not fool."""
 
 from feedline.edgetpu_bench._compare import compare
-from feedline.edgetpu_bench._doctor import Check, doctor
+from feedline.edgetpu_bench._doctor import doctor
 from feedline.edgetpu_bench._evaluate import evaluate
 from feedline.edgetpu_bench._results import (
     AccuracyChange,
@@ -27,7 +27,7 @@ from feedline.edgetpu_bench.reports._reports import write_csv, write_html, write
 from feedline.edgetpu_bench.reports._stored import as_json, load_run
 from feedline.edgetpu_bench.reports._tables import as_text
 from feedline.edgetpu_bench.runner._measuring import Interrupted
-from feedline.edgetpu_bench.runner._system import Accelerator, Machine
+from feedline.edgetpu_bench.runner._system import Accelerator, Check, Machine
 
 __all__ = [
     "CLOCKS",

@@ -1,25 +1,15 @@
 """Checks all that an Edge TPU needs, and says how to mend what is wrong."""
 
-import dataclasses
 import re
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 from feedline import core
 from feedline.edgetpu_bench import _run
 from feedline.edgetpu_bench._settings import Path, Settings
 from feedline.edgetpu_bench.model._model import ModelInfo, inspect
 from feedline.edgetpu_bench.runner import _bundle, _diagnosis, _pairing, _process, _system
-
-
-@dataclasses.dataclass(frozen=True)
-class Check:
-    """One finding. All but those that are "ok" have a remedy."""
-
-    name: str
-    status: Literal["ok", "warning", "failed"]
-    found: str
-    remedy: str = ""
+from feedline.edgetpu_bench.runner._system import Check
 
 
 def doctor(
@@ -29,7 +19,7 @@ def doctor(
     settings = _bundle.for_edgetpu(Settings.of(settings, overrides))
     checks = [*_of_bundle(), *_of_software(settings, model)]
     # Read after the device was opened, since a USB one shows its true speed only then.
-    return [*checks, *_of_machine(_system.read_machine(settings.system_root))]
+    return [*checks, *_system.checks(_system.read_machine(settings.system_root))]
 
 
 def _of_bundle() -> Iterator[Check]:
@@ -105,56 +95,3 @@ def _of_pairing(versions: dict[str, Any], model: ModelInfo | None, settings: Set
     else:
         found += " Give doctor a compiled model to try it."
     return Check("pairing", "warning", found, _pairing.REMEDY)
-
-
-def _of_machine(machine: _system.Machine) -> Iterator[Check]:
-    if not machine.accelerators:
-        yield Check(
-            "hardware",
-            "warning",
-            "The system sees no Edge TPU on USB or PCI.",
-            "Plug one in, or pass it through to this container or virtual machine.",
-        )
-    for each in machine.accelerators:
-        if each.node is None:
-            yield Check(
-                "driver",
-                "failed",
-                "A PCI Edge TPU has no /dev/apex device.",
-                "Install gasket-dkms, and restart.",
-            )
-        elif each.accessible:
-            yield Check("permissions", "ok", f"This user may open {each.node}.")
-        else:
-            yield Check(
-                "permissions",
-                "failed",
-                f"This user may not open {each.node}.",
-                _system.PERMISSION_REMEDIES[each.bus],
-            )
-        if each.usb_mbits is not None:
-            found = f"{each.node} is at {each.usb_mbits:.0f} Mbit/s."
-            later = "" if each.started else " It may be faster once it has been used."
-            yield (
-                Check("usb speed", "warning", f"{found} That is USB 2.{later}", _system.USB_REMEDY)
-                if each.on_slow_usb
-                else Check("usb speed", "ok", found)
-            )
-        if each.celsius is not None:
-            found = f"{each.node} is at {each.celsius:.0f} C."
-            yield (
-                Check("temperature", "warning", f"{found} It is throttling.", "Cool it.")
-                if each.hot
-                else Check("temperature", "ok", found)
-            )
-    if machine.governor in (None, "performance"):
-        yield Check("governor", "ok", machine.governor or "The system has none to set.")
-    else:
-        yield Check(
-            "governor",
-            "warning",
-            f"It is {machine.governor}, so the clock varies.",
-            f"Run: {_system.GOVERNOR_REMEDY}",
-        )
-    if machine.emulated:
-        yield Check("processor", "warning", "It is emulated.", "Measure on the board itself.")

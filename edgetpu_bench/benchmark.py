@@ -17,9 +17,11 @@ _MODEL = flags.DEFINE_string(
     "model", None, "A .tflite file for the CPU. By default one of about 1 ms."
 )
 _CLASSIFIER = flags.DEFINE_string(
-    "classifier", None, "A quantised image classifier to evaluate. By default one of a few ms."
+    "classifier",
+    None,
+    "A quantised image classifier to evaluate. By default one of MobileNet v2's cost.",
 )
-_EXAMPLES = flags.DEFINE_integer("examples", 2000, "How many images it is evaluated on.", 1)
+_EXAMPLES = flags.DEFINE_integer("examples", 1000, "How many images it is evaluated on.", 1)
 
 _BUILT = pathlib.Path(__file__).absolute().parent / "model.tflite"
 _CALLS = 8

@@ -200,7 +200,7 @@ def test_opening_is_apart_from_loading_and_from_the_time_of_a_comparison(
 ):
     monkeypatch.setenv("FAKE_SECOND", "1")
 
-    # Only the time ends a comparison with no tolerance. Here it passes only while a device opens.
+    # One process cannot decide, so a second starts if there is time. Here time passes only in opening.
     def now():
         return 2.0 * len((tmp_path / "log").read_text().splitlines())
 
@@ -208,14 +208,12 @@ def test_opening_is_apart_from_loading_and_from_the_time_of_a_comparison(
     pycoral = coral.board_python(tmp_path / "board", pycoral=True)
 
     def stop(name):
-        if name.endswith("process 3"):
+        if name.endswith("process 2"):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr("time.monotonic", now)
-        edgetpu_bench.compare(
-            model, model, settings, python=pycoral, tolerance=1e-9, max_seconds=1, progress=stop
-        )
+        edgetpu_bench.compare(model, model, settings, python=pycoral, max_seconds=1, progress=stop)
     result = edgetpu_bench.run(model, settings, python=pycoral)
     (found,) = json.loads(edgetpu_bench.as_json(result))["models"]
     assert found["setup"]["runtime"] == "pycoral"

@@ -52,6 +52,13 @@ def test_predictions_are_the_same_on_each_runtime(tmp_path, runtime):
     assert found.predictions == edgetpu_bench.evaluate(model, data).predictions
 
 
+def test_tflite_runtime_with_numpy_2_gives_the_remedy(both, tmp_path):
+    python = coral.board_python(tmp_path / "board", "2.14.0")
+    python.write_text(python.read_text().replace("py311_numpy", "pypi_numpy"))
+    (model,) = edgetpu_bench.run(both[0], QUICK, python=python).models
+    assert "pip install 'numpy<2'" in model.error
+
+
 @pytest.mark.parametrize("options", [{}, {"clock": "low"}, {"runtime": "pycoral"}])
 def test_pycoral_is_preferred_for_the_edge_tpu(both, tmp_path, options):
     python = coral.board_python(tmp_path / "board", pycoral=True)

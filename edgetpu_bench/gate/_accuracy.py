@@ -1,6 +1,7 @@
 """Scores a model's outputs, and decides whether another model is less accurate on the same examples."""
 
 import math
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -92,9 +93,9 @@ def _mean(sums: core.Array, weights: core.Array) -> measure.Interval:
     return measure.Interval(value, value - half, value + half)
 
 
-def _mapped(interval: measure.Interval, function: Any) -> measure.Interval:
-    values = (interval.value, interval.low, interval.high)
-    return measure.Interval(*(None if each is None else function(each) for each in values))  # type: ignore[arg-type]
+def _mapped(interval: measure.Interval, function: Callable[[float], float]) -> measure.Interval:
+    low, high = (None if each is None else function(each) for each in (interval.low, interval.high))
+    return measure.Interval(function(interval.value), low, high)
 
 
 def judge(
@@ -121,7 +122,7 @@ def judge(
     verdict = _verdict(difference, allowed, worse)
     limit = f"the tolerance of {100 * tolerance:g}%"
     reason = {
-        "unchanged": f"{found}, which is within {limit}",
+        "unchanged": f"{found}, which {limit} allows",
         "inconclusive": f"{found}, which is beyond {limit} but may be chance; use more examples",
     }.get(verdict, f"{found}, which is beyond {limit}")
     labels = old.get("label", np.full(len(differs), None))

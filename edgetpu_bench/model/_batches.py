@@ -1,7 +1,6 @@
 """Finds the inputs and the labels in batches of data, and gives the inputs the form that a model takes."""
 
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -18,6 +17,9 @@ _NO_INPUTS = (*_LABELS, *_IDS, "_id", "_mask")
 
 # No normalised image has a larger value, and no model of pixels from 0 to 255 has a smaller range.
 _LARGEST_NORMALISED = 8
+
+# Quantising takes several passes, which are quickest over a part that stays in the processor's cache.
+_VALUES_IN_CACHE = 1 << 15
 
 
 class Batch:
@@ -147,12 +149,16 @@ def stored(tensor: Tensor, values: core.Array, origin: str) -> tuple[core.Array,
         # Flipping the top bit turns 0 to 255 into -128 to 127, and back.
         flipped = values if values.dtype == tensor.dtype else values.view(np.uint8) ^ 128
         return flipped.view(tensor.dtype), 0
-    clipped = 0
-    if limits := _real_range(tensor):
-        values = values.astype(np.promote_types(values.dtype, np.float32), copy=False)
-        low, high = limits[0] - tensor.scales[0], limits[1] + tensor.scales[0]
-        clipped = int(np.count_nonzero(values < low) + np.count_nonzero(values > high))
-    return _inputs.stored_values(tensor, values, origin), clipped
+    if not (limits := _real_range(tensor)):
+        return _inputs.stored_values(tensor, values, origin), 0
+    low, high = limits[0] - tensor.scales[0], limits[1] + tensor.scales[0]
+    flat, result, clipped = values.ravel(), np.empty(values.size, tensor.dtype), 0
+    for start in range(0, len(flat), _VALUES_IN_CACHE):
+        part = flat[start : start + _VALUES_IN_CACHE]
+        part = part.astype(np.promote_types(part.dtype, np.float32), copy=False)
+        clipped += int(np.count_nonzero((part < low) | (part > high)))
+        result[start : start + len(part)] = _inputs.stored_values(tensor, part, origin)
+    return result.reshape(values.shape), clipped
 
 
 def _real_range(tensor: Tensor) -> list[float] | None:
@@ -180,7 +186,7 @@ def representative_dataset(
         examples: How many to take.
     """
     count = core.as_integer("examples", examples, 1)
-    given = [input_keys] if isinstance(input_keys, str) else [*map(os.fspath, input_keys)]
+    given = [input_keys] if isinstance(input_keys, str) else list(input_keys)
 
     def rows(batch: Batch) -> Iterator[Any]:
         free = batch.input_keys()

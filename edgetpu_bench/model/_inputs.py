@@ -88,7 +88,7 @@ def assigned(model: ModelInfo, given: Sequence[Path], what: str) -> list[str | N
     places |= {name: place for place, name in enumerate(names)}
     found: list[str | None] = [None] * len(names)
     for entry in sorted(
-        map(os.fspath, given), key=lambda each: each.partition("=")[0] not in places
+        [os.fspath(each) for each in given], key=lambda each: each.partition("=")[0] not in places
     ):
         name, equals, value = entry.partition("=")
         if equals and name in places:

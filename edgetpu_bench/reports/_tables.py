@@ -124,7 +124,10 @@ def machine_of(run: Run) -> str:
 
 def verdict_of(comparison: Comparison) -> str:
     """Returns the verdict as a heading."""
-    return f"Verdict: {comparison.verdict}, at a tolerance of {100 * comparison.tolerance:g}%"
+    text = f"Verdict: {comparison.verdict}, at a tolerance of {100 * comparison.tolerance:g}%"
+    if accuracy := next((each.accuracy for each in comparison.models if each.accuracy), None):
+        return f"{text} for time and {100 * accuracy.tolerance:g}% for accuracy"
+    return text
 
 
 def ratio_of(judgement: Judgement) -> str:

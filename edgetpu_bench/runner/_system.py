@@ -6,6 +6,8 @@ import os
 import pathlib
 import platform
 import re
+from collections.abc import Iterator
+from typing import Literal
 
 from feedline import core, measure
 from feedline.edgetpu_bench._settings import Path
@@ -26,8 +28,6 @@ _MACHINES = {
     "raspberry pi 5": "rp5",
 }
 
-GOVERNOR_REMEDY = "sudo cpupower frequency-set --governor performance"
-USB_REMEDY = "Use a USB 3 port and cable, with no hub between."
 PERMISSION_REMEDIES = {
     "usb": (
         "Install libedgetpu's udev rule, run `sudo usermod -aG plugdev $USER`, log in again and "
@@ -35,6 +35,16 @@ PERMISSION_REMEDIES = {
     ),
     "pci": 'Add the udev rule SUBSYSTEM=="apex", MODE="0660", GROUP="apex", and join the group apex.',
 }
+
+
+@dataclasses.dataclass(frozen=True)
+class Check:
+    """One finding. All but those that are "ok" have a remedy."""
+
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    found: str
+    remedy: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,28 +113,61 @@ class Machine:
 
     def warnings(self, *, tpu: bool) -> list[str]:
         """Returns what spoils a measurement, with or without an Edge TPU."""
-        found = []
-        if self.emulated:
-            found.append("The processor is emulated. These times say nothing of any board.")
-        if self.governor not in (None, "performance"):
-            found.append(
-                f"The CPU governor is {self.governor}, so the clock varies. Run: {GOVERNOR_REMEDY}"
-            )
-        if (self.celsius or 0) >= _HOT_CPU:
-            found.append(
-                f"The processor is at {self.celsius:.0f} C, and may be throttling. Cool it."
-            )
-        if (self.load or 0) > self.cores:
-            found.append(f"The load is {self.load:.1f} on {self.cores} cores. Stop other work.")
-        for each in self.accelerators if tpu else ():
-            if each.on_slow_usb:
-                found.append(
-                    f"An Edge TPU is on USB 2 ({each.usb_mbits:.0f} Mbit/s), which is several "
-                    f"times slower. {USB_REMEDY}"
-                )
-            if each.hot:
-                found.append(f"{each.node} is at {each.celsius:.0f} C, and is throttling. Cool it.")
-        return found
+        found = [*_of_processor(self), *(_of_speed(self) if tpu else ())]
+        return [f"{each.found} {each.remedy}" for each in found if each.remedy]
+
+
+def checks(machine: Machine) -> Iterator[Check]:
+    """Yields all that doctor says of the machine."""
+    if not machine.accelerators:
+        remedy = "Plug one in, or pass it through to this container or virtual machine."
+        yield Check("hardware", "warning", "The system sees no Edge TPU on USB or PCI.", remedy)
+    for each in machine.accelerators:
+        if each.node is None:
+            found = "A PCI Edge TPU has no /dev/apex device."
+            yield Check("driver", "failed", found, "Install gasket-dkms, and restart.")
+        elif each.accessible:
+            yield Check("permissions", "ok", f"This user may open {each.node}.")
+        else:
+            found = f"This user may not open {each.node}."
+            yield Check("permissions", "failed", found, PERMISSION_REMEDIES[each.bus])
+    yield from (*_of_speed(machine), *_of_processor(machine))
+
+
+def _of_speed(machine: Machine) -> Iterator[Check]:
+    for each in machine.accelerators:
+        if each.usb_mbits is not None:
+            found = f"{each.node} is at {each.usb_mbits:.0f} Mbit/s."
+            slow = " That is USB 2, which is several times slower."
+            slow += "" if each.started else " It may be faster once it has been used."
+            remedy = "Use a USB 3 port and cable, with no hub between."
+            yield _warning_if(each.on_slow_usb, "usb speed", found, slow, remedy)
+        if each.celsius is not None:
+            found = f"{each.node} is at {each.celsius:.0f} C."
+            yield _warning_if(each.hot, "temperature", found, " It is throttling.", "Cool it.")
+
+
+def _of_processor(machine: Machine) -> Iterator[Check]:
+    if machine.emulated:
+        found = "The processor is emulated. These times say nothing of any board."
+        yield Check("processor", "warning", found, "Measure on the board itself.")
+    yield _warning_if(
+        machine.governor not in (None, "performance"),
+        "governor",
+        f"The CPU governor is {machine.governor or 'not set by this system'}.",
+        " So the clock varies.",
+        "Run: sudo cpupower frequency-set --governor performance",
+    )
+    if (machine.celsius or 0) >= _HOT_CPU:
+        found = f"The processor is at {machine.celsius:.0f} C, and may be throttling."
+        yield Check("processor", "warning", found, "Cool it.")
+    if (machine.load or 0) > machine.cores:
+        found = f"The load is {machine.load:.1f} on {machine.cores} cores."
+        yield Check("load", "warning", found, "Stop other work.")
+
+
+def _warning_if(bad: bool, name: str, found: str, meaning: str, remedy: str) -> Check:
+    return Check(name, "warning", found + meaning, remedy) if bad else Check(name, "ok", found)
 
 
 def read_machine(system_root: Path = "/") -> Machine:

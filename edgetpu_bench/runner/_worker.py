@@ -67,7 +67,7 @@ class Library:
         """Returns its version, and its file's hash, which alone tells the -std build from the -max one."""
         found = (ctypes.c_char_p * 4)()  # A Dl_info, which starts with the file's path.
         ctypes.CDLL("libdl.so.2").dladdr(self.calls.edgetpu_version, found)
-        with open(found[0], "rb") as file:
+        with open(found[0] or b"", "rb") as file:
             return {
                 "libedgetpu": self.calls.edgetpu_version().decode(errors="replace"),
                 "libedgetpu_sha256": hashlib.sha256(file.read()).hexdigest(),

@@ -92,7 +92,7 @@ def convolutions(path: Path, layers: int = 10, side: int = 62, channels: int = 3
     return graph.save(path, [first], [x])
 
 
-def classifier(path: Path, side: int = 224, classes: int = 1000, layers: int = 6) -> Path:
+def classifier(path: Path, side: int = 224, classes: int = 1000, layers: int = 2) -> Path:
     """Writes an int8 classifier with random weights. It halves an image's side down to 1."""
     graph, rng, depth = Graph(), np.random.default_rng(0), 3
     first = x = graph.tensor("int8", [1, side, side, depth], 0.02, name="image")
