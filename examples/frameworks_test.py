@@ -23,7 +23,7 @@ def test_transits(tmp_path):
     assert "Trained from step 201 to 600" in text
     assert int(re.search(r"explain (\d+)%", text)[1]) > 50
     assert re.search("Verdict: (regression|improvement|unchanged|inconclusive)", text)
-    assert float(re.search(r"differs by at most (\S+),", text)[1]) < 0.002
+    assert re.search(r"Accuracy on [\d,]+ examples: unchanged", text)
     assert set(edgetpu_bench.inspect(tmp_path / "int8.tflite").dtypes) == {"int8", "int32"}
     assert (tmp_path / "predictions.png").read_bytes().startswith(b"\x89PNG")
 

@@ -1,11 +1,10 @@
 """One whole job, from light curves to a gated int8 model.
 
 It converts the curves, trains a causal WaveNet with a stop and a resume in the middle of an epoch,
-exports it as int8, gates its latency, and plots its predictions.
+exports it as int8, gates its latency and its error, and plots its predictions.
 """
 
 import importlib
-import itertools
 import json
 import os
 from pathlib import Path
@@ -102,9 +101,8 @@ def export(model: Any, data: DataAdapter, path: Path, *, int8: bool) -> Path:
     )
     converter = tf.lite.TFLiteConverter.from_concrete_functions([call.get_concrete_function(*spec)])
     if int8:
-        sample = [x for x, _, _ in itertools.islice(data.get_numpy_iterator(), 8)]
-        converter.representative_dataset = lambda: (
-            [x[name][[row]] for name in _INPUTS] for x in sample for row in range(_BATCH)
+        converter.representative_dataset = edgetpu_bench.representative_dataset(
+            data.get_numpy_iterator(), input_keys=_INPUTS
         )
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
@@ -153,12 +151,9 @@ def main(argv: list[str]) -> None:
         export(model, batches(done.paths, "train"), folder / f"{name}.tflite", int8=name == "int8")
         for name in ("float32", "int8")
     )
-    for name, values in x.items():
-        np.save(folder / f"{name}.npy", values[rows[0]])
-    comparison = edgetpu_bench.compare(
-        full, small, outputs=True, inputs=[folder / f"{name}.npy" for name in _INPUTS]
-    )
-    edgetpu_bench.write_html(comparison, folder / "latency.html")
+    windows = batches(done.paths, "eval").get_numpy_iterator()
+    comparison = edgetpu_bench.compare(full, small, data=windows, accuracy_tolerance=0.05)
+    edgetpu_bench.write_html(comparison, folder / "gate.html")
     print(
         f"\n{edgetpu_bench.as_text(comparison)}\n\nThe models, the plot and the report are in "
         f"{folder.absolute()}"
