@@ -14,6 +14,7 @@ py_library(
         "//tools/testing:documents",
         "//tools/testing:pictures",
         "//tools/testing:record_files",
+        "@pypi//:astropy",
     ],
 )
 

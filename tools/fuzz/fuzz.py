@@ -25,6 +25,7 @@ _TARGETS = [
     "features",
     "model",
     "light_curve",
+    "fits",
     "reference",
     "image",
     "steps",

@@ -374,6 +374,34 @@ class LightCurve(Target):
                         assert tally.masked.total() == steps - curve.mask.sum()
 
 
+class Fits(LightCurve):
+    """Light curves as FITS tables."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields a binary table and one of text. Their headers are filled up by `check`."""
+        start = "SIMPLE=T BITPIX=8 NAXIS=0 KEPLERID=7 QUARTER=3 END BITPIX=8 NAXIS=2 NAXIS2=3 "
+        names = "TFIELDS=3 TTYPE1='TIME' TUNIT1='s' TTYPE2='FLUX' TTYPE3='QUALITY' TNULL3=9 "
+        binary = "NAXIS1=14 TFORM1='D' TFORM2='1E' TFORM3='I' TSCAL2=2. TZERO3=32768"
+        text = "NAXIS1=6 TFORM1='F3.1' TFORM2='I2' TFORM3='A1' TBCOL1=1 TBCOL2=4 TBCOL3=6"
+        rows = np.array([(n, n + 5, -32768) for n in range(3)], ">f8,>f4,>i2").tobytes()
+        for kind, forms, data in (
+            ("BINTABLE", binary, rows),
+            ("TABLE", text, b"1.5 602.5 703.5 80"),
+        ):
+            header = start.replace("END", f"END XTENSION='{kind}'") + names + forms
+            yield f"{header} END\n".encode() + data
+
+    def check(self, data: bytes) -> None:
+        """Turns each word of the first line into a card, which few mutations would keep whole."""
+        words, _, rest = data.partition(b"\n")
+        content = bytearray()
+        for word in words.split()[:200]:
+            key, equals, value = word.partition(b"=")
+            content += (key.ljust(8) + equals + b" " + value).ljust(80)
+            content += b" " * (-len(content) % 2880 if word == b"END" else 0)
+        super().check(bytes(content) + rest)
+
+
 class Reference(Target):
     """The old benchmark's CSV files, and result files."""
 
@@ -537,6 +565,7 @@ TARGETS: dict[str, type[Target]] = {
     "features": Features,
     "model": Model,
     "light_curve": LightCurve,
+    "fits": Fits,
     "reference": Reference,
     "image": Image,
     "steps": Steps,

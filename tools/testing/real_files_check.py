@@ -133,6 +133,16 @@ def test_light_curves(real_files, tmp_path):
     assert k2["weights"].sum() == len(next(folders[1].iterdir()).read_text().split())
 
 
+def test_astrowavenets_recipe(real_files, tmp_path):
+    files = real_files / "records" / "kepler_fits"
+    done = convert_light_curves(files, tmp_path / "curves", recipe="astrowavenet")
+    (star,) = records.head(done.paths, 2)
+    # What `ProcessLightCurveDoFn` of google-research/exoplanet-ml gives for these files.
+    assert (star["cadence_no"][[0, -1]].tolist(), star["mask"].sum()) == ([7405, 21006], 9628)
+    found = [star["flux"].min(), star["flux"].max(), star["flux"].std()]
+    assert found == pytest.approx([-21.634428, 5, 1.360778], rel=1e-6)
+
+
 def test_every_model_gives_numbers_or_its_cause_and_remedy(real_files):
     paths = sorted((real_files / "edgetpu/models").iterdir())
     found = edgetpu_bench.run(
