@@ -90,7 +90,8 @@ class WindowSource(Wrapper):
         return f"WindowSource({self._reader.source!r}, {self._shaping})"
 
     def _read(self, indices: core.Indices, info: BatchInfo | None) -> dict[str, Any]:
-        records, starts = self._locate(indices)
+        # A step's indices are in range already.
+        records, starts = self._tiles(info.indices) if info else self._locate(indices)
         random = bool(info and self._shaping.random)
         seeds = info.seeds if info and random else starts
         # The last batch's width is a guess at this one's, and lets each record be padded at once.
@@ -102,7 +103,7 @@ class WindowSource(Wrapper):
             lengths = sequences.lengths
         if random:
             starts = seeds % (np.maximum(lengths - self._longest, 0) + 1)
-        counts = lengths - starts
+        counts = lengths - starts if random or self._first_tiles is not None else lengths
         width = self._width(min(int(counts[counts.argmax()]), self._longest) if len(counts) else 0)
         # The other processes' rows matter only while the batch could still be wider.
         if info and width < self._longest:
@@ -118,11 +119,14 @@ class WindowSource(Wrapper):
         return batch
 
     def _width(self, longest: int) -> int:
-        return next((width for width in self._shaping.widths if width >= longest), longest)
+        widths = self._shaping.widths
+        return next((each for each in widths if each >= longest), longest) if widths else longest
 
     def _locate(self, indices: core.Indices) -> tuple[core.Array, core.Array]:
+        return self._tiles(core.as_indices(indices, len(self)))
+
+    def _tiles(self, checked: core.Array) -> tuple[core.Array, core.Array]:
         """Returns each window's record and its first step."""
-        checked = core.as_indices(indices, len(self))
         if self._first_tiles is None:
             return checked, np.zeros(len(checked), np.int64)
         records = np.searchsorted(self._first_tiles, checked, side="right") - 1

@@ -156,6 +156,10 @@ def _batches(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
         yield measure.Figure(
             "Share of the bare copy's speed", 100 * comparison.timings[2].ratio, "%"
         )
+        # tf.data's rounds can differ twofold, and its slow ones flatter the median.
+        if peers := [each for each in comparison.timings if each.name.startswith("tf.data")]:
+            best = max(comparison.timings[0].rates) / max(max(each.rates) for each in peers)
+            yield measure.Figure("The fastest round, against tf.data's fastest", best, "x")
         yield measure.Figure("Padding, without buckets", _padding(paths), "%")
         yield measure.Figure(
             f"Padding, with the buckets {_BUCKETS}", _padding(paths, length_buckets=_BUCKETS), "%"

@@ -118,7 +118,7 @@ Ref NewPadder(PyObject* arguments) {
   Py_ssize_t width;
   Unpack(arguments, "O!pO!Opn", &PyList_Type, &names, &has_id, &PyList_Type, &list, &starts_object,
          &random, &width);
-  Require(PyList_GET_SIZE(names) > has_id, "there is no series");
+  Require(PyList_GET_SIZE(names) > has_id && PyList_GET_SIZE(list), "there is no series");
   const Array<int64_t> starts(starts_object);
   const auto lengths = Array<int64_t>::Empty(starts.size());
   const auto ids = Array<int32_t>::Empty(starts.size());

@@ -168,10 +168,9 @@ void Table::Pad(const std::vector<int64_t>& channels, const int64_t* starts, con
   }
 }
 
-bool Padder::Visit(size_t row, const char* payload, size_t size) noexcept try {
+bool Padder::Visit(size_t row, Bytes payload, Bytes ahead) noexcept try {
   if (row >= job_.starts.size()) return false;
-  const Bytes record(payload, size);
-  table_.Read(&record, 1);
+  table_.Read(&payload, 1);
   const size_t series = table_.columns() - (job_.ids != nullptr);
   const int64_t length = job_.lengths[row] = table_.at(0, 0).size();
   for (size_t column = 1; column < series; ++column) {
@@ -187,7 +186,10 @@ bool Padder::Visit(size_t row, const char* payload, size_t size) noexcept try {
   if (start < 0 || start > length) return false;
   const int64_t count = std::min(length - start, job_.width);
   const size_t rows = job_.starts.size();
+  const size_t share = std::min<size_t>(ahead.size() / job_.outputs.size(), 2 * job_.width);
   for (const auto& [channels, values] : job_.outputs) {
+    for (size_t at = 0; at < share; at += 64) __builtin_prefetch(ahead.data() + at, 0, 2);
+    ahead.remove_prefix(share);
     float* const out = values + row * job_.width * channels.size();
     const bool plain = channels.size() == 1 && channels[0] >= 0;
     const bool streamed = plain && rows * job_.width >= kWorthStreaming &&

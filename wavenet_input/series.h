@@ -90,7 +90,7 @@ class Padder : public records::Visitor {
 
   explicit Padder(Job job) : job_(std::move(job)), table_(job_.names) {}
 
-  bool Visit(size_t row, const char* payload, size_t size) noexcept override;
+  bool Visit(size_t row, Bytes payload, Bytes ahead) noexcept override;
 
  private:
   const Job job_;

@@ -12,6 +12,8 @@ namespace {
 
 // Shuffled reads miss every cache, so each loop asks for what it will need this many rows later.
 constexpr size_t kLookAhead = 16;
+// The rest of a record is asked for once its page's address is known, or the requests would queue.
+constexpr size_t kRestAhead = 4;
 constexpr int64_t kBytesPrefetched = 512;
 constexpr int64_t kPage = 4096, kPagesPrefetched = 4;
 
@@ -78,7 +80,10 @@ Gathered Gather(const Shard* const* shards, const int64_t* records, const Piece*
     for (size_t i = 0; i < rows; ++i) {
       if (!shards[i]->mapped) continue;
       current = i;
-      if (const size_t next = i + kLookAhead; next < rows && shards[next]->mapped) {
+      if (const size_t far = i + kLookAhead; far < rows && shards[far]->mapped) {
+        __builtin_prefetch(shards[far]->mapped + extents[far].start);
+      }
+      if (const size_t next = i + kRestAhead; next < rows && shards[next]->mapped) {
         const char* record = shards[next]->mapped + extents[next].start;
         const int64_t span = std::min<int64_t>(sizes[next] + framing, kBytesPrefetched);
         for (int64_t at = 0; at < span; at += 64) __builtin_prefetch(record + at);
@@ -96,9 +101,13 @@ Gathered Gather(const Shard* const* shards, const int64_t* records, const Piece*
       const bool more = i + 1 < rows && shards[i + 1]->mapped;
       const Bytes next =
           more ? Bytes(shards[i + 1]->mapped + extents[i + 1].start, sizes[i + 1]) : Bytes();
-      const Stop stop = check(i, next);
+      // The check and the visitor each prefetch a half, so that memory is busy during both.
+      const size_t share = visitor ? next.size() / 2 : next.size();
+      const Stop stop = check(i, next.substr(0, share));
       if (stop != Stop::kNone) return stop;
-      if (visitor && !visitor->Visit(i, place(i) + header, sizes[i])) return Stop::kChanged;
+      if (visitor && !visitor->Visit(i, Bytes(place(i) + header, sizes[i]), next.substr(share))) {
+        return Stop::kChanged;
+      }
     }
     return Stop::kNone;
   };

@@ -14,8 +14,8 @@ class Visitor {
   virtual ~Visitor() = default;
 
   // Takes a payload, which is valid only during the call. Returns false to end the visit. It runs
-  // without the GIL.
-  virtual bool Visit(size_t row, const char* payload, size_t size) noexcept = 0;
+  // without the GIL. `ahead` will be read next, and may only be prefetched.
+  virtual bool Visit(size_t row, Bytes payload, Bytes ahead) noexcept = 0;
 };
 
 }  // namespace feedline::records

@@ -18,7 +18,7 @@ from feedline import core, measure, wavenet_input
 from feedline.tools.workloads import datasets
 
 _ROWS = 4400  # A quarter of Kepler's.
-_CSV_FILES, _FITS_STARS, _QUARTERS = 200, 60, 4
+_CSV_FILES, _FITS_STARS, _QUARTERS = 200, 40, 4
 
 _ZTF = (
     "oid,expid,hjd,mjd,mag,magerr,catflags,filtercode,ra,dec,chi,sharp,filefracday,field,ccdid,qid,"
