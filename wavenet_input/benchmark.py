@@ -17,7 +17,9 @@ from feedline import core, measure, pipeline, records
 from feedline.tools.workloads import datasets, light_curves
 from feedline.wavenet_input import KeplerLightCurves
 
-_RECORDS = flags.DEFINE_integer("records", 20_000, "The number of light curves.", 512)
+_RECORDS = flags.DEFINE_integer(
+    "records", 20_000, "The number of light curves. It scales the conversions too.", 512
+)
 _PARTS = flags.DEFINE_multi_enum(
     "part", ["batches", "conversion"], ["batches", "conversion"], "What to measure."
 )
@@ -167,8 +169,10 @@ def _batches(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
 
 
 def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
-    for part in _PARTS.value:
-        yield from (_batches if part == "batches" else light_curves.measure_all)(rounds)
+    if "batches" in _PARTS.value:
+        yield from _batches(rounds)
+    if "conversion" in _PARTS.value:
+        yield from light_curves.measure_all(rounds, _RECORDS.value / _RECORDS.default)
 
 
 if __name__ == "__main__":

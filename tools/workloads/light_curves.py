@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import functools
 import importlib
+import math
 import multiprocessing
 import os
 import shutil
@@ -130,9 +131,8 @@ def _with_lightkurve(paths: list[str]) -> int:
     return len(paths) if len(np.concatenate(flux)) else 0
 
 
-def _fits(folder: str, rounds: int) -> measure.Comparison:
+def _fits(folder: str, count: int, rounds: int) -> measure.Comparison:
     os.makedirs(files := os.path.join(folder, "fits"))
-    count = max(2, datasets.scaled(100 * _FITS_STARS) // 100)
     stars = [[f"{files}/kplr{s}-{q}.fits" for q in range(_QUARTERS)] for s in range(count)]
     for star, paths in enumerate(stars):
         for quarter, path in enumerate(paths):
@@ -164,9 +164,9 @@ def _time_of_a_row(files: str, output: str, rounds: int, workers: int | None) ->
     return statistics.median(times)
 
 
-def measure_all(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
-    """Yields every result."""
-    rounds, files = min(rounds, 3), datasets.scaled(100 * _CSV_FILES) // 100
+def measure_all(rounds: int, scale: float) -> Iterator[measure.Comparison | measure.Figure]:
+    """Yields every result. `scale` multiplies the number of files."""
+    rounds, files = min(rounds, 3), math.ceil(scale * _CSV_FILES)
     with datasets.scratch() as parent:
         folder = os.path.join(parent, "light_curves")
         shutil.rmtree(folder, ignore_errors=True)
@@ -186,4 +186,4 @@ def measure_all(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
         yield measure.Figure(f"Memory of all processes, converting {files} stars", small, "MB")
         yield measure.Figure("  with ten times the stars", large, "MB", round(1.2 * small))
         if measure.installed("astropy"):
-            yield _fits(folder, rounds)
+            yield _fits(folder, math.ceil(scale * _FITS_STARS), rounds)

@@ -1,6 +1,7 @@
 """Sorts the rows of a file into segments, by star, band and quarter."""
 
 import itertools
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -50,6 +51,7 @@ def read(
         mission = _mission(first, columns.quality, [star.catalogue, own.catalogue])
         bits = _quality.bits_of(path, options.quality_bitmask, mission)
     kept = []
+    spellings: dict[str, str] = {}
     tables = itertools.chain([first], tables)
     for (cell, band, part), rows in _groups(tables, columns, bits):
         tally.rows += len(rows.time)
@@ -58,6 +60,9 @@ def read(
             continue
         units = (per_day, columns.magnitudes, columns.scale)
         segment = Segment(path, part or quarter, rows, *units, observers)
+        # Observers write one star as "SS CYG" and as "SS  Cyg".
+        cell = " ".join(unicodedata.normalize("NFC", cell).split())
+        cell = spellings.setdefault(cell.casefold(), cell)
         star = own if columns.star is None else _stars.of_cell(path, cell, catalogue)
         kept.append((star, band, keep(segment)))
     stars = {star for star, _, _ in kept}

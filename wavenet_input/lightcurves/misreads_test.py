@@ -93,7 +93,7 @@ Measurement Method,Grouping Method,ADS Reference,Digitizer,Credit
 2459002.5,12.0:,,,Vis.,AB,U,119,123,X1,,0,,Z,,,,SS CYG,AAVSO,STD,,,,
 2459002.5,<11.0,,,Vis.,EF,,119,123,X1,,0,,Z,,,,SS CYG,,STD,,,,
 2459002.6,11.0,0.01,,B,CD,,119,123,X1,C = 12.206  K = 12.162,1,1.2,Z,11.9,12.3,,SS CYG,,STD,,,,BAA
-2459003.5,14.5,,,Vis.,AB,,119,123,X1,,0,,Z,,,,SS CYG,AAVSO,STD,,,,
+2459003.5,14.5,,,Vis.,AB,,119,123,X1,,0,,Z,,,,SS\xa0 Cyg,AAVSO,STD,,,,
 2459003.6,<15,,,U,CD,,119,123,X1,,0,,Z,,,,SS CYG,AAVSO,STD,,,,
 """
 
