@@ -39,6 +39,7 @@ py_library(
         "//:main",
         "//cli",
         "//tools/workloads",
+        "@pypi//:h5py",
     ],
 )
 
@@ -81,5 +82,7 @@ pytest_test(
         "//tools/testing:command",
         "//tools/testing:image_cases",
         "//tools/testing:record_files",
+        "@pypi//:h5py",
+        "//tools/workloads:graphs",
     ],
 )

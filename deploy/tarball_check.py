@@ -14,8 +14,9 @@ from PIL import Image
 from feedline import tfds_source
 from feedline.deploy import elf
 from feedline.tfds_source import features
-from feedline.tools.testing import assert_same, coral, image_cases, python
+from feedline.tools.testing import assert_same, command, coral, image_cases, python
 from feedline.tools.testing.record_files import write_light_curves
+from feedline.tools.workloads import models as graphs
 
 HERE = Path(__file__).parent
 TARBALLS = {"aarch64": HERE / "coral_aarch64.tar.gz", "x86_64": HERE / "linux_x86_64.tar.gz"}
@@ -266,6 +267,26 @@ def test_a_model_is_measured_through_a_symlink_and_not_as_a_board(bundles, board
     assert "say nothing of any board" in found["warnings"][0]
 
 
+@pytest.mark.parametrize("kind", ["uint8", "convolutions"])
+def test_evaluate_gives_the_same_predictions_on_aarch64(bundles, board, tmp_path, kind):
+    rng, model = np.random.default_rng(0), tmp_path / "m.tflite"
+    for number in range(60):
+        path = tmp_path / f"images/{number % 10}/{number}.{'jpg' if number % 3 else 'png'}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        noise = rng.integers(0, 256, (4, 4, 3), np.uint8)
+        Image.fromarray(noise).resize(rng.integers(20, 60, 2).tolist()).save(path)
+    if kind == "convolutions":
+        graphs.classifier(model, 8, 10, layers=1)
+    else:
+        coral.linear_model(model, rng.uniform(-0.2, 0.2, (10, 192)), (1, 8, 8, 3), kind)
+    steps = "decode|resize_small(10)|central_crop(8)|value_range(-1, 1)"
+    flags = ["evaluate", model, "--data", tmp_path / "images", "--preprocess", steps, "--json=-"]
+    here = json.loads(command("edgetpu", *flags).stdout)
+    there = json.loads(run(bundles["aarch64"] / "bin/feedline", "edgetpu", *flags, **board))
+    assert (here["examples"], len(set(here["predictions"])) > 4) == (60, True)
+    assert all(here[name] == there[name] for name in ("predictions", "top1", "top5"))
+
+
 def test_the_command_is_also_a_module(bundles):
     version = run(bundles["x86_64"] / "bin/feedline", "--version")
     assert version.startswith("feedline ")
@@ -332,7 +353,7 @@ def test_doctor_checks_the_manifest(bundles, tmp_path):
         ["adapters", "--scale=0.002"],
         ["records", "--scale=0.002"],
         ["tfds_source", "--scale=0.002"],
-        ["edgetpu_bench"],
+        ["edgetpu_bench", "--examples=32"],
         ["hashing"],
     ],
     ids=lambda arguments: arguments[0],

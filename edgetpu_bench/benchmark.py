@@ -84,7 +84,7 @@ def _measure(rounds: int) -> Iterator[measure.Figure]:
             "p50 with the input copy": model.latency_with_copy.p50,
         }
         yield from (measure.Figure(name, time.value, "ms") for name, time in times.items())
-        yield _overhead(path, 60 * rounds)
+        yield _overhead(path, 20 * rounds)
         classifier = _CLASSIFIER.value or str(models.classifier(folder / "classifier"))
         yield from _evaluation(classifier, folder / "images", rounds)
 
