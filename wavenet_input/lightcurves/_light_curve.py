@@ -110,7 +110,7 @@ def _offset(time: core.Array, cadence: float) -> int:
         return 0
     if not abs(time[0]) < 2**53:
         raise core.DataError(f"The time {time[0]} is too large for days. Pass --time_unit.")
-    return math.floor(time[0])
+    return math.floor(float(time[0]))
 
 
 def _fits(time: core.Array, cadence: float, parts: int) -> bool:

@@ -3,19 +3,26 @@
 import functools
 import re
 
+
+def _each(names: str) -> tuple[str, ...]:
+    return tuple(names.split())
+
+
 # Names as `plain` spells them, the likeliest first.
-TIME = ("time", "bjd", "bkjd", "btjd", "bjdtdb", "hjd", "mjd", "jd", "t", "days", "day")
-TIME += ("obsmjd", "obsjd", "hmjd", "juliandate", "seconds", "minutes", "hours")
-FLUX = ("flux", "pdcsapflux", "correctedflux", "normalizedflux", "normalisedflux", "normflux")
-FLUX += ("relativeflux", "relflux", "fcor", "kspsapflux", "sapflux", "brightness", "f")
+TIME = _each(
+    "time bjd bkjd btjd bjdtdb hjd mjd jd t days day obsmjd obsjd hmjd juliandate seconds minutes "
+    "hours"
+)
+FLUX = _each(
+    "flux pdcsapflux correctedflux normalizedflux normalisedflux normflux relativeflux relflux "
+    "fcor kspsapflux sapflux brightness f"
+)
 MAGNITUDE = ("mag", "magnitude", "magpsf")
-QUALITY = ("quality", "sapquality", "catflags", "flag", "flags", "qualityflag", "qualityflags")
-QUALITY += ("qflag",)
+QUALITY = _each("quality sapquality catflags flag flags qualityflag qualityflags qflag")
 LIMIT = ("fainterthan", "upperlimit", "isupperlimit", "islimit")
 CADENCE_NO = ("cadenceno", "cadencenumber")
 PART = ("quarter", "sector", "campaign")
-BAND = ("band", "filter", "filtercode", "passband", "bandpass", "filtername", "filterid", "fid")
-BAND += ("flt", "photfilter")
+BAND = _each("band filter filtercode passband bandpass filtername filterid fid flt photfilter")
 OBSERVER = ("observercode", "obscode", "observer")
 
 # Each has the catalogue that its numbers are from, if it tells.
@@ -52,7 +59,7 @@ _BRACKETS = re.compile(r"[(\[{]([^)\]}]*)")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|%")
 _ERROR = re.compile(r"err|sigma|unc|fehler|^e(flux|mag)")
 _OF_FLUX = re.compile(r"flux|count|electron|\b(f|fcor|e|adu|[mun]?jy|ppm|ppt|percent)\b|%")
-_OF_MAGNITUDE = re.compile(r"(?<!\bi(?=mage))mag(?!nif|e\b|net)")
+_OF_MAGNITUDE = re.compile(r"\bmag(?!nif|net)|mag(nitude)?s?\b")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -86,8 +93,9 @@ def is_unit(cell: str) -> bool:
 def holds_magnitudes(name: str, unit: str) -> bool | None:
     """Returns what a column's unit or else its name says, or None if neither says anything."""
     for text in _statements(name, unit):
-        words = " ".join(_words(text))
-        if _OF_MAGNITUDE.search(words):
+        words = " ".join(_words(_BRACKETS.sub("", text)))
+        # A remark such as "scaled to mag 12" is no unit.
+        if _OF_MAGNITUDE.search(words) and (text == name or words.count(" ") < 2):
             return True
         if _OF_FLUX.search(words):
             return False

@@ -101,8 +101,8 @@ def _centred(segment: Segment, counted: core.Array, recipe: Recipe) -> core.Arra
             "is not divided by it.",
             stacklevel=1,
         )
-    flux = flux / median - 1 if positive else flux - median
-    return flux
+    centred: core.Array = flux / median - 1 if positive else flux - median
+    return centred
 
 
 def _in_order(segment: Segment, rows: Rows, tally: Tally) -> Rows:

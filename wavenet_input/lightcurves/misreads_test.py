@@ -52,6 +52,11 @@ def test_a_name_or_a_unit_says_magnitudes(tmp_path, header, scale, options):
     assert "magnitude '" in next(iter(done.columns))
 
 
+@pytest.mark.parametrize("name", ["flux (scaled to mag 12)", "imaging_flux", "counts", "V [mJy]"])
+def test_a_name_or_a_unit_says_fluxes(tmp_path, name):
+    assert converted(tmp_path, table(f"mjd,{name}", ECLIPSE))[0][0]["flux"][3] > 0
+
+
 def test_parts_per_million_are_scaled(tmp_path):
     (star,), _ = converted(tmp_path, table("time,flux (ppm)", [-200, 0, 100]))
     assert star["flux"] == pytest.approx([-2e-4, 0, 1e-4])

@@ -78,5 +78,5 @@ def _values(table: Any, name: str) -> core.Array | Cells:
     if values.ndim == 1 and values.dtype.kind in "fb":
         return np.where(missing, np.nan, values)
     # As text, an id of 19 digits stays whole beside a missing one.
-    cells = zip(values.tolist(), missing.reshape(len(values), -1).any(axis=1), strict=True)
+    cells = zip(values.tolist(), missing.reshape(len(values), -1)[:, 0], strict=True)
     return Cells.of(["" if absent else str(value) for value, absent in cells])

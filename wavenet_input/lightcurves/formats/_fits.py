@@ -154,7 +154,7 @@ def _values(path: str, unit: _Unit, rows: core.Array, n: int, field: _Field) -> 
         texts = (row.tobytes().partition(b"\0")[0].decode("latin_1").strip() for row in data)
         return Cells.of(["" if text == str(null).strip() and null else text for text in texts])
     if field.letter == "L" and field.size == 1:
-        return np.equal(data[:, 0], ord("T"))  # type: ignore[no-any-return]
+        return np.equal(data[:, 0], ord("T"))
     if field.letter in _NUMBERS and field.size > _SIZES[field.letter]:
         raise core.DataError(
             f"{path}: {field.name} holds many values in each row, as in a target pixel file. Give "

@@ -76,7 +76,7 @@ class Table:
         if commas.any() or (points.any() and self.separator == ";"):
             texts = (
                 (int(self.lines[row]), parts_of(each.at(row))[1])
-                for row in np.flatnonzero(commas | points)
+                for row in map(int, np.flatnonzero(commas | points))
                 for each in cells
             )
             remedy = "Pass --decimal=, or --decimal=. to say which mark is the decimal one."
