@@ -79,7 +79,8 @@ FEEDLINE_INLINE uint64_t Concatenated(uint64_t left, uint64_t right) {
 bool HashColumn(const Recipe& recipe, const Fill& fill, size_t count, uint64_t* out) {
   size_t threads = std::min(count / kStringsPerThread, kMostThreads);
   if (threads > 1) threads = std::min(threads, recipe.threads ? recipe.threads : UsableCpus());
-  if (threads <= 1 || (recipe.table && recipe.table->growing())) return HashRange(recipe, fill, 0, count, out);
+  if (threads <= 1 || (recipe.table && recipe.table->growing()))
+    return HashRange(recipe, fill, 0, count, out);
 
   std::atomic<size_t> next{0};
   std::atomic<bool> valid{true}, out_of_memory{false};

@@ -18,8 +18,8 @@ struct Recipe {
   std::optional<Bytes> mask;  // If there is one, it gives 0, and the buckets start at 1.
   size_t threads;             // The most to use; 0 for one on each processor.
 
-  // If there is one, its strings give their numbers, counted from the end of the buckets. Only other
-  // strings are hashed, or give -1 if there are no buckets.
+  // If there is one, its strings give their numbers, counted from the end of the buckets. Only
+  // other strings are hashed, or give -1 if there are no buckets.
   Table* table = nullptr;
 };
 

@@ -1,8 +1,10 @@
 """The parser against protobuf itself, on messages in every form that the wire format allows."""
 
+import itertools
 import struct
 
 import numpy as np
+import pytest
 from google.protobuf.message import DecodeError
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -92,6 +94,23 @@ def test_examples(payloads):
         assert found.to_list() == [
             list(getattr(each[name], KINDS[name]).value) for each in messages
         ]
+
+
+@settings(max_examples=200)
+@given(st.lists(EXAMPLES, max_size=6))
+def test_strings_in_one_buffer(payloads):
+    found = records.ExampleParser(FLAT.schema, string_objects=False).parse(payloads)["b"]
+    assert found.to_list() == FLAT.parse(payloads)["b"].to_list()
+
+
+@pytest.mark.parametrize("string_objects", [False, True])
+def test_values_and_names_on_both_sides_of_the_short_forms(string_objects):
+    for name, size in itertools.product(["", "n" * 3, "n" * 117, "n" * 130], range(140)):
+        text, floats = bytes(range(size)), np.arange(size, dtype=np.float32)
+        schema = {name: records.Fixed(bytes, default=b"none"), "f": records.Fixed("f4", size)}
+        payloads = [records.encode_example(row | {"f": floats}) for row in ({name: text}, {})]
+        found = records.ExampleParser(schema, string_objects=string_objects).parse(payloads)
+        assert (found[name].tolist(), found["f"].tolist()) == ([text, b"none"], [[*floats]] * 2)
 
 
 @settings(max_examples=200)

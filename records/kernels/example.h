@@ -36,6 +36,42 @@ struct Value {
   }
 };
 
+struct Entry {
+  Bytes name;
+  Value value;
+};
+
+FEEDLINE_INLINE Entry AnyEntry(Bytes entry) {
+  Bytes name, value;
+  int pieces = 0;
+  for (WireReader reader(entry); !reader.done();) {
+    const uint64_t tag = reader.Varint();
+    if (tag == Tag(1, kDelimited)) {
+      name = reader.Delimited();
+    } else if (tag == Tag(2, kDelimited)) {
+      value = reader.Delimited();
+      ++pieces;
+    } else {
+      reader.Skip(tag);
+    }
+  }
+  if (FEEDLINE_UNLIKELY(pieces > 1)) return {name, {entry, true}};
+  return {name, {value}};
+}
+
+// The two bytes that begin a length-delimited field of fewer than 128 bytes.
+constexpr uint32_t ShortHeader(uint32_t field, size_t size) {
+  return Tag(field, kDelimited) | size << 8;
+}
+
+// Whether a Feature is a short list of this kind, with one string or one packed run after 4 bytes.
+FEEDLINE_INLINE bool IsOneShortField(Value feature, Kind kind) {
+  const size_t size = feature.bytes.size();
+  return size - 4 < 124 && !feature.scattered &&
+         Load<uint32_t>(feature.bytes.data()) ==
+             (ShortHeader(uint32_t(kind), size - 2) | ShortHeader(1, size - 4) << 16);
+}
+
 // Calls `visit(is_feature_list, name, value)` for each map entry of a record, in stored order.
 template <typename Visit>
 FEEDLINE_INLINE void ForEachEntry(Bytes record, Visit visit) {
@@ -46,20 +82,17 @@ FEEDLINE_INLINE void ForEachEntry(Bytes record, Visit visit) {
       continue;
     }
     ForEachField(top.Delimited(), 1, [&](Bytes entry) FEEDLINE_LAMBDA {
-      Bytes name, value;
-      int pieces = 0;
-      for (WireReader reader(entry); !reader.done();) {
-        const uint64_t tag = reader.Varint();
-        if (tag == Tag(1, kDelimited)) {
-          name = reader.Delimited();
-        } else if (tag == Tag(2, kDelimited)) {
-          value = reader.Delimited();
-          ++pieces;
-        } else {
-          reader.Skip(tag);
-        }
+      // The usual entry is a short name and then a short value.
+      const size_t size = entry.size(), named = size >= 4 ? uint8_t(entry[1]) + size_t{2} : size;
+      const bool usual = size < 128 && named + 2 <= size && entry[0] == Tag(1, kDelimited) &&
+                         Load<uint16_t>(&entry[named]) == ShortHeader(2, size - named - 2);
+      Entry parts;
+      if (FEEDLINE_LIKELY(usual)) {
+        parts = {{&entry[2], named - 2}, {{entry.data() + named + 2, size - named - 2}}};
+      } else {
+        parts = AnyEntry(entry);
       }
-      visit(section == Tag(2, kDelimited), name, Value{pieces > 1 ? entry : value, pieces > 1});
+      visit(section == Tag(2, kDelimited), parts.name, parts.value);
     });
   }
 }

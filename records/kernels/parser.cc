@@ -14,17 +14,10 @@ void NarrowTo(const int64_t* values, size_t count, Buffer& out) {
   std::copy(values, values + count, out.Extend<T>(count));
 }
 
-// Replaces a column's views by their text.
-void Join(Column& column) {
-  const Bytes* const strings = column.values.as<Bytes>();
-  const size_t count = column.values.size() / sizeof(Bytes);
-  int64_t* const offsets = column.offsets.Extend<int64_t>(count + 1);
-  offsets[0] = 0;
-  for (size_t i = 0; i < count; ++i) offsets[i + 1] = offsets[i] + strings[i].size();
-  Buffer text;
-  char* const out = text.Extend<char>(offsets[count]);
-  for (size_t i = 0; i < count; ++i) CopyShort(strings[i], out + offsets[i]);
-  column.values = std::move(text);
+FEEDLINE_INLINE void AppendString(const ColumnSpec& spec, Bytes string, Column& column) {
+  if (!spec.joined) return column.values.Push(string);
+  CopyShort(string, column.values.Extend<char>(string.size()));
+  column.offsets.Push<int64_t>(column.values.size());
 }
 
 }  // namespace
@@ -37,6 +30,7 @@ class Parser::Run {
     for (size_t c = 0; c < columns_.size(); ++c) {
       if (spec(c).count < 0) columns_[c].value_splits.Push<int64_t>(0);
       if (spec(c).feature_list) columns_[c].step_splits.Push<int64_t>(0);
+      if (spec(c).joined) columns_[c].offsets.Push<int64_t>(0);
     }
   }
 
@@ -49,9 +43,6 @@ class Parser::Run {
       }
     } catch (const Malformed&) {
       throw ParseError{ParseError::kMalformed, row_};
-    }
-    for (size_t c = 0; c < columns_.size(); ++c) {
-      if (spec(c).joined) Join(columns_[c]);
     }
     return std::move(columns_);
   }
@@ -88,7 +79,9 @@ class Parser::Run {
     for (size_t c = 0; c < columns_.size(); ++c) {
       Column& column = columns_[c];
       const bool fixed = spec(c).count >= 0 && !spec(c).feature_list;
-      column.values.Reserve(column.values.size() * (fixed ? by_rows : by_bytes));
+      const double growth = fixed ? by_rows : by_bytes;
+      column.values.Reserve(column.values.size() * (spec(c).joined ? by_bytes : growth));
+      if (spec(c).joined) column.offsets.Reserve(column.offsets.size() * growth);
     }
   }
 
@@ -112,7 +105,7 @@ class Parser::Run {
 
   FEEDLINE_INLINE void FindEntries(Bytes record) {
     size_t position = 0;
-    ForEachEntry(record, [&](bool feature_list, Bytes name, Value value) {
+    ForEachEntry(record, [&](bool feature_list, Bytes name, Value value) FEEDLINE_LAMBDA {
       // Records tend to list their features in one order, which saves hashing the name.
       if (FEEDLINE_UNLIKELY(position == order_.size() ||
                             order_[position].feature_list != feature_list ||
@@ -164,8 +157,16 @@ class Parser::Run {
 
   template <Kind kKind>
   FEEDLINE_INLINE void AppendAs(const ColumnSpec& spec, Value feature, Column& column) {
+    if (kKind != Kind::kInt64 && FEEDLINE_LIKELY(IsOneShortField(feature, kKind))) {
+      const Bytes field(feature.bytes.data() + 4, feature.bytes.size() - 4);
+      if (kKind == Kind::kBytes && spec.count == 1) return AppendString(spec, field, column);
+      if (kKind == Kind::kFloat && int64_t(field.size()) == spec.count * int64_t{sizeof(float)}) {
+        return CopyShort(field, column.values.Extend<char>(field.size()));
+      }
+    }
     const bool checked = kKind == Kind::kInt64 && spec.minimum != INT64_MIN;
-    Buffer& out = checked ? wide_ : column.values;
+    const bool joined = kKind == Kind::kBytes && spec.joined;
+    Buffer& out = checked || joined ? staged_ : column.values;
     const size_t start = out.size();
     const Kind kind = ReadFeature<kKind>(feature, out);
     const int64_t count = (out.size() - start) / ValueSize(kKind);
@@ -173,17 +174,21 @@ class Parser::Run {
       Fail(ParseError::kKind, spec.name, int(kind));
     }
     if (checked) Narrow(spec, count, column.values);
+    if (joined) {
+      for (int64_t i = 0; i < count; ++i) AppendString(spec, staged_.as<Bytes>()[i], column);
+      staged_.Truncate(0);
+    }
     if (spec.count < 0) {
       const size_t splits = column.value_splits.size() / sizeof(int64_t);
       column.value_splits.Push(column.value_splits.as<int64_t>()[splits - 1] + count);
     } else if (FEEDLINE_UNLIKELY(count != spec.count)) {
       if (kind != Kind::kNone) Fail(ParseError::kCount, spec.name, count);
-      AppendDefault(spec, column.values);
+      AppendDefault(spec, column);
     }
   }
 
   void Narrow(const ColumnSpec& spec, size_t count, Buffer& out) {
-    const int64_t* values = wide_.as<int64_t>();
+    const int64_t* values = staged_.as<int64_t>();
     for (size_t i = 0; i < count; ++i) {
       if (values[i] < spec.minimum || values[i] > spec.maximum) {
         Fail(ParseError::kRange, spec.name, values[i]);
@@ -192,13 +197,13 @@ class Parser::Run {
     if (spec.width == 1) NarrowTo<uint8_t>(values, count, out);
     if (spec.width == 2) NarrowTo<uint16_t>(values, count, out);
     if (spec.width == 4) NarrowTo<uint32_t>(values, count, out);
-    wide_.Truncate(0);
+    staged_.Truncate(0);
   }
 
-  void AppendDefault(const ColumnSpec& spec, Buffer& out) const {
+  void AppendDefault(const ColumnSpec& spec, Column& column) const {
     if (!spec.has_default) Fail(ParseError::kMissing, spec.name);
     for (const Bytes value : spec.default_values) {
-      spec.kind == Kind::kBytes ? out.Push(value) : out.Append(value);
+      spec.kind == Kind::kBytes ? AppendString(spec, value, column) : column.values.Append(value);
     }
   }
 
@@ -206,7 +211,7 @@ class Parser::Run {
   std::vector<Column> columns_;
   std::vector<Found> found_;
   std::vector<Meaning> order_;  // The names of the record before, by position.
-  Buffer wide_;                 // Integers on their way to a narrower column.
+  Buffer staged_;               // Integers on their way to be narrowed, or strings to be joined.
   size_t row_ = 0;
 };
 

@@ -38,7 +38,7 @@ struct FeatureName {
 
 struct Column {
   Buffer values;        // Bytes that point into the records or the spec, floats, or integers.
-  Buffer offsets;       // int64, for joined strings: where each starts in `values`, which has its text.
+  Buffer offsets;       // int64, for joined strings: where the text of each starts in `values`.
   Buffer value_splits;  // int64, if the count varies: where each row or step starts in `values`.
   Buffer step_splits;   // int64, for a feature list: where each row starts among the steps.
 };
