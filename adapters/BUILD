@@ -57,6 +57,11 @@ pytest_tests(
         ],
         "ray_test": ["@pypi//:ray"],
         "resume_test": ["//tools/testing:frameworks"],
+        "strings_test": [
+            "//tools/testing:frameworks",
+            "//tools/workloads",
+            "@pypi//:pyarrow",
+        ],
         "tables_test": [
             "//tools/testing:stores",
             "@pypi//:pyarrow",

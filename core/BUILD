@@ -44,5 +44,6 @@ kernel_library(
 )
 
 pytest_tests(
+    uses = {"strings_test": ["@pypi//:pyarrow"]},
     deps = [":core"],
 )

@@ -90,7 +90,8 @@ class Ragged:
     @property
     def dtype(self) -> np.dtype[Any]:
         """The dtype of the innermost values."""
-        return self.values.dtype
+        dtype: np.dtype[Any] = self.values.dtype
+        return dtype
 
     @property
     def shape(self) -> tuple[int | None, ...]:
@@ -100,7 +101,7 @@ class Ragged:
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return self.values.ndim + 1
+        return int(self.values.ndim) + 1
 
     def row_lengths(self) -> npt.NDArray[np.int64]:
         """Returns the length of each row."""

@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+import os
 import sys
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from feedline import core, hashing
+from feedline import core, hashing, preprocessing
 from feedline.core import nest
 from feedline.pipeline import Loader, WindowShuffle
 from feedline.tfds_source import DataSource
@@ -22,6 +23,27 @@ def _digest(batches: Iterable[Any]) -> str:
             repr(leaf.to_list() if isinstance(leaf, core.Ragged) else leaf.tolist()).encode()
         )
     return hasher.hexdigest()
+
+
+def _lookups(folder: str, texts: list[bytes], numbers: Any) -> list[Any]:
+    """Uses a FeatureSpace that is adapted here, and one that the first processor to run this has saved."""
+    space = preprocessing.FeatureSpace
+    words = preprocessing.TextVectorization(99, split="character", ngrams=2, output_mode="tf_idf")
+    features: dict[str, Any] = {
+        "text": space.string_categorical(500, 3, "int"),
+        "words": space.feature("string", words, "float"),
+        "number": space.integer_categorical(300, 7, "int"),
+        "bin": "float_discretized",
+        "size": "float_normalized",
+    }
+    adapted = space(features, "dict", [("text", "number")])
+    strings, floats = core.Strings.of(texts[:600]), numbers / 2.0**60
+    data = {"text": strings, "words": texts[:600], "number": numbers, "bin": floats, "size": floats}
+    adapted.adapt(data)
+    if not os.path.exists(f"{folder}/space.keras"):
+        adapted.save(f"{folder}/space.keras")
+    adapted.save(f"{folder}/own.keras")
+    return [space.load(f"{folder}/{name}.keras")(data) for name in ("space", "own")]
 
 
 def main(folder: str) -> None:
@@ -50,6 +72,7 @@ def main(folder: str) -> None:
     ).build(4)
     found = {
         "hashes": _digest(hashes),
+        "lookups": _digest(_lookups(folder, texts, numbers)),
         "dataset": _digest(Loader(source, 7, shuffle=True, epochs=2)),
         "window": _digest(Loader(source, 7, shuffle=WindowShuffle(2), seed=2**64 - 1)),
         "curves": _digest(map(curves.batch_at, [0, 1, 10**9])),

@@ -68,9 +68,11 @@ py_binary(
     name = "hashed_features",
     srcs = ["hashed_features.py"],
     deps = [
-        "//hashing",
-        "@pypi//:keras",
-        "@pypi//:tensorflow-cpu",
+        "//adapters",
+        "//preprocessing",
+        "//records",
+        "@pypi//:h5py",
+        "@pypi//:jax",
     ],
 )
 

@@ -30,8 +30,9 @@ def test_transits(tmp_path):
 
 def test_hashed_features():
     text = printed("hashed_features.py")
-    assert float(re.search(r"at most (\S+) from", text)[1]) < 1e-6
-    assert "TensorFlow was not imported" in text
+    accuracy, guess = map(float, re.findall(r"([\d.]+)%", text))
+    assert accuracy > guess + 10
+    assert float(re.search(r"500 rows, at most (\S+) from", text)[1]) < 1e-6
 
 
 def test_two_processes():

@@ -1,55 +1,139 @@
-"""Trains on hashed features with Keras and TensorFlow, and serves the model with neither."""
+"""Trains a click model in JAX on Criteo-like records, and serves it with NumPy alone.
+
+TensorFlow and Keras cannot be imported at any point.
+"""
 
 import importlib
 import json
-import multiprocessing
-import os
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from absl import app
+from absl import app, flags
 
-from feedline import hashing
+from feedline import adapters, records
+from feedline.pipeline import Loader, Subset
+from feedline.preprocessing import FeatureSpace
 
-_BINS = 512
+_OUTPUT_DIR = flags.DEFINE_string("output_dir", None, "Keeps the records and the model here.")
+_SERVE = flags.DEFINE_bool(
+    "serve",
+    False,
+    "Reads rows of JSON, and prints each one's chance of a click. Needs --output_dir.",
+)
+
+_COUNTS = [f"count_{n}" for n in range(13)]
+_CATEGORIES = [f"category_{n}" for n in range(26)]
+_ROWS, _HELD_OUT = 24_000, 4000
+_HASHED_BINS, _CROSSED_BINS = 256, 512
 
 
-def train(folder: Path, cities: list[str], clicked: list[bool]) -> None:
-    """Saves Keras's own layer's config, the weights, and what the model predicts."""
-    os.environ |= {"KERAS_BACKEND": "tensorflow", "TF_CPP_MIN_LOG_LEVEL": "2"}
-    keras: Any = importlib.import_module("keras")
-    layer = keras.layers.Hashing(_BINS, salt=[133, 137])
-    model = keras.Sequential([keras.layers.Embedding(_BINS, 1), keras.layers.Activation("sigmoid")])
-    model.compile(keras.optimizers.Adam(0.1), "binary_crossentropy")
-    model.fit(layer(cities), np.array(clicked), batch_size=256, epochs=5, verbose=0)
-    (folder / "hashing.json").write_text(json.dumps(layer.get_config()))
-    np.savez(
-        folder / "model.npz", logits=model.get_weights()[0][:, 0], expected=model(layer(cities))
+def write_clicks(path: Path) -> None:
+    """Writes counts with long tails, categories in hexadecimal, and clicks that depend on a few of them."""
+    rng = np.random.default_rng(0)
+    counts = np.floor(rng.lognormal(1, 1, (_ROWS, len(_COUNTS)))).astype(np.float32)
+    ids = rng.zipf(1.3, (_ROWS, len(_CATEGORIES))) % np.array([8, 8, *[5000] * 24])
+    # The first two categories matter only together, so only their cross can show it.
+    logits = 2.0 * ((ids[:, 0] + ids[:, 1]) % 2) + 1.5 * (ids[:, 20] % 2) + 1.5 * (counts[:, 7] > 3)
+    clicked = rng.logistic(2.5, 1, _ROWS) < logits
+    with records.Writer(path) as writer:
+        for numbers, categories, label in zip(counts, ids.tolist(), clicked.tolist(), strict=True):
+            texts = (f"{n * 2654435761 % 2**32:08x}" for n in categories)
+            row = dict(zip(_COUNTS + _CATEGORIES, [*numbers, *texts], strict=True))
+            writer.write_example(row | {"label": int(label)})
+
+
+def declare() -> FeatureSpace:
+    """Returns features that give a float, or the index of a learnt weight."""
+    features = {name: FeatureSpace.float_normalized() for name in _COUNTS[:6]}
+    features |= {name: FeatureSpace.float_discretized(8, output_mode="int") for name in _COUNTS[6:]}
+    features |= {name: FeatureSpace.string_categorical(100, 4, "int") for name in _CATEGORIES[:13]}
+    features |= {name: FeatureSpace.string_hashed(_HASHED_BINS, "int") for name in _CATEGORIES[13:]}
+    return FeatureSpace(
+        features, "dict", [FeatureSpace.cross(_CATEGORIES[:2], _CROSSED_BINS, "int")]
     )
 
 
-def serve(folder: Path, cities: list[str]) -> Any:
-    """Returns each city's chance of a click."""
-    layer = hashing.Hashing.from_config(json.loads((folder / "hashing.json").read_text()))
-    return 1 / (1 + np.exp(-np.load(folder / "model.npz")["logits"][layer(cities)]))
+def logits_of(weights: dict[str, Any], inputs: dict[str, Any]) -> Any:
+    """The model, for NumPy and JAX alike, and for a batch or for one row."""
+    terms = (
+        weights[name][value] if value.dtype.kind == "i" else weights[name] * value
+        for name, value in inputs.items()
+        if name != "label"
+    )
+    return sum(terms, weights["bias"])[..., 0]
+
+
+def train(source: Any, space: FeatureSpace) -> dict[str, Any]:
+    """Returns the weights after a few epochs of gradient descent."""
+    jax: Any = importlib.import_module("jax")
+
+    def loss(weights: Any, batch: Any) -> Any:
+        logits = logits_of(weights, batch)
+        return (jax.nn.softplus(logits) - batch["label"] * logits).mean()
+
+    @jax.jit  # type: ignore[untyped-decorator]
+    def step(weights: Any, batch: Any) -> Any:
+        return jax.tree.map(lambda w, g: w - 0.5 * g, weights, jax.grad(loss)(weights, batch))
+
+    sizes = {
+        name: 1 if each.output_mode == "float" else each.width
+        for name, each in space.features.items()
+    }
+    sizes |= {cross.name: cross.width for cross in space.crosses} | {"bias": 1}
+    weights = {name: np.zeros(size, np.float32) for name, size in sizes.items()}
+    loader = Loader(source, 256, shuffle=True, epochs=12, remainder="drop", transform=space)
+    for batch in adapters.adapt(loader).get_jax_iterator():
+        weights = step(weights, batch)
+    return {name: np.asarray(each) for name, each in weights.items()}
+
+
+def serve(folder: Path) -> None:
+    """Answers one row at a time, as a server on a board would."""
+    space, weights = FeatureSpace.load(folder / "space.keras"), dict(np.load(folder / "model.npz"))
+    for line in sys.stdin:
+        print(1 / (1 + np.exp(-logits_of(weights, space(json.loads(line))).item())))
+
+
+def run(folder: Path) -> None:
+    """Does the whole job."""
+    folder.mkdir(parents=True, exist_ok=True)
+    write_clicks(folder / "clicks.tfrecord")
+    source = records.ExampleSource(folder / "clicks.tfrecord", string_objects=False)
+    training = Subset(source, range(_HELD_OUT, _ROWS))
+    space = declare()
+    space.adapt(training)
+    weights = train(training, space)
+    space.save(folder / "space.keras")
+    np.savez(folder / "model.npz", **weights)
+
+    held_out = source.read(range(_HELD_OUT))
+    chances, labels = 1 / (1 + np.exp(-logits_of(weights, space(held_out)))), held_out["label"]
+    accuracy, guess = np.mean((chances > 0.5) == labels), max(labels.mean(), 1 - labels.mean())
+    print(f"Accuracy {accuracy:.1%} on held-out rows, against {guess:.1%} for a constant guess.")
+
+    rows = [
+        {name: float(row[name]) for name in _COUNTS}
+        | {name: row[name].decode() for name in _CATEGORIES}
+        for row in Subset(source, range(500))
+    ]
+    command = [sys.executable, "-P", __file__, "--serve", f"--output_dir={folder}"]
+    answers = subprocess.check_output(command, input="\n".join(map(json.dumps, rows)), text=True)
+    gap = np.abs(np.array(answers.split(), float) - chances[: len(rows)]).max()
+    print(f"Another process served {len(rows)} rows, at most {gap:.1e} from those of the batch.")
 
 
 def main(_: list[str]) -> None:
-    """Trains in another process, so that this one never loads TensorFlow."""
-    numbers = np.random.default_rng(0).integers(0, 100, 2000).tolist()
-    cities = [f"Città {number}" for number in numbers]
+    """Trains and tries the model, or serves it."""
+    blocked = ["tensorflow", "keras", *["jax"] * _SERVE.value]
+    sys.modules.update(dict.fromkeys(blocked))  # type: ignore[arg-type]
+    if _SERVE.value and not _OUTPUT_DIR.value:
+        raise app.UsageError("--serve needs the --output_dir of an earlier run.", exitcode=2)
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            pool.apply(train, (folder, cities, [number % 3 == 0 for number in numbers]))
-        gap = np.abs(
-            serve(folder, cities) - np.load(folder / "model.npz")["expected"].ravel()
-        ).max()
-    print(f"Served {len(cities):,} predictions, at most {gap:.1e} from Keras's.")
-    print(f"TensorFlow was {'' if 'tensorflow' in sys.modules else 'not '}imported.")
+        (serve if _SERVE.value else run)(Path(_OUTPUT_DIR.value or scratch))
 
 
 if __name__ == "__main__":

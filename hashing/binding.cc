@@ -211,11 +211,11 @@ PyMODINIT_FUNC PyInit__native() {
                                                       Function<ConcatenateColumns>("concatenate"),
                                                       Function<CrossRows>("cross"),
                                                       Function<FreezeTable>("freeze"),
- Function<HashArrow>("hash_arrow"),
+                                                      Function<HashArrow>("hash_arrow"),
                                                       Function<HashValues>("hash"),
                                                       Function<InstructionSets>("instruction_sets"),
                                                       Function<NewTable>("new_table"),
- Function<ReduceInPlace>("reduce"),
+                                                      Function<ReduceInPlace>("reduce"),
                                                   });
 }
 

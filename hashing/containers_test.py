@@ -21,6 +21,7 @@ TEXT = np.dtypes.StringDType()
 
 STRINGS = {
     "tuple": lambda: tuple(WORDS),
+    "Strings": lambda: core.Strings.of(["cut", *WORDS])[1:],
     "NumPy scalars": lambda: list(np.array(WORDS)),
     "S": lambda: np.array(ENCODED),
     "U": lambda: np.array(WORDS),

@@ -1,5 +1,5 @@
 load("@rules_python//python:defs.bzl", "py_binary")
-load("//tools:defs.bzl", "component", "kernel_library", "pytest_tests", "python_extension")
+load("//tools:defs.bzl", "component", "kernel_library", "pytest_test", "pytest_tests", "python_extension")
 
 component(
     name = "preprocessing",
@@ -38,13 +38,46 @@ py_binary(
     ],
 )
 
+_KERAS = [
+    "//tools/testing:tables",
+    "//tools/testing:tensorflow",
+    "@pypi//:keras",
+    "@pypi//:scipy",
+]
+
+pytest_test(
+    name = "keras2_check",
+    size = "large",
+    deps = [
+        ":preprocessing",
+        "//tools/testing",
+        "//tools/testing:tables",
+        "//tools/testing:tensorflow",
+        "@keras2_tf_keras//:library",
+    ],
+)
+
 pytest_tests(
     needs = {
         "distributions_test": ["//tools/testing:image_cases"],
         "images_test": ["//tools/testing:image_cases"],
+        "keras_files_test": _KERAS + ["@pypi//:h5py"],
+        "lookup_test": _KERAS,
+        "numbers_test": _KERAS,
         "others_test": [
             "//tools/testing:tensorflow",
             "@pypi//:sentencepiece",
+        ],
+        "space_test": _KERAS,
+        "text_test": _KERAS,
+    },
+    uses = {
+        "adapt_test": [
+            "//tools/testing:tables",
+            "@pypi//:h5py",
+            "@pypi//:pandas",
+            "@pypi//:polars",
+            "@pypi//:pyarrow",
         ],
     },
     deps = [

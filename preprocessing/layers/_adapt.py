@@ -3,7 +3,7 @@
 import copy
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -102,7 +102,12 @@ class _Tallies:
             values = _columns.column(batch, key)
             with _columns.noting(key):
                 tally.add(values)
-        self.is_empty = False
+            self.is_empty = self.is_empty and _has_no_rows(values)
+
+
+def _has_no_rows(values: Any) -> bool:
+    is_single = isinstance(values, str | bytes) or not getattr(values, "ndim", 1)
+    return not is_single and isinstance(values, Sized) and not len(values)
 
 
 def _scan(

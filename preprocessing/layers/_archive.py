@@ -30,6 +30,10 @@ _NOT_THE_CONTENT = (
 )
 
 
+class AbsentError(core.DataError):
+    """The file lacks one of its parts."""
+
+
 class Archive:
     """An open `.keras` file, or the folder that `model.save(zipped=False)` makes.
 
@@ -82,7 +86,7 @@ class Archive:
 
     def _node(self, path: str) -> Any:
         if path not in self._nodes:
-            raise core.DataError(f"{_WEIGHTS} has no {path}")
+            raise AbsentError(f"{_WEIGHTS} has no {path}")
         return self._weights[self._nodes[path]]
 
     @functools.cached_property
@@ -117,13 +121,15 @@ class Archive:
     @contextlib.contextmanager
     def _opened(self, name: str, limit: int) -> Iterator[IO[bytes]]:
         if self._zip is None:
+            if not storage.kind(storage.join(self._path, name)):
+                raise AbsentError(f"it has no {name}")
             with storage.opened(storage.join(self._path, name)) as (file, stamp):
                 _check_size(name, stamp.size, limit)
                 yield file
             return
         members = {each.filename.replace("\\", "/"): each for each in self._zip.infolist()}
         if name not in members:
-            raise core.DataError(f"it has no {name}")
+            raise AbsentError(f"it has no {name}")
         # A member gives no more than the size that it declares.
         _check_size(name, members[name].file_size, limit)
         with self._zip.open(members[name]) as member:

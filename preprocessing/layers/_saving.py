@@ -58,21 +58,19 @@ class _Place:
     steps: tuple[tuple[str, str, int], ...] | None = ()
 
     def vocabulary(self) -> str:
-        return self.archive.vocabulary(self.path())
+        return str(self.archive.vocabulary(self.path()))
 
     def variable(self, name: str) -> core.Array:
-        return self.archive.variable(self.path(), name)
+        return np.asarray(self.archive.variable(self.path(), name))
 
     def children(self, folder: str, entries: Iterable[Any]) -> Iterator[tuple[Any, "_Place"]]:
-        """Yields each entry of a list of layers with its place. A layer that comes twice is stored once."""
+        """Yields each entry of a list of layers with its place."""
         counts: collections.Counter[str] = collections.Counter()
-        firsts: dict[str, _Place] = {}
         for entry in entries:
             kind = _snake_case(entry["class_name"].rpartition(">")[2])
             steps = None if self.steps is None else (*self.steps, (folder, kind, counts[kind]))
             counts[kind] += 1
-            place = _Place(self.archive, steps)
-            yield entry, firsts.setdefault(entry.get("shared_object_id", counts.total()), place)
+            yield entry, _Place(self.archive, steps)
 
     def path(self) -> str:
         if self.steps is None:
@@ -132,16 +130,27 @@ def _layer(entry: Any, place: _Place | None) -> Any:
     return layer
 
 
+def _layers(placed: Iterable[tuple[Any, _Place | None]]) -> list[Any]:
+    """Returns the layer of each entry. One that is used twice has two entries, and its values only once."""
+    made: list[tuple[Any, Any]] = []
+    for entry, place in placed:
+        try:
+            made.append((entry["config"], _layer(entry, place)))
+        except _archive.AbsentError:
+            if not (same := [each for each in made if each[0] == entry["config"]]):
+                raise
+            made.append(same[0])
+    return [layer for _, layer in made]
+
+
 def _within(entry: Any, place: _Place) -> Iterator[tuple[Any, _Place]]:
     """Yields the entry and every layer inside it, each with its place."""
     yield entry, place
     kind, config = _class_of(entry), entry.get("config")
     if kind == "FeatureSpace":
         inner = place.children("preprocessors", _preprocessors(config))
-    elif kind in ("Functional", "Sequential", "Model"):
+    elif kind in ("Functional", "Sequential", "Model", "Pipeline"):
         inner = place.children("layers", config["layers"])
-    elif kind == "Pipeline":
-        inner = place.children("_pipeline_layers", config["layers"])
     elif kind in _LAYERS:
         return
     else:
@@ -162,7 +171,7 @@ def _preprocessors(config: Any) -> list[Any]:
     return [feature["config"]["preprocessor"] for feature in config["features"].values()]
 
 
-def _name_of(entry: Any) -> str | None:
+def _name_of(entry: Any) -> Any:
     config = entry.get("config")
     return (config.get("name") if isinstance(config, dict) else None) or entry.get("name")
 
@@ -184,10 +193,10 @@ def load_layer(filepath: storage.Path, name: str) -> Any:
             raise core.UnknownNameError(
                 f"{filepath} has no layer {name!r}. {core.did_you_mean(name, known)}"
             )
-        shared = {entry.get("shared_object_id", n) for n, (entry, _) in enumerate(found)}
-        if len(shared) > 1:
-            raise core.DataError(f"{len(found)} of its layers have the name {name!r}")
-        return _layer(*found[0])
+        first, *others = _layers(found)
+        if any(other.get_config() != first.get_config() for other in others):
+            raise core.DataError(f"several different layers have the name {name!r}")
+        return first
 
 
 def load_space(make: Callable[..., _Space], filepath: storage.Path, name: str | None) -> _Space:
@@ -212,8 +221,8 @@ def arguments_of(config: Mapping[str, Any], place: _Place | None = None) -> dict
     entries = _preprocessors(config)
     placed = place.children("preprocessors", entries) if place else ((e, None) for e in entries)
     features = {
-        key: Feature(each["config"]["dtype"], _layer(*inner), each["config"]["output_mode"])
-        for (key, each), inner in zip(config["features"].items(), placed, strict=True)
+        key: Feature(each["config"]["dtype"], layer, each["config"]["output_mode"])
+        for (key, each), layer in zip(config["features"].items(), _layers(placed), strict=True)
     }
     crosses = [
         Cross(**{key: configs.plain(value, key) for key, value in each["config"].items()})
@@ -238,7 +247,9 @@ def save(filepath: storage.Path, config: dict[str, Any]) -> None:
     for entry, place in _Place(None).children("preprocessors", _preprocessors(config)):
         # Keras wants these among the weights too, and twice for a TextVectorization.
         if (idf := entry["config"].get("idf_weights")) is not None:
-            size = entry["config"]["max_tokens"] if entry["config"]["pad_to_max_tokens"] else len(idf)
+            size = (
+                entry["config"]["max_tokens"] if entry["config"]["pad_to_max_tokens"] else len(idf)
+            )
             for inner in {"", "/_lookup_layer" * (entry["class_name"] == "TextVectorization")}:
                 padded = np.pad(np.array(idf, np.float32), (0, size - len(idf)))
                 weights[f"{place.path()}{inner}/vars/idf_weights"] = padded

@@ -36,8 +36,8 @@ struct Tokens {
 // `_SPLITS` in _text.py has the same order.
 enum class Split { kNone, kWhitespace, kCharacter };
 
-// Returns a row for each text. Only ASCII letters, punctuation and whitespace count as such. Between
-// characters, each ill-formed piece of UTF-8 becomes U+FFFD.
+// Returns a row for each text. Only ASCII letters, punctuation and whitespace count as such.
+// Between characters, each ill-formed piece of UTF-8 becomes U+FFFD.
 Tokens Tokenize(StringsView texts, bool lower, bool strip_punctuation, Split split);
 
 // Returns, for each row and then for each width, every run of that many tokens joined by spaces.

@@ -29,6 +29,8 @@ _TARGETS = [
     "reference",
     "image",
     "steps",
+    "text",
+    "keras_config",
 ]
 _SHORT_RUN = ["-runs=3000", "-seed=1"]
 _LIMITS = [

@@ -4,9 +4,11 @@ import abc
 import contextlib
 import gzip
 import io
+import itertools
 import json
 import os
 import re
+import string
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -151,7 +153,13 @@ class Example(Target):
         payloads = records.Payloads.of([data, data])
         payloads = payloads._replace(block=np.frombuffer(payloads.block, np.uint8).copy())
         with _refusals():
-            assert_same(*batches.unstack(self._parser.parse(payloads), 2))
+            assert_same(*(rows := batches.unstack(self._parser.parse(payloads), 2)))
+            joined = records.ExampleParser(self._parser.schema, string_objects=False).parse(
+                payloads
+            )
+            assert all(
+                joined[key][1].tolist() == rows[1][key].tolist() for key in ("text", "names")
+            )
         with _refusals():
             found = self._layout.scan(payloads)
             found.padded(np.zeros(2, np.int64), found.lengths, int(found.lengths[0]) + 1)
@@ -552,6 +560,56 @@ class ScanPart(Target):
                     assert_same(_flat.take(columns, np.arange(each.rows)), self._BATCH)
 
 
+class Text(Target):
+    """Texts, one to a line, as they are split and looked up. Python's own string methods are the judge."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields words, and characters of each size."""
+        yield "The cat, the CAT!\n\n é\t世界 😀 and a word of many bytes".encode()
+
+    def check(self, data: bytes) -> None:
+        """Every token must come back from the vocabulary."""
+        texts = [b"a", *data.split(b"\n")]
+        plain = [text.lower().translate(None, string.punctuation.encode()) for text in texts]
+        for split, rows in {
+            "whitespace": [text.split() for text in plain],
+            "character": [[*map(str.encode, text.decode(errors="replace"))] for text in plain],
+        }.items():
+            layer = preprocessing.TextVectorization(split=split, ngrams=2, ragged=True)
+            layer.adapt(texts)
+            tokens = [token.encode(errors="surrogateescape") for token in layer.get_vocabulary()]
+            found = [[tokens[index] for index in row] for row in layer(texts)]
+            assert found == [[*row, *map(b" ".join, itertools.pairwise(row))] for row in rows]
+
+
+class KerasConfig(Target):
+    """The `config.json` of a `.keras` file."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        space = preprocessing.FeatureSpace(
+            {"a": "string_categorical", "b": "float_discretized", "c": "float_normalized"},
+            crosses=[("a", "b")],
+            num_discretization_bins=2,
+        )
+        space.adapt({"a": ["x", "y"], "b": [1, 2], "c": [3, 4]})
+        self._seed = json.dumps({"class_name": "FeatureSpace", "config": space.get_config()})
+        (folder / "metadata.json").write_text("{}")
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields that of a small FeatureSpace."""
+        yield self._seed.encode()
+
+    def check(self, data: bytes) -> None:
+        """Whatever loads must give a config that loads to the same."""
+        (self.folder / "config.json").write_bytes(data)
+        with _refusals():
+            preprocessing.load_layer(self.folder, "a_preprocessor")
+        with _refusals():
+            config = preprocessing.FeatureSpace.load(self.folder).get_config()
+            assert repr(preprocessing.FeatureSpace.from_config(config).get_config()) == repr(config)
+
+
 TARGETS: dict[str, type[Target]] = {
     "framing": Framing,
     "index": IndexFile,
@@ -569,4 +627,6 @@ TARGETS: dict[str, type[Target]] = {
     "reference": Reference,
     "image": Image,
     "steps": Steps,
+    "text": Text,
+    "keras_config": KerasConfig,
 }

@@ -20,6 +20,12 @@ py_library(
 )
 
 py_library(
+    name = "tables",
+    srcs = ["tables.py"],
+    deps = ["@pypi//:numpy"],
+)
+
+py_library(
     name = "episodes",
     srcs = ["episodes.py"],
     deps = ["//tfds_source"],

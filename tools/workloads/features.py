@@ -83,7 +83,9 @@ def _hashing_parser() -> Callable[[Any], Any]:
 
     def parse(payloads: Any) -> Any:
         batch = tf.io.parse_example(payloads, schema)
-        return batch | {name: tf.strings.to_hash_bucket_fast(batch[name], _BINS) for name in _STRINGS}
+        return batch | {
+            name: tf.strings.to_hash_bucket_fast(batch[name], _BINS) for name in _STRINGS
+        }
 
     return parse
 
@@ -135,8 +137,12 @@ def lookups(rounds: int) -> Iterator[measure.Comparison]:
     options = {"vocabulary": [word.decode() for word in words[:size]]}
     title = f"StringLookup over {size:,} words"
     small = np.split(values[: size // 640 * 64], size // 640) if size >= 640 else [values[:64]]
-    yield _layer_against_keras(f"{title}, batches of 64", "StringLookup", options, small, rounds, 20)
-    yield _layer_against_keras(f"{title}, all at once", "StringLookup", options, [values], rounds, 3)
+    yield _layer_against_keras(
+        f"{title}, batches of 64", "StringLookup", options, small, rounds, 20
+    )
+    yield _layer_against_keras(
+        f"{title}, all at once", "StringLookup", options, [values], rounds, 3
+    )
     common = np.minimum(rng.zipf(1.2, (size // 40, 40)), size) - 1
     texts = core.object_array([b" ".join(words[row]).capitalize() + b"." for row in common])
     yield _layer_against_keras(

@@ -1,0 +1,198 @@
+"""Every kind of data adapts as an array does, which the other tests hold against Keras."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from feedline import core, preprocessing
+from feedline.core import batches
+from feedline.pipeline import Loader, Map, Process, materialize
+from feedline.preprocessing import (
+    Discretization,
+    FeatureSpace,
+    IntegerLookup,
+    Normalization,
+    StringLookup,
+    TextVectorization,
+)
+from feedline.preprocessing.layers import _discretization
+from feedline.tools.testing import Numbers, assert_same, tables
+
+DATA = tables.wide(3000)
+
+
+def as_source(columns):
+    return materialize(Numbers(len(DATA["city"])), lambda batch: batches.take(columns, batch["id"]))
+
+
+def new_space(data=None, **options):
+    space = tables.every_feature(FeatureSpace, preprocessing)
+    if data is not None:
+        space.adapt(data, **options)
+    return space
+
+
+FORMS = {
+    "Source": as_source,
+    "Loader": lambda d: Loader(as_source(d), 7, shuffle=True, epochs=3, remainder="drop"),
+    "one process's Loader": lambda d: Loader(as_source(d), 10, process=Process(1, 3)),
+    "padded batches": lambda d: iter(Loader(as_source(d), 64, remainder="pad")),
+    "pairs": lambda d: ((batch, None) for batch in batches.split(d, [1000, 0, 2000])),
+    "list of batches": lambda d: batches.split(d, [1000, 2000]),
+    "pandas": pd.DataFrame,
+    "Polars": lambda d: pl.DataFrame({name: column.tolist() for name, column in d.items()}),
+    "Arrow": pa.table,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_feature_space_learns_the_same_from_any_form(form):
+    assert new_space(FORMS[form](DATA)).get_config() == new_space(DATA).get_config()
+
+
+CONTAINERS = {
+    "list": np.ndarray.tolist,
+    "pandas": pd.Series,
+    "categories": lambda v: pd.Series(pd.Categorical(v, [*{*v.tolist()}, v[1] * 99 + v[2] * 7])),
+    "Polars": lambda v: pl.Series(v.tolist()),
+    "Arrow chunks": lambda v: pa.chunked_array([v[:9], v[9:]]),
+    "Arrow dictionary": lambda v: pa.array(v).dictionary_encode(),
+}
+LAYERS = {
+    "city": lambda: StringLookup(num_oov_indices=2),
+    "code": lambda: IntegerLookup(num_oov_indices=2),
+    "note": lambda: TextVectorization(ngrams=2, output_mode="tf_idf"),
+    "amount": lambda: Discretization(num_bins=7),
+    "size": lambda: Normalization(axis=None),
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("key", LAYERS)
+def test_each_layer_takes_any_container(container, key):
+    values, ours, plain = CONTAINERS[container](DATA[key]), LAYERS[key](), LAYERS[key]()
+    ours.adapt(values)
+    plain.adapt(as_source(DATA), key=key)
+    assert ours.get_config() == plain.get_config()
+    assert_same(ours(values), plain(DATA[key]))
+
+
+def test_strings_in_one_buffer():
+    strings = {k: core.Strings.of(v) if v.dtype == object else v for k, v in DATA.items()}
+    assert_same(new_space(strings)(strings), new_space(DATA)(DATA))
+
+
+class Counting(core.IndexableSource):
+    fingerprint, recipe = "counting", ()
+
+    def __init__(self):
+        self.rows = 0
+
+    def __len__(self):
+        return len(DATA["city"])
+
+    def read(self, indices):
+        self.rows += len(indices)
+        return batches.take(DATA, np.asarray(indices, int))
+
+
+def test_one_pass_serves_all_features_and_later_runs(cache_dir):
+    first, second = Counting(), Counting()
+    assert new_space(first).get_config() == new_space(second).get_config()
+    assert (first.rows, second.rows) == (len(first), 0)
+
+
+def test_the_cached_counts_serve_any_max_tokens_but_no_other_tokens(cache_dir):
+    source = Counting()
+    for options, passes in [({}, 1), ({"max_tokens": 4}, 1), ({"standardize": None}, 2)]:
+        TextVectorization(**options).adapt(source, key="note")
+        assert source.rows == passes * len(source)
+
+
+def test_a_function_is_run_again_unless_it_has_a_version(cache_dir):
+    def doubled(batch, _):
+        return batch["code"] * 2
+
+    source, layer = Counting(), IntegerLookup()
+    for version, passes in [(None, 1), (None, 2), (1, 3), (1, 3)]:
+        layer.adapt(Loader(source, 8, transform=doubled), version=version)
+        assert source.rows == passes * len(source)
+    assert 34 in layer.get_vocabulary()
+
+
+def test_workers():
+    assert new_space(as_source(DATA), workers=2).get_config() == new_space(DATA).get_config()
+
+
+def test_steps_take_the_first_batches_and_leave_the_loader():
+    loader, layer = Loader(Numbers(100), 2, epochs=None), IntegerLookup()
+    layer.adapt(loader, steps=2)
+    assert (layer.get_vocabulary(False), loader.step) == ([3, 2, 1, 0], 0)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_bins_of_more_values_than_are_kept(monkeypatch, streamed):
+    monkeypatch.setattr(_discretization, "_VALUES_KEPT", 1000)
+    source = Map(Numbers(200_000), lambda batch: np.sqrt(batch["id"] * 7919 % 200_000))
+    layer = Discretization(num_bins=10)
+    layer.adapt(iter(Loader(source, 500)) if streamed else source)
+    np.testing.assert_allclose(
+        np.square(layer.bin_boundaries) / 200_000, np.arange(1, 10) / 10, atol=0.01
+    )
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_as_a_transform_it_keeps_the_other_columns(workers):
+    space = FeatureSpace({"city": "string_categorical", "size": "float_normalized"})
+    source = as_source({name: DATA[name] for name in ("city", "size", "code")})
+    loader = Loader(source, 1000, transform=space, workers=workers)
+    space.adapt(loader)
+    assert_same(batches.concatenate([*loader]), {"features": space(DATA), "code": DATA["code"]})
+    pairs = Loader(Map(source, lambda batch: (batch, 1 * batch.pop("code"))), 5, transform=space)
+    assert_same(pairs.batch_at(0), (space(DATA)[:5], DATA["code"][:5]))
+
+
+def test_one_row_gives_a_row_of_the_batch():
+    space = new_space(DATA)
+    row = {name: column.tolist()[3] for name, column in DATA.items()}
+    assert_same(space(row), batches.take(space(DATA), 3))
+
+
+def test_saving_keeps_any_token_and_can_be_adapted_again(tmp_path):
+    tokens = [b"", b"line\nbreak", b"\xff\xfe", b"nul\0", "é".encode()]
+    space = FeatureSpace({"a": "string_categorical"})
+    space.adapt({"a": tokens})
+    space.save(tmp_path / "space.keras")
+    for copy in (FeatureSpace.load(tmp_path / "space.keras"), pickle.loads(pickle.dumps(space))):
+        assert_same(copy({"a": tokens}), space({"a": tokens}))
+        assert not copy({"a": tokens})[:, 0].any()
+        copy.adapt({"a": ["new"]})
+        assert copy.preprocessors["a"].get_vocabulary() == ["[UNK]", "new"]
+
+
+def test_a_function_cannot_be_saved(tmp_path):
+    space = FeatureSpace({"a": FeatureSpace.feature("float32", np.log1p, "float")})
+    with pytest.raises(core.ArgumentError, match="'a' cannot be saved.*log1p"):
+        space.save(tmp_path / "space.keras")
+    assert not [*tmp_path.iterdir()]
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda: StringLookup().adapt(as_source(DATA)), "Say which leaf to use with key="),
+        (lambda: StringLookup().adapt(as_source(DATA), key="citty"), "Did you mean 'city'"),
+        (lambda: StringLookup().adapt(as_source(DATA), key="code"), "(?s)not a string.*'code'"),
+        (lambda: StringLookup().adapt(Numbers(0)), "no rows"),
+        (lambda: StringLookup().adapt([]), "no rows"),
+        (lambda: StringLookup().adapt(["a"], steps=1), "steps counts batches"),
+        (lambda: IntegerLookup().adapt(Numbers(3), thread=1), "Did you mean 'threads'"),
+    ],
+)
+def test_misuse_is_named(misuse, message):
+    with pytest.raises(core.FeedlineError, match=message):
+        misuse()
