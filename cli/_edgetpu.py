@@ -106,7 +106,7 @@ def add_commands(groups: Any) -> None:
 def _setting(group: Any, name: str, summary: str, **options: Any) -> None:
     """Adds a flag for a field of Settings."""
     default = getattr(_DEFAULTS, options.get("dest", name))
-    shown = f" (default: {default})" if default not in (None, ()) else ""
+    shown = f" (default: {default})" if default not in (None, ()) and default is not False else ""
     group.add_argument(f"--{name}", help=summary + shown, default=argparse.SUPPRESS, **options)
 
 
@@ -128,6 +128,11 @@ def _add_data(parser: argparse.ArgumentParser, command: str) -> None:
     )
     add("output_name", "the output to score, if the model has several", metavar="NAME")
     add("task", "default: regression if the labels are floats", choices=edgetpu_bench.TASKS)
+    add(
+        "reference_kernels",
+        "use slow CPU kernels that give the same outputs on every processor",
+        action="store_true",
+    )
     if command == "compare":
         add(
             "accuracy_tolerance",

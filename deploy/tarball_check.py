@@ -281,6 +281,9 @@ def test_evaluate_gives_the_same_predictions_on_aarch64(bundles, board, tmp_path
         coral.linear_model(model, rng.uniform(-0.2, 0.2, (10, 192)), (1, 8, 8, 3), kind)
     steps = "decode|resize_small(10)|central_crop(8)|value_range(-1, 1)"
     flags = ["evaluate", model, "--data", tmp_path / "images", "--preprocess", steps, "--json=-"]
+    flags += ["--reference_kernels"] * (
+        kind == "uint8"
+    )  # The fast ones for uint8 round differently.
     here = json.loads(command("edgetpu", *flags).stdout)
     there = json.loads(run(bundles["aarch64"] / "bin/feedline", "edgetpu", *flags, **board))
     assert (here["examples"], len(set(here["predictions"])) > 4) == (60, True)

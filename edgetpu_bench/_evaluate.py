@@ -155,7 +155,8 @@ class _Scorer:
             self.subject.name,
             self._model.sha256,
             self._model.placement,
-            self.subject.setup,
+            self.subject.setup
+            | ({"kernels": "reference"} if self._settings.reference_kernels else {}),
             len(scores["index"]),
             warnings=(*self.subject.warnings, *clipped),
             **_accuracy.figures(scores),

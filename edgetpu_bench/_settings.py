@@ -48,6 +48,8 @@ class Settings:
         classes: How many the data has. With the offset, the model must have as many.
         output_name: The output to score, if the model has several.
         task: One of `TASKS`. By default integers and one-hot vectors are classes, and floats are values.
+        reference_kernels: Whether the data goes through the runtime's plain CPU kernels, which are
+            much slower, and give a quantised model the same outputs on every processor.
         accuracy_tolerance: The loss that the gate accepts: of top-1 as a share of the examples, or of
             the root mean squared error as a share of the baseline's.
     """
@@ -74,6 +76,7 @@ class Settings:
     classes: int | None = None
     output_name: str | None = None
     task: str | None = None
+    reference_kernels: bool = False
     accuracy_tolerance: float = 0.01
 
     def __post_init__(self) -> None:

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from feedline import core, edgetpu_bench
 from feedline.tools.testing import coral
@@ -23,9 +23,9 @@ def batched(*arrays, size=50):
     return (tuple(each[at : at + size] for each in arrays) for at in range(0, len(arrays[0]), size))
 
 
-def litert(path, rows):
+def litert(path, rows, kernels=OpResolverType.AUTO):
     """Returns the real outputs, one inference at a time."""
-    interpreter = Interpreter(str(path))
+    interpreter = Interpreter(str(path), experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
     (given,), (taken,) = interpreter.get_input_details(), interpreter.get_output_details()
     outputs = []
@@ -121,6 +121,14 @@ def test_a_regression_model_with_weights(tmp_path):
     assert found.rmse.value == pytest.approx(np.average(errors**2, weights=weights) ** 0.5)
     assert (found.top1, found.rmse.low < found.rmse.value < found.rmse.high) == (None, True)
     assert "RMSE" in edgetpu_bench.as_text(found)
+
+
+def test_reference_kernels(tmp_path):
+    path = models.convolutions(tmp_path / "m.tflite", 3, 8, 8)
+    images = np.random.default_rng(0).uniform(-2, 2, (20, 8, 8, 8))
+    data = [(images, litert(path, images, OpResolverType.BUILTIN_REF).reshape(images.shape))]
+    exact, usual = (edgetpu_bench.evaluate(path, data, reference_kernels=x) for x in (True, False))
+    assert (exact.setup["kernels"], exact.mae.value, usual.mae.value > 0) == ("reference", 0, True)
 
 
 def test_several_inputs_and_outputs(tmp_path):

@@ -99,7 +99,7 @@ def test_the_pair_in_the_manual_works(settings, model):
     assert found["pairing"] == "The model ran on the Edge TPU."
     assert checks(None, settings)["pairing"].status == "ok"
     data = [(np.zeros((5, 8)), np.arange(5))] * 2
-    evaluation = edgetpu_bench.evaluate(model, data, settings)
+    evaluation = edgetpu_bench.evaluate(model, data, settings, reference_kernels=True)
     assert (evaluation.examples, evaluation.placement) == (10, "edgetpu")
 
 

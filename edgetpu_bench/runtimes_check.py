@@ -47,9 +47,13 @@ def test_predictions_are_the_same_on_each_runtime(tmp_path, runtime):
     model = coral.linear_model(tmp_path / "m.tflite", rng.uniform(-1, 1, (7, 12)), dtype="int8")
     data = [(rng.uniform(-1, 1, (50, 12)), rng.integers(0, 7, 50))]
     python = coral.board_python(tmp_path) if runtime == "tflite-runtime" else None
-    found = edgetpu_bench.evaluate(model, data, runtime=runtime, python=python)
+    found = edgetpu_bench.evaluate(
+        model, data, runtime=runtime, python=python, reference_kernels=True
+    )
     assert found.setup["runtime"] == runtime
-    assert found.predictions == edgetpu_bench.evaluate(model, data).predictions
+    assert (
+        found.predictions == edgetpu_bench.evaluate(model, data, reference_kernels=True).predictions
+    )
 
 
 def test_tflite_runtime_with_numpy_2_gives_the_remedy(both, tmp_path):

@@ -217,7 +217,8 @@ class Bench:
                 return parts
             return None
 
-        self._work({"subjects": self._described, "predict": True}, listen)
+        job = {"predict": True, "reference_kernels": self._settings.reference_kernels}
+        self._work({"subjects": self._described, **job}, listen)
 
     def _work(self, job: Event, listen: Callable[[Event], object] | None) -> Outcome:
         device = job.get("device") or self._settings.one_device()

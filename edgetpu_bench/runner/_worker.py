@@ -116,6 +116,7 @@ class Runtime:
         else:
             raise ImportError("; ".join(reasons))
         self._lite = module.lite if self.name == "tensorflow" else module
+        self._experimental = module.lite.experimental if self.name == "tensorflow" else module
         packages = {RUNTIMES[self.name].partition(".")[0], inner.partition(".")[0], "numpy"}
         self.versions = {
             name: getattr(sys.modules.get(name), "__version__", None) for name in packages
@@ -128,20 +129,23 @@ class Runtime:
         options = {"device": device}
         if self._job["clock"]:
             options["Performance"] = self._job["clock"].capitalize()
-        owner = self._lite.experimental if self.name == "tensorflow" else self._lite
         # Only its log tells which clock the library chose, or why it could not open the device.
         library.calls.edgetpu_verbosity(2)
         started = time.perf_counter()
-        self.delegates = [owner.load_delegate(self._job["library"], options)]
+        self.delegates = [self._experimental.load_delegate(self._job["library"], options)]
         self.open_ms = 1000 * (time.perf_counter() - started)
         library.calls.edgetpu_verbosity(0)
 
     def interpreter(self, model: dict[str, Any]) -> Any:
         """Returns a model's interpreter."""
+        options = {}
+        if self._job.get("reference_kernels"):
+            options["experimental_op_resolver_type"] = self._experimental.OpResolverType.BUILTIN_REF
         return self._lite.Interpreter(
             model_path=model["path"],
             experimental_delegates=self.delegates if model["compiled"] else None,
             num_threads=self._job["threads"],
+            **options,
         )
 
 
