@@ -17,9 +17,9 @@ from feedline.wavenet_input.lightcurves._segment import Tally
 from feedline.wavenet_input.lightcurves._stages import Series, Stages
 from feedline.wavenet_input.lightcurves.formats import _open
 
-# Roughly what one core takes, in seconds. They only decide whether processes are started.
-_PER_FILE, _PER_BYTE, _PER_URL = 2e-3, 2e-8, 0.1
-_PER_STAR, _PER_ROW = 5e-4, 1e-7
+# Roughly what one core takes, in seconds. They only decide how the work is shared.
+_PER_FILE, _PER_BYTE, _PER_URL = 1.5e-3, 7e-9, 0.1
+_PER_STAR, _PER_ROW = 7e-4, 1.5e-7
 
 
 @dataclasses.dataclass(frozen=True)

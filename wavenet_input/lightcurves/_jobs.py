@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import warnings
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeVar
@@ -13,7 +14,10 @@ from feedline import core, pipeline
 _T = TypeVar("_T")
 
 # About twice what it takes to start the processes.
-_SECONDS_WORTH_SHARING = 0.6
+_SECONDS_WORTH_SHARING = 1.0
+
+# A worker is handed about this much work at a time, so that the handing costs little.
+_SECONDS_PER_BATCH = 0.03
 
 
 def in_order(
@@ -30,15 +34,16 @@ def in_order(
     if workers is None:
         workers = core.usable_cpus() if seconds > _SECONDS_WORTH_SHARING else 0
         workers *= min(workers, len(items)) > 1
+    size = int(_SECONDS_PER_BATCH * len(items) / seconds)
     loader = pipeline.Loader(
         _Jobs(function, items),
-        1,
+        max(1, min(size, len(items) // (4 * workers))) if workers else 1,
         process=pipeline.Process(0, 1),
         threads=None if workers else 0,
         workers=min(workers, len(items)),
     )
     with contextlib.closing(iter(loader)) as batches:
-        for (outcome,) in batches:
+        for outcome in itertools.chain.from_iterable(batches):
             for message in outcome.warnings:
                 warnings.warn(message, stacklevel=1)
             if outcome.error:

@@ -258,8 +258,10 @@ def test_skipping_keeps_the_good_files_of_a_star(tmp_path):
 
 
 def test_workers_give_the_same_records_warnings_and_errors(tmp_path):
-    files = [write_fits(tmp_path / f"{n}.fits", [n, n + 0.5], [1, 3], star=n % 3) for n in range(7)]
-    files.append("time,flux\n1,-1\n2,1\n")
+    files = [
+        write_fits(tmp_path / f"{n}.fits", [n, n + 0.5], [1, 3], star=n % 3) for n in range(20)
+    ]
+    files.insert(7, "time,flux\n1,-1\n2,1\n")
     results = []
     for workers in (0, 2):
         with pytest.warns(UserWarning, match="h.csv: the flux lies around or below 0"):
