@@ -27,10 +27,9 @@ void LookUp(const Recipe& recipe, const Buckets& buckets, Block& block, uint64_t
   const Kernels& kernels = ChosenKernels();
   alignas(64) uint64_t hashes[Block::kPadded];
   uint32_t numbers[Block::kCapacity];
-  kernels.hash({Algorithm::kFingerprint, {}}, block, hashes);
-  recipe.table->Find(block, hashes, numbers);
+  recipe.table->Find(block, numbers);
   if (recipe.buckets > 1) {
-    if (recipe.hash.algorithm != Algorithm::kFingerprint) kernels.hash(recipe.hash, block, hashes);
+    kernels.hash(recipe.hash, block, hashes);
     kernels.reduce(buckets, hashes, block.count, out);
   } else {
     std::fill_n(out, block.count, recipe.buckets ? buckets.first : UINT64_MAX);

@@ -2,23 +2,23 @@
 
 #include <sys/mman.h>
 
+#include <stdexcept>
+
 namespace feedline::hashing {
 namespace {
-
-constexpr size_t kMostStrings = size_t{1} << 30;
 
 // So many cache misses can be under way at once, and their lines stay in the nearest cache.
 constexpr size_t kStringsPerRound = 128;
 
-// A tag's low bits hold a size up to this, which stands for all greater ones too.
-constexpr uint32_t kLongSize = 15;
+// A search starts at the beginning of a cache line, and so seldom needs a second one.
+constexpr size_t kSlotsPerLine = 4;
 
-FEEDLINE_INLINE uint32_t TagOf(uint64_t fingerprint, size_t size) {
-  return uint32_t(fingerprint >> 32 & ~kLongSize) | std::min<size_t>(size, kLongSize);
-}
+constexpr size_t kLongestInline = 12;
 
-FEEDLINE_INLINE uint64_t WordOf(Bytes string) {
-  return string.size() == 8 ? Load<uint64_t>(string.data()) : LoadTail(string);
+FEEDLINE_INLINE uint64_t Mixed(uint64_t a, uint64_t b) {
+  const auto product =
+      static_cast<unsigned __int128>(a ^ 0x9E3779B97F4A7C15) * (b ^ 0xD6E8FEB86659FD93);
+  return uint64_t(product) ^ uint64_t(product >> 64);
 }
 
 // Random reads of small pages spend much of their time on translating addresses.
@@ -33,87 +33,118 @@ void AskForLargePages([[maybe_unused]] const Buffer& buffer) {
 
 }  // namespace
 
+// A short string is all in its slot, so that finding it costs one cache miss.
+struct Table::Slot {
+  static constexpr int kNumberShift = 36;
+
+  // Returns the slot of a string, but for its number and for where a long one lies.
+  static FEEDLINE_INLINE Slot Of(Bytes string) {
+    const char* const p = string.data();
+    const uint64_t size = string.size();
+    if (FEEDLINE_LIKELY(size - 4 <=
+                        kLongestInline - 4)) {  // Three words that may overlap cover it.
+      return {Load<uint32_t>(p) | uint64_t{Load<uint32_t>(p + size / 2 - 2)} << 32,
+              Load<uint32_t>(p + size - 4) | size << 32};
+    }
+    if (size < 4) return {LoadTail(string), size << 32};
+    uint64_t hash = size;
+    for (size_t at = 0; at + 16 < size; at += 16) {
+      hash = Mixed(Load<uint64_t>(p + at) + hash, Load<uint64_t>(p + at + 8));
+    }
+    hash = Mixed(Load<uint64_t>(p + size - std::min<size_t>(size, 16)) + hash,
+                 Load<uint64_t>(p + size - 8));
+    return {0, hash >> 32 | (kLongestInline + 1) << 32};
+  }
+
+  uint32_t number() const { return tail >> kNumberShift; }
+  uint64_t tag() const { return tail << (64 - kNumberShift); }
+  bool is_long() const { return (tail >> 32 & 15) > kLongestInline; }
+
+  // Whether a search ends here, unless the text of a long string turns out to differ.
+  bool Ends(const Slot& key) const {
+    return (number() == kAbsent) | ((tag() == key.tag()) & (key.is_long() | (head == key.head)));
+  }
+
+  uint64_t head;  // Eight bytes of a short string, or where a long one starts in `data_`.
+  uint64_t tail;  // From the lowest bit: four more bytes or a hash, the size up to 13, the number.
+};
+
 Table::Table() {
   data_.Reserve(0);
   offsets_.Push<int64_t>(0);
   MakeRoom(1);
 }
 
-// Returns the first slot from this one on that is free or has the tag.
-FEEDLINE_INLINE size_t Table::Candidate(uint32_t tag, size_t slot) const {
-  while (slots()[slot].tag != tag && slots()[slot].number != kAbsent) slot = Next(slot);
-  return slot;
+FEEDLINE_INLINE size_t Table::Home(const Slot& key) const {
+  const uint64_t hash = Mixed(Mixed(key.is_long() ? 0 : key.head, key.tag()), 0);
+  return hash & (capacity_ - kSlotsPerLine);
 }
 
-// The same within one line, or else its last slot. It has no branch that could be mispredicted.
-FEEDLINE_INLINE size_t Table::CandidateInLine(uint32_t tag, size_t first) const {
-  uint32_t found = 1 << (kSlotsPerLine - 1);
-  for (size_t i = 0; i + 1 < kSlotsPerLine; ++i) {
-    const Slot& slot = slots()[first + i];
-    found |= ((slot.tag == tag) | (slot.number == kAbsent)) << i;
-  }
-  return first + __builtin_ctz(found);
-}
-
-// The slot has the string's tag.
-FEEDLINE_INLINE bool Table::Holds(const Slot& slot, Bytes string) const {
-  if (string.size() <= 8) return slot.word == WordOf(string);
-  const size_t size = string.size() < kLongSize
-                          ? string.size()
-                          : offsets_.as<int64_t>()[slot.number + 1] - slot.word;
-  return SameShort({data_.data() + slot.word, size}, string);
+FEEDLINE_INLINE bool Table::Holds(const Slot& slot, const Slot& key, Bytes string) const {
+  if (!slot.Ends(key)) return false;
+  if (!key.is_long()) return true;
+  const size_t end = offsets_.as<int64_t>()[slot.number() + 1];
+  return SameShort({data_.data() + slot.head, end - slot.head}, string);
 }
 
 void Table::MakeRoom(size_t count) {
   if (2 * count <= capacity_) return;
-  if (count > kMostStrings) throw std::bad_alloc();
   size_t wanted = kSlotsPerLine;
   while (wanted < 2 * count) wanted *= 2;
   Buffer others;
   others.Extend<Slot>(wanted);
   AskForLargePages(others);
-  std::fill_n(others.as<Slot>(), wanted, Slot{0, kAbsent, 0});
+  std::fill_n(others.as<Slot>(), wanted, Slot{0, UINT64_MAX});
   std::swap(slots_, others);
   const size_t before = std::exchange(capacity_, wanted);
   for (const Slot* old = others.as<Slot>(); old != others.as<Slot>() + before; ++old) {
-    if (old->number == kAbsent) continue;
-    size_t slot = Home(old->tag);
-    while (slots()[slot].number != kAbsent) slot = Next(slot);
-    slots()[slot] = *old;
+    if (old->number() == kAbsent) continue;
+    size_t place = Home(*old);
+    while (slots()[place].number() != kAbsent) place = Next(place);
+    slots()[place] = *old;
   }
 }
 
-// In a large table, a string's slot and its text are each a cache miss. A round asks for those of
-// all its strings before it waits for any.
-void Table::Find(const Block& block, const uint64_t* fingerprints, uint32_t* numbers) {
+// In a large table each slot is a cache miss, and so is a long string's text. A round asks for
+// those of all its strings before it waits for any.
+void Table::Find(const Block& block, uint32_t* numbers) {
   if (growing_) MakeRoom(size() + block.count);
   for (size_t first = 0; first < block.count; first += kStringsPerRound) {
     const size_t count = std::min(block.count - first, kStringsPerRound);
-    const uint64_t* const sizes = block.sizes + first;
-    uint32_t tags[kStringsPerRound];
+    const auto string = [&](size_t i) {
+      return Bytes(block.starts[first + i], block.sizes[first + i]);
+    };
+    Slot keys[kStringsPerRound];
     size_t places[kStringsPerRound];
     for (size_t i = 0; i < count; ++i) {
-      tags[i] = TagOf(fingerprints[first + i], sizes[i]);
-      __builtin_prefetch(slots() + (places[i] = Home(tags[i])));
+      keys[i] = Slot::Of(string(i));
+      __builtin_prefetch(slots() + (places[i] = Home(keys[i])));
     }
     for (size_t i = 0; i < count; ++i) {
-      const Slot& slot = slots()[places[i] = CandidateInLine(tags[i], places[i])];
-      __builtin_prefetch(data_.data() +
-                         (slot.word & -uint64_t{sizes[i] > 8 && slot.tag == tags[i]}));
-    }
-    for (size_t i = 0; i < count; ++i) {
-      const Bytes string(block.starts[first + i], sizes[i]);
-      size_t at = Candidate(tags[i], places[i]);
-      while (slots()[at].number != kAbsent && !Holds(slots()[at], string)) {
-        at = Candidate(tags[i], Next(at));
+      // The slot within the line is found with no branch, since that could not be predicted.
+      const Slot* const line = slots() + places[i];
+      const int skipped = __builtin_ctz(line[0].Ends(keys[i]) | line[1].Ends(keys[i]) << 1 |
+                                        line[2].Ends(keys[i]) << 2 | 8);
+      places[i] += skipped;
+      if (const Slot& slot = line[skipped]; keys[i].is_long() && slot.tag() == keys[i].tag()) {
+        __builtin_prefetch(data_.data() + slot.head);
+        __builtin_prefetch(offsets_.as<int64_t>() + slot.number() + 1);
       }
-      if (growing_ && slots()[at].number == kAbsent) {
-        const uint64_t word = string.size() <= 8 ? WordOf(string) : data_.size();
-        data_.Append(string);
+    }
+    for (size_t i = 0; i < count; ++i) {
+      Slot* slot = slots() + places[i];
+      while (slot->number() != kAbsent && !Holds(*slot, keys[i], string(i))) {
+        slot = slots() + Next(slot - slots());
+      }
+      if (growing_ && slot->number() == kAbsent) {
+        if (size() == kAbsent) throw std::invalid_argument("There are more than 2**28 - 1 tokens.");
+        const Slot added{keys[i].is_long() ? data_.size() : keys[i].head,
+                         keys[i].tail | size() << Slot::kNumberShift};
+        data_.Append(string(i));
         offsets_.Push<int64_t>(data_.size());
-        slots()[at] = {tags[i], uint32_t(size() - 1), word};
+        *slot = added;
       }
-      numbers[first + i] = slots()[at].number;
+      numbers[first + i] = slot->number();
     }
   }
 }

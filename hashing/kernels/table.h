@@ -13,13 +13,13 @@ namespace feedline::hashing {
 class Table {
  public:
   static constexpr char kName[] = "feedline.hashing.Table";
-  static constexpr uint32_t kAbsent = UINT32_MAX;
+  static constexpr uint32_t kAbsent = (1 << 28) - 1;  // And so the most strings.
 
   Table();
 
-  // Writes the number of each string, given its fingerprint. A string that is not there is added,
-  // or gives kAbsent if the table is frozen.
-  void Find(const Block& block, const uint64_t* fingerprints, uint32_t* numbers);
+  // Writes the number of each string. One that is not there is added, or gives kAbsent if the table
+  // is frozen.
+  void Find(const Block& block, uint32_t* numbers);
 
   void Freeze() { growing_ = false; }
   bool growing() const { return growing_; }
@@ -29,23 +29,13 @@ class Table {
   const Buffer& offsets() const { return offsets_; }
 
  private:
-  // A string of up to 8 bytes is all in its slot, so that finding it costs one cache miss.
-  struct Slot {
-    uint32_t tag;  // Half of the fingerprint, with the size in its low bits.
-    uint32_t number;
-    uint64_t word;  // The string itself, or else where it starts in `data_`.
-  };
-
-  // A search starts at the beginning of a cache line, and so seldom needs a second one.
-  static constexpr size_t kSlotsPerLine = 64 / sizeof(Slot);
+  struct Slot;
 
   size_t size() const { return offsets_.size() / sizeof(int64_t) - 1; }
   Slot* slots() const { return slots_.as<Slot>(); }
-  size_t Home(uint32_t tag) const { return uint64_t{tag} * capacity_ >> 32 & -kSlotsPerLine; }
-  size_t Next(size_t slot) const { return (slot + 1) & (capacity_ - 1); }
-  size_t Candidate(uint32_t tag, size_t slot) const;
-  size_t CandidateInLine(uint32_t tag, size_t first) const;
-  bool Holds(const Slot& slot, Bytes string) const;
+  size_t Home(const Slot& key) const;
+  size_t Next(size_t place) const { return (place + 1) & (capacity_ - 1); }
+  bool Holds(const Slot& slot, const Slot& key, Bytes string) const;
   void MakeRoom(size_t count);
 
   Buffer slots_;

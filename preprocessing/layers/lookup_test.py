@@ -172,9 +172,11 @@ def test_a_large_vocabulary_on_threads():
     assert_same(copy(core.Strings.of(words)), layer(words))
 
 
-def test_tokens_that_differ_only_in_nuls_are_apart():
-    words = [b"a" + bytes(count) for count in range(20)]
-    assert StringLookup(vocabulary=words)([*words, b"a" + bytes(20)]).tolist() == [*range(1, 21), 0]
+def test_tokens_that_differ_only_in_size_or_in_one_byte_are_apart():
+    words = [bytes(size) for size in range(50)]
+    words += [bytes(before) + b"a" + bytes(after) for before in range(40) for after in range(40)]
+    found = StringLookup(vocabulary=words)([*words, bytes(50)])
+    assert found.tolist() == [*range(1, len(words) + 1), 0]
 
 
 @pytest.mark.parametrize(

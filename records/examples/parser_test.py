@@ -113,6 +113,18 @@ def test_values_and_names_on_both_sides_of_the_short_forms(string_objects):
         assert (found[name].tolist(), found["f"].tolist()) == ([text, b"none"], [[*floats]] * 2)
 
 
+@pytest.mark.parametrize("string_objects", [False, True])
+def test_the_last_entry_of_a_name_counts(string_objects):
+    schema = {"b": records.Fixed(bytes), "f": records.Fixed("float32")}
+    forms = [{"b": text, "f": float(len(text))} for text in (b"", b"short", bytes(200))]
+    rows = [*itertools.product(forms, repeat=3)]
+    payloads = [b"".join(map(records.encode_example, row)) for row in rows]
+    found = records.ExampleParser(schema, string_objects=string_objects).parse(payloads)
+    assert {k: v.tolist() for k, v in found.items()} == {
+        k: [row[-1][k] for row in rows] for k in "bf"
+    }
+
+
 @settings(max_examples=200)
 @given(st.lists(SEQUENCES, max_size=6))
 def test_sequence_examples(payloads):

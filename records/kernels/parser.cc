@@ -20,6 +20,30 @@ FEEDLINE_INLINE void AppendString(const ColumnSpec& spec, Bytes string, Column& 
   column.offsets.Push<int64_t>(column.values.size());
 }
 
+// Appends a feature if it is one short string or a few floats, as the spec wants. Most are.
+FEEDLINE_INLINE bool AppendUsual(const ColumnSpec& spec, Value feature, Column& column) {
+  if (!IsOneShortField(feature, spec.kind)) return false;
+  const Bytes field(feature.bytes.data() + 4, feature.bytes.size() - 4);
+  if (spec.kind == Kind::kBytes && spec.count == 1) {
+    AppendString(spec, field, column);
+  } else if (spec.kind == Kind::kFloat && int64_t(field.size()) == 4 * spec.count) {
+    CopyShort(field, column.values.Extend<char>(field.size()));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+// Undoes AppendUsual.
+__attribute__((noinline, cold)) void DropUsual(const ColumnSpec& spec, Column& column) {
+  if (!spec.joined) {
+    return column.values.Truncate(column.values.size() - spec.count * ValueSize(spec.kind));
+  }
+  const size_t strings = column.offsets.size() / sizeof(int64_t) - 1;
+  column.values.Truncate(column.offsets.as<int64_t>()[strings - 1]);
+  column.offsets.Truncate(strings * sizeof(int64_t));
+}
+
 }  // namespace
 
 // The state of one call of Parse.
@@ -39,7 +63,9 @@ class Parser::Run {
       for (row_ = 0; row_ < records.size(); ++row_) {
         if (row_ == kRowsSampled) Reserve(records);
         FindEntries(records[row_]);
-        for (size_t c = 0; c < columns_.size(); ++c) AppendRow(c);
+        for (size_t c = 0; c < columns_.size(); ++c) {
+          if (found_[c].appended_row != row_) AppendRow(c);
+        }
       }
     } catch (const Malformed&) {
       throw ParseError{ParseError::kMalformed, row_};
@@ -61,6 +87,7 @@ class Parser::Run {
   struct Found {
     Value value;
     size_t row = kNever;            // The row that `value` belongs to.
+    size_t appended_row = kNever;   // The last row whose values were appended as they were found.
     size_t misplaced_row = kNever;  // The last row that had the name in the other section.
   };
 
@@ -114,8 +141,19 @@ class Parser::Run {
       }
       const Meaning& meaning = order_[position++];
       if (meaning.column >= 0) {
-        found_[meaning.column].value = value;
-        found_[meaning.column].row = row_;
+        Found& found = found_[meaning.column];
+        const ColumnSpec& spec = this->spec(meaning.column);
+        Column& column = columns_[meaning.column];
+        if (FEEDLINE_UNLIKELY(found.appended_row == row_)) {  // The later entry of a name counts.
+          DropUsual(spec, column);
+          found.appended_row = kNever;
+        }
+        if (!feature_list && AppendUsual(spec, value, column)) {
+          found.appended_row = row_;
+        } else {
+          found.value = value;
+          found.row = row_;
+        }
       } else if (meaning.misplaced >= 0) {
         found_[meaning.misplaced].misplaced_row = row_;
       }
@@ -157,13 +195,6 @@ class Parser::Run {
 
   template <Kind kKind>
   FEEDLINE_INLINE void AppendAs(const ColumnSpec& spec, Value feature, Column& column) {
-    if (kKind != Kind::kInt64 && FEEDLINE_LIKELY(IsOneShortField(feature, kKind))) {
-      const Bytes field(feature.bytes.data() + 4, feature.bytes.size() - 4);
-      if (kKind == Kind::kBytes && spec.count == 1) return AppendString(spec, field, column);
-      if (kKind == Kind::kFloat && int64_t(field.size()) == spec.count * int64_t{sizeof(float)}) {
-        return CopyShort(field, column.values.Extend<char>(field.size()));
-      }
-    }
     const bool checked = kKind == Kind::kInt64 && spec.minimum != INT64_MIN;
     const bool joined = kKind == Kind::kBytes && spec.joined;
     Buffer& out = checked || joined ? staged_ : column.values;
