@@ -62,7 +62,9 @@ struct Table::Slot {
 
   // Whether a search ends here, unless the text of a long string turns out to differ.
   bool Ends(const Slot& key) const {
-    return (number() == kAbsent) | ((tag() == key.tag()) & (key.is_long() | (head == key.head)));
+    const int free = number() == kAbsent, same_tag = tag() == key.tag(),
+              same_head = head == key.head;
+    return free | (same_tag & (same_head | int{key.is_long()}));
   }
 
   uint64_t head;  // Eight bytes of a short string, or where a long one starts in `data_`.
