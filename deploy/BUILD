@@ -82,7 +82,7 @@ pytest_test(
         "//tools/testing:command",
         "//tools/testing:image_cases",
         "//tools/testing:record_files",
-        "@pypi//:h5py",
         "//tools/workloads:graphs",
+        "@pypi//:h5py",
     ],
 )
