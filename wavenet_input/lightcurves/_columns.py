@@ -35,6 +35,7 @@ class Columns(NamedTuple):
     flux: int
     quality: int | None
     limit: int | None
+    magnitude_error: int | None
     cadence_no: int | None
     star: int | None
     band: int | None
@@ -59,11 +60,12 @@ def choose(table: Table, options: ReadOptions) -> Columns:
         found = (names.index(name) for name in usual if name in names)
         return next((column for column in found if column not in (time, flux)), None)
 
-    return Columns(
+    columns = Columns(
         time,
         flux,
-        quality=other(_names.QUALITY),
+        quality=other(_names.FITS_QUALITY if table.fits else _names.QUALITY),
         limit=other([*_names.LIMIT, f"l{names[flux]}"]),  # VizieR has l_Vmag beside Vmag.
+        magnitude_error=other(_names.MAGNITUDE_ERROR),
         cadence_no=other(_names.CADENCE_NO),
         star=other([*_names.STAR], options.star_column),
         band=other(_names.BAND, options.band_column),
@@ -75,6 +77,8 @@ def choose(table: Table, options: ReadOptions) -> Columns:
         else options.magnitudes,
         scale=_names.scale_of(table.names[flux], table.units[flux]),
     )
+    _warn_of_labels(table, names, columns)
+    return columns
 
 
 def described(table: Table, columns: Columns) -> str:
@@ -196,11 +200,36 @@ def _check_guess(table: Table, time: int, flux: int) -> None:
     )
 
 
+def _warn_of_labels(table: Table, names: list[str], columns: Columns) -> None:
+    """Points out an unused column that seems to sort the rows into several stars or bands."""
+    if columns.star is not None and columns.band is not None:
+        return
+    for column, name in enumerate(names):
+        if column in (columns.time, columns.flux, columns.star, columns.band):
+            continue
+        if name in _names.PERHAPS_LABELS or (not name and table.starts_with_word(column)):
+            texts, codes = table.labels(column)
+            if 1 < len([*filter(None, texts)]) <= len(codes) // 2:
+                warnings.warn(
+                    f"{table.path}: rows that differ in {_title(table, column)}, such as "
+                    f"{texts[0]!r:.40} and {texts[1]!r:.40}, go into one series. If they are "
+                    f"several stars or bands, pass --star_column={column + 1} or "
+                    f"--band_column={column + 1}.",
+                    stacklevel=1,
+                )
+
+
 def _time_unit(table: Table, time: int) -> str:
     unit = _names.time_unit(table.names[time], table.units[time])
     if unit is not None and unit in _names.PER_DAY:
         return unit
     if unit is None and abs(median := _median(table.numbers(time), 0)) < _LATEST_DAY:
+        if strange := _names.strange_unit(table.names[time], table.units[time]):
+            warnings.warn(
+                f"{table.path}: {strange!r:.40} is no known unit of time, so the times are read as "
+                "days. Give the unit with --time_unit, such as s, min, h or d.",
+                stacklevel=1,
+            )
         return "d"
     problem = f"says {unit!r}" if unit else f"has times of about {median:.3g}, too large for days"
     raise core.DataError(

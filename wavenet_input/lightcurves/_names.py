@@ -18,11 +18,16 @@ FLUX = _each(
     "fcor kspsapflux sapflux brightness f"
 )
 MAGNITUDE = ("mag", "magnitude", "magpsf")
-QUALITY = _each("quality sapquality catflags flag flags qualityflag qualityflags qflag")
+MAGNITUDE_ERROR = _each("magerr magerror magnitudeerror emag merr")
+# In a FITS file, a column such as FLAG has the survey's own meaning: SuperWASP sets it in good rows.
+FITS_QUALITY = _each("sapquality quality catflags rejectedbyvariability")
+QUALITY = _each(
+    "quality sapquality catflags flag flags qualityflag qualityflags qflag rejectedbyvariability"
+)
 LIMIT = ("fainterthan", "upperlimit", "isupperlimit", "islimit")
 CADENCE_NO = ("cadenceno", "cadencenumber")
 PART = ("quarter", "sector", "campaign")
-BAND = _each("band filter filtercode passband bandpass filtername filterid fid flt photfilter")
+BAND = _each("band filter filtercode passband bandpass filtername filterid fid flt filt photfilter")
 OBSERVER = ("observercode", "obscode", "observer")
 
 # Each has the catalogue that its numbers are from, if it tells.
@@ -36,21 +41,31 @@ STAR = {
 }
 STAR |= dict.fromkeys(["starid", "star", "objectid", "object", "targetid", "target", "oid"], "")
 STAR |= dict.fromkeys(["starname", "objectname", "targetname", "sourceid", "objid"], "")
+STAR["masterid"] = ""
+
+# These may tell stars or bands apart, as ATLAS's "F" does, but they may as well number the rows.
+PERHAPS_LABELS = _each("id name source designation f fil pb")
 
 # How many of each unit of time make a day.
 PER_DAY = {
     unit: count
     for units, count in {
+        "ns nsec nanoseconds": 86_400e9,
+        "us usec microseconds": 86_400e6,
         "ms msec milliseconds": 86_400_000,
         "s sec secs second seconds": 86_400,
         "ks ksec": 86.4,
         "min mins minute minutes": 1440,
         "h hr hrs hour hours": 24,
         "d day days": 1,
+        "wk week weeks": 1 / 7,
         "yr yrs year years": 1 / 365.25,
     }.items()
     for unit in units.split()
 }
+
+# What stands where a unit might, and says only which clock or origin the times have.
+_CLOCKS = _each("ut utc tt tai tdb tcb barycentric heliocentric geocentric julian")
 
 # What a flux or a magnitude in each of these units is multiplied by.
 _SCALES = {"ppm": 1e-6, "ppt": 1e-3, "%": 1e-2, "percent": 1e-2, "mmag": 1e-3, "millimag": 1e-3}
@@ -120,10 +135,18 @@ def time_unit(name: str, unit: str) -> str | None:
     return None
 
 
+def strange_unit(name: str, unit: str) -> str | None:
+    """Returns what stands in place of the unit of a column for which `time_unit` finds none."""
+    for text in _statements(name, unit)[:-1]:
+        if (words := {*filter(str.isalpha, _words(text))}) and words.isdisjoint(_CLOCKS):
+            return text
+    return None
+
+
 def _statements(name: str, unit: str) -> list[str]:
     """Returns what may tell a column's unit, the most explicit first."""
     return [unit.strip("()[] "), *_BRACKETS.findall(name), name]
 
 
 def _words(text: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(text)]
+    return [word.lower() for word in _WORD.findall(re.sub("[\u00b5\u03bc]", "u", text))]

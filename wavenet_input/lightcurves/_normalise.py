@@ -18,6 +18,7 @@ _WRITTEN = np.array(
 )
 _STAND_INS = np.unique([_WRITTEN, _WRITTEN.astype(np.float32)])  # A FITS file may have either.
 _NO_STAR_HAS = 50  # Magnitudes.
+_TOO_FAINT = 30  # Magnitudes, though an instrument's own may lie there.
 _FAR = 5  # Magnitudes.
 
 
@@ -57,7 +58,7 @@ def _stand_ins(segment: Segment) -> core.Array:
     if not segment.magnitudes:
         return _far_stand_ins(values, good)
     found: core.Array = good & (np.abs(values * segment.scale) > _NO_STAR_HAS)
-    usual = good & _is_usual(values)
+    usual = good & (_is_usual(values) | (values * segment.scale >= _TOO_FAINT))
     if usual.any() and (others := values[good & ~usual & ~found]).size:
         beyond = np.maximum(others.min() - values, values - others.max())
         found |= usual & (beyond * segment.scale > _FAR)

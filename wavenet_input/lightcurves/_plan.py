@@ -10,6 +10,7 @@ from feedline.wavenet_input.lightcurves._stages import Receipt, Series
 from feedline.wavenet_input.lightcurves._stars import Star
 
 _STARS_PER_SHARD = 500
+_ZTF_BANDS = {"zg", "zr", "zi"}
 
 
 class Plan:
@@ -47,6 +48,7 @@ class Plan:
             splits[split].append(Series(name, labels, receipts, alone, number < drawn))
         if shares:
             _warn_of_namesakes([star for star in ids if star.number is None and not star.label])
+            _warn_of_ztf_ids([*self._receipts])
         return splits
 
 
@@ -75,6 +77,16 @@ def _ids(stars: list[Star]) -> dict[Star, int]:
 def _storable(name: str) -> str:
     """A file's name need not be valid text."""
     return name.encode(errors="backslashreplace").decode()
+
+
+def _warn_of_ztf_ids(series: list[tuple[Star, str]]) -> None:
+    ztf = [(star, band) for star, band in series if band in _ZTF_BANDS]
+    if len({band for _, band in ztf}) > 1 and len({star for star, _ in ztf}) == len(ztf):
+        warnings.warn(
+            "ZTF gives each band of a star its own oid, so one star may land in several splits. Keep "
+            "one band with --band, or add a column that names the star and pass --star_column.",
+            stacklevel=1,
+        )
 
 
 def _warn_of_namesakes(stars: list[Star]) -> None:

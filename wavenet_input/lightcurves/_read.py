@@ -129,6 +129,11 @@ def _rows(table: Table, columns: Columns, bits: int) -> Rows:
     reason = np.zeros(len(time), np.uint8)
     if columns.quality is not None:
         reason[table.flags(columns.quality) & bits != 0] = Reason.FLAGGED
+    if columns.magnitude_error is not None:
+        # ASAS-SN marks a non-detection by an error of 99.99, and may give its limit as the value.
+        undetected = table.between(columns.magnitude_error, 99.98, 100)
+        if not undetected.all():  # Or else it only says that the errors are not known.
+            reason[undetected] = Reason.STAND_IN
     reason[~np.isfinite(flux)] = Reason.NO_FLUX
     if columns.limit is not None:
         texts, codes = table.labels(columns.limit)

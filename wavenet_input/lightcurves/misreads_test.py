@@ -267,3 +267,74 @@ def test_two_cadences_in_one_file_are_refused_or_averaged(tmp_path, slow, fast):
 def test_rows_missing_at_random_are_not_a_second_cadence(tmp_path):
     times = np.flatnonzero(np.random.default_rng(0).random(20_000) < 0.6) / 48
     assert converted(tmp_path, table("time,flux", [5] * len(times), times))[1].rows == len(times)
+
+
+@pytest.mark.parametrize("options", [{}, {"magnitudes": True}])
+@pytest.mark.parametrize("cells", [">16.8,99.990,0.7", "16.8,99.999,0.7", "99.99,99.99,99.99"])
+def test_an_asas_sn_non_detection_is_masked(tmp_path, cells, options):
+    rows = ["13.1,0.02,98", cells, "13.1,n.d.,98"]
+    (star,), _ = converted(tmp_path, table("HJD,mag,mag_err,flux(mJy)", rows), **options)
+    assert (star["mask"].tolist(), star["flux"].tolist()) == ([1, 0, 1], [0, 0, 0])
+
+
+def test_errors_that_are_all_unknown_mask_nothing(tmp_path):
+    assert converted(tmp_path, table("jd,mag,magerr", ["12,99.99"] * 3))[1].masked == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"), [("Quality", "G", "B"), ("rejected_by_variability", "false", "true")]
+)
+def test_a_flag_in_words_masks(tmp_path, name, good, bad):
+    text = table(f"jd,flux,{name}", [f"5,{flag}" for flag in (good, bad, good)])
+    assert converted(tmp_path, text)[0][0]["mask"].tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize("cell", [30, 32.767, 50, "INDEF"])
+def test_a_magnitude_that_was_not_measured_is_masked(tmp_path, cell):
+    (star,), _ = converted(tmp_path, table("jd,mag", [12, cell, 12.1]))
+    assert star["mask"].tolist() == [1, 0, 1]
+
+
+def test_instrumental_magnitudes_around_30_are_kept(tmp_path):
+    assert converted(tmp_path, table("jd,mag", [29.5, 30, 31.5]))[1].masked == 0
+
+
+@pytest.mark.parametrize("name", ["MasterID", "FILT"])
+def test_catalina_stars_and_aavso_report_bands_are_told_apart(tmp_path, name):
+    found, _ = converted(tmp_path, table(f"mjd,mag,{name}", ["12,1", "13,2"] * 3))
+    assert [each["flux"].any() for each in found] == [False, False]
+
+
+@pytest.mark.parametrize("header", ["jd,mag,ID", "jd,mag,name", "jd,mag,F", ""])
+def test_a_column_that_may_tell_series_apart_gets_a_warning(tmp_path, header):
+    text = table(header, ["12,o", "13,c"] * 3)
+    with pytest.warns(UserWarning, match="'o' and 'c', go into one series.*--band_column=3"):
+        converted(tmp_path, text, magnitudes=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_column_that_numbers_the_rows_gets_none(tmp_path):
+    converted(tmp_path, table("time (UTC),mag,ID", [f"12,{n}" for n in range(6)]))
+
+
+@pytest.mark.parametrize(
+    ("unit", "per_day"), [("us", 86400e6), ("\u00b5s", 86400e6), ("ns", 86400e9), ("weeks", 1 / 7)]
+)
+def test_a_rare_unit_of_time_is_honoured(tmp_path, unit, per_day):
+    (star,), _ = converted(tmp_path, table(f"time [{unit}],flux", [5, 6], [0, per_day]))
+    assert star["time"] == pytest.approx([0, 1])
+
+
+def test_an_unknown_unit_of_time_gets_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="'Sekunden' is no known unit.*--time_unit"):
+        converted(tmp_path, table("Zeit (Sekunden),flux", [5, 6, 5]))
+
+
+def test_a_backslash_starts_a_comment(tmp_path):
+    text = "\\ 2020 12\n0.5 100\n\\ 1 2\n1.5 101\n\\ cloud\n2.5 100\n"
+    assert converted(tmp_path, text)[1].rows == 3
+
+
+def test_splitting_ztf_bands_gets_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="ZTF .* may land in several splits"):
+        converted(tmp_path, ztf([0] * 6), recipe=Recipe(split=(80, 10, 10)))

@@ -106,8 +106,9 @@ def read_fits(path: str, content: bytes, options: ReadOptions) -> Table:
     if not 0 < math.prod(shape) <= unit.end - unit.start:
         raise core.DataError(f"{path} has a table with no rows.")
     rows = np.frombuffer(content, np.uint8, math.prod(shape), unit.start).reshape(shape)
+    time_unit = unit.get("TIMEUNIT") or primary.get("TIMEUNIT", "")
     units = [
-        str(unit.get(f"TUNIT{n}") or (unit.get("TIMEUNIT", "") if name.upper() == "TIME" else ""))
+        str(unit.get(f"TUNIT{n}") or (time_unit if name.upper() == wanted else ""))
         for n, (name, *_) in enumerate(fields, 1)
     ]
     facts = {key: value for key in _FACTS if (value := primary.get(key)) is not None}

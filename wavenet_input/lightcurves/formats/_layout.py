@@ -14,7 +14,7 @@ from feedline.wavenet_input.lightcurves._options import ReadOptions
 from feedline.wavenet_input.lightcurves.formats._table import parts_of
 
 # What a spreadsheet shows in place of a value, such as #N/A, #REF! or ####, starts no comment.
-COMMENT = re.compile(r"""\s*"?(#(?!N/A|[A-Z/0]+[!?]|#+"?[,;|\t]"?\d)|%|//|!)""")
+COMMENT = re.compile(r"""\s*"?(#(?!N/A|[A-Z/0]+[!?]|#+"?[,;|\t]"?\d)|%|//|!|\\)""")
 
 _REMARK = re.compile(r'(?<=\d)\s+# [^"]*$')
 _NAME_AND_UNIT = re.compile(r"[^\s(\[]+(?:\s*[(\[][^)\]]*[)\]])*")

@@ -31,9 +31,15 @@ def tables_in(path: str, options: ReadOptions) -> Iterator[Table]:
 
 def tables_of(path: str, file: Any, options: ReadOptions) -> Iterator[Table]:
     """Does the same for a binary stream."""
-    file = io.BufferedReader(file)
-    if file.peek().startswith(b"\x1f\x8b"):
-        file = io.BufferedReader(gzip.GzipFile(fileobj=file))
+    with io.BufferedReader(file) as stream:
+        if stream.peek().startswith(b"\x1f\x8b"):
+            with io.BufferedReader(gzip.GzipFile(fileobj=stream)) as unpacked:
+                yield from _tables(path, unpacked, options)
+        else:
+            yield from _tables(path, stream, options)
+
+
+def _tables(path: str, file: io.BufferedReader, options: ReadOptions) -> Iterator[Table]:
     if file.peek().startswith(b"SIMPLE  ="):
         yield _fits.read_fits(path, b"".join(_rest(path, file)), options)
         return

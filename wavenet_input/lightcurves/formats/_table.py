@@ -14,7 +14,15 @@ from feedline.wavenet_input.lightcurves.formats._cells import Cells
 
 # "<13.5" is fainter than 13.5, and ASAS-SN writes the same as ">13.5". "13.5:" is uncertain.
 _MARKED = re.compile(r"(?P<limit>[<>\u2264\u2265]=?)?\s*(?P<number>.*?)((?<=\d):)?", re.DOTALL)
-_TRUTHS = {"true": 1.0, "false": 0.0}
+_FLAGS_IN_WORDS = {
+    "true": 1,
+    "false": 0,
+    "bad": 1,
+    "good": 0,
+    "b": 1,
+    "g": 0,
+}  # ASAS-SN's are last.
+_MISSING = {*spreadsheets.MISSING, "indef"}  # IRAF writes INDEF.
 
 
 def parts_of(cell: str) -> tuple[bool, str]:
@@ -67,6 +75,15 @@ class Table:
             return 0.0
         return np.count_nonzero(values.spans[:, 0] == values.spans[:, 1]) / len(values.spans)
 
+    def starts_with_word(self, column: int) -> bool:
+        """Whether a column's first cell is text, and neither a number nor a missing value."""
+        cells = self.column(column)
+        return (
+            isinstance(cells, Cells)
+            and cells.at(0)[:1].isalpha()
+            and spreadsheets.spelled(cells.at(0)) not in _MISSING
+        )
+
     def find_mark(self, columns: Sequence[int]) -> None:
         """Sets the decimal mark, if it is not known and these columns hold one."""
         if self.mark or self.lines is None:
@@ -109,6 +126,15 @@ class Table:
             values[limits] = np.nan
         return values
 
+    def between(self, column: int, low: float, high: float) -> core.Array:
+        """Returns which cells are plain numbers between these two. The others may hold anything."""
+        values = self.column(column)
+        if isinstance(values, Cells):
+            values, others = values.plain_numbers(self.mark or ".")
+            values[others] = np.nan
+        found: core.Array = (low < values) & (values < high)
+        return found
+
     def flags(self, column: int) -> core.Array:
         """Returns a column of quality flags as int64."""
         cells = self.column(column)
@@ -117,7 +143,7 @@ class Table:
         texts, codes = cells.distinct()
         flags = np.zeros(len(texts), np.int64)
         for code, text in enumerate(map(spreadsheets.spelled, texts)):
-            value = _TRUTHS.get(text, self._number(text))
+            value = _FLAGS_IN_WORDS.get(text, self._number(text))
             if value is None or abs(value) >= 2**63:
                 remedy = "Mend or remove the line, or pass --quality_bitmask=none."
                 raise self._refusal(cells, column, int(np.argmax(codes == code)), remedy)
@@ -125,7 +151,7 @@ class Table:
         return flags.take(codes)
 
     def _number(self, text: str) -> float | None:
-        if text in spreadsheets.MISSING:
+        if text in _MISSING:
             return math.nan
         return spreadsheets.number(text, self.mark or ".")
 

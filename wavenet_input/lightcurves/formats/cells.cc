@@ -23,7 +23,7 @@ class Cutter {
       Row row{int64_t(at_), 0, line, total, 0, 0};
       at_ = PastSpaces(at_);
       if (At(at_) == '\n') continue;
-      const bool comment = Bytes("#%/!").find(At(at_ + (At(at_) == '"'))) != Bytes::npos;
+      const bool comment = Bytes("#%/!\\").find(At(at_ + (At(at_) == '"'))) != Bytes::npos;
       do {
         std::optional<Cell> cell = At(at_) == '"' ? Quoted() : std::nullopt;
         if (cell) {

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from feedline import core
 from feedline.tools.testing import assert_same
-from feedline.tools.testing.light_curve_files import converted
+from feedline.tools.testing.light_curve_files import converted, write_fits
 from feedline.wavenet_input import ReadOptions
 from feedline.wavenet_input.lightcurves import _read
 from feedline.wavenet_input.lightcurves.formats import _csv, _open
@@ -167,3 +167,18 @@ def test_an_ipac_table_whose_rows_do_not_follow_its_bars(tmp_path):
     assert star["time"] == pytest.approx([0.81255, 0.87505, 0.93755], abs=1e-7)
     with pytest.raises(core.DataError, match="a.csv is not a valid IPAC table"):
         converted(tmp_path, IPAC + rows + " 2451660  1\n")
+
+
+@pytest.mark.parametrize(
+    ("columns", "mask"),
+    [({"FLAG": [32] * 3}, [1, 1, 1]), ({"QUALITY": [0] * 3, "SAP_QUALITY": [0, 1, 0]}, [1, 0, 1])],
+)
+def test_which_fits_column_is_the_quality(tmp_path, columns, mask):
+    path = write_fits(tmp_path / "a.fits", {}, TIME=[1, 2, 3], FLUX=[5, 6, 7], **columns)
+    assert converted(tmp_path, path)[0][0]["mask"].tolist() == mask
+
+
+@pytest.mark.filterwarnings("error")  # Such as that of a file that is left open.
+def test_the_primary_header_may_give_the_unit_of_time(tmp_path):
+    path = write_fits(tmp_path / "a.fits", {"TIMEUNIT": "h"}, TIME=[0, 24], FLUX=[5, 6])
+    assert converted(tmp_path, path)[0][0]["time"].tolist() == [0, 1]
