@@ -57,11 +57,6 @@ pytest_tests(
         ],
         "ray_test": ["@pypi//:ray"],
         "resume_test": ["//tools/testing:frameworks"],
-        "strings_test": [
-            "//tools/testing:frameworks",
-            "//tools/workloads",
-            "@pypi//:pyarrow",
-        ],
         "tables_test": [
             "//tools/testing:stores",
             "@pypi//:pyarrow",

@@ -69,6 +69,7 @@ kernel_library(
         "kernels/tensor.h",
     ],
     deps = [
+        ":visitor",
         ":crc32c",
         ":wire",
     ],

@@ -80,7 +80,9 @@ class ExampleSource(RecordSource):
 
     def read(self, indices: core.Indices) -> dict[str, Any]:
         """Returns these records as a batch."""
-        return self._get_parser().parse(self.payloads(indices))
+        parser, indices = self._get_parser(), np.asarray(indices)
+        batch = parser.parse_visited(indices.size, functools.partial(self.visit, indices))
+        return parser.parse(self.payloads(indices)) if batch is None else batch
 
     def schema_note(self) -> tuple[str, Any]:
         """Returns the inferred schema as an index stores it, and its key there."""

@@ -1,5 +1,6 @@
 """tf.Example and tf.SequenceExample. A record that does not parse raises `_faults.ParseFault`."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +25,11 @@ def parse(
 
     The values are objects, raw bytes, or for joined strings a tuple of their data and offsets.
     """
+
+def parse_visited(
+    parser: object, rows: int, visit: Callable[[object], bool], /
+) -> list[tuple[Any, _Int64s | None, _Int64s | None]] | None:
+    """The same for the records that `visit` hands to a visitor, or None if `parse` must be used."""
 
 def parse_tensors(
     payloads: Payloads, dtype: int, field: int, wire: int, width: int, /

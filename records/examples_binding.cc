@@ -64,12 +64,7 @@ Ref ValuesOf(Buffer& values, bool strings) {
   return ArrayFrom(values, NPY_UINT8);
 }
 
-Ref Parse(PyObject* arguments) {
-  PyObject *handle, *payloads;
-  Unpack(arguments, "OO", &handle, &payloads);
-  const Parser& parser = Unwrap<Parser>(handle);
-  const Records records(payloads);
-  std::vector<Column> columns = records.Run([&](auto& views) { return parser.Parse(views); });
+Ref ColumnsOf(const Parser& parser, std::vector<Column> columns) {
   Ref result(PyList_New(0));
   const auto splits = [](Buffer& from) {
     return from.size() ? ArrayFrom(from, NPY_INT64) : None();
@@ -83,6 +78,29 @@ Ref Parse(PyObject* arguments) {
                          splits(column.step_splits).get()));
   }
   return result;
+}
+
+Ref Parse(PyObject* arguments) {
+  PyObject *handle, *payloads;
+  Unpack(arguments, "OO", &handle, &payloads);
+  const Parser& parser = Unwrap<Parser>(handle);
+  const Records records(payloads);
+  return ColumnsOf(parser, records.Run([&](auto& views) { return parser.Parse(views); }));
+}
+
+Ref ParseVisited(PyObject* arguments) {
+  PyObject *handle, *visit;
+  Py_ssize_t rows;
+  Unpack(arguments, "OnO", &handle, &rows, &visit);
+  const Parser& parser = Unwrap<Parser>(handle);
+  for (const ColumnSpec& spec : parser.specs()) {
+    if (spec.kind == Kind::kBytes && !spec.joined) return None();
+  }
+  std::unique_ptr<ParsingVisitor> made = parser.NewVisitor(rows);
+  ParsingVisitor& visitor = *made;
+  const Ref owner = Wrap<Visitor>(std::move(made));
+  if (Ref(PyObject_CallOneArg(visit, owner.get())).get() != Py_True) return None();
+  return ColumnsOf(parser, visitor.TakeColumns());
 }
 
 Ref ParseTensorMessages(PyObject* arguments) {
@@ -174,6 +192,7 @@ PyMODINIT_FUNC PyInit__examples_native() {
                           Function<PackVarints>("pack_varints"),
                           Function<Parse>("parse"),
                           Function<ParseTensorMessages>("parse_tensors"),
+                          Function<ParseVisited>("parse_visited"),
                           Function<SurveyRecords>("survey"),
                           Function<ToBytes>("to_bytes"),
                           Function<UnpackVarints>("unpack_varints"),

@@ -1,7 +1,7 @@
 """Parses serialized tf.Example and tf.SequenceExample records into a batch."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,6 +130,19 @@ class ExampleParser:
         except ParseFault as fault:
             problem, row, name, found = fault.args
             raise self._error(problem, payloads.place(row), decode_name(name), found) from None
+        return self._batch(parsed, len(payloads.starts), payloads)
+
+    def parse_visited(self, rows: int, visit: Callable[[object], bool]) -> dict[str, Any] | None:
+        """Returns the batch of the records that `visit` hands to a native visitor.
+
+        It returns None if `parse` must be used: for string objects and tensors, and to name a fault.
+        """
+        if self._string_objects:
+            return None
+        parsed = _examples_native.parse_visited(self._native, rows, visit)
+        return None if parsed is None else self._batch(parsed, rows, None)
+
+    def _batch(self, parsed: list[Any], records: int, payloads: Any) -> dict[str, Any]:
         batch = {}
         for column, (values, value_splits, step_splits) in zip(self._columns, parsed, strict=True):
             spec = column.spec
@@ -141,7 +154,7 @@ class ExampleParser:
             if column.tensor is not None:
                 leaf = column.tensors(leaf, step_splits, payloads)
             elif isinstance(spec, Fixed) and spec.shape:
-                rows = len(payloads.starts) if step_splits is None else step_splits[-1]
+                rows = records if step_splits is None else step_splits[-1]
                 leaf = leaf.reshape(rows, *spec.shape)
             for splits in (value_splits, step_splits):
                 if splits is not None:

@@ -9,9 +9,16 @@ namespace {
 // After this many rows, each column is sized for the whole batch from what it holds so far.
 constexpr size_t kRowsSampled = 4;
 
+constexpr size_t kBytesPrefetched = 1024;
+
 template <typename T>
 void NarrowTo(const int64_t* values, size_t count, Buffer& out) {
   std::copy(values, values + count, out.Extend<T>(count));
+}
+
+FEEDLINE_INLINE void PrefetchPastEnd(const Buffer& buffer) {
+  const uintptr_t end = reinterpret_cast<uintptr_t>(buffer.data()) + buffer.size();
+  __builtin_prefetch(reinterpret_cast<const char*>(end + 128), /*for writing*/ 1);
 }
 
 FEEDLINE_INLINE void AppendString(const ColumnSpec& spec, Bytes string, Column& column) {
@@ -46,11 +53,11 @@ __attribute__((noinline, cold)) void DropUsual(const ColumnSpec& spec, Column& c
 
 }  // namespace
 
-// The state of one call of Parse.
-class Parser::Run {
+// The state of one batch.
+class Parser::Run final : public ParsingVisitor {
  public:
-  explicit Run(const Parser& parser)
-      : parser_(parser), columns_(parser.specs_.size()), found_(columns_.size()) {
+  Run(const Parser& parser, size_t rows)
+      : parser_(parser), rows_(rows), columns_(parser.specs_.size()), found_(columns_.size()) {
     for (size_t c = 0; c < columns_.size(); ++c) {
       if (spec(c).count < 0) columns_[c].value_splits.Push<int64_t>(0);
       if (spec(c).feature_list) columns_[c].step_splits.Push<int64_t>(0);
@@ -60,18 +67,30 @@ class Parser::Run {
 
   std::vector<Column> Parse(const std::vector<Bytes>& records) {
     try {
-      for (row_ = 0; row_ < records.size(); ++row_) {
-        if (row_ == kRowsSampled) Reserve(records);
-        FindEntries(records[row_]);
-        for (size_t c = 0; c < columns_.size(); ++c) {
-          if (found_[c].appended_row != row_) AppendRow(c);
-        }
+      for (row_ = 0; row_ < rows_; ++row_) {
+        if (row_ == kRowsSampled) Reserve(GrowthByBytes(records));
+        ParseRow(records[row_]);
       }
     } catch (const Malformed&) {
       throw ParseError{ParseError::kMalformed, row_};
     }
-    return std::move(columns_);
+    return TakeColumns();
   }
+
+  bool Visit(size_t row, Bytes payload, Bytes ahead) noexcept override {
+    for (size_t at = 0; at < std::min(ahead.size(), kBytesPrefetched); at += 64) {
+      __builtin_prefetch(ahead.data() + at);
+    }
+    try {
+      if ((row_ = row) == kRowsSampled) Reserve(double(rows_) / row_);
+      ParseRow(payload);
+      return true;
+    } catch (...) {  // Parse meets it again, and says what it is.
+      return false;
+    }
+  }
+
+  std::vector<Column> TakeColumns() override { return std::move(columns_); }
 
  private:
   static constexpr size_t kNever = SIZE_MAX;
@@ -79,7 +98,7 @@ class Parser::Run {
   // What a name means: its column, and the column that expects it in the other section. Either is
   // negative if there is none.
   struct Meaning {
-    Bytes name;
+    std::string name;
     bool feature_list;
     int column, misplaced;
   };
@@ -97,12 +116,30 @@ class Parser::Run {
     throw ParseError{problem, row_, name, found};
   }
 
-  void Reserve(const std::vector<Bytes>& records) {
+  void ParseRow(Bytes record) {
+    // A wide record writes to more columns than the processor's own look-ahead can follow. Each
+    // column gets its turn every few rows, which is about as often as it fills a cache line.
+    for (size_t c = row_ % 4; c < columns_.size(); c += 4) {
+      PrefetchPastEnd(columns_[c].values);
+      PrefetchPastEnd(columns_[c].offsets);
+    }
+    FindEntries(record);
+    for (size_t c = 0; c < columns_.size(); ++c) {
+      if (found_[c].appended_row != row_) AppendRow(c);
+    }
+  }
+
+  // Returns how many times as large all the records are as those so far.
+  double GrowthByBytes(const std::vector<Bytes>& records) const {
     size_t sampled = 1, total = 1;
     for (size_t i = 0; i < records.size(); ++i) (i < row_ ? sampled : total) += records[i].size();
-    const double by_rows = double(records.size()) / row_;
+    return double(sampled + total) / sampled;
+  }
+
+  void Reserve(double expected_growth) {
+    const double by_rows = double(rows_) / row_;
     // Variable values grow with the records' bytes, and get a margin to save a late move.
-    const double by_bytes = 1.125 * std::min(double(sampled + total) / sampled, 4 * by_rows);
+    const double by_bytes = 1.125 * std::min(expected_growth, 4 * by_rows);
     for (size_t c = 0; c < columns_.size(); ++c) {
       Column& column = columns_[c];
       const bool fixed = spec(c).count >= 0 && !spec(c).feature_list;
@@ -124,7 +161,7 @@ class Parser::Run {
       if (!has_value && !name.empty() && name[0] == Tag(1, kDelimited)) throw Malformed();
       if (parser_.exhaustive_) Fail(ParseError::kUnexpected, name);
     }
-    const Meaning meaning{name, feature_list, column,
+    const Meaning meaning{std::string(name), feature_list, column,
                           column == kUnknown ? find(!feature_list) : kUnknown};
     if (position == order_.size()) order_.emplace_back();
     order_[position] = meaning;
@@ -239,6 +276,7 @@ class Parser::Run {
   }
 
   const Parser& parser_;
+  const size_t rows_;
   std::vector<Column> columns_;
   std::vector<Found> found_;
   std::vector<Meaning> order_;  // The names of the record before, by position.
@@ -253,7 +291,11 @@ Parser::Parser(std::vector<ColumnSpec> specs, bool exhaustive, std::vector<Featu
 }
 
 std::vector<Column> Parser::Parse(const std::vector<Bytes>& records) const {
-  return Run(*this).Parse(records);
+  return Run(*this, records.size()).Parse(records);
+}
+
+std::unique_ptr<ParsingVisitor> Parser::NewVisitor(size_t rows) const {
+  return std::make_unique<Run>(*this, rows);
 }
 
 }  // namespace feedline::records

@@ -4,12 +4,14 @@
 #define FEEDLINE_RECORDS_KERNELS_PARSER_H_
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "core/buffer.h"
 #include "records/kernels/example.h"
+#include "records/kernels/visitor.h"
 
 namespace feedline::records {
 
@@ -43,6 +45,11 @@ struct Column {
   Buffer step_splits;   // int64, for a feature list: where each row starts among the steps.
 };
 
+// Parses records one by one, so that none is copied into a batch first. It stops at a bad one.
+struct ParsingVisitor : Visitor {
+  virtual std::vector<Column> TakeColumns() = 0;
+};
+
 class Parser {
  public:
   static constexpr char kName[] = "feedline.records.Parser";
@@ -56,6 +63,10 @@ class Parser {
 
   // Returns a column for each spec, or throws ParseError for the first bad record. Thread-safe.
   std::vector<Column> Parse(const std::vector<Bytes>& records) const;
+
+  // Returns a visitor for that many rows, which the parser must outlive. All strings must be
+  // joined.
+  std::unique_ptr<ParsingVisitor> NewVisitor(size_t rows) const;
 
  private:
   class Run;

@@ -92,6 +92,13 @@ py_library(
 )
 
 pytest_tests(
+    needs = {"strings_test": [
+        ":frameworks",
+        "//adapters",
+        "//preprocessing",
+        "//records",
+        "@pypi//:pyarrow",
+    ]},
     uses = {
         "failures_test": [
             ":command",

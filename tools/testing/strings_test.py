@@ -56,6 +56,19 @@ def test_the_leaves(sources):
     assert sources[0].fingerprint == sources[1].fingerprint
 
 
+def test_faults_are_named_as_they_are_with_objects(tmp_path):
+    with records.Writer(path := tmp_path / "rows.tfrecord") as writer:
+        for text in ["first", ["two", "strings"], "damaged"]:
+            writer.write_example({"text": text})
+    path.write_bytes(path.read_bytes().replace(b"damaged", b"Damaged"))
+    source = records.ExampleSource(path, {"text": records.Fixed(bytes)}, string_objects=False)
+    assert source.read([0] * 9)["text"].tolist() == [b"first"] * 9
+    with pytest.raises(core.DataError, match="record 1.* has 2 values"):
+        source.read([0, 1])
+    with pytest.raises(core.DamagedRecordError, match="record 2"):
+        source.read([0, 2])
+
+
 def adapted(source, **options):
     return adapters.adapt(Loader(source, 16), **options)
 
