@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from feedline.core._errors import ArgumentError, ArgumentTypeError
+from feedline.core._errors import ArgumentError, BadArgumentError
 from feedline.core._extras import require
 
 
@@ -64,11 +64,11 @@ class Strings:
     @classmethod
     def of(cls, texts: Iterable[str | bytes]) -> Strings:
         """Returns a flat sequence of strings in one buffer. Text is stored as UTF-8."""
-        encoded = [text.encode() if isinstance(text, str) else text for text in texts]
         try:
+            encoded = [text.encode() if isinstance(text, str) else text for text in texts]
             data = np.frombuffer(b"".join(encoded), np.uint8)
-        except TypeError as error:
-            raise ArgumentTypeError(f"Strings holds only str and bytes: {error}.") from None
+        except (TypeError, UnicodeEncodeError) as error:
+            raise BadArgumentError(f"Strings holds bytes, and text as UTF-8: {error}.") from None
         return cls.unchecked(data, np.cumsum([0, *map(len, encoded)], dtype=np.int64))
 
     @classmethod
@@ -95,7 +95,13 @@ class Strings:
 
     def reshape(self, *shape: Any) -> Strings:
         """Returns the same strings in another shape, which has at least one axis."""
-        return Strings.unchecked(self.data, self.offsets, self.offsets[1:].reshape(*shape).shape)
+        if not (sizes := self.offsets[1:].reshape(*shape).shape):
+            raise ArgumentError("Strings needs an axis. For the one string, use [0].")
+        return Strings.unchecked(self.data, self.offsets, sizes)
+
+    def ravel(self) -> Strings:
+        """Returns the same strings along one axis."""
+        return self.reshape(-1)
 
     def copy(self) -> Strings:
         """Returns these strings in a buffer of their own."""
@@ -152,6 +158,12 @@ class Strings:
         places += np.arange(len(places))
         taken = Strings.unchecked(self.data[places], offsets, starts.shape)
         return np.asarray(taken) if isinstance(key, int | np.integer) else taken
+
+    def __contains__(self, item: object) -> bool:
+        return item in np.asarray(self)
+
+    def __bool__(self) -> bool:
+        return bool(np.asarray(self))
 
     def __eq__(self, other: object) -> Any:
         return np.asarray(self) == other

@@ -3,7 +3,7 @@
 import inspect
 import reprlib
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from feedline import core
 
@@ -25,9 +25,12 @@ class Configured:
 
     name: str | None
 
+    # What Keras's layer takes or saves besides.
+    _also_takes: ClassVar[tuple[str, ...]] = ()
+
     def get_config(self) -> dict[str, Any]:
         """Returns the arguments, in the form that Keras's layer takes too."""
-        names = [name for name in inspect.signature(type(self)).parameters if name != "threads"]
+        names = [name for name in self._arguments() if name != "threads"]
         config = {name: getattr(self, name) for name in names}
         return config | {"dtype": config["dtype"].name} if "dtype" in config else config
 
@@ -47,15 +50,24 @@ class Configured:
     @classmethod
     def _of_config(cls, arguments: dict[str, Any]) -> Self:
         """Returns the layer. A subclass first sees to what Keras saves and its constructor lacks."""
-        known = inspect.signature(cls).parameters
-        for key in arguments.keys() - known.keys():
-            raise core.ArgumentError(
-                f"{cls.__name__} has no {key!r}. {core.did_you_mean(key, known)}"
-            )
+        known = cls._arguments()
+        if unknown := sorted(arguments.keys() - {*known, *cls._also_takes}):
+            hint = core.did_you_mean(unknown[0], known)
+            raise core.ArgumentError(f"{cls.__name__} has no {unknown[0]!r}. {hint}")
         for key, parameter in known.items():
             if parameter.default is parameter.empty and key not in arguments:
                 raise core.ArgumentError(f"The config has no {key}: {arguments}.")
         return cls(**arguments)
+
+    @classmethod
+    def _arguments(cls) -> dict[str, inspect.Parameter]:
+        every = inspect.signature(cls).parameters
+        return {name: each for name, each in every.items() if each.kind != each.VAR_KEYWORD}
+
+    def _check_further(self, keywords: Mapping[str, Any]) -> None:
+        """Requires a constructor's further keywords to be ones that only Keras has a use for."""
+        unknown = keywords.keys() - {*_KERAS_ONLY, *self._also_takes}
+        core.check_keywords(unknown, [*self._arguments()], f"{type(self).__name__} has no")
 
     def __repr__(self) -> str:
         config = self.get_config().items()

@@ -73,7 +73,9 @@ class Lookup:
             repeated = tokens[np.flatnonzero(numbers != np.arange(len(tokens)))[:10]].tolist()
             raise core.ArgumentError(f"The vocabulary has these more than once: {repeated}.")
         self._arguments = self.tokens, buckets, mask, salt, by_remainder
-        self._hash = Recipe(SIP, buckets, salt[0], salt[1]) if salt else Recipe(FINGERPRINT, buckets)
+        self._hash = (
+            Recipe(SIP, buckets, salt[0], salt[1]) if salt else Recipe(FINGERPRINT, buckets)
+        )
         key = np.int64(mask).tobytes() if isinstance(mask, int) else mask
         self._recipe = _recipe(numbering._table, integers, self._hash._replace(mask=key))
         if integers and buckets > 1:

@@ -1,6 +1,7 @@
 """Files that Keras 2 wrote. It is not among pip's test packages, since it asks for a second TensorFlow."""
 
 import numpy as np
+import pytest
 import tf_keras
 
 from feedline.preprocessing import FeatureSpace, load_layer
@@ -31,3 +32,13 @@ def test_each_layer_of_a_model(tmp_path):
     for name, (layer, column) in layers.items():
         values = FRESH[column][:, None]
         assert_equal_values(load_layer(tmp_path / "model.keras", name)(values), layer(values), name)
+
+
+def test_a_shared_layer_is_never_taken_for_another(tmp_path):
+    shared, other = (tf_keras.layers.Normalization(name=name) for name in ("shared", "other"))
+    for layer in (shared, other):
+        layer.adapt(FRESH["size"][:, None])
+    inputs, inner = tf_keras.Input((1,)), tf_keras.Sequential([tf_keras.Input((1,)), shared])
+    tf_keras.Model(inputs, other(shared(inner(inputs)))).save(str(tmp_path / "model.keras"))
+    with pytest.raises(ValueError, match="'shared' is in it twice"):
+        load_layer(tmp_path / "model.keras", "other")

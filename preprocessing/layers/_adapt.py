@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from feedline import core, pipeline
-from feedline.core import batches
+from feedline.core import batches, frameworks
 from feedline.preprocessing.layers import _columns
 
 
@@ -27,6 +27,8 @@ class Tally(Protocol):
 
 
 class _Learner(Protocol):
+    has_flat_rows: bool
+
     def new_tally(self) -> Tally: ...
     def fit(self, tally: Any) -> None: ...
 
@@ -45,43 +47,57 @@ def adapt(
     """Fits each layer to the leaf of its key. A Loader's transform is passed over if it is `owner`."""
     core.check_keywords(options, [*pipeline.ScanOptions.__annotations__], "adapt has no option")
     tallies = _Tallies({key: layer.new_tally() for key, layer in layers.items()})
-    is_loader = isinstance(data, pipeline.Loader)
-    if is_loader and steps is None:
+    most = None if steps is None else core.as_integer("steps", steps, 1)
+    if isinstance(data, pipeline.Loader):
         transform = None if data.transform is owner else data.transform
-        _scan(tallies, data.source, transform, version, options)
-    elif is_loader and owner is not None and data.transform is owner:
-        raise core.ArgumentError("With steps, adapt needs a Loader that lacks this transform.")
-    elif is_loader or _is_stream(data):
-        # Iterating over a Loader would move it.
-        every = (
-            map(data.batch_at, range(len(data)) if data.epochs else itertools.count())
-            if is_loader
-            else data
-        )
-        most = None if steps is None else core.as_integer("steps", steps, 1)
-        for batch in itertools.islice(every, most):
-            tallies.add(batch)
-    elif steps is not None:
-        raise core.ArgumentError(
-            "steps counts batches, so it needs a Loader or an iterable of them."
-        )
+        if most is None:
+            _scan(tallies, data.source, transform, version, options)
+        elif transform is not data.transform:
+            raise core.ArgumentError("With steps, adapt needs a Loader that lacks this transform.")
+        else:  # Iterating over it would move it.
+            for step in range(min(most, len(data)) if data.epochs else most):
+                tallies.add(data.batch_at(step))
     elif isinstance(data, core.Source):
+        if most is not None:
+            raise core.ArgumentError("steps counts batches, which a Source lacks. Give a Subset.")
         _scan(tallies, data, None, version, options)
+    elif _is_stream(data):
+        flat_is_row = None in layers and layers[None].has_flat_rows
+        for batch in itertools.islice(data, most):
+            tallies.add(batch, flat_is_row)
     else:
-        tallies.add([*data] if isinstance(data, tuple) and None in layers else data)
+        tallies.add([*data] if isinstance(data, tuple) and not _holds_columns(data) else data)
     if tallies.is_empty:
         raise core.ArgumentError("There is nothing to adapt to: the data has no rows.")
-    for key, layer in layers.items():
-        with _columns.noting(key):
-            layer.fit(tallies.each[key])
+    _fit(layers, tallies)
+
+
+def _fit(layers: Mapping[_Key, _Learner], tallies: "_Tallies") -> None:
+    """Fits all the layers, or none."""
+    before = [(layer, dict(vars(layer))) for layer in layers.values()]
+    try:
+        for key, layer in layers.items():
+            with _columns.noting(key):
+                layer.fit(tallies.each[key])
+    except BaseException:
+        for layer, state in before:
+            vars(layer).update(state)
+        raise
+
+
+def _holds_columns(batch: Any) -> bool:
+    """Whether it is a dict or a table, or a tuple that begins with one."""
+    if isinstance(batch, tuple):
+        return bool(batch) and _holds_columns(batch[0])
+    return isinstance(batch, Mapping) or hasattr(batch, "columns")
 
 
 def _is_stream(data: Any) -> bool:
     """Whether it yields batches, and is not a container of values."""
-    if isinstance(data, core.Source | Mapping | str | bytes | core.Ragged | core.Sparse):
+    if isinstance(data, Mapping | tuple | range | str | bytes | core.Ragged | core.Sparse):
         return False
-    if isinstance(data, list | tuple):
-        return bool(data) and isinstance(data[0], Mapping)
+    if isinstance(data, list):
+        return bool(data) and _holds_columns(data[0])
     marks = ("shape", "__array__", "__arrow_c_array__", "__arrow_c_stream__")
     return isinstance(data, Iterable) and not any(hasattr(data, mark) for mark in marks)
 
@@ -92,9 +108,11 @@ class _Tallies:
     def __init__(self, each: dict[_Key, Tally]) -> None:
         self.each, self.is_empty = each, True
 
-    def add(self, batch: Any) -> None:
+    def add(self, batch: Any, flat_is_row: bool = False) -> None:
         while isinstance(batch, tuple) and batch:
             batch = batch[0]
+        if flat_is_row and getattr(batch, "ndim", None) == 1:
+            batch = np.asarray(frameworks.to_leaf(batch))[None]
         if isinstance(batch, Mapping) and pipeline.MASK in batch:
             batch = dict(batch)
             batch = batches.take(batch, np.asarray(batch.pop(pipeline.MASK)))

@@ -39,7 +39,7 @@ class Archive:
 
     Attributes:
         config: The content of its `config.json`.
-        is_of_keras_2_13: Whether that release or the one before wrote it, which name their folders otherwise.
+        keras_version: That of the Keras which wrote it.
     """
 
     def __init__(self, path: str, stack: contextlib.ExitStack) -> None:
@@ -57,7 +57,7 @@ class Archive:
                 )
             self._zip = stack.enter_context(zipfile.ZipFile(file))
         metadata = json.loads(self._read("metadata.json", 1 << 20))
-        self.is_of_keras_2_13 = str(metadata.get("keras_version")).startswith(("2.12", "2.13"))
+        self.keras_version = str(metadata.get("keras_version"))
         version = metadata.get(_VERSION_KEY, _VERSION)
         if version != _VERSION:
             raise core.DataError(
@@ -68,8 +68,9 @@ class Archive:
     def vocabulary(self, place: str) -> str:
         """Returns the vocabulary of the layer that is stored at `place`."""
         content = self._read(f"assets/{place}/vocabulary.txt", _vocabularies.LARGEST_FILE)
-        # Keras writes it in the encoding of the system that it runs on.
-        return storage.decode_text("its vocabulary", content, legacy=True) if content else ""
+        # Keras writes it in the encoding of the system that it runs on, and with no byte order mark. The
+        # line before it keeps one that begins the first token.
+        return storage.decode_text("its vocabulary", b"\n" + content, legacy=True)[1:]
 
     def variable(self, place: str, name: str) -> core.Array:
         """Returns an array of the layer that is stored at `place`."""

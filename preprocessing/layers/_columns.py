@@ -18,7 +18,7 @@ def column(batch: Any, key: str | None) -> Any:
         names = getattr(batch, "column_names", None) or getattr(batch, "columns", None)
         if names is None and not hasattr(batch, "keys"):
             raise core.ArgumentTypeError(
-                f"{key!r} is read from a dict or a table, not from a {type(batch).__name__}."
+                f"{key!r} is read from a dict or a table, not from {batch!r:.60}."
             )
         names = batch.keys() if names is None else names
         if key in names:

@@ -159,10 +159,10 @@ class Discretization(Adaptable):
 
     @classmethod
     def _of_config(cls, arguments: dict[str, Any]) -> Self:
-        learnt = arguments.get("bin_boundaries") if arguments.get("num_bins") else None
-        layer = cls._without(arguments, *["bin_boundaries"] * (learnt is not None))
-        if learnt is not None:
-            layer._set(learnt)
+        if not arguments.get("num_bins") or arguments.get("bin_boundaries") is None:
+            return super()._of_config(arguments)
+        layer = super()._of_config(arguments | {"bin_boundaries": None})
+        layer._set(arguments["bin_boundaries"])  # They were learnt.
         return layer
 
     def _fit_points(self, points: core.Array) -> None:

@@ -1,6 +1,7 @@
 """Keras's FeatureSpace."""
 
 import functools
+import types
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, Unpack
 
@@ -38,7 +39,6 @@ class FeatureSpace(Declarations):
 
     Attributes:
         features: What was declared, by name.
-        preprocessors: The layer of each feature.
         crosses: A list.
     """
 
@@ -52,14 +52,18 @@ class FeatureSpace(Declarations):
         num_discretization_bins: int = 32,
         name: str | None = None,
     ) -> None:
-        if not (isinstance(features, Mapping) and features and {*map(type, features)} == {str}):
+        if not (
+            isinstance(features, Mapping) and features and all(isinstance(k, str) for k in features)
+        ):
             raise core.BadArgumentError(f"features is a dict by name, not {features!r:.80}.")
         core.check_choice("output_mode", output_mode, ["concat", "dict"])
         self.output_mode, self.name = output_mode, name
-        self.crossing_dim, self.hashing_dim = crossing_dim, hashing_dim
-        self.num_discretization_bins = num_discretization_bins
+        self.crossing_dim = crossing_dim and core.as_integer("crossing_dim", crossing_dim, 1)
+        self.hashing_dim = core.as_integer("hashing_dim", hashing_dim, 1)
+        self.num_discretization_bins = core.as_integer(
+            "num_discretization_bins", num_discretization_bins, 1
+        )
         self.features = {key: self._declared(key, each) for key, each in features.items()}
-        self.preprocessors = {key: each.preprocessor for key, each in self.features.items()}
         self.crosses = [
             each if isinstance(each, Cross) else self.cross(each, crossing_dim)
             for each in crosses or ()
@@ -79,6 +83,11 @@ class FeatureSpace(Declarations):
                     f"{key!r} gives indices, which cannot be joined with floats. Make it 'one_hot', "
                     "or give the FeatureSpace output_mode='dict'."
                 )
+
+    @property
+    def preprocessors(self) -> Mapping[str, Any]:
+        """The layer of each feature."""
+        return types.MappingProxyType({key: f.preprocessor for key, f in self.features.items()})
 
     def adapt(
         self,
@@ -132,9 +141,9 @@ class FeatureSpace(Declarations):
 
     def get_config(self) -> dict[str, Any]:
         """Returns the arguments as Keras saves them, with what `adapt` learnt."""
-        sizes = ("output_mode", "crossing_dim", "hashing_dim", "num_discretization_bins")
+        others = ("output_mode", "crossing_dim", "hashing_dim", "num_discretization_bins", "name")
         config = _saving.config_of(self.features, self.crosses)
-        return config | {name: getattr(self, name) for name in sizes}
+        return config | {name: getattr(self, name) for name in others}
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
@@ -230,9 +239,10 @@ class FeatureSpace(Declarations):
             each.width if each.output_mode == "one_hot" else _width_of(key, leaves[key])
             for key, each in self._outputs.items()
         ]
-        matrix, end = np.zeros((rows, sum(widths)), np.float32), 0
+        matrix, start = np.zeros((rows, sum(widths)), np.float32), 0
         for (key, output), width in zip(self._outputs.items(), widths, strict=True):
-            block, leaf = matrix[:, end : (end := end + width)], leaves[key]
+            block, leaf = matrix[:, start : start + width], leaves[key]
+            start += width
             if output.output_mode != "one_hot":
                 block[:] = leaf.to_dense() if isinstance(leaf, core.Sparse) else leaf
             elif leaf.shape == (rows, 1) and type(leaf) is np.ndarray:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,10 @@ class Feature:
         ):  # So it can read any container in place, and be shaped afterwards.
             leaf = layer(values)
             return _as_column(leaf), not leaf.ndim
-        leaf = _CONVERTERS.get(self.dtype[:3], tables.as_numbers)(values)
+        if self.dtype == "string":
+            leaf = tables.as_strings(values)
+        else:
+            leaf = (tables.as_integers if "int" in self.dtype else tables.as_numbers)(values)
         column = _as_column(np.array(leaf, object) if isinstance(leaf, bytes) else leaf)
         if not isinstance(layer, Configured):
             column = map_values(np.asarray, column)
@@ -74,10 +77,6 @@ class Feature:
         if isinstance(layer, StringLookup | IntegerLookup):
             return layer.vocabulary_size()
         return int(layer.num_bins or len(layer.bin_boundaries) + 1)
-
-
-# By the first letters of a feature's dtype.
-_CONVERTERS: dict[str, Callable[[Any], Any]] = {"str": tables.as_strings, "int": tables.as_integers}
 
 
 def _gives_indices(layer: Any) -> bool:
@@ -109,7 +108,8 @@ class Cross:
 
     def __post_init__(self) -> None:
         core.check_choice("output_mode", self.output_mode, ["int", "one_hot"])
-        core.as_integer("crossing_dim", self.crossing_dim, 1)
+        bins = core.as_integer("crossing_dim", self.crossing_dim, 1)
+        object.__setattr__(self, "crossing_dim", bins)
         if not isinstance(self.feature_names, list | tuple) or len(self.feature_names) < 2:
             raise core.ArgumentError(
                 f"A cross is a tuple of two or more names, not {self.feature_names!r}."

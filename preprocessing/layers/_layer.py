@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, Protocol, Self, Unpack
+from typing import Any, Protocol, Unpack
 
 import numpy as np
 
@@ -28,9 +28,11 @@ class Adaptable(Configured, abc.ABC):
 
     Attributes:
         is_fixed: Whether it was given that, so that it cannot be adapted.
+        has_flat_rows: Whether a flat item of an iterable is one row, as Keras takes it, and not a batch.
     """
 
     is_fixed = False
+    has_flat_rows = True
 
     def adapt(
         self,
@@ -47,7 +49,7 @@ class Adaptable(Configured, abc.ABC):
             data: Values in any container; a Source or a Loader; or any other iterable of batches. A
                 Source is read in one scan, which a later run reuses. So is a Loader's, through its
                 transform. Each row counts once, whatever the Loader's process, order and epochs.
-            steps: The most batches to take from a Loader or an iterable. They are then not cached.
+            steps: The most batches to take from a Loader or an iterable. Nothing is then cached.
             key: The leaf to learn from, where a batch is a dict. Of a tuple, the first item is used.
             version: Names what your own functions in the source, the transform or the layer do. Without
                 it, a scan that involves any is not reused.
@@ -83,10 +85,6 @@ class Adaptable(Configured, abc.ABC):
                 f"This {type(self).__name__} has not been adapted. Call adapt(data) first, or give "
                 f"it {arguments}. To get a layer that Keras adapted, use load_layer(path, name)."
             )
-
-    @classmethod
-    def _without(cls, arguments: dict[str, Any], *ignored: str) -> Self:
-        return super()._of_config({k: v for k, v in arguments.items() if k not in ignored})
 
 
 def map_values(function: Callable[[Any], Any], leaf: Any) -> Any:

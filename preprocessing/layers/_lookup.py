@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class _Lookup(Adaptable):
     """The indices are: the mask if there is one and the mode is "int", the OOV slots, and the tokens."""
 
     _integers: ClassVar[bool]
+    _also_takes = ("dtype", "has_input_vocabulary", "oov_method", "vocabulary_size")
     encoding, oov_method = "utf-8", "farmhash"
 
     def __init__(
@@ -41,14 +42,16 @@ class _Lookup(Adaptable):
         pad_to_max_tokens: bool,
         salt: int | Sequence[int] | None,
         name: str | None,
+        further: dict[str, Any],
     ) -> None:
+        self._check_further(further)
         self.output_mode = check_mode(output_mode, _MODES, sparse)
         self.num_oov_indices = core.as_integer(
             "num_oov_indices", num_oov_indices, 0, _MOST_OOV_INDICES
         )
         self.mask_token = self._checked_token("mask_token", mask_token)
         self.oov_token = self._checked_token("oov_token", oov_token)
-        masks = [self.mask_token] * (mask_token is not None and self.output_mode == "int")
+        masks = [self.mask_token] if mask_token is not None and self.output_mode == "int" else []
         self._specials = masks + [self.oov_token] * self.num_oov_indices
         self.max_tokens = max_tokens
         if max_tokens is not None:
@@ -65,7 +68,7 @@ class _Lookup(Adaptable):
         self.idf_weights: core.Array | None = None
         self._table: tables.Lookup | None = None
         self._plain = self.output_mode == "int" and self.num_oov_indices > 0 and not invert
-        self._saved_size: int | None = None
+        self._saved_size = further.get("vocabulary_size")
         if vocabulary is not None:
             self.set_vocabulary(vocabulary, idf_weights)
             self.is_fixed = True
@@ -107,7 +110,7 @@ class _Lookup(Adaptable):
     def get_vocabulary(self, include_special_tokens: bool = True) -> list[Any]:
         """Returns the token at each index."""
         tokens = [] if self._table is None else self._table.tokens.tolist()
-        specials = self._specials * bool(include_special_tokens)
+        specials = self._specials if include_special_tokens else []
         return [as_text(token, self.encoding) for token in specials + tokens]
 
     def vocabulary_size(self) -> int:
@@ -138,7 +141,7 @@ class _Lookup(Adaptable):
         """The tokens as `vocabulary=` takes them, or None if there are none yet."""
         if self._table is None:
             return None
-        specials = self._specials * (self.oov_token is not None)
+        specials = [] if self.oov_token is None else self._specials
         return [*map(as_text, specials + self._table.tokens.tolist())]
 
     @property
@@ -175,13 +178,6 @@ class _Lookup(Adaptable):
         size = specials + len(tokens)
         weights = saved.variable("idf_weights")[:size] if self.output_mode == "tf_idf" else None
         self._set(tokens, self._checked_weights(weights, size))
-
-    @classmethod
-    def _of_config(cls, arguments: dict[str, Any]) -> Self:
-        ignored = ["dtype", "vocabulary_size", "has_input_vocabulary"]
-        layer = cls._without(arguments, *ignored, *["oov_method"] * (not cls._integers))
-        layer._saved_size = arguments.get("vocabulary_size")
-        return layer
 
     def _ready_table(self) -> tables.Lookup:
         self._require_ready("a vocabulary")
@@ -277,6 +273,7 @@ class StringLookup(_Lookup):
         encoding: That in which `get_vocabulary` reads the tokens.
         name: Kept for the config.
         salt: An integer or two, with which SipHash takes the place of FarmHash for unknown values.
+        **kwargs: What only matters within a Keras model, such as `trainable`. It is ignored.
     """
 
     _integers = False
@@ -296,6 +293,7 @@ class StringLookup(_Lookup):
         encoding: str | None = "utf-8",
         name: str | None = None,
         salt: int | Sequence[int] | None = None,
+        **kwargs: Any,
     ) -> None:
         self.encoding = encoding or "utf-8"
         try:
@@ -315,6 +313,7 @@ class StringLookup(_Lookup):
             pad_to_max_tokens=pad_to_max_tokens,
             salt=salt,
             name=name,
+            further=kwargs,
         )
 
 
@@ -350,6 +349,7 @@ class IntegerLookup(_Lookup):
         oov_method: str = "floormod",
         salt: int | Sequence[int] | None = None,
         name: str | None = None,
+        **kwargs: Any,
     ) -> None:
         core.check_choice("vocabulary_dtype", vocabulary_dtype, ["int64"])
         core.check_choice("oov_method", oov_method, ["floormod", "farmhash"])
@@ -369,4 +369,5 @@ class IntegerLookup(_Lookup):
             pad_to_max_tokens=pad_to_max_tokens,
             salt=salt,
             name=name,
+            further=kwargs,
         )

@@ -75,13 +75,13 @@ class _Place:
     def path(self) -> str:
         if self.steps is None:
             raise core.DataError(
-                "it lies within a layer or a model of a custom class, and only that class knows where "
-                "its values are. Save it in a Sequential model of its own"
+                "it lies within a wrapper or a custom class, and only that class knows where its values "
+                "are. Save it in a Sequential model of its own"
             )
         path = ""
         for folder, kind, number in self.steps:
             name = f"{kind}_{number}" if number else kind
-            if folder == "layers" and self.archive.is_of_keras_2_13:
+            if folder == "layers" and self.archive.keras_version.startswith(("2.12", "2.13")):
                 # Its numbers have gaps, but they rise in the order of the layers.
                 folder, numbered = _OLD_FOLDER, re.compile(rf"{kind}(_\d+)?").fullmatch
                 names = filter(numbered, self.archive.folders(f"{path}{folder}"))
@@ -171,6 +171,21 @@ def _preprocessors(config: Any) -> list[Any]:
     return [feature["config"]["preprocessor"] for feature in config["features"].values()]
 
 
+def _refuse_shared(archive: _archive.Archive, kinds: set[str]) -> None:
+    """Keras 2 numbers the layers after a shared one in a way that its own loader gets wrong."""
+    if not archive.keras_version.startswith("2."):
+        return
+    every = (
+        (_class_of(each), _name_of(each)) for each, _ in _within(archive.config, _Place(archive))
+    )
+    for (kind, name), count in collections.Counter(every).items():
+        if count > 1 and kind in {*kinds, "Functional", "Sequential"}:
+            raise core.DataError(
+                f"the {kind} {name!r} is in it twice, and Keras 2's files then do not show which values "
+                "are whose. Save the layers that you need in a model that holds each once"
+            )
+
+
 def _name_of(entry: Any) -> Any:
     config = entry.get("config")
     return (config.get("name") if isinstance(config, dict) else None) or entry.get("name")
@@ -193,6 +208,7 @@ def load_layer(filepath: storage.Path, name: str) -> Any:
             raise core.UnknownNameError(
                 f"{filepath} has no layer {name!r}. {core.did_you_mean(name, known)}"
             )
+        _refuse_shared(archive, {_class_of(entry) for entry, _ in found})
         first, *others = _layers(found)
         if any(other.get_config() != first.get_config() for other in others):
             raise core.DataError(f"several different layers have the name {name!r}")
@@ -209,15 +225,18 @@ def load_space(make: Callable[..., _Space], filepath: storage.Path, name: str | 
         ]
         if len(found) != 1:
             raise core.DataError(
-                f"it is a {_class_of(archive.config)} with {len(found)} FeatureSpaces"
+                f"it holds {len(found)} FeatureSpaces"
                 f"{f' named {name!r}' if name else ''}, and not one. For a single layer of a model, "
                 "use load_layer(path, name)"
             )
+        _refuse_shared(archive, {*_LAYERS})
         return make(**arguments_of(found[0][0]["config"], found[0][1]))
 
 
 def arguments_of(config: Mapping[str, Any], place: _Place | None = None) -> dict[str, Any]:
     """Returns a FeatureSpace's arguments, given its config."""
+    if not isinstance(config, Mapping) or "features" not in config:
+        raise core.ArgumentError(f"A FeatureSpace's config has features, unlike {config!r:.80}.")
     entries = _preprocessors(config)
     placed = place.children("preprocessors", entries) if place else ((e, None) for e in entries)
     features = {
@@ -250,7 +269,8 @@ def save(filepath: storage.Path, config: dict[str, Any]) -> None:
             size = (
                 entry["config"]["max_tokens"] if entry["config"]["pad_to_max_tokens"] else len(idf)
             )
-            for inner in {"", "/_lookup_layer" * (entry["class_name"] == "TextVectorization")}:
+            is_text = entry["class_name"] == "TextVectorization"
+            for inner in ["", "/_lookup_layer"] if is_text else [""]:
                 padded = np.pad(np.array(idf, np.float32), (0, size - len(idf)))
                 weights[f"{place.path()}{inner}/vars/idf_weights"] = padded
     # Keras takes a FeatureSpace for adapted only if it has a build_config.

@@ -96,6 +96,7 @@ class Normalization(Adaptable):
         invert: Whether it turns normalized values back.
         dtype: What it computes in, or None for float32.
         name: Kept for the config.
+        **kwargs: What only matters within a Keras model, such as `trainable`. It is ignored.
     """
 
     def __init__(
@@ -107,7 +108,9 @@ class Normalization(Adaptable):
         *,
         dtype: Any = None,
         name: str | None = None,
+        **kwargs: Any,
     ) -> None:
+        self._check_further(kwargs)
         axes = () if axis is None else axis if isinstance(axis, list | tuple) else (axis,)
         self.axis = tuple(core.as_integer("axis", each, -64, 63) for each in axes)
         self.invert, self.dtype, self.name = bool(invert), _float_dtype(dtype), name
@@ -156,8 +159,8 @@ class Normalization(Adaptable):
             raise core.DataError("There are no values to take the mean of.")
         if not np.isfinite([tally.mean, tally.variance]).all():
             raise core.DataError(
-                "Some values are NaN or infinite, so that every result would be NaN. Fill them in, "
-                "or leave them out."
+                "Some values are NaN or infinite, or so large that their variance overflows their dtype. "
+                "Fill them in, leave them out, or give a wider dtype."
             )
         self._set(tally.mean, tally.variance)
 

@@ -1,9 +1,10 @@
 """Keras's TextVectorization."""
 
+import copy
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -46,13 +47,14 @@ class _Tokenizer:
                 f"To be split, texts have the shape [rows] or [rows, 1], not {shape}."
             )
         flat = core.Strings.of([texts]) if isinstance(texts, bytes) else texts.reshape(-1)
-        if callable(self.split):
+        if callable(self.split) and len(flat):
             standard = self._decoded(self._cut(flat, None).values)
-            rows = batches.uniform_rows(tables.as_strings(self.split(standard)))
-            if rows.ndim != 2 or len(rows) != len(flat):
+            rows = tables.as_strings(self.split(standard))
+            if getattr(rows, "ndim", 0) != 2 or len(rows) != len(flat):
                 raise core.ArgumentError("split must return a list of tokens for each text.")
+            rows = batches.uniform_rows(rows)
         else:
-            rows = self._cut(flat, self.split)
+            rows = self._cut(flat, None if callable(self.split) else self.split)
         return self._ngrams(rows), shape[:-1] if len(shape) > 1 else shape
 
     def _unsplit(self, texts: Any) -> Any:
@@ -89,9 +91,13 @@ class _Tokenizer:
         if not isinstance(texts, bytes | core.Strings):
             raise core.ArgumentError("A function for standardize takes only dense texts.")
         objects = np.array(texts, object)
-        return np.array([text.decode(self.encoding) for text in objects.flat], str).reshape(
-            objects.shape
-        )
+        try:
+            decoded = [text.decode(self.encoding) for text in objects.flat]
+        except UnicodeDecodeError as error:
+            raise core.DataError(
+                f"The text {error.object!r:.60} is not {self.encoding}. Give the right encoding=."
+            ) from None
+        return np.array(decoded, str).reshape(objects.shape)
 
 
 def _rows(data: core.Array, offsets: core.Array, splits: core.Array) -> core.Ragged:
@@ -124,7 +130,10 @@ class TextVectorization(Adaptable):
         ragged: For "int": whether the rows come as a `Ragged`, with no padding.
         encoding: That in which `get_vocabulary` and your own functions read the strings.
         name: Kept for the config.
+        **kwargs: What only matters within a Keras model, such as `trainable`. It is ignored.
     """
+
+    _also_takes = ("dtype", "has_input_vocabulary", "vocabulary_size")
 
     def __init__(
         self,
@@ -141,7 +150,9 @@ class TextVectorization(Adaptable):
         ragged: bool = False,
         encoding: str = "utf-8",
         name: str | None = None,
+        **kwargs: Any,
     ) -> None:
+        self._check_further(kwargs)
         for argument, value, choices in (
             ("standardize", standardize, _STANDARDS),
             ("split", split, _SPLITS),
@@ -157,6 +168,7 @@ class TextVectorization(Adaptable):
             pad_to_max_tokens=pad_to_max_tokens,
             sparse=sparse,
             encoding=encoding,
+            **kwargs,
         )
         if self._lookup.output_mode != "int" and (ragged or output_sequence_length is not None):
             raise core.ArgumentError("ragged and output_sequence_length need output_mode='int'.")
@@ -170,10 +182,12 @@ class TextVectorization(Adaptable):
             bool(ragged),
             name,
         )
-        self.ngrams = tuple(ngrams) if isinstance(ngrams, list | tuple) else ngrams
+        widths = _widths(ngrams)
+        self.ngrams = widths if isinstance(ngrams, list | tuple | None) else int(ngrams)
+        self.has_flat_rows = split is None
         self.output_sequence_length = output_sequence_length
         self.is_fixed = self._lookup.is_fixed
-        self._tokenizer = _Tokenizer(standardize, split, _widths(ngrams), self._lookup.encoding)
+        self._tokenizer = _Tokenizer(standardize, split, widths, self._lookup.encoding)
 
     max_tokens = property(lambda self: self._lookup.max_tokens)
     output_mode = property(lambda self: self._lookup.output_mode)
@@ -198,6 +212,12 @@ class TextVectorization(Adaptable):
         if shape is not None and len(shape) > 1 and isinstance(result, np.ndarray):
             return result.reshape(*shape, result.shape[-1])
         return result
+
+    def adapt(  # type: ignore[override]
+        self, data: Any, batch_size: int | None = None, steps: int | None = None, **options: Any
+    ) -> None:
+        """Learns the vocabulary. It takes what `StringLookup.adapt` does, in the order that Keras has."""
+        super().adapt(data, steps, batch_size=batch_size, **options)
 
     def get_vocabulary(self, include_special_tokens: bool = True) -> list[str]:
         """Returns the token at each index."""
@@ -228,17 +248,12 @@ class TextVectorization(Adaptable):
 
     def fit(self, tally: TokenCounts) -> None:
         """Takes the commonest tokens."""
+        self._lookup = copy.copy(self._lookup)  # A failed `adapt` goes back to the one before.
         self._lookup.fit(tally)
 
     def restore(self, saved: Saved) -> None:
         """Takes the vocabulary and the weights that Keras saved."""
         self._lookup.restore(saved)
-
-    @classmethod
-    def _of_config(cls, arguments: dict[str, Any]) -> Self:
-        layer = cls._without(arguments, "dtype", "vocabulary_size", "has_input_vocabulary")
-        layer._lookup._saved_size = arguments.get("vocabulary_size")
-        return layer
 
 
 def _widths(ngrams: Any) -> tuple[int, ...] | None:
@@ -265,6 +280,6 @@ def _fitted(indices: Any, length: int | None, padded: bool) -> Any:
         indices = indices.to_dense()
     if length is None or not indices.ndim:
         return indices
-    missing = max(length - indices.shape[-1], 0) * padded
+    missing = max(length - indices.shape[-1], 0) if padded else 0
     cut = indices[..., :length]
     return np.pad(cut, [(0, 0)] * (cut.ndim - 1) + [(0, missing)]) if missing else cut

@@ -43,6 +43,8 @@ FORMS = {
     "padded batches": lambda d: iter(Loader(as_source(d), 64, remainder="pad")),
     "pairs": lambda d: ((batch, None) for batch in batches.split(d, [1000, 0, 2000])),
     "list of batches": lambda d: batches.split(d, [1000, 2000]),
+    "one pair": lambda d: (d, 1),
+    "list of pairs of tables": lambda d: [(pd.DataFrame(d), 1)],
     "pandas": pd.DataFrame,
     "Polars": lambda d: pl.DataFrame({name: column.tolist() for name, column in d.items()}),
     "Arrow": pa.table,
@@ -174,6 +176,28 @@ def test_saving_keeps_any_token_and_can_be_adapted_again(tmp_path):
         assert copy.preprocessors["a"].get_vocabulary() == ["[UNK]", "new"]
 
 
+def test_numpy_scalars_and_the_name_are_saved(tmp_path):
+    four, text = (
+        np.int64(4),
+        TextVectorization(ngrams=np.int64(2), vocabulary=["a"], output_mode="count"),
+    )
+    features = {np.str_("a"): "string_hashed", "b": FeatureSpace.feature("string", text, "float")}
+    space = FeatureSpace(
+        features, "dict", [FeatureSpace.cross(("a", "a"), four)], four, four, four, "mine"
+    )
+    space.save(tmp_path / "space.keras")
+    assert FeatureSpace.load(tmp_path / "space.keras", "mine").get_config() == space.get_config()
+
+
+def test_a_failed_adapt_changes_nothing():
+    space = new_space(DATA)
+    before, other = space.get_config(), tables.wide(10, seed=9)
+    space.features["other_size"] = space.features.pop("other_size")  # So that it is fitted last.
+    with pytest.raises(core.DataError, match="NaN"):
+        space.adapt(other | {"other_size": np.full(10, np.nan)})
+    assert space.get_config() == before
+
+
 def test_a_function_cannot_be_saved(tmp_path):
     space = FeatureSpace({"a": FeatureSpace.feature("float32", np.log1p, "float")})
     with pytest.raises(core.ArgumentError, match="'a' cannot be saved.*log1p"):
@@ -189,7 +213,7 @@ def test_a_function_cannot_be_saved(tmp_path):
         (lambda: StringLookup().adapt(as_source(DATA), key="code"), "(?s)not a string.*'code'"),
         (lambda: StringLookup().adapt(Numbers(0)), "no rows"),
         (lambda: StringLookup().adapt([]), "no rows"),
-        (lambda: StringLookup().adapt(["a"], steps=1), "steps counts batches"),
+        (lambda: StringLookup().adapt(Numbers(3), steps=1), "steps counts batches"),
         (lambda: IntegerLookup().adapt(Numbers(3), thread=1), "Did you mean 'threads'"),
     ],
 )

@@ -96,6 +96,18 @@ def test_a_file_that_was_saved_on_windows(theirs, tmp_path):
     assert_same(FeatureSpace.load(edited(theirs[0], tmp_path, as_on_windows))(FRESH), theirs[1])
 
 
+def test_a_first_token_that_begins_like_a_byte_order_mark(tmp_path):
+    space = keras.utils.FeatureSpace(
+        {"a": keras.utils.FeatureSpace.string_categorical(None, 0, name="a")}
+    )
+    space.adapt({"a": ["\ufeffa", "\ufeffa", "b"]}, verbose=0)
+    space.save(tmp_path / "space.keras")
+    assert load_layer(tmp_path / "space.keras", "a_preprocessor").get_vocabulary() == [
+        "\ufeffa",
+        "b",
+    ]
+
+
 def test_a_token_with_a_line_break_is_never_misread(tmp_path):
     space = keras.utils.FeatureSpace({"a": "string_categorical"})
     space.adapt({"a": ["one\ntwo", "three"]}, verbose=0)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from feedline import core, preprocessing
 from feedline.preprocessing import FeatureSpace
 from feedline.tools.testing import assert_same, tables
+from feedline.tools.testing.oracle import tf
 
 INDEXING = ["integer_categorical", "string_categorical", "integer_hashed", "string_hashed"]
 EXACT = ["float", "float_rescaled", *INDEXING]
@@ -89,6 +90,37 @@ def test_layers_of_ones_own_choice():
         made.adapt(data, verbose=0)
         results.append([as_numpy(made(each)) for each in (data, {"note": "a b", "city": "Oslo"})])
     assert_same(*results)
+
+
+ROWS = {
+    "numbers": np.float32([[0, 10], [2, 30], [4, 50]]),
+    "tokens": [["a", "b"], ["a", "c"], ["a", "a"]],
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "rows", "arguments"),
+    [
+        ("Normalization", {"input_shape": [2]}, ROWS["numbers"], ()),
+        ("StringLookup", {"output_mode": "tf_idf", "dtype": "int64"}, ROWS["tokens"], ()),
+        ("StringLookup", {"trainable": False}, ROWS["tokens"], (1,)),
+        ("TextVectorization", {"output_mode": "tf_idf", "split": None}, ROWS["tokens"], ()),
+        ("TextVectorization", {}, [["a b"], ["c"], ["d"]], (1, 2)),
+    ],
+)
+def test_adapting_to_a_dataset_of_single_rows(kind, options, rows, arguments):
+    ours, theirs = (getattr(layers, kind)(**options) for layers in (preprocessing, keras.layers))
+    for layer in (ours, theirs):
+        layer.adapt(tf.data.Dataset.from_tensor_slices(rows), *arguments)
+    np.testing.assert_allclose(ours(rows), theirs(rows), rtol=1e-6)
+
+
+def test_symbolic_tensors_are_refused():
+    layer = preprocessing.IntegerLookup(vocabulary=[1])
+    with pytest.raises(TypeError, match="symbolic.*Loader's transform"):
+        layer(keras.Input((1,), dtype="int64"))
+    with pytest.raises(Exception, match="symbolic.*Loader's transform"):
+        tf.data.Dataset.range(3).map(layer)
 
 
 def test_lists_of_values_and_a_function():

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from feedline import core
 from feedline.preprocessing import TextVectorization
+from feedline.preprocessing.layers._columns import flat_values
 from feedline.tools.testing import assert_same
 from feedline.tools.testing.oracle import from_tensorflow, tf
 
@@ -61,6 +62,8 @@ def test_adapt_and_vectorize(data, standardize, split, ngrams):
     assert ours.get_vocabulary() == theirs.get_vocabulary()
     copy = TextVectorization.from_config(json.loads(json.dumps(ours.get_config())))
     for texts in (corpus, draw_texts(data, [(), (3,), (2, 1)] if split else [(4,), (2, 3)])):
+        if options.get("output_sequence_length") and not np.any(flat_values(ours(texts))):
+            continue  # Keras cannot pad a dense input that has no tokens.
         expected = from_tensorflow(theirs(tf.constant(texts)))
         for found in (ours(texts), copy(texts.tolist()), pickle.loads(pickle.dumps(ours))(texts)):
             if mode == "tf_idf":
