@@ -69,8 +69,8 @@ kernel_library(
         "kernels/tensor.h",
     ],
     deps = [
-        ":visitor",
         ":crc32c",
+        ":visitor",
         ":wire",
     ],
 )

@@ -183,7 +183,7 @@ class TextVectorization(Adaptable):
             name,
         )
         widths = _widths(ngrams)
-        self.ngrams = widths if isinstance(ngrams, list | tuple | None) else int(ngrams)
+        self.ngrams = widths if isinstance(ngrams, list | tuple | None) else len(widths or ())
         self.has_flat_rows = split is None
         self.output_sequence_length = output_sequence_length
         self.is_fixed = self._lookup.is_fixed

@@ -39,7 +39,7 @@ def tables_of(path: str, file: Any, options: ReadOptions) -> Iterator[Table]:
             yield from _tables(path, stream, options)
 
 
-def _tables(path: str, file: io.BufferedReader, options: ReadOptions) -> Iterator[Table]:
+def _tables(path: str, file: Any, options: ReadOptions) -> Iterator[Table]:
     if file.peek().startswith(b"SIMPLE  ="):
         yield _fits.read_fits(path, b"".join(_rest(path, file)), options)
         return
