@@ -87,11 +87,17 @@ class _Scorer:
         self.subject = Subject(os.path.basename(path), [path], settings, timed=False)
         self._model, self._settings = self.subject.models[0], settings
         self.output = _chosen_output(self._model, settings.output_name)
-        self.takes_pixels = False
+        self._all_in_range: dict[str, bool] = {}  # For the inputs that take pixels.
+        self._with_nan = 0
         self._examples_a_call = 1
         self._clipped: collections.Counter[str] = collections.Counter()
         self._values: collections.Counter[str] = collections.Counter()
         self._scores: list[Scores] = []
+
+    @property
+    def takes_pixels(self) -> bool:
+        """Whether an input has taken 8-bit data as its quantised levels."""
+        return bool(self._all_in_range)
 
     def inputs(self, batch: Batch, kept: core.Array) -> list[core.Array]:
         """Returns an array for each input, with a row for each inference."""
@@ -105,7 +111,10 @@ class _Scorer:
                 raise core.DataError(
                     f"{origin} has {len(values)} rows in a batch with {len(kept)} labels."
                 )
-            self.takes_pixels |= _batches.takes_as_pixels(tensor, values)
+            if _batches.takes_as_pixels(tensor, values) and self._all_in_range.get(
+                tensor.name, True
+            ):
+                self._all_in_range[tensor.name] = _batches.within_range(tensor, values)
             values, clipped = _batches.stored(
                 tensor, values if kept.all() else values[kept], origin
             )
@@ -133,6 +142,7 @@ class _Scorer:
             outputs = np.concatenate(outputs)[: len(truth.labels)]
         _labels.check_fit(truth, outputs.shape[1:], origin, self._settings)
         flat = _inputs.real_values(tensor, outputs).reshape(len(outputs), -1)
+        self._with_nan += int(np.isnan(flat).any(1).sum())
         if truth.task == "classification":
             scores = _accuracy.of_classes(flat, truth.labels)
         else:
@@ -145,12 +155,23 @@ class _Scorer:
         """Returns the figures, and the scores that they follow from."""
         names = [name for name in self._scores[0] if all(name in each for each in self._scores)]
         scores = {name: np.concatenate([each[name] for each in self._scores]) for name in names}
-        clipped = [
+        warnings = [
             f"{count / self._values[name]:.0%} of the values lie beyond the range of the quantised "
             f"input {name!r}, and were clipped. Is the preprocessing that of the training?"
             for name, count in self._clipped.items()
             if count > _MOST_CLIPPED * self._values[name]
         ]
+        warnings += [
+            f"The 8-bit data for input {name!r} was taken as pixels that span its range, but all of it "
+            "lies within that range. If these are real values, give them as floats."
+            for name, within in self._all_in_range.items()
+            if within
+        ]
+        if self._with_nan:
+            warnings.append(
+                f"The output has NaN for {self._with_nan:,} of the examples, and NaN counts as wrong. "
+                "Look for NaN in the inputs, and for damaged weights."
+            )
         result = Evaluation(
             self.subject.name,
             self._model.sha256,
@@ -158,7 +179,7 @@ class _Scorer:
             self.subject.setup
             | ({"kernels": "reference"} if self._settings.reference_kernels else {}),
             len(scores["index"]),
-            warnings=(*self.subject.warnings, *clipped),
+            warnings=(*self.subject.warnings, *warnings),
             **_accuracy.figures(scores),
         )
         return result, scores

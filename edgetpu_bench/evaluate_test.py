@@ -69,6 +69,7 @@ FORMS = {
     "whole floats": ((X, Y * 1.0), {"task": "classification"}),
     "an offset": ((X, Y + 1), {"label_offset": -1, "classes": 9}),
     "more axes of one": ((X[:, :, None], Y), {}),
+    "an array for each example": ((core.object_array([*X]), Y), {}),
     "padding": ({"x": X[PADDED], "label": Y[PADDED], "_mask": np.arange(210) < 203}, {}),
     "no weight": ((X[PADDED], Y[PADDED], (np.arange(210) < 203) * 2.0), {}),
 }
@@ -105,6 +106,32 @@ def test_pixels_are_the_levels_of_a_normalised_input(tmp_path, dtype, model):
         model, path, QUICK, data=[(pixels, Y)], processes=1, max_seconds=0
     )
     assert any("Give both real values" in each for each in mixed.warnings)
+
+
+def test_bytes_that_may_be_no_pixels_give_a_warning(tmp_path):
+    path = coral.linear_model(tmp_path / "q.tflite", WEIGHTS, dtype="int8")
+    mask = (X > 0).astype(np.uint8)
+    assert "give them as floats" in edgetpu_bench.evaluate(path, [(mask, Y)]).warnings[0]
+    assert not edgetpu_bench.evaluate(path, [(mask, Y), (mask * 255, Y), (mask, Y)]).warnings
+
+
+@pytest.mark.parametrize("labels", [Y, X[:, :8]], ids=["classes", "values"])
+def test_nan_in_an_output_gives_a_warning(model, labels):
+    holed = np.where(np.arange(203)[:, None] < 2, np.nan, X)
+    assert "NaN for 2 of" in edgetpu_bench.evaluate(model, [(holed, labels)]).warnings[0]
+
+
+def test_a_recurrent_model_starts_afresh_on_each_example(tmp_path):
+    graph = models.Graph()
+    x, state, y = (graph.tensor("float32", [1, 1]) for _ in range(3))
+    graph._graph.tensors[state].isVariable = True
+    one, zero = (
+        graph.tensor("float32", [1, 1], values=[1]),
+        graph.tensor("float32", [1], values=[0]),
+    )
+    graph.op("RNN", [x, one, one, zero, state], y, models.schema.RNNOptionsT())
+    path, values = graph.save(tmp_path / "m.tflite", [x], [y]), np.array([1.0, 2, 3])
+    assert edgetpu_bench.evaluate(path, batched(values, values, size=2)).predictions == (1, 2, 3)
 
 
 def test_bytes_are_real_values_for_an_input_with_a_wide_range(tmp_path):
@@ -158,6 +185,9 @@ def test_several_inputs_and_outputs(tmp_path):
         ([(X[:5], Y)], {}, "5 rows in a batch with 203 labels"),
         ([(core.object_array([b"\xff\xd8"]), [1])], {}, "start --preprocess with decode"),
         ([(core.object_array([X[0], X[:2]]), [1, 1])], {}, "another shape in each example"),
+        ([(core.object_array([None]), [1])], {}, "must hold numbers or strings"),
+        ([(X, X[:, :8])], {"label_offset": 1}, "--label_offset is for classes"),
+        ([(X, Y % 2)], {"classes": 2}, "the data has 2.*--class_names"),
         ([(X, Y.astype(str))], {}, "labels must be numbers"),
         ([(X, Y), (X, Y * 0 - 1)], {"label_offset": 0}, "Example 203 has the label -1"),
         ([(X, Y * np.nan)], {}, "Example 0 has the label nan"),
@@ -245,6 +275,7 @@ def test_calibration_data():
     assert [x.dtype for x in taken(batch, input_keys=["tokens", "image"])[0]] == ["int32", "f"]
     assert taken(batch, input_keys="ids=tokens")[1] == {"ids": [[8]]}
     assert taken(({"a": pixels, "b": tokens}, tokens))[0] == {"a": [[1]], "b": [[7]]}
+    assert taken(((pixels, tokens), tokens))[0] == [[[1]], [[7]]]
     assert taken((pixels, tokens))[0] == taken(pixels)[0] == [[[1]]]
     with pytest.raises(core.DataError, match="holds strings"):
         taken({"image": core.object_array([b"file"])})

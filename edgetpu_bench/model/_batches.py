@@ -78,9 +78,14 @@ def _leaf(leaves: Mapping[str, Any], key: str, flag: str) -> core.Array:
     leaf, name = leaves[key], repr(key) if key else "An array"
     array = np.asarray(None if isinstance(leaf, core.Ragged | core.Sparse) else leaf)
     if array.dtype.kind == "O" and not all(isinstance(each, bytes | str) for each in array.flat):
-        raise core.DataError(
-            f"{name} has another shape in each example. Give them one, with a step such as resize(224)."
-        )
+        # A feature that declares no size comes as an array for each example, even if all are alike.
+        if array.ndim != 1 or len({np.shape(each) for each in array}) > 1:
+            raise core.DataError(
+                f"{name} has another shape in each example. Give them one, with a step such as resize(224)."
+            )
+        array = np.stack([*array])
+        if array.dtype.kind == "O" and not all(isinstance(x, bytes | str) for x in array.flat):
+            raise core.DataError(f"{name} must hold numbers or strings, and not {leaf!r:.60}.")
     if not array.ndim:
         raise core.DataError(f"{name} is one value. Give batches, and not single examples.")
     return array
@@ -133,6 +138,12 @@ def takes_as_pixels(tensor: Tensor, values: core.Array) -> bool:
     limits = _real_range(tensor)
     both_bytes = {values.dtype.name, tensor.dtype} <= {"uint8", "int8"}
     return bool(both_bytes and limits and limits[1] < _LARGEST_NORMALISED)
+
+
+def within_range(tensor: Tensor, values: core.Array) -> bool:
+    """Whether a quantised input could hold all of these as real values."""
+    low, high = _real_range(tensor) or (0, 0)
+    return bool(low - tensor.scales[0] <= values.min() and values.max() <= high + tensor.scales[0])
 
 
 def stored(tensor: Tensor, values: core.Array, origin: str) -> tuple[core.Array, int]:
@@ -191,7 +202,9 @@ def representative_dataset(
     def rows(batch: Batch) -> Iterator[Any]:
         free = batch.input_keys()
         keys = given or (["image"] if "image" in free or not free else free)
-        named = any("=" in key for key in given) or (len(keys) > 1 and not given)
+        # The keys of a tuple of inputs are its positions.
+        by_default = len(keys) > 1 and not given and not all(map(str.isdigit, keys))
+        named = by_default or any("=" in key for key in given)
         arrays = {key.partition("=")[0]: batch.input(key.rpartition("=")[2]) for key in keys}
         for key, array in arrays.items():
             if array.dtype.kind in "OSU":

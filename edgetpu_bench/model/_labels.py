@@ -45,6 +45,11 @@ def read(batch: Batch, start: int, task: str | None, settings: Settings) -> Trut
         raise core.DataError(f"Example {indices[bad[0][0]]} has the label {labels[tuple(bad[0])]}.")
     one_hot = labels.ndim == 2 and labels.shape[1] > 1 and _is_one_hot(labels)
     task = task or ("classification" if one_hot or labels.dtype.kind != "f" else "regression")
+    if task == "regression" and settings.label_offset:
+        raise core.ArgumentError(
+            "--label_offset is for classes, and these labels are scored as values. If they are classes, "
+            "pass --task classification."
+        )
     if task == "classification" and len(labels):
         if one_hot:
             labels, classes = labels.argmax(1), labels.shape[1]
@@ -101,10 +106,12 @@ def check_fit(truth: Truth, shape: tuple[int, ...], origin: str, settings: Setti
     found = f"{origin} has {count:,} classes"
     shifted = f", and the label offset is {offset}" if offset else ""
     if truth.classes is not None and truth.classes + offset != count:
-        hint = " If the model's class 0 is the background, pass --label_offset 1."
-        raise core.DataError(
-            f"{found}, but the data has {truth.classes:,}{shifted}.{hint * (count == truth.classes + 1)}"
-        )
+        hint = ""
+        if count == truth.classes + 1:
+            hint += " If the model's class 0 is the background, pass --label_offset 1."
+        if count > truth.classes + offset:
+            hint += " If a folder of images lacks some classes, list them all with --class_names."
+        raise core.DataError(f"{found}, but the data has {truth.classes:,}{shifted}.{hint}")
     if outside := np.flatnonzero((truth.labels < 0) | (truth.labels >= count))[:1].tolist():
         raise core.DataError(
             f"{found}, but example {truth.indices[outside[0]]} has the label "

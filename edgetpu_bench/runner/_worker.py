@@ -190,6 +190,7 @@ class Model:
             if time.perf_counter() > told + 1:
                 events.send("stage", stage="steady", model=self.path)
                 told = time.perf_counter()
+            interpreter.reset_all_variables()  # An LSTM would start from the last example's state.
             for index, array in feeds:
                 interpreter.set_tensor(index, array[row, ...])
             interpreter.invoke()
