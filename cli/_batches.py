@@ -3,7 +3,7 @@
 import argparse
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from feedline import adapters, core, pipeline, preprocessing, records, storage, tfds_source
@@ -54,7 +54,13 @@ def open_data(arguments: argparse.Namespace, threads: int) -> tuple[Iterator[Any
         steps = preprocessing.preprocess("decode", *steps.steps)
 
     def transform(batch: Any, info: pipeline.BatchInfo) -> Any:
-        return {key: batch[key] for key in _IDS if key in batch} | steps(batch, info)
+        try:
+            return {key: batch[key] for key in _IDS if key in batch} | steps(batch, info)
+        except core.DamagedDataError as error:
+            index = re.search(r"\(index (\d+)\)", str(error))
+            if index and isinstance(source, adapters.ImageFolder):
+                raise core.DataError(f"{source.path(int(index[1]))}: {error}") from error
+            raise
 
     def batches() -> Iterator[Any]:
         readers = max(core.usable_cpus() - threads, 1)
@@ -71,19 +77,27 @@ def open_data(arguments: argparse.Namespace, threads: int) -> tuple[Iterator[Any
 
 def _source(arguments: argparse.Namespace, stored: list[str]) -> tuple[Any, int | None]:
     path, options = arguments.data, arguments.storage_options
+    if not path:
+        raise core.ArgumentError("--data is empty. Give the path or the name of the data.")
     located = storage.spelled(path, options)
     if not arguments.data_dir and _holds_images(located):
         images = _images(located, arguments.split, arguments.class_names)
+        if not arguments.class_names:
+            _check_order(images.class_names)
         return images, len(images.class_names) or None
     if arguments.class_names:
         raise core.ArgumentError(f"--class_names is for a folder of images, and {path} is none.")
     if adapters.TableSource.reads(path):
         _has_no_splits(path, arguments.split)
-        return adapters.TableSource(located), None
+        try:
+            return adapters.TableSource(located), None
+        except core.DataError as error:
+            raise core.DataError(
+                f"{error} To choose, fill or type columns, make a dataset with `feedline data convert`."
+            ) from error
     datasets, files = _data.targets([path], arguments.data_dir, options)
     if files:
-        _has_no_splits(path, arguments.split)
-        return records.ExampleSource(files), None
+        return records.ExampleSource(_files_of_split(path, files, arguments.split)), None
     if len(datasets) > 1:
         listed = ", ".join(info.data_dir for info in datasets)
         raise core.ArgumentError(f"{path} holds several datasets. Choose one of: {listed}.")
@@ -91,7 +105,8 @@ def _source(arguments: argparse.Namespace, stored: list[str]) -> tuple[Any, int 
     split = arguments.split or _default_split(path, [*info.splits])
     skipped = [name for name in stored if name.partition("/")[0] in info.features]
     label: Any = info.features
-    for name in getattr(arguments, "label_key", "label").split("/"):
+    usual = "label" if "label" in info.features else "labels"
+    for name in getattr(arguments, "label_key", usual).split("/"):
         label = (
             label[name]
             if isinstance(label, tfds_source.features.FeaturesDict) and name in label
@@ -99,6 +114,35 @@ def _source(arguments: argparse.Namespace, stored: list[str]) -> tuple[Any, int 
         )
     source = tfds_source.DataSource("from_data_dir", split, info.data_dir, skipped)
     return source, getattr(label, "num_classes", None)
+
+
+def _check_order(names: Sequence[str]) -> None:
+    if all(map(str.isdecimal, names)) and (numbered := sorted(names, key=int)) != [*names]:
+        warnings.warn(
+            f"The classes' folders are sorted as text, as Keras does: {', '.join(names[:4])} and so on. "
+            f"If their names are the model's class numbers, pass --class_names {','.join(numbered[:3])},...",
+            stacklevel=1,
+        )
+
+
+def _files_of_split(path: str, files: list[str], split: str | None) -> list[str]:
+    """Chooses among TFRecord files whose names or folders say that they belong to several splits."""
+    by_split: dict[str, list[str]] = {}
+    shared = set.intersection(*({*file.split("/")[:-1]} for file in files))
+    for file in files:
+        own = " ".join(part for part in file.split("/") if part not in shared)
+        words = re.findall("[a-z]+", own.lower())
+        by_split.setdefault(next((w for w in words[::-1] if w in _SPLITS), ""), []).append(file)
+    names = [name for name in by_split if name]
+    if split in names or (len(names) > 1 and not split):
+        return by_split[split or _default_split(path, names)]
+    if len(names) > 1 and split != "all":
+        raise core.ArgumentError(
+            f"The files of {path} are named for the splits {', '.join(names)}. --split takes one of "
+            f"those or all, and not {split!r}."
+        )
+    _has_no_splits(path, split)
+    return files
 
 
 def _holds_images(path: str) -> bool:

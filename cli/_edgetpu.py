@@ -19,6 +19,17 @@ _T = TypeVar(
 )
 
 _DEFAULTS = edgetpu_bench.Settings()
+# The fields of Settings that mean nothing without data.
+_FOR_DATA = (
+    "input_keys",
+    "label_key",
+    "weight_key",
+    "label_offset",
+    "output_name",
+    "task",
+    "reference_kernels",
+    "accuracy_tolerance",
+)
 _WRITERS: dict[str, tuple[Callable[[Any, str], object], str]] = {
     "json": (edgetpu_bench.write_json, "write the result as JSON; - for standard output"),
     "html": (edgetpu_bench.write_html, "write one page with plots"),
@@ -227,6 +238,8 @@ def _measured(measure: Callable[[], _T], arguments: argparse.Namespace) -> _T:
         if getattr(interrupt.result, "models", True):
             _report(interrupt.result, edgetpu_bench.as_text(interrupt.result), arguments)
         raise
+    except core.DamagedRecordError as error:  # Its usual exit status would read as a regression.
+        raise core.DataError(str(error)) from error
     _report(result, edgetpu_bench.as_text(result), arguments)
     return result
 
@@ -272,34 +285,39 @@ def _failure(run: edgetpu_bench.Run | None) -> Status:
 
 def _evaluate(arguments: argparse.Namespace) -> Status:
     settings = _settings(arguments)
-    batches, classes = _batches.open_data(arguments, settings.threads)
-    measure = functools.partial(
-        edgetpu_bench.evaluate, arguments.model, batches, settings, classes=classes
-    )
+
+    def measure() -> edgetpu_bench.Evaluation:
+        batches, classes = _batches.open_data(arguments, settings.threads)
+        return edgetpu_bench.evaluate(arguments.model, batches, settings, classes=classes)
+
     _measured(measure, arguments)
     return Status.FINE
 
 
 def _compare(arguments: argparse.Namespace) -> Status:
     settings = _settings(arguments)
-    for flag in () if arguments.data else (*_batches.FLAGS, "accuracy_tolerance"):
-        if getattr(arguments, flag, None) is not None:
+    has_data = arguments.data is not None
+    for name in () if has_data else (*_batches.FLAGS, *_FOR_DATA):
+        if getattr(arguments, name, None) is not None:
+            flag = "input_key" if name == "input_keys" else name
             raise core.ArgumentError(f"--{flag} needs --data to measure the accuracy on.")
-    batches, classes = (
-        _batches.open_data(arguments, settings.threads) if arguments.data else (None, None)
-    )
-    measure = functools.partial(
-        edgetpu_bench.compare,
-        arguments.baseline,
-        arguments.candidate,
-        settings,
-        data=batches,
-        classes=classes,
-        outputs=arguments.outputs,
-        output_tolerance=arguments.output_tolerance,
-        max_seconds=arguments.max_seconds,
-        progress=lambda name: _tell(f"Measuring {name}"),
-    )
+
+    def measure() -> edgetpu_bench.Comparison:
+        batches, classes = (
+            _batches.open_data(arguments, settings.threads) if has_data else (None, None)
+        )
+        return edgetpu_bench.compare(
+            arguments.baseline,
+            arguments.candidate,
+            settings,
+            data=batches,
+            classes=classes,
+            outputs=arguments.outputs,
+            output_tolerance=arguments.output_tolerance,
+            max_seconds=arguments.max_seconds,
+            progress=lambda name: _tell(f"Measuring {name}"),
+        )
+
     result = _measured(measure, arguments)
     return _failure(result.measured) or _gated(result, arguments)
 

@@ -39,6 +39,12 @@ def folder(tmp_path_factory):
     splits = {"train": examples[1:5], "test": examples}
     tfds_source.write_dataset("colours", splits, features, folder / "tfds")
     write_examples(folder / "shards/a.tfrecord", examples)
+    for split, some in splits.items():
+        write_examples(folder / f"named/dev_set-{split}-00000-of-00001", some)
+        write_examples(folder / f"nested/{split}/a.tfrecord", some)
+    (folder / "holes.csv").write_text("a,b,label\n1,,0\n1,2,0\n")
+    coral.write_tree(folder / "junk", {"red/a.png": "no image"})
+    (folder / "cut.tfrecord").write_bytes((folder / "shards/a.tfrecord").read_bytes()[:-9])
     background = np.vstack([np.ones((1, 12)) / 4, WEIGHTS])
     for name, weights in {"m": WEIGHTS, "damaged": WEIGHTS[::-1], "background": background}.items():
         coral.linear_model(folder / f"{name}.tflite", weights, (1, 2, 2, 3), "int8")
@@ -56,6 +62,10 @@ def _inside(folder, monkeypatch):
         ("m.tflite --data tfds/colours", 40, 1),
         ("m.tflite --data colours --data_dir tfds --split train+test[:6]", 10, 1),
         ("m.tflite --data shards", 40, 1),
+        ("m.tflite --data named", 40, 1),
+        ("m.tflite --data nested --split train", 4, 0),
+        ("m.tflite --data named --split train", 4, 0),
+        ("m.tflite --data named --split all", 44, 1),
         ("m.tflite --data pictures/train --split train", 40, 1),
         ("m.tflite --data pictures --split train --batch_size 7", 40, 1),
         ("m.tflite --data pictures", 26, 0),
@@ -97,12 +107,43 @@ def test_a_table_and_a_regression_model(tmp_path):
         ("evaluate m.tflite --data tfds --preprocess decode|resize(3)", "the shape [3, 3, 3]"),
         ("evaluate m.tflite --data tfds --preprocess decode", "another shape in each example"),
         ("evaluate m.tflite --data nowhere", "nowhere"),
+        ("evaluate m.tflite --data named --split val", "named for the splits test, train"),
+        ("evaluate m.tflite --data junk", "junk/red/a.png: "),
+        ("evaluate m.tflite --data holes.csv", "`feedline data convert`"),
+        ("evaluate m.tflite --data cut.tfrecord", "cut.tfrecord"),
+        ("compare m.tflite m.tflite --data cut.tfrecord --enable_assertion", "cut.tfrecord"),
+        ("compare m.tflite m.tflite --data=", "--data is empty"),
         ("compare m.tflite m.tflite", "--preprocess needs --data"),
     ],
 )
 def test_what_does_not_fit(flags, message):
     name, *rest = flags.split()
     assert message in command("edgetpu", name, "--preprocess", STEPS, *rest, status=2).stderr
+
+
+@pytest.mark.parametrize("flag", ["--label_offset=0", "--input_key=a", "--reference_kernels"])
+def test_a_flag_for_accuracy_needs_data(flag):
+    done = command("edgetpu", "compare", "m.tflite", "m.tflite", flag, status=2)
+    assert f"{flag.partition('=')[0]} needs --data" in done.stderr
+
+
+def test_numbered_folders_that_sort_out_of_order_give_a_warning(tmp_path):
+    for name in ("1", "2", "10"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.png").write_bytes(picture(1))
+    flags = ["edgetpu", "evaluate", "m.tflite", "--data", tmp_path, "--preprocess", STEPS]
+    assert "--class_names 1,2,10" in command(*flags).stderr
+    assert "sorted as text" not in command(*flags, "--class_names=1,10,2").stderr
+
+
+def test_a_dataset_with_labels_and_images_of_no_declared_size(tmp_path):
+    kinds = tfds_source.features
+    features = {"image": kinds.Image(), "labels": kinds.ClassLabel(names=COLOURS)}
+    examples = [{"image": np.zeros((2, 2, 3), np.uint8), "labels": 0}] * 2
+    tfds_source.write_dataset("small", {"test": examples}, features, tmp_path)
+    assert "2 examples" in command("edgetpu", "evaluate", "m.tflite", "--data", tmp_path).stdout
+    done = command("edgetpu", "evaluate", "background.tflite", "--data", tmp_path, status=2)
+    assert "4 classes, but the data has 3" in done.stderr
 
 
 def test_the_gate():
