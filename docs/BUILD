@@ -1,9 +1,9 @@
 load("//tools:defs.bzl", "pytest_tests")
 
-exports_files(["edgetpu_bench.md"])
+exports_files(["guides/edgetpu_bench.md"])
 
 pytest_tests(
-    data = {"manual_test": glob(["*.md"]) + ["//:README.md"]},
+    data = {"manual_test": glob(["**/*.md"]) + ["//:README.md"]},
     needs = {"manual_test": [
         "//tools/testing:coral",
         "//tools/testing:frameworks",

@@ -16,7 +16,7 @@ from feedline.tools.testing.record_files import write_examples, write_light_curv
 from feedline.tools.workloads import models
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
@@ -58,7 +58,7 @@ def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
 
 
 def test_the_tables_of_steps_name_the_real_arguments():
-    text = (ROOT / "docs/preprocessing.md").read_text()
+    text = (ROOT / "docs/guides/preprocessing.md").read_text()
     calls = re.findall(r"`(\w+)\((.*?)\)`", " ".join(re.findall(r"^\| `.*?` \|", text, re.M)))
     assert len(calls) > 20
     for name, listed in calls:
@@ -78,7 +78,7 @@ def test_the_commands_parse():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
-    for name, anchor in re.findall(r"\]\(([\w/]+\.md)(?:#([\w-]+))?\)", page.read_text()):
+    for name, anchor in re.findall(r"\]\(([\w./]+\.md)(?:#([\w-]+))?\)", page.read_text()):
         headings = re.findall(r"^#+ (.*)", (page.parent / name).read_text(), re.MULTILINE)
         assert anchor in [
             "",

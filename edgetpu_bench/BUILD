@@ -70,7 +70,7 @@ _OF_LIBEDGETPU_CHECK = [
 
 pytest_test(
     name = "libedgetpu_check",
-    data = ["//docs:edgetpu_bench.md"],
+    data = ["//docs:guides/edgetpu_bench.md"],
     deps = _OF_LIBEDGETPU_CHECK,
 )
 
@@ -78,7 +78,7 @@ pytest_test(
 pytest_test(
     name = "real_libedgetpu_check",
     args = ["--libedgetpu="],
-    data = ["//docs:edgetpu_bench.md"],
+    data = ["//docs:guides/edgetpu_bench.md"],
     file = "libedgetpu_check.py",
     tags = ["manual"],
     deps = _OF_LIBEDGETPU_CHECK,

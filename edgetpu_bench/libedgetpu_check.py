@@ -90,7 +90,7 @@ def checks(model, settings, **options):
 
 
 def test_the_pair_in_the_manual_works(settings, model):
-    manual = (Path(__file__).parents[1] / "docs/edgetpu_bench.md").read_text()
+    manual = (Path(__file__).parents[1] / "docs/guides/edgetpu_bench.md").read_text()
     (version,) = set(re.findall(r"pip install tflite-runtime==([\d.]+)", manual))
     flags = ["--python", settings.python, "--library", settings.library]
     found = json.loads(command("edgetpu", "doctor", model, *flags, "--json").stdout)

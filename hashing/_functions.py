@@ -1,6 +1,6 @@
 """TensorFlow's hash ops.
 
-Each takes strings, which are hashed as UTF-8, in any container: see `docs/hashing.md`. Numbers and
+Each takes strings, which are hashed as UTF-8, in any container: see `docs/guides/hashing.md`. Numbers and
 bools hash as the text that Keras gives them. The result has the shape of the values. Large inputs
 use every processor, or at most `threads`.
 """

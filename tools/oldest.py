@@ -51,7 +51,7 @@ _LEFT_OUT = [
     "test_other_formats and webp",
     "test_sequence_examples_parse_and_encode_as_in_tensorflow",
     "test_the_names_are_litert_s",
-    # On TensorFlow these need Keras 3.16, as docs/adapters.md says.
+    # On TensorFlow these need Keras 3.16, as docs/guides/adapters.md says.
     "test_a_model_learns_from_every_batch and tensorflow-function",
     "test_a_peek_does_not_take_the_last_batch_of_a_resumed_pass and tensorflow",
     "test_lengths_may_vary and tensorflow",

@@ -81,7 +81,7 @@ class TFRecordDataset(DatasetBuilder):
 
     @staticmethod
     def default_config() -> dict[str, Any]:
-        """Returns the settings, which docs/wavenet_input.md explains."""
+        """Returns the settings, which docs/guides/wavenet_input.md explains."""
         return {
             "max_length": 1024,
             "shuffle_values_buffer": 1000,

@@ -1,4 +1,4 @@
-// RandAugment as big_vision has it, quirks included. docs/preprocessing.md names them.
+// RandAugment as big_vision has it, quirks included. docs/guides/preprocessing.md names them.
 
 #ifndef FEEDLINE_IMAGES_KERNELS_RANDAUGMENT_H_
 #define FEEDLINE_IMAGES_KERNELS_RANDAUGMENT_H_
