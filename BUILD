@@ -3,6 +3,7 @@ load("@rules_python//python:defs.bzl", "py_library")
 exports_files([
     "LICENSE",
     "README.md",
+    "mkdocs.yml",
     "pyproject.toml",
 ])
 

@@ -10,12 +10,12 @@ import pytest
 
 import feedline
 
-# A wheel leaves out `tools` and `examples`. They join its namespace from the checkout, for the
+# A wheel leaves out these folders. They join its namespace from the checkout, for the
 # processes that tests start too.
 if not any(Path(folder, "tools").is_dir() for folder in feedline.__path__):
     _LINKS = tempfile.TemporaryDirectory()
     Path(_LINKS.name, "feedline").mkdir()
-    for _name in ("tools", "examples"):
+    for _name in ("tools", "examples", "docs"):
         Path(_LINKS.name, "feedline", _name).symlink_to(Path(__file__).with_name(_name))
     sys.path.append(_LINKS.name)
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), _LINKS.name]))

@@ -19,10 +19,8 @@ component(
     ],
 )
 
-py_binary(
-    name = "feedline",
-    srcs = ["__main__.py"],
-    main = "__main__.py",
+py_library(
+    name = "with_extras",
     deps = [
         ":cli",
         "//third_party:astronomy",
@@ -33,6 +31,24 @@ py_binary(
         "@pypi//:ai-edge-litert",
         "@pypi//:datasets",
         "@pypi//:sentencepiece",
+    ],
+)
+
+py_binary(
+    name = "feedline",
+    srcs = ["__main__.py"],
+    main = "__main__.py",
+    deps = [":with_extras"],
+)
+
+# With bazel-bin/cli on the PATH, `feedline` and `python` work as in an activated environment.
+py_binary(
+    name = "python",
+    srcs = ["//tools:python.py"],
+    deps = [
+        ":with_extras",
+        "//:main",
+        "@pypi//:h5py",
     ],
 )
 

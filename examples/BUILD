@@ -16,6 +16,16 @@ py_binary(
 )
 
 py_binary(
+    name = "sample_images",
+    srcs = ["sample_images.py"],
+    deps = [
+        "@pypi//:absl-py",
+        "@pypi//:numpy",
+        "@pypi//:pillow",
+    ],
+)
+
+py_binary(
     name = "vision",
     srcs = ["vision.py"],
     deps = [

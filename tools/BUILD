@@ -1,6 +1,9 @@
 load("@rules_python//python:defs.bzl", "py_binary")
 
-exports_files(["run_pytest.py"])
+exports_files([
+    "python.py",
+    "run_pytest.py",
+])
 
 py_binary(
     name = "lint",
@@ -11,9 +14,11 @@ py_binary(
         "@pypi//:charset-normalizer",
         "@pypi//:clang-format",
         "@pypi//:hypothesis",
+        "@pypi//:mkdocs",
         "@pypi//:mypy",
         "@pypi//:numpy",
         "@pypi//:packaging",
+        "@pypi//:pillow",
         "@pypi//:py-rattler",
         "@pypi//:pytest",
         "@pypi//:ruff",

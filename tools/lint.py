@@ -13,7 +13,7 @@ from pathlib import Path
 
 _NOT_SOURCE = ("_test.py", "_check.py", "conftest.py")
 _BAZEL_FILES = ("BUILD", "WORKSPACE", ".bzl")
-_IGNORED_FOLDERS = ("bazel-", "build", "dist", "__pycache__", ".")
+_IGNORED_FOLDERS = ("bazel-", "build", "dist", "site", "__pycache__", ".")
 
 # Bazel 7 still has these built in, and the stand-in for rules_cc offers only the plain rules.
 _NATIVE_RULES = ["cc-binary", "cc-common", "cc-library", "cc-toolchain", "cc-toolchain-suite", "py"]
@@ -43,8 +43,9 @@ def main() -> int:
     arguments = parser.parse_args()
     root = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY") or Path(__file__).resolve().parents[1])
     files = tree_files(root)
-    python = [*(name for name in files if name.endswith((".py", ".pyi"))), "bazelw"]
-    source = [name for name in python[:-1] if not name.endswith(_NOT_SOURCE)]
+    modules = [name for name in files if name.endswith((".py", ".pyi"))]
+    python = [*modules, "bazelw", ".ci/check_readme"]
+    source = [name for name in modules if not name.endswith(_NOT_SOURCE)]
     native = [name for name in files if name.endswith((".c", ".cc", ".h"))]
 
     def mode(fixing: list[str], checking: list[str]) -> list[str]:

@@ -42,6 +42,7 @@ _IGNORED_FILES = [
     "adapters/trainers/lightning_test.py",
     "adapters/trainers/torchdata_test.py",
     "docs/manual_test.py",
+    "docs/site_test.py",
     "wavenet_input/lightcurves/lightkurve_test.py",
 ]
 
