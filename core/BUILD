@@ -9,6 +9,7 @@ py_library(
         ["*.py"],
         exclude = ["*_test.py"],
     ),
+    data = ["py.typed"],
     deps = [
         "@pypi//:numpy",
         "@pypi//:tqdm",
@@ -26,20 +27,15 @@ kernel_library(
     ],
 )
 
+# `python_extension` adds the headers of each interpreter.
 kernel_library(
     name = "python",
     hdrs = ["python.h"],
     deps = [
         ":kernel_support",
     ] + select({
-        "@platforms//cpu:aarch64": [
-            "@aarch64_numpy//:headers",
-            "@python_aarch64//:headers",
-        ],
-        "//conditions:default": [
-            "@pypi_numpy//:headers",
-            "@python//:headers",
-        ],
+        "@platforms//cpu:aarch64": ["@aarch64_numpy//:headers"],
+        "//conditions:default": ["@pypi_numpy//:headers"],
     }),
 )
 

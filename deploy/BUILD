@@ -1,4 +1,5 @@
 load("@rules_python//python:defs.bzl", "py_binary", "py_library")
+load("//deploy/wheel:wheels.bzl", "wheels")
 load("//tools:defs.bzl", "pytest_test")
 load(":bundle.bzl", "cross_built", "feedline_bundle")
 
@@ -22,6 +23,33 @@ feedline_bundle(
     name = "linux_x86_64",
     cpu = "x86_64",
     models = ["//edgetpu_bench:model"],
+)
+
+# ./bazelw run //deploy:wheels copies them into dist/.
+wheels(
+    name = "wheels",
+    extensions = [
+        "//hashing:_arrow_native",
+        "//hashing:_native",
+        "//images:_native",
+        "//pipeline:_native",
+        "//preprocessing:_native",
+        "//records:_examples_native",
+        "//records:_files_native",
+        "//tfds_source:_native",
+        "//wavenet_input:_native",
+    ],
+    libraries = [
+        "//:main",
+        "//cli",
+    ],
+    project = [
+        "//:LICENSE",
+        "//:README.md",
+        "//:pyproject.toml",
+    ],
+    # It builds for both processors by itself, so --config=aarch64 would only pack the same again.
+    target_compatible_with = ["@platforms//cpu:x86_64"],
 )
 
 py_library(

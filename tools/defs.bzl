@@ -2,6 +2,7 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 load("@rules_python//python:defs.bzl", "py_library", "py_test")
+load("//third_party/python:abis.bzl", "OTHER_ABIS")
 
 # setup.py gives the same flags, less the warnings, to builds without Bazel.
 _COPTS = [
@@ -23,14 +24,27 @@ def kernel_library(name, **attributes):
     cc_library(name = name, copts = _COPTS, linkstatic = True, **attributes)
 
 def python_extension(name, srcs, deps = []):
-    """The extension module `<name>.so`, to be listed in the `data` of a `py_library`."""
-    cc_binary(
-        name = name + ".so",
-        srcs = srcs,
-        copts = _COPTS,
-        linkshared = True,
-        deps = deps + ["//core:python"],
-    )
+    """The extension module `<name>.so`, to be listed in the `data` of a `py_library`.
+
+    `<name>.<abi>.so` is the same for each other interpreter that gets a wheel. They share `deps`.
+
+    Args:
+      name: the module's, within its package.
+      srcs: the binding, which is compiled for each interpreter.
+      deps: kernels, and libraries that have only headers.
+    """
+    headers = {"": "//third_party/python:headers"}
+    headers.update({"." + abi: "@python_%s//:headers" % abi for abi in OTHER_ABIS})
+    for suffix, python in headers.items():
+        cc_binary(
+            name = name + suffix + ".so",
+            srcs = srcs,
+            copts = _COPTS,
+            linkshared = True,
+            tags = ["manual"] if suffix else [],
+            visibility = ["//deploy:__pkg__"],
+            deps = deps + ["//core:python", python],
+        )
 
 def pytest_test(name, file = None, deps = [], data = [], args = [], **attributes):
     """Runs `file`, or else `<name>.py`, under pytest."""
@@ -54,7 +68,7 @@ def component(name, deps = [], data = [], visibility = []):
     py_library(
         name = name,
         srcs = native.glob(["**/*.py"], exclude = ["**/*_test.py", "*_check.py"] + _SCRIPTS),
-        data = data,
+        data = data + native.glob(["py.typed", "*.pyi"]),
         deps = deps + ["@pypi//:numpy"],
         visibility = ["//%s:__pkg__" % folder for folder in visibility] + _EVERYWHERE,
     )
