@@ -1,7 +1,6 @@
 """Measures a model, and what the harness and `evaluate` add to a bare loop of `invoke()`."""
 
 import importlib
-import os
 import pathlib
 import tempfile
 from collections.abc import Iterator
@@ -14,12 +13,14 @@ from feedline.edgetpu_bench.runner import _worker
 from feedline.tools.workloads import labelled_images, models
 
 _MODEL = flags.DEFINE_string(
-    "model", None, "A .tflite file for the CPU. By default one of about 1 ms."
+    "model",
+    None,
+    "A .tflite file for the CPU. The default is a generated model that takes about 1 ms.",
 )
 _CLASSIFIER = flags.DEFINE_string(
     "classifier",
     None,
-    "A quantised image classifier to evaluate. By default one of MobileNet v2's cost.",
+    "A quantised image classifier to evaluate. The default is about as slow as MobileNet v2.",
 )
 _EXAMPLES = flags.DEFINE_integer("examples", 1000, "How many images it is evaluated on.", 1)
 
@@ -55,7 +56,7 @@ def _overhead(path: str, rounds: int) -> measure.Figure:
 
 
 def _evaluation(path: str, folder: pathlib.Path, rounds: int) -> Iterator[measure.Figure]:
-    """Times whole calls, from starting the worker to the intervals, against `invoke()` alone."""
+    """Times whole calls of `evaluate`, the worker's start included, against `invoke()` alone."""
     invoke, count = _loaded(path).invoke, _EXAMPLES.value
     batches = labelled_images.loader(folder, count, edgetpu_bench.inspect(path).inputs[0].shape[1])
     contenders = [
@@ -69,7 +70,6 @@ def _evaluation(path: str, folder: pathlib.Path, rounds: int) -> Iterator[measur
 
 
 def _measure(rounds: int) -> Iterator[measure.Figure]:
-    os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
     with tempfile.TemporaryDirectory() as scratch:
         folder = pathlib.Path(scratch)
         path = _MODEL.value or str(_BUILT if _BUILT.exists() else models.convolutions(folder / "m"))

@@ -1,4 +1,4 @@
-"""How often the gate is right, beside the old one, while another core has bursts of load."""
+"""Counts the latency gate's verdicts, and those of Coral's ±30% rule, on a machine with bursts of load."""
 
 import collections
 import contextlib
@@ -33,7 +33,7 @@ while os.getppid() == parent:
     time.sleep(random.expovariate(1))
 """
 
-# The old benchmark: the mean of 20 inferences with their input copies, and no warm-up.
+# Coral's benchmark: the mean of 20 inferences with their input copies, and no warm-up.
 _OLD = """
 import sys, timeit, numpy
 from ai_edge_litert.interpreter import Interpreter
@@ -75,7 +75,7 @@ def _old_verdict(ratio: float) -> str:
 def _calibrate(same: pathlib.Path, slower: pathlib.Path) -> None:
     counts: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     seconds, ratios = [], []
-    # A stored baseline is some minutes old: that of up to ten trials ago.
+    # The stored baseline was measured up to ten trials earlier, so it is some minutes old.
     stored = collections.deque([(edgetpu_bench.run(same), _old_time(same))], maxlen=10)
     for trial in range(_TRIALS.value):
         print(f"Trial {trial + 1} of {_TRIALS.value}", file=sys.stderr)
@@ -88,7 +88,7 @@ def _calibrate(same: pathlib.Path, slower: pathlib.Path) -> None:
             run, old = edgetpu_bench.run(model), _old_time(model)
             counts[f"{label}: interleaved"][interleaved.verdict] += 1
             counts[f"{label}: stored baseline"][edgetpu_bench.compare(baseline, run).verdict] += 1
-            counts[f"{label}: old gate"][_old_verdict(old / old_baseline)] += 1
+            counts[f"{label}: Coral's rule"][_old_verdict(old / old_baseline)] += 1
         stored.append((run, old))
     rows = [
         [name, *(str(count[verdict]) for verdict in _VERDICTS)]
@@ -105,7 +105,7 @@ def _calibrate(same: pathlib.Path, slower: pathlib.Path) -> None:
         f"An interleaved comparison took {statistics.median(seconds):.1f} s, and at most "
         f"{max(seconds):.1f} s."
     )
-    print(f"The old gate fails on an improvement too. Machine: {baseline.machine.hardware()}.")
+    print(f"Coral's rule fails on an improvement too. Machine: {baseline.machine.hardware()}.")
 
 
 def _main(_: list[str]) -> None:
@@ -113,7 +113,7 @@ def _main(_: list[str]) -> None:
         tempfile.TemporaryDirectory() as scratch,
         bursts() if _LOAD.value else contextlib.nullcontext(),
     ):
-        # One name in two folders, since stored runs match models by name.
+        # The two files have the same name, since stored runs match models by name.
         paths = [pathlib.Path(scratch, str(layers), "model.tflite") for layers in (10, 11)]
         for path in paths:
             path.parent.mkdir()

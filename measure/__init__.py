@@ -1,4 +1,8 @@
-"""Timing, statistics, machine facts and report tables: the harness of every benchmark."""
+"""The benchmark harness: timing, confidence intervals, facts about the machine, and reports.
+
+`compare` times several ways of doing the same work, and `run_benchmark` makes a program that prints
+the results. The latency gate reports its estimates as an `Interval`.
+"""
 
 from feedline.measure._compare import Comparison, Contender, DisagreementError, Timing, compare
 from feedline.measure._intervals import Interval, ratio_interval, spread_interval, t_quantile
@@ -20,14 +24,18 @@ __all__ = [
     "Interval",
     "Report",
     "Timing",
-    "anonymous_memory",
     "compare",
+    "run_benchmark",
+]
+
+# For feedline's other components. These are not in the reference.
+__all__ += [
+    "anonymous_memory",
     "installed",
     "is_emulated",
     "machine_facts",
     "processor_name",
     "ratio_interval",
-    "run_benchmark",
     "run_python",
     "spread_interval",
     "t_quantile",

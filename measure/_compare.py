@@ -1,4 +1,4 @@
-"""Times several ways of doing one piece of work, in turns."""
+"""Times several ways of doing the same work, taking them in turns."""
 
 import dataclasses
 import gc
@@ -14,7 +14,7 @@ from feedline.core import nest
 
 
 class DisagreementError(core.FeedlineError, AssertionError):
-    """Two contenders give different results, so their speeds say nothing."""
+    """Two contenders give different results, so their speeds cannot be compared."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,12 +22,12 @@ class Contender:
     """One way of doing the work.
 
     Attributes:
-        name: For the table.
-        run: Does the work, or a fair part of it, and returns the number of items done.
-        output: Returns a nest of arrays that must equal the first contender's. None if it does
-            other work, such as a bound that the others are held against.
-        target: How many times as fast as this one the first contender should be.
-        prepare: Runs before each turn, untimed.
+        name: The name that reports show.
+        run: Does the work, or a representative part of it, and returns the number of items done.
+        output: Returns a nest of arrays that must equal the first contender's. Leave it out for a
+            contender that computes something else, such as a lower bound on the time.
+        target: How many times as fast as this contender the first one should be.
+        prepare: Is called before each turn, and is not timed.
     """
 
     name: str
@@ -42,9 +42,11 @@ class Timing:
     """A contender's results.
 
     Attributes:
-        rates: Items a second, in each round.
-        ratios: The first contender's rate over this one's, in each round. Taken within a round,
-            they cancel the machine's drift.
+        name: The contender's name.
+        rates: The items a second in each round.
+        ratios: The first contender's rate divided by this one's, in each round. Both rates come from
+            the same round, so slow changes in the machine's speed cancel out.
+        target: The contender's target, if it has one.
     """
 
     name: str
@@ -70,7 +72,13 @@ class Timing:
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """The timings of one piece of work, whose items are `unit`."""
+    """The results of `compare`.
+
+    Attributes:
+        title: What work was done.
+        unit: What the rates count, such as "images".
+        timings: One for each contender, in the order in which they were given.
+    """
 
     title: str
     unit: str
@@ -85,9 +93,20 @@ def compare(
     rounds: int = 5,
     clock: Callable[[], float] = time.perf_counter,
 ) -> Comparison:
-    """Checks that the contenders agree, and then gives each a turn in each of `rounds` rounds.
+    """Checks that the contenders give equal results, and then times each of them once in every round.
 
-    One more round comes first, to warm up, and is not counted.
+    Args:
+        title: What work is done.
+        contenders: The ways of doing it. The first is compared with each of the others.
+        unit: What the contenders' `run` functions count.
+        rounds: The number of timed rounds. One untimed round comes first, as a warm-up.
+        clock: Returns the time in seconds.
+
+    Returns:
+        Each contender's rates and ratios.
+
+    Raises:
+        DisagreementError: A contender's `output` differs from the first one's.
     """
     _require_agreement(title, [each for each in contenders if each.output])
     rates = np.empty((core.as_integer("rounds", rounds, 1) + 1, len(contenders)))

@@ -1,4 +1,4 @@
-"""Confidence intervals for times. Their noise is a share of their size, so these work on logarithms."""
+"""Confidence intervals for times. A time's noise is proportional to it, so they use logarithms."""
 
 import dataclasses
 import functools
@@ -10,7 +10,13 @@ import numpy as np
 
 @dataclasses.dataclass(frozen=True)
 class Interval:
-    """An estimate and its bounds, which are None if there are too few measurements to say."""
+    """An estimate with its confidence interval.
+
+    Attributes:
+        value: The estimate.
+        low: The lower bound, or None if there are too few measurements for an interval.
+        high: The upper bound, or None if there are too few measurements for an interval.
+    """
 
     value: float
     low: float | None
@@ -19,7 +25,7 @@ class Interval:
 
 @functools.cache
 def t_quantile(confidence: float, freedom: int) -> float:
-    """Returns the t within which Student's distribution has that share of its mass.
+    """Returns the two-sided critical value of Student's t, with `freedom` degrees of freedom.
 
     >>> round(t_quantile(0.95, 4), 3)
     2.776
@@ -34,7 +40,10 @@ def t_quantile(confidence: float, freedom: int) -> float:
 def spread_interval(
     repeats: Sequence[float], confidence: float, value: float | None = None
 ) -> Interval:
-    """Returns the geometric mean of independent repeats, or else `value`, with the bounds they give."""
+    """Returns the geometric mean of independent repeats, with its confidence interval.
+
+    If `value` is given, it is the estimate, and the repeats decide only the interval's width.
+    """
     logs = np.log(repeats)
     value = math.exp(logs.mean()) if value is None else value
     return _around(value, _variance(logs), len(logs) - 1, confidence)

@@ -2,8 +2,10 @@
 
 import dataclasses
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from absl import app, flags
@@ -14,7 +16,14 @@ from feedline.measure._machine import machine_facts
 
 @dataclasses.dataclass(frozen=True)
 class Figure:
-    """One measured number, and the limit that it should stay under."""
+    """One measured number.
+
+    Attributes:
+        title: What was measured.
+        value: The result.
+        unit: Its unit, such as "MB".
+        limit: The highest acceptable value, if there is one.
+    """
 
     title: str
     value: float
@@ -24,18 +33,29 @@ class Figure:
 
 @dataclasses.dataclass(frozen=True)
 class Report:
-    """All that one run of a benchmark measured."""
+    """Everything that one run of a benchmark measured.
+
+    Attributes:
+        results: The comparisons and single figures, in the order in which they were measured.
+        machine: The processor, the system, and the versions of the libraries that were compared.
+    """
 
     results: Sequence[Comparison | Figure]
     machine: dict[str, str | int] = dataclasses.field(default_factory=machine_facts)
 
+    @classmethod
+    def from_json(cls, text: str) -> "Report":
+        """Returns the report whose `as_json()` gave `text`."""
+        document = json.loads(text)
+        return cls([*map(_from_plain, document["results"])], document["machine"])
+
     def as_json(self) -> str:
-        """Returns the results with every sample."""
+        """Returns the report as JSON, with the rates of every round."""
         results = [_plain(result) for result in self.results]
         return json.dumps({"machine": self.machine, "results": results}, indent=1)
 
     def as_text(self) -> str:
-        """Returns a table for each comparison, one of the other figures, and the machine."""
+        """Returns a table for each comparison, a table of the single figures, and the machine's facts."""
         parts = [_comparison_text(each) for each in self.results if isinstance(each, Comparison)]
         if figures := [each for each in self.results if isinstance(each, Figure)]:
             parts.append(table(["Figure", "Value", "Limit"], map(_figure_row, figures)))
@@ -57,19 +77,33 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def run_benchmark(measure: Callable[[int], Iterable[Comparison | Figure]], rounds: int = 5) -> None:
-    """The main function of a benchmark. `measure` takes the number of rounds, and yields results."""
-    as_json = flags.DEFINE_bool("json", False, "Print JSON with every sample, and not tables.")
-    chosen_rounds = flags.DEFINE_integer("rounds", rounds, "Timed turns of each contender.", 1)
+    """Runs a benchmark as a program, with the flags `--rounds`, `--json` and `--save`, and exits.
+
+    Args:
+        measure: Takes the number of rounds, and yields the results.
+        rounds: The default of `--rounds`.
+    """
+    as_json = flags.DEFINE_bool("json", False, "Print JSON with every round, in place of tables.")
+    prefix = flags.DEFINE_string("save", None, "Also write the results to SAVE.json and SAVE.txt.")
+    chosen_rounds = flags.DEFINE_integer(
+        "rounds", rounds, "How many times each contender is timed.", 1
+    )
 
     def main(argv: list[str]) -> None:
         if argv[1:]:
             raise app.UsageError(f"A benchmark takes only flags, not {argv[1:]}.", exitcode=2)
+        # `bazel run` starts a program in its runfiles, but paths in flags are meant from the shell's folder.
+        os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
         results = []
         for result in measure(chosen_rounds.value):
             print(f"Measured: {result.title.strip()}", file=sys.stderr)
             results.append(result)
         report = Report(results)
         print(report.as_json() if as_json.value else report.as_text())
+        if prefix.value:
+            Path(prefix.value).parent.mkdir(parents=True, exist_ok=True)
+            Path(f"{prefix.value}.txt").write_text(report.as_text() + "\n", "utf-8")
+            Path(f"{prefix.value}.json").write_text(report.as_json() + "\n", "utf-8")
 
     app.run(main)
 
@@ -109,3 +143,13 @@ def _plain(result: Comparison | Figure) -> dict[str, Any]:
         for entry, timing in zip(plain["timings"], result.timings, strict=True):
             entry.update(rate=timing.rate, ratio=timing.ratio, spread=timing.spread)
     return plain
+
+
+def _from_plain(plain: dict[str, Any]) -> Comparison | Figure:
+    if "timings" not in plain:
+        return Figure(**plain)
+    timings = (
+        Timing(each["name"], tuple(each["rates"]), tuple(each["ratios"]), each["target"])
+        for each in plain["timings"]
+    )
+    return Comparison(plain["title"], plain["unit"], tuple(timings))

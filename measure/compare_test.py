@@ -51,3 +51,4 @@ def test_reports(target, verdict):
     document = json.loads(report.as_json())
     assert document["results"][0]["timings"][1]["ratio"] == pytest.approx(4)
     assert document["machine"]["cores"] >= 1
+    assert measure.Report.from_json(report.as_json()) == report
