@@ -1,4 +1,4 @@
-"""Threads and locks that get along with forks and with Ctrl-C."""
+"""Threads and locks that are safe with forks and with Ctrl-C."""
 
 import contextlib
 import os
@@ -22,11 +22,16 @@ def in_threads(function: Callable[[_T], object], items: Sequence[_T], threads: i
 
     Unlike the standard library's pools, it lets the program exit while a call hangs.
     """
-    waiting = iter([*enumerate(items)])
+    # Threads can share an iterator only under the GIL.
+    waiting, lock = enumerate(items), threading.Lock()
     errors: dict[int, BaseException] = {}
 
+    def take() -> tuple[int, _T] | None:
+        with lock:
+            return next(waiting, None)
+
     def work() -> None:
-        while not errors and (entry := next(waiting, None)):
+        while not errors and (entry := take()):
             try:
                 function(entry[1])
             except BaseException as error:
@@ -48,7 +53,7 @@ def in_threads(function: Callable[[_T], object], items: Sequence[_T], threads: i
 
 
 class ForkSafeLock:
-    """A reentrant lock that is free in a forked child and in a pickled copy, where its holder is not.
+    """A reentrant lock that starts unlocked in a forked child or a pickled copy, where no thread owns it.
 
     Attributes:
         held: `with lock.held:` does what `with lock:` does, at less cost.
@@ -66,7 +71,7 @@ class ForkSafeLock:
 
     @contextlib.contextmanager
     def unless_stuck(self) -> Iterator[bool]:
-        """Holds the lock and yields True, or yields False if its holder does not let go soon."""
+        """Holds the lock and yields True, or yields False if it cannot be acquired within a short wait."""
         lock = self.held
         taken = lock.acquire(timeout=0.2)
         try:

@@ -2,6 +2,9 @@
 //
 // It uses the C APIs of Python and NumPy directly, since binding libraries do not reach object
 // and string arrays. An extension includes it in exactly one source file.
+//
+// Every module declares that it needs no GIL. So a binding keeps no state of its own between calls,
+// and reads a list that other threads can reach only through `ListItem` or `Unchanging`.
 
 #ifndef FEEDLINE_CORE_PYTHON_H_
 #define FEEDLINE_CORE_PYTHON_H_
@@ -72,6 +75,24 @@ void Unpack(PyObject* tuple, const char* format, Targets*... targets) {
 
 inline void Append(const Ref& list, const Ref& item) {
   if (PyList_Append(list.get(), item.get())) throw ErrorSet();
+}
+
+// An item of a list that another thread may be changing.
+inline Ref ListItem(PyObject* list, Py_ssize_t index) {
+#ifdef Py_GIL_DISABLED
+  return Ref(PyList_GetItemRef(list, index));
+#else
+  return Ref::Share(PyList_GetItem(list, index));
+#endif
+}
+
+// Returns a list or tuple with the same items, which no other thread can change until this one
+// releases the GIL or runs Python code. Where there is no GIL, that takes a copy of a list.
+inline Ref Unchanging(PyObject* sequence) {
+#ifdef Py_GIL_DISABLED
+  if (PyList_Check(sequence)) return Ref(PyList_AsTuple(sequence));
+#endif
+  return Ref::Share(sequence);
 }
 
 // Bindings are private, and check their arguments only so that a mistake cannot corrupt memory.
@@ -258,7 +279,11 @@ inline PyObject* CreateModule(const char* name, std::initializer_list<PyMethodDe
     std::copy(functions.begin(), functions.end(), methods);
     auto* definition = new PyModuleDef{
         PyModuleDef_HEAD_INIT, name, nullptr, -1, methods, nullptr, nullptr, nullptr, nullptr};
-    return Ref(PyModule_Create(definition));
+    Ref created(PyModule_Create(definition));
+#ifdef Py_GIL_DISABLED
+    if (PyUnstable_Module_SetGIL(created.get(), Py_MOD_GIL_NOT_USED)) throw ErrorSet();
+#endif
+    return created;
   });
 }
 

@@ -93,8 +93,10 @@ Ref HashValues(PyObject* arguments) {
   const Request request(PyTuple_GET_ITEM(arguments, 1));
   if (PyArray_CheckExact(values)) return HashArray(request, AsArray(values));
   if (!request.strings || !(PyList_Check(values) || PyTuple_Check(values))) return None();
-  const npy_intp count = PySequence_Fast_GET_SIZE(values);
-  const Strided items{reinterpret_cast<char*>(PySequence_Fast_ITEMS(values)), sizeof(PyObject*)};
+  const Ref held = Unchanging(values);
+  const npy_intp count = PySequence_Fast_GET_SIZE(held.get());
+  PyObject** const first = PySequence_Fast_ITEMS(held.get());
+  const Strided items{reinterpret_cast<char*>(first), sizeof(PyObject*)};
   return request.Run(Objects{items, size_t(count)}, 1, &count, /*needs_gil=*/true);
 }
 

@@ -9,7 +9,8 @@
 namespace feedline::hashing {
 
 // Pointers to `str` and `bytes` objects. The caller keeps the GIL, so that none can change or go
-// away, and other threads may then read them as plain memory.
+// away, and other threads may then read them as plain memory. Where there is no GIL, a list is
+// copied first, and an object array must not be written to meanwhile, as for NumPy's own functions.
 struct Objects {
   static constexpr size_t kLookAhead = 32;
 

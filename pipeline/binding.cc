@@ -253,8 +253,9 @@ size_t BytesIn(PyObject* value, int depth) {
   } else if (PyDict_Check(value)) {
     total = BytesIn(Ref(PyDict_Values(value)).get(), depth);
   } else if (PyTuple_Check(value) || PyList_Check(value)) {
-    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(value); ++i) {
-      total += BytesIn(PySequence_Fast_GET_ITEM(value, i), depth + 1);
+    const Ref items = Unchanging(value);
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(items.get()); ++i) {
+      total += BytesIn(PySequence_Fast_GET_ITEM(items.get(), i), depth + 1);
     }
   } else if (PyObject* size = PyObject_GetAttrString(value, "nbytes")) {
     total = std::max<Py_ssize_t>(0, PyNumber_AsSsize_t(Ref(size).get(), nullptr));

@@ -145,7 +145,7 @@ Ref Locate(PyObject* arguments) {
 }
 
 // The shard of each row, or null. They are kept alive here, since another thread may change the
-// list of them once the GIL is released. The cost does not depend on the length of that list.
+// list of them at any time. The cost does not depend on the length of that list.
 struct Rows {
   Rows(PyObject* handles, PyObject* files_object, PyObject* records_object, PyObject* pieces_object)
       : records(records_object), shards(records.size()) {
@@ -157,20 +157,20 @@ struct Rows {
     }
     Require(records.size() == files.size(), "files and records differ in length");
     struct {
-      PyObject* handle;
+      int64_t file;
       const Shard* shard;
     } recent[256] = {};
     for (size_t i = 0; i < shards.size(); ++i) {
-      Require(files[i] >= 0 && files[i] < PyList_GET_SIZE(handles), "no such file");
-      PyObject* handle = PyList_GET_ITEM(handles, files[i]);
-      if (handle == Py_None) {
-        all_open = false;
-        continue;
-      }
-      auto& known = recent[files[i] % std::size(recent)];
-      if (known.handle != handle) {
-        known = {handle, &Unwrap<OpenShard>(handle).shard};
-        in_use.push_back(Ref::Share(handle));
+      auto& known = recent[size_t(files[i]) % std::size(recent)];
+      if (!known.shard || known.file != files[i]) {
+        Require(files[i] >= 0 && files[i] < PyList_GET_SIZE(handles), "no such file");
+        Ref handle = ListItem(handles, files[i]);
+        if (handle.get() == Py_None) {
+          all_open = false;
+          continue;
+        }
+        known = {files[i], &Unwrap<OpenShard>(handle.get()).shard};
+        in_use.push_back(std::move(handle));
       }
       Require(records[i] >= 0 && records[i] < known.shard->count, "no such record");
       shards[i] = known.shard;

@@ -105,6 +105,12 @@ pytest_tests(
             ":record_files",
         ],
         "package_test": [":command"],
+        "threads_test": [
+            ":command",
+            ":pictures",
+            ":record_files",
+            "@pypi//:pyarrow",
+        ],
     },
     deps = [],
 )
