@@ -1,4 +1,9 @@
-"""Image codecs and pixel kernels, with the pixels that TensorFlow gives."""
+"""Decodes and resizes images, with the same pixels as TensorFlow.
+
+`decode`, `decode_and_crop` and `resize` take one image or a batch, and release the GIL while they work.
+Decoding needs the `images` extra. To process images in a `Loader`, use the steps in
+`feedline.preprocessing`, which run the same code.
+"""
 
 from feedline.images import operations
 from feedline.images._errors import DamagedImageError, ImageError
@@ -18,10 +23,9 @@ __all__ = [
     "decode",
     "decode_and_crop",
     "decode_image",
-    "decode_to_shape",
     "encode_image",
-    "is_image_file",
-    "operations",
     "resize",
-    "run",
 ]
+
+# For feedline's other components. These are not in the reference.
+__all__ += ["decode_to_shape", "is_image_file", "operations", "run"]

@@ -1,4 +1,4 @@
-"""What can be wrong with one image of a batch."""
+"""The errors about one image of a batch."""
 
 import enum
 from typing import Any
@@ -15,16 +15,16 @@ class Problem(enum.IntEnum):
 
 
 class NativeFault(Exception):  # noqa: N818 - never seen by users
-    """Raised by native code with a problem, its text, and the rows that have it."""
+    """Raised by the native code. Its arguments are a `Problem`, a message, and the affected rows."""
 
 
 class ImageError(core.DataError):
-    """An image does not suit an operation, such as one that is smaller than a crop.
+    """An operation cannot be applied to an image, for example because the image is smaller than a crop.
 
     Attributes:
-        problem: What is wrong, as a sentence.
-        row: Its place in the batch.
-        where: How the message names it. It is empty for a single image.
+        problem: A sentence that says what is wrong.
+        row: The image's position in the batch.
+        where: The start of the message, which identifies the image. It is empty for a single image.
     """
 
     def __init__(self, problem: str, row: int = 0, where: str = "") -> None:
@@ -36,4 +36,4 @@ class ImageError(core.DataError):
 
 
 class DamagedImageError(ImageError, core.DamagedDataError):
-    """An image's file is damaged, of an unknown format, or too large."""
+    """An image file is damaged, has an unknown format, or is too large to decode."""

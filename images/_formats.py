@@ -1,4 +1,4 @@
-"""Image files through the libraries' own interfaces: encoding, and decoding what is not done natively."""
+"""Encodes images, and decodes the formats that the native code does not, through Python libraries."""
 
 import io
 import struct
@@ -27,14 +27,14 @@ def decode(data: bytes, channels: int | None) -> core.Array:
 
 
 def is_image_file(data: bytes) -> bool:
-    """Whether `data` begins as an image file does, in a way that no text would."""
+    """Whether `data` starts with the signature of an image format. Ordinary text never matches."""
     webp = data.startswith(b"RIFF") and data[8:12] == b"WEBP"
     bmp = data.startswith(b"BM") and data[6:10] == bytes(4)
     return webp or bmp or data.startswith((JPEG, PNG, b"GIF87a", b"GIF89a"))
 
 
 def check_size(height: int, width: int, channels: int) -> None:
-    """Refuses an image that is too large, before any memory is taken for it."""
+    """Raises if an image is too large. Call it before allocating memory for the image."""
     if height * width * channels >= MOST_VALUES:
         raise DamagedImageError(
             f"The image is {height} by {width} with {channels} channels, "
@@ -43,6 +43,7 @@ def check_size(height: int, width: int, channels: int) -> None:
 
 
 def decode_png(data: bytes, channels: int | None, dtype: np.dtype[Any]) -> core.Array:
+    """Decodes a PNG with libpng, to uint8 or uint16."""
     imagecodecs = core.require("imagecodecs", "Decoding PNG images")
     if not data.startswith(PNG) or len(data) < _PNG_HEADER_OFFSET + _PNG_HEADER.size:
         raise DamagedImageError(f"The image is not a whole PNG: it begins with {data[:16]!r}.")
@@ -99,11 +100,23 @@ def _decode_other(data: bytes, channels: int | None) -> core.Array:
 
 
 def encode_image(image: core.Array, encoding_format: str | None) -> bytes:
-    """Returns pixels of `(height, width, channels)` as a PNG or a JPEG file."""
+    """Encodes an image as a PNG or a JPEG file.
+
+    Args:
+        image: An array of shape `(height, width, channels)`. A JPEG holds uint8 with 1 or 3 channels. A
+            PNG holds uint8 or uint16, or one channel of float32, which is stored as TFDS stores it.
+        encoding_format: "jpeg" for a JPEG of quality 95. "png" or None for a PNG.
+
+    Returns:
+        The bytes of the file.
+    """
     image = np.ascontiguousarray(image)
     if encoding_format == "jpeg":
         if image.dtype != np.uint8 or image.shape[2] not in (1, 3):
-            raise core.ArgumentError("A JPEG holds uint8 with 1 or 3 channels. Use 'png'.")
+            raise core.ArgumentError(
+                f"A JPEG holds uint8 with 1 or 3 channels, but the image is {image.dtype} of shape "
+                f"{image.shape}. Use 'png'."
+            )
         simplejpeg = core.require("simplejpeg", "Encoding JPEG images")
         colours = ("RGB", "420") if image.shape[2] == 3 else ("GRAY", "Gray")
         return bytes(simplejpeg.encode_jpeg(image, 95, *colours))

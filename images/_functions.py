@@ -11,42 +11,47 @@ from feedline.images._errors import DamagedImageError, ImageError
 from feedline.images._program import run
 from feedline.images.operations import Method, Operation, Size
 
-_FILE = bytes | bytearray | memoryview
-
 
 def decode(data: Any, channels: int | None = 3) -> core.Array:
-    """Returns the uint8 pixels of image files, as `tf.io.decode_image` gives them.
+    """Decodes one image file or a batch of them to uint8, as `tf.io.decode_image` does.
 
     Args:
-        data: The bytes of a JPEG, PNG, BMP, WebP or GIF file, or a list or an array of such.
-        channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA, or None for the file's.
+        data: The bytes of a JPEG, PNG, BMP, WebP or GIF file, or a list or an array of such files.
+        channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA, or None to keep the file's.
 
     Returns:
-        An array of `(height, width, channels)`. For a batch it has a first axis, or is an object
-        array of such arrays if their sizes differ.
+        An array of shape `(height, width, channels)`. For a batch, the images are stacked along a new
+        first axis, or are returned in an object array if their sizes differ.
 
     Raises:
-        DamagedImageError: A file is damaged, of another format, or too large.
+        DamagedImageError: A file is damaged, has another format, or is too large.
     """
     return _on_files([operations.decode(channels)], data)
 
 
 def decode_and_crop(data: Any, box: Any, channels: int | None = 3) -> core.Array:
-    """Decodes only a part of JPEG files, as `tf.io.decode_and_crop_jpeg` does.
+    """Decodes only a part of a JPEG file, or of each in a batch, as `tf.io.decode_and_crop_jpeg` does.
 
-    The first and the last column may differ from those of a slice of the whole image, as they do
-    in TensorFlow. A file of another format is decoded whole, and sliced.
+    As in TensorFlow, the first and the last column may differ from a slice of the fully decoded image.
+    A file in another format is decoded fully and then sliced.
 
     Args:
-        data: As for `decode`.
-        box: `(y, x, height, width)`. For a batch, one for all files or one for each.
-        channels: As for `decode`.
+        data: The bytes of an image file, or a list or an array of such files.
+        box: `(y, x, height, width)`. For a batch, give one box for all files, or one for each.
+        channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA, or None to keep the file's.
+
+    Returns:
+        uint8 pixels, in the same form as from `decode`.
+
+    Raises:
+        ImageError: The box is not inside the image, or a file cannot be decoded.
     """
     boxes = np.asarray(box)
     rows = len(data) if isinstance(data, list | tuple | np.ndarray) else 1
     if boxes.dtype.kind not in "iu" or boxes.shape not in [(4,), (rows, 4)]:
         raise core.ArgumentError(
-            f"A box is the four integers (y, x, height, width), or those for each file, not {box!r}."
+            "A box must be four integers (y, x, height, width), given once or for each file, not "
+            f"{box!r}."
         )
     chain = [operations.decode(channels, cropped=True), operations.given_crop()]
     return _on_files(chain, data, boxes=np.broadcast_to(boxes, (rows, 4)).astype(np.int64))
@@ -62,17 +67,21 @@ def _on_files(chain: list[Operation], data: Any, **options: Any) -> core.Array:
 def resize(
     image: Any, size: Size, method: Method = "bilinear", antialias: bool = False
 ) -> core.Array:
-    """Returns what `tf.image.resize` does: float32, or with "nearest" the image's own dtype.
-
-    >>> resize(np.uint8([[[0], [100]]]), (1, 4)).ravel().tolist()
-    [0.0, 25.0, 75.0, 100.0]
+    """Resizes one image or a batch of them, as `tf.image.resize` does.
 
     Args:
-        image: An array of `(height, width, channels)`. Or a batch: an array with a first axis, or
-            a list or an object array of images of any sizes.
-        size: `(height, width)`.
+        image: An array of shape `(height, width, channels)`, or a batch. A batch is an array with one
+            more axis, or a list or an object array of images of any sizes.
+        size: One number for a square, or `(height, width)`.
         method: "bilinear", "area", "nearest", "bicubic" or "lanczos3".
         antialias: Whether to widen the filter when shrinking. "area" and "nearest" ignore it.
+
+    Returns:
+        The resized image or batch, as float32. With "nearest" it has the input's dtype.
+
+    Examples:
+        >>> resize(np.uint8([[[0], [100]]]), (1, 4)).ravel().tolist()
+        [0.0, 25.0, 75.0, 100.0]
     """
     operation = operations.resize(size, method, antialias, to_float=True)
     several = isinstance(image, list | tuple) and all(np.ndim(each) == 3 for each in image)
@@ -87,22 +96,23 @@ def resize(
 
 
 def decode_image(data: bytes, channels: int | None = 3, dtype: Any = np.uint8) -> core.Array:
-    """Returns the pixels of an image file, as TFDS and `tf.io.decode_image` give them.
+    """Decodes one image file, as TFDS and `tf.io.decode_image` do.
 
-    The codecs release the GIL, so a Loader's threads decode side by side.
+    Unlike `decode`, it can also return uint16 and float32. It releases the GIL, so a Loader's threads
+    decode in parallel.
 
     Args:
-        data: A JPEG, PNG, BMP or WebP file, or a GIF, whose first frame is taken.
-        channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA, or None for the file's.
-        dtype: uint8 or uint16; or float32 for the one-channel floats that TFDS stores in a PNG.
+        data: The bytes of a JPEG, PNG, BMP, WebP or GIF file. Only a GIF's first frame is decoded.
+        channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA, or None to keep the file's.
+        dtype: uint8, uint16, or float32 for the one-channel float images that TFDS stores in a PNG.
 
     Returns:
-        An array of `(height, width, channels)`.
+        An array of shape `(height, width, channels)`.
 
     Raises:
-        DamagedImageError: The file is damaged, of another format, or too large.
+        DamagedImageError: The file is damaged, has another format, or is too large.
     """
-    if not isinstance(data, _FILE):
+    if not isinstance(data, bytes | bytearray | memoryview):
         raise core.ArgumentTypeError(
             f"decode_image takes the bytes of one image file, not {type(data).__name__}. "
             "For a batch, use images.decode, or leave the feature out of skip_decode."
@@ -121,7 +131,7 @@ def decode_image(data: bytes, channels: int | None = 3, dtype: Any = np.uint8) -
 def decode_to_shape(
     files: Sequence[bytes], shape: tuple[int | None, ...], dtype: np.dtype[Any]
 ) -> core.Array:
-    """Returns a batch of images that must have `shape`: an object array if any size in that is None."""
+    """Decodes a batch of images that must have `shape`. If that has a None, it returns an object array."""
     found: Any = []
     if dtype == np.uint8 and files:
         found = run([operations.decode(shape[2])], files)

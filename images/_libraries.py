@@ -1,7 +1,7 @@
-"""Finds libjpeg-turbo in Pillow's wheel, and libdeflate in that of imagecodecs.
+"""Finds libjpeg-turbo in Pillow's wheel, and libdeflate in the wheel of imagecodecs.
 
-Neither package offers the calls that are needed, so the functions are looked up through an
-extension module that links the library. Nothing has to be installed on the system.
+Neither package exposes the functions that feedline needs, so they are looked up through an extension
+module that links the library. Nothing has to be installed on the system.
 """
 
 import base64
@@ -53,7 +53,7 @@ class Codecs(NamedTuple):
 
 @functools.cache
 def codecs() -> Codecs:
-    """Returns the decoders. Without libdeflate, PNG files only take longer."""
+    """Returns the decoders. libdeflate is optional: without it, PNG files take longer to decode."""
     try:
         deflate = _addresses(DEFLATE_MODULE, DEFLATE_FUNCTIONS)
     except (ImportError, OSError, AttributeError):
@@ -66,7 +66,7 @@ def codecs() -> Codecs:
         )
         if zlib.crc32(pixels.data) == PROBE_CRC:
             return Codecs(handle, None)
-        problem = "it gives other pixels than TensorFlow"
+        problem = "its pixels differ from TensorFlow's"
     except core.MissingDependencyError as error:
         return Codecs(_native.new_codecs(None, deflate), str(error))
     except NativeFault as fault:
@@ -75,14 +75,14 @@ def codecs() -> Codecs:
         problem = str(error)
     return Codecs(
         _native.new_codecs(None, deflate),
-        f"Decoding JPEG images needs libjpeg-turbo, and the library in this Pillow does not fit "
+        f"Decoding JPEG images needs libjpeg-turbo, but the installed Pillow's library cannot be used "
         f"({problem}). Install Pillow's own wheel: pip install --force-reinstall --only-binary=pillow pillow",
     )
 
 
 @functools.cache
 def no_codecs() -> Codecs:
-    """Returns what serves for images that are decoded already, and imports nothing."""
+    """Returns an empty set of decoders, for images that are already decoded. It imports nothing."""
     return Codecs(_native.new_codecs(None, None), None)
 
 

@@ -25,24 +25,28 @@ def run(
     present: core.Array | None = None,
     name: Callable[[int], str] = "Row {}".format,
 ) -> core.Array:
-    """Returns the results as one array if their shapes agree, and otherwise as an object array.
+    """Applies a chain of operations to each image, with the GIL released.
 
-    The GIL is released meanwhile. Only the part of an image that shows in the result is computed.
-    If the very same object occurs again with the same draws, its result is copied.
+    Only the part of an image that appears in the result is computed. If the same object occurs again
+    with the same random draws, its result is copied.
 
     Args:
         chain: The operations.
-        images: One or more: files' bytes if the chain begins by decoding, and otherwise arrays of
-            `(height, width, channels)`.
-        seeds: One for each image, for the random operations.
+        images: At least one image. These are files' bytes if the chain begins by decoding, and
+            otherwise arrays of shape `(height, width, channels)`.
+        seeds: One seed for each image, for the random operations.
         boxes: `(y, x, height, width)` for each image, for `given_crop`.
-        present: A bool for each image. Where it is false the image is not read, and the result is
-            zeros: of the shape that the others share, or 1 by 1 if theirs differ. If all are absent,
-            it is what the chain makes of their own shape, which for a file is 1 by 1.
-        name: Says how an error names a row.
+        present: A bool for each image. Where it is false, the image is not read and the result is
+            zeros. The zeros have the shape of the other results, or are 1 by 1 if those differ. If all
+            images are absent, the shape is the chain's output for the input's shape, where a file
+            counts as 1 by 1.
+        name: Returns the text that identifies a row in an error.
+
+    Returns:
+        One array if the results have the same shape, and otherwise an object array.
 
     Raises:
-        ImageError: for the first image that is at fault.
+        ImageError: For the first image that cannot be processed.
     """
     if seeds is None or not any(operation.is_random for operation in chain):
         seeds = np.zeros(len(images), np.int64)
@@ -62,7 +66,7 @@ def run(
 
 
 def _placed(items: list[Any], rows: list[int] | None, count: int, filler: Any) -> list[Any]:
-    """Returns `count` items: these in their rows, and `filler` elsewhere. None stands for all rows."""
+    """Returns a list of `count` with `items` at `rows` and `filler` elsewhere. None means all rows."""
     if rows is None:
         return items
     found = dict(zip(rows, items, strict=True))
@@ -81,7 +85,7 @@ def _layout(first: Operation, images: Any) -> tuple[tuple[int, ...], np.dtype[An
 def _blank(
     chain: tuple[Operation, ...], shape: tuple[int, ...], dtype: np.dtype[Any]
 ) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    """Returns the shape and the dtype of the result for an absent image, which no crop refuses."""
+    """Returns the shape and the dtype of the result for an absent image. It is never too small for a crop."""
     for operation in chain:
         if operation.kind in (Kind.CENTRAL_CROP, Kind.RANDOM_CROP) and operation.numbers[0]:
             shape = (*map(int, operation.numbers), shape[2])
@@ -108,13 +112,13 @@ def _files(images: Sequence[Any] | core.Array) -> list[Any]:
 
 def _pixels(images: Sequence[Any] | core.Array) -> list[Any]:
     if isinstance(images[0], bytes | str):
-        raise core.ArgumentTypeError("These images are still files. Decode them first.")
+        raise core.ArgumentTypeError("These images are still encoded files. Decode them first.")
     pixels = [np.require(image, requirements=["C", "A", "E"]) for image in images]
     for image in pixels:
         if image.ndim != 3 or image.dtype.kind not in "biuf" or image.dtype != pixels[0].dtype:
             raise core.ArgumentError(
-                "An image is an array of (height, width, channels), and all have one numeric dtype. "
-                f"This one is {image.dtype} of shape {image.shape}."
+                "An image must be an array of (height, width, channels), and all images must have the "
+                f"same numeric dtype. Found {image.dtype} of shape {image.shape}."
             )
     return pixels
 
@@ -167,7 +171,7 @@ def _on_present(
 
 
 def _on_other_dtype(operation: Operation, pixels: list[Any], seeds: core.Array) -> core.Array:
-    """Applies one operation to such things as masks of int32, by way of float32 or of raw bytes."""
+    """Applies one operation to a dtype that the native code lacks, by converting to float32 or to bytes."""
     dtype = pixels[0].dtype
     if operation.kind == Kind.CHANNELS_FIRST:
         return _stacked([np.moveaxis(image, 2, 0).copy() for image in pixels])
@@ -181,7 +185,7 @@ def _on_other_dtype(operation: Operation, pixels: list[Any], seeds: core.Array) 
             f"This step takes uint8 or float32, and the image is {dtype}. Put to_float before it."
         )
     if operation.kind == Kind.PAD:
-        # Padding ones shows where the values go.
+        # Padding an array of ones gives a mask of the positions that the values go to.
         *sizes, value = operation.numbers
         ones = [np.ones(image.shape, np.uint8) for image in pixels]
         places = _native_run([Operation(Kind.PAD, (*sizes, 0))], ones, seeds)

@@ -182,7 +182,7 @@ def test_the_probe_of_the_library_is_what_tensorflow_decodes():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("found.PROBE_CRC += 1", "does not fit (it gives other pixels"),
+        ("found.PROBE_CRC += 1", "cannot be used (its pixels differ"),
         ("found.JPEG_MODULE = 'PIL._imagingmath'", "undefined symbol"),
         ("sys.modules['PIL'] = None", "pip install pillow"),
     ],

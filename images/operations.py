@@ -7,7 +7,7 @@ import enum
 import math
 import numbers
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
@@ -42,7 +42,7 @@ Size: TypeAlias = int | Sequence[int]
 
 Method: TypeAlias = Literal["bilinear", "area", "nearest", "bicubic", "lanczos3"]
 
-_METHODS = ["bilinear", "area", "nearest", "bicubic", "lanczos3"]
+_METHODS = [*get_args(Method)]
 _COLOURS = ["brightness", "contrast", "saturation", "hue"]
 _LARGEST_FACTOR = 1e6
 _LONGEST_SIDE = 2**22
@@ -50,7 +50,7 @@ _SHARE_BEFORE = {"after": 0, "both": 0.5, "before": 1}
 
 
 class Kind(enum.IntEnum):
-    """As in stages.h."""
+    """The kinds of operation, numbered as in kernels/stages.h."""
 
     DECODE = 0
     GIVEN_CROP = 1
@@ -83,12 +83,12 @@ _RETOUCHING = (Kind.CONVERT, Kind.CENTRAL_ZOOM, Kind.RANDOM_ZOOM, Kind.COLOUR)
 
 
 class Operation(NamedTuple):
-    """One link of a chain.
+    """One operation in a chain.
 
     Attributes:
         kind: What it does.
         numbers: Its arguments, in the order of the function that made it.
-        stream: A random operation draws from the image's seed and this number.
+        stream: A random operation draws from the image's seed combined with this number.
     """
 
     kind: Kind
@@ -102,14 +102,14 @@ class Operation(NamedTuple):
 
     @property
     def computes(self) -> bool:
-        """Whether it computes new values, and does not only move pixels."""
+        """Whether it computes new values, as opposed to only moving pixels."""
         if self.kind == Kind.RESIZE:
             return self.numbers[3] != _METHODS.index("nearest")
         return self.kind in (Kind.SCALE, Kind.RANDAUGMENT) or self.retouches
 
     @property
     def retouches(self) -> bool:
-        """Whether it works on floats from 0 to 1, for which uint8 stands."""
+        """Whether it works on floats from 0 to 1, and so converts uint8 to that range."""
         return self.kind in _RETOUCHING
 
 
@@ -129,7 +129,7 @@ def _flag(name: str, value: Any) -> bool:
 def _size(size: Size) -> tuple[int, ...]:
     sides: Any = (size, size) if np.ndim(size) == 0 else size
     if len(sides) != 2:
-        raise core.ArgumentError(f"A size is one number or (height, width), not {size!r}.")
+        raise core.ArgumentError(f"A size must be one number or (height, width), not {size!r}.")
     return tuple(core.as_integer("A size", side, 1, _LONGEST_SIDE) for side in sides)
 
 
@@ -141,7 +141,7 @@ def _range(name: str, bounds: Sequence[float], least: float, most: float) -> tup
 
 
 def decode(channels: int | None = 3, precise: bool = False, *, cropped: bool = False) -> Operation:
-    """Decodes a file. With `cropped`, the crop that must follow is made as DecodeAndCropJpeg makes it."""
+    """Decodes a file. With `cropped`, a crop must follow, and gives the pixels of DecodeAndCropJpeg."""
     core.check_choice("channels", channels, [1, 2, 3, 4, None, 0])
     return Operation(Kind.DECODE, (channels or 0, _flag("precise", precise), cropped))
 
@@ -170,7 +170,7 @@ def inception_crop(percent: Sequence[float], ratio: Sequence[float]) -> Operatio
 
 
 def torchvision_crop(share: Sequence[float], ratio: Sequence[float]) -> Operation:
-    """The same with torchvision's distribution, where the area is a share of 1."""
+    """Crops to a box of torchvision's distribution. The area is given as a fraction of the image."""
     ranges = (*_range("scale", share, 0, 1e3), *_range("ratio", ratio, 1e-3, 1e3))
     return Operation(Kind.TORCHVISION_CROP, ranges)
 
@@ -236,8 +236,8 @@ def scale(
     pairs = np.stack(np.broadcast_arrays(np.float32(offset), np.float32(divisor)), axis=-1)
     if pairs.ndim > 2 or not pairs.size or not np.isfinite(pairs).all() or not pairs[..., 1].all():
         raise core.ArgumentError(
-            f"Cannot subtract {offset} and divide by {divisor}. Each is a finite number, or one for "
-            "each channel, and the second cannot be 0."
+            f"Cannot subtract {offset} and divide by {divisor}. Each must be a finite number, or one for "
+            "each channel, and the divisor cannot be 0."
         )
     # Adding -0.0 changes no value, not even the sign of a zero.
     low, high = (-0.0, 1) if to is None else (_number("vmin", to[0]), _number("vmax", to[1]))
@@ -285,5 +285,5 @@ def colour(
 
 
 def channels_first() -> Operation:
-    """Gives (channels, height, width). It must be the last."""
+    """Transposes to (channels, height, width). It must be the last operation."""
     return Operation(Kind.CHANNELS_FIRST)

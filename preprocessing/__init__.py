@@ -1,4 +1,27 @@
-"""Steps for a Loader's transform, and Keras's preprocessing layers, with TensorFlow's bits."""
+"""Preprocessing steps for images, labels and text, and Keras's preprocessing layers, without TensorFlow.
+
+`preprocess` joins preprocessing steps into a transform for a `Loader`. Each lower-case function here,
+such as `resize`, returns one step, and can also be written in a string:
+`preprocess("decode|resize(224)")`. The steps have big_vision's names and arguments, and give the same
+values as TensorFlow. Their shapes and axes refer to one example, without the batch axis.
+
+A step whose signature ends in `**keys` takes these keyword arguments, which say where it reads and
+writes:
+
+| Keyword | Meaning |
+|---|---|
+| `key` | The key to read and to overwrite. It takes precedence over the next two. |
+| `inkey` | The key to read. |
+| `outkey` | The key to write. |
+| `present` | For image steps: the key of bools that say which images exist. An absent one gives zeros. |
+
+Each may be a list of keys. A key such as `"observation/image"` refers to a value in a nested dict.
+Image steps read and write `"image"` by default. An image size is one number for a square, or
+`(height, width)`.
+
+The layers (`StringLookup`, `IntegerLookup`, `TextVectorization`, `Discretization` and `Normalization`)
+and `FeatureSpace` take Keras's arguments and give Keras's results, as NumPy arrays.
+"""
 
 from feedline.preprocessing._preprocess import Preprocess, preprocess
 from feedline.preprocessing._step import Step, register

@@ -16,7 +16,7 @@ from feedline.preprocessing._step import Columns, Step
 
 
 def apply(step: Step, batch: Columns, info: BatchInfo) -> list[Any]:
-    """Returns the new leaf for each key. All the images of a row share its draws, under any key."""
+    """Returns the new leaf for each key of the step. All images of a row get the same random draws."""
     return [
         _for_key(step.operations, batch, key, present, info)
         for key, present in itertools.zip_longest(step.reads, step.present)
@@ -33,7 +33,8 @@ def _for_key(
     flags = None if present is None else as_leaf(present, batch[present])
     if flags is not None and flags.dtype != bool and len(flags):
         raise core.ArgumentTypeError(
-            f"present takes bools, and {present!r} holds {flags.dtype}. is_present makes them."
+            f"present takes bools, but {present!r} holds {flags.dtype}. Use the step is_present to make "
+            "them."
         )
 
     def name(row: int) -> str:
@@ -59,22 +60,24 @@ def _applied(
     seeds: core.Array,
     name: Callable[[int], str],
 ) -> Any:
-    """`rows` has the batch's row of each item of `leaf`, and `present` is None or has their bools."""
-    files = leaf.dtype.kind in "OS"
+    """Runs `chain` on every image in `leaf`, and returns a leaf with the same outer structure.
+
+    `rows` gives, for each item of `leaf`, its row in the batch. `present` has the items' bools, or is
+    None.
+    """
+    objects = leaf.dtype.kind in "OS"
     if present is not None and len(present) != len(leaf):
         raise _MisfitError(f"it has {len(present)} for {len(leaf)}")
     if isinstance(leaf, core.Ragged):
-        if files or leaf.ndim != 4:
+        if objects or leaf.ndim != 4:
             lengths = leaf.row_lengths()
             inner = _of_values(present, lengths)
             values = _applied(chain, leaf.values, inner, np.repeat(rows, lengths), seeds, name)
             return core.Ragged.unchecked(values, leaf.row_splits)
-        leaf, files = (
-            core.object_array(list(leaf)),
-            True,
-        )  # Images that differ only in their height.
-    if not files and leaf.ndim < 4 and chain[0].kind == Kind.SCALE:
-        # A range of values applies to any numbers.
+        # These are images that differ only in their height.
+        leaf, objects = core.object_array(list(leaf)), True
+    if not objects and leaf.ndim < 4 and chain[0].kind == Kind.SCALE:
+        # Steps such as value_range also work on arrays that are not images.
         flat = leaf.reshape(
             len(leaf), 1, math.prod(leaf.shape[1:-1]), leaf.shape[-1] if leaf.ndim > 1 else 1
         )
@@ -83,9 +86,9 @@ def _applied(
         )
         scaled = scaled.reshape(leaf.shape)
         return _applied(chain[1:], scaled, present, rows, seeds, name) if chain[1:] else scaled
-    outer = leaf.shape if files else leaf.shape[: max(1, leaf.ndim - 3)]
+    outer = leaf.shape if objects else leaf.shape[: max(1, leaf.ndim - 3)]
     if not math.prod(outer):
-        return np.empty(outer, object) if files else _none_of(chain, leaf, outer)
+        return np.empty(outer, object) if objects else _none_of(chain, leaf, outer)
     if batches.holds_arrays(leaf) and leaf.flat[0].ndim > 3:  # Videos that differ in size.
         flags = [None] * len(leaf) if present is None else [np.array([each]) for each in present]
         videos = [
@@ -130,7 +133,7 @@ def _of_images(present: Any, outer: tuple[int, ...]) -> core.Array | None:
 
 
 def _none_of(chain: Sequence[Operation], leaf: core.Array, outer: tuple[int, ...]) -> core.Array:
-    """Returns no images, of the dtype and shape that some would have had."""
+    """Returns an empty array with the dtype and the image shape that `chain` would produce."""
     blank = np.zeros([1, *(size or 1 for size in leaf.shape[len(outer) :])], leaf.dtype)
     result = images.run(chain, blank)
     return np.empty((*outer, *result.shape[1:]), result.dtype)

@@ -19,14 +19,14 @@ class Call(NamedTuple):
 
 
 def parse(text: str) -> list[Call]:
-    """Returns the steps. As in big_vision, every "|" separates two, and empty ones are passed over.
+    """Returns the steps. As in big_vision, every "|" separates two steps, and empty steps are ignored.
 
     >>> [call[1:] for call in parse("decode|resize(8, method='area')|")]
     [('decode', (), {}), ('resize', (8,), {'method': 'area'})]
     """
     if len(text) > _LONGEST:
         raise core.ArgumentError(
-            f"The steps are {len(text):,} characters, past the limit of {_LONGEST:,}."
+            f"The string of steps has {len(text):,} characters, which is past the limit of {_LONGEST:,}."
         )
     return [_call(part.strip()) for part in text.split("|") if part.strip()]
 

@@ -1,7 +1,7 @@
-"""Keys such as "observation/image", which reach into nested dicts.
+"""Resolves keys such as "observation/image" in nested dicts.
 
-At each level, a key that is spelled out with its "/" comes first. No dict is edited: those along a
-path are copied.
+At each level, a dict key that itself contains the "/" takes precedence over a nested dict. No dict is
+modified: the dicts along a path are copied.
 """
 
 from collections.abc import Iterable, Iterator
@@ -27,7 +27,7 @@ def find(batch: Any, key: str) -> Path | None:
 
 
 def place_for(batch: Any, key: str) -> Path:
-    """Returns where a value is, or else where a new one goes, within as many dicts as exist."""
+    """Returns the path of an existing value, or else the path at which to write a new one."""
     if found := find(batch, key):
         return found
     parent, slash, name = key.rpartition("/")
@@ -42,7 +42,7 @@ def get(batch: Any, path: Path) -> Any:
 
 
 def with_value(batch: dict[str, Any], path: Path, value: Any, depth: int = 0) -> dict[str, Any]:
-    """Returns the batch with this value at a path, and with any dicts that the path lacked."""
+    """Returns a copy of the batch with `value` at `path`. Missing dicts along the path are created."""
     if depth + 1 < len(path):
         inner = batch.get(path[depth], {})
         if not isinstance(inner, dict):
@@ -55,7 +55,7 @@ def with_value(batch: dict[str, Any], path: Path, value: Any, depth: int = 0) ->
 
 
 def filtered(batch: dict[str, Any], paths: Iterable[Path], *, keep: bool) -> dict[str, Any]:
-    """Returns the batch with only the values at these paths, or else without them."""
+    """Returns a copy of the batch that has only these paths if `keep` is true, and otherwise lacks them."""
     rests: dict[str, list[Path]] = {}
     for path in paths:
         rests.setdefault(path[0], []).append(path[1:])

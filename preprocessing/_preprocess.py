@@ -1,4 +1,4 @@
-"""Makes a Loader's transform of some steps."""
+"""Joins preprocessing steps into a transform for a Loader."""
 
 import dataclasses
 import inspect
@@ -17,25 +17,34 @@ from feedline.preprocessing._step import FACTORIES, Columns, Step, check_call
 
 
 def preprocess(*steps: "str | Step | Callable[..., Any]", fuse: bool = True) -> "Preprocess":
-    """Returns a Loader's transform that applies these steps in turn.
-
-    >>> transform = preprocess("resize(2)|value_range(0, 1)|keep('image')")
-    >>> transform({"image": np.full((1, 4, 4, 1), 51, np.uint8), "id": [7]})["image"].ravel()
-    array([0.2, 0.2, 0.2, 0.2], dtype=float32)
+    """Returns a transform for a `Loader` that applies the given preprocessing steps in order.
 
     Args:
-        *steps: Each is a string of steps as big_vision writes them, a step from this package, or a
-            function of your own that takes `(batch, info)` or `(batch)` and returns a batch.
-        fuse: Whether neighbouring image steps run as one. That changes the speed, and never a bit.
+        *steps: Each is a string of steps in big_vision's syntax, such as `"decode|resize(224)"`; a step
+            from this package, such as `resize(224)`; another `Preprocess`; or your own function, which
+            takes `(batch, info)` or `(batch)` and returns a batch.
+        fuse: Whether consecutive image steps run in one native call. This is faster, and does not
+            change the result.
+
+    Raises:
+        FeedlineError: A step or an argument is unknown or invalid, or a step reads a key that an
+            earlier step removes.
+
+    Examples:
+        >>> transform = preprocess("resize(2)|value_range(0, 1)|keep('image')")
+        >>> transform({"image": np.full((1, 4, 4, 1), 51, np.uint8), "id": [7]})["image"].ravel()
+        array([0.2, 0.2, 0.2, 0.2], dtype=float32)
     """
     return Preprocess(steps, fuse)
 
 
 class Preprocess:
-    """What `preprocess` returns. It is pure and thread-safe, and pickles if your own steps do.
+    """A sequence of preprocessing steps that is called on a batch. Create one with `preprocess`.
+
+    Provided that your own steps are, it is free of side effects, thread-safe and picklable.
 
     Attributes:
-        steps: As they were given, less the fusing.
+        steps: The list of steps, in the order given, before any are fused.
     """
 
     def __init__(self, steps: tuple[Any, ...], fuse: bool) -> None:
@@ -46,7 +55,7 @@ class Preprocess:
 
     @property
     def decoded_keys(self) -> list[str]:
-        """The keys that its steps decode, which a `DataSource` must leave as stored."""
+        """The input keys that the steps decode. A `DataSource` must list them in `skip_decode`."""
         keys: list[str] = []
         for step in reversed(self.steps):
             written = step.writes or ()
@@ -62,13 +71,19 @@ class Preprocess:
     def __call__(
         self, batch: core.Batch, info: BatchInfo | None = None, *, seed: int | None = None
     ) -> core.Batch:
-        """Returns a new batch. Outside a Loader, random steps need a `seed` in place of `info`."""
+        """Applies the steps to a batch, and returns a new batch.
+
+        Args:
+            batch: The input, which is not modified. The built-in steps require a dict.
+            info: The `BatchInfo` that a `Loader` passes to its transform.
+            seed: The seed for random steps, when there is no `info`.
+        """
         context = info or self._context(batch, seed)
         for step, name, stream in self._plan:
             if step.origin and not isinstance(batch, dict):
                 raise core.ArgumentTypeError(
-                    f"{name} takes a dict, and the batch is a {type(batch).__name__}. Put a step "
-                    "such as `lambda batch: {'image': batch}` before it."
+                    f"{name} takes a dict, but the batch is a {type(batch).__name__}. Put a step such as "
+                    f"`lambda batch: {{'image': batch}}` before it."
                 )
             nested = _nested_values(step, name, batch)
             try:
@@ -77,7 +92,9 @@ class Preprocess:
                 error.add_note(f"In the step {name}.")
                 raise
             if batch is None:
-                raise core.ArgumentTypeError(f"The step {name} returned None, and not a batch.")
+                raise core.ArgumentTypeError(
+                    f"The step {name} returned None. It must return a batch."
+                )
         return batch
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -90,7 +107,8 @@ class Preprocess:
         for step in self.steps if seed is None else ():
             if (step.origin and step.is_random) or any(each.is_random for each in step.operations):
                 raise core.ArgumentError(
-                    f"{step} is random. Give this to a Loader as its transform, or pass seed=."
+                    f"{step} is random, so it needs a seed. Pass seed=, or use these steps as a Loader's "
+                    "transform."
                 )
         rows = np.arange(next((len(leaf) for _, leaf in nest.flatten(batch)), 0))
         return BatchInfo(
@@ -99,7 +117,7 @@ class Preprocess:
 
 
 def _nested_values(step: Step, name: str, batch: Any) -> Columns:
-    """Requires the keys that a step needs, and returns the values that are not at the top level."""
+    """Checks that the batch has the keys that a step needs, and returns the values in nested dicts."""
     nested = {}
     for key in (*step.reads, *step.present, *step.optional):
         path = _paths.find(batch, key)
@@ -111,10 +129,10 @@ def _nested_values(step: Step, name: str, batch: Any) -> Columns:
 
 
 def _run(step: Step, batch: Any, nested: Columns, info: BatchInfo) -> Any:
-    """Runs a step, which sees only top-level keys.
+    """Runs one step. The nested values that it reads are first copied to the top level, under their keys.
 
-    A step that reads a nested value writes into nested dicts too. Any other writes at the top level,
-    even under a key with "/", as big_vision's steps do.
+    A step that reads a nested value also writes into nested dicts. Any other step writes at the top
+    level, even if the key contains "/", as big_vision's steps do.
     """
     flat = {**batch, **nested} if isinstance(batch, dict) else batch
     if step.function and (not step.operations or any(_is_ragged(flat[k]) for k in step.reads)):
@@ -131,7 +149,7 @@ def _run(step: Step, batch: Any, nested: Columns, info: BatchInfo) -> Any:
 
 
 def _is_ragged(leaf: Any) -> bool:
-    """Whether its rows are arrays of three axes that differ in the first, which may be empty."""
+    """Whether a leaf is a Ragged of 3-D rows, which may be empty and so cannot be treated as images."""
     return isinstance(leaf, core.Ragged) and leaf.ndim == 4
 
 
@@ -149,7 +167,7 @@ def _steps_of(given: Any) -> Iterator[Step]:
         yield given
     elif any(given is factory for factory in FACTORIES.values()):
         raise core.ArgumentTypeError(
-            f"{given.__name__} makes a step. Call it: {given.__name__}(...)."
+            f"{given.__name__} is a function that returns a step. Call it: {given.__name__}(...)."
         )
     elif callable(given):
         yield Step(writes=None, function=_UsersStep(given), is_random=True)
@@ -197,13 +215,15 @@ def _no_such_key(step: object, key: str, known: Any) -> core.UnknownNameError:
 
 
 def _check_keys(steps: list[Step]) -> None:
-    """Refuses a step that reads what an earlier one has removed, or has made unusable."""
+    """Raises if a step reads a key that an earlier step removed, or an image that is channels-first."""
     for number, step in enumerate(steps):
         for key in (*step.reads, *step.present):
             for earlier in reversed(steps[:number]):
                 planes = earlier.operations and earlier.operations[-1].kind == Kind.CHANNELS_FIRST
                 if planes and step.operations and key in (earlier.writes or ()):
-                    raise core.ArgumentError(f"{step} takes channels last. Put {earlier} after it.")
+                    raise core.ArgumentError(
+                        f"{step} takes channels last, so {earlier} must come after it."
+                    )
                 if earlier.writes is None or any(_paths.overlap(key, k) for k in earlier.writes):
                     break
                 if earlier.keeps and not earlier.keeps(key):
@@ -215,10 +235,10 @@ def _check_keys(steps: list[Step]) -> None:
 
 
 def _planned(steps: list[Step], fuse: bool) -> list[tuple[Step, str, int]]:
-    """Returns what is run: each step or fused run of steps, its name, and the stream of its seeds.
+    """Returns each step or fused group of steps to run, with its name and its random stream's number.
 
-    Each random operation has a stream of its own, numbered in order, and so has each random function.
-    A step that is not random therefore changes no other step's draws. Saved states rely on this.
+    The random image operations are numbered in order, and so, separately, are the random functions.
+    Adding a step that is not random therefore changes no other step's draws. Resumed runs rely on this.
     """
     plan: list[tuple[Step, str, int]] = []
     operations, functions = itertools.count(), itertools.count()
@@ -236,7 +256,7 @@ def _planned(steps: list[Step], fuse: bool) -> list[tuple[Step, str, int]]:
 
 
 def _with_presence(steps: list[Step]) -> Iterator[Step]:
-    """Hands `present` on to the image steps that directly follow on the same keys."""
+    """Copies a step's `present` to the image steps that directly follow it on the same keys."""
     last = Step()
     for step in steps:
         inherits = (
@@ -247,6 +267,7 @@ def _with_presence(steps: list[Step]) -> Iterator[Step]:
 
 
 def _continues(first: Step, second: Step) -> bool:
+    """Whether `second` can be fused with `first`."""
     return (
         bool(first.operations and second.operations)
         and not first.function

@@ -1,4 +1,4 @@
-"""Work on each row of leaves that may be ragged."""
+"""Applies functions to the rows or the values of a leaf, which may be ragged."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +14,7 @@ def as_leaf(key: str, value: Any) -> Any:
     if isinstance(value, list) or batches.holds_arrays(value):
         return batches.stack_leaf(key, value) if len(value) else np.zeros(0)
     if isinstance(value, core.Strings | core.Ragged) and value.dtype == object:
-        return _with_objects(value)
+        return map_values(np.asarray, value)
     if not isinstance(value, np.ndarray | core.Ragged):
         raise core.ArgumentTypeError(
             f"This step takes an array, and {key!r} is a {type(value).__name__}."
@@ -22,14 +22,17 @@ def as_leaf(key: str, value: Any) -> Any:
     return value
 
 
-def _with_objects(leaf: Any) -> Any:
+def map_values(function: Callable[[Any], Any], leaf: Any) -> Any:
+    """Applies `function` to an array, or to the values of a Ragged or a Sparse."""
     if isinstance(leaf, core.Ragged):
-        return core.Ragged.unchecked(_with_objects(leaf.values), leaf.row_splits)
-    return np.asarray(leaf)
+        return core.Ragged.unchecked(map_values(function, leaf.values), leaf.row_splits)
+    if isinstance(leaf, core.Sparse):
+        return core.Sparse(leaf.indices, function(leaf.values), leaf.shape)
+    return function(leaf)
 
 
 def map_rows(function: Callable[..., Any], *leaves: Any, ragged: bool) -> Any:
-    """Returns `function` of each row as a leaf. With `ragged`, it is a Ragged even if the lengths agree."""
+    """Applies `function` to each row, and stacks the results. `ragged` makes the result always a Ragged."""
     try:
         rows = [function(*row) for row in zip(*leaves, strict=True)]
     except ValueError as error:
@@ -38,10 +41,10 @@ def map_rows(function: Callable[..., Any], *leaves: Any, ragged: bool) -> Any:
     return batches.uniform_rows(stacked) if ragged and stacked.ndim > 1 else stacked
 
 
-def map_values(function: Callable[[str, core.Array], Any], key: str, leaf: Any) -> Any:
-    """Returns `function(key, array)`, which keeps the first axis. Of a Ragged, it takes the values."""
+def map_array(function: Callable[[str, core.Array], Any], key: str, leaf: Any) -> Any:
+    """Returns `function(key, array)` for an array, a list of rows, or the values of a Ragged."""
     if isinstance(leaf := as_leaf(key, leaf), core.Ragged):
-        return core.Ragged.unchecked(map_values(function, key, leaf.values), leaf.row_splits)
+        return core.Ragged.unchecked(map_array(function, key, leaf.values), leaf.row_splits)
     if batches.holds_arrays(leaf):
         raise core.DataError(f"The rows of {key!r} may differ only in their first axis.")
     return function(key, leaf)
@@ -58,7 +61,7 @@ def map_strings(function: Callable[[bytes], Any], leaf: Any, dtype: Any = object
 
 
 def as_bytes(text: Any) -> bytes:
-    """Requires a string."""
+    """Returns a string as bytes, and raises for any other type."""
     if not isinstance(text, bytes | str):
         raise core.ArgumentTypeError(f"This step takes strings, not {type(text).__name__}.")
     return text.encode() if isinstance(text, str) else text

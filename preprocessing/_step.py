@@ -1,4 +1,4 @@
-"""What a step is, and the names by which strings refer to steps."""
+"""The `Step` class, helpers that build steps, and the registry of steps by name."""
 
 import dataclasses
 import functools
@@ -17,11 +17,11 @@ Columns: TypeAlias = dict[str, Any]
 KeyOrKeys: TypeAlias = str | Sequence[str] | None
 
 FACTORIES: dict[str, Callable[..., Any]] = {}
-"""What makes each step, by its name."""
+"""Maps the name of each step to the function that builds it."""
 
 
 class Keys(TypedDict, total=False):
-    """Where a step reads and writes. `key` names both. Lists have the step work on several values."""
+    """The keys that a step reads and writes. `key` sets both. A list applies the step to several values."""
 
     key: KeyOrKeys
     inkey: str | Sequence[str]
@@ -29,7 +29,7 @@ class Keys(TypedDict, total=False):
 
 
 class ImageKeys(Keys, total=False):
-    """`present` names bools that say which images exist: one leaf for all keys, or one for each."""
+    """Adds `present`, the key of bools that say which images exist: one for all keys, or one for each."""
 
     present: KeyOrKeys
 
@@ -43,7 +43,9 @@ def resolved(
     sources = as_keys(both if given else keys.get("inkey", inkey))
     targets = as_keys(both if given else keys.get("outkey", outkey))
     if len(sources) != len(targets) or len({*targets}) < len(targets):
-        raise core.ArgumentError(f"Each of {sources} needs an outkey of its own, not {targets}.")
+        raise core.ArgumentError(
+            f"Each of the keys {sources} needs an outkey of its own, but the outkeys are {targets}."
+        )
     return sources, targets
 
 
@@ -53,7 +55,7 @@ def as_keys(keys: Any) -> tuple[str, ...]:
 
 
 def as_key(key: Any) -> str:
-    """Requires a key to be given, as a string."""
+    """Returns `key`, and raises if it is missing or is not a string."""
     if not isinstance(key, str):
         raise core.ArgumentTypeError(
             f"A key must be given as a string, such as key='text', not {key!r}."
@@ -63,22 +65,28 @@ def as_key(key: Any) -> str:
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Step:
-    """One step of `preprocess`. It has `operations` if it works on images, and else a `function`.
+    """One preprocessing step, as returned by functions such as `resize`. Pass it to `preprocess`.
 
-    One that has both does the same by either, and takes the function for a Ragged.
+    You do not need to construct a `Step`, because `preprocess` also accepts any function of a batch.
+
+    An image step has `operations`, and any other step has a `function`. If a step has both, they give
+    the same result, and the function is used when the input is a `Ragged`.
 
     Attributes:
-        reads: The keys that it needs.
-        writes: The keys that it sets. None if it may set any.
-        function: Takes a dict that it may edit, and the step's context, and returns a dict. Nested
-            values that it reads are at the top of that dict, under their keys.
-        operations: What is done to each of `reads` to give the same one of `writes`.
-        present: For each of `reads`, the key of the bools that say which images exist. Or none.
-        optional: Further keys that it reads if the batch has them.
-        is_random: Whether `function` draws from the seeds.
-        is_copy: Whether it writes what it reads, unchanged.
-        keeps: Says which keys may be left, for a step that removes some.
-        origin: The factory that made it, with its arguments.
+        reads: The keys that the step requires.
+        writes: The keys that the step sets, or None if it may set any key.
+        function: Takes a dict, which it may modify, and a `BatchInfo`, and returns a dict. The nested
+            values that it reads are at the top level of the dict, under their full keys.
+        operations: The image operations that turn each key of `reads` into the matching key of
+            `writes`.
+        present: For each key of `reads`, the key of the bools that say which images exist. It is empty
+            if all images exist.
+        optional: Further keys that the step reads if the batch has them.
+        is_random: Whether `function` uses the rows' seeds.
+        is_copy: Whether the step writes its inputs unchanged.
+        keeps: For a step that removes keys, a function that tells whether a key may remain.
+        origin: The function that built the step, with its arguments. It is used for `repr` and
+            pickling.
     """
 
     reads: tuple[str, ...] = ()
@@ -103,7 +111,7 @@ class Step:
 
 
 def _shown(argument: Any) -> str:
-    """Statistics would fill a screen."""
+    """Returns an argument's `repr`, but abbreviates dicts, since statistics would fill the screen."""
     return "{...}" if isinstance(argument, Mapping) else repr(argument)
 
 
@@ -134,7 +142,7 @@ def on_leaf(
 
 
 def image_step(keys: ImageKeys, *operations: Operation) -> Step:
-    """Returns a step of these operations."""
+    """Returns a step that applies these image operations."""
     sources, targets = resolved(keys)
     present = () if keys.get("present") is None else as_keys(keys["present"])
     if isinstance(keys.get("present"), str):
@@ -147,7 +155,7 @@ def image_step(keys: ImageKeys, *operations: Operation) -> Step:
 
 
 def built_in(factory: Callable[_P, Step]) -> Callable[_P, Step]:
-    """Registers one of feedline's steps, and has it check the names of its arguments."""
+    """Registers one of feedline's steps, and makes it check its arguments' names. The signature is kept."""
     # Its `**keys` is annotated with Unpack of a TypedDict.
     rest = factory.__annotations__.get("keys")
     keys = [*get_args(rest)[0].__annotations__] if get_origin(rest) is Unpack else []
@@ -165,7 +173,7 @@ def built_in(factory: Callable[_P, Step]) -> Callable[_P, Step]:
 def check_call(
     name: str, factory: Any, arguments: Any, keywords: Any, further: list[str] | None = None
 ) -> None:
-    """Refuses arguments that `factory` does not take. Its `**` takes `further`, or else anything."""
+    """Raises if `factory` does not take these arguments. `further` limits what its `**` accepts."""
     signature = inspect.signature(factory)
     kinds = {each.name: each.kind for each in signature.parameters.values()}
     known = [name for name, kind in kinds.items() if not kind.name.startswith("VAR_")]
@@ -181,15 +189,19 @@ def check_call(
 
 
 def register(name: str, factory: _F | None = None, *, replace: bool = False) -> Any:
-    """Makes a step of your own usable in strings. Without `factory`, it is a decorator.
+    """Registers your own preprocessing step under a name, so that strings can use it.
 
     Args:
-        name: What strings call it.
-        factory: Takes the arguments in the string, and returns anything that `preprocess` takes.
-        replace: Whether it may take the place of a step that has this name.
+        name: The step's name in strings. It must be a Python identifier.
+        factory: A function that takes the arguments written in the string, and returns anything that
+            `preprocess` accepts. Leave it out to use `register` as a decorator.
+        replace: Whether to replace an existing step of this name. If false, that is an error.
+
+    Returns:
+        `factory`, or a decorator if `factory` is None.
     """
     if not isinstance(name, str) or not name.isidentifier():
-        raise core.ArgumentError(f"A step's name is a Python identifier, not {name!r}.")
+        raise core.ArgumentError(f"A step's name must be a Python identifier, not {name!r}.")
     if factory is None:
         return functools.partial(register, name, replace=replace)
     if not callable(factory):
@@ -198,7 +210,7 @@ def register(name: str, factory: _F | None = None, *, replace: bool = False) -> 
         )
     if FACTORIES.get(name, factory) is not factory and not replace:
         raise core.ArgumentError(
-            f"There is a step {name!r} already. Pass replace=True to replace it."
+            f"A step named {name!r} already exists. Pass replace=True to replace it."
         )
     FACTORIES[name] = factory
     return factory

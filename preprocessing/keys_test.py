@@ -213,7 +213,7 @@ def test_an_image_that_recurs_is_computed_once_for_each_seed(monkeypatch):
         ("decode(key=['a', 'b'], present=['p'])", "one for each"),
         ("lower(present='p')", "lower does not take 'present'"),
         ("pad_to_shape([4], present='p')", "present is for images"),
-        ("decode(key='o/image', present='o/x')", "present takes bools, and 'o/x' holds int"),
+        ("decode(key='o/image', present='o/x')", "present takes bools, but 'o/x' holds int"),
         (
             "decode(key='o/image', present='wide')",
             r"'wide' must have a bool for each image.*\(2, 3\)",

@@ -315,7 +315,7 @@ def test_widening_and_presence():
             "no 'p05' or 'q05'",
         ),
         ("scale_to_bounds({'p01': 0, 'p99': 1}, key='x', quantiles=(1, 99))", "levels from 0 to 1"),
-        ("scale_to_bounds({'p01': 2, 'p99': 1}, key='x')", "lie above"),
+        ("scale_to_bounds({'p01': 2, 'p99': 1}, key='x')", "must not exceed"),
         ("widen(3, key='x')", "last axis of 4, and cannot be widened to 3"),
         ("widen(3, key='one')", "single numbers"),
         ("widen(5, key='x', mask_key='x')", "mask_key of its own"),

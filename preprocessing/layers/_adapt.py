@@ -1,4 +1,4 @@
-"""Feeds data to the tallies of some layers, in one pass for all of them."""
+"""Adapts one or more layers in a single pass over the data."""
 
 import copy
 import functools
@@ -14,16 +14,20 @@ from feedline.preprocessing.layers import _columns
 
 
 class Tally(Protocol):
-    """Gathers what a layer learns from. A new one pickles, and its state says all that it depends on."""
+    """Accumulates the statistics that a layer learns from.
+
+    A new tally must be picklable, and its attributes must include every setting that affects the
+    result, because they are part of the cache key of the scan.
+    """
 
     def add(self, values: Any) -> None:
-        """Takes a batch of values."""
+        """Adds a batch of values."""
 
     def summary(self, share: float) -> dict[str, Any]:
-        """Ends the tally of this share of the data, and returns flat arrays or Strings."""
+        """Finishes a tally that saw the fraction `share` of the data, and returns flat arrays or Strings."""
 
     def merge(self, summary: dict[str, Any]) -> None:
-        """Takes what another tally has gathered."""
+        """Adds the summary of another tally."""
 
 
 class _Learner(Protocol):
@@ -44,7 +48,7 @@ def adapt(
     options: pipeline.ScanOptions,
     owner: object = None,
 ) -> None:
-    """Fits each layer to the leaf of its key. A Loader's transform is passed over if it is `owner`."""
+    """Fits each layer to the column with its key. A Loader's transform is skipped if it is `owner`."""
     core.check_keywords(options, [*pipeline.ScanOptions.__annotations__], "adapt has no option")
     tallies = _Tallies({key: layer.new_tally() for key, layer in layers.items()})
     most = None if steps is None else core.as_integer("steps", steps, 1)
@@ -53,13 +57,19 @@ def adapt(
         if most is None:
             _scan(tallies, data.source, transform, version, options)
         elif transform is not data.transform:
-            raise core.ArgumentError("With steps, adapt needs a Loader that lacks this transform.")
-        else:  # Iterating over it would move it.
+            raise core.ArgumentError(
+                "adapt cannot use steps with a Loader whose transform is the FeatureSpace being "
+                "adapted. Leave out steps, or pass a Loader without that transform."
+            )
+        else:  # Iterating would change the Loader's position.
             for step in range(min(most, len(data)) if data.epochs else most):
                 tallies.add(data.batch_at(step))
     elif isinstance(data, core.Source):
         if most is not None:
-            raise core.ArgumentError("steps counts batches, which a Source lacks. Give a Subset.")
+            raise core.ArgumentError(
+                "steps counts batches, so it cannot be used with a Source. To adapt to some of the "
+                "rows, pass a Subset."
+            )
         _scan(tallies, data, None, version, options)
     elif _is_stream(data):
         flat_is_row = None in layers and layers[None].has_flat_rows
@@ -73,7 +83,7 @@ def adapt(
 
 
 def _fit(layers: Mapping[_Key, _Learner], tallies: "_Tallies") -> None:
-    """Fits all the layers, or none."""
+    """Fits all the layers. If one fails, all are restored to their earlier state."""
     before = [(layer, dict(vars(layer))) for layer in layers.values()]
     try:
         for key, layer in layers.items():
@@ -161,7 +171,7 @@ def _transformed(transform: Any, batch: core.Batch, indices: core.Array) -> core
 
 
 def _summarized(blank: _Tallies, size: int, rows: range, read: Iterator[Any]) -> Iterator[Any]:
-    """Yields one row for a part of the source."""
+    """Tallies one part of the source, and yields the summaries as a batch of one row."""
     tallies = copy.deepcopy(blank)
     for _, batch in read:
         tallies.add(batch)

@@ -1,4 +1,4 @@
-"""Reads the parts of a `.keras` file, within limits, and writes one."""
+"""Reads the parts of a `.keras` file, with limits on their sizes, and writes such a file."""
 
 import contextlib
 import functools
@@ -19,9 +19,10 @@ _LARGEST_ARRAY = 1 << 30
 
 _WEIGHTS = "model.weights.h5"
 
-# Of what feedline adds to Keras's format. It is in metadata.json.
+# The version of feedline's additions to Keras's format. It is stored in metadata.json.
 _VERSION_KEY, _VERSION = "feedline_format", 1
 
+# Errors that do not mean that the file is damaged, and are raised unchanged.
 _NOT_THE_CONTENT = (
     core.MissingDependencyError,
     core.NotFoundError,
@@ -39,7 +40,7 @@ class Archive:
 
     Attributes:
         config: The content of its `config.json`.
-        keras_version: That of the Keras which wrote it.
+        keras_version: The version of Keras that wrote it.
     """
 
     def __init__(self, path: str, stack: contextlib.ExitStack) -> None:
@@ -68,8 +69,8 @@ class Archive:
     def vocabulary(self, place: str) -> str:
         """Returns the vocabulary of the layer that is stored at `place`."""
         content = self._read(f"assets/{place}/vocabulary.txt", _vocabularies.LARGEST_FILE)
-        # Keras writes it in the encoding of the system that it runs on, and with no byte order mark. The
-        # line before it keeps one that begins the first token.
+        # Keras writes it in the system's encoding, with no byte order mark. The added line break keeps a
+        # U+FEFF at the start of the first token from being removed as one.
         return storage.decode_text("its vocabulary", b"\n" + content, legacy=True)[1:]
 
     def variable(self, place: str, name: str) -> core.Array:
@@ -92,9 +93,9 @@ class Archive:
 
     @functools.cached_property
     def _nodes(self) -> dict[str, str]:
-        """Maps each path to its own spelling, which has backslashes if it was saved on Windows.
+        """Maps each path to its name in the file, which has backslashes if the file was saved on Windows.
 
-        A link to another file is not followed, and so is not among them.
+        Links to other files are not followed, and so are not included.
         """
         names: list[str] = []
         self._weights.visit(names.append)
@@ -104,7 +105,7 @@ class Archive:
     def _weights(self) -> Any:
         h5py = core.require("h5py", "Reading the weights in a .keras file")
         with self._opened(_WEIGHTS, _LARGEST_WEIGHTS) as member:
-            # HDF5 is read out of order, and each step back in a zip's member reads it from the start.
+            # HDF5 is read out of order, and each backward seek in a zip member rereads it from the start.
             return self._stack.enter_context(h5py.File(self._on_disk(member), "r"))
 
     def _on_disk(self, stream: IO[bytes]) -> Any:
@@ -131,7 +132,7 @@ class Archive:
         members = {each.filename.replace("\\", "/"): each for each in self._zip.infolist()}
         if name not in members:
             raise AbsentError(f"it has no {name}")
-        # A member gives no more than the size that it declares.
+        # zipfile never returns more bytes than a member declares, so checking that size is enough.
         _check_size(name, members[name].file_size, limit)
         with self._zip.open(members[name]) as member:
             yield member
@@ -144,7 +145,7 @@ def _check_size(what: str, size: int, limit: int) -> None:
 
 @contextlib.contextmanager
 def opened(filepath: storage.Path) -> Iterator[Archive]:
-    """Opens a file. Any fault in its content, also within the block, is a DataError that names it."""
+    """Opens a file. An error about its content, even within the block, becomes a DataError naming it."""
     path = storage.absolute(filepath)
     with contextlib.ExitStack() as stack:
         try:
@@ -156,17 +157,17 @@ def opened(filepath: storage.Path) -> Iterator[Archive]:
             raise core.DataError(f"Cannot load {path}: {str(error).rstrip('.')}.{notes}") from None
         except Exception as error:  # JSON of any shape, and errors of zipfile, zlib and h5py.
             raise core.DataError(
-                f"Cannot load {path}: it is damaged, or is no .keras file ({error!r:.200})."
+                f"Cannot load {path}: it is damaged, or is not a .keras file ({error!r:.200})."
             ) from error
 
 
 def write(filepath: storage.Path, config: dict[str, Any], weights: dict[str, Any]) -> None:
-    """Writes a file of a config, and of arrays by their paths."""
+    """Writes a `.keras` file, given its config and a dict of its weights by path."""
     import zipfile  # Slow to import.
 
     path = storage.absolute(filepath)
     if not path.endswith(".keras"):
-        raise core.ArgumentError(f"The name of the file must end in .keras, and it is {path}.")
+        raise core.ArgumentError(f"The file name must end in .keras, but it is {path}.")
     stored = io.BytesIO()
     with core.require("h5py", "Writing a .keras file").File(stored, "w") as hdf5:
         hdf5.update(weights)

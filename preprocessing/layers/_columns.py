@@ -18,7 +18,7 @@ def column(batch: Any, key: str | None) -> Any:
         names = getattr(batch, "column_names", None) or getattr(batch, "columns", None)
         if names is None and not hasattr(batch, "keys"):
             raise core.ArgumentTypeError(
-                f"{key!r} is read from a dict or a table, not from {batch!r:.60}."
+                f"Cannot read the column {key!r}: the data must be a dict or a table, not {batch!r:.60}."
             )
         names = batch.keys() if names is None else names
         if key in names:
@@ -27,7 +27,9 @@ def column(batch: Any, key: str | None) -> Any:
     else:
         leaves = dict(nest.flatten(dict(batch)))
     if key is None and len(leaves) != 1:
-        raise core.ArgumentError(f"Say which leaf to use with key=, one of {[*leaves]}.")
+        raise core.ArgumentError(
+            f"The data has several columns. Choose one with key=, from {[*leaves]}."
+        )
     if key is not None and key not in leaves:
         raise core.UnknownNameError(f"The data has no {key!r}. {core.did_you_mean(key, leaves)}")
     return leaves[next(iter(leaves)) if key is None else key]

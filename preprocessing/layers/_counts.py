@@ -13,16 +13,16 @@ from feedline.preprocessing.layers._columns import flat_values
 
 
 class TokenCounts:
-    """The tally of a lookup.
+    """Counts the tokens that a lookup layer is adapted to.
 
     Args:
-        integers: Whether the tokens are integers, and not strings.
-        by_document: Whether to count the rows that hold each token, too.
+        integers: Whether the tokens are integers, as opposed to strings.
+        by_document: Whether to also count the rows that contain each token, for TF-IDF.
         tokenize: Turns a batch's values into tokens.
-        recipe: What tells one `tokenize` from another, among cached scans.
+        recipe: The user's functions within `tokenize`, which become part of the scan's cache key.
 
     Attributes:
-        documents: The number of rows so far, if they are counted.
+        documents: The number of rows so far, if `by_document` is true.
     """
 
     def __init__(
@@ -68,9 +68,9 @@ class TokenCounts:
         self.documents += int(summary["documents"][0])
 
     def ranked(self, most: int | None, left_out: list[Any]) -> tuple[Any, core.Array]:
-        """Ends the tally, and returns the commonest tokens with the number of rows that hold each.
+        """Finishes the tally, and returns the most frequent tokens and the number of rows that contain each.
 
-        Among tokens of equal counts, the greater comes first.
+        Tokens with equal counts are sorted in descending order.
         """
         excluded = self._numbering(left_out)
         summary = self.summary()

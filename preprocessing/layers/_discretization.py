@@ -8,22 +8,17 @@ import numpy as np
 
 from feedline import core
 from feedline.hashing import encoding, tables
+from feedline.preprocessing._rows import map_values
 from feedline.preprocessing.layers._columns import flat_values
-from feedline.preprocessing.layers._layer import (
-    Adaptable,
-    Saved,
-    check_mode,
-    encoded,
-    map_values,
-)
+from feedline.preprocessing.layers._layer import Adaptable, Saved, check_mode, encoded
 
-# Up to this many values are all kept. Of more, an even sample of each sorted stretch is.
+# Up to this many values are kept exactly. Beyond that, evenly spaced samples of the sorted values are kept.
 _VALUES_KEPT = 1 << 21
 _MOST_BINS = 1 << 24
 
 
 class Quantiles:
-    """The tally of a Discretization: values, each with the number of those that it stands for."""
+    """The tally of a Discretization: sample values, each weighted by the number of values it represents."""
 
     def __init__(self, epsilon: float) -> None:
         self._least = math.ceil(4 / epsilon)
@@ -31,7 +26,7 @@ class Quantiles:
         self._held = 0
 
     def add(self, values: Any) -> None:
-        """Takes a batch."""
+        """Adds a batch."""
         flat = np.array(flat_values(tables.as_numbers(values)))
         self.merge({"values": flat, "weights": np.ones(len(flat))})
 
@@ -46,7 +41,7 @@ class Quantiles:
         return {"values": values, "weights": weights}
 
     def merge(self, summary: dict[str, Any]) -> None:
-        """Takes another tally's values."""
+        """Adds another tally's values."""
         if self._held > 2 * max(_VALUES_KEPT, self._least):
             kept = self.summary()
             self._parts, self._held = [(kept["values"], kept["weights"])], len(kept["values"])
@@ -54,7 +49,7 @@ class Quantiles:
         self._held += len(summary["values"])
 
     def points(self, epsilon: float) -> core.Array:
-        """Returns what Keras keeps of one batch of all the values: a row of them, and a row of weights."""
+        """Returns Keras's summary of all values as one batch: a row of values and a row of weights."""
         values, weights = self._sorted()
         totals = np.cumsum(weights)
         if not len(values):
@@ -84,22 +79,27 @@ def _resampled(points: core.Array, share: float) -> core.Array:
 
 
 class Discretization(Adaptable):
-    """Puts numbers into bins exactly as `keras.layers.Discretization` does.
+    """Assigns numbers to bins, exactly as `keras.layers.Discretization` does.
 
-    A number's bin is how many boundaries are at most that number, compared as float32. NaN is in the last.
-
-    >>> Discretization([0.0, 1.0])([-3, 0, 0.5, 7]).tolist()
-    [0, 1, 1, 2]
+    A number's bin is the count of boundaries that are less than or equal to it, compared as float32.
+    NaN goes to the last bin.
 
     Args:
-        bin_boundaries: Rising numbers. Give these or `num_bins`.
-        num_bins: The number of bins, which `adapt` makes about equally full.
-        epsilon: The error that `adapt` allows in the share of a bin.
-        output_mode: "int" for the bins, as int32; "one_hot" for a vector for each value; "multi_hot" or
-            "count" for a vector for each row.
-        sparse: Whether vectors come as a SciPy sparse array.
-        dtype: That of the vectors, or None for float32.
-        name: Kept for the config.
+        bin_boundaries: The boundaries, in increasing order. Give either these or `num_bins`.
+        num_bins: The number of bins. `adapt` then finds boundaries that make them about equally full.
+        epsilon: The error that `adapt` allows in the fraction of values in a bin.
+        output_mode: "int" for int32 bin indices, "one_hot" for one vector for each value, or
+            "multi_hot" or "count" for one vector for each row.
+        sparse: Whether vectors are returned as a SciPy sparse array.
+        dtype: The dtype of the vectors. The default is float32.
+        name: The layer's name, which is stored in its config.
+
+    Attributes:
+        bin_boundaries: The given or learnt boundaries, or None before `adapt`.
+
+    Examples:
+        >>> Discretization([0.0, 1.0])([-3, 0, 0.5, 7]).tolist()
+        [0, 1, 1, 2]
     """
 
     def __init__(
@@ -128,12 +128,12 @@ class Discretization(Adaptable):
             self.is_fixed = True
 
     def __call__(self, values: Any) -> Any:
-        """Returns the bins or the vectors of the values."""
+        """Returns the bin index of each value, or vectors if `output_mode` is not "int"."""
         result = self.as_leaf(values)
         return encoding.to_scipy(result) if self.sparse else result
 
     def as_leaf(self, values: Any) -> Any:
-        """The same, except that a sparse result is a `core.Sparse`, which a batch can hold."""
+        """Does the same as calling the layer, but returns a sparse result as a `core.Sparse`, for a batch."""
         self._require_ready("bin_boundaries")
         bins = map_values(self._bins, tables.as_numbers(values))
         if self.output_mode == "int":
@@ -142,19 +142,19 @@ class Discretization(Adaptable):
 
     @property
     def is_ready(self) -> bool:
-        """Whether it has boundaries."""
+        """Whether the layer has bin boundaries, so that it can be called."""
         return self.bin_boundaries is not None
 
     def new_tally(self) -> Quantiles:
-        """Returns a sample of the values."""
+        """Used by `adapt`: returns an empty sample of values."""
         return Quantiles(self.epsilon)
 
     def fit(self, tally: Quantiles) -> None:
-        """Takes boundaries at even quantiles."""
+        """Used by `adapt`: sets the boundaries to evenly spaced quantiles of the sample."""
         self._fit_points(tally.points(self.epsilon))
 
     def restore(self, saved: Saved) -> None:
-        """Takes the points that Keras 2 saved. Keras 3 saves the boundaries in the config."""
+        """Used when loading a file of Keras 2, which stores a sample of values instead of the boundaries."""
         self._fit_points(saved.variable("0"))
 
     @classmethod
@@ -173,18 +173,20 @@ class Discretization(Adaptable):
             boundaries = _resampled(points, 1.0 / self.num_bins)[0, :-1]
         if np.isnan(boundaries).any():
             raise core.DataError(
-                "So many values are NaN or infinite that a bin boundary would be NaN. Fill them in, or "
-                "leave them out."
+                "So many values are NaN or infinite that a bin boundary would be NaN. Replace or remove "
+                "those values before calling adapt."
             )
         self._set(boundaries)
 
     def _set(self, boundaries: Any) -> None:
         given = tables.as_numbers(boundaries, np.float64)
         if not isinstance(given, np.ndarray) or given.ndim != 1:
-            raise core.ArgumentError(f"bin_boundaries is a flat list, not {boundaries!r:.80}.")
+            raise core.ArgumentError(f"bin_boundaries must be a flat list, not {boundaries!r:.80}.")
         bounds = tables.as_numbers(given)
         if np.isnan(bounds).any() or (bounds[1:] < bounds[:-1]).any():
-            raise core.ArgumentError(f"bin_boundaries must be numbers that rise. They are {given}.")
+            raise core.ArgumentError(
+                f"bin_boundaries must be numbers in increasing order, not {given}."
+            )
         self.bin_boundaries, self._bounds = given.tolist(), bounds
 
     def _bins(self, values: core.Array) -> Any:

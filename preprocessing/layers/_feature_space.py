@@ -9,9 +9,10 @@ import numpy as np
 
 from feedline import core, hashing, pipeline, storage
 from feedline.hashing import encoding
+from feedline.preprocessing._rows import map_values
 from feedline.preprocessing.layers import _adapt, _columns, _saving
 from feedline.preprocessing.layers._features import Cross, Declarations, Feature
-from feedline.preprocessing.layers._layer import Adaptable, map_values
+from feedline.preprocessing.layers._layer import Adaptable
 
 _MATRIX_KEY = "features"
 
@@ -19,27 +20,33 @@ _MATRIX_KEY = "features"
 class FeatureSpace(Declarations):
     """Turns the columns of a table into a model's inputs, exactly as `keras.utils.FeatureSpace` does.
 
-    It is a Loader's transform too. It is thread-safe, and it pickles.
-
-    >>> space = FeatureSpace({"age": "float_normalized", "city": "string_categorical"})
-    >>> space.adapt({"age": [20, 40], "city": ["Oslo", "Lima"]})
-    >>> space({"age": 50, "city": "Lima"}).tolist()
-    [2.0, 0.0, 0.0, 1.0]
+    Declare the features, call `adapt`, and then call the object on a batch or a single row, or use it
+    as a Loader's transform. It is thread-safe and picklable.
 
     Args:
-        features: Maps each column to what one of the class methods gives, or to that method's name, such
-            as "string_hashed".
-        output_mode: "concat" for one float32 matrix: the features sorted by name, and then the crosses.
-            "dict" for a leaf under each name.
-        crosses: Tuples of features' names, or what `FeatureSpace.cross` gives.
-        crossing_dim: The bins of a cross that is given as a tuple.
-        hashing_dim: The bins of a hashed feature that is given by name.
-        num_discretization_bins: The bins of a discretized feature that is given by name.
-        name: Its name.
+        features: Maps each column's name to a feature. A feature is the result of a method such as
+            `FeatureSpace.string_hashed(1000)`, or the method's name, such as "string_hashed", for the
+            default options.
+        output_mode: "concat" for one float32 matrix, with the features sorted by name and then the
+            crosses. "dict" for a dict with an array for each feature and each cross.
+        crosses: A list of crosses. Each is a tuple of feature names, or the result of
+            `FeatureSpace.cross`.
+        crossing_dim: The number of bins of a cross that is given as a tuple.
+        hashing_dim: The number of bins of a hashed feature that is given by name.
+        num_discretization_bins: The number of bins of a discretized feature that is given by name.
+        name: The name that is stored in the config.
 
     Attributes:
-        features: What was declared, by name.
-        crosses: A list.
+        features: A dict of the features by name. Each has a `dtype`, a `preprocessor` and an
+            `output_mode`. A feature that gives indices also has a `width`, which is the number of
+            possible indices.
+        crosses: A list of the crosses. Each has a `name`, a `width` and an `output_mode`.
+
+    Examples:
+        >>> space = FeatureSpace({"age": "float_normalized", "city": "string_categorical"})
+        >>> space.adapt({"age": [20, 40], "city": ["Oslo", "Lima"]})
+        >>> space({"age": 50, "city": "Lima"}).tolist()
+        [2.0, 0.0, 0.0, 1.0]
     """
 
     def __init__(
@@ -55,7 +62,9 @@ class FeatureSpace(Declarations):
         if not (
             isinstance(features, Mapping) and features and all(isinstance(k, str) for k in features)
         ):
-            raise core.BadArgumentError(f"features is a dict by name, not {features!r:.80}.")
+            raise core.BadArgumentError(
+                f"features must be a dict that maps column names to features, not {features!r:.80}."
+            )
         core.check_choice("output_mode", output_mode, ["concat", "dict"])
         self.output_mode, self.name = output_mode, name
         self.crossing_dim = crossing_dim and core.as_integer("crossing_dim", crossing_dim, 1)
@@ -80,13 +89,13 @@ class FeatureSpace(Declarations):
         for key, output in self._outputs.items():
             if output_mode == "concat" and output.output_mode == "int":
                 raise core.ArgumentError(
-                    f"{key!r} gives indices, which cannot be joined with floats. Make it 'one_hot', "
-                    "or give the FeatureSpace output_mode='dict'."
+                    f"{key!r} gives indices, which cannot be joined with floats. Give it "
+                    "output_mode='one_hot', or give the FeatureSpace output_mode='dict'."
                 )
 
     @property
     def preprocessors(self) -> Mapping[str, Any]:
-        """The layer of each feature."""
+        """A read-only mapping from each feature's name to its layer."""
         return types.MappingProxyType({key: f.preprocessor for key, f in self.features.items()})
 
     def adapt(
@@ -98,15 +107,19 @@ class FeatureSpace(Declarations):
         version: str | int | None = None,
         **options: Unpack[pipeline.ScanOptions],
     ) -> None:
-        """Adapts all the features that learn from data, in one pass.
+        """Learns the vocabularies, means, variances and bin boundaries of all features, in one pass.
 
         Args:
-            dataset: A dict of columns, a data frame, a Source, a Loader, or any other iterable of batches.
-                See `StringLookup.adapt`, which also describes the other arguments.
-            verbose: Taken for Keras's sake. A long scan shows its progress on a terminal.
-            steps: The most batches to take from a Loader or an iterable.
-            version: Names what your own functions in the source or the transform do.
-            **options: Those of a scan.
+            dataset: A dict of columns, a data frame, a Source, a Loader, or any other iterable of
+                batches. A Source is read in one cached scan. For a Loader, its whole source is scanned,
+                so every process learns the same values.
+            verbose: Accepted for compatibility with Keras, and ignored. A long scan shows its progress
+                on a terminal.
+            steps: The maximum number of batches to take from a Loader or an iterable. Nothing is then
+                cached.
+            version: A label for the behaviour of your own functions in the source or the transform. If
+                there are any, a later run reuses the scan only if `version` is given.
+            **options: The options of the scan. See `pipeline.ScanOptions`.
         """
         learning: dict[Any, Adaptable] = {
             key: layer
@@ -115,16 +128,24 @@ class FeatureSpace(Declarations):
         }
         if len({*map(id, learning.values())}) < len(learning):
             raise core.ArgumentError(
-                "Several features share a layer that learns. Give each its own, or give it its values."
+                "Several features share a layer that must be adapted. Give each feature its own layer, "
+                "or create the layer with fixed values, such as a vocabulary."
             )
         if learning:
             _adapt.adapt(learning, dataset, steps, version, options, owner=self)
 
     def __call__(self, data: Any, info: pipeline.BatchInfo | None = None) -> Any:
-        """Returns the matrix or the dict for a batch of columns, or the same for one row of single values.
+        """Encodes a batch of columns, or one row of single values.
 
-        Other columns are passed over. But as a Loader's transform, which gets `info`, it keeps them. They
-        are then in the dict too, and a matrix joins them under "features". Of a tuple, it takes the first.
+        Args:
+            data: A dict or a table that has a column for each feature.
+            info: The `BatchInfo` that a Loader passes to its transform. Without it, columns that are
+                not features are ignored. With it they are kept, and if `data` is a tuple, only its
+                first item is encoded.
+
+        Returns:
+            The matrix or the dict, according to `output_mode`. A single row has no batch axis. If other
+            columns are kept, the result is a dict that includes them, with the matrix under "features".
         """
         if info is None:
             return self._encoded(data)
@@ -136,32 +157,49 @@ class FeatureSpace(Declarations):
             return result
         own = result if self.output_mode == "dict" else {_MATRIX_KEY: result}
         if clashes := own.keys() & others.keys():
-            raise core.ArgumentError(f"The batch has its own {min(clashes)!r}. Rename it.")
+            raise core.ArgumentError(
+                f"The batch already has a column {min(clashes)!r}, which the FeatureSpace's output would "
+                "overwrite. Rename that column."
+            )
         return own | others
 
     def get_config(self) -> dict[str, Any]:
-        """Returns the arguments as Keras saves them, with what `adapt` learnt."""
+        """Returns the arguments in the form that Keras saves, including what `adapt` learnt."""
         others = ("output_mode", "crossing_dim", "hashing_dim", "num_discretization_bins", "name")
         config = _saving.config_of(self.features, self.crosses)
         return config | {name: getattr(self, name) for name in others}
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
-        """Undoes `get_config`. Keras's own config lacks what was learnt, so load its file instead."""
+        """Creates a FeatureSpace from the result of `get_config`.
+
+        A config from Keras lacks what `adapt` learnt. Save Keras's FeatureSpace and use `load` instead.
+        """
         return cls(**_saving.arguments_of(config))
 
     def save(self, filepath: storage.Path) -> None:
-        """Writes a `.keras` file, which Keras 3 loads too."""
+        """Writes the adapted FeatureSpace to a file that Keras 3 can also load.
+
+        It needs the `keras-files` extra.
+
+        Args:
+            filepath: A path that ends in `.keras`.
+        """
         self._require_adapted()
         _saving.save(filepath, self.get_config())
 
     @classmethod
     def load(cls, filepath: storage.Path, name: str | None = None) -> Self:
-        """Reads a `.keras` file of feedline, Keras 2 or Keras 3. It runs no code from the file.
+        """Loads a FeatureSpace from a `.keras` file that feedline, Keras 2 or Keras 3 wrote.
+
+        It needs neither Keras nor TensorFlow, and runs no code from the file.
 
         Args:
             filepath: A path or a URL.
-            name: That of the FeatureSpace, if the file is a model that holds several.
+            name: The name of the FeatureSpace, if the file is a model that contains several.
+
+        Raises:
+            DataError: The file is damaged, or uses a layer or a function that is not supported.
         """
         return _saving.load_space(cls, filepath, name)
 
@@ -185,7 +223,7 @@ class FeatureSpace(Declarations):
         }
         if not isinstance(feature, str) or feature not in makers:
             raise core.ArgumentError(
-                f"{feature!r:.80} is no kind of feature. {core.did_you_mean(feature, makers)}"
+                f"{feature!r:.80} is not a kind of feature. {core.did_you_mean(feature, makers)}"
             )
         made: Feature = makers[feature](name=key)
         return made
@@ -196,7 +234,7 @@ class FeatureSpace(Declarations):
         for key in cross.feature_names:
             if key not in self.features:
                 hint = core.did_you_mean(key, self.features)
-                raise core.ArgumentError(f"A cross names {key!r}, which is no feature. {hint}")
+                raise core.ArgumentError(f"A cross names {key!r}, which is not a feature. {hint}")
             if self.features[key].output_mode == "float":
                 raise core.ArgumentError(
                     f"A cross takes features that give indices, and {key!r} gives floats."
@@ -253,7 +291,7 @@ class FeatureSpace(Declarations):
 
 
 def _vectors(indices: Any, width: int) -> Any:
-    # Keras's fitting can give a Discretization one boundary too many. The bin past it gets no place.
+    # Adapting as Keras does can give a Discretization one boundary too many. That last bin gives zeros.
     within = map_values(lambda flat: np.where(flat < width, flat, -1), indices)
     return encoding.encode(within, "multi_hot", width, np.dtype(np.float32), sparse=False)
 

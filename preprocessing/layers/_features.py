@@ -10,8 +10,9 @@ import numpy as np
 from feedline import core, hashing
 from feedline.hashing import tables
 from feedline.hashing.configs import Configured
+from feedline.preprocessing._rows import map_values
 from feedline.preprocessing.layers._discretization import Discretization
-from feedline.preprocessing.layers._layer import Adaptable, map_values
+from feedline.preprocessing.layers._layer import Adaptable
 from feedline.preprocessing.layers._lookup import IntegerLookup, StringLookup
 from feedline.preprocessing.layers._scaling import Identity, Normalization, Rescaling
 
@@ -21,9 +22,10 @@ class Feature:
     """One column of a FeatureSpace.
 
     Attributes:
-        dtype: "string", "int64", "float32" or the like.
-        preprocessor: One of feedline's layers, or any function from a column to a leaf.
-        output_mode: "one_hot" to make vectors of the indices that it gives. "int" and "float" leave them.
+        dtype: The column's type, such as "string", "int64" or "float32".
+        preprocessor: One of feedline's layers, or any function from a column to an array.
+        output_mode: "one_hot" turns the preprocessor's indices into vectors. "int" and "float" leave
+            its result unchanged.
     """
 
     dtype: str
@@ -48,9 +50,8 @@ class Feature:
     def preprocessed(self, values: Any) -> tuple[Any, bool]:
         """Returns a leaf of at least two axes for a column, and whether that was a single value."""
         layer = self.preprocessor
-        if (
-            self._maps_each_value
-        ):  # So it can read any container in place, and be shaped afterwards.
+        if self._maps_each_value:
+            # Such a layer reads any container without a copy, so only its result is reshaped.
             leaf = layer(values)
             return _as_column(leaf), not leaf.ndim
         if self.dtype == "string":
@@ -88,16 +89,16 @@ def _as_column(leaf: Any) -> Any:
     if leaf.ndim > 1:
         return leaf
     if isinstance(leaf, core.Sparse):
-        raise core.ArgumentError("A sparse column has the shape [rows, values].")
+        raise core.ArgumentError("A sparse column must have the shape [rows, values].")
     return leaf.reshape(-1, 1)
 
 
 @dataclasses.dataclass(frozen=True)
 class Cross:
-    """The hash of several features' indices.
+    """A hash of several features' indices.
 
     Attributes:
-        feature_names: Two or more.
+        feature_names: The names of two or more features.
         crossing_dim: The number of bins.
         output_mode: "one_hot" or "int".
     """
@@ -112,13 +113,13 @@ class Cross:
         object.__setattr__(self, "crossing_dim", bins)
         if not isinstance(self.feature_names, list | tuple) or len(self.feature_names) < 2:
             raise core.ArgumentError(
-                f"A cross is a tuple of two or more names, not {self.feature_names!r}."
+                f"A cross must be a tuple of two or more feature names, not {self.feature_names!r}."
             )
         object.__setattr__(self, "feature_names", tuple(self.feature_names))
 
     @property
     def name(self) -> str:
-        """Its key among the results."""
+        """Its key in the output of a FeatureSpace."""
         return "_X_".join(self.feature_names)
 
     @property
@@ -132,28 +133,52 @@ def _named(name: str | None) -> str | None:
 
 
 class Declarations:
-    """The class methods with which Keras's FeatureSpace declares features."""
+    """The static methods of FeatureSpace that declare features, as in Keras."""
 
     @staticmethod
     def cross(
         feature_names: Sequence[str], crossing_dim: int, output_mode: str = "one_hot"
     ) -> Cross:
-        """Hashes the indices of these features together, into `crossing_dim` bins."""
+        """Declares a cross, which hashes the indices of several features together. It is named `a_X_b`.
+
+        Args:
+            feature_names: The names of two or more features that give indices.
+            crossing_dim: The number of bins.
+            output_mode: "one_hot" for one-hot vectors, or "int" for indices.
+        """
         return Cross(feature_names, crossing_dim, output_mode)  # type: ignore[arg-type]
 
     @staticmethod
     def feature(dtype: str, preprocessor: Any, output_mode: str) -> Feature:
-        """A feature with a layer of your choice, or with a function, which cannot be saved."""
+        """Declares a feature with a layer or a function of your choice.
+
+        Args:
+            dtype: The column's type, such as "string", "int64" or "float32".
+            preprocessor: One of feedline's layers, or a function from a column to an array. A
+                FeatureSpace that contains a function cannot be saved.
+            output_mode: "one_hot" turns the preprocessor's indices into vectors. "int" and "float"
+                leave its result unchanged.
+        """
         return Feature(dtype, preprocessor, output_mode)
 
     @staticmethod
     def float_rescaled(scale: Any = 1.0, offset: Any = 0.0, name: str | None = None) -> Feature:
-        """Numbers, times `scale`, plus `offset`."""
+        """Declares a numeric feature that is transformed to `value * scale + offset`.
+
+        Args:
+            scale: The factor.
+            offset: The number to add.
+            name: If given, the feature's layer is named `NAME_preprocessor`, as in Keras.
+        """
         return Feature("float32", Rescaling(scale, offset, name=_named(name)), "float")
 
     @staticmethod
     def float_normalized(name: str | None = None) -> Feature:
-        """Numbers, brought to mean 0 and variance 1."""
+        """Declares a numeric feature that is normalised to mean 0 and variance 1.
+
+        Args:
+            name: If given, the feature's layer is named `NAME_preprocessor`, as in Keras.
+        """
         return Feature("float32", Normalization(name=_named(name)), "float")
 
     @staticmethod
@@ -163,7 +188,15 @@ class Declarations:
         output_mode: str = "one_hot",
         name: str | None = None,
     ) -> Feature:
-        """Numbers, put into bins that are about equally full, or with `num_bins=None` into the given ones."""
+        """Declares a numeric feature that is assigned to bins.
+
+        Args:
+            num_bins: The number of bins, which `adapt` makes about equally full. Pass None to give
+                `bin_boundaries` instead.
+            bin_boundaries: Fixed boundaries, in increasing order.
+            output_mode: "one_hot" for one-hot vectors, or "int" for indices.
+            name: If given, the feature's layer is named `NAME_preprocessor`, as in Keras.
+        """
         layer = Discretization(bin_boundaries, num_bins, name=_named(name))
         return Feature("float32", layer, output_mode)
 
@@ -174,7 +207,16 @@ class Declarations:
         output_mode: str = "one_hot",
         name: str | None = None,
     ) -> Feature:
-        """Integers, looked up in a vocabulary."""
+        """Declares an integer feature that is looked up in a vocabulary, which `adapt` learns.
+
+        Args:
+            max_tokens: The maximum number of indices, including those for unknown values. None means no
+                limit.
+            num_oov_indices: The number of indices for unknown values. With 0, an unknown value is an
+                error.
+            output_mode: "one_hot" for one-hot vectors, or "int" for indices.
+            name: If given, the feature's layer is named `NAME_preprocessor`, as in Keras.
+        """
         layer = IntegerLookup(max_tokens, num_oov_indices, name=_named(name))
         return Feature("int32", layer, output_mode)
 
@@ -185,7 +227,16 @@ class Declarations:
         output_mode: str = "one_hot",
         name: str | None = None,
     ) -> Feature:
-        """Strings, looked up in a vocabulary."""
+        """Declares a string feature that is looked up in a vocabulary, which `adapt` learns.
+
+        Args:
+            max_tokens: The maximum number of indices, including those for unknown values. None means no
+                limit.
+            num_oov_indices: The number of indices for unknown values. With 0, an unknown value is an
+                error.
+            output_mode: "one_hot" for one-hot vectors, or "int" for indices.
+            name: If given, the feature's layer is named `NAME_preprocessor`, as in Keras.
+        """
         layer = StringLookup(max_tokens, num_oov_indices, name=_named(name))
         return Feature("string", layer, output_mode)
 
@@ -193,17 +244,33 @@ class Declarations:
     def string_hashed(
         num_bins: int, output_mode: str = "one_hot", name: str | None = None
     ) -> Feature:
-        """Strings, hashed into bins."""
+        """Declares a string feature that is hashed into bins.
+
+        Args:
+            num_bins: The number of bins.
+            output_mode: "one_hot" for one-hot vectors, or "int" for indices.
+            name: If given, the feature's layer is named `NAME_preprocessor`, as in Keras.
+        """
         return Feature("string", hashing.Hashing(num_bins, name=_named(name)), output_mode)
 
     @staticmethod
     def integer_hashed(
         num_bins: int, output_mode: str = "one_hot", name: str | None = None
     ) -> Feature:
-        """Integers, hashed into bins."""
+        """Declares an integer feature that is hashed into bins.
+
+        Args:
+            num_bins: The number of bins.
+            output_mode: "one_hot" for one-hot vectors, or "int" for indices.
+            name: If given, the feature's layer is named `NAME_preprocessor`, as in Keras.
+        """
         return Feature("int32", hashing.Hashing(num_bins, name=_named(name)), output_mode)
 
     @staticmethod
     def float(name: str | None = None) -> Feature:
-        """Numbers, as they are."""
+        """Declares a numeric feature that is only converted to float32.
+
+        Args:
+            name: If given, the feature's layer is named `NAME_preprocessor`, as in Keras.
+        """
         return Feature("float32", Identity(name=_named(name)), "float")

@@ -1,7 +1,6 @@
-"""What the layers have in common."""
+"""The base class of the layers that can be adapted, and their shared output encoding."""
 
 import abc
-from collections.abc import Callable
 from typing import Any, Protocol, Unpack
 
 import numpy as np
@@ -24,15 +23,13 @@ class Saved(Protocol):
 
 
 class Adaptable(Configured, abc.ABC):
-    """A layer that learns from data, unless it is given what it would learn.
-
-    Attributes:
-        is_fixed: Whether it was given that, so that it cannot be adapted.
-        has_flat_rows: Whether a flat item of an iterable is one row, as Keras takes it, and not a batch.
-    """
+    """A layer that learns its values from data, unless they are passed to its constructor."""
 
     is_fixed = False
+    """Whether the layer's values were passed to its constructor, in which case it cannot be adapted."""
+
     has_flat_rows = True
+    """Used by `adapt`: whether a 1-D array from an iterable is one row, as in Keras, or a batch."""
 
     def adapt(
         self,
@@ -43,22 +40,26 @@ class Adaptable(Configured, abc.ABC):
         version: str | int | None = None,
         **options: Unpack[ScanOptions],
     ) -> None:
-        """Learns from the data, in place of anything that it learnt before.
+        """Learns the layer's values from data. They replace any that it learnt before.
 
         Args:
-            data: Values in any container; a Source or a Loader; or any other iterable of batches. A
-                Source is read in one scan, which a later run reuses. So is a Loader's, through its
-                transform. Each row counts once, whatever the Loader's process, order and epochs.
-            steps: The most batches to take from a Loader or an iterable. Nothing is then cached.
-            key: The leaf to learn from, where a batch is a dict. Of a tuple, the first item is used.
-            version: Names what your own functions in the source, the transform or the layer do. Without
-                it, a scan that involves any is not reused.
-            **options: `threads`, `workers`, `engine`, `batch_size` and `skip_damaged`: see `ScanOptions`.
+            data: Values in any container, a Source, a Loader, or any other iterable of batches. A
+                Source is read in one scan, which a later run reuses. For a Loader, its whole source is
+                scanned through its transform, so each row counts once, whatever the Loader's process,
+                order and epochs.
+            steps: The maximum number of batches to take from a Loader or an iterable. Nothing is then
+                cached.
+            key: The column to learn from, if a batch is a dict. If a batch is a tuple, its first item
+                is used.
+            version: A label for the behaviour of your own functions in the source, the transform or the
+                layer. If there are any, a later run reuses the scan only if `version` is given.
+            **options: The options of the scan, such as `threads` and `batch_size`. See
+                `pipeline.ScanOptions`.
         """
         if self.is_fixed:
             raise core.ArgumentError(
-                f"This {type(self).__name__} was given the values that adapt would learn. Make a "
-                "layer without them."
+                f"This {type(self).__name__} cannot be adapted, because it was given the values that "
+                "adapt would learn. Create the layer without them."
             )
         _adapt.adapt({key: self}, data, steps, version, options)
 
@@ -69,15 +70,15 @@ class Adaptable(Configured, abc.ABC):
 
     @abc.abstractmethod
     def new_tally(self) -> _adapt.Tally:
-        """Returns what gathers, batch by batch, all that `fit` needs."""
+        """Used by `adapt`: returns an object that accumulates, batch by batch, what `fit` needs."""
 
     @abc.abstractmethod
     def fit(self, tally: Any) -> None:
-        """Ends `adapt`."""
+        """Used by `adapt`: sets the layer's values from a finished tally."""
 
     @abc.abstractmethod
     def restore(self, saved: Saved) -> None:
-        """Takes what Keras's layer had learnt."""
+        """Used when loading a file: sets the values that Keras's layer had learnt."""
 
     def _require_ready(self, arguments: str) -> None:
         if not self.is_ready:
@@ -85,15 +86,6 @@ class Adaptable(Configured, abc.ABC):
                 f"This {type(self).__name__} has not been adapted. Call adapt(data) first, or give "
                 f"it {arguments}. To get a layer that Keras adapted, use load_layer(path, name)."
             )
-
-
-def map_values(function: Callable[[Any], Any], leaf: Any) -> Any:
-    """Applies `function` to an array, or to the values of a Ragged or a Sparse."""
-    if isinstance(leaf, core.Ragged):
-        return core.Ragged.unchecked(map_values(function, leaf.values), leaf.row_splits)
-    if isinstance(leaf, core.Sparse):
-        return core.Sparse(leaf.indices, function(leaf.values), leaf.shape)
-    return function(leaf)
 
 
 def encoded(indices: Any, mode: str, depth: int, dtype: Any, sparse: bool) -> Any:
@@ -106,7 +98,7 @@ def encoded(indices: Any, mode: str, depth: int, dtype: Any, sparse: bool) -> An
 
 
 def check_mode(mode: Any, modes: list[str], sparse: bool) -> str:
-    """Returns an `output_mode` under today's name."""
+    """Checks an `output_mode`, and returns it with Keras 2's older spellings replaced."""
     mode = "multi_hot" if mode == "binary" else "tf_idf" if mode == "tf-idf" else mode
     core.check_choice("output_mode", mode, modes)
     if sparse and mode == "int":

@@ -9,10 +9,11 @@ import numpy as np
 from feedline import core
 from feedline.hashing import encoding as encodings
 from feedline.hashing import tables
+from feedline.preprocessing._rows import map_values
 from feedline.preprocessing.layers import _vocabularies
 from feedline.preprocessing.layers._columns import flat_values
 from feedline.preprocessing.layers._counts import TokenCounts
-from feedline.preprocessing.layers._layer import Adaptable, Saved, check_mode, encoded, map_values
+from feedline.preprocessing.layers._layer import Adaptable, Saved, check_mode, encoded
 from feedline.preprocessing.layers._vocabularies import as_stored, as_text
 
 _MODES = ["int", "one_hot", "multi_hot", "count", "tf_idf"]
@@ -21,7 +22,7 @@ _INT64 = -(2**63), 2**63 - 1
 
 
 class _Lookup(Adaptable):
-    """The indices are: the mask if there is one and the mode is "int", the OOV slots, and the tokens."""
+    """The base of both lookups. The indices are the mask (in "int" mode), the OOV slots, then the tokens."""
 
     _integers: ClassVar[bool]
     _also_takes = ("dtype", "has_input_vocabulary", "oov_method", "vocabulary_size")
@@ -76,14 +77,14 @@ class _Lookup(Adaptable):
             raise core.ArgumentError("idf_weights needs a vocabulary.")
 
     def __call__(self, values: Any) -> Any:
-        """Returns the indices or the vectors of the values. With `invert`, the tokens of indices."""
+        """Returns each value's index, or vectors. With `invert=True`, returns each index's token."""
         if self._plain and self._table is not None:
             return self._table(values)
         result = self.as_leaf(values)
         return encodings.to_scipy(result) if self.sparse else result
 
     def as_leaf(self, values: Any) -> Any:
-        """The same, except that a sparse result is a `core.Sparse`, which a batch can hold."""
+        """Does the same as calling the layer, but returns a sparse result as a `core.Sparse`, for a batch."""
         table = self._ready_table()
         if self.invert:
             return map_values(self._tokens_at, tables.as_integers(values))
@@ -108,19 +109,27 @@ class _Lookup(Adaptable):
         return counts
 
     def get_vocabulary(self, include_special_tokens: bool = True) -> list[Any]:
-        """Returns the token at each index."""
+        """Returns the tokens, in the order of their indices.
+
+        Args:
+            include_special_tokens: Whether the list begins with the mask token and the OOV tokens.
+        """
         tokens = [] if self._table is None else self._table.tokens.tolist()
         specials = self._specials if include_special_tokens else []
         return [as_text(token, self.encoding) for token in specials + tokens]
 
     def vocabulary_size(self) -> int:
-        """Returns the number of indices, with those of the mask and of unknown values."""
+        """Returns the number of indices, including those for the mask and for unknown values."""
         return len(self._specials) + (0 if self._table is None else len(self._table.tokens))
 
     def set_vocabulary(self, vocabulary: Any, idf_weights: Any = None) -> None:
-        """Takes the tokens in any flat container, or from a text file that has one on each line.
+        """Sets the vocabulary, instead of learning it with `adapt`.
 
-        Unless it is a file, it may begin with the special tokens, as `get_vocabulary` gives them.
+        Args:
+            vocabulary: The tokens in any flat container, or the path of a text file with one token on
+                each line. A container may begin with the special tokens, as `get_vocabulary` returns
+                them.
+            idf_weights: The weight of each token. Give them if, and only if, `output_mode` is "tf_idf".
         """
         is_file = _vocabularies.is_path(vocabulary)
         tokens = _vocabularies.as_tokens(vocabulary, self._integers)
@@ -138,7 +147,7 @@ class _Lookup(Adaptable):
 
     @property
     def vocabulary(self) -> list[Any] | None:
-        """The tokens as `vocabulary=` takes them, or None if there are none yet."""
+        """The tokens in the form that the `vocabulary` argument takes, or None before `adapt`."""
         if self._table is None:
             return None
         specials = [] if self.oov_token is None else self._specials
@@ -146,20 +155,20 @@ class _Lookup(Adaptable):
 
     @property
     def is_ready(self) -> bool:
-        """Whether it has a vocabulary."""
+        """Whether the layer has a vocabulary, so that it can be called."""
         return self._table is not None
 
     def get_config(self) -> dict[str, Any]:
-        """Returns the arguments, in the form that Keras's layer takes too, with what `adapt` learnt."""
+        """Returns the arguments, including what `adapt` learnt, in a form that Keras's layer also takes."""
         weights = None if self.idf_weights is None else self.idf_weights.tolist()
         return super().get_config() | {"idf_weights": weights}
 
     def new_tally(self) -> TokenCounts:
-        """Returns a count of the tokens."""
+        """Used by `adapt`: returns an empty count of tokens."""
         return TokenCounts(self._integers, self.output_mode == "tf_idf")
 
     def fit(self, tally: TokenCounts) -> None:
-        """Takes the commonest tokens."""
+        """Used by `adapt`: sets the vocabulary to the most frequent tokens."""
         reserved = [as_stored(t) for t in (self.mask_token, self.oov_token) if t is not None]
         most = self.max_tokens and self.max_tokens - len(self._specials)
         tokens, documents = tally.ranked(most, reserved)
@@ -171,7 +180,7 @@ class _Lookup(Adaptable):
         self._set(tokens, weights)
 
     def restore(self, saved: Saved) -> None:
-        """Takes the vocabulary and the weights that Keras saved."""
+        """Used when loading a file: sets the vocabulary and the weights that Keras saved."""
         specials, size = len(self._specials), self._saved_size
         text = saved.vocabulary()
         tokens = _vocabularies.of_saved(text, size, specials, self._integers, self.encoding)
@@ -188,7 +197,7 @@ class _Lookup(Adaptable):
         size = len(self._specials) + len(tokens)
         if self.max_tokens is not None and size > self.max_tokens:
             raise core.ArgumentError(
-                f"The vocabulary has {size:,} tokens with the special ones, and max_tokens is "
+                f"The vocabulary has {size:,} tokens, including the special ones, but max_tokens is "
                 f"{self.max_tokens:,}."
             )
         self._table = tables.Lookup(
@@ -219,7 +228,8 @@ class _Lookup(Adaptable):
     def _checked_weights(self, weights: Any, size: int) -> core.Array | None:
         if (weights is None) == (self.output_mode == "tf_idf"):
             raise core.ArgumentError(
-                "A vocabulary comes with idf_weights if output_mode is 'tf_idf', and only then."
+                "Pass idf_weights with a vocabulary if output_mode is 'tf_idf', and only then. "
+                f"output_mode is {self.output_mode!r}."
             )
         if weights is None:
             return None
@@ -237,8 +247,9 @@ class _Lookup(Adaptable):
             alone = _vocabularies.as_tokens([token], self._integers)
             if (places := np.flatnonzero(tables.Lookup(alone, 0)(tokens) == 0)).size:
                 raise core.ArgumentError(
-                    f"The special token {token!r} is at place {places[0]} among the others. Leave the "
-                    f"special tokens out of the vocabulary, or begin it with {self._specials[:9]}."
+                    f"The special token {token!r} is at position {places[0]} among the ordinary tokens. "
+                    "Leave the special tokens out of the vocabulary, or begin it with "
+                    f"{self._specials[:9]}."
                 )
 
     def _unknown_error(self, values: Any, indices: Any) -> core.DataError:
@@ -251,29 +262,39 @@ class _Lookup(Adaptable):
 
 
 class StringLookup(_Lookup):
-    """Maps strings to indices exactly as `keras.layers.StringLookup` does.
+    """Maps strings to indices, exactly as `keras.layers.StringLookup` does.
 
-    >>> layer = StringLookup()
-    >>> layer.adapt(["b", "a", "b", "c"])
-    >>> layer.get_vocabulary(), layer(["a", "b", "z"]).tolist()
-    (['[UNK]', 'b', 'c', 'a'], [3, 1, 0])
+    The mask token comes first, if there is one and `output_mode` is "int". The indices for unknown
+    (out-of-vocabulary, or OOV) values follow, and then the vocabulary.
 
     Args:
-        max_tokens: The most indices, with those of the mask and of unknown values. None sets no limit.
-        num_oov_indices: The indices among which unknown values are hashed. With 0, one is an error.
-        mask_token: A value that gets index 0 to itself, and adds nothing to a vector.
-        oov_token: What stands for an unknown value in the vocabulary, and with `invert`.
-        vocabulary: The tokens, or the path of a text file that has one on each line. If None, call `adapt`.
-        idf_weights: For "tf_idf": the weight of each token in `vocabulary`.
-        invert: Whether it maps indices to tokens, which are `bytes`.
-        output_mode: "int" for the indices; "one_hot" for a vector for each value; "multi_hot", "count" or
-            "tf_idf" for a vector for each row.
-        pad_to_max_tokens: Whether vectors are `max_tokens` long, and not as long as the vocabulary.
-        sparse: Whether vectors come as a SciPy sparse array.
-        encoding: That in which `get_vocabulary` reads the tokens.
-        name: Kept for the config.
-        salt: An integer or two, with which SipHash takes the place of FarmHash for unknown values.
-        **kwargs: What only matters within a Keras model, such as `trainable`. It is ignored.
+        max_tokens: The maximum number of indices, including those for the mask and for unknown values.
+            None means no limit.
+        num_oov_indices: The number of indices that unknown values are hashed into. With 0, an unknown
+            value is an error.
+        mask_token: A value that maps to index 0, and adds nothing to a vector.
+        oov_token: The token that represents unknown values in `get_vocabulary` and with `invert`.
+        vocabulary: The tokens, or the path of a text file with one token on each line. If None, call
+            `adapt`.
+        idf_weights: For "tf_idf", the weight of each token in `vocabulary`.
+        invert: Whether to map indices to tokens instead. The tokens are returned as `bytes`.
+        output_mode: "int" for indices, "one_hot" for one vector for each value, or "multi_hot", "count"
+            or "tf_idf" for one vector for each row.
+        pad_to_max_tokens: Whether vectors have the length `max_tokens`, instead of the vocabulary's
+            size.
+        sparse: Whether vectors are returned as a SciPy sparse array.
+        encoding: The encoding with which `get_vocabulary` decodes the tokens.
+        name: The layer's name, which is stored in its config.
+        salt: One or two integers. If given, unknown values are hashed with SipHash and this key,
+            instead of FarmHash.
+        **kwargs: Arguments that matter only inside a Keras model, such as `trainable`. They are
+            ignored.
+
+    Examples:
+        >>> layer = StringLookup()
+        >>> layer.adapt(["b", "a", "b", "c"])
+        >>> layer.get_vocabulary(), layer(["a", "b", "z"]).tolist()
+        (['[UNK]', 'b', 'c', 'a'], [3, 1, 0])
     """
 
     _integers = False
@@ -318,17 +339,38 @@ class StringLookup(_Lookup):
 
 
 class IntegerLookup(_Lookup):
-    """Maps integers to indices exactly as `keras.layers.IntegerLookup` does.
+    """Maps integers to indices, exactly as `keras.layers.IntegerLookup` does.
 
-    >>> IntegerLookup(vocabulary=[12, 36, 1138])([36, 7, 1138]).tolist()
-    [2, 0, 3]
-
-    It takes the arguments of `StringLookup`, with integers for tokens, and these:
+    The mask token comes first, if there is one and `output_mode` is "int". The indices for unknown
+    (out-of-vocabulary, or OOV) values follow, and then the vocabulary.
 
     Args:
-        vocabulary_dtype: Only "int64".
-        oov_method: How an unknown value chooses among several indices: "floormod" by its remainder, or
-            "farmhash" by the hash of its decimal text. Only the latter takes a `salt`.
+        max_tokens: The maximum number of indices, including those for the mask and for unknown values.
+            None means no limit.
+        num_oov_indices: The number of indices for unknown values. With 0, an unknown value is an error.
+        mask_token: A value that maps to index 0, and adds nothing to a vector.
+        oov_token: The token that represents unknown values in `get_vocabulary` and with `invert`.
+        vocabulary: The tokens, or the path of a text file with one token on each line. If None, call
+            `adapt`.
+        vocabulary_dtype: Only "int64" is supported.
+        idf_weights: For "tf_idf", the weight of each token in `vocabulary`.
+        invert: Whether to map indices to tokens instead.
+        output_mode: "int" for indices, "one_hot" for one vector for each value, or "multi_hot", "count"
+            or "tf_idf" for one vector for each row.
+        sparse: Whether vectors are returned as a SciPy sparse array.
+        pad_to_max_tokens: Whether vectors have the length `max_tokens`, instead of the vocabulary's
+            size.
+        oov_method: How an unknown value is assigned to one of several indices. "floormod" uses its
+            remainder, and "farmhash" the hash of its decimal text.
+        salt: For "farmhash" only, one or two integers. If given, SipHash with this key replaces
+            FarmHash.
+        name: The layer's name, which is stored in its config.
+        **kwargs: Arguments that matter only inside a Keras model, such as `trainable`. They are
+            ignored.
+
+    Examples:
+        >>> IntegerLookup(vocabulary=[12, 36, 1138])([36, 7, 1138]).tolist()
+        [2, 0, 3]
     """
 
     _integers = True

@@ -1,4 +1,4 @@
-"""Layers and FeatureSpaces to and from their entries in Keras's JSON."""
+"""Converts layers and FeatureSpaces to and from their entries in the JSON of a `.keras` file."""
 
 import collections
 import dataclasses
@@ -37,7 +37,8 @@ _LAYERS: dict[str, type[configs.Configured]] = {
 _MAKERS = ("keras", "tf_keras", "feedline")
 _FEATURE_SPACE_MODULE = "keras.src.layers.preprocessing.feature_space"
 
-# Beside a layer's config: its values there were learnt, so it may be adapted again. Keras ignores it.
+# Stored next to a layer's config if its values were learnt, so that it can be adapted again after loading.
+# Keras ignores it.
 _ADAPTED = "feedline_adapted"
 
 # Where Keras 2.13 stores a model's layers.
@@ -46,12 +47,13 @@ _OLD_FOLDER = "_layer_checkpoint_dependencies"
 
 @dataclasses.dataclass(frozen=True)
 class _Place:
-    """Where an archive stores a layer.
+    """The location of a layer's vocabulary and weights in an archive.
 
     Attributes:
-        archive: An open one, or None while one is being written.
-        steps: For each level, the folder, the class in snake case, and how many of that class come before.
-            None if the layer lies within a class that says nothing of this.
+        archive: The open archive, or None while one is being written.
+        steps: For each level of nesting: the folder, the class name in snake case, and the number of
+            earlier layers of that class. None if the layer is inside a custom class, whose layout is
+            unknown.
     """
 
     archive: Any
@@ -75,14 +77,14 @@ class _Place:
     def path(self) -> str:
         if self.steps is None:
             raise core.DataError(
-                "it lies within a wrapper or a custom class, and only that class knows where its values "
-                "are. Save it in a Sequential model of its own"
+                "it is inside a wrapper or a custom class, so the location of its values in the file is "
+                "unknown. Save it in a Sequential model of its own"
             )
         path = ""
         for folder, kind, number in self.steps:
             name = f"{kind}_{number}" if number else kind
             if folder == "layers" and self.archive.keras_version.startswith(("2.12", "2.13")):
-                # Its numbers have gaps, but they rise in the order of the layers.
+                # These versions number the layers with gaps, but in increasing order.
                 folder, numbered = _OLD_FOLDER, re.compile(rf"{kind}(_\d+)?").fullmatch
                 names = filter(numbered, self.archive.folders(f"{path}{folder}"))
                 name = sorted(names, key=lambda each: (len(each), each))[number]
@@ -95,7 +97,7 @@ def _snake_case(name: str) -> str:
 
 
 def _class_of(entry: Any) -> str:
-    """Returns the name of one of Keras's own classes, or the whole name of anyone else's."""
+    """Returns the bare name of a class of Keras or feedline, and the qualified name of any other."""
     module, kind = entry.get("module") or "", entry["class_name"]
     if kind == "function":
         return f"the function {entry['config']}"
@@ -111,7 +113,7 @@ def _layer(entry: Any, place: _Place | None) -> Any:
     if kind not in _LAYERS:
         raise core.ArgumentError(
             f"{kind.replace('__lambda__', 'a lambda')}{f' {name!r}' if name else ''} is not supported. "
-            f"These are: {', '.join(_LAYERS)}."
+            f"The supported layers are: {', '.join(_LAYERS)}."
         )
     try:
         if place and isinstance(path := config.get("vocabulary"), str):
@@ -131,7 +133,7 @@ def _layer(entry: Any, place: _Place | None) -> Any:
 
 
 def _layers(placed: Iterable[tuple[Any, _Place | None]]) -> list[Any]:
-    """Returns the layer of each entry. One that is used twice has two entries, and its values only once."""
+    """Returns the layer of each entry. A layer that is used twice has two entries, but is stored once."""
     made: list[tuple[Any, Any]] = []
     for entry, place in placed:
         try:
@@ -172,7 +174,7 @@ def _preprocessors(config: Any) -> list[Any]:
 
 
 def _refuse_shared(archive: _archive.Archive, kinds: set[str]) -> None:
-    """Keras 2 numbers the layers after a shared one in a way that its own loader gets wrong."""
+    """Raises for a shared layer in a file of Keras 2, whose own loader misnumbers the layers after it."""
     if not archive.keras_version.startswith("2."):
         return
     every = (
@@ -181,8 +183,9 @@ def _refuse_shared(archive: _archive.Archive, kinds: set[str]) -> None:
     for (kind, name), count in collections.Counter(every).items():
         if count > 1 and kind in {*kinds, "Functional", "Sequential"}:
             raise core.DataError(
-                f"the {kind} {name!r} is in it twice, and Keras 2's files then do not show which values "
-                "are whose. Save the layers that you need in a model that holds each once"
+                f"it contains the {kind} {name!r} twice, and a file of Keras 2 then does not record "
+                "which values belong to which layer. Save the layers that you need in a model that "
+                "contains each once"
             )
 
 
@@ -192,13 +195,21 @@ def _name_of(entry: Any) -> Any:
 
 
 def load_layer(filepath: storage.Path, name: str) -> Any:
-    """Returns one preprocessing layer of a saved model or FeatureSpace, with what it had learnt.
+    """Loads one preprocessing layer, with its learnt values, from a saved model or FeatureSpace.
 
-    It reads a `.keras` file of Keras 2 or 3, with neither Keras nor TensorFlow, and runs no code from it.
+    It reads a `.keras` file of Keras 2 or 3. It needs neither Keras nor TensorFlow, and runs no code
+    from the file.
 
     Args:
         filepath: A path or a URL.
-        name: The layer's, as `model.summary()` shows it. It may lie in a nested model.
+        name: The layer's name, as `model.summary()` shows it. The layer may be in a nested model.
+
+    Returns:
+        feedline's version of the layer, such as a `StringLookup`.
+
+    Raises:
+        UnknownNameError: The file has no layer of that name.
+        DataError: The file is damaged, or the layer is not supported.
     """
     with _archive.opened(filepath) as archive:
         every = [*_within(archive.config, _Place(archive))]
@@ -216,7 +227,7 @@ def load_layer(filepath: storage.Path, name: str) -> Any:
 
 
 def load_space(make: Callable[..., _Space], filepath: storage.Path, name: str | None) -> _Space:
-    """Returns the FeatureSpace that a file is or holds."""
+    """Loads the FeatureSpace in a file, which may be a model that contains it."""
     with _archive.opened(filepath) as archive:
         found = [
             (entry, place)
@@ -226,8 +237,8 @@ def load_space(make: Callable[..., _Space], filepath: storage.Path, name: str | 
         if len(found) != 1:
             raise core.DataError(
                 f"it holds {len(found)} FeatureSpaces"
-                f"{f' named {name!r}' if name else ''}, and not one. For a single layer of a model, "
-                "use load_layer(path, name)"
+                f"{f' named {name!r}' if name else ''}, but exactly one is needed. For a single "
+                "layer of a model, use load_layer(path, name)"
             )
         _refuse_shared(archive, {*_LAYERS})
         return make(**arguments_of(found[0][0]["config"], found[0][1]))
@@ -236,7 +247,9 @@ def load_space(make: Callable[..., _Space], filepath: storage.Path, name: str | 
 def arguments_of(config: Mapping[str, Any], place: _Place | None = None) -> dict[str, Any]:
     """Returns a FeatureSpace's arguments, given its config."""
     if not isinstance(config, Mapping) or "features" not in config:
-        raise core.ArgumentError(f"A FeatureSpace's config has features, unlike {config!r:.80}.")
+        raise core.ArgumentError(
+            f"A FeatureSpace's config must be a dict with the key 'features', not {config!r:.80}."
+        )
     entries = _preprocessors(config)
     placed = place.children("preprocessors", entries) if place else ((e, None) for e in entries)
     features = {
@@ -264,7 +277,7 @@ def save(filepath: storage.Path, config: dict[str, Any]) -> None:
     """Writes the file of a FeatureSpace, given its config, which holds all that was learnt."""
     weights = {}
     for entry, place in _Place(None).children("preprocessors", _preprocessors(config)):
-        # Keras wants these among the weights too, and twice for a TextVectorization.
+        # Keras also reads the IDF weights from the weights file, twice for a TextVectorization.
         if (idf := entry["config"].get("idf_weights")) is not None:
             size = (
                 entry["config"]["max_tokens"] if entry["config"]["pad_to_max_tokens"] else len(idf)
@@ -273,7 +286,7 @@ def save(filepath: storage.Path, config: dict[str, Any]) -> None:
             for inner in ["", "/_lookup_layer"] if is_text else [""]:
                 padded = np.pad(np.array(idf, np.float32), (0, size - len(idf)))
                 weights[f"{place.path()}{inner}/vars/idf_weights"] = padded
-    # Keras takes a FeatureSpace for adapted only if it has a build_config.
+    # Keras treats a FeatureSpace as adapted only if it has a build_config.
     built: dict[str, Any] = {"build_config": {key: {} for key in config["features"]}}
     _archive.write(filepath, _entry("FeatureSpace", config, "keras.utils") | built, weights)
 
@@ -294,7 +307,7 @@ def _layer_entry(key: str, layer: Any) -> dict[str, Any]:
         if callable(value):
             raise core.ArgumentError(
                 f"The feature {key!r} cannot be saved: its {argument} is "
-                f"{getattr(value, '__qualname__', type(value).__name__)}, and a file holds no code."
+                f"{getattr(value, '__qualname__', type(value).__name__)}, and functions cannot be saved."
             )
         if isinstance(value, bytes):
             config[argument] = {"class_name": "__bytes__", "config": {"value": value.decode()}}

@@ -1,4 +1,4 @@
-"""Keras's Normalization, and the two plainer layers that a FeatureSpace has for floats."""
+"""Keras's Normalization, Rescaling and Identity, which a FeatureSpace uses for floats."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,8 @@ import numpy as np
 from feedline import core
 from feedline.hashing import tables
 from feedline.hashing.configs import Configured
-from feedline.preprocessing.layers._layer import Adaptable, Saved, map_values
+from feedline.preprocessing._rows import map_values
+from feedline.preprocessing.layers._layer import Adaptable, Saved
 
 _LEAST_DEVIATION = 1e-7
 
@@ -30,8 +31,8 @@ class Moments:
     """The tally of a Normalization.
 
     Attributes:
-        mean: For each feature, once there are values.
-        variance: The population's, likewise.
+        mean: The mean of each feature, or None before any values are added.
+        variance: The population variance of each feature, or None before any values are added.
     """
 
     def __init__(self, axis: tuple[int, ...], dtype: Any = np.float64) -> None:
@@ -40,7 +41,7 @@ class Moments:
         self.variance: Any = None
 
     def add(self, values: Any) -> None:
-        """Takes a batch. If the batch's only axis would be kept, its values are one feature."""
+        """Adds a batch. The values of a 1-D batch count as one feature."""
         array = tables.as_numbers(values, self._dtype)
         while isinstance(array, core.Ragged):
             array = array.values
@@ -61,7 +62,7 @@ class Moments:
         return {"sizes": sizes, "moments": moments.ravel()}
 
     def merge(self, summary: dict[str, Any]) -> None:
-        """Takes another tally's moments."""
+        """Adds another tally's moments."""
         count, *shape = summary["sizes"].tolist()
         if count:
             self._combine(count, *summary["moments"].reshape(2, *shape))
@@ -82,21 +83,28 @@ class Moments:
 
 
 class Normalization(Adaptable):
-    """Gives each feature mean 0 and variance 1, exactly as `keras.layers.Normalization` does.
-
-    >>> layer = Normalization()
-    >>> layer.adapt([[0, 10], [2, 30]])
-    >>> layer([[2, 0]]).tolist()
-    [[1.0, -2.0]]
+    """Normalises each feature to mean 0 and variance 1, exactly as `keras.layers.Normalization` does.
 
     Args:
-        axis: The axis or axes along which each place is a feature of its own. None makes all values one.
-        mean: A number, or an array in the shape of those axes. If None, call `adapt`.
-        variance: The same, and given with `mean`.
-        invert: Whether it turns normalized values back.
-        dtype: What it computes in, or None for float32.
-        name: Kept for the config.
-        **kwargs: What only matters within a Keras model, such as `trainable`. It is ignored.
+        axis: The axis or axes along which each index has its own mean and variance. With None, all
+            values share one mean and variance.
+        mean: A number, or an array with the shape of those axes. If None, call `adapt`.
+        variance: The variance, in the same form. Give it together with `mean`.
+        invert: Whether to convert normalised values back to the original scale instead.
+        dtype: The float dtype to compute in. The default is float32.
+        name: The layer's name, which is stored in its config.
+        **kwargs: Arguments that matter only inside a Keras model, such as `trainable`. They are
+            ignored.
+
+    Attributes:
+        mean: The given or learnt mean, or None before `adapt`.
+        variance: The given or learnt variance, or None before `adapt`.
+
+    Examples:
+        >>> layer = Normalization()
+        >>> layer.adapt([[0, 10], [2, 30]])
+        >>> layer([[2, 0]]).tolist()
+        [[1.0, -2.0]]
     """
 
     def __init__(
@@ -123,7 +131,7 @@ class Normalization(Adaptable):
             self.is_fixed = True
 
     def __call__(self, values: Any) -> Any:
-        """Returns the values less the mean, divided by the standard deviation or by 1e-7 if that is more."""
+        """Returns `(values - mean) / max(sqrt(variance), 1e-7)`, or the inverse with `invert=True`."""
         self._require_ready("a mean and a variance")
         numbers = tables.as_numbers(values, self.dtype)
         return map_values(
@@ -132,16 +140,22 @@ class Normalization(Adaptable):
 
     @property
     def is_ready(self) -> bool:
-        """Whether it has a mean and a variance."""
+        """Whether the layer has a mean and a variance, so that it can be called."""
         return self.mean is not None
 
     def get_config(self) -> dict[str, Any]:
-        """Returns the arguments, in the form that Keras's layer takes too, with what `adapt` learnt."""
+        """Returns the arguments, including what `adapt` learnt, in a form that Keras's layer also takes."""
         moments = {name: np.array(getattr(self, name)).tolist() for name in ("mean", "variance")}
         return super().get_config() | moments
 
     def adapt(self, data: Any, steps: int | None = None, **options: Any) -> None:
-        """Learns the mean and the variance. It takes what `StringLookup.adapt` does."""
+        """Learns the mean and the variance from data.
+
+        Args:
+            data: Values in any container, a Source, a Loader, or any other iterable of batches.
+            steps: The maximum number of batches to take from a Loader or an iterable.
+            **options: `key`, `version` and the options of the scan, as for `StringLookup.adapt`.
+        """
         if type(data) is not np.ndarray or data.dtype.kind != "f" or self.is_fixed or options:
             super().adapt(data, steps, **options)
         else:  # Keras sums an array in its own dtype, and only the same sums give the same bits.
@@ -150,30 +164,30 @@ class Normalization(Adaptable):
             self.fit(tally)
 
     def new_tally(self) -> Moments:
-        """Returns running moments."""
+        """Used by `adapt`: returns an empty running mean and variance."""
         return Moments(self.axis)
 
     def fit(self, tally: Moments) -> None:
-        """Takes the moments."""
+        """Used by `adapt`: sets the mean and the variance from a finished tally."""
         if tally.mean is None:
             raise core.DataError("There are no values to take the mean of.")
         if not np.isfinite([tally.mean, tally.variance]).all():
             raise core.DataError(
-                "Some values are NaN or infinite, or so large that their variance overflows their dtype. "
-                "Fill them in, leave them out, or give a wider dtype."
+                "Some values are NaN or infinite, or so large that their variance overflows their "
+                "dtype. Replace or remove those values, or use a wider dtype."
             )
         self._set(tally.mean, tally.variance)
 
     def restore(self, saved: Saved) -> None:
-        """Takes the moments that Keras saved."""
+        """Used when loading a file: sets the mean and the variance that Keras saved."""
         self._set(saved.variable("0"), saved.variable("1"))
 
     def _set(self, mean: Any, variance: Any) -> None:
         mean, variance = (np.array(tables.as_numbers(x, self.dtype)) for x in (mean, variance))
         if mean.shape != variance.shape or mean.ndim > len(self.axis):
             raise core.ArgumentError(
-                f"mean and variance need one shape, of at most the {len(self.axis)} axes in axis. "
-                f"They have {mean.shape} and {variance.shape}."
+                f"mean and variance must have the same shape, with at most the {len(self.axis)} axes "
+                f"listed in axis. They have the shapes {mean.shape} and {variance.shape}."
             )
         self.mean, self.variance = mean, variance
         with np.errstate(invalid="ignore"):
@@ -213,7 +227,7 @@ class Rescaling(Configured):
 
 
 class Identity(Configured):
-    """Gives numbers as they are, as floats."""
+    """Converts numbers to floats, and otherwise leaves them unchanged."""
 
     def __init__(self, *, dtype: Any = None, name: str | None = None) -> None:
         self.dtype, self.name = _float_dtype(dtype), name

@@ -24,7 +24,7 @@ _WIDEST_NGRAM = 1024
 
 @dataclasses.dataclass(frozen=True)
 class _Tokenizer:
-    """Gives a Ragged row of tokens for each text. With no `split`, the values are the tokens."""
+    """Turns each text into a Ragged row of tokens. If `split` is None, the values are already tokens."""
 
     standardize: Any
     split: Any
@@ -35,7 +35,7 @@ class _Tokenizer:
         return self.tokens(values)[0]
 
     def tokens(self, values: Any) -> tuple[Any, tuple[int, ...] | None]:
-        """Returns the tokens. With `split`, they have one row for each text, and the texts' shape follows."""
+        """Returns the tokens and the shape of the texts, which is None if `split` is None."""
         texts = tables.as_strings(values)
         if callable(self.standardize):
             texts = tables.as_strings(self.standardize(self._decoded(texts)))
@@ -44,7 +44,7 @@ class _Tokenizer:
         shape = () if isinstance(texts, bytes) else texts.shape
         if not isinstance(texts, bytes | core.Strings) or shape[1:][-1:] not in ((), (1,)):
             raise core.ArgumentError(
-                f"To be split, texts have the shape [rows] or [rows, 1], not {shape}."
+                f"Texts that are to be split must have the shape [rows] or [rows, 1], not {shape}."
             )
         flat = core.Strings.of([texts]) if isinstance(texts, bytes) else texts.reshape(-1)
         if callable(self.split) and len(flat):
@@ -95,7 +95,7 @@ class _Tokenizer:
             decoded = [text.decode(self.encoding) for text in objects.flat]
         except UnicodeDecodeError as error:
             raise core.DataError(
-                f"The text {error.object!r:.60} is not {self.encoding}. Give the right encoding=."
+                f"The text {error.object!r:.60} is not {self.encoding}. Pass its encoding as encoding=."
             ) from None
         return np.array(decoded, str).reshape(objects.shape)
 
@@ -105,32 +105,39 @@ def _rows(data: core.Array, offsets: core.Array, splits: core.Array) -> core.Rag
 
 
 class TextVectorization(Adaptable):
-    """Turns texts into indices or vectors exactly as `keras.layers.TextVectorization` does.
-
-    >>> layer = TextVectorization(output_sequence_length=4)
-    >>> layer.adapt(["The cat sat.", "The dog!"])
-    >>> layer(["the DOG ran"]).tolist()
-    [[2, 4, 1, 0]]
+    """Turns texts into token indices or vectors, exactly as `keras.layers.TextVectorization` does.
 
     Args:
-        max_tokens: The most indices, with those of padding and of unknown tokens. None sets no limit.
-        standardize: "lower", "strip_punctuation", "lower_and_strip_punctuation" or None. They change only
-            ASCII characters. Or a function from a NumPy array of `str` to strings of the same shape.
-        split: "whitespace", "character", or None if the values are tokens already. Or a function from a
-            flat NumPy array of `str` to a list of tokens for each.
-        ngrams: A number for all runs of up to that many tokens, or a tuple of the lengths to take.
-        output_mode: "int" for a row of indices, with 0 for padding and 1 for an unknown token. Or
-            "one_hot", "multi_hot", "count" or "tf_idf", as for `StringLookup`.
-        output_sequence_length: For "int": the length to which each row is cut or padded. If None, rows are
-            padded to the longest in the batch.
-        pad_to_max_tokens: Whether vectors are `max_tokens` long, and not as long as the vocabulary.
-        vocabulary: The tokens, or the path of a text file that has one on each line. If None, call `adapt`.
-        idf_weights: For "tf_idf": the weight of each token in `vocabulary`.
-        sparse: Whether vectors come as a SciPy sparse array.
-        ragged: For "int": whether the rows come as a `Ragged`, with no padding.
-        encoding: That in which `get_vocabulary` and your own functions read the strings.
-        name: Kept for the config.
-        **kwargs: What only matters within a Keras model, such as `trainable`. It is ignored.
+        max_tokens: The maximum number of indices, including those for padding and for unknown tokens.
+            None means no limit.
+        standardize: "lower", "strip_punctuation", "lower_and_strip_punctuation" or None. These change
+            only ASCII characters. It may also be a function from a NumPy array of `str` to strings of
+            the same shape.
+        split: "whitespace", "character", or None if the values are already tokens. It may also be a
+            function from a flat NumPy array of `str` to a list of tokens for each text.
+        ngrams: A number `n` for all n-grams of 1 to `n` tokens, or a tuple of the lengths to use.
+        output_mode: "int" for a row of indices, with 0 for padding and 1 for an unknown token.
+            Otherwise "one_hot", "multi_hot", "count" or "tf_idf", as for `StringLookup`.
+        output_sequence_length: For "int", the length to which each row is truncated or padded. If None,
+            rows are padded to the longest in the batch.
+        pad_to_max_tokens: Whether vectors have the length `max_tokens`, instead of the vocabulary's
+            size.
+        vocabulary: The tokens, or the path of a text file with one token on each line. If None, call
+            `adapt`.
+        idf_weights: For "tf_idf", the weight of each token in `vocabulary`.
+        sparse: Whether vectors are returned as a SciPy sparse array.
+        ragged: For "int", whether the rows are returned as a `Ragged`, without padding.
+        encoding: The encoding with which strings are decoded for `get_vocabulary` and your own
+            functions.
+        name: The layer's name, which is stored in its config.
+        **kwargs: Arguments that matter only inside a Keras model, such as `trainable`. They are
+            ignored.
+
+    Examples:
+        >>> layer = TextVectorization(output_sequence_length=4)
+        >>> layer.adapt(["The cat sat.", "The dog!"])
+        >>> layer(["the DOG ran"]).tolist()
+        [[2, 4, 1, 0]]
     """
 
     _also_takes = ("dtype", "has_input_vocabulary", "vocabulary_size")
@@ -176,12 +183,8 @@ class TextVectorization(Adaptable):
             output_sequence_length = core.as_integer(
                 "output_sequence_length", output_sequence_length, 0
             )
-        self.standardize, self.split, self.ragged, self.name = (
-            standardize,
-            split,
-            bool(ragged),
-            name,
-        )
+        self.standardize, self.split = standardize, split
+        self.ragged, self.name = bool(ragged), name
         widths = _widths(ngrams)
         self.ngrams = widths if isinstance(ngrams, list | tuple | None) else len(widths or ())
         self.has_flat_rows = split is None
@@ -189,6 +192,7 @@ class TextVectorization(Adaptable):
         self.is_fixed = self._lookup.is_fixed
         self._tokenizer = _Tokenizer(standardize, split, widths, self._lookup.encoding)
 
+    # `get_config` reads an attribute for each argument. The inner lookup holds these.
     max_tokens = property(lambda self: self._lookup.max_tokens)
     output_mode = property(lambda self: self._lookup.output_mode)
     pad_to_max_tokens = property(lambda self: self._lookup.pad_to_max_tokens)
@@ -198,12 +202,12 @@ class TextVectorization(Adaptable):
     encoding = property(lambda self: self._lookup.encoding)
 
     def __call__(self, texts: Any) -> Any:
-        """Returns the indices or the vectors of one text, or of `[rows]` or `[rows, 1]` of them."""
+        """Returns the indices or vectors of one text, or of texts of shape `[rows]` or `[rows, 1]`."""
         result = self.as_leaf(texts)
         return encodings.to_scipy(result) if self.sparse else result
 
     def as_leaf(self, texts: Any) -> Any:
-        """The same, except that a sparse result is a `core.Sparse`, which a batch can hold."""
+        """Does the same as calling the layer, but returns a sparse result as a `core.Sparse`, for a batch."""
         self._require_ready("a vocabulary")
         tokens, shape = self._tokenizer.tokens(texts)
         result = self._lookup.as_leaf(tokens.values if shape == () else tokens)
@@ -216,43 +220,62 @@ class TextVectorization(Adaptable):
     def adapt(  # type: ignore[override]
         self, data: Any, batch_size: int | None = None, steps: int | None = None, **options: Any
     ) -> None:
-        """Learns the vocabulary. It takes what `StringLookup.adapt` does, in the order that Keras has."""
+        """Learns the vocabulary from texts.
+
+        Args:
+            data: Texts in any container, a Source, a Loader, or any other iterable of batches.
+            batch_size: The number of rows to read at a time from a Source.
+            steps: The maximum number of batches to take from a Loader or an iterable.
+            **options: `key`, `version` and the options of the scan, as for `StringLookup.adapt`.
+        """
         super().adapt(data, steps, batch_size=batch_size, **options)
 
     def get_vocabulary(self, include_special_tokens: bool = True) -> list[str]:
-        """Returns the token at each index."""
+        """Returns the tokens, in the order of their indices.
+
+        Args:
+            include_special_tokens: Whether the list begins with the tokens for padding and unknown
+                values.
+        """
         return self._lookup.get_vocabulary(include_special_tokens)
 
     def vocabulary_size(self) -> int:
-        """Returns the number of indices, with those of padding and of unknown tokens."""
+        """Returns the number of indices, including those for padding and for unknown tokens."""
         return self._lookup.vocabulary_size()
 
     def set_vocabulary(self, vocabulary: Any, idf_weights: Any = None) -> None:
-        """Takes the tokens, as `StringLookup.set_vocabulary` does."""
+        """Sets the vocabulary, instead of learning it with `adapt`.
+
+        Args:
+            vocabulary: The tokens in any flat container, or the path of a text file with one token on
+                each line. A container may begin with the special tokens, as `get_vocabulary` returns
+                them.
+            idf_weights: The weight of each token. Give them if, and only if, `output_mode` is "tf_idf".
+        """
         self._lookup.set_vocabulary(vocabulary, idf_weights)
 
     @property
     def is_ready(self) -> bool:
-        """Whether it has a vocabulary."""
+        """Whether the layer has a vocabulary, so that it can be called."""
         return self._lookup.is_ready
 
     def get_config(self) -> dict[str, Any]:
-        """Returns the arguments, in the form that Keras's layer takes too, with what `adapt` learnt."""
+        """Returns the arguments, including what `adapt` learnt, in a form that Keras's layer also takes."""
         weights = None if self.idf_weights is None else self.idf_weights.tolist()
         return super().get_config() | {"idf_weights": weights}
 
     def new_tally(self) -> TokenCounts:
-        """Returns a count of the tokens."""
+        """Used by `adapt`: returns an empty count of tokens."""
         own = [pipeline.versioned(f, None) for f in (self.standardize, self.split) if callable(f)]
         return TokenCounts(False, self.output_mode == "tf_idf", self._tokenizer, own)
 
     def fit(self, tally: TokenCounts) -> None:
-        """Takes the commonest tokens."""
-        self._lookup = copy.copy(self._lookup)  # A failed `adapt` goes back to the one before.
+        """Used by `adapt`: sets the vocabulary to the most frequent tokens."""
+        self._lookup = copy.copy(self._lookup)  # So that a failed `adapt` can restore the old one.
         self._lookup.fit(tally)
 
     def restore(self, saved: Saved) -> None:
-        """Takes the vocabulary and the weights that Keras saved."""
+        """Used when loading a file: sets the vocabulary and the weights that Keras saved."""
         self._lookup.restore(saved)
 
 

@@ -1,4 +1,4 @@
-"""A vocabulary as it is given: in a list, an array, a text file, or a file that Keras saved."""
+"""Reads a vocabulary from a list, an array, a text file, or a file that Keras saved."""
 
 import os
 from typing import Any
@@ -21,14 +21,18 @@ def as_tokens(vocabulary: Any, integers: bool) -> Any:
     if is_path(vocabulary):
         return _read(storage.absolute(vocabulary), integers)
     if isinstance(vocabulary, set | frozenset):
-        raise core.ArgumentTypeError("A vocabulary needs an order, which a set lacks. Sort it.")
+        raise core.ArgumentTypeError(
+            "A vocabulary needs an order, so it cannot be a set. Pass sorted(vocabulary)."
+        )
     if isinstance(vocabulary, range | dict):
         vocabulary = [*vocabulary]
     if isinstance(vocabulary, list | tuple) and not integers:
         vocabulary = [*map(as_stored, vocabulary)]
     tokens = tables.as_integers(vocabulary) if integers else tables.as_strings(vocabulary)
     if not isinstance(tokens, np.ndarray | core.Strings) or tokens.ndim != 1:
-        raise core.ArgumentError(f"A vocabulary is a flat list of tokens, not {vocabulary!r:.80}.")
+        raise core.ArgumentError(
+            f"A vocabulary must be a flat list of tokens, not {vocabulary!r:.80}."
+        )
     return tokens
 
 
@@ -38,7 +42,7 @@ def as_stored(token: Any) -> Any:
 
 
 def as_text(token: Any, encoding: str = "utf-8") -> Any:
-    """Returns bytes as text, with a lone surrogate for each byte that the encoding does not explain."""
+    """Decodes bytes. A byte that is invalid in the encoding becomes a lone surrogate."""
     return token.decode(encoding, "surrogateescape") if isinstance(token, bytes) else token
 
 
@@ -65,7 +69,7 @@ def _parsed(where: str, lines: list[str]) -> core.Array:
 
 
 def of_saved(text: str, size: int | None, specials: int, integers: bool, encoding: str) -> Any:
-    """Returns the tokens in Keras's `vocabulary.txt`, given the size and the special tokens it must have."""
+    """Returns the tokens in Keras's `vocabulary.txt` after the special ones, and checks their number."""
     breaks = text.count("\n")
     lines = text.split("\r\n" if breaks and text.count("\r\n") == breaks else "\n")
     if size == 0 and not text:
@@ -74,8 +78,9 @@ def of_saved(text: str, size: int | None, specials: int, integers: bool, encodin
         lines.pop()
     if size not in (None, len(lines)):
         raise core.DataError(
-            f"its vocabulary has {len(lines):,} lines for {size:,} tokens. Keras saves a token "
-            "that holds a line break as two. Give Keras's layer its vocabulary as a list, and save it again"
+            f"its vocabulary has {len(lines):,} lines for {size:,} tokens. Keras saves a token that "
+            "contains a line break as two lines. Pass the vocabulary to Keras's layer as a list, and "
+            "save it again"
         )
     if integers:
         return _parsed("its vocabulary", lines[specials:])

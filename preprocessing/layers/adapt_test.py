@@ -208,7 +208,7 @@ def test_a_function_cannot_be_saved(tmp_path):
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
-        (lambda: StringLookup().adapt(as_source(DATA)), "Say which leaf to use with key="),
+        (lambda: StringLookup().adapt(as_source(DATA)), "Choose one with key="),
         (lambda: StringLookup().adapt(as_source(DATA), key="citty"), "Did you mean 'city'"),
         (lambda: StringLookup().adapt(as_source(DATA), key="code"), "(?s)not a string.*'code'"),
         (lambda: StringLookup().adapt(Numbers(0)), "no rows"),

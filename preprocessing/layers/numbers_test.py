@@ -119,7 +119,7 @@ def test_a_flat_column_is_one_feature():
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
-        (lambda: Discretization([2, 1]), "must be numbers that rise"),
+        (lambda: Discretization([2, 1]), "in increasing order"),
         (lambda: Discretization([1], 2), "either bin_boundaries or num_bins"),
         (lambda: Discretization(num_bins=2)([1]), "has not been adapted"),
         (lambda: Discretization([1])(["2"]), "it is a string, and not a number"),

@@ -1,1 +1,1 @@
-"""The steps, by what they work on. Their names and arguments are big_vision's."""
+"""The built-in preprocessing steps, grouped by the kind of data that they work on."""

@@ -1,4 +1,4 @@
-"""Steps that choose from each example's sequences. Several keys get the same choice."""
+"""Steps that choose items from a sequence in each example. Several keys get the same choice."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
@@ -10,7 +10,7 @@ from feedline.pipeline import BatchInfo, draws
 from feedline.preprocessing._rows import sequences
 from feedline.preprocessing._step import Columns, KeyOrKeys, Step, as_keys, built_in
 
-# Takes the rows of one key, and returns what takes the chosen items out of any key's values.
+# Given the rows of the first key, returns a function that selects the chosen items from any key's values.
 _Chooser: TypeAlias = Callable[[core.Ragged, Columns, BatchInfo], Callable[[Any], Any]]
 
 
@@ -33,8 +33,9 @@ def _choosing(
         lengths = first.row_lengths()
         for row in np.flatnonzero(lengths < least)[:1]:
             raise core.DataError(
-                f"{sources[0]!r} has {lengths[row]} items in row {row} (index {info.indices[row]}), and "
-                f"{least} must be chosen. Put setdefault first, or for a number pass fewer_ok=True."
+                f"{sources[0]!r} has {lengths[row]} items in row {row} (index {info.indices[row]}), but "
+                f"{least} must be chosen. Use setdefault to fill empty rows first, or pass fewer_ok=True "
+                "if n is a number."
             )
         take = choose(first, batch, info)
         return batch | {
@@ -45,7 +46,7 @@ def _choosing(
 
 
 def one_of_each(rows: core.Ragged, info: BatchInfo) -> core.Array:
-    """Returns the place among the values of a random item of each row. For an empty row it is of no use."""
+    """Returns the position in `rows.values` of a random item of each row. Ignore it for an empty row."""
     places: core.Array = rows.row_splits[:-1] + draws.integers(0, info.seeds) % np.maximum(
         rows.row_lengths(), 1
     )
@@ -60,14 +61,15 @@ def choice(
     inkey: KeyOrKeys = None,
     outkey: KeyOrKeys = None,
 ) -> Step:
-    """Chooses items at random, with no repeats, and keeps their order.
+    """Chooses items at random from a sequence in each example, without repeats and in their original order.
 
     Args:
-        n: "single" gives one item without its axis. Otherwise a number, or `[least, most]`.
-        key: What to read and to write.
-        fewer_ok: Whether a sequence may be shorter than that.
-        inkey: What to read, in place of `key`.
-        outkey: What to write. "{key}" in it stands for the key that was read.
+        n: "single" for one item, without the sequence axis. Otherwise the number of items, or
+            `[least, most]` for a random number in that inclusive range.
+        key: The key to read and to overwrite. With a list of keys, all get the same choice.
+        fewer_ok: Whether a sequence may have fewer than `n` items. If false, that is an error.
+        inkey: The key or keys to read, instead of `key`.
+        outkey: The key or keys to write, instead of `key`. `{key}` in it is replaced by the input key.
     """
     if isinstance(n, str):
         core.check_choice("n", n, ["single"])
@@ -103,7 +105,15 @@ def choice(
 def choice_no_replacement(
     key: KeyOrKeys = None, inkey: KeyOrKeys = None, outkey: KeyOrKeys = None
 ) -> Step:
-    """Chooses one item in each epoch, and none again until an example has given all of its items."""
+    """Chooses one item from a sequence in each example, and a different item in each epoch.
+
+    No item is repeated until all of the example's items have been chosen.
+
+    Args:
+        key: The key to read and to overwrite. With a list of keys, all get the same choice.
+        inkey: The key or keys to read, instead of `key`.
+        outkey: The key or keys to write, instead of `key`. `{key}` in it is replaced by the input key.
+    """
 
     def in_turn(rows: core.Ragged, batch: Columns, info: BatchInfo) -> Callable[[Any], Any]:
         ids = np.asarray(batch.get("_id", info.indices))

@@ -1,4 +1,4 @@
-"""Steps on images. Each takes `key`, or `inkey` and `outkey`, which are "image" by default."""
+"""Steps that decode, resize, crop, flip and scale images."""
 
 from collections.abc import Sequence
 from typing import Any, Unpack
@@ -10,7 +10,6 @@ from feedline.images import operations as ops
 from feedline.images.operations import Method, Operation, Size
 from feedline.preprocessing._step import ImageKeys, Step, built_in, image_step
 
-_INCEPTION_RATIOS = (0.75, 1.33)
 _VGG_MEAN = (0.485 * 255, 0.456 * 255, 0.406 * 255)
 _VGG_STD = (0.229 * 255, 0.224 * 255, 0.225 * 255)
 _CLIP_MEAN = (0.48145466 * 255, 0.4578275 * 255, 0.40821073 * 255)
@@ -36,7 +35,13 @@ def _floats(name: str, value: Any) -> Any:
 
 @built_in
 def decode(channels: int | None = 3, precise: bool = False, **keys: Unpack[ImageKeys]) -> Step:
-    """Decodes image files to uint8. `precise` takes JPEG's slower, more accurate transform."""
+    """Decodes JPEG, PNG, BMP, GIF or WebP files to uint8 arrays of shape `(height, width, channels)`.
+
+    Args:
+        channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA, or None to keep the file's.
+        precise: Whether to decode JPEGs with the slower, more accurate inverse DCT.
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
     return image_step(keys, ops.decode(channels, precise))
 
 
@@ -48,9 +53,15 @@ def resize(
     rounded: bool = False,
     **keys: Unpack[ImageKeys],
 ) -> Step:
-    """Resizes to a square, or to (height, width).
+    """Resizes images, and keeps their dtype.
 
-    The dtype stays, so integers are truncated, or with `rounded` are rounded half to even.
+    Args:
+        size: One number for a square, or `(height, width)`.
+        method: "bilinear", "area", "nearest", "bicubic" or "lanczos3".
+        antialias: Whether to widen the filter when shrinking. "area" and "nearest" ignore it.
+        rounded: Whether integer pixels are rounded, half to even. By default they are truncated, as in
+            big_vision.
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
     """
     return image_step(keys, ops.resize(size, method, antialias, rounded=rounded))
 
@@ -59,7 +70,14 @@ def resize(
 def resize_small(
     smaller_size: int, method: Method = "area", antialias: bool = False, **keys: Unpack[ImageKeys]
 ) -> Step:
-    """Resizes the shorter side to this size, and keeps the ratio."""
+    """Resizes images so that the shorter side has the given length, and keeps the aspect ratio.
+
+    Args:
+        smaller_size: The new length of the shorter side.
+        method: "bilinear", "area", "nearest", "bicubic" or "lanczos3".
+        antialias: Whether to widen the filter when shrinking. "area" and "nearest" ignore it.
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
     return image_step(keys, ops.resize_side("shorter", smaller_size, method, antialias))
 
 
@@ -67,7 +85,14 @@ def resize_small(
 def resize_long(
     longer_size: int, method: Method = "area", antialias: bool = True, **keys: Unpack[ImageKeys]
 ) -> Step:
-    """Resizes the longer side to this size, and keeps the ratio."""
+    """Resizes images so that the longer side has the given length, and keeps the aspect ratio.
+
+    Args:
+        longer_size: The new length of the longer side.
+        method: "bilinear", "area", "nearest", "bicubic" or "lanczos3".
+        antialias: Whether to widen the filter when shrinking. "area" and "nearest" ignore it.
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
     return image_step(keys, ops.resize_side("longer", longer_size, method, antialias))
 
 
@@ -80,8 +105,17 @@ def inception_crop(
     antialias: bool = False,
     **keys: Unpack[ImageKeys],
 ) -> Step:
-    """Crops to a random box whose area is within these percentages, and resizes that if `size` is given."""
-    crop = ops.inception_crop((area_min, area_max), _INCEPTION_RATIOS)
+    """Crops each image to a random box with an aspect ratio from 0.75 to 1.33, and optionally resizes it.
+
+    Args:
+        size: The size to resize the crop to, or None not to resize it.
+        area_min: The smallest area of the box, as a percentage of the image.
+        area_max: The largest area of the box, as a percentage of the image.
+        method: "bilinear", "area", "nearest", "bicubic" or "lanczos3".
+        antialias: Whether to widen the filter when shrinking. "area" and "nearest" ignore it.
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
+    crop = ops.inception_crop((area_min, area_max), (0.75, 1.33))
     return image_step(keys, crop, *_resizing(size, method, antialias))
 
 
@@ -90,13 +124,27 @@ def decode_jpeg_and_inception_crop(
     size: Size | None = None,
     area_min: float = 5,
     area_max: float = 100,
-    ratio_min: float = _INCEPTION_RATIOS[0],
-    ratio_max: float = _INCEPTION_RATIOS[1],
+    ratio_min: float = 0.75,
+    ratio_max: float = 1.33,
     method: Method = "bilinear",
     antialias: bool = False,
     **keys: Unpack[ImageKeys],
 ) -> Step:
-    """`decode` and `inception_crop` as one, with the pixels of `images.decode_and_crop`."""
+    """Decodes a random box of each image file to RGB, and optionally resizes it.
+
+    The box is drawn as in `inception_crop`, and the pixels are those of `images.decode_and_crop`.
+    Formats other than JPEG work too.
+
+    Args:
+        size: The size to resize the crop to, or None not to resize it.
+        area_min: The smallest area of the box, as a percentage of the image.
+        area_max: The largest area of the box, as a percentage of the image.
+        ratio_min: The smallest ratio of the box's width to its height.
+        ratio_max: The largest such ratio.
+        method: "bilinear", "area", "nearest", "bicubic" or "lanczos3".
+        antialias: Whether to widen the filter when shrinking. "area" and "nearest" ignore it.
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
     crop = ops.inception_crop((area_min, area_max), (ratio_min, ratio_max))
     return image_step(keys, ops.decode(cropped=True), crop, *_resizing(size, method, antialias))
 
@@ -110,31 +158,62 @@ def random_resized_crop(
     antialias: bool = True,
     **keys: Unpack[ImageKeys],
 ) -> Step:
-    """Crops to a box from the distribution of torchvision's RandomResizedCrop, and resizes that."""
+    """Crops each image to a random box, drawn as in torchvision's `RandomResizedCrop`, and resizes it.
+
+    The resizing is TensorFlow's, so the pixels differ from torchvision's.
+
+    Args:
+        size: One number for a square, or `(height, width)`.
+        scale: The range of the box's area, as a fraction of the image.
+        ratio: The range of the ratio of the box's width to its height.
+        method: "bilinear", "area", "nearest", "bicubic" or "lanczos3".
+        antialias: Whether to widen the filter when shrinking. "area" and "nearest" ignore it.
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
     return image_step(keys, ops.torchvision_crop(scale, ratio), ops.resize(size, method, antialias))
 
 
 @built_in
 def random_crop(crop_size: Size, **keys: Unpack[ImageKeys]) -> Step:
-    """Crops to this size, at any position."""
+    """Crops each image at a random position. An image that is smaller than the crop is an error.
+
+    Args:
+        crop_size: One number for a square, or `(height, width)`.
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
     return image_step(keys, ops.random_crop(crop_size))
 
 
 @built_in
 def central_crop(crop_size: Size | None = None, **keys: Unpack[ImageKeys]) -> Step:
-    """Crops to this size in the middle, or else to the largest square."""
+    """Crops each image to its centre. An image that is smaller than the crop is an error.
+
+    Args:
+        crop_size: One number for a square, `(height, width)`, or None for the largest square that fits.
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
     return image_step(keys, ops.central_crop(crop_size or None))
 
 
 @built_in
 def flip_lr(**keys: Unpack[ImageKeys]) -> Step:
-    """Mirrors half of the images from left to right."""
+    """Flips each image from left to right, with probability 0.5.
+
+    Args:
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
     return image_step(keys, ops.flip())
 
 
 @built_in
 def randaug(num_layers: int = 2, magnitude: float = 10, **keys: Unpack[ImageKeys]) -> Step:
-    """Applies that many of RandAugment's sixteen operations to uint8 RGB, with the recipe's quirks."""
+    """Applies RandAugment to uint8 RGB images, as big_vision implements it.
+
+    Args:
+        num_layers: How many operations to apply to each image. Each is chosen at random from sixteen.
+        magnitude: The strength of the operations.
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
     return image_step(keys, ops.randaugment(num_layers, magnitude))
 
 
@@ -147,7 +226,16 @@ def value_range(
     clip_values: bool = False,
     **keys: Unpack[ImageKeys],
 ) -> Step:
-    """Maps the range from `in_min` to `in_max` to that from `vmin` to `vmax`, in float32."""
+    """Maps values linearly from one range to another, as float32.
+
+    Args:
+        vmin: The output for `in_min`.
+        vmax: The output for `in_max`.
+        in_min: The lower end of the input range: one number, or one for each channel.
+        in_max: The upper end of the input range: one number, or one for each channel.
+        clip_values: Whether to clip the output to the range from `vmin` to `vmax`.
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
     low, high = _floats("in_min", in_min), _floats("in_max", in_max)
     if low.size != high.size and 1 not in (low.size, high.size):
         raise core.ArgumentError(f"in_min and in_max differ in length: {in_min} and {in_max}.")
@@ -158,13 +246,25 @@ def value_range(
 def vgg_value_range(
     mean: PerChannel = _VGG_MEAN, std: PerChannel = _VGG_STD, **keys: Unpack[ImageKeys]
 ) -> Step:
-    """Gives `(image - mean) / std` in float32, by default with ImageNet's, from 0 to 255."""
+    """Computes `(image - mean) / std` as float32, for pixels from 0 to 255.
+
+    Args:
+        mean: One number, or one for each channel. The default is ImageNet's: 255 times (0.485, 0.456,
+            0.406).
+        std: One number, or one for each channel. The default is ImageNet's: 255 times (0.229, 0.224,
+            0.225).
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
     return image_step(keys, ops.scale(_floats("mean", mean), _floats("std", std)))
 
 
 @built_in
 def clip_value_range(**keys: Unpack[ImageKeys]) -> Step:
-    """`vgg_value_range` with the mean and the deviation that CLIP uses."""
+    """Applies `vgg_value_range` with the mean and the standard deviation of the CLIP model.
+
+    Args:
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
     return image_step(keys, ops.scale(_CLIP_MEAN, _CLIP_STD))
 
 
@@ -174,11 +274,24 @@ def normalize(
     std: PerChannel = (0.229, 0.224, 0.225),
     **keys: Unpack[ImageKeys],
 ) -> Step:
-    """Torchvision's ToTensor and Normalize: `(image - mean) / std`, after dividing uint8 by 255."""
+    """Computes `(image - mean) / std` as float32, after dividing uint8 pixels by 255.
+
+    This matches torchvision's `ToTensor` and `Normalize`, except that the channels stay last. Add
+    `channels_first` to move them.
+
+    Args:
+        mean: One number, or one for each channel. The default is ImageNet's.
+        std: One number, or one for each channel. The default is ImageNet's.
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
     return image_step(keys, ops.scale(_floats("mean", mean), _floats("std", std), unit=255))
 
 
 @built_in
 def channels_first(**keys: Unpack[ImageKeys]) -> Step:
-    """Gives (channels, height, width), as PyTorch wants. No image step can follow it."""
+    """Transposes images to `(channels, height, width)`, for PyTorch. It must be the last image step.
+
+    Args:
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
     return image_step(keys, ops.channels_first())

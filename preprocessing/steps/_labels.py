@@ -7,7 +7,7 @@ import numpy as np
 
 from feedline import core, storage
 from feedline.core import batches
-from feedline.preprocessing._rows import as_bytes, as_leaf, map_strings
+from feedline.preprocessing._rows import as_bytes, as_leaf, map_strings, map_values
 from feedline.preprocessing._step import Keys, Step, built_in, on_leaf
 
 _LARGEST_MAPPING = 1 << 30
@@ -22,18 +22,24 @@ def onehot(
     on: float = 1.0,
     off: float = 0.0,
 ) -> Step:
-    """Gives float32 vectors of `on` and `off`, under `key_result` or else under `key`.
+    """Turns integer labels into one-hot or multi-hot float32 vectors.
 
-    With `multi`, a list of labels gives one vector. Otherwise each label gives its own, which is all
-    `off` for a label outside `range(depth)`, such as the -1 of a test set.
+    A single label outside `range(depth)`, such as the -1 of a test set, gives a vector of `off` values.
+
+    Args:
+        depth: The number of classes.
+        key: The key to read.
+        key_result: The key to write. By default `key` is overwritten.
+        multi: Whether a list of labels gives one multi-hot vector, in which case a label outside
+            `range(depth)` is an error. If false, each label in the list gives its own vector.
+        on: The value at a label's position.
+        off: The value at all other positions.
     """
     depth = core.as_integer("depth", depth, 1)
     if not all(isinstance(value, int | float) for value in (on, off)):
         raise core.ArgumentTypeError(f"on and off must be numbers, not {on!r} and {off!r}.")
 
-    def each_label(labels: Any) -> Any:
-        if isinstance(labels, core.Ragged):
-            return core.Ragged.unchecked(each_label(labels.values), labels.row_splits)
+    def each_label(labels: core.Array) -> core.Array:
         flat = labels.ravel().astype(np.int64)
         (valid,) = np.nonzero((flat >= 0) & (flat < depth))
         vectors = np.full((len(flat), depth), off, np.float32)
@@ -48,7 +54,7 @@ def onehot(
                 f"of shape {leaf.shape[1:]}."
             )
         if not multi or leaf.ndim == 1:
-            return each_label(leaf)
+            return map_values(each_label, leaf)
         lists = batches.uniform_rows(leaf)
         rows, labels = (
             np.repeat(np.arange(len(lists)), lists.row_lengths()),
@@ -70,13 +76,16 @@ def onehot(
 def lookup(
     mapping: str, npzkey: str = "fnames", sep: str | None = None, **keys: Unpack[Keys]
 ) -> Step:
-    """Turns strings into numbers, and one that is not listed into -1.
+    """Maps strings to integers through a table in a file. A string that is not listed gives -1.
 
     Args:
-        mapping: A text file, in which a string's number is that of its line, from 0. Or an .npz file.
-        npzkey: The array of the .npz file, in which a string's number is its place.
-        sep: If given, each line is a string, this separator, and the number.
-        **keys: `key`, or `inkey` and `outkey`.
+        mapping: The path or URL of a text file, in which a string's number is its line number, counted
+            from 0. It may also be an `.npz` file.
+        npzkey: For an `.npz` file, the name of the array of strings. A string's number is its index
+            there.
+        sep: If given, each line of the text file holds a string, this separator, and the string's
+            number.
+        **keys: `key`, `inkey` and `outkey`. The default key is "image", as in big_vision.
     """
     path = storage.absolute(mapping)
     content = storage.read_bytes(path, _LARGEST_MAPPING)
@@ -84,14 +93,15 @@ def lookup(
     names = (
         storage.decode_text(path, content).splitlines()
         if is_text
-        else _stored(path, content, npzkey)
+        else _read_npz(path, content, npzkey)
     )
     table: dict[bytes, int] = {}
     for place, name in enumerate(names):
-        text, number = _stated(path, place, name, sep) if is_text and sep else (name, place)
+        text, number = _parse_line(path, place, name, sep) if is_text and sep else (name, place)
         if table.setdefault(as_bytes(text), number) != number and text:
             raise core.DataError(
-                f"{path} gives {text!r} both {table[as_bytes(text)]} and {number}."
+                f"{path} maps {text!r} to both {table[as_bytes(text)]} and {number}. List each string "
+                "once."
             )
     dtype = (
         np.int32 if is_text and sep and all(abs(n) < 2**31 for n in table.values()) else np.int64
@@ -99,7 +109,7 @@ def lookup(
     return on_leaf(lambda leaf: map_strings(lambda text: table.get(text, -1), leaf, dtype), keys)
 
 
-def _stored(path: str, content: bytes, name: str) -> list[Any]:
+def _read_npz(path: str, content: bytes, name: str) -> list[Any]:
     import zipfile  # Slow to import.
 
     try:
@@ -115,7 +125,7 @@ def _stored(path: str, content: bytes, name: str) -> list[Any]:
         raise core.DataError(f"{path} is not an .npz file of strings: {error}") from error
 
 
-def _stated(path: str, place: int, line: str, separator: str) -> tuple[str, int]:
+def _parse_line(path: str, place: int, line: str, separator: str) -> tuple[str, int]:
     if not line.strip():
         return "", -1
     try:
@@ -123,5 +133,6 @@ def _stated(path: str, place: int, line: str, separator: str) -> tuple[str, int]
         return text, int(number)
     except ValueError:
         raise core.DataError(
-            f"{path}, line {place + 1}: {line!r:.100} is not a string, {separator!r} and an integer."
+            f"{path}, line {place + 1}: expected a string, {separator!r} and an integer, but found "
+            f"{line!r:.100}."
         ) from None

@@ -1,4 +1,4 @@
-"""Steps that give unlike datasets one layout, with masks of what is real."""
+"""Steps that give different datasets the same layout, with masks that mark the real values."""
 
 import functools
 from typing import Unpack
@@ -8,7 +8,7 @@ import numpy as np
 from feedline import core
 from feedline.core import batches
 from feedline.pipeline import BatchInfo
-from feedline.preprocessing._rows import map_strings, map_values
+from feedline.preprocessing._rows import map_array, map_strings
 from feedline.preprocessing._step import (
     Columns,
     KeyOrKeys,
@@ -23,12 +23,13 @@ from feedline.preprocessing._step import (
 
 @built_in
 def widen(size: int, *, mask_key: KeyOrKeys = None, **keys: Unpack[Keys]) -> Step:
-    """Pads the last axis with zeros.
+    """Pads the last axis with zeros, so that datasets whose vectors differ in length can be mixed.
 
     Args:
-        size: Its new size, which may not be less than the old.
-        mask_key: Where to write bools of the new shape, which are true for the real dimensions.
-        **keys: `key`, or `inkey` and `outkey`.
+        size: The new size of the last axis. A size below the current one is an error.
+        mask_key: A key, or one for each input, under which to write a bool array of the new shape. It
+            is true for the original values and false for the padding.
+        **keys: `key`, or both `inkey` and `outkey`. There is no default key.
     """
     size = core.as_integer("size", size, 1)
     sources, targets = resolved(keys, None, None)
@@ -39,8 +40,8 @@ def widen(size: int, *, mask_key: KeyOrKeys = None, **keys: Unpack[Keys]) -> Ste
     def padded(key: str, values: core.Array, *, as_mask: bool = False) -> core.Array:
         if values.ndim < 2:
             raise core.DataError(
-                f"widen takes a last axis of one size, and {key!r} has single numbers. Use reshape "
-                "to add an axis, or pad_to_shape for sequences."
+                f"widen needs a last axis of a fixed size, but {key!r} has single numbers. Use reshape "
+                "to add an axis, or pad_to_shape to pad sequences."
             )
         if values.shape[-1] > size:
             raise core.DataError(
@@ -54,7 +55,7 @@ def widen(size: int, *, mask_key: KeyOrKeys = None, **keys: Unpack[Keys]) -> Ste
 
     def widened(batch: Columns, _: BatchInfo) -> Columns:
         return batch | {
-            target: map_values(function, source, batch[source])
+            target: map_array(function, source, batch[source])
             for names, function in (
                 (targets, padded),
                 (masks, functools.partial(padded, as_mask=True)),
@@ -69,6 +70,9 @@ def widen(size: int, *, mask_key: KeyOrKeys = None, **keys: Unpack[Keys]) -> Ste
 def is_present(**keys: Unpack[Keys]) -> Step:
     """Gives a bool for each string or image file, which is true if it is not empty.
 
-    It takes `inkey` and `outkey`, or else `key`.
+    Use the result as the `present` argument of an image step.
+
+    Args:
+        **keys: `key`, or both `inkey` and `outkey`. There is no default key.
     """
     return on_leaf(lambda leaf: map_strings(bool, leaf, bool), keys, None, None)

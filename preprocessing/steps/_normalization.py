@@ -1,6 +1,6 @@
 """Steps that normalise each dimension along the last axis, given a dataset's statistics.
 
-Values are float32. Divisors are worked out in float64 and then rounded, as in Octo.
+The values are float32. Divisors are computed in float64 and then rounded, as in Octo.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -10,14 +10,14 @@ import numpy as np
 
 from feedline import core
 from feedline.pipeline import Statistics
-from feedline.preprocessing._rows import map_values
+from feedline.preprocessing._rows import map_array
 from feedline.preprocessing._step import Keys, Step, built_in, on_leaves
 
 _EPSILON = 1e-8
 
 
 class _Dimensions:
-    """Reads statistics, and requires that all which are read have one width."""
+    """Reads fields of the statistics, and checks that they all have the same number of dimensions."""
 
     def __init__(self, statistics: Any, mask: Any) -> None:
         if not isinstance(statistics, Mapping):
@@ -36,7 +36,7 @@ class _Dimensions:
             self._mask = self._checked("mask", self._mask) != 0
 
     def field(self, *names: str) -> core.Array:
-        """Returns the first of these that the statistics have."""
+        """Returns the first of the named fields that the statistics have."""
         for name in names:
             if name in self._statistics:
                 return self._checked(name, self._statistics[name])
@@ -56,7 +56,7 @@ class _Dimensions:
         return self._checked(f"quantile {level}", table.quantile(level))
 
     def step(self, function: Callable[[core.Array], core.Array], keys: Keys) -> Step:
-        """Returns a step that applies `function` to the dimensions that the mask leaves."""
+        """Returns a step that applies `function` to the dimensions where the mask is true."""
 
         def normalized(key: str, values: core.Array) -> core.Array:
             if values.dtype.kind not in "biuf":
@@ -69,7 +69,7 @@ class _Dimensions:
             values = values.astype(np.float32, copy=False)
             return np.where(self._mask, function(values), values)
 
-        return on_leaves(lambda key, leaf: map_values(normalized, key, leaf), keys, None, None)
+        return on_leaves(lambda key, leaf: map_array(normalized, key, leaf), keys, None, None)
 
     def _checked(self, name: str, given: Any) -> core.Array:
         try:
@@ -92,8 +92,8 @@ class _Dimensions:
         unusable = ~np.isfinite(values)
         for dimension in np.flatnonzero(unusable & self._mask)[:1]:
             raise core.ArgumentError(
-                f"The {name} of dimension {dimension} is {values.flat[dimension]}. NaN and infinity "
-                "cannot normalise anything: mend the data, or leave that dimension out with mask=."
+                f"The {name} of dimension {dimension} is {values.flat[dimension]}, but it must be "
+                "finite. Fix the data, or exclude that dimension with mask=."
             )
         return np.where(unusable, 0, values)
 
@@ -106,13 +106,16 @@ def standardize(
     inverse: bool = False,
     **keys: Unpack[Keys],
 ) -> Step:
-    """Gives `(x - mean) / (std + 1e-8)` in float32.
+    """Computes `(x - mean) / (std + 1e-8)` for each dimension along the last axis, as float32.
 
     Args:
-        statistics: Those of one leaf: a `pipeline.Statistics`, its dict, or Octo's or OpenVLA's dict.
-        mask: False for each dimension that stays as it is. The default is the statistics' own, if any.
-        inverse: Gives `x * std + mean`, which turns a policy's output back.
-        **keys: `key`, or `inkey` and `outkey`.
+        statistics: The statistics of one feature: a `pipeline.Statistics`, its JSON dict, or a dict
+            with `mean` and `std` as Octo and OpenVLA store it.
+        mask: A bool for each dimension. A dimension where it is false is left unchanged. The default is
+            the `mask` in `statistics`, if there is one.
+        inverse: Whether to compute `x * std + mean` instead, which converts a model's output back to
+            the original units.
+        **keys: `key`, or both `inkey` and `outkey`. There is no default key.
     """
     core.check_choice("inverse", inverse, [False, True])
     dimensions = _Dimensions(statistics, mask)
@@ -133,15 +136,20 @@ def scale_to_bounds(
     inverse: bool = False,
     **keys: Unpack[Keys],
 ) -> Step:
-    """Gives `2 * (x - low) / (high - low + 1e-8) - 1` in float32, clipped to the range from -1 to 1.
+    """Scales each dimension along the last axis to the range from -1 to 1, as float32.
+
+    The result is `2 * (x - low) / (high - low + 1e-8) - 1`, clipped to that range.
 
     Args:
-        statistics: As for `standardize`.
-        quantiles: The levels of `low` and `high`. None takes the least and the greatest value.
-        mask: As for `standardize`.
-        zero_constant: Whether a dimension whose min equals its max gives 0, as in OpenVLA.
-        inverse: Gives `(x + 1) * (high - low) / 2 + low`, which turns a policy's output back.
-        **keys: `key`, or `inkey` and `outkey`.
+        statistics: The statistics of one feature: a `pipeline.Statistics`, its JSON dict, or a dict as
+            Octo and OpenVLA store it, with `min`, `max`, and either `p01` and `p99` or `q01` and `q99`.
+        quantiles: The quantiles to use as `low` and `high`, or None for the minimum and the maximum.
+        mask: A bool for each dimension. A dimension where it is false is left unchanged. The default is
+            the `mask` in `statistics`, if there is one.
+        zero_constant: Whether a dimension whose minimum equals its maximum gives 0, as in OpenVLA.
+        inverse: Whether to compute `(x + 1) * (high - low) / 2 + low` instead, which converts a model's
+            output back to the original units.
+        **keys: `key`, or both `inkey` and `outkey`. There is no default key.
     """
     core.check_choice("zero_constant", zero_constant, [False, True])
     core.check_choice("inverse", inverse, [False, True])
@@ -151,7 +159,9 @@ def scale_to_bounds(
     else:
         low, high = map(dimensions.quantile, _levels(quantiles))
     if (low > high).any():
-        raise core.ArgumentError(f"The bounds {low.tolist()} lie above {high.tolist()}.")
+        raise core.ArgumentError(
+            f"The lower bounds {low.tolist()} must not exceed the upper bounds {high.tolist()}."
+        )
     constant = zero_constant and dimensions.field("min") == dimensions.field("max")
     start, span = np.float32(low), np.float32(high - low + (0 if inverse else _EPSILON))
 
@@ -169,5 +179,5 @@ def _levels(quantiles: Any) -> tuple[float, float]:
     except (TypeError, ValueError):
         pass
     raise core.ArgumentError(
-        f"quantiles must be two rising levels from 0 to 1, or None, not {quantiles!r}."
+        f"quantiles must be two increasing levels from 0 to 1, or None, not {quantiles!r}."
     )

@@ -41,7 +41,7 @@ def _is_dense(leaf: Any) -> bool:
 
 def _shape(shape: Any, least: int, *, open_sizes: bool = False) -> tuple[Any, ...]:
     if not isinstance(shape, list | tuple):
-        raise core.ArgumentTypeError(f"A shape is a list of sizes, not {shape!r}.")
+        raise core.ArgumentTypeError(f"A shape must be a list of sizes, not {shape!r}.")
     return tuple(
         s if open_sizes and s is None else core.as_integer("A size", s, least) for s in shape
     )
@@ -49,28 +49,47 @@ def _shape(shape: Any, least: int, *, open_sizes: bool = False) -> tuple[Any, ..
 
 @built_in
 def keep(*keys: str) -> Step:
-    """Removes all other keys. One that the batch lacks is no error."""
+    """Keeps the given keys of a batch, and removes all others.
+
+    Args:
+        *keys: The keys to keep. A key that the batch lacks is ignored.
+    """
     kept = tuple(map(as_key, keys))
     return _filter(kept, lambda key: any(_paths.overlap(key, each) for each in kept), keep=True)
 
 
 @built_in
 def drop(*keys: str) -> Step:
-    """Removes these keys. One that the batch lacks is no error."""
+    """Removes the given keys from a batch.
+
+    Args:
+        *keys: The keys to remove. A key that the batch lacks is ignored.
+    """
     dropped = tuple(map(as_key, keys))
     return _filter(dropped, lambda key: key not in dropped, keep=False)
 
 
 @built_in
 def copy(inkey: str, outkey: str) -> Step:
-    """Gives a value a second name. The two share their arrays, which no step edits."""
+    """Copies a value, or a dict of values, to another key.
+
+    The two keys share their arrays. This is safe because no built-in step modifies an array in place.
+
+    Args:
+        inkey: The key to read.
+        outkey: The key to write.
+    """
     same = functools.partial(nest.map_leaves, lambda leaf: leaf)
     return dataclasses.replace(on_leaf(same, {"inkey": inkey, "outkey": outkey}), is_copy=True)
 
 
 @built_in
 def flatten(keys: Sequence[str] | None = None) -> Step:
-    """Brings nested values to the top, under names joined with "/". `keys` limits it to some."""
+    """Moves nested values to the top level, under keys joined with "/", such as "steps/image".
+
+    Args:
+        keys: The top-level keys to flatten. By default all are flattened.
+    """
     chosen = as_keys(keys) if keys else None
 
     def flattened(batch: Columns, _: BatchInfo) -> Columns:
@@ -82,7 +101,13 @@ def flatten(keys: Sequence[str] | None = None) -> Step:
 
 @built_in
 def concat(inkeys: Sequence[str], outkey: str | None = None, axis: int = -1) -> Step:
-    """Joins values along an axis, into `outkey` or else the first of them."""
+    """Concatenates several values of each example. They must have the same dtype.
+
+    Args:
+        inkeys: The keys to read.
+        outkey: The key to write. By default the first of `inkeys` is overwritten.
+        axis: The axis to join along, not counting the batch axis.
+    """
     sources = as_keys(inkeys)
     target, axis = as_key(outkey or sources[0]), core.as_integer("axis", axis, -32, 32)
 
@@ -101,7 +126,12 @@ def concat(inkeys: Sequence[str], outkey: str | None = None, axis: int = -1) -> 
 
 @built_in
 def reshape(new_shape: Sequence[int], **keys: Unpack[Keys]) -> Step:
-    """Reshapes each example. One size may be -1."""
+    """Reshapes each example.
+
+    Args:
+        new_shape: The new shape, without the batch axis. One size may be -1.
+        **keys: `key`, `inkey` and `outkey`. The default key is "image".
+    """
     shape = _shape(new_shape, -1)
 
     def reshaped(leaf: Any) -> Any:
@@ -117,7 +147,11 @@ def reshape(new_shape: Sequence[int], **keys: Unpack[Keys]) -> Step:
 
 @built_in
 def squeeze_last_dim(**keys: Unpack[Keys]) -> Step:
-    """Removes the last axis, whose size must be 1."""
+    """Removes the last axis of each example. Its size must be 1.
+
+    Args:
+        **keys: `key`, `inkey` and `outkey`. The default key is "image".
+    """
 
     def squeezed(leaf: Any) -> Any:
         ragged = isinstance(leaf, core.Ragged) and leaf.ndim > 2
@@ -137,7 +171,15 @@ def pad_to_shape(
     where: Literal["after", "before", "both"] = "after",
     **keys: Unpack[ImageKeys],
 ) -> Step:
-    """Pads each example to `shape`, in which None leaves an axis alone. "both" puts an odd one after."""
+    """Pads each example, which need not be an image, to a shape. A larger example is an error.
+
+    Args:
+        shape: The new shape, without the batch axis. None leaves an axis unchanged.
+        pad_value: The value to pad with. It must fit the example's dtype.
+        where: Whether the padding goes "after" the values, "before" them, or on "both" sides. With
+            "both", an odd element of padding goes after.
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
     sizes = _shape(shape, 1, open_sizes=True)
     core.check_choice("where", where, ["after", "before", "both"])
 
@@ -158,7 +200,7 @@ def pad_to_shape(
         keys,
     )
     if len(sizes) == 3 and isinstance(pad_value, int | float):
-        # It may be an image's, and then fuses with its neighbours.
+        # The value may be an image, in which case the step can be fused with the image steps around it.
         on_images = image_step(keys, operations.pad(sizes, where, pad_value))
         return (
             on_images
@@ -167,19 +209,26 @@ def pad_to_shape(
         )
     if keys.get("present") is not None:
         raise core.ArgumentError(
-            "present is for images, which take a shape of three sizes and a number as pad_value."
+            "present is for images only. It needs a shape of three sizes, and a number as pad_value."
         )
     return step
 
 
 @built_in
 def setdefault(key: str, value: Any) -> Step:
-    """Gives `value` to each example that lacks `key` or has it empty. An empty axis gets one item."""
+    """Fills in a value for each example that lacks a key, or whose array under that key is empty.
+
+    Args:
+        key: The key to check and to write.
+        value: The default. In an empty array, each axis of size 0 gets size 1, and is filled with it.
+    """
     try:
         default = batches.stack_leaf(key, [value])
     except (ValueError, OverflowError) as error:
-        raise core.ArgumentError(f"The value {value!r} is no array: {error}.") from None
-    # Python's numbers become what TensorFlow makes of them.
+        raise core.ArgumentError(
+            f"The value {value!r} cannot be converted to an array: {error}."
+        ) from None
+    # Python's numbers become int32 and float32, as in TensorFlow.
     narrow = {"i": np.int32, "f": np.float32}.get(default.dtype.kind, default.dtype)
     if default.dtype.kind == "f" or np.array_equal(default.astype(narrow), default):
         default = default.astype(narrow)

@@ -9,13 +9,13 @@ import numpy as np
 from feedline import core, storage
 from feedline.core import batches
 from feedline.pipeline import BatchInfo
-from feedline.preprocessing._rows import as_bytes, as_leaf, map_rows, map_strings
+from feedline.preprocessing._rows import as_bytes, as_leaf, map_rows, map_strings, map_values
 from feedline.preprocessing._step import Columns, Keys, Step, as_key, built_in, on_leaf, resolved
 from feedline.preprocessing.steps._choices import one_of_each
 
 _LARGEST_MODEL = 256 << 20
 
-# The vocabularies that big_vision knows by name, in the bucket gs://t5-data/vocabs.
+# The vocabularies that big_vision refers to by name, in the bucket gs://t5-data/vocabs.
 _NAMED_MODELS = {
     "c4_en": "cc_en.32000",
     "cc_all": "cc_all.32000",
@@ -27,19 +27,32 @@ _NAMED_MODELS = {
 
 @built_in
 def lower(**keys: Unpack[Keys]) -> Step:
-    """Puts the letters A to Z into lower case. The keys are "text" by default."""
+    """Converts the letters A to Z to lower case. Other characters are unchanged.
+
+    Args:
+        **keys: `key`, `inkey` and `outkey`. The default key is "text".
+    """
     return on_leaf(lambda leaf: map_strings(bytes.lower, leaf), keys, "text", "text")
 
 
 @built_in
 def strfmt(template: str, outkey: str = "text") -> Step:
-    """Fills each `{key}` of a template with the example's value. Numbers print as in TensorFlow."""
+    """Builds a text for each example from a template. Numbers are formatted as in TensorFlow.
+
+    Args:
+        template: A text such as `"a photo of a {label}"`. Each `{key}` is replaced by the example's
+            value for that key. Format specifications are not supported.
+        outkey: The key to write.
+    """
     try:
         pieces = list(string.Formatter().parse(template))
     except (TypeError, ValueError) as error:
         raise core.ArgumentError(f"Cannot read the template {template!r}: {error}.") from None
     if any(field == "" or spec or conversion for _, field, spec, conversion in pieces):
-        raise core.ArgumentError(f"A template's fields are plain, as in {{label}}: {template!r}.")
+        raise core.ArgumentError(
+            f"A template's fields are plain keys, as in {{label}}, with no format or conversion. Found "
+            f"{template!r}."
+        )
     fields = tuple(field for _, field, _, _ in pieces if field)
 
     def filled(*values: Any) -> Any:
@@ -72,7 +85,7 @@ def _printed(value: Any, depth: int = 1) -> Any:
 
 
 def _printed_float(value: core.Array) -> bytes:
-    """The shorter of two precisions, if that reads back as the same number."""
+    """Formats a float with the lower of two precisions, unless that does not read back as the same number."""
     short, long = (
         b"%.*g" % (digits, value) for digits in ((15, 17) if value.itemsize > 4 else (6, 9))
     )
@@ -81,7 +94,11 @@ def _printed_float(value: core.Array) -> bytes:
 
 @built_in
 def coco_captions(outkey: str = "captions") -> Step:
-    """Copies the texts of COCO's captions to the top level."""
+    """Copies the caption texts of the COCO dataset, at `captions/text`, to a top-level key.
+
+    Args:
+        outkey: The key to write.
+    """
     return on_leaf(lambda captions: captions["text"], {"inkey": "captions", "outkey": outkey})
 
 
@@ -96,16 +113,20 @@ def tokenize(
     add_bos: bool = False,
     **keys: Unpack[Keys],
 ) -> Step:
-    """Turns text into int32 tokens with SentencePiece, cut or padded on the right.
+    """Turns text into int32 tokens with SentencePiece, truncated or padded on the right to a fixed length.
+
+    It needs the `text` extra.
 
     Args:
-        max_len: The number of tokens.
-        eos: "none" adds no end token, "yes" adds one that cutting may remove, and "sticky" keeps it.
-        model: A model's path or URL, or the name of a file `NAME.model` in $FEEDLINE_TOKENIZERS.
-        lower: Whether to apply `lower` first.
-        sample_if_multi: Whether to take a random one of several texts, and "" for none. If not, each
-            gets its tokens.
-        pad_value: The piece, or the number, that pads.
+        max_len: The number of tokens in the result.
+        eos: "none" adds no end token. "yes" adds one, which truncation may remove. "sticky" adds one,
+            and keeps it as the last token after truncation.
+        model: The path or URL of a SentencePiece model, or `NAME` for the file `NAME.model` in the
+            folder `$FEEDLINE_TOKENIZERS`.
+        lower: Whether to convert A to Z to lower case first.
+        sample_if_multi: Whether to choose one text at random if an example has several, and "" if it
+            has none. If false, every text is tokenized.
+        pad_value: The padding token, as a piece or as an id.
         add_bos: Whether to begin with the start token.
         **keys: `inkey` or `key` is required. `outkey` is "labels" by default.
     """
@@ -126,8 +147,6 @@ def tokenize(
     )
 
     def tokens_of(texts: Any) -> Any:
-        if isinstance(texts, core.Ragged):
-            return core.Ragged.unchecked(tokens_of(texts.values), texts.row_splits)
         flat = [as_bytes(text).lower() if lower else as_bytes(text) for text in texts.flat]
         tokens = np.full((len(flat), length), pad, np.int32)
         for row, text in zip(tokens, flat, strict=True):
@@ -147,7 +166,9 @@ def tokenize(
 
     def tokenized(batch: Columns, info: BatchInfo) -> Columns:
         pairs = zip(sources, targets, strict=True)
-        return batch | {target: tokens_of(sampled(batch[source], info)) for source, target in pairs}
+        return batch | {
+            target: map_values(tokens_of, sampled(batch[source], info)) for source, target in pairs
+        }
 
     return Step(sources, targets, tokenized, is_random=bool(sample_if_multi))
 
@@ -160,9 +181,10 @@ def _processor(model: str) -> Any:
         path = named
     elif path in _NAMED_MODELS:
         raise core.NotFoundError(
-            f"The model {path!r} is gs://t5-data/vocabs/{_NAMED_MODELS[path]}/sentencepiece.model, and "
-            f"feedline downloads nothing unasked. Pass that URL or a copy as model=, or save it as "
-            f"{path}.model in a folder that $FEEDLINE_TOKENIZERS names."
+            f"The model {path!r} is not available locally, and feedline does not download it "
+            f"automatically. It is at gs://t5-data/vocabs/{_NAMED_MODELS[path]}/sentencepiece.model. "
+            f"Pass that URL or a copy as model=, or save it as {path}.model in a folder and set "
+            "$FEEDLINE_TOKENIZERS to that folder."
         )
     content = storage.read_bytes(path, _LARGEST_MODEL)
     try:
