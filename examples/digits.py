@@ -1,25 +1,34 @@
 """Writes real handwritten digits as a TFDS dataset, reads it back, and trains a classifier on it.
 
-The digits are the UCI "Optical Recognition of Handwritten Digits" data by E. Alpaydin and
-C. Kaynak, as scikit-learn ships them. No TensorFlow, JAX or PyTorch is involved.
+The dataset goes into the standard data folder, or into `--data_dir`, and stays there. Afterwards
+`DataSource("digits", "train")` and `feedline data head digits` find it in the standard folder.
+
+The digits are the UCI "Optical Recognition of Handwritten Digits" data by E. Alpaydin and C. Kaynak, as
+scikit-learn ships them. No TensorFlow, JAX or PyTorch is involved.
 """
 
-import tempfile
+import contextlib
+import os
 import time
 
 import numpy as np
 from absl import app, flags
 from sklearn.datasets import load_digits
 
-from feedline.core import Array, Batch
+from feedline.core import AlreadyExistsError, Array, Batch
 from feedline.pipeline import BatchInfo, Loader
 from feedline.tfds_source import DataSource, features, write_dataset
 
-_EPOCHS = flags.DEFINE_integer("epochs", 40, "Passes over the training split.", lower_bound=1)
-_DATA_DIR = flags.DEFINE_string("data_dir", None, "Where to keep the dataset. By default, nowhere.")
+_EPOCHS = flags.DEFINE_integer("epochs", 40, "The number of epochs to train.", lower_bound=1)
+_DATA_DIR = flags.DEFINE_string(
+    "data_dir",
+    None,
+    "The folder to write the dataset into, replacing an earlier copy. The default is $TFDS_DATA_DIR or "
+    "~/tensorflow_datasets, where an existing dataset named digits is used and not replaced.",
+)
 
 
-def write_digits(data_dir: str) -> None:
+def write_digits(data_dir: str | None) -> None:
     """Writes the 1,797 digits, in a fixed random order, as the split "train" of "digits"."""
     digits = load_digits()
     order = np.random.default_rng(0).permutation(len(digits.target))
@@ -31,7 +40,7 @@ def write_digits(data_dir: str) -> None:
         data_dir,
         num_shards=4,
         supervised_keys=("image", "label"),
-        overwrite=True,
+        overwrite=data_dir is not None,
     )
 
 
@@ -54,7 +63,7 @@ class Classifier:
         return classes
 
     def learn(self, inputs: Array, labels: Array, rate: float = 0.3) -> None:
-        """Takes one step down the cross-entropy of a batch."""
+        """Takes one step of gradient descent on the cross-entropy of a batch."""
         hidden = np.maximum(inputs @ self.first, 0)
         scores = hidden @ self.second
         errors = np.exp(scores - scores.max(axis=1, keepdims=True))
@@ -65,7 +74,7 @@ class Classifier:
         self.second -= hidden.T @ errors
 
 
-def train_and_test(data_dir: str, epochs: int) -> None:
+def train_and_test(data_dir: str | None, epochs: int) -> None:
     """Trains on four fifths of the digits, and prints the accuracy on the rest."""
     train = DataSource("digits", "train[:80%]", data_dir, skip_decode=())
     held_out = DataSource("digits", "train[80%:]", data_dir, skip_decode=())
@@ -76,6 +85,7 @@ def train_and_test(data_dir: str, epochs: int) -> None:
     rate = epochs * len(train) / (time.perf_counter() - started)
     test_batches = Loader(held_out, 64, transform=flatten)
     correct = sum((model.predict(inputs) == labels).sum() for inputs, labels in test_batches)
+    print(f"The dataset is in {train.info.data_dir}")
     print(f"Trained for {epochs} epochs on {len(train):,} digits.")
     print(f"Held-out accuracy: {correct / len(held_out):.1%} of {len(held_out)} digits")
     print(f"Speed: {rate:,.0f} examples a second, with PNG decoding and training")
@@ -83,10 +93,10 @@ def train_and_test(data_dir: str, epochs: int) -> None:
 
 def main(_: list[str]) -> None:
     """Runs the example."""
-    with tempfile.TemporaryDirectory() as scratch:
-        data_dir = _DATA_DIR.value or scratch
-        write_digits(data_dir)
-        train_and_test(data_dir, _EPOCHS.value)
+    os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))  # Where `bazel run` was typed.
+    with contextlib.suppress(AlreadyExistsError):
+        write_digits(_DATA_DIR.value)
+    train_and_test(_DATA_DIR.value, _EPOCHS.value)
 
 
 if __name__ == "__main__":

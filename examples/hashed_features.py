@@ -1,10 +1,14 @@
 """Trains a click model in JAX on Criteo-like records, and serves it with NumPy alone.
 
-TensorFlow and Keras cannot be imported at any point.
+To keep the model, pass `--output_dir=FOLDER`. A later run with `--serve --output_dir=FOLDER` then reads
+rows from standard input. Without that flag, the files are temporary.
+
+The script blocks the import of TensorFlow and Keras, to show that neither is needed.
 """
 
 import importlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -18,11 +22,13 @@ from feedline import adapters, records
 from feedline.pipeline import Loader, Subset
 from feedline.preprocessing import FeatureSpace
 
-_OUTPUT_DIR = flags.DEFINE_string("output_dir", None, "Keeps the records and the model here.")
+_OUTPUT_DIR = flags.DEFINE_string(
+    "output_dir", None, "A folder in which to keep the records and the model."
+)
 _SERVE = flags.DEFINE_bool(
     "serve",
     False,
-    "Reads rows of JSON, and prints each one's chance of a click. Needs --output_dir.",
+    "Read one JSON row per line, and print its chance of a click. Needs an earlier --output_dir.",
 )
 
 _COUNTS = [f"count_{n}" for n in range(13)]
@@ -36,7 +42,7 @@ def write_clicks(path: Path) -> None:
     rng = np.random.default_rng(0)
     counts = np.floor(rng.lognormal(1, 1, (_ROWS, len(_COUNTS)))).astype(np.float32)
     ids = rng.zipf(1.3, (_ROWS, len(_CATEGORIES))) % np.array([8, 8, *[5000] * 24])
-    # The first two categories matter only together, so only their cross can show it.
+    # The first two categories matter only together, so the model needs their cross.
     logits = 2.0 * ((ids[:, 0] + ids[:, 1]) % 2) + 1.5 * (ids[:, 20] % 2) + 1.5 * (counts[:, 7] > 3)
     clicked = rng.logistic(2.5, 1, _ROWS) < logits
     with records.Writer(path) as writer:
@@ -47,7 +53,7 @@ def write_clicks(path: Path) -> None:
 
 
 def declare() -> FeatureSpace:
-    """Returns features that give a float, or the index of a learnt weight."""
+    """Returns a FeatureSpace in which each feature gives a float, or an index into a table of weights."""
     features = {name: FeatureSpace.float_normalized() for name in _COUNTS[:6]}
     features |= {name: FeatureSpace.float_discretized(8, output_mode="int") for name in _COUNTS[6:]}
     features |= {name: FeatureSpace.string_categorical(100, 4, "int") for name in _CATEGORIES[:13]}
@@ -58,7 +64,7 @@ def declare() -> FeatureSpace:
 
 
 def logits_of(weights: dict[str, Any], inputs: dict[str, Any]) -> Any:
-    """The model, for NumPy and JAX alike, and for a batch or for one row."""
+    """Computes the model's output for a batch or for one row. It works with NumPy and with JAX."""
     terms = (
         weights[name][value] if value.dtype.kind == "i" else weights[name] * value
         for name, value in inputs.items()
@@ -99,7 +105,7 @@ def serve(folder: Path) -> None:
 
 
 def run(folder: Path) -> None:
-    """Does the whole job."""
+    """Writes the records, trains and saves the model, and checks that another process can serve it."""
     folder.mkdir(parents=True, exist_ok=True)
     write_clicks(folder / "clicks.tfrecord")
     source = records.ExampleSource(folder / "clicks.tfrecord", string_objects=False)
@@ -132,8 +138,9 @@ def main(_: list[str]) -> None:
     sys.modules.update(dict.fromkeys(blocked))  # type: ignore[arg-type]
     if _SERVE.value and not _OUTPUT_DIR.value:
         raise app.UsageError("--serve needs the --output_dir of an earlier run.", exitcode=2)
+    folder = os.environ.get("BUILD_WORKING_DIRECTORY", "")  # Where `bazel run` was typed.
     with tempfile.TemporaryDirectory() as scratch:
-        (serve if _SERVE.value else run)(Path(_OUTPUT_DIR.value or scratch))
+        (serve if _SERVE.value else run)(Path(folder, _OUTPUT_DIR.value or scratch))
 
 
 if __name__ == "__main__":

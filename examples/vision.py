@@ -1,11 +1,12 @@
 """Trains and evaluates a small JAX model on JPEGs, with the two preprocessing strings of big_vision's ViT.
 
-By default it writes a dataset of four kinds of texture. `--dataset` and `--data_dir` name a
-prepared one instead, such as imagenette, with the splits "train" and "validation". TensorFlow is
-not involved.
+By default it generates a dataset of four kinds of texture in a temporary folder, and deletes it at the
+end. To use your own, pass `--dataset` and `--data_dir`. It must be a prepared TFDS dataset, such as
+imagenette, with the splits "train" and "validation". TensorFlow is not involved.
 """
 
 import itertools
+import os
 import tempfile
 from collections.abc import Iterator
 from typing import Any
@@ -22,9 +23,15 @@ from feedline.tfds_source import DataSource, features, write_dataset
 jax = core.require("jax", "This example")
 jnp = jax.numpy
 
-_STEPS = flags.DEFINE_integer("steps", 150, "Batches to train on.", lower_bound=1)
-_DATASET = flags.DEFINE_string("dataset", None, "A prepared dataset with `image` and `label`.")
-_DATA_DIR = flags.DEFINE_string("data_dir", None, "Where that is.")
+_STEPS = flags.DEFINE_integer("steps", 150, "The number of batches to train on.", lower_bound=1)
+_DATASET = flags.DEFINE_string(
+    "dataset", None, "The name of a prepared dataset with the features `image` and `label`."
+)
+_DATA_DIR = flags.DEFINE_string(
+    "data_dir",
+    None,
+    "The folder that holds --dataset. The default is $TFDS_DATA_DIR or ~/tensorflow_datasets.",
+)
 
 TRAIN = "decode_jpeg_and_inception_crop(224)|flip_lr|randaug(2,10)"
 EVALUATE = "decode|resize_small(256)|central_crop(224)"
@@ -39,15 +46,13 @@ def textures(count: int, seed: int) -> Iterator[dict[str, Any]]:
     rng = np.random.default_rng(seed)
     for label in itertools.islice(itertools.cycle(range(len(_TEXTURES))), count):
         y, x = np.indices(rng.integers(240, 400, 2).tolist()) / rng.uniform(1.2, 2.5)
-        pattern = [np.sin(y), np.sin(x), np.sin(x) * np.sin(y), np.sin(x / 30) * np.sin(y / 30)][
-            label
-        ]
-        pixels = rng.uniform(90, 160, 3) + pattern[..., None] * rng.uniform(40, 80, 3)
+        patterns = [np.sin(y), np.sin(x), np.sin(x) * np.sin(y), np.sin(x / 30) * np.sin(y / 30)]
+        pixels = rng.uniform(90, 160, 3) + patterns[label][..., None] * rng.uniform(40, 80, 3)
         yield {"image": pixels.astype(np.uint8), "label": label}
 
 
 def logits(weights: Any, images: Any) -> Any:
-    """Embeds each patch, as a ViT begins, and classifies the mean of their energies."""
+    """Embeds each patch, as a ViT's first layer does, and classifies the embeddings' mean magnitudes."""
     side = images.shape[1] // _PATCH
     patches = images.reshape(-1, side, _PATCH, side, _PATCH, 3).swapaxes(2, 3)
     patches = patches.reshape(len(images), side * side, -1, 3)
@@ -57,14 +62,11 @@ def logits(weights: Any, images: Any) -> Any:
 
 
 def learn(weights: Any, batch: Any) -> Any:
-    """Takes one step down the cross-entropy of a batch."""
+    """Takes one step of gradient descent on the cross-entropy of a batch."""
 
     def loss(weights: Any) -> Any:
-        return (
-            -(jax.nn.log_softmax(logits(weights, batch["image"])) * batch["labels"])
-            .sum(axis=1)
-            .mean()
-        )
+        log_chances = jax.nn.log_softmax(logits(weights, batch["image"]))
+        return -(log_chances * batch["labels"]).sum(axis=1).mean()
 
     return jax.tree.map(lambda old, slope: old - 0.1 * slope, weights, jax.grad(loss)(weights))
 
@@ -97,6 +99,7 @@ def train_and_evaluate(name: str, data_dir: str | None, steps: int) -> None:
 
 def main(_: list[str]) -> None:
     """Runs the example."""
+    os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))  # Where `bazel run` was typed.
     if _DATASET.value:
         return train_and_evaluate(_DATASET.value, _DATA_DIR.value, _STEPS.value)
     with tempfile.TemporaryDirectory() as folder:
