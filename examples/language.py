@@ -1,8 +1,8 @@
 """Filters, tokenizes, packs and mixes text for a language model, and resumes on another number of hosts.
 
-By default it writes a dataset of made-up sentences. `--dataset` and `--data_dir` name a prepared one
-instead, such as c4/en, with a `text` feature. With `--work_dir`, a second run finds the tokens that the
-first one made. TensorFlow is not involved.
+By default it writes a dataset of made-up sentences. To use a prepared TFDS dataset with a `text` feature
+instead, such as c4/en, pass `--dataset` and `--data_dir`. With `--work_dir`, a second run reuses the
+tokens from the first. It does not need TensorFlow.
 """
 
 import io
@@ -23,10 +23,14 @@ from feedline.tfds_source import DataSource, write_dataset
 
 sentencepiece = core.require("sentencepiece", "This example")
 
-_DATASET = flags.DEFINE_string("dataset", None, "A prepared dataset with `text`.")
-_DATA_DIR = flags.DEFINE_string("data_dir", None, "Where that is.")
-_WORK_DIR = flags.DEFINE_string("work_dir", None, "Keeps the tokenizer and the tokens.")
-_LENGTH = flags.DEFINE_integer("length", 2048, "The tokens in a row.", lower_bound=1)
+_DATASET = flags.DEFINE_string("dataset", None, "A prepared TFDS dataset with a `text` feature.")
+_DATA_DIR = flags.DEFINE_string("data_dir", None, "The folder that holds --dataset.")
+_WORK_DIR = flags.DEFINE_string(
+    "work_dir", None, "A folder in which to keep the tokenizer and the tokens."
+)
+_LENGTH = flags.DEFINE_integer(
+    "length", 2048, "The number of tokens in a packed row.", lower_bound=1
+)
 
 _WEIGHTS = {"train[:80%]": 3, "train[80%:]": 1}
 
@@ -64,7 +68,7 @@ def long_enough(batch: Any) -> list[bool]:
 
 
 def run(name: str, data_dir: str | None, work_dir: str) -> None:
-    """Prints what each stage gives."""
+    """Builds the pipeline, resumes it, and prints a summary of each stage."""
     os.makedirs(work_dir, exist_ok=True)
     tokenizer = tokenizer_for(DataSource(name, "train", data_dir), f"{work_dir}/tokenizer.model")
 

@@ -1,4 +1,8 @@
-"""From a source to batches: order, sharding, prefetch and resume."""
+"""Turns a source into batches: shuffled, split across processes, prefetched and resumable.
+
+`Loader` is the entry point. `Map`, `Subset` and `Mixture` build new sources from existing ones. `Filter`,
+`Packed`, `materialize` and `statistics` scan a source once before training, and cache the result.
+"""
 
 from feedline.core import Source
 from feedline.pipeline import draws
@@ -24,7 +28,6 @@ from feedline.pipeline.sources._subset import Subset
 from feedline.pipeline.sources._wrapper import Route, Wrapper, versioned
 
 __all__ = [
-    "LONGEST_PEEK",
     "MASK",
     "BatchInfo",
     "Filter",
@@ -36,21 +39,19 @@ __all__ = [
     "Mixture",
     "Packed",
     "Process",
-    "Remainder",
     "Route",
     "ScanOptions",
-    "Source",
     "Statistics",
     "Subset",
     "WindowShuffle",
     "Wrapper",
-    "check_buckets",
-    "draws",
     "materialize",
     "per_example",
     "scan",
     "state_as_array",
     "statistics",
     "versioned",
-    "warn_of_skipped",
 ]
+
+# For feedline's other components. These are not in the reference.
+__all__ += ["LONGEST_PEEK", "Remainder", "Source", "check_buckets", "draws", "warn_of_skipped"]

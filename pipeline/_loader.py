@@ -21,46 +21,51 @@ from feedline.pipeline.orders._schedule import Remainder, Schedule
 from feedline.pipeline.orders._window import WindowOrder, WindowShuffle
 
 LONGEST_PEEK = 3
-"""A pass that is left after this many batches or fewer was only looked at, as Keras does before it trains."""
+"""A loop that stops within this many batches only inspected the data, as Keras does before it trains."""
 
 
 class Loader:
-    """Batches of a source, made ahead on threads or in processes, and resumable at any step.
+    """Iterates over batches of a source. It prefetches them in the background, and can resume at any step.
 
-    The global batch at a step is a pure function of the source's size, the options and the step.
-    It depends neither on the threads and workers nor on the number of processes.
+    The global batch at a step depends only on the source, the options and the step. It does not depend on
+    the number of threads, workers or processes.
+
+    Each `for` loop over a Loader is one pass of `epochs` epochs, and `len(loader)` is the number of steps
+    in a pass. After a complete pass, the next loop continues with the following epochs. After an
+    incomplete one, it starts again from the same step.
 
     Args:
-        source: What to read.
-        batch_size: The rows for each process. Give this or `global_batch_size`.
-        global_batch_size: The rows for all processes together.
-        shuffle: True makes each epoch a fresh permutation of the whole source. A `WindowShuffle`
-            keeps to a few shards at a time.
-        seed: Decides the shuffle and the transform's seeds. It must be the same on all processes.
-        epochs: The epochs in one pass. None repeats for ever, with full batches.
-        remainder: What becomes of each epoch's last, short batch. "keep" yields it, or fills it
-            from the next epoch if `epochs` is None. "drop" leaves it out. "pad" fills it with zero
-            rows, and adds a boolean `_mask` to every batch.
-        transform: `transform(batch, info)` returns a batch of as many rows. It runs on the
-            threads or in the workers, before padding.
-        process: The slice of each global batch to take. It is required once the program has
-            started `torch.distributed` or `jax.distributed`.
-        threads: How many make batches: one for each processor if None. With 0, all work is done
-            in `next()`.
-        workers: The number of processes that make batches in place of the threads, for work that
+        source: The source to read.
+        batch_size: The number of rows in each process's batch. Pass either this or `global_batch_size`.
+        global_batch_size: The number of rows in a batch, over all processes together.
+        shuffle: True gives each epoch a new permutation of the whole source. A `WindowShuffle` reads
+            only a few shards at a time.
+        seed: Determines the shuffle and the transform's seeds. It must be the same on all processes.
+        epochs: The number of epochs in one pass. None repeats forever, with full batches.
+        remainder: What to do with an epoch's last batch if it is incomplete. `"keep"` yields it, or
+            fills it from the next epoch if `epochs` is None. `"drop"` leaves it out. `"pad"` fills it
+            with rows of zeros, and adds a boolean `_mask` to every batch.
+        transform: A function `transform(batch, info)` that returns a batch with the same number of
+            rows. `info` is a `BatchInfo`. It runs on the threads or in the workers, before padding.
+        process: Which slice of each global batch to take. It is required once the program has started
+            `torch.distributed` or `jax.distributed`.
+        threads: The number of threads that make batches. The default is one for each processor, up
+            to 16. With 0, all the work is done inside `next()`.
+        workers: The number of worker processes that make batches instead of the threads, for code that
             holds the GIL. They get a pickled copy of the source and the transform for each pass.
-        prefetch: The most batches to make ahead. If None, two for each thread, or about 4 ms of
-            work for each if that is more.
-        prefetch_bytes: The most memory for those, counting both what is read and the finished
-            batch. One batch is always made, whatever its size.
-        skip_damaged: Whether a damaged record, or a row for which the transform raises
-            `DamagedDataError`, becomes a zero row with `_mask` false, and not an error.
-        length_buckets: Rising lengths. Each batch then holds examples that are at most one of these
-            long and longer than the one before. The source has `lengths`, or a Ragged leaf.
+        prefetch: The maximum number of batches to make ahead. The default is two for each thread, or
+            about 4 ms of work for each thread if that is more.
+        prefetch_bytes: The maximum memory for those batches, counting both the data that is read and
+            the finished batch. One batch is always made, whatever its size.
+        skip_damaged: If true, a row for which the source or the transform raises `DamagedDataError`
+            becomes a row of zeros whose `_mask` is false. Otherwise the error is raised.
+        length_buckets: Increasing lengths that group the examples, so that each batch holds examples
+            of similar length. Each is the maximum length of a bucket, and longer examples form one
+            more bucket. The source must have `lengths` or a `Ragged` leaf.
 
     Attributes:
-        length_buckets: As given, or None.
-        skipped: The damaged records in the batches that were handed out so far.
+        length_buckets: The maximum length of each bucket, or None.
+        skipped: The number of damaged rows in the batches that have been delivered so far.
     """
 
     def __init__(
@@ -105,7 +110,10 @@ class Loader:
         self.length_buckets = None if length_buckets is None else check_buckets(length_buckets)
         if self.length_buckets:
             if isinstance(shuffle, WindowShuffle):
-                raise core.ArgumentError("length_buckets draw on all shards. Use shuffle=True.")
+                raise core.ArgumentError(
+                    "length_buckets cannot be combined with a WindowShuffle, because a bucket takes "
+                    "examples from all shards. Use shuffle=True."
+                )
             key = Purpose.BUCKETS.key(seed) if shuffle else None
             order = BucketOrder(order, whole, self.length_buckets, schedule, key)
         self._steps = Steps(whole, schedule, order, seed, transform, skip_damaged)
@@ -127,22 +135,22 @@ class Loader:
 
     @property
     def source(self) -> core.Source:
-        """What is read."""
+        """The source that the Loader reads."""
         return self._source
 
     @property
     def transform(self) -> Transform | None:
-        """What is done to each batch."""
+        """The function that is applied to each batch, or None."""
         return self._steps.transform
 
     @property
     def batch_size(self) -> int:
-        """The rows in this process's part of a full batch."""
+        """The number of rows in this process's slice of a full batch."""
         return self._steps.schedule.batch_size
 
     @property
     def global_batch_size(self) -> int:
-        """The rows in a full batch, over all processes."""
+        """The number of rows in a full batch, over all processes."""
         return self._steps.schedule.global_batch_size
 
     @property
@@ -152,17 +160,17 @@ class Loader:
 
     @property
     def last_batch_size(self) -> int:
-        """The rows, padding included, in this process's part of an epoch's last batch."""
+        """The number of rows, including padding, in this process's slice of an epoch's last batch."""
         return self._steps.schedule.last_global_size // self.process.count
 
     @property
     def epochs(self) -> int | None:
-        """The epochs in one pass, or None if it never ends."""
+        """The number of epochs in one pass, or None if the pass never ends."""
         return self._steps.schedule.epochs
 
     @property
     def threads(self) -> int:
-        """The number of threads that make batches, unless workers do."""
+        """The number of threads that make batches when there are no workers."""
         return self._executor.threads
 
     @property
@@ -172,52 +180,57 @@ class Loader:
 
     @property
     def rowwise(self) -> bool:
-        """Whether no row depends on its batch, so that a dense leaf has one shape in all rows."""
+        """Whether each row is independent of its batch, so that a dense leaf's rows all have one shape."""
         return self._steps.transform is None and self._steps.joinable
 
     @property
     def step(self) -> int:
-        """The step after the last one that was handed out, counted across passes."""
+        """The step after the last batch that was delivered. It keeps counting from one pass to the next."""
         return self._cursor.step
 
     def __len__(self) -> int:
         steps = self._steps.schedule.steps_per_pass
         if steps is None:
-            raise core.ArgumentTypeError("A Loader with epochs=None never ends, and has no len().")
+            raise core.ArgumentTypeError(
+                "A Loader with epochs=None never ends, so it has no len()."
+            )
         return steps
 
     def __bool__(self) -> bool:
         return self._steps.schedule.steps_per_pass != 0
 
     def __iter__(self) -> LoaderIterator:
-        """Starts the current pass, or goes on from the step that was last sought or loaded."""
+        """Starts the current pass, or continues from the step set by `seek` or `load_state_dict`."""
         return self.iterate()
 
     def iterate(
         self, workers: int | None = None, before_step: Callable[[int], object] | None = None
     ) -> LoaderIterator:
-        """Does what `iter()` does, with a choice of workers for this pass.
+        """Returns an iterator as `iter(loader)` does, with other settings for the workers of this pass.
 
         Args:
-            workers: The number of worker processes, in place of the Loader's.
-            before_step: Is called in a worker with each step that it is about to make, as to seed
-                a library's global generator.
+            workers: The number of worker processes. The default is the Loader's.
+            before_step: A function that a worker calls with each step before it makes that batch, for
+                example to seed a library's global random generator.
         """
         workers = None if workers is None else core.as_integer("workers", workers, 0)
         unfinished = self._cursor.step - self._cursor.start
         if self._shuffle and unfinished > LONGEST_PEEK and not self._warned:
             self._warned = True
             warnings.warn(
-                f"This shuffled pass was left after {unfinished} batches, and now starts again with "
-                "the same ones. To move on, call set_epoch(epoch) before each epoch, or "
-                "seek(loader.step) to continue where it stopped.",
+                f"The previous loop over this shuffled Loader stopped after {unfinished} batches, so "
+                "this loop repeats the same batches. For a new shuffle, call set_epoch(epoch) before "
+                "each epoch. To continue where the loop stopped, call seek(loader.step).",
                 stacklevel=3,
             )
         self._cursor.step = self._cursor.start
         return LoaderIterator(self, self._cursor.start, workers, before_step)
 
     def batch_at(self, step: int) -> core.Batch:
-        """Returns the batch at `step`, without moving. Step `len(self)` starts the second pass."""
+        """Returns this process's batch at `step`, without changing the Loader's position.
+
+        Steps keep counting across passes, so step `len(loader)` is the first batch of the second pass.
+        """
         step = self._checked(step)
         if not self:
             raise core.OutOfRangeError(f"There is no step {step}: this loader has no batches.")
@@ -227,18 +240,18 @@ class Loader:
         return run.made[0][0]
 
     def stats(self) -> LoaderStats:
-        """Returns where the time has gone so far, with one line of advice. It prints as a table."""
+        """Returns the time spent so far on reading, transforming and waiting. Print it to see a table."""
         return self._executor.tally.stats()
 
     def seek(self, step: int) -> None:
-        """Makes the next `iter()` go on from `step` to the end of its pass."""
+        """Makes the next iteration start at `step`, and run to the end of the pass that contains it."""
         self._cursor = Cursor(self._checked(step))
 
     def set_epoch(self, epoch: int) -> None:
-        """Makes the next `iter()` give pass number `epoch`, even if the last pass was cut short.
+        """Makes the next iteration run pass number `epoch`, even if the previous pass stopped early.
 
-        A position that was sought or loaded within that pass is kept. With `epochs=None`, each new
-        number continues after the last batch that was handed out.
+        If `seek` or `load_state_dict` has set a position within that pass, the position is kept. With
+        `epochs=None`, each new number continues after the last batch that was delivered.
         """
         length = self._steps.schedule.steps_per_pass
         previous, self._epoch = self._epoch, core.as_integer("epoch", epoch, 0)
@@ -248,13 +261,26 @@ class Loader:
             self.seek(self._epoch * length)
 
     def state_dict(self, step: int | None = None) -> dict[str, Any]:
-        """Returns a small, JSON-safe state from which `step`, or else the next step, follows."""
+        """Returns the Loader's position as a small, JSON-safe dict, to be saved with a checkpoint.
+
+        The state after the last batch of a pass points at the start of the next pass. To tell after
+        loading it that training has finished, test `loader.step >= len(loader)`.
+
+        Args:
+            step: The step at which to resume. The default is the step after the last batch that was
+                delivered.
+        """
         return _state.encode(self.step if step is None else self._checked(step), self._stream())
 
     def load_state_dict(self, state: Mapping[str, Any] | core.Array) -> None:
-        """Seeks to a state of the same data and options, from any number of processes.
+        """Makes the next iteration continue from a saved state.
 
-        It also takes what `state_as_array` made of a state.
+        Args:
+            state: The result of `state_dict` or `state_as_array`. It may have been saved with a
+                different number of processes, as long as the global batch size is the same.
+
+        Raises:
+            ArgumentError: The state was saved with different data or options.
         """
         self.seek(_state.decode(state, self._stream()))
 
@@ -298,9 +324,9 @@ def _chosen(process: Process | None) -> Process:
     if process is None:
         if engine := started_engine():
             raise core.ArgumentError(
-                f"This program has started {engine}, so the Loader must be told its share: "
-                "process=Process.current() for this process's slice of every batch, or "
-                "process=Process(0, 1) for all of it."
+                f"This program has started {engine}, so the Loader needs the process argument. Pass "
+                "process=Process.current() to read this process's slice of every batch, or "
+                "process=Process(0, 1) to read whole batches."
             )
         return Process.current()
     if not isinstance(process, Process):
@@ -311,8 +337,8 @@ def _chosen(process: Process | None) -> Process:
 def _global_size(batch_size: int | None, global_batch_size: int | None, process: Process) -> int:
     if (batch_size is None) == (global_batch_size is None):
         raise core.ArgumentError(
-            "Give either batch_size, for each process, or global_batch_size, for all of them. "
-            f"They are {batch_size} and {global_batch_size}."
+            "Pass either batch_size (for each process) or global_batch_size (for all processes "
+            f"together). Got batch_size={batch_size} and global_batch_size={global_batch_size}."
         )
     if batch_size is None:
         return core.as_integer("global_batch_size", global_batch_size, 1)

@@ -1,4 +1,4 @@
-"""The functions of the headers in the subfolders, and two helpers of the Loader. Keys are uint64."""
+"""Bindings for the C++ kernels in the subfolders, and two helpers for the Loader. Keys are uint64."""
 
 from typing import Any, TypeAlias
 
@@ -8,7 +8,7 @@ import numpy.typing as npt
 _Int64s: TypeAlias = npt.NDArray[np.int64]
 
 def derive_key(key: int, number: int, /) -> int:
-    """Returns an unrelated key for each pair of a key and a number."""
+    """Returns an independent key for each combination of `key` and `number`."""
 
 def shuffle(key: int, size: int, positions: _Int64s, /) -> _Int64s:
     """Returns the item at each position of an endless stream of permutations of `range(size)`."""
@@ -28,23 +28,23 @@ def copy_runs(
     cold: bool,
     /,
 ) -> None:
-    """Copies runs of rows to these rows of `out`. If `cold`, it first asks the disk for all of them."""
+    """Copies runs of rows to the rows `targets` of `out`. If `cold`, it first requests them from disk."""
 
 def take_columns(
     columns: tuple[tuple[npt.NDArray[Any], _Int64s | None, bool], ...], rows: _Int64s, /
 ) -> list[Any]:
-    """Returns these rows of each column: its values, its row splits if any, and whether it is strings.
+    """Returns these rows of each column. A column is its values, its row splits, and whether it is strings.
 
-    A result is an array, or for ragged numbers the values and the row splits.
+    Each result is an array, or for ragged numbers a pair of the values and the row splits.
     """
 
 def number_runs(
     starts: _Int64s, counts: _Int64s, numbers: _Int64s, size: int, /
 ) -> tuple[npt.NDArray[np.int32], npt.NDArray[np.int32]]:
-    """Returns for each of `size` items its run's number and its position there, or else zeros."""
+    """Returns the run number and the position in the run of each of `size` items, or 0 outside any run."""
 
 def best_fit(sizes: _Int64s, length: int, /) -> _Int64s:
-    """Returns the row of each piece."""
+    """Packs pieces of these sizes into rows of `length` by best fit, and returns each piece's row."""
 
 def select(words: npt.NDArray[np.uint64], blocks: _Int64s, ranks: _Int64s, /) -> _Int64s:
     """Returns the place in a bitmap of set bit number `ranks[i]` within block `blocks[i]`."""

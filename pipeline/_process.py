@@ -1,4 +1,4 @@
-"""Which of a job's processes this one is."""
+"""Identifies one process of a distributed job."""
 
 import dataclasses
 import sys
@@ -10,10 +10,13 @@ from feedline.core import shardings
 
 @dataclasses.dataclass(frozen=True)
 class Process:
-    """Process `index` of `count`, which takes that equal slice of every global batch.
+    """One process of a distributed job. A Loader gives it slice `index` of `count` of each global batch.
 
     Attributes:
-        assumed: Whether this is the only process merely because no distributed engine had started.
+        index: The number of this process, from 0.
+        count: The number of processes that share each global batch.
+        assumed: True if `Process.current()` returned a single process because neither
+            `torch.distributed` nor `jax.distributed` had been started.
     """
 
     index: int
@@ -28,9 +31,9 @@ class Process:
 
     @classmethod
     def current(cls) -> "Process":
-        """Asks `torch.distributed` or `jax.distributed`, if the program has started one.
+        """Returns this process according to `torch.distributed` or `jax.distributed`.
 
-        Otherwise it is the only process. This imports no framework.
+        If the program has started neither, it returns `Process(0, 1)`. It imports no framework.
         """
         engine = started_engine()
         if engine == "torch.distributed":
@@ -43,19 +46,19 @@ class Process:
 
     @classmethod
     def from_sharding(cls, sharding: Any) -> "Process":
-        """Returns this process's share of a batch that has this `jax.sharding.Sharding`.
+        """Returns the slice that this process must read for batches with a `jax.sharding.Sharding`.
 
-        Processes whose devices hold the same rows, as along a model axis, get the same share.
+        Processes whose devices hold the same rows, as they do along a model axis, get the same slice.
         """
         layout = shardings.row_shares(sharding)
         return cls(layout.own, len(layout.shares))
 
     @classmethod
     def from_group(cls, group: Any) -> "Process":
-        """Returns this process's share within its data-parallel group of `torch.distributed`.
+        """Returns the slice that this process must read within a data-parallel `torch.distributed` group.
 
         Args:
-            group: A `ProcessGroup`, or a `DeviceMesh` of one dimension, such as `mesh["data"]`.
+            group: A `ProcessGroup`, or a one-dimensional `DeviceMesh` such as `mesh["data"]`.
         """
         engine = core.require("torch.distributed", "Process.from_group")
         if isinstance(group, engine.DeviceMesh):
@@ -66,7 +69,9 @@ class Process:
                 )
             group = group.get_group()
         if group is engine.GroupMember.NON_GROUP_MEMBER:
-            raise core.ArgumentError("This process is not in that group. Pass its own group.")
+            raise core.ArgumentError(
+                "This process is not in that group. Pass the data-parallel group that it belongs to."
+            )
         if not isinstance(group, engine.ProcessGroup):
             raise core.ArgumentTypeError(
                 f"group must be a ProcessGroup or a DeviceMesh, not {group!r}."

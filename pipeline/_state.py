@@ -27,7 +27,7 @@ def identify(
     seed: int,
     buckets: tuple[int, ...] | None,
 ) -> dict[str, Any]:
-    """Returns all that decides the global batches."""
+    """Returns everything that determines the global batches."""
     return {
         "examples": schedule.size,
         "fingerprint": fingerprints.base(fingerprint),
@@ -43,15 +43,15 @@ def identify(
 
 
 def encode(step: int, identity: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the state of the stream that `identity` defines, before `step`."""
+    """Returns a state that resumes at `step`, given the result of `identify`."""
     return {"version": _VERSION, "step": step, **identity}
 
 
 def state_as_array(state: Mapping[str, Any]) -> core.Array:
     """Returns a Loader's state as one uint8 array, for checkpoints that can hold only arrays.
 
-    `load_state_dict` takes it as it is. It holds the state's JSON, padded with spaces so that it has
-    the same shape at every step, since such checkpoints are restored into a template.
+    `Loader.load_state_dict` accepts the array directly. It holds the state's JSON, padded with spaces so
+    that its shape is the same at every step, because such checkpoints are restored into a template.
     """
     _check_is_state(state)
     widest = json.dumps({**state, "step": 2**63})
@@ -65,7 +65,7 @@ def _check_is_state(state: Any) -> None:
 
 
 def decode(state: Any, identity: Mapping[str, Any]) -> int:
-    """Returns the step of a state, which must be of the stream that `identity` defines."""
+    """Returns the step of a state, after checking that the state matches `identity`."""
     if hasattr(state, "__array__"):
         with contextlib.suppress(ValueError):  # It is refused below.
             state = json.loads(np.asarray(state).tobytes())
@@ -78,7 +78,7 @@ def decode(state: Any, identity: Mapping[str, Any]) -> int:
     ignored = set()
     if _FULL_FINGERPRINT not in state or state.get("fingerprint") != identity["fingerprint"]:
         ignored.add(_FULL_FINGERPRINT)
-    # The number of epochs only says where a pass ends. But with none, a short batch is filled up.
+    # `epochs` only decides where a pass ends, except that epochs=None fills up a short last batch.
     short = identity["remainder"] == "keep" and identity["examples"] % identity["global_batch_size"]
     if not short or None not in (state.get("epochs"), identity["epochs"]):
         ignored.add("epochs")
@@ -90,6 +90,7 @@ def decode(state: Any, identity: Mapping[str, Any]) -> int:
     if differences:
         raise core.ArgumentError(
             f"The loader state is from other data or options: {'; '.join(differences)}. "
-            "Make the loader as it was, or use seek(step) to go on regardless."
+            "Create the Loader with the original data and options, or call seek(state['step']) to "
+            "continue from that step anyway."
         )
     return core.as_integer("The state's step", state["step"], 0)

@@ -1,4 +1,4 @@
-"""What a transform is told, and transforms of one example at a time."""
+"""The information that a transform receives, and transforms that handle one example at a time."""
 
 import copy
 from collections.abc import Callable, Collection, Sequence
@@ -17,12 +17,12 @@ _ROWS_PER_MEASUREMENT = 16
 
 
 class BatchInfo:
-    """Where a batch stands in the stream.
+    """Describes a batch to a transform or to a source's `read_step`. The Loader creates it.
 
     Attributes:
         step: The batch's step, counted from the start of the first pass.
-        indices: The source's index of each row.
-        seed: The Loader's.
+        indices: The index of each row in the source.
+        seed: The Loader's seed.
     """
 
     __slots__ = (
@@ -56,7 +56,11 @@ class BatchInfo:
 
     @property
     def seeds(self) -> Int64s:
-        """A non-negative seed for each row, drawn from its place in the global stream."""
+        """A non-negative random seed for each row.
+
+        It depends only on the Loader's seed and the row's position in the sequence of global batches, so
+        it is the same after a resume and on any number of processes.
+        """
         key = Purpose.ROW_SEEDS.key(self.seed)
         return _native.seeds(
             _native.derive_key(key, self._stream) if self._stream else key, self._positions
@@ -64,29 +68,29 @@ class BatchInfo:
 
     @property
     def epochs(self) -> Int64s:
-        """The epoch of each row, from 0. In a Mixture each source counts its own."""
+        """The epoch of each row, from 0. In a `Mixture`, each source counts its own epochs."""
         return self._epochs(self._positions)
 
     def reseeded(self, stream: int) -> "BatchInfo":
-        """Returns a copy whose `seeds` are unrelated to those of any other `stream`. The Loader's is 0."""
+        """Returns a copy with independent `seeds` for each value of `stream`. The Loader uses stream 0."""
         other = copy.copy(self)
         other._stream = stream
         return other
 
     @property
     def global_indices(self) -> Int64s:
-        """The source's index of each row of the global batch, over all processes."""
+        """The index in the source of each row of the global batch, over all processes."""
         return self._global_indices(self.step)
 
     def longest_elsewhere(self, lengths: _Lengths, enough: int) -> int:
-        """Returns the greatest length in the global batch, or 0 if these rows are all of it.
+        """Returns the greatest length in the global batch, or 0 if this batch is the whole global batch.
 
-        A `read_step` that pads to at least this agrees with the other processes, and with the
-        other sources of a Mixture.
+        If a `read_step` pads to at least this length, it gets the same width as the other processes and
+        the other sources of a `Mixture`.
 
         Args:
-            lengths: The source's own `lengths`.
-            enough: The search ends once it finds a row that is at least this long.
+            lengths: The source's own `lengths` method.
+            enough: The search stops once it finds a row that is at least this long.
         """
         lengths, whole = self._mixed or (lengths, self)
         indices, longest = whole.global_indices, 0
@@ -106,13 +110,13 @@ class BatchInfo:
         global_indices: Callable[[int], Int64s],
         mixed_lengths: _Lengths | None = None,
     ) -> "BatchInfo":
-        """Returns the context of some of the rows, for a wrapped source. They keep their seeds.
+        """Returns the `BatchInfo` that a wrapper passes to an inner source. The rows keep their seeds.
 
         Args:
-            rows: Which of them.
-            indices: The wrapped source's index of each.
-            global_indices: Returns its indices in the global batch at a step.
-            mixed_lengths: The wrapper's `lengths`, if it mixes several sources.
+            rows: The rows of this batch that the inner source provides.
+            indices: The index of each of those rows in the inner source.
+            global_indices: A function from a step to the inner source's indices in that global batch.
+            mixed_lengths: The wrapper's `lengths`, if the wrapper mixes several sources.
         """
         inner = BatchInfo(
             self.step, indices, self._positions[rows], self.seed, global_indices, self._epochs
@@ -135,13 +139,16 @@ def per_example(
 ) -> Transform:
     """Returns a transform that calls `fn(example, rng)` on each row, and stacks the results.
 
-    `rng` is seeded from the row's place in the global stream, so what it draws is the same after
-    a resume and on any number of processes.
+    Results of the same shape become an array. Results that differ only in length become a `Ragged`, and
+    any others become an object array. A leaf that `fn` returns untouched keeps its type. If a leaf's
+    shape varies, name it in `ragged` or `objects`, so that it has the same type in every batch.
 
-    Results of one shape stack into an array. Those that differ in length give a `Ragged`, and
-    those that differ in more give an object array. A leaf that `fn` hands back as it got it keeps
-    its type. So a leaf whose shape varies should be named, as in "steps/reward", to have one type in
-    every batch: in `ragged` for a `Ragged`, or in `objects` for an object array.
+    Args:
+        fn: Takes one example and a NumPy random generator, and returns the new example. The generator is
+            seeded from `BatchInfo.seeds`, so its draws are the same after a resume and on any number of
+            processes.
+        ragged: The leaves that always become a `Ragged`. A nested leaf is named like `"steps/reward"`.
+        objects: The leaves that always become an object array of arrays.
     """
     if not callable(fn):
         raise core.ArgumentTypeError(f"per_example takes a function (example, rng), not {fn!r}.")
@@ -159,7 +166,7 @@ class _PerExample:
     def __call__(self, batch: core.Batch, info: BatchInfo) -> core.Batch:
         seeds = info.seeds.tolist()
         examples = batches.unstack(batch, len(seeds))
-        # Noted first, since `fn` may edit the dict that it gets.
+        # The original leaves are recorded first, since `fn` may edit the dict that it gets.
         given = [[row for _, row in nest.flatten(example)] for example in examples]
         varying = {
             id(given[0][column]): (leaf, [rows[column] for rows in given])
@@ -189,6 +196,7 @@ class _PerExample:
         paths = dict(nest.flatten(stacked))
         for name in (self._ragged | self._objects) - paths.keys():
             raise core.UnknownNameError(
-                f"per_example has no leaf {name!r}. {core.did_you_mean(name, paths)}"
+                f"The results of per_example's function have no leaf {name!r}. "
+                f"{core.did_you_mean(name, paths)}"
             )
         return stacked

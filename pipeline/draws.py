@@ -9,7 +9,7 @@ __all__ = ["integers", "permuted"]
 
 
 def integers(key: int, values: Int64s) -> Int64s:
-    """Returns an unrelated, non-negative integer for each pair of `key` and a value, such as a seed."""
+    """Returns an independent, non-negative random integer for each of `values`, such as rows' seeds."""
     return _native.seeds(key, values)
 
 

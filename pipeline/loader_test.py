@@ -139,8 +139,8 @@ def test_a_state_of_other_data_or_options_is_refused(change, named):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "Give either"),
-        ({"batch_size": 2, "global_batch_size": 2}, "Give either"),
+        ({}, "Pass either"),
+        ({"batch_size": 2, "global_batch_size": 2}, "Pass either"),
         ({"batch_size": 0}, "at least 1"),
         ({"batch_size": 2.0}, "must be an integer"),
         ({"batch_size": 2, "shuffle": 1000}, "shuffle must be"),

@@ -88,7 +88,7 @@ def test_a_cut_jpeg_that_a_transform_decodes_is_named_or_masked(tmp_path):
     write_dataset("d", {"train": examples}, data_dir=tmp_path)
     source = DataSource("d", "train", tmp_path)
     decode = per_example(lambda row, _: {"id": row["id"], "image": decode_image(row["file"])})
-    with pytest.raises(core.DataError, match=r"Damaged: \[5\] of DataSource"):
+    with pytest.raises(core.DataError, match=r"indices are \[5\], in DataSource"):
         list(Loader(source, 4, transform=decode))
     loader = Loader(source, 4, transform=decode, skip_damaged=True)
     assert (ids_of(loader), loader.skipped) == ([0, 1, 2, 3, 4, 6, 7], 1)

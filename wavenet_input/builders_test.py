@@ -214,7 +214,7 @@ def test_a_parsers_bad_result_is_refused(change, message):
             "max_length is required when using TPU",
         ),
         ({"config_overrides": {"tile_windows": True, "tile_overlap": 1024}}, "from 0 to 1023"),
-        ({"config_overrides": {"length_buckets": [8, 4]}}, "must rise"),
+        ({"config_overrides": {"length_buckets": [8, 4]}}, "increasing"),
     ],
 )
 def test_bad_settings_are_refused(tmp_path, options, message):

@@ -10,20 +10,23 @@ from feedline.core import nest
 from feedline.pipeline.columns import _flat, _folder
 from feedline.pipeline.columns._folder import MANIFEST, Manifest
 
-# A WindowShuffle takes this many bytes as a shard. Saved states rely on the number.
+# A WindowShuffle treats this many bytes as one shard. Saved states rely on the number.
 _BYTES_PER_SHARD = 64 << 20
 
 
 class Columns(core.IndexableSource):
-    """Rows that are stored as flat arrays. A pickled copy holds the arrays.
+    """A source whose rows are stored as flat arrays. A pickled copy includes the arrays.
 
     Attributes:
-        columns: A nest like a batch's, with a `Column` for each leaf.
-        manifest: What it holds.
+        columns: A nest with the structure of a batch, and a `Column` for each leaf.
+        manifest: The description of the stored arrays.
     """
 
     rowwise = True
+    """Each row is independent of the other rows in its batch."""
+
     recipe = ()
+    """Empty, because the fingerprint covers every value."""
 
     def __init__(
         self, manifest: Manifest, arrays: Iterable[core.Array], *, cold: bool = False
@@ -39,30 +42,30 @@ class Columns(core.IndexableSource):
         return self.manifest.rows
 
     def read(self, indices: core.Indices) -> core.Batch:
-        """Returns these rows."""
+        """Returns the rows with these indices, as a batch."""
         return _flat.take(self.columns, core.as_indices(indices, self.manifest.rows))
 
     def avoid_string_objects(self) -> None:
-        """Makes `read` give `core.Strings` in place of arrays of `bytes`."""
+        """Makes `read` return `core.Strings` instead of object arrays of `bytes`."""
         self.columns = _flat.columns_of(
             self.manifest.form, iter(self._arrays), cold=self._cold, string_objects=False
         )
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Identifies the content, however it was made and wherever it lies."""
+        """Identifies the content, regardless of how it was made and where it is stored."""
         return self.manifest.fingerprint
 
     @functools.cached_property
     def shard_sizes(self) -> tuple[int, ...]:
-        """Even stretches of about 64 MiB."""
+        """The number of rows in each of some equal ranges of about 64 MiB, which count as the shards."""
         rows = len(self)
         count = min(-(-self.manifest.size // _BYTES_PER_SHARD) or 1, rows)
         return tuple((n + 1) * rows // count - n * rows // count for n in range(count))
 
     @functools.cached_property
     def lengths(self) -> Any:
-        """Offered if a leaf is Ragged. It reads no values."""
+        """A function from indices to each row's longest `Ragged` length, or None if no leaf is `Ragged`."""
         return core.Counted(self._lengths) if self._sequences else None
 
     def __repr__(self) -> str:
@@ -79,13 +82,18 @@ class Columns(core.IndexableSource):
 
 
 class Materialized(Columns):
-    """A folder that `materialize` made, memory-mapped. A pickled copy opens the folder again.
+    """A source that memory-maps a folder written by `materialize`. A pickled copy reopens the folder.
 
     Args:
-        path: The folder, or the `path` that `materialize` was given if that holds only one.
+        path: The result's folder. It may also be the `path` that was given to `materialize`, if that
+            holds only one result.
 
     Attributes:
         path: The folder that holds the files.
+
+    Raises:
+        NotFoundError: The folder holds no finished result.
+        DataError: A file is missing or damaged.
     """
 
     def __init__(self, path: storage.Path) -> None:
@@ -113,7 +121,8 @@ def local_folder(path: storage.Path) -> str:
     """Returns the absolute name of a folder for columns."""
     if storage.is_url(spelled := storage.spelled(path)):
         raise core.ArgumentError(
-            f"Columns are memory-mapped, so they need a folder on a disk, and not {spelled}."
+            f"path must be a folder on a disk, not the URL {spelled}, because its files are "
+            "memory-mapped."
         )
     return storage.absolute(spelled)
 
@@ -131,5 +140,7 @@ def _only_result(folder: str) -> str:
     if not found:
         raise core.NotFoundError(f"{folder} holds no finished result of materialize.")
     if len(found) > 1:
-        raise core.ArgumentError(f"{folder} holds several results. Name one: {', '.join(found)}.")
+        raise core.ArgumentError(
+            f"{folder} holds several results. Pass one of these folders: {', '.join(found)}."
+        )
     return found[0]

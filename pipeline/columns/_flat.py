@@ -29,7 +29,7 @@ class Slot(NamedTuple):
     Attributes:
         name: The leaf's path and the array's role, as in "tokens.row_splits".
         dtype: Its dtype.
-        shape: That of one item.
+        shape: The shape of one item.
         splits: Whether it holds running totals. They start with a 0 that belongs to no row.
     """
 
@@ -114,8 +114,8 @@ class Column:
     """The stored rows of one leaf.
 
     Args:
-        form: The leaf's.
-        arrays: Gives its flat arrays, in order.
+        form: The leaf's form.
+        arrays: Yields its flat arrays, in order.
         cold: Whether they map files that are too large to stay in memory.
         string_objects: Whether strings are read as `bytes` objects, and not as `Strings`.
 
@@ -196,7 +196,7 @@ class Column:
         return core.object_array(objects).reshape(len(rows), *form.shape)
 
     def as_leaf(self, taken: Any) -> Any:
-        """Returns what native code took as a leaf."""
+        """Converts a result of `_native.take_columns` to a leaf."""
         if type(taken) is not tuple:
             return taken
         return (core.Strings if self.form.kind == "strings" else core.Ragged).unchecked(*taken)
@@ -236,7 +236,7 @@ def take(columns: Any, rows: Int64s) -> core.Batch:
     every: list[Any] = []
     nest.map_leaves(every.append, columns)
     natives = tuple([column.native for column in every if column and column.native])
-    # One call for all of them gives up the GIL once, so that threads do not wait on each other.
+    # One call for all of them releases the GIL once, so that threads do not wait on each other.
     taken = iter(_native.take_columns(natives, rows))
     return nest.map_leaves(
         lambda c: c and (c.as_leaf(next(taken)) if c.native else c.take(rows)), columns

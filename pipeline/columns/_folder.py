@@ -24,20 +24,20 @@ _VERSION = 1
 _LARGEST_MANIFEST = 64 << 20
 _BYTES_PER_READ = 4 << 20
 
-# A larger file is checked only if its time is not the one that it was written at.
+# The checksum of a larger file is verified only if its modification time has changed.
 _ALWAYS_CHECKED = 16 << 20
 
 
 @dataclasses.dataclass
 class File:
-    """What is known of one array's file.
+    """The manifest's entry for one array's file.
 
     Attributes:
-        name: Within the folder.
+        name: The file's name within the folder.
         items: The length of the array.
-        crc32: Of its values.
+        crc32: The checksum of its values.
         total: The last value, if it holds running totals.
-        modified_ns: The file's time when it was finished.
+        modified_ns: The file's modification time when it was finished.
     """
 
     name: str
@@ -49,13 +49,13 @@ class File:
 
 @dataclasses.dataclass
 class Manifest:
-    """What a folder holds.
+    """Describes the content of a folder.
 
     Attributes:
-        form: That of a batch.
-        files: One for each of the form's slots.
+        form: The structure, dtypes and shapes of a batch.
+        files: One entry for each of the form's slots.
         rows: The number of rows.
-        notes: What the scan that made it has to say, such as the user's version.
+        notes: Metadata from the scan that made it, such as the user's version.
     """
 
     form: Form
@@ -65,10 +65,10 @@ class Manifest:
 
     @classmethod
     def for_form(cls, form: Form) -> "Manifest":
-        """Returns that of a folder with no rows yet. Its files are named after their leaves."""
+        """Returns the manifest of a folder with no rows yet. Its files are named after their leaves."""
         names: dict[str, str] = {}
         for slot in slots(form):
-            name = re.sub(r"^\W|[^\w.-]", "_", slot.name, flags=re.ASCII)[:200]
+            name = as_file_name(slot.name)[:200]
             while name.lower() in names:  # Some file systems ignore case.
                 name += "_"
             names[name.lower()] = name
@@ -92,13 +92,13 @@ class Manifest:
             if [f.name for f in files] != [f.name for f in cls.for_form(form).files] or not all(
                 type(number) is int and number >= 0 for number in numbers
             ):
-                raise ValueError("its list of files is impossible")
+                raise ValueError("its list of files is invalid")
             return cls(form, files, stored["rows"], dict(stored["notes"]))
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise core.DataError(f"Cannot use {path}: {error}.") from None
 
     def write(self, path: str, *, durable: bool = True) -> None:
-        """Writes it whole, or not at all."""
+        """Writes the manifest atomically."""
         stored = {"format": _FORMAT, "format_version": _VERSION, **dataclasses.asdict(self)}
         stored["form"] = self.form.as_json()
         with storage.atomic_write(path, durable=durable) as file:
@@ -117,6 +117,11 @@ class Manifest:
         return sum(s.item_size * f.items for s, f in zip(slots(self.form), self.files, strict=True))
 
 
+def as_file_name(text: str) -> str:
+    """Replaces the characters that are unsafe in a file's name, or that would hide the file."""
+    return re.sub(r"^\W|[^\w.-]", "_", text, flags=re.ASCII)
+
+
 def _header(slot: Slot, items: int) -> bytes:
     """Returns NumPy's header, which has the same length for any number of items."""
     fields = {"descr": slot.dtype.str, "fortran_order": False, "shape": (items, *slot.shape)}
@@ -130,7 +135,7 @@ def as_bytes(array: core.Array) -> memoryview:
 
 
 class Writer:
-    """Appends rows to a folder's files, after those that `manifest` counts, and keeps that up to date."""
+    """Appends rows to a folder's files, after the rows that `manifest` counts, and updates `manifest`."""
 
     def __init__(self, folder: str, manifest: Manifest) -> None:
         self._manifest = manifest
@@ -145,7 +150,7 @@ class Writer:
             size = len(_header(slot, 0)) + file.items * slot.item_size
             with open(path, "ab") as opened:
                 if file.items and opened.tell() < size:
-                    raise core.DataError(f"{path} has lost rows.")
+                    raise core.DataError(f"{path} has fewer rows than were written to it.")
                 opened.truncate(size)
             if slot.splits and not file.items:
                 self._append(path, file, np.zeros(1, np.int64))
@@ -159,7 +164,7 @@ class Writer:
         self._manifest.rows += rows
 
     def flush(self, *, durable: bool) -> None:
-        """Makes each file a whole array of the rows so far."""
+        """Updates the headers, so that each file is a valid array of the rows so far."""
         for path, slot, file in self._columns:
             with open(path, "r+b", buffering=0) as opened:
                 opened.write(_header(slot, file.items))
@@ -188,7 +193,7 @@ def arrays(
             header, start = _read_header(opened), opened.tell()
             if header != (shape, False, slot.dtype) or stamp.size != start + size:
                 raise core.DataError(
-                    f"{path} is cut or was replaced: it should hold {slot.dtype} of shape {shape}."
+                    f"{path} was truncated or replaced: it should hold {slot.dtype} of shape {shape}."
                 )
             if check_all or size <= _ALWAYS_CHECKED:
                 _check(opened, file, size)
@@ -221,7 +226,7 @@ def _check(opened: BinaryIO, file: File, size: int) -> None:
 
 
 def _check_once(opened: BinaryIO, file: File, size: int, stamp: storage.Stamp) -> None:
-    """Notes in the cache that a copy is whole."""
+    """Verifies a copied file's checksum, and records that in the cache so that it is not verified again."""
     cache = storage.Cache.from_environment()
     name = f"{core.digest(storage.identity(opened.name), stamp, file.crc32)}.checked"
     if not os.path.exists(cache.path(name)):

@@ -19,16 +19,16 @@ _NUMBERS = "biufcmM"
 
 @dataclasses.dataclass(frozen=True)
 class Form:
-    """One node of a batch.
+    """Describes one node of a batch: a container or a leaf.
 
     Attributes:
-        kind: "arrays" is an object array of arrays, as images of varying size are.
-        inner: The forms of a dict's or a tuple's items, or that of a leaf's values.
-        keys: Those of a dict.
-        dtype: That of an "array".
-        shape: That of one row.
-        rank: The axes of each of the "arrays".
-        empty: Whether it held no value. Its dtype then says little, since `[]` becomes float64.
+        kind: The type of node. "arrays" is an object array of arrays, such as images of varying size.
+        inner: The forms of a dict's or a tuple's items, or the form of a leaf's values.
+        keys: The keys of a dict.
+        dtype: The dtype of an "array".
+        shape: The shape of one row.
+        rank: The number of axes of each of the "arrays".
+        empty: Whether it held no value. Its dtype is then unreliable, since `[]` becomes float64.
     """
 
     kind: Kind
@@ -76,7 +76,7 @@ class Form:
 
 
 def as_batch(value: Any, path: str = "") -> core.Batch:
-    """Returns what a function gave as a batch: lists become leaves, and text becomes bytes."""
+    """Converts a function's result to a batch: lists become leaves, and text becomes bytes."""
     if isinstance(value, Mapping):
         return {key: as_batch(item, nest.join(path, key)) for key, item in value.items()}
     if isinstance(value, tuple):
@@ -103,12 +103,12 @@ def as_batch(value: Any, path: str = "") -> core.Batch:
                 return core.object_array(encoded).reshape(array.shape)
             if array.ndim == 1 and isinstance(items[0], list | int | float | np.generic):
                 return as_batch(items, path)
-        found = f"{array.dtype} of shape {array.shape}"
+        found = f"is {array.dtype} of shape {array.shape}"
     except (ValueError, TypeError, OverflowError) as error:
-        found = f"not so: {str(error).rstrip('.')}"
+        found = f"does not: {str(error).rstrip('.')}"
     raise core.ArgumentTypeError(
-        f"{repr(path) if path else 'The batch'} cannot be stored. A leaf has a number, a string or "
-        f"an array of them for each row, and this {type(value).__name__} is {found}."
+        f"{repr(path) if path else 'The batch'} cannot be stored. A leaf must have a number, a "
+        f"string or an array of them for each row, but this {type(value).__name__} {found}."
     )
 
 
@@ -144,7 +144,9 @@ def form_of(batch: core.Batch, path: str = "") -> Form:
     """Returns the form of what `as_batch` gave."""
     if isinstance(batch, dict):
         if not all(isinstance(key, str | int) for key in batch):
-            raise core.ArgumentTypeError(f"Stored keys are strings or integers, not {[*batch]}.")
+            raise core.ArgumentTypeError(
+                f"To be stored, a batch's keys must be strings or integers, not {[*batch]}."
+            )
         inner = tuple(form_of(item, nest.join(path, key)) for key, item in batch.items())
         return Form("dict", inner, tuple(batch))
     if isinstance(batch, tuple):
@@ -220,7 +222,7 @@ def _scalars_of(form: Form) -> Form:
 
 
 def _rank(form: Form) -> int:
-    """Returns the axes of a row, or 0 unless each row is one array."""
+    """Returns the number of axes of a row, or 0 unless each row is one array."""
     if form.kind == "ragged":
         return 0 if form.inner[0].inner else 1 + len(form.inner[0].shape)
     if form.kind == "arrays":

@@ -166,7 +166,7 @@ DAMAGE = {
 
 @pytest.mark.parametrize("name", ["tokens.values.npy", "id.npy", "feedline.json"])
 @pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.filterwarnings("ignore:.*made again")
+@pytest.mark.filterwarnings("ignore:.*will run again")
 def test_a_damaged_folder_is_refused_and_made_again(stored, monkeypatch, name, damage):
     monkeypatch.setattr(_folder, "_ALWAYS_CHECKED", 1000)
     (stored / "notes.txt").write_text("mine")

@@ -10,7 +10,7 @@
 namespace feedline::pipeline {
 namespace {
 
-// The runs lie at random places, so the start of each is fetched this many runs early.
+// The runs are scattered in memory, so the start of each is prefetched this many runs early.
 constexpr size_t kRunsAhead = 8;
 
 // Linux cuts a request down to the device's read-ahead, which is seldom less than this.

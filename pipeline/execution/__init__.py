@@ -1,1 +1,1 @@
-"""Making batches, ahead of their use, and handing them out."""
+"""Makes batches ahead of time, on threads or in worker processes, and delivers them in order."""

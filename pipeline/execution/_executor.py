@@ -1,4 +1,4 @@
-"""How a Loader's batches get made, and what it keeps from one pass to the next."""
+"""Starts the threads or workers for a pass, and keeps what the next pass can reuse."""
 
 import dataclasses
 from collections.abc import Callable
@@ -13,13 +13,18 @@ from feedline.pipeline.execution._steps import Steps
 _MOST_DEFAULT_THREADS = 16
 
 
+def default_threads() -> int:
+    """Returns the number of threads for a Loader or a scan whose caller did not choose one."""
+    return min(core.usable_cpus(), _MOST_DEFAULT_THREADS)
+
+
 @dataclasses.dataclass
 class Executor:
-    """The options that decide speed and never a batch. A pickled copy starts with no history.
+    """The options that affect speed but never a batch's content. Pickling drops the other fields.
 
     Attributes:
         step_bytes: The memory that a step took in the latest pass.
-        idle: The worker processes that finished a pass, and wait for the next.
+        idle: The worker processes that have finished a pass and are waiting for the next.
     """
 
     steps: Steps
@@ -36,9 +41,7 @@ class Executor:
     @property
     def threads(self) -> int:
         """The number of threads, where there are no workers."""
-        if self.chosen_threads is None:
-            return min(core.usable_cpus(), _MOST_DEFAULT_THREADS)
-        return self.chosen_threads
+        return default_threads() if self.chosen_threads is None else self.chosen_threads
 
     def start(
         self,
@@ -47,12 +50,12 @@ class Executor:
         workers: int,
         before_step: Callable[[int], object] | None,
     ) -> Prefetcher | Maker:
-        """Starts to make these steps ahead. With no threads, it returns a Maker for the caller's own."""
+        """Starts prefetching these steps. With no threads, returns a Maker to run on the caller's thread."""
         self.tally.threads, self.tally.workers = self.threads, workers
         if workers:
             from feedline.pipeline.execution import _workers  # Slow to import.
 
-            makers = _workers.hire(workers, self.idle, self.steps, before_step)
+            makers = _workers.start(workers, self.idle, self.steps, before_step)
         else:
             makers = [Maker(self.steps, start, stop)] * self.threads
         if stop is not None and not workers:

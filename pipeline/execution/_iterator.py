@@ -1,4 +1,4 @@
-"""One pass over a Loader, and the position that it moves."""
+"""The iterator over one pass of a Loader, and the position that it advances."""
 
 from __future__ import annotations
 
@@ -26,23 +26,24 @@ class Cursor:
 
 
 class LoaderIterator(Iterator[core.Batch]):
-    """One pass, or the rest of one. Its threads end with it, or when it is dropped or closed.
+    """Iterates over one pass of a Loader, or the rest of one. `iter(loader)` returns it.
 
-    Several threads may call `next()`, and each batch goes to one of them. After an error or Ctrl-C
-    it stays at the step that failed, and `next()` tries that step again.
+    Its threads stop when the pass ends, or when the iterator is closed or garbage-collected. It is also a
+    context manager. Several threads may call `next()`, and each batch goes to one of them. After an error
+    or Ctrl-C, the next call tries the same step again.
 
-    `next()` is `fetch()` and then `advance()`. What reads ahead of the user calls them apart, so
-    that the loader's state counts only the batches that have reached the user.
+    `next()` is `fetch()` followed by `advance()`. Code that reads ahead of the training loop calls them
+    separately, so that the Loader's state counts only the batches that have reached the loop.
 
     Args:
-        loader: What it iterates.
+        loader: The Loader to iterate over.
         start: The first step.
-        workers: The number of worker processes, in place of the Loader's.
-        before_step: Is called in a worker process with each step that it is about to make.
+        workers: The number of worker processes. The default is the Loader's.
+        before_step: A function that a worker calls with each step before it makes that batch.
 
     Attributes:
-        step: The step after the last one that was handed out.
-        stop: The step at which the pass ends, or None.
+        step: The step after the last batch that was delivered.
+        stop: The step at which the pass ends, or None if it never ends.
     """
 
     def __init__(
@@ -72,7 +73,7 @@ class LoaderIterator(Iterator[core.Batch]):
             return batch
 
     def fetch(self) -> core.Batch:
-        """Returns a further batch, and does not count it as handed out yet."""
+        """Returns the next batch, without counting it as delivered."""
         if not self._ready:
             self._refill()
         batch, rows, size, skipped = self._ready.popleft()
@@ -87,18 +88,18 @@ class LoaderIterator(Iterator[core.Batch]):
         return batch
 
     def advance(self) -> None:
-        """Counts one more batch as handed out."""
+        """Counts one more batch as delivered, which advances the Loader's state."""
         self._cursor.step = self.step = self.step + 1
         if self.step == self.stop:
             self._cursor.start = self.step
             self.close()
 
     def state_dict(self) -> dict[str, Any]:
-        """Returns the loader's state after the batches that this iterator has handed out."""
+        """Returns the Loader's state after the batches that this iterator has delivered."""
         return self._loader.state_dict(self.step)
 
     def close(self) -> None:
-        """Ends the threads and drops what was not handed out. `next()` would make it again."""
+        """Stops the threads and discards the undelivered batches. A later `next()` makes them again."""
         with self._lock.unless_stuck() as free:
             if free:
                 self._fetched = self.step
@@ -151,7 +152,7 @@ class LoaderIterator(Iterator[core.Batch]):
                 return started.make(range(step, step + 1))
             self._prefetcher = started
             self._close_prefetcher = weakref.finalize(self, self._prefetcher.close)
-            self._close_prefetcher.atexit = False  # They are then closed all at once.
+            self._close_prefetcher.atexit = False  # At exit, _close_all closes them together.
         run = self._prefetcher.take()
         executor.step_bytes = self._prefetcher.step_bytes
         executor.tally.short_of_memory = self._prefetcher.short_of_memory

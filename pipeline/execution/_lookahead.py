@@ -1,4 +1,4 @@
-"""Tells a source which rows come next, while it says that this helps."""
+"""Tells a source which rows will be read next, for as long as the source asks for such hints."""
 
 import threading
 import time
@@ -9,15 +9,15 @@ from feedline.pipeline.orders._schedule import positions_of
 # A source whose data is in memory is asked again only this often.
 _SECONDS_BETWEEN_OFFERS = 0.05
 
-# What is read ahead is wasted if the loop ends early, so it is at most this share of what has been read.
+# Reading ahead is wasted if the loop ends early, so it is limited to this fraction of the steps so far.
 SHARE_AHEAD = 1 / 8
 
 
 class Lookahead:
-    """The hints of one pass, from step `start` up to `stop`. Thread-safe.
+    """Calls a source's `prefetch_rows` during one pass, from step `start` up to `stop`. Thread-safe.
 
     Attributes:
-        rows_wanted: How far ahead the source last asked to be told. It is 0 if its data is in memory.
+        rows_wanted: How many rows of notice the source last asked for. It is 0 if its data is in memory.
     """
 
     def __init__(self, steps: Steps, start: int, stop: int | None) -> None:
@@ -28,15 +28,15 @@ class Lookahead:
         self._next_offer = 0.0
 
     def before(self, run: range) -> None:
-        """Gives the source the rows of these steps, unless it has them, and those of some more."""
+        """Announces the rows of these steps, if that has not been done, and those of some later steps."""
         if not self.rows_wanted and time.monotonic() < self._next_offer:
             return
-        # A thread whose own rows are still being hinted at must wait, or they would be fetched twice.
+        # A thread must wait until its own rows have been announced, or they would be fetched twice.
         if not self._lock.acquire(blocking=self._told < run.stop):
             return
         try:
             self._tell(run)
-        except Exception:  # It comes up again when the rows are read.
+        except Exception:  # The error is raised again when the rows are read.
             self.rows_wanted = 0
         finally:
             self._next_offer = time.monotonic() + _SECONDS_BETWEEN_OFFERS
@@ -48,9 +48,9 @@ class Lookahead:
             self.rows_wanted // schedule.batch_size, int(SHARE_AHEAD * (run.start - self._start))
         )
         stop = run.stop + ahead if self._stop is None else min(run.stop + ahead, self._stop)
-        # Hints come in portions, since each has a cost of its own.
+        # Each hint has a fixed cost, so several steps are announced together.
         if self._told < run.stop or stop - self._told > ahead // 4:
-            # Threads arrive out of turn, so steps are passed over only after a pause in the hints.
+            # Threads arrive out of order, so earlier steps are skipped only if hints were paused.
             paused = not self.rows_wanted and self._told > self._start
             first = max(self._told, run.start) if paused else self._told
             positions = positions_of(schedule.spans(range(first, stop)))

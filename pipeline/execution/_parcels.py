@@ -29,7 +29,7 @@ def write(descriptor: int, value: Any, *, job: bool = False) -> None:
     Args:
         descriptor: The file.
         value: Anything that cloudpickle takes, closures included.
-        job: Whether it is what a parent gives its workers.
+        job: True for a parent's job for its workers, and false for a worker's reply.
     """
     stream, arrays = io.BytesIO(), []
 
@@ -51,7 +51,7 @@ def write(descriptor: int, value: Any, *, job: bool = False) -> None:
 
 
 def read(descriptor: int) -> Any:
-    """Returns the value, in memory of its own, so that the file can be used again."""
+    """Returns a copy of the value, so that the file can be reused."""
     with open(descriptor, "rb", closefd=False) as file:
         sizes, parts = _sizes(file), []
         for start, size in zip(_starts(sizes), sizes, strict=True):
@@ -86,8 +86,8 @@ def _starts(sizes: list[int]) -> Iterator[int]:
         end = start + size
 
 
-# A class that cannot be imported, such as the main script's, goes to a worker as a copy. Coming back,
-# that copy would overwrite the methods of the original, so it returns as a number.
+# A class that cannot be imported, such as the main script's, is sent to a worker as a copy. If that copy
+# were sent back, it would overwrite the methods of the original, so replies refer to it by its id.
 _CLASSES_SENT: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
 _CLASSES_RECEIVED: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()
 
@@ -95,7 +95,7 @@ _CLASSES_RECEIVED: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDiction
 class _JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def dump(self, value: Any) -> None:
         self._classes: dict[int, type] = {}
-        super().dump(_Call(_received, value, self._classes))  # The first fills the second.
+        super().dump(_Call(_received, value, self._classes))  # Pickling `value` fills the dict.
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type) and (
@@ -105,7 +105,7 @@ class _JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif value is flags.FLAGS:
             return pkgutil.resolve_name, ("absl.flags:FLAGS",)
         elif type(value) in (np.ndarray, np.memmap) and value.size:
-            # A view of a mapped file goes by name, since it may be larger than memory.
+            # A view of a mapped file is sent as the file's name, since it may be larger than memory.
             whole = value
             while isinstance(whole.base, np.ndarray):
                 whole = whole.base

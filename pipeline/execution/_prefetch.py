@@ -1,4 +1,7 @@
-"""Threads that have batches made ahead of the consumer, and hand them over in order."""
+"""Threads that make batches ahead of the consumer, and deliver them in order.
+
+The unit of work is a run: one or more consecutive steps.
+"""
 
 import atexit
 import collections
@@ -15,7 +18,7 @@ from feedline import core
 from feedline.pipeline.execution._lookahead import SHARE_AHEAD, Lookahead
 from feedline.pipeline.execution._steps import Run, Steps
 
-# Waking a thread costs as much as reading a few hundred small records, so a worker takes a run of
+# Waking a thread costs as much as reading a few hundred small records, so a thread takes a run of
 # steps that lasts about this long. The length of a run affects speed only.
 _SECONDS_PER_RUN = 0.002
 _LONGEST_RUN = 128
@@ -29,10 +32,11 @@ _BYTES_PER_RUN_OF_SINGLE_STEPS = 9 << 20
 _SOURCES_PER_RUN = 4
 _MOST_SCALE = 64
 
-# Until the first batch shows how large they are, a further one is begun only after a wait, which grows.
+# Until the first batch is done, the memory per batch is unknown. So further batches are started one at a
+# time, after waits that grow by this factor.
 _RAMP_SECONDS, _RAMP_GROWTH = 0.25, 1.5
 
-# After a large batch, the expected size falls to this share with each smaller one.
+# After a large batch, the expected size decays by this factor with each run of smaller ones.
 _FORGETTING = 0.9
 
 # A thread cannot be interrupted inside a read, so nobody waits for it for longer than this.
@@ -50,8 +54,8 @@ class Maker:
         self._steps, self.single = steps, not steps.joinable
         hinted = steps.source.prefetch_rows is not None
         self._lookahead = Lookahead(steps, start, stop) if hinted else None
-        # A joined read alone is timed on the processor, so that waiting for the GIL does not shorten
-        # the runs just when long ones help most. Anything else may be waiting on purpose.
+        # A run that is a single read is measured in CPU time, so that waiting for the GIL does not
+        # shorten the runs just when long ones help most. Other runs may be waiting for I/O.
         self.timed_on_processor = steps.joinable and steps.transform is None
 
     @property
@@ -60,20 +64,20 @@ class Maker:
         return bool(self._lookahead and self._lookahead.rows_wanted)
 
     def prepare(self) -> None:
-        """Gets ready, before the first run."""
+        """Is called on the maker's thread before its first run."""
 
     def make(self, steps: range, wanted: Callable[[int], bool] = lambda _: True) -> Run:
-        """Returns a run."""
+        """Makes the batches of these steps, stopping early at a step that is not `wanted`."""
         if self._lookahead:
             self._lookahead.before(steps)
         return self._steps.make(steps, wanted)
 
     def release(self, *, finished: bool) -> None:
-        """Ends its work. `finished` says that all the steps were made and taken."""
+        """Frees its resources. `finished` is true if all the steps were made and consumed."""
 
 
 class Limits(NamedTuple):
-    """The most to hold, made or in the making. If `batches` is None, it is two runs a thread."""
+    """The limits on batches that are ready or in progress. `batches=None` allows two runs per thread."""
 
     batches: int | None
     bytes: int
@@ -188,7 +192,7 @@ class Prefetcher:
                 thread.join(max(0, deadline - time.monotonic()))
 
     def _submit(self, most_runs: int = 1) -> None:
-        """Hands out runs up to the limits, or up to `most_runs` while their size is unknown."""
+        """Queues runs up to the limits, or up to `most_runs` while their size is unknown."""
         if self.step_bytes:
             most_runs = max(1, self._most_bytes // (self.step_bytes * self._run_length))
             self.short_of_memory = most_runs < min(len(self._threads), self._depth)

@@ -1,4 +1,4 @@
-"""What a worker takes over from its parent, besides the source and the transform."""
+"""The environment that a worker copies from its parent, besides the source and the transform."""
 
 import argparse
 import dataclasses
@@ -19,12 +19,12 @@ _MOST_ITEMS = 1000
 
 @dataclasses.dataclass(frozen=True)
 class Setting:
-    """What a worker takes over from its parent, so that it finds the same files and modules.
+    """The parent's environment, which a worker adopts so that it finds the same files and modules.
 
     Attributes:
-        modules: The file and the folders of each of the parent's modules. They serve for those that
-            `path` does not lead to, such as a test or a config file that was loaded by its path.
-        values: The plain globals of the user's own modules, which the program may have set.
+        modules: The file and the folders of each of the parent's modules. They locate modules that are
+            not on `path`, such as a test or a config file that was loaded by its file name.
+        values: The plain globals of the user's own modules, which the program may have changed.
         flags: The values of abseil's flags, if they have been parsed.
     """
 
@@ -67,7 +67,7 @@ class Setting:
         for name in self.values.keys() & sys.modules.keys():
             vars(sys.modules[name]).update(self.values[name])
         for name, value in self.flags.items():
-            if name not in flags.FLAGS:  # The main script's own, which never runs here.
+            if name not in flags.FLAGS:  # Defined by the main script, which never runs here.
                 flags.DEFINE_string(name, None, "", allow_override=True)
             if flags.FLAGS[name].value != value:
                 flags.FLAGS[name].value = value

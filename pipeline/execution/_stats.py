@@ -1,4 +1,4 @@
-"""Where a Loader's time goes."""
+"""Measures where a Loader's time goes, and suggests a remedy."""
 
 import dataclasses
 
@@ -13,17 +13,17 @@ _LEAST_BUSY_WITH_GIL, _MOST_BUSY_WITH_GIL = 0.7, 1.25
 
 @dataclasses.dataclass(frozen=True)
 class LoaderStats:
-    """What a Loader has done so far, over all its passes. `print` shows it as a table.
+    """The totals that `Loader.stats()` returns, over all passes so far. `print` shows them as a table.
 
     Attributes:
-        batches: How many were handed out.
-        rows: The rows in them, less the padding.
-        bytes: Their size in memory.
-        seconds: The time within passes, from the first `next()` of each to its latest batch.
-        wait_seconds: How much of that the consumer spent waiting for a batch.
-        read_seconds: The time in the source, added up over all threads or workers.
-        transform_seconds: The same for the transform.
-        advice: What would help most, in one line.
+        batches: The number of batches that were delivered.
+        rows: The number of rows in those batches, not counting padding.
+        bytes: The size of those batches in memory.
+        seconds: The elapsed time from the first `next()` of a pass to its latest batch, summed over passes.
+        wait_seconds: The part of `seconds` that your loop spent waiting for a batch.
+        read_seconds: The time spent reading the source, summed over all threads or workers.
+        transform_seconds: The time spent in the transform, summed over all threads or workers.
+        advice: One line that names the likely bottleneck and what to try.
     """
 
     batches: int
@@ -37,17 +37,17 @@ class LoaderStats:
 
     @property
     def wait_share(self) -> float:
-        """The share of the time that the consumer waited, from 0 to 1."""
+        """The fraction of the time that your loop spent waiting for a batch, from 0 to 1."""
         return min(1.0, self.wait_seconds / (self.seconds or 1))
 
     @property
     def rows_per_second(self) -> float:
-        """The rate at which rows were handed out."""
+        """The number of rows delivered per second."""
         return self.rows / (self.seconds or 1)
 
     @property
     def bytes_per_second(self) -> float:
-        """The same in bytes."""
+        """The number of bytes delivered per second."""
         return self.bytes / (self.seconds or 1)
 
     def __str__(self) -> str:
@@ -55,8 +55,8 @@ class LoaderStats:
             f"Batches    {self.batches:,} in {self.seconds:.2f} s\n"
             f"Speed      {self.rows_per_second:,.0f} rows/s, {self.bytes_per_second / 1e6:,.1f} MB/s\n"
             f"Waited     {self.wait_share:.0%} of the time\n"
-            f"Reading    {self.read_seconds:.2f} s\n"
-            f"Transform  {self.transform_seconds:.2f} s\n"
+            f"Reading    {self.read_seconds:.2f} s, summed over threads or workers\n"
+            f"Transform  {self.transform_seconds:.2f} s, summed over threads or workers\n"
             f"Advice     {self.advice}"
         )
 
@@ -73,7 +73,7 @@ class Tally:
     read_seconds: float = 0
     transform_seconds: float = 0
     cpu_seconds: float = 0
-    # How the latest pass was made.
+    # These describe the latest pass.
     threads: int = 0
     workers: int = 0
     short_of_memory: bool = False
@@ -85,25 +85,25 @@ class Tally:
 
     @property
     def advice(self) -> str:
-        """What would help most."""
+        """The likely bottleneck, and what to try."""
         if not self.batches:
-            return "No batch has been handed out yet."
+            return "No batch has been delivered yet."
         if self.wait_seconds <= _SMALL_SHARE * self.seconds:
-            return "The Loader keeps up, so a faster one would not speed up the loop."
+            return "The Loader keeps up with your loop, so tuning it would not help."
         stage = "The transform" if self.transform_seconds > self.read_seconds else "Reading"
         makers, option = (self.workers, "workers") if self.workers else (self.threads, "threads")
         processors, busy = core.usable_cpus(), self.cpu_seconds / self.seconds
         if not makers:
-            return "Each batch is made inside next(). Leave threads= out, to make them ahead."
+            return "With threads=0, no batch is prepared in advance. Remove that argument."
         if self.short_of_memory:
-            return f"The batches are so large that some {option} are idle. Raise prefetch_bytes."
+            return f"The memory limit keeps some {option} idle. Increase prefetch_bytes."
         if (
             self.cpu_seconds < (self.read_seconds + self.transform_seconds) / 2
             and busy < _LEAST_BUSY_WITH_GIL
         ):
-            return f"{stage} mostly waits, as for a disk or a network. Raise {option}."
+            return f"{stage} mostly waits, probably for a disk or a network. Use more {option}."
         if not self.workers and min(makers, processors) > 1 and busy < _MOST_BUSY_WITH_GIL:
             return f"{stage} seems to hold the GIL. Try workers={processors}."
         if makers < processors:
-            return f"{stage} takes the most time, and processors are free. Raise {option}."
-        return f"{stage} takes the most time, and the processors are busy. Make it cheaper."
+            return f"{stage} takes the most time, and some processors are idle. Use more {option}."
+        return f"{stage} takes the most time, and all processors are in use. Reduce its work."

@@ -17,13 +17,14 @@ from feedline.pipeline.orders._order import Int64s, Order
 from feedline.pipeline.orders._schedule import Schedule, positions_of
 
 MASK = "_mask"
+"""The key of the boolean leaf that is false for padded and damaged rows, and true for real ones."""
 
 _STEPS_AHEAD = 4
 _MOST_INDICES_NOTED = 64
 
 
 Made: TypeAlias = tuple[core.Batch, int, int, int]
-"""A finished batch, its rows less the padding, its bytes, and how many rows were damaged."""
+"""A finished batch, its number of real rows, its size in bytes, and its number of damaged rows."""
 
 
 class _StoppedError(core.FeedlineError, RuntimeError):
@@ -32,16 +33,16 @@ class _StoppedError(core.FeedlineError, RuntimeError):
 
 @dataclasses.dataclass
 class Run:
-    """What came of some consecutive steps.
+    """The outcome of some consecutive steps.
 
     Attributes:
-        made: Their batches, up to the first that failed.
-        error: Why that one failed.
-        read_seconds: The time in the source.
-        transform_seconds: The time in the transform.
-        seconds: The whole time.
-        cpu_seconds: How much of that was spent on a processor.
-        read_bytes: The size of what the source gave.
+        made: Their batches, up to the first step that failed.
+        error: The error of that step.
+        read_seconds: The time spent in the source.
+        transform_seconds: The time spent in the transform.
+        seconds: The total time.
+        cpu_seconds: The total CPU time.
+        read_bytes: The size of the data that the source returned.
     """
 
     made: list[Made] = dataclasses.field(default_factory=list)
@@ -90,7 +91,7 @@ class Steps:
         parts = None
         if len(steps) > 1 and self.joinable and all(spans):
             sizes = [len(span) for span in spans]
-            with contextlib.suppress(Exception):  # It comes up again below, at its own step.
+            with contextlib.suppress(Exception):  # It is raised again below, at its own step.
                 parts = batches.split(self._read(run, indices), sizes)
             if parts and self.transform is None and not self._masks:
                 shares = (run.read_bytes * size // len(indices) for size in sizes)
@@ -167,7 +168,7 @@ class Steps:
         return batch
 
     def _intact(self, run: Run, step: int, positions: Int64s, indices: Int64s) -> core.Array:
-        """Returns which of these can be made. Halving finds them through any wrapper or transform."""
+        """Returns which rows are undamaged. Bisection finds them through any wrapper or transform."""
         try:
             self._rows(run, step, positions, indices)
         except core.DamagedDataError:
@@ -184,7 +185,7 @@ class Steps:
         if self.transform is None:
             none = np.zeros(0, np.int64)
             return self._rows(run, step, none, none)
-        # A transform of no rows cannot show its shapes, so it gets one that is then cut off.
+        # A transform of no rows would not reveal its shapes, so it gets one row, which is then dropped.
         first = self.schedule.global_span(step).start
         for position in range(first, first + 2 * self.schedule.size):
             positions = np.array([position])
@@ -205,7 +206,8 @@ class Steps:
             with contextlib.suppress(Exception):
                 damaged = indices[~self._intact(Run(), step, positions, indices)].tolist()
                 note += (
-                    f" Damaged: {damaged} of {self.source!r}. skip_damaged=True masks such rows."
+                    f" The damaged indices are {damaged}, in {self.source!r}. "
+                    "Pass skip_damaged=True to mask such rows."
                 )
         if isinstance(error, MemoryError) and not isinstance(error, core.FeedlineError):
             cause, error = (
@@ -238,7 +240,7 @@ class Steps:
             mask = np.pad(intact, (0, self.schedule.batch_size - len(intact)))
         if not mask.all():
             batch = batches.spread(batch, mask)
-        # A mask that the batch brings along is now false in the new rows, too.
+        # If the batch has its own mask, `spread` has already made that false in the new rows.
         own = batch.get(MASK, mask)
         if getattr(own, "dtype", None) != np.bool_ or own.ndim != 1:
             raise core.ArgumentError(

@@ -27,7 +27,7 @@ running = False
 
 
 def main() -> None:
-    """Serves the parent, whose socket, file for replies and lifeline the arguments name."""
+    """Serves the parent. The arguments are the descriptors of the socket, the reply file and the lifeline."""
     global running
     running = True
     messages, replies, lifeline = map(int, sys.argv[1:4])
@@ -70,7 +70,7 @@ def _load(files: list[int]) -> Any:
         setting.adopt_values()
         return job
     except Exception as error:
-        error.add_note("While a worker unpickled the source and the transform.")
+        error.add_note("This happened while a worker was unpickling the source and the transform.")
         return error
     finally:
         for file in files:
@@ -102,7 +102,7 @@ def _reply(replies: int, run: Run) -> None:
 
 
 def _sendable(error: BaseException) -> BaseException:
-    """Returns an error that survives pickling, with its traceback as a note, since that does not."""
+    """Returns an error that survives pickling. Its traceback would not, so it is added as a note."""
     frames = traceback.TracebackException.from_exception(error)
     frames.__notes__ = None
     notes = [

@@ -79,10 +79,10 @@ class Worker:
         how = f"exited with status {status}"
         if status < 0:
             how = f"was killed by signal {-status} ({signal.strsignal(-status)})"
-            how += ", as happens when memory runs out" * (status == -signal.SIGKILL)
-        which = f"step {steps[0]}" if len(steps) == 1 else f"the steps {steps[0]} to {steps[-1]}"
+            how += ", which often means that memory ran out" * (status == -signal.SIGKILL)
+        which = f"step {steps[0]}" if len(steps) == 1 else f"steps {steps[0]} to {steps[-1]}"
         raise core.WorkerError(
-            f"The worker process {self._process.pid} {how}, while it was to make {which}. "
+            f"The worker process {self._process.pid} {how}, before it finished {which}. "
             "With workers=0 the same code runs in this process, where it is easier to debug."
         )
 
@@ -136,14 +136,14 @@ class _Remote(Maker):
             self._worker.kill()
 
 
-def hire(
+def start(
     count: int, idle: list[Worker], steps: Steps, before_step: Callable[[int], object] | None
 ) -> list[Maker]:
-    """Gives `steps`, as they are now, to workers. They go back into `idle` if they finish the pass."""
+    """Sends a copy of `steps` to `count` workers. Those that finish the pass are put back into `idle`."""
     if _worker_main.running:
         raise core.ArgumentError(
-            "A worker cannot have workers of its own. If it came here by importing your module, "
-            'put the code that iterates the Loader under `if __name__ == "__main__":`.'
+            "A worker cannot have workers of its own. If this happened while the worker imported your "
+            'module, put the code that iterates the Loader under `if __name__ == "__main__":`.'
         )
     with _shared_file() as job, _shared_file() as setting:
         _parcels.write(setting.fileno(), Setting.of_this_process())
@@ -151,8 +151,8 @@ def hire(
             _parcels.write(job.fileno(), (steps, before_step), job=True)
         except Exception as error:
             raise core.UnpicklableError(
-                f"Workers get a pickled copy of the source and the transform, and that failed: "
-                f"{error}. Open files and locks where they are used, or pass workers=0."
+                f"The source or the transform cannot be pickled for the workers: {error}. Open files "
+                "and create locks inside the function that uses them, or pass workers=0."
             ) from error
         idle[:] = [worker for worker in idle if worker.alive]
         workers = [idle.pop() if idle else Worker() for _ in range(count)]

@@ -58,7 +58,7 @@ def test_damaged_rows_are_masked_and_counted(place, way):
 
 @pytest.mark.parametrize("place", PLACES)
 def test_a_damaged_row_is_named(place):
-    with pytest.raises(core.DamagedDataError, match=r"Damaged: \[6\] of .*skip_damaged=True"):
+    with pytest.raises(core.DamagedDataError, match=r"indices are \[6\], in .*skip_damaged=True"):
         list(failing(place, core.DamagedDataError, [6]))
 
 

@@ -35,12 +35,12 @@ def test_what_was_made_ahead_is_not_counted():
     ("totals", "advice"),
     [
         ({"wait_seconds": 0.1}, "keeps up"),
-        ({"threads": 0}, "Leave threads= out"),
-        ({"short_of_memory": True}, "Raise prefetch_bytes"),
+        ({"threads": 0}, "With threads=0"),
+        ({"short_of_memory": True}, "Increase prefetch_bytes"),
         ({"read_seconds": 80, "transform_seconds": 0, "cpu_seconds": 2}, "Reading mostly waits"),
         ({"cpu_seconds": 10}, "transform seems to hold the GIL. Try workers=8"),
-        ({"workers": 2, "transform_seconds": 20, "cpu_seconds": 20}, "Raise workers"),
-        ({}, "Make it cheaper"),
+        ({"workers": 2, "transform_seconds": 20, "cpu_seconds": 20}, "Use more workers"),
+        ({}, "Reduce its work"),
     ],
 )
 def test_the_advice(monkeypatch, totals, advice):

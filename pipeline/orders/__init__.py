@@ -1,1 +1,1 @@
-"""Which example stands where in the stream, and which of them a step takes."""
+"""Decides the order of the examples, and which of them each step and process reads."""

@@ -15,27 +15,28 @@ _ROWS_PER_PART = 4096
 
 
 def check_buckets(boundaries: Sequence[int]) -> tuple[int, ...]:
-    """Returns the longest length of each bucket."""
+    """Validates the maximum length of each bucket, and returns the lengths as a tuple."""
     if isinstance(boundaries, str) or np.ndim(boundaries) != 1:
         raise core.BadArgumentError(f"Length buckets are a list of lengths, not {boundaries!r}.")
     checked = tuple(core.as_integer("A bucket's length", each, 1) for each in boundaries)
     if not checked or any(low >= high for low, high in itertools.pairwise(checked)):
-        raise core.ArgumentError(f"The buckets' lengths must rise, and {boundaries} do not.")
+        raise core.ArgumentError(
+            f"Length buckets must be one or more increasing lengths, not {boundaries}."
+        )
     return checked
 
 
 class BucketOrder(Order):
-    """Regroups each epoch of another order, whose full batches it sorts by bucket and cuts anew.
+    """Regroups each epoch of another order: sorts the rows of its full batches by bucket, and rebatches.
 
-    The rows of an epoch's incomplete batches stay where they are, so every example is as likely to
-    be dropped as before. Where two buckets meet, one batch holds both. It takes up to 30 bytes for
-    each example.
+    The rows of an epoch's incomplete batches stay where they are, so every example is equally likely to
+    be dropped. Where two buckets meet, one batch holds both. It takes up to 30 bytes for each example.
 
     Args:
         order: The order to regroup.
-        source: Gives the lengths.
-        boundaries: The longest length of each bucket. Longer examples make one more.
-        schedule: Says where batches start.
+        source: Provides the lengths.
+        boundaries: The maximum length of each bucket. Longer examples form one more bucket.
+        schedule: Determines where batches start.
         key: Shuffles the batches. If None, they go from the shortest bucket to the longest.
     """
 
@@ -49,7 +50,8 @@ class BucketOrder(Order):
     ) -> None:
         if schedule.endless:
             raise core.ArgumentError(
-                f"Length buckets regroup each epoch, and {source!r} has no epochs."
+                f"length_buckets cannot be used with {source!r}, because buckets regroup each epoch "
+                "and this source has no epochs."
             )
         self.sharded = order.sharded
         self._order, self._schedule, self._key = order, schedule, key

@@ -1,6 +1,6 @@
-"""Which example stands at each position of the global stream.
+"""Maps each position of the global stream to the index of an example.
 
-The stream is epoch after epoch: position `p` lies in epoch `p // len(source)`.
+The stream is all the epochs, one after the other: position `p` is in epoch `p // len(source)`.
 """
 
 import abc
@@ -23,7 +23,7 @@ _EPOCHS_KEPT = 3
 
 
 class Purpose(enum.IntEnum):
-    """The unrelated uses of a loader's one seed. Saved states rely on these numbers."""
+    """The independent uses of a Loader's seed. Saved states rely on these numbers."""
 
     ORDER = 0
     ROW_SEEDS = 1
@@ -35,12 +35,12 @@ class Purpose(enum.IntEnum):
 
 
 class Order(abc.ABC):
-    """A pure function from positions to indices. It pickles.
+    """A pure function from positions to indices. It can be pickled.
 
     Attributes:
-        sharded: Whether the source's shards are known. If not, a Loader hints at single rows.
-        sources: How many sources it draws on.
-        lanes: As a part of a mixture, position `p` belongs to lane `p % lanes`.
+        sharded: Whether the source's shards are known. If not, prefetch hints name single rows.
+        sources: The number of sources that it reads.
+        lanes: The number of lanes. Within a mixture, position `p` belongs to lane `p % lanes`.
     """
 
     sharded = True
@@ -56,9 +56,9 @@ class Order(abc.ABC):
         return positions // max(size, 1)
 
     def upcoming(self, positions: Int64s, stop: int | None) -> Int64s:
-        """Returns an index in each shard that follows those of `positions`, before `stop`.
+        """Returns one index in each shard that will be read soon after `positions`, and before `stop`.
 
-        An order that draws on all shards at once has none.
+        An order that reads all shards at once returns none.
         """
         return positions[:0]
 
@@ -114,7 +114,7 @@ class Lanes(Order):
         return self._order.epochs(self._inner(positions), size)
 
     def upcoming(self, positions: Int64s, stop: int | None) -> Int64s:
-        """Returns what the lanes of these positions have coming."""
+        """Returns one index in each of the next shards of these positions' lanes."""
         return self._order.upcoming(self._inner(positions), None)
 
     def _inner(self, positions: Int64s) -> Int64s:
@@ -134,7 +134,7 @@ def check_lanes(batch: int, lanes: int) -> None:
 
 
 class ByEpoch(Generic[_T]):
-    """Keeps what an order works out for each of the last few epochs. Thread-safe."""
+    """Caches a value for each of the most recently used epochs. Thread-safe."""
 
     def __init__(self) -> None:
         self._kept: dict[int, _T] = {}
@@ -150,7 +150,7 @@ class ByEpoch(Generic[_T]):
 
 
 def groups(labels: Int64s) -> Iterator[tuple[int, core.Array | slice]]:
-    """Yields each label that occurs, and where it does."""
+    """Yields each distinct label, with the rows that have it."""
     if len(labels) and labels.min() == labels.max():
         yield int(labels[0]), slice(None)
     elif len(labels):

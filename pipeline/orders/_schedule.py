@@ -14,9 +14,9 @@ Remainder: TypeAlias = Literal["keep", "drop", "pad"]
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
-    """The arithmetic of batches and epochs. Steps count on from one pass into the next.
+    """The arithmetic of batches and epochs. Steps keep counting from one pass to the next.
 
-    An `endless` source, a mixture, has no epochs, and so never a remainder.
+    An `endless` source, such as a mixture, has no epochs and therefore no remainder.
     """
 
     size: int
@@ -121,6 +121,6 @@ class Schedule:
 def positions_of(spans: list[range]) -> Int64s:
     """Returns the positions in these spans, one after the other."""
     start, stop = spans[0].start, spans[-1].stop
-    if sum(map(len, spans)) == stop - start:  # They adjoin.
+    if sum(map(len, spans)) == stop - start:  # They are contiguous.
         return np.arange(start, stop, dtype=np.int64)
     return np.concatenate([np.arange(span.start, span.stop, dtype=np.int64) for span in spans])

@@ -1,9 +1,9 @@
-"""A shuffle that keeps to a few shards at a time.
+"""A shuffle that reads only a few shards at a time.
 
-The shards are permuted once and laid end to end, and each lane owns a stretch of that as long as
-its part of an epoch. So lanes share at most the shards at their borders, and keep theirs in every
-epoch. In each epoch a lane permutes its shards, groups them into windows, and permutes the records
-within each window.
+The shards are permuted once and concatenated. Each lane owns a contiguous range of that sequence, as long
+as its part of an epoch. So lanes share only the shards at their borders, and own the same shards in every
+epoch. In each epoch a lane permutes its shards, groups them into windows, and permutes the records within
+each window.
 """
 
 import dataclasses
@@ -14,6 +14,7 @@ import numpy as np
 
 from feedline import core
 from feedline.pipeline import _native
+from feedline.pipeline.columns._flat import splits_of
 from feedline.pipeline.orders._order import ByEpoch, Int64s, Order, check_lanes, groups
 from feedline.pipeline.orders._schedule import Schedule
 
@@ -23,15 +24,16 @@ _OWNERS, _SHARDS, _RECORDS = range(3)
 
 @dataclasses.dataclass(frozen=True)
 class WindowShuffle:
-    """Shuffles the shards, and then the records within a few shards at a time.
+    """Shuffles the shards, and then the records within a window of a few shards at a time.
 
-    It is for data that is best read a whole shard at a time: compressed, or on a slow disk or server.
+    Pass it as a Loader's `shuffle` for data that is best read a whole shard at a time, because it is
+    compressed or on a slow disk or server. The source must have `shard_sizes`.
 
     Attributes:
-        shards: The most shards that one window holds.
-        lanes: The number of windows that are open at once. Each lane owns some shards and fills a
-            contiguous part of every global batch. With one for each host, a host reads only its
-            own shards. The order depends on `lanes`, and never on the number of hosts.
+        shards: The maximum number of shards in a window.
+        lanes: The number of windows that are open at once. Each lane owns some of the shards and fills a
+            contiguous part of every global batch. With one lane for each host, a host reads only its
+            own shards. The order depends on `lanes`, and not on the number of hosts.
     """
 
     shards: int = 8
@@ -42,7 +44,7 @@ class WindowShuffle:
             object.__setattr__(self, name, core.as_integer(name, getattr(self, name), 1))
 
     def describe(self, source: core.Source) -> str:
-        """Returns what a loader's state holds of this shuffle of `source`."""
+        """Returns the string that identifies this shuffle of `source` in a Loader's state."""
         layout = core.digest(_shard_sizes(core.as_source(source)).tolist())[:8]
         return f"window(shards={self.shards}, lanes={self.lanes}, layout={layout})"
 
@@ -63,10 +65,6 @@ def _shard_sizes(source: core.IndexableSource) -> Int64s:
 
 def _permutation(key: int, size: int) -> Int64s:
     return _native.shuffle(key, size, np.arange(size))
-
-
-def _bounds(sizes: Int64s) -> Int64s:
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 
 class _Plan(NamedTuple):
@@ -107,7 +105,7 @@ class WindowOrder(Order):
         self._keys = [_native.derive_key(key, use) for use in (_OWNERS, _SHARDS, _RECORDS)]
         sizes = _shard_sizes(source)
         shuffled = _permutation(self._keys[_OWNERS], len(sizes))
-        self._firsts, self._starts = _bounds(sizes)[shuffled], _bounds(sizes[shuffled])
+        self._firsts, self._starts = splits_of(sizes)[shuffled], splits_of(sizes[shuffled])
         self._plans: ByEpoch[_Plan] = ByEpoch()
 
     def indices(self, positions: Int64s) -> Int64s:
@@ -175,7 +173,7 @@ class WindowOrder(Order):
         return self._plans.get(epoch, self._make_plan)
 
     def _make_plan(self, epoch: int) -> _Plan:
-        lanes = _bounds(self._rows_before(epoch, np.array(self._size), np.arange(self.lanes)))
+        lanes = splits_of(self._rows_before(epoch, np.array(self._size), np.arange(self.lanes)))
         cuts = np.union1d(self._starts, lanes)
         shard = np.searchsorted(self._starts, cuts[:-1], "right") - 1
         firsts = self._firsts[shard] + cuts[:-1] - self._starts[shard]
@@ -187,5 +185,7 @@ class WindowOrder(Order):
                 # Of even size, since a last window of one shard would hardly be shuffled.
                 windows += np.array_split(pieces, -(-count // self._shards))
         order = np.concatenate(windows)
-        pieces = _bounds(np.diff(cuts)[order])
-        return _Plan(lanes, pieces[_bounds(np.array([*map(len, windows)]))], pieces, firsts[order])
+        pieces = splits_of(np.diff(cuts)[order])
+        return _Plan(
+            lanes, pieces[splits_of(np.array([*map(len, windows)]))], pieces, firsts[order]
+        )

@@ -1,4 +1,4 @@
-// Deals the positions of a stream to the sources of a mixture. Saved states rely on every bit.
+// Assigns the positions of a stream to a mixture's sources. Saved states rely on the exact result.
 
 #ifndef FEEDLINE_PIPELINE_ORDERS_DEALING_H_
 #define FEEDLINE_PIPELINE_ORDERS_DEALING_H_

@@ -1,6 +1,6 @@
 // The randomness of a Loader: keyed permutations and per-row seeds.
 //
-// Users' saved loader states rely on every bit of this. It must never change; a better shuffle
+// Users' saved loader states rely on the exact results. They must never change; a better shuffle
 // would be a new function behind a new version of the state.
 
 #ifndef FEEDLINE_PIPELINE_ORDERS_PERMUTATION_H_

@@ -1,1 +1,1 @@
-"""The one cached scan, which learns what cannot be known of a source without reading it."""
+"""Scans: cached, restartable reads of a whole source, for work that must be done before training."""

@@ -10,12 +10,12 @@ import numpy as np
 
 from feedline import core
 from feedline.pipeline._process import Process
+from feedline.pipeline.execution._executor import default_threads
 from feedline.pipeline.scans._parts import Parts
 from feedline.pipeline.scans._reading import Job
 
 _Results: TypeAlias = Callable[[range, Callable[[int], object]], Iterator[Any]]
 
-_MOST_DEFAULT_THREADS = 16
 _MOST_RAY_TASKS = 512
 
 
@@ -24,12 +24,12 @@ class _StoppedError(Exception):
 
 
 class Making:
-    """Makes the missing parts, along with any other process that is at the same scan.
+    """Makes the missing parts, together with any other process that is running the same scan.
 
     Args:
-        job: The work.
-        parts: Where it goes.
-        advance: Takes each number of rows that is done.
+        job: The work to do.
+        parts: Stores the results.
+        advance: Is called with the number of rows each time some are done.
     """
 
     def __init__(self, job: Job, parts: Parts, advance: Callable[[int], None]) -> None:
@@ -48,9 +48,10 @@ class Making:
         elif workers and missing:
             self._in_workers(missing, workers)
         if threads is None:
-            threads = min(core.usable_cpus(), _MOST_DEFAULT_THREADS)
+            threads = default_threads()
         try:
-            # What others are making is passed over at first, and taken up if they have died.
+            # The first round skips parts that other processes have claimed. The second waits for
+            # those, and makes them if their process has died.
             for wait in (False, True):
                 make = functools.partial(self._make, results, wait)
                 if threads:
@@ -112,9 +113,9 @@ class _PartsAsRows(core.IndexableSource):
 
 
 def _on_ray(job: Job) -> tuple[_Results, int]:
-    """Returns what stands in for `job.results`, and how many tasks the cluster can run at once.
+    """Returns a replacement for `job.results`, and the number of tasks that the cluster can run at once.
 
-    The batches come back through Ray's object store, so the cluster need not see the folder.
+    The batches come back through Ray's object store, so the cluster needs no access to the folder.
     """
     ray = core.require("ray", 'engine="ray"')
     shared = ray.put(job)

@@ -1,8 +1,8 @@
-"""Tells whether a scan is one that was done before.
+"""Decides whether a scan is the same as an earlier one, so that its result can be reused.
 
-A user's `version` is the promise that a function does what it did. Behind that stands a digest of
-the function itself: its code, and the values that it reads. A difference that does not matter only
-costs a scan, so whatever can be seen is counted.
+A user's `version` declares that a function has not changed. As a safeguard, the function is also hashed:
+its code, and the values that it reads. An irrelevant difference only costs another scan, so everything
+that can be inspected is included.
 """
 
 import contextlib
@@ -30,8 +30,8 @@ _PLAIN = (type(None), bool, int, float, complex, str, range, slice, type(...), n
 _SETTINGS = (*_PLAIN, bytes, list, tuple, enum.Enum)
 _BYTES_PER_UPDATE = 16 << 20
 
-# What a function changes as it runs, such as a counter or a memo, does not make it another one. This
-# maps each digest from after a scan to that from before it.
+# A function may change values as it runs, such as a counter or a memo, and is still the same function.
+# This maps the digest after each scan to the digest before it.
 _BEFORE: dict[str, str] = {}
 
 
@@ -39,7 +39,7 @@ class Identity:
     """The digest of some sources, functions and values.
 
     Attributes:
-        digest: The same in every process and run, as long as they are.
+        digest: A hash that is the same in every process and run, as long as they are unchanged.
         unversioned: Whether a user's function with no version is among them.
         unknown: A source among them that has no fingerprint, or None.
     """
@@ -52,7 +52,7 @@ class Identity:
         self.digest = _BEFORE.get(found, found)
 
     def note_changes(self) -> None:
-        """Is called after the functions have run."""
+        """Records that the values after the scan identify the same functions as those before it."""
         _BEFORE.setdefault(self._digest(self._parts, {}), self.digest)
 
     def _digest(self, value: Any, seen: dict[Any, Any]) -> str:
@@ -67,7 +67,7 @@ class Identity:
             seen[key] = value, "cycle"
             try:
                 parts = [self._digest(part, seen) for part in self._parts_of(value, seen)]
-            except RecursionError:  # What cannot be seen whole is never the same.
+            except RecursionError:  # A value that is too deep to inspect never matches.
                 parts = [os.urandom(16).hex()]
             seen[key] = value, core.digest(type(value).__qualname__, parts)
         found: str = seen[key][1]
@@ -130,7 +130,7 @@ class Identity:
 
 
 def _overrides(source: Any, name: str) -> bool:
-    """Whether a source has a member of its user's making."""
+    """Whether this member of a source was defined by the user, and not by feedline."""
     owner = next((kind for kind in type(source).__mro__ if name in vars(kind)), None)
     cached = isinstance(getattr(owner, name, None), functools.cached_property)
     if name in getattr(source, "__dict__", ()) and not cached:
@@ -201,7 +201,7 @@ def _parts_of_function(function: Any, *bound: Any) -> Iterator[Any]:
 
 
 def _whole(instance: Any) -> list[Any]:
-    """Returns all of a method's `self`, which may be the very object that is being described."""
+    """Returns a method's `self` with its state, since `self` may be the object that is being hashed."""
     described = callable(instance) and _is_users(type(instance).__call__)
     return [instance, *(_state_of(instance) if described else ())]
 
@@ -209,8 +209,8 @@ def _whole(instance: Any) -> list[Any]:
 def _attribute(value: Any, names: list[str]) -> Any:
     """Follows a chain of attributes, such as `options.length`.
 
-    Of a library it takes only settings, such as `flags.FLAGS.length`. It takes nothing of Python's
-    own modules, since `os.environ` and `sys.argv` always differ.
+    Within a library it returns only plain settings, such as `flags.FLAGS.length`. It does not enter
+    Python's standard modules, since `os.environ` and `sys.argv` differ from run to run.
     """
     found, in_library = value, False
     with contextlib.suppress(Exception):

@@ -15,7 +15,7 @@ from feedline.pipeline.scans._scan import scan
 def all_lengths(source: core.IndexableSource) -> core.Array:
     """Returns what `source.lengths` gives, or else the length of each row's longest sequence.
 
-    A damaged row counts as empty. Whoever reads it gets the error, or skips it.
+    A damaged row counts as empty here. The Loader raises the error, or skips the row, when it reads it.
     """
     measure = functools.partial(_measured, source)
     result = scan(

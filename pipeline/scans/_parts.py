@@ -27,7 +27,7 @@ _BYTES_PER_CHECKPOINT = 256 << 20
 
 
 class Skipped(NamedTuple):
-    """Stands among a part's batches for rows that were damaged."""
+    """Appears among a part's batches, to count the damaged rows that were left out."""
 
     rows: int
 
@@ -46,7 +46,7 @@ class Parts:
     """The parts within a result's folder. Any number of threads and processes may make them at once.
 
     Args:
-        folder: The result's.
+        folder: The result's folder.
         cuts: The row at which each part starts, and then the end.
         require_room: Is called with the bytes that have been made so far, and may raise.
     """
@@ -67,7 +67,7 @@ class Parts:
         return [part for part in range(first, len(self.cuts) - 1) if str(part) not in there]
 
     def make(self, part: int, results: Iterable[Any], *, wait: bool) -> bool:
-        """Stores a part, unless it is there. Returns False if another is at it, and `wait` is false."""
+        """Stores a part unless it exists. Returns False if it is being made elsewhere and `wait` is false."""
         path = self._path(part)
         with contextlib.ExitStack() as stack:
             try:
@@ -82,7 +82,7 @@ class Parts:
         return True
 
     def join(self, notes: dict[str, Any], advance: Callable[[int], None], *, durable: bool) -> None:
-        """Finishes the result. If a part is damaged, it removes that instead. No other may be at work."""
+        """Joins the parts, or removes a damaged one and returns early. The caller holds an exclusive lock."""
         try:
             manifest = self._joined() or self._start()
             writer = _folder.Writer(self._result, manifest)
@@ -116,13 +116,13 @@ class Parts:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _note(self, form: Form, size: int) -> None:
-        """Takes each batch that has rows, and fails now if the scan would do so at its end."""
+        """Checks each non-empty batch, so that a mismatch or a lack of memory fails early, not at the end."""
         with self._lock:
             self._form, self._size = merged(self._form or form, form), self._size + size
             self._require_room(self._size)
 
     def _start(self) -> Manifest:
-        """Returns the manifest of no rows, in a form that holds all the parts."""
+        """Returns an empty manifest whose form can hold the rows of all the parts."""
         form = fallback = None
         for part in range(len(self.cuts) - 1):
             for each in self._read(part, values=False):

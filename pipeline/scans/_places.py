@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from feedline import core, storage
 from feedline.pipeline.columns._columns import results_in
-from feedline.pipeline.columns._folder import MANIFEST, Manifest
+from feedline.pipeline.columns._folder import MANIFEST, Manifest, as_file_name
 
 LOCK = ".lock"
 
@@ -48,7 +48,7 @@ def scratch(parent: str | None) -> Iterator[str]:
 
 def in_path(path: str, version: object, key: str) -> str:
     """Returns the folder of a result within the user's `path`."""
-    label = re.sub(r"^\W|[^\w.-]", "_", str(version), flags=re.ASCII)[:64]
+    label = as_file_name(str(version))[:64]
     return os.path.join(path, f"{label}-{key[:16]}")
 
 
@@ -60,7 +60,7 @@ def notes_in(path: str) -> Iterator[tuple[str, dict[str, object]]]:
 
 
 def evict() -> None:
-    """Removes the results that were used longest ago, as needed, and what killed scans have left."""
+    """Removes the least recently used results until the rest fit, and the leftovers of killed scans."""
     if (root := _cache_root()) is None:
         return
     room, found = storage.Cache.from_environment().limit * _SHARE_OF_CACHE, []

@@ -1,4 +1,4 @@
-"""How a source is cut into parts, and a part into batches. Neither depends on who does the work."""
+"""Splits a source into parts, and a part into batches, independently of the threads, workers or engine."""
 
 import dataclasses
 import functools
@@ -27,7 +27,7 @@ _MOST_BYTES = 16 << 20
 
 
 def cuts_of(source: core.IndexableSource) -> list[int]:
-    """Returns the row at which each part starts, and then the end. A part keeps to one shard."""
+    """Returns the row at which each part starts, and then the end. No part spans two shards."""
     size = len(source)
     rows = int(np.clip(-(-size // _PARTS_AT_LEAST), *_ROWS_PER_PART))
     shards = [size] if source.shard_sizes is None else [int(n) for n in source.shard_sizes]
@@ -82,7 +82,7 @@ class Job:
             is_damage = isinstance(error, core.DamagedDataError)
             if not (is_damage and self.skip_damaged):
                 span = f"{indices[0]:,} to {indices[-1]:,}" if len(indices) else "(none)"
-                advice = " skip_damaged=True leaves damaged rows out." * is_damage
+                advice = " Pass skip_damaged=True to leave damaged rows out." * is_damage
                 error.add_note(f"While scanning the rows {span} of {self.source!r}.{advice}")
                 raise
         else:

@@ -1,6 +1,6 @@
-"""One pass over a source, whose result is kept.
+"""Reads a whole source once, and stores the result.
 
-The source is cut into parts. Each part's result is stored as soon as it is made, by whichever thread or
+The source is split into parts. Each part's result is stored as soon as it is made, by whichever thread or
 process claims it. When all are there, one process joins them into a folder of columns.
 """
 
@@ -28,21 +28,24 @@ _Result = TypeVar("_Result", bound=Columns)
 # Raise this when a release makes any scan, or any of feedline's sources, give other values.
 _GENERATION = 1
 
-# Each further round follows the finding of a damaged part.
+# A scan starts another round each time it finds a damaged part.
 _MOST_ROUNDS = 100
 
 
 class ScanOptions(TypedDict, total=False):
-    """What every scan takes. Only the last two can change its result.
+    """The keyword arguments that every scan accepts.
+
+    Only `batch_size` and `skip_damaged` can change the result.
 
     Attributes:
-        threads: How many parts are made at once: by default one for each processor, up to 16. With 0,
-            the caller's thread does all the work.
-        workers: The number of processes that make parts in place of the threads, for a function that
-            holds the GIL.
-        engine: "ray" makes the parts on the Ray cluster that the program is connected to.
-        batch_size: The rows that the function gets at a time. By default up to 1,024, or about 16 MiB.
-        skip_damaged: Whether damaged rows are left out, with a warning.
+        threads: The number of threads. The default is one for each processor, up to 16. With 0, the
+            calling thread does all the work.
+        workers: The number of worker processes to use instead of threads, for a function that holds
+            the GIL.
+        engine: `"local"`, or `"ray"` to run on the Ray cluster that the program is connected to.
+        batch_size: The number of rows that the function gets at a time. The default is up to 1,024
+            rows, or about 16 MiB.
+        skip_damaged: If true, damaged rows are left out with a warning, instead of raising an error.
     """
 
     threads: int | None
@@ -67,22 +70,27 @@ def scan(
     unit: str = "rows",
     **options: Unpack[ScanOptions],
 ) -> Columns:
-    """Returns the rows that `fn(batch, indices)` gives for all of a source, in order.
+    """Calls `fn(batch, indices)` on every batch of a source, and returns the results as a source, in order.
 
-    `materialize`, `Filter`, `Packed` and `statistics` are built on it.
+    The work runs in parallel, survives a restart, and is cached. `materialize`, `Filter`, `Packed` and
+    `statistics` are built on this function, and cover most needs.
 
     Args:
-        source: What to read.
-        fn: Returns a batch of any number of rows. It is pure and thread-safe.
-        action: Names the scan, in the progress bar and among cached results.
-        recipe: Whatever else decides the result. A user's function in it is `versioned(...)`.
-        version: Vouches for every function in `recipe` and in the source that has none of its own.
-        path: A folder to keep the result in, in place of the cache.
-        read: Takes the place of `source.read`.
-        gather: `gather(rows, values)` yields a part's batches, given the range of its rows and an
-            iterator of `(indices, what fn gave)`.
-        cuts: The row at which each part starts, and then the end.
-        memory_limit: The most bytes of a result with no `path`, which is then loaded and not mapped.
+        source: The source to read.
+        fn: Returns a batch with any number of rows. It must be pure and thread-safe. It is not part of
+            the cache key, so describe it in `recipe`.
+        action: The name of the scan. It labels the progress bar, and is part of the cache key.
+        recipe: Everything besides the source that determines the result, as any nest of values. Wrap a
+            function in `versioned`.
+        version: The version of every function in `recipe` and in the source that has none of its own.
+        path: A folder in which to store the result, instead of the cache.
+        read: A function of indices to call instead of `source.read`.
+        gather: A function `gather(rows, values)` that yields the batches to store for one part of the
+            source. `rows` is the part's range, and `values` yields `(indices, result of fn)` pairs.
+        cuts: The row at which each part starts, followed by the number of rows. The default follows the
+            source's shards.
+        memory_limit: The maximum size in bytes of a result with no `path`. If it is given, the result is
+            loaded into memory instead of memory-mapped.
         unit: What the progress bar calls the source's rows.
         **options: See `ScanOptions`.
     """
@@ -135,7 +143,7 @@ class _Work:
         self._workers = core.as_integer("workers", self.options.get("workers", 0), 0)
 
     def result(self, folder: str, load: Callable[[str], _Result], *, durable: bool) -> _Result:
-        """Returns what a folder holds, once it does."""
+        """Returns the result in `folder`, after making whatever is missing from it."""
         manifest, lock = os.path.join(folder, MANIFEST), os.path.join(folder, _places.LOCK)
         for _ in range(_MOST_ROUNDS):
             if os.path.exists(manifest):
@@ -155,16 +163,18 @@ class _Work:
                         return load(folder)
                 except core.DataError as error:
                     if durable:
-                        warnings.warn(f"{error} It is made again.", stacklevel=5)
+                        warnings.warn(f"{error} The scan will run again.", stacklevel=5)
                     os.unlink(manifest)
-        raise core.StorageError(f"What is written to {folder} keeps coming back damaged.")
+        raise core.StorageError(
+            f"The files written to {folder} are damaged each time they are read back. Check the disk."
+        )
 
     def require_room(self, size: int) -> None:
         """Refuses a result that is too large to load."""
         if self.memory_limit is not None and size > self.memory_limit:
             raise core.OutOfMemoryError(
-                f"The rows made of {self.job.source!r} take more than the memory_limit of "
-                f"{self.memory_limit:,} bytes. Pass path= and version= to keep them on disk, or "
+                f"The result of scanning {self.job.source!r} is larger than the memory_limit of "
+                f"{self.memory_limit:,} bytes. Pass path= and version= to store it on disk, or "
                 "raise the limit."
             )
 
@@ -179,7 +189,7 @@ def _cached(work: _Work, key: str | None) -> Columns:
         manifest = Manifest.read(path := os.path.join(folder, MANIFEST))
         work.require_room(manifest.size)
         arrays = [*_folder.arrays(folder, manifest, check_all=True)]
-        if manifest.notes["skipped"]:  # The data may be mended, with no change to its fingerprint.
+        if manifest.notes["skipped"]:  # The data may be repaired with no change of fingerprint.
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(path)
         return Columns(
@@ -201,7 +211,8 @@ def _kept(work: _Work, path: str, version: object, key: str) -> Materialized:
         if work.notes.items() <= notes.items():
             warnings.warn(
                 f"{other} has the same version, but the data, the function, the values that it "
-                f"reads or the options have changed. It is left as it is, and {folder} is made.",
+                f"reads or the options have changed. That folder is kept, and a new result is "
+                f"written to {folder}.",
                 stacklevel=4,
             )
             break
@@ -210,8 +221,8 @@ def _kept(work: _Work, path: str, version: object, key: str) -> Materialized:
 
 def _kept_by_content(work: _Work, path: str, version: object, unknown: object) -> Materialized:
     warnings.warn(
-        f"{unknown!r} has no fingerprint, so no run can tell whether {path} holds its rows, and each "
-        "makes them again. Give it a `fingerprint`: a string that changes when its data does.",
+        f"{unknown!r} has no fingerprint, so the result in {path} cannot be reused, and every run "
+        "scans the source again. Give it a `fingerprint`: a string that changes when its data does.",
         stacklevel=4,
     )
     work.notes = {"version": version}

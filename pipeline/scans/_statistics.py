@@ -26,18 +26,19 @@ def _array(name: str, dtype: type = float) -> Any:
 
 
 class Statistics(dict[str, Any]):
-    """What `statistics` finds in one leaf. As a dict it is JSON-safe, and `Statistics(that)` restores it.
+    """The statistics of one leaf, as returned by `statistics`.
 
-    All but `count` have the shape of the leaf's last axis, or none if a row is one number. They are NaN,
-    and None in the dict, where a feature has no finite value.
+    It is a JSON-safe dict, and `Statistics(json.loads(text))` restores it. Every attribute but `count`
+    has one value for each feature along the leaf's last axis, or is a scalar if each row is one number. If
+    a feature has no finite value, its statistics are NaN, which the dict stores as None.
 
     Attributes:
-        count: The values of each feature.
-        missing: How many of those are NaN or infinite. They are left out of the rest.
-        mean: As float64, like the rest.
-        std: The population's standard deviation.
-        min: The least.
-        max: The greatest.
+        count: The number of values of each feature.
+        missing: How many of those are NaN or infinite. The other statistics ignore them.
+        mean: The mean, as float64.
+        std: The population standard deviation, as float64.
+        min: The minimum, as float64.
+        max: The maximum, as float64.
     """
 
     count = property(lambda self: int(self["count"]))
@@ -49,14 +50,14 @@ class Statistics(dict[str, Any]):
         self._curves = curves
 
     def quantile(self, q: Any) -> core.Array:
-        """Returns the quantiles at one or more levels from 0 to 1, as `np.quantile` would.
+        """Returns the quantiles at one or more levels `q` from 0 to 1, as `np.quantile` would.
 
-        They are exact for up to two million values in a leaf, and estimated beyond. The dict holds
-        every thousandth, and a restored one interpolates between those.
+        They are exact for up to two million values in a leaf, and estimated beyond that. The dict stores
+        the quantiles at intervals of 0.001, and a restored `Statistics` interpolates between those.
         """
         levels = np.asarray(q, float)
         if not ((levels >= 0) & (levels <= 1)).all():
-            raise core.ArgumentError(f"A quantile's level is from 0 to 1, not {q!r}.")
+            raise core.ArgumentError(f"A quantile's level must be from 0 to 1, not {q!r}.")
         curves = self._curves
         if curves is None:
             table = np.array(self["quantiles"], float).reshape(len(_LEVELS), -1)
@@ -75,22 +76,28 @@ def statistics(
     version: str | int | None = None,
     **options: Unpack[ScanOptions],
 ) -> dict[str, Statistics]:
-    """Returns the statistics of some leaves, for each feature along their last axis.
+    """Scans a source, and returns the mean, standard deviation, extremes and quantiles of some leaves.
 
-    A row that is one number, or a Ragged sequence of single numbers, has one feature.
+    They are computed for each feature along a leaf's last axis. If each row is one number, or a `Ragged`
+    sequence of single numbers, the leaf has one feature. The result does not depend on the number of
+    threads, and a later run reuses it.
 
     Args:
-        source: What to read. The result is the same for any threads, and a later run reuses it.
-        names: The leaves, such as "action" or "observation/state".
-        version: Names what any `Map` in the source does, if that has no version of its own.
+        source: The source to read.
+        names: The leaves, such as `"action"` or `"observation/state"`.
+        version: The version of any `Map` in the source that has none of its own.
         **options: `threads`, `workers`, `engine`, `batch_size` and `skip_damaged`: see `ScanOptions`.
+
+    Returns:
+        A `Statistics` for each name.
     """
     whole = core.as_source(source)
     refuse_mixture(whole, "statistics")
     wanted = [*dict.fromkeys([names] if isinstance(names, str) else names)]
     if not wanted or not len(source):
         raise core.ArgumentError(
-            f"There are no statistics of the leaves {wanted} in {len(source)} rows."
+            f"statistics needs at least one leaf and one row, but got the leaves {wanted} and a "
+            f"source of {len(source)} rows."
         )
     summarize = functools.partial(_summaries, wanted, len(source))
     read = whole.read_leaves and functools.partial(_read_leaves, whole, wanted)
@@ -121,7 +128,7 @@ def _summaries(names: list[str], size: int, batch: core.Batch, indices: Int64s) 
             raise core.UnknownNameError(
                 f"There is no leaf {name!r}. {core.did_you_mean(name, leaves)}"
             )
-    # It says where among a batch's sorted values its sample starts, so that the errors cancel.
+    # Each batch samples its sorted values at a different offset, so that the errors cancel.
     phase = _native.derive_key(0, int(indices[0])) / 2**64
     return {
         name: _summary(_numbers(name, leaves[name]), len(indices) / size, phase) for name in names
@@ -142,7 +149,7 @@ def _numbers(name: str, leaf: Any) -> core.Array:
 
 
 def _summary(values: core.Array, share: float, phase: float) -> dict[str, Any]:
-    """Returns one row about a batch that is this share of the source. Each leaf is a Ragged."""
+    """Summarizes a batch, which is the fraction `share` of the source, as one row of Ragged leaves."""
     width = values.shape[1] if values.ndim > 1 else 1
     features = np.array(values.reshape(len(values), width).T, np.float64, order="C")
     bad = ~np.isfinite(features)
@@ -201,7 +208,7 @@ def _combined(name: str, summaries: dict[str, core.Ragged]) -> Statistics:
 
 
 def _curve(sample: Any, kept: Int64s, counts: Int64s, low: float, high: float) -> tuple[Any, Any]:
-    """Returns levels and the quantile at each, given how many values of each batch stand for how many."""
+    """Returns levels and the quantile at each. Each batch's `kept` samples represent `counts` values."""
     order = np.argsort(sample, kind="stable")
     weights = np.repeat(counts / np.maximum(kept, 1), kept)[order]
     levels = (np.cumsum(weights) - (weights + 1) / 2) / max(counts.sum() - 1, 1)

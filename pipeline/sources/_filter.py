@@ -17,15 +17,16 @@ _BYTES_PER_BLOCK = 64  # As in packing.h.
 
 
 class Filter(Wrapper):
-    """The rows for which `predicate` is true, in order. It keeps 1.125 bits for each of the source's.
+    """A source of the rows for which `predicate` is true, in their original order.
 
-    The source is scanned at once, unless an earlier run has done so.
+    The constructor scans the source, unless an earlier run has cached the result. It copies no rows, and
+    takes 1.125 bits of memory for each row of the source.
 
     Args:
-        source: What to read.
+        source: The source to filter.
         predicate: Takes a batch, and returns a bool for each row. It must be pure and thread-safe.
-        version: Names what `predicate` does, and any `Map` in the source. Change it when that changes.
-            With none, every run scans the source again.
+        version: A label for `predicate`, and for any `Map` in the source that has no version. Change it
+            when they change. Without a version, every run scans the source again.
         **options: `threads`, `workers`, `engine`, `batch_size` and `skip_damaged`: see `ScanOptions`.
     """
 
@@ -38,7 +39,7 @@ class Filter(Wrapper):
         **options: Unpack[ScanOptions],
     ) -> None:
         super().__init__(source)
-        refuse_mixture(self.parts[0], "A Filter")
+        refuse_mixture(self.parts[0], "Filter")
         if not callable(predicate):
             raise core.ArgumentTypeError(f"Filter takes a function of a batch, not {predicate!r}.")
         self.source = source
@@ -63,7 +64,7 @@ class Filter(Wrapper):
         return int(self._kept_before[-1])
 
     def locate(self, indices: core.Array) -> core.Array:
-        """Returns the source's index of each of these."""
+        """Returns the index in the wrapped source of each of these rows."""
         blocks = np.searchsorted(self._kept_before, indices, side="right") - 1
         return _native.select(self._words, blocks, indices - self._kept_before[blocks])
 
@@ -74,7 +75,7 @@ class Filter(Wrapper):
 
     @functools.cached_property
     def shard_sizes(self) -> tuple[int, ...] | None:
-        """The rows that are kept of each of the source's shards."""
+        """The number of rows that are kept from each of the source's shards, or None if it has no shards."""
         sizes = self.parts[0].shard_sizes
         return None if sizes is None else sizes_below(np.cumsum(sizes), self.locate, len(self))
 
@@ -95,7 +96,7 @@ def _tested(
 
 
 def _as_bits(rows: range, values: Iterator[tuple[Int64s, Any]]) -> Iterator[core.Batch]:
-    """Yields one row: the bytes of the whole bitmap that a part reaches, and the number of the first."""
+    """Yields one row: the bytes of the bitmap that cover a part, and the offset of the first byte."""
     first = rows.start // 8
     passed = np.zeros(rows.stop - 8 * first, bool)
     for indices, own in values:

@@ -10,16 +10,17 @@ from feedline.pipeline.sources._wrapper import Wrapper, versioned
 
 
 class Map(Wrapper):
-    """A source whose batches pass through `fn`.
+    """A source that applies `fn` to each batch that is read from another source.
 
     Args:
-        source: What to read.
-        fn: Takes a batch, and returns one of as many rows. It must be pure and thread-safe; what
-            is random belongs in a Loader's `transform`. The source pickles if `fn` does.
-        version: Names what `fn` does, and becomes part of the fingerprint. Change it when `fn`
-            changes, and states that were saved before are refused.
-        rowwise: Whether what `fn` makes of a row never depends on the other rows, as it would
-            with padding. `fn` may then be given several small batches at once, which is faster.
+        source: The source to read.
+        fn: Takes a batch, and returns a batch with the same number of rows. It must be pure and
+            thread-safe, so put anything random in a Loader's `transform`. The `Map` can be pickled if
+            `fn` can.
+        version: A label for `fn`, which becomes part of the fingerprint. Change it when `fn` changes, so
+            that states which were saved earlier are refused.
+        rowwise: Set it if a row's result never depends on the other rows in its batch, as it would with
+            padding. `fn` may then be given several small batches at once, which is faster.
     """
 
     def __init__(
@@ -40,7 +41,7 @@ class Map(Wrapper):
         self._rowwise = rowwise
 
     def finish(self, batch: core.Batch, rows: int) -> core.Batch:
-        """Returns `fn` of the batch."""
+        """Returns `fn(batch)`, after checking that it has `rows` rows."""
         batch = self.fn(batch)
         batches.check_rows(batch, rows, "Map's function")
         return batch
@@ -53,17 +54,17 @@ class Map(Wrapper):
 
     @property
     def recipe(self) -> Any:
-        """The source and the function."""
+        """The source and the function, by which a scan recognizes this `Map`."""
         return self.parts, versioned(self.fn, self.version)
 
     @functools.cached_property
     def rowwise(self) -> bool:
-        """Whether both the source and `fn` are."""
+        """Whether rows are independent of their batch, both in the source and in `fn`."""
         return bool(self._rowwise and self.parts[0].rowwise)
 
     @property
     def mixture(self) -> Any:
-        """The Mixture that this maps, if it maps one."""
+        """The `Mixture` inside this `Map`. It raises `AttributeError` if there is none."""
         return self.source.mixture  # type: ignore[attr-defined]
 
     def __repr__(self) -> str:

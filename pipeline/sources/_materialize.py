@@ -1,4 +1,4 @@
-"""Runs a function over a source once, and keeps what it gives."""
+"""Runs a function over a source once, and stores the result."""
 
 import functools
 from collections.abc import Callable
@@ -19,22 +19,26 @@ def materialize(
     memory_limit: int = 4 << 30,
     **options: Unpack[ScanOptions],
 ) -> Columns:
-    """Returns a source of the rows that `fn` makes of another, in order.
+    """Applies `fn` to a whole source once, and returns the resulting rows as a new source, in order.
 
-    >>> from feedline.tools.testing import Numbers
-    >>> materialize(Numbers(3), lambda batch: batch["id"].repeat(batch["id"])).read([0, 1, 2])
-    array([1, 2, 2])
+    Examples:
+        >>> from feedline.tools.testing import Numbers
+        >>> materialize(Numbers(3), lambda batch: batch["id"].repeat(batch["id"])).read([0, 1, 2])
+        array([1, 2, 2])
 
     Args:
-        source: What to read.
-        fn: Takes a batch, and returns one of any number of rows, whose leaves may also be lists. It
-            must be pure and thread-safe. If None, the rows are kept as they are read.
-        path: A folder in which the result gets a subfolder of memory-mapped `.npy` files, which the
-            next run finds. Nothing in it is ever deleted. If None, the result is in memory.
-        version: Names what `fn` does, and any `Map` in the source. Change it when that changes. With
-            none, nothing that they gave is reused. `path` requires it.
-        memory_limit: The most bytes of a result in memory.
+        source: The source to read.
+        fn: Takes a batch, and returns a batch with any number of rows, whose leaves may also be lists.
+            It must be pure and thread-safe. If None, the rows are stored as they are read.
+        path: A folder in which the result is stored as a subfolder of memory-mapped `.npy` files, which
+            later runs reuse. Earlier results in it are never deleted. If None, the result is in memory.
+        version: A label for `fn`, and for any `Map` in the source that has no version. Change it when
+            they change. Without a version, their results are never reused. It is required with `path`.
+        memory_limit: The maximum size in bytes of a result in memory.
         **options: `threads`, `workers`, `engine`, `batch_size` and `skip_damaged`: see `ScanOptions`.
+
+    Returns:
+        A source. With `path`, it is a `Materialized`.
     """
     refuse_mixture(core.as_source(source), "materialize")
     if fn is not None and not callable(fn):
@@ -42,7 +46,7 @@ def materialize(
     if path is not None and version is None:
         raise core.ArgumentError(
             'With a path, materialize needs a version, such as version="1". The next run reuses '
-            "the folder only if that is the same, so change it whenever the function changes."
+            "the result only if the version is the same, so change it whenever the function changes."
         )
     result = scan(
         source,

@@ -14,25 +14,30 @@ from feedline.pipeline import _native
 from feedline.pipeline.orders._order import Int64s, Order, groups
 from feedline.pipeline.sources._wrapper import Route, Wrapper
 
-# Weights become whole shares of about this, so that the order is exact and the same everywhere.
+# Weights become integers that add up to about this, so that the order is exact and the same everywhere.
 _RESOLUTION = 2**30
 
-# No rows cost no download, but a function may give them other shapes. And a few rows may happen to be
-# of one length. So sources differ only if they do so with each of these numbers of rows.
+# Sources count as incompatible only if they differ at each of these batch sizes. An empty batch needs no
+# download, but a function may give it other shapes, and a few rows may have one length by chance.
 _ROWS_COMPARED = (0, 2, 64)
 
 
 class Mixture(Wrapper):
-    """Sources that a Loader draws from by weight, for ever: `Loader(mixture, epochs=None)`.
+    """Interleaves several sources by weight, forever. Read it with `Loader(mixture, ..., epochs=None)`.
 
-    Each source repeats on its own, and is shuffled anew each time if the Loader shuffles. The rows
-    are spread evenly, so that every stretch of the stream has the weights' proportions to within a
-    few rows. As a Source by itself, it is the sources one after the other, sorted by name.
+    Each source repeats independently, and is reshuffled for each of its epochs if the Loader shuffles. The
+    sources are interleaved evenly, so any range of rows matches the weights to within a few rows. Outside
+    a Loader, a `Mixture` reads as the concatenation of its sources, sorted by name.
 
     Args:
-        sources: Each by its name. Their batches must have the same structure, dtypes and shapes, which
-            is checked at once. `Map` can see to it.
-        weights: Each source's share of the rows, in any unit. None gives equal shares.
+        sources: The sources, by name. Their batches must have the same structure, dtypes and shapes,
+            which the constructor checks. Use `Map` to make them match.
+        weights: Each source's share of the rows, by name. They need not add up to 1. None gives equal
+            shares.
+
+    Attributes:
+        sources: The sources, sorted by name.
+        weights: The weights, scaled to add up to 1.
     """
 
     def __init__(
@@ -54,7 +59,7 @@ class Mixture(Wrapper):
 
     @property
     def mixture(self) -> "Mixture":
-        """Itself."""
+        """This `Mixture`. A `Map` of it has the same attribute, so code can reach it through either."""
         return self
 
     @functools.cached_property
@@ -72,12 +77,12 @@ class Mixture(Wrapper):
 
     @functools.cached_property
     def shard_sizes(self) -> tuple[int, ...]:
-        """Those of each source. One that has none counts as a single shard."""
+        """The shard sizes of all the sources, in order. A source without shards counts as a single shard."""
         sizes = ([len(p)] if p.shard_sizes is None else p.shard_sizes for p in self.parts)
         return tuple(size for each in sizes for size in each)
 
     def own_order(self, key: int, order_of: Callable[[core.IndexableSource, int], Order]) -> Order:
-        """Returns the order that deals rows from the sources by their weights."""
+        """Returns the endless order that interleaves the sources by weight. The Loader calls it."""
         parts = zip(self.parts, self._shares, self._starts.tolist(), strict=False)
         return _MixedOrder(
             [
@@ -96,16 +101,16 @@ class Mixture(Wrapper):
         return int(self._starts[-1])
 
     def names(self, indices: core.Indices) -> list[str]:
-        """Returns the name of the source of each index, such as a transform's `info.indices`."""
+        """Returns the name of the source that each index belongs to. Pass a transform's `info.indices`."""
         names = list(self.sources)
         return [names[part] for part in self._part_of(core.as_indices(indices, len(self))).tolist()]
 
     def prefetch(self, indices: core.Indices) -> None:
-        """Passes the hint on to the sources that take one."""
+        """Tells the sources that accept such hints that these indices will be read soon."""
         self._prefetch(indices)
 
     def routes(self, indices: core.Array) -> list[Route]:
-        """Returns the rows of each source that `indices` reach."""
+        """Returns a `Route` for each source that holds some of these rows."""
         found = [
             Route(part, rows, indices[rows] - self._starts[part])
             for part, rows in groups(self._part_of(indices))
@@ -113,7 +118,7 @@ class Mixture(Wrapper):
         return found or super().routes(indices)
 
     def join(self, routes: Sequence[Route], parts: Sequence[core.Batch]) -> core.Batch:
-        """Returns the sources' batches as one."""
+        """Combines the sources' batches into one, with the rows in the requested order."""
         try:
             return super().join(routes, parts)
         except core.ArgumentError as error:
@@ -126,7 +131,7 @@ class Mixture(Wrapper):
         return np.searchsorted(self._starts, indices, side="right") - 1
 
     def _require_alike(self) -> None:
-        """Joins a few rows of each source, so that a rare one cannot fail hours into a run."""
+        """Concatenates a few rows of each source, so that a rarely read one cannot fail hours into a run."""
         mixed = [part for part, share in enumerate(self._shares) if share]
         stepped = [part for part in mixed if self.parts[part].read_step is not None]
         for parts in (stepped, [part for part in mixed if part not in stepped]):
@@ -149,12 +154,12 @@ class Mixture(Wrapper):
     def _unlike(self, parts: Sequence[int], error: Exception) -> core.ArgumentError:
         listed = ", ".join([*self.sources][part] for part in parts)
         return core.ArgumentError(
-            f"The sources {listed} cannot be mixed. {error} Make them alike with Map."
+            f"The sources {listed} cannot be mixed. {error} Use Map to make their batches match."
         )
 
 
 def _sample(source: core.IndexableSource, rows: int) -> core.Batch:
-    """Returns a source's first rows, or None if they show nothing. An error comes up again later."""
+    """Returns a source's first rows, or None if they reveal nothing. Errors are left for the real read."""
     try:
         batch = source.read(np.arange(min(rows, len(source))))
     except Exception:
@@ -170,7 +175,9 @@ def _sample(source: core.IndexableSource, rows: int) -> core.Batch:
 
 def _normalized(names: Mapping[str, object], weights: Mapping[str, float]) -> dict[str, float]:
     if not isinstance(weights, Mapping):
-        raise core.ArgumentTypeError(f"weights maps each source's name to a number: {weights!r}.")
+        raise core.ArgumentTypeError(
+            f"weights must be a dict from each source's name to a number, not {weights!r}."
+        )
     for name in (*weights, *names):
         if name not in names:
             hint = core.did_you_mean(name, names)
@@ -193,7 +200,7 @@ class _MixedOrder(Order):
 
     The first source takes its share of the positions, evenly spread. The second takes its share of
     those that are left, and so on. So a position's source, and how many rows that source has given
-    before it, follow from the position alone. Each lane is dealt in this way by itself.
+    before it, follow from the position alone. Each lane is interleaved separately in this way.
     """
 
     def __init__(self, parts: list[tuple[int, int, Order]], sizes: dict[int, int]) -> None:
@@ -219,12 +226,12 @@ class _MixedOrder(Order):
         return result
 
     def upcoming(self, positions: Int64s, stop: int | None) -> Int64s:
-        """Returns what each source's own order has coming."""
+        """Returns one index in each of the next shards of every source that has rows here."""
         dealt = self._dealt(positions)
         return np.concatenate([start + order.upcoming(own, None) for _, own, start, order in dealt])
 
     def _dealt(self, positions: Int64s) -> Iterator[tuple[core.Array | slice, Int64s, int, Order]]:
-        """Yields, for each source with rows here: which, their positions in it, and its part."""
+        """Yields for each source that has rows here: the rows, their positions in it, its start and order."""
         if self.lanes == 1:
             parts, own = _native.deal(self._shares, positions)
         else:

@@ -21,32 +21,38 @@ _ROWS_PER_COMPARISON = 1 << 20
 
 
 class Packed(Wrapper):
-    """Rows of `length` tokens, each filled with several documents. No token is lost or repeated.
+    """A source of rows of `length` tokens, each filled with several documents. No token is lost or repeated.
 
-    A row has `key`, `key_segment_ids`, which number its documents from 1 and are 0 for padding, and
-    `key_positions`, which count from 0 in each. The rows depend only on the documents' lengths and on
-    these arguments, so they shuffle, mix and resume like any others.
+    With the default `key`, a row has three leaves. `tokens` holds the documents. `tokens_segment_ids`
+    numbers them from 1, and is 0 for padding. `tokens_positions` counts from 0 in each document. The
+    packing depends only on the documents' lengths and on these arguments, so the rows can be shuffled,
+    mixed and resumed like those of any other source.
 
     Args:
-        source: Each row is a document. It is scanned for their lengths, unless an earlier run has done so.
-        length: The tokens in a row.
+        source: A source with one document in each row. The constructor scans it for the documents'
+            lengths, unless an earlier run has cached them.
+        length: The number of tokens in a row.
         key: The leaf that holds the tokens.
-        mode: "fit" keeps a document whole, and cuts only one that is longer than a row, into pieces.
-            "split" lays all documents end to end, and cuts that into rows.
-        alongside: Further leaves that are as long as `key` in every document, and are packed with it.
-            If None, all that are.
-        shift: Adds `<leaf>_targets` for each packed leaf, and `key_targets_segment_ids`. "document"
-            packs each document less its last token, and its targets are the document less its first.
-            "row" moves the packed row one place to the left, across the documents' borders.
-        seed: Gives documents other neighbours. With None, rows follow the documents' order.
-        pad: The token that fills up a row. The other leaves are filled with 0.
+        mode: `"fit"` keeps documents whole, and splits only those that are longer than a row. `"split"`
+            concatenates all documents, and cuts the result into rows.
+        alongside: Other leaves to pack, such as a loss mask. Each must be as long as `key` in every
+            document. The default is all leaves that are.
+        shift: Adds next-token targets: `<leaf>_targets` for each packed leaf, and
+            `<key>_targets_segment_ids`. With `"document"`, the inputs are each document without its last
+            token, and the targets are the document without its first. With `"row"`, the targets are the
+            packed row moved one place to the left, across the documents' boundaries.
+        seed: Shuffles the documents before packing, so that each seed groups them differently. With
+            None, the rows follow the order of the documents.
+        pad: The token that fills the rest of a row. The other leaves are filled with 0.
         **options: `threads`, `workers`, `engine` and `batch_size`, for the scan: see `ScanOptions`.
 
     Attributes:
-        keys: The leaves that are packed.
+        keys: The names of the leaves that are packed.
+        length: The number of tokens in a row.
     """
 
     read_step = None
+    """Always None, because a packed row does not depend on the step."""
 
     def __init__(
         self,
@@ -87,12 +93,12 @@ class Packed(Wrapper):
         return len(self._plan)
 
     def locate(self, indices: core.Array) -> core.Array:
-        """Returns the documents that these rows hold."""
+        """Returns the indices of the documents in these rows."""
         documents: core.Array = self._plan.columns["documents"].take(indices).values
         return documents.astype(np.int64)
 
     def read(self, indices: core.Indices) -> dict[str, Any]:
-        """Returns these rows."""
+        """Returns the packed rows with these indices, as a batch."""
         plan = self._plan.read(indices)
         splits, pieces = plan["documents"].row_splits, plan["documents"].row_lengths()
         leaves = self._sequences.read(plan["documents"].values.astype(np.int64))
@@ -111,7 +117,8 @@ class Packed(Wrapper):
         if unequal or counts.min(initial=1) < 1 or (filled != plan["filled"]).any():
             raise core.DataError(
                 f"The documents of {self.source!r} no longer have the lengths that they were packed "
-                "by. A source must give the same rows each time, or have another version."
+                "by. A source must return the same rows each time. If its data or a function in it "
+                "has changed, change its version."
             )
         targets = columns + np.repeat(np.arange(rows) * self.length, pieces)
         numbers = np.arange(1, len(counts) + 1) - np.repeat(firsts, pieces)
@@ -141,34 +148,35 @@ class Packed(Wrapper):
             )
         for name in batch.keys() & added.keys():
             raise core.ArgumentError(
-                f"Packed makes {name!r} itself. Rename it, or list the others in alongside."
+                f"The source has a leaf {name!r}, but Packed adds a leaf of that name. Rename it, or "
+                "list only the other leaves in alongside=."
             )
         return nest.unflatten(batch | added)
 
     @functools.cached_property
     def lengths(self) -> Any:
-        """Gives the tokens in each row, less the padding."""
+        """A function from indices to the number of tokens in each of those rows, not counting padding."""
         return core.Counted(self._lengths)
 
     @functools.cached_property
     def fill(self) -> float:
-        """The share of all the rows' places that is not padding."""
+        """The fraction of all token positions that hold a real token and not padding."""
         return int(self._plan.columns["filled"].values.sum()) / max(len(self) * self.length, 1)
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Identifies the source, the plan that its lengths gave, and the arguments."""
+        """Identifies the source, the assignment of documents to rows, and the arguments."""
         own = (self._plan.fingerprint, self.length, self._planner.mode, self._key, self._shift)
         return self.fingerprint_of(lambda inner: ("packed", inner[0], *own))
 
     @property
     def recipe(self) -> Any:
-        """The source, and the arguments that do not move a token."""
+        """The source and the arguments that the fingerprint omits, by which a scan recognizes these rows."""
         return self.parts, self.keys, self._pad
 
     @functools.cached_property
     def shard_sizes(self) -> tuple[int, ...]:
-        """The rows of each block of documents."""
+        """The number of rows made from each block of 16,384 documents. Each block counts as a shard."""
         documents = self._plan.columns["documents"]
         ends = np.arange(
             DOCUMENTS_PER_BLOCK, len(self.source) + DOCUMENTS_PER_BLOCK, DOCUMENTS_PER_BLOCK
@@ -212,13 +220,13 @@ def _as_long_as(key: str, lengths: Columns, *, named: bool) -> list[str]:
             raise core.ArgumentError(
                 f"{name!r} cannot be packed with {key!r}: in document {first} their lengths are "
                 f"{column.values[first]} and {own[first]}, and they differ in {differing:,} of "
-                f"{len(own):,}. Mend it, or list in alongside= the leaves to pack."
+                f"{len(own):,}. Correct the data, or list the leaves to pack in alongside=."
             )
         else:
             warnings.warn(
                 f"{name!r} is left out of the packed rows, since it is not as long as {key!r}: in "
                 f"document {first} their lengths are {column.values[first]} and {own[first]}. If "
-                "that is meant, list in alongside= the leaves to pack.",
+                "that is intended, list the leaves to pack in alongside=.",
                 stacklevel=3,
             )
     return keys

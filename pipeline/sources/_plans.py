@@ -2,12 +2,12 @@
 
 A plan has a row for each packed row:
 
-    documents   those that it holds a piece of, in order
-    offset      the token at which the piece of the first one starts
-    filled      its tokens, less the padding
+    documents   the documents that have a piece in the row, in order
+    offset      the token of the first document at which its piece starts
+    filled      the number of tokens in the row, not counting padding
 
-A piece runs to the end of its document or of the row. With "split" the further pieces start at their
-documents' starts. With "fit" each is what is left of its document after as many whole rows as it fills.
+A piece runs to the end of its document or of the row. With "split", every piece but the first starts at
+the start of its document. With "fit", it is what remains of its document after any whole rows.
 """
 
 import dataclasses
@@ -34,10 +34,10 @@ class Planner:
     """Makes the plan for some lengths.
 
     Attributes:
-        length: That of a row.
+        length: The number of tokens in a row.
         mode: As for `Packed`.
         seed: As for `Packed`.
-        dropped: The tokens by which each document counts as shorter than it is.
+        dropped: The number of tokens that the shift removes from each document.
     """
 
     length: int

@@ -20,7 +20,7 @@ _ROWS_PER_STEP = 1 << 16
 
 
 class Runs(NamedTuple):
-    """Where the sequences of some rows lie in a column of numbers."""
+    """The start and the length of some rows' sequences within a column of numbers."""
 
     column: Column
     starts: Int64s
@@ -61,20 +61,12 @@ class Sequences:
     def lengths(self, key: str, others: Sequence[str] | None, options: ScanOptions) -> Columns:
         """Returns a column of lengths for `key`, and for each of `others` or else each sequence."""
         measure = functools.partial(_lengths, key, others)
-        source, recipe = self._source, (key, others)
-        if self._stored is None:
-            return scan(
-                source, measure, action="Measuring", recipe=recipe, read=self.read, **options
-            )
-        cuts = [*range(0, max(len(source), 1), 16 * _ROWS_PER_STEP), len(source)]
+        source, recipe, cuts = self._source, (key, others), None
+        if self._stored is not None:  # Only row splits are read, so large parts are cheap.
+            cuts = [*range(0, max(len(source), 1), 16 * _ROWS_PER_STEP), len(source)]
+            options = {"batch_size": _ROWS_PER_STEP}
         return scan(
-            source,
-            measure,
-            action="Measuring",
-            recipe=recipe,
-            read=self.read,
-            cuts=cuts,
-            batch_size=_ROWS_PER_STEP,
+            source, measure, action="Measuring", recipe=recipe, read=self.read, cuts=cuts, **options
         )
 
 
@@ -118,7 +110,9 @@ def _column(values: core.Array, *, cold: bool = False) -> Column:
 def required(leaves: dict[str, Runs | None], name: str) -> Runs:
     """Returns the runs of a leaf that must be a sequence."""
     if name not in leaves:
-        raise core.UnknownNameError(f"Packed finds no {name!r}. {core.did_you_mean(name, leaves)}")
+        raise core.UnknownNameError(
+            f"The source has no leaf {name!r} to pack. {core.did_you_mean(name, leaves)}"
+        )
     if (runs := leaves[name]) is None:
         raise core.ArgumentError(
             f"Packed needs a sequence of numbers in each row of {name!r}: a Ragged, or an array of "
@@ -132,7 +126,7 @@ def _lengths(
 ) -> dict[str, core.Array]:
     own = required(leaves, key).counts
     if own.max(initial=0) >= 2**31:
-        raise core.ArgumentError(f"A document has at most 2³¹ - 1 tokens, not {own.max():,}.")
+        raise core.ArgumentError(f"A document can have at most 2³¹ - 1 tokens, not {own.max():,}.")
     found = {name: required(leaves, name) for name in (key, *(others or ()))}
     if others is None:
         found |= {name: runs for name, runs in leaves.items() if runs}

@@ -10,16 +10,16 @@ from feedline.pipeline.sources._wrapper import Wrapper, refuse_mixture, sizes_be
 
 
 class Subset(Wrapper):
-    """Some examples of a source, in the order given.
+    """A source of selected rows of another source, in the given order.
 
     Args:
-        source: What to read.
-        indices: Which of its examples. A range or a slice takes no memory.
+        source: The source to select from. It cannot be a `Mixture`.
+        indices: The indices of the rows. A `range` or a `slice` takes no memory.
     """
 
     def __init__(self, source: core.Source, indices: core.Indices | slice) -> None:
         super().__init__(source)
-        refuse_mixture(self.parts[0], "A Subset")
+        refuse_mixture(self.parts[0], "Subset")
         self.source = source
         self._indices: range | core.Array
         if isinstance(indices, slice):
@@ -36,7 +36,7 @@ class Subset(Wrapper):
         return len(self._indices)
 
     def locate(self, indices: core.Array) -> core.Array:
-        """Returns the source's index of each of these."""
+        """Returns the index in the wrapped source of each of these rows."""
         own = self._indices
         found: core.Array = (
             own.start + own.step * indices if isinstance(own, range) else own[indices]
@@ -55,7 +55,7 @@ class Subset(Wrapper):
 
     @functools.cached_property
     def shard_sizes(self) -> tuple[int, ...] | None:
-        """The examples in each stretch that lies within one of the source's shards."""
+        """The length of each run of rows that come from one shard, or None if the source has no shards."""
         if (sizes := self.parts[0].shard_sizes) is None:
             return None
         ends, indices = np.cumsum(sizes), self._indices

@@ -12,12 +12,12 @@ from feedline.pipeline._transform import BatchInfo
 
 
 class Route(NamedTuple):
-    """Where some rows come from.
+    """The part of a read that one of a `Wrapper`'s sources provides.
 
     Attributes:
-        part: The number of the wrapped source.
-        rows: Which of the requested rows it gives.
-        indices: Its own index of each of them.
+        part: The position of that source in `Wrapper.parts`.
+        rows: Which of the requested rows it provides.
+        indices: The index of each of those rows in that source.
     """
 
     part: int
@@ -26,13 +26,19 @@ class Route(NamedTuple):
 
 
 class Unversioned(NamedTuple):
-    """Marks, in a `recipe`, a user's function that has no version. What it gave is not reused."""
+    """Marks a user's function that has no version in a `recipe`. Its results are never reused."""
 
     function: Any
 
 
 def versioned(function: Any, version: str | int | None) -> Any:
-    """Returns what stands for a user's function in a `recipe`."""
+    """Returns the value that represents a function in the `recipe` of a source or of a `scan`.
+
+    Args:
+        function: A function that determines the rows.
+        version: A label that changes when the function does. If None, a later run reuses the scan's
+            result only if the scan has a `version` itself.
+    """
     if not isinstance(version, str | int | None):
         raise core.ArgumentTypeError(f"version must be a string or an integer, not {version!r}.")
     return Unversioned(function) if version is None else (function, version)
@@ -42,14 +48,15 @@ def refuse_mixture(source: core.IndexableSource, what: str) -> None:
     """Raises if the source has an order of its own, which `what` would not keep."""
     if source.own_order is not None:
         raise core.ArgumentError(
-            f"{what} of a Mixture would lose its weights. Take it of each source, and mix those."
+            f"{what} cannot take a Mixture, because the result would lose its weights. Apply {what} "
+            "to each source, and mix the results."
         )
 
 
 def sizes_below(
     ends: core.Array, rising: Callable[[core.Array], core.Array], size: int
 ) -> tuple[int, ...]:
-    """Returns how many of `rising(range(size))` lie in each stretch up to one of `ends`, unless none do."""
+    """Counts the values of `rising(range(size))` between consecutive `ends`, omitting counts of 0."""
     low, high = np.zeros(len(ends), np.int64), np.full(len(ends), size)
     while len(open_ := np.flatnonzero(low < high)):
         middle = (low[open_] + high[open_]) // 2
@@ -59,15 +66,18 @@ def sizes_below(
 
 
 class Wrapper(core.IndexableSource):
-    """A source that reads others, and offers whatever they offer.
+    """The base class of sources that read other sources. It passes on their optional members.
 
-    A subclass overrides `locate` if it has other indices than its source, `routes` if it has
-    several sources, and `finish` if it changes the batches. Reads, lengths, hints and the step's
-    context then all follow. `fingerprint`, `shard_sizes` and `own_order` are the first source's, so a
-    subclass that moves rows overrides those too.
+    A subclass overrides `locate` if its indices differ from its source's, `routes` if it has several
+    sources, and `finish` if it changes the batches. Reads, lengths, prefetch hints and `read_step` then
+    work without further code. `fingerprint`, `shard_sizes` and `own_order` are those of the first source,
+    so a subclass that moves rows must override those too.
+
+    Args:
+        *sources: The sources to wrap.
 
     Attributes:
-        parts: The wrapped sources, each with every member of the contract.
+        parts: The wrapped sources, each converted to a `core.IndexableSource`.
     """
 
     def __init__(self, *sources: core.Source) -> None:
@@ -77,58 +87,58 @@ class Wrapper(core.IndexableSource):
         return len(self.parts[0])
 
     def locate(self, indices: core.Array) -> core.Array:
-        """Returns the source's index of each of these, which are in range."""
+        """Returns the index in the wrapped source of each of these rows. The indices have been checked."""
         return indices
 
     def routes(self, indices: core.Array) -> list[Route]:
-        """Returns where these rows come from. There is at least one route, even for no rows."""
+        """Returns a `Route` for each source that holds some of these rows, and at least one for no rows."""
         return [Route(0, slice(None), self.locate(indices))]
 
     def finish(self, batch: core.Batch, rows: int) -> core.Batch:
-        """Returns what becomes of a batch of that many rows."""
+        """Returns the final batch, given the `rows` rows that were read. By default it changes nothing."""
         return batch
 
     def join(self, routes: Sequence[Route], parts: Sequence[core.Batch]) -> core.Batch:
-        """Returns the batches of several routes as one, in the order that was asked for."""
+        """Combines the batches of several routes into one, with the rows in the requested order."""
         rows = np.concatenate([np.asarray(route.rows) for route in routes])
         places = np.empty_like(rows)
         places[rows] = np.arange(len(rows))
         return batches.take(batches.concatenate(parts), places)
 
     def read(self, indices: core.Indices) -> core.Batch:
-        """Returns these rows."""
+        """Returns the rows with these indices, as a batch."""
         batch = self._gathered(indices, lambda route: self.parts[route.part].read(route.indices))
         return self.finish(batch, len(indices))
 
     @functools.cached_property
     def fingerprint(self) -> str | None:
-        """The source's."""
+        """A string that identifies the data, or None. By default it is that of the first wrapped source."""
         found: str | None = self.parts[0].fingerprint
         return found
 
     @property
     def recipe(self) -> Any:
-        """The sources."""
+        """The values by which a scan recognizes this source. By default they are the wrapped sources."""
         return self.parts
 
     @functools.cached_property
     def shard_sizes(self) -> Any:
-        """The source's."""
+        """The number of rows in each shard, or None. By default it is that of the first wrapped source."""
         return self.parts[0].shard_sizes
 
     @functools.cached_property
     def own_order(self) -> Any:
-        """The source's."""
+        """The `own_order` of the first wrapped source, which is None unless that contains a `Mixture`."""
         return self.parts[0].own_order
 
     @functools.cached_property
     def rowwise(self) -> bool:
-        """Whether all the sources are."""
+        """Whether each row is independent of the other rows in its batch, in all the wrapped sources."""
         return all(part.rowwise for part in self.parts)
 
     @functools.cached_property
     def lengths(self) -> Any:
-        """Offered if all the sources offer it."""
+        """A function from indices to the rows' lengths, or None unless all the wrapped sources have one."""
         offered = [part.lengths for part in self.parts]
         if any(each is None for each in offered):
             return None
@@ -137,33 +147,42 @@ class Wrapper(core.IndexableSource):
 
     @functools.cached_property
     def prefetch(self) -> Any:
-        """Offered if any of the sources offers it."""
+        """A function that passes on hints about the next shards, or None if no wrapped source takes them."""
         return self._prefetch if any(part.prefetch is not None for part in self.parts) else None
 
     @functools.cached_property
     def prefetch_rows(self) -> Any:
-        """Offered if any of the sources offers it."""
+        """A function that passes on hints about the next rows, or None if no wrapped source takes them."""
         offered = any(part.prefetch_rows is not None for part in self.parts)
         return self._prefetch_rows if offered else None
 
     @functools.cached_property
     def read_step(self) -> Any:
-        """Offered if any of the sources offers it, unless it would bypass a subclass's own `read`."""
+        """A function that reads a batch given its `BatchInfo`.
+
+        It is None if no wrapped source has one, or if a subclass overrides `read`, which it would bypass.
+        """
         offered = any(part.read_step is not None for part in self.parts)
         return self._read_step if offered and type(self).read is Wrapper.read else None
 
     @functools.cached_property
     def read_leaves(self) -> Any:
-        """Offered if all the sources offer it, and no subclass changes the batches."""
+        """A function that reads only some of the leaves.
+
+        It is None unless all the wrapped sources have one, and no subclass overrides `read` or `finish`.
+        """
         unchanged = type(self).read is Wrapper.read and type(self).finish is Wrapper.finish
         offered = all(part.read_leaves is not None for part in self.parts)
         return self._read_leaves if unchanged and offered else None
 
     def fingerprint_of(self, describe: Callable[[list[Any]], Sequence[Any]]) -> str:
-        """Returns a digest of what `describe` makes of the sources' fingerprints.
+        """Returns a fingerprint for this wrapper that also covers the wrapped sources.
 
-        It is extended if theirs are, so that states which hold only their bases still load.
+        Args:
+            describe: Takes the list of the wrapped sources' fingerprints, and returns the values to
+                hash: those fingerprints, and whatever else determines the rows.
         """
+        # The result is extended if theirs are, so that states which hold only the bases still load.
         whole = [part.fingerprint for part in self.parts]
         bases = [fingerprints.base(each) for each in whole]
         own = core.digest(*describe(bases))

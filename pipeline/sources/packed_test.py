@@ -186,7 +186,7 @@ def with_bad_mask(batch):
         (lambda s: Packed(s, 8, pad=2**40), "does not fit the dtype int32"),
         (
             lambda s: Packed(Map(s, lambda b: b | {"tokens_positions": b["mask"]}), 8),
-            "makes 'tokens_positions'",
+            "has a leaf 'tokens_positions'",
         ),
         (lambda s: Packed(Mixture({"a": s}), 8), "lose its weights"),
     ],

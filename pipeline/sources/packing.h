@@ -10,15 +10,15 @@
 
 namespace feedline::pipeline {
 
-// Puts each piece, in turn, into the row that it leaves the least room in, or else into a new one.
-// Of rows with equal room, the one that got it last is taken. Sizes are from 1 to `length`. It
-// writes each piece's row, and saved loader states rely on the result.
+// Puts each piece, in turn, into the fullest row that has room for it, or else into a new row. A
+// tie goes to the row that was changed last. Sizes are from 1 to `length`. It writes each piece's
+// row, and saved loader states rely on the result.
 void BestFit(const int64_t* sizes, size_t count, int64_t length, int64_t* rows);
 
 // Gives the items of each run its segment's number, and their positions from 0.
 void NumberRuns(Runs runs, const int64_t* numbers, int32_t* segments, int32_t* positions);
 
-// The words of a bitmap for which a count of the set bits before them is kept.
+// A bitmap is divided into blocks of this many words. The caller counts the set bits before each.
 constexpr size_t kWordsPerBlock = 8;
 
 // Returns the place of set bit number `rank`, counted from the start of a block, or -1.
