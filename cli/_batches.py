@@ -6,7 +6,16 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from feedline import adapters, core, pipeline, preprocessing, records, storage, tfds_source
+from feedline import (
+    adapters,
+    core,
+    edgetpu_bench,
+    pipeline,
+    preprocessing,
+    records,
+    storage,
+    tfds_source,
+)
 from feedline.adapters.inputs import folders
 from feedline.cli import _data
 from feedline.core import nest
@@ -14,9 +23,6 @@ from feedline.core import nest
 # The first of these that the data has is the default.
 _SPLITS = ("test", "testing", "validation", "val", "valid", "eval", "dev", "train", "training")
 _SHARD = re.compile(r"\.tfrec|-\d+-of-\d+")
-
-# They name the examples that changed, so they outlast a step such as keep("image", "label").
-_IDS = ("file_name", "tfds_id")
 
 FLAGS = ("split", "preprocess", "data_dir", "class_names", "storage_options")
 
@@ -28,11 +34,19 @@ def add_arguments(group: Any, *, required: bool) -> None:
         "--data",
         required=required,
         metavar="PATH",
-        help="a dataset's folder, URL or name, a folder of images, TFRecord files, or a table",
+        help="the labelled data: a TFDS dataset (its folder, URL or name), a folder of images with a "
+        "subfolder for each class, TFRecord files, or a table",
     )
-    add("--split", help="such as 'test[:500]' (default: test, or else validation, or else train)")
-    add("--preprocess", metavar="STEPS", help="such as 'decode|resize(224)|value_range(-1, 1)'")
-    add("--data_dir", help="where to look for a dataset that is given by name")
+    add(
+        "--split",
+        help="the split to use, such as 'test[:500]' (default: test, else validation, else train)",
+    )
+    add(
+        "--preprocess",
+        metavar="STEPS",
+        help="preprocessing steps, such as 'decode|resize(224)|value_range(-1, 1)'",
+    )
+    add("--data_dir", metavar="FOLDER", help="where to look for a dataset that is given by name")
     add(
         "--class_names",
         type=lambda text: [name.strip() for name in text.split(",")],
@@ -40,13 +54,19 @@ def add_arguments(group: Any, *, required: bool) -> None:
         help="for a folder of images: the model's classes in order (default: the folders, sorted)",
     )
     _data.add_storage_options(group)
-    add("--batch_size", type=int, default=32, metavar="N", help="read at a time (default: 32)")
+    add(
+        "--batch_size",
+        type=int,
+        default=32,
+        metavar="N",
+        help="the number of examples to read at a time (default: 32)",
+    )
 
 
 def open_data(arguments: argparse.Namespace, threads: int) -> tuple[Iterator[Any], int | None]:
     """Returns the batches, which show a progress bar as they are read, and the number of classes.
 
-    `threads` are the model's, and the other cores read.
+    `threads` is the number of threads that the model uses. The remaining cores read the data.
     """
     steps = preprocessing.preprocess(*filter(None, [arguments.preprocess]))
     source, classes = _source(arguments, steps.decoded_keys)
@@ -54,8 +74,10 @@ def open_data(arguments: argparse.Namespace, threads: int) -> tuple[Iterator[Any
         steps = preprocessing.preprocess("decode", *steps.steps)
 
     def transform(batch: Any, info: pipeline.BatchInfo) -> Any:
+        # Reports name examples by these keys, so keep them even after keep("image", "label").
+        ids = {key: batch[key] for key in edgetpu_bench.ID_KEYS if key in batch}
         try:
-            return {key: batch[key] for key in _IDS if key in batch} | steps(batch, info)
+            return ids | steps(batch, info)
         except core.DamagedDataError as error:
             index = re.search(r"\(index (\d+)\)", str(error))
             if index and isinstance(source, adapters.ImageFolder):
@@ -86,7 +108,7 @@ def _source(arguments: argparse.Namespace, stored: list[str]) -> tuple[Any, int 
             _check_order(images.class_names)
         return images, len(images.class_names) or None
     if arguments.class_names:
-        raise core.ArgumentError(f"--class_names is for a folder of images, and {path} is none.")
+        raise core.ArgumentError(f"--class_names is for a folder of images, but {path} is not one.")
     if adapters.TableSource.reads(path):
         _has_no_splits(path, arguments.split)
         try:
@@ -156,7 +178,7 @@ def _images(path: str, split: str | None, class_names: list[str] | None) -> adap
     """Opens a folder of classes, or one of its splits. A class has the same label in every split."""
     inner = _folders(path)
     splits = [name for name in inner if name.lower() in _SPLITS]
-    # One such name among others is a class, as "train" is among vehicles.
+    # A single split name among other names is a class, such as "train" among vehicles.
     named = split in inner and _folders(storage.join(path, split))
     if not (named or len(splits) > 1 or (splits and splits == inner)):
         _has_no_splits(path, split)

@@ -31,12 +31,16 @@ _FOR_DATA = (
     "accuracy_tolerance",
 )
 _WRITERS: dict[str, tuple[Callable[[Any, str], object], str]] = {
-    "json": (edgetpu_bench.write_json, "write the result as JSON; - for standard output"),
-    "html": (edgetpu_bench.write_html, "write one page with plots"),
-    "junit": (edgetpu_bench.write_junit, "write JUnit XML"),
+    "json": (
+        edgetpu_bench.write_json,
+        "write the result as JSON; the name - means standard output",
+    ),
+    "html": (edgetpu_bench.write_html, "write a report with plots, as one HTML page"),
+    "junit": (edgetpu_bench.write_junit, "write JUnit XML, with a test case for each model"),
     "csv": (
         edgetpu_bench.write_csv,
-        "write the old benchmark's CSV; in a folder, under its old name",
+        "write the CSV format of Coral's benchmark scripts; if FILE is a folder, the file in it is named "
+        "as those scripts name it",
     ),
 }
 
@@ -46,7 +50,7 @@ def add_commands(groups: Any) -> None:
     group = Group(
         groups,
         "edgetpu",
-        "measure models on an Edge TPU or the CPU, and gate their latency and accuracy",
+        "measure and compare the latency and accuracy of models on an Edge TPU or the CPU",
     )
 
     def command(
@@ -62,56 +66,95 @@ def add_commands(groups: Any) -> None:
             _add_data(parser, name)
         return parser.add_argument
 
-    add = command("run", _run, "measure models, and hold them against a reference", *_WRITERS)
+    add = command(
+        "run",
+        _run,
+        "measure models' latency, and optionally compare it with a stored baseline",
+        *_WRITERS,
+    )
     add(
         "models",
         nargs="*",
         metavar="MODEL",
         help=".tflite files (default: those that the reference lists)",
     )
-    add("--reference", metavar="FILE", help="a result file, an old CSV file, or a folder of those")
-    add("--models_dir", metavar="FOLDER", help="where the reference's models are")
+    add(
+        "--reference",
+        metavar="FILE",
+        help="the baseline: a file written by --json, a CSV file of Coral's benchmark scripts, or a "
+        "folder with such a file for this machine",
+    )
+    add(
+        "--models_dir",
+        metavar="FOLDER",
+        help="the folder that holds the models (default: the reference's folder, then its recorded paths)",
+    )
     add(
         "--in_turn",
         action="store_true",
-        help="also run the models in turn, for the cost of switching",
+        help="also run the models one after another in a loop, to measure the cost of switching",
     )
 
     add = command(
         "compare",
         _compare,
-        "compare two models, interleaved, or two result files",
+        "check whether a new model is slower or less accurate than an old one",
         "json",
         "html",
         "junit",
     )
-    add("baseline", metavar="BASELINE")
-    add("candidate", metavar="CANDIDATE")
-    add("--outputs", action="store_true", help="also say how two models' outputs differ")
-    add("--output_tolerance", type=float, metavar="X", help="a larger difference is a regression")
+    add("baseline", metavar="BASELINE", help="the old .tflite model, or a result file of `run`")
+    add("candidate", metavar="CANDIDATE", help="the new model, or a second result file")
+    add(
+        "--outputs",
+        action="store_true",
+        help="also give both models the same input, and report how their outputs differ",
+    )
+    add(
+        "--output_tolerance",
+        type=float,
+        metavar="X",
+        help="count a difference of more than X in any output as a regression; implies --outputs",
+    )
     add(
         "--max_seconds",
         type=float,
         default=16,
         metavar="S",
-        help="measure on for this long while inconclusive (default: 16)",
+        help="keep measuring for up to S seconds while the verdict is inconclusive (default: 16)",
     )
 
     add = command("evaluate", _evaluate, "measure a model's accuracy on labelled data", "json")
-    add("model", metavar="MODEL")
+    add("model", metavar="MODEL", help="a .tflite file")
 
     add = command("inspect", _inspect, "show a model's tensors and ops, and where they run", "json")
-    add("models", nargs="+", metavar="MODEL")
+    add("models", nargs="+", metavar="MODEL", help=".tflite files")
 
     add = command(
         "doctor", _doctor, "check the library, the runtime, the devices and the board", "json"
     )
-    add("model", nargs="?", metavar="MODEL", help="a compiled model to try")
+    add(
+        "model",
+        nargs="?",
+        metavar="MODEL",
+        help="a compiled model to run, as a test that libedgetpu and the runtime work together",
+    )
 
     add = command("soak", _soak, "watch latency and temperature over a long run", "json", "html")
-    add("model", metavar="MODEL")
-    add("--duration", type=float, default=600, metavar="S", help="default: 600")
-    add("--interval", type=float, metavar="S", help="the seconds of one row (default: at most 10)")
+    add("model", metavar="MODEL", help="a .tflite file")
+    add(
+        "--duration",
+        type=float,
+        default=600,
+        metavar="S",
+        help="the length of the test in seconds (default: 600)",
+    )
+    add(
+        "--interval",
+        type=float,
+        metavar="S",
+        help="the seconds that each row of the report covers (default: duration / 20, at most 10)",
+    )
 
 
 def _setting(group: Any, name: str, summary: str, **options: Any) -> None:
@@ -127,18 +170,30 @@ def _add_data(parser: argparse.ArgumentParser, command: str) -> None:
     add = functools.partial(_setting, group)
     add(
         "input_key",
-        "the data for an input; once for each (default: the input's name, or image)",
+        "the feature to use for a model input; repeat it for each input (default: the feature with "
+        "the input's name, or image)",
         dest="input_keys",
         action="append",
         metavar="[NAME=]KEY",
     )
-    add("label_key", "default: label, or labels", metavar="KEY")
-    add("weight_key", "weights for a regression model's errors", metavar="KEY")
+    add("label_key", "the feature that holds the labels (default: label or labels)", metavar="KEY")
     add(
-        "label_offset", "added to each label; 1 if class 0 is the background", type=int, metavar="N"
+        "weight_key",
+        "the feature that holds weights for a regression model's errors",
+        metavar="KEY",
+    )
+    add(
+        "label_offset",
+        "add N to each label; use 1 if the model's class 0 is the background",
+        type=int,
+        metavar="N",
     )
     add("output_name", "the output to score, if the model has several", metavar="NAME")
-    add("task", "default: regression if the labels are floats", choices=edgetpu_bench.TASKS)
+    add(
+        "task",
+        "how to score the model (default: regression for float labels that are not one-hot)",
+        choices=edgetpu_bench.TASKS,
+    )
     add(
         "reference_kernels",
         "use slow CPU kernels that give the same outputs on every processor",
@@ -147,54 +202,74 @@ def _add_data(parser: argparse.ArgumentParser, command: str) -> None:
     if command == "compare":
         add(
             "accuracy_tolerance",
-            "the loss of top-1, or the relative growth of the error, that is accepted",
-            type=_share,
-            metavar="SHARE",
+            "the accepted loss of top-1 accuracy, or relative increase in RMSE, as 0.01 or 1%%",
+            type=_fraction,
+            metavar="FRACTION",
         )
 
 
 def _add_settings(parser: argparse.ArgumentParser, command: str) -> None:
     add = functools.partial(_setting, parser.add_argument_group("how models are run"))
-    add("python", "the workers' interpreter, such as a board's own", metavar="PATH")
-    add("runtime", "default: the first that is installed", choices=edgetpu_bench.RUNTIMES)
-    add("device", "usb, pci, :N, usb:N, pci:N or cpu; for run, also all, or several with commas")
-    add("clock", "the Edge TPU's", choices=edgetpu_bench.CLOCKS, type=str.lower)
-    add("library", "libedgetpu", metavar="PATH")
-    add("threads", "for ops on the CPU", type=int, metavar="N")
-    add("timeout", "seconds without progress that count as a hang", type=float, metavar="S")
+    add(
+        "python",
+        "the Python interpreter that runs the models, such as a board's own",
+        metavar="PATH",
+    )
+    add(
+        "runtime",
+        "the runtime to use (default: the first that is installed; for a compiled model, the oldest)",
+        choices=edgetpu_bench.RUNTIMES,
+    )
+    add(
+        "device",
+        "the Edge TPU to use: usb, pci, :N, usb:N or pci:N; or cpu, to refuse compiled models. `run` "
+        "also takes all, or several separated by commas",
+    )
+    add("clock", "the Edge TPU's clock speed", choices=edgetpu_bench.CLOCKS, type=str.lower)
+    add("library", "the name or path of libedgetpu", metavar="PATH")
+    add("threads", "the number of threads for ops on the CPU", type=int, metavar="N")
+    add("timeout", "stop a model that makes no progress for S seconds", type=float, metavar="S")
     if command == "evaluate":
         return
     add(
         "input",
-        "an image, .npy or .bin file; once for each input",
+        "an image, .npy or .bin file to use as an input; repeat it for each input (default: random)",
         dest="inputs",
         action="append",
         metavar="[NAME=]FILE",
     )
     add(
         "input_shape",
-        "for a dynamic input",
+        "the shape of a dynamic input",
         dest="input_shapes",
         action="append",
         metavar="[NAME=]1,96,96,3",
     )
-    add("seed", "for random inputs", type=int)
-    add("warmup", "seconds before a process measures", type=float, metavar="S")
-    add("system_root", "where /sys, /proc and /dev are", metavar="FOLDER")
+    add("seed", "the seed for random inputs", type=int, metavar="N")
+    add("warmup", "run the model for S seconds before measuring", type=float, metavar="S")
+    add("system_root", "the folder that holds sys, proc and dev", metavar="FOLDER")
     if command in ("run", "compare"):
-        add("processes", "how many measure each model", type=int, metavar="N")
-        add("seconds", "for how long each does", type=float, metavar="S")
         add(
-            "tolerance", "the change that is accepted, as 0.05 or 5%%", type=_share, metavar="SHARE"
+            "processes",
+            "the number of processes that measure each model, one after another",
+            type=int,
+            metavar="N",
+        )
+        add("seconds", "how long each process measures", type=float, metavar="S")
+        add(
+            "tolerance",
+            "the accepted change in latency, as 0.05 or 5%%",
+            type=_fraction,
+            metavar="FRACTION",
         )
         parser.add_argument(
             "--enable_assertion",
             action="store_true",
-            help="exit with 1 if the gate fails, and 4 if it cannot decide",
+            help="exit with status 1 if the comparison fails, and 4 if it is inconclusive",
         )
 
 
-def _share(text: str) -> float:
+def _fraction(text: str) -> float:
     return float(text[:-1]) / 100 if text.endswith("%") else float(text)
 
 
@@ -217,7 +292,7 @@ def _tell(text: str) -> None:
 
 
 def _report(result: Any, text: str, arguments: argparse.Namespace) -> None:
-    """Writes every file that can be written, and only then prints, which a closed pipe would stop."""
+    """Writes the report files, and then prints, so that a closed pipe cannot lose a file."""
     failures = []
     for kind, (write, _) in _WRITERS.items():
         if (path := getattr(arguments, kind, None)) and path != "-":
@@ -255,7 +330,7 @@ def _gated(comparison: edgetpu_bench.Comparison | None, arguments: argparse.Name
 def _run(arguments: argparse.Namespace) -> Status:
     if arguments.enable_assertion and not arguments.reference:
         raise core.ArgumentError(
-            "--enable_assertion needs a --reference to hold the models against."
+            "--enable_assertion needs a --reference to compare the models with."
         )
     measure = functools.partial(
         edgetpu_bench.run,

@@ -5,13 +5,13 @@ from feedline.edgetpu_bench import ModelInfo, Tensor
 
 _PLACES = {
     "cpu": "It is not compiled for the Edge TPU, and runs on the CPU.",
-    "edgetpu": "It runs wholly on the Edge TPU.",
+    "edgetpu": "It runs entirely on the Edge TPU.",
     "edgetpu+cpu": "It runs on the Edge TPU, with some ops left on the CPU.",
 }
 
 
 def describe(model: ModelInfo) -> str:
-    """Returns a few lines."""
+    """Returns the text that `feedline edgetpu inspect` prints for a model."""
     lines = [
         f"{model.path}: {size_text(model.size)}, sha256 {model.sha256}",
         _PLACES[model.placement],

@@ -105,7 +105,10 @@ def test_a_table_and_a_regression_model(tmp_path):
         ("evaluate m.tflite --data shards --split test[:5]", "has no splits"),
         ("evaluate m.tflite --data tfds --split test[:0]", "no examples"),
         ("evaluate m.tflite --data tfds --preprocess decode|resize(3)", "the shape [3, 3, 3]"),
-        ("evaluate m.tflite --data tfds --preprocess decode", "another shape in each example"),
+        (
+            "evaluate m.tflite --data tfds --preprocess decode",
+            "different shapes in different examples",
+        ),
         ("evaluate m.tflite --data nowhere", "nowhere"),
         ("evaluate m.tflite --data named --split val", "named for the splits test, train"),
         ("evaluate m.tflite --data junk", "junk/red/a.png: "),

@@ -1,6 +1,6 @@
 """Packs a tarball from the plan that bundle.bzl writes: `assemble.py PLAN OUTPUT`.
 
-Nothing of the time, the user or the folders of the build goes into it, so its bytes are repeatable.
+It holds no timestamp, user name or build path, so the same inputs give the same bytes.
 """
 
 import gzip
@@ -19,7 +19,7 @@ from feedline.deploy import contents
 _MANIFEST = "feedline-manifest.json"
 _LOADERS = {"aarch64": "/lib/ld-linux-aarch64.so.1", "x86_64": "/lib64/ld-linux-x86-64.so.2"}
 
-# A board with no clock of its own starts in the past, and tar warns of files from its future.
+# A board with no real-time clock boots with an early date, and tar warns about files dated later.
 _TIME = 24 * 60 * 60
 _CHECKED_BY_HASH = 0b11
 

@@ -1,4 +1,4 @@
-"""Chooses the files of a tarball: what feedline can use of Python and each package, and what those link."""
+"""Chooses a tarball's files: the needed parts of Python and each package, and the libraries they link."""
 
 import fnmatch
 import os
@@ -118,7 +118,7 @@ def choose(plan: Mapping[str, Any]) -> dict[str, Path]:
             f"licenses{name}": path
             for name, path in _under(Path(plan[environment]["licenses"]), [])
         }
-    # These packages keep theirs among their files. binutils has the text of GCC's libraries' licence.
+    # These packages install their licences among their files. The GPL text comes from binutils.
     elsewhere = {
         "glibc": glibc.parent / "usr/share/licenses/glibc",
         "gcc-libs": python / "share/licenses/gcc-libs",

@@ -1,4 +1,4 @@
-"""What an ELF file needs and offers."""
+"""Reads which libraries and symbol versions an ELF file needs and defines."""
 
 import dataclasses
 import importlib
@@ -16,7 +16,7 @@ class Elf:
 
     Attributes:
         needed: Each library that it needs, with the symbol versions that it needs of it.
-        search_path: Its own folders for those, in which `$ORIGIN` is the folder that it is in.
+        search_path: The entries of its RPATH or RUNPATH. `$ORIGIN` is the file's own folder.
         versions: The symbol versions that it defines.
     """
 
@@ -27,7 +27,7 @@ class Elf:
 
 
 def read(path: Path) -> Elf | None:
-    """Returns what a file is, or None if it is not ELF."""
+    """Returns the file's dynamic linking information, or None if it is not an ELF file."""
     with path.open("rb") as file:
         if file.read(4) != b"\x7fELF":
             return None

@@ -1,4 +1,7 @@
-"""Prints digests of what must be the same on every processor: `probe.py FOLDER`, which holds the data."""
+"""Prints digests of results that must be the same on every processor.
+
+Run it as `probe.py FOLDER`, where the folder holds the test data.
+"""
 
 import hashlib
 import json
@@ -47,7 +50,7 @@ def _lookups(folder: str, texts: list[bytes], numbers: Any) -> list[Any]:
 
 
 def main(folder: str) -> None:
-    """Prints them as JSON."""
+    """Prints the digests as JSON."""
     rng = np.random.default_rng(0)
     texts = [
         rng.bytes(size) for size in [*range(301), 5000, *rng.integers(0, 40, 2000), *[16] * 100]

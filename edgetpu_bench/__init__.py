@@ -1,4 +1,13 @@
-"""Model latency and accuracy on the Edge TPU and the CPU, and a gate that a noisy machine does not fool."""
+"""Measures the latency and accuracy of `.tflite` models on an Edge TPU or the CPU.
+
+`run` times models, `evaluate` scores one on labelled data, and `compare` decides whether a new
+model is slower or less accurate than an old one. `inspect` describes a model file, `doctor` checks
+the installation, and `soak` looks for thermal throttling. Each function is also a subcommand of
+`feedline edgetpu`.
+
+Models run in worker processes, which may use another Python interpreter, so a runtime that crashes
+or hangs does not end your program. Nothing here has been run on a physical Edge TPU.
+"""
 
 from feedline.edgetpu_bench._compare import compare
 from feedline.edgetpu_bench._doctor import doctor
@@ -21,7 +30,7 @@ from feedline.edgetpu_bench._settings import CLOCKS, RUNTIMES, TASKS, Settings
 from feedline.edgetpu_bench._soak import Period, Soak, soak
 from feedline.edgetpu_bench.gate._baselines import load_baseline
 from feedline.edgetpu_bench.gate._reference import Reference
-from feedline.edgetpu_bench.model._batches import representative_dataset
+from feedline.edgetpu_bench.model._batches import ID_KEYS, representative_dataset
 from feedline.edgetpu_bench.model._model import ModelInfo, Segment, Tensor, inspect
 from feedline.edgetpu_bench.reports._reports import write_csv, write_html, write_json, write_junit
 from feedline.edgetpu_bench.reports._stored import as_json, load_run
@@ -30,9 +39,6 @@ from feedline.edgetpu_bench.runner._measuring import Interrupted
 from feedline.edgetpu_bench.runner._system import Accelerator, Check, Machine
 
 __all__ = [
-    "CLOCKS",
-    "RUNTIMES",
-    "TASKS",
     "Accelerator",
     "AccuracyChange",
     "ChangedExample",
@@ -71,3 +77,5 @@ __all__ = [
     "write_json",
     "write_junit",
 ]
+# For feedline's other components. These are not in the reference.
+__all__ += ["CLOCKS", "ID_KEYS", "RUNTIMES", "TASKS"]

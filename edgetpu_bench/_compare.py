@@ -28,22 +28,31 @@ def compare(
     progress: Progress | None = None,
     **overrides: Any,
 ) -> Comparison:
-    """Says whether the candidate is slower than the baseline, or less accurate.
+    """Decides whether a candidate model is slower or less accurate than a baseline.
+
+    Give two models, or two stored results. Two models are timed alternately within each worker
+    process, so that other load on the machine affects both equally. That is the more reliable
+    comparison.
 
     Args:
-        baseline: A model; or a Run, its result file, or a CSV file of the old benchmark.
-        candidate: The same. Two models take turns within each process, which cancels the machine's noise.
-        settings: How models are run, and the tolerances.
-        data: Batches as `evaluate` takes them. Two models' accuracy on them is then part of the verdict.
-        outputs: Whether to give two models the same input, and say how their outputs differ.
-        output_tolerance: Implies `outputs`. A larger difference than this is a regression.
-        max_seconds: While two models are inconclusive, more processes measure them, up to this time in all.
-            Opening the device and evaluating the data do not count.
-        progress: Is told of each process.
-        **overrides: Fields of `Settings`.
+        baseline: A `.tflite` file, a `Run`, a run's JSON file, or a CSV file of Coral's benchmark
+            scripts.
+        candidate: A `.tflite` file if the baseline is one, and otherwise a stored result. It can be
+            a CSV file only if the baseline is one.
+        settings: How the models are run, and the tolerances.
+        data: Labelled batches, as `evaluate` takes them. If given, the verdict also covers the two
+            models' accuracy on them.
+        outputs: Whether to give both models the same input and report how their outputs differ.
+        output_tolerance: The largest accepted difference between the outputs, in dequantised
+            values. A larger one is a regression. Setting it turns on `outputs`.
+        max_seconds: While the timing verdict is inconclusive, more processes are run, up to this
+            total time. Opening the device and evaluating `data` do not count.
+        progress: A function that is called with a short description before each process starts.
+        **overrides: Fields of `Settings`, which override those of `settings`.
 
     Returns:
-        The verdicts. If one of two models could not be run, it fails, and `measured` has the error.
+        The verdicts. If a worker fails to run one of two models, the verdict is `"regression"`, and
+            the result's `measured` holds the error.
     """
     settings = Settings.of(settings, overrides)
     check_positive("max_seconds", max_seconds, or_zero=True)
@@ -60,7 +69,7 @@ def compare(
     if models or outputs or data is not None:
         raise core.ArgumentError(
             "Give two models, or two result files; outputs and accuracy can be compared only between "
-            "models. To hold a model against a result file, use `run MODEL --reference FILE`."
+            "models. To compare a model with a result file, use `run MODEL --reference FILE`."
         )
     old, new = (
         side if isinstance(side, Run) else _baselines.load_baseline(side)
@@ -74,7 +83,8 @@ def compare(
         )
     if isinstance(new, Reference):
         raise core.ArgumentError(
-            f"{new.path} has no samples, so it can be the candidate only against another CSV file."
+            f"{new.path} is a CSV file, which has no samples. It can be the candidate only if the "
+            "baseline is a CSV file too."
         )
     return _gate.stored(old, new, settings.tolerance)
 
@@ -142,7 +152,7 @@ def _in_turns(
     max_seconds: float,
     progress: Progress | None,
 ) -> Judgement:
-    """Times both in one process after another, until there is a verdict or the time is used up."""
+    """Times both models in one process after another, until there is a verdict or time runs out."""
     started = time.monotonic()
     with _measuring.bench([old, new], settings) as bench:
         while True:

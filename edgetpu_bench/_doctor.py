@@ -1,4 +1,4 @@
-"""Checks all that an Edge TPU needs, and says how to mend what is wrong."""
+"""Checks everything that an Edge TPU needs, and says how to fix what is wrong."""
 
 import re
 from collections.abc import Iterator
@@ -15,10 +15,20 @@ from feedline.edgetpu_bench.runner._system import Check
 def doctor(
     model: Path | None = None, settings: Settings | None = None, **overrides: Any
 ) -> list[Check]:
-    """Returns the checks. Only with a compiled `model` is the pairing of library and runtime tried."""
+    """Checks the runtime, libedgetpu, the devices and the state of the machine.
+
+    Args:
+        model: A model compiled for the Edge TPU. If given, it is run briefly, to test that
+            libedgetpu and the runtime work together. Without it, only their versions are compared.
+        settings: Which interpreter, runtime, library and device to check.
+        **overrides: Fields of `Settings`, which override those of `settings`.
+
+    Returns:
+        One `Check` for each finding. A problem is reported as a check, and is not raised.
+    """
     settings = _bundle.for_edgetpu(Settings.of(settings, overrides))
     checks = [*_of_bundle(), *_of_software(settings, model)]
-    # Read after the device was opened, since a USB one shows its true speed only then.
+    # A USB device reports its real link speed only after it has been opened, so this comes last.
     return [*checks, *_system.checks(_system.read_machine(settings.system_root))]
 
 
@@ -31,7 +41,7 @@ def _of_bundle() -> Iterator[Check]:
         )
         yield Check("manifest", "failed", found, "Copy and unpack the tarball again.")
     else:
-        yield Check("manifest", "ok", "Every file of the bundle has its hash.")
+        yield Check("manifest", "ok", "Every file of the bundle matches its recorded hash.")
 
 
 def _of_software(settings: Settings, model: Path | None) -> Iterator[Check]:
@@ -39,7 +49,7 @@ def _of_software(settings: Settings, model: Path | None) -> Iterator[Check]:
         info = None if model is None else inspect(model)
     except core.FeedlineError as unusable:
         info = None
-        yield Check("model", "failed", "It cannot be tried.", str(unusable))
+        yield Check("model", "failed", "The model cannot be read.", str(unusable))
     outcome = _process.work(settings, {"tpu": True, "device": settings.one_device(), "periods": 0})
     facts = outcome.facts
     versions = facts.get("versions", {})
@@ -83,15 +93,15 @@ def _of_pairing(versions: dict[str, Any], model: ModelInfo | None, settings: Set
     if model:
         needed = max(segment.min_runtime_version for segment in model.segments)
         if (offered := _pairing.runtime_version(versions["libedgetpu"]) or needed) < needed:
-            found = f"The model needs RuntimeVersion({needed}), and the library has {offered}."
+            found = f"The model needs RuntimeVersion({needed}), but libedgetpu has {offered}."
             return Check("pairing", "failed", found, "Upgrade libedgetpu.")
         if error := _run.run(model.path, settings, processes=1, seconds=0.01).models[0].error:
             return Check("pairing", "failed", "The model did not run.", error)
         if fit != "unreliable":
             return Check("pairing", "ok", "The model ran on the Edge TPU.")
-        found += " The model ran, but a wrong pair crashes only in some processes."
+        found += " The model ran, but that proves little: a mismatch crashes only some processes."
     elif fit == "match":
         return Check("pairing", "ok", found)
     else:
-        found += " Give doctor a compiled model to try it."
+        found += " To test them together, give doctor a compiled model."
     return Check("pairing", "warning", found, _pairing.REMEDY)

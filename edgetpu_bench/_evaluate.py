@@ -26,15 +26,23 @@ _MOST_CLIPPED = 0.05
 def evaluate(
     model: Path, batches: Iterable[Any], settings: Settings | None = None, **overrides: Any
 ) -> Evaluation:
-    """Returns a classifier's top-1 and top-5 accuracy, or a regression model's error.
+    """Measures a classifier's top-1 and top-5 accuracy, or a regression model's error.
 
     Args:
-        model: A .tflite file.
-        batches: A Loader, or any other iterable of dicts, `(inputs, labels)` or
-            `(inputs, labels, weights)`. It is read once, and must end. Real values are quantised as
-            the model says. Rows that `_mask` marks as padding, or that weigh nothing, are left out.
-        settings: How the model is run, and which keys and which output to use.
-        **overrides: Fields of `Settings`.
+        model: A `.tflite` file.
+        batches: A `Loader`, or any other finite iterable of dicts, `(inputs, labels)` or `(inputs,
+            labels, weights)`. It is read once. Give unquantised values: each input is quantised
+            with the model's own scale and zero point. Rows that `_mask` marks as padding, and rows
+            whose weight is 0, are left out.
+        settings: How the model is run, which keys of the batches to use, and which output to score.
+        **overrides: Fields of `Settings`, which override those of `settings`.
+
+    Returns:
+        The metrics with their confidence intervals, and each example's prediction.
+
+    Raises:
+        DataError: If the data is empty, or its shapes or labels do not fit the model.
+        DeviceError: If the runtime or the device fails.
     """
     ((result, _),) = scored([os.fspath(model)], batches, Settings.of(settings, overrides))
     return result
@@ -66,7 +74,7 @@ def scored(
         for model, output in zip(models, outputs, strict=True):
             model.score(output, truth)
 
-    # The first batch shows most mistakes, before a device is opened.
+    # Most mistakes show in the first batch, so prepare it before the slow opening of a device.
     inputs = prepared()
     if (first := next(inputs, None)) is None:
         raise core.DataError("There are no examples to evaluate.")
@@ -74,8 +82,8 @@ def scored(
         bench.predict([model.output for model in models], itertools.chain([first], inputs), take)
     if len({model.takes_pixels for model in models}) > 1:
         models[-1].subject.warnings.append(
-            "One model takes the 8-bit data as its quantised levels, and the other as real values. "
-            "Give both real values, with a step such as value_range(-1, 1)."
+            "One model reads the 8-bit data as already quantised, and the other as real values. "
+            "Convert the data to floats with a preprocessing step such as value_range(-1, 1)."
         )
     return [model.result() for model in models]
 
@@ -96,7 +104,7 @@ class _Scorer:
 
     @property
     def takes_pixels(self) -> bool:
-        """Whether an input has taken 8-bit data as its quantised levels."""
+        """Whether some input has treated 8-bit data as already quantised."""
         return bool(self._all_in_range)
 
     def inputs(self, batch: Batch, kept: core.Array) -> list[core.Array]:
@@ -152,18 +160,18 @@ class _Scorer:
         self._scores.append(scores | {"index": truth.indices, "id": truth.ids})
 
     def result(self) -> tuple[Evaluation, Scores]:
-        """Returns the figures, and the scores that they follow from."""
+        """Returns the metrics, and the per-example scores that they were computed from."""
         names = [name for name in self._scores[0] if all(name in each for each in self._scores)]
         scores = {name: np.concatenate([each[name] for each in self._scores]) for name in names}
         warnings = [
-            f"{count / self._values[name]:.0%} of the values lie beyond the range of the quantised "
-            f"input {name!r}, and were clipped. Is the preprocessing that of the training?"
+            f"{count / self._values[name]:.0%} of the values are outside the range of the quantised "
+            f"input {name!r}, and were clipped. Check that the preprocessing is the same as in training."
             for name, count in self._clipped.items()
             if count > _MOST_CLIPPED * self._values[name]
         ]
         warnings += [
-            f"The 8-bit data for input {name!r} was taken as pixels that span its range, but all of it "
-            "lies within that range. If these are real values, give them as floats."
+            f"The 8-bit data for input {name!r} was taken as pixels that are already quantised, but "
+            "all of it is within the input's real range. If these are real values, give them as floats."
             for name, within in self._all_in_range.items()
             if within
         ]

@@ -1,4 +1,4 @@
-"""What a run measured. The raw samples are kept, and every statistic follows from them."""
+"""The results of measurements. They keep the raw samples, and compute statistics from them."""
 
 import dataclasses
 from typing import Literal, TypeAlias
@@ -9,24 +9,27 @@ from feedline import measure
 from feedline.edgetpu_bench.runner._system import Machine
 
 Verdict: TypeAlias = Literal["regression", "improvement", "unchanged", "inconclusive"]
+"""The outcome of a comparison. `"inconclusive"` means that the measurements are too noisy to tell."""
 
 CONFIDENCE = 0.95
 
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
-    """What one worker process measured of one model.
+    """What one worker process measured for one model. Times are in milliseconds.
 
     Attributes:
-        load_ms: Making the interpreter and allocating its tensors.
-        first_ms: The first inference, with its input copy.
-        samples_ms: `invoke()` in the steady state, in the order of measurement.
-        with_copy_ms: Copying the inputs in, and then `invoke()`.
-        block: How many of `samples_ms` were taken in a row.
-        yardstick_ms: Two kinds of fixed work, timed after each block. They show the machine's speed.
-        peak_memory_mb: The process's, with Python and the runtime.
-        model_memory_mb: How much of that came after the runtime was loaded.
-        open_ms: Opening the Edge TPU, which comes before the loading.
+        load_ms: The time to create the interpreter and allocate its tensors.
+        first_ms: The time of the first inference, including its input copy.
+        samples_ms: The time of each `invoke()` after the warm-up, in the order of measurement.
+        with_copy_ms: The times of copying the inputs and then calling `invoke()`.
+        block: The number of consecutive samples in each block of `samples_ms`. Other work, such as
+            timing the other model of a comparison, happens between blocks.
+        yardstick_ms: For each block, the times of two fixed workloads that ran after it. They show
+            how fast the machine was at that moment.
+        peak_memory_mb: The peak memory of the process, including Python and the runtime.
+        model_memory_mb: The part of that memory that was taken after the runtime had been loaded.
+        open_ms: The time to open the Edge TPU, before loading the model. `None` on the CPU.
     """
 
     load_ms: float
@@ -40,14 +43,25 @@ class Trial:
     open_ms: float | None = None
 
     def block_medians(self) -> np.ndarray:
-        """Returns the median of each block."""
+        """Returns the median time of each block of `samples_ms`."""
         medians: np.ndarray = np.median(np.reshape(self.samples_ms, (-1, self.block)), axis=1)
         return medians
 
 
 @dataclasses.dataclass(frozen=True)
 class Latency:
-    """Milliseconds over all samples, with 95% intervals from the spread between processes."""
+    """Statistics of the time of one inference, in milliseconds.
+
+    Each value is computed over all samples. Its 95% confidence interval, from `low` to `high`, is
+    computed from the variation between worker processes.
+
+    Attributes:
+        mean: The mean.
+        p50: The median.
+        p90: The 90th percentile.
+        p99: The 99th percentile.
+        per_second: Inferences per second, computed from the mean.
+    """
 
     mean: measure.Interval
     p50: measure.Interval
@@ -57,7 +71,7 @@ class Latency:
 
     @classmethod
     def of(cls, processes: list[tuple[float, ...]]) -> "Latency | None":
-        """Returns the statistics of each process's samples, if there are any."""
+        """Computes the statistics from one tuple of samples for each process, or `None` without samples."""
         if not (processes and all(processes)):
             return None
         arrays = [np.concatenate(processes), *map(np.array, processes)]
@@ -71,19 +85,23 @@ class Latency:
 
 @dataclasses.dataclass(frozen=True)
 class ModelResult:
-    """A model's measurements, or why there are none.
+    """The measurements of one model, or the reason that there are none.
 
     Attributes:
-        name: What a gate matches it by.
-        paths: Its file, or those of the models that ran in turn.
-        sha256: Of each of them.
-        placement: "cpu", "edgetpu" or "edgetpu+cpu", as read from the graph.
-        setup: The runtime, the versions, the device, the threads and the inputs' shapes.
-        top_class: The place of the largest value in the first output.
-        switch_cost_ms: For models in turn, how much longer a turn takes than they do alone.
-        speedup: For several devices at once, their throughput over that of one alone.
-        error: The cause and the remedy, if it could not be measured.
-        fault: "input" if the file or an argument is to blame, and "runtime" if not.
+        name: The name by which it is matched with a baseline, which is usually its file's name.
+        paths: The model's file, or the files of several models that ran in turn.
+        sha256: The hash of each of those files.
+        placement: Where its ops run: `"cpu"`, `"edgetpu"` or `"edgetpu+cpu"`.
+        setup: The runtime, the versions, the device, the thread count and the input shapes.
+        trials: The raw measurements of each worker process.
+        top_class: The index of the largest value in the first output.
+        switch_cost_ms: For models that ran in turn, how much longer one round of all of them takes
+            than the sum of their times alone.
+        speedup: For several devices at once, their total throughput divided by that of one device.
+        warnings: Anything that may make the measurements misleading.
+        error: If the model could not be measured, the cause and what to do about it.
+        fault: With an error, `"input"` if a file or an argument caused it, and otherwise
+            `"runtime"`.
     """
 
     name: str
@@ -101,32 +119,32 @@ class ModelResult:
 
     @property
     def latency(self) -> Latency | None:
-        """Of `invoke()` alone."""
+        """The latency of `invoke()` alone, or `None` if nothing was measured."""
         return Latency.of([trial.samples_ms for trial in self.trials])
 
     @property
     def latency_with_copy(self) -> Latency | None:
-        """Of copying the inputs in, and then `invoke()`."""
+        """The latency of copying the inputs and calling `invoke()`, or `None` if it was not measured."""
         return Latency.of([trial.with_copy_ms for trial in self.trials])
 
     @property
     def open_ms(self) -> measure.Interval | None:
-        """The time to open its Edge TPU."""
+        """The time to open the Edge TPU, or `None` on the CPU."""
         return _spread([trial.open_ms for trial in self.trials if trial.open_ms])
 
     @property
     def load_ms(self) -> measure.Interval | None:
-        """The time to load it."""
+        """The time to create the interpreter and allocate its tensors."""
         return _spread([trial.load_ms for trial in self.trials])
 
     @property
     def first_ms(self) -> measure.Interval | None:
-        """The time of its first inference."""
+        """The time of the first inference in a process."""
         return _spread([trial.first_ms for trial in self.trials])
 
     @property
     def peak_memory_mb(self) -> float | None:
-        """The most that any of the processes held."""
+        """The highest peak memory of any of the worker processes."""
         return max(filter(None, (trial.peak_memory_mb for trial in self.trials)), default=None)
 
 
@@ -136,15 +154,25 @@ def _spread(times: list[float]) -> measure.Interval | None:
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    """How right a model is on some data, with 95% intervals for more data of that kind.
+    """A model's accuracy on some data.
+
+    Each metric has a `value`, and a 95% confidence interval from `low` to `high`. The metrics that
+    do not apply to the task are `None`.
 
     Attributes:
-        top1: For a classifier, the share of examples whose label has the highest score.
-        top5: The share whose label is among the five highest. Of equal scores, the first ranks higher.
+        name: The name of the model's file.
+        sha256: The hash of that file.
+        placement: Where its ops ran: `"cpu"`, `"edgetpu"` or `"edgetpu+cpu"`.
+        setup: The runtime, the versions, the device and the thread count.
+        examples: The number of examples that were scored.
+        top1: For a classifier, the fraction of examples whose label has the highest score.
+        top5: The fraction whose label is among the five highest scores. In a tie, the class with
+            the lower number ranks higher.
         mae: For a regression model, the mean absolute error.
-        rmse: Its root mean squared error.
-        predictions: Each example's top class as the model numbers them, or its output if that is one
-            number. Empty otherwise.
+        rmse: For a regression model, the root mean squared error.
+        warnings: Signs that the data does not suit the model, such as clipped inputs.
+        predictions: Each example's top class, in the model's numbering. For a regression model,
+            each example's output if that is a single number; otherwise it is empty.
     """
 
     name: str
@@ -162,14 +190,15 @@ class Evaluation:
 
 @dataclasses.dataclass(frozen=True)
 class ChangedExample:
-    """An example on which two models differ.
+    """An example for which two models give different predictions.
 
     Attributes:
-        index: Its place in the data.
+        index: The example's position in the data, from 0.
         id: Its `file_name` or `tfds_id`, if the batches have one.
-        label: Its class as the models number them. None for regression.
-        baseline: The baseline's top class, or for regression its root mean squared error here.
-        candidate: The candidate's.
+        label: Its class, in the models' numbering. `None` for regression.
+        baseline: The baseline's top class, or for regression its root mean squared error on this
+            example.
+        candidate: The same for the candidate.
     """
 
     index: int
@@ -181,14 +210,20 @@ class ChangedExample:
 
 @dataclasses.dataclass(frozen=True)
 class AccuracyChange:
-    """How two models' accuracy differs on the same examples.
+    """The difference between two models' accuracy on the same examples.
 
     Attributes:
-        metric: Which of their figures is compared.
-        difference: The candidate's minus the baseline's, with its 95% interval, paired by example.
-        agreement: The share of examples with equal predictions.
-        changed: All examples whose top class changed, or the 100 whose error grew most. Those that got
-            worse come first.
+        verdict: The verdict on accuracy alone.
+        reason: The verdict's explanation, in words.
+        metric: The metric that is compared: `"top1"` or `"rmse"`.
+        difference: The candidate's metric minus the baseline's, with a 95% confidence interval that
+            is paired by example.
+        tolerance: The `accuracy_tolerance` that was applied.
+        agreement: The fraction of examples for which the two predictions are equal.
+        changed: All examples whose top class changed, or for regression the 100 whose error grew
+            most. Those that got worse come first.
+        baseline: The baseline's own metrics.
+        candidate: The candidate's own metrics.
     """
 
     verdict: Verdict
@@ -204,7 +239,14 @@ class AccuracyChange:
 
 @dataclasses.dataclass(frozen=True)
 class OutputDifference:
-    """How one output of two models differs on the same input, in real values."""
+    """How one output differs between two models that were given the same input.
+
+    Attributes:
+        name: The name of the candidate's output.
+        largest: The largest absolute difference between the dequantised values.
+        mean: The mean absolute difference.
+        same_top_class: Whether both outputs have their largest value at the same index.
+    """
 
     name: str
     largest: float
@@ -214,13 +256,21 @@ class OutputDifference:
 
 @dataclasses.dataclass(frozen=True)
 class Judgement:
-    """The gate's verdict on one model.
+    """The verdict on one model.
 
     Attributes:
-        ratio: The candidate's latency over the baseline's, with its bounds. None if one is missing.
-        drift: The same ratio for the machine's own speed, between two stored runs.
-        failed: Whether it fails the gate.
-        accuracy: If the models were given data. The verdict then covers it too.
+        name: The model's name.
+        verdict: The verdict. It covers the outputs and the accuracy too, if they were checked.
+        ratio: The candidate's latency divided by the baseline's, or `None` if either is missing.
+        reason: The verdict's explanation, in words.
+        failed: Whether the model fails the gate. A regression does. Against a CSV file, so does an
+            improvement of more than 30%.
+        low: The lower end of the ratio's confidence interval.
+        high: The upper end of the ratio's confidence interval.
+        drift: For two stored runs, the same ratio for a fixed workload. It shows how much the
+            machine's own speed changed between them.
+        outputs: How each output differs, if outputs were compared.
+        accuracy: How the accuracy differs, if the models were given data.
     """
 
     name: str
@@ -235,24 +285,28 @@ class Judgement:
     accuracy: AccuracyChange | None = None
 
     def doubted(self, reason: str | None) -> "Judgement":
-        """Returns it as inconclusive, if there is a reason to doubt its ratio."""
+        """Returns an inconclusive copy with this reason, or itself if the reason or the ratio is `None`."""
         if reason is None or self.ratio is None:
             return self
         return dataclasses.replace(self, verdict="inconclusive", failed=False, reason=reason)
 
     def failing(self, reason: str) -> "Judgement":
-        """Returns it as a regression, whatever its ratio."""
+        """Returns a copy that is a regression for this reason, whatever its ratio."""
         both = f"{reason}; and {self.reason}" if self.failed else reason
         return dataclasses.replace(self, verdict="regression", failed=True, reason=both)
 
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """The gate's verdicts.
+    """The verdicts of a comparison with a baseline.
 
     Attributes:
+        models: The verdict on each model.
+        tolerance: The relative change in latency that was accepted.
+        warnings: Anything that may make the comparison misleading.
         measured: The two models' measurements, if they were made for this comparison.
-        stored: The baseline's run and the candidate's, if they were made apart. Its JSON leaves them out.
+        stored: The baseline's run and the candidate's run, if they were measured separately. They
+            are not written to the JSON.
     """
 
     models: tuple[Judgement, ...]
@@ -265,25 +319,28 @@ class Comparison:
 
     @property
     def verdict(self) -> Verdict:
-        """The gravest of the models' verdicts."""
+        """The worst of the models' verdicts: regression, then inconclusive, improvement and unchanged."""
         found = {model.verdict for model in self.models} or {"inconclusive"}
         order: tuple[Verdict, ...] = ("regression", "inconclusive", "improvement", "unchanged")
         return next(verdict for verdict in order if verdict in found)
 
     @property
     def failed(self) -> bool:
-        """Whether any model fails the gate."""
+        """Whether any model fails the gate. An inconclusive verdict does not count as a failure."""
         return any(model.failed for model in self.models)
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """The measurements of some models.
+    """The result of `run`: the measurements of some models on one machine.
 
     Attributes:
-        created: The local time, in ISO 8601.
-        reference: The file that it was held against, if any.
-        comparison: With that file.
+        created: The local time at which it started, in ISO 8601.
+        machine: The machine and its state.
+        models: The measurements of each model.
+        warnings: Conditions on the machine that may distort the measurements.
+        reference: The baseline file that it was compared with, if any.
+        comparison: The result of that comparison.
     """
 
     created: str

@@ -1,4 +1,4 @@
-"""Measures models, and holds them against a reference."""
+"""Measures models, and compares them with a stored baseline."""
 
 import dataclasses
 import os
@@ -25,17 +25,26 @@ def run(
     progress: Progress | None = None,
     **overrides: Any,
 ) -> Run:
-    """Measures each model in fresh processes. One that fails has an `error`, and the others still run.
+    """Measures the latency of each model, in fresh worker processes.
 
     Args:
-        models: The .tflite files. If there are none, those that `reference` lists.
-        settings: How they are run.
-        reference: A result file, a CSV file of the old benchmark, or a folder of those. The result then
-            has a `comparison`.
-        models_dir: Where the models are. By default beside the reference, or else where it says.
-        in_turn: Whether to time the models one after the other too, for the cost of switching.
-        progress: Is told each model's name as its turn comes.
-        **overrides: Fields of `Settings`.
+        models: One or more `.tflite` files. By default, those that `reference` lists.
+        settings: How the models are run.
+        reference: A baseline to compare with: a run's JSON file, a CSV file of Coral's benchmark
+            scripts, or a folder that has such a file for this machine.
+        models_dir: The folder that holds the models. By default a baseline's models are looked for
+            beside it, and then at the paths that it records.
+        in_turn: Whether to also run the models one after another in a loop, to measure the cost of
+            switching between them.
+        progress: A function that is called with each model's name before it is measured.
+        **overrides: Fields of `Settings`, which override those of `settings`.
+
+    Returns:
+        The measurements, with a `comparison` if there is a `reference`. A model that cannot be run
+            has an `error`, and does not stop the others.
+
+    Raises:
+        Interrupted: After Ctrl-C. It holds the models that were finished.
     """
     settings = Settings.of(settings, overrides)
     session = Session.start(settings)
@@ -71,7 +80,7 @@ def run(
 
 
 def _judged(baseline: Run | Reference, result: Run, settings: Settings) -> Comparison:
-    """Judges what was asked for, which may be less than the baseline has."""
+    """Judges only the models that were run. The baseline may list more."""
     names = {model.name for model in result.models}
     if isinstance(baseline, Run):
         models = tuple(model for model in baseline.models if model.name in names)
@@ -80,7 +89,7 @@ def _judged(baseline: Run | Reference, result: Run, settings: Settings) -> Compa
         )
     rows = tuple(row for row in baseline.rows if row.name in names)
     found = _old_gate.judge(dataclasses.replace(baseline, rows=rows), result)
-    unused = ["Against a CSV file the tolerance is always 30%."] * (
+    unused = ["--tolerance is ignored: against a CSV file the tolerance is always 30%."] * (
         settings.tolerance != Settings.tolerance
     )
     return dataclasses.replace(found, warnings=(*found.warnings, *unused))
@@ -94,7 +103,7 @@ def _measured(entry: Entry, settings: Settings) -> list[ModelResult]:
         settings = entry.settings(settings)
         subject = Subject(name, entry.paths, settings)
         if entry.image and not settings.inputs:
-            subject.warnings.append(f"{entry.image} is not there, so the input is random.")
+            subject.warnings.append(f"{entry.image} was not found, so the input is random.")
         devices = indexed("" if settings.device in (None, "cpu", "all") else settings.device or "")
         with _measuring.bench([subject], dataclasses.replace(settings, device=devices[0])) as bench:
             for _ in range(settings.processes):

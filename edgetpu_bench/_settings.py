@@ -19,39 +19,47 @@ TASKS = ("classification", "regression")
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The options that all commands share. Each function also takes them as keywords.
+    """The options for running and judging models.
+
+    Each function that takes `settings` also takes these fields as keyword arguments. The fields
+    from `input_keys` on apply only when a model is evaluated on data.
 
     Attributes:
-        python: The interpreter of the worker processes. By default this one.
-        runtime: One of `RUNTIMES`. By default the first that the worker can import.
-        device: "usb", "pci", ":N", "usb:N" or "pci:N" for a compiled model, or "cpu" to refuse one.
-            `run` also takes "all", or several with commas between them, to use them at once.
-        clock: The Edge TPU's: one of `CLOCKS`.
+        python: The Python interpreter for the worker processes. By default the current one.
+        runtime: `"ai-edge-litert"`, `"tflite-runtime"`, `"tensorflow"` or `"pycoral"`. By default
+            the first that the worker can import. For a compiled model, the oldest is tried first.
+        device: The Edge TPU for a compiled model: `"usb"`, `"pci"`, `":N"`, `"usb:N"` or `"pci:N"`.
+            `"cpu"` makes a compiled model an error. `run` also takes `"all"`, or several devices
+            separated by commas, and uses them at the same time.
+        clock: The Edge TPU's clock speed: `"low"`, `"medium"`, `"high"` or `"max"`.
         library: The name or the path of libedgetpu.
-        threads: For the ops that run on the CPU.
-        inputs: Files to feed, as "FILE" in the order of the model's inputs or as "NAME=FILE". An
-            input with none gets random values.
-        input_shapes: For dynamic inputs, as "1,96,96,3" or "NAME=1,96,96,3".
-        seed: For the random values.
-        processes: The worker processes that measure a model, one after the other.
-        seconds: For how long each measures.
-        warmup: The seconds for which each runs a model before that.
-        timeout: The seconds without progress after which a worker is taken to hang.
-        tolerance: The change in latency that the gate accepts, as a share.
-        system_root: Where `/sys`, `/proc` and `/dev` are.
-        input_keys: For data: the batches' keys, in the order of the model's inputs or as "NAME=KEY".
-            By default each input's own name; for a single input, also "image" or the only key.
-        label_key: By default "label" or "labels".
-        weight_key: Weights for a regression model's errors. A classifier leaves out the examples
-            that weigh nothing, and counts each of the others once.
-        label_offset: What is added to a label to give the model's class.
-        classes: How many the data has. With the offset, the model must have as many.
+        threads: The number of threads for the ops that run on the CPU.
+        inputs: Image, `.npy` or `.bin` files to use as inputs, each as `"NAME=FILE"`, or as
+            `"FILE"` in the order of the model's inputs. An input with no file gets random values.
+        input_shapes: The shapes of dynamic inputs, each as `"1,96,96,3"` or `"NAME=1,96,96,3"`.
+        seed: The seed for random inputs.
+        processes: The number of worker processes that measure each model, one after another.
+        seconds: How long each process measures.
+        warmup: How many seconds each process runs the model before it measures.
+        timeout: The number of seconds without progress after which a worker counts as hung.
+        tolerance: The relative change in latency that is accepted, such as 0.05 for 5%.
+        system_root: The folder that holds `sys`, `proc` and `dev`.
+        input_keys: The batch key for each of the model's inputs, as `"NAME=KEY"`, or as `"KEY"` in
+            the order of the inputs. By default each input reads the key with its own name. A model
+            with one input also accepts `"image"`, or the only key besides the label.
+        label_key: The batch key of the labels. By default `"label"` or `"labels"`.
+        weight_key: The batch key of the weights for a regression model's errors. For a classifier,
+            examples with weight 0 are left out, and all others count equally.
+        label_offset: A number that is added to each label to give the model's class.
+        classes: The number of classes in the data. If given, the model must have `classes +
+            label_offset` classes.
         output_name: The output to score, if the model has several.
-        task: One of `TASKS`. By default integers and one-hot vectors are classes, and floats are values.
-        reference_kernels: Whether the data goes through the runtime's plain CPU kernels, which are
-            much slower, and give a quantised model the same outputs on every processor.
-        accuracy_tolerance: The loss that the gate accepts: of top-1 as a share of the examples, or of
-            the root mean squared error as a share of the baseline's.
+        task: `"classification"` or `"regression"`. By default, integer and one-hot labels mean
+            classification, and other float labels mean regression.
+        reference_kernels: Whether to evaluate with the runtime's reference CPU kernels. They are
+            much slower, but give a quantised model the same outputs on every processor.
+        accuracy_tolerance: The loss of accuracy that is accepted. 0.01 means one percentage point
+            of top-1, or 1% of the baseline's root mean squared error.
     """
 
     python: Path | None = None
@@ -93,7 +101,9 @@ class Settings:
         for name in ("seconds", "timeout", "tolerance", *may_be_zero):
             check_positive(name, value := getattr(self, name), or_zero=name in may_be_zero)
             if name.endswith("tolerance") and value >= 1:
-                raise core.ArgumentError(f"{name} is a share, such as 0.05 for 5%, not {value}.")
+                raise core.ArgumentError(
+                    f"{name} must be a fraction, such as 0.05 for 5%, not {value}."
+                )
         for name in ("inputs", "input_shapes", "input_keys"):
             if isinstance(value := getattr(self, name), str | os.PathLike):
                 object.__setattr__(self, name, (value,))
@@ -102,13 +112,13 @@ class Settings:
 
     @classmethod
     def of(cls, settings: "Settings | None", overrides: Mapping[str, Any]) -> "Settings":
-        """Returns `settings`, or the defaults, with these changes."""
+        """Returns a copy of `settings`, or of the defaults if it is `None`, with `overrides` applied."""
         known = [field.name for field in dataclasses.fields(cls)]
         core.check_keywords(overrides, known, "There is no setting")
         return dataclasses.replace(settings or cls(), **overrides)
 
     def one_device(self) -> str:
-        """Returns the device for a compiled model."""
+        """Returns the Edge TPU to use, such as `"usb:0"`. It is an error if `device` names several."""
         if self.device == "all" or "," in (self.device or ""):
             raise core.ArgumentError(
                 f"Only `run` uses several devices at once. Name one, not {self.device!r}."
@@ -127,7 +137,9 @@ def indexed(devices: str) -> list[str]:
 
 
 def check_positive(name: str, value: Any, *, or_zero: bool = False) -> None:
-    """Requires a finite number above zero."""
+    """Requires a finite number above zero, or with `or_zero` one that is not negative."""
     valid = isinstance(value, int | float) and math.isfinite(value) and 0 <= value < 1e8
     if not valid or not (value or or_zero):
-        raise core.ArgumentError(f"{name} must be a positive number, not {value!r}.")
+        raise core.ArgumentError(
+            f"{name} must be a positive number{' or 0' * or_zero}, not {value!r}."
+        )

@@ -1,4 +1,4 @@
-"""Runs a model for long, and watches its latency and the temperature."""
+"""Runs a model for a long time, and records its latency and the temperature."""
 
 import dataclasses
 import math
@@ -19,11 +19,16 @@ _WARMING = 5
 
 @dataclasses.dataclass(frozen=True)
 class Period:
-    """A stretch of a soak, which ended `seconds` after its start.
+    """The measurements of one interval of a soak test.
 
     Attributes:
-        tpu_celsius: Of the Edge TPU in use, if it reports that.
-        hot: Whether an Edge TPU was at the temperature from which it lowers its clock.
+        seconds: The time from the start of the test to the end of this interval.
+        inferences: The number of inferences in the interval.
+        p50_ms: Their median latency.
+        p99_ms: The 99th percentile of their latency.
+        cpu_celsius: The temperature of the hottest thermal zone, if the system reports one.
+        tpu_celsius: The temperature of the Edge TPU in use. USB devices do not report one.
+        hot: Whether the Edge TPU had reached the temperature at which it lowers its clock.
     """
 
     seconds: float
@@ -37,14 +42,20 @@ class Period:
 
 @dataclasses.dataclass(frozen=True)
 class Soak:
-    """A long run.
+    """The result of `soak`.
 
     Attributes:
-        slowdown: The median latency in the last quarter over that in the first.
-        throttled: Whether an Edge TPU reached its limit, or the model slowed as the board warmed.
-        finding: That, in words.
-        error: Why it ended early. The periods up to then are kept.
-        created: When it started: the local time, in ISO 8601.
+        name: The name of the model's file.
+        placement: Where its ops ran: `"cpu"`, `"edgetpu"` or `"edgetpu+cpu"`.
+        machine: The machine and its state.
+        periods: The measurements of each interval.
+        slowdown: The median latency in the last quarter of the test, divided by that in the first.
+        throttled: Whether the Edge TPU reached its temperature limit, or the model became at least
+            10% slower while the board warmed by at least 5 degrees.
+        finding: The conclusion, in words.
+        warnings: Anything that may make the measurements misleading.
+        error: The reason that the test ended early, if it did. The earlier periods are kept.
+        created: The local time at which it started, in ISO 8601.
     """
 
     name: str
@@ -68,15 +79,22 @@ def soak(
     progress: Callable[[Period], object] | None = None,
     **overrides: Any,
 ) -> Soak:
-    """Runs a model without a pause.
+    """Runs a model continuously, to find out whether heat slows it down.
 
     Args:
-        model: A .tflite file.
-        settings: How it is run.
-        duration: In seconds.
-        interval: The seconds of one period. By default a twentieth of the duration, and at most 10.
-        progress: Is given each period as it ends.
-        **overrides: Fields of `Settings`.
+        model: A `.tflite` file.
+        settings: How the model is run.
+        duration: The length of the test, in seconds.
+        interval: The length of one period, in seconds. By default a twentieth of `duration`, and at
+            most 10.
+        progress: A function that is called with each `Period` as it ends.
+        **overrides: Fields of `Settings`, which override those of `settings`.
+
+    Returns:
+        The latency and the temperatures in each period, and whether the board throttled.
+
+    Raises:
+        Interrupted: After Ctrl-C. It holds the periods that were finished.
     """
     chosen = Settings.of(settings, overrides)
     check_positive("duration", duration)
@@ -155,7 +173,7 @@ def _verdict(periods: list[Period]) -> tuple[float | None, bool, str]:
             ratio,
             True,
             "The Edge TPU throttled: "
-            f"it reached {hot.tpu_celsius:.0f} C after {hot.seconds:.0f} s. {change}. Cool it.",
+            f"it reached {hot.tpu_celsius:.0f} C after {hot.seconds:.0f} s. {change}. Improve its cooling.",
         )
     if ratio < _SLOWDOWN:
         return ratio, False, f"No throttling was seen. {change}."
@@ -165,11 +183,11 @@ def _verdict(periods: list[Period]) -> tuple[float | None, bool, str]:
             ratio,
             True,
             f"{change} as the board warmed from {heat[0]:.0f} to {heat[1]:.0f} C, so it is likely "
-            "throttling. Cool it.",
+            "throttling. Improve its cooling.",
         )
     return (
         ratio,
         False,
-        f"{change}, but no sensor shows heat. "
-        "The cause may be other work, or a USB device, which has no sensor.",
+        f"{change}, but no sensor shows a rise in temperature. The cause may be other programs, or "
+        "a hot USB Edge TPU, which has no sensor.",
     )

@@ -101,11 +101,14 @@ def test_pixels_are_the_levels_of_a_normalised_input(tmp_path, dtype, model):
     pixels = (X * 127 + 128).astype(np.uint8)
     found = edgetpu_bench.evaluate(path, [(pixels, Y)])
     assert found.predictions == tuple(litert(path, pixels / 128 - 1).argmax(1))
-    assert "Is the preprocessing" in edgetpu_bench.evaluate(path, [(pixels * 1.0, Y)]).warnings[0]
+    assert (
+        "Check that the preprocessing"
+        in edgetpu_bench.evaluate(path, [(pixels * 1.0, Y)]).warnings[0]
+    )
     mixed = edgetpu_bench.compare(
         model, path, QUICK, data=[(pixels, Y)], processes=1, max_seconds=0
     )
-    assert any("Give both real values" in each for each in mixed.warnings)
+    assert any("Convert the data to floats" in each for each in mixed.warnings)
 
 
 def test_bytes_that_may_be_no_pixels_give_a_warning(tmp_path):
@@ -184,7 +187,11 @@ def test_several_inputs_and_outputs(tmp_path):
         ([(X, Y), (X.reshape(-1, 3, 4), Y)], {}, r"shape \[3, 4\]"),
         ([(X[:5], Y)], {}, "5 rows in a batch with 203 labels"),
         ([(core.object_array([b"\xff\xd8"]), [1])], {}, "start --preprocess with decode"),
-        ([(core.object_array([X[0], X[:2]]), [1, 1])], {}, "another shape in each example"),
+        (
+            [(core.object_array([X[0], X[:2]]), [1, 1])],
+            {},
+            "different shapes in different examples",
+        ),
         ([(core.object_array([None]), [1])], {}, "must hold numbers or strings"),
         ([(X, X[:, :8])], {"label_offset": 1}, "--label_offset is for classes"),
         ([(X, Y % 2)], {"classes": 2}, "the data has 2.*--class_names"),

@@ -132,7 +132,7 @@ def test_a_failure_spoils_no_other_model(tmp_path):
         status=3,
     )
     cut, custom, good = json.loads(done.stdout)["models"]
-    assert "is cut or damaged" in cut["error"]
+    assert "is truncated or damaged" in cut["error"]
     assert "custom op Odd" in custom["error"] in done.stderr
     assert (good["placement"], good["latency"]["p50"]["value"] > 0) == ("cpu", True)
     assert "this is a CPU time" in good["warnings"][0]

@@ -51,7 +51,7 @@ def of_values(outputs: core.Array, targets: core.Array, weights: core.Array) -> 
 
 
 def figures(scores: Scores) -> dict[str, Any]:
-    """Returns the fields of an `Evaluation` that follow from the scores."""
+    """Returns the fields of an `Evaluation` that are computed from the scores."""
     predictions = {"predictions": tuple(scores.get("prediction", np.zeros(0)).tolist())}
     if "top1" in scores:
         return predictions | {name: _share(scores[name]) for name in ("top1", "top5")}
@@ -63,7 +63,7 @@ def figures(scores: Scores) -> dict[str, Any]:
 
 
 def _share(hits: core.Array) -> measure.Interval:
-    """Wilson's interval, which holds near 0 and 1 too."""
+    """Returns the fraction of hits with Wilson's interval, which is also valid near 0 and 1."""
     count, share = len(hits), float(hits.mean())
     middle = (count * share + _Z**2 / 2) / (count + _Z**2)
     half = _Z * math.sqrt(count * share * (1 - share) + _Z**2 / 4) / (count + _Z**2)
@@ -84,7 +84,7 @@ def _around(value: float, middle: float, half: float, least: float) -> measure.I
 
 
 def _mean(sums: core.Array, weights: core.Array) -> measure.Interval:
-    """A weighted mean. Its interval takes the examples to be independent, but not the values in one."""
+    """Returns a weighted mean. Its interval assumes independent examples, not independent values."""
     count, value = len(sums), float(sums.sum() / weights.sum())
     if count < 2 or not math.isfinite(value):
         return measure.Interval(value, None, None)
@@ -101,7 +101,7 @@ def _mapped(interval: measure.Interval, function: Callable[[float], float]) -> m
 def judge(
     old: Scores, new: Scores, baseline: Evaluation, candidate: Evaluation, tolerance: float
 ) -> AccuracyChange:
-    """A loss within the tolerance passes. A larger one is a regression, unless it may be chance."""
+    """Compares accuracy. A loss beyond the tolerance is a regression, unless it may be due to chance."""
     if baseline.rmse and candidate.rmse:
         difference = _difference_of_errors(old, new, baseline.rmse.value, candidate.rmse.value)
         allowed, worse = tolerance * baseline.rmse.value, 1
@@ -123,7 +123,7 @@ def judge(
     limit = f"the tolerance of {100 * tolerance:g}%"
     reason = {
         "unchanged": f"{found}, which {limit} allows",
-        "inconclusive": f"{found}, which is beyond {limit} but may be chance; use more examples",
+        "inconclusive": f"{found}, which is beyond {limit} but may be due to chance; use more examples",
     }.get(verdict, f"{found}, which is beyond {limit}")
     labels = old.get("label", np.full(len(differs), None))
     columns = (each[rows].tolist() for each in (old["index"], old["id"], labels, before, after))

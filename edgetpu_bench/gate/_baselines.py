@@ -1,4 +1,4 @@
-"""Finds and opens what a run is held against: a result file, or a CSV file of the old benchmark."""
+"""Finds and opens a baseline: a run's JSON file, or a CSV file of Coral's benchmark scripts."""
 
 import os
 import pathlib
@@ -13,7 +13,18 @@ _FAMILIES = ("basic_engine", "inference")
 
 
 def load_baseline(path: Path) -> Run | Reference:
-    """Reads either kind of file, whatever it is called."""
+    """Reads a baseline file of either kind.
+
+    Args:
+        path: A run's JSON file, or a CSV file of Coral's benchmark scripts. The kind is detected
+            from the content, unless the name ends in `.json`.
+
+    Returns:
+        A `Run` for a JSON file, or a `Reference` for a CSV file.
+
+    Raises:
+        DataError: If the file is damaged, or is of neither kind.
+    """
     name = os.fspath(path)
     with core.storage_errors("read", name), open(name, "rb") as file:
         content = file.read()
@@ -26,7 +37,7 @@ def load_baseline(path: Path) -> Run | Reference:
 
 
 def for_machine(path: Path, machine: str) -> Path:
-    """Returns this machine's reference in a folder, and any other path as it is."""
+    """Returns this machine's baseline file if `path` is a folder, and otherwise `path` itself."""
     if not os.path.isdir(path):
         return path
     folder = pathlib.Path(path)

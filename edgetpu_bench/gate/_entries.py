@@ -14,11 +14,11 @@ from feedline.edgetpu_bench.gate._reference import Reference
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
-    """A model, or several in turn.
+    """One thing to measure: a model, or several models that run in turn.
 
     Attributes:
-        image: What a CSV file says that it is fed.
-        before: Its result in a baseline.
+        image: The input image that a CSV baseline names for it.
+        before: Its result in a JSON baseline.
     """
 
     name: str
@@ -42,7 +42,7 @@ class Entry:
 
 
 def of_files(paths: Sequence[str], folder: str | None) -> list[Entry]:
-    """A model goes by its file's name, unless two files share one."""
+    """Returns an entry for each file, named by its base name, or by its path if two share a name."""
     given = list(dict.fromkeys(paths))
     names = [os.path.basename(path) for path in given]
     return [
@@ -55,7 +55,7 @@ def of_files(paths: Sequence[str], folder: str | None) -> list[Entry]:
 
 
 def of_baseline(baseline: Run | Reference, folder: str | None, beside: str) -> list[Entry]:
-    """Returns all that a baseline lists. Its files are in `folder`, or else beside it or where it says."""
+    """Returns a baseline's entries, with files from `folder`, or else `beside` or the recorded path."""
 
     def found(path: str, name: str) -> str:
         return (
@@ -81,7 +81,7 @@ def of_baseline(baseline: Run | Reference, folder: str | None, beside: str) -> l
 
 
 def within(listed: Sequence[Entry], given: Sequence[Entry], origin: str) -> list[Entry]:
-    """Returns the baseline's entries for the models given, each of which it must have."""
+    """Returns the baseline's entries for the given models. A model that it lacks is an error."""
     files = {entry.name: entry.paths[0] for entry in given}
 
     def names(entry: Entry) -> list[str]:
@@ -104,7 +104,7 @@ def within(listed: Sequence[Entry], given: Sequence[Entry], origin: str) -> list
 
 
 def in_turn(entries: Sequence[Entry]) -> list[Entry]:
-    """Returns the entries, and one of all their models in turn."""
+    """Returns the entries, and one more entry that runs all their models in turn."""
     alone = [entry for entry in entries if len(entry.paths) == 1]
     if len(alone) < 2:
         raise core.ArgumentError("in_turn needs two models or more.")
@@ -113,7 +113,7 @@ def in_turn(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _relative(model: ModelResult, path: str) -> str:
-    """A model that shared its file's name with another goes by its path."""
+    """Returns the path at which to look for a model's file, relative to the folder of models."""
     return (
         model.name
         if len(model.paths) == 1 and not os.path.isabs(model.name)

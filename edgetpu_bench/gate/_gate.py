@@ -9,31 +9,32 @@ import numpy as np
 from feedline import core, measure
 from feedline.edgetpu_bench._results import Comparison, Judgement, ModelResult, Run, Trial, Verdict
 
-# An interleaved comparison looks at its interval after each process, so it needs a stricter level.
+# An interleaved comparison tests its interval after each process, so it needs a stricter level.
 _PAIRED_CONFIDENCE = 0.99
 _STORED_CONFIDENCE = 0.95
 
-# Other work only ever adds time, so the quickest blocks of a run repeat best in another.
+# Other load can only add time, so a low percentile is the most repeatable measure of a run.
 _QUIET_PERCENTILE = 10
 
-# A process had the machine at its best if its yardsticks are within this factor of the run's quickest.
+# A yardstick is a fixed workload that is timed beside the model. A process counts as undisturbed if
+# its yardstick times are within this factor of the fastest in the run.
 _CALM = 1.12
 
-# A neighbour on the same core was seen to slow a model by up to this power of what it did to a yardstick.
+# In measurements, load on the same core that slowed a yardstick by x slowed a model by up to x ** 1.3.
 _SENSITIVITY = 1.3
 
 
 def paired(
     name: str, baseline: Sequence[Trial], candidate: Sequence[Trial], tolerance: float
 ) -> Judgement:
-    """Judges models that took turns within each process. Each block is held against its neighbour."""
+    """Judges two models that alternated within each process, by the ratios of adjacent blocks."""
     pairs = zip(baseline, candidate, strict=True)
     ratios = [float(np.median(new.block_medians() / old.block_medians())) for old, new in pairs]
     return _judged(name, measure.spread_interval(ratios, _PAIRED_CONFIDENCE), tolerance)
 
 
 def stored(baseline: Run, candidate: Run, tolerance: float) -> Comparison:
-    """Judges each model of one run against another's, made at another time."""
+    """Judges each model of a run against the same model in an earlier run."""
     warnings = []
     old, new = (run.machine.hardware() for run in (baseline, candidate))
     if old != new:
@@ -55,7 +56,7 @@ def stored(baseline: Run, candidate: Run, tolerance: float) -> Comparison:
 
 
 def unmeasured(name: str, candidate: ModelResult | None) -> Judgement | None:
-    """Fails a model of which the candidate has no measurement."""
+    """Returns a failing verdict if the candidate has no measurement, and otherwise None."""
     if candidate and candidate.trials:
         return None
     reason = (
@@ -67,7 +68,7 @@ def unmeasured(name: str, candidate: ModelResult | None) -> Judgement | None:
 
 
 def _stored_pair(before: ModelResult, after: ModelResult | None, tolerance: float) -> Judgement:
-    """Judges by the processes that had the machine at its best, or else by all of them."""
+    """Judges by the undisturbed processes, or by all of them if that is inconclusive."""
     assert after
     if not before.trials:
         return Judgement(
@@ -80,7 +81,7 @@ def _stored_pair(before: ModelResult, after: ModelResult | None, tolerance: floa
 
 
 def _levels(trials: Sequence[Trial]) -> core.Array:
-    """Returns a row for each process: the latency at its quiet moments, and then each yardstick's."""
+    """Returns a row for each process: a low percentile of its latency, and of each yardstick's time."""
     yardsticks = all(trial.yardstick_ms for trial in trials)
     blocks = (np.column_stack([t.block_medians(), *[t.yardstick_ms] * yardsticks]) for t in trials)
     return np.array([np.percentile(each, _QUIET_PERCENTILE, axis=0) for each in blocks])
@@ -93,7 +94,7 @@ def _calm(levels: core.Array) -> core.Array:
 
 
 def _allowing_for_drift(name: str, old: core.Array, new: core.Array, tolerance: float) -> Judgement:
-    """Widens the interval by all that the machine's own change of speed could explain."""
+    """Judges with an interval that is widened by the change in the machine's own speed."""
     plain = measure.ratio_interval(new[:, 0].tolist(), old[:, 0].tolist(), _STORED_CONFIDENCE)
     drifts = [
         1.0,
@@ -107,8 +108,8 @@ def _allowing_for_drift(name: str, old: core.Array, new: core.Array, tolerance: 
     judgement = _judged(name, measure.Interval(plain.value, low, high), tolerance)
     if judgement.verdict == "inconclusive" and abs(drift - 1) > tolerance / 2:
         reason = (
-            f"the machine's own speed drifted between the runs: fixed work took {drift - 1:+.0%}. "
-            "Compare the two models, interleaved"
+            "the machine's own speed drifted between the runs: the time of a fixed workload changed "
+            f"by {drift - 1:+.0%}. Give both model files to `feedline edgetpu compare` instead"
         )
         judgement = dataclasses.replace(judgement, reason=reason)
     return dataclasses.replace(judgement, drift=drift)
@@ -156,7 +157,8 @@ def _judged(name: str, ratio: measure.Interval, tolerance: float) -> Judgement:
         "regression": f"slower by more than {bound}",
         "improvement": f"faster by more than {bound}",
         "unchanged": f"within {bound}",
-        "inconclusive": f"the interval reaches across {bound}; use more processes, or a quieter machine",
+        "inconclusive": f"the timings are too noisy to tell whether the change is within {bound}; "
+        "raise --processes, or use a quieter machine",
     }
     return Judgement(
         name, verdict, ratio.value, reasons[verdict], verdict == "regression", ratio.low, ratio.high

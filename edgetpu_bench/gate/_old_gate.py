@@ -1,4 +1,4 @@
-"""The old benchmark's rule, which holds against its CSV files."""
+"""The 30% rule of Coral's benchmark scripts, which applies when the baseline is one of their CSV files."""
 
 import os
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ TOLERANCE = 0.3
 
 
 def mean_ms(model: ModelResult, family: str) -> float | None:
-    """Returns the time that the old benchmark gives. Only pycoral's leaves out the input copy."""
+    """Returns the mean as Coral's scripts define it. Only the "inference" family omits the input copy."""
     latency = (family != "inference" and model.latency_with_copy) or model.latency
     return latency.mean.value if latency else None
 
@@ -35,7 +35,7 @@ def judge(reference: Reference, run: Run) -> Comparison:
 
 
 def judge_files(baseline: Reference, candidate: Reference) -> Comparison:
-    """Applies the old rule to two of its files."""
+    """Applies the same rule to two CSV files."""
     found = {row.name: row.milliseconds for row in candidate.rows}
     judgements = [
         _by_old_rule(row, found[row.name])
@@ -63,7 +63,7 @@ def _judged(row: Row, model: ModelResult | None, family: str, doubt: str | None)
     assert model
     judgement = _by_old_rule(row, mean_ms(model, family) or 0)
     if model.placement == "cpu" and _named_for_tpu(row.models):
-        doubt = "the reference is an Edge TPU's, and this model is not compiled for one"
+        doubt = "the reference was measured on an Edge TPU, and this model is not compiled for one"
     return judgement.doubted(doubt)
 
 

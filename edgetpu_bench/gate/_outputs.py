@@ -13,7 +13,7 @@ from feedline.edgetpu_bench.runner._measuring import Subject
 
 
 def share_inputs(old: Subject, new: Subject) -> None:
-    """Gives both the same real values, as far as each can hold them."""
+    """Gives both models the same real input values, within the range that both can represent."""
     tensors, arrays = [each.models[0].inputs for each in (old, new)], [old.inputs[0], new.inputs[0]]
     pairs = _pairs(*tensors)
     if len(arrays[0]) != len(arrays[1]) or any(
@@ -21,10 +21,10 @@ def share_inputs(old: Subject, new: Subject) -> None:
     ):
         shapes = " and ".join(str([array.shape for array in each]) for each in arrays)
         raise core.ArgumentError(
-            f"Outputs can be compared only on one input, and the models take {shapes}."
+            f"To compare outputs, both models must take inputs of the same shapes, but they take {shapes}."
         )
     for places in pairs:
-        # A quantised input starts. The values then come back, clipped to what the other can hold.
+        # Start from a quantised input. Copy its values to the other model, and back after clipping.
         first = 0 if tensors[0][places[0]].scales else 1
         for giver, taker in ((first, 1 - first), (1 - first, first)):
             values = real_values(tensors[giver][places[giver]], arrays[giver][places[giver]])
@@ -34,7 +34,7 @@ def share_inputs(old: Subject, new: Subject) -> None:
 
 
 def judge(judgement: Judgement, old: Subject, new: Subject, tolerance: float | None) -> Judgement:
-    """Adds the differences, and makes a regression of one that is larger than `tolerance`."""
+    """Adds the output differences to the verdict, which fails if one is larger than `tolerance`."""
     before, after = old.models[0].outputs, new.models[0].outputs
     pairs = _pairs(before, after)
     if len(before) != len(after) or any(
@@ -58,7 +58,7 @@ def judge(judgement: Judgement, old: Subject, new: Subject, tolerance: float | N
 
 
 def _pairs(old: Sequence[Tensor], new: Sequence[Tensor]) -> list[tuple[int, int]]:
-    """Matches tensors by name if both models have the same names, and else by place."""
+    """Matches tensors by name if both models have the same names, and otherwise by position."""
     names = [[tensor.name for tensor in each] for each in (old, new)]
     if sorted(names[0]) == sorted(set(names[1])):
         return [(place, names[1].index(name)) for place, name in enumerate(names[0])]

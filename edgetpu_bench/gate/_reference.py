@@ -1,4 +1,4 @@
-"""Reads the old benchmark's CSV files, as it or a spreadsheet saved them."""
+"""Reads the CSV files of Coral's benchmark scripts, also after a spreadsheet has saved them."""
 
 import dataclasses
 import math
@@ -28,7 +28,13 @@ _FORMULA = r"(?='*[-=+@#])"
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """One line: models that run in turn, or just one; the image or data set; and the mean time."""
+    """One row of a CSV baseline.
+
+    Attributes:
+        models: The file name of the model, or those of several models that ran in turn.
+        detail: The image or the data set, if the file has such a column.
+        milliseconds: The mean time of an inference.
+    """
 
     models: tuple[str, ...]
     detail: str | None
@@ -36,18 +42,20 @@ class Row:
 
     @property
     def name(self) -> str:
-        """What its result is called."""
+        """The name of the `ModelResult` that this row is compared with."""
         return ",".join(self.models) + (f" [{self.detail}]" if self.detail else "")
 
 
 @dataclasses.dataclass(frozen=True)
 class Reference:
-    """A file of times.
+    """A baseline that was read from a CSV file of Coral's benchmark scripts.
 
     Attributes:
-        detail: The name of the column between the model and the time, if there is one.
-        emulated: Whether a remark in it says that it was measured under emulation.
-        warnings: Name the rows that were passed over, such as a total.
+        path: The file.
+        detail: The name of its column of images or data sets, if it has one.
+        rows: Its rows. Each has `models` (file names), `detail` and `milliseconds`.
+        emulated: Whether a comment in the file says that it was measured under emulation.
+        warnings: A message for each row that was skipped, such as a total.
     """
 
     path: str
@@ -58,13 +66,13 @@ class Reference:
 
     @property
     def family(self) -> str:
-        """The benchmark that its name says it is of."""
+        """The benchmark that the file's name refers to, such as `"inference"` or `"basic_engine"`."""
         found = _FILE_NAME.fullmatch(os.path.basename(self.path))
         return found[1].lower() if found else "basic_engine"
 
     @property
     def machine(self) -> str | None:
-        """The machine that its name says it is from."""
+        """The machine that the file's name refers to, such as `"rp4b"`, or `None`."""
         found = _FILE_NAME.fullmatch(os.path.basename(self.path))
         return found[2].lower() if found else None
 
@@ -88,7 +96,7 @@ def parse_reference(path: str, content: bytes) -> Reference:
         ):
             if _column_name(name) not in _MODELS:
                 warnings.append(
-                    f"{path}, line {number}: {name!r:.60} is no model, and is passed over."
+                    f"{path}, line {number}: {name!r:.60} is not a model, so the row is skipped."
                 )
         elif any(cells) and [*map(_column_name, cells)] != header:
             table.append((number, _fitted(f"{path}, line {number}", cells, header, separator)))
@@ -160,7 +168,7 @@ def _column_name(cell: str) -> str:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """Returns the cells, less the empty ones at the end."""
+    """Returns the cells, without the empty ones at the end."""
     quote = '"'
     if separator == " ":
         # A spreadsheet takes the whole line for one cell, or splits it at commas, and saves that.
@@ -190,13 +198,13 @@ def _fitted(where: str, cells: list[str], header: list[str], separator: str) -> 
         raise core.DataError(
             f"{where} has {len(cells)} cells, and the header has {len(header)}: "
             f"{separator.join(cells)!r:.100}. "
-            "Mend or remove it, or start it with # if it is a remark."
+            "Fix or remove the line, or start it with # if it is a comment."
         )
     return cells
 
 
 def guarded(text: str) -> str:
-    """Puts an apostrophe before what would be taken for a formula or a remark, and spells out line breaks."""
+    """Puts an apostrophe before text that would be read as a formula or a comment, and escapes newlines."""
     return re.sub(_CELL_START + _FORMULA, r"\1'", text.replace("\r", r"\r").replace("\n", r"\n"))
 
 

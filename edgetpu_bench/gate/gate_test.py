@@ -107,7 +107,7 @@ def test_missing_new_and_foreign(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text[:-40], "not a whole result file"),
+        (lambda text: text[:-40], "not a complete result file"),
         (lambda text: "[]", "not the result file of a run"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade feedline"),
         *(
@@ -240,7 +240,7 @@ def test_a_row_that_is_no_model_is_passed_over_and_named(tmp_path, suffix, row):
         found = edgetpu_bench.compare(*pair)
         assert (found.verdict, len(found.models)) == ("unchanged", 2)
         assert found.warnings == (
-            f"{path}, line 4: {row.split(',')[0]!r} is no model, and is passed over.",
+            f"{path}, line 4: {row.split(',')[0]!r} is not a model, so the row is skipped.",
         )
 
 

@@ -12,10 +12,10 @@ from feedline.edgetpu_bench.model import _inputs
 from feedline.edgetpu_bench.model._model import ModelInfo, Tensor
 
 _LABELS = ("label", "labels")
-_IDS = ("file_name", "tfds_id")
-_NO_INPUTS = (*_LABELS, *_IDS, "_id", "_mask")
+ID_KEYS = ("file_name", "tfds_id")
+_NO_INPUTS = (*_LABELS, *ID_KEYS, "_id", "_mask")
 
-# No normalised image has a larger value, and no model of pixels from 0 to 255 has a smaller range.
+# An input whose range ends below this expects normalised values, and not pixels from 0 to 255.
 _LARGEST_NORMALISED = 8
 
 # Quantising takes several passes, which are quickest over a part that stays in the processor's cache.
@@ -60,12 +60,12 @@ class Batch:
         return None
 
     def real_rows(self, count: int) -> core.Array:
-        """Says which rows are no padding."""
+        """Returns whether each row is real data, and not padding."""
         return np.asarray(self._inputs.get("_mask", np.ones(count)), bool)
 
     def ids(self, count: int) -> core.Array:
-        """Returns what names each row, or None."""
-        key = next((each for each in _IDS if each in self._inputs), None)
+        """Returns each row's file name or TFDS id, or None for each row if the batch has neither."""
+        key = next((each for each in ID_KEYS if each in self._inputs), None)
         return np.asarray(self._inputs[key], object) if key else np.full(count, None)
 
 
@@ -81,7 +81,8 @@ def _leaf(leaves: Mapping[str, Any], key: str, flag: str) -> core.Array:
         # A feature that declares no size comes as an array for each example, even if all are alike.
         if array.ndim != 1 or len({np.shape(each) for each in array}) > 1:
             raise core.DataError(
-                f"{name} has another shape in each example. Give them one, with a step such as resize(224)."
+                f"{name} has different shapes in different examples. Give them one shape, with a "
+                "preprocessing step such as resize(224)."
             )
         array = np.stack([*array])
         if array.dtype.kind == "O" and not all(isinstance(x, bytes | str) for x in array.flat):
@@ -94,7 +95,7 @@ def _leaf(leaves: Mapping[str, Any], key: str, flag: str) -> core.Array:
 def keys_for(
     model: ModelInfo, batch: Batch, given: Sequence[str], *others: str | None
 ) -> list[str]:
-    """Returns the key for each input: the one given, or its name, or the only one that can be meant."""
+    """Returns the batch key for each input: the given key, the input's name, or the only candidate."""
     keys, free = [], batch.input_keys(others)
     for tensor, key in zip(model.inputs, _inputs.assigned(model, given, "key"), strict=True):
         guesses = [tensor.name, _inputs.short_name(tensor)]
@@ -102,7 +103,7 @@ def keys_for(
             guesses += free if len(free) == 1 else ["image"]
         if (key := key or next((each for each in guesses if each in free), None)) is None:
             raise core.ArgumentError(
-                f"Say which key is for input {guesses[1]!r} of {model.path}, with --input_key "
+                f"No key of the data matches input {guesses[1]!r} of {model.path}. Pass --input_key "
                 f"{guesses[1]}=KEY. The data has: {', '.join(free) or 'no other key'}."
             )
         keys.append(key)
@@ -110,7 +111,7 @@ def keys_for(
 
 
 def in_calls(tensor: Tensor, values: core.Array, origin: str) -> tuple[core.Array, int]:
-    """Returns a row for each inference, and how many examples that holds. The last is filled up."""
+    """Returns a row for each inference, with the last one padded, and the examples in each row."""
     example, size = values.shape[1:], max(tensor.shape[0], 1) if tensor.shape else 1
     if _inputs.fits(tensor, (size, *example)):
         shape = (size, *example)
@@ -134,7 +135,7 @@ def squeezed(shape: Sequence[int]) -> list[int]:
 
 
 def takes_as_pixels(tensor: Tensor, values: core.Array) -> bool:
-    """Whether bytes are the levels of a normalised input, as Coral's models take an image's pixels."""
+    """Whether to treat 8-bit data as already quantised, which is how Coral's models take pixels."""
     limits = _real_range(tensor)
     both_bytes = {values.dtype.name, tensor.dtype} <= {"uint8", "int8"}
     return bool(both_bytes and limits and limits[1] < _LARGEST_NORMALISED)
@@ -147,7 +148,7 @@ def within_range(tensor: Tensor, values: core.Array) -> bool:
 
 
 def stored(tensor: Tensor, values: core.Array, origin: str) -> tuple[core.Array, int]:
-    """Returns values as an input stores them, and how many of them lay beyond its range."""
+    """Returns values in an input's dtype and quantisation, and how many were outside its range."""
     if values.dtype.kind in "OSU":
         if tensor.dtype != "string":
             raise core.DataError(
@@ -183,18 +184,24 @@ def _real_range(tensor: Tensor) -> list[float] | None:
 def representative_dataset(
     batches: Iterable[Any], *, input_keys: str | Sequence[str] = (), examples: int = 200
 ) -> Callable[[], Iterator[Any]]:
-    """Returns what LiteRT's converter takes as its `representative_dataset`, to calibrate a model.
-
-    >>> data = [{"image": np.zeros((3, 8, 8, 1), np.uint8), "label": np.arange(3)}]
-    >>> [(x.shape, x.dtype.name) for (x,) in representative_dataset(data, examples=2)()]
-    [((1, 8, 8, 1), 'float32'), ((1, 8, 8, 1), 'float32')]
+    """Makes calibration data for converting a model to int8.
 
     Args:
-        batches: As `evaluate` takes them, with or without labels. They are read at once, and may be
-            endless. Floats and uint8 become float32, and padding is left out.
-        input_keys: The keys in the order of the model's inputs, or each as "NAME=KEY". By default
-            "image", or else every key but the label, each for the input of the same name.
-        examples: How many to take.
+        batches: Batches as `evaluate` takes them, with or without labels. They may be endless: only
+            the first `examples` rows are read, during this call. Floats and uint8 become float32,
+            and padding rows are left out.
+        input_keys: The batch key for each of the model's inputs, as `"NAME=KEY"`, or as `"KEY"` in
+            the order of the inputs. By default `"image"` if there is one, and otherwise every key
+            except the label, each for the input of the same name.
+        examples: The number of examples to take.
+
+    Returns:
+        A function to assign to the `representative_dataset` of a `tf.lite.TFLiteConverter`.
+
+    Examples:
+        >>> data = [{"image": np.zeros((3, 8, 8, 1), np.uint8), "label": np.arange(3)}]
+        >>> [(x.shape, x.dtype.name) for (x,) in representative_dataset(data, examples=2)()]
+        [((1, 8, 8, 1), 'float32'), ((1, 8, 8, 1), 'float32')]
     """
     count = core.as_integer("examples", examples, 1)
     given = [input_keys] if isinstance(input_keys, str) else list(input_keys)

@@ -18,15 +18,17 @@ def _unpack(code: str, data: memoryview, at: int) -> Any:
 
 def _span(data: memoryview, start: int, size: int) -> memoryview:
     if start < 0 or start + size > len(data):
-        raise MalformedError(f"it needs bytes {start:,} to {start + size:,}, of {len(data):,}")
+        raise MalformedError(
+            f"it refers to bytes {start:,} to {start + size:,}, but has only {len(data):,}"
+        )
     return data[start : start + size]
 
 
 class Table:
-    """A FlatBuffers table, whose fields go by their number in the schema.
+    """A FlatBuffers table, whose fields are addressed by their number in the schema.
 
-    Tables may share their parts, so a small file could hold endless work. `budget` counts down the
-    items that may still be read of the whole file.
+    Tables may share their parts, so a small malicious file could take unbounded time to read.
+    `budget` counts down the items that may still be read from the whole file.
     """
 
     def __init__(self, data: memoryview, at: int, budget: list[int]) -> None:
@@ -44,7 +46,7 @@ class Table:
         return Table.root(data, self._budget)
 
     def scalar(self, field: int, code: str) -> Any:
-        """Returns a number of the type that `struct` knows by `code`, or 0."""
+        """Returns a number in the `struct` format `code`, or 0 if the field is absent."""
         at = self._place(field)
         return _unpack(code, self._data, at) if at else 0
 

@@ -33,7 +33,7 @@ def arrays_for(model: ModelInfo, settings: Settings, warnings: list[str]) -> lis
                 "Set its size with --input_shape."
             )
         if file and stated is None and -1 in tensor.signature[1:]:
-            shape = tensor.signature  # The file decides.
+            shape = tensor.signature  # The file's own size is used.
         arrays.append(
             _random(tensor, shape, rng) if file is None else _from_file(file, tensor, shape)
         )
@@ -41,14 +41,14 @@ def arrays_for(model: ModelInfo, settings: Settings, warnings: list[str]) -> lis
 
 
 def real_values(tensor: Tensor, array: core.Array) -> core.Array:
-    """Returns what a tensor's stored values stand for."""
+    """Dequantises a tensor's values. Those of an unquantised tensor are returned unchanged."""
     if len(tensor.scales) != 1 or array.dtype.kind not in "iu":
         return array
     return (array.astype(np.float64) - sum(tensor.zero_points[:1])) * tensor.scales[0]
 
 
 def stored_values(tensor: Tensor, values: core.Array, origin: str) -> core.Array:
-    """Returns real values as the tensor stores them. Values of its own dtype stay as they are."""
+    """Converts values to the tensor's dtype. Floats are quantised if the tensor is quantised."""
     dtype = _dtype(tensor)
     if (values.dtype.kind in "SU") != (dtype.kind == "S") or values.dtype.kind not in "biufcSU":
         raise core.DataError(
@@ -82,7 +82,7 @@ def short_name(tensor: Tensor) -> str:
 
 
 def assigned(model: ModelInfo, given: Sequence[Path], what: str) -> list[str | None]:
-    """Returns the entry for each input, of those that are "NAME=VALUE" or else in order."""
+    """Returns each input's entry, or None. Entries are "NAME=VALUE", or values in the inputs' order."""
     names = [tensor.name for tensor in model.inputs]
     places = {short_name(tensor): place for place, tensor in enumerate(model.inputs)}
     places |= {name: place for place, name in enumerate(names)}
@@ -148,7 +148,7 @@ def _random(tensor: Tensor, shape: tuple[int, ...], rng: "np.random.Generator") 
 
 
 def _from_file(path: str, tensor: Tensor, shape: tuple[int, ...]) -> core.Array:
-    """In `shape`, -1 is a size that the file may choose."""
+    """Reads an input from a file. In `shape`, -1 stands for whatever size the file has."""
     with core.storage_errors("read the input", path), open(path, "rb") as file:
         if path.lower().endswith(_RAW_SUFFIXES):
             content, dtype = file.read(), _dtype(tensor)
@@ -178,7 +178,7 @@ def _from_file(path: str, tensor: Tensor, shape: tuple[int, ...]) -> core.Array:
 
 
 def _image(path: str, tensor: Tensor, shape: tuple[int, ...]) -> core.Array:
-    """Resizes an image. Bytes take its pixels, shifted if they are signed, and floats 0 to 1."""
+    """Reads and resizes an image: as pixels for uint8, minus 128 for int8, and 0 to 1 for floats."""
     images = core.require("PIL.Image", "An image as input")
     unbatched = len(shape) == 3 and shape[2] in (1, 3) and shape[0] != 1
     dtype, full = _dtype(tensor), (1, *shape) if unbatched else (*shape, 1)[:4]
@@ -189,7 +189,7 @@ def _image(path: str, tensor: Tensor, shape: tuple[int, ...]) -> core.Array:
         or not (dtype.kind == "f" or dtype.name in ("uint8", "int8"))
     ):
         raise core.DataError(
-            f"Input {tensor.name!r} is {tensor.dtype} {list(shape)}, and no image, so {path} must "
+            f"Input {tensor.name!r} is {tensor.dtype} {list(shape)}, which is not an image, so {path} must "
             "be an .npy or a .bin file."
         )
     try:

@@ -11,13 +11,13 @@ from feedline.edgetpu_bench.model._batches import Batch, squeezed
 
 
 class Truth(NamedTuple):
-    """What is right for the rows of a batch.
+    """The labels and weights of a batch.
 
     Attributes:
-        kept: Whether each row counts. The other arrays have only the rows that do.
-        labels: Classes as the model numbers them, or the values to predict.
-        weights: Of each label.
-        classes: How many the data has, if that is known.
+        kept: Whether each row is scored. The other arrays hold only those rows.
+        labels: The classes in the model's numbering, or the values to predict.
+        weights: The weight of each label.
+        classes: The number of classes in the data, if it is known.
     """
 
     task: str
@@ -30,7 +30,7 @@ class Truth(NamedTuple):
 
 
 def read(batch: Batch, start: int, task: str | None, settings: Settings) -> Truth:
-    """Returns the truth of a batch whose first row is `start`. With no `task`, the labels decide it."""
+    """Reads the labels of a batch whose first row is example `start`. They decide the task if it is None."""
     labels = batch.labels(settings.label_key)
     if labels.dtype.kind not in "biuf":
         raise core.DataError(
@@ -61,8 +61,8 @@ def read(batch: Batch, start: int, task: str | None, settings: Settings) -> Trut
         labels = labels.ravel().astype(np.int64)
         if labels.min() < 0:
             raise core.DataError(
-                f"Example {indices[labels.argmin()]} has the label {labels.min()}, which stands for "
-                "none. Use a split that has labels, or images in a folder for each class."
+                f"Example {indices[labels.argmin()]} has the label {labels.min()}, which means that "
+                "it is unlabelled. Use a split that has labels, or images in a folder for each class."
             )
         labels += settings.label_offset
     return Truth(task, kept, indices, ids, labels, weights, classes)
@@ -89,7 +89,7 @@ def _weights(given: core.Array | None, labels: core.Array) -> core.Array:
 
 
 def check_fit(truth: Truth, shape: tuple[int, ...], origin: str, settings: Settings) -> None:
-    """Requires that one example's output, which has this shape, can be held against its label."""
+    """Checks that an output of this shape, for one example, can be compared with its label."""
     found = f"{origin} has the shape {list(shape)}"
     if truth.task == "regression":
         if squeezed(shape) != squeezed(truth.labels.shape[1:]):

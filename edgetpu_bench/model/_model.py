@@ -22,12 +22,16 @@ _STAND_ALONE, _PARAMETER_CACHING, _EXECUTION_ONLY = range(3)
 
 @dataclasses.dataclass(frozen=True)
 class Tensor:
-    """An input or an output.
+    """An input or an output of a model.
 
     Attributes:
-        shape: As it is stored, with 1 for each dynamic size.
-        signature: The shape with -1 for each dynamic size.
-        scales: Empty unless it is quantised. A real value is `scale * (stored - zero_point)`.
+        name: Its name in the model.
+        dtype: The name of its type, such as `"int8"`.
+        shape: Its stored shape, which has 1 for each dynamic dimension.
+        signature: Its shape with -1 for each dynamic dimension.
+        scales: Its quantisation scales, or none if it is not quantised. A real value is `scale *
+            (stored - zero_point)`.
+        zero_points: The zero point that goes with each scale.
     """
 
     name: str
@@ -43,10 +47,11 @@ class Segment:
     """A part of a model that is compiled for the Edge TPU.
 
     Attributes:
-        min_runtime_version: The least `RuntimeVersion` that libedgetpu must have.
-        cached_bytes: The parameters that stay in the chip's memory.
-        streamed_bytes: Those that the host sends again for each inference.
-        caching_token: Models that were compiled together share it, and so share that memory.
+        min_runtime_version: The lowest `RuntimeVersion` of libedgetpu that can run it.
+        cached_bytes: The size of the parameters that stay in the chip's memory.
+        streamed_bytes: The size of the parameters that the host sends again for each inference.
+        caching_token: Models that were compiled together have the same token, and can keep their
+            parameters in the chip's memory at the same time.
     """
 
     min_runtime_version: int
@@ -57,14 +62,19 @@ class Segment:
 
 @dataclasses.dataclass(frozen=True)
 class ModelInfo:
-    """A model.
+    """A description of a `.tflite` file, as `inspect` returns it.
 
     Attributes:
-        placement: Where its ops run.
-        cpu_ops: How often each op that runs on the CPU occurs.
-        custom_ops: Those of them that are not built into TensorFlow Lite.
-        dtypes: How many of all its tensors have each dtype.
-        segments: One for each Edge TPU op.
+        path: The file.
+        size: Its size in bytes.
+        sha256: Its hash.
+        placement: Where its ops run: `"cpu"`, `"edgetpu"` or `"edgetpu+cpu"`.
+        inputs: Its input tensors.
+        outputs: Its output tensors.
+        cpu_ops: The number of ops of each kind that run on the CPU.
+        custom_ops: The CPU ops that are not built into TensorFlow Lite.
+        dtypes: The number of tensors of each dtype, in the whole model.
+        segments: One entry for each Edge TPU op.
     """
 
     path: str
@@ -80,7 +90,17 @@ class ModelInfo:
 
 
 def inspect(model: Path) -> ModelInfo:
-    """Returns what a .tflite file holds. It raises `DataError` for one that is cut or foreign."""
+    """Describes a `.tflite` file. It needs no runtime and no device.
+
+    Args:
+        model: The file.
+
+    Returns:
+        Its tensors, its ops, and where they run.
+
+    Raises:
+        DataError: If the file is truncated, damaged, or not a `.tflite` model.
+    """
     path = os.fspath(model)
     with core.storage_errors("read the model", path), open(path, "rb") as file:
         head = file.read(8)
@@ -95,7 +115,7 @@ def parse(path: str, content: bytes) -> ModelInfo:
         return _read(path, memoryview(content))
     except _flat.MalformedError as error:
         raise core.DataError(
-            f"{path} is cut or damaged: {error}. Copy or export it again."
+            f"{path} is truncated or damaged: {error}. Copy or export it again."
         ) from None
 
 
@@ -114,7 +134,7 @@ def _read(path: str, data: memoryview) -> ModelInfo:
     for buffer in root.tables(4):
         buffer.blob(0)
         if buffer.scalar(1, "Q") + buffer.scalar(2, "Q") > len(data):
-            raise _flat.MalformedError("some weights lie past its end")
+            raise _flat.MalformedError("some weights are beyond the end of the file")
     codes = [_op_name(code) for code in root.tables(1)]
     graphs = root.tables(2)
     ops = [(_item(codes, op.scalar(0, "I")), op) for graph in graphs for op in graph.tables(3)]
@@ -149,7 +169,7 @@ def _item(items: list[_T], index: int) -> _T:
 
 def _op_name(code: Table) -> tuple[str, bool]:
     """Returns the name, and whether the op is a custom one."""
-    number = max(code.scalar(0, "b"), code.scalar(3, "i"))  # The first field ran out at 127.
+    number = max(code.scalar(0, "b"), code.scalar(3, "i"))  # Field 0 holds only codes up to 127.
     name = _names.OPS.get(number, f"OP_{number}")
     return (code.text(1), True) if name == "CUSTOM" else (name, False)
 

@@ -129,9 +129,8 @@ def _title(text: str, style: str) -> list[str]:
 
 def _section(section: _tables.Section, tag: str) -> list[str]:
     heading = f"<{tag}>{html.escape(section.heading)}</{tag}>"
-    remarks = (
-        each for each in section.remarks if not each.startswith("Warning:")
-    )  # Those came first.
+    # The warnings are already at the top of the page.
+    remarks = (each for each in section.remarks if not each.startswith("Warning:"))
     return [heading, _table(section.rows), *_paragraphs(remarks)]
 
 

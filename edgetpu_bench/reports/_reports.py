@@ -1,4 +1,4 @@
-"""Writes results as JSON, as the old benchmark's CSV, as JUnit XML and as a page."""
+"""Writes results as JSON, as the CSV of Coral's benchmark scripts, as JUnit XML and as HTML."""
 
 import csv
 import datetime
@@ -19,17 +19,36 @@ _NOT_IN_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 def write_json(result: Any, path: Path) -> None:
-    """Writes any function's result. A Run's has every sample, and can be a baseline."""
+    """Writes a result as JSON. A `Run` is written with every sample, and can serve as a baseline.
+
+    Args:
+        result: What `run`, `compare`, `evaluate`, `inspect`, `doctor` or `soak` returned.
+        path: The file to write. Missing folders are created.
+    """
     _write(path, _stored.as_json(result))
 
 
 def write_html(result: Run | Comparison | Soak, path: Path) -> None:
-    """Writes one page with tables and plots, which needs no other file."""
+    """Writes a result as one self-contained HTML page, with tables and plots.
+
+    Args:
+        result: What `run`, `compare` or `soak` returned.
+        path: The file to write. Missing folders are created.
+    """
     _write(path, _page.page(result))
 
 
 def write_csv(run: Run, path: Path) -> str:
-    """Writes the means as the old benchmark did, and returns the path. In a folder, it has the old name."""
+    """Writes each model's mean latency in the CSV format of Coral's benchmark scripts.
+
+    Args:
+        run: What `run` returned.
+        path: The file to write, or a folder. In a folder the file gets the name that those scripts
+            use, such as `basic_engine_benchmarks_<machine>_<time>.csv`.
+
+    Returns:
+        The path of the file.
+    """
     baseline = (
         _baselines.load_baseline(run.reference)
         if run.reference and os.path.isfile(run.reference)
@@ -65,7 +84,15 @@ def write_csv(run: Run, path: Path) -> str:
 
 
 def write_junit(result: Run | Comparison, path: Path) -> None:
-    """Writes a test case for each model: an error if it did not run, and skipped if inconclusive."""
+    """Writes a result as JUnit XML, with a test case for each model.
+
+    A model that could not be run is an error, one that fails the gate is a failure, and one with an
+    inconclusive verdict is skipped.
+
+    Args:
+        result: What `run` or `compare` returned.
+        path: The file to write. Missing folders are created.
+    """
     run, comparison = parts_of(result)
     measured = {model.name: model for model in run.models} if run and run is result else {}
     judged = {model.name: model for model in comparison.models} if comparison else {}

@@ -18,11 +18,11 @@ _VERSION = 1
 
 
 def as_json(result: Any) -> str:
-    """Returns a result of any of the functions as JSON. `load_run` reads a Run's back."""
+    """Returns the JSON text that `write_json` would write for a result."""
     return json.dumps(_plain(result), indent=1, allow_nan=False) + "\n"
 
 
-# What follows from the fields, and is written for readers' convenience.
+# Properties that are written for the convenience of other programs, and ignored when reading.
 _DERIVED = {
     ModelResult: (
         "open_ms",
@@ -49,7 +49,17 @@ def _plain(value: Any) -> Any:
 
 
 def load_run(path: Path) -> Run:
-    """Reads the JSON of a run."""
+    """Reads a `Run` that `write_json` or `feedline edgetpu run --json` wrote.
+
+    Args:
+        path: The JSON file.
+
+    Returns:
+        The run, without its `comparison`.
+
+    Raises:
+        DataError: If the file is damaged, is not a run, or has a newer format version.
+    """
     with core.storage_errors("read the result file", path), open(path, "rb") as file:
         return parse_run(os.fspath(path), file.read())
 
@@ -60,7 +70,7 @@ def parse_run(path: str, content: bytes) -> Run:
     try:
         stored = json.loads(content)
     except (ValueError, RecursionError) as error:
-        raise core.DataError(f"{path} is not a whole result file ({error}). {remedy}") from None
+        raise core.DataError(f"{path} is not a complete result file ({error}). {remedy}") from None
     if not isinstance(stored, dict) or stored.get("format") != _FORMAT:
         raise core.DataError(f"{path} is not the result file of a run. {remedy}")
     version = stored.get("version")
@@ -110,7 +120,7 @@ def _check(model: ModelResult) -> None:
 
 
 def typed(kind: Any, value: Any, where: str) -> Any:
-    """Returns JSON's `value` as the type `kind`, which it must fit."""
+    """Converts a JSON value to the type `kind`, or raises ValueError if it does not match."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         return None if value is None else typed(arguments[0], value, where)

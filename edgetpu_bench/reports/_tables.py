@@ -30,7 +30,7 @@ class Section(NamedTuple):
 
 
 def as_text(result: Run | Comparison | Evaluation | Soak) -> str:
-    """Returns a result as the command prints it, with the verdict last."""
+    """Returns a result as the text that the command prints. A verdict, if there is one, comes last."""
     if isinstance(result, Soak):
         sections = [of_soak(result)]
     elif isinstance(result, Evaluation):
@@ -97,7 +97,9 @@ def of_model(model: ModelResult) -> Section:
         ", ".join(f"{name} {value}" for name, value in model.setup.items()),
     ]
     if model.switch_cost_ms is not None:
-        facts.append(f"Switching adds {_number(model.switch_cost_ms)} ms to a turn.")
+        facts.append(
+            f"Switching adds {_number(model.switch_cost_ms)} ms to each round of the models."
+        )
     if model.speedup is not None:
         facts.append(f"Together they give {model.speedup:.2f} times the throughput of one.")
     return Section(f"{model.name}, on {model.placement}", rows, facts + remarks)

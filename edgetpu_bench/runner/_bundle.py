@@ -26,7 +26,7 @@ def root() -> pathlib.Path | None:
 
 
 def for_edgetpu(settings: Settings) -> Settings:
-    """Prefers the board's Python, if that has pycoral: it is known to match the board's libedgetpu."""
+    """Selects the board's Python if it has pycoral, since that matches the board's libedgetpu."""
     if settings.python or settings.runtime not in (None, "pycoral") or not (folder := root()):
         return settings
     entries = [

@@ -44,19 +44,19 @@ def diagnose(outcome: Outcome, settings: Settings, *, tpu: bool) -> str:
     if outcome.stage == "start":
         return (
             f"{python} did not start the worker (status {outcome.status}). "
-            f"It must be Python 3.7 or later.{_last_words(outcome)}"
+            f"It must be Python 3.7 or later.{_last_output(outcome)}"
         )
     # A shell between this process and the worker reports a signal as a status above 128.
     number = -outcome.status if outcome.status < 0 else outcome.status - 128
     if number not in signal.valid_signals():
         return (
-            f"The worker exited with status {outcome.status} while {doing}.{_last_words(outcome)}"
+            f"The worker exited with status {outcome.status} while {doing}.{_last_output(outcome)}"
         )
-    return f"{_killed(number, doing, outcome)}{_last_words(outcome)}"
+    return f"{_killed(number, doing, outcome)}{_last_output(outcome)}"
 
 
 def _refusal(outcome: Outcome) -> str | None:
-    """The library tries again and again for 25 s, so the cause is in its log even after a timeout."""
+    """Explains a failed open from libedgetpu's log, which has the cause even if its retries timed out."""
     device = outcome.facts["device"]
     last = re.findall(r".*(?:USB error|Failed to open device|Failed to create).*", outcome.log)[-1:]
     start = f"The Edge TPU at {device['path']} could not be opened"
@@ -82,7 +82,7 @@ def _killed(number: int, doing: str, outcome: Outcome) -> str:
     tpu = "device" in outcome.facts
     if number == signal.SIGKILL:
         return (
-            f"The worker was killed (SIGKILL) while {doing}, most likely for want of memory. "
+            f"The worker was killed (SIGKILL) while {doing}, most likely because it ran out of memory. "
             "Use a smaller model or input."
         )
     if number == signal.SIGILL:
@@ -123,7 +123,7 @@ def _raised(outcome: Outcome, settings: Settings, doing: str) -> str:
         return (
             f"A compiled model needs an Edge TPU, and libedgetpu cannot be loaded ({message}). Install "
             f"{package}, or name the library with --library. "
-            "For the CPU, use the model as it was before compiling."
+            "For the CPU, use the model from before it was compiled."
         )
     if outcome.stage == "device":
         found = ", ".join(
@@ -139,7 +139,7 @@ def _explained(message: str, outcome: Outcome) -> str:
     if "_ARRAY_API" in outcome.log:
         return "it was built for NumPy 1. Run `pip install 'numpy<2'` in its Python."
     if "Package requires runtime version" in message:
-        return f"{message} The model is newer than libedgetpu. Upgrade that."
+        return f"{message} The model is newer than libedgetpu. Upgrade libedgetpu."
     found = re.search(r"unresolved custom op: (\S+?)\.(\s|$|Node|See)", message)
     if found and found[1] != "edgetpu-custom-op":
         return (
@@ -159,7 +159,7 @@ def _explained(message: str, outcome: Outcome) -> str:
     if "Didn't find op for builtin opcode" in message:
         return (
             f"{message} The model is newer than the runtime. "
-            "Upgrade that, or export with an older converter."
+            "Upgrade the runtime, or export with an older converter."
         )
     return (
         f"{message} If the model needs particular values or sizes, give them with --input or "
@@ -167,10 +167,10 @@ def _explained(message: str, outcome: Outcome) -> str:
     )
 
 
-def _last_words(outcome: Outcome) -> str:
+def _last_output(outcome: Outcome) -> str:
     lines = [
         line.strip()
         for line in outcome.log.splitlines()
         if line.strip() and not line.startswith(("INFO:", "I "))
     ]
-    return f" Its last words: {lines[-1]:.300}" if lines else ""
+    return f" Its last output was: {lines[-1]:.300}" if lines else ""

@@ -1,4 +1,4 @@
-"""Prepares models for worker processes, and turns what those say into results."""
+"""Prepares models for worker processes, and turns the workers' events into results."""
 
 import collections
 import concurrent.futures
@@ -28,13 +28,13 @@ Progress: TypeAlias = Callable[[str], object]
 
 
 class Subject:
-    """What one sample times: a model, or several in turn. Its trials gather here.
+    """What is measured as a unit: a model, or several that run in turn. It collects its trials.
 
     Args:
-        name: For the results.
-        paths: The models.
-        settings: Says what they are fed.
-        timed: If not, they are fed batches of data instead.
+        name: Its name in the results.
+        paths: The models' files.
+        settings: The settings that choose the inputs.
+        timed: Whether to make inputs for timing. If false, the models are given batches of data.
     """
 
     def __init__(
@@ -75,7 +75,7 @@ def _placement_warnings(model: ModelInfo, settings: Settings) -> list[str]:
     if model.segments and settings.device == "cpu":
         raise core.ArgumentError(
             f"{model.path} is compiled for the Edge TPU, and cannot run on the CPU. "
-            "Use the model as it was before compiling."
+            "Use the model from before it was compiled."
         )
     if not model.segments and (
         settings.device not in (None, "cpu") or "edgetpu" in os.path.basename(model.path).lower()
@@ -86,13 +86,17 @@ def _placement_warnings(model: ModelInfo, settings: Settings) -> list[str]:
     if streamed := sum(segment.streamed_bytes for segment in model.segments) // 10**5:
         return [
             f"{streamed / 10} MB of its parameters are sent to the Edge TPU for each inference, "
-            "so the link's speed counts."
+            "so its latency depends on the speed of the USB or PCIe link."
         ]
     return []
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C, with what had been measured by then as `result`."""
+    """The `KeyboardInterrupt` that `run` and `soak` raise after Ctrl-C.
+
+    Attributes:
+        result: A `Run` or a `Soak` with what had been measured until then.
+    """
 
     def __init__(self, result: Any) -> None:
         super().__init__()
@@ -131,7 +135,7 @@ class Bench:
 
     def measure(self, listen: Callable[[Event], object] | None = None, **job: Any) -> None:
         """Runs one worker, and gives each subject its trials."""
-        # What is loaded first may lie better in memory, so the order changes from process to process.
+        # The model that is loaded first may get a better memory layout, so the order alternates.
         order = list(range(len(self._subjects)))[:: -1 if len(self._subjects[0].trials) % 2 else 1]
         wanted = [] if self._subjects[0].setup or "device" in job else order
         outputs = [os.path.join(self._folder, f"outputs-{number}.npz") for number in wanted]
@@ -169,10 +173,10 @@ class Bench:
             list(pool.map(work, devices))
 
     def distinct(self, devices: Sequence[str] | None) -> list[str]:
-        """Returns one name for each of these Edge TPUs, or for each that the last worker saw.
+        """Returns one name for each of these Edge TPUs, or for each that the last worker found.
 
-        It opens them one by one. That gives each its firmware, after which libedgetpu's numbers for
-        them stay as they are, so that workers can open them at the same time.
+        It opens them one by one, which loads their firmware. After that libedgetpu's numbering of
+        them is stable, so workers can open them at the same time.
         """
         names = devices or [f":{number}" for number in range(len(self._listed))]
         found: dict[str, str] = {}
@@ -190,9 +194,9 @@ class Bench:
         """Runs one worker on batches, each of which is made while the one before it runs.
 
         Args:
-            outputs: The place of the output to keep, for each subject.
+            outputs: The index of the output to keep, for each subject.
             batches: For each subject and input, an array with a row for each inference.
-            take: Is given the subjects' outputs for each batch.
+            take: A function that is called with the subjects' outputs for each batch.
         """
         numbered = enumerate(batches)
         waiting: collections.deque[list[Event]] = collections.deque()
@@ -296,7 +300,7 @@ def _note(outcome: Outcome, subject: Subject, settings: Settings) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Session:
-    """The machine as a run starts. The load is read then, before the run adds its own."""
+    """The machine's state at the start of a run, before the run adds its own load."""
 
     settings: Settings
     machine: _system.Machine
@@ -309,7 +313,7 @@ class Session:
         return cls(settings, _system.read_machine(settings.system_root), now)
 
     def finish(self, models: Sequence[ModelResult]) -> Run:
-        """Returns the run. The heat and the USB speed are read now, after the devices have worked."""
+        """Returns the run, with the temperature and the USB speed as they are after the measurements."""
         machine = dataclasses.replace(
             _system.read_machine(self.settings.system_root), load=self.machine.load
         )

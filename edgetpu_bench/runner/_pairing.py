@@ -1,4 +1,4 @@
-"""Which runtimes Google's builds of libedgetpu work with. They were each tried on a simulated USB bus."""
+"""Which runtimes work with Google's builds of libedgetpu, as tested on a simulated USB bus."""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ REMEDY = (
     "libedgetpu that was built for your runtime."
 )
 
-# Google's builds name their compilers. Those that others made for newer runtimes have later ones.
+# The version text names the compiler. Third-party builds for newer runtimes use later compilers.
 _GOOGLES = re.compile(r"COMPILER=(5\.4\.0 20160609|6\.3\.0 20170516)")
 
 Fit = Literal["match", "mismatch", "unreliable", "unknown"]
@@ -24,7 +24,7 @@ def runtime_version(library: str | None) -> int | None:
 
 
 def judge(versions: Mapping[str, str | None]) -> tuple[Fit, str]:
-    """Says how a worker's library and runtime fit, and why.
+    """Returns whether a worker's libedgetpu and runtime match, and an explanation.
 
     "unreliable" means that a wrong library would crash in only some processes, so one try proves little.
     """

@@ -25,16 +25,16 @@ _SECONDS_TO_CLOSE = 10
 
 @dataclasses.dataclass
 class Outcome:
-    """What a worker said, and how it ended.
+    """What a worker reported, and how it ended.
 
     Attributes:
         facts: Its runtime, versions and devices.
-        stage: The last that it began.
+        stage: The last stage that it began.
         model: The model that it was working on.
-        done: Whether it did all its work.
+        done: Whether it finished its work.
         closed: Whether it then closed the device, without a hang or a crash.
         error: The event with the `message` of the exception that ended it.
-        status: Its exit status, or minus the signal that killed it.
+        status: Its exit status, or minus the number of the signal that killed it.
         log: The end of its standard error.
     """
 
@@ -104,7 +104,7 @@ def _started(python: str, log: IO[bytes]) -> Iterator["subprocess.Popen[bytes]"]
         try:
             yield process
         finally:
-            # Its whole session, since the interpreter may be a script that started another process.
+            # Kill the whole process group: the interpreter may be a script that started another process.
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
 

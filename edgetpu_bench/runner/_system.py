@@ -1,4 +1,4 @@
-"""Facts about the board, from /sys and /proc, and what among them spoils a measurement."""
+"""Reads the board's state from /sys and /proc, and finds conditions that distort measurements."""
 
 import contextlib
 import dataclasses
@@ -18,7 +18,7 @@ _USB_3_MBITS = 5000
 _HOT_CPU = 80
 _DEFAULT_TRIP_POINT = 85
 
-# What the old benchmark's files call a board, by what the device tree calls it.
+# Maps words in the device tree's model to the machine name in Coral's reference files.
 _MACHINES = {
     "mx8mq": "aarch64",
     "mt8167": "mt8167",
@@ -39,7 +39,14 @@ PERMISSION_REMEDIES = {
 
 @dataclasses.dataclass(frozen=True)
 class Check:
-    """One finding. All but those that are "ok" have a remedy."""
+    """One finding of `doctor`.
+
+    Attributes:
+        name: What was checked, such as `"runtime"`, `"library"` or `"permissions"`.
+        status: `"ok"`, `"warning"` or `"failed"`.
+        found: What was found, in words.
+        remedy: What to do about it. It is empty if the status is `"ok"`.
+    """
 
     name: str
     status: Literal["ok", "warning", "failed"]
@@ -49,17 +56,17 @@ class Check:
 
 @dataclasses.dataclass(frozen=True)
 class Accelerator:
-    """An Edge TPU that the system sees.
+    """An Edge TPU that the operating system has detected.
 
     Attributes:
-        bus: "usb" or "pci".
-        node: Its file in /dev. None for a PCI device with no driver.
-        accessible: Whether this user may open that.
-        usb_mbits: The speed of its USB link.
+        bus: `"usb"` or `"pci"`.
+        node: Its file in `/dev`, or `None` for a PCI device with no driver.
+        accessible: Whether the current user may open that file.
+        usb_mbits: The speed of its USB link, in Mbit/s.
         started: False for a USB device that has not been used since it was plugged in. Its link may
             be slower until then.
-        celsius: Its temperature. USB devices report none.
-        throttles_at: The temperature from which it lowers its clock.
+        celsius: Its temperature. USB devices do not report one.
+        throttles_at: The temperature at which it starts to lower its clock.
     """
 
     bus: str
@@ -72,12 +79,12 @@ class Accelerator:
 
     @property
     def on_slow_usb(self) -> bool:
-        """Whether its link is below USB 3's."""
+        """Whether it is on a USB link that is slower than USB 3."""
         return self.usb_mbits is not None and self.usb_mbits < _USB_3_MBITS
 
     @property
     def hot(self) -> bool:
-        """Whether it is lowering its clock."""
+        """Whether it has reached the temperature at which it lowers its clock."""
         return self.celsius is not None and self.celsius >= (
             self.throttles_at or _DEFAULT_TRIP_POINT
         )
@@ -85,15 +92,19 @@ class Accelerator:
 
 @dataclasses.dataclass(frozen=True)
 class Machine:
-    """The machine at one moment.
+    """A machine's hardware, and its state at one moment.
 
     Attributes:
-        name: As in the names of reference files.
-        board: What the device tree calls it.
-        emulated: Whether the processor is emulated, so that no time here is a board's.
-        governor: The processors' frequency governors.
-        celsius: The hottest thermal zone.
-        load: The load average over one minute.
+        name: Its name in the names of baseline files, such as `"x86_64"` or `"rp4b"`.
+        board: The board's model, from the device tree.
+        processor: The processor's model.
+        cores: The number of logical processors.
+        emulated: Whether the processor is emulated, in which case its times say nothing about a
+            board.
+        governor: The CPU frequency governor.
+        celsius: The temperature of the hottest thermal zone.
+        load: The one-minute load average.
+        accelerators: Its Edge TPUs.
     """
 
     name: str
@@ -107,18 +118,18 @@ class Machine:
     accelerators: tuple[Accelerator, ...]
 
     def hardware(self) -> str:
-        """Says, in words that are equal for equal hardware, what the machine is."""
+        """Returns a description of the hardware, which is the same for machines of the same kind."""
         parts = [self.name, self.board, self.processor, f"{self.cores} cores"]
         return ", ".join(dict.fromkeys(filter(None, parts)))
 
     def warnings(self, *, tpu: bool) -> list[str]:
-        """Returns what spoils a measurement, with or without an Edge TPU."""
+        """Returns conditions that distort measurements. Those of Edge TPUs are included if `tpu` is true."""
         found = [*_of_processor(self), *(_of_speed(self) if tpu else ())]
         return [f"{each.found} {each.remedy}" for each in found if each.remedy]
 
 
 def checks(machine: Machine) -> Iterator[Check]:
-    """Yields all that doctor says of the machine."""
+    """Yields doctor's checks of the machine."""
     if not machine.accelerators:
         remedy = "Plug one in, or pass it through to this container or virtual machine."
         yield Check("hardware", "warning", "The system sees no Edge TPU on USB or PCI.", remedy)
@@ -144,26 +155,28 @@ def _of_speed(machine: Machine) -> Iterator[Check]:
             yield _warning_if(each.on_slow_usb, "usb speed", found, slow, remedy)
         if each.celsius is not None:
             found = f"{each.node} is at {each.celsius:.0f} C."
-            yield _warning_if(each.hot, "temperature", found, " It is throttling.", "Cool it.")
+            yield _warning_if(
+                each.hot, "temperature", found, " It is throttling.", "Improve its cooling."
+            )
 
 
 def _of_processor(machine: Machine) -> Iterator[Check]:
     if machine.emulated:
-        found = "The processor is emulated. These times say nothing of any board."
+        found = "The processor is emulated. These times say nothing about a real board."
         yield Check("processor", "warning", found, "Measure on the board itself.")
     yield _warning_if(
         machine.governor not in (None, "performance"),
         "governor",
         f"The CPU governor is {machine.governor or 'not set by this system'}.",
-        " So the clock varies.",
+        " The clock speed can vary, which makes timings noisy.",
         "Run: sudo cpupower frequency-set --governor performance",
     )
     if (machine.celsius or 0) >= _HOT_CPU:
         found = f"The processor is at {machine.celsius:.0f} C, and may be throttling."
-        yield Check("processor", "warning", found, "Cool it.")
+        yield Check("processor", "warning", found, "Improve its cooling.")
     if (machine.load or 0) > machine.cores:
         found = f"The load is {machine.load:.1f} on {machine.cores} cores."
-        yield Check("load", "warning", found, "Stop other work.")
+        yield Check("load", "warning", found, "Stop other programs while you measure.")
 
 
 def _warning_if(bad: bool, name: str, found: str, meaning: str, remedy: str) -> Check:
@@ -199,7 +212,7 @@ def _name(board: str | None) -> str:
     for words, name in _MACHINES.items():
         if words in (board or "").lower():
             return name
-    # In the old files "aarch64" means the Dev Board, whose numbers fit no other.
+    # In Coral's reference files "aarch64" means the Dev Board, whose times do not apply to other boards.
     return "other_aarch64" if platform.machine() == "aarch64" else platform.machine()
 
 

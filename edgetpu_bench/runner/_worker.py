@@ -1,7 +1,7 @@
 """Measures models in a process of its own. It needs only Python 3.7, NumPy and a runtime.
 
-It reads one job as a line of JSON, and prints events as lines of JSON after `MARK`. It says which
-stage it has reached before each one, since a fault in a delegate kills the process without a word.
+It reads one job as a line of JSON, and prints events as lines of JSON after `MARK`. It announces
+each stage before starting it, because a fault in a delegate kills the process with no message.
 """
 
 from __future__ import annotations
@@ -57,14 +57,14 @@ class Events:
 
 
 class Library:
-    """libedgetpu."""
+    """The loaded libedgetpu."""
 
     def __init__(self, name: str) -> None:
         self.calls = ctypes.CDLL(name)
         self.calls.edgetpu_version.restype = ctypes.c_char_p
 
     def versions(self) -> dict[str, str]:
-        """Returns its version, and its file's hash, which alone tells the -std build from the -max one."""
+        """Returns its version, and its file's hash, the only way to tell a -std build from a -max one."""
         found = (ctypes.c_char_p * 4)()  # A Dl_info, which starts with the file's path.
         ctypes.CDLL("libdl.so.2").dladdr(self.calls.edgetpu_version, found)
         with open(found[0] or b"", "rb") as file:
@@ -199,7 +199,7 @@ class Model:
 
 
 def _numpy() -> Any:
-    """It is imported late, so that its absence is reported like a runtime's."""
+    """Imports NumPy on first use, so that a missing NumPy is reported like a missing runtime."""
     return importlib.import_module("numpy")
 
 
@@ -241,7 +241,7 @@ class Subject:
 
 
 def timed(call: Callable[[], Any], count: int) -> list[float]:
-    """Returns the milliseconds of each of so many calls."""
+    """Calls a function `count` times, and returns the milliseconds that each call took."""
     clock = time.perf_counter_ns
     ends = [clock()] * (count + 1)
     for number in range(1, count + 1):
@@ -253,7 +253,7 @@ def timed(call: Callable[[], Any], count: int) -> list[float]:
 def _yardstick() -> Callable[[], list[float]]:
     """Returns a function that times fixed work, which shows how fast the machine is at the moment.
 
-    A neighbour slows each kind of work differently, so there are two: arithmetic, and branches.
+    Other load slows different kinds of work differently, so it times two: arithmetic and branching.
     """
     numpy = _numpy()
     matrix, product = numpy.ones((2, 128, 128), numpy.float32)
@@ -275,7 +275,7 @@ def _megabytes(field: str) -> float | None:
 
 
 def _rounds(events: Events, subjects: list[Subject], seconds: float, job: dict[str, Any]) -> None:
-    """Gives the subjects short turns, so that a burst of load falls on all of them alike."""
+    """Times the subjects alternately in short blocks, so that a burst of load affects all equally."""
     yardstick = _yardstick() if job["yardstick"] else None
     started = told = time.perf_counter()
     readings: list[list[float]] = []
@@ -286,7 +286,7 @@ def _rounds(events: Events, subjects: list[Subject], seconds: float, job: dict[s
                 events.send("stage", stage="steady", model=subject.path)
                 told = time.perf_counter()
             if len(subjects) > 1 or (yardstick and subject.block > 1):
-                subject.invoke()  # Its weights come back into the caches, the Edge TPU's too.
+                subject.invoke()  # Reloads its weights into the CPU's and the Edge TPU's caches.
             subject.trial["samples_ms"] += timed(subject.invoke, subject.block)
             if job["with_copy"]:
                 subject.trial["with_copy_ms"] += timed(
@@ -317,7 +317,7 @@ def _measure(events: Events, job: dict[str, Any], runtime: Runtime) -> None:
     started = time.perf_counter()
     for period in range(1, job["periods"] + 1):
         left = started + period * job["seconds"] - time.perf_counter()
-        if left <= 0 and period > 1:  # The one before ran over it.
+        if left <= 0 and period > 1:  # The previous period used up this one's time.
             continue
         _rounds(events, subjects, left, job)
         peak = _megabytes("VmHWM")
@@ -377,7 +377,7 @@ def main() -> None:
         events.send("error", message=str(error))
     else:
         events.send("done")
-    # A runtime may crash or hang as it is torn down, and all has been said.
+    # A runtime may crash or hang as it is torn down, and every event has been sent.
     os._exit(0)
 
 
