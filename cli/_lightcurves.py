@@ -18,40 +18,77 @@ _MOST_CHOICES_LISTED = 10
 def add_commands(groups: Any) -> None:
     """Adds the group to the command line."""
     group = Group(groups, "lightcurves", "prepare light curves for training")
-    summary = "convert FITS, CSV, IPAC and ECSV files to a record for each star and band"
+    summary = (
+        "convert FITS, CSV, IPAC and ECSV light curves to TFRecords, one for each star and band"
+    )
     command = group.add("convert", _convert, summary)
     add = command.add_argument
     add("files", nargs="+", metavar="FILE", help="a file, a glob, or a folder to search")
-    add("--output", required=True, metavar="PREFIX", help="the shards are PREFIX-00000-of-00001...")
-    add("--num_shards", type=int, help="for each split (default: one for every 500 stars)")
-    plot = "draw the first stars (default: PREFIX.png)"
+    add(
+        "--output",
+        required=True,
+        metavar="PREFIX",
+        help="the start of the output files' names, which are PREFIX-00000-of-00001 and so on",
+    )
+    add(
+        "--num_shards",
+        type=int,
+        metavar="N",
+        help="the number of files for each split (default: one for every 500 stars)",
+    )
+    plot = "plot the first eight light curves to FILE (PREFIX.png if no FILE is given)"
     add("--plot", nargs="?", const="", metavar="FILE", help=plot)
-    add("--skip_bad", action="store_true", help="go on past a file that is unusable, and list it")
-    add("--workers", type=int, help="processes (default: one for each core, if the job is large)")
+    add(
+        "--skip_bad",
+        action="store_true",
+        help="skip and list files that cannot be used, instead of stopping",
+    )
+    add(
+        "--workers",
+        type=int,
+        metavar="N",
+        help="the number of worker processes (default: one for each core, if the job is large)",
+    )
     _add_reading(command.add_argument_group("reading the files").add_argument)
     _add_recipe(command.add_argument_group("preparing the flux").add_argument)
 
 
 def _add_reading(add: Callable[..., object]) -> None:
-    add("--time_column", metavar="NAME", help="its name, or its number from 1")
-    add("--flux_column", metavar="NAME", help="likewise (default in FITS files: PDCSAP_FLUX)")
-    add("--star_column", metavar="NAME", help="the column that tells a file's stars apart")
-    add("--band_column", metavar="NAME", help="the column that tells a file's bands apart")
+    add("--time_column", metavar="NAME", help="the column of times: its name, or its number from 1")
+    add(
+        "--flux_column",
+        metavar="NAME",
+        help="the column of fluxes or magnitudes: its name or number (default in FITS files: PDCSAP_FLUX)",
+    )
+    add(
+        "--star_column",
+        metavar="NAME",
+        help="the column that identifies the star, in a file with several",
+    )
+    add(
+        "--band_column",
+        metavar="NAME",
+        help="the column that identifies the band, in a file with several",
+    )
     add("--band", metavar="NAME", help="keep only this band")
     add(
         "--magnitudes",
         action=argparse.BooleanOptionalAction,
         help="whether the flux column holds magnitudes (default: as its header says)",
     )
-    add("--time_unit", metavar="UNIT", help="s, min, h or d (default: as the header says, or d)")
-    decimal = "'.' or ',', where a CSV file leaves it open"
+    add(
+        "--time_unit",
+        metavar="UNIT",
+        help="the unit of the times, such as s, min, h or d (default: from the header, or else d)",
+    )
+    decimal = "the decimal mark, '.' or ',', for CSV files in which it is ambiguous"
     add("--decimal", choices=[".", ","], metavar="MARK", help=decimal)
     add(
         "--quality_bitmask",
         type=bits,
         default=-1,
         metavar="BITS",
-        help="the flags that mask a cadence: a number, all, or lightkurve's none, default, hard or "
+        help="the quality flags that mask a row: a number, all, or lightkurve's none, default, hard or "
         "hardest (default: all, or none with the recipe astrowavenet)",
     )
 
@@ -62,23 +99,38 @@ def _add_recipe(add: Callable[..., object]) -> None:
         "--recipe",
         choices=["plain", "astrowavenet"],
         default="plain",
-        help="astrowavenet stands for --quality_bitmask=none --clip_above=5 --clip_lowest=20 "
-        "--divide_by_sigma --by_cadence_no --float32 --split=80,10,10. Other flags override it",
+        help="a preset that other flags override. plain, the default, only normalises the flux by its "
+        "median. astrowavenet also sets --quality_bitmask=none --clip_above=5 --clip_lowest=20 "
+        "--divide_by_sigma --by_cadence_no --float32 --split=80,10,10",
     )
-    add("--clip_above", type=float, metavar="SIGMAS", help="clip the flux there; 0 does not clip")
-    add("--clip_below", type=float, metavar="SIGMAS", help="likewise, below the median")
+    add(
+        "--clip_above",
+        type=float,
+        metavar="SIGMAS",
+        help="clip the flux at this many sigma above the median; 0 turns it off",
+    )
+    add(
+        "--clip_below",
+        type=float,
+        metavar="SIGMAS",
+        help="clip the flux at this many sigma below the median; 0 turns it off",
+    )
     add("--clip_lowest", type=int, metavar="N", help="raise the N lowest values to the next lowest")
-    add("--divide_by_sigma", action=switch, help="sigma is 1.4826 times the median absolute flux")
+    add(
+        "--divide_by_sigma",
+        action=switch,
+        help="divide the flux by sigma, which is 1.4826 times its median absolute deviation",
+    )
     add("--by_cadence_no", action=switch, help="fill gaps by cadence number, and store cadence_no")
     add("--float32", action=switch, help="compute the flux in float32, as AstroWaveNet does")
     add(
         "--split",
         type=shares,
         metavar="80,10,10",
-        help="the shares of train, val and test, or none",
+        help="split the stars into train, val and test in these proportions, or give none for no split",
     )
     add("--invert", action=switch, help="mirror each quarter's flux about its median")
-    scramble = "put Kepler's quarters into one of its scrambled orders"
+    scramble = "reorder Kepler's quarters into one of the mission's scrambled orders"
     add("--scramble", type=str.upper, choices=["SCR1", "SCR2", "SCR3"], help=scramble)
     add(
         "--cadence",
@@ -86,8 +138,8 @@ def _add_recipe(add: Callable[..., object]) -> None:
         metavar="MINUTES",
         help="average the rows into steps of this length",
     )
-    gap = "the most masked steps in one gap, unless cadence numbers measure it (default: 5000)"
-    add("--max_gap", type=int, default=5000, help=gap)
+    gap = "fill a gap in time with at most N masked steps (default: 5000)"
+    add("--max_gap", type=int, default=5000, metavar="N", help=gap)
 
 
 def bits(text: str) -> int | str:
@@ -111,7 +163,7 @@ def _given(arguments: argparse.Namespace, options: Any) -> dict[str, Any]:
 def _convert(arguments: argparse.Namespace) -> Status:
     options = wavenet_input.ReadOptions(**_given(arguments, wavenet_input.ReadOptions))
     changes = _given(arguments, wavenet_input.Recipe)
-    del changes["quality_bitmask"]  # The options have it.
+    del changes["quality_bitmask"]  # It is passed in the ReadOptions.
     plot = f"{arguments.output}.png" if arguments.plot == "" else arguments.plot
     logging.getLogger("matplotlib").setLevel(logging.WARNING)
     with count_progress("Converting", "star") as progress:
@@ -148,7 +200,7 @@ def _summary(done: wavenet_input.Conversion) -> Iterator[str]:
         if sizes:
             yield f"{title}: {', '.join(f'{size:,} in {name}' for name, size in sizes.items())}."
     if done.skipped:
-        yield f"Skipped {counted(len(done.skipped), 'file')}, whole or in part:"
+        yield f"Skipped {counted(len(done.skipped), 'file')}, entirely or in part:"
         for path, cause in done.skipped.items():
             yield f"  {cause}" if path in cause else f"  {path}: {cause}"
 

@@ -1,7 +1,8 @@
-"""One whole job, from light curves to a gated int8 model.
+"""A complete job, from light curves to a checked int8 model.
 
-It converts the curves, trains a causal WaveNet with a stop and a resume in the middle of an epoch,
-exports it as int8, gates its latency and its error, and plots its predictions.
+It converts the curves, and trains a causal WaveNet, stopping and resuming in the middle of an
+epoch. It then plots the predictions, exports the model as float32 and as int8, and compares the
+latency and the error of the two.
 """
 
 import importlib
@@ -17,9 +18,9 @@ from feedline import core, edgetpu_bench, wavenet_input
 from feedline.adapters import DataAdapter, adapt
 
 _OUTPUT = flags.DEFINE_string(
-    "output_dir", "transits", "Where the records, the models and the plot go."
+    "output_dir", "transits", "The folder for the records, the models and the plot."
 )
-_STEPS = flags.DEFINE_integer("steps", 600, "Training steps in all.", 2)
+_STEPS = flags.DEFINE_integer("steps", 600, "The total number of training steps.", 2)
 
 _LENGTH, _BATCH, _CHANNELS = 256, 16, 16
 _DILATIONS = [1, 2, 4, 8, 16, 32]
@@ -44,7 +45,7 @@ def write_synthetic_curves(folder: Path) -> list[str]:
 
 
 def batches(paths: tuple[str, ...], mode: str) -> DataAdapter:
-    """Returns windows whose target is the flux itself. Masked steps and padding weigh nothing."""
+    """Returns windows whose target is the flux itself. Masked steps and padding have weight 0."""
     config = {"max_length": _LENGTH, "random_window": True, "tile_windows": True}
     loader = wavenet_input.KeplerLightCurves(paths, mode, config, use_tpu=True).build(_BATCH)
     return adapt(loader, inputs=_INPUTS, targets="autoregressive_input", weights="weights")
@@ -59,12 +60,9 @@ def wavenet(scale: float) -> Any:
     x = layers.Cropping1D((0, 1))(layers.ZeroPadding1D((1, 0))(x))  # No step sees itself.
     x = layers.Conv1D(_CHANNELS, 1)(x)
     for dilation in _DILATIONS:
-        signal, gate = (
-            layers.Conv1D(_CHANNELS, 2, padding="causal", dilation_rate=dilation, activation=kind)(
-                x
-            )
-            for kind in ("tanh", "sigmoid")
-        )
+        causal = {"padding": "causal", "dilation_rate": dilation}
+        signal = layers.Conv1D(_CHANNELS, 2, activation="tanh", **causal)(x)
+        gate = layers.Conv1D(_CHANNELS, 2, activation="sigmoid", **causal)(x)
         x = x + layers.Conv1D(_CHANNELS, 1)(signal * gate)
     model = keras.Model(inputs, layers.Rescaling(scale)(layers.Conv1D(1, 1)(x)))
     model.compile(keras.optimizers.Adam(3e-3), "mse", loss_weights=[scale**-2], jit_compile=False)
@@ -72,12 +70,9 @@ def wavenet(scale: float) -> Any:
 
 
 def train(paths: tuple[str, ...], folder: Path, until: int) -> Any:
-    """Trains up to a step, from the checkpoint in `folder` if there is one, and saves the next."""
-    data, model_file, state_file = (
-        batches(paths, "train"),
-        folder / "model.keras",
-        folder / "data.json",
-    )
+    """Trains up to a step, from the checkpoint in `folder` if there is one, and saves a new one."""
+    data = batches(paths, "train")
+    model_file, state_file = folder / "model.keras", folder / "data.json"
     if state_file.exists():
         model = keras.models.load_model(model_file)
         data.load_state_dict(json.loads(state_file.read_text()))
@@ -131,13 +126,13 @@ def main(argv: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "data.json").unlink(missing_ok=True)
     keras.utils.set_random_seed(0)
-    logging.set_verbosity(logging.ERROR)  # The converter is talkative.
+    logging.set_verbosity(logging.ERROR)  # Hides the converter's many log messages.
     done = wavenet_input.convert_light_curves(
         argv[1:] or write_synthetic_curves(folder / "csv"), folder / "curves"
     )
     print(f"Converted {done.stars} stars, of {done.steps:,} steps in all.")
 
-    train(done.paths, folder, until=_STEPS.value // 3 + 1)  # Only its files are kept.
+    train(done.paths, folder, until=_STEPS.value // 3 + 1)  # The next call resumes from its files.
     model = train(done.paths, folder, until=_STEPS.value)
 
     x, flux, weights = next(batches(done.paths, "eval").get_numpy_iterator())

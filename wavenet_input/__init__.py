@@ -1,4 +1,9 @@
-"""From light curves to padded, weighted sequence batches, by AstroWaveNet's rules."""
+"""Turns light curves and other series into padded, weighted batches, as AstroWaveNet does.
+
+`convert_light_curves` writes FITS, CSV, IPAC and ECSV files as TFRecords, and `KeplerLightCurves`
+builds a `Loader` over them. Subclass `TFRecordDataset` for records with other features.
+`SyntheticTransits` generates light curves, for trying a model without data.
+"""
 
 from feedline.wavenet_input._builders import DatasetBuilder, KeplerLightCurves, TFRecordDataset
 from feedline.wavenet_input._synthetic import SyntheticTransits

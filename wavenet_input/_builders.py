@@ -14,13 +14,14 @@ class NoInputFilesError(core.NotFoundError, ValueError):
 
 
 class DatasetBuilder(abc.ABC):
-    """The base of all builders.
+    """The base class of the builders. A builder holds settings, and its `build` makes a `Loader`.
 
     Args:
-        config_overrides: A dict or an `ml_collections.ConfigDict` with some keys of `default_config`.
+        config_overrides: A dict or an `ml_collections.ConfigDict` that overrides some keys of
+            `default_config()`. An unknown key is an error.
 
     Attributes:
-        config: The settings, as attributes or items.
+        config: The settings, which can be read and set as attributes or as items.
     """
 
     def __init__(self, config_overrides: Any = None) -> None:
@@ -28,7 +29,7 @@ class DatasetBuilder(abc.ABC):
 
     @staticmethod
     def default_config() -> dict[str, Any]:
-        """Returns every setting with its default. A subclass extends its base's."""
+        """Returns every setting with its default. A subclass may add to those of its base class."""
         return {}
 
     @abc.abstractmethod
@@ -40,22 +41,38 @@ class DatasetBuilder(abc.ABC):
         seed: int = 0,
         process: pipeline.Process | None = None,
     ) -> pipeline.Loader:
-        """Returns a Loader of dicts of `[rows, steps, channels]`. The arguments are the Loader's."""
+        """Returns a `Loader` whose batches are dicts of arrays of shape `[rows, steps, channels]`.
+
+        Args:
+            batch_size: The number of rows for each process. Give this or `global_batch_size`.
+            global_batch_size: The number of rows for all processes together.
+            seed: The seed for everything that is random, such as the shuffle and the windows.
+            process: This process's index and the number of processes, in distributed training.
+        """
 
 
 class TFRecordDataset(DatasetBuilder):
-    """Sequences from sharded files. A subclass sets `stored_features`, or has its own parser.
+    """Builds padded, weighted batches from sequences in TFRecord files.
+
+    A subclass either sets `stored_features` or overrides `create_example_parser`. Each example must
+    have the inputs `autoregressive_input` and `conditioning_stack`, and may have `weights`, `time`
+    and `example_id`.
 
     Args:
-        file_pattern: The shards, in any form that `records.expand` takes.
-        mode: "train" repeats for ever, with full batches. "eval" and "infer" (or "predict") give one
-            epoch in order.
-        config_overrides: See `default_config`.
-        use_tpu: Whether every batch has the same shape.
+        file_pattern: The files, as a path, a glob or a list of those.
+        mode: `"train"` gives full, shuffled batches endlessly. `"eval"`, `"infer"` and `"predict"`
+            give one epoch, in order.
+        config_overrides: A dict or an `ml_collections.ConfigDict` that overrides some keys of
+            `default_config()`.
+        use_tpu: Whether to pad batches to a fixed shape, so that a compiled model is not
+            recompiled. It does not need a TPU.
 
     Attributes:
-        stored_features: Maps each input to the stored feature that fills it, or to several, which
-            become its channels.
+        stored_features: Maps each input to the name of the stored feature that fills it, or to a
+            list of names, which become its channels.
+        file_pattern: The argument of that name.
+        mode: The argument of that name.
+        use_tpu: The argument of that name.
     """
 
     stored_features: ClassVar[StoredFeatures | None] = None
@@ -81,7 +98,17 @@ class TFRecordDataset(DatasetBuilder):
 
     @staticmethod
     def default_config() -> dict[str, Any]:
-        """Returns the settings, which docs/guides/wavenet_input.md explains."""
+        """Returns every setting with its default.
+
+        * `max_length`: the most time steps in a row. `None` or 0 means no limit.
+        * `shuffle_values_buffer`: 0 turns off shuffling. Any other value shuffles all examples.
+        * `num_parallel_parser_calls`: the most threads that read and parse.
+        * `batches_buffer_size`: the most batches that are prepared in advance.
+        * `random_window`: in training, start each row at a random time step.
+        * `tile_windows`: outside training, cut each example into as many rows as cover it.
+        * `tile_overlap`: the time steps that a tile repeats from the one before, at zero weight.
+        * `length_buckets`: lengths by which examples are grouped into batches and padded.
+        """
         return {
             "max_length": 1024,
             "shuffle_values_buffer": 1000,
@@ -94,7 +121,7 @@ class TFRecordDataset(DatasetBuilder):
         }
 
     def create_source(self) -> core.Source:
-        """Returns a Source whose rows go to the parser. Override it for other formats."""
+        """Returns the source whose rows are given to the parser. Override it to read other formats."""
         try:
             return records.RecordSource(self.file_pattern)
         except core.NotFoundError as error:
@@ -103,9 +130,10 @@ class TFRecordDataset(DatasetBuilder):
             ) from None
 
     def create_example_parser(self) -> Parser:
-        """Returns a function from one record to its inputs. It must be pure and thread-safe.
+        """Returns a function that turns one record into a dict of inputs.
 
-        This one follows `stored_features`. Unless it is overridden, whole batches are parsed natively.
+        The default follows `stored_features`, and lets whole batches be parsed in native code. A
+        function of your own must be pure and thread-safe.
         """
         if self.stored_features is not None:
             return Layout(self.stored_features)
@@ -123,12 +151,19 @@ class TFRecordDataset(DatasetBuilder):
         seed: int = 0,
         process: pipeline.Process | None = None,
     ) -> pipeline.Loader:
-        """Returns a Loader of dicts of `[rows, steps, channels]`. The arguments are the Loader's."""
+        """Returns a `Loader` whose batches are dicts of arrays of shape `[rows, steps, channels]`.
+
+        Args:
+            batch_size: The number of rows for each process. Give this or `global_batch_size`.
+            global_batch_size: The number of rows for all processes together.
+            seed: The seed for the shuffle and the random windows.
+            process: This process's index and the number of processes, in distributed training.
+        """
         config, training = self.config, self.mode == "train"
         shaping = self._shaping(training)
         reader = RecordReader(self.create_source(), self.create_example_parser)
         threads = _setting(config, "num_parallel_parser_calls", least=-1)
-        # -1 is tf.data's AUTOTUNE. The native parser never waits, so more threads only queue.
+        # -1 is tf.data's AUTOTUNE. The native parser is CPU-bound, so extra threads do not help.
         if threads < 1 or (reader.native and threads > core.usable_cpus()):
             threads = core.usable_cpus()
         count = process.count if isinstance(process, pipeline.Process) else 1
@@ -178,7 +213,12 @@ def _setting(config: Config, key: str, least: int = 0) -> int:
 
 
 class KeplerLightCurves(TFRecordDataset):
-    """Light curves as `feedline lightcurves convert` writes them. The mask conditions and weighs."""
+    """Builds batches from the records that `feedline lightcurves convert` writes, from any telescope.
+
+    The flux becomes `autoregressive_input`, and the mask becomes both `conditioning_stack` and
+    `weights`. Batches also have `time`, and the star's number as `example_id`. The arguments are
+    those of `TFRecordDataset`.
+    """
 
     stored_features: ClassVar[StoredFeatures | None] = {
         "autoregressive_input": "flux",

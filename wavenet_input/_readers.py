@@ -1,4 +1,4 @@
-"""Two ways from records to sequences: the native parser, and any Python function."""
+"""Reads records as sequences, with the native parser or with any Python function."""
 
 import abc
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -23,14 +23,14 @@ class Sequences(abc.ABC):
     """Some examples that have been read, and are yet to be cut and padded.
 
     Attributes:
-        lengths: The steps of each.
+        lengths: The number of time steps in each example.
     """
 
     lengths: core.Array
 
     @abc.abstractmethod
     def padded(self, starts: core.Array, counts: core.Array, width: int) -> dict[str, core.Array]:
-        """Returns `counts` steps of each from `starts` on, as `[rows, width, channels]`."""
+        """Returns `counts[i]` time steps of example i, from `starts[i]`, as `[rows, width, channels]`."""
 
 
 def _check_names(names: Iterable[str]) -> None:
@@ -62,7 +62,8 @@ class Layout:
                 or (key == EXAMPLE_ID and names[1:])
             ):
                 raise core.ArgumentError(
-                    f"stored_features[{key!r}] cannot be {stored_features[key]!r}."
+                    f"stored_features[{key!r}] cannot be {stored_features[key]!r}. Give a feature's "
+                    "name, or for any input but example_id a list of names."
                 )
         self._listed = listed
         self._id = listed.get(EXAMPLE_ID, [])
@@ -97,9 +98,9 @@ class Layout:
     def windows(
         self, source: Any, indices: core.Array, starts: core.Array, random: bool, width: int
     ) -> tuple[dict[str, core.Array], core.Array] | None:
-        """Reads, cuts and pads each record in one go. Returns the batch and the records' steps.
+        """Reads, cuts and pads the records in one native call. Returns the batch and their lengths.
 
-        Returns None if a record is faulty or its file is not open yet. `scan` deals with those.
+        Returns None if a record is faulty or its file is not open yet. The caller then uses `scan`.
         """
         visitor, (*arrays, lengths) = _native.padder(
             self._names, bool(self._id), self._outputs, starts, random, width
@@ -183,7 +184,7 @@ class RecordReader:
         layout = self._parser if isinstance(self._parser, Layout) else None
         if layout and self.native:
             return layout.scan(self.source.payloads(indices))  # type: ignore[attr-defined]
-        # Python shows an input's channels only by parsing something.
+        # An empty batch needs the number of channels too, which takes one parsed example.
         shown = indices if len(indices) or not len(self.source) else np.zeros(1, np.int64)
         rows = batches.unstack(self.source.read(shown), len(shown))
         if layout and all(isinstance(row, bytes) for row in rows):
@@ -220,7 +221,7 @@ def _prepared(features: Mapping[str, Any], where: str) -> dict[str, core.Array]:
 
 def _as_array(name: str, value: Any) -> core.Array:
     array = np.asarray(frameworks.to_leaf(value))
-    if not hasattr(value, "dtype"):  # Python's numbers become what TensorFlow would make of them.
+    if not hasattr(value, "dtype"):  # Python numbers get TensorFlow's default dtypes.
         if array.dtype.kind == "f":
             array = array.astype(np.float32)
         elif array.dtype.kind == "i" and np.array_equal(array, array.clip(_INT32.min, _INT32.max)):

@@ -21,11 +21,19 @@ _RANGES = {
 
 
 class SyntheticTransits(DatasetBuilder):
-    """The dips of sine waves below a threshold, with noise, and with steps masked at random."""
+    """Builds endless batches of synthetic light curves with transits.
+
+    A curve is the part of a sine wave that is below a threshold, plus noise. Time steps are masked
+    at random. The batches have the same keys as those of `KeplerLightCurves`.
+
+    Args:
+        config_overrides: A dict or an `ml_collections.ConfigDict` that overrides some keys of
+            `default_config()`.
+    """
 
     @staticmethod
     def default_config() -> dict[str, Any]:
-        """Returns the settings. Each curve draws its own values, uniformly, from the ranges."""
+        """Returns every setting with its default. Each curve draws its values uniformly from the ranges."""
         return {
             "period_range": (0.5, 4),
             "amplitude_range": (1, 1),
@@ -45,7 +53,14 @@ class SyntheticTransits(DatasetBuilder):
         seed: int = 0,
         process: pipeline.Process | None = None,
     ) -> pipeline.Loader:
-        """Returns an endless Loader, with the inputs that `KeplerLightCurves` has."""
+        """Returns an endless `Loader` of synthetic light curves.
+
+        Args:
+            batch_size: The number of rows for each process. Give this or `global_batch_size`.
+            global_batch_size: The number of rows for all processes together.
+            seed: The seed from which the curves are generated.
+            process: This process's index and the number of processes, in distributed training.
+        """
         source = _Curves(self.config, core.as_integer("seed", seed, 0, 2**64 - 1))
         return pipeline.Loader(
             source,
@@ -58,7 +73,7 @@ class SyntheticTransits(DatasetBuilder):
 
 
 class _Curves(core.IndexableSource):
-    """Curve `i` follows from the seed and `i` alone."""
+    """A source in which curve `i` depends only on the seed and `i`."""
 
     def __init__(self, config: Config, seed: int) -> None:
         self._ranges = np.array([_range(config, key, *rule) for key, rule in _RANGES.items()])

@@ -19,7 +19,8 @@ class Shaping:
 
     Attributes:
         max_length: The most steps of a window, or None.
-        widths: What a batch may be padded to, rising. If none is enough, it is its longest window.
+        widths: The widths that a batch may be padded to, in rising order. If none is wide enough, the
+            batch is as wide as its longest window.
         random: Whether a window starts at a random step, and not at the first.
         tile_overlap: If not None, each sequence gives as many windows as cover it, and each but the
             first begins with this many steps of the one before, at zero weight.
@@ -73,13 +74,13 @@ class WindowSource(Wrapper):
         return len(self._reader.source) if self._first_tiles is None else int(self._first_tiles[-1])
 
     def lengths(self, indices: core.Indices) -> core.Array:
-        """Returns the steps of these windows. Each record is read once for this, and remembered."""
+        """Returns the lengths of these windows. A record's length is read once, and then cached."""
         records, starts = self._locate(indices)
         lengths: core.Array = np.minimum(self._record_lengths(records) - starts, self._longest)
         return lengths
 
     def read(self, indices: core.Indices) -> dict[str, Any]:
-        """Returns these windows. Only a Loader's step gives random ones."""
+        """Returns these windows. Random starts need a step's seeds, so only `read_step` uses them."""
         return self._read(indices, None)
 
     def read_step(self, info: BatchInfo) -> dict[str, Any]:
@@ -94,7 +95,7 @@ class WindowSource(Wrapper):
         records, starts = self._tiles(info.indices) if info else self._locate(indices)
         random = bool(info and self._shaping.random)
         seeds = info.seeds if info and random else starts
-        # The last batch's width is a guess at this one's, and lets each record be padded at once.
+        # If the last batch had the full width, assume that this one does, and pad while reading.
         found = self._full and self._reader.windows(records, seeds, random, self._longest)
         if found:
             batch, lengths = found
@@ -145,7 +146,7 @@ class WindowSource(Wrapper):
         return lengths
 
     def _measure(self, records: core.Array) -> None:
-        """A damaged record counts as empty. Whoever reads it gets the error, or skips it."""
+        """Caches the records' lengths. A damaged record counts as empty, and raises when it is read."""
         try:
             self._known[records] = self._reader(records).lengths + 1
         except core.DamagedDataError:

@@ -1,1 +1,1 @@
-"""From archives' and observers' files to records."""
+"""Converts light curve files from archives and observers to records."""

@@ -1,4 +1,4 @@
-"""The steps of a series: how long they are, and at which of them each row lies."""
+"""Finds the cadence of a series, and assigns each row to a time step."""
 
 import itertools
 from collections.abc import Sequence
@@ -12,14 +12,15 @@ _MINUTES_PER_DAY = 1440
 _MOST_STEPS = 50_000_000
 _ALIKE = 1.25  # The largest ratio of two cadences that count as one.
 
-# Steps are a cadence if this many in a row are equal, or fewer that make up a share of the series.
+# Equal intervals count as a cadence after a long run of them, or after a short run that makes up
+# this fraction of the series.
 _LONG_RUN, _SHORT_RUN, _SHARE = 30, 4, 0.05
 
 
 def check_is_single(path: str, time: core.Array) -> None:
-    """Refuses rows that keep to one cadence for a while, and then to another.
+    """Raises an error if the rows have one regular cadence for a while, and then another.
 
-    Uneven steps, as from the ground, have no cadence. They pass.
+    Irregular times, as in ground-based data, have no cadence and are accepted.
     """
     steps = np.diff(time)
     changes = np.flatnonzero(np.abs(np.diff(steps)) > 0.1 * steps[1:]) + 1
@@ -37,7 +38,7 @@ def check_is_single(path: str, time: core.Array) -> None:
 
 
 def shared(name: str, parts: Sequence[tuple[str, Rows]]) -> float:
-    """Returns the usual days between steps, which the rows of all these files must share."""
+    """Returns the typical interval between rows, in days. It must be alike in all these files."""
     cadences = [
         (float(np.median(np.diff(rows.time))), f"in {path}")
         for path, rows in parts
@@ -53,7 +54,7 @@ def _mixed(name: str, fastest: tuple[float, str], slowest: tuple[float, str]) ->
     short, long = fastest[0] * _MINUTES_PER_DAY, slowest[0] * _MINUTES_PER_DAY
     return core.DataError(
         f"{name} has a cadence of {short:.4g} minutes {fastest[1]}, and of {long:.4g} {slowest[1]}. "
-        f"Convert each cadence apart, or pass --cadence={long:.4g} to average the shorter one."
+        f"Convert each cadence separately, or pass --cadence={long:.4g} to average the shorter one."
     )
 
 
@@ -82,7 +83,7 @@ def interpolated(time: core.Array, numbers: core.Array) -> core.Array:
 def binned(rows: Rows, minutes: float, tally: Tally) -> tuple[Rows, float]:
     """Averages the rows into even steps. Returns those that have a row, and their length in days."""
     step = minutes / _MINUTES_PER_DAY
-    # A time just short of halfway must not fall now on one side and now on the other.
+    # With 0.5, rounding errors would send times at the halfway point to either side at random.
     time = rows.time[0] + step * np.floor((rows.time - rows.time[0]) / step + 0.51)
     return averaged(rows._replace(time=time, cadence_no=np.full(len(time), np.nan)), tally), step
 
@@ -101,7 +102,7 @@ def averaged(rows: Rows, tally: Tally) -> Rows:
 
 
 def places_by_time(name: str, time: core.Array, cadence: float, max_gap: int) -> core.Array:
-    """Returns the step of each row. A gap takes as many as fit into it, up to `max_gap`."""
+    """Returns each row's time step. A gap gets as many steps as fit into it, up to `max_gap`."""
     steps = np.clip(np.rint(np.diff(time) / cadence), 1, max_gap + 1)
     return _places(name, steps, "Pass a smaller --max_gap, or a longer --cadence.")
 

@@ -15,8 +15,8 @@ from feedline.wavenet_input.lightcurves.formats._table import Table
 _ADVICE = "Name them with --time_column and --flux_column, or give their numbers from 1."
 _KIND_ADVICE = "Pass --magnitudes if they are magnitudes, or --no-magnitudes if they are fluxes."
 
-# Stars have magnitudes up to about 30, and an instrument's own are as far below 0. A flux that has
-# been normalised lies near 1.
+# Stars have magnitudes up to about 30, and instrumental magnitudes go down to about -30. A
+# normalised flux is near 1.
 _LIKE_MAGNITUDES = (2, 30)
 _LATEST_DAY = 1e7
 _WHOLE = re.compile(r"-?\d*")
@@ -103,7 +103,7 @@ def _title(table: Table, column: int) -> str:
 
 
 def _time_and_flux(table: Table, names: list[str], options: ReadOptions) -> tuple[int, int, bool]:
-    """Returns their columns, and whether their places alone say so."""
+    """Returns the time and flux columns, and whether they were guessed from their positions alone."""
     if options.time_column is None:
         times = _filled(table, names, _names.TIME)
         if times and "jd" in names[times[0]]:  # The AAVSO gives an HJD for only some rows.
@@ -149,7 +149,7 @@ def _flux(table: Table, names: list[str], options: ReadOptions) -> int | None:
 
 
 def _filled(table: Table, names: list[str], usual: Sequence[str]) -> list[int]:
-    """Returns the columns that have these names, less empty ones unless all are empty."""
+    """Returns the columns that have these names, without empty ones unless all are empty."""
     found = [names.index(name) for name in dict.fromkeys(usual) if name in names]
     if len(found) < 2 or table.fits:
         return found
@@ -180,7 +180,7 @@ def _only(table: Table, names: list[str], column: int) -> int:
 
 
 def _check_guess(table: Table, time: int, flux: int) -> None:
-    """Times run one way and fluxes do not, so anything else means that the guess may be wrong."""
+    """Checks the guessed columns: times should be monotonic, and fluxes should not."""
 
     def steady(values: core.Array) -> bool:
         steps = np.diff(values[np.isfinite(values)])
@@ -188,11 +188,11 @@ def _check_guess(table: Table, time: int, flux: int) -> None:
 
     times, fluxes, width = table.numbers(time), table.numbers(flux, []), len(table.names)
     cells = (cell for column in range(width) for cell in table.labels(column)[0])
-    whole = not (np.nan_to_num([times, fluxes]) % 1).any()  # Or else the cells need no look.
+    whole = not (np.nan_to_num([times, fluxes]) % 1).any()  # If not, the cells need no check.
     if whole and table.separator == "," and width > 2 and all(map(_WHOLE.fullmatch, cells)):
-        problem = "its commas could be decimal ones"
+        problem = "its commas could be decimal marks"
     elif len(times) > 4 and steady(fluxes) and (not steady(times) or width > 2):
-        problem = "the column that would be the flux runs one way, as times do"
+        problem = "the column that would be the flux only rises or only falls, as times do"
     else:
         return
     raise core.DataError(
@@ -226,7 +226,7 @@ def _time_unit(table: Table, time: int) -> str:
     if unit is None and abs(median := _median(table.numbers(time), 0)) < _LATEST_DAY:
         if strange := _names.strange_unit(table.names[time], table.units[time]):
             warnings.warn(
-                f"{table.path}: {strange!r:.40} is no known unit of time, so the times are read as "
+                f"{table.path}: {strange!r:.40} is not a known unit of time, so the times are read as "
                 "days. Give the unit with --time_unit, such as s, min, h or d.",
                 stacklevel=1,
             )
@@ -245,7 +245,7 @@ def _are_magnitudes(table: Table, flux: int) -> bool:
     values = table.numbers(flux, [])
     # Most rows may hold a stand-in such as 99.99.
     median = _median(values[~((np.abs(values) > 99.9) & (np.abs(values) < 100))], 1)
-    doubt = f"the values of {_title(table, flux)} lie around {median:.4g}"
+    doubt = f"the values of {_title(table, flux)} are around {median:.4g}"
     if _LIKE_MAGNITUDES[0] < abs(median) <= _LIKE_MAGNITUDES[1]:
         raise core.DataError(
             f"{table.path} is ambiguous: {doubt}, so they could be magnitudes or fluxes. "

@@ -17,29 +17,29 @@ from feedline.wavenet_input.lightcurves._segment import Tally
 from feedline.wavenet_input.lightcurves._stages import Series, Stages
 from feedline.wavenet_input.lightcurves.formats import _open
 
-# Roughly what one core takes, in seconds. They only decide how the work is shared.
+# Rough costs on one core, in seconds. They only decide how the work is divided among processes.
 _PER_FILE, _PER_BYTE, _PER_URL = 1.5e-3, 7e-9, 0.1
 _PER_STAR, _PER_ROW = 7e-4, 1.5e-7
 
 
 @dataclasses.dataclass(frozen=True)
 class Conversion:
-    """What was read and written.
+    """A summary of what `convert_light_curves` read and wrote.
 
     Attributes:
-        paths: All the shards.
-        files: The files that were used.
-        stars: The records. Each band of a star has its own.
-        steps: The steps in those.
-        masked: How many of the steps are masked.
-        rows: The rows of data that were read.
-        columns: The number of files that were read with each choice of columns.
-        dropped: The number of rows that are not stored, for each reason.
-        masked_by: The number of masked steps, for each reason.
-        bands: The number of records in each band that the files name.
-        splits: The shards of "train", "val" and "test", if the recipe splits the stars.
-        split_sizes: The number of records in each of those.
-        skipped: With `skip_bad`, what is wrong with each file that was left out, whole or in part.
+        paths: The paths of all the shards that were written.
+        files: The number of input files that were used.
+        stars: The number of records. Each band of a star has its own record.
+        steps: The total number of time steps in the records.
+        masked: The number of those time steps that are masked.
+        rows: The number of rows of data that were read.
+        columns: For each choice of columns, the number of files that were read with it.
+        dropped: For each reason, the number of rows that were not stored.
+        masked_by: For each reason, the number of masked time steps.
+        bands: The number of records in each named band.
+        splits: The shards of `"train"`, `"val"` and `"test"`, if the recipe splits the stars.
+        split_sizes: The number of records in each split.
+        skipped: With `skip_bad`, the problem with each file that was left out, entirely or in part.
     """
 
     paths: tuple[str, ...]
@@ -70,22 +70,29 @@ def convert_light_curves(
     skip_bad: bool = False,
     workers: int | None = None,
 ) -> Conversion:
-    """Writes one record for each star and band. If any file cannot be used, it writes nothing.
+    """Converts light curve files to TFRecords, with one record for each star and band.
 
     Args:
-        files: FITS, CSV, IPAC and ECSV files, gzipped or not; or globs, or folders to search.
-        output: The shards are `<output>-00000-of-00001` and so on, or with splits
-            `<output>-train-00000-of-00001`.
-        options: How to read the files.
-        num_shards: For each split. If None, one for every 500 stars.
-        max_gap: The most masked steps that fill a gap in time. The default is about a Kepler
-            quarter. Gaps in cadence numbers are filled whole.
-        plot: An image file in which to draw the first stars.
-        progress: Is called with the number of stars that are done, and of all.
-        recipe: How the flux is prepared: a `Recipe`, "plain" or "astrowavenet".
-        skip_bad: Whether a file that cannot be used is left out and listed.
-        workers: The number of processes, or 0 to use only this one. If None, one for each
-            processor, unless the job is small.
+        files: FITS, CSV, IPAC and ECSV files, which may be gzipped. Globs and folders are searched.
+        output: The start of the shards' names. They are `<output>-00000-of-00001` and so on, or
+            with splits `<output>-train-00000-of-00001`.
+        options: How to read the files. By default this is detected from each file.
+        num_shards: The number of shards for each split. By default one for every 500 stars.
+        max_gap: The most masked time steps that fill one gap in time. The default is about one
+            Kepler quarter. It does not limit gaps that are filled by cadence number.
+        plot: A `.png`, `.svg` or `.pdf` file in which to plot the first eight light curves.
+        progress: A function that is called with the number of finished stars and the total.
+        recipe: How the flux is prepared: a `Recipe`, `"plain"` or `"astrowavenet"`.
+        skip_bad: Whether to skip files that cannot be used, and list them in the result.
+        workers: The number of worker processes, or 0 for none. By default one for each processor,
+            unless the job is small.
+
+    Returns:
+        The paths of the shards, and counts of what was read, dropped and masked.
+
+    Raises:
+        DataError: If a file cannot be used and `skip_bad` is false, or if no light curve is left.
+            No shard is written in that case.
     """
     prefix = storage.local_path(output)
     if os.path.isdir(prefix) or os.fspath(output).endswith("/"):
@@ -114,7 +121,9 @@ def convert_light_curves(
     patterns = [f"{prefix}{split}-?????-of-?????" for split in ("", *(f"-{s}" for s in SPLITS))]
     if stale := sorted({path for each in patterns for path in storage.glob(each)} - {*done.paths}):
         warnings.warn(
-            f"{stale[0]} is left from an earlier run. A pattern would match it too.", stacklevel=2
+            f"{stale[0]} is left from an earlier run. Delete it, or a glob for the new shards may "
+            "match it too.",
+            stacklevel=2,
         )
     if plot and drawn:
         _plot.draw(drawn, os.fspath(plot), in_sigma=recipe.divide_by_sigma)
@@ -225,7 +234,7 @@ def _search(folder: str) -> Iterator[str]:
 
 @contextlib.contextmanager
 def _scratch(prefix: str) -> Iterator[str]:
-    """Yields a hidden folder beside the output. The system's temporary one may be in memory."""
+    """Yields a hidden folder beside the output, because the system's temporary folder may be in RAM."""
     folder = storage.partial_name(prefix)
     with core.storage_errors("write", os.path.dirname(prefix)):
         os.makedirs(folder, 0o700)

@@ -16,20 +16,20 @@ _T = TypeVar("_T")
 # About twice what it takes to start the processes.
 _SECONDS_WORTH_SHARING = 1.0
 
-# A worker is handed about this much work at a time, so that the handing costs little.
+# A worker gets about this much work at a time, which keeps the cost of communication small.
 _SECONDS_PER_BATCH = 0.03
 
 
 def in_order(
     function: Callable[[Any], _T], items: Sequence[Any], seconds: float, workers: int | None
 ) -> Generator[_T, None, None]:
-    """Yields each item's result, after giving its warnings. Only a few are held at a time.
+    """Yields each item's result in order, after issuing its warnings. Few results are held at a time.
 
     Args:
-        function: It must pickle.
-        items: Likewise.
-        seconds: About how long they would take on one core.
-        workers: The number of processes, or 0 for none. If None, `seconds` decides.
+        function: The function to apply. It must be picklable.
+        items: Its arguments, which must be picklable too.
+        seconds: About how long all the items would take on one core.
+        workers: The number of processes, or 0 for none. If None, it is chosen from `seconds`.
     """
     if workers is None:
         workers = core.usable_cpus() if seconds > _SECONDS_WORTH_SHARING else 0

@@ -22,12 +22,12 @@ class LightCurve:
     """One star in one band, as it is stored.
 
     Attributes:
-        time: In days, less `time_offset`, as float32.
-        flux: As float32. 0 where it is masked.
-        mask: 1 for a usable step, and otherwise 0.
-        time_offset: Whole days that were taken off times too large for float32.
-        time_remainder: What `time` still lacks, for a series of more than about twenty years.
-        cadence_no: Each step's, if the recipe asks for them.
+        time: Days since `time_offset`, as float32.
+        flux: The normalised flux as float32, with 0 where it is masked.
+        mask: 1 for a usable time step, and otherwise 0.
+        time_offset: Whole days that were subtracted from times too large for float32.
+        time_remainder: The rounding error of `time`, for a series of more than about twenty years.
+        cadence_no: Each time step's cadence number, if the recipe asks for them.
     """
 
     time: core.Array
@@ -57,7 +57,8 @@ def join(
     if span > _LONGEST_SPAN and np.spacing(np.float32(span)) > cadence:
         raise core.DataError(
             f"The times of {name} run from {rows.time[0]} in {files[0][0]} to {rows.time[-1]} in "
-            f"{files[-1][0]}, too far for its cadence. Give them all from one origin."
+            f"{files[-1][0]}, which is too long a span for its cadence. Make all the files count time "
+            "from the same origin."
         )
     if recipe.scramble:
         scrambled = _scrambled(parts, _recipe.SCRAMBLES[recipe.scramble])
@@ -78,7 +79,7 @@ def join(
     flux, mask = np.zeros(len(steps), np.float32), np.zeros(len(steps), np.int64)
     flux[places[good]], mask[places[good]] = _recipe.scaled(name, rows.flux[good], recipe), 1
     if not np.isfinite(flux).all():
-        raise core.DataError(f"{name} has a flux far beyond its sigma. Mend or remove it.")
+        raise core.DataError(f"{name} has a flux far beyond its sigma. Fix or remove that value.")
     counts = np.bincount(rows.reason, minlength=len(Reason))
     counts[Reason.GAP] = len(steps) - len(places)
     tally.masked.update({words: int(counts[reason]) for reason, words in WORDS.items()})
@@ -114,7 +115,7 @@ def _offset(time: core.Array, cadence: float) -> int:
 
 
 def _fits(time: core.Array, cadence: float, parts: int) -> bool:
-    """Whether float32 keeps these rising times, and tells apart this many parts of a step."""
+    """Whether float32 holds these rising times accurately, and resolves 1 / `parts` of a time step."""
     spacing = np.spacing(np.float32(max(-time[0], time[-1])))
     if spacing > cadence / parts:
         return False

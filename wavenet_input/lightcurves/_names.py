@@ -30,7 +30,7 @@ PART = ("quarter", "sector", "campaign")
 BAND = _each("band filter filtercode passband bandpass filtername filterid fid flt filt photfilter")
 OBSERVER = ("observercode", "obscode", "observer")
 
-# Each has the catalogue that its numbers are from, if it tells.
+# Maps each name to the catalogue that its numbers are from, or to "" if the name does not say.
 STAR = {
     "keplerid": "KIC",
     "kepid": "KIC",
@@ -64,7 +64,7 @@ PER_DAY = {
     for unit in units.split()
 }
 
-# What stands where a unit might, and says only which clock or origin the times have.
+# Words that appear in place of a unit, but name only a time scale or an origin.
 _CLOCKS = _each("ut utc tt tai tdb tcb barycentric heliocentric geocentric julian")
 
 # What a flux or a magnitude in each of these units is multiplied by.
@@ -136,7 +136,7 @@ def time_unit(name: str, unit: str) -> str | None:
 
 
 def strange_unit(name: str, unit: str) -> str | None:
-    """Returns what stands in place of the unit of a column for which `time_unit` finds none."""
+    """Returns the unrecognised text in the place of a unit, when `time_unit` has found no unit."""
     for text in _statements(name, unit)[:-1]:
         if (words := {*filter(str.isalpha, _words(text))}) and words.isdisjoint(_CLOCKS):
             return text
@@ -144,7 +144,7 @@ def strange_unit(name: str, unit: str) -> str | None:
 
 
 def _statements(name: str, unit: str) -> list[str]:
-    """Returns what may tell a column's unit, the most explicit first."""
+    """Returns the texts that may state a column's unit, the most explicit first."""
     return [unit.strip("()[] "), *_BRACKETS.findall(name), name]
 
 

@@ -1,4 +1,4 @@
-"""Turns a segment, as its file has it, into rows in order of time whose flux is centred on 0."""
+"""Sorts a segment's rows by time, masks placeholder values, and centres the flux on 0."""
 
 import warnings
 
@@ -31,7 +31,7 @@ def normalised(segment: Segment, recipe: Recipe, tally: Tally) -> Rows | None:
     if not (timed & good).any():
         tally.dropped["of series with no usable row"] += len(time)
         return None
-    if recipe.scramble:  # Other fluxes will come to lie at the missing times.
+    if recipe.scramble:  # Scrambling moves other fluxes to the rows whose time is missing.
         time = _cadence.interpolated(time, numbers)
         timed = np.isfinite(time)
     # AstroWaveNet's median also counts the fluxes that have a cadence number and no time.
@@ -45,7 +45,7 @@ def normalised(segment: Segment, recipe: Recipe, tally: Tally) -> Rows | None:
     largest = max(np.abs(rows.flux[rows.reason == Reason.GOOD]).max(), np.abs(rows.time).max())
     if not largest < _LARGEST:
         raise core.DataError(
-            f"{segment.path} has a time or a flux far beyond what a star can have. Mend or remove it."
+            f"{segment.path} has a time or a flux far beyond what a star can have. Fix or remove that value."
         )
     if not (recipe.cadence or segment.observers):
         _cadence.check_is_single(segment.path, rows.time)
@@ -53,7 +53,7 @@ def normalised(segment: Segment, recipe: Recipe, tally: Tally) -> Rows | None:
 
 
 def _stand_ins(segment: Segment) -> core.Array:
-    """Returns which of the fluxes that pass for good ones stand for a missing value."""
+    """Returns which of the unmasked fluxes are placeholders for a missing value."""
     values, good = segment.rows.flux, segment.rows.reason == Reason.GOOD
     if not segment.magnitudes:
         return _far_stand_ins(values, good)
@@ -66,7 +66,7 @@ def _stand_ins(segment: Segment) -> core.Array:
 
 
 def _far_stand_ins(values: core.Array, known: core.Array) -> core.Array:
-    """A usual stand-in can also be a real value, so it counts only if it lies far from the rest."""
+    """Finds placeholders. One could also be a real value, so it must be far from the other values."""
     usual: core.Array = known & _is_usual(values)
     if not usual.any():
         return usual
@@ -98,8 +98,8 @@ def _centred(segment: Segment, counted: core.Array, recipe: Recipe) -> core.Arra
         flux = 2 * median - flux
     if not positive and segment.scale == 1:
         warnings.warn(
-            f"{segment.path}: the flux lies around or below 0, so its median is subtracted, and it "
-            "is not divided by it.",
+            f"{segment.path}: the flux is near or below 0, so its median is subtracted, and the flux "
+            "is not divided by the median.",
             stacklevel=1,
         )
     centred: core.Array = flux / median - 1 if positive else flux - median

@@ -1,4 +1,4 @@
-"""What a user can say about the files."""
+"""The options for reading light curve files."""
 
 import dataclasses
 
@@ -8,20 +8,22 @@ from feedline.wavenet_input.lightcurves import _names, _quality
 
 @dataclasses.dataclass(frozen=True)
 class ReadOptions:
-    """How to read the files. What is None is worked out from each file.
+    """How to read light curve files. An option that is `None` is detected from each file.
 
     Attributes:
-        time_column: Its name, or its number from 1.
-        flux_column: Likewise. In a FITS file, None is PDCSAP_FLUX where there is one.
-        decimal: "." or ",", for a CSV file that does not show which it uses.
-        quality_bitmask: The quality flags that mask a cadence: a number, "all", or lightkurve's
-            "none", "default", "hard" or "hardest". -1 leaves it to the recipe, and so means all
-            unless the recipe says otherwise.
+        time_column: The column of times: its name, or its number from 1 as a string.
+        flux_column: The column of fluxes or magnitudes, given in the same way. In a FITS file, the
+            default is `PDCSAP_FLUX` if there is one.
+        decimal: The decimal mark, `"."` or `","`, for CSV files in which it is ambiguous.
+        quality_bitmask: The quality flags that mask a row: a number, `"all"`, or lightkurve's
+            `"none"`, `"default"`, `"hard"` or `"hardest"`. -1 uses the recipe's value, which is
+            `"all"` in the plain recipe.
         magnitudes: Whether the flux column holds magnitudes.
-        time_unit: Such as "s", "min", "h" or "d". Times with no unit in their header are days.
-        star_column: The column that tells the stars of a file apart.
-        band_column: The column that tells its bands apart.
-        band: The only band to keep, in files that name their bands.
+        time_unit: The unit of the times, such as `"s"`, `"min"`, `"h"` or `"d"`. Times with no unit
+            in their header are read as days.
+        star_column: The column that identifies the star, in a file with several stars.
+        band_column: The column that identifies the band, in a file with several bands.
+        band: The only band to keep. It has no effect on files that do not name their bands.
     """
 
     time_column: str | None = None

@@ -12,7 +12,7 @@ MOST_STARS = 8
 
 
 def checked_path(path: storage.Path) -> str:
-    """Fails now, and not after the conversion, if the plot cannot be drawn."""
+    """Returns the plot's path. It raises before the conversion starts if the plot cannot be drawn."""
     core.require("matplotlib.figure", "Plotting")
     core.check_choice("The plot's file type", _file_type(os.fspath(path)), ["png", "svg", "pdf"])
     return storage.local_path(path)

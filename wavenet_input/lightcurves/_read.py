@@ -18,7 +18,7 @@ from feedline.wavenet_input.lightcurves.formats._table import Table
 
 _T = TypeVar("_T")
 
-# A longer file gives each segment in several pieces, so that its size does not bound the memory.
+# A longer file yields each segment in several pieces, so that memory use does not grow with its size.
 _ROWS_HELD = 1 << 18
 
 # What shows the mission: the header's telescope, the star's catalogue, or a column's name.
@@ -132,7 +132,7 @@ def _rows(table: Table, columns: Columns, bits: int) -> Rows:
     if columns.magnitude_error is not None:
         # ASAS-SN marks a non-detection by an error of 99.99, and may give its limit as the value.
         undetected = table.between(columns.magnitude_error, 99.98, 100)
-        if not undetected.all():  # Or else it only says that the errors are not known.
+        if not undetected.all():  # In every row, 99.99 only means that the errors are unknown.
             reason[undetected] = Reason.STAND_IN
     reason[~np.isfinite(flux)] = Reason.NO_FLUX
     if columns.limit is not None:

@@ -28,24 +28,27 @@ _SIGMA_PER_MAD = 1.4826
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """The steps after each quarter's flux is divided by its median, and 1 is subtracted.
+    """How the flux is prepared for training, and how the stars are split.
 
-    `Recipe.named("astrowavenet", invert=True)` is AstroWaveNet's, with one change.
+    Each quarter's flux is always divided by its median, and 1 is subtracted. The recipe says what
+    else is done. Sigma is 1.4826 times the median absolute value of a star's normalised flux.
+    `Recipe.named` gives the presets.
 
     Attributes:
-        quality_bitmask: As in `ReadOptions`, which comes first unless it is -1.
-        clip_above: Lowers the flux to at most this many sigma, which is 1.4826 times the star's
-            median absolute flux. 0 clips nothing.
-        clip_below: Raises it to at least this many sigma below 0.
-        clip_lowest: Then raises this many of the lowest values to the next lowest.
-        divide_by_sigma: Whether the flux is then divided by sigma.
-        by_cadence_no: Whether there is a step for each cadence number from the first usable one to
-            the last, and `cadence_no` is stored. Masked steps then have the time 0.
-        float32: Whether the flux is computed in float32, as AstroWaveNet's is, and not in float64.
+        quality_bitmask: The quality flags that mask a row. `ReadOptions.quality_bitmask` overrides
+            it, unless that is -1.
+        clip_above: Clips the flux at this many sigma above 0. The value 0 turns it off.
+        clip_below: Clips the flux at this many sigma below 0. The value 0 turns it off.
+        clip_lowest: After clipping, raises this many of the lowest values to the next lowest value.
+        divide_by_sigma: Whether the flux is finally divided by sigma.
+        by_cadence_no: Whether to store a time step for each cadence number, from the first usable
+            one to the last, and the feature `cadence_no`. Masked time steps then have the time 0.
+        float32: Whether the flux is computed in float32, as in AstroWaveNet, instead of float64.
         invert: Whether each quarter's flux is mirrored about its median.
-        scramble: "SCR1", "SCR2" or "SCR3" puts the flux of Kepler's quarters into that order.
-        cadence: Minutes. If not 0, the rows are averaged into steps of that length.
-        split: The shares of the stars for train, val and test, such as (80, 10, 10).
+        scramble: `"SCR1"`, `"SCR2"` or `"SCR3"` puts the flux of Kepler's quarters into that order.
+        cadence: If not 0, the rows are averaged into time steps of this many minutes.
+        split: The proportions of the stars for train, val and test, such as `(80, 10, 10)`. By
+            default the stars are not split.
     """
 
     quality_bitmask: int | str = "all"
@@ -72,12 +75,17 @@ class Recipe:
             split and not (len(split) == 3 and all(map(_is_amount, split)) and any(split))
         ):
             raise core.ArgumentError(
-                f"split must be the shares of train, val and test, such as 80,10,10, not {split!r}."
+                f"split must be the proportions of train, val and test, such as 80,10,10, not {split!r}."
             )
 
     @classmethod
     def named(cls, name: str, **changes: object) -> "Recipe":
-        """Returns the recipe "plain" or "astrowavenet", with any of its attributes changed."""
+        """Returns a preset recipe, as in `Recipe.named("astrowavenet", invert=True)`.
+
+        Args:
+            name: `"plain"` or `"astrowavenet"`.
+            **changes: Attributes to override.
+        """
         core.check_choice("recipe", name, [*RECIPES])
         core.check_keywords(changes, [*vars(cls())], "A recipe has no option")
         return dataclasses.replace(RECIPES[name], **changes)  # type: ignore[arg-type]

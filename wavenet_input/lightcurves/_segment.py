@@ -1,4 +1,4 @@
-"""One star's rows from one file, and the count of what becomes of them."""
+"""One star's rows from one file, and counts of the rows that are dropped or masked."""
 
 import collections
 import dataclasses
@@ -58,7 +58,7 @@ class Rows(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """One star's rows in one band, from one file, and from one quarter if the file tells.
+    """One star's rows in one band, from one file, and from one quarter if the file names it.
 
     Attributes:
         path: The file.

@@ -1,6 +1,6 @@
 """The two jobs of a conversion: reading a file, and making a star's record.
 
-A star's files may come in any order, so its segments wait on the disk between the two.
+A star's files may come in any order, so its segments are stored on disk between the two jobs.
 """
 
 import dataclasses
@@ -28,8 +28,8 @@ class Series(NamedTuple):
     Attributes:
         name: Its star and band, for messages.
         labels: The features that say which it is.
-        receipts: Those of its segments.
-        alone: Whether it is all that some file holds.
+        receipts: Where its segments are stored.
+        alone: Whether some file holds this series and no other.
         drawn: Whether it is wanted for the plot.
     """
 
@@ -42,7 +42,7 @@ class Series(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Stages:
-    """The settings of a conversion, and the folder in which its segments wait."""
+    """The settings of a conversion, and the folder in which its segments are stored."""
 
     folder: str
     options: ReadOptions
@@ -56,7 +56,7 @@ class Stages:
 
         def store(segment: Segment) -> Receipt:
             start = file.tell()
-            # A URL may carry credentials, which do not belong on the disk.
+            # join makes a plain str, so that a URL's credentials are not pickled to disk.
             pickle.dump(segment._replace(path="".join(path)), file, protocol=5)
             return os.getpid(), start
 

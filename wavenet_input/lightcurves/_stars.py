@@ -21,13 +21,14 @@ _TESS_FILE = re.compile(r"tess\d+-s\d+-([0-9]{16})-", re.IGNORECASE)
 
 
 class Star(NamedTuple):
-    """Equal ones are the same star.
+    """A star's identity. Segments with equal values belong to the same star.
 
     Attributes:
         catalogue: "KIC", "EPIC", "TIC" or "".
-        number: Its number there, if it has one.
-        label: What its file calls a star that has no number, if anything.
-        path: That file. Only a number joins several files, since any of them may say "T1".
+        number: Its number in that catalogue, if it has one.
+        label: The name that its file gives a star with no number, if any.
+        path: That file. Stars with no number are not joined across files, because a label such as
+            "T1" can mean a different star in each.
     """
 
     catalogue: str = ""
@@ -44,14 +45,14 @@ class Star(NamedTuple):
 
     @property
     def identity(self) -> str:
-        """What stays the same for this star in every conversion."""
+        """A string that is the same for this star in every conversion. It decides the split."""
         if self.number is None:
             return self.label or os.path.splitext(self.name.removesuffix(".gz"))[0]
         return str(self.number)
 
 
 def of_file(path: str, facts: Mapping[str, Any]) -> Star:
-    """Returns the star that a file's header or its name gives a number for, or else one of its own."""
+    """Returns the star whose number is in a file's header or name, or else an unnamed one for the file."""
     if isinstance(number := facts.get("TICID"), int):
         return Star("TIC", number)
     if isinstance(number := facts.get("KEPLERID"), int):

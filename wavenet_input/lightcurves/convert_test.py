@@ -117,7 +117,7 @@ def test_csv_forms(tmp_path, form, encode):
         ("time,flux\n1977,25,1,5\n1977,5,2,25\n", "names 2 columns.*decimal commas"),
         ("1977,25,15\n1977,5,22\n", "commas could be decimal"),
         ("1,250;1,005\n1,500;1,004\n", "line 1: it is ambiguous whether 1,250.*--decimal"),
-        ("".join(f"{f or 1},{t}\n" for t, f in ROWS), "runs one way"),
+        ("".join(f"{f or 1},{t}\n" for t, f in ROWS), "only rises or only falls"),
         ("time,a,b\n1,2,3\n", "the columns time, a, b"),
         ("Zeit;Fehler;Fluss\n1;2;3\n", "the columns zeit, fehler, fluss"),
         ("time,flux_err\n1,2\n", "the columns time, fluxerr"),
@@ -185,11 +185,11 @@ def test_fits_files_that_cannot_be_joined_or_read(tmp_path):
     whole = write_fits(tmp_path / "a.fits", np.arange(900.0), np.ones(900))
     with pytest.raises(core.DataError, match="both hold KIC 11"):
         convert(tmp_path, whole, write_fits(tmp_path / "b.fits", [899, 900], [1, 1]))
-    with pytest.raises(core.DataError, match="Convert each cadence apart"):
+    with pytest.raises(core.DataError, match="Convert each cadence separately"):
         convert(tmp_path, whole, write_fits(tmp_path / "c.fits", [990, 990.1], [1, 1]))
     for size in (100, 2880, 4000, 9000):
         (tmp_path / "cut.fits").write_bytes(whole.read_bytes()[:size])
-        with pytest.raises(core.DataError, match="cut.fits .*cut"):
+        with pytest.raises(core.DataError, match="cut.fits .*truncated"):
             convert(tmp_path, tmp_path / "cut.fits")
 
 
@@ -233,7 +233,7 @@ def test_the_command_with_the_recipe_past_bad_files(tmp_path):
         "last; 2 of skipped files.",
         "Masked steps: none.",
         "Splits: 7 in train, 0 in val, 4 in test.",
-        "Skipped 2 files, whole or in part:",
+        "Skipped 2 files, entirely or in part:",
         "  cut.fits is a damaged or cut FITS file: a header has no end. Download it again.",
         "  short.csv: short.csv has 2 usable fluxes, too few to raise the lowest 20. Leave it out, "
         "or pass a smaller --clip_lowest.",
@@ -264,7 +264,7 @@ def test_workers_give_the_same_records_warnings_and_errors(tmp_path):
     files.insert(7, "time,flux\n1,-1\n2,1\n")
     results = []
     for workers in (0, 2):
-        with pytest.warns(UserWarning, match="h.csv: the flux lies around or below 0"):
+        with pytest.warns(UserWarning, match="h.csv: the flux is near or below 0"):
             results.append(converted(tmp_path, *files, workers=workers, num_shards=2))
     assert_same(results[0][0], results[1][0])
     assert results[0][1] == results[1][1]

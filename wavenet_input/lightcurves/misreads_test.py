@@ -326,7 +326,7 @@ def test_a_rare_unit_of_time_is_honoured(tmp_path, unit, per_day):
 
 
 def test_an_unknown_unit_of_time_gets_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="'Sekunden' is no known unit.*--time_unit"):
+    with pytest.warns(UserWarning, match="'Sekunden' is not a known unit.*--time_unit"):
         converted(tmp_path, table("Zeit (Sekunden),flux", [5, 6, 5]))
 
 

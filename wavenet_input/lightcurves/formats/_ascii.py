@@ -77,6 +77,6 @@ def _values(table: Any, name: str) -> core.Array | Cells:
         missing = missing | np.asarray(table[f"{name}.mask"], bool)
     if values.ndim == 1 and values.dtype.kind in "fb":
         return np.where(missing, np.nan, values)
-    # As text, an id of 19 digits stays whole beside a missing one.
+    # As floats with NaN for the missing ones, ids of 19 digits would be rounded. Text keeps them.
     cells = zip(values.tolist(), missing.reshape(len(values), -1)[:, 0], strict=True)
     return Cells.of(["" if absent else str(value) for value, absent in cells])

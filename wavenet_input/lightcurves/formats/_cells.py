@@ -17,7 +17,7 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, cells: Sequence[str]) -> "Cells":
-        """Returns these cells, less the spaces around them."""
+        """Returns these cells, without the spaces around them."""
         encoded = [cell.strip().encode(errors="backslashreplace") for cell in cells]
         sizes = np.array([*map(len, encoded)], np.int64)
         return cls(b"".join(encoded), np.cumsum(sizes)[:, None] - sizes[:, None] * [1, 0])

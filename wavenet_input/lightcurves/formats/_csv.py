@@ -27,7 +27,7 @@ _NO_DATA = re.compile(rf'{_layout.COMMENT.pattern}|[\s,;|"]*$')
 
 
 def read_csv(path: str, first: str, rest: Iterable[str], options: ReadOptions) -> Iterator[Table]:
-    """Yields the rows of data. Blank lines, comments and repeats of the header are passed over."""
+    """Yields the rows of data. Blank lines, comments and repeats of the header are skipped."""
     layout = _layout.find(path, first, options)
     names, units, line, least, mark = layout.names, layout.units, layout.start, 0, options.decimal
     for block in itertools.chain([first.split("\n", line - 1)[-1]], rest):
@@ -57,7 +57,7 @@ def blocks_of(path: str, text: TextIO) -> Iterator[str]:
     while block := text.read(_CHARACTERS_PER_BLOCK):
         ends: list[str] = []
         quotes = block.count('"')
-        # A block goes on to the end of its line, and of a quoted cell that holds line breaks.
+        # A block extends to the end of its line, and of a quoted cell that holds line breaks.
         while not ends or (quotes % 2 and ends[-1] and len(ends) < _MOST_LINES_IN_A_CELL):
             ends.append(text.readline(_LONGEST_LINE))
             quotes += ends[-1].count('"')
@@ -69,7 +69,7 @@ def blocks_of(path: str, text: TextIO) -> Iterator[str]:
 
 
 def _data_among(path: str, text: bytes, rows: core.Array, layout: _layout.Layout) -> core.Array:
-    """Looks at the rows that are doubtful, or that start like a line above the data and are as long."""
+    """Drops the rows that are blank, comments or repeated headers. Only suspect rows are decoded."""
     firsts, sizes = np.frombuffer(text, np.uint8)[rows["start"]], rows["end"] - rows["start"]
     alike = np.zeros(len(rows), bool)
     for first, size in {(line[0], len(line)) for line in map(str.encode, layout.above)}:
@@ -81,7 +81,7 @@ def _data_among(path: str, text: bytes, rows: core.Array, layout: _layout.Layout
             dropped.append(place)
         elif sum(_layout.is_row(each, layout) for each in line.split("\n")) > 1:
             raise core.DataError(
-                f"{path}, line {rows['line'][place]} opens a quote that takes in the rows below it. "
+                f"{path}, line {rows['line'][place]} opens a quote that would include the rows below it. "
                 "Close or remove it."
             )
     return np.delete(rows, dropped) if dropped else rows
@@ -117,6 +117,6 @@ def _check_widths(path: str, rows: core.Array, cells: Cells, least: int, most: i
         row = rows[wrong.argmax()]
         raise core.DataError(
             f"{path}, line {row['line']} has {row['cells']} cells, and most lines have {least}: "
-            f"{_text_of(cells.text, row)!r:.80}. Mend or remove it, or start it with # if it is a "
-            "remark."
+            f"{_text_of(cells.text, row)!r:.80}. Fix or remove the line, or start it with # if it "
+            "is a comment."
         )

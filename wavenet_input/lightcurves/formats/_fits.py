@@ -67,7 +67,7 @@ class _Unit:
         return value
 
     def count(self, key: str, default: int | None = None) -> int:
-        """The same, for one that cannot be negative."""
+        """Returns a keyword's value, which must be an integer that is not negative."""
         if (value := self.integer(key, default)) < 0:
             raise self.damaged(f"{key} is {value}")
         return value
@@ -75,12 +75,12 @@ class _Unit:
     def damaged(self, problem: str) -> core.DataError:
         """Returns the error for a file that does not follow the standard."""
         return core.DataError(
-            f"{self._path} is a damaged or cut FITS file: {problem}. Download it again."
+            f"{self._path} is a damaged or truncated FITS file: {problem}. Download it again."
         )
 
 
 class _Field(NamedTuple):
-    """Where a column lies in each row. `letter` is that of a binary table, and "A" for any text."""
+    """A column's position in each row. `letter` is its binary format code, or "A" for any text."""
 
     name: str
     offset: int
@@ -100,7 +100,7 @@ def read_fits(path: str, content: bytes, options: ReadOptions) -> Table:
             if timed:
                 break
     if not chosen:
-        raise core.DataError(f"{path} holds no table. It is cut short, or it is not a light curve.")
+        raise core.DataError(f"{path} holds no table. It is truncated, or it is not a light curve.")
     unit, fields = chosen
     shape = unit.count("NAXIS2"), unit.count("NAXIS1")
     if not 0 < math.prod(shape) <= unit.end - unit.start:
@@ -150,7 +150,7 @@ def _values(path: str, unit: _Unit, rows: core.Array, n: int, field: _Field) -> 
     data, null = rows[:, field.offset : field.offset + field.size], unit.get(f"TNULL{n}")
     scale, zero = unit.get(f"TSCAL{n}", 1), unit.get(f"TZERO{n}", 0)
     if isinstance(scale, str) or isinstance(zero, str):
-        raise unit.damaged(f"the scale of column {n} is no number")
+        raise unit.damaged(f"the scale of column {n} is not a number")
     if field.letter == "A" and (scale, zero) == (1, 0):
         texts = (row.tobytes().partition(b"\0")[0].decode("latin_1").strip() for row in data)
         return Cells.of(["" if text == str(null).strip() and null else text for text in texts])

@@ -51,7 +51,7 @@ class _Row(NamedTuple):
 
 
 def _cells_of(line: str, separator: str) -> list[str]:
-    """Returns the cells of a line, less a remark at its end."""
+    """Returns the cells of a line, without a trailing comment."""
     line = _REMARK.sub("", line) if "# " in line else line
     return spreadsheets.cells_of(" ".join(line.split()) if separator == " " else line, separator)
 
@@ -159,7 +159,7 @@ def _is_header(row: _Row) -> bool:
 def _faulty_start(above: list[_Row], data: list[_Row]) -> _Row | None:
     """Returns the first row that would be data if it had no bad or missing cell.
 
-    It must not pass for a title or for units, or it would be lost without a word.
+    If it were mistaken for a title or for units, it would be dropped silently.
     """
     named = max((n for n, row in enumerate(above, 1) if row.score and not row.comment), default=0)
     for row in above[named:]:
@@ -199,7 +199,7 @@ def _header(
     if not fitting:
         return [], []
     pairs = [*itertools.pairwise(above)]
-    # Units such as "days" or "mag" look like names, but lie below a row that has at least as many.
+    # Units such as "days" or "mag" look like names, but are below a row with at least as many names.
     units = [
         b
         for a, b in pairs

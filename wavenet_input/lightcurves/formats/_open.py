@@ -1,4 +1,4 @@
-"""Tells a file's format from its first bytes, and reads it once from start to end."""
+"""Detects a file's format from its first bytes, and reads it once from start to end."""
 
 import gzip
 import io
@@ -26,11 +26,13 @@ def tables_in(path: str, options: ReadOptions) -> Iterator[Table]:
         try:
             yield from tables_of(path, file, options)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise core.DataError(f"{path} is a damaged or cut gzip file ({error}).") from error
+            raise core.DataError(
+                f"{path} is a damaged or truncated gzip file ({error})."
+            ) from error
 
 
 def tables_of(path: str, file: Any, options: ReadOptions) -> Iterator[Table]:
-    """Does the same for a binary stream."""
+    """Yields the rows of a binary stream, which may be gzipped, a table at a time."""
     with io.BufferedReader(file) as stream:
         if stream.peek().startswith(b"\x1f\x8b"):
             with io.BufferedReader(gzip.GzipFile(fileobj=stream)) as unpacked:

@@ -14,14 +14,8 @@ from feedline.wavenet_input.lightcurves.formats._cells import Cells
 
 # "<13.5" is fainter than 13.5, and ASAS-SN writes the same as ">13.5". "13.5:" is uncertain.
 _MARKED = re.compile(r"(?P<limit>[<>\u2264\u2265]=?)?\s*(?P<number>.*?)((?<=\d):)?", re.DOTALL)
-_FLAGS_IN_WORDS = {
-    "true": 1,
-    "false": 0,
-    "bad": 1,
-    "good": 0,
-    "b": 1,
-    "g": 0,
-}  # ASAS-SN's are last.
+# ASAS-SN writes B for bad and G for good.
+_FLAGS_IN_WORDS = {"true": 1, "false": 0, "bad": 1, "good": 0, "b": 1, "g": 0}
 _MISSING = {*spreadsheets.MISSING, "indef"}  # IRAF writes INDEF.
 
 
@@ -37,7 +31,7 @@ def parts_of(cell: str) -> tuple[bool, str]:
 
 @dataclasses.dataclass
 class Table:
-    """A file gives one or more of these, which all have the same columns.
+    """A block of a file's rows. All the blocks of one file have the same columns.
 
     Attributes:
         path: The file.
@@ -119,7 +113,7 @@ class Table:
         found = [None if limit and limits is None else self._number(text) for limit, text in parts]
         if None in found:
             row = rows[np.argmax(codes == found.index(None))]
-            raise self._refusal(cells, column, row, "Mend or remove the line.")
+            raise self._refusal(cells, column, row, "Fix or remove the line.")
         values[rows] = np.array(found)[codes]
         if limits is not None:
             limits += rows[np.array([limit for limit, _ in parts])[codes]].tolist()
@@ -145,7 +139,7 @@ class Table:
         for code, text in enumerate(map(spreadsheets.spelled, texts)):
             value = _FLAGS_IN_WORDS.get(text, self._number(text))
             if value is None or abs(value) >= 2**63:
-                remedy = "Mend or remove the line, or pass --quality_bitmask=none."
+                remedy = "Fix or remove the line, or pass --quality_bitmask=none."
                 raise self._refusal(cells, column, int(np.argmax(codes == code)), remedy)
             flags[code] = 0 if math.isnan(value) else int(text if text.isdigit() else value)
         return flags.take(codes)
