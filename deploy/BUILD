@@ -1,5 +1,6 @@
 load("@rules_python//python:defs.bzl", "py_binary", "py_library")
 load("//deploy/wheel:wheels.bzl", "wheels")
+load("//third_party/python:abis.bzl", "OTHER_ABIS")
 load("//tools:defs.bzl", "pytest_test")
 load(":bundle.bzl", "cross_built", "feedline_bundle")
 
@@ -25,9 +26,9 @@ feedline_bundle(
     models = ["//edgetpu_bench:model"],
 )
 
-# ./bazelw run //deploy:wheels copies them into dist/.
-wheels(
-    name = "wheels",
+# `./bazelw run` copies them into dist/. The second has only Python 3.11's, and is quick to build.
+[wheels(
+    name = name,
     extensions = [
         "//hashing:_arrow_native",
         "//hashing:_native",
@@ -43,6 +44,7 @@ wheels(
         "//:main",
         "//cli",
     ],
+    other_abis = other_abis,
     project = [
         "//:LICENSE",
         "//:README.md",
@@ -50,7 +52,10 @@ wheels(
     ],
     # It builds for both processors by itself, so --config=aarch64 would only pack the same again.
     target_compatible_with = ["@platforms//cpu:x86_64"],
-)
+) for name, other_abis in [
+    ("wheels", OTHER_ABIS),
+    ("wheels_cp311", []),
+]]
 
 py_library(
     name = "contents",
@@ -86,6 +91,18 @@ py_binary(
     deps = ["@pypi//:pyelftools"],
 )
 
+py_library(
+    name = "probe",
+    testonly = True,
+    srcs = ["probe_data.py"],
+    data = ["probe.py"],
+    deps = [
+        "//tools/testing:command",
+        "//tools/testing:record_files",
+        "@pypi//:h5py",
+    ],
+)
+
 cross_built(
     name = "fake_libedgetpu_aarch64.so",
     testonly = True,
@@ -97,7 +114,6 @@ pytest_test(
     name = "tarball_check",
     size = "large",
     data = [
-        "probe.py",
         ":coral_aarch64",
         ":fake_libedgetpu_aarch64.so",
         ":linux_x86_64",
@@ -105,6 +121,7 @@ pytest_test(
     ],
     deps = [
         ":assemble",
+        ":probe",
         "//tools/testing",
         "//tools/testing:board_python",
         "//tools/testing:command",

@@ -11,11 +11,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from feedline import tfds_source
 from feedline.deploy import elf
-from feedline.tfds_source import features
+from feedline.deploy.probe_data import write_probe_data
 from feedline.tools.testing import assert_same, command, coral, image_cases, python
-from feedline.tools.testing.record_files import write_light_curves
 from feedline.tools.workloads import models as graphs
 
 HERE = Path(__file__).parent
@@ -154,25 +152,8 @@ def test_that_check_sees_a_wrong_processor_a_missing_library_and_an_old_one(bund
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     """A folder of data, and what the x86-64 build reads of it."""
-    folder, rng = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
-
-    def example(number):
-        pixels = rng.integers(0, 256, (24, 24, 3), np.uint8)
-        return {
-            "jpeg": pixels,
-            "png": pixels,
-            "text": "x" * 40 * number,
-            "steps": rng.random(number % 5, np.float32),
-        }
-
-    images = {
-        kind: features.Image(shape=(24, 24, 3), encoding_format=kind) for kind in ("jpeg", "png")
-    }
-    schema = images | {"text": features.Text(), "steps": features.Sequence(np.float32)}
-    tfds_source.write_dataset(
-        "mixed", {"train": [*map(example, range(40))]}, schema, folder, num_shards=4
-    )
-    write_light_curves(folder / "curves", rng.integers(30, 400, 10))
+    folder = tmp_path_factory.mktemp("data")
+    write_probe_data(folder)
     return folder, json.loads(python((HERE / "probe.py").read_text(), folder))
 
 
@@ -264,7 +245,7 @@ def test_a_model_is_measured_through_a_symlink_and_not_as_a_board(bundles, board
         ("edgetpu", True),
     ]
     assert (found["machine"]["name"], found["machine"]["emulated"]) == ("emulated_aarch64", True)
-    assert "say nothing of any board" in found["warnings"][0]
+    assert "say nothing about a real board" in found["warnings"][0]
 
 
 @pytest.mark.parametrize("kind", ["uint8", "convolutions"])

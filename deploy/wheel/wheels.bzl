@@ -1,6 +1,6 @@
 """The rule that makes a manylinux wheel for each interpreter and processor."""
 
-load("//third_party/python:abis.bzl", "BUILD_ABI", "OTHER_ABIS")
+load("//third_party/python:abis.bzl", "BUILD_ABI")
 load("//third_party/zig:toolchain.bzl", "GLIBC")
 
 def _for_each_cpu_impl(_settings, _attr):
@@ -80,7 +80,7 @@ _wheels = rule(
     },
 )
 
-def wheels(name, libraries, extensions, project, **attributes):
+def wheels(name, libraries, extensions, project, other_abis, **attributes):
     """Makes the folder `<name>.dist`. Running the target copies its wheels into the workspace's `dist`.
 
     Args:
@@ -88,9 +88,10 @@ def wheels(name, libraries, extensions, project, **attributes):
       libraries: the Python libraries to ship. Packages from PyPI are left out.
       extensions: each `python_extension` that they use.
       project: pyproject.toml, and the files that it names.
+      other_abis: the interpreters to build for, besides the build's own.
       **attributes: those of any rule, such as `visibility`.
     """
-    suffixes = [".so"] + [".%s.so" % abi for abi in OTHER_ABIS]
+    suffixes = [".so"] + [".%s.so" % abi for abi in other_abis]
     _wheels(
         name = name,
         extensions = [extension + suffix for extension in extensions for suffix in suffixes],
