@@ -17,6 +17,7 @@ component(
 py_binary(
     name = "benchmark",
     srcs = ["benchmark.py"],
+    visibility = ["//tools/workloads:__pkg__"],
     deps = [
         "//tools/workloads:with_peers",
         "@pypi//:datasets",

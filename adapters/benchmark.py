@@ -1,5 +1,6 @@
-"""Batches into each framework, against PyTorch's, Keras's and no adapter at all; and tables."""
+"""Arrays into PyTorch against its DataLoader, what each adapter costs, and batches from Parquet."""
 
+import functools
 import importlib
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -16,8 +17,9 @@ from feedline.tfds_source import DataSource
 from feedline.tools.workloads import datasets, tables
 
 # Tables need pyarrow, which the tarballs lack.
-_USUAL_PARTS = ["frameworks", "tables"] if measure.installed("pyarrow") else ["frameworks"]
-_PARTS = flags.DEFINE_multi_enum("part", _USUAL_PARTS, ["frameworks", "tables"], "What to measure.")
+_ALL = ["arrays", "frameworks", "tables"]
+_USUAL = _ALL if measure.installed("pyarrow") else _ALL[:-1]
+_PARTS = flags.DEFINE_multi_enum("part", _USUAL, _ALL, "What to measure. It may be repeated.")
 
 # The examples' shape, the batch size, and the batches in a pass.
 _WORK = {"32x32": ((32,), 32, 2000), "images": ((224, 224, 3), 64, 12)}
@@ -53,16 +55,45 @@ def _arrays(work: str) -> tuple[tuple[Any, Any], int]:
     ), size
 
 
+class _BatchSampler:
+    """Gives a tensor of indices for each batch, from a new permutation in each epoch."""
+
+    def __init__(self, rows: int, size: int) -> None:
+        self._rows, self._size = rows, size
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(importlib.import_module("torch").randperm(self._rows).split(self._size))
+
+
+class _SelectedRows:
+    """A TensorDataset that uses `index_select`, which is faster than indexing with a tensor."""
+
+    def __init__(self, tensors: Iterable[Any]) -> None:
+        self._tensors = [*tensors]
+
+    def __getitem__(self, indices: Any) -> list[Any]:
+        return [tensor.index_select(0, indices) for tensor in self._tensors]
+
+
 def _shuffled_arrays(work: str) -> list[measure.Contender]:
     torch = importlib.import_module("torch")
     (x, y), size = _arrays(work)
     ours = adapt((x, y), batch_size=size, shuffle=True).get_torch_dataloader()
     tensors = torch.utils.data.TensorDataset(torch.from_numpy(x), torch.from_numpy(y))
-    theirs = torch.utils.data.DataLoader(tensors, size, shuffle=True)
+    by_row = torch.utils.data.DataLoader(tensors, size, shuffle=True)
+    by_batch = functools.partial(
+        torch.utils.data.DataLoader, batch_size=None, sampler=_BatchSampler(len(x), size)
+    )
+    indexed, selected = (
+        by_batch(tensors),
+        by_batch(_SelectedRows(tensors.tensors), collate_fn=tuple),
+    )
     small = work == "32x32"
     contenders = [
         _contender("feedline", lambda: ours),
-        _contender("DataLoader(TensorDataset)", lambda: theirs, 10 if small else 1.5),
+        _contender("DataLoader, batch sampler", lambda: indexed),
+        _contender("DataLoader, batch sampler and index_select", lambda: selected),
+        _contender("DataLoader, untuned", lambda: by_row, 10 if small else 1.5),
     ]
     if measure.installed("keras"):
         adapters = importlib.import_module("keras.src.trainers.data_adapters")
@@ -122,7 +153,7 @@ def _costs(
             yield measure.Figure(f"Time of {title} {name}", ratio, "x", round(most, 2))
 
 
-def _frameworks(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def _to_pytorch(_: str, rounds: int) -> Iterator[measure.Comparison]:
     os.environ["KERAS_BACKEND"] = "torch"
     for work in _WORK if measure.installed("torch") else ():
         yield measure.compare(
@@ -131,18 +162,22 @@ def _frameworks(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
             unit="batches",
             rounds=rounds,
         )
+
+
+def _frameworks(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
     for work in _WORK if measure.installed("torch", "tensorflow") else ():
         yield from _costs(f"tf.data ({work})", _from_tf_data(work), 1.15, 3 * rounds)
-    with datasets.scratch() as folder:
-        info = datasets.SMALL.prepare(folder, datasets.SMALL.size // 2)
-        source = DataSource("from_data_dir", "train", info.data_dir, skip_decode=())
-        loader = Loader(source, datasets.SMALL.batch_size, shuffle=True)
-        yield from _costs("a Loader (small records)", _from_loader(loader), 1.1, 3 * rounds)
+    info = datasets.SMALL.prepare(data_dir, datasets.SMALL.size // 2)
+    source = DataSource("from_data_dir", "train", info.data_dir, skip_decode=())
+    loader = Loader(source, datasets.SMALL.batch_size, shuffle=True)
+    yield from _costs("a Loader (small records)", _from_loader(loader), 1.1, 3 * rounds)
 
 
 def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
-    for part in _PARTS.value:
-        yield from {"frameworks": _frameworks, "tables": tables.measure_all}[part](rounds)
+    parts = {"arrays": _to_pytorch, "frameworks": _frameworks, "tables": tables.measure_all}
+    with datasets.scratch() as data_dir:
+        for part in _PARTS.value:
+            yield from parts[part](data_dir, rounds)
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ python_extension(
 py_binary(
     name = "benchmark",
     srcs = ["benchmark.py"],
+    visibility = ["//tools/workloads:__pkg__"],
     deps = [
         "//tools/workloads:with_peers",
         "@pypi//:torch",

@@ -1,6 +1,9 @@
 """The Loader, packed tokens and materialized images, beside Grain, PyTorch's DataLoader and tf.data."""
 
+import contextlib
+import functools
 import importlib
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -9,13 +12,14 @@ from absl import flags
 
 from feedline import core, measure
 from feedline.pipeline import Loader, Subset
-from feedline.tools.workloads import datasets, scans
+from feedline.tools.workloads import datasets, grain_peers, scans
 
 _ALL = ["loader", "packing", "images", "many"]
 _PARTS = flags.DEFINE_multi_enum("part", _ALL, _ALL, "What to measure. It may be repeated.")
 
 _BATCH_SIZE = 32
 _WORKERS = 2
+_MOST_PEER_BATCHES = 2000
 
 
 class _Rows(core.IndexableSource):
@@ -58,42 +62,44 @@ class _Transformed(_Rows):
         return _in_python(index)
 
 
+def _count(epoch: Iterable[Any]) -> int:
+    return sum(1 for _ in epoch)
+
+
 def _contender(name: str, epoch: Iterable[Any], target: float | None = None) -> measure.Contender:
     def output() -> core.Array:
         return np.sort(np.concatenate([np.asarray(b).reshape(len(b), -1)[:, 0] for b in epoch]))
 
-    return measure.Contender(name, lambda: sum(1 for _ in epoch), output, target)
+    return measure.Contender(name, lambda: _count(epoch), output, target)
 
 
-def _peers(source: _Rows, transform: Callable[[Any], Any] | None) -> Iterator[measure.Contender]:
-    """Each gets whole batches of shuffled indices, which is its fastest way."""
+def _peers(
+    stack: contextlib.ExitStack, source: _Rows, transform: Callable[[Any], Any] | None
+) -> Iterator[measure.Contender]:
+    """Each gets whole batches of indices that are already shuffled, which is its fastest way."""
     order = np.random.default_rng(0).permutation(len(source)).reshape(-1, _BATCH_SIZE)
-    workers = _WORKERS if transform else 0
-    if measure.installed("torch"):
+    order = order[:_MOST_PEER_BATCHES]
+    for workers in (0, _WORKERS) if measure.installed("torch") else ():
         loader = importlib.import_module("torch.utils.data").DataLoader(
             _Transformed(len(order)) if transform else source,
             batch_size=None,
             sampler=order,
             num_workers=workers,
             persistent_workers=bool(workers),
+            collate_fn=np.asarray,  # A tensor would be sent through shared memory, which is slower.
         )
-        yield _contender(f"DataLoader, num_workers={workers}", loader)
+        name = f"DataLoader, {workers} workers" if workers else "DataLoader"
+        yield measure.Contender(name, functools.partial(_count, loader))
     if measure.installed("grain"):
-        grain = importlib.import_module("grain")
-        batches = grain.MapDataset.source(order).map(transform or source.read)
-        reading = grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)
-        if not workers:
-            yield _contender("Grain", batches.to_iter_dataset(reading))
-            return
-        # One endless iterator, so that Grain does not start its processes for each turn.
-        options = grain.MultiprocessingOptions(num_workers=workers, per_worker_buffer_size=2)
-        endless = iter(batches.repeat().to_iter_dataset(reading).mp_prefetch(options))
-        name = f"Grain, num_workers={workers}"
-        yield measure.Contender(name, lambda: sum(1 for _ in zip(order, endless, strict=False)))
+        indices = importlib.import_module("grain").MapDataset.source(order)
+        endless = grain_peers.sequential(indices.map(transform or source.read).repeat())
+        yield from grain_peers.contenders(stack, "Grain", endless, len(order))
 
 
-def _loader(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
-    source = _Rows(300)
+def _loader(
+    stack: contextlib.ExitStack, rounds: int
+) -> Iterator[measure.Comparison | measure.Figure]:
+    source = _Rows(200)
 
     def slow(**way: Any) -> Loader:
         return Loader(source, _BATCH_SIZE, shuffle=True, transform=_in_python, **way)
@@ -101,7 +107,7 @@ def _loader(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
     contenders = [
         _contender(f"feedline, workers={_WORKERS}", slow(workers=_WORKERS)),
         _contender(f"feedline, threads={_WORKERS}", slow(threads=_WORKERS), target=1.6),
-        *_peers(source, _in_python),
+        *_peers(stack, source, _in_python),
     ]
     yield measure.compare("A transform in pure Python", contenders, unit="batches", rounds=rounds)
 
@@ -114,7 +120,7 @@ def _loader(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
         _contender("feedline, any source", cheap(source)),
         _contender("feedline, threads=0", cheap(source, threads=0)),
         _contender(f"feedline, workers={_WORKERS}", cheap(source, workers=_WORKERS)),
-        *_peers(source, None),
+        *_peers(stack, source, None),
     ]
     costs = measure.compare(
         "Batches that cost nothing to read", contenders, unit="batches", rounds=rounds
@@ -125,14 +131,17 @@ def _loader(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
 
     large = _Sharded(112_500)
     subset = cheap(Subset(large, np.arange(len(large))), threads=0)
-    turn = measure.Contender("", lambda: sum(1 for _ in zip(range(5000), subset, strict=False)))
+    turn = measure.Contender(
+        "", lambda: _count(itertools.islice(subset, 5000)), prepare=lambda: subset.seek(0)
+    )
     rate = measure.compare("", [turn], rounds=rounds).timings[0].rate
     yield measure.Figure("Cost of a batch: a Subset of 3,600,000 indices", 1e6 / rate, "µs", 100)
 
 
 def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
     if "loader" in _PARTS.value:
-        yield from _loader(rounds)
+        with contextlib.ExitStack() as stack:
+            yield from _loader(stack, rounds)
     with datasets.scratch() as data_dir:
         if "packing" in _PARTS.value:
             yield from scans.packing(data_dir, rounds)

@@ -30,6 +30,7 @@ python_extension(
 py_binary(
     name = "benchmark",
     srcs = ["benchmark.py"],
+    visibility = ["//tools/workloads:__pkg__"],
     deps = [
         "//tools/workloads:with_peers",
         "@pypi//:scikit-learn",

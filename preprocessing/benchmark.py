@@ -11,8 +11,8 @@ from feedline import core, images, measure
 from feedline.images import operations
 from feedline.pipeline import Loader
 from feedline.preprocessing import preprocess
-from feedline.tfds_source import DataSource
-from feedline.tools.workloads import datasets, features, photos, vision_peers
+from feedline.tfds_source import DatasetInfo, DataSource
+from feedline.tools.workloads import cold_disk, datasets, features, photos, vision_peers
 from feedline.tools.workloads.vision_peers import Recipe
 
 # The steps of each recipe, and how many times as fast as tf.data they should be.
@@ -28,7 +28,8 @@ _RECIPES: dict[Recipe, tuple[str, float]] = {
 _CHOSEN = flags.DEFINE_list(
     "recipes", [*_RECIPES, "wide_records", "small_records", "lookups"], "Which to measure."
 )
-_LIMIT = "limit: cropped decoding alone"
+_ALSO_COLD = ("train", "eval")
+_BOUND = "bound: cropped decoding alone"
 
 
 def _contender(
@@ -41,8 +42,8 @@ def _contender(
     )
 
 
-def _limit(files: list[bytes]) -> measure.Contender:
-    """libjpeg-turbo on every core, from memory, on boxes of the same distribution."""
+def _bound(files: list[bytes]) -> measure.Contender:
+    """Times libjpeg-turbo on every core, from memory, on crops of the same distribution."""
     chain = [operations.decode(cropped=True), operations.inception_crop((5, 100), (0.75, 1.33))]
     chain.append(operations.central_crop(1))  # The whole box is decoded, and one pixel is kept.
     seeds, cores = np.arange(len(files)), core.usable_cpus()
@@ -53,27 +54,22 @@ def _limit(files: list[bytes]) -> measure.Contender:
         )
         return len(files)
 
-    return measure.Contender(_LIMIT, run)
+    return measure.Contender(_BOUND, run)
 
 
-def _contenders(
-    recipe: Recipe, source: DataSource, files: list[bytes], rows: int
+def _open(info: DatasetInfo) -> DataSource:
+    return DataSource("from_data_dir", "train", info.data_dir)
+
+
+def _peers(
+    recipe: Recipe, info: DatasetInfo, files: vision_peers.Files, rows: int
 ) -> Iterator[measure.Contender]:
-    (steps, target), fixed = _RECIPES[recipe], recipe == "eval"
-    ours = functools.partial(Loader, source, rows, transform=preprocess(steps))
-    yield _contender("feedline", ours(shuffle=True).iterate, in_order=ours() if fixed else None)
-    if recipe == "train":
-        yield _limit(files)
-    for late in (False, True) if measure.installed("tensorflow") else ():
-        theirs = functools.partial(
-            vision_peers.tf_data,
-            recipe,
-            source.info.splits["train"].filepaths,
-            rows,
-            late_range=late,
-        )
-        name = f"tf.data, the range mapped on {'batches' if late else 'examples'}"
-        yield _contender(name, theirs().__iter__, target, theirs(ordered=True) if fixed else None)
+    paths, target = info.splits["train"].filepaths, _RECIPES[recipe][1]
+    for on_batches in (False, True) if measure.installed("tensorflow") else ():
+        theirs = functools.partial(vision_peers.tf_data, recipe, paths, rows, on_batches=on_batches)
+        name = f"tf.data, last steps on {'batches' if on_batches else 'examples'}"
+        in_order = theirs(ordered=True) if recipe == "eval" else None
+        yield _contender(name, theirs().__iter__, target, in_order)
     if measure.installed("torch"):
         yield _contender("DataLoader with Pillow", vision_peers.data_loader(recipe, files, rows), 1)
     if measure.installed("spdl"):
@@ -83,31 +79,46 @@ def _contenders(
             yield _contender(f"SPDL with {'FFmpeg' if ffmpeg else 'Pillow'}", epoch, 1)
 
 
+def _images(
+    recipe: Recipe, data_dir: str, rounds: int
+) -> Iterator[measure.Comparison | measure.Figure]:
+    workload = photos.PNGS if recipe == "small" else photos.JPEGS
+    info, rows = workload.prepare(data_dir, workload.size), workload.batch_size
+    files = _open(info).read(range(workload.size))["image"].tolist()
+    title, steps = f"{recipe}: {workload.title}", preprocess(_RECIPES[recipe][0])
+
+    def ours(*, shuffle: bool = True) -> Loader:
+        return Loader(_open(info), rows, shuffle=shuffle, transform=steps)
+
+    if recipe in _ALSO_COLD:
+        write = functools.partial(vision_peers.FilesOnDisk.write, files)
+        folder = datasets.kept_folder(data_dir, f"{info.name}_files", write)
+        on_disk = vision_peers.FilesOnDisk(folder)
+        cold = [_contender("feedline", ours), *_peers(recipe, info, on_disk, rows)]
+        yield from cold_disk.compare(
+            title, cold, [info.data_dir, folder], unit="images", rounds=rounds
+        )
+    in_order = ours(shuffle=False) if recipe == "eval" else None
+    contenders = [_contender("feedline", ours().iterate, in_order=in_order)]
+    contenders += [_bound(files)] if recipe == "train" else []
+    contenders += _peers(recipe, info, files, rows)
+    result = measure.compare(title, contenders, unit="images", rounds=rounds)
+    yield result
+    for timing in (each for each in result.timings if each.name == _BOUND):
+        yield measure.Figure("Time of train, against the bound", 1 / timing.ratio, "x", 1.25)
+    size = sum(map(len, files)) / len(files)
+    yield measure.Figure(f"Mean size of a file, {recipe}", size / 1000, "kB")
+
+
 def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
     logging.set_verbosity(logging.WARNING)
     with datasets.scratch() as folder:
         for recipe in (each for each in _RECIPES if each in _CHOSEN.value):
-            workload = photos.PNGS if recipe == "small" else photos.JPEGS
-            source = DataSource(
-                "from_data_dir", "train", workload.prepare(folder, workload.size).data_dir
-            )
-            files = source.read(range(len(source)))["image"].tolist()
-            contenders = [*_contenders(recipe, source, files, workload.batch_size)]
-            result = measure.compare(
-                f"{recipe}: {workload.title}", contenders, unit="images", rounds=rounds
-            )
-            yield result
-            for timing in (each for each in result.timings if each.name == _LIMIT):
-                yield measure.Figure(
-                    "Time of train, against the limit", 1 / timing.ratio, "x", 1.25
-                )
-            yield measure.Figure(
-                f"Mean size of a file, {recipe}", np.mean([*map(len, files)]).item() / 1000, "kB"
-            )
+            yield from _images(recipe, folder, rounds)
         if "wide_records" in _CHOSEN.value:
-            yield features.wide_records(folder, rounds)
+            yield from features.wide_records(folder, rounds)
         if "small_records" in _CHOSEN.value:
-            yield features.small_records(folder, rounds)
+            yield from features.small_records(folder, rounds)
     if "lookups" in _CHOSEN.value:
         yield from features.lookups(rounds)
 

@@ -1,4 +1,4 @@
-"""Reading records from memory, a cold disk and a slow server, against tf.data, big_vision and Grain."""
+"""Reading records from memory, a cold disk and a slow server, against tf.data."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ _PARTS = flags.DEFINE_multi_enum(
     "part",
     _USUAL,
     [*_USUAL, "beyond_memory"],
-    "What to measure. It may be repeated. beyond_memory holds nearly all of the machine's memory.",
+    "What to measure. It may be repeated. beyond_memory allocates nearly all of the machine's memory.",
 )
 
 _SCHEMA = {

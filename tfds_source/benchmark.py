@@ -11,8 +11,9 @@ from feedline.tfds_source import DatasetInfo, DataSource
 from feedline.tools.workloads import datasets, frames, reading
 
 # The frames are cut from scikit-learn's photographs, which the tarballs lack.
-_USUAL_PARTS = ["datasets", "frames"] if measure.installed("sklearn") else ["datasets"]
-_PARTS = flags.DEFINE_multi_enum("part", _USUAL_PARTS, ["datasets", "frames"], "What to measure.")
+_ALL = ["small", "datasets", "frames"]
+_USUAL = _ALL if measure.installed("sklearn") else _ALL[:-1]
+_PARTS = flags.DEFINE_multi_enum("part", _USUAL, _ALL, "What to measure. It may be repeated.")
 
 
 def _open(info: DatasetInfo) -> DataSource:
@@ -37,13 +38,17 @@ def _scaling(data_dir: str, rounds: int) -> measure.Figure:
     return measure.Figure("Time for ten times the records", times.timings[1].ratio, "x", limit=11)
 
 
-def _datasets(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
-    epochs = reading.epoch(datasets.SMALL, _open, data_dir, rounds, target=3)
+def _small(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+    yield from reading.cold_epoch(datasets.SMALL, _open, data_dir, rounds)
+    epochs = reading.epoch(datasets.SMALL, _open, data_dir, rounds, target=3, tfds_peers=True)
     yield epochs
+    yield from reading.first_batch(_open, data_dir, rounds, epochs)
+
+
+def _datasets(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
     yield reading.epoch(datasets.TEXTS, _open, data_dir, rounds, target=3)
     yield reading.epoch(datasets.EPISODES, _open_encoded, data_dir, rounds, target=2)
     yield reading.epoch(datasets.PHOTOS, _open, data_dir, rounds, target=1.2)
-    yield from reading.first_batch(_open, data_dir, rounds, epochs)
     yield reading.import_time("feedline.tfds_source", rounds)
     folder = datasets.SMALL.prepare(data_dir, datasets.SMALL.size).data_dir
     yield from reading.memory(f"tfds_source.DataSource('from_data_dir', 'train', {folder!r})")
@@ -51,9 +56,10 @@ def _datasets(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measu
 
 
 def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+    parts = {"small": _small, "datasets": _datasets, "frames": frames.measure_all}
     with datasets.scratch() as data_dir:
         for part in _PARTS.value:
-            yield from {"datasets": _datasets, "frames": frames.measure_all}[part](data_dir, rounds)
+            yield from parts[part](data_dir, rounds)
 
 
 if __name__ == "__main__":

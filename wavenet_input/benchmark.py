@@ -4,6 +4,7 @@ Also their conversion, against lightkurve.
 """
 
 import concurrent.futures
+import functools
 import importlib
 import itertools
 import os
@@ -14,7 +15,7 @@ import numpy as np
 from absl import flags
 
 from feedline import core, measure, pipeline, records
-from feedline.tools.workloads import datasets, light_curves
+from feedline.tools.workloads import cold_disk, datasets, light_curves
 from feedline.wavenet_input import KeplerLightCurves
 
 _RECORDS = flags.DEFINE_integer(
@@ -30,9 +31,18 @@ _MAX_LENGTH = 1024
 _BUCKETS = [640, 768, 896]
 
 
-def _write(folder: str, count: int) -> list[str]:
-    rng = np.random.default_rng(0)
-    paths = [os.path.join(folder, f"curves_{count}-{n:05}-of-{_SHARDS:05}") for n in range(_SHARDS)]
+def _paths(folder: str) -> list[str]:
+    return [os.path.join(folder, f"curves-{n:05}-of-{_SHARDS:05}") for n in range(_SHARDS)]
+
+
+def _prepare(data_dir: str, count: int) -> list[str]:
+    return _paths(
+        datasets.kept_folder(data_dir, f"curves_{count}", functools.partial(_write, count))
+    )
+
+
+def _write(count: int, folder: str) -> None:
+    rng, paths = np.random.default_rng(0), _paths(folder)
     for path, ids in zip(paths, np.array_split(np.arange(count), _SHARDS), strict=True):
         with records.Writer(path) as writer:
             for star, steps in zip(ids, rng.integers(512, 1537, len(ids)), strict=True):
@@ -42,7 +52,7 @@ def _write(folder: str, count: int) -> list[str]:
                     "mask": rng.random(steps) > 0.1,
                 }
                 writer.write_example({**series, "kepler_id": star})
-    return paths
+    records.write_index(paths)
 
 
 def _tf_data(paths: list[str], *, by_file: bool) -> Any:
@@ -89,15 +99,9 @@ def _by_id(batches: Iterable[Any], count: int) -> dict[str, core.Array]:
 def _bare_copy(paths: list[str], count: int) -> measure.Contender:
     """Reads the files in order on every core, into one reused buffer each, and checks nothing."""
 
-    def read(path: str) -> None:
-        buffer = bytearray(512 << 10)
-        with open(path, "rb", buffering=0) as file:
-            while file.readinto(buffer):
-                pass
-
     def run() -> int:
         with concurrent.futures.ThreadPoolExecutor(core.usable_cpus()) as pool:
-            list(pool.map(read, paths))
+            list(pool.map(cold_disk.read_through, paths))
         return count
 
     return measure.Contender("bound: a bare read and copy", run)
@@ -110,67 +114,68 @@ def _padding(paths: list[str], **config: Any) -> float:
     return float(100 - 100 * steps / sum(batch["time"].size for batch in loader))
 
 
-def _batches(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def _count(batches: Any, count: int) -> int:
+    """Takes an epoch from an endless pipeline."""
+    if isinstance(batches, pipeline.Loader):
+        batches.seek(batches.step)  # So that each turn has a new epoch's order.
+    epoch = itertools.islice(batches, -(-count // _BATCH))
+    return sum(batch["example_id"].shape[0] for batch in epoch)
+
+
+def _ours(paths: list[str], **config: Any) -> pipeline.Loader:
+    return KeplerLightCurves(paths, "train", config).build(_BATCH)
+
+
+def _astrowavenet(paths: list[str]) -> Any:
+    original = importlib.import_module("feedline.tools.workloads.astrowavenet")
+    return original.dataset(paths, original.kepler_parser, _BATCH, training=True)
+
+
+def _batches(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
     count = _RECORDS.value
-    with datasets.scratch() as folder:
-        paths, sample = _write(folder, count), _write(folder, 512)
+    paths, sample = _prepare(data_dir, count), _prepare(data_dir, 512)
+    title = f"{count:,} curves of 512 to 1,536 steps"
 
-        def contender(
-            name: str, make: Callable[[list[str]], Any], target: float | None = None
-        ) -> measure.Contender:
-            batches = make(paths)
+    def contender(
+        name: str, make: Callable[[list[str]], Any], target: float | None = None
+    ) -> measure.Contender:
+        run = functools.partial(_count, make(paths), count)
+        return measure.Contender(name, run, lambda: _by_id(make(sample), 512), target)
 
-            def run() -> int:
-                if isinstance(batches, pipeline.Loader):
-                    batches.seek(batches.step)  # It goes on to the next epoch's order.
-                epoch = itertools.islice(batches, -(-count // _BATCH))
-                return sum(batch["example_id"].shape[0] for batch in epoch)
-
-            return measure.Contender(name, run, lambda: _by_id(make(sample), 512), target)
-
-        def ours(**config: Any) -> Callable[[list[str]], Any]:
-            return lambda files: KeplerLightCurves(files, "train", config).build(_BATCH)
-
-        contenders = [
-            contender("feedline", ours()),
-            contender("feedline, one thread", ours(num_parallel_parser_calls=1)),
-            _bare_copy(paths, count),
+    tuned, untuned = [], []
+    if measure.installed("tensorflow"):
+        tuned = [
+            contender("tf.data, parallel map", functools.partial(_tf_data, by_file=False), 7),
+            contender("tf.data, parallel files", functools.partial(_tf_data, by_file=True), 7),
         ]
-        if measure.installed("tensorflow"):
-            original = importlib.import_module("feedline.tools.workloads.astrowavenet")
-            contenders += [
-                contender("tf.data, parallel map", lambda files: _tf_data(files, by_file=False), 7),
-                contender(
-                    "tf.data, parallel files", lambda files: _tf_data(files, by_file=True), 7
-                ),
-                contender(
-                    "AstroWaveNet",
-                    lambda files: original.dataset(
-                        files, original.kepler_parser, _BATCH, training=True
-                    ),
-                    20,
-                ),
-            ]
-        comparison = measure.compare(
-            f"{count:,} curves of 512 to 1,536 steps", contenders, rounds=rounds
-        )
-        yield comparison
-        yield measure.Figure(
-            "Share of the bare copy's speed", 100 * comparison.timings[2].ratio, "%"
-        )
-        # tf.data's rounds can differ twofold, and its slow ones flatter the median.
-        if peers := [each for each in comparison.timings if each.name.startswith("tf.data")]:
-            best = max(comparison.timings[0].rates) / max(max(each.rates) for each in peers)
-            yield measure.Figure("The fastest round, against tf.data's fastest", best, "x")
-        yield measure.Figure("Padding, without buckets", _padding(paths), "%")
-        yield measure.Figure(
-            f"Padding, with the buckets {_BUCKETS}", _padding(paths, length_buckets=_BUCKETS), "%"
-        )
+        untuned = [contender("AstroWaveNet", _astrowavenet, 20)]
+    bound = _bare_copy(paths, count)
+    cold = [measure.Contender("feedline", lambda: _count(_ours(paths), count)), bound, *tuned]
+    yield from cold_disk.compare(title, cold, [os.path.dirname(paths[0])], rounds=rounds)
+    contenders = [
+        contender("feedline", _ours),
+        contender("feedline, one thread", functools.partial(_ours, num_parallel_parser_calls=1)),
+        bound,
+        *tuned,
+        *untuned,
+    ]
+    comparison = measure.compare(title, contenders, rounds=rounds)
+    yield comparison
+    yield measure.Figure("Share of the bare copy's speed", 100 * comparison.timings[2].ratio, "%")
+    # tf.data's rounds can differ twofold, and its slow ones raise the median ratio.
+    if peers := [each for each in comparison.timings if each.name.startswith("tf.data")]:
+        best = max(comparison.timings[0].rates) / max(max(each.rates) for each in peers)
+        yield measure.Figure("The fastest round, against tf.data's fastest", best, "x")
+    yield measure.Figure("Padding, without buckets", _padding(paths), "%")
+    yield measure.Figure(
+        f"Padding, with the buckets {_BUCKETS}", _padding(paths, length_buckets=_BUCKETS), "%"
+    )
 
 
 def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
     if "batches" in _PARTS.value:
-        yield from _batches(rounds)
+        with datasets.scratch() as data_dir:
+            yield from _batches(data_dir, rounds)
     if "conversion" in _PARTS.value:
         yield from light_curves.measure_all(rounds, _RECORDS.value / _RECORDS.default)
 

@@ -1,4 +1,5 @@
 load("@rules_python//python:defs.bzl", "py_binary", "py_library")
+load("//tools:defs.bzl", "pytest_test")
 
 package(default_visibility = ["//:__subpackages__"])
 
@@ -38,6 +39,40 @@ py_binary(
     name = "models",
     srcs = ["models.py"],
     deps = ["@pypi//:ai-edge-litert"],
+)
+
+py_library(
+    name = "summary_library",
+    srcs = [
+        "summary/__init__.py",
+        "summary/chart.py",
+        "summary/jobs.py",
+    ],
+    deps = [
+        "//measure",
+        "@pypi//:matplotlib",
+    ],
+)
+
+py_binary(
+    name = "headlines",
+    srcs = ["summary/headlines.py"],
+    deps = [
+        ":summary_library",
+        "//adapters:benchmark",
+        "//pipeline:benchmark",
+        "//preprocessing:benchmark",
+        "//tfds_source:benchmark",
+        "//wavenet_input:benchmark",
+    ],
+)
+
+pytest_test(
+    name = "summary_test",
+    size = "medium",
+    file = "summary/summary_test.py",
+    tags = ["fast"],
+    deps = [":summary_library"],
 )
 
 # Parts of the above, for the tests and benchmarks that need no more.

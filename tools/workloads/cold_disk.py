@@ -1,16 +1,17 @@
-"""Reading data that is not in the page cache, whether or not it would fit there."""
+"""Times reading with a cold page cache, whether or not the data would fit in it."""
 
 import concurrent.futures
 import contextlib
+import gc
 import itertools
 import os
+import pathlib
 import resource
-import shutil
+import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -20,10 +21,11 @@ from feedline.tfds_source import DatasetInfo, DataSource
 from feedline.tools.workloads import datasets, peers
 from feedline.tools.workloads.datasets import Workload
 
+_MOST_ROUNDS = 3
 _FIRST_BATCHES = 10
 _PREAD_THREADS = 32
 
-# It takes memory until only `argv[1]` bytes are left, and is the first to be killed if that runs out.
+# Allocates memory until only `argv[1]` bytes are free. If memory runs out, it is killed first.
 _BALLOON = """
 import pathlib, sys
 from feedline import storage
@@ -41,65 +43,93 @@ def disk_bytes() -> int:
     return 512 * resource.getrusage(resource.RUSAGE_SELF).ru_inblock
 
 
-def new_host(info: DatasetInfo) -> None:
-    """Empties feedline's cache, and has the system forget the dataset's files."""
-    shutil.rmtree(os.environ["FEEDLINE_CACHE_DIR"], ignore_errors=True)
+def evict(*folders: str) -> None:
+    """Empties feedline's cache, and removes the files in these folders from the page cache."""
+    datasets.empty_cache()
+    gc.collect()
     time.sleep(0.2)  # Pages that an earlier contender has asked for may still be arriving.
-    for name in os.listdir(info.data_dir):
-        with open(os.path.join(info.data_dir, name), "rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-def _ours(workload: Workload) -> peers.Pipeline:
-    return lambda info: Loader(
-        DataSource("from_data_dir", "train", info.data_dir), workload.batch_size, shuffle=True
-    )
-
-
-def _pipelines(workload: Workload) -> dict[str, peers.Pipeline]:
-    pipelines = {"feedline": _ours(workload)}
-    if measure.installed("tensorflow"):
-        variants = peers.tf_data_variants(workload)
-        pipelines["tf.data, with a shuffle buffer"] = variants["tf.data, parallel files"]
-        pipelines["tf.data, only files shuffled"] = variants["tf.data, only files shuffled"]
-    return pipelines
-
-
-def count_rows(batches: Iterable[Any], most_batches: int | None = None) -> int:
-    """Takes batches, and returns their number of rows."""
-    return sum(batch["label"].shape[0] for batch in itertools.islice(batches, most_batches))
-
-
-class _Cold:
-    """Makes contenders that start on a new host, and keeps the bytes that each read for a row."""
-
-    def __init__(self, info: DatasetInfo) -> None:
-        self.bytes_per_row: dict[str, list[float]] = {}
-        self._info = info
-
-    def contender(
-        self, name: str, run: Callable[[], int], target: float | None = None
-    ) -> measure.Contender:
-        def counted() -> int:
-            before, rows = disk_bytes(), run()
-            self.bytes_per_row.setdefault(name, []).append((disk_bytes() - before) / rows)
-            return rows
-
-        return measure.Contender(name, counted, target=target, prepare=lambda: new_host(self._info))
-
-    def pipelines(self, workload: Workload, most_batches: int | None) -> list[measure.Contender]:
-        def run(pipeline: peers.Pipeline) -> Callable[[], int]:
-            return lambda: count_rows(pipeline(self._info), most_batches)
-
-        return [self.contender(name, run(each)) for name, each in _pipelines(workload).items()]
-
-    def figures(self, title: str, limit: float | None = None) -> Iterator[measure.Figure]:
-        """Yields the bytes that each contender read for a row. `limit` is the first one's."""
-        for name, found in self.bytes_per_row.items():
-            yield measure.Figure(
-                f"{title}: read for a row by {name}", float(np.median(found)) / 1e3, "kB", limit
+    maps = pathlib.Path("/proc/self/maps").read_text()
+    for folder in folders:
+        if os.path.realpath(folder) + "/" in maps:
+            raise RuntimeError(
+                f"A source still has a file of {folder} memory-mapped, so it cannot be evicted."
             )
-            limit = None
+        for path in filter(pathlib.Path.is_file, pathlib.Path(folder).rglob("*")):
+            with open(path, "rb") as file:
+                os.fsync(file.fileno())  # Pages that are not written yet would stay.
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def compare(
+    title: str,
+    contenders: Sequence[measure.Contender],
+    folders: Sequence[str],
+    *,
+    rounds: int,
+    unit: str = "examples",
+    most_kilobytes: float | None = None,
+) -> Iterator[measure.Comparison | measure.Figure]:
+    """Does what `measure.compare` does, but evicts `folders` before every turn.
+
+    Each contender's `run` must open its files itself, and no other source on them may be open. The
+    contenders' outputs are not compared here, because the warm comparisons do that.
+
+    Yields:
+        The comparison, whose title ends in ", cold", and then the bytes that each contender read from
+        the disk for an item. Those do not include worker processes' reads. `most_kilobytes` is the
+        limit for the first contender.
+    """
+    kilobytes: dict[str, list[float]] = {each.name: [] for each in contenders}
+
+    def cold(contender: measure.Contender) -> measure.Contender:
+        def run() -> int:
+            before, items = disk_bytes(), contender.run()
+            kilobytes[contender.name].append((disk_bytes() - before) / items / 1e3)
+            return items
+
+        return measure.Contender(
+            contender.name, run, None, contender.target, lambda: evict(*folders)
+        )
+
+    title, rounds = f"{title}, cold", min(rounds, _MOST_ROUNDS)
+    yield measure.compare(title, [*map(cold, contenders)], unit=unit, rounds=rounds)
+    for name, found in kilobytes.items():
+        limit = most_kilobytes if name == contenders[0].name else None
+        yield measure.Figure(
+            f"{title}: read per item by {name}", statistics.median(found), "kB", limit
+        )
+
+
+def _loader(workload: Workload, info: DatasetInfo) -> Loader:
+    source = DataSource("from_data_dir", "train", info.data_dir)
+    return Loader(source, workload.batch_size, shuffle=True)
+
+
+def contenders(
+    ours: peers.Pipeline,
+    theirs: dict[str, peers.Pipeline],
+    info: DatasetInfo,
+    most_batches: int | None = None,
+) -> list[measure.Contender]:
+    """Returns contenders for `compare`.
+
+    feedline's source is opened in each turn, which is timed. A tf.data pipeline opens its files in
+    each pass anyway, so it is built only once, and the tracing of its functions is not timed.
+    """
+    return [
+        measure.Contender("feedline", lambda: peers.count_rows(ours(info), most_batches)),
+        *(
+            peers.contender(name, each, info, most_batches=most_batches)
+            for name, each in theirs.items()
+        ),
+    ]
+
+
+def _contenders(
+    workload: Workload, info: DatasetInfo, most_batches: int | None
+) -> list[measure.Contender]:
+    theirs = peers.tf_data_variants(workload)
+    return contenders(lambda info: _loader(workload, info), theirs, info, most_batches)
 
 
 def first_batches(
@@ -107,12 +137,16 @@ def first_batches(
 ) -> Iterator[measure.Comparison | measure.Figure]:
     """Measures the start of a job on a new host, with an index."""
     info = workload.prepare(data_dir, workload.size)
-    cold, title = _Cold(info), f"First {_FIRST_BATCHES} batches, cold, {workload.title}"
-    yield measure.compare(title, cold.pipelines(workload, _FIRST_BATCHES), rounds=rounds)
-    yield from cold.figures(title, max(16, round(2.5e-3 * info.dataset_size / workload.size)))
-    new_host(info)
+    yield from compare(
+        f"First {_FIRST_BATCHES} batches of {workload.title}",
+        _contenders(workload, info, _FIRST_BATCHES),
+        [info.data_dir],
+        rounds=rounds,
+        most_kilobytes=max(16, round(2.5e-3 * info.dataset_size / workload.size)),
+    )
+    evict(info.data_dir)
     before = disk_bytes()
-    count_rows(_ours(workload)(info), 1)
+    peers.count_rows(_loader(workload, info), 1)
     share = 100 * (disk_bytes() - before) / info.dataset_size
     yield measure.Figure("  the first batch, as a share of the data", share, "%", limit=3)
 
@@ -122,19 +156,25 @@ def first_epoch(
 ) -> Iterator[measure.Comparison | measure.Figure]:
     """Measures an epoch of data that fits in memory, and is not there yet."""
     info = workload.prepare(data_dir, workload.size)
-    cold, title = _Cold(info), f"First epoch, cold, {workload.title}"
 
     def read_then_warm_epoch() -> int:
-        buffer = bytearray(1 << 20)
         for path in info.splits["train"].filepaths:
-            with open(path, "rb", buffering=0) as file:
-                while file.readinto(buffer):
-                    pass
-        return count_rows(_ours(workload)(info))
+            read_through(path)
+        return peers.count_rows(_loader(workload, info))
 
-    bound = cold.contender("a sequential read, then an epoch", read_then_warm_epoch, 0.67)
-    yield measure.compare(title, [*cold.pipelines(workload, None), bound], rounds=rounds)
-    yield from cold.figures(title)
+    bound = measure.Contender(
+        "bound: a sequential read, then an epoch", read_then_warm_epoch, target=0.67
+    )
+    everyone = [*_contenders(workload, info, None), bound]
+    yield from compare(f"First epoch of {workload.title}", everyone, [info.data_dir], rounds=rounds)
+
+
+def read_through(path: str) -> None:
+    """Reads a file from start to end into one reused buffer."""
+    buffer = bytearray(512 << 10)
+    with open(path, "rb", buffering=0) as file:
+        while file.readinto(buffer):
+            pass
 
 
 def beyond_memory(
@@ -142,27 +182,25 @@ def beyond_memory(
 ) -> Iterator[measure.Comparison | measure.Figure]:
     """Measures half an epoch, while another process leaves memory for only a third of the data."""
     prepared = {workload.prepare(data_dir, workload.size): workload for workload in workloads}
-    if measure.installed("tensorflow"):
-        _pipelines(datasets.SMALL)  # Loads it, so that its own memory is counted.
+    peers.tf_data_variants(datasets.SMALL)  # Imports TensorFlow, so that its memory is counted.
     with _memory_left(min(info.dataset_size for info in prepared) // 3):
         for info, workload in prepared.items():
-            cold, title = _Cold(info), f"Larger than memory, {workload.title}"
             steps = workload.size // workload.batch_size // 2
-            bound = cold.contender(
-                f"{_PREAD_THREADS} threads of pread", _preads(info, workload, steps), 0.7
-            )
-            yield measure.compare(title, [*cold.pipelines(workload, steps), bound], rounds=rounds)
-            yield from cold.figures(title)
+            name = f"bound: {_PREAD_THREADS} threads of pread"
+            bound = measure.Contender(name, _preads(info, workload, steps), target=0.7)
+            everyone = [*_contenders(workload, info, steps), bound]
+            title = f"Larger than memory, {workload.title}"
+            yield from compare(title, everyone, [info.data_dir], rounds=rounds)
 
 
 def _preads(info: DatasetInfo, workload: Workload, steps: int) -> Callable[[], int]:
-    """Returns what reads the bytes of the same records as the Loader, and does nothing with them."""
+    """Returns a function that reads the same records as the Loader, and discards them."""
     paths = info.splits["train"].filepaths
     ranges = []
     for file, path in enumerate(paths):
         ends = np.cumsum([16 + len(payload) for payload in records.iterate(path)]).tolist()
         ranges += [(file, end - start, start) for start, end in zip([0, *ends], ends, strict=False)]
-    order = itertools.islice(_ours(workload)(info), steps)
+    order = itertools.islice(_loader(workload, info), steps)
     wanted = [ranges[label] for batch in order for label in batch["label"].tolist()]
 
     def run() -> int:
@@ -192,4 +230,6 @@ def _memory_left(size: int) -> Iterator[None]:
         balloon.stdout.readline()
         yield
         if balloon.poll() is not None or storage.room_for_files() > 2 * size:
-            raise RuntimeError("The memory could not be held, as happens where there is swap.")
+            raise RuntimeError(
+                "The page cache could not be limited. This part needs a machine without swap."
+            )

@@ -3,7 +3,10 @@
 import contextlib
 import dataclasses
 import functools
+import json
 import os
+import pathlib
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -13,23 +16,33 @@ from unittest import mock
 import numpy as np
 from absl import flags
 
-from feedline import core, tfds_source
+import feedline.hashing  # noqa: F401 - so that reports name the instruction set in use
+from feedline import core, records, tfds_source
 from feedline.tfds_source import features as f
 
-_DATA_DIR = flags.DEFINE_string("data_dir", None, "Keeps the generated data here for the next run.")
+_DATA_DIR = flags.DEFINE_string(
+    "data_dir", None, "A folder in which generated datasets are kept, and reused by later runs."
+)
 _SCALE = flags.DEFINE_float("scale", 1, "Multiplies the size of the data, for a quick run.")
 
 _SHARDS = 16
+_SAMPLE_SIZE = 20 * _SHARDS
 
 
 def scaled(size: int) -> int:
-    """Returns the number of examples that stands for `size` in this run."""
-    return max(20 * _SHARDS, int(size * _SCALE.value))
+    """Returns `size` multiplied by `--scale`."""
+    return max(_SAMPLE_SIZE, int(size * _SCALE.value))
 
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
-    """A dataset, and the batches in which it is read. `make` gives the example of a label."""
+    """A generated dataset, and the size of the batches in which it is read.
+
+    Attributes:
+        make: Takes a random generator and a label, and returns that example.
+        equal_shards: Whether one shard is generated and then copied, for examples that are slow to
+            encode. The labels then repeat.
+    """
 
     name: str
     title: str
@@ -37,11 +50,23 @@ class Workload:
     batch_size: int
     features: Mapping[str, Any]
     make: Callable[["np.random.Generator", int], dict[str, Any]]
+    equal_shards: bool = False
 
     @property
     def size(self) -> int:
         """The number of examples in this run."""
         return scaled(self.full_size)
+
+    @property
+    def description(self) -> str:
+        """The title, with the number of examples."""
+        return f"{self.size:,} of {self.title}"
+
+    def prepare_with_sample(
+        self, data_dir: str
+    ) -> tuple[tfds_source.DatasetInfo, tfds_source.DatasetInfo]:
+        """Returns the dataset to time, and a small one on which the contenders' results are compared."""
+        return self.prepare(data_dir, self.size), self.prepare(data_dir, _SAMPLE_SIZE)
 
     def prepare(self, data_dir: str, size: int) -> tfds_source.DatasetInfo:
         """Writes that many examples, unless they are there already."""
@@ -50,9 +75,28 @@ class Workload:
             return tfds_source.dataset_info(name, data_dir)
         print(f"Writing {name}", file=sys.stderr)
         features = {**self.features, "label": f.ClassLabel(num_classes=size)}
-        return tfds_source.write_dataset(
-            name, {"train": _Examples(self, size)}, features, data_dir, num_shards=_SHARDS
+        copies = _SHARDS if self.equal_shards else 1
+        examples = {"train": _Examples(self, size // copies)}
+        info = tfds_source.write_dataset(
+            name, examples, features, data_dir, num_shards=_SHARDS // copies
         )
+        return _with_copies(info, copies) if self.equal_shards else info
+
+
+def _with_copies(info: tfds_source.DatasetInfo, copies: int) -> tfds_source.DatasetInfo:
+    """Replaces a dataset's only shard with that many copies of it."""
+    (shard,) = info.splits["train"].filepaths
+    for number in range(copies):
+        shutil.copyfile(shard, shard.replace("00000-of-00001", f"{number:05}-of-{copies:05}"))
+    os.remove(shard)
+    records.write_index(info.data_dir, schemas=False)
+    path = pathlib.Path(info.data_dir, "dataset_info.json")
+    document = json.loads(path.read_text())
+    (split,) = document["splits"]
+    split["shardLengths"] *= copies
+    split["numBytes"] = str(int(split["numBytes"]) * copies)
+    path.write_text(json.dumps(document))
+    return tfds_source.DatasetInfo(info.data_dir)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +119,26 @@ def scratch() -> Iterator[str]:
         tempfile.TemporaryDirectory() as folder,
         mock.patch.dict(os.environ, FEEDLINE_CACHE_DIR=os.path.join(folder, "cache")),
     ):
-        yield _DATA_DIR.value or folder
+        data_dir = os.path.abspath(_DATA_DIR.value or folder)
+        os.makedirs(data_dir, exist_ok=True)
+        yield data_dir
+
+
+def empty_cache() -> None:
+    """Deletes the cache folder that `scratch` gave feedline."""
+    shutil.rmtree(os.environ["FEEDLINE_CACHE_DIR"], ignore_errors=True)
+
+
+def kept_folder(data_dir: str, name: str, write: Callable[[str], object]) -> str:
+    """Returns a folder in `data_dir`. If it is not there yet, `write(folder)` makes its files."""
+    folder = os.path.join(data_dir, name)
+    if not os.path.exists(folder):
+        print(f"Writing {name}", file=sys.stderr)
+        shutil.rmtree(partial := f"{folder}.partial", ignore_errors=True)
+        os.makedirs(partial)
+        write(partial)
+        os.rename(partial, folder)
+    return folder
 
 
 def _photo(rng: "np.random.Generator", side: int) -> core.Array:

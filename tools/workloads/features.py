@@ -11,12 +11,11 @@ from feedline import core, measure, preprocessing, records
 from feedline.pipeline import Loader
 from feedline.tfds_source import DatasetInfo
 from feedline.tfds_source import features as f
-from feedline.tools.workloads import datasets, peers
+from feedline.tools.workloads import cold_disk, datasets, peers
 
 _NUMBERS = [f"number_{n}" for n in range(13)]
 _STRINGS = [f"category_{n}" for n in range(26)]
 _BINS = 1_000_000
-_SAMPLE_SIZE = 320
 
 
 def _click(rng: "np.random.Generator", _: int) -> dict[str, Any]:
@@ -33,19 +32,20 @@ _CLICKS = datasets.Workload(
     4096,
     dict.fromkeys(_NUMBERS, f.Scalar("float32")) | dict.fromkeys(_STRINGS, f.Text()),
     _click,
+    equal_shards=True,
 )
 
 
-def wide_records(data_dir: str, rounds: int) -> measure.Comparison:
-    """Compares shuffled epochs of hashed batches."""
+def wide_records(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+    """Compares shuffled epochs of hashed batches, with a cold page cache and with a warm one."""
     hashed = {name: preprocessing.FeatureSpace.string_hashed(_BINS, "int") for name in _STRINGS}
     space = preprocessing.FeatureSpace(dict.fromkeys(_NUMBERS, "float") | hashed, "dict")
     parse = _hashing_parser() if measure.installed("tensorflow") else None
     return _epochs(_CLICKS, data_dir, rounds, 4, space, parse)
 
 
-def small_records(data_dir: str, rounds: int) -> measure.Comparison:
-    """Compares shuffled epochs of small records."""
+def small_records(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+    """Compares shuffled epochs of small records, with a cold page cache and with a warm one."""
     return _epochs(datasets.SMALL, data_dir, rounds, 10)
 
 
@@ -56,23 +56,25 @@ def _epochs(
     target: float,
     transform: Any = None,
     parse: Any = None,
-) -> measure.Comparison:
-    data, sample = (workload.prepare(data_dir, size) for size in (workload.size, _SAMPLE_SIZE))
+) -> Iterator[measure.Comparison | measure.Figure]:
+    data, sample = workload.prepare_with_sample(data_dir)
     schema = records.infer_schema(sample.splits["train"].filepaths)
 
-    def ours(string_objects: bool, info: DatasetInfo) -> Loader:
+    def ours(info: DatasetInfo, *, string_objects: bool = False) -> Loader:
         paths = info.splits["train"].filepaths
         source = records.ExampleSource(paths, schema, string_objects=string_objects)
         return Loader(source, workload.batch_size, shuffle=True, transform=transform)
 
+    theirs = peers.tf_data_variants(workload, parse)
+    cold = cold_disk.contenders(ours, theirs, data)
+    yield from cold_disk.compare(workload.description, cold, [data.data_dir], rounds=rounds)
+    with_objects = functools.partial(ours, string_objects=True)
     contenders = [
-        peers.contender(name, functools.partial(ours, objects), data, sample)
-        for name, objects in (("feedline", False), ("feedline, with bytes objects", True))
+        peers.contender("feedline", ours, data, sample),
+        peers.contender("feedline, with bytes objects", with_objects, data, sample),
+        *(peers.contender(*each, data, sample, target=target) for each in theirs.items()),
     ]
-    if measure.installed("tensorflow"):
-        variants = peers.tf_data_variants(workload, parse).items()
-        contenders += [peers.contender(*each, data, sample, target=target) for each in variants]
-    return measure.compare(f"{workload.size:,} of {workload.title}", contenders, rounds=rounds)
+    yield measure.compare(workload.description, contenders, rounds=rounds)
 
 
 def _hashing_parser() -> Callable[[Any], Any]:
@@ -100,7 +102,7 @@ def _words(rng: "np.random.Generator", count: int) -> core.Array:
 def _layer_against_keras(
     title: str, kind: str, options: dict[str, Any], inputs: list[Any], rounds: int, target: Any
 ) -> measure.Comparison:
-    """Each side gets the batches in its own type, made beforehand. Keras's layer is timed in a graph too."""
+    """Gives each side ready-made batches of its own type. Keras's layer is also timed in a graph."""
 
     def contender(name: str, layer: Any, convert: Any, target: Any = None) -> measure.Contender:
         converted = [*map(convert, inputs)]

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import importlib
 import itertools
 import sys
 import time
@@ -15,9 +16,10 @@ from feedline import core, measure, preprocessing
 from feedline.pipeline import Loader
 from feedline.tfds_source import DatasetInfo, DataSource, Frames, dataset_info, write_dataset
 from feedline.tfds_source import features as f
-from feedline.tools.workloads import datasets, photos, reading
+from feedline.tools.workloads import cold_disk, datasets, photos, reading
 
 _STEPS, _FRAMES = 80, 6400
+_COLD_FRAMES = 1280  # A cold turn is a whole epoch, which is slow in tf.data.
 _ROWS = 32
 _WINDOWS = {"observation": range(-1, 1), "action": range(4)}
 _SIZES = {"image": 224, "wrist_image": 128}
@@ -31,9 +33,9 @@ print(max(measure.anonymous_memory() for _ in loader))
 """
 
 
-def _prepare(data_dir: str, steps: int) -> DatasetInfo:
+def _prepare(data_dir: str, steps: int, frames: int = _FRAMES) -> DatasetInfo:
     """Writes episodes of that many steps, with two cameras, unless they are there already."""
-    count = -(-datasets.scaled(_FRAMES) // steps)
+    count = -(-datasets.scaled(frames) // steps)
     name = f"robot_{count}_{steps}"
     with contextlib.suppress(core.NotFoundError):
         return dataset_info(name, data_dir)
@@ -78,9 +80,21 @@ def loader(folder: str, *, augmented: bool, shuffle: bool = True) -> Loader:
     return Loader(frames, _ROWS, shuffle=shuffle, transform=transform)
 
 
-def _tf_data(info: DatasetInfo, *, augmented: bool, buffer: int, decode_first: bool = False) -> Any:
-    """Returns the same batches for ever, through a shuffle buffer of that many frames."""
-    tf = core.require("tensorflow", "The benchmark")
+def _tf_data(
+    info: DatasetInfo,
+    *,
+    augmented: bool,
+    buffer: int,
+    decode_first: bool,
+    epochs: int | None = None,
+) -> Any:
+    """Returns the same batches from tf.data, through a shuffle buffer of that many frames.
+
+    With `decode_first`, each image is decoded and resized once, before it is put into its two windows.
+    That halves the work, but the buffer then holds pixels and cannot be large.
+    """
+    t = importlib.import_module("feedline.tools.workloads.tf_steps")
+    tf = t.tf
     parallel = {"num_parallel_calls": core.usable_cpus(), "deterministic": buffer == 1}
     cameras = {f"observation/{camera}": size for camera, size in _SIZES.items()}
     schema = {
@@ -91,11 +105,16 @@ def _tf_data(info: DatasetInfo, *, augmented: bool, buffer: int, decode_first: b
         ]
     }
 
+    def decoded(key: str, file: Any) -> Any:
+        image = tf.io.decode_jpeg(file, 3)
+        return t.rounded_resize(image, [cameras[key]] * 2) if augmented else image
+
     def windows(record: Any) -> Any:
         parsed = tf.io.parse_single_example(record, schema)
         steps = {key.removeprefix("steps/"): leaf for key, leaf in parsed.items()}
         for key in cameras if decode_first else ():
-            steps[key] = tf.map_fn(tf.io.decode_jpeg, steps[key], fn_output_signature=tf.uint8)
+            decode = functools.partial(decoded, key)
+            steps[key] = tf.map_fn(decode, steps[key], fn_output_signature=tf.uint8)
         length = tf.shape(steps["action"])[0]
         places = {
             name: tf.clip_by_value(tf.range(length)[:, None] + [*offsets], 0, length - 1)
@@ -105,20 +124,21 @@ def _tf_data(info: DatasetInfo, *, augmented: bool, buffer: int, decode_first: b
 
     def pixels(frame: Any) -> Any:
         for key, size in cameras.items():
-            images = tf.stack([tf.io.decode_jpeg(file, 3) for file in tf.unstack(frame[key], 2)])
-            frame[key] = _tf_augmented(tf, images, size, zoom=size == 224) if augmented else images
+            if not decode_first:
+                frame[key] = tf.stack([decoded(key, file) for file in tf.unstack(frame[key], 2)])
+            if augmented:
+                frame[key] = _tf_augmented(tf, frame[key], size, zoom=size == 224)
         return frame
 
-    files = tf.data.Dataset.from_tensor_slices(info.splits["train"].filepaths).repeat()
+    files = tf.data.Dataset.from_tensor_slices(info.splits["train"].filepaths).repeat(epochs)
     frames = tf.data.TFRecordDataset(files).map(windows, **parallel).unbatch().shuffle(buffer)
-    frames = frames if decode_first else frames.map(pixels, **parallel)
+    frames = frames.map(pixels, **parallel) if augmented or not decode_first else frames
     return frames.batch(_ROWS, **parallel).prefetch(2)
 
 
 def _tf_augmented(tf: Any, images: Any, size: int, *, zoom: bool) -> Any:
     """Takes a whole window in each op, which is faster than Octo's loop over its images."""
-    resized = tf.image.resize(images, (size, size), "lanczos3", antialias=True)
-    images = tf.clip_by_value(tf.round(resized), 0, 255) * (1 / 255)
+    images = tf.image.convert_image_dtype(images, tf.float32)
     if zoom:
         ratio = tf.exp(tf.random.uniform([], np.log(0.9), np.log(1.1)))
         sides = tf.minimum(tf.sqrt(tf.random.uniform([], 0.8, 1) * tf.stack([1 / ratio, ratio])), 1)
@@ -168,6 +188,38 @@ def _reading(short: DatasetInfo, long: DatasetInfo, rounds: int) -> measure.Comp
     return measure.compare(title, contenders, unit="frames", rounds=rounds)
 
 
+def _title(*, augmented: bool) -> str:
+    return "Windows of two cameras, " + ("resized and augmented" if augmented else "decoded")
+
+
+def _tf_setups(frames: int) -> dict[str, tuple[int, bool]]:
+    """Returns each tf.data pipeline's buffer size, and whether it decodes first."""
+    setups = {
+        "tf.data, full shuffle": (datasets.scaled(frames), False),
+        "tf.data, decoding once, buffer of 1,000": (1000, True),
+    }
+    return setups if measure.installed("tensorflow") else {}
+
+
+def _cold(
+    info: DatasetInfo, rounds: int, *, augmented: bool
+) -> Iterator[measure.Comparison | measure.Figure]:
+    """Compares whole first epochs. feedline's includes the scan that finds each episode's frames."""
+
+    def count(batches: Any) -> int:
+        return sum(batch["action"].shape[0] for batch in batches)
+
+    contenders = [
+        measure.Contender("feedline", lambda: count(loader(info.data_dir, augmented=augmented)))
+    ]
+    for name, (buffer, early) in _tf_setups(_COLD_FRAMES).items():
+        epoch = _tf_data(info, augmented=augmented, buffer=buffer, decode_first=early, epochs=1)
+        contenders.append(measure.Contender(name, functools.partial(count, epoch)))
+    return cold_disk.compare(
+        _title(augmented=augmented), contenders, [info.data_dir], unit="frames", rounds=rounds
+    )
+
+
 def _batches(info: DatasetInfo, rounds: int, *, augmented: bool) -> measure.Comparison:
     count = 20 if augmented else 50
 
@@ -175,18 +227,19 @@ def _batches(info: DatasetInfo, rounds: int, *, augmented: bool) -> measure.Comp
         batch = loader(info.data_dir, augmented=False, shuffle=False).batch_at(0)
         return {name: batch[name] for name in _WINDOWS}
 
-    def peer(name: str, target: float | None, buffer: int, **options: bool) -> measure.Contender:
-        # The iterator lives on, so that filling its shuffle buffer is not timed.
-        batches = iter(_tf_data(info, augmented=augmented, buffer=buffer, **options))
+    def peer(name: str, buffer: int, decode_first: bool) -> measure.Contender:
+        dataset = functools.partial(_tf_data, info, decode_first=decode_first)
+        # One iterator serves all turns, so that filling its shuffle buffer is not timed.
+        batches = iter(dataset(augmented=augmented, buffer=buffer))
 
         def first() -> Any:
-            return next(iter(_tf_data(info, augmented=False, buffer=1, **options)))
+            return next(iter(dataset(augmented=False, buffer=1)))
 
         def drain() -> None:
             _wait_until_idle()
-            _take(batches, 5)  # What it has made while others had their turns.
+            _take(batches, 5)  # These were made ahead during the others' turns.
 
-        run = functools.partial(_take, batches, count)
+        run, target = functools.partial(_take, batches, count), None if decode_first else 3
         return measure.Contender(name, run, None if augmented else first, target, prepare=drain)
 
     batches = loader(info.data_dir, augmented=augmented)
@@ -203,21 +256,18 @@ def _batches(info: DatasetInfo, rounds: int, *, augmented: bool) -> measure.Comp
         files = np.concatenate([seen[camera] for camera in _SIZES], axis=1)
         bound = reading.bare_codec(files.ravel(), len(files))
         contenders.append(dataclasses.replace(bound, prepare=_wait_until_idle))
-    if measure.installed("tensorflow"):
-        contenders.append(peer("tf.data, full shuffle", 3, buffer=datasets.scaled(_FRAMES)))
-        if not augmented:
-            name = "tf.data, decoding each image once, buffer of 1,000"
-            contenders.append(peer(name, None, buffer=1000, decode_first=True))
-    title = "Windows of two cameras, " + ("resized and augmented" if augmented else "decoded")
-    return measure.compare(title, contenders, unit="frames", rounds=rounds)
+    contenders += [peer(name, *setup) for name, setup in _tf_setups(_FRAMES).items()]
+    return measure.compare(_title(augmented=augmented), contenders, unit="frames", rounds=rounds)
 
 
 def measure_all(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
     """Yields every result."""
     short, long = (_prepare(data_dir, steps) for steps in (_STEPS, 10 * _STEPS))
-    yield _reading(short, long, rounds)
+    for augmented in (False, True):
+        yield from _cold(_prepare(data_dir, _STEPS, _COLD_FRAMES), rounds, augmented=augmented)
     for augmented in (False, True):
         yield _batches(short, rounds, augmented=augmented)
+    yield _reading(short, long, rounds)
     for augmented in (False, True):
         peak = int(measure.run_python(_MEMORY.format(folder=short.data_dir, augmented=augmented)))
         title = f"Anonymous memory, {'augmented' if augmented else 'decoded'} frames"

@@ -18,7 +18,7 @@ import numpy as np
 from feedline import core, measure, wavenet_input
 from feedline.tools.workloads import datasets
 
-_ROWS = 4400  # A quarter of Kepler's.
+_ROWS = 4400  # The rows in one Kepler quarter.
 _CSV_FILES, _FITS_STARS, _QUARTERS = 200, 40, 4
 
 _ZTF = (
@@ -113,7 +113,7 @@ def _csv_folder(folder: str, lines: Callable[[int], Iterator[str]], files: int) 
     os.makedirs(folder)
     texts = ["".join(lines(star)) for star in range(10)]
     for star in range(files):
-        # Stars that the rows name must differ from file to file.
+        # The ids in the rows must differ from file to file.
         text = texts[star % 10]
         if lines is _wide:
             text = text.replace("\n", f"\n{star + 1}000").removesuffix(f"{star + 1}000")

@@ -10,7 +10,7 @@ from feedline import core, measure, records
 from feedline.pipeline import Loader, Mixture
 from feedline.tfds_source import DataSource
 from feedline.tools.workloads import datasets
-from feedline.tools.workloads.cold_disk import count_rows
+from feedline.tools.workloads.peers import count_rows
 
 _SOURCES = 100
 

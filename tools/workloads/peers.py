@@ -1,14 +1,13 @@
-"""What people read these datasets with today. Each pipeline gives one epoch of batches."""
+"""tf.data pipelines for the generated datasets, and the check that they give feedline's results."""
 
 import importlib
 import itertools
-import os
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline import core, measure, records
+from feedline import core, measure
 from feedline.core import batches, nest
 from feedline.tfds_source import DatasetInfo
 from feedline.tools.workloads import datasets, original
@@ -21,13 +20,15 @@ _READ_BUFFER = 256 << 10
 
 
 def tf_data_variants(workload: Workload, parser: Any = None) -> dict[str, Pipeline]:
-    """Returns the fastest tf.data pipelines found. They make no ids, which is to their advantage.
+    """Returns the fastest tf.data pipelines found, by name, or none if TensorFlow is not installed.
 
-    They also shuffle far less well: the files, and at most a buffer of a few megabytes. `parser`
-    takes a batch of records, in place of the workload's usual one.
+    They do less than feedline: they make no ids, and they shuffle only the files and at most a buffer
+    of a few megabytes. `parser` parses a batch of records, in place of the workload's usual parser.
     """
+    if not measure.installed("tensorflow"):
+        return {}
     tf = importlib.import_module("tensorflow")
-    auto, rows, parse = tf.data.AUTOTUNE, workload.batch_size, parser or _parser(tf, workload)
+    auto, rows, parse = tf.data.AUTOTUNE, workload.batch_size, parser or batch_parser(workload)
 
     def files(info: DatasetInfo) -> Any:
         paths = info.splits["train"].filepaths
@@ -57,7 +58,9 @@ def tf_data_variants(workload: Workload, parser: Any = None) -> dict[str, Pipeli
     }
 
 
-def _parser(tf: Any, workload: Workload) -> Callable[[Any], Any]:
+def batch_parser(workload: Workload) -> Callable[[Any], Any]:
+    """Returns a function that parses a batch of serialized records with TensorFlow's ops."""
+    tf = importlib.import_module("tensorflow")
     fixed, text = tf.io.FixedLenFeature, tf.io.FixedLenFeature((), tf.string)
     schema = {"label": fixed((), tf.int64)}
     if workload is datasets.EPISODES:
@@ -83,63 +86,54 @@ def _parser(tf: Any, workload: Workload) -> Callable[[Any], Any]:
     return parse
 
 
-def decode_then_batch(info: DatasetInfo) -> Any:
-    """The usual tf.data pipeline for images, which decodes single ones in parallel."""
+def encoded_images(paths: list[str], *, shuffle: bool) -> Any:
+    """Returns a tf.data dataset of examples with an encoded `image` and a `label`, parsed in batches."""
     tf = importlib.import_module("tensorflow")
     schema = {
         "image": tf.io.FixedLenFeature((), tf.string),
         "label": tf.io.FixedLenFeature((), tf.int64),
     }
+    payloads = tf.data.TFRecordDataset(paths, buffer_size=_READ_BUFFER)
+    batched = (payloads.shuffle(256) if shuffle else payloads).batch(32)
+    return batched.map(lambda batch: tf.io.parse_example(batch, schema)).unbatch()
 
-    def decode(payload: Any) -> Any:
-        example = tf.io.parse_single_example(payload, schema)
+
+def decode_then_batch(info: DatasetInfo) -> Any:
+    """The usual tf.data pipeline for images, which decodes single ones in parallel."""
+    tf = importlib.import_module("tensorflow")
+
+    def decode(example: Any) -> Any:
         return {**example, "image": tf.io.decode_jpeg(example["image"], 3)}
 
-    payloads = tf.data.TFRecordDataset(info.splits["train"].filepaths, buffer_size=_READ_BUFFER)
-    images = payloads.shuffle(256).map(decode, tf.data.AUTOTUNE, deterministic=False)
+    examples = encoded_images(info.splits["train"].filepaths, shuffle=True)
+    images = examples.map(decode, tf.data.AUTOTUNE, deterministic=False)
     return images.batch(datasets.PHOTOS.batch_size).prefetch(tf.data.AUTOTUNE)
 
 
 def big_vision(info: DatasetInfo) -> Any:
-    """The original's dataset of small records, shuffled, batched and prefetched."""
+    """big_vision's dataset of small records, shuffled, batched and prefetched."""
     examples = original.dataset(info.data_dir, "train", shuffle_files=True)
     return examples.shuffle(10_000).batch(datasets.SMALL.batch_size).prefetch(2)
 
 
-def grain(info: DatasetInfo) -> Any:
-    """Grain on an ArrayRecord copy of the small records, with TFDS's decoder as its users have."""
-    library = importlib.import_module("grain")
-    path = os.path.join(info.data_dir, "copy.array_record")
-    if not os.path.exists(path):
-        module = importlib.import_module("array_record.python.array_record_module")
-        writer = module.ArrayRecordWriter(f"{path}.tmp", "group_size:1,uncompressed")
-        for payload in records.iterate(info.splits["train"].filepaths):
-            writer.write(payload)
-        writer.close()
-        os.rename(f"{path}.tmp", path)
-    features = original.offline_tfds().builder_from_directory(info.data_dir).info.features
-    payloads = library.MapDataset.source(library.sources.ArrayRecordDataSource(path)).shuffle(0)
-    batched = payloads.map(features.deserialize_example_np).batch(datasets.SMALL.batch_size)
-    # Its threads only contend for the GIL here.
-    return batched.to_iter_dataset(library.ReadOptions(num_threads=0, prefetch_buffer_size=0))
+def count_rows(epoch: Iterable[Any], most_batches: int | None = None) -> int:
+    """Consumes batches, and returns their number of rows."""
+    return sum(batch["label"].shape[0] for batch in itertools.islice(epoch, most_batches))
 
 
 def contender(
     name: str,
     pipeline: Pipeline,
     data: DatasetInfo,
-    sample: DatasetInfo,
+    sample: DatasetInfo | None = None,
     *,
     target: float | None = None,
     most_batches: int | None = None,
 ) -> measure.Contender:
-    """Times an epoch of `data`, or its start if it is slow, and compares all of `sample`."""
+    """Times an epoch of `data`, or its first `most_batches`. Its output is an epoch of `sample`."""
     epoch = pipeline(data)
-
-    def run() -> int:
-        return sum(batch["label"].shape[0] for batch in itertools.islice(epoch, most_batches))
-
-    return measure.Contender(name, run, lambda: _sorted_columns(pipeline(sample)), target)
+    output = None if sample is None else lambda: _sorted_columns(pipeline(sample))
+    return measure.Contender(name, lambda: count_rows(epoch, most_batches), output, target)
 
 
 def _sorted_columns(epoch: Iterable[Any]) -> dict[str, core.Array]:

@@ -1,25 +1,20 @@
 """The measurements that the benchmarks of `records` and `tfds_source` have in common."""
 
 import concurrent.futures
+import contextlib
 import os
-import shutil
 import statistics
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from feedline import core, measure, records
 from feedline.pipeline import Loader
 from feedline.tfds_source import DatasetInfo
-from feedline.tools.workloads import datasets, peers
+from feedline.tools.workloads import cold_disk, datasets, grain_peers, peers
 from feedline.tools.workloads.datasets import Workload
 
 OpenSource = Callable[[DatasetInfo], core.Source]
 
-_SAMPLE_SIZE = 320
-_SLOW_PEER_BATCHES = 400
-
 _MEMORY = """
-
 from feedline import measure, pipeline, records, tfds_source
 source = {source}
 loader = pipeline.Loader(source, 256, shuffle=True)
@@ -29,39 +24,58 @@ for epoch in range({epochs}):
 _IMPORT = "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
 
 
+def _shuffled(
+    workload: Workload, open_source: OpenSource, threads: int | None = None
+) -> peers.Pipeline:
+    return lambda info: Loader(
+        open_source(info), workload.batch_size, shuffle=True, threads=threads
+    )
+
+
 def epoch(
-    workload: Workload, open_source: OpenSource, data_dir: str, rounds: int, target: float
+    workload: Workload,
+    open_source: OpenSource,
+    data_dir: str,
+    rounds: int,
+    target: float,
+    *,
+    tfds_peers: bool = False,
 ) -> measure.Comparison:
-    """Compares shuffled epochs, with checksums on. `target` holds against every tf.data pipeline."""
-    data, sample = (workload.prepare(data_dir, size) for size in (workload.size, _SAMPLE_SIZE))
+    """Compares shuffled epochs, with checksums on and a warm page cache.
 
-    def ours(threads: int | None) -> peers.Pipeline:
-        return lambda info: Loader(
-            open_source(info), workload.batch_size, shuffle=True, threads=threads
-        )
-
+    `target` applies to every tf.data pipeline. `tfds_peers` adds big_vision's pipeline and Grain, which
+    are written for the small records.
+    """
+    data, sample = workload.prepare_with_sample(data_dir)
     contenders = [
-        peers.contender("feedline", ours(None), data, sample),
-        peers.contender("feedline, threads=0", ours(0), data, sample),
+        peers.contender("feedline", _shuffled(workload, open_source), data, sample),
+        peers.contender("feedline, threads=0", _shuffled(workload, open_source, 0), data, sample),
     ]
+    variants = peers.tf_data_variants(workload)
     if workload is datasets.PHOTOS:
         source = records.ExampleSource(data.splits["train"].filepaths)
         contenders.append(bare_codec(source.read(range(len(source)))["image"], len(source)))
-    if measure.installed("tensorflow"):
-        variants = peers.tf_data_variants(workload)
-        if workload is datasets.PHOTOS:
-            variants["tf.data, decode then batch"] = peers.decode_then_batch
-        contenders += [
-            peers.contender(n, p, data, sample, target=target) for n, p in variants.items()
-        ]
-    if workload is datasets.SMALL and measure.installed("tensorflow", "tensorflow_datasets"):
-        slow: dict[str, Any] = {"data": data, "sample": sample, "most_batches": _SLOW_PEER_BATCHES}
+        variants |= {"tf.data, decode then batch": peers.decode_then_batch} if variants else {}
+    contenders += [peers.contender(*each, data, sample, target=target) for each in variants.items()]
+    if tfds_peers and measure.installed("tensorflow", "tensorflow_datasets"):
+        name = "big_vision on TFDS"
         contenders.append(
-            peers.contender("big_vision on TFDS", peers.big_vision, **slow, target=40)
+            peers.contender(name, peers.big_vision, data, sample, target=40, most_batches=200)
         )
-        if measure.installed("grain"):
-            contenders.append(peers.contender("Grain on ArrayRecord", peers.grain, **slow))
-    return measure.compare(f"{workload.size:,} of {workload.title}", contenders, rounds=rounds)
+    with contextlib.ExitStack() as stack:
+        if tfds_peers and measure.installed("tensorflow", "tensorflow_datasets", "grain"):
+            contenders += grain_peers.small_records(stack, data, sample)
+        return measure.compare(workload.description, contenders, rounds=rounds)
+
+
+def cold_epoch(
+    workload: Workload, open_source: OpenSource, data_dir: str, rounds: int
+) -> Iterator[measure.Comparison | measure.Figure]:
+    """Compares the first shuffled epoch with tf.data's, with a cold page cache."""
+    data = workload.prepare(data_dir, workload.size)
+    ours, theirs = _shuffled(workload, open_source), peers.tf_data_variants(workload)
+    contenders = cold_disk.contenders(ours, theirs, data)
+    return cold_disk.compare(workload.description, contenders, [data.data_dir], rounds=rounds)
 
 
 def bare_codec(files: core.Array, examples: int) -> measure.Contender:
@@ -92,12 +106,10 @@ def first_batch(
         next(iter(Loader(open_source(data), datasets.SMALL.batch_size, shuffle=True)))
         return 1
 
-    def forget() -> None:
-        shutil.rmtree(os.environ["FEEDLINE_CACHE_DIR"], ignore_errors=True)
-
     os.rename(index, f"{index}.tmp")
     try:
-        cold = measure.compare("", [measure.Contender("", start, prepare=forget)], rounds=rounds)
+        contender = measure.Contender("", start, prepare=datasets.empty_cache)
+        cold = measure.compare("", [contender], rounds=rounds)
     finally:
         os.rename(f"{index}.tmp", index)
     seconds = 1 / cold.timings[0].rate
@@ -113,13 +125,13 @@ def import_time(module: str, rounds: int) -> measure.Figure:
     def seconds(name: str) -> float:
         return float(measure.run_python(_IMPORT.format(name)))
 
-    seconds(module)  # It compiles the byte code.
+    seconds(module)  # The first import compiles the byte code.
     ratio = statistics.median(seconds(module) / seconds("numpy") for _ in range(3 * rounds))
     return measure.Figure(f"import {module}, against import numpy", ratio, "x", limit=2)
 
 
 def memory(source: str) -> Iterator[measure.Figure]:
-    """Watches 20 shuffled epochs of the source that this expression makes, in a fresh process."""
+    """Measures memory over 20 shuffled epochs in a new process. `source` is a Python expression."""
     printed = measure.run_python(_MEMORY.format(source=source, epochs=20))
     peaks = [int(line) / 1e6 for line in printed.split()]
     yield measure.Figure("Anonymous memory, at its highest", max(peaks), "MB", limit=200)

@@ -1,9 +1,10 @@
 """Packed tokens beside Grain's packers, and materialized images beside tf.data's cache."""
 
+import contextlib
+import dataclasses
 import importlib
 import json
 import os
-import shutil
 import statistics
 import threading
 import time
@@ -15,11 +16,12 @@ import numpy as np
 from feedline import core, measure
 from feedline.pipeline import Loader, Packed, materialize
 from feedline.tfds_source import DataSource
-from feedline.tools.workloads import datasets
+from feedline.tools.workloads import datasets, grain_peers, peers
 
 _LENGTH = 2048
 _ROWS = 32
 _GRAIN_BINS = 128  # With fewer, its rows are less than 98% full.
+_GRAIN_BATCHES = 120
 _DOCUMENTS = 100_000
 _MANY_DOCUMENTS = 10_000_000
 
@@ -47,33 +49,56 @@ def _stored(count: int, median: int, data_dir: str) -> Any:
     return materialize(_Documents(count, median), path=os.path.join(data_dir, "tokens"), version=1)
 
 
-def _tokens(
-    name: str, epoch: Callable[[], Iterable[Any]], target: float | None = None
-) -> measure.Contender:
-    """Its result is how often each token occurs."""
-
-    def counts() -> Any:
-        return sum(np.bincount(batch["tokens"].ravel(), minlength=32_000)[1:] for batch in epoch())
-
-    total = int(counts().sum())
-    return measure.Contender(name, lambda: total + 0 * sum(1 for _ in epoch()), counts, target)
+def _histogram(batches: Iterable[Any]) -> Any:
+    """Returns how often each token occurs, without the padding."""
+    return sum(np.bincount(batch["tokens"].ravel(), minlength=32_000)[1:] for batch in batches)
 
 
-def _grain_packers(documents: Any) -> Iterator[tuple[str, Callable[[], Iterable[Any]]]]:
-    """They get the documents in memory, and already cut into pieces that fit."""
+def _tokens(name: str, epoch: Callable[[], Iterable[Any]]) -> measure.Contender:
+    counts = _histogram(epoch())
+    total = int(counts.sum())
+
+    def run() -> int:
+        for _ in epoch():
+            pass
+        return total
+
+    return measure.Contender(name, run, lambda: counts)
+
+
+def _grain_packers(
+    stack: contextlib.ExitStack, documents: Any
+) -> Iterator[tuple[list[measure.Contender], measure.Figure]]:
+    """Yields each packer's set-ups and its padding. Grain gets the documents in memory, cut to fit."""
     grain = importlib.import_module("grain")
     rows = documents.read(range(len(documents)))["tokens"]
     pieces = [{"tokens": row[n : n + _LENGTH]} for row in rows for n in range(0, len(row), _LENGTH)]
-    reading = grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)
-    shuffled = grain.MapDataset.source(pieces).shuffle(0).to_iter_dataset(reading)
-    options = {"length_struct": {"tokens": _LENGTH}}
-    bins = {**options, "num_packing_bins": _GRAIN_BINS}
-    first_fit = grain.experimental.FirstFitPackIterDataset(shuffled, **bins).batch(_ROWS)
-    best_fit = grain.experimental.BestFitPackIterDataset(shuffled, **bins).batch(_ROWS)
-    split = grain.experimental.ConcatThenSplitIterDataset(shuffled, **options).batch(_ROWS)
-    yield "Grain, first fit", lambda: first_fit
-    yield "Grain, best fit", lambda: best_fit
-    yield "Grain, concatenate and split", lambda: split
+    shuffled = grain.MapDataset.source(pieces).shuffle(0)
+    bins = {"num_packing_bins": _GRAIN_BINS}
+    for name, packer, options in [
+        ("Grain, first fit", grain.experimental.FirstFitPackIterDataset, bins),
+        ("Grain, best fit", grain.experimental.BestFitPackIterDataset, bins),
+        ("Grain, concatenate and split", grain.experimental.ConcatThenSplitIterDataset, {}),
+    ]:
+        epoch, endless = (
+            packer(
+                grain_peers.sequential(each), length_struct={"tokens": _LENGTH}, **options
+            ).batch(_ROWS)
+            for each in (shuffled, shuffled.repeat())
+        )
+        batches = [{"tokens": batch["tokens"]} for batch in epoch]
+        counts = _histogram(batches)
+        padding = 100 - 100 * counts.sum() / sum(batch["tokens"].size for batch in batches)
+        alone, in_workers = grain_peers.contenders(
+            stack,
+            name,
+            endless,
+            _GRAIN_BATCHES,
+            lambda batch: int(np.count_nonzero(batch["tokens"])),
+            target=10,
+        )
+        setups = [dataclasses.replace(alone, output=counts.copy), in_workers]
+        yield setups, measure.Figure(f"Padding: {name}", float(padding), "%")
 
 
 def packing(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
@@ -82,7 +107,7 @@ def packing(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure
     fit, split = (Packed(documents, _LENGTH, mode=mode) for mode in ("fit", "split"))
 
     def planned_anew() -> Loader:
-        _forget()
+        datasets.empty_cache()
         return Loader(Packed(documents, _LENGTH), _ROWS, shuffle=True)
 
     contenders = [
@@ -92,12 +117,14 @@ def packing(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure
         _tokens("feedline, with the planning", planned_anew),
     ]
     padding = [measure.Figure("Padding: feedline", 100 * (1 - fit.fill), "%", limit=1)]
-    for name, epoch in _grain_packers(documents) if measure.installed("grain") else ():
-        contenders.append(_tokens(name, epoch, target=10))
-        real = np.concatenate([batch["tokens"].ravel() > 0 for batch in epoch()])
-        padding.append(measure.Figure(f"Padding: {name}", 100 * (1 - real.mean()), "%"))
     title = f"{len(documents):,} documents in rows of {_LENGTH:,}"
-    yield measure.compare(title, contenders, unit="tokens", rounds=rounds)
+    with contextlib.ExitStack() as stack:
+        for theirs, figure in (
+            _grain_packers(stack, documents) if measure.installed("grain") else ()
+        ):
+            contenders += theirs
+            padding.append(figure)
+        yield measure.compare(title, contenders, unit="tokens", rounds=rounds)
     yield from padding
 
 
@@ -130,20 +157,17 @@ def cached_images(data_dir: str, rounds: int) -> measure.Comparison:
     ]
     if measure.installed("tensorflow"):
         tf = importlib.import_module("tensorflow")
-        schema = {
-            "image": tf.io.FixedLenFeature((), tf.string),
-            "label": tf.io.FixedLenFeature((), tf.int64),
-        }
 
-        def decode(payload: Any) -> Any:
-            example = tf.io.parse_single_example(payload, schema)
+        def decode(example: Any) -> Any:
             return {
                 **example,
                 "image": tf.ensure_shape(tf.io.decode_png(example["image"]), (28, 28, 1)),
             }
 
         auto = tf.data.AUTOTUNE
-        decoded = tf.data.TFRecordDataset(info.splits["train"].filepaths).map(decode, auto)
+        decoded = peers.encoded_images(info.splits["train"].filepaths, shuffle=False).map(
+            decode, auto
+        )
         variants = {
             "tf.data, cache and shuffle": decoded.cache().shuffle(len(source)).batch(rows),
             "tf.data, cache with no shuffle": decoded.cache().batch(rows),
@@ -165,7 +189,7 @@ def many_documents(data_dir: str, rounds: int) -> Iterator[measure.Figure]:
         return json.loads(measure.run_python(code))
 
     def first_run(count: int) -> Any:
-        _forget()
+        datasets.empty_cache()
         return run(count)
 
     many = datasets.scaled(_MANY_DOCUMENTS)
@@ -182,7 +206,7 @@ def many_documents(data_dir: str, rounds: int) -> Iterator[measure.Figure]:
 
 
 def first_batch(count: int, data_dir: str, started: float) -> None:
-    """Prints what this process takes to get a batch of packed rows."""
+    """Prints the time and memory that this process needs for its first batch of packed rows."""
     peak = [0]
 
     def watch() -> None:
@@ -197,7 +221,3 @@ def first_batch(count: int, data_dir: str, started: float) -> None:
     planning = time.time() - opened
     next(iter(Loader(packed, _ROWS, shuffle=True)))
     print(json.dumps({"planning": planning, "start": time.time() - started, "memory": peak[0]}))
-
-
-def _forget() -> None:
-    shutil.rmtree(os.environ["FEEDLINE_CACHE_DIR"], ignore_errors=True)

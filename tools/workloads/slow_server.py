@@ -13,8 +13,9 @@ from unittest import mock
 from feedline import measure
 from feedline.pipeline import Loader
 from feedline.tfds_source import DataSource
-from feedline.tools.workloads.cold_disk import count_rows, new_host
+from feedline.tools.workloads.cold_disk import evict
 from feedline.tools.workloads.datasets import HUNDRED_KB, Workload
+from feedline.tools.workloads.peers import count_rows
 
 _DELAY_SECONDS = 0.03
 _STEPS = 150
@@ -60,7 +61,7 @@ def full_shuffle(
 ) -> Iterator[measure.Comparison | measure.Figure]:
     """Measures a job that resumes on a new host, whose cache is far smaller than the data.
 
-    tf.data is absent, since it reads no web server.
+    There is no peer, because tf.data cannot read from a web server.
     """
     info = workload.prepare(data_dir, workload.size)
     steps = min(_STEPS, workload.size // workload.batch_size // 2)
@@ -87,7 +88,7 @@ def full_shuffle(
             return rows
 
         title = f"Fully shuffled from a server that waits 30 ms, {workload.title}"
-        ours = measure.Contender("feedline", run, prepare=lambda: new_host(info))
+        ours = measure.Contender("feedline", run, prepare=lambda: evict(info.data_dir))
         found = measure.compare(title, [ours], rounds=rounds)
     yield found
     limit = 1 if workload is HUNDRED_KB else None

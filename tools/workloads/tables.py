@@ -1,22 +1,28 @@
-"""Shuffled batches from Parquet, against Hugging Face `datasets`."""
+"""Shuffled batches from Parquet, against Hugging Face `datasets` and PyArrow."""
 
-import itertools
+import functools
 import os
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from feedline import core, measure
 from feedline.adapters import TableSource
 from feedline.pipeline import Loader
-from feedline.tools.workloads import datasets
+from feedline.tools.workloads import cold_disk, datasets, peers
+
+Epochs: TypeAlias = Callable[[], Iterable[Any]]
 
 _ROWS, _BATCH = 500_000, 256
+_PYARROW = "PyArrow, take for each batch"
+_SAMPLE_ROWS = 1000
+_BLOCK = 100 * _BATCH
+_INDEXED_BATCHES = 25  # Whole epochs would take minutes.
 _NUMBERS = [f"x{n}" for n in range(13)]
 
-# A thread watches the conversion and an epoch. Arrow is imported first, so that it counts in both runs.
+# Measures the conversion and an epoch. Arrow is imported first, so that it counts in both runs.
 _MEMORY = """
 import threading, time, pyarrow.parquet
 from feedline import adapters, measure, pipeline
@@ -32,12 +38,12 @@ print(max(peaks))
 """
 
 
-def _write(folder: str, rows: int) -> str:
+def _write(rows: int, folder: str) -> None:
     """Writes a label, 13 floats, a short text and a list of tokens, in row groups of 100,000."""
     arrow, parquet = (
         core.require(name, "The benchmark") for name in ("pyarrow", "pyarrow.parquet")
     )
-    path, rng = os.path.join(folder, f"table_{rows}.parquet"), np.random.default_rng(0)
+    path, rng = os.path.join(folder, "table.parquet"), np.random.default_rng(0)
 
     def group(ids: core.Array) -> Any:
         splits = np.r_[0, np.cumsum(rng.integers(1, 32, len(ids)))]
@@ -50,71 +56,130 @@ def _write(folder: str, rows: int) -> str:
     with parquet.ParquetWriter(path, group(np.arange(1)).schema) as writer:
         for start in range(0, rows, 100_000):
             writer.write(group(np.arange(start, min(start + 100_000, rows))))
-    return path
 
 
-def _hugging_face(path: str, cache: str) -> dict[str, Callable[[], Iterator[Any]]]:
-    """Returns each of its ways to a shuffled epoch."""
+def _prepare(data_dir: str, rows: int) -> str:
+    folder = datasets.kept_folder(data_dir, f"table_{rows}", functools.partial(_write, rows))
+    return os.path.join(folder, "table.parquet")
+
+
+def _as_numpy(table: Any) -> dict[str, Any]:
+    """Takes lists as values and offsets, as feedline does, and makes no array for each row."""
+    found = {
+        name: column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    }
+    tokens = found.pop("tokens")
+    arrays = {name: column.to_numpy(zero_copy_only=False) for name, column in found.items()}
+    return arrays | {"tokens": (tokens.values.to_numpy(), tokens.offsets.to_numpy())}
+
+
+def _in_batches(tables: Iterable[Any]) -> Iterator[dict[str, Any]]:
+    """Converts each large Arrow table to NumPy once, and yields views of it."""
+    for block in map(_as_numpy, tables):
+        values, offsets = block.pop("tokens")
+        for start in range(0, len(block["label"]), _BATCH):
+            splits = offsets[start : start + _BATCH + 1]
+            batch = {name: column[start : start + _BATCH] for name, column in block.items()}
+            yield batch | {"tokens": (values[splits[0] : splits[-1]], splits - splits[0])}
+
+
+def _shuffled_indices(rows: int) -> list[core.Array]:
+    return np.split(np.random.default_rng().permutation(rows), range(_BATCH, rows, _BATCH))
+
+
+def _read(path: str) -> Any:
+    return core.require("pyarrow.parquet", "The benchmark").read_table(path)
+
+
+def _taken(table: Any) -> Iterator[dict[str, Any]]:
+    return (_as_numpy(table.take(indices)) for indices in _shuffled_indices(len(table)))
+
+
+def _hugging_face(table: Any) -> Any:
+    """Wraps a table in memory, which is faster than `from_parquet`: nothing is written or hashed."""
     os.environ["HF_HUB_OFFLINE"] = "1"
-    module = core.require("datasets", "The benchmark")
-    module.disable_progress_bars()
-    data = module.Dataset.from_parquet(path, cache_dir=cache, keep_in_memory=True)
-    rng = np.random.default_rng(0)
+    return core.require("datasets", "The benchmark").Dataset(table, fingerprint="table")
 
-    def as_numpy(table: Any) -> Any:
-        """Takes lists as values and offsets, as feedline does, and makes no array for each row."""
-        found = {name: table[name].combine_chunks() for name in table.column_names}
-        tokens = found.pop("tokens")
-        arrays = {name: column.to_numpy(zero_copy_only=False) for name, column in found.items()}
-        return arrays | {"tokens": (tokens.flatten().to_numpy(), tokens.offsets.to_numpy())}
 
-    def indexed(form: str) -> Iterator[Any]:
-        formatted, order = data.with_format(form), rng.permutation(len(data))
-        batches = (formatted[order[n : n + _BATCH].tolist()] for n in range(0, len(data), _BATCH))
-        return map(as_numpy, batches) if form == "arrow" else batches
+def _shuffled(data: Any, buffer: int) -> Any:
+    return data.to_iterable_dataset().with_format("arrow").shuffle(seed=0, buffer_size=buffer)
 
-    def buffered() -> Iterator[Any]:
-        stream = data.to_iterable_dataset(num_shards=64).with_format("arrow")
-        return map(as_numpy, stream.shuffle(seed=0, buffer_size=10_000).iter(_BATCH))
+
+def _in_blocks(load: Callable[[], Any]) -> dict[str, Epochs]:
+    """Returns the fastest set-ups of `datasets`, which take many batches from it in each call."""
+
+    def epoch(buffer: int) -> Iterator[Any]:
+        return _in_batches(_shuffled(load(), buffer).iter(_BLOCK))
 
     return {
-        "datasets, indexed, NumPy format": lambda: indexed("numpy"),
-        "datasets, indexed, Arrow format": lambda: indexed("arrow"),
-        "datasets, a shuffle buffer of 10,000": buffered,
+        "datasets, buffer of 100,000, read in blocks": lambda: epoch(100_000),
+        "datasets, full shuffle, read in blocks": lambda: epoch(datasets.scaled(_ROWS)),
     }
 
 
-def measure_all(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def _warm_epochs(path: str) -> dict[str, Epochs]:
+    """Returns each way to a shuffled epoch. The peers hold the table in memory."""
+    loader, table = Loader(TableSource(path), _BATCH, shuffle=True), _read(path).combine_chunks()
+    epochs: dict[str, Epochs] = {
+        "feedline": lambda: loader,
+        _PYARROW: lambda: _taken(table),
+    }
+    if not measure.installed("datasets"):
+        return epochs
+    data = _hugging_face(table)
+
+    def indexed(form: str) -> Iterator[Any]:
+        formatted = data.with_format(form)
+        batches = (formatted[indices.tolist()] for indices in _shuffled_indices(len(table)))
+        return map(_as_numpy, batches) if form == "arrow" else batches
+
+    return epochs | {
+        "datasets, indexed, NumPy format": lambda: indexed("numpy"),
+        "datasets, indexed, Arrow format": lambda: indexed("arrow"),
+        "datasets, buffer of 10,000": lambda: map(_as_numpy, _shuffled(data, 10_000).iter(_BATCH)),
+        **_in_blocks(lambda: data),
+    }
+
+
+def _cold_epochs(path: str) -> dict[str, Epochs]:
+    """In each turn feedline converts the table on disk, and the peers load it into memory."""
+    ours = {"feedline": lambda: Loader(TableSource(path), _BATCH, shuffle=True)}
+    theirs = _in_blocks(lambda: _hugging_face(_read(path))) if measure.installed("datasets") else {}
+    return {**ours, _PYARROW: lambda: _taken(_read(path).combine_chunks()), **theirs}
+
+
+def _contender(name: str, epochs: Epochs, sample: Epochs | None = None) -> measure.Contender:
+    most = _INDEXED_BATCHES if "indexed" in name else None
+
+    def output() -> dict[str, core.Array]:
+        batches = [*sample()] if sample else []
+        found = {key: np.concatenate([each[key] for each in batches]) for key in ("label", "x0")}
+        return {key: values[np.argsort(found["label"])] for key, values in found.items()}
+
+    return measure.Contender(name, lambda: peers.count_rows(epochs(), most), sample and output)
+
+
+def measure_all(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
     """Yields every result."""
-    with datasets.scratch() as folder:
-        rows = datasets.scaled(_ROWS)
-        path, large = _write(folder, rows), _write(folder, 10 * rows)
-        small_peak, large_peak = (
-            int(measure.run_python(_MEMORY.format(path=p))) for p in (path, large)
-        )
-        os.utime(path)
-        started = time.perf_counter()
-        loader = Loader(TableSource(path), _BATCH, shuffle=True)
-        converting = time.perf_counter() - started
+    rows = datasets.scaled(_ROWS)
+    path, large, small = (_prepare(data_dir, size) for size in (rows, 10 * rows, _SAMPLE_ROWS))
+    title = f"{rows:,} shuffled rows of Parquet"
+    cold = [_contender(*each) for each in _cold_epochs(path).items()]
+    yield from cold_disk.compare(title, cold, [os.path.dirname(path)], unit="rows", rounds=rounds)
 
-        def contender(name: str, batches: Callable[[], Any], most: int | None, **more: Any) -> Any:
-            def run() -> int:
-                return sum(len(batch["label"]) for batch in itertools.islice(batches(), most))
+    datasets.empty_cache()
+    cold_disk.read_through(path)
+    started = time.perf_counter()
+    TableSource(path)
+    yield measure.Figure("Converting them, once", time.perf_counter() - started, "s")
+    samples = _warm_epochs(small)
+    warm = [_contender(name, each, samples[name]) for name, each in _warm_epochs(path).items()]
+    yield measure.compare(title, warm, unit="rows", rounds=rounds)
 
-            def labels() -> Any:
-                return np.sort(np.concatenate([batch["label"] for batch in batches()]))
-
-            return measure.Contender(name, run, labels, **more)
-
-        contenders = [contender("feedline", lambda: loader, None)]
-        if measure.installed("datasets"):
-            ways = _hugging_face(path, os.path.join(folder, "hugging_face"))
-            contenders += [contender(name, way, 400, target=10) for name, way in ways.items()]
-        yield measure.compare(
-            f"{rows:,} shuffled rows of Parquet", contenders, unit="rows", rounds=rounds
-        )
-        yield measure.Figure("Converting them, once", converting, "s")
-        yield measure.Figure("Anonymous memory, at its highest", small_peak / 1e6, "MB")
-        yield measure.Figure(
-            "  with ten times the rows", large_peak / 1e6, "MB", round(1.2 * small_peak / 1e6)
-        )
+    datasets.empty_cache()
+    peak, large_peak = (
+        int(measure.run_python(_MEMORY.format(path=p))) / 1e6 for p in (path, large)
+    )
+    yield measure.Figure("Anonymous memory, at its highest", peak, "MB")
+    yield measure.Figure("  with ten times the rows", large_peak, "MB", round(1.2 * peak))

@@ -1,9 +1,11 @@
-"""What people preprocess images with today, each tuned as its best user would. All give float32 batches."""
+"""Image preprocessing in tf.data, PyTorch's DataLoader and SPDL. All give float32 batches."""
 
 import functools
 import importlib
 import io
 import math
+import os
+import pathlib
 import pkgutil
 import random
 from collections.abc import Callable, Iterable, Iterator
@@ -12,53 +14,80 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from feedline import core
+from feedline.tools.workloads import peers
 
 Recipe: TypeAlias = Literal["train", "randaug", "eval", "small"]
 
 
+class FilesOnDisk:
+    """The contents of a folder's files, which are named by their numbers and read when asked for."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder, self._count = folder, len(os.listdir(folder))
+
+    @staticmethod
+    def write(files: list[bytes], folder: str) -> None:
+        """Makes the files in an existing folder."""
+        for number, content in enumerate(files):
+            pathlib.Path(folder, str(number)).write_bytes(content)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> bytes:
+        return pathlib.Path(self._folder, str(index)).read_bytes()
+
+
+Files: TypeAlias = list[bytes] | FilesOnDisk
+
+
 def tf_data(
-    recipe: Recipe, paths: list[str], rows: int, *, late_range: bool, ordered: bool = False
+    recipe: Recipe, paths: list[str], rows: int, *, on_batches: bool, ordered: bool = False
 ) -> Any:
-    """Returns an epoch of tf.data. With `late_range`, the range of values is mapped on whole batches."""
+    """Returns an epoch of tf.data. With `on_batches`, every step that can works on whole batches."""
     t = importlib.import_module("feedline.tools.workloads.tf_steps")
     tf, auto = t.tf, t.tf.data.AUTOTUNE
-    schema = {
-        "image": tf.io.FixedLenFeature((), tf.string),
-        "label": tf.io.FixedLenFeature((), tf.int64),
-    }
 
-    def one(payload: Any) -> Any:
-        example = tf.io.parse_single_example(payload, schema)
-        data = example["image"]
+    def decoded(data: Any) -> Any:
         if recipe == "small":
-            image = tf.pad(tf.io.decode_png(data, 3), [(4, 4), (4, 4), (0, 0)])
-            image = tf.image.random_crop(image, (32, 32, 3))
+            image = tf.ensure_shape(tf.io.decode_png(data, 3), (32, 32, 3))
+            if on_batches:
+                return image
+            image = tf.image.random_crop(tf.pad(image, [(4, 4), (4, 4), (0, 0)]), (32, 32, 3))
         elif recipe == "eval":
-            image = t.central_crop(
-                t.resize_side(tf.io.decode_jpeg(data, 3), tf.reduce_min, 256), 224, 224
-            )
+            image = t.resize_side(tf.io.decode_jpeg(data, 3), tf.reduce_min, 256)
+            return t.central_crop(image, 224, 224)
         else:
             box = t.inception_box(tf.io.extract_jpeg_shape(data))
             # Bilinear results need no clipping.
             image = tf.cast(
                 tf.image.resize(tf.io.decode_and_crop_jpeg(data, box, 3), (224, 224)), tf.uint8
             )
-        if recipe != "eval":
-            image = tf.image.random_flip_left_right(image)
-        if recipe == "randaug":
-            image = t.randaug(image, 2, 10)
-        return {**example, "image": image if late_range else t.value_range(image)}
+        image = tf.image.random_flip_left_right(image)
+        return t.randaug(image, 2, 10) if recipe == "randaug" else image
 
-    payloads = tf.data.TFRecordDataset(paths, buffer_size=256 << 10)
-    examples = (payloads if ordered else payloads.shuffle(256)).map(
-        one, auto, deterministic=ordered
-    )
-    dataset = examples.batch(rows)
-    if late_range:
-        dataset = dataset.map(
-            lambda b: {**b, "image": t.value_range(b["image"])}, auto, deterministic=ordered
-        )
+    def one(example: Any) -> Any:
+        image = decoded(example["image"])
+        return {**example, "image": image if on_batches else t.value_range(image)}
+
+    def whole(batch: Any) -> Any:
+        images = _shifted_and_flipped(tf, batch["image"]) if recipe == "small" else batch["image"]
+        return {**batch, "image": t.value_range(images)}
+
+    examples = peers.encoded_images(paths, shuffle=not ordered)
+    dataset = examples.map(one, auto, deterministic=ordered).batch(rows)
+    if on_batches:
+        dataset = dataset.map(whole, auto, deterministic=ordered)
     return dataset.prefetch(auto)
+
+
+def _shifted_and_flipped(tf: Any, images: Any) -> Any:
+    """Pads a batch of 32x32 images, and gives each its own random crop and flip."""
+    count = tf.shape(images)[0]
+    rows, columns = tf.unstack(tf.random.uniform([2, count, 1], 0, 9, tf.int32) + tf.range(32))
+    columns = tf.where(tf.random.uniform([count, 1]) < 0.5, columns[:, ::-1], columns)
+    padded = tf.pad(images, [(0, 0), (4, 4), (4, 4), (0, 0)])
+    return tf.gather(tf.gather(padded, rows, axis=1, batch_dims=1), columns, axis=2, batch_dims=1)
 
 
 def _box(width: int, height: int) -> tuple[int, int, int, int]:
@@ -125,8 +154,8 @@ def _ranged(pixels: core.Array) -> dict[str, Any]:
     return {"image": values}
 
 
-class _Files:
-    def __init__(self, recipe: Recipe, files: list[bytes]) -> None:
+class _Images:
+    def __init__(self, recipe: Recipe, files: Files) -> None:
         self._recipe, self._files = recipe, files
 
     def __len__(self) -> int:
@@ -136,11 +165,11 @@ class _Files:
         return _with_pillow(self._recipe, self._files[index])
 
 
-def data_loader(recipe: Recipe, files: list[bytes], rows: int) -> Callable[[], Iterable[Any]]:
-    """PyTorch's workers with Pillow, on files in memory. They send uint8, which is a quarter of the bytes."""
+def data_loader(recipe: Recipe, files: Files, rows: int) -> Callable[[], Iterable[Any]]:
+    """Returns epochs from persistent workers with Pillow. They send uint8, a quarter of float32's bytes."""
     torch = importlib.import_module("torch")
     loader = torch.utils.data.DataLoader(
-        _Files(recipe, files),
+        _Images(recipe, files),
         rows,
         shuffle=True,
         num_workers=core.usable_cpus(),
@@ -152,7 +181,7 @@ def data_loader(recipe: Recipe, files: list[bytes], rows: int) -> Callable[[], I
 
 @functools.cache
 def _spdl_io() -> Any:
-    """It is a distribution of its own, which Bazel keeps in another folder than its parent package."""
+    """Imports `spdl.io`, a separate distribution that Bazel keeps outside its parent package's folder."""
     parent = importlib.import_module("spdl")
     parent.__path__ = pkgutil.extend_path(parent.__path__, "spdl")
     return importlib.import_module("spdl.io")
@@ -181,8 +210,8 @@ def has_ffmpeg(file: bytes) -> bool:
     return True
 
 
-def spdl(recipe: Recipe, files: list[bytes], rows: int, *, ffmpeg: bool) -> Iterator[Any]:
-    """Yields an epoch of SPDL's pipeline on files in memory, with a whole batch for each task."""
+def spdl(recipe: Recipe, files: Files, rows: int, *, ffmpeg: bool) -> Iterator[Any]:
+    """Yields an epoch of SPDL's pipeline, with a whole batch for each task."""
     media, cores = _spdl_io(), core.usable_cpus()
 
     def batch(indices: list[int]) -> dict[str, Any]:

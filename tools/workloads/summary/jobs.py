@@ -1,0 +1,139 @@
+"""Which jobs the README shows, and how their rows are picked from the benchmarks' reports."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from feedline import measure
+
+# Other set-ups of feedline, and lower bounds on the time, are contenders but not peers.
+_NOT_PEERS = ("feedline", "bound:")
+
+RUNS = {
+    "imagenet": ("preprocessing", "--recipes=train,eval"),
+    "tfds_small": ("tfds_source", "--part=small"),
+    "clicks": ("preprocessing", "--recipes=wide_records"),
+    "frames": ("tfds_source", "--part=frames"),
+    "tables": ("adapters", "--part=tables"),
+    "packing": ("pipeline", "--part=packing"),
+    "light_curves": ("wavenet_input", "--part=batches"),
+    "arrays": ("adapters", "--part=arrays"),
+}
+"""Maps the name of each result file to the component whose benchmark writes it, and its flag."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """A row of the README.
+
+    Attributes:
+        name: What the README calls it.
+        run: Its key in `RUNS`.
+        title: A part of the title of its comparisons, and of no others in that run.
+    """
+
+    name: str
+    run: str
+    title: str
+
+
+JOBS = (
+    Job("ImageNet training preprocessing", "imagenet", "train:"),
+    Job("ImageNet evaluation preprocessing", "imagenet", "eval:"),
+    Job("Shuffled TFDS records", "tfds_small", "32 floats"),
+    Job("Criteo-like records, hashed", "clicks", "26 strings"),
+    Job("Robot frames, resized and augmented", "frames", "augmented"),
+    Job("Robot frames, only decoded", "frames", "decoded"),
+    Job("Shuffled rows of Parquet", "tables", "Parquet"),
+    Job("Documents packed into rows", "packing", "documents"),
+    Job("Light curves into padded batches", "light_curves", "curves"),
+    Job("Shuffled arrays into PyTorch", "arrays", "32x32"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """feedline's rate in one comparison, and how many times as fast it is as the strongest peer."""
+
+    rate: float
+    unit: str
+    peer: str
+    ratio: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """A job's results with a warm page cache and, if it was measured, with a cold one."""
+
+    job: str
+    warm: Result
+    cold: Result | None
+
+
+def against_strongest_peer(comparison: measure.Comparison) -> Result:
+    """Returns the result against the peer over which feedline's ratio is lowest."""
+    peers = [each for each in comparison.timings if not each.name.startswith(_NOT_PEERS)]
+    if not peers:
+        raise ValueError(f"{comparison.title!r} has no peer. Run it with the peers installed.")
+    peer = min(peers, key=lambda each: each.ratio)
+    return Result(comparison.timings[0].rate, comparison.unit, peer.name, peer.ratio)
+
+
+def rows(reports: Mapping[str, measure.Report], jobs: Sequence[Job] = JOBS) -> list[Row]:
+    """Returns a row for each job. `reports` has the keys of `RUNS`."""
+    return [_row(job, reports[job.run]) for job in jobs]
+
+
+def _row(job: Job, report: measure.Report) -> Row:
+    found = [
+        each
+        for each in report.results
+        if isinstance(each, measure.Comparison) and job.title in each.title
+    ]
+    cold = [against_strongest_peer(each) for each in found if each.title.endswith(", cold")]
+    warm = [against_strongest_peer(each) for each in found if not each.title.endswith(", cold")]
+    if len(warm) != 1 or len(cold) > 1:
+        raise ValueError(
+            f"The results of {job.run!r} should have one warm comparison with {job.title!r} in its "
+            f"title, and at most one cold one, but have {[each.title for each in found]}."
+        )
+    return Row(job.name, warm[0], cold[0] if cold else None)
+
+
+def times(ratio: float) -> str:
+    """Returns a ratio with two significant digits.
+
+    >>> times(0.664), times(3), times(9.97), times(347)
+    ('0.66x', '3.0x', '10x', '350x')
+    """
+    rounded = float(f"{ratio:.2g}")
+    return f"{rounded:.{(rounded < 1) + (rounded < 10)}f}x"
+
+
+def _rate(result: Result) -> str:
+    rate = float(f"{result.rate:.3g}")
+    number = f"{rate / 1e6:g} M" if rate >= 1e6 else f"{rate:,g}"
+    return f"{number} {result.unit}/s"
+
+
+def markdown(found: Sequence[Row]) -> str:
+    """Returns the rows as a Markdown table."""
+    lines = [
+        "| Job | feedline | Strongest peer | Warm page cache | First epoch, cold |",
+        "|---|---|---|---|---|",
+    ]
+    for row in found:
+        cold = times(row.cold.ratio) if row.cold else ""
+        if row.cold and row.cold.peer != row.warm.peer:
+            cold += f" ({row.cold.peer})"
+        cells = [row.job, _rate(row.warm), row.warm.peer, times(row.warm.ratio), cold]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def machine(reports: Mapping[str, measure.Report]) -> str:
+    """Describes the machine, and refuses reports from different ones."""
+    form = "{processor}, {cores} cores, {instruction set}"
+    found = {name: form.format_map(report.machine) for name, report in reports.items()}
+    if len(set(found.values())) > 1:
+        raise ValueError(f"The results are from different machines or instruction sets: {found}.")
+    return next(iter(found.values()))
