@@ -187,11 +187,11 @@ def test_tokens_that_differ_only_in_size_or_in_one_byte_are_apart():
         (lambda: StringLookup(vocabulary=["a", "b", "a"]), r"more than once: \[b'a'\]"),
         (
             lambda: StringLookup(vocabulary=["a", ""], mask_token=""),
-            "special token '' is at place 1",
+            "special token '' is at position 1",
         ),
         (lambda: StringLookup(vocabulary=[]), "is empty"),
         (lambda: StringLookup(vocabulary={"a"}), "needs an order"),
-        (lambda: StringLookup(2, vocabulary=["a", "b"]), "3 tokens .* max_tokens is 2"),
+        (lambda: StringLookup(2, vocabulary=["a", "b"]), "3 tokens.* max_tokens is 2"),
         (lambda: StringLookup(vocabulary=["a"], output_mode="tf_idf"), "idf_weights"),
         (lambda: StringLookup(vocabulary=["a"])([3]), r"values\[0\]: it is 3, and not a string"),
         (lambda: StringLookup(vocabulary=["a"])(["a", None]), r"values\[1\]: it is None"),
