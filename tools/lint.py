@@ -30,7 +30,7 @@ def tree_files(root: Path) -> list[str]:
 
 
 def ruff_binary() -> str:
-    """Returns ruff itself, which its Python package does not find among Bazel's runfiles."""
+    """Returns the path of ruff's executable, which its Python package cannot find among Bazel's runfiles."""
     folders = [*(os.path.join(entry, "bin") for entry in sys.path), os.path.dirname(sys.executable)]
     return shutil.which("ruff", path=os.pathsep.join(folders)) or "ruff"
 
@@ -38,7 +38,7 @@ def ruff_binary() -> str:
 def main() -> int:
     """Runs every check, and returns 1 if any failed."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fix", action="store_true", help="rewrite what a formatter can mend")
+    parser.add_argument("--fix", action="store_true", help="format the files and apply safe fixes")
     parser.add_argument("--buildifier", type=os.path.abspath, default=shutil.which("buildifier"))
     arguments = parser.parse_args()
     root = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY") or Path(__file__).resolve().parents[1])

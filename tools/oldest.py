@@ -19,7 +19,7 @@ from packaging.requirements import Requirement
 
 _NOT_FOR_USERS = ("all", "test", "lint")
 
-# What only the tests need. pip chooses versions that fit the rest.
+# Packages that only the tests need. pip chooses versions that are compatible with the pins.
 _FOR_TESTS = [
     "grain",
     "hypothesis",
@@ -47,7 +47,7 @@ _IGNORED_FILES = [
 ]
 
 _LEFT_OUT = [
-    # The old oracle lacks what these compare with.
+    # These compare with behaviour that the oldest TensorFlow, Keras or LiteRT lacks.
     "test_class_weights_are_those_of_keras",
     "test_other_formats and webp",
     "test_sequence_examples_parse_and_encode_as_in_tensorflow",
@@ -83,7 +83,7 @@ def main() -> int:
     root = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY") or Path(__file__).resolve().parents[1])
     pins = oldest_pins(root / "pyproject.toml")
     print(*pins, flush=True)
-    os.environ.pop("PYTHONPATH", None)  # Bazel's own packages must not take part.
+    os.environ.pop("PYTHONPATH", None)  # Otherwise Bazel's packages would shadow the old ones.
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.venv or Path(scratch, "venv")
         venv.create(folder, with_pip=True, symlinks=True)

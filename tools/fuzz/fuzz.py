@@ -12,26 +12,6 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-_TARGETS = [
-    "framing",
-    "index",
-    "columns",
-    "part",
-    "example",
-    "outline",
-    "tensor",
-    "csv",
-    "split",
-    "features",
-    "model",
-    "light_curve",
-    "fits",
-    "reference",
-    "image",
-    "steps",
-    "text",
-    "keras_config",
-]
 _SHORT_RUN = ["-runs=3000", "-seed=1"]
 _LIMITS = [
     "-timeout=30",
@@ -51,15 +31,16 @@ def _fuzz_all(names: list[str], flags: list[str]) -> int:
     atheris = importlib.import_module("atheris")
     with atheris.instrument_imports(include=["feedline"]):
         targets = importlib.import_module("feedline.tools.fuzz.targets")
+    if unknown := [name for name in names if name not in targets.TARGETS]:
+        sys.exit(f"There is no target {unknown[0]!r}. Available: {', '.join(targets.TARGETS)}.")
     native = Path(
         importlib.import_module("feedline.records._examples_native").__file__ or ""
     ).read_bytes()
     assert all(name in native for name in (b"__asan_report_load", b"__ubsan_handle")), (
         "The build has no sanitizers."
     )
-    assert [*targets.TARGETS] == _TARGETS, "A target would never run."
     failed = []
-    for name in names:
+    for name in names or targets.TARGETS:
         with tempfile.TemporaryDirectory() as folder:
             arguments = (atheris, targets.TARGETS[name], name, folder, flags)
             child = multiprocessing.get_context("fork").Process(target=_fuzz, args=arguments)
@@ -87,9 +68,11 @@ def main() -> int:
     """Fuzzes each target in a process of its own. An input that fails is saved in the current folder."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "targets", nargs="*", metavar="TARGET", help=f"default: {' '.join(_TARGETS)}"
+        "targets", nargs="*", metavar="TARGET", help="keys of TARGETS in targets.py (default: all)"
     )
-    parser.add_argument("--seconds", type=int, help="for each target (default: a short seeded run)")
+    parser.add_argument(
+        "--seconds", type=int, help="how long to fuzz each target (default: a short seeded run)"
+    )
     parser.add_argument("--replay", metavar="FILE", help="run one saved input")
     arguments = parser.parse_args()
     os.chdir(
@@ -101,16 +84,16 @@ def main() -> int:
     runtime = Path((spec and spec.origin) or "").parents[1] / "asan_with_fuzzer.so"
     environment = os.environ | {
         "LD_PRELOAD": str(runtime),
-        "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little at its exit.
-        "PYTHONMALLOC": "malloc",  # Or the sanitizer could not see the ends of small objects.
+        "ASAN_OPTIONS": "detect_leaks=0",  # Python does not free everything at exit.
+        "PYTHONMALLOC": "malloc",  # Python's own allocator hides overruns of small objects.
         "FEEDLINE_CACHE_LIMIT": "20MB",
     }
-    names = ",".join(arguments.targets or _TARGETS)
+    names = " ".join(arguments.targets)
     own = [arguments.replay] if arguments.replay else flags
     return subprocess.call([sys.executable, __file__, "--child", names, *own], env=environment)
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--child"]:
-        sys.exit(_fuzz_all(sys.argv[2].split(","), sys.argv[3:]))
+        sys.exit(_fuzz_all(sys.argv[2].split(), sys.argv[3:]))
     sys.exit(main())

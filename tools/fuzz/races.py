@@ -15,7 +15,7 @@ from feedline import core
 
 
 def _work(folder: Path) -> None:
-    # These load only where the sanitizer's runtime is.
+    # These can only be imported with the sanitizer's runtime preloaded.
     from feedline import hashing, images, preprocessing, records, tfds_source
     from feedline.pipeline import Filter, Loader, Map, Packed, WindowShuffle, materialize
     from feedline.tools.testing.record_files import write_light_curves

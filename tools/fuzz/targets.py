@@ -1,4 +1,4 @@
-"""What is fuzzed. Any input must give a result that holds together, or else one of feedline's errors."""
+"""The fuzz targets. Every input must give either a consistent result or one of feedline's errors."""
 
 import abc
 import contextlib
@@ -41,12 +41,13 @@ _EXAMPLES = [
 ]
 
 
-def _refusals() -> contextlib.AbstractContextManager[None]:
+def _allow_errors() -> contextlib.AbstractContextManager[None]:
+    """Ignores feedline's own errors, which are a correct response to bad input."""
     return contextlib.suppress(core.FeedlineError)
 
 
 class Target(abc.ABC):
-    """A parser, with a folder for its files."""
+    """One parser to fuzz. `folder` is for any files that it needs."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -57,14 +58,14 @@ class Target(abc.ABC):
 
     @abc.abstractmethod
     def check(self, data: bytes) -> None:
-        """Raises if `data` shows a fault."""
+        """Parses `data`, and raises if that reveals a bug."""
 
 
 class Framing(Target):
-    """TFRecord files. The stream and random access must agree."""
+    """TFRecord files. Streaming and random access must give the same records."""
 
     def seeds(self) -> Iterator[bytes]:
-        """Yields files, each after a byte that says what is done to it first."""
+        """Yields files, each after a mode byte: 1 repairs checksums, 2 compresses, 4 turns off `verify`."""
         plain = b"".join(map(_files_native.frame, [*_EXAMPLES, b"", bytes(3000)]))
         yield from (bytes([mode]) + plain for mode in range(8))
         yield from (
@@ -72,7 +73,7 @@ class Framing(Target):
         )
 
     def check(self, data: bytes) -> None:
-        """Mends the lengths' checksums in some inputs, which no mutation could get past."""
+        """Repairs the lengths' checksums in some inputs, or every mutation would be rejected there."""
         mode, content, at = sum(data[:1]), bytearray(data[1:]), 0
         while mode & 1 and at + 12 <= len(content):
             crc = _files_native.crc32c(content[at : at + 8])
@@ -84,18 +85,18 @@ class Framing(Target):
         path.unlink(missing_ok=True)
         path.write_bytes(gzip.compress(content, 1) if mode & 2 else content)
         streamed = indexed = None
-        with _refusals():
+        with _allow_errors():
             streamed = list(records.iterate(path, verify=verify))
-        with _refusals():
+        with _allow_errors():
             source = records.RecordSource(path, verify=verify)
             indexed = source.read(range(len(source))).tolist()
         assert streamed == indexed or (not verify and None in (streamed, indexed))
-        with _refusals():
+        with _allow_errors():
             list(records.iterate(path, skip_damaged=True))
 
 
 class IndexFile(Target):
-    """feedline.index. Whatever it holds, a record is the right one or an error."""
+    """feedline.index. Whatever the index holds, a read must give the right record or an error."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -108,19 +109,19 @@ class IndexFile(Target):
                 writer.write(payload)
 
     def seeds(self) -> Iterator[bytes]:
-        """Yields the index, after a byte that says whether its checksum is mended."""
+        """Yields the index, after a byte that says whether to repair its checksum."""
         records.write_index(self._shard)
         yield from (bytes([mode]) + self._index.read_bytes() for mode in range(2))
 
     def check(self, data: bytes) -> None:
-        """Mends the checksum of the contents in some inputs, which no mutation could get past."""
+        """Repairs the checksum in some inputs, or every mutation would be rejected there."""
         content = bytearray(data[1:])
         if sum(data[:1]) & 1 and len(content) >= 16:
             contents = content[16 : 16 + int.from_bytes(content[8:12], "little")]
             content[12:16] = _files_native.crc32c(contents).to_bytes(4, "little")
         self._index.write_bytes(content)
-        self._shard.touch()  # So that the cache has nothing on it.
-        with _refusals():
+        self._shard.touch()  # This invalidates any cached index of the shard.
+        with _allow_errors():
             source = records.ExampleSource(self._shard)
             for row in range(len(source)):
                 assert source.payloads([row]).to_bytes()[0] == _EXAMPLES[row % 2]
@@ -149,10 +150,10 @@ class Example(Target):
         yield from [*_EXAMPLES, _EXAMPLES[0] + _EXAMPLES[1], _EXAMPLES[2] * 2]
 
     def check(self, data: bytes) -> None:
-        """Puts the input last in its block, so that a read past its end is seen."""
+        """Puts the input last in its buffer, so that the sanitizer detects a read past its end."""
         payloads = records.Payloads.of([data, data])
         payloads = payloads._replace(block=np.frombuffer(payloads.block, np.uint8).copy())
-        with _refusals():
+        with _allow_errors():
             assert_same(*(rows := batches.unstack(self._parser.parse(payloads), 2)))
             joined = records.ExampleParser(self._parser.schema, string_objects=False).parse(
                 payloads
@@ -160,10 +161,10 @@ class Example(Target):
             assert all(
                 joined[key][1].tolist() == rows[1][key].tolist() for key in ("text", "names")
             )
-        with _refusals():
+        with _allow_errors():
             found = self._layout.scan(payloads)
             found.padded(np.zeros(2, np.int64), found.lengths, int(found.lengths[0]) + 1)
-        with _refusals():
+        with _allow_errors():
             survey = records.SchemaSurvey()
             survey.add(payloads)
             batches.check_rows(records.ExampleParser(survey.schema()).parse(payloads), 2, "parse")
@@ -183,10 +184,10 @@ class Outline(Target):
         yield from [*_EXAMPLES, _EXAMPLES[0] + _EXAMPLES[1]]
 
     def check(self, data: bytes) -> None:
-        """Puts the input alone in its block, so that a read past its end is seen."""
+        """Puts the input alone in its buffer, so that the sanitizer detects a read past its end."""
         payloads = records.Payloads.of([data])._replace(block=np.frombuffer(data, np.uint8).copy())
         for name, spec in self._large:
-            with _refusals():
+            with _allow_errors():
                 outline = records.outlines(payloads, {name: spec})
                 numbers = records.ExampleParser({name: records.Variable("int64")}).parse(outline)
                 values: list[object] = []
@@ -199,12 +200,12 @@ class Outline(Target):
 
 
 class Tensor(Target):
-    """Serialized TensorProtos. Each spec that takes one must give the same values."""
+    """Serialized TensorProtos. Every spec that accepts a tensor must give the same values."""
 
     _dtypes = ("float32", "float16", "int8", "uint64", "bool", "complex128", bytes)
 
     def seeds(self) -> Iterator[bytes]:
-        """Yields both encodings, and values that must be filled up."""
+        """Yields both encodings, and tensors that store fewer values than their shape holds."""
         shape = b"\x12\x08\x12\x02\x08\x01\x12\x02\x08\x02"
         for dtype, values in [
             (1, b"\x22\x08" + bytes(range(8))),
@@ -225,7 +226,7 @@ class Tensor(Target):
         for dtype in self._dtypes:
             found = []
             for shape in (None, (None, 2), (1, 2)):
-                with _refusals():
+                with _allow_errors():
                     parser = records.ExampleParser({"x": records.SerializedTensor(dtype, shape)})
                     (tensor,) = parser.parse(payloads)["x"]
                     if tensor.size > 1000:
@@ -246,7 +247,7 @@ class Csv(Target):
 
     def check(self, data: bytes) -> None:
         """Requires whole rows, in order."""
-        with _refusals(), contextlib.suppress(UnicodeError):
+        with _allow_errors(), contextlib.suppress(UnicodeError):
             file = storage.CsvFile(
                 "f", storage.as_text("f", io.BytesIO(data)), storage.CsvOptions()
             )
@@ -267,7 +268,7 @@ class Split(Target):
     def check(self, data: bytes) -> None:
         """Requires each range to lie within its split."""
         shards = {"train": [5, 0, 9], "test": [1000]}
-        with _refusals():
+        with _allow_errors():
             for name, start, stop in _splits.resolve(
                 _splits.EvenSplit(data.decode(errors="replace"), 1, 3), shards
             ):
@@ -304,12 +305,12 @@ class Features(Target):
         ).encode()
 
     def check(self, data: bytes) -> None:
-        """Passes over what is not JSON, which is the standard library's to refuse."""
+        """Skips invalid JSON, which the standard library rejects before feedline sees it."""
         try:
             document = json.loads(data)
         except (ValueError, RecursionError):
             return
-        with _refusals():
+        with _allow_errors():
             features = _feature_reader.read_features(document, lambda _: None, "features.json")
             repr(features)
             _decoder.Decoder(features, None, (), dict).decode(records.Payloads.of(_EXAMPLES[:1]))
@@ -327,7 +328,7 @@ class Model(Target):
 
     def check(self, data: bytes) -> None:
         """Makes the inputs too, unless they are large."""
-        with _refusals():
+        with _allow_errors():
             model = _model.parse("model", data)
             json.loads(edgetpu_bench.as_json(model))
             if all(
@@ -370,7 +371,7 @@ class LightCurve(Target):
         for recipe in recipes:
             (self.folder / str(os.getpid())).unlink(missing_ok=True)
             stages = _stages.Stages(str(self.folder), ReadOptions(), recipe, 50, skip_bad=False)
-            with _refusals(), np.errstate(all="ignore"):
+            with _allow_errors(), np.errstate(all="ignore"):
                 plan = _plan.Plan()
                 plan.add(stages.read(str(path))[0])
                 for series in plan.splits((), drawn=len(data))[""]:
@@ -386,7 +387,7 @@ class Fits(LightCurve):
     """Light curves as FITS tables."""
 
     def seeds(self) -> Iterator[bytes]:
-        """Yields a binary table and one of text. Their headers are filled up by `check`."""
+        """Yields a binary table and one of text. `check` pads their headers."""
         start = "SIMPLE=T BITPIX=8 NAXIS=0 KEPLERID=7 QUARTER=3 END BITPIX=8 NAXIS=2 NAXIS2=3 "
         names = "TFIELDS=3 TTYPE1='TIME' TUNIT1='s' TTYPE2='FLUX' TTYPE3='QUALITY' TNULL3=9 "
         binary = "NAXIS1=14 TFORM1='D' TFORM2='1E' TFORM3='I' TSCAL2=2. TZERO3=32768"
@@ -400,7 +401,7 @@ class Fits(LightCurve):
             yield f"{header} END\n".encode() + data
 
     def check(self, data: bytes) -> None:
-        """Turns each word of the first line into a card, which few mutations would keep whole."""
+        """Expands each word of the first line into a header card, since mutations would break real cards."""
         words, _, rest = data.partition(b"\n")
         content = bytearray()
         for word in words.split()[:200]:
@@ -427,8 +428,8 @@ class Reference(Target):
         yield json.dumps(json.loads(edgetpu_bench.as_json(run))).encode()
 
     def check(self, data: bytes) -> None:
-        """Requires what is read to be no regression against itself."""
-        with _refusals():
+        """Requires that comparing a file with itself finds no regression."""
+        with _allow_errors():
             if data.startswith(b"{"):
                 run = _stored.parse_run("r.json", data)
                 judged = edgetpu_bench.compare(run, run)
@@ -455,7 +456,7 @@ class Image(Target):
         yield from (pictures.jpeg(kind, (19, 21)) for kind in pictures.JPEGS)
 
     def check(self, data: bytes) -> None:
-        """Mends a PNG's checksums, which no mutation could get past, and passes over large images."""
+        """Repairs a PNG's checksums, or every mutation would be rejected there. Skips large images."""
         if data.startswith(_formats.PNG):
             content, at = bytearray(data), 8
             while at + 12 <= len(content) and (
@@ -475,9 +476,9 @@ class Image(Target):
         else:
             return
         if all(int.from_bytes(size) < 1000 for size in sizes):
-            with _refusals():
+            with _allow_errors():
                 self._steps({"image": [data]}, seed=len(data))
-            with _refusals():
+            with _allow_errors():
                 pixels = images.decode(data)
                 if data.startswith(_formats.PNG):
                     assert_same(pixels, _formats.decode(data, 3))
@@ -497,18 +498,18 @@ class Steps(Target):
         yield b"onehot(5, 'x', 'y')|choice([1, 2], 'x')|strfmt('{x}')|lower|setdefault('z', 1)|concat(['y'])"
 
     def check(self, data: bytes) -> None:
-        """Leaves out the steps that open files, and runs only what stays small."""
+        """Skips the steps that open files, and runs a string only if its numbers are small."""
         text = data.decode(errors="replace")
         if not text.isascii() or "lookup" in text or "tokenize" in text:
             return
-        with _refusals():
+        with _allow_errors():
             steps = preprocessing.preprocess(text)
             if not re.search(r"\d[\w.]{2}", text):
                 steps({"image": pictures.picture(6, 9, 3)[None], "x": np.array([[1, 2]])}, seed=0)
 
 
 class ColumnFolder(Target):
-    """The manifest of what `materialize` made. Its checksum is mended, or no mutation would get past it."""
+    """The manifest of a folder that `materialize` wrote. Its checksum is repaired after each mutation."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -523,11 +524,11 @@ class ColumnFolder(Target):
         self._seed = json.dumps(json.loads(self._manifest.read_bytes())).encode()
 
     def seeds(self) -> Iterator[bytes]:
-        """Yields that of a folder with every kind of leaf."""
+        """Yields the manifest of a folder with every kind of leaf."""
         yield self._seed
 
     def check(self, data: bytes) -> None:
-        """Whatever opens must give whole rows."""
+        """Requires a folder that opens to give complete rows."""
         with contextlib.suppress(
             ValueError, TypeError, LookupError, AttributeError, RecursionError
         ):
@@ -535,14 +536,14 @@ class ColumnFolder(Target):
             del stored["checksum"]
             data = json.dumps({**stored, "checksum": core.digest(stored)}).encode()
         self._manifest.write_bytes(data)
-        with _refusals():
+        with _allow_errors():
             source = pipeline.Materialized(self._manifest.parent)
             rows = range(min(len(source), 9))
             assert len(batches.unstack(source.read(rows), len(rows))) == len(rows)
 
 
 class ScanPart(Target):
-    """What a killed scan left. It gives the rows that were written, or counts as damaged."""
+    """A part file left by a killed scan. It must give the rows that were written, or be seen as damaged."""
 
     _BATCH = Documents([2, 0, 3]).read(range(3))
 
@@ -561,7 +562,7 @@ class ScanPart(Target):
 
 
 class Text(Target):
-    """Texts, one to a line, as they are split and looked up. Python's own string methods are the judge."""
+    """Texts, one on each line, which are split and looked up. Python's string methods are the oracle."""
 
     def seeds(self) -> Iterator[bytes]:
         """Yields words, and characters of each size."""
@@ -597,15 +598,15 @@ class KerasConfig(Target):
         (folder / "metadata.json").write_text("{}")
 
     def seeds(self) -> Iterator[bytes]:
-        """Yields that of a small FeatureSpace."""
+        """Yields the config of a small FeatureSpace."""
         yield self._seed.encode()
 
     def check(self, data: bytes) -> None:
-        """Whatever loads must give a config that loads to the same."""
+        """Requires a FeatureSpace that loads to survive a round trip through its config."""
         (self.folder / "config.json").write_bytes(data)
-        with _refusals():
+        with _allow_errors():
             preprocessing.load_layer(self.folder, "a_preprocessor")
-        with _refusals():
+        with _allow_errors():
             config = preprocessing.FeatureSpace.load(self.folder).get_config()
             assert repr(preprocessing.FeatureSpace.from_config(config).get_config()) == repr(config)
 

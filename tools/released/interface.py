@@ -1,4 +1,4 @@
-"""Describes what programs can be written against: public names, signatures and flags."""
+"""Describes the public interface: names, signatures and command-line flags."""
 
 import argparse
 import importlib

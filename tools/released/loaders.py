@@ -18,7 +18,7 @@ STEP = 3
 
 
 class _Plain:
-    """A user's source that offers nothing further."""
+    """A user's source with only the required methods."""
 
     def __len__(self) -> int:
         return 20
@@ -28,7 +28,7 @@ class _Plain:
 
 
 class _Full(_Plain):
-    """A user's source that offers everything."""
+    """A user's source with the optional members too."""
 
     fingerprint, shard_sizes, rowwise = "mine", (7, 4, 9), True
 
@@ -37,7 +37,7 @@ class _Full(_Plain):
 
 
 class _Wrapper:
-    """A user's wrapper, which reads in its own way and passes the rest on."""
+    """A user's wrapper, which overrides `read` and forwards every other attribute."""
 
     def __init__(self, inner: Any) -> None:
         self.inner = inner
@@ -57,7 +57,7 @@ class _DerivedWrapper(_Wrapper, core.IndexableSource):
 
 
 def loaders(folder: Path) -> dict[str, Callable[[], Any]]:
-    """Returns what makes each Loader, over the files that `record.py` wrote into `folder`."""
+    """Returns a function that builds each Loader, by name. `folder` holds the files of `record.py`."""
     ids = np.arange(20)
     texts = [f"text {n}" for n in ids]
 

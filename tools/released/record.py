@@ -1,4 +1,4 @@
-"""Records what a release offers and writes: `record FOLDER`, run once on that release."""
+"""Records a release's interface, and sample files that it writes. Run `record FOLDER` once on the release."""
 
 import json
 import os

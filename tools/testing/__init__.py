@@ -1,4 +1,4 @@
-"""What the tests of several folders share. It depends on `core` alone; the other modules here need more."""
+"""Helpers for the tests of several folders. These need only `core`; the other modules here need more."""
 
 from feedline.tools.testing._batches import Numbers, assert_same, ids_of
 from feedline.tools.testing._network import keep_to_loopback

@@ -29,7 +29,7 @@ class Numbers(core.IndexableSource):
 
 
 def ids_of(batches: Iterable[core.Batch]) -> list[int]:
-    """Returns the ids in these batches, less the padding."""
+    """Returns the ids in these batches, without those of padding rows."""
     return [i for batch in batches for i in batch["id"][batch.get("_mask", slice(None))].tolist()]
 
 

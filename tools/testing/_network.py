@@ -12,7 +12,7 @@ _SET_FLAGS, _UP = 0x8914, 0x1
 
 
 def keep_to_loopback() -> None:
-    """Enters a network of its own, unless a sandbox has seen to that. Call it before any thread starts."""
+    """Enters a new network namespace, unless only loopback exists. Call it before any thread starts."""
     if [name for _, name in socket.if_nameindex()] == ["lo"]:
         return
     user, group = os.getuid(), os.getgid()

@@ -21,7 +21,7 @@ _RUNTIMES = {
 
 
 def fake_library(folder: Path, build: str = "own-max") -> Path:
-    """Puts the stand-in into a folder as libedgetpu.so.1. Its source says what builds there are."""
+    """Writes the stand-in into a folder as libedgetpu.so.1. fake_libedgetpu.c lists the builds."""
     path = _built("fake_libedgetpu", folder / "libedgetpu.so.1")
     path.write_bytes(path.read_bytes().replace(b"=own-max", f"={build}".encode()))
     return path
@@ -33,7 +33,7 @@ def simulated_bus(folder: Path) -> Path:
 
 
 def _built(name: str, path: Path) -> Path:
-    """Outside Bazel the host's compiler builds it."""
+    """Copies the library that Bazel built to `path`. Outside Bazel, it is compiled with the host's `cc`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     built = Path(__file__).with_name(f"{name}.so")
     if built.exists():
@@ -93,7 +93,7 @@ def compiled_model(
 
 
 def _options(package: bytes) -> bytes:
-    """Returns the op's FlexBuffer. The package must be a string in it, though it is no text."""
+    """Returns the op's FlexBuffer. The package must be stored as a string, although it is binary."""
     text = "?" * len(package)
     return bytes(flexbuffers.Dumps({"1": 0, "4": text})).replace(text.encode(), package)
 
@@ -157,10 +157,13 @@ def linear_model(
 
 
 def board_python(folder: Path, runtime: str = "2.9.1", *, pycoral: bool = False) -> Path:
-    """Returns a `python3` with that tflite-runtime: Python 3.7, as on a board, if it can be. Bazel only."""
+    """Returns a `python3` that has this tflite-runtime. It works only under Bazel.
+
+    It is Python 3.7, as on a board, for the runtimes that support that version.
+    """
     runfiles = Path(os.environ["TEST_SRCDIR"])
     packages = [runfiles / name / "site-packages" for name in _RUNTIMES[runtime]]
-    if pycoral:  # All that is used of it is the tflite-runtime that it comes with.
+    if pycoral:  # feedline uses only the tflite-runtime that pycoral installs, so it can be empty.
         modules = ("__init__", "utils/__init__", "utils/edgetpu")
         packages.append(write_tree(folder, {f"pycoral/{name}.py": "" for name in modules}))
     path = ":".join(map(str, packages))

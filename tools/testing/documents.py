@@ -1,4 +1,4 @@
-"""Sources of token sequences in which every token says where it came from."""
+"""A source of token sequences in which each token's value encodes its document and its position."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +15,7 @@ class Documents(core.IndexableSource):
     """A row has `id`, `tokens`, a `mask` that is true for odd tokens, and `text`.
 
     Attributes:
-        rows_read: How many it has given.
+        rows_read: The number of rows that have been read so far.
     """
 
     rowwise = True

@@ -10,7 +10,7 @@ import pytest
 from feedline import edgetpu_bench, records
 from feedline.tools.testing.record_files import write_examples
 
-# Past the limit on a file's size a write fails, as on a full disk, or else SIGXFSZ arrives within it.
+# A write past RLIMIT_FSIZE fails as on a full disk if SIGXFSZ is ignored, and otherwise kills the process.
 START = """
 import os, resource, signal, sys
 import numpy as np

@@ -1,4 +1,4 @@
-"""Every deterministic image step with what TensorFlow gives, to be run on any instruction set."""
+"""Every deterministic image step, with TensorFlow's result, for testing on any instruction set."""
 
 import itertools
 import pickle
@@ -37,7 +37,7 @@ RANDOM = [
 
 
 def _chains() -> Iterator[tuple[str, Callable[[Any], Any]]]:
-    """Yields steps that follow `decode`, with the same in TensorFlow."""
+    """Yields each string of steps that follows `decode`, with a function that does the same in TensorFlow."""
     methods = ["bilinear", "area", "nearest", "bicubic", "lanczos3"]
     for how in itertools.product(methods, [False, True]):
         options = ", ".join(map(repr, how))
@@ -119,7 +119,7 @@ class Cases:
         return path
 
     def check(self, path: Path) -> list[Any]:
-        """Requires the output of `RUN` to be TensorFlow's, fused or not. Returns that of `RANDOM`."""
+        """Requires `RUN`'s output to equal TensorFlow's, fused or not. Returns the results of `RANDOM`."""
         found = dict(zip(self.strings, pickle.loads(path.read_bytes()), strict=True))
         for text, (fused, unfused) in found.items():
             assert_same(fused, unfused, text)

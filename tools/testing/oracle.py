@@ -1,4 +1,4 @@
-"""TensorFlow as an oracle: its values in feedline's terms."""
+"""Converts TensorFlow's values to feedline's, so that tests can compare the two."""
 
 import importlib
 from typing import Any

@@ -19,11 +19,11 @@ from unittest import mock
 from feedline.tools.testing._network import free_addresses
 
 Fault: TypeAlias = Literal["cut", "reset"] | int
-"""Half of the content and then silence, no answer at all, or this status."""
+"""How a request fails: "cut" sends half of the content, "reset" sends nothing, and an int is a status."""
 
 
 class Server(http.server.ThreadingHTTPServer):
-    """What all servers offer to a test.
+    """A server whose attributes let a test inject faults and count requests.
 
     Attributes:
         url: Where the folder's content is.
@@ -140,7 +140,7 @@ def _serving(handler: Any) -> Iterator[Server]:
 
 @contextlib.contextmanager
 def http_server(folder: Path, *, ranges: bool = False) -> Iterator[Server]:
-    """Serves a folder. Like Python's own server, it knows no ranges unless it is told to."""
+    """Serves a folder. Like Python's own server, it ignores range requests by default."""
     with _serving(functools.partial(_Files, directory=os.fspath(folder))) as server:
         server.ranges = ranges
         yield server
@@ -155,7 +155,7 @@ def gcs_server(folder: Path) -> Iterator[Server]:
     with (
         emulator.create_server("127.0.0.1", port, in_memory=True, default_bucket=bucket),
         _serving(functools.partial(_Relay, port)) as server,
-        # A URL that has lost its options fails on loopback, and asks no metadata service for keys.
+        # Without `options`, a client then fails on loopback and never contacts a metadata service.
         mock.patch.dict(os.environ, NO_GCE_CHECK="true", STORAGE_EMULATOR_HOST=nowhere),
     ):
         for path in filter(Path.is_file, folder.rglob("*")):

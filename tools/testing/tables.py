@@ -1,4 +1,4 @@
-"""A table with every kind of feature, and what Keras 2 and Keras 3 can both make of it."""
+"""A table with every kind of feature, and models of it that both Keras 2 and Keras 3 can build."""
 
 from typing import Any
 
@@ -30,7 +30,7 @@ def wide(rows: int, seed: int = 0) -> dict[str, Any]:
 
 
 def every_feature(space: Any, layers: Any) -> Any:
-    """Returns a FeatureSpace of this class, with these layers, that has not been adapted."""
+    """Returns an unadapted FeatureSpace. `space` is the class, and `layers` is the module of its layers."""
     weighted = layers.TextVectorization(
         9, output_mode="tf_idf", pad_to_max_tokens=True, name="words"
     )
