@@ -1,4 +1,9 @@
-"""Any data in, any framework out."""
+"""Reads arrays, tables, image folders and other libraries' datasets, and feeds them to any framework.
+
+`adapt` takes your data and returns a `DataAdapter`, whose methods give the batches to NumPy, JAX,
+PyTorch, TensorFlow, Keras or Ray. `ArraySource`, `ImageFolder` and `TableSource` are sources, which
+you can also give to a `Loader` directly. A framework is imported only when you ask for its batches.
+"""
 
 from feedline.adapters._adapt import adapt
 from feedline.adapters._adapter import DataAdapter
@@ -14,15 +19,15 @@ from feedline.adapters.outputs._tf_examples import tf_examples
 
 __all__ = [
     "ArraySource",
-    "ArraySpec",
     "BatchIterator",
     "DataAdapter",
     "ExhaustedError",
     "ImageFolder",
-    "StepsSpec",
     "TFDatasetAdapter",
     "TableSource",
     "adapt",
     "make_class_weight_map_fn",
-    "tf_examples",
 ]
+
+# For feedline's other components. These are not in the reference.
+__all__ += ["ArraySpec", "StepsSpec", "tf_examples"]

@@ -1,4 +1,4 @@
-"""Chooses the adapter for some data."""
+"""`adapt`, which chooses the adapter that fits the user's data."""
 
 import sys
 from collections.abc import Iterable, Mapping, Sized
@@ -21,6 +21,15 @@ from feedline.core import frameworks
 _DEFAULT_BATCH_SIZE = 32
 _OPTIONS = ("label_encoding", "inputs", "targets", "weights", "ragged", "pad", "copy", "strings")
 
+# Why an argument does not apply to some data, and what to do instead.
+_ADAPTED = "an adapter already", "Pass such options when you first make the adapter."
+_BATCHED = "batched already", "Set the batching and the order where you make it."
+_SIZED = "not a plain iterable", "Remove that argument: feedline gets the length from the data."
+_IN_ORDER = (
+    "read in order",
+    "That needs examples with random access, such as arrays, or a list and a batch_size.",
+)
+
 
 def adapt(
     data: Any,
@@ -34,25 +43,40 @@ def adapt(
     num_batches: int | None = None,
     **options: Any,
 ) -> DataAdapter:
-    """Returns an adapter that gives `data` to any framework.
+    """Returns an adapter that gives the batches of `data` to any framework.
 
-    >>> [x.tolist() for x in adapt(np.arange(5), batch_size=3).get_numpy_iterator()]
-    [[0, 1, 2], [3, 4]]
+    What `data` is decides whether it is batched here:
+
+    - These hold examples, which a new `Loader` batches: a source, a nest of arrays or data frames,
+      and a `Dataset` of PyTorch or Hugging Face.
+    - These hold batches, which are passed on: a `Loader`, a `tf.data.Dataset`, a `DataLoader` and a
+      Keras `PyDataset`.
+    - These hold examples if you give `batch_size`, and batches otherwise: a list, a Grain dataset,
+      any other iterable, and a function that returns an iterable.
+
+    `shuffle`, `seed`, `remainder` and `process` are passed to the new `Loader`, so they apply only
+    to examples with random access.
+
+    Examples:
+        >>> [x.tolist() for x in adapt(np.arange(5), batch_size=3).get_numpy_iterator()]
+        [[0, 1, 2], [3, 4]]
 
     Args:
-        data: Examples: a Source, a nest of arrays or data frames, or a `Dataset` of PyTorch or
-            Hugging Face. Or batches: a Loader, a `tf.data.Dataset`, a `DataLoader` or a `PyDataset`.
-            A list, a Grain dataset, any other iterable, or a function that returns one, holds
-            examples if `batch_size` is given, and batches if it is not.
-        batch_size: For examples; 32 if None.
-        shuffle: For examples with random access, as for a Loader. So are the next three.
-        seed: Decides the shuffle.
-        remainder: "keep", "drop" or "pad".
-        process: The slice of each global batch to take.
+        data: The examples or batches.
+        batch_size: The number of examples in a batch, for each process. Data that always holds
+            examples has a default of 32.
+        shuffle: Whether to shuffle the examples in each epoch, or a `WindowShuffle`.
+        seed: The seed of the shuffle.
         class_weight: Maps classes to weights. Batches become `(x, y, sample_weight)`.
-        num_batches: The length of an iterable of batches that has no `len()`.
-        **options: Those of `DataAdapter`: `label_encoding`, `inputs`, `targets`, `weights`, `ragged`,
-            `pad`, `copy` and `strings`.
+        remainder: What to do with a short last batch: `"keep"`, `"drop"` or `"pad"`.
+        process: Which slice of each global batch this process takes.
+        num_batches: The number of batches in a pass, for an iterable that has no `len()`.
+        **options: The other arguments of `DataAdapter`: `label_encoding`, `inputs`, `targets`,
+            `weights`, `ragged`, `pad`, `copy` and `strings`.
+
+    Raises:
+        ArgumentError: An argument does not apply to this kind of data, such as `shuffle` for a
+            generator.
     """
     core.check_keywords(options, _OPTIONS, "adapt does not take")
     ordering = {
@@ -62,12 +86,12 @@ def adapt(
     }
     batching = {"batch_size": batch_size, **ordering}
     if isinstance(data, DataAdapter):
-        _refuse(data, "an adapter already", **batching, **options, class_weight=class_weight)
+        _refuse(data, _ADAPTED, **batching, **options, class_weight=class_weight)
         return data
     options["class_weight"] = class_weight
     source = _source_of(data, batch_size is not None, options)
     if source is not None:
-        _refuse(data, "of a known length", num_batches=num_batches)
+        _refuse(data, _SIZED, num_batches=num_batches)
         fixed_width = not isinstance(options.get("pad", False), bool)
         if isinstance(source, _hugging_face.HuggingFaceSource) or (
             isinstance(source, IndexedSource) and fixed_width
@@ -91,14 +115,14 @@ def adapt(
             f"Hugging Face or Grain, or an iterable, not {data!r:.200}."
         )
     if isinstance(data, pipeline.Loader) or is_tf_dataset(data):
-        _refuse(data, "batched already", **batching)
-        _refuse(data, "able to tell its own length", num_batches=num_batches)
+        _refuse(data, _BATCHED, **batching)
+        _refuse(data, _SIZED, num_batches=num_batches)
         return (TFDatasetAdapter if is_tf_dataset(data) else LoaderAdapter)(data, **options)
     if keras or _is_torch(data, "DataLoader") or (grain and type(data).__name__ == "DataLoader"):
-        _refuse(data, "batched already", **batching)
+        _refuse(data, _BATCHED, **batching)
     if _is_torch(data, "DataLoader"):
         return DataLoaderAdapter(data, num_batches=num_batches, **options)
-    _refuse(data, "read in order, as a stream or because it has no batch_size", **ordering)
+    _refuse(data, _IN_ORDER, **ordering)
     return StreamAdapter(
         _py_dataset.Epochs(data) if keras else data,
         group=batch_size,
@@ -109,11 +133,15 @@ def adapt(
 
 
 def _source_of(data: Any, sized: bool, options: dict[str, Any]) -> core.Source | None:
-    """Returns the examples of `data`, if they have random access. `sized` says that a batch size is given."""
+    """Returns a source of the examples in `data`, or None if it holds batches or has no random access.
+
+    `sized` is whether the caller gave a batch size.
+    """
     copy = options.get("copy", True)
     if _hugging_face.is_instance(data, "DatasetDict", "IterableDatasetDict"):
         raise core.ArgumentError(
-            f"This holds the splits {list(data)}. Pass one of them, as in dataset['train']."
+            f"This {type(data).__name__} holds the splits {list(data)}. Pass one of them, as in "
+            "dataset['train']."
         )
     if _hugging_face.is_instance(data, "Dataset"):
         return _hugging_face.HuggingFaceSource(data)
@@ -185,9 +213,11 @@ def _from_grain(value: Any) -> bool:
     )
 
 
-def _refuse(data: Any, reason: str, **arguments: Any) -> None:
+def _refuse(data: Any, why: tuple[str, str], **arguments: Any) -> None:
+    """Raises if any of these arguments was given."""
     if given := [name for name, value in arguments.items() if value is not None]:
+        reason, advice = why
         raise core.ArgumentError(
             f"This {type(data).__name__} is {reason}, so {' and '.join(given)} cannot apply. "
-            "Set that where the data is made."
+            f"{advice}"
         )

@@ -1,4 +1,4 @@
-"""The base of all adapters: one way in, and one way out to each framework."""
+"""The base class of all adapters, with a method for each framework."""
 
 import abc
 import importlib
@@ -17,24 +17,35 @@ _MOST_BYTES_SAMPLED = 64 << 20
 
 
 class DataAdapter(abc.ABC):
-    """Batches for any framework. `adapt` makes one; a subclass of your own implements `batches`.
+    """Gives batches to any framework, in that framework's own types.
+
+    `adapt` makes an adapter for the usual kinds of data. For another kind, write a subclass that
+    implements `batches`.
+
+    If you give `inputs`, `targets` or `weights`, each dict batch becomes `(x, y)` or `(x, y,
+    sample_weight)`. For Keras it always does. One key gives an array, and a list of keys gives a
+    dict.
 
     Args:
-        class_weight: Maps classes to weights. Batches become `(x, y, sample_weight)`.
-        label_encoding: "integer" or "one_hot", where the labels' shape leaves it open.
-        inputs: The key, or the keys, of a dict batch that are `x`. By default, all the others.
-        targets: Those that are `y`. By default "y", "label", "labels", "target" or "targets".
-        weights: Those that are the sample weights. By default "sample_weight". With any of these
-            three, batches become `(x, y)` or `(x, y, sample_weight)`, as they always do for Keras.
-        ragged: The paths of leaves, such as "tokens" or "0/tokens", that are `Ragged` even in a batch
-            whose rows have one length.
-        pad: Makes every leaf dense. True pads ragged rows to the batch's longest, and a number to
-            that length.
-        copy: If false, a batch may share memory with the data, and must not be edited.
-        strings: If false, leaves that hold strings are left out, as `jax.jit` needs.
+        class_weight: Maps classes to weights. Batches become `(x, y, sample_weight)`. A class that
+            is not listed has the weight 1.
+        label_encoding: How `class_weight` reads labels whose last axis is wider than 1: `"integer"`
+            if each value is a class, or `"one_hot"` if the position of the largest value is.
+        inputs: The key or keys of a dict batch that make up `x`. The default is all keys but the
+            targets, the weights, `_mask`, `_id` and `tfds_id`.
+        targets: The key or keys that make up `y`. The default is whichever of `y`, `label`,
+            `labels`, `target` and `targets` the batch has.
+        weights: The key or keys of the sample weights. The default is `sample_weight` or
+            `sample_weights`.
+        ragged: The paths of leaves, such as `"tokens"` or `"0/tokens"`, that are to be `Ragged`
+            even in a batch whose rows all have the same length.
+        pad: Makes every leaf dense. True pads ragged rows to the longest row of the batch, and a
+            number pads them to that length.
+        copy: If false, a batch may share memory with the data, and you must not edit it.
+        strings: If false, leaves that hold strings are left out, since `jax.jit` cannot take them.
 
     Attributes:
-        loader: The Loader that makes the batches, if the data has random access.
+        loader: The `Loader` that makes the batches, or None if the data has no random access.
     """
 
     loader: pipeline.Loader | None = None
@@ -67,57 +78,83 @@ class DataAdapter(abc.ABC):
 
     @abc.abstractmethod
     def batches(self) -> Iterator[Any]:
-        """Returns a new pass over the batches, in the types of any framework."""
+        """Returns a new iterator over the batches, before any option is applied.
+
+        A subclass implements this. A batch may hold the arrays or tensors of any framework.
+        """
 
     @property
     def num_batches(self) -> int | None:
-        """The batches in a whole pass. None if that is unknown, or if it never ends."""
+        """The number of batches in a whole pass, or None if it is unknown or the data never ends."""
         return None
 
     @property
     def batch_size(self) -> int | None:
-        """The rows in a full batch, if known."""
+        """The number of rows in a full batch on this process, or None if it is unknown."""
         return None
 
     @property
     def has_partial_batch(self) -> bool | None:
-        """Whether an epoch ends with a shorter batch, if known."""
+        """Whether an epoch ends with a short batch, or None if that is unknown."""
         return None
 
     @property
     def partial_batch_size(self) -> int | None:
-        """The rows in that batch. None if there is none, or if it is unknown."""
+        """The number of rows in an epoch's short last batch, or None if there is none or it is unknown."""
         return None
 
     @property
     def builtin_prefetch(self) -> bool | None:
-        """Whether batches are made ahead of their use, if known."""
+        """Whether the data prepares batches ahead of their use, or None if that is unknown."""
         return None
 
     def state_dict(self, step: int | None = None) -> dict[str, Any]:
-        """Returns the Loader's state after the batches delivered, or after `step` batches."""
+        """Returns the position in the data, as a small dict that can be saved as JSON.
+
+        Args:
+            step: The number of batches that training has used. The default is the number that this
+                adapter has delivered. Give it if Keras or your own code reads ahead.
+
+        Raises:
+            ArgumentTypeError: The data is a stream, which cannot be resumed.
+        """
         return self._resumable().state_dict(step)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next pass, in any framework, go on from a state."""
+        """Makes the next iteration continue from a saved position, in any framework.
+
+        Args:
+            state: A result of `state_dict`.
+        """
         self._resumable().load_state_dict(state)
 
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the next pass, as `Loader.set_epoch` does. A stream passes the call on if it can."""
+        """Chooses which pass the next iteration gives, as `Loader.set_epoch` does.
+
+        If the data is a stream, this calls `set_epoch` on the stream, its dataset and its samplers,
+        where they have that method.
+
+        Args:
+            epoch: The number of the pass, from 0.
+        """
         if self.loader is not None:
             self.loader.set_epoch(epoch)
 
     def get_numpy_iterator(self) -> _passes.BatchIterator:
-        """Returns a pass of NumPy arrays and `core.Ragged`. Sparse leaves become dense."""
+        """Returns an iterator over one pass, as NumPy arrays and `Ragged`. Sparse leaves become dense."""
         return _passes.BatchIterator(self._open(), self._converter(_densified))
 
     def get_jax_iterator(self, sharding: Any = None, *, prefetch: int = 2) -> _passes.BatchIterator:
-        """Returns a pass of NumPy arrays, with sparse leaves as BCOO.
+        """Returns an iterator over one pass, for JAX.
+
+        Without `sharding`, dense leaves are NumPy arrays on the host. Sparse leaves are `BCOO`.
 
         Args:
-            sharding: A `Sharding` or a device, or a nest of them. The leaves are then global
-                `jax.Array`s, to which each process gives its rows. Strings stay on the host.
-            prefetch: With `sharding`, how many batches are on their way to the devices.
+            sharding: A `jax.sharding.Sharding` or a device, or a nest of them that matches the
+                batch. Dense leaves then become global `jax.Array`s, to which each process
+                contributes its own rows. Strings stay on the host.
+            prefetch: With `sharding`, the number of batches to copy to the devices ahead of their
+                use.
         """
         if sharding is None:
             return _passes.BatchIterator(self._open(), self._converter(_to_jax.on_host))
@@ -125,12 +162,14 @@ class DataAdapter(abc.ABC):
         return _passes.AheadIterator(self._open(), lambda raw: place(self._prepared(raw)), prefetch)
 
     def get_tf_dataset(self, strategy: Any = None, *, static_shapes: bool = False) -> Any:
-        """Returns a `tf.data.Dataset`, each iteration of which is a pass.
+        """Returns a `tf.data.Dataset` of the batches. Each iteration over it is one pass.
 
         Args:
-            strategy: A `tf.distribute.Strategy`. Each batch is then split over its local replicas.
-            static_shapes: Sizes that are not known to be fixed are None. With this, they are taken
-                to be fixed if some of the first batches agree on them.
+            strategy: A `tf.distribute.Strategy`. The result is then a distributed dataset, which
+                splits each batch over this worker's replicas.
+            static_shapes: By default, a size in the `element_spec` is None unless it is known to be
+                fixed. If true, a size is also static if it is the same in a sample of up to 16
+                batches.
         """
         return _to_tensorflow.dataset(self, self._prepared, strategy, guess=static_shapes)
 
@@ -142,31 +181,41 @@ class DataAdapter(abc.ABC):
         prefetch: int = 2,
         num_workers: int = 0,
     ) -> Any:
-        """Returns a `DataLoader` of tensors, each iteration of which is a pass.
+        """Returns a PyTorch `DataLoader` of the batches, as tensors. Each iteration over it is one pass.
+
+        The `DataLoader` has `set_epoch`. If the data has random access, it also has `state_dict`
+        and `load_state_dict`.
 
         Args:
-            device: Where the tensors go. Strings stay on the host.
-            pin_memory: Whether to pin the host's memory, on a thread, if there is an accelerator.
-            prefetch: With `device` or `pin_memory`, how many batches are got ready ahead.
-            num_workers: The Loader's `workers`: processes that make batches in place of its
-                threads, for work that holds the GIL. A stream has only one reader, whatever this says.
+            device: The device to copy the tensors to. Strings stay on the host.
+            pin_memory: Whether to put the tensors in pinned memory, on a background thread. It has
+                no effect without an accelerator.
+            prefetch: With `device` or `pin_memory`, the number of batches to prepare ahead.
+            num_workers: The number of worker processes that make batches in place of the Loader's
+                threads. Use it for Python code that holds the GIL. A stream ignores it.
         """
         core.require("torch", "get_torch_dataloader")
         module = importlib.import_module("feedline.adapters.outputs._to_torch")
         return module.data_loader(self, None, device, pin_memory, prefetch, num_workers)
 
     def get_keras_dataset(self, *, static_shapes: bool = True) -> Any:
-        """Returns what `fit`, `evaluate` and `predict` take, on Keras's current backend.
+        """Returns the batches in a form that Keras's `fit`, `evaluate` and `predict` take.
 
-        `static_shapes` is that of `get_tf_dataset`, and matters only on that backend. Keras needs
-        it to build a model that has no `Input`.
+        The type of the result depends on Keras's backend, so that no second framework is needed.
+
+        Args:
+            static_shapes: As for `get_tf_dataset`, and used only on the TensorFlow backend. Keras
+                needs static shapes to build a model that has no `Input`.
         """
         return _to_keras.dataset(self, static_shapes)
 
     def get_keras_callback(self) -> Any:
-        """Returns a callback for `fit`, which moves the Loader to where training resumes.
+        """Returns a callback for Keras's `fit` that moves the data to the step where training resumes.
 
-        It is needed with `BackupAndRestore`, and with `initial_epoch`.
+        Use it whenever you use `BackupAndRestore` or `initial_epoch`.
+
+        Raises:
+            ArgumentTypeError: The data is a stream, which cannot be resumed.
         """
         core.require("keras", "get_keras_callback")
         module = importlib.import_module("feedline.adapters.outputs._keras_resume")
@@ -176,7 +225,7 @@ class DataAdapter(abc.ABC):
         """Returns the examples of one pass as a `ray.data.Dataset`, with a column for each leaf."""
         return _to_ray.dataset(self)
 
-    # What follows is for the modules of this package that feed each framework.
+    # The members below are for this package's output modules.
 
     @property
     def _endless(self) -> bool:
@@ -184,12 +233,12 @@ class DataAdapter(abc.ABC):
 
     @property
     def _fixed_shapes(self) -> bool:
-        """Whether a dense leaf is known to have one shape in all rows."""
+        """Whether each dense leaf is known to have the same shape in all rows."""
         return False
 
     @property
     def _as_is(self) -> bool:
-        """Whether no option changes a batch that holds only arrays."""
+        """Whether the options leave a batch of plain arrays unchanged."""
         return (
             not (self._pad or self._ragged)
             and self._strings
@@ -201,7 +250,7 @@ class DataAdapter(abc.ABC):
         return _passes.StreamPass(iter(self.batches()))
 
     def _peek(self, count: int) -> Iterable[Any]:
-        """Returns up to `count` raw batches, which a pass will still give."""
+        """Returns up to `count` raw batches without consuming them: the next pass still includes them."""
         return itertools.islice(self.batches(), count)
 
     def _sample(self, count: int, prepare: _passes.Convert) -> list[core.Batch]:
@@ -249,4 +298,4 @@ class DataAdapter(abc.ABC):
 
 
 def _densified(batch: core.Batch) -> core.Batch:
-    return nest.map_leaves(lambda x: x.to_dense() if isinstance(x, core.Sparse) else x, batch)
+    return nest.map_leaves(_nests.unsparse, batch)

@@ -1,4 +1,4 @@
-"""Sample weights from labels, the same from every source."""
+"""Computes sample weights from labels, in the same way for every kind of data."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -12,9 +12,10 @@ from feedline.adapters import _nests
 LabelEncoding: TypeAlias = Literal["integer", "one_hot"] | None
 
 _AMBIGUOUS = (
-    "The labels have a last axis wider than 1, as one-hot ones do, but they are not one-hot. Pass "
-    "label_encoding='integer' for a weight for each of them, or label_encoding='one_hot' for the "
-    "weight of each row's largest. Multi-label targets have no one class: give sample weights."
+    "class_weight cannot tell what the labels mean: their last axis is wider than 1, but they are "
+    "not one-hot. Pass label_encoding='integer' if each value is a class, or "
+    "label_encoding='one_hot' to take the position of each row's largest value as its class. For "
+    "multi-label targets, give sample weights instead."
 )
 
 
@@ -36,7 +37,7 @@ class ClassWeights:
 
     @staticmethod
     def check(y: Any, sample_weight: Any) -> None:
-        """Requires one output and no weights. These may be values or their specs."""
+        """Raises unless there is exactly one output and no sample weight. Both may be values or specs."""
         if sample_weight is not None:
             raise core.ArgumentError(
                 "You cannot `class_weight` and `sample_weight` at the same time."
@@ -52,8 +53,7 @@ class ClassWeights:
 
     def of(self, y: Any) -> Any:
         """Returns float32 weights: one for each row, or for each step of a sequence."""
-        if isinstance(y, core.Sparse):
-            y = y.to_dense()
+        y = _nests.unsparse(y)
         if isinstance(y, core.Ragged):
             return core.Ragged.unchecked(self.of(y.values), y.row_splits.copy())
         if _nests.is_text(y):
@@ -70,7 +70,7 @@ class ClassWeights:
         return np.where(self._classes[places] == y, self._weights[places], np.float32(1))
 
     def in_graph(self, y: Any) -> Any:
-        """Does as `of` does, with TensorFlow's ops."""
+        """Computes the same weights as `of`, with TensorFlow's ops."""
         tf = sys.modules["tensorflow"]
         if isinstance(y, tf.SparseTensor):
             y = tf.sparse.to_dense(tf.sparse.reorder(y))
@@ -102,7 +102,10 @@ class ClassWeights:
 
 
 def _whole_but_not_one_hot(xp: Any, y: Any) -> Any:
-    """Smoothed and mixed labels have fractions, and a row of padding is all zeros."""
+    """Whether labels are whole numbers that cannot be one-hot.
+
+    Smoothed labels, which have fractions, and padding rows, which are all zeros, count as one-hot.
+    """
     return xp.all(y == xp.floor(y)) & (xp.any(y < 0) | xp.any(xp.sum(y, -1) > 1))
 
 
@@ -111,10 +114,17 @@ def make_class_weight_map_fn(
 ) -> Callable[..., tuple[Any, Any, Any]]:
     """Returns a function from `(x, y)` to `(x, y, sample_weight)`, for `tf.data.Dataset.map`.
 
-    It takes NumPy arrays too, and then needs no TensorFlow.
+    The function also takes NumPy arrays, and then needs no TensorFlow. The weights are float32.
 
-    >>> make_class_weight_map_fn({1: 4.0})(None, np.array([0, 1]))[2].tolist()
-    [1.0, 4.0]
+    Examples:
+        >>> make_class_weight_map_fn({1: 4.0})(None, np.array([0, 1]))[2].tolist()
+        [1.0, 4.0]
+
+    Args:
+        class_weight: Maps classes to weights. A class that is not listed has the weight 1.
+        label_encoding: How to read labels whose last axis is wider than 1: `"integer"` if each
+            value is a class, or `"one_hot"` if the position of the largest value is. If None, they
+            are read as one-hot, and whole numbers that cannot be one-hot are an error.
     """
     weights = ClassWeights(class_weight, label_encoding)
 

@@ -1,4 +1,4 @@
-"""Turns what a framework or a user calls a batch into feedline's nest of leaves."""
+"""Converts a framework's or a user's batch to feedline's form: dicts and tuples of leaves."""
 
 import numbers
 from collections.abc import Callable, Mapping
@@ -28,7 +28,7 @@ def is_plain(batch: Any) -> bool:
 def as_batch(value: Any, *, collated: bool = False) -> core.Batch:
     """Returns a nest of dicts and tuples, with no copy where the memory can be shared.
 
-    A list of numbers or strings is an array, and any other list is a tuple. None stays.
+    A list of numbers or strings is an array, and any other list is a tuple. None is kept.
 
     Args:
         value: A batch or an example.
@@ -51,11 +51,15 @@ def as_batch(value: Any, *, collated: bool = False) -> core.Batch:
     if isinstance(leaf, core.Ragged | core.Sparse):
         return leaf
     if isinstance(leaf, np.ma.MaskedArray) and np.ma.is_masked(leaf):
-        raise core.ArgumentError("A masked array would lose its mask. Use its filled() method.")
+        raise core.ArgumentError(
+            "A batch cannot hold a masked array, which would lose its mask. Call its filled() "
+            "method first."
+        )
     array = np.asarray(leaf)
     if array.dtype.kind == "O" and not array.ndim and not isinstance(array.item(), bytes):
         raise core.ArgumentTypeError(
-            f"A batch cannot hold a {type(value).__name__}: {value!r:.80}."
+            f"A batch cannot hold a value of the type {type(value).__name__}: {value!r:.80}. "
+            "Convert it to numbers, strings or an array."
         )
     return array
 
@@ -83,7 +87,8 @@ def _from_list(items: list[Any]) -> Any:
         lost := [i for i in items if isinstance(i, int | np.integer) and float(i) != int(i)]
     ):
         raise core.NarrowingError(
-            f"No dtype holds both {lost[0]} and the rest of its list. Pass an array."
+            f"No dtype holds both {lost[0]} and the other numbers in its list exactly. Pass a "
+            "NumPy array with the dtype that you want."
         )
     return array
 
@@ -104,13 +109,18 @@ def copy_leaf(leaf: Any) -> Any:
     return None if leaf is None else leaf.copy()
 
 
+def unsparse(leaf: Any) -> Any:
+    """Returns a Sparse leaf as a dense array, and any other leaf unchanged."""
+    return leaf.to_dense() if isinstance(leaf, core.Sparse) else leaf
+
+
 def is_text(leaf: Any) -> bool:
     """Whether a leaf holds strings or other objects, which stay on the host."""
     return leaf.dtype.kind in "OSUT"
 
 
 def without_strings(batch: core.Batch) -> core.Batch:
-    """Returns a batch less its leaves of strings. In a named tuple they become None."""
+    """Returns a batch without its string leaves. In a named tuple they become None."""
     if _holds_strings(batch):
         raise core.ArgumentError("strings=False would leave nothing: the batch is only strings.")
     if isinstance(batch, dict):
@@ -137,5 +147,5 @@ def rows_of(batch: core.Batch) -> int:
 
 
 def named(path: str) -> str:
-    """Returns a leaf's path as a message names it."""
+    """Returns a leaf's path for use in a message."""
     return repr(path) if path else "the data"

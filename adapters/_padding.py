@@ -17,7 +17,8 @@ def as_ragged(batch: core.Batch, paths: Collection[str]) -> core.Batch:
         if path not in leaves or np.ndim(leaves[path]) < 2:
             known = [name for name, leaf in leaves.items() if np.ndim(leaf) > 1]
             raise core.UnknownNameError(
-                f"There is no sequence {path!r}. {core.did_you_mean(path, known)}"
+                f"ragged names {path!r}, but the batch has no sequence of that name. "
+                f"{core.did_you_mean(path, known)}"
             )
     return nest.zip_leaves(
         lambda path, leaf: batches.uniform_rows(leaf[0]) if path in paths else leaf[0], [batch]
@@ -25,7 +26,7 @@ def as_ragged(batch: core.Batch, paths: Collection[str]) -> core.Batch:
 
 
 def padded(batch: core.Batch, length: int | None) -> core.Batch:
-    """Fills with 0 or b"": ragged rows up to `length`, or else to the batch's longest."""
+    """Pads ragged rows with 0 or b"" to `length`, or to the batch's longest row if that is None."""
     return nest.zip_leaves(lambda path, leaves: _dense(path, leaves[0], length), [batch])
 
 
@@ -43,7 +44,7 @@ def _dense(path: str, leaf: Any, length: int | None) -> Any:
     if dense.shape[1] > length:
         raise core.ArgumentError(
             f"A row of {_nests.named(path)} is {dense.shape[1]} long, which is more than "
-            f"pad={length}. Raise that, or clip the rows first."
+            f"pad={length}. Pass a larger pad, or shorten the rows in a transform."
         )
     wider = _blank((len(dense), length, *dense.shape[2:]), dense.dtype)
     wider[:, : dense.shape[1]] = dense

@@ -1,4 +1,4 @@
-"""One pass over an adapter's data, and the iterator that hands it out."""
+"""One pass over an adapter's data, and the iterators that deliver its batches."""
 
 import collections
 from collections.abc import Callable, Iterator
@@ -10,26 +10,30 @@ Convert = Callable[[Any], Any]
 
 
 class Pass(Protocol):
-    """Tells reading a batch apart from handing it out, as `pipeline.LoaderIterator` does."""
+    """A pass in which fetching a batch and counting it as delivered are separate calls.
+
+    That lets an iterator read ahead without moving the saved position. `pipeline.LoaderIterator`
+    has this interface.
+    """
 
     def fetch(self) -> Any:
-        """Returns a further batch, or raises StopIteration."""
+        """Returns the next batch, or raises StopIteration."""
 
     def advance(self) -> None:
-        """Counts one more batch as handed out."""
+        """Counts one more batch as delivered."""
 
     def state_dict(self) -> dict[str, Any]:
-        """Returns the state after the batches that were handed out."""
+        """Returns the state after the batches that were delivered."""
 
     def close(self) -> None:
-        """Lets go of threads and of what was read ahead."""
+        """Stops the threads, and frees what was read ahead."""
 
 
 def not_resumable() -> core.ArgumentTypeError:
-    """Returns the error for the state of data that can only be read in order."""
+    """Returns the error to raise when a stream is asked to save or load a state."""
     return core.ArgumentTypeError(
-        "Only data with random access can be resumed: a Loader, a Source, arrays or an indexable "
-        "dataset. This data is read as a stream."
+        "This data is read as a stream, so it cannot be resumed. Resuming needs random access: a "
+        "Loader, a Source, arrays or an indexable dataset."
     )
 
 
@@ -51,7 +55,7 @@ class StreamPass:
         raise not_resumable()
 
     def close(self) -> None:
-        """Does nothing: the iterator may be the user's, and is theirs to close."""
+        """Does nothing, since the iterator may belong to the user."""
 
 
 class LazyPass:
@@ -68,15 +72,15 @@ class LazyPass:
         return self._opened
 
     def fetch(self) -> Any:
-        """Returns a further batch."""
+        """Returns the next batch."""
         return self._pass.fetch()
 
     def advance(self) -> None:
-        """Counts one more batch as handed out."""
+        """Counts one more batch as delivered."""
         self._pass.advance()
 
     def state_dict(self) -> dict[str, Any]:
-        """Returns the state after the batches that were handed out."""
+        """Returns the state after the batches that were delivered."""
         return self._pass.state_dict()
 
     def close(self) -> None:
@@ -86,7 +90,11 @@ class LazyPass:
 
 
 class BatchIterator(Iterator[Any]):
-    """One pass in a framework's types. Its state counts the batches that it has delivered."""
+    """An iterator over one pass, which `get_numpy_iterator` and `get_jax_iterator` return.
+
+    You do not construct one yourself. If you leave a pass early, call `close` or use the iterator
+    in a `with` block to stop its threads at once.
+    """
 
     def __init__(self, batches: Pass, convert: Convert) -> None:
         self._pass, self._convert = batches, convert
@@ -105,11 +113,18 @@ class BatchIterator(Iterator[Any]):
             return batch
 
     def state_dict(self) -> dict[str, Any]:
-        """Returns the Loader's state after the batches that were delivered."""
+        """Returns the position after the batches that this iterator has delivered.
+
+        Batches that were only read ahead do not count. Give the result to the adapter's
+        `load_state_dict`.
+
+        Raises:
+            ArgumentTypeError: The data is a stream, which cannot be resumed.
+        """
         return self._pass.state_dict()
 
     def close(self) -> None:
-        """Ends the Loader's threads."""
+        """Stops the Loader's threads for this pass."""
         with self._lock.unless_stuck():
             self._pass.close()
 
@@ -126,7 +141,7 @@ class AheadIterator(BatchIterator):
     Args:
         batches: The pass.
         convert: Starts a batch's copy.
-        ahead: How many further batches are under way when one is delivered.
+        ahead: The number of batches to keep in flight.
         finish: Applied to a batch as it is delivered.
     """
 
@@ -146,7 +161,7 @@ class AheadIterator(BatchIterator):
         try:
             while self._end is None and len(self._started) <= self._ahead:
                 self._started.append(self._convert(self._fetch()))
-        except Exception as error:  # It waits for its turn, as the end of the pass does.
+        except Exception as error:  # Raised after the earlier batches, StopIteration included.
             self._end = error
         except BaseException:
             self.close()
@@ -165,7 +180,7 @@ class AheadIterator(BatchIterator):
         return batch
 
     def close(self) -> None:
-        """Ends the Loader's threads, and drops the batches that are under way."""
+        """Stops the Loader's threads, and drops the batches that are in flight."""
         with self._lock.unless_stuck() as free:
             if free:
                 self._started.clear()

@@ -1,4 +1,4 @@
-"""Says which parts of a batch are the inputs, the targets and the sample weights."""
+"""Splits a batch into inputs, targets and sample weights."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _BOOKKEEPING = (MASK, "_id", "tfds_id")
 
 @dataclasses.dataclass(frozen=True)
 class Roles:
-    """Makes `(x,)`, `(x, y)` or `(x, y, sample_weight)` of a batch. `_mask` joins the weights."""
+    """Turns a batch into `(x,)`, `(x, y)` or `(x, y, sample_weight)`. `_mask` multiplies the weights."""
 
     inputs: Keys = None
     targets: Keys = None
@@ -40,7 +40,7 @@ class Roles:
             weights = self.class_weights.of(y)
         if mask is not None:
             if weights is None:
-                # Keras lines up weights with a loss that has one axis more or fewer.
+                # Keras broadcasts weights only if their rank is within one of the loss's.
                 per_step = isinstance(y, np.ndarray) and y.dtype.kind in "iu" and y.shape[-1] > 1
                 axes = max(getattr(y, "ndim", 0) - 2 + per_step, 0)
                 weights = mask.astype(np.float32).reshape(-1, *[1] * axes)
@@ -67,7 +67,8 @@ class Roles:
     def _of_tuple(self, batch: tuple[Any, ...]) -> tuple[Any, ...]:
         if self.named:
             raise core.ArgumentError(
-                "inputs=, targets= and weights= name keys, so a batch must be a dict."
+                "inputs=, targets= and weights= name the keys of a dict, but these batches are "
+                "not dicts. Leave those arguments out."
             )
         if not 1 <= len(batch) <= 3:
             raise core.ArgumentError(
@@ -93,7 +94,8 @@ class Roles:
             rest = [key for key in batch if key not in taken]
             if not rest:
                 raise core.ArgumentError(
-                    f"None of {list(batch)} is left as an input. Pass inputs=."
+                    f"All of the keys {list(batch)} are targets, weights or ids, so the batch has "
+                    "no input. Name the input with inputs=."
                 )
             inputs = rest[0] if len(rest) == 1 else rest
         return _picked(batch, inputs), _picked(batch, targets), _picked(batch, weights)
@@ -106,7 +108,9 @@ def _listed(keys: Keys) -> list[str]:
 def _usual(batch: dict[str, Any], names: Sequence[str], inputs: list[str], role: str) -> str | None:
     found = [name for name in names if name in batch and name not in inputs]
     if len(found) > 1:
-        raise core.ArgumentError(f"Any of {found} could be the {role}. Say which with {role}=.")
+        raise core.ArgumentError(
+            f"Each of the keys {found} could be the {role}. Say which with {role}=."
+        )
     return found[0] if found else None
 
 

@@ -209,7 +209,7 @@ def test_sparse_rows_are_those_of_the_dense_array(rows):
             "Say which with targets=",
         ),
         ([[1, 2, 3], [4]], {"pad": 2}, "3 long, which is more than pad=2"),
-        ([{"x": object()}], {}, "cannot hold a object"),
+        ([{"x": object()}], {}, "cannot hold a value of the type object"),
         ((np.ma.masked_equal([1, 2], 1),), {}, "would lose its mask"),
     ],
 )

@@ -1,4 +1,8 @@
-"""Trains PyTorch on two processes. The examples do not divide evenly, yet each is seen once an epoch."""
+"""Trains a PyTorch model on two processes.
+
+The 1,001 examples do not divide evenly into batches. With `remainder="pad"`, both processes still
+take the same number of steps, and each example is used exactly once in an epoch.
+"""
 
 import importlib
 import os
@@ -16,17 +20,19 @@ torch: Any = importlib.import_module("torch")
 _PROCESSES, _EXAMPLES = 2, 1001
 
 
-def train(rank: int, meeting_place: str) -> None:
-    """Runs in each process."""
-    torch.distributed.init_process_group("gloo", meeting_place, rank=rank, world_size=_PROCESSES)
+def train(rank: int, init_method: str) -> None:
+    """Trains as process `rank`. Both processes run this."""
+    torch.distributed.init_process_group("gloo", init_method, rank=rank, world_size=_PROCESSES)
     x = np.random.default_rng(0).normal(size=(_EXAMPLES, 8)).astype(np.float32)
     data = {"x": x, "y": x @ np.arange(8, dtype=np.float32)}
+    # Process.current() asks torch.distributed, so it must come after init_process_group.
     adapter = adapt(data, batch_size=16, shuffle=True, remainder="pad", process=Process.current())
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1))
     optimizer = torch.optim.SGD(model.parameters(), 0.05)
     for epoch in range(3):
         totals = torch.zeros(2)
         for batch in adapter.get_torch_dataloader():
+            # `_mask` is false for the rows that are padding.
             errors = (model(batch["x"])[:, 0] - batch["y"]) ** 2 * batch["_mask"]
             optimizer.zero_grad()
             errors.mean().backward()

@@ -1,1 +1,1 @@
-"""What goes in: arrays, tables, streams and other libraries' datasets."""
+"""The inputs of adapters: arrays, tables, streams and other libraries' datasets."""

@@ -1,4 +1,4 @@
-"""Arrow's columns as leaves, with their own dtypes and with no Python object for a number."""
+"""Converts Arrow columns to leaves, keeping their dtypes and making no Python object for a number."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,38 +9,41 @@ from feedline import core
 from feedline.core import nest
 
 
+def arrow(module: str = "") -> Any:
+    """Returns pyarrow, or one of its modules, such as ".compute"."""
+    return core.require(f"pyarrow{module}", "Reading tables")
+
+
 class GapError(Exception):
-    """A row has no value. Whoever knows where the row came from reports it."""
+    """A row has a null. The caller catches this, and reports it with the name of the file."""
 
     def __init__(self, name: str, row: int, advice: str = "") -> None:
         super().__init__(name, row, advice)
         self.name, self.row, self.advice = name, row, advice
 
 
-def _only_floats_may_lack(column: Any, name: str) -> Any:
-    if column.null_count and not core.require("pyarrow", "Arrow data").types.is_floating(
-        column.type
-    ):
+def _refuse_nulls_except_floats(column: Any, name: str) -> Any:
+    if column.null_count and not arrow().types.is_floating(column.type):
         raise core.ArgumentError(
-            f"Column {name!r} of {column.type} lacks a value in some row. Fill the gaps, drop those rows, "
-            "or leave the column out."
+            f"Column {name!r} of type {column.type} lacks a value in some row. Fill in the missing "
+            "values, drop those rows, or leave the column out."
         )
     return column
 
 
 def as_leaves(
-    column: Any, name: str, fill: Callable[[Any, str], Any] = _only_floats_may_lack
+    column: Any, name: str, fill: Callable[[Any, str], Any] = _refuse_nulls_except_floats
 ) -> Any:
     """Returns an Arrow array as a leaf, or as a dict of leaves if it holds structs.
 
-    Lists become Ragged, unless their type fixes their length. `fill(column, name)` sees to the nulls at each
-    level, and may raise GapError. By default a missing float is NaN, and any other missing value is an error.
+    Lists become Ragged, unless their type fixes their length. `fill(column, name)` handles the
+    nulls at each level of nesting, and may raise GapError. By default a missing float is NaN, and
+    any other missing value is an error.
     """
-    arrow = core.require("pyarrow", "Reading Arrow data")
-    if isinstance(column, arrow.ChunkedArray):
+    if isinstance(column, arrow().ChunkedArray):
         column = column.combine_chunks()
     column = fill(plain(getattr(column, "storage", column)), name)
-    kind, types = column.type, arrow.types
+    kind, types = column.type, arrow().types
     if types.is_struct(kind):
         parts = zip(kind, column.flatten(), strict=True)
         return {field.name: as_leaves(part, f"{name}/{field.name}", fill) for field, part in parts}
@@ -54,29 +57,28 @@ def as_leaves(
             raise
         return nest.map_leaves(lambda values: _in_rows(values, lengths, width), inner)
     if types.is_string(kind) or types.is_large_string(kind):
-        column = column.cast(arrow.large_binary())
+        column = column.cast(arrow().large_binary())
     return column.to_numpy(zero_copy_only=False, writable=True)
 
 
 def plain(column: Any) -> Any:
-    """Returns a column in a type that NumPy has, or in lists or structs of such."""
-    arrow = core.require("pyarrow", "Reading Arrow data")
-    if isinstance(column, arrow.ChunkedArray):
+    """Casts a column to a type that NumPy has, or to lists or structs of such types."""
+    if isinstance(column, arrow().ChunkedArray):
         column = column.combine_chunks()
-    kind, types = column.type, arrow.types
+    kind, types = column.type, arrow().types
     if types.is_dictionary(kind):
         return plain(column.dictionary).take(column.indices)
     if types.is_map(kind):
-        entry = arrow.struct([("key", kind.key_type), ("value", kind.item_type)])
-        return column.cast(arrow.list_(entry))
+        entry = arrow().struct([("key", kind.key_type), ("value", kind.item_type)])
+        return column.cast(arrow().list_(entry))
     if types.is_decimal(kind):
-        # By way of text, which rounds correctly.
-        return column.cast(arrow.string()).cast(arrow.float64() if kind.scale else arrow.int64())
+        number = arrow().float64() if kind.scale else arrow().int64()
+        return column.cast(arrow().string()).cast(number)  # Going through text rounds correctly.
     if types.is_time(kind):
-        integer = arrow.int32() if kind.bit_width == 32 else arrow.int64()
-        return column.cast(integer).cast(arrow.int64()).cast(arrow.duration(kind.unit))
+        integer = arrow().int32() if kind.bit_width == 32 else arrow().int64()
+        return column.cast(integer).cast(arrow().int64()).cast(arrow().duration(kind.unit))
     if types.is_string_view(kind) or types.is_binary_view(kind):
-        return column.cast(arrow.large_binary())
+        return column.cast(arrow().large_binary())
     return column
 
 

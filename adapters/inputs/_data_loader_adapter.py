@@ -21,7 +21,7 @@ class DataLoaderAdapter(StreamAdapter):
 
     @property
     def batch_size(self) -> int | None:
-        """The DataLoader's."""
+        """The DataLoader's batch size."""
         size: int | None = self._torch_loader.batch_size
         return size
 
@@ -30,7 +30,7 @@ class DataLoaderAdapter(StreamAdapter):
         return self._tensors and not self._shared
 
     def _size(self) -> int | None:
-        # Each worker batches its own stream, so their sum is not what len() says.
+        # Each worker batches its own stream, so the total may differ from len().
         return None if self._streams and self._torch_loader.num_workers else super()._size()
 
     def _rest(self) -> int | None:

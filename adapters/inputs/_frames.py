@@ -11,14 +11,14 @@ _LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
 def is_frame(value: Any) -> bool:
-    """Whether this is a table or a column of one of those libraries."""
+    """Whether this is a table or a column of pandas, Polars or Arrow."""
     return hasattr(value, "__len__") and any(
         kind.__module__.partition(".")[0] in _LIBRARIES for kind in type(value).__mro__
     )
 
 
 def is_table(value: Any) -> bool:
-    """Whether this is a table of one of those libraries."""
+    """Whether this is a table of pandas, Polars or Arrow."""
     return is_frame(value) and hasattr(value, "columns")
 
 
@@ -61,13 +61,13 @@ def _column(column: Any, name: object) -> Any:
             f"Column {name!r} holds structs. Unnest it into columns of its own."
         )
     array = np.asarray(column)
-    # A gap among floats is NaN. Anywhere else it would change the dtype, or become an object.
+    # A missing float is NaN. Any other missing value would change the column's dtype.
     if not stored.lower().startswith(("float", "double", "halffloat")):
         gaps = np.asarray(column.isna() if hasattr(column, "isna") else column.is_null())
         if gaps.any():
             raise core.ArgumentError(
-                f"Column {name!r} of {stored} has no value in row {gaps.argmax()}. "
-                "Fill the gaps, or drop those rows."
+                f"Column {name!r} of type {stored} has no value in row {gaps.argmax()}. Fill in "
+                "the missing values, or drop those rows."
             )
     if array.dtype.kind in "OU" and len(array):
         array = batches.stack_leaf(str(name), array.tolist())

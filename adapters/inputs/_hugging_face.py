@@ -16,7 +16,7 @@ _ROWS_IN_FINGERPRINT = 1000
 
 
 def is_instance(value: Any, *kinds: str) -> bool:
-    """Whether this is of one of these classes of `datasets`. It never imports that."""
+    """Whether `value` is an instance of one of these classes of `datasets`, which is not imported here."""
     module = sys.modules.get("datasets")  # A user's own module may have this name.
     return isinstance(value, tuple(getattr(module, kind, ()) for kind in kinds)) and any(
         base.__module__.startswith("datasets.") for base in type(value).__mro__
@@ -67,7 +67,7 @@ class HuggingFaceSource(_sources.IndexedSource):
 
 
 def _is_encoded(feature: Any) -> bool:
-    """Whether a feature is stored as a file's bytes or path, or holds one that is."""
+    """Whether a feature, or one nested in it, is stored as a file's bytes or path."""
     if isinstance(feature, Mapping | list):
         return any(map(_is_encoded, feature.values() if isinstance(feature, Mapping) else feature))
     if hasattr(feature, "feature"):
@@ -80,7 +80,7 @@ def _from_arrow(table: Any, name: str) -> Any:
 
 
 def _dense_if_even(leaf: Any) -> Any:
-    """Returns rows of one length as an array, as stacking those examples would."""
+    """Returns a Ragged whose rows all have the same length as an array, as stacking them would."""
     if not isinstance(leaf, core.Ragged):
         return leaf
     values, lengths = _dense_if_even(leaf.values), leaf.row_lengths()
@@ -90,7 +90,7 @@ def _dense_if_even(leaf: Any) -> Any:
 
 
 def _from_columns(columns: Any) -> Any:
-    """Returns as leaves what a dataset gives for several rows: a table, or a mapping of columns."""
+    """Converts the result of `dataset[rows]`, a table or a mapping of columns, to leaves."""
     if _frames.is_table(columns):
         return _frames.columns(columns)
     if isinstance(columns, Mapping):
@@ -101,7 +101,7 @@ def _from_columns(columns: Any) -> Any:
 
 
 def _without_gaps(row: Any) -> Any:
-    """An image that is not decoded has either `bytes` or a `path`, and None for the other."""
+    """Replaces the None in an undecoded image, which has only one of `bytes` and `path`."""
     if isinstance(row, Mapping) and row.keys() == {"bytes", "path"}:
         return {key: value or b"" for key, value in row.items()}
     return row

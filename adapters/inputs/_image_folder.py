@@ -14,7 +14,7 @@ import numpy as np
 from feedline import core, storage
 from feedline.adapters.inputs import _sources, folders
 
-# Images that no decoder here reads. Whoever has them would miss them.
+# Image formats that feedline cannot decode. They get a warning, so that none is lost unnoticed.
 _UNREADABLE = (".tif", ".tiff", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".ppm", ".pgm")
 
 _LARGEST_FILE = 2**31
@@ -25,22 +25,27 @@ _FILES_IN_FINGERPRINT = 16
 
 
 class ImageFolder(core.IndexableSource):
-    """The images in a folder, which has a folder for each class, or none.
+    """A source of the image files in a folder, labelled by the subfolder that each is in.
 
-    A batch has `image` (the file's bytes), `label` (int64, and -1 if there are no classes) and
-    `file_name` (the path within the folder). Images count at any depth within their class. Links
-    are followed, and hidden files and files of other kinds are passed over.
+    For `pets/cat/1.jpg` and `pets/dog/2.png`, the classes are `cat` and `dog`. An image may be at
+    any depth within its class's folder. Links are followed. Hidden files and files that are not
+    images are ignored.
+
+    A batch has `image` (the file's bytes, not decoded), `label` (int64, or -1 if there are no
+    classes) and `file_name` (the path within the folder).
 
     Args:
         path: The folder, or its URL.
-        class_names: The classes in the order of their labels, so that several folders agree. If
-            None, they are the sorted names of the folders that hold images. If empty, all images
-            are read without labels.
-        storage_options: For URLs: fsspec's options, such as credentials or `anon=True`.
+        class_names: The classes in the order of their labels. Give it to make several folders use
+            the same labels. The default is the sorted names of the subfolders that hold images. An
+            empty list reads all images without labels.
+        storage_options: For a URL, fsspec's options, such as credentials or `{"anon": True}`.
 
     Attributes:
         class_names: The name of each label.
-        labels: The label of each image.
+        labels: The label of each image, as an int64 array.
+        SUFFIXES: The endings of the file names that are read, in any letter case.
+        rowwise: True, since a row does not depend on the others that are read with it.
     """
 
     SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp")
@@ -66,16 +71,16 @@ class ImageFolder(core.IndexableSource):
 
     @classmethod
     def reads(cls, name: str) -> bool:
-        """Whether a file of this name counts as an image."""
+        """Returns whether a file with this name is read as an image."""
         return name.lower().endswith(cls.SUFFIXES)
 
     def path(self, index: int) -> str:
-        """Returns the path or the URL of an image."""
+        """Returns the full path or URL of the image at `index`."""
         return storage.join(self._folder, self._files[index].stored)
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Identifies the images by all their names and labels, and by the content of a few."""
+        """A hash of all the file names and labels, and of the content of 16 files."""
         contents = []
         for row in _sources.spread(len(self), _FILES_IN_FINGERPRINT).tolist():
             with contextlib.suppress(core.DamagedDataError):
@@ -85,7 +90,7 @@ class ImageFolder(core.IndexableSource):
 
     @property
     def recipe(self) -> Any:
-        """What tells each file from one that was written anew."""
+        """A hash of the files' sizes and times, so that a cached scan is redone if a file is rewritten."""
         paths = [self.path(row) for row in range(len(self))]
         snapshot, stamps = storage.Snapshot(paths), []
         for path in paths:
@@ -97,7 +102,7 @@ class ImageFolder(core.IndexableSource):
         return len(self._files)
 
     def read(self, indices: core.Indices) -> dict[str, Any]:
-        """Returns these images as a batch."""
+        """Returns the images at `indices` as a batch of `image`, `label` and `file_name`."""
         rows = core.as_indices(indices, len(self))
         contents = np.empty(len(rows), object)
 
@@ -131,9 +136,9 @@ class ImageFolder(core.IndexableSource):
     def _check_classes(self, classes: list[str], found: list[str]) -> None:
         if "" in classes:
             raise core.DataError(
-                f"{self.path(classes.index(''))} has no class, but lies beside folders of images "
-                f"such as {found[0]!r}. Move the images that lie there into a class's folder, or "
-                "pass class_names=[] to read all images without labels."
+                f"{self.path(classes.index(''))} has no class: it is directly in the top folder, "
+                f"while other images are in class folders such as {found[0]!r}. Move it into a "
+                "class folder, or pass class_names=[] to read all images without labels."
             )
         if unknown := sorted(set(found) - set(self.class_names)):
             raise core.ArgumentError(
@@ -144,7 +149,9 @@ class ImageFolder(core.IndexableSource):
 
 def _images_under(folder: str) -> list[folders.File]:
     if not storage.is_url(folder) and storage.kind(folder) == "file":
-        raise core.ArgumentError(f"{folder} is a file. ImageFolder takes the folder of the images.")
+        raise core.ArgumentError(
+            f"{folder} is a file. ImageFolder takes the folder that holds the images."
+        )
     files = folders.files_under(folder)
     images = [file for file in files if ImageFolder.reads(file.name)]
     if not images:
@@ -156,8 +163,8 @@ def _images_under(folder: str) -> list[folders.File]:
         )
     if unread := [file.name for file in files if file.name.lower().endswith(_UNREADABLE)]:
         warnings.warn(
-            f"Images in formats that cannot be decoded are left out of {folder}: {len(unread):,}, "
-            f"such as {unread[0]}. Save them as PNG or JPEG.",
+            f"Some images are left out of {folder} because feedline cannot decode their format: "
+            f"{len(unread):,} in all, such as {unread[0]}. Save them as PNG or JPEG.",
             stacklevel=3,
         )
     return images
@@ -167,7 +174,9 @@ def _as_names(class_names: Iterable[str]) -> list[str]:
     listed = isinstance(class_names, Iterable) and not isinstance(class_names, str)
     given = list(class_names) if listed else None
     if given is None or not all(isinstance(name, str) and name for name in given):
-        raise core.ArgumentTypeError(f"class_names is a list of names, not {class_names!r:.80}.")
+        raise core.ArgumentTypeError(
+            f"class_names must be a list of names, not {class_names!r:.80}."
+        )
     names = [unicodedata.normalize("NFC", name) for name in given]
     if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
         raise core.ArgumentError(f"class_names has {repeated[0]!r} twice.")

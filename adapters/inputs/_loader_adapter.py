@@ -1,16 +1,15 @@
-"""The adapter of all data with random access."""
+"""The adapter of a Loader, which all data with random access goes through."""
 
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from feedline import pipeline
 from feedline.adapters._adapter import DataAdapter
+from feedline.adapters.inputs import _sources
 
 
 class LoaderAdapter(DataAdapter):
-    """A Loader's batches. Its position moves only as they reach the user."""
+    """Gives a Loader's batches. The Loader's position moves only when a batch is delivered."""
 
     loader: pipeline.Loader
     _fresh = True
@@ -40,7 +39,7 @@ class LoaderAdapter(DataAdapter):
 
     @property
     def partial_batch_size(self) -> int | None:
-        """The rows in that batch, if there is one."""
+        """The rows in an epoch's short last batch, if there is one."""
         return self.loader.last_batch_size if self.has_partial_batch else None
 
     @property
@@ -62,8 +61,8 @@ class LoaderAdapter(DataAdapter):
     def _peek(self, count: int) -> Iterable[Any]:
         if not self.loader:
             return [self.loader.source.read([])] if self._fixed_shapes else []
-        # Spread out, since data that is sorted by length agrees with itself at the start.
+        # Sample the whole pass: in data that is sorted by length, the first batches look alike.
         steps = self.num_batches or max(
             len(self.loader.source) // self.loader.global_batch_size, count
         )
-        return map(self.loader.batch_at, np.unique(np.linspace(0, steps - 1, count, dtype=int)))
+        return map(self.loader.batch_at, _sources.spread(steps, count))

@@ -16,11 +16,11 @@ def is_py_dataset(value: Any) -> bool:
 
 
 class Epochs:
-    """An iterable whose every pass lies between `on_epoch_begin` and `on_epoch_end` of a PyDataset."""
+    """Iterates over a PyDataset, calling `on_epoch_begin` before each pass and `on_epoch_end` after it."""
 
     def __init__(self, batches: Any) -> None:
         self._batches = batches
-        self._served: int | None = None  # In the epoch that has begun, if one has.
+        self._served: int | None = None  # The batches given in this epoch. None between epochs.
 
     def __len__(self) -> int:
         count = self._batches.num_batches
@@ -39,7 +39,8 @@ class Epochs:
         for served, batch in enumerate(self._in_order(last), 1):
             self._served = served
             if served == last:
-                # A reader that knows the length never asks for more. The hook may shuffle in place.
+                # A caller that knows the length never asks for another batch, so end the epoch here.
+                # Copy the batch first, because the hook may shuffle the data in place.
                 batch = nest.map_leaves(_nests.copy_leaf, _nests.as_batch(batch))
                 self._end()
             yield batch
@@ -48,7 +49,7 @@ class Epochs:
         self._end()
 
     def _in_order(self, count: int) -> Iterable[Any]:
-        if isinstance(self._batches, Iterable):  # An older Keras's is not.
+        if isinstance(self._batches, Iterable):  # It is not, in older versions of Keras.
             return self._batches
         return map(self._batches.__getitem__, range(count))
 

@@ -1,4 +1,4 @@
-"""Sources over what is in memory already, or can be indexed one example at a time."""
+"""Sources over arrays in memory, and over datasets that are indexed one example at a time."""
 
 import functools
 from collections.abc import Callable
@@ -12,18 +12,23 @@ from feedline.core import batches, fingerprints, nest
 
 _ROWS_SAMPLED = 64
 
-# A fingerprint covers every row of a leaf, or of a list, up to these sizes. Past them it covers this
-# much, evenly spread. Stored states rely on all three numbers.
+# A fingerprint covers every row of a leaf or a list up to these sizes, and an evenly spread sample
+# of this size for larger ones. Saved states depend on these two numbers and on _ROWS_SAMPLED.
 _BYTES_IN_FINGERPRINT = 64 << 20
 _EXAMPLES_IN_FINGERPRINT = 100_000
 
 
 class ArraySource(core.IndexableSource):
-    """The rows of a nest of arrays, tensors or data frames.
+    """A source of the rows of arrays, tensors, sparse matrices or data frames.
 
     Args:
-        arrays: The nest. All its leaves have the same number of rows.
-        copy: If false, consecutive rows are read as views of the arrays.
+        arrays: One array, or a nest of dicts and tuples of them. All must have the same number of
+            rows. A batch has the same structure.
+        copy: If false, a read of consecutive rows returns views of the arrays, which you must not
+            edit.
+
+    Attributes:
+        rowwise: True, since a row does not depend on the others that are read with it.
     """
 
     rowwise = True
@@ -48,7 +53,7 @@ class ArraySource(core.IndexableSource):
 
     @property
     def fingerprint(self) -> str:
-        """Identifies the arrays by their names and their content."""
+        """A hash of the arrays' names and content. Of a larger array, it covers a sample of 64 MiB."""
         sample = nest.flatten(self.read(spread(self._size, _ROWS_SAMPLED)))
         numeric = [x for _, x in sample if isinstance(x, np.ndarray) and not _nests.is_text(x)]
         content = {
@@ -62,19 +67,19 @@ class ArraySource(core.IndexableSource):
 
     @property
     def recipe(self) -> Any:
-        """The arrays, since the fingerprint covers only a part of large ones."""
+        """The arrays themselves, so that a cached scan is redone if any value in them changes."""
         return self._leaves
 
     @functools.cached_property
     def lengths(self) -> Any:
-        """Gives the length of each row's longest sequence. None if no leaf is Ragged."""
+        """A function that gives the length of each row's longest sequence, or None if no leaf is ragged."""
         return core.lengths_by_reading(self)
 
     def __len__(self) -> int:
         return self._size
 
     def read(self, indices: core.Indices) -> core.Batch:
-        """Returns these rows."""
+        """Returns the rows at `indices` as a batch."""
         rows = core.as_indices(indices, self._size)
         if not self._copy and len(rows) and (np.diff(rows) == 1).all():
             span = slice(rows[0], rows[-1] + 1)
@@ -92,7 +97,7 @@ class ArraySource(core.IndexableSource):
 
 
 def spread(size: int, count: int) -> core.Array:
-    """Returns up to `count` rows of `size`, evenly spread."""
+    """Returns up to `count` indices, evenly spread over `range(size)`."""
     return np.linspace(0, size - 1, min(size, count), dtype=int)
 
 
@@ -107,7 +112,7 @@ def _digest(size: int, read: Callable[[core.Array], Any], most_rows: int | None 
 def _by_rows(leaf: Any) -> Any:
     if isinstance(leaf, core.Sparse):
         return core.SparseRows(leaf)
-    # An object array of lists or of numbers, as Keras's text datasets are, holds no text.
+    # Keras's text datasets are object arrays of lists of numbers, which must not be taken for strings.
     objects = isinstance(leaf, np.ndarray) and leaf.dtype.kind == "O" and leaf.size
     if (
         objects
@@ -121,7 +126,7 @@ def _by_rows(leaf: Any) -> Any:
 class IndexedSource(core.IndexableSource):
     """Anything with `len()` whose `[i]` is one example, such as a PyTorch `Dataset`."""
 
-    # Nothing says that a dataset may be indexed from several threads.
+    # A user's dataset may not be safe to index from several threads.
     thread_safe = False
 
     def __init__(self, examples: Any) -> None:
@@ -149,7 +154,7 @@ class IndexedSource(core.IndexableSource):
 
     @functools.cached_property
     def lengths(self) -> Any:
-        """Gives the length of each example's longest sequence. None if those of a sample all agree."""
+        """A function that gives each example's length, or None if a sample shows no varying length."""
         paths = self.varying()
         return core.Counted(functools.partial(self._lengths, paths)) if paths else None
 

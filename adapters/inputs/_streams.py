@@ -15,16 +15,20 @@ from feedline.pipeline import LONGEST_PEEK
 
 
 class ExhaustedError(core.ArgumentError, RuntimeError):
-    """A generator, or another iterator, has been read to its end and cannot start again."""
+    """Raised when another pass is started over a generator or iterator that has already ended.
+
+    For several epochs, give `adapt` a function that returns a new generator.
+    """
 
 
 class _Reading:
-    """An open iterator, with the batches that a later pass may have to give again.
+    """An open iterator, with the batches that a later pass may have to repeat.
 
     Attributes:
-        kept: Those batches, by their numbers.
-        pulled: How many batches the iterator has given.
-        delivered: How many the latest pass has handed out.
+        once: Whether the data cannot be iterated over again, as with a generator.
+        kept: The batches to repeat, by their numbers.
+        pulled: How many batches the iterator has yielded.
+        delivered: How many batches the latest pass has delivered.
     """
 
     def __init__(self, iterator: Iterator[Any], once: bool) -> None:
@@ -33,13 +37,22 @@ class _Reading:
         self.pulled = self.delivered = 0
         self.ended = False
 
+    @property
+    def spent(self) -> bool:
+        """Whether the iterator has ended, and all of its batches have been delivered."""
+        return self.ended and self.delivered == self.pulled > 0
+
 
 class _ReadingPass(_passes.StreamPass):
-    """A pass that goes on where the last over this reading stopped, unless that only peeked."""
+    """A pass that continues where the previous pass over the same iterator stopped.
+
+    If that pass delivered no more than `LONGEST_PEEK` batches, this one starts from the first batch
+    again.
+    """
 
     def __init__(self, adapter: "StreamAdapter", reading: _Reading) -> None:
         self._adapter, self._reading = adapter, reading
-        self._spent = reading.ended and reading.delivered == reading.pulled > 0
+        self._spent = reading.spent
         self._fetched = self._step = reading.delivered if reading.delivered > LONGEST_PEEK else 0
 
     def fetch(self) -> Any:
@@ -55,9 +68,8 @@ class _ReadingPass(_passes.StreamPass):
                 reading.kept[number] = adapter._copied(batch) if again else batch
         self._fetched += 1
         if self._fetched == adapter._stated and not reading.ended:
-            with contextlib.suppress(
-                StopIteration
-            ):  # Nothing else would notice one batch too many.
+            # The caller stops at num_batches, so check here that the data really ends.
+            with contextlib.suppress(StopIteration):
                 adapter._pull(reading)
         return batch
 
@@ -69,13 +81,13 @@ class _ReadingPass(_passes.StreamPass):
 
 
 class StreamAdapter(DataAdapter):
-    """An iterable of batches, or a function that returns one.
+    """Gives the batches of an iterable, or of a function that returns one.
 
     Args:
         data: The iterable or the function.
-        group: If given, the elements are examples, and so many make a batch.
-        num_batches: The batches in a pass, if the caller knows and `data` has no `len()`.
-        prefetches: Whether `data` works ahead.
+        group: If given, the elements are examples, and this is the batch size.
+        num_batches: The number of batches in a pass, if `data` has no `len()`.
+        prefetches: Whether `data` prepares elements ahead of their use.
     """
 
     def __init__(
@@ -111,7 +123,7 @@ class StreamAdapter(DataAdapter):
 
     @property
     def num_batches(self) -> int | None:
-        """The batches in a pass, if the data has a length or the caller has said."""
+        """The batches in a pass, if the data has a length or the caller gave one."""
         if self._stated is not None or (size := self._size()) is None:
             return self._stated
         return -(-size // (self._group or 1))
@@ -129,17 +141,17 @@ class StreamAdapter(DataAdapter):
 
     @property
     def partial_batch_size(self) -> int | None:
-        """The rows in that batch, if there is one and it is known."""
+        """The rows in a short last batch, if there is one and its size is known."""
         return self._rest() or None
 
     @property
     def builtin_prefetch(self) -> bool | None:
-        """Whether the data works ahead, if known."""
+        """Whether the data prepares batches ahead of their use, if known."""
         return self._prefetches
 
     @property
     def _endless(self) -> bool:
-        # Grain gives what repeats for ever this length.
+        # Grain gives an endless dataset the length sys.maxsize.
         return (
             isinstance(self._data, Sized) and self._size() is None and self._length() == sys.maxsize
         )
@@ -163,11 +175,11 @@ class StreamAdapter(DataAdapter):
         return None if size is None or self._group is None else size % self._group
 
     def _opened(self) -> _Reading:
-        """Returns a new reading, unless one was only sampled or the data has no other to give."""
+        """Opens the data, unless an iterator is still open from sampling or is the only one there is."""
         if self._reading is None:
             data = self._data
             elements = iter(data() if callable(data) and not isinstance(data, Iterable) else data)
-            # What is not an iterator may still hand out the same one each time.
+            # An iterable may return the same stored iterator from every iter() call.
             once = elements is data or any(
                 elements is each for each in getattr(data, "__dict__", {}).values()
             )
@@ -183,9 +195,9 @@ class StreamAdapter(DataAdapter):
         return _ReadingPass(self, reading)
 
     def _peek(self, count: int) -> Iterator[Any]:
-        # The next pass goes on with this reading, since the data may not be able to start again.
+        # The next pass reuses this iterator, since the data may not be able to start again.
         reading = self._opened()
-        if reading.ended and reading.delivered == reading.pulled > 0:
+        if reading.spent:
             raise self._exhausted()
         first = min(reading.kept, default=reading.pulled)
         for number in range(first, first + count):

@@ -10,6 +10,7 @@ from feedline.adapters._adapter import DataAdapter
 from feedline.adapters._class_weight import make_class_weight_map_fn
 from feedline.adapters.outputs import _to_tensorflow
 from feedline.core import batches, frameworks, nest
+from feedline.pipeline import MASK
 
 
 def is_tf_dataset(value: Any) -> bool:
@@ -19,15 +20,21 @@ def is_tf_dataset(value: Any) -> bool:
 
 
 class TFDatasetAdapter(DataAdapter):
-    """The elements of a `tf.data.Dataset`, each of which is a batch.
+    """The adapter of a `tf.data.Dataset` whose elements are batches.
 
-    Outside TensorFlow, a distributed dataset gives the rows of this worker's replicas as one batch.
+    It takes the arguments of Keras's class of the same name. `adapt(dataset)` returns one too, but
+    has no `distribution` argument. The data is a stream, so it cannot be resumed.
+
+    For frameworks other than TensorFlow, a distributed dataset gives the rows of all this worker's
+    replicas as one batch.
 
     Args:
-        dataset: A dataset, distributed or not.
-        class_weight: As for `DataAdapter`, whose other options it takes too.
-        distribution: What gives this process its share: a `keras.distribution.Distribution`, a
-            `tf.distribute.Strategy`, or anything with `distribute_dataset(dataset)`.
+        dataset: A batched `tf.data.Dataset`, or a distributed dataset.
+        class_weight: Maps classes to weights. Batches become `(x, y, sample_weight)`.
+        distribution: Gives this process its share of the data. It is a
+            `keras.distribution.Distribution`, a `tf.distribute.Strategy`, or any object with a
+            `distribute_dataset(dataset)` method.
+        **options: The other arguments of `DataAdapter`.
     """
 
     def __init__(
@@ -46,7 +53,7 @@ class TFDatasetAdapter(DataAdapter):
         spec = dataset.element_spec
         if class_weight is not None or self._roles.named:
             self._roles.parts(spec)
-        # The dataset for TensorFlow itself, if the options can be applied within its graph.
+        # `_native` is the dataset to give to TensorFlow, or None if an option needs Python.
         in_python = self._pad or self._ragged or self._roles.named or not self._strings
         self._native = None if in_python else dataset
         if class_weight is not None and self._native is not None:
@@ -66,7 +73,7 @@ class TFDatasetAdapter(DataAdapter):
         self._dense = all(type(spec) is tf.TensorSpec and spec.shape.rank for spec in self._specs)
 
     def batches(self) -> Iterator[Any]:
-        """Returns a pass over the dataset. Its tensors stay in the host's memory."""
+        """Returns a new iterator over the dataset's elements, which stay in the host's memory."""
         if any(isinstance(spec, self._tf.data.DatasetSpec) for spec in self._specs):
             raise core.ArgumentError(
                 "The dataset's elements hold datasets, which only TensorFlow can take. Flatten them "
@@ -82,31 +89,48 @@ class TFDatasetAdapter(DataAdapter):
 
     @property
     def num_batches(self) -> int | None:
-        """The cardinality, if it is known and finite."""
+        """The number of batches in a pass, or None if the dataset's cardinality is unknown or infinite."""
         count = self._cardinality()
         if type(self._dataset).__name__ == "DistributedDatasetsFromFunction" and count > 0:
-            # It counts the batches of all replicas, each of which takes one a step.
+            # This cardinality counts the batches of all replicas, and each takes one in a step.
             return -(-count // len(getattr(self._specs[0], "_value_specs", [None])))
         return count if count >= 0 else None
 
     @property
     def builtin_prefetch(self) -> bool:
-        """True: tf.data adds a prefetch of its own accord."""
+        """Always true, since tf.data prefetches automatically."""
         return True
 
     def get_tf_dataset(self, strategy: Any = None, *, static_shapes: bool = False) -> Any:
-        """Returns the dataset itself, unless an option needs its batches to pass through Python."""
+        """Returns the dataset, with any class weights and distribution applied.
+
+        The batches stay inside TensorFlow where possible. They pass through Python if you gave
+        `pad`, `ragged`, `inputs`, `targets`, `weights` or `strings=False`, or `class_weight` for
+        dict batches.
+
+        Args:
+            strategy: A `tf.distribute.Strategy` to distribute the dataset with.
+            static_shapes: As for `DataAdapter.get_tf_dataset`. It matters only if the batches pass
+                through Python.
+        """
         if self._native is not None:
             return _distributed(self._native, strategy)
         if strategy is None and not isinstance(self._dataset, self._tf.data.Dataset):
             raise core.ArgumentError(
-                "These options cannot apply to a distributed dataset within TensorFlow. Adapt the plain "
-                "dataset, and distribute it with get_tf_dataset(strategy)."
+                "This adapter's options cannot be applied to a dataset that is already "
+                "distributed. Adapt the plain dataset, and distribute it with "
+                "get_tf_dataset(strategy)."
             )
         return super().get_tf_dataset(strategy, static_shapes=static_shapes)
 
     def get_keras_dataset(self, *, static_shapes: bool = True) -> Any:
-        """Returns what `fit`, `evaluate` and `predict` take, on Keras's current backend."""
+        """Returns the batches in a form that Keras's `fit`, `evaluate` and `predict` take.
+
+        On the TensorFlow backend, a dataset of tuples stays inside TensorFlow where possible.
+
+        Args:
+            static_shapes: As for `DataAdapter.get_keras_dataset`.
+        """
         backend = core.require("keras", "get_keras_dataset").config.backend()
         if (
             backend == "tensorflow"
@@ -140,7 +164,7 @@ class TFDatasetAdapter(DataAdapter):
 
 def _is_supervised(spec: Any) -> bool:
     """Whether elements are tuples that Keras takes as they are."""
-    return isinstance(spec, tuple) and not (isinstance(spec[0], dict) and "_mask" in spec[0])
+    return isinstance(spec, tuple) and not (isinstance(spec[0], dict) and MASK in spec[0])
 
 
 def _distributed(dataset: Any, distribution: Any) -> Any:
@@ -152,7 +176,8 @@ def _distributed(dataset: Any, distribution: Any) -> Any:
         return distribution.experimental_distribute_dataset(dataset)
     if not hasattr(distribution, "num_data_shards"):
         raise core.ArgumentTypeError(
-            f"distribution must be one of Keras's, or a tf.distribute.Strategy, not {distribution!r}."
+            "distribution must be a keras.distribution.Distribution or a tf.distribute.Strategy, "
+            f"not {distribution!r}."
         )
     count, index = distribution.num_data_shards, distribution.data_shard_id
     if count == 1 or not distribution.auto_shard_dataset:

@@ -10,7 +10,7 @@ from feedline import core, storage
 
 __all__ = ["File", "files_under"]
 
-# A web server hides its links, so a cycle there shows only as depth.
+# A web server hides its links, so only a limit on the depth can detect a cycle there.
 _DEEPEST = 32
 
 
@@ -18,8 +18,8 @@ class File(NamedTuple):
     """A file under a folder. Both members are relative to that folder, and joined with "/".
 
     Attributes:
-        name: As people read it, in Unicode's composed form.
-        stored: As the file system or the URL spells it.
+        name: The path for display and sorting, in Unicode's composed form (NFC).
+        stored: The path exactly as the file system or the URL has it.
     """
 
     name: str
@@ -27,7 +27,7 @@ class File(NamedTuple):
 
 
 def files_under(folder: str) -> list[File]:
-    """Returns the files at any depth, but for hidden ones and those in hidden folders.
+    """Returns the files at any depth, except hidden ones and those in hidden folders.
 
     Each folder's entries are sorted by the code points of their composed names, since macOS may
     store as two characters what Linux stores as one. Links are followed, unless they lead back to
@@ -41,7 +41,9 @@ def _walk(folder: str, prefix: File, above: tuple[bytes, ...]) -> Iterator[File]
     if any(each.startswith(own) for each in above):
         return
     if len(above) > _DEEPEST:
-        raise core.DataError(f"{folder} is over {_DEEPEST} folders deep. Do links form a cycle?")
+        raise core.DataError(
+            f"{folder} is more than {_DEEPEST} folders deep. Check whether links form a cycle."
+        )
     quoted = folder.lower().startswith(("http://", "https://"))
     entries = []
     for stored, is_folder in storage.list_folder(folder).items():

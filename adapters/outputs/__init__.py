@@ -1,1 +1,1 @@
-"""What comes out: batches in the types of each framework."""
+"""The outputs of adapters: batches in the types of each framework."""

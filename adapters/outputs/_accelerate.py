@@ -1,7 +1,8 @@
-"""Keeps a Loader's rows right under Accelerate, and under Hugging Face's Trainer, which uses it.
+"""Makes a Loader work under Accelerate, and under Hugging Face's Trainer, which uses Accelerate.
 
-Accelerate throws a DataLoader away, and shares out its dataset's batches over the processes. A
-Loader has done that already. The only way to opt out is the private flag `_is_accelerate_prepared`.
+`Accelerator.prepare` replaces a DataLoader with its own, which divides the batches among the
+processes. A Loader has divided them already, so rows would be lost. The only way to opt out is the
+private flag `_is_accelerate_prepared`.
 """
 
 import importlib
@@ -16,7 +17,7 @@ _LOADERS = "accelerate.data_loader"
 
 
 def preparing(loader: pipeline.Loader) -> Any:
-    """Returns the Accelerator that is preparing this Loader, unless it has yet to be shared out."""
+    """Returns the Accelerator that is preparing this Loader, or None if it must divide the batches itself."""
     accelerator = _callers.nearest("Accelerator", "accelerate")
     if accelerator is None or loader.process.count == 1 < accelerator.num_processes:
         return None
@@ -24,10 +25,10 @@ def preparing(loader: pipeline.Loader) -> Any:
 
 
 def with_end_announced(batches: Iterator[Any], loader: pipeline.Loader) -> Iterator[Any]:
-    """Yields a pass in step with a DataLoader of Accelerate's own, which has as many rows.
+    """Yields the batches while stepping through an Accelerate DataLoader with the same number of rows.
 
-    That tells Accelerate which batch is the last, so that it applies the gradients accumulated so
-    far, and how many of its rows are padding, which `gather_for_metrics` then leaves out.
+    That tells Accelerate which batch is the last, so that it applies the accumulated gradients. It
+    also tells it how many rows of that batch are padding, which `gather_for_metrics` leaves out.
     """
     if loader.epochs is None or not loader:
         yield from batches
@@ -54,7 +55,7 @@ def check_wrapper(loader: pipeline.Loader) -> None:
     shards = isinstance(wrapper.dataset, kinds.IterableDatasetShard)
     harm = None
     if loader.process.count > 1 and (dispatches or shards):
-        harm = f"are the share of {loader.process} already, and Accelerate would share them out"
+        harm = f"are already the share of {loader.process}, and Accelerate would divide them"
     elif (wrapper.batch_size or 1) > 1 and _trainer() is not None:
         harm = "are batches already, and the Trainer would batch them"
     if harm:
@@ -65,8 +66,9 @@ def check_wrapper(loader: pipeline.Loader) -> None:
         )
     if dispatches and wrapper.use_stateful_dataloader:
         raise core.ArgumentError(
-            "Accelerate reads these batches for all processes, and its saved state would skip some. "
-            "Make the Loader after the Accelerator, with process=Process.current()."
+            "Accelerate reads these batches in one process for all the others, so a resumed run "
+            "would skip some. Make the Loader after the Accelerator, with "
+            "process=Process.current()."
         )
 
 

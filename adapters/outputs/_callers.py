@@ -7,9 +7,9 @@ from typing import Any
 
 
 def nearest(name: str, *modules: str) -> Any:
-    """Returns the nearest object of this class, one of whose methods is running on this thread.
+    """Returns the innermost instance of the class `name` that has a method on this thread's stack.
 
-    The class is looked for in those of `modules` that are imported already.
+    The class is looked up in those of `modules` that are already imported.
     """
     kinds = tuple(filter(None, (getattr(sys.modules.get(each), name, None) for each in modules)))
     if not kinds:

@@ -1,4 +1,4 @@
-"""What Keras reads on JAX and PyTorch. It is imported on first use, since it needs Keras."""
+"""The datasets that Keras reads on JAX and PyTorch. This module imports Keras, so it is loaded late."""
 
 from __future__ import annotations
 
@@ -16,10 +16,11 @@ keras: Any = importlib.import_module("keras")
 
 
 class InOrder(keras.utils.PyDataset):  # type: ignore[misc]
-    """Gives a pass in its own order, whichever index is asked for, since `fit` shuffles those.
+    """A PyDataset that gives a pass in the adapter's order, and ignores the indices that `fit` shuffles.
 
-    Keras asks for the length whenever it starts to read. If an epoch has ended since the last batch,
-    that opens a pass; a Loader's then starts again if it was only peeked at.
+    Keras asks for the length whenever it starts to read. If an epoch has ended since the last
+    batch, the next read opens a new pass. If Keras read only a few batches to inspect them, the
+    Loader's pass starts again.
     """
 
     def __init__(self, adapter: DataAdapter, prepare: _passes.Convert) -> None:
@@ -32,7 +33,7 @@ class InOrder(keras.utils.PyDataset):  # type: ignore[misc]
 
     @property
     def num_batches(self) -> int | None:
-        """A whole pass; but as an epoch starts, what a resumed Loader has left of it."""
+        """The batches in a whole pass or, at the start of an epoch, those that a resumed Loader has left."""
         self._length_asked = True
         if self._starting and self._adapter.loader is not None:
             position = iter(self._adapter.loader)
@@ -48,15 +49,14 @@ class InOrder(keras.utils.PyDataset):  # type: ignore[misc]
         return True
 
     def on_epoch_begin(self) -> None:
-        """Keras calls this."""
+        """Notes that an epoch is starting."""
         self._starting = True
 
     def on_epoch_end(self) -> None:
-        """Keras calls this, after a peek too."""
+        """Rewinds the Loader if Keras only inspected the first batches. Keras calls this then too."""
         peeked = self._length_asked and 0 < self._served < (self._adapter.num_batches or 0)
-        if (
-            peeked and self._adapter.loader is not None
-        ):  # It may have been a resumed pass's last batch.
+        if peeked and self._adapter.loader is not None:
+            # Keras may have read the last batch of a resumed pass, which would end that pass.
             self._adapter.loader.seek(self._start)
             self._served = 0
         self._starting, self._ended = False, True
@@ -76,10 +76,10 @@ class InOrder(keras.utils.PyDataset):  # type: ignore[misc]
 
 
 def of_unknown_length(adapter: DataAdapter, prepare: _passes.Convert) -> Any:
-    """Returns what JAX's trainer reads to an end that is not known ahead.
+    """Returns a dataset for Keras's JAX backend whose number of batches is not known in advance.
 
-    A PyDataset cannot end early, and a generator gives just one epoch. That leaves Keras's own
-    adapter of generators, which is not public.
+    A PyDataset cannot end early, and a generator gives only one epoch. The remaining option is
+    Keras's own adapter for generators, which is not public.
     """
     try:
         base = importlib.import_module("keras.src.trainers.data_adapters").GeneratorDataAdapter
@@ -89,7 +89,8 @@ def of_unknown_length(adapter: DataAdapter, prepare: _passes.Convert) -> Any:
         usable = False
     if not usable:
         raise core.ArgumentError(
-            f"On JAX, Keras {keras.__version__} must know where an epoch ends. Pass num_batches= to adapt()."
+            f"On JAX, Keras {keras.__version__} needs the number of batches in an epoch. Pass "
+            "num_batches= to adapt()."
         )
     result.generator = lambda: _passes.BatchIterator(adapter._open(), prepare)
     return result

@@ -9,10 +9,11 @@ keras: Any = importlib.import_module("keras")
 
 
 class ResumeLoader(keras.callbacks.Callback):  # type: ignore[misc]
-    """Gives a resumed `fit` the batches that an unbroken one would get next.
+    """Gives a resumed `fit` the batches that an uninterrupted one would get next.
 
-    It stores nothing, so it cannot disagree with the checkpoint. The first epoch's number says where
-    training stood. For a backup from within an epoch, the optimizer's count of steps says more.
+    It stores nothing, so it cannot disagree with the checkpoint. It computes the step from the
+    number of the first epoch or, for a backup from within an epoch, from the optimizer's step
+    count.
     """
 
     def __init__(self, loader: pipeline.Loader) -> None:
@@ -23,12 +24,12 @@ class ResumeLoader(keras.callbacks.Callback):  # type: ignore[misc]
         self._steps = 0
 
     def set_model(self, model: Any) -> None:
-        """Keras calls this before any callback restores the model."""
+        """Notes the optimizer's step count. Keras calls this before any callback restores the model."""
         super().set_model(model)
         self._before_restore = self._iterations()
 
     def on_train_begin(self, logs: Any = None) -> None:
-        """Checks that an epoch's number says at which step the epoch starts."""
+        """Checks that an epoch's first step can be computed from its number."""
         self._done, steps = None, self.params["steps"]
         if not steps:
             raise core.ArgumentError("These batches never end, so fit needs steps_per_epoch.")
@@ -38,17 +39,18 @@ class ResumeLoader(keras.callbacks.Callback):  # type: ignore[misc]
                 f"{len(self._loader)}, so it cannot be resumed. Leave steps_per_epoch out, or give "
                 "the Loader epochs=None."
             )
-        # Where the data does not end an epoch, Keras rounds it up to whole executions.
+        # With endless data, Keras rounds an epoch up to a multiple of steps_per_execution.
         group = self.model.steps_per_execution if self._loader.epochs is None else 1
         self._steps = -(-steps // group) * group
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        """Seeks, before the first epoch of a resumed run."""
+        """Moves the Loader before the first epoch of a resumed run."""
         first, steps = epoch * self._steps, self._steps
         if self._done is not None:
             self._done += steps - (self._done % steps if self._loader.epochs else 0)
             return
-        # The optimizer may have counted steps before this run. With accumulation it counts no batches.
+        # The optimizer's count may include steps from before this run. With gradient accumulation
+        # it is not a count of batches at all.
         now = self._iterations()
         counts = [now - self._before_restore, now]
         if getattr(self.model.optimizer, "gradient_accumulation_steps", None):

@@ -1,8 +1,9 @@
-"""Keeps a Loader in step with Lightning's Trainer.
+"""Keeps a Loader at the same position as Lightning's Trainer.
 
-The epoch numbers that Lightning gives to a sampler are not enough. It loads a DataLoader's state on
-some resumes only, it counts an epoch that `max_steps` cut short as finished, and Fabric counts each
-`iter()` from 0 in every run. So a Loader ignores them, and follows the Trainer's count of batches.
+The epoch numbers that Lightning gives to a sampler are not reliable enough. Lightning loads a
+DataLoader's state on some resumes only, it counts an epoch that `max_steps` cut short as finished,
+and Fabric numbers the `iter()` calls from 0 in every run. So a Loader ignores the epoch numbers,
+and follows the Trainer's count of batches.
 """
 
 import math
@@ -25,7 +26,7 @@ def is_reading() -> bool:
 
 
 def follow_trainer(loader: pipeline.Loader) -> None:
-    """Moves a Loader to where training stands, if a Trainer is about to read it for training."""
+    """Moves a Loader to the Trainer's position, if a Trainer is about to read it for training."""
     trainer = _callers.nearest("Trainer", *_PACKAGES)
     if trainer is None or not (trainer.training and is_reading() and loader):
         return
@@ -36,7 +37,7 @@ def follow_trainer(loader: pipeline.Loader) -> None:
     if loader.epochs is None:
         # With no limit_train_batches, a saved state includes one batch that was read ahead.
         loader.seek(trained if loader.step <= trained + 1 else loader.step)
-    elif loader.step < trained:  # It was made anew, and got no state.
+    elif loader.step < trained:  # The Loader is new, and Lightning loaded no state into it.
         count = trainer.num_training_batches  # Beside a longer loader, it makes several passes.
         passes = math.ceil(count / len(loader)) if math.isfinite(count) else 1
         loader.seek(trainer.current_epoch * passes * len(loader) + in_epoch)

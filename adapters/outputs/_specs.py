@@ -1,4 +1,4 @@
-"""Describes the leaves of a batch or an example, for frameworks that must know them ahead."""
+"""Describes the leaves of a batch or an example, for frameworks that need their types in advance."""
 
 import dataclasses
 from typing import Any
@@ -8,12 +8,12 @@ import numpy as np
 
 @dataclasses.dataclass(frozen=True)
 class ArraySpec:
-    """One leaf.
+    """The shape and dtype of one leaf.
 
     Attributes:
-        shape: With None where a size varies.
-        dtype: `object` for strings.
-        ragged_rank: How many times `Ragged` wraps its values; 0 for an array.
+        shape: The shape, with None where a size varies.
+        dtype: The dtype, which is `object` for strings.
+        ragged_rank: The number of `Ragged` levels around the values, or 0 for an array.
     """
 
     shape: tuple[int | None, ...]

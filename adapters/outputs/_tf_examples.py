@@ -30,7 +30,7 @@ def _nest(spec: Any) -> _tf_packing.Nest:
 
 
 def _packing(spec: ArraySpec | StepsSpec) -> _tf_packing.Packing:
-    """Returns how a batch of such examples travels."""
+    """Returns the packing for a batch of examples that have this spec."""
     if isinstance(spec, StepsSpec):
         return _tf_packing.Steps(_nest(spec.step))
     # An example that is ragged has one more ragged axis within a batch.

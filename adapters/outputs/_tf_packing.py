@@ -1,7 +1,7 @@
-"""How a batch crosses into tf.data: as a flat tuple of plain arrays, put together in the graph.
+"""Passes a batch to tf.data as a flat tuple of plain arrays, and rebuilds it in the graph.
 
-A call from TensorFlow into Python costs as much as reading hundreds of examples. So a batch always
-crosses whole, and where single examples are wanted the graph takes it apart.
+A call from TensorFlow into Python costs as much as reading hundreds of examples. So each call
+passes a whole batch, and the graph splits it if single examples are wanted.
 """
 
 import abc
@@ -27,10 +27,12 @@ def _tf() -> Any:
 
 
 class Packing(abc.ABC):
-    """How the rows of a leaf, or of a nest, travel. `pack` runs in Python, and the rest in the graph.
+    """Converts a leaf or a nest to plain arrays, called parts, and those back to tensors.
+
+    `pack` runs in Python, and the other methods run in the graph.
 
     Attributes:
-        parts: The arrays that the rows become.
+        parts: The spec of each part.
     """
 
     parts: list[ArraySpec]
@@ -65,7 +67,7 @@ class Dense(Packing):
     def pack(self, rows: Any) -> list[core.Array]:
         """Returns the array."""
         (spec,) = self.parts
-        if isinstance(rows, core.Ragged):  # Of one length after all.
+        if isinstance(rows, core.Ragged):  # The spec says that its rows have the same length.
             rows = np.reshape(rows.to_dense(), (len(rows), *spec.shape[1:]))
         return [np.asarray(rows, spec.dtype)]
 
@@ -126,8 +128,8 @@ class Varying(Packing):
         self._shape, self._dtype = shape, dtype
         self._flat = Rows(Dense((None,), dtype))
         self._uneven = (
-            f"A sequence holds arrays of differing shapes, each like {shape}, which no tensor can. "
-            "Leave the feature encoded, with skip_decode."
+            f"A sequence holds arrays of differing shapes (declared as {shape}), which one tensor "
+            "cannot hold. Leave the feature encoded, with skip_decode."
         )
         self.parts = [ArraySpec((None, len(shape)), _INT64), *self._flat.parts]
 
@@ -167,7 +169,7 @@ class Varying(Packing):
 
 
 class Entries(Packing):
-    """A Sparse, as its indices, its values and its shape. It travels only as a whole batch."""
+    """A Sparse, as its indices, its values and its shape. It cannot be split into examples."""
 
     def __init__(self, shape: Shape, dtype: np.dtype[Any]) -> None:
         self._shape, self._values = shape, Dense((None,), dtype)
@@ -205,15 +207,15 @@ class Nest(Packing):
 
     def whole(self, parts: Parts) -> Any:
         """Returns a nest of tensors."""
-        return self._nested(member.whole(own) for member, own in self._shared_out(parts))
+        return self._nested(member.whole(own) for member, own in self._by_member(parts))
 
     def cut(self, parts: Parts, start: Any, stop: Any) -> list[Any]:
         """Returns the parts of some of the rows."""
-        return [p for member, own in self._shared_out(parts) for p in member.cut(own, start, stop)]
+        return [p for member, own in self._by_member(parts) for p in member.cut(own, start, stop)]
 
     def row(self, parts: Parts, index: Any) -> Any:
         """Returns one example."""
-        return self._nested(member.row(own, index) for member, own in self._shared_out(parts))
+        return self._nested(member.row(own, index) for member, own in self._by_member(parts))
 
     def examples(self, parts: Parts) -> Any:
         """Returns a dataset of all the rows."""
@@ -237,7 +239,7 @@ class Nest(Packing):
             return packed.map(_as_written(lambda *parts: self.whole(parts)))
         return packed.flat_map(_as_written(lambda *parts: self.examples(parts)))
 
-    def _shared_out(self, parts: Parts) -> Iterator[tuple[Packing, Parts]]:
+    def _by_member(self, parts: Parts) -> Iterator[tuple[Packing, Parts]]:
         remaining = iter(parts)
         return ((m, [*itertools.islice(remaining, len(m.parts))]) for m in self._members)
 

@@ -21,10 +21,10 @@ class Placement:
     """Puts batches on devices.
 
     Args:
-        sharding: A `Sharding` or a device, or a nest of them that is the start of the batch's.
-        loader: Says which rows of the global batch this process has. A stream is taken to have
-            those that its devices hold.
-        pad: The adapter's option.
+        sharding: A `Sharding` or a device, or a nest of them that is a prefix of the batch's nest.
+        loader: Its `process` says which rows of the global batch this process has. None stands for
+            a stream, which is assumed to have the rows that this process's devices hold.
+        pad: The adapter's `pad` option.
     """
 
     def __init__(self, sharding: Any, loader: pipeline.Loader | None, pad: bool | int) -> None:
@@ -38,7 +38,9 @@ class Placement:
                 "With pad=True each process would pad to its own longest row. Pass pad=LENGTH."
             )
         if not local and not isinstance(self._shardings, dict | tuple):
-            self._plan(self._shardings)  # In a nest, some may be for strings, which stay here.
+            self._plan(
+                self._shardings
+            )  # Fail early. In a nest, some may be for strings, and unused.
 
     def __call__(self, batch: core.Batch) -> core.Batch:
         each = _spread(self._shardings, batch)
@@ -86,8 +88,9 @@ class Placement:
             sharding.shard_shape(shape)
         except ValueError as error:
             raise core.ArgumentError(
-                f"{name}, of the global shape {shape}, does not divide over {sharding}. Use a batch "
-                "size that does, and remainder='pad' or 'drop' for an epoch's last batch."
+                f"{name} has the global shape {shape}, which does not divide evenly over "
+                f"{sharding}. Use a batch size that does, and remainder='pad' or 'drop' for an "
+                "epoch's last batch."
             ) from error
         if local:
             return self._jax.device_put(array, sharding)
@@ -104,7 +107,7 @@ class Placement:
 
 
 def _holding(sharding: Any, process: pipeline.Process, fitting: pipeline.Process) -> Any:
-    """Returns `sharding`, with its devices in another order if this process's rows lie apart."""
+    """Returns `sharding`, with its devices reordered if this process's rows are not contiguous in it."""
     layout = shardings.row_shares(sharding)
     blocks = layout.blocks
     if process == fitting:
@@ -113,14 +116,14 @@ def _holding(sharding: Any, process: pipeline.Process, fitting: pipeline.Process
     covered = process.index * len(blocks) <= first and last <= (process.index + 1) * len(blocks)
     if not covered or process.count == fitting.count:
         raise core.ArgumentError(
-            f"The Loader reads the rows of {process}, but under {sharding} this process holds those "
-            f"of {fitting}. Give the Loader process=Process.from_sharding(sharding)."
+            f"The Loader reads the rows of {process}, but under {sharding} this process's devices "
+            f"hold the rows of {fitting}. Give the Loader process=Process.from_sharding(sharding)."
         )
     return sharding
 
 
 def _reordered(sharding: Any, blocks: list[int]) -> Any:
-    """Returns a sharding whose block `i` of rows lies on the devices that had `blocks[i]`."""
+    """Returns a sharding whose block `i` of rows is on the devices that had `blocks[i]`."""
     mesh, names = sharding.mesh, sharding.spec[0]
     axes = [mesh.axis_names.index(name) for name in ([names] if isinstance(names, str) else names)]
     grid = np.moveaxis(mesh.devices, axes, range(len(axes)))

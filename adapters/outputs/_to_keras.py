@@ -1,4 +1,4 @@
-"""Feeds an adapter's batches to Keras, as whatever its backend reads with no other framework."""
+"""Feeds an adapter's batches to Keras, in a form that its backend reads without another framework."""
 
 from __future__ import annotations
 
@@ -24,8 +24,9 @@ def dataset(adapter: DataAdapter, static_shapes: bool) -> Any:
         and getattr(distribution, "num_data_shards", 1) > 1
     ):
         raise core.ArgumentError(
-            "Keras would share out these batches once more. Give its distribution "
-            "auto_shard_dataset=False, and the Loader process=Process.current()."
+            "Keras's distribution would divide these batches among the processes a second time. "
+            "Give the distribution auto_shard_dataset=False, and the Loader "
+            "process=Process.current()."
         )
     if backend == "tensorflow":
         prepare = functools.partial(adapter._prepared, supervised=True)
@@ -60,6 +61,6 @@ def _leaf(path: str, leaf: Any, backend: str) -> Any:
         return (
             frameworks.to_jax(leaf) if isinstance(leaf, core.Sparse) else frameworks.for_jax(leaf)
         )
-    dense = leaf.to_dense() if isinstance(leaf, core.Sparse) else leaf
-    # Keras would narrow int64 as it made the tensor.
+    dense = _nests.unsparse(leaf)
+    # Make the tensor here, because Keras would narrow int64 to int32.
     return frameworks.to_torch(dense) if backend == "torch" else dense

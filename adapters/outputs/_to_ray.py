@@ -19,10 +19,13 @@ _MOST_TASKS = 200
 
 
 def dataset(adapter: DataAdapter) -> Any:
-    """Returns the rest of the current pass. Ray's tasks read a Loader's steps, and it does not move."""
+    """Returns the rest of the current pass. Ray's tasks read the steps, so the Loader does not advance."""
     data, ray = core.require("ray.data", "get_ray_dataset"), core.require("ray", "get_ray_dataset")
     if adapter._endless:
-        raise core.ArgumentError("A Ray dataset must end, and this data repeats for ever.")
+        raise core.ArgumentError(
+            "A Ray dataset must be finite, but this data repeats for ever. Give it a number of "
+            "epochs."
+        )
     if adapter.loader is None:
         prepared = _passes.BatchIterator(adapter._open(), adapter._prepared)
         blocks = [ray.put(block) for block in _blocks(prepared)]
@@ -50,7 +53,7 @@ def _read_steps(reference: list[Any], first: int, numbers: core.Array) -> Iterat
 
 
 def _blocks(prepared: Iterator[core.Batch]) -> Iterator[dict[str, Any]]:
-    """Joins small batches whose rows are alike, since Ray spends long on each that it is given."""
+    """Joins small batches with the same dtypes and shapes, since each block has a high cost in Ray."""
     group: list[dict[str, Any]] = []
     size = 0
     for columns in map(_columns, prepared):
@@ -80,4 +83,4 @@ def _columns(batch: core.Batch) -> dict[str, Any]:
 def _column(leaf: Any) -> Any:
     if isinstance(leaf, core.Ragged):
         return core.object_array([_column(row) for row in leaf])
-    return leaf.to_dense() if isinstance(leaf, core.Sparse) else leaf
+    return _nests.unsparse(leaf)

@@ -30,9 +30,10 @@ def dataset(
     guess: bool,
     lenient: bool = False,
 ) -> Any:
-    """Returns the dataset. With `guess`, the sizes on which a sample of batches agrees are static.
+    """Returns a tf.data.Dataset of the adapter's batches.
 
-    If `lenient`, a wrong guess is an error only where the dataset is read within a graph.
+    With `guess`, a size is static if it is the same in a sample of the batches. With `lenient`, a
+    wrong guess is an error only where the dataset is read within a graph.
     """
     tf = core.require("tensorflow", "get_tf_dataset")
     known = adapter._fixed_shapes and adapter._pad is not True
@@ -40,7 +41,10 @@ def dataset(
         1 if known else _BATCHES_FOR_A_GUESS if guess or adapter.loader is not None else 2, prepare
     )
     if not sample:
-        raise core.ArgumentError("There is no batch, so TensorFlow cannot be told their dtypes.")
+        raise core.ArgumentError(
+            "The data has no batches, and a tf.data.Dataset needs one to find its dtypes and "
+            "shapes."
+        )
     rows = (
         adapter.batch_size
         if adapter.has_partial_batch is False and adapter.loader and not strategy
@@ -77,7 +81,7 @@ def dataset(
 
 
 def _holds_sequences(loader: Any) -> bool:
-    """Whether the width of its arrays may vary, however alike those of a sample are."""
+    """Whether the widths of a Loader's arrays may vary, even if they are the same in a sample."""
     lengths = core.as_source(loader.source).lengths
     return bool(loader.length_buckets) or not isinstance(lengths, core.Counted | None)
 
@@ -149,7 +153,7 @@ def _from_passes(
 
 @dataclasses.dataclass(frozen=True)
 class _Form:
-    """What one leaf is in every batch. `kind` is its type, and None in `shape` stands for any size."""
+    """The type, dtype and shape that a leaf has in every batch. None in `shape` stands for any size."""
 
     path: str
     kind: type
@@ -164,8 +168,8 @@ class _Form:
             return cls(path, type(None))
         if batches.holds_arrays(first):
             raise core.ArgumentError(
-                f"{_nests.named(path)} holds arrays of differing shapes, which no tensor can. "
-                "Resize them in a transform, or pass pad=True."
+                f"{_nests.named(path)} holds arrays of differing shapes, which one tensor cannot "
+                "hold. Resize them in a transform, or pass pad=True."
             )
         frameworks.check_dtype(first.dtype)
         rank = _ragged_rank(first)
@@ -198,16 +202,16 @@ class _Form:
         ):
             found = "None" if leaf is None else f"{type(leaf).__name__} {leaf.dtype} {leaf.shape}"
             raise core.ArgumentError(
-                f"{_nests.named(self.path)} was {self.kind.__name__} {self.dtype} {self.shape} in the "
-                f"first batches, and is now {found}. TensorFlow needs one type, dtype and rank. "
-                "Name a leaf whose length varies in ragged=."
+                f"{_nests.named(self.path)} was {self.kind.__name__} {self.dtype} {self.shape} in "
+                f"the first batches, but is {found} in this one. TensorFlow needs one type, dtype "
+                "and rank for each leaf. If this leaf's length varies, name it in ragged=."
             )
         if any(
             size not in (None, found) for size, found in zip(self.shape, leaf.shape, strict=True)
         ):
             raise core.ArgumentError(
-                f"{_nests.named(self.path)} had the shape {self.shape} in the first batches, and now "
-                f"has {leaf.shape}. Pass static_shapes=False."
+                f"{_nests.named(self.path)} had the shape {self.shape} in the first batches, but "
+                f"has {leaf.shape} in this one. Pass static_shapes=False."
             )
 
 
@@ -228,13 +232,13 @@ def _dtype(leaf: Any) -> np.dtype[Any]:
 
 def share_of(batch: Any, index: int, count: int) -> Any:
     """Returns, in a graph, one of `count` equal slices of a batch."""
-    tf = core.require("tensorflow", "Sharing out a dataset")
+    tf = core.require("tensorflow", "Dividing a dataset among processes")
 
     def share(leaf: Any) -> Any:
         rows = tf.cast(tf.shape(leaf)[0], tf.int64)
         tf.debugging.Assert(
             rows % count == 0,
-            [f"{count} processes cannot share a batch of", rows, "Use drop_remainder=True."],
+            [f"{count} processes cannot share a batch of", rows, "rows. Use drop_remainder=True."],
         )
         start, size = rows // count * index, rows // count
         if not isinstance(leaf, tf.SparseTensor):

@@ -33,7 +33,7 @@ def data_loader(
 
 
 class BatchLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
-    """A DataLoader of batches that are made already, so its iterator has nothing to collate."""
+    """A DataLoader whose dataset yields whole batches, so that there is nothing to collate."""
 
     def __init__(self, dataset: Any, *arguments: Any, **options: Any) -> None:
         super().__init__(dataset, *arguments, **options)
@@ -44,12 +44,12 @@ class BatchLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         if isinstance(self.dataset, _torch_datasets.Batches):
             # Lazily, because Lightning makes the iterator before it knows where it resumes.
             return self.dataset.open(lazily=True)
-        rebuilt: Iterator[Any] = super().__iter__()  # By a library, around its own dataset.
+        rebuilt: Iterator[Any] = super().__iter__()  # A library rebuilt this with another dataset.
         return rebuilt
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the pass, as `Loader.set_epoch` does. So does `sampler.set_epoch`."""
-        self.dataset.check_shared_out()
+        self.dataset.check_divided()
         self.dataset.set_epoch(epoch)
 
 
@@ -70,12 +70,12 @@ class ResumableLoader(BatchLoader):
         return state
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Makes the next iteration go on from a state."""
+        """Makes the next iteration continue from a saved state."""
         self.dataset.adapter.load_state_dict(state)
 
     @property
     def _is_accelerate_prepared(self) -> bool:
-        """`Accelerator.prepare` asks this. If it is true, this object does a prepared one's work itself."""
+        """Read by `Accelerator.prepare`. If it is true, Accelerate uses this object without wrapping it."""
         if (accelerator := _accelerate.preparing(self.dataset.loader)) is not None:
             self._prepare_for(accelerator)
         return self._under_accelerate
@@ -92,7 +92,7 @@ class ResumableLoader(BatchLoader):
 
 
 def _set_samplers_epoch(dataset: _torch_datasets.Batches, epoch: int) -> None:
-    dataset.check_shared_out()
+    dataset.check_divided()
     caller = sys._getframe(1).f_globals.get("__name__", "")
     if dataset.adapter.loader is None or not _lightning.owns(caller):
         dataset.set_epoch(epoch)

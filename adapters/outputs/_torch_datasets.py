@@ -24,7 +24,7 @@ torch: Any = importlib.import_module("torch")
 
 _SHARED_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
 
-# In an iterator's state after its last batch. The step alone would mean all of the next pass.
+# Marks an iterator's state after its last batch. The step alone would mean the start of the next pass.
 _PASS_ENDED = "pass_ended"
 
 
@@ -35,14 +35,15 @@ def _tensor(leaf: Any) -> Any:
 
 
 class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
-    """A pass of tensors. Under any `DataLoader` with workers, each batch comes from just one.
+    """A pass of tensors. Under a `DataLoader` with workers, exactly one worker yields each batch.
 
-    Libraries look for `__len__` and `state_dict`, so only the subclasses that can answer have them.
+    Libraries test for `__len__` and `state_dict`, so only the subclasses that support them have
+    them.
 
     Args:
-        adapter: Gives the batches.
-        prepare: Takes the place of the adapter's own, unless it is None.
-        device: As for `get_torch_dataloader`, and so are the rest.
+        adapter: The adapter whose batches these are.
+        prepare: If not None, it replaces the adapter's own preparation of a raw batch.
+        device: The `device` of `get_torch_dataloader`.
         pin: Its `pin_memory`.
         prefetch: Its `prefetch`.
         workers: Its `num_workers`.
@@ -71,9 +72,9 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         return nest.map_leaves(_tensor, batch)
 
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the pass. Another DataLoader's workers cannot move the Loader on, so it needs this."""
+        """Chooses the pass. Another DataLoader's workers need this, since they have copies of the Loader."""
         self.adapter.set_epoch(epoch)
-        if self._shared_epoch is None:  # Persistent workers have an old copy of all else.
+        if self._shared_epoch is None:  # Persistent workers can only be reached by shared memory.
             self._shared_epoch = torch.zeros((), dtype=torch.int64).share_memory_()
         self._shared_epoch.fill_(epoch)
         self._epoch = epoch
@@ -96,13 +97,13 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
             batches, self.tensors, self.device, self._pin, self._prefetch
         )
 
-    def check_shared_out(self) -> None:
+    def check_divided(self) -> None:
         """Raises or warns if all of a trainer's processes would get the same rows."""
         loader, count = self.adapter.loader, pipeline.Process.current().count
         if count > 1 and loader is None:
             warnings.warn(
-                f"This data is a stream, which is not shared out over the {count} processes. Make "
-                "sure that each reads its own part, as with a DistributedSampler.",
+                f"This data is a stream, so feedline cannot divide it among the {count} processes. "
+                "Make sure that each reads its own part, as with a DistributedSampler.",
                 stacklevel=1,
             )
         elif count > 1 and loader is not None and loader.process.assumed:
@@ -143,7 +144,7 @@ class LoaderBatches(Batches):
         return self.loader.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next iteration go on from a state."""
+        """Makes the next iteration continue from a saved state."""
         self.loader.load_state_dict(state)
         if torch.utils.data.get_worker_info():  # torchdata loads it after the user's set_epoch.
             self._epoch = None
@@ -151,7 +152,7 @@ class LoaderBatches(Batches):
     def __iter__(self) -> Iterator[Any]:
         _accelerate.check_wrapper(self.loader)
         if _lightning.is_reading():
-            self.check_shared_out()
+            self.check_divided()
         return super().__iter__()
 
     def _in_this_process(self) -> Iterator[Any]:
@@ -167,7 +168,7 @@ class LoaderBatches(Batches):
         if position.stop is not None and origin + count >= position.stop:
             self.loader.seek(position.stop)
             return iter(())
-        self._skipped_from = {origin + count: origin}  # So that a peek does not skip twice.
+        self._skipped_from = {origin + count: origin}  # A second iter() must not skip again.
         self.loader.seek(origin + count)
         rest = _accelerate.with_end_announced(self.open(), self.loader)
         return itertools.chain(itertools.repeat(None, count), rest)
@@ -175,8 +176,9 @@ class LoaderBatches(Batches):
     def _in_worker(self, index: int, count: int) -> Iterator[Any]:
         if self.loader.epochs is None and self._epoch:
             raise core.ArgumentError(
-                "Another DataLoader's workers cannot move an endless Loader on, so each epoch would "
-                "have the same batches. Use get_torch_dataloader(num_workers=...) itself."
+                "The workers of another DataLoader cannot advance a Loader with epochs=None, so "
+                "each epoch would have the same batches. Iterate over "
+                "get_torch_dataloader(num_workers=...) itself."
             )
         return _EveryNth(self, index, count)
 
@@ -197,7 +199,7 @@ class _SizedLoaderBatches(_Sized, LoaderBatches):
 
 
 def kind_for(adapter: DataAdapter) -> type[Batches]:
-    """Returns the class that has a length and a state just if the adapter has."""
+    """Returns the class that has a length and a state exactly when the adapter has them."""
     if adapter.num_batches is None:
         return Batches if adapter.loader is None else LoaderBatches
     return _SizedBatches if adapter.loader is None else _SizedLoaderBatches
@@ -233,7 +235,7 @@ class _ResumableIterator(Iterator[Any]):
 
 
 class _EveryNth(Iterator[Any]):
-    """One DataLoader worker's part of a pass. The dataset's state says which data that is."""
+    """One DataLoader worker's part of a pass. The dataset's state, not this one, identifies the data."""
 
     def __init__(self, dataset: LoaderBatches, index: int, count: int) -> None:
         position = iter(dataset.loader)
@@ -280,7 +282,7 @@ class _WorkerPass:
 
 
 def _before_step(seed: int, step: int) -> None:
-    """Does in a worker what PyTorch's own do, so that `torch.manual_seed` decides what a Dataset draws."""
+    """Seeds a worker as PyTorch seeds its own, so that `torch.manual_seed` controls a Dataset's draws."""
     torch.set_num_threads(1)
     torch.default_generator.manual_seed(seed + step)
     random.seed(seed + step)

@@ -22,7 +22,7 @@ def delivered(
         return _passes.AheadIterator(
             batches, lambda raw: mover.start(convert(raw)), prefetch, mover.finish
         )
-    # Pinning copies every byte, so it gets a thread. A new thread would use GPU 0 if it were not told.
+    # Pinning copies every byte, so it gets a thread. A new thread uses GPU 0 by default.
     choose = None
     if torch.cuda.is_initialized():
         choose = functools.partial(torch.cuda.set_device, torch.cuda.current_device())

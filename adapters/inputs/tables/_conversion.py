@@ -12,8 +12,9 @@ import numpy as np
 
 from feedline import core, storage
 from feedline.adapters.inputs import _arrow
+from feedline.adapters.inputs._arrow import arrow
 from feedline.adapters.inputs.tables import _formats
-from feedline.adapters.inputs.tables._formats import Block, TableFile, arrow
+from feedline.adapters.inputs.tables._formats import Block, TableFile
 from feedline.adapters.inputs.tables._json_lines import JsonLines
 from feedline.adapters.inputs.tables._text_columns import Tally, TextColumns
 
@@ -24,13 +25,13 @@ FORMATS: dict[str, type[TableFile]] = {
     **dict.fromkeys([".jsonl", ".ndjson"], JsonLines),
 }
 
-# These are read only if they are named, since a folder's README.txt or info.json is no table.
+# These are read only if the user names the file, since a folder's README.txt or info.json is not a table.
 _ALSO = {".json": JsonLines, ".txt": _formats.Csv}
 _SUFFIXES = re.compile(r"(\.[a-z]+)(\.gz|\.bz2|\.zst)?$")
 
 
 def suffix_of(path: str) -> str:
-    """Returns the one that tells the format, in lower case."""
+    """Returns the suffix that gives the file's format, in lower case."""
     return _suffixes(path)[0]
 
 
@@ -52,7 +53,9 @@ class Options:
 
 
 class Conversion:
-    """Surveys the files when it is first asked for a batch. Thread-safe.
+    """Reads table files as batches, and is thread-safe.
+
+    The first call of `batches` surveys all the files, to find one type for each column.
 
     Args:
         paths: The files.
@@ -72,12 +75,12 @@ class Conversion:
         for path in paths:
             if suffix_of(path) not in FORMATS | _ALSO:
                 raise core.ArgumentError(
-                    f"The name of {path} does not say what kind of table it is. TableSource reads "
+                    f"Cannot tell the format of {path} from its suffix. TableSource reads "
                     f"{', '.join(FORMATS)}. Save a spreadsheet as CSV."
                 )
 
     def batches(self, number: int) -> Iterator[tuple[int, core.Batch]]:
-        """Yields one or more batches of a file, each after its number of rows."""
+        """Yields `(number of rows, batch)` for each block of a file, and at least one."""
         with self._lock:
             if not (self._files or self._failure):
                 try:
@@ -97,7 +100,7 @@ class Conversion:
     def _survey(self) -> None:
         tallies: dict[str, Tally] = {}
         files, schemas = [], []
-        with core.progress("Looking at tables", len(self._paths), "files") as advance:
+        with core.progress("Finding column types", len(self._paths), "files") as advance:
             for number, path in enumerate(self._paths):
                 files.append(file := self._opened(number, path, tallies))
                 with file.errors():
@@ -127,7 +130,7 @@ class Conversion:
         self._files = files
 
     def _types_by_fill(self, tallies: Mapping[str, Tally]) -> dict[str, Any]:
-        """Returns the type of each column of text that has no value at all, if its fill is a number."""
+        """Returns a type for each CSV column that is entirely empty and has a number as its fill."""
         empty = (
             n for n, tally in tallies.items() if not (tally.counts.total() or n in self._dtypes)
         )
@@ -145,7 +148,7 @@ class Conversion:
                 with open(local, "wb") as copy:
                     shutil.copyfileobj(file, copy)
             else:
-                os.symlink(path, local)  # pyarrow knows only lower-case suffixes and UTF-8 names.
+                os.symlink(path, local)  # pyarrow needs lower-case suffixes and UTF-8 names.
         kind = (FORMATS | _ALSO)[suffix]
         if kind is not _formats.Csv:
             return kind(path, local, options.columns, options.encoding)
@@ -166,7 +169,7 @@ class Conversion:
                     argument == "fill" and name.partition("/")[0] in known
                 ):
                     raise core.UnknownNameError(
-                        f"{argument} names {name!r}, and {self._paths[0]} has no such column. "
+                        f"{argument} names {name!r}, but {self._paths[0]} has no such column. "
                         + core.did_you_mean(name, known)
                     )
 
@@ -206,13 +209,13 @@ class Conversion:
 
 
 def _joinable(kind: Any) -> Any:
-    """Returns a type that other files' text can be unified with, in place of categories and views."""
+    """Replaces a dictionary or string view type by one that can be unified with other files' types."""
     kind = kind.value_type if arrow().types.is_dictionary(kind) else kind
     return arrow().large_string() if arrow().types.is_string_view(kind) else kind
 
 
 def _with_values(kind: Any, values: Any) -> Any:
-    """Returns the type `values`, within lists if `kind` is lists."""
+    """Returns `kind` with its innermost type replaced by `values`, keeping any lists around it."""
     if not hasattr(kind, "value_field"):
         return values
     inner, size = _with_values(kind.value_type, values), getattr(kind, "list_size", None)
@@ -220,7 +223,7 @@ def _with_values(kind: Any, values: Any) -> Any:
 
 
 def _cast(column: Any, kind: Any) -> Any:
-    """Also refuses what Arrow's safe cast lets through: a float that overflows, and a bool of 2."""
+    """Casts a column. Unlike Arrow's safe cast, it refuses a float that overflows, and 2 as a bool."""
     types, compute = arrow().types, arrow(".compute")
     if types.is_dictionary(column.type):
         column = _arrow.plain(column)
@@ -253,7 +256,7 @@ def _filled(fill: Any, is_text: bool, column: Any, name: str) -> Any:
         isinstance(fill, Mapping) or isinstance(value, str | bytes)
     )
     if is_text and types.is_string(kind) and not meant_for_text:
-        return column.fill_null("")  # CSV cannot tell an empty text from none.
+        return column.fill_null("")  # In CSV, an empty string and a null look the same.
     first = int(column.is_null().index(True).as_py())
     if value is None:
         if len(column):
@@ -276,7 +279,8 @@ def _filled(fill: Any, is_text: bool, column: Any, name: str) -> Any:
         raise _arrow.GapError(
             name,
             first,
-            f"The fill {value!r} does not fit its type, {kind}. dtypes= can change the type.",
+            f"The fill {value!r} does not fit the column's type, {kind}. Give another fill, or "
+            "change the type with dtypes=.",
         ) from None
 
 

@@ -12,41 +12,37 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple, TextIO
 
 from feedline import core, storage
+from feedline.adapters.inputs._arrow import arrow
 from feedline.adapters.inputs.tables._text_columns import Tally
 
 BYTES_PER_BLOCK = 4 << 20
 
-# It cannot be a column's name, since a file with a NUL is not text.
+# The spool's column of line numbers. No real column has this name, since text files have no NUL.
 _LINES = "\0lines"
 
 
-def arrow(module: str = "") -> Any:
-    """Returns pyarrow, or one of its modules."""
-    return core.require(f"pyarrow{module}", "TableSource")
-
-
 class Block(NamedTuple):
-    """Some rows, as Arrow's table or batch, with the line of each if the file is text."""
+    """Some rows as an Arrow table or batch, with the line number of each if the file is text."""
 
     table: Any
     lines: Sequence[int] | None = None
 
     @property
     def rows(self) -> int:
-        """How many there are, even if the file has none of the wanted columns."""
+        """The number of rows, even if the file has none of the wanted columns."""
         return len(self.table if self.lines is None else self.lines)
 
 
 @dataclasses.dataclass
 class TableFile(abc.ABC):
-    """One file.
+    """One table file, in a format that a subclass reads.
 
     Attributes:
-        path: The user's name for it.
-        local: Where it is on this machine.
+        path: The path or URL that the user gave, for messages.
+        local: The path of a local copy or link.
         wanted: The columns to read, or None for all.
-        encoding: That of text, if the user has given one.
-        names: All its columns, once it has been surveyed.
+        encoding: The text encoding, if the user gave one.
+        names: All the file's columns. `survey` fills this in.
     """
 
     path: str
@@ -65,14 +61,15 @@ class TableFile(abc.ABC):
 
     @contextlib.contextmanager
     def errors(self) -> Iterator[None]:
-        """Names the file in the errors of pyarrow and of decoding."""
+        """Turns pyarrow's errors and decoding errors into a DataError that names the file."""
         try:
             yield
         except core.FeedlineError:
             raise
         except UnicodeError as error:
             raise core.DataError(
-                f"{self.path} is not all in one encoding ({error}). Save it as UTF-8, or pass encoding=."
+                f"Cannot decode the text of {self.path} ({error}). Save it as UTF-8, or pass "
+                "encoding=."
             ) from error
         except (arrow().ArrowException, OSError) as error:
             raise core.DataError(f"Cannot read the table {self.path}: {error}") from error
@@ -81,7 +78,10 @@ class TableFile(abc.ABC):
         self.names += [name for name in schema.names if name not in self.names]
         fields = [field for field in schema if self._wants(field.name)]
         if len({field.name for field in fields}) < len(fields):
-            raise core.DataError(f"{self.path} has two columns of one name: {schema.names}.")
+            raise core.DataError(
+                f"{self.path} has two columns with the same name: {schema.names}. Rename one of "
+                "them."
+            )
         return arrow().schema(fields)
 
     def _wants(self, name: str) -> bool:
@@ -105,7 +105,7 @@ class Parquet(TableFile):
             names = [name for name in schema.names if name in self.names]
             for group in range(file.num_row_groups):
                 facts = file.metadata.row_group(group)
-                # The stated size is that after dictionary encoding, so the rows have a limit too.
+                # Dictionary encoding can make the stated size far too small, so limit the rows too.
                 rows = BYTES_PER_BLOCK * facts.num_rows // (facts.total_byte_size + 1)
                 batches = file.iter_batches(
                     max(1, min(rows, 1 << 14)), [group], names, use_threads=False
@@ -122,7 +122,7 @@ class Ipc(TableFile):
             return self._chosen(schema)
 
     def blocks(self, schema: Any) -> Iterator[Block]:
-        """Cuts up the batches that it was written in."""
+        """Splits the stored batches into blocks."""
         with self._opened() as (_, batches):
             for batch in batches:
                 batch.validate(full=True)
@@ -142,12 +142,13 @@ class Ipc(TableFile):
 
 @dataclasses.dataclass
 class Csv(TableFile):
-    """A CSV file. Its columns are text here, and `tallies` says what they hold.
+    """A CSV file. Its columns are read as text, and get their types later from `tallies`.
 
     Attributes:
-        options: What the user has said of its layout.
-        tallies: Those of all the files' columns, which the survey adds to.
-        spool: A file in which the survey keeps the cells, so that they are split only once.
+        options: The user's options for its layout.
+        tallies: The tally of each column over all files, which `survey` adds to.
+        spool: A temporary file in which `survey` stores the cells, so that the text is parsed only
+            once.
     """
 
     options: storage.CsvOptions
@@ -155,7 +156,7 @@ class Csv(TableFile):
     spool: str
 
     def survey(self) -> Any:
-        """Reads it all."""
+        """Reads the whole file, tallies its cells, and writes them to the spool."""
         with self._text() as text, contextlib.ExitStack() as stack:
             file = storage.CsvFile(self.path, text, self.options)
             names = [name or f"column_{n}" for n, name in enumerate(file.names, 1)]
@@ -198,7 +199,7 @@ def _transposed(file: storage.CsvFile) -> Iterator[tuple[list[int], list[tuple[s
     for line, cells in file:
         lines.append(line)
         rows.append(cells)
-        # A cell is an object, which takes this much besides its text.
+        # Each cell is a Python object, which takes about 60 bytes besides its text.
         if (size := size + 60 * len(cells) + sum(map(len, cells))) > 4 * BYTES_PER_BLOCK:
             yield lines, [*zip(*rows, strict=True)]
             lines, rows, size = [], [], 0
@@ -207,11 +208,11 @@ def _transposed(file: storage.CsvFile) -> Iterator[tuple[list[int], list[tuple[s
 
 
 def unified(schemas: list[Any], where: str) -> Any:
-    """Returns a schema that holds the values of all these, of which `where` has the last."""
+    """Returns a schema that fits all of `schemas`. `where` names the origin of the last one, for errors."""
     try:
         return arrow().unify_schemas(schemas, promote_options="permissive")
     except arrow().ArrowException as error:
         raise core.DataError(
-            f"{where} does not agree with what comes before it: {error}. Give the column one type, or leave "
-            "it out with columns=."
+            f"{where} does not agree with the earlier data about a column's type: {error}. Give "
+            "the column one type, or leave it out with columns=."
         ) from None

@@ -1,7 +1,7 @@
 """Reads files that have a JSON object on each line.
 
-pyarrow's parser is fast, but it refuses NaN, rounds huge integers and names no line. A block on which it
-may be wrong goes through Python's.
+pyarrow's parser is fast, but it refuses NaN, rounds huge integers, and gives no line numbers in its
+errors. A block that it refuses or may have rounded is parsed again with Python's `json`.
 """
 
 import bisect
@@ -11,13 +11,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from feedline import core
-from feedline.adapters.inputs.tables._formats import (
-    BYTES_PER_BLOCK,
-    Block,
-    TableFile,
-    arrow,
-    unified,
-)
+from feedline.adapters.inputs._arrow import arrow
+from feedline.adapters.inputs.tables._formats import BYTES_PER_BLOCK, Block, TableFile, unified
 
 _HUGE_INTEGER = re.compile(r"[:\[,]\s*-?\d{16,}\s*[,\]}]")
 
@@ -26,7 +21,7 @@ class JsonLines(TableFile):
     """A JSON Lines file."""
 
     def survey(self) -> Any:
-        """Reads it all, since any line may bring a new key or a wider type."""
+        """Reads the whole file, since any line may add a key or need a wider type."""
         schema = arrow().schema([])
         for numbers, lines in self._lines():
             if numbers == [1] and self.local.endswith(".json"):
@@ -77,9 +72,10 @@ class JsonLines(TableFile):
             range(len(values)), False, key=lambda n: _array(values[: n + 1]) is None
         )
         raise core.DataError(
-            f"{self.path}, line {numbers[row]}: {key!r} is {values[row]!r:.60}, which no array can hold "
-            "along with its other values. A key needs one type, and an integer at most 64 bits with its "
-            "sign. Mend it, or leave the column out with columns=."
+            f"{self.path}, line {numbers[row]}: {key!r} is {values[row]!r:.60}, which does not fit "
+            "in one array with that key's other values. A key needs the same type on every line, "
+            "and integers must fit in int64. Correct the value, or leave the column out with "
+            "columns=."
         )
 
     def _object(self, number: int, line: str) -> dict[str, Any]:

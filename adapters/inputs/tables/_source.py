@@ -14,34 +14,48 @@ from feedline import core, pipeline, storage
 from feedline.adapters.inputs.tables import _conversion
 from feedline.adapters.inputs.tables._conversion import Conversion, Options
 
-# A stored column with the number of each row's file, which no batch shows.
+# An internal stored column that holds the number of each row's file.
 _FILE = "feedline file"
 
 
 class TableSource(pipeline.Wrapper):
-    """The rows of some tables, in order. A batch is a dict of columns.
+    """A source of the rows of Parquet, Arrow, CSV or JSON Lines files. It needs the `parquet` extra.
 
-    None of these formats can give a single row cheaply, so the files are converted once, in bounded memory,
-    into memory-mapped columns in the cache. Text becomes `bytes`, lists become `Ragged`, and structs dicts.
+    A batch is a dict of columns. Text becomes `bytes`, lists become `Ragged`, and structs become
+    dicts.
+
+    These formats cannot read a single row cheaply, so the files are converted once, a few megabytes
+    at a time, into memory-mapped columns in the cache. Later runs reuse the result.
 
     Args:
-        patterns: One or a list of: a file, a folder, a glob or a URL. The suffix tells the format.
-        columns: Those to read. None reads all.
-        fill: What stands in for a null: a dict by column, or one value for all. Any other null is an error.
-        dtypes: Maps columns to a NumPy dtype or to "string", in place of their own type.
-        separator: For CSV: the character between cells, if it is not to be worked out.
-        decimal: For CSV: "." or ",", likewise.
-        header: For CSV: the number of the header's line, from 1. Or the names, for files with no header.
-        encoding: For text that is not UTF-8, UTF-16 or Windows-1252.
-        quoted: For CSV: False takes double quotes for ordinary characters.
-        string_objects: If false, text comes as `core.Strings`, which is much quicker to make and to hash.
-        path: A folder for the converted columns, in place of the cache. Use it for tables of many gigabytes.
-        storage_options: For URLs: fsspec's options, such as credentials or `anon=True`.
+        patterns: A file, a folder, a glob or a URL, or a list of them. The suffix of each file
+            gives its format. All the files form one table, in order.
+        columns: The columns to read. The default is all of them.
+        fill: The value that replaces nulls: a dict by column, or one value for all columns. A null
+            that has no fill is an error.
+        dtypes: Maps column names to a NumPy dtype or `"string"`, to override their types.
+        separator: For CSV, the character between cells. The default is to detect it.
+        decimal: For CSV, the decimal mark: `"."` or `","`. The default is to detect it.
+        header: For CSV, the line number of the header, from 1, or the column names if the files
+            have no header. The default is to detect the header.
+        encoding: The encoding of text files. Give it for anything but UTF-8, UTF-16 and
+            Windows-1252, which are detected.
+        quoted: For CSV, whether double quotes enclose cells. If false, they are ordinary
+            characters.
+        string_objects: If false, text columns are `core.Strings`, which is much faster to read and
+            to hash than an array of `bytes` objects.
+        path: A folder to hold the converted columns instead of the cache. Use it for tables of many
+            gigabytes.
+        storage_options: For URLs, fsspec's options, such as credentials or `{"anon": True}`.
 
     Attributes:
         paths: The files, in order.
-        file_sizes: The number of rows in each of them.
-        column_names: Those that are read.
+        file_sizes: The number of rows in each file.
+        column_names: The names of the columns that are read.
+        SUFFIXES: The suffixes of the files that are read from a folder.
+
+    Raises:
+        DataError: A file cannot be read, could be read in two ways, or has a null with no fill.
     """
 
     SUFFIXES = tuple(_conversion.FORMATS)
@@ -65,7 +79,7 @@ class TableSource(pipeline.Wrapper):
         core.check_choice("decimal", decimal, [".", ",", None])
         if not isinstance(dtypes, Mapping | None):
             raise core.ArgumentTypeError(
-                f"dtypes maps columns to dtypes, and cannot be {dtypes!r}."
+                f"dtypes must be a dict from column names to dtypes, not {dtypes!r}."
             )
         options = Options(
             _as_names(columns),
@@ -81,20 +95,21 @@ class TableSource(pipeline.Wrapper):
         keys = {key for each in self.paths for key in re.findall(r"/(\w+)=[^/]*(?=/)", each)}
         if columns is None and len(self.paths) > 1 and (lost := keys - {*self.column_names}):
             warnings.warn(
-                f"The folders of {self!r} name the partition columns {sorted(lost)}, which the files do not "
-                "hold. They are not read. To keep them, save the table without partitions.",
+                f"The partition columns {sorted(lost)} of {self!r} are only in folder names and "
+                "not in the files, so they are not read. To keep them, save the table without "
+                "partitions.",
                 stacklevel=2,
             )
 
     @staticmethod
     def reads(name: str) -> bool:
-        """Whether a file of this name, in a folder, is taken for a table."""
+        """Returns whether a file with this name is read as a table when it is found in a folder."""
         # Hugging Face keeps the results of `map` beside a dataset's own files.
         hidden = re.match(r"[._]|~\$|cache-.*\.arrow$", os.path.basename(name))
         return not hidden and _conversion.suffix_of(name) in _conversion.FORMATS
 
     def __getstate__(self) -> Any:
-        """A copy finds the converted columns again, and does not carry them."""
+        """Leaves the converted columns out of the pickle. The copy opens them again."""
         return self.paths, self._options, self._path, self._string_objects, self.fingerprint
 
     def __setstate__(self, state: Any) -> None:
@@ -173,7 +188,9 @@ def _as_names(columns: Any) -> tuple[str, ...] | None:
         [*columns] if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
     )
     if not (names and all(isinstance(name, str) for name in names)):
-        raise core.ArgumentTypeError(f"columns is a list of one or more names, not {columns!r}.")
+        raise core.ArgumentTypeError(
+            f"columns must be a list of one or more names, not {columns!r}."
+        )
     return tuple(dict.fromkeys(names))
 
 
@@ -181,4 +198,6 @@ def _as_encoding(encoding: Any) -> str | None:
     try:
         return None if encoding is None else codecs.lookup(encoding).name
     except (LookupError, TypeError):
-        raise core.ArgumentError(f"There is no encoding {encoding!r}.") from None
+        raise core.ArgumentError(
+            f"There is no encoding {encoding!r}. Use a name that Python knows, such as 'shift_jis'."
+        ) from None

@@ -1,4 +1,4 @@
-"""Gives the columns of CSV files their types, which every cell has a say in."""
+"""Infers the type of each CSV column from all of its cells, and converts the cells to it."""
 
 import collections
 import dataclasses
@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from feedline import core
+from feedline.adapters.inputs._arrow import arrow
 from feedline.storage import spreadsheets
 
 # Each test is a pattern for a whole cell, as `spreadsheets.spelled` gives it.
@@ -18,20 +19,12 @@ _TESTS = {
 }
 _NO_VALUE = sorted(spreadsheets.MISSING - {"nan", "-nan"})
 
-# A column with at least this many numbers for each other cell is likely a column of numbers with slips.
-_NUMBERS_PER_SLIP = 20
-
-
-def _compute() -> Any:
-    return core.require("pyarrow.compute", "Reading CSV files")
-
-
-def _arrow() -> Any:
-    return core.require("pyarrow", "Reading CSV files")
+# A column with this many numbers for each cell that is not one is probably numeric, with typing errors.
+_NUMBERS_PER_TYPO = 20
 
 
 class Cell(NamedTuple):
-    """A cell that a message shows."""
+    """A cell and its location, for an error message."""
 
     path: str
     line: int
@@ -43,11 +36,17 @@ class Cell(NamedTuple):
 
 @dataclasses.dataclass
 class Tally:
-    """How many cells of a column are of each kind, and the first of each.
+    """Counts the cells of a column by kind, and keeps the first cell of each kind.
 
-    The kinds are: "truth"; "code", such as 007; "word"; "number"; "." and ",", for numbers that can only
-    have that decimal mark; "unclear", such as 1,234; "inexact", an integer that a float may round; and
-    "fraction." and "fraction,", for numbers that are not integers with that mark.
+    The kinds are:
+
+    - "truth": true or false.
+    - "number", and "word" for any other cell that has a value.
+    - "code": a number that must stay text, such as 007.
+    - "." and ",": a number that is valid only with that decimal mark.
+    - "unclear": a number that is valid with either mark, such as 1,234.
+    - "inexact": an integer that a float may round.
+    - "fraction." and "fraction,": a number that is not an integer with that decimal mark.
     """
 
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
@@ -58,15 +57,17 @@ class Tally:
         counted = cells.value_counts()
         distinct, counts = counted.field("values"), counted.field("counts").to_numpy()
         texts = _spelled(distinct)
-        there = ~_compute().is_in(texts, _arrow().array(_NO_VALUE)).to_numpy(zero_copy_only=False)
+        missing = arrow(".compute").is_in(texts, arrow().array(_NO_VALUE))
+        there = ~missing.to_numpy(zero_copy_only=False)
         truth, code, point, comma = (_matches(texts, pattern) for pattern in _TESTS.values())
-        # Dice such as 1d6 are no exponents. Between commas, addresses and lists are no thousands.
+        # "1d6" is not a Fortran exponent here. In comma-separated files, IP addresses and lists such
+        # as "101 102" are not numbers with thousands separators.
         unlikely = r".*\d[dD].*" + (r"|.*\d \d.*|[\d.]*\.\d*\.[\d.]*" if separator == "," else "")
         number = (point | comma) & ~_matches(distinct, unlikely)
         point, comma = point & number, comma & number
         kinds = {"truth": truth, "word": there & ~number, "number": number}
         if number.any():
-            # A point is taken for a decimal one, unless semicolons hint otherwise.
+            # A point is a decimal point, except in semicolon files, where it may mark thousands.
             marked = _matches(texts, ".*[.,].*" if separator == ";" else ".*,.*")
             kinds |= {
                 "code": code & number,
@@ -95,8 +96,7 @@ class TextColumns:
     def of(
         cls, tallies: Mapping[str, Tally], dtypes: Mapping[str, Any], mark: str | None
     ) -> "TextColumns":
-        """Decides, or names a cell that could be read in two ways. `dtypes` and `mark` are the user's."""
-        arrow = _arrow()
+        """Chooses the types, or raises if a cell is ambiguous. `dtypes` and `mark` are the user's options."""
         numeric = {
             name: tally
             for name, tally in tallies.items()
@@ -106,60 +106,62 @@ class TextColumns:
         types = {}
         for name, tally in tallies.items():
             if name in numeric:
-                types[name] = arrow.float64() if tally.counts[f"fraction{mark}"] else arrow.int64()
+                types[name] = (
+                    arrow().float64() if tally.counts[f"fraction{mark}"] else arrow().int64()
+                )
             elif tally.counts["truth"] == tally.counts["word"] > 0 and not tally.counts["number"]:
-                types[name] = arrow.bool_()
+                types[name] = arrow().bool_()
             else:
-                types[name] = arrow.string()
+                types[name] = arrow().string()
             given = dtypes.get(name)
-            if given is None and types[name] == arrow.float64() and tally.counts["inexact"]:
+            if given is None and types[name] == arrow().float64() and tally.counts["inexact"]:
                 raise core.DataError(
                     f"The column {name!r} has fractions, and a float may round {tally.first['inexact']}. "
                     f"Pass dtypes={{{name!r}: 'float64'}} to accept that, or 'string' to read it as text."
                 )
             if given is not None and not (
-                arrow.types.is_integer(given) and types[name] == arrow.float64()
+                arrow().types.is_integer(given) and types[name] == arrow().float64()
             ):  # "1.0" is cast afterwards.
                 types[name] = given
         return cls(types, mark)
 
     def converted(self, name: str, cells: Any, path: str, lines: Sequence[int]) -> Any:
         """Returns cells as their column's type, with nulls for those that have no value."""
-        arrow, compute, kind = _arrow(), _compute(), self.types[name]
-        if not _is_numeric(kind) and kind != arrow.bool_():
+        compute, kind = arrow(".compute"), self.types[name]
+        if not _is_numeric(kind) and kind != arrow().bool_():
             return compute.if_else(compute.equal(cells, ""), None, cells)
         texts = _spelled(cells)
-        texts = compute.if_else(compute.is_in(texts, arrow.array(_NO_VALUE)), None, texts)
+        texts = compute.if_else(compute.is_in(texts, arrow().array(_NO_VALUE)), None, texts)
         pattern, what = "true|false|0|1", "true or false"
-        if kind != arrow.bool_():
+        if kind != arrow().bool_():
             pattern, what = _TESTS[self.mark], f"a number with {self.mark!r} as its decimal mark"
         if not (fits := _matches(texts.fill_null("0"), pattern)).all():
             cell = Cell(path, lines[row := int(fits.argmin())], cells[row].as_py())
             raise core.DataError(f"In the column {name!r}, {cell} is not {what}. {_as_text(name)}")
-        if kind != arrow.bool_():
+        if kind != arrow().bool_():
             texts = compute.replace_substring_regex(texts, rf"^\+|[^-+\w{self.mark}]", "")
             texts = compute.replace_substring(texts, ",", ".")
         try:
-            return texts.cast(arrow.float64() if arrow.types.is_floating(kind) else kind)
-        except arrow.ArrowInvalid as error:
+            return texts.cast(arrow().float64() if arrow().types.is_floating(kind) else kind)
+        except arrow().ArrowInvalid as error:
             raise core.DataError(
                 f"{path}: the column {name!r} does not fit {kind}: {error}. {_as_text(name)}"
             ) from None
 
 
 def _as_text(name: str) -> str:
-    return f"Mend the cell, or pass dtypes={{{name!r}: 'string'}} to read the column as text."
+    return f"Correct the cell, or pass dtypes={{{name!r}: 'string'}} to read the column as text."
 
 
 def _is_numeric(kind: Any) -> bool:
-    return bool(_arrow().types.is_integer(kind) or _arrow().types.is_floating(kind))
+    return bool(arrow().types.is_integer(kind) or arrow().types.is_floating(kind))
 
 
 def _holds_numbers(name: str, tally: Tally) -> bool:
     numbers, words = tally.counts["number"], tally.counts["word"]
     if tally.counts["code"] or not numbers:
         return False
-    if words and numbers >= max(2, _NUMBERS_PER_SLIP * (words - 1)):
+    if words and numbers >= max(2, _NUMBERS_PER_TYPO * (words - 1)):
         raise core.DataError(
             f"The column {name!r} is ambiguous: {numbers:,} of its cells are numbers, but not "
             f"{tally.first['word']}. {_as_text(name)}"
@@ -178,8 +180,8 @@ def _decimal_mark(tallies: Mapping[str, Tally]) -> str:
     advice = "Pass decimal='.' or decimal=',' to say which mark is the decimal one."
     if "." in first and "," in first:
         raise core.DataError(
-            f"The numbers are ambiguous: {first['.']} has a decimal point, and {first[',']} has a decimal "
-            "comma. Mend one, or pass dtypes= to read its column as text."
+            f"The numbers are ambiguous: {first['.']} has a decimal point, and {first[',']} has a "
+            "decimal comma. Correct one of them, or pass dtypes= to read its column as text."
         )
     if [*first] == ["unclear"]:
         raise core.DataError(
@@ -190,7 +192,7 @@ def _decimal_mark(tallies: Mapping[str, Tally]) -> str:
 
 def _spelled(cells: Any) -> Any:
     """Does what `spreadsheets.spelled` does, to a whole column."""
-    compute = _compute()
+    compute = arrow(".compute")
     if not compute.all(compute.string_is_ascii(cells), min_count=0).as_py():
         for code, plain in spreadsheets.SPELLINGS.items():
             cells = compute.replace_substring(cells, chr(code), plain)
@@ -198,7 +200,6 @@ def _spelled(cells: Any) -> Any:
 
 
 def _matches(texts: Any, pattern: str) -> core.Array:
-    found: core.Array = (
-        _compute().match_substring_regex(texts, f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
-    )
+    matches = arrow(".compute").match_substring_regex(texts, f"^(?:{pattern})$")
+    found: core.Array = matches.to_numpy(zero_copy_only=False)
     return found
