@@ -1,4 +1,4 @@
-"""The `feedline` command: parsing and printing only."""
+"""The `feedline` command. It parses arguments and prints results, and the other components do the work."""
 
 from feedline.cli._main import main
 

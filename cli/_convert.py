@@ -11,13 +11,13 @@ from feedline.cli import _describe
 from feedline.cli._status import Status
 from feedline.cli._text import counted, print_json, printable
 
-# Those that only some kinds of input take, and that are passed on only if they were given.
+# Options that only some kinds of input take. Each is passed on only if the user gave it.
 _OPTIONS = (
     *("class_names", "columns", "fill", "dtypes", "separator"),
     *("decimal", "header", "encoding", "quoted"),
 )
 
-# The library's messages name its arguments, and here each has a flag.
+# The library's messages name Python arguments, which the command shows as its own flags.
 _AS_FLAGS = {
     "skip_bad=True": "--skip_bad",
     "overwrite=True": "--overwrite",
@@ -27,42 +27,97 @@ _AS_FLAGS = {
 
 
 def add_arguments(command: argparse.ArgumentParser) -> None:
-    """Adds the arguments of this command alone."""
+    """Adds the arguments that only this command has."""
     add = command.add_argument
-    add("inputs", nargs="+", metavar="INPUT", help="a folder, a file, a glob or a URL")
-    add("--name", required=True, help="of the new dataset: name[/config][:version]")
-    add("--data_dir", help="where to write it (default: $TFDS_DATA_DIR or ~/tensorflow_datasets)")
-    add("--splits", type=_shares, help="divide the training data, as in train=80,test=20")
-    add("--seed", type=int, default=0, help="decides the shuffle and the division (default: 0)")
-    add("--no_shuffle", action="store_true", help="keep the order of the input")
-    add("--skip_bad", action="store_true", help="leave out bad files and examples, and list them")
+    add(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="the data to convert: a folder, a file, a glob or a URL",
+    )
+    add("--name", required=True, help="the name of the new dataset: name[/config][:version]")
+    add(
+        "--data_dir",
+        help="the folder to write the dataset under (default: $TFDS_DATA_DIR or ~/tensorflow_datasets)",
+    )
+    add(
+        "--splits",
+        type=_shares,
+        help="divide the training data at random into these splits, as in train=80,test=20",
+    )
+    add("--seed", type=int, default=0, help="the seed for shuffling and for --splits (default: 0)")
+    add("--no_shuffle", action="store_true", help="keep the examples in the order of the input")
+    add(
+        "--skip_bad",
+        action="store_true",
+        help="skip and list unreadable files and examples instead of failing",
+    )
     add("--overwrite", action="store_true", help="replace the dataset if this version exists")
-    add("--num_shards", type=int, help="of each split (default: one for every 256 MiB)")
+    add(
+        "--num_shards",
+        type=int,
+        help="the number of files for each split (default: one for every 256 MiB)",
+    )
     add(
         "--kind",
         choices=["images", "tables", "records", "huggingface"],
-        help="what the input is (default: the files' names decide)",
+        help="the kind of input (default: detected from the file names)",
     )
-    add("--class_names", type=_names, metavar="A,B", help="of images, in order; '' for no labels")
-    add = command.add_argument_group("tables").add_argument
-    add("--columns", type=_names, metavar="A,B", help="those to keep (default: all)")
+    add(
+        "--class_names",
+        type=_names,
+        metavar="A,B",
+        help="for images, the classes in the order of their labels, or '' for no labels (default: the "
+        "subfolders' names, sorted)",
+    )
+    add = command.add_argument_group("options for tables").add_argument
+    add(
+        "--columns",
+        type=_names,
+        metavar="A,B",
+        help="the columns to keep (default: all); also for Hugging Face datasets",
+    )
     add(
         "--fill",
         action="append",
         metavar="[COLUMN=]VALUE",
-        help="what stands in for a missing value; may be repeated",
+        help="the value that replaces missing ones, in all columns or in one; may be repeated; "
+        "also for Hugging Face datasets",
     )
-    add("--dtypes", type=_pairs, metavar="COLUMN=DTYPE,...", help="such as zip=string,x=float32")
-    add("--separator", type=_character, help=r"between cells, such as ';' or '\t'")
-    add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
-    add("--header", type=_header, metavar="LINE|A,B", help="its line, or names if there is none")
-    add("--encoding", help="of the text, such as shift_jis")
+    add(
+        "--dtypes",
+        type=_pairs,
+        metavar="COLUMN=DTYPE,...",
+        help="override the types of columns, as in zip=string,x=float32",
+    )
+    add(
+        "--separator",
+        type=_character,
+        help="the character between CSV cells, such as ';' or '\\t' (default: detected)",
+    )
+    add(
+        "--decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help="the decimal mark in CSV: '.' or ',' (default: detected)",
+    )
+    add(
+        "--header",
+        type=_header,
+        metavar="LINE|A,B",
+        help="the line number of the CSV header, or the column names if there is no header (default: "
+        "detected)",
+    )
+    add(
+        "--encoding",
+        help="the text encoding, such as shift_jis (default: UTF-8, UTF-16 or Windows-1252)",
+    )
     add(
         "--no_quoted",
         dest="quoted",
         action="store_const",
         const=False,
-        help="take double quotes for ordinary characters",
+        help="treat double quotes in CSV as ordinary characters",
     )
 
 
@@ -120,7 +175,9 @@ def _pairs(text: str) -> dict[str, str]:
     pairs = [item.rpartition("=") for item in _names(text)]
     found = {name.strip(): value.strip() for name, _, value in pairs}
     if "" in found or len(found) < len(pairs):
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE,... with each name once")
+        raise argparse.ArgumentTypeError(
+            f"expected NAME=VALUE,... with each name once, not {text!r}"
+        )
     return found
 
 
@@ -128,7 +185,9 @@ def _shares(text: str) -> dict[str, float]:
     try:
         return {name: float(share.removesuffix("%")) for name, share in _pairs(text).items()}
     except (ValueError, argparse.ArgumentTypeError):
-        raise argparse.ArgumentTypeError(f"{text!r} is not like train=80,test=20") from None
+        raise argparse.ArgumentTypeError(
+            f"expected shares such as train=80,test=20, not {text!r}"
+        ) from None
 
 
 def _character(text: str) -> str:
@@ -144,7 +203,10 @@ def _fill(items: list[str]) -> Any:
     if len(items) == 1 and "=" not in items[0]:
         return _value(items[0])
     if not all("=" in item for item in items):
-        raise core.ArgumentError("--fill is one VALUE for all columns, or COLUMN=VALUE for each.")
+        raise core.ArgumentError(
+            "--fill takes either one VALUE for all columns, or COLUMN=VALUE each time, not "
+            f"{items}."
+        )
     return {name: _value(value) for name, _, value in (item.partition("=") for item in items)}
 
 

@@ -1,4 +1,4 @@
-"""`feedline data`: looks into TFDS datasets and loose TFRecord shards."""
+"""`feedline data`: inspects, verifies and indexes TFDS datasets and plain TFRecord files."""
 
 import argparse
 import contextlib
@@ -19,7 +19,7 @@ from feedline.tfds_source import DatasetInfo
 
 def add_commands(groups: Any) -> None:
     """Adds the group to the command line."""
-    group = Group(groups, "data", "make TFDS datasets, and look into them and TFRecord files")
+    group = Group(groups, "data", "create, inspect and check TFDS datasets and TFRecord files")
 
     def add(run: Any, name: str, summary: str) -> Any:
         command = group.add(name, run, summary)
@@ -27,44 +27,80 @@ def add_commands(groups: Any) -> None:
             "paths",
             nargs="+",
             metavar="PATH",
-            help="a dataset's folder, URL or name, or shards: a file, a folder, a glob, name@100",
+            help="a dataset (its name, folder or URL), or TFRecord files (a file, a folder, a "
+            "glob, or a sharded name such as train@100)",
         )
-        command.add_argument("--data_dir", help="where to look for a dataset that is given by name")
+        command.add_argument(
+            "--data_dir",
+            help="the folder that holds datasets given by name (default: $TFDS_DATA_DIR or "
+            "~/tensorflow_datasets)",
+        )
         _add_shared_flags(command)
         return command
 
-    add(_inspect, "inspect", "show the splits or files, and the features")
-    head = add(_head, "head", "show the first examples")
-    head.add_argument("-n", "--count", type=int, default=5, help="how many (default: 5)")
-    head.add_argument("--split", help="of a dataset (default: the first that was copied)")
-    head.add_argument("--features", help="of a dataset: names or globs, joined by commas")
-    head.add_argument(
-        "--preprocess", metavar="STEPS", help="apply steps such as 'decode|resize(224)' first"
+    add(
+        _inspect,
+        "inspect",
+        "show a dataset's splits and features, or the record counts and schema of TFRecord files",
     )
-    head.add_argument("--contact_sheet", metavar="FILE", help="save their images as one PNG")
-    verify = add(_verify, "verify", "check every checksum and count; exit with 1 on damage")
-    verify.add_argument("--split", default="all", help="of a dataset (default: all)")
-    index = add(_index, "index", "write feedline.index, with which any host starts at once")
-    index.add_argument("--split", default="all", help="of a dataset (default: all)")
+    head = add(_head, "head", "show the first examples")
+    head.add_argument(
+        "-n", "--count", type=int, default=5, help="the number of examples to show (default: 5)"
+    )
+    head.add_argument(
+        "--split",
+        help="the dataset's split to read (default: train or, if its files are missing, the first "
+        "split that has files)",
+    )
+    head.add_argument(
+        "--features",
+        help="show only these features of a dataset: names or globs, separated by commas",
+    )
+    head.add_argument(
+        "--preprocess",
+        metavar="STEPS",
+        help="first apply these preprocessing steps, such as 'decode|resize(224)'",
+    )
+    head.add_argument(
+        "--contact_sheet",
+        metavar="FILE",
+        help="save the examples' images as a grid in this PNG file",
+    )
+    verify = add(
+        _verify,
+        "verify",
+        "check every checksum and record count, and exit with 1 if anything is damaged",
+    )
+    verify.add_argument("--split", default="all", help="the split to check (default: all)")
+    index = add(
+        _index,
+        "index",
+        "write feedline.index, so that readers need not scan the files before they start",
+    )
+    index.add_argument("--split", default="all", help="the split to index (default: all)")
     index.add_argument(
         "--output",
         metavar="FOLDER",
-        help="a folder or URL for the index (default: beside the data)",
+        help="the folder or URL to write the index to (default: the data's folder)",
     )
-    index.add_argument("--allow_cut", action="store_true", help="index a cut shard up to the cut")
+    index.add_argument(
+        "--allow_cut",
+        action="store_true",
+        help="if a file is truncated, index its complete records instead of failing",
+    )
     index.add_argument(
         "--no_frames",
         action="store_true",
-        help="for episodes: leave out the frame index, which takes a pass over all the data",
+        help="for a dataset of episodes, skip the frame index, which requires reading all the data",
     )
-    summary = "make a TFDS dataset of images, tables, TFRecords or a Hugging Face dataset"
+    summary = "convert images, tables, TFRecord files or a Hugging Face dataset to a TFDS dataset"
     convert = group.add("convert", _convert.run, summary)
     _convert.add_arguments(convert)
     _add_shared_flags(convert)
 
 
 def _add_shared_flags(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--json", action="store_true", help="print JSON")
+    command.add_argument("--json", action="store_true", help="print the result as JSON")
     add_storage_options(command)
 
 
@@ -93,7 +129,7 @@ def _targets(arguments: argparse.Namespace) -> tuple[list[DatasetInfo], list[str
 def targets(
     paths: list[str], data_dir: str | None, options: storage.Options
 ) -> tuple[list[DatasetInfo], list[str]]:
-    """Returns the datasets and the loose files that the paths name."""
+    """Returns the datasets that the paths name, and the TFRecord files that belong to no dataset."""
     datasets, files = [], []
     for path in (storage.spelled(each, options) for each in paths):
         if data_dir:
@@ -112,7 +148,7 @@ def targets(
 
 
 def _shards(path: str) -> list[str]:
-    """Expands a pattern. A folder with no shards of its own stands for the folders in it."""
+    """Expands a pattern to files. For a folder that has no shards, it searches the subfolders."""
     try:
         return records.expand(path)
     except core.NotFoundError:
@@ -144,7 +180,8 @@ def _head(arguments: argparse.Namespace) -> Status:
         raise core.ArgumentError(f"head shows one dataset at a time. Choose one of: {listed}.")
     if files and (arguments.split or arguments.features):
         raise core.ArgumentError(
-            f"--split and --features are for datasets, and {files[0]} is a shard."
+            f"--split and --features apply only to datasets, but {files[0]} is a single file. Give "
+            "the dataset's folder, or leave those flags out."
         )
     steps = None if arguments.preprocess is None else preprocessing.preprocess(arguments.preprocess)
     stored = steps.decoded_keys if steps else []
@@ -174,8 +211,8 @@ def _first(
 ) -> list[Any]:
     """Returns examples, with all but the features in `stored` decoded."""
     names = sorted(info.splits, key=lambda name: name != "train")
-    copied = (name for name in names if all(map(storage.kind, info.splits[name].filepaths[:1])))
-    split = arguments.split or next(copied, names[0] if names else "train")
+    present = (name for name in names if all(map(storage.kind, info.splits[name].filepaths[:1])))
+    split = arguments.split or next(present, names[0] if names else "train")
     wanted = arguments.features and [name.strip() for name in arguments.features.split(",")]
 
     def read(skip_decode: Iterable[str]) -> list[Any]:
@@ -188,28 +225,23 @@ def _first(
         return read([name for name in stored if name.partition("/")[0] in info.features])
     except core.MissingDependencyError as error:
         examples = read("*")
-        warnings.warn(f"Features are shown as they are stored. {error}", stacklevel=1)
+        warnings.warn(f"Features are shown without decoding. {error}", stacklevel=1)
         return examples
 
 
 def _index(arguments: argparse.Namespace) -> Status:
     datasets, files = _targets(arguments)
     output = arguments.output and storage.spelled(arguments.output, arguments.storage_options)
-    written: dict[str, dict[str, int]] = {}
-    for info in datasets:
-        found = tfds_source.write_index(
-            info,
-            arguments.split,
-            output,
-            allow_cut=arguments.allow_cut,
-            frames=not arguments.no_frames,
-        )
-        for location, counts in found.items():
-            written.setdefault(location, {}).update(counts)
+    cut, frames = arguments.allow_cut, not arguments.no_frames
+    results = [
+        tfds_source.write_index(info, arguments.split, output, allow_cut=cut, frames=frames)
+        for info in datasets
+    ]
     if files:
-        for location, counts in records.write_index(
-            files, output, allow_cut=arguments.allow_cut
-        ).items():
+        results.append(records.write_index(files, output, allow_cut=cut))
+    written: dict[str, dict[str, int]] = {}
+    for result in results:
+        for location, counts in result.items():
             written.setdefault(location, {}).update(counts)
     if arguments.json:
         print_json([{"index": location, "records": counts} for location, counts in written.items()])

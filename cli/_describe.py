@@ -1,4 +1,4 @@
-"""What `feedline data` says of datasets and shards, as JSON values and as text."""
+"""Describes datasets and shards for `feedline data`, as JSON values and as text."""
 
 import dataclasses
 import warnings
@@ -50,7 +50,7 @@ def _feature(leaf: Any) -> tuple[str, dict[str, Any]]:
 
 
 def shards(summary: records.Summary) -> dict[str, Any]:
-    """Describes loose shards."""
+    """Describes TFRecord files that are not part of a dataset."""
     return {
         "kind": "records",
         "records": sum(file.records for file in summary.files),
@@ -124,5 +124,9 @@ def _shard_lines(entry: dict[str, Any]) -> Iterator[str]:
         yield f"  {file['path']}: {', '.join(filter(None, facts))}"
     if len(files) > _MOST_FILES:
         yield f"  and {len(files) - _MOST_FILES:,} more"
-    yield f"No schema fits: {entry['schema_problem']}" if entry["schema_problem"] else "Features"
+    yield (
+        f"No schema fits all the records: {entry['schema_problem']}"
+        if entry["schema_problem"]
+        else "Features"
+    )
     yield from _aligned(entry["features"])

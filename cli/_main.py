@@ -27,11 +27,13 @@ def main() -> NoReturn:
 
 def _parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse_flags.ArgumentParser(
-        prog="feedline", description="TensorFlow's input stack, without TensorFlow."
+        prog="feedline",
+        description="TensorFlow's input stack, without TensorFlow.",
+        epilog="Run 'feedline GROUP --help' for the commands of a group.",
     )
     parser.add_argument("--version", action="version", version=f"feedline {_VERSION}")
     groups = parser.add_subparsers(
-        metavar="GROUP", required=True, parser_class=argparse.ArgumentParser
+        title="command groups", metavar="GROUP", required=True, parser_class=argparse.ArgumentParser
     )
     for group in (_data, _lightcurves, _edgetpu):
         group.add_commands(groups)
@@ -40,7 +42,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    # `bazel run` starts a program elsewhere, and relative paths must mean what the user sees.
+    # `bazel run` changes the working directory. Go back, so that the user's relative paths work.
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -9,7 +9,7 @@ import tqdm
 
 @contextlib.contextmanager
 def byte_progress(action: str, paths: Sequence[str]) -> Iterator[Callable[[int], object]]:
-    """Yields a function that takes the number of further bytes that were read of these files."""
+    """Shows progress through these files. Yields a function to call with each number of bytes read."""
     try:
         total = sum(map(os.path.getsize, paths))
     except OSError:

@@ -14,7 +14,7 @@ _MOST_VALUES = 8
 
 
 def printable(text: str) -> str:
-    """Returns `text` with the characters that a terminal would act on spelled out."""
+    """Returns `text` with control characters escaped, so that data cannot send commands to a terminal."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
