@@ -105,7 +105,8 @@ def encode_image(image: core.Array, encoding_format: str | None) -> bytes:
     Args:
         image: An array of shape `(height, width, channels)`. A JPEG holds uint8 with 1 or 3 channels. A
             PNG holds uint8 or uint16, or one channel of float32, which is stored as TFDS stores it.
-        encoding_format: "jpeg" for a JPEG of quality 95. "png" or None for a PNG.
+        encoding_format: "jpeg" for a JPEG of quality 95. "png" or None for a PNG. A JPEG is made by
+            simplejpeg if that is installed, and otherwise by imagecodecs, which rounds differently.
 
     Returns:
         The bytes of the file.
@@ -117,8 +118,17 @@ def encode_image(image: core.Array, encoding_format: str | None) -> bytes:
                 f"A JPEG holds uint8 with 1 or 3 channels, but the image is {image.dtype} of shape "
                 f"{image.shape}. Use 'png'."
             )
-        simplejpeg = core.require("simplejpeg", "Encoding JPEG images")
-        colours = ("RGB", "420") if image.shape[2] == 3 else ("GRAY", "Gray")
-        return bytes(simplejpeg.encode_jpeg(image, 95, *colours))
+        return _encode_jpeg(image)
     imagecodecs = core.require("imagecodecs", "Encoding PNG images")
     return bytes(imagecodecs.png_encode(image.view(np.uint8) if image.dtype.kind == "f" else image))
+
+
+def _encode_jpeg(image: core.Array) -> bytes:
+    coloured = image.shape[2] == 3
+    try:
+        simplejpeg = core.require("simplejpeg", "Encoding JPEG images")
+    except core.MissingDependencyError:  # It has no wheel for the newest Pythons.
+        imagecodecs = core.require("imagecodecs", "Encoding JPEG images")
+        return bytes(imagecodecs.jpeg8_encode(image, 95, subsampling="420" if coloured else None))
+    colours = ("RGB", "420") if coloured else ("GRAY", "Gray")
+    return bytes(simplejpeg.encode_jpeg(image, 95, *colours))

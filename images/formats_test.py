@@ -1,0 +1,23 @@
+"""Encoding, where it needs no comparison with TensorFlow."""
+
+import io
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from feedline import images
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_without_simplejpeg_a_jpeg_has_the_same_settings(channels, monkeypatch):
+    ramp = np.add.outer(np.arange(33), np.arange(47))[..., None] * np.arange(1, channels + 1)
+    pixels = ramp.astype(np.uint8)
+    usual = images.encode_image(pixels, "jpeg")
+    monkeypatch.setitem(sys.modules, "simplejpeg", None)
+    other = images.encode_image(pixels, "jpeg")
+    first, second = (Image.open(io.BytesIO(file)) for file in (usual, other))
+    assert (second.quantization, second.layer) == (first.quantization, first.layer)
+    errors = [np.abs(images.decode(file, channels) - ramp).mean() for file in (usual, other)]
+    assert errors[1] <= 1.1 * errors[0]
