@@ -13,6 +13,8 @@ from feedline.tools.testing import assert_same, python
 from feedline.tools.testing.oracle import from_tensorflow, tf
 
 BUCKETS = [1, 2, 3, 1000, 2**31, 2**32 - 1, 2**32 + 1, 10**18 + 9, 2**62, 2**63 - 25, 2**63 - 1]
+# The vector code changes its method above a third of 2**32.
+BUCKETS += [2**30, 2**32 // 3 - 1, 2**32 // 3, 2**32 // 3 + 1]
 KEY = [-(2**63), 0x0123456789ABCDEF]
 INT64 = st.integers(-(2**63), 2**63 - 1)
 
@@ -103,6 +105,17 @@ def test_any_text(strings, buckets, key):
     expected = in_tensorflow(strings, buckets, key)
     assert_same(all_four(strings, buckets, key), expected)
     assert_same(all_four(strings, buckets, [half % 2**64 for half in key]), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_integers_of_every_length_hash_as_their_text(dtype):
+    limits, rng = np.iinfo(dtype), np.random.default_rng(0)
+    edges = [sign * 10**n + step for sign in (1, -1) for n in range(20) for step in (-1, 0, 1)]
+    drawn = rng.integers(limits.min, limits.max, 5000, dtype) >> rng.integers(0, 64, 5000, dtype)
+    values = [n for n in edges if limits.min <= n <= limits.max] + [limits.min, limits.max]
+    values += drawn.tolist()
+    expected = hashing.fingerprint64([*map(str, values)])
+    assert_same(hashing.fingerprint64(np.array(values, dtype)), expected)
 
 
 def test_threads_change_nothing():

@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "core/bytes.h"
-#include "hashing/kernels/siphash.h"
 
 namespace feedline::hashing {
 
@@ -19,7 +18,7 @@ enum class Algorithm { kFingerprint, kMurmur, kSip };
 
 struct Hash {
   Algorithm algorithm;
-  SipKey key;
+  uint64_t key[2];  // For SipHash.
 };
 
 // Up to kCapacity strings. The arrays have room for the last lanes to run past the end.

@@ -5,8 +5,6 @@
 #ifndef FEEDLINE_HASHING_KERNELS_COLUMNS_H_
 #define FEEDLINE_HASHING_KERNELS_COLUMNS_H_
 
-#include <charconv>
-
 #include "core/buffer.h"
 #include "hashing/kernels/block.h"
 
@@ -92,19 +90,47 @@ struct PaddedUnicode {
   }
 };
 
-// Integers, which hash as their decimal text.
+// The three decimal digits of each number below 1,000, one in each byte, in reading order.
+inline constexpr auto kThreeDigits = [] {
+  std::array<uint32_t, 1000> table{};
+  for (uint32_t i = 0; i < table.size(); ++i) table[i] = i / 100 | i / 10 % 10 << 8 | i % 10 << 16;
+  return table;
+}();
+
+// The same for a number below 10**8.
+FEEDLINE_INLINE uint64_t EightDigits(uint32_t number) {
+  const uint32_t millions = number / 1'000'000, thousands = number / 1000;
+  return kThreeDigits[millions] >> 8 | uint64_t{kThreeDigits[thousands - 1000 * millions]} << 16 |
+         uint64_t{kThreeDigits[number - 1000 * thousands]} << 40;
+}
+
+// Integers, which hash as their decimal text. std::to_chars is slower, above all GCC's.
 template <typename Integer>
 struct Decimals {
-  static constexpr size_t kMostDigits = 20;
+  static constexpr size_t kRoom = 24;  // Three words hold twenty digits and a sign.
 
   Strided items;
 
   bool Fill(size_t first, Block& block, Buffer& scratch) const {
-    char* text = scratch.Extend<char>(kMostDigits * block.count);
-    for (size_t i = 0; i < block.count; ++i, text += kMostDigits) {
-      const auto value = Load<Integer>(items[first + i]);
-      block.starts[i] = text;
-      block.sizes[i] = std::to_chars(text, text + kMostDigits, value).ptr - text;
+    constexpr uint64_t kBase = 100'000'000, kZeros = 0x3030303030303030;
+    const Strided values = items;
+    char* end = scratch.Extend<char>(kRoom * block.count);
+    for (size_t i = 0, count = block.count; i < count; ++i) {
+      const auto value = Load<Integer>(values[first + i]);
+      const bool negative = std::is_signed_v<Integer> && int64_t(value) < 0;
+      uint64_t rest = negative ? -uint64_t(value) : value;
+      // The text is written backwards from the end of its room, eight digits at a time.
+      end += kRoom;
+      char* start = end - 8;
+      for (; rest >= kBase; rest /= kBase, start -= 8) {
+        Store(start, EightDigits(rest % kBase) | kZeros);
+      }
+      const uint64_t leading = rest < 1000 ? uint64_t{kThreeDigits[rest]} << 40 : EightDigits(rest);
+      Store(start, leading | kZeros);
+      start += __builtin_ctzll(leading | uint64_t{1} << 56) / 8;  // Skips zeros, but not the last.
+      if (negative) *--start = '-';
+      block.starts[i] = start;
+      block.sizes[i] = end - start;
     }
     return true;
   }

@@ -12,6 +12,8 @@ class Fingerprint {
  public:
   enum : size_t { kUpTo16 = kEightOrMore, kUpTo32, kUpTo64, kLong, kGroups };
   static constexpr size_t kLongSize = 65;
+  // A long string keeps the scalar units busy by itself, so lanes would gain nothing.
+  static constexpr bool kLongInLanes = false;
 
   static constexpr size_t Group(size_t size) {
     return ShortGroup(size) + (size > 16) + (size > 32) + (size > 64);
@@ -36,11 +38,7 @@ class Fingerprint {
     }
   }
 
-  // A long string keeps a scalar unit busy by itself, so lanes would gain nothing.
-  template <size_t kWidth>
-  FEEDLINE_INLINE void Long(const Lanes<kWidth>& strings, uint64_t* out) const {
-    for (size_t i = 0; i < kWidth; ++i) out[i] = Long(strings.lane(i));
-  }
+  FEEDLINE_INLINE void Long(const Lanes<1>& s, uint64_t* out) const { *out = Long(s.lane(0)); }
 
  private:
   static constexpr uint64_t kPrime0 = 0xC3A5C85C97CB3127;
@@ -67,7 +65,7 @@ class Fingerprint {
 
   template <typename Strings>
   static FEEDLINE_INLINE typename Strings::Word Factor(const Strings& s) {
-    return 2 * s.size() + kPrime2;
+    return (s.size() << 1) + kPrime2;
   }
 
   template <typename Strings>
@@ -92,8 +90,9 @@ class Fingerprint {
   template <typename Strings, typename Word = typename Strings::Word>
   static FEEDLINE_INLINE Word UpTo32(const Strings& s) {
     const Word factor = Factor(s);
-    const Word ends[] = {s.Front(0) * kPrime1, s.Front(8), s.Back(8) * factor,
-                         s.Back(16) * kPrime2};
+    const auto front = s.FrontTwo(0), back = s.BackTwo(16);
+    const Word ends[] = {front.first * kPrime1, front.second, back.second * factor,
+                         back.first * kPrime2};
     Word halfway;
     return JoinFour(ends, Word{} + kPrime2, factor, halfway);
   }
@@ -101,18 +100,20 @@ class Fingerprint {
   template <typename Strings, typename Word = typename Strings::Word>
   static FEEDLINE_INLINE Word UpTo64(const Strings& s) {
     const Word factor = Factor(s);
-    const Word ends[] = {s.Front(0) * kPrime2, s.Front(8), s.Back(8) * factor,
-                         s.Back(16) * kPrime2};
+    const auto front = s.FrontTwo(0), back = s.BackTwo(16);
+    const Word ends[] = {front.first * kPrime2, front.second, back.second * factor,
+                         back.first * kPrime2};
     Word halfway;
     const Word outer = JoinFour(ends, Word{} + kPrime2, factor, halfway);
-    const Word middle[] = {s.Front(16) * factor, s.Front(24), (halfway + s.Back(32)) * factor,
-                           (outer + s.Back(24)) * factor};
+    const auto early = s.FrontTwo(16), late = s.BackTwo(32);
+    const Word middle[] = {early.first * factor, early.second, (halfway + late.first) * factor,
+                           (outer + late.second) * factor};
     return JoinFour(middle, ends[0], factor, halfway);
   }
 
   // The state for a long string: three words, and a pair for each half of a 64-byte chunk.
   struct Chunks {
-    struct Pair {
+    struct Half {
       uint64_t low = 0, high = 0;
 
       FEEDLINE_INLINE void Take(const char* half, uint64_t seed, uint64_t other_seed) {
@@ -134,7 +135,7 @@ class Fingerprint {
     }
 
     uint64_t x, y, z;
-    Pair front = {}, back = {};
+    Half front = {}, back = {};
   };
 
   static uint64_t Long(Bytes string) {

@@ -12,6 +12,8 @@ namespace {
 
 struct MurmurSteps {
   static constexpr uint64_t kFactor = 0xC6A4A7935BD1E995, kSeed = 0xDECAFCAFFE;
+  // Without AVX-512's 64-bit products, lanes gain nothing on long strings.
+  static constexpr bool kLongInLanes = kRegisterLanes == 8;
 
   template <typename Word>
   FEEDLINE_INLINE Word Start(const Word& size) const {
@@ -23,7 +25,7 @@ struct MurmurSteps {
   }
   template <typename Word>
   static FEEDLINE_INLINE Word Finish(const Word& state, const Word& tail, const Word& size) {
-    const Word absorbed = (size & 7) != 0 ? (state ^ tail) * kFactor : state;
+    const Word absorbed = Where(size & 7, (state ^ tail) * kFactor, state);
     return ShiftMix(ShiftMix(absorbed) * kFactor);
   }
   template <typename Word>
@@ -33,6 +35,8 @@ struct MurmurSteps {
 };
 
 struct SipSteps {
+  static constexpr bool kLongInLanes = true;
+
   SipKey key;
 
   template <typename Word>
@@ -63,6 +67,7 @@ template <typename Steps>
 class WordHash {
  public:
   static constexpr size_t kLongSize = 96;
+  static constexpr bool kLongInLanes = Steps::kLongInLanes;
   enum : size_t { kLong = kFourToSeven + kLongSize / 8, kGroups };
 
   explicit WordHash(Steps steps) : steps_(steps) {}
@@ -108,12 +113,12 @@ class WordHash {
       case kEmpty:
         return size;
       case kOneToThree:
-        return s.template Front<uint8_t>(0) | s.MiddleByte() << 8 * (size >> 1) |
-               s.template Back<uint8_t>(1) << 8 * (size - 1);
+        return s.template Front<uint8_t>(0) | s.MiddleByte() << (size >> 1 << 3) |
+               s.template Back<uint8_t>(1) << ((size - 1) << 3);
       case kFourToSeven:
-        return s.template Front<uint32_t>(0) | s.template Back<uint32_t>(4) << 8 * (size - 4);
+        return s.template Front<uint32_t>(0) | s.template Back<uint32_t>(4) << ((size - 4) << 3);
       default:
-        return s.Back(8) >> 1 >> (63 - 8 * (size & 7));
+        return s.Back(8) >> 1 >> ((size & 7) << 3 ^ 63);
     }
   }
 
