@@ -75,13 +75,11 @@ class Wrapper(core.IndexableSource):
 
     Args:
         *sources: The sources to wrap.
-
-    Attributes:
-        parts: The wrapped sources, each converted to a `core.IndexableSource`.
     """
 
     def __init__(self, *sources: core.Source) -> None:
         self.parts = [core.as_source(source) for source in sources]
+        """The wrapped sources, each converted to a `core.IndexableSource`."""
 
     def __len__(self) -> int:
         return len(self.parts[0])
