@@ -234,7 +234,7 @@ def test_the_command_with_the_recipe_past_bad_files(tmp_path):
         "Masked steps: none.",
         "Splits: 7 in train, 0 in val, 4 in test.",
         "Skipped 2 files, entirely or in part:",
-        "  cut.fits is a damaged or cut FITS file: a header has no end. Download it again.",
+        "  cut.fits is a damaged or truncated FITS file: a header has no end. Download it again.",
         "  short.csv: short.csv has 2 usable fluxes, too few to raise the lowest 20. Leave it out, "
         "or pass a smaller --clip_lowest.",
         "out/lc-train-00000-of-00001",
