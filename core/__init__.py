@@ -1,4 +1,13 @@
-"""Errors, batch types, and the few pieces that every component shares."""
+"""Batch types, the Source contract, and the errors that feedline raises.
+
+A batch is a nest of dicts and tuples. Its leaves are NumPy arrays, `Ragged`, `Sparse` or `Strings`.
+
+A source is any object with `__len__()` and `read(indices)`, as `Source` describes. To write your
+own, subclass `IndexableSource`, which also lists the optional members.
+
+Every error derives from `FeedlineError`, and from the built-in exception that a caller would
+expect.
+"""
 
 import importlib
 from typing import Any
@@ -52,14 +61,12 @@ from feedline.core._threads import ForkSafeLock, in_threads, usable_cpus
 from feedline.core.fingerprints import digest
 
 __all__ = [
-    "PARTIAL_SUFFIX",
     "AlreadyExistsError",
     "ArgumentError",
     "ArgumentTypeError",
     "Array",
     "BadArgumentError",
     "Batch",
-    "Counted",
     "DamagedDataError",
     "DamagedPayloadError",
     "DamagedRecordError",
@@ -67,7 +74,6 @@ __all__ = [
     "DeviceError",
     "FeedlineError",
     "FileChangedError",
-    "ForkSafeLock",
     "IndexableSource",
     "Indices",
     "MissingDependencyError",
@@ -78,16 +84,23 @@ __all__ = [
     "Ragged",
     "Source",
     "Sparse",
-    "SparseRows",
     "StorageError",
     "Strings",
     "UnknownNameError",
     "UnpicklableError",
     "WorkerError",
+    "as_source",
+]
+
+# For feedline's other components. These are not in the reference.
+__all__ += [
+    "PARTIAL_SUFFIX",
+    "Counted",
+    "ForkSafeLock",
+    "SparseRows",
     "as_dtype",
     "as_indices",
     "as_integer",
-    "as_source",
     "atomic_write",
     "check_choice",
     "check_keywords",
@@ -106,7 +119,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Finds the names that were first released here. `storage` imports this package, so it is lazy."""
+    """Keeps three names of `storage` importable from here, lazily because `storage` imports `core`."""
     if name in ("PARTIAL_SUFFIX", "atomic_write", "partial_name"):
         return getattr(importlib.import_module("feedline.storage"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

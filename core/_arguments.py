@@ -1,4 +1,4 @@
-"""Checks of arguments, with errors that give the rule and the value."""
+"""Argument checks, whose errors state the rule and the value that was given."""
 
 import operator
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ _MOST_NAMES_LISTED = 30
 
 
 def as_integer(name: str, value: Any, minimum: int, maximum: int | None = None) -> int:
-    """Returns the argument `name` as an int, which must lie within the bounds."""
+    """Returns the argument `name` as an int, after checking that it is within the inclusive bounds."""
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise ArgumentTypeError(f"{name} must be an integer, not {value!r}.")
     number = operator.index(value)
@@ -29,7 +29,7 @@ def as_integer(name: str, value: Any, minimum: int, maximum: int | None = None) 
 
 
 def as_indices(indices: Any, size: int) -> npt.NDArray[np.int64]:
-    """Returns `indices` as a flat int64 array, each of which must lie in `range(size)`."""
+    """Returns `indices` as a flat int64 array, after checking that each is in `range(size)`."""
     array = np.asarray(indices)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise ArgumentTypeError(
@@ -66,7 +66,7 @@ def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
 
 
 def check_keywords(given: Iterable[str], known: Sequence[str], refusal: str) -> None:
-    """Refuses a keyword that is not `known`, with a message that begins with `refusal`."""
+    """Raises an error that begins with `refusal` if any given keyword is not in `known`."""
     for name in given:
         if name not in known:
             raise BadArgumentError(f"{refusal} {name!r}. {did_you_mean(name, known)}")
@@ -78,7 +78,7 @@ def did_you_mean(name: object, known: Iterable[str]) -> str:
     >>> did_you_mean("trian", ["test", "train"])
     "Did you mean 'train'? Available: test, train."
     """
-    import difflib  # Slow to import, and needed only on the way to an error.
+    import difflib  # Slow to import, and needed only for error messages.
 
     names = sorted(known)
     listed = ", ".join(names[:_MOST_NAMES_LISTED]) or "none"

@@ -6,58 +6,61 @@ from typing import Any
 
 
 class FeedlineError(Exception):
-    """The base of feedline's errors. Each also derives from the built-in that fits it."""
+    """The base class of all of feedline's errors.
+
+    Each subclass also derives from the built-in exception that fits it, such as `ValueError`.
+    """
 
 
 class ArgumentError(FeedlineError, ValueError):
-    """An argument or a setting has a value that cannot be used."""
+    """An argument or a setting has an invalid value. It is a `ValueError`."""
 
 
 class ArgumentTypeError(FeedlineError, TypeError):
-    """An argument is of a type that cannot be used."""
+    """An argument has the wrong type. It is a `TypeError`."""
 
 
 class BadArgumentError(ArgumentTypeError, ArgumentError):
-    """An argument is wrong in a way that callers know as a TypeError or as a ValueError."""
+    """An argument is invalid. It can be caught as either a `TypeError` or a `ValueError`."""
 
 
 class UnpicklableError(ArgumentTypeError):
-    """A source or a transform cannot be sent to a worker process."""
+    """A source or a transform cannot be pickled, so it cannot be sent to a worker process."""
 
 
 class NarrowingError(ArgumentError, OverflowError):
-    """A value does not fit the dtype that a framework would give it."""
+    """A value does not fit the narrower dtype that a framework would use, such as int32 in JAX."""
 
 
 class OutOfRangeError(FeedlineError, IndexError):
-    """An index lies outside what it indexes."""
+    """An index is out of range. It is an `IndexError`."""
 
 
 class OutOfMemoryError(FeedlineError, MemoryError):
-    """A record or a batch does not fit in memory."""
+    """A record or a batch does not fit in memory. It is a `MemoryError`."""
 
 
 class UnknownNameError(ArgumentError, KeyError):
-    """There is no split, feature or label of that name."""
+    """There is no split, feature or label with the given name. It is also a `KeyError`."""
 
     # KeyError would print the message as a quoted literal.
     __str__ = Exception.__str__
 
 
 class MissingDependencyError(FeedlineError, ImportError):
-    """An optional package is not installed."""
+    """An optional package is not installed. The message gives the command that installs it."""
 
 
 class StorageError(FeedlineError, OSError):
-    """The system could not read or write a file."""
+    """A file or a URL could not be read or written. It is an `OSError`."""
 
 
 class NotFoundError(StorageError, FileNotFoundError):
-    """A file or a dataset is not there."""
+    """A file or a dataset does not exist. It is a `FileNotFoundError`."""
 
 
 class AlreadyExistsError(StorageError, FileExistsError):
-    """Something would be overwritten."""
+    """A write would overwrite an existing file or dataset. It is a `FileExistsError`."""
 
 
 class _PermissionDeniedError(StorageError, PermissionError):
@@ -69,11 +72,11 @@ class DeviceError(FeedlineError, RuntimeError):
 
 
 class WorkerError(FeedlineError, RuntimeError):
-    """A worker process died, or could not send back what it had made."""
+    """A worker process died, or could not send its result back."""
 
 
 class DataError(FeedlineError, ValueError):
-    """Stored data is not what its format, its metadata or the schema says."""
+    """Stored data does not match its format, its metadata or the schema. It is a `ValueError`."""
 
 
 class FileChangedError(DataError, StorageError):
@@ -81,21 +84,22 @@ class FileChangedError(DataError, StorageError):
 
 
 class DamagedDataError(DataError):
-    """One example cannot be used, such as a cut image. The others are not affected.
+    """One example is unusable, such as a truncated image. Other examples are not affected.
 
-    A Loader with `skip_damaged=True` masks that row, whether a source or a transform raised this.
+    A source or a transform can raise it. A `Loader` with `skip_damaged=True` then masks that row
+    instead of failing.
     """
 
 
 class DamagedRecordError(DataError):
-    """A record is cut or corrupt.
+    """A record is truncated or corrupt.
 
     Attributes:
-        path: The file.
-        record: The record's number in the file, from 0.
-        offset: The byte at which the record starts, in the unpacked stream if the file is
-            compressed. None if the format does not address records by byte.
-        problem: What is wrong with it.
+        path: The file that holds the record.
+        record: The record's number in the file, counted from 0.
+        offset: The byte offset at which the record starts. For a compressed file, it is the offset
+            in the decompressed stream. It is None for formats that have no byte offsets.
+        problem: A description of the damage.
     """
 
     def __init__(self, path: str, record: int, offset: int | None, problem: str) -> None:
@@ -111,12 +115,12 @@ class DamagedRecordError(DataError):
 
 
 class DamagedPayloadError(DamagedRecordError, DamagedDataError):
-    """Only this record's content is lost, so a reader can skip it and go on."""
+    """A record's payload is damaged, but later records are readable, so `skip_damaged=True` can skip it."""
 
 
 @contextlib.contextmanager
 def storage_errors(action: str, path: object) -> Iterator[None]:
-    """Turns the system's errors into feedline's, as "Cannot <action> <path>: <reason>"."""
+    """Converts an OSError to a StorageError with the message "Cannot <action> <path>: <reason>"."""
     try:
         yield
     except FeedlineError:

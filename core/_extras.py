@@ -14,7 +14,7 @@ _DISTRIBUTIONS = {
 
 
 def require(module: str, purpose: str) -> Any:
-    """Imports `module`, or says that `purpose` needs it and how to install it."""
+    """Imports `module`. If it is missing, the error says that `purpose` needs it and how to install it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:

@@ -14,10 +14,11 @@ from feedline.core._errors import ArgumentError, OutOfRangeError
 from feedline.core._strings import Strings
 
 Array: TypeAlias = npt.NDArray[Any]
+"""A NumPy array of any dtype."""
 
 
 def object_array(items: Sequence[Any]) -> Array:
-    """Returns a flat array of these very objects, even where they are arrays of one shape."""
+    """Returns a flat object array of the items. Unlike `np.array`, it never stacks items that are arrays."""
     return np.fromiter(items, object, len(items))
 
 
@@ -38,15 +39,23 @@ def _splits_of(lengths: Any) -> npt.NDArray[np.int64]:
 class Ragged:
     """Rows of varying length: row `i` is `values[row_splits[i]:row_splits[i + 1]]`.
 
-    >>> rows = Ragged([1, 2, 3], [0, 2, 2, 3])
-    >>> rows.to_list()
-    [[1, 2], [], [3]]
-    >>> rows.to_dense().tolist()
-    [[1, 2], [0, 0], [3, 0]]
+    Indexing with an integer returns one row. A slice, an array of indices or a boolean mask returns
+    a `Ragged`.
+
+    Args:
+        values: All rows, concatenated along their first axis.
+        row_splits: The offset in `values` at which each row starts, followed by `len(values)`.
 
     Attributes:
-        values: The rows joined along their first axis: an array, `Strings`, or Ragged in turn.
-        row_splits: int64, rising from 0 to `len(values)`.
+        values: An array, a `Strings`, or another `Ragged` if a further axis varies too.
+        row_splits: A non-decreasing int64 array that runs from 0 to `len(values)`.
+
+    Examples:
+        >>> rows = Ragged([1, 2, 3], [0, 2, 2, 3])
+        >>> rows.to_list()
+        [[1, 2], [], [3]]
+        >>> rows.to_dense().tolist()
+        [[1, 2], [0, 0], [3, 0]]
     """
 
     __slots__ = ("row_splits", "values")
@@ -67,8 +76,8 @@ class Ragged:
             and (splits[:-1] <= splits[1:]).all()
         ):
             raise ArgumentError(
-                "row_splits must be integers that rise from 0 to the number of values. "
-                f"They are {splits}, for values of shape {self.values.shape}."
+                "row_splits must be non-decreasing integers that run from 0 to the number of "
+                f"values. They are {splits}, and the values have shape {self.values.shape}."
             )
         self.row_splits = splits.astype(np.int64, copy=False)
 
@@ -76,7 +85,7 @@ class Ragged:
     def unchecked(
         cls, values: Array | Ragged | Strings, row_splits: npt.NDArray[np.int64]
     ) -> Ragged:
-        """Returns a Ragged of parts that are known to be valid, at no cost for each row."""
+        """Builds a `Ragged` without validating or converting the arguments, which takes constant time."""
         ragged = cls.__new__(cls)
         ragged.values = values
         ragged.row_splits = row_splits
@@ -84,7 +93,7 @@ class Ragged:
 
     @classmethod
     def from_row_lengths(cls, values: npt.ArrayLike | Ragged, lengths: npt.ArrayLike) -> Ragged:
-        """Returns `values` cut into rows of these lengths."""
+        """Builds a `Ragged` by splitting `values` into consecutive rows of the given lengths."""
         return cls(values, _splits_of(lengths))
 
     @property
@@ -108,7 +117,7 @@ class Ragged:
         return self.row_splits[1:] - self.row_splits[:-1]
 
     def astype(self, dtype: npt.DTypeLike) -> Ragged:
-        """Returns the same rows with values of another dtype."""
+        """Returns the same rows, with the values cast to `dtype`."""
         return Ragged.unchecked(self.values.astype(dtype), self.row_splits)
 
     def to_list(self) -> list[Any]:
@@ -117,7 +126,11 @@ class Ragged:
         return [flat[start:end] for start, end in itertools.pairwise(self.row_splits.tolist())]
 
     def to_dense(self, fill: Any = None) -> Array:
-        """Returns an array, padded to the longest row with `fill`, or else with 0 or b""."""
+        """Returns an array in which every row is padded at its end to the length of the longest.
+
+        Args:
+            fill: The padding value. The default is 0 for numbers and `b""` for strings.
+        """
         values = self.values.to_dense(fill) if isinstance(self.values, Ragged) else self.values
         lengths = self.row_lengths()
         width = int(lengths.max(initial=0))
@@ -155,12 +168,20 @@ class Ragged:
 
 
 class Sparse:
-    """An array that is zero but for `values`, which lie at `indices`.
+    """A sparse array in coordinate (COO) format, like `tf.SparseTensor`.
+
+    Indexing with an integer returns one row. A slice, an array of indices or a boolean mask returns
+    several rows as a `Sparse`.
+
+    Args:
+        indices: The coordinates of each stored value.
+        values: The stored values. All other elements are zero.
+        shape: The shape of the dense array.
 
     Attributes:
-        indices: int64, of shape `[len(values), len(shape)]`.
+        indices: An int64 array of shape `[len(values), len(shape)]`.
         values: A flat array.
-        shape: The shape of the whole.
+        shape: A tuple of sizes.
     """
 
     __slots__ = ("indices", "shape", "values")
@@ -193,11 +214,11 @@ class Sparse:
         return len(self.shape)
 
     def astype(self, dtype: npt.DTypeLike) -> Sparse:
-        """Returns the same entries with values of another dtype."""
+        """Returns the same entries, with the values cast to `dtype`."""
         return Sparse(self.indices, self.values.astype(dtype), self.shape)
 
     def to_dense(self) -> Array:
-        """Returns the whole array, with 0 or b"" where there is no value."""
+        """Returns the dense array, with 0 (or `b""` for strings) where no value is stored."""
         dense = np.full(self.shape, b"" if self.dtype.kind in "OSU" else 0, self.dtype)
         dense[tuple(self.indices.T)] = self.values
         return dense
@@ -222,7 +243,7 @@ class Sparse:
 
 
 class SparseRows:
-    """A sparse array, sorted once, so that reading rows costs only what they hold."""
+    """Sorts a Sparse by row once, so that taking rows costs time in proportion to their entries."""
 
     def __init__(self, whole: Sparse) -> None:
         self._whole = whole

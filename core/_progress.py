@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-# The seconds before the bar appears, and between its updates. A log keeps every update.
+# The seconds before the bar appears, and between its updates. Updates are rare in a log file, where
+# each one adds a line.
 _ON_TERMINAL = (0.5, 0.1)
 _IN_LOG = (3.0, 30.0)
 
@@ -18,9 +19,10 @@ _COUNTER = "{desc}: {n:,.0f} {unit} [{elapsed}]"
 
 @contextlib.contextmanager
 def progress(action: str, total: int | None, unit: str) -> Iterator[Callable[[float], None]]:
-    """Yields a thread-safe function that takes the number of further units that are done.
+    """Yields a thread-safe function, to be called with the number of units done since its last call.
 
-    The bar goes to standard error, and only once the work has lasted a while. TQDM_DISABLE=1 hides it.
+    The bar is written to standard error, and appears only if the work takes a while. TQDM_DISABLE=1
+    hides it.
     """
     started, lock = time.monotonic(), threading.Lock()
     delay, interval = _ON_TERMINAL if sys.stderr and sys.stderr.isatty() else _IN_LOG

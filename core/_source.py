@@ -1,4 +1,4 @@
-"""What a source of examples is."""
+"""The Source contract, and the adapter that gives a duck-typed source all of its members."""
 
 import abc
 import dataclasses
@@ -17,49 +17,63 @@ Batch: TypeAlias = Any
 """A nest of dicts and tuples, whose leaves are arrays, `Ragged`, `Sparse` or `Strings`."""
 
 Indices: TypeAlias = Sequence[int] | npt.NDArray[np.integer[Any]]
+"""A flat sequence or array of row indices."""
 
 _ROWS_PER_READ = 64
 
 
 @runtime_checkable
 class Source(Protocol):
-    """The least that a source is: examples that can be read in any order. It pickles.
+    """The minimal interface of a source: a collection of examples that can be read in any order.
 
-    It may also have any of the further members of `IndexableSource`.
+    Any object with `__len__` and `read` is a source. It must be picklable, so that it can be sent
+    to worker processes. It may also define the optional members that `IndexableSource` lists.
     """
 
     def __len__(self) -> int:
         """Returns the number of examples."""
 
     def read(self, indices: Indices) -> Batch:
-        """Returns exactly these rows, or none for `[]`. It is pure and thread-safe."""
+        """Returns the examples at `indices` as a batch, in that order.
+
+        An empty list gives a batch with no rows. The method must be thread-safe, and must return
+        the same values every time it is given the same indices.
+        """
 
 
 class IndexableSource(abc.ABC):
-    """The base of all sources. Its members are the whole contract.
+    """The base class of feedline's sources, which you can subclass to write your own.
 
-    A subclass implements `__len__` and `read`, and gets `source[i]`, which Grain and PyTorch's
-    `DataLoader` ask for. It may override the rest with attributes, properties or methods. None
-    means that the source does not offer it.
+    A subclass implements `__len__` and `read`. It inherits iteration and `source[i]`, which Grain
+    and PyTorch's `DataLoader` need.
+
+    The members below are optional. A subclass may override each with an attribute, a property or a
+    method. All default to None, which means "not supported", except `rowwise`, which defaults to
+    False.
 
     Attributes:
-        fingerprint: A string that identifies the data, wherever it lies.
-        recipe: Whatever else decides what `read` gives, such as options, as any nest of values. A
-            scan's result is reused only if this and the fingerprint are the same.
-        shard_sizes: The number of examples in each of its files, in order.
+        fingerprint: A string that identifies the data, regardless of where it is stored. A `Loader`
+            refuses a saved state that has another fingerprint.
+        recipe: Anything else that affects what `read` returns, such as options, as any nest of
+            values. A scan's result is reused only if both the recipe and the fingerprint are
+            unchanged.
+        shard_sizes: The number of examples in each of the source's files, in order.
         lengths: `lengths(indices)` returns the length of each of these examples.
-        prefetch: `prefetch(indices)` is a hint that these will be read soon. A source with
-            `shard_sizes` gets one index in each shard that is about to be read from start to end.
-        prefetch_rows: `prefetch_rows(indices)` is a hint that exactly these rows come next. It returns
-            how many rows ahead the source wants to be told, or 0 while hints are of no use to it.
-        read_step: `read_step(info)` is what a Loader calls in place of `read(info.indices)`, for
-            rows that depend on their seeds or on the rest of the global batch.
-        read_leaves: `read_leaves(indices, names)` is a cheaper `read`, in which only the leaves with these
-            paths need to be right. `statistics` uses it, and only on a subclass of this base.
-        rowwise: Whether `read` gives the same row whichever others are read with it. A Loader
-            then reads several small batches in one call, unless there is a `read_step`.
-        own_order: `own_order(key, order_of)` returns the endless order in which a Loader reads
-            the source, as for a Mixture. `order_of(part, key)` gives the usual order of a part.
+        prefetch: `prefetch(indices)` is a hint that these examples will be read soon. A source with
+            `shard_sizes` receives one index from each shard that is about to be read in full.
+        prefetch_rows: `prefetch_rows(indices)` is a hint that exactly these rows will be read next.
+            It returns how many rows ahead the source wants such hints, or 0 if it does not need
+            them at the moment.
+        read_step: If defined, a `Loader` calls `read_step(info)` instead of `read(info.indices)`.
+            Use it for rows that depend on their seeds or on the rest of the global batch.
+        read_leaves: `read_leaves(indices, names)` is a cheaper `read`, in which only the leaves
+            with these paths need to be correct. `statistics` uses it, but only on subclasses of
+            this class.
+        rowwise: Whether a row's values are independent of the other rows in the same `read`. If so,
+            and there is no `read_step`, a `Loader` reads several small batches in one call.
+        own_order: `own_order(key, order_of)` returns the endless order in which a `Loader` reads
+            the source, as `Mixture` does. `order_of(part, key)` gives the default order of one
+            part.
     """
 
     # Typed as Any, so that a property or a method may override each.
@@ -80,13 +94,17 @@ class IndexableSource(abc.ABC):
 
     @abc.abstractmethod
     def read(self, indices: Indices) -> Batch:
-        """Returns exactly these rows, as a batch."""
+        """Returns the examples at `indices` as a batch, in that order.
+
+        An empty list gives a batch with no rows. The method must be thread-safe, and must return
+        the same values every time it is given the same indices.
+        """
 
     def __getitem__(self, index: int) -> Any:
         if not isinstance(index, int | np.integer):
             raise ArgumentTypeError(
-                f"A source takes one integer in brackets, not {index!r}. "
-                "For several examples, use source.read(indices)."
+                f"source[...] takes one integer, not {index!r}. To read several examples, use "
+                "source.read(indices)."
             )
         return self.__getitems__([row_number(index, len(self))])[0]
 
@@ -99,15 +117,25 @@ class IndexableSource(abc.ABC):
 
 
 def as_source(source: Any) -> IndexableSource:
-    """Returns a source with every member of the contract, so that no caller has to look for one."""
-    # With __getattr__ a subclass means to supply members, which the base's defaults would hide.
+    """Returns `source` as an `IndexableSource`, wrapping it if necessary.
+
+    The result has every optional member, so callers need no `hasattr` checks.
+
+    Args:
+        source: Any object with `__len__()` and `read(indices)`.
+
+    Raises:
+        ArgumentTypeError: The object lacks one of those methods.
+    """
+    # A subclass with __getattr__ is wrapped too, because the base class's defaults would hide the
+    # members that it supplies dynamically.
     if isinstance(source, IndexableSource) and not hasattr(type(source), "__getattr__"):
         return source
     if not isinstance(source, Source):
         raise ArgumentTypeError(
-            f"A source has __len__() and read(indices), and {type(source).__name__} does not. "
-            "For arrays, data frames and other libraries' datasets, use "
-            "feedline.adapters.adapt(data, batch_size=...). Its `loader` is the Loader."
+            f"A source must have __len__() and read(indices), and {type(source).__name__} does "
+            "not. For arrays, data frames and other libraries' datasets, use "
+            "feedline.adapters.adapt(data, batch_size=...), whose `loader` attribute is a Loader."
         )
     return _DuckTyped(source)
 
@@ -119,7 +147,10 @@ def unwrapped(source: IndexableSource) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Counted:
-    """A `lengths` that is only counted from the rows. Any other implies that arrays vary in width too."""
+    """Marks a `lengths` function that only measures the Ragged leaves of the rows.
+
+    Any other `lengths` implies that the source's dense arrays vary in width too.
+    """
 
     lengths: Callable[[Indices], Any]
 
@@ -129,7 +160,7 @@ class Counted:
 
 
 def lengths_by_reading(source: IndexableSource) -> Any:
-    """Returns `lengths` for a source that must read its rows to know them, or None if no leaf is Ragged."""
+    """Returns a `lengths` function that reads and measures the rows, or None if no leaf is Ragged."""
     has_sequence = batches.lengths(source.read([])) is not None
     return Counted(functools.partial(_read_lengths, source)) if has_sequence else None
 
@@ -143,10 +174,10 @@ def _forwarded(name: str) -> Any:
 
 
 def _member(source: Any, name: str) -> Any:
-    """Returns what `source` has under this name, or None.
+    """Returns the attribute `name` of `source`, or None if it has none.
 
-    An error in a property is raised, unless the property only passes on this member from something
-    that lacks it.
+    An AttributeError from inside a property is raised, unless the property only forwards this
+    member from another object that lacks it.
     """
     classes = [kind for kind in type(source).__mro__ if kind is not IndexableSource]
     declared = name in getattr(source, "__dict__", ()) or any(name in vars(k) for k in classes)
@@ -184,7 +215,7 @@ class _DuckTyped(IndexableSource):
 
     @property
     def own_order(self) -> Any:
-        # A wrapper may also pass on a Mixture's order by passing on its `mixture`.
+        # A wrapper can also forward a Mixture's order by forwarding its `mixture` attribute.
         mixture = _member(self.source, "mixture")
         return _member(self.source if mixture is None else mixture, "own_order")
 

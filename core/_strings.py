@@ -15,19 +15,27 @@ from feedline.core._extras import require
 
 
 class Strings:
-    """Strings in one buffer: string `i` is `data[offsets[i]:offsets[i + 1]]`.
+    """An array of strings stored in one buffer: string `i` is `data[offsets[i]:offsets[i + 1]]`.
 
-    It stands for an array of `bytes` objects, which `np.asarray` makes of it. Hashing and lookups read it
-    in place, and `pyarrow.array` takes it with no copy.
+    It replaces an object array of `bytes`, and is much faster to build because it needs no Python
+    object per string. `np.asarray` converts it to such an array. Hashing and lookups read it in
+    place, and `pyarrow.array` accepts it without a copy.
 
-    >>> cities = Strings.of(["Oslo", "", "Lima"])
-    >>> cities.offsets.tolist(), cities[2], cities[:2].tolist()
-    ([0, 4, 4, 8], b'Lima', [b'Oslo', b''])
+    Args:
+        data: The bytes of all strings, as any object that supports the buffer protocol.
+        offsets: The position in `data` at which each string starts, followed by the end of the
+            last.
 
     Attributes:
-        data: A flat array of uint8.
-        offsets: int64, rising, and one more than there are strings. In a slice they need not start at 0.
-        shape: That of the array which it stands for. The strings lie in row-major order.
+        data: A flat uint8 array.
+        offsets: A non-decreasing int64 array. In a slice, it need not start at 0.
+        shape: The shape of the array. The strings are stored in row-major order.
+        dtype: Always `object`, as for an array of `bytes`.
+
+    Examples:
+        >>> cities = Strings.of(["Oslo", "", "Lima"])
+        >>> cities.offsets.tolist(), cities[2], cities[:2].tolist()
+        ([0, 4, 4, 8], b'Lima', [b'Oslo', b''])
     """
 
     __slots__ = ("data", "offsets", "shape")
@@ -55,7 +63,7 @@ class Strings:
 
     @classmethod
     def unchecked(cls, data: Any, offsets: Any, shape: tuple[int, ...] | None = None) -> Strings:
-        """Returns the Strings of parts that are known to be valid, at no cost for each string."""
+        """Builds a `Strings` without validating or converting the arguments, which takes constant time."""
         strings = cls.__new__(cls)
         strings.data, strings.offsets = data, offsets
         strings.shape = shape or (len(offsets) - 1,)
@@ -63,17 +71,19 @@ class Strings:
 
     @classmethod
     def of(cls, texts: Iterable[str | bytes]) -> Strings:
-        """Returns a flat sequence of strings in one buffer. Text is stored as UTF-8."""
+        """Builds a one-dimensional `Strings` from `bytes` or `str` values. A `str` is encoded as UTF-8."""
         try:
             encoded = [text.encode() if isinstance(text, str) else text for text in texts]
             data = np.frombuffer(b"".join(encoded), np.uint8)
         except (TypeError, UnicodeEncodeError) as error:
-            raise BadArgumentError(f"Strings holds bytes, and text as UTF-8: {error}.") from None
+            raise BadArgumentError(
+                f"Strings.of takes bytes, or text that can be encoded as UTF-8: {error}."
+            ) from None
         return cls.unchecked(data, np.cumsum([0, *map(len, encoded)], dtype=np.int64))
 
     @classmethod
     def concatenate(cls, parts: Sequence[Strings]) -> Strings:
-        """Returns the rows of one or more, whose rows have one shape, in a new buffer."""
+        """Joins one or more `Strings` along the first axis, in a new buffer. Their other axes must match."""
         offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]))
         data = np.concatenate([part.data[part.offsets[0] : part.offsets[-1]] for part in parts])
         return cls.unchecked(data, offsets, (sum(map(len, parts)), *parts[0].shape[1:]))
@@ -90,25 +100,27 @@ class Strings:
 
     @property
     def nbytes(self) -> int:
-        """The memory of the strings and their offsets."""
+        """The number of bytes that the strings and their offsets occupy."""
         return int(self.offsets[-1] - self.offsets[0]) + self.offsets.nbytes
 
     def reshape(self, *shape: Any) -> Strings:
-        """Returns the same strings in another shape, which has at least one axis."""
+        """Returns a view of the same strings in another shape, which must have at least one axis."""
         if not (sizes := self.offsets[1:].reshape(*shape).shape):
-            raise ArgumentError("Strings needs an axis. For the one string, use [0].")
+            raise ArgumentError(
+                "Strings must have at least one axis. To get its only string, use [0]."
+            )
         return Strings.unchecked(self.data, self.offsets, sizes)
 
     def ravel(self) -> Strings:
-        """Returns the same strings along one axis."""
+        """Returns a one-dimensional view of the same strings."""
         return self.reshape(-1)
 
     def copy(self) -> Strings:
-        """Returns these strings in a buffer of their own."""
+        """Returns a copy that has its own buffer."""
         return Strings.concatenate([self])
 
     def astype(self, dtype: npt.DTypeLike) -> npt.NDArray[Any]:
-        """Returns an array of another dtype."""
+        """Returns the strings as a NumPy array of `dtype`."""
         return np.asarray(self, dtype)
 
     def tolist(self) -> Any:
@@ -124,7 +136,7 @@ class Strings:
         return objects.reshape(self.shape).astype(dtype or object, copy=False)
 
     def __arrow_c_array__(self, requested_schema: object = None) -> Any:
-        """Offers Arrow's `large_binary`, within a list of fixed size for each further axis."""
+        """Exports the strings as Arrow's `large_binary`, in a fixed-size list for each further axis."""
         arrow = require("pyarrow", "Handing strings to Arrow")
         buffers = [None, arrow.py_buffer(self.offsets), arrow.py_buffer(self.data)]
         array = arrow.Array.from_buffers(arrow.large_binary(), self.size, buffers)
@@ -141,7 +153,7 @@ class Strings:
         return iter(np.asarray(self))
 
     def __getitem__(self, key: Any) -> Any:
-        """Takes what an array would. A slice of rows shares the buffer, and one row is made of `bytes`."""
+        """Indexes like an array. A slice of rows shares the buffer, and an integer gives `bytes` objects."""
         width = math.prod(self.shape[1:])
         if isinstance(key, slice) and key.step in (None, 1):
             start, stop, _ = key.indices(self.shape[0])
@@ -172,7 +184,7 @@ class Strings:
         return np.asarray(self) != other
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A slice does not carry the rest of its buffer along."""
+        """Pickles only the part of the buffer that these strings use."""
         first, last = self.offsets[[0, -1]]
         return Strings.unchecked, (self.data[first:last], self.offsets - first, self.shape)
 

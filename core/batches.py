@@ -1,4 +1,4 @@
-"""Work on the rows of a batch, whatever its leaves are."""
+"""Operations on the rows of a batch, for every type of leaf."""
 
 import itertools
 import operator
@@ -83,7 +83,7 @@ def take(batch: Any, rows: int | slice | Array) -> Any:
 
 
 def split(batch: Any, sizes: Sequence[int]) -> list[Any]:
-    """Cuts a batch into consecutive ones, which are views of it that do not overlap."""
+    """Splits a batch into consecutive batches of the given sizes, which are disjoint views of it."""
     bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     parts = [slice(start, end) for start, end in bounds]
     return _transpose(nest.map_leaves(lambda leaf: [leaf[p] for p in parts], batch), len(parts))
@@ -158,7 +158,7 @@ def as_one_array(row: Any, shape: Sequence[int | None], dtype: np.dtype[Any]) ->
 
 
 def uniform_rows(leaf: Any) -> Any:
-    """Returns an array as a Ragged, and any other leaf as it is."""
+    """Returns a dense array as a Ragged with rows of equal length, and any other leaf unchanged."""
     if not isinstance(leaf, np.ndarray | Strings):
         return leaf
     rows, length, *rest = leaf.shape
@@ -235,7 +235,7 @@ def _zero_like(item: Any) -> Any:
 
 
 def full(shape: Sequence[int], value: Any, dtype: np.dtype[Any]) -> Array:
-    """Returns an array of one value, which must fit the dtype. Among strings, 0 stands for b""."""
+    """Returns an array filled with `value`, which must fit the dtype. For strings, 0 means b""."""
     value = value.encode() if isinstance(value, str) else value
     if dtype.kind == "O" and not isinstance(value, bytes) and np.array_equal(value, 0):
         value = b""

@@ -1,8 +1,8 @@
-"""Strings that identify data, so that a loader's state is not used with other data.
+"""Fingerprints: strings that identify data, so that a Loader's state is not used with other data.
 
-Stored states hold fingerprints, so what a source has once put into one can never change. A source
-that learns to tell more data apart appends a second digest with `extended`. A state from before
-that is compared with the `base` alone.
+Saved states contain fingerprints, so the inputs of a released fingerprint must never change. To
+distinguish more data, a source appends a second digest with `extended`. An older state, which lacks
+that digest, is compared with the `base` alone.
 """
 
 import json
@@ -55,7 +55,7 @@ def of_batch(batch: Any) -> str:
 
 
 def size_of(batch: Any) -> int:
-    """Returns about how many bytes `of_batch` takes in. It is the same on every Python."""
+    """Returns roughly how many bytes `of_batch` hashes. The result is the same on every Python version."""
     return sum(32 + len(part) for part in _all_parts(batch) if isinstance(part, bytes))
 
 

@@ -1,4 +1,4 @@
-"""One leaf to and from each framework's own type, with no copy where the memory can be shared.
+"""Converts one leaf to and from each framework's tensor type, without a copy where possible.
 
 A framework is imported only when something is converted to it.
 """
@@ -52,8 +52,8 @@ def _from_keras(value: Any) -> Any:
 
 def _symbolic_error() -> ArgumentTypeError:
     return ArgumentTypeError(
-        "This tensor is symbolic, as within tf.data's map or a Keras model, and has no values to read. "
-        "Do this work before the model, as in a Loader's transform."
+        "This tensor is symbolic, as inside tf.data's map or a Keras model, so it has no values "
+        "to read. Do this work before the model, for example in a Loader's transform."
     )
 
 
@@ -105,12 +105,12 @@ _FROM = {
 
 
 def check_dtype(dtype: np.dtype[Any]) -> None:
-    """Refuses what no framework has a tensor for."""
+    """Raises an error for dtypes that no framework supports: dates, durations and structured dtypes."""
     if dtype.kind in "mM" or dtype.names:
         remedy = (
-            "Give its fields as a dict"
+            "Pass its fields as a dict of arrays"
             if dtype.names
-            else "Turn it into numbers, as with astype('int64')"
+            else "Convert it to numbers, for example with astype('int64')"
         )
         raise ArgumentTypeError(f"No tensor can hold {dtype}. {remedy}.")
 
@@ -140,7 +140,8 @@ def to_torch(leaf: Any) -> Any:
     if isinstance(leaf, Ragged):
         if isinstance(leaf.values, Ragged):
             raise ArgumentTypeError(
-                f"PyTorch's nested tensors have one ragged axis, and this is {leaf.shape}. Pad it."
+                "PyTorch's nested tensors have one ragged axis, and this value has the shape "
+                f"{leaf.shape}. Pad it, for example with Ragged.to_dense()."
             )
         lengths = leaf.row_lengths().tolist() or [0]
         values, offsets = to_torch(leaf.values), to_torch(leaf.row_splits)
@@ -157,7 +158,7 @@ def to_torch(leaf: Any) -> Any:
 
 
 def for_jax(array: Array) -> Array:
-    """Returns an array in the dtype that JAX would give it, unless that would change an integer."""
+    """Casts an array to the dtype that JAX would use, and raises NarrowingError if a value overflows."""
     jax = require("jax", "Converting to JAX")
     check_dtype(array.dtype)
     if not array.dtype.isnative:
@@ -169,8 +170,8 @@ def for_jax(array: Array) -> Array:
     lost = narrow != array if array.dtype.kind in "iu" else np.isinf(narrow) & np.isfinite(array)
     if lost.any():
         raise NarrowingError(
-            f"{array[lost].flat[0]} does not fit the {narrow.dtype} that JAX makes of {array.dtype}. "
-            "Switch on jax_enable_x64, or map the values into range."
+            f"{array[lost].flat[0]} does not fit {narrow.dtype}, to which JAX converts "
+            f"{array.dtype}. Enable jax_enable_x64, or map the values into range."
         )
     return narrow
 

@@ -1,4 +1,4 @@
-"""Walks over nests: dicts and tuples, to any depth, with anything else as a leaf."""
+"""Functions on nests: dicts and tuples of any depth, in which every other value is a leaf."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -21,7 +21,7 @@ def join(path: str, key: object) -> str:
 
 def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
     """Returns a nest of the same shape, with `function` applied to each leaf."""
-    # This runs for every batch, so a leaf costs no call of its own.
+    # This runs for every batch, so it avoids a recursive call for each leaf.
     if isinstance(nest, dict):
         return {
             k: map_leaves(function, v) if isinstance(v, _NESTS) else function(v)

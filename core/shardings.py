@@ -1,4 +1,4 @@
-"""How a JAX sharding deals the rows of a batch to processes. It does not import JAX."""
+"""Works out which rows of a batch each process holds under a JAX sharding, without importing JAX."""
 
 import collections
 import itertools
@@ -10,11 +10,14 @@ __all__ = ["RowShares", "row_shares"]
 
 
 class RowShares(NamedTuple):
-    """A sharding cuts a batch into equal blocks of rows. Processes with the same blocks have one share.
+    """The blocks of rows that each process holds.
+
+    A sharding splits a batch into equal blocks of rows. A share is the set of blocks that a process
+    holds, and several processes may have the same share.
 
     Attributes:
-        shares: The blocks of each share, in the order of their first blocks. If processes overlap
-            only in part, or hold unequal numbers of blocks, there is one share of all the blocks.
+        shares: The blocks of each share, ordered by their first block. If processes overlap only in
+            part, or hold unequal numbers of blocks, there is a single share with all the blocks.
         own: This process's share, as an index into `shares`.
         held: The blocks that this process's devices hold.
     """
@@ -30,10 +33,10 @@ class RowShares(NamedTuple):
 
 
 def row_shares(sharding: Any) -> RowShares:
-    """Returns how the first axis of an array with this sharding lies on the processes."""
+    """Returns how the first axis of an array with this sharding is divided among the processes."""
     if not hasattr(sharding, "devices_indices_map"):
         raise ArgumentTypeError(
-            "This must be a jax.sharding.Sharding, such as NamedSharding(mesh, "
+            "The sharding must be a jax.sharding.Sharding, such as NamedSharding(mesh, "
             f"PartitionSpec('data')), not {sharding!r}."
         )
     if not sharding.addressable_devices:

@@ -1,4 +1,4 @@
-"""The names of `feedline.storage.spreadsheets` that were first released here."""
+"""Keeps released names of `feedline.storage.spreadsheets` importable from this module."""
 
 from feedline.storage.spreadsheets import decimal_mark, is_number, lines_of, number, spelled
 

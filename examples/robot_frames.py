@@ -1,8 +1,8 @@
-"""Octo's and OpenVLA's training batches, from two unlike robot datasets and with no TensorFlow.
+"""Builds Octo's and OpenVLA's training batches from two different robot datasets, without TensorFlow.
 
-It writes two small datasets of made-up episodes. One is laid out as Bridge is. The other has two cameras of
-other sizes, fewer action dimensions and a gripper with relative commands. With `--bridge_dir`, a prepared
-`bridge_dataset` takes the place of the first.
+It first writes two small datasets of random episodes. One has the layout of Bridge. The other has
+two cameras of other sizes, fewer action dimensions, and a gripper with relative commands. With
+`--bridge_dir`, a prepared `bridge_dataset` is used in place of the first.
 """
 
 import functools
@@ -29,22 +29,22 @@ ACTION_SIZE, PROPRIO_SIZE = 8, 8
 CAMERAS = {"image_primary": 256, "image_wrist": 128}
 
 
-# Each dataset has a function that brings its episodes into one form.
+# Each dataset has a function that converts its episodes to a common form.
 
 
 def standard(action: core.Array, proprio: core.Array, text: core.Array, **cameras: Any) -> Nest:
-    """Returns an episode in that form. A camera that it lacks is empty strings."""
+    """Returns an episode in the common form. A missing camera is filled with empty strings."""
     images = {name: cameras.get(name, np.full(len(action), b"", object)) for name in CAMERAS}
     steps = {"observation": {**images, "proprio": proprio}, "action": action, "text": text}
     return {"steps": steps}
 
 
 def bridge(episode: Nest) -> Nest:
-    """Takes the movement that followed as the action, and makes the gripper open (1) or closed (0)."""
+    """Uses the change of state as the action, and makes the gripper open (1) or closed (0)."""
     steps, seen = episode["steps"], episode["steps"]["observation"]
     raw = steps["action"][:, -1]
     decided = np.flatnonzero((raw > 0.95) | (raw < 0.05))
-    # A value in between takes the next decided one, or else the last raw one.
+    # An intermediate value takes the next clearly open or closed value, or else the last raw value.
     gripper = np.append(raw[decided] > 0.5, raw[-1])[np.searchsorted(decided, np.arange(len(raw)))]
     action = np.column_stack([np.diff(seen["state"][:, :6], axis=0), gripper[:-1]])
     text = steps["language_instruction"][:-1]
@@ -74,7 +74,7 @@ def frames(
 def statistics_of(
     name: str, data_dir: str, fn: Callable[[Nest], Nest]
 ) -> tuple[Any, Any, list[bool]]:
-    """Returns those of the action and the proprio over all splits, and a mask that leaves out the gripper."""
+    """Returns the action and proprio statistics over all splits, and a mask that excludes the gripper."""
     found = statistics(frames(name, data_dir, fn, "all"), ["action", "observation/proprio"])
     action, proprio = found.values()
     return action, proprio, [True] * (len(action.mean) - 1) + [False]
@@ -129,7 +129,7 @@ def octo_layout(batch: Nest, *, name: str) -> Nest:
 
 
 def without_actions_past_the_goal(batch: Nest) -> Nest:
-    """Masks them."""
+    """Clears `action_pad_mask` for the actions that come after the goal."""
     real = ~batch["observation"]["task_completed"][..., None]
     return batch | {"action_pad_mask": batch["action_pad_mask"] & real}
 

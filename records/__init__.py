@@ -1,4 +1,9 @@
-"""TFRecord files and the tf.Example records in them: read, index and write."""
+"""Read, index and write TFRecord files, and the `tf.Example` records in them.
+
+`ExampleSource` gives random access to parsed records, and can be passed to a `Loader`. Its schema
+maps feature names to `Fixed`, `Variable`, `SerializedTensor` or `FeatureList`. `RecordSource` gives
+random access to unparsed records, `iterate` streams them, and `Writer` writes a file.
+"""
 
 from feedline.core import as_dtype
 from feedline.records import storage
@@ -25,40 +30,44 @@ from feedline.records.files._writer import Writer
 __all__ = [
     "ExampleParser",
     "ExampleSource",
-    "Extract",
     "FeatureList",
     "FileReport",
     "FileSummary",
     "Fixed",
-    "ParseFault",
     "Patterns",
-    "Payloads",
-    "Place",
-    "Problem",
-    "RecordFiles",
     "RecordIterator",
     "RecordSource",
     "Schema",
-    "SchemaSurvey",
-    "Segment",
-    "Segments",
     "SerializedTensor",
     "Summary",
     "Variable",
     "Writer",
-    "as_dtype",
-    "check_count",
     "encode_example",
     "encode_sequence_example",
     "expand",
-    "framed",
     "head",
     "infer_schema",
     "iterate",
-    "numbers_in",
-    "outlines",
-    "storage",
     "summarize",
     "verify",
     "write_index",
+]
+
+# For feedline's other components. These are not in the reference.
+__all__ += [
+    "Extract",
+    "ParseFault",
+    "Payloads",
+    "Place",
+    "Problem",
+    "RecordFiles",
+    "SchemaSurvey",
+    "Segment",
+    "Segments",
+    "as_dtype",
+    "check_count",
+    "framed",
+    "numbers_in",
+    "outlines",
+    "storage",
 ]

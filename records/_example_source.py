@@ -23,22 +23,24 @@ _MOST_UNREADABLE = 64
 
 
 class ExampleSource(RecordSource):
-    """Random access to parsed records. A batch is a dict with the schema's keys.
+    """A source of parsed `tf.Example` or `tf.SequenceExample` records from TFRecord files.
 
-    Nothing is read until it is needed.
+    A batch is a dict with the schema's keys. The files are not read until they are needed.
 
     Args:
-        patterns: The files, plain or compressed, in any form that `expand` takes.
-        schema: Maps each feature to read to `Fixed`, `Variable`, `SerializedTensor` or
-            `FeatureList`. If None, it is inferred: from all records, or from a sample spread over a
-            large dataset. A feature whose type varies there is left out, with a warning. A later
-            record that disagrees with the sample is an error.
-        string_objects: If false, strings come as `core.Strings`, which is much quicker to make and to
-            hash than an array of `bytes`.
+        patterns: The files, plain or compressed: paths, folders, globs or URLs. See `expand`.
+        schema: Maps the name of each feature to read to a `Fixed`, `Variable`, `SerializedTensor`
+            or `FeatureList`. If None, it is inferred from up to 100,000 records or 64 MiB, spread
+            over all files. A feature whose type varies in that sample is left out, with a warning.
+            A later record that does not fit the inferred schema is an error.
+        string_objects: If false, strings are returned as `core.Strings`, which is much faster to
+            build and to hash than an array of `bytes`.
         verify: Whether to verify each payload's checksum.
-        index: The folder or URL that holds the files' `feedline.index`, if it is not beside them.
-        allow_cut: Whether a cut file counts as its whole records, with a warning. See `losses`.
-        storage_options: For URLs: fsspec's options, such as credentials or `anon=True`.
+        index: The folder or URL that holds `feedline.index`, if it is not next to the files.
+        allow_cut: Whether to read the complete records of a truncated file, with a warning, instead
+            of raising an error. See `losses`.
+        storage_options: Options for the fsspec driver of a URL, such as credentials or `{"anon":
+            True}`.
     """
 
     def __init__(
@@ -70,22 +72,28 @@ class ExampleSource(RecordSource):
 
     @property
     def recipe(self) -> Any:
-        """What tells each file from one that was written anew, and the schema."""
+        """The schema and a marker of each file's content, which decide whether a scan is reused."""
         return super().recipe, self.schema
 
     @functools.cached_property
     def lengths(self) -> Any:
-        """Gives the length of each record's longest sequence. None if no feature varies in length."""
+        """A function from indices to the length of each record's longest sequence.
+
+        It is None if no feature varies in length.
+        """
         return core.lengths_by_reading(self)
 
     def read(self, indices: core.Indices) -> dict[str, Any]:
-        """Returns these records as a batch."""
+        """Reads and parses the records at `indices`, and returns them as a batch."""
         parser, indices = self._get_parser(), np.asarray(indices)
         batch = parser.parse_visited(indices.size, functools.partial(self.visit, indices))
         return parser.parse(self.payloads(indices)) if batch is None else batch
 
     def schema_note(self) -> tuple[str, Any]:
-        """Returns the inferred schema as an index stores it, and its key there."""
+        """Returns the key and the JSON value under which an index stores the inferred schema.
+
+        `write_index` uses this. To get the schema itself, use `schema`.
+        """
         key = self._files.note_key("schema")
         if (note := self._files.note(key)) is None:
             survey = self._survey()
@@ -118,7 +126,7 @@ class ExampleSource(RecordSource):
             )
         except (ValueError, TypeError, LookupError) as error:
             raise core.DataError(
-                f"The schema in the index of {self!r} is malformed ({error}). Remove that index."
+                f"The schema in the index of {self!r} is malformed ({error}). Delete that index."
             ) from error
         warn_of_left_out(left_out)
         names = [each[:2] for each in left_out]

@@ -10,16 +10,19 @@ from feedline.records.files._patterns import Patterns, expand
 
 
 class RecordSource(core.IndexableSource):
-    """Random access to payloads of any kind. A batch is an object array of `bytes`.
+    """A source of the unparsed records of TFRecord files. A batch is an object array of `bytes`.
 
-    Nothing is read until it is needed.
+    Use it for files that hold something other than `tf.Example`. The files are not read until they
+    are needed.
 
     Args:
-        patterns: The files, plain or compressed, in any form that `expand` takes.
+        patterns: The files, plain or compressed: paths, folders, globs or URLs. See `expand`.
         verify: Whether to verify each payload's checksum.
-        index: The folder or URL that holds the files' `feedline.index`, if it is not beside them.
-        allow_cut: Whether a cut file counts as its whole records, with a warning. See `losses`.
-        storage_options: For URLs: fsspec's options, such as credentials or `anon=True`.
+        index: The folder or URL that holds `feedline.index`, if it is not next to the files.
+        allow_cut: Whether to read the complete records of a truncated file, with a warning, instead
+            of raising an error. See `losses`.
+        storage_options: Options for the fsspec driver of a URL, such as credentials or `{"anon":
+            True}`.
     """
 
     rowwise = True
@@ -43,12 +46,12 @@ class RecordSource(core.IndexableSource):
 
     @property
     def paths(self) -> list[str]:
-        """The files, in order."""
+        """The paths or URLs of the files, in the order in which their records are numbered."""
         return list(self._files.paths)
 
     @property
     def losses(self) -> list[core.DamagedRecordError]:
-        """With `allow_cut`, the error of each file that is cut. Its `record` is the first one lost."""
+        """With `allow_cut`, an error for each truncated file. Its `record` is the first record lost."""
         self._get_segments()
         return self._files.losses
 
@@ -59,38 +62,39 @@ class RecordSource(core.IndexableSource):
 
     @property
     def fingerprint(self) -> str:
-        """Identifies the records and their order, whatever the files' names and compression."""
+        """A digest of the records and their order, which does not depend on file names or compression."""
         return core.digest("records", self._files.contents())
 
     @property
     def recipe(self) -> Any:
-        """What tells each file from one that was written anew."""
+        """A marker of each file's content, which decides whether a scan's result is reused."""
         return self._files.revisions()
 
     def __len__(self) -> int:
         return len(self._get_segments())
 
     def read(self, indices: core.Indices) -> core.Batch:
-        """Returns these records as a batch."""
+        """Returns the payloads of the records at `indices`, as an object array of `bytes`."""
         return self.payloads(indices).to_bytes()
 
     def payloads(self, indices: core.Indices) -> Payloads:
-        """Returns these records in one block, for a native parser."""
+        """Returns the records at `indices` in one block of memory, which `ExampleParser.parse` accepts."""
         return self._files.read(*self._get_segments().locate(indices))
 
     def visit(self, indices: core.Indices, visitor: object) -> bool:
-        """Hands these records to a native parser's `Visitor` one by one, which saves a copy.
+        """Passes records to feedline's native parser one at a time, which saves a copy. For internal use.
 
-        If it returns False, only some were handed over, and `payloads` must be used.
+        Returns:
+            Whether all the records were passed. If not, the caller must use `payloads` instead.
         """
         return self._files.visit(*self._get_segments().locate(indices), visitor)
 
     def prefetch(self, indices: core.Indices) -> None:
-        """Starts to fetch the files that hold these records."""
+        """Starts to fetch the files that hold these records, in the background."""
         self._files.prefetch(self._get_segments().locate(indices)[0])
 
     def prefetch_rows(self, indices: core.Indices) -> int:
-        """Starts to read exactly these records, if they are not in memory."""
+        """Starts to read these records if they are not in memory. Returns how many rows ahead to hint."""
         return self._files.prefetch_rows(*self._get_segments().locate(indices))
 
     def __repr__(self) -> str:

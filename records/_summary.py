@@ -1,4 +1,4 @@
-"""A first look at files: how many records they hold, and what is in them."""
+"""Summaries of TFRecord files: how many records they hold, and which features."""
 
 import dataclasses
 import itertools
@@ -17,7 +17,14 @@ from feedline.records.files._patterns import Patterns, expand
 
 @dataclasses.dataclass(frozen=True)
 class FileSummary:
-    """One file, with the number of its records and the size of their payloads."""
+    """What `summarize` found in one file.
+
+    Attributes:
+        path: The file's path or URL.
+        compression: "gzip", "zlib", or None for an uncompressed file.
+        records: The number of records.
+        payload_bytes: The total uncompressed size of their payloads.
+    """
 
     path: str
     compression: str | None
@@ -27,12 +34,12 @@ class FileSummary:
 
 @dataclasses.dataclass(frozen=True)
 class Summary:
-    """Some files.
+    """The result of `summarize`.
 
     Attributes:
-        files: Each of them.
-        schema: The narrowest that fits all records, or None if none does.
-        schema_problem: Why none does.
+        files: A summary of each file.
+        schema: The narrowest schema that fits every record, or None if there is none.
+        schema_problem: If `schema` is None, the reason.
     """
 
     files: tuple[FileSummary, ...]
@@ -41,7 +48,12 @@ class Summary:
 
 
 def summarize(patterns: Patterns, progress: Callable[[int], object] | None = None) -> Summary:
-    """Streams through the files, and tells `progress` the size of the payloads that it has read."""
+    """Reads every record of some TFRecord files, and returns their counts, sizes and schema.
+
+    Args:
+        patterns: The files: paths, folders, globs or URLs. See `expand`.
+        progress: Called repeatedly with the number of payload bytes read since its last call.
+    """
     survey, problem, files = SchemaSurvey(), None, []
     for path in expand(patterns):
         count = size = 0
@@ -64,7 +76,15 @@ def summarize(patterns: Patterns, progress: Callable[[int], object] | None = Non
 
 
 def head(patterns: Patterns, count: int) -> list[Any]:
-    """Returns the first records as dicts, or as bytes if no schema fits them. It builds no index."""
+    """Returns the first records of some TFRecord files, without building an index.
+
+    Args:
+        patterns: The files: paths, folders, globs or URLs. See `expand`.
+        count: The maximum number of records.
+
+    Returns:
+        A dict for each record, or its `bytes` if no schema fits the records.
+    """
     payloads = list(
         itertools.islice(_iterate.iterate(patterns), core.as_integer("count", count, 0))
     )

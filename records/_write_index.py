@@ -1,4 +1,4 @@
-"""Writes `feedline.index`, with which any host starts on some shards at once."""
+"""Writes `feedline.index`, which lets any host read shards at random without scanning them first."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ from feedline.records.access._shard import Opener
 from feedline.records.access._shards import THREADS
 from feedline.records.files._patterns import Patterns, expand
 
-# Each takes a sample of the records.
+# Inferring each schema reads a sample of the records, so their number is limited.
 _MOST_SCHEMAS = 8
 
 
@@ -29,19 +29,23 @@ def write_index(
     allow_cut: bool = False,
     storage_options: storage.Options = None,
 ) -> dict[str, dict[str, int]]:
-    """Scans shards, and writes `feedline.index`. What an existing one says of other shards is kept.
+    """Scans TFRecord shards and writes `feedline.index`, so that readers need not scan them.
+
+    If the index exists, its entries for other shards are kept.
 
     Args:
-        patterns: The files, in any form that `expand` takes.
-        output: The folder or URL to write to, which a source then takes as `index`. If None, each
-            folder of shards gets its own.
-        schemas: Whether to store the schema that `ExampleSource` infers, for all the files and for
-            each set of them whose names differ only in digits.
-        allow_cut: Whether a cut shard is indexed up to the cut, and not an error.
-        storage_options: For URLs: fsspec's options, such as credentials.
+        patterns: The files: paths, folders, globs or URLs. See `expand`.
+        output: The folder or URL to write to. Pass it to a source as `index`. If None, an index is
+            written into each folder of shards.
+        schemas: Whether to also store the schema that `ExampleSource` would infer, both for all the
+            files together and for each group of files whose names differ only in digits.
+        allow_cut: Whether to index the complete records of a truncated shard instead of raising an
+            error.
+        storage_options: Options for the fsspec driver of a URL, such as credentials.
 
     Returns:
-        For each index file, the number of records in each shard that was scanned for it.
+        A dict from the path of each index file to a dict of the record counts of its scanned
+            shards.
     """
     paths = [
         *dict.fromkeys(map(storage.absolute, expand(patterns, storage_options=storage_options)))
@@ -53,7 +57,7 @@ def write_index(
     written = {}
     for folder, files in by_folder.items():
         location = storage.join(folder, INDEX_NAME)
-        # Opened first, so that a folder which cannot be written is named before the long scan.
+        # Open the output first, so that an unwritable folder is reported before the long scan.
         with storage.written(location) as file, _Spool(location) as spool:
             written[location] = spool.scan(files, allow_cut=allow_cut, cached=schemas)
             notes = _schemas(files, allow_cut=allow_cut) if schemas else {}
@@ -89,7 +93,7 @@ class _Spool(contextlib.ExitStack):
                 )
             if cached:
                 self._indexes.save(path, stamp, index)
-            # Blank beside the data, so that it holds wherever the two are copied.
+            # Empty if the index is next to the data, so that it stays valid when both are copied.
             folder = storage.parent(path)
             origin = "" if folder == storage.parent(self._location) else core.digest(folder)[:8]
             tail = self._indexes.tail(path, stamp)
@@ -129,7 +133,7 @@ def _schemas(paths: list[str], *, allow_cut: bool) -> dict[str, Any]:
     likely: Iterable[list[str]] = sets.values() if 1 < len(sets) < _MOST_SCHEMAS else []
     notes = {}
     for files in (paths, *likely):
-        with contextlib.suppress(core.DataError):  # They hold other messages, or disagree.
+        with contextlib.suppress(core.DataError):  # These files have no common schema.
             key, note = ExampleSource(files, allow_cut=allow_cut).schema_note()
             notes[key] = note
     return notes

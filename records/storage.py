@@ -1,4 +1,4 @@
-"""The names of `feedline.storage` that were first released here."""
+"""Keeps released names of `feedline.storage` importable from this module."""
 
 from feedline.storage import (
     Path,

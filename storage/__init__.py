@@ -1,4 +1,4 @@
-"""Paths and URLs, the cache, atomic writes, and text files as people save them."""
+"""File access for feedline's other components: paths and URLs, the cache, atomic writes, and CSV text."""
 
 from feedline.storage import spreadsheets
 from feedline.storage._atomic import PARTIAL_SUFFIX, atomic_write, flush, partial_name, publish
@@ -24,7 +24,10 @@ from feedline.storage._snapshot import Snapshot
 from feedline.storage._text import as_text, decode_text
 from feedline.storage._urls import Options, Path, is_url, join, like, parent, spelled
 
-__all__ = [
+__all__: list[str] = []
+
+# For feedline's other components. These are not in the reference.
+__all__ += [
     "PARTIAL_SUFFIX",
     "Cache",
     "CsvFile",

@@ -1,4 +1,4 @@
-"""Writes that leave a whole file or none."""
+"""Atomic writes: a file appears complete under its name, or not at all."""
 
 import contextlib
 import errno
@@ -16,7 +16,7 @@ def partial_name(path: str) -> str:
 
 
 def publish(partial: str, path: str) -> None:
-    """Gives a finished file or folder its name, so that a power cut leaves the old one or this one."""
+    """Flushes and renames a finished file or folder, so that a power cut leaves the old or the new one."""
     flush(partial)
     os.replace(partial, path)
     with contextlib.suppress(PermissionError):  # A folder may allow writing and not reading.
@@ -37,11 +37,12 @@ def flush(path: str) -> None:
 
 @contextlib.contextmanager
 def atomic_write(path: str, *, durable: bool = True) -> Iterator[BinaryIO]:
-    """Opens a file that takes the name `path` only if the block ends without an error.
+    """Opens a temporary file, and renames it to `path` if the block ends without an error.
 
     Args:
-        path: The name.
-        durable: Whether to wait for the disk. The cache does not, since it checks what it reads.
+        path: The final name.
+        durable: Whether to flush to the disk first. The cache does not, since it validates what it
+            reads.
     """
     partial = partial_name(path)
     try:

@@ -1,8 +1,9 @@
-"""The user's cache folder: bounded in size, and shared by any number of processes.
+"""The user's cache folder, which is bounded in size and shared by any number of processes.
 
-An entry is written under a temporary name and never changes afterwards, until it is evicted. The
-copy of a shard is then emptied as well as unlinked, or any process that maps it would hold on to
-its disk space. Its readers notice, as they do when any file shrinks. Other entries are only unlinked.
+An entry is written under a temporary name, and does not change until it is evicted. An evicted copy
+of a shard is truncated as well as unlinked, because a process that has it mapped would otherwise
+keep its disk space in use. Its readers detect that as they detect any file that shrinks. Other
+entries are only unlinked.
 """
 
 import contextlib
@@ -28,11 +29,11 @@ _ABANDONED_AFTER_SECONDS = 3600
 # Eviction goes down to this share of the limit, so that it is rare.
 _LOW_WATER = 0.9
 
-# A writer makes room for this share of the limit at a time, before it writes.
+# A writer reserves up to this fraction of the limit at a time, before it writes.
 _RESERVED_AT_ONCE = 1 / 128
 
-# An index is small and takes a pass over its shard to make, so copies are evicted first. That holds
-# while the other entries take less than this share of the limit.
+# An index is small, and rebuilding it means reading its shard, so copies of shards are evicted
+# first. Other entries get that protection for up to this fraction of the limit.
 _COPY_SUFFIX = ".tfrecord"
 _SHARE_KEPT_LONGER = 0.25
 
@@ -55,7 +56,7 @@ class Cache:
         return cls(os.path.abspath(os.path.join(os.path.expanduser(root), "records")), limit)
 
     def path(self, name: str) -> str:
-        """Returns where an entry lies, if it exists."""
+        """Returns the path of an entry, whether or not it exists."""
         return os.path.join(self.folder, name)
 
     def writable(self) -> bool:
@@ -94,11 +95,11 @@ class Cache:
             reserved = 0
             for block in self._within_limit(blocks, origin):
                 if (needed := file.tell() + len(block) - reserved) > 0:
-                    # It grows with the entry, so that a small one reserves no more than it needs.
+                    # The reservation grows with the entry, so a small entry reserves little.
                     needed += min(reserved, int(self.limit * _RESERVED_AT_ONCE))
                     with locked(self.path(_LEDGER)) as ledger:
                         self._account(ledger, needed)
-                        # Another writer's recount goes by the sizes of the files.
+                        # Extend the file, since other writers recount from the file sizes.
                         file.truncate(reserved := reserved + needed)
                 file.write(block)
             file.truncate()
@@ -109,7 +110,7 @@ class Cache:
 
     @contextlib.contextmanager
     def scratch_file(self, blocks: Iterable[bytes | memoryview], origin: str) -> Iterator[BinaryIO]:
-        """Opens a file of `blocks` that has no name, in the system's folder if this is read-only."""
+        """Writes `blocks` to an unnamed temporary file, in the system's folder if the cache is read-only."""
         import tempfile  # Slow to import, and seldom needed.
 
         with tempfile.TemporaryFile(dir=self.folder if self.writable() else None) as file:
@@ -120,7 +121,7 @@ class Cache:
     def _within_limit(
         self, blocks: Iterable[bytes | memoryview], origin: str
     ) -> Iterator[bytes | memoryview]:
-        """Passes `blocks` on, until they prove too large for the cache."""
+        """Yields `blocks`, and raises an error once their total size exceeds the cache's limit."""
         size = 0
         for block in blocks:
             size += len(block)

@@ -1,4 +1,4 @@
-"""Reads a CSV file of any size as rows of text under a header, however it was saved."""
+"""Streams a CSV file as rows of text, and detects its separator and its header."""
 
 import collections
 import contextlib
@@ -27,7 +27,7 @@ _HEADER_ADVICE = (
 
 @dataclasses.dataclass(frozen=True)
 class CsvOptions:
-    """What a user has said of a file's layout. None leaves it to be worked out.
+    """The file's layout, as given by the user. A field that is None is detected from the file.
 
     Attributes:
         separator: The character between cells.
@@ -66,19 +66,19 @@ class _Layout(NamedTuple):
 
 
 class CsvFile:
-    """A table that is read once, from start to end.
+    """A CSV table that is read once, from start to end.
 
-    Blank rows, a title above the header, repeats of the header and remarks that start with # are passed
-    over. Where the layout could be read in two ways, there is an error that says which option settles it.
+    It skips blank rows, a title above the header, repeats of the header, and comments that start
+    with #. If the layout is ambiguous, the error names the option that resolves it.
 
     Args:
-        path: For messages.
-        lines: The text, as `as_text` gives it.
-        options: What is known.
+        path: The file's name, for error messages.
+        lines: The text, as `as_text` returns it.
+        options: The parts of the layout that the user specified.
 
     Attributes:
-        separator: The one that was given or found.
-        names: Those of the columns, with "" where the header has none.
+        separator: The separator that was given or detected.
+        names: The column names, with "" for a column that has none.
     """
 
     def __init__(self, path: str, lines: Iterable[str], options: CsvOptions) -> None:
@@ -134,9 +134,10 @@ class CsvFile:
     def _misfit(self, row: Row) -> core.DataError:
         commas = " If it has decimal commas, save it with semicolons." * (self.separator == ",")
         return core.DataError(
-            f"{self._path}, line {row.line} has another number of cells ({len(row.cells)}) than the header "
-            f"({len(self.names)}): {self.separator.join(row.cells)!r:.100}. Mend or remove the line, or pass "
-            f"separator= if it is not {self.separator!r}.{commas}"
+            f"{self._path}, line {row.line} has another number of cells ({len(row.cells)}) than "
+            f"the header ({len(self.names)}): {self.separator.join(row.cells)!r:.100}. Fix or "
+            "remove the line, or pass separator= if the separator is not "
+            f"{self.separator!r}.{commas}"
         )
 
     def _layout(self, sample: list[str]) -> _Layout:
@@ -154,7 +155,7 @@ class CsvFile:
             if len(each.header.cells) > 1
             and each.fitting >= _SHARE_THAT_FITS * (1 + len(each.below))
         ]
-        # Where two do as well, the earlier is right: "1,5;2,5" is not three cells.
+        # On a tie, the earlier separator wins, so "1,5;2,5" is not read as three cells.
         best = max(several or layouts, key=lambda each: (len(each.header.cells) > 1, each.fitting))
         if several or given:
             return best
@@ -164,7 +165,8 @@ class CsvFile:
 
     def _layout_with(self, sample: list[str], separator: str) -> _Layout:
         rows: list[Row] = []
-        with contextlib.suppress(core.DataError):  # It comes up again if this is the separator.
+        # If this separator is chosen, reading raises the error again.
+        with contextlib.suppress(core.DataError):
             rows.extend(
                 spreadsheets.rows_of(
                     self._path, sample, separator, quoted=self._options.quoted, padded=True
@@ -188,7 +190,7 @@ class CsvFile:
         return _Layout(separator, rows[place], rows[:place], below)
 
     def _check_header(self, above: list[Row], below: list[Row]) -> None:
-        """Refuses a header that may be data or a title. Words with numbers below them are likely one."""
+        """Raises if the header could be data or a title. Words above numbers are taken to be a header."""
         line, cells = header = self._header
         likely = _heads_numbers(header, below)
         if not likely and any(map(_is_number, cells)):
@@ -223,7 +225,8 @@ class CsvFile:
             first, second = sorted([line, rivals[-1].line])
             raise core.DataError(
                 f"{self._path} is ambiguous: line {first} or line {second} could be the header. "
-                f"{_HEADER_ADVICE} If {self.separator!r} does not part its columns, pass separator=."
+                f"{_HEADER_ADVICE} If the columns are not separated by {self.separator!r}, pass "
+                "separator=."
             )
 
 
@@ -286,6 +289,6 @@ def _is_word(cell: str) -> bool:
 
 
 def _is_remark(row: Row, width: int) -> bool:
-    """Whether a row starts with # and cannot be data, such as a colour."""
+    """Whether a row is a comment: it starts with #, and cannot be data such as a colour code."""
     start = row.cells[0]
     return width not in (1, len(row.cells)) and start.startswith("# " if _filled(row) > 1 else "#")

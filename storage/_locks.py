@@ -1,4 +1,4 @@
-"""Locks between threads and processes, which a process that is killed lets go of."""
+"""File locks between threads and processes, which are released if their process is killed."""
 
 import contextlib
 import fcntl

@@ -1,4 +1,4 @@
-"""How much the system can keep of files in memory."""
+"""Estimates how much memory is available for the page cache."""
 
 import contextlib
 from pathlib import Path, PurePosixPath

@@ -1,4 +1,4 @@
-"""Files and folders, whether they are local or behind a URL. Its errors name the path."""
+"""Operations on files and folders, local or remote, whose errors name the path."""
 
 import contextlib
 import glob as local_glob
@@ -15,9 +15,9 @@ _BYTES_PER_READ = 1 << 16
 
 
 class Stamp(NamedTuple):
-    """What changes when a file does. `changed_ns` does so even if a copy keeps the old time.
+    """A file's size and times, for detecting changes. `changed_ns` changes even if a copy preserves mtime.
 
-    For a URL, `modified_ns` is a digest of what the store says of the file's version.
+    For a URL, `modified_ns` is a digest of the version that the store reports, such as its ETag.
     """
 
     size: int
@@ -128,4 +128,6 @@ def read_bytes(path: str, limit: int) -> bytes:
             if not (block := file.read(_BYTES_PER_READ)):
                 return bytes(content)
             content += block
-    raise core.DataError(f"{path} is larger than the limit of {limit:,} bytes for such a file.")
+    raise core.DataError(
+        f"{path} is larger than the limit of {limit:,} bytes for this kind of file."
+    )

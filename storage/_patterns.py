@@ -1,4 +1,4 @@
-"""Turns the ways in which people name files into a list of files."""
+"""Expands folders, globs and shard patterns into a list of files."""
 
 import os
 import re
@@ -18,13 +18,13 @@ def expand(
     *,
     storage_options: Options = None,
 ) -> list[str]:
-    """Returns the files that `patterns` name, which take the forms that `records.expand` describes.
+    """Returns the files that match `patterns`, which take the forms that `records.expand` describes.
 
     Args:
         patterns: Files, folders, globs or sets of shards.
-        counts: Says whether a file that a folder or a glob brings is one of those wanted.
-        what: Names those, for messages.
-        storage_options: For URLs.
+        counts: Returns whether to include a file that was found in a folder or by a glob.
+        what: The kind of file that is wanted, for error messages.
+        storage_options: Options for the fsspec driver of a URL.
     """
     if isinstance(patterns, str | bytes | os.PathLike) or not isinstance(patterns, Iterable):
         patterns = [patterns]
@@ -62,7 +62,7 @@ def _expand_one(pattern: str, counts: Callable[[str], bool], what: str) -> list[
         return [file for folder in matches for file in _in_folder(folder, counts, what)]
     if not files:
         raise core.NotFoundError(f"No file matches {pattern}. {_what_is_beside(pattern)}")
-    # `folder/*` takes in the metadata too, unless that is all it was aimed at.
+    # `folder/*` matches metadata files too. Drop those, unless nothing else matched.
     return [*filter(counts, files)] or files
 
 
@@ -72,8 +72,11 @@ def _in_folder(folder: str, counts: Callable[[str], bool], what: str) -> list[st
     if files:
         return [os.path.join(folder, name) for name in files]
     inner = [name for name, is_folder in entries.items() if is_folder]
-    # Folders usually part training data from test data, so they are not mixed unasked.
-    hint = f" Name one of its folders ({', '.join(inner[:10])}), or {folder}/** for all."
+    # Subfolders often separate training data from test data, so they are never mixed implicitly.
+    hint = (
+        f" Name one of its subfolders ({', '.join(inner[:10])}), or use {folder}/** for all of "
+        "them."
+    )
     raise core.NotFoundError(f"The folder {folder} holds no {what}.{hint if inner else ''}")
 
 
@@ -81,7 +84,7 @@ def _numbered(pattern: str, stem: str, count: str, suffix: str) -> list[str]:
     folder, prefix = parent(stem), os.path.basename(stem)
     names = _names_in(folder)
     if names is None and is_url(stem) and count != "*":
-        # A web server need not list its files. A missing one shows when it is read.
+        # A web server may not list its files. A missing shard is then reported when it is read.
         return [f"{stem}-{index:05}-of-{int(count):05}{suffix}" for index in range(int(count))]
     numbering = re.compile(rf"{re.escape(prefix)}-(\d+)-of-(\d+){re.escape(suffix)}")
     sets: dict[int, dict[int, str]] = {}

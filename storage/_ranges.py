@@ -33,7 +33,7 @@ class RangeReader:
         self._lock = core.ForkSafeLock()
 
     def is_exact(self, path: str) -> bool:
-        """Whether a range of this file, which is not empty, costs only its own bytes.
+        """Whether a range of this non-empty file can be fetched without downloading the rest.
 
         Some web servers always send the whole file. One request finds that out for a whole folder.
         """

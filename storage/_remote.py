@@ -1,4 +1,4 @@
-"""Files behind URLs, through fsspec, with retries and with a check that they arrive whole."""
+"""Remote files, read through fsspec with retries and a check that they arrive complete."""
 
 import contextlib
 import io
@@ -18,7 +18,7 @@ _VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "Last-Modified", 
 
 
 class Entry(NamedTuple):
-    """What a store says of a URL. `size` is -1 if it does not say."""
+    """A store's metadata for a URL. `size` is -1 if the store does not report it."""
 
     is_folder: bool
     size: int
@@ -45,7 +45,7 @@ def list_folder(url: str) -> dict[str, bool]:
     return {
         found["name"].rstrip("/").rpartition("/")[2]: found["type"] == "directory"
         for found in inside
-        if "?" not in found["name"] or not is_http(url)  # A listing's links that sort it.
+        if "?" not in found["name"] or not is_http(url)  # Skip the sort links of an HTML listing.
     }
 
 
@@ -132,7 +132,7 @@ class _Stream(io.RawIOBase):
 
 
 def _whole(url: str, expected: Entry) -> Generator[bytes, None, None]:
-    """Yields blocks that are never empty, and after a failure goes on from where it was."""
+    """Yields the file's content in non-empty blocks, and resumes the download after a failure."""
 
     def require_unchanged() -> None:
         if entry(url) != expected:
@@ -155,7 +155,7 @@ def _whole(url: str, expected: Entry) -> Generator[bytes, None, None]:
 
 def _ranges(url: str, start: int, size: int) -> Iterator[bytes]:
     store, path = connect(url)
-    # The first is small, for those who only look at the start.
+    # The first request is small, since some callers read only the start of the file.
     length = _STREAM_BLOCK
     while start < size:
         block = store.cat_file(path, start=start, end=min(start + length, size))
@@ -173,7 +173,7 @@ def _streamed(url: str, start: int, size: int) -> Generator[bytes, None, None]:
     if start:
         headers["Range"] = f"bytes={start}-"
     with store.open(path, block_size=0, size=size, headers=headers) as response:
-        # A server that knows no ranges starts at the beginning again.
+        # A server without range requests sends the file from its beginning.
         unwanted = 0 if response.r.status == 206 else start
         while block := response.read(_STREAM_BLOCK):
             if len(block) > unwanted:

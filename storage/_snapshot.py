@@ -1,4 +1,4 @@
-"""Notices that a file was changed between the making of a source and its first use."""
+"""Detects that a file changed after a source was created."""
 
 import contextlib
 import os
@@ -13,10 +13,11 @@ from feedline.storage._urls import is_url
 
 
 class Snapshot:
-    """What some files were like when it was made. Thread-safe, and it pickles.
+    """The sizes and times of some files at one moment. It is thread-safe and picklable.
 
-    URLs cost a request each, so they are all asked about when the first of them is checked. A copy
-    on another machine takes a new snapshot of local files, since each machine may have its own.
+    Each URL costs a request, so URLs are not queried until the first of them is checked. When it is
+    unpickled on another machine, it takes a new snapshot of the local files, since each machine may
+    have its own copies.
     """
 
     def __init__(self, paths: Sequence[str]) -> None:
@@ -37,11 +38,12 @@ class Snapshot:
             self._local = {path: _status(path) for path in self._local}
 
     def check(self, path: str, stamp: Stamp | None = None, *, may_grow: bool = False) -> None:
-        """Raises FileChangedError if the file has changed. Call it after the file was read.
+        """Raises FileChangedError if the file has changed. Call it after reading the file.
 
         Args:
-            path: One of the files. If it is gone, nothing new can have been read from it.
-            stamp: That of a URL when it was read, which saves a request.
+            path: One of the files. A deleted file passes, since no new data can have been read from
+                it.
+            stamp: For a URL, its stamp at the time of the read. Passing it saves a request.
             may_grow: Whether a local file may have been appended to.
         """
         if is_url(path):
@@ -52,11 +54,12 @@ class Snapshot:
             changed = old is not None and new is not None and _differ(old, new, may_grow)
         if changed:
             raise core.FileChangedError(
-                f"{path} has changed since it was opened. Open it again once it is whole."
+                f"{path} has changed since it was opened. Wait until it is completely written, "
+                "and open it again."
             )
 
     def stamp(self, path: str) -> Stamp:
-        """Returns that of a local file as it is, or that of a URL as it was, which saves a request."""
+        """Returns a local file's current stamp, or a URL's stamp from the snapshot, which saves a request."""
         with core.storage_errors("read", path):
             return (self._remote_stamps().get(path) if is_url(path) else None) or Stamp.of(path)
 
@@ -66,7 +69,7 @@ class Snapshot:
                 stamps = {}
 
                 def ask(url: str) -> None:
-                    with contextlib.suppress(OSError):  # It comes up again if this one is read.
+                    with contextlib.suppress(OSError):  # Reading this URL raises the error again.
                         stamps[url] = Stamp.of(url)
 
                 core.in_threads(ask, [*filter(is_url, self._paths)], REQUESTS_AT_ONCE)

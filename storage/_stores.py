@@ -11,7 +11,7 @@ from feedline.storage._urls import is_http, options_of
 
 _T = TypeVar("_T")
 
-# The waits between tries. A try that brings new bytes starts them again.
+# The waits between attempts. An attempt that receives new bytes restarts the sequence.
 RETRY_SECONDS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 
 # As many as aiohttp keeps connections by default.
@@ -19,7 +19,7 @@ REQUESTS_AT_ONCE = 100
 
 _SILENCE_SECONDS = 60
 
-# Each of these retries by itself, for up to half a minute.
+# These drivers do their own retries, for up to half a minute.
 _DRIVERS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs"}
 
 
@@ -85,8 +85,8 @@ def wait_or_raise(url: str, error: Exception, waits: Iterator[float]) -> None:
     name, reason = type(cause).__name__, " ".join(str(cause).split())[:300]
     refused = isinstance(cause, PermissionError) or status in (401, 403) or "Credentials" in name
     if refused or reason.startswith("Forbidden"):  # gcsfs has only this word for a 403.
-        advice = "Give credentials in storage_options"
-        advice += "" if is_http(url) else ", or anon=True there if the data is public"
+        advice = "Pass credentials in storage_options"
+        advice += "" if is_http(url) else ", or set anon=True in them if the data is public"
         raise PermissionError(errno.EACCES, f"access was refused ({reason}). {advice}") from error
     if _driver(url) and not isinstance(error, IncompleteError):
         raise OSError(f"{_driver(url)} gave up with {name}: {reason}") from error

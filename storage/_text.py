@@ -41,7 +41,7 @@ def as_text(path: str, file: Any, encoding: str | None = None) -> TextIO:
 
 
 def check_is_text(path: str, text: str) -> None:
-    """Refuses what a binary file has decoded to."""
+    """Raises DataError if `text` was decoded from a binary file."""
     if "\0" in text[:1000]:
         what = "a spreadsheet or a zip archive" if text.startswith("PK") else "not text"
         raise core.DataError(f"{path} is {what}. Save it as CSV.")
@@ -50,8 +50,8 @@ def check_is_text(path: str, text: str) -> None:
 def _match(path: str, content: bytes, legacy: bool) -> Any:
     import charset_normalizer  # Slow to import.
 
-    # Its statistics are made for prose, and mistake tables of numbers. With a sample of one byte
-    # they have no say, and the first encoding that fits the whole file is taken.
+    # The library's heuristics are designed for prose, and misjudge tables of numbers. A sample of
+    # one byte disables them, so it picks the first encoding that can decode the whole file.
     match = charset_normalizer.from_bytes(
         content,
         steps=1,

@@ -15,7 +15,7 @@ _URL = re.compile(r"[a-z][\w+.-]*(::[\w+.-]+)*://", re.IGNORECASE)
 
 
 class _Url(str):
-    """A URL that carries its storage options wherever it is passed or pickled. They never print."""
+    """A URL that keeps its storage options when it is passed on or pickled. The options are never printed."""
 
     options: dict[str, Any]
 
@@ -46,7 +46,7 @@ def spelled(path: Path | bytes, storage_options: Options = None) -> str:
     A URL keeps its `storage_options` through every function here, but not through those of `str`.
     """
     if not isinstance(path, str | bytes | os.PathLike):
-        raise core.ArgumentTypeError(f"A path is a str or a pathlib.Path, not {path!r}.")
+        raise core.ArgumentTypeError(f"A path must be a str or a pathlib.Path, not {path!r}.")
     if not isinstance(storage_options, Mapping | None):
         raise core.ArgumentTypeError(
             f"storage_options is a dict, such as {{'anon': True}}, not a "

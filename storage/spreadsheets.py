@@ -1,4 +1,4 @@
-"""Text and numbers, as people and spreadsheets save them."""
+"""Parses lines, cells and numbers in the formats that spreadsheets and people write."""
 
 import csv
 import re
@@ -26,11 +26,11 @@ __all__ = [
 
 SEPARATORS = ("\t", ";", "|", ",")
 
-# What stands in place of a number, as `spelled` gives it.
+# The cells that mean "no value", in the form that `spelled` returns.
 _SPREADSHEET_ERRORS = ["#n/a", "#num!", "#div/0!", "#value!"]
 MISSING = {"", "nan", "-nan", "na", "n/a", "null", "none", "-", "--", "?", *_SPREADSHEET_ERRORS}
 
-# A line, which goes on where a quoted cell holds a line break. A remark has no cells.
+# A logical line, which continues past a line break inside a quoted cell. A comment has no cells.
 _LINE = re.compile(r'#.*|(?:(?<![^\n,;\t|])"(?:[^"]|"")*+"(?![^\n,;\t|])|.[^"\n]*+)++')
 
 # A number with each decimal mark, and with the thousands marked or not. Arrow reads these patterns too.
@@ -98,8 +98,8 @@ def rows_of(
             line = first_line + reader.line_num
     except csv.Error as error:
         raise DataError(
-            f"{path}, line {line}: a quoted cell is not closed properly ({error}). Mend it, or pass "
-            "quoted=False if quotes are ordinary characters in this file."
+            f"{path}, line {line}: a quoted cell is not closed properly ({error}). Fix it, or "
+            "pass quoted=False if quotes are ordinary characters in this file."
         ) from None
 
 
@@ -154,13 +154,14 @@ def number(text: str, mark: str) -> float | None:
 
 
 def decimal_mark(path: str, texts: Iterable[tuple[int, str]], separator: str, remedy: str) -> str:
-    """Returns the mark that these numbers, each with its line, show that they use."""
+    """Returns the decimal mark that these numbers use. Each number is paired with its line number."""
     unclear = None
     for line, text in texts:
         marks = [mark for mark, pattern in NUMBERS.items() if pattern.fullmatch(text)]
         if len(marks) == 1:
             return marks[0]
-        # Such as 1,234. A point is taken for a decimal one, unless semicolons hint otherwise.
+        # A number such as 1,234 is ambiguous. A point is read as decimal, unless the separator is
+        # ";".
         if marks and ("," in text or ("." in text and separator == ";")):
             unclear = unclear or (line, text)
     if unclear:

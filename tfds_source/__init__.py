@@ -1,4 +1,10 @@
-"""Prepared TFDS datasets, read and written without TensorFlow."""
+"""Read and write prepared TensorFlow Datasets (TFDS) datasets, without TensorFlow.
+
+`DataSource` reads one split of a dataset, and can be passed to a `Loader`. `Frames` turns a dataset
+of RLDS episodes into one row for each step. `dataset_info` reads the metadata. `write_dataset`
+writes a dataset from examples, and `convert_dataset` writes one from files. The classes that
+describe an example are in `tfds_source.features`.
+"""
 
 from feedline.images import decode_image
 from feedline.tfds_source import features

@@ -21,13 +21,19 @@ _MOST_CELLS = 1024
 def contact_sheet(
     examples: Iterable[Any], features: f.Feature | None = None, *, processed: bool = False
 ) -> bytes:
-    """Returns a PNG file with a grid of the images in `examples`, and a few frames of each video.
+    """Returns the bytes of a PNG file that shows the images of some examples in a grid.
+
+    A video is shown as up to 8 of its frames, and the sheet shows at most 1,024 images.
 
     Args:
-        examples: Dicts. Any string in them that is an image file counts.
-        features: The dataset's, which say which arrays are decoded images.
-        processed: Whether the examples have been preprocessed. Any array of the shape of an image then
-            counts, with its channels first or last, and all floats are shown on one scale.
+        examples: The examples, as dicts. Any `bytes` value that is an encoded image is shown.
+        features: The dataset's `info.features`, which identify the arrays that are decoded images.
+        processed: Whether the examples have been preprocessed. If so, any array with the shape of
+            an image is shown, with its channels first or last, and all floats share one brightness
+            scale.
+
+    Raises:
+        DataError: The examples hold no image.
     """
     leaves = _layout.leaves(features) if features else []
     decoded = {leaf.name for leaf in leaves if isinstance(leaf.feature, f.Image)}

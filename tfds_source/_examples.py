@@ -11,10 +11,10 @@ from feedline.tfds_source._interleave import Interleaved
 from feedline.tfds_source.decoding._decoder import Decoder
 from feedline.tfds_source.metadata._info import DatasetInfo, SplitInfo
 
-# As many shards as TFDS reads at once, so remote data needs no more of the cache than in order.
+# TFDS also reads 16 shards at a time, so a shuffled read needs no more cache than an ordered one.
 _SHUFFLE = pipeline.WindowShuffle(shards=16)
 
-# Decoded, a chunk can be twenty times this.
+# After decoding, a chunk can be twenty times this size.
 _STORED_BYTES_PER_CHUNK = 256 << 10
 _MOST_ROWS_PER_CHUNK = 1024
 _ROWS_IF_SIZE_UNKNOWN = 16
@@ -57,7 +57,7 @@ class Stream:
             yield from iterator
 
     def chunks(self) -> Iterator[dict[str, Any]]:
-        """Yields the next epoch, in batches of a size that suits the examples' own."""
+        """Yields the next epoch, in batches whose number of rows depends on the size of an example."""
         return self.batches(self._rows_per_chunk)
 
     def examples(self) -> Iterator[dict[str, Any]]:

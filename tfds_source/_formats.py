@@ -15,7 +15,7 @@ _ROWS_PER_READ = 256
 
 
 class Shards(Protocol):
-    """Random access to the records of some files. Thread-safe, and it pickles."""
+    """Random access to the records of some files. It is thread-safe and picklable."""
 
     def read(self, files: core.Array, records: core.Array) -> records.Payloads:
         """Returns record `records[i]` of file `files[i]`, for each `i`."""
@@ -24,7 +24,7 @@ class Shards(Protocol):
         """Starts to fetch these files, if that helps."""
 
     def prefetch_rows(self, files: core.Array, records: core.Array) -> int:
-        """Starts to read these records, and returns how many ahead it wants to be told of."""
+        """Starts to read these records, and returns how many rows ahead it wants hints."""
 
     def check_unchanged(self, file: int) -> None:
         """Raises if a file is no longer the one that was there at the start."""
@@ -80,7 +80,7 @@ def _parquet_rows(local: str, name: str) -> Iterator[bytes]:
                     raise core.DataError(f"{name} has a null in place of an example.")
                 yield from batch[0].to_pylist()
     except (arrow.ArrowException, OSError) as error:
-        raise core.DataError(f"{name} is not a whole Parquet file: {error}") from error
+        raise core.DataError(f"{name} is not a valid Parquet file: {error}") from error
 
 
 @contextlib.contextmanager
@@ -88,7 +88,7 @@ def _array_record_errors(name: str) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        raise core.DataError(f"{name} is not a whole ArrayRecord file: {error}") from error
+        raise core.DataError(f"{name} is not a valid ArrayRecord file: {error}") from error
 
 
 def _open_array_record(local: str, name: str) -> Any:

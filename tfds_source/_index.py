@@ -15,20 +15,25 @@ def write_index(
     allow_cut: bool = False,
     frames: bool = True,
 ) -> dict[str, dict[str, int]]:
-    """Writes `feedline.index` for the shards of a split, as `records.write_index` does.
+    """Writes `feedline.index` for a dataset's shards, so that readers need not scan them.
 
     Args:
-        info: The dataset.
-        split: Which of its shards.
-        output: The folder or URL to write to, which `DataSource` then takes as `index`. If None, the
-            dataset's own folder.
-        allow_cut: Whether a cut shard is indexed up to the cut, and not an error.
-        frames: Whether episodes with images or other large values also get the index that `Frames` uses,
-            in the folder `feedline.frames`. That reads all the data.
+        info: The dataset's metadata, from `dataset_info`. The dataset must be stored as TFRecord.
+        split: The split whose shards are indexed.
+        output: The folder or URL to write to. Pass it to `DataSource` as `index`. If None, the
+            index is written into the dataset's own folder.
+        allow_cut: Whether to index the complete records of a truncated shard instead of raising an
+            error.
+        frames: Whether to also write the folder `feedline.frames`, which `Frames` uses, if the
+            dataset has episodes with images or other large values. This reads all the data.
+
+    Returns:
+        A dict from the path of each index to a dict of the record counts of its shards.
     """
     if info.file_format != "tfrecord":
         raise core.ArgumentError(
-            f"{info.data_dir} is stored as {info.file_format}, and only TFRecord shards take an index."
+            f"{info.data_dir} is stored as {info.file_format}, and only TFRecord shards can be "
+            "indexed."
         )
     expected = info.splits[split].examples_by_shard
     written = records.write_index([*expected], output, schemas=False, allow_cut=allow_cut)

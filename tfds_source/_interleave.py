@@ -18,7 +18,7 @@ class Interleaved(pipeline.Wrapper):
     not as an index for each example. In a phase, some files take turns with whole blocks.
     """
 
-    shard_sizes = None  # Its files take turns, so no stretch of rows is one of them.
+    shard_sizes = None  # The files are interleaved, so no range of rows is a single shard.
 
     def __init__(self, source: core.Source, sizes: Sequence[int]) -> None:
         super().__init__(source)

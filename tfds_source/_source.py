@@ -18,14 +18,14 @@ from feedline.tfds_source.metadata._splits import Split
 
 _RECORDS_SURVEYED = 64
 
-# Saved states rely on these.
+# Changing these would change fingerprints, and invalidate saved states.
 _RECORDS_IN_FINGERPRINT = 256
 _BYTES_IN_FINGERPRINT = 128 << 10
 
 
 @dataclasses.dataclass(frozen=True)
 class Builder:
-    """What code that was written for a TFDS builder reads of it."""
+    """The attributes of a TFDS `DatasetBuilder` that existing code commonly reads."""
 
     info: DatasetInfo
 
@@ -36,28 +36,43 @@ class Builder:
 
 
 class DataSource(core.IndexableSource):
-    """Random access to a split. A batch has the dataset's features, `tfds_id` and `_id`.
+    """A source of the examples in one split of a prepared TFDS dataset.
 
-    The source holds the whole split, shard after shard, and a `Loader` gives each process its
-    share. `examples` and `get_tfdata` divide it as big_vision does.
+    A batch is a dict of the dataset's features, plus two ids: `tfds_id`, which is unique, and
+    `_id`, which is big_vision's int32 hash of it.
+
+    The source always covers the whole split, in shard order, and a `Loader` gives each process its
+    share. The methods `examples` and `get_tfdata` instead divide the split among processes as
+    big_vision does.
 
     Args:
-        name: `name[/config][:version]`, or "from_data_dir"; see `dataset_info`.
-        split: Such as "train", "train[:10%]+test", "all", or one of `even_splits`.
-        data_dir: A folder or a URL. If None, $TFDS_DATA_DIR or else ~/tensorflow_datasets.
-        skip_decode: The features to leave as they are stored: one name or several. A nested one is
-            "steps/observation/image", and globs such as "*image" work.
-        features: The features to read, named likewise. None reads all.
-        file_format: One of the dataset's alternative formats, in place of its main one.
+        name: `name[/config][:version]`, where the version may be a pattern such as `1.*.*`. Pass
+            "from_data_dir" if `data_dir` is the dataset's own folder.
+        split: A TFDS split, such as `"train"`, `"train[:10%]+test"` or `"all"`, or a part from
+            `even_splits`.
+        data_dir: A folder or a URL. The default is `$TFDS_DATA_DIR`, or else
+            `~/tensorflow_datasets`.
+        skip_decode: The names of the features to leave encoded. Nested names such as
+            `"steps/observation/image"` and globs such as `"*image"` work. Pass `()` to decode
+            everything.
+        features: The names of the features to read, in the same forms. None reads all of them.
+        file_format: One of the dataset's alternative file formats, to read instead of its main one.
         verify: Whether to verify each TFRecord payload's checksum.
-        index: The folder or URL that holds the dataset's `feedline.index`, if it is not beside it.
-        allow_cut: Whether a cut TFRecord shard counts as its whole records, with a warning. Every shard
-            is then indexed at once, to learn the length.
-        storage_options: For a URL: fsspec's options, such as credentials or `anon=True`.
+        index: The folder or URL that holds `feedline.index`, if it is not in the dataset's folder.
+        allow_cut: Whether to read the complete records of a truncated TFRecord shard, with a
+            warning, instead of raising an error. All shards are then indexed at construction, to
+            find the length.
+        storage_options: Options for the fsspec driver of a URL, such as credentials or `{"anon":
+            True}`.
 
     Attributes:
-        info: The dataset's metadata.
-        losses: With `allow_cut`, the error of each shard that is cut.
+        info: The dataset's metadata, as a `DatasetInfo`.
+        split: The split, as it was given.
+        skip_decode: The names of the features that are left encoded, as a tuple.
+        losses: With `allow_cut`, an error for each truncated shard.
+
+    Raises:
+        NotFoundError: The dataset, or a local shard of the split, does not exist.
     """
 
     rowwise = True
@@ -117,17 +132,17 @@ class DataSource(core.IndexableSource):
 
     @property
     def builder(self) -> Builder:
-        """Offers `info`, as TFDS's builder does."""
+        """A stand-in for TFDS's `DatasetBuilder`, with `info`, `name`, `version` and `data_dir`."""
         return Builder(self.info)
 
     @property
     def total_examples(self) -> int:
-        """The examples in the split, over all processes."""
+        """The number of examples in the split, over all processes. It equals `len(source)`."""
         return len(self)
 
     @property
     def process_split(self) -> Split:
-        """The current process's part of the split."""
+        """The part of the split that `examples` and `get_tfdata` read in the current process."""
         return self._share(True, None)
 
     @property
@@ -137,9 +152,10 @@ class DataSource(core.IndexableSource):
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Identifies the examples and their order, wherever the dataset lies.
+        """A digest of the examples and their order, which does not depend on where the dataset is stored.
 
-        It covers the metadata and the first records, so that no shard has to be fetched for it.
+        It covers only the metadata and the first records, so that no shard has to be downloaded for
+        it.
         """
         info = self._split_info
         parts = [(os.path.basename(path), *rest) for path, *rest in info.file_instructions]
@@ -149,7 +165,7 @@ class DataSource(core.IndexableSource):
 
     @functools.cached_property
     def recipe(self) -> Any:
-        """Which features are read and how, and what tells a shard from one that was written anew."""
+        """The feature options and a marker of each shard's content, which decide whether a scan is reused."""
         leaves = [(leaf.name, repr(leaf.feature)) for leaf in self._decoder.leaves]
         if self.info.file_format == "tfrecord":
             assert isinstance(self._shards, records.RecordFiles)
@@ -159,26 +175,33 @@ class DataSource(core.IndexableSource):
 
     @functools.cached_property
     def lengths(self) -> Any:
-        """Gives the length of each example's longest sequence. None if no feature varies in length."""
+        """A function from indices to the length of each example's longest sequence.
+
+        It is None if no feature varies in length.
+        """
         return core.lengths_by_reading(self)
 
     def __len__(self) -> int:
         return len(self._segments)
 
     def read(self, indices: core.Indices) -> dict[str, Any]:
-        """Returns these examples as a batch."""
+        """Reads and decodes the examples at `indices`, and returns them as a batch."""
         return self._read(*self._segments.locate(indices))
 
     def prefetch(self, indices: core.Indices) -> None:
-        """Starts to fetch the shards that hold these examples."""
+        """Starts to fetch the shards that hold these examples, in the background."""
         self._shards.prefetch(self._segments.locate(indices)[0])
 
     def prefetch_rows(self, indices: core.Indices) -> int:
-        """Starts to read exactly these examples, if they are not in memory."""
+        """Starts to read these examples if they are not in memory. Returns how many rows ahead to hint."""
         return self._shards.prefetch_rows(*self._segments.locate(indices))
 
     def num_examples_per_process(self, count: int | None = None) -> list[int]:
-        """Returns the size of each process's part, for `count` processes or else this job's."""
+        """Returns how many examples `examples` and `get_tfdata` give each process.
+
+        Args:
+            count: The number of processes. The default is that of the current job.
+        """
         count = pipeline.Process.current().count if count is None else count
         parts = _splits.even_splits(self.split, count)
         return [self._whole_records(self.info.splits[part]).num_examples for part in parts]
@@ -191,13 +214,14 @@ class DataSource(core.IndexableSource):
         process: pipeline.Process | None = None,
         shuffle_seed: int | None = None,
     ) -> Iterator[dict[str, Any]]:
-        """Returns one epoch of single examples, as dicts of NumPy values.
+        """Iterates over one epoch of single examples, as dicts of NumPy values.
 
         Args:
-            ordered: Whether to give TFDS's own order, and not a shuffled one.
-            process_split: Whether to give only one process's part of the split.
-            process: Whose part. If None, `Process.current()`.
-            shuffle_seed: Makes the shuffled order repeatable.
+            ordered: If true, the order is the same as TFDS's. Otherwise the records of 16 shards at
+                a time are shuffled.
+            process_split: Whether to read only one process's part of the split.
+            process: The process whose part is read. The default is `Process.current()`.
+            shuffle_seed: The seed of the shuffle. If None, each call has a different order.
         """
         return self._stream(ordered, self._share(process_split, process), shuffle_seed).examples()
 
@@ -210,14 +234,14 @@ class DataSource(core.IndexableSource):
         allow_cache: bool = True,
         **kw: Any,
     ) -> Any:
-        """Returns what `examples` gives as a `tf.data.Dataset`, with the elements of TFDS's own.
+        """Returns the examples as a `tf.data.Dataset`, with the same elements as TFDS's. It needs TensorFlow.
 
         Args:
-            ordered: As for `examples`. A shuffled dataset is shuffled anew for each epoch.
-            process_split: As for `examples`.
-            process: As for `examples`.
-            allow_cache: Whether the same arguments return the same dataset object.
-            **kw: `shuffle_seed`, `batch_size` and `as_supervised`, as in TFDS.
+            ordered: If true, the order is the same as TFDS's. Otherwise each epoch is reshuffled.
+            process_split: Whether to read only one process's part of the split.
+            process: The process whose part is read. The default is `Process.current()`.
+            allow_cache: Whether a call with the same arguments returns the same dataset object.
+            **kw: `shuffle_seed`, `batch_size` and `as_supervised`, as in TFDS's `as_dataset`.
         """
         from feedline.tfds_source import _tfdata  # It loads all of `adapters`.
 
@@ -282,7 +306,7 @@ class DataSource(core.IndexableSource):
         return _examples.Stream(part, self._decoder, self.info, part._split_info, ordered, seed)
 
     def _first_records(self) -> list[bytes]:
-        """Returns as many of the first shard's as one small download holds."""
+        """Returns the first records of the first shard, up to the size of one small download."""
         payloads: Iterable[bytes] = []
         if len(self) and self.info.file_format == "tfrecord":
             whole = next((e.record for e in self.losses if e.path == self._paths[0]), None)
@@ -312,16 +336,16 @@ class DataSource(core.IndexableSource):
 
 
 class StoredSplit(NamedTuple):
-    """A source's records, for readers that take parts of them.
+    """The raw records of a DataSource, for readers that need only parts of each record.
 
     Attributes:
-        info: The dataset.
-        files: Its shards that the split touches. Every record that they give is verified.
-        counts: The records in each of those, by the metadata.
-        revisions: What tells each from one that was written anew.
-        parts: The stretches of records that make up the split.
-        segments: Finds an index among those.
-        decoder: Reads the chosen features.
+        info: The dataset's metadata.
+        files: The shards that the split uses. Every record read from them is verified.
+        counts: The number of records in each of those shards, according to the metadata.
+        revisions: A marker for each shard, which changes if it is rewritten.
+        parts: The ranges of records that make up the split.
+        segments: Maps an index in the split to a shard and a record.
+        decoder: Decodes the selected features.
     """
 
     info: DatasetInfo
@@ -348,7 +372,7 @@ def stored_split(source: DataSource, *, whole_shards: bool = False) -> StoredSpl
 
 
 def _require_local_files(split: SplitInfo) -> None:
-    """Names a missing shard at once, and not hours into an epoch. A remote one shows when read."""
+    """Reports a missing local shard at once, not hours into an epoch. Remote ones are checked when read."""
     paths = [path for path in dict.fromkeys(split.filepaths) if not storage.is_url(path)]
     missing = [path for path in paths if not os.path.exists(path)]
     if missing:

@@ -1,4 +1,4 @@
-"""Says what the elements of `get_tfdata` are. `adapters` makes the dataset."""
+"""Describes the elements of `get_tfdata`, from which `adapters` builds the dataset."""
 
 import dataclasses
 from collections.abc import Mapping

@@ -12,12 +12,17 @@ from feedline.tfds_source.metadata._splits import Split
 def verify_shards(
     info: DatasetInfo, split: Split = "all", progress: Callable[[int], object] | None = None
 ) -> Iterator[records.FileReport]:
-    """Yields a report on each shard of a split, which it reads whole, with no use of the cache.
+    """Reads every shard of a split in full, and checks its checksums and its number of records.
+
+    It does not use the cache.
 
     Args:
-        info: The dataset.
-        split: Which of its shards.
-        progress: Is called with the number of further bytes read.
+        info: The dataset's metadata, from `dataset_info`.
+        split: The split whose shards are checked.
+        progress: Called repeatedly with the number of payload bytes read since its last call.
+
+    Yields:
+        A report for each shard. Damage is listed in its `problems`, and is not raised.
     """
     extract = _formats.extractor(info.file_format, info.data_dir)
     for path, count in info.splits[split].examples_by_shard.items():

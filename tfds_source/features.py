@@ -1,11 +1,14 @@
-"""What a dataset's examples hold. The classes are named, and read, as TFDS's are."""
+"""Classes that describe the features of a dataset's examples, named as in `tfds.features`.
+
+`info.features` is made of these, and `write_dataset` takes them as its `features`.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline import core, records
+from feedline import core
 
 __all__ = [
     "Audio",
@@ -28,11 +31,14 @@ __all__ = [
 ]
 
 Shape: TypeAlias = tuple[int | None, ...]
+"""A tuple of sizes, with None for a size that varies between examples."""
 
 
 def _as_shape(shape: Iterable[int | None]) -> Shape:
     if not isinstance(shape, Iterable):
-        raise core.ArgumentTypeError(f"A shape is a tuple of sizes or None, not {shape!r}.")
+        raise core.ArgumentTypeError(
+            f"A shape must be a tuple of sizes, with None for a size that varies, not {shape!r}."
+        )
     return tuple(
         None if size in (None, -1) else core.as_integer("A size", size, 0) for size in shape
     )
@@ -44,13 +50,15 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
 
 
 class Feature:
-    """The base of all features.
+    """The base class of all features.
 
     Attributes:
-        shape: That of one example's value, with None where it varies; a dict for a dict.
-        dtype: A NumPy dtype, `object` for strings; a dict for a dict.
-        doc: The description, if any.
-        custom_class: The class that features.json names, if it is not one of TFDS's own.
+        shape: The shape of one example's value, with None for a size that varies. For a dict of
+            features, it is a dict of shapes.
+        dtype: A NumPy dtype, which is `object` for strings. For a dict of features, it is a dict of
+            dtypes.
+        doc: The feature's description, or "".
+        custom_class: The class name in `features.json`, if it is not one of TFDS's own classes.
     """
 
     shape: Any
@@ -60,7 +68,7 @@ class Feature:
 
     @property
     def np_dtype(self) -> Any:
-        """The same as `dtype`."""
+        """The same as `dtype`, under TFDS's name."""
         return self.dtype
 
     def __repr__(self) -> str:
@@ -68,14 +76,15 @@ class Feature:
 
 
 class Tensor(Feature):
-    """An array.
+    """An array of numbers, bools or strings.
 
     Args:
-        shape: Two or more of its sizes may be None only with an encoding.
-        dtype: Any integer, float, bool or string dtype. With no encoding, floats are stored as
+        shape: The shape, with None for a size that varies. More than one None needs an `encoding`.
+        dtype: Any integer, float, bool or string dtype. Without an encoding, floats are stored as
             float32.
-        encoding: "none", or "bytes" or "zlib" to store the array's own bytes.
-        optional: Whether an example may lack it, which then reads as the dtype's minimum.
+        encoding: "none" stores a list of values, "bytes" stores the array's raw bytes, and "zlib"
+            compresses those bytes.
+        optional: Whether an example may lack the feature. It then reads as the dtype's minimum.
         doc: A description.
     """
 
@@ -89,7 +98,7 @@ class Tensor(Feature):
         doc: str = "",
     ) -> None:
         self.shape = _as_shape(shape)
-        self.dtype = records.as_dtype(dtype)
+        self.dtype = core.as_dtype(dtype)
         self.encoding = str(getattr(encoding, "value", encoding)).lower()
         self.optional = optional
         self.doc = doc
@@ -99,21 +108,40 @@ class Tensor(Feature):
 
 
 class Scalar(Tensor):
-    """One number."""
+    """A single number or bool.
+
+    Args:
+        dtype: Any integer, float or bool dtype. Floats are stored as float32.
+        optional: Whether an example may lack the feature. It then reads as the dtype's minimum.
+        doc: A description.
+    """
 
     def __init__(self, dtype: Any, *, optional: bool = False, doc: str = "") -> None:
         super().__init__((), dtype, optional=optional, doc=doc)
 
 
 class Text(Tensor):
-    """One string, which reads as UTF-8 `bytes`."""
+    """A single string, which is read as UTF-8 `bytes`.
+
+    Args:
+        doc: A description.
+    """
 
     def __init__(self, *, doc: str = "") -> None:
         super().__init__((), object, doc=doc)
 
 
 class ClassLabel(Tensor):
-    """A class as int64, or -1 for none. Give the classes' `names`, or only `num_classes`."""
+    """A class number, as int64. An unlabelled example has -1.
+
+    Args:
+        num_classes: The number of classes. It is not needed if `names` is given.
+        names: The name of each class, in order.
+        doc: A description.
+
+    Attributes:
+        num_classes: The number of classes.
+    """
 
     def __init__(
         self, *, num_classes: int | None = None, names: Iterable[str] | None = None, doc: str = ""
@@ -133,21 +161,21 @@ class ClassLabel(Tensor):
 
     @property
     def named(self) -> bool:
-        """Whether the classes have names of their own."""
+        """Whether the classes have names, and not only numbers."""
         return bool(self._names)
 
     @property
     def names(self) -> list[str]:
-        """The name of each class, or else its number as text."""
+        """The name of each class. If the classes have no names, these are their numbers as text."""
         return self._names or [str(number) for number in range(self.num_classes)]
 
     def int2str(self, number: int) -> str:
-        """Returns the name of a class."""
+        """Returns the name of the class with this number."""
         number = core.as_integer("A class", number, 0, self.num_classes - 1)
         return self._names[number] if self._names else str(number)
 
     def str2int(self, name: str) -> int:
-        """Returns the number of a class."""
+        """Returns the number of the class with this name, or raises `UnknownNameError`."""
         if name in self._numbers:
             return self._numbers[name]
         if not self._names and name.isdecimal() and int(name) < self.num_classes:
@@ -159,7 +187,13 @@ class ClassLabel(Tensor):
 
 
 class BBoxFeature(Tensor):
-    """A box as four floats: ymin, xmin, ymax and xmax, unless `bbox_format` says otherwise."""
+    """A bounding box, as four float32 values.
+
+    Args:
+        bbox_format: The name of the coordinates' format in TFDS, which is recorded in the metadata.
+            The default means ymin, xmin, ymax and xmax, as fractions of the image's size.
+        doc: A description.
+    """
 
     def __init__(self, *, bbox_format: str | None = "REL_YXYX", doc: str = "") -> None:
         super().__init__((4,), np.float32, doc=doc)
@@ -167,7 +201,18 @@ class BBoxFeature(Tensor):
 
 
 class Audio(Tensor):
-    """Samples, of shape `(None,)` or `(None, channels)`. With `lazy_decode` a file is stored."""
+    """A sound, which is read as an array of samples.
+
+    Args:
+        shape: `(None,)` for one channel, or `(None, channels)`.
+        dtype: The dtype of the samples.
+        sample_rate: The number of samples per second, for the metadata.
+        file_format: The format of the audio files, such as "wav" or "flac".
+        encoding: How samples are stored: "none", "bytes" or "zlib", as for `Tensor`.
+        lazy_decode: Whether the dataset stores audio files, which are decoded when they are read,
+            instead of samples.
+        doc: A description.
+    """
 
     def __init__(
         self,
@@ -187,12 +232,13 @@ class Audio(Tensor):
 
 
 class Image(Feature):
-    """An image of `(height, width, channels)`, stored as a PNG or a JPEG file.
+    """An image of shape `(height, width, channels)`, stored as a PNG or a JPEG file.
 
     Args:
-        shape: Any of the sizes may be None.
-        dtype: uint8, uint16, or float32 with one channel.
-        encoding_format: "png" or "jpeg", for pixels that are written. None means PNG.
+        shape: The shape, with None for any size that varies.
+        dtype: uint8, uint16, or float32. A float32 image must have one channel.
+        encoding_format: "png" or "jpeg": the format for images that are written as pixels. None
+            means PNG.
         doc: A description.
     """
 
@@ -205,7 +251,7 @@ class Image(Feature):
         doc: str = "",
     ) -> None:
         self.shape = _as_shape(shape)
-        self.dtype = records.as_dtype(dtype)
+        self.dtype = core.as_dtype(dtype)
         self.encoding_format = encoding_format
         self.doc = doc
         core.check_choice("encoding_format", encoding_format, ["png", "jpeg", None])
@@ -219,7 +265,13 @@ class Image(Feature):
 
 
 class LabeledImage(Image):
-    """An image of one channel, whose pixels are classes."""
+    """A one-channel image whose pixels are class numbers, such as a segmentation mask.
+
+    Args:
+        labels: The classes.
+        shape: The shape, with None for any size that varies.
+        **image: Other arguments of `Image`.
+    """
 
     def __init__(self, *, labels: ClassLabel, shape: Shape = (None, None, 1), **image: Any) -> None:
         super().__init__(shape=shape, **image)
@@ -237,7 +289,11 @@ class LabeledImage(Image):
 
 
 class Custom(Feature):
-    """A feature of a class that only its author's code can decode. It reads as it is stored."""
+    """A feature whose class is not part of TFDS. feedline returns its values as they are stored.
+
+    Args:
+        custom_class: The class's full name in `features.json`. The class is never imported.
+    """
 
     def __init__(self, custom_class: str) -> None:
         self.shape = self.dtype = None
@@ -255,7 +311,12 @@ def as_feature(spec: Any) -> Feature:
 
 
 class FeaturesDict(Feature, Mapping[str, Any]):
-    """Named features. A value may also be a dict, or the dtype of a scalar."""
+    """A mapping from names to features.
+
+    Args:
+        features: Maps each name to a feature, to a dict of features, or to the dtype of a scalar.
+        doc: A description.
+    """
 
     def __init__(self, features: Mapping[str, Any], *, doc: str = "") -> None:
         if not all(isinstance(name, str) for name in features):
@@ -286,7 +347,12 @@ class FeaturesDict(Feature, Mapping[str, Any]):
 
 
 class Translation(FeaturesDict):
-    """One text for each of these languages."""
+    """A dict with one text for each of a fixed set of languages.
+
+    Args:
+        languages: The languages' names, which are the dict's keys.
+        doc: A description.
+    """
 
     def __init__(self, languages: Iterable[str], *, doc: str = "") -> None:
         self.languages = sorted(languages)
@@ -294,9 +360,16 @@ class Translation(FeaturesDict):
 
 
 class Sequence(Feature):
-    """Several values of `feature`: `length` of them, or any number. A dict reads as one of lists.
+    """A list of values of one feature. A sequence of dicts is read as a dict of sequences.
 
-    The attributes and items of `feature` are reachable through the sequence.
+    The inner feature's attributes and items are available on the sequence, as in
+    `sequence["label"]`.
+
+    Args:
+        feature: The feature of one element: a feature, a dict of features, or the dtype of a
+            scalar.
+        length: The number of elements, or None if it varies.
+        doc: A description.
     """
 
     def __init__(self, feature: Any, length: int | None = None, *, doc: str = "") -> None:
@@ -328,11 +401,17 @@ class Sequence(Feature):
 
 
 class Dataset(Sequence):
-    """A sequence that TFDS yields as a nested dataset, such as the steps of an RLDS episode."""
+    """A `Sequence` that TFDS yields as a nested `tf.data.Dataset`, such as the steps of an RLDS episode."""
 
 
 class Video(Sequence):
-    """A sequence of images, of `(frames, height, width, channels)`."""
+    """A sequence of images, each of which is stored as its own PNG or JPEG file.
+
+    Args:
+        shape: `(frames, height, width, channels)`, with None for any size that varies.
+        doc: A description.
+        **image: Other arguments of `Image`.
+    """
 
     def __init__(
         self, shape: Shape = (None, None, None, 3), *, doc: str = "", **image: Any
@@ -341,7 +420,12 @@ class Video(Sequence):
 
 
 class TranslationVariableLanguages(Sequence):
-    """Texts in any of `languages`, as the parallel lists `language` and `translation`."""
+    """Texts in a varying set of languages, as the parallel lists `language` and `translation`.
+
+    Args:
+        languages: The languages that may occur, for the metadata.
+        doc: A description.
+    """
 
     def __init__(self, languages: Iterable[str] | None = None, *, doc: str = "") -> None:
         super().__init__({"language": Text(), "translation": Text()}, doc=doc)

@@ -1,8 +1,8 @@
-"""Decides when whole shards are worth fetching, and fetches them in the background.
+"""Decides when to fetch whole shards, and fetches them in the background.
 
-A record can be read alone, from a disk or from a URL, or its whole shard can be brought into memory
-or into the cache. Nobody knows for how long a job will run. So records are read alone until that
-has cost as much as the whole would, which is at most twice the cost of the best choice.
+A record can be read on its own, from a disk or a URL, or its whole shard can be loaded into memory
+or the cache. The length of a job is not known in advance. So records are read on their own until
+that has cost as much as loading the shards would, which costs at most twice the best choice.
 """
 
 import collections
@@ -20,10 +20,10 @@ from feedline.storage import Cache
 
 _THREADS = 4
 
-# What is brought may fill this share of the memory or of the cache.
+# Fetched shards may fill this fraction of the memory or of the cache.
 _SHARE = 0.85
 
-# The order is taken to keep to a few shards for this many reads after some were announced.
+# For this many reads after a prefetch hint, the order is assumed to use a few shards at a time.
 _READS_PER_ANNOUNCEMENT = 32
 
 _BYTES_PER_CALL = 8 << 20
@@ -31,17 +31,17 @@ _BYTES_PER_CALL = 8 << 20
 # A job thrashes if it copies this many times the bytes that it uses.
 _MOST_WASTE = 10
 
-# The bytes that each source of this process has brought, into the cache (True) or into memory.
+# The bytes that each source of this process has claimed, in the cache (True) or in memory (False).
 _CLAIMS: "weakref.WeakKeyDictionary[Bulk, tuple[bool, int]]" = weakref.WeakKeyDictionary()
 
 
 class Bulk:
-    """Takes hints and costs. It reports no errors, since whoever then reads the shard meets them.
+    """Fetches shards based on hints and read costs. It ignores errors, which the actual read raises.
 
     Attributes:
-        used: The bytes that have been handed out. The reader counts them.
-        reads: The number of reads. The reader counts them too.
-        announced: The files that were announced last.
+        used: The number of bytes returned so far. The reader updates it.
+        reads: The number of reads so far. The reader updates it.
+        announced: The files of the latest prefetch hint.
     """
 
     def __init__(self, shards: Shards) -> None:
@@ -68,7 +68,7 @@ class Bulk:
         """Prepares shards that will be read from start to end soon."""
         self.announced = list(dict.fromkeys(files.tolist()))
         self._announced_at = self.reads
-        # Those that are being read are about as many, and must not be pushed out.
+        # About as many shards are still being read, and they must not be evicted.
         self._request(self.announced, len(self.announced) + 1)
 
     def charge(self, cost: int, files: Int64s, *, remote: bool) -> None:
@@ -97,16 +97,17 @@ class Bulk:
                 warned, self._warned = self._warned, True
             if not warned:
                 warnings.warn(
-                    f"Whole shards such as {path} are copied for a few rows each, and the data (about "
-                    f"{total:,} bytes) does not fit in the cache ({limit:,} bytes). Use "
-                    "shuffle=WindowShuffle(shards) with fewer shards than the cache holds, or raise "
-                    "FEEDLINE_CACHE_LIMIT. After `feedline data index`, uncompressed shards on a server "
-                    "that knows ranges need no copies.",
+                    f"Whole shards such as {path} are being copied to read a few rows each, "
+                    f"because the data (about {total:,} bytes) does not fit in the cache "
+                    f"({limit:,} bytes). Use shuffle=WindowShuffle(shards) with fewer shards than "
+                    "the cache holds, or raise FEEDLINE_CACHE_LIMIT. If the shards are "
+                    "uncompressed and the server supports range requests, run `feedline data "
+                    "index`, and no copies are needed.",
                     stacklevel=1,
                 )
 
     def _request(self, files: Iterable[int], beside: int) -> None:
-        """Queues files. The first must fit `beside` times over, and each further one once more."""
+        """Queues files. Unless `beside` is 0, file n is fetched only if `beside + n` such files would fit."""
         whole = 0 < self._shards.mean_size <= self._spent
         with self._lock:
             if self._owner != os.getpid():
@@ -122,7 +123,7 @@ class Bulk:
                 work.start()
 
     def bring_next(self) -> bool:
-        """Brings one shard that waits. Returns False if there is none, and the thread must end."""
+        """Fetches the next queued shard. Returns False if there is none, and the thread must then end."""
         with self._lock:
             if not self._queue:
                 self._threads -= 1

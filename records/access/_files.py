@@ -26,11 +26,12 @@ _Found: TypeAlias = tuple[Block, Int64s, Int64s]
 # The disk counts as cold for this many reads after one that missed the page cache.
 _COLD_READS = 16
 
-# A byte from a random place costs as much as this many in order, and a second of waiting this many.
+# Costs are in bytes of sequential reading. These are the costs of a byte read from a random place,
+# and of a second of waiting.
 _COST_OF_MISSED_BYTE = 5
 _COST_OF_SECOND = 300e6
 
-# How far ahead it asks to be told of rows.
+# How far ahead the reader asks for prefetch hints.
 _BYTES_AHEAD = 32 << 20
 _MOST_ROWS_AHEAD = 2048
 
@@ -54,15 +55,15 @@ class _Wanted(NamedTuple):
 
 
 class RecordFiles:
-    """Files that are opened and indexed when they are first read. Thread-safe, and it pickles.
+    """Reads records of files, which are opened and indexed on first use. It is thread-safe and picklable.
 
     Args:
         paths: The files or URLs, plain or compressed.
         verify: Whether to verify each payload's checksum.
         counts: The number of records that each file must have, if that is known.
         extract: Reads files that are not TFRecords. Each is then converted once, into the cache.
-        index: The folder or URL that holds their `feedline.index`, if it is not beside them.
-        allow_cut: Whether a file that is cut counts as its whole records, with a warning.
+        index: The folder or URL that holds `feedline.index`, if it is not next to the files.
+        allow_cut: Whether to read the complete records of a truncated file, with a warning.
     """
 
     def __init__(
@@ -99,11 +100,11 @@ class RecordFiles:
 
     @property
     def losses(self) -> list[core.DamagedRecordError]:
-        """Where each file is cut, among those that have been indexed."""
+        """An error for each truncated file, among the files that have been indexed."""
         return [error for _, error in sorted(self._shards.losses.items())]
 
     def check_unchanged(self, file: int, stamp: Stamp | None = None) -> None:
-        """Raises if a file that has `counts` is no longer the one that was there at the start."""
+        """If `counts` was given, raises an error if the file has changed since this object was created."""
         self._shards.check_unchanged(file, stamp)
 
     def counts(self) -> list[int]:
@@ -120,7 +121,7 @@ class RecordFiles:
         return self._shards.revisions()
 
     def note_key(self, subject: str) -> str:
-        """Returns the key of a note on these records, such as their schema."""
+        """Returns the key of a note: a JSON value, such as a schema, that is stored for these records."""
         return core.digest(subject, [summary[:2] for summary in self._shards.summaries()])
 
     def note(self, key: str) -> Any:
@@ -151,7 +152,7 @@ class RecordFiles:
         )
 
     def visit(self, files: Int64s, records: Int64s, visitor: object) -> bool:
-        """Hands these records to a native visitor. If it returns False, `read` gives them or says why."""
+        """Passes these records to a native visitor. If it returns False, the caller must use `read`."""
         try:
             found = self._gather(self._shards.handles, files, _Wanted(files, records), visitor)
         except (ReadFault, MemoryError):
@@ -161,7 +162,7 @@ class RecordFiles:
         return bool(found)
 
     def sizes(self, files: Int64s, records: Int64s) -> Int64s:
-        """Returns the size of each of these payloads by the index, which takes no copy of a file."""
+        """Returns the size of each of these payloads, from the index, without copying any file."""
         return self.entries(files, records)[0]
 
     def entries(self, files: Int64s, records: Int64s) -> tuple[Int64s, core.Array]:
@@ -175,7 +176,7 @@ class RecordFiles:
         self._bulk.announce(files)
 
     def prefetch_rows(self, files: Int64s, records: Int64s, pieces: Int64s | None = None) -> int:
-        """Starts to read exactly these records, or pieces. Returns how many ahead it wants to be told of."""
+        """Starts to read these records, or pieces of them. Returns how many rows ahead it wants hints."""
         wanted = self._cold > 0
         if wanted:
             started = time.perf_counter()
@@ -223,15 +224,16 @@ class RecordFiles:
             self._bulk.charge(int(max(_COST_OF_MISSED_BYTE * size, waited)), files, remote=False)
 
     def _read_in_parts(self, wanted: _Wanted) -> _Found:
-        """Reads what is open, then what is read by ranges, and then each other file as it is opened.
+        """Reads from open files, then by range requests, and then from each other file as it is opened.
 
-        So the files of one batch need not fit in the cache together.
+        This way, the files of one batch need not all fit in the cache at once.
         """
         parts: list[tuple[Int64s, _Found]] = []
         files = wanted.files
         left, handles = np.ones(len(files), bool), self._shards.handles
         rows = np.flatnonzero([handles[file] is not None for file in files.tolist()])
-        with contextlib.suppress(ReadFault):  # It comes up again below, for its own file.
+        # Raised again below, when that file is read on its own.
+        with contextlib.suppress(ReadFault):
             if len(rows) and (found := self._gather(handles, files[rows], wanted.take(rows))):
                 parts.append((rows, found))
                 left[rows] = False

@@ -1,4 +1,4 @@
-"""Where the records of one file lie, and how that is found out.
+"""The index of one file, which gives the offset of each record, and the code that builds it.
 
 An index's table has an entry for each record: its offset, and its stored checksum mixed with its
 number. A last entry has the end of the last record. Every read compares the record with its entry, so
@@ -19,7 +19,7 @@ from feedline.records.files._framing import HEADER_SIZE, Payloads, Place, Stop, 
 Int64s: TypeAlias = npt.NDArray[np.int64]
 Block: TypeAlias = npt.NDArray[np.uint8]
 Advance: TypeAlias = Callable[[float], object]
-"""Takes the further share of a shard that has been read."""
+"""A progress callback, which takes the fraction of a shard that was read since its last call."""
 
 ENTRY = np.dtype([("offset", "<i8"), ("check", "<u4")])
 
@@ -27,14 +27,15 @@ _BYTES_PER_SCAN = 64 << 20
 
 
 class Summary(NamedTuple):
-    """What a file holds.
+    """A summary of a file's records.
 
     Attributes:
-        records: The number of whole records.
-        digest: Identifies them.
-        end: Their size, unpacked.
-        packed: Whether the file is compressed or of another format, so that only a copy has offsets.
-        loss: Why no record follows these, if the file is cut or damaged there.
+        records: The number of complete records.
+        digest: A digest of their checksums.
+        end: Their total uncompressed size.
+        packed: Whether the file is compressed or in another format, so that offsets refer to a
+            copy.
+        loss: If the file is truncated or damaged after these records, a description of the damage.
     """
 
     records: int

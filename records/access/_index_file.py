@@ -20,7 +20,7 @@ _HEADER = struct.Struct("<4sIII")
 _MAGIC = b"FLIX"
 _VERSION = 3
 
-# It usually holds the contents too, which saves a request.
+# The first read is large enough to include most tables of contents, which saves a request.
 _FIRST_READ = 4096
 
 # Larger files are mapped, so that they cost no anonymous memory and processes share them.
@@ -28,14 +28,15 @@ LARGEST_IN_MEMORY = 64 << 10
 
 
 class Listing(NamedTuple):
-    """One shard in an index file.
+    """The entry of one shard in an index file.
 
     Attributes:
-        name: Its base name.
-        folder: Tells it from another folder's shard of that name, when the index is updated.
-        size: That of the file.
+        name: The shard's base name.
+        folder: Distinguishes it from a shard of the same name in another folder, when the index is
+            updated.
+        size: The file's size.
         mark: A digest that changes when the file does.
-        summary: What it holds.
+        summary: A summary of its records.
     """
 
     name: str
@@ -60,7 +61,7 @@ def front(listings: Sequence[Listing], notes: Mapping[str, Any]) -> bytes:
 
 
 def read_local(path: str, *, lasting: bool) -> IndexFile:
-    """Opens a local file. Unless it is `lasting`, the tables do not depend on its being there."""
+    """Opens a local index file. Unless `lasting` is true, the tables stay readable if it is deleted."""
     with open(path, "rb", buffering=0) as file:
         descriptor, size = file.fileno(), os.fstat(file.fileno()).st_size
         large = size > LARGEST_IN_MEMORY

@@ -15,7 +15,8 @@ from feedline.storage import Cache, Stamp
 
 INDEX_NAME = "feedline.index"
 
-# They hold the last record's checksum, or that of all the content if the file is compressed.
+# A file's last bytes hold the last record's checksum, or that of all the content if it is
+# compressed.
 _TAIL_SIZE = 32
 
 
@@ -28,7 +29,7 @@ class Indexes:
     """The indexes of one source's files. Thread-safe.
 
     Args:
-        folder: Where `feedline.index` lies. If None, it is looked for beside each file.
+        folder: The folder of `feedline.index`. If None, it is looked for next to each file.
 
     Attributes:
         ranges: Reads parts of the files and of their indexes.
@@ -49,9 +50,10 @@ class Indexes:
         return None
 
     def stored(self, path: str, stamp: Stamp, *, check_tail: bool) -> Index | None:
-        """Returns the index in `feedline.index` of a file of this name and size.
+        """Returns the entry in `feedline.index` for a file with this name and size.
 
-        Copying changes a file's times, so they say nothing. `check_tail` compares its last bytes too.
+        Times are not compared, since copying changes them. `check_tail` also compares the file's
+        last bytes.
         """
         location = self._location(path)
         named = self._open(location).by_name.get(os.path.basename(path), [])
@@ -128,9 +130,12 @@ class Indexes:
                 except core.DataError as error:
                     self._report(location, str(error))
                 except core.StorageError as error:
-                    # Beside the data, a bucket that may not be listed refuses a file that it lacks.
+                    # Without list permission, a bucket reports a missing file as forbidden. So the
+                    # error is raised only if the user named the index's folder.
                     if self._folder:
-                        error.add_note("`feedline data index PATH --output FOLDER` writes it.")
+                        error.add_note(
+                            "To write this index, run `feedline data index PATH --output FOLDER`."
+                        )
                         raise
                 stored = _Stored({}, found.notes)
                 for listing, table in found.shards:
@@ -140,7 +145,7 @@ class Indexes:
 
 
 def read_index(location: str, ranges: storage.RangeReader) -> IndexFile:
-    """Opens an index file, wherever it lies."""
+    """Opens a local or remote index file."""
     with core.storage_errors("read", location):
         if storage.is_url(location):
             return _index_file.read_remote(location, ranges)

@@ -1,4 +1,4 @@
-"""Fetches single records of plain files behind URLs, and ahead of need where it is told of them."""
+"""Fetches single records of uncompressed remote files with range requests, and prefetches them."""
 
 import contextlib
 import os
@@ -41,7 +41,7 @@ _BYTES_PER_REQUEST = 64 << 10
 
 
 class Extents(NamedTuple):
-    """Where some records lie by their index, and the checksum that each must end with."""
+    """The byte ranges of some records according to their index, and the checksum that each must have."""
 
     starts: Int64s
     stops: Int64s
@@ -49,7 +49,7 @@ class Extents(NamedTuple):
 
 
 class _Job:
-    """Some rows that are on their way. `records` stays None if they could not be fetched."""
+    """A background fetch of some rows. `records` stays None if it fails."""
 
     def __init__(self) -> None:
         self.done = threading.Event()
@@ -78,7 +78,7 @@ class RangedRecords:
         return cost
 
     def request(self, rows: Sequence[Row], most_held: int) -> None:
-        """Starts to fetch rows. Beyond `most_held` older ones, those asked for first are dropped."""
+        """Starts to fetch rows. If more than `most_held` earlier rows are unread, the oldest are dropped."""
         with self._lock:
             coming, job = self._pending(), _Job()
             for row in list(coming)[: max(0, len(coming) - most_held)]:
@@ -87,7 +87,7 @@ class RangedRecords:
             coming.update((row, (job, number)) for number, row in enumerate(new))
 
         def work() -> None:
-            with contextlib.suppress(Exception):  # Whoever reads these rows meets it again.
+            with contextlib.suppress(Exception):  # Reading these rows raises the error again.
                 job.records = self._fetch(new)
             job.done.set()
 
@@ -116,7 +116,7 @@ class RangedRecords:
         )
 
     def extents(self, rows: Sequence[Row]) -> Extents:
-        """Looks rows up in their tables, wherever those lie. An impossible entry gives an empty extent."""
+        """Looks rows up in their local or remote tables. An invalid entry gives an empty extent."""
         keys = [(shard, record // _page_length(shard)) for shard, record, _ in rows]
         remote = [
             key for key in dict.fromkeys(keys) if isinstance(key[0].index.table, storage.Range)
@@ -169,7 +169,8 @@ class RangedRecords:
             if self._page_bytes > _MOST_PAGE_BYTES:
                 self._pages, self._page_bytes = {}, 0
             self._pages.update(zip(missing, fetched, strict=True))
-            self._page_bytes += sum(len(page) + 200 for page in fetched)  # With Python's own share.
+            # 200 is Python's overhead.
+            self._page_bytes += sum(len(page) + 200 for page in fetched)
         return pages
 
     def _read(self, wanted: list[storage.Range]) -> list[memoryview]:
@@ -180,7 +181,7 @@ class RangedRecords:
 
 
 def _range(row: Row, start: int, stop: int) -> storage.Range:
-    """Returns what to fetch of a record that lies here. It is empty for a piece that is not within."""
+    """Returns the range to fetch for a row, given its record's. It is empty if a piece is out of bounds."""
     if row.piece:
         start, end = start + HEADER_SIZE + row.piece[0], stop
         stop = start + row.piece[1] * (start + row.piece[1] <= end)
@@ -194,7 +195,7 @@ def _page_length(shard: Shard) -> int:
 
 
 def _page_range(shard: Shard, page: int) -> storage.Range:
-    """Returns where a page lies. It ends with the first entry of the next."""
+    """Returns the byte range of a page of a table, including the first entry of the next page."""
     table, size = shard.index.table, _page_length(shard) * ENTRY.itemsize
     assert isinstance(table, storage.Range)
     start = table.start + page * size

@@ -30,7 +30,7 @@ class Shard:
 
     Attributes:
         path: The user's file.
-        stamp: That of the user's file when it was opened.
+        stamp: The stamp of the user's file when it was opened.
         index: Its records.
         handle: What native code reads through, or None if it is read by ranges.
         local: The path of the plain records on this machine, if there is one.
@@ -57,7 +57,10 @@ class Opener:
             return True
         with core.storage_errors("read", path):
             if stat.S_ISFIFO(os.stat(path).st_mode):
-                raise core.StorageError(f"{path} is a pipe, which only records.iterate can read.")
+                raise core.StorageError(
+                    f"{path} is a pipe, which allows no random access. Read it with "
+                    "records.iterate."
+                )
             with open(path, "rb", buffering=0) as file:
                 try:
                     return bool(
@@ -65,7 +68,8 @@ class Opener:
                         or _compression.detect(file.read(_compression.HEAD_SIZE), path)
                     )
                 except core.DamagedRecordError:
-                    return True  # Only the stream's error says that it may be another kind of file.
+                    # Streaming it gives the error that suggests it is another kind of file.
+                    return True
 
     def at_once(self, path: str, stamp: Stamp, index: Index) -> Shard | None:
         """Opens a file whose index is known, unless it has to be copied first."""
@@ -104,9 +108,9 @@ class Opener:
 
         Args:
             path: The file.
-            advance: Is told of the progress.
+            advance: A progress callback.
             private: Whether to use a nameless file, which nothing can evict.
-            spend: Is called with the size of each block before it is written.
+            spend: Called with the size of each block before it is written.
         """
         cache = Cache.from_environment()
         shared = not private and cache.writable()
@@ -147,7 +151,7 @@ class Opener:
                 blocks = _framed(_extract.payloads(file, path, self._extract))
             else:
                 watched = io.BufferedReader(_Watched(file, stamp.size, advance))
-                with contextlib.suppress(core.DataError):  # It comes up again below.
+                with contextlib.suppress(core.DataError):  # Raised again below.
                     builder.packed = True
                     head = watched.peek()[: _compression.HEAD_SIZE]
                     builder.packed = bool(_compression.detect(head, path))
@@ -222,5 +226,6 @@ def _copy_name(path: str, stamp: Stamp) -> str:
 
 def _changed(path: str) -> core.FileChangedError:
     return core.FileChangedError(
-        f"{path} changed while it was being opened. Open it again once it is whole."
+        f"{path} changed while it was being opened. Wait until it is completely written, and open "
+        "it again."
     )

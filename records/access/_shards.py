@@ -1,4 +1,4 @@
-"""Which of a source's files are open, what each must hold, and what to do when one does not."""
+"""Tracks a source's open files, checks that their content stays the same, and recovers from faults."""
 
 import os
 import threading
@@ -14,7 +14,7 @@ from feedline.records.files._framing import Place, Stop, stop_error
 from feedline.records.files._iterate import warn_of_loss
 from feedline.storage import Cache, Stamp
 
-# Indexing waits on the disk as much as on the processor. Asking a store mostly waits.
+# Indexing waits on the disk as much as on the processor. Requests to a store are mostly waiting.
 THREADS = 8
 _THREADS_FOR_URLS = 64
 
@@ -36,13 +36,13 @@ class _NoRoomError(Exception):
 
 
 class Shards:
-    """Opens files as they are needed. Thread-safe, and it pickles.
+    """Opens files as they are needed. It is thread-safe and picklable.
 
     Attributes:
         open: The files that are open, by number.
         handles: The native handle of each file, or None.
         indexes: Finds their indexes.
-        losses: The error for each file that is cut, where that is allowed.
+        losses: With `allow_cut`, an error for each truncated file.
         identified: Whether the files' digests are in a fingerprint, and so can no longer be corrected.
     """
 
@@ -81,7 +81,7 @@ class Shards:
         return self._bytes // max(len(self._contents), 1)
 
     def check_unchanged(self, file: int, stamp: Stamp | None = None) -> None:
-        """Raises if a file that has `counts` is no longer the one that was there at the start."""
+        """If `counts` was given, raises an error if the file has changed since this object was created."""
         if self._options.counts is not None:
             self._snapshot.check(self.paths[file], stamp)
 
@@ -103,9 +103,10 @@ class Shards:
         return [self._contents[file][0] for file in range(len(self.paths))]
 
     def revisions(self) -> list[tuple[int, int]]:
-        """Returns what tells each file from a rewritten one, with no trust in a `feedline.index`.
+        """Returns values that change when a file is rewritten, without trusting a `feedline.index`.
 
-        That is a URL's size and version, and a local file's records as this machine has scanned them.
+        For a URL they are its size and version. For a local file they are the count and the digest
+        of its records, from a scan on this machine.
         """
         local = [file for file, path in enumerate(self.paths) if not storage.is_url(path)]
 
@@ -152,7 +153,7 @@ class Shards:
         return not self._opener.needs_copy(self.paths[file])
 
     def download(self, file: int) -> None:
-        """Has a file that is read by ranges read from a copy instead."""
+        """Switches a file from range requests to a downloaded copy."""
         with self._lock_of(file):
             if (shard := self.open.get(file)) and shard.handle is None:
                 self._register(file, self._opener.copy(shard.path, float))
@@ -180,7 +181,7 @@ class Shards:
             place: The record that failed.
             fault: The stop and the errno.
             tries: How often this read has failed before.
-            advance: Is told of the progress.
+            advance: A progress callback.
         """
         path, (stop, errno) = self.paths[file], fault
         with self._lock_of(file), core.storage_errors("read", path):
@@ -195,7 +196,7 @@ class Shards:
                 return private
             if errno:
                 raise OSError(errno, os.strerror(errno))
-            # A record that the file has lost is not one to be skipped as damaged.
+            # A changed file is an error that skip_damaged must not hide.
             if not shard.copy and Stamp.of(path)[:2] != shard.stamp[:2]:
                 raise stop_error(Stop.CHANGED, place) from None
             if file in self._rebuilt or (stop == Stop.BAD_PAYLOAD and not shard.copy):
@@ -270,7 +271,7 @@ class Shards:
                 del self.open[file]
 
     def _accept(self, file: int, stamp: Stamp, index: Index) -> None:
-        """Requires a file to be whole, and to hold what it held before."""
+        """Checks that a file is complete, and that its records are the same as when it was first seen."""
         path, summary = self.paths[file], index.summary
         before, stored_in = self._contents.get(file, (None, None))
         if before and before[:2] == summary[:2]:
@@ -288,12 +289,12 @@ class Shards:
             was_stale = stored_in and (counted or self.indexes.stored(path, stamp, check_tail=True))
             if not was_stale:
                 raise core.FileChangedError(
-                    f"{path} has changed since it was first read. Make the source again."
+                    f"{path} has changed since it was first read. Create the source again."
                 )
             if self.identified or before.records != summary.records:
                 raise core.FileChangedError(
-                    f"{stored_in} is out of date: {path} has changed since it was indexed. "
-                    "Run `feedline data index` on it, and make the source again."
+                    f"{stored_in} is out of date: {path} has changed since it was indexed. Run "
+                    "`feedline data index` on it, and create the source again."
                 )
             self.indexes.report_stale(str(stored_in), path)
         with self._lock:
@@ -303,7 +304,7 @@ class Shards:
                 warn_of_loss(loss)
 
     def _loss(self, file: int, summary: Summary) -> core.DamagedRecordError | None:
-        """Returns the error of a cut file if that is allowed, and otherwise raises it."""
+        """Returns the error for a truncated file if `allow_cut` is set, and otherwise raises it."""
         path, problem = self.paths[file], summary.loss
         expected = summary.records if self._options.counts is None else self._options.counts[file]
         if self._options.allow_cut and summary.records < expected:

@@ -13,12 +13,16 @@ _STRINGS = (bytes, str, bytearray, memoryview)
 
 
 def encode_example(features: Mapping[str, Any]) -> bytes:
-    """Returns a serialized tf.Example. Equal features give equal bytes.
+    """Returns a serialized `tf.Example`. Equal features always give equal bytes.
 
     Args:
         features: Maps each name to a scalar, a list or an array, which is flattened. Integers and
-            bools are stored as int64, floats as float32, and text as UTF-8. None leaves the feature
-            out, and the names of nested dicts are joined with "/".
+            bools are stored as int64, floats as float32, and text as UTF-8. A value of None is left
+            out. The keys of nested dicts are joined with "/".
+
+    Raises:
+        ArgumentError: A number does not fit int64 or float32, or a list has rows of differing
+            lengths.
     """
     return _field(1, _entries((name, _feature(name, value)) for name, value in _named(features)))
 
@@ -26,11 +30,12 @@ def encode_example(features: Mapping[str, Any]) -> bytes:
 def encode_sequence_example(
     context: Mapping[str, Any], feature_lists: Mapping[str, Iterable[Any]]
 ) -> bytes:
-    """Returns a serialized tf.SequenceExample.
+    """Returns a serialized `tf.SequenceExample`.
 
     Args:
-        context: As for `encode_example`.
-        feature_lists: Maps each name to its steps, each of which is a value as in `context`.
+        context: The features that describe the whole sequence, in the form that `encode_example`
+            takes.
+        feature_lists: Maps each name to a list of steps. Each step is a scalar, a list or an array.
     """
     lists = ((name, _feature_list(name, steps)) for name, steps in _named(feature_lists))
     return encode_example(context) + _field(2, _entries(lists))
@@ -38,7 +43,7 @@ def encode_sequence_example(
 
 def _named(features: Mapping[str, Any], prefix: str = "") -> list[tuple[str, Any]]:
     if not isinstance(features, Mapping):
-        raise core.ArgumentTypeError(f"Features come as a dict, not as {type(features).__name__}.")
+        raise core.ArgumentTypeError(f"Features must be a dict, not {type(features).__name__}.")
     named = []
     for key, value in features.items():
         if not isinstance(key, str):
@@ -141,8 +146,8 @@ def _as_float32(name: str, array: core.Array) -> core.Array:
 
 def _too_large(name: str, value: object, stored: str) -> core.ArgumentError:
     return core.ArgumentError(
-        f"Feature {name!r} holds {value}, which does not fit the {stored} that tf.Example "
-        "stores. Store its bytes."
+        f"Feature {name!r} holds {value}, which does not fit the {stored} that tf.Example stores. "
+        "Store it as bytes instead, for example with array.tobytes()."
     )
 
 

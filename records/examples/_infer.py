@@ -86,7 +86,7 @@ class SchemaSurvey:
             tally.lengths |= {fewest, most}
 
     def add_readable(self, read: Callable[[core.Array], Payloads], indices: core.Array) -> None:
-        """Adds `read(indices)` less its damaged records, whose errors can wait for their turn."""
+        """Adds `read(indices)`, skipping damaged records. Their errors are raised when they are used."""
         try:
             self.add(read(indices))
         except core.DamagedPayloadError:
@@ -99,7 +99,8 @@ class SchemaSurvey:
         found = []
         for (feature_list, name), tally in sorted(self._tallies.items()):
             if len(tally.kinds) > 1:
-                # An index stores this text, and must hold wherever its folder is copied.
+                # An index stores this text, so it has base names, which stay valid if the folder
+                # moves.
                 kinds = ", and as ".join(
                     f"{kind} in {Place(os.path.basename(place.path), place.record)}"
                     for kind, place in tally.kinds.items()
@@ -137,11 +138,14 @@ class SchemaSurvey:
 
 
 def infer_schema(patterns: Patterns) -> Schema:
-    """Returns the narrowest schema that fits every record. It streams through all the files.
+    """Reads every record of some TFRecord files, and returns the narrowest schema that fits them all.
 
-    A feature that each record has, with one length, is `Fixed`: a scalar if that length is 1.
-    Any other is `Variable`. The steps of a feature list follow the same rule. A feature that is
-    stored in more than one kind of list is left out, with a warning.
+    A feature that has the same length in every record is `Fixed`, and a scalar if that length is 1.
+    Any other feature is `Variable`. The steps of a feature list follow the same rule. A feature
+    whose type varies between records is left out, with a warning.
+
+    Args:
+        patterns: The files: paths, folders, globs or URLs. See `expand`.
     """
     survey = SchemaSurvey()
     for path in expand(patterns):

@@ -1,7 +1,7 @@
-"""Outlines of tf.Examples, in which large values are replaced by where they lie in the record.
+"""Outlines: copies of tf.Examples in which each large value is replaced by its position in the record.
 
-A large value is then a piece: the three int64 `(start, size, CRC-32C)`. `RecordFiles.read` reads a piece
-without the rest of its record.
+That position is called a piece, and is the three int64 `(start, size, CRC-32C)`. `RecordFiles.read`
+can read a piece without the rest of its record.
 """
 
 import math

@@ -78,16 +78,24 @@ class _Column(NamedTuple):
 
 
 class ExampleParser:
-    """Parses batches of records by one schema. Thread-safe, and it pickles.
+    """Parses serialized `tf.Example` or `tf.SequenceExample` records into batches.
+
+    Use it for records that do not come from files, such as messages from a queue. It is thread-safe
+    and picklable.
 
     Args:
-        schema: What to read of each record.
-        exhaustive: Whether a feature outside the schema is an error, and not passed over.
-        advice: What to tell the user about a record that disagrees with the schema, in place of
-            how to change the schema.
-        left_out: The features that are passed over even if `exhaustive`: each one's name, and
-            whether it is a feature list.
-        string_objects: If false, strings come as `core.Strings`, and not as arrays of `bytes`.
+        schema: Maps the name of each feature to read to a `Fixed`, `Variable`, `SerializedTensor`
+            or `FeatureList`.
+        exhaustive: If true, a feature that is not in the schema is an error. Otherwise it is
+            ignored.
+        advice: Replaces the default advice in the error for a record that does not fit the schema.
+        left_out: Features to ignore even if `exhaustive` is true, as pairs of a name and whether it
+            is a feature list.
+        string_objects: If false, strings are returned as `core.Strings` instead of arrays of
+            `bytes`.
+
+    Attributes:
+        schema: The schema, as a dict.
     """
 
     def __init__(
@@ -123,7 +131,11 @@ class ExampleParser:
         ExampleParser.__init__(self, **dict(zip(names, state, strict=False)))
 
     def parse(self, records: Payloads | Sequence[bytes]) -> dict[str, Any]:
-        """Returns a batch with a row for each record."""
+        """Parses serialized records into a dict with the schema's keys, and one row for each record.
+
+        Raises:
+            DataError: A record is malformed, or does not fit the schema.
+        """
         payloads = records if isinstance(records, Payloads) else Payloads.of(records)
         try:
             parsed = _examples_native.parse(self._native, payloads)
@@ -133,9 +145,11 @@ class ExampleParser:
         return self._batch(parsed, len(payloads.starts), payloads)
 
     def parse_visited(self, rows: int, visit: Callable[[object], bool]) -> dict[str, Any] | None:
-        """Returns the batch of the records that `visit` hands to a native visitor.
+        """Parses the records that `visit` passes to a native visitor. For internal use.
 
-        It returns None if `parse` must be used: for string objects and tensors, and to name a fault.
+        Returns:
+            The batch, or None if the caller must use `parse`: for string objects, for serialized
+                tensors, and to get the error for a bad record.
         """
         if self._string_objects:
             return None
@@ -167,7 +181,7 @@ class ExampleParser:
             return malformed_error(place)
         spec = ", ".join(repr(self.schema[c.key]) for c in self._columns if c.name == name)
         if problem == Problem.UNEXPECTED:
-            fact, remedy = "is not in the schema", "Add it."
+            fact, remedy = "is not in the schema", "Add it to the schema."
         elif problem == Problem.MISSING:
             fact, remedy = "is missing", "Check the name, give it a default, or make it Variable."
         elif problem == Problem.KIND:

@@ -1,4 +1,4 @@
-"""What a schema says of each feature."""
+"""The feature specs that make up a schema."""
 
 import contextlib
 import enum
@@ -69,8 +69,13 @@ def _dtype_name(dtype: np.dtype[Any]) -> str:
     return "bytes" if dtype.kind == "O" else repr(dtype.name)
 
 
+def _check_size(shape: Sequence[int | None]) -> None:
+    if math.prod(filter(None, shape)) >= 2**48:
+        raise core.ArgumentError(f"The shape {shape} is larger than any record.")
+
+
 class _Spec:
-    """Gives value semantics to a class whose repr says all there is to it."""
+    """Compares and hashes specs by their repr, which describes them completely."""
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and repr(other) == repr(self)
@@ -80,14 +85,16 @@ class _Spec:
 
 
 class Fixed(_Spec):
-    """A feature with the same number of values in each record: an array of `[rows, *shape]`.
+    """A feature with the same number of values in every record, like `tf.io.FixedLenFeature`.
+
+    In a batch, it is an array of shape `[rows, *shape]`.
 
     Args:
-        dtype: `bytes`, or a float, integer or bool dtype. An integer that does not fit is an
-            error, except that uint64 takes the stored bits as they are.
+        dtype: `bytes`, or a float, integer or bool dtype. An integer that does not fit is an error,
+            except that `uint64` reinterprets the stored bits.
         shape: The shape of one record's values.
-        default: The value, broadcast to `shape`, of a record that lacks the feature. If None,
-            such a record is an error.
+        default: The value for a record that lacks the feature, which is broadcast to `shape`. If
+            None, such a record is an error.
     """
 
     def __init__(self, dtype: Any, shape: int | Sequence[int] = (), default: Any = None) -> None:
@@ -99,8 +106,7 @@ class Fixed(_Spec):
                 "For a feature whose length varies, use Variable."
             )
         self.shape = tuple(map(operator.index, sizes))
-        if math.prod(filter(None, self.shape)) >= 2**48:
-            raise core.ArgumentError(f"The shape {self.shape} is larger than any record.")
+        _check_size(self.shape)
         self.default = None if default is None else self._as_default(default)
 
     def _as_default(self, default: Any) -> core.Array:
@@ -129,10 +135,13 @@ class Fixed(_Spec):
 
 
 class Variable(_Spec):
-    """A feature with any number of values: a `Ragged`, whose row is empty where it is absent.
+    """A feature with any number of values in each record, like `tf.io.RaggedFeature`.
+
+    In a batch, it is a `core.Ragged`. A record that lacks the feature gives an empty row.
 
     Args:
-        dtype: As for `Fixed`.
+        dtype: `bytes`, or a float, integer or bool dtype. An integer that does not fit is an error,
+            except that `uint64` reinterprets the stored bits.
     """
 
     def __init__(self, dtype: Any) -> None:
@@ -143,13 +152,13 @@ class Variable(_Spec):
 
 
 class SerializedTensor(_Spec):
-    """A feature that holds one string from `tf.io.serialize_tensor`, read as `parse_tensor` does.
+    """A feature that holds one string from `tf.io.serialize_tensor`, read like `tf.io.parse_tensor`.
 
     Args:
-        dtype: The one that was stored: `bytes`, or a float, complex, integer or bool dtype.
-        shape: The shape of one tensor, with None for a size that varies, or None for any shape.
-            Known sizes give an array of `[rows, *shape]`. If only the first varies, a batch holds a
-            `Ragged`, and otherwise an object array of arrays.
+        dtype: The stored dtype: `bytes`, or a float, complex, integer or bool dtype.
+        shape: The shape of one tensor, with None for a size that varies. None allows any shape. If
+            all sizes are known, a batch holds an array of shape `[rows, *shape]`. If only the first
+            varies, it holds a `core.Ragged`. Otherwise it holds an object array of arrays.
     """
 
     def __init__(self, dtype: Any, shape: int | Sequence[int | None] | None = None) -> None:
@@ -160,8 +169,7 @@ class SerializedTensor(_Spec):
                 None if size is None else core.as_integer("A size other than None", size, 0)
                 for size in (shape if isinstance(shape, Iterable) else [shape])
             )
-            if math.prod(filter(None, self.shape)) >= 2**48:
-                raise core.ArgumentError(f"The shape {self.shape} is larger than any record.")
+            _check_size(self.shape)
 
     def __repr__(self) -> str:
         shape = "" if self.shape is None else f", {self.shape}"
@@ -178,23 +186,27 @@ def _tensor_dtype(dtype: Any) -> np.dtype[Any]:
         if (found := as_dtype(dtype)).name in TENSOR_TYPES:
             return found
     raise core.ArgumentError(
-        "A tensor's dtype must be bytes, ml_dtypes.bfloat16, or one of NumPy's that TensorFlow "
-        f"has, not {dtype!r}."
+        "A tensor's dtype must be bytes, ml_dtypes.bfloat16, or a NumPy dtype that TensorFlow "
+        f"supports, not {dtype!r}."
     )
 
 
 class FeatureList(_Spec):
-    """A feature list of a tf.SequenceExample: a `Ragged` of steps, empty where it is absent.
+    """A feature list of a `tf.SequenceExample`.
+
+    In a batch, it is a `core.Ragged` of steps. A record that lacks the list gives an empty row.
 
     Args:
-        step: What each step holds.
-        name: The stored name, if the schema's key must differ because the context uses it too.
+        step: The spec of one step.
+        name: The list's stored name, which defaults to its key in the schema. Give it when a
+            context feature has the same name, so that the two need different keys.
     """
 
     def __init__(self, step: Fixed | Variable | SerializedTensor, name: str | None = None) -> None:
         if not isinstance(step, Fixed | Variable | SerializedTensor):
             raise core.ArgumentTypeError(
-                f"A step is Fixed(...), Variable(...) or SerializedTensor(...), not {step!r}."
+                "FeatureList's step must be Fixed(...), Variable(...) or SerializedTensor(...), "
+                f"not {step!r}."
             )
         self.step = step
         self.name = name
@@ -206,3 +218,4 @@ class FeatureList(_Spec):
 
 Spec: TypeAlias = Fixed | Variable | SerializedTensor | FeatureList
 Schema: TypeAlias = Mapping[str, Spec]
+"""A dict from feature names to `Fixed`, `Variable`, `SerializedTensor` or `FeatureList`."""

@@ -15,7 +15,7 @@ from feedline.records.files._framing import Payloads, Place
 def parse_tensors(
     strings: core.Array, spec: SerializedTensor, name: str, place: Callable[[int], Place]
 ) -> Any:
-    """Returns a row for each string. `name` and `place` say where one lies, for messages."""
+    """Parses each string into one row. `name` and `place` identify a string in error messages."""
     stored = TENSOR_TYPES[spec.dtype.name]
     try:
         values, sizes, ranks = _examples_native.parse_tensors(

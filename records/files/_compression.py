@@ -32,7 +32,7 @@ class BrokenStreamError(Exception):
 
 def detect(head: bytes, path: str) -> Compression | None:
     """Returns the compression of a file that starts with `head`, or None if it is plain."""
-    # A record's length can look like a compressor's mark, so its checksum has the first word.
+    # A record's length can look like a compressor's magic bytes, so its checksum is tested first.
     if len(head) >= HEADER_SIZE and _has_intact_header(head):
         return None
     if head.startswith(b"\x1f\x8b"):
@@ -43,7 +43,9 @@ def detect(head: bytes, path: str) -> Compression | None:
         if head.startswith(mark):
             raise core.DataError(f"{path} is not a TFRecord file: it is {what}.")
     if len(head) >= HEADER_SIZE and all(32 <= byte < 127 or byte in b"\t\r\n" for byte in head):
-        raise core.DataError(f"{path} is not a TFRecord file: it is text, from {head[:32]!r} on.")
+        raise core.DataError(
+            f"{path} is not a TFRecord file: it is text, which begins with {head[:32]!r}."
+        )
     if len(head) >= HEADER_SIZE:
         raise core.DamagedRecordError(
             path,

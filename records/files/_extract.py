@@ -1,4 +1,4 @@
-"""Lets another library read a file that is not a TFRecord, wherever the file lies."""
+"""Lets another library read a local or remote file that is not a TFRecord."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator

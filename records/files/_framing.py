@@ -1,4 +1,4 @@
-"""Records in memory, and the words for a record that cannot be read."""
+"""Types for records in memory, and the errors for a record that cannot be read."""
 
 import enum
 import itertools
@@ -16,7 +16,7 @@ FRAMING_SIZE = 16
 
 
 class Place(NamedTuple):
-    """Where a record lies: its file, its number there, and its byte offset if it has one."""
+    """The location of a record: its file, its number in that file, and its byte offset if it has one."""
 
     path: str
     record: int
@@ -55,7 +55,7 @@ class Payloads(NamedTuple):
 
 
 def framed(payload: bytes) -> bytes:
-    """Returns a payload as it lies in a TFRecord file."""
+    """Returns a payload with its length and checksums, as a TFRecord file stores it."""
     return _files_native.frame(payload)
 
 
@@ -77,14 +77,14 @@ def stop_error(stop: int, place: Place) -> core.DataError:
     """Returns the error for a stop at `place`."""
     if stop == Stop.CHANGED:
         return core.FileChangedError(
-            f"{place}: the file shrank or was rewritten while it was being read. "
-            "Open it again once it is whole."
+            f"{place}: the file shrank or was rewritten while it was being read. Wait until it is "
+            "completely written, and open it again."
         )
     if stop == Stop.BAD_PAYLOAD:
         return core.DamagedPayloadError(
             *place,
-            "the payload does not match its checksum. "
-            "Restore the file, or pass skip_damaged=True to go on without this record.",
+            "the payload does not match its checksum. Restore the file, or pass "
+            "skip_damaged=True to continue without this record.",
         )
     if stop == Stop.CUT:
         problem = "the file ends inside this record. Copy or write the file again."

@@ -23,11 +23,11 @@ LARGEST_RECORD = 4 << 30
 
 
 class RecordIterator(Iterator[bytes]):
-    """The payloads of some files.
+    """The iterator that `iterate` returns. It yields each record's payload as `bytes`.
 
     Attributes:
-        damaged: The error of each record that was skipped so far.
-        losses: The error of each file that was found to be cut so far.
+        damaged: With `skip_damaged`, an error for each record that has been skipped so far.
+        losses: With `allow_cut`, an error for each truncated file that has been found so far.
     """
 
     def __init__(
@@ -67,16 +67,20 @@ def iterate(
     allow_cut: bool = False,
     storage_options: storage.Options = None,
 ) -> RecordIterator:
-    """Returns the payload of each record, as bytes, in file order.
+    """Streams the payload of each record as `bytes`, in file order. It uses no index and no cache.
 
     Args:
-        patterns: The files, plain or compressed, in any form that `expand` takes.
-        verify: Whether to verify each payload's checksum. The length's is always verified.
-        skip_damaged: Whether to pass over a record whose payload is damaged, and count it in the
-            result's `skipped`.
-        allow_cut: Whether to go on with the next file where one is cut or has a damaged length. There
-            is a warning, and the result's `losses` has the error.
-        storage_options: For URLs: fsspec's options, such as credentials or `anon=True`.
+        patterns: The files, plain or compressed: paths, folders, globs or URLs. See `expand`.
+        verify: Whether to verify each payload's checksum. The length's checksum is always verified.
+        skip_damaged: Whether to skip a record whose payload is damaged. The iterator's `skipped`
+            counts these records.
+        allow_cut: Whether to continue with the next file, with a warning, when a file is truncated
+            or has a damaged length. The iterator's `losses` lists the errors.
+        storage_options: Options for the fsspec driver of a URL, such as credentials or `{"anon":
+            True}`.
+
+    Raises:
+        DamagedRecordError: While iterating, if a record is truncated or corrupt.
     """
     paths = expand(patterns, storage_options=storage_options)
     return RecordIterator(paths, verify, skip_damaged, allow_cut)
@@ -90,7 +94,7 @@ def warn_of_loss(error: core.DamagedRecordError) -> None:
 
 
 def _snapshot(paths: list[str]) -> storage.Snapshot:
-    """A download checks for itself that its file stays the same."""
+    """Takes a snapshot of the local files only, since a download detects changes by itself."""
     return storage.Snapshot([path for path in paths if not storage.is_url(path)])
 
 
@@ -148,9 +152,9 @@ class _Splitter:
     """Cuts a stream of blocks into records.
 
     Attributes:
-        place: That of the next record.
+        place: The location of the next record.
         waiting: The number of its bytes that have arrived.
-        needed: The number that must arrive before more can be said.
+        needed: The number that must arrive before splitting can continue.
     """
 
     def __init__(
@@ -165,7 +169,7 @@ class _Splitter:
 
     def feed(self, block: bytes) -> Iterator[Payloads]:
         """Yields the records that `block` completes."""
-        # Memory follows the bytes that arrive, and never the length that a header claims.
+        # Memory use depends on the bytes received, never on the length that a header claims.
         self._pieces.append(block)
         self.waiting += len(block)
         if self.waiting < self.needed:

@@ -1,4 +1,4 @@
-"""Turns the ways in which people name shards into a list of files."""
+"""Expands folders, globs and shard patterns into a list of TFRecord files."""
 
 import os
 import re
@@ -9,9 +9,10 @@ from feedline import storage
 from feedline.storage import Path
 
 Patterns: TypeAlias = Path | Iterable[Path]
+"""One file pattern or a list of them, in the forms that `expand` describes."""
 
-# What lies beside shards and holds no TFRecords. Any other file counts, so that a shard is never
-# left out for being damaged.
+# Files that are often next to shards, and hold no records. Every other file is included, so that a
+# shard is never left out because it is damaged.
 _SIDECAR = re.compile(
     r"""(
         \..* | _SUCCESS | (README|LICEN[CS]E|NOTICE)(\..*)? | Thumbs\.db | desktop\.ini
@@ -24,15 +25,24 @@ _SIDECAR = re.compile(
 
 
 def expand(patterns: Patterns, *, storage_options: storage.Options = None) -> list[str]:
-    """Returns the files that `patterns` name, in the order given and sorted within each pattern.
+    """Returns the files that match `patterns`, in the order given and sorted within each pattern.
+
+    A pattern is a local path or a URL, in one of these forms:
+
+    - A file.
+    - A folder, which means the shards directly in it.
+    - A glob, in which `**` matches subfolders.
+    - `name@100` or `name@*`, which means `name-00000-of-00100` and the other shards of that set.
+    - Several of these, joined by commas.
+
+    If a file or a folder with that exact name exists, the pattern is not interpreted further.
+    Folders and globs leave out hidden files and metadata, such as `*.json`.
 
     Args:
-        patterns: One or a list of: a file; a folder, for the shards directly in it; a glob, where
-            `**` descends; `name@100` or `name@*`, for `name-00000-of-00100` and the rest; or
-            several of these joined by commas. The name of something that exists is taken as is.
-            Each may be a URL.
-        storage_options: For URLs: fsspec's options, such as credentials or `anon=True`. The results
-            keep them when they are passed to another function of feedline.
+        patterns: One pattern, or a list of them.
+        storage_options: Options for the fsspec driver of a URL, such as credentials or `{"anon":
+            True}`. The returned URLs keep these options when you pass them to other feedline
+            functions.
 
     Raises:
         NotFoundError: A pattern matches nothing, or a numbered shard is missing.

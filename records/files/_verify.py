@@ -9,12 +9,13 @@ from feedline.records.files import _extract, _iterate
 
 @dataclasses.dataclass(frozen=True)
 class FileReport:
-    """What a pass over one file found.
+    """The result of verifying one file.
 
     Attributes:
-        path: The file.
+        path: The file's path or URL.
         records: The number of intact records.
-        problems: Each damaged record, and then whatever ended the pass early.
+        problems: An error for each damaged record, followed by any error that stopped the check
+            early. It is empty if the file is intact.
     """
 
     path: str
@@ -28,12 +29,16 @@ def verify(
     *,
     extract: _extract.Extract | None = None,
 ) -> FileReport:
-    """Verifies both checksums of every record of one file, with no use of the cache.
+    """Verifies both checksums of every record in one file, without using the cache.
 
     Args:
-        path: The file or URL.
-        progress: Is called with the size of the payloads that were just read.
-        extract: Reads a file that is not a TFRecord, with whatever checks its format has.
+        path: The file's path or URL.
+        progress: Called repeatedly with the number of payload bytes read since its last call.
+        extract: For a file that is not a TFRecord, a function that yields its payloads. It receives
+            a local path to read, and the file's name for error messages.
+
+    Returns:
+        A report. Damage is listed in its `problems`, and is not raised.
     """
     path = storage.spelled(path)
     records = 0

@@ -18,13 +18,18 @@ _SUFFIXES: dict[str, Compression] = {".gz": "gzip", ".gzip": "gzip", ".zlib": "z
 
 
 class Writer:
-    """Writes one file, which appears under its name only when it is closed.
+    """Writes one TFRecord file. Use it in a `with` block, or call `close`.
 
-    If the `with` block fails, nothing is left, and an older file of that name stays as it was.
+    The file appears under its name only when the writer is closed. If the `with` block raises an
+    error, nothing is written, and an existing file of that name is unchanged.
 
     Args:
-        path: The file. Missing folders are made.
-        compression: "gzip", "zlib" or None. "auto" goes by a suffix of .gz or .zlib.
+        path: The local file to write. Missing folders are created.
+        compression: "gzip", "zlib" or None. With "auto", a name that ends in `.gz` or `.gzip` means
+            gzip, and `.zlib` or `.zz` means zlib.
+
+    Attributes:
+        path: The file's absolute path.
     """
 
     def __init__(
@@ -43,11 +48,11 @@ class Writer:
         self._unclosed = weakref.finalize(self, _abandon, self._file, self.path, os.getpid())
 
     def write(self, payload: bytes | bytearray | memoryview) -> None:
-        """Appends one record."""
+        """Appends one record, whose payload can be any bytes."""
         if not isinstance(payload, bytes | bytearray | memoryview):
             raise core.ArgumentTypeError(
-                f"A payload is bytes, not {type(payload).__name__}. "
-                "For a dict of features, use write_example."
+                f"A payload must be bytes, not {type(payload).__name__}. To write a dict of "
+                "features, use write_example."
             )
         if not self._unclosed.alive:
             raise core.ArgumentError(f"The writer of {self.path} is closed.")
@@ -60,17 +65,17 @@ class Writer:
                 raise
 
     def write_example(self, features: Mapping[str, Any]) -> None:
-        """Appends a tf.Example; `encode_example` says how values are stored."""
+        """Appends a dict of features as a `tf.Example`. See `encode_example` for how values are stored."""
         self.write(_encode.encode_example(features))
 
     def write_sequence_example(
         self, context: Mapping[str, Any], feature_lists: Mapping[str, Iterable[Any]]
     ) -> None:
-        """Appends a tf.SequenceExample."""
+        """Appends a `tf.SequenceExample`. See `encode_sequence_example` for the arguments."""
         self.write(_encode.encode_sequence_example(context, feature_lists))
 
     def close(self) -> None:
-        """Finishes the file and gives it its name."""
+        """Finishes the file, and renames it to its final name. Further calls do nothing."""
         if not self._unclosed.alive:
             return
         try:

@@ -170,7 +170,7 @@ def test_a_writer_leaves_a_whole_file_or_none(tmp_path):
             assert not (tmp_path / "f").exists()
             writer.write("text")
 
-    with pytest.raises(TypeError, match="A payload is bytes"):
+    with pytest.raises(TypeError, match="A payload must be bytes"):
         write()
     assert not list(tmp_path.iterdir())
     with pytest.raises(core.ArgumentError, match="local folder"):

@@ -12,7 +12,7 @@ using Table = std::array<uint32_t, 256>;
 // A CRC register is a polynomial over GF(2), with x^0 in the highest bit.
 constexpr uint32_t TimesX(uint32_t a) { return (a >> 1) ^ (a & 1 ? 0x82F63B78 : 0); }
 
-// Entry b is the register `b << shift` after it has taken in that many zero bytes.
+// Entry b is the value of the register `b << shift` after that many zero bytes are processed.
 constexpr Table AfterZeros(int shift, int zero_bytes) {
   Table table{};
   for (int bit = 0; bit < 8; ++bit) {

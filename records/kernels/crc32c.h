@@ -10,7 +10,7 @@
 namespace feedline::records {
 
 // Uses the processor's CRC instruction where ThisCpu() allows it, and tables elsewhere.
-// Meanwhile it prefetches about as much of `next`, since memory would otherwise stand idle.
+// It also prefetches a similar amount of `next`, since the memory bus is otherwise idle.
 uint32_t Crc32c(Bytes data, Bytes next = {});
 
 }  // namespace feedline::records

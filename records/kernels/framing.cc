@@ -27,7 +27,7 @@ class Window {
     if (previous_) stride_ += (int64_t(offset - previous_) - stride_) / 8;
     previous_ = offset;
     if (offset + size > end_) {
-      // Among long records, a block would hold little but payloads that nobody wants.
+      // If records are long, a large block would consist mostly of payloads that are not needed.
       if (const bool dense = stride_ < kShortestSkipped; dense != dense_) {
         posix_fadvise(descriptor_, 0, 0, dense ? POSIX_FADV_SEQUENTIAL : POSIX_FADV_RANDOM);
         dense_ = dense;

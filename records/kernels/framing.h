@@ -37,7 +37,7 @@ inline bool PayloadIsIntact(Bytes payload, Bytes next = {}) {
 // Writes `payload.size() + kFramingSize` bytes.
 void Frame(Bytes payload, char* out);
 
-// Where some payloads lie within one block of memory, as int64.
+// The positions of some payloads in one block of memory, as int64.
 struct Extents {
   Buffer starts;
   Buffer sizes;

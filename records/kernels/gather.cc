@@ -10,7 +10,7 @@
 namespace feedline::records {
 namespace {
 
-// Shuffled reads miss every cache, so each loop asks for what it will need this many rows later.
+// Shuffled reads miss every CPU cache, so each loop prefetches what it needs this many rows later.
 constexpr size_t kLookAhead = 16;
 // The rest of a record is asked for once its page's address is known, or the requests would queue.
 constexpr size_t kRestAhead = 4;

@@ -30,8 +30,8 @@ void OnBusError(int, siginfo_t* info, void*) {
   if (void* landing = pthread_getspecific(landing_key); landing && is_fault) {
     siglongjmp(*static_cast<sigjmp_buf*>(landing), 1);
   }
-  // It is not ours, so the displaced handler gets it. Should that one pass it back, the default
-  // action ends the round.
+  // The fault is not from one of our maps, so it goes to the previous handler. If that handler
+  // passes it back here, the default action ends the process.
   if (passed_on.exchange(true)) {
     signal(SIGBUS, SIG_DFL);
   } else {
@@ -81,7 +81,8 @@ bool RunGuarded(void (*body)(void*), void* context) {
   } disarm;
   sigjmp_buf landing;
   if (sigsetjmp(landing, /*savemask=*/0)) {
-    // What wraps signal handlers, as ThreadSanitizer does, blocks the signal despite SA_NODEFER.
+    // Tools that wrap signal handlers, such as ThreadSanitizer, block the signal despite
+    // SA_NODEFER.
     sigset_t bus;
     sigemptyset(&bus);
     sigaddset(&bus, SIGBUS);

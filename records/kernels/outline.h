@@ -1,4 +1,4 @@
-// The outline of a tf.Example: a copy in which large values are replaced by where they lie.
+// The outline of a tf.Example: a copy in which large values are replaced by their positions.
 
 #ifndef FEEDLINE_RECORDS_KERNELS_OUTLINE_H_
 #define FEEDLINE_RECORDS_KERNELS_OUTLINE_H_

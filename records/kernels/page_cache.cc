@@ -8,8 +8,7 @@
 namespace feedline::records {
 namespace {
 
-// Linux reads no more for one piece of advice than the device's read-ahead, which may be this
-// small.
+// For one advice call, Linux reads at most the device's read-ahead size, which may be this small.
 constexpr int64_t kLargestAdvice = 128 << 10;
 
 const int64_t page_size = sysconf(_SC_PAGESIZE);
@@ -68,7 +67,7 @@ int64_t Advise(const Shard* const* shards, const int64_t* records, const Piece* 
   const Misses misses;
   std::vector<Span> spans;
   spans.reserve(rows);
-  // The entries that say where the records lie may be on the disk too.
+  // The index entries of these records may not be in memory either.
   for (size_t i = 0; i < rows; ++i) {
     if (!shards[i]) continue;
     const int64_t entry = Address(shards[i]->Entry(records[i]));

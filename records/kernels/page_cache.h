@@ -1,4 +1,4 @@
-// Has records read from the disk ahead of need, and notices when that is needed.
+// Prefetches records from the disk, and detects when reads miss the page cache.
 
 #ifndef FEEDLINE_RECORDS_KERNELS_PAGE_CACHE_H_
 #define FEEDLINE_RECORDS_KERNELS_PAGE_CACHE_H_
@@ -24,7 +24,7 @@ class Misses {
 };
 
 // Asks the system for the pages of these records, all at once and with neighbours joined, and does
-// not wait for them. A null shard is passed over, and so is any error. Returns the bytes missed.
+// not wait for them. Null shards and errors are ignored. Returns the bytes missed.
 // `pieces` is as for Gather.
 int64_t Advise(const Shard* const* shards, const int64_t* records, const Piece* pieces,
                size_t rows);

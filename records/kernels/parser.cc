@@ -85,7 +85,7 @@ class Parser::Run final : public ParsingVisitor {
       if ((row_ = row) == kRowsSampled) Reserve(double(rows_) / row_);
       ParseRow(payload);
       return true;
-    } catch (...) {  // Parse meets it again, and says what it is.
+    } catch (...) {  // Parse then fails on the same record, and reports why.
       return false;
     }
   }
@@ -138,7 +138,7 @@ class Parser::Run final : public ParsingVisitor {
 
   void Reserve(double expected_growth) {
     const double by_rows = double(rows_) / row_;
-    // Variable values grow with the records' bytes, and get a margin to save a late move.
+    // Variable values grow with the records' bytes. The margin avoids a late reallocation.
     const double by_bytes = 1.125 * std::min(expected_growth, 4 * by_rows);
     for (size_t c = 0; c < columns_.size(); ++c) {
       Column& column = columns_[c];

@@ -55,7 +55,7 @@ class Parser {
   static constexpr char kName[] = "feedline.records.Parser";
 
   // If `exhaustive`, a feature that is in neither `specs` nor `left_out` is an error. Otherwise it
-  // is passed over.
+  // is ignored.
   Parser(std::vector<ColumnSpec> specs, bool exhaustive, std::vector<FeatureName> left_out);
   Parser(const Parser&) = delete;
 

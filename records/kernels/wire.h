@@ -51,7 +51,7 @@ class WireReader {
 
   FEEDLINE_INLINE Bytes Delimited() { return Take(Varint()); }
 
-  // Passes over the value of a field whose tag was just read.
+  // Skips the value of a field whose tag was just read.
   FEEDLINE_INLINE void Skip(uint64_t tag) { at_ = Skipped(*this, tag, 0); }
 
  private:

@@ -1,1 +1,1 @@
-"""From files of other kinds to a dataset that TFDS opens."""
+"""Converts files of other kinds to a TFDS dataset."""

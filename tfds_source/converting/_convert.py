@@ -17,12 +17,12 @@ from feedline.tfds_source.writing import _examples, _write
 
 @dataclasses.dataclass(frozen=True)
 class Conversion:
-    """What `convert_dataset` did.
+    """The result of `convert_dataset`.
 
     Attributes:
         info: The new dataset's metadata.
-        kind: What the input was taken for.
-        skipped: Each file or example that `skip_bad` left out, and why.
+        kind: The kind of input: "images", "tables", "records" or "huggingface".
+        skipped: A message for each file or example that `skip_bad` left out, with the reason.
     """
 
     info: DatasetInfo
@@ -45,25 +45,30 @@ def convert_dataset(
     storage_options: storage.Options = None,
     **options: Any,
 ) -> Conversion:
-    """Writes a TFDS dataset from files of another kind. If that fails, nothing is written.
+    """Converts images, tables, TFRecord files or a saved Hugging Face dataset to a TFDS dataset.
 
-    Folders and files with names such as `train` and `val` become splits. Without them, all is `train`.
+    Folders and files with names such as `train` and `val` become splits. If there are none, all the
+    examples go into `train`. If the conversion fails, nothing is written.
 
     Args:
-        inputs: One or a list of files, folders, globs and URLs.
-        name: `name[/config][:version]`, as for `write_dataset`.
-        data_dir: A local folder. If None, $TFDS_DATA_DIR or else ~/tensorflow_datasets.
-        kind: "images", "tables", "records" or "huggingface". If None, the files' names decide.
-        splits: Divides the training split at random, by percentages or fractions such as
-            `{"train": 80, "test": 20}`. Each class of an image folder is divided alike.
+        inputs: A file, folder, glob or URL, or a list of them.
+        name: The new dataset's `name[/config][:version]`. The default version is 1.0.0.
+        data_dir: A local folder. The default is `$TFDS_DATA_DIR`, or else `~/tensorflow_datasets`.
+        kind: "images", "tables", "records" or "huggingface". If None, it is detected from the file
+            names.
+        splits: Percentages or fractions, such as `{"train": 80, "test": 20}`, by which the training
+            split is divided at random. For an image folder, each class is divided in these
+            proportions.
         shuffle: Whether to shuffle each split.
-        seed: Decides the shuffle and the division.
-        skip_bad: Whether to leave out a file or an example that cannot be converted.
-        num_shards: The shards of each split. If None, a new one starts every 256 MiB.
-        overwrite: Whether to replace the dataset if this version of it exists.
-        storage_options: For URLs: fsspec's options, such as credentials or `anon=True`.
-        **options: For images, `class_names`, as for an ImageFolder. For tables, those of a
-            TableSource, of which a Hugging Face dataset takes `columns` and `fill`.
+        seed: The seed of the shuffle and of the division into splits.
+        skip_bad: Whether to leave out a file or an example that cannot be converted, instead of
+            raising an error.
+        num_shards: The number of shards in each split. If None, a new shard starts every 256 MiB.
+        overwrite: Whether to replace this version of the dataset if it exists.
+        storage_options: Options for the fsspec driver of a URL, such as credentials or `{"anon":
+            True}`.
+        **options: For images, the `class_names` of `ImageFolder`. For tables, any option of
+            `TableSource`. For a Hugging Face dataset, `columns` and `fill`.
     """
     # These come first, since opening the input can take minutes.
     _write.destination(name, data_dir, overwrite)
@@ -122,14 +127,16 @@ def _divided(
         return whole
     training = next((split for split in inputs if split in ("train", "training")), None)
     if training is None:
-        raise core.ArgumentError(f"splits divides 'train', and the input has only {[*inputs]}.")
+        raise core.ArgumentError(
+            f"splits= divides the 'train' split, but the input has only {[*inputs]}."
+        )
     rows, weights, parts = inputs[training], [*shares.values()], {}
     del whole[training]
     for part, split in enumerate(shares):
         if split in whole:
             raise core.ArgumentError(
-                f"splits divides {training!r}, and the input has a split {split!r} of its own. "
-                "Choose another name."
+                f"splits= would create the split {split!r} from {training!r}, but the input has a "
+                f"split {split!r} of its own. Choose another name."
             )
         if not (size := _dividing.size_of(rows.groups, weights, part)):
             raise core.ArgumentError(

@@ -1,4 +1,4 @@
-"""Shares out rows among splits, at random by a seed and in bounded memory."""
+"""Divides rows among splits at random, from a seed and in bounded memory."""
 
 import math
 import numbers
@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline import core, pipeline
 
-# Rows are dealt in blocks of at most this many. What a seed draws relies on the number.
+# Rows are assigned in blocks of at most this size. Changing it would change the result of a seed.
 _BLOCK = 1 << 16
 
 
@@ -18,7 +18,7 @@ def as_shares(splits: Mapping[str, float]) -> dict[str, float]:
         isinstance(share, numbers.Real) for share in splits.values()
     ):
         raise core.ArgumentTypeError(
-            f"splits is a dict such as {{'train': 80, 'test': 20}}, not {splits!r}."
+            f"splits must be a dict such as {{'train': 80, 'test': 20}}, not {splits!r}."
         )
     total = sum(splits.values())
     if not (math.isclose(total, 1) or math.isclose(total, 100)) or min(splits.values()) <= 0:
@@ -36,7 +36,7 @@ def size_of(groups: Iterable[range], shares: list[float], part: int) -> int:
 def rows_of(
     groups: Iterable[range], shares: list[float], part: int, seed: int
 ) -> Iterator[core.Array]:
-    """Yields in rising order the rows that fall to `shares[part]`, which gets its share of each group."""
+    """Yields the rows of split number `part` in increasing order. It gets its share of each group."""
     # The shuffle draws from the seed itself, and the two must not be related.
     key = int(pipeline.draws.integers(seed, np.array([-1]))[0])
     for block, counts in _dealt(groups, shares):
@@ -47,7 +47,7 @@ def rows_of(
 
 
 def _dealt(groups: Iterable[range], shares: list[float]) -> Iterator[tuple[range, core.Array]]:
-    """Yields blocks, and how many rows of each go to each share. What is rounded away carries over."""
+    """Yields blocks, and how many rows of each go to each split. Rounding errors carry over."""
     given, seen = np.zeros(len(shares), np.int64), 0
     for group in groups:
         for start in range(0, len(group), _BLOCK):

@@ -46,7 +46,7 @@ def find(paths: list[str], kind: Kind | None) -> Found:
     saved = {"dataset_info.json", "state.json"} <= names or "dataset_dict.json" in names
     if kind == "huggingface" or (kind is None and saved):
         if len(paths) > 1:
-            raise core.ArgumentError("A Hugging Face dataset is given as one folder.")
+            raise core.ArgumentError("A Hugging Face dataset must be given as one folder.")
         return Found("huggingface", {"train": paths})
     for state in (name for name in names if name.endswith("/state.json") and kind is None):
         if state.replace("state.json", "dataset_info.json") in names:
@@ -55,7 +55,7 @@ def find(paths: list[str], kind: Kind | None) -> Found:
                 "or save the splits together as one DatasetDict."
             )
     if kind is None and {"dataset_info.json", "features.json"} <= names:
-        raise core.ArgumentError(f"{paths[0]} is a TFDS dataset already. DataSource reads it.")
+        raise core.ArgumentError(f"{paths[0]} is a TFDS dataset already. Read it with DataSource.")
     named = [
         file
         for path in paths
@@ -66,7 +66,9 @@ def find(paths: list[str], kind: Kind | None) -> Found:
     kind = kind or _commonest_kind(named + within)
     if kind == "images":
         if named:
-            raise core.ArgumentError(f"Images are given as their folder, and not as {named[0]}.")
+            raise core.ArgumentError(
+                f"To convert images, give their folder, not a file such as {named[0]}."
+            )
         return _checked(Found(kind, _image_folders(inside)), inside)
     if kind == "tables":
         files = [*named, *filter(adapters.TableSource.reads, within)]
@@ -97,8 +99,8 @@ def _checked(found: Found, inside: Mapping[str, list[folders.File]]) -> Found:
             covered = any(each.startswith(path) or path.startswith(each) for each in used)
             if split and split not in found.splits and not covered:
                 warnings.warn(
-                    f"{path[:-1]} is named like a split, but is left out: it is not known to hold "
-                    f"{found.kind}. If it does, name it as an input too.",
+                    f"{path[:-1]} is named like a split, but is left out, because no {found.kind} "
+                    "were recognized in it. To convert it, add it to the inputs.",
                     stacklevel=4,
                 )
     return found
@@ -178,7 +180,7 @@ def _files_by_split(files: list[str]) -> dict[str, list[str]]:
     # Not commonpath, which would change a URL. The cut goes back to the last whole folder.
     shared = os.path.commonprefix(files).rfind("/") + 1  # noqa: RUF071
     words = {file: collections.Counter(_words(file[shared:])) for file in files}
-    # A word that all have says nothing, as "test" does in blood_test_train.csv.
+    # Ignore words that occur in every name, such as "test" in blood_test_train.csv.
     common = functools.reduce(operator.and_, words.values())
     splits = {file: _first_split(own - common) for file, own in words.items()}
     if len(set(splits.values())) == 1:

@@ -57,7 +57,7 @@ class Faults:
         """Notes the fault, or raises it."""
         text = str(error) if place is None or place in str(error) else f"{place}: {error}"
         if not self.skip:
-            advice = "Nothing was written. To leave out what is bad, pass skip_bad=True."
+            advice = "Nothing was written. To leave out bad files and examples, pass skip_bad=True."
             raise core.DataError(f"{text}\n{advice}") from error
         self.skipped.append(text)
 
@@ -171,7 +171,8 @@ def _without_bad_files(
                 open_all([file])
             except core.DataError as error:
                 errors[file] = error
-        # Then the files disagree with each other, or the options suit none of them.
+        # If no file or every file fails alone, they disagree with each other or the options are
+        # wrong.
         if len(errors) in (0, len(files)):
             raise
     for file, found in errors.items():

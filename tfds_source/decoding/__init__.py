@@ -1,1 +1,1 @@
-"""From a dataset's records to its features."""
+"""Decodes a dataset's records into its features."""

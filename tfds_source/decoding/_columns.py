@@ -13,7 +13,7 @@ from feedline.tfds_source.metadata._layout import Leaf, Part
 
 
 class RowError(Exception):
-    """Something is wrong with one row. Whoever knows where the row came from reports it."""
+    """An error in one row of a batch. The caller adds the file and the record, and reports it."""
 
     def __init__(self, row: int, problem: str) -> None:
         super().__init__(row, problem)

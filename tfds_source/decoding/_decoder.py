@@ -21,10 +21,10 @@ _ADVICE_IF_INFERRED = (
 
 
 class Decoder:
-    """Reads the chosen features of a dataset. Thread-safe, and it pickles.
+    """Reads the chosen features of a dataset. It is thread-safe and picklable.
 
     Args:
-        features: All of the dataset's.
+        features: All of the dataset's features.
         wanted: Names or globs of those to read, or None for all.
         skip_decode: Names or globs of those to leave as they are stored.
         survey: Returns the schema of some records. It is called only for a `Custom` feature.
@@ -33,7 +33,7 @@ class Decoder:
     Attributes:
         leaves: What is read.
         raw: The paths of those that are left as they are stored.
-        empty_dicts: The nest of the dicts that hold no feature, which examples have all the same.
+        empty_dicts: The dicts that hold no feature, as a nest. Examples still contain them.
     """
 
     def __init__(
@@ -192,6 +192,7 @@ def _warn_of_custom(leaves: list[Leaf]) -> None:
     if names:
         listed = "; ".join(f"{', '.join(found)} ({name})" for name, found in names.items())
         warnings.warn(
-            f"Only their own classes can decode these features, so they are read raw: {listed}.",
+            "These features have custom classes, which feedline cannot decode, so they are "
+            f"returned as stored: {listed}.",
             stacklevel=4,
         )

@@ -64,7 +64,8 @@ class Standardizer:
             return {"_episode": numbers[:0], "_length": numbers[:0]}
         steps = batches.concatenate([row.pop(STEPS) for row in kept])
         rows = batches.stack(kept)
-        # Episodes that happen to agree in the length of such a leaf do not change its type.
+        # A leaf that was Ragged stays Ragged, even if these episodes all have the same length in
+        # it.
         varying = {path for path, leaf in nest.flatten(decoded) if isinstance(leaf, core.Ragged)}
 
         def as_before(path: str, leaves: Any) -> Any:

@@ -15,7 +15,8 @@ from feedline.tfds_source.frames import _handles, _outlines
 from feedline.tfds_source.frames._episodes import STEPS, Episode, Standardizer, has_steps
 from feedline.tfds_source.frames._pieces import PieceReader
 
-# Saved states rely on it. It keeps a goal apart from what a transform draws from the same seed.
+# It makes a goal independent of a transform's draws from the same seed. Changing it would change
+# the goals of resumed runs.
 _GOAL_KEY = 0x676F616C
 
 _LONGEST_WINDOW = 1 << 16
@@ -23,33 +24,41 @@ _FARTHEST = 2**31
 
 
 class Frames(core.IndexableSource):
-    """A row for each step of a dataset's episodes, in order. It reads only the images that a batch shows.
+    """A source with one row for each step of a dataset's episodes. It reads only the images that are used.
 
-    A batch has the steps' leaves at its top level, the episode's other features repeated for each row,
-    and `_episode` (its index in `episodes`), `_step` and `_length`. The episodes are scanned at once,
-    unless an earlier run or `feedline data index` has done so.
+    A batch has the steps' features at its top level, and the episode's other features repeated for
+    each row. It also has `_episode` (the episode's index in `episodes`), `_step` (the position in
+    the episode) and `_length` (the episode's number of steps).
+
+    The constructor reads all the episodes once, unless an earlier run or `feedline data index` has
+    indexed them.
 
     Args:
-        episodes: A dataset with `steps`, which is a Dataset or a Sequence feature. Its `features` and
-            `skip_decode` apply.
-        episode: Takes one episode, and returns it in another form, of any length. In place of images
-            and other large values it gets arrays of handles, which it may slice, stack and rename.
-            `np.zeros_like(handles)` stands for absent values, which read as zeros or as b"".
-        where: Takes what `episode` returned, and says whether to keep it.
-        windows: Maps names in the steps, such as "observation", to offsets from the row's step. Every leaf
-            under such a name gets an axis of those offsets, clamped to the episode. `_valid[name]` says
-            which of them lay within it.
-        goal: "uniform" adds `goal`, which has the leaves and the `_step` of the row's own step or a later
-            one. In a Loader it is drawn from the row's seed, and in `read` from the row's index.
-        max_goal_distance: A goal lies fewer than this many steps ahead.
-        version: Names what `episode` and `where` do. Change it when that changes. With none, every run
-            calls them again.
-        path: A folder for the small leaves, in place of the cache. Worker processes then share them.
-        **options: `threads`, `workers`, `engine` and `skip_damaged`: see `ScanOptions`.
+        episodes: A `DataSource` with a feature `steps`, which is a `Dataset` or a `Sequence` of a
+            dict. Its `features` and `skip_decode` options apply to the frames.
+        episode: A function that takes one episode as nested dicts, and returns a modified episode,
+            whose length may differ. Images and other large values arrive as arrays of handles,
+            which it can slice, stack and rename, but not compute with. `np.zeros_like(handles)`
+            marks values as absent, and they then read as zeros, or as `b""` if they stay encoded.
+        where: A function that takes the result of `episode`, and returns whether to keep that
+            episode.
+        windows: Maps names in the steps, such as "observation", to offsets from the row's step.
+            Every leaf under such a name gets a second axis for those offsets. An offset outside the
+            episode gives its first or last step, and `_valid[name]` is false there.
+        goal: "uniform" adds the key `goal`, which has the features and the `_step` of a step drawn
+            from the row's own step and all later ones. A `Loader` draws it from the row's seed, and
+            `read` from the row's index.
+        max_goal_distance: If given, the goal is fewer than this many steps ahead.
+        version: A label for the behaviour of `episode` and `where`, which lets later runs reuse
+            their results. Change it when that behaviour changes. If None, every run calls them
+            again.
+        path: A folder in which to store the small features, instead of the cache. Worker processes
+            then share these files.
+        **options: `threads`, `workers`, `engine` and `skip_damaged`, as in `pipeline.ScanOptions`.
 
     Attributes:
-        episodes: As it was given.
-        episode_lengths: The number of frames in each episode that has any, in order.
+        episodes: The `DataSource` that was given.
+        episode_lengths: The number of frames in each episode that was kept, in order.
     """
 
     rowwise = True
@@ -83,13 +92,14 @@ class Frames(core.IndexableSource):
         functions = [each and pipeline.versioned(each, version) for each in (episode, where)]
         if path is not None and version is None and any(functions):
             raise core.ArgumentError(
-                'With a path and a function, Frames needs a version, such as "1".'
+                'Frames needs a version, such as version="1", when it is given both a path and a '
+                "function."
             )
         self.episodes, self._windows = episodes, _as_windows(windows)
         self._goal_span = _goal_span(goal, max_goal_distance)
         self._split = split = stored_split(episodes)
         names = _step_names(split)
-        if episode is None:  # A misspelt name then shows before the scan.
+        if episode is None:  # Report a misspelt name before the scan.
             _check_windows(self._windows, names)
         large = [*filter(_handles.is_large, split.decoder.leaves)]
         contents = {
@@ -125,31 +135,38 @@ class Frames(core.IndexableSource):
         return int(self._starts[-1])
 
     def read(self, indices: core.Indices) -> core.Batch:
-        """Returns these frames as a batch."""
+        """Returns the frames at `indices` as a batch, with their windows and goals."""
         return self._read(indices, None)
 
     @property
     def read_leaves(self) -> Any:
-        """Reads no large leaves but the named ones, unless that would bypass a subclass's own `read`."""
+        """A version of `read` that skips the large leaves that are not named.
+
+        It is None in a subclass that overrides `read`.
+        """
         return self._read if type(self).read is Frames.read else None
 
     @property
     def read_step(self) -> Any:
-        """Draws the goals from the rows' seeds, if there are goals."""
+        """The function with which a `Loader` reads rows and draws their goals, or None without `goal`."""
         return self._read_step if self._goal_span else None
 
     def prefetch(self, indices: core.Indices) -> None:
-        """Starts to fetch the shards that hold these frames."""
+        """Starts to fetch the shards that hold these frames, in the background."""
         episodes = self._numbers[self._episodes_of(core.as_indices(indices, len(self)))]
         self._split.files.prefetch(self._split.segments.locate(episodes)[0])
 
     def prefetch_rows(self, indices: core.Indices) -> int:
-        """Starts to read the images of these frames and their windows. Goals are not known yet."""
+        """Starts to read the images of these frames and their windows, but not those of their goals."""
         return self._pieces.prefetch(self._batch(core.as_indices(indices, len(self)), seeds=None))
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Identifies the options and the content, wherever it lies and whichever function made it."""
+        """A digest of the frames' content, the windows and the goal options.
+
+        It does not depend on where the dataset is stored, or on which function produced the
+        content.
+        """
         windows = {name: offsets.tolist() for name, offsets in self._windows.items()}
         return core.digest("frames", self._columns.fingerprint, windows, self._goal_span)
 
@@ -161,7 +178,10 @@ class Frames(core.IndexableSource):
 
     @functools.cached_property
     def lengths(self) -> Any:
-        """Gives the length of each frame's longest sequence. None if no leaf varies in length."""
+        """A function from indices to the length of each frame's longest sequence.
+
+        It is None if no leaf varies in length.
+        """
         return core.lengths_by_reading(self)
 
     def __repr__(self) -> str:
@@ -201,7 +221,7 @@ class Frames(core.IndexableSource):
 
     def _check_names(self) -> None:
         if not len(self):
-            return  # No episode has shown its leaves.
+            return  # Without any episode, the leaves are unknown.
         steps, other = (self._columns.columns[key] for key in (STEPS, "other"))
         _check_windows(
             self._windows, dict(nest.flatten(_taken(steps, _step_rows, np.arange(0), {})))
@@ -261,7 +281,7 @@ def _step_names(split: StoredSplit) -> list[str]:
 def _as_windows(windows: Any) -> dict[str, core.Array]:
     if not isinstance(windows, Mapping | None):
         raise core.ArgumentTypeError(
-            f'windows is a dict such as {{"action": range(4)}}, not {windows!r}.'
+            f'windows must be a dict such as {{"action": range(4)}}, not {windows!r}.'
         )
     found = {}
     for name, offsets in (windows or {}).items():
@@ -279,7 +299,8 @@ def _as_windows(windows: Any) -> dict[str, core.Array]:
     for outer, inner in itertools.permutations(found, 2):
         if inner.startswith(f"{outer}/"):
             raise core.ArgumentError(
-                f"The window {inner!r} lies within the window {outer!r}. Name the leaves one by one."
+                f"The window {inner!r} lies within the window {outer!r}. Give each leaf of "
+                f"{outer!r} its own window instead."
             )
     return found
 
@@ -294,7 +315,7 @@ def _check_windows(windows: Iterable[str], leaves: Iterable[str]) -> None:
 
 
 def _goal_span(goal: Any, max_distance: Any) -> int:
-    """Returns among how many steps a goal is drawn at most, or 0 if there is no goal."""
+    """Returns the maximum number of steps from which a goal is drawn, or 0 if there is no goal."""
     core.check_choice("goal", goal, [None, "uniform"])
     if max_distance is None:
         return _FARTHEST if goal else 0

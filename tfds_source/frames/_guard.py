@@ -1,4 +1,4 @@
-"""The arrays of handles that a user's function gets, which refuse to be taken for the values."""
+"""The arrays of handles that a user's function receives. They raise an error if used as values."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ _TAKE_AXIS_SECOND = (np.flip, np.stack, np.concatenate, np.expand_dims, np.squee
 
 
 class Handles(np.ndarray[Any, Any]):
-    """Has an axis for the steps, and none for the pixels. So `image[..., ::-1]` would reverse time."""
+    """An array with an axis for steps but none for pixels, where `image[..., ::-1]` would reverse time."""
 
     def __getitem__(self, key: Any) -> Any:
         self._check_index(key)
@@ -25,7 +25,7 @@ class Handles(np.ndarray[Any, Any]):
         super().__setitem__(key, value)
 
     def astype(self, *_: Any, **__: Any) -> Any:
-        """Raises."""
+        """Raises an error, since handles cannot be cast."""
         raise self._refusal("be cast")
 
     def __array_ufunc__(self, ufunc: Any, *_: Any, **__: Any) -> Any:
@@ -50,7 +50,8 @@ class Handles(np.ndarray[Any, Any]):
 
     def _refusal(self, what: str) -> core.ArgumentTypeError:
         return core.ArgumentTypeError(
-            f"A {name_of(self)} cannot {what}. The functions of an episode get one handle in place of each "
-            "image or large tensor, and can only select, stack and rename those, or mark them as absent with "
-            "np.zeros_like. Work on the values in a Map or a transform."
+            f"A {name_of(self)} cannot {what}. The episode= and where= functions receive a handle "
+            "in place of each image or large tensor. They can select, stack and rename handles, "
+            "or mark them as absent with np.zeros_like. To compute with the values, use a Map or "
+            "a transform."
         )

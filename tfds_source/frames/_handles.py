@@ -1,8 +1,9 @@
-"""Handles, which stand for images and other large values until a batch needs them.
+"""Handles, which are placeholders for images and other large values until a batch needs them.
 
-An array of handles has a structured dtype that holds a piece of the episode's record. The name of its first
-field says what the piece decodes to. So NumPy can slice, stack and choose among handles of like values,
-and refuses to mix others. A zero handle stands for an absent value.
+An array of handles has a structured dtype that holds a piece: the value's start, size and checksum
+in the episode's record. The name of the first field says what the piece decodes to. NumPy can
+therefore slice, stack and choose among handles of the same kind, and refuses to mix different
+kinds. A zero handle means an absent value.
 """
 
 import dataclasses
@@ -59,7 +60,7 @@ class Content:
 
     @property
     def name(self) -> str:
-        """That of the handles' field."""
+        """The name of the handles' first field."""
         feature = self.leaf.feature
         if self.raw and self.leaf.encoded:
             return f"{_PREFIX}bytes"

@@ -31,7 +31,8 @@ def scan(
     split: StoredSplit, *, use_stored: bool = True, **options: Unpack[pipeline.ScanOptions]
 ) -> Any:
     """Returns a source with the `outline`, `_episode`, `tfds_id` and `_id` of each episode."""
-    options.pop("batch_size", None)  # It would only keep an earlier result from being found.
+    # It does not affect the result, but would change the cache key.
+    options.pop("batch_size", None)
     return pipeline.scan(
         _Outlines(split, use_stored), _as_read, action="Indexing", unit="episodes", **options
     )
@@ -47,7 +48,8 @@ def write(split: StoredSplit, folder: str) -> None:
         for file, count in enumerate(split.counts):
             rows = np.flatnonzero(files == file)
             headers = _headers(layout, split.files, files[rows], numbers[rows])
-            # An episode that is damaged or lost gets an empty record, and readers find that out anew.
+            # A damaged or lost episode gets an empty record, so that readers try the episode
+            # itself.
             content = [b""] * count
             outlines = found.read(rows)["outline"]
             for number, header, outline in zip(numbers[rows], headers, outlines, strict=True):
@@ -100,7 +102,7 @@ class _Outlines(core.IndexableSource):
         files, numbers = self._split.segments.locate(indices)
         outlines = self._read_stored(files, numbers)
         missing = np.flatnonzero([outline is None for outline in outlines])
-        # An outline is small, so the scan asks for more episodes than fit in memory.
+        # Outlines are small, so the scan may ask for more episodes than fit in memory at once.
         filled = np.cumsum(self._split.files.sizes(files[missing], numbers[missing]))
         for rows in np.split(missing, np.flatnonzero(np.diff(filled // _BYTES_PER_READ)) + 1):
             episodes = self._split.files.read(files[rows], numbers[rows])
@@ -119,7 +121,7 @@ class _Outlines(core.IndexableSource):
     def _open_stored(self) -> records.RecordFiles | None:
         shards = self._split.files
         paths = [_path(shards.index_folder or storage.parent(path), path) for path in shards.paths]
-        # A bucket that may not be listed refuses a file that it lacks.
+        # Without list permission, a bucket reports a missing file as forbidden.
         with contextlib.suppress(core.StorageError):
             if paths and storage.kind(paths[0]):
                 return records.RecordFiles(paths, counts=self._split.counts)

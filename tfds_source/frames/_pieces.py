@@ -51,7 +51,7 @@ class PieceReader:
         return nest.zip_leaves(lambda path, leaf: values.get(path, leaf[0]), [batch])
 
     def prefetch(self, batch: core.Batch) -> int:
-        """Starts to read a batch's pieces. Returns how many rows ahead it wants to be told of."""
+        """Starts to read a batch's pieces. Returns how many rows ahead it wants hints."""
         episodes = batch["_episode"]
         distinct, _ = _distinct(_wanted(leaf, episodes) for leaf in _handles_in(batch).values())
         if not len(distinct):

@@ -1,1 +1,1 @@
-"""What a dataset says of itself: its folder, features and splits."""
+"""A dataset's metadata: its folder, features and splits."""

@@ -22,14 +22,19 @@ def dataset_info(
     file_format: str | None = None,
     storage_options: storage.Options = None,
 ) -> DatasetInfo:
-    """Returns the metadata of a prepared dataset. It reads no shard.
+    """Finds a prepared dataset, and returns its metadata without reading any shard.
 
     Args:
-        name: `name[/config][:version]`, where the version may be a pattern such as `1.*.*`, and
-            the highest match is taken. Or "from_data_dir", if `data_dir` is the dataset itself.
-        data_dir: A folder or a URL. If None, $TFDS_DATA_DIR or else ~/tensorflow_datasets.
-        file_format: One of the dataset's alternative formats, in place of its main one.
-        storage_options: For a URL: fsspec's options, such as credentials or `anon=True`.
+        name: `name[/config][:version]`. The version may be a pattern such as `1.*.*`, and the
+            highest match is used. Pass "from_data_dir" if `data_dir` is the dataset's own folder.
+        data_dir: A folder or a URL. The default is `$TFDS_DATA_DIR`, or else
+            `~/tensorflow_datasets`.
+        file_format: One of the dataset's alternative file formats, to use instead of its main one.
+        storage_options: Options for the fsspec driver of a URL, such as credentials or `{"anon":
+            True}`.
+
+    Raises:
+        NotFoundError: There is no such dataset, config or version.
     """
     root = storage.spelled(root_folder(data_dir), storage_options)
     if name != FROM_DATA_DIR:
@@ -50,13 +55,20 @@ def dataset_info(
             raise core.NotFoundError(hint) from None
         inside = ", ".join(_folders(root) or []) or "no folder"
         raise core.NotFoundError(
-            f"{root} has no {INFO_FILE}. With 'from_data_dir', data_dir is the folder of one "
+            f"{root} has no {INFO_FILE}. With 'from_data_dir', data_dir must be the folder of one "
             f"version, such as mnist/3.0.1. It holds: {inside}."
         ) from None
 
 
 def find_datasets(path: storage.Path) -> list[str]:
-    """Returns the folder of each prepared dataset at or under `path`, down to name/config/version."""
+    """Returns the sorted folders of all prepared datasets at or under `path`.
+
+    It searches three levels down, which covers `name/config/version`. To open a result, pass it as
+    `data_dir`, with the name "from_data_dir".
+
+    Args:
+        path: A folder or a URL.
+    """
     found, level = [], [storage.absolute(path)]
     for _ in range(4):
         deeper = []

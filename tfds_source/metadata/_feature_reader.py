@@ -175,7 +175,7 @@ class _Reader:
         if classes and names is not None and len(names) != classes:
             found = f"has {len(names)} names" if names else "is empty"
             raise core.DataError(
-                f"{stem}.labels.txt {found}, but there are {classes} classes. Copy that file again, "
-                "or remove it to go without names."
+                f"{stem}.labels.txt {found}, but there are {classes} classes. Copy that file "
+                "again, or delete it to read the dataset without class names."
             )
         return f.ClassLabel(num_classes=classes, names=names)

@@ -1,4 +1,4 @@
-"""Describes features as today's features.json does."""
+"""Describes features in the current format of features.json."""
 
 from typing import Any
 
@@ -28,7 +28,9 @@ def describe(feature: f.Feature) -> dict[str, Any]:
     """Returns the Feature message of `feature`, in proto JSON."""
     known = next((base for base in type(feature).__mro__ if base in _MODULES), None)
     if known is None:
-        raise core.ArgumentError(f"{feature!r} cannot be written: only its own class knows how.")
+        raise core.ArgumentError(
+            f"{feature!r} cannot be written, because it is not one of TFDS's own feature classes."
+        )
     field, content = _content(feature)
     return _present(
         pythonClassName=f"tensorflow_datasets.core.features.{_MODULES[known]}.{known.__name__}",

@@ -1,4 +1,4 @@
-"""What a prepared dataset says of itself: dataset_info.json and the files beside it."""
+"""A prepared dataset's metadata, from dataset_info.json and the files next to it."""
 
 import dataclasses
 import functools
@@ -36,12 +36,13 @@ class FileRange(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class SplitInfo:
-    """A stored split, or any slice or union of them.
+    """The metadata of a stored split, or of any slice or union of splits. `info.splits[split]` returns it.
 
     Attributes:
-        name: The split as it was asked for.
-        file_instructions: The part of each shard that it takes, in order.
-        num_bytes: The size of its records; an estimate for a slice, and 0 if unknown.
+        name: The split, as it was requested.
+        file_instructions: The part of each shard that the split uses, in order. Each has
+            `filename`, `skip`, `take` and `examples_in_shard`.
+        num_bytes: The size of the split's records. It is an estimate for a slice, and 0 if unknown.
     """
 
     name: str
@@ -50,12 +51,12 @@ class SplitInfo:
 
     @property
     def shard_lengths(self) -> list[int]:
-        """The number of examples that it takes from each shard."""
+        """The number of examples that the split takes from each shard."""
         return [part.take for part in self.file_instructions]
 
     @property
     def examples_by_shard(self) -> dict[str, int]:
-        """How many examples each of its shards holds in all, by the shard's path."""
+        """A dict from each shard's path to its total number of examples, including any outside the split."""
         return {part.filename: part.examples_in_shard for part in self.file_instructions}
 
     @property
@@ -122,19 +123,32 @@ class SplitDict(Mapping[str, SplitInfo]):
 
 
 class DatasetInfo:
-    """A dataset's metadata, under the names that TFDS gives it.
+    """A dataset's metadata, with the attribute names of `tfds.core.DatasetInfo`.
+
+    Get one from `dataset_info`, or from the `info` of a `DataSource`.
 
     Args:
-        data_dir: The folder that holds dataset_info.json.
-        file_format: Which of the dataset's formats its splits' files are in; None for its main one.
+        data_dir: The folder that holds `dataset_info.json`.
+        file_format: The file format whose shards `splits` lists. None means the dataset's main
+            format.
 
     Attributes:
-        name: The name that the dataset was prepared under.
-        config_name: Its config, or "".
-        version: Such as "1.0.0".
-        splits: A mapping, as in `splits["train[:10%]"].num_examples`.
-        supervised_keys: The structure that `as_supervised` gives, or None.
-        disable_shuffling: Whether the examples' order has a meaning.
+        name: The name under which the dataset was prepared.
+        config_name: The name of its config, or "".
+        config_description: The description of its config, or "".
+        version: Its version, such as "1.0.0".
+        data_dir: The folder or URL of this version.
+        description: The dataset's description, or "".
+        citation: How to cite the dataset, or "".
+        homepage: The dataset's web page, or "".
+        release_notes: A dict from versions to their notes.
+        file_format: The format that is read, such as "tfrecord".
+        alternative_file_formats: The formats in which the dataset is stored besides its main one.
+        splits: A mapping from split names to `SplitInfo`. Any split expression works as a key, as
+            in `splits["train[:10%]"]`. `splits.total_num_examples` counts the examples of all
+            splits.
+        supervised_keys: The names of the features that `as_supervised=True` returns, or None.
+        disable_shuffling: Whether the stored order of the examples is meaningful.
     """
 
     def __init__(self, data_dir: str, file_format: str | None = None) -> None:
@@ -183,8 +197,8 @@ class DatasetInfo:
         lengths = [int(length) for length in split.get("shardLengths", [])]
         if not lengths and int(split.get("numShards", 0)):
             raise core.DataError(
-                f"{origin} gives no shardLengths for {name!r}, as TFDS before 2.0 did not. "
-                "Prepare the dataset again, or read its shards with records.ExampleSource."
+                f"{origin} gives no shardLengths for {name!r}, as in datasets from before TFDS "
+                "2.0. Prepare the dataset again, or read its shards with records.ExampleSource."
             )
         if min(lengths, default=0) < 0 or sum(lengths) >= 2**62:
             raise core.DataError(f"{origin}: the shardLengths of {name!r} are impossible.")
@@ -210,12 +224,12 @@ class DatasetInfo:
 
     @property
     def dataset_size(self) -> int:
-        """The bytes of all records."""
+        """The size of the records of all splits, in bytes."""
         return sum(split.num_bytes for split in self.splits.values())
 
     @property
     def features_are_inferred(self) -> bool:
-        """Whether the dataset does not describe its features, so they come from its first records."""
+        """Whether `features` is inferred from the first records, because the metadata does not list them."""
         return self._features_document is _Missing
 
     @functools.cached_property
@@ -245,7 +259,7 @@ class DatasetInfo:
 
     @functools.cached_property
     def features(self) -> Any:
-        """What an example holds, as in `features["label"].names`."""
+        """The features of an example, as a `FeaturesDict`. For example, `features["label"].names`."""
         path, document = storage.join(self.data_dir, FEATURES_FILE), self._features_document
         if self.features_are_inferred:
             return self._infer_features(path)
@@ -256,7 +270,11 @@ class DatasetInfo:
 
     @property
     def leaves(self) -> list[_layout.Leaf]:
-        """The features that hold no other, each with its path and the sequences around it."""
+        """The innermost features, as a flat list.
+
+        Each item has a `name`, a `path`, a `feature`, and the `lengths` of the sequences that
+        enclose it.
+        """
         return list(_layout.leaves(self.features))
 
     @functools.cached_property

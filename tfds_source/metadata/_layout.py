@@ -25,13 +25,14 @@ class Part(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Leaf:
-    """A feature that holds no other.
+    """An innermost feature: one that is not a dict or a sequence.
 
     Attributes:
-        path: The keys that lead to it. A key may itself hold a "/".
+        path: The keys that lead to it. A key may itself contain a "/".
         feature: The feature.
-        lengths: That of each sequence around it, outermost first.
-        custom_class: Its own, or that of the nearest feature around it that has one.
+        lengths: The length of each enclosing sequence, outermost first.
+        custom_class: The feature's custom class, or that of the nearest enclosing feature that has
+            one.
     """
 
     path: tuple[str, ...]
@@ -66,7 +67,7 @@ class Leaf:
         return [Part(self.name, np.dtype(object), ())]
 
     def check_storable(self) -> None:
-        """Refuses the shapes whose unknown sizes a flat list of values cannot give back."""
+        """Raises if the shape has unknown sizes that cannot be recovered from a flat list of values."""
         for part in self.parts:
             around = self.lengths.count(None) if len(self.lengths) == 1 else len(self.lengths)
             if None in part.shape and around + part.shape.count(None) > 1:

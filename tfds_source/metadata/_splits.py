@@ -22,7 +22,7 @@ class Range(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class EvenSplit:
-    """Part `index` of `count` of a split. It goes wherever a split's text does."""
+    """Part `index` of a split that is divided into `count` parts. It is accepted wherever a split is."""
 
     split: "Split"
     index: int
@@ -37,10 +37,19 @@ Split: TypeAlias = str | EvenSplit
 
 
 def even_splits(split: Split, n: int, *, drop_remainder: bool = False) -> list[EvenSplit]:
-    """Returns `n` parts of `split` that do not overlap, as `tfds.even_splits` does.
+    """Divides a split into `n` disjoint parts of nearly equal size, as `tfds.even_splits` does.
 
-    Each term of a union is divided apart, and its first `size % n` parts get one more example,
-    unless `drop_remainder` leaves those out.
+    Each term of a union such as `train+test` is divided separately, and its first `size % n` parts
+    get one extra example.
+
+    Args:
+        split: The split to divide.
+        n: The number of parts.
+        drop_remainder: Whether to leave out the extra examples, so that all parts have the same
+            size.
+
+    Returns:
+        The parts. Each can be passed wherever a split is expected.
     """
     count = core.as_integer("n", n, 1)
     return [EvenSplit(split, index, count, drop_remainder) for index in range(count)]
@@ -121,5 +130,7 @@ def _parse_slice(text: str) -> tuple[list[Any], str | None]:
     if len(values) == 2:
         return values, unit
     if unit != "shard" or values[0] is None:
-        raise ValueError(f"[{text}] needs a colon; only a shard is named alone. {_FORMS}")
+        raise ValueError(
+            f"[{text}] needs a colon. Only a shard can be selected without one. {_FORMS}"
+        )
     return [values[0], values[0] + 1], unit

@@ -16,7 +16,7 @@ _MOST_RECORDS = 100_000
 def infer_features(splits: Sequence[Sequence[str]], label_names: LabelNames) -> f.Feature | None:
     """Returns the features as they are stored, or None if there is no record to tell from.
 
-    All splits have a say, so that they all give batches of one form.
+    It samples every split, so that all splits give batches of the same form.
 
     Args:
         splits: The paths of each split's TFRecord shards.

@@ -33,7 +33,10 @@ class Encoder:
         for leaf in self._leaves:
             leaf.check_storable()
             if leaf.path[0] in ("tfds_id", "_id"):
-                raise core.ArgumentError(f"{leaf.path[0]!r} is added on reading. Leave it out.")
+                raise core.ArgumentError(
+                    f"The feature name {leaf.path[0]!r} is reserved: DataSource adds it when "
+                    "reading. Leave it out."
+                )
 
     def encode(self, example: Any) -> bytes:
         """Returns the payload of an example."""
@@ -149,7 +152,7 @@ def _as_array(value: Any, shape: f.Shape, dtype: np.dtype[Any]) -> core.Array:
     if dtype.kind == "O":
         array = np.array(value, object)
         if not all(isinstance(item, STRINGS) for item in array.flat):
-            raise ValueError(f"it holds strings, and not {value!r:.80}.")
+            raise ValueError(f"it must hold strings, not {value!r:.80}.")
     else:
         array = np.asarray(value)
         if array.dtype != dtype:
@@ -206,5 +209,5 @@ def _image_file(feature: f.Image, value: Any) -> bytes:
         pixels = pixels[..., None]
     pixels = _as_array(pixels, feature.shape, feature.dtype)
     if not pixels.size or pixels.shape[2] > 4:
-        raise ValueError(f"no image file holds the shape {pixels.shape}.")
+        raise ValueError(f"an image file cannot store the shape {pixels.shape}.")
     return images.encode_image(pixels, feature.encoding_format)

@@ -1,4 +1,4 @@
-"""Gives every form of a split, from a generator to a data frame, as a stream of examples."""
+"""Turns every form of a split, such as a generator or a data frame, into a stream of examples."""
 
 import dataclasses
 import functools
@@ -36,10 +36,14 @@ class Examples:
 def by_split(splits: Mapping[str, Any]) -> dict[str, Examples]:
     """Returns the examples of each split."""
     if not isinstance(splits, Mapping) or not splits:
-        raise core.ArgumentTypeError("splits is a dict such as {'train': examples}.")
+        raise core.ArgumentTypeError(
+            "splits must be a non-empty dict, such as {'train': examples}."
+        )
     for split in splits:
         if not isinstance(split, str) or not re.fullmatch(r"\w+(-\w+)*", split) or split == "all":
-            raise core.ArgumentError(f"A split's name is a word other than 'all', not {split!r}.")
+            raise core.ArgumentError(
+                f"A split's name must be a word other than 'all', not {split!r}."
+            )
     return {split: _examples(split, rows) for split, rows in splits.items()}
 
 

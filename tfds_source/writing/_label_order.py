@@ -1,4 +1,4 @@
-"""Notices that examples arrive class by class, which makes a slice of their split one-sided."""
+"""Detects examples that are sorted by class, since a slice of such a split would miss some classes."""
 
 import math
 from collections.abc import Mapping

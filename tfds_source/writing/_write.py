@@ -36,39 +36,47 @@ def write_dataset(
     shuffle: bool = False,
     seed: int = 0,
 ) -> _info.DatasetInfo:
-    """Writes examples as TFRecord shards with TFDS's metadata and an index.
+    """Writes examples as a TFDS dataset: TFRecord shards, TFDS's metadata, and a `feedline.index`.
 
-    The dataset appears under its name only when it is whole.
+    Both feedline and TFDS can read the result. It appears under its name only when it is complete.
 
     Args:
-        name: `name[/config][:version]`. The version is 1.0.0 unless it is given.
+        name: `name[/config][:version]`. The default version is 1.0.0.
         splits: Maps each split's name to its examples: any iterable of dicts, one dict of columns,
-            a Source, or a data frame. An image is given as its pixels, or as the bytes or the path
+            a source, or a data frame. An image is given as its pixels, or as the bytes or the path
             of a file. A label is a number or a name. A sequence is a list, or a dict of lists.
-        features: What an example holds, from `tfds_source.features`. If None, they are those of an
-            ImageFolder or a DataSource. Otherwise each value of the first example becomes a `Text`
-            or a `Tensor` of its shape and dtype, whose length varies if a Source's rows do.
-        data_dir: A local folder. If None, $TFDS_DATA_DIR or else ~/tensorflow_datasets.
-        num_shards: The shards of each split, which must then have a `len()`. If None, a new one
-            starts every 256 MiB.
-        description: For the metadata.
-        citation: For the metadata.
-        supervised_keys: The features that `as_supervised` gives.
-        disable_shuffling: Whether the order has a meaning, which an ordered read then keeps.
-        overwrite: Whether to replace the dataset if this version of it exists.
-        shuffle: Whether to shuffle each split, in bounded memory. If not, the order given is kept,
-            with a warning if it goes class by class.
-        seed: Decides the shuffle.
+        features: A dict of classes from `tfds_source.features`, which describes an example. If
+            None, an `ImageFolder` or a `DataSource` supplies its own features. For other data, each
+            value of the first example becomes a `Text`, or a `Tensor` of its shape and dtype. A
+            source's `Ragged` leaves may vary in length.
+        data_dir: A local folder. The default is `$TFDS_DATA_DIR`, or else `~/tensorflow_datasets`.
+        num_shards: The number of shards in each split, whose examples must then have a `len()`. If
+            None, a new shard starts every 256 MiB.
+        description: The dataset's description, for the metadata.
+        citation: How to cite the dataset, for the metadata.
+        supervised_keys: The names of the features that `as_supervised=True` returns: `(input,
+            target)` or `(input, target, weight)`.
+        disable_shuffling: Whether to record that the order is meaningful. An ordered read then
+            keeps it, instead of interleaving the shards.
+        overwrite: Whether to replace this version of the dataset if it exists.
+        shuffle: Whether to shuffle each split, in bounded memory. Otherwise the given order is
+            kept, with a warning if the examples are sorted by class.
+        seed: The seed of the shuffle.
 
     Returns:
         The new dataset's metadata.
+
+    Raises:
+        AlreadyExistsError: This version exists, and `overwrite` is false.
+        ArgumentError: An example does not fit the features. The message gives its number.
     """
     home, folder = destination(name, data_dir, overwrite)
     dataset, config, version = _parse_name(name)
     seed = checked_seed(shuffle, seed)
     if shuffle and disable_shuffling:
         raise core.ArgumentError(
-            "disable_shuffling says that the order has a meaning, which shuffle=True would undo."
+            "shuffle=True cannot be combined with disable_shuffling=True, which declares that "
+            "the order is meaningful."
         )
     examples = _examples.by_split(splits)
     counts = {split: _count(split, rows.size, num_shards) for split, rows in examples.items()}
@@ -108,13 +116,13 @@ def write_dataset(
 
 
 def destination(name: str, data_dir: storage.Path | None, overwrite: bool) -> tuple[str, str]:
-    """Returns the folder of all the dataset's versions, and the free one of this version."""
+    """Returns the dataset's folder and this version's folder, which must not exist without `overwrite`."""
     dataset, config, version = _parse_name(name)
     home = os.path.join(storage.local_path(_catalog.root_folder(data_dir)), dataset)
     folder = os.path.join(home, *filter(None, [config, version]))
     if os.path.lexists(folder) and not overwrite:
         raise core.AlreadyExistsError(
-            f"{folder} exists. Raise the version, or pass overwrite=True."
+            f"{folder} exists. Choose a new version, or pass overwrite=True."
         )
     return home, folder
 
@@ -123,7 +131,8 @@ def checked_seed(shuffle: bool, seed: int) -> int:
     """Returns the seed, and refuses one that was given in place of `shuffle`."""
     if not isinstance(shuffle, bool):
         raise core.ArgumentTypeError(
-            f"shuffle is True or False, not {shuffle!r}. For a seed, pass shuffle=True and seed=."
+            f"shuffle must be True or False, not {shuffle!r}. For a seed, pass shuffle=True and "
+            "seed=."
         )
     return core.as_integer("seed", seed, 0, 2**63 - 1)
 
@@ -143,7 +152,10 @@ def _count(split: str, size: int | None, num_shards: int | None) -> list[int] | 
     if num_shards is None:
         return None
     if size is None:
-        raise core.ArgumentError(f"num_shards needs the len() of {split!r}. Pass a list, or None.")
+        raise core.ArgumentError(
+            f"num_shards needs the len() of the split {split!r}. Pass its examples as a list, or "
+            "leave num_shards out."
+        )
     shards = min(core.as_integer("num_shards", num_shards, 1), max(size, 1))
     return [size // shards + (shard < size % shards) for shard in range(shards)]
 
@@ -181,7 +193,9 @@ def _supervised_message(keys: tuple[str, ...] | None, features: f.FeaturesDict) 
     if keys is None:
         return None
     if isinstance(keys, str) or len(keys) not in (2, 3):
-        raise core.ArgumentError(f"supervised_keys is (input, target[, weight]), not {keys!r}.")
+        raise core.ArgumentError(
+            f"supervised_keys must be (input, target) or (input, target, weight), not {keys!r}."
+        )
     for key in keys:
         features[key]  # It raises for an unknown one.
     return {"tuple": {"items": [{"featureKey": key} for key in keys]}}
@@ -245,7 +259,7 @@ def _write_split(
         num_bytes += size
     if not lengths:
         raise core.ArgumentError(
-            f"The split {split!r} has no examples, and TFDS reads no such split."
+            f"The split {split!r} has no examples, and TFDS cannot read an empty split."
         )
     names = _info.shard_names(_info.DEFAULT_TEMPLATE, dataset, split, "tfrecord", len(paths))
     for path, name in zip(paths, names, strict=True):

@@ -96,7 +96,7 @@ def test_features_are_inferred_without_loss(tmp_path):
         ({"big": -1}, "feature 'big'"),
         ({"tensor": [[40_000], [1]]}, "feature 'tensor'"),
         ({"tensor": [1, 2]}, r"shape is \(2,\)"),
-        ({"text": 5}, "holds strings"),
+        ({"text": 5}, "must hold strings"),
         ({"text": None}, "not optional"),
         ({"image": b"not an image"}, "not a JPEG"),
         ({"image": np.full((2, 2, 3), 0.5)}, "does not fit uint8"),
