@@ -20,6 +20,7 @@ _OVERHEAD = 160  # About what Python spends on a payload and its key.
 _KEYS_AT_ONCE = 4096
 _KEY_BITS = 63
 _BUCKET_BITS = 6
+_BUFFER_BYTES = 8 << 10  # For each bucket's file. From Python 3.14 on, the default is 128 KiB.
 _HEADER = struct.Struct("<QQ")  # The key, and the payload's size.
 
 _Keyed = tuple[int, bytes]
@@ -53,7 +54,7 @@ def _sorted(items: Iterator[_Keyed], bits: int, scratch: str) -> Iterator[bytes]
     bits -= _BUCKET_BITS
     paths = [f"{scratch}.{bucket}" for bucket in range(1 << _BUCKET_BITS)]
     with contextlib.ExitStack() as stack:
-        files = [stack.enter_context(open(path, "xb")) for path in paths]
+        files = [stack.enter_context(open(path, "xb", _BUFFER_BYTES)) for path in paths]
         for key, payload in itertools.chain(held, items):
             files[(key >> bits) % len(files)].write(_HEADER.pack(key, len(payload)) + payload)
     held.clear()
