@@ -21,6 +21,7 @@ pytest_test(
         "@aarch64_charset_normalizer//:files",
         "@aarch64_cloudpickle//:files",
         "@aarch64_h5py//:files",
+        "@aarch64_imagecodecs//:files",
         "@aarch64_numpy//:files",
         "@aarch64_pillow//:files",
         "@aarch64_tqdm//:files",

@@ -84,8 +84,9 @@ def test_the_headers_of_x86_64_serve_aarch64():
     folders = [*RUNFILES.glob("python_cp*/prefix/include/python3*")]
     assert len(folders) == len(WHEELS) // 2 - 1
     for folder in folders:
-        for header in {*folder.glob("*.h"), *folder.glob("cpython/*.h")} - {folder / "pyconfig.h"}:
-            assert not differing & set(re.findall(r"\w+", header.read_text())), header
+        for header in [*folder.glob("*.h"), *folder.glob("cpython/*.h")]:
+            if header.name not in ("pyconfig.h", "pymacconfig.h"):  # These define the macros.
+                assert not differing & set(re.findall(r"\w+", header.read_text())), header
 
 
 def test_the_aarch64_wheel_installs_and_gives_the_same_bits(tmp_path):
