@@ -25,6 +25,8 @@ theme:
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
 
+extra_css: [site.css]
+
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
@@ -41,14 +43,27 @@ plugins:
             docstring_options:
               returns_named_value: false
               returns_multiple_items: false
-            filters: ["!^_", "^__call__$"]
+            docstring_section_style: list
+            filters:
+              - "!^_(?!_call__$)"
+              # What every source or wrapper has is shown only on their two base classes.
+              - "!^(fingerprint|recipe|shard_sizes|lengths|rowwise|own_order|mixture|reads)$"
+              - "!^(prefetch|prefetch_rows|read_step|read_leaves)$"
+              - "!^(parts|locate|routes|finish|join|fingerprint_of)$"
+              # Methods that only feedline's other components call.
+              - "!^(advance|fetch|within|describe|visit|parse_visited|avoid_string_objects)$"
+              - "!^(as_leaf|check_shapes|decoded_keys|fit|has_flat_rows|new_tally|restore)$"
+              - "!^(doubted|one_device)$"
             inherited_members: true
             line_length: 88
             members_order: source
             merge_init_into_class: true
             separate_signature: true
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
+            show_signature_annotations: true
+            signature_crossrefs: true
             show_source: false
             show_symbol_type_heading: true
             show_symbol_type_toc: true

@@ -7,6 +7,7 @@ filegroup(
     name = "manual",
     srcs = glob([
         "**/*.md",
+        "*.css",
         "*.svg",
     ]) + [
         "//:README.md",

@@ -1,6 +1,7 @@
 """MkDocs hooks that add the site's generated pages: the README as its home, and the reference."""
 
 import ast
+import json
 import re
 from pathlib import Path
 
@@ -8,6 +9,9 @@ from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 
 _ROOT = Path(__file__).parents[1]
+
+# Users subclass these, so their entries show the members that mkdocs.yml leaves out elsewhere.
+_BASE_CLASSES = ("feedline.core.IndexableSource", "feedline.pipeline.Wrapper")
 
 
 def names_for_users(module: str) -> list[str]:
@@ -27,11 +31,20 @@ def names_for_users(module: str) -> list[str]:
     raise ValueError(f"{module} has no __all__.")
 
 
+def entry(name: str, **options: object) -> str:
+    """Returns the directive that makes mkdocstrings describe one object."""
+    return f"::: {name}\n    options: {json.dumps(options)}"
+
+
 def reference_page(module: str, with_own_page: list[str]) -> str:
-    """Returns a module's docstring and an entry for each name, as mkdocstrings' directives."""
-    introduction = f"::: {module}\n    options: {{members: false, show_root_heading: false}}"
+    """Returns a module's docstring and an entry for each of its names."""
+    introduction = entry(module, members=False, show_root_heading=False, show_root_toc_entry=False)
     names = [f"{module}.{name}" for name in names_for_users(module)]
-    entries = [f"::: {name}" for name in names if name not in with_own_page]
+    entries = [
+        entry(name, filters=["!^_"]) if name in _BASE_CLASSES else entry(name)
+        for name in names
+        if name not in with_own_page
+    ]
     return "\n\n".join([f"# {module}", introduction, *entries])
 
 
