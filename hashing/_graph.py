@@ -1,4 +1,4 @@
-"""The layers in TensorFlow's own ops, for use within a graph, which can then be exported."""
+"""The layers written in TensorFlow's ops, so that a graph that uses them can be exported."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,9 +16,9 @@ def hashing(layer: Hashing, inputs: Any) -> Any:
     """Returns `layer(inputs)` for a dense, ragged or sparse tensor."""
     tf = _tf()
     if isinstance(inputs, tf.SparseTensor):
-        bins = inputs.with_values(_bins(layer, inputs.values))
+        bins = inputs.with_values(dense_bins(layer, inputs.values))
     else:
-        bins = tf.ragged.map_flat_values(lambda values: _bins(layer, values), inputs)
+        bins = tf.ragged.map_flat_values(lambda values: dense_bins(layer, values), inputs)
     return _encoded(layer, bins)
 
 
@@ -34,11 +34,12 @@ def crossing(layer: HashedCrossing, inputs: Sequence[Any]) -> Any:
     return _encoded(layer, bins)
 
 
-def _bins(layer: Hashing, values: Any) -> Any:
+def dense_bins(layer: Hashing, values: Any) -> Any:
+    """Returns the int64 bins of a dense tensor."""
     tf = _tf()
-    text = values = tf.convert_to_tensor(values)
+    text = values = values if isinstance(values, tf.Tensor) else tf.convert_to_tensor(values)
     if values.dtype.is_floating:
-        text = tf.cast(tf.debugging.check_numerics(values, "Cannot hash it"), tf.int64)
+        text = tf.cast(tf.debugging.check_numerics(values, "Cannot hash NaN or infinity"), tf.int64)
     if values.dtype != tf.string:
         text = tf.as_string(text)
     masked = layer.mask_value is not None and layer.num_bins > 1

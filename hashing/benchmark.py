@@ -1,9 +1,17 @@
-"""Hashing against Keras's layer and TensorFlow's ops, each given the layout that suits it best."""
+"""Times hashing against Keras's layer and TensorFlow's ops, each with the input type that suits it best.
+
+The large inputs are timed with each vector instruction set of the machine, unless `FEEDLINE_ISA`
+names one.
+"""
 
 import functools
+import gc
 import importlib
+import os
 import random
 import string
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,11 +22,14 @@ from absl import flags
 from feedline import hashing, measure
 
 _STRINGS = flags.DEFINE_integer("strings", 1_000_000, "The size of the large inputs.", 1)
+_ALL_PARTS = ["batches", "large", "original"]
+_PARTS = flags.DEFINE_multi_enum("part", _ALL_PARTS, _ALL_PARTS, "What to measure.")
 
 _BINS = 1_000_003
 _KEY = [1234567, 7654321]
 _BATCH_SIZES = (32, 64, 256)
-_SECONDS_PER_TURN = 0.1
+_SECONDS_PER_TURN = 0.05
+_SET_NAMES = {"avx512": "AVX-512", "avx2": "AVX2", "neon": "NEON", "portable": "portable"}
 
 
 def _peer(name: str) -> Any:
@@ -28,7 +39,7 @@ def _peer(name: str) -> Any:
 def _contender(
     name: str, call: Callable[[], Any], target: float | None = None
 ) -> measure.Contender:
-    """Repeats a call for about as long in every turn."""
+    """Returns a contender that repeats `call` for about `_SECONDS_PER_TURN`."""
     size = len(call())
     started = time.perf_counter()
     call()
@@ -48,7 +59,7 @@ def _two_letters() -> Iterator[str]:
 
 
 def _original_experiment(size: int, rounds: int) -> Iterator[measure.Figure]:
-    """Five batches from a generator through a shuffle buffer, which take most of the time."""
+    """Times five batches from a generator and a shuffle buffer, which take longer than the hash does."""
     tf, keras = _peer("tensorflow"), _peer("keras")
 
     def contender(name: str, hash_batch: Callable[[Any], Any]) -> measure.Contender:
@@ -71,28 +82,39 @@ def _original_experiment(size: int, rounds: int) -> Iterator[measure.Figure]:
         yield measure.Figure(f"  {layer.name}: delta percent", 100 * delta * baseline.rate, "%")
 
 
-def _small_batch(size: int, rounds: int) -> measure.Comparison:
+def _small_batch(size: int, rounds: int) -> Iterator[measure.Comparison]:
+    """Compares the plain class, and then the drop-in Keras layer, with the same peers."""
     words = [word for word, _ in zip(_two_letters(), range(size), strict=False)]
+    title = f"Batches of {size} two-letter words"
     layer, array = hashing.Hashing(2), np.array(words, "S")
-    contenders = [
+    plain = [
         _contender("feedline's layer, NumPy bytes", functools.partial(layer, array)),
         _contender("feedline's layer, list", functools.partial(layer, words)),
         _contender("feedline's function", functools.partial(hashing.to_hash_bucket_fast, array, 2)),
     ]
-    if keras := _peer("keras"):
-        tf = _peer("tensorflow")
-        tensor = tf.constant(words)
-        op = functools.partial(tf.raw_ops.StringToHashBucketFast, input=tensor, num_buckets=2)
-        contenders += [
-            _contender("Keras's layer", functools.partial(keras.layers.Hashing(2), tensor), 50),
-            _contender(
-                "TensorFlow's op", functools.partial(tf.strings.to_hash_bucket_fast, tensor, 2), 5
-            ),
-            _contender("TensorFlow's raw op", op, 5),
-        ]
-    return measure.compare(
-        f"Batches of {size} two-letter words", contenders, unit="strings", rounds=rounds
-    )
+    keras = _peer("keras")
+    if not keras:
+        yield measure.compare(title, plain, unit="strings", rounds=rounds)
+        return
+    tf = _peer("tensorflow")
+    tensor = tf.constant(words)
+    theirs = functools.partial(keras.layers.Hashing(2), tensor)
+    op = functools.partial(tf.strings.to_hash_bucket_fast, tensor, 2)
+    raw_op = functools.partial(tf.raw_ops.StringToHashBucketFast, input=tensor, num_buckets=2)
+    plain += [
+        _contender("Keras's layer", theirs, 50),
+        _contender("TensorFlow's op", op, 5),
+        _contender("TensorFlow's raw op", raw_op, 5),
+    ]
+    yield measure.compare(title, plain, unit="strings", rounds=rounds)
+    drop_in = importlib.import_module("feedline.hashing.keras_layers").Hashing(2)
+    contenders = [
+        _contender("feedline's Keras layer, tensor", functools.partial(drop_in, tensor)),
+        _contender("feedline's Keras layer, NumPy bytes", functools.partial(drop_in, array)),
+        _contender("Keras's layer", theirs),
+        _contender("TensorFlow's raw op", raw_op),
+    ]
+    yield measure.compare(f"{title}, drop-in layer", contenders, unit="strings", rounds=rounds)
 
 
 def _words(shortest: int, longest: int) -> list[str]:
@@ -103,7 +125,7 @@ def _words(shortest: int, longest: int) -> list[str]:
 
 
 def _large(
-    title: str, ours: Any, theirs: Any, kind: str, target: float, rounds: int
+    title: str, ours: Any, theirs: Any, kind: str, target: float | None, rounds: int
 ) -> measure.Comparison:
     name, arguments = f"to_hash_bucket_{kind}", (_BINS, _KEY)[: 1 + (kind == "strong")]
     function = functools.partial(getattr(hashing, name), ours, *arguments)
@@ -114,16 +136,16 @@ def _large(
     if tf := _peer("tensorflow"):
         op = functools.partial(getattr(tf.strings, name), theirs, *arguments)
         contenders.append(_contender("TensorFlow's op", op, target))
-    return measure.compare(
-        f"{len(ours):,} {title}, {kind}", contenders, unit="strings", rounds=rounds
-    )
+    title = f"{len(ours):,} {title}, {kind}, {_SET_NAMES[hashing.instruction_sets()[0]]}"
+    return measure.compare(title, contenders, unit="strings", rounds=rounds)
 
 
-def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
-    random.seed(0)
+def _large_inputs(rounds: int) -> Iterator[measure.Comparison]:
     tf = _peer("tensorflow")
-    for rows in _BATCH_SIZES:
-        yield _small_batch(rows, rounds)
+    objects = np.array([word.encode() for word in _words(8, 8)], object)
+    yield _large(
+        "of 8 bytes as objects", objects, tf and tf.constant(objects), "fast", None, rounds
+    )
     words = _words(16, 16)
     yield _large("of 16 bytes in a list", words, words, "fast", 15, rounds)
     for shortest, longest, fast_target in ((2, 2, 3), (16, 16, 3), (1, 40, 3), (64, 64, 1.5)):
@@ -136,7 +158,32 @@ def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
         theirs = tf and tf.constant(words)
         for kind, target in (("fast", fast_target), ("strong", 5)):
             yield _large(f"of {size} bytes in {layout}", ours, theirs, kind, target, rounds)
-    if _peer("keras"):
+
+
+def _with_other_sets(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+    """Times the large inputs again in new processes, since each process has one instruction set."""
+    in_use, available = hashing.instruction_sets()
+    command = [sys.executable, "-m", "feedline.hashing.benchmark", "--part=large", "--json"]
+    command += [f"--rounds={rounds}", f"--strings={_STRINGS.value}"]
+    for name in reversed(available):
+        if name not in (in_use, "portable"):
+            printed = subprocess.check_output(command, env=os.environ | {"FEEDLINE_ISA": name})
+            yield from measure.Report.from_json(printed.decode()).results
+
+
+def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+    random.seed(0)
+    keras = _peer("keras")
+    _peer("tensorflow")
+    gc.freeze()  # The collection before each turn would otherwise take longer than the turn.
+    if "batches" in _PARTS.value:
+        for rows in _BATCH_SIZES:
+            yield from _small_batch(rows, rounds)
+    if "large" in _PARTS.value:
+        yield from _large_inputs(rounds)
+        if not os.environ.get("FEEDLINE_ISA"):
+            yield from _with_other_sets(rounds)
+    if "original" in _PARTS.value and keras:
         for rows in _BATCH_SIZES:
             yield from _original_experiment(rows, min(rounds, 2))
 

@@ -1,7 +1,8 @@
 """`Hashing` and `HashedCrossing` as Keras 3 layers, on any backend. Importing this imports Keras.
 
-They need TensorFlow only within a TensorFlow graph, where they use its ops so that a model exports.
-Import this module before loading a model that holds them.
+They replace Keras's layers of the same names, and give the same results. They do not need TensorFlow.
+Inside a TensorFlow graph they use its ops, so that the model can be exported. Import this module
+before you load a model that contains them.
 """
 
 import sys
@@ -20,13 +21,13 @@ keras: Any = core.require("keras", "feedline.hashing.keras_layers")
 
 
 class _Layer(keras.layers.Layer):  # type: ignore[misc]
-    """A Keras layer around a plain one, whose attributes it shows."""
+    """A Keras layer that wraps a plain layer, and has the same attributes."""
 
     def __init__(self, kind: type[Any], arguments: dict[str, Any], **options: Any) -> None:
         bins = arguments["output_mode"] == "int"
         dtype = options.pop("dtype", None) or ("int64" if bins else keras.config.floatx())
         super().__init__(dtype=dtype, **options)
-        # Keras would turn the inputs into the backend's tensors, which hold no strings or int64.
+        # Keras would turn the inputs into the backend's tensors, which may not hold strings or int64.
         self._convert_input_args = False
         self._allow_non_tensor_positional_args = True
         self.supports_jit = False
@@ -88,7 +89,16 @@ def _to_backend(leaf: Any) -> Any:
 
 @keras.saving.register_keras_serializable("feedline")
 class Hashing(_Layer):
-    """Takes the place of `keras.layers.Hashing`. `feedline.hashing.Hashing` has the arguments."""
+    """A replacement for `keras.layers.Hashing`, which maps values to bins.
+
+    Args:
+        num_bins: The number of bins, including the one for `mask_value`.
+        mask_value: A value that is mapped to bin 0. No other value is then mapped to that bin.
+        salt: The key for SipHash, as one integer or two. If None, the layer uses FarmHash.
+        output_mode: `"int"`, `"one_hot"`, `"multi_hot"` or `"count"`.
+        sparse: Whether to return vectors as the backend's sparse tensor.
+        **options: The arguments of `keras.layers.Layer`, such as `name` and `dtype`.
+    """
 
     def __init__(
         self,
@@ -102,10 +112,23 @@ class Hashing(_Layer):
         arguments = {"num_bins": num_bins, "mask_value": mask_value, "salt": salt}
         arguments |= {"output_mode": output_mode, "sparse": sparse}
         super().__init__(_layers.Hashing, arguments, **options)
+        takes_strings = isinstance(mask_value, str | bytes | None)
+        self._gives_bins_of_strings = (
+            takes_strings and output_mode == "int" and self.dtype == "int64"
+        )
 
     def call(self, inputs: Any) -> Any:
-        """Returns the backend's tensor."""
+        """Hashes `inputs`, and returns the bins or vectors as a tensor of the backend."""
+        if self._op_is_faster(inputs):
+            return _graph.dense_bins(self._plain, inputs)
         return self._run(inputs, [inputs], _graph.hashing)
+
+    def _op_is_faster(self, inputs: Any) -> bool:
+        """Copying the strings out of a TensorFlow tensor takes longer than the op takes to hash them."""
+        if keras.backend.backend() != "tensorflow" or not self._gives_bins_of_strings:
+            return False
+        tf = sys.modules["tensorflow"]
+        return isinstance(inputs, tf.Tensor) and inputs.dtype is tf.string
 
     def compute_output_shape(self, input_shape: Sequence[int | None]) -> tuple[int | None, ...]:
         """Returns the result's shape."""
@@ -118,7 +141,14 @@ class Hashing(_Layer):
 
 @keras.saving.register_keras_serializable("feedline")
 class HashedCrossing(_Layer):
-    """Takes the place of `keras.layers.HashedCrossing`, with the same arguments."""
+    """A replacement for `keras.layers.HashedCrossing`, which maps each row of several columns to a bin.
+
+    Args:
+        num_bins: The number of bins.
+        output_mode: `"int"` or `"one_hot"`.
+        sparse: Whether to return one-hot vectors as the backend's sparse tensor.
+        **options: The arguments of `keras.layers.Layer`, such as `name` and `dtype`.
+    """
 
     def __init__(
         self, num_bins: int, output_mode: str = "int", sparse: bool = False, **options: Any
@@ -127,7 +157,7 @@ class HashedCrossing(_Layer):
         super().__init__(_layers.HashedCrossing, arguments, **options)
 
     def call(self, inputs: Sequence[Any]) -> Any:
-        """Returns the backend's tensor."""
+        """Crosses the columns in `inputs`, and returns the bins or vectors as a tensor of the backend."""
         return self._run(inputs, inputs, _graph.crossing)
 
     def compute_output_shape(self, input_shape: Sequence[Any]) -> tuple[int | None, ...]:

@@ -70,6 +70,8 @@ def test_a_graph_gives_what_an_eager_call_does(name, mode, salt):
     graph = tf.function(layer.call).get_concrete_function(values)
     assert any("HashBucket" in op.type for op in graph.graph.get_operations())
     assert_same(from_tensorflow(graph(values)), from_tensorflow(layer(values)))
+    # An eager call may use the ops too, if it is given a tensor.
+    assert_same(from_tensorflow(graph(values)), from_tensorflow(layer(frameworks.to_leaf(values))))
 
 
 def test_a_model_exports_and_is_served_without_feedline(tmp_path):
