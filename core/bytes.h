@@ -15,7 +15,7 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "feedline is little-end
 #define FEEDLINE_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 // FEEDLINE_BEGIN_TARGET compiles the functions up to FEEDLINE_END_TARGET with more instructions.
-// FEEDLINE_SCALAR_LOOP keeps Clang from a vector form of the next loop, where that is slower.
+// FEEDLINE_SCALAR_LOOP stops Clang from vectorizing the next loop, for loops where that is slower.
 #define FEEDLINE_PRAGMA(text) _Pragma(#text)
 #if defined(__clang__)
 #define FEEDLINE_BEGIN_TARGET(features) \
@@ -54,7 +54,7 @@ FEEDLINE_INLINE void Store(char* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-// A comparison that makes no call to memcmp for up to 16 bytes, which would cost more than it does.
+// Compares two strings. Up to 16 bytes it avoids memcmp, whose call costs more than the comparison.
 FEEDLINE_INLINE bool SameShort(Bytes a, Bytes b) {
   const size_t size = a.size();
   if (size != b.size()) return false;

@@ -37,7 +37,7 @@ inline Cpu DetectCpu() {
   unsigned a = 0, b = 0, c = 0, d = 0;
   __get_cpuid(1, &a, &b, &c, &d);
   cpu.crc32c = c & bit_SSE4_2;
-  // The system must save the wider registers, too.
+  // The operating system must also save the wider registers on a context switch.
   uint32_t saved = 0;
   if (c & bit_OSXSAVE) __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
   if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) b = 0;
@@ -72,7 +72,7 @@ inline Cpu ForceIsa(Cpu cpu, const std::string& name) {
     choices += std::string(choices.empty() ? "" : ", ") + IsaName(isa);
   }
   throw std::invalid_argument("FEEDLINE_ISA is '" + name + "', but this processor offers " +
-                              choices + ". Name one of them, or unset it for the widest.");
+                              choices + ". Set it to one of these, or unset it to use the widest.");
 }
 
 // The widest instruction set, or the one that $FEEDLINE_ISA named at the first call.

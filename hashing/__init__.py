@@ -1,4 +1,13 @@
-"""TensorFlow's and Keras's hashes, bit for bit. The Keras layers are in `keras_layers`."""
+"""TensorFlow's hash ops and Keras's hashing layers, with the same results and without either library.
+
+Every function and class takes values in lists, NumPy arrays, Arrow arrays, pandas or Polars columns,
+or a framework's tensors. Text is hashed as UTF-8, and numbers and bools as the text that Keras gives
+them. The result is NumPy, in the shape of the input: a scalar, an array, a `core.Ragged` or a
+`core.Sparse`. A missing value raises `core.ArgumentError` with its position.
+
+`Hashing` and `HashedCrossing` are plain callables. The layers for use inside a Keras model are in
+`feedline.hashing.keras_layers`.
+"""
 
 from feedline.hashing._cross import cross_hashed
 from feedline.hashing._functions import (

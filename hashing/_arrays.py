@@ -1,4 +1,4 @@
-"""Hashes a NumPy array of any dtype, and finds the value that is at fault when one is."""
+"""Hashes a NumPy array of any dtype, and reports the position of any value that cannot be hashed."""
 
 import numbers
 from collections.abc import Callable, Iterable
@@ -18,9 +18,9 @@ def hash_array(array: core.Array, recipe: Recipe, *, python_floats: bool = False
 
     Args:
         array: The values.
-        recipe: What to do with each.
-        python_floats: Whether floats among objects came as Python's own. TensorFlow rounds those
-            to float32, and so must this to give its bits.
+        recipe: How to hash them.
+        python_floats: Whether the floats in an object array were given as Python floats. TensorFlow
+            rounds those to float32 before it hashes them, so this does too.
     """
     if not array.size:
         return np.empty(array.shape, recipe.dtype)
@@ -36,13 +36,13 @@ def hash_array(array: core.Array, recipe: Recipe, *, python_floats: bool = False
 
 
 def hash_strings(strings: core.Strings, recipe: Recipe) -> core.Array:
-    """Returns an array of the same shape. The strings are read where they lie."""
+    """Returns an array of the same shape. The strings are not copied."""
     if not strings.size:
         return np.empty(strings.shape, recipe.dtype)
     require_strings(recipe)
     hashed = _native.hash_arrow("Z", strings.size, (strings.offsets, strings.data), recipe)
     if hashed is None:
-        raise core.DataError("These Strings are corrupt: a string lies outside its buffer.")
+        raise core.DataError("These Strings are corrupt: an offset points outside their data.")
     return hashed.reshape(strings.shape)
 
 
@@ -57,12 +57,14 @@ def side_by_side(
         except ElementError as error:
             raise error.moved(error.position[0], number) from None
     if not hashed or any(column.ndim != 1 for column in hashed):
-        raise core.ArgumentError("A table needs columns of single values. Hash each one apart.")
+        raise core.ArgumentError(
+            "Cannot hash a table that has no columns, or a column of lists. Hash each column separately."
+        )
     return np.stack(hashed, axis=1)
 
 
 def require_strings(recipe: Recipe) -> None:
-    """Refuses strings where numbers are needed, or where the mask is a number, which none could equal."""
+    """Raises an error if the recipe takes only numbers, or has a numeric mask that no string could equal."""
     if not recipe.strings and recipe.numbers:
         raise ElementError((0,), "is a string, and not a number", mistyped=True)
     if not recipe.strings:
@@ -89,7 +91,7 @@ def _hash_flat(values: core.Array, recipe: Recipe, python_floats: bool) -> core.
     integers = values if values.dtype == np.uint64 else as_int64(values)
     if values.dtype.kind in "iu":
         return _hashed(integers, recipe)
-    # These are compared with the mask as they are, and not as their text.
+    # Floats and bools are compared with the mask by value, and not as text.
     text = _TRUTH[integers] if values.dtype.kind == "b" else integers
     hashed = _hashed(text, recipe._replace(mask=None, strings=True))
     return hashed if recipe.mask is None else np.where(values == float(recipe.mask), 0, hashed + 1)
@@ -102,7 +104,7 @@ def _hashed(values: core.Array, recipe: Recipe) -> core.Array:
 
 
 def _texts(values: core.Array) -> list[str]:
-    """Returns a `U` array as strings, with a surrogate for any number that is past Unicode."""
+    """Returns a `U` array as strings, with a surrogate for any code point beyond Unicode's range."""
     points = np.ascontiguousarray(values).view(np.uint32)
     return list(np.where(points > 0x10FFFF, np.uint32(0xD800), points).view(values.dtype).tolist())
 
@@ -115,7 +117,7 @@ def as_int64(values: core.Array) -> core.Array:
     if (bad := np.flatnonzero(~((wide >= -(2.0**63)) & (wide < 2.0**63)))).size:
         if np.isnan(wide[bad[0]]):
             raise null_error(bad[0], "NaN")
-        raise ElementError((int(bad[0]),), f"is {wide[bad[0]]}, and floats are taken as int64")
+        raise ElementError((int(bad[0]),), f"is {wide[bad[0]]}, which cannot be converted to int64")
     return values.astype(np.int64)
 
 
@@ -128,7 +130,7 @@ def _kind(kind: type) -> str | None:
 
 
 def _as_numbers(items: list[Any], recipe: Recipe, python_floats: bool) -> core.Array:
-    """Returns objects that the native code did not take, which must then be numbers of one kind."""
+    """Converts objects that the native code refused. They must be all numbers or all bools."""
     types = set(map(type, items))
     kinds = set(map(_kind, types))
     if kinds == {"bool"}:
@@ -164,10 +166,14 @@ def _raise_first_fault(items: list[Any]) -> None:
             problem = f"is a {type(item).__name__}, and not a string, a number or a bool"
             raise ElementError((index,), problem, mistyped=True)
         if kind != (expected := expected or kind):
-            problem = f"is the {kind} {item!r:.60} among {expected}s. Give them all one type"
+            problem = (
+                f"is the {kind} {item!r:.60} among {expected}s. Convert all values to one type"
+            )
             raise ElementError((index,), problem, mistyped=True)
         try:
             if isinstance(item, str):
                 item.encode()
         except UnicodeEncodeError:
-            raise ElementError((index,), "holds a lone surrogate, which UTF-8 cannot") from None
+            raise ElementError(
+                (index,), "holds a lone surrogate, which UTF-8 cannot encode"
+            ) from None

@@ -1,4 +1,4 @@
-"""Hashes Arrow data where it lies, whichever library holds it."""
+"""Hashes Arrow data from any library, without copying it."""
 
 from typing import Any, NamedTuple
 
@@ -95,7 +95,7 @@ def _hash(node: Node, recipe: Recipe) -> Any:
     _arrays.require_strings(recipe)
     hashed = _native.hash_arrow(layout, node.length, buffers, recipe)
     if hashed is None:
-        raise core.DataError("The Arrow array is corrupt: a string lies outside its buffer.")
+        raise core.DataError("The Arrow array is corrupt: an offset points outside its data.")
     return hashed
 
 
@@ -128,10 +128,10 @@ def _unsupported(node: Node) -> core.ArgumentTypeError:
 
 
 def _hash_dictionary(node: Node, entries: Node, recipe: Recipe) -> Any:
-    """Hashes each entry once. One that cannot be hashed matters only if it is used."""
+    """Hashes each entry once. An entry that cannot be hashed is an error only if a row uses it."""
     codes = _numbers(node)
     if codes.size and not 0 <= codes.min() <= codes.max() < entries.length:
-        raise core.DataError("The Arrow array is corrupt: an index lies outside its dictionary.")
+        raise core.DataError("The Arrow array is corrupt: an index is beyond its dictionary.")
     try:
         return _hash(entries, recipe)[codes]
     except ElementError:

@@ -14,32 +14,34 @@ from feedline.hashing._values import hash_values
 _DEFAULT_KEY = 0xDECAFCAFFE
 
 
-def _own_bits(values: core.Array) -> core.Array:
+def _integer_bits(values: core.Array) -> core.Array:
     if values.dtype.kind not in "iu":
         raise core.BadArgumentError(f"A cross takes integer or string columns, not {values.dtype}.")
     return values.astype(np.uint64)
 
 
-# A string stands for its fingerprint, and an integer for its own bits.
-_CONTRIBUTION = Recipe(FINGERPRINT, integers=False, numbers=_own_bits)
+# A string contributes its fingerprint to a cross, and an integer its 64 bits, unhashed.
+_CONTRIBUTION = Recipe(FINGERPRINT, integers=False, numbers=_integer_bits)
 
 
 def cross_hashed(columns: Sequence[Any], num_buckets: int = 0, hash_key: int | None = None) -> Any:
-    """Returns, as int64, the hash of each way to take one value from each column of a row.
+    """Hashes every combination of one value from each column, row by row.
 
-    It gives what `tf.ragged.cross_hashed` does. The last column varies fastest.
+    The result equals that of `tf.ragged.cross_hashed`. Within a row, the last column varies fastest.
+    An integer is not converted to text, so `1` and `"1"` give different results.
 
     >>> int(cross_hashed(["a", 1], 1000)), int(cross_hashed(["a", "1"], 1000))
     (485, 208)
 
     Args:
-        columns: Strings or integers, each of `[rows]` or `[rows, values]`: dense, ragged or sparse.
-        num_buckets: The divisor, or 0 for 2**63 - 1.
-        hash_key: Where the hash starts. None is TensorFlow's default.
+        columns: A list or tuple of columns of strings or integers. Each has the shape `(rows,)` or
+            `(rows, values)`, and may be dense, ragged or sparse.
+        num_buckets: The number of buckets. 0 means `2**63 - 1`.
+        hash_key: A 64-bit seed for the hash. None means TensorFlow's default.
 
     Returns:
-        A Ragged if a column is not dense. Otherwise `[rows, combinations]`, or `[rows]` if no
-        column has a second axis.
+        The buckets as int64. They are a `core.Ragged` if any column is ragged or sparse. Otherwise
+            they are an array of shape `(rows, combinations)`, or `(rows,)` if no column has a second axis.
     """
     buckets = check_buckets("num_buckets", num_buckets, least=0) or MOST_BUCKETS
     key = _DEFAULT_KEY if hash_key is None else check_key("hash_key", hash_key) % 2**64
@@ -47,9 +49,11 @@ def cross_hashed(columns: Sequence[Any], num_buckets: int = 0, hash_key: int | N
 
 
 def contributions(columns: Sequence[Any]) -> list[Any]:
-    """Returns each column's values as the uint64 that they add to a cross."""
+    """Returns each column's values as the uint64 that they contribute to a cross."""
     if not isinstance(columns, list | tuple) or not columns:
-        raise core.BadArgumentError(f"The columns come as a list or a tuple, not {columns!r:.80}.")
+        raise core.BadArgumentError(
+            f"The columns must be a list or tuple of at least one column, not {columns!r:.80}."
+        )
     return [hash_values(each, _CONTRIBUTION, f"columns[{n}]") for n, each in enumerate(columns)]
 
 
@@ -58,7 +62,7 @@ def cross(columns: list[Any], buckets: int, key: int = _DEFAULT_KEY) -> Any:
     shapes = [column.shape for column in columns]
     if len({shape[:1] for shape in shapes}) > 1 or max(map(len, shapes)) > 2:
         raise core.ArgumentError(
-            "Every column must be of [rows] or [rows, values], with the same number of rows. "
+            "Every column must have the shape (rows,) or (rows, values), with the same number of rows. "
             f"The shapes are {', '.join(map(str, shapes))}."
         )
     rows = math.prod(shapes[0][:1])

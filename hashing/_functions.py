@@ -1,9 +1,4 @@
-"""TensorFlow's hash ops.
-
-Each takes strings, which are hashed as UTF-8, in any container: see `docs/guides/hashing.md`. Numbers and
-bools hash as the text that Keras gives them. The result has the shape of the values. Large inputs
-use every processor, or at most `threads`.
-"""
+"""TensorFlow's hash ops."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,25 +16,51 @@ from feedline.hashing._values import hash_values
 
 
 def fingerprint64(values: Any, *, threads: int | None = None) -> Any:
-    """Returns FarmHash's Fingerprint64 as uint64. Seen as int64, it is BigQuery's FARM_FINGERPRINT.
+    """Returns each value's FarmHash Fingerprint64, as `tf.fingerprint` does for a list of strings.
+
+    Viewed as int64, the result equals BigQuery's `FARM_FINGERPRINT`.
 
     >>> int(fingerprint64("1footrue").view("int64"))
     -1541654101129638711
+
+    Args:
+        values: Strings, integers, bools or floats, in any supported container.
+        threads: The most threads to use for a large input. The default is one for each processor.
+
+    Returns:
+        The hashes as uint64, in the shape of `values`.
     """
     return hash_values(values, (FINGERPRINT, 0, 0, 0, check_threads(threads), None, True, True))
 
 
 def to_hash_bucket(values: Any, num_buckets: int, *, threads: int | None = None) -> Any:
-    """Returns what `tf.strings.to_hash_bucket` does, as int64: MurmurHash64A, modulo the buckets."""
+    """Maps values to buckets with MurmurHash64A, as `tf.strings.to_hash_bucket` does.
+
+    Args:
+        values: Strings, integers, bools or floats, in any supported container.
+        num_buckets: The number of buckets, from 1 to `2**63 - 1`.
+        threads: The most threads to use for a large input. The default is one for each processor.
+
+    Returns:
+        The bucket of each value as int64, in the shape of `values`.
+    """
     buckets = check_buckets("num_buckets", num_buckets)
     return hash_values(values, (MURMUR, buckets, 0, 0, check_threads(threads), None, True, True))
 
 
 def to_hash_bucket_fast(values: Any, num_buckets: int, *, threads: int | None = None) -> Any:
-    """Returns what `tf.strings.to_hash_bucket_fast` does, as int64: the fingerprint's bucket.
+    """Maps values to buckets with FarmHash, as `tf.strings.to_hash_bucket_fast` does.
 
     >>> to_hash_bucket_fast(["Hello", "TensorFlow", "2.x"], 3).tolist()
     [0, 2, 2]
+
+    Args:
+        values: Strings, integers, bools or floats, in any supported container.
+        num_buckets: The number of buckets, from 1 to `2**63 - 1`.
+        threads: The most threads to use for a large input. The default is one for each processor.
+
+    Returns:
+        The bucket of each value as int64, in the shape of `values`.
     """
     buckets = check_buckets("num_buckets", num_buckets)
     return hash_values(
@@ -50,9 +71,16 @@ def to_hash_bucket_fast(values: Any, num_buckets: int, *, threads: int | None = 
 def to_hash_bucket_strong(
     values: Any, num_buckets: int, key: Sequence[int], *, threads: int | None = None
 ) -> Any:
-    """Returns what `tf.strings.to_hash_bucket_strong` does, as int64: SipHash-2-4's bucket.
+    """Maps values to buckets with the keyed hash SipHash-2-4, as `tf.strings.to_hash_bucket_strong` does.
 
-    The key is two 64-bit integers, signed or unsigned.
+    Args:
+        values: Strings, integers, bools or floats, in any supported container.
+        num_buckets: The number of buckets, from 1 to `2**63 - 1`.
+        key: Two 64-bit integers, signed or unsigned.
+        threads: The most threads to use for a large input. The default is one for each processor.
+
+    Returns:
+        The bucket of each value as int64, in the shape of `values`.
     """
     buckets = check_buckets("num_buckets", num_buckets)
     low, high = check_key_pair("key", key)
@@ -60,5 +88,9 @@ def to_hash_bucket_strong(
 
 
 def instruction_sets() -> tuple[str, list[str]]:
-    """Returns the instruction set in use, and all that $FEEDLINE_ISA may name on this machine."""
+    """Returns the name of the instruction set in use, and the names of all that this machine has.
+
+    The widest one is used, unless the environment variable `FEEDLINE_ISA` names another when feedline
+    is imported. All of them give the same results.
+    """
     return _native.instruction_sets()

@@ -58,15 +58,15 @@ class Hashing(_Layer):
     [1, 0, 1, 1, 2]
 
     Args:
-        num_bins: The number of bins, the mask's included.
-        mask_value: A value that gets bin 0 to itself.
-        salt: An integer or two, which select SipHash with that key. None selects FarmHash.
-        output_mode: "int" for the bins; "one_hot" for a vector for each value; "multi_hot" or
-            "count" for a vector for each list along the last axis.
-        sparse: Whether vectors come as a SciPy sparse array.
-        name: Kept for the config.
-        dtype: Of the result. If None, int64 for bins and float32 for vectors.
-        threads: The most to use on a large input. If None, one on each processor.
+        num_bins: The number of bins, including the one for `mask_value`.
+        mask_value: A value that is mapped to bin 0. No other value is then mapped to that bin.
+        salt: The key for SipHash, as one integer or two. If None, the layer uses FarmHash.
+        output_mode: `"int"` returns the bins. `"one_hot"` returns a vector for each value.
+            `"multi_hot"` and `"count"` return a vector for each list along the last axis.
+        sparse: Whether to return vectors as a SciPy sparse array.
+        name: A name, which is only stored in the config.
+        dtype: The dtype of the result. The default is int64 for bins and float32 for vectors.
+        threads: The most threads to use for a large input. The default is one for each processor.
     """
 
     _modes: ClassVar = ["int", "one_hot", "multi_hot", "count"]
@@ -101,12 +101,12 @@ class Hashing(_Layer):
         self._plain = output_mode == "int" and self.dtype.itemsize == 8
 
     def __call__(self, values: Any) -> Any:
-        """Returns the bins or the vectors of strings, integers, bools or floats."""
+        """Hashes strings, integers, bools or floats, and returns their bins or vectors."""
         bins = hash_values(values, self._recipe)
         return bins if self._plain else self._for_numpy(self._encoded(bins))
 
     def as_leaf(self, values: Any) -> Any:
-        """The same, except that a sparse result is a `core.Sparse`, which a batch can hold."""
+        """Calls the layer, but returns a sparse result as a `core.Sparse`, which a batch can hold."""
         return self._encoded(hash_values(values, self._recipe))
 
 
@@ -118,10 +118,10 @@ class HashedCrossing(_Layer):
 
     Args:
         num_bins: The number of bins.
-        output_mode: "int" or "one_hot".
-        sparse: Whether one-hot vectors come as a SciPy sparse array.
-        name: Kept for the config.
-        dtype: Of the result. If None, int64 for bins and float32 for vectors.
+        output_mode: `"int"` returns the bins, and `"one_hot"` a vector for each row.
+        sparse: Whether to return one-hot vectors as a SciPy sparse array.
+        name: A name, which is only stored in the config.
+        dtype: The dtype of the result. The default is int64 for bins and float32 for vectors.
     """
 
     _modes: ClassVar = ["int", "one_hot"]
@@ -138,22 +138,22 @@ class HashedCrossing(_Layer):
         super().__init__(num_bins, output_mode, sparse, name, dtype)
 
     def __call__(self, columns: Sequence[Any]) -> Any:
-        """Crosses two or more columns of one shape: `()`, `(rows,)` or `(rows, 1)`."""
+        """Crosses two or more columns of strings or integers, all of shape `()`, `(rows,)` or `(rows, 1)`."""
         return self._for_numpy(self.as_leaf(columns))
 
     def as_leaf(self, columns: Sequence[Any]) -> Any:
-        """The same, except that a sparse result is a `core.Sparse`, which a batch can hold."""
+        """Calls the layer, but returns a sparse result as a `core.Sparse`, which a batch can hold."""
         hashed = _cross.contributions(columns)
         if any(isinstance(column, core.Sparse) for column in hashed):
             raise core.ArgumentError(
-                "HashedCrossing takes dense columns. For others, use cross_hashed."
+                "HashedCrossing takes dense columns. For sparse ones, use cross_hashed."
             )
         self.check_shapes([column.shape for column in hashed])
         return self._encoded(_cross.cross(hashed, self.num_bins))
 
     @staticmethod
     def check_shapes(shapes: Sequence[tuple[int | None, ...]]) -> None:
-        """Requires columns of these shapes to be ones that the layer takes."""
+        """Raises `core.ArgumentError` unless the layer can cross columns of these shapes."""
         if len(shapes) < 2:
             raise core.ArgumentError(
                 f"HashedCrossing takes at least two columns, not {len(shapes)}."
@@ -161,7 +161,7 @@ class HashedCrossing(_Layer):
         if len(set(shapes)) > 1 or shapes[0][1:] not in ((), (1,)):
             raise core.ArgumentError(
                 "HashedCrossing takes columns of equal shape, which is (), (rows,) or (rows, 1). "
-                f"These are {', '.join(map(str, shapes))}. For others, use cross_hashed."
+                f"These are {', '.join(map(str, shapes))}. For other shapes, use cross_hashed."
             )
 
 
@@ -174,7 +174,7 @@ def _output_dtype(dtype: Any, mode: str, num_bins: int) -> np.dtype[Any]:
         result.name not in ("int32", "int64") or num_bins > 2 ** (8 * result.itemsize - 1)
     ):
         raise core.ArgumentError(
-            f"Bins are int64, or int32 if they fit. {num_bins} bins cannot be {result}."
+            f"The dtype of {num_bins} bins cannot be {result}. Use int64, or int32 for up to 2**31 bins."
         )
     return result
 

@@ -19,16 +19,16 @@ def hash(values: object, recipe: Fields, /) -> npt.NDArray[Any] | None:
 def hash_arrow(
     layout: str, count: int, buffers: tuple[npt.NDArray[Any], ...], recipe: Fields, /
 ) -> npt.NDArray[Any] | None:
-    """Hashes Arrow's strings, or returns None if they lie outside their buffers.
+    """Hashes Arrow's strings, or returns None if an offset points outside the data.
 
     The layout is "z" or "Z" (offsets and data), "v" (views, and each buffer) or "w" (data).
     """
 
 def new_table() -> object:
-    """Returns a recipe's `table`. It takes in every new string that it is asked for, until it is frozen."""
+    """Returns a recipe's `table`. Every new string that is looked up is added, until it is frozen."""
 
 def freeze(table: object, /) -> tuple[npt.NDArray[np.uint8], _Splits]:
-    """Ends a table's growth, and returns the data and the offsets of its strings."""
+    """Stops adding to a table, and returns the data and the offsets of its strings."""
 
 def concatenate(left: _Hashes, right: _Hashes, /) -> _Hashes:
     """Returns FingerprintCat64 of each pair."""

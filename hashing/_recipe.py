@@ -1,4 +1,4 @@
-"""What is to be done with each value."""
+"""The description of a hash or a lookup that the native code takes, and the checks of its arguments."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -7,27 +7,27 @@ import numpy as np
 
 from feedline import core
 
-# As `Algorithm` in block.h.
+# The same numbers as `Algorithm` in kernels/block.h.
 FINGERPRINT, MURMUR, SIP = range(3)
 
 MOST_BUCKETS = 2**63 - 1
 
 Fields: TypeAlias = tuple[Any, ...]
-"""A Recipe's first eight fields, or all. A plain tuple is quicker to make, which a small batch notices."""
+"""A Recipe, or its first eight fields as a plain tuple, which is faster to make for a small batch."""
 
 
 class Recipe(NamedTuple):
-    """The native code reads the fields in this order.
+    """How to hash or look up values. The native code reads the fields in this order.
 
     Attributes:
         buckets: The divisor, or 0 for the hash itself.
-        threads: The most to use, or 0 for one on each processor.
-        mask: None, or the value that gives 0 while the buckets start at 1, as its text.
+        threads: The most threads to use, or 0 for one on each processor.
+        mask: The text of a value that gives 0. If it is set, the buckets start at 1.
         strings: Whether strings may be given. A numeric mask rules them out.
         integers: Whether numbers hash as their text.
-        table: Strings in this table give their numbers there, counted from the end of the buckets.
-        numbers: If given, it takes a flat array of numbers or bools in place of the hash.
-        result: The dtype of the results, if the buckets do not tell.
+        table: A string in this table gives its number there, plus the number of buckets.
+        numbers: If given, it is called with each flat array of numbers or bools, in place of the hash.
+        result: The dtype of the results, if it is not the default that `dtype` gives.
     """
 
     algorithm: int
@@ -44,12 +44,12 @@ class Recipe(NamedTuple):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """That of the results."""
+        """The dtype of the results."""
         return np.dtype(self.result or (np.int64 if self.buckets else np.uint64))
 
 
 class ElementError(Exception):
-    """One value cannot be used. Each container that it passes through adds to its position."""
+    """One value cannot be used. Each enclosing container adds its index to the position."""
 
     def __init__(self, position: tuple[int, ...], problem: str, *, mistyped: bool = False) -> None:
         super().__init__(position, problem)
@@ -58,21 +58,21 @@ class ElementError(Exception):
         self.mistyped = mistyped
 
     def moved(self, *leading: int) -> "ElementError":
-        """Returns the error with these in place of its first index."""
+        """Returns the error with these indices in place of its first index."""
         position = (*map(int, leading), *self.position[1:])
         return ElementError(position, self.problem, mistyped=self.mistyped)
 
     def in_rows(self, row_splits: core.Array) -> "ElementError":
-        """Returns the error of a flat value as that of its row, and its place there."""
+        """Returns the error with its flat index converted to a row and a position in that row."""
         row = np.searchsorted(row_splits, self.position[0], side="right") - 1
         return self.moved(int(row), self.position[0] - row_splits[row])
 
     def in_shape(self, shape: tuple[int, ...]) -> "ElementError":
-        """Returns the error of a flat value as that of its place in `shape`."""
+        """Returns the error with its flat index converted to an index into `shape`."""
         return self.moved(*map(int, np.unravel_index(self.position[0], shape)))
 
     def public(self, name: str, verb: str) -> core.FeedlineError:
-        """Returns the error for the user, who knows the values as `name`."""
+        """Returns the error to show to the user, which refers to the values as `name`."""
         where = f"{name}[{', '.join(map(str, self.position))}]" if self.position else name
         kind = core.BadArgumentError if self.mistyped else core.ArgumentError
         return kind(f"Cannot {verb} {where}: it {self.problem}.")
@@ -85,7 +85,7 @@ def null_error(index: int, spelled: str = "null") -> ElementError:
 
 
 def check_buckets(name: str, count: Any, least: int = 1) -> int:
-    """Returns a number of buckets."""
+    """Checks a number of buckets, and returns it as an int."""
     if type(count) is int and least <= count <= MOST_BUCKETS:
         return count
     return core.as_integer(name, count, least, MOST_BUCKETS)

@@ -1,4 +1,4 @@
-"""Hashes values in whatever container they come, and keeps its shape."""
+"""Hashes the values in any supported container, and keeps its shape."""
 
 import itertools
 import sys
@@ -100,7 +100,7 @@ def _hash_lists(items: Any, recipe: Recipe) -> Any:
 
 
 def _hash_pandas(pandas: Any, values: Any, recipe: Recipe) -> Any:
-    """Needs pyarrow only for a column that pandas holds in it."""
+    """Hashes a pandas object. This needs pyarrow only if pandas stores the column in Arrow."""
     if isinstance(values, pandas.DataFrame):
         return _arrays.side_by_side(_hash, (column for _, column in values.items()), recipe)
     column = getattr(values, "array", values)
@@ -115,5 +115,5 @@ def _hash_pandas(pandas: Any, values: Any, recipe: Recipe) -> Any:
         try:
             return _hash(column.categories, recipe)[column.codes]
         except ElementError:
-            pass  # It may be a category that no row has.
+            pass  # The bad value may be a category that no row uses.
     return _hash_objects_or_array(np.asarray(column), recipe)

@@ -12,7 +12,7 @@ namespace {
 
 using namespace python;
 
-// Below this, hashing takes less time than passing the GIL around.
+// Below this, hashing takes less time than releasing the GIL and taking it back.
 constexpr size_t kStringsWorthReleasing = 8192;
 
 // A `_recipe.Recipe`.

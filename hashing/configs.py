@@ -1,4 +1,4 @@
-"""Keras's configs, for the layers here and in `preprocessing`."""
+"""Reads and writes Keras's layer configs, for the layers here and in `preprocessing`."""
 
 import inspect
 import reprlib
@@ -9,7 +9,7 @@ from feedline import core
 
 __all__ = ["Configured", "plain"]
 
-# What a saved config says of a layer's place in a model, which means nothing here.
+# These entries describe a layer's place in a Keras model, and are ignored.
 _KERAS_ONLY = (
     "trainable",
     "batch_input_shape",
@@ -21,35 +21,40 @@ _KERAS_ONLY = (
 
 
 class Configured:
-    """A layer that has an attribute for each of its arguments."""
+    """The base of layers that store each constructor argument in an attribute of the same name."""
 
     name: str | None
 
-    # What Keras's layer takes or saves besides.
+    # Further arguments that Keras's layer takes or saves, and that this one accepts too.
     _also_takes: ClassVar[tuple[str, ...]] = ()
 
     def get_config(self) -> dict[str, Any]:
-        """Returns the arguments, in the form that Keras's layer takes too."""
+        """Returns the layer's arguments as a dict, which Keras's layer of the same name accepts too."""
         names = [name for name in self._arguments() if name != "threads"]
         config = {name: getattr(self, name) for name in names}
         return config | {"dtype": config["dtype"].name} if "dtype" in config else config
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
-        """Returns the layer of a `get_config()`, or of its entry in a saved Keras model's JSON."""
+        """Makes a layer from its config.
+
+        Args:
+            config: What `get_config()` returned, here or in Keras 2 or 3, or the layer's entry in the
+                JSON of a saved Keras model.
+        """
         if not isinstance(config, Mapping):
-            raise core.ArgumentTypeError(f"A config is a dict, not {config!r}.")
+            raise core.ArgumentTypeError(f"A config must be a dict, not {config!r}.")
         if "class_name" in config:
             if config["class_name"].rpartition(">")[2] != cls.__name__:
                 raise core.ArgumentError(
-                    f"The config is of a {config['class_name']}, not a {cls.__name__}."
+                    f"The config describes a {config['class_name']}, not a {cls.__name__}."
                 )
             config = config["config"]
         return cls._of_config({k: plain(v, k) for k, v in config.items() if k not in _KERAS_ONLY})
 
     @classmethod
     def _of_config(cls, arguments: dict[str, Any]) -> Self:
-        """Returns the layer. A subclass first sees to what Keras saves and its constructor lacks."""
+        """Makes the layer. Subclasses override this to handle saved entries that are not arguments."""
         known = cls._arguments()
         if unknown := sorted(arguments.keys() - {*known, *cls._also_takes}):
             hint = core.did_you_mean(unknown[0], known)
@@ -65,7 +70,7 @@ class Configured:
         return {name: each for name, each in every.items() if each.kind != each.VAR_KEYWORD}
 
     def _check_further(self, keywords: Mapping[str, Any]) -> None:
-        """Requires a constructor's further keywords to be ones that only Keras has a use for."""
+        """Raises an error for any extra keyword of a constructor, except those that only Keras uses."""
         unknown = keywords.keys() - {*_KERAS_ONLY, *self._also_takes}
         core.check_keywords(unknown, [*self._arguments()], f"{type(self).__name__} has no")
 
@@ -80,7 +85,7 @@ def _shown(value: Any) -> str:
 
 
 def plain(value: Any, key: str) -> Any:
-    """Undoes the wrapping of tuples, bytes, NumPy values and dtypes in Keras's JSON, and refuses the rest."""
+    """Unwraps the tuples, bytes, NumPy values and dtypes in Keras's JSON. Other objects are an error."""
     if isinstance(value, list):
         return [plain(item, key) if isinstance(item, dict) else item for item in value]
     if not isinstance(value, Mapping):

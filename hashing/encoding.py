@@ -11,7 +11,7 @@ __all__ = ["encode", "encoded_shape", "to_scipy"]
 
 
 def encoded_shape(shape: tuple[Any, ...], mode: str, squeezes: int = 2) -> tuple[Any, ...]:
-    """Returns the axes that come before the bins' own, for values of this shape.
+    """Returns the shape of the result without its last axis, for values of this shape.
 
     For one-hot vectors, Keras's hashing layers drop a last axis of 1 twice, and its other layers once.
     """
@@ -54,7 +54,7 @@ def encode(
 
 
 def _entries(bins: Any, shape: tuple[int, ...]) -> tuple[core.Array, core.Array]:
-    """Returns each value's vector, numbered flat within `shape`, and its bin."""
+    """Returns, for each value, the flat index of its vector within `shape`, and its bin."""
     if isinstance(bins, core.Ragged):
         return np.repeat(np.arange(len(bins)), bins.row_lengths()), np.asarray(bins.values)
     if isinstance(bins, core.Sparse):

@@ -177,5 +177,5 @@ def test_dense_and_sparse_crosses():
     ],
 )
 def test_bad_arguments(call):
-    with pytest.raises(core.FeedlineError, match="must be|come as"):
+    with pytest.raises(core.FeedlineError, match="must be"):
         call()

@@ -1,6 +1,6 @@
-"""Tables of strings or integers, and plain leaves, from values in any container that `hashing` takes.
+"""Lookup tables of strings or integers, and conversions to arrays, for the layers in `preprocessing`.
 
-`preprocessing`'s layers are built on them.
+They take values in any container that `hashing` supports.
 """
 
 import functools
@@ -19,9 +19,9 @@ __all__ = ["Lookup", "Numbering", "as_integers", "as_numbers", "as_strings", "ch
 
 
 class Numbering:
-    """Numbers distinct values from 0, as they come. One thread may use it at a time.
+    """Numbers distinct values from 0, in order of first appearance. It is not thread-safe.
 
-    A container that holds a dictionary may add entries that none of its rows uses.
+    A dictionary-encoded column may add entries that none of its rows uses.
 
     Args:
         integers: Whether the values are integers, and not strings.
@@ -36,7 +36,7 @@ class Numbering:
         return hash_values(values, self._recipe, verb="look up")
 
     def finish(self) -> Any:
-        """Returns the values in the order of their numbers, as Strings or int64. It takes no more."""
+        """Stops adding values, and returns them in the order of their numbers, as Strings or int64."""
         data, offsets = _native.freeze(self._table)
         return data.view(np.int64) if self._integers else core.Strings.unchecked(data, offsets)
 
@@ -47,14 +47,14 @@ class Lookup:
     It is thread-safe, and it pickles.
 
     Args:
-        tokens: Strings, or an array of int64. They are distinct.
-        buckets: For the values that are not among the tokens. If 0, those give -1.
-        mask: A token, or None.
+        tokens: The vocabulary: distinct values, as Strings or an array of int64.
+        buckets: The number of buckets for values that are not tokens. If 0, those values give -1.
+        mask: The value that gives 0, or None.
         salt: The key with which unknown values are hashed, or None for FarmHash.
         by_remainder: Whether an unknown integer's bucket is its remainder, and not that of its text's hash.
 
     Attributes:
-        tokens: The same, in the table's own memory.
+        tokens: The vocabulary, as a view of the table's memory.
     """
 
     def __init__(
@@ -71,7 +71,7 @@ class Lookup:
         self.tokens = numbering.finish()
         if len(self.tokens) < len(tokens):
             repeated = tokens[np.flatnonzero(numbers != np.arange(len(tokens)))[:10]].tolist()
-            raise core.ArgumentError(f"The vocabulary has these more than once: {repeated}.")
+            raise core.ArgumentError(f"The vocabulary has these tokens more than once: {repeated}.")
         self._arguments = self.tokens, buckets, mask, salt, by_remainder
         self._hash = (
             Recipe(SIP, buckets, salt[0], salt[1]) if salt else Recipe(FINGERPRINT, buckets)
@@ -90,7 +90,7 @@ class Lookup:
         return Lookup, self._arguments
 
     def _spread(self, find: Any, values: core.Array) -> core.Array:
-        """The table hashes an integer's own bytes, which is not how Keras chooses its bucket."""
+        """Looks up integers, and gives unknown ones Keras's bucket. The table would hash their bytes."""
         _, buckets, mask, _, by_remainder = self._arguments
         indices: core.Array = find(values)
         first = int(mask is not None)

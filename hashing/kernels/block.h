@@ -21,7 +21,7 @@ struct Hash {
   uint64_t key[2];  // For SipHash.
 };
 
-// Up to kCapacity strings. The arrays have room for the last lanes to run past the end.
+// Up to kCapacity strings. The arrays are padded, since the last vector may run past `count`.
 struct Block {
   static constexpr size_t kCapacity = 512, kPadded = kCapacity + 16;
 
@@ -30,7 +30,7 @@ struct Block {
   alignas(64) uint64_t sizes[kPadded];
 };
 
-// `hash % divisor + first`, by Barrett's reduction and so with no division. The divisor is from 1
+// `hash % divisor + first`, by Barrett's reduction which needs no division. The divisor is from 1
 // to 2**63.
 struct Buckets {
   Buckets(uint64_t divisor, uint64_t first)
@@ -44,12 +44,12 @@ struct Kernels {
   void (*hash)(const Hash& hash, Block& block, uint64_t* out);
   // `out` may be `hashes`.
   void (*reduce)(const Buckets& buckets, const uint64_t* hashes, size_t count, uint64_t* out);
-  // Fill a block from Arrow's offsets, and return false if one lies outside `data`.
+  // Fill a block from Arrow's offsets, and return false if one points outside `data`.
   bool (*from_offsets)(const int32_t* bounds, Bytes data, Block& block);
   bool (*from_large_offsets)(const int64_t* bounds, Bytes data, Block& block);
 };
 
-// Those of the instruction set that is in use.
+// The kernels of the instruction set that is in use.
 const Kernels& ChosenKernels();
 
 // The kernels of each instruction set. Only those of this architecture are defined.

@@ -1,4 +1,4 @@
-// The kernels that need no instructions beyond their architecture's own, and the choice.
+// The kernels that every processor of an architecture can run, and the choice among all kernels.
 
 #include "core/cpu.h"
 #include "hashing/kernels/block_kernel.h"

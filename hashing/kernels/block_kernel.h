@@ -1,8 +1,8 @@
 // The body of Kernels, for any number of lanes.
 //
-// Each block_<instruction set>.cc includes block.h, switches its instructions on, and then includes
-// this. So all that is compiled with them is in an unnamed namespace, and the linker cannot pick it
-// for a processor that lacks them.
+// Each block_<instruction set>.cc includes block.h, enables its instructions, and then includes
+// this file. Everything here is in an unnamed namespace, so that the linker cannot substitute one
+// instruction set's copy of a function for another's.
 
 #ifndef FEEDLINE_HASHING_KERNELS_BLOCK_KERNEL_H_
 #define FEEDLINE_HASHING_KERNELS_BLOCK_KERNEL_H_
@@ -17,7 +17,7 @@
 namespace feedline::hashing {
 namespace {
 
-// Prefetches the strings that will be hashed next, on the guess that all lie one after the other.
+// Prefetches the strings that will be hashed next, assuming that they are adjacent in memory.
 // The processor's own prefetcher stops at the end of each page, and cannot follow a sorted order.
 class Prefetcher {
  public:
@@ -105,7 +105,7 @@ void HashAll(const Function& function, Block& block, uint64_t* out) {
   }
 }
 
-// Hashes that multiply need 64-bit products in their lanes, and SipHash only sums and rotations.
+// SipHash has its own width, since it needs no 64-bit products, which NEON lacks.
 template <size_t kMultiplyingLanes, size_t kSipLanes>
 void HashBlock(const Hash& hash, Block& block, uint64_t* out) {
   switch (hash.algorithm) {

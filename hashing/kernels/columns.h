@@ -1,6 +1,6 @@
-// The layouts in which strings arrive. Each fills a Block with `count` of them from `first`, and
+// The memory layouts of string columns. Each fills a Block with `count` of them from `first`, and
 // returns false if one is not a valid string. Any number of threads may fill blocks at once.
-// `scratch` holds the text of values that have none in memory, until the next call.
+// `scratch` holds any text that had to be encoded or formatted, until the next call.
 
 #ifndef FEEDLINE_HASHING_KERNELS_COLUMNS_H_
 #define FEEDLINE_HASHING_KERNELS_COLUMNS_H_
@@ -10,7 +10,7 @@
 
 namespace feedline::hashing {
 
-// Appends code points as UTF-8, and returns false for a surrogate or a number past Unicode's.
+// Appends code points as UTF-8, and returns false for a surrogate or a value beyond Unicode.
 template <typename Unit>
 bool AppendUtf8(const char* units, size_t count, Buffer& scratch) {
   char* out = scratch.Extend<char>(4 * count);
@@ -29,7 +29,7 @@ bool AppendUtf8(const char* units, size_t count, Buffer& scratch) {
   return true;
 }
 
-// Points the strings whose start is null at their text, which lies end to end in `scratch`.
+// Points the strings whose start is null at their text, which is concatenated in `scratch`.
 inline void PointIntoScratch(Block& block, const Buffer& scratch) {
   const char* next = scratch.data();
   for (size_t i = 0; i < block.count; ++i) {
@@ -104,7 +104,7 @@ FEEDLINE_INLINE uint64_t EightDigits(uint32_t number) {
          uint64_t{kThreeDigits[number - 1000 * thousands]} << 40;
 }
 
-// Integers, which hash as their decimal text. std::to_chars is slower, above all GCC's.
+// Integers, which hash as their decimal text. GCC's std::to_chars is much slower than this.
 template <typename Integer>
 struct Decimals {
   static constexpr size_t kRoom = 24;  // Three words hold twenty digits and a sign.
@@ -151,7 +151,7 @@ struct ArrowOffsets {
   }
 };
 
-// Arrow's string views, as Polars has them: a short string is within its view.
+// Arrow's string views, as Polars has them: a short string is stored inside its view.
 struct ArrowViews {
   static constexpr size_t kViewSize = 16, kLongestInline = 12;
 
@@ -173,7 +173,7 @@ struct ArrowViews {
   }
 };
 
-// Arrow's binary of a fixed size, in which zeros count.
+// Arrow's fixed-size binary, in which trailing zeros are part of the string.
 struct ArrowFixed {
   Strided items;
 

@@ -111,7 +111,7 @@ class Fingerprint {
     return JoinFour(middle, ends[0], factor, halfway);
   }
 
-  // The state for a long string: three words, and a pair for each half of a 64-byte chunk.
+  // The state for a long string: three words, and two more for each half of a 64-byte chunk.
   struct Chunks {
     struct Half {
       uint64_t low = 0, high = 0;

@@ -10,10 +10,10 @@
 namespace feedline::hashing {
 namespace {
 
-// Starting a thread takes as long as hashing about half of this.
+// Starting a thread takes as long as hashing about half this many strings.
 constexpr size_t kStringsPerThread = 64 << 10;
 constexpr size_t kStringsPerTask = 16 * Block::kCapacity;
-constexpr size_t kMostThreads = 16;  // Beyond that, memory is the bound.
+constexpr size_t kMostThreads = 16;  // With more, memory bandwidth is the limit.
 
 size_t UsableCpus() {
 #if defined(__linux__)
@@ -98,7 +98,7 @@ bool HashColumn(const Recipe& recipe, const Fill& fill, size_t count, uint64_t* 
   try {
     while (helpers.size() + 1 < threads) helpers.emplace_back(work);
   } catch (const std::system_error&) {
-    // The threads that did start take the others' share.
+    // The threads that did start do all the work.
   }
   work();
   for (std::thread& helper : helpers) helper.join();

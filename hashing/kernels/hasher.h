@@ -15,11 +15,11 @@ namespace feedline::hashing {
 struct Recipe {
   Hash hash;
   uint64_t buckets;           // 0 for the hash itself.
-  std::optional<Bytes> mask;  // If there is one, it gives 0, and the buckets start at 1.
+  std::optional<Bytes> mask;  // If set, this string gives 0, and the buckets start at 1.
   size_t threads;             // The most to use; 0 for one on each processor.
 
-  // If there is one, its strings give their numbers, counted from the end of the buckets. Only
-  // other strings are hashed, or give -1 if there are no buckets.
+  // If set, a string in the table gives its number there plus the number of buckets. Other strings
+  // are hashed, or give -1 if there are no buckets.
   Table* table = nullptr;
 };
 

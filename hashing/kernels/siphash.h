@@ -24,7 +24,7 @@ struct SipState {
         v2(Word{} + (key.low ^ 0x6C7967656E657261)),
         v3(Word{} + (key.high ^ 0x7465646279746573)) {}
 
-  // Takes in eight bytes. The last word of a message holds its tail, and its length in the top
+  // Absorbs eight bytes. The last word of a message holds its tail, and its length in the top
   // byte.
   FEEDLINE_INLINE void Absorb(const Word& word) {
     v3 ^= word;
@@ -62,7 +62,7 @@ struct SipState {
 };
 
 // Returns the hash of `message`, given a state that has absorbed its first `done` bytes, which
-// are a multiple of eight. Messages that share a prefix can so share the work on it.
+// are a multiple of eight. Messages that share a prefix can share the work on it.
 FEEDLINE_INLINE uint64_t SipHashFrom(SipState<uint64_t> state, Bytes message, size_t done) {
   const size_t size = message.size();
   for (; done + 8 <= size; done += 8) state.Absorb(Load<uint64_t>(message.data() + done));

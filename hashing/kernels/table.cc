@@ -7,7 +7,7 @@
 namespace feedline::hashing {
 namespace {
 
-// So many cache misses can be under way at once, and their lines stay in the nearest cache.
+// This many slots are prefetched at once. Their cache lines all fit in the L1 cache.
 constexpr size_t kStringsPerRound = 128;
 
 // A search starts at the beginning of a cache line, and so seldom needs a second one.
@@ -33,16 +33,16 @@ void AskForLargePages([[maybe_unused]] const Buffer& buffer) {
 
 }  // namespace
 
-// A short string is all in its slot, so that finding it costs one cache miss.
+// A short string is stored inside its slot, so that finding it costs one cache miss.
 struct Table::Slot {
   static constexpr int kNumberShift = 36;
 
-  // Returns the slot of a string, but for its number and for where a long one lies.
+  // Returns a string's slot, without its number, and without the offset of a long string.
   static FEEDLINE_INLINE Slot Of(Bytes string) {
     const char* const p = string.data();
     const uint64_t size = string.size();
-    if (FEEDLINE_LIKELY(size - 4 <=
-                        kLongestInline - 4)) {  // Three words that may overlap cover it.
+    // Three words, which may overlap, cover a string of 4 to 12 bytes.
+    if (FEEDLINE_LIKELY(size - 4 <= kLongestInline - 4)) {
       return {Load<uint32_t>(p) | uint64_t{Load<uint32_t>(p + size / 2 - 2)} << 32,
               Load<uint32_t>(p + size - 4) | size << 32};
     }
@@ -107,8 +107,8 @@ void Table::MakeRoom(size_t count) {
   }
 }
 
-// In a large table each slot is a cache miss, and so is a long string's text. A round asks for
-// those of all its strings before it waits for any.
+// In a large table each slot is a cache miss, and so is a long string's text. A round prefetches
+// them for all its strings before it reads any.
 void Table::Find(const Block& block, uint32_t* numbers) {
   if (growing_) MakeRoom(size() + block.count);
   for (size_t first = 0; first < block.count; first += kStringsPerRound) {

@@ -1,4 +1,4 @@
-// A set of distinct strings, numbered in the order in which they came.
+// A set of distinct strings, numbered in the order in which they were added.
 
 #ifndef FEEDLINE_HASHING_KERNELS_TABLE_H_
 #define FEEDLINE_HASHING_KERNELS_TABLE_H_
@@ -13,7 +13,7 @@ namespace feedline::hashing {
 class Table {
  public:
   static constexpr char kName[] = "feedline.hashing.Table";
-  static constexpr uint32_t kAbsent = (1 << 28) - 1;  // And so the most strings.
+  static constexpr uint32_t kAbsent = (1 << 28) - 1;  // Also the limit on the number of strings.
 
   Table();
 
@@ -24,7 +24,7 @@ class Table {
   void Freeze() { growing_ = false; }
   bool growing() const { return growing_; }
 
-  // The strings end to end, and as int64 where each starts and the last one ends.
+  // The concatenated strings, and their int64 offsets, with one more for the end.
   const Buffer& data() const { return data_; }
   const Buffer& offsets() const { return offsets_; }
 

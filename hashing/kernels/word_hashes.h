@@ -87,7 +87,7 @@ class WordHash {
     });
   }
 
-  // The lanes run together as far as the shortest goes, and each then finishes alone.
+  // The lanes run together up to the end of the shortest string, and each then finishes alone.
   template <size_t kWidth>
   FEEDLINE_INLINE void Long(const Lanes<kWidth>& s, uint64_t* out) const {
     size_t common = SIZE_MAX;
