@@ -52,10 +52,9 @@ def draw(rows: Sequence[jobs.Row], machine: str, kind: str = "svg") -> bytes:
 
 
 def _label(axes: Any, place: int, row: jobs.Row) -> None:
-    """Names the job and its peer. The cold peer is named too if it is another library."""
-    peer = f"against {row.warm.peer}"
-    if row.cold and (library := row.cold.peer.split(",")[0]) != row.warm.peer.split(",")[0]:
-        peer += f"; cold: {library}"
+    """Names the job and its peer, or both peers' libraries if the cold one is another library."""
+    warm, cold = (each.peer.split(",")[0] for each in (row.warm, row.cold or row.warm))
+    peer = f"against {row.warm.peer}" if warm == cold else f"against {warm}; cold: {cold}"
     where = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "center"}
     axes.text(-0.02, place - 0.17, row.job, fontsize=10, **where)
     axes.text(-0.02, place + 0.21, peer, fontsize=8, color=_FAINT, **where)
