@@ -209,7 +209,8 @@ def _default_split(path: str, names: list[str]) -> str:
 def _has_no_splits(path: str, split: str | None) -> None:
     if split and not split.isidentifier():
         raise core.ArgumentError(
-            f"{path} has no splits to take {split!r} from. `feedline data convert` makes a dataset of it."
+            f"{path} has no splits, so --split {split} cannot be used. Leave it out, or first make a "
+            "dataset with `feedline data convert`."
         )
     if split not in (None, "all"):
         warnings.warn(f"{path} has no split {split!r}, so all of it is evaluated.", stacklevel=1)

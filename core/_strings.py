@@ -56,7 +56,7 @@ class Strings:
             and (bounds[:-1] <= bounds[1:]).all()
         ):
             raise ArgumentError(
-                f"offsets must be integers that rise within the {len(self.data)} bytes of the "
+                f"offsets must be non-decreasing integers from 0 to {len(self.data)}, the size of the "
                 f"data. They are {bounds}."
             )
         self.offsets, self.shape = np.ascontiguousarray(bounds, np.int64), (len(bounds) - 1,)

@@ -83,5 +83,5 @@ def test_a_slice_pickles_without_the_rest():
 
 @pytest.mark.parametrize("offsets", [[], [0, 4], [2, 1], [-1, 1], [0.0, 1.0], [[0, 1]]])
 def test_bad_offsets_are_refused(offsets):
-    with pytest.raises(core.ArgumentError, match="offsets must be integers that rise"):
+    with pytest.raises(core.ArgumentError, match="offsets must be non-decreasing integers"):
         core.Strings(b"abc", offsets)

@@ -120,7 +120,7 @@ def _of_models(
         return Comparison((judgement,), settings.tolerance, (), session.finish([failed]))
     if old.tpu and not new.tpu:
         reason = "the baseline runs on the Edge TPU, and the candidate is not compiled for one"
-        new.warnings.append("The baseline runs on the Edge TPU, and this is a CPU time.")
+        new.warnings.append("The baseline ran on the Edge TPU, but this model ran on the CPU.")
         if not judgement.failed:
             judgement = judgement.doubted(reason)
     if outputs:

@@ -133,7 +133,7 @@ class _Scorer:
             sizes.add(size)
         if len(sizes) != 1:
             raise core.DataError(
-                f"{self._model.path} must have inputs that each take the same number of examples."
+                f"The inputs of {self._model.path} must all have the same batch size."
             )
         self._examples_a_call = sizes.pop()
         return arrays
@@ -146,7 +146,7 @@ class _Scorer:
             raise core.DataError(f"{origin} is {tensor.dtype}, which cannot be scored.")
         if self._examples_a_call > 1:
             if outputs.shape[1:2] != (self._examples_a_call,):
-                raise core.DataError(f"{origin} has no row for each example of a batch.")
+                raise core.DataError(f"{origin} must have one row for each example of a batch.")
             outputs = np.concatenate(outputs)[: len(truth.labels)]
         _labels.check_fit(truth, outputs.shape[1:], origin, self._settings)
         flat = _inputs.real_values(tensor, outputs).reshape(len(outputs), -1)

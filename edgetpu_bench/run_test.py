@@ -135,7 +135,7 @@ def test_a_failure_spoils_no_other_model(tmp_path):
     assert "is truncated or damaged" in cut["error"]
     assert "custom op Odd" in custom["error"] in done.stderr
     assert (good["placement"], good["latency"]["p50"]["value"] > 0) == ("cpu", True)
-    assert "this is a CPU time" in good["warnings"][0]
+    assert "ran on the CPU" in good["warnings"][0]
     command("edgetpu", "run", tmp_path / "cut.tflite", status=2)
 
 

@@ -46,7 +46,9 @@ def decode_png(data: bytes, channels: int | None, dtype: np.dtype[Any]) -> core.
     """Decodes a PNG with libpng, to uint8 or uint16."""
     imagecodecs = core.require("imagecodecs", "Decoding PNG images")
     if not data.startswith(PNG) or len(data) < _PNG_HEADER_OFFSET + _PNG_HEADER.size:
-        raise DamagedImageError(f"The image is not a whole PNG: it begins with {data[:16]!r}.")
+        raise DamagedImageError(
+            f"The image has no complete PNG header: it begins with {data[:16]!r}."
+        )
     width, height, bits, colour_type = _PNG_HEADER.unpack_from(data, _PNG_HEADER_OFFSET)
     check_size(height, width, max(channels or 1, 1 if colour_type == _PNG_GREY else 3))
     try:

@@ -232,7 +232,9 @@ def scale(
         unit: What a uint8 image is divided by first.
     """
     if len({np.size(offset), np.size(divisor)} - {1}) > 1:
-        raise core.ArgumentError(f"{offset} and {divisor} are for different numbers of channels.")
+        raise core.ArgumentError(
+            f"The offset {offset} and the divisor {divisor} have different numbers of channels."
+        )
     pairs = np.stack(np.broadcast_arrays(np.float32(offset), np.float32(divisor)), axis=-1)
     if pairs.ndim > 2 or not pairs.size or not np.isfinite(pairs).all() or not pairs[..., 1].all():
         raise core.ArgumentError(

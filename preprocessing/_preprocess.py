@@ -222,7 +222,7 @@ def _check_keys(steps: list[Step]) -> None:
                 planes = earlier.operations and earlier.operations[-1].kind == Kind.CHANNELS_FIRST
                 if planes and step.operations and key in (earlier.writes or ()):
                     raise core.ArgumentError(
-                        f"{step} takes channels last, so {earlier} must come after it."
+                        f"{step} needs the channels on the last axis. Move {earlier} after it."
                     )
                 if earlier.writes is None or any(_paths.overlap(key, k) for k in earlier.writes):
                     break

@@ -247,7 +247,7 @@ def test_the_keys_to_leave_undecoded_are_followed_through_copies():
             r"needs the key 'labels', which keep.* removes. Did you mean 'label'",
         ),
         ("drop('image')|decode", "which drop"),
-        ("channels_first|resize(8)", "takes channels last"),
+        ("channels_first|resize(8)", "needs the channels on the last axis"),
         ("choice", "key must be given"),
         ("strfmt('{a:5}')", "fields are plain"),
         ("strfmt('a {}')", "fields are plain"),

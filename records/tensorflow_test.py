@@ -204,7 +204,7 @@ def test_serialized_tensors_as_steps(shape):
     parser = records.ExampleParser({"x": spec})
     for found, row in zip(parser.parse(payloads[:3])["x"], rows[:3], strict=True):
         assert_same_tensors(found, row, tf.int32)
-    with pytest.raises(core.DamagedPayloadError, match="record 3: feature 'x' is not a whole"):
+    with pytest.raises(core.DamagedPayloadError, match="record 3: feature 'x' is not a valid"):
         parser.parse(payloads)
 
 
@@ -214,11 +214,11 @@ def test_serialized_tensors_as_steps(shape):
         (lambda: tf.io.serialize_tensor([[1, 2]]).numpy(), "is a tensor of int32"),
         (lambda: tf.io.serialize_tensor([1.0, 2.0]).numpy(), r"has the shape \(2,\)"),
         (lambda: tf.io.serialize_tensor([[1.0]]).numpy(), r"has the shape \(1, 1\)"),
-        (lambda: tf.io.serialize_tensor([[1.0, 2.0]]).numpy()[:-1], "is not a whole"),
+        (lambda: tf.io.serialize_tensor([[1.0, 2.0]]).numpy()[:-1], "is not a valid"),
         (lambda: tf.make_tensor_proto([(1,)], tf.qint8).SerializeToString(), "is a .* DataType 11"),
         (lambda: tf.make_tensor_proto(1.0, shape=[2**30, 2]).SerializeToString(), "stores few"),
-        (lambda: b"", "is not a whole"),
-        (lambda: b"\x89PNG", "is not a whole"),
+        (lambda: b"", "is not a valid"),
+        (lambda: b"\x89PNG", "is not a valid"),
         (lambda: None, "is missing. A SerializedTensor needs"),
     ],
 )

@@ -31,7 +31,9 @@ class Builder:
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("name", "version", "data_dir"):
-            raise AttributeError(f"A builder has info, name, version and data_dir, not {name!r}.")
+            raise AttributeError(
+                f"builder has no attribute {name!r}. It has only info, name, version and data_dir."
+            )
         return getattr(self.info, name)
 
 

@@ -180,7 +180,9 @@ class ClassLabel(Tensor):
             return self._numbers[name]
         if not self._names and name.isdecimal() and int(name) < self.num_classes:
             return int(name)
-        raise core.UnknownNameError(f"No class is {name!r}. {core.did_you_mean(name, self.names)}")
+        raise core.UnknownNameError(
+            f"There is no class {name!r}. {core.did_you_mean(name, self.names)}"
+        )
 
     def __repr__(self) -> str:
         return f"ClassLabel(shape=(), dtype=int64, num_classes={self.num_classes})"

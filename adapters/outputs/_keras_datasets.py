@@ -72,7 +72,7 @@ class InOrder(keras.utils.PyDataset):  # type: ignore[misc]
         try:
             return next(self._batches)
         except StopIteration:
-            raise core.OutOfRangeError(f"The pass has ended, and has no batch {index}.") from None
+            raise core.OutOfRangeError(f"The data ended before batch {index}.") from None
 
 
 def of_unknown_length(adapter: DataAdapter, prepare: _passes.Convert) -> Any:

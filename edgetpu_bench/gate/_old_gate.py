@@ -21,12 +21,12 @@ def judge(reference: Reference, run: Run) -> Comparison:
     warnings, doubt = list(reference.warnings), None
     if reference.machine not in (None, run.machine.name):
         warnings.append(
-            f"The reference is from other hardware ({reference.machine}), and this is {run.machine.name}."
+            f"The reference is from other hardware ({reference.machine}). This machine is {run.machine.name}."
         )
     if run.machine.emulated or reference.emulated:
         doubt = "the processor is emulated"
     elif reference.family == "imprinting" and "inference" not in os.path.basename(reference.path):
-        doubt = "an imprinting reference times training, and not inference"
+        doubt = "an imprinting reference holds training times, not inference times"
     found = {model.name: model for model in run.models}
     judgements = [
         _judged(row, found.get(row.name), reference.family, doubt) for row in reference.rows

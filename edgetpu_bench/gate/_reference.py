@@ -155,7 +155,8 @@ def _header(
                 return names, separator, lines[place + 1 :]
             if "TRAINING_TIME" in names:
                 raise core.DataError(
-                    f"{path} times training, and not inference. Use a basic_engine or an inference reference."
+                    f"{path} holds training times, not inference times. Use a basic_engine or an "
+                    "inference reference."
                 )
     raise core.DataError(
         f"{path} is not a reference: "

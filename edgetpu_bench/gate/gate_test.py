@@ -207,7 +207,7 @@ def test_every_header(text, models, detail):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("MODEL DATA_SET TRAINING_TIME\na x 3", "times training"),
+        ("MODEL DATA_SET TRAINING_TIME\na x 3", "training times"),
         ("a 3", "no line names the columns"),
         ("MODEL INFERENCE_TIME", "lists no model"),
         ("MODEL,INFERENCE_TIME\na,2,5", "line 2 has 3 cells"),

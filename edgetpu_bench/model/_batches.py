@@ -88,7 +88,7 @@ def _leaf(leaves: Mapping[str, Any], key: str, flag: str) -> core.Array:
         if array.dtype.kind == "O" and not all(isinstance(x, bytes | str) for x in array.flat):
             raise core.DataError(f"{name} must hold numbers or strings, and not {leaf!r:.60}.")
     if not array.ndim:
-        raise core.DataError(f"{name} is one value. Give batches, and not single examples.")
+        raise core.DataError(f"{name} has no batch axis. Give batches, and not single examples.")
     return array
 
 

@@ -101,7 +101,7 @@ def assigned(model: ModelInfo, given: Sequence[Path], what: str) -> list[str | N
             found[found.index(None)] = entry
         else:
             raise core.ArgumentError(
-                f"{model.path} has only the inputs {names}, so the {what} {entry} is one too many."
+                f"No input is left for the {what} {entry}: {model.path} has only the inputs {names}."
             )
     return found
 
@@ -128,7 +128,7 @@ def _dtype(tensor: Tensor) -> np.dtype:
         return np.dtype(np.float32)  # The worker narrows it.
     if tensor.dtype in ("int2", "int4", "uint4", "resource", "variant") or " " in tensor.dtype:
         raise core.DataError(
-            f"Input {tensor.name!r} is {tensor.dtype}, which no runtime takes from Python."
+            f"Input {tensor.name!r} has the type {tensor.dtype}, which no runtime's Python API accepts."
         )
     return np.dtype("S" if tensor.dtype == "string" else tensor.dtype)
 

@@ -81,7 +81,7 @@ def _placement_warnings(model: ModelInfo, settings: Settings) -> list[str]:
         settings.device not in (None, "cpu") or "edgetpu" in os.path.basename(model.path).lower()
     ):
         return [
-            "It is not compiled for the Edge TPU, so this is a CPU time. Compile it with edgetpu_compiler."
+            "It is not compiled for the Edge TPU, so it ran on the CPU. Compile it with edgetpu_compiler."
         ]
     if streamed := sum(segment.streamed_bytes for segment in model.segments) // 10**5:
         return [

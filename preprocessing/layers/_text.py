@@ -60,7 +60,9 @@ class _Tokenizer:
     def _unsplit(self, texts: Any) -> Any:
         """Standardizes each value, and takes n-grams along the last axis."""
         if isinstance(texts, core.Sparse) or (isinstance(texts, bytes) and self.widths is not None):
-            raise core.ArgumentError("The tokens must be dense or ragged, and n-grams need a list.")
+            raise core.ArgumentError(
+                "The tokens must be dense or ragged, not sparse. For n-grams, give a list, not one string."
+            )
         if isinstance(texts, bytes):
             return self._cut(core.Strings.of([texts]), None).values[0]
         if isinstance(texts, core.Ragged) and texts.ndim > 2:
@@ -95,7 +97,7 @@ class _Tokenizer:
             decoded = [text.decode(self.encoding) for text in objects.flat]
         except UnicodeDecodeError as error:
             raise core.DataError(
-                f"The text {error.object!r:.60} is not {self.encoding}. Pass its encoding as encoding=."
+                f"The text {error.object!r:.60} is not valid {self.encoding}. Pass the right encoding=."
             ) from None
         return np.array(decoded, str).reshape(objects.shape)
 

@@ -209,7 +209,8 @@ def pad_to_shape(
         )
     if keys.get("present") is not None:
         raise core.ArgumentError(
-            "present is for images only. It needs a shape of three sizes, and a number as pad_value."
+            "present is for images only. To use it, give pad_to_shape a shape of three sizes, and "
+            "a number as pad_value."
         )
     return step
 

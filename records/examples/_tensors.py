@@ -65,7 +65,7 @@ def _error(
     if problem == Problem.MALFORMED:
         return core.DamagedPayloadError(
             *place,
-            f"feature {name!r} is not a whole serialized tensor. "
+            f"feature {name!r} is not a valid serialized tensor. "
             "If it holds other bytes, read them with Fixed(bytes).",
         )
     if problem == Problem.COUNT:

@@ -62,7 +62,7 @@ def open_saved(
     }
     if len(rows) < len(splits):
         raise core.DataError(
-            f"Some of the splits {[*splits]} would get one name in TFDS. Rename them."
+            f"Some of the splits {[*splits]} would get the same name in TFDS. Rename them."
         )
     return Opened(f.FeaturesDict({name: each[0] for name, each in translated.items()}), rows)
 
@@ -153,5 +153,7 @@ def _same(value: Any) -> Any:
 
 def _file_content(value: Mapping[str, Any]) -> Any:
     if value["bytes"] is None:
-        raise core.DamagedDataError(f"the dataset holds only the path of {value['path']}.")
+        raise core.DamagedDataError(
+            f"the dataset holds the path {value['path']}, but not the file's bytes."
+        )
     return value["bytes"]

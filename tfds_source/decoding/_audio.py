@@ -40,7 +40,9 @@ def decode_audio(data: bytes, feature: f.Audio) -> core.Array:
     elif channels == 1:
         samples = samples.sum(axis=1, keepdims=True) // found
     elif channels not in (None, found):
-        raise core.DataError(f"The audio has {found} channels, and the feature {channels}.")
+        raise core.DataError(
+            f"The audio has {found} channels, but its feature declares {channels}."
+        )
     if feature.shape[0] not in (None, len(samples)):
         raise core.DataError(f"The audio has {len(samples)} samples, not {feature.shape[0]}.")
     return np.array(samples if len(feature.shape) > 1 else samples[:, 0], feature.dtype)

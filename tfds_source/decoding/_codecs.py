@@ -85,7 +85,11 @@ def _inflate(blob: bytes, expected: int | None) -> bytes:
     limit = MOST_UNPACKED_BYTES if expected is None else expected
     too_large = core.DataError(
         f"it unpacks to more than {min(limit, MOST_UNPACKED_BYTES):,} bytes, "
-        + ("the limit for one tensor" if limit >= MOST_UNPACKED_BYTES else "which its shape holds")
+        + (
+            "the limit for one tensor"
+            if limit >= MOST_UNPACKED_BYTES
+            else "the size that its shape implies"
+        )
     )
     if limit > MOST_UNPACKED_BYTES:
         raise too_large

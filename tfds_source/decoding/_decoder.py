@@ -49,7 +49,7 @@ class Decoder:
         everything = list(_layout.leaves(features))
         if everything and not everything[0].path:
             raise core.DataError(
-                f"The top level of features.json is {features!r}, which has no names to read by. "
+                f"The top level of features.json is {features!r}, not a dict of named features. "
                 "Read the shards with records.ExampleSource."
             )
         self.leaves = _select(everything, wanted)

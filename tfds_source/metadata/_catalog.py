@@ -179,7 +179,7 @@ def _default_config(folder: str, configs: list[str], *, required: bool) -> str |
     if len(configs) > 1:
         name = os.path.basename(folder)
         raise core.ArgumentError(
-            f"{folder} names no default config. Choose one, as in '{name}/{configs[0]}'. "
+            f"{folder} has no default config. Choose one, as in '{name}/{configs[0]}'. "
             f"Available: {', '.join(configs)}."
         )
     return configs[0]

@@ -201,7 +201,9 @@ class DatasetInfo:
                 "2.0. Prepare the dataset again, or read its shards with records.ExampleSource."
             )
         if min(lengths, default=0) < 0 or sum(lengths) >= 2**62:
-            raise core.DataError(f"{origin}: the shardLengths of {name!r} are impossible.")
+            raise core.DataError(
+                f"{origin}: the shardLengths of {name!r} are negative or too large."
+            )
         template = split.get("filepathTemplate") or DEFAULT_TEMPLATE
         try:
             names = shard_names(template, self.name, name, self.file_format, len(lengths))
@@ -247,7 +249,7 @@ class DatasetInfo:
             features = _stored_features.infer_features(shards, self._label_names)
         if features is None:
             raise core.NotFoundError(
-                f"{path} is missing, and there are no whole TFRecord records to infer the features "
+                f"{path} is missing, and there are no readable TFRecords to infer the features "
                 "from. Copy the rest of the dataset."
             )
         warnings.warn(

@@ -139,7 +139,7 @@ def _of_value(value: Any, name: str, varying: Mapping[str, f.Feature]) -> f.Feat
         is_path = isinstance(value, os.PathLike)
         advice = f", such as {{{name[:-1]!r}: features.Image()}} for an image" if is_path else ""
         raise core.ArgumentError(
-            f"Cannot tell what feature {name[:-1]!r} is from {value!r:.80}. Pass features{advice}."
+            f"Cannot infer the type of the feature {name[:-1]!r} from {value!r:.80}. Pass features{advice}."
         )
     return f.Tensor(array.shape, array.dtype, encoding="bytes" if array.dtype == float else "none")
 

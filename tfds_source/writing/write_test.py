@@ -90,7 +90,7 @@ def test_features_are_inferred_without_loss(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"label": "d"}, "No class is 'd'"),
+        ({"label": "d"}, "There is no class 'd'"),
         ({"label": 3}, "not one of its 3 classes"),
         ({"label": 0.5}, "does not fit int64"),
         ({"big": -1}, "feature 'big'"),

@@ -179,7 +179,7 @@ def test_real_images(real_files, image, label):
 def test_references(real_files):
     for path in (real_files / "edgetpu/reference").glob("*/*.csv"):
         if "training" in path.name:
-            with pytest.raises(core.DataError, match="times training"):
+            with pytest.raises(core.DataError, match="training times"):
                 edgetpu_bench.load_baseline(path)
         else:
             expected = [float(line.split()[-1]) for line in path.read_text().splitlines()[1:]]

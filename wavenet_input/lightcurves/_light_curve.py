@@ -79,7 +79,9 @@ def join(
     flux, mask = np.zeros(len(steps), np.float32), np.zeros(len(steps), np.int64)
     flux[places[good]], mask[places[good]] = _recipe.scaled(name, rows.flux[good], recipe), 1
     if not np.isfinite(flux).all():
-        raise core.DataError(f"{name} has a flux far beyond its sigma. Fix or remove that value.")
+        raise core.DataError(
+            f"{name} has a flux that overflows when it is scaled. Fix or remove that value."
+        )
     counts = np.bincount(rows.reason, minlength=len(Reason))
     counts[Reason.GAP] = len(steps) - len(places)
     tally.masked.update({words: int(counts[reason]) for reason, words in WORDS.items()})
@@ -110,7 +112,7 @@ def _offset(time: core.Array, cadence: float) -> int:
     if _fits(time, cadence, 4):
         return 0
     if not abs(time[0]) < 2**53:
-        raise core.DataError(f"The time {time[0]} is too large for days. Pass --time_unit.")
+        raise core.DataError(f"The time {time[0]} is too large to be in days. Pass --time_unit.")
     return math.floor(float(time[0]))
 
 

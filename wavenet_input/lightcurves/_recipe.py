@@ -67,7 +67,9 @@ class Recipe:
         _quality.check(self.quality_bitmask)
         for name in ("clip_above", "clip_below", "cadence"):
             if not _is_amount(value := getattr(self, name)):
-                raise core.ArgumentError(f"{name} must be a number from 0 up, not {value!r}.")
+                raise core.ArgumentError(
+                    f"{name} must be a number that is at least 0, not {value!r}."
+                )
         core.as_integer("clip_lowest", self.clip_lowest, 0)
         core.check_choice("scramble", self.scramble, [*SCRAMBLES, None])
         split = self.split

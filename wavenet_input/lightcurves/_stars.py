@@ -71,7 +71,7 @@ def of_cell(path: str, cell: str, catalogue: str) -> Star:
         if exact >= min(10 ** (cell.lower().index("e") - 1), 2**53) or not exact.is_integer():
             raise core.DataError(
                 f"{path}: the star {cell} has been rounded, as spreadsheets do to long numbers, so "
-                "it may stand for several. Save that column with all its digits."
+                "it could be any of several stars. Save that column with all its digits."
             )
         return Star(catalogue, int(exact))
     return _in_name(cell) or Star(label=cell, path=path)

@@ -150,7 +150,7 @@ def test_a_rise_in_magnitude_is_a_dip(tmp_path, header):
 def test_a_header_of_numbers_and_zeros_for_missing_cadences(tmp_path):
     rows = "".join(f"{2000.5 + n},{5000 * (n % 3 > 0)}\n" for n in range(9))
     (path := tmp_path / "a.csv").write_text("0,1\n" + rows)
-    with pytest.warns(UserWarning, match="line 1 is taken for a title"):
+    with pytest.warns(UserWarning, match="line 1 is skipped.* title"):
         (star,) = convert(tmp_path, path)
     assert (star["mask"].tolist(), star["flux"].any()) == ([0, 1, 1] * 3, False)
 

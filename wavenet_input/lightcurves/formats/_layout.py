@@ -93,7 +93,7 @@ def find(path: str, text: str, options: ReadOptions) -> Layout:
     names, units = _header(path, separator, above, data)
     if not names and _is_numbered_header(data):
         warnings.warn(
-            f"{path}: line {first.line} is taken for a title, and not for data.", stacklevel=1
+            f"{path}: line {first.line} is skipped, because it looks like a title.", stacklevel=1
         )
         first = data[1]
     lines = itertools.takewhile(
