@@ -30,7 +30,7 @@ py_library(
         "//cli",
         "@pypi//:mkdocs",
         "@pypi//:mkdocs-material",
-        "@pypi//:mkdocstrings",
+        "@pypi//:mkdocstrings-python",
         "@pypi//:ruff",
     ],
 )
