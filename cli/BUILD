@@ -3,7 +3,10 @@ load("//tools:defs.bzl", "component", "pytest_tests")
 
 component(
     name = "cli",
-    visibility = ["deploy"],
+    visibility = [
+        "deploy",
+        "docs",
+    ],
     deps = [
         "//adapters",
         "//core",

@@ -38,7 +38,7 @@ def site(tmp_path_factory):
 @pytest.mark.parametrize("module", [f"feedline.{name}" for name in COMPONENTS])
 def test_the_reference_has_exactly_the_names_for_users(site, module):
     pages = "".join(page.read_text() for page in site.glob("reference/*.html"))
-    shown = {*re.findall(rf'id="{module}\.(\w+)"', pages)}
+    shown = {*re.findall(rf'id="{module}\.(\w+)[".]', pages)}
     exported = {*importlib.import_module(module).__all__}
     assert shown & exported == {*names_for_users(module)}
 
