@@ -32,13 +32,17 @@ def _refuse_nulls_except_floats(column: Any, name: str) -> Any:
 
 
 def as_leaves(
-    column: Any, name: str, fill: Callable[[Any, str], Any] = _refuse_nulls_except_floats
+    column: Any,
+    name: str,
+    fill: Callable[[Any, str], Any] = _refuse_nulls_except_floats,
+    string_objects: bool = True,
 ) -> Any:
     """Returns an Arrow array as a leaf, or as a dict of leaves if it holds structs.
 
     Lists become Ragged, unless their type fixes their length. `fill(column, name)` handles the
     nulls at each level of nesting, and may raise GapError. By default a missing float is NaN, and
-    any other missing value is an error.
+    any other missing value is an error. Without `string_objects`, text becomes `Strings` that share
+    Arrow's memory.
     """
     if isinstance(column, arrow().ChunkedArray):
         column = column.combine_chunks()
@@ -46,19 +50,31 @@ def as_leaves(
     kind, types = column.type, arrow().types
     if types.is_struct(kind):
         parts = zip(kind, column.flatten(), strict=True)
-        return {field.name: as_leaves(part, f"{name}/{field.name}", fill) for field, part in parts}
+        return {
+            field.name: as_leaves(part, f"{name}/{field.name}", fill, string_objects)
+            for field, part in parts
+        }
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
         lengths = column.value_lengths().to_numpy()
         width = kind.list_size if types.is_fixed_size_list(kind) else None
         try:
-            inner = as_leaves(column.flatten(), name, fill)
+            inner = as_leaves(column.flatten(), name, fill, string_objects)
         except GapError as gap:
             gap.row = int(np.searchsorted(np.cumsum(lengths), gap.row, side="right"))
             raise
         return nest.map_leaves(lambda values: _in_rows(values, lengths, width), inner)
-    if types.is_string(kind) or types.is_large_string(kind):
+    if is_text(kind):
         column = column.cast(arrow().large_binary())
+        if len(column) and not string_objects:
+            _, offsets, data = column.buffers()
+            bounds = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
+            return core.Strings(data or b"", bounds)
     return column.to_numpy(zero_copy_only=False, writable=True)
+
+
+def is_text(kind: Any) -> bool:
+    """Returns whether an Arrow type holds strings or bytes of any length."""
+    return str(kind).removeprefix("large_").startswith(("string", "binary"))
 
 
 def plain(column: Any) -> Any:
@@ -83,6 +99,6 @@ def plain(column: Any) -> Any:
 
 
 def _in_rows(values: Any, lengths: core.Array, width: int | None) -> Any:
-    if width is None or not isinstance(values, np.ndarray):
+    if width is None or not isinstance(values, np.ndarray | core.Strings):
         return core.Ragged.from_row_lengths(values, lengths)
     return values.reshape(len(lengths), width, *values.shape[1:])

@@ -180,7 +180,7 @@ class Conversion:
             try:
                 column = self._column(file, block, field)
                 fill = functools.partial(_filled, self._options.fill, is_text)
-                batch[name] = _arrow.as_leaves(column, name, fill)
+                batch[name] = _arrow.as_leaves(column, name, fill, string_objects=False)
             except _arrow.GapError as gap:
                 line = "" if block.lines is None else f" (line {block.lines[gap.row]})"
                 problem = "has no value" if name in file.names else "is missing from this file"
@@ -232,7 +232,11 @@ def _cast(column: Any, kind: Any) -> Any:
     cast = column.cast(kind)
     if types.is_floating(kind) and types.is_floating(column.type):
         changed = compute.not_equal(*(compute.is_inf(x.cast("float64")) for x in (cast, column)))
-    elif types.is_boolean(kind) and not _is_text(column.type) and not types.is_null(column.type):
+    elif (
+        types.is_boolean(kind)
+        and not _arrow.is_text(column.type)
+        and not types.is_null(column.type)
+    ):
         changed = compute.not_equal(cast.cast(column.type), column)
     else:
         return cast
@@ -272,7 +276,7 @@ def _filled(fill: Any, is_text: bool, column: Any, name: str) -> Any:
             if isinstance(value, list | tuple)
             else arrow().scalar(value)
         )
-        if _is_text(kind) != _is_text(scalar.type) and not types.is_temporal(kind):
+        if _arrow.is_text(kind) != _arrow.is_text(scalar.type) and not types.is_temporal(kind):
             raise TypeError
         return column.fill_null(scalar.cast(kind))
     except (arrow().ArrowException, TypeError, OverflowError):
@@ -282,7 +286,3 @@ def _filled(fill: Any, is_text: bool, column: Any, name: str) -> Any:
             f"The fill {value!r} does not fit the column's type, {kind}. Give another fill, or "
             "change the type with dtypes=.",
         ) from None
-
-
-def _is_text(kind: Any) -> bool:
-    return bool(re.match(r"(large_)?(string|binary)", str(kind)))

@@ -246,3 +246,22 @@ def test_a_changed_file_is_converted_again_and_an_unchanged_one_is_not(tmp_path,
     with pytest.raises(core.FileChangedError):
         pickle.loads(copy)
     assert next(adapt(second, batch_size=2).get_numpy_iterator())["a"].tolist() == [4999, 4998]
+
+
+def test_text_keeps_its_place_in_lists_of_every_kind_and_across_blocks(tmp_path):
+    words = [str(n) * (n % 3) for n in range(40_000)]
+    columns = {
+        "word": pa.array(words),
+        "blank": pa.array([b""] * len(words)),
+        "pair": pa.array([[word, "é"] for word in words], pa.list_(pa.string(), 2)),
+        "some": pa.array([[word] * len(word[:2]) for word in words]),
+        "none": pa.array([[]] * len(words), pa.list_(pa.string())),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    batch = TableSource(tmp_path / "a.parquet").read(range(len(words)))
+    encoded = [word.encode() for word in words]
+    assert batch["word"].tolist() == encoded
+    assert {*batch["blank"]} == {b""}
+    assert batch["pair"].tolist() == [[word, "é".encode()] for word in encoded]
+    assert batch["some"].to_list() == [[word] * len(word[:2]) for word in encoded]
+    assert (len(batch["none"].values), batch["none"].dtype) == (0, object)
