@@ -62,7 +62,7 @@ class _BatchSampler:
         self._rows, self._size = rows, size
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(importlib.import_module("torch").randperm(self._rows).split(self._size))
+        yield from importlib.import_module("torch").randperm(self._rows).split(self._size)
 
 
 class _SelectedRows:
