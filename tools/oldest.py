@@ -2,7 +2,7 @@
 
     ./bazelw run //tools:oldest [-- --venv=FOLDER] [pytest's arguments]
 
-It installs several gigabytes and needs a C++ compiler, so CI does not run it.
+It installs several gigabytes, so CI does not run it.
 """
 
 import argparse
