@@ -28,7 +28,7 @@ def draw(rows: Sequence[jobs.Row], machine: str, kind: str = "svg") -> bytes:
     with importlib.import_module("matplotlib").rc_context(_STYLE):
         height = 1.1 + 0.46 * len(rows)
         figure = importlib.import_module("matplotlib.figure").Figure((8.6, height))
-        axes = figure.add_axes((0.44, 0.6 / height, 0.54, 1 - 1 / height))
+        axes = figure.add_axes((0.36, 0.6 / height, 0.62, 1 - 1 / height))
         for place, row in enumerate(rows):
             _label(axes, place, row)
             _bar(axes, place - 0.18 * bool(row.cold), row.warm.ratio, _WARM, "Warm page cache")
@@ -52,9 +52,9 @@ def draw(rows: Sequence[jobs.Row], machine: str, kind: str = "svg") -> bytes:
 
 
 def _label(axes: Any, place: int, row: jobs.Row) -> None:
-    """Names the job and its peer, or both peers' libraries if the cold one is another library."""
+    """Names the job and its peer's library, and the cold peer's if that is another one."""
     warm, cold = (each.peer.split(",")[0] for each in (row.warm, row.cold or row.warm))
-    peer = f"against {row.warm.peer}" if warm == cold else f"against {warm}; cold: {cold}"
+    peer = f"against {warm}" if warm == cold else f"against {warm}; cold: {cold}"
     where = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "center"}
     axes.text(-0.02, place - 0.17, row.job, fontsize=10, **where)
     axes.text(-0.02, place + 0.21, peer, fontsize=8, color=_FAINT, **where)
