@@ -1,7 +1,6 @@
 """What every test shares, under Bazel and under plain pytest."""
 
 import os
-import sys
 import tempfile
 from pathlib import Path
 
@@ -17,7 +16,7 @@ if not any(Path(folder, "tools").is_dir() for folder in feedline.__path__):
     Path(_LINKS.name, "feedline").mkdir()
     for _name in ("tools", "examples", "docs"):
         Path(_LINKS.name, "feedline", _name).symlink_to(Path(__file__).with_name(_name))
-    sys.path.append(_LINKS.name)
+    feedline.__path__ = [*feedline.__path__, str(Path(_LINKS.name, "feedline"))]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), _LINKS.name]))
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")

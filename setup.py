@@ -116,7 +116,8 @@ class BuildWithoutTests(build_py):  # type: ignore[misc]
         """Returns the modules to ship."""
         found = super().find_package_modules(package, package_dir)
         if package == "feedline":
-            return [each for each in found if each[1] == "__main__"]
+            main = [each for each in found if each[1] == "__main__"]
+            return [*main, (package, "__init__", "deploy/wheel/package_init.py")]
         return [
             each
             for each in found
@@ -137,7 +138,6 @@ def extension(name: str, sources: str) -> Extension:
 
 
 setup(
-    # The root has no __init__.py, and is a package only for its __main__.py.
     packages=["feedline"] + [f"feedline.{folder.replace('/', '.')}" for folder in PACKAGES],
     package_dir={"feedline": "."} | {f"feedline.{name}": name for name in COMPONENTS},
     package_data={"": ["py.typed", "*.pyi"]},

@@ -4,6 +4,8 @@ import os
 import sys
 
 if __name__ == "__main__":
-    # As with any other Python, a script can import the modules in its own folder.
-    del os.environ["PYTHONSAFEPATH"]
+    # A script can import the modules beside it, as with any Python. Its folder comes last, because a
+    # clone named `feedline` in that folder has no compiled extensions.
+    script = next((each for each in sys.argv[1:] if each.endswith(".py")), "")
+    os.environ["PYTHONPATH"] += os.pathsep + os.path.abspath(os.path.dirname(script))
     os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
