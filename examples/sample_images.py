@@ -15,7 +15,7 @@ def draw(colour: tuple[int, int, int], rng: np.random.Generator) -> Image.Image:
     height, width = rng.integers(96, 160, 2)
     image = Image.fromarray(rng.integers(60, 200, (height, width, 3), np.uint8))
     x, y = rng.uniform(0.35, 0.65, 2) * (width, height)
-    radius = rng.uniform(25, 40)
+    radius = rng.uniform(0.35, 0.45) * min(height, width)
     ImageDraw.Draw(image).ellipse((x - radius, y - radius, x + radius, y + radius), colour)
     return image
 

@@ -91,6 +91,6 @@ def decode(state: Any, identity: Mapping[str, Any]) -> int:
         raise core.ArgumentError(
             f"The loader state is from other data or options: {'; '.join(differences)}. "
             "Create the Loader with the original data and options, or call seek(state['step']) to "
-            "continue from that step anyway."
+            "continue from that step anyway. To start a new run, do not load this state."
         )
     return core.as_integer("The state's step", state["step"], 0)

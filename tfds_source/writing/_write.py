@@ -138,12 +138,12 @@ def checked_seed(shuffle: bool, seed: int) -> int:
 
 
 def _parse_name(name: str) -> tuple[str, str | None, str]:
-    dataset, config, version = _catalog.parse_name(name)
-    if not re.fullmatch(r"[a-z][a-z0-9_]*", dataset) or "*" in (version or ""):
+    if isinstance(name, str) and not re.fullmatch(r"[a-z][a-z0-9_]*([/:][^*]*)?", name):
         raise core.ArgumentError(
             f"Cannot write {name!r}: TFDS needs a name of lower-case letters, digits and "
             "underscores, and an exact version."
         )
+    dataset, config, version = _catalog.parse_name(name)
     return dataset, config, version or "1.0.0"
 
 

@@ -163,3 +163,9 @@ def test_get_tfdata_gives_autograph_nothing_to_warn_about(tmp_path, options):
     """
     printed = python(code, tmp_path)
     assert ("count" in printed, "AutoGraph" in printed) == (True, False)
+
+
+@pytest.mark.parametrize("name", ["My Photos", "my-photos", "photos:1.*.*"])
+def test_a_name_that_tfds_cannot_use_is_refused_with_the_rule(tmp_path, name):
+    with pytest.raises(core.ArgumentError, match="lower-case letters, digits and underscores"):
+        write_dataset(name, {"train": [{"x": 1}]}, data_dir=tmp_path)
