@@ -67,7 +67,7 @@ def test_the_tables_of_steps_name_the_real_arguments():
 
 
 def test_the_commands_parse():
-    found = [re.search(r"(?:^|bin/)feedline (.*)", line) for line in lines_of_shell()]
+    found = [re.search(r"(?:^|bin/)feedline (\w.*)", line) for line in lines_of_shell()]
     commands = [each[1] for each in found if each]
     assert len(commands) > 8
     for each in commands:

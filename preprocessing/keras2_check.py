@@ -40,5 +40,5 @@ def test_a_shared_layer_is_never_taken_for_another(tmp_path):
         layer.adapt(FRESH["size"][:, None])
     inputs, inner = tf_keras.Input((1,)), tf_keras.Sequential([tf_keras.Input((1,)), shared])
     tf_keras.Model(inputs, other(shared(inner(inputs)))).save(str(tmp_path / "model.keras"))
-    with pytest.raises(ValueError, match="'shared' is in it twice"):
+    with pytest.raises(ValueError, match="Normalization 'shared' twice"):
         load_layer(tmp_path / "model.keras", "other")
