@@ -92,7 +92,8 @@ class Settings:
         core.check_choice("clock", self.clock, [None, *CLOCKS])
         core.check_choice("task", self.task, [None, *TASKS])
         for name in ("threads", "processes"):
-            core.as_integer(name, getattr(self, name), 1, 10_000)
+            # As a plain int, because a worker gets its job as JSON.
+            object.__setattr__(self, name, core.as_integer(name, getattr(self, name), 1, 10_000))
         core.as_integer("seed", self.seed, 0)
         core.as_integer("label_offset", self.label_offset, -(2**31), 2**31)
         if self.classes is not None:

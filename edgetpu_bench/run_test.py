@@ -175,6 +175,12 @@ def test_wrong_settings(options):
         edgetpu_bench.run("m.tflite", **options)
 
 
+def test_the_thread_count_may_be_a_numpy_integer(tmp_path):
+    assert (
+        only(coral.cast_model(tmp_path / "m.tflite"), threads=np.int64(2)).setup["threads"] == "2"
+    )
+
+
 def test_the_gate_from_the_command_line(tmp_path):
     # One does a thousand times the work of the other, so no noise can change a verdict.
     (tmp_path / "new").mkdir()
