@@ -46,6 +46,7 @@ from feedline.core._errors import (
 from feedline.core._extras import require
 from feedline.core._leaves import Array, Ragged, Sparse, SparseRows, object_array
 from feedline.core._progress import progress
+from feedline.core._runs import places_of, splits_of
 from feedline.core._source import (
     Batch,
     Counted,
@@ -110,8 +111,10 @@ __all__ += [
     "lengths_by_reading",
     "object_array",
     "partial_name",
+    "places_of",
     "progress",
     "require",
+    "splits_of",
     "storage_errors",
     "unwrapped",
     "usable_cpus",

@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from feedline.core._errors import ArgumentError, OutOfRangeError
+from feedline.core._runs import places_of, splits_of
 from feedline.core._strings import Strings
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -28,12 +29,6 @@ def _as_array(values: Any) -> Array:
     if array.dtype.kind in "SU" and not isinstance(values, np.ndarray):
         return np.array(values, object)
     return array
-
-
-def _splits_of(lengths: Any) -> npt.NDArray[np.int64]:
-    splits = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(np.asarray(lengths, np.int64), out=splits[1:])
-    return splits
 
 
 class Ragged:
@@ -94,7 +89,7 @@ class Ragged:
     @classmethod
     def from_row_lengths(cls, values: npt.ArrayLike | Ragged, lengths: npt.ArrayLike) -> Ragged:
         """Builds a `Ragged` by splitting `values` into consecutive rows of the given lengths."""
-        return cls(values, _splits_of(lengths))
+        return cls(values, splits_of(lengths))
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -159,9 +154,8 @@ class Ragged:
             return self.values[self.row_splits[row] : self.row_splits[row + 1]]
         starts = self.row_splits[:-1][key]
         lengths = self.row_splits[1:][key] - starts
-        splits = _splits_of(lengths)
-        shifts = np.repeat(starts - splits[:-1], lengths)
-        return Ragged.unchecked(self.values[np.arange(splits[-1]) + shifts], splits)
+        splits = splits_of(lengths)
+        return Ragged.unchecked(self.values[places_of(starts, lengths, splits)], splits)
 
     def __repr__(self) -> str:
         return f"Ragged(values={self.values!r}, row_splits={self.row_splits!r})"

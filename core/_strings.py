@@ -12,6 +12,7 @@ import numpy.typing as npt
 
 from feedline.core._errors import ArgumentError, BadArgumentError
 from feedline.core._extras import require
+from feedline.core._runs import places_of, splits_of
 
 
 class Strings:
@@ -79,12 +80,12 @@ class Strings:
             raise BadArgumentError(
                 f"Strings.of takes bytes, or text that can be encoded as UTF-8: {error}."
             ) from None
-        return cls.unchecked(data, np.cumsum([0, *map(len, encoded)], dtype=np.int64))
+        return cls.unchecked(data, splits_of([*map(len, encoded)]))
 
     @classmethod
     def concatenate(cls, parts: Sequence[Strings]) -> Strings:
         """Joins one or more `Strings` along the first axis, in a new buffer. Their other axes must match."""
-        offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]))
+        offsets = splits_of(np.concatenate([np.diff(part.offsets) for part in parts]))
         data = np.concatenate([part.data[part.offsets[0] : part.offsets[-1]] for part in parts])
         return cls.unchecked(data, offsets, (sum(map(len, parts)), *parts[0].shape[1:]))
 
@@ -165,9 +166,8 @@ class Strings:
         if not np.ndim(starts):
             return self.data[starts:ends].tobytes()
         sizes = np.ravel(ends - starts)
-        offsets = np.cumsum(np.concatenate([[0], sizes]))
-        places = np.repeat(np.ravel(starts) - offsets[:-1], sizes)
-        places += np.arange(len(places))
+        offsets = splits_of(sizes)
+        places = places_of(np.ravel(starts), sizes, offsets)
         taken = Strings.unchecked(self.data[places], offsets, starts.shape)
         return np.asarray(taken) if isinstance(key, int | np.integer) else taken
 

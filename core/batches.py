@@ -3,7 +3,7 @@
 import itertools
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ __all__ = [
     "full",
     "holds_arrays",
     "lengths",
+    "map_values",
     "size_in_bytes",
     "split",
     "spread",
@@ -62,6 +63,15 @@ def lengths(batch: Any) -> Array | None:
     """Returns the length of each row's longest sequence, or None if no leaf is Ragged."""
     each = [leaf.row_lengths() for _, leaf in nest.flatten(batch) if isinstance(leaf, Ragged)]
     return np.max(each, axis=0) if each else None
+
+
+def map_values(function: Callable[[Any], Any], leaf: Any) -> Any:
+    """Applies `function` to an array, or to the innermost values of a Ragged or a Sparse."""
+    if isinstance(leaf, Ragged):
+        return Ragged.unchecked(map_values(function, leaf.values), leaf.row_splits)
+    if isinstance(leaf, Sparse):
+        return Sparse(leaf.indices, function(leaf.values), leaf.shape)
+    return function(leaf)
 
 
 def size_in_bytes(batch: Any) -> int:

@@ -1,5 +1,6 @@
 """The order in which TFDS reads a split: 16 examples at a time from each of 16 files in turn."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,12 +23,11 @@ class Interleaved(pipeline.Wrapper):
 
     def __init__(self, source: core.Source, sizes: Sequence[int]) -> None:
         super().__init__(source)
-        self._file_starts = np.cumsum([0, *sizes])
+        self._file_starts = core.splits_of(sizes)
         phases = _phases(sizes)
-        lengths = np.array([length for length, _ in phases], np.int64)
-        self._starts = np.cumsum(lengths) - lengths
+        self._starts = core.splits_of([length for length, _ in phases])[:-1]
         self._widths = np.array([len(firsts) for _, firsts in phases], np.int64)
-        self._offsets = np.cumsum(self._widths) - self._widths
+        self._offsets = core.splits_of(self._widths)[:-1]
         self._firsts = np.array([first for _, firsts in phases for first in firsts], np.int64)
 
     def prefetch(self, indices: core.Indices) -> None:
@@ -48,8 +48,7 @@ class Interleaved(pipeline.Wrapper):
 
 def _phases(sizes: Sequence[int]) -> list[tuple[int, list[int]]]:
     """Returns each phase's number of examples, and the first example of each of its files."""
-    ends = np.cumsum(sizes, dtype=np.int64).tolist()
-    waiting = [range(end - size, end) for size, end in zip(sizes, ends, strict=True)][::-1]
+    waiting = [range(*span) for span in itertools.pairwise(core.splits_of(sizes).tolist())][::-1]
     slots: list[range | None] = [None] * _CYCLE
     phases = []
     while waiting or any(slot is not None for slot in slots):

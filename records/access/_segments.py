@@ -29,7 +29,7 @@ class Segments:
     def __init__(self, segments: Iterable[Segment]) -> None:
         table = np.array(list(segments), np.int64).reshape(-1, 3)
         self._files, self._firsts, sizes = map(np.ascontiguousarray, table.T)
-        self._starts = np.cumsum(sizes) - sizes
+        self._starts = core.splits_of(sizes)[:-1]
         self.sizes: tuple[int, ...] = tuple(sizes.tolist())
         self._total = sum(self.sizes)
 

@@ -1,11 +1,11 @@
 """Turns the strings that tf.io.serialize_tensor wrote into a leaf of a batch."""
 
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any
 
 from feedline import core
+from feedline.core import batches
 from feedline.records import _examples_native
 from feedline.records.examples._faults import ParseFault, Problem
 from feedline.records.examples._schema import TENSOR_TYPES, SerializedTensor
@@ -38,10 +38,8 @@ def parse_tensors(
             steps = values.reshape(lengths.sum(), *spec.shape[1:])
             return core.Ragged.from_row_lengths(steps, lengths)
     shapes = _shapes(sizes, ranks)
-    bounds = itertools.pairwise(itertools.accumulate(map(math.prod, shapes), initial=0))
-    return core.object_array(
-        [values[a:b].reshape(shape) for (a, b), shape in zip(bounds, shapes, strict=True)]
-    )
+    flat = batches.split(values, [*map(math.prod, shapes)])
+    return core.object_array([row.reshape(shape) for row, shape in zip(flat, shapes, strict=True)])
 
 
 def _shapes(sizes: core.Array, ranks: core.Array) -> list[tuple[int, ...]]:

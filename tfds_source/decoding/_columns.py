@@ -107,8 +107,7 @@ def _nested(leaf: Leaf, part: Part, parsed: Mapping[str, Any]) -> tuple[Any, Nes
     lengths = [parsed[_layout.row_lengths_key(part, k)] for k in range(len(leaf.lengths) - 1)]
     levels = [lengths[0].row_splits]
     for level, inner in zip(lengths, [*lengths[1:], steps], strict=True):
-        splits = np.zeros(len(level.values) + 1, np.int64)
-        np.cumsum(level.values, out=splits[1:])
+        splits = core.splits_of(level.values)
         # Each record's lengths must add up to its own values, and not just the batch's.
         wrong = splits[level.row_splits] != inner.row_splits
         absurd = np.flatnonzero(level.values.view(np.uint64) >= 2**32)

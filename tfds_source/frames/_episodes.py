@@ -91,7 +91,7 @@ class Standardizer:
             name = self.handles.get(path)
             if name is None:
                 return leaves[0]
-            return _handles.on_values(
+            return batches.map_values(
                 lambda x: _handles.from_pieces(name, x).view(Handles), leaves[0]
             )
 

@@ -128,7 +128,7 @@ class Frames(core.IndexableSource):
             pipeline.warn_of_skipped(scanned, episodes)
         self._numbers = self._columns.columns["_episode"].values
         self.episode_lengths: core.Array = np.array(self._columns.columns["_length"].values)
-        self._starts = np.cumsum(np.r_[0, self.episode_lengths])
+        self._starts = core.splits_of(self.episode_lengths)
         self._check_names()
 
     def __len__(self) -> int:

@@ -8,7 +8,7 @@ kinds. A zero handle means an absent value.
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -108,19 +108,14 @@ def name_of(leaf: Any) -> str | None:
 def from_pieces(name: str, pieces: Any) -> Any:
     """Returns a leaf of int64, whose last axis is a piece, as handles."""
     dtype = np.dtype([(field, np.int64) for field in (name, "size", "crc")])
-    return on_values(lambda values: np.ascontiguousarray(values).view(dtype)[..., 0], pieces)
+    return batches.map_values(
+        lambda values: np.ascontiguousarray(values).view(dtype)[..., 0], pieces
+    )
 
 
 def to_pieces(handles: Any) -> Any:
     """Undoes `from_pieces`."""
-    return on_values(lambda values: np.array(values)[..., None].view(np.int64), handles)
-
-
-def on_values(function: Callable[[Any], Any], leaf: Any) -> Any:
-    """Returns a leaf with `function` of its innermost array."""
-    if isinstance(leaf, core.Ragged):
-        return core.Ragged.unchecked(on_values(function, leaf.values), leaf.row_splits)
-    return function(leaf)
+    return batches.map_values(lambda values: np.array(values)[..., None].view(np.int64), handles)
 
 
 def with_axes(rows: Any, shape: Sequence[int]) -> Any:

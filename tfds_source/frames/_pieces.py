@@ -1,6 +1,5 @@
 """Turns the handles in a batch into their values."""
 
-import itertools
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -84,9 +83,8 @@ def _distinct(each: Iterable[core.Array]) -> tuple[core.Array, list[core.Array]]
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     places = np.full(len(wanted), -1)
     places[present] = inverse
-    bounds = itertools.pairwise(itertools.accumulate(map(len, each), initial=0))
-    return wanted[present[first]], [places[start:stop] for start, stop in bounds]
+    return wanted[present[first]], batches.split(places, [*map(len, each)])
 
 
 def _shaped_like(handles: Any, values: Any) -> Any:
-    return _handles.on_values(lambda inner: _handles.with_axes(values, inner.shape), handles)
+    return batches.map_values(lambda inner: _handles.with_axes(values, inner.shape), handles)
