@@ -80,9 +80,7 @@ def _of_software(settings: Settings, model: Path | None) -> Iterator[Check]:
     if not outcome.done:
         yield failure("devices")
         return
-    yield Check(
-        "devices", "ok", ", ".join(f"{each['type']} {each['path']}" for each in facts["devices"])
-    )
+    yield Check("devices", "ok", _diagnosis.devices_found(outcome))
     yield _of_pairing(versions, info if info and info.segments else None, settings)
 
 

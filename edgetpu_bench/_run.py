@@ -104,7 +104,7 @@ def _measured(entry: Entry, settings: Settings) -> list[ModelResult]:
         subject = Subject(name, entry.paths, settings)
         if entry.image and not settings.inputs:
             subject.warnings.append(f"{entry.image} was not found, so the input is random.")
-        devices = indexed("" if settings.device in (None, "cpu", "all") else settings.device or "")
+        devices = indexed(settings.device)
         with _measuring.bench([subject], dataclasses.replace(settings, device=devices[0])) as bench:
             for _ in range(settings.processes):
                 bench.measure()
@@ -143,15 +143,13 @@ def _measured(entry: Entry, settings: Settings) -> list[ModelResult]:
 
 
 def _with_switch_cost(result: ModelResult, everything: list[ModelResult]) -> ModelResult:
-    alone = (
-        {
-            each.paths[0]: each.latency
-            for each in everything
-            if len(each.paths) == 1 and each.speedup is None
-        }
-        if len(result.paths) > 1
-        else {}
-    )
+    if len(result.paths) < 2:
+        return result
+    alone = {
+        each.paths[0]: each.latency
+        for each in everything
+        if len(each.paths) == 1 and each.speedup is None
+    }
     parts = [latency.p50.value for path in result.paths if (latency := alone.get(path))]
     if len(parts) < len(result.paths) or not result.latency:
         return result

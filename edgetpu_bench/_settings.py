@@ -108,8 +108,7 @@ class Settings:
         for name in ("inputs", "input_shapes", "input_keys"):
             if isinstance(value := getattr(self, name), str | os.PathLike):
                 object.__setattr__(self, name, (value,))
-        if self.device not in (None, "cpu", "all"):
-            indexed(self.device or "")
+        indexed(self.device)
 
     @classmethod
     def of(cls, settings: "Settings | None", overrides: Mapping[str, Any]) -> "Settings":
@@ -124,11 +123,13 @@ class Settings:
             raise core.ArgumentError(
                 f"Only `run` uses several devices at once. Name one, not {self.device!r}."
             )
-        return ":0" if self.device in (None, "cpu") else indexed(self.device or "")[0]
+        return indexed(self.device)[0]
 
 
-def indexed(devices: str) -> list[str]:
+def indexed(devices: str | None) -> list[str]:
     """Gives each device an index, without which libedgetpu ignores its other options."""
+    if devices is None or devices in ("cpu", "all"):  # No device is named, so start with the first.
+        return [":0"]
     names = devices.split(",")
     if not all(re.fullmatch(r"(usb|pci)?(:[0-9]{1,4})?", name) for name in names):
         raise core.ArgumentError(

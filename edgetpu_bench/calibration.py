@@ -10,10 +10,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from typing import get_args
 
 from absl import app, flags
 
 from feedline import edgetpu_bench, measure
+from feedline.edgetpu_bench.gate import _old_gate
 from feedline.tools.workloads import models
 
 _TRIALS = flags.DEFINE_integer("trials", 100, "Comparisons of each kind.", 2)
@@ -44,7 +46,7 @@ data = numpy.ones(detail["shape"], detail["dtype"])
 print(timeit.timeit(lambda: (model.set_tensor(detail["index"], data), model.invoke()), number=20))
 """
 
-_VERDICTS = ["regression", "improvement", "unchanged", "inconclusive"]
+_VERDICTS = get_args(edgetpu_bench.Verdict)
 
 
 @contextlib.contextmanager
@@ -68,10 +70,6 @@ def _old_time(model: pathlib.Path) -> float:
     )
 
 
-def _old_verdict(ratio: float) -> str:
-    return "regression" if ratio > 1.3 else "improvement" if ratio < 0.7 else "unchanged"
-
-
 def _calibrate(same: pathlib.Path, slower: pathlib.Path) -> None:
     counts: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     seconds, ratios = [], []
@@ -88,7 +86,7 @@ def _calibrate(same: pathlib.Path, slower: pathlib.Path) -> None:
             run, old = edgetpu_bench.run(model), _old_time(model)
             counts[f"{label}: interleaved"][interleaved.verdict] += 1
             counts[f"{label}: stored baseline"][edgetpu_bench.compare(baseline, run).verdict] += 1
-            counts[f"{label}: Coral's rule"][_old_verdict(old / old_baseline)] += 1
+            counts[f"{label}: Coral's rule"][_old_gate.verdict_for(old / old_baseline)] += 1
         stored.append((run, old))
     rows = [
         [name, *(str(count[verdict]) for verdict in _VERDICTS)]

@@ -92,10 +92,10 @@ def within(listed: Sequence[Entry], given: Sequence[Entry], origin: str) -> list
         )
 
     chosen = [entry for entry in listed if all(name in files for name in names(entry))]
-    for name in files.keys() - {name for entry in chosen for name in names(entry)}:
+    if missing := sorted(files.keys() - {name for entry in chosen for name in names(entry)}):
         known = {name for entry in listed for name in names(entry)}
         raise core.UnknownNameError(
-            f"{origin} has no time for {name}. {core.did_you_mean(name, known)}"
+            f"{origin} has no time for {missing[0]}. {core.did_you_mean(missing[0], known)}"
         )
     return [
         dataclasses.replace(entry, paths=tuple(files[name] for name in names(entry)))

@@ -116,7 +116,7 @@ def _allowing_for_drift(name: str, old: core.Array, new: core.Array, tolerance: 
 
 
 def _unlike(before: ModelResult, after: ModelResult) -> str | None:
-    if before.placement != "cpu" == after.placement:
+    if before.placement != "cpu" and after.placement == "cpu":
         return "the baseline ran on the Edge TPU, and this model is not compiled for one"
     if "dynamic" in after.setup and before.setup.get("inputs") != after.setup.get("inputs"):
         return "the baseline was measured on inputs of another size"

@@ -71,15 +71,16 @@ def _named_for_tpu(names: Sequence[str]) -> bool:
     return any("edgetpu" in os.path.basename(name).lower() for name in names)
 
 
+def verdict_for(ratio: float) -> Verdict:
+    """Returns the old rule's verdict on a time divided by the reference's."""
+    if ratio > 1 + TOLERANCE:
+        return "regression"
+    return "improvement" if ratio < 1 - TOLERANCE else "unchanged"
+
+
 def _by_old_rule(row: Row, milliseconds: float) -> Judgement:
     ratio = milliseconds / row.milliseconds
-    verdict: Verdict = (
-        "regression"
-        if ratio > 1 + TOLERANCE
-        else "improvement"
-        if ratio < 1 - TOLERANCE
-        else "unchanged"
-    )
+    verdict = verdict_for(ratio)
     side = "within" if verdict == "unchanged" else "outside"
     reason = f"{milliseconds:.4g} ms is {side} {TOLERANCE:.0%} of the reference's {row.milliseconds:g} ms"
     return Judgement(row.name, verdict, ratio, reason, failed=verdict != "unchanged")

@@ -130,9 +130,10 @@ def _what_else(content: bytes) -> str:
 
 
 def _read(path: str, data: memoryview) -> ModelInfo:
+    """Here and below, a field goes by its number in the FlatBuffers schema of its table."""
     root = Table.root(data)
     for buffer in root.tables(4):
-        buffer.blob(0)
+        buffer.blob(0)  # Raises if the weights are cut off.
         if buffer.scalar(1, "Q") + buffer.scalar(2, "Q") > len(data):
             raise _flat.MalformedError("some weights are beyond the end of the file")
     codes = [_op_name(code) for code in root.tables(1)]

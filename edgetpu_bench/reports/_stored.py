@@ -39,7 +39,7 @@ _DERIVED = {
 def _plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value) if field.repr]
-        at = isinstance(value, ModelResult)
+        at = 1 if isinstance(value, ModelResult) else 0  # A model's name stays first.
         names[at:at] = _DERIVED.get(type(value), ())
         head = {"format": _FORMAT, "version": _VERSION} if isinstance(value, Run) else {}
         return head | {name: _plain(getattr(value, name)) for name in names}
@@ -126,12 +126,8 @@ def typed(kind: Any, value: Any, where: str) -> Any:
         return None if value is None else typed(arguments[0], value, where)
     if dataclasses.is_dataclass(kind) and isinstance(value, dict):
         hints = typing.get_type_hints(kind)
-        return kind(
-            **{
-                name: typed(hint, value.get(name), f"{where}/{name}")
-                for name, hint in hints.items()
-            }
-        )  # type: ignore[operator]
+        fields = {key: typed(hint, value.get(key), f"{where}/{key}") for key, hint in hints.items()}
+        return kind(**fields)  # type: ignore[operator]
     if origin is tuple and isinstance(value, list):
         return tuple(typed(arguments[0], item, where) for item in value)
     if origin is dict and isinstance(value, dict):

@@ -5,6 +5,7 @@ import signal
 import sys
 
 from feedline.edgetpu_bench._settings import Settings
+from feedline.edgetpu_bench.model._model import EDGETPU_OP
 from feedline.edgetpu_bench.runner import _pairing, _system
 from feedline.edgetpu_bench.runner._process import Outcome
 
@@ -53,6 +54,11 @@ def diagnose(outcome: Outcome, settings: Settings, *, tpu: bool) -> str:
             f"The worker exited with status {outcome.status} while {doing}.{_last_output(outcome)}"
         )
     return f"{_killed(number, doing, outcome)}{_last_output(outcome)}"
+
+
+def devices_found(outcome: Outcome) -> str:
+    """Lists the Edge TPUs that a worker has found."""
+    return ", ".join(f"{each['type']} {each['path']}" for each in outcome.facts.get("devices", []))
 
 
 def _refusal(outcome: Outcome) -> str | None:
@@ -126,10 +132,7 @@ def _raised(outcome: Outcome, settings: Settings, doing: str) -> str:
             "For the CPU, use the model from before it was compiled."
         )
     if outcome.stage == "device":
-        found = ", ".join(
-            f"{each['type']} {each['path']}" for each in outcome.facts.get("devices", [])
-        )
-        if found:
+        if found := devices_found(outcome):
             return f"There is no Edge TPU {message}. These were found: {found}. Choose one with --device."
         return "No Edge TPU was found. Plug one in, with a cable that carries data."
     return f"The runtime failed while {doing}: {_explained(message, outcome)}"
@@ -141,7 +144,7 @@ def _explained(message: str, outcome: Outcome) -> str:
     if "Package requires runtime version" in message:
         return f"{message} The model is newer than libedgetpu. Upgrade libedgetpu."
     found = re.search(r"unresolved custom op: (\S+?)\.(\s|$|Node|See)", message)
-    if found and found[1] != "edgetpu-custom-op":
+    if found and found[1] != EDGETPU_OP:
         return (
             f"the model uses the custom op {found[1]}, which this runtime does not have. Export the "
             "model without it, or point --python at a runtime that was built with it."

@@ -137,6 +137,7 @@ class Bench:
         """Runs one worker, and gives each subject its trials."""
         # The model that is loaded first may get a better memory layout, so the order alternates.
         order = list(range(len(self._subjects)))[:: -1 if len(self._subjects[0].trials) % 2 else 1]
+        # Only the first worker saves the outputs. Until it has run, no subject has a setup.
         wanted = [] if self._subjects[0].setup or "device" in job else order
         outputs = [os.path.join(self._folder, f"outputs-{number}.npz") for number in wanted]
         job = {"subjects": [self._described[n] for n in order], "outputs": outputs, **job}
@@ -275,7 +276,7 @@ def _note(outcome: Outcome, subject: Subject, settings: Settings) -> None:
     )
     if any(-1 in tensor.signature for model in subject.models for tensor in model.inputs):
         setup["dynamic"] = "yes"
-    if ("86" in facts["processor"]) != ("86" in platform.machine()):
+    if ("86" in facts["processor"]) != ("86" in platform.machine()):  # Only one of the two is x86.
         setup["emulating"] = facts["processor"]
     if subject.tpu:
         logged = re.search(r"Performance expectation(?::|.*Drop to) (\w+)", outcome.log)
