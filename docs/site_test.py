@@ -9,21 +9,10 @@ from pathlib import Path
 import pytest
 
 from feedline.docs.site_hooks import names_for_users
+from feedline.tools.testing import COMPONENTS
 
 ROOT = Path(__file__).parents[1]
-COMPONENTS = [
-    "adapters",
-    "core",
-    "edgetpu_bench",
-    "hashing",
-    "images",
-    "pipeline",
-    "preprocessing",
-    "records",
-    "storage",
-    "tfds_source",
-    "wavenet_input",
-]
+DOCUMENTED = [name for name in COMPONENTS if name not in ("cli", "measure")]
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +24,7 @@ def site(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("module", [f"feedline.{name}" for name in COMPONENTS])
+@pytest.mark.parametrize("module", [f"feedline.{name}" for name in DOCUMENTED])
 def test_the_reference_has_exactly_the_names_for_users(site, module):
     pages = "".join(page.read_text() for page in site.glob("reference/*.html"))
     shown = {*re.findall(rf'id="{module}\.(\w+)[".]', pages)}

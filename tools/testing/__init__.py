@@ -4,7 +4,24 @@ from feedline.tools.testing._batches import Numbers, assert_same, ids_of
 from feedline.tools.testing._network import keep_to_loopback
 from feedline.tools.testing._processes import command, processes, python
 
+COMPONENTS = [
+    "adapters",
+    "cli",
+    "core",
+    "edgetpu_bench",
+    "hashing",
+    "images",
+    "measure",
+    "pipeline",
+    "preprocessing",
+    "records",
+    "storage",
+    "tfds_source",
+    "wavenet_input",
+]
+
 __all__ = [
+    "COMPONENTS",
     "Numbers",
     "assert_same",
     "command",

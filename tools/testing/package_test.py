@@ -7,23 +7,7 @@ from pathlib import Path
 import pytest
 
 from feedline import core
-from feedline.tools.testing import python
-
-COMPONENTS = [
-    "adapters",
-    "cli",
-    "core",
-    "edgetpu_bench",
-    "hashing",
-    "images",
-    "measure",
-    "pipeline",
-    "preprocessing",
-    "records",
-    "storage",
-    "tfds_source",
-    "wavenet_input",
-]
+from feedline.tools.testing import COMPONENTS, python
 
 
 @pytest.mark.parametrize("name", COMPONENTS)
