@@ -3,7 +3,8 @@
 import argparse
 import importlib
 import inspect
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
@@ -18,10 +19,10 @@ MODULES = [
 _SPECIAL_METHODS = ("__call__", "__enter__", "__getitem__", "__iter__", "__len__", "__next__")
 
 
-def names(modules: Iterable[str] = MODULES) -> dict[str, dict[str, Any]]:
+def names() -> dict[str, dict[str, Any]]:
     """Returns the description of each public name, and of each public member of a class."""
     found = {}
-    for path in modules:
+    for path in MODULES:
         module = importlib.import_module(f"feedline.{path}")
         for name in module.__all__:
             value = getattr(module, name)
@@ -76,7 +77,7 @@ def flags() -> dict[str, dict[str, Any]]:
 
 def _arguments(command: str, parser: argparse.ArgumentParser) -> Iterator[tuple[str, Any]]:
     # argparse has no public way to list a parser's arguments.
-    positions = iter(range(1, 100))
+    positions = itertools.count(1)
     for action in parser._actions:
         if isinstance(action.choices, dict):
             for name, inner in action.choices.items():

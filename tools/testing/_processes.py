@@ -13,9 +13,7 @@ _SECONDS = 600
 
 def python(code: str, *arguments: object, **environment: str) -> str:
     """Returns what `code` prints. It must exit with 0."""
-    done = _run(["-c", textwrap.dedent(code), *arguments], environment)
-    assert done.returncode == 0, f"Exit status {done.returncode}:\n{done.stdout}\n{done.stderr}"
-    return done.stdout.strip()
+    return _run(["-c", textwrap.dedent(code), *arguments], 0, environment).stdout.strip()
 
 
 def processes(code: str, count: int, *arguments: object, status: int = 0) -> list[str]:
@@ -26,12 +24,8 @@ def processes(code: str, count: int, *arguments: object, status: int = 0) -> lis
     addresses = ",".join(free_addresses(count))
 
     def run(index: int) -> str:
-        done = _run(
-            ["-c", textwrap.dedent(code), index, addresses, *arguments],
-            {"GLOO_SOCKET_IFNAME": "lo"},
-        )
-        assert done.returncode == status, f"Exit status {done.returncode}:\n{done.stderr}"
-        return done.stdout
+        words = ["-c", textwrap.dedent(code), index, addresses, *arguments]
+        return _run(words, status, {"GLOO_SOCKET_IFNAME": "lo"}).stdout
 
     with concurrent.futures.ThreadPoolExecutor(count) as pool:
         return list(pool.map(run, range(count)))
@@ -41,15 +35,16 @@ def command(
     *arguments: object, status: int = 0, **environment: str
 ) -> subprocess.CompletedProcess[str]:
     """Runs `feedline`, which must exit with `status` and never show a traceback."""
-    done = _run(["-m", "feedline.cli", *arguments], environment)
-    assert done.returncode == status, (
-        f"Exit status {done.returncode}:\n{done.stdout}\n{done.stderr}"
-    )
+    done = _run(["-m", "feedline.cli", *arguments], status, environment)
     assert "Traceback" not in done.stderr, done.stderr
     return done
 
 
-def _run(arguments: list[object], environment: dict[str, str]) -> subprocess.CompletedProcess[str]:
+def _run(
+    arguments: list[object], status: int, environment: dict[str, str]
+) -> subprocess.CompletedProcess[str]:
     words = [sys.executable, "-P", *map(str, arguments)]
     env = os.environ | environment
-    return subprocess.run(words, capture_output=True, text=True, timeout=_SECONDS, env=env)
+    done = subprocess.run(words, capture_output=True, text=True, timeout=_SECONDS, env=env)
+    assert done.returncode == status, f"Exit {done.returncode}:\n{done.stdout}\n{done.stderr}"
+    return done

@@ -48,6 +48,6 @@ def prepare(
     return str(builder.data_dir)
 
 
-def examples(folder: Path | str, split: Any, skip_decode: Iterable[str] = ()) -> list[Any]:
+def examples(folder: Path | str, split: Any) -> list[Any]:
     """Returns what an ordered read through TFDS gives, with both ids."""
-    return [from_tensorflow(example) for example in original.dataset(folder, split, skip_decode)]
+    return [from_tensorflow(example) for example in original.dataset(folder, split)]

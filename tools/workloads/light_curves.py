@@ -65,15 +65,15 @@ print(max(peaks))
 """
 
 
-def write_fits(path: str, star: int, quarter: int, rows: int = _ROWS) -> None:
+def _write_fits(path: str, star: int, quarter: int) -> None:
     """Writes a quarter with the columns and about the header of Kepler's files."""
     fits, rng = importlib.import_module("astropy.io.fits"), np.random.default_rng([star, quarter])
-    numbers = 1105 + (rows + 100) * quarter + np.arange(rows)
+    numbers = 1105 + (_ROWS + 100) * quarter + np.arange(_ROWS)
     values = {
-        "TIME": np.where(rng.random(rows) < 0.02, np.nan, 108.9 + 0.0204336 * numbers),
+        "TIME": np.where(rng.random(_ROWS) < 0.02, np.nan, 108.9 + 0.0204336 * numbers),
         "CADENCENO": numbers,
-        "PDCSAP_FLUX": np.where(rng.random(rows) < 0.02, np.nan, rng.normal(4e4, 12, rows)),
-        "SAP_QUALITY": (rng.random(rows) < 0.1) << rng.integers(0, 21, rows),
+        "PDCSAP_FLUX": np.where(rng.random(_ROWS) < 0.02, np.nan, rng.normal(4e4, 12, _ROWS)),
+        "SAP_QUALITY": (rng.random(_ROWS) < 0.1) << rng.integers(0, 21, _ROWS),
     }
     primary = fits.PrimaryHDU()
     primary.header.update(TELESCOP="Kepler", CREATOR="FluxExporter2PipelineModule", KEPLERID=star)
@@ -81,7 +81,7 @@ def write_fits(path: str, star: int, quarter: int, rows: int = _ROWS) -> None:
     primary.header.update({f"STAR{n}": n / 7 for n in range(45)})
     table = fits.BinTableHDU.from_columns(
         [
-            fits.Column(name, _FORMATS.get(name, "E"), array=values.get(name, np.ones(rows)))
+            fits.Column(name, _FORMATS.get(name, "E"), array=values.get(name, np.ones(_ROWS)))
             for name in _KEPLER.split()
         ],
         name="LIGHTCURVE",
@@ -136,7 +136,7 @@ def _fits(folder: str, count: int, rounds: int) -> measure.Comparison:
     stars = [[f"{files}/kplr{s}-{q}.fits" for q in range(_QUARTERS)] for s in range(count)]
     for star, paths in enumerate(stars):
         for quarter, path in enumerate(paths):
-            write_fits(path, star, quarter)
+            _write_fits(path, star, quarter)
     options, output = wavenet_input.ReadOptions(quality_bitmask="default"), f"{folder}/out/fits"
     contenders = [
         measure.Contender(

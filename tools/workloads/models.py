@@ -106,4 +106,4 @@ def classifier(path: Path, side: int = 224, classes: int = 1000, layers: int = 2
 
 
 if __name__ == "__main__":
-    convolutions(Path(sys.argv[1]), *map(int, sys.argv[2:]))
+    convolutions(Path(sys.argv[1]))

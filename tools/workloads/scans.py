@@ -54,16 +54,17 @@ def _histogram(batches: Iterable[Any]) -> Any:
     return sum(np.bincount(batch["tokens"].ravel(), minlength=32_000)[1:] for batch in batches)
 
 
+def _consume(epoch: Iterable[Any], items: int) -> int:
+    """Takes every batch and returns `items`. Counting them here would add to the time."""
+    for _ in epoch:
+        pass
+    return items
+
+
 def _tokens(name: str, epoch: Callable[[], Iterable[Any]]) -> measure.Contender:
     counts = _histogram(epoch())
     total = int(counts.sum())
-
-    def run() -> int:
-        for _ in epoch():
-            pass
-        return total
-
-    return measure.Contender(name, run, lambda: counts)
+    return measure.Contender(name, lambda: _consume(epoch(), total), lambda: counts)
 
 
 def _grain_packers(
@@ -145,9 +146,7 @@ def cached_images(data_dir: str, rounds: int) -> measure.Comparison:
             labels, images = map(np.concatenate, zip(*found, strict=True))
             return images[np.argsort(labels)]
 
-        return measure.Contender(
-            name, lambda: len(source) + 0 * sum(1 for _ in epoch), output, target
-        )
+        return measure.Contender(name, lambda: _consume(epoch, len(source)), output, target)
 
     on_disk = materialize(source, numbers, path=os.path.join(data_dir, "decoded"), version=1)
     contenders = [

@@ -31,13 +31,13 @@ def central_crop(image: Any, height: Any, width: Any) -> Any:
     return tf.slice(image, [top, left, 0], [height, width, -1])
 
 
-def inception_box(shape: Any, area: Any = (0.05, 1), ratio: Any = (0.75, 1.33)) -> Any:
+def inception_box(shape: Any, area: Any = (0.05, 1)) -> Any:
     """Returns a random (y, x, height, width)."""
     start, size, _ = tf.image.sample_distorted_bounding_box(
         shape,
         tf.zeros([0, 0, 4]),
         min_object_covered=0,
-        aspect_ratio_range=ratio,
+        aspect_ratio_range=(0.75, 1.33),
         area_range=area,
         use_image_if_no_bounding_boxes=True,
     )
