@@ -126,8 +126,6 @@ pytest_test(
         "//tools/testing:board_python",
         "//tools/testing:command",
         "//tools/testing:image_cases",
-        "//tools/testing:record_files",
         "//tools/workloads:graphs",
-        "@pypi//:h5py",
     ],
 )

@@ -22,35 +22,14 @@ _NEVER = [
     "*.c",
     "*.h",
 ]
+_UNUSED_FOLDERS = """
+site-packages test config-* ensurepip idlelib lib2to3 distutils venv tkinter turtledemo curses
+sqlite3 dbm pydoc_data
+"""
+_UNUSED_EXTENSIONS = "_tkinter _curses* _sqlite3 readline nis _crypt _test* *xx* ossaudiodev"
 _NOT_OF_PYTHON = [
-    *(
-        f"/{name}/*"
-        for name in (
-            "site-packages",
-            "test",
-            "config-*",
-            "ensurepip",
-            "idlelib",
-            "lib2to3",
-            "distutils",
-            "venv",
-        )
-    ),
-    *(f"/{name}/*" for name in ("tkinter", "turtledemo", "curses", "sqlite3", "dbm", "pydoc_data")),
-    *(
-        f"/lib-dynload/{name}.*"
-        for name in (
-            "_tkinter",
-            "_curses*",
-            "_sqlite3",
-            "readline",
-            "nis",
-            "_crypt",
-            "_test*",
-            "*xx*",
-            "ossaudiodev",
-        )
-    ),
+    *(f"/{name}/*" for name in _UNUSED_FOLDERS.split()),
+    *(f"/lib-dynload/{name}.*" for name in _UNUSED_EXTENSIONS.split()),
     "/_sysconfigdata_*conda*",
     "/turtle.py",
 ]
@@ -155,11 +134,12 @@ def _add_linked(files: dict[str, Path], libraries: Mapping[str, tuple[str, Path]
     pending = list(files)
     while pending:
         name = pending.pop()
-        binary = elf.read(files[name])
-        for needed in binary.needed if binary else ():
+        if not (binary := elf.read(files[name])):
+            continue
+        for needed in binary.needed:
             beside = [
                 os.path.normpath(f"{folder.replace('$ORIGIN', os.path.dirname(name))}/{needed}")
-                for folder in (*(binary.search_path if binary else ()), "$ORIGIN")
+                for folder in (*binary.search_path, "$ORIGIN")
             ]
             found = next((libraries[key] for key in (*beside, needed) if key in libraries), None)
             if found and found[0] not in files:
