@@ -38,9 +38,8 @@ class Placement:
                 "With pad=True each process would pad to its own longest row. Pass pad=LENGTH."
             )
         if not local and not isinstance(self._shardings, dict | tuple):
-            self._plan(
-                self._shardings
-            )  # Fail early. In a nest, some may be for strings, and unused.
+            # Fail early. A nest is not checked, since the shardings of its strings are never used.
+            self._plan(self._shardings)
 
     def __call__(self, batch: core.Batch) -> core.Batch:
         each = _spread(self._shardings, batch)

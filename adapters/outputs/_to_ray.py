@@ -32,11 +32,9 @@ def dataset(adapter: DataAdapter) -> Any:
         count, read = len(blocks), functools.partial(_read_blocks, blocks)
     else:
         position = iter(adapter.loader)
+        count = (position.stop or 0) - position.step
         # By reference, or each task would get its own copy of arrays that are in memory.
-        count, read = (
-            (position.stop or 0) - position.step,
-            functools.partial(_read_steps, [ray.put(adapter)], position.step),
-        )
+        read = functools.partial(_read_steps, [ray.put(adapter)], position.step)
     tasks = max(1, min(count, 4 * int(ray.cluster_resources().get("CPU", 1)), _MOST_TASKS))
     return data.range(count, override_num_blocks=tasks).map_batches(
         lambda ids: (yield from read(ids["id"])), batch_size=None

@@ -220,14 +220,8 @@ def _ragged_rank(leaf: Any) -> int:
 
 
 def _dtype(leaf: Any) -> np.dtype[Any]:
-    dtype: np.dtype[Any] = leaf.dtype
-    return (
-        np.dtype(object)
-        if _nests.is_text(leaf)
-        else dtype
-        if dtype.isnative
-        else dtype.newbyteorder("=")
-    )
+    dtype: np.dtype[Any] = np.dtype(object) if _nests.is_text(leaf) else leaf.dtype
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def share_of(batch: Any, index: int, count: int) -> Any:
