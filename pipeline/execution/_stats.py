@@ -1,13 +1,14 @@
 """Measures where a Loader's time goes, and suggests a remedy."""
 
 import dataclasses
+import sys
 
 from feedline import core
 
 # Waiting for less than this share of the time is not worth tuning.
 _SMALL_SHARE = 0.05
 
-# Threads that wait for the GIL keep about one processor busy, however many they are.
+# Threads that wait for the GIL or another lock keep about one processor busy, however many they are.
 _LEAST_BUSY_WITH_GIL, _MOST_BUSY_WITH_GIL = 0.7, 1.25
 
 
@@ -103,7 +104,9 @@ class Tally:
         ):
             return f"{stage} mostly waits, probably for a disk or a network. Use more {option}."
         if not self.workers and min(makers, processors) > 1 and busy < _MOST_BUSY_WITH_GIL:
-            return f"{stage} seems to hold the GIL. Try workers={processors}."
+            has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
+            lock = "the GIL" if has_gil else "a lock that the threads share"
+            return f"{stage} seems to hold {lock}. Try workers={processors}."
         if makers < processors:
             return f"{stage} takes the most time, and some processors are idle. Use more {option}."
         return f"{stage} takes the most time, and all processors are in use. Reduce its work."

@@ -45,6 +45,7 @@ def test_what_was_made_ahead_is_not_counted():
 )
 def test_the_advice(monkeypatch, totals, advice):
     monkeypatch.setattr("feedline.core.usable_cpus", lambda: 8)
+    monkeypatch.setattr("sys._is_gil_enabled", lambda: True, raising=False)
     busy = {
         "batches": 1,
         "seconds": 10,
@@ -53,3 +54,10 @@ def test_the_advice(monkeypatch, totals, advice):
         "cpu_seconds": 78,
     }
     assert advice in Tally(**busy | {"threads": 8} | totals).stats().advice
+
+
+def test_the_advice_does_not_blame_a_gil_that_is_off(monkeypatch):
+    monkeypatch.setattr("feedline.core.usable_cpus", lambda: 8)
+    monkeypatch.setattr("sys._is_gil_enabled", lambda: False, raising=False)
+    tally = Tally(1, seconds=10, wait_seconds=9, read_seconds=80, cpu_seconds=10, threads=8)
+    assert tally.advice == "Reading seems to hold a lock that the threads share. Try workers=8."
