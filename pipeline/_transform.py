@@ -51,7 +51,7 @@ class BatchInfo:
         self.indices = indices
         self._positions = positions
         self.seed = seed
-        # Within a mixture: the lengths() and the context of the whole.
+        # For one source of a mixture: the mixture's `lengths`, and the BatchInfo of its whole batch.
         self._mixed: tuple[_Lengths, BatchInfo] | None = None
 
     @property
@@ -121,6 +121,7 @@ class BatchInfo:
         inner = BatchInfo(
             self.step, indices, self._positions[rows], self.seed, global_indices, self._epochs
         )
+        inner._stream = self._stream
         inner._mixed = self._mixed or (None if mixed_lengths is None else (mixed_lengths, self))
         return inner
 

@@ -130,6 +130,15 @@ def test_a_stack_passes_on_the_steps_context(stack, shuffle):
         assert set(batch["peers"].tolist()) == {sum(2**i for i in set(batch["id"].tolist()))}
 
 
+def test_a_wrapper_passes_on_the_seeds_of_another_stream():
+    def read_again(batch, info):
+        other = info.reseeded(1)
+        return Subset(Capable(), slice(None)).read_step(other) | {"expected": other.seeds}
+
+    batch = Loader(Capable(), 4, transform=read_again).batch_at(0)
+    assert batch["seed"].tolist() == batch["expected"].tolist()
+
+
 @each_stack
 def test_a_stack_invents_no_capability(stack):
     source = stacked(stack, Bare())
