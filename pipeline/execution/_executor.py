@@ -58,8 +58,10 @@ class Executor:
             makers = _workers.start(workers, self.idle, self.steps, before_step)
         else:
             makers = [Maker(self.steps, start, stop)] * self.threads
-        if stop is not None and not workers:
-            del makers[stop - start :]
+            if stop is not None:
+                del makers[
+                    stop - start :
+                ]  # A thread beyond the number of steps would have no work.
         if not makers:
             return Maker(self.steps, start, stop)
         sources = self.steps.order.sources if self.steps.joinable else 1

@@ -210,12 +210,10 @@ class Steps:
                     "Pass skip_damaged=True to mask such rows."
                 )
         if isinstance(error, MemoryError) and not isinstance(error, core.FeedlineError):
-            cause, error = (
-                error,
-                core.OutOfMemoryError(
-                    f"A batch of {len(indices):,} rows does not fit in memory. Use smaller batches, or "
-                    f"lower prefetch_bytes. {error}".strip()
-                ),
+            cause = error
+            error = core.OutOfMemoryError(
+                f"A batch of {len(indices):,} rows does not fit in memory. Use smaller batches, or "
+                f"lower prefetch_bytes. {cause}".strip()
             )
             error.__cause__ = cause
         error.add_note(note)

@@ -14,7 +14,6 @@ import numpy as np
 
 from feedline import core
 from feedline.pipeline import _native
-from feedline.pipeline.columns._flat import splits_of
 from feedline.pipeline.orders._order import ByEpoch, Int64s, Order, check_lanes, groups
 from feedline.pipeline.orders._schedule import Schedule
 
@@ -105,7 +104,10 @@ class WindowOrder(Order):
         self._keys = [_native.derive_key(key, use) for use in (_OWNERS, _SHARDS, _RECORDS)]
         sizes = _shard_sizes(source)
         shuffled = _permutation(self._keys[_OWNERS], len(sizes))
-        self._firsts, self._starts = splits_of(sizes)[shuffled], splits_of(sizes[shuffled])
+        self._firsts, self._starts = (
+            core.splits_of(sizes)[shuffled],
+            core.splits_of(sizes[shuffled]),
+        )
         self._plans: ByEpoch[_Plan] = ByEpoch()
 
     def indices(self, positions: Int64s) -> Int64s:
@@ -173,7 +175,9 @@ class WindowOrder(Order):
         return self._plans.get(epoch, self._make_plan)
 
     def _make_plan(self, epoch: int) -> _Plan:
-        lanes = splits_of(self._rows_before(epoch, np.array(self._size), np.arange(self.lanes)))
+        lanes = core.splits_of(
+            self._rows_before(epoch, np.array(self._size), np.arange(self.lanes))
+        )
         cuts = np.union1d(self._starts, lanes)
         shard = np.searchsorted(self._starts, cuts[:-1], "right") - 1
         firsts = self._firsts[shard] + cuts[:-1] - self._starts[shard]
@@ -185,7 +189,7 @@ class WindowOrder(Order):
                 # Of even size, since a last window of one shard would hardly be shuffled.
                 windows += np.array_split(pieces, -(-count // self._shards))
         order = np.concatenate(windows)
-        pieces = splits_of(np.diff(cuts)[order])
+        pieces = core.splits_of(np.diff(cuts)[order])
         return _Plan(
-            lanes, pieces[splits_of(np.array([*map(len, windows)]))], pieces, firsts[order]
+            lanes, pieces[core.splits_of(np.array([*map(len, windows)]))], pieces, firsts[order]
         )

@@ -8,7 +8,6 @@ import numpy as np
 
 from feedline import core
 from feedline.pipeline import _native
-from feedline.pipeline.columns._flat import splits_of
 from feedline.pipeline.orders._order import Int64s
 from feedline.pipeline.scans._scan import ScanOptions, scan, warn_of_skipped
 from feedline.pipeline.sources._wrapper import Wrapper, refuse_mixture, sizes_below, versioned
@@ -58,7 +57,7 @@ class Filter(Wrapper):
             bitmap[part["first"] : part["first"] + len(part["bits"])] |= part["bits"]
         self._words = bitmap.view("<u8")
         counts = np.bitwise_count(self._words).reshape(-1, _BYTES_PER_BLOCK // 8)
-        self._kept_before = splits_of(counts.sum(axis=1))
+        self._kept_before = core.splits_of(counts.sum(axis=1))
 
     def __len__(self) -> int:
         return int(self._kept_before[-1])

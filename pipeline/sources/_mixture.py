@@ -5,6 +5,7 @@ import itertools
 import math
 import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -86,15 +87,10 @@ class Mixture(Wrapper):
         parts = zip(self.parts, self._shares, self._starts.tolist(), strict=False)
         return _MixedOrder(
             [
-                (share, start, order_of(part, _native.derive_key(key, number)))
+                _Part(share, start, len(part), order_of(part, _native.derive_key(key, number)))
                 for number, (part, share, start) in enumerate(parts)
                 if share
-            ],
-            {
-                int(start): len(part)
-                for start, part in zip(self._starts, self.parts, strict=False)
-                if len(part)
-            },
+            ]
         )
 
     def __len__(self) -> int:
@@ -195,43 +191,53 @@ def _normalized(names: Mapping[str, object], weights: Mapping[str, float]) -> di
     return {name: float(weights[name]) / total for name in names}
 
 
+class _Part(NamedTuple):
+    """One source of a mixture. `start` is the mixture's index of its first row."""
+
+    share: int
+    start: int
+    size: int
+    order: Order
+
+
 class _MixedOrder(Order):
-    """The order of a mixture, given each source's share, first index and order.
+    """The order of a mixture.
 
     The first source takes its share of the positions, evenly spread. The second takes its share of
     those that are left, and so on. So a position's source, and how many rows that source has given
     before it, follow from the position alone. Each lane is interleaved separately in this way.
     """
 
-    def __init__(self, parts: list[tuple[int, int, Order]], sizes: dict[int, int]) -> None:
+    def __init__(self, parts: list[_Part]) -> None:
         self._parts = parts
-        self._sizes = sizes  # Of each source, by its first index.
-        self._shares = np.array([share for share, _, _ in parts], np.int64)
-        self.sharded = all(order.sharded for _, _, order in parts)
-        self.sources = sum(order.sources for _, _, order in parts)
-        self.lanes = max(order.lanes for _, _, order in parts)
+        self._shares = np.array([part.share for part in parts], np.int64)
+        self.sharded = all(part.order.sharded for part in parts)
+        self.sources = sum(part.order.sources for part in parts)
+        self.lanes = max(part.order.lanes for part in parts)
 
     def indices(self, positions: Int64s) -> Int64s:
         """Returns the mixture's index at each position."""
         result = np.empty_like(positions)
-        for rows, own, start, order in self._dealt(positions):
-            result[rows] = start + order.indices(own)
+        for rows, own, part in self._dealt(positions):
+            result[rows] = part.start + part.order.indices(own)
         return result
 
     def epochs(self, positions: Int64s, size: int) -> Int64s:
         """Returns the epoch that each position's source is in."""
         result = np.empty_like(positions)
-        for rows, own, start, order in self._dealt(positions):
-            result[rows] = order.epochs(own, self._sizes[start])
+        for rows, own, part in self._dealt(positions):
+            result[rows] = part.order.epochs(own, part.size)
         return result
 
     def upcoming(self, positions: Int64s, stop: int | None) -> Int64s:
         """Returns one index in each of the next shards of every source that has rows here."""
         dealt = self._dealt(positions)
-        return np.concatenate([start + order.upcoming(own, None) for _, own, start, order in dealt])
+        return np.concatenate(
+            [part.start + part.order.upcoming(own, None) for _, own, part in dealt]
+        )
 
-    def _dealt(self, positions: Int64s) -> Iterator[tuple[core.Array | slice, Int64s, int, Order]]:
-        """Yields for each source that has rows here: the rows, their positions in it, its start and order."""
+    def _dealt(self, positions: Int64s) -> Iterator[tuple[core.Array | slice, Int64s, _Part]]:
+        """Yields for each source that has rows here: the rows, their positions in it, and the source."""
         if self.lanes == 1:
             parts, own = _native.deal(self._shares, positions)
         else:
@@ -239,4 +245,4 @@ class _MixedOrder(Order):
             parts, own = _native.deal(self._shares, places)
             own = own * self.lanes + lanes
         for part, rows in groups(parts):
-            yield rows, own[rows], *self._parts[part][1:]
+            yield rows, own[rows], self._parts[part]

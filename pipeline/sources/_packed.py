@@ -11,7 +11,6 @@ from feedline import core
 from feedline.core import batches, nest
 from feedline.pipeline import _native
 from feedline.pipeline.columns._columns import Columns
-from feedline.pipeline.columns._flat import splits_of
 from feedline.pipeline.scans._scan import ScanOptions
 from feedline.pipeline.sources._plans import DOCUMENTS_PER_BLOCK, Planner
 from feedline.pipeline.sources._sequences import Runs, Sequences, required
@@ -75,11 +74,8 @@ class Packed(Wrapper):
             options, ["threads", "workers", "engine", "batch_size"], "Packed has no option"
         )
         self.source, self.length = source, core.as_integer("length", length, 1, 2**31 - 1)
-        self._key, self._shift, self._pad = (
-            key,
-            shift,
-            core.as_integer("pad", pad, -(2**63), 2**63 - 1),
-        )
+        self._key, self._shift = key, shift
+        self._pad = core.as_integer("pad", pad, -(2**63), 2**63 - 1)
         seed = None if seed is None else core.as_integer("seed", seed, 0, 2**64 - 1)
         self._planner = Planner(self.length, mode, seed, dropped=int(shift == "document"))
         others = [alongside] if isinstance(alongside, str) else alongside
@@ -107,10 +103,10 @@ class Packed(Wrapper):
         sizes = whole - self._planner.dropped
         starts = self._planner.starts(sizes)
         starts[firsts] = plan["offset"]
-        bounds = splits_of(sizes - starts)
+        bounds = core.splits_of(sizes - starts)
         columns = bounds[:-1] - np.repeat(bounds[firsts], pieces)
         counts = np.minimum(sizes - starts, self.length - columns)
-        filled = np.diff(splits_of(counts)[splits])
+        filled = np.diff(core.splits_of(counts)[splits])
         unequal = any(
             (each.counts != whole).any() for each in runs.values() if each.counts is not whole
         )
@@ -206,16 +202,17 @@ def _as_long_as(key: str, lengths: Columns, *, named: bool) -> list[str]:
     """Returns the leaves to pack. One that is as long as `key` in most documents must be so in all."""
     own, keys = lengths.columns[key].values, [key]
     for name, column in lengths.columns.items():
+        if name == key:
+            continue
         differing, first = 0, None
-        for start in range(0, len(own) if name != key else 0, _ROWS_PER_COMPARISON):
+        for start in range(0, len(own), _ROWS_PER_COMPARISON):
             part = slice(start, start + _ROWS_PER_COMPARISON)
-            wrong = start + np.flatnonzero(column.values[part] != own[part])
-            differing, first = (
-                differing + len(wrong),
-                next(iter(wrong), None) if first is None else first,
-            )
+            wrong = np.flatnonzero(column.values[part] != own[part])
+            differing += len(wrong)
+            if first is None and len(wrong):
+                first = start + wrong[0]
         if first is None:
-            keys += [name] * (name != key)
+            keys.append(name)
         elif named or 2 * differing <= len(own):
             raise core.ArgumentError(
                 f"{name!r} cannot be packed with {key!r}: in document {first} their lengths are "

@@ -19,7 +19,6 @@ import numpy as np
 from feedline import core
 from feedline.pipeline import _native
 from feedline.pipeline.columns._columns import Columns
-from feedline.pipeline.columns._flat import places_of, splits_of
 from feedline.pipeline.orders._order import Int64s
 from feedline.pipeline.scans._scan import scan
 
@@ -78,15 +77,16 @@ class Planner:
         return (sizes - 1) // self.length * self.length
 
     def _fitted(self, _: range, blocks: Iterator[Any]) -> Iterator[core.Batch]:
-        """Best fit, from the longest piece to the shortest. Rows follow their first documents' order."""
+        """Packs by best fit, longest piece first. The rows are in the order of their first documents."""
         for _, (documents, sizes) in blocks:
             counts = -(-sizes // self.length)
             owners = np.repeat(np.arange(len(sizes)), counts)
-            starts = places_of(0 * counts, counts) * self.length
+            starts = core.places_of(0 * counts, counts) * self.length
             pieces = np.minimum(sizes[owners] - starts, self.length)
             weights = 1024 * pieces
             if self.seed is not None and len(pieces):
-                # Else a seed would only swap documents of the very same length.
+                # Each length counts as up to 6% more, at random. Without that, a seed could only swap
+                # documents of exactly the same length.
                 weights += pieces * (
                     _native.seeds(self.seed, documents[owners].astype(np.int64)) % 64
                 )
@@ -97,7 +97,7 @@ class Planner:
             order = np.argsort(firsts, kind="stable")
             splits = np.flatnonzero(np.diff(firsts[order], prepend=-1, append=-1))
             splits = splits if len(splits) else np.zeros(1, np.int64)
-            filled = np.diff(splits_of(pieces[order])[splits])
+            filled = np.diff(core.splits_of(pieces[order])[splits])
             yield _rows(documents[owners[order]], splits, starts[order[splits[:-1]]], filled)
 
     def _split(self, _: range, blocks: Iterator[Any]) -> Iterator[core.Batch]:
@@ -105,12 +105,12 @@ class Planner:
         documents, sizes, used = np.zeros(0, np.uint32), np.zeros(0, np.int64), 0
         for _, (more, own) in blocks:
             documents, sizes = np.concatenate([documents, more]), np.concatenate([sizes, own])
-            bounds = splits_of(sizes)
+            bounds = core.splits_of(sizes)
             edges = np.arange(used, bounds[-1] + 1, self.length)
             firsts = np.searchsorted(bounds, edges, side="right") - 1
             counts = np.searchsorted(bounds, edges[1:]) - firsts[:-1]
-            held, offsets = documents[places_of(firsts[:-1], counts)], edges - bounds[firsts]
-            yield _rows(held, splits_of(counts), offsets[:-1], np.diff(edges))
+            held, offsets = documents[core.places_of(firsts[:-1], counts)], edges - bounds[firsts]
+            yield _rows(held, core.splits_of(counts), offsets[:-1], np.diff(edges))
             documents, sizes, used = documents[firsts[-1] :], sizes[firsts[-1] :], int(offsets[-1])
         if len(documents):
             yield _rows(documents, [0, len(documents)], [used], [sizes.sum() - used])
