@@ -109,6 +109,7 @@ def test_a_ragged_leaf_stays_ragged_where_its_lengths_happen_to_agree():
         ("pad_to_shape((2, 1, 1), 0.5, key='x')", np.ones((1, 1, 1, 1), np.int32), "does not fit"),
         ("pad_to_shape([2], -1, key='x')", np.ones((1, 1), np.uint8), "does not fit"),
         ("pad_to_shape([3], 1, key='x')", WORDS, "does not fit"),
+        ("pad_to_shape([], key='x')", LISTS, "does not fit"),
         ("setdefault('x', 0.5)", LISTS, "does not fit"),
         ("setdefault('x', 'none')", LISTS, "does not fit"),
         ("strfmt('{x}')", {"y": np.ones(1)}, "'x' is a dict"),
@@ -192,6 +193,18 @@ def test_tokenize_takes_one_of_several_texts_or_all(tokenizer):
     )["x"]
     assert {*map(bytes, found[::3])} == {*map(bytes, every[0])}
     assert found[1].tolist() == [2] + [3] * 8
+
+
+@pytest.mark.parametrize("sample", [False, True])
+def test_tokenize_takes_ragged_strings(tokenizer, sample):
+    step = preprocess(f"tokenize(9, 'yes', key='x', sample_if_multi={sample})")
+    strings = core.Ragged(core.Strings.of(WORDS.values), WORDS.row_splits)
+    assert_same(step({"x": strings}, seed=0), step({"x": WORDS}, seed=0))
+
+
+def test_reshape_keeps_the_trailing_nuls_of_strings():
+    found = preprocess("reshape([1], key='x')")({"x": core.Strings.of(TEXTS)})
+    assert_same(found["x"], TEXTS[:, None])
 
 
 def test_a_named_model_is_not_downloaded():

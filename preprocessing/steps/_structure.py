@@ -36,7 +36,7 @@ def _filter(keys: tuple[str, ...], keeps: Callable[[str], bool], *, keep: bool) 
 
 
 def _is_dense(leaf: Any) -> bool:
-    return isinstance(leaf, np.ndarray) and not batches.holds_arrays(leaf)
+    return isinstance(leaf, np.ndarray | core.Strings) and not batches.holds_arrays(leaf)
 
 
 def _shape(shape: Any, least: int, *, open_sizes: bool = False) -> tuple[Any, ...]:
@@ -195,10 +195,10 @@ def pad_to_shape(
         ] = row
         return out
 
-    step = on_leaf(
-        lambda leaf: map_rows(padded, leaf, ragged=isinstance(leaf, core.Ragged) and not sizes[0]),
-        keys,
-    )
+    def padded_rows(leaf: Any) -> Any:
+        return map_rows(padded, leaf, ragged=isinstance(leaf, core.Ragged) and sizes[:1] == (None,))
+
+    step = on_leaf(padded_rows, keys)
     if len(sizes) == 3 and isinstance(pad_value, int | float):
         # The value may be an image, in which case the step can be fused with the image steps around it.
         on_images = image_step(keys, operations.pad(sizes, where, pad_value))

@@ -9,7 +9,7 @@ import numpy as np
 from feedline import core, storage
 from feedline.core import batches
 from feedline.pipeline import BatchInfo
-from feedline.preprocessing._rows import as_bytes, as_leaf, map_rows, map_strings, map_values
+from feedline.preprocessing._rows import as_bytes, as_leaf, map_rows, map_strings
 from feedline.preprocessing._step import Columns, Keys, Step, as_key, built_in, on_leaf, resolved
 from feedline.preprocessing.steps._choices import one_of_each
 
@@ -146,7 +146,8 @@ def tokenize(
         else core.as_integer("pad_value", pad_value, -(2**31), 2**31 - 1)
     )
 
-    def tokens_of(texts: Any) -> Any:
+    def tokens_of(values: Any) -> Any:
+        texts = np.asarray(values, object)
         flat = [as_bytes(text).lower() if lower else as_bytes(text) for text in texts.flat]
         tokens = np.full((len(flat), length), pad, np.int32)
         for row, text in zip(tokens, flat, strict=True):
@@ -167,7 +168,8 @@ def tokenize(
     def tokenized(batch: Columns, info: BatchInfo) -> Columns:
         pairs = zip(sources, targets, strict=True)
         return batch | {
-            target: map_values(tokens_of, sampled(batch[source], info)) for source, target in pairs
+            target: batches.map_values(tokens_of, sampled(batch[source], info))
+            for source, target in pairs
         }
 
     return Step(sources, targets, tokenized, is_random=bool(sample_if_multi))
