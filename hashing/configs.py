@@ -5,6 +5,8 @@ import reprlib
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from feedline import core
 
 __all__ = ["Configured", "plain"]
@@ -29,9 +31,10 @@ class Configured:
     _also_takes: ClassVar[tuple[str, ...]] = ()
 
     def get_config(self) -> dict[str, Any]:
-        """Returns the layer's arguments as a dict, which Keras's layer of the same name accepts too."""
+        """Returns the arguments, including what `adapt` learnt, as a dict that Keras's layer takes too."""
         names = [name for name in self._arguments() if name != "threads"]
         config = {name: getattr(self, name) for name in names}
+        config |= {k: v.tolist() for k, v in config.items() if isinstance(v, np.ndarray)}
         return config | {"dtype": config["dtype"].name} if "dtype" in config else config
 
     @classmethod

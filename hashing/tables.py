@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core
+from feedline.core import batches
 from feedline.hashing import _native
 from feedline.hashing._arrays import as_int64
 from feedline.hashing._recipe import FINGERPRINT, SIP, ElementError, Recipe, check_salt
@@ -140,14 +141,10 @@ def as_strings(values: Any) -> Any:
         return values
     numbering = Numbering()
     numbers = numbering(values)
-    return _taken(numbering.finish(), numbers)
+    return batches.map_values(functools.partial(_taken, numbering.finish()), numbers)
 
 
 def _taken(strings: core.Strings, numbers: Any) -> Any:
-    if isinstance(numbers, core.Ragged):
-        return core.Ragged.unchecked(_taken(strings, numbers.values), numbers.row_splits)
-    if isinstance(numbers, core.Sparse):
-        return core.Sparse(numbers.indices, strings[numbers.values], numbers.shape)
     if numbers.ndim and np.array_equal(numbers.ravel(), np.arange(len(strings))):
         return strings.reshape(numbers.shape)
     return strings[numbers]

@@ -14,21 +14,12 @@ def as_leaf(key: str, value: Any) -> Any:
     if isinstance(value, list) or batches.holds_arrays(value):
         return batches.stack_leaf(key, value) if len(value) else np.zeros(0)
     if isinstance(value, core.Strings | core.Ragged) and value.dtype == object:
-        return map_values(np.asarray, value)
+        return batches.map_values(np.asarray, value)
     if not isinstance(value, np.ndarray | core.Ragged):
         raise core.ArgumentTypeError(
             f"This step takes an array, and {key!r} is a {type(value).__name__}."
         )
     return value
-
-
-def map_values(function: Callable[[Any], Any], leaf: Any) -> Any:
-    """Applies `function` to an array, or to the values of a Ragged or a Sparse."""
-    if isinstance(leaf, core.Ragged):
-        return core.Ragged.unchecked(map_values(function, leaf.values), leaf.row_splits)
-    if isinstance(leaf, core.Sparse):
-        return core.Sparse(leaf.indices, function(leaf.values), leaf.shape)
-    return function(leaf)
 
 
 def map_rows(function: Callable[..., Any], *leaves: Any, ragged: bool) -> Any:

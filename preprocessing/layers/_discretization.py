@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from feedline import core
+from feedline.core import batches
 from feedline.hashing import encoding, tables
-from feedline.preprocessing._rows import map_values
 from feedline.preprocessing.layers._columns import flat_values
 from feedline.preprocessing.layers._layer import Adaptable, Saved, check_mode, encoded
 
@@ -135,7 +135,7 @@ class Discretization(Adaptable):
     def as_leaf(self, values: Any) -> Any:
         """Does the same as calling the layer, but returns a sparse result as a `core.Sparse`, for a batch."""
         self._require_ready("bin_boundaries")
-        bins = map_values(self._bins, tables.as_numbers(values))
+        bins = batches.map_values(self._bins, tables.as_numbers(values))
         if self.output_mode == "int":
             return bins
         return encoded(bins, self.output_mode, len(self._bounds) + 1, self.dtype, self.sparse)

@@ -8,8 +8,8 @@ from typing import Any, Self, Unpack
 import numpy as np
 
 from feedline import core, hashing, pipeline, storage
+from feedline.core import batches
 from feedline.hashing import encoding
-from feedline.preprocessing._rows import map_values
 from feedline.preprocessing.layers import _adapt, _columns, _saving
 from feedline.preprocessing.layers._features import Cross, Declarations, Feature
 from feedline.preprocessing.layers._layer import Adaptable
@@ -292,7 +292,7 @@ class FeatureSpace(Declarations):
 
 def _vectors(indices: Any, width: int) -> Any:
     # Adapting as Keras does can give a Discretization one boundary too many. That last bin gives zeros.
-    within = map_values(lambda flat: np.where(flat < width, flat, -1), indices)
+    within = batches.map_values(lambda flat: np.where(flat < width, flat, -1), indices)
     return encoding.encode(within, "multi_hot", width, np.dtype(np.float32), sparse=False)
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from feedline import core, hashing
+from feedline.core import batches
 from feedline.hashing import tables
 from feedline.hashing.configs import Configured
-from feedline.preprocessing._rows import map_values
 from feedline.preprocessing.layers._discretization import Discretization
 from feedline.preprocessing.layers._layer import Adaptable
 from feedline.preprocessing.layers._lookup import IntegerLookup, StringLookup
@@ -60,7 +60,7 @@ class Feature:
             leaf = (tables.as_integers if "int" in self.dtype else tables.as_numbers)(values)
         column = _as_column(np.array(leaf, object) if isinstance(leaf, bytes) else leaf)
         if not isinstance(layer, Configured):
-            column = map_values(np.asarray, column)
+            column = batches.map_values(np.asarray, column)
         result = getattr(layer, "as_leaf", layer)(column)
         if not isinstance(result, core.Ragged | core.Sparse):
             result = np.asarray(result)

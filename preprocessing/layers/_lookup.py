@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from feedline import core
+from feedline.core import batches
 from feedline.hashing import encoding as encodings
 from feedline.hashing import tables
-from feedline.preprocessing._rows import map_values
 from feedline.preprocessing.layers import _vocabularies
 from feedline.preprocessing.layers._columns import flat_values
 from feedline.preprocessing.layers._counts import TokenCounts
@@ -87,21 +87,19 @@ class _Lookup(Adaptable):
         """Does the same as calling the layer, but returns a sparse result as a `core.Sparse`, for a batch."""
         table = self._ready_table()
         if self.invert:
-            return map_values(self._tokens_at, tables.as_integers(values))
+            return batches.map_values(self._tokens_at, tables.as_integers(values))
         indices = table(values)
         if not self.num_oov_indices and flat_values(indices).min(initial=0) < 0:
             raise self._unknown_error(values, indices)
         if self.output_mode == "int":
             return indices
         if self.mask_token is not None:
-            indices = map_values(lambda flat: flat - 1, indices)
+            indices = batches.map_values(lambda flat: flat - 1, indices)
         depth = (self.pad_to_max_tokens and self.max_tokens) or self.vocabulary_size()
         if self.idf_weights is None:
             return encoded(indices, self.output_mode, depth, np.int64, self.sparse)
-        counts, weights = (
-            encoded(indices, "count", depth, np.float32, self.sparse),
-            self.idf_weights,
-        )
+        counts = encoded(indices, "count", depth, np.float32, self.sparse)
+        weights = self.idf_weights
         if isinstance(counts, core.Sparse):
             counts.values *= weights[counts.indices[:, -1]]
         else:
@@ -157,11 +155,6 @@ class _Lookup(Adaptable):
     def is_ready(self) -> bool:
         """Whether the layer has a vocabulary, so that it can be called."""
         return self._table is not None
-
-    def get_config(self) -> dict[str, Any]:
-        """Returns the arguments, including what `adapt` learnt, in a form that Keras's layer also takes."""
-        weights = None if self.idf_weights is None else self.idf_weights.tolist()
-        return super().get_config() | {"idf_weights": weights}
 
     def new_tally(self) -> TokenCounts:
         """Used by `adapt`: returns an empty count of tokens."""

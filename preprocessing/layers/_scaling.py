@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from feedline import core
+from feedline.core import batches
 from feedline.hashing import tables
 from feedline.hashing.configs import Configured
-from feedline.preprocessing._rows import map_values
 from feedline.preprocessing.layers._layer import Adaptable, Saved
 
 _LEAST_DEVIATION = 1e-7
@@ -134,7 +134,7 @@ class Normalization(Adaptable):
         """Returns `(values - mean) / max(sqrt(variance), 1e-7)`, or the inverse with `invert=True`."""
         self._require_ready("a mean and a variance")
         numbers = tables.as_numbers(values, self.dtype)
-        return map_values(
+        return batches.map_values(
             self._scaled, numbers.to_dense() if type(numbers) is core.Sparse else numbers
         )
 
@@ -142,11 +142,6 @@ class Normalization(Adaptable):
     def is_ready(self) -> bool:
         """Whether the layer has a mean and a variance, so that it can be called."""
         return self.mean is not None
-
-    def get_config(self) -> dict[str, Any]:
-        """Returns the arguments, including what `adapt` learnt, in a form that Keras's layer also takes."""
-        moments = {name: np.array(getattr(self, name)).tolist() for name in ("mean", "variance")}
-        return super().get_config() | moments
 
     def adapt(self, data: Any, steps: int | None = None, **options: Any) -> None:
         """Learns the mean and the variance from data.
@@ -223,7 +218,9 @@ class Rescaling(Configured):
         """Returns floats in the shape of the values."""
         scale, offset = self._terms
         with np.errstate(all="ignore"):
-            return map_values(lambda x: x * scale + offset, tables.as_numbers(values, self.dtype))
+            return batches.map_values(
+                lambda x: x * scale + offset, tables.as_numbers(values, self.dtype)
+            )
 
 
 class Identity(Configured):

@@ -261,11 +261,6 @@ class TextVectorization(Adaptable):
         """Whether the layer has a vocabulary, so that it can be called."""
         return self._lookup.is_ready
 
-    def get_config(self) -> dict[str, Any]:
-        """Returns the arguments, including what `adapt` learnt, in a form that Keras's layer also takes."""
-        weights = None if self.idf_weights is None else self.idf_weights.tolist()
-        return super().get_config() | {"idf_weights": weights}
-
     def new_tally(self) -> TokenCounts:
         """Used by `adapt`: returns an empty count of tokens."""
         own = [pipeline.versioned(f, None) for f in (self.standardize, self.split) if callable(f)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from feedline import core, storage
 from feedline.core import batches
-from feedline.preprocessing._rows import as_bytes, as_leaf, map_strings, map_values
+from feedline.preprocessing._rows import as_bytes, as_leaf, map_strings
 from feedline.preprocessing._step import Keys, Step, built_in, on_leaf
 
 _LARGEST_MAPPING = 1 << 30
@@ -54,12 +54,10 @@ def onehot(
                 f"of shape {leaf.shape[1:]}."
             )
         if not multi or leaf.ndim == 1:
-            return map_values(each_label, leaf)
+            return batches.map_values(each_label, leaf)
         lists = batches.uniform_rows(leaf)
-        rows, labels = (
-            np.repeat(np.arange(len(lists)), lists.row_lengths()),
-            lists.values.astype(np.int64),
-        )
+        rows = np.repeat(np.arange(len(lists)), lists.row_lengths())
+        labels = lists.values.astype(np.int64)
         if (outside := (labels < 0) | (labels >= depth)).any():
             raise core.DataError(
                 f"Row {rows[outside][0]} of {key!r} has the label {labels[outside][0]}, "
