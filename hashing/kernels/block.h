@@ -13,7 +13,7 @@
 
 namespace feedline::hashing {
 
-// `Algorithm` in _recipe.py has the same numbers.
+// FINGERPRINT, MURMUR and SIP in _recipe.py have the same numbers.
 enum class Algorithm { kFingerprint, kMurmur, kSip };
 
 struct Hash {
@@ -52,11 +52,9 @@ struct Kernels {
 // The kernels of the instruction set that is in use.
 const Kernels& ChosenKernels();
 
-// The kernels of each instruction set. Only those of this architecture are defined.
-Kernels PortableKernels();
+// These are defined only on x86-64.
 Kernels Avx2Kernels();
 Kernels Avx512Kernels();
-Kernels NeonKernels();
 
 }  // namespace feedline::hashing
 

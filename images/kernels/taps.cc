@@ -48,7 +48,8 @@ void AddLinear(Collector& taps, float place) {
 void AddArea(Collector& taps, int output, float scale) {
   const float start = output * scale, end = (output + 1) * scale;
   for (int cell = std::floor(start); cell < std::ceil(end); ++cell) {
-    const bool cut_before = cell<start, cut_after = cell + 1> end;
+    const bool cut_before = cell < start;
+    const bool cut_after = cell + 1 > end;
     taps.Add(cell,
              cut_before ? (cut_after ? scale : cell + 1 - start) : (cut_after ? end - cell : 1));
   }
