@@ -51,7 +51,7 @@ def as_dtype(dtype: Any) -> np.dtype[Any]:
         result = np.dtype(object if isinstance(spelled, str) and spelled == "string" else spelled)
     except (TypeError, ValueError, SyntaxError):
         result = None
-    if dtype is None or result is None or result.kind not in "biufOSUT" or result.itemsize > 16:
+    if dtype is None or result is None or result.kind not in "biufOSUT":
         raise ArgumentError(
             f"A feature's dtype must be an integer, float, bool or bytes, not {dtype!r}."
         )

@@ -1,5 +1,6 @@
 """The forms that a split may take, its shuffle, and the warnings about it."""
 
+import os
 import tracemalloc
 
 import numpy as np
@@ -28,6 +29,12 @@ def written(tmp_path):
         return source.read(range(len(source))), source.info
 
     return write
+
+
+@pytest.mark.parametrize("words", [["a", "longer word"], [b"a", b"more than sixteen bytes"]])
+def test_a_list_of_strings_is_inferred_whatever_their_length(written, words):
+    batch, _ = written([{"words": words}])
+    assert batch["words"].tolist() == [[*map(os.fsencode, words)]]
 
 
 def test_a_seed_draws_the_same_order_in_every_release(written):
