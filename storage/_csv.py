@@ -7,7 +7,7 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from feedline import core
 from feedline.storage import spreadsheets
@@ -108,13 +108,14 @@ class CsvFile:
         width, first = len(self.names), self._header.line
         # A title need not follow the rules of CSV.
         lines = itertools.islice(self._lines, max(first - 1, 0), None)
-        options: dict[str, Any] = {
-            "quoted": self._options.quoted,
-            "padded": self._padded,
-            "strict": True,
-        }
         rows = spreadsheets.rows_of(
-            self._path, lines, self.separator, first_line=max(first, 1), **options
+            self._path,
+            lines,
+            self.separator,
+            quoted=self._options.quoted,
+            padded=self._padded,
+            strict=True,
+            first_line=max(first, 1),
         )
         header = next(rows).cells if first else None
         for row in rows:

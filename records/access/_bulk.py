@@ -7,6 +7,7 @@ that has cost as much as loading the shards would, which costs at most twice the
 
 import collections
 import contextlib
+import math
 import os
 import threading
 import warnings
@@ -14,7 +15,7 @@ import weakref
 from collections.abc import Iterable
 
 from feedline import core, storage
-from feedline.records.access._index import Int64s
+from feedline.records.access._index import Int64s, ignore
 from feedline.records.access._shards import Shards
 from feedline.storage import Cache
 
@@ -143,7 +144,7 @@ class Bulk:
         if not shard:
             if not (fits or shards.in_place(file)):
                 return
-            shard = shards.get(file, float)
+            shard = shards.get(file, ignore)
         if whole and shard.handle is None and fits:
             shards.download(file)
         elif whole and shard.local and times * size <= _room(memory=True):
@@ -157,10 +158,10 @@ def _work(reference: "weakref.ref[Bulk]") -> None:
 
 
 def _room(*, cache: bool = False, memory: bool = False) -> float:
-    rooms = [Cache.from_environment().limit] * cache + (
-        [storage.room_for_files()] if memory else []
-    )
-    return _SHARE * min(rooms)
+    """Returns how many bytes of shards fit in the cache, in memory, or in both."""
+    in_cache = Cache.from_environment().limit if cache else math.inf
+    in_memory = storage.room_for_files() if memory else math.inf
+    return _SHARE * min(in_cache, in_memory)
 
 
 def _warm(path: str) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from feedline import core, storage
 from feedline.records import _files_native
 from feedline.records.access._bulk import Bulk
-from feedline.records.access._index import Advance, Block, Int64s
+from feedline.records.access._index import Advance, Block, Int64s, ignore
 from feedline.records.access._lookup import INDEX_NAME
 from feedline.records.access._ranged import RangedRecords, Row
 from feedline.records.access._shard import Shard
@@ -297,7 +297,7 @@ class RecordFiles:
         if shard := self._shards.open.get(file):
             return shard
         stamp, index = self._shards.find(file)
-        return Shard(self.paths[file], stamp, index) if index else self._shards.get(file, float)
+        return Shard(self.paths[file], stamp, index) if index else self._shards.get(file, ignore)
 
     def _mark_used(self, files: Int64s) -> None:
         """Keeps the copies that are being read, and those that come next, from being evicted."""

@@ -26,6 +26,10 @@ ENTRY = np.dtype([("offset", "<i8"), ("check", "<u4")])
 _BYTES_PER_SCAN = 64 << 20
 
 
+def ignore(_: float) -> None:
+    """The callback for work whose progress nobody follows."""
+
+
 class Summary(NamedTuple):
     """A summary of a file's records.
 

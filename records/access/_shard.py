@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, cast
 from feedline import core, storage
 from feedline.records import _files_native
 from feedline.records.access import _index
-from feedline.records.access._index import Advance, Builder, Index
+from feedline.records.access._index import Advance, Builder, Index, ignore
 from feedline.records.access._lookup import Indexes
 from feedline.records.files import _compression, _extract, _iterate
 from feedline.records.files._extract import Extract
@@ -102,7 +102,7 @@ class Opener:
         advance: Advance,
         *,
         private: bool = False,
-        spend: Callable[[int], object] = int,
+        spend: Callable[[int], object] = ignore,
     ) -> Shard:
         """Unpacks or downloads a file into the cache, unless another process has just done so.
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from feedline import core, storage
-from feedline.records.access._index import Advance, Index, Summary
+from feedline.records.access._index import Advance, Index, Summary, ignore
 from feedline.records.access._lookup import Indexes
 from feedline.records.access._shard import Opener, Shard
 from feedline.records.files._extract import Extract
@@ -156,7 +156,7 @@ class Shards:
         """Switches a file from range requests to a downloaded copy."""
         with self._lock_of(file):
             if (shard := self.open.get(file)) and shard.handle is None:
-                self._register(file, self._opener.copy(shard.path, float))
+                self._register(file, self._opener.copy(shard.path, ignore))
 
     def close_if_evicted(self, file: int) -> None:
         """Closes a copy that has left the cache."""
@@ -238,7 +238,7 @@ class Shards:
             core.in_threads(count, files, THREADS)
 
     def _read_through(
-        self, file: int, advance: Advance, spend: Callable[[int], object] = int
+        self, file: int, advance: Advance, spend: Callable[[int], object] = ignore
     ) -> Shard:
         path = self.paths[file]
         try:
@@ -312,16 +312,12 @@ class Shards:
             problem = f"{lost}: {problem}" if problem else f"{lost}."
         elif not problem or self._options.allow_cut:
             check_count(path, summary.records, expected)
-        if problem and not self._options.allow_cut:
-            advice = " Or pass allow_cut=True to read the records before it." * (
-                summary.records > 0
-            )
-            raise core.DamagedRecordError(path, summary.records, summary.end, problem + advice)
-        return (
-            core.DamagedRecordError(path, summary.records, summary.end, problem)
-            if problem
-            else None
-        )
+        if not problem:
+            return None
+        if self._options.allow_cut:
+            return core.DamagedRecordError(path, summary.records, summary.end, problem)
+        advice = " Or pass allow_cut=True to read the records before it." if summary.records else ""
+        raise core.DamagedRecordError(path, summary.records, summary.end, problem + advice)
 
 
 def check_count(path: str, found: int, expected: int) -> None:

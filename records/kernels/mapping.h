@@ -23,7 +23,6 @@ class Mapping {
   ~Mapping();
 
   char* data() const { return data_; }
-  size_t size() const { return size_; }
 
  private:
   Mapping(char* data, size_t size);
