@@ -137,10 +137,8 @@ def _record_files(files: list[str]) -> list[str]:
     likely = [file for file in files if _kind_of(file) == "records"] or files
     found = []
     for folder in dict.fromkeys(map(storage.parent, likely)):
-        try:
+        with contextlib.suppress(core.NotFoundError):
             found += records.expand([folder])
-        except core.NotFoundError:
-            continue
     return found
 
 

@@ -109,9 +109,7 @@ def open_tables(
         return adapters.TableSource(files, **options)
 
     source, usable = _without_bad_files(splits, open_all, faults)
-    counts = iter(source.file_sizes)
-    sizes = {split: sum(itertools.islice(counts, len(files))) for split, files in usable.items()}
-    return _consecutive(source, sizes, source.paths, source.file_sizes, "row")
+    return _consecutive(source, usable, source.paths, source.file_sizes, "row")
 
 
 def open_records(splits: Mapping[str, list[str]], faults: Faults) -> Opened:
@@ -134,9 +132,7 @@ def open_records(splits: Mapping[str, list[str]], faults: Faults) -> Opened:
     if size and not survey.rows:
         survey.add(payloads.payloads([0]))  # Nothing parses, so this raises.
     source = _Parsed(payloads, records.ExampleParser(survey.schema()))
-    counts = iter(payloads.shard_sizes)
-    sizes = {split: sum(itertools.islice(counts, len(files))) for split, files in usable.items()}
-    return _consecutive(source, sizes, payloads.paths, payloads.shard_sizes, "record")
+    return _consecutive(source, usable, payloads.paths, payloads.shard_sizes, "record")
 
 
 class _Parsed(core.IndexableSource):
@@ -186,20 +182,21 @@ def _without_bad_files(
 
 def _consecutive(
     source: core.IndexableSource,
-    splits: Mapping[str, int],
-    origins: Sequence[str],
+    splits: Mapping[str, list[str]],
+    paths: Sequence[str],
     sizes: Sequence[int],
     unit: str,
 ) -> Opened:
-    """Cuts a source into splits of these sizes. `origins` name its stretches, which have `sizes`."""
+    """Cuts a source of the files of all splits into those splits. `paths[i]` has `sizes[i]` rows."""
     starts = [0, *itertools.accumulate(sizes)]
 
     def place(row: int) -> str:
-        origin = int(np.searchsorted(starts, row, side="right")) - 1
-        return f"{origins[origin]}: {unit} {row - starts[origin]}"
+        file = int(np.searchsorted(starts, row, side="right")) - 1
+        return f"{paths[file]}: {unit} {row - starts[file]}"
 
     read = functools.partial(_examples.read_examples, source)
-    spans = itertools.pairwise(itertools.accumulate(splits.values(), initial=0))
+    first_files = itertools.accumulate(map(len, splits.values()), initial=0)
+    spans = itertools.pairwise(starts[file] for file in first_files)
     rows = {
         split: Rows([range(*span)], read, place) for split, span in zip(splits, spans, strict=True)
     }

@@ -172,7 +172,7 @@ def _select(everything: list[Leaf], wanted: str | Iterable[str] | None) -> list[
     patterns = _layout.as_patterns("features", wanted)
     for pattern in patterns:
         # The ids come with every selection.
-        if pattern not in ("tfds_id", "_id") and (problem := _no_such_feature(pattern, everything)):
+        if pattern not in _layout.IDS and (problem := _no_such_feature(pattern, everything)):
             raise core.UnknownNameError(problem)
     return [leaf for leaf in everything if any(map(leaf.matches, patterns))]
 

@@ -10,6 +10,9 @@ import numpy as np
 from feedline import core
 from feedline.tfds_source import features as f
 
+# The keys that DataSource adds to every example. They are not stored.
+IDS = ("tfds_id", "_id")
+
 
 class Part(NamedTuple):
     """One stored array of a leaf, as it is for one value of that leaf.

@@ -32,7 +32,7 @@ class Encoder:
         self._parts = [leaf.parts for leaf in self._leaves]
         for leaf in self._leaves:
             leaf.check_storable()
-            if leaf.path[0] in ("tfds_id", "_id"):
+            if leaf.path[0] in _layout.IDS:
                 raise core.ArgumentError(
                     f"The feature name {leaf.path[0]!r} is reserved: DataSource adds it when "
                     "reading. Leave it out."
@@ -89,7 +89,7 @@ def _check_keys(features: f.FeaturesDict, value: Any, name: str) -> None:
         return
     for key in value:
         # The ids of an example that was read from another dataset belong to that one.
-        if key not in features and (name or key not in ("tfds_id", "_id")):
+        if key not in features and (name or key not in _layout.IDS):
             hint = core.did_you_mean(key, features)
             raise core.ArgumentError(f"there is no feature {f'{name}{key}'!r}. {hint}")
     for key, feature in features.items():

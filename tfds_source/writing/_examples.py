@@ -52,7 +52,8 @@ def _examples(split: str, rows: Any) -> Examples:
         return rows
     refuse = functools.partial(_refuse, split)
     if isinstance(rows, Mapping):
-        return Examples(enumerate(_rows_of(split, rows)), _rows_in(split, rows), refuse)
+        size = _rows_in(split, rows)
+        return Examples(enumerate(_rows_of(rows)), size, refuse)
     if hasattr(rows, "columns") and not isinstance(rows, core.Source):
         rows = _from_frame(split, rows)
     # A source with an __iter__ of its own is written in the order that this gives.
@@ -137,10 +138,9 @@ def _rows_in(split: str, columns: Any) -> int:
     return min(sizes.values())
 
 
-def _rows_of(split: str, columns: Any) -> Iterator[Any]:
+def _rows_of(columns: Any) -> Iterator[Any]:
     if not isinstance(columns, Mapping):
         rows: Iterator[Any] = iter(columns)
         return rows
-    _rows_in(split, columns)
-    rows = zip(*(_rows_of(split, column) for column in columns.values()), strict=True)
+    rows = zip(*map(_rows_of, columns.values()), strict=True)
     return (dict(zip(columns, row, strict=True)) for row in rows)

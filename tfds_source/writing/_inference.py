@@ -12,6 +12,7 @@ from feedline import adapters, core, images, pipeline
 from feedline.core import nest
 from feedline.tfds_source import features as f
 from feedline.tfds_source._source import DataSource
+from feedline.tfds_source.metadata import _layout
 from feedline.tfds_source.writing._encoder import STRINGS, names_an_image
 from feedline.tfds_source.writing._examples import Examples
 
@@ -27,7 +28,7 @@ def infer(splits: Collection[Examples]) -> f.Feature:
         for number, first in split.numbered:
             split.numbered = itertools.chain([(number, first)], split.numbered)
             if isinstance(first, Mapping) and "tfds_id" in first:
-                first = {key: first[key] for key in first if key not in ("tfds_id", "_id")}
+                first = {key: first[key] for key in first if key not in _layout.IDS}
             features = _of_value(first, "", _varying(sources))
             _warn_of_paths(first)
             return features
