@@ -49,7 +49,7 @@ class WindowSource(Wrapper):
             beyond = np.maximum(
                 self._record_lengths(np.arange(len(reader.source))) - self._longest, 0
             )
-            self._first_tiles = np.concatenate([[0], np.cumsum(1 + -(-beyond // self._stride))])
+            self._first_tiles = core.splits_of(1 + -(-beyond // self._stride))
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -64,7 +64,7 @@ class WindowSource(Wrapper):
         sizes = self.parts[0].shard_sizes
         if sizes is None or self._first_tiles is None:
             return sizes
-        return tuple(np.diff(self._first_tiles[np.cumsum([0, *sizes])]).tolist())
+        return tuple(np.diff(self._first_tiles[core.splits_of(sizes)]).tolist())
 
     def locate(self, indices: core.Array) -> core.Array:
         """Returns the record of each window."""

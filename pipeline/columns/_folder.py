@@ -8,7 +8,7 @@ import mmap
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -22,7 +22,7 @@ MANIFEST = "feedline.json"
 _FORMAT = "feedline columns"
 _VERSION = 1
 _LARGEST_MANIFEST = 64 << 20
-_BYTES_PER_READ = 4 << 20
+_BYTES_PER_CHECK = 4 << 20
 
 # The checksum of a larger file is verified only if its modification time has changed.
 _ALWAYS_CHECKED = 16 << 20
@@ -182,30 +182,64 @@ class Writer:
 
 def arrays(
     folder: str, manifest: Manifest, *, check_all: bool, cold: bool = False
-) -> Iterator[core.Array]:
-    """Yields each array, mapped. Raises DataError if a file is missing or is not as it was written."""
-    for slot, file in zip(slots(manifest.form), manifest.files, strict=True):
-        path, shape = os.path.join(folder, file.name), (file.items, *slot.shape)
+) -> list[core.Array]:
+    """Returns each array, mapped. Raises DataError if a file is missing or is not as it was written."""
+    pairs = [*zip(slots(manifest.form), manifest.files, strict=True)]
+    mapped = [_Mapped(os.path.join(folder, file.name), slot, file) for slot, file in pairs]
+    checks = [
+        (each.check if check_all or each.array.nbytes <= _ALWAYS_CHECKED else each.check_if_copied)
+        for each in mapped
+    ]
+    with core.progress("Checking stored columns", manifest.size, "bytes") as advance:
+        threads = core.usable_cpus() if manifest.size > _BYTES_PER_CHECK else 1
+        core.in_threads(lambda check: check(advance), checks, threads)
+    for each, (slot, _) in zip(mapped, pairs, strict=True):
+        if cold and not slot.splits and isinstance(each.array.base, mmap.mmap):
+            each.array.base.madvise(mmap.MADV_RANDOM)
+    return [each.array for each in mapped]
+
+
+class _Mapped:
+    """One array's file, whose header and size are as the manifest says."""
+
+    def __init__(self, path: str, slot: Slot, file: File) -> None:
+        self._path, self._file = path, file
+        shape, size = (file.items, *slot.shape), file.items * slot.item_size
         if not os.path.isfile(path):
             raise core.DataError(f"{path} is missing.")
         with core.storage_errors("read", path), open(path, "rb") as opened:
-            stamp, size = storage.Stamp.of(opened.fileno()), file.items * slot.item_size
+            self._stamp = storage.Stamp.of(opened.fileno())
             header, start = _read_header(opened), opened.tell()
-            if header != (shape, False, slot.dtype) or stamp.size != start + size:
+            if header != (shape, False, slot.dtype) or self._stamp.size != start + size:
                 raise core.DataError(
                     f"{path} was truncated or replaced: it should hold {slot.dtype} of shape {shape}."
                 )
-            if check_all or size <= _ALWAYS_CHECKED:
-                _check(opened, file, size)
-            elif stamp.modified_ns != file.modified_ns:
-                _check_once(opened, file, size, stamp)
             if size <= mmap.PAGESIZE:  # A map would hold a descriptor.
-                memory: Any = os.pread(opened.fileno(), stamp.size, 0)
+                memory: Any = os.pread(opened.fileno(), self._stamp.size, 0)
             else:
                 memory = mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ)
-                if cold and not slot.splits:
-                    memory.madvise(mmap.MADV_RANDOM)
-        yield np.ndarray(shape, slot.dtype, memory, start)
+        self.array: core.Array = np.ndarray(shape, slot.dtype, memory, start)
+
+    def check(self, advance: Callable[[int], None]) -> None:
+        """Verifies the checksum, and calls `advance` with each number of bytes done."""
+        data, crc32 = as_bytes(self.array), 0
+        for start in range(0, len(data), _BYTES_PER_CHECK):
+            crc32 = zlib.crc32(block := data[start : start + _BYTES_PER_CHECK], crc32)
+            advance(len(block))
+        if crc32 != self._file.crc32:
+            raise core.DataError(f"{self._path} is damaged or was edited: its checksum differs.")
+
+    def check_if_copied(self, advance: Callable[[int], None]) -> None:
+        """Verifies a file whose time has changed, and notes that in the cache so that it is done once."""
+        if self._stamp.modified_ns != self._file.modified_ns:
+            cache = storage.Cache.from_environment()
+            key = core.digest(storage.identity(self._path), self._stamp, self._file.crc32)
+            if not os.path.exists(cache.path(f"{key}.checked")):
+                self.check(advance)
+                with contextlib.suppress(OSError):
+                    os.close(cache.store(f"{key}.checked", [], self._path))
+                return
+        advance(self.array.nbytes)
 
 
 def _read_header(opened: BinaryIO) -> Any:
@@ -213,23 +247,3 @@ def _read_header(opened: BinaryIO) -> Any:
         np.lib.format.read_magic(opened)
         return np.lib.format.read_array_header_1_0(opened)
     return None
-
-
-def _check(opened: BinaryIO, file: File, size: int) -> None:
-    crc32 = 0
-    with core.progress(f"Checking {file.name}", size, "bytes") as advance:
-        while block := opened.read(_BYTES_PER_READ):
-            crc32 = zlib.crc32(block, crc32)
-            advance(len(block))
-    if crc32 != file.crc32:
-        raise core.DataError(f"{opened.name} is damaged or was edited: its checksum differs.")
-
-
-def _check_once(opened: BinaryIO, file: File, size: int, stamp: storage.Stamp) -> None:
-    """Verifies a copied file's checksum, and records that in the cache so that it is not verified again."""
-    cache = storage.Cache.from_environment()
-    name = f"{core.digest(storage.identity(opened.name), stamp, file.crc32)}.checked"
-    if not os.path.exists(cache.path(name)):
-        _check(opened, file, size)
-        with contextlib.suppress(OSError):
-            os.close(cache.store(name, [], opened.name))

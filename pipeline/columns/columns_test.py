@@ -183,7 +183,7 @@ def test_a_copy_opens_and_is_checked_once(stored, tmp_path, monkeypatch, cache_d
     monkeypatch.setattr(_folder, "_ALWAYS_CHECKED", 0)
     copy = shutil.copytree(stored, tmp_path / "copy", copy_function=shutil.copyfile)
     assert Materialized(copy).fingerprint == Materialized(stored).fingerprint
-    monkeypatch.setattr(_folder, "_check", None)
+    monkeypatch.setattr(_folder._Mapped, "check", None)
     assert len(Materialized(copy)) == len(Materialized(stored)) == 90
 
 

@@ -188,7 +188,7 @@ def _cached(work: _Work, key: str | None) -> Columns:
     def load(folder: str) -> Columns:
         manifest = Manifest.read(path := os.path.join(folder, MANIFEST))
         work.require_room(manifest.size)
-        arrays = [*_folder.arrays(folder, manifest, check_all=True)]
+        arrays = _folder.arrays(folder, manifest, check_all=True)
         if manifest.notes["skipped"]:  # The data may be repaired with no change of fingerprint.
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(path)

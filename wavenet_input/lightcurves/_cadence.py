@@ -125,4 +125,4 @@ def _places(name: str, steps: core.Array, remedy: str) -> core.Array:
         raise core.DataError(
             f"With its gaps filled, {name} would have more than {_MOST_STEPS:,} steps. {remedy}"
         )
-    return np.concatenate([[0], np.cumsum(steps.astype(np.int64))])
+    return core.splits_of(steps)

@@ -110,7 +110,7 @@ def _check_widths(path: str, rows: core.Array, cells: Cells, least: int, most: i
     """Requires at least `least` cells in each row, and that those beyond `most` are empty."""
     wrong = rows["cells"] < least
     if (rows["cells"] > most).any():
-        filled = np.concatenate([[0], np.cumsum(cells.spans[:, 1] > cells.spans[:, 0])])
+        filled = core.splits_of(cells.spans[:, 1] > cells.spans[:, 0])
         ends = rows["first_cell"] + rows["cells"]
         wrong |= filled[ends] > filled[np.minimum(rows["first_cell"] + most, ends)]
     if wrong.any():
