@@ -289,3 +289,18 @@ def test_strings_can_be_left_out():
     assert_same(batch, {"x": (ones,), "image": images})
     with pytest.raises(ValueError, match="only strings"):
         next(adapt({"text": texts}, strings=False).get_numpy_iterator())
+
+
+@pytest.mark.parametrize("dtype", ["<f4", ">i2", "S3", "U2", "M8[s]", "i1,<f8", object])
+def test_large_batches_reuse_freed_memory_and_never_share_it(dtype):
+    array = np.arange(4 * 90_000).reshape(4, -1).astype("S6" if dtype is object else int)
+    array = array.astype(dtype)
+    source, orders = ArraySource(array), np.random.default_rng(0).integers(4, size=(4, 32))
+    source.read(orders[0])
+    taken = [source.read(rows) for rows in orders[:3]]
+    address = taken.pop().ctypes.data
+    last = source.read(orders[3])
+    assert dtype is object or last.ctypes.data == address
+    for batch, rows in zip([*taken, last], orders[[0, 1, 3]], strict=True):
+        assert (batch.dtype, batch.flags.writeable) == (array.dtype, True)
+        np.testing.assert_array_equal(batch[:, ::999], array[rows, ::999])

@@ -53,6 +53,12 @@ class Buffer {
 
   void Truncate(size_t size) { size_ = size; }
 
+  // Frees the memory of a batch. Unlike the destructor, it keeps even a large block for the next.
+  void Recycle() {
+    Blocks::Give(std::exchange(block_, {}), /*held_batch=*/true);
+    size_ = 0;
+  }
+
   __attribute__((noinline)) void Reserve(size_t capacity) {
     if (block_.data && capacity <= block_.capacity) return;
     const Block grown = Blocks::Take(capacity);

@@ -196,7 +196,9 @@ inline Ref ArrayFrom(Buffer& buffer, int type_number) {
   buffer.Reserve(0);
   auto moved = std::make_unique<Buffer>(std::move(buffer));
   Ref owner(PyCapsule_New(moved.get(), nullptr, [](PyObject* capsule) {
-    delete static_cast<Buffer*>(PyCapsule_GetPointer(capsule, nullptr));
+    const std::unique_ptr<Buffer> freed(
+        static_cast<Buffer*>(PyCapsule_GetPointer(capsule, nullptr)));
+    freed->Recycle();
   }));
   const Buffer& owned = *moved.release();
   return ArrayOver(owned.data(), owned.size(), type_number, std::move(owner), /*writable=*/true);

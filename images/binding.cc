@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "core/python.h"
-#include "images/kernels/batch_memory.h"
 #include "images/kernels/program.h"
 
 namespace feedline::images {
@@ -75,13 +74,11 @@ void SetInput(Job& job, PyObject* input) {
 }
 
 // Returns `rows` images of one shape as an array.
-Ref ToArray(std::unique_ptr<BatchMemory> memory, size_t rows, Shape shape, bool planes) {
+Ref ToArray(Buffer& memory, size_t rows, Shape shape, bool planes) {
   npy_intp sizes[] = {npy_intp(rows), shape.height, shape.width, shape.channels};
   if (planes) std::rotate(sizes + 1, sizes + 3, sizes + 4);
   PyArray_Dims dims = {sizes, 4};
-  char* const data = memory->data();
-  const Ref flat = ArrayOver(data, rows * shape.bytes(), shape.is_float ? NPY_FLOAT32 : NPY_UINT8,
-                             Wrap(std::move(memory)), /*writable=*/true);
+  const Ref flat = ArrayFrom(memory, shape.is_float ? NPY_FLOAT32 : NPY_UINT8);
   return Ref(PyArray_Newshape(AsArray(flat.get()), &dims, NPY_CORDER));
 }
 
@@ -129,7 +126,7 @@ Ref RunProgram(PyObject* arguments) {
   const std::vector<size_t> origins = Origins(inputs, seeds, boxes.size());
   std::vector<Job> jobs(rows);
   std::vector<Shape> shapes(rows);
-  std::vector<std::unique_ptr<BatchMemory>> memory;
+  std::vector<Buffer> memory;
   std::vector<int64_t> foreign;
   size_t row = 0, per_block = 1;
   try {
@@ -149,11 +146,11 @@ Ref RunProgram(PyObject* arguments) {
     }
     if (foreign.empty() && CompleteShapes(origins, shapes)) per_block = rows;
     const auto place = [&](size_t at) {
-      return memory[at / per_block]->data() + at % per_block * shapes[at].bytes();
+      return memory[at / per_block].data() + at % per_block * shapes[at].bytes();
     };
     for (row = 0; foreign.empty() && row < rows; ++row) {
       const size_t size = shapes[row].bytes();
-      if (row % per_block == 0) memory.push_back(std::make_unique<BatchMemory>(per_block * size));
+      if (row % per_block == 0) memory.emplace_back().Extend<char>(per_block * size);
       if (origins[row] == kAbsent) {
         std::memset(place(row), 0, size);
       } else if (origins[row] != row) {
@@ -170,7 +167,7 @@ Ref RunProgram(PyObject* arguments) {
   if (!foreign.empty()) RaiseFault({Fault::kForeign, ""}, foreign);
   Ref blocks(PyList_New(0));
   for (size_t i = 0; i < memory.size(); ++i) {
-    Append(blocks, ToArray(std::move(memory[i]), per_block, shapes[i], planes));
+    Append(blocks, ToArray(memory[i], per_block, shapes[i], planes));
   }
   return blocks;
 }

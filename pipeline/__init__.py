@@ -11,6 +11,7 @@ from feedline.pipeline._process import Process
 from feedline.pipeline._state import state_as_array
 from feedline.pipeline._transform import BatchInfo, per_example
 from feedline.pipeline.columns._columns import Materialized
+from feedline.pipeline.columns._flat import take_rows
 from feedline.pipeline.execution._iterator import LoaderIterator
 from feedline.pipeline.execution._stats import LoaderStats
 from feedline.pipeline.execution._steps import MASK
@@ -54,4 +55,12 @@ __all__ = [
 ]
 
 # For feedline's other components. These are not in the reference.
-__all__ += ["LONGEST_PEEK", "Remainder", "Source", "check_buckets", "draws", "warn_of_skipped"]
+__all__ += [
+    "LONGEST_PEEK",
+    "Remainder",
+    "Source",
+    "check_buckets",
+    "draws",
+    "take_rows",
+    "warn_of_skipped",
+]

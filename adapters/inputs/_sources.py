@@ -12,6 +12,9 @@ from feedline.core import batches, fingerprints, nest
 
 _ROWS_SAMPLED = 64
 
+# From this many bytes, getting fresh memory for a batch takes longer than copying its rows.
+_LARGE_BATCH = 1 << 20
+
 # A fingerprint covers every row of a leaf or a list up to these sizes, and an evenly spread sample
 # of this size for larger ones. Saved states depend on these two numbers and on _ROWS_SAMPLED.
 _BYTES_IN_FINGERPRINT = 64 << 20
@@ -90,8 +93,10 @@ class ArraySource(core.IndexableSource):
         return f"ArraySource({self._size} rows)"
 
     def _take(self, leaf: Any, rows: core.Array) -> Any:
-        # take() is quicker than indexing, but would first copy the whole of a strided array.
         contiguous = type(leaf) is np.ndarray and leaf.flags.c_contiguous
+        if contiguous and leaf.strides[0] * len(rows) >= _LARGE_BATCH and not leaf.dtype.hasobject:
+            return pipeline.take_rows(leaf, rows)
+        # take() is quicker than indexing, but would first copy the whole of a strided array.
         taken = leaf.take(rows, 0, mode="clip") if contiguous else leaf[rows]
         return _nests.copy_leaf(taken) if self._copy and batches.holds_arrays(taken) else taken
 

@@ -1,7 +1,5 @@
 #include "hashing/kernels/table.h"
 
-#include <sys/mman.h>
-
 #include <stdexcept>
 
 namespace feedline::hashing {
@@ -19,16 +17,6 @@ FEEDLINE_INLINE uint64_t Mixed(uint64_t a, uint64_t b) {
   const auto product =
       static_cast<unsigned __int128>(a ^ 0x9E3779B97F4A7C15) * (b ^ 0xD6E8FEB86659FD93);
   return uint64_t(product) ^ uint64_t(product >> 64);
-}
-
-// Random reads of small pages spend much of their time on translating addresses.
-void AskForLargePages([[maybe_unused]] const Buffer& buffer) {
-#ifdef MADV_HUGEPAGE
-  constexpr uintptr_t kSize = 2 << 20;
-  const auto start = reinterpret_cast<uintptr_t>(buffer.data());
-  const uintptr_t first = (start + kSize - 1) & -kSize, end = (start + buffer.size()) & -kSize;
-  if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
-#endif
 }
 
 }  // namespace
@@ -95,7 +83,6 @@ void Table::MakeRoom(size_t count) {
   while (wanted < 2 * count) wanted *= 2;
   Buffer others;
   others.Extend<Slot>(wanted);
-  AskForLargePages(others);
   std::fill_n(others.as<Slot>(), wanted, Slot{0, UINT64_MAX});
   std::swap(slots_, others);
   const size_t before = std::exchange(capacity_, wanted);

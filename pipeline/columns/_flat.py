@@ -87,27 +87,14 @@ def flattened(batch: core.Batch, form: Form) -> Iterator[core.Array]:
         arrays = [*batch.flat] if batches.holds_arrays(batch) else [*batch]
         shapes = [x.shape if x.ndim == form.rank else (0,) * form.rank for x in arrays]
         yield np.array(shapes, np.int64).reshape(len(arrays), form.rank)
-        yield splits_of([x.size for x in arrays])
+        yield core.splits_of([x.size for x in arrays])
         values = [x.ravel() for x in arrays if x.size]
         yield from flattened(as_batch(np.concatenate(values)) if values else (), form.inner[0])
     else:
         by_row = core.SparseRows(batch)[np.arange(len(batch))]
-        yield splits_of(np.bincount(by_row.indices[:, 0], minlength=len(batch)))
+        yield core.splits_of(np.bincount(by_row.indices[:, 0], minlength=len(batch)))
         yield np.ascontiguousarray(by_row.indices[:, 1:])
         yield from flattened(as_batch(by_row.values), form.inner[0])
-
-
-def splits_of(counts: Any) -> Int64s:
-    """Returns where each of some runs starts when they are laid end to end, and then the end."""
-    splits = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=splits[1:])
-    return splits
-
-
-def places_of(starts: Int64s, counts: Int64s) -> Int64s:
-    """Returns the place of every item in these runs."""
-    splits = splits_of(counts)
-    return np.arange(splits[-1]) + np.repeat(starts - splits[:-1], counts)
 
 
 class Column:
@@ -180,7 +167,7 @@ class Column:
         if self._per_row != 1:
             items = (rows[:, None] * self._per_row + np.arange(self._per_row)).ravel()
         starts, counts = self.runs(items)
-        values, splits = self.values.take_runs(starts, counts), splits_of(counts)
+        values, splits = self.values.take_runs(starts, counts), core.splits_of(counts)
         if form.kind == "ragged":
             return core.Ragged.unchecked(values, splits)
         if self._indices is not None:
@@ -204,8 +191,8 @@ class Column:
     def take_runs(self, starts: Int64s, counts: Int64s) -> Any:
         """Returns these runs of rows, end to end."""
         if self.form.kind != "array":
-            return self.take(places_of(starts, counts))
-        splits = splits_of(counts)
+            return self.take(core.places_of(starts, counts))
+        splits = core.splits_of(counts)
         out = np.empty((splits[-1], *self.values.shape[1:]), self.values.dtype)
         self.copy_runs(starts, counts, out, splits[:-1])
         return out
@@ -229,6 +216,12 @@ def columns_of(
         ]
         return dict(zip(form.keys, inner, strict=True)) if form.kind == "dict" else tuple(inner)
     return None if form.kind == "none" else Column(form, arrays, cold, string_objects)
+
+
+def take_rows(array: core.Array, rows: Int64s) -> core.Array:
+    """Returns `array[rows]` of a contiguous array of numbers, in the memory of an earlier batch if any."""
+    taken: core.Array = _native.take_columns(((array, None, False),), rows)[0]
+    return taken
 
 
 def take(columns: Any, rows: Int64s) -> core.Batch:
