@@ -1,5 +1,6 @@
 """Converts Arrow columns to leaves, keeping their dtypes and making no Python object for a number."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from feedline import core
 from feedline.core import nest
 
 
+@functools.cache
 def arrow(module: str = "") -> Any:
     """Returns pyarrow, or one of its modules, such as ".compute"."""
     return core.require(f"pyarrow{module}", "Reading tables")
@@ -74,7 +76,11 @@ def as_leaves(
 
 def is_text(kind: Any) -> bool:
     """Returns whether an Arrow type holds strings or bytes of any length."""
-    return str(kind).removeprefix("large_").startswith(("string", "binary"))
+    pa = arrow()
+    return kind in (
+        *(pa.string(), pa.large_string(), pa.string_view()),
+        *(pa.binary(), pa.large_binary(), pa.binary_view()),
+    )
 
 
 def plain(column: Any) -> Any:

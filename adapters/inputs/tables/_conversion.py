@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,9 @@ FORMATS: dict[str, type[TableFile]] = {
 _ALSO = {".json": JsonLines, ".txt": _formats.Csv}
 _SUFFIXES = re.compile(r"(\.[a-z]+)(\.gz|\.bz2|\.zst)?$")
 
+_BYTES_PER_PIECE = 8 << 20
+_MOST_PIECES = 64  # Each piece reads the file's footer again.
+
 
 def suffix_of(path: str) -> str:
     """Returns the suffix that gives the file's format, in lower case."""
@@ -38,6 +41,21 @@ def suffix_of(path: str) -> str:
 def _suffixes(path: str) -> tuple[str, str]:
     found = _SUFFIXES.search((path.partition("?")[0] if storage.is_url(path) else path).lower())
     return (found[1], found[2] or "") if found else ("", "")
+
+
+class Piece(NamedTuple):
+    """What one thread converts: piece `number` among the `of` pieces of the file numbered `file`."""
+
+    file: int
+    number: int
+    of: int
+
+
+def pieces_of(file: int, path: str, size: int) -> list[Piece]:
+    """Splits a file of `size` bytes, if its format can be read from the middle."""
+    divisible = FORMATS.get(suffix_of(path)) is _formats.Parquet
+    count = min(size // _BYTES_PER_PIECE + 1, _MOST_PIECES) if divisible else 1
+    return [Piece(file, number, count) for number in range(count)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,8 +97,8 @@ class Conversion:
                     f"{', '.join(FORMATS)}. Save a spreadsheet as CSV."
                 )
 
-    def batches(self, number: int) -> Iterator[tuple[int, core.Batch]]:
-        """Yields `(number of rows, batch)` for each block of a file, and at least one."""
+    def batches(self, piece: Piece) -> Iterator[tuple[int, core.Batch]]:
+        """Yields `(number of rows, batch)` for each block of a piece, and at least one."""
         with self._lock:
             if not (self._files or self._failure):
                 try:
@@ -89,10 +107,10 @@ class Conversion:
                     self._failure = error
             if self._failure:
                 raise self._failure
-        file, done = self._files[number], 0
+        file, done = self._files[piece.file].piece(piece.number, piece.of), 0
         with file.errors():
             for block in file.blocks(self._schema):
-                yield block.rows, self._batch(file, block, done)
+                yield block.rows, self._batch(file, block, file.first_row + done)
                 done += block.rows
             if not done:
                 yield 0, self._batch(file, Block(arrow().table({})), 0)

@@ -6,10 +6,11 @@ for its rows.
 
 import abc
 import contextlib
+import copy
 import dataclasses
 import os
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple, Self, TextIO
 
 from feedline import core, storage
 from feedline.adapters.inputs._arrow import arrow
@@ -43,6 +44,7 @@ class TableFile(abc.ABC):
         wanted: The columns to read, or None for all.
         encoding: The text encoding, if the user gave one.
         names: All the file's columns. `survey` fills this in.
+        first_row: The number in the file of the first row that `blocks` yields.
     """
 
     path: str
@@ -50,6 +52,7 @@ class TableFile(abc.ABC):
     wanted: Collection[str] | None
     encoding: str | None
     names: list[str] = dataclasses.field(default_factory=list, init=False)
+    first_row: int = dataclasses.field(default=0, init=False)
 
     @abc.abstractmethod
     def survey(self) -> Any:
@@ -58,6 +61,10 @@ class TableFile(abc.ABC):
     @abc.abstractmethod
     def blocks(self, schema: Any) -> Iterator[Block]:
         """Yields its rows, given the schema of all the files."""
+
+    def piece(self, index: int, count: int) -> Self:
+        """Returns one of `count` consecutive pieces of a surveyed file. Only Parquet has several."""
+        return self
 
     @contextlib.contextmanager
     def errors(self) -> Iterator[None]:
@@ -96,14 +103,24 @@ class Parquet(TableFile):
 
     def survey(self) -> Any:
         """Reads the footer."""
-        return self._chosen(arrow(".parquet").read_schema(self.local))
+        with arrow(".parquet").ParquetFile(self.local) as file:
+            self._groups = range(file.num_row_groups)
+            self._sizes = [file.metadata.row_group(group).num_rows for group in self._groups]
+            return self._chosen(file.schema_arrow)
+
+    def piece(self, index: int, count: int) -> Self:
+        """Returns a share of the row groups, which may be empty."""
+        start, stop = (len(self._groups) * n // count for n in (index, index + 1))
+        piece = copy.copy(self)
+        piece._groups, piece.first_row = self._groups[start:stop], sum(self._sizes[:start])
+        return piece
 
     def blocks(self, schema: Any) -> Iterator[Block]:
         """Reads page by page, however large the row groups are."""
         options = {"buffer_size": 1 << 16, "pre_buffer": False, "page_checksum_verification": True}
         with arrow(".parquet").ParquetFile(self.local, **options) as file:
             names = [name for name in schema.names if name in self.names]
-            for group in range(file.num_row_groups):
+            for group in self._groups:
                 facts = file.metadata.row_group(group)
                 # Dictionary encoding can make the stated size far too small, so limit the rows too.
                 rows = BYTES_PER_BLOCK * facts.num_rows // (facts.total_byte_size + 1)

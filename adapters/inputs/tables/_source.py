@@ -126,20 +126,20 @@ class TableSource(pipeline.Wrapper):
 
         self.paths, self._options, self._path = paths, options, path
         self._string_objects = string_objects
-        files = _Files(paths)
+        pieces = _Pieces(paths)
         cache = storage.Cache.from_environment()
         # The system's temporary folder may be in memory.
         with tempfile.TemporaryDirectory(dir=cache.folder if cache.writable() else None) as scratch:
             converted = pipeline.scan(
-                files,
+                pieces,
                 _as_read,
                 action="Converting tables",
-                unit="files",
+                unit="pieces",
                 recipe=options,
                 version="table",
                 path=path,
-                gather=functools.partial(_batches, Conversion(paths, options, scratch), files),
-                cuts=[*range(len(paths) + 1)],
+                gather=functools.partial(_batches, Conversion(paths, options, scratch), pieces),
+                cuts=[*range(len(pieces) + 1)],
             )
         if not string_objects:
             converted.avoid_string_objects()
@@ -150,16 +150,21 @@ class TableSource(pipeline.Wrapper):
         self.column_names = [*converted.columns]
 
 
-class _Files(core.IndexableSource):
-    """A row for each file, so that a scan converts each as one part."""
+class _Pieces(core.IndexableSource):
+    """A row for each piece of the files, so that a scan converts each as one part."""
 
     def __init__(self, paths: list[str]) -> None:
         self._paths, self._snapshot = paths, storage.Snapshot(paths)
         self.fingerprint = core.digest(*map(storage.identity, paths))
         self.recipe = [tuple(self._snapshot.stamp(path)) for path in paths]
+        self.pieces = [
+            piece
+            for number, path in enumerate(paths)
+            for piece in _conversion.pieces_of(number, path, self._snapshot.stamp(path).size)
+        ]
 
     def __len__(self) -> int:
-        return len(self._paths)
+        return len(self.pieces)
 
     def read(self, indices: core.Indices) -> core.Array:
         return np.asarray(indices)
@@ -173,12 +178,13 @@ def _as_read(numbers: core.Array, _: object) -> core.Array:
 
 
 def _batches(
-    conversion: Conversion, files: _Files, _: range, values: Iterator[Any]
+    conversion: Conversion, source: _Pieces, _: range, values: Iterator[Any]
 ) -> Iterator[Any]:
     for (number,), _ in values:
-        for rows, batch in conversion.batches(number):
-            yield batch | {_FILE: np.full(rows, number, np.int32)}
-        files.check_unchanged(number)
+        piece = source.pieces[number]
+        for rows, batch in conversion.batches(piece):
+            yield batch | {_FILE: np.full(rows, piece.file, np.int32)}
+        source.check_unchanged(piece.file)
 
 
 def _as_names(columns: Any) -> tuple[str, ...] | None:

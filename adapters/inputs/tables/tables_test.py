@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 from feedline import core
 from feedline.adapters import TableSource, adapt
+from feedline.adapters.inputs.tables import _conversion
 from feedline.core import batches, nest
 from feedline.pipeline import Loader, Process, WindowShuffle
 from feedline.tools.testing import assert_same, servers
@@ -177,6 +178,21 @@ def test_a_cut_file_is_named(tmp_path, suffix):
     os.truncate(path, path.stat().st_size - 12)
     with pytest.raises(core.DataError, match=f"t.{suffix}"):
         TableSource(path)
+
+
+@pytest.mark.parametrize("count", [0, 1, 21, 150])
+def test_parquet_in_pieces_gives_the_same_rows_and_row_numbers(tmp_path, monkeypatch, count):
+    rows = [{"id": n, "tokens": [n] * (n % 3)} for n in range(count)]
+    schema = pa.schema(map(SCHEMA.field, ["id", "tokens"]))
+    paths = [write(tmp_path / f"{name}.parquet", rows, schema) for name in "ab"]
+    whole = TableSource(paths, path=tmp_path / "whole")
+    monkeypatch.setattr(_conversion, "_BYTES_PER_PIECE", 200)
+    assert len(_conversion.pieces_of(0, str(paths[0]), paths[0].stat().st_size)) > 1
+    pieces = TableSource(paths, path=tmp_path / "pieces")
+    assert rows_of(pieces) == 2 * rows
+    assert (pieces.file_sizes, pieces.fingerprint) == ([count, count], whole.fingerprint)
+    with pytest.raises(core.DataError, match=f"row {count}, column 'id'"):
+        TableSource(write(tmp_path / "gap.parquet", [*rows, {"tokens": []}], schema))
 
 
 def test_dtypes(tmp_path):
