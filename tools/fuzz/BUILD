@@ -6,7 +6,7 @@ package(default_testonly = True)
 
 py_library(
     name = "code",
-    srcs = ["targets.py"],
+    srcs = glob(["targets/*.py"]),
     deps = [
         "//tools/testing",
         "//tools/testing:command",

@@ -12,7 +12,6 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-_SHORT_RUN = ["-runs=3000", "-seed=1"]
 _LIMITS = [
     "-timeout=30",
     "-detect_leaks=0",
@@ -58,6 +57,7 @@ def _fuzz(atheris: Any, kind: Any, name: str, folder: str, flags: list[str]) -> 
     corpus.mkdir()
     for number, seed in enumerate(target.seeds()):
         (corpus / str(number)).write_bytes(seed)
+    flags = flags or [f"-runs={target.short_run}", "-seed=1"]
     replays = not all(each.startswith("-") for each in flags)
     own = [] if replays else [f"-artifact_prefix={name}-", str(corpus)]
     atheris.Setup([name, *_LIMITS, *flags, *own], target.check)
@@ -68,7 +68,7 @@ def main() -> int:
     """Fuzzes each target in a process of its own. An input that fails is saved in the current folder."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "targets", nargs="*", metavar="TARGET", help="keys of TARGETS in targets.py (default: all)"
+        "targets", nargs="*", metavar="TARGET", help="keys of TARGETS in targets/ (default: all)"
     )
     parser.add_argument(
         "--seconds", type=int, help="how long to fuzz each target (default: a short seeded run)"
@@ -79,7 +79,7 @@ def main() -> int:
         os.environ.get("BUILD_WORKING_DIRECTORY")
         or os.environ.get("TEST_UNDECLARED_OUTPUTS_DIR", ".")
     )
-    flags = [f"-max_total_time={arguments.seconds}"] if arguments.seconds else _SHORT_RUN
+    flags = [f"-max_total_time={arguments.seconds}"] if arguments.seconds else []
     spec = importlib.util.find_spec("atheris")
     runtime = Path((spec and spec.origin) or "").parents[1] / "asan_with_fuzzer.so"
     environment = os.environ | {

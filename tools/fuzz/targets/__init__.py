@@ -1,0 +1,29 @@
+"""The fuzz targets. Every input must give either a consistent result or one of feedline's errors."""
+
+from feedline.tools.fuzz.targets._datasets import ColumnFolder, Features, ScanPart, Split
+from feedline.tools.fuzz.targets._models import Model, Reference
+from feedline.tools.fuzz.targets._preprocessing import Image, KerasConfig, Steps, Text
+from feedline.tools.fuzz.targets._records import Example, Framing, IndexFile, Outline, Tensor
+from feedline.tools.fuzz.targets._tables import Csv, Fits, LightCurve
+from feedline.tools.fuzz.targets._target import Target
+
+TARGETS: dict[str, type[Target]] = {
+    "framing": Framing,
+    "index": IndexFile,
+    "columns": ColumnFolder,
+    "part": ScanPart,
+    "example": Example,
+    "outline": Outline,
+    "tensor": Tensor,
+    "csv": Csv,
+    "split": Split,
+    "features": Features,
+    "model": Model,
+    "light_curve": LightCurve,
+    "fits": Fits,
+    "reference": Reference,
+    "image": Image,
+    "steps": Steps,
+    "text": Text,
+    "keras_config": KerasConfig,
+}

@@ -1,0 +1,136 @@
+"""Images, text, and the descriptions of how to preprocess them."""
+
+import itertools
+import json
+import re
+import string
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from feedline import images, preprocessing
+from feedline.images import _formats
+from feedline.tools.fuzz.targets._target import Target, allow_errors
+from feedline.tools.testing import assert_same, pictures
+
+
+class Image(Target):
+    """PNG and JPEG files. The native PNG decoder must agree with libpng."""
+
+    _steps = preprocessing.preprocess(
+        "decode|inception_crop(5, method='area')|flip_lr|randaug|value_range"
+    )
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields small files of each kind."""
+        yield from (
+            pictures.saved(mode, "PNG", (5, 7), compress_level=0)
+            for mode in ("L", "LA", "RGB", "RGBA")
+        )
+        yield from (pictures.jpeg(kind, (19, 21)) for kind in pictures.JPEGS)
+
+    def check(self, data: bytes) -> None:
+        """Repairs a PNG's checksums, or every mutation would be rejected there. Skips large images."""
+        if data.startswith(_formats.PNG):
+            content, at = bytearray(data), 8
+            while at + 12 <= len(content) and (
+                end := at + 8 + int.from_bytes(content[at : at + 4])
+            ) + 4 <= len(content):
+                content[end : end + 4] = zlib.crc32(content[at + 4 : end]).to_bytes(4)
+                at = end + 4
+            data, sizes = bytes(content), [content[16:20], content[20:24]]
+        elif data.startswith(_formats.JPEG):
+            frames = re.finditer(rb"(?=\xff[\xc0-\xcf]...(..)(..))", data, re.DOTALL)
+            sizes = [
+                bytearray(size)
+                for frame in frames
+                if data[frame.start() + 1] != 0xC4
+                for size in frame.groups()
+            ]
+        else:
+            return
+        if all(int.from_bytes(size) < 1000 for size in sizes):
+            with allow_errors():
+                self._steps({"image": [data]}, seed=len(data))
+            with allow_errors():
+                pixels = images.decode(data)
+                if data.startswith(_formats.PNG):
+                    assert_same(pixels, _formats.decode(data, 3))
+
+
+class Steps(Target):
+    """Strings of preprocessing steps."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields most of the steps."""
+        yield b"resize((3, 9), 'bicubic', True)|random_crop(2)|pad_to_shape([5, None, 4], 1, 'both')"
+        yield b"resize_small(7)|inception_crop(4, 5, 90)|randaug|value_range(-1, 1, [0, 1, 2], 9.5, True)"
+        yield b"to_float|random_zoom((0.1, 1), (0.5, 2))|random_contrast(0, 2)|random_hue(0.5)|to_uint8"
+        yield b"resize((9, 20), 'lanczos3', True, True)|central_zoom(0.5)|random_saturation(0, 2)"
+        yield b"standardize({'mean': [0, 1], 'std': [1, 2]}, key='x')|widen(3, key='x', mask_key='m')"
+        yield b"random_resized_crop(5, (0.1, 1), (0.5, 2))|normalize(0.5, 0.2)|channels_first|keep('image')"
+        yield b"onehot(5, 'x', 'y')|choice([1, 2], 'x')|strfmt('{x}')|lower|setdefault('z', 1)|concat(['y'])"
+
+    def check(self, data: bytes) -> None:
+        """Skips the steps that open files, and runs a string only if its numbers are small."""
+        text = data.decode(errors="replace")
+        if not text.isascii() or "lookup" in text or "tokenize" in text:
+            return
+        with allow_errors():
+            steps = preprocessing.preprocess(text)
+            if not re.search(r"\d[\w.]{2}", text):
+                steps({"image": pictures.picture(6, 9, 3)[None], "x": np.array([[1, 2]])}, seed=0)
+
+
+class Text(Target):
+    """Texts, one on each line, which are split and looked up. Python's string methods are the oracle."""
+
+    short_run = 700
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields words, and characters of each size."""
+        yield "The cat, the CAT!\n\n é\t世界 😀 and a word of many bytes".encode()
+
+    def check(self, data: bytes) -> None:
+        """Every token must come back from the vocabulary."""
+        texts = [b"a", *data.split(b"\n")]
+        plain = [text.lower().translate(None, string.punctuation.encode()) for text in texts]
+        for split, rows in {
+            "whitespace": [text.split() for text in plain],
+            "character": [[*map(str.encode, text.decode(errors="replace"))] for text in plain],
+        }.items():
+            layer = preprocessing.TextVectorization(split=split, ngrams=2, ragged=True)
+            layer.adapt(texts)
+            tokens = [token.encode(errors="surrogateescape") for token in layer.get_vocabulary()]
+            found = [[tokens[index] for index in row] for row in layer(texts)]
+            assert found == [[*row, *map(b" ".join, itertools.pairwise(row))] for row in rows]
+
+
+class KerasConfig(Target):
+    """The `config.json` of a `.keras` file."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        space = preprocessing.FeatureSpace(
+            {"a": "string_categorical", "b": "float_discretized", "c": "float_normalized"},
+            crosses=[("a", "b")],
+            num_discretization_bins=2,
+        )
+        space.adapt({"a": ["x", "y"], "b": [1, 2], "c": [3, 4]})
+        self._seed = json.dumps({"class_name": "FeatureSpace", "config": space.get_config()})
+        (folder / "metadata.json").write_text("{}")
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields the config of a small FeatureSpace."""
+        yield self._seed.encode()
+
+    def check(self, data: bytes) -> None:
+        """Requires a FeatureSpace that loads to survive a round trip through its config."""
+        (self.folder / "config.json").write_bytes(data)
+        with allow_errors():
+            preprocessing.load_layer(self.folder, "a_preprocessor")
+        with allow_errors():
+            config = preprocessing.FeatureSpace.load(self.folder).get_config()
+            assert repr(preprocessing.FeatureSpace.from_config(config).get_config()) == repr(config)

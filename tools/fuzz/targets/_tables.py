@@ -1,0 +1,109 @@
+"""CSV files and light curves."""
+
+import contextlib
+import io
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+from feedline import storage
+from feedline.tools.fuzz.targets._target import Target, allow_errors
+from feedline.wavenet_input import ReadOptions, Recipe
+from feedline.wavenet_input.lightcurves import _plan, _stages
+
+
+class Csv(Target):
+    """The layout and the rows of a CSV file."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields files as people save them."""
+        yield b'Title\r\n\r\nid;note;price\r\n1;"a;\r\nb";1,5\r\n;;\r\n# end\r\n'
+        yield b'sep=|\na| b\n1| "x"\n'
+        yield "a\tb\n\N{MINUS SIGN}1\t2\n".encode("utf-16")
+
+    def check(self, data: bytes) -> None:
+        """Requires whole rows, in order."""
+        with allow_errors(), contextlib.suppress(UnicodeError):
+            file = storage.CsvFile(
+                "f", storage.as_text("f", io.BytesIO(data)), storage.CsvOptions()
+            )
+            rows = list(file)
+            assert all(len(row.cells) == len(file.names) for row in rows)
+            assert [row.line for row in rows] == sorted({row.line for row in rows})
+
+
+class LightCurve(Target):
+    """Light curves as CSV, IPAC and ECSV, from the file to the record."""
+
+    short_run = 400
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields some of the forms that people save."""
+        yield b"1.5,2\n2.5,nan\n3.5,1e3\n5.5,7\n6.5,1\n"
+        yield (
+            b"\xef\xbb\xbfA title\r\n# note\r\nTime "
+            b'(BJD);"Flux";Quality;KepID;Quarter\r\n1.234,5;2,5;0;7;1\r\n1.235,5;3;8;7;1\r\n'
+        )
+        yield "# Columns: JD V (mag)\n2458000.5 10 # first\n2458000.6\t11\n".encode("utf-16")
+        yield (
+            b"JD,Magnitude,Band,Observer Code,Star Name\n5.5,<9,V,A,SS CYG\n6.5,8:,V,A,SS CYG\n"
+            b'6.5,99.99,V,B,SS CYG\n7.5,8.5,V,"B\nC",SS CYG\n8.5,7,B,A,SS CYG\n'
+        )
+        yield b"time,flux,cadenceno,quarter\ns,ppm,,\n0,5,7,1\n,6,8,1\n120,-7,9,2\n240,-999,11,2\n"
+        yield b"\\A = 1\n|  t |  mag |\n|real|double|\n|  h |      |\n  1.5   12.5\n  2.5   13.25\n"
+        yield (
+            b"# %ECSV 1.0\n# ---\n# datatype:\n# - {name: time, unit: s, datatype: float64}\n"
+            b'# - {name: flux, datatype: float32}\ntime flux\n1 2\n2 ""\n3 4\n'
+        )
+
+    def check(self, data: bytes) -> None:
+        """Requires finite numbers in order of time, and a reason for each masked step."""
+        (path := self.folder / "a.csv").write_bytes(data)
+        recipes = [
+            Recipe(),
+            Recipe.named("astrowavenet", clip_lowest=1, by_cadence_no=len(data) % 2 == 0),
+            Recipe(cadence=30, invert=True),
+            Recipe(scramble="SCR3"),
+        ]
+        for recipe in recipes:
+            (self.folder / str(os.getpid())).unlink(missing_ok=True)
+            stages = _stages.Stages(str(self.folder), ReadOptions(), recipe, 50, skip_bad=False)
+            with allow_errors(), np.errstate(all="ignore"):
+                plan = _plan.Plan()
+                plan.add(stages.read(str(path))[0])
+                for series in plan.splits((), drawn=len(data))[""]:
+                    _, steps, curve, tally = stages.record(series)
+                    if curve:
+                        assert len(curve.time) == len(curve.flux) == len(curve.mask) == steps
+                        assert np.isfinite([curve.time, curve.flux]).all()
+                        assert (np.diff(curve.time) >= 0).all()
+                        assert tally.masked.total() == steps - curve.mask.sum()
+
+
+class Fits(LightCurve):
+    """Light curves as FITS tables."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields a binary table and one of text. `check` pads their headers."""
+        start = "SIMPLE=T BITPIX=8 NAXIS=0 KEPLERID=7 QUARTER=3 END BITPIX=8 NAXIS=2 NAXIS2=3 "
+        names = "TFIELDS=3 TTYPE1='TIME' TUNIT1='s' TTYPE2='FLUX' TTYPE3='QUALITY' TNULL3=9 "
+        binary = "NAXIS1=14 TFORM1='D' TFORM2='1E' TFORM3='I' TSCAL2=2. TZERO3=32768"
+        text = "NAXIS1=6 TFORM1='F3.1' TFORM2='I2' TFORM3='A1' TBCOL1=1 TBCOL2=4 TBCOL3=6"
+        rows = np.array([(n, n + 5, -32768) for n in range(3)], ">f8,>f4,>i2").tobytes()
+        for kind, forms, data in (
+            ("BINTABLE", binary, rows),
+            ("TABLE", text, b"1.5 602.5 703.5 80"),
+        ):
+            header = start.replace("END", f"END XTENSION='{kind}'") + names + forms
+            yield f"{header} END\n".encode() + data
+
+    def check(self, data: bytes) -> None:
+        """Expands each word of the first line into a header card, since mutations would break real cards."""
+        words, _, rest = data.partition(b"\n")
+        content = bytearray()
+        for word in words.split()[:200]:
+            key, equals, value = word.partition(b"=")
+            content += (key.ljust(8) + equals + b" " + value).ljust(80)
+            content += b" " * (-len(content) % 2880 if word == b"END" else 0)
+        super().check(bytes(content) + rest)
