@@ -8,7 +8,10 @@ import pytest
 
 def main() -> int:
     """Runs the test files that the arguments name."""
-    arguments = ["-p", "no:cacheprovider", *sys.argv[1:]]
+    # pytest rewrites the assertions of every package whose plugin it finds by itself. The sandbox
+    # keeps no bytecode, so that would add a second to each test.
+    arguments = ["--disable-plugin-autoload", "-p", "hypothesispytest"]
+    arguments += ["-p", "no:cacheprovider", *sys.argv[1:]]
     if scratch := os.environ.get("TEST_TMPDIR"):
         arguments.append(f"--basetemp={scratch}/pytest")
     if report := os.environ.get("XML_OUTPUT_FILE"):
