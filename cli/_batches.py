@@ -125,7 +125,7 @@ def _source(arguments: argparse.Namespace, stored: list[str]) -> tuple[Any, int 
         raise core.ArgumentError(f"{path} holds several datasets. Choose one of: {listed}.")
     (info,) = datasets
     split = arguments.split or _default_split(path, [*info.splits])
-    skipped = [name for name in stored if name.partition("/")[0] in info.features]
+    skipped = _data.features_among(stored, info)
     label: Any = info.features
     usual = "label" if "label" in info.features else "labels"
     for name in getattr(arguments, "label_key", usual).split("/"):

@@ -147,6 +147,11 @@ def targets(
     return datasets, files
 
 
+def features_among(names: Iterable[str], info: DatasetInfo) -> list[str]:
+    """Returns the names that belong to a dataset, and so can be passed as its `skip_decode`."""
+    return [name for name in names if name.partition("/")[0] in info.features]
+
+
 def _shards(path: str) -> list[str]:
     """Expands a pattern to files. For a folder that has no shards, it searches the subfolders."""
     try:
@@ -193,8 +198,7 @@ def _head(arguments: argparse.Namespace) -> Status:
     if arguments.contact_sheet:
         features = datasets[0].features if datasets else None
         sheet = tfds_source.contact_sheet(examples, features, processed=bool(steps))
-        path = storage.local_path(arguments.contact_sheet)
-        with core.storage_errors("write", path), storage.atomic_write(path) as file:
+        with storage.written(storage.local_path(arguments.contact_sheet)) as file:
             file.write(sheet)
     if arguments.json:
         print_json(examples)
@@ -222,7 +226,7 @@ def _first(
         return source.__getitems__(range(min(count, len(source))))
 
     try:
-        return read([name for name in stored if name.partition("/")[0] in info.features])
+        return read(features_among(stored, info))
     except core.MissingDependencyError as error:
         examples = read("*")
         warnings.warn(f"Features are shown without decoding. {error}", stacklevel=1)

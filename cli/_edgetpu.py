@@ -347,15 +347,13 @@ def _run(arguments: argparse.Namespace) -> Status:
 
 def _failure(run: edgetpu_bench.Run | None) -> Status:
     failed = [model for model in run.models if model.error] if run else []
-    for model in failed if not (sys.stdout.isatty() and sys.stderr.isatty()) else ():
-        _tell(f"feedline: {model.name}: {model.error}")
-    if failed:
-        return (
-            Status.DEVICE_FAILED
-            if any(model.fault == "runtime" for model in failed)
-            else Status.UNUSABLE
-        )
-    return Status.FINE
+    # The report names the errors too, so a terminal would show them twice.
+    if not (sys.stdout.isatty() and sys.stderr.isatty()):
+        for model in failed:
+            _tell(f"feedline: {model.name}: {model.error}")
+    if any(model.fault == "runtime" for model in failed):
+        return Status.DEVICE_FAILED
+    return Status.UNUSABLE if failed else Status.FINE
 
 
 def _evaluate(arguments: argparse.Namespace) -> Status:
@@ -372,8 +370,8 @@ def _evaluate(arguments: argparse.Namespace) -> Status:
 def _compare(arguments: argparse.Namespace) -> Status:
     settings = _settings(arguments)
     has_data = arguments.data is not None
-    for name in () if has_data else (*_batches.FLAGS, *_FOR_DATA):
-        if getattr(arguments, name, None) is not None:
+    for name in (*_batches.FLAGS, *_FOR_DATA):
+        if not has_data and getattr(arguments, name, None) is not None:
             flag = "input_key" if name == "input_keys" else name
             raise core.ArgumentError(f"--{flag} needs --data to measure the accuracy on.")
 

@@ -1,4 +1,8 @@
-"""A progress bar on standard error, shown only on a terminal."""
+"""Progress bars for commands.
+
+Unlike `core.progress`, they appear at once and only on a terminal, and they allow a total that is an
+estimate or is not known at the start.
+"""
 
 import contextlib
 import os
