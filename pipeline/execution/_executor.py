@@ -58,10 +58,8 @@ class Executor:
             makers = _workers.start(workers, self.idle, self.steps, before_step)
         else:
             makers = [Maker(self.steps, start, stop)] * self.threads
-            if stop is not None:
-                del makers[
-                    stop - start :
-                ]  # A thread beyond the number of steps would have no work.
+            if stop is not None:  # A thread beyond the number of steps would have no work.
+                del makers[stop - start :]
         if not makers:
             return Maker(self.steps, start, stop)
         sources = self.steps.order.sources if self.steps.joinable else 1

@@ -104,10 +104,8 @@ class WindowOrder(Order):
         self._keys = [_native.derive_key(key, use) for use in (_OWNERS, _SHARDS, _RECORDS)]
         sizes = _shard_sizes(source)
         shuffled = _permutation(self._keys[_OWNERS], len(sizes))
-        self._firsts, self._starts = (
-            core.splits_of(sizes)[shuffled],
-            core.splits_of(sizes[shuffled]),
-        )
+        self._firsts = core.splits_of(sizes)[shuffled]
+        self._starts = core.splits_of(sizes[shuffled])
         self._plans: ByEpoch[_Plan] = ByEpoch()
 
     def indices(self, positions: Int64s) -> Int64s:
