@@ -50,6 +50,11 @@ pytest_tests(
         ],
         "cluster_test": ["@pypi//:ray"],
     },
+    slow = [
+        "scan_test",
+        "threads_test",
+        "workers_test",
+    ],
     deps = [
         ":pipeline",
         "//tools/testing:documents",

@@ -130,6 +130,10 @@ pytest_tests(
         "remote_test": ["//tools/testing:stores"],
         "tensorflow_test": ["//tools/testing:tensorflow"],
     },
+    slow = [
+        "disk_test",
+        "files_test",
+    ],
     uses = {
         "disk_test": ["//tools/testing:loader"],
         "files_test": ["//tools/testing:loader"],

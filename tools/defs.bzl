@@ -74,7 +74,7 @@ def component(name, deps = [], data = [], visibility = []):
     )
     native.filegroup(name = "scripts", srcs = native.glob(_SCRIPTS), visibility = ["//deploy:__pkg__"])
 
-def pytest_tests(deps, uses = {}, needs = {}, data = {}):
+def pytest_tests(deps, uses = {}, needs = {}, data = {}, slow = []):
     """A test for each `*_test.py` of the folder and its subfolders.
 
     A test depends only on what it uses, so that a change elsewhere does not run it again.
@@ -83,16 +83,18 @@ def pytest_tests(deps, uses = {}, needs = {}, data = {}):
       deps: what all of them use.
       uses: the further dependencies of some tests, by name.
       needs: the same, for dependencies that are slow to start, such as a framework. A test without
-        any is tagged "fast".
+        any is tagged "no_framework", and also "fast" unless it is `slow`.
       data: the further files of some tests, by name.
+      slow: the names of those that start many interpreters.
     """
     for file in native.glob(["**/*_test.py"]):
         name = file.rpartition("/")[2].removesuffix(".py")
+        tags = [] if name in needs else ["no_framework"] + ([] if name in slow else ["fast"])
         pytest_test(
             name = name,
             file = file,
             size = "large" if name in needs else "medium",
-            tags = [] if name in needs else ["fast"],
+            tags = tags,
             deps = ["//tools/testing"] + deps + uses.get(name, []) + needs.get(name, []),
             data = data.get(name, []),
         )

@@ -99,6 +99,10 @@ pytest_tests(
         "//records",
         "@pypi//:pyarrow",
     ]},
+    slow = [
+        "failures_test",
+        "package_test",
+    ],
     uses = {
         "failures_test": [
             ":command",
