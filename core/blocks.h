@@ -1,6 +1,7 @@
 // Memory for batches. Each is made on one thread and freed on another a moment later, and malloc
 // hands such memory back to the system. The system clears each fresh page before its first use,
 // which takes longer than filling it, so freed blocks are kept for the next batches.
+// Each extension module keeps its own.
 
 #ifndef FEEDLINE_CORE_BLOCKS_H_
 #define FEEDLINE_CORE_BLOCKS_H_
@@ -18,6 +19,7 @@ namespace feedline {
 struct Block {
   char* data = nullptr;
   size_t capacity = 0;
+  bool held_batch = false;  // Whether it has ever been part of a batch.
 };
 
 // The blocks that were freed last, within some limits. Thread-safe, and safe after a fork.
@@ -80,9 +82,9 @@ class Blocks {
     return block;
   }
 
-  // A large block is kept only if it held a batch, since other large blocks seldom recur.
-  static void Give(Block block, bool held_batch = false) {
-    if (block.capacity < kMedium || block.capacity > (held_batch ? kTooLarge : kLarge)) {
+  // A large block is kept only if it has held a batch, since other large blocks seldom recur.
+  static void Give(Block block) {
+    if (block.capacity < kMedium || block.capacity > (block.held_batch ? kTooLarge : kLarge)) {
       std::free(block.data);
     } else if (block.capacity > kLarge) {
       Large::Give(block);

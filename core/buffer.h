@@ -53,11 +53,8 @@ class Buffer {
 
   void Truncate(size_t size) { size_ = size; }
 
-  // Frees the memory of a batch. Unlike the destructor, it keeps even a large block for the next.
-  void Recycle() {
-    Blocks::Give(std::exchange(block_, {}), /*held_batch=*/true);
-    size_ = 0;
-  }
+  // Lets even a large block be kept for the next batch, once this one is freed.
+  void MarkAsBatch() { block_.held_batch = true; }
 
   __attribute__((noinline)) void Reserve(size_t capacity) {
     if (block_.data && capacity <= block_.capacity) return;

@@ -194,11 +194,10 @@ inline Ref ArrayOver(char* data, size_t bytes, int type_number, Ref owner, bool 
 // A flat array that takes over the memory of `buffer`.
 inline Ref ArrayFrom(Buffer& buffer, int type_number) {
   buffer.Reserve(0);
+  buffer.MarkAsBatch();
   auto moved = std::make_unique<Buffer>(std::move(buffer));
   Ref owner(PyCapsule_New(moved.get(), nullptr, [](PyObject* capsule) {
-    const std::unique_ptr<Buffer> freed(
-        static_cast<Buffer*>(PyCapsule_GetPointer(capsule, nullptr)));
-    freed->Recycle();
+    delete static_cast<Buffer*>(PyCapsule_GetPointer(capsule, nullptr));
   }));
   const Buffer& owned = *moved.release();
   return ArrayOver(owned.data(), owned.size(), type_number, std::move(owner), /*writable=*/true);

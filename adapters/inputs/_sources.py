@@ -60,7 +60,7 @@ class ArraySource(core.IndexableSource):
         sample = nest.flatten(self.read(spread(self._size, _ROWS_SAMPLED)))
         numeric = [x for _, x in sample if isinstance(x, np.ndarray) and not _nests.is_text(x)]
         content = {
-            path: _digest(self._size, functools.partial(self._take, leaf))
+            path: _digest(self._size, leaf.__getitem__)
             for path, leaf in nest.flatten(self._leaves)
             if leaf is not None
         }

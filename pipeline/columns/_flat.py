@@ -219,7 +219,10 @@ def columns_of(
 
 
 def take_rows(array: core.Array, rows: Int64s) -> core.Array:
-    """Returns `array[rows]` of a contiguous array of numbers, in the memory of an earlier batch if any."""
+    """Returns these rows, in the memory of a freed batch if there is one.
+
+    The array must be contiguous and hold no Python objects, and no row may be negative.
+    """
     taken: core.Array = _native.take_columns(((array, None, False),), rows)[0]
     return taken
 

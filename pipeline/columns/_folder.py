@@ -22,7 +22,7 @@ MANIFEST = "feedline.json"
 _FORMAT = "feedline columns"
 _VERSION = 1
 _LARGEST_MANIFEST = 64 << 20
-_BYTES_PER_CHECK = 4 << 20
+_BYTES_PER_READ = 4 << 20
 
 # The checksum of a larger file is verified only if its modification time has changed.
 _ALWAYS_CHECKED = 16 << 20
@@ -184,25 +184,22 @@ def arrays(
     folder: str, manifest: Manifest, *, check_all: bool, cold: bool = False
 ) -> list[core.Array]:
     """Returns each array, mapped. Raises DataError if a file is missing or is not as it was written."""
-    pairs = [*zip(slots(manifest.form), manifest.files, strict=True)]
-    mapped = [_Mapped(os.path.join(folder, file.name), slot, file) for slot, file in pairs]
+    pairs = zip(slots(manifest.form), manifest.files, strict=True)
+    mapped = [_Mapped(os.path.join(folder, file.name), slot, file, cold) for slot, file in pairs]
     checks = [
         (each.check if check_all or each.array.nbytes <= _ALWAYS_CHECKED else each.check_if_copied)
         for each in mapped
     ]
     with core.progress("Checking stored columns", manifest.size, "bytes") as advance:
-        threads = core.usable_cpus() if manifest.size > _BYTES_PER_CHECK else 1
+        threads = core.usable_cpus() if manifest.size > _BYTES_PER_READ else 1
         core.in_threads(lambda check: check(advance), checks, threads)
-    for each, (slot, _) in zip(mapped, pairs, strict=True):
-        if cold and not slot.splits and isinstance(each.array.base, mmap.mmap):
-            each.array.base.madvise(mmap.MADV_RANDOM)
     return [each.array for each in mapped]
 
 
 class _Mapped:
     """One array's file, whose header and size are as the manifest says."""
 
-    def __init__(self, path: str, slot: Slot, file: File) -> None:
+    def __init__(self, path: str, slot: Slot, file: File, cold: bool) -> None:
         self._path, self._file = path, file
         shape, size = (file.items, *slot.shape), file.items * slot.item_size
         if not os.path.isfile(path):
@@ -218,14 +215,19 @@ class _Mapped:
                 memory: Any = os.pread(opened.fileno(), self._stamp.size, 0)
             else:
                 memory = mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ)
+                if cold and not slot.splits:
+                    memory.madvise(mmap.MADV_RANDOM)
         self.array: core.Array = np.ndarray(shape, slot.dtype, memory, start)
 
     def check(self, advance: Callable[[int], None]) -> None:
         """Verifies the checksum, and calls `advance` with each number of bytes done."""
-        data, crc32 = as_bytes(self.array), 0
-        for start in range(0, len(data), _BYTES_PER_CHECK):
-            crc32 = zlib.crc32(block := data[start : start + _BYTES_PER_CHECK], crc32)
-            advance(len(block))
+        crc32 = 0
+        # Not through the map, where a failed read would kill the process.
+        with core.storage_errors("read", self._path), open(self._path, "rb") as opened:
+            opened.seek(self._stamp.size - self.array.nbytes)
+            while block := opened.read(_BYTES_PER_READ):
+                crc32 = zlib.crc32(block, crc32)
+                advance(len(block))
         if crc32 != self._file.crc32:
             raise core.DataError(f"{self._path} is damaged or was edited: its checksum differs.")
 

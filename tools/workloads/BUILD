@@ -71,7 +71,10 @@ pytest_test(
     name = "summary_test",
     size = "medium",
     file = "summary/summary_test.py",
-    tags = ["fast"],
+    tags = [
+        "fast",
+        "no_framework",
+    ],
     deps = [":summary_library"],
 )
 

@@ -29,6 +29,7 @@ FORMATS: dict[str, type[TableFile]] = {
 _ALSO = {".json": JsonLines, ".txt": _formats.Csv}
 _SUFFIXES = re.compile(r"(\.[a-z]+)(\.gz|\.bz2|\.zst)?$")
 
+# A stored conversion is found by its number of pieces too, so a change here converts tables again.
 _BYTES_PER_PIECE = 8 << 20
 _MOST_PIECES = 64  # Each piece reads the file's footer again.
 
@@ -280,10 +281,10 @@ def _filled(fill: Any, is_text: bool, column: Any, name: str) -> Any:
     if is_text and types.is_string(kind) and not meant_for_text:
         return column.fill_null("")  # In CSV, an empty string and a null look the same.
     first = int(column.is_null().index(True).as_py())
-    if value is None:
-        if len(column):
-            raise _arrow.GapError(name, first)
+    if not len(column) and isinstance(value, list | tuple | None):
         return column
+    if value is None:
+        raise _arrow.GapError(name, first)
     try:
         if types.is_null(kind):
             return arrow().repeat(value, len(column))

@@ -195,6 +195,13 @@ def test_parquet_in_pieces_gives_the_same_rows_and_row_numbers(tmp_path, monkeyp
         TableSource(write(tmp_path / "gap.parquet", [*rows, {"tokens": []}], schema))
 
 
+@pytest.mark.parametrize("fill", [[], [0]])
+def test_a_column_of_only_nulls_takes_a_list_in_every_piece(tmp_path, monkeypatch, fill):
+    monkeypatch.setattr(_conversion, "_BYTES_PER_PIECE", 100)
+    path = write(tmp_path / "a.parquet", pa.table({"tags": pa.nulls(3)}))
+    assert rows_of(TableSource(path, fill={"tags": fill})) == [{"tags": fill}] * 3
+
+
 def test_dtypes(tmp_path):
     path = write(tmp_path / "t.parquet", [{"x": 70000.0, "list": [0.5]}])
     assert TableSource(path, dtypes={"list": "float32"})[0]["list"].dtype == np.float32
