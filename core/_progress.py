@@ -46,7 +46,7 @@ def progress(action: str, total: int | None, unit: str) -> Iterator[Callable[[fl
                     unit=unit,
                     leave=False,
                     mininterval=interval,
-                    maxinterval=2 * interval + 10,
+                    miniters=0,  # By default, tqdm does not show a step smaller than the last few.
                 )
 
     try:
