@@ -28,6 +28,7 @@ class Contender:
             contender that computes something else, such as a lower bound on the time.
         target: How many times as fast as this contender the first one should be.
         prepare: Is called before each turn, and is not timed.
+        finish: Is called after each turn, and is not timed.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Contender:
     output: Callable[[], Any] | None = None
     target: float | None = None
     prepare: Callable[[], object] | None = None
+    finish: Callable[[], object] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,6 +122,8 @@ def compare(
             started = clock()
             items = contender.run()
             row[turn] = items / (clock() - started)
+            if contender.finish:
+                contender.finish()
     columns = rates[1:].T
     timings = (
         Timing(each.name, tuple(own.tolist()), tuple((columns[0] / own).tolist()), each.target)

@@ -12,7 +12,7 @@ from feedline.images import operations
 from feedline.pipeline import Loader
 from feedline.preprocessing import preprocess
 from feedline.tfds_source import DatasetInfo, DataSource
-from feedline.tools.workloads import cold_disk, datasets, features, photos, vision_peers
+from feedline.tools.workloads import cold_disk, datasets, features, peers, photos, vision_peers
 from feedline.tools.workloads.vision_peers import Recipe
 
 # The steps of each recipe, and how many times as fast as tf.data they should be.
@@ -37,8 +37,8 @@ def _contender(
 ) -> measure.Contender:
     """`in_order` is an epoch whose first batch must equal feedline's."""
     output = None if in_order is None else lambda: np.asarray(next(iter(in_order))["image"])
-    return measure.Contender(
-        name, lambda: sum(batch["image"].shape[0] for batch in epoch()), output, target
+    return peers.consumer(
+        name, epoch, lambda batches: sum(each["image"].shape[0] for each in batches), output, target
     )
 
 

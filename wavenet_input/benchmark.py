@@ -15,7 +15,7 @@ import numpy as np
 from absl import flags
 
 from feedline import core, measure, pipeline, records
-from feedline.tools.workloads import cold_disk, datasets, light_curves
+from feedline.tools.workloads import cold_disk, datasets, light_curves, peers
 from feedline.wavenet_input import KeplerLightCurves
 
 _RECORDS = flags.DEFINE_integer(
@@ -114,10 +114,15 @@ def _padding(paths: list[str], **config: Any) -> float:
     return float(100 - 100 * steps / sum(batch["time"].size for batch in loader))
 
 
-def _count(batches: Any, count: int) -> int:
-    """Takes an epoch from an endless pipeline."""
+def _continued(batches: Any) -> Any:
+    """Makes a Loader go on from its last step, so that each turn has a new epoch's order."""
     if isinstance(batches, pipeline.Loader):
-        batches.seek(batches.step)  # So that each turn has a new epoch's order.
+        batches.seek(batches.step)
+    return batches
+
+
+def _count(batches: Iterable[Any], count: int) -> int:
+    """Takes an epoch from an endless pipeline."""
     epoch = itertools.islice(batches, -(-count // _BATCH))
     return sum(batch["example_id"].shape[0] for batch in epoch)
 
@@ -139,8 +144,9 @@ def _batches(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measur
     def contender(
         name: str, make: Callable[[list[str]], Any], target: float | None = None
     ) -> measure.Contender:
-        run = functools.partial(_count, make(paths), count)
-        return measure.Contender(name, run, lambda: _by_id(make(sample), 512), target)
+        start = functools.partial(_continued, make(paths))
+        epoch = functools.partial(_count, count=count)
+        return peers.consumer(name, start, epoch, lambda: _by_id(make(sample), 512), target)
 
     tuned, untuned = [], []
     if measure.installed("tensorflow"):
@@ -163,8 +169,8 @@ def _batches(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measur
     yield comparison
     yield measure.Figure("Share of the bare copy's speed", 100 * comparison.timings[2].ratio, "%")
     # tf.data's rounds can differ twofold, and its slow ones raise the median ratio.
-    if peers := [each for each in comparison.timings if each.name.startswith("tf.data")]:
-        best = max(comparison.timings[0].rates) / max(max(each.rates) for each in peers)
+    if theirs := [each for each in comparison.timings if each.name.startswith("tf.data")]:
+        best = max(comparison.timings[0].rates) / max(max(each.rates) for each in theirs)
         yield measure.Figure("The fastest round, against tf.data's fastest", best, "x")
     yield measure.Figure("Padding, without buckets", _padding(paths), "%")
     yield measure.Figure(

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import dataclasses
 import gc
 import itertools
 import os
@@ -87,9 +88,7 @@ def compare(
             kilobytes[contender.name].append((disk_bytes() - before) / items / 1e3)
             return items
 
-        return measure.Contender(
-            contender.name, run, None, contender.target, lambda: evict(*folders)
-        )
+        return dataclasses.replace(contender, run=run, output=None, prepare=lambda: evict(*folders))
 
     title, rounds = f"{title}, cold", min(rounds, _MOST_ROUNDS)
     yield measure.compare(title, [*map(cold, contenders)], unit=unit, rounds=rounds)

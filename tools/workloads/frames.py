@@ -16,7 +16,7 @@ from feedline import core, measure, preprocessing
 from feedline.pipeline import Loader
 from feedline.tfds_source import DatasetInfo, DataSource, Frames, dataset_info, write_dataset
 from feedline.tfds_source import features as f
-from feedline.tools.workloads import cold_disk, datasets, photos, reading
+from feedline.tools.workloads import cold_disk, datasets, peers, photos, reading
 
 _STEPS, _FRAMES = 80, 6400
 _COLD_FRAMES = 1280  # A cold turn is a whole epoch, which is slow in tf.data.
@@ -214,7 +214,7 @@ def _cold(
     ]
     for name, (buffer, early) in _tf_setups(_COLD_FRAMES).items():
         epoch = _tf_data(info, augmented=augmented, buffer=buffer, decode_first=early, epochs=1)
-        contenders.append(measure.Contender(name, functools.partial(count, epoch)))
+        contenders.append(peers.consumer(name, epoch.__iter__, count))
     return cold_disk.compare(
         _title(augmented=augmented), contenders, [info.data_dir], unit="frames", rounds=rounds
     )

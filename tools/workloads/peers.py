@@ -2,7 +2,7 @@
 
 import importlib
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -121,6 +121,27 @@ def count_rows(epoch: Iterable[Any], most_batches: int | None = None) -> int:
     return sum(batch["label"].shape[0] for batch in itertools.islice(epoch, most_batches))
 
 
+def consumer(
+    name: str,
+    start: Callable[[], Iterable[Any]],
+    count: Callable[[Iterator[Any]], int],
+    output: Callable[[], Any] | None = None,
+    target: float | None = None,
+) -> measure.Contender:
+    """Times `count` on a new iterator over `start()`, and deletes the iterator after the clock stops.
+
+    Deleting a tf.data iterator often waits for its autotuning thread to wake up. That can take as
+    long as the whole turn, and training with `repeat()` never pays it.
+    """
+    held: list[Iterator[Any]] = []
+
+    def run() -> int:
+        held.append(iter(start()))
+        return count(held[-1])
+
+    return measure.Contender(name, run, output, target, finish=held.clear)
+
+
 def contender(
     name: str,
     pipeline: Pipeline,
@@ -133,7 +154,7 @@ def contender(
     """Times an epoch of `data`, or its first `most_batches`. Its output is an epoch of `sample`."""
     epoch = pipeline(data)
     output = None if sample is None else lambda: _sorted_columns(pipeline(sample))
-    return measure.Contender(name, lambda: count_rows(epoch, most_batches), output, target)
+    return consumer(name, lambda: epoch, lambda each: count_rows(each, most_batches), output, target)
 
 
 def _sorted_columns(epoch: Iterable[Any]) -> dict[str, core.Array]:

@@ -146,7 +146,9 @@ def cached_images(data_dir: str, rounds: int) -> measure.Comparison:
             labels, images = map(np.concatenate, zip(*found, strict=True))
             return images[np.argsort(labels)]
 
-        return measure.Contender(name, lambda: _consume(epoch, len(source)), output, target)
+        return peers.consumer(
+            name, lambda: epoch, lambda batches: _consume(batches, len(source)), output, target
+        )
 
     on_disk = materialize(source, numbers, path=os.path.join(data_dir, "decoded"), version=1)
     contenders = [
