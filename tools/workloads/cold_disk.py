@@ -47,18 +47,26 @@ def disk_bytes() -> int:
 def evict(*folders: str) -> None:
     """Empties feedline's cache, and removes the files in these folders from the page cache."""
     datasets.empty_cache()
-    gc.collect()
-    time.sleep(0.2)  # Pages that an earlier contender has asked for may still be arriving.
-    maps = pathlib.Path("/proc/self/maps").read_text()
     for folder in folders:
-        if os.path.realpath(folder) + "/" in maps:
-            raise RuntimeError(
-                f"A source still has a file of {folder} memory-mapped, so it cannot be evicted."
-            )
+        _wait_until_unmapped(folder)
+    time.sleep(0.2)  # Pages that an earlier contender has asked for may still be arriving.
+    for folder in folders:
         for path in filter(pathlib.Path.is_file, pathlib.Path(folder).rglob("*")):
             with open(path, "rb") as file:
                 os.fsync(file.fileno())  # Pages that are not written yet would stay.
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _wait_until_unmapped(folder: str) -> None:
+    """Waits for the threads of an abandoned Loader, which keep its source open until their reads end."""
+    for _ in range(50):
+        gc.collect()
+        if os.path.realpath(folder) + "/" not in pathlib.Path("/proc/self/maps").read_text():
+            return
+        time.sleep(0.1)
+    raise RuntimeError(
+        f"A source still has a file of {folder} memory-mapped, so it cannot be evicted."
+    )
 
 
 def compare(
