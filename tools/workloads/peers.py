@@ -154,7 +154,9 @@ def contender(
     """Times an epoch of `data`, or its first `most_batches`. Its output is an epoch of `sample`."""
     epoch = pipeline(data)
     output = None if sample is None else lambda: _sorted_columns(pipeline(sample))
-    return consumer(name, lambda: epoch, lambda each: count_rows(each, most_batches), output, target)
+    return consumer(
+        name, lambda: epoch, lambda each: count_rows(each, most_batches), output, target
+    )
 
 
 def _sorted_columns(epoch: Iterable[Any]) -> dict[str, core.Array]:
