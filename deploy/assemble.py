@@ -62,7 +62,10 @@ def main(plan_path: str, output: str) -> None:
     for name in [
         name for name in files if name.startswith(contents.STDLIB) and name.endswith(".py")
     ]:
-        files[importlib.util.cache_from_source(name)] = _compiled(name, files[name])
+        # `cache_from_source` would follow the PYTHONPYCACHEPREFIX that bundle.bzl sets.
+        folder, _, module = name.removesuffix(".py").rpartition("/")
+        cached = f"{folder}/__pycache__/{module}.{sys.implementation.cache_tag}.pyc"
+        files[cached] = _compiled(name, files[name])
     packages = [
         line
         for each in ("python", "glibc")

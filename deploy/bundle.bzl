@@ -49,7 +49,13 @@ def _bundle_impl(ctx):
         arguments = [plan.path, output.path],
         inputs = [plan, ctx.file._license] + ctx.files._launchers + runfiles + given,
         outputs = [output],
-        env = {"PYTHONHASHSEED": "0"},
+        # The byte code that Python writes depends on whether its own modules were loaded from byte
+        # code, which `bazel run` can leave behind. So the assembler looks for it in an empty folder.
+        env = {
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONHASHSEED": "0",
+            "PYTHONPYCACHEPREFIX": "no-byte-code",
+        },
         mnemonic = "Bundle",
         progress_message = "Packing %{output}",
     )
