@@ -168,10 +168,6 @@ def _batches(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measur
     comparison = measure.compare(title, contenders, rounds=rounds)
     yield comparison
     yield measure.Figure("Share of the bare copy's speed", 100 * comparison.timings[2].ratio, "%")
-    # tf.data's rounds can differ twofold, and its slow ones raise the median ratio.
-    if theirs := [each for each in comparison.timings if each.name.startswith("tf.data")]:
-        best = max(comparison.timings[0].rates) / max(max(each.rates) for each in theirs)
-        yield measure.Figure("The fastest round, against tf.data's fastest", best, "x")
     yield measure.Figure("Padding, without buckets", _padding(paths), "%")
     yield measure.Figure(
         f"Padding, with the buckets {_BUCKETS}", _padding(paths, length_buckets=_BUCKETS), "%"
