@@ -20,6 +20,7 @@ from feedline.storage._paths import (
 )
 from feedline.storage._patterns import expand
 from feedline.storage._ranges import Range, RangeReader
+from feedline.storage._replace import finish_replacing, replacing
 from feedline.storage._snapshot import Snapshot
 from feedline.storage._text import as_text, decode_text
 from feedline.storage._urls import Options, Path, is_url, join, like, parent, spelled
@@ -43,6 +44,7 @@ __all__ += [
     "atomic_write",
     "decode_text",
     "expand",
+    "finish_replacing",
     "flush",
     "glob",
     "identity",
@@ -58,6 +60,7 @@ __all__ += [
     "partial_name",
     "publish",
     "read_bytes",
+    "replacing",
     "room_for_files",
     "spelled",
     "spreadsheets",

@@ -16,11 +16,23 @@ def partial_name(path: str) -> str:
 
 
 def publish(partial: str, path: str) -> None:
-    """Flushes and renames a finished file or folder, so that a power cut leaves the old or the new one."""
-    flush(partial)
+    """Flushes and renames a finished file, so that a power cut leaves the old or the new one."""
+    prepare(partial, path)
     os.replace(partial, path)
+    flush_folder(os.path.dirname(path) or ".")
+
+
+def prepare(partial: str, path: str) -> None:
+    """Flushes what is to replace `path`, and keeps it from everyone who has no access to `path`."""
+    with contextlib.suppress(OSError):
+        os.chmod(partial, os.stat(partial).st_mode & (os.stat(path).st_mode | 0o7700))
+    flush(partial)
+
+
+def flush_folder(folder: str) -> None:
+    """Waits until the renames in a folder are on the disk."""
     with contextlib.suppress(PermissionError):  # A folder may allow writing and not reading.
-        flush(os.path.dirname(path) or ".")
+        flush(folder)
 
 
 def flush(path: str) -> None:

@@ -4,6 +4,9 @@ An entry is written under a temporary name, and does not change until it is evic
 of a shard is truncated as well as unlinked, because a process that has it mapped would otherwise
 keep its disk space in use. Its readers detect that as they detect any file that shrinks. Other
 entries are only unlinked.
+
+The folder may be deleted at any moment. Only its owner can enter it, since it holds copies of data
+that may be private.
 """
 
 import contextlib
@@ -48,21 +51,27 @@ class Cache:
     limit: int
 
     @classmethod
-    def from_environment(cls) -> "Cache":
-        """Returns the cache that $FEEDLINE_CACHE_DIR and $FEEDLINE_CACHE_LIMIT describe."""
+    def from_environment(cls, part: str = "records") -> "Cache":
+        """Returns one folder of the cache that $FEEDLINE_CACHE_DIR and $FEEDLINE_CACHE_LIMIT describe."""
         home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
         root = os.environ.get("FEEDLINE_CACHE_DIR") or os.path.join(home, "feedline")
         limit = _parse_size(os.environ.get("FEEDLINE_CACHE_LIMIT") or _DEFAULT_LIMIT)
-        return cls(os.path.abspath(os.path.join(os.path.expanduser(root), "records")), limit)
+        folder = os.path.abspath(os.path.join(os.path.expanduser(root), part))
+        with contextlib.suppress(OSError):
+            if os.stat(folder).st_uid != os.geteuid():
+                folder += f"-{os.geteuid()}"
+        return cls(folder, limit)
 
     def path(self, name: str) -> str:
         """Returns the path of an entry, whether or not it exists."""
         return os.path.join(self.folder, name)
 
     def writable(self) -> bool:
-        """Whether entries can be stored."""
+        """Whether entries can be stored. It makes the folder if need be, and closes it to other users."""
         with contextlib.suppress(OSError):
-            os.makedirs(self.folder, exist_ok=True)
+            os.makedirs(self.folder, 0o700, exist_ok=True)
+            if (mode := os.stat(self.folder).st_mode) & 0o077:
+                os.chmod(self.folder, mode & ~0o077)
         return os.access(self.folder, os.W_OK | os.X_OK) and os.path.isdir(self.folder)
 
     def mark_used(self, name: str) -> None:
@@ -90,7 +99,7 @@ class Cache:
         Returns:
             A descriptor for the caller to close.
         """
-        os.makedirs(self.folder, exist_ok=True)
+        self.writable()
         with contextlib.ExitStack() as held, atomic_write(self.path(name), durable=False) as file:
             reserved = 0
             for block in self._within_limit(blocks, origin):

@@ -9,6 +9,7 @@ from typing import BinaryIO, Literal, NamedTuple
 from feedline import core
 from feedline.storage import _remote
 from feedline.storage._atomic import atomic_write
+from feedline.storage._replace import finish_replacing
 from feedline.storage._urls import Options, Path, is_url, like, spelled
 
 _BYTES_PER_READ = 1 << 16
@@ -70,6 +71,7 @@ def list_folder(folder: str) -> dict[str, bool]:
     with core.storage_errors("list", folder):
         if is_url(folder):
             return dict(sorted(_remote.list_folder(folder).items()))
+        finish_replacing(folder)
         with os.scandir(folder) as entries:
             return dict(
                 sorted(

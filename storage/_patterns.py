@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from feedline import core
 from feedline.storage._paths import glob, kind, list_folder
+from feedline.storage._replace import finish_replacing
 from feedline.storage._urls import Options, Path, is_url, like, parent, spelled
 
 _SHARDED = re.compile(r"(?P<stem>.+)@(?P<count>\d+|\*)(?P<suffix>\.[^/]*)?")
@@ -32,7 +33,16 @@ def expand(
     parts = [spelled(like(text, part), storage_options) for text in texts for part in _parts(text)]
     if not parts:
         raise core.ArgumentError(f"No file pattern was given: {patterns!r}.")
-    return [like(part, file) for part in parts for file in _expand_one(part, counts, what)]
+    _finish_writes(parts)
+    while True:
+        files = [like(part, file) for part in parts for file in _expand_one(part, counts, what)]
+        if not _finish_writes(files):
+            return files
+
+
+def _finish_writes(paths: list[str]) -> bool:
+    folders = {os.path.dirname(path) or "." for path in paths if not is_url(path)}
+    return sum(map(finish_replacing, folders)) > 0
 
 
 def _parts(text: str) -> list[str]:

@@ -48,6 +48,7 @@ def dataset_info(
         return DatasetInfo(folder, file_format)
     if data_dir is None:
         raise core.ArgumentError("'from_data_dir' needs data_dir: the dataset's own folder.")
+    storage.finish_replacing(storage.parent(root))
     try:
         return DatasetInfo(root, file_format)
     except core.NotFoundError:

@@ -6,7 +6,6 @@ import json
 import os
 import pathlib
 import re
-import shutil
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -120,6 +119,7 @@ def destination(name: str, data_dir: storage.Path | None, overwrite: bool) -> tu
     dataset, config, version = _parse_name(name)
     home = os.path.join(storage.local_path(_catalog.root_folder(data_dir)), dataset)
     folder = os.path.join(home, *filter(None, [config, version]))
+    storage.finish_replacing(os.path.dirname(folder))
     if os.path.lexists(folder) and not overwrite:
         raise core.AlreadyExistsError(
             f"{folder} exists. Choose a new version, or pass overwrite=True."
@@ -204,23 +204,16 @@ def _supervised_message(keys: tuple[str, ...] | None, features: f.FeaturesDict) 
 @contextlib.contextmanager
 def _staged(folder: str) -> Iterator[str]:
     """Yields a hidden folder that takes the name `folder` if the block ends without an error."""
-    staging, displaced = storage.partial_name(folder), storage.partial_name(folder)
     made = [parent for parent in pathlib.Path(folder).parents if not parent.exists()]
-    os.makedirs(staging)
     try:
-        yield staging
-        if os.path.lexists(folder):
-            os.rename(folder, displaced)
-        storage.publish(staging, folder)
+        with storage.replacing([folder]) as (staging,):
+            os.makedirs(staging)
+            yield staging
     except BaseException:
-        shutil.rmtree(staging, ignore_errors=True)
-        with contextlib.suppress(OSError):
-            os.rename(displaced, folder)
         with contextlib.suppress(OSError):
             for parent in made:
                 parent.rmdir()  # Only if this write was all it held.
         raise
-    shutil.rmtree(displaced, ignore_errors=True)
 
 
 def _write_features(folder: str, features: f.Feature) -> None:
