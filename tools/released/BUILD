@@ -6,21 +6,26 @@ package(default_testonly = True)
 py_binary(
     name = "record",
     srcs = [
-        "interface.py",
+        "later_loaders.py",
         "loaders.py",
         "record.py",
     ],
-    data = glob(["4c0d5a9/**"]),
-    deps = ["//tools/testing:command"],
+    data = glob([
+        "4c0d5a9/**",
+        "7239db7/**",
+    ]),
+    deps = [
+        "//tools/testing:command",
+        "@pypi//:datasets",
+        "@pypi//:grain",
+        "@pypi//:h5py",
+        "@pypi//:pyarrow",
+        "@pypi//:sentencepiece",
+        "@pypi//:torch",
+    ],
 )
 
 pytest_tests(
-    needs = {
-        "interface_test": [
-            ":record",
-            "//tools/testing:frameworks",
-        ],
-        "stored_test": [":record"],
-    },
+    needs = {"stored_test": [":record"]},
     deps = [],
 )

@@ -1,7 +1,11 @@
-"""Records a release's interface, and sample files that it writes. Run `record FOLDER` once on the release."""
+"""Records the files and the Loader states of a release. Run `record FOLDER` once on that release."""
 
+import dataclasses
+import importlib
+import io
 import json
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -9,9 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from feedline import edgetpu_bench, records, tfds_source, wavenet_input
+from feedline import edgetpu_bench, images, measure, pipeline, records, tfds_source, wavenet_input
+from feedline.preprocessing import FeatureSpace, TextVectorization
 from feedline.tfds_source import features
-from feedline.tools.released import interface, loaders
+from feedline.tools.released import later_loaders, loaders
+
+COLUMNS: dict[str, list[Any]] = {
+    "id": [*range(20)],
+    "price": [n * 7 % 20 / 4 for n in range(20)],
+    "city": [["Oslo", "Lima", "Pune"][n % 3] for n in range(20)],
+    "note": [f"a {['red', 'big red'][n % 2]} house" for n in range(20)],
+}
 
 
 def example(number: int) -> dict[str, Any]:
@@ -32,6 +44,99 @@ def result() -> edgetpu_bench.Run:
     return edgetpu_bench.Run("2026-01-01T00:00:00+00:00", machine, (model,))
 
 
+def results_with_accuracy() -> dict[str, Any]:
+    """Returns the results that hold an accuracy, by the names of their files."""
+    share = measure.Interval(0.75, 0.25, 1.0)
+    scores = edgetpu_bench.Evaluation(
+        "model.tflite", "0" * 64, "cpu", {"threads": "1"}, 4, share, share, predictions=(0, 1, 1, 2)
+    )
+    changed = (edgetpu_bench.ChangedExample(2, "cat/2.png", 0, 0, 1),)
+    change = edgetpu_bench.AccuracyChange(
+        "regression", "a reason", "top1", share, 0.01, 0.75, changed, scores, scores
+    )
+    judgement = edgetpu_bench.Judgement(
+        "model.tflite", "regression", 1.0, "a reason", True, 0.5, 1.5, accuracy=change
+    )
+    comparison = edgetpu_bench.Comparison((judgement,), 0.05)
+    return {
+        "evaluation.json": scores,
+        "comparison.json": dataclasses.replace(comparison, measured=result()),
+        "judged_run.json": dataclasses.replace(result(), comparison=comparison),
+    }
+
+
+def feature_space(output_mode: str) -> FeatureSpace:
+    """Returns an adapted FeatureSpace that has each layer which learns from data."""
+    declared = {
+        "id": FeatureSpace.integer_categorical(8),
+        "price": FeatureSpace.float_discretized(4),
+        "city": FeatureSpace.string_categorical(),
+        "note": FeatureSpace.feature("string", TextVectorization(output_mode="tf_idf"), "float"),
+    }
+    if output_mode == "dict":
+        declared = {
+            "id": FeatureSpace.float_rescaled(0.5, 1),
+            "price": FeatureSpace.float_normalized(name="price"),
+            "city": FeatureSpace.string_hashed(5, "int"),
+        }
+    crosses = [("city", "price")] if output_mode == "concat" else []
+    space = FeatureSpace(declared, output_mode, crosses, crossing_dim=4)
+    space.adapt(COLUMNS)
+    return space
+
+
+def _pixels(number: int, height: int, width: int) -> Any:
+    values = (np.arange(height * width * 3) + number) ** 2 % 251
+    return values.astype(np.uint8).reshape(height, width, 3)
+
+
+def _write_images(folder: Path) -> None:
+    for number in range(12):
+        suffix = "png" if number % 4 else "jpeg"
+        path = folder / "photos" / ["cat", "dog"][number % 2] / f"{number}.{suffix}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(images.encode_image(_pixels(number, 8 + number % 3, 10), suffix))
+    step = {"image": features.Image(shape=(4, 4, 3)), "action": features.Tensor((2,), "float32")}
+    steps = (
+        {
+            "image": [_pixels(9 * size + n, 4, 4) for n in range(size)],
+            "action": np.arange(2 * size, dtype=np.float32).reshape(size, 2) ** 2 + size,
+        }
+        for size in range(2, 8)
+    )
+    episodes = {"train": [{"steps": each} for each in steps]}
+    described = {"steps": features.Dataset(step)}
+    tfds_source.write_dataset("robot", episodes, described, folder, num_shards=2)
+
+
+def _write_tables(folder: Path) -> None:
+    rows = [*zip(*COLUMNS.values(), strict=True)]
+    lines = (",".join(map(str, row)) + "\n" for row in [COLUMNS, *rows])
+    (folder / "table.csv").write_text("".join(lines))
+    nested = [{"id": n or None, "tags": [n] * (n % 3), "at": {"x": n / 2}} for n in range(20)]
+    (folder / "table.jsonl").write_text("".join(json.dumps(row) + "\n" for row in nested))
+    table = importlib.import_module("pyarrow").table(COLUMNS)
+    importlib.import_module("pyarrow.parquet").write_table(table, folder / "table.parquet", 8)
+    importlib.import_module("pyarrow.feather").write_feather(table, folder / "table.arrow")
+
+
+def _write_learnt(folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        made = pipeline.materialize(later_loaders.every_leaf(), path=scratch, version="1")
+        assert isinstance(made, pipeline.Materialized)
+        shutil.copytree(made.path, folder / "materialized")
+    feature_space("concat").save(folder / "space.keras")
+    feature_space("dict").save(folder / "dict_space.keras")
+    importlib.import_module("sentencepiece").SentencePieceTrainer.train(
+        sentence_iterator=iter(["a cat", "the dog", "a bird 0123456789"]),
+        model_writer=(model := io.BytesIO()),
+        model_type="char",
+        normalization_rule_name="identity",
+        minloglevel=2,
+    )
+    (folder / "letters.model").write_bytes(model.getvalue())
+
+
 def _write_data(folder: Path) -> None:
     described = {
         "image": features.Image(shape=(2, 2, 3)),
@@ -50,7 +155,8 @@ def _write_data(folder: Path) -> None:
             rows = [f"{step}.5,{100 + step * star % 7}\n" for step in range(9 + 2 * star)]
             Path(scratch, f"kic{star}.csv").write_text("".join(["time,flux\n", *rows]))
         wavenet_input.convert_light_curves(scratch, folder / "curves")
-    edgetpu_bench.write_json(result(), folder / "result.json")
+    for name, each in {"result.json": result(), **results_with_accuracy()}.items():
+        edgetpu_bench.write_json(each, folder / name)
 
 
 def _write_lines(path: Path, entries: dict[str, Any]) -> None:
@@ -58,18 +164,23 @@ def _write_lines(path: Path, entries: dict[str, Any]) -> None:
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
+def all_loaders(folder: Path) -> dict[str, Any]:
+    """Returns a function that builds each Loader whose state is recorded, by name."""
+    return loaders.loaders(folder) | later_loaders.loaders(folder)
+
+
 def main(folder: Path) -> None:
     """Fills a new folder."""
     folder.mkdir()
-    _write_data(folder)
+    for write in (_write_data, _write_images, _write_tables, _write_learnt):
+        write(folder)
     states = {}
-    for name, make in loaders.loaders(folder).items():
+    for name, make in all_loaders(folder).items():
         loader = make()
         loader.seek(loaders.STEP)
         states[name] = {"state": loader.state_dict(), "follows": loaders.what_follows(loader)}
     _write_lines(folder / "states.json", states)
-    _write_lines(folder / "names.json", interface.names())
-    _write_lines(folder / "flags.json", interface.flags())
+    (folder / "state.bin").write_bytes(pipeline.state_as_array(states["arrays"]["state"]).data)
 
 
 if __name__ == "__main__":
