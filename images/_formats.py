@@ -1,12 +1,15 @@
 """Encodes images, and decodes the formats that the native code does not, through Python libraries."""
 
 import io
+import logging
 import struct
+import threading
 from typing import Any
 
 import numpy as np
 
 from feedline import core
+from feedline.images import _png_grey
 from feedline.images._errors import DamagedImageError
 
 # Height times width times channels. TensorFlow refuses a JPEG of this size too.
@@ -17,6 +20,11 @@ PNG = b"\x89PNG\r\n\x1a\n"
 _PNG_HEADER = struct.Struct(">IIBB")  # Width, height, bit depth and colour type.
 _PNG_HEADER_OFFSET = 16
 _PNG_GREY, _PNG_RGB = 0, 2
+
+# imagecodecs logs libpng's warnings, such as one for every interlaced file. None names the file or
+# changes the result, so those that arise in `decode_png` are dropped.
+_thread = threading.local()
+logging.getLogger("imagecodecs").addFilter(lambda _: not getattr(_thread, "decodes", False))
 
 
 def decode(data: bytes, channels: int | None) -> core.Array:
@@ -51,10 +59,16 @@ def decode_png(data: bytes, channels: int | None, dtype: np.dtype[Any]) -> core.
         )
     width, height, bits, colour_type = _PNG_HEADER.unpack_from(data, _PNG_HEADER_OFFSET)
     check_size(height, width, max(channels or 1, 1 if colour_type == _PNG_GREY else 3))
+    _thread.decodes = True
     try:
         image: core.Array = imagecodecs.png_decode(data).reshape(height, width, -1)
     except (RuntimeError, ValueError) as error:
         raise DamagedImageError(f"The PNG cannot be decoded: {error}.") from error
+    finally:
+        _thread.decodes = False
+    if channels in (1, 2) and image.shape[2] >= 3:
+        grey = _png_grey.grey(image[..., :3], data, 8 * dtype.itemsize)
+        image = np.concatenate([grey, image[..., 3:]], axis=2)
     if channels is None and colour_type in (_PNG_GREY, _PNG_RGB):
         # A colour that is marked as transparent gives an alpha channel only on request.
         channels = 3 if colour_type == _PNG_RGB else 1
@@ -76,9 +90,7 @@ def _with_channels(image: core.Array, channels: int | None, opaque: int = 255) -
     if channels in (3, 4) and found < 3:
         colour = colour.repeat(3, axis=2)
     elif channels in (1, 2) and found >= 3:
-        weights = np.array([[9797], [19234], [3737]], np.uint32)  # Rec. 601, in 15 bits.
-        rounding = 0 if image.dtype.itemsize == 1 else 2**14
-        colour = ((colour @ weights + rounding) >> 15).astype(image.dtype)
+        colour = _png_grey.mixed(colour)
     if channels in (1, 3):
         return colour
     alpha = np.full_like(image[..., :1], opaque) if found % 2 else image[..., -1:]
