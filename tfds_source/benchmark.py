@@ -48,7 +48,7 @@ def _small(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.
 def _datasets(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
     yield reading.epoch(datasets.TEXTS, _open, data_dir, rounds, target=3)
     yield reading.epoch(datasets.EPISODES, _open_encoded, data_dir, rounds, target=2)
-    yield reading.epoch(datasets.PHOTOS, _open, data_dir, rounds, target=1.2)
+    yield reading.epoch(datasets.PHOTOS, _open, data_dir, rounds, target=2.5)
     yield reading.import_time("feedline.tfds_source", rounds)
     folder = datasets.SMALL.prepare(data_dir, datasets.SMALL.size).data_dir
     yield from reading.memory(f"tfds_source.DataSource('from_data_dir', 'train', {folder!r})")

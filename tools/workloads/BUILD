@@ -10,6 +10,7 @@ py_library(
         "//adapters",
         "//edgetpu_bench",
         "//hashing",
+        "//images",
         "//measure",
         "//pipeline",
         "//preprocessing",

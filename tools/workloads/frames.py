@@ -105,7 +105,7 @@ def _tf_data(
         ]
     }
 
-    def decoded(key: str, file: Any) -> Any:
+    def pixels_of(key: str, file: Any) -> Any:
         image = tf.io.decode_jpeg(file, 3)
         return t.rounded_resize(image, [cameras[key]] * 2) if augmented else image
 
@@ -113,7 +113,7 @@ def _tf_data(
         parsed = tf.io.parse_single_example(record, schema)
         steps = {key.removeprefix("steps/"): leaf for key, leaf in parsed.items()}
         for key in cameras if decode_first else ():
-            decode = functools.partial(decoded, key)
+            decode = functools.partial(pixels_of, key)
             steps[key] = tf.map_fn(decode, steps[key], fn_output_signature=tf.uint8)
         length = tf.shape(steps["action"])[0]
         places = {
@@ -125,7 +125,7 @@ def _tf_data(
     def pixels(frame: Any) -> Any:
         for key, size in cameras.items():
             if not decode_first:
-                frame[key] = tf.stack([decoded(key, file) for file in tf.unstack(frame[key], 2)])
+                frame[key] = tf.stack([pixels_of(key, file) for file in tf.unstack(frame[key], 2)])
             if augmented:
                 frame[key] = _tf_augmented(tf, frame[key], size, zoom=size == 224)
         return frame
@@ -239,7 +239,8 @@ def _batches(info: DatasetInfo, rounds: int, *, augmented: bool) -> measure.Comp
             _wait_until_idle()
             _take(batches, 5)  # These were made ahead during the others' turns.
 
-        run, target = functools.partial(_take, batches, count), None if decode_first else 3
+        run = functools.partial(_take, batches, count)
+        target = 3 if not decode_first else None if augmented else 1.3
         return measure.Contender(name, run, None if augmented else first, target, prepare=drain)
 
     batches = loader(info.data_dir, augmented=augmented)
@@ -258,6 +259,11 @@ def _batches(info: DatasetInfo, rounds: int, *, augmented: bool) -> measure.Comp
         contenders.append(dataclasses.replace(bound, prepare=_wait_until_idle))
     contenders += [peer(name, *setup) for name, setup in _tf_setups(_FRAMES).items()]
     return measure.compare(_title(augmented=augmented), contenders, unit="frames", rounds=rounds)
+
+
+def decoded(data_dir: str, rounds: int) -> measure.Comparison:
+    """Compares windows that are only decoded, with a warm page cache."""
+    return _batches(_prepare(data_dir, _STEPS), rounds, augmented=False)
 
 
 def measure_all(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:

@@ -1,12 +1,14 @@
 """The measurements that the benchmarks of `records` and `tfds_source` have in common."""
 
-import concurrent.futures
 import contextlib
 import os
 import statistics
 from collections.abc import Callable, Iterator
 
-from feedline import core, measure, records
+import numpy as np
+
+from feedline import core, images, measure, records
+from feedline.images import operations
 from feedline.pipeline import Loader
 from feedline.tfds_source import DatasetInfo
 from feedline.tools.workloads import cold_disk, datasets, grain_peers, peers
@@ -78,21 +80,24 @@ def cold_epoch(
     return cold_disk.compare(workload.description, contenders, [data.data_dir], rounds=rounds)
 
 
-def bare_codec(files: core.Array, examples: int) -> measure.Contender:
-    """The bound for images: libjpeg-turbo on every core, from memory into one reused array."""
-    simplejpeg, cores = core.require("simplejpeg", "The benchmark"), core.usable_cpus()
+def bare_codec(
+    files: core.Array | list[bytes], examples: int, *, cropped: bool = False
+) -> measure.Contender:
+    """The bound for images: feedline's decoder on every core, from memory, with no result kept."""
+    chain, cores = [operations.decode(cropped=cropped)], core.usable_cpus()
+    if cropped:  # The whole box is decoded, and one pixel is kept.
+        chain += [operations.inception_crop((5, 100), (0.75, 1.33)), operations.central_crop(1)]
 
     def decode(share: int) -> None:
-        pixels = None
-        for file in files[share::cores]:
-            pixels = simplejpeg.decode_jpeg(file, fastdct=True, buffer=pixels)
+        for start in range(8 * share, len(files), 8 * cores):
+            some = files[start : start + 8]
+            images.run(chain, some, start + np.arange(len(some)))
 
     def run() -> int:
-        with concurrent.futures.ThreadPoolExecutor(cores) as pool:
-            list(pool.map(decode, range(cores)))
+        core.in_threads(decode, range(cores), cores)
         return examples
 
-    return measure.Contender("bound: the codec alone", run)
+    return measure.Contender(f"bound: {'cropped ' * cropped}decoding alone", run)
 
 
 def first_batch(

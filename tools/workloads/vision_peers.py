@@ -1,4 +1,4 @@
-"""Image preprocessing in tf.data, PyTorch's DataLoader and SPDL. All give float32 batches."""
+"""Image preprocessing in tf.data, DataLoader, SPDL, TurboLoader and DALI. All give float32 batches."""
 
 import functools
 import importlib
@@ -8,6 +8,7 @@ import os
 import pathlib
 import pkgutil
 import random
+import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, TypeAlias
 
@@ -103,6 +104,7 @@ def _box(width: int, height: int) -> tuple[int, int, int, int]:
 def _with_pillow(recipe: Recipe, data: bytes) -> core.Array:
     pillow = importlib.import_module("PIL.Image")
     image = pillow.open(io.BytesIO(data))
+    image = image if image.mode == "RGB" else image.convert("RGB")
     width, height = image.size
     if recipe == "small":
         left, top = random.randint(-4, 4), random.randint(-4, 4)
@@ -226,3 +228,54 @@ def spdl(recipe: Recipe, files: Files, rows: int, *, ffmpeg: bool) -> Iterator[A
     pipeline = builder.pipe(batch, concurrency=cores).add_sink(2).build(num_threads=cores)
     with pipeline.auto_stop():
         yield from pipeline
+
+
+def write_tar(files: list[bytes], folder: str) -> None:
+    """Makes the archive that `turboloader` reads, in an existing folder."""
+    with tarfile.open(os.path.join(folder, "images.tar"), "w", format=tarfile.USTAR_FORMAT) as tar:
+        for number, content in enumerate(files):
+            member = tarfile.TarInfo(f"{number}.jpg")
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+
+
+def turboloader(recipe: Recipe, folder: str, rows: int) -> Callable[[], Iterable[Any]]:
+    """Returns epochs of its fused path. That has no central crop, so "eval" resizes the whole image."""
+    turbo = importlib.import_module("turboloader")
+    loader = turbo.DataLoader(
+        os.path.join(folder, "images.tar"),
+        rows,
+        shuffle=True,
+        image_size=224,
+        output_format="pytorch",
+        transform=turbo.ImageNetNormalize(),
+        train_aug=recipe == "train",
+    )
+    return lambda: ({"image": images} for images, _ in loader)
+
+
+def dali(recipe: Recipe, folder: str, rows: int) -> Callable[[], Iterable[Any]]:
+    """Returns epochs of DALI's pipeline without a GPU, on the folder of a `FilesOnDisk`."""
+    nvidia = importlib.import_module("nvidia.dali")
+    augment = importlib.import_module("nvidia.dali.auto_aug.rand_augment").rand_augment
+    fn, names = nvidia.fn, os.listdir(folder)
+
+    def graph() -> Any:
+        files, _ = fn.readers.file(file_root=folder, files=names, shuffle_after_epoch=True)
+        if recipe == "eval":
+            images = fn.resize(fn.decoders.image(files), resize_shorter=256, antialias=False)
+        else:
+            images = fn.decoders.image_random_crop(files, random_area=[0.05, 1], num_attempts=100)
+            images = fn.resize(images, size=[224, 224], antialias=False)
+        if recipe == "randaug":
+            images = augment(images, 2, 10, shape=[224, 224])
+        flips = fn.random.coin_flip(probability=0 if recipe == "eval" else 0.5)
+        return fn.crop_mirror_normalize(
+            images, crop=[224, 224], mirror=flips, mean=127.5, std=127.5
+        )
+
+    options = {"batch_size": rows, "num_threads": core.usable_cpus(), "device_id": None}
+    pipeline = nvidia.pipeline_def(graph, enable_conditionals=recipe == "randaug", **options)()
+    return lambda: (
+        {"image": np.asarray(pipeline.run()[0].as_tensor())} for _ in range(len(names) // rows)
+    )
