@@ -53,7 +53,9 @@ class IndexableSource(abc.ABC):
 
     Attributes:
         fingerprint: A string that identifies the data, regardless of where it is stored. A `Loader`
-            refuses a saved state that has another fingerprint.
+            refuses a saved state that has another fingerprint. Without one, it compares some rows.
+        content_digests: `content_digests()` returns a dict of digests of data that the fingerprint
+            does not cover. A `Loader` refuses a saved state in which one of them has another value.
         recipe: Anything else that affects what `read` returns, such as options, as any nest of
             values. A scan's result is reused only if both the recipe and the fingerprint are
             unchanged.
@@ -78,6 +80,7 @@ class IndexableSource(abc.ABC):
 
     # Typed as Any, so that a property or a method may override each.
     fingerprint: Any = None
+    content_digests: Any = None
     recipe: Any = None
     shard_sizes: Any = None
     lengths: Any = None
@@ -109,6 +112,13 @@ class IndexableSource(abc.ABC):
         return self.__getitems__([row_number(index, len(self))])[0]
 
     def __getitems__(self, indices: Indices) -> list[Any]:
+        if self.own_order is not None:
+            raise ArgumentTypeError(
+                f"{self!r} cannot be indexed or iterated over, because only a Loader applies a "
+                "Mixture's weights. Use Loader(mixture, ..., epochs=None), or for a PyTorch trainer "
+                "adapt(mixture, batch_size=...).get_torch_dataloader(). To look at rows, use "
+                "read(indices)."
+            )
         return batches.unstack(self.read(indices), len(indices))
 
     def __iter__(self) -> Iterator[Any]:
@@ -205,6 +215,7 @@ class _DuckTyped(IndexableSource):
         return self.source.read(indices)
 
     fingerprint = _forwarded("fingerprint")
+    content_digests = _forwarded("content_digests")
     recipe = _forwarded("recipe")
     shard_sizes = _forwarded("shard_sizes")
     lengths = _forwarded("lengths")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline import core, pipeline, records, storage
-from feedline.tfds_source import _examples, _formats, _native
+from feedline.tfds_source import _examples, _formats, _native, _shard_sample
 from feedline.tfds_source.decoding._decoder import Decoder
 from feedline.tfds_source.metadata import _catalog, _layout, _splits
 from feedline.tfds_source.metadata._info import DatasetInfo, SplitInfo
@@ -156,14 +156,17 @@ class DataSource(core.IndexableSource):
     def fingerprint(self) -> str:
         """A digest of the examples and their order, which does not depend on where the dataset is stored.
 
-        It covers only the metadata and the first records, so that no shard has to be downloaded for
-        it.
+        It covers the metadata and the first records. `content_digests` covers a sample of the rest.
         """
         info = self._split_info
         parts = [(os.path.basename(path), *rest) for path, *rest in info.file_instructions]
         return core.digest(
             "tfds", self.info.full_name, parts, info.num_bytes, *self._first_records()
         )
+
+    def content_digests(self) -> dict[str, str | None]:
+        """Returns digests of pieces of the shards, which need no index and no download of the rest."""
+        return _shard_sample.digests(self._paths, self._shards.check_unchanged)
 
     @functools.cached_property
     def recipe(self) -> Any:

@@ -1,0 +1,153 @@
+"""Digests of a sample of a source's content, for the data that its fingerprint does not cover.
+
+A Loader's state holds them after the fingerprint. Only the parts that two samples both have are
+compared. So whatever cannot be digested the same way twice, such as a randomly cropped image, is left
+out, and a state with no sample still loads. To change how a part is digested, give it a new name.
+"""
+
+import contextlib
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline.core import batches, fingerprints, nest
+from feedline.core._errors import ArgumentError
+from feedline.core._leaves import Ragged, Sparse
+from feedline.core._source import IndexableSource
+
+__all__ = ["Digests", "check", "merged", "of_rows", "scattered", "split", "with_sample"]
+
+Digests: TypeAlias = dict[str, str | None]
+"""A digest of each part of the sample, by name. It is None for a part that cannot be compared."""
+
+_ROWS = 32
+_REREADS = 4
+_SCRAMBLER = 0x9E3779B97F4A7C15
+
+# So few and so short that `state_as_array` keeps the size that checkpoints were made with.
+_MOST_PARTS = 12
+_NAME_DIGITS, _VALUE_DIGITS = 6, 8
+_MARK = "+sample:"
+
+_GENERATORS = {
+    "random": ("getstate", "setstate"),
+    "numpy.random": ("get_state", "set_state"),
+    "torch.random": ("get_rng_state", "set_rng_state"),
+}
+
+# A row may hold the path of its file, which changes when the data is moved.
+_FOLDER = re.compile(rb"\A\S*/")
+
+
+def scattered(size: int, count: int) -> list[int]:
+    """Returns up to `count` rising numbers below `size`, unevenly spaced so as to follow no period."""
+    if size <= count:
+        return [*range(size)]
+    return [size * n // count + (n * n * _SCRAMBLER >> 9) % (size // count) for n in range(count)]
+
+
+def of_rows(source: IndexableSource) -> Digests:
+    """Returns a digest of each leaf that is the same in two reads of some rows."""
+    with _generators_kept():
+        first, second = _read(source), _read(source)
+    return {name: value if second.get(name) == value else None for name, value in first.items()}
+
+
+def merged(sources: Iterable[IndexableSource]) -> Digests:
+    """Returns the digests of several sources, with those of one name combined."""
+    found: dict[str, list[str | None]] = {}
+    for source in sources:
+        if source.content_digests is not None:
+            digests = source.content_digests()
+        else:
+            digests = of_rows(source) if source.fingerprint is None else {}
+        for name, value in digests.items():
+            found.setdefault(name, []).append(value)
+    return {
+        name: None if None in each else fingerprints.digest(each) for name, each in found.items()
+    }
+
+
+def with_sample(source: IndexableSource) -> Any:
+    """Returns the source's fingerprint, followed by its sample if it has one."""
+    fingerprint, sample = source.fingerprint, _sample(source)
+    text = ",".join(f"{name}={value}" for name, value in sample.items())
+    return f"{fingerprint or ''}{_MARK}{text}" if sample else fingerprint
+
+
+def split(text: Any) -> tuple[str | None, dict[str, str]]:
+    """Returns the fingerprint and the sample in a result of `with_sample`."""
+    fingerprint, _, sample = ("" if text is None else str(text)).partition(_MARK)
+    return fingerprint or None, dict(re.findall(r"(\w+)=(\w+)", sample))
+
+
+def check(stored: Any, own: Any, source: IndexableSource) -> None:
+    """Raises if the samples in two results of `with_sample` show that the data has changed."""
+    old, new = split(stored)[1], split(own)[1]
+    changed = {name for name in old.keys() & new.keys() if old[name] != new[name]}
+    for _ in range(_REREADS):  # Two reads of a leaf that is seldom random can agree by chance.
+        again = _sample(source) if changed else {}
+        changed = {name for name in changed if again.get(name) == new[name]}
+    if changed:
+        raise ArgumentError(
+            f"The loader state is from other data: the content of {source!r} has changed since it "
+            "was saved. Use the original data. If the rows were only corrected, and each is still "
+            "in its place, call seek(state['step']) instead of loading the state."
+        )
+
+
+def _sample(source: IndexableSource) -> dict[str, str]:
+    found = sorted(
+        (fingerprints.digest(name)[:_NAME_DIGITS], value[:_VALUE_DIGITS])
+        for name, value in merged([source]).items()
+        if value is not None
+    )
+    return dict(found[:_MOST_PARTS])
+
+
+def _read(source: IndexableSource) -> Digests:
+    leaves: dict[str, dict[int, str]] = {}
+    for row in scattered(len(source), _ROWS):
+        try:
+            batch = source.read(np.array([row]))
+        except (
+            Exception
+        ):  # It is raised when the row's batch is made, and must not stop a checkpoint.
+            continue
+        for path, leaf in nest.flatten(batch):
+            leaves.setdefault(path, {})[row] = fingerprints.of_batch(_portable(leaf))
+    # The name holds the rows, so that a row which is damaged or repaired later is not taken for a change.
+    return {f"{path} {[*rows]}": fingerprints.digest(rows) for path, rows in leaves.items()}
+
+
+def _portable(leaf: Any) -> Any:
+    """Returns what identifies a leaf's values on any processor, and wherever the data lies."""
+    if isinstance(leaf, Ragged | Sparse):
+        return _portable(leaf.values)
+    if batches.holds_arrays(leaf):
+        return [*map(_portable, leaf.flat)]
+    array = np.asarray(leaf)
+    if array.dtype.kind in "OSUT":
+        texts = (x.encode(errors="surrogatepass") if isinstance(x, str) else x for x in array.flat)
+        return [_FOLDER.sub(b"", x) if isinstance(x, bytes) else x for x in texts]
+    if array.dtype.kind != "f" or not array.size:
+        return array
+    # The last bits of computed floats differ between processors, so only two rounded figures count.
+    values = np.nan_to_num(array.ravel().astype(float), posinf=0, neginf=0)
+    largest, places = np.abs(values).max() or 1, np.arange(1, values.size + 1, dtype=np.uint64)
+    weights = places**2 * np.uint64(_SCRAMBLER) / 2**63 - 1
+    total = (values / largest * weights).sum() / np.sqrt(values.size)
+    return [round(100 * np.log(largest)), round(100 * total)]
+
+
+@contextlib.contextmanager
+def _generators_kept() -> Iterator[None]:
+    """Restores the global random generators, so that saving a state does not change what a run draws."""
+    with contextlib.ExitStack() as stack:
+        for name, (get, put) in _GENERATORS.items():
+            if module := sys.modules.get(name):
+                stack.callback(getattr(module, put), getattr(module, get)())
+        yield
