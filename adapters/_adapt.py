@@ -16,7 +16,8 @@ from feedline.adapters.inputs._loader_adapter import LoaderAdapter
 from feedline.adapters.inputs._sources import ArraySource, IndexedSource
 from feedline.adapters.inputs._streams import StreamAdapter, is_filtered
 from feedline.adapters.inputs._tf_dataset_adapter import TFDatasetAdapter, is_tf_dataset
-from feedline.core import frameworks
+from feedline.adapters.inputs._zipped import Zipped
+from feedline.core import frameworks, nest
 
 _DEFAULT_BATCH_SIZE = 32
 _OPTIONS = ("label_encoding", "inputs", "targets", "weights", "ragged", "pad", "copy", "strings")
@@ -47,8 +48,8 @@ def adapt(
 
     What `data` is decides whether it is batched here:
 
-    - These hold examples, which a new `Loader` batches: a source, a nest of arrays or data frames,
-      and a `Dataset` of PyTorch or Hugging Face.
+    - These hold examples, which a new `Loader` batches: a source, an array, a data frame, a
+      `Dataset` of PyTorch or Hugging Face, and dicts and tuples of these.
     - These hold batches, which are passed on: a `Loader`, a `tf.data.Dataset`, a `DataLoader` and a
       Keras `PyDataset`.
     - These hold examples if you give `batch_size`, and batches otherwise: a list, a Grain dataset,
@@ -105,7 +106,9 @@ def adapt(
             epochs=1 if core.as_source(source).own_order is None else None,
             remainder=remainder,
             process=process,
-            threads=0 if isinstance(source, IndexedSource) and not source.thread_safe else None,
+            threads=0
+            if isinstance(source, IndexedSource | Zipped) and not source.thread_safe
+            else None,
         )
         return LoaderAdapter(loader, **options)
     grain, keras = _from_grain(data), _py_dataset.is_py_dataset(data)
@@ -169,9 +172,22 @@ def _source_of(data: Any, sized: bool, options: dict[str, Any]) -> core.Source |
         and not _is_nest(data, sized)
     ):
         return IndexedSource(data) if sized else None
+    if isinstance(data, dict | tuple) and any(_is_dataset(part) for _, part in nest.flatten(data)):
+
+        def as_source(part: Any) -> core.Source:
+            found = _source_of(part, True, options) if _is_dataset(part) else None
+            return ArraySource(part, copy=copy) if found is None else found
+
+        return Zipped(_nests.map_present(as_source, data))
     if isinstance(data, Mapping | tuple | list) or _is_array(data):
         return ArraySource(data, copy=copy)
     return None
+
+
+def _is_dataset(value: Any) -> bool:
+    if _hugging_face.is_instance(value, "Dataset") or _is_torch(value, "Dataset"):
+        return True
+    return _from_grain(value) or (not _frames.is_frame(value) and isinstance(value, core.Source))
 
 
 def _is_nest(items: list[Any], sized: bool) -> bool:

@@ -41,7 +41,8 @@ class DataAdapter(abc.ABC):
             even in a batch whose rows all have the same length.
         pad: Makes every leaf dense. True pads ragged rows to the longest row of the batch, and a
             number pads them to that length.
-        copy: If false, a batch may share memory with the data, and you must not edit it.
+        copy: If false, a batch may share memory with the data, and you must not edit it. Data that
+            could refill that memory, such as a generator, shares it only with `get_numpy_iterator`.
         strings: If false, leaves that hold strings are left out, since `jax.jit` cannot take them.
 
     Attributes:
@@ -52,6 +53,8 @@ class DataAdapter(abc.ABC):
 
     # Whether `batches` gives batches that nothing else refers to.
     _fresh = False
+    # Whether the data could overwrite a batch with a later one.
+    _refills = True
     _roles = Roles()
     _pad: bool | int = False
     _ragged: tuple[str, ...] = ()
@@ -156,6 +159,7 @@ class DataAdapter(abc.ABC):
             prefetch: With `sharding`, the number of batches to copy to the devices ahead of their
                 use.
         """
+        self._keep_batches()
         if sharding is None:
             return _passes.BatchIterator(self._open(), self._converter(_to_jax.on_host))
         place = _to_jax.Placement(sharding, self.loader, self._pad)
@@ -171,6 +175,7 @@ class DataAdapter(abc.ABC):
                 fixed. If true, a size is also static if it is the same in a sample of up to 16
                 batches.
         """
+        self._keep_batches()
         return _to_tensorflow.dataset(self, self._prepared, strategy, guess=static_shapes)
 
     def get_torch_dataloader(
@@ -195,6 +200,7 @@ class DataAdapter(abc.ABC):
                 threads. Use it for Python code that holds the GIL. A stream ignores it.
         """
         core.require("torch", "get_torch_dataloader")
+        self._keep_batches()
         module = importlib.import_module("feedline.adapters.outputs._to_torch")
         return module.data_loader(self, None, device, pin_memory, prefetch, num_workers)
 
@@ -207,6 +213,7 @@ class DataAdapter(abc.ABC):
             static_shapes: As for `get_tf_dataset`, and used only on the TensorFlow backend. Keras
                 needs static shapes to build a model that has no `Input`.
         """
+        self._keep_batches()
         return _to_keras.dataset(self, static_shapes)
 
     def get_keras_callback(self) -> Any:
@@ -223,6 +230,7 @@ class DataAdapter(abc.ABC):
 
     def get_ray_dataset(self) -> Any:
         """Returns the examples of one pass as a `ray.data.Dataset`, with a column for each leaf."""
+        self._keep_batches()
         return _to_ray.dataset(self)
 
     # The members below are for this package's output modules.
@@ -246,6 +254,10 @@ class DataAdapter(abc.ABC):
             and (self._fresh or not self._copy)
         )
 
+    def _keep_batches(self) -> None:
+        """Makes a batch outlast the next one's reading, since frameworks read ahead and copy late."""
+        self._copy = self._copy or self._refills
+
     def _open(self) -> _passes.Pass:
         return _passes.StreamPass(iter(self.batches()))
 
@@ -265,6 +277,9 @@ class DataAdapter(abc.ABC):
 
     def _leaves(self, raw: Any) -> core.Batch:
         return _nests.as_batch(raw)
+
+    def _plain(self, raw: Any) -> core.Batch:
+        return raw if _nests.is_plain(raw) else self._leaves(raw)
 
     def _prepared(self, raw: Any, supervised: bool = False) -> core.Batch:
         """Returns a raw batch as a nest of feedline's leaves, with the options applied."""

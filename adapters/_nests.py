@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline import core
+from feedline import core, pipeline
 from feedline.adapters.inputs import _frames
 from feedline.core import batches, frameworks, nest
 
@@ -56,12 +56,19 @@ def as_batch(value: Any, *, collated: bool = False) -> core.Batch:
             "method first."
         )
     array = np.asarray(leaf)
-    if array.dtype.kind == "O" and not array.ndim and not isinstance(array.item(), bytes):
+    if array.dtype.kind == "O" and array.size and _is_foreign(array, made=array is not leaf):
         raise core.ArgumentTypeError(
             f"A batch cannot hold a value of the type {type(value).__name__}: {value!r:.80}. "
-            "Convert it to numbers, strings or an array."
+            "Convert it to numbers, strings or an array. To read several sources side by side, "
+            "give adapt() a tuple or a dict of them."
         )
     return array
+
+
+def _is_foreign(objects: core.Array, *, made: bool) -> bool:
+    """Whether NumPy has only wrapped an unknown object, or the examples of a dataset."""
+    first = objects.flat[0]
+    return made and isinstance(first, Mapping) if objects.ndim else not isinstance(first, bytes)
 
 
 def holds_scalars(items: list[Any]) -> bool:
@@ -83,13 +90,13 @@ def _from_list(items: list[Any]) -> Any:
     if texts:
         return batches.stack_leaf("", items)
     array = np.array(items)
-    if array.dtype.kind in "fO" and (
-        lost := [i for i in items if isinstance(i, int | np.integer) and float(i) != int(i)]
-    ):
+    if array.dtype.kind == "O" and (huge := [i for i in items if type(i) is int and abs(i) >> 63]):
         raise core.NarrowingError(
-            f"No dtype holds both {lost[0]} and the other numbers in its list exactly. Pass a "
-            "NumPy array with the dtype that you want."
+            f"No dtype holds both {huge[0]} and the other numbers in its list exactly. "
+            "Pass a NumPy array with the dtype that you want."
         )
+    if array.dtype == np.float64 and (np.abs(array) >= 2**53).any():  # Integers may be rounded.
+        return np.stack(batches.in_one_dtype("", [np.asarray(item) for item in items]))
     return array
 
 
@@ -139,6 +146,22 @@ def _holds_strings(part: Any) -> bool:
     if isinstance(part, core.Ragged):
         return _holds_strings(part.values)
     return part is not None and is_text(part) and not batches.holds_arrays(part)
+
+
+def padding_mask(batch: core.Batch) -> core.Array | None:
+    """Returns the `_mask` of a dict batch, or of a tuple's inputs, if it marks any row as not real."""
+    inputs = batch[0] if isinstance(batch, tuple) and batch else batch
+    mask = inputs.get(pipeline.MASK) if isinstance(inputs, dict) else None
+    marks = isinstance(mask, np.ndarray) and mask.dtype == bool and mask.ndim == 1
+    return mask if marks and not np.all(mask) else None
+
+
+def real_rows(batch: core.Batch) -> core.Batch:
+    """Returns a batch without its padded and damaged rows, unless that would leave none."""
+    mask = padding_mask(batch)
+    if mask is None or not mask.any():
+        return batch
+    return map_present(lambda leaf: leaf[np.flatnonzero(mask)], batch)
 
 
 def rows_of(batch: core.Batch) -> int:

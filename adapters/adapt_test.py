@@ -26,6 +26,57 @@ def reusing(count):
         yield buffer
 
 
+@pytest.mark.parametrize("kind", [list, iter])
+@pytest.mark.parametrize(
+    "values", [[2**63 + 1, 5], [2**63, 5], [np.uint64(2**62 + 1), -5], [[2**63 + 1, 5], [7]]]
+)
+def test_integers_of_several_dtypes_stay_exact(values, kind):
+    (batch,) = adapt(kind({"x": value} for value in values), batch_size=2).get_numpy_iterator()
+    assert batch["x"].dtype.kind in "iu"
+    assert [row.tolist() for row in batch["x"]] == values
+
+
+@pytest.mark.parametrize("values", [[2**63 + 1, -5], [2**53 + 1, 0.5]])
+def test_numbers_that_no_dtype_holds_are_refused(values):
+    for data in ([{"x": value} for value in values], {"x": values}):
+        with pytest.raises(core.NarrowingError, match=str(values[0])):
+            next(adapt(data, batch_size=2).get_numpy_iterator())
+
+
+def test_sources_in_a_nest_are_read_side_by_side():
+    data = (Numbers(6), {"other": Numbers(6, 10), "array": np.arange(6) * 2})
+    for first, rest in adapt(data, batch_size=4, shuffle=True).get_numpy_iterator():
+        ids = first["id"]
+        assert_same(rest, {"other": {"id": ids + 10}, "array": ids * 2})
+    alone = next(adapt({"only": Numbers(3)}).get_numpy_iterator())
+    assert_same(alone, {"only": {"id": np.arange(3)}})
+    state = adapt((Numbers(6), np.arange(6))).state_dict()
+    with pytest.raises(ValueError, match="other data"):
+        adapt((Numbers(6), np.ones(6))).load_state_dict(state)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ((Numbers(6), Numbers(5)), "'0' has 6, '1' has 5"),
+        ((Numbers(6), Mixture({"a": Numbers(6)})), "Adapt it alone"),
+        ([Numbers(6), Numbers(6)], "a tuple or a dict of them"),
+    ],
+)
+def test_sources_that_cannot_be_read_side_by_side(data, message):
+    with pytest.raises(core.FeedlineError, match=message):
+        next(adapt(data, batch_size=2).get_numpy_iterator())
+
+
+def test_a_mixtures_state_with_other_weights_is_refused_with_no_advice_to_seek():
+    def mixed(weight):
+        return adapt(Mixture({"a": Numbers(6), "b": Numbers(6)}, {"a": weight, "b": 1}))
+
+    with pytest.raises(ValueError, match="Mixture's weights") as refused:
+        mixed(9).load_state_dict(mixed(1).state_dict(5))
+    assert "seek" not in str(refused.value)
+
+
 @given(st.integers(0, 50), st.integers(1, 9), st.booleans())
 def test_the_properties_describe_the_batches(size, batch_size, shuffle):
     adapter = adapt({"id": np.arange(size)}, batch_size=batch_size, shuffle=shuffle)

@@ -187,6 +187,34 @@ def test_no_copy_on_request():
     assert_same(first.numpy(), X)
 
 
+def refilling():
+    buffer = np.zeros(64, "float32")
+    for number in range(8):
+        buffer[:] = number
+        yield buffer
+
+
+class Refilling(DataAdapter):
+    def batches(self):
+        return refilling()
+
+
+@pytest.mark.parametrize("kind", [lambda copy: adapt(refilling(), copy=copy), Refilling])
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda data: data.get_jax_iterator(jax.devices()[0]),
+        lambda data: data.get_jax_iterator(),
+        lambda data: data.get_torch_dataloader(device="cpu"),
+        lambda data: data.get_torch_dataloader(),
+        lambda data: data.get_tf_dataset().prefetch(4),
+    ],
+)
+def test_no_copy_is_safe_with_a_buffer_that_is_refilled(kind, read):
+    data = kind(copy=False)
+    assert [int(batch[0]) for batch in list(read(data))] == [*range(8)]
+
+
 @pytest.mark.parametrize("output", OUTPUTS)
 def test_an_adapter_of_ones_own(output):
     assert_same(plain(OUTPUTS[output][0](Own(BATCHES))()), BATCHES)

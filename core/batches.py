@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedline.core import nest
-from feedline.core._errors import ArgumentError, ArgumentTypeError
+from feedline.core._errors import ArgumentError, ArgumentTypeError, NarrowingError
 from feedline.core._leaves import Array, Ragged, Sparse, object_array
 from feedline.core._strings import Strings
 
@@ -19,6 +19,7 @@ __all__ = [
     "concatenate",
     "full",
     "holds_arrays",
+    "in_one_dtype",
     "lengths",
     "map_values",
     "size_in_bytes",
@@ -134,12 +135,33 @@ def stack_leaf(path: str, rows: Sequence[Any]) -> Any:
     if isinstance(first, Sparse):
         return _concatenate_leaf(path, [_as_one_row(row) for row in rows])
     if not isinstance(first, Ragged):
-        rows = [_as_dense_row(path, row) for row in rows]
+        rows = in_one_dtype(path, [_as_dense_row(path, row) for row in rows])
         if len({row.shape for row in rows}) == 1:
             return np.stack(rows)
         if len({(row.ndim, row.shape[1:]) for row in rows}) > 1:
             return object_array(rows)
     return Ragged.from_row_lengths(_concatenate_leaf(path, rows), [len(row) for row in rows])
+
+
+def in_one_dtype(path: str, rows: list[Array]) -> list[Array]:
+    """Returns numeric rows in a dtype that holds them all. NumPy's own choice may round large integers."""
+    if len({row.dtype for row in rows}) == 1:
+        return rows
+    dtypes = {row.dtype for row in rows if row.size}  # An empty list becomes a float array.
+    if not dtypes or any(dtype.kind not in "biuf" for dtype in dtypes):
+        return rows
+    choices = [np.result_type(*dtypes)]
+    integers = [row for row in rows if row.dtype.kind in "iu" and row.size]
+    if choices[0].kind == "f" and all(dtype.kind != "f" for dtype in dtypes):
+        choices = [np.dtype(np.int64), np.dtype(np.uint64)]
+    for dtype in choices:
+        # Python compares an int with a float exactly.
+        if all(row.astype(dtype).tolist() == row.tolist() for row in integers):
+            return [row.astype(dtype) for row in rows]
+    raise NarrowingError(
+        f"No dtype holds both {max(int(row.max()) for row in integers)} and the other numbers"
+        f"{f' of {path!r}' if path else ''} exactly. Convert them all to the dtype that you want."
+    )
 
 
 def _as_dense_row(path: str, row: Any) -> Array:

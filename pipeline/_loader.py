@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline import core
 from feedline.pipeline import _state
-from feedline.pipeline._process import Process, started_engine
+from feedline.pipeline._process import Process, check_current, started_engine
 from feedline.pipeline._transform import Transform
 from feedline.pipeline.execution._executor import Executor
 from feedline.pipeline.execution._iterator import Cursor, LoaderIterator
@@ -48,7 +48,7 @@ class Loader:
         transform: A function `transform(batch, info)` that returns a batch with the same number of
             rows. `info` is a `BatchInfo`. It runs on the threads or in the workers, before padding.
         process: Which slice of each global batch to take. It is required once the program has started
-            `torch.distributed` or `jax.distributed`.
+            `torch.distributed`, or JAX on several hosts.
         threads: The number of threads that make batches. The default is one for each processor, up
             to 16. With 0, all the work is done inside `next()`.
         workers: The number of worker processes that make batches instead of the threads, for code that
@@ -130,7 +130,7 @@ class Loader:
         self._identity: dict[str, Any] | None = None
         self._cursor = Cursor(0)
         self._epoch: int | None = None
-        self._warned = False
+        self._warned = self._divided_later = False
         self.skipped = 0
 
     @property
@@ -142,6 +142,11 @@ class Loader:
     def transform(self) -> Transform | None:
         """The function that is applied to each batch, or None."""
         return self._steps.transform
+
+    @property
+    def shuffle(self) -> bool | WindowShuffle:
+        """How the source is shuffled."""
+        return self._shuffle
 
     @property
     def batch_size(self) -> int:
@@ -162,6 +167,13 @@ class Loader:
     def last_batch_size(self) -> int:
         """The number of rows, including padding, in this process's slice of an epoch's last batch."""
         return self._steps.schedule.last_global_size // self.process.count
+
+    @property
+    def padding(self) -> int:
+        """The number of rows that pad an epoch's last batch, over all processes."""
+        schedule = self._steps.schedule
+        padded = schedule.remainder == "pad" and not schedule.seamless
+        return -schedule.size % schedule.global_batch_size if padded else 0
 
     @property
     def epochs(self) -> int | None:
@@ -214,6 +226,7 @@ class Loader:
                 example to seed a library's global random generator.
         """
         workers = None if workers is None else core.as_integer("workers", workers, 0)
+        self._check_process()
         unfinished = self._cursor.step - self._cursor.start
         if self._shuffle and unfinished > LONGEST_PEEK and not self._warned:
             self._warned = True
@@ -232,6 +245,7 @@ class Loader:
         Steps keep counting across passes, so step `len(loader)` is the first batch of the second pass.
         """
         step = self._checked(step)
+        self._check_process()
         if not self:
             raise core.OutOfRangeError(f"There is no step {step}: this loader has no batches.")
         run = self._steps.make(range(step, step + 1))
@@ -291,6 +305,10 @@ class Loader:
             f"shuffle={self._shuffle!r}, seed={self._steps.seed}, epochs={schedule.epochs}, "
             f"remainder={schedule.remainder!r}, process={schedule.process})"
         )
+
+    def _check_process(self) -> None:
+        if not self._divided_later:  # By Accelerate, which hands one process's batches out.
+            check_current(self.process)
 
     def _checked(self, step: int) -> int:
         # Positions in the stream must fit in int64.

@@ -90,7 +90,8 @@ def decode(state: Any, identity: Mapping[str, Any]) -> int:
     if differences:
         raise core.ArgumentError(
             f"The loader state is from other data or options: {'; '.join(differences)}. "
-            "Create the Loader with the original data and options, or call seek(state['step']) to "
-            "continue from that step anyway. To start a new run, do not load this state."
+            "Its step would repeat some rows here and skip others. Create the Loader with the "
+            "original data and options, which include a Mixture's weights. To start a new run, do "
+            "not load this state."
         )
     return core.as_integer("The state's step", state["step"], 0)

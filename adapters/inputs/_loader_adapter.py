@@ -12,7 +12,7 @@ class LoaderAdapter(DataAdapter):
     """Gives a Loader's batches. The Loader's position moves only when a batch is delivered."""
 
     loader: pipeline.Loader
-    _fresh = True
+    _fresh, _refills = True, False
 
     def __init__(self, loader: pipeline.Loader, **options: Any) -> None:
         super().__init__(**options)

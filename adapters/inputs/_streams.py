@@ -103,6 +103,7 @@ class StreamAdapter(DataAdapter):
         self._data, self._prefetches = data, prefetches
         self._group = None if group is None else core.as_integer("batch_size", group, 1)
         self._fresh, self._shared = True, group is None
+        self._refills = not isinstance(data, list)
         self._stated = (
             None if num_batches is None else core.as_integer("num_batches", num_batches, 0)
         )
@@ -228,7 +229,7 @@ class StreamAdapter(DataAdapter):
 
     def _copied(self, raw: Any) -> core.Batch:
         """Copies a batch, which the user may edit and a generator may overwrite."""
-        return nest.map_leaves(_nests.copy_leaf, raw if _nests.is_plain(raw) else self._leaves(raw))
+        return nest.map_leaves(_nests.copy_leaf, self._plain(raw))
 
     def _exhausted(self) -> ExhaustedError:
         return ExhaustedError(

@@ -37,6 +37,8 @@ class TFDatasetAdapter(DataAdapter):
         **options: The other arguments of `DataAdapter`.
     """
 
+    _refills = False
+
     def __init__(
         self,
         dataset: Any,

@@ -11,15 +11,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from feedline import core, pipeline
-from feedline.adapters.outputs import _callers
+from feedline.adapters.outputs import _transformers
+from feedline.core import callers
 
 _LOADERS = "accelerate.data_loader"
 
 
 def preparing(loader: pipeline.Loader) -> Any:
     """Returns the Accelerator that is preparing this Loader, or None if it must divide the batches itself."""
-    accelerator = _callers.nearest("Accelerator", "accelerate")
-    if accelerator is None or loader.process.count == 1 < accelerator.num_processes:
+    accelerator = callers.nearest("Accelerator", "accelerate")
+    if accelerator is None or loader.process.count == 1 < pipeline.Process.current().count:
         return None
     return accelerator
 
@@ -36,27 +37,30 @@ def with_end_announced(batches: Iterator[Any], loader: pipeline.Loader) -> Itera
     torch, position, size = sys.modules["torch"], iter(loader), loader.global_batch_size
     steps = (position.stop or 0) - position.step
     before_last = (len(loader) // loader.epochs - 1) * size
-    rows = (steps - 1) * size + min(len(loader.source) - before_last, size)
+    real = min(len(loader.source) - before_last, size)
     twin = torch.utils.data.DataLoader(
-        range(rows), size, collate_fn=len, generator=torch.Generator()
+        range((steps - 1) * size + real), size, collate_fn=len, generator=torch.Generator()
     )
     prepare = importlib.import_module(_LOADERS).prepare_data_loader
-    for _ in prepare(twin, num_processes=1, process_index=0):
-        yield next(batches)
+    announced = (next(batches) for _ in prepare(twin, num_processes=1, process_index=0))
+    if loader.padding and loader.process.count > 1 and (trainer := _transformers.reading()):
+        announced = _transformers.scored_by_process(trainer, announced)
+    yield from announced
 
 
 def check_wrapper(loader: pipeline.Loader) -> None:
     """Raises if one of Accelerate's DataLoaders is about to read this Loader, and would lose rows."""
-    wrapper = _callers.nearest("DataLoaderStateMixin", _LOADERS)
+    wrapper = callers.nearest("DataLoaderStateMixin", _LOADERS)
     if wrapper is None:
         return
     kinds, count = sys.modules[_LOADERS], sys.modules["accelerate"].PartialState().num_processes
     dispatches = isinstance(wrapper, kinds.DataLoaderDispatcher) and count > 1
     shards = isinstance(wrapper.dataset, kinds.IterableDatasetShard)
+    loader._divided_later = dispatches or shards
     harm = None
     if loader.process.count > 1 and (dispatches or shards):
         harm = f"are already the share of {loader.process}, and Accelerate would divide them"
-    elif (wrapper.batch_size or 1) > 1 and _trainer() is not None:
+    elif (wrapper.batch_size or 1) > 1 and _transformers.reading() is not None:
         harm = "are batches already, and the Trainer would batch them"
     if harm:
         raise core.ArgumentError(
@@ -74,17 +78,7 @@ def check_wrapper(loader: pipeline.Loader) -> None:
 
 def batches_to_skip(dataset: Any) -> int:
     """Returns how many batches `skip_first_batches` will drop, if it is about to read `dataset`."""
-    wrapper = _callers.nearest("SkipDataLoader", _LOADERS)
+    wrapper = callers.nearest("SkipDataLoader", _LOADERS)
     if wrapper is None or wrapper.dataset is not dataset or wrapper.batch_size is not None:
         return 0
     return int(wrapper.skip_batches)
-
-
-def trainers_epoch() -> int | None:
-    """Returns the epoch of Hugging Face's Trainer, if that is among the callers."""
-    trainer = _trainer()
-    return None if trainer is None else int(trainer.state.epoch)
-
-
-def _trainer() -> Any:
-    return _callers.nearest("Trainer", "transformers.trainer")

@@ -1,19 +1,26 @@
 """Moves a Loader to where Keras resumes. It is imported on first use, since it needs Keras."""
 
+import contextlib
+import copy
 import importlib
+import json
 from typing import Any
 
 from feedline import core, pipeline
+from feedline.core import callers
 
 keras: Any = importlib.import_module("keras")
+
+# It is not public, but it alone reaches every folder that BackupAndRestore does.
+_files: Any = importlib.import_module("keras.src.utils.file_utils")
 
 
 class ResumeLoader(keras.callbacks.Callback):  # type: ignore[misc]
     """Gives a resumed `fit` the batches that an uninterrupted one would get next.
 
-    It stores nothing, so it cannot disagree with the checkpoint. It computes the step from the
+    It stores no position, so it cannot disagree with the checkpoint. It computes the step from the
     number of the first epoch or, for a backup from within an epoch, from the optimizer's step
-    count.
+    count. Beside a backup, it notes which data the run reads, and that count at the Loader's step 0.
     """
 
     def __init__(self, loader: pipeline.Loader) -> None:
@@ -49,13 +56,18 @@ class ResumeLoader(keras.callbacks.Callback):  # type: ignore[misc]
         if self._done is not None:
             self._done += steps - (self._done % steps if self._loader.epochs else 0)
             return
-        # The optimizer's count may include steps from before this run. With gradient accumulation
-        # it is not a count of batches at all.
-        now = self._iterations()
-        counts = [now - self._before_restore, now]
-        if getattr(self.model.optimizer, "gradient_accumulation_steps", None):
-            counts = []
-        self._done = next((count for count in counts if first <= count <= first + steps), first)
+        # The optimizer's count may include steps from before this run.
+        now, (note, resumed) = self._iterations(), _note_beside_backup()
+        origin = self._before_restore
+        if note and resumed and _files.exists(note):
+            with _files.File(note, "r") as file:
+                saved = json.loads(file.read())
+            copy.copy(self._loader).load_state_dict(saved)  # It raises if the data has changed.
+            origin = saved["origin"]
+        self._done = next((n for n in (now - origin, now) if first <= n <= first + steps), first)
+        if note and not resumed:
+            with _files.File(note, "w") as file:
+                file.write(json.dumps({**self._loader.state_dict(0), "origin": now - self._done}))
         if self._done:
             self._loader.seek(self._done)
 
@@ -69,4 +81,17 @@ class ResumeLoader(keras.callbacks.Callback):  # type: ignore[misc]
             self.model.stop_training = True
 
     def _iterations(self) -> int:
-        return int(keras.ops.convert_to_numpy(self.model.optimizer.iterations))
+        # With gradient accumulation, `optimizer.iterations` is not a count of batches.
+        counters = [each for each in self.model.optimizer.variables if each.name == "iteration"]
+        return int(keras.ops.convert_to_numpy(counters[-1]))
+
+
+def _note_beside_backup() -> tuple[str | None, bool]:
+    """Returns a path in the folder of this fit's `BackupAndRestore`, and whether that holds a backup."""
+    for other in getattr(callers.nearest("CallbackList", "keras.callbacks"), "callbacks", ()):
+        if isinstance(other, keras.callbacks.BackupAndRestore):
+            with contextlib.suppress(FileExistsError):
+                _files.makedirs(other.backup_dir)
+            resumed = _files.exists(_files.join(other.backup_dir, "training_metadata.json"))
+            return _files.join(other.backup_dir, "feedline.json"), resumed
+    return None, False

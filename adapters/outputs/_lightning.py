@@ -6,10 +6,14 @@ and Fabric numbers the `iter()` calls from 0 in every run. So a Loader ignores t
 and follows the Trainer's count of batches.
 """
 
+import copy
+import itertools
 import math
+from typing import Any
 
-from feedline import pipeline
-from feedline.adapters.outputs import _callers
+from feedline import core, pipeline
+from feedline.adapters import _passes
+from feedline.core import callers
 
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 
@@ -19,22 +23,55 @@ def owns(module: str) -> bool:
     return module.partition(".")[0] in ("lightning", "lightning_fabric", "pytorch_lightning")
 
 
-def is_reading() -> bool:
-    """Whether a Trainer is asking for its batches, and not merely running the user's code."""
-    modules = (f"{package}.utilities" for package in _PACKAGES)
-    return _callers.nearest("CombinedLoader", *modules) is not None
+def _training() -> Any:
+    """Returns the Trainer that is asking for its training batches, and not merely running the user's code."""
+    trainer = callers.nearest("Trainer", *_PACKAGES)
+    return trainer if trainer and trainer.training and reading() else None
+
+
+def reading() -> Any:
+    """Returns the `CombinedLoader` through which a Trainer is asking for batches, if one is."""
+    return callers.nearest("CombinedLoader", *(f"{package}.utilities" for package in _PACKAGES))
+
+
+def guarded(convert: _passes.Convert) -> _passes.Convert:
+    """Returns `convert`, made to raise if a Trainer loads a checkpoint after it has started to read."""
+    if (trainer := _training()) is None:
+        return convert
+    progress, numbers = trainer.fit_loop.epoch_loop.batch_progress, itertools.count()
+    early = False
+
+    def checked(raw: Any) -> Any:
+        nonlocal early
+        number, trained = next(numbers), progress.total.processed
+        early = early if number else not trained
+        if early and trained > number:
+            raise core.ArgumentError(
+                "Lightning started to read before it had loaded the checkpoint, so training would "
+                "repeat the first batches. estimated_stepping_batches does that to data without a "
+                "length. Set the Trainer's limit_train_batches to an integer."
+            )
+        return convert(raw)
+
+    return checked
 
 
 def follow_trainer(loader: pipeline.Loader) -> None:
     """Moves a Loader to the Trainer's position, if a Trainer is about to read it for training."""
-    trainer = _callers.nearest("Trainer", *_PACKAGES)
-    if trainer is None or not (trainer.training and is_reading() and loader):
+    if (trainer := _training()) is None or not loader:
         return
     progress = trainer.fit_loop.epoch_loop.batch_progress
     trained, in_epoch = progress.total.processed, progress.current.processed
     if not trained:
         return
     if loader.epochs is None:
+        # The end of an epoch is the middle of these batches, but Lightning loads no state there.
+        unloaded = trainer.fit_loop._combined_loader_states_to_load
+        stateful = [each for each in reading().flattened if hasattr(each, "load_state_dict")]
+        for each, state in zip(stateful, unloaded, strict=False):
+            own = getattr(getattr(each, "dataset", None), "loader", None) is loader
+            if own and not trainer.reload_dataloaders_every_n_epochs:
+                copy.copy(loader).load_state_dict(state)
         # With no limit_train_batches, a saved state includes one batch that was read ahead.
         loader.seek(trained if loader.step <= trained + 1 else loader.step)
     elif loader.step < trained:  # The Loader is new, and Lightning loaded no state into it.

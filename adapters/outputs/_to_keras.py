@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -28,10 +27,33 @@ def dataset(adapter: DataAdapter, static_shapes: bool) -> Any:
             "Give the distribution auto_shard_dataset=False, and the Loader "
             "process=Process.current()."
         )
+    loader = adapter.loader
+    hosts = getattr(distribution, "num_processes", 1)
+    processes = hosts if loader is None else max(hosts, loader.process.count)
+    devices = getattr(distribution, "num_model_replicas", 1)
+    if loader is not None and loader.padding and (processes > 1 or loader.padding % devices):
+        raise core.ArgumentError(
+            f"Keras would score and predict the {loader.padding} rows that pad an epoch's last "
+            "batch, and they cannot be left out where processes or devices need equal shares. Train "
+            "with remainder='drop', or with epochs=None and remainder='keep'. Evaluate and predict "
+            "with process=Process(0, 1) and no distribution, or with a global batch size that "
+            f"divides {len(loader.source)}."
+        )
+
+    def supervised(raw: Any) -> core.Batch:
+        # A weight of 0 is not enough: Keras would count the row in the loss's mean, in `metrics`, in
+        # batch statistics and in the predictions.
+        batch = adapter._plain(raw)
+        if (real := _nests.real_rows(batch)) is not batch and processes == 1:
+            batch = batch if _nests.rows_of(real) % devices else real
+        return adapter._prepared(batch, supervised=True)
+
     if backend == "tensorflow":
-        prepare = functools.partial(adapter._prepared, supervised=True)
-        return _to_tensorflow.dataset(adapter, prepare, None, guess=static_shapes, lenient=True)
-    prepare = functools.partial(_prepared, adapter, backend)
+        return _to_tensorflow.dataset(adapter, supervised, None, guess=static_shapes, lenient=True)
+
+    def prepare(raw: Any) -> core.Batch:
+        return nest.zip_leaves(lambda path, leaf: _leaf(path, leaf[0], backend), [supervised(raw)])
+
     datasets = importlib.import_module("feedline.adapters.outputs._keras_datasets")
     if adapter.num_batches is not None or adapter._endless:
         return datasets.InOrder(adapter, prepare)
@@ -39,11 +61,6 @@ def dataset(adapter: DataAdapter, static_shapes: bool) -> Any:
         loaders = importlib.import_module("feedline.adapters.outputs._to_torch")
         return loaders.data_loader(adapter, prepare)
     return datasets.of_unknown_length(adapter, prepare)
-
-
-def _prepared(adapter: DataAdapter, backend: str, raw: Any) -> core.Batch:
-    batch = adapter._prepared(raw, supervised=True)
-    return nest.zip_leaves(lambda path, leaves: _leaf(path, leaves[0], backend), [batch])
 
 
 def _leaf(path: str, leaf: Any, backend: str) -> Any:

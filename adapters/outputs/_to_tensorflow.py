@@ -50,6 +50,8 @@ def dataset(
         if adapter.has_partial_batch is False and adapter.loader and not strategy
         else None
     )
+    if rows and lenient and len(sample[0]) > 2:
+        rows = None  # These weights may come from a `_mask`, whose false rows Keras does not get.
     sequences = adapter.loader is not None and _holds_sequences(adapter.loader)
 
     def forms_from(first_static: int) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from feedline.adapters import _passes
-from feedline.adapters.outputs import _accelerate, _lightning, _torch_datasets
+from feedline.adapters.outputs import _accelerate, _lightning, _torch_datasets, _transformers
 
 if TYPE_CHECKING:
     from feedline.adapters._adapter import DataAdapter
@@ -60,7 +60,7 @@ class ResumableLoader(BatchLoader):
 
     def __iter__(self) -> Iterator[Any]:
         batches = super().__iter__()
-        if self._under_accelerate:
+        if self._under_accelerate or _transformers.reading():
             return _accelerate.with_end_announced(batches, self.dataset.loader)
         return batches
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import itertools
+import mmap
 import random
 import warnings
 from collections.abc import Iterator, Mapping
@@ -14,7 +15,7 @@ import numpy as np
 
 from feedline import core, pipeline
 from feedline.adapters import _nests, _passes
-from feedline.adapters.outputs import _accelerate, _lightning, _torch_devices
+from feedline.adapters.outputs import _accelerate, _lightning, _torch_devices, _transformers
 from feedline.core import frameworks, nest
 
 if TYPE_CHECKING:
@@ -26,6 +27,11 @@ _SHARED_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
 
 # Marks an iterator's state after its last batch. The step alone would mean the start of the next pass.
 _PASS_ENDED = "pass_ended"
+
+_MOST_WORKERS = 1024
+
+# A DataLoader's worker makes two batches ahead, by default.
+_LONGEST_PEEK_IN_WORKER = pipeline.LONGEST_PEEK + 2
 
 
 def _tensor(leaf: Any) -> Any:
@@ -64,20 +70,38 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._pin, self._prefetch = pin, core.as_integer("prefetch", prefetch, 0)
         self._workers = core.as_integer("num_workers", workers, 0)
         self._epoch: int | None = None
-        self._shared_epoch: Any = None
+        # Another DataLoader's workers have copies of this object, and share only this memory with it.
+        # It holds the number given to set_epoch plus 1, and then a row for each worker: see _EveryNth.
+        memory = mmap.mmap(-1, 8 * 3 * (1 + _MOST_WORKERS))
+        self._shared = torch.frombuffer(memory, dtype=torch.int64).view(-1, 3)
 
     def tensors(self, raw: Any) -> Any:
         """Returns a raw batch in PyTorch's types."""
         batch = raw if self._as_is and _nests.is_plain(raw) else self._prepare(raw)
         return nest.map_leaves(_tensor, batch)
 
+    def converter(self) -> _passes.Convert:
+        """Returns `tensors`, or a form of it that suits the trainer that is about to read."""
+        loader, trainer = self.adapter.loader, _transformers.reading()
+        if trainer is None:
+            return self.tensors if loader is None else _lightning.guarded(self.tensors)
+        if loader is not None:
+            _transformers.check_resumed(trainer, self)
+        alone = (pipeline.Process.current() if loader is None else loader.process).count == 1
+
+        def unscored(raw: Any) -> Any:
+            batch = self.adapter._plain(raw)
+            batch = _nests.real_rows(batch) if alone else batch  # Processes need equal shapes.
+            batch = _transformers.with_padding_ignored(trainer, batch, self._prepare(batch))
+            return nest.map_leaves(_tensor, batch)
+
+        return unscored
+
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the pass. Another DataLoader's workers need this, since they have copies of the Loader."""
+        """Chooses the pass, also for the workers of another DataLoader."""
         self.adapter.set_epoch(epoch)
-        if self._shared_epoch is None:  # Persistent workers can only be reached by shared memory.
-            self._shared_epoch = torch.zeros((), dtype=torch.int64).share_memory_()
-        self._shared_epoch.fill_(epoch)
-        self._epoch = epoch
+        self._shared.zero_()
+        self._shared[0, 0], self._epoch = epoch + 1, epoch
 
     def open(self, *, lazily: bool = False) -> _passes.BatchIterator:
         """Returns a pass in this process. If `lazily`, the first `next()` decides which pass it is."""
@@ -94,39 +118,32 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
         batches = _passes.LazyPass(opened) if lazily else opened()
         return _torch_devices.delivered(
-            batches, self.tensors, self.device, self._pin, self._prefetch
+            batches, self.converter(), self.device, self._pin, self._prefetch
         )
 
     def check_divided(self) -> None:
-        """Raises or warns if all of a trainer's processes would get the same rows."""
-        loader, count = self.adapter.loader, pipeline.Process.current().count
-        if count > 1 and loader is None:
+        """Warns if all of a trainer's processes may get the same rows of a stream."""
+        if self.adapter.loader is None and (count := pipeline.Process.current().count) > 1:
             warnings.warn(
                 f"This data is a stream, so feedline cannot divide it among the {count} processes. "
                 "Make sure that each reads its own part, as with a DistributedSampler.",
                 stacklevel=1,
-            )
-        elif count > 1 and loader is not None and loader.process.assumed:
-            raise core.ArgumentError(
-                f"This Loader was made before the trainer started its {count} processes, so each "
-                "would get every row. Make it later, as in Lightning's train_dataloader(), with "
-                "process=Process.current(). If each should get every row, pass process=Process(0, 1)."
             )
 
     def __iter__(self) -> Iterator[Any]:
         worker = torch.utils.data.get_worker_info()
         if worker is None:
             return self._in_this_process()
-        if self._shared_epoch is not None and int(self._shared_epoch) != self._epoch:
-            self._epoch = int(self._shared_epoch)
-            self.adapter.set_epoch(self._epoch)
+        if (epoch := int(self._shared[0, 0]) - 1) not in (-1, self._epoch):
+            self._epoch = epoch
+            self.adapter.set_epoch(epoch)
         return self._in_worker(worker.id, worker.num_workers)
 
     def _in_this_process(self) -> Iterator[Any]:
         return self.open()
 
     def _in_worker(self, index: int, count: int) -> Iterator[Any]:
-        return iter(()) if index else _passes.BatchIterator(self.adapter._open(), self.tensors)
+        return iter(()) if index else _passes.BatchIterator(self.adapter._open(), self.converter())
 
 
 class LoaderBatches(Batches):
@@ -151,8 +168,6 @@ class LoaderBatches(Batches):
 
     def __iter__(self) -> Iterator[Any]:
         _accelerate.check_wrapper(self.loader)
-        if _lightning.is_reading():
-            self.check_divided()
         return super().__iter__()
 
     def _in_this_process(self) -> Iterator[Any]:
@@ -161,8 +176,9 @@ class LoaderBatches(Batches):
 
     def _after_skipping(self, count: int) -> Iterator[Any]:
         """Returns a pass whose first batches are None, since Accelerate throws them away."""
-        if (epoch := _accelerate.trainers_epoch()) is not None:
-            self.loader.set_epoch(epoch)  # The DataLoader that skips has no set_epoch.
+        if trainer := _transformers.reading():  # The DataLoader that skips has no set_epoch.
+            _transformers.check_resumed(trainer, self)
+            self.loader.set_epoch(int(trainer.state.epoch))
         position = iter(self.loader)
         origin = self._skipped_from.get(position.step, position.step)
         if position.stop is not None and origin + count >= position.stop:
@@ -235,25 +251,58 @@ class _ResumableIterator(Iterator[Any]):
 
 
 class _EveryNth(Iterator[Any]):
-    """One DataLoader worker's part of a pass. The dataset's state, not this one, identifies the data."""
+    """One DataLoader worker's part of a pass. The dataset's state, not this one, identifies the data.
+
+    A worker cannot move the Loader of which it has a copy. So it keeps three numbers in shared memory:
+    that Loader's step, the end of the last pass that the worker finished, and how many batches it has
+    made since. They count for as long as the Loader stays at that step.
+    """
 
     def __init__(self, dataset: LoaderBatches, index: int, count: int) -> None:
-        position = iter(dataset.loader)
-        self._dataset, self._count = dataset, count
-        self._step, self._stop = position.step + index, position.stop
+        loader, rows = dataset.loader, dataset._shared.numpy()[1 : 1 + count]
+        self._loader, self._convert, self._count = loader, dataset.converter(), count
+        self._own, self._origin = rows[index], iter(loader).step
+        if self._own[0] != self._origin:
+            self._own[:] = self._origin, 0, 0
+        # The next pass starts only when every worker has finished, so all of them agree on it.
+        ends = np.where(rows[:, 0] == self._origin, rows[:, 1], 0)
+        start = max(self._origin, int(ends.min()))
+        self._step = start + index
+        self._stop = (
+            None if loader.epochs is None else start - start % (len(loader) or 1) + len(loader)
+        )
+        moves_on = loader.shuffle or loader.epochs is None
+        self._repeats = moves_on and self._own[2] > _LONGEST_PEEK_IN_WORKER
+        self._own[2] = 0
 
     def __next__(self) -> Any:
-        if self._stop is not None and self._step >= self._stop:
+        if self._repeats:
+            raise core.ArgumentError(
+                "The previous loop over this DataLoader stopped early, so its workers would repeat "
+                "the same batches. Call dataset.set_epoch(epoch) before each epoch. With "
+                "epochs=None, iterate over get_torch_dataloader(num_workers=...) itself."
+            )
+        if self._has_ended():
             raise StopIteration
-        batch = self._dataset.tensors(self._dataset.loader.batch_at(self._step))
+        batch = self._convert(self._loader.batch_at(self._step))
         self._step += self._count
+        self._own[2] += 1
+        self._has_ended()
         return batch
 
     def state_dict(self) -> dict[str, Any]:
         return {"step": self._step, "stop": self._stop}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._step, self._stop = state["step"], state["stop"]
+        self._step, self._stop, self._repeats = state["step"], state["stop"], False
+        self._own[:] = self._origin, 0, 0
+        self._has_ended()
+
+    def _has_ended(self) -> bool:
+        """Whether this worker's part is done, which it then records."""
+        if ended := self._stop is not None and self._step >= self._stop:
+            self._own[1:] = self._stop, 0
+        return ended
 
 
 class _WorkerPass:

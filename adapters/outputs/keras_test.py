@@ -16,7 +16,7 @@ PROGRAM = """
     PathFinder.find_spec = lambda name, *rest: None if name in hidden else find(name, *rest)
     import keras, numpy as np
     from feedline.adapters import ArraySource, adapt
-    from feedline.pipeline import Loader
+    from feedline.pipeline import Loader, Process
     warnings.simplefilter("ignore")
     keras.utils.set_random_seed(0)
     x = np.random.default_rng(0).normal(size=(50, 4)).astype("float32")
@@ -51,8 +51,22 @@ PROGRAM = """
     except Exception as error:
         found["exhausted"] = "is exhausted" in str(error)
 
-    padded = adapt({"x": x, "label": y + 5}, batch_size=16, remainder="pad").get_keras_dataset()
-    found["masked"] = [made.evaluate(padded, verbose=0)[1], made.evaluate(x, y + 5, verbose=0)[1]]
+    made.compile("sgd", "mse", metrics=["mae"], weighted_metrics=["mse"], jit_compile=False)
+    padded = adapt({"x": x, "label": y + 5}, batch_size=16, remainder="pad")
+    plain = adapt((x, y + 5), batch_size=16)
+    found["masked"] = [
+        [
+            *made.evaluate(data.get_keras_dataset(), verbose=0),
+            *made.predict(data.get_keras_dataset(), verbose=0).ravel().tolist(),
+            *weights(fitted(data, 1, model(keras.layers.BatchNormalization(), rate=0.01))),
+            *weights(fitted(data, 1)),
+        ]
+        for data in (padded, plain)
+    ]
+    try:
+        adapt({"x": x}, batch_size=16, remainder="pad", process=Process(0, 2)).get_keras_dataset()
+    except ValueError as error:
+        found["divided"] = str(error)
 
     def loader(epochs=1):
         return Loader(ArraySource((x, y)), 10, shuffle=True, epochs=epochs)
@@ -107,8 +121,12 @@ def test_a_generator_gives_each_batch_once_and_then_says_so(found):
     assert found["exhausted"]
 
 
-def test_padding_has_no_weight(found):
+def test_padding_changes_no_loss_metric_prediction_or_weight(found):
     np.testing.assert_allclose(*found["masked"], rtol=1e-5)
+
+
+def test_padding_that_cannot_be_left_out_is_refused(found):
+    assert "remainder='drop'" in found["divided"]
 
 
 @pytest.mark.parametrize("run", ["whole", "endless", "resumed"])

@@ -18,8 +18,9 @@ PROGRAM = """
         os.environ.update(MASTER_ADDR=host, MASTER_PORT=port, RANK=index, LOCAL_RANK=index)
         os.environ.update(WORLD_SIZE=str(count), LOCAL_WORLD_SIZE=str(count))
     import accelerate, numpy as np, torch, transformers
-    from feedline.adapters import adapt
-    from feedline.pipeline import Loader, Map, Process
+    from feedline.adapters import ArraySource, adapt
+    from feedline.core import Ragged
+    from feedline.pipeline import Loader, Map, Mixture, Packed, Process
     from feedline.tools.testing import Numbers
     found = {}
 
@@ -43,6 +44,7 @@ PROGRAM = """
         except ValueError as error:
             return str(error)
 
+    too_early = made()
     usual = accelerator()
     for name, options in {
         "default": {}, "undispatched": {"dispatch_batches": False}, "split": {"split_batches": True}
@@ -54,6 +56,7 @@ PROGRAM = """
     found["strings"] = gathered(usual.prepare(made(source=texts)))
     whole = made(process=Process(0, 1), global_batch_size=8 // count)
     found["unshared"] = gathered(usual.prepare(whole))
+    found["too early"] = [sorted(batch["id"].tolist()) for batch in usual.prepare(too_early)]
     padded = usual.prepare(made(21, remainder="pad"))
     found["metrics"] = [usual.gather_for_metrics(batch["id"]).tolist() for batch in padded]
 
@@ -122,6 +125,80 @@ PROGRAM = """
         trained("dataset", dataset=made().dataset)
     except ValueError as error:
         found["dataset"] = str(error)
+
+    def refusal(call, *arguments, **options):
+        try:
+            call(*arguments, **options)
+        except (TypeError, ValueError) as error:
+            return str(error)
+
+    found["mixture"] = refusal(trained, "mixture", dataset=Mixture({"a": Numbers(9), "b": Numbers(9)}))
+    reseeded = lambda _: made(seed=1)
+    found["changed"] = [
+        refusal(trained, "plain", reseeded, resume=5),
+        refusal(trained, "plain", lambda _: made(80), resume=10),
+        refusal(trained, "plain", ways["plain"], resume=5, gradient_accumulation_steps=2),
+        refusal(trained, "plain", reseeded, resume=20, ignore_data_skip=True),
+    ]
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1, "num_hidden_layers": 1}
+    llama = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=9, **sizes))
+    llama.lm_head.weight.data *= 100
+    tokens = np.random.default_rng(0).integers(1, 9, (13, 6))
+
+    def evaluated(data, model=llama, prepared=True):
+        class Trainer(transformers.Trainer):
+            def get_eval_dataloader(self, dataset=None):
+                if not hasattr(data, "get_torch_dataloader"):
+                    return super().get_eval_dataloader(data)
+                batches = data.get_torch_dataloader()
+                return self.accelerator.prepare(batches) if prepared else batches
+
+        arguments = transformers.TrainingArguments(
+            f"{folder}/eval", use_cpu=True, per_device_eval_batch_size=8 // count, report_to=[],
+            disable_tqdm=True,
+        )
+        rows = lambda predicted: {"rows": len(predicted.label_ids)}
+        metrics = Trainer(model, arguments, eval_dataset=[0], compute_metrics=rows).evaluate()
+        return [metrics["eval_loss"], metrics.get("eval_rows")]
+
+    def loss_of(rows):
+        return llama(torch.tensor(rows), labels=torch.tensor(rows)).loss.item()
+
+    def padded(data, **options):
+        return adapt(data, batch_size=8 // count, remainder="pad", process=Process.current(), **options)
+
+    found["scored"] = [
+        [evaluated(padded({"input_ids": rows, "labels": rows}), llama, prepared), [loss_of(rows), len(rows)]]
+        for rows, prepared in ((tokens, True), (tokens[:11], False))
+    ]
+    short = Ragged.from_row_lengths(tokens[:8, :4].ravel(), [4] * 8)
+    documents = ArraySource({"input_ids": short, "labels": short})
+    made_later = lambda batch: {**batch, "labels": batch["input_ids"]}
+    for data in (
+        padded(documents, pad=6),
+        padded(Map(Packed(documents, 6, key="input_ids"), made_later)),
+        Packed(documents, 6, key="input_ids"),
+    ):
+        found["scored"].append([evaluated(data), [loss_of(tokens[:8, :4]), 8]])
+
+    class Regression(torch.nn.Linear):
+        def forward(self, x, labels, **_):
+            return {"loss": (x - labels).square().mean(), "logits": x}
+
+    numbers = padded({"x": np.ones(13, "float32"), "labels": np.zeros(13, "float32")})
+    model = Regression(1, 1)
+    found["regression"] = evaluated(numbers, model) if count == 1 else refusal(evaluated, numbers, model)
+
+    if count > 1:
+        early = made()
+        accelerate.state.AcceleratorState._reset_state()
+        accelerate.Accelerator.multi_device = True  # It allows a mesh only on accelerators.
+        config = accelerate.ParallelismConfig(tp_size=2)
+        split = accelerate.Accelerator(cpu=True, parallelism_config=config)
+        found["replica"] = [split.gather(batch["id"]).tolist() for batch in split.prepare(made())]
+        found["before the mesh"] = refusal(list, early)
     print(json.dumps(found), flush=True)
     os._exit(0)
 """
@@ -187,6 +264,41 @@ def test_the_trainer_takes_a_source_as_it_is(found):
 
 def test_the_trainer_refuses_a_dataset_of_batches(found):
     assert "get_train_dataloader()" in found["dataset"]
+
+
+def test_the_trainer_refuses_a_mixture_as_a_dataset(found):
+    assert "adapt(mixture" in found["mixture"]
+
+
+def test_the_trainer_does_not_resume_on_other_data(found):
+    seed, size, accumulated, afresh = found["changed"]
+    assert "seed was '0'" in seed
+    assert "examples was 64" in size
+    assert "gradient_accumulation_steps was 1" in accumulated
+    assert "ignore_data_skip=True" in seed
+    assert afresh is None
+
+
+@pytest.mark.parametrize("case", range(5), ids=["rows", "unprepared", "pad", "packed", "dataset"])
+def test_the_trainer_scores_no_padding(found, case):
+    reported, expected = found["scored"][case]
+    assert reported == pytest.approx(expected, rel=1e-4)
+
+
+def test_padding_with_float_labels_is_left_out_or_refused(found, on_two):
+    if found is on_two:
+        assert "a `_mask` argument" in found["regression"]
+    else:
+        assert found["regression"] == [1, 13]
+
+
+def test_the_processes_of_one_replica_get_the_same_rows(on_two):
+    assert on_two["replica"] == [rows * 2 for rows in steps(0, 8)]
+    assert "Make it after init_process_group, the Accelerator" in on_two["before the mesh"]
+
+
+def test_accelerate_divides_a_loader_that_was_made_before_it(found):
+    assert found["too early"] == [sorted(rows) for rows in steps(0, 8)]
 
 
 def test_what_would_lose_rows_is_an_error_that_says_what_to_pass(on_two):

@@ -26,22 +26,24 @@ PROGRAM = """
             if self.left == -1:
                 raise InterruptedError
 
-    def compiled(group=1):
+    def compiled(group=1, **options):
         model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1, kernel_initializer="zeros")])
-        model.compile(keras.optimizers.SGD(0.01), "mse", jit_compile=False, steps_per_execution=group)
+        optimizer = keras.optimizers.SGD(0.01, **options)
+        model.compile(optimizer, "mse", jit_compile=False, steps_per_execution=group)
         return model
 
-    def fitted(*callbacks, passes=1, start=None, model=None, group=1, **options):
+    def fitted(*callbacks, passes=1, start=None, model=None, group=1, seed=0, **options):
         model = model or compiled(group)
         if start:
             model.set_weights([np.float32(each) for each in start])
-        data = adapt(Loader(ArraySource((x, y)), 10, shuffle=True, epochs=passes))
+        data = adapt(Loader(ArraySource((x, y)), 10, shuffle=True, seed=seed, epochs=passes))
         callbacks = [data.get_keras_callback(), *callbacks]
         model.fit(data.get_keras_dataset(), callbacks=callbacks, verbose=0, **{"epochs": 3, **options})
         return [each.tolist() for each in model.get_weights()]
 
-    def restored(name, crashes, save_freq="epoch", **options):
+    def restored(name, crashes, save_freq="epoch", each=lambda after: {}, **options):
         for after in (*crashes, -1):
+            options |= each(after)
             backup = keras.callbacks.BackupAndRestore(f"{sys.argv[1]}/{name}", save_freq)
             try:
                 found[name] = fitted(backup, Crash(after), **options)
@@ -58,6 +60,16 @@ PROGRAM = """
     restored("endless", [7], passes=None, epochs=5, steps_per_epoch=3)
     restored("endless, within an epoch", [8], 4, passes=None, epochs=3, steps_per_epoch=5)
     restored("endless, off the epochs", [8], 7, passes=None, epochs=5, steps_per_epoch=3)
+    accumulating = lambda _: {"model": compiled(gradient_accumulation_steps=2)}
+    found["whole, accumulated"] = fitted(**accumulating(None))
+    restored("accumulated", [8], 1, accumulating)
+    pretrained = compiled()
+    pretrained.optimizer.iterations.assign(100)
+    restored("after other training", [8], 2, lambda after: {"model": pretrained if after > 0 else None})
+    try:
+        restored("reseeded", [8], 2, lambda after: {"seed": after + 1})
+    except ValueError as error:
+        found["reseeded"] = str(error)
     found["initial_epoch"] = fitted(start=fitted(epochs=2), initial_epoch=2)
     grouped = compiled(group=1 if keras.config.backend() == "torch" else 4)
     fitted(model=grouped)
@@ -86,6 +98,7 @@ def test_resuming_at_an_epoch(found, run):
     [
         "within epochs",
         "the same model",
+        "after other training",
         "after an epoch's last batch",
         "endless, within an epoch",
         "endless, off the epochs",
@@ -93,6 +106,14 @@ def test_resuming_at_an_epoch(found, run):
 )
 def test_resuming_within_an_epoch(found, run):
     assert found[run] == found["whole"]
+
+
+def test_resuming_with_accumulated_gradients(found):
+    assert found["accumulated"] == found["whole, accumulated"]
+
+
+def test_a_backup_of_other_data_is_refused(found):
+    assert "seed was '9'" in found["reseeded"]
 
 
 def test_part_of_a_pass_cannot_be_an_epoch(found):

@@ -102,6 +102,21 @@ def test_resuming_from_any_step(tmp_path, step, data, kind):
     assert fit(data, tmp_path, resume=step, **common).seen == steps(range(step, 30))
 
 
+def test_reading_before_the_checkpoint_is_loaded_is_refused(tmp_path):
+    common = {"max_steps": 9, "max_epochs": 1, "save": EVERY_STEP, "kind": Estimating}
+    assert fit(endless, tmp_path, **common).seen == steps(range(9))
+    with pytest.raises(ValueError, match="limit_train_batches"):
+        fit(endless, tmp_path, resume=5, **common)
+
+
+@pytest.mark.parametrize("save", [None, EVERY_STEP])
+def test_endless_batches_are_not_resumed_with_another_seed(tmp_path, save):
+    common = {"max_epochs": 2, "limit_train_batches": 4, "save": save}
+    fit(endless, tmp_path, **common)
+    with pytest.raises(ValueError, match="seed was"):
+        fit(lambda: loader(epochs=None, seed=1), tmp_path, resume=4, **common)
+
+
 @pytest.mark.parametrize("reload", [0, 1])
 @pytest.mark.parametrize("data", [loader, endless])
 def test_a_new_loader_that_gets_no_state_goes_on(tmp_path, data, reload):
@@ -203,14 +218,39 @@ DISTRIBUTED = """
             print(json.dumps(model.seen))
         except Exception:
             print(json.dumps(traceback.format_exc()))
+
+    class Split(Model):
+        early = None
+
+        def configure_model(self):
+            pass
+
+    for sizes in ((1, 2), (2, 1)):
+        model, strategy = Split(), lightning.pytorch.strategies.ModelParallelStrategy(*sizes)
+        lightning.Trainer(max_epochs=2, **options | {"strategy": strategy}).fit(model)
+        print(json.dumps(model.seen))
+    strategy = lightning.fabric.strategies.ModelParallelStrategy(lambda model, _: model, 1, 2)
+    fabric = lightning.Fabric(accelerator="cpu", devices=2, strategy=strategy)
+    fabric.launch()
+    print(json.dumps([row for batch in fabric.setup_dataloaders(batches()) for row in batch["id"].tolist()]))
     os._exit(sys.stdout.flush() or 0)
 """
 
 
-def test_two_processes_share_the_rows_or_are_told_how_to():
-    (first, *errors), (second, *_) = (
-        map(json.loads, output.splitlines()[-3:]) for output in processes(DISTRIBUTED, 2)
-    )
+@pytest.fixture(scope="module")
+def on_two():
+    return [[*map(json.loads, out.splitlines()[-6:])] for out in processes(DISTRIBUTED, 2)]
+
+
+def test_the_processes_of_one_replica_get_the_same_rows(on_two):
+    (split, whole, fabric), (other_split, other_whole, other_fabric) = (each[3:] for each in on_two)
+    assert split == other_split
+    assert fabric == other_fabric == split[0]
+    assert sorted(fabric) == sorted(whole[0] + other_whole[0]) == list(range(64))
+
+
+def test_two_processes_share_the_rows_or_are_told_how_to(on_two):
+    (first, *errors), (second, *_) = (each[:3] for each in on_two)
     assert [sorted(a + b) for a, b in zip(first, second, strict=True)] == [list(range(64))] * 2
     assert first[0] != first[1]
     assert ["train_dataloader(), with process=Process.current()" in e for e in errors] == [True] * 2

@@ -11,8 +11,12 @@ JAX = """
     import jax, numpy as np
     from feedline.adapters import adapt
     from feedline.pipeline import Loader, Process
+    from feedline.tools.testing import Numbers
     index, address = int(sys.argv[1]), sys.argv[2].split(",")[0]
     jax.config.update("jax_num_cpu_devices", 2)
+    early = Loader(Numbers(64), 4, process=Process.current(), threads=0)
+    peeked = iter(early)
+    next(peeked)  # Neither of these may start a backend.
     jax.distributed.initialize(
         address, 2, index, cluster_detection_method="deactivate", coordinator_bind_address=address
     )
@@ -49,13 +53,32 @@ JAX = """
         found[name] += [placed(sharding, each) for each in (share, Process(0, 1), Process.current())]
     stream = adapt([rows[:8]]).get_jax_iterator(sharded([0, 1, 2, 3], (2, 2), "b"))
     found["stream"] = next(stream).shape
+
+    def error_of(call):
+        try:
+            call()
+        except ValueError as error:
+            return str(error)
+
+    # As on a TPU pod: the backend spans the hosts, and jax.distributed knows nothing of them.
+    state = jax._src.distributed.global_state
+    client, state.client = state.client, None
+    assert not jax.distributed.is_initialized()
+    calls = [lambda: next(iter(early)), lambda: list(peeked), lambda: Loader(Numbers(4), 2)]
+    found["pod"] = [str(Process.current()), *map(error_of, calls)]
+    state.client = client
     print(json.dumps(found))
 """
 
 TORCH = """
     import json, sys
     import torch.distributed as engine
-    from feedline.pipeline import Process
+    from feedline.adapters import adapt
+    from feedline.pipeline import Loader, Process
+    from feedline.tools.testing import Numbers
+    ways = [iter, lambda loader: adapt(loader).get_torch_dataloader(), lambda loader: [loader.batch_at(0)]]
+    early = [(way, Loader(Numbers(4), 2, process=p)) for p in (None, Process.current()) for way in ways]
+    early.append((iter, Loader(Numbers(4), 2, process=Process(0, 1))))
     index, address = int(sys.argv[1]), sys.argv[2].split(",")[0]
     engine.init_process_group("gloo", "tcp://" + address, rank=index, world_size=2)
     wide = engine.init_device_mesh("cpu", (1, 2), mesh_dim_names=("data", "model"))
@@ -67,8 +90,14 @@ TORCH = """
         except (TypeError, ValueError) as error:
             return str(error)
 
+    def first(way, loader):
+        try:
+            return str(next(iter(way(loader)))["id"].tolist())
+        except ValueError as error:
+            return str(error)
+
     groups = [wide["data"], wide.get_group("data"), tall["data"], engine.new_group([1]), wide, "data"]
-    print(json.dumps([share(group) for group in groups]))
+    print(json.dumps([[share(group) for group in groups], [first(*each) for each in early]]))
     engine.barrier()
     engine.destroy_process_group()
 """
@@ -102,8 +131,28 @@ def test_a_stream_gives_what_its_devices_hold(on_jax):
     assert [found["stream"] for found in on_jax] == [[8, 4]] * 2
 
 
-def test_the_share_of_a_pytorch_group():
-    first, second = (json.loads(output.splitlines()[-1]) for output in processes(TORCH, 2))
+def test_hosts_are_heeded_without_jax_distributed(on_jax):
+    for index, found in enumerate(on_jax):
+        current, early, peeked, unstated = found["pod"]
+        assert current == f"Process(index={index}, count=2)"
+        assert "on a TPU pod, jax.devices()" in early
+        assert peeked == early
+        assert "needs the process argument" in unstated
+
+
+@pytest.fixture(scope="module")
+def on_torch():
+    return [json.loads(output.splitlines()[-1]) for output in processes(TORCH, 2)]
+
+
+def test_a_loader_made_before_the_process_group_is_refused(on_torch):
+    for _, (*assumed, chosen) in on_torch:
+        assert ["Make it after init_process_group" in error for error in assumed] == [True] * 6
+        assert chosen == "[0, 1]"
+
+
+def test_the_share_of_a_pytorch_group(on_torch):
+    (first, _), (second, _) = on_torch
     alone = "Process(index=0, count=1)"
     assert first[:3] == [alone, alone, "Process(index=0, count=2)"]
     assert second[:4] == [alone, alone, "Process(index=1, count=2)", alone]

@@ -9,7 +9,7 @@ import torch
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 from feedline.adapters import adapt
-from feedline.pipeline import Loader
+from feedline.pipeline import Loader, Map, Mixture
 from feedline.tools.testing import Numbers, ids_of
 
 WORKERS = {
@@ -94,6 +94,52 @@ def test_set_epoch_reaches_the_workers_of_a_plain_data_loader(workers):
         assert ids(batches) == steps(7 * epoch, 7 * epoch + 7)
     dataset.adapter.loader.seek(16)
     assert ids(torch.utils.data.DataLoader(dataset, None, **WORKERS[workers])) == steps(16, 21)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"num_workers": 1},
+        WORKERS["two"],
+        WORKERS["persistent"],
+        {"num_workers": 1, "multiprocessing_context": "spawn", "persistent_workers": True},
+    ],
+)
+def test_the_workers_of_a_plain_data_loader_go_on_to_the_next_pass(options):
+    dataset = adapt(loader()).get_torch_dataloader().dataset
+    batches = torch.utils.data.DataLoader(dataset, None, **options)
+    next(iter(batches))
+    assert ids(batches) + ids(batches) + ids(batches) == steps(0, 21)
+    dataset.set_epoch(1)
+    assert ids(batches) + ids(batches) == steps(7, 21)
+
+
+@pytest.mark.parametrize("workers", ["two", "persistent"])
+@pytest.mark.parametrize("taken", [3, 7, 8])
+def test_workers_resume_in_the_second_epoch_with_no_set_epoch(taken, workers):
+    first, second = (stateful(loader(), **WORKERS[workers]) for _ in range(2))
+    seen = ids(first) + ids(itertools.islice(iter(first), taken))
+    second.load_state_dict(saved(first))
+    assert seen + ids(second) + ids(second) == steps(0, 28 if taken > 7 else 21)
+
+
+@pytest.mark.parametrize("options", [{"shuffle": True}, {"epochs": None}])
+def test_workers_refuse_to_repeat_a_loop_that_stopped_early(options):
+    dataset = adapt(Loader(Numbers(90), 3, **options)).get_torch_dataloader().dataset
+    batches = torch.utils.data.DataLoader(dataset, None, num_workers=1)
+    ids(itertools.islice(batches, 10))
+    with pytest.raises(ValueError, match=r"dataset\.set_epoch"):
+        next(iter(batches))
+
+
+@pytest.mark.parametrize("size", [None, 10])
+def test_a_mixture_keeps_its_weights_or_is_refused(size):
+    mixture = Mixture({"a": Numbers(10), "b": Numbers(90, 100)}, {"a": 9, "b": 1})
+    for source in (mixture, Map(mixture, dict)):
+        with pytest.raises(TypeError, match=r"adapt\(mixture"):
+            next(iter(torch.utils.data.DataLoader(source, size)))
+        batch = next(iter(adapt(source, batch_size=100).get_torch_dataloader()))
+        assert (batch["id"] < 100).sum() == 90
 
 
 @pytest.mark.parametrize("part", [None, "sampler", "dataset"])

@@ -27,8 +27,10 @@ class Mixture(Wrapper):
     """Interleaves several sources by weight, forever. Read it with `Loader(mixture, ..., epochs=None)`.
 
     Each source repeats independently, and is reshuffled for each of its epochs if the Loader shuffles. The
-    sources are interleaved evenly, so any range of rows matches the weights to within a few rows. Outside
-    a Loader, a `Mixture` reads as the concatenation of its sources, sorted by name.
+    sources are interleaved evenly, so any range of rows matches the weights to within a few rows.
+
+    Only a Loader applies the weights, so `mixture[i]` and iteration, as in another library's DataLoader,
+    raise an error. `read` takes indices into the concatenation of the sources, sorted by name.
 
     Args:
         sources: The sources, by name. Their batches must have the same structure, dtypes and shapes,

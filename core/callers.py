@@ -5,6 +5,8 @@ import sys
 import traceback
 from typing import Any
 
+__all__ = ["nearest"]
+
 
 def nearest(name: str, *modules: str) -> Any:
     """Returns the innermost instance of the class `name` that has a method on this thread's stack.

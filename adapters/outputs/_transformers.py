@@ -1,0 +1,97 @@
+"""Keeps Hugging Face's Trainer from scoring padding, and from resuming on other data."""
+
+import copy
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from feedline import core, pipeline
+from feedline.adapters import _nests
+from feedline.core import batches, callers
+
+# The label that Hugging Face's losses leave out.
+_IGNORED = -100
+
+# Stored checkpoints have the Loader's identity under this name, among the callbacks' states.
+_SAVED_AS = "feedline"
+
+
+def reading() -> Any:
+    """Returns the Trainer that is asking for batches, or None if none is, or only a callback of one."""
+    in_callback = callers.nearest("CallbackHandler", "transformers.trainer_callback")
+    return None if in_callback else callers.nearest("Trainer", "transformers.trainer")
+
+
+def check_resumed(trainer: Any, dataset: Any) -> None:
+    """Records the training data in the Trainer's checkpoints, and raises if it resumes on other data."""
+    trained = trainer.callback_handler.train_dataloader
+    while trained is not None and trained is not dataset:
+        trained = getattr(trained, "dataset", None)
+    if trained is None:
+        return
+    states, group = trainer.state.stateful_callbacks, trainer.args.gradient_accumulation_steps
+    if (saved := states.get(_SAVED_AS)) and not trainer.args.ignore_data_skip:
+        try:
+            copy.copy(dataset.loader).load_state_dict(saved)  # The Trainer sets the position.
+            if saved["accumulated"] != group:
+                raise core.ArgumentError(f"gradient_accumulation_steps was {saved['accumulated']}.")
+        except core.ArgumentError as error:
+            raise core.ArgumentError(
+                f"The Trainer cannot find its place in the data from this checkpoint. {error} To "
+                "keep the model and the optimizer, and start an epoch afresh, set "
+                "ignore_data_skip=True."
+            ) from None
+    states[_SAVED_AS] = {**dataset.loader.state_dict(0), "accumulated": group}
+
+
+def scored_by_process(trainer: Any, steps: Iterator[Any]) -> Iterator[Any]:
+    """Yields the batches of a pass on several processes, the last of which is padded.
+
+    An evaluation weighs each process's loss by its real rows. So in that batch, the loss must be
+    the mean over the process's own labels, and not its share of the mean over all processes.
+    """
+    shared, state = trainer.args.average_tokens_across_devices, trainer.accelerator.gradient_state
+    try:
+        for batch in steps:
+            if state.end_of_dataloader and not trainer.model.training:
+                trainer.args.average_tokens_across_devices = False
+            yield batch
+    finally:
+        trainer.args.average_tokens_across_devices = shared
+
+
+def with_padding_ignored(trainer: Any, unpadded: core.Batch, batch: core.Batch) -> core.Batch:
+    """Returns `batch` with `labels` that the loss ignores wherever they are padding.
+
+    `unpadded` is the batch before the adapter's `pad` option made its rows equally long.
+    """
+    if not isinstance(batch, dict):
+        return batch
+    labels, mask = batch.get("labels"), _nests.padding_mask(batch)
+    if mask is not None:
+        model = trainer.accelerator.unwrap_model(trainer.model)
+        if pipeline.MASK in inspect.signature(model.forward).parameters:
+            mask = None
+    if type(labels) is not np.ndarray or labels.dtype.kind != "i":
+        labels = None
+    if mask is not None and (labels is None or {*trainer.label_names} - {"labels"}):
+        raise core.ArgumentError(
+            "The Trainer would score the rows that pad this batch, since only integer `labels` can "
+            "be marked as ignored. Give the model's forward a `_mask` argument and weigh its loss "
+            "by that, or use remainder='drop'."
+        )
+    if labels is None:
+        return batch
+    real = np.ones(labels.shape, bool)
+    if mask is not None:
+        real[~mask] = False
+    if labels.ndim > 1 and unpadded["labels"].shape != labels.shape:
+        lengths = batches.uniform_rows(unpadded["labels"]).row_lengths()
+        real[np.arange(labels.shape[1]) >= lengths[:, None]] = False
+    for name, segments in batch.items():  # Packed adds both leaves, and its segment 0 is padding.
+        packed = name.endswith("_segment_ids") and name.replace("segment_ids", "positions") in batch
+        if packed and segments.shape == labels.shape:
+            real &= segments != 0
+    return batch if real.all() else {**batch, "labels": np.where(real, labels, _IGNORED)}
