@@ -73,10 +73,16 @@ class ArraySource(core.IndexableSource):
         """The arrays themselves, so that a cached scan is redone if any value in them changes."""
         return self._leaves
 
+    @property
+    def all_rows(self) -> core.Batch | None:
+        """The arrays without a copy, from which `Packed` takes parts of rows. None if `read` is overridden."""
+        return self._leaves if type(self).read is ArraySource.read else None
+
     @functools.cached_property
     def lengths(self) -> Any:
         """A function that gives the length of each row's longest sequence, or None if no leaf is ragged."""
-        return core.lengths_by_reading(self)
+        measured = core.lengths_by_reading(self)
+        return core.Counted(self._lengths) if measured and self.all_rows is not None else measured
 
     def __len__(self) -> int:
         return self._size
@@ -91,6 +97,11 @@ class ArraySource(core.IndexableSource):
 
     def __repr__(self) -> str:
         return f"ArraySource({self._size} rows)"
+
+    def _lengths(self, indices: core.Indices) -> Any:
+        rows = core.as_indices(indices, self._size)
+        splits = [x.row_splits for _, x in nest.flatten(self._leaves) if isinstance(x, core.Ragged)]
+        return np.max([each[rows + 1] - each[rows] for each in splits], axis=0)
 
     def _take(self, leaf: Any, rows: core.Array) -> Any:
         contiguous = type(leaf) is np.ndarray and leaf.flags.c_contiguous

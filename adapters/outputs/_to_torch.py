@@ -60,7 +60,8 @@ class ResumableLoader(BatchLoader):
 
     def __iter__(self) -> Iterator[Any]:
         batches = super().__iter__()
-        if self._under_accelerate or _transformers.reading():
+        trainer = _transformers.reading()
+        if self._under_accelerate or (trainer and trainer.callback_handler.eval_dataloader is self):
             return _accelerate.with_end_announced(batches, self.dataset.loader)
         return batches
 

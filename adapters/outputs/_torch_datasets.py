@@ -88,11 +88,12 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         if loader is not None:
             _transformers.check_resumed(trainer, self)
         alone = (pipeline.Process.current() if loader is None else loader.process).count == 1
+        pads = not alone and loader is not None and loader.padding > 0
 
         def unscored(raw: Any) -> Any:
             batch = self.adapter._plain(raw)
             batch = _nests.real_rows(batch) if alone else batch  # Processes need equal shapes.
-            batch = _transformers.with_padding_ignored(trainer, batch, self._prepare(batch))
+            batch = _transformers.with_padding_ignored(trainer, batch, self._prepare(batch), pads)
             return nest.map_leaves(_tensor, batch)
 
         return unscored

@@ -62,26 +62,33 @@ def scored_by_process(trainer: Any, steps: Iterator[Any]) -> Iterator[Any]:
         trainer.args.average_tokens_across_devices = shared
 
 
-def with_padding_ignored(trainer: Any, unpadded: core.Batch, batch: core.Batch) -> core.Batch:
+def with_padding_ignored(trainer: Any, unpadded: core.Batch, batch: core.Batch, pads: bool) -> Any:
     """Returns `batch` with `labels` that the loss ignores wherever they are padding.
 
-    `unpadded` is the batch before the adapter's `pad` option made its rows equally long.
+    Args:
+        trainer: The Trainer.
+        unpadded: The batch before the adapter's `pad` option made its rows equally long.
+        batch: The batch.
+        pads: Whether some process will get padded rows. If the loss cannot ignore them, all the
+            processes must raise together.
     """
     if not isinstance(batch, dict):
         return batch
     labels, mask = batch.get("labels"), _nests.padding_mask(batch)
-    if mask is not None:
-        model = trainer.accelerator.unwrap_model(trainer.model)
-        if pipeline.MASK in inspect.signature(model.forward).parameters:
-            mask = None
     if type(labels) is not np.ndarray or labels.dtype.kind != "i":
         labels = None
-    if mask is not None and (labels is None or {*trainer.label_names} - {"labels"}):
-        raise core.ArgumentError(
-            "The Trainer would score the rows that pad this batch, since only integer `labels` can "
-            "be marked as ignored. Give the model's forward a `_mask` argument and weigh its loss "
-            "by that, or use remainder='drop'."
-        )
+    if pads or mask is not None:
+        model = trainer.accelerator.unwrap_model(trainer.model)
+        names = batch.keys() & trainer.label_names
+        scores = model.training or names or trainer.can_return_loss
+        if pipeline.MASK in inspect.signature(model.forward).parameters:
+            mask = None
+        elif scores and (labels is None or names - {"labels"}):
+            raise core.ArgumentError(
+                "The Trainer would score the rows whose `_mask` is false, since only integer "
+                "`labels` can be marked as ignored. Give the model's forward a `_mask` argument and "
+                "weigh its loss by that, or use remainder='drop'."
+            )
     if labels is None:
         return batch
     real = np.ones(labels.shape, bool)
