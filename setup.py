@@ -29,7 +29,7 @@ PACKAGES = sorted(
 EXTENSIONS = {
     "hashing._arrow_native": "arrow_binding",
     "hashing._native": "binding kernels/*",
-    "images._native": "binding kernels/*",
+    "images._native": "binding kernels/**/*",
     "pipeline._native": "binding */*",
     "preprocessing._native": "binding layers/*",
     "records._examples_native": (

@@ -31,12 +31,13 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "feedline is little-end
 
 // In these versions of Clang, the width of the registers is a feature of its own.
 #if __clang_major__ >= 18 && __clang_major__ <= 21
-#define FEEDLINE_BEGIN_AVX512 \
-  FEEDLINE_BEGIN_TARGET("avx2,bmi2,popcnt,avx512f,avx512dq,avx512bw,avx512vl,evex512")
+#define FEEDLINE_BEGIN_AVX512_WITH(more) \
+  FEEDLINE_BEGIN_TARGET("avx2,bmi2,popcnt,avx512f,avx512dq,avx512bw,avx512vl,evex512" more)
 #else
-#define FEEDLINE_BEGIN_AVX512 \
-  FEEDLINE_BEGIN_TARGET("avx2,bmi2,popcnt,avx512f,avx512dq,avx512bw,avx512vl")
+#define FEEDLINE_BEGIN_AVX512_WITH(more) \
+  FEEDLINE_BEGIN_TARGET("avx2,bmi2,popcnt,avx512f,avx512dq,avx512bw,avx512vl" more)
 #endif
+#define FEEDLINE_BEGIN_AVX512 FEEDLINE_BEGIN_AVX512_WITH("")
 
 namespace feedline {
 

@@ -29,6 +29,7 @@ struct Cpu {
   std::vector<Isa> available = {Isa::kPortable};  // From the narrowest to the widest.
   Isa isa = Isa::kPortable;
   bool crc32c = false;
+  bool vbmi2 = false;  // Whether AVX-512 can also shuffle and compress bytes: Ice Lake, Zen 4.
 };
 
 inline Cpu DetectCpu() {
@@ -37,15 +38,17 @@ inline Cpu DetectCpu() {
   unsigned a = 0, b = 0, c = 0, d = 0;
   __get_cpuid(1, &a, &b, &c, &d);
   cpu.crc32c = c & bit_SSE4_2;
+  const unsigned basic = c;
   // The operating system must also save the wider registers on a context switch.
   uint32_t saved = 0;
   if (c & bit_OSXSAVE) __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
   if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) b = 0;
   const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
-  if (has(saved, 0x06) && has(b, bit_AVX2 | bit_BMI2)) {
+  if (has(saved, 0x06) && has(b, bit_AVX2 | bit_BMI | bit_BMI2) && has(basic, bit_MOVBE | bit_POPCNT)) {
     cpu.available.push_back(Isa::kAvx2);
     if (has(saved, 0xE6) && has(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL)) {
       cpu.available.push_back(Isa::kAvx512);
+      cpu.vbmi2 = has(c, bit_AVX512VBMI | bit_AVX512VBMI2);
     }
   }
 #elif defined(__aarch64__)

@@ -13,8 +13,8 @@ component(
 
 kernel_library(
     name = "kernels",
-    srcs = glob(["kernels/*.cc"]),
-    hdrs = glob(["kernels/*.h"]),
+    srcs = glob(["kernels/**/*.cc"]),
+    hdrs = glob(["kernels/**/*.h"]),
     deps = ["//core:kernel_support"],
 )
 

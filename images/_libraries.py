@@ -60,7 +60,7 @@ def codecs() -> Codecs:
         deflate = None
     try:
         handle = _native.new_codecs(_addresses(JPEG_MODULE, JPEG_FUNCTIONS), deflate)
-        chain = [operations.decode(cropped=True), operations.given_crop()]
+        chain = [operations.decode(cropped=True, decoder="libjpeg"), operations.given_crop()]
         (pixels,) = _native.run(
             handle, [*chain], (PROBE,), np.zeros(1, np.int64), np.array(PROBE_BOX)
         )

@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "images/kernels/libjpeg.h"
+#include "images/kernels/jpeg/libjpeg.h"
 #include "jpeglib.h"
 
 namespace feedline::images::libjpeg {
@@ -34,12 +34,13 @@ SAME_FIELD(Decompressor, height, jpeg_decompress_struct, image_height);
 SAME_FIELD(Decompressor, components, jpeg_decompress_struct, num_components);
 SAME_FIELD(Decompressor, stored_space, jpeg_decompress_struct, jpeg_color_space);
 SAME_FIELD(Decompressor, wanted_space, jpeg_decompress_struct, out_color_space);
+SAME_FIELD(Decompressor, scale_denominator, jpeg_decompress_struct, scale_denom);
 SAME_FIELD(Decompressor, transform, jpeg_decompress_struct, dct_method);
 
 static_assert(kVersions[1].number == JPEG_LIB_VERSION);
 static_assert(kVersions[1].size == sizeof(jpeg_decompress_struct));
 static_assert(kLongestMessage == JMSG_LENGTH_MAX);
-static_assert(+kGrey == JCS_GRAYSCALE && +kRgb == JCS_RGB && +kCmyk == JCS_CMYK &&
+static_assert(+kGrey == JCS_GRAYSCALE && +kRgb == JCS_RGB && +kYcc == JCS_YCbCr && +kCmyk == JCS_CMYK &&
               +kYcck == JCS_YCCK);
 static_assert(+kAccurate == JDCT_ISLOW && +kFast == JDCT_IFAST);
 

@@ -43,6 +43,7 @@ Size: TypeAlias = int | Sequence[int]
 Method: TypeAlias = Literal["bilinear", "area", "nearest", "bicubic", "lanczos3"]
 
 _METHODS = [*get_args(Method)]
+_DECODERS = ["fastest", "own", "libjpeg"]
 _COLOURS = ["brightness", "contrast", "saturation", "hue"]
 _LARGEST_FACTOR = 1e6
 _LONGEST_SIDE = 2**22
@@ -140,10 +141,22 @@ def _range(name: str, bounds: Sequence[float], least: float, most: float) -> tup
     return low, _number(f"The greatest {name}", bounds[1], low, most)
 
 
-def decode(channels: int | None = 3, precise: bool = False, *, cropped: bool = False) -> Operation:
-    """Decodes a file. With `cropped`, a crop must follow, and gives the pixels of DecodeAndCropJpeg."""
+def decode(
+    channels: int | None = 3,
+    precise: bool = False,
+    shrink_to: int | None = None,
+    *,
+    cropped: bool = False,
+    decoder: Literal["fastest", "own", "libjpeg"] = "fastest",
+) -> Operation:
+    """Decodes a file. With `cropped`, a crop must follow, and gives the pixels of DecodeAndCropJpeg.
+
+    `decoder` lets tests compare the two JPEG decoders. With "own", a file that needs libjpeg is an error.
+    """
     core.check_choice("channels", channels, [1, 2, 3, 4, None, 0])
-    return Operation(Kind.DECODE, (channels or 0, _flag("precise", precise), cropped))
+    side = 0 if shrink_to is None else core.as_integer("shrink_to", shrink_to, 1, _LONGEST_SIDE)
+    options = (_flag("precise", precise), cropped, side, _DECODERS.index(decoder))
+    return Operation(Kind.DECODE, (channels or 0, *options))
 
 
 def given_crop() -> Operation:

@@ -84,7 +84,12 @@ class BandResampler {
         in_(in),
         width_(out.shape.width),
         stride_(across_.starts.size() * in.shape.channels) {
-    const size_t strip = in.shape.height + down_.length;
+    size_t strip = 0;
+    for (size_t y = 0; y < down_.starts.size(); y += kBand) {
+      strip = std::max<size_t>(strip, down_.starts[y + kBand - 1] - down_.starts[y] + down_.length);
+    }
+    if (in.stream) in.stream->Keep(strip);
+    pixels_.resize(strip);
     const size_t slack = size_t(across_.length) * in.shape.channels;
     strip_ = reinterpret_cast<Vector*>(
         memory_.Extend<char>((strip + in.row_values() + slack + 2 * stride_) * sizeof(Vector)));
@@ -112,14 +117,12 @@ class BandResampler {
     const int* const starts = &down_.starts[y];
     const float* const weights = &down_.weights[size_t(y) * length];
     const int top = starts[0], end = starts[kBand - 1] + length;
-    const uint8_t* const pixels = in_.row(0);
-    const size_t stride = in_.stride;
+    const uint8_t** const pixels = pixels_.data();
+    for (int row = top; row < end; ++row) pixels[row - top] = in_.read(std::min(row, last));
     Vector *const strip = strip_, *const columns = columns_;
     for (int next = 0; next < size; next += kBand) {
       const int x = std::min(next, size - kBand);
-      for (int row = top; row < end; ++row) {
-        strip[row - top] = Widened(pixels + std::min(row, last) * stride + x);
-      }
+      for (int row = 0; row < end - top; ++row) strip[row] = Widened(pixels[row] + x);
       Vector square[kBand];
       for (int first = 0; first < kBand; first += kTogether) {
         Vector sums[kTogether] = {};
@@ -169,7 +172,8 @@ class BandResampler {
   const View in_;
   const size_t width_, stride_;
   Buffer memory_;
-  Vector* strip_;    // The samples of `kBand` columns, in the rows that the band draws on.
+  std::vector<const uint8_t*> pixels_;  // The rows that the band draws on.
+  Vector* strip_;    // Their samples in `kBand` columns.
   Vector* columns_;  // The band after the first pass,
   Vector* sums_;     // after the second,
   Vector* rows_;     // and transposed back.

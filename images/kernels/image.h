@@ -32,12 +32,25 @@ struct Shape {
   }
 };
 
+// Rows that are made when they are first asked for, so that a large image is never whole in memory.
+class RowStream {
+ public:
+  virtual ~RowStream() = default;
+
+  // Sets how many of the last rows stay valid, before any is read. It is 1 at first.
+  virtual void Keep(int rows) = 0;
+
+  // Returns one of those rows, or any row further down.
+  virtual const char* Row(int y) = 0;
+};
+
 // Pixels in memory that something else owns. Rows lie `stride` bytes apart.
 struct View {
   char* data;
   size_t stride;
   Shape shape;
   bool is_batch = false;  // Whether it is the final result, which no kernel reads again.
+  RowStream* stream = nullptr;  // If there is no `data`. Such a view has only `read` and `CopyTo`.
 
   static View Over(char* data, Shape shape) {
     return {data, shape.pixel_bytes() * shape.width, shape};
@@ -53,6 +66,10 @@ struct View {
   T* row(int y) const {
     return reinterpret_cast<T*>(data + y * stride);
   }
+  template <typename T = uint8_t>
+  const T* read(int y) const {
+    return stream ? reinterpret_cast<const T*>(stream->Row(y)) : row<T>(y);
+  }
   size_t row_values() const { return size_t(shape.width) * shape.channels; }
 
   View Part(Box box) const {
@@ -63,7 +80,7 @@ struct View {
 
   void CopyTo(const View& out) const {
     for (int y = 0; y < shape.height; ++y) {
-      std::memcpy(out.row(y), row(y), shape.pixel_bytes() * shape.width);
+      std::memcpy(out.row(y), read(y), shape.pixel_bytes() * shape.width);
     }
   }
 };

@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -18,6 +20,7 @@
 
 #include "core/bytes.h"
 #include "images/kernels/image.h"
+#include "images/kernels/jpeg/reader.h"
 #include "images/kernels/retouching.h"
 #include "images/kernels/taps.h"
 
@@ -47,6 +50,7 @@ constexpr uint8_t kFill = 128;
 
 // `in` and `out` never overlap.
 struct Loops {
+  std::unique_ptr<jpeg::Reader> (*new_jpeg_reader)();
   void (*resample)(const Resampling&, const View& in, const View& out);
   void (*scale)(const Scaling&, const View& in, const View& out);
   void (*retouch)(const Retouching&, const View& in, const View& out);

@@ -5,9 +5,10 @@
 
 const feedline::images::Loops& feedline::images::ChosenLoops() {
 #if defined(__x86_64__)
-  static const Loops loops = ThisCpu().isa == Isa::kAvx512 ? Avx512Loops()
-                             : ThisCpu().isa == Isa::kAvx2 ? Avx2Loops()
-                                                           : kLoops;
+  const Cpu& cpu = ThisCpu();
+  static const Loops loops = cpu.isa == Isa::kPortable              ? kLoops
+                             : cpu.isa == Isa::kAvx512 && cpu.vbmi2 ? Avx512Loops()
+                                                                    : Avx2Loops();
   return loops;
 #else
   return kLoops;

@@ -3,6 +3,7 @@
 #ifndef FEEDLINE_IMAGES_KERNELS_PIXEL_LOOPS_H_
 #define FEEDLINE_IMAGES_KERNELS_PIXEL_LOOPS_H_
 
+#include "images/kernels/jpeg/decoder.h"
 #include "images/kernels/loops.h"
 #include "images/kernels/resample_loops.h"
 #include "images/kernels/retouch_loops.h"
@@ -157,7 +158,7 @@ void Warp(const Affine& affine, const View& in, const View& out) {
   }
 }
 
-constexpr Loops kLoops = {Resample, Scale, Retouch, ToPlanes, BlendWithGrey, BlendWithBlur, Warp};
+constexpr Loops kLoops = {jpeg::NewReader, Resample, Scale, Retouch, ToPlanes, BlendWithGrey, BlendWithBlur, Warp};
 
 }  // namespace
 

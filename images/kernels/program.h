@@ -6,7 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "images/kernels/jpeg.h"
+#include "images/kernels/jpeg/library.h"
+#include "images/kernels/jpeg/reader.h"
 #include "images/kernels/png.h"
 #include "images/kernels/stages.h"
 
@@ -16,7 +17,7 @@ namespace feedline::images {
 struct Codecs {
   static constexpr char kName[] = "feedline.images.Codecs";
 
-  std::optional<JpegDecoder> jpeg;
+  std::optional<jpeg::Library> jpeg;
   std::optional<DeflateFunctions> deflate;
 };
 
@@ -24,6 +25,7 @@ struct Codecs {
 struct Job {
   Bytes file;  // What to decode, unless `input` has data.
   View input = {};
+  jpeg::Picture picture = {};  // If the file is a JPEG.
   Stages stages;
 
   Shape shape() const { return stages.empty() ? input.shape : stages.back()->shape; }
@@ -41,13 +43,19 @@ class Program {
   void Run(Job& job, const View& out);
 
  private:
+  // Which decodes a JPEG. `_DECODERS` in operations.py has the same, in this order.
+  enum class Decoder { kFastest, kOwn, kLibjpeg };
+
+  bool OpenReader(const Job& job, Box needed, Box edges);
   View Decoded(const Job& job, Box needed, Box cropped, const View* out);
 
   const Codecs& codecs_;
   const std::vector<Operation> operations_;
-  int channels_ = 0;
+  int channels_ = 0, shrink_to_ = 0;
   bool precise_ = false;
   bool crops_as_it_decodes_ = false;  // As DecodeAndCropJpeg, whose edges differ from a slice's.
+  Decoder decoder_ = Decoder::kFastest;
+  std::unique_ptr<jpeg::Reader> reader_;
   std::optional<PngDecoder> png_;
   Buffer buffers_[2];
 };

@@ -141,6 +141,7 @@ class Resampler {
         byte_across_(plan, in.shape.channels),
         in_size_(in.row_values()),
         size_(out.row_values()) {
+    if (in.stream && plan.scheme == Scheme::kDownFirst) in.stream->Keep(plan.down.most);
     const size_t stride = Padded(size_);
     sum_ = memory_.Extend<float>(3 * stride + Padded(in_size_));
     std::memset(sum_, 0, memory_.size());
@@ -161,7 +162,7 @@ class Resampler {
         if (plan_.scheme == Scheme::kAcrossFirst) {
           AddWeighted(Resampled(samples[i]), weights[i], size_, i == 0, sum_);
         } else {
-          AddWeighted(in_.row<In>(samples[i]), weights[i], in_size_, i == 0, wide_);
+          AddWeighted(in_.read<In>(samples[i]), weights[i], in_size_, i == 0, wide_);
         }
       }
       if (plan_.scheme == Scheme::kDownFirst) across_.Apply(wide_, sum_);
@@ -176,8 +177,8 @@ class Resampler {
   // Returns a row of the input, resampled along x. The last even and the last odd one are kept.
   const float* Resampled(int y) {
     if (kept_[y % 2] != y) {
-      if (in_.shape.is_float || !byte_across_.Apply(in_.row(y), rows_[y % 2])) {
-        Widen(in_.row<In>(y), in_size_, wide_);
+      if (in_.shape.is_float || !byte_across_.Apply(in_.read(y), rows_[y % 2])) {
+        Widen(in_.read<In>(y), in_size_, wide_);
         across_.Apply(wide_, rows_[y % 2]);
       }
       kept_[y % 2] = y;

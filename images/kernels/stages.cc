@@ -45,6 +45,7 @@ class Crop : public Stage {
     return {box_.y + wanted.y, box_.x + wanted.x, wanted.height, wanted.width};
   }
   View Run(const View& in, const View&) override { return in; }
+  bool TakesStream() const override { return true; }
 
  private:
   const Box box_;
@@ -77,6 +78,8 @@ class Resize : public Stage {
     plan_.rounded = rounded;
   }
 
+  bool TakesStream() const override { return true; }
+
   bool Mirror() override {
     mirrored_ = !mirrored_;
     return true;
@@ -100,7 +103,7 @@ class Resize : public Stage {
     }
     const int* const columns = plan_.across.samples.data();
     for (int y = 0; y < out.shape.height; ++y) {
-      PickPixels(in.row(plan_.down.samples[y]), out, y, [columns](int x) { return columns[x]; });
+      PickPixels(in.read(plan_.down.samples[y]), out, y, [columns](int x) { return columns[x]; });
     }
     return out;
   }

@@ -52,6 +52,9 @@ class Stage {
   // Returns that box of the output, given that box of the input. It is `out`, or a part of `in`.
   virtual View Run(const View& in, const View& out) = 0;
 
+  // Whether `in` may be a stream.
+  virtual bool TakesStream() const { return false; }
+
   // Mirrors its output from now on, if that costs it nothing.
   virtual bool Mirror() { return false; }
 

@@ -34,15 +34,17 @@ def _floats(name: str, value: Any) -> Any:
 
 
 @built_in
-def decode(channels: int | None = 3, precise: bool = False, **keys: Unpack[ImageKeys]) -> Step:
+def decode(channels: int | None = 3, precise: bool = False, shrink_to: int | None = None, **keys: Unpack[ImageKeys]) -> Step:
     """Decodes JPEG, PNG, BMP, GIF or WebP files to uint8 arrays of shape `(height, width, channels)`.
 
     Args:
         channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA, or None to keep the file's.
-        precise: Whether to decode JPEGs with the slower, more accurate inverse DCT.
+        precise: Whether to decode JPEGs with the slower, more accurate inverse DCT, as Pillow does.
+        shrink_to: Has libjpeg decode each JPEG at a half, a quarter or an eighth of its size: the
+            smallest at which both sides are still this long. This changes the pixels.
         **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
     """
-    return image_step(keys, ops.decode(channels, precise))
+    return image_step(keys, ops.decode(channels, precise, shrink_to))
 
 
 @built_in
@@ -128,6 +130,8 @@ def decode_jpeg_and_inception_crop(
     ratio_max: float = 1.33,
     method: Method = "bilinear",
     antialias: bool = False,
+    precise: bool = False,
+    shrink_to: int | None = None,
     **keys: Unpack[ImageKeys],
 ) -> Step:
     """Decodes a random box of each image file to RGB, and optionally resizes it.
@@ -143,10 +147,13 @@ def decode_jpeg_and_inception_crop(
         ratio_max: The largest such ratio.
         method: "bilinear", "area", "nearest", "bicubic" or "lanczos3".
         antialias: Whether to widen the filter when shrinking. "area" and "nearest" ignore it.
+        precise: As in `decode`.
+        shrink_to: As in `decode`. The box is drawn on the smaller image. This changes the pixels.
         **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
     """
+    decoding = ops.decode(3, precise, shrink_to, cropped=True)
     crop = ops.inception_crop((area_min, area_max), (ratio_min, ratio_max))
-    return image_step(keys, ops.decode(cropped=True), crop, *_resizing(size, method, antialias))
+    return image_step(keys, decoding, crop, *_resizing(size, method, antialias))
 
 
 @built_in

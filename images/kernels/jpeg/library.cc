@@ -1,10 +1,12 @@
-#include "images/kernels/jpeg.h"
+#include "images/kernels/jpeg/library.h"
 
 #include <algorithm>
 #include <csetjmp>
 #include <vector>
 
-namespace feedline::images {
+#include "images/kernels/jpeg/header.h"
+
+namespace feedline::images::jpeg {
 namespace {
 
 using namespace libjpeg;
@@ -78,10 +80,7 @@ class Session {
 
 // Turns four inks into RGB, in place. Adobe's programs store the inks inverted.
 View FromInks(const View& inks, Bytes file) {
-  const bool inverted = file.find(Bytes("\xFF\xEE\x00\x0E"
-                                        "Adobe",
-                                        9)) != Bytes::npos;
-  const int flip = inverted ? 0 : 255;
+  const int flip = HasAdobeSegment(file) ? 0 : 255;
   for (int y = 0; y < inks.shape.height; ++y) {
     uint8_t* const row = inks.row(y);
     for (int x = 0; x < inks.shape.width; ++x) {
@@ -107,7 +106,7 @@ bool IsOneWholeScan(Bytes file, size_t start) {
 
 }  // namespace
 
-JpegDecoder::JpegDecoder(const Functions& library) : library_(library) {
+Library::Library(const Functions& library) : library_(library) {
   Fault refusal;
   for (const Version version : kVersions) {
     try {
@@ -120,7 +119,7 @@ JpegDecoder::JpegDecoder(const Functions& library) : library_(library) {
   throw refusal;
 }
 
-Shape JpegDecoder::ReadShape(Bytes file, int channels) const {
+Picture Library::Inspect(Bytes file, int channels, int shrink_to) const {
   if (channels != 0 && channels != 1 && channels != 3) {
     throw Fault{Fault::kUnfit,
                 "A JPEG has 1 or 3 channels, and " + std::to_string(channels) + " were asked for."};
@@ -133,10 +132,15 @@ Shape JpegDecoder::ReadShape(Bytes file, int channels) const {
     throw Fault{Fault::kDamaged, "A CMYK JPEG decodes to 3 channels only, in TensorFlow too."};
   }
   CheckSize(state.height, state.width, channels, Fault::kDamaged);
-  return {int(state.height), int(state.width), channels, false};
+  const int height = state.height, width = state.width;
+  int by = shrink_to ? 8 : 1;
+  while (by > 1 && (std::min(height, width) - 1) / by + 1 < shrink_to) by /= 2;
+  return {{(height - 1) / by + 1, (width - 1) / by + 1, channels, false},
+          by,
+          state.stored_space == kGrey || state.stored_space == kYcc};
 }
 
-Box JpegDecoder::WithMargin(Bytes file, Shape shape, Box box) const {
+Box Library::WithMargin(Bytes file, Shape shape, Box box) const {
   if (box.height == shape.height && box.width == shape.width) return box;
   Session session(library_, file);
   session.ReadHeader(version_);
@@ -145,12 +149,14 @@ Box JpegDecoder::WithMargin(Bytes file, Shape shape, Box box) const {
   return {box.y, x, box.height, std::min(shape.width, box.x + box.width + kMargin) - x};
 }
 
-View JpegDecoder::Decode(Bytes file, Shape shape, Box box, bool precise, Buffer& buffer,
+View Library::Decode(Bytes file, Picture picture, Box box, bool precise, Buffer& buffer,
                          const View* out) const {
   Session session(library_, file);
   session.ReadHeader(version_);
   Decompressor* const state = &session.state;
+  const Shape shape = picture.shape;
   const bool inks = session.has_inks();
+  state->scale_denominator = picture.reduction;
   state->wanted_space = inks ? kCmyk : shape.channels == 3 ? kRgb : kGrey;
   state->transform = precise ? kAccurate : kFast;
   uint32_t x = box.x, width = box.width;
@@ -172,4 +178,4 @@ View JpegDecoder::Decode(Bytes file, Shape shape, Box box, bool precise, Buffer&
   return inks ? FromInks(wanted, file) : wanted;
 }
 
-}  // namespace feedline::images
+}  // namespace feedline::images::jpeg

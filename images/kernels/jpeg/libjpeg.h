@@ -4,8 +4,8 @@
 // fields of its structures are declared. They lie at the same places in the interface versions 62
 // and 80, which libjpeg_layout_check.cc checks against the real headers.
 
-#ifndef FEEDLINE_IMAGES_KERNELS_LIBJPEG_H_
-#define FEEDLINE_IMAGES_KERNELS_LIBJPEG_H_
+#ifndef FEEDLINE_IMAGES_KERNELS_JPEG_LIBJPEG_H_
+#define FEEDLINE_IMAGES_KERNELS_JPEG_LIBJPEG_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -32,7 +32,7 @@ struct Input {
   void (*end)(Decompressor*);
 };
 
-enum ColorSpace : int { kGrey = 1, kRgb = 2, kCmyk = 4, kYcck = 5 };
+enum ColorSpace : int { kGrey = 1, kRgb = 2, kYcc = 3, kCmyk = 4, kYcck = 5 };
 enum Transform : int { kAccurate = 0, kFast = 1 };
 
 constexpr size_t kLongestMessage = 200;
@@ -46,7 +46,7 @@ struct Decompressor {
   uint32_t width, height;
   int components;
   ColorSpace stored_space, wanted_space;
-  uint32_t unused_scale[2];
+  uint32_t scale_numerator, scale_denominator;
   double unused_gamma;
   int unused_modes[2];
   Transform transform;
@@ -76,4 +76,4 @@ struct Functions {
 
 }  // namespace feedline::images::libjpeg
 
-#endif  // FEEDLINE_IMAGES_KERNELS_LIBJPEG_H_
+#endif  // FEEDLINE_IMAGES_KERNELS_JPEG_LIBJPEG_H_
