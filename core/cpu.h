@@ -44,7 +44,8 @@ inline Cpu DetectCpu() {
   if (c & bit_OSXSAVE) __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
   if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) b = 0;
   const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
-  if (has(saved, 0x06) && has(b, bit_AVX2 | bit_BMI | bit_BMI2) && has(basic, bit_MOVBE | bit_POPCNT)) {
+  if (has(saved, 0x06) && has(b, bit_AVX2 | bit_BMI | bit_BMI2) &&
+      has(basic, bit_MOVBE | bit_POPCNT)) {
     cpu.available.push_back(Isa::kAvx2);
     if (has(saved, 0xE6) && has(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL)) {
       cpu.available.push_back(Isa::kAvx512);

@@ -126,6 +126,7 @@ pytest_test(
         "//tools/testing:board_python",
         "//tools/testing:command",
         "//tools/testing:image_cases",
+        "//tools/testing:jpeg_cases",
         "//tools/workloads:graphs",
     ],
 )

@@ -13,7 +13,7 @@ from PIL import Image
 
 from feedline.deploy import elf
 from feedline.deploy.probe_data import write_probe_data
-from feedline.tools.testing import assert_same, command, coral, image_cases, python
+from feedline.tools.testing import assert_same, command, coral, image_cases, jpeg_cases, python
 from feedline.tools.workloads import models as graphs
 
 HERE = Path(__file__).parent
@@ -193,6 +193,13 @@ def test_the_image_steps_give_tensorflows_bits(bundles, board, tmp_path, cpu):
     emulated = board if cpu == "aarch64" else {}
     run(bundles[cpu] / "bin/python", "-c", image_cases.RUN, given, tmp_path / "there", **emulated)
     assert_same(cases.check(tmp_path / "there"), cases.check(tmp_path / "here"))
+
+
+def test_the_jpeg_decoder_gives_the_bits_of_x86_on_arm(bundles, board, tmp_path):
+    cases = jpeg_cases.Cases(300, seed=1)
+    given, found = cases.write(tmp_path / "cases"), tmp_path / "found"
+    run(bundles["aarch64"] / "bin/python", "-c", jpeg_cases.RUN, given, found, **board)
+    cases.check(found)
 
 
 @pytest.mark.parametrize("cpu", TARBALLS)

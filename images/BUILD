@@ -38,6 +38,10 @@ pytest_tests(
     needs = {
         "codecs_test": ["//tools/testing:tensorflow"],
         "functions_test": ["//tools/testing:tensorflow"],
+        "jpeg_test": [
+            "//tools/testing:jpeg_cases",
+            "//tools/testing:tensorflow",
+        ],
     },
     deps = [
         ":images",

@@ -40,8 +40,8 @@ SAME_FIELD(Decompressor, transform, jpeg_decompress_struct, dct_method);
 static_assert(kVersions[1].number == JPEG_LIB_VERSION);
 static_assert(kVersions[1].size == sizeof(jpeg_decompress_struct));
 static_assert(kLongestMessage == JMSG_LENGTH_MAX);
-static_assert(+kGrey == JCS_GRAYSCALE && +kRgb == JCS_RGB && +kYcc == JCS_YCbCr && +kCmyk == JCS_CMYK &&
-              +kYcck == JCS_YCCK);
+static_assert(+kGrey == JCS_GRAYSCALE && +kRgb == JCS_RGB && +kYcc == JCS_YCbCr &&
+              +kCmyk == JCS_CMYK && +kYcck == JCS_YCCK);
 static_assert(+kAccurate == JDCT_ISLOW && +kFast == JDCT_IFAST);
 
 }  // namespace feedline::images::libjpeg

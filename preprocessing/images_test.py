@@ -8,7 +8,7 @@ import pytest
 from feedline import images
 from feedline.pipeline import BatchInfo, _native
 from feedline.preprocessing import preprocess
-from feedline.tools.testing import assert_same, image_cases, python
+from feedline.tools.testing import assert_same, image_cases, instruction_sets, python
 from feedline.tools.testing.pictures import JPEGS, jpeg, picture
 from feedline.tools.workloads import tf_steps as t
 
@@ -16,12 +16,7 @@ tf = t.tf
 
 
 def test_every_instruction_set_gives_tensorflows_bits(tmp_path):
-    refusal = python(
-        "import pytest; print(pytest.raises(ValueError, __import__, 'feedline.images').value)",
-        FEEDLINE_ISA="?",
-    )
-    names = refusal.partition("offers ")[2].partition(".")[0].split(", ")
-    assert len(names) > 1
+    names = instruction_sets()
     cases, random = image_cases.Cases(), []
     for name in names:
         python(image_cases.RUN, cases.write(tmp_path / "cases"), tmp_path / name, FEEDLINE_ISA=name)

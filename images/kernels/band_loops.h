@@ -173,10 +173,10 @@ class BandResampler {
   const size_t width_, stride_;
   Buffer memory_;
   std::vector<const uint8_t*> pixels_;  // The rows that the band draws on.
-  Vector* strip_;    // Their samples in `kBand` columns.
-  Vector* columns_;  // The band after the first pass,
-  Vector* sums_;     // after the second,
-  Vector* rows_;     // and transposed back.
+  Vector* strip_;                       // Their samples in `kBand` columns.
+  Vector* columns_;                     // The band after the first pass,
+  Vector* sums_;                        // after the second,
+  Vector* rows_;                        // and transposed back.
 };
 
 }  // namespace

@@ -49,7 +49,7 @@ struct View {
   char* data;
   size_t stride;
   Shape shape;
-  bool is_batch = false;  // Whether it is the final result, which no kernel reads again.
+  bool is_batch = false;        // Whether it is the final result, which no kernel reads again.
   RowStream* stream = nullptr;  // If there is no `data`. Such a view has only `read` and `CopyTo`.
 
   static View Over(char* data, Shape shape) {

@@ -158,7 +158,8 @@ void Warp(const Affine& affine, const View& in, const View& out) {
   }
 }
 
-constexpr Loops kLoops = {jpeg::NewReader, Resample, Scale, Retouch, ToPlanes, BlendWithGrey, BlendWithBlur, Warp};
+constexpr Loops kLoops = {jpeg::NewReader, Resample,      Scale,         Retouch,
+                          ToPlanes,        BlendWithGrey, BlendWithBlur, Warp};
 
 }  // namespace
 

@@ -34,7 +34,12 @@ def _floats(name: str, value: Any) -> Any:
 
 
 @built_in
-def decode(channels: int | None = 3, precise: bool = False, shrink_to: int | None = None, **keys: Unpack[ImageKeys]) -> Step:
+def decode(
+    channels: int | None = 3,
+    precise: bool = False,
+    shrink_to: int | None = None,
+    **keys: Unpack[ImageKeys],
+) -> Step:
     """Decodes JPEG, PNG, BMP, GIF or WebP files to uint8 arrays of shape `(height, width, channels)`.
 
     Args:

@@ -12,6 +12,7 @@ py_library(
         "//tools/testing:command",
         "//tools/testing:coral",
         "//tools/testing:documents",
+        "//tools/testing:jpeg_cases",
         "//tools/testing:pictures",
         "//tools/testing:record_files",
         "@pypi//:astropy",

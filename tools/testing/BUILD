@@ -191,3 +191,12 @@ py_library(
         "//tools/workloads:tf_steps",
     ],
 )
+
+py_library(
+    name = "jpeg_cases",
+    srcs = ["jpeg_cases.py"],
+    deps = [
+        "//images",
+        "@pypi//:pillow",
+    ],
+)

@@ -2,7 +2,7 @@
 
 from feedline.tools.testing._batches import Numbers, assert_same, ids_of
 from feedline.tools.testing._network import keep_to_loopback
-from feedline.tools.testing._processes import command, processes, python
+from feedline.tools.testing._processes import command, instruction_sets, processes, python
 
 COMPONENTS = [
     "adapters",
@@ -26,6 +26,7 @@ __all__ = [
     "assert_same",
     "command",
     "ids_of",
+    "instruction_sets",
     "keep_to_loopback",
     "processes",
     "python",

@@ -48,3 +48,11 @@ def _run(
     done = subprocess.run(words, capture_output=True, text=True, timeout=_SECONDS, env=env)
     assert done.returncode == status, f"Exit {done.returncode}:\n{done.stdout}\n{done.stderr}"
     return done
+
+
+def instruction_sets() -> list[str]:
+    """Returns the values of $FEEDLINE_ISA that this processor takes."""
+    code = "import pytest; print(pytest.raises(ValueError, __import__, 'feedline.images').value)"
+    names = python(code, FEEDLINE_ISA="?").partition("offers ")[2].partition(".")[0].split(", ")
+    assert len(names) > 1
+    return names

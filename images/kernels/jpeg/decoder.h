@@ -191,7 +191,8 @@ class Decoder : public Reader {
     while (next_run_ < runs_.size() && runs_[next_run_].row < first) ++next_run_;
     const auto finish = [&](const UnitRun& run, uint16_t* coefficients) {
       if (run.row < first) return;
-      request_.precise ? Reconstruct<true>(run, coefficients) : Reconstruct<false>(run, coefficients);
+      request_.precise ? Reconstruct<true>(run, coefficients)
+                       : Reconstruct<false>(run, coefficients);
       missing_[run.row % kRingRows] -= run.count;
     };
     const auto take = [&] {
@@ -254,9 +255,9 @@ class Decoder : public Reader {
   Workspace& work_ = Workspace::OfThisThread();
   Header header_;
   Request request_;
-  int planes_;                        // The components that the pixels are made from.
-  int left_, right_, top_, bottom_;   // The units that the box needs.
-  int width_;                         // The pixels from the first of those to the box's end.
+  int planes_;                       // The components that the pixels are made from.
+  int left_, right_, top_, bottom_;  // The units that the box needs.
+  int width_;                        // The pixels from the first of those to the box's end.
   Buffer bits_;
   std::vector<uint32_t> bounds_;
   std::vector<UnitRun> runs_;
@@ -265,8 +266,8 @@ class Decoder : public Reader {
   Transform transforms_[3];
   Buffer samples_;  // A ring of rows for each component.
   size_t offsets_[3], strides_[3];
-  int ready_;                // The first row of units that is not complete.
-  int missing_[kRingRows];   // The units that each row from there on lacks.
+  int ready_;               // The first row of units that is not complete.
+  int missing_[kRingRows];  // The units that each row from there on lacks.
 
   Buffer pixels_;          // A ring of rows,
   std::vector<int> kept_;  // and which row each holds.

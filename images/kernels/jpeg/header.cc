@@ -65,7 +65,8 @@ struct Segments {
 };
 
 bool ReadComponent(const Segments& segments, int c, Header& header) {
-  const Bytes in_frame = segments.frame.substr(6 + 3 * c), in_scan = segments.scan.substr(1 + 2 * c);
+  const Bytes in_frame = segments.frame.substr(6 + 3 * c),
+              in_scan = segments.scan.substr(1 + 2 * c);
   const int sampling = Byte(in_frame, 1), quantiser = Byte(in_frame, 2), codes = Byte(in_scan, 1);
   if (in_frame[0] != in_scan[0] || quantiser > 3 || codes & ~0x33) return false;
   if (c && Byte(in_frame, 0) <= Byte(segments.frame, 3 + 3 * c)) return false;
@@ -85,9 +86,8 @@ std::optional<Header> ReadHeader(Bytes file) {
   Segments segments;
   Header header = {};
   bool understood = file.size() < 1 << 28;  // A place in the scan is a number of 32 bits.
-  header.scan = WalkSegments(file, [&](int marker, Bytes body) {
-    understood = understood && segments.Add(marker, body);
-  });
+  header.scan = WalkSegments(
+      file, [&](int marker, Bytes body) { understood = understood && segments.Add(marker, body); });
   const Bytes frame = segments.frame, scan = segments.scan;
   if (!understood || frame.size() < 6 || Byte(frame, 0) != 8) return {};
   const size_t n = header.components = Byte(frame, 5);

@@ -14,9 +14,9 @@ namespace feedline::images::jpeg {
 struct Header {
   int height, width, components;
   int across, down;
-  int rows, columns;  // Of units.
-  int interval;       // The units from one restart marker to the next, or all of them.
-  Bytes dc[2], ac[2];  // The Huffman codes of luma and of chroma: 16 counts, and then the symbols.
+  int rows, columns;    // Of units.
+  int interval;         // The units from one restart marker to the next, or all of them.
+  Bytes dc[2], ac[2];   // The Huffman codes of luma and of chroma: 16 counts, and then the symbols.
   Bytes quantisers[3];  // 64 for each component, in zigzag order.
   Bytes scan;           // From its first byte to the end of the file.
 

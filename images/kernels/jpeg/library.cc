@@ -150,7 +150,7 @@ Box Library::WithMargin(Bytes file, Shape shape, Box box) const {
 }
 
 View Library::Decode(Bytes file, Picture picture, Box box, bool precise, Buffer& buffer,
-                         const View* out) const {
+                     const View* out) const {
   Session session(library_, file);
   session.ReadHeader(version_);
   Decompressor* const state = &session.state;

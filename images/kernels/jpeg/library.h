@@ -1,4 +1,5 @@
-// Has libjpeg judge a JPEG file's header, and decode what reader.h does not, as TensorFlow calls it.
+// Has libjpeg judge a JPEG file's header, and decode what reader.h does not, as TensorFlow calls
+// it.
 
 #ifndef FEEDLINE_IMAGES_KERNELS_JPEG_LIBRARY_H_
 #define FEEDLINE_IMAGES_KERNELS_JPEG_LIBRARY_H_

@@ -129,7 +129,8 @@ FEEDLINE_INLINE Words ShuffleBytes(Words a, const uint8_t* picks) {
 // Compilers know these loops as single instructions, where the processor has them.
 FEEDLINE_INLINE Words MultiplyHigh(Words a, int16_t by) {
   using Products = int32_t __attribute__((vector_size(32)));
-  return __builtin_convertvector(__builtin_convertvector(SignedWords(a), Products) * by >> 16, Words);
+  return __builtin_convertvector(__builtin_convertvector(SignedWords(a), Products) * by >> 16,
+                                 Words);
 }
 FEEDLINE_INLINE Words MultiplyRounded(Words a, int16_t by) {
   return ShiftSigned(MultiplyHigh(a << 2, by) + 1, 1);

@@ -164,7 +164,8 @@ class Transform {
       const int quantiser = uint8_t(quantisers[kZigzag.order[i]]);
       const int factor = 16384 * kFactors[i / 8] * kFactors[i % 8] + 0.5;
       for (int part = 0; part < kParts; ++part) {
-        multipliers_[i / 8][8 * part + i % 8] = precise ? quantiser : (quantiser * factor + 2048) >> 12;
+        multipliers_[i / 8][8 * part + i % 8] =
+            precise ? quantiser : (quantiser * factor + 2048) >> 12;
       }
     }
   }

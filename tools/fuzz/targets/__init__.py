@@ -2,7 +2,7 @@
 
 from feedline.tools.fuzz.targets._datasets import ColumnFolder, Features, ScanPart, Split
 from feedline.tools.fuzz.targets._models import Model, Reference
-from feedline.tools.fuzz.targets._preprocessing import Image, KerasConfig, Steps, Text
+from feedline.tools.fuzz.targets._preprocessing import Image, Jpeg, KerasConfig, Steps, Text
 from feedline.tools.fuzz.targets._records import Example, Framing, IndexFile, Outline, Tensor
 from feedline.tools.fuzz.targets._tables import Csv, Fits, LightCurve
 from feedline.tools.fuzz.targets._target import Target
@@ -23,6 +23,7 @@ TARGETS: dict[str, type[Target]] = {
     "fits": Fits,
     "reference": Reference,
     "image": Image,
+    "jpeg": Jpeg,
     "steps": Steps,
     "text": Text,
     "keras_config": KerasConfig,

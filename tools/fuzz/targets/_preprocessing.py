@@ -13,7 +13,12 @@ import numpy as np
 from feedline import images, preprocessing
 from feedline.images import _formats
 from feedline.tools.fuzz.targets._target import Target, allow_errors
-from feedline.tools.testing import assert_same, pictures
+from feedline.tools.testing import assert_same, jpeg_cases, pictures
+
+
+def _frames(jpeg: bytes) -> list[tuple[bytes, bytes]]:
+    """Returns the height and the width in whatever looks like a frame's header."""
+    return re.findall(rb"(?=\xff[\xc0-\xc3\xc5-\xcf]...(..)(..))", jpeg, re.DOTALL)
 
 
 class Image(Target):
@@ -42,13 +47,7 @@ class Image(Target):
                 at = end + 4
             data, sizes = bytes(content), [content[16:20], content[20:24]]
         elif data.startswith(_formats.JPEG):
-            frames = re.finditer(rb"(?=\xff[\xc0-\xcf]...(..)(..))", data, re.DOTALL)
-            sizes = [
-                bytearray(size)
-                for frame in frames
-                if data[frame.start() + 1] != 0xC4
-                for size in frame.groups()
-            ]
+            sizes = [bytearray(size) for frame in _frames(data) for size in frame]
         else:
             return
         if all(int.from_bytes(size) < 1000 for size in sizes):
@@ -58,6 +57,26 @@ class Image(Target):
                 pixels = images.decode(data)
                 if data.startswith(_formats.PNG):
                     assert_same(pixels, _formats.decode(data, 3))
+
+
+class Jpeg(Target):
+    """JPEG files. Whatever feedline's decoder takes, libjpeg must take too, and give the same bits."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields files of each form. The larger ones fill the scanner's lanes."""
+        rng = np.random.default_rng(0)
+        for size in [(19, 21), (9, 150), (100, 90)] * 20:
+            yield jpeg_cases.sound_file(rng, size)
+
+    def check(self, data: bytes) -> None:
+        """The box and the options follow from the bytes. Skips large pictures."""
+        sizes = [tuple(map(int.from_bytes, frame)) for frame in _frames(data)]
+        if not data.startswith(_formats.JPEG) or not sizes or not all(sizes[0]):
+            return
+        if all(height * width < 1_000_000 for height, width in sizes):
+            case = jpeg_cases.Case.draw(data, sizes[0], np.random.default_rng(zlib.crc32(data)))
+            if (found := case.pixels("own")) is not None:
+                assert_same(found, case.pixels("libjpeg"))
 
 
 class Steps(Target):
