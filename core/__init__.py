@@ -47,6 +47,7 @@ from feedline.core._extras import require
 from feedline.core._leaves import Array, Ragged, Sparse, SparseRows, object_array
 from feedline.core._progress import progress
 from feedline.core._runs import places_of, splits_of
+from feedline.core._secrets import redacted, without_secrets
 from feedline.core._source import (
     Batch,
     Counted,
@@ -113,11 +114,13 @@ __all__ += [
     "partial_name",
     "places_of",
     "progress",
+    "redacted",
     "require",
     "splits_of",
     "storage_errors",
     "unwrapped",
     "usable_cpus",
+    "without_secrets",
 ]
 
 

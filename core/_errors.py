@@ -4,12 +4,19 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from feedline.core._secrets import redacted
+
 
 class FeedlineError(Exception):
     """The base class of all of feedline's errors.
 
     Each subclass also derives from the built-in exception that fits it, such as `ValueError`.
+    No message shows a URL's password or query.
     """
+
+    def __init__(self, *args: object, **details: Any) -> None:
+        shown = (redacted(each) if isinstance(each, str) else each for each in args)
+        super().__init__(*shown, **details)
 
 
 class ArgumentError(FeedlineError, ValueError):

@@ -122,12 +122,17 @@ pytest_tests(
             "//tools/testing:loader",
             "//tools/testing:stores",
         ],
+        "changes_test": [
+            "//tools/testing:stores",
+            "@pypi//:huggingface-hub",
+        ],
         "parser_test": ["//tools/testing:tensorflow"],
         "ranges_test": [
             "//tools/testing:loader",
             "//tools/testing:stores",
         ],
         "remote_test": ["//tools/testing:stores"],
+        "secrets_test": ["//tools/testing:stores"],
         "tensorflow_test": ["//tools/testing:tensorflow"],
     },
     slow = [

@@ -1,7 +1,6 @@
 """Writes `feedline.index`, which lets any host read shards at random without scanning them first."""
 
 import contextlib
-import os
 import re
 import threading
 from collections.abc import Iterable
@@ -12,7 +11,7 @@ from feedline.records._example_source import ExampleSource
 from feedline.records.access import _index_file
 from feedline.records.access._index import Index
 from feedline.records.access._index_file import IndexFile, Listing
-from feedline.records.access._lookup import INDEX_NAME, Indexes, read_index
+from feedline.records.access._lookup import INDEX_NAME, Indexes, read_index, version_key
 from feedline.records.access._shard import Opener
 from feedline.records.access._shards import THREADS
 from feedline.records.files._patterns import Patterns, expand
@@ -75,6 +74,7 @@ class _Spool(contextlib.ExitStack):
         self._location, self._indexes = location, Indexes(None)
         self._tables = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._listed: dict[tuple[str, str], tuple[Listing, int]] = {}
+        self._versions: dict[str, bool] = {}
         self._lock = threading.Lock()
 
     def scan(self, paths: list[str], *, allow_cut: bool, cached: bool) -> dict[str, int]:
@@ -97,7 +97,9 @@ class _Spool(contextlib.ExitStack):
             folder = storage.parent(path)
             origin = "" if folder == storage.parent(self._location) else core.digest(folder)[:8]
             tail = self._indexes.tail(path, stamp)
-            self._add(Listing(os.path.basename(path), origin, stamp.size, tail, summary), index)
+            self._add(Listing(storage.base_name(path), origin, stamp.size, tail, summary), index)
+            if storage.is_url(path) and stamp.shows_changes:
+                self._versions[version_key(path, stamp, index)] = True
             counts[path] = summary.records
 
         with core.progress("Indexing", len(paths), "shards") as advance:
@@ -114,7 +116,8 @@ class _Spool(contextlib.ExitStack):
                 self._add(listing, Index(listing.summary, table))
         # Sorted, so that the same shards always give the same file.
         listed = [entry for _, entry in sorted(self._listed.items())]
-        file.write(_index_file.front([listing for listing, _ in listed], old.notes | notes))
+        notes = old.notes | notes | dict(sorted(self._versions.items()))
+        file.write(_index_file.front([listing for listing, _ in listed], notes))
         for listing, at in listed:
             self._tables.seek(at)
             file.write(self._tables.read(listing.summary.table_size))
@@ -129,7 +132,8 @@ class _Spool(contextlib.ExitStack):
 def _schemas(paths: list[str], *, allow_cut: bool) -> dict[str, Any]:
     sets: dict[str, list[str]] = {}
     for path in paths:
-        sets.setdefault(re.sub(r"\d+", "0", path), []).append(path)
+        name = storage.join(storage.parent(path), storage.base_name(path))
+        sets.setdefault(re.sub(r"\d+", "0", name), []).append(path)
     likely: Iterable[list[str]] = sets.values() if 1 < len(sets) < _MOST_SCHEMAS else []
     notes = {}
     for files in (paths, *likely):

@@ -23,7 +23,17 @@ from feedline.storage._ranges import Range, RangeReader
 from feedline.storage._replace import finish_replacing, replacing
 from feedline.storage._snapshot import Snapshot
 from feedline.storage._text import as_text, decode_text
-from feedline.storage._urls import Options, Path, is_url, join, like, parent, spelled
+from feedline.storage._urls import (
+    Options,
+    Path,
+    base_name,
+    is_url,
+    join,
+    like,
+    parent,
+    revealed,
+    spelled,
+)
 
 __all__: list[str] = []
 
@@ -42,6 +52,7 @@ __all__ += [
     "absolute",
     "as_text",
     "atomic_write",
+    "base_name",
     "decode_text",
     "expand",
     "finish_replacing",
@@ -61,6 +72,7 @@ __all__ += [
     "publish",
     "read_bytes",
     "replacing",
+    "revealed",
     "room_for_files",
     "spelled",
     "spreadsheets",

@@ -12,15 +12,18 @@ that may be private.
 import contextlib
 import dataclasses
 import os
+import pathlib
 import re
 import time
 import zlib
-from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO, TypeVar
 
 from feedline import core
-from feedline.storage._atomic import PARTIAL_SUFFIX, atomic_write
+from feedline.storage._atomic import PARTIAL_SUFFIX, partial_name
 from feedline.storage._locks import locked
+
+_T = TypeVar("_T")
 
 _DEFAULT_LIMIT = "20GB"
 _SIZE = re.compile(r"\s*(\d+(?:\.\d*)?(?:e\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
@@ -28,6 +31,7 @@ _ENTRY = re.compile(r"[0-9a-f]{32}\.\w+")
 _LOCK_FILES = 256
 _LEDGER = "usage"
 _ABANDONED_AFTER_SECONDS = 3600
+_MOST_TRIES = 100
 
 # Eviction goes down to this share of the limit, so that it is rare.
 _LOW_WATER = 0.9
@@ -91,41 +95,60 @@ class Cache:
 
     def exclusive(self, name: str) -> contextlib.AbstractContextManager[int]:
         """Keeps other threads and processes from making the same entry at the same time."""
-        return locked(self.path(f"lock-{zlib.crc32(name.encode()) % _LOCK_FILES}"))
+        return self._locked(f"lock-{zlib.crc32(name.encode()) % _LOCK_FILES}")
 
     def store(self, name: str, blocks: Iterable[bytes | memoryview], origin: str) -> int:
         """Makes an entry of `blocks`, which come from `origin`, and evicts others to make room.
 
         Returns:
-            A descriptor for the caller to close.
+            A descriptor for the caller to close. It can be read even if the entry is gone at once.
         """
-        self.writable()
-        with contextlib.ExitStack() as held, atomic_write(self.path(name), durable=False) as file:
+        partial = partial_name(self.path(name))
+        with contextlib.ExitStack() as stack:
+            file = stack.enter_context(self._retried(lambda: open(partial, "x+b")))  # noqa: SIM115
+            stack.callback(pathlib.Path(partial).unlink, missing_ok=True)
             reserved = 0
             for block in self._within_limit(blocks, origin):
                 if (needed := file.tell() + len(block) - reserved) > 0:
                     # The reservation grows with the entry, so a small entry reserves little.
                     needed += min(reserved, int(self.limit * _RESERVED_AT_ONCE))
-                    with locked(self.path(_LEDGER)) as ledger:
-                        self._account(ledger, needed)
+                    with self._locked(_LEDGER) as ledger:
+                        with contextlib.suppress(FileNotFoundError):
+                            self._account(ledger, needed)
                         # Extend the file, since other writers recount from the file sizes.
                         file.truncate(reserved := reserved + needed)
                 file.write(block)
             file.truncate()
             # A recount could miss a file that is being renamed.
-            held.enter_context(locked(self.path(_LEDGER)))
-            descriptor = os.open(file.name, os.O_RDONLY)
-        return descriptor
+            with self._locked(_LEDGER), contextlib.suppress(FileNotFoundError):
+                os.replace(partial, self.path(name))
+            return os.dup(file.fileno())
 
     @contextlib.contextmanager
     def scratch_file(self, blocks: Iterable[bytes | memoryview], origin: str) -> Iterator[BinaryIO]:
         """Writes `blocks` to an unnamed temporary file, in the system's folder if the cache is read-only."""
         import tempfile  # Slow to import, and seldom needed.
 
-        with tempfile.TemporaryFile(dir=self.folder if self.writable() else None) as file:
+        def create() -> BinaryIO:
+            return tempfile.TemporaryFile(dir=self.folder if self.writable() else None)
+
+        with self._retried(create) as file:
             file.writelines(self._within_limit(blocks, origin))
             file.seek(0)
             yield file
+
+    @contextlib.contextmanager
+    def _locked(self, name: str) -> Iterator[int]:
+        with contextlib.ExitStack() as stack:
+            yield self._retried(lambda: stack.enter_context(locked(self.path(name))))
+
+    def _retried(self, create: Callable[[], _T]) -> _T:
+        """Returns `create()`, which makes a file in the folder. If the folder is gone, it is made again."""
+        for _ in range(_MOST_TRIES):
+            self.writable()
+            with contextlib.suppress(FileNotFoundError):
+                return create()
+        return create()
 
     def _within_limit(
         self, blocks: Iterable[bytes | memoryview], origin: str

@@ -10,15 +10,17 @@ from feedline import core
 from feedline.storage import _remote
 from feedline.storage._atomic import atomic_write
 from feedline.storage._replace import finish_replacing
-from feedline.storage._urls import Options, Path, is_url, like, spelled
+from feedline.storage._urls import Options, Path, is_url, like, spelled, visit_of
 
 _BYTES_PER_READ = 1 << 16
+_NO_VERSION = -1
 
 
 class Stamp(NamedTuple):
     """A file's size and times, for detecting changes. `changed_ns` changes even if a copy preserves mtime.
 
-    For a URL, `modified_ns` is a digest of the version that the store reports, such as its ETag.
+    For a URL, `modified_ns` is a digest of the version that the store reports, such as its ETag. If
+    it reports none, the stamp differs for each new source, so that nothing in the cache is taken for it.
     """
 
     size: int
@@ -29,13 +31,19 @@ class Stamp(NamedTuple):
     def of(cls, file: int | str) -> "Stamp":
         """Returns the stamp of a descriptor, a path or a URL."""
         if isinstance(file, str) and is_url(file):
-            return cls._of_entry(_remote.entry(file))
+            return cls._of_entry(file, _remote.entry(file))
         status = os.stat(file)
         return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
+    @property
+    def shows_changes(self) -> bool:
+        """Whether the stamp changes with the file. It does not on a server that reports no version."""
+        return self.changed_ns != _NO_VERSION
+
     @classmethod
-    def _of_entry(cls, entry: _remote.Entry) -> "Stamp":
-        return cls(entry.size, int(core.digest(entry.version)[:15], 16), 0)
+    def _of_entry(cls, url: str, entry: _remote.Entry) -> "Stamp":
+        version = int(core.digest(entry.version or visit_of(url))[:15], 16)
+        return cls(entry.size, version, 0 if entry.version else _NO_VERSION)
 
 
 def absolute(path: Path, storage_options: Options = None) -> str:
@@ -102,7 +110,7 @@ def opened(path: str) -> Iterator[tuple[BinaryIO, Stamp]]:
         if is_url(path):
             entry = _remote.entry(path)
             with _remote.open_stream(path, entry) as stream:
-                yield stream, Stamp._of_entry(entry)
+                yield stream, Stamp._of_entry(path, entry)
         else:
             with open(path, "rb") as file:
                 yield file, Stamp.of(file.fileno())

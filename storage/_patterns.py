@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from feedline import core
 from feedline.storage._paths import glob, kind, list_folder
 from feedline.storage._replace import finish_replacing
-from feedline.storage._urls import Options, Path, is_url, like, parent, spelled
+from feedline.storage._urls import Options, Path, is_url, join, like, parent, revealed, spelled
 
 _SHARDED = re.compile(r"(?P<stem>.+)@(?P<count>\d+|\*)(?P<suffix>\.[^/]*)?")
 
@@ -48,11 +48,11 @@ def _finish_writes(paths: list[str]) -> bool:
 def _parts(text: str) -> list[str]:
     if is_url(text):
         # A URL's query may hold commas of its own.
-        parts = re.split(r",(?=\s*(?:\w+://|[/~]|$))", text)
+        parts = re.split(r",(?=\s*(?:\w+://|[/~]|$))", revealed(text))
     else:
         parts = [text] if os.path.lexists(text) or "," not in text else text.split(",")
     if len(parts) > 1:
-        parts = [spelled(part.strip()) for part in parts]
+        parts = [part.strip() for part in parts]
     return [part for part in parts if part]
 
 
@@ -80,7 +80,7 @@ def _in_folder(folder: str, counts: Callable[[str], bool], what: str) -> list[st
     entries = list_folder(folder)
     files = [name for name, is_folder in entries.items() if not is_folder and counts(name)]
     if files:
-        return [os.path.join(folder, name) for name in files]
+        return [join(folder, name) for name in files]
     inner = [name for name, is_folder in entries.items() if is_folder]
     # Subfolders often separate training data from test data, so they are never mixed implicitly.
     hint = (
@@ -100,7 +100,7 @@ def _numbered(pattern: str, stem: str, count: str, suffix: str) -> list[str]:
     sets: dict[int, dict[int, str]] = {}
     for name in names or []:
         if numbers := numbering.fullmatch(name):
-            sets.setdefault(int(numbers[2]), {})[int(numbers[1])] = os.path.join(folder, name)
+            sets.setdefault(int(numbers[2]), {})[int(numbers[1])] = join(folder, name)
     if count == "*" and len(sets) > 1:
         raise core.ArgumentError(
             f"{pattern} is ambiguous: there are sets of {sorted(sets)} shards. Give the number."

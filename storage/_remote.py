@@ -2,39 +2,60 @@
 
 import contextlib
 import io
+import math
+import time
+import zlib
 from collections.abc import Generator, Iterator
 from typing import Any, BinaryIO, NamedTuple, cast
 
 from feedline import core
 from feedline.storage import _stores
 from feedline.storage._stores import connect, retrying
-from feedline.storage._urls import is_http, join
+from feedline.storage._urls import is_http, join, revealed
 
 _STREAM_BLOCK = 1 << 20
 _RANGE_BLOCK = 16 << 20
 
+# Last-Modified, and many an ETag, count whole seconds. So a file that was written in this very second
+# can change again unnoticed, and is not read until the second is over.
+_CLOCK_STEP = 1.02
+
 # Where each store puts what changes with a file's content.
-_VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "Last-Modified", "mtime", "created")
+_VERSION_KEYS = (
+    *("ETag", "etag", "generation", "LastModified", "Last-Modified", "mtime", "created"),
+    *("blob_id", "sha", "Content-MD5", "Digest", "modify", "modificationTime"),
+)
 
 
 class Entry(NamedTuple):
-    """A store's metadata for a URL. `size` is -1 if the store does not report it."""
+    """A store's metadata for a URL. If the store does not report them, `size` is -1 and `version` is None."""
 
     is_folder: bool
     size: int
-    version: str
+    version: str | None
 
 
 def entry(url: str) -> Entry:
     """Asks the store about `url`."""
     store, path = connect(url)
     found = retrying(url, lambda: store.info(path))
+    if 0 <= (age := _age(found.get("Last-Modified"))) < _CLOCK_STEP:
+        time.sleep(_CLOCK_STEP - age)
+        found = retrying(url, lambda: store.info(path))
     size = found.get("size")
     is_folder = found["type"] == "directory" or (
         is_http(url) and found.get("url", url).endswith("/")
     )
-    version = repr([str(found[key]) for key in _VERSION_KEYS if key in found])
-    return Entry(is_folder, -1 if size is None else size, version)
+    marks = [str(found[key]) for key in _VERSION_KEYS if found.get(key)]
+    return Entry(is_folder, -1 if size is None else size, repr(marks) if marks else None)
+
+
+def _age(modified: str | None) -> float:
+    """Returns the seconds since the time in a web server's header."""
+    import email.utils  # Slow to import.
+
+    parts = email.utils.parsedate_tz(modified)
+    return time.time() - email.utils.mktime_tz(parts) if parts else math.inf
 
 
 def list_folder(url: str) -> dict[str, bool]:
@@ -53,7 +74,7 @@ def glob(pattern: str) -> dict[str, bool]:
     """Returns the URLs that match, and whether each is a folder."""
     store, path = connect(pattern)
     found = retrying(pattern, lambda: store.glob(path, detail=True))
-    prefix = pattern.removesuffix(path) if pattern.endswith(path) else None
+    prefix = real.removesuffix(path) if (real := revealed(pattern)).endswith(path) else None
     return {
         store.unstrip_protocol(name) if prefix is None else prefix + name: info["type"] != "file"
         for name, info in found.items()
@@ -133,23 +154,32 @@ class _Stream(io.RawIOBase):
 
 def _whole(url: str, expected: Entry) -> Generator[bytes, None, None]:
     """Yields the file's content in non-empty blocks, and resumes the download after a failure."""
+    changed = core.FileChangedError(f"{url} changed while it was being downloaded. Try again.")
 
     def require_unchanged() -> None:
         if entry(url) != expected:
-            raise core.FileChangedError(f"{url} changed while it was being downloaded. Try again.")
+            raise changed
 
-    done, waits = 0, iter(_stores.RETRY_SECONDS)
+    done, checksum, waits = 0, 0, iter(_stores.RETRY_SECONDS)
     while True:
+        # Without a version, only the bytes themselves show that a new request gets the same file.
+        at, again = done if expected.version else 0, 0
         try:
-            for block in (_streamed if is_http(url) else _ranges)(url, done, expected.size):
-                done, waits = done + len(block), iter(_stores.RETRY_SECONDS)
-                yield block
-            if expected.size not in (-1, done):
-                raise _stores.IncompleteError(f"{done:,} bytes arrived, not {expected.size:,}")
+            for block in (_streamed if is_http(url) else _ranges)(url, at, expected.size):
+                seen, new = block[: done - at], block[done - at :]
+                at, again = at + len(block), zlib.crc32(seen, again)
+                if seen and at >= done and again != checksum:
+                    raise changed
+                if new:
+                    checksum = 0 if expected.version else zlib.crc32(new, checksum)
+                    done, waits = at, iter(_stores.RETRY_SECONDS)
+                    yield new
+            if at < done or expected.size not in (-1, at):
+                raise _stores.IncompleteError(f"{at:,} bytes arrived, not {expected.size:,}")
             break
         except Exception as error:
             _stores.wait_or_raise(url, error, waits)
-            require_unchanged()
+        require_unchanged()
     require_unchanged()
 
 

@@ -1,13 +1,14 @@
 """Detects that a file changed after a source was created."""
 
 import contextlib
+import io
 import os
 import stat
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from feedline import core
-from feedline.storage._paths import Stamp
+from feedline.storage._paths import Stamp, opened
 from feedline.storage._stores import REQUESTS_AT_ONCE
 from feedline.storage._urls import is_url
 
@@ -62,6 +63,15 @@ class Snapshot:
         """Returns a local file's current stamp, or a URL's stamp from the snapshot, which saves a request."""
         with core.storage_errors("read", path):
             return (self._remote_stamps().get(path) if is_url(path) else None) or Stamp.of(path)
+
+    def revision(self, path: str) -> tuple[int | str, ...]:
+        """Returns values that change when a file does. If its server reports no version, the file is read."""
+        import hashlib  # It loads OpenSSL, which takes a while.
+
+        if (stamp := self.stamp(path)).shows_changes:
+            return tuple(stamp)
+        with opened(path) as (file, _):
+            return (hashlib.file_digest(cast(io.BufferedReader, file), "sha256").hexdigest(),)
 
     def _remote_stamps(self) -> dict[str, Stamp]:
         with self._lock:

@@ -1,9 +1,13 @@
-"""URLs, and the options that go with one."""
+"""URLs, and what goes with one: its options and its credentials.
+
+The text of a URL has placeholders where its credentials were. So it is safe to print, to store and to
+use as a key, anywhere. Only the request itself gets the real URL.
+"""
 
 import os
 import re
 from collections.abc import Mapping
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from feedline import core
 
@@ -14,15 +18,21 @@ Options: TypeAlias = Mapping[str, Any] | None
 _URL = re.compile(r"[a-z][\w+.-]*(::[\w+.-]+)*://", re.IGNORECASE)
 
 
-class _Url(str):
-    """A URL that keeps its storage options when it is passed on or pickled. The options are never printed."""
-
+class _Access(NamedTuple):
     options: dict[str, Any]
+    secrets: dict[str, str]
+    visit: str
 
-    def __new__(cls, text: str, options: Options = None) -> Self:
-        url = super().__new__(cls, text)
-        url.options = dict(options or {})
-        return url
+
+class _Url(str):
+    """A URL that keeps its access when it is passed on or pickled."""
+
+    __slots__ = ("access",)
+    access: _Access
+
+
+# For a URL that was never `spelled`.
+_PLAIN = _Access({}, {}, os.urandom(8).hex())
 
 
 def is_url(path: str) -> bool:
@@ -37,13 +47,27 @@ def is_http(url: str) -> bool:
 
 def options_of(path: object) -> dict[str, Any]:
     """Returns the storage options that `spelled` attached to a URL."""
-    return path.options if isinstance(path, _Url) else {}
+    return _access_of(path).options
+
+
+def visit_of(url: str) -> str:
+    """Returns a token that is new each time that a URL is `spelled`, and so for each new source."""
+    return _access_of(url).visit
+
+
+def revealed(url: str) -> str:
+    """Returns a URL with its credentials, for a request. Never print it."""
+    text = str(url)
+    for placeholder, secret in _access_of(url).secrets.items():
+        text = text.replace(placeholder, secret)
+    return text
 
 
 def spelled(path: Path | bytes, storage_options: Options = None) -> str:
     """Returns a path or a URL as text, with `~` and `file://` resolved.
 
-    A URL keeps its `storage_options` through every function here, but not through those of `str`.
+    A URL keeps its `storage_options` and its credentials through every function here, but not through
+    those of `str`.
     """
     if not isinstance(path, str | bytes | os.PathLike):
         raise core.ArgumentTypeError(f"A path must be a str or a pathlib.Path, not {path!r}.")
@@ -53,14 +77,16 @@ def spelled(path: Path | bytes, storage_options: Options = None) -> str:
             f"{type(storage_options).__name__}."
         )
     text = os.path.expanduser(os.fsdecode(path).removeprefix("file://"))
-    options = options_of(path) or storage_options
-    return _Url(text, options) if options and is_url(text) else text
+    if not is_url(text):
+        return text
+    known = _access_of(path)
+    options = dict(known.options or storage_options or {})
+    return _url(text, _Access(options, known.secrets, os.urandom(8).hex()))
 
 
 def like(original: str, path: str) -> str:
-    """Returns `path`, with the storage options of `original`."""
-    options = options_of(original)
-    return _Url(path, options) if options and is_url(path) else path
+    """Returns `path`, with the storage options and the credentials of `original`."""
+    return _url(path, _access_of(original)) if is_url(path) else path
 
 
 def join(folder: str, *names: str) -> str:
@@ -71,3 +97,19 @@ def join(folder: str, *names: str) -> str:
 def parent(path: str) -> str:
     """Returns the folder that holds `path`."""
     return like(path, os.path.dirname(path))
+
+
+def base_name(path: str) -> str:
+    """Returns the name of a file, without its folder or a URL's query."""
+    return os.path.basename(re.sub(r"\?hidden-\w+$", "", path) if is_url(path) else path)
+
+
+def _access_of(path: object) -> _Access:
+    return path.access if isinstance(path, _Url) else _PLAIN
+
+
+def _url(text: str, access: _Access) -> str:
+    text, secrets = core.without_secrets(text)
+    url = _Url(text)
+    url.access = access._replace(secrets=access.secrets | secrets) if secrets else access
+    return url

@@ -86,7 +86,7 @@ class RecordFiles:
 
     def _reset(self) -> None:
         self._bulk = Bulk(self._shards)
-        self._ranged = RangedRecords(self._shards.indexes.ranges)
+        self._ranged = RangedRecords(self._shards.indexes)
         self._any_url = any(map(storage.is_url, self.paths))
         self._cold = 1
         self._next_mark = 0.0
@@ -117,7 +117,7 @@ class RecordFiles:
         return [summary[:2] for summary in self._shards.summaries()]
 
     def revisions(self) -> list[tuple[int, int]]:
-        """Returns two numbers for each file that change if any record does. It may scan local files."""
+        """Returns two numbers for each file that change if any record does. It may scan the files."""
         return self._shards.revisions()
 
     def note_key(self, subject: str) -> str:
@@ -163,12 +163,33 @@ class RecordFiles:
 
     def sizes(self, files: Int64s, records: Int64s) -> Int64s:
         """Returns the size of each of these payloads, from the index, without copying any file."""
-        return self.entries(files, records)[0]
+        shards = {file: self._indexed(file) for file in np.unique(files).tolist()}
+        starts, stops, _ = self._ranged.extents(_Wanted(files, records).rows(shards))
+        return np.maximum(stops - starts - FRAMING_SIZE, 0)
 
     def entries(self, files: Int64s, records: Int64s) -> tuple[Int64s, core.Array]:
-        """Returns the size and the stored checksum of each of these payloads, by the index."""
-        shards = {file: self._indexed(file) for file in np.unique(files).tolist()}
-        starts, stops, checksums = self._ranged.extents(_Wanted(files, records).rows(shards))
+        """Returns the size of each of these payloads, and the checksum that its file holds for it now.
+
+        A `feedline.index` may be older than its files, so its checksums are read from the files again.
+        """
+        indexes, shards = self._shards.indexes, {}
+        for file in np.unique(files).tolist():
+            shard = self._indexed(file)
+            if not indexes.is_current(shard.path, shard.stamp, shard.index):
+                shard = self._shards.get(file, ignore)
+            shards[file] = shard
+        rows = _Wanted(files, records).rows(shards)
+        starts, stops, checksums = self._ranged.extents(rows)
+        doubted = {s for s in shards.values() if not indexes.is_current(s.path, s.stamp, s.index)}
+        footers = {
+            number: storage.Range(shard.local or shard.path, stop - 4, stop)
+            for number, ((shard, _, _), stop) in enumerate(zip(rows, stops.tolist(), strict=True))
+            if stop and shard in doubted
+        }
+        checksums[[*footers]] = 0
+        with contextlib.suppress(core.NotFoundError):  # A copy may have left the cache.
+            found = indexes.ranges.read([*footers.values()])[0]
+            checksums[[*footers]] = [int.from_bytes(each, "little") for each in found]
         return np.maximum(stops - starts - FRAMING_SIZE, 0), checksums
 
     def prefetch(self, files: Int64s) -> None:

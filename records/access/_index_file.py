@@ -47,10 +47,14 @@ class Listing(NamedTuple):
 
 
 class IndexFile(NamedTuple):
-    """What an index file holds: shards with their tables, and notes by key, such as schemas."""
+    """What an index file holds: shards with their tables, and notes by key, such as schemas.
+
+    Its `header` differs from that of any index of other records.
+    """
 
     shards: list[tuple[Listing, Block | storage.Range]]
     notes: dict[str, Any]
+    header: bytes = b""
 
 
 def front(listings: Sequence[Listing], notes: Mapping[str, Any]) -> bytes:
@@ -110,7 +114,7 @@ def _parse(
             )
         if at != size:
             raise ValueError(f"it has {size:,} bytes, and should have {at:,}")
-        return IndexFile(shards, dict(document["notes"]))
+        return IndexFile(shards, dict(document["notes"]), data[: _HEADER.size])
     except (ValueError, TypeError, LookupError, RecursionError) as error:
         raise core.DataError(f"{path} is damaged ({error})") from None
 

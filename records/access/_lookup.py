@@ -3,6 +3,7 @@
 import contextlib
 import os
 import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ _TAIL_SIZE = 32
 class _Stored(NamedTuple):
     by_name: dict[str, list[tuple[Listing, Block | storage.Range]]]
     notes: dict[str, Any]
+    header: bytes
 
 
 class Indexes:
@@ -56,7 +58,7 @@ class Indexes:
         last bytes.
         """
         location = self._location(path)
-        named = self._open(location).by_name.get(os.path.basename(path), [])
+        named = self._open(location).by_name.get(storage.base_name(path), [])
         found = [each for each in named if each[0].size == stamp.size]
         if len(found) > 1 or (found and check_tail and self._has_tail(path, stamp)):
             tail = self.tail(path, stamp)
@@ -75,10 +77,28 @@ class Indexes:
         if not isinstance(index.table, storage.Range):
             return index.table
         table = np.zeros(index.summary.table_size, np.uint8)
-        with contextlib.suppress(core.NotFoundError):
-            found = self.ranges.read([index.table])[0][0]
-            table[: len(found)] = np.frombuffer(found, np.uint8)
+        (found,), _ = self.read_tables([index.table])
+        table[: len(found)] = np.frombuffer(found, np.uint8)
         return table
+
+    def read_tables(self, parts: Sequence[storage.Range]) -> tuple[list[memoryview], int]:
+        """As `ranges.read`, for parts of index files. They are empty if their file was removed or replaced.
+
+        The entries of a newer index would match a newer shard, whose rows would pass for the old ones.
+        """
+        opened = {part.path: self._stored[part.path] for part in parts if part.path in self._stored}
+        headers = [storage.Range(path, 0, len(each.header)) for path, each in opened.items()]
+        with contextlib.suppress(core.NotFoundError):
+            views, requests = self.ranges.read([*parts, *headers])
+            if views[len(parts) :] == [each.header for each in opened.values()]:
+                return views[: len(parts)], requests
+        return [memoryview(b"")] * len(parts), 0
+
+    def is_current(self, path: str, stamp: Stamp, index: Index) -> bool:
+        """Whether an index is known to have been made from this very version of the file."""
+        if index.stored_in is None:
+            return True
+        return version_key(path, stamp, index) in self._open(index.stored_in).notes
 
     def save(self, path: str, stamp: Stamp, index: Index) -> Index:
         """Caches an index if that is possible, and returns the copy of it to keep."""
@@ -137,7 +157,7 @@ class Indexes:
                             "To write this index, run `feedline data index PATH --output FOLDER`."
                         )
                         raise
-                stored = _Stored({}, found.notes)
+                stored = _Stored({}, found.notes, found.header)
                 for listing, table in found.shards:
                     stored.by_name.setdefault(listing.name, []).append((listing, table))
                 self._stored[location] = stored
@@ -150,6 +170,11 @@ def read_index(location: str, ranges: storage.RangeReader) -> IndexFile:
         if storage.is_url(location):
             return _index_file.read_remote(location, ranges)
         return _index_file.read_local(location, lasting=True)
+
+
+def version_key(path: str, stamp: Stamp, index: Index) -> str:
+    """Returns the key of the note by which an index vouches for one version of a remote file."""
+    return core.digest("version", storage.base_name(path), stamp, index.summary.digest)
 
 
 def _entry_name(path: str) -> str:

@@ -12,6 +12,7 @@ from feedline import core, storage
 from feedline.records import _files_native
 from feedline.records.access import _index
 from feedline.records.access._index import ENTRY, Block, Int64s
+from feedline.records.access._lookup import Indexes
 from feedline.records.access._shard import Shard
 from feedline.records.files._framing import (
     FRAMING_SIZE,
@@ -60,11 +61,11 @@ class RangedRecords:
     """Reads by ranges. Thread-safe.
 
     Args:
-        ranges: Makes the requests.
+        indexes: The files' indexes, through which the requests are made.
     """
 
-    def __init__(self, ranges: storage.RangeReader) -> None:
-        self._ranges = ranges
+    def __init__(self, indexes: Indexes) -> None:
+        self._indexes = indexes
         self._lock = core.ForkSafeLock()
         self._pages: dict[tuple[Shard, int], bytes] = {}
         self._page_bytes = self._cost = 0
@@ -154,16 +155,14 @@ class RangedRecords:
             return []
         starts, stops, checksums = (each.tolist() for each in self.extents(rows))
         wanted = map(_range, rows, starts, stops)
-        return list(zip(self._read([*wanted]), checksums, strict=True))
+        return list(zip(self._paid(*self._indexes.ranges.read([*wanted])), checksums, strict=True))
 
     def _get_pages(self, keys: list[tuple[Shard, int]]) -> dict[tuple[Shard, int], bytes]:
         with self._lock:
             pages = {key: self._pages[key] for key in keys if key in self._pages}
         missing = [key for key in keys if key not in pages]
-        try:
-            fetched = [*map(bytes, self._read([_page_range(*key) for key in missing]))]
-        except core.NotFoundError:  # The index was removed, so the shards are scanned.
-            fetched = [b""] * len(missing)
+        wanted = [_page_range(*key) for key in missing]
+        fetched = [*map(bytes, self._paid(*self._indexes.read_tables(wanted)))]
         pages.update(zip(missing, fetched, strict=True))
         with self._lock:
             if self._page_bytes > _MOST_PAGE_BYTES:
@@ -173,8 +172,7 @@ class RangedRecords:
             self._page_bytes += sum(len(page) + 200 for page in fetched)
         return pages
 
-    def _read(self, wanted: list[storage.Range]) -> list[memoryview]:
-        views, requests = self._ranges.read(wanted)
+    def _paid(self, views: list[memoryview], requests: int) -> list[memoryview]:
         with self._lock:
             self._cost += requests * _BYTES_PER_REQUEST + sum(map(len, views))
         return views

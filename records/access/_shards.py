@@ -105,10 +105,12 @@ class Shards:
     def revisions(self) -> list[tuple[int, int]]:
         """Returns values that change when a file is rewritten, without trusting a `feedline.index`.
 
-        For a URL they are its size and version. For a local file they are the count and the digest
-        of its records, from a scan on this machine.
+        For a URL that has a version, they are its size and that version. For any other file they are
+        the count and the digest of its records, from a scan on this machine.
         """
-        local = [file for file, path in enumerate(self.paths) if not storage.is_url(path)]
+        urls = {f: self._snapshot.stamp(p) for f, p in enumerate(self.paths) if storage.is_url(p)}
+        versions = {file: stamp[:2] for file, stamp in urls.items() if stamp.shows_changes}
+        others = [file for file in range(len(self.paths)) if file not in versions]
 
         def confirm(file: int) -> None:
             with self._lock_of(file):
@@ -119,12 +121,9 @@ class Shards:
                 else:
                     self._scan(file, advance)
 
-        with core.progress("Checking", len(local), "shards") as advance:
-            core.in_threads(confirm, local, THREADS)
-        return [
-            self._snapshot.stamp(path)[:2] if storage.is_url(path) else self._contents[file][0][:2]
-            for file, path in enumerate(self.paths)
-        ]
+        with core.progress("Checking", len(others), "shards") as advance:
+            core.in_threads(confirm, others, THREADS)
+        return [versions.get(f) or self._contents[f][0][:2] for f in range(len(self.paths))]
 
     def find(self, file: int, *, check_tail: bool = False) -> tuple[Stamp, Index | None]:
         """Returns a file's stamp, and its index if that is known without reading it."""

@@ -112,7 +112,7 @@ def _kind_of(path: str) -> Kind | None:
         "tables": adapters.TableSource.reads,
         "records": _RECORD_FILE.fullmatch,
     }
-    return next((kind for kind, test in tests.items() if test(os.path.basename(path))), None)
+    return next((kind for kind, test in tests.items() if test(storage.base_name(path))), None)
 
 
 def _commonest_kind(files: list[str]) -> Kind:

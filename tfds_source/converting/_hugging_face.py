@@ -26,10 +26,10 @@ def open_saved(
     datasets = core.require("datasets", "Converting a Hugging Face dataset")
     try:
         loaded = datasets.load_from_disk(
-            str(path), storage_options=storage_options and dict(storage_options)
+            storage.revealed(path), storage_options=storage_options and dict(storage_options)
         )
     except (OSError, ValueError, LookupError, TypeError) as error:
-        raise core.DataError(f"Cannot load the Hugging Face dataset {path}: {error}") from error
+        raise core.DataError(f"Cannot load the Hugging Face dataset {path}: {error}") from None
     splits = dict(loaded) if isinstance(loaded, Mapping) else {"train": loaded}
     if not splits:
         raise core.DataError(f"The Hugging Face dataset {path} has no splits.")

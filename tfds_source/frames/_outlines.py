@@ -132,7 +132,7 @@ class _Outlines(core.IndexableSource):
         outlines = np.full(len(files), None)
         if self._stored is None:
             return outlines
-        self._split.files.counts()  # It compares each shard with the index that the headers rely on.
+        self._split.files.counts()  # It compares each shard's end with its index.
         headers = _headers(self._layout, self._split.files, files, numbers)
         try:
             stored, problem = self._stored.read(files, numbers).to_bytes(), None

@@ -97,6 +97,40 @@ def test_an_index_of_other_data_is_not_used(tmp_path, new_host, remote):
         assert_same(whole(frames), expected)
 
 
+@pytest.mark.parametrize("cache", ["new", "used"])
+@pytest.mark.parametrize("kind", ["ranges", "whole files", "no validator"])
+def test_corrected_floats_are_not_taken_from_the_old_index(tmp_path, new_host, kind, cache):
+    served = tmp_path / "served"
+    write_index(old := episodes.write(served))
+    new = episodes.write(tmp_path / "new", shift=1, shifted=0)
+    expected = whole(frames_of(tmp_path / "new"))
+    new_host()
+    with servers.http_server(served, ranges=kind != "whole files") as server:
+        server.validator = None if kind == "no validator" else "ETag"
+        assert not np.array_equal(whole(frames_of(server.url))["action"], expected["action"])
+        shutil.copy(new.splits["train"].filepaths[0], old.data_dir)
+        if cache == "new":
+            new_host()
+        with pytest.warns(UserWarning, match="out of date"):
+            assert_same(whole(frames_of(server.url)), expected)
+
+
+def test_an_index_made_from_the_store_spares_a_request_for_each_episode(tmp_path, new_host):
+    info = episodes.write(tmp_path / "data", [2] * 60)
+    name = os.path.basename(info.splits["train"].filepaths[0])
+    with servers.http_server(tmp_path / "data", ranges=True) as server:
+        write_index(dataset_info("robot", server.url), output=tmp_path / "index")
+        new_host()
+        server.downloads.clear()
+        frames_of(server.url, index=tmp_path / "index")
+        assert server.downloads[name] <= 2
+        new = episodes.write(tmp_path / "new", [2] * 60, shift=1, shifted=0)
+        shutil.copy(new.splits["train"].filepaths[0], info.data_dir)
+        with pytest.warns(UserWarning, match="out of date"):
+            frames = frames_of(server.url, index=tmp_path / "index")
+        assert_same(whole(frames), whole(frames_of(tmp_path / "new")))
+
+
 @pytest.mark.parametrize(
     "harm", [os.unlink, lambda p: os.truncate(p, 100), lambda p: flip_byte(p, 50)]
 )

@@ -19,8 +19,9 @@ def write(
     side: int = 8,
     sequence: type[f.Sequence] = f.Dataset,
     shift: float = 0,
+    shifted: int = -1,
 ) -> tfds_source.DatasetInfo:
-    """Writes the dataset "robot" in three shards. `shift` is added to the last episode's actions."""
+    """Writes the dataset "robot" in three shards. `shift` is added to the actions of episode `shifted`."""
     rng = np.random.default_rng(0)
     image = f.Image(shape=(side, side, 3))
     steps = {
@@ -35,7 +36,7 @@ def write(
         return {
             "steps": {
                 "observation": {"image": [*pixels[0]], "wrist": [*pixels[1]], "state": state},
-                "action": action + np.float32(shift * (number == len(lengths) - 1)),
+                "action": action + np.float32(shift * (number == shifted % len(lengths))),
                 "text": [f"task {number}" * (number % 3)] * length,
             },
             "about": {"number": number, "tags": [*range(number % 4)]},

@@ -3,10 +3,12 @@
 import collections
 import contextlib
 import functools
+import hashlib
 import http.client
 import http.server
 import importlib
 import io
+import json
 import os
 import re
 import threading
@@ -32,6 +34,8 @@ class Server(http.server.ThreadingHTTPServer):
         sizes: Whether answers give their length.
         listings: Whether folders are listed.
         ranges: Whether the web server sends parts of files. The others always do.
+        validator: The header by which the web server tells a file's versions apart, if any.
+        credentials: If set, text that a request must have in its query or its Authorization header.
         sent: The bytes of content in all answers so far.
         options: The `storage_options` that reach it.
     """
@@ -46,6 +50,8 @@ class Server(http.server.ThreadingHTTPServer):
         self.faults: dict[str, list[Fault]] = collections.defaultdict(list)
         self.sizes = self.listings = True
         self.ranges = False
+        self.validator: Literal["ETag", "Last-Modified"] | None = "ETag"
+        self.credentials = ""
         self.sent = 0
         self.options: dict[str, Any] = {}
 
@@ -56,6 +62,13 @@ class Server(http.server.ThreadingHTTPServer):
 class _Files(http.server.SimpleHTTPRequestHandler):
     server: Server
     _cut = False
+
+    def parse_request(self) -> bool:
+        parsed = super().parse_request()
+        if parsed and self.server.credentials not in f"{self.path} {self.headers['Authorization']}":
+            self.send_error(403)
+            return False
+        return parsed
 
     def do_GET(self) -> None:
         name = urllib.parse.unquote(self.path.partition("?")[0]).rpartition("/")[2]
@@ -91,7 +104,10 @@ class _Files(http.server.SimpleHTTPRequestHandler):
         outputfile.write(content[: len(content) // 2] if self._cut else content)
 
     def send_header(self, keyword: str, value: str) -> None:
-        if self.server.sizes or keyword != "Content-Length":
+        if keyword == "Last-Modified" and self.server.validator == "ETag":
+            keyword, value = "ETag", f'"{os.stat(self.translate_path(self.path)).st_ctime_ns}"'
+        wanted = {"Content-Length": self.server.sizes, "Last-Modified": self.server.validator}
+        if wanted.get(keyword, True):
             super().send_header(keyword, value)
 
     def list_directory(self, path: Any) -> Any:
@@ -112,6 +128,7 @@ class _Relay(_Files):
         self.answer()
 
     do_POST = do_PUT = do_HEAD  # noqa: N815
+    send_header = http.server.BaseHTTPRequestHandler.send_header
 
     def answer(self) -> None:
         if self.headers.get("Expect"):
@@ -126,6 +143,32 @@ class _Relay(_Files):
                 self.send_header(*header)
             self.end_headers()
             self.copyfile(response, self.wfile)
+
+
+class _Hub(_Files):
+    """The few calls with which Hugging Face's client lists and reads the repository `me/data`."""
+
+    def translate_path(self, path: str) -> str:
+        return super().translate_path(re.sub(".*?/(resolve|tree)/main", "/", path))
+
+    def answer(self) -> None:
+        if not self.path.startswith("/api/"):
+            super().answer()
+            return
+        found: Any = {"id": "me/data"}
+        if "/tree/" in self.path:
+            found = [
+                {
+                    "type": "file" if path.is_file() else "directory",
+                    "path": os.path.relpath(path, self.directory),
+                    "size": path.stat().st_size,
+                    "oid": hashlib.sha1(path.read_bytes() if path.is_file() else b"").hexdigest(),
+                }
+                for path in Path(self.translate_path(self.path)).iterdir()
+            ]
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps(found).encode())
 
 
 @contextlib.contextmanager
@@ -144,6 +187,28 @@ def http_server(folder: Path, *, ranges: bool = False) -> Iterator[Server]:
     with _serving(functools.partial(_Files, directory=os.fspath(folder))) as server:
         server.ranges = ranges
         yield server
+
+
+@contextlib.contextmanager
+def hub_server(folder: Path) -> Iterator[Server]:
+    """Serves a folder as a dataset on the Hugging Face Hub, and points fsspec at it."""
+    fsspec, hub = map(importlib.import_module, ["fsspec", "huggingface_hub"])
+    client = type(hub.get_session())
+    with _serving(functools.partial(_Hub, directory=os.fspath(folder))) as server:
+        endpoint, send = server.url, client.send
+
+        def send_here(self: Any, request: Any, **options: Any) -> Any:
+            assert str(request.url).startswith(f"{endpoint}/"), f"{request.url} is not the stand-in"
+            return send(self, request, **options)
+
+        server.ranges, server.url = True, "hf://datasets/me/data"
+        with (
+            mock.patch.dict(fsspec.config.conf, hf={"endpoint": endpoint, "token": False}),
+            # With telemetry, or by any mistake, the client would ask the real Hub.
+            mock.patch.object(hub.constants, "HF_HUB_DISABLE_TELEMETRY", True),
+            mock.patch.object(client, "send", send_here),
+        ):
+            yield server
 
 
 @contextlib.contextmanager
