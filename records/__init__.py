@@ -6,7 +6,6 @@ random access to unparsed records, `iterate` streams them, and `Writer` writes a
 """
 
 from feedline.core import as_dtype
-from feedline.records import storage
 from feedline.records._example_source import ExampleSource
 from feedline.records._record_source import RecordSource
 from feedline.records._summary import FileSummary, Summary, head, summarize
@@ -69,5 +68,4 @@ __all__ += [
     "framed",
     "numbers_in",
     "outlines",
-    "storage",
 ]

@@ -78,7 +78,7 @@ def list_folder(folder: str) -> dict[str, bool]:
     """Returns the names in a folder, sorted, and whether each is a folder."""
     with core.storage_errors("list", folder):
         if is_url(folder):
-            return dict(sorted(_remote.list_folder(folder).items()))
+            return {name: size is None for name, size in list_sizes(folder).items()}
         finish_replacing(folder)
         with os.scandir(folder) as entries:
             return dict(
@@ -87,6 +87,12 @@ def list_folder(folder: str) -> dict[str, bool]:
                     for entry in entries
                 )
             )
+
+
+def list_sizes(url: str) -> dict[str, int | None]:
+    """Returns a remote folder's sorted names, with each file's size or -1, and None for a folder."""
+    with core.storage_errors("list", url):
+        return dict(sorted(_remote.list_sizes(url).items()))
 
 
 def glob(pattern: str) -> dict[str, bool]:

@@ -58,13 +58,15 @@ def _age(modified: str | None) -> float:
     return time.time() - email.utils.mktime_tz(parts) if parts else math.inf
 
 
-def list_folder(url: str) -> dict[str, bool]:
-    """Returns the names in a folder, and whether each is a folder."""
+def list_sizes(url: str) -> dict[str, int | None]:
+    """Returns each name in a folder with its size, which is None for a folder and -1 if it is not listed."""
     store, path = connect(join(url, ""))
     entries = retrying(url, lambda: store.ls(path, detail=True))
     inside = [found for found in entries if found["name"].strip("/") != path.strip("/")]
     return {
-        found["name"].rstrip("/").rpartition("/")[2]: found["type"] == "directory"
+        found["name"].rstrip("/").rpartition("/")[2]: (
+            None if found["type"] == "directory" else found.get("size") or -1
+        )
         for found in inside
         if "?" not in found["name"] or not is_http(url)  # Skip the sort links of an HTML listing.
     }

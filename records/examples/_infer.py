@@ -1,14 +1,13 @@
 """Works out a schema from the records themselves."""
 
 import dataclasses
-import os
 import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from feedline import core
+from feedline import core, storage
 from feedline.records import _examples_native
 from feedline.records.examples._faults import ParseFault, decode_name, malformed_error
 from feedline.records.examples._schema import FeatureList, Fixed, Kind, Schema, Variable
@@ -102,7 +101,7 @@ class SchemaSurvey:
                 # An index stores this text, so it has base names, which stay valid if the folder
                 # moves.
                 kinds = ", and as ".join(
-                    f"{kind} in {Place(os.path.basename(place.path), place.record)}"
+                    f"{kind} in {Place(storage.base_name(place.path), place.record)}"
                     for kind, place in tally.kinds.items()
                 )
                 found.append(LeftOut(name, feature_list, f"Feature {name!r} is stored as {kinds}."))

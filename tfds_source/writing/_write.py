@@ -106,6 +106,7 @@ def write_dataset(
                 )
         records.write_index(staging, schemas=False)
         _write_json(staging, _info.INFO_FILE, {key: value for key, value in info.items() if value})
+        destination(name, data_dir, overwrite)  # Another process may have written it meanwhile.
     if config and not os.path.exists(os.path.join(home, _catalog.DEFAULT_CONFIG_FILE)):
         with core.storage_errors("write", home):
             _write_json(home, _catalog.DEFAULT_CONFIG_FILE, {"default_config_name": config})
