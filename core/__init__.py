@@ -59,7 +59,7 @@ from feedline.core._source import (
     unwrapped,
 )
 from feedline.core._strings import Strings
-from feedline.core._threads import ForkSafeLock, in_threads, usable_cpus
+from feedline.core._threads import ForkSafeLock, in_threads, parked_at_shutdown, usable_cpus
 from feedline.core.fingerprints import digest
 
 __all__ = [
@@ -111,6 +111,7 @@ __all__ += [
     "in_threads",
     "lengths_by_reading",
     "object_array",
+    "parked_at_shutdown",
     "partial_name",
     "places_of",
     "progress",

@@ -1,6 +1,7 @@
-"""Threads and locks that are safe with forks and with Ctrl-C."""
+"""Threads and locks that are safe with forks, with Ctrl-C and at exit."""
 
 import contextlib
+import ctypes
 import os
 import threading
 import weakref
@@ -9,12 +10,32 @@ from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 
+_LIBC = ctypes.PyDLL(None)
+_Handler = ctypes.c_void_p * 8  # Room for a `struct _pthread_cleanup_buffer`.
+
 
 def usable_cpus() -> int:
     """Returns the number of processors that this process may run on."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def parked_at_shutdown(function: Callable[..., _T], *arguments: Any) -> _T:
+    """Calls `function` on a daemon thread, so that the interpreter can shut down during the call.
+
+    Before 3.14, Python ends such a thread with `pthread_exit` when it next asks for the GIL. glibc then
+    unwinds its stack, which aborts the process if there is C++ on it, such as a PyTorch op. But glibc
+    first runs a cleanup handler that lies outside the stack, and this one sleeps until the process ends.
+    """
+    if not hasattr(_LIBC, "_pthread_cleanup_push"):
+        return function(*arguments)
+    handler = _Handler()
+    _LIBC._pthread_cleanup_push(handler, _LIBC.pause, None)
+    try:
+        return function(*arguments)
+    finally:
+        _LIBC._pthread_cleanup_pop(handler, 0)
 
 
 def in_threads(function: Callable[[_T], object], items: Sequence[_T], threads: int) -> None:
@@ -33,7 +54,7 @@ def in_threads(function: Callable[[_T], object], items: Sequence[_T], threads: i
     def work() -> None:
         while not errors and (entry := take()):
             try:
-                function(entry[1])
+                parked_at_shutdown(function, entry[1])
             except BaseException as error:
                 errors[entry[0]] = error
 

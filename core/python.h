@@ -15,6 +15,7 @@
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #include <numpy/arrayobject.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -28,6 +29,12 @@
 #include "core/buffer.h"
 #include "core/bytes.h"
 #include "core/cpu.h"
+
+#ifdef __GLIBC__
+// Part of glibc's ABI, which its headers no longer declare.
+extern "C" void _pthread_cleanup_push(_pthread_cleanup_buffer*, void (*)(void*), void*) noexcept;
+extern "C" void _pthread_cleanup_pop(_pthread_cleanup_buffer*, int) noexcept;
+#endif
 
 namespace feedline::python {
 
@@ -115,12 +122,22 @@ class GilRelease {
   GilRelease(const GilRelease&) = delete;
   ~GilRelease() {
     if (!state_) return;
-    // At shutdown, Python would end a daemon thread here by unwinding it, which aborts C++.
-    while (!Py_IsInitialized()) pause();
+#ifdef __GLIBC__
+    // Shutdown can begin while this waits. See `parked_at_shutdown` in _threads.py.
+    const auto handler = std::make_unique<_pthread_cleanup_buffer>();
+    _pthread_cleanup_push(handler.get(), Park, nullptr);
     PyEval_RestoreThread(state_);
+    _pthread_cleanup_pop(handler.get(), 0);
+#else
+    PyEval_RestoreThread(state_);
+#endif
   }
 
  private:
+  static void Park(void*) {
+    for (;;) pause();
+  }
+
   PyThreadState* state_;
 };
 

@@ -203,12 +203,15 @@ class Prefetcher:
             self._pending.append(ticket)
             self._todo.put(ticket)
 
+    def _wanted(self, _: int) -> bool:
+        return not self._closed
+
     def _work(self, maker: Maker) -> None:
         maker.prepare()
         while (ticket := self._todo.get()) and not self._closed:
             ticket.begun = True
             try:
-                ticket.result.put(maker.make(ticket.steps, lambda _: not self._closed))
+                ticket.result.put(core.parked_at_shutdown(maker.make, ticket.steps, self._wanted))
             except BaseException as error:
                 ticket.result.put(Run(error=error))
             del ticket  # Or an idle thread would keep its last batches alive.
