@@ -48,11 +48,14 @@ pytest_tests(
             "@pypi//:grpcio",
             "@pypi//:jax",
         ],
+        "exit_test": ["@pypi//:torch"],
         "cluster_test": ["@pypi//:ray"],
     },
     slow = [
         "scan_test",
         "threads_test",
+        "user_modules_test",
+        "worker_check_test",
         "workers_test",
     ],
     deps = [

@@ -25,6 +25,7 @@ class Executor:
     Attributes:
         step_bytes: The memory that a step took in the latest pass.
         idle: The worker processes that have finished a pass and are waiting for the next.
+        varying: The leaves in which workers are known to differ for a good reason, such as being random.
     """
 
     steps: Steps
@@ -34,6 +35,7 @@ class Executor:
     tally: Tally = dataclasses.field(default_factory=Tally)
     step_bytes: int | None = None
     idle: list[Any] = dataclasses.field(default_factory=list)
+    varying: set[str] = dataclasses.field(default_factory=set)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Executor, (self.steps, self.chosen_threads, self.workers, self.limits)
@@ -52,10 +54,13 @@ class Executor:
     ) -> Prefetcher | Maker:
         """Starts prefetching these steps. With no threads, returns a Maker to run on the caller's thread."""
         self.tally.threads, self.tally.workers = self.threads, workers
+        check = None
         if workers:
             from feedline.pipeline.execution import _workers  # Slow to import.
 
-            makers = _workers.start(workers, self.idle, self.steps, before_step)
+            makers, check = _workers.start(
+                workers, self.idle, self.steps, before_step, start, self.varying
+            )
         else:
             makers = [Maker(self.steps, start, stop)] * self.threads
             if stop is not None:  # A thread beyond the number of steps would have no work.
@@ -63,4 +68,4 @@ class Executor:
         if not makers:
             return Maker(self.steps, start, stop)
         sources = self.steps.order.sources if self.steps.joinable else 1
-        return Prefetcher(makers, start, stop, self.limits, self.step_bytes, sources)
+        return Prefetcher(makers, start, stop, self.limits, self.step_bytes, sources, check)

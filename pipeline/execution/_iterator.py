@@ -65,6 +65,7 @@ class LoaderIterator(Iterator[core.Batch]):
         self._maker: Maker | None = None
         self._close_prefetcher: Any = None
         self._counted_until: float | None = None
+        self._refills = 0
 
     def __next__(self) -> core.Batch:
         with self._lock.held:
@@ -122,6 +123,9 @@ class LoaderIterator(Iterator[core.Batch]):
     def _refill(self) -> None:
         if self._fetched == self.stop:
             raise StopIteration
+        self._refills += 1
+        if self._refills.bit_count() == 1:  # Ever more rarely, so that it costs nothing.
+            self._loader._check_process()
         started, tally = time.perf_counter(), self._executor.tally
         self._counted_until = self._counted_until or started
         try:

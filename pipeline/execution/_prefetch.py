@@ -100,6 +100,7 @@ class Prefetcher:
         limits: How far to go ahead. One batch is always allowed.
         step_bytes: The memory that a step took before, if that is known.
         sources: How many sources one read is spread over.
+        check: Is called with the first batch, before it is delivered.
 
     Attributes:
         step_bytes: The memory that a step is expected to take: what is read, and the batch.
@@ -116,9 +117,10 @@ class Prefetcher:
         limits: Limits,
         step_bytes: int | None,
         sources: int = 1,
+        check: Callable[[core.Batch], None] | None = None,
     ) -> None:
         self.owner = os.getpid()
-        self.step_bytes = step_bytes
+        self.step_bytes, self._check = step_bytes, check
         self.longest_seconds: float | None = None
         self.short_of_memory = self.interrupted = False
         self._makers, self._next, self._stop, self._most_bytes = makers, start, stop, limits.bytes
@@ -173,6 +175,9 @@ class Prefetcher:
                 1, min(affordable, fitting // self.step_bytes, 4 * count, self._longest_run)
             )
             self._submit()
+        if self._check and run.made:
+            check, self._check = self._check, None
+            check(run.made[0][0])
         return run
 
     def close(self, patience: float = _PATIENCE_SECONDS) -> None:

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import pickle
+import random
 import signal
 import socket
 import struct
@@ -13,14 +14,14 @@ from typing import Any
 import cloudpickle
 
 from feedline import core
-from feedline.pipeline.execution import _parcels
-from feedline.pipeline.execution._setting import Setting
-from feedline.pipeline.execution._steps import Run
+from feedline.pipeline.execution import _shared_memory
+from feedline.pipeline.execution._pickling import ReplyPickler
+from feedline.pipeline.execution._steps import Run, Steps
 
-# A message is the first step to make and the step after the last, or one of the two codes. A new
-# job comes with two files. Each message but NO_JOB is answered with one byte.
+# A message is the first step to make and the step after the last, or one of the codes. NEW_JOB
+# comes with two files, and SAMPLE with a step. Each message but NO_JOB is answered with one byte.
 MESSAGE = struct.Struct("qq")
-NEW_JOB, NO_JOB = -1, -2
+NEW_JOB, NO_JOB, SAMPLE = -1, -2, -3
 
 running = False
 """Whether this process is a worker."""
@@ -40,7 +41,8 @@ def main() -> None:
     if sys.platform == "linux":  # Elsewhere it is SIGIO.
         fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-    parent, job = socket.socket(fileno=messages), None
+    parent = socket.socket(fileno=messages)
+    job: Any = None
     try:
         while True:
             message, files, _, _ = socket.recv_fds(parent, MESSAGE.size, 2)
@@ -52,53 +54,86 @@ def main() -> None:
                 os.ftruncate(replies, 0)
                 continue
             if start == NEW_JOB:
-                job = _load(files)
+                job = _Job(files)
             else:
-                _reply(replies, _make(job, range(start, stop)))
+                _reply(
+                    replies, job.sample(stop) if start == SAMPLE else job.make(range(start, stop))
+                )
             parent.sendall(b"!")
     except ConnectionError:
         pass  # The parent has gone.
     os._exit(0)
 
 
-def _load(files: list[int]) -> Any:
-    """Returns the job, or the error that its first step is to raise."""
-    try:
-        setting: Setting = _parcels.attach(files[0])
-        setting.adopt()
-        job = _parcels.attach(files[1])
-        setting.adopt_values()
-        return job
-    except Exception as error:
-        error.add_note("This happened while a worker was unpickling the source and the transform.")
-        return error
-    finally:
-        for file in files:
-            os.close(file)
+class _Job:
+    """The steps of one pass. An error in unpickling them is raised by the first step."""
 
+    def __init__(self, files: list[int]) -> None:
+        self._error: Exception | None = None
+        try:
+            _shared_memory.attach(files[0]).adopt()
+            (self._steps, self._before_step), generators = _shared_memory.attach(files[1])
+            self._unused = [(each, pickle.dumps(each)) for each in generators]
+        except Exception as error:
+            error.add_note(
+                "This happened while a worker was unpickling the source and the transform."
+            )
+            self._error = error
+        finally:
+            for file in files:
+                os.close(file)
 
-def _make(job: Any, steps: range) -> Run:
-    if isinstance(job, Exception):
-        return Run(error=job)
-    maker, before_step = job
+    def make(self, steps: range) -> Run:
+        """Makes the batches. A generator that was copied gets a seed of its own once it is drawn from."""
+        if self._error:
+            return Run(error=self._error)
+        run: Run = self._steps.make(steps, self._announced)
+        used = [pair for pair in self._unused if pickle.dumps(pair[0]) != pair[1]]
+        for generator, state in used:
+            self._unused.remove((generator, state))
+            if steps.start:  # Otherwise every worker and every pass would draw the same.
+                seed = int(core.digest(state, steps.start), 16)
+                if isinstance(generator, random.Random):
+                    generator.seed(seed)
+                else:
+                    generator.state = type(generator)(seed).state
+        return self.make(steps) if used and steps.start else run
 
-    def announced(step: int) -> bool:
-        if before_step:
-            before_step(step)
+    def sample(self, step: int) -> Run:
+        """Makes the batch for a `WorkerCheck`."""
+        try:
+            return (
+                Run(error=self._error)
+                if self._error
+                else Run([(sample(self._steps, step), 0, 0, 0)])
+            )
+        except Exception as error:
+            return Run(error=error)
+
+    def _announced(self, step: int) -> bool:
+        if self._before_step:
+            self._before_step(step)
         return True
 
-    run: Run = maker.make(steps, announced)
-    return run
+
+def sample(steps: Steps, step: int) -> core.Batch:
+    """Returns the batch at `step`, or the `worker_sample()` of a source whose reads have side effects."""
+    if own := getattr(steps.source, "worker_sample", None):
+        return own()
+    run = steps.make(range(step, step + 1))
+    if run.error is not None:
+        raise run.error
+    return run.made[0][0]
 
 
 def _reply(replies: int, run: Run) -> None:
     if run.error is not None:
         run.error = _sendable(run.error)
     try:
-        _parcels.write(replies, run)
+        _shared_memory.write(replies, run, ReplyPickler)
     except Exception as error:
         failure = core.WorkerError(f"A worker could not send a batch back: {error!r}.")
-        _parcels.write(replies, Run(error=failure))
+        _shared_memory.write(replies, Run(error=failure))
 
 
 def _sendable(error: BaseException) -> BaseException:

@@ -6,24 +6,29 @@ else through shared memory.
 """
 
 import contextlib
+import functools
 import os
 import signal
 import socket
 import subprocess
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from feedline import core
 from feedline.pipeline import _native
-from feedline.pipeline.execution import _parcels, _worker_main
+from feedline.pipeline.execution import _pickling, _shared_memory, _user_modules, _worker_main
 from feedline.pipeline.execution._prefetch import Maker
-from feedline.pipeline.execution._setting import Setting
 from feedline.pipeline.execution._steps import Run, Steps
-from feedline.pipeline.execution._worker_main import MESSAGE, NEW_JOB, NO_JOB
+from feedline.pipeline.execution._worker_check import WorkerCheck
+from feedline.pipeline.execution._worker_main import MESSAGE, NEW_JOB, NO_JOB, SAMPLE
+from feedline.pipeline.execution._worker_state import WorkerState
 
 _START = f"import sys; sys.path[:] = sys.argv[4:]; import {_worker_main.__name__} as m; m.main()"
+
+# Workers that agree on hash() let the check tell a value that depends on it from a random one.
+_HASH_SEED = {"PYTHONHASHSEED": "0"}
 
 
 class Worker:
@@ -41,6 +46,7 @@ class Worker:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-c", _START, *map(str, [*descriptors, *sys.path])],
                 stdin=subprocess.DEVNULL,
+                env={**_HASH_SEED, **os.environ},
                 pass_fds=descriptors,
                 process_group=0,  # Ctrl-C is the parent's to handle.
             )
@@ -73,7 +79,7 @@ class Worker:
     def receive(self, steps: range) -> Run:
         """Waits for the run of these steps."""
         if self.wait():
-            run: Run = _parcels.read(self._replies.fileno())
+            run: Run = _shared_memory.read(self._replies.fileno())
             return run
         status = self._process.wait()
         how = f"exited with status {status}"
@@ -85,6 +91,11 @@ class Worker:
             f"The worker process {self._process.pid} {how}, before it finished {which}. "
             "With workers=0 the same code runs in this process, where it is easier to debug."
         )
+
+    def sample(self, step: int) -> Run:
+        """Returns the batch for a `WorkerCheck`."""
+        self.send(SAMPLE, step)
+        return self.receive(range(step, step + 1))
 
     def kill(self) -> None:
         """Ends the process at once."""
@@ -115,14 +126,33 @@ def _let_go_of_lifelines() -> None:
 os.register_at_fork(after_in_child=_let_go_of_lifelines)
 
 
+class _Job:
+    """The two files of a NEW_JOB message, which are closed when this object is dropped."""
+
+    def __init__(self, steps: Steps, before_step: Callable[[int], object] | None) -> None:
+        self.contents = contents = _pickling.Contents(_user_modules.frozen_code())
+        self.files = state, job = [_shared_file(), _shared_file()]
+        for file in self.files:
+            weakref.finalize(self, file.close)
+        _shared_memory.write(state.fileno(), WorkerState.of_this_process(contents.code))
+        try:
+            pickler = functools.partial(_pickling.JobPickler, contents)
+            _shared_memory.write(job.fileno(), contents.around((steps, before_step)), pickler)
+        except Exception as error:
+            raise core.UnpicklableError(
+                f"The source or the transform cannot be pickled for the workers: {error}. Open files "
+                "and create locks inside the function that uses them, or pass workers=0."
+            ) from error
+
+
 class _Remote(Maker):
-    def __init__(self, worker: Worker, job: list[Any], idle: list[Worker]) -> None:
+    def __init__(self, worker: Worker, job: _Job, idle: list[Worker]) -> None:
         self._worker, self._idle = worker, idle
         self.timed_on_processor = self._prepared = False
-        worker.send(NEW_JOB, 0, *job)
+        worker.send(NEW_JOB, 0, *job.files)
 
     def prepare(self) -> None:
-        self._prepared = self._worker.wait()
+        self._prepared = self._prepared or self._worker.wait()
 
     def make(self, steps: range, wanted: Callable[[int], bool] = lambda _: True) -> Run:
         self._worker.send(steps.start, steps.stop)
@@ -137,23 +167,42 @@ class _Remote(Maker):
 
 
 def start(
-    count: int, idle: list[Worker], steps: Steps, before_step: Callable[[int], object] | None
-) -> list[Maker]:
-    """Sends a copy of `steps` to `count` workers. Those that finish the pass are put back into `idle`."""
+    count: int,
+    idle: list[Worker],
+    steps: Steps,
+    before_step: Callable[[int], object] | None,
+    first: int,
+    varying: set[str],
+) -> tuple[list[Maker], WorkerCheck | None]:
+    """Sends a copy of `steps` to `count` workers. Those that finish the pass are put back into `idle`.
+
+    Returns:
+        A maker for each worker, and the check to call with the batch of step `first`. A source with a
+        `worker_sample` is checked here instead, before any step.
+    """
     if _worker_main.running:
         raise core.ArgumentError(
             "A worker cannot have workers of its own. If this happened while the worker imported your "
             'module, put the code that iterates the Loader under `if __name__ == "__main__":`.'
         )
-    with _shared_file() as job, _shared_file() as setting:
-        _parcels.write(setting.fileno(), Setting.of_this_process())
-        try:
-            _parcels.write(job.fileno(), (steps, before_step), job=True)
-        except Exception as error:
-            raise core.UnpicklableError(
-                f"The source or the transform cannot be pickled for the workers: {error}. Open files "
-                "and create locks inside the function that uses them, or pass workers=0."
-            ) from error
-        idle[:] = [worker for worker in idle if worker.alive]
-        workers = [idle.pop() if idle else Worker() for _ in range(count)]
-        return [_Remote(worker, [setting, job], idle) for worker in workers]
+    job = _Job(steps, before_step)
+    idle[:] = [worker for worker in idle if worker.alive]
+    workers = [idle.pop() if idle else Worker() for _ in range(count)]
+    makers: list[Maker] = [_Remote(worker, job, idle) for worker in workers]
+    sample = functools.partial(_worker_main.sample, steps, first)
+    check = WorkerCheck(sample, lambda: _samples(job, first), job.contents, varying)
+    if not hasattr(steps.source, "worker_sample"):
+        return makers, check
+    makers[0].prepare()
+    if (run := workers[0].sample(first)).error is None:
+        check(run.made[0][0])
+    return makers, None
+
+
+def _samples(job: _Job, step: int) -> Iterator[core.Batch]:
+    worker = Worker()
+    worker.send(NEW_JOB, 0, *job.files)
+    with contextlib.suppress(core.WorkerError):
+        worker.wait()
+        while (run := worker.sample(step)).error is None:
+            yield run.made[0][0]
