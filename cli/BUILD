@@ -62,6 +62,10 @@ pytest_tests(
             "//tools/testing:coral",
             "@pypi//:pyarrow",
         ],
+        "secrets_test": [
+            "//tools/testing:stores",
+            "@pypi//:pyarrow",
+        ],
     },
     uses = {
         "convert_command_test": ["@pypi//:pyarrow"],

@@ -112,7 +112,7 @@ class Step:
 
 def _shown(argument: Any) -> str:
     """Returns an argument's `repr`, but abbreviates dicts, since statistics would fill the screen."""
-    return "{...}" if isinstance(argument, Mapping) else repr(argument)
+    return "{...}" if isinstance(argument, Mapping) else core.redacted(repr(argument))
 
 
 def on_leaves(

@@ -57,7 +57,7 @@ class Faults:
         """Notes the fault, or raises it."""
         text = str(error) if place is None or place in str(error) else f"{place}: {error}"
         if not self.skip:
-            advice = "Nothing was written. To leave out bad files and examples, pass skip_bad=True."
+            advice = "Nothing was written. To leave out what is bad, pass skip_bad=True."
             raise core.DataError(f"{text}\n{advice}") from error
         self.skipped.append(text)
 
@@ -131,7 +131,10 @@ def open_records(splits: Mapping[str, list[str]], faults: Faults) -> Opened:
             advance(len(indices))
     if size and not survey.rows:
         survey.add(payloads.payloads([0]))  # Nothing parses, so this raises.
-    source = _Parsed(payloads, records.ExampleParser(survey.schema()))
+    schema = survey.schema(warn=False)
+    for feature in survey.left_out():
+        faults.report(core.DataError(f"{feature.reason} A dataset's feature has only one type."))
+    source = _Parsed(payloads, records.ExampleParser(schema))
     return _consecutive(source, usable, payloads.paths, payloads.shard_sizes, "record")
 
 

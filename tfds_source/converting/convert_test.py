@@ -217,6 +217,14 @@ def test_records_of_all_splits_share_a_schema(inputs, convert):
         convert(info.data_dir)
 
 
+def test_a_feature_of_two_types_is_dropped_only_on_request(inputs, convert):
+    write_examples(inputs / "part-0", [{"n": 1, "price": 2}, {"n": 2, "price": 2.5}])
+    with pytest.raises(core.DataError, match="(?s)'price' is stored as.*skip_bad=True"):
+        convert()
+    done = convert(skip_bad=True)
+    assert ([*done.info.features], len(done.skipped)) == (["n"], 1)
+
+
 def test_damaged_records_are_named_or_skipped(inputs, convert):
     paths = [inputs / f"{name}.tfrecord" for name in "abc"]
     for path in paths:

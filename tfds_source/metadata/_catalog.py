@@ -71,6 +71,9 @@ def find_datasets(path: storage.Path) -> list[str]:
         path: A folder or a URL.
     """
     found, level = [], [storage.absolute(path)]
+    if storage.base_name(level[0]) != os.path.basename(level[0]):
+        return []  # A URL with a query names one file.
+    storage.finish_replacing(storage.parent(level[0]))
     for _ in range(4):
         deeper = []
         for folder in level:

@@ -127,6 +127,33 @@ def test_overwriting_is_asked_for_and_a_failure_keeps_the_old(tmp_path):
     assert [path.name for path in (tmp_path / "d").iterdir()] == ["1.0.0"]
 
 
+def test_a_version_that_appears_meanwhile_is_not_overwritten(tmp_path):
+    def overtaken():
+        yield {"n": 1}
+        write_dataset("d", {"train": [{"n": 2}]}, data_dir=tmp_path)
+
+    with pytest.raises(FileExistsError):
+        write_dataset("d", {"train": overtaken()}, data_dir=tmp_path)
+    assert DataSource("d", "train", tmp_path)[0]["n"] == 2
+
+
+@pytest.mark.parametrize("name", ["d", "d:2.0.0", "from_data_dir"])
+def test_a_kill_between_the_renames_of_an_overwrite_leaves_the_dataset(tmp_path, name):
+    code = """if True:
+        import os, sys
+        from feedline.tfds_source import write_dataset
+        sys.modules["feedline.storage._replace"]._RENAME_EXCHANGE = 1 << 20  # Refused, as by NFS.
+        sys.addaudithook(lambda e, to: e == "os.rename" and to[1].endswith("2.0.0") and os._exit(9))
+        write_dataset("d:2.0.0", {"train": [{"n": 3}]}, data_dir=sys.argv[1], overwrite=True)
+    """
+    for version in (1, 2):
+        write_dataset(f"d:{version}.0.0", {"train": [{"n": version}]}, data_dir=tmp_path)
+    assert subprocess.call([sys.executable, "-P", "-c", code, tmp_path]) == 9
+    folder = tmp_path / "d" / "2.0.0" if name == "from_data_dir" else tmp_path
+    assert DataSource(name, "train", folder)[0]["n"] == 3
+    assert sorted(path.name for path in (tmp_path / "d").iterdir()) == ["1.0.0", "2.0.0"]
+
+
 def test_a_killed_write_leaves_no_dataset(tmp_path):
     code = """if True:
         import os, sys
