@@ -75,7 +75,7 @@ class ArraySource(core.IndexableSource):
 
     @property
     def all_rows(self) -> core.Batch | None:
-        """The arrays without a copy, from which `Packed` takes parts of rows. None if `read` is overridden."""
+        """The arrays themselves, from which `Packed` takes parts of rows. None if `read` is overridden."""
         return self._leaves if type(self).read is ArraySource.read else None
 
     @functools.cached_property

@@ -26,7 +26,7 @@ def owns(module: str) -> bool:
 def _training() -> Any:
     """Returns the Trainer that is asking for its training batches, and not merely running the user's code."""
     trainer = callers.nearest("Trainer", *_PACKAGES)
-    return trainer if trainer and trainer.training and reading() else None
+    return trainer if trainer and trainer.training and reading() is not None else None
 
 
 def reading() -> Any:

@@ -56,7 +56,7 @@ PROGRAM = """
     found["strings"] = gathered(usual.prepare(made(source=texts)))
     whole = made(process=Process(0, 1), global_batch_size=8 // count)
     found["unshared"] = gathered(usual.prepare(whole))
-    found["too early"] = [sorted(batch["id"].tolist()) for batch in usual.prepare(too_early)]
+    found["too early"] = sum(gathered(usual.prepare(too_early)), [])
     padded = usual.prepare(made(21, remainder="pad"))
     found["metrics"] = [usual.gather_for_metrics(batch["id"]).tolist() for batch in padded]
 
@@ -298,7 +298,7 @@ def test_the_processes_of_one_replica_get_the_same_rows(on_two):
 
 
 def test_accelerate_divides_a_loader_that_was_made_before_it(found):
-    assert found["too early"] == [sorted(rows) for rows in steps(0, 8)]
+    assert found["too early"] == [row for rows in steps(0, 8) for row in rows]
 
 
 def test_what_would_lose_rows_is_an_error_that_says_what_to_pass(on_two):
