@@ -1,5 +1,6 @@
 """A Loader stays resumable behind each framework, however far that reads ahead."""
 
+import importlib
 import itertools
 import os
 import threading
@@ -101,6 +102,21 @@ def test_pytorchs_seed_decides_what_a_dataset_draws_in_the_workers():
 
     assert draws(1) == draws(1) != draws(2)
     assert len(set(draws(3))) == 16
+
+
+def test_workers_see_what_the_program_has_set_in_its_own_modules(tmp_path, monkeypatch):
+    (tmp_path / "vocabulary.py").write_text("WORDS = {}\ndef token(n): return WORDS.get(n, 0)")
+    monkeypatch.syspath_prepend(tmp_path)
+    vocabulary = importlib.import_module("vocabulary")
+    vocabulary.WORDS.update({number: number + 1 for number in range(5000)})
+
+    def tokens(batch, _):
+        return np.array([vocabulary.token(number) for number in batch["id"].tolist()])
+
+    adapter = adapt(Loader(Numbers(4), 4, transform=tokens))
+    assert [batch.tolist() for batch in adapter.get_torch_dataloader(num_workers=1)] == [
+        [1, 2, 3, 4]
+    ]
 
 
 def test_data_that_cannot_be_pickled_is_read_without_workers():

@@ -296,7 +296,7 @@ class Loader:
         Raises:
             ArgumentError: The state was saved with different data or options.
         """
-        self.seek(_state.decode(state, self._stream()))
+        self.seek(_state.decode(state, self._stream(), self._steps.source))
 
     def __repr__(self) -> str:
         schedule = self._steps.schedule
@@ -319,7 +319,7 @@ class Loader:
             steps, shuffle = self._steps, self._shuffle
             described = shuffle if isinstance(shuffle, bool) else shuffle.describe(steps.source)
             self._identity = _state.identify(
-                steps.schedule, steps.source.fingerprint, described, steps.seed, self.length_buckets
+                steps.schedule, steps.source, described, steps.seed, self.length_buckets
             )
         return self._identity
 

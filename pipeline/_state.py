@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.core import fingerprints
+from feedline.core import content, fingerprints
 from feedline.pipeline.orders._schedule import Schedule
 
 _VERSION = 1
@@ -22,7 +22,7 @@ _FULL_FINGERPRINT = "full_fingerprint"
 
 def identify(
     schedule: Schedule,
-    fingerprint: Any,
+    source: core.IndexableSource,
     shuffle: bool | str,
     seed: int,
     buckets: tuple[int, ...] | None,
@@ -30,8 +30,9 @@ def identify(
     """Returns everything that determines the global batches."""
     return {
         "examples": schedule.size,
-        "fingerprint": fingerprints.base(fingerprint),
-        _FULL_FINGERPRINT: fingerprint,
+        "fingerprint": fingerprints.base(source.fingerprint),
+        # One entry for both, since some checkpoints are restored into a template with the same keys.
+        _FULL_FINGERPRINT: content.with_sample(source),
         "global_batch_size": schedule.global_batch_size,
         "shuffle": shuffle,
         # As text, because JSON readers and checkpoint formats mangle 64-bit integers.
@@ -64,7 +65,7 @@ def _check_is_state(state: Any) -> None:
         raise core.ArgumentError(f"This is not a Loader's state_dict(): {state!r:.200}.")
 
 
-def decode(state: Any, identity: Mapping[str, Any]) -> int:
+def decode(state: Any, identity: Mapping[str, Any], source: core.IndexableSource) -> int:
     """Returns the step of a state, after checking that the state matches `identity`."""
     if hasattr(state, "__array__"):
         with contextlib.suppress(ValueError):  # It is refused below.
@@ -76,7 +77,12 @@ def decode(state: Any, identity: Mapping[str, Any]) -> int:
             f"{_VERSION}. Upgrade feedline."
         )
     ignored = set()
-    if _FULL_FINGERPRINT not in state or state.get("fingerprint") != identity["fingerprint"]:
+    stored, own = state.get(_FULL_FINGERPRINT), identity[_FULL_FINGERPRINT]
+    if (
+        _FULL_FINGERPRINT not in state
+        or state.get("fingerprint") != identity["fingerprint"]
+        or content.split(stored)[0] == content.split(own)[0]
+    ):
         ignored.add(_FULL_FINGERPRINT)
     # `epochs` only decides where a pass ends, except that epochs=None fills up a short last batch.
     short = identity["remainder"] == "keep" and identity["examples"] % identity["global_batch_size"]
@@ -94,4 +100,5 @@ def decode(state: Any, identity: Mapping[str, Any]) -> int:
             "original data and options, which include a Mixture's weights. To start a new run, do "
             "not load this state."
         )
+    content.check(stored, own, source)
     return core.as_integer("The state's step", state["step"], 0)

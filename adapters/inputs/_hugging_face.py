@@ -9,7 +9,7 @@ import numpy as np
 from feedline import core
 from feedline.adapters import _nests
 from feedline.adapters.inputs import _arrow, _frames, _sources
-from feedline.core import batches, nest
+from feedline.core import batches, content, nest
 
 # The fingerprint covers this many rows, evenly spread. Stored states rely on the number.
 _ROWS_IN_FINGERPRINT = 1000
@@ -48,6 +48,12 @@ class HuggingFaceSource(_sources.IndexedSource):
             return None
         rows = _sources.spread(len(self), _ROWS_IN_FINGERPRINT).tolist()
         return core.digest(*(repr(self._stored[row].to_pylist()) for row in rows))
+
+    def content_digests(self) -> content.Digests:
+        """Returns digests of some of the images and other media, before any transform."""
+        return (
+            {} if self._decoded is None else content.of_rows(_sources.IndexedSource(self._decoded))
+        )
 
     def read(self, indices: core.Indices) -> core.Batch:
         """Returns these rows."""

@@ -1,5 +1,6 @@
 """Sources over arrays in memory, and over datasets that are indexed one example at a time."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from feedline import core, pipeline
 from feedline.adapters import _nests, _padding
-from feedline.core import batches, fingerprints, nest
+from feedline.core import batches, content, fingerprints, nest
 
 _ROWS_SAMPLED = 64
 
@@ -147,6 +148,7 @@ class IndexedSource(core.IndexableSource):
 
     def __init__(self, examples: Any) -> None:
         self._examples = examples
+        self._lock = core.ForkSafeLock()  # Saving a state reads rows too, on the caller's thread.
 
     def __len__(self) -> int:
         return len(self._examples)
@@ -161,6 +163,13 @@ class IndexedSource(core.IndexableSource):
             return tuple(_nests.as_batch(self._examples[row]) for row in rows.tolist())
 
         return fingerprints.extended(None, _digest(len(self), read, _EXAMPLES_IN_FINGERPRINT))
+
+    def content_digests(self) -> content.Digests:
+        """Returns a dataset's own `fingerprint` if it has one, and otherwise digests of some examples."""
+        if isinstance(own := getattr(self._examples, "fingerprint", None), str):
+            return {"fingerprint": own}
+        by_epoch = hasattr(self._examples, "set_epoch")  # Its examples may differ in each.
+        return {} if by_epoch or isinstance(self._examples, list) else content.of_rows(self)
 
     @property
     def recipe(self) -> Any:
@@ -180,7 +189,8 @@ class IndexedSource(core.IndexableSource):
         if not rows:
             return batches.take(self.read([0]), slice(0, 0))
         several = getattr(self._examples, "__getitems__", None)
-        return stacked(several(rows) if several else [self._examples[row] for row in rows])
+        with contextlib.nullcontext() if self.thread_safe else self._lock:
+            return stacked(several(rows) if several else [self._examples[row] for row in rows])
 
     def varying(self) -> list[str]:
         """Returns the paths of the leaves whose length differs within a sample of the examples."""

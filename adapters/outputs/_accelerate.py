@@ -48,17 +48,26 @@ def with_end_announced(batches: Iterator[Any], loader: pipeline.Loader) -> Itera
     yield from announced
 
 
+def divides() -> bool:
+    """Whether one of Accelerate's DataLoaders is reading, and divides the batches among processes."""
+    wrapper = callers.nearest("DataLoaderStateMixin", _LOADERS)
+    if wrapper is None or sys.modules["accelerate"].PartialState().num_processes == 1:
+        return False
+    kinds = sys.modules[_LOADERS]
+    return isinstance(wrapper, kinds.DataLoaderDispatcher) or isinstance(
+        wrapper.dataset, kinds.IterableDatasetShard
+    )
+
+
 def check_wrapper(loader: pipeline.Loader) -> None:
     """Raises if one of Accelerate's DataLoaders is about to read this Loader, and would lose rows."""
     wrapper = callers.nearest("DataLoaderStateMixin", _LOADERS)
     if wrapper is None:
         return
-    kinds, count = sys.modules[_LOADERS], sys.modules["accelerate"].PartialState().num_processes
-    dispatches = isinstance(wrapper, kinds.DataLoaderDispatcher) and count > 1
-    shards = isinstance(wrapper.dataset, kinds.IterableDatasetShard)
-    loader._divided_later = dispatches or shards
+    divided = loader._divided_later = divides()
+    dispatches = divided and isinstance(wrapper, sys.modules[_LOADERS].DataLoaderDispatcher)
     harm = None
-    if loader.process.count > 1 and (dispatches or shards):
+    if loader.process.count > 1 and divided:
         harm = f"are already the share of {loader.process}, and Accelerate would divide them"
     elif (wrapper.batch_size or 1) > 1 and _transformers.reading() is not None:
         harm = "are batches already, and the Trainer would batch them"

@@ -23,7 +23,7 @@ def owns(module: str) -> bool:
     return module.partition(".")[0] in ("lightning", "lightning_fabric", "pytorch_lightning")
 
 
-def _training() -> Any:
+def training() -> Any:
     """Returns the Trainer that is asking for its training batches, and not merely running the user's code."""
     trainer = callers.nearest("Trainer", *_PACKAGES)
     return trainer if trainer and trainer.training and reading() is not None else None
@@ -36,7 +36,7 @@ def reading() -> Any:
 
 def guarded(convert: _passes.Convert) -> _passes.Convert:
     """Returns `convert`, made to raise if a Trainer loads a checkpoint after it has started to read."""
-    if (trainer := _training()) is None:
+    if (trainer := training()) is None:
         return convert
     progress, numbers = trainer.fit_loop.epoch_loop.batch_progress, itertools.count()
     early = False
@@ -58,7 +58,7 @@ def guarded(convert: _passes.Convert) -> _passes.Convert:
 
 def follow_trainer(loader: pipeline.Loader) -> None:
     """Moves a Loader to the Trainer's position, if a Trainer is about to read it for training."""
-    if (trainer := _training()) is None or not loader:
+    if (trainer := training()) is None or not loader:
         return
     progress = trainer.fit_loop.epoch_loop.batch_progress
     trained, in_epoch = progress.total.processed, progress.current.processed

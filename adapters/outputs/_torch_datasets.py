@@ -16,7 +16,7 @@ import numpy as np
 from feedline import core, pipeline
 from feedline.adapters import _nests, _passes
 from feedline.adapters.outputs import _accelerate, _lightning, _torch_devices, _transformers
-from feedline.core import frameworks, nest
+from feedline.core import fingerprints, frameworks, nest
 
 if TYPE_CHECKING:
     from feedline.adapters._adapter import DataAdapter
@@ -83,10 +83,38 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
     def converter(self) -> _passes.Convert:
         """Returns `tensors`, or a form of it that suits the trainer that is about to read."""
         loader, trainer = self.adapter.loader, _transformers.reading()
-        if trainer is None:
-            return self.tensors if loader is None else _lightning.guarded(self.tensors)
+        convert = self.tensors if trainer is None else self._unscored(trainer)
         if loader is not None:
-            _transformers.check_resumed(trainer, self)
+            if trainer is not None:
+                _transformers.check_resumed(trainer, self)
+            return _lightning.guarded(convert)
+        trains = _transformers.trains_on(trainer, self) if trainer else _lightning.training()
+        if not trains or _accelerate.divides() or torch.utils.data.get_worker_info():
+            return convert
+        return self._compared(convert) if pipeline.Process.current().count > 1 else convert
+
+    def _compared(self, convert: _passes.Convert) -> _passes.Convert:
+        """Returns `convert`, made to raise if a stream's first batch is the same on every process."""
+        numbers = itertools.count()
+
+        def compared(raw: Any) -> Any:
+            if not next(numbers):
+                digests = [None] * torch.distributed.get_world_size()
+                own = fingerprints.of_batch(self.adapter._plain(raw))
+                torch.distributed.all_gather_object(digests, own)
+                if len(set(digests)) == 1:
+                    raise core.ArgumentError(
+                        "Every process would train on the same batches, since feedline cannot divide "
+                        "a stream. Make each process's stream yield its own part, as with a "
+                        "DistributedSampler, or use data with random access."
+                    )
+            return convert(raw)
+
+        return compared
+
+    def _unscored(self, trainer: Any) -> _passes.Convert:
+        """Returns a form of `tensors` whose padding Hugging Face's Trainer does not score."""
+        loader = self.adapter.loader
         alone = (pipeline.Process.current() if loader is None else loader.process).count == 1
         pads = not alone and loader is not None and loader.padding > 0
 

@@ -24,12 +24,17 @@ def reading() -> Any:
     return None if in_callback else callers.nearest("Trainer", "transformers.trainer")
 
 
-def check_resumed(trainer: Any, dataset: Any) -> None:
-    """Records the training data in the Trainer's checkpoints, and raises if it resumes on other data."""
+def trains_on(trainer: Any, dataset: Any) -> bool:
+    """Whether this is the dataset inside the Trainer's training DataLoader."""
     trained = trainer.callback_handler.train_dataloader
     while trained is not None and trained is not dataset:
         trained = getattr(trained, "dataset", None)
-    if trained is None:
+    return trained is not None
+
+
+def check_resumed(trainer: Any, dataset: Any) -> None:
+    """Records the training data in the Trainer's checkpoints, and raises if it resumes on other data."""
+    if not trains_on(trainer, dataset):
         return
     states, group = trainer.state.stateful_callbacks, trainer.args.gradient_accumulation_steps
     if (saved := states.get(_SAVED_AS)) and not trainer.args.ignore_data_skip:

@@ -133,6 +133,9 @@ PROGRAM = """
             return str(error)
 
     found["mixture"] = refusal(trained, "mixture", dataset=Mixture({"a": Numbers(9), "b": Numbers(9)}))
+    stream = lambda _: adapt([{"id": np.arange(4)}] * 2).get_torch_dataloader()
+    dispatched = lambda trainer: trainer.accelerator.prepare(stream(trainer))
+    found["streams"] = [refusal(trained, "stream", way) for way in (stream, dispatched)]
     reseeded = lambda _: made(seed=1)
     found["changed"] = [
         refusal(trained, "plain", reseeded, resume=5),
@@ -268,6 +271,12 @@ def test_the_trainer_refuses_a_dataset_of_batches(found):
 
 def test_the_trainer_refuses_a_mixture_as_a_dataset(found):
     assert "adapt(mixture" in found["mixture"]
+
+
+def test_the_trainer_refuses_a_stream_that_nothing_divides(on_two):
+    whole, dispatched = on_two["streams"]
+    assert "yield its own part" in whole
+    assert dispatched is None
 
 
 def test_the_trainer_does_not_resume_on_other_data(found):

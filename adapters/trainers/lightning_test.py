@@ -219,6 +219,15 @@ DISTRIBUTED = """
         except Exception:
             print(json.dumps(traceback.format_exc()))
 
+    for ids in (0, int(index)):
+        model = Model()
+        model.early = adapt([{"id": torch.tensor([ids])}] * 2).get_torch_dataloader()
+        try:
+            lightning.Trainer(max_epochs=2, **options).fit(model)
+            print(json.dumps(model.seen))
+        except ValueError as error:
+            print(json.dumps(str(error)))
+
     class Split(Model):
         early = None
 
@@ -239,14 +248,20 @@ DISTRIBUTED = """
 
 @pytest.fixture(scope="module")
 def on_two():
-    return [[*map(json.loads, out.splitlines()[-6:])] for out in processes(DISTRIBUTED, 2)]
+    return [[*map(json.loads, out.splitlines()[-8:])] for out in processes(DISTRIBUTED, 2)]
 
 
 def test_the_processes_of_one_replica_get_the_same_rows(on_two):
-    (split, whole, fabric), (other_split, other_whole, other_fabric) = (each[3:] for each in on_two)
+    (split, whole, fabric), (other_split, other_whole, other_fabric) = (each[5:] for each in on_two)
     assert split == other_split
     assert fabric == other_fabric == split[0]
     assert sorted(fabric) == sorted(whole[0] + other_whole[0]) == list(range(64))
+
+
+def test_a_stream_that_is_the_same_on_every_process_is_refused(on_two):
+    for index, (same, own) in enumerate(each[3:5] for each in on_two):
+        assert "yield its own part" in same
+        assert own == [[index] * 2] * 2
 
 
 def test_two_processes_share_the_rows_or_are_told_how_to(on_two):
