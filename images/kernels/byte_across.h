@@ -1,7 +1,7 @@
 // Resamples a row of uint8 along x, where the processor can shuffle bytes by a table.
 //
 // Four neighbouring outputs mostly draw on samples within 16 bytes. One load then serves all their
-// taps, and a shuffle for each tap widens its four samples.
+// taps, and a shuffle for each tap widens its four samples. AVX-512 does so for 16 outputs and 64 bytes.
 
 #ifndef FEEDLINE_IMAGES_KERNELS_BYTE_ACROSS_H_
 #define FEEDLINE_IMAGES_KERNELS_BYTE_ACROSS_H_
@@ -12,9 +12,24 @@ namespace feedline::images {
 
 namespace {
 
-constexpr int kWindowBytes = 16, kOutputsPerWindow = 4;
+#if defined(FEEDLINE_HAS_AVX512)
+constexpr int kWindowBytes = 64;
+#else
+constexpr int kWindowBytes = 16;
+#endif
+constexpr int kOutputsPerWindow = kWindowBytes / 4;
 
-#if defined(FEEDLINE_HAS_AVX2)
+#if defined(FEEDLINE_HAS_AVX512)
+#define FEEDLINE_HAS_BYTE_ACROSS
+using Floats = __m512;
+FEEDLINE_INLINE __m512i LoadWindows(const uint8_t* row, const int* starts) {
+  return _mm512_loadu_si512(row + starts[0]);
+}
+FEEDLINE_INLINE Floats Pick(__m512i window, const uint32_t* picks) {
+  const __m512i table = _mm512_loadu_si512(picks);
+  return _mm512_cvtepi32_ps(_mm512_maskz_permutexvar_epi8(0x1111111111111111, table, window));
+}
+#elif defined(FEEDLINE_HAS_AVX2)
 #define FEEDLINE_HAS_BYTE_ACROSS
 using Floats = __m256;
 FEEDLINE_INLINE __m256i LoadWindows(const uint8_t* row, const int* starts) {
@@ -49,7 +64,7 @@ class ByteAcross {
     vectors_ = (outputs + kWidth * kTogether - 1) / (kWidth * kTogether) * kTogether;
     starts_.resize(vectors_ * kWindows, row_bytes - kWindowBytes);
     const size_t entries = size_t(vectors_) * kWidth * taps_;
-    // A pick's three high bytes select zeros. Outputs past the end of the row pick only zeros.
+    // A pick's three high bytes select zeros. Outputs past the end of the row mean nothing.
     uint32_t* const picks = picks_.Extend<uint32_t>(entries);
     float* const weights = weights_.Extend<float>(entries);
     std::fill_n(picks, entries, 0x80808080);
@@ -73,7 +88,7 @@ class ByteAcross {
     fits_ = true;
   }
 
-  // Returns false, and does nothing, if the samples lie too far apart. It writes up to 31 more
+  // Returns false, and does nothing, if the samples lie too far apart. It writes up to 63 more
   // values.
   bool Apply(const uint8_t* in, float* out) const {
     if (!fits_) return false;

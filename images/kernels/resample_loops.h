@@ -172,7 +172,7 @@ class Resampler {
 
  private:
   // With slack at the end, and in whole cache lines.
-  static size_t Padded(size_t size) { return (size + 47) / 16 * 16; }
+  static size_t Padded(size_t size) { return (size + 79) / 16 * 16; }
 
   // Returns a row of the input, resampled along x. The last even and the last odd one are kept.
   const float* Resampled(int y) {

@@ -14,16 +14,15 @@ namespace {
 
 // What a thread keeps from one batch to the next. Its pages are touched only as they are needed.
 struct Workspace {
-  Workspace() : scanner(tables), lanes(tables) {}
+  Workspace() : scanner(lanes.tables) {}
 
   static Workspace& OfThisThread() {
     thread_local const std::unique_ptr<Workspace> workspace(new Workspace);
     return *workspace;
   }
 
-  Tables tables;
-  Scanner scanner;
   Lanes lanes;
+  Scanner scanner;
 };
 
 class Decoder : public Reader {
@@ -37,7 +36,7 @@ class Decoder : public Reader {
     if (!ChooseUnits() || !Unstuff(header.scan, intervals, bits_, bounds_)) return false;
     // A block has at least two bits. This bounds the runs by the size of the file.
     if (bounds_.back() / 2 < size_t(bottom_) * header.columns * header.blocks()) return false;
-    if (!work_.tables.Build(header)) return false;
+    if (!work_.lanes.tables.Build(header)) return false;
     ListRuns();
     if (!LocateRuns()) return false;
     work_.lanes.Open(header, bits_.data(), runs_[0]);
@@ -49,13 +48,15 @@ class Decoder : public Reader {
   }
 
   void Keep(int rows) override {
-    kept_.assign(rows, -1);
+    size_t power = 1;
+    while (power < size_t(rows)) power *= 2;
+    kept_.assign(power, -1);
     pixels_.Truncate(0);
-    pixels_.Extend<char>(rows * pixel_stride());
+    pixels_.Extend<char>(power * pixel_stride());
   }
 
   const char* Row(int y) override {
-    const size_t slot = y % kept_.size();
+    const size_t slot = y & (kept_.size() - 1);
     char* const row = pixels_.data() + slot * pixel_stride();
     if (std::exchange(kept_[slot], y) != y) {
       MakeRow(request_.box.y + y, reinterpret_cast<uint8_t*>(row));
@@ -134,18 +135,21 @@ class Decoder : public Reader {
   }
 
   // Adds the differences of so many units to `dc`, and returns the start of the next.
-  FEEDLINE_INLINE const uint32_t* AddDcs(const uint32_t* starts, int units, uint16_t* dc) const {
-    const Tables& tables = work_.tables;
+  __attribute__((noinline)) const uint32_t* AddDcs(const uint32_t* starts, int units, uint16_t* dc) const {
+    const Tables& tables = work_.lanes.tables;
     const char* const bits = bits_.data();
     const int luma = header_.luma_blocks(), blocks = header_.blocks();
-    for (; units; --units, starts += blocks) {
+    const auto sum = [&](int block) FEEDLINE_LAMBDA {
+      int total = 0;
       FEEDLINE_SCALAR_LOOP
-      for (int i = 0; i < luma; ++i) dc[0] += tables.Dc(false, Peek(bits, starts[i]));
-      if (planes_ == 1) continue;
-      dc[1] += tables.Dc(true, Peek(bits, starts[luma]));
-      dc[2] += tables.Dc(true, Peek(bits, starts[luma + 1]));
-    }
-    return starts;
+      for (const uint32_t *at = starts, *end = at + units * blocks; at < end; at += blocks) {
+        total += tables.Dc(block >= luma, Peek(bits, at[block]));
+      }
+      return total;
+    };
+    for (int block = 0; block < luma; ++block) dc[0] += sum(block);
+    for (int c = 1; c < planes_; ++c) dc[c] += sum(luma + c - 1);
+    return starts + units * blocks;
   }
 
   // Each row of samples has a vector to spare on either side.

@@ -20,7 +20,7 @@ class Lanes {
  public:
   static constexpr int kCount = 4, kMostBlocks = 48;  // Of a run.
 
-  explicit Lanes(const Tables& tables) : tables_(tables) {}
+  Tables tables;  // It lies here so that `Race` needs no register for its address.
 
   // `filler` is a run that lanes without work decode, since a lane cannot rest.
   void Open(const Header& header, const char* bits, const UnitRun& filler) {
@@ -29,7 +29,7 @@ class Lanes {
     if (blocks_ == header.blocks()) return;
     blocks_ = header.blocks();
     for (int i = 0; i < 64 * kRoom; ++i) {
-      table_at_[i] = TableAt(i / 64 % blocks_ >= header.luma_blocks(), i % 64);
+      table_at_[i] = TableAt(i / 64 % blocks_ >= header.luma_blocks(), i % 64) << kEntryBits;
     }
   }
 
@@ -63,7 +63,6 @@ class Lanes {
       const char* const from = loaded_[i] + used / 8;
       loaded_[i] = from, bits[i] = (LoadBits(from) | 1) << used % 8;
     };
-    const Entry* const entries = tables_.entries[0];
     for (bool stopped = false; !stopped;) {
       FEEDLINE_UNROLL
       for (int i = 0; i < kCount; ++i) refill(i, 0);
@@ -72,7 +71,7 @@ class Lanes {
         FEEDLINE_UNROLL
         for (int i = 0; i < kCount; ++i) {
           const size_t table = table_at_[last[i] + 1];
-          const Entry& entry = entries[(table << kEntryBits) + (bits[i] >> (64 - kEntryBits))];
+          const Entry& entry = *(&tables.entries[0][0] + table + (bits[i] >> (64 - kEntryBits)));
           // As in libjpeg, a damaged symbol that runs past the block lands on its last coefficient.
           const int64_t end = (last[i] + 1) | 63;
           if (const unsigned length = entry.length; FEEDLINE_LIKELY(length)) {
@@ -82,7 +81,7 @@ class Lanes {
             bits[i] <<= length;
           } else {
             refill(i, 0);
-            const Symbol symbol = tables_.Find(table >= kTableKinds, table % kTableKinds, bits[i]);
+            const Symbol symbol = tables.Find(table >= kTableKinds << kEntryBits, last[i] + 1 != end - 63, bits[i]);
             last[i] = std::min(last[i] + symbol.advance, end);
             coefficients_[i][last[i]] = symbol.Value(bits[i]);
             refill(i, symbol.bits());
@@ -102,12 +101,11 @@ class Lanes {
   static constexpr int kRoom = kMostBlocks + 3 * 6;
 
   alignas(64) uint16_t coefficients_[kCount][64 * kRoom] = {};  // Zero past each lane's `last_`.
-  uint8_t table_at_[64 * kRoom];                                // For each coefficient of a run.
+  uint16_t table_at_[64 * kRoom];                               // The first entry, for each coefficient.
   const char* volatile loaded_[kCount];  // Where the bits came from. Registers are too few for it.
   int64_t last_[kCount] = {}, stop_[kCount];
   uint32_t places_[kCount];
   const UnitRun *runs_[kCount], *filler_;
-  const Tables& tables_;
   const char* bits_;
   int blocks_ = 0;
 };
