@@ -48,6 +48,7 @@ FLAGS = [
     "-std=c++17",
     "-fvisibility=hidden",
     "-ffp-contract=off",  # A fused multiply-add would change the bits of a pixel.
+    "-fomit-frame-pointer",  # The JPEG decoder needs every register.
     "-O3",
     "-g0",
 ]

@@ -36,7 +36,10 @@ python_extension(
 
 pytest_tests(
     needs = {
-        "codecs_test": ["//tools/testing:tensorflow", "@pypi//:scikit-learn"],
+        "codecs_test": [
+            "//tools/testing:tensorflow",
+            "@pypi//:scikit-learn",
+        ],
         "functions_test": ["//tools/testing:tensorflow"],
         "jpeg_test": [
             "//tools/testing:jpeg_cases",

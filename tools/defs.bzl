@@ -9,6 +9,7 @@ _COPTS = [
     "-std=c++17",
     "-fvisibility=hidden",
     "-ffp-contract=off",  # A fused multiply-add would change the bits of a pixel.
+    "-fomit-frame-pointer",  # The JPEG decoder needs every register.
     "-Wall",
     "-Wextra",
     "-Werror",

@@ -1,7 +1,8 @@
 // Resamples a row of uint8 along x, where the processor can shuffle bytes by a table.
 //
 // Four neighbouring outputs mostly draw on samples within 16 bytes. One load then serves all their
-// taps, and a shuffle for each tap widens its four samples. AVX-512 does so for 16 outputs and 64 bytes.
+// taps, and a shuffle for each tap widens its four samples. AVX-512 does so for 16 outputs and 64
+// bytes.
 
 #ifndef FEEDLINE_IMAGES_KERNELS_BYTE_ACROSS_H_
 #define FEEDLINE_IMAGES_KERNELS_BYTE_ACROSS_H_

@@ -27,7 +27,11 @@ struct Workspace {
 
 class Decoder : public Reader {
  public:
-  bool BeatsLibjpeg(const Header&) const override { return true; }
+  // With vectors of 128 bits it gains only on the Huffman codes, so the picture must have detail.
+  bool BeatsLibjpeg(const Header& header) const override {
+    const size_t blocks = size_t(header.rows) * header.columns * header.blocks();
+    return kParts > 1 || header.scan.size() >= 10 * blocks;
+  }
 
   bool Open(const Header& header, const Request& request) override {
     header_ = header, request_ = request;
@@ -135,7 +139,8 @@ class Decoder : public Reader {
   }
 
   // Adds the differences of so many units to `dc`, and returns the start of the next.
-  __attribute__((noinline)) const uint32_t* AddDcs(const uint32_t* starts, int units, uint16_t* dc) const {
+  __attribute__((noinline)) const uint32_t* AddDcs(const uint32_t* starts, int units,
+                                                   uint16_t* dc) const {
     const Tables& tables = work_.lanes.tables;
     const char* const bits = bits_.data();
     const int luma = header_.luma_blocks(), blocks = header_.blocks();

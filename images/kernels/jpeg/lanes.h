@@ -81,7 +81,8 @@ class Lanes {
             bits[i] <<= length;
           } else {
             refill(i, 0);
-            const Symbol symbol = tables.Find(table >= kTableKinds << kEntryBits, last[i] + 1 != end - 63, bits[i]);
+            const Symbol symbol =
+                tables.Find(table >= kTableKinds << kEntryBits, last[i] + 1 != end - 63, bits[i]);
             last[i] = std::min(last[i] + symbol.advance, end);
             coefficients_[i][last[i]] = symbol.Value(bits[i]);
             refill(i, symbol.bits());
@@ -101,7 +102,7 @@ class Lanes {
   static constexpr int kRoom = kMostBlocks + 3 * 6;
 
   alignas(64) uint16_t coefficients_[kCount][64 * kRoom] = {};  // Zero past each lane's `last_`.
-  uint16_t table_at_[64 * kRoom];                               // The first entry, for each coefficient.
+  uint16_t table_at_[64 * kRoom];        // The first entry, for each coefficient.
   const char* volatile loaded_[kCount];  // Where the bits came from. Registers are too few for it.
   int64_t last_[kCount] = {}, stop_[kCount];
   uint32_t places_[kCount];
