@@ -50,6 +50,7 @@ feedline_bundle(
         "//:README.md",
         "//:pyproject.toml",
     ],
+    tags = ["manual"],
     # It builds for both processors by itself, so --config=aarch64 would only pack the same again.
     target_compatible_with = ["@platforms//cpu:x86_64"],
 ) for name, other_abis in [

@@ -31,6 +31,7 @@ pytest_test(
         "@python_x86_64//:files",
         "@qemu//:files",
     ] + ["@python_%s//:files" % abi for abi in OTHER_ABIS],
+    tags = ["manual"],
     deps = [
         "//deploy:probe",
         "//tools/testing",

@@ -19,10 +19,12 @@ py_library(
     ],
 )
 
+# Each compiles the kernels again, so .ci/release runs them and `//...` does not.
 [sanitized(
     name = "code_with_" + sanitizer,
     library = ":code",
     sanitizer = sanitizer,
+    tags = ["manual"],
 ) for sanitizer in ("address", "thread")]
 
 # As a test, a short seeded run of each target. For a long one: ./bazelw run //tools/fuzz -- --seconds=600 [TARGET...]
@@ -30,6 +32,7 @@ py_test(
     name = "fuzz",
     size = "large",
     srcs = ["fuzz.py"],
+    tags = ["manual"],
     deps = [
         ":code_with_address",
         "@pypi//:atheris",
@@ -41,6 +44,7 @@ py_test(
     size = "large",
     srcs = ["races.py"],
     data = ["@libsanitizer//:files"],
+    tags = ["manual"],
     deps = [":code_with_thread"],
 )
 
