@@ -64,6 +64,9 @@ pytest_tests(
         ],
         "tf_dataset_adapter_test": ["//tools/testing:frameworks"],
     },
-    uses = {"csv_test": ["@pypi//:pyarrow"]},
+    uses = {
+        "bounds_test": ["@pypi//:pyarrow"],
+        "csv_test": ["@pypi//:pyarrow"],
+    },
     deps = [":adapters"],
 )

@@ -17,6 +17,9 @@ from feedline.core._strings import Strings
 Array: TypeAlias = npt.NDArray[Any]
 """A NumPy array of any dtype."""
 
+# Longer rows are copied as slices, since an index for each value would take more time and memory.
+_LONG_ROW = 256
+
 
 def object_array(items: Sequence[Any]) -> Array:
     """Returns a flat object array of the items. Unlike `np.array`, it never stacks items that are arrays."""
@@ -155,6 +158,10 @@ class Ragged:
         starts = self.row_splits[:-1][key]
         lengths = self.row_splits[1:][key] - starts
         splits = splits_of(lengths)
+        if splits[-1] > _LONG_ROW * len(lengths) and type(self.values) is np.ndarray:
+            bounds = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
+            rows = [self.values[start:end] for start, end in bounds]
+            return Ragged.unchecked(np.concatenate(rows, dtype=self.dtype), splits)
         return Ragged.unchecked(self.values[places_of(starts, lengths, splits)], splits)
 
     def __repr__(self) -> str:

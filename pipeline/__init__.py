@@ -18,6 +18,7 @@ from feedline.pipeline.execution._steps import MASK
 from feedline.pipeline.orders._buckets import check_buckets
 from feedline.pipeline.orders._schedule import Remainder
 from feedline.pipeline.orders._window import WindowShuffle
+from feedline.pipeline.scans._result_store import despite_cache_deletion
 from feedline.pipeline.scans._scan import ScanOptions, scan, warn_of_skipped
 from feedline.pipeline.scans._statistics import Statistics, statistics
 from feedline.pipeline.sources._filter import Filter
@@ -60,6 +61,7 @@ __all__ += [
     "Remainder",
     "Source",
     "check_buckets",
+    "despite_cache_deletion",
     "draws",
     "take_rows",
     "warn_of_skipped",

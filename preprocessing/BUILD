@@ -69,6 +69,10 @@ pytest_tests(
             "//tools/testing:tensorflow",
             "@pypi//:sentencepiece",
         ],
+        "scans_test": [
+            "//tools/testing:documents",
+            "@pypi//:sentencepiece",
+        ],
         "space_test": _KERAS,
         "text_test": _KERAS,
     },

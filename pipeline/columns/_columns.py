@@ -86,7 +86,7 @@ class Materialized(Columns):
 
     Args:
         path: The result's folder. It may also be the `path` that was given to `materialize`, if that
-            holds only one result.
+            holds only one result, or only results with the same rows.
 
     Attributes:
         path: The folder that holds the files.
@@ -100,7 +100,7 @@ class Materialized(Columns):
         self.path = _only_result(local_folder(path))
         manifest = Manifest.read(os.path.join(self.path, MANIFEST))
         cold = manifest.size > storage.room_for_files() > 0
-        arrays = _folder.arrays(self.path, manifest, check_all=False, cold=cold)
+        arrays = _folder.arrays(self.path, manifest, cached=False, cold=cold)
         super().__init__(manifest, arrays, cold=cold)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -129,7 +129,8 @@ def local_folder(path: storage.Path) -> str:
 
 def results_in(folder: str) -> list[str]:
     """Returns the finished folders of columns directly within a folder."""
-    paths = (os.path.join(folder, name) for name in storage.list_folder(folder))
+    names = (name for name in storage.list_folder(folder) if not name.startswith("."))
+    paths = (os.path.join(folder, name) for name in names)
     return [path for path in paths if os.path.isfile(os.path.join(path, MANIFEST))]
 
 
@@ -139,8 +140,12 @@ def _only_result(folder: str) -> str:
     found = results_in(folder)
     if not found:
         raise core.NotFoundError(f"{folder} holds no finished result of materialize.")
-    if len(found) > 1:
+    if len(found) > 1 and len({_content_of(each) for each in found}) > 1:
         raise core.ArgumentError(
             f"{folder} holds several results. Pass one of these folders: {', '.join(found)}."
         )
-    return found[0]
+    return max(found, key=os.path.getmtime)
+
+
+def _content_of(folder: str) -> str:
+    return Manifest.read(os.path.join(folder, MANIFEST)).fingerprint

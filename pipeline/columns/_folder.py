@@ -1,7 +1,10 @@
 """A folder of columns: a `.npy` file for each flat array, and a manifest that is written last."""
 
 import contextlib
+import ctypes
 import dataclasses
+import fcntl
+import functools
 import io
 import json
 import mmap
@@ -23,6 +26,7 @@ _FORMAT = "feedline columns"
 _VERSION = 1
 _LARGEST_MANIFEST = 64 << 20
 _BYTES_PER_READ = 4 << 20
+_MAP_FIXED = 0x10
 
 # The checksum of a larger file is verified only if its modification time has changed.
 _ALWAYS_CHECKED = 16 << 20
@@ -181,13 +185,18 @@ class Writer:
 
 
 def arrays(
-    folder: str, manifest: Manifest, *, check_all: bool, cold: bool = False
+    folder: str, manifest: Manifest, *, cached: bool, cold: bool = False
 ) -> list[core.Array]:
-    """Returns each array, mapped. Raises DataError if a file is missing or is not as it was written."""
+    """Returns each array, mapped. Raises DataError if a file is missing or is not as it was written.
+
+    If the folder is `cached`, every checksum is verified, and each file has a shared lock while it is mapped.
+    """
     pairs = zip(slots(manifest.form), manifest.files, strict=True)
-    mapped = [_Mapped(os.path.join(folder, file.name), slot, file, cold) for slot, file in pairs]
+    mapped = [
+        _Mapped(os.path.join(folder, file.name), slot, file, cold, cached) for slot, file in pairs
+    ]
     checks = [
-        (each.check if check_all or each.array.nbytes <= _ALWAYS_CHECKED else each.check_if_copied)
+        (each.check if cached or each.array.nbytes <= _ALWAYS_CHECKED else each.check_if_copied)
         for each in mapped
     ]
     with core.progress("Checking stored columns", manifest.size, "bytes") as advance:
@@ -199,7 +208,7 @@ def arrays(
 class _Mapped:
     """One array's file, whose header and size are as the manifest says."""
 
-    def __init__(self, path: str, slot: Slot, file: File, cold: bool) -> None:
+    def __init__(self, path: str, slot: Slot, file: File, cold: bool, lock: bool) -> None:
         self._path, self._file = path, file
         shape, size = (file.items, *slot.shape), file.items * slot.item_size
         if not os.path.isfile(path):
@@ -211,12 +220,12 @@ class _Mapped:
                 raise core.DataError(
                     f"{path} was truncated or replaced: it should hold {slot.dtype} of shape {shape}."
                 )
-            if size <= mmap.PAGESIZE:  # A map would hold a descriptor.
-                memory: Any = os.pread(opened.fileno(), self._stamp.size, 0)
-            else:
-                memory = mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ)
-                if cold and not slot.splits:
-                    memory.madvise(mmap.MADV_RANDOM)
+            if lock:  # The map keeps it, after the file is closed.
+                with contextlib.suppress(OSError):
+                    fcntl.flock(opened, fcntl.LOCK_SH)
+            memory = _map(opened.fileno(), self._stamp.size)
+            if cold and not slot.splits:
+                memory.madvise(mmap.MADV_RANDOM)
         self.array: core.Array = np.ndarray(shape, slot.dtype, memory, start)
 
     def check(self, advance: Callable[[int], None]) -> None:
@@ -224,6 +233,8 @@ class _Mapped:
         crc32 = 0
         # Not through the map, where a failed read would kill the process.
         with core.storage_errors("read", self._path), open(self._path, "rb") as opened:
+            if storage.Stamp.of(opened.fileno())[:2] != self._stamp[:2]:
+                raise core.DataError(f"{self._path} was replaced while it was being opened.")
             opened.seek(self._stamp.size - self.array.nbytes)
             while block := opened.read(_BYTES_PER_READ):
                 crc32 = zlib.crc32(block, crc32)
@@ -242,6 +253,26 @@ class _Mapped:
                     os.close(cache.store(f"{key}.checked", [], self._path))
                 return
         advance(self.array.nbytes)
+
+
+def _map(descriptor: int, size: int) -> mmap.mmap:
+    """Maps a file, and holds no descriptor, since a table may have more columns than a process may open.
+
+    Before Python 3.13, `mmap` always holds one. So the file is mapped over an anonymous map of its size.
+    """
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ)
+    address, flags = np.frombuffer(memory, np.uint8).ctypes.data, mmap.MAP_SHARED | _MAP_FIXED
+    if _c_mmap()(address, size, mmap.PROT_READ, flags, descriptor, 0) != address:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return memory
+
+
+@functools.cache
+def _c_mmap() -> Any:
+    function = ctypes.CDLL(None, use_errno=True).mmap
+    function.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+    function.restype = ctypes.c_void_p
+    return function
 
 
 def _read_header(opened: BinaryIO) -> Any:

@@ -139,7 +139,7 @@ def test_numpy_alone_opens_the_folder(stored):
     start, stop = arrays["tokens.row_splits.npy"][3:5]
     assert arrays["tokens.values.npy"][start:stop].tolist() == [4000, 4001, 4002, 4003, 4004]
     assert arrays["text.bytes.npy"][:4].tobytes() == b"0\x001\0"
-    assert {*os.listdir(stored)} == {*arrays, "feedline.json", ".lock"}
+    assert {*os.listdir(stored)} == {*arrays, "feedline.json", "sample.json", ".lock"}
 
 
 def test_the_fingerprint_is_of_the_content_and_is_pinned(stored, tmp_path):

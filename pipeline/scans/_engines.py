@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from feedline import core
 from feedline.pipeline._process import Process
 from feedline.pipeline.execution._executor import default_threads
 from feedline.pipeline.scans._parts import Parts
-from feedline.pipeline.scans._reading import Job
+from feedline.pipeline.scans._reading import FIRST_ROWS, Job
 
+_T = TypeVar("_T")
 _Results: TypeAlias = Callable[[range, Callable[[int], object]], Iterator[Any]]
 
 _MOST_RAY_TASKS = 512
@@ -23,7 +24,7 @@ class _StoppedError(Exception):
     """Another thread has failed, or the user has pressed Ctrl-C."""
 
 
-class Making:
+class PartMaker:
     """Makes the missing parts, together with any other process that is running the same scan.
 
     Args:
@@ -107,9 +108,33 @@ class _PartsAsRows(core.IndexableSource):
     def read(self, indices: core.Indices) -> core.Array:
         return np.array([self._make(self._missing[index]) for index in indices], bool)
 
+    def worker_sample(self) -> Any:
+        """Returns what a worker must compute as its parent does, before it may store a part."""
+        size = len(self._job.source)
+        rows = np.linspace(
+            0, size - 1, min(size, self._job.batch_size or FIRST_ROWS), dtype=np.int64
+        )
+        return self._job.fn(self._job.read(rows), rows)
+
     def _make(self, part: int) -> bool:
         results = self._job.results(range(*self._parts.cuts[part : part + 2]))
         return self._parts.make(part, results, wait=False)
+
+
+def call_on(engine: str, function: Callable[[], _T]) -> _T:
+    """Returns `function()`. With Ray it runs on the cluster, which may have devices that this host lacks."""
+    if engine != "ray":
+        return function()
+    ray = core.require("ray", 'engine="ray"')
+    result: _T = ray.get(ray.remote(lambda call: call()).remote(_sendable(ray, function)))
+    return result
+
+
+def _sendable(ray: Any, value: Any) -> Any:
+    """Ray's pickler alone would leave behind what the program has set in its own modules."""
+    from feedline.pipeline.execution._pickling import with_module_values  # Slow to import.
+
+    return with_module_values(value, ray.cloudpickle.list_registry_pickle_by_value())
 
 
 def _on_ray(job: Job) -> tuple[_Results, int]:
@@ -118,7 +143,7 @@ def _on_ray(job: Job) -> tuple[_Results, int]:
     The batches come back through Ray's object store, so the cluster needs no access to the folder.
     """
     ray = core.require("ray", 'engine="ray"')
-    shared = ray.put(job)
+    shared = ray.put(_sendable(ray, job))
 
     def task(job: Job, rows: range) -> Iterator[Any]:
         # Ray sends values into this generator, which `yield from` would pass on.

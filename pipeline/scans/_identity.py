@@ -1,8 +1,7 @@
-"""Decides whether a scan is the same as an earlier one, so that its result can be reused.
+"""The key of a scan's result: its sources, and the code of the user's functions with the values they read.
 
-A user's `version` declares that a function has not changed. As a safeguard, the function is also hashed:
-its code, and the values that it reads. An irrelevant difference only costs another scan, so everything
-that can be inspected is included.
+A sample of rows (`_samples.py`) shows most changes. The key is for those that touch only rare rows, such as
+one more word in a vocabulary. It need not be complete, but it must be the same in every run and process.
 """
 
 import contextlib
@@ -12,22 +11,21 @@ import enum
 import functools
 import gc
 import os
+import re
 import sys
-import sysconfig
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from feedline import core, storage
-from feedline.pipeline.sources._wrapper import Unversioned, Wrapper
+from feedline.pipeline.sources._wrapper import Versioned, Wrapper
 
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-_LOADS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_NAME", "LOAD_CLASSDEREF")
-_ROW_MAKERS = ("read", "lengths", "finish", "locate", "routes")
-_PLAIN = (type(None), bool, int, float, complex, str, range, slice, type(...), np.generic, np.dtype)
-_SETTINGS = (*_PLAIN, bytes, list, tuple, enum.Enum)
+_ROW_MAKERS = ("read", "lengths", "finish", "join", "locate", "routes", "__getitem__")
+_SCALARS = (type(None), bool, int, float, complex, str)
+_PLAIN = (*_SCALARS, range, slice, type(...), np.generic, np.dtype)
+_SETTINGS = (*_PLAIN, bytes, list, tuple, dict, set, frozenset, np.ndarray, enum.Enum, re.Pattern)
 _BYTES_PER_UPDATE = 16 << 20
 
 # A function may change values as it runs, such as a counter or a memo, and is still the same function.
@@ -40,14 +38,15 @@ class Identity:
 
     Attributes:
         digest: A hash that is the same in every process and run, as long as they are unchanged.
+        is_complete: Whether the digest covers all that decides the rows, as it does for feedline's own code.
         unversioned: Whether a user's function with no version is among them.
         unknown: A source among them that has no fingerprint, or None.
     """
 
     def __init__(self, *parts: Any) -> None:
         self._parts = parts
-        self._arrays: dict[int, tuple[core.Array, str]] = {}
-        self.unversioned, self.unknown = False, None
+        self._slow: dict[int, tuple[Any, Any]] = {}
+        self.is_complete, self.unversioned, self.unknown = True, False, None
         found = self._digest(parts, {})
         self.digest = _BEFORE.get(found, found)
 
@@ -60,7 +59,7 @@ class Identity:
         if isinstance(value, _PLAIN):
             return repr(value)
         if isinstance(value, bytes):
-            return core.digest(value)
+            return repr(value) if len(value) < 100 else core.digest(value)
         is_method = isinstance(value, types.MethodType)
         key = (id(value.__func__), id(value.__self__)) if is_method else id(value)
         if key not in seen:
@@ -75,88 +74,103 @@ class Identity:
 
     def _parts_of(self, value: Any, seen: dict[Any, Any]) -> Iterator[Any]:
         """Yields what `value` is made of."""
-        if isinstance(value, Unversioned):
-            self.unversioned = True
-            yield value.function
-        elif isinstance(value, core.IndexableSource):
-            yield from self._parts_of_source(value)
-        elif type(value) in (list, tuple):
-            yield from value
-        elif type(value) is dict:
-            yield from (each for item in [*value.items()] for each in item)
+        if type(value) in (list, tuple):
+            yield from [repr(value)] if {*map(type, value)} <= {*_SCALARS} else value
+        elif type(value) in (dict, types.MappingProxyType):
+            yield from ([*value], [*value.values()])
         elif isinstance(value, set | frozenset):
-            yield from sorted(self._digest(each, seen) for each in [*value])
+            yield sorted(self._digest(each, seen) for each in [*value])
         elif isinstance(value, np.ndarray):
             yield from (value.dtype, value.shape)
-            yield value.tolist() if value.dtype.hasobject else self._digest_of_array(value)
-        elif isinstance(value, types.MethodType):
-            yield from _parts_of_function(value.__func__, value.__self__)
+            yield value.tolist() if value.dtype.hasobject else self._once(value, _content)
+        elif isinstance(value, Versioned):
+            self.is_complete = False
+            self.unversioned |= value.version is None
+            yield from value
+        elif isinstance(value, core.IndexableSource):
+            yield from self._parts_of_source(value)
         elif isinstance(value, types.FunctionType):
             yield from _parts_of_function(value)
-        elif isinstance(value, types.CodeType):
-            yield from (value.co_code, value.co_consts, value.co_names, value.co_varnames)
-        elif isinstance(value, types.ModuleType):
+        elif isinstance(value, types.MethodType):
+            yield from _parts_of_function(value.__func__, value.__self__)
+        elif isinstance(value, type | types.ModuleType):
             yield value.__name__
-            yield _members(value) if _is_users(value) else None
-        elif isinstance(value, np.ufunc | types.MappingProxyType):
-            # Neither shows the function or the dict that it may wrap.
-            yield getattr(value, "__name__", None)
-            yield from gc.get_referents(value)
-        elif isinstance(value, type):
-            yield value.__qualname__
-            yield from map(_members, filter(_is_users, value.__mro__))
-        elif isinstance(value, staticmethod | classmethod | property | functools.cached_property):
-            yield from (getattr(value, name, None) for name in ("__func__", "fget", "func"))
-        elif callable(value) and _is_users(type(value).__call__):
+            for owner in getattr(value, "__mro__", [value]):
+                members = vars(owner).items() if _origin(owner) == "user" else ()
+                yield {k: v for k, v in members if callable(v) or not k.startswith(("__", "_abc_"))}
+        elif isinstance(value, np.ufunc | staticmethod):  # They do not pickle what they wrap.
+            yield from (value.__name__, *filter(callable, gc.get_referents(value)))
+        elif callable(value) and _origin(type(value).__call__) == "user":
             yield value.__call__
-        else:
+        elif value is not os.environ:  # Most of it differs from run to run.
             yield from _state_of(value)
+
+    def _once(self, value: Any, describe: Callable[[Any], Any]) -> Any:
+        """Returns `describe(value)`, which `note_changes` does not compute again."""
+        if id(value) not in self._slow:
+            self._slow[id(value)] = value, describe(value)
+        return self._slow[id(value)][1]
 
     def _parts_of_source(self, whole: core.IndexableSource) -> Iterator[Any]:
         # The recipe comes first, since it may find that a stale index would give a wrong fingerprint.
-        source, recipe = core.unwrapped(whole), whole.recipe
-        if whole.fingerprint is None and not isinstance(source, Wrapper):
+        recipe, fingerprint = self._once(whole, lambda each: (each.recipe, each.fingerprint))
+        source = core.unwrapped(whole)
+        if fingerprint is None and not isinstance(source, Wrapper):
             self.unknown = self.unknown or source
-        yield from (recipe, len(whole), whole.fingerprint)
-        if not _overrides(source, "recipe"):
-            own = [getattr(source, name) for name in _ROW_MAKERS if _overrides(source, name)]
+        yield from (recipe, len(whole), fingerprint)
+        kind, attributes = type(source), getattr(source, "__dict__", {})
+        # Some of feedline's sources have options that neither a recipe nor the fingerprint covers.
+        has_recipe = recipe is not None and getattr(kind, "recipe", None) is not Wrapper.recipe
+        described = has_recipe or kind.__module__.startswith("feedline.pipeline.")
+        self.is_complete &= described and is_feedlines(kind) and "read" not in attributes
+        users = [vars(each) for each in kind.__mro__ if not is_feedlines(each)]
+        is_cached = isinstance(getattr(kind, "recipe", None), functools.cached_property)
+        if not any("recipe" in members for members in ({} if is_cached else attributes, *users)):
+            methods = (members.get(name) for members in users for name in _ROW_MAKERS)
+            own = [types.MethodType(each, source) for each in methods if callable(each)]
             # A wrapper has its source's fingerprint, whatever it does to the rows.
-            yield Unversioned(own) if own and isinstance(source, Wrapper) else own
-
-    def _digest_of_array(self, array: core.Array) -> str:
-        if id(array) not in self._arrays:
-            self._arrays[id(array)] = array, _mapped_file(array) or _content(array)
-        return self._arrays[id(array)][1]
+            yield Versioned(own, None) if own and isinstance(source, Wrapper) else own
 
 
-def _overrides(source: Any, name: str) -> bool:
-    """Whether this member of a source was defined by the user, and not by feedline."""
-    owner = next((kind for kind in type(source).__mro__ if name in vars(kind)), None)
-    cached = isinstance(getattr(owner, name, None), functools.cached_property)
-    if name in getattr(source, "__dict__", ()) and not cached:
-        return True
-    return owner is not None and not _is_feedlines(owner)
+def is_feedlines(value: Any) -> bool:
+    """Whether a class or a function is feedline's, whose code may change without changing a row."""
+    value = value.func if isinstance(value, functools.partial) else value
+    return bool(re.fullmatch(r"feedline\..*\._.*", getattr(value, "__module__", None) or ""))
+
+
+def _origin(value: Any) -> str:
+    """Returns "library" for feedline's and Python's functions, classes and modules, "installed" or "user"."""
+    if isinstance(value, type):
+        value = sys.modules.get(value.__module__, types.ModuleType(value.__module__))
+    if not isinstance(value, types.FunctionType | types.ModuleType):
+        return "library"
+    module = vars(value) if isinstance(value, types.ModuleType) else value.__globals__
+    name = module.get("__name__", "")
+    if (
+        re.fullmatch(r"feedline(\.\w+|.*\._.*)?", name)
+        or name.split(".")[0] in sys.stdlib_module_names
+    ):
+        return "library"
+    return (
+        "installed"
+        if re.search(r"/(site|dist)-packages/", module.get("__file__") or "")
+        else "user"
+    )
 
 
 def _content(array: core.Array) -> str:
+    """Returns a digest of the values. A view of a read-only `np.memmap` is known by its file instead."""
+    whole = array
+    while isinstance(whole.base, np.ndarray):
+        whole = whole.base
+    if isinstance(whole, np.memmap) and whole.mode == "r" and os.path.isfile(whole.filename or ""):
+        path, start = str(whole.filename), whole.offset + array.ctypes.data - whole.ctypes.data
+        return core.digest(storage.identity(path), storage.Stamp.of(path), start, array.strides)
     rows = np.atleast_1d(array)
     step = max(_BYTES_PER_UPDATE // max(rows[:1].nbytes, 1), 1)
     return core.digest(
         [core.digest(rows[n : n + step].tobytes()) for n in range(0, len(rows), step)]
     )
-
-
-def _mapped_file(array: core.Array) -> str | None:
-    """Identifies a view of a read-only `np.memmap` without reading it."""
-    whole = array
-    while isinstance(whole.base, np.ndarray):
-        whole = whole.base
-    if not (
-        isinstance(whole, np.memmap) and whole.mode == "r" and os.path.isfile(whole.filename or "")
-    ):
-        return None
-    path, start = str(whole.filename), whole.offset + array.ctypes.data - whole.ctypes.data
-    return core.digest(storage.identity(path), storage.Stamp.of(path), start, array.strides)
 
 
 def _state_of(value: Any) -> Iterator[Any]:
@@ -165,17 +179,14 @@ def _state_of(value: Any) -> Iterator[Any]:
     try:
         registered = copyreg.dispatch_table.get(type(value))
         reduced = registered(value) if registered else value.__reduce_ex__(4)
-        parts = (
-            [reduced] if isinstance(reduced, str) else [*reduced[1:3], *map(_listed, reduced[3:5])]
-        )
+        items = [[*each] for each in reduced[3:5] if each]
+        parts = [reduced] if isinstance(reduced, str) else [*reduced[1:3], *items]
     except Exception:
         parts = [getattr(value, "__dict__", None)]
     yield from parts
-    yield getattr(value, "__wrapped__", None) if callable(value) else None
-
-
-def _listed(items: Any) -> list[Any]:
-    return [*(items or ())]
+    if callable(value):
+        # Preprocessing steps pickle the names of their files, and hold the content.
+        yield vars(value) if is_feedlines(type(value)) else getattr(value, "__wrapped__", None)
 
 
 def _parts_of_function(function: Any, *bound: Any) -> Iterator[Any]:
@@ -183,93 +194,67 @@ def _parts_of_function(function: Any, *bound: Any) -> Iterator[Any]:
     if not isinstance(function, types.FunctionType):
         yield from (function, bound)
         return
-    code, users = function.__code__, _is_users(function)
-    yield from (function.__qualname__, function.__defaults__, function.__kwdefaults__)
-    yield None if _is_feedlines(function) else code
-    variables = dict(function.__globals__) if users else {}
+    code, origin, variables = function.__code__, _origin(function), {}
+    yield from (function.__defaults__, function.__kwdefaults__)
+    yield function.__qualname__ if origin == "library" else _instructions(code)
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # It has no value yet.
             variables[name] = cell.cell_contents
-    if bound and users and code.co_argcount and "super" not in code.co_names:
-        variables[code.co_varnames[0]] = bound[0]
-    elif bound:
-        yield from _whole(bound[0])
-    for name, *attributes in _loads(code):
-        if name in variables:
-            value = _attribute(variables[name], attributes)
-            yield from _whole(value) if bound and value is bound[0] else [value]
-
-
-def _whole(instance: Any) -> list[Any]:
-    """Returns a method's `self` with its state, since `self` may be the object that is being hashed."""
-    described = callable(instance) and _is_users(type(instance).__call__)
-    return [instance, *(_state_of(instance) if described else ())]
+    variables.update(zip(code.co_varnames[: code.co_argcount], bound, strict=False))
+    values = [*bound] if origin != "user" or "super" in code.co_names else []
+    for is_global, name, *attributes in _loads(code, {*variables}):
+        if not is_global:
+            values.append(_attribute(variables[name], attributes))
+        elif name in function.__globals__ and origin != "library":
+            value = _attribute(function.__globals__[name], attributes)
+            # Of installed code, only plain values and the function's own module are followed.
+            is_near = getattr(value, "__globals__", None) is function.__globals__
+            values += [value] * (origin == "user" or is_near or isinstance(value, _SETTINGS))
+    yield from values
+    if bound and callable(bound[0]) and any(value is bound[0] for value in values):
+        yield from _state_of(bound[0])  # It may be the very object that is being hashed.
 
 
 def _attribute(value: Any, names: list[str]) -> Any:
-    """Follows a chain of attributes, such as `options.length`.
-
-    Within a library it returns only plain settings, such as `flags.FLAGS.length`. It does not enter
-    Python's standard modules, since `os.environ` and `sys.argv` differ from run to run.
-    """
-    found, in_library = value, False
+    """Follows a chain of attributes. In an installed module it takes only settings, such as a flag."""
+    found, installed = value, False
     with contextlib.suppress(Exception):
         for name in names:
-            if isinstance(value, types.ModuleType) and not _is_users(value):
-                if value.__name__.partition(".")[0] in sys.stdlib_module_names:
-                    break
-                in_library = True
-            value = getattr(value, name)
-            if not in_library or isinstance(value, _SETTINGS):
+            origin = _origin(value) if isinstance(value, types.ModuleType) else None
+            if origin == "library":  # `sys.argv` and the like differ from run to run.
+                break
+            value, installed = getattr(value, name), installed or origin == "installed"
+            if not installed or isinstance(value, _SETTINGS):
                 found = value
     return found
 
 
-def _loads(code: types.CodeType) -> list[list[str]]:
-    """Returns each use of a variable, with the attributes that are taken of it."""
-    loads: list[list[str]] = []
-    chained = False
-    for instruction in dis.get_instructions(code):
-        operation, given = instruction.opname, instruction.argval
-        if any(load in operation for load in _LOADS):
-            loads += [[name] for name in (given if isinstance(given, tuple) else [given])]
-            chained = True
-        elif chained and operation in ("LOAD_ATTR", "LOAD_METHOD"):
-            loads[-1].append(given)
-        elif operation != "EXTENDED_ARG":
-            chained = False
-    nested = (each for each in code.co_consts if isinstance(each, types.CodeType))
-    return loads + [load for each in nested for load in _loads(each)]
+def _instructions(code: types.CodeType) -> list[Any]:
+    """Returns what the code does, without its docstring, its line numbers and the names of its locals."""
+    found: list[Any] = []
+    for each in dis.get_instructions(code):
+        given = code.co_consts[each.arg or 0] if each.opcode in dis.hasconst else each.argval
+        if isinstance(given, types.CodeType):
+            given = _instructions(given)
+        found += [each.opname, each.arg if "FAST" in each.opname else given]
+    return found
 
 
-def _members(owner: Any) -> dict[str, Any]:
-    """Returns what a user has put into a class or a module."""
-    return {
-        name: each
-        for name, each in vars(owner).items()
-        if name in ("__init__", "__call__") or not name.startswith(("__", "_abc_"))
-    }
-
-
-def _is_feedlines(value: Any) -> bool:
-    """Whether a class or a function is the library's, whose code may change without changing a row."""
-    module = getattr(value, "__module__", None) or ""
-    return module == "abc" or (module.startswith("feedline.") and "._" in module)
-
-
-def _is_users(value: Any) -> bool:
-    """Whether a function, a class or a module is the user's own, and not an installed library's."""
-    if isinstance(value, type):
-        module = sys.modules.get(value.__module__)
-        return not _is_feedlines(value) and (module is None or _is_users(module))
-    if isinstance(value, types.ModuleType):
-        path = vars(value).get("__file__")
-        if path is None or (
-            value.__name__.startswith("feedline.") and path.endswith("__init__.py")
-        ):
-            return value.__name__ == "__main__"
-    elif isinstance(value, types.FunctionType) and not _is_feedlines(value):
-        path = value.__code__.co_filename
-    else:
-        return False
-    return "-packages" not in path and not path.startswith((_STANDARD_LIBRARY, "<frozen"))
+def _loads(code: types.CodeType, variables: set[str]) -> list[list[Any]]:
+    """Returns each use of a global or of one of `variables`, as `[is_global, name, *attributes]`."""
+    loads: list[list[Any]] = []
+    chain: list[Any] = []
+    for each in dis.get_instructions(code):
+        if each.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            chain.append(each.argval)
+        elif each.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            loads.append(chain := [True, each.argval])
+        elif "LOAD_FAST" in each.opname or "LOAD_DEREF" in each.opname:
+            for name in each.argval if isinstance(each.argval, tuple) else [each.argval]:
+                chain = [False, name]
+                loads += [chain] * (name in variables)
+        elif each.opname != "EXTENDED_ARG":
+            chain = []
+    for inner in (each for each in code.co_consts if isinstance(each, types.CodeType)):
+        loads += _loads(inner, variables & {*inner.co_freevars})
+    return loads

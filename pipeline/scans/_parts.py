@@ -27,9 +27,9 @@ _BYTES_PER_CHECKPOINT = 256 << 20
 
 
 class Skipped(NamedTuple):
-    """Appears among a part's batches, to count the damaged rows that were left out."""
+    """Appears among a part's batches, to list the damaged rows that were left out."""
 
-    rows: int
+    rows: list[int]
 
 
 class _Stored(NamedTuple):
@@ -61,7 +61,8 @@ class Parts:
 
     def missing(self) -> list[int]:
         """Returns the parts that are still to be made."""
-        os.makedirs(self._folder, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(self._folder)
         joined, there = self._joined(), set(os.listdir(self._folder))
         first = joined.notes["parts"] if joined else 0
         return [part for part in range(first, len(self.cuts) - 1) if str(part) not in there]
@@ -97,7 +98,7 @@ class Parts:
             try:
                 for each in self._read(part, values=True):
                     if isinstance(each, Skipped):
-                        manifest.notes["skipped"] += each.rows
+                        _note_damage(manifest.notes, each.rows)
                     elif each.rows:
                         writer.append(each.rows, _widened(each, manifest.form))
             except _DamagedPartError:
@@ -111,7 +112,7 @@ class Parts:
                     os.unlink(self._path(done))
                 first, saved = part + 1, manifest.size
         writer.flush(durable=durable)
-        manifest.notes = {**notes, "skipped": manifest.notes["skipped"]}
+        manifest.notes = notes | {name: manifest.notes[name] for name in ("skipped", "damaged")}
         manifest.write(os.path.join(self._result, MANIFEST), durable=durable)
         shutil.rmtree(self._folder, ignore_errors=True)
 
@@ -131,7 +132,7 @@ class Parts:
                 elif isinstance(each, _Stored):
                     fallback = fallback or each.form
         manifest = Manifest.for_form(form or fallback or Form("dict"))
-        manifest.notes = {"parts": 0, "skipped": 0}
+        manifest.notes = {"parts": 0, "skipped": 0, "damaged": []}
         return manifest
 
     def _joined(self) -> Manifest | None:
@@ -150,6 +151,15 @@ class Parts:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(self._path(part))
             raise _DamagedPartError from error
+
+
+def _note_damage(notes: dict[str, Any], rows: list[int]) -> None:
+    """Counts these rows, and adds them to the runs of damaged rows, each a first row and a last."""
+    notes["skipped"] += len(rows)
+    for row in rows:
+        if not notes["damaged"] or notes["damaged"][-1][1] != row - 1:
+            notes["damaged"].append([row, row])
+        notes["damaged"][-1][1] = row
 
 
 def _has_rows(stored: Any) -> bool:

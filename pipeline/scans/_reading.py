@@ -20,7 +20,7 @@ _PARTS_AT_LEAST = 32
 _ROWS_PER_PART = (64, 1 << 16)
 
 # A part's batches start small, and grow as long as they stay within these.
-_FIRST_ROWS = 8
+FIRST_ROWS = 8
 _GROWTH = 16
 _MOST_ROWS = 1024
 _MOST_BYTES = 16 << 20
@@ -56,12 +56,17 @@ class Job:
         damaged: list[int] = []
         values = self._values(rows, count, damaged)
         yield from self.gather(rows, values) if self.gather else (value for _, value in values)
-        yield Skipped(len(damaged))
+        yield Skipped(damaged)
+
+    def is_repaired(self, damaged: list[list[int]]) -> bool:
+        """Whether any row can now be read, among these runs from a first row to a last."""
+        rows = (row for first, last in damaged for row in range(first, last + 1))
+        return any([*self._try(np.array([row]), [], [])] for row in rows)
 
     def _values(
         self, rows: range, count: Callable[[int], object], damaged: list[int]
     ) -> Iterator[Any]:
-        start, size = rows.start, self.batch_size or _FIRST_ROWS
+        start, size = rows.start, self.batch_size or FIRST_ROWS
         if not rows:
             yield from self._try(np.arange(0), damaged, [])
         while start < rows.stop:

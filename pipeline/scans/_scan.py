@@ -6,6 +6,7 @@ process claims it. When all are there, one process joins them into a folder of c
 
 import contextlib
 import dataclasses
+import functools
 import os
 import warnings
 from collections.abc import Callable
@@ -16,17 +17,18 @@ from feedline.pipeline.columns import _folder
 from feedline.pipeline.columns._columns import Columns, Materialized, local_folder
 from feedline.pipeline.columns._folder import MANIFEST, Manifest
 from feedline.pipeline.orders._order import Int64s
-from feedline.pipeline.scans import _places
-from feedline.pipeline.scans._engines import Making
-from feedline.pipeline.scans._identity import Identity
+from feedline.pipeline.scans import _result_store
+from feedline.pipeline.scans._engines import PartMaker, call_on
+from feedline.pipeline.scans._identity import Identity, is_feedlines
 from feedline.pipeline.scans._parts import Parts
 from feedline.pipeline.scans._reading import Gather, Job, Step, checked_read, cuts_of
+from feedline.pipeline.scans._samples import SampleCheck, take_sample
 from feedline.pipeline.sources._wrapper import versioned
 
 _Result = TypeVar("_Result", bound=Columns)
 
 # Raise this when a release makes any scan, or any of feedline's sources, give other values.
-_GENERATION = 1
+_GENERATION = 2
 
 # A scan starts another round each time it finds a damaged part.
 _MOST_ROUNDS = 100
@@ -77,8 +79,9 @@ def scan(
 
     Args:
         source: The source to read.
-        fn: Returns a batch with any number of rows. It must be pure and thread-safe. It is not part of
-            the cache key, so describe it in `recipe`.
+        fn: Returns a batch with any number of rows. It must be pure and thread-safe. Before a result
+            is reused, it runs on a few batches, which must come out as they did before. Its code is
+            compared too if you put it in `recipe`.
         action: The name of the scan. It labels the progress bar, and is part of the cache key.
         recipe: Everything besides the source that determines the result, as any nest of values. Wrap a
             function in `versioned`.
@@ -87,6 +90,7 @@ def scan(
         read: A function of indices to call instead of `source.read`.
         gather: A function `gather(rows, values)` that yields the batches to store for one part of the
             source. `rows` is the part's range, and `values` yields `(indices, result of fn)` pairs.
+            Unless `cuts` is given, it is also called on a few short ranges, to check a stored result.
         cuts: The row at which each part starts, followed by the number of rows. The default follows the
             source's shards.
         memory_limit: The maximum size in bytes of a result with no `path`. If it is given, the result is
@@ -107,24 +111,33 @@ def scan(
         None if size is None else core.as_integer("batch_size", size, 1),
         bool(options.get("skip_damaged")),
     )
-    work = _Work(job, action, unit, cuts or cuts_of(whole), memory_limit, options)
+    work = _Scan(job, action, unit, cuts or cuts_of(whole), memory_limit, options)
     identity = Identity(whole, recipe, job.batch_size, job.skip_damaged)
-    key = core.digest(_GENERATION, action, version, identity.digest)
     reusable = identity.unknown is None and (version is not None or not identity.unversioned)
-    with core.storage_errors("write", folder or "the cache"):
-        if folder is None:
-            result = _cached(work, key if reusable else None)
-        elif reusable:
-            result = _kept(work, folder, version, key)
-        else:
-            result = _kept_by_content(work, folder, version, identity.unknown)
-    if reusable and work.ran:
-        identity.note_changes()
-    return result
+    checked = not (
+        identity.is_complete and all(map(is_feedlines, filter(None, (fn, read, gather))))
+    )
+    key = core.digest(_GENERATION, action, version, identity.digest, checked)
+    try:
+        if reusable and checked:
+            sampled = dataclasses.replace(job, gather=None) if cuts else job
+            take = functools.partial(take_sample, sampled, work.cuts)
+            work.check = SampleCheck(functools.partial(call_on, work.engine, take))
+        with core.storage_errors("write", folder or "the cache"):
+            if folder is None:
+                cached = functools.partial(_cached, work, key if reusable else None)
+                return _result_store.despite_cache_deletion(cached, "scans")
+            os.makedirs(folder, exist_ok=True)
+            if reusable:
+                return _kept(work, folder, version, key)
+            return _kept_by_content(work, folder, version, identity.unknown)
+    finally:
+        if reusable and not identity.is_complete:
+            identity.note_changes()
 
 
 @dataclasses.dataclass
-class _Work:
+class _Scan:
     """One scan, which may have been done or begun by another process."""
 
     job: Job
@@ -134,22 +147,35 @@ class _Work:
     memory_limit: int | None
     options: ScanOptions
     notes: dict[str, Any] = dataclasses.field(default_factory=dict)
+    check: SampleCheck | None = None
     ran: bool = False
+    _made_all: bool = False
 
     def __post_init__(self) -> None:
-        self._engine, threads = self.options.get("engine", "local"), self.options.get("threads")
-        core.check_choice("engine", self._engine, ["local", "ray"])
+        self.engine, threads = self.options.get("engine", "local"), self.options.get("threads")
+        core.check_choice("engine", self.engine, ["local", "ray"])
         self._threads = None if threads is None else core.as_integer("threads", threads, 0)
         self._workers = core.as_integer("workers", self.options.get("workers", 0), 0)
 
+    def current(self, parent: str, name: str, result_in: Callable[[str], _Result]) -> _Result:
+        """Returns the first result of this name that the source and the function would give again."""
+        folders = _result_store.matching_folders(parent, name, self.check)
+        while True:
+            self._made_all = False
+            result = result_in(next(folders))
+            # Data can be repaired with no change of its fingerprint.
+            damaged = [] if self._made_all else result.manifest.notes["damaged"]
+            is_repaired = functools.partial(self.job.is_repaired, damaged)
+            if not (damaged and call_on(self.engine, is_repaired)):
+                return result
+
     def result(self, folder: str, load: Callable[[str], _Result], *, durable: bool) -> _Result:
         """Returns the result in `folder`, after making whatever is missing from it."""
-        manifest, lock = os.path.join(folder, MANIFEST), os.path.join(folder, _places.LOCK)
+        manifest, lock = os.path.join(folder, MANIFEST), os.path.join(folder, _result_store.LOCK)
         for _ in range(_MOST_ROUNDS):
             if os.path.exists(manifest):
                 with contextlib.suppress(core.DataError, core.NotFoundError):
                     return load(folder)
-            os.makedirs(folder, exist_ok=True)
             parts = Parts(folder, self.cuts, self.require_room)
             with storage.locked(lock, shared=True):
                 if not os.path.exists(manifest):
@@ -179,62 +205,75 @@ class _Work:
             )
 
     def _make(self, parts: Parts) -> None:
-        self.ran = True
+        self.ran, self._made_all = True, len(parts.missing()) == len(self.cuts) - 1
         with core.progress(self.action, self.cuts[-1], self.unit) as advance:
-            Making(self.job, parts, advance).run(self._engine, self._threads, self._workers)
+            PartMaker(self.job, parts, advance).run(self.engine, self._threads, self._workers)
 
 
-def _cached(work: _Work, key: str | None) -> Columns:
+def _cached(work: _Scan, key: str | None) -> Columns:
     def load(folder: str) -> Columns:
-        manifest = Manifest.read(path := os.path.join(folder, MANIFEST))
+        manifest = Manifest.read(os.path.join(folder, MANIFEST))
         work.require_room(manifest.size)
-        arrays = _folder.arrays(folder, manifest, check_all=True)
-        if manifest.notes["skipped"]:  # The data may be repaired with no change of fingerprint.
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(path)
+        arrays = _folder.arrays(folder, manifest, cached=True)
         return Columns(
             manifest, arrays if work.memory_limit is None else (x.copy() for x in arrays)
         )
 
-    with contextlib.ExitStack() as stack:
-        folder = (key and _places.in_cache(key)) or stack.enter_context(_places.scratch(None))
-        result = work.result(folder, load, durable=False)
-    if work.ran:
-        _places.evict()
+    result_in, root = (
+        functools.partial(work.result, load=load, durable=False),
+        _result_store.cache_root(),
+    )
+    if key and root:
+        result = work.current(root, key, result_in)
+    else:
+        with _result_store.scratch(root) as folder:
+            result = result_in(folder)
+    if root and work.ran:
+        with contextlib.suppress(FileNotFoundError):
+            _result_store.evict(root)
     return result
 
 
-def _kept(work: _Work, path: str, version: object, key: str) -> Materialized:
+def _kept(work: _Scan, path: str, version: object, key: str) -> Materialized:
+    def result_in(folder: str) -> Materialized:
+        is_begun = os.path.exists(os.path.join(folder, _result_store.LOCK))
+        for other, notes in () if is_begun else _result_store.notes_in(path):
+            if work.notes.items() <= notes.items() and other != folder:
+                warnings.warn(
+                    f"{other} has the same version, but the data, the function, the values that it "
+                    f"reads or the options have changed. That folder is kept, and a new result is "
+                    f"written to {folder}.",
+                    stacklevel=6,
+                )
+                break
+        return work.result(folder, Materialized, durable=True)
+
     work.notes = {"version": version, "made_from": work.job.source.fingerprint}
-    folder = _places.in_path(path, version, key)
-    for other, notes in () if os.path.exists(folder) else _places.notes_in(path):
-        if work.notes.items() <= notes.items():
-            warnings.warn(
-                f"{other} has the same version, but the data, the function, the values that it "
-                f"reads or the options have changed. That folder is kept, and a new result is "
-                f"written to {folder}.",
-                stacklevel=4,
-            )
-            break
-    return work.result(folder, Materialized, durable=True)
+    return work.current(path, _result_store.name_in_path(version, key), result_in)
 
 
-def _kept_by_content(work: _Work, path: str, version: object, unknown: object) -> Materialized:
+def _kept_by_content(work: _Scan, path: str, version: object, unknown: object) -> Materialized:
     warnings.warn(
         f"{unknown!r} has no fingerprint, so the result in {path} cannot be reused, and every run "
         "scans the source again. Give it a `fingerprint`: a string that changes when its data does.",
         stacklevel=4,
     )
     work.notes = {"version": version}
-    with _places.scratch(path) as made:
-        folder = _places.in_path(
-            path, version, work.result(made, Materialized, durable=True).fingerprint
-        )
-        os.makedirs(folder, exist_ok=True)
-        with storage.locked(os.path.join(folder, _places.LOCK)):
-            for name in sorted(set(os.listdir(made)) - {_places.LOCK}, key=MANIFEST.__eq__):
-                storage.publish(os.path.join(made, name), os.path.join(folder, name))
-            return Materialized(folder)
+    with _result_store.scratch(path) as made:
+        content = work.result(made, Materialized, durable=True).fingerprint
+        name = _result_store.name_in_path(version, content)
+        folders = _result_store.matching_folders(path, name, None)
+        while True:
+            folder = next(folders)
+            # One rename, which fails unless the folder is empty. So no reader's files are replaced.
+            with contextlib.suppress(OSError):
+                os.chmod(made, os.stat(folder).st_mode)
+                storage.publish(made, folder)
+            try:
+                return Materialized(folder)
+            except (core.DataError, core.NotFoundError):
+                if not os.listdir(folder):
+                    raise
 
 
 def warn_of_skipped(result: Columns, source: object) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from feedline import core
 from feedline.core import batches, nest
 from feedline.pipeline import _native
+from feedline.pipeline.columns._flat import Column
 from feedline.pipeline.orders._order import Int64s
 from feedline.pipeline.scans._scan import ScanOptions, scan, warn_of_skipped
 from feedline.pipeline.sources._wrapper import refuse_mixture
@@ -17,6 +18,9 @@ from feedline.pipeline.sources._wrapper import refuse_mixture
 # A leaf's quantiles come from about this many of its values, and from at least so many of each feature.
 _VALUES_KEPT = 1 << 21
 _VALUES_KEPT_OF_FEATURE = 1 << 12
+
+# The values that are converted to float64 at a time.
+_VALUES_AT_ONCE = 1 << 17
 
 _LEVELS = np.linspace(0, 1, 1001)
 
@@ -113,8 +117,7 @@ def statistics(
     warn_of_skipped(found, source)
     if not len(found):
         raise core.DataError(f"Every row of {source!r} is damaged.")
-    summaries = found.read(np.arange(len(found)))
-    return {name: _combined(name, summaries[name]) for name in wanted}
+    return {name: _combined(name, found.columns[name], len(found)) for name in wanted}
 
 
 def _read_leaves(source: core.IndexableSource, names: list[str], indices: Int64s) -> core.Batch:
@@ -151,13 +154,17 @@ def _numbers(name: str, leaf: Any) -> core.Array:
 def _summary(values: core.Array, share: float, phase: float) -> dict[str, Any]:
     """Summarizes a batch, which is the fraction `share` of the source, as one row of Ragged leaves."""
     width = values.shape[1] if values.ndim > 1 else 1
-    features = np.array(values.reshape(len(values), width).T, np.float64, order="C")
-    bad = ~np.isfinite(features)
-    features[bad] = np.nan
-    features.sort(axis=1)  # NaN goes last.
-    counts = len(values) - bad.sum(axis=1)
-    add = np.nansum if bad.any() else np.sum
-    means = add(features, axis=1) / np.maximum(counts, 1)
+    features = np.array(values.reshape(len(values), width).T, order="C")
+    counts = np.full(width, len(values))
+    if features.dtype.kind not in "biu":
+        features = features.astype(
+            features.dtype if features.dtype in ("f2", "f4") else float, copy=False
+        )
+        features[bad := ~np.isfinite(features)] = np.nan
+        counts -= bad.sum(axis=1)
+    # NaN goes last. For small types, the stable sort is a radix sort.
+    features.sort(axis=1, kind="stable" if features.itemsize == 1 else None)
+    means = _sums(features, None) / np.maximum(counts, 1)
     room = math.ceil(share * max(_VALUES_KEPT // max(width, 1), _VALUES_KEPT_OF_FEATURE))
     kept = np.minimum(counts, room)
     owners = np.repeat(np.arange(width), kept)
@@ -167,20 +174,37 @@ def _summary(values: core.Array, share: float, phase: float) -> dict[str, Any]:
     fields = {
         "counts": counts,
         "means": means,
-        "squares": add(np.square(features - means[:, None]), axis=1),
-        "least": ends[:, 0],
-        "greatest": ends[np.arange(width), counts - 1],
+        "squares": _sums(features, means),
+        "least": ends[:, 0].astype(float),
+        "greatest": ends[np.arange(width), counts - 1].astype(float),
         "kept": kept,
-        "sample": features[owners, ranks],
+        "sample": features[owners, ranks].astype(float),
         "shape": np.array(values.shape),
     }
     return {name: core.Ragged(field, [0, len(field)]) for name, field in fields.items()}
 
 
-def _combined(name: str, summaries: dict[str, core.Ragged]) -> Statistics:
-    filled = np.array([shape[0] > 0 for shape in summaries["shape"]])
+def _sums(features: core.Array, means: core.Array | None) -> core.Array:
+    """Returns each feature's sum, or with `means` that of its squared deviations, leaving out NaN.
+
+    It halves the values as NumPy's pairwise sum does, so that few are in memory as float64 at a time.
+    """
+    if features.size > _VALUES_AT_ONCE and features.shape[1] > 128:
+        half = features.shape[1] // 16 * 8
+        return _sums(features[:, :half], means) + _sums(features[:, half:], means)
+    terms = features.astype(float)
+    if means is not None:
+        np.square(np.subtract(terms, means[:, None], out=terms), out=terms)
+    terms[np.isnan(terms)] = 0
+    sums: core.Array = terms.sum(axis=1)
+    return sums
+
+
+def _combined(name: str, columns: dict[str, Column], size: int) -> Statistics:
+    filled = np.array([shape[0] > 0 for shape in columns["shape"].take(np.arange(size))])
     filled[0] |= not filled.any()
-    rows = {field: each[filled] for field, each in summaries.items()}
+    chosen = np.flatnonzero(filled)
+    rows = {field: each.take(chosen) for field, each in columns.items() if field != "sample"}
     if len(shapes := {tuple(shape[1:].tolist()) for shape in rows["shape"]}) > 1:
         raise core.ArgumentError(
             f"The last axis of {name!r} must have one size, and it has {sorted(shapes)}. If its rows "
@@ -196,14 +220,14 @@ def _combined(name: str, summaries: dict[str, core.Ragged]) -> Statistics:
         mean = (counts * means).sum(axis=0) / finite
         std = np.sqrt((squares + counts * np.square(means - mean)).sum(axis=0) / finite)
     low, high = np.fmin.reduce(least), np.fmax.reduce(greatest)
-    samples = core.Ragged.from_row_lengths(rows["sample"].values, kept.ravel())
+    starts = columns["sample"].runs(chosen)[0][:, None] + np.cumsum(kept, axis=1) - kept
     curves = [
-        _curve(samples[feature :: len(finite)].values, kept[:, feature], counts[:, feature], *ends)
-        for feature, ends in enumerate(zip(low, high, strict=True))
+        _curve(columns["sample"].values.take_runs(first.copy(), own.copy()), own, *others)
+        for first, own, *others in zip(starts.T, kept.T, counts.T, low, high, strict=True)
     ]
     fields = {"missing": count - finite, "mean": mean, "std": std, "min": low, "max": high}
     stored = {field: _plain(values.reshape(shape)) for field, values in fields.items()}
-    table = _plain(_at(_LEVELS, curves).reshape(len(_LEVELS), *shape))
+    table = [*map(_plain, _at(_LEVELS, curves).reshape(len(_LEVELS), *shape))]
     return Statistics({"count": count, **stored, "quantiles": table}, curves)
 
 
@@ -213,7 +237,9 @@ def _curve(sample: Any, kept: Int64s, counts: Int64s, low: float, high: float) -
     weights = np.repeat(counts / np.maximum(kept, 1), kept)[order]
     levels = (np.cumsum(weights) - (weights + 1) / 2) / max(counts.sum() - 1, 1)
     inside = (levels > 0) & (levels < 1)
-    return np.r_[0, levels[inside], 1], np.r_[low, sample[order][inside], high]
+    levels, values = np.r_[0, levels[inside], 1], np.r_[low, sample[order][inside], high]
+    needed = np.r_[True, values[:-2] != values[2:], True]  # The ends of a run of equal values.
+    return levels[needed], values[needed]
 
 
 def _at(levels: core.Array, curves: list[Any]) -> core.Array:
@@ -222,6 +248,4 @@ def _at(levels: core.Array, curves: list[Any]) -> core.Array:
 
 
 def _plain(values: core.Array) -> Any:
-    plain = values.astype(object)
-    plain[~np.isfinite(values)] = None
-    return plain.tolist()
+    return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]

@@ -12,6 +12,11 @@ PROGRAM = """
     from feedline.pipeline import Filter, materialize
     from feedline.tools.testing.documents import Documents
 
+    os.environ["PYTHONPATH"] = os.pathsep.join([sys.argv[2], *sys.path])
+    sys.path.append(sys.argv[2])
+    import helper
+    helper.OFFSETS.update(id=1000)
+
     driver = os.getpid()
     source = Filter(Documents([3, 0, 40] * 300, [100] * 9), lambda batch: batch["id"] % 7 > 0)
 
@@ -32,6 +37,7 @@ PROGRAM = """
         with pytest.raises(core.DamagedDataError, match="It is cut"):
             materialize(source, damaged, engine="ray")
         intact = materialize(source, damaged, engine="ray", skip_damaged=True)
+        assert materialize(source, helper.shifted, version=1, engine="ray")[0] == 1001
         ray.shutdown()
     os.environ["LOCAL"] = "1"
     print(on_ray.fingerprint == materialize(source, long_ones).fingerprint, len(on_ray), len(intact))
@@ -39,8 +45,16 @@ PROGRAM = """
 
 
 def test_ray_gives_the_same_result(tmp_path):
+    (tmp_path / "helper.py").write_text(
+        "OFFSETS = {}\ndef shifted(batch): return batch['id'] + OFFSETS.get('id', 0)"
+    )
     settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     printed = python(
-        PROGRAM, tmp_path / "made", HOME=str(tmp_path), OPENBLAS_NUM_THREADS="1", **settings
+        PROGRAM,
+        tmp_path / "made",
+        tmp_path,
+        HOME=str(tmp_path),
+        OPENBLAS_NUM_THREADS="1",
+        **settings,
     )
     assert printed.splitlines()[-1] == "True 514 770"

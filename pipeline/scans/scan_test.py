@@ -27,13 +27,16 @@ from feedline.pipeline import (
     materialize,
     statistics,
 )
-from feedline.pipeline.scans import _parts, _places
+from feedline.pipeline.scans import _parts, _result_store
 from feedline.tools.testing import Numbers, assert_same, ids_of, processes, python
 from feedline.tools.testing.documents import Documents
 
 pytestmark = pytest.mark.usefixtures("cache_dir")
 
 SIZES = [3, 9, 0, 25] * 50
+
+# The rows that are read to check a result, of 200 rows and of PROGRAM's 1,024.
+SAMPLED, SAMPLED_IN_PROGRAM = 24, 120
 
 SCANS = {
     "materialize": lambda source, **given: materialize(source, dict, **given).read(range(200)),
@@ -51,9 +54,9 @@ def rows_read(scan, wrap=lambda source: source, **given):
 
 
 @pytest.mark.parametrize("scan", SCANS)
-def test_a_second_run_reads_nothing(scan):
+def test_a_second_run_reads_only_a_sample(scan):
     assert rows_read(scan, version="1") >= 200
-    assert rows_read(scan, version="1") < 10  # Packed tries its first row.
+    assert rows_read(scan, version="1") < SAMPLED + 10  # Packed tries its first row.
 
 
 class Shifted(Wrapper):
@@ -67,14 +70,15 @@ class Shifted(Wrapper):
 )
 def test_with_no_version_nothing_that_a_users_function_gave_is_reused(scan, wrap, cache_dir):
     assert min(rows_read(scan, wrap), rows_read(scan, wrap)) >= 200
-    assert not [*cache_dir.glob("scans/scratch*")]
+    assert not [*cache_dir.glob("scans/.scratch*")]
     rows_read(scan, lambda source: Map(source, dict, version=1), version="1")
-    assert rows_read(scan, lambda source: Map(source, dict, version=1), version="1") < 10
+    assert rows_read(scan, lambda source: Map(source, dict, version=1), version="1") < SAMPLED + 10
 
 
 @pytest.mark.parametrize("scan", ["materialize", "Filter"])
 def test_the_callers_own_function_needs_its_version(scan):
-    assert [rows_read(scan, version=v) for v in (None, None, "1", "2", 1, "1")] == [200] * 5 + [0]
+    found = [rows_read(scan, version=v) for v in (None, None, "1", "2", 1, "1")]
+    assert found == [200, 200, *[200 + SAMPLED] * 3, SAMPLED]
 
 
 def above(least):
@@ -172,7 +176,7 @@ def test_two_functions_with_one_version_share_no_entry_and_equal_ones_do(kind, t
             materialize(Map(source, fn, version="1")).read(range(200)).sum()
         ), source.rows_read
 
-    assert [run(9), run(19), run(9)] == [(190, 200), (180, 200), (190, 0)]
+    assert [run(9), run(19), run(9)] == [(190, 200 + SAMPLED), (180, 200 + SAMPLED), (190, SAMPLED)]
 
 
 def test_ufuncs_are_told_apart():
@@ -189,7 +193,7 @@ def test_a_function_that_counts_its_calls_is_still_the_same():
 
     for _ in range(3):
         materialize(Documents(SIZES), counted, version="1")
-    assert sum(calls) == 200
+    assert sum(calls) == 200 + 3 * SAMPLED
 
 
 def test_a_users_source_is_told_apart_by_what_it_reads_and_needs_a_fingerprint(tmp_path):
@@ -277,9 +281,9 @@ def test_a_killed_scan_goes_on_where_it_was(tmp_path, monkeypatch, scan):
     with monkeypatch.context() as dying:
         dying.setenv("DIE_AT", "700")
         processes(PROGRAM, 1, scan, folder, status=-signal.SIGKILL)
-    assert 640 <= len(logged(folder)) <= 700
+    assert 640 <= len(logged(folder)) - SAMPLED_IN_PROGRAM <= 700
     assert python(PROGRAM, scan, folder) == expected
-    assert len(logged(folder)) == 1024 - 640 + (scan == "Packed")
+    assert len(logged(folder)) == 1024 - 640 + SAMPLED_IN_PROGRAM + (scan == "Packed")
 
 
 def test_a_kill_while_the_parts_are_joined_loses_nothing(tmp_path, monkeypatch):
@@ -295,7 +299,10 @@ def test_a_kill_while_the_parts_are_joined_loses_nothing(tmp_path, monkeypatch):
         python(PROGRAM, "materialize", tmp_path)
         == materialize(Documents(SIZES[:4] * 256)).fingerprint
     )
-    assert (len(logged(tmp_path)), [*tmp_path.glob("made/*/.parts*")]) == (64, [])
+    assert (len(logged(tmp_path)), [*tmp_path.glob("made/*/.parts*")]) == (
+        64 + SAMPLED_IN_PROGRAM,
+        [],
+    )
 
 
 @pytest.mark.parametrize("scan", ["materialize", "Filter"])
@@ -303,7 +310,10 @@ def test_processes_that_start_at_once_share_the_work(tmp_path, monkeypatch, scan
     monkeypatch.setenv("PAUSE", "0.15")
     assert len(set(processes(PROGRAM, 3, scan, tmp_path))) == 1
     makers = logged(tmp_path)
-    assert (len(makers), len(set(makers)) > 1) == (1024, True)
+    assert (
+        len(makers),
+        sum(makers.count(each) > SAMPLED_IN_PROGRAM for each in {*makers}) > 1,
+    ) == (1024 + 3 * SAMPLED_IN_PROGRAM, True)
 
 
 def test_threads_that_start_at_once_agree(tmp_path):
@@ -335,7 +345,7 @@ def test_an_error_names_its_rows_and_keeps_the_finished_parts(monkeypatch):
             Filter(Documents(SIZES), failing, version=1, threads=0)
     assert (len(Filter(source := Documents(SIZES), failing, version=1)), source.rows_read) == (
         199,
-        50,
+        50 + SAMPLED,
     )
 
 
@@ -366,7 +376,7 @@ def test_batches_of_large_rows_stay_small_and_a_result_in_memory_has_a_limit():
 
     with pytest.raises(core.OutOfMemoryError, match="memory_limit of 50,000,000 bytes. Pass path="):
         materialize(Numbers(100_000), large, memory_limit=50_000_000, threads=1)
-    assert (max(sizes), sum(sizes) < 100) == (15, True)
+    assert (max(sizes), sum(sizes) < SAMPLED + 100) == (15, True)
 
 
 @pytest.mark.parametrize("trouble", ["damaged", "read-only"])
@@ -382,7 +392,7 @@ def test_a_bad_cache_gives_the_right_result(cache_dir, monkeypatch, scan, troubl
 
 def test_old_results_leave_the_cache(cache_dir, monkeypatch):
     monkeypatch.setenv("FEEDLINE_CACHE_LIMIT", "200kB")
-    monkeypatch.setattr(_places, "_SECONDS_IN_USE", -1)
+    monkeypatch.setattr(_result_store, "_SECONDS_IN_USE", -1)
     made = [materialize(Documents(SIZES, first=n)) for n in range(8)]
     assert 0 < sum(path.stat().st_size for path in cache_dir.glob("scans/*/*")) <= 50_000
     assert made[0][0]["id"] == 0

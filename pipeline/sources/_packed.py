@@ -42,7 +42,8 @@ class Packed(Wrapper):
             packed row moved one place to the left, across the documents' boundaries.
         seed: Shuffles the documents before packing, so that each seed groups them differently. With
             None, the rows follow the order of the documents.
-        pad: The token that fills the rest of a row. The other leaves are filled with 0.
+        pad: The token that fills the rest of a row. An integer leaf named `labels` is filled with -100,
+            which the losses of PyTorch and Hugging Face ignore, and the other leaves with 0.
         **options: `threads`, `workers`, `engine` and `batch_size`, for the scan: see `ScanOptions`.
 
     Attributes:
@@ -142,6 +143,11 @@ class Packed(Wrapper):
             added[f"{self._key}_targets_segment_ids"] = (
                 _moved_left(segments, 0) if by_row else segments.copy()
             )
+        if self._key != "labels" and "labels" in batch and batch["labels"].dtype.kind in "iu":
+            batch["labels"] = _ignoring(batch["labels"], segments)
+            if self._shift:
+                targeted = added[f"{self._key}_targets_segment_ids"]
+                added["labels_targets"] = _ignoring(added["labels_targets"], targeted)
         for name in batch.keys() & added.keys():
             raise core.ArgumentError(
                 f"The source has a leaf {name!r}, but Packed adds a leaf of that name. Rename it, or "
@@ -153,6 +159,11 @@ class Packed(Wrapper):
     def lengths(self) -> Any:
         """A function from indices to the number of tokens in each of those rows, not counting padding."""
         return core.Counted(self._lengths)
+
+    @functools.cached_property
+    def rowwise(self) -> bool:
+        """Whether each document is independent of the others that are read with it."""
+        return bool(self.parts[0].rowwise)
 
     @functools.cached_property
     def fill(self) -> float:
@@ -196,6 +207,13 @@ def _moved_left(rows: core.Array, fill: int) -> core.Array:
     moved = np.empty_like(rows)
     moved[:, :-1], moved[:, -1] = rows[:, 1:], fill
     return moved
+
+
+def _ignoring(labels: core.Array, segments: core.Array) -> core.Array:
+    """Sets the padding to -100, which the losses of PyTorch and Hugging Face leave out."""
+    labels = labels.astype(np.int64) if labels.dtype.kind == "u" else labels
+    labels[segments == 0] = -100
+    return labels
 
 
 def _as_long_as(key: str, lengths: Columns, *, named: bool) -> list[str]:

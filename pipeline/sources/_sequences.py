@@ -13,8 +13,7 @@ from feedline.pipeline.columns._flat import Column
 from feedline.pipeline.columns._forms import Form
 from feedline.pipeline.orders._order import Int64s
 from feedline.pipeline.scans._scan import ScanOptions, scan
-from feedline.pipeline.sources._filter import Filter
-from feedline.pipeline.sources._subset import Subset
+from feedline.pipeline.sources._wrapper import Wrapper, overrides
 
 _ROWS_PER_STEP = 1 << 16
 
@@ -30,33 +29,43 @@ class Runs(NamedTuple):
 class Sequences:
     """Reads the leaves whose rows are sequences of numbers.
 
-    Where the source only picks rows of stored columns, nothing is copied. So a piece of a long
+    Where the source only picks rows of stored columns or of arrays, nothing is copied. So a piece of a long
     document costs no more than a short one.
     """
 
     def __init__(self, source: core.IndexableSource) -> None:
         self._source = source
-        self._pickers: list[Subset | Filter] = []
-        inner: Any = source
-        while type(inner) in (Subset, Filter):
-            self._pickers.append(inner)
-            inner = inner.parts[0]
-        self._stored = inner if isinstance(inner, Columns) else None
-
-    @functools.cached_property
-    def _columns(self) -> dict[str, Column | None]:
-        return dict(nest.flatten(self._stored.columns)) if self._stored is not None else {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_columns"}
+        return {"_source": self._source}
+
+    @functools.cached_property
+    def _stored(self) -> tuple[list[Wrapper], dict[str, Any]] | None:
+        """The wrappers that pick rows, and the whole of each leaf below them, if it can be had."""
+        pickers: list[Wrapper] = []
+        inner: Any = self._source
+        while isinstance(inner, Wrapper) and not overrides(inner, "read", "routes", "finish"):
+            pickers.append(inner)
+            inner = inner.parts[0]
+        if type(inner).read is Columns.read:
+            return pickers, dict(nest.flatten(inner.columns))
+        arrays = getattr(inner, "all_rows", None)
+        leaves = dict(nest.flatten(arrays))
+        return (
+            None if arrays is None or any(map(_needs_copy, leaves.values())) else (pickers, leaves)
+        )
 
     def read(self, indices: Int64s) -> dict[str, Runs | None]:
         """Returns the runs of each leaf, or None for a leaf that is no such sequence."""
         if self._stored is None:
-            return {path: _runs_of(leaf) for path, leaf in nest.flatten(self._source.read(indices))}
-        for picker in self._pickers:
+            # Several pieces of one document need only one copy of it.
+            documents, rows = np.unique(indices, return_inverse=True)
+            leaves = nest.flatten(self._source.read(documents))
+            return {path: _runs_of(leaf, rows) for path, leaf in leaves}
+        pickers, whole = self._stored
+        for picker in pickers:
             indices = picker.locate(indices)
-        return {path: _stored_runs(column, indices) for path, column in self._columns.items()}
+        return {path: _runs_of(leaf, indices) for path, leaf in whole.items()}
 
     def lengths(self, key: str, others: Sequence[str] | None, options: ScanOptions) -> Columns:
         """Returns a column of lengths for `key`, and for each of `others` or else each sequence."""
@@ -70,7 +79,16 @@ class Sequences:
         )
 
 
-def _runs_of(leaf: Any) -> Runs | None:
+def _needs_copy(leaf: Any) -> bool:
+    """Whether a leaf holds sequences of numbers that do not lie end to end."""
+    values = leaf.values if isinstance(leaf, core.Ragged) else leaf
+    is_strided = isinstance(values, np.ndarray) and not values.flags.c_contiguous
+    return batches.holds_arrays(leaf) or (is_strided and leaf.ndim > 1)
+
+
+def _runs_of(leaf: Any, rows: Int64s) -> Runs | None:
+    if isinstance(leaf, Column):
+        return _stored_runs(leaf, rows)
     if isinstance(leaf, np.ndarray) and leaf.ndim == 1 and batches.holds_arrays(leaf):
         alike = len({row.shape[1:] for row in leaf}) == 1
         leaf = (
@@ -80,27 +98,32 @@ def _runs_of(leaf: Any) -> Runs | None:
         )
     elif isinstance(leaf, list) and leaf:
         leaf = batches.stack_leaf("", leaf)
-    if isinstance(leaf, np.ndarray) and leaf.ndim > 1:
-        leaf = batches.uniform_rows(leaf)
+    if isinstance(leaf, np.ndarray) and leaf.ndim > 1 and leaf.dtype.kind in "biufc":
+        return _dense_runs(np.ascontiguousarray(leaf), rows)
     if (
         not isinstance(leaf, core.Ragged)
         or not isinstance(leaf.values, np.ndarray)
         or leaf.dtype.kind not in "biufc"
     ):
         return None
+    starts = leaf.row_splits[rows]
     return Runs(
-        _column(np.ascontiguousarray(leaf.values)), leaf.row_splits[:-1], leaf.row_lengths()
+        _column(np.ascontiguousarray(leaf.values)), starts, leaf.row_splits[rows + 1] - starts
     )
 
 
-def _stored_runs(column: Column | None, rows: Int64s) -> Runs | None:
-    if column and column.form.kind == "ragged" and column.values.form.kind == "array":
+def _stored_runs(column: Column, rows: Int64s) -> Runs | None:
+    if column.form.kind == "ragged" and column.values.form.kind == "array":
         return Runs(column.values, *column.runs(rows))
-    if column and column.form.kind == "array" and column.form.shape:
-        count, width, *rest = column.values.shape
-        flat = _column(column.values.reshape(count * width, *rest), cold=column.cold)
-        return Runs(flat, rows * width, np.full(len(rows), width))
+    if column.form.kind == "array" and column.form.shape:
+        return _dense_runs(column.values, rows, cold=column.cold)
     return None
+
+
+def _dense_runs(array: core.Array, rows: Int64s, *, cold: bool = False) -> Runs:
+    count, width, *rest = array.shape
+    flat = _column(array.reshape(count * width, *rest), cold=cold)
+    return Runs(flat, rows * width, np.full(len(rows), width))
 
 
 def _column(values: core.Array, *, cold: bool = False) -> Column:

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline import core
-from feedline.core import batches, fingerprints
+from feedline.core import batches, content, fingerprints
 from feedline.pipeline._transform import BatchInfo
+
+_ROWS_IN_FINGERPRINT = 1024
 
 
 class Route(NamedTuple):
@@ -25,10 +27,11 @@ class Route(NamedTuple):
     indices: core.Array
 
 
-class Unversioned(NamedTuple):
-    """Marks a user's function that has no version in a `recipe`. Its results are never reused."""
+class Versioned(NamedTuple):
+    """Marks a user's function in a `recipe`. If it has no version, its results are never reused."""
 
     function: Any
+    version: str | int | None
 
 
 def versioned(function: Any, version: str | int | None) -> Any:
@@ -41,7 +44,7 @@ def versioned(function: Any, version: str | int | None) -> Any:
     """
     if not isinstance(version, str | int | None):
         raise core.ArgumentTypeError(f"version must be a string or an integer, not {version!r}.")
-    return Unversioned(function) if version is None else (function, version)
+    return Versioned(function, version)
 
 
 def refuse_mixture(source: core.IndexableSource, what: str) -> None:
@@ -65,13 +68,18 @@ def sizes_below(
     return tuple(count for count in np.diff(low, prepend=0).tolist() if count)
 
 
+def overrides(wrapper: "Wrapper", *names: str) -> bool:
+    """Whether a wrapper's class replaces any of these members of `Wrapper`."""
+    return any(getattr(type(wrapper), name) is not getattr(Wrapper, name) for name in names)
+
+
 class Wrapper(core.IndexableSource):
     """The base class of sources that read other sources. It passes on their optional members.
 
     A subclass overrides `locate` if its indices differ from its source's, `routes` if it has several
     sources, and `finish` if it changes the batches. Reads, lengths, prefetch hints and `read_step` then
-    work without further code. `fingerprint`, `shard_sizes` and `own_order` are those of the first source,
-    so a subclass that moves rows must override those too.
+    work without further code. If it moves rows, it has no `shard_sizes` and its `fingerprint` also covers
+    where the rows come from. If it changes batches, it is not `rowwise` unless it says so.
 
     Args:
         *sources: The sources to wrap.
@@ -110,9 +118,20 @@ class Wrapper(core.IndexableSource):
 
     @functools.cached_property
     def fingerprint(self) -> str | None:
-        """A string that identifies the data, or None. By default it is that of the first wrapped source."""
+        """A string that identifies the data, or None. By default it covers the sources and the routes."""
         found: str | None = self.parts[0].fingerprint
-        return found
+        if found is None or not self._moves_rows or overrides(self, "fingerprint"):
+            return found
+        rows = np.linspace(0, len(self) - 1, min(len(self), _ROWS_IN_FINGERPRINT), dtype=np.int64)
+        routes = [
+            (int(part), rows[own].tolist(), np.asarray(inner).tolist())
+            for part, own, inner in self.routes(rows)
+        ]
+        return fingerprints.extended(found, [part.fingerprint for part in self.parts], routes)
+
+    def content_digests(self) -> content.Digests:
+        """Returns digests of a sample of the wrapped sources' content, which a Loader's state holds."""
+        return content.merged(self.parts)
 
     @property
     def recipe(self) -> Any:
@@ -121,18 +140,22 @@ class Wrapper(core.IndexableSource):
 
     @functools.cached_property
     def shard_sizes(self) -> Any:
-        """The number of rows in each shard, or None. By default it is that of the first wrapped source."""
-        return self.parts[0].shard_sizes
+        """The number of rows in each shard, or None. By default it is the source's, unless rows move."""
+        inherited = overrides(self, "shard_sizes") or not self._moves_rows
+        return self.parts[0].shard_sizes if inherited else None
 
     @functools.cached_property
     def own_order(self) -> Any:
         """The `own_order` of the first wrapped source, which is None unless that contains a `Mixture`."""
+        if self._moves_rows and not overrides(self, "own_order"):
+            for part in self.parts:
+                refuse_mixture(part, type(self).__name__)
         return self.parts[0].own_order
 
     @functools.cached_property
     def rowwise(self) -> bool:
-        """Whether each row is independent of the other rows in its batch, in all the wrapped sources."""
-        return all(part.rowwise for part in self.parts)
+        """Whether each row is independent of the other rows in its batch, here and in the wrapped sources."""
+        return not overrides(self, "read", "finish") and all(part.rowwise for part in self.parts)
 
     @functools.cached_property
     def lengths(self) -> Any:
@@ -161,7 +184,7 @@ class Wrapper(core.IndexableSource):
         It is None if no wrapped source has one, or if a subclass overrides `read`, which it would bypass.
         """
         offered = any(part.read_step is not None for part in self.parts)
-        return self._read_step if offered and type(self).read is Wrapper.read else None
+        return self._read_step if offered and not overrides(self, "read") else None
 
     @functools.cached_property
     def read_leaves(self) -> Any:
@@ -169,7 +192,7 @@ class Wrapper(core.IndexableSource):
 
         It is None unless all the wrapped sources have one, and no subclass overrides `read` or `finish`.
         """
-        unchanged = type(self).read is Wrapper.read and type(self).finish is Wrapper.finish
+        unchanged = not overrides(self, "read", "finish")
         offered = all(part.read_leaves is not None for part in self.parts)
         return self._read_leaves if unchanged and offered else None
 
@@ -185,6 +208,10 @@ class Wrapper(core.IndexableSource):
         bases = [fingerprints.base(each) for each in whole]
         own = core.digest(*describe(bases))
         return own if whole == bases else fingerprints.extended(own, whole)
+
+    @property
+    def _moves_rows(self) -> bool:
+        return overrides(self, "locate", "routes")
 
     def _routes(self, indices: core.Indices) -> list[Route]:
         return self.routes(core.as_indices(indices, len(self)))

@@ -310,7 +310,8 @@ def test_a_function_runs_again_unless_it_has_a_version(robot, cache_dir, capsys)
         sys.stdout.write("x")
         return episode
 
-    for version, calls in [(None, 9), (None, 9), ("1", 9), ("1", 0), ("2", 9)]:
+    # With a version, the function also runs on a sample, which here has all nine episodes.
+    for version, calls in [(None, 9), (None, 9), ("1", 18), ("1", 9), ("2", 18)]:
         Frames(robot, episode=noisy, version=version, windows={"action": [calls]})
         assert capsys.readouterr().out == "x" * calls
 

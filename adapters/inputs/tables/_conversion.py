@@ -16,7 +16,7 @@ from feedline.adapters.inputs._arrow import arrow
 from feedline.adapters.inputs.tables import _formats
 from feedline.adapters.inputs.tables._formats import Block, TableFile
 from feedline.adapters.inputs.tables._json_lines import JsonLines
-from feedline.adapters.inputs.tables._text_columns import Tally, TextColumns
+from feedline.adapters.inputs.tables._text_columns import CellCounts, TextColumns
 
 FORMATS: dict[str, type[TableFile]] = {
     **dict.fromkeys([".parquet", ".pq"], _formats.Parquet),
@@ -117,7 +117,7 @@ class Conversion:
                 yield 0, self._batch(file, Block(arrow().table({})), 0)
 
     def _survey(self) -> None:
-        tallies: dict[str, Tally] = {}
+        tallies: dict[str, CellCounts] = {}
         files, schemas = [], []
         with core.progress("Finding column types", len(self._paths), "files") as advance:
             for number, path in enumerate(self._paths):
@@ -132,7 +132,7 @@ class Conversion:
             if isinstance(f, _formats.Csv)
             for n in own.names
         )
-        texts = {name: tallies.get(name, Tally()) for name in names}
+        texts = {name: tallies.get(name, CellCounts()) for name in names}
         self._texts = TextColumns.of(
             texts, self._dtypes | self._types_by_fill(texts), self._options.decimal
         )
@@ -148,7 +148,7 @@ class Conversion:
         self._schema = arrow().schema(map(schema.field, self._options.columns or schema.names))
         self._files = files
 
-    def _types_by_fill(self, tallies: Mapping[str, Tally]) -> dict[str, Any]:
+    def _types_by_fill(self, tallies: Mapping[str, CellCounts]) -> dict[str, Any]:
         """Returns a type for each CSV column that is entirely empty and has a number as its fill."""
         empty = (
             n for n, tally in tallies.items() if not (tally.counts.total() or n in self._dtypes)
@@ -156,7 +156,7 @@ class Conversion:
         fills = {name: _fill_of(self._options.fill, name) for name in empty}
         return {n: arrow().scalar(x).type for n, x in fills.items() if isinstance(x, int | float)}
 
-    def _opened(self, number: int, path: str, tallies: dict[str, Tally]) -> TableFile:
+    def _opened(self, number: int, path: str, tallies: dict[str, CellCounts]) -> TableFile:
         suffix, compression = _suffixes(path)
         local, options = (
             os.path.join(self._scratch, f"{number}{suffix}{compression}"),

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self, TextIO
 
 from feedline import core, storage
 from feedline.adapters.inputs._arrow import arrow
-from feedline.adapters.inputs.tables._text_columns import Tally
+from feedline.adapters.inputs.tables._text_columns import CellCounts
 
 BYTES_PER_BLOCK = 4 << 20
 
@@ -169,7 +169,7 @@ class Csv(TableFile):
     """
 
     options: storage.CsvOptions
-    tallies: dict[str, Tally]
+    tallies: dict[str, CellCounts]
     spool: str
 
     def survey(self) -> Any:
@@ -193,7 +193,7 @@ class Csv(TableFile):
                     if n in unused and "".join(c).strip()
                 }
                 for name, column in cells.items():
-                    self.tallies.setdefault(name, Tally()).add(
+                    self.tallies.setdefault(name, CellCounts()).add(
                         column, self.path, lines, file.separator
                     )
                 spool.write(arrow().record_batch([*cells.values(), lines], schema=schema))

@@ -122,25 +122,10 @@ class TableSource(pipeline.Wrapper):
         return f"TableSource({self.paths[0]!r}{f' and {others} more' if others else ''})"
 
     def _open(self, paths: list[str], options: Options, path: Any, string_objects: bool) -> None:
-        import tempfile  # Slow to import.
-
         self.paths, self._options, self._path = paths, options, path
         self._string_objects = string_objects
-        pieces = _Pieces(paths)
-        cache = storage.Cache.from_environment()
-        # The system's temporary folder may be in memory.
-        with tempfile.TemporaryDirectory(dir=cache.folder if cache.writable() else None) as scratch:
-            converted = pipeline.scan(
-                pieces,
-                _as_read,
-                action="Converting tables",
-                unit="pieces",
-                recipe=options,
-                version="table",
-                path=path,
-                gather=functools.partial(_batches, Conversion(paths, options, scratch), pieces),
-                cuts=[*range(len(pieces) + 1)],
-            )
+        convert = functools.partial(_converted, _Pieces(paths), options, path)
+        converted = pipeline.despite_cache_deletion(convert, "records")
         if not string_objects:
             converted.avoid_string_objects()
         files_of_rows = converted.columns.pop(_FILE).values
@@ -154,9 +139,9 @@ class _Pieces(core.IndexableSource):
     """A row for each piece of the files, so that a scan converts each as one part."""
 
     def __init__(self, paths: list[str]) -> None:
-        self._paths, self._snapshot = paths, storage.Snapshot(paths)
+        self.paths, self._snapshot = paths, storage.Snapshot(paths)
         self.fingerprint = core.digest(*map(storage.identity, paths))
-        self.recipe = [tuple(self._snapshot.stamp(path)) for path in paths]
+        self.recipe = [*map(self._snapshot.revision, paths)]
         self.pieces = [
             piece
             for number, path in enumerate(paths)
@@ -170,7 +155,26 @@ class _Pieces(core.IndexableSource):
         return np.asarray(indices)
 
     def check_unchanged(self, number: int) -> None:
-        self._snapshot.check(self._paths[number])
+        self._snapshot.check(self.paths[number])
+
+
+def _converted(pieces: _Pieces, options: Options, path: str | None) -> Any:
+    import tempfile  # Slow to import.
+
+    cache = storage.Cache.from_environment()
+    parent = cache.folder if cache.writable() else None  # The system's folder may be in memory.
+    with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as scratch:
+        return pipeline.scan(
+            pieces,
+            _as_read,
+            action="Converting tables",
+            unit="pieces",
+            recipe=options,
+            version="table",
+            path=path,
+            gather=functools.partial(_batches, Conversion(pieces.paths, options, scratch), pieces),
+            cuts=[*range(len(pieces) + 1)],
+        )
 
 
 def _as_read(numbers: core.Array, _: object) -> core.Array:

@@ -35,7 +35,7 @@ class Cell(NamedTuple):
 
 
 @dataclasses.dataclass
-class Tally:
+class CellCounts:
     """Counts the cells of a column by kind, and keeps the first cell of each kind.
 
     The kinds are:
@@ -94,7 +94,7 @@ class TextColumns:
 
     @classmethod
     def of(
-        cls, tallies: Mapping[str, Tally], dtypes: Mapping[str, Any], mark: str | None
+        cls, tallies: Mapping[str, CellCounts], dtypes: Mapping[str, Any], mark: str | None
     ) -> "TextColumns":
         """Chooses the types, or raises if a cell is ambiguous. `dtypes` and `mark` are the user's options."""
         numeric = {
@@ -157,7 +157,7 @@ def _is_numeric(kind: Any) -> bool:
     return bool(arrow().types.is_integer(kind) or arrow().types.is_floating(kind))
 
 
-def _holds_numbers(name: str, tally: Tally) -> bool:
+def _holds_numbers(name: str, tally: CellCounts) -> bool:
     numbers, words = tally.counts["number"], tally.counts["word"]
     if tally.counts["code"] or not numbers:
         return False
@@ -169,7 +169,7 @@ def _holds_numbers(name: str, tally: Tally) -> bool:
     return not words
 
 
-def _decimal_mark(tallies: Mapping[str, Tally]) -> str:
+def _decimal_mark(tallies: Mapping[str, CellCounts]) -> str:
     first = {
         kind: f"{tally.first[kind]} (column {name!r})"
         for kind, (name, tally) in itertools.product(

@@ -121,7 +121,7 @@ class ScanPart(Target):
 
     def seeds(self) -> Iterator[bytes]:
         """Yields a part with one batch."""
-        yield b"".join(_parts._encoded([self._BATCH, _parts.Skipped(1)], lambda *_: None))
+        yield b"".join(_parts._encoded([self._BATCH, _parts.Skipped([1])], lambda *_: None))
 
     def check(self, data: bytes) -> None:
         """Reads it as the join does: the headers first, and then the values."""

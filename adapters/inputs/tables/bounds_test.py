@@ -1,0 +1,77 @@
+"""The descriptors and the memory that scans of tables and arrays take, and a cache that vanishes."""
+
+import itertools
+import pickle
+import shutil
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from feedline import core
+from feedline.adapters import ArraySource, TableSource
+from feedline.adapters.inputs.tables import _conversion
+from feedline.pipeline import Map, Packed, Subset, materialize, statistics
+from feedline.tools.testing import assert_same, python
+
+pytestmark = pytest.mark.usefixtures("cache_dir")
+
+
+def test_a_table_may_have_more_columns_than_the_process_has_descriptors(tmp_path):
+    program = """
+        import resource, sys
+        import numpy as np, pyarrow as pa, pyarrow.parquet as pq
+        from feedline.adapters import TableSource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+        pq.write_table(pa.table({f"c{n}": np.arange(600) + n for n in range(200)}), sys.argv[1])
+        print(TableSource(sys.argv[1])[599]["c199"])
+    """
+    assert python(program, tmp_path / "wide.parquet") == "798"
+
+
+@pytest.mark.parametrize("kept", [False, True])
+@pytest.mark.parametrize("step", ["_survey", "_check_names", "_batch"])
+def test_the_cache_may_be_deleted_during_a_conversion(tmp_path, cache_dir, monkeypatch, step, kept):
+    original, calls = getattr(_conversion.Conversion, step), itertools.count()
+
+    def deleting(*given):
+        if not next(calls):
+            shutil.rmtree(cache_dir)
+        return original(*given)
+
+    monkeypatch.setattr(_conversion.Conversion, step, deleting)
+    (tmp_path / "table.csv").write_text("a,b\n1,x\n2,y\n")
+    source = TableSource(tmp_path / "table.csv", path=tmp_path / "kept" if kept else None)
+    shutil.rmtree(cache_dir)
+    for each in (source, pickle.loads(pickle.dumps(source))):
+        assert each.read([1, 0])["a"].tolist() == [2, 1]
+
+
+def with_peak(action):
+    tracemalloc.start()
+    try:
+        return action(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_packing_mapped_documents_copies_only_the_rows_tokens(tmp_path, dense):
+    np.save(tmp_path / "tokens.npy", np.arange(1 << 20, dtype=np.int32))
+    tokens = np.load(tmp_path / "tokens.npy", mmap_mode="r")
+    leaf = tokens.reshape(4, -1) if dense else core.Ragged(tokens, np.arange(5) << 18)
+    source = Subset(ArraySource({"tokens": leaf, "id": np.arange(4)}), [3, 1])
+    expected = Packed(materialize(source), 64).read(range(32))
+    for each, limit in [(source, 1 << 17), (Map(source, dict), 1 << 21)]:
+        packed = Packed(each, 64)
+        batch, peak = with_peak(lambda packed=packed: packed.read(range(32)))
+        assert_same(batch, expected)
+        assert peak < limit
+
+
+def test_statistics_of_bytes_do_not_turn_a_whole_batch_into_floats():
+    images = np.random.default_rng(0).integers(256, size=(8, 1024, 512, 1), dtype=np.uint8)
+    source = Map(ArraySource(np.arange(8)), lambda rows: {"image": images[rows].repeat(2, 2)})
+    found, peak = with_peak(lambda: statistics(source, "image")["image"])
+    assert found.mean == images.mean()
+    assert peak < 128 << 20
