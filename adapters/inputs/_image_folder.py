@@ -6,22 +6,22 @@ import functools
 import os
 import unicodedata
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline import core, storage
 from feedline.adapters.inputs import _sources, folders
+from feedline.core import content
 
 # Image formats that feedline cannot decode. They get a warning, so that none is lost unnoticed.
 _UNREADABLE = (".tif", ".tiff", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".ppm", ".pgm")
 
-_LARGEST_FILE = 2**31
 _DOWNLOADS_AT_ONCE = 32
 
-# The fingerprint covers the content of this many files, evenly spread. Stored states rely on it.
-_FILES_IN_FINGERPRINT = 16
+# The fingerprint and `content_digests` cover the content of so many files. Stored states rely on both.
+_FILES_IN_FINGERPRINT, _FILES_IN_SAMPLE = 16, 64
 
 
 class ImageFolder(core.IndexableSource):
@@ -61,6 +61,7 @@ class ImageFolder(core.IndexableSource):
     ) -> None:
         self._folder = storage.absolute(path, storage_options)
         self._files = _images_under(self._folder)
+        self._listed = folders.ListedFiles(self._folder, self._files)
         classes = [file.name.partition("/")[0] if "/" in file.name else "" for file in self._files]
         found = sorted(set(classes) - {""})
         self.class_names = found if class_names is None else _as_names(class_names)
@@ -81,12 +82,14 @@ class ImageFolder(core.IndexableSource):
     @functools.cached_property
     def fingerprint(self) -> str:
         """A hash of all the file names and labels, and of the content of 16 files."""
-        contents = []
-        for row in _sources.spread(len(self), _FILES_IN_FINGERPRINT).tolist():
-            with contextlib.suppress(core.DamagedDataError):
-                contents.append(self._content(row))
+        contents = self._intact(_sources.spread(len(self), _FILES_IN_FINGERPRINT).tolist())
         names = [file.name for file in self._files]
-        return core.digest("images", names, self.labels.tolist(), *contents)
+        return core.digest("images", names, self.labels.tolist(), *contents.values())
+
+    def content_digests(self) -> content.Digests:
+        """Returns a digest of 64 more files, which a Loader's state holds besides the fingerprint."""
+        contents = self._intact(content.scattered(len(self), _FILES_IN_SAMPLE))
+        return {f"images {[*contents]}": core.digest(*contents.values())}
 
     @property
     def recipe(self) -> Any:
@@ -95,7 +98,7 @@ class ImageFolder(core.IndexableSource):
         snapshot, stamps = storage.Snapshot(paths), []
         for path in paths:
             with contextlib.suppress(core.NotFoundError):
-                stamps.append(snapshot.stamp(path))
+                stamps.append(snapshot.revision(path))
         return core.digest(stamps)
 
     def __len__(self) -> int:
@@ -107,13 +110,9 @@ class ImageFolder(core.IndexableSource):
         contents = np.empty(len(rows), object)
 
         def fetch(place: int) -> None:
-            contents[place] = self._content(rows[place])
+            contents[place] = self._listed.read(rows[place])
 
-        if storage.is_url(self._folder):
-            core.in_threads(fetch, range(len(rows)), _DOWNLOADS_AT_ONCE)
-        else:
-            for place in range(len(rows)):
-                fetch(place)
+        self._for_each(fetch, range(len(rows)))
         names = [self._files[row].name.encode(errors="surrogateescape") for row in rows.tolist()]
         return {
             "image": contents,
@@ -124,14 +123,23 @@ class ImageFolder(core.IndexableSource):
     def __repr__(self) -> str:
         return f"ImageFolder({self._folder!r})"
 
-    def _content(self, row: int) -> bytes:
-        path = self.path(row)
-        try:
-            return storage.read_bytes(path, _LARGEST_FILE)
-        except core.NotFoundError as error:
-            if os.path.islink(path):
-                raise core.DamagedDataError(f"{path} is a link to a missing file.") from error
-            raise
+    def _for_each(self, fetch: Callable[[int], None], items: Sequence[int]) -> None:
+        if storage.is_url(self._folder):
+            core.in_threads(fetch, items, _DOWNLOADS_AT_ONCE)
+        else:
+            for item in items:
+                fetch(item)
+
+    def _intact(self, rows: list[int]) -> dict[int, bytes]:
+        """Returns the content of these files, in order, without those that are links to nothing."""
+        found = {}
+
+        def fetch(row: int) -> None:
+            with contextlib.suppress(core.DamagedDataError):
+                found[row] = self._listed.read(row)
+
+        self._for_each(fetch, rows)
+        return dict(sorted(found.items()))
 
     def _check_classes(self, classes: list[str], found: list[str]) -> None:
         if "" in classes:

@@ -1,29 +1,37 @@
-"""Lists the files under a folder, in an order that is the same on every file system."""
+"""Lists the files under a folder in the same order on every file system, and reads them as listed."""
 
 import os
 import unicodedata
 import urllib.parse
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from feedline import core, storage
 
-__all__ = ["File", "files_under"]
+__all__ = ["File", "ListedFiles", "files_under"]
 
 # A web server hides its links, so only a limit on the depth can detect a cycle there.
 _DEEPEST = 32
 
+_LARGEST_FILE = 2**31
+_UNKNOWN = -1
+
 
 class File(NamedTuple):
-    """A file under a folder. Both members are relative to that folder, and joined with "/".
+    """A file under a folder. Both paths are relative to that folder, and joined with "/".
 
     Attributes:
         name: The path for display and sorting, in Unicode's composed form (NFC).
         stored: The path exactly as the file system or the URL has it.
+        size: Its size if the listing of a remote folder gives one, and otherwise -1.
     """
 
     name: str
     stored: str
+    size: int = _UNKNOWN
 
 
 def files_under(folder: str) -> list[File]:
@@ -45,14 +53,81 @@ def _walk(folder: str, prefix: File, above: tuple[bytes, ...]) -> Iterator[File]
             f"{folder} is more than {_DEEPEST} folders deep. Check whether links form a cycle."
         )
     quoted = folder.lower().startswith(("http://", "https://"))
+    if storage.is_url(folder):
+        sizes = storage.list_sizes(folder)
+    else:
+        listed = storage.list_folder(folder).items()
+        sizes = {name: None if is_folder else _UNKNOWN for name, is_folder in listed}
     entries = []
-    for stored, is_folder in storage.list_folder(folder).items():
+    for stored in sizes:
         name = os.fsdecode(urllib.parse.unquote_to_bytes(stored)) if quoted else stored
         if name and not name.startswith("."):
-            entries.append((unicodedata.normalize("NFC", name), name, stored, is_folder))
-    for name, _, stored, is_folder in sorted(entries):
-        if is_folder:
+            entries.append((unicodedata.normalize("NFC", name), name, stored))
+    for name, _, stored in sorted(entries):
+        if (size := sizes[stored]) is None:
             inner = File(f"{prefix.name}{name}/", f"{prefix.stored}{stored}/")
             yield from _walk(storage.join(folder, stored), inner, (*above, own))
         else:
-            yield File(prefix.name + name, prefix.stored + stored)
+            yield File(prefix.name + name, prefix.stored + stored, size)
+
+
+class ListedFiles:
+    """Reads files of a folder, and raises FileChangedError for one that has changed since it was listed.
+
+    Unlike a `storage.Snapshot`, it takes 32 bytes for each file and no request, so it suits millions. A
+    remote file must keep its listed size, and the content that it had when it was first read. Another
+    machine may have its own copy of a local folder, so the same rule applies there.
+    """
+
+    def __init__(self, folder: str, files: Sequence[File]) -> None:
+        self._folder, self._files = folder, files
+        self._machine = None if storage.is_url(folder) else os.uname().nodename
+        statuses = (
+            _status(f"{folder}/{file.stored}") if self._machine else (file.size, 0, 0, 0)
+            for file in files
+        )
+        self._listed = np.fromiter(statuses, (np.int64, 4), len(files))
+        self._checksums: dict[int, int] = {}
+
+    def read(self, number: int) -> bytes:
+        """Returns a file's content. Thread-safe."""
+        path = storage.join(self._folder, self._files[number].stored)
+        size, modified, changed, access = self._listed[number].tolist()
+        try:
+            content = _read(path, size)
+        except core.NotFoundError as error:
+            if os.path.islink(path):
+                raise core.DamagedDataError(f"{path} is a link to a missing file.") from error
+            raise
+        if self._machine == os.uname().nodename:
+            now = _status(path)
+            # A copy can keep the size and the time, but not ctime. chmod, chown and ln change that too.
+            same = now[:2] == (size, modified) and (now[2] == changed or now[3] != access)
+        else:
+            checksum = zlib.crc32(content)
+            same = self._checksums.setdefault(number, checksum) == checksum
+        if not same or size not in (_UNKNOWN, len(content)):
+            raise core.FileChangedError(
+                f"{path} has changed since its folder was listed. Create the source again."
+            )
+        return content
+
+
+def _status(path: str) -> tuple[int, int, int, int]:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return _UNKNOWN, 0, 0, 0
+    access = hash((found.st_mode, found.st_uid, found.st_gid, found.st_nlink))
+    return found.st_size, found.st_mtime_ns, found.st_ctime_ns, access
+
+
+def _read(path: str, size: int) -> bytes:
+    if 0 <= size < 1 << 28 and not storage.is_url(path):
+        try:
+            with open(path, "rb", buffering=0) as file:
+                if len(content := file.read(size)) == size:
+                    return content
+        except OSError:
+            pass  # It is raised again below, with advice.
+    return storage.read_bytes(path, _LARGEST_FILE)

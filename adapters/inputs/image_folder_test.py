@@ -1,12 +1,14 @@
 """ImageFolder gives the same rows on any file system, and from a URL."""
 
+import os
 import pickle
 import shutil
 import unicodedata
 
+import numpy as np
 import pytest
 
-from feedline import core
+from feedline import core, storage
 from feedline.adapters import ImageFolder
 from feedline.pipeline import Loader, materialize
 from feedline.tools.testing import assert_same, servers
@@ -114,3 +116,69 @@ def test_a_scan_notices_a_rewritten_file_outside_the_sample(tmp_path):
     after = ImageFolder(pets)
     assert (after.fingerprint == fingerprint, after.recipe == recipe) == (True, False)
     assert materialize(after)[1]["image"] == b"another"
+
+
+def test_a_state_is_refused_after_all_images_but_the_fingerprints_changed(tmp_path):
+    names = [f"{n:03}.png" for n in range(320)]
+    pets = make(tmp_path / "pets", names)
+    state = Loader(ImageFolder(pets), 4).state_dict(1)
+    with servers.http_server(tmp_path) as server:
+        assert Loader(ImageFolder(f"{server.url}/pets"), 4).state_dict(1) == state
+        assert len(server.downloads) < 90
+    for name in np.delete(names, np.linspace(0, 319, 16, dtype=int)):
+        (pets / name).write_bytes(b"another")
+    assert ImageFolder(pets).fingerprint == state["fingerprint"]
+    with pytest.raises(core.ArgumentError, match=r"content of ImageFolder.* has changed"):
+        Loader(ImageFolder(pets), 4).load_state_dict(state)
+
+
+def rewrite(path):
+    before = path.stat()
+    while path.stat().st_ctime_ns == before.st_ctime_ns:  # The file system's clock is coarse.
+        path.write_bytes(path.read_bytes()[:-1] + b"!")
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def swap_folder(path):
+    path.parent.rename(path.parent.with_name(".old"))
+    path.parent.with_name(".new").rename(path.parent)
+
+
+@pytest.mark.parametrize("change", [rewrite, swap_folder, lambda path: path.write_bytes(b"new")])
+@pytest.mark.parametrize("copy", [lambda source: source, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_replaced_file_is_an_error_that_skip_damaged_does_not_hide(tmp_path, change, copy):
+    make(tmp_path, [".new/1.png"])
+    source = ImageFolder(make(tmp_path, ["cat/1.png"]))
+    change(tmp_path / "cat/1.png")
+    with pytest.raises(core.FileChangedError, match="1.png has changed"):
+        list(Loader(copy(source), 1, skip_damaged=True))
+
+
+def test_new_permissions_and_links_are_no_change(tmp_path):
+    source = ImageFolder(make(tmp_path / "pets", ["1.png", "2.png"]))
+    (tmp_path / "pets/1.png").chmod(0o400)
+    os.link(tmp_path / "pets/2.png", tmp_path / "backup")
+    assert whole(source)["image"].tolist() == [b"1.png", b"2.png"]
+
+
+def test_another_machine_reads_its_own_copy(tmp_path, monkeypatch):
+    sent = pickle.dumps(ImageFolder(make(tmp_path, ["1.png"])))
+    os.utime(tmp_path / "1.png", (0, 0))
+    monkeypatch.setattr(os, "uname", lambda: os.uname_result(["Linux", "another", "", "", ""]))
+    assert pickle.loads(sent)[0]["image"] == b"1.png"
+
+
+def test_a_replaced_remote_file_is_an_error(tmp_path):
+    pets = make(tmp_path / "pets", ["1.png"])
+    with servers.s3_server(tmp_path) as server:
+        source = ImageFolder(f"{server.url}/pets")
+        with storage.written(f"{server.url}/pets/1.png") as file:
+            file.write(b"never read before")
+        with pytest.raises(core.FileChangedError):
+            source.read([0])
+    with servers.http_server(tmp_path) as server:
+        source = ImageFolder(f"{server.url}/pets")
+        assert source[0]["image"] == b"1.png"
+        (pets / "1.png").write_bytes(b"2.png")
+        with pytest.raises(core.FileChangedError):
+            source.read([0])
