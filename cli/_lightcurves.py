@@ -63,12 +63,12 @@ def _add_reading(add: Callable[..., object]) -> None:
     add(
         "--star_column",
         metavar="NAME",
-        help="the column that identifies the star, in a file with several",
+        help="the column that identifies the star, in a file with several, or none",
     )
     add(
         "--band_column",
         metavar="NAME",
-        help="the column that identifies the band, in a file with several",
+        help="the column that identifies the band, in a file with several, or none",
     )
     add("--band", metavar="NAME", help="keep only this band")
     add(

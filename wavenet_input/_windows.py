@@ -36,10 +36,14 @@ class WindowSource(Wrapper):
     """A Source with a row for each window. A batch is a dict of `[rows, steps, channels]`."""
 
     rowwise = False  # A batch is as wide as its longest window.
-    own_order = None  # The builder's mode decides the order.
 
     def __init__(self, reader: RecordReader, shaping: Shaping) -> None:
         super().__init__(reader.source)
+        if self.parts[0].own_order is not None:
+            raise core.ArgumentError(
+                "create_source() cannot return a Mixture, because the batches would lose its weights. "
+                "Build a Loader with use_tpu=True for each source, and mix their `source` attributes."
+            )
         self._reader, self._shaping = reader, shaping
         self._longest = shaping.max_length or np.iinfo(np.int64).max
         self._full = False  # Whether the last batch had `max_length` steps.

@@ -335,3 +335,12 @@ def test_large_batches_are_the_same_written_past_the_caches(tmp_path, longest):
         kind(path, "train", config).build(64) for kind in (KeplerLightCurves, InPython)
     )
     assert_same(first(found, 6), first(expected, 6))
+
+
+def test_a_mixture_as_the_source_is_refused():
+    class Mixed(KeplerLightCurves):
+        def create_source(self):
+            return Mixture({"a": Numbers(3), "b": Numbers(30)}, {"a": 9, "b": 1})
+
+    with pytest.raises(core.ArgumentError, match="lose its weights"):
+        Mixed("", "train").build(2)

@@ -1,7 +1,6 @@
 """Works out what each column of a table is."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,9 +14,10 @@ from feedline.wavenet_input.lightcurves.formats._table import Table
 _ADVICE = "Name them with --time_column and --flux_column, or give their numbers from 1."
 _KIND_ADVICE = "Pass --magnitudes if they are magnitudes, or --no-magnitudes if they are fluxes."
 
-# Stars have magnitudes up to about 30, and instrumental magnitudes go down to about -30. A
+# Stars have magnitudes up to about 30, and instrumental and differential ones go down to about -30. A
 # normalised flux is near 1.
-_LIKE_MAGNITUDES = (2, 30)
+_LARGEST_MAGNITUDE, _NEAR_ONE = 30, 0.1
+_NO_COLUMN = "none"
 _LATEST_DAY = 1e7
 _WHOLE = re.compile(r"-?\d*")
 
@@ -56,7 +56,7 @@ def choose(table: Table, options: ReadOptions) -> Columns:
 
     def other(usual: Sequence[str], given: str | None = None) -> int | None:
         if given is not None:
-            return _given(table, names, given)
+            return None if given == _NO_COLUMN else _given(table, names, given)
         found = (names.index(name) for name in usual if name in names)
         return next((column for column in found if column not in (time, flux)), None)
 
@@ -77,7 +77,8 @@ def choose(table: Table, options: ReadOptions) -> Columns:
         else options.magnitudes,
         scale=_names.scale_of(table.names[flux], table.units[flux]),
     )
-    _warn_of_labels(table, names, columns)
+    if _NO_COLUMN not in (options.star_column, options.band_column):
+        _check_labels(table, names, columns)
     return columns
 
 
@@ -200,22 +201,22 @@ def _check_guess(table: Table, time: int, flux: int) -> None:
     )
 
 
-def _warn_of_labels(table: Table, names: list[str], columns: Columns) -> None:
-    """Points out an unused column that seems to sort the rows into several stars or bands."""
-    if columns.star is not None and columns.band is not None:
-        return
-    for column, name in enumerate(names):
-        if column in (columns.time, columns.flux, columns.star, columns.band):
+def _check_labels(table: Table, names: list[str], columns: Columns) -> None:
+    """Raises if an unused column seems to sort a series' rows into several stars or bands."""
+    used = [column for column in (columns.star, columns.band) if column is not None]
+    for column, name in enumerate(names if len(used) < 2 else ()):
+        if column in (columns.time, columns.flux, *used):
             continue
         if name in _names.PERHAPS_LABELS or (not name and table.starts_with_word(column)):
             texts, codes = table.labels(column)
-            if 1 < len([*filter(None, texts)]) <= len(codes) // 2:
-                warnings.warn(
-                    f"{table.path}: rows that differ in {_title(table, column)}, such as "
-                    f"{texts[0]!r:.40} and {texts[1]!r:.40}, go into one series. If they are "
-                    f"several stars or bands, pass --star_column={column + 1} or "
-                    f"--band_column={column + 1}.",
-                    stacklevel=1,
+            series = table.labels(used[0])[1] if used else 0 * codes
+            divides = len(np.unique(series * len(texts) + codes)) > len(np.unique(series))
+            if divides and 1 < len([*filter(None, texts)]) <= len(codes) // 2:
+                raise core.DataError(
+                    f"{table.path} is ambiguous: its rows differ in {_title(table, column)}, as "
+                    f"{texts[0]!r:.40} and {texts[1]!r:.40} do. If they are several stars or bands, "
+                    f"pass --star_column={column + 1} or --band_column={column + 1}. If not, pass "
+                    f"--{'band' if columns.band is None else 'star'}_column={_NO_COLUMN}."
                 )
 
 
@@ -223,15 +224,12 @@ def _time_unit(table: Table, time: int) -> str:
     unit = _names.time_unit(table.names[time], table.units[time])
     if unit is not None and unit in _names.PER_DAY:
         return unit
+    unit = unit or _names.strange_unit(table.names[time], table.units[time])
     if unit is None and abs(median := _median(table.numbers(time), 0)) < _LATEST_DAY:
-        if strange := _names.strange_unit(table.names[time], table.units[time]):
-            warnings.warn(
-                f"{table.path}: {strange!r:.40} is not a known unit of time, so the times are read as "
-                "days. Give the unit with --time_unit, such as s, min, h or d.",
-                stacklevel=1,
-            )
         return "d"
-    problem = f"says {unit!r}" if unit else f"has times of about {median:.3g}, too large for days"
+    problem = (
+        f"says {unit!r:.40}" if unit else f"has times of about {median:.3g}, too large for days"
+    )
     raise core.DataError(
         f"{table.path} is ambiguous: {_title(table, time)} {problem}. Give the unit with "
         "--time_unit, such as s, min, h or d."
@@ -245,15 +243,10 @@ def _are_magnitudes(table: Table, flux: int) -> bool:
     values = table.numbers(flux, [])
     # Most rows may hold a stand-in such as 99.99.
     median = _median(values[~((np.abs(values) > 99.9) & (np.abs(values) < 100))], 1)
-    doubt = f"the values of {_title(table, flux)} are around {median:.4g}"
-    if _LIKE_MAGNITUDES[0] < abs(median) <= _LIKE_MAGNITUDES[1]:
+    if abs(median) <= _LARGEST_MAGNITUDE and abs(median - 1) > _NEAR_ONE:
         raise core.DataError(
-            f"{table.path} is ambiguous: {doubt}, so they could be magnitudes or fluxes. "
-            f"{_KIND_ADVICE}"
-        )
-    if abs(median) <= _LIKE_MAGNITUDES[0] and abs(median - 1) > 0.1:
-        warnings.warn(
-            f"{table.path}: {doubt}, and are read as fluxes. {_KIND_ADVICE}", stacklevel=1
+            f"{table.path} is ambiguous: the values of {_title(table, flux)} are around {median:.4g}, "
+            f"so they could be magnitudes or fluxes. {_KIND_ADVICE}"
         )
     return False
 

@@ -4,8 +4,8 @@ import collections
 import contextlib
 import dataclasses
 import os
+import re
 import shutil
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from feedline import core, records, storage
@@ -75,7 +75,7 @@ def convert_light_curves(
     Args:
         files: FITS, CSV, IPAC and ECSV files, which may be gzipped. Globs and folders are searched.
         output: The start of the shards' names. They are `<output>-00000-of-00001` and so on, or
-            with splits `<output>-train-00000-of-00001`.
+            with splits `<output>-train-00000-of-00001`. Earlier shards with such names are removed.
         options: How to read the files. By default this is detected from each file.
         num_shards: The number of shards for each split. By default one for every 500 stars.
         max_gap: The most masked time steps that fill one gap in time. The default is about one
@@ -111,20 +111,15 @@ def convert_light_curves(
     with _scratch(prefix) as folder:
         stages = Stages(folder, options, recipe, max_gap, skip_bad)
         plan = _read(paths, stages, workers, tally)
+        if recipe.split and options.star_column is None:
+            plan.refuse_ztf_ids()
         splits = plan.splits(recipe.split, _plot.MOST_STARS if plot else 0)
         shards = {
             name: _plan.shards_of(f"{prefix}-{name}" if name else prefix, series, num_shards)
             for name, series in splits.items()
             if series
         }
-        done, drawn = _write(shards, stages, workers, tally, progress)
-    patterns = [f"{prefix}{split}-?????-of-?????" for split in ("", *(f"-{s}" for s in SPLITS))]
-    if stale := sorted({path for each in patterns for path in storage.glob(each)} - {*done.paths}):
-        warnings.warn(
-            f"{stale[0]} is left from an earlier run. Delete it, or a glob for the new shards may "
-            "match it too.",
-            stacklevel=2,
-        )
+        done, drawn = _write(prefix, shards, stages, workers, tally, progress)
     if plot and drawn:
         _plot.draw(drawn, os.fspath(plot), in_sigma=recipe.divide_by_sigma)
     return dataclasses.replace(done, files=len(paths) - len(tally.skipped))
@@ -151,13 +146,14 @@ def _cost(path: str) -> float:
 
 
 def _write(
+    prefix: str,
     shards: Mapping[str, Mapping[str, list[Series]]],
     stages: Stages,
     workers: int | None,
     tally: Tally,
     progress: Callable[[int, int], object] | None,
 ) -> tuple[Conversion, list[tuple[str, LightCurve]]]:
-    """Writes the shards of each split, and returns the curves to be drawn too."""
+    """Replaces any earlier shards by those of each split, and returns the curves to be drawn too."""
     flat = [(name, *shard) for name, paths in shards.items() for shard in paths.items()]
     every = [each for _, _, series in flat for each in series]
     if not every:
@@ -169,7 +165,7 @@ def _write(
     bands: collections.Counter[str] = collections.Counter()
     drawn, steps, seen = [], 0, 0
     paths = [path for _, path, _ in flat]
-    with contextlib.closing(results), _all_or_none(paths) as partials:
+    with contextlib.closing(results), storage.replacing(paths, _shards_of(prefix)) as partials:
         for (split, _, series), partial in zip(flat, partials, strict=True):
             with records.Writer(partial, compression=None) as writer:
                 for each, (record, length, curve, counted) in zip(series, results, strict=False):
@@ -201,6 +197,14 @@ def _write(
     return done, drawn
 
 
+def _shards_of(prefix: str) -> list[str]:
+    folder, name = os.path.split(prefix)
+    shard = re.compile(rf"{re.escape(name)}(-({'|'.join(SPLITS)}))?-\d{{5}}-of-\d{{5}}")
+    return [
+        os.path.join(folder, each) for each in storage.list_folder(folder) if shard.fullmatch(each)
+    ]
+
+
 def _nothing_left(stages: Stages, tally: Tally) -> core.DataError:
     cause = next(iter(tally.skipped.values()), "Each row is missing, flagged or only a limit.")
     if tally.rows and tally.dropped["of other bands"] == tally.rows:
@@ -227,9 +231,9 @@ def _search(folder: str) -> Iterator[str]:
         if name.startswith("."):
             continue
         if is_folder:
-            yield from _search(os.path.join(folder, name))
+            yield from _search(storage.join(folder, name))
         elif name.lower().endswith(_open.SUFFIXES):
-            yield os.path.join(folder, name)
+            yield storage.join(folder, name)
 
 
 @contextlib.contextmanager
@@ -242,18 +246,3 @@ def _scratch(prefix: str) -> Iterator[str]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-
-
-@contextlib.contextmanager
-def _all_or_none(paths: list[str]) -> Iterator[list[str]]:
-    """Yields hidden names, which become `paths` if the block ends without an error."""
-    partials = [storage.partial_name(path) for path in paths]
-    try:
-        yield partials
-        for partial, path in zip(partials, paths, strict=True):
-            with core.storage_errors("write", path):
-                storage.publish(partial, path)
-    finally:
-        for partial in partials:
-            with contextlib.suppress(OSError):
-                os.unlink(partial)

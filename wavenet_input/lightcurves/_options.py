@@ -21,8 +21,8 @@ class ReadOptions:
         magnitudes: Whether the flux column holds magnitudes.
         time_unit: The unit of the times, such as `"s"`, `"min"`, `"h"` or `"d"`. Times with no unit
             in their header are read as days.
-        star_column: The column that identifies the star, in a file with several stars.
-        band_column: The column that identifies the band, in a file with several bands.
+        star_column: The column that identifies the star, in a file with several stars, or `"none"`.
+        band_column: The column that identifies the band, in a file with several bands, or `"none"`.
         band: The only band to keep. It has no effect on files that do not name their bands.
     """
 

@@ -5,12 +5,13 @@ import itertools
 import warnings
 from collections.abc import Sequence
 
+from feedline import core
 from feedline.wavenet_input.lightcurves import _recipe
 from feedline.wavenet_input.lightcurves._stages import Receipt, Series
 from feedline.wavenet_input.lightcurves._stars import Star
 
 _STARS_PER_SHARD = 500
-_ZTF_BANDS = {"zg", "zr", "zi"}
+_ZTF_BANDS, _LEAST_ZTF_ID = {"zg", "zr", "zi"}, 10**14
 
 
 class Plan:
@@ -26,6 +27,16 @@ class Plan:
             self._receipts.setdefault((star, band), []).append(receipt)
         if len(keys := {(star, band) for star, band, _ in segments}) == 1:
             self._alone |= keys
+
+    def refuse_ztf_ids(self) -> None:
+        """Raises if the stars go by ZTF's ids, by which one star could land in several splits."""
+        numbers = {star.number or 0 for star, band in self._receipts if band in _ZTF_BANDS}
+        if sum(number >= _LEAST_ZTF_ID for number in numbers) > 1:
+            raise core.DataError(
+                "ZTF gives a star another oid in each band and field, so one star could land in "
+                "several splits. Add a column that names the star and pass --star_column, or pass "
+                "--split none. If each star has only one oid here, pass --star_column oid."
+            )
 
     def splits(self, shares: Sequence[float], drawn: int) -> dict[str, list[Series]]:
         """Returns the series of each split, or all under "". The first few are to be drawn."""
@@ -48,7 +59,6 @@ class Plan:
             splits[split].append(Series(name, labels, receipts, alone, number < drawn))
         if shares:
             _warn_of_namesakes([star for star in ids if star.number is None and not star.label])
-            _warn_of_ztf_ids([*self._receipts])
         return splits
 
 
@@ -77,16 +87,6 @@ def _ids(stars: list[Star]) -> dict[Star, int]:
 def _storable(name: str) -> str:
     """A file's name need not be valid text."""
     return name.encode(errors="backslashreplace").decode()
-
-
-def _warn_of_ztf_ids(series: list[tuple[Star, str]]) -> None:
-    ztf = [(star, band) for star, band in series if band in _ZTF_BANDS]
-    if len({band for _, band in ztf}) > 1 and len({star for star, _ in ztf}) == len(ztf):
-        warnings.warn(
-            "ZTF gives each band of a star its own oid, so one star may land in several splits. Keep "
-            "one band with --band, or add a column that names the star and pass --star_column.",
-            stacklevel=1,
-        )
 
 
 def _warn_of_namesakes(stars: list[Star]) -> None:

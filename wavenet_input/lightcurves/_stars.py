@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from feedline import core
+from feedline import core, storage
 
 # The catalogue that each prefix of a name stands for.
 _CATALOGUES = {
@@ -40,7 +40,7 @@ class Star(NamedTuple):
     def name(self) -> str:
         """Such as "KIC 11442793" or "RR LYR", or else its file's."""
         if self.number is None:
-            return self.label or os.path.basename(self.path)
+            return self.label or storage.base_name(self.path)
         return f"{self.catalogue} {self.number}".strip()
 
     @property
@@ -58,7 +58,7 @@ def of_file(path: str, facts: Mapping[str, Any]) -> Star:
     if isinstance(number := facts.get("KEPLERID"), int):
         # K2's files keep their EPIC number under Kepler's keyword.
         return Star("EPIC" if number > 200_000_000 else "KIC", number)
-    texts = [str(facts.get("OBJECT", "")), str(facts.get("STAR_ID", "")), os.path.basename(path)]
+    texts = [str(facts.get("OBJECT", "")), str(facts.get("STAR_ID", "")), storage.base_name(path)]
     return next(filter(None, map(_in_name, texts)), Star(path=path))
 
 

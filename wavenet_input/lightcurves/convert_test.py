@@ -45,12 +45,12 @@ def test_quarters_are_joined_normalised_and_masked(tmp_path):
 
 
 ROWS = [
-    ("1977.25", "1.5"),
-    ("1977.5", "2"),
+    ("1977.25", "37.5"),
+    ("1977.5", "50"),
     ("1977.75", ""),
-    ("1978.25", "2.5"),
-    ("1978.5", "1"),
-    ("1978.75", "3"),
+    ("1978.25", "62.5"),
+    ("1978.5", "25"),
+    ("1978.75", "75"),
 ]
 
 
@@ -84,7 +84,7 @@ FORMS = {
     "labelled comment": "# Columns: time flux\n" + lines(),
     "comment and header": "# flux, time\nx,y\n" + lines(),
     "spaces and decimal commas": lines(" ", ",", missing="nan"),
-    "remarks": lines().replace("1.5\n", "1.5 # the first\n"),
+    "remarks": lines().replace("37.5\n", "37.5 # the first\n"),
     "named star and flags": "star,time,flux,Quality Flag\n"
     + "".join(f"K2-3,{t},{f or 9},{not f}\n" for t, f in ROWS),
     "errors": lines(end=",0.01\n"),

@@ -1,5 +1,7 @@
 """Survey files give the right values, or a message that names the cause."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -31,9 +33,10 @@ def test_values_that_could_be_magnitudes_need_a_flag(tmp_path, header, zero_poin
     assert converted(tmp_path, text, magnitudes=False)[0][0]["flux"][3] > 0
 
 
-def test_values_that_could_be_differential_magnitudes_get_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="read as fluxes. Pass --magnitudes"):
-        converted(tmp_path, table("", [0.5, 0.6, 0.4]))
+def test_values_that_could_be_differential_magnitudes_need_a_flag(tmp_path):
+    with pytest.raises(core.DataError, match="magnitudes or fluxes. Pass --magnitudes"):
+        converted(tmp_path, table("", np.subtract(ECLIPSE, 11.5)))
+    assert converted(tmp_path, table("", [1, 0.99, 1]))[0][0]["flux"][1] < 0
 
 
 @pytest.mark.parametrize(
@@ -306,14 +309,20 @@ def test_catalina_stars_and_aavso_report_bands_are_told_apart(tmp_path, name):
 
 
 @pytest.mark.parametrize("header", ["jd,mag,ID", "jd,mag,name", "jd,mag,F", ""])
-def test_a_column_that_may_tell_series_apart_gets_a_warning(tmp_path, header):
+def test_a_column_that_may_tell_series_apart_needs_a_flag(tmp_path, header):
     text = table(header, ["12,o", "13,c"] * 3)
-    with pytest.warns(UserWarning, match="'o' and 'c', go into one series.*--band_column=3"):
+    with pytest.raises(core.DataError, match="'o' and 'c'.*--band_column=3.*--band_column=none"):
         converted(tmp_path, text, magnitudes=True)
+    for column, records in {"3": 2, "none": 1}.items():
+        assert converted(tmp_path, text, magnitudes=True, band_column=column)[1].stars == records
+
+
+def test_a_column_that_only_names_the_stars_again_needs_none(tmp_path):
+    assert converted(tmp_path, table("jd,mag,TIC,name", ["12,1,a", "13,2,b"] * 3))[1].stars == 2
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_column_that_numbers_the_rows_gets_none(tmp_path):
+def test_a_column_that_numbers_the_rows_needs_none(tmp_path):
     converted(tmp_path, table("time (UTC),mag,ID", [f"12,{n}" for n in range(6)]))
 
 
@@ -325,8 +334,8 @@ def test_a_rare_unit_of_time_is_honoured(tmp_path, unit, per_day):
     assert star["time"] == pytest.approx([0, 1])
 
 
-def test_an_unknown_unit_of_time_gets_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="'Sekunden' is not a known unit.*--time_unit"):
+def test_an_unknown_unit_of_time_needs_a_flag(tmp_path):
+    with pytest.raises(core.DataError, match="says 'Sekunden'.*--time_unit"):
         converted(tmp_path, table("Zeit (Sekunden),flux", [5, 6, 5]))
 
 
@@ -335,6 +344,19 @@ def test_a_backslash_starts_a_comment(tmp_path):
     assert converted(tmp_path, text)[1].rows == 3
 
 
-def test_splitting_ztf_bands_gets_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="ZTF .* may land in several splits"):
-        converted(tmp_path, ztf([0] * 6), recipe=Recipe(split=(80, 10, 10)))
+@pytest.mark.parametrize("text", [ztf([0] * 6), ztf([0] * 6).replace("zg", "zr")])
+@pytest.mark.filterwarnings("ignore:.*does not fit")
+def test_stars_are_not_split_by_ztfs_ids_unless_that_is_asked_for(tmp_path, text):
+    recipe = Recipe(split=(80, 10, 10))
+    with pytest.raises(core.DataError, match="ZTF .* could land in several splits"):
+        converted(tmp_path, text, recipe=recipe)
+    assert converted(tmp_path, text, recipe=recipe, star_column="oid")[1].stars == 2
+
+
+def test_no_shard_of_an_earlier_conversion_remains(tmp_path):
+    files = [table("time,flux", [5, 6, 5])] * 2
+    converted(tmp_path, *files, recipe=Recipe(split=(1, 0, 0)))
+    converted(tmp_path, *files, num_shards=2)
+    (tmp_path / "out/lc2-00000-of-00001").touch()
+    converted(tmp_path, *files)
+    assert sorted(os.listdir(tmp_path / "out")) == ["lc-00000-of-00001", "lc2-00000-of-00001"]
