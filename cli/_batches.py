@@ -39,7 +39,7 @@ def add_arguments(group: Any, *, required: bool) -> None:
     )
     add(
         "--split",
-        help="the split to use, such as 'test[:500]' (default: test, else validation, else train)",
+        help="the split to use, such as 'test[:500]' (default: test, else validation, else the only one)",
     )
     add(
         "--preprocess",
@@ -199,7 +199,8 @@ def _folders(path: str) -> list[str]:
 
 def _default_split(path: str, names: list[str]) -> str:
     usual = [name for wanted in _SPLITS for name in names if name.lower() == wanted]
-    if not usual and len(names) != 1:
+    # Training data is scored only if there is nothing else, or if it is asked for.
+    if len(names) != 1 and (not usual or usual[0].lower().startswith("train")):
         raise core.ArgumentError(f"Choose a split of {path} with --split: {', '.join(names)}.")
     if len(names) > 1:
         warnings.warn(f"No --split is given, so {usual[0]!r} is evaluated.", stacklevel=1)
@@ -207,10 +208,10 @@ def _default_split(path: str, names: list[str]) -> str:
 
 
 def _has_no_splits(path: str, split: str | None) -> None:
-    if split and not split.isidentifier():
+    """Raises unless the data is all of that split, as `pets/test` is."""
+    name = storage.base_name(storage.absolute(path).rstrip("/")).lower()
+    if split and split.lower() not in ("all", name, *re.findall("[a-z]+", name)):
         raise core.ArgumentError(
-            f"{path} has no splits, so --split {split} cannot be used. Leave it out, or first make a "
-            "dataset with `feedline data convert`."
+            f"{path} has no splits, so --split {split} cannot be used. Leave it out to evaluate all of "
+            "it, or first make a dataset with `feedline data convert --splits`."
         )
-    if split not in (None, "all"):
-        warnings.warn(f"{path} has no split {split!r}, so all of it is evaluated.", stacklevel=1)

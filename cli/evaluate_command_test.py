@@ -38,6 +38,8 @@ def folder(tmp_path_factory):
     }
     splits = {"train": examples[1:5], "test": examples}
     tfds_source.write_dataset("colours", splits, features, folder / "tfds")
+    held = {"train": examples[:3], "holdout": examples[3:6]}
+    tfds_source.write_dataset("out", held, features, folder / "held")
     write_examples(folder / "shards/a.tfrecord", examples)
     for split, some in splits.items():
         write_examples(folder / f"named/dev_set-{split}-00000-of-00001", some)
@@ -103,6 +105,9 @@ def test_a_table_and_a_regression_model(tmp_path):
         ("evaluate m.tflite --data pictures/test/red", "a folder for each class"),
         ("evaluate m.tflite --data pictures --split tset", "Did you mean 'test'"),
         ("evaluate m.tflite --data shards --split test[:5]", "has no splits"),
+        ("evaluate m.tflite --data shards --split test", "has no splits"),
+        ("evaluate m.tflite --data pictures/train --split test", "has no splits"),
+        ("evaluate m.tflite --data held/out", "with --split: train, holdout"),
         ("evaluate m.tflite --data tfds --split test[:0]", "no examples"),
         ("evaluate m.tflite --data tfds --preprocess decode|resize(3)", "the shape [3, 3, 3]"),
         (
@@ -142,7 +147,7 @@ def test_numbered_folders_that_sort_out_of_order_give_a_warning(tmp_path):
 def test_a_dataset_with_labels_and_images_of_no_declared_size(tmp_path):
     kinds = tfds_source.features
     features = {"image": kinds.Image(), "labels": kinds.ClassLabel(names=COLOURS)}
-    examples = [{"image": np.zeros((2, 2, 3), np.uint8), "labels": 0}] * 2
+    examples = [{"image": np.full((2, 2, 3), 9, np.uint8), "labels": 0}] * 2
     tfds_source.write_dataset("small", {"test": examples}, features, tmp_path)
     assert "2 examples" in command("edgetpu", "evaluate", "m.tflite", "--data", tmp_path).stdout
     done = command("edgetpu", "evaluate", "background.tflite", "--data", tmp_path, status=2)

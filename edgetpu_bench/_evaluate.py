@@ -78,13 +78,13 @@ def scored(
     inputs = prepared()
     if (first := next(inputs, None)) is None:
         raise core.DataError("There are no examples to evaluate.")
-    with _measuring.bench([model.subject for model in models], settings) as bench:
-        bench.predict([model.output for model in models], itertools.chain([first], inputs), take)
     if len({model.takes_pixels for model in models}) > 1:
-        models[-1].subject.warnings.append(
-            "One model reads the 8-bit data as already quantised, and the other as real values. "
+        raise core.DataError(
+            "One model would read the 8-bit data as already quantised, and the other as real values. "
             "Convert the data to floats with a preprocessing step such as value_range(-1, 1)."
         )
+    with _measuring.bench([model.subject for model in models], settings) as bench:
+        bench.predict([model.output for model in models], itertools.chain([first], inputs), take)
     return [model.result() for model in models]
 
 
@@ -161,6 +161,12 @@ class _Scorer:
 
     def result(self) -> tuple[Evaluation, Scores]:
         """Returns the metrics, and the per-example scores that they were computed from."""
+        if doubted := [name for name, within in self._all_in_range.items() if within]:
+            raise core.DataError(
+                f"The 8-bit data for input {doubted[0]!r} could be pixels that are already quantised, "
+                "or real values, since all of it is within the input's real range. Give real values, "
+                "as floats."
+            )
         names = [name for name in self._scores[0] if all(name in each for each in self._scores)]
         scores = {name: np.concatenate([each[name] for each in self._scores]) for name in names}
         warnings = [
@@ -168,12 +174,6 @@ class _Scorer:
             f"input {name!r}, and were clipped. Check that the preprocessing is the same as in training."
             for name, count in self._clipped.items()
             if count > _MOST_CLIPPED * self._values[name]
-        ]
-        warnings += [
-            f"The 8-bit data for input {name!r} was taken as pixels that are already quantised, but "
-            "all of it is within the input's real range. If these are real values, give them as floats."
-            for name, within in self._all_in_range.items()
-            if within
         ]
         if self._with_nan:
             warnings.append(

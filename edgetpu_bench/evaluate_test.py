@@ -105,16 +105,15 @@ def test_pixels_are_the_levels_of_a_normalised_input(tmp_path, dtype, model):
         "Check that the preprocessing"
         in edgetpu_bench.evaluate(path, [(pixels * 1.0, Y)]).warnings[0]
     )
-    mixed = edgetpu_bench.compare(
-        model, path, QUICK, data=[(pixels, Y)], processes=1, max_seconds=0
-    )
-    assert any("Convert the data to floats" in each for each in mixed.warnings)
+    with pytest.raises(core.DataError, match="Convert the data to floats"):
+        edgetpu_bench.compare(model, path, QUICK, data=[(pixels, Y)])
 
 
-def test_bytes_that_may_be_no_pixels_give_a_warning(tmp_path):
+def test_bytes_that_may_be_no_pixels_are_refused(tmp_path):
     path = coral.linear_model(tmp_path / "q.tflite", WEIGHTS, dtype="int8")
     mask = (X > 0).astype(np.uint8)
-    assert "give them as floats" in edgetpu_bench.evaluate(path, [(mask, Y)]).warnings[0]
+    with pytest.raises(core.DataError, match="Give real values, as floats"):
+        edgetpu_bench.evaluate(path, [(mask, Y)])
     assert not edgetpu_bench.evaluate(path, [(mask, Y), (mask * 255, Y), (mask, Y)]).warnings
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from feedline import edgetpu_bench
 from feedline.tools.testing import coral
@@ -54,6 +55,17 @@ def test_predictions_are_the_same_on_each_runtime(tmp_path, runtime):
     assert (
         found.predictions == edgetpu_bench.evaluate(model, data, reference_kernels=True).predictions
     )
+
+
+def test_no_example_sees_the_variables_of_the_one_before(tmp_path):
+    module = tf.Module()
+    module.total = tf.Variable([[10.0]])
+    add = tf.function(lambda x: module.total.assign_add(x), autograph=False)
+    graph = add.get_concrete_function(tf.TensorSpec((1, 1)))
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([graph], module)
+    (tmp_path / "m.tflite").write_bytes(converter.convert())
+    found = edgetpu_bench.evaluate(tmp_path / "m.tflite", [(np.ones((2, 1)), np.ones(2))] * 2)
+    assert found.predictions == (11, 11, 11, 11)
 
 
 def test_tflite_runtime_with_numpy_2_gives_the_remedy(both, tmp_path):

@@ -249,6 +249,7 @@ class Bench:
             "path": os.path.abspath(model.path),
             "compiled": bool(model.segments),
             "inputs": self._saved(label, arrays),
+            "assigns_variables": "ASSIGN_VARIABLE" in model.cpu_ops,
             "needs_ml_dtypes": any(
                 each.dtype.startswith(("bfloat", "float8")) for each in model.inputs + model.outputs
             ),

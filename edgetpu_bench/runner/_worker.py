@@ -153,7 +153,7 @@ class Model:
     """A loaded model, and the arrays that it is fed."""
 
     def __init__(self, events: Events, runtime: Runtime, model: dict[str, Any]) -> None:
-        self.path = model["path"]
+        self.path, self._runtime, self._model = model["path"], runtime, model
         arrays = [_numpy().load(path) for path in model["inputs"]]
         events.send("stage", stage="load", model=self.path)
         if model["needs_ml_dtypes"]:
@@ -182,14 +182,17 @@ class Model:
 
     def predict(self, events: Events, job: dict[str, Any]) -> None:
         """Runs an inference on each row of some files' arrays, and saves one output of each."""
-        feeds = self._fitted([_numpy().load(path, "r") for path in job["inputs"]], 1)
-        interpreter, outputs = self.interpreter, []
+        arrays = [_numpy().load(path, "r") for path in job["inputs"]]
+        feeds, interpreter, outputs = self._fitted(arrays, 1), self.interpreter, []
         output = interpreter.get_output_details()[job["output"]]["index"]
         told = -1.0
         for row in range(len(feeds[0][1])):
             if time.perf_counter() > told + 1:
                 events.send("stage", stage="steady", model=self.path)
                 told = time.perf_counter()
+            if self._model["assigns_variables"]:  # No call resets resource variables.
+                interpreter = self.interpreter = self._runtime.interpreter(self._model)
+                feeds = self._fitted([array for _, array in feeds], 1)
             interpreter.reset_all_variables()  # An LSTM would start from the last example's state.
             for index, array in feeds:
                 interpreter.set_tensor(index, array[row, ...])
