@@ -61,6 +61,11 @@ def adapt(
                 "adapt cannot use steps with a Loader whose transform is the FeatureSpace being "
                 "adapted. Leave out steps, or pass a Loader without that transform."
             )
+        elif data.process.count > 1:
+            raise core.ArgumentError(
+                f"With steps, each of the {data.process.count} processes would learn other values from "
+                "its own rows. Leave out steps, or adapt to a Loader with process=Process(0, 1)."
+            )
         else:  # Iterating would change the Loader's position.
             for step in range(min(most, len(data)) if data.epochs else most):
                 tallies.add(data.batch_at(step))

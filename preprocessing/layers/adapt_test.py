@@ -214,6 +214,10 @@ def test_a_function_cannot_be_saved(tmp_path):
         (lambda: StringLookup().adapt(Numbers(0)), "no rows"),
         (lambda: StringLookup().adapt([]), "no rows"),
         (lambda: StringLookup().adapt(Numbers(3), steps=1), "steps counts batches"),
+        (
+            lambda: IntegerLookup().adapt(Loader(Numbers(8), 2, process=Process(1, 2)), steps=1),
+            "each of the 2 processes would learn other values",
+        ),
         (lambda: IntegerLookup().adapt(Numbers(3), thread=1), "Did you mean 'threads'"),
     ],
 )
