@@ -7,7 +7,7 @@
 from feedline.core import Source
 from feedline.pipeline import draws
 from feedline.pipeline._loader import LONGEST_PEEK, Loader
-from feedline.pipeline._process import Process
+from feedline.pipeline._process import Process, check_current
 from feedline.pipeline._state import state_as_array
 from feedline.pipeline._transform import BatchInfo, per_example
 from feedline.pipeline.columns._columns import Materialized
@@ -61,6 +61,7 @@ __all__ += [
     "Remainder",
     "Source",
     "check_buckets",
+    "check_current",
     "despite_cache_deletion",
     "draws",
     "take_rows",

@@ -31,9 +31,10 @@ class Stream:
         split: SplitInfo,
         ordered: bool,
         seed: int | None,
+        process: pipeline.Process | None,
     ) -> None:
         self.size = len(source)
-        self._decoder = decoder
+        self._decoder, self._process = decoder, process
         self._shuffle = not ordered and _SHUFFLE
         interleave = ordered and not info.disable_shuffling
         self._source = Interleaved(source, split.shard_lengths) if interleave else source
@@ -48,6 +49,8 @@ class Stream:
 
     def batches(self, rows: int) -> Iterator[dict[str, Any]]:
         """Yields the next epoch, in batches of `rows` and then the rest."""
+        if self._process:
+            pipeline.check_current(self._process)
         everything = pipeline.Process(0, 1)
         loader = pipeline.Loader(
             self._source, rows, shuffle=self._shuffle, seed=self._seed, process=everything

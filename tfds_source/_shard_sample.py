@@ -28,13 +28,12 @@ def digests(paths: Sequence[str], check_unchanged: Callable[[int], None]) -> con
                 found[name] = core.digest(*map(bytes, reader.read(pieces)[0]))
             elif chosen == files[:1]:
                 found[name] = core.digest(*_streamed(pieces))
-            for file in chosen:
-                check_unchanged(file)
+            core.in_threads(check_unchanged, chosen, _MOST_SHARDS)
     return found
 
 
 def _pieces(path: str, size: int, count: int) -> list[storage.Range]:
-    """Returns evenly spaced ranges. The last ends the file, where a TFRecord has a whole record's checksum."""
+    """Returns evenly spaced ranges. The last ends the file, where a TFRecord has a record's checksum."""
     edges = [(size * n // count, size * (n + 1) // count) for n in range(count)]
     return [storage.Range(path, max(a, b - _PIECE_BYTES), b) for a, b in edges if a < b]
 

@@ -145,7 +145,7 @@ class DataSource(core.IndexableSource):
     @property
     def process_split(self) -> Split:
         """The part of the split that `examples` and `get_tfdata` read in the current process."""
-        return self._share(True, None)
+        return self._share(pipeline.Process.current())
 
     @property
     def shard_sizes(self) -> tuple[int, ...]:
@@ -159,7 +159,7 @@ class DataSource(core.IndexableSource):
         It covers the metadata and the first records. `content_digests` covers a sample of the rest.
         """
         info = self._split_info
-        parts = [(os.path.basename(path), *rest) for path, *rest in info.file_instructions]
+        parts = [(storage.base_name(path), *rest) for path, *rest in info.file_instructions]
         return core.digest(
             "tfds", self.info.full_name, parts, info.num_bytes, *self._first_records()
         )
@@ -176,7 +176,7 @@ class DataSource(core.IndexableSource):
             assert isinstance(self._shards, records.RecordFiles)
             return leaves, self._decoder.raw, self._shards.revisions()
         snapshot = storage.Snapshot(self._paths)
-        return leaves, self._decoder.raw, [snapshot.stamp(path)[:2] for path in self._paths]
+        return leaves, self._decoder.raw, [*map(snapshot.revision, self._paths)]
 
     @functools.cached_property
     def lengths(self) -> Any:
@@ -228,7 +228,7 @@ class DataSource(core.IndexableSource):
             process: The process whose part is read. The default is `Process.current()`.
             shuffle_seed: The seed of the shuffle. If None, each call has a different order.
         """
-        return self._stream(ordered, self._share(process_split, process), shuffle_seed).examples()
+        return self._stream(ordered, _reader(process_split, process), shuffle_seed).examples()
 
     def get_tfdata(
         self,
@@ -251,11 +251,11 @@ class DataSource(core.IndexableSource):
         from feedline.tfds_source import _tfdata  # It loads all of `adapters`.
 
         options = _tfdata.Options.of(kw)
-        share = self._share(process_split, process)
-        key = (bool(ordered), share, options)
+        process = _reader(process_split, process)
+        key = (bool(ordered), process, process and process.assumed, options)
         if allow_cache and key in self._datasets:
             return self._datasets[key]
-        stream = self._stream(ordered, share, options.shuffle_seed)
+        stream = self._stream(ordered, process, options.shuffle_seed)
         dataset = _tfdata.build(stream, self._decoder, self.info, options)
         return self._datasets.setdefault(key, dataset) if allow_cache else dataset
 
@@ -267,7 +267,7 @@ class DataSource(core.IndexableSource):
 
     @functools.cached_property
     def _namer(self) -> object:
-        return _native.new_namer([os.fsencode(os.path.basename(path)) for path in self._paths])
+        return _native.new_namer([os.fsencode(storage.base_name(path)) for path in self._paths])
 
     def _read(self, files: core.Array, numbers: core.Array) -> dict[str, Any]:
         batch = self._decoder.decode(self._shards.read(files, numbers))
@@ -290,17 +290,15 @@ class DataSource(core.IndexableSource):
         parts = split.file_instructions
         return [records.Segment(files[p.filename], p.skip, p.take) for p in parts]
 
-    def _share(self, process_split: bool, process: pipeline.Process | None) -> Split:
-        if not process_split:
-            return self.split
-        if not isinstance(process, pipeline.Process | None):
-            raise core.ArgumentTypeError(
-                f"process must be a Process(index, count), not {process!r}."
-            )
-        process = process or pipeline.Process.current()
-        return _splits.EvenSplit(self.split, process.index, process.count)
+    def _share(self, process: pipeline.Process | None) -> Split:
+        return (
+            _splits.EvenSplit(self.split, process.index, process.count) if process else self.split
+        )
 
-    def _stream(self, ordered: bool, share: Split, seed: int | None) -> _examples.Stream:
+    def _stream(
+        self, ordered: bool, process: pipeline.Process | None, seed: int | None
+    ) -> _examples.Stream:
+        share = self._share(process)
         # A copy that shares the open shards.
         part = object.__new__(DataSource)
         split = self._whole_records(self.info.splits[share])
@@ -308,7 +306,7 @@ class DataSource(core.IndexableSource):
         for name in ("fingerprint", "lengths"):
             vars(part).pop(name, None)
         part._segments = records.Segments(self._parts_of(split))
-        return _examples.Stream(part, self._decoder, self.info, part._split_info, ordered, seed)
+        return _examples.Stream(part, self._decoder, self.info, split, ordered, seed, process)
 
     def _first_records(self) -> list[bytes]:
         """Returns the first records of the first shard, up to the size of one small download."""
@@ -374,6 +372,13 @@ def stored_split(source: DataSource, *, whole_shards: bool = False) -> StoredSpl
     counts = [*source.info.splits[source.split].examples_by_shard.values()]
     segments = records.Segments(parts)
     return StoredSplit(source.info, files, counts, revisions, parts, segments, source._decoder)
+
+
+def _reader(process_split: bool, process: pipeline.Process | None) -> pipeline.Process | None:
+    """Returns the process whose part of a split is to be read, or None for all of it."""
+    if not isinstance(process, pipeline.Process | None):
+        raise core.ArgumentTypeError(f"process must be a Process(index, count), not {process!r}.")
+    return (process or pipeline.Process.current()) if process_split else None
 
 
 def _require_local_files(split: SplitInfo) -> None:

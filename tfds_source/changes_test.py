@@ -3,7 +3,9 @@
 import os
 import pickle
 import shutil
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -111,3 +113,15 @@ def test_a_cut_shard_gives_its_whole_records_on_request(tmp_path, cut):
     assert ([error.record for error in source.losses], source.shard_sizes) == ([4, 0], (2, 10))
     assert source.num_examples_per_process(2) == [8, 4]
     assert source.fingerprint
+
+
+def test_examples_that_were_asked_for_before_the_job_started_are_an_error(tmp_path, monkeypatch):
+    write(tmp_path, 0)
+    source = DataSource("d", "train", tmp_path)
+    early, whole = source.examples(), source.examples(process_split=False)
+    job = SimpleNamespace(is_initialized=lambda: True, get_rank=lambda: 1, get_world_size=lambda: 2)
+    monkeypatch.setitem(sys.modules, "torch.distributed", job)
+    with pytest.raises(core.ArgumentError, match="before the job had set up its processes"):
+        next(early)
+    assert len(list(whole)) == 80
+    assert sorted(example["id"] for example in source.examples()) == [*range(40, 80)]
