@@ -50,6 +50,7 @@ pytest_tests(
         ],
         "exit_test": ["@pypi//:torch"],
         "cluster_test": ["@pypi//:ray"],
+        "tensors_test": ["@pypi//:torch"],
     },
     slow = [
         "scan_test",

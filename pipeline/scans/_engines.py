@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import json
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -85,49 +86,61 @@ class PartMaker:
             raise
 
     def _in_workers(self, missing: list[int], workers: int) -> None:
-        from feedline.pipeline._loader import Loader  # It imports this for length buckets.
-
-        source = _PartsAsRows(self._job, self._parts, missing)
-        loader = Loader(source, 1, workers=workers, prefetch=len(missing), process=Process(0, 1))
-        with contextlib.closing(iter(loader)) as made:
-            for part, (done,) in zip(missing, made, strict=True):
+        calls = [functools.partial(_make_part, self._job, self._parts, part) for part in missing]
+        made = _call_in_workers(calls, workers, functools.partial(_spread_batch, self._job))
+        with contextlib.closing(made):
+            for part, done in zip(missing, made, strict=True):
                 if done:
                     self._counted[part] = len(self._rows(part))
                     self._advance(self._counted[part])
 
 
-class _PartsAsRows(core.IndexableSource):
-    """Reading a row makes a part, so that a Loader's workers do it."""
+def call_on(engine: str, workers: int, function: Callable[[], _T]) -> _T:
+    """Returns `function()`, called where the parts are made, since it may load what only works there."""
+    result: _T
+    if engine == "ray":
+        ray = core.require("ray", 'engine="ray"')
+        result = ray.get(ray.remote(lambda call: call()).remote(_sendable(ray, function)))
+    elif workers:
+        (result,) = _call_in_workers([function], 1, tuple)
+    else:
+        result = function()
+    return result
 
-    def __init__(self, job: Job, parts: Parts, missing: list[int]) -> None:
-        self._job, self._parts, self._missing = job, parts, missing
+
+def _make_part(job: Job, parts: Parts, part: int) -> bool:
+    return parts.make(part, job.results(range(*parts.cuts[part : part + 2])), wait=False)
+
+
+def _spread_batch(job: Job) -> Any:
+    size = len(job.source)
+    rows = np.linspace(0, size - 1, min(size, job.batch_size or FIRST_ROWS), dtype=np.int64)
+    return job.fn(job.read(rows), rows)
+
+
+def _call_in_workers(
+    calls: Sequence[Callable[[], Any]], workers: int, check: Callable[[], Any]
+) -> Generator[Any, None, None]:
+    """Yields the result of each call. First, a worker's `check()` must give what this process's does."""
+    from feedline.pipeline._loader import Loader  # It imports this for length buckets.
+
+    source = _CallsAsRows(calls, check)
+    loader = Loader(source, 1, workers=workers, prefetch=len(calls), process=Process(0, 1))
+    with contextlib.closing(iter(loader)) as results:
+        yield from (json.loads(text) for (text,) in results)
+
+
+class _CallsAsRows(core.IndexableSource):
+    """Reading a row makes a call, so that a Loader's workers do it. The row is its result as JSON."""
+
+    def __init__(self, calls: Sequence[Callable[[], Any]], check: Callable[[], Any]) -> None:
+        self._calls, self.worker_sample = calls, check
 
     def __len__(self) -> int:
-        return len(self._missing)
+        return len(self._calls)
 
     def read(self, indices: core.Indices) -> core.Array:
-        return np.array([self._make(self._missing[index]) for index in indices], bool)
-
-    def worker_sample(self) -> Any:
-        """Returns what a worker must compute as its parent does, before it may store a part."""
-        size = len(self._job.source)
-        rows = np.linspace(
-            0, size - 1, min(size, self._job.batch_size or FIRST_ROWS), dtype=np.int64
-        )
-        return self._job.fn(self._job.read(rows), rows)
-
-    def _make(self, part: int) -> bool:
-        results = self._job.results(range(*self._parts.cuts[part : part + 2]))
-        return self._parts.make(part, results, wait=False)
-
-
-def call_on(engine: str, function: Callable[[], _T]) -> _T:
-    """Returns `function()`. With Ray it runs on the cluster, which may have devices that this host lacks."""
-    if engine != "ray":
-        return function()
-    ray = core.require("ray", 'engine="ray"')
-    result: _T = ray.get(ray.remote(lambda call: call()).remote(_sendable(ray, function)))
-    return result
+        return core.object_array([json.dumps(self._calls[index]()).encode() for index in indices])
 
 
 def _sendable(ray: Any, value: Any) -> Any:

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core, storage
+from feedline.core import frameworks
 from feedline.pipeline.sources._wrapper import Versioned, Wrapper
 
 _ROW_MAKERS = ("read", "lengths", "finish", "join", "locate", "routes", "__getitem__")
@@ -83,6 +84,8 @@ class Identity:
         elif isinstance(value, np.ndarray):
             yield from (value.dtype, value.shape)
             yield value.tolist() if value.dtype.hasobject else self._once(value, _content)
+        elif hasattr(type(value), "__dlpack__") and (found := self._once(value, _tensor_content)):
+            yield found
         elif isinstance(value, Versioned):
             self.is_complete = False
             self.unversioned |= value.version is None
@@ -99,7 +102,8 @@ class Identity:
                 members = vars(owner).items() if _origin(owner) == "user" else ()
                 yield {k: v for k, v in members if callable(v) or not k.startswith(("__", "_abc_"))}
         elif isinstance(value, np.ufunc | staticmethod):  # They do not pickle what they wrap.
-            yield from (value.__name__, *filter(callable, gc.get_referents(value)))
+            yield getattr(value, "__name__", None)
+            yield from filter(callable, gc.get_referents(value))
         elif callable(value) and _origin(type(value).__call__) == "user":
             yield value.__call__
         elif value is not os.environ:  # Most of it differs from run to run.
@@ -141,7 +145,8 @@ def is_feedlines(value: Any) -> bool:
 def _origin(value: Any) -> str:
     """Returns "library" for feedline's and Python's functions, classes and modules, "installed" or "user"."""
     if isinstance(value, type):
-        value = sys.modules.get(value.__module__, types.ModuleType(value.__module__))
+        methods = (each for each in vars(value).values() if isinstance(each, types.FunctionType))
+        value = sys.modules.get(value.__module__) or next(methods, None)
     if not isinstance(value, types.FunctionType | types.ModuleType):
         return "library"
     module = vars(value) if isinstance(value, types.ModuleType) else value.__globals__
@@ -151,11 +156,9 @@ def _origin(value: Any) -> str:
         or name.split(".")[0] in sys.stdlib_module_names
     ):
         return "library"
-    return (
-        "installed"
-        if re.search(r"/(site|dist)-packages/", module.get("__file__") or "")
-        else "user"
-    )
+    # A module with no file is native, unless Python code has run in it, as in a notebook.
+    file = module.get("__file__") or ("" if "__builtins__" in module else None)
+    return "installed" if file is None or re.search(r"/(site|dist)-packages/", file) else "user"
 
 
 def _content(array: core.Array) -> str:
@@ -171,6 +174,14 @@ def _content(array: core.Array) -> str:
     return core.digest(
         [core.digest(rows[n : n + step].tobytes()) for n in range(0, len(rows), step)]
     )
+
+
+def _tensor_content(tensor: Any) -> Any:
+    """Describes a framework's tensor by its values, since its pickle may hold its address and its device."""
+    with contextlib.suppress(Exception):
+        array = frameworks.to_leaf(tensor)
+        return array.dtype, array.shape, _content(array)
+    return None
 
 
 def _state_of(value: Any) -> Iterator[Any]:
@@ -200,7 +211,11 @@ def _parts_of_function(function: Any, *bound: Any) -> Iterator[Any]:
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # It has no value yet.
             variables[name] = cell.cell_contents
-    variables.update(zip(code.co_varnames[: code.co_argcount], bound, strict=False))
+    # A library's method counts as reading all of `self`. Its insides, such as a logger's, vary by run.
+    if origin == "user" or (
+        origin == "installed" and isinstance(next(iter(bound), None), core.Source)
+    ):
+        variables.update(zip(code.co_varnames[: code.co_argcount], bound, strict=False))
     values = [*bound] if origin != "user" or "super" in code.co_names else []
     for is_global, name, *attributes in _loads(code, {*variables}):
         if not is_global:

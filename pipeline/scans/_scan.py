@@ -25,6 +25,7 @@ from feedline.pipeline.scans._reading import Gather, Job, Step, checked_read, cu
 from feedline.pipeline.scans._samples import SampleCheck, take_sample
 from feedline.pipeline.sources._wrapper import versioned
 
+_T = TypeVar("_T")
 _Result = TypeVar("_Result", bound=Columns)
 
 # Raise this when a release makes any scan, or any of feedline's sources, give other values.
@@ -122,7 +123,7 @@ def scan(
         if reusable and checked:
             sampled = dataclasses.replace(job, gather=None) if cuts else job
             take = functools.partial(take_sample, sampled, work.cuts)
-            work.check = SampleCheck(functools.partial(call_on, work.engine, take))
+            work.check = SampleCheck(functools.partial(work.call, take))
         with core.storage_errors("write", folder or "the cache"):
             if folder is None:
                 cached = functools.partial(_cached, work, key if reusable else None)
@@ -152,10 +153,14 @@ class _Scan:
     _made_all: bool = False
 
     def __post_init__(self) -> None:
-        self.engine, threads = self.options.get("engine", "local"), self.options.get("threads")
-        core.check_choice("engine", self.engine, ["local", "ray"])
+        self._engine, threads = self.options.get("engine", "local"), self.options.get("threads")
+        core.check_choice("engine", self._engine, ["local", "ray"])
         self._threads = None if threads is None else core.as_integer("threads", threads, 0)
         self._workers = core.as_integer("workers", self.options.get("workers", 0), 0)
+
+    def call(self, function: Callable[[], _T]) -> _T:
+        """Returns `function()`, called where the scan runs."""
+        return call_on(self._engine, self._workers, function)
 
     def current(self, parent: str, name: str, result_in: Callable[[str], _Result]) -> _Result:
         """Returns the first result of this name that the source and the function would give again."""
@@ -166,7 +171,7 @@ class _Scan:
             # Data can be repaired with no change of its fingerprint.
             damaged = [] if self._made_all else result.manifest.notes["damaged"]
             is_repaired = functools.partial(self.job.is_repaired, damaged)
-            if not (damaged and call_on(self.engine, is_repaired)):
+            if not (damaged and self.call(is_repaired)):
                 return result
 
     def result(self, folder: str, load: Callable[[str], _Result], *, durable: bool) -> _Result:
@@ -207,7 +212,7 @@ class _Scan:
     def _make(self, parts: Parts) -> None:
         self.ran, self._made_all = True, len(parts.missing()) == len(self.cuts) - 1
         with core.progress(self.action, self.cuts[-1], self.unit) as advance:
-            PartMaker(self.job, parts, advance).run(self.engine, self._threads, self._workers)
+            PartMaker(self.job, parts, advance).run(self._engine, self._threads, self._workers)
 
 
 def _cached(work: _Scan, key: str | None) -> Columns:

@@ -1,6 +1,7 @@
 """Changes that must give a new result, and differences that must not."""
 
 import itertools
+import logging
 import os
 import shutil
 import types
@@ -23,7 +24,7 @@ from feedline.pipeline import (
 )
 from feedline.pipeline.columns import _folder
 from feedline.pipeline.scans import _parts, _result_store
-from feedline.tools.testing import assert_same, ids_of
+from feedline.tools.testing import assert_same, ids_of, python
 from feedline.tools.testing.documents import Documents
 
 pytestmark = [
@@ -161,6 +162,18 @@ def test_an_edit_that_changes_nothing_costs_no_scan(other):
     assert [run(compiled(each, "/module.py").fn)[1] for each in (code, other)] == [False, True]
 
 
+def test_logging_costs_no_scan():
+    log = logging.getLogger(__name__)
+
+    def logged(batch):
+        log.debug("A batch")
+        return batch
+
+    assert not run(logged)[1]
+    logging.getLogger(f"{__name__}.another")
+    assert run(logged)[1]
+
+
 def floats(batch):
     """Gives what the environment describes, which stands for a host's processor or GPU."""
     values = np.float32(batch["id"][:, None] + [0.1, 1e6])
@@ -290,3 +303,20 @@ def test_a_result_is_evicted_only_when_it_is_no_longer_in_use(cache_dir, monkeyp
     del used
     materialize(Documents([2]))
     assert not folder.exists()
+
+
+def test_with_workers_a_function_may_load_what_cannot_be_pickled(tmp_path):
+    program = """
+        import sys, threading
+        from feedline.pipeline import materialize
+        from feedline.tools.testing.documents import Documents
+        model = None
+
+        def lazy(batch):
+            global model
+            model = model or threading.Lock()
+            return batch["id"]
+
+        print(materialize(Documents([1] * 200), lazy, path=sys.argv[1], version=1, workers=1).path)
+    """
+    assert python(program, tmp_path / "kept") == python(program, tmp_path / "kept")
