@@ -98,7 +98,8 @@ class Preprocess:
         return batch
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuilt, ([step.origin or step for step in self.steps], self._fuse)
+        digests = [step.file_digest for step in self.steps]
+        return _rebuilt, ([step.origin or step for step in self.steps], self._fuse, digests)
 
     def __repr__(self) -> str:
         return f"preprocess({'|'.join(map(repr, self.steps))!r})"
@@ -153,8 +154,15 @@ def _is_ragged(leaf: Any) -> bool:
     return isinstance(leaf, core.Ragged) and leaf.ndim == 4
 
 
-def _rebuilt(origins: list[Any], fuse: bool) -> Preprocess:
-    return Preprocess(tuple(each if isinstance(each, Step) else each() for each in origins), fuse)
+def _rebuilt(origins: list[Any], fuse: bool, digests: list[str | None]) -> Preprocess:
+    steps = tuple(each if isinstance(each, Step) else each() for each in origins)
+    for step, digest in zip(steps, digests, strict=True):
+        if step.file_digest != digest:
+            raise core.FileChangedError(
+                f"The file of the step {step!r} has changed since the step was made, so another "
+                "process would compute other values. Restore the file, or make the step again."
+            )
+    return Preprocess(steps, fuse)
 
 
 def _steps_of(given: Any) -> Iterator[Step]:

@@ -87,6 +87,7 @@ class Step:
         keeps: For a step that removes keys, a function that tells whether a key may remain.
         origin: The function that built the step, with its arguments. It is used for `repr` and
             pickling.
+        file_digest: A digest of the file that the step was built from, which a copy reads again.
     """
 
     reads: tuple[str, ...] = ()
@@ -99,6 +100,7 @@ class Step:
     is_copy: bool = False
     keeps: Callable[[str], bool] | None = None
     origin: "functools.partial[Any] | None" = None
+    file_digest: str | None = None
 
     def __repr__(self) -> str:
         if self.origin is None:

@@ -10,7 +10,7 @@ import sentencepiece
 
 from feedline import core, preprocessing
 from feedline.core import batches
-from feedline.pipeline import Map, statistics
+from feedline.pipeline import Loader, Map, statistics
 from feedline.preprocessing import preprocess
 from feedline.tools.testing import Numbers, assert_same
 from feedline.tools.testing.oracle import tf
@@ -133,6 +133,16 @@ def test_keys_are_moved():
     steps = "coco_captions|copy('a', 'f')|flatten(['a'])|drop('e', 'z')|keep('a/c/d', 'captions', 'f', 'e')"
     assert_same(preprocess(steps)(batch), {"a/c/d": TEXTS, "captions": WORDS, "f": batch["a"]})
     assert [*batch] == ["a", "captions", "e"]
+
+
+def test_a_worker_never_uses_a_file_that_changed_after_the_step_was_made(tmp_path):
+    (tmp_path / "names").write_text("a\nb\nrare")
+    source = Map(Numbers(9), lambda batch: {"x": np.where(batch["id"] < 8, b"a", b"rare")})
+    steps = preprocess(preprocessing.lookup(str(tmp_path / "names"), key="x"))
+    (tmp_path / "names").write_text("a\nrare\nb")
+    assert [*Loader(source, 1, transform=steps)][-1]["x"].tolist() == [2]
+    with pytest.raises(core.FeedlineError, match="has changed since the step was made"):
+        list(Loader(source, 1, transform=steps, workers=1))
 
 
 def test_lookup(tmp_path):

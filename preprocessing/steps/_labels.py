@@ -1,5 +1,6 @@
 """Steps on labels."""
 
+import dataclasses
 import io
 from typing import Any, Unpack
 
@@ -104,7 +105,8 @@ def lookup(
     dtype = (
         np.int32 if is_text and sep and all(abs(n) < 2**31 for n in table.values()) else np.int64
     )
-    return on_leaf(lambda leaf: map_strings(lambda text: table.get(text, -1), leaf, dtype), keys)
+    step = on_leaf(lambda leaf: map_strings(lambda text: table.get(text, -1), leaf, dtype), keys)
+    return dataclasses.replace(step, file_digest=core.digest(content))
 
 
 def _read_npz(path: str, content: bytes, name: str) -> list[Any]:

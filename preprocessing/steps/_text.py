@@ -172,7 +172,8 @@ def tokenize(
             for source, target in pairs
         }
 
-    return Step(sources, targets, tokenized, is_random=bool(sample_if_multi))
+    digest = core.digest(processor.serialized_model_proto())
+    return Step(sources, targets, tokenized, is_random=bool(sample_if_multi), file_digest=digest)
 
 
 def _processor(model: str) -> Any:
