@@ -22,8 +22,8 @@ _TOO_FAINT = 30  # Magnitudes, though an instrument's own may lie there.
 _FAR = 5  # Magnitudes.
 
 
-def normalised(segment: Segment, recipe: Recipe, tally: Tally) -> Rows | None:
-    """Returns the rows that have a time, in days. None if none of them is usable."""
+def normalised(segment: Segment, recipe: Recipe, tally: Tally) -> tuple[Rows, bool] | None:
+    """Returns the rows that have a time, and whether their flux is relative. None if none is usable."""
     time, flux, reason, numbers = segment.rows
     reason = np.where(_stand_ins(segment), np.uint8(Reason.STAND_IN), reason)
     time = np.where(_far_stand_ins(time, np.isfinite(time)), np.nan, time) / segment.per_day
@@ -35,7 +35,7 @@ def normalised(segment: Segment, recipe: Recipe, tally: Tally) -> Rows | None:
         time = _cadence.interpolated(time, numbers)
         timed = np.isfinite(time)
     # AstroWaveNet's median also counts the fluxes that have a cadence number and no time.
-    flux = _centred(segment, good if recipe.by_cadence_no else good & timed, recipe)
+    flux, relative = _centred(segment, good if recipe.by_cadence_no else good & timed, recipe)
     rows = Rows(time, flux, reason, numbers)
     if not timed.all():
         tally.dropped["with no time"] += int((~timed).sum())
@@ -49,7 +49,7 @@ def normalised(segment: Segment, recipe: Recipe, tally: Tally) -> Rows | None:
         )
     if not (recipe.cadence or segment.observers):
         _cadence.check_is_single(segment.path, rows.time)
-    return rows
+    return rows, relative
 
 
 def _stand_ins(segment: Segment) -> core.Array:
@@ -85,7 +85,7 @@ def _is_usual(values: core.Array) -> core.Array:
     return found
 
 
-def _centred(segment: Segment, counted: core.Array, recipe: Recipe) -> core.Array:
+def _centred(segment: Segment, counted: core.Array, recipe: Recipe) -> tuple[core.Array, bool]:
     flux: core.Array = segment.rows.flux * segment.scale
     if segment.magnitudes:
         flux = 10 ** (-0.4 * flux)
@@ -96,14 +96,14 @@ def _centred(segment: Segment, counted: core.Array, recipe: Recipe) -> core.Arra
     positive = values.min() > 0 or np.quantile(values, 0.25) > 0
     if recipe.invert:
         flux = 2 * median - flux
-    if not positive and segment.scale == 1:
+    relative = bool(positive or segment.scale != 1)  # A unit such as ppm is relative already.
+    if not relative:
         warnings.warn(
             f"{segment.path}: the flux is near or below 0, so its median is subtracted, and the flux "
             "is not divided by the median.",
             stacklevel=1,
         )
-    centred: core.Array = flux / median - 1 if positive else flux - median
-    return centred
+    return flux / median - 1 if positive else flux - median, relative
 
 
 def _in_order(segment: Segment, rows: Rows, tally: Tally) -> Rows:

@@ -71,18 +71,19 @@ class Stages:
 
     def record(self, series: Series) -> tuple[bytes | None, int, LightCurve | None, Tally]:
         """Returns the record unless it is left out, its steps, and the curve if it is to be drawn."""
-        tally, parts, empty = Tally(), [], []
+        tally, parts, empty, by_kind = Tally(), [], [], {}
         for segment in self._load(series.receipts):
             own = Tally()
             try:
-                rows = _normalise.normalised(segment, self.recipe, own)
+                found = _normalise.normalised(segment, self.recipe, own)
             except core.DataError as error:
                 own = self._skipped([segment], error)
             else:
-                if rows is None:
+                if found is None:
                     empty.append(segment)
                 else:
-                    parts.append((segment, rows))
+                    parts.append((segment, found[0]))
+                    by_kind[found[1]] = segment.path
             tally.add(own)
         for segment in empty:
             problem = (
@@ -100,6 +101,12 @@ class Stages:
             return None, 0, None, tally
         own = Tally()
         try:
+            if len(by_kind) > 1:
+                raise core.DataError(
+                    f"The flux of {series.name} is near or below 0 in {by_kind[False]}, so it cannot be "
+                    f"divided by its median, as it is in {by_kind[True]}. The parts would differ in "
+                    "scale. Leave out either kind, or choose another --flux_column."
+                )
             curve = _light_curve.join(series.name, parts, self.recipe, self.max_gap, own)
         except core.DataError as error:
             tally.add(

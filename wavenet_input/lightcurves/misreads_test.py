@@ -360,3 +360,10 @@ def test_no_shard_of_an_earlier_conversion_remains(tmp_path):
     (tmp_path / "out/lc2-00000-of-00001").touch()
     converted(tmp_path, *files)
     assert sorted(os.listdir(tmp_path / "out")) == ["lc-00000-of-00001", "lc2-00000-of-00001"]
+
+
+@pytest.mark.filterwarnings("ignore:.*near or below 0")
+def test_quarters_that_would_differ_in_scale_are_not_joined(tmp_path):
+    rows = [f"{flux},7,{n // 3}" for n, flux in enumerate([90, 100, 110, -10, 0, 10])]
+    with pytest.raises(core.DataError, match="TIC 7 is near or below 0.*differ in scale"):
+        converted(tmp_path, table("time,flux,TIC,sector", rows))
