@@ -79,20 +79,26 @@ class _Declared(TFRecordDataset):
     stored_features = {"autoregressive_input": "flux", "conditioning_stack": ["mask", "time"]}  # noqa: RUF012
 
 
+def _source_of(dataset: Any) -> Any:
+    loader = adapt(dataset, batch_size=2).loader
+    assert loader is not None
+    return loader.source
+
+
 def _hugging_face() -> Any:
     columns = {"id": _IDS, "text": [f"text {n}" for n in _IDS], "list": [[n] * n for n in _IDS]}
     dataset = importlib.import_module("datasets").Dataset.from_dict(columns)
-    return adapt(dataset).loader.source
+    return _source_of(dataset)
 
 
 def _pytorch() -> Any:
     dataset = importlib.import_module("torch.utils.data").Subset([{"id": n} for n in _IDS], _IDS)
-    return adapt(dataset).loader.source
+    return _source_of(dataset)
 
 
 def _grain() -> Any:
     dataset = importlib.import_module("grain").MapDataset.source([{"id": n} for n in _IDS])
-    return adapt(dataset, batch_size=2).loader.source
+    return _source_of(dataset)
 
 
 def _shorter(episode: dict[str, Any]) -> dict[str, Any]:
