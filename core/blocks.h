@@ -23,7 +23,8 @@ struct Block {
 };
 
 // The blocks that were freed last, within some limits. Thread-safe, and safe after a fork.
-template <size_t kMostBlocks, size_t kMostBytes>
+// The last two are kept whatever their size.
+template <size_t kMostBytes>
 class FreeBlocks {
  public:
   // Returns a block that `size` bytes fill more than half of, or an empty one.
@@ -39,7 +40,7 @@ class FreeBlocks {
 
   static void Give(Block block) {
     if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) {
-      while (count_ == kMostBlocks || bytes_ + block.capacity > kMostBytes)
+      while (count_ == kMostBlocks || (count_ >= 2 && bytes_ + block.capacity > kMostBytes))
         std::free(Remove(0).data);
       kept_[count_++] = block;
       bytes_ += block.capacity;
@@ -49,6 +50,8 @@ class FreeBlocks {
   }
 
  private:
+  static constexpr size_t kMostBlocks = 64;
+
   static Block Remove(size_t i) {
     const Block block = kept_[i];
     std::copy(kept_ + i + 1, kept_ + count_--, kept_ + i);
@@ -97,8 +100,9 @@ class Blocks {
   // The bounds between the classes of blocks. malloc does well with smaller ones.
   static constexpr size_t kMedium = 64 << 10, kLarge = 4 << 20, kTooLarge = 1 << 30;
 
-  using Medium = FreeBlocks<64, 4 * kLarge>;
-  using Large = FreeBlocks<2, 2 * kTooLarge>;
+  using Medium = FreeBlocks<4 * kLarge>;
+  // A Loader's threads finish in waves, so about one batch for each is freed at a time.
+  using Large = FreeBlocks<128 * kLarge>;
 
   // They take fewer faults to fill, and less time to translate addresses in random reads.
   static void AskForHugePages([[maybe_unused]] Block block) {
