@@ -59,7 +59,13 @@ from feedline.core._source import (
     unwrapped,
 )
 from feedline.core._strings import Strings
-from feedline.core._threads import ForkSafeLock, in_threads, parked_at_shutdown, usable_cpus
+from feedline.core._threads import (
+    WAKE_SECONDS,
+    ForkSafeLock,
+    in_threads,
+    parked_at_shutdown,
+    usable_cpus,
+)
 from feedline.core.fingerprints import digest
 
 __all__ = [
@@ -97,6 +103,7 @@ __all__ = [
 # For feedline's other components. These are not in the reference.
 __all__ += [
     "PARTIAL_SUFFIX",
+    "WAKE_SECONDS",
     "Counted",
     "ForkSafeLock",
     "SparseRows",

@@ -10,6 +10,9 @@ from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 
+WAKE_SECONDS = 0.25
+"""The longest wait. Ctrl-C does not end a wait if it comes just before it, or reaches another thread."""
+
 _LIBC = ctypes.PyDLL(None)
 _Handler = ctypes.c_void_p * 8  # Room for a `struct _pthread_cleanup_buffer`.
 
@@ -66,7 +69,8 @@ def in_threads(function: Callable[[_T], object], items: Sequence[_T], threads: i
             for thread in pool:
                 thread.start()
             for thread in pool:
-                thread.join()
+                while thread.is_alive():
+                    thread.join(WAKE_SECONDS)
         except BaseException as interruption:
             errors[-1] = interruption
     if errors:

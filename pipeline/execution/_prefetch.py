@@ -148,15 +148,16 @@ class Prefetcher:
         self._submit()
         if self._closed:
             return _abandoned()
-        ticket, wait = self._pending[0], _RAMP_SECONDS
+        ticket, wait, waited = self._pending[0], _RAMP_SECONDS, 0.0
         while True:
             try:
-                run = ticket.result.get(timeout=None if self.step_bytes else wait)
+                run = ticket.result.get(timeout=core.WAKE_SECONDS)
                 break
             except queue.Empty:
-                if ticket.begun:
+                waited += core.WAKE_SECONDS * ticket.begun
+                if waited >= wait and not self.step_bytes:
                     self._submit(len(self._pending) + 1)
-                    wait *= _RAMP_GROWTH
+                    wait, waited = wait * _RAMP_GROWTH, waited - wait
         if self._closed:
             return _abandoned()
         count = len(self._pending.popleft().steps)

@@ -78,7 +78,8 @@ def _repeated(sample: Callable[[], core.Batch], patience: float) -> Iterator[cor
     while True:
         thread = threading.Thread(target=make, name="feedline-check", daemon=True)
         thread.start()
-        thread.join(patience)
+        for _ in range(int(patience / core.WAKE_SECONDS)):
+            thread.join(core.WAKE_SECONDS)
         if not made:
             return
         yield made.pop()

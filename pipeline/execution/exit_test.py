@@ -60,3 +60,26 @@ def test_a_transform_is_inside_a_torch_op(use, status):
     words = [sys.executable, "-P", "-c", f"if True:{START}{code}"]
     done = subprocess.run(words, capture_output=True, text=True, timeout=300)
     assert done.returncode == status, done.stderr
+
+
+@pytest.mark.parametrize(
+    "use",
+    ["list(Loader(Numbers(9), 1, transform=hang))", "materialize(Numbers(999), hang, threads=2)"],
+)
+def test_ctrl_c_that_reaches_another_thread_ends_the_wait(use):
+    code = f"""
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        once = threading.Lock()
+        def hang(batch, info=None):
+            if threading.current_thread().daemon and batch["id"].any():
+                time.sleep(0.2)
+                if once.acquire(blocking=False):
+                    signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+                time.sleep(3600)
+            return batch
+        try:
+            {use}
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert python(START + code) == "interrupted"
