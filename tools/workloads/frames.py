@@ -252,10 +252,10 @@ def _batches(info: DatasetInfo, rounds: int, *, augmented: bool) -> measure.Comp
     run = functools.partial(_take, batches, count)
     contenders = [measure.Contender("feedline", run, None if augmented else ours, prepare=rewind)]
     if not augmented:
-        frames = Frames(_episodes(info.data_dir, encoded=True), windows=_WINDOWS)
+        frames = Frames(_episodes(info.data_dir, encoded=True))
         seen = frames.read(range(min(count * _ROWS, len(frames))))["observation"]
-        files = np.concatenate([seen[camera] for camera in _SIZES], axis=1)
-        bound = reading.bare_codec(files.ravel(), len(files))
+        files = [file for _ in _WINDOWS["observation"] for name in _SIZES for file in seen[name]]
+        bound = reading.bare_codec(files, len(seen["state"]))
         contenders.append(dataclasses.replace(bound, prepare=_wait_until_idle))
     contenders += [peer(name, *setup) for name, setup in _tf_setups(_FRAMES).items()]
     return measure.compare(_title(augmented=augmented), contenders, unit="frames", rounds=rounds)

@@ -85,8 +85,7 @@ def bare_codec(
 ) -> measure.Contender:
     """The bound for images: feedline's decoder on every core, from memory, with no result kept."""
     chain, cores = [operations.decode(cropped=cropped)], core.usable_cpus()
-    if cropped:  # The whole box is decoded, and one pixel is kept.
-        chain += [operations.inception_crop((5, 100), (0.75, 1.33)), operations.central_crop(1)]
+    chain += [operations.inception_crop((5, 100), (0.75, 1.33))] * cropped
 
     def decode(share: int) -> None:
         for start in range(8 * share, len(files), 8 * cores):
