@@ -42,7 +42,9 @@ def with_end_announced(batches: Iterator[Any], loader: pipeline.Loader) -> Itera
         range((steps - 1) * size + real), size, collate_fn=len, generator=torch.Generator()
     )
     prepare = importlib.import_module(_LOADERS).prepare_data_loader
-    announced = (next(batches) for _ in prepare(twin, num_processes=1, process_index=0))
+    announced: Iterator[Any] = (
+        next(batches) for _ in prepare(twin, num_processes=1, process_index=0)
+    )
     if loader.padding and loader.process.count > 1 and (trainer := _transformers.reading()):
         announced = _transformers.scored_by_process(trainer, announced)
     yield from announced

@@ -70,6 +70,7 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._pin, self._prefetch = pin, core.as_integer("prefetch", prefetch, 0)
         self._workers = core.as_integer("num_workers", workers, 0)
         self._epoch: int | None = None
+        self._is_compared = False
         # Another DataLoader's workers have copies of this object, and share only this memory with it.
         # It holds the number given to set_epoch plus 1, and then a row for each worker: see _EveryNth.
         memory = mmap.mmap(-1, 8 * 3 * (1 + _MOST_WORKERS))
@@ -95,10 +96,12 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def _compared(self, convert: _passes.Convert) -> _passes.Convert:
         """Returns `convert`, made to raise if a stream's first batch is the same on every process."""
-        numbers = itertools.count()
 
         def compared(raw: Any) -> Any:
-            if not next(numbers):
+            if (
+                not self._is_compared
+            ):  # Only once, since the processes' passes may differ in length.
+                self._is_compared = True
                 digests = [None] * torch.distributed.get_world_size()
                 own = fingerprints.of_batch(self.adapter._plain(raw))
                 torch.distributed.all_gather_object(digests, own)
