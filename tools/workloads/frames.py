@@ -59,7 +59,7 @@ def _episodes(folder: str, *, encoded: bool) -> DataSource:
     return DataSource("from_data_dir", "train", folder, skip_decode="*image" if encoded else ())
 
 
-def loader(folder: str, *, augmented: bool, shuffle: bool = True) -> Loader:
+def loader(folder: str, *, augmented: bool, shuffle: bool = True, epochs: int | None = 1) -> Loader:
     """Returns batches of windows, which are only decoded, or else resized and augmented as Octo does."""
     frames = Frames(_episodes(folder, encoded=augmented), windows=_WINDOWS)
     steps = []
@@ -77,7 +77,7 @@ def loader(folder: str, *, augmented: bool, shuffle: bool = True) -> Loader:
         ]
         steps += [f"{name}key='observation/{camera}')" for name in names]
     transform = preprocessing.preprocess(*steps) if augmented else None
-    return Loader(frames, _ROWS, shuffle=shuffle, transform=transform)
+    return Loader(frames, _ROWS, shuffle=shuffle, epochs=epochs, transform=transform)
 
 
 def _tf_data(
@@ -160,7 +160,7 @@ def _take(batches: Any, count: int) -> int:
 
 
 def _wait_until_idle() -> None:
-    """Lets tf.data finish reading ahead, which would otherwise take processors from the next contender."""
+    """Lets a pipeline finish reading ahead, which would otherwise take processors from the next contender."""
     before = -1.0
     while time.process_time() - before > 0.01:
         before = time.process_time()
@@ -227,30 +227,27 @@ def _batches(info: DatasetInfo, rounds: int, *, augmented: bool) -> measure.Comp
         batch = loader(info.data_dir, augmented=False, shuffle=False).batch_at(0)
         return {name: batch[name] for name in _WINDOWS}
 
-    def peer(name: str, buffer: int, decode_first: bool) -> measure.Contender:
-        dataset = functools.partial(_tf_data, info, decode_first=decode_first)
-        # One iterator serves all turns, so that filling its shuffle buffer is not timed.
-        batches = iter(dataset(augmented=augmented, buffer=buffer))
-
-        def first() -> Any:
-            return next(iter(dataset(augmented=False, buffer=1)))
+    def steady(
+        name: str, stream: Any, first: Any, target: float | None = None
+    ) -> measure.Contender:
+        # One iterator serves all turns, so that filling a shuffle buffer is not timed.
+        batches = iter(stream)
 
         def drain() -> None:
             _wait_until_idle()
-            _take(batches, 5)  # These were made ahead during the others' turns.
+            # These were made ahead during the others' turns.
+            _take(batches, 2 * core.usable_cpus() + 1)
 
         run = functools.partial(_take, batches, count)
-        target = 3 if not decode_first else None if augmented else 1.3
         return measure.Contender(name, run, None if augmented else first, target, prepare=drain)
 
-    batches = loader(info.data_dir, augmented=augmented)
+    def peer(name: str, buffer: int, decode_first: bool) -> measure.Contender:
+        dataset = functools.partial(_tf_data, info, decode_first=decode_first)
+        target = 3 if not decode_first else None if augmented else 1.3
+        stream = dataset(augmented=augmented, buffer=buffer)
+        return steady(name, stream, lambda: next(iter(dataset(augmented=False, buffer=1))), target)
 
-    def rewind() -> None:
-        batches.seek(0)
-        _wait_until_idle()
-
-    run = functools.partial(_take, batches, count)
-    contenders = [measure.Contender("feedline", run, None if augmented else ours, prepare=rewind)]
+    contenders = [steady("feedline", loader(info.data_dir, augmented=augmented, epochs=None), ours)]
     if not augmented:
         frames = Frames(_episodes(info.data_dir, encoded=True))
         seen = frames.read(range(min(count * _ROWS, len(frames))))["observation"]
