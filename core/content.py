@@ -24,7 +24,7 @@ Digests: TypeAlias = dict[str, str | None]
 """A digest of each part of the sample, by name. It is None for a part that cannot be compared."""
 
 _ROWS = 32
-_REREADS = 4
+_REREADS = 6
 _SCRAMBLER = 0x9E3779B97F4A7C15
 
 # So few and so short that `state_as_array` keeps the size that checkpoints were made with.
@@ -51,8 +51,7 @@ def scattered(size: int, count: int) -> list[int]:
 
 def of_rows(source: IndexableSource) -> Digests:
     """Returns a digest of each leaf that is the same in two reads of some rows."""
-    with _generators_kept():
-        first, second = _read(source), _read(source)
+    first, second = _read(source), _read(source)
     return {name: value if second.get(name) == value else None for name, value in first.items()}
 
 
@@ -73,7 +72,8 @@ def merged(sources: Iterable[IndexableSource]) -> Digests:
 
 def with_sample(source: IndexableSource) -> Any:
     """Returns the source's fingerprint, followed by its sample if it has one."""
-    fingerprint, sample = source.fingerprint, _sample(source)
+    with _generators_kept():
+        fingerprint, sample = source.fingerprint, _sample(source)
     text = ",".join(f"{name}={value}" for name, value in sample.items())
     return f"{fingerprint or ''}{_MARK}{text}" if sample else fingerprint
 
@@ -88,9 +88,10 @@ def check(stored: Any, own: Any, source: IndexableSource) -> None:
     """Raises if the samples in two results of `with_sample` show that the data has changed."""
     old, new = split(stored)[1], split(own)[1]
     changed = {name for name in old.keys() & new.keys() if old[name] != new[name]}
-    for _ in range(_REREADS):  # Two reads of a leaf that is seldom random can agree by chance.
-        again = _sample(source) if changed else {}
-        changed = {name for name in changed if again.get(name) == new[name]}
+    with _generators_kept():
+        for _ in range(_REREADS):  # Two reads of a leaf that is seldom random can agree by chance.
+            again = _sample(source) if changed else {}
+            changed = {name for name in changed if again.get(name) == new[name]}
     if changed:
         raise ArgumentError(
             f"The loader state is from other data: the content of {source!r} has changed since it "

@@ -147,10 +147,12 @@ def test_saving_a_state_changes_no_global_random_stream(tmp_path):
 
 
 def test_a_leaf_that_is_seldom_random_refuses_no_state():
-    rng = np.random.default_rng(0)
-    source = Plain(lambda rows: OLD[rows] + (rng.random(len(rows)) < 0.01))
-    for _ in range(60):
-        Loader(source, 4).load_state_dict(Loader(source, 4).state_dict())
+    source = Plain(lambda rows: OLD[rows] + (rows == 0) * random.randrange(2))
+    for seed in range(40):
+        random.seed(seed)
+        state = Loader(source, 4).state_dict()
+        random.seed(100 + seed)
+        Loader(source, 4).load_state_dict(state)
 
 
 def test_the_last_bits_of_floats_are_no_change():
