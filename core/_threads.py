@@ -1,5 +1,6 @@
 """Threads and locks that are safe with forks, with Ctrl-C and at exit."""
 
+import atexit
 import contextlib
 import ctypes
 import os
@@ -15,6 +16,7 @@ WAKE_SECONDS = 0.25
 
 _LIBC = ctypes.PyDLL(None)
 _Handler = ctypes.c_void_p * 8  # Room for a `struct _pthread_cleanup_buffer`.
+_RUNNING: set[int] = set()
 
 
 def usable_cpus() -> int:
@@ -31,14 +33,24 @@ def parked_at_shutdown(function: Callable[..., _T], *arguments: Any) -> _T:
     unwinds its stack, which aborts the process if there is C++ on it, such as a PyTorch op. But glibc
     first runs a cleanup handler that lies outside the stack, and this one sleeps until the process ends.
     """
-    if not hasattr(_LIBC, "_pthread_cleanup_push"):
+    if not hasattr(_LIBC, "gnu_get_libc_version"):
         return function(*arguments)
     handler = _Handler()
     _LIBC._pthread_cleanup_push(handler, _LIBC.pause, None)
     try:
+        _RUNNING.add(id(handler))
         return function(*arguments)
     finally:
+        _RUNNING.discard(id(handler))
         _LIBC._pthread_cleanup_pop(handler, 0)
+
+
+@atexit.register
+def _spare_running_calls() -> None:
+    """If a call still runs, C's `exit` is to end the process before it destroys the libraries under it."""
+    if _RUNNING:
+        _LIBC.on_exit(_LIBC._exit, None)
+        _LIBC["__cxa_atexit"](_LIBC.fflush, None, None)  # The last one runs first.
 
 
 def in_threads(function: Callable[[_T], object], items: Sequence[_T], threads: int) -> None:
@@ -113,6 +125,7 @@ _LOCKS: weakref.WeakSet[ForkSafeLock] = weakref.WeakSet()
 
 
 def _free_all() -> None:
+    _RUNNING.clear()
     for lock in _LOCKS:
         lock.held = threading.RLock()
 

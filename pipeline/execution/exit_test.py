@@ -83,3 +83,21 @@ def test_ctrl_c_that_reaches_another_thread_ends_the_wait(use):
             print("interrupted")
     """
     assert python(START + code) == "interrupted"
+
+
+def test_libraries_are_not_destroyed_under_a_running_transform():
+    code = """
+        import ctypes
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc.abort, None, None)  # As a library's destructor would end.
+        libc.puts(b"flushed")
+        def hang(batch, info):
+            if info.step:
+                inside.set()
+                time.sleep(3600)
+            return batch
+        batches = iter(Loader(Numbers(9), 1, transform=hang))
+        next(batches)
+        inside.wait()
+    """
+    assert python(START + code) == "flushed"
