@@ -90,15 +90,16 @@ def _sample_in(folder: str, own: Sample) -> Sample:
         return None
 
     path = os.path.join(folder, _SAMPLE)
-    if (found := stored()) is not None:
-        return found
-    with contextlib.suppress(PermissionError), storage.locked(path) as descriptor:
-        if (found := stored()) is None and os.listdir(folder) == [_SAMPLE]:
-            with open(descriptor, "w", closefd=False) as file:
-                file.truncate(0)
-                json.dump([core.digest(found := own), own], file)
+    if not any(os.path.exists(os.path.join(folder, name)) for name in (LOCK, MANIFEST)):
+        with storage.locked(path) as descriptor, open(descriptor, "w", closefd=False) as file:
+            if (found := stored()) is not None:
+                return found
+            file.truncate(0)
+            json.dump([core.digest(own), own], file)
+            file.flush()
             storage.flush(path)
-    return {"lost": None} if found is None else found
+            return own
+    return {"lost": None} if (found := stored()) is None else found
 
 
 @contextlib.contextmanager

@@ -80,7 +80,7 @@ class SampleCheck:
         """Whether the samples differ no more than by rounding, or than two of this process's do."""
         return stored.keys() == self.own.keys() and all(
             stored[path]["digest"] == own["digest"]
-            or _is_noise(stored[path], own, self._again.get(path, own))
+            or _is_noise(stored[path], own, self._again.get(path) or own)
             for path, own in self.own.items()
         )
 

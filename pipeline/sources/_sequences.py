@@ -12,6 +12,7 @@ from feedline.pipeline.columns._columns import Columns
 from feedline.pipeline.columns._flat import Column
 from feedline.pipeline.columns._forms import Form
 from feedline.pipeline.orders._order import Int64s
+from feedline.pipeline.scans._identity import is_feedlines
 from feedline.pipeline.scans._scan import ScanOptions, scan
 from feedline.pipeline.sources._wrapper import Wrapper, overrides
 
@@ -49,7 +50,8 @@ class Sequences:
             inner = inner.parts[0]
         if type(inner).read is Columns.read:
             return pickers, dict(nest.flatten(inner.columns))
-        arrays = getattr(inner, "all_rows", None)
+        offered = getattr(getattr(type(inner), "all_rows", None), "fget", None)  # By ArraySource.
+        arrays = inner.all_rows if is_feedlines(offered) else None
         leaves = dict(nest.flatten(arrays))
         return (
             None if arrays is None or any(map(_needs_copy, leaves.values())) else (pickers, leaves)
