@@ -152,6 +152,11 @@ def _scan(
 ) -> None:
     if not len(source):
         return
+    if core.as_source(source).own_order is not None:
+        raise core.ArgumentError(
+            "adapt cannot scan a Mixture, because it would ignore the weights. Pass a Loader of it with "
+            "steps=, which adapts to that many of its batches."
+        )
     found = pipeline.scan(
         source,
         functools.partial(_transformed, transform),

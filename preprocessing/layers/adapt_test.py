@@ -10,7 +10,7 @@ import pytest
 
 from feedline import core, preprocessing
 from feedline.core import batches
-from feedline.pipeline import Loader, Map, Process, materialize
+from feedline.pipeline import Loader, Map, Mixture, Process, materialize
 from feedline.preprocessing import (
     Discretization,
     FeatureSpace,
@@ -224,3 +224,18 @@ def test_a_function_cannot_be_saved(tmp_path):
 def test_misuse_is_named(misuse, message):
     with pytest.raises(core.FeedlineError, match=message):
         misuse()
+
+
+def test_a_mixture_is_adapted_to_by_its_weights_or_not_at_all():
+    parts = {
+        name: Map(Numbers(10), lambda b, x=x: 0 * b["id"] + x) for name, x in (("a", 0), ("b", 1))
+    }
+    loader, layer = (
+        Loader(Mixture(parts, {"a": 9, "b": 1}), 10, epochs=None),
+        preprocessing.Normalization(None),
+    )
+    for data in (loader, loader.source):
+        with pytest.raises(core.ArgumentError, match="would ignore the weights"):
+            layer.adapt(data)
+    layer.adapt(loader, steps=10)
+    assert layer.mean == pytest.approx(0.1)
