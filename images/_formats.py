@@ -1,7 +1,7 @@
 """Encodes images, and decodes the formats that the native code does not, through Python libraries."""
 
+import functools
 import io
-import logging
 import struct
 import threading
 from typing import Any
@@ -20,11 +20,6 @@ PNG = b"\x89PNG\r\n\x1a\n"
 _PNG_HEADER = struct.Struct(">IIBB")  # Width, height, bit depth and colour type.
 _PNG_HEADER_OFFSET = 16
 _PNG_GREY, _PNG_RGB = 0, 2
-
-# imagecodecs logs libpng's warnings, such as one for every interlaced file. None names the file or
-# changes the result, so those that arise in `decode_png` are dropped.
-_thread = threading.local()
-logging.getLogger("imagecodecs").addFilter(lambda _: not getattr(_thread, "decodes", False))
 
 
 def decode(data: bytes, channels: int | None) -> core.Array:
@@ -50,6 +45,19 @@ def check_size(height: int, width: int, channels: int) -> None:
         )
 
 
+@functools.cache
+def _muting() -> threading.local:
+    """Returns an object whose `on` drops what imagecodecs logs on this thread.
+
+    It logs libpng's warnings, such as one for every interlaced file. None of them names the file.
+    """
+    import logging  # Slow to import.
+
+    muting = threading.local()
+    logging.getLogger("imagecodecs").addFilter(lambda _: not getattr(muting, "on", False))
+    return muting
+
+
 def decode_png(data: bytes, channels: int | None, dtype: np.dtype[Any]) -> core.Array:
     """Decodes a PNG with libpng, to uint8 or uint16."""
     imagecodecs = core.require("imagecodecs", "Decoding PNG images")
@@ -59,13 +67,14 @@ def decode_png(data: bytes, channels: int | None, dtype: np.dtype[Any]) -> core.
         )
     width, height, bits, colour_type = _PNG_HEADER.unpack_from(data, _PNG_HEADER_OFFSET)
     check_size(height, width, max(channels or 1, 1 if colour_type == _PNG_GREY else 3))
-    _thread.decodes = True
+    muting = _muting()
+    muting.on = True
     try:
         image: core.Array = imagecodecs.png_decode(data).reshape(height, width, -1)
     except (RuntimeError, ValueError) as error:
         raise DamagedImageError(f"The PNG cannot be decoded: {error}.") from error
     finally:
-        _thread.decodes = False
+        muting.on = False
     if channels in (1, 2) and image.shape[2] >= 3:
         grey = _png_grey.grey(image[..., :3], data, 8 * dtype.itemsize)
         image = np.concatenate([grey, image[..., 3:]], axis=2)

@@ -44,7 +44,7 @@ def grey(colour: core.Array, file: bytes, wanted_bits: int) -> core.Array:
     def table(exponent: int) -> core.Array:
         shares = np.arange(2**bits) / (2**bits - 1)
         powers = shares ** (exponent / _ONE) if _differs(exponent) else shares
-        return np.floor((2**depth - 1) * powers + 0.5).astype(colour.dtype)
+        return np.asarray((2**depth - 1) * powers + 0.5, colour.dtype)
 
     places = colour >> shift
     light = mixed(table(screen)[places], 2**14)
@@ -59,7 +59,7 @@ def grey(colour: core.Array, file: bytes, wanted_bits: int) -> core.Array:
     else:
         plain = table(_rounded(_ONE**3 / gamma / screen))
     neutral = (colour == colour[..., :1]).all(axis=2, keepdims=True)
-    return np.where(neutral, plain.astype(colour.dtype)[places[..., :1]], result)
+    return np.asarray(np.where(neutral, plain[places[..., :1]], result), colour.dtype)
 
 
 def _rounded(value: float) -> int:
