@@ -161,7 +161,7 @@ def apply_patches(patches: list[tuple[Any, Patch]], *_: Any) -> None:
 def _is_state(name: str, value: Any) -> bool:
     """False for what Python keeps for itself, such as `__spec__` or an Enum's `_member_map_`."""
     reserved = (len(name) > 2 and name[0] == name[-1] == "_") or name == "_abc_impl"
-    return not reserved or hasattr(type(value), "__get__")
+    return not reserved or (hasattr(type(value), "__get__") and not name.startswith("__annotate"))
 
 
 def _is_settable(value: Any) -> bool:

@@ -240,8 +240,11 @@ def _has_plain_state(kind: Any) -> bool:
 
 
 def _attributes_of(function: Any) -> dict[str, Any]:
-    names = ("name", "qualname", "module", "doc", "defaults", "kwdefaults", "annotations", "dict")
-    return {f"__{name}__": getattr(function, f"__{name}__") for name in names}
+    names = ("name", "qualname", "module", "doc", "defaults", "kwdefaults", "dict")
+    attributes = {f"__{name}__": getattr(function, f"__{name}__") for name in names}
+    with contextlib.suppress(NameError):  # From Python 3.14, this evaluates them.
+        attributes["__annotations__"] = function.__annotations__
+    return attributes
 
 
 def _new_function(code: bytes, module: str, closure: tuple[Any, ...]) -> Any:
