@@ -15,9 +15,13 @@ pytestmark = pytest.mark.usefixtures("cache_dir")
 
 @pytest.fixture
 def shard(tmp_path):
-    rows = [{"id": n} for n in range(200)]
+    rows = [{"id": n, "text": "x" * 5000} for n in range(200)]
     info = write_dataset(
-        "d", {"train": rows}, {"id": features.Scalar("int64")}, tmp_path, num_shards=1
+        "d",
+        {"train": rows},
+        {"id": features.Scalar("int64"), "text": features.Text()},
+        tmp_path,
+        num_shards=1,
     )
     return Path(info.splits["train"].filepaths[0])
 
@@ -46,7 +50,7 @@ def test_a_changed_attribute_or_helper_is_seen(base, row, shard, tmp_path):
 def test_a_repaired_shard_gives_its_rows_back(shard, tmp_path):
     whole, sizes = shard.read_bytes(), []
     damaged = bytearray(whole)
-    damaged[whole.index(b"\x0a\x01\x64") + 2] ^= 1  # The id 100, and not its record's checksum.
+    damaged[whole.index(b"xxxx", len(whole) // 2)] ^= 1  # The stored checksums stay the same.
     for time, content in enumerate([damaged, whole]):
         shard.write_bytes(content)
         os.utime(shard, (time, time))

@@ -106,8 +106,8 @@ def test_batches_with_no_rows_do_not_decide_the_form():
         (lambda b: {"a": ["x", 1]}, "'a' cannot be stored"),
         (lambda b: {"a": [1, "x"]}, "'a' cannot be stored"),
         (lambda b: {"a": [2**70]}, "'a' cannot be stored"),
-        (lambda b: {"a": [2**62 + 1, 2**63 + 1]}, "round its large integers"),
-        (lambda b: {"a": [[1], [2**62 + 1, 2**63 + 1]]}, "'a'"),
+        (lambda b: {"a": [-1, 2**63 + 1]}, "No dtype holds both"),
+        (lambda b: {"a": [[1], [2**62 + 1, 2**63 + 1]]}, "'a'.*round its large"),
         (lambda b: [{"a": 1}], "list of dicts"),
         (
             lambda b: {"a": b["id"] * (1.0 if b["id"][0] else 1)},

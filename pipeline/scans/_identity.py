@@ -55,6 +55,10 @@ class Identity:
         """Records that the values after the scan identify the same functions as those before it."""
         _BEFORE.setdefault(self._digest(self._parts, {}), self.digest)
 
+    def fingerprint_of(self, source: core.IndexableSource) -> Any:
+        """Returns the fingerprint of one of the sources, without computing it again."""
+        return self._slow[id(source)][1][1]
+
     def _digest(self, value: Any, seen: dict[Any, Any]) -> str:
         """`seen` has each object so far with its digest. It keeps them alive, so that no id recurs."""
         if isinstance(value, _PLAIN):

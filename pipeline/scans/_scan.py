@@ -130,6 +130,7 @@ def scan(
                 return _result_store.despite_cache_deletion(cached, "scans")
             os.makedirs(folder, exist_ok=True)
             if reusable:
+                work.notes = {"version": version, "made_from": identity.fingerprint_of(whole)}
                 return _kept(work, folder, version, key)
             return _kept_by_content(work, folder, version, identity.unknown)
     finally:
@@ -253,7 +254,6 @@ def _kept(work: _Scan, path: str, version: object, key: str) -> Materialized:
                 break
         return work.result(folder, Materialized, durable=True)
 
-    work.notes = {"version": version, "made_from": work.job.source.fingerprint}
     return work.current(path, _result_store.name_in_path(version, key), result_in)
 
 
