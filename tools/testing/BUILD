@@ -92,13 +92,23 @@ py_library(
 )
 
 pytest_tests(
-    needs = {"strings_test": [
-        ":frameworks",
-        "//adapters",
-        "//preprocessing",
-        "//records",
-        "@pypi//:pyarrow",
-    ]},
+    needs = {
+        "changed_data_test": [
+            ":command",
+            ":stores",
+            "@pypi//:datasets",
+            "@pypi//:grain",
+            "@pypi//:pyarrow",
+            "@pypi//:torch",
+        ],
+        "strings_test": [
+            ":frameworks",
+            "//adapters",
+            "//preprocessing",
+            "//records",
+            "@pypi//:pyarrow",
+        ],
+    },
     slow = [
         "failures_test",
         "package_test",

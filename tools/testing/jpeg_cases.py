@@ -90,7 +90,7 @@ def damaged(file: bytes, rng: np.random.Generator) -> bytes:
     """Returns a copy with other bytes, fewer, or more, or with quantisers that overflow a transform."""
     copy, kind = bytearray(file), rng.integers(5)
     scan = file.index(b"\xff\xda")
-    at = rng.integers(scan if rng.random() < 0.8 else 3, len(file))
+    at = int(rng.integers(scan if rng.random() < 0.8 else 3, len(file)))
     if kind == 0:
         at = file.index(b"\xff\xdb") + 5
         copy[at : at + 64] = rng.bytes(64)
