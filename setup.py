@@ -22,7 +22,10 @@ from setuptools.modified import newer_group
 COMPONENTS = sorted(marker.parent.name for marker in Path().glob("*/py.typed"))
 
 PACKAGES = sorted(
-    str(file.parent) for name in COMPONENTS for file in Path(name).rglob("__init__.py")
+    str(file.parent)
+    for name in COMPONENTS
+    for file in Path(name).rglob("__init__.py")
+    if file.parent.name != "benchmarks"
 )
 
 # Each module's sources, within its component.

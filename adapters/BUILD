@@ -5,10 +5,13 @@ component(
     name = "adapters",
     visibility = [
         "cli",
+        "dataset",
+        "formats",
         "tfds_source",
     ],
     deps = [
         "//core",
+        "//formats",
         "//pipeline",
         "//storage",
     ],
@@ -16,7 +19,7 @@ component(
 
 py_binary(
     name = "benchmark",
-    srcs = ["benchmark.py"],
+    srcs = ["benchmark.py"] + glob(["benchmarks/*.py"]),
     visibility = ["//tools/workloads:__pkg__"],
     deps = [
         "//tools/workloads:with_peers",
@@ -37,7 +40,6 @@ pytest_tests(
             "@pypi//:pillow",
             "@pypi//:torch",
         ],
-        "image_folder_test": ["//tools/testing:stores"],
         "keras_resume_test": ["//tools/testing:frameworks"],
         "lightning_test": ["@pypi//:lightning"],
         "model_parallel_test": [
@@ -58,15 +60,7 @@ pytest_tests(
         ],
         "ray_test": ["@pypi//:ray"],
         "resume_test": ["//tools/testing:frameworks"],
-        "tables_test": [
-            "//tools/testing:stores",
-            "@pypi//:pyarrow",
-        ],
         "tf_dataset_adapter_test": ["//tools/testing:frameworks"],
-    },
-    uses = {
-        "bounds_test": ["@pypi//:pyarrow"],
-        "csv_test": ["@pypi//:pyarrow"],
     },
     deps = [":adapters"],
 )

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from feedline import core, pipeline
-from feedline.adapters import _nests
 from feedline.adapters._adapter import DataAdapter
 from feedline.adapters._roles import USUAL_KEYS
-from feedline.adapters.inputs import _frames, _hugging_face, _py_dataset
+from feedline.adapters.inputs import _py_dataset
 from feedline.adapters.inputs._data_loader_adapter import DataLoaderAdapter
 from feedline.adapters.inputs._loader_adapter import LoaderAdapter
-from feedline.adapters.inputs._sources import ArraySource, IndexedSource
 from feedline.adapters.inputs._streams import StreamAdapter, is_filtered
 from feedline.adapters.inputs._tf_dataset_adapter import TFDatasetAdapter, is_tf_dataset
-from feedline.adapters.inputs._zipped import Zipped
 from feedline.core import frameworks, nest
+from feedline.formats import _data_frames, _hugging_face, _nests
+from feedline.formats._arrays import ArraySource, IndexedSource
+from feedline.formats._zipped import Zipped
 
 _DEFAULT_BATCH_SIZE = 32
 _OPTIONS = ("label_encoding", "inputs", "targets", "weights", "ragged", "pad", "copy", "strings")
@@ -113,7 +113,7 @@ def adapt(
         return LoaderAdapter(loader, **options)
     grain, keras = _from_grain(data), _py_dataset.is_py_dataset(data)
     if isinstance(data, str | bytes) or not (isinstance(data, Iterable) or callable(data) or keras):
-        raise core.BadArgumentError(
+        raise core.ArgumentError(
             "adapt takes a Loader, a Source, arrays, data frames, a dataset of tf.data, PyTorch, "
             f"Hugging Face or Grain, or an iterable, not {data!r:.200}."
         )
@@ -148,14 +148,14 @@ def _source_of(data: Any, sized: bool, options: dict[str, Any]) -> core.Source |
         )
     if _hugging_face.is_instance(data, "Dataset"):
         return _hugging_face.HuggingFaceSource(data)
-    if _frames.is_table(data):
-        columns = _frames.columns(data)
+    if _data_frames.is_table(data):
+        columns = _data_frames.columns(data)
         named = any(options.get(role) is not None for role in ("inputs", "targets", "weights"))
         return ArraySource(
-            columns if named or columns.keys() & USUAL_KEYS else _frames.as_matrix(columns),
+            columns if named or columns.keys() & USUAL_KEYS else _data_frames.as_matrix(columns),
             copy=copy,
         )
-    if not _frames.is_frame(data) and isinstance(data, core.Source):
+    if not _data_frames.is_frame(data) and isinstance(data, core.Source):
         return data
     if _is_torch(data, "TensorDataset") and type(data).__name__ == "TensorDataset":
         return ArraySource(tuple(data.tensors), copy=copy)
@@ -187,7 +187,9 @@ def _source_of(data: Any, sized: bool, options: dict[str, Any]) -> core.Source |
 def _is_dataset(value: Any) -> bool:
     if _hugging_face.is_instance(value, "Dataset") or _is_torch(value, "Dataset"):
         return True
-    return _from_grain(value) or (not _frames.is_frame(value) and isinstance(value, core.Source))
+    return _from_grain(value) or (
+        not _data_frames.is_frame(value) and isinstance(value, core.Source)
+    )
 
 
 def _is_nest(items: list[Any], sized: bool) -> bool:
@@ -212,7 +214,7 @@ def _is_nest(items: list[Any], sized: bool) -> bool:
 def _is_array(value: Any) -> bool:
     if isinstance(value, np.ndarray | core.Ragged | core.Sparse) or hasattr(value, "__array__"):
         return True
-    return _frames.is_frame(value) or (
+    return _data_frames.is_frame(value) or (
         hasattr(value, "shape") and frameworks.to_leaf(value) is not value
     )
 

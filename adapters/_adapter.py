@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from feedline import core, pipeline
-from feedline.adapters import _nests, _padding, _passes
+from feedline.adapters import _passes
 from feedline.adapters._class_weight import ClassWeights, LabelEncoding
 from feedline.adapters._roles import Keys, Roles
 from feedline.adapters.outputs import _to_jax, _to_keras, _to_ray, _to_tensorflow
 from feedline.core import batches, nest
+from feedline.formats import _nests, _padding
 
 _MOST_BYTES_SAMPLED = 64 << 20
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from feedline import core
-from feedline.adapters import _nests
+from feedline.formats import _nests
 
 LabelEncoding: TypeAlias = Literal["integer", "one_hot"] | None
 
@@ -27,7 +27,7 @@ class ClassWeights:
         try:
             weights = {int(label): float(weight) for label, weight in class_weight.items()}
         except (AttributeError, TypeError, ValueError):
-            raise core.BadArgumentError(
+            raise core.ArgumentTypeError(
                 f"class_weight must map integer classes to numbers, not {class_weight!r:.200}."
             ) from None
         weights = weights or {0: 1.0}

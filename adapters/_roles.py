@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline import core
-from feedline.adapters import _nests
 from feedline.adapters._class_weight import ClassWeights
 from feedline.core import nest
+from feedline.formats import _nests
 from feedline.pipeline import MASK
 
 Keys: TypeAlias = str | Sequence[str] | None

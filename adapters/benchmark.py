@@ -11,10 +11,11 @@ from absl import flags
 
 from feedline import measure
 from feedline.adapters import adapt
+from feedline.adapters.benchmarks import tables
 from feedline.core import frameworks
 from feedline.pipeline import Loader
 from feedline.tfds_source import DataSource
-from feedline.tools.workloads import datasets, tables
+from feedline.tools.workloads import datasets
 
 # Tables need pyarrow, which the tarballs lack.
 _ALL = ["arrays", "frameworks", "tables"]

@@ -16,9 +16,9 @@ from feedline import (
     storage,
     tfds_source,
 )
-from feedline.adapters.inputs import folders
 from feedline.cli import _data
 from feedline.core import nest
+from feedline.formats import folders
 
 # The first of these that the data has is the default.
 _SPLITS = ("test", "testing", "validation", "val", "valid", "eval", "dev", "train", "training")

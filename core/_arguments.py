@@ -10,7 +10,6 @@ import numpy.typing as npt
 from feedline.core._errors import (
     ArgumentError,
     ArgumentTypeError,
-    BadArgumentError,
     OutOfRangeError,
 )
 
@@ -69,7 +68,7 @@ def check_keywords(given: Iterable[str], known: Sequence[str], refusal: str) -> 
     """Raises an error that begins with `refusal` if any given keyword is not in `known`."""
     for name in given:
         if name not in known:
-            raise BadArgumentError(f"{refusal} {name!r}. {did_you_mean(name, known)}")
+            raise ArgumentTypeError(f"{refusal} {name!r}. {did_you_mean(name, known)}")
 
 
 def did_you_mean(name: object, known: Iterable[str]) -> str:

@@ -27,10 +27,6 @@ class ArgumentTypeError(FeedlineError, TypeError):
     """An argument has the wrong type. It is a `TypeError`."""
 
 
-class BadArgumentError(ArgumentTypeError, ArgumentError):
-    """An argument is invalid. It can be caught as either a `TypeError` or a `ValueError`."""
-
-
 class UnpicklableError(ArgumentTypeError):
     """A source or a transform cannot be pickled, so it cannot be sent to a worker process."""
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from feedline.core._errors import ArgumentError, BadArgumentError
+from feedline.core._errors import ArgumentError, ArgumentTypeError
 from feedline.core._extras import require
 from feedline.core._runs import places_of, splits_of
 
@@ -77,7 +77,7 @@ class Strings:
             encoded = [text.encode() if isinstance(text, str) else text for text in texts]
             data = np.frombuffer(b"".join(encoded), np.uint8)
         except (TypeError, UnicodeEncodeError) as error:
-            raise BadArgumentError(
+            raise ArgumentTypeError(
                 f"Strings.of takes bytes, or text that can be encoded as UTF-8: {error}."
             ) from None
         return cls.unchecked(data, splits_of([*map(len, encoded)]))

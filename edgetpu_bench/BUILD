@@ -21,7 +21,7 @@ genrule(
 
 py_binary(
     name = "benchmark",
-    srcs = ["benchmark.py"],
+    srcs = ["benchmark.py"] + glob(["benchmarks/*.py"]),
     data = [":model"],
     deps = [
         ":edgetpu_bench",

@@ -9,8 +9,9 @@ from typing import Any
 from absl import flags
 
 from feedline import edgetpu_bench, measure
+from feedline.edgetpu_bench.benchmarks import labelled_images
 from feedline.edgetpu_bench.runner import _worker
-from feedline.tools.workloads import labelled_images, models
+from feedline.tools.workloads import models
 
 _MODEL = flags.DEFINE_string(
     "model",

@@ -68,7 +68,7 @@ def require_strings(recipe: Recipe) -> None:
     if not recipe.strings and recipe.numbers:
         raise ElementError((0,), "is a string, and not a number", mistyped=True)
     if not recipe.strings:
-        raise core.BadArgumentError("mask_value is a number, but the values are strings.")
+        raise core.ArgumentError("mask_value is a number, but the values are strings.")
 
 
 def _hash_flat(values: core.Array, recipe: Recipe, python_floats: bool) -> core.Array:
@@ -87,7 +87,7 @@ def _hash_flat(values: core.Array, recipe: Recipe, python_floats: bool) -> core.
     if recipe.numbers:
         return recipe.numbers(values)
     if recipe.mask is not None and not recipe.integers:
-        raise core.BadArgumentError(f"mask_value is a string, but the values are {values.dtype}.")
+        raise core.ArgumentError(f"mask_value is a string, but the values are {values.dtype}.")
     integers = values if values.dtype == np.uint64 else as_int64(values)
     if values.dtype.kind in "iu":
         return _hashed(integers, recipe)

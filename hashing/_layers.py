@@ -183,7 +183,7 @@ def _mask_text(value: Any) -> bytes:
     if isinstance(value, str | bytes):
         return value.encode() if isinstance(value, str) else value
     if not isinstance(value, int | float) or not math.isfinite(value):
-        raise core.BadArgumentError(
+        raise core.ArgumentTypeError(
             f"mask_value must be a string or a finite number, not {value!r}."
         )
     return str(int(value) if value == int(value) else value).encode()

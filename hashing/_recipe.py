@@ -74,7 +74,7 @@ class ElementError(Exception):
     def public(self, name: str, verb: str) -> core.FeedlineError:
         """Returns the error to show to the user, which refers to the values as `name`."""
         where = f"{name}[{', '.join(map(str, self.position))}]" if self.position else name
-        kind = core.BadArgumentError if self.mistyped else core.ArgumentError
+        kind = core.ArgumentTypeError if self.mistyped else core.ArgumentError
         return kind(f"Cannot {verb} {where}: it {self.problem}.")
 
 
@@ -101,7 +101,7 @@ def check_key(name: str, key: Any) -> int:
 def check_key_pair(name: str, key: Any) -> tuple[int, int]:
     """Returns the two halves of a SipHash key."""
     if not isinstance(key, list | tuple | np.ndarray) or len(key) != 2:
-        raise core.BadArgumentError(f"{name} must be two integers, not {key!r}.")
+        raise core.ArgumentTypeError(f"{name} must be two integers, not {key!r}.")
     return check_key(name, key[0]), check_key(name, key[1])
 
 

@@ -5,6 +5,8 @@ component(
     data = [":_native.so"],
     visibility = [
         "cli",
+        "dataset",
+        "formats",
         "preprocessing",
         "tfds_source",
     ],

@@ -7,6 +7,8 @@ component(
     visibility = [
         "adapters",
         "cli",
+        "dataset",
+        "formats",
         "preprocessing",
         "tfds_source",
         "wavenet_input",
@@ -34,7 +36,7 @@ python_extension(
 
 py_binary(
     name = "benchmark",
-    srcs = ["benchmark.py"],
+    srcs = ["benchmark.py"] + glob(["benchmarks/*.py"]),
     visibility = ["//tools/workloads:__pkg__"],
     deps = [
         "//tools/workloads:with_peers",

@@ -12,7 +12,8 @@ from absl import flags
 
 from feedline import core, measure
 from feedline.pipeline import Loader, Subset
-from feedline.tools.workloads import datasets, grain_peers, scans
+from feedline.pipeline.benchmarks import scans
+from feedline.tools.workloads import datasets, grain_peers
 
 _ALL = ["loader", "packing", "images", "many"]
 _PARTS = flags.DEFINE_multi_enum("part", _ALL, _ALL, "What to measure. It may be repeated.")

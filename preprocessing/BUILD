@@ -4,7 +4,11 @@ load("//tools:defs.bzl", "component", "kernel_library", "pytest_test", "pytest_t
 component(
     name = "preprocessing",
     data = [":_native.so"],
-    visibility = ["cli"],
+    visibility = [
+        "cli",
+        "dataset",
+        "formats",
+    ],
     deps = [
         "//core",
         "//hashing",
@@ -29,7 +33,7 @@ python_extension(
 
 py_binary(
     name = "benchmark",
-    srcs = ["benchmark.py"],
+    srcs = ["benchmark.py"] + glob(["benchmarks/*.py"]),
     visibility = ["//tools/workloads:__pkg__"],
     deps = [
         "//tools/workloads:with_peers",

@@ -185,7 +185,7 @@ def check_call(
     try:
         signature.bind(*arguments, **keywords)
     except TypeError as error:
-        raise core.BadArgumentError(
+        raise core.ArgumentTypeError(
             f"{name}: {error}. It takes {', '.join(known) or 'none'}."
         ) from None
 

@@ -10,18 +10,10 @@ from absl import flags, logging
 from feedline import measure
 from feedline.pipeline import Loader
 from feedline.preprocessing import preprocess
+from feedline.preprocessing.benchmarks import features, vision_peers
+from feedline.preprocessing.benchmarks.vision_peers import Recipe
 from feedline.tfds_source import DatasetInfo, DataSource
-from feedline.tools.workloads import (
-    cold_disk,
-    datasets,
-    features,
-    frames,
-    peers,
-    photos,
-    reading,
-    vision_peers,
-)
-from feedline.tools.workloads.vision_peers import Recipe
+from feedline.tools.workloads import cold_disk, datasets, frames, peers, photos, reading
 
 # The steps of each recipe, and how many times as fast as tf.data they should be.
 _RECIPES: dict[Recipe, tuple[str, float]] = {

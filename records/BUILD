@@ -9,6 +9,8 @@ component(
     ],
     visibility = [
         "cli",
+        "dataset",
+        "formats",
         "tfds_source",
         "wavenet_input",
     ],
@@ -112,7 +114,7 @@ python_extension(
 
 py_binary(
     name = "benchmark",
-    srcs = ["benchmark.py"],
+    srcs = ["benchmark.py"] + glob(["benchmarks/*.py"]),
     deps = ["//tools/workloads:with_peers"],
 )
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from absl import flags
 
 from feedline import measure, records
+from feedline.records.benchmarks import many_parts, slow_server
 from feedline.tfds_source import DatasetInfo
-from feedline.tools.workloads import cold_disk, datasets, many_parts, reading, slow_server
+from feedline.tools.workloads import cold_disk, datasets, reading
 
 _USUAL = ["warm", "cold", "remote", "many"]
 _PARTS = flags.DEFINE_multi_enum(

@@ -5,7 +5,9 @@ component(
     visibility = [
         "adapters",
         "cli",
+        "dataset",
         "edgetpu_bench",
+        "formats",
         "pipeline",
         "preprocessing",
         "records",

@@ -4,10 +4,15 @@ load("//tools:defs.bzl", "component", "pytest_tests", "python_extension")
 component(
     name = "tfds_source",
     data = [":_native.so"],
-    visibility = ["cli"],
+    visibility = [
+        "cli",
+        "dataset",
+        "formats",
+    ],
     deps = [
         "//adapters",
         "//core",
+        "//formats",
         "//images",
         "//pipeline",
         "//records",

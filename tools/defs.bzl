@@ -16,7 +16,7 @@ _COPTS = [
 ]
 
 # What runs on its own, and is in the tarballs but not in the libraries.
-_SCRIPTS = ["benchmark.py", "calibration.py", "hardware_check.py"]
+_SCRIPTS = ["benchmark.py", "benchmarks/*.py", "calibration.py", "hardware_check.py"]
 
 _EVERYWHERE = ["//examples:__pkg__", "//tools:__subpackages__"]
 

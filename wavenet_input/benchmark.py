@@ -15,8 +15,9 @@ import numpy as np
 from absl import flags
 
 from feedline import core, measure, pipeline, records
-from feedline.tools.workloads import cold_disk, datasets, light_curves, peers
+from feedline.tools.workloads import cold_disk, datasets, peers
 from feedline.wavenet_input import KeplerLightCurves
+from feedline.wavenet_input.benchmarks import light_curves
 
 _RECORDS = flags.DEFINE_integer(
     "records", 20_000, "The number of light curves. It scales the conversions too.", 512

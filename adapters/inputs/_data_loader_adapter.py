@@ -4,8 +4,8 @@ import sys
 from typing import Any
 
 from feedline import core
-from feedline.adapters import _nests
 from feedline.adapters.inputs._streams import StreamAdapter
+from feedline.formats import _nests
 
 
 class DataLoaderAdapter(StreamAdapter):

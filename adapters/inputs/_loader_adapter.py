@@ -5,7 +5,7 @@ from typing import Any
 
 from feedline import pipeline
 from feedline.adapters._adapter import DataAdapter
-from feedline.adapters.inputs import _sources
+from feedline.formats import _arrays
 
 
 class LoaderAdapter(DataAdapter):
@@ -65,4 +65,4 @@ class LoaderAdapter(DataAdapter):
         steps = self.num_batches or max(
             len(self.loader.source) // self.loader.global_batch_size, count
         )
-        return map(self.loader.batch_at, _sources.spread(steps, count))
+        return map(self.loader.batch_at, _arrays.spread(steps, count))

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from feedline.adapters import _nests
 from feedline.core import nest
+from feedline.formats import _nests
 from feedline.pipeline import LONGEST_PEEK
 
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
 
 from feedline import core
-from feedline.adapters import _nests, _passes
+from feedline.adapters import _passes
 from feedline.adapters._adapter import DataAdapter
-from feedline.adapters.inputs import _sources
 from feedline.core import nest
+from feedline.formats import _arrays, _nests
 from feedline.pipeline import LONGEST_PEEK
 
 
@@ -249,4 +249,4 @@ def _grouped(examples: Iterator[Any], size: int) -> Iterator[core.Batch]:
     # Copied one by one, because a generator may yield the same array again with new content.
     kept = (nest.map_leaves(_nests.copy_leaf, _nests.as_batch(example)) for example in examples)
     while group := list(itertools.islice(kept, size)):
-        yield _sources.stacked(group)
+        yield _arrays.stacked(group)

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from feedline import core
-from feedline.adapters import _nests
 from feedline.adapters._adapter import DataAdapter
 from feedline.adapters._class_weight import make_class_weight_map_fn
 from feedline.adapters.outputs import _to_tensorflow
 from feedline.core import batches, frameworks, nest
+from feedline.formats import _nests
 from feedline.pipeline import MASK
 
 
@@ -47,7 +47,7 @@ class TFDatasetAdapter(DataAdapter):
         **options: Any,
     ) -> None:
         if not is_tf_dataset(dataset):
-            raise core.BadArgumentError(
+            raise core.ArgumentError(
                 f"Expected argument `dataset` to be a tf.data.Dataset. Received: {dataset!r:.200}"
             )
         super().__init__(class_weight=class_weight, **options)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from feedline import core, pipeline
-from feedline.adapters import _nests
 from feedline.core import batches, frameworks, nest, shardings
+from feedline.formats import _nests
 
 
 def on_host(batch: core.Batch) -> core.Batch:

@@ -6,9 +6,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from feedline import core
-from feedline.adapters import _nests
 from feedline.adapters.outputs import _to_tensorflow
 from feedline.core import batches, frameworks, nest
+from feedline.formats import _nests
 
 if TYPE_CHECKING:
     from feedline.adapters._adapter import DataAdapter

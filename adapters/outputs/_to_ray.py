@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from feedline import core
-from feedline.adapters import _nests, _passes
+from feedline.adapters import _passes
 from feedline.core import batches, nest
+from feedline.formats import _nests
 from feedline.pipeline import MASK
 
 if TYPE_CHECKING:

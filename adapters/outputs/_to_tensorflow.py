@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from feedline import core
-from feedline.adapters import _nests, _passes
+from feedline.adapters import _passes
 from feedline.adapters.outputs import _tf_packing
 from feedline.core import batches, frameworks, nest
+from feedline.formats import _nests
 
 if TYPE_CHECKING:
     from feedline.adapters._adapter import DataAdapter

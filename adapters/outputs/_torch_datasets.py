@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from feedline import core, pipeline
-from feedline.adapters import _nests, _passes
+from feedline.adapters import _passes
 from feedline.adapters.outputs import _accelerate, _lightning, _torch_devices, _transformers
 from feedline.core import fingerprints, frameworks, nest
+from feedline.formats import _nests
 
 if TYPE_CHECKING:
     from feedline.adapters._adapter import DataAdapter

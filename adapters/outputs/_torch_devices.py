@@ -5,7 +5,8 @@ import functools
 import importlib
 from typing import Any
 
-from feedline.adapters import _nests, _passes
+from feedline.adapters import _passes
+from feedline.formats import _nests
 
 torch: Any = importlib.import_module("torch")
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from feedline import core, pipeline
-from feedline.adapters import _nests
 from feedline.core import batches, callers
+from feedline.formats import _nests
 
 # The label that Hugging Face's losses leave out.
 _IGNORED = -100

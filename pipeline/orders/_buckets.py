@@ -17,7 +17,7 @@ _ROWS_PER_PART = 4096
 def check_buckets(boundaries: Sequence[int]) -> tuple[int, ...]:
     """Validates the maximum length of each bucket, and returns the lengths as a tuple."""
     if isinstance(boundaries, str) or np.ndim(boundaries) != 1:
-        raise core.BadArgumentError(f"Length buckets are a list of lengths, not {boundaries!r}.")
+        raise core.ArgumentTypeError(f"Length buckets are a list of lengths, not {boundaries!r}.")
     checked = tuple(core.as_integer("A bucket's length", each, 1) for each in boundaries)
     if not checked or any(low >= high for low, high in itertools.pairwise(checked)):
         raise core.ArgumentError(

@@ -62,7 +62,7 @@ class FeatureSpace(Declarations):
         if not (
             isinstance(features, Mapping) and features and all(isinstance(k, str) for k in features)
         ):
-            raise core.BadArgumentError(
+            raise core.ArgumentTypeError(
                 f"features must be a dict that maps column names to features, not {features!r:.80}."
             )
         core.check_choice("output_mode", output_mode, ["concat", "dict"])

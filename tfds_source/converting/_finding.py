@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, TypeAlias, get_args
 
 from feedline import adapters, core, records, storage
-from feedline.adapters.inputs import folders
+from feedline.formats import folders
 
 Kind: TypeAlias = Literal["images", "tables", "records", "huggingface"]
 

@@ -9,6 +9,7 @@ COMPONENTS = [
     "cli",
     "core",
     "edgetpu_bench",
+    "formats",
     "hashing",
     "images",
     "measure",

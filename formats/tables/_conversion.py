@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline import core, storage
-from feedline.adapters.inputs import _arrow
-from feedline.adapters.inputs._arrow import arrow
-from feedline.adapters.inputs.tables import _formats
-from feedline.adapters.inputs.tables._formats import Block, TableFile
-from feedline.adapters.inputs.tables._json_lines import JsonLines
-from feedline.adapters.inputs.tables._text_columns import CellCounts, TextColumns
+from feedline.formats import _arrow
+from feedline.formats._arrow import arrow
+from feedline.formats.tables import _formats
+from feedline.formats.tables._formats import Block, TableFile
+from feedline.formats.tables._json_lines import JsonLines
+from feedline.formats.tables._text_columns import CellCounts, TextColumns
 
 FORMATS: dict[str, type[TableFile]] = {
     **dict.fromkeys([".parquet", ".pq"], _formats.Parquet),

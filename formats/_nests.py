@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from feedline import core, pipeline
-from feedline.adapters.inputs import _frames
 from feedline.core import batches, frameworks, nest
+from feedline.formats import _data_frames
 
 _SCALARS = (numbers.Number, np.generic, str, bytes)
 
@@ -45,8 +45,8 @@ def as_batch(value: Any, *, collated: bool = False) -> core.Batch:
         return make([as_batch(item, collated=collated) for item in value])
     if isinstance(value, str | bytes):
         return _from_list([value]).reshape(())
-    if _frames.is_frame(value):
-        return _frames.as_leaves(value)
+    if _data_frames.is_frame(value):
+        return _data_frames.as_leaves(value)
     leaf = frameworks.to_leaf(value)
     if isinstance(leaf, core.Ragged | core.Sparse):
         return leaf

@@ -10,7 +10,7 @@ import pytest
 
 from feedline import core
 from feedline.adapters import ArraySource, TableSource
-from feedline.adapters.inputs.tables import _conversion
+from feedline.formats.tables import _conversion
 from feedline.pipeline import Map, Packed, Subset, materialize, statistics
 from feedline.tools.testing import assert_same, python
 

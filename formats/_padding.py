@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.adapters import _nests
 from feedline.core import batches, nest
+from feedline.formats import _nests
 
 
 def as_ragged(batch: core.Batch, paths: Collection[str]) -> core.Batch:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from feedline import core, pipeline
-from feedline.adapters import _nests
 from feedline.core import nest
+from feedline.formats import _nests
 
 
 class Zipped(pipeline.Wrapper):

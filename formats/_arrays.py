@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from feedline import core, pipeline
-from feedline.adapters import _nests, _padding
 from feedline.core import batches, content, fingerprints, nest
+from feedline.formats import _nests, _padding
 
 _ROWS_SAMPLED = 64
 

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.adapters import _nests
-from feedline.adapters.inputs import _arrow, _frames, _sources
 from feedline.core import batches, content, nest
+from feedline.formats import _arrays, _arrow, _data_frames, _nests
 
 # The fingerprint covers this many rows, evenly spread. Stored states rely on the number.
 _ROWS_IN_FINGERPRINT = 1000
@@ -23,7 +22,7 @@ def is_instance(value: Any, *kinds: str) -> bool:
     )
 
 
-class HuggingFaceSource(_sources.IndexedSource):
+class HuggingFaceSource(_arrays.IndexedSource):
     """The rows of a `datasets.Dataset`, each batch in one read.
 
     A format or a transform that the dataset has is applied. Without one, numbers and text come
@@ -46,13 +45,13 @@ class HuggingFaceSource(_sources.IndexedSource):
         """Identifies the dataset by a sample of its numbers and text, before any transform."""
         if self._stored is None:
             return None
-        rows = _sources.spread(len(self), _ROWS_IN_FINGERPRINT).tolist()
+        rows = _arrays.spread(len(self), _ROWS_IN_FINGERPRINT).tolist()
         return core.digest(*(repr(self._stored[row].to_pylist()) for row in rows))
 
     def content_digests(self) -> content.Digests:
         """Returns digests of some of the images and other media, before any transform."""
         return (
-            {} if self._decoded is None else content.of_rows(_sources.IndexedSource(self._decoded))
+            {} if self._decoded is None else content.of_rows(_arrays.IndexedSource(self._decoded))
         )
 
     def read(self, indices: core.Indices) -> core.Batch:
@@ -97,13 +96,13 @@ def _dense_if_even(leaf: Any) -> Any:
 
 def _from_columns(columns: Any) -> Any:
     """Converts the result of `dataset[rows]`, a table or a mapping of columns, to leaves."""
-    if _frames.is_table(columns):
-        return _frames.columns(columns)
+    if _data_frames.is_table(columns):
+        return _data_frames.columns(columns)
     if isinstance(columns, Mapping):
         return {name: _from_columns(column) for name, column in columns.items()}
     if not isinstance(columns, list) and not _nests.is_text(leaf := _nests.as_batch(columns)):
         return _nests.copy_leaf(leaf)
-    return _sources.stacked([_without_gaps(row) for row in columns])
+    return _arrays.stacked([_without_gaps(row) for row in columns])
 
 
 def _without_gaps(row: Any) -> Any:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from feedline import core, storage
-from feedline.adapters.inputs import _sources, folders
 from feedline.core import content
+from feedline.formats import _arrays, folders
 
 # Image formats that feedline cannot decode. They get a warning, so that none is lost unnoticed.
 _UNREADABLE = (".tif", ".tiff", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".ppm", ".pgm")
@@ -82,7 +82,7 @@ class ImageFolder(core.IndexableSource):
     @functools.cached_property
     def fingerprint(self) -> str:
         """A hash of all the file names and labels, and of the content of 16 files."""
-        contents = self._intact(_sources.spread(len(self), _FILES_IN_FINGERPRINT).tolist())
+        contents = self._intact(_arrays.spread(len(self), _FILES_IN_FINGERPRINT).tolist())
         names = [file.name for file in self._files]
         return core.digest("images", names, self.labels.tolist(), *contents.values())
 

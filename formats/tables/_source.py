@@ -11,8 +11,8 @@ from typing import Any, Literal
 import numpy as np
 
 from feedline import core, pipeline, storage
-from feedline.adapters.inputs.tables import _conversion
-from feedline.adapters.inputs.tables._conversion import Conversion, Options
+from feedline.formats.tables import _conversion
+from feedline.formats.tables._conversion import Conversion, Options
 
 # An internal stored column that holds the number of each row's file.
 _FILE = "feedline file"

@@ -13,8 +13,8 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple, Self, TextIO
 
 from feedline import core, storage
-from feedline.adapters.inputs._arrow import arrow
-from feedline.adapters.inputs.tables._text_columns import CellCounts
+from feedline.formats._arrow import arrow
+from feedline.formats.tables._text_columns import CellCounts
 
 BYTES_PER_BLOCK = 4 << 20
 

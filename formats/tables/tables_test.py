@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 from feedline import core
 from feedline.adapters import TableSource, adapt
-from feedline.adapters.inputs.tables import _conversion
 from feedline.core import batches, nest
+from feedline.formats.tables import _conversion
 from feedline.pipeline import Loader, Process, WindowShuffle
 from feedline.tools.testing import assert_same, servers
 

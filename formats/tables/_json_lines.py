@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from feedline import core
-from feedline.adapters.inputs._arrow import arrow
-from feedline.adapters.inputs.tables._formats import BYTES_PER_BLOCK, Block, TableFile, unified
+from feedline.formats._arrow import arrow
+from feedline.formats.tables._formats import BYTES_PER_BLOCK, Block, TableFile, unified
 
 _HUGE_INTEGER = re.compile(r"[:\[,]\s*-?\d{16,}\s*[,\]}]")
 

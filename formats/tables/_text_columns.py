@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from feedline import core
-from feedline.adapters.inputs._arrow import arrow
+from feedline.formats._arrow import arrow
 from feedline.storage import spreadsheets
 
 # Each test is a pattern for a whole cell, as `spreadsheets.spelled` gives it.

@@ -1,0 +1,31 @@
+load("//tools:defs.bzl", "component", "pytest_tests")
+
+component(
+    name = "formats",
+    visibility = [
+        "adapters",
+        "cli",
+        "dataset",
+        "tfds_source",
+    ],
+    deps = [
+        "//core",
+        "//pipeline",
+        "//storage",
+    ],
+)
+
+pytest_tests(
+    needs = {
+        "image_folder_test": ["//tools/testing:stores"],
+        "tables_test": [
+            "//tools/testing:stores",
+            "@pypi//:pyarrow",
+        ],
+    },
+    uses = {
+        "bounds_test": ["@pypi//:pyarrow"],
+        "csv_test": ["@pypi//:pyarrow"],
+    },
+    deps = ["//adapters"],
+)
