@@ -18,7 +18,6 @@ component(
         "//tfds_source",
         "//wavenet_input",
         "@pypi//:absl-py",
-        "@pypi//:tqdm",
     ],
 )
 

@@ -101,7 +101,7 @@ def _source(arguments: argparse.Namespace, stored: list[str]) -> tuple[Any, int 
     path, options = arguments.data, arguments.storage_options
     if not path:
         raise core.ArgumentError("--data is empty. Give the path or the name of the data.")
-    located = storage.spelled(path, options)
+    located = storage.as_path(path, options)
     if not arguments.data_dir and _holds_images(located):
         images = _images(located, arguments.split, arguments.class_names)
         if not arguments.class_names:

@@ -10,7 +10,6 @@ from typing import Any
 from feedline import core, preprocessing, records, storage, tfds_source
 from feedline.cli import _convert, _describe
 from feedline.cli._commands import Group
-from feedline.cli._progress import byte_progress
 from feedline.cli._status import Status
 from feedline.cli._text import brief, counted, print_json, printable
 from feedline.core import batches, nest
@@ -131,9 +130,9 @@ def targets(
 ) -> tuple[list[DatasetInfo], list[str]]:
     """Returns the datasets that the paths name, and the TFRecord files that belong to no dataset."""
     datasets, files = [], []
-    for path in (storage.spelled(each, options) for each in paths):
+    for path in (storage.as_path(each, options) for each in paths):
         if data_dir:
-            datasets.append(tfds_source.dataset_info(path, storage.spelled(data_dir, options)))
+            datasets.append(tfds_source.dataset_info(path, storage.as_path(data_dir, options)))
         elif folders := tfds_source.find_datasets(path):
             datasets += [tfds_source.dataset_info("from_data_dir", folder) for folder in folders]
         else:
@@ -168,7 +167,7 @@ def _inspect(arguments: argparse.Namespace) -> Status:
     datasets, files = _targets(arguments)
     entries = [_describe.dataset(info) for info in datasets]
     if files:
-        with byte_progress("Reading", files) as progress:
+        with core.progress("Reading", storage.total_size(files), "bytes") as progress:
             entries.append(_describe.shards(records.summarize(files, progress)))
     if arguments.json:
         print_json(entries)
@@ -235,7 +234,7 @@ def _first(
 
 def _index(arguments: argparse.Namespace) -> Status:
     datasets, files = _targets(arguments)
-    output = arguments.output and storage.spelled(arguments.output, arguments.storage_options)
+    output = arguments.output and storage.as_path(arguments.output, arguments.storage_options)
     cut, frames = arguments.allow_cut, not arguments.no_frames
     results = [
         tfds_source.write_index(info, arguments.split, output, allow_cut=cut, frames=frames)
@@ -259,7 +258,7 @@ def _index(arguments: argparse.Namespace) -> Status:
 def _verify(arguments: argparse.Namespace) -> Status:
     datasets, files = _targets(arguments)
     shards = [path for info in datasets for path in info.splits[arguments.split].filepaths]
-    with byte_progress("Verifying", shards + files) as progress:
+    with core.progress("Verifying", storage.total_size(shards + files), "bytes") as progress:
         reports = [
             report
             for info in datasets

@@ -8,7 +8,6 @@ from typing import Any
 
 from feedline import wavenet_input
 from feedline.cli._commands import Group
-from feedline.cli._progress import count_progress
 from feedline.cli._status import Status
 from feedline.cli._text import counted, printable
 
@@ -166,19 +165,17 @@ def _convert(arguments: argparse.Namespace) -> Status:
     del changes["quality_bitmask"]  # It is passed in the ReadOptions.
     plot = f"{arguments.output}.png" if arguments.plot == "" else arguments.plot
     logging.getLogger("matplotlib").setLevel(logging.WARNING)
-    with count_progress("Converting", "star") as progress:
-        done = wavenet_input.convert_light_curves(
-            arguments.files,
-            arguments.output,
-            options,
-            num_shards=arguments.num_shards,
-            max_gap=arguments.max_gap,
-            plot=plot,
-            progress=progress,
-            recipe=wavenet_input.Recipe.named(arguments.recipe, **changes),
-            skip_bad=arguments.skip_bad,
-            workers=arguments.workers,
-        )
+    done = wavenet_input.convert_light_curves(
+        arguments.files,
+        arguments.output,
+        options,
+        num_shards=arguments.num_shards,
+        max_gap=arguments.max_gap,
+        plot=plot,
+        recipe=wavenet_input.Recipe.named(arguments.recipe, **changes),
+        skip_bad=arguments.skip_bad,
+        workers=arguments.workers,
+    )
     for line in [*_summary(done), *done.paths, *filter(None, [plot])]:
         print(printable(line))
     return Status.FINE

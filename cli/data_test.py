@@ -116,14 +116,17 @@ def test_unusable_input(tmp_path, info, arguments, message):
     assert message in done.stderr + done.stdout
 
 
-def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(shard):
+def test_quick_work_shows_no_progress_bar(shard):
     assert not command("data", "verify", shard).stderr
+
+
+def test_a_terminal_gets_a_progress_bar(shard):
     terminal, device = pty.openpty()
     termios.tcsetwinsize(device, (24, 80))
+    at_once = "from feedline.core import _progress; _progress._ON_TERMINAL = (0, 0)"
+    program = f"{at_once}; import runpy; runpy.run_module('feedline.cli', run_name='__main__')"
     subprocess.run(
-        [sys.executable, "-P", "-m", "feedline.cli", "data", "verify", shard],
-        stderr=device,
-        check=True,
+        [sys.executable, "-P", "-c", program, "data", "verify", shard], stderr=device, check=True
     )
     assert b"Verifying" in os.read(terminal, 1000)
 

@@ -44,6 +44,7 @@ from feedline.core._errors import (
 )
 from feedline.core._extras import require
 from feedline.core._leaves import Array, Ragged, Sparse, SparseRows, object_array
+from feedline.core._progress import Advance as Advance
 from feedline.core._progress import progress
 from feedline.core._runs import places_of, splits_of
 from feedline.core._secrets import redacted, without_secrets

@@ -1,12 +1,14 @@
 """A progress bar for work that is usually quick and sometimes takes minutes."""
 
 import contextlib
-import math
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
+
+Advance: TypeAlias = Callable[[float], object]
+"""A progress callback. It takes the number of units that were done since its last call."""
 
 # The seconds before the bar appears, and between its updates. Updates are rare in a log file, where
 # each one adds a line.
@@ -18,11 +20,11 @@ _COUNTER = "{desc}: {n:,.0f} {unit} [{elapsed}]"
 
 
 @contextlib.contextmanager
-def progress(action: str, total: int | None, unit: str) -> Iterator[Callable[[float], None]]:
-    """Yields a thread-safe function, to be called with the number of units done since its last call.
+def progress(action: str, total: int | None, unit: str) -> Iterator[Advance]:
+    """Yields a thread-safe `Advance`, which moves a bar.
 
     The bar is written to standard error, and appears only if the work takes a while. TQDM_DISABLE=1
-    hides it.
+    hides it. It is a plain counter if `total` is None, or is an estimate that proves too low.
     """
     started, lock = time.monotonic(), threading.Lock()
     delay, interval = _ON_TERMINAL if sys.stderr and sys.stderr.isatty() else _IN_LOG
@@ -32,17 +34,21 @@ def progress(action: str, total: int | None, unit: str) -> Iterator[Callable[[fl
     def advance(units: float) -> None:
         nonlocal done, bar
         with lock:
-            done = min(done + units, math.inf if total is None else total)
+            done += units
+            # Fractions may add up to a little more than the total.
+            known = total if total and done < total + 1 else None
+            shown, form = (min(done, known), _BAR) if known else (done, _COUNTER)
             if bar is not None:
-                bar.update(done - bar.n)
+                bar.total, bar.bar_format = known, form
+                bar.update(shown - bar.n)
             elif sys.stderr and time.monotonic() - started >= delay:
                 import tqdm  # Slow to import, and seldom needed.
 
                 bar = tqdm.tqdm(
                     desc=action,
-                    total=total,
-                    initial=done,
-                    bar_format=_BAR if total else _COUNTER,
+                    total=known,
+                    initial=shown,
+                    bar_format=form,
                     unit=unit,
                     leave=False,
                     mininterval=interval,

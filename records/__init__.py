@@ -5,7 +5,6 @@ maps feature names to `Fixed`, `Variable`, `SerializedTensor` or `FeatureList`. 
 random access to unparsed records, `iterate` streams them, and `Writer` writes a file.
 """
 
-from feedline.core import as_dtype
 from feedline.records._example_source import ExampleSource
 from feedline.records._record_source import RecordSource
 from feedline.records._summary import FileSummary, Summary, head, summarize
@@ -63,7 +62,6 @@ __all__ += [
     "SchemaSurvey",
     "Segment",
     "Segments",
-    "as_dtype",
     "check_count",
     "framed",
     "numbers_in",

@@ -39,7 +39,7 @@ class RecordSource(core.IndexableSource):
         self._files = RecordFiles(
             expand(patterns, storage_options=storage_options),
             verify=verify,
-            index=None if index is None else storage.spelled(index, storage_options),
+            index=None if index is None else storage.as_path(index, storage_options),
             allow_cut=allow_cut,
         )
         self._segments: Segments | None = None

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 from feedline import core, storage
@@ -47,7 +46,7 @@ class Summary:
     schema_problem: str | None
 
 
-def summarize(patterns: Patterns, progress: Callable[[int], object] | None = None) -> Summary:
+def summarize(patterns: Patterns, progress: core.Advance | None = None) -> Summary:
     """Reads every record of some TFRecord files, and returns their counts, sizes and schema.
 
     Args:

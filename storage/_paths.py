@@ -3,14 +3,14 @@
 import contextlib
 import glob as local_glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO, Literal, NamedTuple
 
 from feedline import core
 from feedline.storage import _remote
 from feedline.storage._atomic import atomic_write
 from feedline.storage._replace import finish_replacing
-from feedline.storage._urls import Options, Path, is_url, like, spelled, visit_of
+from feedline.storage._urls import Options, Path, as_path, is_url, token_of, with_access_of
 
 _BYTES_PER_READ = 1 << 16
 _NO_VERSION = -1
@@ -42,13 +42,13 @@ class Stamp(NamedTuple):
 
     @classmethod
     def _of_entry(cls, url: str, entry: _remote.Entry) -> "Stamp":
-        version = int(core.digest(entry.version or visit_of(url))[:15], 16)
+        version = int(core.digest(entry.version or token_of(url))[:15], 16)
         return cls(entry.size, version, 0 if entry.version else _NO_VERSION)
 
 
 def absolute(path: Path, storage_options: Options = None) -> str:
-    """Returns a path that does not depend on the working folder. A URL is as `spelled` gives it."""
-    text = spelled(path, storage_options)
+    """Returns a path that does not depend on the working folder. A URL is as `as_path` gives it."""
+    text = as_path(path, storage_options)
     return text if is_url(text) else os.path.abspath(text)
 
 
@@ -95,11 +95,20 @@ def list_sizes(url: str) -> dict[str, int | None]:
         return dict(sorted(_remote.list_sizes(url).items()))
 
 
+def total_size(paths: Iterable[str]) -> int | None:
+    """Returns the bytes in some local files, or None if one is missing or is a URL."""
+    with contextlib.suppress(OSError):
+        return sum(map(os.path.getsize, paths))
+    return None
+
+
 def glob(pattern: str) -> dict[str, bool]:
     """Returns what matches, sorted, and whether each is a folder. `**` descends."""
     if is_url(pattern):
         with contextlib.suppress(core.NotFoundError), core.storage_errors("list", pattern):
-            return {like(pattern, url): v for url, v in sorted(_remote.glob(pattern).items())}
+            return {
+                with_access_of(pattern, url): v for url, v in sorted(_remote.glob(pattern).items())
+            }
         return {}
     matches = local_glob.glob(pattern, recursive=True)
     if not matches:

@@ -7,7 +7,16 @@ from collections.abc import Callable, Iterable
 from feedline import core
 from feedline.storage._paths import glob, kind, list_folder
 from feedline.storage._replace import finish_replacing
-from feedline.storage._urls import Options, Path, is_url, join, like, parent, revealed, spelled
+from feedline.storage._urls import (
+    Options,
+    Path,
+    as_path,
+    is_url,
+    join,
+    parent,
+    with_access_of,
+    with_credentials,
+)
 
 _SHARDED = re.compile(r"(?P<stem>.+)@(?P<count>\d+|\*)(?P<suffix>\.[^/]*)?")
 
@@ -29,13 +38,19 @@ def expand(
     """
     if isinstance(patterns, str | bytes | os.PathLike) or not isinstance(patterns, Iterable):
         patterns = [patterns]
-    texts = [spelled(pattern, storage_options) for pattern in patterns]
-    parts = [spelled(like(text, part), storage_options) for text in texts for part in _parts(text)]
+    texts = [as_path(pattern, storage_options) for pattern in patterns]
+    parts = [
+        as_path(with_access_of(text, part), storage_options)
+        for text in texts
+        for part in _parts(text)
+    ]
     if not parts:
         raise core.ArgumentError(f"No file pattern was given: {patterns!r}.")
     _finish_writes(parts)
     while True:
-        files = [like(part, file) for part in parts for file in _expand_one(part, counts, what)]
+        files = [
+            with_access_of(part, file) for part in parts for file in _expand_one(part, counts, what)
+        ]
         if not _finish_writes(files):
             return files
 
@@ -48,7 +63,7 @@ def _finish_writes(paths: list[str]) -> bool:
 def _parts(text: str) -> list[str]:
     if is_url(text):
         # A URL's query may hold commas of its own.
-        parts = re.split(r",(?=\s*(?:\w+://|[/~]|$))", revealed(text))
+        parts = re.split(r",(?=\s*(?:\w+://|[/~]|$))", with_credentials(text))
     else:
         parts = [text] if os.path.lexists(text) or "," not in text else text.split(",")
     if len(parts) > 1:
@@ -62,7 +77,7 @@ def _expand_one(pattern: str, counts: Callable[[str], bool], what: str) -> list[
     if sharded := _SHARDED.fullmatch(pattern):
         return _numbered(
             pattern,
-            like(pattern, sharded["stem"]),
+            with_access_of(pattern, sharded["stem"]),
             sharded["count"],
             sharded["suffix"] or "",
         )

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, NamedTuple, cast
 from feedline import core
 from feedline.storage import _stores
 from feedline.storage._stores import connect, retrying
-from feedline.storage._urls import is_http, join, revealed
+from feedline.storage._urls import is_http, join, with_credentials
 
 _STREAM_BLOCK = 1 << 20
 _RANGE_BLOCK = 16 << 20
@@ -76,7 +76,7 @@ def glob(pattern: str) -> dict[str, bool]:
     """Returns the URLs that match, and whether each is a folder."""
     store, path = connect(pattern)
     found = retrying(pattern, lambda: store.glob(path, detail=True))
-    prefix = real.removesuffix(path) if (real := revealed(pattern)).endswith(path) else None
+    prefix = real.removesuffix(path) if (real := with_credentials(pattern)).endswith(path) else None
     return {
         store.unstrip_protocol(name) if prefix is None else prefix + name: info["type"] != "file"
         for name, info in found.items()

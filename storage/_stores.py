@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TypeVar
 
 from feedline import core
-from feedline.storage._urls import is_http, options_of, revealed
+from feedline.storage._urls import is_http, options_of, with_credentials
 
 _T = TypeVar("_T")
 
@@ -31,7 +31,7 @@ class IncompleteError(ConnectionError):
 
 def connect(url: str) -> tuple[Any, str]:
     """Returns fsspec's file system for `url`, and the path within it."""
-    if re.search(r"[/?]hidden-[0-9a-f]{12}(@|$)", real := revealed(url)):
+    if re.search(r"[/?]hidden-[0-9a-f]{12}(@|$)", real := with_credentials(url)):
         raise core.ArgumentError(
             f"The credentials of {url} were lost when it was turned into plain text. Pass the "
             "original URL, or the very object that feedline returned."
@@ -107,7 +107,7 @@ def wait_or_raise(url: str, error: Exception, waits: Iterator[float]) -> None:
 
 def _reason(url: str, error: BaseException) -> str:
     """Returns a driver's message without credentials, even those of a URL that it was redirected to."""
-    return " ".join(core.redacted(str(error).replace(revealed(url), url)).split())[:300]
+    return " ".join(core.redacted(str(error).replace(with_credentials(url), url)).split())[:300]
 
 
 def _raise_alone(error: Exception) -> NoReturn:

@@ -21,7 +21,7 @@ _URL = re.compile(r"[a-z][\w+.-]*(::[\w+.-]+)*://", re.IGNORECASE)
 class _Access(NamedTuple):
     options: dict[str, Any]
     secrets: dict[str, str]
-    visit: str
+    token: str
 
 
 class _Url(str):
@@ -31,12 +31,12 @@ class _Url(str):
     access: _Access
 
 
-# For a URL that was never `spelled`.
+# For a URL that was never given to `as_path`.
 _PLAIN = _Access({}, {}, os.urandom(8).hex())
 
 
 def is_url(path: str) -> bool:
-    """Whether `path`, as `spelled` returns it, is read through fsspec."""
+    """Whether `path`, as `as_path` returns it, is read through fsspec."""
     return bool(_URL.match(path))
 
 
@@ -46,16 +46,16 @@ def is_http(url: str) -> bool:
 
 
 def options_of(path: object) -> dict[str, Any]:
-    """Returns the storage options that `spelled` attached to a URL."""
+    """Returns the storage options that `as_path` attached to a URL."""
     return _access_of(path).options
 
 
-def visit_of(url: str) -> str:
-    """Returns a token that is new each time that a URL is `spelled`, and so for each new source."""
-    return _access_of(url).visit
+def token_of(url: str) -> str:
+    """Returns a token that is new each time that a URL is given to `as_path`, and so for each new source."""
+    return _access_of(url).token
 
 
-def revealed(url: str) -> str:
+def with_credentials(url: str) -> str:
     """Returns a URL with its credentials, for a request. Never print it."""
     text = str(url)
     for placeholder, secret in _access_of(url).secrets.items():
@@ -63,7 +63,7 @@ def revealed(url: str) -> str:
     return text
 
 
-def spelled(path: Path | bytes, storage_options: Options = None) -> str:
+def as_path(path: Path | bytes, storage_options: Options = None) -> str:
     """Returns a path or a URL as text, with `~` and `file://` resolved.
 
     A URL keeps its `storage_options` and its credentials through every function here, but not through
@@ -84,19 +84,19 @@ def spelled(path: Path | bytes, storage_options: Options = None) -> str:
     return _url(text, _Access(options, known.secrets, os.urandom(8).hex()))
 
 
-def like(original: str, path: str) -> str:
+def with_access_of(original: str, path: str) -> str:
     """Returns `path`, with the storage options and the credentials of `original`."""
     return _url(path, _access_of(original)) if is_url(path) else path
 
 
 def join(folder: str, *names: str) -> str:
     """Returns the path of something in a folder."""
-    return like(folder, os.path.join(folder, *names))
+    return with_access_of(folder, os.path.join(folder, *names))
 
 
 def parent(path: str) -> str:
     """Returns the folder that holds `path`."""
-    return like(path, os.path.dirname(path))
+    return with_access_of(path, os.path.dirname(path))
 
 
 def base_name(path: str) -> str:

@@ -107,7 +107,7 @@ class DataSource(core.IndexableSource):
             self.info.file_format,
             self._paths,
             list(counts.values()),
-            index=None if index is None else storage.spelled(index, storage_options),
+            index=None if index is None else storage.as_path(index, storage_options),
             allow_cut=allow_cut,
         )
         self._shards = self._open_shards(verify=verify)

@@ -1,7 +1,7 @@
 """Checks a dataset's shards against their checksums and its metadata."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from feedline import core, records
 from feedline.tfds_source import _formats
@@ -10,7 +10,7 @@ from feedline.tfds_source.metadata._splits import Split
 
 
 def verify_shards(
-    info: DatasetInfo, split: Split = "all", progress: Callable[[int], object] | None = None
+    info: DatasetInfo, split: Split = "all", progress: core.Advance | None = None
 ) -> Iterator[records.FileReport]:
     """Reads every shard of a split in full, and checks its checksums and its number of records.
 

@@ -119,7 +119,7 @@ def _reopened(path: str, fingerprint: str) -> Materialized:
 
 def local_folder(path: storage.Path) -> str:
     """Returns the absolute name of a folder for columns."""
-    if storage.is_url(spelled := storage.spelled(path)):
+    if storage.is_url(spelled := storage.as_path(path)):
         raise core.ArgumentError(
             f"path must be a folder on a disk, not the URL {spelled}, because its files are "
             "memory-mapped."

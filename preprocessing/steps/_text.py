@@ -178,7 +178,7 @@ def tokenize(
 
 def _processor(model: str) -> Any:
     sentencepiece = core.require("sentencepiece", "tokenize")
-    path = storage.spelled(model)
+    path = storage.as_path(model)
     named = os.path.join(os.environ.get("FEEDLINE_TOKENIZERS", ""), f"{path}.model")
     if "FEEDLINE_TOKENIZERS" in os.environ and storage.kind(named):
         path = named

@@ -104,9 +104,9 @@ def test_an_index_serves_under_a_new_signature(server, tmp_path):
     ],
 )
 def test_every_form_is_hidden(url):
-    hidden = storage.spelled(url)
+    hidden = storage.as_path(url)
     assert SECRET not in f"{hidden} {core.DataError(f'Cannot read {url!r}.')!r}"
-    assert storage.revealed(storage.spelled(hidden)) == url
+    assert storage.with_credentials(storage.as_path(hidden)) == url
     assert core.redacted(hidden) == hidden
 
 
@@ -121,12 +121,12 @@ def test_every_form_is_hidden(url):
     ],
 )
 def test_other_urls_stay_as_they_are(url):
-    assert storage.spelled(url) == url
+    assert storage.as_path(url) == url
 
 
 def test_urls_that_differ_only_in_their_credentials_stay_different():
     urls = ["http://h/get?file=a", "http://h/get?file=b", "http://a:1@h/get", "http://b:1@h/get"]
-    assert len({*map(storage.spelled, urls)}) == len(urls)
+    assert len({*map(storage.as_path, urls)}) == len(urls)
 
 
 @pytest.mark.parametrize("existing", [False, True])

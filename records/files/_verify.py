@@ -1,7 +1,7 @@
 """Checks whole files."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from feedline import core, storage
 from feedline.records.files import _extract, _iterate
@@ -25,7 +25,7 @@ class FileReport:
 
 def verify(
     path: storage.Path,
-    progress: Callable[[int], object] | None = None,
+    progress: core.Advance | None = None,
     *,
     extract: _extract.Extract | None = None,
 ) -> FileReport:
@@ -40,7 +40,7 @@ def verify(
     Returns:
         A report. Damage is listed in its `problems`, and is not raised.
     """
-    path = storage.spelled(path)
+    path = storage.as_path(path)
     records = 0
     problems: list[core.FeedlineError] = []
 

@@ -76,7 +76,7 @@ def convert_dataset(
     shares = None if splits is None else _dividing.as_shares(splits)
     if isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable):
         inputs = [inputs]
-    found = _finding.find([storage.spelled(path, storage_options) for path in inputs], kind)
+    found = _finding.find([storage.as_path(path, storage_options) for path in inputs], kind)
     faults = Faults(skip_bad)
     opened = _open(found, faults, storage_options, options)
     features = opened.features

@@ -26,7 +26,8 @@ def open_saved(
     datasets = core.require("datasets", "Converting a Hugging Face dataset")
     try:
         loaded = datasets.load_from_disk(
-            storage.revealed(path), storage_options=storage_options and dict(storage_options)
+            storage.with_credentials(path),
+            storage_options=storage_options and dict(storage_options),
         )
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise core.DataError(f"Cannot load the Hugging Face dataset {path}: {error}") from None

@@ -36,7 +36,7 @@ def dataset_info(
     Raises:
         NotFoundError: There is no such dataset, config or version.
     """
-    root = storage.spelled(root_folder(data_dir), storage_options)
+    root = storage.as_path(root_folder(data_dir), storage_options)
     if name != FROM_DATA_DIR:
         try:
             folder = _find(root, *parse_name(name))
@@ -110,7 +110,7 @@ def _folders_meant(name: object, root: str, options: storage.Options) -> list[st
     """Returns the folders that a name may stand for, if it is not a dataset's."""
     if not name or not isinstance(name, str | os.PathLike):
         return []
-    path = storage.spelled(name, options)
+    path = storage.as_path(name, options)
     whole = storage.is_url(path) or os.path.isabs(path)
     return [path] if whole else [storage.join(root, path), path]
 

@@ -152,7 +152,7 @@ class DatasetInfo:
     """
 
     def __init__(self, data_dir: str, file_format: str | None = None) -> None:
-        self.data_dir = data_dir = storage.spelled(data_dir)
+        self.data_dir = data_dir = storage.as_path(data_dir)
         path = storage.join(data_dir, INFO_FILE)
         document = read_json(path)
         if not isinstance(document, dict):

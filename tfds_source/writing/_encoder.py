@@ -186,7 +186,7 @@ def _converted(value: Any, array: core.Array, dtype: np.dtype[Any]) -> core.Arra
 
 def _file(value: Any) -> bytes:
     if isinstance(value, str | os.PathLike):
-        return storage.read_bytes(storage.spelled(value), _LARGEST_FILE)
+        return storage.read_bytes(storage.as_path(value), _LARGEST_FILE)
     if not isinstance(value, bytes):
         raise TypeError(f"it takes the bytes or the path of a file, not {type(value).__name__}.")
     return value

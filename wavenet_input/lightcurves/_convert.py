@@ -214,7 +214,7 @@ def _nothing_left(stages: Stages, tally: Tally) -> core.DataError:
 
 def _find(files: Sequence[storage.Path]) -> list[str]:
     paths = []
-    for path in map(storage.spelled, [files] if isinstance(files, str | os.PathLike) else files):
+    for path in map(storage.as_path, [files] if isinstance(files, str | os.PathLike) else files):
         if storage.kind(path) != "folder":
             paths += [path] if storage.kind(path) else records.expand(path)
         elif found := list(_search(path)):
