@@ -58,6 +58,9 @@ from feedline.core._source import (
     lengths_by_reading,
     unwrapped,
 )
+from feedline.core._source import spec_of as spec_of
+from feedline.core._spec import Meaning as Meaning
+from feedline.core._spec import Spec
 from feedline.core._strings import Strings
 from feedline.core._threads import (
     WAKE_SECONDS,
@@ -91,6 +94,7 @@ __all__ = [
     "Ragged",
     "Source",
     "Sparse",
+    "Spec",
     "StorageError",
     "Strings",
     "UnknownNameError",

@@ -9,9 +9,10 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 import numpy.typing as npt
 
-from feedline.core import batches
+from feedline.core import batches, nest, specs
 from feedline.core._errors import ArgumentTypeError
 from feedline.core._leaves import row_number
+from feedline.core._spec import Spec
 
 Batch: TypeAlias = Any
 """A nest of dicts and tuples, whose leaves are arrays, `Ragged`, `Sparse` or `Strings`."""
@@ -91,6 +92,14 @@ class IndexableSource(abc.ABC):
     rowwise: Any = False
     own_order: Any = None
 
+    @functools.cached_property
+    def spec(self) -> Any:
+        """A nest like a batch, with a `Spec` for each leaf.
+
+        By default it is found by reading the first few rows, and has no meanings.
+        """
+        return specs.of_batch(specs.sample(self.read, len(self)))
+
     @abc.abstractmethod
     def __len__(self) -> int:
         """Returns the number of examples."""
@@ -148,6 +157,16 @@ def as_source(source: Any) -> IndexableSource:
             "feedline.adapters.adapt(data, batch_size=...), whose `loader` attribute is a Loader."
         )
     return _DuckTyped(source)
+
+
+def spec_of(source: Any) -> Any:
+    """Returns a source's `spec`, or finds it by reading if that name is missing or has another use."""
+    spec = _member(source, "spec")
+    if spec is None and isinstance(source, IndexableSource):
+        spec = source.spec
+    if spec is not None and all(isinstance(leaf, Spec | None) for leaf in nest.leaves(spec)):
+        return spec
+    return specs.of_batch(specs.sample(source.read, len(source)))
 
 
 def unwrapped(source: IndexableSource) -> Any:
@@ -213,6 +232,10 @@ class _DuckTyped(IndexableSource):
 
     def read(self, indices: Indices) -> Batch:
         return self.source.read(indices)
+
+    @functools.cached_property
+    def spec(self) -> Any:
+        return spec_of(self.source)
 
     fingerprint = _forwarded("fingerprint")
     content_digests = _forwarded("content_digests")

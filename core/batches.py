@@ -17,11 +17,15 @@ __all__ = [
     "as_one_array",
     "check_rows",
     "concatenate",
+    "copy_leaf",
     "full",
     "holds_arrays",
     "in_one_dtype",
+    "is_text",
     "lengths",
     "map_values",
+    "parts_of",
+    "rows_of",
     "size_in_bytes",
     "split",
     "spread",
@@ -29,8 +33,13 @@ __all__ = [
     "stack_leaf",
     "take",
     "uniform_rows",
+    "unsparse",
     "unstack",
+    "values_of",
+    "with_parts",
 ]
+
+_BYTES_HEADER = sys.getsizeof(b"")
 
 
 def check_rows(batch: Any, rows: int, origin: str) -> None:
@@ -66,25 +75,70 @@ def lengths(batch: Any) -> Array | None:
     return np.max(each, axis=0) if each else None
 
 
-def map_values(function: Callable[[Any], Any], leaf: Any) -> Any:
-    """Applies `function` to an array, or to the innermost values of a Ragged or a Sparse."""
+def parts_of(leaf: Any) -> list[Any]:
+    """Takes a leaf apart: the `row_splits` of each Ragged level or a Sparse's `indices`, then the values.
+
+    >>> parts_of(Ragged([7, 8, 9], [0, 1, 3]))
+    [array([0, 1, 3]), array([7, 8, 9])]
+    """
     if isinstance(leaf, Ragged):
-        return Ragged.unchecked(map_values(function, leaf.values), leaf.row_splits)
-    if isinstance(leaf, Sparse):
-        return Sparse(leaf.indices, function(leaf.values), leaf.shape)
-    return function(leaf)
+        return [leaf.row_splits, *parts_of(leaf.values)]
+    return [leaf.indices, leaf.values] if isinstance(leaf, Sparse) else [leaf]
+
+
+def with_parts(leaf: Any, parts: Sequence[Any]) -> Any:
+    """Puts a leaf of the same type together from other parts, which undoes `parts_of`."""
+    if isinstance(leaf, Ragged):
+        return Ragged.unchecked(with_parts(leaf.values, parts[1:]), parts[0])
+    return Sparse(parts[0], parts[1], leaf.shape) if isinstance(leaf, Sparse) else parts[0]
+
+
+def values_of(leaf: Any) -> Any:
+    """Returns the innermost values of a Ragged or a Sparse, and any other leaf unchanged."""
+    return parts_of(leaf)[-1]
+
+
+def map_values(function: Callable[[Any], Any], leaf: Any) -> Any:
+    """Returns a leaf with the same rows, whose values are `function(values_of(leaf))`."""
+    *places, values = parts_of(leaf)
+    return with_parts(leaf, [*places, function(values)]) if places else function(values)
+
+
+def copy_leaf(leaf: Any) -> Any:
+    """Returns a leaf that shares no memory with this one."""
+    if holds_arrays(leaf):
+        return object_array([item.copy() for item in leaf.flat]).reshape(leaf.shape)
+    if len(parts := parts_of(leaf)) > 1:
+        return with_parts(leaf, [*map(copy_leaf, parts)])
+    return None if leaf is None else leaf.copy()
+
+
+def unsparse(leaf: Any) -> Any:
+    """Returns a Sparse leaf as a dense array, and any other leaf unchanged."""
+    return leaf.to_dense() if isinstance(leaf, Sparse) else leaf
+
+
+def is_text(leaf: Any) -> bool:
+    """Whether a leaf holds strings or other objects, which stay on the host."""
+    return leaf.dtype.kind in "OSUT"
+
+
+def rows_of(batch: Any) -> int:
+    """Returns the number of rows in a batch."""
+    return next(len(leaf) for _, leaf in nest.flatten(batch) if leaf is not None)
 
 
 def size_in_bytes(batch: Any) -> int:
     """Returns about how much memory a batch takes."""
-    return sum(_leaf_bytes(leaf) for _, leaf in nest.flatten(batch))
+    return sum(map(_leaf_bytes, nest.leaves(batch)))
 
 
 def _leaf_bytes(leaf: Any) -> int:
-    if isinstance(leaf, Ragged | Sparse):
-        return _leaf_bytes(leaf.values)
+    leaf = values_of(leaf)
     if isinstance(leaf, np.ndarray) and leaf.dtype.kind == "O":
-        return sum(map(_leaf_bytes, leaf.flat))
+        return sum(
+            len(x) + _BYTES_HEADER if type(x) is bytes else _leaf_bytes(x) for x in leaf.flat
+        )
     return int(getattr(leaf, "nbytes", 0)) or sys.getsizeof(leaf)
 
 

@@ -1,11 +1,22 @@
 """Functions on nests: dicts and tuples of any depth, in which every other value is a leaf."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from feedline.core._errors import ArgumentError
 
-__all__ = ["flatten", "join", "map_leaves", "unflatten", "zip_leaves"]
+__all__ = [
+    "flatten",
+    "join",
+    "leaves",
+    "map_leaves",
+    "map_paths",
+    "map_present",
+    "named",
+    "unflatten",
+    "with_leaves",
+    "zip_leaves",
+]
 
 _NESTS = (dict, tuple)
 
@@ -17,6 +28,11 @@ def _like(original: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
 def join(path: str, key: object) -> str:
     """Returns the path of an item of the nest at `path`."""
     return f"{path}/{key}" if path else str(key)
+
+
+def named(path: str) -> str:
+    """Returns a leaf's path for use in a message."""
+    return repr(path) if path else "the data"
 
 
 def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
@@ -31,6 +47,38 @@ def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
         items = [map_leaves(function, v) if isinstance(v, _NESTS) else function(v) for v in nest]
         return tuple(items) if type(nest) is tuple else _like(nest, items)
     return function(nest)
+
+
+def map_present(function: Callable[[Any], Any], nest: Any) -> Any:
+    """Like `map_leaves`, but a leaf that is None stays None."""
+    return map_leaves(lambda leaf: None if leaf is None else function(leaf), nest)
+
+
+def map_paths(function: Callable[..., Any], nest: Any, *others: Any, path: str = "") -> Any:
+    """Returns a nest like `nest`, with `function(path, leaf, *what the others hold there)` at each leaf.
+
+    The other nests may have further keys, and may be deeper.
+    """
+    if (keys := _keys(nest)) is None:
+        return function(path, nest, *others)
+    items = {
+        key: map_paths(function, nest[key], *[each[key] for each in others], path=join(path, key))
+        for key in keys
+    }
+    return items if isinstance(nest, dict) else _like(nest, [*items.values()])
+
+
+def leaves(nest: Any) -> list[Any]:
+    """Returns the leaves, in order."""
+    found: list[Any] = []
+    map_leaves(found.append, nest)
+    return found
+
+
+def with_leaves(nest: Any, new: Iterable[Any]) -> Any:
+    """Returns a nest of the same shape with other leaves, which undoes `leaves`."""
+    remaining = iter(new)
+    return map_leaves(lambda _: next(remaining), nest)
 
 
 def flatten(nest: Any, path: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,0 +1,138 @@
+"""Finds, combines and prints the specs of batches: nests with a `Spec`, or None, for each leaf."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.core import batches, fingerprints, nest
+from feedline.core._errors import ArgumentError, DataError
+from feedline.core._leaves import Array, Ragged, Sparse
+from feedline.core._spec import Spec
+
+__all__ = ["after", "annotated", "common", "notes_of", "of_batch", "sample", "table"]
+
+# A few rows may have one length by chance, but many large ones take long to read.
+_FEWEST_ROWS, _MOST_ROWS, _SAMPLE_BYTES = 2, 64, 4 << 20
+
+_NOTES = {"meaning": None, "class_names": (), "fill": None}
+
+
+def of_batch(batch: Any) -> Any:
+    """Returns the dtypes and shapes of a batch's leaves.
+
+    >>> of_batch({"x": np.zeros((5, 2)), "tokens": Ragged([7, 8, 9], [0, 1, 3])})
+    {'x': Spec(float64[2]), 'tokens': Spec(ragged int64[?])}
+    """
+    return nest.map_present(_of_leaf, batch)
+
+
+def _of_leaf(leaf: Any) -> Spec:
+    if isinstance(leaf, Ragged):
+        values = _of_leaf(leaf.values)
+        return values.replace(shape=(None, *values.shape), ragged_rank=values.ragged_rank + 1)
+    if isinstance(leaf, list):
+        return _of_leaf(batches.stack_leaf("", leaf) if leaf else np.zeros(0))
+    if batches.holds_arrays(leaf):
+        item = max(leaf.flat, key=np.size)
+        return Spec(item.dtype, (*leaf.shape[1:], *[None] * item.ndim), item_rank=item.ndim)
+    leaf = leaf if isinstance(getattr(leaf, "dtype", None), np.dtype) else np.asarray(leaf)
+    dtype = object if batches.is_text(leaf) else leaf.dtype
+    return Spec(dtype, leaf.shape[1:], sparse=isinstance(leaf, Sparse))
+
+
+def notes_of(spec: Spec) -> dict[str, Any]:
+    """Returns those of a leaf's meaning, class names and fill that are known. No batch shows them."""
+    notes = {name: getattr(spec, name) for name in _NOTES}
+    return {name: note for name, note in notes.items() if note is not None and note != ()}
+
+
+def annotated(spec: Any, notes: Mapping[str, Mapping[str, Any]]) -> Any:
+    """Returns a spec in which the leaves with these paths have these attributes.
+
+    >>> annotated(of_batch({"y": np.arange(3)}), {"y": {"meaning": "label"}})
+    {'y': Spec(int64, label)}
+    """
+    return nest.map_paths(lambda path, leaf: leaf and leaf.replace(**notes.get(path, {})), spec)
+
+
+def sample(read: Callable[[Array], Any], size: int) -> Any:
+    """Returns the first few of `size` rows, to take a spec from. It has fewer if some are damaged."""
+    try:
+        batch = read(np.arange(rows := min(size, _FEWEST_ROWS)))
+    except DataError:
+        return read(np.arange(0))
+    more = min(size, _MOST_ROWS, rows * _SAMPLE_BYTES // (batches.size_in_bytes(batch) or 1))
+    try:
+        return read(np.arange(more)) if more > rows else batch
+    except DataError:
+        return batch
+
+
+def after(function: Callable[[Any], Any], batch: Any, spec: Any) -> Any:
+    """Returns the spec of `function(batch)`, given the batch's own.
+
+    A leaf that the function passes on untouched, under any name, keeps its meaning, class names and
+    fill. Any other loses them, since the function may have renumbered the classes.
+    """
+    declared = dict(nest.flatten(spec))
+    given = {
+        id(leaf): (leaf, fingerprints.of_batch(leaf), notes)
+        for path, leaf in nest.flatten(batch)
+        if isinstance(declared.get(path), Spec) and (notes := notes_of(declared[path]))
+    }
+
+    def described(leaf: Any) -> Spec:
+        _, before, notes = given.get(id(leaf), (None, None, {}))
+        untouched = notes and fingerprints.of_batch(leaf) == before
+        return _of_leaf(leaf).replace(**notes) if untouched else _of_leaf(leaf)
+
+    return nest.map_present(described, function(batch))
+
+
+def common(specs: Sequence[Any]) -> Any:
+    """Returns the spec of the rows of several sources together, with the meanings that they agree on.
+
+    Raises:
+        ArgumentError: Their batches cannot be concatenated.
+    """
+    return nest.zip_leaves(_common_leaf, specs)
+
+
+def _common_leaf(path: str, leaves: Sequence[Spec | None]) -> Spec | None:
+    first, *others = leaves
+    for other in others:
+        if first is None and other is None:
+            continue
+        if first is None or other is None or not _joinable(first, other):
+            raise ArgumentError(
+                f"Cannot join {path!r}: it is {first} in one, and {other} in another."
+            )
+        pairs = zip(first.shape, other.shape, strict=True)
+        lost = {k: none for k, none in _NOTES.items() if not _same(first, other, k)}
+        first = first.replace(shape=tuple(a if a == b else None for a, b in pairs), **lost)
+    return first
+
+
+def _same(one: Spec, other: Spec, name: str) -> bool:
+    return repr(getattr(one, name)) == repr(getattr(other, name))  # A fill may be NaN.
+
+
+def _joinable(one: Spec, other: Spec) -> bool:
+    kinds = {
+        (s.dtype.name, len(s.shape), s.ragged_rank, s.item_rank, s.sparse) for s in (one, other)
+    }
+    fixed = zip(one.shape[: len(one.shape) - one.item_rank], other.shape, strict=False)
+    return len(kinds) == 1 and (one.sparse or all(a == b or None in (a, b) for a, b in fixed))
+
+
+def table(spec: Any) -> str:
+    """Returns a line for each leaf.
+
+    >>> print(table({"image": Spec(object, meaning="image"), "pose": {"x": Spec("float32", (3,))}}))
+    image   bytes, image
+    pose/x  float32[3]
+    """
+    leaves = dict(nest.flatten(spec))
+    width = max(map(len, leaves), default=0)
+    return "\n".join(f"{path:{width}}  {leaf}".lstrip() for path, leaf in leaves.items())
