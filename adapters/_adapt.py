@@ -15,7 +15,7 @@ from feedline.adapters.inputs._loader_adapter import LoaderAdapter
 from feedline.adapters.inputs._streams import StreamAdapter, is_filtered
 from feedline.adapters.inputs._tf_dataset_adapter import TFDatasetAdapter, is_tf_dataset
 from feedline.core import frameworks, nest
-from feedline.formats import _data_frames, _hugging_face, _nests
+from feedline.formats import _conversion, _data_frames, _hugging_face
 from feedline.formats._arrays import ArraySource, IndexedSource
 from feedline.formats._zipped import Zipped
 
@@ -168,7 +168,7 @@ def _source_of(data: Any, sized: bool, options: dict[str, Any]) -> core.Source |
         return IndexedSource(data) if indexable else None
     if (
         isinstance(data, list)
-        and not (data and _nests.holds_scalars(data))
+        and not (data and _conversion.holds_scalars(data))
         and not _is_nest(data, sized)
     ):
         return IndexedSource(data) if sized else None
@@ -178,7 +178,7 @@ def _source_of(data: Any, sized: bool, options: dict[str, Any]) -> core.Source |
             found = _source_of(part, True, options) if _is_dataset(part) else None
             return ArraySource(part, copy=copy) if found is None else found
 
-        return Zipped(_nests.map_present(as_source, data))
+        return Zipped(nest.map_present(as_source, data))
     if isinstance(data, Mapping | tuple | list) or _is_array(data):
         return ArraySource(data, copy=copy)
     return None

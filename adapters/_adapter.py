@@ -11,8 +11,8 @@ from feedline.adapters import _passes
 from feedline.adapters._class_weight import ClassWeights, LabelEncoding
 from feedline.adapters._roles import Keys, Roles
 from feedline.adapters.outputs import _to_jax, _to_keras, _to_ray, _to_tensorflow
-from feedline.core import batches, nest
-from feedline.formats import _nests, _padding
+from feedline.core import batches, nest, padding
+from feedline.formats import _conversion
 
 _MOST_BYTES_SAMPLED = 64 << 20
 
@@ -277,29 +277,29 @@ class DataAdapter(abc.ABC):
         return found
 
     def _leaves(self, raw: Any) -> core.Batch:
-        return _nests.as_batch(raw)
+        return _conversion.as_batch(raw)
 
     def _plain(self, raw: Any) -> core.Batch:
-        return raw if _nests.is_plain(raw) else self._leaves(raw)
+        return raw if batches.is_plain(raw) else self._leaves(raw)
 
     def _prepared(self, raw: Any, supervised: bool = False) -> core.Batch:
         """Returns a raw batch as a nest of feedline's leaves, with the options applied."""
-        batch = raw if _nests.is_plain(raw) else self._leaves(raw)
+        batch = raw if batches.is_plain(raw) else self._leaves(raw)
         if not self._strings:
-            batch = _nests.without_strings(batch)
+            batch = batches.without_strings(batch)
         if self._ragged:
-            batch = _padding.as_ragged(batch, self._ragged)
+            batch = padding.as_ragged(batch, self._ragged)
         if supervised or self._roles.named or self._roles.class_weights:
             batch = self._roles(batch)
         if self._copy and not self._fresh:
-            batch = nest.map_leaves(_nests.copy_leaf, batch)
+            batch = nest.map_leaves(batches.copy_leaf, batch)
         return (
-            _padding.padded(batch, None if self._pad is True else self._pad) if self._pad else batch
+            padding.padded(batch, None if self._pad is True else self._pad) if self._pad else batch
         )
 
     def _converter(self, convert: _passes.Convert) -> _passes.Convert:
         """Returns a function that prepares a raw batch, and converts it unless it is plain."""
-        is_plain = _nests.is_plain
+        is_plain = batches.is_plain
 
         def prepared(raw: Any) -> Any:
             batch = self._prepared(raw)
@@ -314,4 +314,4 @@ class DataAdapter(abc.ABC):
 
 
 def _densified(batch: core.Batch) -> core.Batch:
-    return nest.map_leaves(_nests.unsparse, batch)
+    return nest.map_leaves(batches.unsparse, batch)

@@ -7,7 +7,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from feedline import core
-from feedline.formats import _nests
+from feedline.core import batches
+from feedline.formats import _conversion
 
 LabelEncoding: TypeAlias = Literal["integer", "one_hot"] | None
 
@@ -53,10 +54,10 @@ class ClassWeights:
 
     def of(self, y: Any) -> Any:
         """Returns float32 weights: one for each row, or for each step of a sequence."""
-        y = _nests.unsparse(y)
+        y = batches.unsparse(y)
         if isinstance(y, core.Ragged):
             return core.Ragged.unchecked(self.of(y.values), y.row_splits.copy())
-        if _nests.is_text(y):
+        if batches.is_text(y):
             raise core.ArgumentTypeError(f"class_weight needs numeric labels, not {y.dtype}.")
         if y.ndim > 1 and y.shape[-1] == 1:
             y = y[..., 0]
@@ -131,7 +132,7 @@ def make_class_weight_map_fn(
     def weighted(x: Any, y: Any = None, sample_weight: Any = None) -> tuple[Any, Any, Any]:
         weights.check(y, sample_weight)
         symbolic = type(y).__module__.startswith("tensorflow")
-        return x, y, weights.in_graph(y) if symbolic else weights.of(_nests.as_batch(y))
+        return x, y, weights.in_graph(y) if symbolic else weights.of(_conversion.as_batch(y))
 
     # AutoGraph has nothing to convert here, and would wrap the errors in its own.
     tf = sys.modules.get("tensorflow")

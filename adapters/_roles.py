@@ -9,7 +9,6 @@ import numpy as np
 from feedline import core
 from feedline.adapters._class_weight import ClassWeights
 from feedline.core import nest
-from feedline.formats import _nests
 from feedline.pipeline import MASK
 
 Keys: TypeAlias = str | Sequence[str] | None
@@ -45,7 +44,7 @@ class Roles:
                 axes = max(getattr(y, "ndim", 0) - 2 + per_step, 0)
                 weights = mask.astype(np.float32).reshape(-1, *[1] * axes)
             else:
-                weights = _nests.map_present(lambda leaf: _masked(leaf, mask), weights)
+                weights = nest.map_present(lambda leaf: _masked(leaf, mask), weights)
         if weights is not None:
             return x, y, weights
         return (x,) if y is None else (x, y)

@@ -21,6 +21,7 @@ __all__ = [
     "full",
     "holds_arrays",
     "in_one_dtype",
+    "is_plain",
     "is_text",
     "lengths",
     "map_values",
@@ -37,6 +38,7 @@ __all__ = [
     "unstack",
     "values_of",
     "with_parts",
+    "without_strings",
 ]
 
 _BYTES_HEADER = sys.getsizeof(b"")
@@ -61,6 +63,18 @@ def check_rows(batch: Any, rows: int, origin: str) -> None:
                 f"{origin} must return {rows} rows in every leaf, "
                 f"but {repr(path) if path else 'the batch'} is {what}."
             )
+
+
+def is_plain(batch: Any) -> bool:
+    """Whether a batch holds only NumPy arrays and Ragged, and so needs no conversion."""
+    if type(batch) is dict:
+        batch = batch.values()
+    elif not isinstance(batch, tuple):
+        return type(batch) is np.ndarray or type(batch) is Ragged
+    for item in batch:  # noqa: SIM110 - this runs for every batch, and all() takes twice as long
+        if type(item) is not np.ndarray and not is_plain(item):
+            return False
+    return True
 
 
 def holds_arrays(leaf: Any) -> bool:
@@ -121,6 +135,26 @@ def unsparse(leaf: Any) -> Any:
 def is_text(leaf: Any) -> bool:
     """Whether a leaf holds strings or other objects, which stay on the host."""
     return leaf.dtype.kind in "OSUT"
+
+
+def without_strings(batch: Any) -> Any:
+    """Returns a batch without its string leaves. In a named tuple they become None."""
+    if _holds_strings(batch):
+        raise ArgumentError("strings=False would leave nothing: the batch is only strings.")
+    if isinstance(batch, dict):
+        return {k: without_strings(v) for k, v in batch.items() if not _holds_strings(v)}
+    if hasattr(batch, "_make"):
+        return batch._make(None if _holds_strings(v) else without_strings(v) for v in batch)
+    if isinstance(batch, tuple):
+        return tuple(without_strings(v) for v in batch if not _holds_strings(v))
+    return batch
+
+
+def _holds_strings(part: Any) -> bool:
+    """Whether this is a leaf of strings, or a nest of nothing else."""
+    if isinstance(part, dict | tuple):
+        return bool(part) and all(map(_holds_strings, nest.leaves(part)))
+    return part is not None and is_text(part) and not holds_arrays(values_of(part))
 
 
 def rows_of(batch: Any) -> int:

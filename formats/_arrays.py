@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from feedline import core, pipeline
-from feedline.core import batches, content, fingerprints, nest
-from feedline.formats import _nests, _padding
+from feedline.core import batches, content, fingerprints, nest, padding
+from feedline.formats import _conversion
 
 _ROWS_SAMPLED = 64
 
@@ -38,28 +38,26 @@ class ArraySource(core.IndexableSource):
     rowwise = True
 
     def __init__(self, arrays: Any, *, copy: bool = True) -> None:
-        leaves = _nests.as_batch(arrays)
+        leaves = _conversion.as_batch(arrays)
         sizes = {
             path: len(leaf) if leaf.ndim else None
             for path, leaf in nest.flatten(leaves)
             if leaf is not None
         }
         if len(set(sizes.values())) != 1 or None in sizes.values():
-            found = ", ".join(
-                f"{_nests.named(p)} has {n or 'none'}" for p, n in [*sizes.items()][:8]
-            )
+            found = ", ".join(f"{nest.named(p)} has {n or 'none'}" for p, n in [*sizes.items()][:8])
             raise core.ArgumentError(
                 f"The arrays must all have the same number of rows, but {found or 'there is none'}."
             )
-        self._size = _nests.rows_of(leaves)
-        self._leaves = _nests.map_present(_by_rows, leaves)
+        self._size = batches.rows_of(leaves)
+        self._leaves = nest.map_present(_by_rows, leaves)
         self._copy = copy
 
     @property
     def fingerprint(self) -> str:
         """A hash of the arrays' names and content. Of a larger array, it covers a sample of 64 MiB."""
         sample = nest.flatten(self.read(spread(self._size, _ROWS_SAMPLED)))
-        numeric = [x for _, x in sample if isinstance(x, np.ndarray) and not _nests.is_text(x)]
+        numeric = [x for _, x in sample if isinstance(x, np.ndarray) and not batches.is_text(x)]
         content = {
             path: _digest(self._size, leaf.__getitem__)
             for path, leaf in nest.flatten(self._leaves)
@@ -93,8 +91,8 @@ class ArraySource(core.IndexableSource):
         rows = core.as_indices(indices, self._size)
         if not self._copy and len(rows) and (np.diff(rows) == 1).all():
             span = slice(rows[0], rows[-1] + 1)
-            return _nests.map_present(lambda leaf: leaf[span], self._leaves)
-        return _nests.map_present(lambda leaf: self._take(leaf, rows), self._leaves)
+            return nest.map_present(lambda leaf: leaf[span], self._leaves)
+        return nest.map_present(lambda leaf: self._take(leaf, rows), self._leaves)
 
     def __repr__(self) -> str:
         return f"ArraySource({self._size} rows)"
@@ -110,7 +108,7 @@ class ArraySource(core.IndexableSource):
             return pipeline.take_rows(leaf, rows)
         # take() is quicker than indexing, but would first copy the whole of a strided array.
         taken = leaf.take(rows, 0, mode="clip") if contiguous else leaf[rows]
-        return _nests.copy_leaf(taken) if self._copy and batches.holds_arrays(taken) else taken
+        return batches.copy_leaf(taken) if self._copy and batches.holds_arrays(taken) else taken
 
 
 def spread(size: int, count: int) -> core.Array:
@@ -134,9 +132,9 @@ def _by_rows(leaf: Any) -> Any:
     if (
         objects
         and not isinstance(leaf.flat[0], str | bytes)
-        and _nests.holds_scalars(rows := leaf.tolist())
+        and _conversion.holds_scalars(rows := leaf.tolist())
     ):
-        return _nests.as_batch(rows)
+        return _conversion.as_batch(rows)
     return leaf
 
 
@@ -160,7 +158,7 @@ class IndexedSource(core.IndexableSource):
             return None
 
         def read(rows: core.Array) -> Any:
-            return tuple(_nests.as_batch(self._examples[row]) for row in rows.tolist())
+            return tuple(_conversion.as_batch(self._examples[row]) for row in rows.tolist())
 
         return fingerprints.extended(None, _digest(len(self), read, _EXAMPLES_IN_FINGERPRINT))
 
@@ -202,12 +200,12 @@ class IndexedSource(core.IndexableSource):
         return f"IndexedSource({type(self._examples).__name__})"
 
     def _lengths(self, paths: list[str], indices: core.Indices) -> Any:
-        return batches.lengths(_padding.as_ragged(self.read(indices), paths))
+        return batches.lengths(padding.as_ragged(self.read(indices), paths))
 
 
 def stacked(examples: list[Any]) -> core.Batch:
     """Returns examples of any framework as a batch that shares no memory with them."""
-    batch = batches.stack([_nests.as_batch(example) for example in examples])
+    batch = batches.stack([_conversion.as_batch(example) for example in examples])
     return nest.map_leaves(
-        lambda leaf: _nests.copy_leaf(leaf) if batches.holds_arrays(leaf) else leaf, batch
+        lambda leaf: batches.copy_leaf(leaf) if batches.holds_arrays(leaf) else leaf, batch
     )

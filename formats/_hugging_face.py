@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline import core
 from feedline.core import batches, content, nest
-from feedline.formats import _arrays, _arrow, _data_frames, _nests
+from feedline.formats import _arrays, _arrow, _conversion, _data_frames
 
 # The fingerprint covers this many rows, evenly spread. Stored states rely on the number.
 _ROWS_IN_FINGERPRINT = 1000
@@ -100,8 +100,8 @@ def _from_columns(columns: Any) -> Any:
         return _data_frames.columns(columns)
     if isinstance(columns, Mapping):
         return {name: _from_columns(column) for name, column in columns.items()}
-    if not isinstance(columns, list) and not _nests.is_text(leaf := _nests.as_batch(columns)):
-        return _nests.copy_leaf(leaf)
+    if not isinstance(columns, list) and not batches.is_text(leaf := _conversion.as_batch(columns)):
+        return batches.copy_leaf(leaf)
     return _arrays.stacked([_without_gaps(row) for row in columns])
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from feedline import core, pipeline
 from feedline.core import nest
-from feedline.formats import _nests
 
 
 class Zipped(pipeline.Wrapper):
@@ -37,7 +36,7 @@ class Zipped(pipeline.Wrapper):
     def finish(self, batch: core.Batch, rows: int) -> core.Batch:
         """Puts each source's batch in its place."""
         parts = iter(batch if len(self.parts) > 1 else [batch])
-        return _nests.map_present(lambda _: next(parts), self._sources)
+        return nest.map_present(lambda _: next(parts), self._sources)
 
     @functools.cached_property
     def fingerprint(self) -> str:

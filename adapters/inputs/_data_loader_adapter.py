@@ -5,7 +5,7 @@ from typing import Any
 
 from feedline import core
 from feedline.adapters.inputs._streams import StreamAdapter
-from feedline.formats import _nests
+from feedline.formats import _conversion
 
 
 class DataLoaderAdapter(StreamAdapter):
@@ -43,5 +43,5 @@ class DataLoaderAdapter(StreamAdapter):
 
     def _leaves(self, raw: Any) -> core.Batch:
         if self._torch_loader.batch_sampler is None:  # It turns an element's tuple into a list.
-            return _nests.as_batch(tuple(raw) if isinstance(raw, list) else raw)
-        return _nests.as_batch(raw, collated=True)
+            return _conversion.as_batch(tuple(raw) if isinstance(raw, list) else raw)
+        return _conversion.as_batch(raw, collated=True)

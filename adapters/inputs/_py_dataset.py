@@ -4,8 +4,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from feedline.core import nest
-from feedline.formats import _nests
+from feedline.core import batches, nest
+from feedline.formats import _conversion
 from feedline.pipeline import LONGEST_PEEK
 
 
@@ -41,7 +41,7 @@ class Epochs:
             if served == last:
                 # A caller that knows the length never asks for another batch, so end the epoch here.
                 # Copy the batch first, because the hook may shuffle the data in place.
-                batch = nest.map_leaves(_nests.copy_leaf, _nests.as_batch(batch))
+                batch = nest.map_leaves(batches.copy_leaf, _conversion.as_batch(batch))
                 self._end()
             yield batch
             if served == last:

@@ -9,8 +9,8 @@ from typing import Any
 from feedline import core
 from feedline.adapters import _passes
 from feedline.adapters._adapter import DataAdapter
-from feedline.core import nest
-from feedline.formats import _arrays, _nests
+from feedline.core import batches, nest
+from feedline.formats import _arrays, _conversion
 from feedline.pipeline import LONGEST_PEEK
 
 
@@ -229,7 +229,7 @@ class StreamAdapter(DataAdapter):
 
     def _copied(self, raw: Any) -> core.Batch:
         """Copies a batch, which the user may edit and a generator may overwrite."""
-        return nest.map_leaves(_nests.copy_leaf, self._plain(raw))
+        return nest.map_leaves(batches.copy_leaf, self._plain(raw))
 
     def _exhausted(self) -> ExhaustedError:
         return ExhaustedError(
@@ -247,6 +247,8 @@ def is_filtered(data: Any) -> bool:
 
 def _grouped(examples: Iterator[Any], size: int) -> Iterator[core.Batch]:
     # Copied one by one, because a generator may yield the same array again with new content.
-    kept = (nest.map_leaves(_nests.copy_leaf, _nests.as_batch(example)) for example in examples)
+    kept = (
+        nest.map_leaves(batches.copy_leaf, _conversion.as_batch(example)) for example in examples
+    )
     while group := list(itertools.islice(kept, size)):
         yield _arrays.stacked(group)

@@ -9,7 +9,7 @@ from feedline.adapters._adapter import DataAdapter
 from feedline.adapters._class_weight import make_class_weight_map_fn
 from feedline.adapters.outputs import _to_tensorflow
 from feedline.core import batches, frameworks, nest
-from feedline.formats import _nests
+from feedline.formats import _conversion
 from feedline.pipeline import MASK
 
 
@@ -160,8 +160,8 @@ class TFDatasetAdapter(DataAdapter):
 
     def _leaf(self, value: Any) -> Any:
         if isinstance(value, self._tf.distribute.DistributedValues):
-            return batches.concatenate([_nests.as_batch(part) for part in value.values])
-        return _nests.as_batch(value)
+            return batches.concatenate([_conversion.as_batch(part) for part in value.values])
+        return _conversion.as_batch(value)
 
 
 def _is_supervised(spec: Any) -> bool:

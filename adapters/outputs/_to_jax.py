@@ -7,7 +7,6 @@ import numpy as np
 
 from feedline import core, pipeline
 from feedline.core import batches, frameworks, nest, shardings
-from feedline.formats import _nests
 
 
 def on_host(batch: core.Batch) -> core.Batch:
@@ -65,9 +64,9 @@ class Placement:
         return sharding
 
     def _placed(self, path: str, leaf: Any, sharding: Any) -> Any:
-        if leaf is None or (_nests.is_text(leaf) and not batches.holds_arrays(leaf)):
+        if leaf is None or (batches.is_text(leaf) and not batches.holds_arrays(leaf)):
             return leaf
-        name, local = _nests.named(path), sharding.is_fully_addressable
+        name, local = nest.named(path), sharding.is_fully_addressable
         if isinstance(leaf, core.Sparse) and local:
             return self._jax.device_put(_by_rows(leaf, len(sharding.device_set) > 1), sharding)
         if type(leaf) is not np.ndarray or batches.holds_arrays(leaf):

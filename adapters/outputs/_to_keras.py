@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from feedline import core
 from feedline.adapters.outputs import _to_tensorflow
-from feedline.core import batches, frameworks, nest
-from feedline.formats import _nests
+from feedline.core import batches, frameworks, nest, padding
 
 if TYPE_CHECKING:
     from feedline.adapters._adapter import DataAdapter
@@ -44,8 +43,8 @@ def dataset(adapter: DataAdapter, static_shapes: bool) -> Any:
         # A weight of 0 is not enough: Keras would count the row in the loss's mean, in `metrics`, in
         # batch statistics and in the predictions.
         batch = adapter._plain(raw)
-        if (real := _nests.real_rows(batch)) is not batch and processes == 1:
-            batch = batch if _nests.rows_of(real) % devices else real
+        if (real := padding.real_rows(batch)) is not batch and processes == 1:
+            batch = batch if batches.rows_of(real) % devices else real
         return adapter._prepared(batch, supervised=True)
 
     if backend == "tensorflow":
@@ -66,7 +65,7 @@ def dataset(adapter: DataAdapter, static_shapes: bool) -> Any:
 def _leaf(path: str, leaf: Any, backend: str) -> Any:
     if leaf is None:
         return None
-    if isinstance(leaf, core.Ragged) or _nests.is_text(leaf):
+    if isinstance(leaf, core.Ragged) or batches.is_text(leaf):
         advice = "Leave it out with inputs=, or hash it in a transform"
         if isinstance(leaf, core.Ragged) or batches.holds_arrays(leaf):
             advice = "Pass pad=True to adapt()"
@@ -78,6 +77,6 @@ def _leaf(path: str, leaf: Any, backend: str) -> Any:
         return (
             frameworks.to_jax(leaf) if isinstance(leaf, core.Sparse) else frameworks.for_jax(leaf)
         )
-    dense = _nests.unsparse(leaf)
+    dense = batches.unsparse(leaf)
     # Make the tensor here, because Keras would narrow int64 to int32.
     return frameworks.to_torch(dense) if backend == "torch" else dense

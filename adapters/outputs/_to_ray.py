@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from feedline import core
 from feedline.adapters import _passes
 from feedline.core import batches, nest
-from feedline.formats import _nests
 from feedline.pipeline import MASK
 
 if TYPE_CHECKING:
@@ -59,7 +58,7 @@ def _blocks(prepared: Iterator[core.Batch]) -> Iterator[dict[str, Any]]:
         if group and (size > _BYTES_PER_BLOCK or _form(columns) != _form(group[0])):
             yield batches.concatenate(group)
             group, size = [], 0
-        if _nests.rows_of(columns):
+        if batches.rows_of(columns):
             group.append(columns)
             size += batches.size_in_bytes(columns)
     if group:
@@ -82,4 +81,4 @@ def _columns(batch: core.Batch) -> dict[str, Any]:
 def _column(leaf: Any) -> Any:
     if isinstance(leaf, core.Ragged):
         return core.object_array([_column(row) for row in leaf])
-    return _nests.unsparse(leaf)
+    return batches.unsparse(leaf)

@@ -15,7 +15,6 @@ from feedline import core
 from feedline.adapters import _passes
 from feedline.adapters.outputs import _tf_packing
 from feedline.core import batches, frameworks, nest
-from feedline.formats import _nests
 
 if TYPE_CHECKING:
     from feedline.adapters._adapter import DataAdapter
@@ -133,10 +132,10 @@ def _from_passes(
                 if replicas == 1:
                     yield batch
                     continue
-                size, rest = divmod(_nests.rows_of(batch), replicas)
+                size, rest = divmod(batches.rows_of(batch), replicas)
                 ends = np.cumsum([0, *(size + (replica < rest) for replica in range(replicas))])
                 for part in map(slice, ends[:-1], ends[1:]):
-                    yield _nests.map_present(operator.itemgetter(part), batch)
+                    yield nest.map_present(operator.itemgetter(part), batch)
 
     packing = _tf_packing.Nest(nest.map_leaves(_Form.packing, forms))
     result = packing.dataset(elements, batched=True)
@@ -171,7 +170,7 @@ class _Form:
             return cls(path, type(None))
         if batches.holds_arrays(first):
             raise core.ArgumentError(
-                f"{_nests.named(path)} holds arrays of differing shapes, which one tensor cannot "
+                f"{nest.named(path)} holds arrays of differing shapes, which one tensor cannot "
                 "hold. Resize them in a transform, or pass pad=True."
             )
         frameworks.check_dtype(first.dtype)
@@ -205,7 +204,7 @@ class _Form:
         ):
             found = "None" if leaf is None else f"{type(leaf).__name__} {leaf.dtype} {leaf.shape}"
             raise core.ArgumentError(
-                f"{_nests.named(self.path)} was {self.kind.__name__} {self.dtype} {self.shape} in "
+                f"{nest.named(self.path)} was {self.kind.__name__} {self.dtype} {self.shape} in "
                 f"the first batches, but is {found} in this one. TensorFlow needs one type, dtype "
                 "and rank for each leaf. If this leaf's length varies, name it in ragged=."
             )
@@ -213,7 +212,7 @@ class _Form:
             size not in (None, found) for size, found in zip(self.shape, leaf.shape, strict=True)
         ):
             raise core.ArgumentError(
-                f"{_nests.named(self.path)} had the shape {self.shape} in the first batches, but "
+                f"{nest.named(self.path)} had the shape {self.shape} in the first batches, but "
                 f"has {leaf.shape} in this one. Pass static_shapes=False."
             )
 
@@ -223,7 +222,7 @@ def _ragged_rank(leaf: Any) -> int:
 
 
 def _dtype(leaf: Any) -> np.dtype[Any]:
-    dtype: np.dtype[Any] = np.dtype(object) if _nests.is_text(leaf) else leaf.dtype
+    dtype: np.dtype[Any] = np.dtype(object) if batches.is_text(leaf) else leaf.dtype
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
@@ -245,4 +244,4 @@ def share_of(batch: Any, index: int, count: int) -> Any:
             leaf, tf.concat([[start], 0 * rest], 0), tf.concat([[size], rest], 0)
         )
 
-    return _nests.map_present(share, batch)
+    return nest.map_present(share, batch)

@@ -16,8 +16,7 @@ import numpy as np
 from feedline import core, pipeline
 from feedline.adapters import _passes
 from feedline.adapters.outputs import _accelerate, _lightning, _torch_devices, _transformers
-from feedline.core import fingerprints, frameworks, nest
-from feedline.formats import _nests
+from feedline.core import batches, fingerprints, frameworks, nest, padding
 
 if TYPE_CHECKING:
     from feedline.adapters._adapter import DataAdapter
@@ -79,7 +78,7 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def tensors(self, raw: Any) -> Any:
         """Returns a raw batch in PyTorch's types."""
-        batch = raw if self._as_is and _nests.is_plain(raw) else self._prepare(raw)
+        batch = raw if self._as_is and batches.is_plain(raw) else self._prepare(raw)
         return nest.map_leaves(_tensor, batch)
 
     def converter(self) -> _passes.Convert:
@@ -124,7 +123,7 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
         def unscored(raw: Any) -> Any:
             batch = self.adapter._plain(raw)
-            batch = _nests.real_rows(batch) if alone else batch  # Processes need equal shapes.
+            batch = padding.real_rows(batch) if alone else batch  # Processes need equal shapes.
             batch = _transformers.with_padding_ignored(trainer, batch, self._prepare(batch), pads)
             return nest.map_leaves(_tensor, batch)
 

@@ -6,7 +6,7 @@ import importlib
 from typing import Any
 
 from feedline.adapters import _passes
-from feedline.formats import _nests
+from feedline.core import nest
 
 torch: Any = importlib.import_module("torch")
 
@@ -46,9 +46,9 @@ class _Mover:
 
     def start(self, batch: Any) -> tuple[Any, Any]:
         if self._stream is None:
-            return _nests.map_present(self._moved, batch), None
+            return nest.map_present(self._moved, batch), None
         with torch.cuda.stream(self._stream):
-            moved = _nests.map_present(lambda x: self._moved(x) if _is_dense(x) else x, batch)
+            moved = nest.map_present(lambda x: self._moved(x) if _is_dense(x) else x, batch)
         return moved, self._stream.record_event()
 
     def finish(self, started: tuple[Any, Any]) -> Any:
@@ -64,7 +64,7 @@ class _Mover:
             leaf.record_stream(current)  # Or its memory could be reused while the model reads it.
             return leaf
 
-        return _nests.map_present(handed_over, batch)
+        return nest.map_present(handed_over, batch)
 
     def _moved(self, leaf: Any) -> Any:
         if not isinstance(leaf, torch.Tensor):

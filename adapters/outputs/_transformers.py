@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core, pipeline
-from feedline.core import batches, callers
-from feedline.formats import _nests
+from feedline.core import batches, callers, padding
 
 # The label that Hugging Face's losses leave out.
 _IGNORED = -100
@@ -79,7 +78,7 @@ def with_padding_ignored(trainer: Any, unpadded: core.Batch, batch: core.Batch, 
     """
     if not isinstance(batch, dict):
         return batch
-    labels, mask = batch.get("labels"), _nests.padding_mask(batch)
+    labels, mask = batch.get("labels"), padding.padding_mask(batch)
     if type(labels) is not np.ndarray or labels.dtype.kind != "i":
         labels = None
     if pads or mask is not None:

@@ -1,28 +1,16 @@
 """Converts a framework's or a user's batch to feedline's form: dicts and tuples of leaves."""
 
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from feedline import core, pipeline
-from feedline.core import batches, frameworks, nest
+from feedline import core
+from feedline.core import batches, frameworks
 from feedline.formats import _data_frames
 
 _SCALARS = (numbers.Number, np.generic, str, bytes)
-
-
-def is_plain(batch: Any) -> bool:
-    """Whether a batch holds only NumPy arrays and Ragged, and so needs no conversion."""
-    if type(batch) is dict:
-        batch = batch.values()
-    elif not isinstance(batch, tuple):
-        return type(batch) is np.ndarray or type(batch) is core.Ragged
-    for item in batch:  # noqa: SIM110 - this runs for every batch, and all() takes twice as long
-        if type(item) is not np.ndarray and not is_plain(item):
-            return False
-    return True
 
 
 def as_batch(value: Any, *, collated: bool = False) -> core.Batch:
@@ -98,77 +86,3 @@ def _from_list(items: list[Any]) -> Any:
     if array.dtype == np.float64 and (np.abs(array) >= 2**53).any():  # Integers may be rounded.
         return np.stack(batches.in_one_dtype("", [np.asarray(item) for item in items]))
     return array
-
-
-def map_present(function: Callable[[Any], Any], batch: core.Batch) -> core.Batch:
-    """Applies `function` to each leaf that is not None."""
-    return nest.map_leaves(lambda leaf: None if leaf is None else function(leaf), batch)
-
-
-def copy_leaf(leaf: Any) -> Any:
-    """Returns a leaf that shares no memory with this one."""
-    if isinstance(leaf, core.Ragged):
-        return core.Ragged.unchecked(copy_leaf(leaf.values), leaf.row_splits.copy())
-    if isinstance(leaf, core.Sparse):
-        return core.Sparse(leaf.indices.copy(), leaf.values.copy(), leaf.shape)
-    if batches.holds_arrays(leaf):
-        return core.object_array([item.copy() for item in leaf.flat]).reshape(leaf.shape)
-    return None if leaf is None else leaf.copy()
-
-
-def unsparse(leaf: Any) -> Any:
-    """Returns a Sparse leaf as a dense array, and any other leaf unchanged."""
-    return leaf.to_dense() if isinstance(leaf, core.Sparse) else leaf
-
-
-def is_text(leaf: Any) -> bool:
-    """Whether a leaf holds strings or other objects, which stay on the host."""
-    return leaf.dtype.kind in "OSUT"
-
-
-def without_strings(batch: core.Batch) -> core.Batch:
-    """Returns a batch without its string leaves. In a named tuple they become None."""
-    if _holds_strings(batch):
-        raise core.ArgumentError("strings=False would leave nothing: the batch is only strings.")
-    if isinstance(batch, dict):
-        return {k: without_strings(v) for k, v in batch.items() if not _holds_strings(v)}
-    if hasattr(batch, "_make"):
-        return batch._make(None if _holds_strings(v) else without_strings(v) for v in batch)
-    if isinstance(batch, tuple):
-        return tuple(without_strings(v) for v in batch if not _holds_strings(v))
-    return batch
-
-
-def _holds_strings(part: Any) -> bool:
-    """Whether this is a leaf of strings, or a nest of nothing else."""
-    if isinstance(part, dict | tuple):
-        return bool(part) and all(_holds_strings(leaf) for _, leaf in nest.flatten(part))
-    if isinstance(part, core.Ragged):
-        return _holds_strings(part.values)
-    return part is not None and is_text(part) and not batches.holds_arrays(part)
-
-
-def padding_mask(batch: core.Batch) -> core.Array | None:
-    """Returns the `_mask` of a dict batch, or of a tuple's inputs, if it marks any row as not real."""
-    inputs = batch[0] if isinstance(batch, tuple) and batch else batch
-    mask = inputs.get(pipeline.MASK) if isinstance(inputs, dict) else None
-    marks = isinstance(mask, np.ndarray) and mask.dtype == bool and mask.ndim == 1
-    return mask if marks and not np.all(mask) else None
-
-
-def real_rows(batch: core.Batch) -> core.Batch:
-    """Returns a batch without its padded and damaged rows, unless that would leave none."""
-    mask = padding_mask(batch)
-    if mask is None or not mask.any():
-        return batch
-    return map_present(lambda leaf: leaf[np.flatnonzero(mask)], batch)
-
-
-def rows_of(batch: core.Batch) -> int:
-    """Returns the number of rows in a batch."""
-    return next(len(leaf) for _, leaf in nest.flatten(batch) if leaf is not None)
-
-
-def named(path: str) -> str:
-    """Returns a leaf's path for use in a message."""
-    return repr(path) if path else "the data"

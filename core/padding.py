@@ -1,0 +1,82 @@
+"""Pads ragged leaves, and finds the rows that only pad a batch."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.core import batches, nest
+from feedline.core._arguments import did_you_mean
+from feedline.core._errors import ArgumentError, UnknownNameError
+from feedline.core._leaves import Array, Ragged
+
+__all__ = ["MASK", "as_ragged", "padded", "padding_mask", "real_rows"]
+
+MASK = "_mask"
+"""The key of the leaf that says which rows of a batch are real."""
+
+
+def as_ragged(batch: Any, paths: Collection[str]) -> Any:
+    """Makes these leaves Ragged, also in a batch whose rows happen to have one length."""
+    leaves = dict(nest.flatten(batch))
+    for path in paths:
+        if path not in leaves or np.ndim(leaves[path]) < 2:
+            known = [name for name, leaf in leaves.items() if np.ndim(leaf) > 1]
+            raise UnknownNameError(
+                f"ragged names {path!r}, but the batch has no sequence of that name. "
+                f"{did_you_mean(path, known)}"
+            )
+    return nest.map_paths(lambda path, x: batches.uniform_rows(x) if path in paths else x, batch)
+
+
+def padded(batch: Any, length: int | None) -> Any:
+    """Pads ragged rows with 0 or b"" to `length`, or to the batch's longest row if that is None."""
+    return nest.map_paths(lambda path, leaf: _dense(path, leaf, length), batch)
+
+
+def _dense(path: str, leaf: Any, length: int | None) -> Any:
+    if isinstance(leaf, Ragged):
+        dense = leaf.to_dense()
+    elif batches.holds_arrays(leaf) and leaf.ndim == 1:
+        dense = _joined(path, leaf)
+    else:
+        return batches.unsparse(leaf)
+    if length is None or dense.shape[1] == length:
+        return dense
+    if dense.shape[1] > length:
+        raise ArgumentError(
+            f"A row of {nest.named(path)} is {dense.shape[1]} long, which is more than "
+            f"pad={length}. Pass a larger pad, or shorten the rows in a transform."
+        )
+    wider = _blank((len(dense), length, *dense.shape[2:]), dense.dtype)
+    wider[:, : dense.shape[1]] = dense
+    return wider
+
+
+def _joined(path: str, rows: Array) -> Array:
+    if len({row.ndim for row in rows}) > 1:
+        raise ArgumentError(f"The rows of {nest.named(path)} differ in rank, and cannot be padded.")
+    dense = _blank((len(rows), *np.max([row.shape for row in rows], axis=0)), rows[0].dtype)
+    for out, row in zip(dense, rows, strict=True):
+        out[tuple(map(slice, row.shape))] = row
+    return dense
+
+
+def _blank(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
+    return np.full(shape, b"", dtype) if dtype.kind == "O" else np.zeros(shape, dtype)
+
+
+def padding_mask(batch: Any) -> Array | None:
+    """Returns the `_mask` of a dict batch, or of a tuple's inputs, if it marks any row as not real."""
+    inputs = batch[0] if isinstance(batch, tuple) and batch else batch
+    mask = inputs.get(MASK) if isinstance(inputs, dict) else None
+    marks = isinstance(mask, np.ndarray) and mask.dtype == bool and mask.ndim == 1
+    return mask if marks and not np.all(mask) else None
+
+
+def real_rows(batch: Any) -> Any:
+    """Returns a batch without its padded and damaged rows, unless that would leave none."""
+    mask = padding_mask(batch)
+    if mask is None or not mask.any():
+        return batch
+    return nest.map_present(lambda leaf: leaf[np.flatnonzero(mask)], batch)
