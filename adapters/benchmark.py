@@ -7,20 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from absl import flags
 
 from feedline import measure
 from feedline.adapters import adapt
 from feedline.adapters.benchmarks import tables
 from feedline.core import frameworks
 from feedline.pipeline import Loader
-from feedline.tfds_source import DataSource
-from feedline.tools.workloads import datasets
-
-# Tables need pyarrow, which the tarballs lack.
-_ALL = ["arrays", "frameworks", "tables"]
-_USUAL = _ALL if measure.installed("pyarrow") else _ALL[:-1]
-_PARTS = flags.DEFINE_multi_enum("part", _USUAL, _ALL, "What to measure. It may be repeated.")
+from feedline.tools.workloads import datasets, harness, peers
 
 # The examples' shape, the batch size, and the batches in a pass.
 _WORK = {"32x32": ((32,), 32, 2000), "images": ((224, 224, 3), 64, 12)}
@@ -29,22 +22,15 @@ _WORK = {"32x32": ((32,), 32, 2000), "images": ((224, 224, 3), 64, 12)}
 def _contender(
     name: str, batches: Callable[[], Iterable[Any]], target: float | None = None
 ) -> measure.Contender:
-    def run() -> int:
-        return sum(1 for _ in batches())
+    def first_values(batch: Any) -> dict[str, Any]:
+        pair = (batch["floats"], batch["label"]) if isinstance(batch, dict) else batch
+        x, y = map(frameworks.to_leaf, pair)
+        return {"first": x.reshape(len(x), -1)[:, 0].copy(), "label": y.ravel().astype(int)}
 
     def output() -> Any:
-        """Returns each example's first value, in the order of the labels."""
-        firsts, labels = [], []
-        for batch in batches():
-            x, y = map(
-                frameworks.to_leaf,
-                (batch["floats"], batch["label"]) if isinstance(batch, dict) else batch,
-            )
-            firsts.append(x.reshape(len(x), -1)[:, 0].copy())
-            labels.append(y.ravel())
-        return np.concatenate(firsts)[np.argsort(np.concatenate(labels))]
+        return peers.by_label(map(first_values, batches()))
 
-    return measure.Contender(name, run, output, target)
+    return measure.Contender(name, lambda: peers.count_batches(batches()), output, target)
 
 
 def _arrays(work: str) -> tuple[tuple[Any, Any], int]:
@@ -96,7 +82,7 @@ def _shuffled_arrays(work: str) -> list[measure.Contender]:
         _contender("DataLoader, batch sampler and index_select", lambda: selected),
         _contender("DataLoader, untuned", lambda: by_row, 10 if small else 1.5),
     ]
-    if measure.installed("keras"):
+    if harness.installed("keras"):
         adapters = importlib.import_module("keras.src.trainers.data_adapters")
         keras = adapters.get_data_adapter(
             x, y, batch_size=size, shuffle=True
@@ -129,7 +115,7 @@ def _from_loader(loader: Loader) -> list[measure.Contender]:
         "to NumPy": adapter.get_numpy_iterator,
         "to JAX": adapter.get_jax_iterator,
     }
-    if measure.installed("torch"):
+    if harness.installed("torch"):
         data = importlib.import_module("torch.utils.data")
 
         class Minimal(data.IterableDataset):  # type: ignore[name-defined,misc]
@@ -141,12 +127,9 @@ def _from_loader(loader: Loader) -> list[measure.Contender]:
     return [_contender(name, way) for name, way in ways.items()]
 
 
-def _costs(
-    title: str, contenders: list[measure.Contender], limit: float, rounds: int
-) -> Iterator[measure.Comparison | measure.Figure]:
+def _costs(title: str, contenders: list[measure.Contender], limit: float) -> harness.Results:
     """Yields the comparison, and each adapter's time as a multiple of the first contender's."""
-    comparison = measure.compare(title, contenders, unit="batches", rounds=rounds)
-    yield comparison
+    yield (comparison := harness.compare(title, contenders, "batches", 3 * harness.ROUNDS.value))
     ratios = {timing.name: timing.ratio for timing in comparison.timings}
     for name, ratio in ratios.items():
         if name.startswith("to "):
@@ -154,32 +137,22 @@ def _costs(
             yield measure.Figure(f"Time of {title} {name}", ratio, "x", round(most, 2))
 
 
-def _to_pytorch(_: str, rounds: int) -> Iterator[measure.Comparison]:
+def _to_pytorch() -> harness.Results:
     os.environ["KERAS_BACKEND"] = "torch"
-    for work in _WORK if measure.installed("torch") else ():
-        yield measure.compare(
-            f"Shuffled arrays to PyTorch, {work}",
-            _shuffled_arrays(work),
-            unit="batches",
-            rounds=rounds,
-        )
+    for work in _WORK if harness.installed("torch") else ():
+        title = f"Shuffled arrays to PyTorch, {work}"
+        yield harness.compare(title, _shuffled_arrays(work), "batches")
 
 
-def _frameworks(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
-    for work in _WORK if measure.installed("torch", "tensorflow") else ():
-        yield from _costs(f"tf.data ({work})", _from_tf_data(work), 1.15, 3 * rounds)
-    info = datasets.SMALL.prepare(data_dir, datasets.SMALL.size // 2)
-    source = DataSource("from_data_dir", "train", info.data_dir, skip_decode=())
+def _frameworks() -> harness.Results:
+    for work in _WORK if harness.installed("torch", "tensorflow") else ():
+        yield from _costs(f"tf.data ({work})", _from_tf_data(work), 1.15)
+    source = datasets.source(datasets.SMALL.prepare(datasets.SMALL.size // 2), skip_decode=())
     loader = Loader(source, datasets.SMALL.batch_size, shuffle=True)
-    yield from _costs("a Loader (small records)", _from_loader(loader), 1.1, 3 * rounds)
-
-
-def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
-    parts = {"arrays": _to_pytorch, "frameworks": _frameworks, "tables": tables.measure_all}
-    with datasets.scratch() as data_dir:
-        for part in _PARTS.value:
-            yield from parts[part](data_dir, rounds)
+    yield from _costs("a Loader (small records)", _from_loader(loader), 1.1)
 
 
 if __name__ == "__main__":
-    measure.run_benchmark(_measure, rounds=7)
+    # Tables need pyarrow, which the tarballs lack.
+    parts = {"arrays": _to_pytorch, "frameworks": _frameworks, "tables": tables.measure_all}
+    harness.run(parts, rounds=7, on_request=[] if harness.installed("pyarrow") else ["tables"])

@@ -35,6 +35,7 @@ py_binary(
     deps = [
         ":edgetpu_bench",
         "//tools/workloads:graphs",
+        "@pypi//:absl-py",
     ],
 )
 

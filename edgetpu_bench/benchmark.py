@@ -2,8 +2,7 @@
 
 import importlib
 import pathlib
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 from absl import flags
@@ -11,7 +10,7 @@ from absl import flags
 from feedline import edgetpu_bench, measure
 from feedline.edgetpu_bench.benchmarks import labelled_images
 from feedline.edgetpu_bench.runner import _worker
-from feedline.tools.workloads import models
+from feedline.tools.workloads import harness, models
 
 _MODEL = flags.DEFINE_string(
     "model",
@@ -37,7 +36,7 @@ def _loaded(path: str) -> Any:
     return interpreter
 
 
-def _overhead(path: str, rounds: int) -> measure.Figure:
+def _overhead(path: str) -> measure.Figure:
     """Both loops drive one interpreter in short turns, or the machine's noise would hide the difference."""
     invoke = _loaded(path).invoke
 
@@ -46,49 +45,47 @@ def _overhead(path: str, rounds: int) -> measure.Figure:
             invoke()
         return _CALLS
 
-    contenders = [
-        measure.Contender("bare", bare),
-        measure.Contender("harness", lambda: len(_worker.timed(invoke, _CALLS))),
-    ]
-    ratio = measure.compare("", contenders, rounds=rounds).timings[1].ratio
-    return measure.Figure(
-        "What the harness adds to a bare invoke() loop", 100 * (ratio - 1), "%", limit=2
+    _, timed = harness.timings(
+        bare, lambda: len(_worker.timed(invoke, _CALLS)), rounds=20 * harness.ROUNDS.value
     )
+    title = "What the harness adds to a bare invoke() loop"
+    return measure.Figure(title, 100 * (timed.ratio - 1), "%", limit=2)
 
 
-def _evaluation(path: str, folder: pathlib.Path, rounds: int) -> Iterator[measure.Figure]:
+def _evaluation() -> harness.Results:
     """Times whole calls of `evaluate`, the worker's start included, against `invoke()` alone."""
-    invoke, count = _loaded(path).invoke, _EXAMPLES.value
-    batches = labelled_images.loader(folder, count, edgetpu_bench.inspect(path).inputs[0].shape[1])
-    contenders = [
-        measure.Contender("bare", lambda: len([invoke() for _ in range(count)])),
-        measure.Contender("evaluate", lambda: edgetpu_bench.evaluate(path, batches).examples),
-    ]
-    bare, whole = measure.compare("", contenders, rounds=rounds).timings
+    path, count = _CLASSIFIER.value or _generated(models.classifier), _EXAMPLES.value
+    invoke = _loaded(path).invoke
+    batches = labelled_images.loader(count, edgetpu_bench.inspect(path).inputs[0].shape[1])
+    bare, whole = harness.timings(
+        lambda: len([invoke() for _ in range(count)]),
+        lambda: edgetpu_bench.evaluate(path, batches).examples,
+    )
     yield measure.Figure("A bare inference of the classifier", 1000 / bare.rate, "ms")
     title = f"What evaluate adds to that, on {count:,} JPEGs"
     yield measure.Figure(title, 100 * (whole.ratio - 1), "%", limit=10)
 
 
-def _measure(rounds: int) -> Iterator[measure.Figure]:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = pathlib.Path(scratch)
-        path = _MODEL.value or str(_BUILT if _BUILT.exists() else models.convolutions(folder / "m"))
-        (model,) = edgetpu_bench.run(path).models
-        if not (model.latency and model.latency_with_copy and model.load_ms and model.first_ms):
-            raise SystemExit(model.error)
-        times = {
-            "Load": model.load_ms,
-            "First inference": model.first_ms,
-            "p50": model.latency.p50,
-            "p99": model.latency.p99,
-            "p50 with the input copy": model.latency_with_copy.p50,
-        }
-        yield from (measure.Figure(name, time.value, "ms") for name, time in times.items())
-        yield _overhead(path, 20 * rounds)
-        classifier = _CLASSIFIER.value or str(models.classifier(folder / "classifier"))
-        yield from _evaluation(classifier, folder / "images", rounds)
+def _latency() -> harness.Results:
+    path = _MODEL.value or (str(_BUILT) if _BUILT.exists() else _generated(models.convolutions))
+    (model,) = edgetpu_bench.run(path).models
+    if not (model.latency and model.latency_with_copy and model.load_ms and model.first_ms):
+        raise SystemExit(model.error)
+    times = {
+        "Load": model.load_ms,
+        "First inference": model.first_ms,
+        "p50": model.latency.p50,
+        "p99": model.latency.p99,
+        "p50 with the input copy": model.latency_with_copy.p50,
+    }
+    yield from (measure.Figure(name, time.value, "ms") for name, time in times.items())
+    yield _overhead(path)
+
+
+def _generated(write: Callable[[pathlib.Path], object]) -> str:
+    folder = harness.kept_folder(write.__name__, lambda at: write(pathlib.Path(at, "model")))
+    return f"{folder}/model"
 
 
 if __name__ == "__main__":
-    measure.run_benchmark(_measure)
+    harness.run({"latency": _latency, "evaluate": _evaluation})

@@ -20,10 +20,9 @@ import numpy as np
 from absl import flags
 
 from feedline import hashing, measure
+from feedline.tools.workloads import harness
 
 _STRINGS = flags.DEFINE_integer("strings", 1_000_000, "The size of the large inputs.", 1)
-_ALL_PARTS = ["batches", "large", "original"]
-_PARTS = flags.DEFINE_multi_enum("part", _ALL_PARTS, _ALL_PARTS, "What to measure.")
 
 _BINS = 1_000_003
 _KEY = [1234567, 7654321]
@@ -33,7 +32,7 @@ _SET_NAMES = {"avx512": "AVX-512", "avx2": "AVX2", "neon": "NEON", "portable": "
 
 
 def _peer(name: str) -> Any:
-    return importlib.import_module(name) if measure.installed("tensorflow", name) else None
+    return importlib.import_module(name) if harness.installed("tensorflow", name) else None
 
 
 def _contender(
@@ -53,12 +52,17 @@ def _contender(
     return measure.Contender(name, run, lambda: np.asarray(call()), target)
 
 
+def _compare(title: str, contenders: list[measure.Contender]) -> measure.Comparison:
+    gc.freeze()  # The collection before each turn would otherwise take longer than the turn.
+    return harness.compare(title, contenders, "strings")
+
+
 def _two_letters() -> Iterator[str]:
     while True:
         yield "".join(random.choices(string.ascii_letters, k=2))
 
 
-def _original_experiment(size: int, rounds: int) -> Iterator[measure.Figure]:
+def _original_experiment(size: int) -> harness.Results:
     """Times five batches from a generator and a shuffle buffer, which take longer than the hash does."""
     tf, keras = _peer("tensorflow"), _peer("keras")
 
@@ -74,7 +78,7 @@ def _original_experiment(size: int, rounds: int) -> Iterator[measure.Figure]:
         contender("Keras", keras.layers.Hashing(2)),
         contender("feedline", hashing.Hashing(2)),
     ]
-    baseline, *layers = measure.compare("", contenders, rounds=rounds).timings
+    baseline, *layers = harness.compare("", contenders, rounds=min(harness.ROUNDS.value, 2)).timings
     yield measure.Figure(f"Original experiment, batch {size}: baseline", 1 / baseline.rate, "s")
     for layer in layers:
         delta = 1 / baseline.rate - 1 / layer.rate
@@ -82,7 +86,7 @@ def _original_experiment(size: int, rounds: int) -> Iterator[measure.Figure]:
         yield measure.Figure(f"  {layer.name}: delta percent", 100 * delta * baseline.rate, "%")
 
 
-def _small_batch(size: int, rounds: int) -> Iterator[measure.Comparison]:
+def _small_batch(size: int) -> harness.Results:
     """Compares the plain class, and then the drop-in Keras layer, with the same peers."""
     words = [word for word, _ in zip(_two_letters(), range(size), strict=False)]
     title = f"Batches of {size} two-letter words"
@@ -94,7 +98,7 @@ def _small_batch(size: int, rounds: int) -> Iterator[measure.Comparison]:
     ]
     keras = _peer("keras")
     if not keras:
-        yield measure.compare(title, plain, unit="strings", rounds=rounds)
+        yield _compare(title, plain)
         return
     tf = _peer("tensorflow")
     tensor = tf.constant(words)
@@ -106,7 +110,7 @@ def _small_batch(size: int, rounds: int) -> Iterator[measure.Comparison]:
         _contender("TensorFlow's op", op, 5),
         _contender("TensorFlow's raw op", raw_op, 5),
     ]
-    yield measure.compare(title, plain, unit="strings", rounds=rounds)
+    yield _compare(title, plain)
     drop_in = importlib.import_module("feedline.hashing.keras_layers").Hashing(2)
     contenders = [
         _contender("feedline's Keras layer, tensor", functools.partial(drop_in, tensor)),
@@ -114,7 +118,7 @@ def _small_batch(size: int, rounds: int) -> Iterator[measure.Comparison]:
         _contender("Keras's layer", theirs),
         _contender("TensorFlow's raw op", raw_op),
     ]
-    yield measure.compare(f"{title}, drop-in layer", contenders, unit="strings", rounds=rounds)
+    yield _compare(f"{title}, drop-in layer", contenders)
 
 
 def _words(shortest: int, longest: int) -> list[str]:
@@ -125,7 +129,7 @@ def _words(shortest: int, longest: int) -> list[str]:
 
 
 def _large(
-    title: str, ours: Any, theirs: Any, kind: str, target: float | None, rounds: int
+    title: str, ours: Any, theirs: Any, kind: str, target: float | None
 ) -> measure.Comparison:
     name, arguments = f"to_hash_bucket_{kind}", (_BINS, _KEY)[: 1 + (kind == "strong")]
     function = functools.partial(getattr(hashing, name), ours, *arguments)
@@ -137,56 +141,46 @@ def _large(
         op = functools.partial(getattr(tf.strings, name), theirs, *arguments)
         contenders.append(_contender("TensorFlow's op", op, target))
     title = f"{len(ours):,} {title}, {kind}, {_SET_NAMES[hashing.instruction_sets()[0]]}"
-    return measure.compare(title, contenders, unit="strings", rounds=rounds)
+    return _compare(title, contenders)
 
 
-def _large_inputs(rounds: int) -> Iterator[measure.Comparison]:
+def _large_inputs() -> harness.Results:
     tf = _peer("tensorflow")
     objects = np.array([word.encode() for word in _words(8, 8)], object)
-    yield _large(
-        "of 8 bytes as objects", objects, tf and tf.constant(objects), "fast", None, rounds
-    )
+    yield _large("of 8 bytes as objects", objects, tf and tf.constant(objects), "fast", None)
     words = _words(16, 16)
-    yield _large("of 16 bytes in a list", words, words, "fast", 15, rounds)
+    yield _large("of 16 bytes in a list", words, words, "fast", 15)
     for shortest, longest, fast_target in ((2, 2, 3), (16, 16, 3), (1, 40, 3), (64, 64, 1.5)):
         words = _words(shortest, longest)
         size = f"{shortest} to {longest}" if shortest < longest else str(longest)
-        if measure.installed("pyarrow"):
+        if harness.installed("pyarrow"):
             layout, ours = "Arrow", importlib.import_module("pyarrow").array(words)
         else:
             layout, ours = "NumPy", np.array(words, "S")
         theirs = tf and tf.constant(words)
         for kind, target in (("fast", fast_target), ("strong", 5)):
-            yield _large(f"of {size} bytes in {layout}", ours, theirs, kind, target, rounds)
+            yield _large(f"of {size} bytes in {layout}", ours, theirs, kind, target)
+    if not os.environ.get("FEEDLINE_ISA"):
+        yield from _with_other_sets()
 
 
-def _with_other_sets(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def _with_other_sets() -> harness.Results:
     """Times the large inputs again in new processes, since each process has one instruction set."""
     in_use, available = hashing.instruction_sets()
     command = [sys.executable, "-m", "feedline.hashing.benchmark", "--part=large", "--json"]
-    command += [f"--rounds={rounds}", f"--strings={_STRINGS.value}"]
+    command += [f"--rounds={harness.ROUNDS.value}", f"--strings={_STRINGS.value}"]
     for name in reversed(available):
         if name not in (in_use, "portable"):
             printed = subprocess.check_output(command, env=os.environ | {"FEEDLINE_ISA": name})
             yield from measure.Report.from_json(printed.decode()).results
 
 
-def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
-    random.seed(0)
-    keras = _peer("keras")
-    _peer("tensorflow")
-    gc.freeze()  # The collection before each turn would otherwise take longer than the turn.
-    if "batches" in _PARTS.value:
-        for rows in _BATCH_SIZES:
-            yield from _small_batch(rows, rounds)
-    if "large" in _PARTS.value:
-        yield from _large_inputs(rounds)
-        if not os.environ.get("FEEDLINE_ISA"):
-            yield from _with_other_sets(rounds)
-    if "original" in _PARTS.value and keras:
-        for rows in _BATCH_SIZES:
-            yield from _original_experiment(rows, min(rounds, 2))
-
-
 if __name__ == "__main__":
-    measure.run_benchmark(_measure, rounds=9)
+    random.seed(0)
+    parts: dict[str, Callable[[], harness.Results]] = {
+        "batches": lambda: (each for size in _BATCH_SIZES for each in _small_batch(size)),
+        "large": _large_inputs,
+        "original": lambda: (each for size in _BATCH_SIZES for each in _original_experiment(size)),
+    }
+    with_keras = harness.installed("tensorflow", "keras")
+    harness.run(parts, rounds=9, on_request=[] if with_keras else ["original"])

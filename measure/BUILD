@@ -6,10 +6,7 @@ component(
         "cli",
         "edgetpu_bench",
     ],
-    deps = [
-        "//core",
-        "@pypi//:absl-py",
-    ],
+    deps = ["//core"],
 )
 
 pytest_tests(

@@ -1,43 +1,18 @@
-"""The benchmark harness: timing, confidence intervals, facts about the machine, and reports.
+"""Timing, confidence intervals, facts about the machine, and reports, for feedline's other components."""
 
-`compare` times several ways of doing the same work, and `run_benchmark` makes a program that prints
-the results. The latency gate reports its estimates as an `Interval`.
-"""
+from feedline.measure._compare import Comparison as Comparison
+from feedline.measure._compare import Contender as Contender
+from feedline.measure._compare import DisagreementError as DisagreementError
+from feedline.measure._compare import Timing as Timing
+from feedline.measure._compare import compare as compare
+from feedline.measure._intervals import Interval as Interval
+from feedline.measure._intervals import ratio_interval as ratio_interval
+from feedline.measure._intervals import spread_interval as spread_interval
+from feedline.measure._intervals import t_quantile as t_quantile
+from feedline.measure._machine import is_emulated as is_emulated
+from feedline.measure._machine import processor_name as processor_name
+from feedline.measure._report import Figure as Figure
+from feedline.measure._report import Report as Report
+from feedline.measure._report import table as table
 
-from feedline.measure._compare import Comparison, Contender, DisagreementError, Timing, compare
-from feedline.measure._intervals import Interval, ratio_interval, spread_interval, t_quantile
-from feedline.measure._machine import (
-    anonymous_memory,
-    installed,
-    is_emulated,
-    machine_facts,
-    processor_name,
-    run_python,
-)
-from feedline.measure._report import Figure, Report, run_benchmark, table
-
-__all__ = [
-    "Comparison",
-    "Contender",
-    "DisagreementError",
-    "Figure",
-    "Interval",
-    "Report",
-    "Timing",
-    "compare",
-    "run_benchmark",
-]
-
-# For feedline's other components. These are not in the reference.
-__all__ += [
-    "anonymous_memory",
-    "installed",
-    "is_emulated",
-    "machine_facts",
-    "processor_name",
-    "ratio_interval",
-    "run_python",
-    "spread_interval",
-    "t_quantile",
-    "table",
-]
+__all__ = ["Interval"]

@@ -6,7 +6,6 @@ import importlib.util
 import os
 import platform
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -61,25 +60,6 @@ def is_emulated() -> bool:
         if header.startswith(b"\x7fELF"):
             return (header[18] in _X86_ELF_MACHINES) != (platform.machine() in ("x86_64", "i686"))
     return False
-
-
-def installed(*modules: str) -> bool:
-    """Whether all of these can be imported. A benchmark leaves out the peers that cannot."""
-    return all(importlib.util.find_spec(module) for module in modules)
-
-
-def anonymous_memory() -> int:
-    """Returns this process's resident bytes that are not backed by a file. Linux only."""
-    text = _field("/proc/self/status", "RssAnon")
-    if text is None:
-        raise core.StorageError("Measuring memory needs Linux's /proc/self/status.")
-    return int(text.split()[0]) * 1024
-
-
-def run_python(code: str, *arguments: object) -> str:
-    """Runs `code` in a fresh interpreter that sees the same packages, and returns what it prints."""
-    command = [sys.executable, "-c", code, *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def _field(path: str, name: str) -> str | None:

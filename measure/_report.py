@@ -2,13 +2,8 @@
 
 import dataclasses
 import json
-import os
-import sys
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import Any
-
-from absl import app, flags
 
 from feedline.measure._compare import Comparison, Timing
 from feedline.measure._machine import machine_facts
@@ -74,38 +69,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     aligned = ([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])] for line in lines)
     return "\n".join("  ".join(cells).rstrip() for cells in aligned)
-
-
-def run_benchmark(measure: Callable[[int], Iterable[Comparison | Figure]], rounds: int = 5) -> None:
-    """Runs a benchmark as a program, with the flags `--rounds`, `--json` and `--save`, and exits.
-
-    Args:
-        measure: Takes the number of rounds, and yields the results.
-        rounds: The default of `--rounds`.
-    """
-    as_json = flags.DEFINE_bool("json", False, "Print JSON with every round, in place of tables.")
-    prefix = flags.DEFINE_string("save", None, "Also write the results to SAVE.json and SAVE.txt.")
-    chosen_rounds = flags.DEFINE_integer(
-        "rounds", rounds, "How many times each contender is timed.", 1
-    )
-
-    def main(argv: list[str]) -> None:
-        if argv[1:]:
-            raise app.UsageError(f"A benchmark takes only flags, not {argv[1:]}.", exitcode=2)
-        # `bazel run` starts a program in its runfiles, but paths in flags are meant from the shell's folder.
-        os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
-        results = []
-        for result in measure(chosen_rounds.value):
-            print(f"Measured: {result.title.strip()}", file=sys.stderr)
-            results.append(result)
-        report = Report(results)
-        print(report.as_json() if as_json.value else report.as_text())
-        if prefix.value:
-            Path(prefix.value).parent.mkdir(parents=True, exist_ok=True)
-            Path(f"{prefix.value}.txt").write_text(report.as_text() + "\n", "utf-8")
-            Path(f"{prefix.value}.json").write_text(report.as_json() + "\n", "utf-8")
-
-    app.run(main)
 
 
 def _number(value: float) -> str:

@@ -3,20 +3,15 @@
 import contextlib
 import functools
 import importlib
-import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from absl import flags
 
 from feedline import core, measure
 from feedline.pipeline import Loader, Subset
 from feedline.pipeline.benchmarks import scans
-from feedline.tools.workloads import datasets, grain_peers
-
-_ALL = ["loader", "packing", "images", "many"]
-_PARTS = flags.DEFINE_multi_enum("part", _ALL, _ALL, "What to measure. It may be repeated.")
+from feedline.tools.workloads import grain_peers, harness, peers
 
 _BATCH_SIZE = 32
 _WORKERS = 2
@@ -63,15 +58,11 @@ class _Transformed(_Rows):
         return _in_python(index)
 
 
-def _count(epoch: Iterable[Any]) -> int:
-    return sum(1 for _ in epoch)
-
-
 def _contender(name: str, epoch: Iterable[Any], target: float | None = None) -> measure.Contender:
     def output() -> core.Array:
         return np.sort(np.concatenate([np.asarray(b).reshape(len(b), -1)[:, 0] for b in epoch]))
 
-    return measure.Contender(name, lambda: _count(epoch), output, target)
+    return measure.Contender(name, lambda: peers.count_batches(epoch), output, target)
 
 
 def _peers(
@@ -80,7 +71,7 @@ def _peers(
     """Each gets whole batches of indices that are already shuffled, which is its fastest way."""
     order = np.random.default_rng(0).permutation(len(source)).reshape(-1, _BATCH_SIZE)
     order = order[:_MOST_PEER_BATCHES]
-    for workers in (0, _WORKERS) if measure.installed("torch") else ():
+    for workers in (0, _WORKERS) if harness.installed("torch") else ():
         loader = importlib.import_module("torch.utils.data").DataLoader(
             _Transformed(len(order)) if transform else source,
             batch_size=None,
@@ -90,16 +81,21 @@ def _peers(
             collate_fn=np.asarray,  # A tensor would be sent through shared memory, which is slower.
         )
         name = f"DataLoader, {workers} workers" if workers else "DataLoader"
-        yield measure.Contender(name, functools.partial(_count, loader))
-    if measure.installed("grain"):
+        yield measure.Contender(name, functools.partial(peers.count_batches, loader))
+    if harness.installed("grain"):
         indices = importlib.import_module("grain").MapDataset.source(order)
         endless = grain_peers.sequential(indices.map(transform or source.read).repeat())
         yield from grain_peers.contenders(stack, "Grain", endless, len(order))
 
 
-def _loader(
-    stack: contextlib.ExitStack, rounds: int
-) -> Iterator[measure.Comparison | measure.Figure]:
+def _against_peers(
+    title: str, ours: list[measure.Contender], source: _Rows, transform: Any = None
+) -> measure.Comparison:
+    with contextlib.ExitStack() as stack:
+        return harness.compare(title, [*ours, *_peers(stack, source, transform)], "batches")
+
+
+def _loader() -> harness.Results:
     source = _Rows(200)
 
     def slow(**way: Any) -> Loader:
@@ -108,9 +104,8 @@ def _loader(
     contenders = [
         _contender(f"feedline, workers={_WORKERS}", slow(workers=_WORKERS)),
         _contender(f"feedline, threads={_WORKERS}", slow(threads=_WORKERS), target=1.6),
-        *_peers(stack, source, _in_python),
     ]
-    yield measure.compare("A transform in pure Python", contenders, unit="batches", rounds=rounds)
+    yield _against_peers("A transform in pure Python", contenders, source, _in_python)
 
     def cheap(source: core.Source, **way: Any) -> Loader:
         return Loader(source, _BATCH_SIZE, shuffle=True, **way)
@@ -121,36 +116,25 @@ def _loader(
         _contender("feedline, any source", cheap(source)),
         _contender("feedline, threads=0", cheap(source, threads=0)),
         _contender(f"feedline, workers={_WORKERS}", cheap(source, workers=_WORKERS)),
-        *_peers(stack, source, None),
     ]
-    costs = measure.compare(
-        "Batches that cost nothing to read", contenders, unit="batches", rounds=rounds
-    )
-    yield costs
+    yield (costs := _against_peers("Batches that cost nothing to read", contenders, source))
     for timing in costs.timings:
         yield measure.Figure(f"Cost of a batch: {timing.name}", 1e6 / timing.rate, "µs")
 
     large = _Sharded(112_500)
     subset = cheap(Subset(large, np.arange(len(large))), threads=0)
-    turn = measure.Contender(
-        "", lambda: _count(itertools.islice(subset, 5000)), prepare=lambda: subset.seek(0)
+    (few,) = harness.timings(
+        lambda: peers.count_batches(subset, 5000), prepare=lambda: subset.seek(0)
     )
-    rate = measure.compare("", [turn], rounds=rounds).timings[0].rate
-    yield measure.Figure("Cost of a batch: a Subset of 3,600,000 indices", 1e6 / rate, "µs", 100)
-
-
-def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
-    if "loader" in _PARTS.value:
-        with contextlib.ExitStack() as stack:
-            yield from _loader(stack, rounds)
-    with datasets.scratch() as data_dir:
-        if "packing" in _PARTS.value:
-            yield from scans.packing(data_dir, rounds)
-        if "images" in _PARTS.value:
-            yield scans.cached_images(data_dir, rounds)
-        if "many" in _PARTS.value:
-            yield from scans.many_documents(data_dir, rounds)
+    title = "Cost of a batch: a Subset of 3,600,000 indices"
+    yield measure.Figure(title, 1e6 / few.rate, "µs", limit=100)
 
 
 if __name__ == "__main__":
-    measure.run_benchmark(_measure, rounds=7)
+    parts = {
+        "loader": _loader,
+        "packing": scans.packing,
+        "images": scans.cached_images,
+        "many": scans.many_documents,
+    }
+    harness.run(parts, rounds=7)

@@ -1,19 +1,19 @@
-"""Preprocessing of images and robot frames, hashed records and lookups, against tf.data, Keras and others."""
+"""Preprocessing of images, hashed records and lookups, against tf.data, Keras and others."""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from absl import flags, logging
+from absl import flags
 
 from feedline import measure
 from feedline.pipeline import Loader
 from feedline.preprocessing import preprocess
 from feedline.preprocessing.benchmarks import features, vision_peers
 from feedline.preprocessing.benchmarks.vision_peers import Recipe
-from feedline.tfds_source import DatasetInfo, DataSource
-from feedline.tools.workloads import cold_disk, datasets, frames, peers, photos, reading
+from feedline.tfds_source import DatasetInfo
+from feedline.tools.workloads import cold_disk, datasets, harness, peers, photos, reading
 
 # The steps of each recipe, and how many times as fast as tf.data they should be.
 _RECIPES: dict[Recipe, tuple[str, float]] = {
@@ -25,7 +25,6 @@ _RECIPES: dict[Recipe, tuple[str, float]] = {
         3,
     ),
 }
-_OTHER_WORK = ["whole", "frames", "wide_records", "small_records", "lookups"]
 _PEER_MODULES = {
     "tf.data": ["tensorflow"],
     "DataLoader": ["torch"],
@@ -35,18 +34,16 @@ _PEER_MODULES = {
 }
 _ALSO_COLD = ("train", "eval")
 
-_CHOSEN = flags.DEFINE_list("recipes", [*_RECIPES, *_OTHER_WORK], "Which to measure.")
 _PEERS = flags.DEFINE_list(
     "peers", [*_PEER_MODULES], f"Which to run in {', '.join(_RECIPES)}, if they are installed."
 )
 _JPEGS = flags.DEFINE_string("jpegs", None, "A folder of JPEGs, to use in place of generated ones.")
 _COLD = flags.DEFINE_bool("cold", True, "Whether to measure with a cold page cache too.")
-for _flag in (_CHOSEN, _PEERS):
-    flags.register_validator(_flag, set(_flag.default).issuperset, f"Choose from {_flag.default}.")
+flags.register_validator(_PEERS, set(_PEER_MODULES).issuperset, f"Choose from {[*_PEER_MODULES]}.")
 
 
 def _takes_part(peer: str) -> bool:
-    return peer in _PEERS.value and measure.installed(*_PEER_MODULES[peer])
+    return peer in _PEERS.value and harness.installed(*_PEER_MODULES[peer])
 
 
 def _contender(
@@ -54,13 +51,8 @@ def _contender(
 ) -> measure.Contender:
     """`in_order` is an epoch whose first batch must equal feedline's."""
     output = None if in_order is None else lambda: np.asarray(next(iter(in_order))["image"])
-    return peers.consumer(
-        name, epoch, lambda batches: sum(each["image"].shape[0] for each in batches), output, target
-    )
-
-
-def _open(info: DatasetInfo, **options: Any) -> DataSource:
-    return DataSource("from_data_dir", "train", info.data_dir, **options)
+    count = functools.partial(peers.count_rows, key="image")
+    return peers.consumer(name, epoch, count, output, target)
 
 
 def _peers(
@@ -81,30 +73,24 @@ def _peers(
             yield _contender(f"SPDL with {'FFmpeg' if ffmpeg else 'Pillow'}", epoch, 1)
 
 
-def _images(
-    recipe: Recipe, data_dir: str, rounds: int
-) -> Iterator[measure.Comparison | measure.Figure]:
+def _images(recipe: Recipe) -> harness.Results:
     jpegs = photos.from_folder(_JPEGS.value) if _JPEGS.value else photos.JPEGS
     workload = photos.PNGS if recipe == "small" else jpegs
-    info, rows = workload.prepare(data_dir, workload.size), workload.batch_size
-    files = _open(info).read(range(workload.size))["image"].tolist()
+    info, rows = workload.prepare(), workload.batch_size
+    files = datasets.source(info).read(range(workload.size))["image"].tolist()
     title, steps = f"{recipe}: {workload.title}", preprocess(_RECIPES[recipe][0])
 
     def ours(*, shuffle: bool = True) -> Loader:
-        return Loader(_open(info), rows, shuffle=shuffle, transform=steps)
+        return Loader(datasets.source(info), rows, shuffle=shuffle, transform=steps)
 
     def written(kind: str, write: Callable[[list[bytes], str], None]) -> str:
-        return datasets.kept_folder(
-            data_dir, f"{info.name}_{kind}", functools.partial(write, files)
-        )
+        return harness.kept_folder(f"{info.name}_{kind}", write, files)
 
     if recipe in _ALSO_COLD and _COLD.value:
         folder = written("files", vision_peers.FilesOnDisk.write)
         on_disk = vision_peers.FilesOnDisk(folder)
         cold = [_contender("feedline", ours), *_peers(recipe, info, on_disk, rows)]
-        yield from cold_disk.compare(
-            title, cold, [info.data_dir, folder], unit="images", rounds=rounds
-        )
+        yield from cold_disk.compare(title, cold, [info.data_dir, folder], "images")
     in_order = ours(shuffle=False) if recipe == "eval" else None
     contenders = [_contender("feedline", ours().iterate, in_order=in_order)]
     contenders += [reading.bare_codec(files, len(files), cropped=True)] if recipe == "train" else []
@@ -115,28 +101,16 @@ def _images(
     if recipe != "small" and _takes_part("DALI"):
         epoch = vision_peers.dali(recipe, written("files", vision_peers.FilesOnDisk.write), rows)
         contenders.append(_contender("DALI on the CPU", epoch, 1))
-    yield measure.compare(title, contenders, unit="images", rounds=rounds)
+    yield harness.compare(title, contenders, "images")
     size = sum(map(len, files)) / len(files)
     yield measure.Figure(f"Mean size of a file, {recipe}", size / 1000, "kB")
 
 
-def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
-    logging.set_verbosity(logging.WARNING)
-    with datasets.scratch() as folder:
-        for recipe in (each for each in _RECIPES if each in _CHOSEN.value):
-            yield from _images(recipe, folder, rounds)
-        if "whole" in _CHOSEN.value:
-            decoding = functools.partial(_open, skip_decode=())
-            yield reading.epoch(datasets.PHOTOS, decoding, folder, rounds, target=2.5)
-        if "frames" in _CHOSEN.value:
-            yield frames.decoded(folder, rounds)
-        if "wide_records" in _CHOSEN.value:
-            yield from features.wide_records(folder, rounds)
-        if "small_records" in _CHOSEN.value:
-            yield from features.small_records(folder, rounds)
-    if "lookups" in _CHOSEN.value:
-        yield from features.lookups(rounds)
-
-
 if __name__ == "__main__":
-    measure.run_benchmark(_measure)
+    parts: dict[str, Callable[[], harness.Results]] = {
+        **{recipe: functools.partial(_images, recipe) for recipe in _RECIPES},
+        "wide_records": features.wide_records,
+        "small_records": features.small_records,
+        "lookups": features.lookups,
+    }
+    harness.run(parts, flag="recipes")

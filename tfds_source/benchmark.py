@@ -1,66 +1,75 @@
 """TFDS datasets of four shapes, and robot frames, against tf.data, big_vision's pipeline and Grain."""
 
+import contextlib
 import functools
-from collections.abc import Iterator
+import importlib
+from typing import Any
 
-from absl import flags
+from feedline import measure, records
+from feedline.tfds_source import DatasetInfo
+from feedline.tfds_source.benchmarks import frames, small_records
+from feedline.tools.workloads import cold_disk, datasets, harness, peers, reading
+from feedline.tools.workloads.datasets import EPISODES, PHOTOS, SMALL, TEXTS
 
-from feedline import measure
-from feedline.pipeline import Loader
-from feedline.tfds_source import DatasetInfo, DataSource
-from feedline.tools.workloads import datasets, frames, reading
-
-# The frames are cut from scikit-learn's photographs, which the tarballs lack.
-_ALL = ["small", "datasets", "frames"]
-_USUAL = _ALL if measure.installed("sklearn") else _ALL[:-1]
-_PARTS = flags.DEFINE_multi_enum("part", _USUAL, _ALL, "What to measure. It may be repeated.")
+_open = functools.partial(datasets.source, skip_decode=())
 
 
-def _open(info: DatasetInfo) -> DataSource:
-    return DataSource("from_data_dir", "train", info.data_dir, skip_decode=())
+def _small() -> harness.Results:
+    ours, theirs = peers.shuffled(SMALL, _open), peers.tf_data_variants(SMALL)
+    yield from cold_disk.epochs(SMALL.description, ours, theirs, SMALL.prepare())
+    with contextlib.ExitStack() as stack:
+        contenders = reading.epochs(SMALL, _open, target=3)
+        epochs = harness.compare(SMALL.description, [*contenders, *small_records.contenders(stack)])
+    yield epochs
+    yield from reading.first_batch(_open, epochs)
 
 
-def _open_encoded(info: DatasetInfo) -> DataSource:
-    return DataSource("from_data_dir", "train", info.data_dir, skip_decode="steps/image")
+def _decode_then_batch(info: DatasetInfo) -> Any:
+    """The usual tf.data pipeline for images, which decodes single ones in parallel."""
+    tf = importlib.import_module("tensorflow")
+
+    def decode(example: Any) -> Any:
+        return {**example, "image": tf.io.decode_jpeg(example["image"], 3)}
+
+    examples = peers.encoded_images(info.splits["train"].filepaths, shuffle=True)
+    images = examples.map(decode, tf.data.AUTOTUNE, deterministic=False)
+    return images.batch(PHOTOS.batch_size).prefetch(tf.data.AUTOTUNE)
 
 
-def _scaling(data_dir: str, rounds: int) -> measure.Figure:
+def _photos() -> measure.Comparison:
+    source = records.ExampleSource(PHOTOS.prepare().splits["train"].filepaths)
+    bound = reading.bare_codec(source.read(range(len(source)))["image"], len(source))
+    usual = {"tf.data, decode then batch": _decode_then_batch}
+    contenders = reading.epochs(
+        PHOTOS, _open, 2.5, **usual if harness.installed("tensorflow") else {}
+    )
+    return harness.compare(PHOTOS.description, [*contenders, bound])
+
+
+def _scaling() -> measure.Figure:
     """Times a whole job, from opening the dataset to the end of an epoch, at two sizes."""
 
     def job(info: DatasetInfo) -> int:
-        for _ in Loader(_open(info), datasets.SMALL.batch_size, shuffle=True):
-            pass
+        peers.count_batches(peers.shuffled(SMALL, _open)(info))
         return 1
 
-    sizes = (datasets.SMALL.size // 10, datasets.SMALL.size)
-    jobs = [functools.partial(job, datasets.SMALL.prepare(data_dir, size)) for size in sizes]
-    times = measure.compare("", [measure.Contender("", run) for run in jobs], rounds=3 * rounds)
-    return measure.Figure("Time for ten times the records", times.timings[1].ratio, "x", limit=11)
+    jobs = [functools.partial(job, SMALL.prepare(size)) for size in (SMALL.size // 10, SMALL.size)]
+    _, larger = harness.timings(*jobs, rounds=3 * harness.ROUNDS.value)
+    return measure.Figure("Time for ten times the records", larger.ratio, "x", limit=11)
 
 
-def _small(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
-    yield from reading.cold_epoch(datasets.SMALL, _open, data_dir, rounds)
-    epochs = reading.epoch(datasets.SMALL, _open, data_dir, rounds, target=3, tfds_peers=True)
-    yield epochs
-    yield from reading.first_batch(_open, data_dir, rounds, epochs)
-
-
-def _datasets(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
-    yield reading.epoch(datasets.TEXTS, _open, data_dir, rounds, target=3)
-    yield reading.epoch(datasets.EPISODES, _open_encoded, data_dir, rounds, target=2)
-    yield reading.epoch(datasets.PHOTOS, _open, data_dir, rounds, target=2.5)
-    yield reading.import_time("feedline.tfds_source", rounds)
-    folder = datasets.SMALL.prepare(data_dir, datasets.SMALL.size).data_dir
+def _datasets() -> harness.Results:
+    encoded = functools.partial(datasets.source, skip_decode="steps/image")
+    yield harness.compare(TEXTS.description, reading.epochs(TEXTS, _open, target=3))
+    yield harness.compare(EPISODES.description, reading.epochs(EPISODES, encoded, target=2))
+    yield _photos()
+    yield reading.import_time("feedline.tfds_source")
+    folder = SMALL.prepare().data_dir
     yield from reading.memory(f"tfds_source.DataSource('from_data_dir', 'train', {folder!r})")
-    yield _scaling(data_dir, rounds)
-
-
-def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
-    parts = {"small": _small, "datasets": _datasets, "frames": frames.measure_all}
-    with datasets.scratch() as data_dir:
-        for part in _PARTS.value:
-            yield from parts[part](data_dir, rounds)
+    yield _scaling()
 
 
 if __name__ == "__main__":
-    measure.run_benchmark(_measure)
+    # The frames are cut from scikit-learn's photographs, which the tarballs lack.
+    parts = {"small": _small, "datasets": _datasets, "frames": frames.measure_all}
+    harness.run(parts, on_request=[] if harness.installed("sklearn") else ["frames"])

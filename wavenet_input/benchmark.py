@@ -3,31 +3,27 @@
 Also their conversion, against lightkurve.
 """
 
-import concurrent.futures
 import functools
 import importlib
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from absl import flags
 
 from feedline import core, measure, pipeline, records
-from feedline.tools.workloads import cold_disk, datasets, peers
+from feedline.tools.workloads import cold_disk, harness, peers
 from feedline.wavenet_input import KeplerLightCurves
 from feedline.wavenet_input.benchmarks import light_curves
 
 _RECORDS = flags.DEFINE_integer(
     "records", 20_000, "The number of light curves. It scales the conversions too.", 512
 )
-_PARTS = flags.DEFINE_multi_enum(
-    "part", ["batches", "conversion"], ["batches", "conversion"], "What to measure."
-)
-
 _BATCH = 64
 _SHARDS = 8
+_SAMPLE_SIZE = 512
 _MAX_LENGTH = 1024
 _BUCKETS = [640, 768, 896]
 
@@ -36,10 +32,8 @@ def _paths(folder: str) -> list[str]:
     return [os.path.join(folder, f"curves-{n:05}-of-{_SHARDS:05}") for n in range(_SHARDS)]
 
 
-def _prepare(data_dir: str, count: int) -> list[str]:
-    return _paths(
-        datasets.kept_folder(data_dir, f"curves_{count}", functools.partial(_write, count))
-    )
+def _prepare(count: int) -> list[str]:
+    return _paths(harness.kept_folder(f"curves_{count}", _write, count))
 
 
 def _write(count: int, folder: str) -> None:
@@ -84,25 +78,17 @@ def _tf_data(paths: list[str], *, by_file: bool) -> Any:
     return parsed.prefetch(tf.data.AUTOTUNE)
 
 
-def _by_id(batches: Iterable[Any], count: int) -> dict[str, core.Array]:
-    """Returns the first epoch's rows in the order of their ids."""
-    rows: dict[int, Any] = {}
-    for batch in batches:
-        arrays = {name: np.asarray(value) for name, value in batch.items()}
-        rows |= {
-            int(i): {k: v[n] for k, v in arrays.items()} for n, i in enumerate(arrays["example_id"])
-        }
-        if len(rows) == count:
-            break
-    return {name: np.stack([rows[i][name] for i in range(count)]) for name in rows[0]}
+def _by_id(batches: Iterable[Any]) -> dict[str, core.Array]:
+    """Returns the first epoch of the sample in the order of the ids."""
+    epoch = itertools.islice(batches, _SAMPLE_SIZE // _BATCH)
+    return peers.by_label(batch | {"label": batch["example_id"]} for batch in epoch)
 
 
 def _bare_copy(paths: list[str], count: int) -> measure.Contender:
     """Reads the files in order on every core, into one reused buffer each, and checks nothing."""
 
     def run() -> int:
-        with concurrent.futures.ThreadPoolExecutor(core.usable_cpus()) as pool:
-            list(pool.map(cold_disk.read_through, paths))
+        core.in_threads(cold_disk.read_through, paths, core.usable_cpus())
         return count
 
     return measure.Contender("bound: a bare read and copy", run)
@@ -122,12 +108,6 @@ def _continued(batches: Any) -> Any:
     return batches
 
 
-def _count(batches: Iterable[Any], count: int) -> int:
-    """Takes an epoch from an endless pipeline."""
-    epoch = itertools.islice(batches, -(-count // _BATCH))
-    return sum(batch["example_id"].shape[0] for batch in epoch)
-
-
 def _ours(paths: list[str], **config: Any) -> pipeline.Loader:
     return KeplerLightCurves(paths, "train", config).build(_BATCH)
 
@@ -137,28 +117,28 @@ def _astrowavenet(paths: list[str]) -> Any:
     return original.dataset(paths, original.kepler_parser, _BATCH, training=True)
 
 
-def _batches(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def _batches() -> harness.Results:
     count = _RECORDS.value
-    paths, sample = _prepare(data_dir, count), _prepare(data_dir, 512)
+    paths, sample = _prepare(count), _prepare(_SAMPLE_SIZE)
     title = f"{count:,} curves of 512 to 1,536 steps"
+    epoch = functools.partial(peers.count_rows, most_batches=-(-count // _BATCH), key="example_id")
 
     def contender(
         name: str, make: Callable[[list[str]], Any], target: float | None = None
     ) -> measure.Contender:
         start = functools.partial(_continued, make(paths))
-        epoch = functools.partial(_count, count=count)
-        return peers.consumer(name, start, epoch, lambda: _by_id(make(sample), 512), target)
+        return peers.consumer(name, start, epoch, lambda: _by_id(make(sample)), target)
 
     tuned, untuned = [], []
-    if measure.installed("tensorflow"):
+    if harness.installed("tensorflow"):
         tuned = [
             contender("tf.data, parallel map", functools.partial(_tf_data, by_file=False), 7),
             contender("tf.data, parallel files", functools.partial(_tf_data, by_file=True), 7),
         ]
         untuned = [contender("AstroWaveNet", _astrowavenet, 20)]
     bound = _bare_copy(paths, count)
-    cold = [measure.Contender("feedline", lambda: _count(_ours(paths), count)), bound, *tuned]
-    yield from cold_disk.compare(title, cold, [os.path.dirname(paths[0])], rounds=rounds)
+    cold = [measure.Contender("feedline", lambda: epoch(_ours(paths))), bound, *tuned]
+    yield from cold_disk.compare(title, cold, [os.path.dirname(paths[0])])
     contenders = [
         contender("feedline", _ours),
         contender("feedline, one thread", functools.partial(_ours, num_parallel_parser_calls=1)),
@@ -166,7 +146,7 @@ def _batches(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measur
         *tuned,
         *untuned,
     ]
-    comparison = measure.compare(title, contenders, rounds=rounds)
+    comparison = harness.compare(title, contenders)
     yield comparison
     yield measure.Figure("Share of the bare copy's speed", 100 * comparison.timings[2].ratio, "%")
     yield measure.Figure("Padding, without buckets", _padding(paths), "%")
@@ -175,13 +155,9 @@ def _batches(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measur
     )
 
 
-def _measure(rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
-    if "batches" in _PARTS.value:
-        with datasets.scratch() as data_dir:
-            yield from _batches(data_dir, rounds)
-    if "conversion" in _PARTS.value:
-        yield from light_curves.measure_all(rounds, _RECORDS.value / _RECORDS.default)
+def _conversion() -> harness.Results:
+    return light_curves.measure_all(_RECORDS.value / _RECORDS.default)
 
 
 if __name__ == "__main__":
-    measure.run_benchmark(_measure, rounds=7)
+    harness.run({"batches": _batches, "conversion": _conversion}, rounds=7)

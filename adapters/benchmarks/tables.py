@@ -1,6 +1,5 @@
 """Shuffled batches from Parquet, against Hugging Face `datasets` and PyArrow."""
 
-import functools
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -11,7 +10,7 @@ import numpy as np
 from feedline import core, measure
 from feedline.adapters import TableSource
 from feedline.pipeline import Loader
-from feedline.tools.workloads import cold_disk, datasets, peers
+from feedline.tools.workloads import cold_disk, datasets, harness, peers
 
 Epochs: TypeAlias = Callable[[], Iterable[Any]]
 
@@ -23,18 +22,10 @@ _INDEXED_BATCHES = 25  # Whole epochs would take minutes.
 _NUMBERS = [f"x{n}" for n in range(13)]
 
 # Measures the conversion and an epoch. Arrow is imported first, so that it counts in both runs.
-_MEMORY = """
-import threading, time, pyarrow.parquet
-from feedline import adapters, measure, pipeline
-peaks = []
-def watch():
-    while True:
-        peaks.append(measure.anonymous_memory())
-        time.sleep(0.01)
-threading.Thread(target=watch, daemon=True).start()
-for _ in pipeline.Loader(adapters.TableSource({path!r}), 256, shuffle=True):
-    pass
-print(max(peaks))
+_EPOCH = """
+import sys, pyarrow.parquet
+from feedline import adapters, pipeline
+sum(1 for _ in pipeline.Loader(adapters.TableSource(sys.argv[1]), 256, shuffle=True))
 """
 
 
@@ -58,9 +49,8 @@ def _write(rows: int, folder: str) -> None:
             writer.write(group(np.arange(start, min(start + 100_000, rows))))
 
 
-def _prepare(data_dir: str, rows: int) -> str:
-    folder = datasets.kept_folder(data_dir, f"table_{rows}", functools.partial(_write, rows))
-    return os.path.join(folder, "table.parquet")
+def _prepare(rows: int) -> str:
+    return os.path.join(harness.kept_folder(f"table_{rows}", _write, rows), "table.parquet")
 
 
 def _as_numpy(table: Any) -> dict[str, Any]:
@@ -125,7 +115,7 @@ def _warm_epochs(path: str) -> dict[str, Epochs]:
         "feedline": lambda: loader,
         _PYARROW: lambda: _taken(table),
     }
-    if not measure.installed("datasets"):
+    if not harness.installed("datasets"):
         return epochs
     data = _hugging_face(table)
 
@@ -145,41 +135,35 @@ def _warm_epochs(path: str) -> dict[str, Epochs]:
 def _cold_epochs(path: str) -> dict[str, Epochs]:
     """In each turn feedline converts the table on disk, and the peers load it into memory."""
     ours = {"feedline": lambda: Loader(TableSource(path), _BATCH, shuffle=True)}
-    theirs = _in_blocks(lambda: _hugging_face(_read(path))) if measure.installed("datasets") else {}
+    theirs = _in_blocks(lambda: _hugging_face(_read(path))) if harness.installed("datasets") else {}
     return {**ours, _PYARROW: lambda: _taken(_read(path).combine_chunks()), **theirs}
 
 
 def _contender(name: str, epochs: Epochs, sample: Epochs | None = None) -> measure.Contender:
     most = _INDEXED_BATCHES if "indexed" in name else None
-
-    def output() -> dict[str, core.Array]:
-        batches = [*sample()] if sample else []
-        found = {key: np.concatenate([each[key] for each in batches]) for key in ("label", "x0")}
-        return {key: values[np.argsort(found["label"])] for key, values in found.items()}
-
-    return measure.Contender(name, lambda: peers.count_rows(epochs(), most), sample and output)
+    output = sample and (lambda: peers.by_label(sample(), "x0"))
+    return measure.Contender(name, lambda: peers.count_rows(epochs(), most), output)
 
 
-def measure_all(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def measure_all() -> harness.Results:
     """Yields every result."""
     rows = datasets.scaled(_ROWS)
-    path, large, small = (_prepare(data_dir, size) for size in (rows, 10 * rows, _SAMPLE_ROWS))
+    path, large, small = map(_prepare, (rows, 10 * rows, _SAMPLE_ROWS))
     title = f"{rows:,} shuffled rows of Parquet"
     cold = [_contender(*each) for each in _cold_epochs(path).items()]
-    yield from cold_disk.compare(title, cold, [os.path.dirname(path)], unit="rows", rounds=rounds)
+    yield from cold_disk.compare(title, cold, [os.path.dirname(path)], "rows")
 
-    datasets.empty_cache()
+    harness.empty_cache()
     cold_disk.read_through(path)
     started = time.perf_counter()
     TableSource(path)
     yield measure.Figure("Converting them, once", time.perf_counter() - started, "s")
+
     samples = _warm_epochs(small)
     warm = [_contender(name, each, samples[name]) for name, each in _warm_epochs(path).items()]
-    yield measure.compare(title, warm, unit="rows", rounds=rounds)
+    yield harness.compare(title, warm, "rows")
 
-    datasets.empty_cache()
-    peak, large_peak = (
-        int(measure.run_python(_MEMORY.format(path=p))) / 1e6 for p in (path, large)
-    )
+    harness.empty_cache()
+    peak, large_peak = (harness.peak_memory(_EPOCH, each) for each in (path, large))
     yield measure.Figure("Anonymous memory, at its highest", peak, "MB")
     yield measure.Figure("  with ten times the rows", large_peak, "MB", round(1.2 * peak))

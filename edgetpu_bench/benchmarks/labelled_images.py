@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from feedline import adapters, core, pipeline, preprocessing
+from feedline.tools.workloads import harness
 
 _DISTINCT = 16
 
@@ -19,14 +20,18 @@ def _jpeg(rng: "np.random.Generator") -> bytes:
     return file.getvalue()
 
 
-def loader(folder: Path, count: int, side: int) -> pipeline.Loader:
-    """Writes the images, and returns batches of floats that leave one core to the model."""
+def _write(count: int, folder: str) -> None:
     rng = np.random.default_rng(0)
     files = [_jpeg(rng) for _ in range(_DISTINCT)]
     for number in range(count):
-        path = folder / str(number % 10) / f"{number}.jpg"
+        path = Path(folder, str(number % 10), f"{number}.jpg")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(files[number % _DISTINCT])
+
+
+def loader(count: int, side: int) -> pipeline.Loader:
+    """Returns batches of floats, from a Loader that leaves one core to the model."""
+    folder = harness.kept_folder(f"labelled_{count}", _write, count)
     steps = f"decode|resize_small({side * 8 // 7})|central_crop({side})|value_range(-1, 1)"
     return pipeline.Loader(
         adapters.ImageFolder(folder),

@@ -2,11 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
 import importlib
 import json
 import os
 import statistics
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -15,8 +15,7 @@ import numpy as np
 
 from feedline import core, measure
 from feedline.pipeline import Loader, Packed, materialize
-from feedline.tfds_source import DataSource
-from feedline.tools.workloads import datasets, grain_peers, peers
+from feedline.tools.workloads import datasets, grain_peers, harness, peers
 
 _LENGTH = 2048
 _ROWS = 32
@@ -102,13 +101,13 @@ def _grain_packers(
         yield setups, measure.Figure(f"Padding: {name}", float(padding), "%")
 
 
-def packing(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def packing() -> harness.Results:
     """Compares shuffled epochs of packed rows."""
-    documents = _stored(datasets.scaled(_DOCUMENTS), 270, data_dir)
+    documents = _stored(datasets.scaled(_DOCUMENTS), 270, harness.DATA_DIR.value)
     fit, split = (Packed(documents, _LENGTH, mode=mode) for mode in ("fit", "split"))
 
     def planned_anew() -> Loader:
-        datasets.empty_cache()
+        harness.empty_cache()
         return Loader(Packed(documents, _LENGTH), _ROWS, shuffle=True)
 
     contenders = [
@@ -121,19 +120,19 @@ def packing(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure
     title = f"{len(documents):,} documents in rows of {_LENGTH:,}"
     with contextlib.ExitStack() as stack:
         for theirs, figure in (
-            _grain_packers(stack, documents) if measure.installed("grain") else ()
+            _grain_packers(stack, documents) if harness.installed("grain") else ()
         ):
             contenders += theirs
             padding.append(figure)
-        yield measure.compare(title, contenders, unit="tokens", rounds=rounds)
+        yield harness.compare(title, contenders, "tokens")
     yield from padding
 
 
-def cached_images(data_dir: str, rounds: int) -> measure.Comparison:
+def cached_images() -> harness.Results:
     """Compares the later epochs of small PNGs, which are decoded once."""
     workload = datasets.DIGITS
-    info, rows = workload.prepare(data_dir, workload.size), workload.batch_size
-    source = DataSource("from_data_dir", "train", info.data_dir, skip_decode=())
+    info, rows = workload.prepare(), workload.batch_size
+    source = datasets.source(info, skip_decode=())
 
     def numbers(batch: core.Batch) -> core.Batch:
         return {name: batch[name] for name in ("image", "label")}
@@ -141,22 +140,18 @@ def cached_images(data_dir: str, rounds: int) -> measure.Comparison:
     def contender(
         name: str, epoch: Iterable[Any], target: float | None = None
     ) -> measure.Contender:
-        def output() -> Any:
-            found = [(np.asarray(batch["label"]), np.asarray(batch["image"])) for batch in epoch]
-            labels, images = map(np.concatenate, zip(*found, strict=True))
-            return images[np.argsort(labels)]
+        count = functools.partial(_consume, items=len(source))
+        output = functools.partial(peers.by_label, epoch, "image")
+        return peers.consumer(name, lambda: epoch, count, output, target)
 
-        return peers.consumer(
-            name, lambda: epoch, lambda batches: _consume(batches, len(source)), output, target
-        )
-
-    on_disk = materialize(source, numbers, path=os.path.join(data_dir, "decoded"), version=1)
+    folder = os.path.join(harness.DATA_DIR.value, "decoded")
+    on_disk = materialize(source, numbers, path=folder, version=1)
     contenders = [
         contender("feedline, in memory", Loader(materialize(source, numbers), rows, shuffle=True)),
         contender("feedline, in a folder", Loader(on_disk, rows, shuffle=True)),
         contender("feedline, decoding each time", Loader(source, rows, shuffle=True)),
     ]
-    if measure.installed("tensorflow"):
+    if harness.installed("tensorflow"):
         tf = importlib.import_module("tensorflow")
 
         def decode(example: Any) -> Any:
@@ -176,49 +171,39 @@ def cached_images(data_dir: str, rounds: int) -> measure.Comparison:
         contenders += [contender(name, each.prefetch(auto), 4) for name, each in variants.items()]
         fixed = decoded.batch(rows).cache().shuffle(len(source))
         contenders.append(contender("tf.data, the same cached batches in each epoch", fixed))
-    return measure.compare(
-        f"{len(source):,} of {workload.title}, later epochs", contenders, rounds=rounds
-    )
+    yield harness.compare(f"{len(source):,} of {workload.title}, later epochs", contenders)
 
 
-def many_documents(data_dir: str, rounds: int) -> Iterator[measure.Figure]:
+def many_documents() -> harness.Results:
     """Makes, plans and opens ten million short documents, and a tenth of that, in fresh processes."""
 
     def run(count: int) -> Any:
-        call = f"first_batch({count}, {data_dir!r}, started)"
+        call = f"first_batch({count}, {harness.DATA_DIR.value!r}, started)"
         code = f"import time; started = time.time(); from {__name__} import first_batch; {call}"
-        return json.loads(measure.run_python(code))
+        ((printed, peak),) = harness.memory_peaks(code)
+        return json.loads(printed) | {"memory": peak}
 
     def first_run(count: int) -> Any:
-        datasets.empty_cache()
+        harness.empty_cache()
         return run(count)
 
-    many = datasets.scaled(_MANY_DOCUMENTS)
-    runs = [(first_run(many // 10), first_run(many), run(many)) for _ in range(rounds)]
-    title = f"{many:,} documents"
+    many, rounds = datasets.scaled(_MANY_DOCUMENTS), range(harness.ROUNDS.value)
+    runs = [(first_run(many // 10), first_run(many), run(many)) for _ in rounds]
     planning = statistics.median(first["planning"] for _, first, _ in runs)
     ratio = statistics.median(first["planning"] / tenth["planning"] for tenth, first, _ in runs)
     memory = max(each["memory"] for three in runs for each in three)
     start = statistics.median(second["start"] for _, _, second in runs)
-    yield measure.Figure(f"{title}: planning", planning, "sec")
+    yield measure.Figure(f"{many:,} documents: planning", planning, "sec")
     yield measure.Figure("  against a tenth of them", ratio, "x", limit=11)
-    yield measure.Figure("  anonymous memory, at its highest", memory / 1e6, "MB", limit=200)
+    yield measure.Figure("  anonymous memory, at its highest", memory, "MB", limit=200)
     yield measure.Figure("  a second run's first batch, with the imports", start, "sec", limit=1)
 
 
 def first_batch(count: int, data_dir: str, started: float) -> None:
-    """Prints the time and memory that this process needs for its first batch of packed rows."""
-    peak = [0]
-
-    def watch() -> None:
-        while True:
-            peak[0] = max(peak[0], measure.anonymous_memory())
-            time.sleep(0.005)
-
-    threading.Thread(target=watch, daemon=True).start()
+    """Prints the time that this process needs for its first batch of packed rows."""
     documents = _stored(count, 50, data_dir)
     opened = time.time()
     packed = Packed(documents, _LENGTH)
     planning = time.time() - opened
     next(iter(Loader(packed, _ROWS, shuffle=True)))
-    print(json.dumps({"planning": planning, "start": time.time() - started, "memory": peak[0]}))
+    print(json.dumps({"planning": planning, "start": time.time() - started}))

@@ -2,7 +2,7 @@
 
 import functools
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from feedline import core, measure, preprocessing, records
 from feedline.pipeline import Loader
 from feedline.tfds_source import DatasetInfo
 from feedline.tfds_source import features as f
-from feedline.tools.workloads import cold_disk, datasets, peers
+from feedline.tools.workloads import cold_disk, datasets, harness, peers
 
 _NUMBERS = [f"number_{n}" for n in range(13)]
 _STRINGS = [f"category_{n}" for n in range(26)]
@@ -36,28 +36,23 @@ _CLICKS = datasets.Workload(
 )
 
 
-def wide_records(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def wide_records() -> harness.Results:
     """Compares shuffled epochs of hashed batches, with a cold page cache and with a warm one."""
     hashed = {name: preprocessing.FeatureSpace.string_hashed(_BINS, "int") for name in _STRINGS}
     space = preprocessing.FeatureSpace(dict.fromkeys(_NUMBERS, "float") | hashed, "dict")
-    parse = _hashing_parser() if measure.installed("tensorflow") else None
-    return _epochs(_CLICKS, data_dir, rounds, 4, space, parse)
+    parse = _hashing_parser() if harness.installed("tensorflow") else None
+    return _epochs(_CLICKS, 4, space, parse)
 
 
-def small_records(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def small_records() -> harness.Results:
     """Compares shuffled epochs of small records, with a cold page cache and with a warm one."""
-    return _epochs(datasets.SMALL, data_dir, rounds, 10)
+    return _epochs(datasets.SMALL, 10)
 
 
 def _epochs(
-    workload: datasets.Workload,
-    data_dir: str,
-    rounds: int,
-    target: float,
-    transform: Any = None,
-    parse: Any = None,
-) -> Iterator[measure.Comparison | measure.Figure]:
-    data, sample = workload.prepare_with_sample(data_dir)
+    workload: datasets.Workload, target: float, transform: Any = None, parse: Any = None
+) -> harness.Results:
+    data, sample = workload.prepare(), workload.sample()
     schema = records.infer_schema(sample.splits["train"].filepaths)
 
     def ours(info: DatasetInfo, *, string_objects: bool = False) -> Loader:
@@ -66,15 +61,14 @@ def _epochs(
         return Loader(source, workload.batch_size, shuffle=True, transform=transform)
 
     theirs = peers.tf_data_variants(workload, parse)
-    cold = cold_disk.contenders(ours, theirs, data)
-    yield from cold_disk.compare(workload.description, cold, [data.data_dir], rounds=rounds)
+    yield from cold_disk.epochs(workload.description, ours, theirs, data)
     with_objects = functools.partial(ours, string_objects=True)
     contenders = [
         peers.contender("feedline", ours, data, sample),
         peers.contender("feedline, with bytes objects", with_objects, data, sample),
         *(peers.contender(*each, data, sample, target=target) for each in theirs.items()),
     ]
-    yield measure.compare(workload.description, contenders, rounds=rounds)
+    yield harness.compare(workload.description, contenders)
 
 
 def _hashing_parser() -> Callable[[Any], Any]:
@@ -100,7 +94,7 @@ def _words(rng: "np.random.Generator", count: int) -> core.Array:
 
 
 def _layer_against_keras(
-    title: str, kind: str, options: dict[str, Any], inputs: list[Any], rounds: int, target: Any
+    title: str, kind: str, options: dict[str, Any], inputs: list[Any], target: Any
 ) -> measure.Comparison:
     """Gives each side ready-made batches of its own type. Keras's layer is also timed in a graph."""
 
@@ -119,7 +113,7 @@ def _layer_against_keras(
         contender("feedline", ours, np.asarray),
         contender("feedline, from Strings", ours, core.Strings.of),
     ]
-    if measure.installed("tensorflow", "keras"):
+    if harness.installed("tensorflow", "keras"):
         tf, keras = map(importlib.import_module, ("tensorflow", "keras"))
         theirs = getattr(keras.layers, kind)(**options)
         graph = tf.function(theirs).get_concrete_function(tf.TensorSpec([None], tf.string))
@@ -127,10 +121,10 @@ def _layer_against_keras(
             contender("Keras", theirs, tf.constant, target),
             contender("Keras, in tf.function", graph, tf.constant, target),
         ]
-    return measure.compare(title, contenders, unit="values", rounds=rounds)
+    return harness.compare(title, contenders, "values")
 
 
-def lookups(rounds: int) -> Iterator[measure.Comparison]:
+def lookups() -> harness.Results:
     """Compares `StringLookup` and `TextVectorization` with Keras's."""
     rng, size = np.random.default_rng(0), datasets.scaled(1_000_000)
     words = _words(rng, size + size // 10)
@@ -139,12 +133,8 @@ def lookups(rounds: int) -> Iterator[measure.Comparison]:
     options = {"vocabulary": [word.decode() for word in words[:size]]}
     title = f"StringLookup over {size:,} words"
     small = np.split(values[: size // 640 * 64], size // 640) if size >= 640 else [values[:64]]
-    yield _layer_against_keras(
-        f"{title}, batches of 64", "StringLookup", options, small, rounds, 20
-    )
-    yield _layer_against_keras(
-        f"{title}, all at once", "StringLookup", options, [values], rounds, 3
-    )
+    yield _layer_against_keras(f"{title}, batches of 64", "StringLookup", options, small, 20)
+    yield _layer_against_keras(f"{title}, all at once", "StringLookup", options, [values], 3)
     common = np.minimum(rng.zipf(1.2, (size // 40, 40)), size) - 1
     texts = core.object_array([b" ".join(words[row]).capitalize() + b"." for row in common])
     yield _layer_against_keras(
@@ -152,6 +142,5 @@ def lookups(rounds: int) -> Iterator[measure.Comparison]:
         "TextVectorization",
         {"vocabulary": options["vocabulary"][: size // 50], "output_sequence_length": 64},
         np.split(texts, range(256, len(texts), 256)),
-        rounds,
         None,
     )

@@ -4,20 +4,19 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
 
 from feedline import core, measure, records
 from feedline.pipeline import Loader, Mixture
 from feedline.tfds_source import DataSource
-from feedline.tools.workloads import datasets
+from feedline.tools.workloads import datasets, harness
 from feedline.tools.workloads.peers import count_rows
 
 _SOURCES = 100
 
 
-def mixtures(data_dir: str, rounds: int) -> Iterator[measure.Comparison]:
-    """Compares a mixture of many slices of a dataset with the whole of it."""
-    folder = datasets.SMALL.prepare(data_dir, datasets.SMALL.size).data_dir
+def measure_all() -> harness.Results:
+    """Compares a mixture of many slices of a dataset with the whole of it, and opens many shards."""
+    folder = datasets.SMALL.prepare().data_dir
     splits = [f"train[{n}%:{n + 1}%]" for n in range(_SOURCES)]
     mixture = Mixture({split: DataSource("from_data_dir", split, folder) for split in splits})
     whole = DataSource("from_data_dir", "train", folder)
@@ -38,10 +37,11 @@ def mixtures(data_dir: str, rounds: int) -> Iterator[measure.Comparison]:
             contender(f"a Mixture of {_SOURCES} DataSources", mixture, rows, None),
             contender("one DataSource", whole, rows, 0.2),
         ]
-        yield measure.compare(f"Small records, batches of {rows}", contenders, rounds=rounds)
+        yield harness.compare(f"Small records, batches of {rows}", contenders)
+    yield _shards()
 
 
-def shards() -> measure.Figure:
+def _shards() -> measure.Figure:
     """Opens shards one after another, and compares the time for 100,000 with that for 10,000."""
 
     def seconds(count: int) -> float:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import statistics
 import subprocess
 import sys
 import time
@@ -10,9 +9,13 @@ import urllib.request
 from collections.abc import Iterator
 from unittest import mock
 
+import numpy as np
+
 from feedline import measure
 from feedline.pipeline import Loader
+from feedline.records.benchmarks.cold_start import LARGE
 from feedline.tfds_source import DataSource
+from feedline.tools.workloads import harness
 from feedline.tools.workloads.cold_disk import evict
 from feedline.tools.workloads.datasets import HUNDRED_KB, Workload
 from feedline.tools.workloads.peers import count_rows
@@ -56,18 +59,20 @@ def _serving(folder: str) -> Iterator[str]:
             server.kill()
 
 
-def full_shuffle(
-    workload: Workload, data_dir: str, rounds: int
-) -> Iterator[measure.Comparison | measure.Figure]:
+def full_shuffles() -> harness.Results:
     """Measures a job that resumes on a new host, whose cache is far smaller than the data.
 
     There is no peer, because tf.data cannot read from a web server.
     """
-    info = workload.prepare(data_dir, workload.size)
+    for workload in LARGE if harness.installed("fsspec", "aiohttp") else ():
+        yield from _full_shuffle(workload)
+
+
+def _full_shuffle(workload: Workload) -> harness.Results:
+    info = workload.prepare()
     steps = min(_STEPS, workload.size // workload.batch_size // 2)
     settings = {"FEEDLINE_CACHE_LIMIT": str(info.dataset_size // 5), "no_proxy": "127.0.0.1"}
-    seconds: list[float] = []
-    shares, wastes = [], []
+    turns: list[tuple[float, float, float]] = []
     with mock.patch.dict(os.environ, settings), _serving(info.data_dir) as url:
 
         def sent() -> int:
@@ -78,27 +83,23 @@ def full_shuffle(
             before, started = sent(), time.perf_counter()
             source = DataSource("from_data_dir", "train", url)
             loader = Loader(source, workload.batch_size, shuffle=True, epochs=None)
-            loader.seek(1_000_000 * len(seconds))
+            loader.seek(1_000_000 * len(turns))
             with iter(loader) as batches:
                 rows = count_rows(batches, 1)
-                seconds.append(time.perf_counter() - started)
-                shares.append(100 * (sent() - before) / info.dataset_size)
+                seconds = time.perf_counter() - started
+                share = 100 * (sent() - before) / info.dataset_size
                 rows += count_rows(batches, steps - 1)
-            wastes.append((sent() - before) / (rows * info.dataset_size / workload.size))
+            used = rows * info.dataset_size / workload.size
+            turns.append((seconds, share, (sent() - before) / used))
             return rows
 
         title = f"Fully shuffled from a server that waits 30 ms, {workload.title}"
         ours = measure.Contender("feedline", run, prepare=lambda: evict(info.data_dir))
-        found = measure.compare(title, [ours], rounds=rounds)
+        found = harness.compare(title, [ours])
     yield found
     limit = 1 if workload is HUNDRED_KB else None
     yield measure.Figure(f"{title}: time for 600 records", 600 / found.timings[0].rate, "s", limit)
-    yield measure.Figure(
-        "  the first batch, from making the source", statistics.median(seconds), "s", limit=1
-    )
-    yield measure.Figure(
-        "  the first batch, as a share of the data", statistics.median(shares), "%", limit=3
-    )
-    yield measure.Figure(
-        "  bytes downloaded, against those used", statistics.median(wastes), "x", limit=1.2
-    )
+    seconds, share, waste = np.median(turns, axis=0).tolist()
+    yield measure.Figure("  the first batch, from making the source", seconds, "s", limit=1)
+    yield measure.Figure("  the first batch, as a share of the data", share, "%", limit=3)
+    yield measure.Figure("  bytes downloaded, against those used", waste, "x", limit=1.2)

@@ -18,6 +18,7 @@ py_library(
         "//tfds_source",
         "//third_party:codecs",
         "//wavenet_input",
+        "@pypi//:absl-py",
         "@pypi//:ai-edge-litert",
     ],
 )
@@ -65,6 +66,7 @@ py_binary(
         "//preprocessing:benchmark",
         "//tfds_source:benchmark",
         "//wavenet_input:benchmark",
+        "@pypi//:absl-py",
     ],
 )
 
@@ -83,7 +85,12 @@ pytest_test(
 
 py_library(
     name = "harness",
-    deps = ["//measure"],
+    srcs = ["harness.py"],
+    deps = [
+        "//hashing",
+        "//measure",
+        "@pypi//:absl-py",
+    ],
 )
 
 py_library(

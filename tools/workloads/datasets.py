@@ -8,22 +8,14 @@ import os
 import pathlib
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
-from unittest import mock
 
 import numpy as np
-from absl import flags
 
-import feedline.hashing  # noqa: F401 - so that reports name the instruction set in use
 from feedline import core, records, tfds_source
 from feedline.tfds_source import features as f
-
-_DATA_DIR = flags.DEFINE_string(
-    "data_dir", None, "A folder in which generated datasets are kept, and reused by later runs."
-)
-_SCALE = flags.DEFINE_float("scale", 1, "Multiplies the size of the data, for a quick run.")
+from feedline.tools.workloads import harness
 
 _SHARDS = 16
 _SAMPLE_SIZE = 20 * _SHARDS
@@ -31,7 +23,7 @@ _SAMPLE_SIZE = 20 * _SHARDS
 
 def scaled(size: int) -> int:
     """Returns `size` multiplied by `--scale`."""
-    return max(_SAMPLE_SIZE, int(size * _SCALE.value))
+    return max(_SAMPLE_SIZE, int(size * harness.SCALE.value))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,25 +54,51 @@ class Workload:
         """The title, with the number of examples."""
         return f"{self.size:,} of {self.title}"
 
-    def prepare_with_sample(
-        self, data_dir: str
-    ) -> tuple[tfds_source.DatasetInfo, tfds_source.DatasetInfo]:
-        """Returns the dataset to time, and a small one on which the contenders' results are compared."""
-        return self.prepare(data_dir, self.size), self.prepare(data_dir, _SAMPLE_SIZE)
+    def sample(self) -> tfds_source.DatasetInfo:
+        """Returns a small dataset of this kind, on which the contenders' results are compared."""
+        return self.prepare(_SAMPLE_SIZE)
 
-    def prepare(self, data_dir: str, size: int) -> tfds_source.DatasetInfo:
-        """Writes that many examples, unless they are there already."""
-        name = f"{self.name}_{size}"
-        with contextlib.suppress(core.NotFoundError):
-            return tfds_source.dataset_info(name, data_dir)
-        print(f"Writing {name}", file=sys.stderr)
+    def prepare(self, size: int | None = None) -> tfds_source.DatasetInfo:
+        """Writes that many examples, by default `self.size`, unless they are there already."""
+        size, copies = size or self.size, _SHARDS if self.equal_shards else 1
+        rng = np.random.default_rng(0)
+        made = ({**self.make(rng, n), "label": n} for n in range(size // copies))
+        examples = Examples(made, size // copies)
         features = {**self.features, "label": f.ClassLabel(num_classes=size)}
-        copies = _SHARDS if self.equal_shards else 1
-        examples = {"train": _Examples(self, size // copies)}
-        info = tfds_source.write_dataset(
-            name, examples, features, data_dir, num_shards=_SHARDS // copies
-        )
-        return _with_copies(info, copies) if self.equal_shards else info
+        return prepared(f"{self.name}_{size}", examples, features, _SHARDS // copies, copies)
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """Examples that are generated as they are read, and whose number is known beforehand."""
+
+    generated: Iterator[Any]
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.generated
+
+
+def prepared(
+    name: str, examples: Examples, features: Any, shards: int, copies: int = 1
+) -> tfds_source.DatasetInfo:
+    """Returns a dataset of `--data_dir`. Only if it is not there yet are the examples read and written."""
+    data_dir = harness.DATA_DIR.value
+    with contextlib.suppress(core.NotFoundError):
+        return tfds_source.dataset_info(name, data_dir)
+    print(f"Writing {name}", file=sys.stderr)
+    info = tfds_source.write_dataset(
+        name, {"train": examples}, features, data_dir, num_shards=shards
+    )
+    return info if copies == 1 else _with_copies(info, copies)
+
+
+def source(info: tfds_source.DatasetInfo, **options: Any) -> tfds_source.DataSource:
+    """Opens a generated dataset."""
+    return tfds_source.DataSource("from_data_dir", "train", info.data_dir, **options)
 
 
 def _with_copies(info: tfds_source.DatasetInfo, copies: int) -> tfds_source.DatasetInfo:
@@ -97,48 +115,6 @@ def _with_copies(info: tfds_source.DatasetInfo, copies: int) -> tfds_source.Data
     split["numBytes"] = str(int(split["numBytes"]) * copies)
     path.write_text(json.dumps(document))
     return tfds_source.DatasetInfo(info.data_dir)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Examples:
-    workload: Workload
-    size: int
-
-    def __len__(self) -> int:
-        return self.size
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        rng = np.random.default_rng(0)
-        return ({**self.workload.make(rng, n), "label": n} for n in range(self.size))
-
-
-@contextlib.contextmanager
-def scratch() -> Iterator[str]:
-    """Yields the folder for the data, and keeps the benchmark out of the user's cache."""
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        mock.patch.dict(os.environ, FEEDLINE_CACHE_DIR=os.path.join(folder, "cache")),
-    ):
-        data_dir = os.path.abspath(_DATA_DIR.value or folder)
-        os.makedirs(data_dir, exist_ok=True)
-        yield data_dir
-
-
-def empty_cache() -> None:
-    """Deletes the cache folder that `scratch` gave feedline."""
-    shutil.rmtree(os.environ["FEEDLINE_CACHE_DIR"], ignore_errors=True)
-
-
-def kept_folder(data_dir: str, name: str, write: Callable[[str], object]) -> str:
-    """Returns a folder in `data_dir`. If it is not there yet, `write(folder)` makes its files."""
-    folder = os.path.join(data_dir, name)
-    if not os.path.exists(folder):
-        print(f"Writing {name}", file=sys.stderr)
-        shutil.rmtree(partial := f"{folder}.partial", ignore_errors=True)
-        os.makedirs(partial)
-        write(partial)
-        os.rename(partial, folder)
-    return folder
 
 
 def _photo(rng: "np.random.Generator", side: int) -> core.Array:

@@ -9,11 +9,13 @@ import numpy as np
 
 from feedline import core, measure
 from feedline.core import batches, nest
+from feedline.pipeline import Loader
 from feedline.tfds_source import DatasetInfo
-from feedline.tools.workloads import datasets, original
+from feedline.tools.workloads import datasets, harness
 from feedline.tools.workloads.datasets import Workload
 
 Pipeline: TypeAlias = Callable[[DatasetInfo], Iterable[Any]]
+OpenSource: TypeAlias = Callable[[DatasetInfo], core.Source]
 
 _SHUFFLE_BYTES = 4 << 20
 _READ_BUFFER = 256 << 10
@@ -25,7 +27,7 @@ def tf_data_variants(workload: Workload, parser: Any = None) -> dict[str, Pipeli
     They do less than feedline: they make no ids, and they shuffle only the files and at most a buffer
     of a few megabytes. `parser` parses a batch of records, in place of the workload's usual parser.
     """
-    if not measure.installed("tensorflow"):
+    if not harness.installed("tensorflow"):
         return {}
     tf = importlib.import_module("tensorflow")
     auto, rows, parse = tf.data.AUTOTUNE, workload.batch_size, parser or batch_parser(workload)
@@ -98,27 +100,20 @@ def encoded_images(paths: list[str], *, shuffle: bool) -> Any:
     return batched.map(lambda batch: tf.io.parse_example(batch, schema)).unbatch()
 
 
-def decode_then_batch(info: DatasetInfo) -> Any:
-    """The usual tf.data pipeline for images, which decodes single ones in parallel."""
-    tf = importlib.import_module("tensorflow")
-
-    def decode(example: Any) -> Any:
-        return {**example, "image": tf.io.decode_jpeg(example["image"], 3)}
-
-    examples = encoded_images(info.splits["train"].filepaths, shuffle=True)
-    images = examples.map(decode, tf.data.AUTOTUNE, deterministic=False)
-    return images.batch(datasets.PHOTOS.batch_size).prefetch(tf.data.AUTOTUNE)
+def shuffled(workload: Workload, open_source: OpenSource, threads: int | None = None) -> Pipeline:
+    """Returns feedline's pipeline."""
+    rows = workload.batch_size
+    return lambda info: Loader(open_source(info), rows, shuffle=True, threads=threads)
 
 
-def big_vision(info: DatasetInfo) -> Any:
-    """big_vision's dataset of small records, shuffled, batched and prefetched."""
-    examples = original.dataset(info.data_dir, "train", shuffle_files=True)
-    return examples.shuffle(10_000).batch(datasets.SMALL.batch_size).prefetch(2)
-
-
-def count_rows(epoch: Iterable[Any], most_batches: int | None = None) -> int:
+def count_rows(epoch: Iterable[Any], most_batches: int | None = None, key: str = "label") -> int:
     """Consumes batches, and returns their number of rows."""
-    return sum(batch["label"].shape[0] for batch in itertools.islice(epoch, most_batches))
+    return sum(batch[key].shape[0] for batch in itertools.islice(epoch, most_batches))
+
+
+def count_batches(epoch: Iterable[Any], most_batches: int | None = None) -> int:
+    """Consumes batches, and returns their number."""
+    return sum(1 for _ in itertools.islice(epoch, most_batches))
 
 
 def consumer(
@@ -153,14 +148,14 @@ def contender(
 ) -> measure.Contender:
     """Times an epoch of `data`, or its first `most_batches`. Its output is an epoch of `sample`."""
     epoch = pipeline(data)
-    output = None if sample is None else lambda: _sorted_columns(pipeline(sample))
+    output = None if sample is None else lambda: by_label(pipeline(sample))
     return consumer(
         name, lambda: epoch, lambda each: count_rows(each, most_batches), output, target
     )
 
 
-def _sorted_columns(epoch: Iterable[Any]) -> dict[str, core.Array]:
-    """Returns each feature's values, flat and in the order of the labels."""
+def by_label(epoch: Iterable[Any], *keys: str) -> dict[str, core.Array]:
+    """Returns the values of these keys, or of all but the ids, flat and in the order of the labels."""
 
     def plain(leaf: Any) -> Any:
         if hasattr(leaf, "row_splits"):
@@ -170,7 +165,10 @@ def _sorted_columns(epoch: Iterable[Any]) -> dict[str, core.Array]:
         array = np.asarray(leaf)
         return array.astype(object) if array.dtype.kind == "S" else array
 
-    flat = ({k: plain(v) for k, v in nest.flatten(b) if not k.endswith("_id")} for b in epoch)
+    def wanted(key: str) -> bool:
+        return key in (*keys, "label") if keys else not key.endswith("_id")
+
+    flat = ({k: plain(v) for k, v in nest.flatten(b) if wanted(k)} for b in epoch)
     whole = batches.concatenate(list(flat))
     ordered = batches.take(whole, np.argsort(whole["label"]))
     columns = {name: getattr(leaf, "values", leaf) for name, leaf in ordered.items()}

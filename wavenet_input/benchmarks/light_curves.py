@@ -8,15 +8,13 @@ import math
 import multiprocessing
 import os
 import shutil
-import statistics
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from feedline import core, measure, wavenet_input
-from feedline.tools.workloads import datasets
+from feedline.tools.workloads import harness
 
 _ROWS = 4400  # The rows in one Kepler quarter.
 _CSV_FILES, _FITS_STARS, _QUARTERS = 200, 40, 4
@@ -39,29 +37,10 @@ _KEPLER = (
 _FORMATS = dict.fromkeys(["TIME", "PSF_CENTR1", "PSF_CENTR2", "MOM_CENTR1", "MOM_CENTR2"], "D")
 _FORMATS |= {"CADENCENO": "J", "SAP_QUALITY": "J"}
 
-# The highest sum of the anonymous memory of a conversion and its workers.
-_MEMORY = """
-import glob, re, sys, threading, time
+_CONVERSION = """
+import sys
 from feedline import core, wavenet_input
-def of(process):
-    try:
-        return 1024 * int(re.search(r"RssAnon:\\s*(\\d+)", open(f"/proc/{process}/status").read())[1])
-    except (OSError, TypeError):
-        return 0
-def children():
-    for path in glob.glob("/proc/self/task/*/children"):
-        try:
-            yield from open(path).read().split()
-        except OSError:
-            pass
-peaks = []
-def watch():
-    while True:
-        peaks.append(sum(map(of, ["self", *children()])))
-        time.sleep(0.01)
-threading.Thread(target=watch, daemon=True).start()
 wavenet_input.convert_light_curves(sys.argv[1], sys.argv[2], workers=core.usable_cpus())
-print(max(peaks))
 """
 
 
@@ -144,7 +123,7 @@ def _fits(folder: str, count: int, rounds: int) -> measure.Comparison:
         )
     ]
     with contextlib.ExitStack() as stack:
-        if measure.installed("lightkurve"):
+        if harness.installed("lightkurve"):
             # The warm-up round starts its processes, while feedline starts its own in every round.
             pool: Any = concurrent.futures.ProcessPoolExecutor(
                 core.usable_cpus(), multiprocessing.get_context("spawn")
@@ -152,38 +131,28 @@ def _fits(folder: str, count: int, rounds: int) -> measure.Comparison:
             run = functools.partial(stack.enter_context(pool).map, _with_lightkurve, stars)
             contenders += [measure.Contender("lightkurve, all cores", lambda: sum(run()), target=3)]
         title = f"Converting {count * _QUARTERS} of Kepler's quarters"
-        return measure.compare(title, contenders, unit="files", rounds=rounds)
+        return harness.compare(title, contenders, "files", rounds)
 
 
 def _time_of_a_row(files: str, output: str, rounds: int, workers: int | None) -> float:
-    times = []
-    for _ in range(rounds):
-        started = time.perf_counter()
-        rows = wavenet_input.convert_light_curves([files], output, workers=workers).rows
-        times.append(1e6 * (time.perf_counter() - started) / rows)
-    return statistics.median(times)
+    convert = functools.partial(wavenet_input.convert_light_curves, files, output, workers=workers)
+    return 1e6 / harness.timings(lambda: convert().rows, rounds=rounds)[0].rate
 
 
-def measure_all(rounds: int, scale: float) -> Iterator[measure.Comparison | measure.Figure]:
+def measure_all(scale: float) -> harness.Results:
     """Yields every result. `scale` multiplies the number of files."""
-    rounds, files = min(rounds, 3), math.ceil(scale * _CSV_FILES)
-    with datasets.scratch() as parent:
-        folder = os.path.join(parent, "light_curves")
-        shutil.rmtree(folder, ignore_errors=True)
-        for lines, columns in ((_narrow, 4), (_wide, 24)):
-            path, output = (
-                _csv_folder(f"{folder}/{columns}", lines, files),
-                f"{folder}/out/{columns}",
-            )
-            title = f"Converting a row of CSV with {columns} columns"
-            yield measure.Figure(title, _time_of_a_row(path, output, rounds, None), "us", 3)
-            yield measure.Figure("  on one core", _time_of_a_row(path, output, rounds, 0), "us")
-        many = _csv_folder(f"{folder}/many", _narrow, 10 * files)
-        small, large = (
-            int(measure.run_python(_MEMORY, path, f"{folder}/out/{n}")) / 1e6
-            for n, path in enumerate([f"{folder}/4", many])
-        )
-        yield measure.Figure(f"Memory of all processes, converting {files} stars", small, "MB")
-        yield measure.Figure("  with ten times the stars", large, "MB", round(1.2 * small))
-        if measure.installed("astropy"):
-            yield _fits(folder, math.ceil(scale * _FITS_STARS), rounds)
+    rounds, files = min(harness.ROUNDS.value, 3), math.ceil(scale * _CSV_FILES)
+    folder = os.path.join(harness.DATA_DIR.value, "light_curves")
+    shutil.rmtree(folder, ignore_errors=True)
+    output = f"{folder}/out/csv"
+    for lines, columns in ((_narrow, 4), (_wide, 24)):
+        path = _csv_folder(f"{folder}/{columns}", lines, files)
+        title = f"Converting a row of CSV with {columns} columns"
+        yield measure.Figure(title, _time_of_a_row(path, output, rounds, None), "us", 3)
+        yield measure.Figure("  on one core", _time_of_a_row(path, output, rounds, 0), "us")
+    paths = [f"{folder}/4", _csv_folder(f"{folder}/many", _narrow, 10 * files)]
+    small, large = (harness.peak_memory(_CONVERSION, path, output) for path in paths)
+    yield measure.Figure(f"Memory of all processes, converting {files} stars", small, "MB")
+    yield measure.Figure("  with ten times the stars", large, "MB", round(1.2 * small))
+    if harness.installed("astropy"):
+        yield _fits(folder, math.ceil(scale * _FITS_STARS), rounds)

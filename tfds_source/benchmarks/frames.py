@@ -1,11 +1,8 @@
 """Shuffled frames of robot episodes, against reading whole episodes and against tf.data."""
 
-import contextlib
 import dataclasses
 import functools
 import importlib
-import itertools
-import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,9 +11,9 @@ import numpy as np
 
 from feedline import core, measure, preprocessing
 from feedline.pipeline import Loader
-from feedline.tfds_source import DatasetInfo, DataSource, Frames, dataset_info, write_dataset
+from feedline.tfds_source import DatasetInfo, DataSource, Frames
 from feedline.tfds_source import features as f
-from feedline.tools.workloads import cold_disk, datasets, peers, photos, reading
+from feedline.tools.workloads import cold_disk, datasets, harness, peers, photos, reading
 
 _STEPS, _FRAMES = 80, 6400
 _COLD_FRAMES = 1280  # A cold turn is a whole epoch, which is slow in tf.data.
@@ -25,43 +22,39 @@ _WINDOWS = {"observation": range(-1, 1), "action": range(4)}
 _SIZES = {"image": 224, "wrist_image": 128}
 _FLOATS = {"observation/state": 7, "action": 7}
 
-_MEMORY = """
-from feedline import measure
-from feedline.tools.workloads import frames
-loader = frames.loader({folder!r}, augmented={augmented})
-print(max(measure.anonymous_memory() for _ in loader))
+_EPOCH = """
+from feedline.tfds_source import DatasetInfo
+from feedline.tfds_source.benchmarks import frames
+sum(1 for _ in frames.loader(DatasetInfo({folder!r}), augmented={augmented}))
 """
 
 
-def _prepare(data_dir: str, steps: int, frames: int = _FRAMES) -> DatasetInfo:
+def _prepare(steps: int, frames: int = _FRAMES) -> DatasetInfo:
     """Writes episodes of that many steps, with two cameras, unless they are there already."""
     count = -(-datasets.scaled(frames) // steps)
-    name = f"robot_{count}_{steps}"
-    with contextlib.suppress(core.NotFoundError):
-        return dataset_info(name, data_dir)
-    print(f"Writing {name}", file=sys.stderr)
-    rng = np.random.default_rng(0)
-    files = core.object_array([photos.square_jpeg(rng, 256) for _ in range(256)])
-
-    def episode() -> dict[str, Any]:
-        seen = {camera: [*rng.choice(files, steps)] for camera in _SIZES}
-        state, action = rng.random((2, steps, 7), np.float32)
-        return {"steps": {"observation": {**seen, "state": state}, "action": action}}
-
     seen = dict.fromkeys(_SIZES, f.Image(shape=(256, 256, 3), encoding_format="jpeg"))
     vector = f.Tensor((7,), "float32")
     described = {"steps": f.Dataset({"observation": {**seen, "state": vector}, "action": vector})}
-    episodes = [episode() for _ in range(count)]
-    return write_dataset(name, {"train": episodes}, described, data_dir, num_shards=min(8, count))
+    episodes = datasets.Examples(_random_episodes(count, steps), count)
+    return datasets.prepared(f"robot_{count}_{steps}", episodes, described, min(8, count))
 
 
-def _episodes(folder: str, *, encoded: bool) -> DataSource:
-    return DataSource("from_data_dir", "train", folder, skip_decode="*image" if encoded else ())
+def _random_episodes(count: int, steps: int) -> Iterator[dict[str, Any]]:
+    rng = np.random.default_rng(0)
+    files = core.object_array([photos.square_jpeg(rng, 256) for _ in range(256)])
+    for _ in range(count):
+        seen = {camera: [*rng.choice(files, steps)] for camera in _SIZES}
+        state, action = rng.random((2, steps, 7), np.float32)
+        yield {"steps": {"observation": {**seen, "state": state}, "action": action}}
 
 
-def loader(folder: str, *, augmented: bool, shuffle: bool = True, epochs: int | None = 1) -> Loader:
+def _episodes(info: DatasetInfo, *, encoded: bool) -> DataSource:
+    return datasets.source(info, skip_decode="*image" if encoded else ())
+
+
+def loader(info: DatasetInfo, *, augmented: bool, shuffle: bool = True, **options: Any) -> Loader:
     """Returns batches of windows, which are only decoded, or else resized and augmented as Octo does."""
-    frames = Frames(_episodes(folder, encoded=augmented), windows=_WINDOWS)
+    frames = Frames(_episodes(info, encoded=augmented), windows=_WINDOWS)
     steps = []
     for camera, size in _SIZES.items():
         names = [
@@ -77,7 +70,7 @@ def loader(folder: str, *, augmented: bool, shuffle: bool = True, epochs: int | 
         ]
         steps += [f"{name}key='observation/{camera}')" for name in names]
     transform = preprocessing.preprocess(*steps) if augmented else None
-    return Loader(frames, _ROWS, shuffle=shuffle, epochs=epochs, transform=transform)
+    return Loader(frames, _ROWS, shuffle=shuffle, transform=transform, **options)
 
 
 def _tf_data(
@@ -155,10 +148,6 @@ def _tf_augmented(tf: Any, images: Any, size: int, *, zoom: bool) -> Any:
     return tf.image.convert_image_dtype(images, tf.uint8, saturate=True)
 
 
-def _take(batches: Any, count: int) -> int:
-    return _ROWS * sum(1 for _ in itertools.islice(batches, count))
-
-
 def _wait_until_idle() -> None:
     """Lets a pipeline finish reading ahead, which would otherwise take processors from the next contender."""
     before = -1.0
@@ -167,25 +156,25 @@ def _wait_until_idle() -> None:
         time.sleep(0.1)
 
 
-def _reading(short: DatasetInfo, long: DatasetInfo, rounds: int) -> measure.Comparison:
+def _reading(short: DatasetInfo, long: DatasetInfo) -> measure.Comparison:
     """Compares the cost of reading encoded frames, on one thread."""
 
     def frames(info: DatasetInfo) -> Callable[[], int]:
-        source = Frames(_episodes(info.data_dir, encoded=True))
+        source = Frames(_episodes(info, encoded=True))
         batches = Loader(source, _ROWS, shuffle=True, threads=0, epochs=3)
-        return lambda: sum(len(batch["action"]) for batch in batches)
+        return lambda: peers.count_rows(batches, key="action")
 
-    episodes = Loader(_episodes(short.data_dir, encoded=True), 1, shuffle=True, threads=0, epochs=5)
+    episodes = Loader(_episodes(short, encoded=True), 1, shuffle=True, threads=0, epochs=5)
     size = short.splits["train"].num_bytes / short.splits["train"].num_examples
     contenders = [
         measure.Contender("feedline", frames(short)),
         measure.Contender("feedline, episodes ten times as long", frames(long)),
         measure.Contender(
-            "reading each frame's episode", lambda: sum(1 for _ in episodes), target=25
+            "reading each frame's episode", lambda: peers.count_batches(episodes), target=25
         ),
     ]
     title = f"Encoded frames of {size / 1e6:.1f} MB episodes"
-    return measure.compare(title, contenders, unit="frames", rounds=rounds)
+    return harness.compare(title, contenders, "frames")
 
 
 def _title(*, augmented: bool) -> str:
@@ -198,33 +187,24 @@ def _tf_setups(frames: int) -> dict[str, tuple[int, bool]]:
         "tf.data, full shuffle": (datasets.scaled(frames), False),
         "tf.data, decoding once, buffer of 1,000": (1000, True),
     }
-    return setups if measure.installed("tensorflow") else {}
+    return setups if harness.installed("tensorflow") else {}
 
 
-def _cold(
-    info: DatasetInfo, rounds: int, *, augmented: bool
-) -> Iterator[measure.Comparison | measure.Figure]:
+def _cold(info: DatasetInfo, *, augmented: bool) -> harness.Results:
     """Compares whole first epochs. feedline's includes the scan that finds each episode's frames."""
-
-    def count(batches: Any) -> int:
-        return sum(batch["action"].shape[0] for batch in batches)
-
-    contenders = [
-        measure.Contender("feedline", lambda: count(loader(info.data_dir, augmented=augmented)))
-    ]
+    count = functools.partial(peers.count_rows, key="action")
+    contenders = [measure.Contender("feedline", lambda: count(loader(info, augmented=augmented)))]
     for name, (buffer, early) in _tf_setups(_COLD_FRAMES).items():
         epoch = _tf_data(info, augmented=augmented, buffer=buffer, decode_first=early, epochs=1)
         contenders.append(peers.consumer(name, epoch.__iter__, count))
-    return cold_disk.compare(
-        _title(augmented=augmented), contenders, [info.data_dir], unit="frames", rounds=rounds
-    )
+    return cold_disk.compare(_title(augmented=augmented), contenders, [info.data_dir], "frames")
 
 
-def _batches(info: DatasetInfo, rounds: int, *, augmented: bool) -> measure.Comparison:
+def _batches(info: DatasetInfo, *, augmented: bool) -> measure.Comparison:
     count = 20 if augmented else 50
 
     def ours() -> Any:
-        batch = loader(info.data_dir, augmented=False, shuffle=False).batch_at(0)
+        batch = loader(info, augmented=False, shuffle=False).batch_at(0)
         return {name: batch[name] for name in _WINDOWS}
 
     def steady(
@@ -236,9 +216,9 @@ def _batches(info: DatasetInfo, rounds: int, *, augmented: bool) -> measure.Comp
         def drain() -> None:
             _wait_until_idle()
             # These were made ahead during the others' turns.
-            _take(batches, 2 * core.usable_cpus() + 1)
+            peers.count_batches(batches, 2 * core.usable_cpus() + 1)
 
-        run = functools.partial(_take, batches, count)
+        run = functools.partial(peers.count_rows, batches, count, "action")
         return measure.Contender(name, run, None if augmented else first, target, prepare=drain)
 
     def peer(name: str, buffer: int, decode_first: bool) -> measure.Contender:
@@ -247,31 +227,26 @@ def _batches(info: DatasetInfo, rounds: int, *, augmented: bool) -> measure.Comp
         stream = dataset(augmented=augmented, buffer=buffer)
         return steady(name, stream, lambda: next(iter(dataset(augmented=False, buffer=1))), target)
 
-    contenders = [steady("feedline", loader(info.data_dir, augmented=augmented, epochs=None), ours)]
+    contenders = [steady("feedline", loader(info, augmented=augmented, epochs=None), ours)]
     if not augmented:
-        frames = Frames(_episodes(info.data_dir, encoded=True))
+        frames = Frames(_episodes(info, encoded=True))
         seen = frames.read(range(min(count * _ROWS, len(frames))))["observation"]
         files = [file for _ in _WINDOWS["observation"] for name in _SIZES for file in seen[name]]
         bound = reading.bare_codec(files, len(seen["state"]))
         contenders.append(dataclasses.replace(bound, prepare=_wait_until_idle))
     contenders += [peer(name, *setup) for name, setup in _tf_setups(_FRAMES).items()]
-    return measure.compare(_title(augmented=augmented), contenders, unit="frames", rounds=rounds)
+    return harness.compare(_title(augmented=augmented), contenders, "frames")
 
 
-def decoded(data_dir: str, rounds: int) -> measure.Comparison:
-    """Compares windows that are only decoded, with a warm page cache."""
-    return _batches(_prepare(data_dir, _STEPS), rounds, augmented=False)
-
-
-def measure_all(data_dir: str, rounds: int) -> Iterator[measure.Comparison | measure.Figure]:
+def measure_all() -> harness.Results:
     """Yields every result."""
-    short, long = (_prepare(data_dir, steps) for steps in (_STEPS, 10 * _STEPS))
+    short, long = _prepare(_STEPS), _prepare(10 * _STEPS)
     for augmented in (False, True):
-        yield from _cold(_prepare(data_dir, _STEPS, _COLD_FRAMES), rounds, augmented=augmented)
+        yield from _cold(_prepare(_STEPS, _COLD_FRAMES), augmented=augmented)
     for augmented in (False, True):
-        yield _batches(short, rounds, augmented=augmented)
-    yield _reading(short, long, rounds)
+        yield _batches(short, augmented=augmented)
+    yield _reading(short, long)
     for augmented in (False, True):
-        peak = int(measure.run_python(_MEMORY.format(folder=short.data_dir, augmented=augmented)))
+        peak = harness.peak_memory(_EPOCH.format(folder=short.data_dir, augmented=augmented))
         title = f"Anonymous memory, {'augmented' if augmented else 'decoded'} frames"
-        yield measure.Figure(title, peak / 1e6, "MB", limit=300)
+        yield measure.Figure(title, peak, "MB", limit=300)
