@@ -12,7 +12,7 @@ from feedline.pipeline._process import Process, check_current, started_engine
 from feedline.pipeline._transform import Transform
 from feedline.pipeline.execution._executor import Executor
 from feedline.pipeline.execution._iterator import Cursor, LoaderIterator
-from feedline.pipeline.execution._prefetch import Limits
+from feedline.pipeline.execution._prefetch import BYTES_AHEAD, Limits
 from feedline.pipeline.execution._stats import LoaderStats
 from feedline.pipeline.execution._steps import Steps
 from feedline.pipeline.orders._buckets import BucketOrder, check_buckets
@@ -83,7 +83,7 @@ class Loader:
         threads: int | None = None,
         workers: int = 0,
         prefetch: int | None = None,
-        prefetch_bytes: int = 1 << 30,
+        prefetch_bytes: int = BYTES_AHEAD,
         skip_damaged: bool = False,
         length_buckets: Sequence[int] | None = None,
     ) -> None:
@@ -248,10 +248,7 @@ class Loader:
         self._check_process()
         if not self:
             raise core.OutOfRangeError(f"There is no step {step}: this loader has no batches.")
-        run = self._steps.make(range(step, step + 1))
-        if run.error is not None:
-            raise run.error
-        return run.made[0][0]
+        return self._steps.batch_at(step)
 
     def stats(self) -> LoaderStats:
         """Returns the time spent so far on reading, transforming and waiting. Print it to see a table."""

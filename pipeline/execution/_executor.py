@@ -1,13 +1,14 @@
 """Starts the threads or workers for a pass, and keeps what the next pass can reuse."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from feedline import core
-from feedline.pipeline.execution._prefetch import Limits, Maker, Prefetcher
+from feedline.pipeline.execution._prefetch import Limits, LocalMaker, Maker, Prefetcher
 from feedline.pipeline.execution._stats import Tally
-from feedline.pipeline.execution._steps import Steps
+from feedline.pipeline.execution._steps import Run, Steps
 
 # More threads than this only queue for the GIL, and each holds batches in memory.
 _MOST_DEFAULT_THREADS = 16
@@ -54,18 +55,28 @@ class Executor:
     ) -> Prefetcher | Maker:
         """Starts prefetching these steps. With no threads, returns a Maker to run on the caller's thread."""
         self.tally.threads, self.tally.workers = self.threads, workers
-        check = None
+        steps, check = self.steps, None
+        maker: Maker
         if workers:
             from feedline.pipeline.execution import _workers  # Slow to import.
 
-            makers, check = _workers.start(
-                workers, self.idle, self.steps, before_step, start, self.varying
-            )
+            make = functools.partial(_in_worker, steps, before_step)
+            sample = functools.partial(steps.batch_at, start)
+            maker = group = _workers.WorkerGroup(workers, make, sample, self.idle)
+            threads, check = workers, group.checker(self.varying)
         else:
-            makers = [Maker(self.steps, start, stop)] * self.threads
-            if stop is not None:  # A thread beyond the number of steps would have no work.
-                del makers[stop - start :]
-        if not makers:
-            return Maker(self.steps, start, stop)
-        sources = self.steps.order.sources if self.steps.joinable else 1
-        return Prefetcher(makers, start, stop, self.limits, self.step_bytes, sources, check)
+            maker = LocalMaker(steps, start, stop)
+            threads = self.threads if stop is None else min(self.threads, stop - start)
+        if not threads:
+            return maker
+        maker.sources = steps.order.sources if steps.joinable else 1
+        return Prefetcher(maker, threads, start, stop, self.limits, self.step_bytes, check)
+
+
+def _in_worker(steps: Steps, before_step: Callable[[int], object] | None, run: range) -> Run:
+    def wanted(step: int) -> bool:
+        if before_step:
+            before_step(step)
+        return True
+
+    return steps.make(run, wanted)

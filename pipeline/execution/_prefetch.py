@@ -6,17 +6,18 @@ The unit of work is a run: one or more consecutive steps.
 import atexit
 import collections
 import os
-import queue
 import sys
-import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from feedline import core
 from feedline.pipeline.execution._lookahead import SHARE_AHEAD, Lookahead
 from feedline.pipeline.execution._steps import Run, Steps
+
+BYTES_AHEAD = 1 << 30
+"""The default limit on the memory of the results that are made ahead."""
 
 # Waking a thread costs as much as reading a few hundred small records, so a thread takes a run of
 # steps that lasts about this long. The length of a run affects speed only.
@@ -45,10 +46,31 @@ _PATIENCE_AT_EXIT_SECONDS = 10.0
 
 
 class Maker:
-    """Makes runs of the steps from `start` up to `stop`, on the thread that calls it."""
+    """Makes runs of steps. This is all that a `Prefetcher` needs to know of the work.
 
-    _lookahead: Lookahead | None = None
-    single = False  # Whether each step has a read of its own.
+    Attributes:
+        single: Whether each step has a read of its own.
+        cold: Whether the source has said that its rows come from a disk or a server.
+        timed_on_processor: Whether the length of a run is measured in CPU time.
+        sources: How many sources one read is spread over.
+    """
+
+    single = cold = timed_on_processor = False
+    sources = 1
+
+    def prepare(self) -> None:
+        """Is called once for each thread, before any run."""
+
+    def make(self, steps: range, wanted: Callable[[int], bool] = lambda _: True) -> Run:
+        """Makes the batches of these steps, stopping early at a step that is not `wanted`."""
+        raise NotImplementedError
+
+    def release(self, *, finished: bool) -> None:
+        """Frees its resources. `finished` is true if all the steps were made and consumed."""
+
+
+class LocalMaker(Maker):
+    """Makes the steps from `start` up to `stop`, on the thread that calls it."""
 
     def __init__(self, steps: Steps, start: int, stop: int | None) -> None:
         self._steps, self.single = steps, not steps.joinable
@@ -58,22 +80,11 @@ class Maker:
         # shorten the runs just when long ones help most. Other runs may be waiting for I/O.
         self.timed_on_processor = steps.joinable and steps.transform is None
 
-    @property
-    def cold(self) -> bool:
-        """Whether the source has said that its rows come from a disk or a server."""
-        return bool(self._lookahead and self._lookahead.rows_wanted)
-
-    def prepare(self) -> None:
-        """Is called on the maker's thread before its first run."""
-
     def make(self, steps: range, wanted: Callable[[int], bool] = lambda _: True) -> Run:
-        """Makes the batches of these steps, stopping early at a step that is not `wanted`."""
         if self._lookahead:
             self._lookahead.before(steps)
+            self.cold = bool(self._lookahead.rows_wanted)
         return self._steps.make(steps, wanted)
-
-    def release(self, *, finished: bool) -> None:
-        """Frees its resources. `finished` is true if all the steps were made and consumed."""
 
 
 class Limits(NamedTuple):
@@ -83,23 +94,16 @@ class Limits(NamedTuple):
     bytes: int
 
 
-class _Ticket:
-    def __init__(self, steps: range) -> None:
-        self.steps = steps
-        self.begun = False
-        self.result: queue.SimpleQueue[Run] = queue.SimpleQueue()
-
-
 class Prefetcher:
     """Makes the steps from `start` up to `stop`, or for ever. One thread consumes them at a time.
 
     Args:
-        makers: One for each thread.
+        maker: Does the work.
+        threads: How many runs it makes at a time.
         start: The first step.
         stop: The step after the last.
         limits: How far to go ahead. One batch is always allowed.
         step_bytes: The memory that a step took before, if that is known.
-        sources: How many sources one read is spread over.
         check: Is called with the first batch, before it is delivered.
 
     Attributes:
@@ -111,66 +115,57 @@ class Prefetcher:
 
     def __init__(
         self,
-        makers: Sequence[Maker],
+        maker: Maker,
+        threads: int,
         start: int,
         stop: int | None,
         limits: Limits,
         step_bytes: int | None,
-        sources: int = 1,
         check: Callable[[core.Batch], None] | None = None,
     ) -> None:
         self.owner = os.getpid()
         self.step_bytes, self._check = step_bytes, check
         self.longest_seconds: float | None = None
         self.short_of_memory = self.interrupted = False
-        self._makers, self._next, self._stop, self._most_bytes = makers, start, stop, limits.bytes
-        self._depth = min(2 * len(makers), limits.batches or 2 * len(makers))
-        self._scale = min(max(1, sources // _SOURCES_PER_RUN), _MOST_SCALE)
+        self._maker, self._next, self._stop, self._most_bytes = maker, start, stop, limits.bytes
+        self._threads, self._depth = threads, min(2 * threads, limits.batches or 2 * threads)
+        self._scale = min(max(1, maker.sources // _SOURCES_PER_RUN), _MOST_SCALE)
         self._longest_run = _LONGEST_RUN * self._scale
         if limits.batches is not None:
             # The consumer holds the rest of one more run.
             self._longest_run = max(1, min(self._longest_run, limits.batches // (self._depth + 1)))
             self._depth = limits.batches if self._longest_run == 1 else self._depth
         self._run_length, self._taken = 1, 0
-        self._pending: collections.deque[_Ticket] = collections.deque()
-        self._todo: queue.SimpleQueue[_Ticket | None] = queue.SimpleQueue()
-        self._closed = False
-        self._threads = [
-            threading.Thread(target=self._work, args=[maker], name="feedline-loader", daemon=True)
-            for maker in makers
-        ]
+        self._pending: collections.deque[tuple[core.Task[Run], int]] = collections.deque()
+        self._begun = self._closed = False
+        self._pool = core.ThreadPool(threads, "feedline-loader", keep_idle=True)
         _ALIVE.add(self)
-        for thread in self._threads:
-            thread.start()
+        for _ in range(threads):
+            self._pool.submit(maker.prepare)
 
     def take(self) -> Run:
         """Waits for the next run."""
         self._submit()
+        (task, count), wait, waited = self._pending[0], _RAMP_SECONDS, 0.0
+        while not (self._closed or task.wait(core.WAKE_SECONDS)):
+            waited += core.WAKE_SECONDS * self._begun
+            if waited >= wait and not self.step_bytes:
+                self._submit(len(self._pending) + 1)
+                wait, waited = wait * _RAMP_GROWTH, waited - wait
         if self._closed:
-            return _abandoned()
-        ticket, wait, waited = self._pending[0], _RAMP_SECONDS, 0.0
-        while True:
-            try:
-                run = ticket.result.get(timeout=core.WAKE_SECONDS)
-                break
-            except queue.Empty:
-                waited += core.WAKE_SECONDS * ticket.begun
-                if waited >= wait and not self.step_bytes:
-                    self._submit(len(self._pending) + 1)
-                    wait, waited = wait * _RAMP_GROWTH, waited - wait
-        if self._closed:
-            return _abandoned()
-        count = len(self._pending.popleft().steps)
+            return Run(error=core.ArgumentError("Another thread closed this iterator during next()."))
+        run = task.result()
+        self._pending.popleft()
         self.longest_seconds = max(run.seconds, self.longest_seconds or 0)
         if run.error is None:
             size = (run.read_bytes + sum(made[2] for made in run.made)) // count
             self.step_bytes = max(size, int(_FORGETTING * (self.step_bytes or 0)), 1)
-            most = _BYTES_PER_RUN_OF_SINGLE_STEPS if self._makers[0].single else _BYTES_PER_RUN
+            most = _BYTES_PER_RUN_OF_SINGLE_STEPS if self._maker.single else _BYTES_PER_RUN
             fitting = min(most * self._scale, self._most_bytes // (self._depth + 1))
-            seconds = run.cpu_seconds if self._makers[0].timed_on_processor else run.seconds
+            seconds = run.cpu_seconds if self._maker.timed_on_processor else run.seconds
             affordable = int(_SECONDS_PER_RUN * self._scale * count / max(seconds, 1e-6))
             self._taken += count
-            if self._makers[0].cold:
+            if self._maker.cold:
                 affordable = min(affordable, int(SHARE_AHEAD * self._taken / self._depth))
             self._run_length = max(
                 1, min(affordable, fitting // self.step_bytes, 4 * count, self._longest_run)
@@ -187,44 +182,23 @@ class Prefetcher:
             return  # A forked child has none of them.
         if not self._closed:
             self._closed = True
-            for maker in self._makers:
-                self._todo.put(None)
-                maker.release(finished=self._next == self._stop and not self._pending)
-            for ticket in list(self._pending):
-                ticket.result.put(_abandoned())
-        if threading.current_thread() not in self._threads:
-            deadline = time.monotonic() + patience
-            for thread in filter(threading.Thread.is_alive, self._threads):
-                thread.join(max(0, deadline - time.monotonic()))
+            self._maker.release(finished=self._next == self._stop and not self._pending)
+        self._pool.close(patience)
 
     def _submit(self, most_runs: int = 1) -> None:
         """Queues runs up to the limits, or up to `most_runs` while their size is unknown."""
         if self.step_bytes:
             most_runs = max(1, self._most_bytes // (self.step_bytes * self._run_length))
-            self.short_of_memory = most_runs < min(len(self._threads), self._depth)
+            self.short_of_memory = most_runs < min(self._threads, self._depth)
         while len(self._pending) < min(most_runs, self._depth) and self._next != self._stop:
             end = self._next + self._run_length
-            ticket = _Ticket(range(self._next, end if self._stop is None else min(end, self._stop)))
-            self._next = ticket.steps.stop
-            self._pending.append(ticket)
-            self._todo.put(ticket)
+            steps = range(self._next, end if self._stop is None else min(end, self._stop))
+            self._next = steps.stop
+            self._pending.append((self._pool.submit(self._make, steps), len(steps)))
 
-    def _wanted(self, _: int) -> bool:
-        return not self._closed
-
-    def _work(self, maker: Maker) -> None:
-        maker.prepare()
-        while (ticket := self._todo.get()) and not self._closed:
-            ticket.begun = True
-            try:
-                ticket.result.put(core.parked_at_shutdown(maker.make, ticket.steps, self._wanted))
-            except BaseException as error:
-                ticket.result.put(Run(error=error))
-            del ticket  # Or an idle thread would keep its last batches alive.
-
-
-def _abandoned() -> Run:
-    return Run(error=core.ArgumentError("Another thread closed this iterator during next()."))
+    def _make(self, steps: range) -> Run:
+        self._begun = True
+        return self._maker.make(steps, lambda _: not self._closed)
 
 
 _ALIVE: weakref.WeakSet[Prefetcher] = weakref.WeakSet()

@@ -83,6 +83,13 @@ class Steps:
         run.cpu_seconds = time.thread_time() - cpu_started
         return run
 
+    def batch_at(self, step: int) -> core.Batch:
+        """Returns the batch of one step, or raises its error."""
+        run = self.make(range(step, step + 1))
+        if run.error is not None:
+            raise run.error
+        return run.made[0][0]
+
     def _fill(self, run: Run, steps: range, wanted: Callable[[int], bool]) -> None:
         spans = self.schedule.spans(steps)
         self._hint(steps, spans[-1])
@@ -168,17 +175,14 @@ class Steps:
         return batch
 
     def _intact(self, run: Run, step: int, positions: Int64s, indices: Int64s) -> core.Array:
-        """Returns which rows are undamaged. Bisection finds them through any wrapper or transform."""
-        try:
-            self._rows(run, step, positions, indices)
-        except core.DamagedDataError:
-            if len(indices) == 1:
-                return np.zeros(1, bool)
-            halves = (slice(len(indices) // 2), slice(len(indices) // 2, None))
-            return np.concatenate(
-                [self._intact(run, step, positions[h], indices[h]) for h in halves]
-            )
-        return np.ones(len(indices), bool)
+        """Returns which rows are undamaged."""
+        intact = np.ones(len(indices), bool)
+        for rows, batch in core.bisect_damage(
+            lambda rows: self._rows(run, step, positions[rows], indices[rows]),
+            np.arange(len(indices)),
+        ):
+            intact[rows] = not isinstance(batch, core.DamagedDataError)
+        return intact
 
     def _no_rows(self, run: Run, step: int) -> core.Batch:
         """Returns an empty batch, whose leaves have the shapes that the transform would give."""

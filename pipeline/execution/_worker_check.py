@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import random
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -69,20 +68,13 @@ class WorkerCheck:
 
 def _repeated(sample: Callable[[], core.Batch], patience: float) -> Iterator[core.Batch]:
     """Yields the batch until making it fails. A new thread has none of the caller's thread-local modes."""
-    made: list[core.Batch] = []
-
-    def make() -> None:
-        with contextlib.suppress(BaseException):
-            made.append(core.parked_at_shutdown(sample))
-
-    while True:
-        thread = threading.Thread(target=make, name="feedline-check", daemon=True)
-        thread.start()
-        for _ in range(int(patience / core.WAKE_SECONDS)):
-            thread.join(core.WAKE_SECONDS)
-        if not made:
+    pool = core.ThreadPool(1, "feedline-check")
+    while (task := pool.submit(sample)).wait(patience):
+        try:
+            batch = task.result()
+        except BaseException:
             return
-        yield made.pop()
+        yield batch
 
 
 @contextlib.contextmanager

@@ -16,10 +16,10 @@ import cloudpickle
 from feedline import core
 from feedline.pipeline.execution import _shared_memory
 from feedline.pipeline.execution._pickling import ReplyPickler
-from feedline.pipeline.execution._steps import Run, Steps
+from feedline.pipeline.execution._steps import Run
 
 # A message is the first step to make and the step after the last, or one of the codes. NEW_JOB
-# comes with two files, and SAMPLE with a step. Each message but NO_JOB is answered with one byte.
+# comes with two files. Each message but NO_JOB is answered with one byte.
 MESSAGE = struct.Struct("qq")
 NEW_JOB, NO_JOB, SAMPLE = -1, -2, -3
 
@@ -57,7 +57,7 @@ def main() -> None:
                 job = _Job(files)
             else:
                 _reply(
-                    replies, job.sample(stop) if start == SAMPLE else job.make(range(start, stop))
+                    replies, job.sample() if start == SAMPLE else job.make(range(start, stop))
                 )
             parent.sendall(b"!")
     except ConnectionError:
@@ -66,13 +66,13 @@ def main() -> None:
 
 
 class _Job:
-    """The steps of one pass. An error in unpickling them is raised by the first step."""
+    """The work of a `WorkerGroup`. An error in unpickling it is raised by the first step."""
 
     def __init__(self, files: list[int]) -> None:
         self._error: Exception | None = None
         try:
             _shared_memory.attach(files[0]).adopt()
-            (self._steps, self._before_step), generators = _shared_memory.attach(files[1])
+            (self._make, self._sample), generators = _shared_memory.attach(files[1])
             self._unused = [(each, pickle.dumps(each)) for each in generators]
         except Exception as error:
             error.add_note(
@@ -87,7 +87,7 @@ class _Job:
         """Makes the batches. A generator that was copied gets a seed of its own once it is drawn from."""
         if self._error:
             return Run(error=self._error)
-        run: Run = self._steps.make(steps, self._announced)
+        run: Run = self._make(steps)
         used = [pair for pair in self._unused if pickle.dumps(pair[0]) != pair[1]]
         for generator, state in used:
             self._unused.remove((generator, state))
@@ -99,31 +99,12 @@ class _Job:
                     generator.state = type(generator)(seed).state
         return self.make(steps) if used and steps.start else run
 
-    def sample(self, step: int) -> Run:
+    def sample(self) -> Run:
         """Makes the batch for a `WorkerCheck`."""
         try:
-            return (
-                Run(error=self._error)
-                if self._error
-                else Run([(sample(self._steps, step), 0, 0, 0)])
-            )
+            return Run(error=self._error) if self._error else Run([(self._sample(), 0, 0, 0)])
         except Exception as error:
             return Run(error=error)
-
-    def _announced(self, step: int) -> bool:
-        if self._before_step:
-            self._before_step(step)
-        return True
-
-
-def sample(steps: Steps, step: int) -> core.Batch:
-    """Returns the batch at `step`, or the `worker_sample()` of a source whose reads have side effects."""
-    if own := getattr(steps.source, "worker_sample", None):
-        return own()
-    run = steps.make(range(step, step + 1))
-    if run.error is not None:
-        raise run.error
-    return run.made[0][0]
 
 
 def _reply(replies: int, run: Run) -> None:

@@ -1,13 +1,14 @@
 """Worker processes, as their parent sees them. `_worker_main` is the other side.
 
 A worker is a fresh interpreter and never a fork, so it is safe whatever threads the parent has. One
-of the Prefetcher's threads drives each. The two send short messages over a socket, and everything
+of the Prefetcher's threads waits for each. The two send short messages over a socket, and everything
 else through shared memory.
 """
 
 import contextlib
 import functools
 import os
+import queue
 import signal
 import socket
 import subprocess
@@ -20,7 +21,7 @@ from feedline import core
 from feedline.pipeline import _native
 from feedline.pipeline.execution import _pickling, _shared_memory, _user_modules, _worker_main
 from feedline.pipeline.execution._prefetch import Maker
-from feedline.pipeline.execution._steps import Run, Steps
+from feedline.pipeline.execution._steps import Run
 from feedline.pipeline.execution._worker_check import WorkerCheck
 from feedline.pipeline.execution._worker_main import MESSAGE, NEW_JOB, NO_JOB, SAMPLE
 from feedline.pipeline.execution._worker_state import WorkerState
@@ -76,8 +77,8 @@ class Worker:
         except OSError:
             return False
 
-    def receive(self, steps: range) -> Run:
-        """Waits for the run of these steps."""
+    def receive(self, which: str) -> Run:
+        """Waits for a run. `which` describes it, in case the worker dies."""
         if self.wait():
             run: Run = _shared_memory.read(self._replies.fileno())
             return run
@@ -86,16 +87,15 @@ class Worker:
         if status < 0:
             how = f"was killed by signal {-status} ({signal.strsignal(-status)})"
             how += ", which often means that memory ran out" * (status == -signal.SIGKILL)
-        which = f"step {steps[0]}" if len(steps) == 1 else f"steps {steps[0]} to {steps[-1]}"
         raise core.WorkerError(
             f"The worker process {self._process.pid} {how}, before it finished {which}. "
             "With workers=0 the same code runs in this process, where it is easier to debug."
         )
 
-    def sample(self, step: int) -> Run:
+    def sample(self) -> Run:
         """Returns the batch for a `WorkerCheck`."""
-        self.send(SAMPLE, step)
-        return self.receive(range(step, step + 1))
+        self.send(SAMPLE)
+        return self.receive("its sample batch")
 
     def kill(self) -> None:
         """Ends the process at once."""
@@ -126,83 +126,89 @@ def _let_go_of_lifelines() -> None:
 os.register_at_fork(after_in_child=_let_go_of_lifelines)
 
 
-class _Job:
-    """The two files of a NEW_JOB message, which are closed when this object is dropped."""
+class WorkerGroup(Maker):
+    """Some workers with a copy of one job. Each run goes to one that is free.
 
-    def __init__(self, steps: Steps, before_step: Callable[[int], object] | None) -> None:
-        self.contents = contents = _pickling.Contents(_user_modules.frozen_code())
-        self.files = state, job = [_shared_file(), _shared_file()]
-        for file in self.files:
+    Args:
+        count: The number of workers.
+        make: Makes a run in a worker.
+        sample: Makes a batch that must be the same in a worker as in this process.
+        idle: Workers to reuse. Those that finish the job are put back into it.
+    """
+
+    def __init__(
+        self,
+        count: int,
+        make: Callable[[range], Run],
+        sample: Callable[[], core.Batch],
+        idle: list[Worker],
+    ) -> None:
+        if _worker_main.running:
+            raise core.ArgumentError(
+                "A worker cannot have workers of its own. If this happened while the worker imported "
+                'your module, put the code that iterates the Loader under `if __name__ == "__main__":`.'
+            )
+        self._sample, self._idle = sample, idle
+        self._contents = contents = _pickling.Contents(_user_modules.frozen_code())
+        self._files = state, job = [_shared_file(), _shared_file()]
+        for file in self._files:
             weakref.finalize(self, file.close)
         _shared_memory.write(state.fileno(), WorkerState.of_this_process(contents.code))
         try:
             pickler = functools.partial(_pickling.JobPickler, contents)
-            _shared_memory.write(job.fileno(), contents.around((steps, before_step)), pickler)
+            _shared_memory.write(job.fileno(), contents.around((make, sample)), pickler)
         except Exception as error:
             raise core.UnpicklableError(
                 f"The source or the transform cannot be pickled for the workers: {error}. Open files "
                 "and create locks inside the function that uses them, or pass workers=0."
             ) from error
-
-
-class _Remote(Maker):
-    def __init__(self, worker: Worker, job: _Job, idle: list[Worker]) -> None:
-        self._worker, self._idle = worker, idle
-        self.timed_on_processor = self._prepared = False
-        worker.send(NEW_JOB, 0, *job.files)
+        idle[:] = [worker for worker in idle if worker.alive]
+        self._workers = [self._given_job(idle.pop() if idle else Worker()) for _ in range(count)]
+        self._starting = self._workers.copy()
+        self._prepared: set[Worker] = set()
+        self._free: queue.SimpleQueue[Worker] = queue.SimpleQueue()
 
     def prepare(self) -> None:
-        self._prepared = self._prepared or self._worker.wait()
+        """Waits until one more worker has unpickled the job."""
+        if self._starting:
+            if (worker := self._starting.pop()).wait():
+                self._prepared.add(worker)
+            self._free.put(worker)
 
     def make(self, steps: range, wanted: Callable[[int], bool] = lambda _: True) -> Run:
-        self._worker.send(steps.start, steps.stop)
-        return self._worker.receive(steps)
+        worker, first, last = self._free.get(), steps[0], steps[-1]
+        try:
+            worker.send(steps.start, steps.stop)
+            return worker.receive(f"step {first}" if first == last else f"steps {first} to {last}")
+        finally:
+            self._free.put(worker)
 
     def release(self, *, finished: bool) -> None:
-        if finished and self._prepared:
-            self._worker.send(NO_JOB)
-            self._idle.append(self._worker)
-        else:
-            self._worker.kill()
+        for worker in self._workers:
+            if finished and worker in self._prepared:
+                worker.send(NO_JOB)
+                self._idle.append(worker)
+            else:
+                worker.kill()
 
+    def checker(self, varying: set[str]) -> WorkerCheck:
+        """Returns the check to call with a worker's result of `sample`."""
+        return WorkerCheck(self._sample, self._samples_of_new_worker, self._contents, varying)
 
-def start(
-    count: int,
-    idle: list[Worker],
-    steps: Steps,
-    before_step: Callable[[int], object] | None,
-    first: int,
-    varying: set[str],
-) -> tuple[list[Maker], WorkerCheck | None]:
-    """Sends a copy of `steps` to `count` workers. Those that finish the pass are put back into `idle`.
+    def check_now(self) -> None:
+        """Checks a worker before any run, for a job whose runs have side effects."""
+        check, worker = self.checker(set()), self._starting[-1]
+        self.prepare()
+        if (run := worker.sample()).error is None:
+            check(run.made[0][0])
 
-    Returns:
-        A maker for each worker, and the check to call with the batch of step `first`. A source with a
-        `worker_sample` is checked here instead, before any step.
-    """
-    if _worker_main.running:
-        raise core.ArgumentError(
-            "A worker cannot have workers of its own. If this happened while the worker imported your "
-            'module, put the code that iterates the Loader under `if __name__ == "__main__":`.'
-        )
-    job = _Job(steps, before_step)
-    idle[:] = [worker for worker in idle if worker.alive]
-    workers = [idle.pop() if idle else Worker() for _ in range(count)]
-    makers: list[Maker] = [_Remote(worker, job, idle) for worker in workers]
-    sample = functools.partial(_worker_main.sample, steps, first)
-    check = WorkerCheck(sample, lambda: _samples(job, first), job.contents, varying)
-    if not hasattr(steps.source, "worker_sample"):
-        return makers, check
-    makers[0].prepare()
-    if (run := workers[0].sample(first)).error is None:
-        check(run.made[0][0])
-    return makers, None
+    def _given_job(self, worker: Worker) -> Worker:
+        worker.send(NEW_JOB, 0, *self._files)
+        return worker
 
-
-def _samples(job: _Job, step: int) -> Iterator[core.Batch]:
-    worker = Worker()
-    worker.send(NEW_JOB, 0, *job.files)
-    with contextlib.suppress(core.WorkerError):
-        worker.wait()
-        while (run := worker.sample(step)).error is None:
-            yield run.made[0][0]
+    def _samples_of_new_worker(self) -> Iterator[core.Batch]:
+        worker = self._given_job(Worker())
+        with contextlib.suppress(core.WorkerError):
+            worker.wait()
+            while (run := worker.sample()).error is None:
+                yield run.made[0][0]

@@ -2,16 +2,16 @@
 
 import contextlib
 import functools
-import json
+import operator
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from feedline import core
-from feedline.pipeline._process import Process
 from feedline.pipeline.execution._executor import default_threads
+from feedline.pipeline.execution._in_workers import in_workers
 from feedline.pipeline.scans._parts import Parts
 from feedline.pipeline.scans._reading import FIRST_ROWS, Job
 
@@ -55,11 +55,7 @@ class PartMaker:
             # The first round skips parts that other processes have claimed. The second waits for
             # those, and makes them if their process has died.
             for wait in (False, True):
-                make = functools.partial(self._make, results, wait)
-                if threads:
-                    core.in_threads(make, missing, threads)
-                else:
-                    [*map(make, missing)]
+                core.in_threads(functools.partial(self._make, results, wait), missing, threads)
                 missing = [part for part in missing if part in self._counted]
         finally:
             self._stopped.set()
@@ -86,8 +82,9 @@ class PartMaker:
             raise
 
     def _in_workers(self, missing: list[int], workers: int) -> None:
-        calls = [functools.partial(_make_part, self._job, self._parts, part) for part in missing]
-        made = _call_in_workers(calls, workers, functools.partial(_spread_batch, self._job))
+        make = functools.partial(_make_part, self._job, self._parts)
+        check = functools.partial(_spread_batch, self._job)
+        made = in_workers(make, missing, workers, ahead=len(missing), check=check)
         with contextlib.closing(made):
             for part, done in zip(missing, made, strict=True):
                 if done:
@@ -101,10 +98,8 @@ def call_on(engine: str, workers: int, function: Callable[[], _T]) -> _T:
     if engine == "ray":
         ray = core.require("ray", 'engine="ray"')
         result = ray.get(ray.remote(lambda call: call()).remote(_sendable(ray, function)))
-    elif workers:
-        (result,) = _call_in_workers([function], 1, tuple)
     else:
-        result = function()
+        (result,) = in_workers(operator.call, [function], workers)
     return result
 
 
@@ -116,31 +111,6 @@ def _spread_batch(job: Job) -> Any:
     size = len(job.source)
     rows = np.linspace(0, size - 1, min(size, job.batch_size or FIRST_ROWS), dtype=np.int64)
     return job.fn(job.read(rows), rows)
-
-
-def _call_in_workers(
-    calls: Sequence[Callable[[], Any]], workers: int, check: Callable[[], Any]
-) -> Generator[Any, None, None]:
-    """Yields the result of each call. First, a worker's `check()` must give what this process's does."""
-    from feedline.pipeline._loader import Loader  # It imports this for length buckets.
-
-    source = _CallsAsRows(calls, check)
-    loader = Loader(source, 1, workers=workers, prefetch=len(calls), process=Process(0, 1))
-    with contextlib.closing(iter(loader)) as results:
-        yield from (json.loads(text) for (text,) in results)
-
-
-class _CallsAsRows(core.IndexableSource):
-    """Reading a row makes a call, so that a Loader's workers do it. The row is its result as JSON."""
-
-    def __init__(self, calls: Sequence[Callable[[], Any]], check: Callable[[], Any]) -> None:
-        self._calls, self.worker_sample = calls, check
-
-    def __len__(self) -> int:
-        return len(self._calls)
-
-    def read(self, indices: core.Indices) -> core.Array:
-        return core.object_array([json.dumps(self._calls[index]()).encode() for index in indices])
 
 
 def _sendable(ray: Any, value: Any) -> Any:

@@ -77,27 +77,28 @@ class Job:
             size = self.batch_size or max(min(fitting, _GROWTH * size, _MOST_ROWS), 1)
 
     def _try(self, indices: Int64s, damaged: list[int], sizes: list[int]) -> Iterator[Any]:
-        """Yields the value of these rows, or those of their halves if some are damaged."""
+        """Yields the value of these rows, or those of their pieces if some are damaged."""
+        read = functools.partial(self._value, sizes)
+        pieces = core.bisect_damage(read, indices) if self.skip_damaged else [(indices, read(indices))]
+        for rows, value in pieces:
+            if isinstance(value, core.DamagedDataError):
+                damaged.extend(rows.tolist())
+            else:
+                yield rows, value
+
+    def _value(self, sizes: list[int], indices: Int64s) -> Any:
         try:
             batch = self.read(indices)
             sizes.append(_native.size_of(batch))
             value = self.fn(batch, indices)
-            sizes.append(_native.size_of(value))
         except Exception as error:
-            is_damage = isinstance(error, core.DamagedDataError)
-            if not (is_damage and self.skip_damaged):
-                span = f"{indices[0]:,} to {indices[-1]:,}" if len(indices) else "(none)"
-                advice = " Pass skip_damaged=True to leave damaged rows out." * is_damage
-                error.add_note(f"While scanning the rows {span} of {self.source!r}.{advice}")
-                raise
-        else:
-            yield indices, value
-            return
-        if len(indices) <= 1:
-            damaged.extend(indices.tolist())
-            return
-        for half in np.array_split(indices, 2):
-            yield from self._try(half, damaged, sizes)
+            span = f"{indices[0]:,} to {indices[-1]:,}" if len(indices) else "(none)"
+            skippable = isinstance(error, core.DamagedDataError) and not self.skip_damaged
+            advice = " Pass skip_damaged=True to leave damaged rows out." * skippable
+            error.add_note(f"While scanning the rows {span} of {self.source!r}.{advice}")
+            raise
+        sizes.append(_native.size_of(value))
+        return value
 
 
 def checked_read(source: core.IndexableSource) -> Step:
