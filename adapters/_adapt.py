@@ -17,7 +17,7 @@ from feedline.adapters.inputs._tf_dataset_adapter import TFDatasetAdapter, is_tf
 from feedline.core import frameworks, nest
 from feedline.formats import _conversion, _data_frames, _hugging_face
 from feedline.formats._arrays import ArraySource, IndexedSource
-from feedline.formats._zipped import Zipped
+from feedline.pipeline import Zip
 
 _DEFAULT_BATCH_SIZE = 32
 _OPTIONS = ("label_encoding", "inputs", "targets", "weights", "ragged", "pad", "copy", "strings")
@@ -107,7 +107,7 @@ def adapt(
             remainder=remainder,
             process=process,
             threads=0
-            if isinstance(source, IndexedSource | Zipped) and not source.thread_safe
+            if isinstance(source, IndexedSource | Zip) and not source.thread_safe
             else None,
         )
         return LoaderAdapter(loader, **options)
@@ -178,7 +178,7 @@ def _source_of(data: Any, sized: bool, options: dict[str, Any]) -> core.Source |
             found = _source_of(part, True, options) if _is_dataset(part) else None
             return ArraySource(part, copy=copy) if found is None else found
 
-        return Zipped(nest.map_present(as_source, data))
+        return Zip(nest.map_present(as_source, data))
     if isinstance(data, Mapping | tuple | list) or _is_array(data):
         return ArraySource(data, copy=copy)
     return None

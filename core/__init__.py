@@ -20,6 +20,7 @@ from feedline.core._arguments import (
     check_keywords,
     did_you_mean,
 )
+from feedline.core._damage import bisect_damage as bisect_damage
 from feedline.core._errors import (
     AlreadyExistsError,
     ArgumentError,
@@ -69,6 +70,8 @@ from feedline.core._threads import (
     parked_at_shutdown,
     usable_cpus,
 )
+from feedline.core._threads import Task as Task
+from feedline.core._threads import ThreadPool as ThreadPool
 from feedline.core.fingerprints import digest
 
 __all__ = [

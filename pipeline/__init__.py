@@ -12,6 +12,7 @@ from feedline.pipeline._state import state_as_array
 from feedline.pipeline._transform import BatchInfo, per_example
 from feedline.pipeline.columns._columns import Materialized
 from feedline.pipeline.columns._flat import take_rows
+from feedline.pipeline.execution._in_workers import in_workers
 from feedline.pipeline.execution._iterator import LoaderIterator
 from feedline.pipeline.execution._stats import LoaderStats
 from feedline.pipeline.execution._steps import MASK
@@ -21,6 +22,7 @@ from feedline.pipeline.orders._window import WindowShuffle
 from feedline.pipeline.scans._result_store import despite_cache_deletion
 from feedline.pipeline.scans._scan import ScanOptions, scan, warn_of_skipped
 from feedline.pipeline.scans._statistics import Statistics, statistics
+from feedline.pipeline.sources._concat import Concat
 from feedline.pipeline.sources._filter import Filter
 from feedline.pipeline.sources._map import Map
 from feedline.pipeline.sources._materialize import materialize
@@ -28,10 +30,12 @@ from feedline.pipeline.sources._mixture import Mixture
 from feedline.pipeline.sources._packed import Packed
 from feedline.pipeline.sources._subset import Subset
 from feedline.pipeline.sources._wrapper import Route, Wrapper, versioned
+from feedline.pipeline.sources._zip import Zip
 
 __all__ = [
     "MASK",
     "BatchInfo",
+    "Concat",
     "Filter",
     "Loader",
     "LoaderIterator",
@@ -47,6 +51,8 @@ __all__ = [
     "Subset",
     "WindowShuffle",
     "Wrapper",
+    "Zip",
+    "in_workers",
     "materialize",
     "per_example",
     "scan",

@@ -153,7 +153,9 @@ class Prefetcher:
                 self._submit(len(self._pending) + 1)
                 wait, waited = wait * _RAMP_GROWTH, waited - wait
         if self._closed:
-            return Run(error=core.ArgumentError("Another thread closed this iterator during next()."))
+            return Run(
+                error=core.ArgumentError("Another thread closed this iterator during next().")
+            )
         run = task.result()
         self._pending.popleft()
         self.longest_seconds = max(run.seconds, self.longest_seconds or 0)

@@ -56,9 +56,7 @@ def main() -> None:
             if start == NEW_JOB:
                 job = _Job(files)
             else:
-                _reply(
-                    replies, job.sample() if start == SAMPLE else job.make(range(start, stop))
-                )
+                _reply(replies, job.sample() if start == SAMPLE else job.make(range(start, stop)))
             parent.sendall(b"!")
     except ConnectionError:
         pass  # The parent has gone.

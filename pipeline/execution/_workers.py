@@ -170,7 +170,7 @@ class WorkerGroup(Maker):
 
     def prepare(self) -> None:
         """Waits until one more worker has unpickled the job."""
-        if self._starting:
+        with contextlib.suppress(IndexError):  # `check_now` has prepared one.
             if (worker := self._starting.pop()).wait():
                 self._prepared.add(worker)
             self._free.put(worker)

@@ -79,7 +79,9 @@ class Job:
     def _try(self, indices: Int64s, damaged: list[int], sizes: list[int]) -> Iterator[Any]:
         """Yields the value of these rows, or those of their pieces if some are damaged."""
         read = functools.partial(self._value, sizes)
-        pieces = core.bisect_damage(read, indices) if self.skip_damaged else [(indices, read(indices))]
+        pieces = (
+            core.bisect_damage(read, indices) if self.skip_damaged else [(indices, read(indices))]
+        )
         for rows, value in pieces:
             if isinstance(value, core.DamagedDataError):
                 damaged.extend(rows.tolist())

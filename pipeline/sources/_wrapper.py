@@ -85,6 +85,8 @@ class Wrapper(core.IndexableSource):
         *sources: The sources to wrap.
     """
 
+    _shares_leaves = True  # Whether the sources' rows go into the same arrays.
+
     def __init__(self, *sources: core.Source) -> None:
         self.parts = [core.as_source(source) for source in sources]
         """The wrapped sources, each converted to a `core.IndexableSource`."""
@@ -254,7 +256,7 @@ class Wrapper(core.IndexableSource):
                 )
                 return next(found, route.indices)
 
-            lengths = self.lengths if len(self.parts) > 1 else None
+            lengths = self.lengths if len(self.parts) > 1 and self._shares_leaves else None
             return part.read_step(info.within(route.rows, route.indices, global_indices, lengths))
 
         return self.finish(self._gathered(info.indices, read), len(info.indices))
