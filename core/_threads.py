@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import ctypes
 import math
+import operator
 import os
 import queue
 import threading
@@ -37,6 +38,8 @@ def parked_at_shutdown(function: Callable[..., _T], *arguments: Any) -> _T:
     Before 3.14, Python ends such a thread with `pthread_exit` when it next asks for the GIL. glibc then
     unwinds its stack, which aborts the process if there is C++ on it, such as a PyTorch op. But glibc
     first runs a cleanup handler that lies outside the stack, and this one sleeps until the process ends.
+
+    A `longjmp`, as at an error of libjpeg, drops the handler. So each task is parked anew.
     """
     if not hasattr(_LIBC, "gnu_get_libc_version"):
         return function(*arguments)
@@ -181,19 +184,19 @@ def in_threads(function: Callable[[_T], object], items: Sequence[_T], threads: i
         with lock:
             return next(waiting, None)
 
-    def work() -> None:
+    def work(call: Callable[..., object]) -> None:
         while not errors and (entry := take()):
             try:
-                function(entry[1])
+                call(function, entry[1])
             except BaseException as error:
                 errors[entry[0]] = error
 
     try:
         if len(items) <= 1 or not threads:
-            parked_at_shutdown(work)
+            work(operator.call)
         else:
             pool = ThreadPool(threads)
-            for task in [pool.submit(work) for _ in items[:threads]]:
+            for task in [pool.submit(work, parked_at_shutdown) for _ in items[:threads]]:
                 task.wait()
     except BaseException as interruption:
         errors[-1] = interruption
