@@ -1,16 +1,15 @@
 """`feedline edgetpu`: measures models, and gates their latency and accuracy."""
 
 import argparse
-import dataclasses
-import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from feedline import core, edgetpu_bench
 from feedline.cli import _batches, _model_text
 from feedline.cli._commands import Group
+from feedline.cli._flags import add_flags, given
 from feedline.cli._status import Status
 from feedline.cli._text import printable
 
@@ -18,18 +17,6 @@ _T = TypeVar(
     "_T", edgetpu_bench.Run, edgetpu_bench.Comparison, edgetpu_bench.Evaluation, edgetpu_bench.Soak
 )
 
-_DEFAULTS = edgetpu_bench.Settings()
-# The fields of Settings that mean nothing without data.
-_FOR_DATA = (
-    "input_keys",
-    "label_key",
-    "weight_key",
-    "label_offset",
-    "output_name",
-    "task",
-    "reference_kernels",
-    "accuracy_tolerance",
-)
 _WRITERS: dict[str, tuple[Callable[[Any, str], object], str]] = {
     "json": (
         edgetpu_bench.write_json,
@@ -44,229 +31,134 @@ _WRITERS: dict[str, tuple[Callable[[Any, str], object], str]] = {
     ),
 }
 
+_RUN_FLAGS = {
+    "--reference FILE": "the baseline: a file written by --json, a CSV file of Coral's benchmark "
+    "scripts, or a folder with such a file for this machine",
+    "--models_dir FOLDER": "the folder that holds the models (default: the reference's folder, then "
+    "its recorded paths)",
+    "--in_turn": "also run the models one after another in a loop, to measure the cost of switching",
+}
+_COMPARE_FLAGS = {
+    "--outputs": "also give both models the same input, and report how their outputs differ",
+    "--output_tolerance X": "count a difference of more than X in any output as a regression; "
+    "implies --outputs",
+    "--max_seconds S": "keep measuring for up to S seconds while the verdict is inconclusive",
+}
+_SOAK_FLAGS = {
+    "--duration S": "the length of the test in seconds",
+    "--interval S": "the seconds that each row of the report covers (default: duration / 20, at most 10)",
+}
+
+# The fields of Settings, in the groups that the commands take.
+_RUNNING = {
+    "--python PATH": "the Python interpreter that runs the models, such as a board's own",
+    "--runtime": "the runtime to use (default: the first that is installed; for a compiled model, "
+    "the oldest)",
+    "--device": "the Edge TPU to use: usb, pci, :N, usb:N or pci:N; or cpu, to refuse compiled "
+    "models. `run` also takes all, or several separated by commas",
+    "--clock": "the Edge TPU's clock speed",
+    "--library PATH": "the name or path of libedgetpu",
+    "--threads N": "the number of threads for ops on the CPU",
+    "--timeout S": "stop a model that makes no progress for S seconds",
+}
+_TIMING = {
+    "--input [NAME=]FILE": "an image, .npy or .bin file to use as an input; repeat it for each input "
+    "(default: random)",
+    "--input_shape [NAME=]1,96,96,3": "the shape of a dynamic input",
+    "--seed N": "the seed for random inputs",
+    "--warmup S": "run the model for S seconds before measuring",
+    "--system_root FOLDER": "the folder that holds sys, proc and dev",
+}
+_GATING = {
+    "--processes N": "the number of processes that measure each model, one after another",
+    "--seconds S": "how long each process measures",
+    "--tolerance FRACTION": "the accepted change in latency, as 0.05 or 5%%",
+}
+_SCORING = {
+    "--input_key [NAME=]KEY": "the feature to use for a model input; repeat it for each input "
+    "(default: the feature with the input's name, or image)",
+    "--label_key KEY": "the feature that holds the labels (default: label or labels)",
+    "--weight_key KEY": "the feature that holds weights for a regression model's errors",
+    "--label_offset N": "add N to each label; use 1 if the model's class 0 is the background",
+    "--output_name NAME": "the output to score, if the model has several",
+    "--task": "how to score the model (default: regression for float labels that are not one-hot)",
+    "--reference_kernels": "use slow CPU kernels that give the same outputs on every processor",
+}
+_ACCURACY_TOLERANCE = {
+    "--accuracy_tolerance FRACTION": "the accepted loss of top-1 accuracy, or relative increase in "
+    "RMSE, as 0.01 or 1%%",
+}
+
 
 def add_commands(groups: Any) -> None:
     """Adds the group to the command line."""
-    group = Group(
-        groups,
-        "edgetpu",
-        "measure and compare the latency and accuracy of models on an Edge TPU or the CPU",
-    )
+    summary = "measure and compare the latency and accuracy of models on an Edge TPU or the CPU"
+    group = Group(groups, "edgetpu", summary)
 
-    def command(
-        name: str, run: Callable[[argparse.Namespace], Status], summary: str, *files: str
-    ) -> Any:
-        parser = group.add(name, run, summary)
-        for kind in files:
-            dash: Any = {"nargs": "?", "const": "-"} if name in ("inspect", "doctor") else {}
-            parser.add_argument(f"--{kind}", metavar="FILE", help=_WRITERS[kind][1], **dash)
-        if name != "inspect":
-            _add_settings(parser, name)
-        if name in ("evaluate", "compare"):
-            _add_data(parser, name)
-        return parser.add_argument
+    summary = "measure models' latency, and optionally compare it with a stored baseline"
+    parser = group.add("run", _run, summary)
+    _add_shared(parser, _WRITERS, _RUNNING | _TIMING | _GATING)
+    models = ".tflite files (default: those that the reference lists)"
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=models)
+    add_flags(parser, edgetpu_bench.run, _RUN_FLAGS)
 
-    add = command(
-        "run",
-        _run,
-        "measure models' latency, and optionally compare it with a stored baseline",
-        *_WRITERS,
-    )
-    add(
-        "models",
-        nargs="*",
-        metavar="MODEL",
-        help=".tflite files (default: those that the reference lists)",
-    )
-    add(
-        "--reference",
-        metavar="FILE",
-        help="the baseline: a file written by --json, a CSV file of Coral's benchmark scripts, or a "
-        "folder with such a file for this machine",
-    )
-    add(
-        "--models_dir",
-        metavar="FOLDER",
-        help="the folder that holds the models (default: the reference's folder, then its recorded paths)",
-    )
-    add(
-        "--in_turn",
-        action="store_true",
-        help="also run the models one after another in a loop, to measure the cost of switching",
-    )
-
-    add = command(
-        "compare",
-        _compare,
-        "check whether a new model is slower or less accurate than an old one",
-        "json",
-        "html",
-        "junit",
-    )
+    summary = "check whether a new model is slower or less accurate than an old one"
+    parser = group.add("compare", _compare, summary)
+    _add_shared(parser, ["json", "html", "junit"], _RUNNING | _TIMING | _GATING)
+    _add_data(parser, _SCORING | _ACCURACY_TOLERANCE, required=False)
+    add = parser.add_argument
     add("baseline", metavar="BASELINE", help="the old .tflite model, or a result file of `run`")
     add("candidate", metavar="CANDIDATE", help="the new model, or a second result file")
-    add(
-        "--outputs",
-        action="store_true",
-        help="also give both models the same input, and report how their outputs differ",
-    )
-    add(
-        "--output_tolerance",
-        type=float,
-        metavar="X",
-        help="count a difference of more than X in any output as a regression; implies --outputs",
-    )
-    add(
-        "--max_seconds",
-        type=float,
-        default=16,
-        metavar="S",
-        help="keep measuring for up to S seconds while the verdict is inconclusive (default: 16)",
-    )
+    add_flags(parser, edgetpu_bench.compare, _COMPARE_FLAGS)
 
-    add = command("evaluate", _evaluate, "measure a model's accuracy on labelled data", "json")
-    add("model", metavar="MODEL", help="a .tflite file")
+    parser = group.add("evaluate", _evaluate, "measure a model's accuracy on labelled data")
+    _add_shared(parser, ["json"], _RUNNING)
+    _add_data(parser, _SCORING, required=True)
+    parser.add_argument("model", metavar="MODEL", help="a .tflite file")
 
-    add = command("inspect", _inspect, "show a model's tensors and ops, and where they run", "json")
-    add("models", nargs="+", metavar="MODEL", help=".tflite files")
+    parser = group.add("inspect", _inspect, "show a model's tensors and ops, and where they run")
+    _add_shared(parser, ["json"], {}, nargs="?", const="-")
+    parser.add_argument("models", nargs="+", metavar="MODEL", help=".tflite files")
 
-    add = command(
-        "doctor", _doctor, "check the library, the runtime, the devices and the board", "json"
-    )
-    add(
-        "model",
-        nargs="?",
-        metavar="MODEL",
-        help="a compiled model to run, as a test that libedgetpu and the runtime work together",
-    )
+    summary = "check the library, the runtime, the devices and the board"
+    parser = group.add("doctor", _doctor, summary)
+    _add_shared(parser, ["json"], _RUNNING | _TIMING, nargs="?", const="-")
+    model = "a compiled model to run, as a test that libedgetpu and the runtime work together"
+    parser.add_argument("model", nargs="?", metavar="MODEL", help=model)
 
-    add = command("soak", _soak, "watch latency and temperature over a long run", "json", "html")
-    add("model", metavar="MODEL", help="a .tflite file")
-    add(
-        "--duration",
-        type=float,
-        default=600,
-        metavar="S",
-        help="the length of the test in seconds (default: 600)",
-    )
-    add(
-        "--interval",
-        type=float,
-        metavar="S",
-        help="the seconds that each row of the report covers (default: duration / 20, at most 10)",
-    )
+    parser = group.add("soak", _soak, "watch latency and temperature over a long run")
+    _add_shared(parser, ["json", "html"], _RUNNING | _TIMING)
+    parser.add_argument("model", metavar="MODEL", help="a .tflite file")
+    add_flags(parser, edgetpu_bench.soak, _SOAK_FLAGS)
 
 
-def _setting(group: Any, name: str, summary: str, **options: Any) -> None:
-    """Adds a flag for a field of Settings."""
-    default = getattr(_DEFAULTS, options.get("dest", name))
-    shown = f" (default: {default})" if default not in (None, ()) and default is not False else ""
-    group.add_argument(f"--{name}", help=summary + shown, default=argparse.SUPPRESS, **options)
+def _add_shared(parser: Any, reports: Iterable[str], flags: dict[str, str], **options: Any) -> None:
+    """Adds the flags for report files, which take these options, and those for running models."""
+    for kind in reports:
+        parser.add_argument(f"--{kind}", metavar="FILE", help=_WRITERS[kind][1], **options)
+    _add_settings(parser.add_argument_group("how models are run"), flags)
+    if flags.keys() >= _GATING.keys():
+        summary = "exit with status 1 if the comparison fails, and 4 if it is inconclusive"
+        parser.add_argument("--enable_assertion", action="store_true", help=summary)
 
 
-def _add_data(parser: argparse.ArgumentParser, command: str) -> None:
+def _add_data(parser: argparse.ArgumentParser, flags: dict[str, str], *, required: bool) -> None:
     group = parser.add_argument_group("accuracy")
-    _batches.add_arguments(group, required=command == "evaluate")
-    add = functools.partial(_setting, group)
-    add(
-        "input_key",
-        "the feature to use for a model input; repeat it for each input (default: the feature with "
-        "the input's name, or image)",
-        dest="input_keys",
-        action="append",
-        metavar="[NAME=]KEY",
-    )
-    add("label_key", "the feature that holds the labels (default: label or labels)", metavar="KEY")
-    add(
-        "weight_key",
-        "the feature that holds weights for a regression model's errors",
-        metavar="KEY",
-    )
-    add(
-        "label_offset",
-        "add N to each label; use 1 if the model's class 0 is the background",
-        type=int,
-        metavar="N",
-    )
-    add("output_name", "the output to score, if the model has several", metavar="NAME")
-    add(
-        "task",
-        "how to score the model (default: regression for float labels that are not one-hot)",
-        choices=edgetpu_bench.TASKS,
-    )
-    add(
-        "reference_kernels",
-        "use slow CPU kernels that give the same outputs on every processor",
-        action="store_true",
-    )
-    if command == "compare":
-        add(
-            "accuracy_tolerance",
-            "the accepted loss of top-1 accuracy, or relative increase in RMSE, as 0.01 or 1%%",
-            type=_fraction,
-            metavar="FRACTION",
-        )
+    _batches.add_arguments(group, required=required)
+    _add_settings(group, flags)
 
 
-def _add_settings(parser: argparse.ArgumentParser, command: str) -> None:
-    add = functools.partial(_setting, parser.add_argument_group("how models are run"))
-    add(
-        "python",
-        "the Python interpreter that runs the models, such as a board's own",
-        metavar="PATH",
+def _add_settings(group: Any, flags: dict[str, str]) -> None:
+    add_flags(
+        group,
+        edgetpu_bench.Settings,
+        flags,
+        runtime={"choices": edgetpu_bench.RUNTIMES},
+        clock={"choices": edgetpu_bench.CLOCKS, "type": str.lower},
+        task={"choices": edgetpu_bench.TASKS},
+        tolerance={"type": _fraction},
+        accuracy_tolerance={"type": _fraction},
     )
-    add(
-        "runtime",
-        "the runtime to use (default: the first that is installed; for a compiled model, the oldest)",
-        choices=edgetpu_bench.RUNTIMES,
-    )
-    add(
-        "device",
-        "the Edge TPU to use: usb, pci, :N, usb:N or pci:N; or cpu, to refuse compiled models. `run` "
-        "also takes all, or several separated by commas",
-    )
-    add("clock", "the Edge TPU's clock speed", choices=edgetpu_bench.CLOCKS, type=str.lower)
-    add("library", "the name or path of libedgetpu", metavar="PATH")
-    add("threads", "the number of threads for ops on the CPU", type=int, metavar="N")
-    add("timeout", "stop a model that makes no progress for S seconds", type=float, metavar="S")
-    if command == "evaluate":
-        return
-    add(
-        "input",
-        "an image, .npy or .bin file to use as an input; repeat it for each input (default: random)",
-        dest="inputs",
-        action="append",
-        metavar="[NAME=]FILE",
-    )
-    add(
-        "input_shape",
-        "the shape of a dynamic input",
-        dest="input_shapes",
-        action="append",
-        metavar="[NAME=]1,96,96,3",
-    )
-    add("seed", "the seed for random inputs", type=int, metavar="N")
-    add("warmup", "run the model for S seconds before measuring", type=float, metavar="S")
-    add("system_root", "the folder that holds sys, proc and dev", metavar="FOLDER")
-    if command in ("run", "compare"):
-        add(
-            "processes",
-            "the number of processes that measure each model, one after another",
-            type=int,
-            metavar="N",
-        )
-        add("seconds", "how long each process measures", type=float, metavar="S")
-        add(
-            "tolerance",
-            "the accepted change in latency, as 0.05 or 5%%",
-            type=_fraction,
-            metavar="FRACTION",
-        )
-        parser.add_argument(
-            "--enable_assertion",
-            action="store_true",
-            help="exit with status 1 if the comparison fails, and 4 if it is inconclusive",
-        )
 
 
 def _fraction(text: str) -> float:
@@ -283,12 +175,15 @@ def _settings(arguments: argparse.Namespace) -> edgetpu_bench.Settings:
             raise core.ArgumentError(
                 f"--{kind} takes the name of the file to write, and not {path}."
             )
-    names = [field.name for field in dataclasses.fields(_DEFAULTS) if field.name in arguments]
-    return edgetpu_bench.Settings(**{name: getattr(arguments, name) for name in names})
+    return edgetpu_bench.Settings(**given(arguments, edgetpu_bench.Settings))
 
 
 def _tell(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+def _announce(name: str) -> None:
+    _tell(f"Measuring {name}")
 
 
 def _report(result: Any, text: str, arguments: argparse.Namespace) -> None:
@@ -328,20 +223,12 @@ def _gated(comparison: edgetpu_bench.Comparison | None, arguments: argparse.Name
 
 
 def _run(arguments: argparse.Namespace) -> Status:
-    if arguments.enable_assertion and not arguments.reference:
+    if arguments.enable_assertion and not getattr(arguments, "reference", None):
         raise core.ArgumentError(
             "--enable_assertion needs a --reference to compare the models with."
         )
-    measure = functools.partial(
-        edgetpu_bench.run,
-        arguments.models,
-        _settings(arguments),
-        reference=arguments.reference,
-        models_dir=arguments.models_dir,
-        in_turn=arguments.in_turn,
-        progress=lambda name: _tell(f"Measuring {name}"),
-    )
-    result = _measured(measure, arguments)
+    options = given(arguments, edgetpu_bench.run) | {"settings": _settings(arguments)}
+    result = _measured(lambda: edgetpu_bench.run(**options, progress=_announce), arguments)
     return _failure(result) or _gated(result.comparison, arguments)
 
 
@@ -369,27 +256,16 @@ def _evaluate(arguments: argparse.Namespace) -> Status:
 
 def _compare(arguments: argparse.Namespace) -> Status:
     settings = _settings(arguments)
-    has_data = arguments.data is not None
-    for name in (*_batches.FLAGS, *_FOR_DATA):
-        if not has_data and getattr(arguments, name, None) is not None:
-            flag = "input_key" if name == "input_keys" else name
+    scoring = (usage.split()[0][2:] for usage in _SCORING | _ACCURACY_TOLERANCE)
+    for flag in (*_batches.FLAGS, *scoring) if arguments.data is None else ():
+        if getattr(arguments, "input_keys" if flag == "input_key" else flag, None) is not None:
             raise core.ArgumentError(f"--{flag} needs --data to measure the accuracy on.")
 
     def measure() -> edgetpu_bench.Comparison:
-        batches, classes = (
-            _batches.open_data(arguments, settings.threads) if has_data else (None, None)
-        )
-        return edgetpu_bench.compare(
-            arguments.baseline,
-            arguments.candidate,
-            settings,
-            data=batches,
-            classes=classes,
-            outputs=arguments.outputs,
-            output_tolerance=arguments.output_tolerance,
-            max_seconds=arguments.max_seconds,
-            progress=lambda name: _tell(f"Measuring {name}"),
-        )
+        options = given(arguments, edgetpu_bench.compare)
+        if arguments.data is not None:
+            options["data"], options["classes"] = _batches.open_data(arguments, settings.threads)
+        return edgetpu_bench.compare(**options, settings=settings, progress=_announce)
 
     result = _measured(measure, arguments)
     return _failure(result.measured) or _gated(result, arguments)
@@ -422,13 +298,9 @@ def _doctor(arguments: argparse.Namespace) -> Status:
 
 
 def _soak(arguments: argparse.Namespace) -> Status:
-    measure = functools.partial(
-        edgetpu_bench.soak,
-        arguments.model,
-        _settings(arguments),
-        duration=arguments.duration,
-        interval=arguments.interval,
-        progress=lambda period: _tell(f"After {period.seconds:.1f} s: {period.p50_ms:.4g} ms"),
-    )
-    result = _measured(measure, arguments)
+    def progress(period: edgetpu_bench.Period) -> None:
+        _tell(f"After {period.seconds:.1f} s: {period.p50_ms:.4g} ms")
+
+    options = given(arguments, edgetpu_bench.soak) | {"settings": _settings(arguments)}
+    result = _measured(lambda: edgetpu_bench.soak(**options, progress=progress), arguments)
     return Status.DEVICE_FAILED if result.error else Status.FINE

@@ -1,0 +1,60 @@
+"""Makes flags from the parameters of a function or a dataclass, so that types and defaults are stated once."""
+
+import argparse
+import inspect
+import typing
+from collections.abc import Callable, Mapping
+from typing import Any
+
+
+def add_flags(
+    group: Any,
+    target: Callable[..., Any],
+    summaries: Mapping[str, str],
+    *,
+    show_defaults: bool = True,
+    **special: Mapping[str, Any],
+) -> None:
+    """Adds flags for parameters of `target`. A flag that is not given leaves its parameter's default.
+
+    Args:
+        group: A parser, or a group of its arguments.
+        target: The function or the dataclass.
+        summaries: The help for each flag, by its usage: "--name VALUE", "--name" or "--[no-]name". A
+            parameter that takes a sequence, such as `inputs`, is filled by repeating `--input`.
+        show_defaults: Whether a default that the help does not mention is appended to it.
+        **special: Further arguments of `add_argument`, by the flag's name.
+    """
+    parameters = inspect.signature(target).parameters
+    for usage, summary in summaries.items():
+        name, _, value = usage.removeprefix("--").removeprefix("[no-]").partition(" ")
+        parameter = parameters.get(name) or parameters[f"{name}s"]
+        kind, default = (
+            (*typing.get_args(parameter.annotation), parameter.annotation)[0],
+            parameter.default,
+        )
+        options: dict[str, Any] = {
+            "metavar": value or None,
+            "type": {int: int, float: float}.get(kind),
+        }
+        if kind is bool:
+            options = {
+                "action": argparse.BooleanOptionalAction if "[no-]" in usage else "store_true"
+            }
+        elif name not in parameters:
+            options["action"] = "append"
+        if (
+            show_defaults
+            and kind is not bool
+            and default not in (None, (), parameter.empty)
+            and "default" not in summary
+        ):
+            summary += f" (default: {default})"
+        options |= {"dest": parameter.name, "default": argparse.SUPPRESS, "help": summary}
+        group.add_argument(f"--{name}", **options | {**special.get(name, {})})
+
+
+def given(arguments: argparse.Namespace, target: Callable[..., Any]) -> dict[str, Any]:
+    """Returns the arguments for `target` that the command line holds."""
+    names = inspect.signature(target).parameters
+    return {name: value for name, value in vars(arguments).items() if name in names}
