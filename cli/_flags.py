@@ -1,4 +1,4 @@
-"""Makes flags from the parameters of a function or a dataclass, so that types and defaults are stated once."""
+"""Makes flags from the parameters of a function or a dataclass, which state their types and defaults."""
 
 import argparse
 import inspect
@@ -29,29 +29,19 @@ def add_flags(
     for usage, summary in summaries.items():
         name, _, value = usage.removeprefix("--").removeprefix("[no-]").partition(" ")
         parameter = parameters.get(name) or parameters[f"{name}s"]
-        kind, default = (
-            (*typing.get_args(parameter.annotation), parameter.annotation)[0],
-            parameter.default,
-        )
-        options: dict[str, Any] = {
-            "metavar": value or None,
-            "type": {int: int, float: float}.get(kind),
-        }
+        kind = (*typing.get_args(parameter.annotation), parameter.annotation)[
+            0
+        ]  # int for int | None
+        options: dict[str, Any] = {"dest": parameter.name, "default": argparse.SUPPRESS}
         if kind is bool:
-            options = {
-                "action": argparse.BooleanOptionalAction if "[no-]" in usage else "store_true"
-            }
-        elif name not in parameters:
-            options["action"] = "append"
-        if (
-            show_defaults
-            and kind is not bool
-            and default not in (None, (), parameter.empty)
-            and "default" not in summary
-        ):
-            summary += f" (default: {default})"
-        options |= {"dest": parameter.name, "default": argparse.SUPPRESS, "help": summary}
-        group.add_argument(f"--{name}", **options | {**special.get(name, {})})
+            options["action"] = argparse.BooleanOptionalAction if "[no-]" in usage else "store_true"
+        else:
+            options |= {"metavar": value or None, "type": kind if kind in (int, float) else str}
+            options["action"] = "store" if name in parameters else "append"
+            has_default = parameter.default not in (None, (), parameter.empty)
+            if show_defaults and has_default and "default" not in summary:
+                summary += f" (default: {parameter.default})"
+        group.add_argument(f"--{name}", help=summary, **{**options, **special.get(name, {})})
 
 
 def given(arguments: argparse.Namespace, target: Callable[..., Any]) -> dict[str, Any]:

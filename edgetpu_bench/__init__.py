@@ -26,11 +26,15 @@ from feedline.edgetpu_bench._results import (
     Verdict,
 )
 from feedline.edgetpu_bench._run import run
-from feedline.edgetpu_bench._settings import CLOCKS, RUNTIMES, TASKS, Settings
+from feedline.edgetpu_bench._settings import CLOCKS as CLOCKS
+from feedline.edgetpu_bench._settings import RUNTIMES as RUNTIMES
+from feedline.edgetpu_bench._settings import TASKS as TASKS
+from feedline.edgetpu_bench._settings import Settings
 from feedline.edgetpu_bench._soak import Period, Soak, soak
 from feedline.edgetpu_bench.gate._baselines import load_baseline
 from feedline.edgetpu_bench.gate._reference import Reference
-from feedline.edgetpu_bench.model._batches import ID_KEYS, representative_dataset
+from feedline.edgetpu_bench.model._batches import ID_KEYS as ID_KEYS
+from feedline.edgetpu_bench.model._batches import representative_dataset
 from feedline.edgetpu_bench.model._model import ModelInfo, Segment, Tensor, inspect
 from feedline.edgetpu_bench.reports._reports import write_csv, write_html, write_json, write_junit
 from feedline.edgetpu_bench.reports._stored import as_json, load_run
@@ -77,5 +81,3 @@ __all__ = [
     "write_json",
     "write_junit",
 ]
-# For feedline's other components. These are not in the reference.
-__all__ += ["CLOCKS", "ID_KEYS", "RUNTIMES", "TASKS"]

@@ -122,7 +122,7 @@ def _of_models(
         reason = "the baseline runs on the Edge TPU, and the candidate is not compiled for one"
         new.warnings.append("The baseline ran on the Edge TPU, but this model ran on the CPU.")
         if not judgement.failed:
-            judgement = judgement.doubted(reason)
+            judgement = _gate.doubted(judgement, reason)
     if outputs:
         judgement = _outputs.judge(judgement, old, new, output_tolerance)
     if accuracy:
@@ -130,7 +130,7 @@ def _of_models(
         if accuracy.verdict == "regression":
             judgement = judgement.failing(accuracy.reason)
         elif accuracy.verdict == "inconclusive" and not judgement.failed:
-            judgement = judgement.doubted(accuracy.reason)
+            judgement = _gate.doubted(judgement, accuracy.reason)
     measured = session.finish([old.result(), new.result()])
     return Comparison((judgement,), settings.tolerance, tuple(warnings_of(measured)), measured)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from feedline import core
 from feedline.edgetpu_bench import _run
-from feedline.edgetpu_bench._settings import Path, Settings
+from feedline.edgetpu_bench._settings import Path, Settings, one_device
 from feedline.edgetpu_bench.model._model import ModelInfo, inspect
 from feedline.edgetpu_bench.runner import _bundle, _diagnosis, _pairing, _process, _system
 from feedline.edgetpu_bench.runner._system import Check
@@ -50,7 +50,8 @@ def _of_software(settings: Settings, model: Path | None) -> Iterator[Check]:
     except core.FeedlineError as unusable:
         info = None
         yield Check("model", "failed", "The model cannot be read.", str(unusable))
-    outcome = _process.work(settings, {"tpu": True, "device": settings.one_device(), "periods": 0})
+    job = {"tpu": True, "device": one_device(settings.device), "periods": 0}
+    outcome = _process.work(settings, job)
     facts = outcome.facts
     versions = facts.get("versions", {})
 

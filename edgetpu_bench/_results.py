@@ -284,12 +284,6 @@ class Judgement:
     outputs: tuple[OutputDifference, ...] = ()
     accuracy: AccuracyChange | None = None
 
-    def doubted(self, reason: str | None) -> "Judgement":
-        """Returns an inconclusive copy with this reason, or itself if the reason or the ratio is `None`."""
-        if reason is None or self.ratio is None:
-            return self
-        return dataclasses.replace(self, verdict="inconclusive", failed=False, reason=reason)
-
     def failing(self, reason: str) -> "Judgement":
         """Returns a copy that is a regression for this reason, whatever its ratio."""
         both = f"{reason}; and {self.reason}" if self.failed else reason

@@ -117,13 +117,14 @@ class Settings:
         core.check_keywords(overrides, known, "There is no setting")
         return dataclasses.replace(settings or cls(), **overrides)
 
-    def one_device(self) -> str:
-        """Returns the Edge TPU to use, such as `"usb:0"`. It is an error if `device` names several."""
-        if self.device == "all" or "," in (self.device or ""):
-            raise core.ArgumentError(
-                f"Only `run` uses several devices at once. Name one, not {self.device!r}."
-            )
-        return indexed(self.device)[0]
+
+def one_device(device: str | None) -> str:
+    """Returns the Edge TPU to use, such as "usb:0". It is an error if `device` names several."""
+    if device == "all" or "," in (device or ""):
+        raise core.ArgumentError(
+            f"Only `run` uses several devices at once. Name one, not {device!r}."
+        )
+    return indexed(device)[0]
 
 
 def indexed(devices: str | None) -> list[str]:

@@ -7,6 +7,7 @@ component(
         "cli",
         "dataset",
         "tfds_source",
+        "wavenet_input",
     ],
     deps = [
         "//core",

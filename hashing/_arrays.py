@@ -66,7 +66,7 @@ def side_by_side(
 def require_strings(recipe: Recipe) -> None:
     """Raises an error if the recipe takes only numbers, or has a numeric mask that no string could equal."""
     if not recipe.strings and recipe.numbers:
-        raise ElementError((0,), "is a string, and not a number", mistyped=True)
+        raise ElementError((0,), "is a string, and not a number")
     if not recipe.strings:
         raise core.ArgumentError("mask_value is a number, but the values are strings.")
 
@@ -164,12 +164,12 @@ def _raise_first_fault(items: list[Any]) -> None:
             raise null_error(index, "NaN")
         if kind is None:
             problem = f"is a {type(item).__name__}, and not a string, a number or a bool"
-            raise ElementError((index,), problem, mistyped=True)
+            raise ElementError((index,), problem)
         if kind != (expected := expected or kind):
             problem = (
                 f"is the {kind} {item!r:.60} among {expected}s. Convert all values to one type"
             )
-            raise ElementError((index,), problem, mistyped=True)
+            raise ElementError((index,), problem)
         try:
             if isinstance(item, str):
                 item.encode()

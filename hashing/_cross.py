@@ -16,9 +16,7 @@ _DEFAULT_KEY = 0xDECAFCAFFE
 
 def _integer_bits(values: core.Array) -> core.Array:
     if values.dtype.kind not in "iu":
-        raise core.ArgumentTypeError(
-            f"A cross takes integer or string columns, not {values.dtype}."
-        )
+        raise core.ArgumentError(f"A cross takes integer or string columns, not {values.dtype}.")
     return values.astype(np.uint64)
 
 
@@ -53,7 +51,7 @@ def cross_hashed(columns: Sequence[Any], num_buckets: int = 0, hash_key: int | N
 def contributions(columns: Sequence[Any]) -> list[Any]:
     """Returns each column's values as the uint64 that they contribute to a cross."""
     if not isinstance(columns, list | tuple) or not columns:
-        raise core.ArgumentTypeError(
+        raise core.ArgumentError(
             f"The columns must be a list or tuple of at least one column, not {columns!r:.80}."
         )
     return [hash_values(each, _CONTRIBUTION, f"columns[{n}]") for n, each in enumerate(columns)]

@@ -5,7 +5,7 @@ from typing import Any
 
 from feedline import core
 from feedline.hashing import encoding
-from feedline.hashing._layers import HashedCrossing, Hashing
+from feedline.hashing._layers import HashedCrossing, Hashing, check_shapes
 
 
 def _tf() -> Any:
@@ -26,7 +26,7 @@ def crossing(layer: HashedCrossing, inputs: Sequence[Any]) -> Any:
     """Returns `layer(inputs)` for dense tensors."""
     tf = _tf()
     columns = [tf.convert_to_tensor(column) for column in inputs]
-    layer.check_shapes([(None, *column.shape[1:])[: column.shape.rank] for column in columns])
+    check_shapes([(None, *column.shape[1:])[: column.shape.rank] for column in columns])
     crossed = tf.sparse.cross_hashed(
         [tf.reshape(each, [-1, 1]) for each in columns], layer.num_bins
     )

@@ -148,21 +148,19 @@ class HashedCrossing(_Layer):
             raise core.ArgumentError(
                 "HashedCrossing takes dense columns. For sparse ones, use cross_hashed."
             )
-        self.check_shapes([column.shape for column in hashed])
+        check_shapes([column.shape for column in hashed])
         return self._encoded(_cross.cross(hashed, self.num_bins))
 
-    @staticmethod
-    def check_shapes(shapes: Sequence[tuple[int | None, ...]]) -> None:
-        """Raises `core.ArgumentError` unless the layer can cross columns of these shapes."""
-        if len(shapes) < 2:
-            raise core.ArgumentError(
-                f"HashedCrossing takes at least two columns, not {len(shapes)}."
-            )
-        if len(set(shapes)) > 1 or shapes[0][1:] not in ((), (1,)):
-            raise core.ArgumentError(
-                "HashedCrossing takes columns of equal shape, which is (), (rows,) or (rows, 1). "
-                f"These are {', '.join(map(str, shapes))}. For other shapes, use cross_hashed."
-            )
+
+def check_shapes(shapes: Sequence[tuple[int | None, ...]]) -> None:
+    """Raises `core.ArgumentError` unless a HashedCrossing can cross columns of these shapes."""
+    if len(shapes) < 2:
+        raise core.ArgumentError(f"HashedCrossing takes at least two columns, not {len(shapes)}.")
+    if len(set(shapes)) > 1 or shapes[0][1:] not in ((), (1,)):
+        raise core.ArgumentError(
+            "HashedCrossing takes columns of equal shape, which is (), (rows,) or (rows, 1). "
+            f"These are {', '.join(map(str, shapes))}. For other shapes, use cross_hashed."
+        )
 
 
 def _output_dtype(dtype: Any, mode: str, num_bins: int) -> np.dtype[Any]:
@@ -183,7 +181,5 @@ def _mask_text(value: Any) -> bytes:
     if isinstance(value, str | bytes):
         return value.encode() if isinstance(value, str) else value
     if not isinstance(value, int | float) or not math.isfinite(value):
-        raise core.ArgumentTypeError(
-            f"mask_value must be a string or a finite number, not {value!r}."
-        )
+        raise core.ArgumentError(f"mask_value must be a string or a finite number, not {value!r}.")
     return str(int(value) if value == int(value) else value).encode()

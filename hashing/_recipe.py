@@ -51,16 +51,14 @@ class Recipe(NamedTuple):
 class ElementError(Exception):
     """One value cannot be used. Each enclosing container adds its index to the position."""
 
-    def __init__(self, position: tuple[int, ...], problem: str, *, mistyped: bool = False) -> None:
+    def __init__(self, position: tuple[int, ...], problem: str) -> None:
         super().__init__(position, problem)
         self.position = position
         self.problem = problem
-        self.mistyped = mistyped
 
     def moved(self, *leading: int) -> "ElementError":
         """Returns the error with these indices in place of its first index."""
-        position = (*map(int, leading), *self.position[1:])
-        return ElementError(position, self.problem, mistyped=self.mistyped)
+        return ElementError((*map(int, leading), *self.position[1:]), self.problem)
 
     def in_rows(self, row_splits: core.Array) -> "ElementError":
         """Returns the error with its flat index converted to a row and a position in that row."""
@@ -74,14 +72,12 @@ class ElementError(Exception):
     def public(self, name: str, verb: str) -> core.FeedlineError:
         """Returns the error to show to the user, which refers to the values as `name`."""
         where = f"{name}[{', '.join(map(str, self.position))}]" if self.position else name
-        kind = core.ArgumentTypeError if self.mistyped else core.ArgumentError
-        return kind(f"Cannot {verb} {where}: it {self.problem}.")
+        return core.ArgumentError(f"Cannot {verb} {where}: it {self.problem}.")
 
 
-def null_error(index: int, spelled: str = "null") -> ElementError:
+def null_error(index: int, shown: str = "null") -> ElementError:
     """Returns the error for a missing value."""
-    problem = f"is {spelled}. Fill in the missing values, or leave them out"
-    return ElementError((int(index),), problem, mistyped=spelled == "None")
+    return ElementError((int(index),), f"is {shown}. Fill in the missing values, or leave them out")
 
 
 def check_buckets(name: str, count: Any, least: int = 1) -> int:
@@ -101,7 +97,7 @@ def check_key(name: str, key: Any) -> int:
 def check_key_pair(name: str, key: Any) -> tuple[int, int]:
     """Returns the two halves of a SipHash key."""
     if not isinstance(key, list | tuple | np.ndarray) or len(key) != 2:
-        raise core.ArgumentTypeError(f"{name} must be two integers, not {key!r}.")
+        raise core.ArgumentError(f"{name} must be two integers, not {key!r}.")
     return check_key(name, key[0]), check_key(name, key[1])
 
 

@@ -1,6 +1,7 @@
 """Hashes the values in any supported container, and keeps its shape."""
 
 import itertools
+import numbers
 import sys
 from typing import Any
 
@@ -57,7 +58,14 @@ def _hash(values: Any, recipe: Recipe) -> Any:
             raise error.moved(*values.indices[error.position[0]]) from None
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise null_error(int(values.mask.argmax()), "masked").in_shape(values.shape)
-    return _hash_objects_or_array(np.asarray(values), recipe)
+    array = np.asarray(values)
+    if (
+        not array.ndim
+        and array[()] is values
+        and not isinstance(values, numbers.Integral | np.generic)
+    ):
+        raise core.ArgumentTypeError(f"A {type(values).__name__} cannot be hashed or looked up.")
+    return _hash_objects_or_array(array, recipe)
 
 
 def _is_row(item: Any) -> bool:
@@ -88,7 +96,7 @@ def _hash_lists(items: Any, recipe: Recipe) -> Any:
     if not set(map(type, items)) <= {list, tuple}:
         for index, item in enumerate(items):
             if not _is_row(item):
-                raise ElementError((index,), f"is {item!r:.60} among lists", mistyped=True)
+                raise ElementError((index,), f"is {item!r:.60} among lists")
         items = [
             item if isinstance(item, list | tuple) else frameworks.to_leaf(item) for item in items
         ]

@@ -166,5 +166,5 @@ class HashedCrossing(_Layer):
 
     def compute_output_spec(self, inputs: Sequence[Any]) -> Any:
         """Returns the result as a symbolic tensor."""
-        self._plain.check_shapes([tuple(column.shape) for column in inputs])
+        _layers.check_shapes([tuple(column.shape) for column in inputs])
         return self._output_spec(inputs[0])

@@ -114,7 +114,7 @@ def _by_bytes(recipe: Recipe, values: core.Array) -> Any:
 
 
 def _refuse_numbers(values: core.Array) -> core.Array:
-    raise ElementError((0,), f"is {values[0]}, and not a string", mistyped=True)
+    raise ElementError((0,), f"is {values[0]}, and not a string")
 
 
 def _converted(values: Any, convert: Callable[[core.Array], core.Array], dtype: Any) -> Any:

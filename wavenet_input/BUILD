@@ -7,6 +7,7 @@ component(
     visibility = ["cli"],
     deps = [
         "//core",
+        "//formats",
         "//pipeline",
         "//records",
         "//storage",

@@ -49,7 +49,7 @@ def stored(baseline: Run, candidate: Run, tolerance: float) -> Comparison:
         if judgement.ratio is not None and after:
             warnings += _differences(before, after)
             other = "the baseline is from other hardware" if old != new else None
-            judgement = judgement.doubted(other or _unlike(before, after))
+            judgement = doubted(judgement, other or _unlike(before, after))
         judgements.append(judgement)
     warnings += [f"{name} is not in the baseline, and is not judged." for name in found]
     return Comparison(tuple(judgements), tolerance, tuple(warnings), stored=(baseline, candidate))
@@ -65,6 +65,13 @@ def unmeasured(name: str, candidate: ModelResult | None) -> Judgement | None:
         else "it is missing from the candidate"
     )
     return Judgement(name, "regression", None, reason, failed=True)
+
+
+def doubted(judgement: Judgement, reason: str | None) -> Judgement:
+    """Returns an inconclusive copy with this reason, unless the reason or the ratio is None."""
+    if reason is None or judgement.ratio is None:
+        return judgement
+    return dataclasses.replace(judgement, verdict="inconclusive", failed=False, reason=reason)
 
 
 def _stored_pair(before: ModelResult, after: ModelResult | None, tolerance: float) -> Judgement:

@@ -53,7 +53,7 @@ def judge_files(baseline: Reference, candidate: Reference) -> Comparison:
     warnings += dict.fromkeys(baseline.warnings + candidate.warnings)
     doubt = "the processor is emulated" if baseline.emulated or candidate.emulated else None
     return Comparison(
-        tuple(each.doubted(doubt) for each in judgements if each), TOLERANCE, tuple(warnings)
+        tuple(_gate.doubted(each, doubt) for each in judgements if each), TOLERANCE, tuple(warnings)
     )
 
 
@@ -64,7 +64,7 @@ def _judged(row: Row, model: ModelResult | None, family: str, doubt: str | None)
     judgement = _by_old_rule(row, mean_ms(model, family) or 0)
     if model.placement == "cpu" and _named_for_tpu(row.models):
         doubt = "the reference was measured on an Edge TPU, and this model is not compiled for one"
-    return judgement.doubted(doubt)
+    return _gate.doubted(judgement, doubt)
 
 
 def _named_for_tpu(names: Sequence[str]) -> bool:

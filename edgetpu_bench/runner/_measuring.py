@@ -17,7 +17,7 @@ import numpy as np
 
 from feedline import core
 from feedline.edgetpu_bench._results import ModelResult, Run, Trial
-from feedline.edgetpu_bench._settings import Settings
+from feedline.edgetpu_bench._settings import Settings, one_device
 from feedline.edgetpu_bench.model import _inputs
 from feedline.edgetpu_bench.model._model import ModelInfo, inspect
 from feedline.edgetpu_bench.reports import _stored
@@ -226,7 +226,7 @@ class Bench:
         self._work({"subjects": self._described, **job}, listen)
 
     def _work(self, job: Event, listen: Callable[[Event], object] | None) -> Outcome:
-        device = job.get("device") or self._settings.one_device()
+        device = job.get("device") or one_device(self._settings.device)
         outcome = _process.work(self._settings, {**job, "tpu": self._tpu, "device": device}, listen)
         if not outcome.done:
             error = WorkerError(_diagnosis.diagnose(outcome, self._settings, tpu=self._tpu))

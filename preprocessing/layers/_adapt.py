@@ -13,10 +13,10 @@ from feedline.core import batches, frameworks
 from feedline.preprocessing.layers import _columns
 
 
-class Tally(Protocol):
+class Accumulator(Protocol):
     """Accumulates the statistics that a layer learns from.
 
-    A new tally must be picklable, and its attributes must include every setting that affects the
+    A new accumulator must be picklable, and its attributes must include every setting that affects the
     result, because they are part of the cache key of the scan.
     """
 
@@ -24,17 +24,17 @@ class Tally(Protocol):
         """Adds a batch of values."""
 
     def summary(self, share: float) -> dict[str, Any]:
-        """Finishes a tally that saw the fraction `share` of the data, and returns flat arrays or Strings."""
+        """Finishes, having seen the fraction `share` of the data, and returns flat arrays or Strings."""
 
     def merge(self, summary: dict[str, Any]) -> None:
-        """Adds the summary of another tally."""
+        """Adds the summary of another accumulator."""
 
 
 class _Learner(Protocol):
-    has_flat_rows: bool
+    _has_flat_rows: bool
 
-    def new_tally(self) -> Tally: ...
-    def fit(self, tally: Any) -> None: ...
+    def _new_accumulator(self) -> Accumulator: ...
+    def _fit(self, accumulator: Any) -> None: ...
 
 
 _Key: TypeAlias = str | None
@@ -50,12 +50,12 @@ def adapt(
 ) -> None:
     """Fits each layer to the column with its key. A Loader's transform is skipped if it is `owner`."""
     core.check_keywords(options, [*pipeline.ScanOptions.__annotations__], "adapt has no option")
-    tallies = _Tallies({key: layer.new_tally() for key, layer in layers.items()})
+    accumulators = _Accumulators({key: layer._new_accumulator() for key, layer in layers.items()})
     most = None if steps is None else core.as_integer("steps", steps, 1)
     if isinstance(data, pipeline.Loader):
         transform = None if data.transform is owner else data.transform
         if most is None:
-            _scan(tallies, data.source, transform, version, options)
+            _scan(accumulators, data.source, transform, version, options)
         elif transform is not data.transform:
             raise core.ArgumentError(
                 "adapt cannot use steps with a Loader whose transform is the FeatureSpace being "
@@ -68,32 +68,32 @@ def adapt(
             )
         else:  # Iterating would change the Loader's position.
             for step in range(min(most, len(data)) if data.epochs else most):
-                tallies.add(data.batch_at(step))
+                accumulators.add(data.batch_at(step))
     elif isinstance(data, core.Source):
         if most is not None:
             raise core.ArgumentError(
                 "steps counts batches, so it cannot be used with a Source. To adapt to some of the "
                 "rows, pass a Subset."
             )
-        _scan(tallies, data, None, version, options)
+        _scan(accumulators, data, None, version, options)
     elif _is_stream(data):
-        flat_is_row = None in layers and layers[None].has_flat_rows
+        flat_is_row = None in layers and layers[None]._has_flat_rows
         for batch in itertools.islice(data, most):
-            tallies.add(batch, flat_is_row)
+            accumulators.add(batch, flat_is_row)
     else:
-        tallies.add([*data] if isinstance(data, tuple) and not _holds_columns(data) else data)
-    if tallies.is_empty:
+        accumulators.add([*data] if isinstance(data, tuple) and not _holds_columns(data) else data)
+    if accumulators.is_empty:
         raise core.ArgumentError("There is nothing to adapt to: the data has no rows.")
-    _fit(layers, tallies)
+    _fit(layers, accumulators)
 
 
-def _fit(layers: Mapping[_Key, _Learner], tallies: "_Tallies") -> None:
+def _fit(layers: Mapping[_Key, _Learner], accumulators: "_Accumulators") -> None:
     """Fits all the layers. If one fails, all are restored to their earlier state."""
     before = [(layer, dict(vars(layer))) for layer in layers.values()]
     try:
         for key, layer in layers.items():
             with _columns.noting(key):
-                layer.fit(tallies.each[key])
+                layer._fit(accumulators.each[key])
     except BaseException:
         for layer, state in before:
             vars(layer).update(state)
@@ -117,10 +117,10 @@ def _is_stream(data: Any) -> bool:
     return isinstance(data, Iterable) and not any(hasattr(data, mark) for mark in marks)
 
 
-class _Tallies:
-    """A tally for each key."""
+class _Accumulators:
+    """An accumulator for each key."""
 
-    def __init__(self, each: dict[_Key, Tally]) -> None:
+    def __init__(self, each: dict[_Key, Accumulator]) -> None:
         self.each, self.is_empty = each, True
 
     def add(self, batch: Any, flat_is_row: bool = False) -> None:
@@ -131,10 +131,10 @@ class _Tallies:
         if isinstance(batch, Mapping) and pipeline.MASK in batch:
             batch = dict(batch)
             batch = batches.take(batch, np.asarray(batch.pop(pipeline.MASK)))
-        for key, tally in self.each.items():
+        for key, accumulator in self.each.items():
             values = _columns.column(batch, key)
             with _columns.noting(key):
-                tally.add(values)
+                accumulator.add(values)
             self.is_empty = self.is_empty and _has_no_rows(values)
 
 
@@ -144,7 +144,7 @@ def _has_no_rows(values: Any) -> bool:
 
 
 def _scan(
-    tallies: _Tallies,
+    accumulators: _Accumulators,
     source: core.Source,
     transform: Any,
     version: str | int | None,
@@ -161,17 +161,19 @@ def _scan(
         source,
         functools.partial(_transformed, transform),
         action="Adapting",
-        recipe=(tallies, transform and pipeline.versioned(transform, None)),
+        recipe=(accumulators, transform and pipeline.versioned(transform, None)),
         version=version,
-        gather=functools.partial(_summarized, copy.deepcopy(tallies), len(source)),
+        gather=functools.partial(_summarized, copy.deepcopy(accumulators), len(source)),
         **options,
     )
     pipeline.warn_of_skipped(found, source)
     found.avoid_string_objects()
     for part in range(len(found)):
-        for tally, summary in zip(tallies.each.values(), found.read([part]), strict=True):
-            tally.merge({name: field.values for name, field in summary.items()})
-        tallies.is_empty = False
+        for accumulator, summary in zip(
+            accumulators.each.values(), found.read([part]), strict=True
+        ):
+            accumulator.merge({name: field.values for name, field in summary.items()})
+        accumulators.is_empty = False
 
 
 def _transformed(transform: Any, batch: core.Batch, indices: core.Array) -> core.Batch:
@@ -180,13 +182,15 @@ def _transformed(transform: Any, batch: core.Batch, indices: core.Array) -> core
     return transform(batch, pipeline.BatchInfo(0, indices, indices, 0, lambda _: indices))
 
 
-def _summarized(blank: _Tallies, size: int, rows: range, read: Iterator[Any]) -> Iterator[Any]:
-    """Tallies one part of the source, and yields the summaries as a batch of one row."""
-    tallies = copy.deepcopy(blank)
+def _summarized(blank: _Accumulators, size: int, rows: range, read: Iterator[Any]) -> Iterator[Any]:
+    """Accumulates one part of the source, and yields the summaries as a batch of one row."""
+    accumulators = copy.deepcopy(blank)
     for _, batch in read:
-        tallies.add(batch)
-    if not tallies.is_empty:
-        summaries = (tally.summary(len(rows) / size) for tally in tallies.each.values())
+        accumulators.add(batch)
+    if not accumulators.is_empty:
+        summaries = (
+            accumulator.summary(len(rows) / size) for accumulator in accumulators.each.values()
+        )
         yield tuple(
             {name: core.Ragged(field, [0, len(field)]) for name, field in summary.items()}
             for summary in summaries

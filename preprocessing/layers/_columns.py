@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from feedline import core
-from feedline.core import nest
+from feedline.core import batches, nest
 
 
 def column(batch: Any, key: str | None) -> Any:
@@ -48,6 +48,4 @@ def noting(key: str | None) -> Iterator[None]:
 
 def flat_values(leaf: Any) -> Any:
     """Returns all the values of a leaf along one axis."""
-    while isinstance(leaf, core.Ragged | core.Sparse):
-        leaf = leaf.values
-    return leaf.reshape(-1)
+    return batches.values_of(leaf).reshape(-1)

@@ -61,14 +61,14 @@ class TokenCounts:
         return {"tokens": tokens, "counts": counts.ravel(), "documents": np.array([self.documents])}
 
     def merge(self, summary: dict[str, Any]) -> None:
-        """Adds another tally's counts."""
+        """Adds another accumulator's counts."""
         numbers = self._numbering(summary["tokens"])
         self._make_room(numbers)
         self._counts[:, numbers] += summary["counts"].reshape(len(self._counts), len(numbers))
         self.documents += int(summary["documents"][0])
 
     def ranked(self, most: int | None, left_out: list[Any]) -> tuple[Any, core.Array]:
-        """Finishes the tally, and returns the most frequent tokens and the number of rows that contain each.
+        """Finishes, and returns the most frequent tokens and the number of rows that contain each.
 
         Tokens with equal counts are sorted in descending order.
         """

@@ -18,7 +18,7 @@ _MOST_BINS = 1 << 24
 
 
 class Quantiles:
-    """The tally of a Discretization: sample values, each weighted by the number of values it represents."""
+    """Samples of the values, each weighted by the number of values it represents."""
 
     def __init__(self, epsilon: float) -> None:
         self._least = math.ceil(4 / epsilon)
@@ -41,7 +41,7 @@ class Quantiles:
         return {"values": values, "weights": weights}
 
     def merge(self, summary: dict[str, Any]) -> None:
-        """Adds another tally's values."""
+        """Adds another accumulator's values."""
         if self._held > 2 * max(_VALUES_KEPT, self._least):
             kept = self.summary()
             self._parts, self._held = [(kept["values"], kept["weights"])], len(kept["values"])
@@ -145,16 +145,14 @@ class Discretization(Adaptable):
         """Whether the layer has bin boundaries, so that it can be called."""
         return self.bin_boundaries is not None
 
-    def new_tally(self) -> Quantiles:
-        """Used by `adapt`: returns an empty sample of values."""
+    def _new_accumulator(self) -> Quantiles:
         return Quantiles(self.epsilon)
 
-    def fit(self, tally: Quantiles) -> None:
-        """Used by `adapt`: sets the boundaries to evenly spaced quantiles of the sample."""
-        self._fit_points(tally.points(self.epsilon))
+    def _fit(self, accumulator: Quantiles) -> None:
+        self._fit_points(accumulator.points(self.epsilon))
 
-    def restore(self, saved: Saved) -> None:
-        """Used when loading a file of Keras 2, which stores a sample of values instead of the boundaries."""
+    def _restore(self, saved: Saved) -> None:
+        """A file of Keras 2 stores a sample of values instead of the boundaries."""
         self._fit_points(saved.variable("0"))
 
     @classmethod

@@ -62,7 +62,7 @@ class FeatureSpace(Declarations):
         if not (
             isinstance(features, Mapping) and features and all(isinstance(k, str) for k in features)
         ):
-            raise core.ArgumentTypeError(
+            raise core.ArgumentError(
                 f"features must be a dict that maps column names to features, not {features!r:.80}."
             )
         core.check_choice("output_mode", output_mode, ["concat", "dict"])
@@ -282,7 +282,7 @@ class FeatureSpace(Declarations):
             block, leaf = matrix[:, start : start + width], leaves[key]
             start += width
             if output.output_mode != "one_hot":
-                block[:] = leaf.to_dense() if isinstance(leaf, core.Sparse) else leaf
+                block[:] = batches.unsparse(leaf)
             elif leaf.shape == (rows, 1) and type(leaf) is np.ndarray:
                 block[np.arange(rows), np.minimum(leaf[:, 0], width - 1)] = leaf[:, 0] < width
             else:

@@ -28,8 +28,8 @@ class Adaptable(Configured, abc.ABC):
     is_fixed = False
     """Whether the layer's values were passed to its constructor, in which case it cannot be adapted."""
 
-    has_flat_rows = True
-    """Used by `adapt`: whether a 1-D array from an iterable is one row, as in Keras, or a batch."""
+    _has_flat_rows = True
+    """Whether a 1-D array from an iterable is one row, as in Keras, or a batch."""
 
     def adapt(
         self,
@@ -69,16 +69,16 @@ class Adaptable(Configured, abc.ABC):
         """Whether it has been adapted, or needs no adapting."""
 
     @abc.abstractmethod
-    def new_tally(self) -> _adapt.Tally:
-        """Used by `adapt`: returns an object that accumulates, batch by batch, what `fit` needs."""
+    def _new_accumulator(self) -> _adapt.Accumulator:
+        """Returns an object that accumulates, batch by batch, what `_fit` needs."""
 
     @abc.abstractmethod
-    def fit(self, tally: Any) -> None:
-        """Used by `adapt`: sets the layer's values from a finished tally."""
+    def _fit(self, accumulator: Any) -> None:
+        """Sets the layer's values from a finished accumulator."""
 
     @abc.abstractmethod
-    def restore(self, saved: Saved) -> None:
-        """Used when loading a file: sets the values that Keras's layer had learnt."""
+    def _restore(self, saved: Saved) -> None:
+        """Sets the values that Keras's layer had learnt."""
 
     def _require_ready(self, arguments: str) -> None:
         if not self.is_ready:

@@ -156,24 +156,21 @@ class _Lookup(Adaptable):
         """Whether the layer has a vocabulary, so that it can be called."""
         return self._table is not None
 
-    def new_tally(self) -> TokenCounts:
-        """Used by `adapt`: returns an empty count of tokens."""
+    def _new_accumulator(self) -> TokenCounts:
         return TokenCounts(self._integers, self.output_mode == "tf_idf")
 
-    def fit(self, tally: TokenCounts) -> None:
-        """Used by `adapt`: sets the vocabulary to the most frequent tokens."""
+    def _fit(self, accumulator: TokenCounts) -> None:
         reserved = [as_stored(t) for t in (self.mask_token, self.oov_token) if t is not None]
         most = self.max_tokens and self.max_tokens - len(self._specials)
-        tokens, documents = tally.ranked(most, reserved)
+        tokens, documents = accumulator.ranked(most, reserved)
         weights = None
         if self.output_mode == "tf_idf":
-            weights = np.log(1 + tally.documents / (1 + documents)).astype(np.float32)
+            weights = np.log(1 + accumulator.documents / (1 + documents)).astype(np.float32)
             mean = weights.mean(dtype=np.float64) if len(weights) else 0
             weights = np.pad(weights, (len(self._specials), 0), constant_values=mean)
         self._set(tokens, weights)
 
-    def restore(self, saved: Saved) -> None:
-        """Used when loading a file: sets the vocabulary and the weights that Keras saved."""
+    def _restore(self, saved: Saved) -> None:
         specials, size = len(self._specials), self._saved_size
         text = saved.vocabulary()
         tokens = _vocabularies.of_saved(text, size, specials, self._integers, self.encoding)

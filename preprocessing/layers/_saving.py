@@ -125,7 +125,7 @@ def _layer(entry: Any, place: _Place | None) -> Any:
         if isinstance(layer, Adaptable):
             layer.is_fixed = layer.is_fixed and not entry.get(_ADAPTED)
             if place and not layer.is_ready:
-                layer.restore(place)
+                layer._restore(place)
     except core.FeedlineError as error:
         error.add_note(f"That is in the {kind} {name!r}.")
         raise

@@ -28,7 +28,7 @@ def _kept_axes(axis: tuple[int, ...], rank: int) -> list[int]:
 
 
 class Moments:
-    """The tally of a Normalization.
+    """The accumulator of a Normalization.
 
     Attributes:
         mean: The mean of each feature, or None before any values are added.
@@ -42,11 +42,7 @@ class Moments:
 
     def add(self, values: Any) -> None:
         """Adds a batch. The values of a 1-D batch count as one feature."""
-        array = tables.as_numbers(values, self._dtype)
-        while isinstance(array, core.Ragged):
-            array = array.values
-        if isinstance(array, core.Sparse):
-            array = array.to_dense()
+        array = batches.values_of(batches.unsparse(tables.as_numbers(values, self._dtype)))
         if array.ndim < 2:
             array = array.reshape(-1, 1)
         kept = _kept_axes(self._axis, array.ndim)
@@ -62,7 +58,7 @@ class Moments:
         return {"sizes": sizes, "moments": moments.ravel()}
 
     def merge(self, summary: dict[str, Any]) -> None:
-        """Adds another tally's moments."""
+        """Adds another accumulator's moments."""
         count, *shape = summary["sizes"].tolist()
         if count:
             self._combine(count, *summary["moments"].reshape(2, *shape))
@@ -133,10 +129,8 @@ class Normalization(Adaptable):
     def __call__(self, values: Any) -> Any:
         """Returns `(values - mean) / max(sqrt(variance), 1e-7)`, or the inverse with `invert=True`."""
         self._require_ready("a mean and a variance")
-        numbers = tables.as_numbers(values, self.dtype)
-        return batches.map_values(
-            self._scaled, numbers.to_dense() if type(numbers) is core.Sparse else numbers
-        )
+        numbers = batches.unsparse(tables.as_numbers(values, self.dtype))
+        return batches.map_values(self._scaled, numbers)
 
     @property
     def is_ready(self) -> bool:
@@ -154,27 +148,24 @@ class Normalization(Adaptable):
         if type(data) is not np.ndarray or data.dtype.kind != "f" or self.is_fixed or options:
             super().adapt(data, steps, **options)
         else:  # Keras sums an array in its own dtype, and only the same sums give the same bits.
-            tally = Moments(self.axis, data.dtype)
-            tally.add(data)
-            self.fit(tally)
+            accumulator = Moments(self.axis, data.dtype)
+            accumulator.add(data)
+            self._fit(accumulator)
 
-    def new_tally(self) -> Moments:
-        """Used by `adapt`: returns an empty running mean and variance."""
+    def _new_accumulator(self) -> Moments:
         return Moments(self.axis)
 
-    def fit(self, tally: Moments) -> None:
-        """Used by `adapt`: sets the mean and the variance from a finished tally."""
-        if tally.mean is None:
+    def _fit(self, accumulator: Moments) -> None:
+        if accumulator.mean is None:
             raise core.DataError("There are no values to take the mean of.")
-        if not np.isfinite([tally.mean, tally.variance]).all():
+        if not np.isfinite([accumulator.mean, accumulator.variance]).all():
             raise core.DataError(
                 "Some values are NaN or infinite, or so large that their variance overflows their "
                 "dtype. Replace or remove those values, or use a wider dtype."
             )
-        self._set(tally.mean, tally.variance)
+        self._set(accumulator.mean, accumulator.variance)
 
-    def restore(self, saved: Saved) -> None:
-        """Used when loading a file: sets the mean and the variance that Keras saved."""
+    def _restore(self, saved: Saved) -> None:
         self._set(saved.variable("0"), saved.variable("1"))
 
     def _set(self, mean: Any, variance: Any) -> None:

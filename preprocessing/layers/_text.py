@@ -189,7 +189,7 @@ class TextVectorization(Adaptable):
         self.ragged, self.name = bool(ragged), name
         widths = _widths(ngrams)
         self.ngrams = widths if isinstance(ngrams, list | tuple | None) else len(widths or ())
-        self.has_flat_rows = split is None
+        self._has_flat_rows = split is None
         self.output_sequence_length = output_sequence_length
         self.is_fixed = self._lookup.is_fixed
         self._tokenizer = _Tokenizer(standardize, split, widths, self._lookup.encoding)
@@ -261,19 +261,16 @@ class TextVectorization(Adaptable):
         """Whether the layer has a vocabulary, so that it can be called."""
         return self._lookup.is_ready
 
-    def new_tally(self) -> TokenCounts:
-        """Used by `adapt`: returns an empty count of tokens."""
+    def _new_accumulator(self) -> TokenCounts:
         own = [pipeline.versioned(f, None) for f in (self.standardize, self.split) if callable(f)]
         return TokenCounts(False, self.output_mode == "tf_idf", self._tokenizer, own)
 
-    def fit(self, tally: TokenCounts) -> None:
-        """Used by `adapt`: sets the vocabulary to the most frequent tokens."""
+    def _fit(self, accumulator: TokenCounts) -> None:
         self._lookup = copy.copy(self._lookup)  # So that a failed `adapt` can restore the old one.
-        self._lookup.fit(tally)
+        self._lookup._fit(accumulator)
 
-    def restore(self, saved: Saved) -> None:
-        """Used when loading a file: sets the vocabulary and the weights that Keras saved."""
-        self._lookup.restore(saved)
+    def _restore(self, saved: Saved) -> None:
+        self._lookup._restore(saved)
 
 
 def _widths(ngrams: Any) -> tuple[int, ...] | None:

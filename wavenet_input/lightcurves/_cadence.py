@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from feedline import core
-from feedline.wavenet_input.lightcurves._segment import Reason, Rows, Tally
+from feedline.wavenet_input.lightcurves._segment import Reason, RowCounts, Rows
 
 _MINUTES_PER_DAY = 1440
 _MOST_STEPS = 50_000_000
@@ -80,23 +80,23 @@ def interpolated(time: core.Array, numbers: core.Array) -> core.Array:
     return np.where(np.isfinite(time), time, y[right - 1] + slopes * (numbers - x[right - 1]))
 
 
-def binned(rows: Rows, minutes: float, tally: Tally) -> tuple[Rows, float]:
+def binned(rows: Rows, minutes: float, counts: RowCounts) -> tuple[Rows, float]:
     """Averages the rows into even steps. Returns those that have a row, and their length in days."""
     step = minutes / _MINUTES_PER_DAY
     # With 0.5, rounding errors would send times at the halfway point to either side at random.
     time = rows.time[0] + step * np.floor((rows.time - rows.time[0]) / step + 0.51)
-    return averaged(rows._replace(time=time, cadence_no=np.full(len(time), np.nan)), tally), step
+    return averaged(rows._replace(time=time, cadence_no=np.full(len(time), np.nan)), counts), step
 
 
-def averaged(rows: Rows, tally: Tally) -> Rows:
+def averaged(rows: Rows, counts: RowCounts) -> Rows:
     """Returns one row for each time, with the mean of its usable fluxes."""
     starts = np.flatnonzero(np.diff(rows.time, prepend=-np.inf))
     good = rows.reason == Reason.GOOD
-    counts = np.add.reduceat(good.astype(np.int64), starts)
+    usable = np.add.reduceat(good.astype(np.int64), starts)
     sums = np.add.reduceat(np.where(good, rows.flux, 0), starts, dtype=np.float64)
-    tally.dropped["averaged with others of the same step"] += len(good) - len(starts)
+    counts.dropped["averaged with others of the same step"] += len(good) - len(starts)
     return rows.at(starts)._replace(
-        flux=(sums / np.maximum(counts, 1)).astype(rows.flux.dtype),
+        flux=(sums / np.maximum(usable, 1)).astype(rows.flux.dtype),
         reason=np.minimum.reduceat(rows.reason, starts),
     )
 

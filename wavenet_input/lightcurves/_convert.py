@@ -5,15 +5,16 @@ import contextlib
 import dataclasses
 import os
 import re
-import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 
 from feedline import core, records, storage
+from feedline.formats import folders
 from feedline.wavenet_input.lightcurves import _jobs, _plan, _plot
 from feedline.wavenet_input.lightcurves._light_curve import LightCurve
 from feedline.wavenet_input.lightcurves._options import ReadOptions
 from feedline.wavenet_input.lightcurves._recipe import SPLITS, Recipe
-from feedline.wavenet_input.lightcurves._segment import Tally
+from feedline.wavenet_input.lightcurves._segment import RowCounts
 from feedline.wavenet_input.lightcurves._stages import Series, Stages
 from feedline.wavenet_input.lightcurves.formats import _open
 
@@ -107,10 +108,10 @@ def convert_light_curves(
     options = options or ReadOptions()
     if options.quality_bitmask == -1:
         options = dataclasses.replace(options, quality_bitmask=recipe.quality_bitmask)
-    paths, tally = _find(files), Tally()
+    paths, counts = _find(files), RowCounts()
     with _scratch(prefix) as folder:
         stages = Stages(folder, options, recipe, max_gap, skip_bad)
-        plan = _read(paths, stages, workers, tally)
+        plan = _read(paths, stages, workers, counts)
         if recipe.split and options.star_column is None:
             plan.refuse_ztf_ids()
         splits = plan.splits(recipe.split, _plot.MOST_STARS if plot else 0)
@@ -119,13 +120,13 @@ def convert_light_curves(
             for name, series in splits.items()
             if series
         }
-        done, drawn = _write(prefix, shards, stages, workers, tally, progress)
+        done, drawn = _write(prefix, shards, stages, workers, counts, progress)
     if plot and drawn:
         _plot.draw(drawn, os.fspath(plot), in_sigma=recipe.divide_by_sigma)
-    return dataclasses.replace(done, files=len(paths) - len(tally.skipped))
+    return dataclasses.replace(done, files=len(paths) - len(counts.skipped))
 
 
-def _read(paths: list[str], stages: Stages, workers: int | None, tally: Tally) -> _plan.Plan:
+def _read(paths: list[str], stages: Stages, workers: int | None, counts: RowCounts) -> _plan.Plan:
     plan, results = (
         _plan.Plan(),
         _jobs.in_order(stages.read, paths, sum(map(_cost, paths)), workers),
@@ -133,7 +134,7 @@ def _read(paths: list[str], stages: Stages, workers: int | None, tally: Tally) -
     with contextlib.closing(results), core.progress("Reading", len(paths), "files") as advance:
         for segments, counted in results:
             plan.add(segments)
-            tally.add(counted)
+            counts.add(counted)
             advance(1)
     return plan
 
@@ -150,49 +151,54 @@ def _write(
     shards: Mapping[str, Mapping[str, list[Series]]],
     stages: Stages,
     workers: int | None,
-    tally: Tally,
+    counts: RowCounts,
     progress: Callable[[int, int], object] | None,
 ) -> tuple[Conversion, list[tuple[str, LightCurve]]]:
     """Replaces any earlier shards by those of each split, and returns the curves to be drawn too."""
     flat = [(name, *shard) for name, paths in shards.items() for shard in paths.items()]
     every = [each for _, _, series in flat for each in series]
     if not every:
-        raise _nothing_left(stages, tally)
+        raise _nothing_left(stages, counts)
     results = _jobs.in_order(
-        stages.record, every, _PER_STAR * len(every) + _PER_ROW * tally.rows, workers
+        stages.record, every, _PER_STAR * len(every) + _PER_ROW * counts.rows, workers
     )
     sizes = dict.fromkeys(SPLITS if stages.recipe.split else [""], 0)
     bands: collections.Counter[str] = collections.Counter()
     drawn, steps, seen = [], 0, 0
     paths = [path for _, path, _ in flat]
-    with contextlib.closing(results), storage.replacing(paths, _shards_of(prefix)) as partials:
+    with (
+        contextlib.closing(results),
+        storage.replacing(paths, _shards_of(prefix)) as partials,
+        core.progress("Converting", len(every), "stars") as advance,
+    ):
         for (split, _, series), partial in zip(flat, partials, strict=True):
             with records.Writer(partial, compression=None) as writer:
                 for each, (record, length, curve, counted) in zip(series, results, strict=False):
-                    tally.add(counted)
+                    counts.add(counted)
                     if record is not None:
                         writer.write(record)
                         steps, sizes[split] = steps + length, sizes[split] + 1
                         bands[str(each.labels.get("band", ""))] += 1
                         drawn += [(each.name, curve)] if curve else []
+                    advance(1)
                     if progress:
                         progress(seen := seen + 1, len(every))
         if not steps:
-            raise _nothing_left(stages, tally)
+            raise _nothing_left(stages, counts)
     done = Conversion(
         tuple(paths),
         files=0,
         stars=sum(sizes.values()),
         steps=steps,
-        masked=tally.masked.total(),
-        rows=tally.rows,
-        columns=dict(tally.columns.most_common()),
-        dropped=dict(+tally.dropped),
-        masked_by=dict(+tally.masked),
+        masked=counts.masked.total(),
+        rows=counts.rows,
+        columns=dict(counts.columns.most_common()),
+        dropped=dict(+counts.dropped),
+        masked_by=dict(+counts.masked),
         bands={band: count for band, count in bands.items() if band},
         splits={name: tuple(shards.get(name, ())) for name in sizes if name},
         split_sizes={name: size for name, size in sizes.items() if name},
-        skipped=tally.skipped,
+        skipped=counts.skipped,
     )
     return done, drawn
 
@@ -205,9 +211,9 @@ def _shards_of(prefix: str) -> list[str]:
     ]
 
 
-def _nothing_left(stages: Stages, tally: Tally) -> core.DataError:
-    cause = next(iter(tally.skipped.values()), "Each row is missing, flagged or only a limit.")
-    if tally.rows and tally.dropped["of other bands"] == tally.rows:
+def _nothing_left(stages: Stages, counts: RowCounts) -> core.DataError:
+    cause = next(iter(counts.skipped.values()), "Each row is missing, flagged or only a limit.")
+    if counts.rows and counts.dropped["of other bands"] == counts.rows:
         cause = f"No row is in the band {stages.options.band!r}. Without --band, all are converted."
     return core.DataError(f"No light curve is left to write. {cause}")
 
@@ -217,7 +223,7 @@ def _find(files: Sequence[storage.Path]) -> list[str]:
     for path in map(storage.as_path, [files] if isinstance(files, str | os.PathLike) else files):
         if storage.kind(path) != "folder":
             paths += [path] if storage.kind(path) else records.expand(path)
-        elif found := list(_search(path)):
+        elif found := _search(path):
             paths += found
         else:
             raise core.NotFoundError(f"The folder {path} holds no FITS, CSV, IPAC or ECSV file.")
@@ -226,23 +232,15 @@ def _find(files: Sequence[storage.Path]) -> list[str]:
     return list({storage.identity(path): path for path in paths}.values())
 
 
-def _search(folder: str) -> Iterator[str]:
-    for name, is_folder in storage.list_folder(folder).items():
-        if name.startswith("."):
-            continue
-        if is_folder:
-            yield from _search(storage.join(folder, name))
-        elif name.lower().endswith(_open.SUFFIXES):
-            yield storage.join(folder, name)
+def _search(folder: str) -> list[str]:
+    files = (
+        file for file in folders.files_under(folder) if file.name.lower().endswith(_open.SUFFIXES)
+    )
+    return [storage.join(folder, file.stored) for file in files]
 
 
-@contextlib.contextmanager
-def _scratch(prefix: str) -> Iterator[str]:
-    """Yields a hidden folder beside the output, because the system's temporary folder may be in RAM."""
-    folder = storage.partial_name(prefix)
-    with core.storage_errors("write", os.path.dirname(prefix)):
-        os.makedirs(folder, 0o700)
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+def _scratch(prefix: str) -> "tempfile.TemporaryDirectory[str]":
+    """Makes a hidden folder beside the output, because the system's temporary folder may be in RAM."""
+    with core.storage_errors("write", parent := os.path.dirname(prefix)):
+        os.makedirs(parent, exist_ok=True)
+        return tempfile.TemporaryDirectory(storage.PARTIAL_SUFFIX, ".", parent, True)

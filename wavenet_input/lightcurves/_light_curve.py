@@ -11,7 +11,7 @@ import numpy as np
 from feedline import core
 from feedline.wavenet_input.lightcurves import _cadence, _recipe
 from feedline.wavenet_input.lightcurves._recipe import Recipe
-from feedline.wavenet_input.lightcurves._segment import WORDS, Reason, Rows, Segment, Tally
+from feedline.wavenet_input.lightcurves._segment import WORDS, Reason, RowCounts, Rows, Segment
 
 _TOLERANCE = 15 / 86_400  # In days. Kepler's, K2's and TESS's own times are within it as float32.
 _LONGEST_SPAN = 50_000  # In days. Times that are further apart have different origins.
@@ -45,7 +45,11 @@ class LightCurve:
 
 
 def join(
-    name: str, parts: Sequence[tuple[Segment, Rows]], recipe: Recipe, max_gap: int, tally: Tally
+    name: str,
+    parts: Sequence[tuple[Segment, Rows]],
+    recipe: Recipe,
+    max_gap: int,
+    counts: RowCounts,
 ) -> LightCurve:
     """Returns the light curve of some segments, each of which comes with its normalised rows."""
     parts = sorted(parts, key=lambda part: part[1].time[0])
@@ -64,11 +68,11 @@ def join(
         scrambled = _scrambled(parts, _recipe.SCRAMBLES[recipe.scramble])
         rows = rows._replace(flux=scrambled.flux, reason=scrambled.reason)
     if recipe.cadence:
-        rows, cadence = _cadence.binned(rows, recipe.cadence, tally)
+        rows, cadence = _cadence.binned(rows, recipe.cadence, counts)
     if recipe.by_cadence_no:
         first, last = np.flatnonzero(rows.reason == Reason.GOOD)[[0, -1]].tolist()
         outside = len(rows.time) - (last + 1 - first)
-        tally.dropped["before the first usable row or after the last"] += outside
+        counts.dropped["before the first usable row or after the last"] += outside
         rows = rows.at(slice(first, last + 1))
     numbered = recipe.by_cadence_no and (np.abs(rows.cadence_no) < 2**53).all()
     if numbered:
@@ -82,9 +86,9 @@ def join(
         raise core.DataError(
             f"{name} has a flux that overflows when it is scaled. Fix or remove that value."
         )
-    counts = np.bincount(rows.reason, minlength=len(Reason))
-    counts[Reason.GAP] = len(steps) - len(places)
-    tally.masked.update({words: int(counts[reason]) for reason, words in WORDS.items()})
+    by_reason = np.bincount(rows.reason, minlength=len(Reason))
+    by_reason[Reason.GAP] = len(steps) - len(places)
+    counts.masked.update({words: int(by_reason[reason]) for reason, words in WORDS.items()})
     offset = _offset(rows.time, cadence)
     exact = np.interp(steps, places, rows.time - offset)
     time = exact.astype(np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 from feedline import core
 from feedline.wavenet_input.lightcurves import _cadence
 from feedline.wavenet_input.lightcurves._recipe import Recipe
-from feedline.wavenet_input.lightcurves._segment import Reason, Rows, Segment, Tally
+from feedline.wavenet_input.lightcurves._segment import Reason, RowCounts, Rows, Segment
 
 _LARGEST = 1e30  # Well within float32.
 
@@ -22,14 +22,14 @@ _TOO_FAINT = 30  # Magnitudes, though an instrument's own may lie there.
 _FAR = 5  # Magnitudes.
 
 
-def normalised(segment: Segment, recipe: Recipe, tally: Tally) -> tuple[Rows, bool] | None:
+def normalised(segment: Segment, recipe: Recipe, counts: RowCounts) -> tuple[Rows, bool] | None:
     """Returns the rows that have a time, and whether their flux is relative. None if none is usable."""
     time, flux, reason, numbers = segment.rows
     reason = np.where(_stand_ins(segment), np.uint8(Reason.STAND_IN), reason)
     time = np.where(_far_stand_ins(time, np.isfinite(time)), np.nan, time) / segment.per_day
     timed, good = np.isfinite(time), reason == Reason.GOOD
     if not (timed & good).any():
-        tally.dropped["of series with no usable row"] += len(time)
+        counts.dropped["of series with no usable row"] += len(time)
         return None
     if recipe.scramble:  # Scrambling moves other fluxes to the rows whose time is missing.
         time = _cadence.interpolated(time, numbers)
@@ -38,10 +38,10 @@ def normalised(segment: Segment, recipe: Recipe, tally: Tally) -> tuple[Rows, bo
     flux, relative = _centred(segment, good if recipe.by_cadence_no else good & timed, recipe)
     rows = Rows(time, flux, reason, numbers)
     if not timed.all():
-        tally.dropped["with no time"] += int((~timed).sum())
+        counts.dropped["with no time"] += int((~timed).sum())
         rows = rows.at(timed)
     if not (rows.time[1:] > rows.time[:-1]).all():
-        rows = _in_order(segment, rows, tally)
+        rows = _in_order(segment, rows, counts)
     largest = max(np.abs(rows.flux[rows.reason == Reason.GOOD]).max(), np.abs(rows.time).max())
     if not largest < _LARGEST:
         raise core.DataError(
@@ -106,7 +106,7 @@ def _centred(segment: Segment, counted: core.Array, recipe: Recipe) -> tuple[cor
     return flux / median - 1 if positive else flux - median, relative
 
 
-def _in_order(segment: Segment, rows: Rows, tally: Tally) -> Rows:
+def _in_order(segment: Segment, rows: Rows, counts: RowCounts) -> Rows:
     rows = rows.at(np.argsort(rows.time, kind="stable"))
     repeated = rows.time[1:][np.diff(rows.time) == 0]
     if not repeated.size:
@@ -117,4 +117,4 @@ def _in_order(segment: Segment, rows: Rows, tally: Tally) -> Rows:
             "repeats, or save the times with more digits. If it holds several stars or bands, name "
             "the column that tells them apart with --star_column or --band_column."
         )
-    return _cadence.averaged(rows, tally)
+    return _cadence.averaged(rows, counts)

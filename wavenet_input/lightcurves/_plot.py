@@ -44,7 +44,5 @@ def draw(curves: Sequence[tuple[str, LightCurve]], path: str, *, in_sigma: bool)
             f"Time - {curve.time_offset} (days)" if curve.time_offset else "Time (days)"
         )
         axes.set_ylabel("Flux (sigma)" if in_sigma else "Relative flux")
-    with core.storage_errors("write", path):
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with storage.atomic_write(path) as file:
-            figure.savefig(file, format=_file_type(path), dpi=110)
+    with storage.written(path) as file:
+        figure.savefig(file, format=_file_type(path), dpi=110)

@@ -12,7 +12,7 @@ from feedline.storage import spreadsheets
 from feedline.wavenet_input.lightcurves import _columns, _names, _quality, _stars
 from feedline.wavenet_input.lightcurves._columns import Columns
 from feedline.wavenet_input.lightcurves._options import ReadOptions
-from feedline.wavenet_input.lightcurves._segment import Reason, Rows, Segment, Tally
+from feedline.wavenet_input.lightcurves._segment import Reason, RowCounts, Rows, Segment
 from feedline.wavenet_input.lightcurves._stars import Star
 from feedline.wavenet_input.lightcurves.formats._table import Table
 
@@ -31,14 +31,14 @@ _NOT_A_LIMIT = {*spreadsheets.MISSING, "0", "0.0", "0,0", "false", "f", "no", "n
 
 
 def read(
-    tables: Iterator[Table], options: ReadOptions, keep: Callable[[Segment], _T], tally: Tally
+    tables: Iterator[Table], options: ReadOptions, keep: Callable[[Segment], _T], counts: RowCounts
 ) -> list[tuple[Star, str, _T]]:
     """Hands the segments of one file to `keep`, and returns each one's star, band and receipt."""
     first = next(tables)
     path, columns = first.path, _columns.choose(first, options)
     if options.quality_bitmask in (0, "none"):
         columns = columns._replace(quality=None)
-    tally.columns[_columns.described(first, columns)] += 1
+    counts.columns[_columns.described(first, columns)] += 1
     own = _stars.of_file(path, first.facts)
     catalogue = ""
     if columns.star is not None:
@@ -54,9 +54,9 @@ def read(
     spellings: dict[str, str] = {}
     tables = itertools.chain([first], tables)
     for (cell, band, part), rows in _groups(tables, columns, bits):
-        tally.rows += len(rows.time)
+        counts.rows += len(rows.time)
         if columns.band is not None and options.band not in (None, band):
-            tally.dropped["of other bands"] += len(rows.time)
+            counts.dropped["of other bands"] += len(rows.time)
             continue
         units = (per_day, columns.magnitudes, columns.scale)
         segment = Segment(path, part or quarter, rows, *units, observers)

@@ -80,7 +80,7 @@ class Segment(NamedTuple):
 
 
 @dataclasses.dataclass
-class Tally:
+class RowCounts:
     """What happened to some files or stars. Each counter has the words for the summary as its keys.
 
     Attributes:
@@ -97,7 +97,7 @@ class Tally:
     masked: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "RowCounts") -> None:
         """Counts what happened to further files or stars."""
         self.columns.update(other.columns)
         self.rows += other.rows

@@ -14,7 +14,7 @@ from feedline.wavenet_input.lightcurves import _light_curve, _normalise, _read
 from feedline.wavenet_input.lightcurves._light_curve import LightCurve
 from feedline.wavenet_input.lightcurves._options import ReadOptions
 from feedline.wavenet_input.lightcurves._recipe import Recipe
-from feedline.wavenet_input.lightcurves._segment import Rows, Segment, Tally
+from feedline.wavenet_input.lightcurves._segment import RowCounts, Rows, Segment
 from feedline.wavenet_input.lightcurves._stars import Star
 from feedline.wavenet_input.lightcurves.formats import _open
 
@@ -50,9 +50,9 @@ class Stages:
     max_gap: int
     skip_bad: bool
 
-    def read(self, path: str) -> tuple[list[tuple[Star, str, Receipt]], Tally]:
+    def read(self, path: str) -> tuple[list[tuple[Star, str, Receipt]], RowCounts]:
         """Stores the segments of a file, and returns the star, the band and the receipt of each."""
-        tally, spill = Tally(), os.path.join(self.folder, str(os.getpid()))
+        counts, spill = RowCounts(), os.path.join(self.folder, str(os.getpid()))
 
         def store(segment: Segment) -> Receipt:
             start = file.tell()
@@ -63,17 +63,17 @@ class Stages:
         with core.storage_errors("write", os.path.dirname(self.folder)), open(spill, "ab") as file:
             try:
                 tables = _open.tables_in(path, self.options)
-                return _read.read(tables, self.options, store, tally), tally
+                return _read.read(tables, self.options, store, counts), counts
             except (core.DataError, core.ArgumentError, core.StorageError) as error:
                 if not self.skip_bad:
                     raise
-                return [], Tally(skipped={path: str(error)})
+                return [], RowCounts(skipped={path: str(error)})
 
-    def record(self, series: Series) -> tuple[bytes | None, int, LightCurve | None, Tally]:
+    def record(self, series: Series) -> tuple[bytes | None, int, LightCurve | None, RowCounts]:
         """Returns the record unless it is left out, its steps, and the curve if it is to be drawn."""
-        tally, parts, empty, by_kind = Tally(), [], [], {}
+        counts, parts, empty, by_kind = RowCounts(), [], [], {}
         for segment in self._load(series.receipts):
-            own = Tally()
+            own = RowCounts()
             try:
                 found = _normalise.normalised(segment, self.recipe, own)
             except core.DataError as error:
@@ -84,7 +84,7 @@ class Stages:
                 else:
                     parts.append((segment, found[0]))
                     by_kind[found[1]] = segment.path
-            tally.add(own)
+            counts.add(own)
         for segment in empty:
             problem = (
                 f"{segment.path} has no good cadence of {series.name}: each is missing, flagged or "
@@ -94,12 +94,12 @@ class Stages:
                 warnings.warn(f"{problem} It is left out.", stacklevel=1)
             else:
                 remedy = "Leave it out, or pass --quality_bitmask or --flux_column."
-                tally.skipped |= self._skipped(
+                counts.skipped |= self._skipped(
                     [segment], core.DataError(f"{problem} {remedy}")
                 ).skipped
         if not parts:
-            return None, 0, None, tally
-        own = Tally()
+            return None, 0, None, counts
+        own = RowCounts()
         try:
             if len(by_kind) > 1:
                 raise core.DataError(
@@ -109,20 +109,20 @@ class Stages:
                 )
             curve = _light_curve.join(series.name, parts, self.recipe, self.max_gap, own)
         except core.DataError as error:
-            tally.add(
+            counts.add(
                 self._skipped([segment._replace(rows=rows) for segment, rows in parts], error)
             )
-            return None, 0, None, tally
-        tally.add(own)
+            return None, 0, None, counts
+        counts.add(own)
         record = records.encode_example(curve.as_example() | series.labels)
-        return record, len(curve.mask), curve if series.drawn else None, tally
+        return record, len(curve.mask), curve if series.drawn else None, counts
 
-    def _skipped(self, segments: list[Segment], error: core.DataError) -> Tally:
+    def _skipped(self, segments: list[Segment], error: core.DataError) -> RowCounts:
         if not self.skip_bad:
             raise error
-        tally = Tally(skipped={segment.path: str(error) for segment in segments})
-        tally.dropped["of skipped files"] = sum(len(segment.rows.time) for segment in segments)
-        return tally
+        counts = RowCounts(skipped={segment.path: str(error) for segment in segments})
+        counts.dropped["of skipped files"] = sum(len(segment.rows.time) for segment in segments)
+        return counts
 
     def _load(self, receipts: list[Receipt]) -> list[Segment]:
         """Returns the segments, with the pieces of each put together again."""
