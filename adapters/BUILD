@@ -19,11 +19,10 @@ component(
 
 py_binary(
     name = "benchmark",
-    srcs = ["benchmark.py"] + glob(["benchmarks/*.py"]),
+    srcs = ["benchmark.py"],
     visibility = ["//tools/workloads:__pkg__"],
     deps = [
         "//tools/workloads:with_peers",
-        "@pypi//:datasets",
         "@pypi//:torch",
     ],
 )

@@ -1,4 +1,4 @@
-"""Arrays into PyTorch against its DataLoader, what each adapter costs, and batches from Parquet."""
+"""Arrays into PyTorch against its DataLoader, and what each adapter costs."""
 
 import functools
 import importlib
@@ -10,7 +10,6 @@ import numpy as np
 
 from feedline import measure
 from feedline.adapters import adapt
-from feedline.adapters.benchmarks import tables
 from feedline.core import frameworks
 from feedline.pipeline import Loader
 from feedline.tools.workloads import datasets, harness, peers
@@ -153,6 +152,4 @@ def _frameworks() -> harness.Results:
 
 
 if __name__ == "__main__":
-    # Tables need pyarrow, which the tarballs lack.
-    parts = {"arrays": _to_pytorch, "frameworks": _frameworks, "tables": tables.measure_all}
-    harness.run(parts, rounds=7, on_request=[] if harness.installed("pyarrow") else ["tables"])
+    harness.run({"arrays": _to_pytorch, "frameworks": _frameworks}, rounds=7)

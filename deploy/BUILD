@@ -63,6 +63,7 @@ py_library(
     data = [
         "//adapters:scripts",
         "//edgetpu_bench:scripts",
+        "//formats:scripts",
         "//hashing:scripts",
         "//pipeline:scripts",
         "//records:scripts",

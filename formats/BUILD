@@ -1,3 +1,4 @@
+load("@rules_python//python:defs.bzl", "py_binary")
 load("//tools:defs.bzl", "component", "pytest_tests")
 
 component(
@@ -13,6 +14,16 @@ component(
         "//core",
         "//pipeline",
         "//storage",
+    ],
+)
+
+py_binary(
+    name = "benchmark",
+    srcs = ["benchmark.py"],
+    visibility = ["//tools/workloads:__pkg__"],
+    deps = [
+        "//tools/workloads:with_peers",
+        "@pypi//:datasets",
     ],
 )
 

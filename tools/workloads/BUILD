@@ -62,6 +62,7 @@ py_binary(
     deps = [
         ":summary_library",
         "//adapters:benchmark",
+        "//formats:benchmark",
         "//pipeline:benchmark",
         "//preprocessing:benchmark",
         "//tfds_source:benchmark",

@@ -145,8 +145,7 @@ def _contender(name: str, epochs: Epochs, sample: Epochs | None = None) -> measu
     return measure.Contender(name, lambda: peers.count_rows(epochs(), most), output)
 
 
-def measure_all() -> harness.Results:
-    """Yields every result."""
+def _tables() -> harness.Results:
     rows = datasets.scaled(_ROWS)
     path, large, small = map(_prepare, (rows, 10 * rows, _SAMPLE_ROWS))
     title = f"{rows:,} shuffled rows of Parquet"
@@ -167,3 +166,7 @@ def measure_all() -> harness.Results:
     peak, large_peak = (harness.peak_memory(_EPOCH, each) for each in (path, large))
     yield measure.Figure("Anonymous memory, at its highest", peak, "MB")
     yield measure.Figure("  with ten times the rows", large_peak, "MB", round(1.2 * peak))
+
+
+if __name__ == "__main__":
+    harness.run({"tables": _tables}, rounds=7)
