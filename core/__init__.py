@@ -20,6 +20,7 @@ from feedline.core._arguments import (
     check_keywords,
     did_you_mean,
 )
+from feedline.core._arguments import as_number as as_number
 from feedline.core._damage import bisect_damage as bisect_damage
 from feedline.core._errors import (
     AlreadyExistsError,

@@ -1,5 +1,7 @@
 """Argument checks, whose errors state the rule and the value that was given."""
 
+import math
+import numbers
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -25,6 +27,22 @@ def as_integer(name: str, value: Any, minimum: int, maximum: int | None = None) 
         rule = f"at least {minimum}" if maximum is None else f"from {minimum} to {maximum}"
         raise ArgumentError(f"{name} must be {rule}, not {number}.")
     return number
+
+
+def as_number(
+    name: str, value: Any, minimum: float = -math.inf, maximum: float = math.inf
+) -> float:
+    """Returns the argument `name` as a finite float, after checking the inclusive bounds."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise ArgumentTypeError(f"{name} must be a number, not {value!r}.")
+    if not math.isfinite(value):
+        raise ArgumentError(f"{name} must be finite, not {value}.")
+    if not minimum <= float(value) <= maximum:
+        rule = (
+            f"at least {minimum:g}" if maximum == math.inf else f"from {minimum:g} to {maximum:g}"
+        )
+        raise ArgumentError(f"{name} must be {rule}, not {value}.")
+    return float(value)
 
 
 def as_indices(indices: Any, size: int) -> npt.NDArray[np.int64]:

@@ -1,10 +1,8 @@
 """The description of one leaf of a source's batches."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 
@@ -49,8 +47,10 @@ class Spec:
 
     def __post_init__(self) -> None:
         shape = tuple(n if n is None else as_integer("A size", n, 0) for n in self.shape)
+        fill = self.fill.tolist() if isinstance(self.fill, np.generic | np.ndarray) else self.fill
+        fill = fill.encode(errors="surrogateescape") if isinstance(fill, str) else fill
         vars(self).update(
-            dtype=np.dtype(self.dtype), shape=shape, class_names=tuple(self.class_names)
+            dtype=np.dtype(self.dtype), shape=shape, class_names=tuple(self.class_names), fill=fill
         )
         check_choice("meaning", self.meaning, [*get_args(Meaning), None])
         ragged = as_integer("ragged_rank", self.ragged_rank, 0, len(shape))
@@ -58,7 +58,7 @@ class Spec:
         if shape[:ragged] != (None,) * ragged:
             raise ArgumentError(f"The first {ragged} sizes of {shape} are ragged, so must be None.")
 
-    def replace(self, **fields: Any) -> Spec:
+    def replace(self, **fields: Any) -> Self:
         """Returns a copy with other values for these attributes."""
         return dataclasses.replace(self, **fields)
 

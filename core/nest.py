@@ -25,9 +25,9 @@ def _like(original: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
     return type(original)(*items) if hasattr(original, "_fields") else tuple(items)
 
 
-def join(path: str, key: object) -> str:
+def join(path: str, key: object, separator: str = "/") -> str:
     """Returns the path of an item of the nest at `path`."""
-    return f"{path}/{key}" if path else str(key)
+    return f"{path}{separator}{key}" if path else str(key)
 
 
 def named(path: str) -> str:
@@ -81,7 +81,7 @@ def with_leaves(nest: Any, new: Iterable[Any]) -> Any:
     return map_leaves(lambda _: next(remaining), nest)
 
 
-def flatten(nest: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(nest: Any, path: str = "", separator: str = "/") -> Iterator[tuple[str, Any]]:
     """Yields each leaf with its path.
 
     >>> dict(flatten({"a": {"b": 1}, "c": (2, 3)}))
@@ -89,7 +89,7 @@ def flatten(nest: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """
     if isinstance(nest, dict | tuple):
         for key, value in nest.items() if isinstance(nest, dict) else enumerate(nest):
-            yield from flatten(value, join(path, key))
+            yield from flatten(value, join(path, key, separator), separator)
     else:
         yield path, nest
 

@@ -1,7 +1,8 @@
 """Finds, combines and prints the specs of batches: nests with a `Spec`, or None, for each leaf."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,12 +11,26 @@ from feedline.core._errors import ArgumentError, DataError
 from feedline.core._leaves import Array, Ragged, Sparse
 from feedline.core._spec import Spec
 
-__all__ = ["after", "annotated", "common", "notes_of", "of_batch", "sample", "table"]
+__all__ = [
+    "Notes",
+    "after",
+    "annotated",
+    "common",
+    "notes_of",
+    "of_batch",
+    "passed_on",
+    "sample",
+    "table",
+]
 
 # A few rows may have one length by chance, but many large ones take long to read.
 _FEWEST_ROWS, _MOST_ROWS, _SAMPLE_BYTES = 2, 64, 4 << 20
 
-_NOTES = {"meaning": None, "class_names": (), "fill": None}
+Notes: TypeAlias = Mapping[str, Mapping[str, Any]]
+"""Attributes of `Spec`, by the path of their leaf."""
+
+_NOTES = ("meaning", "class_names", "fill")
+_PLAIN = Spec(object)
 
 
 def of_batch(batch: Any) -> Any:
@@ -35,19 +50,24 @@ def _of_leaf(leaf: Any) -> Spec:
         return _of_leaf(batches.stack_leaf("", leaf) if leaf else np.zeros(0))
     if batches.holds_arrays(leaf):
         item = max(leaf.flat, key=np.size)
-        return Spec(item.dtype, (*leaf.shape[1:], *[None] * item.ndim), item_rank=item.ndim)
+        shape = (*leaf.shape[1:], *[None] * item.ndim)
+        return Spec(object if batches.is_text(item) else item.dtype, shape, item_rank=item.ndim)
     leaf = leaf if isinstance(getattr(leaf, "dtype", None), np.dtype) else np.asarray(leaf)
     dtype = object if batches.is_text(leaf) else leaf.dtype
     return Spec(dtype, leaf.shape[1:], sparse=isinstance(leaf, Sparse))
 
 
-def notes_of(spec: Spec) -> dict[str, Any]:
-    """Returns those of a leaf's meaning, class names and fill that are known. No batch shows them."""
-    notes = {name: getattr(spec, name) for name in _NOTES}
-    return {name: note for name, note in notes.items() if note is not None and note != ()}
+def notes_of(spec: Any) -> Notes:
+    """Returns the meanings, class names and fills that a spec has. No batch shows those."""
+    found = {
+        path: {name: getattr(leaf, name) for name in _NOTES if not _same(leaf, _PLAIN, name)}
+        for path, leaf in nest.flatten(spec)
+        if leaf is not None
+    }
+    return {path: notes for path, notes in found.items() if notes}
 
 
-def annotated(spec: Any, notes: Mapping[str, Mapping[str, Any]]) -> Any:
+def annotated(spec: Any, notes: Notes) -> Any:
     """Returns a spec in which the leaves with these paths have these attributes.
 
     >>> annotated(of_batch({"y": np.arange(3)}), {"y": {"meaning": "label"}})
@@ -58,36 +78,39 @@ def annotated(spec: Any, notes: Mapping[str, Mapping[str, Any]]) -> Any:
 
 def sample(read: Callable[[Array], Any], size: int) -> Any:
     """Returns the first few of `size` rows, to take a spec from. It has fewer if some are damaged."""
-    try:
-        batch = read(np.arange(rows := min(size, _FEWEST_ROWS)))
-    except DataError:
-        return read(np.arange(0))
-    more = min(size, _MOST_ROWS, rows * _SAMPLE_BYTES // (batches.size_in_bytes(batch) or 1))
-    try:
-        return read(np.arange(more)) if more > rows else batch
-    except DataError:
-        return batch
+    first = np.arange(min(size, _MOST_ROWS))
+    for rows in (first[:_FEWEST_ROWS], *first[:, None]):
+        with contextlib.suppress(DataError):
+            batch = read(rows)
+            break
+    else:
+        return read(first[:0])
+    more = first[: len(rows) * _SAMPLE_BYTES // (batches.size_in_bytes(batch) or 1)]
+    with contextlib.suppress(DataError):
+        batch = read(more) if len(more) > len(rows) else batch
+    return batch
 
 
 def after(function: Callable[[Any], Any], batch: Any, spec: Any) -> Any:
-    """Returns the spec of `function(batch)`, given the batch's own.
+    """Returns the spec of `function(batch)`, given the batch's own."""
+    result, notes = passed_on(function, batch, notes_of(spec))
+    return annotated(of_batch(result), notes)
 
-    A leaf that the function passes on untouched, under any name, keeps its meaning, class names and
-    fill. Any other loses them, since the function may have renumbered the classes.
+
+def passed_on(function: Callable[[Any], Any], batch: Any, notes: Notes) -> tuple[Any, Notes]:
+    """Returns `function(batch)`, and those of the batch's notes that hold for it.
+
+    A leaf that the function passes on untouched, under any name, keeps its notes. Any other loses
+    them, since the function may have renumbered the classes.
     """
-    declared = dict(nest.flatten(spec))
-    given = {
-        id(leaf): (leaf, fingerprints.of_batch(leaf), notes)
+    given = [
+        (leaf, fingerprints.of_batch(leaf), notes[path])
         for path, leaf in nest.flatten(batch)
-        if isinstance(declared.get(path), Spec) and (notes := notes_of(declared[path]))
-    }
-
-    def described(leaf: Any) -> Spec:
-        _, before, notes = given.get(id(leaf), (None, None, {}))
-        untouched = notes and fingerprints.of_batch(leaf) == before
-        return _of_leaf(leaf).replace(**notes) if untouched else _of_leaf(leaf)
-
-    return nest.map_present(described, function(batch))
+        if path in notes
+    ]
+    result = function(batch)
+    kept = {id(x): own for x, before, own in given if fingerprints.of_batch(x) == before}
+    return result, {path: kept[id(x)] for path, x in nest.flatten(result) if id(x) in kept}
 
 
 def common(specs: Sequence[Any]) -> Any:
@@ -109,7 +132,7 @@ def _common_leaf(path: str, leaves: Sequence[Spec | None]) -> Spec | None:
                 f"Cannot join {path!r}: it is {first} in one, and {other} in another."
             )
         pairs = zip(first.shape, other.shape, strict=True)
-        lost = {k: none for k, none in _NOTES.items() if not _same(first, other, k)}
+        lost = {k: getattr(_PLAIN, k) for k in _NOTES if not _same(first, other, k)}
         first = first.replace(shape=tuple(a if a == b else None for a, b in pairs), **lost)
     return first
 

@@ -1,12 +1,13 @@
 """Stored columns as a Source."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Iterable
 from typing import Any
 
 from feedline import core, storage
-from feedline.core import nest
+from feedline.core import nest, specs
 from feedline.pipeline.columns import _flat, _folder
 from feedline.pipeline.columns._folder import MANIFEST, Manifest
 
@@ -33,7 +34,7 @@ class Columns(core.IndexableSource):
     ) -> None:
         self.manifest = manifest
         self._arrays, self._cold = [*arrays], cold
-        self.columns = _flat.columns_of(manifest.form, iter(self._arrays), cold=cold)
+        self.columns = _flat.columns_of(manifest.spec, iter(self._arrays), cold=cold)
         for path, column in nest.flatten(self.columns):
             if column and not column.holds(manifest.rows):
                 raise core.DataError(f"The arrays of {path!r} do not hold {manifest.rows:,} rows.")
@@ -48,13 +49,23 @@ class Columns(core.IndexableSource):
     def avoid_string_objects(self) -> None:
         """Makes `read` return `core.Strings` instead of object arrays of `bytes`."""
         self.columns = _flat.columns_of(
-            self.manifest.form, iter(self._arrays), cold=self._cold, string_objects=False
+            self.manifest.spec, iter(self._arrays), cold=self._cold, string_objects=False
         )
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """Identifies the content, regardless of how it was made and where it is stored."""
         return self.manifest.fingerprint
+
+    @functools.cached_property
+    def spec(self) -> Any:
+        """What each leaf holds, with the meanings that were stored."""
+        names = [field.name for field in dataclasses.fields(core.Spec)]
+        plain = nest.map_present(
+            lambda leaf: core.Spec(**{name: getattr(leaf, name) for name in names}),
+            self.manifest.spec,
+        )
+        return specs.annotated(plain, self.manifest.notes.get("meanings", {}))
 
     @functools.cached_property
     def shard_sizes(self) -> tuple[int, ...]:
@@ -73,7 +84,7 @@ class Columns(core.IndexableSource):
 
     @property
     def _sequences(self) -> list[_flat.Column]:
-        return [c for _, c in nest.flatten(self.columns) if c and c.form.kind == "ragged"]
+        return [c for _, c in nest.flatten(self.columns) if c and c.kind == "ragged"]
 
     def _lengths(self, indices: core.Indices) -> core.Array:
         rows = core.as_indices(indices, len(self))

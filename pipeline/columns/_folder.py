@@ -17,8 +17,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from feedline import core, storage
+from feedline.pipeline.columns import _stored_spec
 from feedline.pipeline.columns._flat import Slot, slots
-from feedline.pipeline.columns._forms import Form
 
 MANIFEST = "feedline.json"
 
@@ -56,27 +56,27 @@ class Manifest:
     """Describes the content of a folder.
 
     Attributes:
-        form: The structure, dtypes and shapes of a batch.
-        files: One entry for each of the form's slots.
+        spec: A nest like a batch, with a `StoredSpec` for each leaf.
+        files: One entry for each of the spec's slots.
         rows: The number of rows.
-        notes: Metadata from the scan that made it, such as the user's version.
+        notes: Metadata from the scan that made it, such as the user's version and the leaves' meanings.
     """
 
-    form: Form
+    spec: Any
     files: list[File]
     rows: int = 0
     notes: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def for_form(cls, form: Form) -> "Manifest":
+    def for_spec(cls, spec: Any) -> "Manifest":
         """Returns the manifest of a folder with no rows yet. Its files are named after their leaves."""
         names: dict[str, str] = {}
-        for slot in slots(form):
+        for slot in slots(spec):
             name = as_file_name(slot.name)[:200]
             while name.lower() in names:  # Some file systems ignore case.
                 name += "_"
             names[name.lower()] = name
-        return cls(form, [File(f"{name}.npy") for name in names.values()])
+        return cls(spec, [File(f"{name}.npy") for name in names.values()])
 
     @classmethod
     def read(cls, path: str) -> "Manifest":
@@ -91,34 +91,41 @@ class Manifest:
                 )
             if stored.pop("checksum") != core.digest(stored):
                 raise ValueError("its checksum differs")
-            form, files = Form.from_json(stored["form"]), [File(**f) for f in stored["files"]]
+            spec = _stored_spec.from_json(stored["form"])
+            files = [File(**f) for f in stored["files"]]
             numbers = [stored["rows"], *(n for f in files for n in dataclasses.astuple(f)[1:])]
-            if [f.name for f in files] != [f.name for f in cls.for_form(form).files] or not all(
+            if [f.name for f in files] != [f.name for f in cls.for_spec(spec).files] or not all(
                 type(number) is int and number >= 0 for number in numbers
             ):
                 raise ValueError("its list of files is invalid")
-            return cls(form, files, stored["rows"], dict(stored["notes"]))
+            return cls(spec, files, stored["rows"], dict(stored["notes"]))
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise core.DataError(f"Cannot use {path}: {error}.") from None
 
     def write(self, path: str, *, durable: bool = True) -> None:
         """Writes the manifest atomically."""
-        stored = {"format": _FORMAT, "format_version": _VERSION, **dataclasses.asdict(self)}
-        stored["form"] = self.form.as_json()
+        stored = {
+            "format": _FORMAT,
+            "format_version": _VERSION,
+            "form": _stored_spec.as_json(self.spec),
+            "files": [*map(vars, self.files)],
+            "rows": self.rows,
+            "notes": self.notes,
+        }
         with storage.atomic_write(path, durable=durable) as file:
             file.write(json.dumps({**stored, "checksum": core.digest(stored)}, indent=1).encode())
 
     @property
     def fingerprint(self) -> str:
         """Identifies the content. Saved loader states rely on it."""
-        pairs = zip(slots(self.form), self.files, strict=True)
+        pairs = zip(slots(self.spec), self.files, strict=True)
         arrays = [(s.name, s.dtype.str, s.shape, f.items, f.crc32) for s, f in pairs]
         return core.digest("columns", self.rows, sorted(arrays))
 
     @property
     def size(self) -> int:
         """The bytes of all the arrays."""
-        return sum(s.item_size * f.items for s, f in zip(slots(self.form), self.files, strict=True))
+        return sum(s.item_size * f.items for s, f in zip(slots(self.spec), self.files, strict=True))
 
 
 def as_file_name(text: str) -> str:
@@ -145,7 +152,7 @@ class Writer:
         self._manifest = manifest
         self._columns = [
             (os.path.join(folder, file.name), slot, file)
-            for slot, file in zip(slots(manifest.form), manifest.files, strict=True)
+            for slot, file in zip(slots(manifest.spec), manifest.files, strict=True)
         ]
         for path, slot, file in self._columns:
             if not manifest.rows:
@@ -191,7 +198,7 @@ def arrays(
 
     If the folder is `cached`, every checksum is verified, and each file has a shared lock while it is mapped.
     """
-    pairs = zip(slots(manifest.form), manifest.files, strict=True)
+    pairs = zip(slots(manifest.spec), manifest.files, strict=True)
     mapped = [
         _Mapped(os.path.join(folder, file.name), slot, file, cold, cached) for slot, file in pairs
     ]

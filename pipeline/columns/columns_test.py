@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feedline import core, storage
-from feedline.core import batches
+from feedline.core import batches, specs
 from feedline.pipeline import Loader, Materialized, WindowShuffle, materialize
 from feedline.pipeline.columns import _columns, _folder
 from feedline.tools.testing import Numbers, assert_same, ids_of
@@ -111,9 +111,12 @@ def test_batches_with_no_rows_do_not_decide_the_form():
         (lambda b: [{"a": 1}], "list of dicts"),
         (
             lambda b: {"a": b["id"] * (1.0 if b["id"][0] else 1)},
-            "'a' has int64 .* in one and float64",
+            "'a' has int64 in one and float64",
         ),
-        (lambda b: {"ab"[int(b["id"][0] > 150)]: b["id"]}, r"the keys \['a'\] in one and the keys"),
+        (
+            lambda b: {"ab"[int(b["id"][0] > 150)]: b["id"]},
+            r"one has the keys \['a'\], and another",
+        ),
     ],
 )
 def test_what_cannot_be_stored_is_named(fn, message):
@@ -208,3 +211,50 @@ def test_columns_that_are_larger_than_memory_give_the_same_rows(stored, monkeypa
     assert_same(source.read(rows), Documents([5, 0, 900] * 30).read(rows))
     assert source.shard_sizes == (18,) * 5
     assert sorted(ids_of(Loader(source, 4, shuffle=WindowShuffle(2), workers=1))) == [*range(90)]
+
+
+class Pets(Numbers):
+    spec = {
+        "id": core.Spec("int64", (), "label", class_names=["cat", "chien âgé"], fill=np.int64(-1)),
+        "name": core.Spec(object, (), "text", fill=b"\xff"),
+    }
+
+    def read(self, indices):
+        return {"id": np.array(indices, int), "name": core.object_array([b"x"] * len(indices))}
+
+
+def renumbered(batch):
+    batch["id"] += 1
+    return {"id": batch["id"], "title": batch["name"], "size": [len(x) for x in batch["name"]]}
+
+
+def test_a_folder_keeps_the_meanings_that_still_hold(tmp_path):
+    materialize(Pets(9), path=tmp_path / "same", version=1)
+    assert Materialized(tmp_path / "same").spec == Pets.spec
+    assert materialize(Pets(9), renumbered).spec == {
+        "id": core.Spec("int64"),
+        "title": Pets.spec["name"],
+        "size": core.Spec("int64"),
+    }
+
+
+def test_the_spec_of_a_result_is_that_of_its_batches():
+    stored = materialize(Numbers(30), every_kind)
+    assert stored.spec == specs.of_batch(every_kind({"id": np.arange(30)}))
+
+
+def test_arrays_of_arrays_come_back(tmp_path):
+    def films(batch):
+        return core.object_array([pictures([i, i + 1]) for i in batch["id"] * 4 + 1])
+
+    materialize(source := Numbers(5), films, path=tmp_path, version=1)
+    assert_same(Materialized(tmp_path).read(range(5)), films(source.read(range(5))))
+
+
+def test_keys_may_come_in_any_order():
+    def shuffled(batch):
+        items = [("a", batch["id"]), ("b", -batch["id"])]
+        return dict(items[:: 1 if batch["id"][0] % 2 else -1])
+
+    made = materialize(Numbers(4), shuffled, batch_size=1).read(range(4))
+    assert (made["a"].tolist(), made["b"].tolist()) == ([0, 1, 2, 3], [0, -1, -2, -3])

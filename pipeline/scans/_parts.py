@@ -16,9 +16,9 @@ import numpy as np
 
 from feedline import core, storage
 from feedline.core import batches, nest
-from feedline.pipeline.columns import _flat, _folder
+from feedline.pipeline.columns import _flat, _folder, _stored_spec
 from feedline.pipeline.columns._folder import MANIFEST, Manifest
-from feedline.pipeline.columns._forms import Form, as_batch, form_of, merged
+from feedline.pipeline.columns._storable import as_batch
 
 _PREFIX = ".parts-"
 
@@ -33,7 +33,7 @@ class Skipped(NamedTuple):
 
 
 class _Stored(NamedTuple):
-    form: Form
+    spec: Any
     rows: int
     arrays: list[core.Array]
 
@@ -56,7 +56,7 @@ class Parts:
         self._folder = os.path.join(folder, _PREFIX + core.digest(cuts)[:8])
         self._checkpoint = os.path.join(self._folder, "joined")
         self._require_room, self._lock = require_room, core.ForkSafeLock()
-        self._form: Form | None = None
+        self._spec: Any = None
         self._size = 0
 
     def missing(self) -> list[int]:
@@ -100,7 +100,7 @@ class Parts:
                     if isinstance(each, Skipped):
                         _note_damage(manifest.notes, each.rows)
                     elif each.rows:
-                        writer.append(each.rows, _widened(each, manifest.form))
+                        writer.append(each.rows, _widened(each, manifest.spec))
             except _DamagedPartError:
                 return
             advance(1)
@@ -116,22 +116,25 @@ class Parts:
         manifest.write(os.path.join(self._result, MANIFEST), durable=durable)
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _note(self, form: Form, size: int) -> None:
+    def _note(self, spec: Any, size: int) -> None:
         """Checks each non-empty batch, so that a mismatch or a lack of memory fails early, not at the end."""
         with self._lock:
-            self._form, self._size = merged(self._form or form, form), self._size + size
+            self._spec, self._size = (
+                _stored_spec.widened(self._spec or spec, spec),
+                self._size + size,
+            )
             self._require_room(self._size)
 
     def _start(self) -> Manifest:
-        """Returns an empty manifest whose form can hold the rows of all the parts."""
-        form = fallback = None
+        """Returns an empty manifest whose spec can hold the rows of all the parts."""
+        spec = fallback = None
         for part in range(len(self.cuts) - 1):
             for each in self._read(part, values=False):
                 if _has_rows(each):
-                    form = merged(form or each.form, each.form)
+                    spec = _stored_spec.widened(spec or each.spec, each.spec)
                 elif isinstance(each, _Stored):
-                    fallback = fallback or each.form
-        manifest = Manifest.for_form(form or fallback or Form("dict"))
+                    fallback = fallback or each.spec
+        manifest = Manifest.for_spec(spec or fallback or {})
         manifest.notes = {"parts": 0, "skipped": 0, "damaged": []}
         return manifest
 
@@ -167,20 +170,20 @@ def _has_rows(stored: Any) -> bool:
 
 
 def _encoded(
-    results: Iterable[Any], note: Callable[[Form, int], None]
+    results: Iterable[Any], note: Callable[[Any, int], None]
 ) -> Iterator[bytes | memoryview]:
     for result in results:
         if isinstance(result, Skipped):
             yield _line({"skipped": result.rows})
             continue
         batch = as_batch(result)
-        rows, form = _rows_of(batch), form_of(batch)
-        arrays = [*_flat.flattened(batch, form)]
+        rows, spec = _rows_of(batch), _stored_spec.of_batch(batch)
+        arrays = [*_flat.flattened(batch, spec)]
         data = [_folder.as_bytes(array) for array in arrays]
         if rows:
-            note(form, sum(map(len, data)))
+            note(spec, sum(map(len, data)))
         sizes = [(len(array), zlib.crc32(each)) for array, each in zip(arrays, data, strict=True)]
-        yield _line({"form": form.as_json(), "rows": rows, "arrays": sizes})
+        yield _line({"form": _stored_spec.as_json(spec), "rows": rows, "arrays": sizes})
         yield from data
     yield b"\n"
 
@@ -209,20 +212,20 @@ def _decoded(file: BinaryIO, values: bool) -> Iterator[Any]:
         if "skipped" in header:
             yield Skipped(header["skipped"])
             continue
-        form, arrays = Form.from_json(header["form"]), []
-        for slot, (items, crc32) in zip(_flat.slots(form), header["arrays"], strict=True):
+        spec, arrays = _stored_spec.from_json(header["form"]), []
+        for slot, (items, crc32) in zip(_flat.slots(spec), header["arrays"], strict=True):
             if not values:
                 file.seek(items * slot.item_size, os.SEEK_CUR)
             elif zlib.crc32(data := file.read(items * slot.item_size)) == crc32:
                 arrays.append(np.ndarray((items, *slot.shape), slot.dtype, data))
             else:
                 raise ValueError("An array is damaged.")
-        yield _Stored(form, header["rows"], arrays)
+        yield _Stored(spec, header["rows"], arrays)
 
 
-def _widened(stored: _Stored, form: Form) -> Iterable[core.Array]:
-    """Returns a batch's flat arrays in the form of the whole result."""
-    if stored.form == form:
+def _widened(stored: _Stored, spec: Any) -> Iterable[core.Array]:
+    """Returns a batch's flat arrays in the spec of the whole result."""
+    if [*nest.flatten(stored.spec)] == [*nest.flatten(spec)]:  # In the same order, too.
         return stored.arrays
-    columns = _flat.columns_of(stored.form, iter(stored.arrays))
-    return _flat.flattened(_flat.take(columns, np.arange(stored.rows)), form)
+    columns = _flat.columns_of(stored.spec, iter(stored.arrays))
+    return _flat.flattened(_flat.take(columns, np.arange(stored.rows)), spec)

@@ -14,7 +14,7 @@ import numpy as np
 from feedline import core
 from feedline.core import batches, fingerprints, nest
 from feedline.pipeline import _native
-from feedline.pipeline.columns._forms import as_batch
+from feedline.pipeline.columns._storable import as_batch
 from feedline.pipeline.orders._order import Int64s
 from feedline.pipeline.scans._parts import Skipped
 from feedline.pipeline.scans._reading import FIRST_ROWS, Job

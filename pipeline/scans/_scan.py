@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from feedline import core, storage
+from feedline.core import specs
 from feedline.pipeline.columns import _folder
 from feedline.pipeline.columns._columns import Columns, Materialized, local_folder
 from feedline.pipeline.columns._folder import MANIFEST, Manifest
@@ -71,6 +72,7 @@ def scan(
     cuts: list[int] | None = None,
     memory_limit: int | None = None,
     unit: str = "rows",
+    meanings: Callable[[], specs.Notes] | None = None,
     **options: Unpack[ScanOptions],
 ) -> Columns:
     """Calls `fn(batch, indices)` on every batch of a source, and returns the results as a source, in order.
@@ -97,6 +99,8 @@ def scan(
         memory_limit: The maximum size in bytes of a result with no `path`. If it is given, the result is
             loaded into memory instead of memory-mapped.
         unit: What the progress bar calls the source's rows.
+        meanings: Returns the `meaning`, `class_names` and `fill` to store for the result's leaves, by
+            their paths, as JSON values. It is called where the scan runs, when a result is made.
         **options: See `ScanOptions`.
     """
     core.check_keywords(options, [*ScanOptions.__annotations__], f"{action} has no option")
@@ -112,7 +116,7 @@ def scan(
         None if size is None else core.as_integer("batch_size", size, 1),
         bool(options.get("skip_damaged")),
     )
-    work = _Scan(job, action, unit, cuts or cuts_of(whole), memory_limit, options)
+    work = _Scan(job, action, unit, cuts or cuts_of(whole), memory_limit, options, meanings)
     identity = Identity(whole, recipe, job.batch_size, job.skip_damaged)
     reusable = identity.unknown is None and (version is not None or not identity.unversioned)
     checked = not (
@@ -148,6 +152,7 @@ class _Scan:
     cuts: list[int]
     memory_limit: int | None
     options: ScanOptions
+    meanings: Callable[[], specs.Notes] | None
     notes: dict[str, Any] = dataclasses.field(default_factory=dict)
     check: SampleCheck | None = None
     ran: bool = False
@@ -188,8 +193,9 @@ class _Scan:
                     self._make(parts)
             with storage.locked(lock):
                 if not os.path.exists(manifest):
+                    known = {"meanings": self.call(self.meanings)} if self.meanings else {}
                     with core.progress("Joining", len(self.cuts) - 1, "parts") as advance:
-                        parts.join(self.notes, advance, durable=durable)
+                        parts.join(self.notes | known, advance, durable=durable)
                 try:
                     if os.path.exists(manifest):
                         return load(folder)

@@ -1,13 +1,16 @@
 """Runs a function over a source once, and stores the result."""
 
 import functools
+import inspect
+import json
 from collections.abc import Callable
-from typing import Unpack
+from typing import Any, Unpack
 
 from feedline import core, storage
+from feedline.core import specs
 from feedline.pipeline.columns._columns import Columns
 from feedline.pipeline.scans._scan import ScanOptions, scan, warn_of_skipped
-from feedline.pipeline.sources._wrapper import refuse_mixture, versioned
+from feedline.pipeline.sources._wrapper import Wrapper, overrides, refuse_mixture, versioned
 
 
 def materialize(
@@ -38,7 +41,8 @@ def materialize(
         **options: `threads`, `workers`, `engine`, `batch_size` and `skip_damaged`: see `ScanOptions`.
 
     Returns:
-        A source. With `path`, it is a `Materialized`.
+        A source. With `path`, it is a `Materialized`. Its `spec` has the meanings and class names of
+        the leaves that `fn` passes on untouched.
     """
     refuse_mixture(core.as_source(source), "materialize")
     if fn is not None and not callable(fn):
@@ -55,6 +59,7 @@ def materialize(
         recipe=() if fn is None else versioned(fn, version),
         version=version,
         path=path,
+        meanings=functools.partial(_meanings, source, fn) if _declares_spec(source) else None,
         memory_limit=core.as_integer("memory_limit", memory_limit, 0) if path is None else None,
         **options,
     )
@@ -66,3 +71,30 @@ def _applied(
     fn: Callable[[core.Batch], core.Batch] | None, batch: core.Batch, _: object
 ) -> core.Batch:
     return batch if fn is None else fn(batch)
+
+
+def _declares_spec(source: Any) -> bool:
+    """Whether a source may know more of its leaves than reading them shows."""
+    if isinstance(source, Wrapper) and not overrides(source, "spec"):
+        return any(map(_declares_spec, source.parts))
+    default = core.IndexableSource.spec
+    return inspect.getattr_static(core.unwrapped(source), "spec", default) is not default
+
+
+def _meanings(source: core.Source, fn: Callable[[core.Batch], core.Batch] | None) -> specs.Notes:
+    """Returns the source's notes that hold for the result, as JSON values."""
+    kept = declared = specs.notes_of(core.spec_of(source))
+    if fn is not None and declared:
+
+        def read(rows: core.Array) -> core.Batch:
+            nonlocal kept
+            _, kept = specs.passed_on(fn, batch := source.read(rows), declared)
+            return batch
+
+        specs.sample(read, len(source))
+    notes: specs.Notes = json.loads(json.dumps(kept, default=_as_text))
+    return notes
+
+
+def _as_text(fill: Any) -> str | None:
+    return fill.decode(errors="surrogateescape") if isinstance(fill, bytes) else None

@@ -1,26 +1,23 @@
 """Several sources, interleaved by weight."""
 
+import contextlib
 import functools
 import itertools
 import math
 import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from feedline import core
-from feedline.core import batches, nest
+from feedline.core import nest, specs
 from feedline.pipeline import _native
 from feedline.pipeline.orders._order import Int64s, Order, groups
 from feedline.pipeline.sources._wrapper import Route, Wrapper
 
 # Weights become integers that add up to about this, so that the order is exact and the same everywhere.
 _RESOLUTION = 2**30
-
-# Sources count as incompatible only if they differ at each of these batch sizes. An empty batch needs no
-# download, but a function may give it other shapes, and a few rows may have one length by chance.
-_ROWS_COMPARED = (0, 2, 64)
 
 
 class Mixture(Wrapper):
@@ -60,10 +57,11 @@ class Mixture(Wrapper):
         self._shares = [max(round(w * _RESOLUTION), int(w > 0)) for w in self.weights.values()]
         self._require_alike()
 
-    @property
-    def mixture(self) -> "Mixture":
-        """This `Mixture`. A `Map` of it has the same attribute, so code can reach it through either."""
-        return self
+    @functools.cached_property
+    def spec(self) -> Any:
+        """What each leaf holds. A meaning is kept if all the sources with a weight agree on it."""
+        mixed = zip(self.parts, self._shares, strict=True)
+        return specs.common([core.spec_of(part) for part, share in mixed if share])
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -129,25 +127,19 @@ class Mixture(Wrapper):
         return np.searchsorted(self._starts, indices, side="right") - 1
 
     def _require_alike(self) -> None:
-        """Concatenates a few rows of each source, so that a rarely read one cannot fail hours into a run."""
+        """Compares the sources' specs, so that a rarely read one cannot fail hours into a run."""
         mixed = [part for part, share in enumerate(self._shares) if share]
         stepped = [part for part in mixed if self.parts[part].read_step is not None]
         for parts in (stepped, [part for part in mixed if part not in stepped]):
-            for rows in _ROWS_COMPARED if len(parts) > 1 else ():
-                samples = {part: _sample(self.parts[part], rows) for part in parts}
-                error = self._difference({p: s for p, s in samples.items() if s is not None})
-                if error is None and (rows or all(s is not None for s in samples.values())):
-                    break
-                if error and rows == _ROWS_COMPARED[-1]:
-                    raise error
-
-    def _difference(self, samples: dict[int, core.Batch]) -> core.ArgumentError | None:
-        for (first, one), (second, other) in itertools.pairwise(samples.items()):
-            try:
-                batches.concatenate([one, other])
-            except (ValueError, TypeError) as error:
-                return self._unlike([first, second], error)
-        return None
+            known = {}
+            for part in parts if len(parts) > 1 else ():
+                with contextlib.suppress(Exception):  # It is raised again when the rows are read.
+                    known[part] = _spec_in_steps(self.parts[part])
+            for pair in itertools.pairwise(known):
+                try:
+                    specs.common([known[part] for part in pair])
+                except core.ArgumentError as error:
+                    raise self._unlike(pair, error) from None
 
     def _unlike(self, parts: Sequence[int], error: Exception) -> core.ArgumentError:
         listed = ", ".join([*self.sources][part] for part in parts)
@@ -156,19 +148,12 @@ class Mixture(Wrapper):
         )
 
 
-def _sample(source: core.IndexableSource, rows: int) -> core.Batch:
-    """Returns a source's first rows, or None if they reveal nothing. Errors are left for the real read."""
-    try:
-        batch = source.read(np.arange(min(rows, len(source))))
-    except Exception:
-        return None
-    leaves = [getattr(leaf, "values", leaf) for _, leaf in nest.flatten(batch)]
-    # An empty list becomes float64, whatever it would have held.
-    if not rows and any(getattr(leaf, "dtype", float) == np.float64 for leaf in leaves):
-        return None
-    if source.read_step is not None:  # It may choose one shape for the whole step.
-        return nest.map_leaves(lambda x: x.ravel() if isinstance(x, np.ndarray) else x, batch)
-    return batch
+def _spec_in_steps(source: core.IndexableSource) -> Any:
+    """Returns a source's spec, without its sizes if `read_step` may choose them for each step."""
+    spec = core.spec_of(source)
+    if source.read_step is None:
+        return spec
+    return nest.map_present(lambda leaf: leaf.replace(shape=[None] * len(leaf.shape)), spec)
 
 
 def _normalized(names: Mapping[str, object], weights: Mapping[str, float]) -> dict[str, float]:

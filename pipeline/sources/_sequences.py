@@ -9,8 +9,7 @@ import numpy as np
 from feedline import core
 from feedline.core import batches, nest
 from feedline.pipeline.columns._columns import Columns
-from feedline.pipeline.columns._flat import Column
-from feedline.pipeline.columns._forms import Form
+from feedline.pipeline.columns._flat import NUMBERS, Column
 from feedline.pipeline.orders._order import Int64s
 from feedline.pipeline.scans._identity import is_feedlines
 from feedline.pipeline.scans._scan import ScanOptions, scan
@@ -115,9 +114,9 @@ def _runs_of(leaf: Any, rows: Int64s) -> Runs | None:
 
 
 def _stored_runs(column: Column, rows: Int64s) -> Runs | None:
-    if column.form.kind == "ragged" and column.values.form.kind == "array":
+    if column.kind == "ragged" and column.values.kind == "array":
         return Runs(column.values, *column.runs(rows))
-    if column.form.kind == "array" and column.form.shape:
+    if column.kind == "array" and column.spec.shape:
         return _dense_runs(column.values, rows, cold=column.cold)
     return None
 
@@ -129,7 +128,7 @@ def _dense_runs(array: core.Array, rows: Int64s, *, cold: bool = False) -> Runs:
 
 
 def _column(values: core.Array, *, cold: bool = False) -> Column:
-    return Column(Form("array"), iter([values]), cold)
+    return Column(NUMBERS, iter([values]), cold)
 
 
 def required(leaves: dict[str, Runs | None], name: str) -> Runs:

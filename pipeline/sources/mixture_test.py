@@ -168,10 +168,10 @@ def test_the_order_of_lanes_is_pinned():
     ("change", "message"),
     [
         (lambda b: b | {"more": b["id"]}, "differ in structure"),
-        (lambda b: {"id": b["id"].astype(np.int32)}, "int32 and int64"),
-        (lambda b: {"id": np.stack([[i, i] for i in b["id"]])}, "shapes"),
-        (lambda b: {"id": np.array([float(i) for i in b["id"]])}, "float64 and int64"),
-        (lambda b: {"id": core.Ragged(b["id"], np.arange(len(b["id"]) + 1))}, "shapes"),
+        (lambda b: {"id": b["id"].astype(np.int32)}, "int64 in one, and int32 in"),
+        (lambda b: {"id": np.stack([[i, i] for i in b["id"]])}, r"and int64\[2\] in"),
+        (lambda b: {"id": np.array([float(i) for i in b["id"]])}, "int64 in one, and float64 in"),
+        (lambda b: {"id": core.Ragged(b["id"], np.arange(len(b["id"]) + 1))}, "and ragged int64"),
     ],
 )
 def test_sources_that_do_not_match_fail_at_construction(change, message):

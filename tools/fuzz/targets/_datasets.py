@@ -129,5 +129,5 @@ class ScanPart(Target):
             list(_parts._decoded(io.BytesIO(data), values=False))
             for each in _parts._decoded(io.BytesIO(data), values=True):
                 if not isinstance(each, _parts.Skipped):
-                    columns = _flat.columns_of(each.form, iter(each.arrays))
+                    columns = _flat.columns_of(each.spec, iter(each.arrays))
                     assert_same(_flat.take(columns, np.arange(each.rows)), self._BATCH)
