@@ -9,18 +9,13 @@ Every error derives from `FeedlineError`, and from the built-in exception that a
 expect.
 """
 
-import importlib
-from typing import Any
-
-from feedline.core._arguments import (
-    as_dtype,
-    as_indices,
-    as_integer,
-    check_choice,
-    check_keywords,
-    did_you_mean,
-)
+from feedline.core._arguments import as_dtype as as_dtype
+from feedline.core._arguments import as_indices as as_indices
+from feedline.core._arguments import as_integer as as_integer
 from feedline.core._arguments import as_number as as_number
+from feedline.core._arguments import check_choice as check_choice
+from feedline.core._arguments import check_keywords as check_keywords
+from feedline.core._arguments import did_you_mean as did_you_mean
 from feedline.core._damage import bisect_damage as bisect_damage
 from feedline.core._errors import (
     AlreadyExistsError,
@@ -42,38 +37,45 @@ from feedline.core._errors import (
     UnknownNameError,
     UnpicklableError,
     WorkerError,
-    storage_errors,
 )
-from feedline.core._extras import require
-from feedline.core._leaves import Array, Ragged, Sparse, SparseRows, object_array
+from feedline.core._errors import storage_errors as storage_errors
+from feedline.core._extras import require as require
+from feedline.core._leaves import (
+    Array,
+    Ragged,
+    Sparse,
+)
+from feedline.core._leaves import SparseRows as SparseRows
+from feedline.core._leaves import object_array as object_array
 from feedline.core._progress import Advance as Advance
-from feedline.core._progress import progress
-from feedline.core._runs import places_of, splits_of
-from feedline.core._secrets import redacted, without_secrets
+from feedline.core._progress import progress as progress
+from feedline.core._runs import places_of as places_of
+from feedline.core._runs import splits_of as splits_of
+from feedline.core._secrets import redacted as redacted
+from feedline.core._secrets import without_secrets as without_secrets
 from feedline.core._source import (
     Batch,
-    Counted,
     IndexableSource,
     Indices,
     Source,
     as_source,
-    lengths_by_reading,
-    unwrapped,
 )
+from feedline.core._source import Counted as Counted
+from feedline.core._source import declares_spec as declares_spec
+from feedline.core._source import lengths_by_reading as lengths_by_reading
 from feedline.core._source import spec_of as spec_of
+from feedline.core._source import unwrapped as unwrapped
 from feedline.core._spec import Meaning as Meaning
 from feedline.core._spec import Spec
 from feedline.core._strings import Strings
-from feedline.core._threads import (
-    WAKE_SECONDS,
-    ForkSafeLock,
-    in_threads,
-    parked_at_shutdown,
-    usable_cpus,
-)
+from feedline.core._threads import WAKE_SECONDS as WAKE_SECONDS
+from feedline.core._threads import ForkSafeLock as ForkSafeLock
 from feedline.core._threads import Task as Task
 from feedline.core._threads import ThreadPool as ThreadPool
-from feedline.core.fingerprints import digest
+from feedline.core._threads import in_threads as in_threads
+from feedline.core._threads import parked_at_shutdown as parked_at_shutdown
+from feedline.core._threads import usable_cpus as usable_cpus
+from feedline.core.fingerprints import digest as digest
 
 __all__ = [
     "AlreadyExistsError",
@@ -106,41 +108,3 @@ __all__ = [
     "WorkerError",
     "as_source",
 ]
-
-# For feedline's other components. These are not in the reference.
-__all__ += [
-    "PARTIAL_SUFFIX",
-    "WAKE_SECONDS",
-    "Counted",
-    "ForkSafeLock",
-    "SparseRows",
-    "as_dtype",
-    "as_indices",
-    "as_integer",
-    "atomic_write",
-    "check_choice",
-    "check_keywords",
-    "did_you_mean",
-    "digest",
-    "in_threads",
-    "lengths_by_reading",
-    "object_array",
-    "parked_at_shutdown",
-    "partial_name",
-    "places_of",
-    "progress",
-    "redacted",
-    "require",
-    "splits_of",
-    "storage_errors",
-    "unwrapped",
-    "usable_cpus",
-    "without_secrets",
-]
-
-
-def __getattr__(name: str) -> Any:
-    """Keeps three names of `storage` importable from here, lazily because `storage` imports `core`."""
-    if name in ("PARTIAL_SUFFIX", "atomic_write", "partial_name"):
-        return getattr(importlib.import_module("feedline.storage"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,15 +3,15 @@
 import abc
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 import numpy.typing as npt
 
 from feedline.core import batches, nest, specs
 from feedline.core._errors import ArgumentTypeError
-from feedline.core._leaves import row_number
+from feedline.core._leaves import Array, row_number
 from feedline.core._spec import Spec
 
 Batch: TypeAlias = Any
@@ -21,6 +21,15 @@ Indices: TypeAlias = Sequence[int] | npt.NDArray[np.integer[Any]]
 """A flat sequence or array of row indices."""
 
 _ROWS_PER_READ = 64
+
+if TYPE_CHECKING:
+    # The one kind of member that mypy lets an attribute, a property or a method override.
+    from functools import cached_property as _optional
+else:
+
+    def _optional(default: Callable[[None], Any]) -> Any:
+        """Makes a member a plain class attribute, whose value is what the function returns."""
+        return default(None)
 
 
 @runtime_checkable
@@ -48,49 +57,94 @@ class IndexableSource(abc.ABC):
     A subclass implements `__len__` and `read`. It inherits iteration and `source[i]`, which Grain
     and PyTorch's `DataLoader` need.
 
-    The members below are optional. A subclass may override each with an attribute, a property or a
-    method. All default to None, which means "not supported", except `rowwise`, which defaults to
-    False.
-
-    Attributes:
-        fingerprint: A string that identifies the data, regardless of where it is stored. A `Loader`
-            refuses a saved state that has another fingerprint. Without one, it compares some rows.
-        content_digests: `content_digests()` returns a dict of digests of data that the fingerprint
-            does not cover. A `Loader` refuses a saved state in which one of them has another value.
-        recipe: Anything else that affects what `read` returns, such as options, as any nest of
-            values. A scan's result is reused only if both the recipe and the fingerprint are
-            unchanged.
-        shard_sizes: The number of examples in each of the source's files, in order.
-        lengths: `lengths(indices)` returns the length of each of these examples.
-        prefetch: `prefetch(indices)` is a hint that these examples will be read soon. A source with
-            `shard_sizes` receives one index from each shard that is about to be read in full.
-        prefetch_rows: `prefetch_rows(indices)` is a hint that exactly these rows will be read next.
-            It returns how many rows ahead the source wants such hints, or 0 if it does not need
-            them at the moment.
-        read_step: If defined, a `Loader` calls `read_step(info)` instead of `read(info.indices)`.
-            Use it for rows that depend on their seeds or on the rest of the global batch.
-        read_leaves: `read_leaves(indices, names)` is a cheaper `read`, in which only the leaves
-            with these paths need to be correct. `statistics` uses it, but only on subclasses of
-            this class.
-        rowwise: Whether a row's values are independent of the other rows in the same `read`. If so,
-            and there is no `read_step`, a `Loader` reads several small batches in one call.
-        own_order: `own_order(key, order_of)` returns the endless order in which a `Loader` reads
-            the source, as `Mixture` does. `order_of(part, key)` gives the default order of one
-            part.
+    The other members are optional. A subclass may override each with an attribute, a property or a
+    method. None means "not supported".
     """
 
-    # Typed as Any, so that a property or a method may override each.
-    fingerprint: Any = None
-    content_digests: Any = None
-    recipe: Any = None
-    shard_sizes: Any = None
-    lengths: Any = None
-    prefetch: Any = None
-    prefetch_rows: Any = None
-    read_step: Any = None
-    read_leaves: Any = None
-    rowwise: Any = False
-    own_order: Any = None
+    @_optional
+    def fingerprint(self) -> str | None:
+        """A string that identifies the data, regardless of where it is stored.
+
+        A `Loader` refuses a saved state that has another fingerprint. Without one, it compares some rows.
+        """
+        return None
+
+    @_optional
+    def content_digests(self) -> Callable[[], Mapping[str, str | None]] | None:
+        """`content_digests()` returns, by name, digests of data that the fingerprint does not cover.
+
+        A `Loader` refuses a saved state in which one of them has another value. A name that only one
+        side has is ignored, so older states still load.
+        """
+        return None
+
+    @_optional
+    def recipe(self) -> object:
+        """Anything else that affects what `read` returns, such as options, as any nest of values.
+
+        A scan's result is reused only if both the recipe and the fingerprint are unchanged.
+        """
+        return None
+
+    @_optional
+    def shard_sizes(self) -> Sequence[int] | None:
+        """The number of examples in each of the source's files, in order."""
+        return None
+
+    @_optional
+    def lengths(self) -> Callable[[Array], Array] | None:
+        """`lengths(indices)` returns the length of each of these examples."""
+        return None
+
+    @_optional
+    def prefetch(self) -> Callable[[Array], object] | None:
+        """`prefetch(indices)` is a hint that these examples will be read soon.
+
+        A source with `shard_sizes` receives one index from each shard that is about to be read in
+        full. Any other receives the indices of the next rows.
+        """
+        return None
+
+    @_optional
+    def prefetch_rows(self) -> Callable[[Array], int] | None:
+        """`prefetch_rows(indices)` is a hint that exactly these rows will be read next.
+
+        It returns how many rows ahead the source wants such hints, or 0 if it does not need them at
+        the moment.
+        """
+        return None
+
+    @_optional
+    def read_step(self) -> Callable[[Any], Batch] | None:
+        """If defined, a `Loader` calls `read_step(info)` with a `BatchInfo`, not `read(info.indices)`.
+
+        Use it for rows that depend on their seeds or on the rest of the global batch.
+        """
+        return None
+
+    @_optional
+    def read_leaves(self) -> Callable[[Array, Collection[str]], Batch] | None:
+        """`read_leaves(indices, names)` is a cheaper `read`, in which only these paths must be correct.
+
+        `statistics` uses it, but only on subclasses of this class.
+        """
+        return None
+
+    @_optional
+    def rowwise(self) -> bool:
+        """Whether a row's values are independent of the other rows in the same `read`.
+
+        If so, and there is no `read_step`, a `Loader` reads several small batches in one call.
+        """
+        return False
+
+    @_optional
+    def own_order(self) -> Callable[[int, Callable[["IndexableSource", int], Any]], Any] | None:
+        """`own_order(key, order_of)` returns the endless `Order` in which a `Loader` reads the source.
+
+        `Mixture` has one. `order_of(part, key)` gives the default order of one part.
+        """
+        return None
 
     @functools.cached_property
     def spec(self) -> Any:
@@ -159,13 +213,25 @@ def as_source(source: Any) -> IndexableSource:
     return _DuckTyped(source)
 
 
+def declares_spec(source: Any) -> bool:
+    """Whether a source has a `spec` of its own, which was written for its `read`.
+
+    One that is inherited, or forwarded by `__getattr__`, may describe the batches of another `read`.
+    """
+    kind = type(source := unwrapped(source))
+    owner: Any = next((each for each in kind.__mro__ if "spec" in vars(each)), IndexableSource)
+    if owner is IndexableSource:
+        return "spec" in getattr(source, "__dict__", ())
+    described = getattr(owner, "read", IndexableSource.read)
+    return described is IndexableSource.read or described is kind.read
+
+
 def spec_of(source: Any) -> Any:
     """Returns a source's `spec`, or finds it by reading if that name is missing or has another use."""
-    spec = _member(source, "spec")
-    if spec is None and isinstance(source, IndexableSource):
-        spec = source.spec
-    if spec is not None and all(isinstance(leaf, Spec | None) for leaf in nest.leaves(spec)):
-        return spec
+    if declares_spec(source):
+        spec = unwrapped(source).spec
+        if spec is not None and all(isinstance(leaf, Spec | None) for leaf in nest.leaves(spec)):
+            return spec
     return specs.of_batch(specs.sample(source.read, len(source)))
 
 
@@ -246,12 +312,7 @@ class _DuckTyped(IndexableSource):
     prefetch_rows = _forwarded("prefetch_rows")
     read_step = _forwarded("read_step")
     rowwise = property(lambda self: bool(_member(self.source, "rowwise")))
-
-    @property
-    def own_order(self) -> Any:
-        # A wrapper can also forward a Mixture's order by forwarding its `mixture` attribute.
-        mixture = _member(self.source, "mixture")
-        return _member(self.source if mixture is None else mixture, "own_order")
+    own_order = _forwarded("own_order")
 
     def __repr__(self) -> str:
         return repr(self.source)

@@ -214,6 +214,7 @@ def test_columns_that_are_larger_than_memory_give_the_same_rows(stored, monkeypa
 
 
 class Pets(Numbers):
+    fingerprint = "pets"
     spec = {
         "id": core.Spec("int64", (), "label", class_names=["cat", "chien âgé"], fill=np.int64(-1)),
         "name": core.Spec(object, (), "text", fill=b"\xff"),
@@ -247,7 +248,7 @@ def test_arrays_of_arrays_come_back(tmp_path):
     def films(batch):
         return core.object_array([pictures([i, i + 1]) for i in batch["id"] * 4 + 1])
 
-    materialize(source := Numbers(5), films, path=tmp_path, version=1)
+    materialize(source := Pets(5), films, path=tmp_path, version=1)
     assert_same(Materialized(tmp_path).read(range(5)), films(source.read(range(5))))
 
 

@@ -1,7 +1,6 @@
 """Runs a function over a source once, and stores the result."""
 
 import functools
-import inspect
 import json
 from collections.abc import Callable
 from typing import Any, Unpack
@@ -77,8 +76,7 @@ def _declares_spec(source: Any) -> bool:
     """Whether a source may know more of its leaves than reading them shows."""
     if isinstance(source, Wrapper) and not overrides(source, "spec"):
         return any(map(_declares_spec, source.parts))
-    default = core.IndexableSource.spec
-    return inspect.getattr_static(core.unwrapped(source), "spec", default) is not default
+    return core.declares_spec(source)
 
 
 def _meanings(source: core.Source, fn: Callable[[core.Batch], core.Batch] | None) -> specs.Notes:
