@@ -11,8 +11,8 @@ from feedline.adapters._class_weight import make_class_weight_map_fn
 from feedline.adapters._passes import BatchIterator
 from feedline.adapters.inputs._streams import ExhaustedError
 from feedline.adapters.inputs._tf_dataset_adapter import TFDatasetAdapter
-from feedline.adapters.outputs._specs import ArraySpec, StepsSpec
-from feedline.adapters.outputs._tf_examples import tf_examples
+from feedline.adapters.outputs._tf_packing import StepsSpec as StepsSpec
+from feedline.adapters.outputs._tf_packing import tf_examples as tf_examples
 from feedline.formats._arrays import ArraySource
 from feedline.formats._image_folder import ImageFolder
 from feedline.formats.tables._source import TableSource
@@ -28,6 +28,3 @@ __all__ = [
     "adapt",
     "make_class_weight_map_fn",
 ]
-
-# For feedline's other components. These are not in the reference.
-__all__ += ["ArraySpec", "StepsSpec", "tf_examples"]

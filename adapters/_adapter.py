@@ -1,23 +1,19 @@
-"""The base class of all adapters, with a method for each framework."""
+"""The public class of all adapters, with a method for each framework."""
 
-import abc
 import importlib
-import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from feedline import core, pipeline
+from feedline import core
 from feedline.adapters import _passes
+from feedline.adapters._base import AdapterBase
 from feedline.adapters._class_weight import ClassWeights, LabelEncoding
 from feedline.adapters._roles import Keys, Roles
 from feedline.adapters.outputs import _to_jax, _to_keras, _to_ray, _to_tensorflow
-from feedline.core import batches, nest, padding
-from feedline.formats import _conversion
-
-_MOST_BYTES_SAMPLED = 64 << 20
+from feedline.core import batches, nest
 
 
-class DataAdapter(abc.ABC):
+class DataAdapter(AdapterBase):
     """Gives batches to any framework, in that framework's own types.
 
     `adapt` makes an adapter for the usual kinds of data. For another kind, write a subclass that
@@ -50,17 +46,6 @@ class DataAdapter(abc.ABC):
         loader: The `Loader` that makes the batches, or None if the data has no random access.
     """
 
-    loader: pipeline.Loader | None = None
-
-    # Whether `batches` gives batches that nothing else refers to.
-    _fresh = False
-    # Whether the data could overwrite a batch with a later one.
-    _refills = True
-    _roles = Roles()
-    _pad: bool | int = False
-    _ragged: tuple[str, ...] = ()
-    _copy = _strings = True
-
     def __init__(
         self,
         *,
@@ -79,70 +64,6 @@ class DataAdapter(abc.ABC):
         self._pad = pad if isinstance(pad, bool) else core.as_integer("pad", pad, 1)
         self._ragged = (ragged,) if isinstance(ragged, str) else tuple(ragged)
         self._copy, self._strings = copy, strings
-
-    @abc.abstractmethod
-    def batches(self) -> Iterator[Any]:
-        """Returns a new iterator over the batches, before any option is applied.
-
-        A subclass implements this. A batch may hold the arrays or tensors of any framework.
-        """
-
-    @property
-    def num_batches(self) -> int | None:
-        """The number of batches in a whole pass, or None if it is unknown or the data never ends."""
-        return None
-
-    @property
-    def batch_size(self) -> int | None:
-        """The number of rows in a full batch on this process, or None if it is unknown."""
-        return None
-
-    @property
-    def has_partial_batch(self) -> bool | None:
-        """Whether an epoch ends with a short batch, or None if that is unknown."""
-        return None
-
-    @property
-    def partial_batch_size(self) -> int | None:
-        """The number of rows in an epoch's short last batch, or None if there is none or it is unknown."""
-        return None
-
-    @property
-    def builtin_prefetch(self) -> bool | None:
-        """Whether the data prepares batches ahead of their use, or None if that is unknown."""
-        return None
-
-    def state_dict(self, step: int | None = None) -> dict[str, Any]:
-        """Returns the position in the data, as a small dict that can be saved as JSON.
-
-        Args:
-            step: The number of batches that training has used. The default is the number that this
-                adapter has delivered. Give it if Keras or your own code reads ahead.
-
-        Raises:
-            ArgumentTypeError: The data is a stream, which cannot be resumed.
-        """
-        return self._resumable().state_dict(step)
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next iteration continue from a saved position, in any framework.
-
-        Args:
-            state: A result of `state_dict`.
-        """
-        self._resumable().load_state_dict(state)
-
-    def set_epoch(self, epoch: int) -> None:
-        """Chooses which pass the next iteration gives, as `Loader.set_epoch` does.
-
-        If the data is a stream, this calls `set_epoch` on the stream, its dataset and its samplers,
-        where they have that method.
-
-        Args:
-            epoch: The number of the pass, from 0.
-        """
-        if self.loader is not None:
-            self.loader.set_epoch(epoch)
 
     def get_numpy_iterator(self) -> _passes.BatchIterator:
         """Returns an iterator over one pass, as NumPy arrays and `Ragged`. Sparse leaves become dense."""
@@ -233,84 +154,6 @@ class DataAdapter(abc.ABC):
         """Returns the examples of one pass as a `ray.data.Dataset`, with a column for each leaf."""
         self._keep_batches()
         return _to_ray.dataset(self)
-
-    # The members below are for this package's output modules.
-
-    @property
-    def _endless(self) -> bool:
-        return False
-
-    @property
-    def _fixed_shapes(self) -> bool:
-        """Whether each dense leaf is known to have the same shape in all rows."""
-        return False
-
-    @property
-    def _as_is(self) -> bool:
-        """Whether the options leave a batch of plain arrays unchanged."""
-        return (
-            not (self._pad or self._ragged)
-            and self._strings
-            and self._roles == Roles()
-            and (self._fresh or not self._copy)
-        )
-
-    def _keep_batches(self) -> None:
-        """Makes a batch outlast the next one's reading, since frameworks read ahead and copy late."""
-        self._copy = self._copy or self._refills
-
-    def _open(self) -> _passes.Pass:
-        return _passes.StreamPass(iter(self.batches()))
-
-    def _peek(self, count: int) -> Iterable[Any]:
-        """Returns up to `count` raw batches without consuming them: the next pass still includes them."""
-        return itertools.islice(self.batches(), count)
-
-    def _sample(self, count: int, prepare: _passes.Convert) -> list[core.Batch]:
-        found: list[core.Batch] = []
-        size = 0
-        for raw in self._peek(count):
-            found.append(prepare(raw))
-            size += batches.size_in_bytes(found[-1])
-            if size > _MOST_BYTES_SAMPLED:
-                break
-        return found
-
-    def _leaves(self, raw: Any) -> core.Batch:
-        return _conversion.as_batch(raw)
-
-    def _plain(self, raw: Any) -> core.Batch:
-        return raw if batches.is_plain(raw) else self._leaves(raw)
-
-    def _prepared(self, raw: Any, supervised: bool = False) -> core.Batch:
-        """Returns a raw batch as a nest of feedline's leaves, with the options applied."""
-        batch = raw if batches.is_plain(raw) else self._leaves(raw)
-        if not self._strings:
-            batch = batches.without_strings(batch)
-        if self._ragged:
-            batch = padding.as_ragged(batch, self._ragged)
-        if supervised or self._roles.named or self._roles.class_weights:
-            batch = self._roles(batch)
-        if self._copy and not self._fresh:
-            batch = nest.map_leaves(batches.copy_leaf, batch)
-        return (
-            padding.padded(batch, None if self._pad is True else self._pad) if self._pad else batch
-        )
-
-    def _converter(self, convert: _passes.Convert) -> _passes.Convert:
-        """Returns a function that prepares a raw batch, and converts it unless it is plain."""
-        is_plain = batches.is_plain
-
-        def prepared(raw: Any) -> Any:
-            batch = self._prepared(raw)
-            return batch if is_plain(batch) else convert(batch)
-
-        return (lambda raw: raw if is_plain(raw) else prepared(raw)) if self._as_is else prepared
-
-    def _resumable(self) -> pipeline.Loader:
-        if self.loader is None:
-            raise _passes.not_resumable()
-        return self.loader
 
 
 def _densified(batch: core.Batch) -> core.Batch:

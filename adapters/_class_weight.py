@@ -27,8 +27,9 @@ class ClassWeights:
         core.check_choice("label_encoding", encoding, [None, "integer", "one_hot"])
         try:
             weights = {int(label): float(weight) for label, weight in class_weight.items()}
-        except (AttributeError, TypeError, ValueError):
-            raise core.ArgumentTypeError(
+        except (AttributeError, TypeError, ValueError) as error:
+            # For a class name as a key, Keras raises ValueError too.
+            raise (core.ArgumentError if type(error) is ValueError else core.ArgumentTypeError)(
                 f"class_weight must map integer classes to numbers, not {class_weight!r:.200}."
             ) from None
         weights = weights or {0: 1.0}

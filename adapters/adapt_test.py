@@ -59,7 +59,7 @@ def test_sources_in_a_nest_are_read_side_by_side():
     ("data", "message"),
     [
         ((Numbers(6), Numbers(5)), "'0' has 6, '1' has 5"),
-        ((Numbers(6), Mixture({"a": Numbers(6)})), "Adapt it alone"),
+        ((Numbers(6), Mixture({"a": Numbers(6)})), "would lose its weights"),
         ([Numbers(6), Numbers(6)], "a tuple or a dict of them"),
     ],
 )

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from feedline import adapters, core
-from feedline.adapters import ArraySpec, StepsSpec
+from feedline.adapters import StepsSpec
 from feedline.core import nest
 from feedline.tfds_source import features as f
 from feedline.tfds_source._examples import Stream
 from feedline.tfds_source.decoding._decoder import Decoder
 from feedline.tfds_source.metadata._info import DatasetInfo
 
-_IDS = {"tfds_id": ArraySpec((), np.dtype(object)), "_id": ArraySpec((), np.dtype(np.int32))}
+_IDS = {"tfds_id": core.Spec(object), "_id": core.Spec(np.int32)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +42,7 @@ def build(stream: Stream, decoder: Decoder, info: DatasetInfo, options: Options)
     if options.as_supervised:
         _check_supervised(info, spec)
     size, leaves = options.batch_size, [leaf for _, leaf in nest.flatten(spec)]
-    dense = all(isinstance(leaf, ArraySpec) and not leaf.ragged_rank for leaf in leaves)
+    dense = all(isinstance(leaf, core.Spec) and not leaf.ragged_rank for leaf in leaves)
     if size and dense and not any(None in leaf.shape for leaf in leaves):
         count = -(-stream.size // size)
         dataset = adapters.tf_examples(lambda: stream.batches(size), spec, count, batched=True)
@@ -83,8 +83,11 @@ def _spec(feature: f.Feature, decoder: Decoder, path: tuple[str, ...], lengths: 
         lengths = ()  # Its layout is unknown, so it reads as flat lists.
     elif len(lengths) > 1:
         lengths = (None,) * len(lengths)
-    ragged_rank = max(0, len(lengths) - 1)
-    return nest.map_leaves(
-        lambda value: ArraySpec((*lengths, *value.shape), value.dtype, ragged_rank),
-        decoder.value_of(path),
-    )
+    ragged_rank = len(lengths) if len(lengths) > 1 else 0
+
+    def of_value(value: Any) -> core.Spec:
+        shape = (*lengths, *value.shape)
+        item_rank = len(shape) - ragged_rank if None in shape[ragged_rank:] else 0
+        return core.Spec(value.dtype, shape, ragged_rank=ragged_rank, item_rank=item_rank)
+
+    return nest.map_leaves(of_value, decoder.value_of(path))

@@ -71,7 +71,7 @@ class TFDatasetAdapter(DataAdapter):
                 if self._native is dataset
                 else _distributed(self._native, distribution)
             )
-        self._specs = [spec for _, spec in nest.flatten(self._dataset.element_spec)]
+        self._specs = nest.leaves(self._dataset.element_spec)
         self._dense = all(type(spec) is tf.TensorSpec and spec.shape.rank for spec in self._specs)
 
     def batches(self) -> Iterator[Any]:

@@ -1,16 +1,12 @@
 """The datasets that Keras reads on JAX and PyTorch. This module imports Keras, so it is loaded late."""
 
-from __future__ import annotations
-
 import importlib
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from feedline import core
 from feedline.adapters import _passes
-
-if TYPE_CHECKING:
-    from feedline.adapters._adapter import DataAdapter
+from feedline.adapters._base import AdapterBase
 
 keras: Any = importlib.import_module("keras")
 
@@ -23,7 +19,7 @@ class InOrder(keras.utils.PyDataset):  # type: ignore[misc]
     Loader's pass starts again.
     """
 
-    def __init__(self, adapter: DataAdapter, prepare: _passes.Convert) -> None:
+    def __init__(self, adapter: AdapterBase, prepare: _passes.Convert) -> None:
         super().__init__()
         self._adapter, self._prepare = adapter, prepare
         self._batches: _passes.BatchIterator | None = None
@@ -75,7 +71,7 @@ class InOrder(keras.utils.PyDataset):  # type: ignore[misc]
             raise core.OutOfRangeError(f"The data ended before batch {index}.") from None
 
 
-def of_unknown_length(adapter: DataAdapter, prepare: _passes.Convert) -> Any:
+def of_unknown_length(adapter: AdapterBase, prepare: _passes.Convert) -> Any:
     """Returns a dataset for Keras's JAX backend whose number of batches is not known in advance.
 
     A PyDataset cannot end early, and a generator gives only one epoch. The remaining option is

@@ -5,6 +5,7 @@ passes a whole batch, and the graph splits it if single examples are wanted.
 """
 
 import abc
+import dataclasses
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,13 +14,48 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline import core
-from feedline.adapters.outputs._specs import ArraySpec
 from feedline.core import batches, nest
 
 Shape: TypeAlias = tuple[int | None, ...]
 Parts: TypeAlias = Sequence[Any]
 
-_INT64 = np.dtype(np.int64)
+
+@dataclasses.dataclass(frozen=True)
+class StepsSpec:
+    """A sequence within an example that tf.data yields as a dataset, such as an episode's steps.
+
+    Attributes:
+        step: The nest of specs of one step.
+    """
+
+    step: Any
+
+
+def tf_examples(
+    epoch: Callable[[], Iterable[core.Batch]], spec: Any, count: int, *, batched: bool = False
+) -> Any:
+    """Returns a dataset of `count` elements.
+
+    Args:
+        epoch: Returns the batches. It is called for each pass over the dataset.
+        spec: The nest of `Spec` and `StepsSpec` of the batches.
+        count: The number of elements in a pass.
+        batched: Whether the elements are the batches themselves, whose shapes must then be fixed.
+    """
+    dataset = Nest(nest.map_leaves(packing_of, spec)).dataset(epoch, batched=batched)
+    return dataset.apply(_tf().data.experimental.assert_cardinality(count))
+
+
+def packing_of(spec: core.Spec | StepsSpec, rows: Shape = (None,)) -> "Packing":
+    """Returns the packing of a leaf. `rows` has its first size, or is empty if the leaf is a scalar."""
+    if isinstance(spec, StepsSpec):
+        return Steps(Nest(nest.map_leaves(packing_of, spec.step)))
+    if spec.ragged_rank:
+        values = spec.replace(shape=spec.shape[1:], ragged_rank=spec.ragged_rank - 1)
+        return Rows(packing_of(values))
+    if spec.item_rank:
+        return Varying(spec.shape, spec.dtype)
+    return (Entries if spec.sparse else Dense)((*rows, *spec.shape), spec.dtype)
 
 
 def _tf() -> Any:
@@ -32,10 +68,10 @@ class Packing(abc.ABC):
     `pack` runs in Python, and the other methods run in the graph.
 
     Attributes:
-        parts: The spec of each part.
+        parts: The spec of each part, whose shape has all of its axes.
     """
 
-    parts: list[ArraySpec]
+    parts: list[core.Spec]
 
     @abc.abstractmethod
     def pack(self, rows: Any) -> list[core.Array]:
@@ -62,7 +98,7 @@ class Dense(Packing):
     """An array, whose `shape` includes its rows."""
 
     def __init__(self, shape: Shape, dtype: np.dtype[Any]) -> None:
-        self.parts = [ArraySpec(shape, dtype)]
+        self.parts = [core.Spec(dtype, shape)]
 
     def pack(self, rows: Any) -> list[core.Array]:
         """Returns the array."""
@@ -85,7 +121,7 @@ class Rows(Packing):
 
     def __init__(self, values: Packing) -> None:
         self._values = values
-        self.parts = [ArraySpec((None,), _INT64), *values.parts]
+        self.parts = [core.Spec(np.int64, (None,)), *values.parts]
 
     def pack(self, rows: Any) -> list[core.Array]:
         """Returns the parts."""
@@ -131,7 +167,7 @@ class Varying(Packing):
             f"A sequence holds arrays of differing shapes (declared as {shape}), which one tensor "
             "cannot hold. Leave the feature encoded, with skip_decode."
         )
-        self.parts = [ArraySpec((None, len(shape)), _INT64), *self._flat.parts]
+        self.parts = [core.Spec(np.int64, (None, len(shape))), *self._flat.parts]
 
     def pack(self, rows: Any) -> list[core.Array]:
         """Returns the parts."""
@@ -173,12 +209,8 @@ class Entries(Packing):
 
     def __init__(self, shape: Shape, dtype: np.dtype[Any]) -> None:
         self._shape, self._values = shape, Dense((None,), dtype)
-        rank = len(shape)
-        self.parts = [
-            ArraySpec((None, rank), _INT64),
-            *self._values.parts,
-            ArraySpec((rank,), _INT64),
-        ]
+        indices, sizes = core.Spec(np.int64, (None, len(shape))), core.Spec(np.int64, (len(shape),))
+        self.parts = [indices, *self._values.parts, sizes]
 
     def pack(self, rows: Any) -> list[core.Array]:
         """Returns the parts, with the entries in row-major order, which TensorFlow's ops need."""
@@ -198,12 +230,14 @@ class Nest(Packing):
 
     def __init__(self, members: Any) -> None:
         self._nest = members
-        self._members: list[Packing] = [m for _, m in nest.flatten(members) if m is not None]
+        self._members: list[Packing] = [m for m in nest.leaves(members) if m is not None]
         self.parts = [part for member in self._members for part in member.parts]
 
     def pack(self, rows: Any) -> list[core.Array]:
         """Returns the parts of each member in turn."""
-        return [part for member, leaf in _paired(self._nest, rows) for part in member.pack(leaf)]
+        parts: list[core.Array] = []
+        nest.map_paths(lambda _, m, leaf: m and parts.extend(m.pack(leaf)), self._nest, rows)
+        return parts
 
     def whole(self, parts: Parts) -> Any:
         """Returns a nest of tensors."""
@@ -243,25 +277,13 @@ class Nest(Packing):
         remaining = iter(parts)
         return ((m, [*itertools.islice(remaining, len(m.parts))]) for m in self._members)
 
-    def _nested(self, leaves: Iterable[Any]) -> Any:
-        remaining = iter([*leaves])
-        return nest.map_leaves(
-            lambda member: None if member is None else next(remaining), self._nest
-        )
+    def _nested(self, leaves: Iterator[Any]) -> Any:
+        return nest.map_present(lambda _: next(leaves), self._nest)
 
 
 def _as_written(function: Callable[..., Any]) -> Any:
     """Keeps AutoGraph from converting a function, which it would try and then warn about."""
     return _tf().autograph.experimental.do_not_convert(function)
-
-
-def _paired(members: Any, batch: Any) -> Iterator[tuple[Packing, Any]]:
-    """Yields each packing with what `batch` holds in its place."""
-    if isinstance(members, dict | tuple):
-        for key in members if isinstance(members, dict) else range(len(members)):
-            yield from _paired(members[key], batch[key])
-    elif members is not None:
-        yield members, batch
 
 
 class Steps(Rows):
@@ -272,7 +294,7 @@ class Steps(Rows):
     def pack(self, rows: Any) -> list[core.Array]:
         """Returns the splits, and the parts of all the steps as one batch."""
         leaves = nest.map_leaves(_as_ragged, rows)
-        splits, *others = (leaf.row_splits for _, leaf in nest.flatten(leaves))
+        splits, *others = (leaf.row_splits for leaf in nest.leaves(leaves))
         if not all(np.array_equal(splits, other) for other in others):
             raise core.DataError(
                 "The features of an episode's steps differ in their number of steps."

@@ -31,7 +31,7 @@ class Placement:
         self._shardings = nest.map_leaves(self._checked, sharding)
         self._process = None if loader is None else loader.process
         self._plans: dict[Any, tuple[pipeline.Process, Any]] = {}
-        local = all(each.is_fully_addressable for _, each in nest.flatten(self._shardings))
+        local = all(each.is_fully_addressable for each in nest.leaves(self._shardings))
         if pad is True and not local:
             raise core.ArgumentError(
                 "With pad=True each process would pad to its own longest row. Pass pad=LENGTH."
@@ -41,8 +41,7 @@ class Placement:
             self._plan(self._shardings)
 
     def __call__(self, batch: core.Batch) -> core.Batch:
-        each = _spread(self._shardings, batch)
-        return nest.zip_leaves(lambda path, pair: self._placed(path, *pair), [batch, each])
+        return nest.map_paths(self._placed, batch, _spread(self._shardings, batch))
 
     def _plan(self, sharding: Any) -> tuple[pipeline.Process, Any]:
         """Returns this process's share, and a sharding under which its devices hold only those rows."""

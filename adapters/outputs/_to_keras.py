@@ -1,19 +1,15 @@
 """Feeds an adapter's batches to Keras, in a form that its backend reads without another framework."""
 
-from __future__ import annotations
-
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from feedline import core
+from feedline.adapters._base import AdapterBase
 from feedline.adapters.outputs import _to_tensorflow
 from feedline.core import batches, frameworks, nest, padding
 
-if TYPE_CHECKING:
-    from feedline.adapters._adapter import DataAdapter
 
-
-def dataset(adapter: DataAdapter, static_shapes: bool) -> Any:
+def dataset(adapter: AdapterBase, static_shapes: bool) -> Any:
     """Returns a tf.data.Dataset on TensorFlow, and elsewhere a PyDataset if the length is known."""
     keras = core.require("keras", "get_keras_dataset")
     backend, distribution = keras.config.backend(), keras.distribution.distribution()
@@ -51,7 +47,7 @@ def dataset(adapter: DataAdapter, static_shapes: bool) -> Any:
         return _to_tensorflow.dataset(adapter, supervised, None, guess=static_shapes, lenient=True)
 
     def prepare(raw: Any) -> core.Batch:
-        return nest.zip_leaves(lambda path, leaf: _leaf(path, leaf[0], backend), [supervised(raw)])
+        return nest.map_paths(lambda path, leaf: _leaf(path, leaf, backend), supervised(raw))
 
     datasets = importlib.import_module("feedline.adapters.outputs._keras_datasets")
     if adapter.num_batches is not None or adapter._endless:

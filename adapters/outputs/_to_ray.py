@@ -1,24 +1,20 @@
 """Feeds an adapter's examples to Ray Data."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from feedline import core
 from feedline.adapters import _passes
+from feedline.adapters._base import AdapterBase
 from feedline.core import batches, nest
 from feedline.pipeline import MASK
-
-if TYPE_CHECKING:
-    from feedline.adapters._adapter import DataAdapter
 
 _BYTES_PER_BLOCK = 16 << 20
 _MOST_TASKS = 200
 
 
-def dataset(adapter: DataAdapter) -> Any:
+def dataset(adapter: AdapterBase) -> Any:
     """Returns the rest of the current pass. Ray's tasks read the steps, so the Loader does not advance."""
     data, ray = core.require("ray.data", "get_ray_dataset"), core.require("ray", "get_ray_dataset")
     if adapter._endless:

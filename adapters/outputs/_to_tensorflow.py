@@ -1,29 +1,26 @@
 """Feeds an adapter's batches to tf.data."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import operator
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from feedline import core
 from feedline.adapters import _passes
+from feedline.adapters._base import AdapterBase
 from feedline.adapters.outputs import _tf_packing
-from feedline.core import batches, frameworks, nest
-
-if TYPE_CHECKING:
-    from feedline.adapters._adapter import DataAdapter
+from feedline.core import batches, frameworks, nest, specs
 
 _BATCHES_FOR_A_GUESS = 16
+_RAGGED_OR_DENSE = core.Ragged | np.ndarray  # Ragged rows may happen to have one length.
 
 
 def dataset(
-    adapter: DataAdapter,
+    adapter: AdapterBase,
     prepare: _passes.Convert,
     strategy: Any,
     *,
@@ -54,16 +51,14 @@ def dataset(
         rows = None  # These weights may come from a `_mask`, whose false rows Keras does not get.
     sequences = adapter.loader is not None and _holds_sequences(adapter.loader)
 
-    def forms_from(first_static: int) -> Any:
-        return nest.zip_leaves(
-            lambda path, found: _Form.of(path, found, rows, first_static), sample
-        )
+    def signatures_from(first_static: int) -> Any:
+        return nest.zip_leaves(lambda *leaf: _signature(*leaf, rows, first_static), sample)
 
-    certain = forms_from(1 if known else sys.maxsize)
-    forms = forms_from(1 + sequences) if guess and not known else certain
+    certain = signatures_from(1 if known else sys.maxsize)
+    signatures = signatures_from(1 + sequences) if guess and not known else certain
     if strategy is None:
-        result = _from_passes(tf, adapter, prepare, forms, replicas=1)
-        if lenient and forms != certain:
+        result = _from_passes(tf, adapter, prepare, signatures, replicas=1)
+        if lenient and signatures != certain:
             result.__class__ = _lenient_dataset(result.__class__)
             result.unguessed = _from_passes(tf, adapter, prepare, certain, replicas=1)
         return result
@@ -75,7 +70,9 @@ def dataset(
                 f"The strategy has {workers} workers, and this is worker {context.input_pipeline_id}. "
                 f"Pass process=Process({context.input_pipeline_id}, {workers}), not {adapter.loader.process}."
             )
-        return _from_passes(tf, adapter, prepare, forms, context.num_replicas_in_sync // workers)
+        return _from_passes(
+            tf, adapter, prepare, signatures, context.num_replicas_in_sync // workers
+        )
 
     return strategy.distribute_datasets_from_function(
         for_worker, tf.distribute.InputOptions(experimental_fetch_to_device=False)
@@ -123,12 +120,12 @@ def _lenient_iterator(base: Any) -> Any:
 
 
 def _from_passes(
-    tf: Any, adapter: DataAdapter, prepare: _passes.Convert, forms: Any, replicas: int
+    tf: Any, adapter: AdapterBase, prepare: _passes.Convert, signatures: Any, replicas: int
 ) -> Any:
     def elements() -> Iterator[core.Batch]:
         with _passes.BatchIterator(adapter._open(), prepare) as prepared:
             for batch in prepared:
-                nest.zip_leaves(lambda _, pair: pair[0].check(pair[1]), [forms, batch])
+                nest.zip_leaves(_check, [signatures, batch])
                 if replicas == 1:
                     yield batch
                     continue
@@ -137,8 +134,8 @@ def _from_passes(
                 for part in map(slice, ends[:-1], ends[1:]):
                     yield nest.map_present(operator.itemgetter(part), batch)
 
-    packing = _tf_packing.Nest(nest.map_leaves(_Form.packing, forms))
-    result = packing.dataset(elements, batched=True)
+    packings = nest.map_present(lambda s: _tf_packing.packing_of(s.spec, s.shape[:1]), signatures)
+    result = _tf_packing.Nest(packings).dataset(elements, batched=True)
     options = tf.data.Options()
     # A prefetch here would move the Loader ahead of the user, and the Loader has its own.
     options.experimental_optimization.inject_prefetch = False
@@ -154,71 +151,52 @@ def _from_passes(
 
 
 @dataclasses.dataclass(frozen=True)
-class _Form:
-    """The type, dtype and shape that a leaf has in every batch. None in `shape` stands for any size."""
+class _Signature:
+    """What a leaf is in every batch. `shape` is that of the whole leaf, which may be a scalar."""
 
-    path: str
-    kind: type
-    dtype: np.dtype[Any] | None = None
-    shape: tuple[int | None, ...] = ()
-    ragged_rank: int = 0
-
-    @classmethod
-    def of(cls, path: str, leaves: Sequence[Any], rows: int | None, first_static: int) -> _Form:
-        first = max(leaves, key=_ragged_rank)
-        if first is None:
-            return cls(path, type(None))
-        if batches.holds_arrays(first):
-            raise core.ArgumentError(
-                f"{nest.named(path)} holds arrays of differing shapes, which one tensor cannot "
-                "hold. Resize them in a transform, or pass pad=True."
-            )
-        frameworks.check_dtype(first.dtype)
-        rank = _ragged_rank(first)
-        sizes = zip(*(leaf.shape for leaf in leaves), strict=False)
-        shape = [
-            each[0] if axis >= first_static and len(set(each)) == 1 else None
-            for axis, each in enumerate(sizes)
-        ]
-        shape[: rank + 1] = [rows, *[None] * rank][: first.ndim]
-        return cls(path, type(first), _dtype(first), tuple(shape), rank)
-
-    def packing(self) -> _tf_packing.Packing | None:
-        if self.dtype is None:
-            return None
-        if self.kind is core.Sparse:
-            return _tf_packing.Entries(self.shape, self.dtype)
-        packing: _tf_packing.Packing = _tf_packing.Dense(self.shape[self.ragged_rank :], self.dtype)
-        for _ in range(self.ragged_rank):
-            packing = _tf_packing.Rows(packing)
-        return packing
-
-    def check(self, leaf: Any) -> None:
-        if self.dtype is None:
-            return
-        kinds: Any = (self.kind, np.ndarray) if self.ragged_rank else self.kind
-        if (
-            not isinstance(leaf, kinds)
-            or _dtype(leaf) != self.dtype
-            or leaf.ndim != len(self.shape)
-        ):
-            found = "None" if leaf is None else f"{type(leaf).__name__} {leaf.dtype} {leaf.shape}"
-            raise core.ArgumentError(
-                f"{nest.named(self.path)} was {self.kind.__name__} {self.dtype} {self.shape} in "
-                f"the first batches, but is {found} in this one. TensorFlow needs one type, dtype "
-                "and rank for each leaf. If this leaf's length varies, name it in ragged=."
-            )
-        if any(
-            size not in (None, found) for size, found in zip(self.shape, leaf.shape, strict=True)
-        ):
-            raise core.ArgumentError(
-                f"{nest.named(self.path)} had the shape {self.shape} in the first batches, but "
-                f"has {leaf.shape} in this one. Pass static_shapes=False."
-            )
+    spec: core.Spec
+    shape: tuple[int | None, ...]
 
 
-def _ragged_rank(leaf: Any) -> int:
-    return 1 + _ragged_rank(leaf.values) if isinstance(leaf, core.Ragged) else 0
+def _signature(
+    path: str, leaves: Sequence[Any], rows: int | None, first_static: int
+) -> _Signature | None:
+    if leaves[0] is None:
+        return None
+    first = max(leaves, key=lambda leaf: len(batches.parts_of(leaf)))  # The most ragged one.
+    spec = specs.of_batch(first)
+    if spec.item_rank:
+        raise core.ArgumentError(
+            f"{nest.named(path)} holds arrays of differing shapes, which one tensor cannot hold. "
+            "Resize them in a transform, or pass pad=True."
+        )
+    frameworks.check_dtype(first.dtype)
+    sizes = tuple(
+        size
+        if axis >= first_static and all(x.shape[axis:][:1] == (size,) for x in leaves)
+        else None
+        for axis, size in enumerate(spec.shape, 1)
+    )
+    return _Signature(spec.replace(dtype=_dtype(first), shape=sizes), (rows, *sizes)[: first.ndim])
+
+
+def _check(path: str, pair: Sequence[Any]) -> None:
+    expected, leaf = pair
+    if expected is None:
+        return
+    spec, shape = expected.spec, expected.shape
+    kinds = core.Sparse if spec.sparse else _RAGGED_OR_DENSE if spec.ragged_rank else np.ndarray
+    if not isinstance(leaf, kinds) or _dtype(leaf) != spec.dtype or leaf.ndim != len(shape):
+        raise core.ArgumentError(
+            f"A row of {nest.named(path)} was {spec} in the first batches, but is "
+            f"{specs.of_batch(leaf)} in this one. TensorFlow needs one type, dtype and rank for "
+            "each leaf. If this leaf's length varies, name it in ragged=."
+        )
+    if any(size not in (None, found) for size, found in zip(shape, leaf.shape, strict=True)):
+        raise core.ArgumentError(
+            f"{nest.named(path)} had the shape {shape} in the first batches, but has {leaf.shape} "
+            "in this one. Pass static_shapes=False."
+        )
 
 
 def _dtype(leaf: Any) -> np.dtype[Any]:

@@ -6,19 +6,17 @@ import functools
 import importlib
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from feedline.adapters import _passes
+from feedline.adapters._base import AdapterBase
 from feedline.adapters.outputs import _accelerate, _lightning, _torch_datasets, _transformers
-
-if TYPE_CHECKING:
-    from feedline.adapters._adapter import DataAdapter
 
 torch: Any = importlib.import_module("torch")
 
 
 def data_loader(
-    adapter: DataAdapter,
+    adapter: AdapterBase,
     prepare: _passes.Convert | None,
     device: Any = None,
     pin: bool = False,

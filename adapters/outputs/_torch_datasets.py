@@ -1,7 +1,5 @@
 """An adapter's batches as a PyTorch `IterableDataset`, under its own DataLoader or any other."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import itertools
@@ -9,17 +7,15 @@ import mmap
 import random
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from feedline import core, pipeline
 from feedline.adapters import _passes
+from feedline.adapters._base import AdapterBase
 from feedline.adapters.outputs import _accelerate, _lightning, _torch_devices, _transformers
 from feedline.core import batches, fingerprints, frameworks, nest, padding
-
-if TYPE_CHECKING:
-    from feedline.adapters._adapter import DataAdapter
 
 torch: Any = importlib.import_module("torch")
 
@@ -57,7 +53,7 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def __init__(
         self,
-        adapter: DataAdapter,
+        adapter: AdapterBase,
         prepare: _passes.Convert | None,
         device: Any,
         pin: bool,
@@ -232,7 +228,7 @@ class LoaderBatches(Batches):
 
 
 class _Sized:
-    adapter: DataAdapter
+    adapter: AdapterBase
 
     def __len__(self) -> int:
         return self.adapter.num_batches or 0
@@ -246,7 +242,7 @@ class _SizedLoaderBatches(_Sized, LoaderBatches):
     pass
 
 
-def kind_for(adapter: DataAdapter) -> type[Batches]:
+def kind_for(adapter: AdapterBase) -> type[Batches]:
     """Returns the class that has a length and a state exactly when the adapter has them."""
     if adapter.num_batches is None:
         return Batches if adapter.loader is None else LoaderBatches

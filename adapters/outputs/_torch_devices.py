@@ -1,10 +1,9 @@
 """Pins PyTorch batches and copies them to a device, ahead of their use."""
 
-import concurrent.futures
-import functools
 import importlib
 from typing import Any
 
+from feedline import core
 from feedline.adapters import _passes
 from feedline.core import nest
 
@@ -24,10 +23,9 @@ def delivered(
             batches, lambda raw: mover.start(convert(raw)), prefetch, mover.finish
         )
     # Pinning copies every byte, so it gets a thread. A new thread uses GPU 0 by default.
-    choose = None
+    pool = core.ThreadPool(1, "feedline-pin", keep_idle=True)
     if torch.cuda.is_initialized():
-        choose = functools.partial(torch.cuda.set_device, torch.cuda.current_device())
-    pool = concurrent.futures.ThreadPoolExecutor(1, "feedline-pin", choose)
+        pool.submit(torch.cuda.set_device, torch.cuda.current_device()).result()
     return _passes.AheadIterator(
         batches,
         lambda raw: pool.submit(mover.start, convert(raw)),
