@@ -158,7 +158,8 @@ FEEDLINE_INLINE Words PackBytes(Words a, Words b) {
                       std::make_index_sequence<8>());
 }
 FEEDLINE_INLINE Words WidenBytes(const uint8_t* from) {
-  return Zip<Octets, false>(Words(Quads{Load<uint64_t>(reinterpret_cast<const char*>(from))}), {});
+  return Zip<Octets, false>(Words(Quads{Load<uint64_t>(reinterpret_cast<const char*>(from))}),
+                            Words{});
 }
 FEEDLINE_INLINE bool IsZero(Words a) { return !(Quads(a)[0] | Quads(a)[1]); }
 #endif

@@ -98,16 +98,18 @@ FEEDLINE_INLINE void Transpose(Rows& x) {
   }
 }
 
-// One pass of Arai, Agui and Nakajima's transform, in 16 bits that wrap. Factors are in 256ths.
+FEEDLINE_INLINE Words Times256ths(Words a, int by) { return MultiplyHigh(a << 2, by * 64); }
+
+// One pass of Arai, Agui and Nakajima's transform, in 16 bits that wrap.
 FEEDLINE_INLINE void FastPass(Rows& x) {
-  const auto times = [](Words a, int by) FEEDLINE_LAMBDA { return MultiplyHigh(a << 2, by * 64); };
   const Words sum04 = x[0] + x[4], difference04 = x[0] - x[4], sum26 = x[2] + x[6];
-  const Words turned = times(x[2] - x[6], 362) - sum26;
+  const Words turned = Times256ths(x[2] - x[6], 362) - sum26;
   const Words even[] = {sum04 + sum26, difference04 + turned, difference04 - turned, sum04 - sum26};
   const Words sum53 = x[5] + x[3], a = x[5] - x[3], sum17 = x[1] + x[7], b = x[1] - x[7];
-  const Words shared = times(a + b, 473), odd0 = sum17 + sum53;
-  const Words odd1 = times(a, -413) - a + shared - odd0, odd2 = times(sum17 - sum53, 362) - odd1;
-  const Words odd[] = {odd0, odd1, odd2, shared - times(b, 277) - odd2};
+  const Words shared = Times256ths(a + b, 473), odd0 = sum17 + sum53;
+  const Words odd1 = Times256ths(a, -413) - a + shared - odd0,
+              odd2 = Times256ths(sum17 - sum53, 362) - odd1;
+  const Words odd[] = {odd0, odd1, odd2, shared - Times256ths(b, 277) - odd2};
   FEEDLINE_UNROLL
   for (int i = 0; i < 4; ++i) x[i] = even[i] + odd[i], x[7 - i] = even[i] - odd[i];
 }
