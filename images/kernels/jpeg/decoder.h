@@ -59,6 +59,7 @@ class Decoder : public Reader {
     pixels_.Extend<char>(power * pixel_stride());
   }
 
+  // The samples above the last row are gone, so only a kept row can be asked for again.
   const char* Row(int y) override {
     const size_t slot = y & (kept_.size() - 1);
     char* const row = pixels_.data() + slot * pixel_stride();
@@ -157,7 +158,8 @@ class Decoder : public Reader {
     return starts + units * blocks;
   }
 
-  // Each row of samples has a vector to spare on either side.
+  // Each row of samples has a vector to spare on either side. Its stride is an odd number of cache
+  // lines, so that the rows of a block do not compete for one set of the cache.
   void MakeRoom() {
     size_t size = 64;
     for (int c = 0; c < planes_; ++c) {

@@ -21,6 +21,7 @@ struct Header {
   Bytes scan;           // From its first byte to the end of the file.
 
   int luma_blocks() const { return across * down; }
+  // 1, 3, 4 or 6, each of which stands for one layout of a unit.
   int blocks() const { return luma_blocks() + components - 1; }
 };
 

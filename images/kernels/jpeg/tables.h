@@ -210,6 +210,7 @@ class Tables {
       } else {
         const int rests = 1 << (bits - s.bits());
         for (int rest = 0; rest < rests; ++rest) {
+          // The end of a block adds 64, and does not count against the reach.
           const Skip both = first + narrower[rests + rest];
           out[rest] = both < (kLongest + 1) << kLengthAt && both % 64 <= kReach ? both : first;
         }
