@@ -7,6 +7,15 @@ exports_files([
     "pyproject.toml",
 ])
 
+# `import feedline`. Every component depends on it. Its names are imported on first use, so what uses
+# `feedline.load` must depend on //dataset too.
+py_library(
+    name = "package",
+    srcs = ["__init__.py"],
+    data = ["py.typed"],
+    visibility = ["//:__subpackages__"],
+)
+
 # `python -m feedline`. What depends on this must depend on //cli too.
 py_library(
     name = "main",

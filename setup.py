@@ -120,8 +120,7 @@ class BuildWithoutTests(build_py):  # type: ignore[misc]
         """Returns the modules to ship."""
         found = super().find_package_modules(package, package_dir)
         if package == "feedline":
-            main = [each for each in found if each[1] == "__main__"]
-            return [*main, (package, "__init__", "deploy/wheel/package_init.py")]
+            return [each for each in found if each[1] in ("__init__", "__main__")]
         return [
             each
             for each in found

@@ -1,10 +1,7 @@
 """`adapt`, which chooses the adapter that fits the user's data."""
 
-import sys
 from collections.abc import Iterable, Mapping, Sized
 from typing import Any
-
-import numpy as np
 
 from feedline import core, pipeline
 from feedline.adapters._adapter import DataAdapter
@@ -12,15 +9,23 @@ from feedline.adapters._roles import USUAL_KEYS
 from feedline.adapters.inputs import _py_dataset
 from feedline.adapters.inputs._data_loader_adapter import DataLoaderAdapter
 from feedline.adapters.inputs._loader_adapter import LoaderAdapter
-from feedline.adapters.inputs._streams import StreamAdapter, is_filtered
+from feedline.adapters.inputs._streams import StreamAdapter
 from feedline.adapters.inputs._tf_dataset_adapter import TFDatasetAdapter, is_tf_dataset
-from feedline.core import frameworks, nest
-from feedline.formats import _conversion, _data_frames, _hugging_face
-from feedline.formats._arrays import ArraySource, IndexedSource
-from feedline.pipeline import Zip
+from feedline.formats import _hugging_face, _memory
+from feedline.formats._arrays import IndexedSource
 
 _DEFAULT_BATCH_SIZE = 32
-_OPTIONS = ("label_encoding", "inputs", "targets", "weights", "ragged", "pad", "copy", "strings")
+_OPTIONS = (
+    "label_encoding",
+    "inputs",
+    "targets",
+    "weights",
+    "ragged",
+    "pad",
+    "copy",
+    "strings",
+    "divided",
+)
 
 # Why an argument does not apply to some data, and what to do instead.
 _ADAPTED = "an adapter already", "Pass such options when you first make the adapter."
@@ -73,7 +78,7 @@ def adapt(
         process: Which slice of each global batch this process takes.
         num_batches: The number of batches in a pass, for an iterable that has no `len()`.
         **options: The other arguments of `DataAdapter`: `label_encoding`, `inputs`, `targets`,
-            `weights`, `ragged`, `pad`, `copy` and `strings`.
+            `weights`, `ragged`, `pad`, `copy`, `strings` and `divided`.
 
     Raises:
         ArgumentError: An argument does not apply to this kind of data, such as `shuffle` for a
@@ -90,7 +95,13 @@ def adapt(
         _refuse(data, _ADAPTED, **batching, **options, class_weight=class_weight)
         return data
     options["class_weight"] = class_weight
-    source = _source_of(data, batch_size is not None, options)
+    named = any(options.get(role) is not None for role in ("inputs", "targets", "weights"))
+    source = _memory.source_of(
+        data,
+        examples=batch_size is not None,
+        copy=options.get("copy", True),
+        matrix=lambda columns: not (named or columns.keys() & USUAL_KEYS),
+    )
     if source is not None:
         _refuse(data, _SIZED, num_batches=num_batches)
         fixed_width = not isinstance(options.get("pad", False), bool)
@@ -106,12 +117,10 @@ def adapt(
             epochs=1 if core.as_source(source).own_order is None else None,
             remainder=remainder,
             process=process,
-            threads=0
-            if isinstance(source, IndexedSource | Zip) and not source.thread_safe
-            else None,
+            threads=None if _memory.is_thread_safe(source) else 0,
         )
         return LoaderAdapter(loader, **options)
-    grain, keras = _from_grain(data), _py_dataset.is_py_dataset(data)
+    grain, keras = _memory.from_grain(data), _py_dataset.is_py_dataset(data)
     if isinstance(data, str | bytes) or not (isinstance(data, Iterable) or callable(data) or keras):
         raise core.ArgumentError(
             "adapt takes a Loader, a Source, arrays, data frames, a dataset of tf.data, PyTorch, "
@@ -121,9 +130,13 @@ def adapt(
         _refuse(data, _BATCHED, **batching)
         _refuse(data, _SIZED, num_batches=num_batches)
         return (TFDatasetAdapter if is_tf_dataset(data) else LoaderAdapter)(data, **options)
-    if keras or _is_torch(data, "DataLoader") or (grain and type(data).__name__ == "DataLoader"):
+    if (
+        keras
+        or _memory.is_torch(data, "DataLoader")
+        or (grain and type(data).__name__ == "DataLoader")
+    ):
         _refuse(data, _BATCHED, **batching)
-    if _is_torch(data, "DataLoader"):
+    if _memory.is_torch(data, "DataLoader"):
         return DataLoaderAdapter(data, num_batches=num_batches, **options)
     _refuse(data, _IN_ORDER, **ordering)
     return StreamAdapter(
@@ -132,102 +145,6 @@ def adapt(
         num_batches=num_batches,
         prefetches=(isinstance(data, Sized) or None) if grain else False,
         **options,
-    )
-
-
-def _source_of(data: Any, sized: bool, options: dict[str, Any]) -> core.Source | None:
-    """Returns a source of the examples in `data`, or None if it holds batches or has no random access.
-
-    `sized` is whether the caller gave a batch size.
-    """
-    copy = options.get("copy", True)
-    if _hugging_face.is_instance(data, "DatasetDict", "IterableDatasetDict"):
-        raise core.ArgumentError(
-            f"This {type(data).__name__} holds the splits {list(data)}. Pass one of them, as in "
-            "dataset['train']."
-        )
-    if _hugging_face.is_instance(data, "Dataset"):
-        return _hugging_face.HuggingFaceSource(data)
-    if _data_frames.is_table(data):
-        columns = _data_frames.columns(data)
-        named = any(options.get(role) is not None for role in ("inputs", "targets", "weights"))
-        return ArraySource(
-            columns if named or columns.keys() & USUAL_KEYS else _data_frames.as_matrix(columns),
-            copy=copy,
-        )
-    if not _data_frames.is_frame(data) and isinstance(data, core.Source):
-        return data
-    if _is_torch(data, "TensorDataset") and type(data).__name__ == "TensorDataset":
-        return ArraySource(tuple(data.tensors), copy=copy)
-    if _is_torch(data, "Dataset"):
-        return None if _is_torch(data, "IterableDataset") else IndexedSource(data)
-    if _from_grain(data):
-        indexable = (
-            sized and isinstance(data, Sized) and len(data) < sys.maxsize and not is_filtered(data)
-        )
-        return IndexedSource(data) if indexable else None
-    if (
-        isinstance(data, list)
-        and not (data and _conversion.holds_scalars(data))
-        and not _is_nest(data, sized)
-    ):
-        return IndexedSource(data) if sized else None
-    if isinstance(data, dict | tuple) and any(_is_dataset(part) for _, part in nest.flatten(data)):
-
-        def as_source(part: Any) -> core.Source:
-            found = _source_of(part, True, options) if _is_dataset(part) else None
-            return ArraySource(part, copy=copy) if found is None else found
-
-        return Zip(nest.map_present(as_source, data))
-    if isinstance(data, Mapping | tuple | list) or _is_array(data):
-        return ArraySource(data, copy=copy)
-    return None
-
-
-def _is_dataset(value: Any) -> bool:
-    if _hugging_face.is_instance(value, "Dataset") or _is_torch(value, "Dataset"):
-        return True
-    return _from_grain(value) or (
-        not _data_frames.is_frame(value) and isinstance(value, core.Source)
-    )
-
-
-def _is_nest(items: list[Any], sized: bool) -> bool:
-    """Whether a list holds whole arrays, as in `[x, y]`, and not examples or batches."""
-    if (
-        not all(hasattr(item, "shape") and len(item.shape) for item in items)
-        or len({item.shape[0] for item in items}) != 1
-    ):
-        return False
-    if len({len(item.shape) for item in items}) > 1 or (
-        sized and len({str(getattr(item, "dtype", "")) for item in items}) > 1
-    ):
-        return True
-    if sized and len({tuple(item.shape) for item in items}) == 1:
-        raise core.ArgumentError(
-            f"This list of arrays of shape {tuple(items[0].shape)} is ambiguous. If each is an example, "
-            "pass np.stack(data). If each has a row for every example, pass tuple(data)."
-        )
-    return sized
-
-
-def _is_array(value: Any) -> bool:
-    if isinstance(value, np.ndarray | core.Ragged | core.Sparse) or hasattr(value, "__array__"):
-        return True
-    return _data_frames.is_frame(value) or (
-        hasattr(value, "shape") and frameworks.to_leaf(value) is not value
-    )
-
-
-def _is_torch(value: Any, kind: str) -> bool:
-    module = sys.modules.get("torch.utils.data")
-    return module is not None and isinstance(value, getattr(module, kind))
-
-
-def _from_grain(value: Any) -> bool:
-    kinds = ("MapDataset", "IterDataset", "DataLoader")
-    return any(
-        k.__module__.startswith("grain.") and k.__name__ in kinds for k in type(value).__mro__
     )
 
 

@@ -8,9 +8,10 @@ component(
         "docs",
     ],
     deps = [
-        "//adapters",
         "//core",
+        "//dataset",
         "//edgetpu_bench",
+        "//formats",
         "//pipeline",
         "//preprocessing",
         "//records",
@@ -56,7 +57,10 @@ py_binary(
 
 pytest_tests(
     needs = {
-        "data_test": ["//tools/testing:stores"],
+        "data_test": [
+            "//tools/testing:stores",
+            "@pypi//:pyarrow",
+        ],
         "evaluate_command_test": [
             "//tools/testing:coral",
             "@pypi//:pyarrow",

@@ -1,24 +1,22 @@
-"""`feedline data`: inspects, verifies and indexes TFDS datasets and plain TFRecord files."""
+"""`feedline data`: inspects, verifies and indexes data of any format."""
 
 import argparse
-import contextlib
-import json
 import warnings
-from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
-from feedline import core, preprocessing, records, storage, tfds_source
-from feedline.cli import _convert, _describe
+from feedline import core, formats, preprocessing, records, storage, tfds_source
+from feedline.cli import _convert, _describe, _input
 from feedline.cli._commands import Group
 from feedline.cli._status import Status
 from feedline.cli._text import brief, counted, print_json, printable
 from feedline.core import batches, nest
+from feedline.formats import folders
 from feedline.tfds_source import DatasetInfo
 
 
 def add_commands(groups: Any) -> None:
     """Adds the group to the command line."""
-    group = Group(groups, "data", "create, inspect and check TFDS datasets and TFRecord files")
+    group = Group(groups, "data", "inspect, check and convert data")
 
     def add(run: Any, name: str, summary: str) -> Any:
         command = group.add(name, run, summary)
@@ -26,8 +24,7 @@ def add_commands(groups: Any) -> None:
             "paths",
             nargs="+",
             metavar="PATH",
-            help="a dataset (its name, folder or URL), or TFRecord files (a file, a folder, a "
-            "glob, or a sharded name such as train@100)",
+            help=_input.PATHS,
         )
         command.add_argument(
             "--data_dir",
@@ -40,7 +37,7 @@ def add_commands(groups: Any) -> None:
     add(
         _inspect,
         "inspect",
-        "show a dataset's splits and features, or the record counts and schema of TFRecord files",
+        "show the splits, their sizes and the features",
     )
     head = add(_head, "head", "show the first examples")
     head.add_argument(
@@ -68,7 +65,7 @@ def add_commands(groups: Any) -> None:
     verify = add(
         _verify,
         "verify",
-        "check every checksum and record count, and exit with 1 if anything is damaged",
+        "read everything, check any checksums, and exit with 1 if anything is damaged",
     )
     verify.add_argument("--split", default="all", help="the split to check (default: all)")
     index = add(
@@ -92,7 +89,7 @@ def add_commands(groups: Any) -> None:
         action="store_true",
         help="for a dataset of episodes, skip the frame index, which requires reading all the data",
     )
-    summary = "convert images, tables, TFRecord files or a Hugging Face dataset to a TFDS dataset"
+    summary = "convert data of any other format to a TFDS dataset"
     convert = group.add("convert", _convert.run, summary)
     _convert.add_arguments(convert)
     _add_shared_flags(convert)
@@ -100,75 +97,43 @@ def add_commands(groups: Any) -> None:
 
 def _add_shared_flags(command: argparse.ArgumentParser) -> None:
     command.add_argument("--json", action="store_true", help="print the result as JSON")
-    add_storage_options(command)
+    _input.add_arguments(command)
 
 
-def add_storage_options(command: Any) -> None:
-    """Adds the flag for URLs."""
-    command.add_argument(
-        "--storage_options",
-        metavar="JSON",
-        type=_json_object,
-        help="""fsspec's options for URLs, such as '{"anon": true}' for a public bucket""",
-    )
+class _Targets(NamedTuple):
+    """What the paths hold: TFDS datasets, and either plain TFRecord files or data of another format."""
+
+    datasets: list[DatasetInfo]
+    files: list[str]
+    other: formats.Format | None
 
 
-def _json_object(text: str) -> dict[str, Any]:
-    with contextlib.suppress(ValueError):
-        if isinstance(found := json.loads(text), dict):
-            return found
-    # The text may hold a secret, so it is not repeated.
-    raise argparse.ArgumentTypeError("""it must be a JSON object, such as '{"anon": true}'""")
-
-
-def _targets(arguments: argparse.Namespace) -> tuple[list[DatasetInfo], list[str]]:
-    return targets(arguments.paths, arguments.data_dir, arguments.storage_options)
-
-
-def targets(
-    paths: list[str], data_dir: str | None, options: storage.Options
-) -> tuple[list[DatasetInfo], list[str]]:
-    """Returns the datasets that the paths name, and the TFRecord files that belong to no dataset."""
-    datasets, files = [], []
-    for path in (storage.as_path(each, options) for each in paths):
-        if data_dir:
-            datasets.append(tfds_source.dataset_info(path, storage.as_path(data_dir, options)))
-        elif folders := tfds_source.find_datasets(path):
-            datasets += [tfds_source.dataset_info("from_data_dir", folder) for folder in folders]
-        else:
-            try:
-                files += _shards(path)
-            except core.NotFoundError as error:
-                try:
-                    datasets.append(tfds_source.dataset_info(path, storage_options=options))
-                except (core.NotFoundError, core.ArgumentError):
-                    raise error from None
-    return datasets, files
-
-
-def features_among(names: Iterable[str], info: DatasetInfo) -> list[str]:
-    """Returns the names that belong to a dataset, and so can be passed as its `skip_decode`."""
-    return [name for name in names if name.partition("/")[0] in info.features]
-
-
-def _shards(path: str) -> list[str]:
-    """Expands a pattern to files. For a folder that has no shards, it searches the subfolders."""
-    try:
-        return records.expand(path)
-    except core.NotFoundError:
-        inner = storage.list_folder(path) if storage.kind(path) == "folder" else {}
-        folders = [name for name, is_folder in inner.items() if is_folder and name[0] != "."]
-        if not folders:
-            raise
-        return [file for name in folders for file in _shards(storage.join(path, name))]
+def _targets(arguments: argparse.Namespace) -> _Targets:
+    listing, datasets, rest = folders.Listing(), [], []
+    for path in arguments.paths:
+        given = formats.Input(path, arguments.data_dir, arguments.storage_options, listing)
+        own = (
+            tfds_source.PreparedDatasets(given).datasets
+            if arguments.format in (None, "tfds")
+            else []
+        )
+        datasets += own
+        rest += [] if own else [path]
+    found = _input.find(arguments, rest, listing) if rest else None
+    if isinstance(found, tfds_source.RecordFormat):
+        chosen = found.chosen(getattr(arguments, "split", "all"))
+        return _Targets(datasets, chosen[0], None)
+    return _Targets(datasets, [], found)
 
 
 def _inspect(arguments: argparse.Namespace) -> Status:
-    datasets, files = _targets(arguments)
+    datasets, files, other = _targets(arguments)
     entries = [_describe.dataset(info) for info in datasets]
     if files:
         with core.progress("Reading", storage.total_size(files), "bytes") as progress:
             entries.append(_describe.shards(records.summarize(files, progress)))
+    if other:
+        entries.append(_describe.other(other, _input.options(arguments)))
     if arguments.json:
         print_json(entries)
     else:
@@ -178,24 +143,13 @@ def _inspect(arguments: argparse.Namespace) -> Status:
 
 def _head(arguments: argparse.Namespace) -> Status:
     count = core.as_integer("--count", arguments.count, 0)
-    datasets, files = _targets(arguments)
-    if len(datasets) + bool(files) > 1:
-        listed = ", ".join([info.data_dir for info in datasets] + files[:1])
-        raise core.ArgumentError(f"head shows one dataset at a time. Choose one of: {listed}.")
-    if files and (arguments.split or arguments.features):
-        raise core.ArgumentError(
-            f"--split and --features apply only to datasets, but {files[0]} is a single file. Give "
-            "the dataset's folder, or leave those flags out."
-        )
+    found = _input.find(arguments, arguments.paths)
     steps = None if arguments.preprocess is None else preprocessing.preprocess(arguments.preprocess)
-    stored = steps.decoded_keys if steps else []
-    examples = (
-        records.head(files, count) if files else _first(datasets[0], count, arguments, stored)
-    )
+    examples = _first(found, count, arguments, steps.decoded_keys if steps else [])
     if steps and examples:
         examples = batches.unstack(steps(batches.stack(examples), seed=0), len(examples))
     if arguments.contact_sheet:
-        features = datasets[0].features if datasets else None
+        features = found.info.features if isinstance(found, tfds_source.PreparedDatasets) else None
         sheet = tfds_source.contact_sheet(examples, features, processed=bool(steps))
         with storage.written(storage.local_path(arguments.contact_sheet)) as file:
             file.write(sheet)
@@ -210,30 +164,31 @@ def _head(arguments: argparse.Namespace) -> Status:
 
 
 def _first(
-    info: DatasetInfo, count: int, arguments: argparse.Namespace, stored: list[str]
+    found: formats.Format, count: int, arguments: argparse.Namespace, encoded: list[str]
 ) -> list[Any]:
-    """Returns examples, with all but the features in `stored` decoded."""
-    names = sorted(info.splits, key=lambda name: name != "train")
-    present = (name for name in names if all(map(storage.kind, info.splits[name].filepaths[:1])))
-    split = arguments.split or next(present, names[0] if names else "train")
-    wanted = arguments.features and [name.strip() for name in arguments.features.split(",")]
+    """Returns examples, with all but the features in `encoded` decoded."""
+    names = sorted(found.splits, key=lambda name: name != "train")
+    if isinstance(found, tfds_source.PreparedDatasets):
+        firsts = {name: found.info.splits[name].filepaths[:1] for name in found.info.splits}
+        names.sort(key=lambda name: not all(map(storage.kind, firsts[str(name)])))
+    split = arguments.split or next(iter(names), None)
+    if isinstance(found, tfds_source.RecordFormat) and not arguments.features:
+        return records.head(found.chosen(split)[0], count)  # This needs no index.
 
-    def read(skip_decode: Iterable[str]) -> list[Any]:
-        source = tfds_source.DataSource(
-            "from_data_dir", split, info.data_dir, skip_decode, features=wanted
-        )
+    def read(skipped: list[str]) -> list[Any]:
+        source = _input.source(found, split, arguments, skipped)
         return source.__getitems__(range(min(count, len(source))))
 
     try:
-        return read(features_among(stored, info))
+        return read(encoded)
     except core.MissingDependencyError as error:
-        examples = read("*")
+        examples = read(["*"])
         warnings.warn(f"Features are shown without decoding. {error}", stacklevel=1)
         return examples
 
 
 def _index(arguments: argparse.Namespace) -> Status:
-    datasets, files = _targets(arguments)
+    datasets, files, other = _targets(arguments)
     output = arguments.output and storage.as_path(arguments.output, arguments.storage_options)
     cut, frames = arguments.allow_cut, not arguments.no_frames
     results = [
@@ -242,6 +197,8 @@ def _index(arguments: argparse.Namespace) -> Status:
     ]
     if files:
         results.append(records.write_index(files, output, allow_cut=cut))
+    if other:
+        warnings.warn(f"{other.input} needs no index, so none is written for it.", stacklevel=1)
     written: dict[str, dict[str, int]] = {}
     for result in results:
         for location, counts in result.items():
@@ -256,7 +213,7 @@ def _index(arguments: argparse.Namespace) -> Status:
 
 
 def _verify(arguments: argparse.Namespace) -> Status:
-    datasets, files = _targets(arguments)
+    datasets, files, other = _targets(arguments)
     shards = [path for info in datasets for path in info.splits[arguments.split].filepaths]
     with core.progress("Verifying", storage.total_size(shards + files), "bytes") as progress:
         reports = [
@@ -266,6 +223,9 @@ def _verify(arguments: argparse.Namespace) -> Status:
         ]
         loose = [records.verify(path, progress) for path in files]
     reports += loose
+    if other:
+        source = other.source(arguments.split, **_input.options(arguments))
+        reports.append(tfds_source.verify_rows(source, str(other.input)))
     problems = [problem for report in reports for problem in report.problems]
     total = sum(report.records for report in reports)
     if arguments.json:

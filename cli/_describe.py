@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from feedline import core, records
+from feedline import core, formats, records
 from feedline.cli._text import counted, size_text
+from feedline.core import nest
 from feedline.tfds_source import DatasetInfo
 from feedline.tfds_source import features as f
 
@@ -60,6 +61,18 @@ def shards(summary: records.Summary) -> dict[str, Any]:
     }
 
 
+def other(found: formats.Format, options: dict[str, Any]) -> dict[str, Any]:
+    """Describes data of any other format."""
+    sources = {name or "": found.open(part, **options) for name, part in found.splits.items()}
+    leaves = nest.flatten(core.spec_of(next(iter(sources.values()))))
+    return {
+        "kind": found.name,
+        "path": str(found.input),
+        "splits": {name: {"examples": len(source)} for name, source in sources.items()},
+        "features": {name: str(leaf) for name, leaf in leaves},
+    }
+
+
 def file_report(report: records.FileReport) -> dict[str, Any]:
     """Describes what `verify` found in a file."""
     problems = [
@@ -75,8 +88,18 @@ def file_report(report: records.FileReport) -> dict[str, Any]:
 
 
 def as_text(entry: dict[str, Any]) -> str:
-    """Returns the result of `dataset` or `shards` for a person to read."""
-    return "\n".join(_dataset_lines(entry) if entry["kind"] == "tfds" else _shard_lines(entry))
+    """Returns the result of `dataset`, `shards` or `other` for a person to read."""
+    lines = {"tfds": _dataset_lines, "records": _shard_lines}.get(entry["kind"], _other_lines)
+    return "\n".join(lines(entry))
+
+
+def _other_lines(entry: dict[str, Any]) -> Iterator[str]:
+    yield f"{entry['path']} ({entry['kind']})"
+    yield "Splits"
+    sizes = {name or "(none)": split["examples"] for name, split in entry["splits"].items()}
+    yield from _aligned({name: counted(size, "example") for name, size in sizes.items()})
+    yield "Features"
+    yield from _aligned(entry["features"])
 
 
 def _aligned(rows: dict[str, str]) -> Iterator[str]:

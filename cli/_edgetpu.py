@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from feedline import core, edgetpu_bench
-from feedline.cli import _batches, _model_text
+from feedline.cli import _batches, _input, _model_text
 from feedline.cli._commands import Group
 from feedline.cli._flags import add_flags, given
 from feedline.cli._status import Status
@@ -146,6 +146,7 @@ def _add_data(parser: argparse.ArgumentParser, flags: dict[str, str], *, require
     group = parser.add_argument_group("accuracy")
     _batches.add_arguments(group, required=required)
     _add_settings(group, flags)
+    _input.add_arguments(parser)
 
 
 def _add_settings(group: Any, flags: dict[str, str]) -> None:

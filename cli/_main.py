@@ -6,39 +6,37 @@ import os
 import signal
 import sys
 import warnings
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from absl import app
 from absl.flags import argparse_flags
 
-from feedline import core
-from feedline.cli import _data, _edgetpu, _lightcurves
+from feedline import __version__, core
+from feedline.cli import _data, _edgetpu, _input, _lightcurves
 from feedline.cli._status import Status
-
-# As in pyproject.toml. A checkout and a tarball have no package metadata to read it from.
-_VERSION = "0.1.0"
+from feedline.cli._text import printable
 
 
 def main() -> NoReturn:
     """Runs the command in `sys.argv`, and exits."""
-    app.run(_run, flags_parser=_parse)
+    app.run(_run, flags_parser=lambda argv: parser().parse_args(argv[1:]))
     raise AssertionError("app.run returned")
 
 
-def _parse(argv: list[str]) -> argparse.Namespace:
-    parser = argparse_flags.ArgumentParser(
+def parser() -> argparse.ArgumentParser:
+    """Returns the parser of all commands."""
+    whole: argparse.ArgumentParser = argparse_flags.ArgumentParser(
         prog="feedline",
         description="TensorFlow's input stack, without TensorFlow.",
         epilog="Run 'feedline GROUP --help' for the commands of a group.",
     )
-    parser.add_argument("--version", action="version", version=f"feedline {_VERSION}")
-    groups = parser.add_subparsers(
+    whole.add_argument("--version", action="version", version=f"feedline {__version__}")
+    groups = whole.add_subparsers(
         title="command groups", metavar="GROUP", required=True, parser_class=argparse.ArgumentParser
     )
     for group in (_data, _lightcurves, _edgetpu):
         group.add_commands(groups)
-    arguments: argparse.Namespace = parser.parse_args(argv[1:])
-    return arguments
+    return whole
 
 
 def _run(arguments: argparse.Namespace) -> int:
@@ -46,12 +44,17 @@ def _run(arguments: argparse.Namespace) -> int:
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    warnings.showwarning = _show_warning
+
+    def report(problem: object) -> None:
+        text = _input.with_flags(str(problem)) if "class_names" in arguments else str(problem)
+        print(printable(f"feedline: {text}"), file=sys.stderr)
+
+    warnings.showwarning = lambda message, *_, **__: report(f"warning: {message}")
     try:
         status: Status = arguments.run(arguments)
         sys.stdout.flush()
     except core.FeedlineError as error:
-        print(f"feedline: {error}", file=sys.stderr)
+        report(error)
         if isinstance(error, core.DeviceError):
             return Status.DEVICE_FAILED
         return Status.FAILED if isinstance(error, core.DamagedRecordError) else Status.UNUSABLE
@@ -61,7 +64,3 @@ def _run(arguments: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return status
-
-
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"feedline: warning: {message}", file=sys.stderr)

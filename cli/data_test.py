@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from feedline import images
 from feedline.tfds_source import decode_image, features, write_dataset
 from feedline.tools.testing import command, episodes, servers
 from feedline.tools.testing.record_files import flip_byte, write_examples
@@ -106,7 +107,7 @@ def test_verify(info, shard):
         (["head", "{root}", "--features=lable"], "Did you mean 'label'"),
         (["head", "{root}", "--features=label", "--contact_sheet={root}/a.png"], "no image"),
         (["head", "{root}", "-n", "-1"], "at least 0"),
-        (["verify", "{root}/pets/1.0.0/features.json"], "not a TFRecord file"),
+        (["verify", "{root}/pets/1.0.0/features.json"], "features.json"),
         (["verify"], "usage"),
         ([], "usage"),
     ],
@@ -193,3 +194,32 @@ def test_every_command_takes_storage_options(tmp_path):
         assert "9 records" in command("data", "index", f"{server.url}/d", *options).stdout
     refusal = command("data", "head", "d", "--storage_options", "key=secret", status=2).stderr
     assert ("JSON object" in refusal, "secret" in refusal) == (True, False)
+
+
+def test_every_command_takes_a_table_and_its_flags(tmp_path):
+    (path := tmp_path / "t.csv").write_text("a,b\n1,\n3,4")
+    assert "--fill" in command("data", "head", path, status=2).stderr
+    assert as_json("head", path, "--fill=9") == [{"a": 1, "b": 9}, {"a": 3, "b": 4}]
+    assert "2 examples\nFeatures\n  a  int64" in command("data", "inspect", path, "--columns=a").stdout
+    assert "OK: 2 intact" in command("data", "verify", path, "--fill=0").stdout
+    assert "needs no index" in command("data", "index", path).stderr
+
+
+def test_a_folder_of_images_is_shown_and_verified(tmp_path):
+    png = images.encode_image(np.zeros((4, 4, 3), np.uint8), "png")
+    for name, content in {"train/cat/a.png": png, "val/dog/b.png": png[:40]}.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_bytes(content)
+    (entry,) = as_json("inspect", tmp_path)
+    assert entry["splits"] == {"train": {"examples": 1}, "val": {"examples": 1}}
+    assert "uint8[2, 2, 3]" in command("data", "head", tmp_path, "--preprocess=decode|resize(2)").stdout
+    assert "val/dog/b.png: " in command("data", "verify", tmp_path, status=1).stdout
+    command("data", "verify", tmp_path, "--split=train")
+
+
+@pytest.mark.parametrize("name", ["inspect", "head", "verify", "index", "convert"])
+def test_what_no_format_takes_is_unusable_and_not_damaged(tmp_path, name):
+    (tmp_path / "a.wav").write_bytes(b"RIFF" + bytes(40))
+    more = ["--name=d", f"--data_dir={tmp_path}"] * (name == "convert")
+    printed = command("data", name, tmp_path / "a.wav", *more, status=2).stderr
+    assert all(text in printed for text in ("No format takes", "tables: ", "records: "))

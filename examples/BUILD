@@ -1,4 +1,4 @@
-load("@rules_python//python:defs.bzl", "py_binary")
+load("@rules_python//python:defs.bzl", "py_binary", "py_library")
 load("//tools:defs.bzl", "pytest_tests")
 
 py_binary(
@@ -96,6 +96,13 @@ py_binary(
     ],
 )
 
+py_library(
+    name = "extending_format",
+    srcs = ["extending_format.py"],
+    visibility = ["//docs:__pkg__"],
+    deps = ["//dataset"],
+)
+
 pytest_tests(
     needs = {
         "digits_test": [":digits"],
@@ -109,6 +116,7 @@ pytest_tests(
     },
     uses = {
         "digits_test": ["//tools/testing:command"],
+        "extending_format_test": [":extending_format"],
         "robot_frames_test": [":robot_frames"],
     },
     deps = [],

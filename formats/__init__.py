@@ -1,1 +1,19 @@
-"""Each kind of data that feedline reads: arrays, tables, image folders and other libraries' datasets."""
+"""Each kind of data that `feedline.load` reads. To add one, subclass `Format`."""
+
+from feedline.formats import splits as splits
+from feedline.formats._arrays import ArraySource as ArraySource
+from feedline.formats._format import Format, Input
+from feedline.formats._format import find as find
+from feedline.formats._hugging_face import HuggingFace as HuggingFace
+from feedline.formats._image_folder import ImageFolder as ImageFolder
+from feedline.formats._image_folder import Images as Images
+from feedline.formats._materialized import MaterializedFolder
+from feedline.formats._memory import Memory
+from feedline.formats._memory import is_thread_safe as is_thread_safe
+from feedline.formats.tables._source import Tables as Tables
+from feedline.formats.tables._source import TableSource as TableSource
+
+__all__ = ["Format", "Input"]
+
+# In the order in which they are asked. `tfds_source.FORMATS` adds the two that need `records`.
+FORMATS: tuple[type[Format], ...] = (HuggingFace, Memory, MaterializedFolder, Images, Tables)

@@ -1,14 +1,16 @@
 """A Hugging Face `Dataset` as a Source."""
 
+import functools
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from feedline import core
-from feedline.core import batches, content, nest
+from feedline import core, storage
+from feedline.core import batches, content, nest, specs
 from feedline.formats import _arrays, _arrow, _conversion, _data_frames
+from feedline.formats._format import Format
 
 # The fingerprint covers this many rows, evenly spread. Stored states rely on the number.
 _ROWS_IN_FINGERPRINT = 1000
@@ -48,6 +50,18 @@ class HuggingFaceSource(_arrays.IndexedSource):
         rows = _arrays.spread(len(self), _ROWS_IN_FINGERPRINT).tolist()
         return core.digest(*(repr(self._stored[row].to_pylist()) for row in rows))
 
+    @functools.cached_property
+    def spec(self) -> Any:
+        """The leaves of the first rows, with the meanings of the dataset's features."""
+        kinds = {"ClassLabel": "label", "Image": "image"}
+        notes = {
+            name: {"meaning": meaning, "class_names": tuple(getattr(feature, "names", ()))}
+            for name, feature in self._examples.features.items()
+            # A transform may change what a column means.
+            if self.thread_safe and (meaning := kinds.get(type(feature).__name__))
+        }
+        return specs.annotated(specs.of_batch(specs.sample(self.read, len(self))), notes)
+
     def content_digests(self) -> content.Digests:
         """Returns digests of some of the images and other media, before any transform."""
         return (
@@ -69,6 +83,52 @@ class HuggingFaceSource(_arrays.IndexedSource):
 
     def __repr__(self) -> str:
         return f"HuggingFaceSource({len(self)} rows of {self._names})"
+
+
+class HuggingFace(Format):
+    """A `Dataset` or a `DatasetDict` of Hugging Face, in memory or as `save_to_disk` wrote it."""
+
+    name = "huggingface"
+    description = "a Hugging Face Dataset or DatasetDict, or the folder that its save_to_disk wrote"
+    options = ("columns",)
+
+    def recognizes(self) -> bool:
+        """Whether it is such an object, or a folder with its metadata."""
+        given = self.input
+        saved = given.has("dataset_dict.json") or given.has("dataset_info.json", "state.json")
+        return saved or is_instance(given.value, "Dataset", "DatasetDict")
+
+    @functools.cached_property
+    def splits(self) -> Mapping[str | None, Any]:
+        """The `Dataset` of each split."""
+        found = (
+            self.input.value
+            if is_instance(self.input.value, "Dataset", "DatasetDict")
+            else self._saved()
+        )
+        if isinstance(found, Mapping) and not found:
+            raise core.DataError(f"The Hugging Face dataset {self.input} has no splits.")
+        return dict(found) if isinstance(found, Mapping) else {None: found}
+
+    def open(
+        self, dataset: Any, /, columns: str | Iterable[str] | None = None
+    ) -> HuggingFaceSource:
+        """Returns a dataset's rows."""
+        names = [columns] if isinstance(columns, str) else list(columns or ())
+        core.check_keywords(names, dataset.column_names, f"{self.input} has no column")
+        return HuggingFaceSource(dataset.select_columns(names) if names else dataset)
+
+    def _saved(self) -> Any:
+        if len(self.input.paths) != 1:
+            raise core.ArgumentError("A Hugging Face dataset must be given as one folder.")
+        datasets = core.require("datasets", "Opening a Hugging Face dataset")
+        path, options = self.input.paths[0], self.input.storage_options
+        try:
+            return datasets.load_from_disk(
+                storage.with_credentials(path), storage_options=options and dict(options)
+            )
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise core.DataError(f"Cannot load the Hugging Face dataset {path}: {error}") from None
 
 
 def _is_encoded(feature: Any) -> bool:

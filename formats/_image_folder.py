@@ -6,14 +6,15 @@ import functools
 import os
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline import core, storage
-from feedline.core import content
-from feedline.formats import _arrays, folders
+from feedline.core import content, specs
+from feedline.formats import _arrays, folders, splits
+from feedline.formats._format import Format
 
 # Image formats that feedline cannot decode. They get a warning, so that none is lost unnoticed.
 _UNREADABLE = (".tif", ".tiff", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".ppm", ".pgm")
@@ -59,8 +60,10 @@ class ImageFolder(core.IndexableSource):
         class_names: Iterable[str] | None = None,
         storage_options: storage.Options = None,
     ) -> None:
-        self._folder = storage.absolute(path, storage_options)
-        self._files = _images_under(self._folder)
+        self._open(storage.absolute(path, storage_options), class_names, folders.Listing())
+
+    def _open(self, path: str, class_names: Iterable[str] | None, listing: folders.Listing) -> None:
+        self._folder, self._files = path, _images_under(path, listing)
         self._listed = folders.ListedFiles(self._folder, self._files)
         classes = [file.name.partition("/")[0] if "/" in file.name else "" for file in self._files]
         found = sorted(set(classes) - {""})
@@ -100,6 +103,16 @@ class ImageFolder(core.IndexableSource):
             with contextlib.suppress(core.NotFoundError):
                 stamps.append(snapshot.revision(path))
         return core.digest(stamps)
+
+    @functools.cached_property
+    def spec(self) -> Any:
+        """The leaves, with the names of the classes."""
+        notes: dict[str, dict[str, Any]] = {
+            "image": {"meaning": "image"},
+            "label": {"meaning": "label", "class_names": tuple(self.class_names)},
+            "file_name": {"meaning": "text"},
+        }
+        return specs.annotated(specs.of_batch(self.read([])), notes)
 
     def __len__(self) -> int:
         return len(self._files)
@@ -155,25 +168,97 @@ class ImageFolder(core.IndexableSource):
             )
 
 
-def _images_under(folder: str) -> list[folders.File]:
+class Images(Format):
+    """Folders of images. Subfolders such as `train` and `val` are splits, which share their labels."""
+
+    name = "images"
+    description = (
+        f"a folder of images ({' '.join(ImageFolder.SUFFIXES)}), with a subfolder for each class"
+    )
+    options = ("class_names",)
+
+    def reads(self, name: str) -> bool:
+        """Whether it is an image's name."""
+        return ImageFolder.reads(name)
+
+    @functools.cached_property
+    def splits(self) -> Mapping[str | None, list[str]]:
+        """The folders of each split."""
+        paths = self.input.paths
+        if named := [path for path in paths if path not in self.input.folders]:
+            raise core.ArgumentError(
+                f"To read images, give their folder, not a file such as {named[0]}."
+            )
+        if len(paths) == 1:
+            return self._splits_of(paths[0])
+        names = (os.path.basename(storage.absolute(path).rstrip("/")) for path in paths)
+        return splits.grouped(dict(zip(paths, map(splits.named_by, names), strict=True)))
+
+    def chosen(self, split: str | None) -> list[Any]:
+        """Also takes the name of any subfolder that holds class folders, such as `holdout`."""
+        root = self.input.paths[0]
+        if split and self.input.has(split) and self.classes([storage.join(root, split)]):
+            return [[storage.join(root, split)]]
+        found = super().chosen(split)
+        return [[path] for paths in found for path in paths] if split == "all" else found
+
+    def open(self, paths: list[str], /, class_names: Iterable[str] | None = None) -> ImageFolder:
+        """Returns the images of a folder. A class that only other splits have keeps its label."""
+        if len(paths) > 1:
+            raise core.ArgumentError(
+                f"{paths[0]} and {paths[1]} would be one split. Give only one of them, or name each "
+                "for a split of its own, such as train and test."
+            )
+        if class_names is None:
+            siblings = [path for split, own in self.splits.items() if split for path in own]
+            class_names = self.classes(paths + siblings)
+        source = ImageFolder.__new__(ImageFolder)
+        source._open(storage.absolute(paths[0]), class_names, self.input.listing)
+        return source
+
+    def classes(self, paths: Iterable[str]) -> list[str]:
+        """Returns the sorted names of the subfolders of these that hold images."""
+        names = (file.name for path in paths for file in self._images(path))
+        return sorted({name.partition("/")[0] for name in names if "/" in name})
+
+    def _images(self, path: str) -> list[folders.File]:
+        files = self.input.listing.files_under(path) if storage.kind(path) == "folder" else []
+        return [file for file in files if self.reads(file.name)]
+
+    def _splits_of(self, root: str) -> Mapping[str | None, list[str]]:
+        tops = sorted({file.stored.partition("/")[0] for file in self._images(root)})
+        # An archive often wraps its splits in one more folder.
+        if len(tops) == 1 and len(inner := self._splits_of(storage.join(root, tops[0]))) > 1:
+            return inner
+        named = {storage.join(root, top): splits.named_by(top) for top in tops}
+        # One such name among others is a class, as "train" is among vehicles.
+        count = sum(top.lower() in splits.NAMES for top in tops)
+        # Names such as seg_train count only if most are like that, since test_tube is a class too.
+        few = len({*named.values()} - {None}) <= max(1, len(tops) / 2)
+        return (
+            {None: [root]}
+            if few and (not count or count == 1 < len(tops))
+            else splits.grouped(named)
+        )
+
+
+def _images_under(folder: str, listing: folders.Listing) -> list[folders.File]:
     if not storage.is_url(folder) and storage.kind(folder) == "file":
         raise core.ArgumentError(
             f"{folder} is a file. ImageFolder takes the folder that holds the images."
         )
-    files = folders.files_under(folder)
+    files = listing.files_under(folder)
     images = [file for file in files if ImageFolder.reads(file.name)]
     if not images:
-        suffixes = collections.Counter(os.path.splitext(file.name)[1] for file in files)
-        seen = ", ".join(f"{n:,} {s or 'without a suffix'}" for s, n in suffixes.most_common(3))
         raise core.NotFoundError(
-            f"{folder} holds no image that ends in {', '.join(ImageFolder.SUFFIXES)}."
-            + (f" Its files are: {seen}." if seen else "")
+            f"{folder} holds no image that ends in {', '.join(ImageFolder.SUFFIXES)}. Its files are: "
+            f"{folders.described(file.name for file in files)}."
         )
     if unread := [file.name for file in files if file.name.lower().endswith(_UNREADABLE)]:
         warnings.warn(
             f"Some images are left out of {folder} because feedline cannot decode their format: "
             f"{len(unread):,} in all, such as {unread[0]}. Save them as PNG or JPEG.",
-            stacklevel=3,
+            stacklevel=4,
         )
     return images
 

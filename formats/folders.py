@@ -1,17 +1,16 @@
 """Lists the files under a folder in the same order on every file system, and reads them as listed."""
 
+import collections
 import os
 import unicodedata
 import urllib.parse
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from feedline import core, storage
-
-__all__ = ["File", "ListedFiles", "files_under"]
 
 # A web server hides its links, so only a limit on the depth can detect a cycle there.
 _DEEPEST = 32
@@ -34,41 +33,60 @@ class File(NamedTuple):
     size: int = _UNKNOWN
 
 
-def files_under(folder: str) -> list[File]:
-    """Returns the files at any depth, except hidden ones and those in hidden folders.
+class Listing:
+    """Lists folders, each only once."""
 
-    Each folder's entries are sorted by the code points of their composed names, since macOS may
-    store as two characters what Linux stores as one. Links are followed, unless they lead back to
-    a folder that holds them.
-    """
-    return list(_walk(folder, File("", ""), ()))
+    def __init__(self) -> None:
+        self._sizes: dict[str, dict[str, int | None]] = {}
+        self._files: dict[str, list[File]] = {}
+
+    def sizes(self, folder: str) -> dict[str, int | None]:
+        """Returns the size of each entry by name: None for a folder, and -1 if the listing has none."""
+        if (key := storage.absolute(folder).rstrip("/")) not in self._sizes:
+            if storage.is_url(folder):
+                self._sizes[key] = storage.list_sizes(folder)
+            else:
+                listed = storage.list_folder(folder).items()
+                self._sizes[key] = {name: None if inner else _UNKNOWN for name, inner in listed}
+        return self._sizes[key]
+
+    def files_under(self, folder: str) -> list[File]:
+        """Returns the files at any depth, except hidden ones and those in hidden folders.
+
+        Each folder's entries are sorted by the code points of their composed names, since macOS may
+        store as two characters what Linux stores as one. Links are followed, unless they lead back to
+        a folder that holds them.
+        """
+        if (key := storage.absolute(folder).rstrip("/")) not in self._files:
+            self._files[key] = list(self._walk(folder, File("", ""), ()))
+        return self._files[key]
+
+    def _walk(self, folder: str, prefix: File, above: tuple[bytes, ...]) -> Iterator[File]:
+        own = storage.identity(folder).rstrip(b"/") + b"/"
+        if any(each.startswith(own) for each in above):
+            return
+        if len(above) > _DEEPEST:
+            raise core.DataError(
+                f"{folder} is more than {_DEEPEST} folders deep. Check whether links form a cycle."
+            )
+        quoted = folder.lower().startswith(("http://", "https://"))
+        sizes, entries = self.sizes(folder), []
+        for stored in sizes:
+            name = os.fsdecode(urllib.parse.unquote_to_bytes(stored)) if quoted else stored
+            if name and not name.startswith("."):
+                entries.append((unicodedata.normalize("NFC", name), name, stored))
+        for name, _, stored in sorted(entries):
+            if (size := sizes[stored]) is None:
+                inner = File(f"{prefix.name}{name}/", f"{prefix.stored}{stored}/")
+                yield from self._walk(storage.join(folder, stored), inner, (*above, own))
+            else:
+                yield File(prefix.name + name, prefix.stored + stored, size)
 
 
-def _walk(folder: str, prefix: File, above: tuple[bytes, ...]) -> Iterator[File]:
-    own = storage.identity(folder).rstrip(b"/") + b"/"
-    if any(each.startswith(own) for each in above):
-        return
-    if len(above) > _DEEPEST:
-        raise core.DataError(
-            f"{folder} is more than {_DEEPEST} folders deep. Check whether links form a cycle."
-        )
-    quoted = folder.lower().startswith(("http://", "https://"))
-    if storage.is_url(folder):
-        sizes = storage.list_sizes(folder)
-    else:
-        listed = storage.list_folder(folder).items()
-        sizes = {name: None if is_folder else _UNKNOWN for name, is_folder in listed}
-    entries = []
-    for stored in sizes:
-        name = os.fsdecode(urllib.parse.unquote_to_bytes(stored)) if quoted else stored
-        if name and not name.startswith("."):
-            entries.append((unicodedata.normalize("NFC", name), name, stored))
-    for name, _, stored in sorted(entries):
-        if (size := sizes[stored]) is None:
-            inner = File(f"{prefix.name}{name}/", f"{prefix.stored}{stored}/")
-            yield from _walk(storage.join(folder, stored), inner, (*above, own))
-        else:
-            yield File(prefix.name + name, prefix.stored + stored, size)
+def described(names: Iterable[str]) -> str:
+    """Counts files by their commonest suffixes, for a message."""
+    suffixes = collections.Counter(os.path.splitext(name)[1] for name in names).most_common(3)
+    return ", ".join(f"{n:,} {suffix or 'without a suffix'}" for suffix, n in suffixes) or "none"
 
 
 class ListedFiles:

@@ -22,6 +22,8 @@ from feedline.records.files._extract import Extract
 from feedline.records.files._framing import Payloads, Place, framed
 from feedline.records.files._iterate import RecordIterator, iterate
 from feedline.records.files._patterns import Patterns, expand
+from feedline.records.files._patterns import may_be_shard as may_be_shard
+from feedline.records.files._recognize import starts_with_record as starts_with_record
 from feedline.records.files._verify import FileReport, verify
 from feedline.records.files._writer import Writer
 

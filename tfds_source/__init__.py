@@ -10,12 +10,19 @@ from feedline.images import decode_image
 from feedline.tfds_source import features
 from feedline.tfds_source._contact_sheet import contact_sheet
 from feedline.tfds_source._index import write_index
+from feedline.tfds_source._input_formats import FORMATS as FORMATS
+from feedline.tfds_source._input_formats import FormatName as FormatName
+from feedline.tfds_source._input_formats import PreparedDatasets as PreparedDatasets
+from feedline.tfds_source._input_formats import RecordFormat as RecordFormat
 from feedline.tfds_source._source import DataSource
 from feedline.tfds_source._verify import verify_shards
+from feedline.tfds_source._verify_rows import verify_rows as verify_rows
 from feedline.tfds_source.converting._convert import Conversion, convert_dataset
 from feedline.tfds_source.frames._frames import Frames
+from feedline.tfds_source.frames._selection import as_data_source as as_data_source
 from feedline.tfds_source.metadata._catalog import dataset_info, find_datasets
 from feedline.tfds_source.metadata._info import DatasetInfo, SplitInfo
+from feedline.tfds_source.metadata._splits import Split as Split
 from feedline.tfds_source.metadata._splits import even_splits
 from feedline.tfds_source.writing._write import write_dataset
 

@@ -70,7 +70,7 @@ def component(name, deps = [], data = [], visibility = []):
         name = name,
         srcs = native.glob(["**/*.py"], exclude = ["**/*_test.py", "*_check.py"] + _SCRIPTS),
         data = data + native.glob(["py.typed", "*.pyi"]),
-        deps = deps + ["@pypi//:numpy"],
+        deps = deps + ["//:package", "@pypi//:numpy"],
         visibility = ["//%s:__pkg__" % folder for folder in visibility] + _EVERYWHERE,
     )
     native.filegroup(name = "scripts", srcs = native.glob(_SCRIPTS), visibility = ["//deploy:__pkg__"])

@@ -2,8 +2,6 @@ load("@rules_python//python:defs.bzl", "py_binary")
 load("//third_party/python:abis.bzl", "OTHER_ABIS")
 load("//tools:defs.bzl", "pytest_test")
 
-exports_files(["package_init.py"])
-
 py_binary(
     name = "pack",
     srcs = ["pack.py"],

@@ -51,7 +51,7 @@ def _wheels_impl(ctx):
     plan = ctx.actions.declare_file(ctx.label.name + ".json")
     ctx.actions.write(plan, json.encode({
         "project": [file.path for file in ctx.files.project],
-        "shared": {file.short_path: file.path for file in shared} | {"__init__.py": ctx.file._init.path},
+        "shared": {file.short_path: file.path for file in shared},
         "wheels": wheels,
     }))
 
@@ -60,7 +60,7 @@ def _wheels_impl(ctx):
     ctx.actions.run(
         executable = ctx.executable._packer,
         arguments = [plan.path, folder.path],
-        inputs = [plan, ctx.file._init] + ctx.files.project + shared + compiled,
+        inputs = [plan] + ctx.files.project + shared + compiled,
         outputs = [folder],
         mnemonic = "Wheels",
         progress_message = "Packing %{output}",
@@ -76,7 +76,6 @@ _wheels = rule(
         "extensions": attr.label_list(cfg = _for_each_cpu),
         "libraries": attr.label_list(),
         "project": attr.label_list(allow_files = True),
-        "_init": attr.label(default = "//deploy/wheel:package_init.py", allow_single_file = True),
         "_packer": attr.label(default = "//deploy/wheel:pack", executable = True, cfg = "exec"),
     },
 )

@@ -2,6 +2,7 @@
 
 import codecs
 import functools
+import inspect
 import os
 import re
 import warnings
@@ -11,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from feedline import core, pipeline, storage
+from feedline.formats._format import Format
 from feedline.formats.tables import _conversion
 from feedline.formats.tables._conversion import Conversion, Options
 
@@ -133,6 +135,28 @@ class TableSource(pipeline.Wrapper):
         self.file_sizes: list[int] = np.diff(bounds).tolist()
         super().__init__(converted)
         self.column_names = [*converted.columns]
+
+
+class Tables(Format):
+    """Files of tables."""
+
+    name = "tables"
+    description = f"files of tables ({' '.join(TableSource.SUFFIXES)})"
+    options = tuple(inspect.signature(TableSource).parameters)[1:]
+
+    def reads(self, name: str) -> bool:
+        """Whether it is a table's name."""
+        return TableSource.reads(name)
+
+    def recognizes(self) -> bool:
+        """Whether it names only `.json` and `.txt` files, which in a folder would be taken for metadata."""
+        files = (file for each in self.input.files.values() for file in each)
+        suffixes = set() if self.input.folders else {*map(_conversion.suffix_of, files)}
+        return bool(suffixes) and suffixes <= {".json", ".txt"}
+
+    def open(self, files: list[str], /, **options: Any) -> TableSource:
+        """Returns the files as one table."""
+        return TableSource(files, storage_options=self.input.storage_options, **options)
 
 
 class _Pieces(core.IndexableSource):

@@ -33,7 +33,7 @@ class BrokenStreamError(Exception):
 def detect(head: bytes, path: str) -> Compression | None:
     """Returns the compression of a file that starts with `head`, or None if it is plain."""
     # A record's length can look like a compressor's magic bytes, so its checksum is tested first.
-    if len(head) >= HEADER_SIZE and _has_intact_header(head):
+    if len(head) >= HEADER_SIZE and has_intact_header(head):
         return None
     if head.startswith(b"\x1f\x8b"):
         return "gzip"
@@ -57,7 +57,7 @@ def detect(head: bytes, path: str) -> Compression | None:
     return None
 
 
-def _has_intact_header(head: bytes) -> bool:
+def has_intact_header(head: bytes) -> bool:
     *_, stop = _files_native.split(head[:HEADER_SIZE], False)
     return stop != Stop.BAD_LENGTH
 

@@ -47,8 +47,8 @@ def expand(patterns: Patterns, *, storage_options: storage.Options = None) -> li
     Raises:
         NotFoundError: A pattern matches nothing, or a numbered shard is missing.
     """
-    return storage.expand(patterns, _may_be_shard, "record files", storage_options=storage_options)
+    return storage.expand(patterns, may_be_shard, "record files", storage_options=storage_options)
 
 
-def _may_be_shard(path: str) -> bool:
+def may_be_shard(path: str) -> bool:
     return not _SIDECAR.fullmatch(os.path.basename(path))

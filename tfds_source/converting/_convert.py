@@ -2,14 +2,14 @@
 
 import dataclasses
 import functools
-import inspect
-import os
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from feedline import adapters, core, storage
+from feedline import core, formats, storage
+from feedline.tfds_source import _input_formats
 from feedline.tfds_source import features as f
-from feedline.tfds_source.converting import _dividing, _finding, _hugging_face, _opening
+from feedline.tfds_source.converting import _dividing, _hugging_face, _opening
 from feedline.tfds_source.converting._opening import Faults, Opened, Rows
 from feedline.tfds_source.metadata._info import DatasetInfo
 from feedline.tfds_source.writing import _examples, _write
@@ -21,21 +21,21 @@ class Conversion:
 
     Attributes:
         info: The new dataset's metadata.
-        kind: The kind of input: "images", "tables", "records" or "huggingface".
+        kind: The name of the input's format, such as "images".
         skipped: A message for each file or example that `skip_bad` left out, with the reason.
     """
 
     info: DatasetInfo
-    kind: _finding.Kind
+    kind: str
     skipped: list[str]
 
 
 def convert_dataset(
-    inputs: storage.Path | Iterable[storage.Path],
+    inputs: object,
     name: str,
     data_dir: storage.Path | None = None,
     *,
-    kind: _finding.Kind | None = None,
+    kind: _input_formats.FormatName | type[formats.Format] | None = None,
     splits: Mapping[str, float] | None = None,
     shuffle: bool = True,
     seed: int = 0,
@@ -51,11 +51,11 @@ def convert_dataset(
     examples go into `train`. If the conversion fails, nothing is written.
 
     Args:
-        inputs: A file, folder, glob or URL, or a list of them.
+        inputs: A file, folder, glob or URL, a list of them, or any other data that `feedline.load`
+            takes, except a TFDS dataset.
         name: The new dataset's `name[/config][:version]`. The default version is 1.0.0.
         data_dir: A local folder. The default is `$TFDS_DATA_DIR`, or else `~/tensorflow_datasets`.
-        kind: "images", "tables", "records" or "huggingface". If None, it is detected from the file
-            names.
+        kind: The input's format, as the `format` of `feedline.load`.
         splits: Percentages or fractions, such as `{"train": 80, "test": 20}`, by which the training
             split is divided at random. For an image folder, each class is divided in these
             proportions.
@@ -74,11 +74,12 @@ def convert_dataset(
     _write.destination(name, data_dir, overwrite)
     seed = _write.checked_seed(shuffle, seed)
     shares = None if splits is None else _dividing.as_shares(splits)
-    if isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable):
-        inputs = [inputs]
-    found = _finding.find([storage.as_path(path, storage_options) for path in inputs], kind)
+    if isinstance(inputs, Iterator | set):  # Such as the result of Path.glob.
+        inputs = [*inputs]
+    given = formats.Input(inputs, storage_options=storage_options)
+    found = formats.find(given, _input_formats.FORMATS, kind, argument="kind")
     faults = Faults(skip_bad)
-    opened = _open(found, faults, storage_options, options)
+    opened = _open(found, faults, options)
     features = opened.features
     assert isinstance(features, f.FeaturesDict)
     info = _write.write_dataset(
@@ -92,27 +93,50 @@ def convert_dataset(
         shuffle=shuffle,
         seed=seed,
     )
-    return Conversion(info, found.kind, faults.skipped)
+    return Conversion(info, found.name, faults.skipped)
 
 
-def _open(
-    found: _finding.Found, faults: Faults, storage_options: storage.Options, options: dict[str, Any]
-) -> Opened:
-    known = {
-        "images": ["class_names"],
-        "tables": [*inspect.signature(adapters.TableSource).parameters][1:],
-        "records": [],
-        "huggingface": ["columns", "fill"],
-    }
-    core.check_keywords(options, known[found.kind], f"An input of {found.kind} does not take")
-    match found.kind:
-        case "images":
-            return _opening.open_images(found.splits, options.get("class_names"))
-        case "tables":
-            return _opening.open_tables(found.splits, faults, options)
-        case "records":
-            return _opening.open_records(found.splits, faults)
-    return _hugging_face.open_saved(found.splits["train"][0], storage_options, **options)
+def _open(found: formats.Format, faults: Faults, options: dict[str, Any]) -> Opened:
+    if isinstance(found, _input_formats.PreparedDatasets):
+        raise core.ArgumentError(
+            f"{found.input} is a TFDS dataset already. Read it with feedline.load."
+        )
+    if None in found.splits and len(found.splits) > 1:
+        raise core.ArgumentError(
+            f"{found.splits[None][0]} belongs to no split, since its name has none of the words "
+            f"{', '.join(formats.splits.NAMES)}. Rename it, or give only the others as the input."
+        )
+    splits = {split or "train": part for split, part in found.splits.items()}
+    if isinstance(found, formats.HuggingFace):
+        core.check_keywords(options, ["columns", "fill"], "An input of huggingface does not take")
+        return _hugging_face.open_splits(str(found.input), splits, **options)
+    if isinstance(found, _input_formats.RecordFormat):
+        core.check_keywords(options, [], "An input of records does not take")
+    found.check_options(options)
+    _warn_of_unused(found, splits)
+    if isinstance(found, formats.Images):
+        return _opening.open_images(found, splits, options.get("class_names"))
+    if isinstance(found, formats.Tables):
+        return _opening.open_tables(splits, faults, options)
+    if isinstance(found, _input_formats.RecordFormat):
+        return _opening.open_records(splits, faults)
+    return _opening.open_sources(
+        {split: found.open(part, **options) for split, part in splits.items()}
+    )
+
+
+def _warn_of_unused(found: formats.Format, splits: Mapping[str, Any]) -> None:
+    """Warns of a file or a folder that is named like a split, and of which nothing is converted."""
+    for root in found.input.folders if found.claimed else ():
+        listed = zip(found.input.listing.files_under(root), found.input.files[root], strict=True)
+        tops = [(file.stored.partition("/")[0], path in found.claimed) for file, path in listed]
+        for top in sorted({top for top, _ in tops} - {top for top, used in tops if used}):
+            if formats.splits.named_by(top) not in (None, *splits):
+                warnings.warn(
+                    f"{storage.join(root, top)} is named like a split, but is left out, because no "
+                    f"{found.name} were recognized in it. To convert it, add it to the inputs.",
+                    stacklevel=4,
+                )
 
 
 def _divided(
@@ -164,10 +188,7 @@ def _examples_of(rows: Rows, runs: Iterable[Any], size: int, faults: Faults) -> 
 
 def _read_or_errors(rows: Rows, indices: Any) -> list[Any]:
     """Returns examples, with an error in place of each that is damaged."""
-    try:
-        return rows.read(indices)
-    except core.DamagedDataError as error:
-        if len(indices) == 1:
-            return [error]
-    half = len(indices) // 2
-    return _read_or_errors(rows, indices[:half]) + _read_or_errors(rows, indices[half:])
+    pieces = core.bisect_damage(rows.read, indices)
+    return [
+        each for _, found in pieces for each in ([found] if isinstance(found, Exception) else found)
+    ]

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline import core, storage
+from feedline import core
 from feedline.tfds_source import features as f
 from feedline.tfds_source.converting._opening import Opened, Rows, as_jpeg_or_png
 from feedline.tfds_source.writing._inference import tensor
@@ -16,24 +16,10 @@ from feedline.tfds_source.writing._inference import tensor
 _Column: TypeAlias = tuple[f.Feature, Callable[[Any], Any]]
 
 
-def open_saved(
-    path: str,
-    storage_options: storage.Options,
-    columns: Iterable[str] | None = None,
-    fill: Any = None,
+def open_splits(
+    path: str, splits: Mapping[str, Any], columns: Iterable[str] | None = None, fill: Any = None
 ) -> Opened:
     """Opens each split. `fill` stands in for the nulls of whole columns, and not for those within a value."""
-    datasets = core.require("datasets", "Converting a Hugging Face dataset")
-    try:
-        loaded = datasets.load_from_disk(
-            storage.with_credentials(path),
-            storage_options=storage_options and dict(storage_options),
-        )
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        raise core.DataError(f"Cannot load the Hugging Face dataset {path}: {error}") from None
-    splits = dict(loaded) if isinstance(loaded, Mapping) else {"train": loaded}
-    if not splits:
-        raise core.DataError(f"The Hugging Face dataset {path} has no splits.")
     described = next(iter(splits.values())).features
     names = [columns] if isinstance(columns, str) else list(columns or described)
     for split, dataset in splits.items():

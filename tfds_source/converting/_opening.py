@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from feedline import adapters, core, images, records
+from feedline import core, formats, images, records
 from feedline.tfds_source import features as f
 from feedline.tfds_source.writing import _examples, _inference
 
@@ -62,16 +62,28 @@ class Faults:
         self.skipped.append(text)
 
 
-def open_images(splits: Mapping[str, list[str]], class_names: Iterable[str] | None) -> Opened:
-    """Opens a folder for each split. A class has one label in all, though some may lack it."""
+def open_sources(splits: Mapping[str, core.Source]) -> Opened:
+    """Takes the sources of any format as they are."""
+    sources = {split: core.as_source(source) for split, source in splits.items()}
+    rows = {
+        split: Rows(
+            [range(len(source))],
+            functools.partial(_examples.read_examples, source),
+            f"row {{}} of {split!r}".format,
+        )
+        for split, source in sources.items()
+    }
+    return Opened(_inference.infer(_examples.by_split(sources).values()), rows)
+
+
+def open_images(
+    found: formats.Images, splits: Mapping[str, list[str]], class_names: Iterable[str] | None
+) -> Opened:
+    """Opens a folder for each split. They have the same classes."""
     if not isinstance(class_names, str | None):
         class_names = list(class_names)
-    sources = {
-        split: adapters.ImageFolder(path, class_names=class_names)
-        for split, (path,) in splits.items()
-    }
-    names = list(dict.fromkeys(name for each in sources.values() for name in each.class_names))
-    names = sorted(names) if class_names is None else names
+    sources = {split: found.open(paths, class_names) for split, paths in splits.items()}
+    names = next(iter(sources.values())).class_names
     features = {k: v for k, v in _inference.of_images(names).items() if names or k != "label"}
     return Opened(
         f.FeaturesDict(features),
@@ -87,7 +99,7 @@ def as_jpeg_or_png(file: bytes) -> bytes:
     return file
 
 
-def _image_rows(source: adapters.ImageFolder, labelled: bool) -> Rows:
+def _image_rows(source: formats.ImageFolder, labelled: bool) -> Rows:
     def read(indices: core.Indices) -> list[Any]:
         examples = source.__getitems__(indices)
         for example in examples:
@@ -105,8 +117,8 @@ def open_tables(
 ) -> Opened:
     """Opens the tables of all splits together, so that a column has one type in all."""
 
-    def open_all(files: list[str]) -> adapters.TableSource:
-        return adapters.TableSource(files, **options)
+    def open_all(files: list[str]) -> formats.TableSource:
+        return formats.TableSource(files, **options)
 
     source, usable = _without_bad_files(splits, open_all, faults)
     return _consecutive(source, usable, source.paths, source.file_sizes, "row")

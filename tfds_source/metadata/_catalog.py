@@ -2,13 +2,16 @@
 
 import os
 import re
+import shlex
 
 from feedline import core, storage
+from feedline.formats import folders
 from feedline.tfds_source.metadata._info import INFO_FILE, DatasetInfo, read_json
-from feedline.tfds_source.metadata._loose_images import image_folder_hint
 
 FROM_DATA_DIR = "from_data_dir"
 DEFAULT_CONFIG_FILE = ".config/metadata.json"
+
+_OTHER_DATA = "For other data, such as a folder of images, use feedline.load(path)."
 
 _NAME = re.compile(r"(?P<name>\w[\w-]*)(?:/(?P<config>[\w+.=-]+))?(?::(?P<version>[^/:]+))?")
 _VERSION = re.compile(r"\d+\.\d+\.\d+", re.ASCII)
@@ -39,25 +42,21 @@ def dataset_info(
     root = storage.as_path(root_folder(data_dir), storage_options)
     if name != FROM_DATA_DIR:
         try:
-            folder = _find(root, *parse_name(name))
-        except (core.NotFoundError, core.ArgumentError) as error:
-            meant = _folders_meant(name, root, storage_options) + [root] * (data_dir is not None)
-            if hint := image_folder_hint(meant):
-                raise type(error)(f"{error} {hint}") from None
-            raise
-        return DatasetInfo(folder, file_format)
+            return DatasetInfo(_find(root, *parse_name(name)), file_format)
+        except core.NotFoundError as error:
+            raise core.NotFoundError(
+                f"{error} {_OTHER_DATA}{_how_to_prepare(name, root)}"
+            ) from None
     if data_dir is None:
         raise core.ArgumentError("'from_data_dir' needs data_dir: the dataset's own folder.")
     storage.finish_replacing(storage.parent(root))
     try:
         return DatasetInfo(root, file_format)
     except core.NotFoundError:
-        if hint := image_folder_hint([root]):
-            raise core.NotFoundError(hint) from None
         inside = ", ".join(_folders(root) or []) or "no folder"
         raise core.NotFoundError(
             f"{root} has no {INFO_FILE}. With 'from_data_dir', data_dir must be the folder of one "
-            f"version, such as mnist/3.0.1. It holds: {inside}."
+            f"version, such as mnist/3.0.1. It holds: {inside}. {_OTHER_DATA}"
         ) from None
 
 
@@ -70,19 +69,32 @@ def find_datasets(path: storage.Path) -> list[str]:
     Args:
         path: A folder or a URL.
     """
+    return datasets_under(storage.absolute(path), folders.Listing())
+
+
+def datasets_under(path: str, listing: folders.Listing) -> list[str]:
+    """Returns what `find_datasets` does, and lists only the folders that `listing` has not."""
     found, level = [], [storage.absolute(path)]
     if storage.base_name(level[0]) != os.path.basename(level[0]):
         return []  # A URL with a query names one file.
     storage.finish_replacing(storage.parent(level[0]))
+    if storage.kind(storage.join(level[0], INFO_FILE)):
+        return level  # A web server may not list its folders.
     for _ in range(4):
         deeper = []
         for folder in level:
-            if storage.kind(storage.join(folder, INFO_FILE)):
+            inner = _folders(folder, listing)
+            if inner is not None and INFO_FILE in listing.sizes(folder):
                 found.append(folder)
             else:
-                deeper += [storage.join(folder, name) for name in _folders(folder) or []]
+                deeper += [storage.join(folder, name) for name in inner or []]
         level = deeper
     return sorted(found)
+
+
+def is_name(text: str) -> bool:
+    """Whether this has the form `name[/config][:version]`."""
+    return bool(_NAME.fullmatch(text))
 
 
 def root_folder(data_dir: storage.Path | None) -> str:
@@ -98,7 +110,7 @@ def parse_name(full_name: str) -> tuple[str, str | None, str | None]:
     if not parsed or (parsed["config"] and not parsed["config"].strip(".")):
         raise core.ArgumentError(
             f"A dataset's name looks like mnist, c4/en or c4/en:3.*.*, not {full_name!r}. "
-            "For a folder, pass 'from_data_dir' as the name and the folder as data_dir."
+            f"For its folder, pass 'from_data_dir' as the name and the folder as data_dir. {_OTHER_DATA}"
         )
     version = parsed["version"]
     if version and version != "latest" and not _WANTED_VERSION.fullmatch(version):
@@ -106,24 +118,32 @@ def parse_name(full_name: str) -> tuple[str, str | None, str | None]:
     return parsed["name"], parsed["config"], None if version == "latest" else version
 
 
-def _folders_meant(name: object, root: str, options: storage.Options) -> list[str]:
-    """Returns the folders that a name may stand for, if it is not a dataset's."""
-    if not name or not isinstance(name, str | os.PathLike):
-        return []
-    path = storage.as_path(name, options)
-    whole = storage.is_url(path) or os.path.isabs(path)
-    return [path] if whole else [storage.join(root, path), path]
+def _how_to_prepare(name: str, root: str) -> str:
+    """Returns commands that prepare a dataset with TFDS, whose builders need TensorFlow."""
+    if storage.is_url(root):
+        return ""
+    program = (
+        "import sys, tensorflow_datasets as tfds; "
+        "tfds.builder(sys.argv[1], data_dir=sys.argv[2]).download_and_prepare()"
+    )
+    return (
+        "\nIf it is in the TensorFlow Datasets catalog, prepare it once, in an environment that you can "
+        "delete afterwards:\n"
+        "  python3 -m venv tfds-env\n"
+        "  tfds-env/bin/pip install tensorflow tensorflow-datasets importlib-resources\n"
+        f"  {shlex.join(['tfds-env/bin/python', '-c', program, name, root])}"
+    )
 
 
-def _folders(folder: str) -> list[str] | None:
+def _folders(folder: str, listing: folders.Listing | None = None) -> list[str] | None:
     """Returns the visible folders within `folder`, or None if it is not there."""
     try:
-        entries = storage.list_folder(folder)
+        entries = (listing or folders.Listing()).sizes(folder)
     except core.StorageError as error:
         if isinstance(error, FileNotFoundError) or storage.kind(folder) == "file":
             return None
         raise
-    return [name for name, is_folder in entries.items() if is_folder and name[0] != "."]
+    return [name for name, size in entries.items() if size is None and name[0] != "."]
 
 
 def _find(root: str, name: str, config: str | None, version: str | None) -> str:

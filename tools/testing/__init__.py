@@ -8,6 +8,7 @@ COMPONENTS = [
     "adapters",
     "cli",
     "core",
+    "dataset",
     "edgetpu_bench",
     "formats",
     "hashing",

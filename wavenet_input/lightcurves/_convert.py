@@ -234,7 +234,9 @@ def _find(files: Sequence[storage.Path]) -> list[str]:
 
 def _search(folder: str) -> list[str]:
     files = (
-        file for file in folders.files_under(folder) if file.name.lower().endswith(_open.SUFFIXES)
+        file
+        for file in folders.Listing().files_under(folder)
+        if file.name.lower().endswith(_open.SUFFIXES)
     )
     return [storage.join(folder, file.stored) for file in files]
 

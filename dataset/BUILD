@@ -1,0 +1,41 @@
+load("//tools:defs.bzl", "component", "pytest_tests")
+
+component(
+    name = "dataset",
+    visibility = [
+        "cli",
+        "deploy",
+        "docs",
+    ],
+    deps = [
+        "//adapters",
+        "//core",
+        "//formats",
+        "//pipeline",
+        "//preprocessing",
+        "//records",
+        "//storage",
+        "//tfds_source",
+    ],
+)
+
+pytest_tests(
+    needs = {
+        "frameworks_test": [
+            "@pypi//:datasets",
+            "@pypi//:jax",
+            "@pypi//:torch",
+        ],
+        "preparing_test": ["//tools/testing:tfds"],
+    },
+    uses = {
+        "load_test": [
+            "@pypi//:pandas",
+            "@pypi//:pyarrow",
+        ],
+    },
+    deps = [
+        "//tools/testing:episodes",
+        "//tools/testing:record_files",
+    ],
+)

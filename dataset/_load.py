@@ -1,0 +1,106 @@
+"""The functions that make a Dataset."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Unpack, overload
+
+from feedline import core, formats, pipeline, storage, tfds_source
+from feedline.dataset._dataset import Dataset
+from feedline.dataset._options import LoadOptions
+
+
+@overload
+def load(
+    what: object,
+    split: tfds_source.Split | None = None,
+    *,
+    format: tfds_source.FormatName | None = None,
+    data_dir: storage.Path | None = None,
+    storage_options: storage.Options = None,
+    **options: Unpack[LoadOptions],
+) -> Dataset: ...
+@overload
+def load(
+    what: object,
+    split: str | None = None,
+    *,
+    format: type[formats.Format],
+    storage_options: storage.Options = None,
+    **options: Any,
+) -> Dataset: ...
+def load(
+    what: object,
+    split: Any = None,
+    *,
+    format: str | type[formats.Format] | None = None,
+    data_dir: storage.Path | None = None,
+    storage_options: storage.Options = None,
+    **options: Any,
+) -> Dataset:
+    """Opens data of any format.
+
+    Examples:
+        >>> load({"x": [1.5, 2.5], "y": [0, 1]}).read([1])["y"].tolist()
+        [1]
+
+    Args:
+        what: The name of a prepared TFDS dataset. Or a folder, file, glob or URL, or a list of them.
+            Or arrays, a data frame, a dataset of Hugging Face, PyTorch or Grain, or any Source.
+        split: The split to open, or `"all"`. It is required if the data has several. A TFDS dataset also
+            takes expressions such as `"train[:10%]"`.
+        format: The name of a format, or your own subclass of `formats.Format`. The default is the
+            format that recognizes the data.
+        data_dir: The folder or URL that holds a TFDS dataset that is given by name. The default is
+            `$TFDS_DATA_DIR`, or else `~/tensorflow_datasets`.
+        storage_options: For URLs, fsspec's options, such as credentials or `{"anon": True}`.
+        **options: The options of the format's source: `DataSource` for "tfds", `ExampleSource` for
+            "records", `TableSource` for "tables", `ImageFolder` for "images", and `ArraySource` for
+            "memory".
+
+    Raises:
+        NotFoundError: There is no such file or dataset.
+        ArgumentError: No format takes the data, or it has several splits and none is named.
+    """
+    if isinstance(what, Dataset):
+        what = what.source
+    given = formats.Input(what, data_dir, storage_options)
+    return Dataset(formats.find(given, tfds_source.FORMATS, format).source(split, **options))
+
+
+def mix(sources: Mapping[str, object], weights: Mapping[str, float] | None = None) -> Dataset:
+    """Returns an endless mixture of datasets, in fixed proportions. See `pipeline.Mixture`.
+
+    Args:
+        sources: The datasets by name. Each may be anything that `load` takes.
+        weights: The share of each, by name, as for `Mixture`.
+    """
+    return Dataset(pipeline.Mixture(_by_name(sources, "mix"), weights))
+
+
+def concat(sources: Iterable[object]) -> Dataset:
+    """Returns the rows of several datasets, one dataset after another. See `pipeline.Concat`.
+
+    Args:
+        sources: The datasets, which must have the same leaves. Each may be anything that `load` takes.
+    """
+    if isinstance(sources, str | Mapping | core.Source) or not isinstance(sources, Iterable):
+        raise core.ArgumentTypeError(
+            f"concat takes a list of datasets, not a {type(sources).__name__}."
+        )
+    return Dataset(pipeline.Concat([load(each).source for each in sources]))
+
+
+def zip(sources: Mapping[str, object]) -> Dataset:
+    """Returns datasets of one length side by side, each under its name. See `pipeline.Zip`.
+
+    Args:
+        sources: The datasets by name. Each may be anything that `load` takes.
+    """
+    return Dataset(pipeline.Zip(_by_name(sources, "zip")))
+
+
+def _by_name(sources: Mapping[str, object], function: str) -> dict[str, core.Source]:
+    if not isinstance(sources, Mapping):
+        raise core.ArgumentTypeError(
+            f"{function} takes a dict of datasets by name, not a {type(sources).__name__}."
+        )
+    return {name: load(each).source for name, each in sources.items()}

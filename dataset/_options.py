@@ -1,0 +1,98 @@
+"""The keyword arguments that the front door passes on, so that an editor completes and checks them."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from feedline import pipeline, records, storage
+
+
+class LoadOptions(TypedDict, total=False):
+    """The options of each format's source. A format refuses those of the others."""
+
+    # TFDS datasets: see DataSource.
+    skip_decode: str | Iterable[str] | None
+    features: str | Iterable[str] | None
+    file_format: str | None
+    # Those, and TFRecord files: see ExampleSource.
+    verify: bool
+    index: storage.Path | None
+    allow_cut: bool
+    schema: records.Schema | None
+    string_objects: bool
+    # Tables: see TableSource.
+    columns: str | Iterable[str] | None
+    fill: Any
+    dtypes: Mapping[str, Any] | None
+    separator: str | None
+    decimal: Literal[".", ","] | None
+    header: int | Sequence[str] | None
+    encoding: str | None
+    quoted: bool
+    path: storage.Path | None
+    # Images: see ImageFolder.
+    class_names: Iterable[str] | None
+    # Arrays: see ArraySource.
+    copy: bool
+
+
+class LoaderOptions(TypedDict, total=False):
+    """The options of `pipeline.Loader`."""
+
+    global_batch_size: int | None
+    shuffle: bool | pipeline.WindowShuffle
+    seed: int
+    epochs: int | None
+    remainder: pipeline.Remainder
+    transform: Any | None
+    process: pipeline.Process | None
+    threads: int | None
+    workers: int
+    prefetch: int | None
+    prefetch_bytes: int
+    skip_damaged: bool
+    length_buckets: Sequence[int] | None
+
+
+class AdapterOptions(TypedDict, total=False):
+    """The options of `adapters.DataAdapter`."""
+
+    class_weight: Mapping[Any, float] | None
+    label_encoding: Literal["integer", "one_hot"] | None
+    inputs: str | Sequence[str] | None
+    targets: str | Sequence[str] | None
+    weights: str | Sequence[str] | None
+    ragged: str | Collection[str]
+    pad: bool | int
+    copy: bool
+    strings: bool
+
+
+class MaterializeOptions(pipeline.ScanOptions, total=False):
+    """The options of `pipeline.materialize`."""
+
+    path: storage.Path | None
+    version: str | int | None
+    memory_limit: int
+
+
+class PackOptions(pipeline.ScanOptions, total=False):
+    """The options of `pipeline.Packed`."""
+
+    key: str
+    mode: Literal["fit", "split"]
+    alongside: Sequence[str] | None
+    shift: Literal["document", "row"] | None
+    seed: int | None
+    pad: int
+
+
+class FramesOptions(pipeline.ScanOptions, total=False):
+    """The options of `tfds_source.Frames`."""
+
+    episode: Callable[[dict[str, Any]], dict[str, Any]] | None
+    where: Callable[[dict[str, Any]], Any] | None
+    windows: Mapping[str, Iterable[int]] | None
+    goal: Literal["uniform"] | None
+    max_goal_distance: int | None
+    version: str | int | None
+    path: storage.Path | None

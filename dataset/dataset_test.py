@@ -1,0 +1,98 @@
+"""A Dataset's methods give what the components do."""
+
+import inspect
+import pickle
+import typing
+
+import numpy as np
+import pytest
+
+import feedline as fl
+from feedline import adapters, core, pipeline, tfds_source
+from feedline.dataset import _options
+from feedline.tools.testing import assert_same, episodes
+
+
+def whole(data):
+    return data.read(range(len(data)))
+
+
+@pytest.fixture
+def data():
+    return fl.load({"n": np.arange(6), "tokens": core.Ragged(np.arange(1, 13), np.arange(0, 13, 2))})
+
+
+def test_it_prints_its_length_and_leaves(data):
+    assert repr(data[:1]) == "Dataset of 1 row\n  n       int64\n  tokens  ragged int64[?]"
+
+
+@pytest.mark.parametrize("index", [slice(4, 0, -2), [4, 2], np.array([4, 2]), range(4, 0, -2)])
+def test_slices_and_indices_are_datasets(data, index):
+    assert [row["n"] for row in data[index]] == [4, 2]
+    assert whole(data[index].pack(4, mode="split"))["tokens"].tolist() == [[9, 10, 5, 6]]
+
+
+def test_masks_and_wrong_indices(data):
+    assert (data[-1]["n"], len(data[[]])) == (5, 0)
+    assert whole(data[np.arange(6) > 3])["n"].tolist() == [4, 5]
+    for index, message in [("n", "by rows"), ([True], "mask for 6 rows"), (6, "6"), ([6], "6")]:
+        with pytest.raises(core.FeedlineError, match=message):
+            data[index]
+
+
+def test_methods_chain(data):
+    doubled = data.filter(lambda b: b["n"] % 2 == 1).map(lambda b: {"n": b["n"] * 2}).materialize()
+    assert whole(pickle.loads(pickle.dumps(doubled)))["n"].tolist() == [2, 6, 10]
+    assert doubled.statistics("n")["n"]["mean"] == 6
+
+
+def test_a_state_resumes_with_or_without_the_front_door(data):
+    loader = data.loader(2, shuffle=True)
+    first, *rest = [batch["n"].tolist() for batch in loader]
+    for source in (data, data.source):
+        other = pipeline.Loader(source, 2, shuffle=True)
+        other.load_state_dict(loader.state_dict(1))
+        assert [batch["n"].tolist() for batch in other] == rest
+
+
+def test_mix_concat_and_zip(data):
+    assert whole(fl.concat([data[4:], data[:1]]))["n"].tolist() == [4, 5, 0]
+    assert fl.zip({"a": data, "b": np.arange(6) * 2})[2]["b"] == 4
+    mixed = fl.mix({"a": data[:1], "b": data[5:]}, {"a": 3, "b": 1})
+    assert sorted(next(iter(mixed.loader(4)))["n"]) == [0, 0, 0, 5]
+    assert repr(mixed).startswith("Dataset of 2 rows")
+    for function, wrong in [(fl.concat, data), (fl.zip, [data]), (fl.mix, [data])]:
+        with pytest.raises(core.ArgumentTypeError, match="takes a"):
+            function(wrong)
+
+
+@pytest.mark.parametrize("rows", [range(2, 9), [7, 1, 2, 2, 11]])
+def test_a_selection_of_episodes_gives_their_frames(tmp_path, rows):
+    data = fl.load(episodes.write(tmp_path).data_dir, "train")
+    split = "+".join(f"train[{row}:{row + 1}]" for row in rows)
+    expected = tfds_source.Frames(fl.load(tmp_path, split).source)
+    assert_same(whole(data[:][rows].frames()), whole(expected))
+    assert len(data.frames()) > len(expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "functions", "others"),
+    [
+        (_options.LoaderOptions, [pipeline.Loader], "source batch_size"),
+        (_options.AdapterOptions, [adapters.DataAdapter], "divided"),
+        (_options.PackOptions, [pipeline.Packed], "source length"),
+        (_options.FramesOptions, [tfds_source.Frames], "episodes"),
+        (_options.MaterializeOptions, [pipeline.materialize], "source fn"),
+    ],
+)
+def test_the_typed_options_are_those_of_the_component(options, functions, others):
+    names = {name for each in functions for name in inspect.signature(each).parameters}
+    if "options" in names:
+        names |= {*pipeline.ScanOptions.__annotations__}
+    assert {*options.__annotations__} == names - {"options", *others.split()}
+
+
+def test_the_typed_options_and_names_are_those_of_the_formats():
+    names = {name for each in tfds_source.FORMATS for name in each.options}
+    assert {*_options.LoadOptions.__annotations__} == names - {"storage_options"}
+    assert [*typing.get_args(tfds_source.FormatName)] == [f.name for f in tfds_source.FORMATS]

@@ -1,0 +1,68 @@
+"""Finds splits from the names of files and folders, and chooses among them."""
+
+import collections
+import functools
+import operator
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+from feedline import core, storage
+
+NAMES = ("train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing")
+
+
+def named_by(name: str) -> str | None:
+    """Returns the split that a word of this name gives, such as "train" for `seg_train`, or None."""
+    return _first(_words(name))
+
+
+def of_files(files: list[str]) -> dict[str | None, list[str]]:
+    """Returns the files of each split, which a word in the name of a file or of its folder gives."""
+    paths = [storage.absolute(file) for file in files]
+    # Not commonpath, which would change a URL. The cut goes back to the last whole folder.
+    shared = os.path.commonprefix(paths).rfind("/") + 1  # noqa: RUF071
+    words = [collections.Counter(_words(path[shared:])) for path in paths]
+    # Ignore words that occur in every name, such as "test" in blood_test_train.csv.
+    common = functools.reduce(operator.and_, words)
+    found = grouped({file: _first(own - common) for file, own in zip(files, words, strict=True)})
+    return found if len(found) > 1 else {None: files}
+
+
+def grouped(splits: Mapping[str, str | None]) -> dict[str | None, list[str]]:
+    """Returns the paths of each split, in the usual order of splits, given the split of each path."""
+    found = {name: [path for path in splits if splits[path] == name] for name in (*NAMES, None)}
+    return {name: paths for name, paths in found.items() if paths}
+
+
+def choose(splits: Collection[str | None], split: str | None, where: str) -> str | None:
+    """Returns the one of `splits` that the user means by `split`. `where` is the data's path."""
+    names = [name for name in splits if name is not None]
+    if not isinstance(split, str | None):
+        raise core.ArgumentTypeError(f"split must be a name such as 'train', not {split!r}.")
+    if split is None and len(splits) > 1:
+        raise core.ArgumentError(
+            f"{where} has several splits. Name one, or 'all': {', '.join(names)}."
+        )
+    if split is None or split in names:
+        return split or next(iter(splits))
+    if names:
+        raise core.UnknownNameError(
+            f"{where} has no split {split!r}. {core.did_you_mean(split, names)}"
+        )
+    # Data without splits is all for training, unless its own name says otherwise, as `pets/test` does.
+    own = storage.base_name(storage.absolute(where).rstrip("/"))
+    if split.lower() not in (named_by(own) or "train", own.lower(), *_words(own)):
+        raise core.ArgumentError(
+            f"{where} has no splits, so it has no {split!r}. Leave the split out to read all of it, "
+            "or make splits with `feedline data convert --splits`."
+        )
+    return None
+
+
+def _words(name: str) -> list[str]:
+    return re.split(r"[\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _first(words: Iterable[str]) -> str | None:
+    return next((word for word in words if word in NAMES), None)
