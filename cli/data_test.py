@@ -200,7 +200,9 @@ def test_every_command_takes_a_table_and_its_flags(tmp_path):
     (path := tmp_path / "t.csv").write_text("a,b\n1,\n3,4")
     assert "--fill" in command("data", "head", path, status=2).stderr
     assert as_json("head", path, "--fill=9") == [{"a": 1, "b": 9}, {"a": 3, "b": 4}]
-    assert "2 examples\nFeatures\n  a  int64" in command("data", "inspect", path, "--columns=a").stdout
+    assert (
+        "2 examples\nFeatures\n  a  int64" in command("data", "inspect", path, "--columns=a").stdout
+    )
     assert "OK: 2 intact" in command("data", "verify", path, "--fill=0").stdout
     assert "needs no index" in command("data", "index", path).stderr
 
@@ -212,7 +214,10 @@ def test_a_folder_of_images_is_shown_and_verified(tmp_path):
         (tmp_path / name).write_bytes(content)
     (entry,) = as_json("inspect", tmp_path)
     assert entry["splits"] == {"train": {"examples": 1}, "val": {"examples": 1}}
-    assert "uint8[2, 2, 3]" in command("data", "head", tmp_path, "--preprocess=decode|resize(2)").stdout
+    assert (
+        "uint8[2, 2, 3]"
+        in command("data", "head", tmp_path, "--preprocess=decode|resize(2)").stdout
+    )
     assert "val/dog/b.png: " in command("data", "verify", tmp_path, status=1).stdout
     command("data", "verify", tmp_path, "--split=train")
 

@@ -19,7 +19,9 @@ def whole(data):
 
 @pytest.fixture
 def data():
-    return fl.load({"n": np.arange(6), "tokens": core.Ragged(np.arange(1, 13), np.arange(0, 13, 2))})
+    return fl.load(
+        {"n": np.arange(6), "tokens": core.Ragged(np.arange(1, 13), np.arange(0, 13, 2))}
+    )
 
 
 def test_it_prints_its_length_and_leaves(data):

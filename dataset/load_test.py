@@ -30,7 +30,9 @@ def column(data, name="n"):
 
 
 def test_a_tfds_dataset_by_name_or_by_any_of_its_folders(tmp_path, monkeypatch):
-    info = tfds_source.write_dataset("d", {"train": {"n": [1, 2]}, "test": {"n": [3]}}, None, tmp_path)
+    info = tfds_source.write_dataset(
+        "d", {"train": {"n": [1, 2]}, "test": {"n": [3]}}, None, tmp_path
+    )
     for folder in (tmp_path, tmp_path / "d", info.data_dir):
         assert column(fl.load(folder, "test")) == [3]
     assert column(fl.load("d:1.*.*", "train[1:]+test", data_dir=tmp_path)) == [2, 3]
@@ -43,7 +45,9 @@ def test_a_tfds_dataset_by_name_or_by_any_of_its_folders(tmp_path, monkeypatch):
 
 
 def test_splits_of_images_share_their_labels(tmp_path):
-    pictures(tmp_path / "zip", "train/cat/1.png", "train/dog/1.png", "val/dog/2.png", "extra/dog/3.png")
+    pictures(
+        tmp_path / "zip", "train/cat/1.png", "train/dog/1.png", "val/dog/2.png", "extra/dog/3.png"
+    )
     data = fl.load(tmp_path, "val")
     assert (column(data, "label"), data.spec["label"].class_names) == ([1], ("cat", "dog"))
     assert column(fl.load(tmp_path, "all"), "label") == [0, 1, 1, 1]
@@ -56,7 +60,15 @@ def test_splits_of_images_share_their_labels(tmp_path):
 
 
 def test_tables_by_file_glob_folder_and_list(tmp_path):
-    write(tmp_path, {"train.csv": "n\n1\n", "test.csv": "n\n2\n", "sample.csv": "n\n3\n", "a.json": '{"n": 4}\n{"n": 4}'})
+    write(
+        tmp_path,
+        {
+            "train.csv": "n\n1\n",
+            "test.csv": "n\n2\n",
+            "sample.csv": "n\n3\n",
+            "a.json": '{"n": 4}\n{"n": 4}',
+        },
+    )
     assert column(fl.load(tmp_path, "test")) == [2]
     assert column(fl.load(tmp_path / "t*.csv", "all")) == [2, 1]
     assert column(fl.load([tmp_path / "sample.csv", tmp_path / "a.json"])) == [3, 4, 4]
@@ -85,7 +97,9 @@ def test_what_no_format_takes(tmp_path, name):
         with tarfile.open(tmp_path / packed, mode) as archive:
             archive.add(tmp_path / "a.wav")
     write(tmp_path, {"tiny.bin": b"\1\2", "empty": b""})
-    with pytest.raises(core.ArgumentError, match="(?s)No format takes.*images: .*tables: .*records: "):
+    with pytest.raises(
+        core.ArgumentError, match="(?s)No format takes.*images: .*tables: .*records: "
+    ):
         fl.load(tmp_path / name)
 
 

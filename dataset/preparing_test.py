@@ -14,7 +14,9 @@ from feedline.tools.testing.real_tfds import tfds
 
 def test_mnist(tmp_path, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "my data"))
-    with pytest.raises(core.NotFoundError, match="pip install tensorflow tensorflow-datasets") as error:
+    with pytest.raises(
+        core.NotFoundError, match="pip install tensorflow tensorflow-datasets"
+    ) as error:
         fl.load("mnist", "train")
     _, flag, program, *arguments = shlex.split(str(error.value).splitlines()[-1])
 
