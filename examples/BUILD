@@ -103,6 +103,26 @@ py_library(
     deps = ["//dataset"],
 )
 
+py_binary(
+    name = "extending_order",
+    srcs = ["extending_order.py"],
+    visibility = ["//docs:__pkg__"],
+    deps = [
+        "//adapters",
+        "//pipeline",
+    ],
+)
+
+py_binary(
+    name = "extending_step",
+    srcs = ["extending_step.py"],
+    visibility = ["//docs:__pkg__"],
+    deps = [
+        "//adapters",
+        "//preprocessing",
+    ],
+)
+
 pytest_tests(
     needs = {
         "digits_test": [":digits"],
@@ -117,6 +137,10 @@ pytest_tests(
     uses = {
         "digits_test": ["//tools/testing:command"],
         "extending_format_test": [":extending_format"],
+        "extending_test": [
+            ":extending_order",
+            ":extending_step",
+        ],
         "robot_frames_test": [":robot_frames"],
     },
     deps = [],

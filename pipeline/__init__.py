@@ -1,26 +1,35 @@
 """Turns a source into batches: shuffled, split across processes, prefetched and resumable.
 
-`Loader` is the entry point. `Map`, `Subset` and `Mixture` build new sources from existing ones. `Filter`,
-`Packed`, `materialize` and `statistics` scan a source once before training, and cache the result.
+`Loader` is the entry point. `Map`, `Subset`, `Concat`, `Zip` and `Mixture` build new sources from existing
+ones. `Filter`, `Packed`, `materialize` and `statistics` scan a source once, and cache the result.
 """
 
-from feedline.core import Source
-from feedline.pipeline import draws
-from feedline.pipeline._loader import LONGEST_PEEK, Loader
-from feedline.pipeline._process import Process, check_current
+from feedline.core.padding import MASK
+from feedline.pipeline import draws as draws
+from feedline.pipeline._batch_info import BatchInfo
+from feedline.pipeline._loader import LONGEST_PEEK as LONGEST_PEEK
+from feedline.pipeline._loader import Loader
+from feedline.pipeline._process import Process
+from feedline.pipeline._process import check_current as check_current
 from feedline.pipeline._state import state_as_array
-from feedline.pipeline._transform import BatchInfo, per_example
+from feedline.pipeline._transform import (
+    TransformLike,
+    per_example,
+)
+from feedline.pipeline._transform import as_transform as as_transform
+from feedline.pipeline._transform import takes_info as takes_info
 from feedline.pipeline.columns._columns import Materialized
-from feedline.pipeline.columns._flat import take_rows
+from feedline.pipeline.columns._flat import take_rows as take_rows
 from feedline.pipeline.execution._in_workers import in_workers
 from feedline.pipeline.execution._iterator import LoaderIterator
 from feedline.pipeline.execution._stats import LoaderStats
-from feedline.pipeline.execution._steps import MASK
-from feedline.pipeline.orders._buckets import check_buckets
-from feedline.pipeline.orders._schedule import Remainder
+from feedline.pipeline.orders._buckets import check_buckets as check_buckets
+from feedline.pipeline.orders._order import Order
+from feedline.pipeline.orders._schedule import Remainder as Remainder
 from feedline.pipeline.orders._window import WindowShuffle
-from feedline.pipeline.scans._result_store import despite_cache_deletion
-from feedline.pipeline.scans._scan import ScanOptions, scan, warn_of_skipped
+from feedline.pipeline.scans._result_store import despite_cache_deletion as despite_cache_deletion
+from feedline.pipeline.scans._scan import ScanOptions, scan
+from feedline.pipeline.scans._scan import warn_of_skipped as warn_of_skipped
 from feedline.pipeline.scans._statistics import Statistics, statistics
 from feedline.pipeline.sources._concat import Concat
 from feedline.pipeline.sources._filter import Filter
@@ -43,12 +52,14 @@ __all__ = [
     "Map",
     "Materialized",
     "Mixture",
+    "Order",
     "Packed",
     "Process",
     "Route",
     "ScanOptions",
     "Statistics",
     "Subset",
+    "TransformLike",
     "WindowShuffle",
     "Wrapper",
     "Zip",
@@ -59,17 +70,4 @@ __all__ = [
     "state_as_array",
     "statistics",
     "versioned",
-]
-
-# For feedline's other components. These are not in the reference.
-__all__ += [
-    "LONGEST_PEEK",
-    "Remainder",
-    "Source",
-    "check_buckets",
-    "check_current",
-    "despite_cache_deletion",
-    "draws",
-    "take_rows",
-    "warn_of_skipped",
 ]

@@ -9,16 +9,24 @@ import numpy as np
 from feedline import core
 from feedline.pipeline import _state
 from feedline.pipeline._process import Process, check_current, started_engine
-from feedline.pipeline._transform import Transform
+from feedline.pipeline._transform import Transform, TransformLike, as_transform
 from feedline.pipeline.execution._executor import Executor
 from feedline.pipeline.execution._iterator import Cursor, LoaderIterator
 from feedline.pipeline.execution._prefetch import BYTES_AHEAD, Limits
 from feedline.pipeline.execution._stats import LoaderStats
 from feedline.pipeline.execution._steps import Steps
 from feedline.pipeline.orders._buckets import BucketOrder, check_buckets
-from feedline.pipeline.orders._order import FullShuffle, Lanes, Order, PlainOrder, Purpose
+from feedline.pipeline.orders._order import (
+    CheckedOrder,
+    FullShuffle,
+    Lanes,
+    Order,
+    PlainOrder,
+    Purpose,
+)
 from feedline.pipeline.orders._schedule import Remainder, Schedule
 from feedline.pipeline.orders._window import WindowOrder, WindowShuffle
+from feedline.pipeline.scans._identity import is_feedlines
 
 LONGEST_PEEK = 3
 """A loop that stops within this many batches only inspected the data, as Keras does before it trains."""
@@ -32,21 +40,24 @@ class Loader:
 
     Each `for` loop over a Loader is one pass of `epochs` epochs, and `len(loader)` is the number of steps
     in a pass. After a complete pass, the next loop continues with the following epochs. After an
-    incomplete one, it starts again from the same step.
+    incomplete one, it starts again from the same step. But a shuffled Loader repeats more than three
+    batches only once. If that loop stops early too, the next takes the next pass, or with `epochs=None`
+    the next step.
 
     Args:
         source: The source to read.
         batch_size: The number of rows in each process's batch. Pass either this or `global_batch_size`.
         global_batch_size: The number of rows in a batch, over all processes together.
-        shuffle: True gives each epoch a new permutation of the whole source. A `WindowShuffle` reads
-            only a few shards at a time.
+        shuffle: True gives each epoch a new permutation of the whole source. Any `Order` can be
+            given instead, such as a `WindowShuffle`, which reads only a few shards at a time.
         seed: Determines the shuffle and the transform's seeds. It must be the same on all processes.
         epochs: The number of epochs in one pass. None repeats forever, with full batches.
         remainder: What to do with an epoch's last batch if it is incomplete. `"keep"` yields it, or
             fills it from the next epoch if `epochs` is None. `"drop"` leaves it out. `"pad"` fills it
             with rows of zeros, and adds a boolean `_mask` to every batch.
-        transform: A function `transform(batch, info)` that returns a batch with the same number of
-            rows. `info` is a `BatchInfo`. It runs on the threads or in the workers, before padding.
+        transform: A string of preprocessing steps, a step, a function of `(batch)` or `(batch, info)`,
+            or a list of these. `info` is a `BatchInfo`. It must keep the number of rows, and runs on the
+            threads or in the workers, before padding.
         process: Which slice of each global batch to take. It is required once the program has started
             `torch.distributed`, or JAX on several hosts.
         threads: The number of threads that make batches. The default is one for each processor, up
@@ -74,11 +85,11 @@ class Loader:
         batch_size: int | None = None,
         *,
         global_batch_size: int | None = None,
-        shuffle: bool | WindowShuffle = False,
+        shuffle: bool | Order = False,
         seed: int = 0,
         epochs: int | None = 1,
         remainder: Remainder = "keep",
-        transform: Transform | None = None,
+        transform: TransformLike | None = None,
         process: Process | None = None,
         threads: int | None = None,
         workers: int = 0,
@@ -88,14 +99,13 @@ class Loader:
         length_buckets: Sequence[int] | None = None,
     ) -> None:
         self._source, whole = source, core.as_source(source)
-        if not isinstance(shuffle, WindowShuffle):
+        if not isinstance(shuffle, Order):
             if not isinstance(shuffle, bool | np.bool_):
                 raise core.ArgumentTypeError(
-                    f"shuffle must be True, False or a WindowShuffle, not {shuffle!r}."
+                    f"shuffle must be True, False or an Order such as WindowShuffle(), not {shuffle!r}."
                 )
             shuffle = bool(shuffle)
-        if transform is not None and not callable(transform):
-            raise core.ArgumentTypeError(f"transform must be a function, not {transform!r}.")
+        transform = None if transform is None else as_transform(transform)
         process = _chosen(process)
         seed = core.as_integer("seed", seed, 0, 2**64 - 1)
         schedule = Schedule(
@@ -144,7 +154,7 @@ class Loader:
         return self._steps.transform
 
     @property
-    def shuffle(self) -> bool | WindowShuffle:
+    def shuffle(self) -> bool | Order:
         """How the source is shuffled."""
         return self._shuffle
 
@@ -227,17 +237,23 @@ class Loader:
         """
         workers = None if workers is None else core.as_integer("workers", workers, 0)
         self._check_process()
-        unfinished = self._cursor.step - self._cursor.start
-        if self._shuffle and unfinished > LONGEST_PEEK and not self._warned:
-            self._warned = True
-            warnings.warn(
-                f"The previous loop over this shuffled Loader stopped after {unfinished} batches, so "
-                "this loop repeats the same batches. For a new shuffle, call set_epoch(epoch) before "
-                "each epoch. To continue where the loop stopped, call seek(loader.step).",
-                stacklevel=3,
-            )
-        self._cursor.step = self._cursor.start
-        return LoaderIterator(self, self._cursor.start, workers, before_step)
+        cursor = self._cursor
+        unfinished = cursor.step - cursor.start
+        if self._shuffle and unfinished > LONGEST_PEEK:
+            # One long look at the data must not cost a pass, but epochs that are cut short must differ.
+            if cursor.restarted:
+                cursor.start = self._steps.schedule.end_of_pass(cursor.start) or cursor.step
+            elif not self._warned:
+                self._warned = True
+                warnings.warn(
+                    f"The previous loop over this shuffled Loader stopped after {unfinished} batches, "
+                    "so this loop repeats the same batches. For a new shuffle, call set_epoch(epoch) "
+                    "before each epoch. To continue where the loop stopped, call seek(loader.step).",
+                    stacklevel=3,
+                )
+            cursor.restarted = True
+        cursor.step = cursor.start
+        return LoaderIterator(self, cursor.start, workers, before_step)
 
     def batch_at(self, step: int) -> core.Batch:
         """Returns this process's batch at `step`, without changing the Loader's position.
@@ -266,6 +282,7 @@ class Loader:
         """
         length = self._steps.schedule.steps_per_pass
         previous, self._epoch = self._epoch, core.as_integer("epoch", epoch, 0)
+        self._cursor.restarted = False
         if length is None and previous not in (None, epoch):
             self.seek(self.step)
         elif length and self._cursor.start // length != epoch:
@@ -314,7 +331,7 @@ class Loader:
     def _stream(self) -> dict[str, Any]:
         if self._identity is None:
             steps, shuffle = self._steps, self._shuffle
-            described = shuffle if isinstance(shuffle, bool) else shuffle.describe(steps.source)
+            described = shuffle if isinstance(shuffle, bool) else shuffle.identity(steps.source)
             self._identity = _state.identify(
                 steps.schedule, steps.source, described, steps.seed, self.length_buckets
             )
@@ -322,14 +339,17 @@ class Loader:
 
 
 def _order_of(
-    source: core.IndexableSource, shuffle: bool | WindowShuffle, key: int, schedule: Schedule | None
+    source: core.IndexableSource, shuffle: bool | Order, key: int, schedule: Schedule | None
 ) -> Order:
     """Returns the order of a source. A part of a mixture has no schedule of its own."""
     if source.own_order is not None:
         own: Order = source.own_order(key, lambda part, key: _order_of(part, shuffle, key, None))
+        own = own if is_feedlines(type(own)) else CheckedOrder(own, source)
         return Lanes(own, schedule.global_batch_size) if schedule and own.lanes > 1 else own
     if isinstance(shuffle, WindowShuffle):
         return WindowOrder(shuffle, source, key, schedule)
+    if isinstance(shuffle, Order):
+        return CheckedOrder(shuffle.bind(source, key), source)
     if shuffle:
         return FullShuffle(len(source), key, sharded=source.shard_sizes is not None)
     return PlainOrder(len(source), source.shard_sizes)

@@ -1,135 +1,92 @@
-"""The information that a transform receives, and transforms that handle one example at a time."""
+"""The forms that a transform can be given in, and transforms that handle one example at a time."""
 
-import copy
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeAlias
+import functools
+import importlib
+import inspect
+import itertools
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
 from feedline import core
 from feedline.core import batches, nest
-from feedline.pipeline import _native
-from feedline.pipeline.orders._order import Int64s, Purpose
-
-_Lengths: TypeAlias = Callable[[Int64s], core.Array]
-
-_ROWS_PER_MEASUREMENT = 16
+from feedline.pipeline._batch_info import BatchInfo, RowsInfo
 
 
-class BatchInfo:
-    """Describes a batch to a transform or to a source's `read_step`. The Loader creates it.
-
-    Attributes:
-        step: The batch's step, counted from the start of the first pass.
-        indices: The index of each row in the source.
-        seed: The Loader's seed.
-    """
-
-    __slots__ = (
-        "_epochs",
-        "_global_indices",
-        "_mixed",
-        "_positions",
-        "_stream",
-        "indices",
-        "seed",
-        "step",
-    )
-
-    def __init__(
-        self,
-        step: int,
-        indices: Int64s,
-        positions: Int64s,
-        seed: int,
-        global_indices: Callable[[int], Int64s],
-        epochs: Callable[[Int64s], Int64s] = np.zeros_like,
-    ) -> None:
-        self._epochs, self._stream = epochs, 0
-        self._global_indices = global_indices
-        self.step = step
-        self.indices = indices
-        self._positions = positions
-        self.seed = seed
-        # For one source of a mixture: the mixture's `lengths`, and the BatchInfo of its whole batch.
-        self._mixed: tuple[_Lengths, BatchInfo] | None = None
+@runtime_checkable
+class _Step(Protocol):
+    """What a `preprocessing.Step` is known by."""
 
     @property
-    def seeds(self) -> Int64s:
-        """A non-negative random seed for each row.
-
-        It depends only on the Loader's seed and the row's position in the sequence of global batches, so
-        it is the same after a resume and on any number of processes.
-        """
-        key = Purpose.ROW_SEEDS.key(self.seed)
-        return _native.seeds(
-            _native.derive_key(key, self._stream) if self._stream else key, self._positions
-        )
-
-    @property
-    def epochs(self) -> Int64s:
-        """The epoch of each row, from 0. In a `Mixture`, each source counts its own epochs."""
-        return self._epochs(self._positions)
-
-    def reseeded(self, stream: int) -> "BatchInfo":
-        """Returns a copy with independent `seeds` for each value of `stream`. The Loader uses stream 0."""
-        other = copy.copy(self)
-        other._stream = stream
-        return other
-
-    @property
-    def global_indices(self) -> Int64s:
-        """The index in the source of each row of the global batch, over all processes."""
-        return self._global_indices(self.step)
-
-    def longest_elsewhere(self, lengths: _Lengths, enough: int) -> int:
-        """Returns the greatest length in the global batch, or 0 if this batch is the whole global batch.
-
-        If a `read_step` pads to at least this length, it gets the same width as the other processes and
-        the other sources of a `Mixture`.
-
-        Args:
-            lengths: The source's own `lengths` method.
-            enough: The search stops once it finds a row that is at least this long.
-        """
-        lengths, whole = self._mixed or (lengths, self)
-        indices, longest = whole.global_indices, 0
-        if len(indices) > len(self.indices):
-            for start in range(0, len(indices), _ROWS_PER_MEASUREMENT):
-                longest = max(
-                    longest, int(max(lengths(indices[start : start + _ROWS_PER_MEASUREMENT])))
-                )
-                if longest >= enough:
-                    break
-        return longest
-
-    def within(
-        self,
-        rows: core.Array | slice,
-        indices: Int64s,
-        global_indices: Callable[[int], Int64s],
-        mixed_lengths: _Lengths | None = None,
-    ) -> "BatchInfo":
-        """Returns the `BatchInfo` that a wrapper passes to an inner source. The rows keep their seeds.
-
-        Args:
-            rows: The rows of this batch that the inner source provides.
-            indices: The index of each of those rows in the inner source.
-            global_indices: A function from a step to the inner source's indices in that global batch.
-            mixed_lengths: The wrapper's `lengths`, if the wrapper mixes several sources.
-        """
-        inner = BatchInfo(
-            self.step, indices, self._positions[rows], self.seed, global_indices, self._epochs
-        )
-        inner._stream = self._stream
-        inner._mixed = self._mixed or (None if mixed_lengths is None else (mixed_lengths, self))
-        return inner
-
-    def __repr__(self) -> str:
-        return f"BatchInfo(step={self.step}, indices={self.indices!r})"
+    def operations(self) -> object: ...
 
 
 Transform: TypeAlias = Callable[[core.Batch, BatchInfo], core.Batch]
+
+TransformLike: TypeAlias = (
+    str | _Step | Callable[[core.Batch], core.Batch] | Transform | Sequence["TransformLike"]
+)
+"""A string of preprocessing steps, a step, a function of `(batch)` or `(batch, info)`, or a list of these."""
+
+
+def as_function(transform: TransformLike) -> Callable[..., core.Batch]:
+    """Returns a function as it is, and any other form of transform as `preprocess` builds it."""
+    if callable(transform):
+        return transform
+    if not isinstance(transform, str | list | tuple | _Step):
+        raise core.ArgumentTypeError(
+            "A transform must be a function of a batch, a string of steps, a step or a list of these, "
+            f"not {transform!r}."
+        )
+    # By name, since that component builds on this one, and only these forms need it.
+    preprocess = importlib.import_module("feedline.preprocessing").preprocess
+    parts = map(as_function, transform) if isinstance(transform, list | tuple) else [transform]
+    function: Callable[..., core.Batch] = preprocess(*parts)
+    return function
+
+
+def takes_info(function: Callable[..., Any], if_unclear: bool | None = None) -> bool:
+    """Whether a function's second parameter is required, or is named `info`.
+
+    Args:
+        function: A function of a batch.
+        if_unclear: The answer if it has `*args`, or a second parameter whose default is None. By
+            default only the former takes `info`.
+    """
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # A built-in.
+        return False
+    named = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    if len(named) < 2:
+        return if_unclear is not False and any(p.kind == p.VAR_POSITIONAL for p in parameters)
+    name, default = named[1].name, named[1].default
+    is_unclear = default is None and name != "out"
+    return name == "info" or default is inspect.Parameter.empty or bool(is_unclear and if_unclear)
+
+
+def as_transform(transform: TransformLike) -> Transform:
+    """Returns any form of transform as a function of `(batch, info)`."""
+    function = as_function(transform)
+    return function if takes_info(function, True) else functools.partial(_without_info, function)
+
+
+def _without_info(function: Callable[[Any], Any], batch: core.Batch, _: object) -> Any:
+    return function(batch)
+
+
+def on_rows(
+    function: Callable[..., Any], source: core.IndexableSource
+) -> Callable[[core.Batch, core.Indices], Any]:
+    """Returns the function of a `Map` or a scan as a function of some rows of `source` and their indices."""
+    if takes_info(function, False):
+        return functools.partial(_with_info, function, source)
+    return functools.partial(_without_info, function)
+
+
+def _with_info(function: Transform, source: Any, batch: core.Batch, indices: core.Indices) -> Any:
+    return function(batch, RowsInfo(source, np.asarray(indices, np.int64)))
 
 
 def per_example(
@@ -165,8 +122,10 @@ class _PerExample:
         self._fn, self._ragged, self._objects = fn, ragged, objects
 
     def __call__(self, batch: core.Batch, info: BatchInfo) -> core.Batch:
-        seeds = info.seeds.tolist()
-        examples = batches.unstack(batch, len(seeds))
+        examples = batches.unstack(batch, len(info.indices))
+        if not examples and info._source:  # Only an example can show the result's leaves.
+            first = RowsInfo(info._source, np.arange(1))
+            return batches.take(self(info._source.read(first.indices), first), slice(0))
         # The original leaves are recorded first, since `fn` may edit the dict that it gets.
         given = [[row for _, row in nest.flatten(example)] for example in examples]
         varying = {
@@ -175,10 +134,9 @@ class _PerExample:
             if isinstance(leaf, core.Ragged) or (batches.holds_arrays(leaf) and leaf.ndim == 1)
         }
         results = []
-        for example, seed in zip(examples, seeds, strict=True):
+        for example, generator in zip(examples, _generators(info), strict=False):
             try:
-                # PCG64 by name, because default_rng may move to another generator.
-                results.append(self._fn(example, np.random.Generator(np.random.PCG64(seed))))
+                results.append(self._fn(example, generator))
             except Exception as error:
                 error.add_note(f"The example had the index {info.indices[len(results)]}.")
                 raise
@@ -201,3 +159,20 @@ class _PerExample:
                 f"{core.did_you_mean(name, paths)}"
             )
         return stacked
+
+
+def _generators(info: BatchInfo) -> Iterator[Any]:
+    if isinstance(info, RowsInfo):
+        return itertools.repeat(_NoGenerator(info))
+    # PCG64 by name, because default_rng may move to another generator.
+    return (np.random.Generator(np.random.PCG64(seed)) for seed in info.seeds.tolist())
+
+
+class _NoGenerator:
+    """Raises the error of a `RowsInfo`, but only if the function draws."""
+
+    def __init__(self, info: RowsInfo) -> None:
+        self._info = info
+
+    def __getattr__(self, _: str) -> Any:
+        return self._info.seeds

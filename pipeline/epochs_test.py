@@ -66,10 +66,27 @@ def test_restarting_a_shuffled_pass_warns_once(shuffle, count, warned):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         starts = [steps(batches, count)[0] for _ in range(3)]
-    assert starts == ([0, 10, 20] if count == 10 else [0, 0, 0])
+    assert starts == ([0, 10, 20] if count == 10 else [0, 0, 10 * warned])
     assert [("set_epoch" in str(w.message), w.filename) for w in caught] == [
         (True, __file__)
     ] * warned
+
+
+@pytest.mark.filterwarnings("ignore:The previous loop")
+@pytest.mark.parametrize(("epochs", "starts"), [(1, [0, 0, 10, 20]), (None, [0, 0, 5, 10])])
+def test_shuffled_loops_that_all_stop_early_move_on(epochs, starts):
+    batches = loader(shuffle=True, epochs=epochs)
+    assert [steps(batches, 5)[0] for _ in range(4)] == starts
+    assert [steps(batches.seek(0) or batches, 5)[0] for _ in range(3)] == [0, 0, 0]
+    assert [steps(batches.set_epoch(0) or batches, 5)[0] for _ in range(3)] == [0, 0, 0]
+
+
+@pytest.mark.filterwarnings("ignore:The previous loop")
+def test_a_look_at_the_data_before_each_pass_costs_no_batch():
+    batches = loader(shuffle=True)
+    for first in (0, 10, 20):
+        steps(batches, 5)
+        assert steps(batches) == list(range(first, first + 10))
 
 
 @given(st.integers(0, 2**59))

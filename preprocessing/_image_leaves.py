@@ -40,8 +40,10 @@ def _for_key(
     def name(row: int) -> str:
         return f"{key!r} in row {row} (index {info.indices[row]})"
 
+    # In a Map or a scan there are none to be had.
+    seeds = info.seeds if any(each.is_random for each in chain) else np.zeros(len(leaf), np.int64)
     try:
-        return _applied(chain, leaf, flags, np.arange(len(leaf)), info.seeds, name)
+        return _applied(chain, leaf, flags, np.arange(len(leaf)), seeds, name)
     except _MisfitError as error:
         raise core.DataError(
             f"{present!r} must have a bool for each image of {key!r}, or for each row, but {error}."

@@ -1,20 +1,16 @@
 """The iterator over one pass of a Loader, and the position that it advances."""
 
-from __future__ import annotations
-
 import collections
 import os
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 from feedline import core
+from feedline.pipeline.execution._executor import Executor
 from feedline.pipeline.execution._prefetch import Maker, Prefetcher
 from feedline.pipeline.execution._steps import Made, Run
-
-if TYPE_CHECKING:
-    from feedline.pipeline._loader import Loader
 
 
 class Cursor:
@@ -23,6 +19,19 @@ class Cursor:
     def __init__(self, step: int) -> None:
         self.start = step  # Where the next iter() starts.
         self.step = step
+        self.restarted = False  # Whether batches have been repeated since the last complete pass.
+
+
+class _Loader(Protocol):
+    """What an iterator needs of its `Loader`."""
+
+    _cursor: Cursor
+    _executor: Executor
+    skipped: int
+
+    def state_dict(self, step: int | None = None) -> dict[str, Any]: ...
+
+    def _check_process(self) -> None: ...
 
 
 class LoaderIterator(Iterator[core.Batch]):
@@ -48,7 +57,7 @@ class LoaderIterator(Iterator[core.Batch]):
 
     def __init__(
         self,
-        loader: Loader,
+        loader: _Loader,
         start: int,
         workers: int | None = None,
         before_step: Callable[[int], object] | None = None,
@@ -56,7 +65,7 @@ class LoaderIterator(Iterator[core.Batch]):
         self._loader, self._cursor, self._executor = loader, loader._cursor, loader._executor
         self.step = self._fetched = start
         self.stop = self._executor.steps.schedule.end_of_pass(start)
-        self._workers = loader.workers if workers is None else workers
+        self._workers = self._executor.workers if workers is None else workers
         self._before_step = before_step
         self._lock = core.ForkSafeLock()
         self._ready: collections.deque[Made] = collections.deque()
@@ -92,7 +101,7 @@ class LoaderIterator(Iterator[core.Batch]):
         """Counts one more batch as delivered, which advances the Loader's state."""
         self._cursor.step = self.step = self.step + 1
         if self.step == self.stop:
-            self._cursor.start = self.step
+            self._cursor.start, self._cursor.restarted = self.step, False
             self.close()
 
     def state_dict(self) -> dict[str, Any]:

@@ -11,13 +11,12 @@ import numpy as np
 
 from feedline import core
 from feedline.core import batches
+from feedline.core.padding import MASK
 from feedline.pipeline import _native
-from feedline.pipeline._transform import BatchInfo, Transform
+from feedline.pipeline._batch_info import BatchInfo
+from feedline.pipeline._transform import Transform
 from feedline.pipeline.orders._order import Int64s, Order
 from feedline.pipeline.orders._schedule import Schedule, positions_of
-
-MASK = "_mask"
-"""The key of the boolean leaf that is false for padded and damaged rows, and true for real ones."""
 
 _STEPS_AHEAD = 4
 _MOST_INDICES_NOTED = 64
@@ -150,7 +149,9 @@ class Steps:
         self, run: Run, step: int, positions: Int64s, indices: Int64s, read: core.Batch = None
     ) -> core.Batch:
         """Reads these rows, unless they are `read` already, and transforms them."""
-        info = BatchInfo(step, indices, positions, self.seed, self._global_indices, self._epochs)
+        info = BatchInfo(
+            step, indices, positions, self.seed, self._global_indices, self._epochs, self.source
+        )
         batch = self._read(run, indices, info) if read is None else read
         if self.transform is None:
             return batch

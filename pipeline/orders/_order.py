@@ -3,15 +3,16 @@
 The stream is all the epochs, one after the other: position `p` is in epoch `p // len(source)`.
 """
 
-import abc
+import copy
 import enum
 from collections.abc import Callable, Iterator, Sequence
-from typing import Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
 from feedline import core
+from feedline.core import fingerprints
 from feedline.pipeline import _native
 
 Int64s: TypeAlias = npt.NDArray[np.int64]
@@ -34,22 +35,64 @@ class Purpose(enum.IntEnum):
         return _native.derive_key(seed, self)
 
 
-class Order(abc.ABC):
-    """A pure function from positions to indices. It can be pickled.
+class Order:
+    """Which row fills each position of the stream, as a pure function. A Loader's `shuffle` takes any.
+
+    The stream is the epochs one after the other, and the global batches are consecutive pieces of it.
+    So position `p` is in epoch `p // size`. A subclass holds its options as attributes, and defines
+    `indices`. In a `Mixture`, the order applies to each source separately.
 
     Attributes:
-        sharded: Whether the source's shards are known. If not, prefetch hints name single rows.
-        sources: The number of sources that it reads.
-        lanes: The number of lanes. Within a mixture, position `p` belongs to lane `p % lanes`.
+        size: The number of rows in the source. `bind` sets it.
+        key: A 64-bit number that follows from the Loader's seed, to draw from. `bind` sets it.
+
+    Examples:
+        >>> from feedline.pipeline import Loader
+        >>> from feedline.tools.testing import Numbers
+        >>> class Backwards(Order):
+        ...     def indices(self, positions):
+        ...         return self.size - 1 - positions % self.size
+        >>> Loader(Numbers(5), 3, shuffle=Backwards()).batch_at(0)["id"]
+        array([4, 3, 2])
     """
 
+    size: int
+    key: int
+
+    # Whether the source's shards are known. If not, prefetch hints name single rows.
     sharded = True
+    # The number of sources that it reads.
     sources = 1
+    # Within a mixture, position `p` belongs to lane `p % lanes`.
     lanes = 1
 
-    @abc.abstractmethod
+    def bind(self, source: core.IndexableSource, key: int) -> "Order":
+        """Returns the order for one source: by default a copy of this one, with `size` and `key` set.
+
+        Extend it to prepare anything else, such as a table from the source's labels.
+        """
+        bound = copy.copy(self)
+        vars(bound).update(size=len(source), key=key, sharded=source.shard_sizes is not None)
+        return bound
+
     def indices(self, positions: Int64s) -> Int64s:
-        """Returns the source's index at each position."""
+        """Returns the source's index at each position. Positions come in any order, on any thread."""
+        raise core.ArgumentTypeError(f"{type(self).__name__} must define indices(positions).")
+
+    def shuffled(self, positions: Int64s, size: int) -> Int64s:
+        """Returns the numbers at these positions of an endless series of permutations of `range(size)`.
+
+        They depend only on `key`, and take no memory. With the source's size, this is `shuffle=True`.
+        """
+        return _native.shuffle(self.key, size, np.ascontiguousarray(positions, np.int64))
+
+    def identity(self, source: core.IndexableSource) -> str:
+        """Returns the string that a Loader's state holds. A state with another one is refused.
+
+        By default it covers the name of the class and its attributes, which must be plain values or arrays.
+        """
+        options = [[name, _plain(self, value)] for name, value in sorted(vars(self).items())]
+        return f"{type(self).__name__}({core.digest(options)[:16]})"
 
     def epochs(self, positions: Int64s, size: int) -> Int64s:
         """Returns the epoch of each position, in a source of `size` examples."""
@@ -61,6 +104,48 @@ class Order(abc.ABC):
         An order that reads all shards at once returns none.
         """
         return positions[:0]
+
+
+def _plain(order: Order, value: Any) -> Any:
+    """Returns an option of an order as JSON, which is the same in every run."""
+    if isinstance(value, np.ndarray | np.generic | bytes):
+        return fingerprints.of_batch(value if isinstance(value, bytes) else np.asarray(value))
+    if isinstance(value, list | tuple | dict):
+        return [
+            _plain(order, each) for each in (value.items() if isinstance(value, dict) else value)
+        ]
+    if isinstance(value, str | int | float | None):
+        return value
+    raise core.ArgumentTypeError(
+        f"A Loader's state cannot identify {type(order).__name__}, which holds {value!r:.80}. Define "
+        "its identity(source): a string that changes when its order does."
+    )
+
+
+class CheckedOrder(Order):
+    """Gives a user's order the members that it lacks, and checks the indices that it returns."""
+
+    def __init__(self, order: Any, source: core.IndexableSource) -> None:
+        if not callable(getattr(order, "indices", None)):
+            raise core.ArgumentTypeError(
+                f"An order needs a method indices(positions), as in pipeline.Order, unlike {order!r}."
+            )
+        self._order, self.size, self.sharded = order, len(source), source.shard_sizes is not None
+        members = ("sharded", "sources", "lanes", "epochs", "upcoming")
+        vars(self).update({name: getattr(order, name) for name in members if hasattr(order, name)})
+
+    def indices(self, positions: Int64s) -> Int64s:
+        """Returns the source's index at each position."""
+        if not len(positions):
+            return positions
+        found = np.asarray(self._order.indices(positions.copy()))
+        fits = found.shape == positions.shape and found.dtype.kind in "iu"
+        if not (fits and found.min() >= 0 and found.max() < self.size):
+            raise core.ArgumentError(
+                f"{type(self._order).__name__}.indices must return an integer from 0 to {self.size - 1} "
+                f"for each of the {len(positions)} positions, not {found!r:.200}."
+            )
+        return found.astype(np.int64)
 
 
 class PlainOrder(Order):

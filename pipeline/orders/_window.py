@@ -22,7 +22,7 @@ _OWNERS, _SHARDS, _RECORDS = range(3)
 
 
 @dataclasses.dataclass(frozen=True)
-class WindowShuffle:
+class WindowShuffle(Order):
     """Shuffles the shards, and then the records within a window of a few shards at a time.
 
     Pass it as a Loader's `shuffle` for data that is best read a whole shard at a time, because it is
@@ -42,9 +42,13 @@ class WindowShuffle:
         for name in ("shards", "lanes"):
             object.__setattr__(self, name, core.as_integer(name, getattr(self, name), 1))
 
-    def describe(self, source: core.Source) -> str:
+    def bind(self, source: core.IndexableSource, key: int) -> Order:
+        """Returns the order for one source."""
+        return WindowOrder(self, source, key, None)
+
+    def identity(self, source: core.IndexableSource) -> str:
         """Returns the string that identifies this shuffle of `source` in a Loader's state."""
-        layout = core.digest(_shard_sizes(core.as_source(source)).tolist())[:8]
+        layout = core.digest(_shard_sizes(source).tolist())[:8]
         return f"window(shards={self.shards}, lanes={self.lanes}, layout={layout})"
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core
+from feedline.core import specs
 from feedline.pipeline.orders._order import groups
 from feedline.pipeline.sources._wrapper import Route, Wrapper, refuse_mixture
 
@@ -27,6 +28,14 @@ class Concat(Wrapper):
         for part in self.parts:
             refuse_mixture(part, "Concat")
         self._starts = np.cumsum([0, *map(len, self.parts)])
+        try:
+            self.spec = specs.common(
+                [core.spec_of(p) for p in [*filter(len, self.parts)] or self.parts[:1]]
+            )
+        except core.ArgumentError as error:
+            raise core.ArgumentError(
+                f"These sources cannot be concatenated. {error} Use Map to make their batches match."
+            ) from None
 
     def __len__(self) -> int:
         return int(self._starts[-1])

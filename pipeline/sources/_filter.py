@@ -8,6 +8,8 @@ import numpy as np
 
 from feedline import core
 from feedline.pipeline import _native
+from feedline.pipeline._batch_info import BatchInfo
+from feedline.pipeline._transform import on_rows
 from feedline.pipeline.orders._order import Int64s
 from feedline.pipeline.scans._scan import ScanOptions, scan, warn_of_skipped
 from feedline.pipeline.sources._wrapper import Wrapper, refuse_mixture, sizes_below, versioned
@@ -23,7 +25,8 @@ class Filter(Wrapper):
 
     Args:
         source: The source to filter.
-        predicate: Takes a batch, and returns a bool for each row. It must be pure and thread-safe.
+        predicate: Takes `(batch)` or `(batch, info)`, and returns a bool for each row. It must be pure
+            and thread-safe.
         version: A label for `predicate`, and for any `Map` in the source that has no version. Change it
             when they change. Without a version, every run scans the source again.
         **options: `threads`, `workers`, `engine`, `batch_size` and `skip_damaged`: see `ScanOptions`.
@@ -32,7 +35,7 @@ class Filter(Wrapper):
     def __init__(
         self,
         source: core.Source,
-        predicate: Callable[[core.Batch], Any],
+        predicate: Callable[[core.Batch], Any] | Callable[[core.Batch, BatchInfo], Any],
         *,
         version: str | int | None = None,
         **options: Unpack[ScanOptions],
@@ -44,7 +47,7 @@ class Filter(Wrapper):
         self.source = source
         found = scan(
             source,
-            functools.partial(_tested, predicate),
+            functools.partial(_tested, on_rows(predicate, self.parts[0])),
             action="Filtering",
             recipe=versioned(predicate, version),
             version=version,
@@ -82,10 +85,8 @@ class Filter(Wrapper):
         return f"Filter({self.source!r}, {len(self):,} of {len(self.source):,} rows)"
 
 
-def _tested(
-    predicate: Callable[[core.Batch], Any], batch: core.Batch, indices: Int64s
-) -> core.Array:
-    passed = np.asarray(predicate(batch)) if len(indices) else np.zeros(0, bool)
+def _tested(predicate: Callable[..., Any], batch: core.Batch, indices: Int64s) -> core.Array:
+    passed = np.asarray(predicate(batch, indices)) if len(indices) else np.zeros(0, bool)
     if passed.dtype != bool or passed.shape != indices.shape:
         raise core.ArgumentError(
             f"Filter's predicate must return a bool for each of the batch's {len(indices)} rows, "

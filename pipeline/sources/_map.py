@@ -1,11 +1,11 @@
 """A source whose batches pass through a function."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from feedline import core
 from feedline.core import batches, fingerprints
+from feedline.pipeline._transform import TransformLike, as_function, on_rows
 from feedline.pipeline.sources._wrapper import Wrapper, versioned
 
 
@@ -14,9 +14,8 @@ class Map(Wrapper):
 
     Args:
         source: The source to read.
-        fn: Takes a batch, and returns a batch with the same number of rows. It must be pure and
-            thread-safe, so put anything random in a Loader's `transform`. The `Map` can be pickled if
-            `fn` can.
+        fn: Any transform that a Loader takes. It must be pure and thread-safe, so put anything random
+            in the Loader's `transform`. The `Map` can be pickled if `fn` can.
         version: A label for `fn`, which becomes part of the fingerprint. Change it when `fn` changes, so
             that states which were saved earlier are refused.
         rowwise: Set it if a row's result never depends on the other rows in its batch, as it would with
@@ -26,25 +25,17 @@ class Map(Wrapper):
     def __init__(
         self,
         source: core.Source,
-        fn: Callable[[core.Batch], core.Batch],
+        fn: TransformLike,
         *,
         version: str | int | None = None,
         rowwise: bool = False,
     ) -> None:
         super().__init__(source)
-        if not callable(fn):
-            raise core.ArgumentTypeError(f"Map takes a function of a batch, not {fn!r}.")
         versioned(fn, version)
         self.source = source
-        self.fn = fn
+        self.fn = as_function(fn)
         self.version = version
-        self._rowwise = rowwise
-
-    def finish(self, batch: core.Batch, rows: int) -> core.Batch:
-        """Returns `fn(batch)`, after checking that it has `rows` rows."""
-        batch = self.fn(batch)
-        batches.check_rows(batch, rows, "Map's function")
-        return batch
+        self._rowwise, self._apply = rowwise, on_rows(self.fn, self.parts[0])
 
     @functools.cached_property
     def fingerprint(self) -> str | None:
@@ -62,10 +53,10 @@ class Map(Wrapper):
         """Whether rows are independent of their batch, both in the source and in `fn`."""
         return bool(self._rowwise and self.parts[0].rowwise)
 
-    @property
-    def mixture(self) -> Any:
-        """The `Mixture` inside this `Map`. It raises `AttributeError` if there is none."""
-        return self.source.mixture  # type: ignore[attr-defined]
+    def _finished(self, batch: core.Batch, indices: core.Indices) -> core.Batch:
+        batch = self._apply(batch, indices)
+        batches.check_rows(batch, len(indices), "Map's function")
+        return self.finish(batch, len(indices))
 
     def __repr__(self) -> str:
         return f"Map({self.source!r}, {getattr(self.fn, '__qualname__', type(self.fn).__name__)})"

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from feedline import core, storage
 from feedline.core import specs
+from feedline.pipeline._transform import TransformLike, as_function, on_rows
 from feedline.pipeline.columns._columns import Columns
 from feedline.pipeline.scans._scan import ScanOptions, scan, warn_of_skipped
 from feedline.pipeline.sources._wrapper import Wrapper, overrides, refuse_mixture, versioned
@@ -14,7 +15,7 @@ from feedline.pipeline.sources._wrapper import Wrapper, overrides, refuse_mixtur
 
 def materialize(
     source: core.Source,
-    fn: Callable[[core.Batch], core.Batch] | None = None,
+    fn: TransformLike | None = None,
     *,
     path: storage.Path | None = None,
     version: str | int | None = None,
@@ -30,8 +31,8 @@ def materialize(
 
     Args:
         source: The source to read.
-        fn: Takes a batch, and returns a batch with any number of rows, whose leaves may also be lists.
-            It must be pure and thread-safe. If None, the rows are stored as they are read.
+        fn: Any transform that a Loader takes, but it may return any number of rows, and lists as
+            leaves. It must be pure and thread-safe. If None, the rows are stored as they are.
         path: A folder in which the result is stored as a subfolder of memory-mapped `.npy` files, which
             later runs reuse. Earlier results in it are never deleted. If None, the result is in memory.
         version: A label for `fn`, and for any `Map` in the source that has no version. Change it when
@@ -44,8 +45,8 @@ def materialize(
         the leaves that `fn` passes on untouched.
     """
     refuse_mixture(core.as_source(source), "materialize")
-    if fn is not None and not callable(fn):
-        raise core.ArgumentTypeError(f"materialize takes a function of a batch, not {fn!r}.")
+    fn = None if fn is None else as_function(fn)
+    apply = _as_read if fn is None else on_rows(fn, core.as_source(source))
     if path is not None and version is None:
         raise core.ArgumentError(
             'With a path, materialize needs a version, such as version="1". The next run reuses '
@@ -53,12 +54,12 @@ def materialize(
         )
     result = scan(
         source,
-        functools.partial(_applied, fn),
+        apply,
         action="Materializing",
         recipe=() if fn is None else versioned(fn, version),
         version=version,
         path=path,
-        meanings=functools.partial(_meanings, source, fn) if _declares_spec(source) else None,
+        meanings=functools.partial(_meanings, source, apply) if _declares_spec(source) else None,
         memory_limit=core.as_integer("memory_limit", memory_limit, 0) if path is None else None,
         **options,
     )
@@ -66,10 +67,8 @@ def materialize(
     return result
 
 
-def _applied(
-    fn: Callable[[core.Batch], core.Batch] | None, batch: core.Batch, _: object
-) -> core.Batch:
-    return batch if fn is None else fn(batch)
+def _as_read(batch: core.Batch, _: object) -> core.Batch:
+    return batch
 
 
 def _declares_spec(source: Any) -> bool:
@@ -79,14 +78,14 @@ def _declares_spec(source: Any) -> bool:
     return core.declares_spec(source)
 
 
-def _meanings(source: core.Source, fn: Callable[[core.Batch], core.Batch] | None) -> specs.Notes:
+def _meanings(source: core.Source, apply: Callable[..., core.Batch]) -> specs.Notes:
     """Returns the source's notes that hold for the result, as JSON values."""
     kept = declared = specs.notes_of(core.spec_of(source))
-    if fn is not None and declared:
+    if apply is not _as_read and declared:
 
         def read(rows: core.Array) -> core.Batch:
             nonlocal kept
-            _, kept = specs.passed_on(fn, batch := source.read(rows), declared)
+            _, kept = specs.passed_on(lambda b: apply(b, rows), batch := source.read(rows), declared)
             return batch
 
         specs.sample(read, len(source))

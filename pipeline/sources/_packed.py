@@ -8,7 +8,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from feedline import core
-from feedline.core import batches, nest
+from feedline.core import batches, nest, specs
 from feedline.pipeline import _native
 from feedline.pipeline.columns._columns import Columns
 from feedline.pipeline.scans._scan import ScanOptions
@@ -154,6 +154,14 @@ class Packed(Wrapper):
                 "list only the other leaves in alongside=."
             )
         return nest.unflatten(batch | added)
+
+    @functools.cached_property
+    def spec(self) -> Any:
+        """The `Spec` of each leaf. A packed leaf keeps its meaning and its class names."""
+        inner = specs.notes_of(core.spec_of(self.parts[0]))
+        notes = {name: {**inner.get(name, {}), "fill": None} for name in self.keys}
+        notes[self._key]["fill"] = self._pad or None
+        return specs.annotated(super().spec, notes)
 
     @functools.cached_property
     def lengths(self) -> Any:

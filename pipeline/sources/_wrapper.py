@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline import core
-from feedline.core import batches, content, fingerprints
-from feedline.pipeline._transform import BatchInfo
+from feedline.core import batches, content, fingerprints, specs
+from feedline.pipeline._batch_info import BatchInfo
 
 _ROWS_IN_FINGERPRINT = 1024
 
@@ -70,6 +70,7 @@ def sizes_below(
 
 def overrides(wrapper: "Wrapper", *names: str) -> bool:
     """Whether a wrapper's class replaces any of these members of `Wrapper`."""
+    names += ("_finished",) * ("finish" in names)
     return any(getattr(type(wrapper), name) is not getattr(Wrapper, name) for name in names)
 
 
@@ -115,8 +116,20 @@ class Wrapper(core.IndexableSource):
 
     def read(self, indices: core.Indices) -> core.Batch:
         """Returns the rows with these indices, as a batch."""
-        batch = self._gathered(indices, lambda route: self.parts[route.part].read(route.indices))
-        return self.finish(batch, len(indices))
+        return self._finished(self._unfinished(indices), indices)
+
+    @functools.cached_property
+    def spec(self) -> Any:
+        """The `Spec` of each leaf. A leaf that is passed on untouched keeps its meaning."""
+        if overrides(self, "read", "join"):
+            return super().spec
+        inner = [core.spec_of(part) for part in self.parts]
+        if not overrides(self, "finish"):
+            return specs.common(inner)
+        batch = specs.sample(self._unfinished, len(self))
+        indices = np.arange(batches.rows_of(batch))
+        known = inner[0] if len(inner) == 1 else None
+        return specs.after(lambda batch: self._finished(batch, indices), batch, known)
 
     @functools.cached_property
     def fingerprint(self) -> str | None:
@@ -218,6 +231,12 @@ class Wrapper(core.IndexableSource):
     def _routes(self, indices: core.Indices) -> list[Route]:
         return self.routes(core.as_indices(indices, len(self)))
 
+    def _unfinished(self, indices: core.Indices) -> core.Batch:
+        return self._gathered(indices, lambda route: self.parts[route.part].read(route.indices))
+
+    def _finished(self, batch: core.Batch, indices: core.Indices) -> core.Batch:
+        return self.finish(batch, len(indices))
+
     def _gathered(self, indices: core.Indices, read: Callable[[Route], core.Batch]) -> core.Batch:
         routes = self._routes(indices)
         parts = [read(route) for route in routes]
@@ -257,6 +276,8 @@ class Wrapper(core.IndexableSource):
                 return next(found, route.indices)
 
             lengths = self.lengths if len(self.parts) > 1 and self._shares_leaves else None
-            return part.read_step(info.within(route.rows, route.indices, global_indices, lengths))
+            return part.read_step(
+                info._within(part, route.rows, route.indices, global_indices, lengths)
+            )
 
-        return self.finish(self._gathered(info.indices, read), len(info.indices))
+        return self._finished(self._gathered(info.indices, read), info.indices)

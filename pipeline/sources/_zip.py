@@ -55,6 +55,11 @@ class Zip(Wrapper):
         return self.fingerprint_of(lambda inner: ("zipped", paths, inner))
 
     @functools.cached_property
+    def spec(self) -> Any:
+        """Each source's spec in its place."""
+        return self._nested([core.spec_of(part) for part in self.parts])
+
+    @functools.cached_property
     def shard_sizes(self) -> Any:
         """Those of the first source that has shards, or None."""
         return next((p.shard_sizes for p in self.parts if p.shard_sizes is not None), None)

@@ -1,0 +1,168 @@
+"""The information that a transform receives with a batch."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline import core
+from feedline.pipeline import _native
+from feedline.pipeline.orders._order import Int64s, Purpose
+
+_Lengths: TypeAlias = Callable[[Int64s], core.Array]
+
+_ROWS_PER_MEASUREMENT = 16
+
+
+class BatchInfo:
+    """Describes a batch to a transform or to a source's `read_step`. The Loader creates it.
+
+    In a `Map` or a scan, which give the same rows at every step, it has only `indices` and `spec`.
+
+    Attributes:
+        step: The batch's step, counted from the start of the first pass.
+        indices: The index of each row in the source.
+        seed: The Loader's seed.
+    """
+
+    __slots__ = (
+        "_epochs",
+        "_global_indices",
+        "_mixed",
+        "_positions",
+        "_source",
+        "_stream",
+        "indices",
+        "seed",
+        "step",
+    )
+
+    def __init__(
+        self,
+        step: int,
+        indices: Int64s,
+        positions: Int64s,
+        seed: int,
+        global_indices: Callable[[int], Int64s],
+        epochs: Callable[[Int64s], Int64s] = np.zeros_like,
+        source: core.IndexableSource | None = None,
+    ) -> None:
+        self._epochs, self._stream, self._source = epochs, 0, source
+        self._global_indices = global_indices
+        self.step = step
+        self.indices = indices
+        self._positions = positions
+        self.seed = seed
+        # For one source of a mixture: the mixture's `lengths`, and the BatchInfo of its whole batch.
+        self._mixed: tuple[_Lengths, BatchInfo] | None = None
+
+    @property
+    def seeds(self) -> Int64s:
+        """A non-negative random seed for each row.
+
+        It depends only on the Loader's seed and the row's position in the sequence of global batches, so
+        it is the same after a resume and on any number of processes.
+        """
+        key = Purpose.ROW_SEEDS.key(self.seed)
+        return _native.seeds(
+            _native.derive_key(key, self._stream) if self._stream else key, self._positions
+        )
+
+    @property
+    def epochs(self) -> Int64s:
+        """The epoch of each row, from 0. In a `Mixture`, each source counts its own epochs."""
+        return self._epochs(self._positions)
+
+    @property
+    def spec(self) -> Any:
+        """The `spec` of the source that the rows were read from, or None if there is no source."""
+        return None if self._source is None else core.spec_of(self._source)
+
+    def reseeded(self, stream: int) -> "BatchInfo":
+        """Returns a copy with independent `seeds` for each value of `stream`. The Loader uses stream 0."""
+        other = copy.copy(self)
+        other._stream = stream
+        return other
+
+    @property
+    def global_indices(self) -> Int64s:
+        """The index in the source of each row of the global batch, over all processes."""
+        return self._global_indices(self.step)
+
+    def longest_elsewhere(self, lengths: _Lengths, enough: int) -> int:
+        """Returns the greatest length in the global batch, or 0 if this batch is the whole global batch.
+
+        If a `read_step` pads to at least this length, it gets the same width as the other processes and
+        the other sources of a `Mixture`.
+
+        Args:
+            lengths: The source's own `lengths` method.
+            enough: The search stops once it finds a row that is at least this long.
+        """
+        lengths, whole = self._mixed or (lengths, self)
+        indices, longest = whole.global_indices, 0
+        if len(indices) > len(self.indices):
+            for start in range(0, len(indices), _ROWS_PER_MEASUREMENT):
+                longest = max(
+                    longest, int(max(lengths(indices[start : start + _ROWS_PER_MEASUREMENT])))
+                )
+                if longest >= enough:
+                    break
+        return longest
+
+    def _within(
+        self,
+        source: core.IndexableSource,
+        rows: core.Array | slice,
+        indices: Int64s,
+        global_indices: Callable[[int], Int64s],
+        mixed_lengths: _Lengths | None = None,
+    ) -> "BatchInfo":
+        """Returns the `BatchInfo` that a wrapper passes to an inner source. The rows keep their seeds.
+
+        Args:
+            source: The inner source.
+            rows: The rows of this batch that it provides.
+            indices: The index of each of those rows in the inner source.
+            global_indices: A function from a step to the inner source's indices in that global batch.
+            mixed_lengths: The wrapper's `lengths`, if the wrapper mixes several sources.
+        """
+        inner = BatchInfo(
+            self.step,
+            indices,
+            self._positions[rows],
+            self.seed,
+            global_indices,
+            self._epochs,
+            source,
+        )
+        inner._stream = self._stream
+        inner._mixed = self._mixed or (None if mixed_lengths is None else (mixed_lengths, self))
+        return inner
+
+    def __repr__(self) -> str:
+        return f"BatchInfo(step={self.step}, indices={self.indices!r})"
+
+
+class RowsInfo(BatchInfo):
+    """The `info` in a `Map` or a scan, whose rows belong to no step. It has only `indices` and `spec`."""
+
+    __slots__ = ()
+
+    def __init__(self, source: core.IndexableSource, indices: Int64s) -> None:
+        self._source, self.indices = source, indices
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in BatchInfo.__slots__:
+            raise AttributeError(name)
+        raise core.ArgumentError(
+            "A Map or a scan gives the same rows each time, so its function has no seeds, step or "
+            "epochs. Put random steps, and whatever else needs these, in the Loader's transform."
+        )
+
+    def reseeded(self, stream: int) -> BatchInfo:
+        return self
+
+    def __repr__(self) -> str:
+        return f"BatchInfo(indices={self.indices!r})"
