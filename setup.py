@@ -36,13 +36,11 @@ EXTENSIONS = {
     "pipeline._native": "binding */*",
     "preprocessing._native": "binding layers/*",
     "records._examples_native": (
-        "examples_binding kernels/crc32c kernels/outline kernels/parser kernels/survey "
-        "kernels/tensor"
+        "examples_binding kernels/outline kernels/parser kernels/survey kernels/tensor "
+        "../storage/kernels/crc32c"
     ),
-    "records._files_native": (
-        "files_binding kernels/crc32c kernels/framing kernels/gather kernels/mapping "
-        "kernels/page_cache"
-    ),
+    "records._files_native": "files_binding kernels/framing ../storage/kernels/crc32c",
+    "storage._native": "binding kernels/*",
     "tfds_source._native": "binding",
     "wavenet_input._native": "binding series lightcurves/formats/cells",
 }

@@ -37,6 +37,7 @@ feedline_bundle(
         "//preprocessing:_native",
         "//records:_examples_native",
         "//records:_files_native",
+        "//storage:_native",
         "//tfds_source:_native",
         "//wavenet_input:_native",
     ],

@@ -21,39 +21,13 @@ component(
 )
 
 kernel_library(
-    name = "crc32c",
-    srcs = ["kernels/crc32c.cc"],
-    hdrs = ["kernels/crc32c.h"],
-    deps = ["//core:kernel_support"],
-)
-
-kernel_library(
     name = "files",
-    srcs = [
-        "kernels/framing.cc",
-        "kernels/gather.cc",
-        "kernels/mapping.cc",
-        "kernels/page_cache.cc",
-    ],
-    hdrs = [
-        "kernels/framing.h",
-        "kernels/gather.h",
-        "kernels/mapping.h",
-        "kernels/page_cache.h",
-        "kernels/posix.h",
-        "kernels/shard.h",
-    ],
+    srcs = ["kernels/framing.cc"],
+    hdrs = ["kernels/framing.h"],
     deps = [
-        ":crc32c",
-        ":visitor",
+        "//storage:crc32c",
+        "//storage:framing",
     ],
-)
-
-kernel_library(
-    name = "visitor",
-    hdrs = ["kernels/visitor.h"],
-    visibility = ["//wavenet_input:__pkg__"],
-    deps = ["//core:kernel_support"],
 )
 
 kernel_library(
@@ -71,9 +45,9 @@ kernel_library(
         "kernels/tensor.h",
     ],
     deps = [
-        ":crc32c",
-        ":visitor",
         ":wire",
+        "//storage:crc32c",
+        "//storage:visitor",
     ],
 )
 
@@ -94,6 +68,7 @@ kernel_library(
     deps = [
         ":wire",
         "//core:python",
+        "//storage:python_payloads",
     ],
 )
 

@@ -42,9 +42,6 @@ def survey(payloads: Payloads, /) -> list[tuple[bytes, int, int, int, int, int, 
 def outlines(payloads: Payloads, large: list[tuple[bytes, int, int]], /) -> list[bytes]:
     """Returns each record's outline, given each large feature's name, kind and count, as in outline.h."""
 
-def to_bytes(payloads: Payloads, /) -> npt.NDArray[np.object_]:
-    """Returns each payload as a `bytes` object."""
-
 def pack_varints(values: npt.NDArray[Any], /) -> bytes:
     """Returns integers that fit in int64 as a packed protobuf field's content."""
 

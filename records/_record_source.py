@@ -3,10 +3,9 @@
 from typing import Any
 
 from feedline import core, storage
-from feedline.records.access._files import RecordFiles
-from feedline.records.access._segments import Segment, Segments
-from feedline.records.files._framing import Payloads
+from feedline.records.files._container import TFRecord
 from feedline.records.files._patterns import Patterns, expand
+from feedline.storage.indexed import IndexedFiles, Payloads, Segment, Segments
 
 
 class RecordSource(core.IndexableSource):
@@ -36,8 +35,9 @@ class RecordSource(core.IndexableSource):
         allow_cut: bool = False,
         storage_options: storage.Options = None,
     ) -> None:
-        self._files = RecordFiles(
+        self._files = IndexedFiles(
             expand(patterns, storage_options=storage_options),
+            TFRecord(),
             verify=verify,
             index=None if index is None else storage.as_path(index, storage_options),
             allow_cut=allow_cut,

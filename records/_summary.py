@@ -10,8 +10,8 @@ from feedline.records.examples._infer import SchemaSurvey
 from feedline.records.examples._parser import ExampleParser
 from feedline.records.examples._schema import Schema
 from feedline.records.files import _compression, _iterate
-from feedline.records.files._framing import Payloads, Place
 from feedline.records.files._patterns import Patterns, expand
+from feedline.storage.indexed import Payloads, Place
 
 
 @dataclasses.dataclass(frozen=True)

@@ -98,7 +98,7 @@ Ref ParseVisited(PyObject* arguments) {
   }
   std::unique_ptr<ParsingVisitor> made = parser.NewVisitor(rows);
   ParsingVisitor& visitor = *made;
-  const Ref owner = Wrap<Visitor>(std::move(made));
+  const Ref owner = Wrap<storage::Visitor>(std::move(made));
   if (Ref(PyObject_CallOneArg(visit, owner.get())).get() != Py_True) return None();
   return ColumnsOf(parser, visitor.TakeColumns());
 }
@@ -151,13 +151,6 @@ Ref OutlineRecords(PyObject* arguments) {
   return result;
 }
 
-Ref ToBytes(PyObject* arguments) {
-  PyObject* payloads;
-  Unpack(arguments, "O", &payloads);
-  const Records records(payloads);
-  return BytesArray(records.views.data(), records.views.size());
-}
-
 Ref PackVarints(PyObject* arguments) {
   PyObject* object;
   Unpack(arguments, "O", &object);
@@ -194,7 +187,6 @@ PyMODINIT_FUNC PyInit__examples_native() {
                           Function<ParseTensorMessages>("parse_tensors"),
                           Function<ParseVisited>("parse_visited"),
                           Function<SurveyRecords>("survey"),
-                          Function<ToBytes>("to_bytes"),
                           Function<UnpackVarints>("unpack_varints"),
                       });
 }

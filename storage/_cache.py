@@ -41,7 +41,7 @@ _RESERVED_AT_ONCE = 1 / 128
 
 # An index is small, and rebuilding it means reading its shard, so copies of shards are evicted
 # first. Other entries get that protection for up to this fraction of the limit.
-_COPY_SUFFIX = ".tfrecord"
+_COPY_SUFFIX = ".copy"
 _SHARE_KEPT_LONGER = 0.25
 
 _recounted: set[str] = set()

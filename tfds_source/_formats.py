@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from feedline import core, records, storage
+from feedline.storage import indexed
 
 _MOST_OPEN_READERS = 64
 _ROWS_PER_READ = 256
@@ -40,13 +41,13 @@ def open_shards(
 ) -> Shards:
     """Returns a reader of files that must hold `counts` records. It opens none of them yet.
 
-    `options` are those of `records.RecordFiles`, and with `as_records` the reader is always one.
+    `options` are those of `indexed.IndexedFiles`, and with `as_records` the reader is always one.
     """
     extract = extractor(file_format, os.path.dirname(paths[0]) if paths else "The dataset")
     if extract is _array_rows and not (as_records or any(map(storage.is_url, paths))):
         return _ArrayRecords(paths, counts, storage.Snapshot(paths))
     # A Parquet row can only be read along with its whole group, so each file is converted once.
-    return records.RecordFiles(paths, counts=counts, extract=extract, **options)
+    return indexed.IndexedFiles(paths, records.TFRecord(extract), counts=counts, **options)
 
 
 def extractor(file_format: str, folder: str) -> records.Extract | None:
@@ -164,5 +165,5 @@ class _ArrayRecords:
     def _open(self, file: int) -> Any:
         path = self._paths[file]
         reader = _open_array_record(path, path)
-        records.check_count(path, reader.num_records(), self._counts[file])
+        indexed.check_count(path, reader.num_records(), self._counts[file])
         return reader

@@ -1,6 +1,7 @@
 """Indexes the shards of a prepared dataset."""
 
 from feedline import core, records, storage
+from feedline.storage import indexed
 from feedline.tfds_source._source import DataSource, stored_split
 from feedline.tfds_source.frames import _episodes, _handles, _outlines
 from feedline.tfds_source.metadata._info import DatasetInfo
@@ -40,7 +41,7 @@ def write_index(
     for counts in written.values():
         for path, count in counts.items():
             if not (allow_cut and count < expected[path]):
-                records.check_count(path, count, expected[path])
+                indexed.check_count(path, count, expected[path])
     if frames and written and _episodes.has_steps(info) and _handles.large_features(info.features):
         folder = storage.parent(*written)
         source = DataSource(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline import core, pipeline, records, storage
+from feedline.storage import indexed
 from feedline.tfds_source import _examples, _formats, _native, _shard_sample
 from feedline.tfds_source.decoding._decoder import Decoder
 from feedline.tfds_source.metadata import _catalog, _layout, _splits
@@ -113,11 +114,11 @@ class DataSource(core.IndexableSource):
         self._shards = self._open_shards(verify=verify)
         _require_local_files(self._split_info)
         self.losses: list[core.DamagedRecordError] = []
-        if allow_cut and isinstance(self._shards, records.RecordFiles):
+        if allow_cut and isinstance(self._shards, indexed.IndexedFiles):
             self._shards.counts()
             self.losses = self._shards.losses
         self._split_info = self._whole_records(self._split_info)
-        self._segments = records.Segments(self._parts_of(self._split_info))
+        self._segments = indexed.Segments(self._parts_of(self._split_info))
         self._decoder = Decoder(
             self.info.features,
             features,
@@ -173,7 +174,7 @@ class DataSource(core.IndexableSource):
         """The feature options and a marker of each shard's content, which decide whether a scan is reused."""
         leaves = [(leaf.name, repr(leaf.feature)) for leaf in self._decoder.leaves]
         if self.info.file_format == "tfrecord":
-            assert isinstance(self._shards, records.RecordFiles)
+            assert isinstance(self._shards, indexed.IndexedFiles)
             return leaves, self._decoder.raw, self._shards.revisions()
         snapshot = storage.Snapshot(self._paths)
         return leaves, self._decoder.raw, [*map(snapshot.revision, self._paths)]
@@ -285,10 +286,10 @@ class DataSource(core.IndexableSource):
         )
         return dataclasses.replace(split, file_instructions=tuple(p for p in parts if p.take > 0))
 
-    def _parts_of(self, split: SplitInfo) -> list[records.Segment]:
+    def _parts_of(self, split: SplitInfo) -> list[indexed.Segment]:
         files = {path: file for file, path in enumerate(self._paths)}
         parts = split.file_instructions
-        return [records.Segment(files[p.filename], p.skip, p.take) for p in parts]
+        return [indexed.Segment(files[p.filename], p.skip, p.take) for p in parts]
 
     def _share(self, process: pipeline.Process | None) -> Split:
         return (
@@ -305,7 +306,7 @@ class DataSource(core.IndexableSource):
         vars(part).update(vars(self), split=share, _split_info=split, _datasets={})
         for name in ("fingerprint", "lengths"):
             vars(part).pop(name, None)
-        part._segments = records.Segments(self._parts_of(split))
+        part._segments = indexed.Segments(self._parts_of(split))
         return _examples.Stream(part, self._decoder, self.info, split, ordered, seed, process)
 
     def _first_records(self) -> list[bytes]:
@@ -352,25 +353,25 @@ class StoredSplit(NamedTuple):
     """
 
     info: DatasetInfo
-    files: records.RecordFiles
+    files: indexed.IndexedFiles
     counts: list[int]
     revisions: Any
-    parts: list[records.Segment]
-    segments: records.Segments
+    parts: list[indexed.Segment]
+    segments: indexed.Segments
     decoder: Decoder
 
 
 def stored_split(source: DataSource, *, whole_shards: bool = False) -> StoredSplit:
     """Returns a source's records, or all those in the shards that it touches."""
     files: Any = source._shards
-    if not (isinstance(files, records.RecordFiles) and source._verify):
+    if not (isinstance(files, indexed.IndexedFiles) and source._verify):
         files = source._open_shards(verify=True, as_records=True)
     revisions = files.revisions() if source.info.file_format == "tfrecord" else source.recipe[-1]
     parts = source._parts_of(source._split_info)
     if whole_shards:
-        parts = [records.Segment(file, 0, count) for file, count in enumerate(files.counts())]
+        parts = [indexed.Segment(file, 0, count) for file, count in enumerate(files.counts())]
     counts = [*source.info.splits[source.split].examples_by_shard.values()]
-    segments = records.Segments(parts)
+    segments = indexed.Segments(parts)
     return StoredSplit(source.info, files, counts, revisions, parts, segments, source._decoder)
 
 

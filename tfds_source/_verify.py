@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from feedline import core, records
+from feedline.storage import indexed
 from feedline.tfds_source import _formats
 from feedline.tfds_source.metadata._info import DatasetInfo
 from feedline.tfds_source.metadata._splits import Split
@@ -29,7 +30,7 @@ def verify_shards(
         report = records.verify(path, progress, extract=extract)
         try:
             if not report.problems:
-                records.check_count(path, report.records, count)
+                indexed.check_count(path, report.records, count)
         except core.DataError as error:
             report = dataclasses.replace(report, problems=(error,))
         yield report

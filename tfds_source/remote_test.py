@@ -80,7 +80,7 @@ def test_data_larger_than_the_cache_streams_through_it(tmp_path, shards, cache_d
         )
         assert sorted(seen) == list(range(640))
         assert sum(server.downloads[name] for name in shards) <= 40
-    assert sum(path.stat().st_size for path in cache_dir.rglob("*.tfrecord")) <= 10 * SHARD_BYTES
+    assert sum(path.stat().st_size for path in cache_dir.rglob("*.copy")) <= 10 * SHARD_BYTES
 
 
 def test_shards_arrive_ahead_of_need(tmp_path, shards):

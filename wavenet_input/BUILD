@@ -19,8 +19,8 @@ kernel_library(
     srcs = ["series.cc"],
     hdrs = ["series.h"],
     deps = [
-        "//records:visitor",
         "//records:wire",
+        "//storage:visitor",
     ],
 )
 

@@ -133,7 +133,7 @@ Ref NewPadder(PyObject* arguments) {
   if (has_id) Append(arrays, Ref::Share(ids.get()));
   Append(arrays, Ref::Share(lengths.get()));
   const Ref kept(PyList_AsTuple(arrays.get()));
-  std::unique_ptr<records::Visitor> padder =
+  std::unique_ptr<storage::Visitor> padder =
       std::make_unique<OpenPadder>(std::move(job), Ref::Share(kept.get()));
   return Build("OO", Wrap(std::move(padder)).get(), kept.get());
 }

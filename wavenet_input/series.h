@@ -10,7 +10,7 @@
 
 #include "core/buffer.h"
 #include "records/kernels/example.h"
-#include "records/kernels/visitor.h"
+#include "storage/kernels/visitor.h"
 
 namespace feedline::wavenet_input {
 
@@ -75,7 +75,7 @@ struct Output {
 
 // Cuts a window out of each record as it is read, and pads it to a width that is known beforehand.
 // It declines a record that has any fault.
-class Padder : public records::Visitor {
+class Padder : public storage::Visitor {
  public:
   struct Job {
     std::vector<std::string> names;

@@ -14,7 +14,7 @@ import pytest
 
 from feedline import core, records, storage
 from feedline.pipeline import Loader, WindowShuffle
-from feedline.records import _files_native
+from feedline.storage import _native
 from feedline.tools.testing import ids_of, python
 from feedline.tools.testing.record_files import write_examples, write_records
 
@@ -187,7 +187,7 @@ def test_a_job_that_thrashes_is_told_once_and_gets_its_rows(packed, cache_dir):
 )
 def test_a_record_that_is_too_large_for_memory_is_named(tmp_path, call):
     path, length = write_records(tmp_path / "f", [b"small"]), (2**31).to_bytes(8, "little")
-    crc = _files_native.crc32c(length)
+    crc = _native.crc32c(length)
     with path.open("ab") as file:
         file.write(length + (((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32).to_bytes(4, "little"))
         file.truncate(21 + 2**31 + 16)

@@ -90,7 +90,7 @@ def test_each_set_of_shards_has_its_schema(tmp_path, new_host, monkeypatch):
     expected = [records.infer_schema(pattern) for pattern in patterns]
     records.write_index(tmp_path)
     new_host()
-    monkeypatch.delattr(_files_native, "gather")
+    monkeypatch.delattr("feedline.storage._native.gather")
     assert [records.ExampleSource(pattern).schema for pattern in patterns] == expected
 
 

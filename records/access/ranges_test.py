@@ -50,7 +50,7 @@ def count_anew(server):
 
 
 def copies(folder):
-    return len([*folder.glob("cache/*/*.tfrecord")])
+    return len([*folder.glob("cache/*/*.copy")])
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
@@ -181,7 +181,7 @@ def test_the_hosts_of_a_mixture_with_lanes_fetch_their_own_shards(folder, monkey
                 mixture, 10, shuffle=WindowShuffle(2, 2), epochs=None, process=Process(host, 2)
             )
             ids_of(itertools.islice(loader, 200))
-            fetched.append(len([*folder.glob(f"cache{host}/*/*.tfrecord")]))
+            fetched.append(len([*folder.glob(f"cache{host}/*/*.copy")]))
     assert fetched == [7, 7]
 
 

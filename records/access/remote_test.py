@@ -77,7 +77,7 @@ def test_a_cut_download_is_never_used(folder, cache_dir, monkeypatch):
         server.faults[NAMES[0]] = ["cut"] * 99  # Between two records, where no checksum shows it.
         with pytest.raises(core.StorageError, match=f"{url}: 3 tries failed"):
             ids(url)
-        assert not [*cache_dir.rglob("*.tfrecord"), *cache_dir.rglob("*.partial")]
+        assert not [*cache_dir.rglob("*.copy"), *cache_dir.rglob("*.partial")]
         server.faults.clear()
         assert ids(url) == list(range(8))
 

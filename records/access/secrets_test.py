@@ -143,6 +143,4 @@ def test_nothing_is_copied_into_another_users_cache(tmp_path, cache_dir, monkeyp
     (cache_dir / "records").mkdir()
     monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
     assert len(records.RecordSource(tmp_path / "private.gz")) == 1
-    assert [path.parent.name for path in cache_dir.rglob("*.tfrecord")] == [
-        f"records-{os.geteuid()}"
-    ]
+    assert [path.parent.name for path in cache_dir.rglob("*.copy")] == [f"records-{os.geteuid()}"]

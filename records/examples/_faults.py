@@ -3,7 +3,7 @@
 import enum
 
 from feedline import core
-from feedline.records.files._framing import Place
+from feedline.storage.indexed import Place
 
 
 class Problem(enum.IntEnum):

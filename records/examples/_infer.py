@@ -12,8 +12,8 @@ from feedline.records import _examples_native
 from feedline.records.examples._faults import ParseFault, decode_name, malformed_error
 from feedline.records.examples._schema import FeatureList, Fixed, Kind, Schema, Variable
 from feedline.records.files import _iterate
-from feedline.records.files._framing import Payloads, Place
 from feedline.records.files._patterns import Patterns, expand
+from feedline.storage.indexed import Payloads, Place
 
 
 class LeftOut(NamedTuple):

@@ -13,7 +13,7 @@ from feedline import core
 from feedline.records import _examples_native
 from feedline.records.examples._faults import ParseFault, Problem, decode_name, malformed_error
 from feedline.records.examples._schema import Fixed, Kind
-from feedline.records.files._framing import Payloads
+from feedline.storage.indexed import Payloads
 
 
 def outlines(payloads: Payloads, large: Mapping[str, Fixed]) -> list[bytes]:

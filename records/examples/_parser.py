@@ -19,7 +19,7 @@ from feedline.records.examples._schema import (
     Variable,
 )
 from feedline.records.examples._tensors import parse_tensors
-from feedline.records.files._framing import Payloads, Place
+from feedline.storage.indexed import Payloads, Place
 
 _INT64 = np.iinfo(np.int64)
 

@@ -9,7 +9,7 @@ from feedline.core import batches
 from feedline.records import _examples_native
 from feedline.records.examples._faults import ParseFault, Problem
 from feedline.records.examples._schema import TENSOR_TYPES, SerializedTensor
-from feedline.records.files._framing import Payloads, Place
+from feedline.storage.indexed import Payloads, Place
 
 
 def parse_tensors(

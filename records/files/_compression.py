@@ -6,13 +6,16 @@ from typing import BinaryIO, Literal, TypeAlias
 
 from feedline import core
 from feedline.records import _files_native
-from feedline.records.files._framing import HEADER_SIZE, Stop
+from feedline.storage.indexed import Stop
 
 Compression: TypeAlias = Literal["gzip", "zlib"]
 
 WINDOW_BITS: dict[Compression, int] = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
 BLOCK_SIZE = 256 << 10
 HEAD_SIZE = 64
+
+# The bytes before a payload, and those before and after it together. kernels/framing.h has the layout.
+HEADER_SIZE, FRAMING_SIZE = 12, 16
 
 # What else people hand to a TFRecord reader, by its first bytes.
 _FOREIGN = {

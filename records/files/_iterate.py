@@ -1,22 +1,15 @@
 """Reads records in file order, as a stream, with no index and no cache."""
 
 import itertools
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
 from feedline import core, storage
 from feedline.records import _files_native
 from feedline.records.files import _compression
-from feedline.records.files._framing import (
-    FRAMING_SIZE,
-    HEADER_SIZE,
-    Payloads,
-    Place,
-    Stop,
-    stop_error,
-)
+from feedline.records.files._compression import FRAMING_SIZE, HEADER_SIZE
 from feedline.records.files._patterns import Patterns, expand
+from feedline.storage.indexed import Payloads, Place, Stop, stop_error, warn_of_loss
 
 # Twice what protobuf can parse. A small compressed file could otherwise fill all memory.
 LARGEST_RECORD = 4 << 30
@@ -84,13 +77,6 @@ def iterate(
     """
     paths = expand(patterns, storage_options=storage_options)
     return RecordIterator(paths, verify, skip_damaged, allow_cut)
-
-
-def warn_of_loss(error: core.DamagedRecordError) -> None:
-    """Reports a cut file, of which the records before the cut are read."""
-    warnings.warn(
-        f"Only the first {error.record:,} records of a shard are read. {error}", stacklevel=2
-    )
 
 
 def _snapshot(paths: list[str]) -> storage.Snapshot:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from feedline import core, records
 from feedline.pipeline import Loader
-from feedline.records import _files_native
+from feedline.storage import _native
 from feedline.tools.testing import ids_of, python
 from feedline.tools.testing.record_files import flip_byte, write_examples, write_records
 
@@ -21,13 +21,13 @@ OFFSETS = [0, 21, 37, 153, 173]
 
 
 def header(length):
-    crc = _files_native.crc32c(struct.pack("<Q", length))
+    crc = _native.crc32c(struct.pack("<Q", length))
     return struct.pack("<QI", length, ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
 
 
 def random_access(path, count=4):
     numbers = core.as_indices(range(count), count)
-    return records.RecordFiles([path]).read(0 * numbers, numbers).to_bytes().tolist()
+    return records.RecordSource(path).read(numbers).tolist()
 
 
 READERS = pytest.mark.parametrize("read", [lambda path: list(records.iterate(path)), random_access])
@@ -37,7 +37,7 @@ READERS = pytest.mark.parametrize("read", [lambda path: list(records.iterate(pat
 def test_crc32c(isa):
     code = """
         import random
-        from feedline.records._files_native import crc32c
+        from feedline.storage._native import crc32c
         # RFC 3720, appendix B.4.
         assert crc32c(bytes(32)) == 0x8A9136AA and crc32c(b"\\xff" * 32) == 0x62A8AB43
         assert crc32c(bytes(range(32))) == 0x46DD794E and crc32c(b"123456789") == 0xE3069283

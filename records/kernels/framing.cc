@@ -1,10 +1,8 @@
 #include "records/kernels/framing.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <system_error>
 
-#include "records/kernels/posix.h"
+#include "storage/kernels/posix.h"
 
 namespace feedline::records {
 namespace {
@@ -34,7 +32,7 @@ class Window {
       }
       const size_t wanted = std::min<uint64_t>(dense_ ? kBlockSize : size, file_size_ - offset);
       start_ = offset;
-      end_ = offset + ReadAt(descriptor_, offset, wanted, block_.data());
+      end_ = offset + storage::ReadAt(descriptor_, offset, wanted, block_.data());
       if (offset + size > end_) return nullptr;
     }
     return block_.data() + (offset - start_);
@@ -90,6 +88,18 @@ Stop SplitInto(Split& split, Bytes data, bool verify) {
 
 }  // namespace
 
+Stop CheckRecord(const storage::Framing&, Bytes payload, uint32_t indexed, bool verify,
+                 Bytes next) {
+  const char* header = payload.data() - kHeaderSize;
+  if (!HeaderIsIntact(header)) return Stop::kBadLength;
+  if (Load<uint64_t>(header) != payload.size()) return Stop::kChanged;
+  // This also catches the zeros that a map shows past the end of a shrunken file, with no fault.
+  if (Load<uint32_t>(payload.data() + payload.size()) != indexed) {
+    return PayloadIsIntact(payload) ? Stop::kChanged : Stop::kBadPayload;
+  }
+  return verify && !PayloadIsIntact(payload, next) ? Stop::kBadPayload : Stop::kNone;
+}
+
 void Frame(Bytes payload, char* out) {
   Store<uint64_t>(out, payload.size());
   Store<uint32_t>(out + 8, Checksum({out, 8}));
@@ -107,29 +117,6 @@ Scan ScanFile(int descriptor, uint64_t size, uint64_t start, uint64_t pause) {
   Scan scan;
   scan.stop = ScanInto(scan, descriptor, size, start, pause);
   return scan;
-}
-
-uint64_t Digest(const uint32_t* checksums, size_t count) {
-  uint64_t digest = 0;
-  for (size_t i = 0; i < count; ++i) {
-    digest = (digest ^ checksums[i]) * 0x9E3779B97F4A7C15;
-    digest ^= digest >> 29;
-  }
-  return digest;
-}
-
-size_t ReadAt(int descriptor, uint64_t offset, size_t size, char* out) {
-  size_t done = 0;
-  while (done < size) {
-    const ssize_t count = pread(descriptor, out + done, size - done, offset + done);
-    if (count == 0) break;
-    if (count > 0) {
-      done += count;
-    } else if (errno != EINTR) {
-      throw std::system_error(errno, std::generic_category());
-    }
-  }
-  return done;
 }
 
 }  // namespace feedline::records

@@ -9,19 +9,19 @@
 
 #include "core/buffer.h"
 #include "core/bytes.h"
-#include "records/kernels/crc32c.h"
+#include "storage/kernels/crc32c.h"
+#include "storage/kernels/framing.h"
 
 namespace feedline::records {
+
+using storage::Stop;
 
 constexpr size_t kHeaderSize = 12;
 constexpr size_t kFooterSize = 4;
 constexpr size_t kFramingSize = kHeaderSize + kFooterSize;
 
-// Why a reader stopped. `Stop` in _framing.py has the same numbers.
-enum class Stop { kNone, kCut, kBadLength, kBadPayload, kChanged };
-
 inline uint32_t Checksum(Bytes data, Bytes next = {}) {
-  const uint32_t crc = Crc32c(data, next);
+  const uint32_t crc = storage::Crc32c(data, next);
   return ((crc >> 15) | (crc << 17)) + 0xA282EAD8;
 }
 
@@ -34,17 +34,14 @@ inline bool PayloadIsIntact(Bytes payload, Bytes next = {}) {
   return Checksum(payload, next) == Load<uint32_t>(payload.data() + payload.size());
 }
 
+// Compares a record with its entry in an index, which holds the payload's stored checksum.
+Stop CheckRecord(const storage::Framing&, Bytes payload, uint32_t indexed, bool verify, Bytes next);
+
 // Writes `payload.size() + kFramingSize` bytes.
 void Frame(Bytes payload, char* out);
 
-// The positions of some payloads in one block of memory, as int64.
-struct Extents {
-  Buffer starts;
-  Buffer sizes;
-};
-
 struct Split {
-  Extents payloads;
+  storage::Extents payloads;
   size_t end = 0;  // Just past the last good record.
   Stop stop = Stop::kNone;
 };
@@ -63,12 +60,6 @@ struct Scan {
 // at `pause` or later. It does not read the payloads of large records, nor let the system read
 // them ahead. Throws std::system_error if a read fails.
 Scan ScanFile(int descriptor, uint64_t size, uint64_t start, uint64_t pause);
-
-// Identifies a file's content by its stored checksums. Loader states hold it.
-uint64_t Digest(const uint32_t* checksums, size_t count);
-
-// Reads until `size` bytes are there or the file ends, and returns how many there are.
-size_t ReadAt(int descriptor, uint64_t offset, size_t size, char* out);
 
 }  // namespace feedline::records
 

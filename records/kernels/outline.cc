@@ -1,6 +1,6 @@
 #include "records/kernels/outline.h"
 
-#include "records/kernels/crc32c.h"
+#include "storage/kernels/crc32c.h"
 
 namespace feedline::records {
 namespace {
@@ -70,7 +70,7 @@ std::string Places(Bytes record, size_t row, Bytes name, Value value, LargeFeatu
     const Bytes piece = pieces.as<Bytes>()[i];
     AppendVarint(piece.data() - record.data(), numbers);
     AppendVarint(piece.size(), numbers);
-    AppendVarint(Crc32c(piece), numbers);
+    AppendVarint(storage::Crc32c(piece), numbers);
   }
   return Field(uint32_t(Kind::kInt64), Field(1, numbers));
 }

@@ -11,7 +11,7 @@
 
 #include "core/buffer.h"
 #include "records/kernels/example.h"
-#include "records/kernels/visitor.h"
+#include "storage/kernels/visitor.h"
 
 namespace feedline::records {
 
@@ -46,7 +46,7 @@ struct Column {
 };
 
 // Parses records one by one, so that none is copied into a batch first. It stops at a bad one.
-struct ParsingVisitor : Visitor {
+struct ParsingVisitor : storage::Visitor {
   virtual std::vector<Column> TakeColumns() = 0;
 };
 

@@ -16,6 +16,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from feedline import core, pipeline, records, storage
+from feedline.storage import indexed
 from feedline.tfds_source import _native
 from feedline.tfds_source._source import StoredSplit
 from feedline.tfds_source.frames import _handles
@@ -55,7 +56,7 @@ def write(split: StoredSplit, folder: str) -> None:
             for number, header, outline in zip(numbers[rows], headers, outlines, strict=True):
                 content[number] = header + outline
             with storage.written(_path(folder, split.files.paths[file])) as opened:
-                opened.writelines(map(records.framed, content))
+                opened.writelines(map(records.frame, content))
             advance(1)
 
 
@@ -75,7 +76,7 @@ def _layout_of(split: StoredSplit) -> bytes:
 
 
 def _headers(
-    layout: bytes, shards: records.RecordFiles, files: core.Array, numbers: core.Array
+    layout: bytes, shards: indexed.IndexedFiles, files: core.Array, numbers: core.Array
 ) -> list[bytes]:
     sizes, checksums = shards.entries(files, numbers)
     return [*map(functools.partial(_HEADER.pack, layout), sizes.tolist(), checksums.tolist())]
@@ -118,13 +119,13 @@ class _Outlines(core.IndexableSource):
     def __repr__(self) -> str:
         return f"the episodes of {self._split.info.full_name}"
 
-    def _open_stored(self) -> records.RecordFiles | None:
+    def _open_stored(self) -> indexed.IndexedFiles | None:
         shards = self._split.files
         paths = [_path(shards.index_folder or storage.parent(path), path) for path in shards.paths]
         # Without list permission, a bucket reports a missing file as forbidden.
         with contextlib.suppress(core.StorageError):
             if paths and storage.kind(paths[0]):
-                return records.RecordFiles(paths, counts=self._split.counts)
+                return indexed.IndexedFiles(paths, records.TFRecord(), counts=self._split.counts)
         return None
 
     def _read_stored(self, files: core.Array, numbers: core.Array) -> core.Array:

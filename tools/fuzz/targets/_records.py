@@ -10,6 +10,7 @@ import numpy as np
 from feedline import records
 from feedline.core import batches
 from feedline.records import _files_native
+from feedline.storage import _native
 from feedline.tools.fuzz.targets._target import EXAMPLES, Target, allow_errors
 from feedline.tools.testing import assert_same
 from feedline.wavenet_input import _readers
@@ -32,7 +33,7 @@ class Framing(Target):
         """Repairs the lengths' checksums in some inputs, or every mutation would be rejected there."""
         mode, content, at = sum(data[:1]), bytearray(data[1:]), 0
         while mode & 1 and at + 12 <= len(content):
-            crc = _files_native.crc32c(content[at : at + 8])
+            crc = _native.crc32c(content[at : at + 8])
             content[at + 8 : at + 12] = (
                 ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
             ).to_bytes(4, "little")
@@ -76,7 +77,7 @@ class IndexFile(Target):
         content = bytearray(data[1:])
         if sum(data[:1]) & 1 and len(content) >= 16:
             contents = content[16 : 16 + int.from_bytes(content[8:12], "little")]
-            content[12:16] = _files_native.crc32c(contents).to_bytes(4, "little")
+            content[12:16] = _native.crc32c(contents).to_bytes(4, "little")
         self._index.write_bytes(content)
         self._shard.touch()  # This invalidates any cached index of the shard.
         with allow_errors():
@@ -151,7 +152,7 @@ class Outline(Target):
                 values: list[object] = []
                 for start, size, crc in numbers[name].values.reshape(-1, 3):
                     piece = data[start : start + size]
-                    assert _files_native.crc32c(piece) == crc
+                    assert _native.crc32c(piece) == crc
                     values.extend(records.numbers_in(piece, spec) if spec.shape else [piece])
                 whole = records.ExampleParser({name: records.Variable(spec.dtype)}).parse(payloads)
                 assert_same(values, [*whole[name].values])

@@ -1,4 +1,4 @@
-"""Random access to the records of many TFRecord files."""
+"""Random access to the records of many files."""
 
 import contextlib
 import itertools
@@ -10,16 +10,15 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from feedline import core, storage
-from feedline.records import _files_native
-from feedline.records.access._bulk import Bulk
-from feedline.records.access._index import Advance, Block, Int64s, ignore
-from feedline.records.access._lookup import INDEX_NAME
-from feedline.records.access._ranged import RangedRecords, Row
-from feedline.records.access._shard import Shard
-from feedline.records.access._shards import THREADS, Options, Shards
-from feedline.records.files._extract import Extract
-from feedline.records.files._framing import FRAMING_SIZE, Payloads, Place, ReadFault
-from feedline.storage import Cache, Stamp
+from feedline.storage import Cache, Stamp, _native
+from feedline.storage.indexed._container import Container
+from feedline.storage.indexed._fetcher import ShardFetcher
+from feedline.storage.indexed._index import Block, Int64s, ignore
+from feedline.storage.indexed._lookup import INDEX_NAME, Indexes
+from feedline.storage.indexed._payloads import Payloads, Place, ReadFault
+from feedline.storage.indexed._ranged import RangedRecords, Row
+from feedline.storage.indexed._shard import Shard
+from feedline.storage.indexed._shards import THREADS, Shards
 
 _Found: TypeAlias = tuple[Block, Int64s, Int64s]
 
@@ -54,14 +53,14 @@ class _Wanted(NamedTuple):
         return [*map(Row, map(shards.get, self.files.tolist()), self.records.tolist(), *pieces)]
 
 
-class RecordFiles:
+class IndexedFiles:
     """Reads records of files, which are opened and indexed on first use. It is thread-safe and picklable.
 
     Args:
         paths: The files or URLs, plain or compressed.
+        container: Their kind.
         verify: Whether to verify each payload's checksum.
         counts: The number of records that each file must have, if that is known.
-        extract: Reads files that are not TFRecords. Each is then converted once, into the cache.
         index: The folder or URL that holds `feedline.index`, if it is not next to the files.
         allow_cut: Whether to read the complete records of a truncated file, with a warning.
     """
@@ -69,10 +68,10 @@ class RecordFiles:
     def __init__(
         self,
         paths: Sequence[str],
+        container: Container,
         *,
         verify: bool = True,
         counts: Sequence[int] | None = None,
-        extract: Extract | None = None,
         index: storage.Path | None = None,
         allow_cut: bool = False,
     ) -> None:
@@ -81,12 +80,13 @@ class RecordFiles:
         if folder and os.path.basename(folder) == INDEX_NAME:
             folder = storage.parent(folder)
         self.index_folder, self._verify = folder, verify
-        self._shards = Shards(self.paths, Options(counts, extract, folder, allow_cut))
+        self._shards = Shards(self.paths, Indexes(container, folder), counts, allow_cut)
         self._reset()
 
     def _reset(self) -> None:
-        self._bulk = Bulk(self._shards)
+        self._fetcher = ShardFetcher(self._shards)
         self._ranged = RangedRecords(self._shards.indexes)
+        self._framing = self._shards.indexes.container.framing
         self._any_url = any(map(storage.is_url, self.paths))
         self._cold = 1
         self._next_mark = 0.0
@@ -135,7 +135,8 @@ class RecordFiles:
     def read(self, files: Int64s, records: Int64s, pieces: Int64s | None = None) -> Payloads:
         """Returns record `records[i]` of file `files[i]`, for each `i`.
 
-        With `pieces`, as in an outline, only `pieces[i]` of each is read. It is always verified.
+        With `pieces`, only `pieces[i]` of each payload is read. That is a start, a size and a CRC-32C,
+        and it is always verified.
         """
         wanted = _Wanted(files, records, pieces)
         try:
@@ -165,12 +166,13 @@ class RecordFiles:
         """Returns the size of each of these payloads, from the index, without copying any file."""
         shards = {file: self._indexed(file) for file in np.unique(files).tolist()}
         starts, stops, _ = self._ranged.extents(_Wanted(files, records).rows(shards))
-        return np.maximum(stops - starts - FRAMING_SIZE, 0)
+        return np.maximum(stops - starts - self._framing.header - self._framing.footer, 0)
 
     def entries(self, files: Int64s, records: Int64s) -> tuple[Int64s, core.Array]:
         """Returns the size of each of these payloads, and the checksum that its file holds for it now.
 
         A `feedline.index` may be older than its files, so its checksums are read from the files again.
+        That needs a container whose footer is the checksum.
         """
         indexes, shards = self._shards.indexes, {}
         for file in np.unique(files).tolist():
@@ -182,7 +184,7 @@ class RecordFiles:
         starts, stops, checksums = self._ranged.extents(rows)
         doubted = {s for s in shards.values() if not indexes.is_current(s.path, s.stamp, s.index)}
         footers = {
-            number: storage.Range(shard.local or shard.path, stop - 4, stop)
+            number: storage.Range(shard.local or shard.path, stop - self._framing.footer, stop)
             for number, ((shard, _, _), stop) in enumerate(zip(rows, stops.tolist(), strict=True))
             if stop and shard in doubted
         }
@@ -190,18 +192,22 @@ class RecordFiles:
         with contextlib.suppress(core.NotFoundError):  # A copy may have left the cache.
             found = indexes.ranges.read([*footers.values()])[0]
             checksums[[*footers]] = [int.from_bytes(each, "little") for each in found]
-        return np.maximum(stops - starts - FRAMING_SIZE, 0), checksums
+        return np.maximum(
+            stops - starts - self._framing.header - self._framing.footer, 0
+        ), checksums
 
     def prefetch(self, files: Int64s) -> None:
         """Prepares files that will soon be read from start to end, in the background."""
-        self._bulk.announce(files)
+        self._fetcher.announce(files)
 
     def prefetch_rows(self, files: Int64s, records: Int64s, pieces: Int64s | None = None) -> int:
         """Starts to read these records, or pieces of them. Returns how many rows ahead it wants hints."""
         wanted = self._cold > 0
         if wanted:
             started = time.perf_counter()
-            missed = _files_native.advise(self._shards.handles, files, records, pieces)
+            missed = _native.advise(
+                self._framing.native, self._shards.handles, files, records, pieces
+            )
             self._missed(missed, started, files)
         if not (wanted or self._any_url) or not len(files):
             return 0
@@ -219,8 +225,8 @@ class RecordFiles:
         return ahead if wanted else 0
 
     def _note_read(self, files: Int64s, size: int) -> None:
-        self._bulk.used += size
-        self._bulk.reads += 1
+        self._fetcher.used += size
+        self._fetcher.reads += 1
         if time.monotonic() > self._next_mark:
             self._mark_used(files)
 
@@ -229,8 +235,14 @@ class RecordFiles:
     ) -> _Found | None:
         """Reads from `handles[numbers]`, which are those of the wanted files, unless one is None."""
         started, (files, records, pieces) = time.perf_counter(), wanted
-        missed = _files_native.advise(handles, numbers, records, pieces) if self._cold > 0 else 0
-        found = _files_native.gather(handles, numbers, records, pieces, self._verify, visitor)
+        missed = (
+            _native.advise(self._framing.native, handles, numbers, records, pieces)
+            if self._cold > 0
+            else 0
+        )
+        found = _native.gather(
+            self._framing.native, handles, numbers, records, pieces, self._verify, visitor
+        )
         if found is None:
             self._missed(missed, started, files)
             return None
@@ -242,7 +254,7 @@ class RecordFiles:
         if size:
             self._cold = _COLD_READS
             waited = _COST_OF_SECOND * (time.perf_counter() - started)
-            self._bulk.charge(int(max(_COST_OF_MISSED_BYTE * size, waited)), files, remote=False)
+            self._fetcher.charge(int(max(_COST_OF_MISSED_BYTE * size, waited)), files, remote=False)
 
     def _read_in_parts(self, wanted: _Wanted) -> _Found:
         """Reads from open files, then by range requests, and then from each other file as it is opened.
@@ -267,8 +279,8 @@ class RecordFiles:
                 left[rows] = False
                 cost = self._ranged.take_cost()
                 # Pieces may be a small share of the data, so all of it is never copied for them.
-                if wanted.pieces is None or self._bulk.keeps_to_few:
-                    self._bulk.charge(cost, files[rows], remote=True)
+                if wanted.pieces is None or self._fetcher.keeps_to_few:
+                    self._fetcher.charge(cost, files[rows], remote=True)
         rest = np.flatnonzero(left)
         rest = rest[np.argsort(files[rest], kind="stable")]
         groups = np.split(rest, np.flatnonzero(np.diff(files[rest])) + 1) if len(rest) else []
@@ -282,13 +294,13 @@ class RecordFiles:
             core.in_threads(read, groups, max(1, min(THREADS, fitting)))
         return _joined(parts, len(files))
 
-    def _read_file(self, wanted: _Wanted, advance: Advance) -> _Found:
+    def _read_file(self, wanted: _Wanted, advance: core.Advance) -> _Found:
         file, records = int(wanted.files[0]), wanted.records
         before = self._shards.at_once(file)
         shard = before or self._shards.get(file, advance)
         for tries in itertools.count():
             if shard is not before and shard.handle and shard.local != shard.path:
-                self._bulk.note_copy(shard.index.summary.end, shard.path)
+                self._fetcher.note_copy(shard.index.summary.end, shard.path)
             try:
                 if shard.handle is None:
                     return self._ranged.read(wanted.rows({file: shard}), self._verify)
@@ -323,7 +335,7 @@ class RecordFiles:
     def _mark_used(self, files: Int64s) -> None:
         """Keeps the copies that are being read, and those that come next, from being evicted."""
         self._next_mark = time.monotonic() + _SECONDS_BETWEEN_MARKS
-        shards = map(self._shards.open.get, [*set(files[:1024].tolist()), *self._bulk.announced])
+        shards = map(self._shards.open.get, [*set(files[:1024].tolist()), *self._fetcher.announced])
         if names := [shard.copy for shard in shards if shard and shard.copy]:
             cache = Cache.from_environment()
             for name in names:

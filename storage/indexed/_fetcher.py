@@ -15,9 +15,9 @@ import weakref
 from collections.abc import Iterable
 
 from feedline import core, storage
-from feedline.records.access._index import Int64s, ignore
-from feedline.records.access._shards import Shards
 from feedline.storage import Cache
+from feedline.storage.indexed._index import Int64s, ignore
+from feedline.storage.indexed._shards import Shards
 
 _THREADS = 4
 
@@ -33,10 +33,10 @@ _BYTES_PER_CALL = 8 << 20
 _MOST_WASTE = 10
 
 # The bytes that each source of this process has claimed, in the cache (True) or in memory (False).
-_CLAIMS: "weakref.WeakKeyDictionary[Bulk, tuple[bool, int]]" = weakref.WeakKeyDictionary()
+_CLAIMS: "weakref.WeakKeyDictionary[ShardFetcher, tuple[bool, int]]" = weakref.WeakKeyDictionary()
 
 
-class Bulk:
+class ShardFetcher:
     """Fetches shards based on hints and read costs. It ignores errors, which the actual read raises.
 
     Attributes:
@@ -151,10 +151,10 @@ class Bulk:
             _warm(shard.local)
 
 
-def _work(reference: "weakref.ref[Bulk]") -> None:
+def _work(reference: "weakref.ref[ShardFetcher]") -> None:
     """Ends early if the source is dropped."""
-    while (bulk := reference()) and bulk.bring_next():
-        del bulk
+    while (fetcher := reference()) and fetcher.bring_next():
+        del fetcher
 
 
 def _room(*, cache: bool = False, memory: bool = False) -> float:

@@ -1,29 +1,25 @@
 """The index of one file, which gives the offset of each record, and the code that builds it.
 
-An index's table has an entry for each record: its offset, and its stored checksum mixed with its
+An index's table has an entry for each record: its offset, and its checksum mixed with its
 number. A last entry has the end of the last record. Every read compares the record with its entry, so
 a table needs no checksum of its own, and only the entries in use are ever read.
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from feedline import core, storage
-from feedline.records import _files_native
-from feedline.records.files._framing import HEADER_SIZE, Payloads, Place, Stop, stop_error
+from feedline.storage import _native
+from feedline.storage.indexed._container import Run
 
 Int64s: TypeAlias = npt.NDArray[np.int64]
 Block: TypeAlias = npt.NDArray[np.uint8]
-Advance: TypeAlias = Callable[[float], object]
-"""A progress callback, which takes the fraction of a shard that was read since its last call."""
 
 ENTRY = np.dtype([("offset", "<i8"), ("check", "<u4")])
-
-_BYTES_PER_SCAN = 64 << 20
 
 
 def ignore(_: float) -> None:
@@ -74,12 +70,6 @@ def stored_checksums(entries: core.Array, records: Int64s) -> npt.NDArray[np.uin
     return mixed
 
 
-def footers(run: Payloads) -> npt.NDArray[np.uint32]:
-    """Returns the checksum that follows each payload."""
-    places = (run.starts + run.sizes)[:, None] + np.arange(4)
-    return np.frombuffer(run.block, np.uint8)[places].view("<u4")[:, 0]
-
-
 def maps_allowed() -> bool:
     """Whether files may be read through memory maps."""
     setting = os.environ.get("FEEDLINE_MMAP") or "1"
@@ -88,36 +78,31 @@ def maps_allowed() -> bool:
 
 
 class Builder:
-    """Collects a file's records, from first to last."""
+    """Collects a file's records, from first to last.
 
-    def __init__(self, *, packed: bool) -> None:
-        self.packed = packed
-        self._offsets: list[Int64s] = []
+    Attributes:
+        packed: As in `Summary`.
+        end: The size of the records so far.
+    """
+
+    def __init__(self) -> None:
+        self.packed, self.end = False, 0
+        self._offsets = [np.zeros(1, np.int64)]
         self._checksums = [np.zeros(0, np.uint32)]
-        self._end = 0
         self._loss: str | None = None
 
-    def scan(self, descriptor: int, size: int, path: str, advance: Advance) -> None:
-        """Walks the headers of a plain local file."""
-        while self._end < size and not self._loss:
-            offsets, checksums, stop = _files_native.scan(
-                descriptor, size, self._end, self._end + _BYTES_PER_SCAN
-            )
-            advance((int(offsets[-1]) - self._end) / size)
-            self._add(offsets[:-1], checksums, int(offsets[-1]))
-            if stop != Stop.NONE:
-                error = stop_error(stop, Place(path, sum(map(len, self._offsets)), self._end))
-                if not isinstance(error, core.DamagedRecordError):
-                    raise error
-                self._loss = error.problem
+    def add(self, run: Run) -> None:
+        """Takes in the next records."""
+        self._offsets.append(ends := self.end + np.cumsum(run.sizes, dtype=np.int64))
+        self._checksums.append(np.asarray(run.checksums, np.uint32))
+        self.end = int(ends.max(initial=self.end))
 
-    def follow(self, runs: Iterable[Payloads]) -> Iterator[memoryview]:
-        """Takes in a stream's runs of records, and yields their bytes."""
+    def follow(self, runs: Iterable[Run]) -> Iterator[bytes | memoryview]:
+        """Takes in runs of records, and yields their bytes."""
         try:
             for run in runs:
-                size = int(run.starts[-1] + run.sizes[-1]) + 4
-                self._add(self._end + run.starts - HEADER_SIZE, footers(run), self._end + size)
-                yield np.frombuffer(run.block, np.uint8).data[:size]
+                self.add(run)
+                yield run.data
         except core.DamagedRecordError as error:
             self._loss = error.problem
 
@@ -125,14 +110,10 @@ class Builder:
         """Returns the index."""
         checksums = np.concatenate(self._checksums)
         entries = np.zeros(len(checksums) + 1, ENTRY)
-        entries["offset"] = np.concatenate([*self._offsets, [self._end]])
+        entries["offset"] = np.concatenate(self._offsets)
         entries["check"][:-1] = checksums
         entries["check"] = stored_checksums(entries, np.arange(len(entries)))  # Its own inverse.
-        digest = _files_native.digest(checksums)
-        summary = Summary(len(checksums), digest, self._end, self.packed, self._loss)
+        summary = Summary(
+            len(checksums), _native.digest(checksums), self.end, self.packed, self._loss
+        )
         return Index(summary, entries.view(np.uint8))
-
-    def _add(self, offsets: Int64s, checksums: npt.NDArray[np.uint32], end: int) -> None:
-        self._offsets.append(offsets)
-        self._checksums.append(checksums)
-        self._end = end

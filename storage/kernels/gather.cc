@@ -1,13 +1,14 @@
-#include "records/kernels/gather.h"
+#include "storage/kernels/gather.h"
 
 #include <algorithm>
 #include <system_error>
 #include <vector>
 
-#include "records/kernels/mapping.h"
-#include "records/kernels/page_cache.h"
+#include "storage/kernels/crc32c.h"
+#include "storage/kernels/mapping.h"
+#include "storage/kernels/page_cache.h"
 
-namespace feedline::records {
+namespace feedline::storage {
 namespace {
 
 // Shuffled reads miss every CPU cache, so each loop prefetches what it needs this many rows later.
@@ -17,23 +18,12 @@ constexpr size_t kRestAhead = 4;
 constexpr int64_t kBytesPrefetched = 512;
 constexpr int64_t kPage = 4096, kPagesPrefetched = 4;
 
-Stop Check(const char* header, uint64_t length, uint32_t indexed, bool verify, Bytes next) {
-  if (!HeaderIsIntact(header)) return Stop::kBadLength;
-  if (Load<uint64_t>(header) != length) return Stop::kChanged;
-  const Bytes payload(header + kHeaderSize, length);
-  // This also catches the zeros that a map shows past the end of a shrunken file, with no fault.
-  if (Load<uint32_t>(payload.data() + length) != indexed) {
-    return PayloadIsIntact(payload) ? Stop::kChanged : Stop::kBadPayload;
-  }
-  return verify && !PayloadIsIntact(payload, next) ? Stop::kBadPayload : Stop::kNone;
-}
-
 }  // namespace
 
-Gathered Gather(const Shard* const* shards, const int64_t* records, const Piece* pieces,
-                size_t rows, bool verify, Visitor* visitor) {
+Gathered Gather(const Framing& framing, const Shard* const* shards, const int64_t* records,
+                const Piece* pieces, size_t rows, bool verify, Visitor* visitor) {
   Gathered result;
-  const size_t header = pieces ? 0 : kHeaderSize, framing = pieces ? 0 : kFramingSize;
+  const size_t header = pieces ? 0 : framing.header, around = pieces ? 0 : header + framing.footer;
   int64_t* const starts = result.payloads.starts.Extend<int64_t>(rows);
   int64_t* const sizes = result.payloads.sizes.Extend<int64_t>(rows);
   Buffer scratch;
@@ -60,20 +50,20 @@ Gathered Gather(const Shard* const* shards, const int64_t* records, const Piece*
         __builtin_prefetch(shards[next]->Entry(records[next]));
         __builtin_prefetch(shards[next]->Entry(records[next] + 1) + 7);
       }
-      if (!shards[i]->Find(records[i], extents[i])) return Stop::kChanged;
-      if (pieces && !pieces[i].Narrow(extents[i])) return Stop::kChanged;
+      if (!shards[i]->Find(framing, records[i], extents[i])) return Stop::kChanged;
+      if (pieces && !pieces[i].Narrow(framing, extents[i])) return Stop::kChanged;
       starts[i] = (visitor ? 0 : total) + header;
-      sizes[i] = extents[i].end - extents[i].start - framing;
-      total = std::max<size_t>(total, starts[i] - header + sizes[i] + framing);
+      sizes[i] = extents[i].end - extents[i].start - around;
+      total = std::max<size_t>(total, starts[i] - header + sizes[i] + around);
     }
     result.data.Extend<char>(total);
     return Stop::kNone;
   };
   const auto place = [&](size_t i) { return result.data.data() + starts[i] - header; };
   const auto check = [&](size_t i, Bytes next) {
-    if (!pieces) return Check(place(i), sizes[i], extents[i].checksum, verify, next);
-    const bool intact = Crc32c({place(i), size_t(sizes[i])}, next) == pieces[i].crc;
-    return intact ? Stop::kNone : Stop::kBadPayload;
+    const Bytes payload(place(i) + header, sizes[i]);
+    if (!pieces) return framing.check(framing, payload, extents[i].checksum, verify, next);
+    return Crc32c(payload, next) == pieces[i].crc ? Stop::kNone : Stop::kBadPayload;
   };
 
   const auto copy_mapped = [&]() -> Stop {
@@ -85,7 +75,7 @@ Gathered Gather(const Shard* const* shards, const int64_t* records, const Piece*
       }
       if (const size_t next = i + kRestAhead; next < rows && shards[next]->mapped) {
         const char* record = shards[next]->mapped + extents[next].start;
-        const int64_t span = std::min<int64_t>(sizes[next] + framing, kBytesPrefetched);
+        const int64_t span = std::min<int64_t>(sizes[next] + around, kBytesPrefetched);
         for (int64_t at = 0; at < span; at += 64) __builtin_prefetch(record + at);
         __builtin_prefetch(record + span - 1);
       }
@@ -97,7 +87,7 @@ Gathered Gather(const Shard* const* shards, const int64_t* records, const Piece*
           __builtin_prefetch(record + at);
         }
       }
-      std::memcpy(place(i), shards[i]->mapped + extents[i].start, sizes[i] + framing);
+      std::memcpy(place(i), shards[i]->mapped + extents[i].start, sizes[i] + around);
       const bool more = i + 1 < rows && shards[i + 1]->mapped;
       const Bytes next =
           more ? Bytes(shards[i + 1]->mapped + extents[i + 1].start, sizes[i + 1]) : Bytes();
@@ -152,6 +142,21 @@ Gathered Gather(const Shard* const* shards, const int64_t* records, const Piece*
   return result;
 }
 
+Stop CheckPlain(const Framing& framing, Bytes payload, uint32_t indexed, bool, Bytes next) {
+  const uint32_t found =
+      Crc32c(payload.substr(0, framing.checked), next) ^ uint32_t(payload.size());
+  return found == indexed ? Stop::kNone : Stop::kChanged;
+}
+
+uint64_t Digest(const uint32_t* checksums, size_t count) {
+  uint64_t digest = 0;
+  for (size_t i = 0; i < count; ++i) {
+    digest = (digest ^ checksums[i]) * 0x9E3779B97F4A7C15;
+    digest ^= digest >> 29;
+  }
+  return digest;
+}
+
 void FindSegments(const int64_t* starts, size_t segments, const int64_t* indices, size_t rows,
                   int64_t* out) {
   // One level of every search at a time: no branch to mispredict, and the searches overlap.
@@ -163,4 +168,4 @@ void FindSegments(const int64_t* starts, size_t segments, const int64_t* indices
   }
 }
 
-}  // namespace feedline::records
+}  // namespace feedline::storage

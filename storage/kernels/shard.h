@@ -1,24 +1,22 @@
-// An uncompressed TFRecord file with its index, and how it is read without a map.
+// An uncompressed file with its index, and how it is read without a map.
 
-#ifndef FEEDLINE_RECORDS_KERNELS_SHARD_H_
-#define FEEDLINE_RECORDS_KERNELS_SHARD_H_
+#ifndef FEEDLINE_STORAGE_KERNELS_SHARD_H_
+#define FEEDLINE_STORAGE_KERNELS_SHARD_H_
 
-#include <cerrno>
 #include <cstdint>
 #include <string>
-#include <system_error>
 
-#include "records/kernels/framing.h"
-#include "records/kernels/posix.h"
+#include "storage/kernels/framing.h"
+#include "storage/kernels/posix.h"
 
-namespace feedline::records {
+namespace feedline::storage {
 
 // The size of an entry in an index's table, which _index.py describes.
 constexpr size_t kEntrySize = 12;
 
 struct Extent {
   int64_t start, end;
-  uint32_t checksum;  // The one that the record must end with.
+  uint32_t checksum;  // The one that the record must have.
 };
 
 // A part of a record's payload, with its own CRC-32C.
@@ -26,10 +24,10 @@ struct Piece {
   int64_t start, size, crc;
 
   // Turns the record's extent into this piece's. Returns false if it does not lie within.
-  bool Narrow(Extent& extent) const {
-    const int64_t payload = extent.end - extent.start - kFramingSize;
+  bool Narrow(const Framing& framing, Extent& extent) const {
+    const int64_t payload = extent.end - extent.start - framing.header - framing.footer;
     if (start < 0 || size < 0 || size > payload - start) return false;
-    extent.start += kHeaderSize + start;
+    extent.start += framing.header + start;
     extent.end = extent.start + size;
     return true;
   }
@@ -46,12 +44,12 @@ struct Shard {
   const char* Entry(int64_t record) const { return table + record * kEntrySize; }
 
   // Returns false if the table gives an impossible place.
-  bool Find(int64_t record, Extent& extent) const {
+  bool Find(const Framing& framing, int64_t record, Extent& extent) const {
     const char* entry = Entry(record);
     extent = {Load<int64_t>(entry), Load<int64_t>(entry + kEntrySize),
               Load<uint32_t>(entry + 8) ^ (uint32_t(record) * 0x9E3779B1u)};
     return extent.start >= 0 && extent.start < extent.end && extent.end <= size &&
-           extent.end - extent.start >= int64_t{kFramingSize};
+           extent.end - extent.start >= framing.header + framing.footer;
   }
 };
 
@@ -89,6 +87,6 @@ class OpenFile {
   int descriptor_ = -1;
 };
 
-}  // namespace feedline::records
+}  // namespace feedline::storage
 
-#endif  // FEEDLINE_RECORDS_KERNELS_SHARD_H_
+#endif  // FEEDLINE_STORAGE_KERNELS_SHARD_H_

@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from feedline import core
-from feedline.records import _files_native
+from feedline.storage import _native
 
 
 class Segment(NamedTuple):
@@ -39,4 +39,4 @@ class Segments:
     def locate(self, indices: core.Indices) -> tuple[npt.NDArray[np.int64], npt.NDArray[np.int64]]:
         """Returns the file of each index, and its record's number in that file."""
         checked = core.as_indices(indices, self._total)
-        return _files_native.locate(self._starts, self._files, self._firsts, checked)
+        return _native.locate(self._starts, self._files, self._firsts, checked)

@@ -1,20 +1,20 @@
 // Memory maps of files, and a way to read them that survives the file shrinking.
 
-#ifndef FEEDLINE_RECORDS_KERNELS_MAPPING_H_
-#define FEEDLINE_RECORDS_KERNELS_MAPPING_H_
+#ifndef FEEDLINE_STORAGE_KERNELS_MAPPING_H_
+#define FEEDLINE_STORAGE_KERNELS_MAPPING_H_
 
 #include <cstddef>
 #include <memory>
 
 #include "core/bytes.h"
 
-namespace feedline::records {
+namespace feedline::storage {
 
 // A read-only map of a whole file. It holds no file descriptor. Touching a page reads only that
 // page from the disk, and not the megabytes around it.
 class Mapping {
  public:
-  static constexpr char kName[] = "feedline.records.Mapping";
+  static constexpr char kName[] = "feedline.storage.Mapping";
 
   // Returns null if the file cannot be mapped, or if this process has too many maps already.
   static std::unique_ptr<Mapping> Create(int descriptor, size_t size);
@@ -42,6 +42,6 @@ bool RunGuarded(Body body) {
   return RunGuarded([](void* context) { (*static_cast<Body*>(context))(); }, &body);
 }
 
-}  // namespace feedline::records
+}  // namespace feedline::storage
 
-#endif  // FEEDLINE_RECORDS_KERNELS_MAPPING_H_
+#endif  // FEEDLINE_STORAGE_KERNELS_MAPPING_H_

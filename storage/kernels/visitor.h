@@ -1,15 +1,15 @@
 // How one extension hands records to another, one at a time, while each is still in the cache.
 
-#ifndef FEEDLINE_RECORDS_KERNELS_VISITOR_H_
-#define FEEDLINE_RECORDS_KERNELS_VISITOR_H_
+#ifndef FEEDLINE_STORAGE_KERNELS_VISITOR_H_
+#define FEEDLINE_STORAGE_KERNELS_VISITOR_H_
 
 #include "core/bytes.h"
 
-namespace feedline::records {
+namespace feedline::storage {
 
 class Visitor {
  public:
-  static constexpr char kName[] = "feedline.records.Visitor";
+  static constexpr char kName[] = "feedline.storage.Visitor";
 
   virtual ~Visitor() = default;
 
@@ -18,6 +18,6 @@ class Visitor {
   virtual bool Visit(size_t row, Bytes payload, Bytes ahead) noexcept = 0;
 };
 
-}  // namespace feedline::records
+}  // namespace feedline::storage
 
-#endif  // FEEDLINE_RECORDS_KERNELS_VISITOR_H_
+#endif  // FEEDLINE_STORAGE_KERNELS_VISITOR_H_

@@ -2,6 +2,7 @@
 
 import enum
 import itertools
+import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -9,10 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from feedline import core
-from feedline.records import _examples_native, _files_native
-
-HEADER_SIZE = 12
-FRAMING_SIZE = 16
+from feedline.storage import _native
 
 
 class Place(NamedTuple):
@@ -51,12 +49,7 @@ class Payloads(NamedTuple):
 
     def to_bytes(self) -> core.Array:
         """Returns an object array of `bytes`."""
-        return _examples_native.to_bytes(self)
-
-
-def framed(payload: bytes) -> bytes:
-    """Returns a payload with its length and checksums, as a TFRecord file stores it."""
-    return _files_native.frame(payload)
+        return _native.to_bytes(self)
 
 
 class Stop(enum.IntEnum):
@@ -94,3 +87,10 @@ def stop_error(stop: int, place: Place) -> core.DataError:
             "Restore the file."
         )
     return core.DamagedRecordError(*place, problem)
+
+
+def warn_of_loss(error: core.DamagedRecordError) -> None:
+    """Reports a cut file, of which the records before the cut are read."""
+    warnings.warn(
+        f"Only the first {error.record:,} records of a shard are read. {error}", stacklevel=2
+    )

@@ -1,11 +1,11 @@
-#include "records/kernels/page_cache.h"
+#include "storage/kernels/page_cache.h"
 
 #include <algorithm>
 #include <vector>
 
-#include "records/kernels/mapping.h"
+#include "storage/kernels/mapping.h"
 
-namespace feedline::records {
+namespace feedline::storage {
 namespace {
 
 // For one advice call, Linux reads at most the device's read-ahead size, which may be this small.
@@ -62,8 +62,8 @@ int64_t Misses::Bytes(int64_t reads, int64_t bytes) const {
   return counted || now.ru_nvcsw - before_.ru_nvcsw <= reads / 2 + 1 ? counted : bytes;
 }
 
-int64_t Advise(const Shard* const* shards, const int64_t* records, const Piece* pieces,
-               size_t rows) {
+int64_t Advise(const Framing& framing, const Shard* const* shards, const int64_t* records,
+               const Piece* pieces, size_t rows) {
   const Misses misses;
   std::vector<Span> spans;
   spans.reserve(rows);
@@ -78,8 +78,8 @@ int64_t Advise(const Shard* const* shards, const int64_t* records, const Piece* 
   RunGuarded([&] {
     for (size_t i = 0; i < rows; ++i) {
       Extent extent;
-      if (!shards[i] || !shards[i]->Find(records[i], extent)) continue;
-      if (pieces && !pieces[i].Narrow(extent)) continue;
+      if (!shards[i] || !shards[i]->Find(framing, records[i], extent)) continue;
+      if (pieces && !pieces[i].Narrow(framing, extent)) continue;
       const int64_t base = Address(shards[i]->mapped);
       spans.push_back({base ? nullptr : shards[i], base + extent.start, base + extent.end});
     }
@@ -88,4 +88,4 @@ int64_t Advise(const Shard* const* shards, const int64_t* records, const Piece* 
   return misses.Bytes();
 }
 
-}  // namespace feedline::records
+}  // namespace feedline::storage

@@ -3,16 +3,14 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from feedline import core, storage
-from feedline.records.access._index import Advance, Index, Summary, ignore
-from feedline.records.access._lookup import Indexes
-from feedline.records.access._shard import Opener, Shard
-from feedline.records.files._extract import Extract
-from feedline.records.files._framing import Place, Stop, stop_error
-from feedline.records.files._iterate import warn_of_loss
 from feedline.storage import Cache, Stamp
+from feedline.storage.indexed._index import Index, Summary, ignore
+from feedline.storage.indexed._lookup import Indexes
+from feedline.storage.indexed._payloads import Place, Stop, stop_error, warn_of_loss
+from feedline.storage.indexed._shard import Opener, Shard
 
 # Indexing waits on the disk as much as on the processor. Requests to a store are mostly waiting.
 THREADS = 8
@@ -20,15 +18,6 @@ _THREADS_FOR_URLS = 64
 
 # Copies are kept while files are counted if they all fit in this share of the cache.
 _SHARE_OF_CACHE = 0.85
-
-
-class Options(NamedTuple):
-    """As for `RecordFiles`."""
-
-    counts: Sequence[int] | None
-    extract: Extract | None
-    index_folder: str | None
-    allow_cut: bool
 
 
 class _NoRoomError(Exception):
@@ -46,10 +35,12 @@ class Shards:
         identified: Whether the files' digests are in a fingerprint, and so can no longer be corrected.
     """
 
-    def __init__(self, paths: Sequence[str], options: Options) -> None:
-        self.paths, self._options = paths, options
+    def __init__(
+        self, paths: Sequence[str], indexes: Indexes, counts: Sequence[int] | None, allow_cut: bool
+    ) -> None:
+        self.paths, self.indexes, self._counts, self._allow_cut = paths, indexes, counts, allow_cut
         # With counts, files are opened only as they are needed, and may have changed by then.
-        watched = paths if options.counts is not None else [*filter(storage.is_url, paths)]
+        watched = paths if counts is not None else [*filter(storage.is_url, paths)]
         self._snapshot = storage.Snapshot(watched)
         # Each file's summary when first seen, which it must keep, and the index file that gave it.
         self._contents: dict[int, tuple[Summary, str | None]] = {}
@@ -60,15 +51,15 @@ class Shards:
     def _reset(self) -> None:
         self.open: dict[int, Shard] = {}
         self.handles: list[object] = [None] * len(self.paths)
-        self.indexes = Indexes(self._options.index_folder)
-        self._opener = Opener(self.indexes, self._options.extract)
+        self._opener = Opener(self.indexes)
         self._lock, self._counting = core.ForkSafeLock(), core.ForkSafeLock()
         self._file_locks = [core.ForkSafeLock() for _ in self.paths[:256]]
         self._rebuilt: set[int] = set()
         self._bytes = sum(summary.end for summary, _ in self._contents.values())
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = {name: vars(self)[name] for name in ("paths", "_options", "_snapshot", "identified")}
+        names = ("paths", "indexes", "_counts", "_allow_cut", "_snapshot", "identified")
+        kept = {name: vars(self)[name] for name in names}
         return kept | {"_contents": dict(self._contents), "losses": dict(self.losses)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -82,7 +73,7 @@ class Shards:
 
     def check_unchanged(self, file: int, stamp: Stamp | None = None) -> None:
         """If `counts` was given, raises an error if the file has changed since this object was created."""
-        if self._options.counts is not None:
+        if self._counts is not None:
             self._snapshot.check(self.paths[file], stamp)
 
     def summaries(self) -> list[Summary]:
@@ -142,7 +133,7 @@ class Shards:
         shard = index and self._opener.at_once(self.paths[file], stamp, index)
         return self._register(file, shard, replace=False) if shard else None
 
-    def get(self, file: int, advance: Advance) -> Shard:
+    def get(self, file: int, advance: core.Advance) -> Shard:
         """Returns an open file, which is scanned or copied if need be."""
         with self._lock_of(file):
             return self.at_once(file) or self._read_through(file, advance)
@@ -170,7 +161,7 @@ class Shards:
         place: Place,
         fault: tuple[int, int],
         tries: int,
-        advance: Advance,
+        advance: core.Advance,
     ) -> Shard:
         """Returns a shard for another try if the cache or an index may be at fault, or else raises.
 
@@ -237,7 +228,7 @@ class Shards:
             core.in_threads(count, files, THREADS)
 
     def _read_through(
-        self, file: int, advance: Advance, spend: Callable[[int], object] = ignore
+        self, file: int, advance: core.Advance, spend: Callable[[int], object] = ignore
     ) -> Shard:
         path = self.paths[file]
         try:
@@ -247,7 +238,7 @@ class Shards:
             self.check_unchanged(file)  # It may be in the middle of being copied.
             raise
 
-    def _scan(self, file: int, advance: Advance) -> Shard | None:
+    def _scan(self, file: int, advance: core.Advance) -> Shard | None:
         """Indexes a file, and opens it if that takes no copy."""
         path = self.paths[file]
         stamp, index = self._opener.scan(path, advance)
@@ -284,7 +275,7 @@ class Shards:
             raise
         if before:
             # No row has come from the wrong index, since each is compared with its entry.
-            counted = self._options.counts is not None
+            counted = self._counts is not None
             was_stale = stored_in and (counted or self.indexes.stored(path, stamp, check_tail=True))
             if not was_stale:
                 raise core.FileChangedError(
@@ -305,15 +296,15 @@ class Shards:
     def _loss(self, file: int, summary: Summary) -> core.DamagedRecordError | None:
         """Returns the error for a truncated file if `allow_cut` is set, and otherwise raises it."""
         path, problem = self.paths[file], summary.loss
-        expected = summary.records if self._options.counts is None else self._options.counts[file]
-        if self._options.allow_cut and summary.records < expected:
+        expected = summary.records if self._counts is None else self._counts[file]
+        if self._allow_cut and summary.records < expected:
             lost = f"{expected - summary.records:,} of the {expected:,} records in the metadata are lost"
             problem = f"{lost}: {problem}" if problem else f"{lost}."
-        elif not problem or self._options.allow_cut:
+        elif not problem or self._allow_cut:
             check_count(path, summary.records, expected)
         if not problem:
             return None
-        if self._options.allow_cut:
+        if self._allow_cut:
             return core.DamagedRecordError(path, summary.records, summary.end, problem)
         advice = " Or pass allow_cut=True to read the records before it." if summary.records else ""
         raise core.DamagedRecordError(path, summary.records, summary.end, problem + advice)

@@ -1,13 +1,13 @@
 // Prefetches records from the disk, and detects when reads miss the page cache.
 
-#ifndef FEEDLINE_RECORDS_KERNELS_PAGE_CACHE_H_
-#define FEEDLINE_RECORDS_KERNELS_PAGE_CACHE_H_
+#ifndef FEEDLINE_STORAGE_KERNELS_PAGE_CACHE_H_
+#define FEEDLINE_STORAGE_KERNELS_PAGE_CACHE_H_
 
 #include <cstdint>
 
-#include "records/kernels/shard.h"
+#include "storage/kernels/shard.h"
 
-namespace feedline::records {
+namespace feedline::storage {
 
 // Counts what this thread has read from beyond the page cache since it was made. It costs two
 // system calls.
@@ -26,9 +26,9 @@ class Misses {
 // Asks the system for the pages of these records, all at once and with neighbours joined, and does
 // not wait for them. Null shards and errors are ignored. Returns the bytes missed.
 // `pieces` is as for Gather.
-int64_t Advise(const Shard* const* shards, const int64_t* records, const Piece* pieces,
-               size_t rows);
+int64_t Advise(const Framing& framing, const Shard* const* shards, const int64_t* records,
+               const Piece* pieces, size_t rows);
 
-}  // namespace feedline::records
+}  // namespace feedline::storage
 
-#endif  // FEEDLINE_RECORDS_KERNELS_PAGE_CACHE_H_
+#endif  // FEEDLINE_STORAGE_KERNELS_PAGE_CACHE_H_

@@ -1,4 +1,4 @@
-#include "records/kernels/mapping.h"
+#include "storage/kernels/mapping.h"
 
 #include <pthread.h>
 #include <setjmp.h>
@@ -7,7 +7,7 @@
 
 #include <atomic>
 
-namespace feedline::records {
+namespace feedline::storage {
 namespace {
 
 // Half of what Linux allows a process by default (vm.max_map_count).
@@ -94,4 +94,4 @@ bool RunGuarded(void (*body)(void*), void* context) {
   return true;
 }
 
-}  // namespace feedline::records
+}  // namespace feedline::storage

@@ -9,19 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline import core, storage
-from feedline.records import _files_native
-from feedline.records.access import _index
-from feedline.records.access._index import ENTRY, Block, Int64s
-from feedline.records.access._lookup import Indexes
-from feedline.records.access._shard import Shard
-from feedline.records.files._framing import (
-    FRAMING_SIZE,
-    HEADER_SIZE,
-    Payloads,
-    Place,
-    ReadFault,
-    Stop,
-)
+from feedline.storage import _native
+from feedline.storage.indexed import _index
+from feedline.storage.indexed._container import Run
+from feedline.storage.indexed._index import ENTRY, Block, Int64s
+from feedline.storage.indexed._lookup import Indexes
+from feedline.storage.indexed._payloads import ReadFault, Stop
+from feedline.storage.indexed._shard import Shard
 
 
 class Row(NamedTuple):
@@ -65,7 +59,7 @@ class RangedRecords:
     """
 
     def __init__(self, indexes: Indexes) -> None:
-        self._indexes = indexes
+        self._indexes, self._framing = indexes, indexes.container.framing
         self._lock = core.ForkSafeLock()
         self._pages: dict[tuple[Shard, int], bytes] = {}
         self._page_bytes = self._cost = 0
@@ -113,7 +107,9 @@ class RangedRecords:
         fetch([row for row in claims if row not in found])
         fetched = [found[row] for row in rows]
         return (
-            _checked_pieces(rows, fetched) if rows and rows[0].piece else _checked(fetched, verify)
+            _checked_pieces(rows, fetched)
+            if rows and rows[0].piece
+            else self._checked(fetched, verify)
         )
 
     def extents(self, rows: Sequence[Row]) -> Extents:
@@ -126,7 +122,7 @@ class RangedRecords:
 
         def pair(shard: Shard, record: int, key: tuple[Shard, int]) -> bytes:
             if not isinstance(shard.index.table, storage.Range):
-                return _files_native.copy_entries(shard.index.table, [record, record + 1]).tobytes()
+                return _native.copy_entries(shard.index.table, [record, record + 1]).tobytes()
             at = record % _page_length(shard) * ENTRY.itemsize
             return pages[key][at : at + 2 * ENTRY.itemsize].ljust(2 * ENTRY.itemsize, b"\0")
 
@@ -136,9 +132,8 @@ class RangedRecords:
         )
         starts, stops = entries["offset"][::2], entries["offset"][1::2]
         ends = np.array([row.shard.index.summary.end for row in rows], np.int64)
-        possible = (
-            (starts >= 0) & (starts < stops) & (stops <= ends) & (stops - starts >= FRAMING_SIZE)
-        )
+        least = self._framing.header + self._framing.footer
+        possible = (starts >= 0) & (starts < stops) & (stops <= ends) & (stops - starts >= least)
         records = np.array([row.record for row in rows], np.int64)
         return Extents(
             starts * possible, stops * possible, _index.stored_checksums(entries[::2], records)
@@ -154,8 +149,29 @@ class RangedRecords:
         if not rows:
             return []
         starts, stops, checksums = (each.tolist() for each in self.extents(rows))
-        wanted = map(_range, rows, starts, stops)
+        wanted = map(self._range, rows, starts, stops)
         return list(zip(self._paid(*self._indexes.ranges.read([*wanted])), checksums, strict=True))
+
+    def _range(self, row: Row, start: int, stop: int) -> storage.Range:
+        """Returns a row's range, given its record's. It is empty if a piece is out of bounds."""
+        if row.piece:
+            start, end = start + self._framing.header + row.piece[0], stop
+            stop = start + row.piece[1] * (start + row.piece[1] <= end)
+        return storage.Range(row.shard.path, start, stop)
+
+    def _checked(
+        self, fetched: list[tuple[memoryview, int]], verify: bool
+    ) -> tuple[Block, Int64s, Int64s]:
+        """Checks whole records, by reading them as one small file that is in memory."""
+        builder, numbers = _index.Builder(), np.arange(len(fetched))
+        builder.add(Run([len(data) for data, _ in fetched], [checksum for _, checksum in fetched]))
+        block = np.frombuffer(b"".join(data for data, _ in fetched), np.uint8)
+        file = _native.new_shard(
+            b"", len(block), 0, self._indexes.whole_table(builder.finish()), block
+        )
+        found = _native.gather(self._framing.native, [file], 0 * numbers, numbers, None, verify)
+        assert found
+        return found[:3]
 
     def _get_pages(self, keys: list[tuple[Shard, int]]) -> dict[tuple[Shard, int], bytes]:
         with self._lock:
@@ -178,14 +194,6 @@ class RangedRecords:
         return views
 
 
-def _range(row: Row, start: int, stop: int) -> storage.Range:
-    """Returns the range to fetch for a row, given its record's. It is empty if a piece is out of bounds."""
-    if row.piece:
-        start, end = start + HEADER_SIZE + row.piece[0], stop
-        stop = start + row.piece[1] * (start + row.piece[1] <= end)
-    return storage.Range(row.shard.path, start, stop)
-
-
 def _page_length(shard: Shard) -> int:
     summary = shard.index.summary
     entries = int(_PAGE_SHARE * summary.end / summary.records / ENTRY.itemsize)
@@ -204,30 +212,10 @@ def _checked_pieces(
     rows: Sequence[Row], fetched: list[tuple[memoryview, int]]
 ) -> tuple[Block, Int64s, Int64s]:
     for number, (row, (data, _)) in enumerate(zip(rows, fetched, strict=True)):
-        if (len(data), _files_native.crc32c(data)) != row.piece[1:]:
+        if (len(data), _native.crc32c(data)) != row.piece[1:]:
             raise ReadFault(
                 Stop.BAD_PAYLOAD if len(data) == row.piece[1] else Stop.CHANGED, number, 0
             )
     sizes = np.array([len(data) for data, _ in fetched], np.int64)
     block = np.frombuffer(b"".join(data for data, _ in fetched), np.uint8)
     return block, np.cumsum(sizes) - sizes, sizes
-
-
-def _checked(records: list[tuple[memoryview, int]], verify: bool) -> tuple[Block, Int64s, Int64s]:
-    block = np.frombuffer(b"".join(data for data, _ in records), np.uint8)
-    starts, sizes, _, stop = _files_native.split(block, verify)
-    good = min(len(starts), len(records))
-    run = Payloads(block, starts[:good], sizes[:good], lambda row: Place("", row))
-    expected = np.array(
-        [(len(data) - FRAMING_SIZE, check) for data, check in records[:good]], np.int64
-    )
-    wrong = (np.stack([run.sizes, _index.footers(run)], 1) != expected.reshape(-1, 2)).any(axis=1)
-    if wrong.any() or good < len(records):
-        row = int(wrong.argmax()) if wrong.any() else good
-        data = records[row][0]
-        stop = _files_native.split(data, True)[3]
-        # Only a record of the indexed length is surely the one that was asked for.
-        fits = int.from_bytes(data[:8], "little") + FRAMING_SIZE == len(data)
-        damaged = stop == Stop.BAD_LENGTH or (stop == Stop.BAD_PAYLOAD and fits)
-        raise ReadFault(stop if damaged else Stop.CHANGED, row, 0)
-    return block, starts, sizes

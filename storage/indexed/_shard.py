@@ -11,17 +11,16 @@ from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, cast
 
 from feedline import core, storage
-from feedline.records import _files_native
-from feedline.records.access import _index
-from feedline.records.access._index import Advance, Builder, Index, ignore
-from feedline.records.access._lookup import Indexes
-from feedline.records.files import _compression, _extract, _iterate
-from feedline.records.files._extract import Extract
-from feedline.storage import Cache, Stamp
+from feedline.storage import Cache, Stamp, _native
+from feedline.storage.indexed import _index
+from feedline.storage.indexed._index import Builder, Index, ignore
+from feedline.storage.indexed._lookup import Indexes
 
 # A system call for each record would dominate the cost of smaller ones, so they are read through
 # a map. Larger ones are read faster without, above all from a cold or remote disk.
 _LARGEST_MAPPED_RECORD = 32 << 10
+
+_HEAD_SIZE = 512
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,8 +47,8 @@ class Shard:
 class Opener:
     """Opens and indexes files. Thread-safe."""
 
-    def __init__(self, indexes: Indexes, extract: Extract | None) -> None:
-        self._indexes, self._extract = indexes, extract
+    def __init__(self, indexes: Indexes) -> None:
+        self._indexes, self._container = indexes, indexes.container
 
     def needs_copy(self, path: str) -> bool:
         """Whether the file cannot be read in place."""
@@ -58,18 +57,11 @@ class Opener:
         with core.storage_errors("read", path):
             if stat.S_ISFIFO(os.stat(path).st_mode):
                 raise core.StorageError(
-                    f"{path} is a pipe, which allows no random access. Read it with "
-                    "records.iterate."
+                    f"{path} is a pipe, which allows no random access. Save it to a file, or stream "
+                    "it with records.iterate."
                 )
             with open(path, "rb", buffering=0) as file:
-                try:
-                    return bool(
-                        self._extract
-                        or _compression.detect(file.read(_compression.HEAD_SIZE), path)
-                    )
-                except core.DamagedRecordError:
-                    # Streaming it gives the error that suggests it is another kind of file.
-                    return True
+                return self._container.is_packed(file.read(_HEAD_SIZE), path)
 
     def at_once(self, path: str, stamp: Stamp, index: Index) -> Shard | None:
         """Opens a file whose index is known, unless it has to be copied first."""
@@ -85,21 +77,24 @@ class Opener:
                 raise _changed(path)
             return self._attach(path, stamp, index, file.fileno(), path)
 
-    def scan(self, path: str, advance: Advance) -> tuple[Stamp, Index]:
+    def scan(self, path: str, advance: core.Advance) -> tuple[Stamp, Index]:
         """Indexes a file, and keeps no copy of it. The caller may cache the index."""
         streamed = self.needs_copy(path)
         with storage.opened(path) as (file, stamp):
-            builder = Builder(packed=False)
+            builder = Builder()
             if streamed:
                 collections.deque(self._content(builder, file, path, stamp, advance), 0)
             else:
-                builder.scan(file.fileno(), stamp.size, path, advance)
+                done = 0
+                for _ in builder.follow(self._container.scan(file, path)):
+                    advance((builder.end - done) / max(stamp.size, 1))
+                    done = builder.end
             return stamp, builder.finish()
 
     def copy(
         self,
         path: str,
-        advance: Advance,
+        advance: core.Advance,
         *,
         private: bool = False,
         spend: Callable[[int], object] = ignore,
@@ -116,9 +111,9 @@ class Opener:
         shared = not private and cache.writable()
         with storage.opened(path) as (file, stamp), contextlib.ExitStack() as stack:
             stack.enter_context(core.storage_errors(f"copy {path} into", cache.folder))
-            name, builder = _copy_name(path, stamp), Builder(packed=False)
+            name, builder = self._copy_name(path, stamp), Builder()
 
-            def blocks() -> Iterator[memoryview]:
+            def blocks() -> Iterator[bytes | memoryview]:
                 for block in self._content(builder, file, path, stamp, advance):
                     spend(len(block))
                     yield block
@@ -138,31 +133,26 @@ class Opener:
 
     def discard(self, path: str, stamp: Stamp) -> None:
         """Removes a file's copy and index from the cache, since they may be at fault."""
-        Cache.from_environment().discard(_copy_name(path, stamp))
+        Cache.from_environment().discard(self._copy_name(path, stamp))
         self._indexes.discard(path)
 
     def _content(
-        self, builder: Builder, file: BinaryIO, path: str, stamp: Stamp, advance: Advance
-    ) -> Iterator[memoryview]:
+        self, builder: Builder, file: BinaryIO, path: str, stamp: Stamp, advance: core.Advance
+    ) -> Iterator[bytes | memoryview]:
         """Yields the file's whole records, plain, while `builder` indexes them."""
         with core.storage_errors("read", path):
-            if self._extract:
-                builder.packed = True
-                blocks = _framed(_extract.payloads(file, path, self._extract))
-            else:
-                watched = io.BufferedReader(_Watched(file, stamp.size, advance))
-                with contextlib.suppress(core.DataError):  # Raised again below.
-                    builder.packed = True
-                    head = watched.peek()[: _compression.HEAD_SIZE]
-                    builder.packed = bool(_compression.detect(head, path))
-                blocks = _compression.blocks(cast(BinaryIO, watched), path)
-            yield from builder.follow(_iterate.split_blocks(blocks, path, verify=False))
+            watched = io.BufferedReader(_Watched(file, stamp.size, advance))
+            builder.packed = self._container.is_packed(watched.peek()[:_HEAD_SIZE], path)
+            yield from builder.follow(self._container.stream(cast(BinaryIO, watched), path))
             # A download checks this for itself.
             if not storage.is_url(path) and Stamp.of(file.fileno())[:2] != stamp[:2]:
                 raise _changed(path)
 
+    def _copy_name(self, path: str, stamp: Stamp) -> str:
+        return f"{core.digest(storage.identity(path), stamp, self._container.name)}.copy"
+
     def _existing_copy(self, path: str, stamp: Stamp, index: Index) -> Shard | None:
-        cache, name = Cache.from_environment(), _copy_name(path, stamp)
+        cache, name = Cache.from_environment(), self._copy_name(path, stamp)
         with contextlib.suppress(OSError), open(cache.path(name), "rb", buffering=0) as file:
             if os.fstat(file.fileno()).st_size == index.summary.end:
                 cache.mark_used(name)
@@ -182,13 +172,13 @@ class Opener:
         index = index._replace(table=(table := self._indexes.whole_table(index)))
         size = stamp.size if local == path else index.summary.end
         small = index.summary.end < _LARGEST_MAPPED_RECORD * index.summary.records
-        mapped = (small or not local) and _index.maps_allowed()
-        mapping = _files_native.map_file(descriptor, size) if mapped else None
+        # A map shows a file's changes without notice, so a checksum must cover all that it gives.
+        is_checked = self._container.framing.checked is None
+        mapped = (small or not local) and is_checked and _index.maps_allowed()
+        mapping = _native.map_file(descriptor, size) if mapped else None
         held = os.dup(descriptor) if mapping is None and not local else None
         name = os.fsencode(local or f"/dev/fd/{held}")
-        handle = _files_native.new_shard(
-            name, size, Stamp.of(descriptor).modified_ns, table, mapping
-        )
+        handle = _native.new_shard(name, size, Stamp.of(descriptor).modified_ns, table, mapping)
         shard = Shard(path, stamp, index, handle, local, copy)
         if held is not None:
             weakref.finalize(shard, os.close, held)
@@ -198,30 +188,19 @@ class Opener:
 class _Watched(io.RawIOBase):
     """Reports the share of a file that each read takes."""
 
-    def __init__(self, file: BinaryIO, size: int, advance: Advance) -> None:
+    def __init__(self, file: BinaryIO, size: int, advance: core.Advance) -> None:
         self._file, self._size, self._advance = file, size, advance
 
     def readable(self) -> bool:
         return True
 
+    def fileno(self) -> int:
+        return self._file.fileno()
+
     def readinto(self, buffer: Any) -> int:
         count = cast(io.BufferedReader, self._file).readinto(buffer)
         self._advance(count / self._size if self._size > 0 else 0)
         return count
-
-
-def _framed(payloads: Iterator[bytes]) -> Iterator[bytes]:
-    block = bytearray()
-    for payload in payloads:
-        block += _files_native.frame(payload)
-        if len(block) >= _compression.BLOCK_SIZE:
-            yield bytes(block)
-            block.clear()
-    yield bytes(block)
-
-
-def _copy_name(path: str, stamp: Stamp) -> str:
-    return f"{core.digest(storage.identity(path), stamp)}.tfrecord"
 
 
 def _changed(path: str) -> core.FileChangedError:

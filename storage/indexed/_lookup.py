@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline import core, storage
-from feedline.records.access import _index_file
-from feedline.records.access._index import Block, Index
-from feedline.records.access._index_file import IndexFile, Listing
 from feedline.storage import Cache, Stamp
+from feedline.storage.indexed import _index_file
+from feedline.storage.indexed._container import Container
+from feedline.storage.indexed._index import Block, Index
+from feedline.storage.indexed._index_file import IndexFile, Listing
 
 INDEX_NAME = "feedline.index"
 
-# A file's last bytes hold the last record's checksum, or that of all the content if it is
+# A TFRecord file's last bytes hold the last record's checksum, or that of all the content if it is
 # compressed.
 _TAIL_SIZE = 32
 
@@ -31,22 +32,26 @@ class Indexes:
     """The indexes of one source's files. Thread-safe.
 
     Args:
+        container: The kind of the files.
         folder: The folder of `feedline.index`. If None, it is looked for next to each file.
 
     Attributes:
         ranges: Reads parts of the files and of their indexes.
     """
 
-    def __init__(self, folder: str | None) -> None:
-        self.ranges = storage.RangeReader()
+    def __init__(self, container: Container, folder: str | None) -> None:
+        self.container, self.ranges = container, storage.RangeReader()
         self._folder = folder
         self._stored: dict[str, _Stored] = {}
         self._reported: set[str] = set()
         self._lock = core.ForkSafeLock()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Indexes, (self.container, self._folder)
+
     def cached(self, path: str, stamp: Stamp) -> Index | None:
         """Returns the index that this machine has made of this version of the file."""
-        for listing, table in _from_cache(_entry_name(path)).shards:
+        for listing, table in _from_cache(self._entry_name(path)).shards:
             if listing.mark == _mark(stamp):
                 return Index(listing.summary, table)
         return None
@@ -58,7 +63,7 @@ class Indexes:
         last bytes.
         """
         location = self._location(path)
-        named = self._open(location).by_name.get(storage.base_name(path), [])
+        named = self._open(location).by_name.get(self.listed_name(path), [])
         found = [each for each in named if each[0].size == stamp.size]
         if len(found) > 1 or (found and check_tail and self._has_tail(path, stamp)):
             tail = self.tail(path, stamp)
@@ -66,6 +71,10 @@ class Indexes:
         if named and not found:
             self.report_stale(location, path)
         return Index(found[0][0].summary, found[0][1], location) if found else None
+
+    def listed_name(self, path: str) -> str:
+        """Returns the name of a file's entry in `feedline.index`."""
+        return "/".join(filter(None, [storage.base_name(path), self.container.name]))
 
     def tail(self, path: str, stamp: Stamp) -> str:
         """Returns a digest of the last bytes of a file."""
@@ -103,7 +112,9 @@ class Indexes:
     def save(self, path: str, stamp: Stamp, index: Index) -> Index:
         """Caches an index if that is possible, and returns the copy of it to keep."""
         listing = Listing("", "", stamp.size, _mark(stamp), index.summary)
-        _to_cache(_entry_name(path), _index_file.front([listing], {}), self.whole_table(index).data)
+        _to_cache(
+            self._entry_name(path), _index_file.front([listing], {}), self.whole_table(index).data
+        )
         saved = index.summary.table_size > _index_file.LARGEST_IN_MEMORY and self.cached(
             path, stamp
         )
@@ -111,7 +122,7 @@ class Indexes:
 
     def discard(self, path: str) -> None:
         """Removes a file's index from the cache."""
-        Cache.from_environment().discard(_entry_name(path))
+        Cache.from_environment().discard(self._entry_name(path))
 
     def note(self, path: str, key: str) -> Any:
         """Returns the note under a digest, from the cache or the index of `path`, or else None."""
@@ -134,6 +145,9 @@ class Indexes:
                     "Run `feedline data index` on them again.",
                     stacklevel=1,
                 )
+
+    def _entry_name(self, path: str) -> str:
+        return f"{core.digest(storage.identity(path), self.container.name)}.index"
 
     def _has_tail(self, path: str, stamp: Stamp) -> bool:
         return stamp.size > 0 and self.ranges.is_exact(path)
@@ -175,10 +189,6 @@ def read_index(location: str, ranges: storage.RangeReader) -> IndexFile:
 def version_key(path: str, stamp: Stamp, index: Index) -> str:
     """Returns the key of the note by which an index vouches for one version of a remote file."""
     return core.digest("version", storage.base_name(path), stamp, index.summary.digest)
-
-
-def _entry_name(path: str) -> str:
-    return f"{core.digest(storage.identity(path))}.index"
 
 
 def _mark(stamp: Stamp) -> str:

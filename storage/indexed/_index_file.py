@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline import core, storage
-from feedline.records import _files_native
-from feedline.records.access._index import Block, Summary, maps_allowed
+from feedline.storage import _native
+from feedline.storage.indexed._index import Block, Summary, maps_allowed
 
 _HEADER = struct.Struct("<4sIII")
 _MAGIC = b"FLIX"
@@ -31,7 +31,7 @@ class Listing(NamedTuple):
     """The entry of one shard in an index file.
 
     Attributes:
-        name: The shard's base name.
+        name: The shard's base name, and its container's name if that has one.
         folder: Distinguishes it from a shard of the same name in another folder, when the index is
             updated.
         size: The file's size.
@@ -61,7 +61,7 @@ def front(listings: Sequence[Listing], notes: Mapping[str, Any]) -> bytes:
     """Returns all that precedes the tables."""
     shards = [[*listing[:-1], *listing.summary] for listing in listings]
     contents = json.dumps({"shards": shards, "notes": notes}, separators=(",", ":")).encode()
-    return _HEADER.pack(_MAGIC, _VERSION, len(contents), _files_native.crc32c(contents)) + contents
+    return _HEADER.pack(_MAGIC, _VERSION, len(contents), _native.crc32c(contents)) + contents
 
 
 def read_local(path: str, *, lasting: bool) -> IndexFile:
@@ -69,7 +69,7 @@ def read_local(path: str, *, lasting: bool) -> IndexFile:
     with open(path, "rb", buffering=0) as file:
         descriptor, size = file.fileno(), os.fstat(file.fileno()).st_size
         large = size > LARGEST_IN_MEMORY
-        whole = _files_native.map_file(descriptor, size) if large and maps_allowed() else None
+        whole = _native.map_file(descriptor, size) if large and maps_allowed() else None
         if whole is None and not (large and lasting):
             whole = np.frombuffer(file.readall(), np.uint8)
             size = len(whole)
@@ -103,7 +103,7 @@ def _parse(
     if len(data) < at <= size:
         data += read(len(data), at)
     try:
-        if _files_native.crc32c(contents := data[_HEADER.size : at]) != checksum:
+        if _native.crc32c(contents := data[_HEADER.size : at]) != checksum:
             raise ValueError("the checksum differs")
         document, shards = json.loads(contents), []
         for row in document["shards"]:
@@ -122,9 +122,6 @@ def _parse(
 def _listing(name: str, folder: str, size: int, mark: str, *facts: Any) -> Listing:
     summary = Summary(*facts)
     kinds = [*map(type, (name, folder, mark, summary.loss or "", size, *summary[:4]))]
-    if (
-        kinds != [str] * 4 + [int] * 4 + [bool]
-        or not 0 <= 16 * summary.records <= summary.end < 2**62
-    ):
+    if kinds != [str] * 4 + [int] * 4 + [bool] or not 0 <= summary.records <= summary.end < 2**62:
         raise ValueError(f"the entry of {name!r} is impossible")
     return Listing(name, folder, size, mark, summary)

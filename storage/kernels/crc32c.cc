@@ -1,10 +1,10 @@
-#include "records/kernels/crc32c.h"
+#include "storage/kernels/crc32c.h"
 
 #include <array>
 
 #include "core/cpu.h"
 
-namespace feedline::records {
+namespace feedline::storage {
 namespace {
 
 using Table = std::array<uint32_t, 256>;
@@ -106,4 +106,4 @@ uint32_t Crc32c(Bytes data, [[maybe_unused]] Bytes next) {
   return ~ExtendWithTables(~uint32_t{0}, data.data(), data.size());
 }
 
-}  // namespace feedline::records
+}  // namespace feedline::storage
