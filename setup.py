@@ -131,7 +131,11 @@ def extension(name: str, sources: str) -> Extension:
     component = Path(name.partition(".")[0])
     return Extension(
         f"feedline.{name}",
-        sorted(str(file) for source in sources.split() for file in component.glob(f"{source}.cc")),
+        sorted(
+            os.path.normpath(file)
+            for each in sources.split()
+            for file in component.glob(f"{each}.cc")
+        ),
         depends=sorted(
             str(header) for folder in COMPONENTS for header in Path(folder).rglob("*.h")
         ),

@@ -8,6 +8,7 @@ random access to unparsed records, `iterate` streams them, and `Writer` writes a
 from feedline.records._example_source import ExampleSource
 from feedline.records._files_native import frame as frame
 from feedline.records._record_source import RecordSource
+from feedline.records._record_source import visit as visit
 from feedline.records._summary import FileSummary, Summary, head, summarize
 from feedline.records._write_index import write_index
 from feedline.records.examples._encode import encode_example, encode_sequence_example

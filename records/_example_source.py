@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from feedline import core, storage
-from feedline.records._record_source import RecordSource
-from feedline.records.examples._infer import LeftOut, SchemaSurvey, warn_of_left_out
+from feedline.records._record_source import RecordSource, visit
+from feedline.records.examples._infer import SchemaSurvey, mixed_types_error
 from feedline.records.examples._parser import ExampleParser
-from feedline.records.examples._schema import FeatureList, Fixed, Schema, Spec, Variable
+from feedline.records.examples._schema import FeatureList, Fixed, Schema, Spec, Variable, leaf_spec
 from feedline.records.files._patterns import Patterns
 
 # Inference reads this much at most. A change to either would change the schemas of large datasets.
@@ -31,8 +31,8 @@ class ExampleSource(RecordSource):
         patterns: The files, plain or compressed: paths, folders, globs or URLs. See `expand`.
         schema: Maps the name of each feature to read to a `Fixed`, `Variable`, `SerializedTensor`
             or `FeatureList`. If None, it is inferred from up to 100,000 records or 64 MiB, spread
-            over all files. A feature whose type varies in that sample is left out, with a warning.
-            A later record that does not fit the inferred schema is an error.
+            over all files. A feature whose type varies in that sample is an error, and so is a
+            later record that does not fit the inferred schema.
         string_objects: If false, strings are returned as `core.Strings`, which is much faster to
             build and to hash than an array of `bytes`.
         verify: Whether to verify each payload's checksum.
@@ -76,6 +76,11 @@ class ExampleSource(RecordSource):
         return super().recipe, self.schema
 
     @functools.cached_property
+    def spec(self) -> dict[str, core.Spec]:
+        """The dtype and shape of each feature, from the schema. A single default is its `fill`."""
+        return {key: leaf_spec(feature) for key, feature in self.schema.items()}
+
+    @functools.cached_property
     def lengths(self) -> Any:
         """A function from indices to the length of each record's longest sequence.
 
@@ -86,7 +91,7 @@ class ExampleSource(RecordSource):
     def read(self, indices: core.Indices) -> dict[str, Any]:
         """Reads and parses the records at `indices`, and returns them as a batch."""
         parser, indices = self._get_parser(), np.asarray(indices)
-        batch = parser.parse_visited(indices.size, functools.partial(self.visit, indices))
+        batch = parser._parse_visited(indices.size, functools.partial(visit, self, indices))
         return parser.parse(self.payloads(indices)) if batch is None else batch
 
     def _get_parser(self) -> ExampleParser:
@@ -99,10 +104,7 @@ class ExampleSource(RecordSource):
         _, note = schema_note(self)
         try:
             schema = {key: _spec(*description) for key, *description in note["features"]}
-            left_out = [
-                LeftOut(str(name), bool(listed), str(reason))
-                for name, listed, reason in note.get("left_out", [])
-            ]
+            mixed = [str(reason) for *_, reason in note.get("left_out", [])]
             advice = (
                 f"The schema was inferred from {note['rows']:,} of {len(self):,} records. "
                 "Pass a schema, such as records.infer_schema(patterns), which reads them all."
@@ -111,9 +113,9 @@ class ExampleSource(RecordSource):
             raise core.DataError(
                 f"The schema in the index of {self!r} is malformed ({error}). Delete that index."
             ) from error
-        warn_of_left_out(left_out)
-        names = [each[:2] for each in left_out]
-        return self._new_parser(schema, exhaustive=True, advice=advice, left_out=names)
+        if mixed:
+            raise mixed_types_error(mixed)
+        return self._new_parser(schema, exhaustive=True, advice=advice)
 
     def _survey(self) -> SchemaSurvey:
         """Reads the sample one file after another, so that the cache need hold only one of them."""
@@ -148,7 +150,7 @@ def schema_note(source: ExampleSource) -> tuple[str, Any]:
         survey = source._survey()
         note = {
             "rows": survey.rows,
-            "features": [[*_described(*item)] for item in survey.schema(warn=False).items()],
+            "features": [[*_described(*item)] for item in survey.schema(drop_mixed=True).items()],
         }
         if left_out := survey.left_out():
             note["left_out"] = left_out

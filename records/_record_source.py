@@ -1,5 +1,6 @@
 """The records of TFRecord files, unparsed, as a Source."""
 
+import functools
 from typing import Any
 
 from feedline import core, storage
@@ -70,6 +71,11 @@ class RecordSource(core.IndexableSource):
         """A marker of each file's content, which decides whether a scan's result is reused."""
         return self._files.revisions()
 
+    @functools.cached_property
+    def spec(self) -> Any:
+        """Describes the one leaf, whose rows are `bytes`."""
+        return core.Spec(object)
+
     def __len__(self) -> int:
         return len(self._get_segments())
 
@@ -80,14 +86,6 @@ class RecordSource(core.IndexableSource):
     def payloads(self, indices: core.Indices) -> Payloads:
         """Returns the records at `indices` in one block of memory, which `ExampleParser.parse` accepts."""
         return self._files.read(*self._get_segments().locate(indices))
-
-    def visit(self, indices: core.Indices, visitor: object) -> bool:
-        """Passes records to feedline's native parser one at a time, which saves a copy. For internal use.
-
-        Returns:
-            Whether all the records were passed. If not, the caller must use `payloads` instead.
-        """
-        return self._files.visit(*self._get_segments().locate(indices), visitor)
 
     def prefetch(self, indices: core.Indices) -> None:
         """Starts to fetch the files that hold these records, in the background."""
@@ -106,3 +104,12 @@ class RecordSource(core.IndexableSource):
             counts = enumerate(self._files.counts())
             self._segments = Segments(Segment(file, 0, count) for file, count in counts)
         return self._segments
+
+
+def visit(source: RecordSource, indices: core.Indices, visitor: object) -> bool:
+    """Passes records to a native visitor one at a time, which saves a copy.
+
+    Returns:
+        Whether all the records were passed. If not, the caller must use `payloads` instead.
+    """
+    return source._files.visit(*source._get_segments().locate(indices), visitor)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import warnings
 from typing import Any
 
 from feedline import core, storage
@@ -69,7 +70,7 @@ def summarize(patterns: Patterns, progress: core.Advance | None = None) -> Summa
             compression = _compression.detect(file.read(_compression.HEAD_SIZE), path)
         files.append(FileSummary(path, compression, count, size))
     try:
-        return Summary(tuple(files), None if problem else survey.schema(), problem)
+        return Summary(tuple(files), None if problem else _shown_schema(survey), problem)
     except core.DataError as error:
         return Summary(tuple(files), None, str(error))
 
@@ -90,9 +91,17 @@ def head(patterns: Patterns, count: int) -> list[Any]:
     survey = SchemaSurvey()
     try:
         survey.add(Payloads.of(payloads, lambda row: Place("the files", row)))
-        schema = survey.schema()
+        schema = _shown_schema(survey)
     except core.DataError:
         return payloads
     if not schema:
         return payloads
     return batches.unstack(ExampleParser(schema).parse(payloads), len(payloads))
+
+
+def _shown_schema(survey: SchemaSurvey) -> Schema:
+    """A look at the files shows the other features, even if some have mixed types."""
+    schema = survey.schema(drop_mixed=True)
+    if reasons := " ".join(each.reason for each in survey.left_out()):
+        warnings.warn(f"Features whose type varies are not shown. {reasons}", stacklevel=3)
+    return schema

@@ -105,7 +105,7 @@ class Layout:
         visitor, (*arrays, lengths) = _native.padder(
             self._names, bool(self._id), self._outputs, starts, random, width
         )
-        if not source.visit(indices, visitor):
+        if not records.visit(source, indices, visitor):
             return None
         return dict(zip(self._keys, arrays, strict=True)), lengths
 

@@ -72,7 +72,7 @@ def test_a_stale_entry_is_rebuilt_even_if_size_and_time_are_kept(tmp_path, name)
     assert read_all(path) == [2, 1]
 
 
-@pytest.mark.parametrize("kind", ["index", "tfrecord"])
+@pytest.mark.parametrize("kind", ["index", "copy"])
 @pytest.mark.parametrize(
     "damage", [lambda path: flip_byte(path, 60), lambda path: os.truncate(path, 50), os.unlink]
 )

@@ -1,11 +1,8 @@
 """Works out a schema from the records themselves."""
 
 import dataclasses
-import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from feedline import core, storage
 from feedline.records import _examples_native
@@ -24,17 +21,17 @@ class LeftOut(NamedTuple):
     reason: str
 
 
-def warn_of_left_out(features: Sequence[LeftOut]) -> None:
-    """Gives one warning for all of these, if there are any."""
-    if features:
-        reasons = " ".join(each.reason for each in features)
-        warnings.warn(
-            f"The schema leaves out each feature whose type varies. {reasons}", stacklevel=3
-        )
+def mixed_types_error(reasons: Sequence[str]) -> core.DataError:
+    """Returns the error for features that no schema can hold, given the `reason` of each."""
+    return core.DataError(
+        f"{' '.join(reasons)} A feature must have one type in all records. To read the other "
+        "features, pass records.ExampleSource the schema records.infer_schema(patterns, "
+        "drop_mixed=True). To read the records' bytes, use records.RecordSource."
+    )
 
 
 @dataclasses.dataclass
-class _Tally:
+class _FeatureCounts:
     """What the records hold under one name."""
 
     kinds: dict[Kind, Place] = dataclasses.field(default_factory=dict)  # And where first seen.
@@ -60,7 +57,7 @@ class SchemaSurvey:
 
     def __init__(self) -> None:
         self.rows = 0
-        self._tallies: dict[tuple[bool, str], _Tally] = {}
+        self._features: dict[tuple[bool, str], _FeatureCounts] = {}
 
     def add(self, payloads: Payloads) -> None:
         """Takes these records into account, or none of them if one is malformed."""
@@ -75,79 +72,72 @@ class SchemaSurvey:
         self.rows += len(payloads.starts)
         for stored_name, feature_list, kind, row, occurrences, fewest, most in sightings:
             name = decode_name(stored_name)
-            tally = self._tallies.setdefault((bool(feature_list), name), _Tally())
+            counts = self._features.setdefault((bool(feature_list), name), _FeatureCounts())
             if kind == Kind.NONE:
-                tally.unset += occurrences
+                counts.unset += occurrences
                 continue
-            if kind not in tally.kinds:
-                tally.kinds[Kind(kind)] = payloads.place(row)
-            tally.filled += occurrences
-            tally.lengths |= {fewest, most}
+            if kind not in counts.kinds:
+                counts.kinds[Kind(kind)] = payloads.place(row)
+            counts.filled += occurrences
+            counts.lengths |= {fewest, most}
 
     def add_readable(self, read: Callable[[core.Array], Payloads], indices: core.Array) -> None:
         """Adds `read(indices)`, skipping damaged records. Their errors are raised when they are used."""
-        try:
-            self.add(read(indices))
-        except core.DamagedPayloadError:
-            if len(indices) > 1:
-                for half in np.array_split(indices, 2):
-                    self.add_readable(read, half)
+        for _ in core.bisect_damage(
+            lambda rows: self.add(read(rows)), indices, core.DamagedPayloadError
+        ):
+            pass
 
     def left_out(self) -> list[LeftOut]:
         """Returns the features that the schema lacks, since their kind varies."""
         found = []
-        for (feature_list, name), tally in sorted(self._tallies.items()):
-            if len(tally.kinds) > 1:
+        for (feature_list, name), counts in sorted(self._features.items()):
+            if len(counts.kinds) > 1:
                 # An index stores this text, so it has base names, which stay valid if the folder
                 # moves.
                 kinds = ", and as ".join(
                     f"{kind} in {Place(storage.base_name(place.path), place.record)}"
-                    for kind, place in tally.kinds.items()
+                    for kind, place in counts.kinds.items()
                 )
                 found.append(LeftOut(name, feature_list, f"Feature {name!r} is stored as {kinds}."))
         return found
 
-    def schema(self, *, warn: bool = True) -> Schema:
+    def schema(self, *, drop_mixed: bool = False) -> Schema:
         """Returns the narrowest schema that every record seen fits.
 
-        It lacks the features of `left_out`, with a warning if `warn`. If there is no other
-        feature, that is an error.
+        The features of `left_out` are an error, unless `drop_mixed` is true and others remain.
         """
-        left_out = self.left_out()
-        if left_out and len(left_out) == len(self._tallies):
-            raise core.DataError(
-                f"{left_out[0].reason} No feature has one type in all records, so read their "
-                "bytes with records.RecordSource."
-            )
-        if warn:
-            warn_of_left_out(left_out)
+        mixed = [each.reason for each in self.left_out()]
+        if mixed and (not drop_mixed or len(mixed) == len(self._features)):
+            raise mixed_types_error(mixed)
         schema: dict[str, Fixed | Variable | FeatureList] = {}
-        for (feature_list, name), tally in sorted(self._tallies.items()):
-            if len(tally.kinds) > 1:
+        for (feature_list, name), counts in sorted(self._features.items()):
+            if len(counts.kinds) > 1:
                 continue
             if not feature_list:
-                schema[name] = tally.spec(self.rows)
+                schema[name] = counts.spec(self.rows)
                 continue
             key = name
             while key in schema:
                 key = f"feature_lists/{key}"
-            step = tally.spec(tally.filled + tally.unset)
+            step = counts.spec(counts.filled + counts.unset)
             schema[key] = FeatureList(step, None if key == name else name)
         return schema
 
 
-def infer_schema(patterns: Patterns) -> Schema:
+def infer_schema(patterns: Patterns, *, drop_mixed: bool = False) -> Schema:
     """Reads every record of some TFRecord files, and returns the narrowest schema that fits them all.
 
     A feature that has the same length in every record is `Fixed`, and a scalar if that length is 1.
-    Any other feature is `Variable`. The steps of a feature list follow the same rule. A feature
-    whose type varies between records is left out, with a warning.
+    Any other feature is `Variable`. The steps of a feature list follow the same rule.
 
     Args:
         patterns: The files: paths, folders, globs or URLs. See `expand`.
+        drop_mixed: Whether to leave out each feature whose type varies between records. Otherwise
+            such a feature is an error.
     """
     survey = SchemaSurvey()
     for path in expand(patterns):
         for run in _iterate.read_runs(path, verify=True, on_damage=None):
             survey.add(run)
-    return survey.schema()
+    return survey.schema(drop_mixed=drop_mixed)

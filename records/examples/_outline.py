@@ -1,6 +1,6 @@
 """Outlines: copies of tf.Examples in which each large value is replaced by its position in the record.
 
-That position is called a piece, and is the three int64 `(start, size, CRC-32C)`. `RecordFiles.read`
+That position is called a piece, and is the three int64 `(start, size, CRC-32C)`. `IndexedFiles.read`
 can read a piece without the rest of its record.
 """
 

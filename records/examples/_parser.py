@@ -144,8 +144,8 @@ class ExampleParser:
             raise self._error(problem, payloads.place(row), decode_name(name), found) from None
         return self._batch(parsed, len(payloads.starts), payloads)
 
-    def parse_visited(self, rows: int, visit: Callable[[object], bool]) -> dict[str, Any] | None:
-        """Parses the records that `visit` passes to a native visitor. For internal use.
+    def _parse_visited(self, rows: int, visit: Callable[[object], bool]) -> dict[str, Any] | None:
+        """Parses the records that `visit` passes to a native visitor.
 
         Returns:
             The batch, or None if the caller must use `parse`: for string objects, for serialized

@@ -219,3 +219,21 @@ class FeatureList(_Spec):
 Spec: TypeAlias = Fixed | Variable | SerializedTensor | FeatureList
 Schema: TypeAlias = Mapping[str, Spec]
 """A dict from feature names to `Fixed`, `Variable`, `SerializedTensor` or `FeatureList`."""
+
+
+def leaf_spec(feature: Spec) -> core.Spec:
+    """Describes the leaf that a feature becomes in a batch."""
+    if isinstance(feature, FeatureList):
+        step = leaf_spec(feature.step)
+        return step.replace(shape=(None, *step.shape), ragged_rank=step.ragged_rank + 1)
+    if isinstance(feature, Fixed):
+        fills = set() if feature.default is None else set(feature.default.ravel().tolist())
+        return core.Spec(
+            feature.dtype, feature.shape, fill=fills.pop() if len(fills) == 1 else None
+        )
+    shape = (None,) if isinstance(feature, Variable) else feature.shape
+    if shape is None:
+        return core.Spec(object)  # Its arrays may differ even in their number of axes.
+    if None in shape[1:]:
+        return core.Spec(feature.dtype, shape, item_rank=len(shape))
+    return core.Spec(feature.dtype, shape, ragged_rank=shape.count(None))

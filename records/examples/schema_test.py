@@ -1,7 +1,5 @@
 """Schemas, their inference, and what the encoder takes."""
 
-import pickle
-
 import numpy as np
 import pytest
 
@@ -49,7 +47,7 @@ def test_kinds_that_differ_name_both_records(tmp_path):
 
 
 @pytest.mark.parametrize("in_list", [False, True])
-def test_a_feature_whose_kind_varies_is_left_out_with_one_warning(tmp_path, in_list):
+def test_a_feature_whose_kind_varies_is_an_error_unless_it_is_dropped(tmp_path, in_list):
     path = tmp_path / "f"
     with records.Writer(path) as writer:
         for i, value in enumerate([1.5, b"n/a", 2]):
@@ -58,15 +56,18 @@ def test_a_feature_whose_kind_varies_is_left_out_with_one_warning(tmp_path, in_l
             writer.write_sequence_example({"id": i} | context, lists)
     schema = {"id": Fixed("int64")}
 
-    def read():
-        source = records.ExampleSource(path)
-        source.read([0])
-        return pickle.loads(pickle.dumps(source)).read([2, 1])
-
-    # The second read takes the schema from the cache.
+    # The second source takes the schema from the cache.
+    for call in [
+        *[lambda: records.ExampleSource(path).read([0])] * 2,
+        lambda: records.infer_schema(path),
+    ]:
+        with pytest.raises(
+            core.DataError, match="'x' .* float_list .* bytes_list .*'y'.*drop_mixed"
+        ):
+            call()
+    assert records.infer_schema(path, drop_mixed=True) == schema
+    assert_same(records.ExampleSource(path, schema).read([2, 1]), {"id": np.array([2, 1])})
     for call, expected in [
-        *[(read, {"id": np.array([2, 1])})] * 2,
-        (lambda: records.infer_schema(path) == schema, True),
         (lambda: records.summarize(path).schema == schema, True),
         (lambda: [[*each] for each in records.head(path, 2)] == [["id"]] * 2, True),
     ]:

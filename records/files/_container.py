@@ -22,7 +22,7 @@ class TFRecord(Container):
         extract: Reads files of another format instead. Each is converted once, into the cache.
     """
 
-    framing = Framing(_files_native.framing(), HEADER_SIZE, FRAMING_SIZE - HEADER_SIZE)
+    framing = Framing(_files_native.framing, HEADER_SIZE, FRAMING_SIZE - HEADER_SIZE)
 
     def __init__(self, extract: _extract.Extract | None = None) -> None:
         self.name, self._extract = "converted" if extract else "", extract

@@ -1,12 +1,13 @@
 """Writes TFRecord files."""
 
 import contextlib
+import io
 import os
-import warnings
+import sys
 import weakref
 import zlib
 from collections.abc import Iterable, Mapping
-from typing import Any, BinaryIO, Literal, Self
+from typing import Any, BinaryIO, Literal, Self, cast
 
 from feedline import core, storage
 from feedline.records import _files_native
@@ -21,7 +22,8 @@ class Writer:
     """Writes one TFRecord file. Use it in a `with` block, or call `close`.
 
     The file appears under its name only when the writer is closed. If the `with` block raises an
-    error, nothing is written, and an existing file of that name is unchanged.
+    error, nothing is written, and an existing file of that name is unchanged. A writer that is left
+    open is closed when it is dropped or the program ends, unless an uncaught error ends it.
 
     Args:
         path: The local file to write. Missing folders are created.
@@ -45,7 +47,9 @@ class Writer:
         with core.storage_errors("write", self.path):
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
             self._file = open(storage.partial_name(self.path), "xb")  # noqa: SIM115
-        self._unclosed = weakref.finalize(self, _abandon, self._file, self.path, os.getpid())
+        self._unclosed = weakref.finalize(
+            self, _close_late, self._file, self._deflater, self.path, os.getpid(), _uncaught_error()
+        )
 
     def write(self, payload: bytes | bytearray | memoryview) -> None:
         """Appends one record, whose payload can be any bytes."""
@@ -76,16 +80,8 @@ class Writer:
 
     def close(self) -> None:
         """Finishes the file, and renames it to its final name. Further calls do nothing."""
-        if not self._unclosed.alive:
-            return
-        try:
-            with core.storage_errors("write", self.path):
-                if self._deflater:
-                    self._file.write(self._deflater.flush())
-                self._file.close()
-                storage.publish(self._file.name, self.path)
-        finally:
-            self._discard()
+        if self._unclosed.detach():
+            _finish(self._file, self._deflater, self.path)
 
     def _discard(self) -> None:
         self._unclosed.detach()
@@ -108,7 +104,27 @@ def _remove(file: BinaryIO) -> None:
         os.unlink(file.name)
 
 
-def _abandon(file: BinaryIO, path: str, owner: int) -> None:
-    if os.getpid() == owner:
+def _finish(file: BinaryIO, deflater: Any, path: str) -> None:
+    try:
+        with core.storage_errors("write", path):
+            if deflater:
+                file.write(deflater.flush())
+            file.close()
+            storage.publish(file.name, path)
+    finally:
         _remove(file)
-        warnings.warn(f"{path} was not written: its Writer was never closed.", stacklevel=1)
+
+
+def _uncaught_error() -> object:
+    """Returns the last error that reached the top level, unless the interpreter is interactive."""
+    return None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+
+
+def _close_late(file: BinaryIO, deflater: Any, path: str, owner: int, old_error: object) -> None:
+    if os.getpid() != owner:
+        # A forked child must not write the parent's buffered records a second time.
+        cast(io.BufferedWriter, file).raw.close()
+    elif _uncaught_error() is old_error:
+        _finish(file, deflater, path)
+    else:
+        _remove(file)

@@ -3,6 +3,8 @@
 import gzip
 import os
 import struct
+import subprocess
+import sys
 import threading
 import zlib
 
@@ -175,3 +177,23 @@ def test_a_writer_leaves_a_whole_file_or_none(tmp_path):
     assert not list(tmp_path.iterdir())
     with pytest.raises(core.ArgumentError, match="local folder"):
         records.Writer("s3://bucket/f")
+
+
+@pytest.mark.parametrize("name", ["f", "f.gz"])
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ("", [b"new"]),
+        ("del writer; os._exit(0)", [b"new"]),
+        ("os.fork() and os.wait()", [b"new"]),
+        ("1 / 0", [b"old"]),
+    ],
+)
+def test_a_writer_that_is_left_open_keeps_its_records_unless_the_program_fails(
+    tmp_path, name, ending, expected
+):
+    path = write_records(tmp_path / name, [b"old"])
+    start = "import os, sys; from feedline import records; writer = records.Writer(sys.argv[1])"
+    program = f"{start}; writer.write(b'new'); {ending}"
+    subprocess.run([sys.executable, "-P", "-c", program, path], capture_output=True, check=False)
+    assert ([*records.iterate(path)], [*tmp_path.iterdir()]) == (expected, [path])

@@ -1,8 +1,9 @@
 """What a kind of file, such as TFRecord or tar, must provide to be read at random."""
 
 import abc
+import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple
 
 import numpy.typing as npt
@@ -14,13 +15,13 @@ class Framing(NamedTuple):
     """What surrounds each payload, and how a record is compared with the checksum in its index.
 
     Attributes:
-        native: The handle of a `Framing`, as in kernels/framing.h.
+        native: Returns the handle of a `Framing`, as in kernels/framing.h.
         header: The number of bytes before each payload.
         footer: The number of bytes after it.
         checked: The most bytes of a payload that its checksum covers, or None for all of them.
     """
 
-    native: object
+    native: Callable[[], object]
     header: int = 0
     footer: int = 0
     checked: int | None = None
@@ -31,9 +32,8 @@ class Framing(NamedTuple):
 
         With `checked`, indexing need read only that many bytes of each record, such as a tar header.
         """
-        return cls(
-            _native.plain_framing(sys.maxsize if checked is None else checked), 0, 0, checked
-        )
+        most = sys.maxsize if checked is None else checked
+        return cls(functools.partial(_native.plain_framing, most), checked=checked)
 
     def plain_checksum(self, start: bytes, size: int) -> int:
         """Returns the checksum of a record of `size` bytes, given at least its checked ones."""
@@ -62,7 +62,7 @@ class Container(abc.ABC):
     Attributes:
         name: Keeps its indexes apart from those of other containers. It must cover every option that
             changes the records. TFRecord's is empty.
-        framing: How its records are checked. Set it on the class, since it cannot be pickled.
+        framing: How its records are checked.
     """
 
     name: str

@@ -5,11 +5,8 @@ or the cache. The length of a job is not known in advance. So records are read o
 that has cost as much as loading the shards would, which costs at most twice the best choice.
 """
 
-import collections
-import contextlib
 import math
 import os
-import threading
 import warnings
 import weakref
 from collections.abc import Iterable
@@ -53,11 +50,7 @@ class ShardFetcher:
         self._spent = self._copied = 0
         self._announced_at = -_READS_PER_ANNOUNCEMENT
         self._warned = False
-        self._reset()
-
-    def _reset(self) -> None:
-        self._owner, self._threads = os.getpid(), 0
-        self._queue: collections.deque[tuple[int, bool, int]] = collections.deque()
+        self._pool = core.ThreadPool(_THREADS, "feedline-ahead")
         self._asked: dict[tuple[int, bool], int] = {}  # At which read each was last asked for.
 
     @property
@@ -111,30 +104,14 @@ class ShardFetcher:
         """Queues files. Unless `beside` is 0, file n is fetched only if `beside + n` such files would fit."""
         whole = 0 < self._shards.mean_size <= self._spent
         with self._lock:
-            if self._owner != os.getpid():
-                self._reset()  # A forked child has none of the threads.
             for number, file in enumerate(files):
                 last, self._asked[file, whole] = self._asked.get((file, whole)), self.reads
                 if last is None or self.reads - last > _READS_PER_ANNOUNCEMENT:
-                    self._queue.append((file, whole, beside and beside + number))
-            while self._threads < min(_THREADS, len(self._queue)):
-                self._threads += 1
-                work = threading.Thread(target=_work, args=[weakref.ref(self)], daemon=True)
-                work.name = "feedline-ahead"
-                work.start()
+                    room_for = beside and beside + number
+                    self._pool.submit(_unless_dropped, weakref.ref(self), file, whole, room_for)
 
-    def bring_next(self) -> bool:
-        """Fetches the next queued shard. Returns False if there is none, and the thread must then end."""
-        with self._lock:
-            if not self._queue:
-                self._threads -= 1
-                return False
-            job = self._queue.popleft()
-        with contextlib.suppress(Exception):
-            self._bring(*job)
-        return True
-
-    def _bring(self, file: int, whole: bool, times: int) -> None:
+    def fetch(self, file: int, whole: bool, times: int) -> None:
+        """Opens a shard, and loads it if `whole`, provided that `times` such shards would fit."""
         shards = self._shards
         shards.close_if_evicted(file)
         shard = shards.at_once(file)
@@ -151,10 +128,11 @@ class ShardFetcher:
             _warm(shard.local)
 
 
-def _work(reference: "weakref.ref[ShardFetcher]") -> None:
-    """Ends early if the source is dropped."""
-    while (fetcher := reference()) and fetcher.bring_next():
-        del fetcher
+def _unless_dropped(
+    reference: "weakref.ref[ShardFetcher]", file: int, whole: bool, times: int
+) -> None:
+    if fetcher := reference():
+        fetcher.fetch(file, whole, times)
 
 
 def _room(*, cache: bool = False, memory: bool = False) -> float:

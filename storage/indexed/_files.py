@@ -87,6 +87,7 @@ class IndexedFiles:
         self._fetcher = ShardFetcher(self._shards)
         self._ranged = RangedRecords(self._shards.indexes)
         self._framing = self._shards.indexes.container.framing
+        self._native_framing = self._framing.native()
         self._any_url = any(map(storage.is_url, self.paths))
         self._cold = 1
         self._next_mark = 0.0
@@ -206,7 +207,7 @@ class IndexedFiles:
         if wanted:
             started = time.perf_counter()
             missed = _native.advise(
-                self._framing.native, self._shards.handles, files, records, pieces
+                self._native_framing, self._shards.handles, files, records, pieces
             )
             self._missed(missed, started, files)
         if not (wanted or self._any_url) or not len(files):
@@ -236,12 +237,12 @@ class IndexedFiles:
         """Reads from `handles[numbers]`, which are those of the wanted files, unless one is None."""
         started, (files, records, pieces) = time.perf_counter(), wanted
         missed = (
-            _native.advise(self._framing.native, handles, numbers, records, pieces)
+            _native.advise(self._native_framing, handles, numbers, records, pieces)
             if self._cold > 0
             else 0
         )
         found = _native.gather(
-            self._framing.native, handles, numbers, records, pieces, self._verify, visitor
+            self._native_framing, handles, numbers, records, pieces, self._verify, visitor
         )
         if found is None:
             self._missed(missed, started, files)

@@ -1,8 +1,6 @@
 """Fetches single records of uncompressed remote files with range requests, and prefetches them."""
 
 import contextlib
-import os
-import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +8,7 @@ import numpy as np
 
 from feedline import core, storage
 from feedline.storage import _native
+from feedline.storage._stores import REQUESTS_AT_ONCE
 from feedline.storage.indexed import _index
 from feedline.storage.indexed._container import Run
 from feedline.storage.indexed._index import ENTRY, Block, Int64s
@@ -43,14 +42,6 @@ class Extents(NamedTuple):
     checksums: core.Array
 
 
-class _Job:
-    """A background fetch of some rows. `records` stays None if it fails."""
-
-    def __init__(self) -> None:
-        self.done = threading.Event()
-        self.records: list[tuple[memoryview, int]] | None = None
-
-
 class RangedRecords:
     """Reads by ranges. Thread-safe.
 
@@ -63,8 +54,8 @@ class RangedRecords:
         self._lock = core.ForkSafeLock()
         self._pages: dict[tuple[Shard, int], bytes] = {}
         self._page_bytes = self._cost = 0
-        self._owner = os.getpid()
-        self._coming: dict[Row, tuple[_Job, int]] = {}
+        self._pool = core.ThreadPool(REQUESTS_AT_ONCE, "feedline-ranges")
+        self._coming: dict[Row, tuple[core.Task[list[tuple[memoryview, int]]], int]] = {}
 
     def take_cost(self) -> int:
         """Returns what the requests since the last call have cost, in bytes of a download."""
@@ -75,35 +66,26 @@ class RangedRecords:
     def request(self, rows: Sequence[Row], most_held: int) -> None:
         """Starts to fetch rows. If more than `most_held` earlier rows are unread, the oldest are dropped."""
         with self._lock:
-            coming, job = self._pending(), _Job()
+            coming = self._coming
             for row in list(coming)[: max(0, len(coming) - most_held)]:
                 del coming[row]
-            new = [row for row in dict.fromkeys(rows) if row not in coming]
-            coming.update((row, (job, number)) for number, row in enumerate(new))
-
-        def work() -> None:
-            with contextlib.suppress(Exception):  # Reading these rows raises the error again.
-                job.records = self._fetch(new)
-            job.done.set()
-
-        if new:
-            threading.Thread(target=work, name="feedline-ranges", daemon=True).start()
+            if new := [row for row in dict.fromkeys(rows) if row not in coming]:
+                task = self._pool.submit(self._fetch, new)
+                coming.update((row, (task, number)) for number, row in enumerate(new))
 
     def read(self, rows: Sequence[Row], verify: bool) -> tuple[Block, Int64s, Int64s]:
         """Returns a block with the starts and sizes of these payloads, or raises as `gather` does."""
         with self._lock:
-            coming = self._pending()
-            claims = {row: coming.pop(row) for row in rows if row in coming}
+            claims = {row: self._coming.pop(row) for row in rows if row in self._coming}
         found: dict[Row, tuple[memoryview, int]] = {}
 
         def fetch(wanted: list[Row]) -> None:
             found.update(zip(wanted, self._fetch(wanted), strict=True))
 
         fetch([row for row in dict.fromkeys(rows) if row not in claims])
-        for row, (job, number) in claims.items():
-            job.done.wait()
-            if job.records:
-                found[row] = job.records[number]
+        for row, (task, number) in claims.items():
+            with contextlib.suppress(Exception):  # The row is fetched again below.
+                found[row] = task.result()[number]
         fetch([row for row in claims if row not in found])
         fetched = [found[row] for row in rows]
         return (
@@ -139,11 +121,6 @@ class RangedRecords:
             starts * possible, stops * possible, _index.stored_checksums(entries[::2], records)
         )
 
-    def _pending(self) -> dict[Row, tuple[_Job, int]]:
-        if self._owner != os.getpid():  # A forked child has none of the threads.
-            self._owner, self._coming = os.getpid(), {}
-        return self._coming
-
     def _fetch(self, rows: Sequence[Row]) -> list[tuple[memoryview, int]]:
         """Returns each row's bytes, with a whole record's framing, and the checksum that its index gives."""
         if not rows:
@@ -169,7 +146,7 @@ class RangedRecords:
         file = _native.new_shard(
             b"", len(block), 0, self._indexes.whole_table(builder.finish()), block
         )
-        found = _native.gather(self._framing.native, [file], 0 * numbers, numbers, None, verify)
+        found = _native.gather(self._framing.native(), [file], 0 * numbers, numbers, None, verify)
         assert found
         return found[:3]
 

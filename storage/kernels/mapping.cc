@@ -45,7 +45,9 @@ void InstallHandler() {
   struct sigaction ours = {}, before;
   ours.sa_sigaction = OnBusError;
   // With SA_NODEFER, leaving the handler by a jump needs no system call to unblock the signal.
-  ours.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK;
+  // On another stack, such as faulthandler's, glibc's jump would run the cleanup handler of
+  // `parked_at_shutdown`.
+  ours.sa_flags = SA_SIGINFO | SA_NODEFER;
   sigaction(SIGBUS, &ours, &before);
   if (before.sa_sigaction != OnBusError) {
     displaced_handler = before;

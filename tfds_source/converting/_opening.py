@@ -143,7 +143,7 @@ def open_records(splits: Mapping[str, list[str]], faults: Faults) -> Opened:
             advance(len(indices))
     if size and not survey.rows:
         survey.add(payloads.payloads([0]))  # Nothing parses, so this raises.
-    schema = survey.schema(warn=False)
+    schema = survey.schema(drop_mixed=True)
     for feature in survey.left_out():
         faults.report(core.DataError(f"{feature.reason} A dataset's feature has only one type."))
     source = _Parsed(payloads, records.ExampleParser(schema))
