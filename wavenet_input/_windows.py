@@ -145,17 +145,9 @@ class WindowSource(Wrapper):
     def _record_lengths(self, records: core.Array) -> core.Array:
         unknown = np.unique(records[self._known[records] == 0])
         for start in range(0, len(unknown), _ROWS_PER_MEASUREMENT):
-            self._measure(unknown[start : start + _ROWS_PER_MEASUREMENT])
+            some = unknown[start : start + _ROWS_PER_MEASUREMENT]
+            for rows, found in core.bisect_damage(self._reader, some):
+                # A damaged record counts as empty, and raises when it is read.
+                self._known[rows] = 1 if isinstance(found, Exception) else found.lengths + 1
         lengths: core.Array = self._known[records] - 1
         return lengths
-
-    def _measure(self, records: core.Array) -> None:
-        """Caches the records' lengths. A damaged record counts as empty, and raises when it is read."""
-        try:
-            self._known[records] = self._reader(records).lengths + 1
-        except core.DamagedDataError:
-            if len(records) == 1:
-                self._known[records] = 1
-            else:
-                for half in np.array_split(records, 2):
-                    self._measure(half)

@@ -1,7 +1,6 @@
 """Prepares models for worker processes, and turns the workers' events into results."""
 
 import collections
-import concurrent.futures
 import contextlib
 import dataclasses
 import datetime
@@ -170,8 +169,7 @@ class Bench:
             finally:
                 barrier.abort()
 
-        with concurrent.futures.ThreadPoolExecutor(len(devices)) as pool:
-            list(pool.map(work, devices))
+        core.in_threads(work, devices, len(devices))
 
     def distinct(self, devices: Sequence[str] | None) -> list[str]:
         """Returns one name for each of these Edge TPUs, or for each that the last worker found.

@@ -1,8 +1,7 @@
 """Runs a function over many items, in processes if there is enough to do."""
 
 import contextlib
-import dataclasses
-import itertools
+import functools
 import warnings
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeVar
@@ -15,9 +14,6 @@ _T = TypeVar("_T")
 
 # About twice what it takes to start the processes.
 _SECONDS_WORTH_SHARING = 1.0
-
-# A worker gets about this much work at a time, which keeps the cost of communication small.
-_SECONDS_PER_BATCH = 0.03
 
 
 def in_order(
@@ -34,51 +30,23 @@ def in_order(
     if workers is None:
         workers = core.usable_cpus() if seconds > _SECONDS_WORTH_SHARING else 0
         workers *= min(workers, len(items)) > 1
-    size = int(_SECONDS_PER_BATCH * len(items) / seconds)
-    loader = pipeline.Loader(
-        _Jobs(function, items),
-        max(1, min(size, len(items) // (4 * workers))) if workers else 1,
-        process=pipeline.Process(0, 1),
-        threads=None if workers else 0,
-        workers=min(workers, len(items)),
-    )
-    with contextlib.closing(iter(loader)) as batches:
-        for outcome in itertools.chain.from_iterable(batches):
-            for message in outcome.warnings:
+    outcomes = pipeline.in_workers(functools.partial(_outcome, function), items, workers)
+    with contextlib.closing(outcomes):
+        for result, messages in outcomes:
+            for message in messages:
                 warnings.warn(message, stacklevel=1)
-            if outcome.error:
-                raise outcome.error
-            yield outcome.result
+            if isinstance(result, core.FeedlineError):
+                raise result
+            yield result
 
 
-@dataclasses.dataclass
-class _Outcome:
-    result: Any = None
-    error: core.FeedlineError | None = None
-    warnings: Sequence[Warning | str] = ()
-
-
-@dataclasses.dataclass(frozen=True, repr=False)
-class _Jobs:
-    """A Source whose rows are the outcomes."""
-
-    function: Callable[[Any], Any]
-    items: Sequence[Any]
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    def read(self, indices: core.Indices) -> core.Array:
-        return core.object_array([self._run(self.items[index]) for index in indices])
-
-    def _run(self, item: Any) -> _Outcome:
-        outcome = _Outcome()
-        # Values that overflow or are missing are checked for where they matter.
-        with warnings.catch_warnings(record=True) as caught, np.errstate(all="ignore"):
-            warnings.simplefilter("always", UserWarning)
-            try:
-                outcome.result = self.function(item)
-            except core.FeedlineError as error:
-                outcome.error = error
-        outcome.warnings = [each.message for each in caught]
-        return outcome
+def _outcome(function: Callable[[Any], Any], item: Any) -> tuple[Any, list[Warning | str]]:
+    """Returns the result or the error, and the warnings that came before it."""
+    # Values that overflow or are missing are checked for where they matter.
+    with warnings.catch_warnings(record=True) as caught, np.errstate(all="ignore"):
+        warnings.simplefilter("always", UserWarning)
+        try:
+            result = function(item)
+        except core.FeedlineError as error:
+            result = error
+    return result, [each.message for each in caught]
