@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from feedline.records.files._framing import Payloads
+from feedline.storage.indexed import Payloads
 
 _Int64s: TypeAlias = npt.NDArray[np.int64]
 

@@ -296,17 +296,22 @@ class DataSource(core.IndexableSource):
             _splits.EvenSplit(self.split, process.index, process.count) if process else self.split
         )
 
+    def _part(self, split: SplitInfo, kind: "type[DataSource] | None" = None) -> "DataSource":
+        """Returns a copy, of this class or of `kind`, that has these examples and shares the open shards."""
+        part = object.__new__(kind or type(self))
+        vars(part).update(vars(self), _split_info=split, _datasets={})
+        for name in ("fingerprint", "lengths"):
+            vars(part).pop(name, None)
+        part._segments = indexed.Segments(self._parts_of(split))
+        return part
+
     def _stream(
         self, ordered: bool, process: pipeline.Process | None, seed: int | None
     ) -> _examples.Stream:
         share = self._share(process)
-        # A copy that shares the open shards.
-        part = object.__new__(DataSource)
         split = self._whole_records(self.info.splits[share])
-        vars(part).update(vars(self), split=share, _split_info=split, _datasets={})
-        for name in ("fingerprint", "lengths"):
-            vars(part).pop(name, None)
-        part._segments = indexed.Segments(self._parts_of(split))
+        part = self._part(split, DataSource)
+        part.split = share
         return _examples.Stream(part, self._decoder, self.info, split, ordered, seed, process)
 
     def _first_records(self) -> list[bytes]:

@@ -85,7 +85,9 @@ def _meanings(source: core.Source, apply: Callable[..., core.Batch]) -> specs.No
 
         def read(rows: core.Array) -> core.Batch:
             nonlocal kept
-            _, kept = specs.passed_on(lambda b: apply(b, rows), batch := source.read(rows), declared)
+            _, kept = specs.passed_on(
+                lambda b: apply(b, rows), batch := source.read(rows), declared
+            )
             return batch
 
         specs.sample(read, len(source))

@@ -4,8 +4,7 @@ import contextlib
 import zlib
 
 from feedline import storage
-from feedline.records.files._compression import has_intact_header
-from feedline.records.files._framing import HEADER_SIZE
+from feedline.records.files._compression import HEADER_SIZE, has_intact_header
 
 # Enough for a gzip header with a long file name, and the first block's code tables.
 _HEAD_SIZE = 4096

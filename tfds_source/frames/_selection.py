@@ -1,13 +1,12 @@
 """Turns a selection of a DataSource's episodes into a DataSource, whose shards Frames reads."""
 
-import copy
 import dataclasses
 import itertools
 from typing import Any
 
 import numpy as np
 
-from feedline import core, pipeline, records
+from feedline import core, pipeline
 from feedline.tfds_source._source import DataSource
 
 
@@ -25,9 +24,4 @@ def as_data_source(source: Any) -> Any:
         shards[whole._paths[files[start]]]._replace(skip=int(numbers[start]), take=stop - start)
         for start, stop in itertools.pairwise([*starts.tolist(), len(rows)])
     )
-    part = copy.copy(whole)
-    part._split_info = dataclasses.replace(whole._split_info, file_instructions=runs)
-    part._segments = records.Segments(part._parts_of(part._split_info))
-    for cached in ("fingerprint", "lengths"):
-        vars(part).pop(cached, None)
-    return part
+    return whole._part(dataclasses.replace(whole._split_info, file_instructions=runs))
