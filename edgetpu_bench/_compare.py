@@ -9,7 +9,7 @@ from typing import Any
 from feedline import core
 from feedline.edgetpu_bench import _evaluate
 from feedline.edgetpu_bench._results import AccuracyChange, Comparison, Judgement, Run, warnings_of
-from feedline.edgetpu_bench._settings import Path, Settings, check_positive
+from feedline.edgetpu_bench._settings import Path, Settings
 from feedline.edgetpu_bench.gate import _accuracy, _baselines, _gate, _old_gate, _outputs
 from feedline.edgetpu_bench.gate._reference import Reference
 from feedline.edgetpu_bench.runner import _measuring
@@ -55,9 +55,9 @@ def compare(
             the result's `measured` holds the error.
     """
     settings = Settings.of(settings, overrides)
-    check_positive("max_seconds", max_seconds, or_zero=True)
+    core.as_number("max_seconds", max_seconds, 0)
     if output_tolerance is not None:
-        check_positive("output_tolerance", output_tolerance, or_zero=True)
+        core.as_number("output_tolerance", output_tolerance, 0)
         outputs = True
     models = [
         os.fspath(side)

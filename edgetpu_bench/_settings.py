@@ -1,7 +1,6 @@
 """How models are run and measured."""
 
 import dataclasses
-import math
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -15,6 +14,7 @@ Path: TypeAlias = str | os.PathLike[str]
 RUNTIMES = tuple(_worker.RUNTIMES)
 CLOCKS = ("low", "medium", "high", "max")
 TASKS = ("classification", "regression")
+SHORTEST, LONGEST = 1e-9, 1e8  # In seconds.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,9 +98,10 @@ class Settings:
         core.as_integer("label_offset", self.label_offset, -(2**31), 2**31)
         if self.classes is not None:
             core.as_integer("classes", self.classes, 1)
-        may_be_zero = ("warmup", "accuracy_tolerance")
-        for name in ("seconds", "timeout", "tolerance", *may_be_zero):
-            check_positive(name, value := getattr(self, name), or_zero=name in may_be_zero)
+        for name in ("seconds", "timeout", "tolerance", "warmup", "accuracy_tolerance"):
+            least = 0 if name in ("warmup", "accuracy_tolerance") else SHORTEST
+            value = core.as_number(name, getattr(self, name), least, LONGEST)
+            object.__setattr__(self, name, value)
             if name.endswith("tolerance") and value >= 1:
                 raise core.ArgumentError(
                     f"{name} must be a fraction, such as 0.05 for 5%, not {value}."
@@ -137,12 +138,3 @@ def indexed(devices: str | None) -> list[str]:
             f"device must be cpu, usb, pci, :N, usb:N, pci:N or all, not {devices!r}."
         )
     return list(dict.fromkeys(name if ":" in name else f"{name}:0" for name in names))
-
-
-def check_positive(name: str, value: Any, *, or_zero: bool = False) -> None:
-    """Requires a finite number above zero, or with `or_zero` one that is not negative."""
-    valid = isinstance(value, int | float) and math.isfinite(value) and 0 <= value < 1e8
-    if not valid or not (value or or_zero):
-        raise core.ArgumentError(
-            f"{name} must be a positive number{' or 0' * or_zero}, not {value!r}."
-        )

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline.edgetpu_bench._settings import Path, Settings, check_positive
+from feedline import core
+from feedline.edgetpu_bench._settings import LONGEST, SHORTEST, Path, Settings
 from feedline.edgetpu_bench.runner import _measuring, _system
 from feedline.edgetpu_bench.runner._process import Event
 
@@ -97,9 +98,9 @@ def soak(
         Interrupted: After Ctrl-C. It holds the periods that were finished.
     """
     chosen = Settings.of(settings, overrides)
-    check_positive("duration", duration)
+    duration = core.as_number("duration", duration, SHORTEST, LONGEST)
     interval = min(duration / 20, 10) if interval is None else interval
-    check_positive("interval", interval)
+    interval = core.as_number("interval", interval, SHORTEST, LONGEST)
     session = _measuring.Session.start(chosen)
     subject = _measuring.Subject(os.path.basename(model), [os.fspath(model)], chosen)
     periods: list[Period] = []

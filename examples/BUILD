@@ -6,7 +6,7 @@ py_binary(
     srcs = ["digits.py"],
     deps = [
         "//core",
-        "//pipeline",
+        "//dataset",
         "//tfds_source",
         "//third_party:codecs",
         "@pypi//:absl-py",
@@ -29,8 +29,7 @@ py_binary(
     name = "vision",
     srcs = ["vision.py"],
     deps = [
-        "//adapters",
-        "//preprocessing",
+        "//dataset",
         "//tfds_source",
         "//third_party:codecs",
         "@pypi//:jax",
@@ -41,7 +40,7 @@ py_binary(
     name = "language",
     srcs = ["language.py"],
     deps = [
-        "//pipeline",
+        "//dataset",
         "//tfds_source",
         "@pypi//:absl-py",
         "@pypi//:sentencepiece",
@@ -52,7 +51,7 @@ py_binary(
     name = "robot_frames",
     srcs = ["robot_frames.py"],
     deps = [
-        "//pipeline",
+        "//dataset",
         "//preprocessing",
         "//tfds_source",
         "//third_party:codecs",
@@ -78,7 +77,7 @@ py_binary(
     name = "hashed_features",
     srcs = ["hashed_features.py"],
     deps = [
-        "//adapters",
+        "//dataset",
         "//preprocessing",
         "//records",
         "@pypi//:h5py",
@@ -90,7 +89,7 @@ py_binary(
     name = "two_processes",
     srcs = ["two_processes.py"],
     deps = [
-        "//adapters",
+        "//dataset",
         "@pypi//:absl-py",
         "@pypi//:torch",
     ],

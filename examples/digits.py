@@ -1,7 +1,7 @@
 """Writes real handwritten digits as a TFDS dataset, reads it back, and trains a classifier on it.
 
 The dataset goes into the standard data folder, or into `--data_dir`, and stays there. Afterwards
-`DataSource("digits", "train")` and `feedline data head digits` find it in the standard folder.
+`feedline.load("digits", "train")` and `feedline data head digits` find it in the standard folder.
 
 The digits are the UCI "Optical Recognition of Handwritten Digits" data by E. Alpaydin and C. Kaynak, as
 scikit-learn ships them. No TensorFlow, JAX or PyTorch is involved.
@@ -15,9 +15,9 @@ import numpy as np
 from absl import app, flags
 from sklearn.datasets import load_digits
 
+import feedline as fl
 from feedline.core import AlreadyExistsError, Array, Batch
-from feedline.pipeline import BatchInfo, Loader
-from feedline.tfds_source import DataSource, features, write_dataset
+from feedline.tfds_source import features, write_dataset
 
 _EPOCHS = flags.DEFINE_integer("epochs", 40, "The number of epochs to train.", lower_bound=1)
 _DATA_DIR = flags.DEFINE_string(
@@ -44,7 +44,7 @@ def write_digits(data_dir: str | None) -> None:
     )
 
 
-def flatten(batch: Batch, info: BatchInfo) -> Batch:
+def flatten(batch: Batch) -> Batch:
     """Returns the pixels as rows of floats. It runs on the loader's threads."""
     return batch["image"].reshape(-1, 64).astype(np.float32) / 255, batch["label"]
 
@@ -76,16 +76,16 @@ class Classifier:
 
 def train_and_test(data_dir: str | None, epochs: int) -> None:
     """Trains on four fifths of the digits, and prints the accuracy on the rest."""
-    train = DataSource("digits", "train[:80%]", data_dir, skip_decode=())
-    held_out = DataSource("digits", "train[80%:]", data_dir, skip_decode=())
+    train = fl.load("digits", "train[:80%]", data_dir=data_dir, skip_decode=())
+    held_out = fl.load("digits", "train[80%:]", data_dir=data_dir, skip_decode=())
     model = Classifier()
     started = time.perf_counter()
-    for inputs, labels in Loader(train, 64, shuffle=True, epochs=epochs, transform=flatten):
+    for inputs, labels in train.loader(64, shuffle=True, epochs=epochs, transform=flatten):
         model.learn(inputs, labels)
     rate = epochs * len(train) / (time.perf_counter() - started)
-    test_batches = Loader(held_out, 64, transform=flatten)
+    test_batches = held_out.loader(64, transform=flatten)
     correct = sum((model.predict(inputs) == labels).sum() for inputs, labels in test_batches)
-    print(f"The dataset is in {train.info.data_dir}")
+    print(f"The dataset is in {train.source.info.data_dir}")
     print(f"Trained for {epochs} epochs on {len(train):,} digits.")
     print(f"Held-out accuracy: {correct / len(held_out):.1%} of {len(held_out)} digits")
     print(f"Speed: {rate:,.0f} examples a second, with PNG decoding and training")

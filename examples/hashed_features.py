@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 from absl import app, flags
 
-from feedline import adapters, records
-from feedline.pipeline import Loader, Subset
+import feedline as fl
+from feedline import records
 from feedline.preprocessing import FeatureSpace
 
 _OUTPUT_DIR = flags.DEFINE_string(
@@ -73,7 +73,7 @@ def logits_of(weights: dict[str, Any], inputs: dict[str, Any]) -> Any:
     return sum(terms, weights["bias"])[..., 0]
 
 
-def train(source: Any, space: FeatureSpace) -> dict[str, Any]:
+def train(data: fl.Dataset, space: FeatureSpace) -> dict[str, Any]:
     """Returns the weights after a few epochs of gradient descent."""
     jax: Any = importlib.import_module("jax")
 
@@ -91,8 +91,8 @@ def train(source: Any, space: FeatureSpace) -> dict[str, Any]:
     }
     sizes |= {cross.name: cross.width for cross in space.crosses} | {"bias": 1}
     weights = {name: np.zeros(size, np.float32) for name, size in sizes.items()}
-    loader = Loader(source, 256, shuffle=True, epochs=12, remainder="drop", transform=space)
-    for batch in adapters.adapt(loader).get_jax_iterator():
+    loader = data.loader(256, shuffle=True, epochs=12, remainder="drop", transform=space)
+    for batch in loader.to_jax():
         weights = step(weights, batch)
     return {name: np.asarray(each) for name, each in weights.items()}
 
@@ -108,15 +108,15 @@ def run(folder: Path) -> None:
     """Writes the records, trains and saves the model, and checks that another process can serve it."""
     folder.mkdir(parents=True, exist_ok=True)
     write_clicks(folder / "clicks.tfrecord")
-    source = records.ExampleSource(folder / "clicks.tfrecord", string_objects=False)
-    training = Subset(source, range(_HELD_OUT, _ROWS))
+    data = fl.load(folder / "clicks.tfrecord", string_objects=False)
+    training = data[_HELD_OUT:]
     space = declare()
     space.adapt(training)
     weights = train(training, space)
     space.save(folder / "space.keras")
     np.savez(folder / "model.npz", **weights)
 
-    held_out = source.read(range(_HELD_OUT))
+    held_out = data.read(range(_HELD_OUT))
     chances, labels = 1 / (1 + np.exp(-logits_of(weights, space(held_out)))), held_out["label"]
     accuracy, guess = np.mean((chances > 0.5) == labels), max(labels.mean(), 1 - labels.mean())
     print(f"Accuracy {accuracy:.1%} on held-out rows, against {guess:.1%} for a constant guess.")
@@ -124,7 +124,7 @@ def run(folder: Path) -> None:
     rows = [
         {name: float(row[name]) for name in _COUNTS}
         | {name: row[name].decode() for name in _CATEGORIES}
-        for row in Subset(source, range(500))
+        for row in data[:500]
     ]
     command = [sys.executable, "-P", __file__, "--serve", f"--output_dir={folder}"]
     answers = subprocess.check_output(command, input="\n".join(map(json.dumps, rows)), text=True)

@@ -5,6 +5,7 @@ instead, such as c4/en, pass `--dataset` and `--data_dir`. With `--work_dir`, a 
 tokens from the first. It does not need TensorFlow.
 """
 
+import functools
 import io
 import itertools
 import json
@@ -16,10 +17,10 @@ from typing import Any
 import numpy as np
 from absl import app, flags
 
+import feedline as fl
 from feedline import core, storage
 from feedline.core import batches
-from feedline.pipeline import Filter, Loader, Mixture, Packed, Process, materialize
-from feedline.tfds_source import DataSource, write_dataset
+from feedline.tfds_source import write_dataset
 
 sentencepiece = core.require("sentencepiece", "This example")
 
@@ -44,10 +45,10 @@ def stories(count: int) -> Iterator[dict[str, str]]:
         yield {"text": " ".join(words[n % len(words)] for n in rng.zipf(1.2, size)) + "."}
 
 
-def tokenizer_for(source: DataSource, path: str) -> Any:
+def tokenizer_for(data: fl.Dataset, path: str) -> Any:
     """Returns the SentencePiece model at `path`, which is first trained if it is not there."""
     if not os.path.exists(path):
-        texts = (example["text"].decode() for example in itertools.islice(source, 2000))
+        texts = (example["text"].decode() for example in itertools.islice(data, 2000))
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=texts,
             model_writer=(model := io.BytesIO()),
@@ -70,7 +71,8 @@ def long_enough(batch: Any) -> list[bool]:
 def run(name: str, data_dir: str | None, work_dir: str) -> None:
     """Builds the pipeline, resumes it, and prints a summary of each stage."""
     os.makedirs(work_dir, exist_ok=True)
-    tokenizer = tokenizer_for(DataSource(name, "train", data_dir), f"{work_dir}/tokenizer.model")
+    load = functools.partial(fl.load, name, data_dir=data_dir, features="text")
+    tokenizer = tokenizer_for(load("train"), f"{work_dir}/tokenizer.model")
 
     def tokenize(batch: Any) -> Any:
         documents = tokenizer.encode(batch["text"].tolist(), add_bos=True, add_eos=True)
@@ -78,20 +80,15 @@ def run(name: str, data_dir: str | None, work_dir: str) -> None:
 
     parts = {}
     for split in _WEIGHTS:
-        texts = DataSource(name, split, data_dir, features="text")
-        kept = Filter(texts, long_enough, version="1")
-        tokens = materialize(kept, tokenize, path=f"{work_dir}/tokens", version="1")
-        parts[split] = rows = Packed(tokens, _LENGTH.value, shift="document")
-        print(
-            f"{split}: {len(kept):,} of {len(texts):,} documents in {len(rows):,} rows, {rows.fill:.1%} full"
-        )
-    mixture = Mixture(parts, _WEIGHTS)
+        texts = load(split)
+        kept = texts.filter(long_enough, version="1")
+        tokens = kept.materialize(tokenize, path=f"{work_dir}/tokens", version="1")
+        parts[split] = rows = tokens.pack(_LENGTH.value, shift="document")
+        packed = f"in {len(rows):,} rows, {rows.source.fill:.1%} full"
+        print(f"{split}: {len(kept):,} of {len(texts):,} documents {packed}")
+    loader = functools.partial(fl.mix(parts, _WEIGHTS).loader, global_batch_size=12, shuffle=True)
 
-    def hosts(count: int) -> list[Loader]:
-        options: Any = {"global_batch_size": 12, "shuffle": True, "epochs": None}
-        return [Loader(mixture, process=Process(index, count), **options) for index in range(count)]
-
-    two, three = hosts(2), hosts(3)
+    two, three = ([loader(process=fl.Process(n, count)) for n in range(count)] for count in (2, 3))
     for _ in itertools.islice(zip(*two, strict=True), 20):
         pass  # A training step would take each host's batch here.
     checkpoint = json.dumps(two[0].state_dict())

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 from absl import app, flags
 
+import feedline as fl
 from feedline import core
 from feedline import preprocessing as pp
 from feedline.core import nest
-from feedline.pipeline import Loader, Map, Mixture, statistics
-from feedline.tfds_source import DataSource, Frames, features, write_dataset
+from feedline.tfds_source import features, write_dataset
 
 _BRIDGE_DIR = flags.DEFINE_string("bridge_dir", None, "The data_dir of a prepared bridge_dataset.")
 
@@ -65,17 +65,17 @@ def arm(episode: Nest) -> Nest:
 
 def frames(
     name: str, data_dir: str, fn: Callable[[Nest], Nest], split: str, **options: Any
-) -> Frames:
+) -> fl.Dataset:
     """Returns a dataset's frames. Images stay encoded, so that datasets of any sizes can be mixed."""
-    episodes = DataSource(name, split, data_dir, skip_decode="*image*")
-    return Frames(episodes, episode=fn, version="1", **options)
+    episodes = fl.load(name, split, data_dir=data_dir, skip_decode="*image*")
+    return episodes.frames(episode=fn, version="1", **options)
 
 
 def statistics_of(
     name: str, data_dir: str, fn: Callable[[Nest], Nest]
 ) -> tuple[Any, Any, list[bool]]:
     """Returns the action and proprio statistics over all splits, and a mask that excludes the gripper."""
-    found = statistics(frames(name, data_dir, fn, "all"), ["action", "observation/proprio"])
+    found = frames(name, data_dir, fn, "all").statistics(["action", "observation/proprio"])
     action, proprio = found.values()
     return action, proprio, [True] * (len(action.mean) - 1) + [False]
 
@@ -83,9 +83,7 @@ def statistics_of(
 # Octo.
 
 
-def octo_source(
-    name: str, data_dir: str, fn: Callable[[Nest], Nest], **options: Any
-) -> core.Source:
+def octo_source(name: str, data_dir: str, fn: Callable[[Nest], Nest], **options: Any) -> fl.Dataset:
     """Returns one dataset's frames, normalised, widened and laid out as Octo's."""
     action, proprio, mask = statistics_of(name, data_dir, fn)
     windows = {"observation": range(1 - HISTORY, 1), "action": range(1 - HISTORY, HORIZON)}
@@ -98,7 +96,7 @@ def octo_source(
         without_actions_past_the_goal,
     )
     source = frames(name, data_dir, fn, "train", windows=windows, goal="uniform", **options)
-    return Map(source, steps, version="1")
+    return source.map(steps, version="1")
 
 
 def both(key: str) -> list[str]:
@@ -159,7 +157,7 @@ def colours(keys: Any, brightness: float, spread: float) -> list[pp.Step]:
 # OpenVLA.
 
 
-def openvla_source(name: str, data_dir: str, fn: Callable[[Nest], Nest]) -> core.Source:
+def openvla_source(name: str, data_dir: str, fn: Callable[[Nest], Nest]) -> fl.Dataset:
     """Returns one dataset's frames as OpenVLA's: one image, and one run of actions."""
     action, _, mask = statistics_of(name, data_dir, fn)
 
@@ -177,7 +175,7 @@ def openvla_source(name: str, data_dir: str, fn: Callable[[Nest], Nest]) -> core
         name, data_dir, fn, "train", windows={"observation": [0], "action": range(HORIZON)}
     )
     bounds = pp.scale_to_bounds(action, key="action", mask=mask, zero_constant=True)
-    return Map(source, pp.preprocess(bounds, layout), version="1")
+    return source.map([bounds, layout], version="1")
 
 
 def openvla_images() -> pp.Preprocess:
@@ -240,10 +238,10 @@ def main(_: list[str]) -> None:
         write_datasets(folder)
         bridge_data = ("bridge_dataset", _BRIDGE_DIR.value or folder, bridge)
         sources = {each[0]: octo_source(*each) for each in (bridge_data, ("arm", folder, arm))}
-        mixture = Mixture(sources, weights={name: len(each) for name, each in sources.items()})
-        loader = Loader(mixture, 32, shuffle=True, epochs=None, transform=octo_images(train=True))
-        show(f"Octo's batch, from {mixture}:", loader.batch_at(0))
-        loader = Loader(openvla_source(*bridge_data), 32, shuffle=True, transform=openvla_images())
+        mixture = fl.mix(sources, weights={name: len(each) for name, each in sources.items()})
+        loader = mixture.loader(32, shuffle=True, transform=octo_images(train=True))
+        show(f"Octo's batch, from {mixture.source}:", loader.batch_at(0))
+        loader = openvla_source(*bridge_data).loader(32, shuffle=True, transform=openvla_images())
         show("OpenVLA's batch:", loader.batch_at(0))
 
 

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 from absl import app
 
-from feedline.adapters import adapt
-from feedline.pipeline import Process
+import feedline as fl
 
 torch: Any = importlib.import_module("torch")
 
@@ -24,14 +23,14 @@ def train(rank: int, init_method: str) -> None:
     """Trains as process `rank`. Both processes run this."""
     torch.distributed.init_process_group("gloo", init_method, rank=rank, world_size=_PROCESSES)
     x = np.random.default_rng(0).normal(size=(_EXAMPLES, 8)).astype(np.float32)
-    data = {"x": x, "y": x @ np.arange(8, dtype=np.float32)}
+    data = fl.load({"x": x, "y": x @ np.arange(8, dtype=np.float32)})
     # Process.current() asks torch.distributed, so it must come after init_process_group.
-    adapter = adapt(data, batch_size=16, shuffle=True, remainder="pad", process=Process.current())
+    loader = data.loader(16, shuffle=True, remainder="pad", process=fl.Process.current())
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1))
     optimizer = torch.optim.SGD(model.parameters(), 0.05)
     for epoch in range(3):
         totals = torch.zeros(2)
-        for batch in adapter.get_torch_dataloader():
+        for batch in loader.to_torch():
             # `_mask` is false for the rows that are padding.
             errors = (model(batch["x"])[:, 0] - batch["y"]) ** 2 * batch["_mask"]
             optimizer.zero_grad()

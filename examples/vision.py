@@ -14,11 +14,9 @@ from typing import Any
 import numpy as np
 from absl import app, flags
 
+import feedline as fl
 from feedline import core
-from feedline.adapters import adapt
-from feedline.pipeline import Loader
-from feedline.preprocessing import preprocess
-from feedline.tfds_source import DataSource, features, write_dataset
+from feedline.tfds_source import features, write_dataset
 
 jax = core.require("jax", "This example")
 jnp = jax.numpy
@@ -73,24 +71,20 @@ def learn(weights: Any, batch: Any) -> Any:
 
 def train_and_evaluate(name: str, data_dir: str | None, steps: int) -> None:
     """Prints the accuracy on the validation split, and where the Loader's time went."""
-    train, validation = (DataSource(name, split, data_dir) for split in ("train", "validation"))
-    classes = train.info.features["label"].num_classes
+    train, validation = (fl.load(name, each, data_dir=data_dir) for each in ("train", "validation"))
+    classes = train.source.info.features["label"].num_classes
     common = COMMON.format(classes=classes)
     weights = {
         "embedding": 0.03 * jax.random.normal(jax.random.key(0), (3 * _PATCH**2, _WIDTH)),
         "head": jnp.zeros((_WIDTH, classes)),
     }
-    loader = Loader(
-        train, _BATCH_SIZE, shuffle=True, epochs=None, transform=preprocess(TRAIN + common)
-    )
+    loader = train.loader(_BATCH_SIZE, shuffle=True, epochs=None, transform=TRAIN + common)
     step = jax.jit(learn)
-    for batch in itertools.islice(adapt(loader).get_jax_iterator(jax.devices()[0]), steps):
+    for batch in itertools.islice(loader.to_jax(jax.devices()[0]), steps):
         weights = jax.block_until_ready(step(weights, batch))
 
     correct, predict = 0, jax.jit(logits)
-    for batch in Loader(
-        validation, _BATCH_SIZE, remainder="pad", transform=preprocess(EVALUATE + common)
-    ):
+    for batch in validation.loader(_BATCH_SIZE, remainder="pad", transform=EVALUATE + common):
         right = predict(weights, batch["image"]).argmax(axis=1) == batch["labels"].argmax(axis=1)
         correct += int((right & batch["_mask"]).sum())
     print(f"Validation accuracy: {correct / len(validation):.1%} of {len(validation):,} images\n")

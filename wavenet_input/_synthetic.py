@@ -1,7 +1,6 @@
 """Endless light curves with transits, for trying a model out."""
 
 import math
-import numbers
 from typing import Any
 
 import numpy as np
@@ -80,14 +79,10 @@ class _Curves(core.IndexableSource):
         span = _range(config, "light_curve_time_range", "finite", math.isfinite)
         points = core.as_integer("config.light_curve_num_points", config.light_curve_num_points, 1)
         self._time = np.linspace(*span, points)
-        self._masked = config.mask_probability
-        if not isinstance(self._masked, numbers.Real) or not 0 <= float(self._masked) <= 1:
-            raise core.ArgumentError(
-                f"config.mask_probability must be from 0 to 1, not {self._masked!r}."
-            )
+        self._masked = core.as_number("config.mask_probability", config.mask_probability, 0, 1)
         self._seed = seed
         self.fingerprint = core.digest(
-            "transits", self._ranges.tolist(), span, points, float(self._masked)
+            "transits", self._ranges.tolist(), span, points, self._masked
         )
 
     def __len__(self) -> int:

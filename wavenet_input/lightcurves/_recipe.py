@@ -3,8 +3,6 @@
 import bisect
 import dataclasses
 import itertools
-import math
-import numbers
 from collections.abc import Sequence
 
 import numpy as np
@@ -66,19 +64,16 @@ class Recipe:
     def __post_init__(self) -> None:
         _quality.check(self.quality_bitmask)
         for name in ("clip_above", "clip_below", "cadence"):
-            if not _is_amount(value := getattr(self, name)):
-                raise core.ArgumentError(
-                    f"{name} must be a number that is at least 0, not {value!r}."
-                )
+            core.as_number(name, getattr(self, name), 0)
         core.as_integer("clip_lowest", self.clip_lowest, 0)
         core.check_choice("scramble", self.scramble, [*SCRAMBLES, None])
         split = self.split
-        if not isinstance(split, Sequence) or (
-            split and not (len(split) == 3 and all(map(_is_amount, split)) and any(split))
-        ):
+        if not isinstance(split, tuple | list) or (split and not (len(split) == 3 and any(split))):
             raise core.ArgumentError(
                 f"split must be the proportions of train, val and test, such as 80,10,10, not {split!r}."
             )
+        for share in split:
+            core.as_number("A proportion in split", share, 0)
 
     @classmethod
     def named(cls, name: str, **changes: object) -> "Recipe":
@@ -91,10 +86,6 @@ class Recipe:
         core.check_choice("recipe", name, [*RECIPES])
         core.check_keywords(changes, [*vars(cls())], "A recipe has no option")
         return dataclasses.replace(RECIPES[name], **changes)  # type: ignore[arg-type]
-
-
-def _is_amount(value: object) -> bool:
-    return isinstance(value, numbers.Real) and 0 <= float(value) < math.inf
 
 
 RECIPES = {
