@@ -152,6 +152,10 @@ class IndexableSource(abc.ABC):
 
         By default it is found by reading the first few rows, and has no meanings.
         """
+        return self._spec_by_reading
+
+    @functools.cached_property
+    def _spec_by_reading(self) -> Any:
         return specs.of_batch(specs.sample(self.read, len(self)))
 
     @abc.abstractmethod
@@ -232,7 +236,7 @@ def spec_of(source: Any) -> Any:
         spec = unwrapped(source).spec
         if spec is not None and all(isinstance(leaf, Spec | None) for leaf in nest.leaves(spec)):
             return spec
-    return specs.of_batch(specs.sample(source.read, len(source)))
+    return as_source(source)._spec_by_reading
 
 
 def unwrapped(source: IndexableSource) -> Any:
@@ -301,7 +305,7 @@ class _DuckTyped(IndexableSource):
 
     @functools.cached_property
     def spec(self) -> Any:
-        return spec_of(self.source)
+        return spec_of(self)
 
     fingerprint = _forwarded("fingerprint")
     content_digests = _forwarded("content_digests")

@@ -13,34 +13,6 @@ from feedline.core._errors import ArgumentError, ArgumentTypeError, NarrowingErr
 from feedline.core._leaves import Array, Ragged, Sparse, object_array
 from feedline.core._strings import Strings
 
-__all__ = [
-    "as_one_array",
-    "check_rows",
-    "concatenate",
-    "copy_leaf",
-    "full",
-    "holds_arrays",
-    "in_one_dtype",
-    "is_plain",
-    "is_text",
-    "lengths",
-    "map_values",
-    "parts_of",
-    "rows_of",
-    "size_in_bytes",
-    "split",
-    "spread",
-    "stack",
-    "stack_leaf",
-    "take",
-    "uniform_rows",
-    "unsparse",
-    "unstack",
-    "values_of",
-    "with_parts",
-    "without_strings",
-]
-
 _BYTES_HEADER = sys.getsizeof(b"")
 
 

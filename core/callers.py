@@ -5,8 +5,6 @@ import sys
 import traceback
 from typing import Any
 
-__all__ = ["nearest"]
-
 
 def nearest(name: str, *modules: str) -> Any:
     """Returns the innermost instance of the class `name` that has a method on this thread's stack.

@@ -6,8 +6,12 @@ out, and a state with no sample still loads. To change how a part is digested, g
 """
 
 import contextlib
+import io
+import pickle
 import re
 import sys
+import threading
+import types
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -15,10 +19,7 @@ import numpy as np
 
 from feedline.core import batches, fingerprints, nest
 from feedline.core._errors import ArgumentError
-from feedline.core._leaves import Ragged, Sparse
 from feedline.core._source import IndexableSource
-
-__all__ = ["Digests", "check", "merged", "of_rows", "scattered", "split", "with_sample"]
 
 Digests: TypeAlias = dict[str, str | None]
 """A digest of each part of the sample, by name. It is None for a part that cannot be compared."""
@@ -32,6 +33,9 @@ _MOST_PARTS = 12
 _NAME_DIGITS, _VALUE_DIGITS = 6, 8
 _MARK = "+sample:"
 
+_MOST_ITEMS_COPIED, _MOST_BYTES_COPIED = 10_000, 1 << 20
+_CODE_AND_LOCKS = (type, types.FunctionType, type(threading.Lock()), type(threading.RLock()))
+
 _GENERATORS = {
     "random": ("getstate", "setstate"),
     "numpy.random": ("get_state", "set_state"),
@@ -39,7 +43,7 @@ _GENERATORS = {
 }
 
 # A row may hold the path of its file, which changes when the data is moved.
-_FOLDER = re.compile(rb"\A\S*/")
+_FOLDER = re.compile(rb"\A((\w+:/)?/[^\n]*|\S*)/")
 
 
 def scattered(size: int, count: int) -> list[int]:
@@ -50,7 +54,12 @@ def scattered(size: int, count: int) -> list[int]:
 
 
 def of_rows(source: IndexableSource) -> Digests:
-    """Returns a digest of each leaf that is the same in two reads of some rows."""
+    """Returns a digest of each leaf that is the same in two reads of some rows.
+
+    The rows are read from a copy, since the source may be in use on another thread, may open a file
+    that then cannot be sent to a worker, or may draw from a generator. If it cannot be copied, there
+    is no digest.
+    """
     first, second = _read(source), _read(source)
     return {name: value if second.get(name) == value else None for name, value in first.items()}
 
@@ -96,7 +105,8 @@ def check(stored: Any, own: Any, source: IndexableSource) -> None:
         raise ArgumentError(
             f"The loader state is from other data: the content of {source!r} has changed since it "
             "was saved. Use the original data. If the rows were only corrected, and each is still "
-            "in its place, call seek(state['step']) instead of loading the state."
+            "in its place, call seek(state['step']) instead of loading the state. If they "
+            "differ between runs or ranks on purpose, give the data a string attribute `fingerprint`."
         )
 
 
@@ -110,13 +120,15 @@ def _sample(source: IndexableSource) -> dict[str, str]:
 
 
 def _read(source: IndexableSource) -> Digests:
+    try:
+        source = _copy_of(source)
+    except Exception:  # A class's own pickling may raise anything.
+        return {}
     leaves: dict[str, dict[int, str]] = {}
     for row in scattered(len(source), _ROWS):
         try:
             batch = source.read(np.array([row]))
-        except (
-            Exception
-        ):  # It is raised when the row's batch is made, and must not stop a checkpoint.
+        except Exception:  # It is raised when the row is read again, and must not stop a save.
             continue
         for path, leaf in nest.flatten(batch):
             leaves.setdefault(path, {})[row] = fingerprints.of_batch(_portable(leaf))
@@ -124,10 +136,38 @@ def _read(source: IndexableSource) -> Digests:
     return {f"{path} {[*rows]}": fingerprints.digest(rows) for path, rows in leaves.items()}
 
 
+def _copy_of(source: IndexableSource) -> Any:
+    """Returns a copy like a worker's, which shares the source's code, locks and large values."""
+    shared: list[Any] = []
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, value: Any) -> int | None:
+            if _is_shared(value):
+                shared.append(value)
+                return len(shared) - 1
+            if hasattr(type(value), "__del__"):
+                raise TypeError("The end of a copy would close what the source still uses.")
+            return None
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, number: Any) -> Any:
+            return shared[number]
+
+    Pickler(file := io.BytesIO()).dump(source)
+    return Unpickler(io.BytesIO(file.getvalue())).load()
+
+
+def _is_shared(value: Any) -> bool:
+    if isinstance(value, list | tuple | dict | set | bytes | str):
+        return len(value) > _MOST_ITEMS_COPIED
+    if hasattr(type(value), "nbytes"):
+        return bool(value.nbytes > _MOST_BYTES_COPIED)
+    return isinstance(value, _CODE_AND_LOCKS)
+
+
 def _portable(leaf: Any) -> Any:
     """Returns what identifies a leaf's values on any processor, and wherever the data lies."""
-    if isinstance(leaf, Ragged | Sparse):
-        return _portable(leaf.values)
+    leaf = batches.values_of(leaf)
     if batches.holds_arrays(leaf):
         return [*map(_portable, leaf.flat)]
     array = np.asarray(leaf)

@@ -12,11 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline.core import nest
-from feedline.core._leaves import Ragged, Sparse
+from feedline.core import batches, nest
 from feedline.core._strings import Strings
-
-__all__ = ["base", "digest", "extended", "of_batch", "size_of"]
 
 _EXTENSION = re.compile(r"\+fl[0-9a-f]{32}")
 
@@ -66,9 +63,9 @@ def _all_parts(batch: Any) -> Iterator[Any]:
 
 
 def _parts(leaf: Any) -> Iterator[Any]:
-    if isinstance(leaf, Ragged | Sparse):
-        yield from _parts(leaf.row_splits if isinstance(leaf, Ragged) else leaf.indices)
-        yield from _parts(leaf.values)
+    if len(arrays := batches.parts_of(leaf)) > 1:
+        for array in arrays:
+            yield from _parts(array)
     elif isinstance(leaf, Strings):
         yield from _parts(np.asarray(leaf))
     elif isinstance(leaf, np.ndarray):

@@ -12,16 +12,6 @@ from feedline.core._errors import ArgumentTypeError, NarrowingError
 from feedline.core._extras import require
 from feedline.core._leaves import Array, Ragged, Sparse
 
-__all__ = [
-    "check_dtype",
-    "for_jax",
-    "from_dense_tensor",
-    "to_jax",
-    "to_leaf",
-    "to_tensorflow",
-    "to_torch",
-]
-
 
 def to_leaf(value: Any) -> Any:
     """Returns a framework's tensor as an array, a Ragged or a Sparse, and anything else as it is."""

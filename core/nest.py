@@ -5,19 +5,6 @@ from typing import Any
 
 from feedline.core._errors import ArgumentError
 
-__all__ = [
-    "flatten",
-    "join",
-    "leaves",
-    "map_leaves",
-    "map_paths",
-    "map_present",
-    "named",
-    "unflatten",
-    "with_leaves",
-    "zip_leaves",
-]
-
 _NESTS = (dict, tuple)
 
 

@@ -10,8 +10,6 @@ from feedline.core._arguments import did_you_mean
 from feedline.core._errors import ArgumentError, UnknownNameError
 from feedline.core._leaves import Array, Ragged
 
-__all__ = ["MASK", "as_ragged", "padded", "padding_mask", "real_rows"]
-
 MASK = "_mask"
 """The key of the leaf that says which rows of a batch are real."""
 

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 from feedline.core._errors import ArgumentError, ArgumentTypeError
 
-__all__ = ["RowShares", "row_shares"]
-
 
 class RowShares(NamedTuple):
     """The blocks of rows that each process holds.

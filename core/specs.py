@@ -11,18 +11,6 @@ from feedline.core._errors import ArgumentError, DataError
 from feedline.core._leaves import Array, Ragged, Sparse
 from feedline.core._spec import Spec
 
-__all__ = [
-    "Notes",
-    "after",
-    "annotated",
-    "common",
-    "notes_of",
-    "of_batch",
-    "passed_on",
-    "sample",
-    "table",
-]
-
 # A few rows may have one length by chance, but many large ones take long to read.
 _FEWEST_ROWS, _MOST_ROWS, _SAMPLE_BYTES = 2, 64, 4 << 20
 

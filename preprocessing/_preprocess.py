@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.core import nest
+from feedline.core import nest, paths
 from feedline.images.operations import Kind
 from feedline.pipeline import BatchInfo
-from feedline.preprocessing import _image_leaves, _parse, _paths
+from feedline.preprocessing import _image_leaves, _parse
 from feedline.preprocessing._step import FACTORIES, Columns, Step, check_call
 
 
@@ -63,7 +63,7 @@ class Preprocess:
                 keys = [*step.reads, *(key for key in keys if key not in written)]
             elif step.is_copy:
                 for source, target in zip(step.reads, written, strict=True):
-                    copied = [key for key in keys if _paths.within(key, target)]
+                    copied = [key for key in keys if paths.within(key, target)]
                     others = [key for key in keys if key not in copied]
                     keys = [*(source + key.removeprefix(target) for key in copied), *others]
         return [*dict.fromkeys(keys)]
@@ -121,11 +121,11 @@ def _nested_values(step: Step, name: str, batch: Any) -> Columns:
     """Checks that the batch has the keys that a step needs, and returns the values in nested dicts."""
     nested = {}
     for key in (*step.reads, *step.present, *step.optional):
-        path = _paths.find(batch, key)
+        path = paths.find(batch, key)
         if path is None and key not in step.optional:
-            raise _no_such_key(name, key, _paths.every_key(batch))
+            raise _no_such_key(name, key, paths.every_key(batch))
         if path and len(path) > 1:
-            nested[key] = _paths.get(batch, path)
+            nested[key] = paths.get(batch, path)
     return nested
 
 
@@ -145,7 +145,7 @@ def _run(step: Step, batch: Any, nested: Columns, info: BatchInfo) -> Any:
     if step.writes is None:
         return {key: value for key, value in flat.items() if key not in nested}
     for key in step.writes:
-        batch = _paths.with_value(batch, _paths.place_for(batch, key), flat[key])
+        batch = paths.with_value(batch, paths.place_for(batch, key), flat[key])
     return batch
 
 
@@ -232,7 +232,7 @@ def _check_keys(steps: list[Step]) -> None:
                     raise core.ArgumentError(
                         f"{step} needs the channels on the last axis. Move {earlier} after it."
                     )
-                if earlier.writes is None or any(_paths.overlap(key, k) for k in earlier.writes):
+                if earlier.writes is None or any(paths.overlap(key, k) for k in earlier.writes):
                     break
                 if earlier.keeps and not earlier.keeps(key):
                     left = [*filter(earlier.keeps, earlier.origin.args)] if earlier.origin else []

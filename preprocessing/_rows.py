@@ -34,8 +34,9 @@ def map_rows(function: Callable[..., Any], *leaves: Any, ragged: bool) -> Any:
 
 def map_array(function: Callable[[str, core.Array], Any], key: str, leaf: Any) -> Any:
     """Returns `function(key, array)` for an array, a list of rows, or the values of a Ragged."""
-    if isinstance(leaf := as_leaf(key, leaf), core.Ragged):
-        return core.Ragged.unchecked(map_array(function, key, leaf.values), leaf.row_splits)
+    leaf = as_leaf(key, leaf)
+    if leaf is not (values := batches.values_of(leaf)):
+        return batches.map_values(lambda _: map_array(function, key, values), leaf)
     if batches.holds_arrays(leaf):
         raise core.DataError(f"The rows of {key!r} may differ only in their first axis.")
     return function(key, leaf)
@@ -43,12 +44,9 @@ def map_array(function: Callable[[str, core.Array], Any], key: str, leaf: Any) -
 
 def map_strings(function: Callable[[bytes], Any], leaf: Any, dtype: Any = object) -> Any:
     """Returns a leaf of the same shape, with `function` of each string."""
-    if isinstance(leaf, core.Ragged):
-        return core.Ragged.unchecked(map_strings(function, leaf.values, dtype), leaf.row_splits)
-    array = np.asarray(leaf, object)
-    return np.fromiter([function(as_bytes(text)) for text in array.flat], dtype).reshape(
-        array.shape
-    )
+    array = np.asarray(batches.values_of(leaf), object)
+    mapped = np.fromiter([function(as_bytes(text)) for text in array.flat], dtype)
+    return batches.map_values(lambda _: mapped.reshape(array.shape), leaf)
 
 
 def as_bytes(text: Any) -> bytes:

@@ -8,10 +8,9 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from feedline import core
-from feedline.core import batches, nest
+from feedline.core import batches, nest, paths
 from feedline.images import operations
 from feedline.pipeline import BatchInfo
-from feedline.preprocessing import _paths
 from feedline.preprocessing._rows import as_leaf, map_rows
 from feedline.preprocessing._step import (
     Columns,
@@ -28,9 +27,7 @@ from feedline.preprocessing._step import (
 
 def _filter(keys: tuple[str, ...], keeps: Callable[[str], bool], *, keep: bool) -> Step:
     def filtered(batch: Columns, _: BatchInfo) -> Columns:
-        return _paths.filtered(
-            batch, filter(None, (_paths.find(batch, k) for k in keys)), keep=keep
-        )
+        return paths.filtered(batch, filter(None, (paths.find(batch, k) for k in keys)), keep=keep)
 
     return Step(function=filtered, keeps=keeps)
 
@@ -55,7 +52,7 @@ def keep(*keys: str) -> Step:
         *keys: The keys to keep. A key that the batch lacks is ignored.
     """
     kept = tuple(map(as_key, keys))
-    return _filter(kept, lambda key: any(_paths.overlap(key, each) for each in kept), keep=True)
+    return _filter(kept, lambda key: any(paths.overlap(key, each) for each in kept), keep=True)
 
 
 @built_in

@@ -2,11 +2,14 @@
 
 import copy
 import dataclasses
+import functools
+import operator
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from feedline import core, records
+from feedline.core import nest, specs
 from feedline.tfds_source import features as f
 from feedline.tfds_source.decoding import _codecs, _columns
 from feedline.tfds_source.decoding._columns import RowError
@@ -18,6 +21,15 @@ _ADVICE_IF_INFERRED = (
     "The dataset has no features.json, and its first records differ from this one. Leave the "
     "feature out with features=, or read the shards with records.ExampleSource and a schema."
 )
+
+_MEANINGS = {
+    f.Audio: "audio",
+    f.BBoxFeature: "boxes",
+    f.ClassLabel: "label",
+    f.Image: "image",
+    f.LabeledImage: "mask",
+    f.Text: "text",
+}
 
 
 class Decoder:
@@ -53,6 +65,7 @@ class Decoder:
                 "Read the shards with records.ExampleSource."
             )
         self.leaves = _select(everything, wanted)
+        self._videos = {leaf.path for leaf in self.leaves if _is_video(features, leaf.path)}
         self.empty_dicts = _empty_dicts(features) if wanted is None else {}
         _warn_of_unknown(everything, skip_decode)
         _warn_of_custom(self.leaves)
@@ -107,6 +120,22 @@ class Decoder:
                 raise core.DamagedPayloadError(*payloads.place(error.row), problem) from error
         return batch
 
+    def spec_of(self, empty: dict[str, Any]) -> Any:
+        """Returns the spec of the batches, given one with no rows."""
+        found = specs.of_batch(empty)
+        shapes = {path: each.shape for path, each in nest.flatten(found)}
+        notes = {}
+        for leaf in self.leaves:
+            if leaf.name not in shapes or leaf.custom_class:
+                continue
+            feature, stored = leaf.feature, leaf.encoded and leaf.path in self.raw
+            notes[leaf.name] = own = self._meaning(leaf) if not stored or _is_file(feature) else {}
+            # An object array with no rows does not show what its items would be.
+            outer = shapes[leaf.name]
+            if not stored and (items := (*leaf.lengths, *feature.shape)[len(outer) :]):
+                own.update(dtype=feature.dtype, shape=(*outer, *items), item_rank=len(items))
+        return specs.annotated(found, notes)
+
     def value_of(self, path: tuple[str, ...]) -> Any:
         """Returns what has the shape and dtype of one value of a leaf, or a dict of such."""
         (leaf,) = (leaf for leaf in self.leaves if leaf.path == path)
@@ -118,6 +147,17 @@ class Decoder:
         else:
             tensors = {part.key: f.Tensor(part.shape, part.dtype) for part in leaf.parts}
         return _by_suffix(leaf, tensors)
+
+    def _meaning(self, leaf: Leaf) -> dict[str, Any]:
+        """Returns the attributes of a leaf's spec that its feature's class tells."""
+        feature = leaf.feature
+        meaning = next(
+            (_MEANINGS[kind] for kind in type(feature).__mro__ if kind in _MEANINGS), None
+        )
+        notes: dict[str, Any] = {"meaning": "video" if leaf.path in self._videos else meaning}
+        if isinstance(feature, f.ClassLabel | f.LabeledImage):
+            notes["class_names"] = feature.names
+        return notes
 
     def _leaf(self, leaf: Leaf, parsed: Mapping[str, Any]) -> Any:
         if leaf.path in self._stored_keys:
@@ -133,6 +173,14 @@ class Decoder:
             return nesting.wrap(_codecs.decode(leaf.feature, values))
         except RowError as error:
             raise RowError(nesting.row_of(error.row), error.problem) from error.__cause__
+
+
+def _is_video(features: Any, path: tuple[str, ...]) -> bool:
+    return isinstance(functools.reduce(operator.getitem, path, features), f.Video)
+
+
+def _is_file(feature: f.Feature) -> bool:
+    return isinstance(feature, f.Image) or getattr(feature, "lazy_decode", False)
 
 
 def _empty_dicts(feature: Any) -> dict[str, Any]:

@@ -99,22 +99,21 @@ def in_pieces(
 def read_examples(source: core.IndexableSource, indices: core.Indices) -> list[Any]:
     """Returns examples of a source. Times become text, since TFDS has no type for them."""
     examples = source.__getitems__(indices)
-    leaves = nest.flatten(examples[0]) if examples else ()
-    if any(map(_holds_times, (leaf for _, leaf in leaves))):
+    if examples and any(map(_holds_times, nest.leaves(examples[0]))):
         return [nest.map_leaves(_times_as_text, example) for example in examples]
     return examples
 
 
 def _holds_times(leaf: Any) -> bool:
-    return isinstance(leaf, np.ndarray | np.generic | core.Ragged) and leaf.dtype.kind in "mM"
+    values = batches.values_of(leaf)
+    return isinstance(values, np.ndarray | np.generic) and values.dtype.kind in "mM"
 
 
 def _times_as_text(leaf: Any) -> Any:
-    if not _holds_times(leaf):
-        return leaf
-    if isinstance(leaf, core.Ragged):
-        return core.Ragged.unchecked(_times_as_text(leaf.values), leaf.row_splits)
-    return core.object_array([str(time) for time in leaf.flat]).reshape(leaf.shape)[()]
+    def text(times: core.Array) -> Any:
+        return core.object_array([*map(str, times.flat)]).reshape(times.shape)[()]
+
+    return batches.map_values(text, leaf) if _holds_times(leaf) else leaf
 
 
 def _from_frame(split: str, frame: Any) -> adapters.ArraySource:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline import adapters, core, images, pipeline
-from feedline.core import nest
+from feedline import core, images, pipeline
+from feedline.core import batches, nest, specs
 from feedline.tfds_source import features as f
 from feedline.tfds_source._source import DataSource
 from feedline.tfds_source.metadata import _layout
@@ -20,16 +20,17 @@ _ROWS_PER_READ = 256
 
 
 def infer(splits: Collection[Examples]) -> f.Feature:
-    """Returns the features that a source declares, or else those of the first example."""
+    """Returns the features that the sources know of, and for the rest those of the first example."""
     sources = [split.source for split in splits if split.source is not None]
-    if declared := _declared([_whole(source) for source in sources]):
-        return declared
+    if isinstance(dataset := _whole(sources[0]) if sources else None, DataSource):
+        described = dataset.info.features
+        return f.FeaturesDict({key: described[key] for key in dataset.read([]) if key in described})
     for split in splits:
         for number, first in split.numbered:
             split.numbered = itertools.chain([(number, first)], split.numbered)
             if isinstance(first, Mapping) and "tfds_id" in first:
                 first = {key: first[key] for key in first if key not in _layout.IDS}
-            features = _of_value(first, "", _varying(sources))
+            features = _of_value(first, "", _known([each for each in sources if len(each)]))
             _warn_of_paths(first)
             return features
     raise core.ArgumentError("There is no example to write.")
@@ -50,16 +51,14 @@ def of_images(class_names: Iterable[str]) -> f.FeaturesDict:
 
 def of_batch(batch: Any) -> f.Feature:
     """Returns the features of the rows of a batch, in which each Ragged leaf varies in length."""
-    if isinstance(batch, Mapping):
-        return f.FeaturesDict({key: of_batch(item) for key, item in batch.items()})
-    depth = 0
-    while isinstance(batch, core.Ragged):
-        batch, depth = batch.values, depth + 1
-    dtype = np.dtype(object) if batch.dtype.kind in "mM" else batch.dtype
-    if depth == 1:
-        return tensor((None, *batch.shape[1:]), dtype)
-    feature: f.Feature = tensor(batch.shape[1:], dtype)
-    for _ in range(depth):
+    return f.as_feature(nest.map_leaves(_of_spec, specs.of_batch(batch)))
+
+
+def _of_spec(spec: core.Spec) -> f.Feature:
+    dtype = np.dtype(object) if spec.dtype.kind in "mM" else spec.dtype
+    sequences = spec.ragged_rank if spec.ragged_rank > 1 else 0
+    feature: f.Feature = tensor(spec.shape[sequences:], dtype)
+    for _ in range(sequences):
         feature = f.Sequence(feature)
     return feature
 
@@ -79,29 +78,33 @@ def _whole(source: Any) -> Any:
     return source
 
 
-def _declared(sources: list[Any]) -> f.Feature | None:
-    first = sources[0] if sources else None
-    if isinstance(first, DataSource):
-        described = first.info.features
-        return f.FeaturesDict({key: described[key] for key in first.read([]) if key in described})
-    if not isinstance(first, adapters.ImageFolder):
-        return None
-    labelled = [s for s in sources if isinstance(s, adapters.ImageFolder) and s.class_names]
-    for one, other in itertools.pairwise(labelled):
-        if one.class_names != other.class_names:
-            raise core.ArgumentError(
-                f"{one!r} and {other!r} have different classes, so their labels disagree. Give "
-                "both the same class_names."
-            )
-    return of_images(labelled[0].class_names if labelled else ())
+def _known(sources: list[core.IndexableSource]) -> dict[str, f.Feature]:
+    """Returns the feature of each leaf of which the sources' specs say more than one example does."""
+    every = [(source, dict(nest.flatten(core.spec_of(source)))) for source in sources]
+    first = {path: spec for path, spec in every[0][1].items() if spec} if every else {}
+    known = _varying(sources, {path: spec for path, spec in first.items() if spec.ragged_rank})
+    for path, spec in first.items():
+        named = [(source, own[path].class_names) for source, own in every if own.get(path)]
+        named = [(source, names) for source, names in named if names]
+        for (one, names), (other, others) in itertools.pairwise(named):
+            if names != others:
+                raise core.ArgumentError(
+                    f"{one!r} and {other!r} have different classes, so their labels disagree. Give "
+                    "both the same class_names."
+                )
+        if spec.meaning == "image" and (spec.dtype, spec.shape) == (object, ()):
+            known[path] = f.Image()
+        elif spec.meaning == "label" and spec.dtype.kind in "iu" and not spec.shape and named:
+            names = named[0][1]
+            distinct = len({*names}) == len(names)  # TFDS takes no name twice.
+            known[path] = f.ClassLabel(num_classes=len(names), names=names if distinct else None)
+    return known
 
 
-def _varying(sources: list[core.IndexableSource]) -> dict[str, f.Feature]:
-    """Returns the feature of each Ragged leaf whose rows are not all as long as each other."""
-    if not sources:
-        return {}
-    batch = sources[0].read(range(min(len(sources[0]), _ROWS_PER_READ)))
-    ragged = {path: leaf for path, leaf in nest.flatten(batch) if isinstance(leaf, core.Ragged)}
+def _varying(
+    sources: list[core.IndexableSource], ragged: Mapping[str, core.Spec]
+) -> dict[str, f.Feature]:
+    """Returns the feature of each of these leaves whose rows are not all as long as each other."""
     shapes: dict[str, set[tuple[int, int]]] = {path: set() for path in ragged}
     varying: dict[str, f.Feature] = {}
     for source in sources:
@@ -113,23 +116,23 @@ def _varying(sources: list[core.IndexableSource]) -> dict[str, f.Feature]:
                 if path in ragged and path not in varying:
                     shapes[path] |= _lengths(leaf)
                     if len(dict(shapes[path])) < len(shapes[path]):
-                        varying[path] = of_batch(ragged[path])
+                        varying[path] = _of_spec(ragged[path])
     return varying
 
 
-def _lengths(leaf: Any, axis: int = 1) -> set[tuple[int, int]]:
+def _lengths(leaf: Any) -> set[tuple[int, int]]:
     """Returns each axis of a leaf but the first, paired with each length that it has."""
-    if not isinstance(leaf, core.Ragged):
-        return set(enumerate(np.shape(leaf)[1:], axis))
-    return {(axis, n) for n in leaf.row_lengths().tolist()} | _lengths(leaf.values, axis + 1)
+    *levels, values = batches.parts_of(leaf)
+    ragged = {(axis, n) for axis, splits in enumerate(levels) for n in np.diff(splits).tolist()}
+    return ragged | {*enumerate(np.shape(values)[1:], len(levels))}
 
 
-def _of_value(value: Any, name: str, varying: Mapping[str, f.Feature]) -> f.Feature:
+def _of_value(value: Any, name: str, known: Mapping[str, f.Feature]) -> f.Feature:
     if isinstance(value, Mapping):
-        inferred = {key: _of_value(item, f"{name}{key}/", varying) for key, item in value.items()}
+        inferred = {key: _of_value(item, f"{name}{key}/", known) for key, item in value.items()}
         return f.FeaturesDict(inferred)
-    if name[:-1] in varying:
-        return varying[name[:-1]]
+    if name[:-1] in known:
+        return known[name[:-1]]
     if isinstance(value, STRINGS):
         return f.Text()
     try:

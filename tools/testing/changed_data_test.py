@@ -197,3 +197,38 @@ def test_a_dataset_may_gain_leaves_depend_on_the_epoch_or_name_its_data():
 def test_a_state_of_many_leaves_keeps_the_size_of_a_checkpoints_template():
     source = Plain(lambda rows: {f"column {n}": OLD[rows] for n in range(100)})
     assert len(state_as_array(Loader(Mixture({"a": source}), 4, epochs=None).state_dict())) == 1024
+
+
+class OpensOnFirstUse:
+    """Has one file position and one generator, so only one reader may use it."""
+
+    def __init__(self, folder="/data"):
+        self.file, self.folder, self.rng = None, folder, np.random.default_rng(0)
+
+    def __len__(self):
+        return 8
+
+    def read(self, rows):
+        self.file = self.file or open(__file__, "rb")  # noqa: SIM115
+        self.file.read(1)
+        self.rng.random()
+        return np.array([f"{self.folder}/{row}.jpg" for row in rows])
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_saving_a_state_leaves_the_source_as_it_was():
+    source = OpensOnFirstUse()
+    assert "+sample:" in Loader(source, 4).state_dict()["full_fingerprint"]
+    assert (source.file, source.rng.random()) == (None, np.random.default_rng(0).random())
+    source.read([0])
+    Loader(source, 4).state_dict()
+    with source.file:
+        assert source.file.tell() == 1
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_data_may_move_from_a_folder_with_a_space():
+    states = [
+        Loader(OpensOnFirstUse(at), 4).state_dict() for at in ("/My Drive/d", "gs://a b/c", "d")
+    ]
+    assert states[0] == states[1] == states[2]

@@ -7,7 +7,7 @@ modified: the dicts along a path are copied.
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
-from feedline import core
+from feedline.core._errors import ArgumentError
 
 Path: TypeAlias = tuple[str, ...]
 
@@ -46,7 +46,7 @@ def with_value(batch: dict[str, Any], path: Path, value: Any, depth: int = 0) ->
     if depth + 1 < len(path):
         inner = batch.get(path[depth], {})
         if not isinstance(inner, dict):
-            raise core.ArgumentError(
+            raise ArgumentError(
                 f"Cannot write {'/'.join(path)!r}, since {'/'.join(path[: depth + 1])!r} is a "
                 f"{type(inner).__name__} and not a dict."
             )
