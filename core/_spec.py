@@ -21,6 +21,7 @@ class Spec:
         shape: The shape of one row, with None for a size that varies.
         meaning: "image", "mask", "boxes", "label", "text", "json", "audio", "video", or None if
             unknown. An image, a sound or a video whose dtype is `object` is still encoded.
+            Boxes are ymin, xmin, ymax and xmax, as fractions of the image.
         class_names: The name of each class number, for a label or a mask. Empty if unknown.
         fill: The value that stands for padding or a missing value. None means 0, or `b""`.
         ragged_rank: The number of `Ragged` levels around the values. They are the first axes of `shape`.

@@ -11,7 +11,7 @@ import mmap
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -235,7 +235,7 @@ class _Mapped:
                 memory.madvise(mmap.MADV_RANDOM)
         self.array: core.Array = np.ndarray(shape, slot.dtype, memory, start)
 
-    def check(self, advance: Callable[[int], None]) -> None:
+    def check(self, advance: core.Advance) -> None:
         """Verifies the checksum, and calls `advance` with each number of bytes done."""
         crc32 = 0
         # Not through the map, where a failed read would kill the process.
@@ -249,7 +249,7 @@ class _Mapped:
         if crc32 != self._file.crc32:
             raise core.DataError(f"{self._path} is damaged or was edited: its checksum differs.")
 
-    def check_if_copied(self, advance: Callable[[int], None]) -> None:
+    def check_if_copied(self, advance: core.Advance) -> None:
         """Verifies a file whose time has changed, and notes that in the cache so that it is done once."""
         if self._stamp.modified_ns != self._file.modified_ns:
             cache = storage.Cache.from_environment()

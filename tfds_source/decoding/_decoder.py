@@ -154,10 +154,15 @@ class Decoder:
         meaning = next(
             (_MEANINGS[kind] for kind in type(feature).__mro__ if kind in _MEANINGS), None
         )
-        notes: dict[str, Any] = {"meaning": "video" if leaf.path in self._videos else meaning}
-        if isinstance(feature, f.ClassLabel | f.LabeledImage):
-            notes["class_names"] = feature.names
-        return notes
+        if getattr(feature, "bbox_format", None) not in (None, "REL_YXYX"):
+            meaning = None
+        labels = getattr(feature, "labels", feature)
+        return {
+            "meaning": "video" if leaf.path in self._videos else meaning,
+            "class_names": labels.names
+            if isinstance(labels, f.ClassLabel) and labels.named
+            else (),
+        }
 
     def _leaf(self, leaf: Leaf, parsed: Mapping[str, Any]) -> Any:
         if leaf.path in self._stored_keys:

@@ -7,7 +7,7 @@ import os
 import pathlib
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from feedline import core, records, storage
@@ -165,7 +165,7 @@ def _encoded(
     encoder: _encoder.Encoder,
     examples: _examples.Examples,
     order: LabelOrder,
-    advance: Callable[[float], None],
+    advance: core.Advance,
 ) -> Iterator[bytes]:
     for number, example in examples.numbered:
         advance(1)
