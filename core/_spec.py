@@ -1,13 +1,13 @@
 """The description of one leaf of a source's batches."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 
 from feedline.core._arguments import as_integer, check_choice
-from feedline.core._errors import ArgumentError
+from feedline.core._errors import ArgumentError, ArgumentTypeError
 
 Meaning: TypeAlias = Literal["image", "mask", "boxes", "label", "text", "json", "audio", "video"]
 
@@ -47,6 +47,10 @@ class Spec:
     sparse: bool = False
 
     def __post_init__(self) -> None:
+        if isinstance(self.class_names, str) or not isinstance(self.shape, Iterable):
+            raise ArgumentTypeError(
+                f"shape and class_names must be sequences, not {self.shape!r} and {self.class_names!r}."
+            )
         shape = tuple(n if n is None else as_integer("A size", n, 0) for n in self.shape)
         fill = self.fill.tolist() if isinstance(self.fill, np.generic | np.ndarray) else self.fill
         fill = fill.encode(errors="surrogateescape") if isinstance(fill, str) else fill

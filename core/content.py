@@ -145,7 +145,7 @@ def _copy_of(source: IndexableSource) -> Any:
             if _is_shared(value):
                 shared.append(value)
                 return len(shared) - 1
-            if hasattr(type(value), "__del__"):
+            if hasattr(type(value), "__del__") and not hasattr(type(value), "__setstate__"):
                 raise TypeError("The end of a copy would close what the source still uses.")
             return None
 
