@@ -211,8 +211,7 @@ def as_source(source: Any) -> IndexableSource:
     if not isinstance(source, Source):
         raise ArgumentTypeError(
             f"A source must have __len__() and read(indices), and {type(source).__name__} does "
-            "not. For arrays, data frames and other libraries' datasets, use "
-            "feedline.adapters.adapt(data, batch_size=...), whose `loader` attribute is a Loader."
+            "not. For arrays, data frames and other libraries' datasets, use feedline.load(data)."
         )
     return _DuckTyped(source)
 

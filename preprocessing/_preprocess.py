@@ -1,14 +1,13 @@
 """Joins preprocessing steps into a transform for a Loader."""
 
 import dataclasses
-import inspect
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from feedline import core
+from feedline import core, pipeline
 from feedline.core import nest, paths
 from feedline.images.operations import Kind
 from feedline.pipeline import BatchInfo
@@ -200,14 +199,7 @@ class _UsersStep:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        try:
-            parameters = [*inspect.signature(function).parameters.values()]
-        except ValueError:  # A built-in.
-            parameters = []
-        self._takes_info = any(each.kind == each.VAR_POSITIONAL for each in parameters) or any(
-            each.name == "info" or (each.default is each.empty and each.kind != each.VAR_KEYWORD)
-            for each in parameters[1:2]
-        )
+        self._takes_info = pipeline.takes_info(function)
 
     def __call__(self, batch: Columns, info: BatchInfo) -> Any:
         return self._function(batch, info) if self._takes_info else self._function(batch)

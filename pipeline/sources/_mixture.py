@@ -14,13 +14,14 @@ from feedline import core
 from feedline.core import nest, specs
 from feedline.pipeline import _native
 from feedline.pipeline.orders._order import Int64s, Order, groups
-from feedline.pipeline.sources._wrapper import Route, Wrapper
+from feedline.pipeline.sources._concat import EndToEnd
+from feedline.pipeline.sources._wrapper import Route
 
 # Weights become integers that add up to about this, so that the order is exact and the same everywhere.
 _RESOLUTION = 2**30
 
 
-class Mixture(Wrapper):
+class Mixture(EndToEnd):
     """Interleaves several sources by weight, forever. Read it with `Loader(mixture, ..., epochs=None)`.
 
     Each source repeats independently, and is reshuffled for each of its epochs if the Loader shuffles. The
@@ -53,7 +54,6 @@ class Mixture(Wrapper):
         for name, source in self.sources.items():
             if self.weights[name] and not len(source):
                 raise core.ArgumentError(f"The source {name!r} is empty. Give it a weight of 0.")
-        self._starts = np.cumsum([0, *map(len, self.sources.values())])
         self._shares = [max(round(w * _RESOLUTION), int(w > 0)) for w in self.weights.values()]
         self._require_alike()
 
@@ -76,12 +76,6 @@ class Mixture(Wrapper):
             )
         )
 
-    @functools.cached_property
-    def shard_sizes(self) -> tuple[int, ...]:
-        """The shard sizes of all the sources, in order. A source without shards counts as a single shard."""
-        sizes = ([len(p)] if p.shard_sizes is None else p.shard_sizes for p in self.parts)
-        return tuple(size for each in sizes for size in each)
-
     def own_order(self, key: int, order_of: Callable[[core.IndexableSource, int], Order]) -> Order:
         """Returns the endless order that interleaves the sources by weight. The Loader calls it."""
         parts = zip(self.parts, self._shares, self._starts.tolist(), strict=False)
@@ -93,25 +87,15 @@ class Mixture(Wrapper):
             ]
         )
 
-    def __len__(self) -> int:
-        return int(self._starts[-1])
-
     def names(self, indices: core.Indices) -> list[str]:
         """Returns the name of the source that each index belongs to. Pass a transform's `info.indices`."""
+        parts = np.searchsorted(self._starts, core.as_indices(indices, len(self)), side="right") - 1
         names = list(self.sources)
-        return [names[part] for part in self._part_of(core.as_indices(indices, len(self))).tolist()]
+        return [names[part] for part in parts.tolist()]
 
     def prefetch(self, indices: core.Indices) -> None:
         """Tells the sources that accept such hints that these indices will be read soon."""
         self._prefetch(indices)
-
-    def routes(self, indices: core.Array) -> list[Route]:
-        """Returns a `Route` for each source that holds some of these rows."""
-        found = [
-            Route(part, rows, indices[rows] - self._starts[part])
-            for part, rows in groups(self._part_of(indices))
-        ]
-        return found or super().routes(indices)
 
     def join(self, routes: Sequence[Route], parts: Sequence[core.Batch]) -> core.Batch:
         """Combines the sources' batches into one, with the rows in the requested order."""
@@ -122,9 +106,6 @@ class Mixture(Wrapper):
 
     def __repr__(self) -> str:
         return f"Mixture({', '.join(f'{name}={w:.3g}' for name, w in self.weights.items())})"
-
-    def _part_of(self, indices: Int64s) -> Int64s:
-        return np.searchsorted(self._starts, indices, side="right") - 1
 
     def _require_alike(self) -> None:
         """Compares the sources' specs, so that a rarely read one cannot fail hours into a run."""

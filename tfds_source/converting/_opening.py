@@ -84,7 +84,8 @@ def open_images(
         class_names = list(class_names)
     sources = {split: found.open(paths, class_names) for split, paths in splits.items()}
     names = next(iter(sources.values())).class_names
-    features = {k: v for k, v in _inference.of_images(names).items() if names or k != "label"}
+    label = {"label": f.ClassLabel(names=names)} if names else {}
+    features = {"image": f.Image(), **label, "file_name": f.Text()}
     return Opened(
         f.FeaturesDict(features),
         {split: _image_rows(source, bool(names)) for split, source in sources.items()},

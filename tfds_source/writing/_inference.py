@@ -3,7 +3,7 @@
 import itertools
 import os
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ _ROWS_PER_READ = 256
 def infer(splits: Collection[Examples]) -> f.Feature:
     """Returns the features that the sources know of, and for the rest those of the first example."""
     sources = [split.source for split in splits if split.source is not None]
-    if isinstance(dataset := _whole(sources[0]) if sources else None, DataSource):
+    if sources and (dataset := _dataset_in(sources[0])) is not None:
         described = dataset.info.features
         return f.FeaturesDict({key: described[key] for key in dataset.read([]) if key in described})
     for split in splits:
@@ -34,19 +34,6 @@ def infer(splits: Collection[Examples]) -> f.Feature:
             _warn_of_paths(first)
             return features
     raise core.ArgumentError("There is no example to write.")
-
-
-def of_images(class_names: Iterable[str]) -> f.FeaturesDict:
-    """Returns the features of an ImageFolder."""
-    label = f.ClassLabel(names=class_names)
-    # TFDS cannot open a ClassLabel of no classes.
-    return f.FeaturesDict(
-        {
-            "image": f.Image(),
-            "label": label if label.num_classes else f.Scalar("int64"),
-            "file_name": f.Text(),
-        }
-    )
 
 
 def of_batch(batch: Any) -> f.Feature:
@@ -72,10 +59,14 @@ def tensor(shape: f.Shape, dtype: Any) -> f.Tensor:
     return f.Tensor(shape, dtype, encoding="bytes" if dtype == np.float64 else "none")
 
 
-def _whole(source: Any) -> Any:
-    while isinstance(source, pipeline.Subset):
-        source = source.source
-    return source
+def _dataset_in(source: core.IndexableSource) -> DataSource | None:
+    """Returns the `DataSource` whose leaves a source gives, through any wrappers."""
+    inner = source
+    while isinstance(inner, pipeline.Wrapper) and len(inner.parts) == 1:
+        inner = inner.parts[0]
+    if not isinstance(inner, DataSource):
+        return None
+    return inner if inner is source or core.spec_of(inner) == core.spec_of(source) else None
 
 
 def _known(sources: list[core.IndexableSource]) -> dict[str, f.Feature]:

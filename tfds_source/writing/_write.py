@@ -45,9 +45,9 @@ def write_dataset(
             a source, or a data frame. An image is given as its pixels, or as the bytes or the path
             of a file. A label is a number or a name. A sequence is a list, or a dict of lists.
         features: A dict of classes from `tfds_source.features`, which describes an example. If
-            None, an `ImageFolder` or a `DataSource` supplies its own features. For other data, each
-            value of the first example becomes a `Text`, or a `Tensor` of its shape and dtype. A
-            source's `Ragged` leaves may vary in length.
+            None, a `DataSource` supplies its own, and any other source's `spec` says which leaves are
+            image files and class labels. Each other value of the first example becomes a `Text`, or
+            a `Tensor` of its shape and dtype. A source's `Ragged` leaves may vary in length.
         data_dir: A local folder. The default is `$TFDS_DATA_DIR`, or else `~/tensorflow_datasets`.
         num_shards: The number of shards in each split, whose examples must then have a `len()`. If
             None, a new shard starts every 256 MiB.

@@ -11,7 +11,7 @@ import pytest
 
 from feedline import core, images
 from feedline.adapters import ArraySource, ImageFolder
-from feedline.pipeline import Subset
+from feedline.pipeline import Map, Subset
 from feedline.tfds_source import DataSource, write_dataset
 from feedline.tfds_source import features as f
 from feedline.tfds_source.writing import _shuffle
@@ -119,6 +119,11 @@ def test_an_image_folder_and_a_dataset_bring_their_features(written, tmp_path):
         (tmp_path / name).write_bytes(PNG)
     _, info = written(Subset(ImageFolder(tmp_path / "a"), [1, 0]))
     assert (type(info.features["image"]), info.features["label"].names) == (f.Image, ["cat", "dog"])
+    _, mapped = written(
+        Map(ImageFolder(tmp_path / "a"), lambda b: {"photo": b["image"], "y": 1 - b["label"]})
+    )
+    assert {key: type(x) for key, x in mapped.features.items()} == {"photo": f.Image, "y": f.Tensor}
+    _, info = written(ImageFolder(tmp_path / "a"))
     copy = write_dataset("copy", {"train": DataSource("d", "train", tmp_path)}, None, tmp_path)
     assert repr(copy.features) == repr(info.features)
     splits = {"train": ImageFolder(tmp_path / "a"), "test": ImageFolder(tmp_path / "b")}
