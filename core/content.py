@@ -81,7 +81,7 @@ def merged(sources: Iterable[IndexableSource]) -> Digests:
 
 def with_sample(source: IndexableSource) -> Any:
     """Returns the source's fingerprint, followed by its sample if it has one."""
-    with _generators_kept():
+    with generators_kept():
         fingerprint, sample = source.fingerprint, _sample(source)
     text = ",".join(f"{name}={value}" for name, value in sample.items())
     return f"{fingerprint or ''}{_MARK}{text}" if sample else fingerprint
@@ -97,7 +97,7 @@ def check(stored: Any, own: Any, source: IndexableSource) -> None:
     """Raises if the samples in two results of `with_sample` show that the data has changed."""
     old, new = split(stored)[1], split(own)[1]
     changed = {name for name in old.keys() & new.keys() if old[name] != new[name]}
-    with _generators_kept():
+    with generators_kept():
         for _ in range(_REREADS):  # Two reads of a leaf that is seldom random can agree by chance.
             again = _sample(source) if changed else {}
             changed = {name for name in changed if again.get(name) == new[name]}
@@ -185,7 +185,7 @@ def _portable(leaf: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _generators_kept() -> Iterator[None]:
+def generators_kept() -> Iterator[None]:
     """Restores the global random generators, so that saving a state does not change what a run draws."""
     with contextlib.ExitStack() as stack:
         for name, (get, put) in _GENERATORS.items():

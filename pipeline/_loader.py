@@ -8,6 +8,7 @@ import numpy as np
 
 from feedline import core
 from feedline.pipeline import _state
+from feedline.pipeline._code import is_feedlines
 from feedline.pipeline._process import Process, check_current, started_engine
 from feedline.pipeline._transform import Transform, TransformLike, as_transform
 from feedline.pipeline.execution._executor import Executor
@@ -26,7 +27,6 @@ from feedline.pipeline.orders._order import (
 )
 from feedline.pipeline.orders._schedule import Remainder, Schedule
 from feedline.pipeline.orders._window import WindowOrder, WindowShuffle
-from feedline.pipeline.scans._identity import is_feedlines
 
 LONGEST_PEEK = 3
 """A loop that stops within this many batches only inspected the data, as Keras does before it trains."""

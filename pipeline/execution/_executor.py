@@ -7,6 +7,7 @@ from typing import Any
 
 from feedline import core
 from feedline.pipeline.execution._prefetch import Limits, LocalMaker, Maker, Prefetcher
+from feedline.pipeline.execution._reused_arrays import ReuseCheck
 from feedline.pipeline.execution._stats import Tally
 from feedline.pipeline.execution._steps import Run, Steps
 
@@ -60,12 +61,12 @@ class Executor:
         if workers:
             from feedline.pipeline.execution import _workers  # Slow to import.
 
-            make = functools.partial(_in_worker, steps, before_step)
+            make = functools.partial(_in_worker, steps, before_step, ReuseCheck())
             sample = functools.partial(steps.batch_at, start)
-            maker = group = _workers.WorkerGroup(workers, make, sample, self.idle)
-            threads, check = workers, group.checker(self.varying)
+            maker = group = _workers.WorkerGroup(workers, make, sample, self.idle, self.varying)
+            threads, check = workers, group.check
         else:
-            maker = LocalMaker(steps, start, stop)
+            maker = LocalMaker(steps, start, stop, ahead=self.threads > 0)
             threads = self.threads if stop is None else min(self.threads, stop - start)
         if not threads:
             return maker
@@ -73,10 +74,13 @@ class Executor:
         return Prefetcher(maker, threads, start, stop, self.limits, self.step_bytes, check)
 
 
-def _in_worker(steps: Steps, before_step: Callable[[int], object] | None, run: range) -> Run:
+def _in_worker(
+    steps: Steps, before_step: Callable[[int], object] | None, check: ReuseCheck, run: range
+) -> Run:
     def wanted(step: int) -> bool:
         if before_step:
             before_step(step)
         return True
 
-    return steps.make(run, wanted)
+    # A reply is a copy, so only the batches of one run can overwrite each other.
+    return steps.make(run, wanted, check if len(run) > 1 else None)

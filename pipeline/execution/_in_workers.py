@@ -38,7 +38,9 @@ def in_workers(
         return
     from feedline.pipeline.execution._workers import WorkerGroup  # Slow to import.
 
-    group = WorkerGroup(count, functools.partial(_calls, function, items), check or tuple, [])
+    group = WorkerGroup(
+        count, functools.partial(_calls, function, items), check or tuple, [], set()
+    )
     if check:
         group.check_now()
     left = len(items)

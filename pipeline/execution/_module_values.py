@@ -7,14 +7,14 @@ globals stay behind, since they may be as large as a model.
 
 import collections
 import contextlib
-import dis
 import functools
 import importlib
 import sys
 import types
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+from feedline.pipeline._code import closure_of, names_in
 from feedline.pipeline.execution._user_modules import namespace_of
 
 # Code that uses one of these can read a global without naming it.
@@ -75,9 +75,8 @@ class ModuleValues:
         self._users, self._picklable = users, picklable
         self._globals: dict[str, set[str]] = collections.defaultdict(set)
         self._attributes: set[str] = set()
-        self._modules: dict[
-            str, bool
-        ] = {}  # Those that are used as objects, and whether all is read.
+        # Those that are used as objects, and whether all is read.
+        self._modules: dict[str, bool] = {}
         self._classes: dict[type, None] = {}
         self._done: set[Any] = set()
         self.left: list[str] = []
@@ -167,46 +166,3 @@ def _is_state(name: str, value: Any) -> bool:
 def _is_settable(value: Any) -> bool:
     """False for a slot, a field or another descriptor that belongs to the class that made it."""
     return not hasattr(type(value), "__get__") or callable(value) or isinstance(value, _METHODS)
-
-
-def closure_of(function: types.FunctionType) -> dict[int, Any]:
-    """Returns the contents of a function's cells, by their numbers."""
-    held = {}
-    for number, cell in enumerate(function.__closure__ or ()):
-        with contextlib.suppress(ValueError):  # It is empty.
-            held[number] = cell.cell_contents
-    return held
-
-
-class Names(NamedTuple):
-    """The globals that code reads and assigns, the modules it imports, and all its names and strings."""
-
-    read: set[str]
-    assigned: set[str]
-    imported: set[str]
-    attributes: set[str]
-
-
-@functools.lru_cache(4096)
-def names_in(code: types.CodeType) -> Names:
-    """Returns the names in a function's code, and in the functions and classes within it."""
-    names = Names(set(), set(), set(), set())
-    kinds = {"LOAD_GLOBAL": 0, "LOAD_NAME": 0, "STORE_GLOBAL": 1, "IMPORT_NAME": 2}
-    for part in _nested(code):
-        if isinstance(part, types.CodeType):
-            names.attributes.update(part.co_names)
-            for step in dis.get_instructions(part):
-                if step.opname in kinds:
-                    names[kinds[step.opname]].add(step.argval)
-        elif isinstance(part, str):
-            names.attributes.add(part)
-    if names.attributes & {"import_module", "__import__", "modules"}:
-        names.imported.update(part for part in _nested(code) if isinstance(part, str))
-    return names
-
-
-def _nested(constant: Any) -> Iterator[Any]:
-    yield constant
-    inner = constant.co_consts if isinstance(constant, types.CodeType) else constant
-    for part in inner if isinstance(inner, tuple) else ():
-        yield from _nested(part)

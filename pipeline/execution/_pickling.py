@@ -21,12 +21,12 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from feedline.pipeline import _code
 from feedline.pipeline.execution import _module_values, _worker_state
 from feedline.pipeline.execution._user_modules import frozen_code, namespace_of
 
 _MAPS = "/proc/self/maps"
-_CACHED_FUNCTION = type(functools.cache(int))
-_OBJECTS_PER_CLASS = 100
+CACHED_FUNCTION: Any = type(functools.cache(int))
 
 # Each process has its own of these. A function such as `random.random` is a method of one.
 _SINGLETONS = (
@@ -50,8 +50,7 @@ class Contents:
         code: The `frozen_code` of the user's modules.
         values: The globals and class attributes that go with the job.
         generators: The random generators, by their ids.
-        namespaces: The members of the user's objects and modules, with the names that functions assign
-            in a module.
+        own: The objects, functions and classes in which the job may keep state, by their ids.
     """
 
     def __init__(self, code: dict[str, bytes]) -> None:
@@ -59,8 +58,7 @@ class Contents:
         self.values = _module_values.ModuleValues(code, self.picklable)
         self.classes: dict[int, type] = {}
         self.generators: dict[int, Any] = {}
-        self.namespaces: dict[int, tuple[dict[str, Any], Any]] = {}
-        self.counts: collections.Counter[type] = collections.Counter()
+        self.own: dict[int, Any] = {}
         self.by_value: dict[Any, bool] = {}
         loaded = [name for name in _SINGLETONS if name.partition(":")[0] in sys.modules]
         self.singletons = {id(pkgutil.resolve_name(name)): name for name in loaded}
@@ -68,16 +66,19 @@ class Contents:
     def picklable(self, value: Any) -> bool:
         """Tries to pickle a value, without copying its arrays."""
         try:
-            JobPickler(self, io.BytesIO(), 5, buffer_callback=lambda _: False).dump(value)
+            JobPickler(self, {}, io.BytesIO(), 5, buffer_callback=lambda _: False).dump(value)
         except Exception:
             return False
         return True
 
     def around(self, job: Any) -> Any:
-        """Returns what to pickle. It is unpickled as the job and a list of the generators in it."""
+        """Returns what to pickle. It is unpickled as the job, with lists of its `generators` and `own`."""
         flags = {k: v for k, v in _worker_state.flag_values().items() if self.picklable(v)}
-        # The two dicts are filled while the arguments before them are pickled.
-        return _Call(_received, job, flags, _Patches(self.values), self.generators, self.classes)
+        # The dicts are filled while the arguments before them are pickled.
+        patches = _Patches(self.values)
+        return _Call(
+            _received, job, flags, patches, _Later(self.generators, self.classes, self.own)
+        )
 
 
 def with_module_values(value: Any, by_value: Collection[str] = ()) -> Any:
@@ -91,7 +92,7 @@ def with_module_values(value: Any, by_value: Collection[str] = ()) -> Any:
     code = {name: code for name, code in frozen_code().items() if not f"{name}.".startswith(whole)}
     contents, stream = Contents(code), io.BytesIO()
     contents.picklable(value)
-    JobPickler(contents, stream, 5).dump(_Patches(contents.values))
+    JobPickler(contents, {}, stream, 5).dump(_Patches(contents.values))
     return _Call(operator.getitem, (_Call(pickle.loads, stream.getvalue()), value), 1)
 
 
@@ -101,6 +102,16 @@ class _Call:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._call
+
+
+class _Later:
+    """Pickles as copies of some dicts, taken when its turn comes."""
+
+    def __init__(self, *dicts: dict[int, Any]) -> None:
+        self._dicts = dicts
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, ([each.copy() for each in self._dicts],)
 
 
 class _Patches:
@@ -114,23 +125,28 @@ class _Patches:
         return _module_values.apply_patches, (patches, _Patches(self._values) if patches else None)
 
 
-def _received(
-    job: Any, flags: dict[str, Any], _: None, generators: dict[int, Any], classes: dict[int, type]
-) -> tuple[Any, list[Any]]:
+def _received(job: Any, flags: dict[str, Any], _: None, found: Any) -> tuple[Any, ...]:
+    generators, classes, own = found
     _worker_state.set_flags(flags)
     _CLASSES_RECEIVED.update({kind: number for number, kind in classes.items()})
-    return job, list(generators.values())
+    return job, [*generators.values()], [*own.values()]
 
 
 class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Sends the user's functions by value, bound to the globals of the worker's modules.
 
     cloudpickle alone would give each function a copy of its globals, and fail at any lock among them.
+
+    Args:
+        contents: Is told what the job holds.
+        own: Is filled as `Contents.own`. A mere trial has a dict of its own.
     """
 
-    def __init__(self, contents: Contents, *arguments: Any, **options: Any) -> None:
+    def __init__(
+        self, contents: Contents, own: dict[int, Any], *arguments: Any, **options: Any
+    ) -> None:
         super().__init__(*arguments, **options)
-        self._contents = contents
+        self._contents, self._own = contents, own
         self._cells: dict[int, _Call] = collections.defaultdict(lambda: _Call(types.CellType))
 
     def reducer_override(self, value: Any) -> Any:
@@ -143,20 +159,19 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
             return self._class(value)
         if kind in (np.ndarray, np.memmap) and value.size:
             # A view of a mapped file is sent as the file's name, since it may be larger than memory.
-            whole = value
-            while isinstance(whole.base, np.ndarray):
-                whole = whole.base
-            if isinstance(whole, np.memmap) and _equals_its_file(whole):
-                offset = whole.offset + value.ctypes.data - whole.ctypes.data
+            whole, offset = _code.mapping_of(value) or (None, 0)
+            if whole is not None and _equals_its_file(whole):
                 return _mapped, (whole.filename, value.shape, value.dtype, offset, value.strides)
         elif (name := namespace_of(value).get("__name__")) in contents.code:
             contents.values.add_module(name)
-        elif kind is _CACHED_FUNCTION and self._is_own(value):
+        elif kind is CACHED_FUNCTION and self._is_own(value):
+            self._own[id(value)] = value
             return _cached, (value.__wrapped__, value.cache_parameters())
         elif kind is random.Random or issubclass(kind, np.random.BitGenerator):
             contents.generators[id(value)] = value
-        elif self._is_own(kind) and _has_plain_state(kind):
-            return self._object(value)
+        elif kind.__dictoffset__ and name is None and not _code.is_feedlines(kind):
+            self._own[id(value)] = value
+            return _reduced(value) if self._is_own(kind) else NotImplemented
         return NotImplemented
 
     def _is_own(self, definition: Any) -> bool:
@@ -164,22 +179,10 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
         local = "<" in getattr(definition, "__qualname__", "")
         return module in self._contents.code or module == "__main__" or local
 
-    def _object(self, value: Any) -> Any:
-        contents, kind = self._contents, type(value)
-        contents.counts[kind] += 1
-        if contents.counts[kind] <= _OBJECTS_PER_CLASS:
-            contents.namespaces[id(value)] = vars(value), None
-        if hasattr(kind, "__getattr__") and not hasattr(kind, "__setstate__"):
-            # pickle would ask the empty object for `__setstate__`, which breaks many config classes.
-            reduced = value.__reduce_ex__(5)
-            if len(reduced) == 5 and isinstance(reduced[2], dict):
-                return (*reduced, _set_members)
-        return NotImplemented
-
     def _class(self, kind: type) -> Any:
         contents = self._contents
         if self._is_own(kind):
-            contents.classes[id(kind)] = _CLASSES_SENT[id(kind)] = kind
+            contents.classes[id(kind)] = self._own[id(kind)] = _CLASSES_SENT[id(kind)] = kind
         if contents.code.get(kind.__module__) == b"":  # The worker's module is empty.
             cloudpickle.register_pickle_by_value(module := sys.modules[kind.__module__])
             try:
@@ -198,9 +201,7 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
         home = members.get("__name__", "")
         if home not in contents.code and not self._is_own(function):
             return super().reducer_override(function)
-        if home in contents.code or home == "__main__":
-            _, assigned = contents.namespaces.setdefault(id(members), (members, set()))
-            assigned |= _module_values.names_in(function.__code__).assigned
+        self._own[id(function)] = function
         contents.values.add_function(function)
         if home not in contents.code and function.__module__ not in contents.code:
             return super().reducer_override(function)
@@ -209,7 +210,7 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
             unnamed = types.FunctionType(function.__code__, members, closure=function.__closure__)
             _set_function(unnamed, (_attributes_of(function), {}))
             return super().reducer_override(unnamed)
-        state = _attributes_of(function), _module_values.closure_of(function)
+        state = _attributes_of(function), _code.closure_of(function)
         if function not in contents.by_value:
             contents.by_value[function] = True
             contents.by_value[function] = "<" in function.__qualname__ or contents.picklable(state)
@@ -235,8 +236,15 @@ def _sent_class(number: int) -> type:
     return _CLASSES_SENT[number]
 
 
-def _has_plain_state(kind: Any) -> bool:
-    return bool(kind.__dictoffset__) and kind.__getstate__ is object.__getstate__
+def _reduced(value: Any) -> Any:
+    """Pickle would ask the empty object for `__setstate__`, which breaks many config classes."""
+    kind: Any = type(value)
+    is_plain = kind.__getstate__ is object.__getstate__ and not hasattr(kind, "__setstate__")
+    if is_plain and hasattr(kind, "__getattr__"):
+        reduced = value.__reduce_ex__(5)
+        if len(reduced) == 5 and isinstance(reduced[2], dict):
+            return (*reduced, _set_members)
+    return NotImplemented
 
 
 def _attributes_of(function: Any) -> dict[str, Any]:
@@ -252,11 +260,11 @@ def _new_function(code: bytes, module: str, closure: tuple[Any, ...]) -> Any:
     return types.FunctionType(marshal.loads(code), members, closure=closure)
 
 
-def _set_function(function: Any, state: tuple[dict[str, Any], dict[int, Any]]) -> None:
+def _set_function(function: Any, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
     for name, value in state[0].items():
         setattr(function, name, value)
-    for number, value in state[1].items():
-        function.__closure__[number].cell_contents = value
+    for name, value in state[1].items():
+        function.__closure__[function.__code__.co_freevars.index(name)].cell_contents = value
 
 
 def _set_members(value: Any, members: dict[str, Any]) -> None:

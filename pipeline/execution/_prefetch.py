@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from feedline import core
 from feedline.pipeline.execution._lookahead import SHARE_AHEAD, Lookahead
+from feedline.pipeline.execution._reused_arrays import ReuseCheck
 from feedline.pipeline.execution._steps import Run, Steps
 
 BYTES_AHEAD = 1 << 30
@@ -72,8 +73,9 @@ class Maker:
 class LocalMaker(Maker):
     """Makes the steps from `start` up to `stop`, on the thread that calls it."""
 
-    def __init__(self, steps: Steps, start: int, stop: int | None) -> None:
+    def __init__(self, steps: Steps, start: int, stop: int | None, *, ahead: bool) -> None:
         self._steps, self.single = steps, not steps.joinable
+        self._check = ReuseCheck() if ahead else None
         hinted = steps.source.prefetch_rows is not None
         self._lookahead = Lookahead(steps, start, stop) if hinted else None
         # A run that is a single read is measured in CPU time, so that waiting for the GIL does not
@@ -84,7 +86,7 @@ class LocalMaker(Maker):
         if self._lookahead:
             self._lookahead.before(steps)
             self.cold = bool(self._lookahead.rows_wanted)
-        return self._steps.make(steps, wanted)
+        return self._steps.make(steps, wanted, self._check)
 
 
 class Limits(NamedTuple):

@@ -15,6 +15,7 @@ from feedline.core.padding import MASK
 from feedline.pipeline import _native
 from feedline.pipeline._batch_info import BatchInfo
 from feedline.pipeline._transform import Transform
+from feedline.pipeline.execution._reused_arrays import ReuseCheck
 from feedline.pipeline.orders._order import Int64s, Order
 from feedline.pipeline.orders._schedule import Schedule, positions_of
 
@@ -42,6 +43,7 @@ class Run:
         seconds: The total time.
         cpu_seconds: The total CPU time.
         read_bytes: The size of the data that the source returned.
+        changed_state: Whether the first run in this worker changed what the user's code holds.
     """
 
     made: list[Made] = dataclasses.field(default_factory=list)
@@ -51,6 +53,7 @@ class Run:
     seconds: float = 0
     cpu_seconds: float = 0
     read_bytes: int = 0
+    changed_state: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,11 +72,16 @@ class Steps:
         """Whether several steps may share one read."""
         return bool(self.source.rowwise) and self.source.read_step is None
 
-    def make(self, steps: range, wanted: Callable[[int], bool] = lambda _: True) -> Run:
+    def make(
+        self,
+        steps: range,
+        wanted: Callable[[int], bool] = lambda _: True,
+        check: ReuseCheck | None = None,
+    ) -> Run:
         """Makes the batch of each step, up to the first that fails or that is no longer `wanted`."""
         run, started, cpu_started = Run(), time.perf_counter(), time.thread_time()
         try:
-            self._fill(run, steps, wanted)
+            self._fill(run, steps, wanted, check)
         except Exception as error:
             run.error = self._explained(error, steps[len(run.made)])
         except BaseException as error:
@@ -89,7 +97,9 @@ class Steps:
             raise run.error
         return run.made[0][0]
 
-    def _fill(self, run: Run, steps: range, wanted: Callable[[int], bool]) -> None:
+    def _fill(
+        self, run: Run, steps: range, wanted: Callable[[int], bool], check: ReuseCheck | None
+    ) -> None:
         spans = self.schedule.spans(steps)
         self._hint(steps, spans[-1])
         positions = positions_of(spans)
@@ -108,7 +118,10 @@ class Steps:
             if not wanted(step):
                 return
             own = slice(end, end := end + len(span))
-            run.made.append(self._make_one(run, step, positions[own], indices[own], read))
+            made = self._make_one(run, step, positions[own], indices[own], read)
+            if check and check.left > 0:
+                check(made[0])
+            run.made.append(made)
 
     @property
     def _masks(self) -> bool:

@@ -1,18 +1,19 @@
 """Checks that a worker computes what its parent does. That catches state which no pickle carries."""
 
+import collections
 import contextlib
 import dataclasses
-import random
-import sys
 import time
-from collections.abc import Callable, Iterator
+import types
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from feedline import core
-from feedline.core import fingerprints, nest
-from feedline.pipeline.execution._pickling import Contents
+from feedline.core import content, fingerprints, nest
+from feedline.pipeline import _code
+from feedline.pipeline.execution._pickling import CACHED_FUNCTION
 
 # A random leaf is taken for a fault only if each side draws the same this often: one time in 4**12.
 _REPEATS = 12
@@ -20,29 +21,37 @@ _REPEATS = 12
 _PATIENCE_SECONDS, _PATIENCE_FACTOR = 10.0, 3
 # Relative to a leaf's largest value. Another number of threads, or another device, rounds differently.
 _TOLERANCE = 1e-5
+_CONTAINERS = (dict, list, tuple, set, collections.deque)
 
 
 @dataclasses.dataclass
 class WorkerCheck:
     """Compares one batch of a pass. A difference counts only if it repeats, here and in a new worker.
 
+    Code that keeps state, such as a file that it opens on first use, is not checked. Running it here
+    would change the user's objects, and so what the workers get for the next pass.
+
     Attributes:
         sample: Makes the batch in this process.
         from_new_worker: Starts a worker, and yields the batch from it again and again.
-        contents: What the job holds.
+        left: The names of the values that could not be sent.
         varying: The leaves that are known to be random, or to depend on the process. It is added to.
+        keeps_state: Whether a worker has found that the code does.
     """
 
     sample: Callable[[], core.Batch]
     from_new_worker: Callable[[], Iterator[core.Batch]]
-    contents: Contents
+    left: list[str]
     varying: set[str]
+    keeps_state: bool = False
     _started: float = dataclasses.field(default_factory=time.monotonic)
 
     def __call__(self, batch: core.Batch) -> None:
         """Raises a `WorkerError` if a worker's batch is not the parent's."""
+        if self.keeps_state:
+            return
         patience = _PATIENCE_SECONDS + _PATIENCE_FACTOR * (time.monotonic() - self._started)
-        with _generators_restored(), _lazy_members_restored(self.contents):
+        with content.generators_kept():
             here = _repeated(self.sample, patience)
             if (ours := next(here, None)) is None:
                 return  # The code runs only in a worker.
@@ -53,7 +62,7 @@ class WorkerCheck:
                         suspects = suspects - _differing(first, next(repeats, None))
         self.varying |= differing - suspects
         if suspects:
-            path, left = min(suspects), ", ".join(self.contents.values.left[:10])
+            path, left = min(suspects), ", ".join(self.left[:10])
             theirs, ours = (dict(nest.flatten(each)).get(path) for each in (batch, ours))
             raise core.WorkerError(
                 f"A worker computes other values than this process{f' for {path!r}' * bool(path)}: "
@@ -77,34 +86,28 @@ def _repeated(sample: Callable[[], core.Batch], patience: float) -> Iterator[cor
         yield batch
 
 
-@contextlib.contextmanager
-def _generators_restored() -> Iterator[None]:
-    """The check must not change what the program draws next, as for dropout."""
-    with contextlib.ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state(legacy=False))
-        if torch := sys.modules.get("torch"):
-            stack.callback(torch.set_rng_state, torch.get_rng_state())
-        yield
-
-
-@contextlib.contextmanager
-def _lazy_members_restored(contents: Contents) -> Iterator[None]:
-    """Drops what the code opens on first use, since the next pass could not send that to its workers."""
-    before = [(members, members.copy(), names) for members, names in contents.namespaces.values()]
-    empty = [v for _, old, _ in before for v in old.values() if type(v) is dict and not v]
-    try:
-        yield
-    finally:
-        for members, old, names in before:
-            for name in list(members) if names is None else names:
-                if name not in old:
-                    members.pop(name, None)
-                elif old[name] is None or old[name] is False:
-                    members[name] = old[name]
-        for container in empty:
-            if container and not contents.picklable(container):
-                container.clear()
+def state_of(own: Iterable[Any]) -> list[Any]:
+    """Returns all that the user's objects, classes and functions hold, to be compared by identity."""
+    found: list[Any] = []
+    for each in own:
+        if isinstance(each, types.FunctionType):
+            names = _code.names_in(each.__code__)
+            found += map(each.__globals__.get, names.read | names.assigned)
+            found += [*_code.closure_of(each).values(), each.__defaults__]
+        elif isinstance(each, CACHED_FUNCTION):
+            found += [None] * each.cache_info().currsize
+        else:
+            # A source's optional members are computed on first use, with no other effect.
+            lazy = dir(core.IndexableSource) if isinstance(each, core.IndexableSource) else ()
+            found += (
+                value for name, value in getattr(each, "__dict__", {}).items() if name not in lazy
+            )
+    seen = set()
+    for each in found:  # It grows by the contents of containers.
+        if issubclass(type(each), _CONTAINERS) and id(each) not in seen:
+            seen.add(id(each))
+            found += dict.values(each) if isinstance(each, dict) else each
+    return found
 
 
 def _differing(first: core.Batch, second: core.Batch) -> set[str]:

@@ -1,6 +1,7 @@
 """What runs in a worker process."""
 
 import fcntl
+import operator
 import os
 import pickle
 import random
@@ -17,6 +18,7 @@ from feedline import core
 from feedline.pipeline.execution import _shared_memory
 from feedline.pipeline.execution._pickling import ReplyPickler
 from feedline.pipeline.execution._steps import Run
+from feedline.pipeline.execution._worker_check import state_of
 
 # A message is the first step to make and the step after the last, or one of the codes. NEW_JOB
 # comes with two files. Each message but NO_JOB is answered with one byte.
@@ -56,7 +58,7 @@ def main() -> None:
             if start == NEW_JOB:
                 job = _Job(files)
             else:
-                _reply(replies, job.sample() if start == SAMPLE else job.make(range(start, stop)))
+                _reply(replies, job.run(start, stop))
             parent.sendall(b"!")
     except ConnectionError:
         pass  # The parent has gone.
@@ -68,10 +70,12 @@ class _Job:
 
     def __init__(self, files: list[int]) -> None:
         self._error: Exception | None = None
+        self._watched: tuple[list[Any], list[Any]] | None = None
         try:
             _shared_memory.attach(files[0]).adopt()
-            (self._make, self._sample), generators = _shared_memory.attach(files[1])
+            (self._make, self._sample), generators, own = _shared_memory.attach(files[1])
             self._unused = [(each, pickle.dumps(each)) for each in generators]
+            self._watched = own, state_of(own)
         except Exception as error:
             error.add_note(
                 "This happened while a worker was unpickling the source and the transform."
@@ -81,10 +85,28 @@ class _Job:
             for file in files:
                 os.close(file)
 
-    def make(self, steps: range) -> Run:
-        """Makes the batches. A generator that was copied gets a seed of its own once it is drawn from."""
+    def run(self, start: int, stop: int) -> Run:
+        """Answers a message with the batches of some steps, or with the sample for a `WorkerCheck`."""
         if self._error:
             return Run(error=self._error)
+        try:
+            run = (
+                Run([(self._sample(), 0, 0, 0)])
+                if start == SAMPLE
+                else self._run(range(start, stop))
+            )
+        except Exception as error:
+            run = Run(error=error)
+        if self._watched:
+            (own, before), self._watched = self._watched, None
+            after = state_of(own)
+            run.changed_state = len(after) != len(before) or any(
+                map(operator.is_not, before, after)
+            )
+        return run
+
+    def _run(self, steps: range) -> Run:
+        """Makes the batches. A generator that was copied gets a seed of its own once it is drawn from."""
         run: Run = self._make(steps)
         used = [pair for pair in self._unused if pickle.dumps(pair[0]) != pair[1]]
         for generator, state in used:
@@ -95,14 +117,7 @@ class _Job:
                     generator.seed(seed)
                 else:
                     generator.state = type(generator)(seed).state
-        return self.make(steps) if used and steps.start else run
-
-    def sample(self) -> Run:
-        """Makes the batch for a `WorkerCheck`."""
-        try:
-            return Run(error=self._error) if self._error else Run([(self._sample(), 0, 0, 0)])
-        except Exception as error:
-            return Run(error=error)
+        return self._run(steps) if used and steps.start else run
 
 
 def _reply(replies: int, run: Run) -> None:

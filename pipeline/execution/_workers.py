@@ -134,6 +134,10 @@ class WorkerGroup(Maker):
         make: Makes a run in a worker.
         sample: Makes a batch that must be the same in a worker as in this process.
         idle: Workers to reuse. Those that finish the job are put back into it.
+        varying: The `varying` of the check.
+
+    Attributes:
+        check: The check to call with a worker's result of `sample`.
     """
 
     def __init__(
@@ -142,20 +146,21 @@ class WorkerGroup(Maker):
         make: Callable[[range], Run],
         sample: Callable[[], core.Batch],
         idle: list[Worker],
+        varying: set[str],
     ) -> None:
         if _worker_main.running:
             raise core.ArgumentError(
                 "A worker cannot have workers of its own. If this happened while the worker imported "
                 'your module, put the code that iterates the Loader under `if __name__ == "__main__":`.'
             )
-        self._sample, self._idle = sample, idle
-        self._contents = contents = _pickling.Contents(_user_modules.frozen_code())
-        self._files = state, job = [_shared_file(), _shared_file()]
-        for file in self._files:
+        self._idle = idle
+        contents = _pickling.Contents(_user_modules.frozen_code())
+        files = state, job = [_shared_file(), _shared_file()]
+        for file in files:
             weakref.finalize(self, file.close)
         _shared_memory.write(state.fileno(), WorkerState.of_this_process(contents.code))
         try:
-            pickler = functools.partial(_pickling.JobPickler, contents)
+            pickler = functools.partial(_pickling.JobPickler, contents, contents.own)
             _shared_memory.write(job.fileno(), contents.around((make, sample)), pickler)
         except Exception as error:
             raise core.UnpicklableError(
@@ -163,7 +168,10 @@ class WorkerGroup(Maker):
                 "and create locks inside the function that uses them, or pass workers=0."
             ) from error
         idle[:] = [worker for worker in idle if worker.alive]
-        self._workers = [self._given_job(idle.pop() if idle else Worker()) for _ in range(count)]
+        self._workers = [idle.pop() if idle else Worker() for _ in range(count)]
+        for worker in self._workers:
+            worker.send(NEW_JOB, 0, *files)
+        self.check = WorkerCheck(sample, lambda: _samples(files), contents.values.left, varying)
         self._starting = self._workers.copy()
         self._prepared: set[Worker] = set()
         self._free: queue.SimpleQueue[Worker] = queue.SimpleQueue()
@@ -179,7 +187,10 @@ class WorkerGroup(Maker):
         worker, first, last = self._free.get(), steps[0], steps[-1]
         try:
             worker.send(steps.start, steps.stop)
-            return worker.receive(f"step {first}" if first == last else f"steps {first} to {last}")
+            run = worker.receive(f"step {first}" if first == last else f"steps {first} to {last}")
+            if run.changed_state:
+                self.check.keeps_state = True
+            return run
         finally:
             self._free.put(worker)
 
@@ -191,24 +202,18 @@ class WorkerGroup(Maker):
             else:
                 worker.kill()
 
-    def checker(self, varying: set[str]) -> WorkerCheck:
-        """Returns the check to call with a worker's result of `sample`."""
-        return WorkerCheck(self._sample, self._samples_of_new_worker, self._contents, varying)
-
     def check_now(self) -> None:
         """Checks a worker before any run, for a job whose runs have side effects."""
-        check, worker = self.checker(set()), self._starting[-1]
+        worker = self._starting[-1]
         self.prepare()
-        if (run := worker.sample()).error is None:
-            check(run.made[0][0])
+        if (run := worker.sample()).error is None and not run.changed_state:
+            self.check(run.made[0][0])
 
-    def _given_job(self, worker: Worker) -> Worker:
-        worker.send(NEW_JOB, 0, *self._files)
-        return worker
 
-    def _samples_of_new_worker(self) -> Iterator[core.Batch]:
-        worker = self._given_job(Worker())
-        with contextlib.suppress(core.WorkerError):
-            worker.wait()
-            while (run := worker.sample()).error is None:
-                yield run.made[0][0]
+def _samples(files: list[Any]) -> Iterator[core.Batch]:
+    worker = Worker()
+    worker.send(NEW_JOB, 0, *files)
+    with contextlib.suppress(core.WorkerError):
+        worker.wait()
+        while (run := worker.sample()).error is None:
+            yield run.made[0][0]

@@ -78,3 +78,15 @@ def test_the_other_rows_keep_their_seeds():
     skip = True
     found = Loader(Numbers(8), 8, transform=seeds, skip_damaged=True).batch_at(0)["seed"]
     assert found.tolist() == np.where(np.arange(8) == 5, 0, whole).tolist()
+
+
+def test_an_output_array_that_is_reused_is_an_error_if_batches_are_made_ahead():
+    out, constant = np.zeros(2, np.int64), np.ones(2)
+
+    def reusing(batch):
+        return {"constant": constant, "id": np.add(batch["id"], 0, out=out)[:]}
+
+    with pytest.raises(core.ArgumentError, match="'id' of each batch into the same array"):
+        list(Loader(Numbers(8), 2, transform=reusing, threads=1))
+    unprefetched = Loader(Numbers(4), 2, transform=reusing, threads=0)
+    assert [batch["id"].tolist() for batch in unprefetched] == [[0, 1], [2, 3]]

@@ -1,9 +1,11 @@
 """A worker that computes other values than its parent is an error. One that may differ is not."""
 
+import functools
 import os
 import random
 import string
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -68,14 +70,14 @@ def test_a_value_that_depends_on_the_hash_of_a_string():
 
 
 def test_what_is_random_or_depends_on_the_process_is_no_error():
-    parent, counted = os.getpid(), []
+    parent = os.getpid()
 
     def transform(batch, _):
         coins = {f"coin {number}": np.array([random.random() < 0.5]) for number in range(40)}
         return coins | {
             "id": batch["id"],
             "pid": np.array([os.getpid()]),
-            "calls": np.array([len(counted.append(0) or counted)]),
+            "time": np.array([time.monotonic_ns()]),
             "rounded": np.array([1 + 1e-7 * (os.getpid() == parent)]),
             "objects": core.object_array([(np.array([np.nan]), object(), "text")]),
         }
@@ -112,3 +114,36 @@ def test_what_a_source_opens_on_first_use_does_not_stop_the_next_pass():
 
     loader = Loader(Lazy(), 1, workers=1)
     assert ids_of([*loader, *loader]) == [0, 1, 0, 1]
+
+
+class LastShard:
+    def __init__(self):
+        self.number, self.rows, self.files = -1, None, [None, None]
+
+    def __len__(self):
+        return 4
+
+    def read(self, indices):
+        if self.number != indices[0] // 2:
+            self.number = indices[0] // 2
+            self.rows, self.files[self.number] = np.arange(2) + 2 * self.number, threading.Lock()
+        return {"id": self.rows[indices % 2]}
+
+
+def test_a_source_that_keeps_state_is_not_touched():
+    source = LastShard()
+    loader = Loader(source, 2, workers=1)
+    assert ids_of([*loader, *loader]) == [0, 1, 2, 3] * 2
+    assert vars(source) == vars(LastShard())
+
+
+@pytest.mark.parametrize("cached", [False, True])
+def test_a_function_that_keeps_state_is_not_called_here(cached):
+    calls, table = [], functools.cache(lambda: 0)
+
+    def transform(batch):
+        return {"id": batch["id"] + (table() if cached else len(calls.append(0) or calls) - 1)}
+
+    loader = Loader(Numbers(2), 2, transform=transform, workers=1)
+    assert ids_of([*loader, *loader]) == [0, 1] * 2
+    assert (calls, table.cache_info().currsize) == ([], 0)

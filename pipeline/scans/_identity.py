@@ -21,6 +21,8 @@ import numpy as np
 
 from feedline import core, storage
 from feedline.core import frameworks
+from feedline.pipeline import _code
+from feedline.pipeline._code import is_feedlines
 from feedline.pipeline.sources._wrapper import Versioned, Wrapper
 
 _ROW_MAKERS = ("read", "lengths", "finish", "join", "locate", "routes", "__getitem__")
@@ -42,14 +44,20 @@ class Identity:
         is_complete: Whether the digest covers all that decides the rows, as it does for feedline's own code.
         unversioned: Whether a user's function with no version is among them.
         unknown: A source among them that has no fingerprint, or None.
+        is_random: Whether a random generator is among them.
     """
 
     def __init__(self, *parts: Any) -> None:
         self._parts = parts
         self._slow: dict[int, tuple[Any, Any]] = {}
         self.is_complete, self.unversioned, self.unknown = True, False, None
-        found = self._digest(parts, {})
+        self.is_random = False
+        self._first = found = self._digest(parts, {})
         self.digest = _BEFORE.get(found, found)
+
+    def has_changed(self) -> bool:
+        """Whether any of the values differs from when this object was made."""
+        return self._digest(self._parts, {}) != self._first
 
     def note_changes(self) -> None:
         """Records that the values after the scan identify the same functions as those before it."""
@@ -111,6 +119,7 @@ class Identity:
         elif callable(value) and _origin(type(value).__call__) == "user":
             yield value.__call__
         elif value is not os.environ:  # Most of it differs from run to run.
+            self.is_random |= any("random" in kind.__module__ for kind in type(value).__mro__)
             yield from _state_of(value)
 
     def _once(self, value: Any, describe: Callable[[Any], Any]) -> Any:
@@ -140,12 +149,6 @@ class Identity:
             yield Versioned(own, None) if own and isinstance(source, Wrapper) else own
 
 
-def is_feedlines(value: Any) -> bool:
-    """Whether a class or a function is feedline's, whose code may change without changing a row."""
-    value = value.func if isinstance(value, functools.partial) else value
-    return bool(re.fullmatch(r"feedline\..*\._.*", getattr(value, "__module__", None) or ""))
-
-
 def _origin(value: Any) -> str:
     """Returns "library" for feedline's and Python's functions, classes and modules, "installed" or "user"."""
     if isinstance(value, type):
@@ -167,11 +170,8 @@ def _origin(value: Any) -> str:
 
 def _content(array: core.Array) -> str:
     """Returns a digest of the values. A view of a read-only `np.memmap` is known by its file instead."""
-    whole = array
-    while isinstance(whole.base, np.ndarray):
-        whole = whole.base
-    if isinstance(whole, np.memmap) and whole.mode == "r" and os.path.isfile(whole.filename or ""):
-        path, start = str(whole.filename), whole.offset + array.ctypes.data - whole.ctypes.data
+    whole, start = _code.mapping_of(array) or (None, 0)
+    if whole is not None and whole.mode == "r" and os.path.isfile(path := str(whole.filename)):
         return core.digest(storage.identity(path), storage.Stamp.of(path), start, array.strides)
     rows = np.atleast_1d(array)
     step = max(_BYTES_PER_UPDATE // max(rows[:1].nbytes, 1), 1)
@@ -209,22 +209,19 @@ def _parts_of_function(function: Any, *bound: Any) -> Iterator[Any]:
     if not isinstance(function, types.FunctionType):
         yield from (function, bound)
         return
-    code, origin, variables = function.__code__, _origin(function), {}
+    code, origin, variables = function.__code__, _origin(function), _code.closure_of(function)
     yield from (function.__defaults__, function.__kwdefaults__)
     yield function.__qualname__ if origin == "library" else _instructions(code)
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # It has no value yet.
-            variables[name] = cell.cell_contents
     # A library's method counts as reading all of `self`. Its insides, such as a logger's, vary by run.
     if origin == "user" or (
         origin == "installed" and isinstance(next(iter(bound), None), core.Source)
     ):
         variables.update(zip(code.co_varnames[: code.co_argcount], bound, strict=False))
     values = [*bound] if origin != "user" or "super" in code.co_names else []
-    for is_global, name, *attributes in _loads(code, {*variables}):
-        if not is_global:
+    for kind, name, attributes in _code.uses_in(code, variables):
+        if kind == "variable":
             values.append(_attribute(variables[name], attributes))
-        elif name in function.__globals__ and origin != "library":
+        elif kind == "read" and name in function.__globals__ and origin != "library":
             value = _attribute(function.__globals__[name], attributes)
             # Of installed code, only plain values and the function's own module are followed.
             is_near = getattr(value, "__globals__", None) is function.__globals__
@@ -257,23 +254,3 @@ def _instructions(code: types.CodeType) -> list[Any]:
             given = _instructions(given)
         found += [each.opname, each.arg if "FAST" in each.opname else given]
     return found
-
-
-def _loads(code: types.CodeType, variables: set[str]) -> list[list[Any]]:
-    """Returns each use of a global or of one of `variables`, as `[is_global, name, *attributes]`."""
-    loads: list[list[Any]] = []
-    chain: list[Any] = []
-    for each in dis.get_instructions(code):
-        if each.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-            chain.append(each.argval)
-        elif each.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            loads.append(chain := [True, each.argval])
-        elif "LOAD_FAST" in each.opname or "LOAD_DEREF" in each.opname:
-            for name in each.argval if isinstance(each.argval, tuple) else [each.argval]:
-                chain = [False, name]
-                loads += [chain] * (name in variables)
-        elif each.opname != "EXTENDED_ARG":
-            chain = []
-    for inner in (each for each in code.co_consts if isinstance(each, types.CodeType)):
-        loads += _loads(inner, variables & {*inner.co_freevars})
-    return loads

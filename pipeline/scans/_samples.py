@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline import core
-from feedline.core import batches, fingerprints, nest
+from feedline.core import batches, content, fingerprints, nest
 from feedline.pipeline import _native
 from feedline.pipeline.columns._storable import as_batch
 from feedline.pipeline.orders._order import Int64s
@@ -31,6 +31,7 @@ _FLOATS_PER_BATCH = 16
 _BYTES_PER_SAMPLE = 32 << 20
 
 
+@content.generators_kept()
 def take_sample(job: Job, cuts: list[int]) -> Sample:
     """Runs the job on a few batches from the first row to the last, and describes what went in and out."""
     sample: Sample = {}
@@ -75,6 +76,13 @@ class SampleCheck:
     @functools.cached_property
     def _again(self) -> Sample:
         return self._take()
+
+    def repeats(self) -> bool:
+        """Whether a second sample is the same as the first, apart from floats."""
+        return all(
+            own["floats"] or own["digest"] == self._again.get(path, {}).get("digest")
+            for path, own in self.own.items()
+        )
 
     def agrees(self, stored: Sample) -> bool:
         """Whether the samples differ no more than by rounding, or than two of this process's do."""

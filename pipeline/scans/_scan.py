@@ -14,13 +14,14 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from feedline import core, storage
 from feedline.core import specs
+from feedline.pipeline._code import is_feedlines
 from feedline.pipeline.columns import _folder
 from feedline.pipeline.columns._columns import Columns, Materialized, local_folder
 from feedline.pipeline.columns._folder import MANIFEST, Manifest
 from feedline.pipeline.orders._order import Int64s
 from feedline.pipeline.scans import _result_store
 from feedline.pipeline.scans._engines import PartMaker, call_on
-from feedline.pipeline.scans._identity import Identity, is_feedlines
+from feedline.pipeline.scans._identity import Identity
 from feedline.pipeline.scans._parts import Parts
 from feedline.pipeline.scans._reading import Gather, Job, Step, checked_read, cuts_of
 from feedline.pipeline.scans._samples import SampleCheck, take_sample
@@ -128,6 +129,12 @@ def scan(
             sampled = dataclasses.replace(job, gather=None) if cuts else job
             take = functools.partial(take_sample, sampled, work.cuts)
             work.check = SampleCheck(functools.partial(work.call, take))
+            if not identity.is_random and identity.has_changed() and not work.check.repeats():
+                raise core.ArgumentError(
+                    f"{action} needs a function that gives the same result for the same rows. This one "
+                    "keeps state from call to call, such as a counter or a set of the rows seen, so "
+                    "its result cannot be reused. Remove that state, or pass threads=0 and no version."
+                )
         with core.storage_errors("write", folder or "the cache"):
             if folder is None:
                 cached = functools.partial(_cached, work, key if reusable else None)

@@ -8,10 +8,10 @@ import numpy as np
 
 from feedline import core
 from feedline.core import batches, nest
+from feedline.pipeline._code import is_feedlines
 from feedline.pipeline.columns._columns import Columns
 from feedline.pipeline.columns._flat import NUMBERS, Column
 from feedline.pipeline.orders._order import Int64s
-from feedline.pipeline.scans._identity import is_feedlines
 from feedline.pipeline.scans._scan import ScanOptions, scan
 from feedline.pipeline.sources._wrapper import Wrapper, overrides
 
