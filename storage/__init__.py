@@ -7,8 +7,11 @@ from feedline.storage._atomic import flush as flush
 from feedline.storage._atomic import partial_name as partial_name
 from feedline.storage._atomic import publish as publish
 from feedline.storage._cache import Cache as Cache
+from feedline.storage._cache import despite_cache_deletion as despite_cache_deletion
 from feedline.storage._csv import CsvFile as CsvFile
 from feedline.storage._csv import CsvOptions as CsvOptions
+from feedline.storage._eviction import in_use as in_use
+from feedline.storage._eviction import scratch_folder as scratch_folder
 from feedline.storage._locks import locked as locked
 from feedline.storage._memory import room_for_files as room_for_files
 from feedline.storage._paths import Stamp as Stamp

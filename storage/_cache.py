@@ -1,9 +1,8 @@
 """The user's cache folder, which is bounded in size and shared by any number of processes.
 
-An entry is written under a temporary name, and does not change until it is evicted. An evicted copy
-of a shard is truncated as well as unlinked, because a process that has it mapped would otherwise
-keep its disk space in use. Its readers detect that as they detect any file that shrinks. Other
-entries are only unlinked.
+It holds files (copies of shards, indexes and notes) and folders (the results of scans, among them
+converted tables), which share one limit. A file is written under a temporary name, and does not change
+until it is evicted. The readers of a copy detect that as they detect any file that shrinks.
 
 The folder may be deleted at any moment. Only its owner can enter it, since it holds copies of data
 that may be private.
@@ -15,68 +14,78 @@ import os
 import pathlib
 import re
 import time
+import weakref
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO, TypeVar
 
 from feedline import core
-from feedline.storage._atomic import PARTIAL_SUFFIX, partial_name
+from feedline.storage import _eviction
+from feedline.storage._atomic import partial_name
 from feedline.storage._locks import locked
 
 _T = TypeVar("_T")
 
 _DEFAULT_LIMIT = "20GB"
 _SIZE = re.compile(r"\s*(\d+(?:\.\d*)?(?:e\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
-_ENTRY = re.compile(r"[0-9a-f]{32}\.\w+")
 _LOCK_FILES = 256
-_LEDGER = "usage"
-_ABANDONED_AFTER_SECONDS = 3600
+_LEDGER, _READERS = "usage", "readers"
 _MOST_TRIES = 100
-
-# Eviction goes down to this share of the limit, so that it is rare.
-_LOW_WATER = 0.9
 
 # A writer reserves up to this fraction of the limit at a time, before it writes.
 _RESERVED_AT_ONCE = 1 / 128
 
-# An index is small, and rebuilding it means reading its shard, so copies of shards are evicted
-# first. Other entries get that protection for up to this fraction of the limit.
-_COPY_SUFFIX = ".copy"
-_SHARE_KEPT_LONGER = 0.25
-
 _recounted: set[str] = set()
+_reading: "weakref.WeakValueDictionary[str, contextlib.ExitStack]" = weakref.WeakValueDictionary()
 
 
 @dataclasses.dataclass(frozen=True)
 class Cache:
-    """A folder of entries, each named `<core.digest(...)>.<kind>`."""
+    """The cache.
+
+    Attributes:
+        folder: Holds the files, each named `<core.digest(...)>.<kind>`.
+        results: Holds the folders, each named `<core.digest(...)>` or that with `-<number>`.
+        limit: The most bytes in both together.
+    """
 
     folder: str
+    results: str
     limit: int
 
     @classmethod
-    def from_environment(cls, part: str = "records") -> "Cache":
-        """Returns one folder of the cache that $FEEDLINE_CACHE_DIR and $FEEDLINE_CACHE_LIMIT describe."""
+    def from_environment(cls) -> "Cache":
+        """Returns the cache that $FEEDLINE_CACHE_DIR and $FEEDLINE_CACHE_LIMIT describe."""
         home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
         root = os.environ.get("FEEDLINE_CACHE_DIR") or os.path.join(home, "feedline")
         limit = _parse_size(os.environ.get("FEEDLINE_CACHE_LIMIT") or _DEFAULT_LIMIT)
-        folder = os.path.abspath(os.path.join(os.path.expanduser(root), part))
-        with contextlib.suppress(OSError):
-            if os.stat(folder).st_uid != os.geteuid():
-                folder += f"-{os.geteuid()}"
-        return cls(folder, limit)
+        return cls(_own_folder(root, "records"), _own_folder(root, "scans"), limit)
 
     def path(self, name: str) -> str:
         """Returns the path of an entry, whether or not it exists."""
         return os.path.join(self.folder, name)
 
-    def writable(self) -> bool:
-        """Whether entries can be stored. It makes the folder if need be, and closes it to other users."""
+    def writable(self, folder: str | None = None) -> bool:
+        """Whether `folder` or `results` can be written. It makes it, and closes it to other users."""
+        folder = folder or self.folder
         with contextlib.suppress(OSError):
-            os.makedirs(self.folder, 0o700, exist_ok=True)
-            if (mode := os.stat(self.folder).st_mode) & 0o077:
-                os.chmod(self.folder, mode & ~0o077)
-        return os.access(self.folder, os.W_OK | os.X_OK) and os.path.isdir(self.folder)
+            os.makedirs(folder, 0o700, exist_ok=True)
+            if (mode := os.stat(folder).st_mode) & 0o077:
+                os.chmod(folder, mode & ~0o077)
+        return os.access(folder, os.W_OK | os.X_OK) and os.path.isdir(folder)
+
+    def reading(self) -> object:
+        """Returns a token. While any process holds one, the copies that were just read are in use."""
+        if (token := _reading.get(self.folder)) is None:
+            token = _reading[self.folder] = contextlib.ExitStack()
+            with contextlib.suppress(OSError):
+                token.enter_context(self._locked(_READERS, shared=True))
+        return token
+
+    def make_room(self, size: int = 0) -> None:
+        """Evicts entries until the rest, with `size` more bytes of a result, keep to the limit."""
+        with contextlib.suppress(OSError), self._locked(_LEDGER) as ledger:
+            self._account(ledger, size, is_result=True)
 
     def mark_used(self, name: str) -> None:
         """Moves an entry to the back of the queue for eviction."""
@@ -86,12 +95,7 @@ class Cache:
 
     def discard(self, name: str) -> None:
         """Removes an entry."""
-        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-            # Opened first, so that a new entry of this name is never the one that is emptied.
-            with contextlib.suppress(OSError):
-                if name.endswith(_COPY_SUFFIX):
-                    stack.callback(stack.enter_context(open(self.path(name), "r+b")).truncate, 0)
-            os.unlink(self.path(name))
+        _eviction.discard(self.path(name))
 
     def exclusive(self, name: str) -> contextlib.AbstractContextManager[int]:
         """Keeps other threads and processes from making the same entry at the same time."""
@@ -105,7 +109,8 @@ class Cache:
         """
         partial = partial_name(self.path(name))
         with contextlib.ExitStack() as stack:
-            file = stack.enter_context(self._retried(lambda: open(partial, "x+b")))  # noqa: SIM115
+            descriptor = stack.enter_context(self._locked(os.path.basename(partial)))
+            file = stack.enter_context(open(descriptor, "r+b", closefd=False))
             stack.callback(pathlib.Path(partial).unlink, missing_ok=True)
             reserved = 0
             for block in self._within_limit(blocks, origin):
@@ -113,8 +118,7 @@ class Cache:
                     # The reservation grows with the entry, so a small entry reserves little.
                     needed += min(reserved, int(self.limit * _RESERVED_AT_ONCE))
                     with self._locked(_LEDGER) as ledger:
-                        with contextlib.suppress(FileNotFoundError):
-                            self._account(ledger, needed)
+                        self._account(ledger, needed)
                         # Extend the file, since other writers recount from the file sizes.
                         file.truncate(reserved := reserved + needed)
                 file.write(block)
@@ -138,9 +142,9 @@ class Cache:
             yield file
 
     @contextlib.contextmanager
-    def _locked(self, name: str) -> Iterator[int]:
+    def _locked(self, name: str, *, shared: bool = False) -> Iterator[int]:
         with contextlib.ExitStack() as stack:
-            yield self._retried(lambda: stack.enter_context(locked(self.path(name))))
+            yield self._retried(lambda: stack.enter_context(locked(self.path(name), shared=shared)))
 
     def _retried(self, create: Callable[[], _T]) -> _T:
         """Returns `create()`, which makes a file in the folder. If the folder is gone, it is made again."""
@@ -165,43 +169,52 @@ class Cache:
                 )
             yield block
 
-    def _account(self, ledger: int, size: int) -> None:
+    def _account(self, ledger: int, size: int, *, is_result: bool = False) -> None:
         """Adds bytes that are about to be written to the running total, which saves listing the folder."""
         total = int.from_bytes(os.pread(ledger, 8, 0), "little") + size
         # The total drifts when files are removed by hand, so each process counts once.
-        if total > self.limit or self.folder not in _recounted:
-            total = self._evict(size)
+        if is_result or total > self.limit or self.folder not in _recounted:
+            folders = self.folder, self.results
+            total = _eviction.evict(
+                folders, self.limit, size, is_result=is_result, has_readers=self._has_readers()
+            )
             _recounted.add(self.folder)
         os.pwrite(ledger, total.to_bytes(8, "little"), 0)
 
-    def _evict(self, incoming: int) -> int:
-        """Removes the entries that were used longest ago, as needed, and returns the new total."""
-        total, entries = incoming, []
-        with os.scandir(self.folder) as listing:
-            for file in listing:
-                with contextlib.suppress(OSError):
-                    status = file.stat()
-                    if _ENTRY.fullmatch(file.name):
-                        entries.append((status.st_atime_ns, file.name, status.st_size))
-                        total += status.st_size
-                    elif file.name.endswith(PARTIAL_SUFFIX):
-                        if time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS:
-                            os.unlink(file.path)
-                        else:
-                            total += status.st_size
-        if total > self.limit * _LOW_WATER:
-            allowance = self.limit * _SHARE_KEPT_LONGER
-            first: list[tuple[str, int]] = []
-            last: list[tuple[str, int]] = []
-            for _, name, size in sorted(entries, reverse=True):
-                kept = not name.endswith(_COPY_SUFFIX) and (allowance := allowance - size) >= 0
-                (last if kept else first).append((name, size))
-            for name, size in reversed(last + first):
-                if total <= self.limit * _LOW_WATER:
-                    break
-                self.discard(name)
-                total -= size
-        return total
+    def _has_readers(self) -> bool:
+        with contextlib.suppress(OSError):
+            try:
+                with locked(self.path(_READERS), wait=False):
+                    pass
+            except BlockingIOError:
+                return True
+        return False
+
+
+def despite_cache_deletion(action: Callable[[], _T], folder: str) -> _T:
+    """Returns `action()`, which starts again if this folder of the cache is deleted under it."""
+    for _ in range(_MOST_TRIES):
+        try:
+            return action()
+        except Exception as error:
+            if not _misses_file_in(folder, error):
+                raise
+    return action()
+
+
+def _misses_file_in(folder: str, error: BaseException | None) -> bool:
+    if isinstance(error, FileNotFoundError | FileExistsError) and folder in str(error):
+        return True
+    return error is not None and _misses_file_in(folder, error.__cause__ or error.__context__)
+
+
+def _own_folder(root: str, name: str) -> str:
+    """Returns a folder of the cache, under another name if another user has that one."""
+    folder = os.path.abspath(os.path.join(os.path.expanduser(root), name))
+    with contextlib.suppress(OSError):
+        if os.stat(folder).st_uid != os.geteuid():
+            return f"{folder}-{os.geteuid()}"
+    return folder
 
 
 def _parse_size(text: str) -> int:

@@ -126,8 +126,9 @@ class TableSource(pipeline.Wrapper):
     def _open(self, paths: list[str], options: Options, path: Any, string_objects: bool) -> None:
         self.paths, self._options, self._path = paths, options, path
         self._string_objects = string_objects
-        convert = functools.partial(_converted, _Pieces(paths), options, path)
-        converted = pipeline.despite_cache_deletion(convert, "records")
+        cache = storage.Cache.from_environment()
+        convert = functools.partial(_converted, _Pieces(paths), options, path, cache)
+        converted = storage.despite_cache_deletion(convert, cache.folder)
         if not string_objects:
             converted.avoid_string_objects()
         files_of_rows = converted.columns.pop(_FILE).values
@@ -182,12 +183,8 @@ class _Pieces(core.IndexableSource):
         self._snapshot.check(self.paths[number])
 
 
-def _converted(pieces: _Pieces, options: Options, path: str | None) -> Any:
-    import tempfile  # Slow to import.
-
-    cache = storage.Cache.from_environment()
-    parent = cache.folder if cache.writable() else None  # The system's folder may be in memory.
-    with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as scratch:
+def _converted(pieces: _Pieces, options: Options, path: str | None, cache: storage.Cache) -> Any:
+    with storage.scratch_folder(cache.folder if cache.writable() else None) as scratch:
         return pipeline.scan(
             pieces,
             _as_read,

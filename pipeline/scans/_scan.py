@@ -137,8 +137,9 @@ def scan(
                 )
         with core.storage_errors("write", folder or "the cache"):
             if folder is None:
-                cached = functools.partial(_cached, work, key if reusable else None)
-                return _result_store.despite_cache_deletion(cached, "scans")
+                cache = storage.Cache.from_environment()
+                cached = functools.partial(_cached, work, cache, key if reusable else None)
+                return storage.despite_cache_deletion(cached, cache.results)
             os.makedirs(folder, exist_ok=True)
             if reusable:
                 work.notes = {"version": version, "made_from": identity.fingerprint_of(whole)}
@@ -162,6 +163,7 @@ class _Scan:
     meanings: Callable[[], specs.Notes] | None
     notes: dict[str, Any] = dataclasses.field(default_factory=dict)
     check: SampleCheck | None = None
+    on_growth: Callable[[int], None] | None = None
     ran: bool = False
     _made_all: bool = False
 
@@ -194,7 +196,7 @@ class _Scan:
             if os.path.exists(manifest):
                 with contextlib.suppress(core.DataError, core.NotFoundError):
                     return load(folder)
-            parts = Parts(folder, self.cuts, self.require_room)
+            parts = Parts(folder, self.cuts, self._grow)
             with storage.locked(lock, shared=True):
                 if not os.path.exists(manifest):
                     self._make(parts)
@@ -223,13 +225,18 @@ class _Scan:
                 "raise the limit."
             )
 
+    def _grow(self, size: int) -> None:
+        self.require_room(size)
+        if self.on_growth:
+            self.on_growth(size)
+
     def _make(self, parts: Parts) -> None:
         self.ran, self._made_all = True, len(parts.missing()) == len(self.cuts) - 1
         with core.progress(self.action, self.cuts[-1], self.unit) as advance:
             PartMaker(self.job, parts, advance).run(self._engine, self._threads, self._workers)
 
 
-def _cached(work: _Scan, key: str | None) -> Columns:
+def _cached(work: _Scan, cache: storage.Cache, key: str | None) -> Columns:
     def load(folder: str) -> Columns:
         manifest = Manifest.read(os.path.join(folder, MANIFEST))
         work.require_room(manifest.size)
@@ -238,18 +245,16 @@ def _cached(work: _Scan, key: str | None) -> Columns:
             manifest, arrays if work.memory_limit is None else (x.copy() for x in arrays)
         )
 
-    result_in, root = (
-        functools.partial(work.result, load=load, durable=False),
-        _result_store.cache_root(),
-    )
+    result_in = functools.partial(work.result, load=load, durable=False)
+    root = cache.results if cache.writable(cache.results) else None
+    work.on_growth = _result_store.room_maker(cache) if root else None
     if key and root:
         result = work.current(root, key, result_in)
     else:
-        with _result_store.scratch(root) as folder:
+        with storage.scratch_folder(root) as folder:
             result = result_in(folder)
     if root and work.ran:
-        with contextlib.suppress(FileNotFoundError):
-            _result_store.evict(root)
+        cache.make_room()
     return result
 
 
@@ -277,7 +282,7 @@ def _kept_by_content(work: _Scan, path: str, version: object, unknown: object) -
         stacklevel=4,
     )
     work.notes = {"version": version}
-    with _result_store.scratch(path) as made:
+    with storage.scratch_folder(path) as made:
         content = work.result(made, Materialized, durable=True).fingerprint
         name = _result_store.name_in_path(version, content)
         folders = _result_store.matching_folders(path, name, None)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from feedline import core
+from feedline import core, storage
 from feedline.core import batches
 from feedline.pipeline import (
     Filter,
@@ -268,7 +268,7 @@ def test_a_kill_while_a_result_is_moved_into_place_hides_no_other(tmp_path, monk
         (_folder.Writer, "flush"),
         (_folder, "arrays"),
         (_folder._Mapped, "check"),
-        (_result_store, "evict"),
+        (storage.Cache, "make_room"),
     ],
 )
 def test_the_cache_may_be_deleted_at_any_point(cache_dir, monkeypatch, owner, name, version):
@@ -295,7 +295,6 @@ def test_a_missing_file_of_the_users_is_not_tried_again(tmp_path):
 
 def test_a_result_is_evicted_only_when_it_is_no_longer_in_use(cache_dir, monkeypatch):
     monkeypatch.setenv("FEEDLINE_CACHE_LIMIT", "1")
-    monkeypatch.setattr(_result_store, "_SECONDS_IN_USE", -1)
     used = scan(Documents([3] * 99), lambda batch, _: batch, action="Copying")
     (folder,) = cache_dir.glob("scans/*")
     materialize(Map(Documents([1]), lambda batch: batches.take(batch, slice(None))))

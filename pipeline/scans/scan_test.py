@@ -27,7 +27,7 @@ from feedline.pipeline import (
     materialize,
     statistics,
 )
-from feedline.pipeline.scans import _parts, _result_store
+from feedline.pipeline.scans import _parts
 from feedline.tools.testing import Numbers, assert_same, ids_of, processes, python
 from feedline.tools.testing.documents import Documents
 
@@ -391,8 +391,7 @@ def test_a_bad_cache_gives_the_right_result(cache_dir, monkeypatch, scan, troubl
 
 
 def test_old_results_leave_the_cache(cache_dir, monkeypatch):
-    monkeypatch.setenv("FEEDLINE_CACHE_LIMIT", "200kB")
-    monkeypatch.setattr(_result_store, "_SECONDS_IN_USE", -1)
+    monkeypatch.setenv("FEEDLINE_CACHE_LIMIT", "50kB")
     made = [materialize(Documents(SIZES, first=n)) for n in range(8)]
     assert 0 < sum(path.stat().st_size for path in cache_dir.glob("scans/*/*")) <= 50_000
     assert made[0][0]["id"] == 0

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, cast
 
 from feedline import core, storage
 from feedline.storage import Cache, Stamp, _native
+from feedline.storage._eviction import COPY_SUFFIX
 from feedline.storage.indexed import _index
 from feedline.storage.indexed._index import Builder, Index, ignore
 from feedline.storage.indexed._lookup import Indexes
@@ -49,6 +50,7 @@ class Opener:
 
     def __init__(self, indexes: Indexes) -> None:
         self._indexes, self._container = indexes, indexes.container
+        self._reading: object = None
 
     def needs_copy(self, path: str) -> bool:
         """Whether the file cannot be read in place."""
@@ -149,7 +151,7 @@ class Opener:
                 raise _changed(path)
 
     def _copy_name(self, path: str, stamp: Stamp) -> str:
-        return f"{core.digest(storage.identity(path), stamp, self._container.name)}.copy"
+        return f"{core.digest(storage.identity(path), stamp, self._container.name)}{COPY_SUFFIX}"
 
     def _existing_copy(self, path: str, stamp: Stamp, index: Index) -> Shard | None:
         cache, name = Cache.from_environment(), self._copy_name(path, stamp)
@@ -169,6 +171,8 @@ class Opener:
         copy: str | None = None,
     ) -> Shard:
         """Returns a shard that reads the open file `local`, which is nameless if that is None."""
+        if copy:
+            self._reading = Cache.from_environment().reading()
         index = index._replace(table=(table := self._indexes.whole_table(index)))
         size = stamp.size if local == path else index.summary.end
         small = index.summary.end < _LARGEST_MAPPED_RECORD * index.summary.records

@@ -110,10 +110,17 @@ pytest_tests(
         ],
     },
     slow = [
+        "cache_test",
         "failures_test",
         "package_test",
     ],
     uses = {
+        "cache_test": [
+            ":command",
+            ":documents",
+            ":record_files",
+            "@pypi//:pyarrow",
+        ],
         "failures_test": [
             ":command",
             ":record_files",
