@@ -268,7 +268,7 @@ class Loader:
 
     def stats(self) -> LoaderStats:
         """Returns the time spent so far on reading, transforming and waiting. Print it to see a table."""
-        return self._executor.tally.stats()
+        return self._executor.totals.stats()
 
     def seek(self, step: int) -> None:
         """Makes the next iteration start at `step`, and run to the end of the pass that contains it."""

@@ -8,7 +8,7 @@ from typing import Any
 from feedline import core
 from feedline.pipeline.execution._prefetch import Limits, LocalMaker, Maker, Prefetcher
 from feedline.pipeline.execution._reused_arrays import ReuseCheck
-from feedline.pipeline.execution._stats import Tally
+from feedline.pipeline.execution._stats import LoaderTotals
 from feedline.pipeline.execution._steps import Run, Steps
 
 # More threads than this only queue for the GIL, and each holds batches in memory.
@@ -34,7 +34,7 @@ class Executor:
     chosen_threads: int | None
     workers: int
     limits: Limits
-    tally: Tally = dataclasses.field(default_factory=Tally)
+    totals: LoaderTotals = dataclasses.field(default_factory=LoaderTotals)
     step_bytes: int | None = None
     idle: list[Any] = dataclasses.field(default_factory=list)
     varying: set[str] = dataclasses.field(default_factory=set)
@@ -55,7 +55,7 @@ class Executor:
         before_step: Callable[[int], object] | None,
     ) -> Prefetcher | Maker:
         """Starts prefetching these steps. With no threads, returns a Maker to run on the caller's thread."""
-        self.tally.threads, self.tally.workers = self.threads, workers
+        self.totals.threads, self.totals.workers = self.threads, workers
         steps, check = self.steps, None
         maker: Maker
         if workers:

@@ -89,11 +89,11 @@ class LoaderIterator(Iterator[core.Batch]):
         batch, rows, size, skipped = self._ready.popleft()
         self._fetched += 1
         self._loader.skipped += skipped
-        tally, now = self._executor.tally, time.perf_counter()
-        tally.batches += 1
-        tally.rows += rows
-        tally.bytes += size
-        tally.seconds += now - (self._counted_until or now)
+        totals, now = self._executor.totals, time.perf_counter()
+        totals.batches += 1
+        totals.rows += rows
+        totals.bytes += size
+        totals.seconds += now - (self._counted_until or now)
         self._counted_until = now
         return batch
 
@@ -135,16 +135,16 @@ class LoaderIterator(Iterator[core.Batch]):
         self._refills += 1
         if self._refills.bit_count() == 1:  # Ever more rarely, so that it costs nothing.
             self._loader._check_process()
-        started, tally = time.perf_counter(), self._executor.tally
+        started, totals = time.perf_counter(), self._executor.totals
         self._counted_until = self._counted_until or started
         try:
             if self._error is None:
                 run = self._next_run()
                 self._ready.extend(run.made)
                 self._error = run.error
-                tally.read_seconds += run.read_seconds
-                tally.transform_seconds += run.transform_seconds
-                tally.cpu_seconds += run.cpu_seconds
+                totals.read_seconds += run.read_seconds
+                totals.transform_seconds += run.transform_seconds
+                totals.cpu_seconds += run.cpu_seconds
             if self._error is not None and not self._ready:
                 raise self._error
         except BaseException as error:
@@ -152,7 +152,7 @@ class LoaderIterator(Iterator[core.Batch]):
                 self._prefetcher.interrupted = True
             self._end_threads()
             raise
-        tally.wait_seconds += time.perf_counter() - started
+        totals.wait_seconds += time.perf_counter() - started
 
     def _next_run(self) -> Run:
         executor, step = self._executor, self._fetched
@@ -168,5 +168,5 @@ class LoaderIterator(Iterator[core.Batch]):
             self._close_prefetcher.atexit = False  # At exit, _close_all closes them together.
         run = self._prefetcher.take()
         executor.step_bytes = self._prefetcher.step_bytes
-        executor.tally.short_of_memory = self._prefetcher.short_of_memory
+        executor.totals.short_of_memory = self._prefetcher.short_of_memory
         return run

@@ -63,7 +63,7 @@ class LoaderStats:
 
 
 @dataclasses.dataclass
-class Tally:
+class LoaderTotals:
     """The running totals, to which a Loader's iterators add."""
 
     batches: int = 0

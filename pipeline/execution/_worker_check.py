@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.core import content, fingerprints, nest
+from feedline.core import batches, content, fingerprints, nest
 from feedline.pipeline import _code
 from feedline.pipeline.execution._pickling import CACHED_FUNCTION
 
@@ -119,8 +119,8 @@ def _differing(first: core.Batch, second: core.Batch) -> set[str]:
 def _same(a: Any, b: Any) -> bool:
     if type(a) is not type(b):
         return False
-    if isinstance(a, core.Ragged):
-        return _same(a.row_splits, b.row_splits) and _same(a.values, b.values)
+    if len(parts := batches.parts_of(a)) > 1:
+        return _same(parts, batches.parts_of(b))
     if isinstance(a, list):
         return len(a) == len(b) and not _differing(tuple(a), tuple(b))
     if hasattr(a, "__dlpack__") or isinstance(a, float | np.generic):

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from feedline.pipeline import Loader, Map
-from feedline.pipeline.execution._stats import Tally
+from feedline.pipeline.execution._stats import LoaderTotals
 from feedline.tools.testing import Numbers
 
 
@@ -53,11 +53,11 @@ def test_the_advice(monkeypatch, totals, advice):
         "transform_seconds": 80,
         "cpu_seconds": 78,
     }
-    assert advice in Tally(**busy | {"threads": 8} | totals).stats().advice
+    assert advice in LoaderTotals(**busy | {"threads": 8} | totals).stats().advice
 
 
 def test_the_advice_does_not_blame_a_gil_that_is_off(monkeypatch):
     monkeypatch.setattr("feedline.core.usable_cpus", lambda: 8)
     monkeypatch.setattr("sys._is_gil_enabled", lambda: False, raising=False)
-    tally = Tally(1, seconds=10, wait_seconds=9, read_seconds=80, cpu_seconds=10, threads=8)
-    assert tally.advice == "Reading seems to hold a lock that the threads share. Try workers=8."
+    totals = LoaderTotals(1, seconds=10, wait_seconds=9, read_seconds=80, cpu_seconds=10, threads=8)
+    assert totals.advice == "Reading seems to hold a lock that the threads share. Try workers=8."

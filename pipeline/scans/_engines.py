@@ -13,7 +13,7 @@ from feedline import core
 from feedline.pipeline.execution._executor import default_threads
 from feedline.pipeline.execution._in_workers import in_workers
 from feedline.pipeline.scans._parts import Parts
-from feedline.pipeline.scans._reading import FIRST_ROWS, Job
+from feedline.pipeline.scans._reading import FIRST_ROWS, ScanJob
 
 _T = TypeVar("_T")
 _Results: TypeAlias = Callable[[range, Callable[[int], object]], Iterator[Any]]
@@ -34,7 +34,7 @@ class PartMaker:
         advance: Is called with the number of rows each time some are done.
     """
 
-    def __init__(self, job: Job, parts: Parts, advance: Callable[[int], None]) -> None:
+    def __init__(self, job: ScanJob, parts: Parts, advance: Callable[[int], None]) -> None:
         self._job, self._parts, self._advance = job, parts, advance
         self._counted: dict[int, int] = {}
         self._stopped = threading.Event()
@@ -103,11 +103,11 @@ def call_on(engine: str, workers: int, function: Callable[[], _T]) -> _T:
     return result
 
 
-def _make_part(job: Job, parts: Parts, part: int) -> bool:
+def _make_part(job: ScanJob, parts: Parts, part: int) -> bool:
     return parts.make(part, job.results(range(*parts.cuts[part : part + 2])), wait=False)
 
 
-def _spread_batch(job: Job) -> Any:
+def _spread_batch(job: ScanJob) -> Any:
     size = len(job.source)
     rows = np.linspace(0, size - 1, min(size, job.batch_size or FIRST_ROWS), dtype=np.int64)
     return job.fn(job.read(rows), rows)
@@ -120,7 +120,7 @@ def _sendable(ray: Any, value: Any) -> Any:
     return with_module_values(value, ray.cloudpickle.list_registry_pickle_by_value())
 
 
-def _on_ray(job: Job) -> tuple[_Results, int]:
+def _on_ray(job: ScanJob) -> tuple[_Results, int]:
     """Returns a replacement for `job.results`, and the number of tasks that the cluster can run at once.
 
     The batches come back through Ray's object store, so the cluster needs no access to the folder.
@@ -128,7 +128,7 @@ def _on_ray(job: Job) -> tuple[_Results, int]:
     ray = core.require("ray", 'engine="ray"')
     shared = ray.put(_sendable(ray, job))
 
-    def task(job: Job, rows: range) -> Iterator[Any]:
+    def task(job: ScanJob, rows: range) -> Iterator[Any]:
         # Ray sends values into this generator, which `yield from` would pass on.
         for result in job.results(rows):  # noqa: UP028
             yield result

@@ -41,7 +41,7 @@ def cuts_of(source: core.IndexableSource) -> list[int]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Job:
+class ScanJob:
     """The work of a scan, as a pure function from a part to its results. It pickles with cloudpickle."""
 
     source: core.IndexableSource

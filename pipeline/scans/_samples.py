@@ -17,7 +17,7 @@ from feedline.pipeline import _native
 from feedline.pipeline.columns._storable import as_batch
 from feedline.pipeline.orders._order import Int64s
 from feedline.pipeline.scans._parts import Skipped
-from feedline.pipeline.scans._reading import FIRST_ROWS, Job
+from feedline.pipeline.scans._reading import FIRST_ROWS, ScanJob
 
 Sample: TypeAlias = dict[str, Any]
 """For each leaf's path, its `digest`, and some of its `floats` with their dtype's `epsilon`. It is JSON."""
@@ -32,7 +32,7 @@ _BYTES_PER_SAMPLE = 32 << 20
 
 
 @content.generators_kept()
-def take_sample(job: Job, cuts: list[int]) -> Sample:
+def take_sample(job: ScanJob, cuts: list[int]) -> Sample:
     """Runs the job on a few batches from the first row to the last, and describes what went in and out."""
     sample: Sample = {}
     sizes = [1]

@@ -23,7 +23,7 @@ from feedline.pipeline.scans import _result_store
 from feedline.pipeline.scans._engines import PartMaker, call_on
 from feedline.pipeline.scans._identity import Identity
 from feedline.pipeline.scans._parts import Parts
-from feedline.pipeline.scans._reading import Gather, Job, Step, checked_read, cuts_of
+from feedline.pipeline.scans._reading import Gather, ScanJob, Step, checked_read, cuts_of
 from feedline.pipeline.scans._samples import SampleCheck, take_sample
 from feedline.pipeline.sources._wrapper import versioned
 
@@ -109,7 +109,7 @@ def scan(
     folder = None if path is None else local_folder(path)
     whole = core.as_source(source)
     size = options.get("batch_size")
-    job = Job(
+    job = ScanJob(
         whole,
         read or checked_read(whole),
         fn,
@@ -154,7 +154,7 @@ def scan(
 class _Scan:
     """One scan, which may have been done or begun by another process."""
 
-    job: Job
+    job: ScanJob
     action: str
     unit: str
     cuts: list[int]

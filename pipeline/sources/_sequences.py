@@ -82,7 +82,7 @@ class Sequences:
 
 def _needs_copy(leaf: Any) -> bool:
     """Whether a leaf holds sequences of numbers that do not lie end to end."""
-    values = leaf.values if isinstance(leaf, core.Ragged) else leaf
+    values = batches.values_of(leaf)
     is_strided = isinstance(values, np.ndarray) and not values.flags.c_contiguous
     return batches.holds_arrays(leaf) or (is_strided and leaf.ndim > 1)
 
