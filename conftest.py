@@ -1,5 +1,6 @@
 """What every test shares, under Bazel and under plain pytest."""
 
+import importlib
 import os
 import tempfile
 from pathlib import Path
@@ -18,6 +19,13 @@ if not any(Path(folder, "tools").is_dir() for folder in feedline.__path__):
         Path(_LINKS.name, "feedline", _name).symlink_to(Path(__file__).with_name(_name))
     feedline.__path__ = [*feedline.__path__, str(Path(_LINKS.name, "feedline"))]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), _LINKS.name]))
+
+# In a clone named `feedline`, pytest would import a test's packages from the clone, which has no compiled
+# extensions. So those of the installed package are imported first.
+_INSTALLED = Path(feedline.__file__).parent
+if _INSTALLED != Path(__file__).parent and Path(__file__).with_name("setup.py").exists():
+    for _init in sorted(_INSTALLED.glob("*/**/__init__.py")):
+        importlib.import_module(".".join(_init.parent.relative_to(_INSTALLED.parent).parts))
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # TensorFlow turns oneDNN on for some processors, and its convolutions then round differently.

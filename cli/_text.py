@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core
+from feedline.core import batches
 
 _MOST_CHARACTERS = 200
 _MOST_VALUES = 8
@@ -44,9 +45,7 @@ def brief(value: Any) -> str:
         return repr(text[:_MOST_CHARACTERS]) + rest
     if not isinstance(value, np.ndarray | core.Ragged):
         return str(value)
-    flat = value
-    while isinstance(flat, core.Ragged):
-        flat = flat.values
+    flat = batches.values_of(value)
     kind = "" if flat.dtype.kind == "O" else flat.dtype.name
     shape = ", ".join("?" if size is None else str(size) for size in value.shape)
     most = 2 if flat.dtype.kind == "O" else _MOST_VALUES

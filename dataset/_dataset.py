@@ -34,11 +34,6 @@ class Dataset(pipeline.Wrapper):
         super().__init__(source)
         self.source: Any = source
 
-    @property
-    def spec(self) -> Any:
-        """A nest like a batch, with a `core.Spec` for each leaf."""
-        return core.spec_of(self.source)
-
     @overload
     def __getitem__(self, index: int | np.integer[Any]) -> Any: ...
     @overload
@@ -62,7 +57,7 @@ class Dataset(pipeline.Wrapper):
     def __getitems__(self, indices: core.Indices) -> list[Any]:
         return self.parts[0].__getitems__(indices)
 
-    def map(self, fn: Any, *, version: str | int | None = None, rowwise: bool = False) -> "Dataset":
+    def map(self, fn: pipeline.TransformLike, *, version: str | int | None = None, rowwise: bool = False) -> "Dataset":
         """Applies a transform to each batch when it is read. See `pipeline.Map`."""
         return Dataset(pipeline.Map(self.source, fn, version=version, rowwise=rowwise))
 
@@ -77,7 +72,7 @@ class Dataset(pipeline.Wrapper):
         return Dataset(pipeline.Filter(self.source, fn, version=version, **options))
 
     def materialize(
-        self, fn: Any | None = None, **options: Unpack[MaterializeOptions]
+        self, fn: pipeline.TransformLike | None = None, **options: Unpack[MaterializeOptions]
     ) -> "Dataset":
         """Applies a transform once, and stores the rows that it gives. See `pipeline.materialize`."""
         return Dataset(pipeline.materialize(self.source, fn, **options))

@@ -39,11 +39,11 @@ class LoaderOptions(TypedDict, total=False):
     """The options of `pipeline.Loader`."""
 
     global_batch_size: int | None
-    shuffle: bool | pipeline.WindowShuffle
+    shuffle: bool | pipeline.Order
     seed: int
     epochs: int | None
     remainder: pipeline.Remainder
-    transform: Any | None
+    transform: pipeline.TransformLike | None
     process: pipeline.Process | None
     threads: int | None
     workers: int

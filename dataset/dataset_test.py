@@ -50,7 +50,7 @@ def test_methods_chain(data):
 
 def test_a_state_resumes_with_or_without_the_front_door(data):
     loader = data.loader(2, shuffle=True)
-    first, *rest = [batch["n"].tolist() for batch in loader]
+    _, *rest = [batch["n"].tolist() for batch in loader]
     for source in (data, data.source):
         other = pipeline.Loader(source, 2, shuffle=True)
         other.load_state_dict(loader.state_dict(1))

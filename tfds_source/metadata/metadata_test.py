@@ -169,12 +169,9 @@ def test_without_features_json_a_later_record_is_an_error_and_not_a_misread(tmp_
         source.read([0, 1])
 
 
-@pytest.mark.parametrize("files", [["a.JPG"], ["cat/a.png", "dog/b.png"], ["train/cat/a.jpeg"]])
-def test_a_folder_of_images_points_to_image_folder(tmp_path, monkeypatch, files):
-    folder = tmp_path / "pets"
-    for name in files:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).touch()
+def test_other_data_points_to_load(tmp_path, monkeypatch):
+    (folder := tmp_path / "pets").mkdir()
+    (folder / "a.jpg").touch()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "none"))
     for name, data_dir in [
@@ -182,7 +179,7 @@ def test_a_folder_of_images_points_to_image_folder(tmp_path, monkeypatch, files)
         *(("from_data_dir", folder), ("pets", tmp_path), ("pets", folder)),
     ]:
         with pytest.raises(
-            core.FeedlineError, match=r"pets holds image files.*adapters\.ImageFolder"
+            core.FeedlineError, match=r"folder of images, use feedline\.load"
         ):
             DataSource(name, "train", data_dir)
 
