@@ -55,8 +55,8 @@ class Lookahead:
             first = max(self._told, run.start) if paused else self._told
             positions = positions_of(schedule.spans(range(first, stop)))
             try:
-                if len(positions):
+                if len(positions) and (hint := self._steps.source.prefetch_rows):
                     indices = self._steps.order.indices(positions)
-                    self.rows_wanted = self._steps.source.prefetch_rows(indices) or 0
+                    self.rows_wanted = hint(indices) or 0
             finally:
                 self._told = stop

@@ -34,7 +34,7 @@ class PartMaker:
         advance: Is called with the number of rows each time some are done.
     """
 
-    def __init__(self, job: ScanJob, parts: Parts, advance: Callable[[int], None]) -> None:
+    def __init__(self, job: ScanJob, parts: Parts, advance: core.Advance) -> None:
         self._job, self._parts, self._advance = job, parts, advance
         self._counted: dict[int, int] = {}
         self._stopped = threading.Event()

@@ -82,7 +82,7 @@ class Parts:
                 os.replace(f"{path}.claimed", path)
         return True
 
-    def join(self, notes: dict[str, Any], advance: Callable[[int], None], *, durable: bool) -> None:
+    def join(self, notes: dict[str, Any], advance: core.Advance, *, durable: bool) -> None:
         """Joins the parts, or removes a damaged one and returns early. The caller holds an exclusive lock."""
         try:
             manifest = self._joined() or self._start()

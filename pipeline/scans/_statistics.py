@@ -104,7 +104,7 @@ def statistics(
             f"source of {len(source)} rows."
         )
     summarize = functools.partial(_summaries, wanted, len(source))
-    read = whole.read_leaves and functools.partial(_read_leaves, whole, wanted)
+    read = whole.read_leaves and functools.partial(_read_leaves, whole.read_leaves, wanted)
     found = scan(
         source,
         summarize,
@@ -120,8 +120,8 @@ def statistics(
     return {name: _combined(name, found.columns[name], len(found)) for name in wanted}
 
 
-def _read_leaves(source: core.IndexableSource, names: list[str], indices: Int64s) -> core.Batch:
-    return source.read_leaves(indices, names)
+def _read_leaves(read: Any, names: list[str], indices: Int64s) -> core.Batch:
+    return read(indices, names)
 
 
 def _summaries(names: list[str], size: int, batch: core.Batch, indices: Int64s) -> core.Batch:
@@ -145,7 +145,7 @@ def _numbers(name: str, leaf: Any) -> core.Array:
     if batches.holds_arrays(leaf):
         joined: core.Array = batches.concatenate([_numbers(name, each) for each in leaf.flat])
         return joined
-    array = leaf.to_dense() if isinstance(leaf, core.Sparse) else np.asarray(leaf)
+    array = np.asarray(batches.unsparse(leaf))
     if array.dtype.kind not in "biuf" and array.size:
         raise core.ArgumentError(f"statistics takes numbers, and {name!r} holds {array.dtype}.")
     return array.reshape(math.prod(array.shape[:-1]), array.shape[-1]) if array.ndim > 1 else array

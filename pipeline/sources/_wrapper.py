@@ -243,12 +243,14 @@ class Wrapper(core.IndexableSource):
         return parts[0] if len(parts) == 1 else self.join(routes, parts)
 
     def _read_leaves(self, indices: core.Indices, names: Collection[str]) -> core.Batch:
-        return self._gathered(indices, lambda r: self.parts[r.part].read_leaves(r.indices, names))
+        reads: Any = [part.read_leaves for part in self.parts]
+        return self._gathered(indices, lambda route: reads[route.part](route.indices, names))
 
     def _lengths(self, indices: core.Indices) -> core.Array:
         lengths = np.zeros(len(indices), np.int64)
         for part, rows, inner in self._routes(indices):
-            lengths[rows] = self.parts[part].lengths(inner)
+            if (measure := self.parts[part].lengths) is not None:
+                lengths[rows] = measure(inner)
         return lengths
 
     def _prefetch(self, indices: core.Indices) -> None:

@@ -92,12 +92,14 @@ class Zip(Wrapper):
         return nest.map_leaves(lambda part: None if part is None else next(each), self.sources)
 
     def _read_leaves(self, indices: core.Indices, names: Collection[str]) -> core.Batch:
+        checked = core.as_indices(indices, len(self))
+
         def read(path: str, part: core.IndexableSource) -> core.Batch:
             if part.read_leaves is None or path in names:
-                return part.read(indices)
+                return part.read(checked)
             start = nest.join(path, "")
             return part.read_leaves(
-                indices, [n[len(start) :] for n in names if n.startswith(start)]
+                checked, [n[len(start) :] for n in names if n.startswith(start)]
             )
 
         return self._nested([*map(read, self._paths, self.parts)])
