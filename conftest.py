@@ -23,7 +23,7 @@ if not any(Path(folder, "tools").is_dir() for folder in feedline.__path__):
 # In a clone named `feedline`, pytest would import a test's packages from the clone, which has no compiled
 # extensions. So those of the installed package are imported first.
 _INSTALLED = Path(feedline.__file__).parent
-if _INSTALLED != Path(__file__).parent and Path(__file__).with_name("setup.py").exists():
+if Path(__file__).parent != _INSTALLED and Path(__file__).with_name("setup.py").exists():
     for _init in sorted(_INSTALLED.glob("*/**/__init__.py")):
         importlib.import_module(".".join(_init.parent.relative_to(_INSTALLED.parent).parts))
 

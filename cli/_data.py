@@ -224,8 +224,9 @@ def _verify(arguments: argparse.Namespace) -> Status:
         loose = [records.verify(path, progress) for path in files]
     reports += loose
     if other:
-        source = other.source(arguments.split, **_input.options(arguments))
-        reports.append(tfds_source.verify_rows(source, str(other.input)))
+        parts = other.chosen(arguments.split)
+        sources = (other.open(part, **_input.options(arguments)) for part in parts)
+        reports += [tfds_source.verify_rows(source, str(other.input)) for source in sources]
     problems = [problem for report in reports for problem in report.problems]
     total = sum(report.records for report in reports)
     if arguments.json:
@@ -235,7 +236,8 @@ def _verify(arguments: argparse.Namespace) -> Status:
         for problem in problems:
             print(printable(str(problem)))
         verdict = counted(len(problems), "problem") if problems else "OK"
-        print(f"{verdict}: {counted(total, 'intact record')} in {counted(len(reports), 'file')}.")
+        where = "" if other else f" in {counted(len(reports), 'file')}"
+        print(f"{verdict}: {counted(total, 'intact record')}{where}.")
     # A loose file that is of another kind, or cannot be opened, was not checked at all.
     unchecked = [
         p for each in loose for p in each.problems if not isinstance(p, core.DamagedRecordError)

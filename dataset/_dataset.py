@@ -57,7 +57,9 @@ class Dataset(pipeline.Wrapper):
     def __getitems__(self, indices: core.Indices) -> list[Any]:
         return self.parts[0].__getitems__(indices)
 
-    def map(self, fn: pipeline.TransformLike, *, version: str | int | None = None, rowwise: bool = False) -> "Dataset":
+    def map(
+        self, fn: pipeline.TransformLike, *, version: str | int | None = None, rowwise: bool = False
+    ) -> "Dataset":
         """Applies a transform to each batch when it is read. See `pipeline.Map`."""
         return Dataset(pipeline.Map(self.source, fn, version=version, rowwise=rowwise))
 

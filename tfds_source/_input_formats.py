@@ -103,7 +103,7 @@ class RecordFormat(formats.Format):
                 other = formats.ImageFolder.reads(name) or formats.TableSource.reads(name)
                 if not other and (file == path or records.may_be_shard(name)):
                     by_folder[storage.parent(file)].append(file)
-        known = {folder: file for folder, files in by_folder.items() if (file := _a_shard(files))}
+        known = {folder: one for folder, files in by_folder.items() if (one := _a_shard(files))}
         suffixes = {*map(_suffix, known.values())}
         return {
             file

@@ -110,6 +110,12 @@ class TableSource(pipeline.Wrapper):
         hidden = re.match(r"[._]|~\$|cache-.*\.arrow$", os.path.basename(name))
         return not hidden and _conversion.suffix_of(name) in _conversion.FORMATS
 
+    @functools.cached_property
+    def spec(self) -> Any:
+        """The dtype and the shape of each column."""
+        stored = core.spec_of(self.parts[0])
+        return {name: stored[name] for name in self.column_names}
+
     def __getstate__(self) -> Any:
         """Leaves the converted columns out of the pickle. The copy opens them again."""
         return self.paths, self._options, self._path, self._string_objects, self.fingerprint

@@ -178,9 +178,7 @@ def test_other_data_points_to_load(tmp_path, monkeypatch):
         *((name, None) for name in (folder, str(folder), "pets", "./pets")),
         *(("from_data_dir", folder), ("pets", tmp_path), ("pets", folder)),
     ]:
-        with pytest.raises(
-            core.FeedlineError, match=r"folder of images, use feedline\.load"
-        ):
+        with pytest.raises(core.FeedlineError, match=r"folder of images, use feedline\.load"):
             DataSource(name, "train", data_dir)
 
 
