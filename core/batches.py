@@ -86,12 +86,16 @@ def values_of(leaf: Any) -> Any:
 
 def map_values(function: Callable[[Any], Any], leaf: Any) -> Any:
     """Returns a leaf with the same rows, whose values are `function(values_of(leaf))`."""
+    if type(leaf) is np.ndarray:
+        return function(leaf)  # The usual case, at a fraction of the cost.
     *places, values = parts_of(leaf)
-    return with_parts(leaf, [*places, function(values)]) if places else function(values)
+    return with_parts(leaf, [*places, function(values)])
 
 
 def copy_leaf(leaf: Any) -> Any:
     """Returns a leaf that shares no memory with this one."""
+    if type(leaf) is np.ndarray and leaf.dtype.kind != "O":
+        return leaf.copy()  # The usual case, at a fraction of the cost.
     if holds_arrays(leaf):
         return object_array([item.copy() for item in leaf.flat]).reshape(leaf.shape)
     if len(parts := parts_of(leaf)) > 1:
