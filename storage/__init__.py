@@ -45,5 +45,3 @@ from feedline.storage._urls import with_access_of as with_access_of
 from feedline.storage._urls import with_credentials as with_credentials
 
 __all__: list[str] = []
-
-spelled = as_path

@@ -35,7 +35,8 @@ class Interleaved(pipeline.Wrapper):
         last = self.locate(core.as_indices(indices, len(self))).max(initial=0)
         started = np.searchsorted(self._file_starts, last, "right")
         files = self._file_starts[max(0, started - _CYCLE) : started + _FILES_AHEAD]
-        self.parts[0].prefetch(files[files < len(self)])
+        if hint := self.parts[0].prefetch:
+            hint(files[files < len(self)])
 
     def locate(self, indices: core.Array) -> core.Array:
         """Returns the source's index of the example at each of these places in TFDS's order."""

@@ -190,6 +190,11 @@ class DataSource(core.IndexableSource):
     def __len__(self) -> int:
         return len(self._segments)
 
+    @functools.cached_property
+    def spec(self) -> Any:
+        """The `Spec` of each leaf, from the dataset's features. No record is read."""
+        return self._decoder.spec_of(self.read([]))
+
     def read(self, indices: core.Indices) -> dict[str, Any]:
         """Reads and decodes the examples at `indices`, and returns them as a batch."""
         return self._read(*self._segments.locate(indices))

@@ -10,9 +10,10 @@ import PIL.Image
 import pytest
 
 from feedline import core
-from feedline.core import nest
+from feedline.core import nest, specs
 from feedline.pipeline import Loader, Process
-from feedline.tfds_source import DataSource, dataset_info
+from feedline.tfds_source import DataSource, dataset_info, write_dataset
+from feedline.tfds_source import features as f
 from feedline.tools.testing import assert_same, real_tfds
 from feedline.tools.testing.oracle import from_tensorflow, tf
 from feedline.tools.testing.real_tfds import tfds
@@ -233,6 +234,32 @@ def test_any_batch_holds_the_same_rows(prepared, name):
     )
     *_, last = Loader(source, 10, remainder="pad")
     assert {len(leaf) for _, leaf in nest.flatten(last)} == {10}
+
+
+@pytest.mark.parametrize("skipped", [(), ("*",)])
+@pytest.mark.parametrize("name", CASES)
+def test_the_spec_fits_the_batches(prepared, name, skipped):
+    source = source_of(prepared(name), skipped)
+    found = specs.of_batch(source.read(range(23)))
+    assert specs.common([source.spec, found]) == found
+
+
+def test_the_spec_has_the_features_meanings(tmp_path):
+    features = {
+        "image": f.Image(),
+        "objects": f.Sequence({"box": f.BBoxFeature(), "label": f.ClassLabel(names=["a", "b"])}),
+        "film": f.Video((None, 2, 2, 3)),
+    }
+    image = np.zeros((2, 2, 3), np.uint8)
+    write_dataset(
+        "d", {"train": [{"image": image, "objects": [], "film": [image]}]}, features, tmp_path
+    )
+    assert specs.table(DataSource("d", "train", tmp_path, ()).spec).splitlines()[:4] == [
+        "film           ragged uint8[?, 2, 2, 3], video",
+        "image          uint8[?, ?, 3], image",
+        "objects/box    ragged float32[?, 4], boxes",
+        "objects/label  ragged int64[?], label, 2 classes",
+    ]
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from feedline import core, records
+from feedline.core import specs
 from feedline.records import FeatureList, Fixed, Variable
 from feedline.tools.testing import assert_same
 from feedline.tools.testing.record_files import write_examples, write_records
@@ -150,3 +151,30 @@ def test_bad_schemas_are_refused(make):
 def test_the_encoder_changes_no_value_silently(value):
     with pytest.raises(core.FeedlineError, match="Feature 'x'"):
         records.encode_example({"x": value})
+
+
+def test_the_spec_comes_from_the_schema_alone(tmp_path):
+    steps = [Fixed("int8", 2), Variable(bytes)]
+    steps += [records.SerializedTensor("float32", shape) for shape in ([2], [None, 2], [2, None])]
+    schema = {f"a{i}": step for i, step in enumerate(steps)}
+    schema |= {f"list{i}": records.FeatureList(step) for i, step in enumerate(steps)}
+    # A float32 tensor of the shape [2], or [2, 2].
+    axis, dtype = b"\x12\x02\x08\x02", b"\x08\x01"
+    vector = dtype + b"\x12\x04" + axis + b"\x22\x08" + bytes(8)
+    matrix = dtype + b"\x12\x08" + 2 * axis + b"\x22\x10" + bytes(16)
+    values = [[1, 2], [b"x"], vector, matrix, matrix]
+    with records.Writer(path := tmp_path / "f") as writer:
+        writer.write_sequence_example(
+            {f"a{i}": value for i, value in enumerate(values)},
+            {f"list{i}": [value] for i, value in enumerate(values)},
+        )
+    source = records.ExampleSource(path, schema)
+    expected = source.spec
+    assert expected.pop("a4") == core.Spec("float32", (2, None), item_rank=2)
+    assert expected.pop("list4") == core.Spec(
+        "float32", (None, 2, None), ragged_rank=1, item_rank=2
+    )
+    assert expected.items() <= specs.of_batch(source.read([0])).items()
+    path.write_bytes(b"damaged")
+    assert records.ExampleSource(path, {"n": Fixed("int64", 2, -1)}).spec["n"].fill == -1
+    assert records.RecordSource(path).spec == core.Spec(object)

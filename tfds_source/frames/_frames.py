@@ -9,7 +9,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from feedline import core, pipeline, storage
-from feedline.core import nest
+from feedline.core import nest, specs
 from feedline.tfds_source._source import DataSource, StoredSplit, stored_split
 from feedline.tfds_source.frames import _handles, _outlines
 from feedline.tfds_source.frames._episodes import STEPS, Episode, Standardizer, has_steps
@@ -105,6 +105,7 @@ class Frames(core.IndexableSource):
         contents = {
             leaf.name: _handles.Content(leaf, leaf.path in split.decoder.raw) for leaf in large
         }
+        self._contents, self._is_as_stored = contents, episode is None
         self._pieces = PieceReader(split, contents.values())
         handles = {name: content.name for name, content in contents.items()}
         decoder = split.decoder.replacing({leaf.path: _handles.PIECE for leaf in large})
@@ -133,6 +134,28 @@ class Frames(core.IndexableSource):
 
     def __len__(self) -> int:
         return int(self._starts[-1])
+
+    @functools.cached_property
+    def spec(self) -> Any:
+        """The `Spec` of each leaf. After an `episode` function, only large values keep their meanings."""
+        stored = dict(nest.flatten(self.episodes.spec))
+        first, empty = np.arange(min(len(self), 1)), dict(nest.flatten(self._read([], None)))
+
+        def describe(path: str, leaf: Any) -> Any:
+            name = _handles.name_of(leaf)
+            alike = [each for each in self._contents.values() if each.name == name]
+            found = specs.of_batch(empty[path] if alike else leaf)
+            if self._is_as_stored:
+                own = f"{STEPS}/{path.removeprefix('goal/' if self._goal_span else '')}"
+                origins = [stored[each] for each in (own, path) if each in stored][:1]
+            else:
+                origins = [stored[each.leaf.name] for each in alike]
+            found = alike[0].with_items(found) if alike else found
+            notes = [specs.notes_of(each) for each in origins]
+            is_known = notes and all(each == notes[0] for each in notes)
+            return specs.annotated(found, notes[0]) if is_known else found
+
+        return nest.map_paths(describe, self._batch(first, first))
 
     def read(self, indices: core.Indices) -> core.Batch:
         """Returns the frames at `indices` as a batch, with their windows and goals."""

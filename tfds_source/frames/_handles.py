@@ -71,6 +71,15 @@ class Content:
             f"{_PREFIX}{feature.dtype.name}{[*feature.shape]}{f' ({stored})' * (stored != 'none')}"
         )
 
+    def with_items(self, spec: core.Spec) -> core.Spec:
+        """Completes the spec of an empty leaf, where an object array does not show what its items are."""
+        shape = self.leaf.feature.shape
+        if spec.dtype.kind != "O" or (self.raw and self.leaf.encoded):
+            return spec
+        return spec.replace(
+            dtype=self.leaf.feature.dtype, shape=(*spec.shape, *shape), item_rank=len(shape)
+        )
+
     def decode(self, pieces: core.Array, order: core.Array) -> Any:
         """Returns the values of `pieces[order]`, and decodes each piece once.
 

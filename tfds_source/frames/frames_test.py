@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feedline import core
-from feedline.core import batches, nest
+from feedline.core import batches, nest, specs
 from feedline.pipeline import (
     Filter,
     Loader,
@@ -82,6 +82,9 @@ def assert_like_reference(source, **options):
         options["goals"] = iter([frame["goal"]["_step"] for frame in found])
     assert_same(tuple(found), tuple(reference(source, **options)))
     assert sum(frames.shard_sizes) == len(frames) == frames.episode_lengths.sum()
+    if len(frames):
+        read = specs.of_batch(frames.read(order))
+        assert specs.common([frames.spec, read]) == read
     return frames
 
 
@@ -392,3 +395,23 @@ def test_what_is_not_a_dataset_of_episodes_is_refused(robot, folder, tmp_path):
     ]:
         with pytest.raises(core.FeedlineError, match=message):
             Frames(source)
+
+
+def test_the_spec_keeps_the_meanings_of_the_steps(tmp_path):
+    step = {"image": f.Image(), "skill": f.ClassLabel(names=["push", "pull"])}
+    steps = [{"image": np.zeros((2, n, 3), np.uint8), "skill": 1} for n in (2, 3)]
+    features = {"steps": f.Dataset(step), "task": f.Text()}
+    write_dataset("d", {"train": [{"steps": steps, "task": "a"}]}, features, tmp_path)
+    source = DataSource("d", "train", tmp_path, ())
+    spec = Frames(source, windows={"image": [0, 1]}, goal="uniform").spec
+    assert spec["image"] == core.Spec("uint8", (2, None, None, 3), "image", item_rank=3)
+    assert spec["skill"].class_names == spec["goal"]["skill"].class_names == ("push", "pull")
+    assert spec["task"] == core.Spec(object, (), "text")
+
+    def renamed(episode):
+        return {
+            "steps": {"camera": episode["steps"]["image"], "skill": episode["steps"]["skill"] + 7}
+        }
+
+    spec = Frames(source, episode=renamed).spec
+    assert (spec["camera"].meaning, spec["skill"].meaning) == ("image", None)
