@@ -120,9 +120,7 @@ def _sample(source: IndexableSource) -> dict[str, str]:
 
 
 def _read(source: IndexableSource) -> Digests:
-    try:
-        source = _copy_of(source)
-    except Exception:  # A class's own pickling may raise anything.
+    if (source := copy_of(source)) is None:
         return {}
     leaves: dict[str, dict[int, str]] = {}
     for row in scattered(len(source), _ROWS):
@@ -136,8 +134,11 @@ def _read(source: IndexableSource) -> Digests:
     return {f"{path} {[*rows]}": fingerprints.digest(rows) for path, rows in leaves.items()}
 
 
-def _copy_of(source: IndexableSource) -> Any:
-    """Returns a copy like a worker's, which shares the source's code, locks and large values."""
+def copy_of(source: IndexableSource) -> Any:
+    """Returns a copy like a worker's, which shares the source's code, locks and large values.
+
+    It is None if the source cannot be pickled.
+    """
     shared: list[Any] = []
 
     class Pickler(pickle.Pickler):
@@ -153,8 +154,10 @@ def _copy_of(source: IndexableSource) -> Any:
         def persistent_load(self, number: Any) -> Any:
             return shared[number]
 
-    Pickler(file := io.BytesIO()).dump(source)
-    return Unpickler(io.BytesIO(file.getvalue())).load()
+    with contextlib.suppress(Exception):  # A class's own pickling may raise anything.
+        Pickler(file := io.BytesIO()).dump(source)
+        return Unpickler(io.BytesIO(file.getvalue())).load()
+    return None
 
 
 def _is_shared(value: Any) -> bool:

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline import core
-from feedline.core import nest, specs
+from feedline.core import content, nest, specs
 from feedline.pipeline import _native
 from feedline.pipeline.orders._order import Int64s, Order, groups
 from feedline.pipeline.sources._concat import EndToEnd
-from feedline.pipeline.sources._wrapper import Route
+from feedline.pipeline.sources._wrapper import Route, Wrapper
 
 # Weights become integers that add up to about this, so that the order is exact and the same everywhere.
 _RESOLUTION = 2**30
@@ -131,10 +131,19 @@ class Mixture(EndToEnd):
 
 def _spec_in_steps(source: core.IndexableSource) -> Any:
     """Returns a source's spec, without its sizes if `read_step` may choose them for each step."""
-    spec = core.spec_of(source)
+    # Reading a user's source may open its files or advance its generators, so a copy is read.
+    copy = None if _all_declare_specs(source) else content.copy_of(source)
+    with content.generators_kept():
+        spec = core.spec_of(source if copy is None else copy)
     if source.read_step is None:
         return spec
     return nest.map_present(lambda leaf: leaf.replace(shape=[None] * len(leaf.shape)), spec)
+
+
+def _all_declare_specs(source: core.IndexableSource) -> bool:
+    if isinstance(source, Wrapper):
+        return all(map(_all_declare_specs, source.parts))
+    return core.declares_spec(source)
 
 
 def _normalized(names: Mapping[str, object], weights: Mapping[str, float]) -> dict[str, float]:

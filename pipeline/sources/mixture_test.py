@@ -185,3 +185,22 @@ def test_sources_that_differ_only_in_an_empty_batch_or_cannot_give_one_are_mixed
     listed = Map(Numbers(5), lambda b: {"id": np.array(b["id"].tolist())})
     stacked = Map(Numbers(5), lambda b: {"id": np.stack([*b["id"]])})
     assert len(stream(Mixture({"a": Numbers(9), "b": listed, "c": stacked}), 3, 4)) == 12
+
+
+def test_comparing_sources_leaves_them_and_the_global_generator_as_they_were():
+    class Lazy:
+        handle = None
+
+        def __len__(self):
+            return 9
+
+        def read(self, indices):
+            self.handle = object()
+            return {"id": np.random.randint(9, size=len(indices))}
+
+    np.random.seed(0)
+    Mixture({"a": (plain := Lazy()), "b": Map(mapped := Lazy(), dict)})
+    assert (plain.handle, mapped.handle) == (None, None)
+    assert np.random.rand() == np.random.RandomState(0).rand()
+    with pytest.raises(core.ArgumentError, match="cannot be mixed"):
+        Mixture({"a": plain, "b": Map(mapped, lambda batch: batch["id"])})
