@@ -43,6 +43,8 @@ class ExampleSource(RecordSource):
             True}`.
     """
 
+    lengths = functools.cached_property(core.lengths_by_reading)
+
     def __init__(
         self,
         patterns: Patterns,
@@ -79,14 +81,6 @@ class ExampleSource(RecordSource):
     def spec(self) -> dict[str, core.Spec]:
         """The dtype and shape of each feature, from the schema. A single default is its `fill`."""
         return {key: leaf_spec(feature) for key, feature in self.schema.items()}
-
-    @functools.cached_property
-    def lengths(self) -> Any:
-        """A function from indices to the length of each record's longest sequence.
-
-        It is None if no feature varies in length.
-        """
-        return core.lengths_by_reading(self)
 
     def read(self, indices: core.Indices) -> dict[str, Any]:
         """Reads and parses the records at `indices`, and returns them as a batch."""

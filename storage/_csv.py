@@ -265,7 +265,9 @@ def _heads_numbers(header: Row, below: list[Row]) -> bool:
     """Whether some word in a row has a number as the first value below it."""
     for column, cell in enumerate(header.cells):
         values = (
-            spreadsheets.spelled(row.cells[column]) for row in below if column < len(row.cells)
+            spreadsheets.normalize_cell(row.cells[column])
+            for row in below
+            if column < len(row.cells)
         )
         first = next((text for text in values if text not in spreadsheets.MISSING), "")
         if _is_word(cell) and _is_number(first):
@@ -282,11 +284,11 @@ def _last_line(row: Row) -> int:
 
 
 def _is_number(cell: str) -> bool:
-    return spreadsheets.is_number(spreadsheets.spelled(cell))
+    return spreadsheets.is_number(spreadsheets.normalize_cell(cell))
 
 
 def _is_word(cell: str) -> bool:
-    return not (_is_number(cell) or spreadsheets.spelled(cell) in spreadsheets.MISSING)
+    return not (_is_number(cell) or spreadsheets.normalize_cell(cell) in spreadsheets.MISSING)
 
 
 def _is_remark(row: Row, width: int) -> bool:

@@ -26,7 +26,7 @@ __all__ = [
 
 SEPARATORS = ("\t", ";", "|", ",")
 
-# The cells that mean "no value", in the form that `spelled` returns.
+# The cells that mean "no value", in the form that `normalize_cell` returns.
 _SPREADSHEET_ERRORS = ["#n/a", "#num!", "#div/0!", "#value!"]
 MISSING = {"", "nan", "-nan", "na", "n/a", "null", "none", "-", "--", "?", *_SPREADSHEET_ERRORS}
 
@@ -132,7 +132,7 @@ def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
             yield number, line[0]
 
 
-def spelled(cell: str) -> str:
+def normalize_cell(cell: str) -> str:
     """Returns a cell in the plain, lower-case form that the other functions take."""
     return (cell if cell.isascii() else cell.translate(SPELLINGS)).lower().removeprefix("'")
 

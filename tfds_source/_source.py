@@ -79,6 +79,7 @@ class DataSource(core.IndexableSource):
     """
 
     rowwise = True
+    lengths = functools.cached_property(core.lengths_by_reading)
 
     def __init__(
         self,
@@ -178,14 +179,6 @@ class DataSource(core.IndexableSource):
             return leaves, self._decoder.raw, self._shards.revisions()
         snapshot = storage.Snapshot(self._paths)
         return leaves, self._decoder.raw, [*map(snapshot.revision, self._paths)]
-
-    @functools.cached_property
-    def lengths(self) -> Any:
-        """A function from indices to the length of each example's longest sequence.
-
-        It is None if no feature varies in length.
-        """
-        return core.lengths_by_reading(self)
 
     def __len__(self) -> int:
         return len(self._segments)

@@ -103,7 +103,7 @@ def parse_reference(path: str, content: bytes) -> Reference:
     if not table:
         raise core.DataError(f"{path} lists no model.")
     texts = [
-        (number, spreadsheets.spelled(cells[time]).removesuffix("ms").strip())
+        (number, spreadsheets.normalize_cell(cells[time]).removesuffix("ms").strip())
         for number, cells in table
     ]
     mark = spreadsheets.decimal_mark(

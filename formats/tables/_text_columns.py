@@ -10,7 +10,7 @@ from feedline import core
 from feedline.formats._arrow import arrow
 from feedline.storage import spreadsheets
 
-# Each test is a pattern for a whole cell, as `spreadsheets.spelled` gives it.
+# Each test is a pattern for a whole cell, as `spreadsheets.normalize_cell` gives it.
 _TESTS = {
     "truth": "true|false",
     "code": r"[+-]?(0\d.*|\d{20,})|\+\d{7,}",
@@ -191,7 +191,7 @@ def _decimal_mark(tallies: Mapping[str, CellCounts]) -> str:
 
 
 def _spelled(cells: Any) -> Any:
-    """Does what `spreadsheets.spelled` does, to a whole column."""
+    """Does what `spreadsheets.normalize_cell` does, to a whole column."""
     compute = arrow(".compute")
     if not compute.all(compute.string_is_ascii(cells), min_count=0).as_py():
         for code, plain in spreadsheets.SPELLINGS.items():

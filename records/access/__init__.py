@@ -1,1 +1,1 @@
-"""Random access to records: indexes, open shards, and reading from cold disks and from URLs."""
+"""The tests of random access to TFRecord files, which `storage.indexed` provides."""

@@ -54,7 +54,7 @@ class ShardFetcher:
         self._asked: dict[tuple[int, bool], int] = {}  # At which read each was last asked for.
 
     @property
-    def keeps_to_few(self) -> bool:
+    def reads_few_shards(self) -> bool:
         """Whether the order reads a few shards at a time."""
         return self.reads - self._announced_at < _READS_PER_ANNOUNCEMENT
 
@@ -69,7 +69,7 @@ class ShardFetcher:
         """Notes what reading single records of these files has cost, in bytes of sequential reading."""
         self._spent += cost
         total = self._shards.mean_size * len(self._shards.paths)
-        if self.keeps_to_few:
+        if self.reads_few_shards:
             self._request(dict.fromkeys(files.tolist()), 1)
         elif self._spent >= total and self not in _CLAIMS:
             with self._lock:
@@ -85,7 +85,10 @@ class ShardFetcher:
         """Counts a copy that a read had to wait for, and warns once if the job thrashes."""
         self._copied += size
         limit, mean = Cache.from_environment().limit, self._shards.mean_size
-        total, allowed = mean * len(self._shards.paths), limit if self.keeps_to_few else 3 * mean
+        total, allowed = (
+            mean * len(self._shards.paths),
+            limit if self.reads_few_shards else 3 * mean,
+        )
         if total > limit and self._copied > max(allowed, _MOST_WASTE * self.used):
             with self._lock:
                 warned, self._warned = self._warned, True
@@ -114,7 +117,7 @@ class ShardFetcher:
         """Opens a shard, and loads it if `whole`, provided that `times` such shards would fit."""
         shards = self._shards
         shards.close_if_evicted(file)
-        shard = shards.at_once(file)
+        shard = shards.open_if_ready(file)
         size = shard.index.summary.end if shard else shards.mean_size
         size = size or storage.Stamp.of(shards.paths[file]).size
         fits = times * size <= _room(cache=True) and Cache.from_environment().writable()

@@ -37,16 +37,16 @@ _MOST_ROWS_AHEAD = 2048
 _SECONDS_BETWEEN_MARKS = 0.1
 
 
-class _Wanted(NamedTuple):
+class _Request(NamedTuple):
     """Some records, or a piece of each."""
 
     files: Int64s
     records: Int64s
     pieces: Int64s | None = None
 
-    def take(self, rows: Int64s) -> "_Wanted":
+    def take(self, rows: Int64s) -> "_Request":
         pieces = None if self.pieces is None else self.pieces[rows]
-        return _Wanted(self.files[rows], self.records[rows], pieces)
+        return _Request(self.files[rows], self.records[rows], pieces)
 
     def rows(self, shards: dict[int, Shard]) -> list[Row]:
         pieces = [] if self.pieces is None else [map(tuple, self.pieces.tolist())]
@@ -139,7 +139,7 @@ class IndexedFiles:
         With `pieces`, only `pieces[i]` of each payload is read. That is a start, a size and a CRC-32C,
         and it is always verified.
         """
-        wanted = _Wanted(files, records, pieces)
+        wanted = _Request(files, records, pieces)
         try:
             try:
                 found = self._gather(self._shards.handles, files, wanted)
@@ -156,7 +156,7 @@ class IndexedFiles:
     def visit(self, files: Int64s, records: Int64s, visitor: object) -> bool:
         """Passes these records to a native visitor. If it returns False, the caller must use `read`."""
         try:
-            found = self._gather(self._shards.handles, files, _Wanted(files, records), visitor)
+            found = self._gather(self._shards.handles, files, _Request(files, records), visitor)
         except (ReadFault, MemoryError):
             return False
         if found:
@@ -166,7 +166,7 @@ class IndexedFiles:
     def sizes(self, files: Int64s, records: Int64s) -> Int64s:
         """Returns the size of each of these payloads, from the index, without copying any file."""
         shards = {file: self._indexed(file) for file in np.unique(files).tolist()}
-        starts, stops, _ = self._ranged.extents(_Wanted(files, records).rows(shards))
+        starts, stops, _ = self._ranged.extents(_Request(files, records).rows(shards))
         return np.maximum(stops - starts - self._framing.header - self._framing.footer, 0)
 
     def entries(self, files: Int64s, records: Int64s) -> tuple[Int64s, core.Array]:
@@ -181,7 +181,7 @@ class IndexedFiles:
             if not indexes.is_current(shard.path, shard.stamp, shard.index):
                 shard = self._shards.get(file, ignore)
             shards[file] = shard
-        rows = _Wanted(files, records).rows(shards)
+        rows = _Request(files, records).rows(shards)
         starts, stops, checksums = self._ranged.extents(rows)
         doubted = {s for s in shards.values() if not indexes.is_current(s.path, s.stamp, s.index)}
         footers = {
@@ -220,7 +220,7 @@ class IndexedFiles:
         with contextlib.suppress(core.FeedlineError):  # The read itself reports it.
             rows, shards = self._remote(files)
             if len(rows):
-                remote = _Wanted(files, records, pieces).take(rows)
+                remote = _Request(files, records, pieces).take(rows)
                 self._ranged.request(remote.rows(shards), 4 * max(ahead, len(rows)))
                 return ahead
         return ahead if wanted else 0
@@ -232,7 +232,7 @@ class IndexedFiles:
             self._mark_used(files)
 
     def _gather(
-        self, handles: list[object], numbers: Int64s, wanted: _Wanted, visitor: object = None
+        self, handles: list[object], numbers: Int64s, wanted: _Request, visitor: object = None
     ) -> _Found | None:
         """Reads from `handles[numbers]`, which are those of the wanted files, unless one is None."""
         started, (files, records, pieces) = time.perf_counter(), wanted
@@ -257,7 +257,7 @@ class IndexedFiles:
             waited = _COST_OF_SECOND * (time.perf_counter() - started)
             self._fetcher.charge(int(max(_COST_OF_MISSED_BYTE * size, waited)), files, remote=False)
 
-    def _read_in_parts(self, wanted: _Wanted) -> _Found:
+    def _read_in_parts(self, wanted: _Request) -> _Found:
         """Reads from open files, then by range requests, and then from each other file as it is opened.
 
         This way, the files of one batch need not all fit in the cache at once.
@@ -280,7 +280,7 @@ class IndexedFiles:
                 left[rows] = False
                 cost = self._ranged.take_cost()
                 # Pieces may be a small share of the data, so all of it is never copied for them.
-                if wanted.pieces is None or self._fetcher.keeps_to_few:
+                if wanted.pieces is None or self._fetcher.reads_few_shards:
                     self._fetcher.charge(cost, files[rows], remote=True)
         rest = np.flatnonzero(left)
         rest = rest[np.argsort(files[rest], kind="stable")]
@@ -295,9 +295,9 @@ class IndexedFiles:
             core.in_threads(read, groups, max(1, min(THREADS, fitting)))
         return _joined(parts, len(files))
 
-    def _read_file(self, wanted: _Wanted, advance: core.Advance) -> _Found:
+    def _read_file(self, wanted: _Request, advance: core.Advance) -> _Found:
         file, records = int(wanted.files[0]), wanted.records
-        before = self._shards.at_once(file)
+        before = self._shards.open_if_ready(file)
         shard = before or self._shards.get(file, advance)
         for tries in itertools.count():
             if shard is not before and shard.handle and shard.local != shard.path:
@@ -322,7 +322,7 @@ class IndexedFiles:
         if not self._any_url:
             return files[:0], {}
         urls = (file for file in np.unique(files).tolist() if storage.is_url(self.paths[file]))
-        found = {file: self._shards.at_once(file) for file in urls}
+        found = {file: self._shards.open_if_ready(file) for file in urls}
         shards = {file: shard for file, shard in found.items() if shard and shard.handle is None}
         return np.flatnonzero(np.isin(files, [*shards]) & among), shards
 

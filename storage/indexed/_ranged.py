@@ -127,7 +127,9 @@ class RangedRecords:
             return []
         starts, stops, checksums = (each.tolist() for each in self.extents(rows))
         wanted = map(self._range, rows, starts, stops)
-        return list(zip(self._paid(*self._indexes.ranges.read([*wanted])), checksums, strict=True))
+        return list(
+            zip(self._add_cost(*self._indexes.ranges.read([*wanted])), checksums, strict=True)
+        )
 
     def _range(self, row: Row, start: int, stop: int) -> storage.Range:
         """Returns a row's range, given its record's. It is empty if a piece is out of bounds."""
@@ -155,7 +157,7 @@ class RangedRecords:
             pages = {key: self._pages[key] for key in keys if key in self._pages}
         missing = [key for key in keys if key not in pages]
         wanted = [_page_range(*key) for key in missing]
-        fetched = [*map(bytes, self._paid(*self._indexes.read_tables(wanted)))]
+        fetched = [*map(bytes, self._add_cost(*self._indexes.read_tables(wanted)))]
         pages.update(zip(missing, fetched, strict=True))
         with self._lock:
             if self._page_bytes > _MOST_PAGE_BYTES:
@@ -165,7 +167,7 @@ class RangedRecords:
             self._page_bytes += sum(len(page) + 200 for page in fetched)
         return pages
 
-    def _paid(self, views: list[memoryview], requests: int) -> list[memoryview]:
+    def _add_cost(self, views: list[memoryview], requests: int) -> list[memoryview]:
         with self._lock:
             self._cost += requests * _BYTES_PER_REQUEST + sum(map(len, views))
         return views

@@ -45,7 +45,7 @@ class Shard:
     copy: str | None = None
 
 
-class Opener:
+class ShardOpener:
     """Opens and indexes files. Thread-safe."""
 
     def __init__(self, indexes: Indexes) -> None:
@@ -65,7 +65,7 @@ class Opener:
             with open(path, "rb", buffering=0) as file:
                 return self._container.is_packed(file.read(_HEAD_SIZE), path)
 
-    def at_once(self, path: str, stamp: Stamp, index: Index) -> Shard | None:
+    def open_if_ready(self, path: str, stamp: Stamp, index: Index) -> Shard | None:
         """Opens a file whose index is known, unless it has to be copied first."""
         if storage.is_url(path) or index.summary.packed:
             if shard := self._existing_copy(path, stamp, index):
@@ -143,7 +143,7 @@ class Opener:
     ) -> Iterator[bytes | memoryview]:
         """Yields the file's whole records, plain, while `builder` indexes them."""
         with core.storage_errors("read", path):
-            watched = io.BufferedReader(_Watched(file, stamp.size, advance))
+            watched = io.BufferedReader(_ProgressReader(file, stamp.size, advance))
             builder.packed = self._container.is_packed(watched.peek()[:_HEAD_SIZE], path)
             yield from builder.follow(self._container.stream(cast(BinaryIO, watched), path))
             # A download checks this for itself.
@@ -189,7 +189,7 @@ class Opener:
         return shard
 
 
-class _Watched(io.RawIOBase):
+class _ProgressReader(io.RawIOBase):
     """Reports the share of a file that each read takes."""
 
     def __init__(self, file: BinaryIO, size: int, advance: core.Advance) -> None:

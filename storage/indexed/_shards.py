@@ -10,7 +10,7 @@ from feedline.storage import Cache, Stamp
 from feedline.storage.indexed._index import Index, Summary, ignore
 from feedline.storage.indexed._lookup import Indexes
 from feedline.storage.indexed._payloads import Place, Stop, stop_error, warn_of_loss
-from feedline.storage.indexed._shard import Opener, Shard
+from feedline.storage.indexed._shard import Shard, ShardOpener
 
 # Indexing waits on the disk as much as on the processor. Requests to a store are mostly waiting.
 THREADS = 8
@@ -51,7 +51,7 @@ class Shards:
     def _reset(self) -> None:
         self.open: dict[int, Shard] = {}
         self.handles: list[object] = [None] * len(self.paths)
-        self._opener = Opener(self.indexes)
+        self._opener = ShardOpener(self.indexes)
         self._lock, self._counting = core.ForkSafeLock(), core.ForkSafeLock()
         self._file_locks = [core.ForkSafeLock() for _ in self.paths[:256]]
         self._rebuilt: set[int] = set()
@@ -125,18 +125,18 @@ class Shards:
             index = self.indexes.stored(path, stamp, check_tail=check_tail)
         return stamp, index
 
-    def at_once(self, file: int) -> Shard | None:
+    def open_if_ready(self, file: int) -> Shard | None:
         """Returns an open file, unless it would have to be scanned or copied first."""
         if shard := self.open.get(file):
             return shard
         stamp, index = self.find(file)
-        shard = index and self._opener.at_once(self.paths[file], stamp, index)
+        shard = index and self._opener.open_if_ready(self.paths[file], stamp, index)
         return self._register(file, shard, replace=False) if shard else None
 
     def get(self, file: int, advance: core.Advance) -> Shard:
         """Returns an open file, which is scanned or copied if need be."""
         with self._lock_of(file):
-            return self.at_once(file) or self._read_through(file, advance)
+            return self.open_if_ready(file) or self._scan_or_copy(file, advance)
 
     def in_place(self, file: int) -> bool:
         """Whether a file is read with no copy of it."""
@@ -196,7 +196,7 @@ class Shards:
             if shard.index.stored_in and stop == Stop.CHANGED:
                 self.indexes.report_stale(shard.index.stored_in, path)
             scanned = self._scan(file, advance) if shard.handle is None else None
-            return scanned or self._read_through(file, advance)
+            return scanned or self._scan_or_copy(file, advance)
 
     def _lock_of(self, file: int) -> core.ForkSafeLock:
         return self._file_locks[file % len(self._file_locks)]
@@ -218,7 +218,7 @@ class Shards:
         def count(file: int) -> None:
             try:
                 if room > 0:
-                    self._read_through(file, advance, spend)
+                    self._scan_or_copy(file, advance, spend)
                     return
             except _NoRoomError:
                 pass
@@ -227,7 +227,7 @@ class Shards:
         with core.progress("Indexing", len(files), "shards") as advance:
             core.in_threads(count, files, THREADS)
 
-    def _read_through(
+    def _scan_or_copy(
         self, file: int, advance: core.Advance, spend: Callable[[int], object] = ignore
     ) -> Shard:
         path = self.paths[file]
@@ -244,7 +244,7 @@ class Shards:
         stamp, index = self._opener.scan(path, advance)
         index = self.indexes.save(path, stamp, index)
         self._accept(file, stamp, index)
-        shard = self._opener.at_once(path, stamp, index)
+        shard = self._opener.open_if_ready(path, stamp, index)
         return self._register(file, shard) if shard else None
 
     def _register(self, file: int, shard: Shard, *, replace: bool = True) -> Shard:

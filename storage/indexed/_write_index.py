@@ -11,7 +11,7 @@ from feedline.storage.indexed._container import Container
 from feedline.storage.indexed._index import Index
 from feedline.storage.indexed._index_file import IndexFile, Listing
 from feedline.storage.indexed._lookup import INDEX_NAME, Indexes, read_index, version_key
-from feedline.storage.indexed._shard import Opener
+from feedline.storage.indexed._shard import ShardOpener
 from feedline.storage.indexed._shards import THREADS
 
 
@@ -55,7 +55,7 @@ class _Spool(contextlib.ExitStack):
 
     def scan(self, paths: list[str], *, allow_cut: bool, cached: bool) -> dict[str, int]:
         """Adds these shards, and returns the number of records in each. `cached` also caches each index."""
-        opener, counts = Opener(self._indexes), dict.fromkeys(paths, 0)
+        opener, counts = ShardOpener(self._indexes), dict.fromkeys(paths, 0)
 
         def add(path: str) -> None:
             stamp, index = opener.scan(path, advance)

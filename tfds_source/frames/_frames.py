@@ -62,6 +62,7 @@ class Frames(core.IndexableSource):
     """
 
     rowwise = True
+    lengths = functools.cached_property(core.lengths_by_reading)
 
     def __init__(
         self,
@@ -198,14 +199,6 @@ class Frames(core.IndexableSource):
         """The number of frames in each shard that has any."""
         ends = np.searchsorted(self._numbers, np.cumsum(self._split.segments.sizes))
         return tuple(size for size in np.diff(self._starts[ends], prepend=0).tolist() if size)
-
-    @functools.cached_property
-    def lengths(self) -> Any:
-        """A function from indices to the length of each frame's longest sequence.
-
-        It is None if no leaf varies in length.
-        """
-        return core.lengths_by_reading(self)
 
     def __repr__(self) -> str:
         return f"Frames({self.episodes!r}, {len(self):,} frames)"

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from feedline import core
+from feedline.storage import _native
 
 
 def _work(folder: Path) -> None:
@@ -21,9 +22,7 @@ def _work(folder: Path) -> None:
     from feedline.tools.testing.record_files import write_light_curves
     from feedline.wavenet_input import KeplerLightCurves
 
-    assert b"__tsan_read" in Path(records._files_native.__file__).read_bytes(), (
-        "The build has no sanitizer."
-    )
+    assert b"__tsan_read" in Path(_native.__file__).read_bytes(), "The build has no sanitizer."
     for shard, suffix in enumerate(["", "", ".gz"]):
         write_light_curves(folder / f"curves-{shard}{suffix}", range(50, 450), 400 * shard)
     examples = [{"text": f"word {n}", "values": np.arange(9.0)} for n in range(3000)]

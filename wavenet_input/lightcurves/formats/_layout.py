@@ -149,7 +149,7 @@ def _is_data(cells: list[str]) -> bool:
     numbers = len([*itertools.islice(filter(_is_number, cells), 2)])
     if numbers != 1:
         return numbers == 2
-    return sum(spreadsheets.spelled(cell) not in spreadsheets.MISSING for cell in cells) == 1
+    return sum(spreadsheets.normalize_cell(cell) not in spreadsheets.MISSING for cell in cells) == 1
 
 
 def _is_header(row: _Row) -> bool:
@@ -218,7 +218,7 @@ def _is_numbered_header(data: list[_Row]) -> bool:
     if len(data) <= _LONGEST_TITLE or not all(re.fullmatch("[0-9]*", c) for c in data[0].cells):
         return False
     column = next(number for number, cell in enumerate(data[0].cells) if cell)
-    texts = [spreadsheets.spelled("".join(row.cells[column : column + 1])) for row in data]
+    texts = [spreadsheets.normalize_cell("".join(row.cells[column : column + 1])) for row in data]
     times = [spreadsheets.number(text, "," if "," in text else ".") for text in texts]
     steps = np.abs(np.diff([time for time in times if time is not None and np.isfinite(time)]))
     return bool(len(steps) > 2 and steps[0] > 1000 * np.median(steps))

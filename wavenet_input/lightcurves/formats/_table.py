@@ -20,8 +20,8 @@ _MISSING = {*spreadsheets.MISSING, "indef"}  # IRAF writes INDEF.
 
 
 def parts_of(cell: str) -> tuple[bool, str]:
-    """Returns whether a cell is a limit, and its number as `spreadsheets.spelled` gives it."""
-    text = spreadsheets.spelled(cell.strip())
+    """Returns whether a cell is a limit, and its number as `spreadsheets.normalize_cell` gives it."""
+    text = spreadsheets.normalize_cell(cell.strip())
     if text[:1].isdigit() and text[-1] != ":":
         return False, text
     marked = _MARKED.fullmatch(text)
@@ -75,7 +75,7 @@ class Table:
         return (
             isinstance(cells, Cells)
             and cells.at(0)[:1].isalpha()
-            and spreadsheets.spelled(cells.at(0)) not in _MISSING
+            and spreadsheets.normalize_cell(cells.at(0)) not in _MISSING
         )
 
     def find_mark(self, columns: Sequence[int]) -> None:
@@ -136,7 +136,7 @@ class Table:
             return np.nan_to_num(cells).astype(np.int64)
         texts, codes = cells.distinct()
         flags = np.zeros(len(texts), np.int64)
-        for code, text in enumerate(map(spreadsheets.spelled, texts)):
+        for code, text in enumerate(map(spreadsheets.normalize_cell, texts)):
             value = _FLAGS_IN_WORDS.get(text, self._number(text))
             if value is None or abs(value) >= 2**63:
                 remedy = "Fix or remove the line, or pass --quality_bitmask=none."
@@ -151,7 +151,7 @@ class Table:
 
     def _refusal(self, cells: Cells, column: int, row: int, remedy: str) -> core.DataError:
         where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
-        other_mark = spreadsheets.is_number(spreadsheets.spelled(cells.at(row)))
+        other_mark = spreadsheets.is_number(spreadsheets.normalize_cell(cells.at(row)))
         return core.DataError(
             f"{self.path}, {where}, column {column + 1}: {cells.at(row)!r:.60} is not a number"
             f"{f' with {self.mark!r} as its decimal mark' if other_mark else ''}. {remedy}"
