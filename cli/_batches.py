@@ -49,7 +49,10 @@ def open_data(arguments: argparse.Namespace, threads: int) -> tuple[Iterator[Any
         raise core.ArgumentError("--data is empty. Give the path or the name of the data.")
     found = _input.find(arguments, [arguments.data])
     source = _input.source(
-        found, arguments.split or _default_split(found), arguments, steps.decoded_keys
+        found,
+        arguments.split or _default_split(found),
+        arguments,
+        preprocessing.decoded_keys(steps),
     )
     if isinstance(source, formats.ImageFolder) and not arguments.class_names:
         _check_order(source.class_names)
@@ -60,7 +63,7 @@ def open_data(arguments: argparse.Namespace, threads: int) -> tuple[Iterator[Any
         and image.meaning == "image"
         and image.dtype == object
         and not image.item_rank
-        and "image" not in steps.decoded_keys
+        and "image" not in preprocessing.decoded_keys(steps)
     ):
         steps = preprocessing.preprocess("decode", *steps.steps)
     label = leaves.get(

@@ -145,7 +145,7 @@ def _head(arguments: argparse.Namespace) -> Status:
     count = core.as_integer("--count", arguments.count, 0)
     found = _input.find(arguments, arguments.paths)
     steps = None if arguments.preprocess is None else preprocessing.preprocess(arguments.preprocess)
-    examples = _first(found, count, arguments, steps.decoded_keys if steps else [])
+    examples = _first(found, count, arguments, preprocessing.decoded_keys(steps) if steps else [])
     if steps and examples:
         examples = batches.unstack(steps(batches.stack(examples), seed=0), len(examples))
     if arguments.contact_sheet:

@@ -22,14 +22,15 @@ Indices: TypeAlias = Sequence[int] | npt.NDArray[np.integer[Any]]
 
 _ROWS_PER_READ = 64
 
-if TYPE_CHECKING:
-    # The one kind of member that mypy lets an attribute, a property or a method override.
-    from functools import cached_property as _optional
-else:
+if not TYPE_CHECKING:
 
     def _optional(default: Callable[[None], Any]) -> Any:
         """Makes a member a plain class attribute, whose value is what the function returns."""
         return default(None)
+
+else:
+    # The one kind of member that mypy lets an attribute, a property or a method override.
+    from functools import cached_property as _optional
 
 
 @runtime_checkable

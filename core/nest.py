@@ -1,6 +1,6 @@
 """Functions on nests: dicts and tuples of any depth, in which every other value is a leaf."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from feedline.core._errors import ArgumentError
@@ -60,12 +60,6 @@ def leaves(nest: Any) -> list[Any]:
     found: list[Any] = []
     map_leaves(found.append, nest)
     return found
-
-
-def with_leaves(nest: Any, new: Iterable[Any]) -> Any:
-    """Returns a nest of the same shape with other leaves, which undoes `leaves`."""
-    remaining = iter(new)
-    return map_leaves(lambda _: next(remaining), nest)
 
 
 def flatten(nest: Any, path: str = "", separator: str = "/") -> Iterator[tuple[str, Any]]:

@@ -113,5 +113,5 @@ def test_any_leaf_comes_apart_into_arrays_and_together_again():
     batch = {"a": (twice, np.arange(2)), "b": core.Sparse([[1, 0]], [5], (2, 1))}
     parts = [batches.parts_of(leaf) for leaf in nest.leaves(batch)]
     assert [*map(len, parts)] == [3, 1, 2]
-    again = nest.with_leaves(batch, map(batches.with_parts, nest.leaves(batch), parts))
+    again = nest.map_leaves(lambda x: batches.with_parts(x, batches.parts_of(x)), batch)
     assert repr(again) == repr(batch)

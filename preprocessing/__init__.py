@@ -24,6 +24,7 @@ and `FeatureSpace` take Keras's arguments and give Keras's results, as NumPy arr
 """
 
 from feedline.preprocessing._preprocess import Preprocess, preprocess
+from feedline.preprocessing._preprocess import decoded_keys as decoded_keys
 from feedline.preprocessing._step import Step, register
 from feedline.preprocessing.layers._discretization import Discretization
 from feedline.preprocessing.layers._feature_space import FeatureSpace

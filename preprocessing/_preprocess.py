@@ -52,21 +52,6 @@ class Preprocess:
         _check_keys(self.steps)
         self._plan = _planned(self.steps, fuse)
 
-    @property
-    def decoded_keys(self) -> list[str]:
-        """The input keys that the steps decode. A `DataSource` must list them in `skip_decode`."""
-        keys: list[str] = []
-        for step in reversed(self.steps):
-            written = step.writes or ()
-            if step.operations and step.operations[0].kind == Kind.DECODE:
-                keys = [*step.reads, *(key for key in keys if key not in written)]
-            elif step.is_copy:
-                for source, target in zip(step.reads, written, strict=True):
-                    copied = [key for key in keys if paths.within(key, target)]
-                    others = [key for key in keys if key not in copied]
-                    keys = [*(source + key.removeprefix(target) for key in copied), *others]
-        return [*dict.fromkeys(keys)]
-
     def __call__(
         self, batch: core.Batch, info: BatchInfo | None = None, *, seed: int | None = None
     ) -> core.Batch:
@@ -114,6 +99,21 @@ class Preprocess:
         return BatchInfo(
             0, rows, rows, core.as_integer("seed", seed or 0, 0, 2**64 - 1), lambda _: rows
         )
+
+
+def decoded_keys(transform: Preprocess) -> list[str]:
+    """Returns the input keys that the steps decode. A `DataSource` must list them in `skip_decode`."""
+    keys: list[str] = []
+    for step in reversed(transform.steps):
+        written = step.writes or ()
+        if step.operations and step.operations[0].kind == Kind.DECODE:
+            keys = [*step.reads, *(key for key in keys if key not in written)]
+        elif step.is_copy:
+            for source, target in zip(step.reads, written, strict=True):
+                copied = [key for key in keys if paths.within(key, target)]
+                others = [key for key in keys if key not in copied]
+                keys = [*(source + key.removeprefix(target) for key in copied), *others]
+    return [*dict.fromkeys(keys)]
 
 
 def _nested_values(step: Step, name: str, batch: Any) -> Columns:

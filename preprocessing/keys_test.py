@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from feedline import core, images
 from feedline.core import nest
 from feedline.images import _formats, operations
-from feedline.preprocessing import preprocess
+from feedline.preprocessing import decoded_keys, preprocess
 from feedline.tools.testing import assert_same
 from feedline.tools.testing.pictures import jpeg, picture, saved
 
@@ -78,7 +78,7 @@ def test_where_keys_with_a_slash_lead(steps, batch, expected):
 
 def test_the_keys_to_leave_undecoded():
     steps = preprocess("copy('observation', 'o')|decode(key=['o/image', 'goal/image'])")
-    assert steps.decoded_keys == ["observation/image", "goal/image"]
+    assert decoded_keys(steps) == ["observation/image", "goal/image"]
 
 
 def test_several_keys_share_a_rows_draws_and_still_fuse(monkeypatch):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from feedline import core, images, preprocessing
 from feedline.core import batches, fingerprints
 from feedline.pipeline import Loader, Map, Mixture, Process, per_example
-from feedline.preprocessing import preprocess
+from feedline.preprocessing import decoded_keys, preprocess
 from feedline.tools.testing import Numbers, assert_same, ids_of
 from feedline.tools.testing.pictures import JPEGS, jpeg, picture, saved
 
@@ -227,7 +227,9 @@ def test_rows_without_frames_and_videos_that_differ_in_size():
 
 
 def test_the_keys_to_leave_undecoded_are_followed_through_copies():
-    assert preprocess("copy('image', 'x')|copy('a', 'b')|decode(key='x')").decoded_keys == ["image"]
+    assert decoded_keys(preprocess("copy('image', 'x')|copy('a', 'b')|decode(key='x')")) == [
+        "image"
+    ]
 
 
 @pytest.mark.parametrize(

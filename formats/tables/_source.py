@@ -136,7 +136,7 @@ class TableSource(pipeline.Wrapper):
         convert = functools.partial(_converted, _Pieces(paths), options, path, cache)
         converted = storage.despite_cache_deletion(convert, cache.folder)
         if not string_objects:
-            converted.avoid_string_objects()
+            pipeline.avoid_string_objects(converted)
         files_of_rows = converted.columns.pop(_FILE).values
         bounds = np.searchsorted(files_of_rows, np.arange(len(paths) + 1, dtype=np.int32))
         self.file_sizes: list[int] = np.diff(bounds).tolist()

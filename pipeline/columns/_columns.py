@@ -46,12 +46,6 @@ class Columns(core.IndexableSource):
         """Returns the rows with these indices, as a batch."""
         return _flat.take(self.columns, core.as_indices(indices, self.manifest.rows))
 
-    def avoid_string_objects(self) -> None:
-        """Makes `read` return `core.Strings` instead of object arrays of `bytes`."""
-        self.columns = _flat.columns_of(
-            self.manifest.spec, iter(self._arrays), cold=self._cold, string_objects=False
-        )
-
     @functools.cached_property
     def fingerprint(self) -> str:
         """Identifies the content, regardless of how it was made and where it is stored."""
@@ -119,6 +113,13 @@ class Materialized(Columns):
 
     def __repr__(self) -> str:
         return f"Materialized({self.path!r})"
+
+
+def avoid_string_objects(source: Columns) -> None:
+    """Makes the source's `read` return `core.Strings` instead of object arrays of `bytes`."""
+    source.columns = _flat.columns_of(
+        source.manifest.spec, iter(source._arrays), cold=source._cold, string_objects=False
+    )
 
 
 def _reopened(path: str, fingerprint: str) -> Materialized:

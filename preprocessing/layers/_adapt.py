@@ -167,7 +167,7 @@ def _scan(
         **options,
     )
     pipeline.warn_of_skipped(found, source)
-    found.avoid_string_objects()
+    pipeline.avoid_string_objects(found)
     for part in range(len(found)):
         for accumulator, summary in zip(
             accumulators.each.values(), found.read([part]), strict=True
