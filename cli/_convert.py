@@ -5,58 +5,35 @@ import sys
 
 from feedline import tfds_source
 from feedline.cli import _describe, _input
+from feedline.cli._flags import add_flags, given
 from feedline.cli._status import Status
 from feedline.cli._text import counted, print_json, printable
+
+_FLAGS = {
+    "--data_dir FOLDER": "where to write the dataset (default: $TFDS_DATA_DIR or ~/tensorflow_datasets)",
+    "--splits NAME=SHARE,...": "divide the training data at random, as in train=80,test=20",
+    "--seed N": "the seed for shuffling and for --splits",
+    "--skip_bad": "skip and list unreadable files and examples instead of failing",
+    "--overwrite": "replace the dataset if this version exists",
+    "--num_shards N": "the number of files for each split (default: one for every 256 MiB)",
+}
 
 
 def add_arguments(command: argparse.ArgumentParser) -> None:
     """Adds the arguments that only this command has."""
     add = command.add_argument
-    add(
-        "inputs",
-        nargs="+",
-        metavar="INPUT",
-        help="the data to convert: a folder, a file, a glob or a URL",
-    )
+    add("inputs", nargs="+", metavar="INPUT", help="a folder, file, glob or URL of any format")
     add("--name", required=True, help="the name of the new dataset: name[/config][:version]")
-    add(
-        "--data_dir",
-        help="the folder to write the dataset under (default: $TFDS_DATA_DIR or ~/tensorflow_datasets)",
-    )
-    add(
-        "--splits",
-        type=_shares,
-        help="divide the training data at random into these splits, as in train=80,test=20",
-    )
-    add("--seed", type=int, default=0, help="the seed for shuffling and for --splits (default: 0)")
     add("--no_shuffle", action="store_true", help="keep the examples in the order of the input")
-    add(
-        "--skip_bad",
-        action="store_true",
-        help="skip and list unreadable files and examples instead of failing",
-    )
-    add("--overwrite", action="store_true", help="replace the dataset if this version exists")
-    add(
-        "--num_shards",
-        type=int,
-        help="the number of files for each split (default: one for every 256 MiB)",
-    )
+    add_flags(command, tfds_source.convert_dataset, _FLAGS, splits={"type": _shares})
 
 
 def run(arguments: argparse.Namespace) -> Status:
     """Converts, and prints what was written."""
     done = tfds_source.convert_dataset(
-        arguments.inputs,
-        arguments.name,
-        arguments.data_dir,
         kind=arguments.format,
-        splits=arguments.splits,
         shuffle=not arguments.no_shuffle,
-        seed=arguments.seed,
-        skip_bad=arguments.skip_bad,
-        num_shards=arguments.num_shards,
-        overwrite=arguments.overwrite,
-        storage_options=arguments.storage_options,
+        **given(arguments, tfds_source.convert_dataset),
         **_input.options(arguments),
     )
     for problem in done.skipped:

@@ -65,6 +65,7 @@ class AdapterOptions(TypedDict, total=False):
     pad: bool | int
     copy: bool
     strings: bool
+    divided: bool
 
 
 class MaterializeOptions(pipeline.ScanOptions, total=False):

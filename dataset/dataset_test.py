@@ -81,7 +81,7 @@ def test_a_selection_of_episodes_gives_their_frames(tmp_path, rows):
     ("options", "functions", "others"),
     [
         (_options.LoaderOptions, [pipeline.Loader], "source batch_size"),
-        (_options.AdapterOptions, [adapters.DataAdapter], "divided"),
+        (_options.AdapterOptions, [adapters.DataAdapter], ""),
         (_options.PackOptions, [pipeline.Packed], "source length"),
         (_options.FramesOptions, [tfds_source.Frames], "episodes"),
         (_options.MaterializeOptions, [pipeline.materialize], "source fn"),
@@ -98,3 +98,12 @@ def test_the_typed_options_and_names_are_those_of_the_formats():
     names = {name for each in tfds_source.FORMATS for name in each.options}
     assert {*_options.LoadOptions.__annotations__} == names - {"storage_options"}
     assert [*typing.get_args(tfds_source.FormatName)] == [f.name for f in tfds_source.FORMATS]
+
+
+@pytest.mark.parametrize(
+    "getter", ["torch_dataloader", "jax_iterator", "tf_dataset", "keras_dataset", "ray_dataset"]
+)
+def test_each_framework_method_has_the_arguments_of_its_getter(data, getter):
+    own = inspect.signature(getattr(type(data.loader(1)), f"to_{getter.partition('_')[0]}"))
+    theirs = inspect.signature(getattr(adapters.DataAdapter, f"get_{getter}"))
+    assert [*own.parameters.values()][:-1] == [*theirs.parameters.values()]

@@ -147,3 +147,8 @@ def test_objects_in_memory(tmp_path):
 def test_a_materialized_folder(tmp_path):
     stored = fl.load({"n": [1, 2]}).materialize(path=tmp_path, version=1)
     assert column(fl.load(tmp_path)) == column(fl.load(stored.source.path)) == [1, 2]
+
+
+def test_any_subfolder_of_classes_can_be_the_split(tmp_path):
+    pictures(tmp_path, "train/cat/1.png", "train/dog/1.png", "holdout/dog/2.png")
+    assert column(fl.load(tmp_path, "holdout"), "label") == [1]

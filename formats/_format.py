@@ -4,7 +4,7 @@ import abc
 import functools
 import os
 import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
 from feedline import core, pipeline, storage
@@ -51,6 +51,11 @@ class Input:
             else storage.expand(path, lambda file: storage.base_name(file)[:1] != ".", "data")
             for path in self.paths
         }
+
+    @functools.cached_property
+    def names(self) -> dict[str, str]:
+        """The base name of each of those files."""
+        return {file: storage.base_name(file) for files in self.files.values() for file in files}
 
     def has(self, *names: str) -> bool:
         """Whether the input is one folder that has all these files, such as a format's metadata."""
@@ -99,8 +104,7 @@ class Format(abc.ABC):
     @functools.cached_property
     def claimed(self) -> Collection[str]:
         """The input's files that are of this format. Override it if their names do not show that."""
-        listed = (file for files in self.input.files.values() for file in files)
-        return {file for file in listed if self.reads(storage.base_name(file))}
+        return {file for file, name in self.input.names.items() if self.reads(name)}
 
     @functools.cached_property
     def files(self) -> list[str]:
@@ -166,9 +170,10 @@ def find(
         return recognized
     claiming = [each for each in by_name.values() if each.claimed]
     if not claiming:
+        held = f" (its files: {folders.described(input.names.values())})" * bool(input.folders)
         listed = "".join(f"\n  {each.name}: {each.description}" for each in formats)
         raise core.ArgumentError(
-            f"No format takes {input}{_contents(input)}. If it is one of these under another name, "
+            f"No format takes {input}{held}. If it is one of these under another name, "
             f"pass {argument}='NAME':{listed}"
         )
     best = max(claiming, key=lambda each: (each.name == prefer, len(each.claimed)))
@@ -181,8 +186,3 @@ def find(
                 stacklevel=3,
             )
     return best
-
-
-def _contents(input: Input) -> str:
-    files: Iterable[str] = (file for path in input.folders for file in input.files[path])
-    return f" (its files: {folders.described(files)})" if input.folders else ""

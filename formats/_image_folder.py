@@ -211,6 +211,10 @@ class Images(Format):
             )
         if class_names is None:
             siblings = [path for split, own in self.splits.items() if split for path in own]
+            root = self.input.paths[0]
+            if self.splits == {None: [root]} and paths != [root]:
+                # Once `holdout` is chosen, `train` beside it is a split too, and not a class.
+                siblings = [storage.join(root, name) for name in splits.NAMES]
             class_names = self.classes(paths + siblings)
         source = ImageFolder.__new__(ImageFolder)
         source._open(storage.absolute(paths[0]), class_names, self.input.listing)

@@ -66,6 +66,8 @@ class PreparedDatasets(formats.Format):
             return [
                 _catalog.dataset_info(path, given.data_dir, storage_options=given.storage_options)
             ]
+        if formats.TableSource.reads(storage.base_name(path)) and path not in given.folders:
+            return []
         if found := _catalog.datasets_under(path, given.listing):
             for folder in found:
                 if storage.kind(storage.join(folder, "state.json")):
@@ -99,7 +101,7 @@ class RecordFormat(formats.Format):
         by_folder = collections.defaultdict(list)
         for path, files in self.input.files.items():
             for file in files:
-                name = storage.base_name(file)
+                name = self.input.names[file]
                 other = formats.ImageFolder.reads(name) or formats.TableSource.reads(name)
                 if not other and (file == path or records.may_be_shard(name)):
                     by_folder[storage.parent(file)].append(file)

@@ -157,8 +157,7 @@ class Tables(Format):
 
     def recognizes(self) -> bool:
         """Whether it names only `.json` and `.txt` files, which in a folder would be taken for metadata."""
-        files = (file for each in self.input.files.values() for file in each)
-        suffixes = set() if self.input.folders else {*map(_conversion.suffix_of, files)}
+        suffixes = set() if self.input.folders else {*map(_conversion.suffix_of, self.input.names)}
         return bool(suffixes) and suffixes <= {".json", ".txt"}
 
     def open(self, files: list[str], /, **options: Any) -> TableSource:

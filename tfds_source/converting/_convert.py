@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
 from feedline import core, formats, storage
@@ -11,7 +11,7 @@ from feedline.tfds_source import _input_formats
 from feedline.tfds_source import features as f
 from feedline.tfds_source.converting import _dividing, _hugging_face, _opening
 from feedline.tfds_source.converting._opening import Faults, Opened, Rows
-from feedline.tfds_source.metadata._info import DatasetInfo
+from feedline.tfds_source.metadata._info import INFO_FILE, DatasetInfo
 from feedline.tfds_source.writing import _examples, _write
 
 
@@ -74,10 +74,13 @@ def convert_dataset(
     _write.destination(name, data_dir, overwrite)
     seed = _write.checked_seed(shuffle, seed)
     shares = None if splits is None else _dividing.as_shares(splits)
-    if isinstance(inputs, Iterator | set):  # Such as the result of Path.glob.
+    if isinstance(inputs, Iterator | Set):  # Such as the result of Path.glob.
         inputs = [*inputs]
     given = formats.Input(inputs, storage_options=storage_options)
     found = formats.find(given, _input_formats.FORMATS, kind, argument="kind")
+    if found.name == "tfds" and given.folders and not given.has(INFO_FILE):
+        # An earlier result may lie within the input.
+        found = formats.find(given, _input_formats.FORMATS[1:], kind, argument="kind")
     faults = Faults(skip_bad)
     opened = _open(found, faults, options)
     features = opened.features
