@@ -1,6 +1,7 @@
 load("@rules_python//python:defs.bzl", "py_library")
 
 exports_files([
+    "CHANGELOG.md",
     "LICENSE",
     "README.md",
     "mkdocs.yml",

@@ -47,13 +47,9 @@ plugins:
             filters:
               - "!^_(?!_call__$)"
               # What every source or wrapper has is shown only on their two base classes.
-              - "!^(fingerprint|recipe|shard_sizes|lengths|rowwise|own_order|mixture|reads)$"
+              - "!^(fingerprint|recipe|shard_sizes|lengths|rowwise|own_order|content_digests)$"
               - "!^(prefetch|prefetch_rows|read_step|read_leaves)$"
               - "!^(parts|locate|routes|finish|join|fingerprint_of)$"
-              # Methods that only feedline's other components call.
-              - "!^(advance|fetch|within|describe|visit|parse_visited|avoid_string_objects)$"
-              - "!^(as_leaf|check_shapes|decoded_keys|fit|has_flat_rows|new_tally|restore)$"
-              - "!^(doubted|one_device)$"
             inherited_members: true
             line_length: 88
             members_order: source
@@ -76,6 +72,7 @@ nav:
       - performance.md
       - migrating.md
       - limits.md
+      - CHANGELOG.md
       - contributing.md
   - Tutorials:
       - Images: tutorials/images.md
@@ -108,13 +105,17 @@ nav:
       - Boards:
           - guides/edgetpu_bench.md
           - guides/deploy.md
-  # docs/site_hooks.py writes the page reference/NAME.md from the module feedline.NAME.
+  # docs/site_hooks.py writes commands.md, and reference/NAME.md from the module feedline.NAME.
   - Reference:
+      - reference/feedline.md
       - cli.md
+      - commands.md
       - reference/adapters.md
       - reference/adapters.orbax.md
       - reference/core.md
+      - reference/dataset.md
       - reference/edgetpu_bench.md
+      - reference/formats.md
       - reference/hashing.md
       - reference/hashing.keras_layers.md
       - reference/images.md

@@ -10,6 +10,7 @@ filegroup(
         "*.css",
         "*.svg",
     ]) + [
+        "//:CHANGELOG.md",
         "//:README.md",
         "//:mkdocs.yml",
     ],
@@ -28,6 +29,7 @@ py_library(
     ],
     deps = [
         "//cli",
+        "@pypi//:griffelib",
         "@pypi//:mkdocs",
         "@pypi//:mkdocs-material",
         "@pypi//:mkdocstrings-python",
@@ -45,11 +47,16 @@ py_binary(
 pytest_tests(
     data = {
         "manual_test": [":manual"],
+        "migrating_test": ["migrating.md"],
         "site_test": [":manual"],
     },
     needs = {
         "manual_test": [
             ":pages",
+            "//examples:extending_format",
+            "//examples:extending_order",
+            "//examples:extending_step",
+            "//examples:sample_images",
             "//third_party:astronomy",
             "//third_party:formats",
             "//tools/testing:command",
@@ -63,6 +70,10 @@ pytest_tests(
             "@pypi//:sentencepiece",
             "@pypi//:torchdata",
             "@pypi//:transformers",
+        ],
+        "migrating_test": [
+            "//dataset",
+            "//tools/testing:frameworks",
         ],
         "site_test": [":site"],
     },

@@ -3,7 +3,7 @@
 The README is run by .ci/check_readme, in real installations.
 """
 
-import inspect
+import ast
 import os
 import re
 import shlex
@@ -57,13 +57,27 @@ def test_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
             subprocess.run(["bash", "-ec", _SHELL + block.text], check=True, env=os.environ)
 
 
-def test_the_tables_of_steps_name_the_real_arguments():
+@pytest.mark.parametrize("method", ["to_torch", "to_jax"])
+def test_four_lines_of_the_readme_give_a_batch(method, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    subprocess.run([sys.executable, ROOT / "examples/sample_images.py", "fruit"], check=True)
+    code, script = blocks(ROOT / "README.md")[0].text, {}
+    assert len(ast.parse(code).body) == 4
+    exec(code.replace("to_torch", method), script)
+    assert script["batch"]["image"].shape == (32, 224, 224, 3)
+
+
+@pytest.mark.parametrize("kind", ["format", "step", "order"])
+def test_extending_shows_the_tested_example(kind):
+    shown = [block.text for block in blocks(ROOT / "docs/guides/extending.md")]
+    assert (ROOT / f"examples/extending_{kind}.py").read_text() in shown
+
+
+def test_the_table_of_steps_names_every_step():
     text = (ROOT / "docs/guides/preprocessing.md").read_text()
-    calls = re.findall(r"`(\w+)\((.*?)\)`", " ".join(re.findall(r"^\| `.*?` \|", text, re.M)))
-    assert len(calls) > 20
-    for name, listed in calls:
-        real = {*inspect.signature(getattr(preprocessing, name)).parameters, "inkey"}
-        assert {*re.findall(r"(?:^|, )([a-z_]+)", listed)} <= real, name
+    listed = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|.*", text, re.M)))
+    functions = {name for name in preprocessing.__all__ if name.islower()}
+    assert {*listed} == functions - {"load_layer", "preprocess", "register"}
 
 
 def test_the_commands_parse():
@@ -71,7 +85,7 @@ def test_the_commands_parse():
     commands = [each[1] for each in found if each]
     assert len(commands) > 8
     for each in commands:
-        assert _main._parse(["feedline", *shlex.split(each, comments=True)]).run
+        assert _main.parser().parse_args(shlex.split(each, comments=True)).run
 
 
 def test_the_extras_that_pages_install_exist():

@@ -1,12 +1,16 @@
-"""MkDocs hooks that add the site's generated pages: the README as its home, and the reference."""
+"""MkDocs hooks that add the site's generated pages: the README, the changelog and the reference."""
 
-import ast
+import argparse
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
+import griffe
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
+
+from feedline.cli import _main
 
 _ROOT = Path(__file__).parents[1]
 
@@ -14,21 +18,12 @@ _ROOT = Path(__file__).parents[1]
 _BASE_CLASSES = ("feedline.core.IndexableSource", "feedline.pipeline.Wrapper")
 
 
-def names_for_users(module: str) -> list[str]:
-    """Returns the names in `__all__ = [...]`, without those that `__all__ += [...]` adds.
-
-    The added ones are exported only for feedline's other components.
-    """
+def public_names(module: str) -> list[str]:
+    """Returns a module's `__all__`. It does not import the module, which could load a framework."""
     path = _ROOT.joinpath(*module.split(".")[1:])
     source = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-    for node in ast.parse(source.read_bytes()).body:
-        match node:
-            case (
-                ast.Assign(targets=[ast.Name("__all__")], value=value)
-                | ast.AnnAssign(target=ast.Name("__all__"), value=ast.expr() as value)
-            ):
-                return list(ast.literal_eval(value))
-    raise ValueError(f"{module} has no __all__.")
+    exports = griffe.visit(module, source, source.read_text(encoding="utf-8")).exports
+    return [str(name) for name in exports or ()]
 
 
 def entry(name: str, **options: object) -> str:
@@ -39,7 +34,7 @@ def entry(name: str, **options: object) -> str:
 def reference_page(module: str, with_own_page: list[str]) -> str:
     """Returns a module's docstring and an entry for each of its names."""
     introduction = entry(module, members=False, show_root_heading=False, show_root_toc_entry=False)
-    names = [f"{module}.{name}" for name in names_for_users(module)]
+    names = [f"{module}.{name}" for name in public_names(module)]
     entries = [
         entry(name, filters=["!^_"]) if name in _BASE_CLASSES else entry(name)
         for name in names
@@ -48,13 +43,28 @@ def reference_page(module: str, with_own_page: list[str]) -> str:
     return "\n\n".join([f"# {module}", introduction, *entries])
 
 
+def command_sections(parser: argparse.ArgumentParser) -> Iterator[str]:
+    """Yields a section with the `--help` of each command at or below `parser`."""
+    groups = [action.choices for action in parser._actions if action.nargs == argparse.PARSER]
+    if not groups:
+        yield f"## {parser.prog}\n\n```text\n{parser.format_help()}```"
+    for group in groups:
+        assert isinstance(group, dict)
+        for command in group.values():
+            yield from command_sections(command)
+
+
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     """Adds the generated pages."""
-    readme = (_ROOT / "README.md").read_text(encoding="utf-8")
-    files.append(File.generated(config, "index.md", content=readme.replace("](docs/", "](")))
+    pages = {
+        "commands.md": "\n\n".join(["# Commands and flags", *command_sections(_main.parser())])
+    }
+    for name, source in [("index.md", "README.md"), ("CHANGELOG.md", "CHANGELOG.md")]:
+        pages[name] = (_ROOT / source).read_text(encoding="utf-8").replace("](docs/", "](")
     names = re.findall(r"reference/([\w.]+)\.md", str(config.nav))
-    modules = [f"feedline.{name}" for name in names]
+    modules = [name if name == "feedline" else f"feedline.{name}" for name in names]
     for name, module in zip(names, modules, strict=True):
-        page = reference_page(module, modules)
-        files.append(File.generated(config, f"reference/{name}.md", content=page))
+        pages[f"reference/{name}.md"] = reference_page(module, modules)
+    for name, content in pages.items():
+        files.append(File.generated(config, name, content=content))
     return files

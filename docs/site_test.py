@@ -1,4 +1,4 @@
-"""The site builds without a warning, and its reference has the names for users and no others."""
+"""The site builds without a warning, and its reference has every name and flag for users."""
 
 import importlib
 import re
@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from feedline.docs.site_hooks import names_for_users
 from feedline.tools.testing import COMPONENTS
 
 ROOT = Path(__file__).parents[1]
-DOCUMENTED = [name for name in COMPONENTS if name not in ("cli", "measure")]
+INTERNAL = ("cli", "measure", "storage")
+DOCUMENTED = ["feedline", *(f"feedline.{name}" for name in COMPONENTS if name not in INTERNAL)]
 
 
 @pytest.fixture(scope="module")
@@ -24,12 +24,16 @@ def site(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("module", [f"feedline.{name}" for name in DOCUMENTED])
-def test_the_reference_has_exactly_the_names_for_users(site, module):
+@pytest.mark.parametrize("module", DOCUMENTED)
+def test_the_reference_has_the_names_for_users(site, module):
     pages = "".join(page.read_text() for page in site.glob("reference/*.html"))
     shown = {*re.findall(rf'id="{module}\.(\w+)[".]', pages)}
-    exported = {*importlib.import_module(module).__all__}
-    assert shown & exported == {*names_for_users(module)}
+    assert {*importlib.import_module(module).__all__} <= shown
+
+
+def test_the_site_has_the_flags_of_the_commands(site):
+    page = (site / "commands.html").read_text()
+    assert all(flag in page for flag in ("--contact_sheet", "--quality_bitmask", "--label_offset"))
 
 
 def test_every_entry_of_the_reference_has_a_description(site):

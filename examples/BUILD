@@ -18,6 +18,7 @@ py_binary(
 py_binary(
     name = "sample_images",
     srcs = ["sample_images.py"],
+    visibility = ["//docs:__pkg__"],
     deps = [
         "@pypi//:absl-py",
         "@pypi//:numpy",
