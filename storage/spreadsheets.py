@@ -18,10 +18,10 @@ __all__ = [
     "decimal_mark",
     "is_number",
     "lines_of",
+    "normalize_cell",
     "number",
     "numbered_lines",
     "rows_of",
-    "spelled",
 ]
 
 SEPARATORS = ("\t", ";", "|", ",")
