@@ -33,6 +33,7 @@ py_library(
     srcs = ["conftest.py"],
     visibility = ["//:__subpackages__"],
     deps = [
+        ":package",
         "@pypi//:hypothesis",
         "@pypi//:pytest",
     ],

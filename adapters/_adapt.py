@@ -64,7 +64,7 @@ def adapt(
     to examples with random access.
 
     Examples:
-        >>> [x.tolist() for x in adapt(np.arange(5), batch_size=3).get_numpy_iterator()]
+        >>> [x.tolist() for x in adapt([0, 1, 2, 3, 4], batch_size=3).get_numpy_iterator()]
         [[0, 1, 2], [3, 4]]
 
     Args:
