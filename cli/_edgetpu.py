@@ -228,7 +228,7 @@ def _run(arguments: argparse.Namespace) -> Status:
         raise core.ArgumentError(
             "--enable_assertion needs a --reference to compare the models with."
         )
-    options = given(arguments, edgetpu_bench.run) | {"settings": _settings(arguments)}
+    options: Any = dict(given(arguments, edgetpu_bench.run), settings=_settings(arguments))
     result = _measured(lambda: edgetpu_bench.run(**options, progress=_announce), arguments)
     return _failure(result) or _gated(result.comparison, arguments)
 
@@ -302,6 +302,6 @@ def _soak(arguments: argparse.Namespace) -> Status:
     def progress(period: edgetpu_bench.Period) -> None:
         _tell(f"After {period.seconds:.1f} s: {period.p50_ms:.4g} ms")
 
-    options = given(arguments, edgetpu_bench.soak) | {"settings": _settings(arguments)}
+    options: Any = dict(given(arguments, edgetpu_bench.soak), settings=_settings(arguments))
     result = _measured(lambda: edgetpu_bench.soak(**options, progress=progress), arguments)
     return Status.DEVICE_FAILED if result.error else Status.FINE

@@ -158,6 +158,8 @@ def test_a_config_of_keras_2():
         (lambda: Hashing(3, mask_value=0)(["0"]), "mask_value is a number"),
         (lambda: Hashing(3, mask_value="0")([0]), "mask_value is a string"),
         (lambda: Hashing.from_config({"num_bins": 3, "slat": 1}), "Did you mean 'salt'"),
+        (lambda: Hashing(3, mask_value=float("nan")), "finite number"),
+        (lambda: HashedCrossing(3)("ab"), "list or tuple"),
         (lambda: HashedCrossing(3)([["a"]]), "at least two"),
         (lambda: HashedCrossing(3)([["a"], ["a", "b"]]), "equal shape"),
         (lambda: HashedCrossing(3)([[["a", "b"]]] * 2), "cross_hashed"),

@@ -5,7 +5,10 @@ package(default_visibility = ["//:__subpackages__"])
 
 py_library(
     name = "workloads",
-    srcs = glob(["*.py"]),
+    srcs = glob(
+        ["*.py"],
+        exclude = ["*_test.py"],
+    ),
     deps = [
         "//adapters",
         "//edgetpu_bench",
@@ -80,6 +83,19 @@ pytest_test(
         "no_framework",
     ],
     deps = [":summary_library"],
+)
+
+pytest_test(
+    name = "harness_test",
+    size = "medium",
+    tags = [
+        "fast",
+        "no_framework",
+    ],
+    deps = [
+        ":harness",
+        "//tools/testing",
+    ],
 )
 
 # Parts of the above, for the tests and benchmarks that need no more.
