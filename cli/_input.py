@@ -7,13 +7,23 @@ import re
 from typing import Any
 
 from feedline import core, formats, tfds_source
+from feedline.cli._flags import add_flags
 from feedline.formats import folders
 
-# Options that only some kinds of input take. Each is passed on only if the user gave it.
-_OPTIONS = (
-    *("class_names", "columns", "fill", "dtypes", "separator"),
-    *("decimal", "header", "encoding", "quoted"),
-)
+_TABLE_FLAGS = {
+    "--columns A,B": "the columns to keep (default: all); also for Hugging Face datasets",
+    "--fill [COLUMN=]VALUE": "the value that replaces missing ones, in all columns or in one; may be "
+    "repeated; also to convert Hugging Face datasets",
+    "--dtypes COLUMN=DTYPE,...": "override the types of columns, as in zip=string,x=float32",
+    "--separator CHARACTER": "the character between CSV cells, such as ';' or '\\t' (default: detected)",
+    "--decimal MARK": "the decimal mark in CSV: '.' or ',' (default: detected)",
+    "--header LINE|A,B": "the line number of the CSV header, or the column names if there is no header "
+    "(default: detected)",
+    "--encoding NAME": "the text encoding, such as shift_jis (default: UTF-8, UTF-16 or Windows-1252)",
+}
+
+# Options that only some formats take. Each is passed on only if the user gave it.
+_OPTIONS = ("class_names", "quoted", *(usage.split()[0][2:] for usage in _TABLE_FLAGS))
 
 # The library's messages name Python arguments, which the command shows as its own flags.
 _AS_FLAGS = {
@@ -51,54 +61,20 @@ def add_arguments(command: argparse.ArgumentParser) -> None:
         help="for images, the classes in the order of their labels, or '' for no labels (default: the "
         "subfolders' names, sorted)",
     )
-    add = command.add_argument_group("options for tables").add_argument
-    add(
-        "--columns",
-        type=_names,
-        metavar="A,B",
-        help="the columns to keep (default: all); also for Hugging Face datasets",
+    group = command.add_argument_group("options for tables")
+    add_flags(
+        group,
+        formats.TableSource,
+        _TABLE_FLAGS,
+        columns={"type": _names},
+        fill={"action": "append"},
+        dtypes={"type": pairs},
+        separator={"type": _character},
+        header={"type": _header},
     )
-    add(
-        "--fill",
-        action="append",
-        metavar="[COLUMN=]VALUE",
-        help="the value that replaces missing ones, in all columns or in one; may be repeated; "
-        "also for Hugging Face datasets",
-    )
-    add(
-        "--dtypes",
-        type=pairs,
-        metavar="COLUMN=DTYPE,...",
-        help="override the types of columns, as in zip=string,x=float32",
-    )
-    add(
-        "--separator",
-        type=_character,
-        help="the character between CSV cells, such as ';' or '\\t' (default: detected)",
-    )
-    add(
-        "--decimal",
-        choices=[".", ","],
-        metavar="MARK",
-        help="the decimal mark in CSV: '.' or ',' (default: detected)",
-    )
-    add(
-        "--header",
-        type=_header,
-        metavar="LINE|A,B",
-        help="the line number of the CSV header, or the column names if there is no header (default: "
-        "detected)",
-    )
-    add(
-        "--encoding",
-        help="the text encoding, such as shift_jis (default: UTF-8, UTF-16 or Windows-1252)",
-    )
-    add(
-        "--no_quoted",
-        dest="quoted",
-        action="store_const",
-        const=False,
-        help="treat double quotes in CSV as ordinary characters",
+    summary = "treat double quotes in CSV as ordinary characters"
+    group.add_argument(
+        "--no_quoted", dest="quoted", action="store_const", const=False, help=summary
     )
 
 
@@ -114,7 +90,9 @@ def find(
 
 def options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Returns the options for the format's source that the user gave."""
-    given = {name: value for name in _OPTIONS if (value := getattr(arguments, name)) is not None}
+    given = {
+        name: value for name in _OPTIONS if (value := getattr(arguments, name, None)) is not None
+    }
     return given | ({"fill": _fill(given["fill"])} if "fill" in given else {})
 
 

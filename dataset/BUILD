@@ -35,6 +35,8 @@ pytest_tests(
         ],
     },
     deps = [
+        ":dataset",
+        "//third_party:codecs",
         "//tools/testing:episodes",
         "//tools/testing:record_files",
     ],

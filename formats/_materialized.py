@@ -6,7 +6,7 @@ from typing import Any
 
 from feedline import pipeline, storage
 from feedline.formats._format import Format
-from feedline.pipeline.columns._folder import MANIFEST
+from feedline.pipeline import MANIFEST
 
 
 class MaterializedFolder(Format):

@@ -41,8 +41,9 @@ def choose(splits: Collection[str | None], split: str | None, where: str) -> str
     if not isinstance(split, str | None):
         raise core.ArgumentTypeError(f"split must be a name such as 'train', not {split!r}.")
     if split is None and len(splits) > 1:
+        others = ", and files whose names give no split" * (None in splits)
         raise core.ArgumentError(
-            f"{where} has several splits. Name one, or 'all': {', '.join(names)}."
+            f"{where} has several splits: {', '.join(names)}{others}. Name one, or 'all'."
         )
     if split is None or split in names:
         return split or next(iter(splits))

@@ -21,6 +21,7 @@ from feedline.pipeline._transform import takes_info as takes_info
 from feedline.pipeline.columns._columns import Materialized
 from feedline.pipeline.columns._columns import avoid_string_objects as avoid_string_objects
 from feedline.pipeline.columns._flat import take_rows as take_rows
+from feedline.pipeline.columns._folder import MANIFEST as MANIFEST
 from feedline.pipeline.execution._in_workers import in_workers
 from feedline.pipeline.execution._iterator import LoaderIterator
 from feedline.pipeline.execution._stats import LoaderStats
