@@ -167,11 +167,16 @@ def test_a_script_may_stand_for_the_interpreter(tmp_path):
         {"tolerance": 5},
         {"seconds": float("nan")},
         {"processes": 0},
-        {"thread": 2},
     ],
 )
 def test_wrong_settings(options):
     with pytest.raises(core.ArgumentError, match=next(iter(options))):
+        edgetpu_bench.run("m.tflite", **options)
+
+
+@pytest.mark.parametrize("options", [{"thread": 2}, {"seconds": "1"}])
+def test_an_unknown_setting_or_a_wrong_type_is_a_type_error(options):
+    with pytest.raises(core.ArgumentTypeError, match=next(iter(options))):
         edgetpu_bench.run("m.tflite", **options)
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -58,11 +58,8 @@ class Configured:
     @classmethod
     def _of_config(cls, arguments: dict[str, Any]) -> Self:
         """Makes the layer. Subclasses override this to handle saved entries that are not arguments."""
-        known = cls._arguments()
-        if unknown := sorted(arguments.keys() - {*known, *cls._also_takes}):
-            hint = core.did_you_mean(unknown[0], known)
-            raise core.ArgumentError(f"{cls.__name__} has no {unknown[0]!r}. {hint}")
-        for key, parameter in known.items():
+        cls._check_keywords(arguments)
+        for key, parameter in cls._arguments().items():
             if parameter.default is parameter.empty and key not in arguments:
                 raise core.ArgumentError(f"The config has no {key}: {arguments}.")
         return cls(**arguments)
@@ -72,10 +69,13 @@ class Configured:
         every = inspect.signature(cls).parameters
         return {name: each for name, each in every.items() if each.kind != each.VAR_KEYWORD}
 
-    def _check_further(self, keywords: Mapping[str, Any]) -> None:
-        """Raises an error for any extra keyword of a constructor, except those that only Keras uses."""
-        unknown = keywords.keys() - {*_KERAS_ONLY, *self._also_takes}
-        core.check_keywords(unknown, [*self._arguments()], f"{type(self).__name__} has no")
+    @classmethod
+    def _check_keywords(cls, keywords: Iterable[str]) -> None:
+        """Refuses a keyword that neither this layer nor Keras's takes, with a ValueError as Keras does."""
+        known = cls._arguments()
+        if unknown := sorted({*keywords} - {*known, *_KERAS_ONLY, *cls._also_takes}):
+            hint = core.did_you_mean(unknown[0], known)
+            raise core.ArgumentError(f"{cls.__name__} has no {unknown[0]!r}. {hint}")
 
     def __repr__(self) -> str:
         config = self.get_config().items()

@@ -45,7 +45,7 @@ class _Lookup(Adaptable):
         name: str | None,
         further: dict[str, Any],
     ) -> None:
-        self._check_further(further)
+        self._check_keywords(further)
         self.output_mode = check_mode(output_mode, _MODES, sparse)
         self.num_oov_indices = core.as_integer(
             "num_oov_indices", num_oov_indices, 0, _MOST_OOV_INDICES

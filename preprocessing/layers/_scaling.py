@@ -114,7 +114,7 @@ class Normalization(Adaptable):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        self._check_further(kwargs)
+        self._check_keywords(kwargs)
         axes = () if axis is None else axis if isinstance(axis, list | tuple) else (axis,)
         self.axis = tuple(core.as_integer("axis", each, -64, 63) for each in axes)
         self.invert, self.dtype, self.name = bool(invert), _float_dtype(dtype), name

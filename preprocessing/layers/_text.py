@@ -161,7 +161,7 @@ class TextVectorization(Adaptable):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        self._check_further(kwargs)
+        self._check_keywords(kwargs)
         for argument, value, choices in (
             ("standardize", standardize, _STANDARDS),
             ("split", split, _SPLITS),

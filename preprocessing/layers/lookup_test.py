@@ -183,6 +183,7 @@ def test_tokens_that_differ_only_in_size_or_in_one_byte_are_apart():
     ("misuse", "message"),
     [
         (lambda: StringLookup()(["a"]), "has not been adapted"),
+        (lambda: StringLookup(max_token=3), "Did you mean 'max_tokens'"),
         (lambda: StringLookup(vocabulary=["a"]).adapt(["b"]), "was given the values"),
         (lambda: StringLookup(vocabulary=["a", "b", "a"]), r"more than once: \[b'a'\]"),
         (

@@ -118,11 +118,16 @@ def test_a_star_that_the_recipe_does_not_fit(tmp_path, text, recipe, message):
 
 @pytest.mark.parametrize(
     "change",
-    [{"clip_above": -1}, {"cadence": NAN}, {"split": (1, 2)}, {"scramble": "1"}, {"clip": 1}],
+    [{"clip_above": -1}, {"cadence": NAN}, {"split": (1, 2)}, {"scramble": "1"}],
 )
 def test_a_wrong_option_is_named(change):
     with pytest.raises(core.ArgumentError, match=next(iter(change))):
         Recipe.named("astrowavenet", **change)
+
+
+def test_an_unknown_option_is_a_type_error():
+    with pytest.raises(core.ArgumentTypeError, match="no option 'clip'"):
+        Recipe.named("astrowavenet", clip=1)
 
 
 def test_a_star_stays_in_its_split_with_all_its_bands(tmp_path):
