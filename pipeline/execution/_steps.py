@@ -113,7 +113,7 @@ class Steps:
                 shares = (run.read_bytes * size // len(indices) for size in sizes)
                 run.made += zip(parts, sizes, shares, itertools.repeat(0))
                 return
-        end = 0
+        end, check = 0, check if check and check.left > 0 else None
         for step, span, read in zip(steps, spans, parts or [None] * len(steps), strict=True):
             if not wanted(step):
                 return

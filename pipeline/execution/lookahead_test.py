@@ -60,6 +60,7 @@ def test_a_source_that_wants_no_hints_is_seldom_asked_but_may_change_its_mind(mo
 def test_a_mixture_passes_hints_on_and_a_failed_hint_is_no_error():
     source = Hinted(1000, 8)
     loader = Loader(Mixture({"a": source, "b": Numbers(9, 5000)}), 4, epochs=None, threads=0)
+    source.untold.clear()  # The Mixture has read a few rows for their spec.
     ids_of(itertools.islice(loader, 100))
     assert (source.told[:200], source.untold) == (list(range(200)), [])
     source.prefetch_rows = lambda _: 1 / 0

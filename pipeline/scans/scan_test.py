@@ -193,7 +193,7 @@ def test_a_function_that_counts_its_calls_is_still_the_same():
 
     for _ in range(3):
         materialize(Documents(SIZES), counted, version="1")
-    assert sum(calls) == 200 + 3 * SAMPLED
+    assert sum(calls) == 200 + 3 * 2 * SAMPLED  # A function with state is sampled twice.
 
 
 def test_a_users_source_is_told_apart_by_what_it_reads_and_needs_a_fingerprint(tmp_path):
@@ -422,7 +422,7 @@ def test_a_long_scan_shows_a_bar(capsys, monkeypatch):
         (lambda s: materialize(s, path="somewhere"), "needs a version"),
         (lambda s: materialize(s, path="gs://bucket/folder", version=1), "folder on a disk"),
         (lambda s: materialize(s, version=1.5), "version must be"),
-        (lambda s: materialize(s, "decode"), "takes a function"),
+        (lambda s: materialize(s, 3), "must be a function"),
         (lambda s: materialize(s, engine="spark"), "engine must be one of"),
         (lambda s: materialize(s, thread=2), "Did you mean 'threads'"),
         (lambda s: materialize(Mixture({"a": s})), "lose its weights"),

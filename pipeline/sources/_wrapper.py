@@ -116,7 +116,7 @@ class Wrapper(core.IndexableSource):
 
     def read(self, indices: core.Indices) -> core.Batch:
         """Returns the rows with these indices, as a batch."""
-        return self._finished(self._unfinished(indices), indices)
+        return self._finished(self._gathered(indices, self._read_route), indices)
 
     @functools.cached_property
     def spec(self) -> Any:
@@ -126,7 +126,7 @@ class Wrapper(core.IndexableSource):
         inner = [core.spec_of(part) for part in self.parts]
         if not overrides(self, "finish"):
             return specs.common(inner)
-        batch = specs.sample(self._unfinished, len(self))
+        batch = specs.sample(lambda rows: self._gathered(rows, self._read_route), len(self))
         indices = np.arange(batches.rows_of(batch))
         known = inner[0] if len(inner) == 1 else None
         return specs.after(lambda batch: self._finished(batch, indices), batch, known)
@@ -231,16 +231,15 @@ class Wrapper(core.IndexableSource):
     def _routes(self, indices: core.Indices) -> list[Route]:
         return self.routes(core.as_indices(indices, len(self)))
 
-    def _unfinished(self, indices: core.Indices) -> core.Batch:
-        return self._gathered(indices, lambda route: self.parts[route.part].read(route.indices))
+    def _read_route(self, route: Route) -> core.Batch:
+        return self.parts[route.part].read(route.indices)
 
     def _finished(self, batch: core.Batch, indices: core.Indices) -> core.Batch:
         return self.finish(batch, len(indices))
 
     def _gathered(self, indices: core.Indices, read: Callable[[Route], core.Batch]) -> core.Batch:
         routes = self._routes(indices)
-        parts = [read(route) for route in routes]
-        return parts[0] if len(parts) == 1 else self.join(routes, parts)
+        return read(routes[0]) if len(routes) == 1 else self.join(routes, [*map(read, routes)])
 
     def _read_leaves(self, indices: core.Indices, names: Collection[str]) -> core.Batch:
         reads: Any = [part.read_leaves for part in self.parts]
