@@ -48,7 +48,8 @@ def test_a_forked_child_does_not_wait_for_its_parents_threads():
     if not (child := os.fork()):
         status = 1
         try:
-            pytest.raises(core.WorkerError, pending.result)
+            with pytest.raises(core.WorkerError):
+                pending.result()
             status = pool.submit(int).result()
         finally:
             os._exit(status)
