@@ -41,6 +41,9 @@ class DataAdapter(AdapterBase):
         copy: If false, a batch may share memory with the data, and you must not edit it. Data that
             could refill that memory, such as a generator, shares it only with `get_numpy_iterator`.
         strings: If false, leaves that hold strings are left out, since `jax.jit` cannot take them.
+        divided: For a stream on several processes under a PyTorch trainer: true if each process's
+            stream yields only its own part, and false if it yields all the data. feedline knows
+            this itself for a `DistributedSampler` and for a distributed `tf.data.Dataset`.
 
     Attributes:
         loader: The `Loader` that makes the batches, or None if the data has no random access.
@@ -58,12 +61,13 @@ class DataAdapter(AdapterBase):
         pad: bool | int = False,
         copy: bool = True,
         strings: bool = True,
+        divided: bool | None = None,
     ) -> None:
         by_class = None if class_weight is None else ClassWeights(class_weight, label_encoding)
         self._roles = Roles(inputs, targets, weights, by_class)
         self._pad = pad if isinstance(pad, bool) else core.as_integer("pad", pad, 1)
         self._ragged = (ragged,) if isinstance(ragged, str) else tuple(ragged)
-        self._copy, self._strings = copy, strings
+        self._copy, self._strings, self._divided = copy, strings, divided
 
     def get_numpy_iterator(self) -> _passes.BatchIterator:
         """Returns an iterator over one pass, as NumPy arrays and `Ragged`. Sparse leaves become dense."""
@@ -98,7 +102,9 @@ class DataAdapter(AdapterBase):
                 batches.
         """
         self._keep_batches()
-        return _to_tensorflow.dataset(self, self._prepared, strategy, guess=static_shapes)
+        return _to_tensorflow.dataset(
+            self, self._prepared, self._prepared_pass, strategy, guess=static_shapes
+        )
 
     def get_torch_dataloader(
         self,
@@ -141,7 +147,7 @@ class DataAdapter(AdapterBase):
     def get_keras_callback(self) -> Any:
         """Returns a callback for Keras's `fit` that moves the data to the step where training resumes.
 
-        Use it whenever you use `BackupAndRestore` or `initial_epoch`.
+        Use it with `BackupAndRestore`. It resumes within an epoch, and refuses a backup of other data.
 
         Raises:
             ArgumentTypeError: The data is a stream, which cannot be resumed.

@@ -8,6 +8,7 @@ from typing import Any
 from feedline import core, pipeline
 from feedline.adapters import _passes
 from feedline.adapters._roles import Roles
+from feedline.adapters._worker_record import WorkerRecord
 from feedline.core import batches, nest, padding
 from feedline.formats import _conversion
 
@@ -27,6 +28,9 @@ class AdapterBase(abc.ABC):
     _pad: bool | int = False
     _ragged: tuple[str, ...] = ()
     _copy = _strings = True
+    _divided: bool | None = None
+    # For each of its PyTorch datasets, how far the workers of another DataLoader have read.
+    _worker_records: tuple[WorkerRecord, ...] = ()
 
     @abc.abstractmethod
     def batches(self) -> Iterator[Any]:
@@ -69,8 +73,17 @@ class AdapterBase(abc.ABC):
 
         Raises:
             ArgumentTypeError: The data is a stream, which cannot be resumed.
+            ArgumentError: The workers of another DataLoader read the batches, and `step` is None.
         """
-        return self._resumable().state_dict(step)
+        loader = self._resumable()
+        if step is None and any(each.has_read(loader.step) for each in self._worker_records):
+            raise core.ArgumentError(
+                "The workers of another DataLoader have read from copies of the Loader, so the "
+                "position is not known here. Pass step=, the number of batches that training has "
+                "used. Or save the state of a StatefulDataLoader, or iterate over "
+                "get_torch_dataloader(num_workers=...) itself."
+            )
+        return loader.state_dict(step)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iteration continue from a saved position, in any framework.
@@ -79,6 +92,8 @@ class AdapterBase(abc.ABC):
             state: A result of `state_dict`.
         """
         self._resumable().load_state_dict(state)
+        for record in self._worker_records:
+            record.clear()
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses which pass the next iteration gives, as `Loader.set_epoch` does.
@@ -119,6 +134,9 @@ class AdapterBase(abc.ABC):
 
     def _open(self) -> _passes.Pass:
         return _passes.StreamPass(iter(self.batches()))
+
+    def _prepared_pass(self) -> _passes.BatchIterator:
+        return _passes.BatchIterator(self._open(), self._prepared)
 
     def _peek(self, count: int) -> Iterable[Any]:
         """Returns up to `count` raw batches without consuming them: the next pass still includes them."""

@@ -186,3 +186,7 @@ class AheadIterator(BatchIterator):
                 self._started.clear()
                 self._end = None
             self._pass.close()
+
+
+Opener = Callable[[], BatchIterator]
+"""Starts a pass each time that it is called."""

@@ -18,6 +18,9 @@ class DataLoaderAdapter(StreamAdapter):
         self._streams = isinstance(loader.dataset, data.IterableDataset)
         self._tensors = type(loader.dataset) is data.TensorDataset
         self._shared = loader.collate_fn is not data.default_collate or loader.batch_sampler is None
+        for sampler in (loader.sampler, getattr(loader.batch_sampler, "sampler", None)):
+            if isinstance(sampler, data.DistributedSampler) and self._divided is None:
+                self._divided = sampler.num_replicas > 1
 
     @property
     def batch_size(self) -> int | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from feedline import pipeline
+from feedline import core, pipeline
 from feedline.adapters._adapter import DataAdapter
 from feedline.formats import _arrays
 
@@ -16,6 +16,8 @@ class LoaderAdapter(DataAdapter):
 
     def __init__(self, loader: pipeline.Loader, **options: Any) -> None:
         super().__init__(**options)
+        if self._divided is not None:
+            raise core.ArgumentError("divided= is for streams. A Loader is divided by process=.")
         self.loader = loader
 
     def batches(self) -> pipeline.LoaderIterator:

@@ -11,6 +11,7 @@ from feedline.adapters import _passes
 from feedline.adapters._adapter import DataAdapter
 from feedline.core import batches, nest
 from feedline.formats import _arrays, _conversion
+from feedline.formats._memory import is_filtered
 from feedline.pipeline import LONGEST_PEEK
 
 
@@ -121,6 +122,8 @@ class StreamAdapter(DataAdapter):
         parts += [self._data, batch_sampler, getattr(batch_sampler, "sampler", None)]
         for part in {id(part): part for part in parts if hasattr(part, "set_epoch")}.values():
             part.set_epoch(epoch)  # type: ignore[union-attr]
+            if self._reading and not self._reading.once:
+                self._reading = None  # It was opened for a sample, in another epoch's order.
 
     @property
     def num_batches(self) -> int | None:
@@ -236,13 +239,6 @@ class StreamAdapter(DataAdapter):
             f"This {type(self._data).__name__} is exhausted: it has been read to its end, and cannot "
             "start again. For several epochs, give adapt() a function that makes a new one."
         )
-
-
-def is_filtered(data: Any) -> bool:
-    """Whether this is a Grain dataset that drops elements, which its `len()` still counts."""
-    if not type(data).__module__.startswith("grain."):
-        return False
-    return "Filter" in type(data).__name__ or any(map(is_filtered, getattr(data, "parents", ())))
 
 
 def _grouped(examples: Iterator[Any], size: int) -> Iterator[core.Batch]:

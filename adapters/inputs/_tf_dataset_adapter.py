@@ -65,6 +65,8 @@ class TFDatasetAdapter(DataAdapter):
                     make_class_weight_map_fn(class_weight, options.get("label_encoding"))
                 )
         self._dataset = _distributed(dataset, distribution)
+        if self._dataset is not dataset or not isinstance(dataset, tf.data.Dataset):
+            self._divided = self._divided is not False
         if self._native is not None:
             self._native = (
                 self._dataset

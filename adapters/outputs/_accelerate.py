@@ -1,47 +1,59 @@
 """Makes a Loader work under Accelerate, and under Hugging Face's Trainer, which uses Accelerate.
 
 `Accelerator.prepare` replaces a DataLoader with its own, which divides the batches among the
-processes. A Loader has divided them already, so rows would be lost. The only way to opt out is the
+processes. A Loader or a stream may be divided already, so rows would be lost. The only way to opt out is the
 private flag `_is_accelerate_prepared`.
 """
 
 import importlib
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from feedline import core, pipeline
+from feedline.adapters._base import AdapterBase
 from feedline.adapters.outputs import _transformers
 from feedline.core import callers
 
 _LOADERS = "accelerate.data_loader"
 
 
-def preparing(loader: pipeline.Loader) -> Any:
-    """Returns the Accelerator that is preparing this Loader, or None if it must divide the batches itself."""
-    accelerator = callers.nearest("Accelerator", "accelerate")
-    if accelerator is None or loader.process.count == 1 < pipeline.Process.current().count:
+def preparing(adapter: AdapterBase) -> Any:
+    """Returns the Accelerator that is preparing these batches, or None if it must divide them itself."""
+    if (accelerator := callers.nearest("Accelerator", "accelerate")) is None:
         return None
-    return accelerator
+    if adapter.loader is None:
+        return accelerator if adapter._divided else None
+    whole = adapter.loader.process.count == 1 < pipeline.Process.current().count
+    return None if whole else accelerator
 
 
-def with_end_announced(batches: Iterator[Any], loader: pipeline.Loader) -> Iterator[Any]:
+def with_end_announced(batches: Iterator[Any], loader: pipeline.Loader | None) -> Iterator[Any]:
     """Yields the batches while stepping through an Accelerate DataLoader with the same number of rows.
 
     That tells Accelerate which batch is the last, so that it applies the accumulated gradients. It
     also tells it how many rows of that batch are padding, which `gather_for_metrics` leaves out.
     """
+    torch, prepare = sys.modules["torch"], importlib.import_module(_LOADERS).prepare_data_loader
+    if loader is None:  # Accelerate finds the end of a stream by reading one batch ahead.
+        stream = type(
+            "Stream", (torch.utils.data.IterableDataset,), {"__iter__": lambda _: batches}
+        )
+        twin = torch.utils.data.DataLoader(
+            stream(), None, collate_fn=lambda batch: batch, generator=torch.Generator()
+        )
+        yield from prepare(twin, num_processes=1, process_index=0)
+        return
     if loader.epochs is None or not loader:
         yield from batches
         return
-    torch, position, size = sys.modules["torch"], iter(loader), loader.global_batch_size
+    position, size = iter(loader), loader.global_batch_size
     steps = (position.stop or 0) - position.step
     before_last = (len(loader) // loader.epochs - 1) * size
     real = min(len(loader.source) - before_last, size)
     twin = torch.utils.data.DataLoader(
         range((steps - 1) * size + real), size, collate_fn=len, generator=torch.Generator()
     )
-    prepare = importlib.import_module(_LOADERS).prepare_data_loader
     announced: Iterator[Any] = (
         next(batches) for _ in prepare(twin, num_processes=1, process_index=0)
     )
@@ -50,15 +62,18 @@ def with_end_announced(batches: Iterator[Any], loader: pipeline.Loader) -> Itera
     yield from announced
 
 
-def divides() -> bool:
-    """Whether one of Accelerate's DataLoaders is reading, and divides the batches among processes."""
+def divides() -> Literal["dispatch", "shard"] | None:
+    """Returns how the Accelerate DataLoader that is reading divides the batches among processes, if it does.
+
+    Either the first process dispatches them to all, or each reads them all and keeps its shard.
+    """
     wrapper = callers.nearest("DataLoaderStateMixin", _LOADERS)
     if wrapper is None or sys.modules["accelerate"].PartialState().num_processes == 1:
-        return False
+        return None
     kinds = sys.modules[_LOADERS]
-    return isinstance(wrapper, kinds.DataLoaderDispatcher) or isinstance(
-        wrapper.dataset, kinds.IterableDatasetShard
-    )
+    if isinstance(wrapper, kinds.DataLoaderDispatcher):
+        return "dispatch"
+    return "shard" if isinstance(wrapper.dataset, kinds.IterableDatasetShard) else None
 
 
 def check_wrapper(loader: pipeline.Loader) -> None:
@@ -66,9 +81,8 @@ def check_wrapper(loader: pipeline.Loader) -> None:
     wrapper = callers.nearest("DataLoaderStateMixin", _LOADERS)
     if wrapper is None:
         return
-    divided = loader._divided_later = divides()
-    dispatches = divided and isinstance(wrapper, sys.modules[_LOADERS].DataLoaderDispatcher)
-    harm = None
+    divided, harm = divides(), None
+    loader._divided_later = divided is not None
     if loader.process.count > 1 and divided:
         harm = f"are already the share of {loader.process}, and Accelerate would divide them"
     elif (wrapper.batch_size or 1) > 1 and _transformers.reading() is not None:
@@ -79,7 +93,7 @@ def check_wrapper(loader: pipeline.Loader) -> None:
             "get_torch_dataloader() itself, and not its dataset. Under Hugging Face's Trainer, "
             "return that from get_train_dataloader()."
         )
-    if dispatches and wrapper.use_stateful_dataloader:
+    if divided == "dispatch" and wrapper.use_stateful_dataloader:
         raise core.ArgumentError(
             "Accelerate reads these batches in one process for all the others, so a resumed run "
             "would skip some. Make the Loader after the Accelerator, with "

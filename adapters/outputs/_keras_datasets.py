@@ -19,9 +19,9 @@ class InOrder(keras.utils.PyDataset):  # type: ignore[misc]
     Loader's pass starts again.
     """
 
-    def __init__(self, adapter: AdapterBase, prepare: _passes.Convert) -> None:
+    def __init__(self, adapter: AdapterBase, opened: _passes.Opener) -> None:
         super().__init__()
-        self._adapter, self._prepare = adapter, prepare
+        self._adapter, self._opened = adapter, opened
         self._batches: _passes.BatchIterator | None = None
         self._first_index: int | None = None
         self._start = self._served = 0
@@ -60,9 +60,8 @@ class InOrder(keras.utils.PyDataset):  # type: ignore[misc]
     def __getitem__(self, index: int) -> Any:
         again = operator.index(index) == self._first_index
         if self._batches is None or again or (self._ended and self._length_asked):
-            opened = self._adapter._open()
-            self._batches = _passes.BatchIterator(opened, self._prepare)
-            self._first_index, self._start, self._served = index, getattr(opened, "step", 0), 0
+            self._batches, self._first_index, self._served = self._opened(), index, 0
+            self._start = getattr(self._adapter.loader, "step", 0)
         self._served += 1
         self._starting = self._ended = self._length_asked = False
         try:
@@ -71,7 +70,7 @@ class InOrder(keras.utils.PyDataset):  # type: ignore[misc]
             raise core.OutOfRangeError(f"The data ended before batch {index}.") from None
 
 
-def of_unknown_length(adapter: AdapterBase, prepare: _passes.Convert) -> Any:
+def of_unknown_length(sample: list[core.Batch], opened: _passes.Opener) -> Any:
     """Returns a dataset for Keras's JAX backend whose number of batches is not known in advance.
 
     A PyDataset cannot end early, and a generator gives only one epoch. The remaining option is
@@ -79,7 +78,7 @@ def of_unknown_length(adapter: AdapterBase, prepare: _passes.Convert) -> Any:
     """
     try:
         base = importlib.import_module("keras.src.trainers.data_adapters").GeneratorDataAdapter
-        result = base(batch for batch in adapter._sample(2, prepare))
+        result = base(batch for batch in sample)
         usable = callable(result.generator)
     except (ImportError, AttributeError):
         usable = False
@@ -88,5 +87,5 @@ def of_unknown_length(adapter: AdapterBase, prepare: _passes.Convert) -> Any:
             f"On JAX, Keras {keras.__version__} needs the number of batches in an epoch. Pass "
             "num_batches= to adapt()."
         )
-    result.generator = lambda: _passes.BatchIterator(adapter._open(), prepare)
+    result.generator = opened
     return result

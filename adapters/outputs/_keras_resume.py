@@ -6,7 +6,8 @@ import importlib
 import json
 from typing import Any
 
-from feedline import core, pipeline
+from feedline import pipeline
+from feedline.adapters.outputs import _keras_calls
 from feedline.core import callers
 
 keras: Any = importlib.import_module("keras")
@@ -37,18 +38,8 @@ class ResumeLoader(keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_train_begin(self, logs: Any = None) -> None:
         """Checks that an epoch's first step can be computed from its number."""
-        self._done, steps = None, self.params["steps"]
-        if not steps:
-            raise core.ArgumentError("These batches never end, so fit needs steps_per_epoch.")
-        if self._loader.epochs is not None and steps != len(self._loader):
-            raise core.ArgumentError(
-                f"An epoch of fit has {steps} steps, and a pass of the Loader has "
-                f"{len(self._loader)}, so it cannot be resumed. Leave steps_per_epoch out, or give "
-                "the Loader epochs=None."
-            )
-        # With endless data, Keras rounds an epoch up to a multiple of steps_per_execution.
-        group = self.model.steps_per_execution if self._loader.epochs is None else 1
-        self._steps = -(-steps // group) * group
+        self._done = None
+        self._steps = _keras_calls.steps_of_epoch(self._loader, self.params["steps"], self.model)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         """Moves the Loader before the first epoch of a resumed run."""

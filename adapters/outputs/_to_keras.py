@@ -1,11 +1,15 @@
 """Feeds an adapter's batches to Keras, in a form that its backend reads without another framework."""
 
+import functools
 import importlib
 from typing import Any
 
+import numpy as np
+
 from feedline import core
+from feedline.adapters import _passes
 from feedline.adapters._base import AdapterBase
-from feedline.adapters.outputs import _to_tensorflow
+from feedline.adapters.outputs import _keras_calls, _to_tensorflow
 from feedline.core import batches, frameworks, nest, padding
 
 
@@ -26,36 +30,55 @@ def dataset(adapter: AdapterBase, static_shapes: bool) -> Any:
     hosts = getattr(distribution, "num_processes", 1)
     processes = hosts if loader is None else max(hosts, loader.process.count)
     devices = getattr(distribution, "num_model_replicas", 1)
-    if loader is not None and loader.padding and (processes > 1 or loader.padding % devices):
-        raise core.ArgumentError(
-            f"Keras would score and predict the {loader.padding} rows that pad an epoch's last "
-            "batch, and they cannot be left out where processes or devices need equal shares. Train "
-            "with remainder='drop', or with epochs=None and remainder='keep'. Evaluate and predict "
-            "with process=Process(0, 1) and no distribution, or with a global batch size that "
-            f"divides {len(loader.source)}."
-        )
+    padded = (
+        loader
+        if loader and loader.padding and (processes > 1 or loader.padding % devices)
+        else None
+    )
 
-    def supervised(raw: Any) -> core.Batch:
-        # A weight of 0 is not enough: Keras would count the row in the loss's mean, in `metrics`, in
-        # batch statistics and in the predictions.
+    def prepare(raw: Any, scale: float = 1) -> core.Batch:
+        # Where it can be, a row is left out. With a weight of 0, Keras would still count it in the
+        # loss's mean, in `metrics`, in batch statistics and in the predictions.
         batch = adapter._plain(raw)
-        if (real := padding.real_rows(batch)) is not batch and processes == 1:
+        if (real := padding.real_rows(batch)) is not batch and processes == 1 and not padded:
             batch = batch if batches.rows_of(real) % devices else real
-        return adapter._prepared(batch, supervised=True)
+        batch = adapter._prepared(batch, supervised=True)
+        if padded:
+            batch = _reweighted(batch, np.float32(scale))
+        if backend == "tensorflow":
+            return batch
+        return nest.map_paths(lambda path, leaf: _leaf(path, leaf, backend), batch)
+
+    def opened() -> _passes.BatchIterator:
+        method, variables = (None, {}) if loader is None else _keras_calls.reading(adapter)
+        if loader and method == "fit":
+            _keras_calls.follow_initial_epoch(loader, variables)
+        if not padded:
+            return _passes.BatchIterator(adapter._open(), prepare)
+        scale, position = _keras_calls.weight_scale(padded, method, variables), iter(padded)
+        return _passes.BatchIterator(position, lambda raw: prepare(raw, scale(position.step)))
 
     if backend == "tensorflow":
-        return _to_tensorflow.dataset(adapter, supervised, None, guess=static_shapes, lenient=True)
-
-    def prepare(raw: Any) -> core.Batch:
-        return nest.map_paths(lambda path, leaf: _leaf(path, leaf, backend), supervised(raw))
-
+        result = _to_tensorflow.dataset(adapter, prepare, opened, guess=static_shapes, lenient=True)
+        result._adapter = adapter
+        return result
     datasets = importlib.import_module("feedline.adapters.outputs._keras_datasets")
     if adapter.num_batches is not None or adapter._endless:
-        return datasets.InOrder(adapter, prepare)
+        return datasets.InOrder(adapter, opened)
     if backend == "torch":
         loaders = importlib.import_module("feedline.adapters.outputs._to_torch")
         return loaders.data_loader(adapter, prepare)
-    return datasets.of_unknown_length(adapter, prepare)
+    return datasets.of_unknown_length(adapter._sample(2, prepare), opened)
+
+
+def _reweighted(batch: tuple[Any, ...], scale: np.float32) -> tuple[Any, ...]:
+    if len(batch) < 3:
+        raise core.ArgumentError(
+            "These batches have no `_mask`, so Keras would score the rows that pad the last one. "
+            "Keep that key in the transform, or use remainder='drop'."
+        )
+    scaled = functools.partial(batches.map_values, lambda weights: weights * scale)
+    return *batch[:2], nest.map_present(scaled, batch[2])
 
 
 def _leaf(path: str, leaf: Any, backend: str) -> Any:

@@ -22,12 +22,13 @@ _RAGGED_OR_DENSE = core.Ragged | np.ndarray  # Ragged rows may happen to have on
 def dataset(
     adapter: AdapterBase,
     prepare: _passes.Convert,
-    strategy: Any,
+    opened: _passes.Opener,
+    strategy: Any = None,
     *,
     guess: bool,
     lenient: bool = False,
 ) -> Any:
-    """Returns a tf.data.Dataset of the adapter's batches.
+    """Returns a tf.data.Dataset of the passes that `opened` gives, whose batches `prepare` made.
 
     With `guess`, a size is static if it is the same in a sample of the batches. With `lenient`, a
     wrong guess is an error only where the dataset is read within a graph.
@@ -57,10 +58,10 @@ def dataset(
     certain = signatures_from(1 if known else sys.maxsize)
     signatures = signatures_from(1 + sequences) if guess and not known else certain
     if strategy is None:
-        result = _from_passes(tf, adapter, prepare, signatures, replicas=1)
+        result = _from_passes(tf, adapter, opened, signatures, replicas=1)
         if lenient and signatures != certain:
             result.__class__ = _lenient_dataset(result.__class__)
-            result.unguessed = _from_passes(tf, adapter, prepare, certain, replicas=1)
+            result.unguessed = _from_passes(tf, adapter, opened, certain, replicas=1)
         return result
 
     def for_worker(context: Any) -> Any:
@@ -120,10 +121,10 @@ def _lenient_iterator(base: Any) -> Any:
 
 
 def _from_passes(
-    tf: Any, adapter: AdapterBase, prepare: _passes.Convert, signatures: Any, replicas: int
+    tf: Any, adapter: AdapterBase, opened: _passes.Opener, signatures: Any, replicas: int
 ) -> Any:
     def elements() -> Iterator[core.Batch]:
-        with _passes.BatchIterator(adapter._open(), prepare) as prepared:
+        with opened() as prepared:
             for batch in prepared:
                 nest.zip_leaves(_check, [signatures, batch])
                 if replicas == 1:

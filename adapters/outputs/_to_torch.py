@@ -33,49 +33,34 @@ def data_loader(
 class BatchLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
     """A DataLoader whose dataset yields whole batches, so that there is nothing to collate."""
 
+    _under_accelerate = False
+
     def __init__(self, dataset: Any, *arguments: Any, **options: Any) -> None:
         super().__init__(dataset, *arguments, **options)
         if isinstance(dataset, _torch_datasets.Batches):
             self.sampler.set_epoch = functools.partial(_set_samplers_epoch, dataset)
 
     def __iter__(self) -> Iterator[Any]:
-        if isinstance(self.dataset, _torch_datasets.Batches):
-            # Lazily, because Lightning makes the iterator before it knows where it resumes.
-            return self.dataset.open(lazily=True)
-        rebuilt: Iterator[Any] = super().__iter__()  # A library rebuilt this with another dataset.
-        return rebuilt
+        if not isinstance(self.dataset, _torch_datasets.Batches):
+            rebuilt: Iterator[Any] = super().__iter__()  # A library gave it another dataset.
+            return rebuilt
+        # Lazily, because Lightning makes the iterator before it knows where it resumes.
+        batches, loader = self.dataset.open(lazily=True), self.dataset.adapter.loader
+        trainer = _transformers.reading()
+        evaluated = loader and trainer and trainer.callback_handler.eval_dataloader is self
+        if self._under_accelerate or evaluated:
+            return _accelerate.with_end_announced(batches, loader)
+        return batches
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the pass, as `Loader.set_epoch` does. So does `sampler.set_epoch`."""
         self.dataset.check_divided()
         self.dataset.set_epoch(epoch)
 
-
-class ResumableLoader(BatchLoader):
-    """The DataLoader of a Loader. A stream's has no `state_dict`, so that no trainer tries to save it."""
-
-    _under_accelerate = False
-
-    def __iter__(self) -> Iterator[Any]:
-        batches = super().__iter__()
-        trainer = _transformers.reading()
-        if self._under_accelerate or (trainer and trainer.callback_handler.eval_dataloader is self):
-            return _accelerate.with_end_announced(batches, self.dataset.loader)
-        return batches
-
-    def state_dict(self, step: int | None = None) -> dict[str, Any]:
-        """Returns the Loader's state after the batches delivered, or after `step` batches."""
-        state: dict[str, Any] = self.dataset.adapter.state_dict(step)
-        return state
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Makes the next iteration continue from a saved state."""
-        self.dataset.adapter.load_state_dict(state)
-
     @property
     def _is_accelerate_prepared(self) -> bool:
         """Read by `Accelerator.prepare`. If it is true, Accelerate uses this object without wrapping it."""
-        if (accelerator := _accelerate.preparing(self.dataset.loader)) is not None:
+        if (accelerator := _accelerate.preparing(self.dataset.adapter)) is not None:
             self._prepare_for(accelerator)
         return self._under_accelerate
 
@@ -85,9 +70,24 @@ class ResumableLoader(BatchLoader):
 
     def _prepare_for(self, accelerator: Any) -> None:
         self._under_accelerate = True
-        self.use_stateful_dataloader = accelerator.use_stateful_dataloader
+        self.use_stateful_dataloader = accelerator.use_stateful_dataloader and hasattr(
+            self, "state_dict"
+        )
         if accelerator.device_placement and accelerator.device.type != "cpu":
             self.dataset.device, self.pin_memory = accelerator.device, False
+
+
+class ResumableLoader(BatchLoader):
+    """The DataLoader of a Loader. A stream's has no `state_dict`, so that no trainer tries to save it."""
+
+    def state_dict(self, step: int | None = None) -> dict[str, Any]:
+        """Returns the Loader's state after the batches delivered, or after `step` batches."""
+        state: dict[str, Any] = self.dataset.adapter.state_dict(step)
+        return state
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Makes the next iteration continue from a saved state."""
+        self.dataset.adapter.load_state_dict(state)
 
 
 def _set_samplers_epoch(dataset: _torch_datasets.Batches, epoch: int) -> None:

@@ -3,7 +3,6 @@
 import functools
 import importlib
 import itertools
-import mmap
 import random
 import warnings
 from collections.abc import Iterator, Mapping
@@ -14,8 +13,9 @@ import numpy as np
 from feedline import core, pipeline
 from feedline.adapters import _passes
 from feedline.adapters._base import AdapterBase
+from feedline.adapters._worker_record import WorkerRecord
 from feedline.adapters.outputs import _accelerate, _lightning, _torch_devices, _transformers
-from feedline.core import batches, fingerprints, frameworks, nest, padding
+from feedline.core import batches, callers, fingerprints, frameworks, nest, padding
 
 torch: Any = importlib.import_module("torch")
 
@@ -23,11 +23,6 @@ _SHARED_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
 
 # Marks an iterator's state after its last batch. The step alone would mean the start of the next pass.
 _PASS_ENDED = "pass_ended"
-
-_MOST_WORKERS = 1024
-
-# A DataLoader's worker makes two batches ahead, by default.
-_LONGEST_PEEK_IN_WORKER = pipeline.LONGEST_PEEK + 2
 
 
 def _tensor(leaf: Any) -> Any:
@@ -66,11 +61,9 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._pin, self._prefetch = pin, core.as_integer("prefetch", prefetch, 0)
         self._workers = core.as_integer("num_workers", workers, 0)
         self._epoch: int | None = None
-        self._is_compared = False
-        # Another DataLoader's workers have copies of this object, and share only this memory with it.
-        # It holds the number given to set_epoch plus 1, and then a row for each worker: see _EveryNth.
-        memory = mmap.mmap(-1, 8 * 3 * (1 + _MOST_WORKERS))
-        self._shared = torch.frombuffer(memory, dtype=torch.int64).view(-1, 3)
+        self._same: bool | None = None
+        self._record = WorkerRecord()
+        adapter._worker_records += (self._record,)
 
     def tensors(self, raw: Any) -> Any:
         """Returns a raw batch in PyTorch's types."""
@@ -79,48 +72,30 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def converter(self) -> _passes.Convert:
         """Returns `tensors`, or a form of it that suits the trainer that is about to read."""
-        loader, trainer = self.adapter.loader, _transformers.reading()
+        trainer = _transformers.reading()
         convert = self.tensors if trainer is None else self._unscored(trainer)
-        if loader is not None:
-            if trainer is not None:
-                _transformers.check_resumed(trainer, self)
-            return _lightning.guarded(convert)
-        trains = _transformers.trains_on(trainer, self) if trainer else _lightning.training()
-        if not trains or _accelerate.divides() or torch.utils.data.get_worker_info():
+        if self.adapter.loader is None:
             return convert
-        return self._compared(convert) if pipeline.Process.current().count > 1 else convert
-
-    def _compared(self, convert: _passes.Convert) -> _passes.Convert:
-        """Returns `convert`, made to raise if a stream's first batch is the same on every process."""
-
-        def compared(raw: Any) -> Any:
-            if (
-                not self._is_compared
-            ):  # Only once, since the processes' passes may differ in length.
-                self._is_compared = True
-                digests = [None] * torch.distributed.get_world_size()
-                own = fingerprints.of_batch(self.adapter._plain(raw))
-                torch.distributed.all_gather_object(digests, own)
-                if len(set(digests)) == 1:
-                    raise core.ArgumentError(
-                        "Every process would train on the same batches, since feedline cannot divide "
-                        "a stream. Make each process's stream yield its own part, as with a "
-                        "DistributedSampler, or use data with random access."
-                    )
-            return convert(raw)
-
-        return compared
+        if trainer is not None:
+            _transformers.check_resumed(trainer, self)
+        return _lightning.guarded(convert)
 
     def _unscored(self, trainer: Any) -> _passes.Convert:
         """Returns a form of `tensors` whose padding Hugging Face's Trainer does not score."""
         loader = self.adapter.loader
         alone = (pipeline.Process.current() if loader is None else loader.process).count == 1
         pads = not alone and loader is not None and loader.padding > 0
+        takes_mask = _transformers.takes_mask(trainer)
+        # A gather needs equal sizes, and nothing makes the parts of a stream equal.
+        if alone or loader is not None or _accelerate.divides():
+            _transformers.weigh_losses_by_rows(trainer, self)
 
         def unscored(raw: Any) -> Any:
             batch = self.adapter._plain(raw)
             batch = padding.real_rows(batch) if alone else batch  # Processes need equal shapes.
             batch = _transformers.with_padding_ignored(trainer, batch, self._prepare(batch), pads)
+            if not takes_mask and isinstance(batch, dict):
+                batch = {name: leaf for name, leaf in batch.items() if name != pipeline.MASK}
             return nest.map_leaves(_tensor, batch)
 
         return unscored
@@ -128,11 +103,12 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
     def set_epoch(self, epoch: int) -> None:
         """Chooses the pass, also for the workers of another DataLoader."""
         self.adapter.set_epoch(epoch)
-        self._shared.zero_()
-        self._shared[0, 0], self._epoch = epoch + 1, epoch
+        self._record.set_epoch(epoch)
+        self._epoch = epoch
 
     def open(self, *, lazily: bool = False) -> _passes.BatchIterator:
         """Returns a pass in this process. If `lazily`, the first `next()` decides which pass it is."""
+        self._check_stream()
         loader = self.adapter.loader
         in_workers = self._workers and loader is not None
         seed = int(torch.empty((), dtype=torch.int32).random_()) if in_workers else 0
@@ -150,19 +126,54 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         )
 
     def check_divided(self) -> None:
-        """Warns if all of a trainer's processes may get the same rows of a stream."""
-        if self.adapter.loader is None and (count := pipeline.Process.current().count) > 1:
-            warnings.warn(
-                f"This data is a stream, so feedline cannot divide it among the {count} processes. "
-                "Make sure that each reads its own part, as with a DistributedSampler.",
-                stacklevel=1,
+        """Raises if several processes read a stream, and it is unknown whether each has its own part."""
+        unknown = self.adapter.loader is None and self.adapter._divided is None
+        if unknown and (count := pipeline.Process.current().count) > 1:
+            raise core.ArgumentError(
+                f"This data is a stream, so feedline can neither divide it among the {count} "
+                "processes nor see whether their rows overlap. If each process's stream yields only "
+                "its own part, pass divided=True to adapt(). If it yields all the data, pass "
+                "divided=False."
             )
+
+    def _check_stream(self) -> None:
+        """Raises if the trainer that is about to read a stream could lose or repeat its rows."""
+        if self.adapter.loader is not None or pipeline.Process.current().count == 1:
+            return
+        divided, trainer = self.adapter._divided, _transformers.reading()
+        if how := _accelerate.divides():
+            if (how == "dispatch" and divided is False) or (not divided and self._starts_alike()):
+                return
+            self.check_divided()
+            raise core.ArgumentError(
+                "The processes' streams differ, so Accelerate would lose rows in dividing them. If "
+                "each is a part, prepare the DataLoader from get_torch_dataloader() itself, with "
+                "divided=True. If each has all the data, set dispatch_batches=True."
+            )
+        if _transformers.trains_on(trainer, self) if trainer else _lightning.training():
+            self.check_divided()
+            if not divided or self._starts_alike():
+                raise core.ArgumentError(
+                    "The processes would train on the same rows, since feedline cannot divide a "
+                    "stream. Make each process's stream yield its own part, as with a "
+                    "DistributedSampler, or use data with random access."
+                )
+
+    def _starts_alike(self) -> bool | None:
+        """Whether all processes have the same first batch, or None in a worker, which cannot ask them."""
+        # Only once, since the processes' passes may differ in length.
+        if self._same is None and not torch.utils.data.get_worker_info():
+            own = fingerprints.of_batch(tuple(self.adapter._sample(1, self.adapter._plain)))
+            digests = [None] * torch.distributed.get_world_size()
+            torch.distributed.all_gather_object(digests, own)
+            self._same = len(set(digests)) == 1
+        return self._same
 
     def __iter__(self) -> Iterator[Any]:
         worker = torch.utils.data.get_worker_info()
         if worker is None:
             return self._in_this_process()
-        if (epoch := int(self._shared[0, 0]) - 1) not in (-1, self._epoch):
+        if (epoch := self._record.epoch) is not None and epoch != self._epoch:
             self._epoch = epoch
             self.adapter.set_epoch(epoch)
         return self._in_worker(worker.id, worker.num_workers)
@@ -171,6 +182,7 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         return self.open()
 
     def _in_worker(self, index: int, count: int) -> Iterator[Any]:
+        self._check_stream()
         return iter(()) if index else _passes.BatchIterator(self.adapter._open(), self.converter())
 
 
@@ -178,6 +190,7 @@ class LoaderBatches(Batches):
     """The batches of a Loader. The states of this and its iterators are what torchdata saves."""
 
     _skipped_from: Mapping[int, int] = {}
+    _read_ahead: int | None = None
 
     @property
     def loader(self) -> pipeline.Loader:
@@ -186,13 +199,18 @@ class LoaderBatches(Batches):
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the Loader's state after the batches that were delivered."""
-        return self.loader.state_dict()
+        return (self.loader if torch.utils.data.get_worker_info() else self.adapter).state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iteration continue from a saved state."""
-        self.loader.load_state_dict(state)
         if torch.utils.data.get_worker_info():  # torchdata loads it after the user's set_epoch.
+            self.loader.load_state_dict(state)
             self._epoch = None
+        else:
+            self.adapter.load_state_dict(state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_read_ahead": _prefetch_factor()}  # For a worker that is spawned.
 
     def __iter__(self) -> Iterator[Any]:
         _accelerate.check_wrapper(self.loader)
@@ -279,19 +297,14 @@ class _ResumableIterator(Iterator[Any]):
 
 
 class _EveryNth(Iterator[Any]):
-    """One DataLoader worker's part of a pass. The dataset's state, not this one, identifies the data.
-
-    A worker cannot move the Loader of which it has a copy. So it keeps three numbers in shared memory:
-    that Loader's step, the end of the last pass that the worker finished, and how many batches it has
-    made since. They count for as long as the Loader stays at that step.
-    """
+    """One DataLoader worker's part of a pass. The dataset's state, not this one, identifies the data."""
 
     def __init__(self, dataset: LoaderBatches, index: int, count: int) -> None:
-        loader, rows = dataset.loader, dataset._shared.numpy()[1 : 1 + count]
+        loader, rows = dataset.loader, dataset._record.rows[:count]
         self._loader, self._convert, self._count = loader, dataset.converter(), count
         self._own, self._origin = rows[index], iter(loader).step
         if self._own[0] != self._origin:
-            self._own[:] = self._origin, 0, 0
+            self._own[:] = self._origin, 0, 0, 0
         # The next pass starts only when every worker has finished, so all of them agree on it.
         ends = np.where(rows[:, 0] == self._origin, rows[:, 1], 0)
         start = max(self._origin, int(ends.min()))
@@ -299,9 +312,13 @@ class _EveryNth(Iterator[Any]):
         self._stop = (
             None if loader.epochs is None else start - start % (len(loader) or 1) + len(loader)
         )
+        # A worker knows what it made for the last loop, but only the least of that which was used.
+        # So a loop that may have been a peek is taken for one, unless the loop before it was too.
+        made, ahead = self._own[2], _prefetch_factor() or dataset._read_ahead or 2
+        self._own[2:] = 0, self._own[3] + (made > 0)
+        used = index + 1 + (made - ahead - 1) * count
         moves_on = loader.shuffle or loader.epochs is None
-        self._repeats = moves_on and self._own[2] > _LONGEST_PEEK_IN_WORKER
-        self._own[2] = 0
+        self._repeats = moves_on and (used > pipeline.LONGEST_PEEK or self._own[3] > 1)
 
     def __next__(self) -> Any:
         if self._repeats:
@@ -323,39 +340,36 @@ class _EveryNth(Iterator[Any]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._step, self._stop, self._repeats = state["step"], state["stop"], False
-        self._own[:] = self._origin, 0, 0
+        self._own[:] = self._origin, 0, 0, 0
         self._has_ended()
 
     def _has_ended(self) -> bool:
         """Whether this worker's part is done, which it then records."""
         if ended := self._stop is not None and self._step >= self._stop:
-            self._own[1:] = self._stop, 0
+            self._own[1:] = self._stop, 0, 0
         return ended
 
 
-class _WorkerPass:
+def _prefetch_factor() -> int | None:
+    """Returns how far each worker reads ahead, in a DataLoader that is starting it or has forked it."""
+    starting = callers.nearest("DataLoader", "torch.utils.data", "torchdata")
+    return getattr(starting, "prefetch_factor", None)
+
+
+class _WorkerPass(_passes.LazyPass):
     """A Loader's pass on worker processes, or as usual if its source cannot be sent to them."""
 
     def __init__(self, loader: pipeline.Loader, workers: int, seed: int) -> None:
-        self._loader = loader
-        self._batches = loader.iterate(workers, functools.partial(_before_step, seed))
+        super().__init__(lambda: loader.iterate(0))
+        self._opened = loader.iterate(workers, functools.partial(_before_step, seed))
 
     def fetch(self) -> Any:
         try:
-            return self._batches.fetch()
+            return super().fetch()
         except core.UnpicklableError as error:
             warnings.warn(f"num_workers is ignored. {error}", stacklevel=1)
-            self._batches = self._loader.iterate(0)
-            return self._batches.fetch()
-
-    def advance(self) -> None:
-        self._batches.advance()
-
-    def state_dict(self) -> dict[str, Any]:
-        return self._batches.state_dict()
-
-    def close(self) -> None:
-        self._batches.close()
+            self._opened = None
+            return super().fetch()
 
 
 def _before_step(seed: int, step: int) -> None:

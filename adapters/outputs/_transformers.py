@@ -1,7 +1,9 @@
-"""Keeps Hugging Face's Trainer from scoring padding, and from resuming on other data."""
+"""Keeps Hugging Face's Trainer from scoring padding, misweighing losses and resuming on other data."""
 
 import copy
+import functools
 import inspect
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,10 +27,45 @@ def reading() -> Any:
 
 def trains_on(trainer: Any, dataset: Any) -> bool:
     """Whether this is the dataset inside the Trainer's training DataLoader."""
-    trained = trainer.callback_handler.train_dataloader
-    while trained is not None and trained is not dataset:
-        trained = getattr(trained, "dataset", None)
-    return trained is not None
+    return _reads(trainer.callback_handler.train_dataloader, dataset)
+
+
+def _reads(wrapper: Any, dataset: Any) -> bool:
+    while wrapper is not None and wrapper is not dataset:
+        wrapper = getattr(wrapper, "dataset", None)
+    return wrapper is not None
+
+
+def takes_mask(trainer: Any) -> bool:
+    """Whether the model's `forward`, or a `compute_loss` of the user's, can take a `_mask`."""
+    parameters = inspect.signature(
+        trainer.accelerator.unwrap_model(trainer.model).forward
+    ).parameters
+    any_name = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    own_loss = not type(trainer).compute_loss.__module__.startswith("transformers.")
+    return pipeline.MASK in parameters or any_name or own_loss
+
+
+def weigh_losses_by_rows(trainer: Any, dataset: Any) -> None:
+    """Makes an evaluation on `dataset` weigh each batch's loss by the batch's own number of rows.
+
+    The Trainer takes the mean of each `loss.repeat(args.eval_batch_size)`, whatever the batches' sizes.
+    """
+    if _reads(trainer.callback_handler.eval_dataloader, dataset):
+        step = trainer.prediction_step
+        step = step.args[0] if getattr(step, "func", None) is _weighed_step else step
+        trainer.prediction_step = functools.partial(_weighed_step, step, trainer, dataset)
+
+
+def _weighed_step(
+    step: Any, trainer: Any, dataset: Any, model: Any, inputs: Any, *rest: Any, **options: Any
+) -> Any:
+    rows = sys.modules["transformers.trainer_pt_utils"].find_batch_size(inputs)
+    loss, *outputs = step(model, inputs, *rest, **options)
+    if loss is not None and rows and _reads(trainer.callback_handler.eval_dataloader, dataset):
+        repeated, loss = loss.repeat(rows), loss.detach()
+        loss.repeat = lambda _: repeated
+    return loss, *outputs
 
 
 def check_resumed(trainer: Any, dataset: Any) -> None:

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from feedline.tools.testing import python
+from feedline.tools.testing import processes, python
 
 PROGRAM = """
     import json, sys, warnings
@@ -63,10 +63,26 @@ PROGRAM = """
         ]
         for data in (padded, plain)
     ]
-    try:
-        adapt({"x": x}, batch_size=16, remainder="pad", process=Process(0, 2)).get_keras_dataset()
-    except ValueError as error:
-        found["divided"] = str(error)
+
+    def share(index):
+        data = {"x": x, "y": y + 5}
+        return adapt(data, batch_size=8, remainder="pad", process=Process(index, 2)).get_keras_dataset()
+
+    def refusal(method, **options):
+        made.compile("sgd", **{"loss": "mse", "jit_compile": False, **options})
+        try:
+            getattr(made, method)(share(0), verbose=0)
+        except Exception as error:
+            return str(error)
+
+    made.compile("sgd", "mse", jit_compile=False)
+    halves = [made.evaluate(share(index), verbose=0, return_dict=True)["loss"] for index in range(2)]
+    found["shares"] = [sum(halves) / 2, found["masked"][1][0]]
+    found["divided"] = [
+        refusal("predict"),
+        refusal("evaluate", metrics=["mae"]),
+        refusal("fit", loss=keras.losses.MeanSquaredError(reduction="sum")),
+    ]
 
     def loader(epochs=1):
         return Loader(ArraySource((x, y)), 10, shuffle=True, epochs=epochs)
@@ -125,8 +141,47 @@ def test_padding_changes_no_loss_metric_prediction_or_weight(found):
     np.testing.assert_allclose(*found["masked"], rtol=1e-5)
 
 
-def test_padding_that_cannot_be_left_out_is_refused(found):
-    assert "remainder='drop'" in found["divided"]
+def test_the_losses_of_padded_shares_average_to_that_of_the_real_rows(found):
+    np.testing.assert_allclose(*found["shares"], rtol=1e-5)
+
+
+def test_padding_that_no_weight_can_hide_is_refused(found):
+    for error, cause in zip(
+        found["divided"], ["predict", "weighted_metrics", "reduction"], strict=True
+    ):
+        assert cause in error
+        assert "remainder='drop'" in error
+
+
+def test_two_processes_train_and_evaluate_on_padding_as_one_does_without():
+    code = """
+        import json, os, sys
+        os.environ["KERAS_BACKEND"] = "jax"
+        import jax, numpy as np
+        index, address = int(sys.argv[1]), sys.argv[2].split(",")[0]
+        jax.distributed.initialize(
+            address, 2, index, cluster_detection_method="deactivate", coordinator_bind_address=address
+        )
+        import keras
+        from feedline.adapters import adapt
+        from feedline.pipeline import Process
+        keras.distribution.set_distribution(keras.distribution.DataParallel(auto_shard_dataset=False))
+        x = np.arange(21, dtype="float32")[:, None] / 10
+        data = adapt({"x": x, "y": x + 1}, batch_size=4, remainder="pad", process=Process.current())
+        dense = keras.layers.Dense(1, use_bias=False, kernel_initializer="zeros")
+        model = keras.Sequential([keras.Input((1,)), dense])
+        model.compile(keras.optimizers.SGD(0.05), "mse", weighted_metrics=["mae"])
+        batches = data.get_keras_dataset()
+        model.fit(batches, epochs=2, verbose=0)
+        print(json.dumps([model.get_weights()[0].item(), *model.evaluate(batches, verbose=0)]))
+    """
+    x, weight = np.arange(21) / 10, 0
+    for rows in np.split(x, [8, 16]) * 2:
+        weight -= 0.05 * np.mean(2 * rows * (weight * rows - rows - 1))
+    errors = weight * x - x - 1
+    for output in processes(code, 2):
+        expected = [weight, np.mean(errors**2), np.mean(abs(errors))]
+        assert json.loads(output.splitlines()[-1]) == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("run", ["whole", "endless", "resumed"])

@@ -133,9 +133,36 @@ PROGRAM = """
             return str(error)
 
     found["mixture"] = refusal(trained, "mixture", dataset=Mixture({"a": Numbers(9), "b": Numbers(9)}))
-    stream = lambda _: adapt([{"id": np.arange(4)}] * 2).get_torch_dataloader()
-    dispatched = lambda trainer: trainer.accelerator.prepare(stream(trainer))
-    found["streams"] = [refusal(trained, "stream", way) for way in (stream, dispatched)]
+
+    def stream(first=0, prepared=False, **options):
+        def batches(trainer):
+            ids = [{"id": np.arange(n, n + 2)} for n in (first, first + 2)]
+            made = adapt(ids, **options).get_torch_dataloader()
+            return trainer.accelerator.prepare(made) if prepared else made
+
+        try:
+            return trained("stream", batches)[:2]
+        except ValueError as error:
+            return str(error)
+
+    rank = int(index)
+    found["streams"] = count > 1 and {
+        "same": stream(),
+        "same, said to be divided": stream(divided=True),
+        "same, prepared": stream(prepared=True),
+        "overlapping": stream(rank),
+        "overlapping, whole": stream(rank, divided=False),
+        "parts": stream(4 * rank, divided=True),
+        "parts, prepared": stream(4 * rank, True, divided=True),
+        "unknown, prepared": stream(4 * rank, True),
+        "the first process's, prepared": stream(4 * rank, True, divided=False),
+    }
+    sampler = torch.utils.data.DistributedSampler(range(16), count, rank, shuffle=False)
+    sampled = adapt(torch.utils.data.DataLoader(Numbers(16), 2, sampler=sampler))
+    found["sampled"] = [
+        [usual.gather(batch["id"]).tolist(), usual.gradient_state.end_of_dataloader]
+        for batch in usual.prepare(sampled.get_torch_dataloader())
+    ]
     reseeded = lambda _: made(seed=1)
     found["changed"] = [
         refusal(trained, "plain", reseeded, resume=5),
@@ -193,6 +220,18 @@ PROGRAM = """
     numbers = padded({"x": np.ones(13, "float32"), "labels": np.zeros(13, "float32")})
     model = Regression(1, 1)
     found["regression"] = evaluated(numbers, model) if count == 1 else refusal(evaluated, numbers, model)
+
+    class Strict(Regression):
+        def forward(self, x, labels):
+            return super().forward(x, labels.float())
+
+    rows = {"x": np.arange(14, dtype="float32"), "labels": np.zeros(14, int)}
+    by_six = adapt(rows, batch_size=6 // count, process=Process.current())
+    found["weighed"] = [evaluated(by_six, Strict(1, 1))]
+    if count == 1:
+        parts = [{name: leaf[part] for name, leaf in rows.items()} for part in (slice(3), slice(3, 14))]
+        found["weighed"] += [evaluated(adapt(parts), Strict(1, 1), False)]
+        found["weighed"] += [evaluated(padded(rows), Strict(1, 1))]
 
     if count > 1:
         early = made()
@@ -273,10 +312,42 @@ def test_the_trainer_refuses_a_mixture_as_a_dataset(found):
     assert "adapt(mixture" in found["mixture"]
 
 
-def test_the_trainer_refuses_a_stream_that_nothing_divides(on_two):
-    whole, dispatched = on_two["streams"]
-    assert "yield its own part" in whole
-    assert dispatched is None
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("same, prepared", [[0, 1, 2, 3]] * 2),
+        ("the first process's, prepared", [[0, 1, 2, 3]] * 2),
+        ("parts", [[0, 1, 4, 5], [2, 3, 6, 7]]),
+        ("parts, prepared", [[0, 1, 4, 5], [2, 3, 6, 7]]),
+    ],
+)
+def test_the_trainer_gets_each_row_of_a_stream_once(on_two, case, expected):
+    assert on_two["streams"][case] == expected
+
+
+@pytest.mark.parametrize(
+    ("case", "advice"),
+    [
+        ("same", "divided=True"),
+        ("same, said to be divided", "yield its own part"),
+        ("overlapping", "divided=True"),
+        ("overlapping, whole", "yield its own part"),
+        ("unknown, prepared", "divided=True"),
+    ],
+)
+def test_the_trainer_refuses_a_stream_that_could_lose_or_repeat_rows(on_two, case, advice):
+    assert advice in on_two["streams"][case]
+
+
+def test_accelerate_does_not_divide_a_distributed_samplers_rows_again(on_two):
+    rows, ends = zip(*on_two["sampled"], strict=True)
+    assert sorted(row for batch in rows for row in batch) == [*range(16)]
+    assert ends == (False, False, False, True)
+
+
+def test_eval_loss_weighs_a_batch_by_its_own_rows(found):
+    for reported in found["weighed"]:
+        assert reported == pytest.approx([sum(n * n for n in range(14)) / 14, 14])
 
 
 def test_the_trainer_does_not_resume_on_other_data(found):

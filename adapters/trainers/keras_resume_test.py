@@ -32,12 +32,12 @@ PROGRAM = """
         model.compile(optimizer, "mse", jit_compile=False, steps_per_execution=group)
         return model
 
-    def fitted(*callbacks, passes=1, start=None, model=None, group=1, seed=0, **options):
+    def fitted(*callbacks, passes=1, start=None, model=None, group=1, seed=0, own=True, **options):
         model = model or compiled(group)
         if start:
             model.set_weights([np.float32(each) for each in start])
         data = adapt(Loader(ArraySource((x, y)), 10, shuffle=True, seed=seed, epochs=passes))
-        callbacks = [data.get_keras_callback(), *callbacks]
+        callbacks = [data.get_keras_callback()] * own + [*callbacks]
         model.fit(data.get_keras_dataset(), callbacks=callbacks, verbose=0, **{"epochs": 3, **options})
         return [each.tolist() for each in model.get_weights()]
 
@@ -71,6 +71,8 @@ PROGRAM = """
     except ValueError as error:
         found["reseeded"] = str(error)
     found["initial_epoch"] = fitted(start=fitted(epochs=2), initial_epoch=2)
+    found["no callback"] = fitted(start=fitted(epochs=2), initial_epoch=2, own=False)
+    restored("no callback, endless", [7], passes=None, epochs=5, steps_per_epoch=3, own=False)
     grouped = compiled(group=1 if keras.config.backend() == "torch" else 4)
     fitted(model=grouped)
     assert int(grouped.optimizer.iterations) == 15
@@ -88,7 +90,9 @@ def found(request, tmp_path_factory):
     return json.loads(output.splitlines()[-1])
 
 
-@pytest.mark.parametrize("run", ["between epochs", "endless", "initial_epoch"])
+@pytest.mark.parametrize(
+    "run", ["between epochs", "endless", "initial_epoch", "no callback", "no callback, endless"]
+)
 def test_resuming_at_an_epoch(found, run):
     assert found[run] == found["whole"]
 

@@ -221,7 +221,7 @@ DISTRIBUTED = """
 
     for ids in (0, int(index)):
         model = Model()
-        model.early = adapt([{"id": torch.tensor([ids])}] * 2).get_torch_dataloader()
+        model.early = adapt([{"id": torch.tensor([ids])}] * 2, divided=True).get_torch_dataloader()
         try:
             lightning.Trainer(max_epochs=2, **options).fit(model)
             print(json.dumps(model.seen))

@@ -132,6 +132,37 @@ def test_workers_refuse_to_repeat_a_loop_that_stopped_early(options):
         next(iter(batches))
 
 
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_a_peek_is_not_taken_for_a_loop_however_far_the_workers_read_ahead(context):
+    dataset = adapt(loader()).get_torch_dataloader().dataset
+    options = {"num_workers": 1, "prefetch_factor": 5, "persistent_workers": True}
+    batches = torch.utils.data.DataLoader(dataset, None, multiprocessing_context=context, **options)
+    next(iter(batches))
+    assert ids(batches) == steps(0, 7)
+
+
+def test_many_workers_do_not_hide_that_short_loops_repeat():
+    dataset = adapt(Loader(Numbers(900), 3, shuffle=True)).get_torch_dataloader().dataset
+    batches = torch.utils.data.DataLoader(dataset, None, num_workers=4)
+    with pytest.raises(ValueError, match=r"dataset\.set_epoch"):
+        [ids(itertools.islice(batches, 6)) for _ in range(3)]
+
+
+@pytest.mark.parametrize("taken", [2, 7])
+def test_the_adapter_gives_no_stale_state_under_the_workers_of_another_loader(taken):
+    adapter = adapt(loader())
+    start, dataset = adapter.state_dict(), adapter.get_torch_dataloader().dataset
+    batches = torch.utils.data.DataLoader(dataset, None, num_workers=1)
+    ids(itertools.islice(batches, taken))
+    for owner in (adapter, dataset):
+        with pytest.raises(ValueError, match="StatefulDataLoader"):
+            owner.state_dict()
+    assert adapter.state_dict(step=taken) == loader().state_dict(taken)
+    adapter.load_state_dict(start)
+    assert adapter.state_dict() == start
+    assert ids(batches) == steps(0, 7)
+
+
 @pytest.mark.parametrize("size", [None, 10])
 def test_a_mixture_keeps_its_weights_or_is_refused(size):
     mixture = Mixture({"a": Numbers(10), "b": Numbers(90, 100)}, {"a": 9, "b": 1})
