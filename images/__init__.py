@@ -5,17 +5,13 @@ Decoding needs the `images` extra. To process images in a `Loader`, use the step
 `feedline.preprocessing`, which run the same code.
 """
 
-from feedline.images import operations
+from feedline.images import operations as operations
 from feedline.images._errors import DamagedImageError, ImageError
-from feedline.images._formats import encode_image, is_image_file
-from feedline.images._functions import (
-    decode,
-    decode_and_crop,
-    decode_image,
-    decode_to_shape,
-    resize,
-)
-from feedline.images._program import run
+from feedline.images._formats import encode_image
+from feedline.images._formats import is_image_file as is_image_file
+from feedline.images._functions import decode, decode_and_crop, decode_image, resize
+from feedline.images._functions import decode_to_shape as decode_to_shape
+from feedline.images._program import run as run
 
 __all__ = [
     "DamagedImageError",
@@ -26,6 +22,3 @@ __all__ = [
     "encode_image",
     "resize",
 ]
-
-# For feedline's other components. These are not in the reference.
-__all__ += ["decode_to_shape", "is_image_file", "operations", "run"]
