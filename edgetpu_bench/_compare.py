@@ -10,7 +10,7 @@ from feedline import core
 from feedline.edgetpu_bench import _evaluate
 from feedline.edgetpu_bench._results import AccuracyChange, Comparison, Judgement, Run, warnings_of
 from feedline.edgetpu_bench._settings import Path, Settings
-from feedline.edgetpu_bench.gate import _accuracy, _baselines, _gate, _old_gate, _outputs
+from feedline.edgetpu_bench.gate import _accuracy, _baselines, _coral_rule, _gate, _outputs
 from feedline.edgetpu_bench.gate._reference import Reference
 from feedline.edgetpu_bench.runner import _measuring
 from feedline.edgetpu_bench.runner._measuring import Progress, Session, Subject
@@ -77,9 +77,9 @@ def compare(
     )
     if isinstance(old, Reference):
         return (
-            _old_gate.judge_files(old, new)
+            _coral_rule.judge_files(old, new)
             if isinstance(new, Reference)
-            else _old_gate.judge(old, new)
+            else _coral_rule.judge(old, new)
         )
     if isinstance(new, Reference):
         raise core.ArgumentError(

@@ -57,7 +57,7 @@ def scored(
             f"The data must be batches, such as a Loader or a list, and not {batches!r:.60}."
         )
     models = [_Scorer(path, settings) for path in paths]
-    waiting: collections.deque[_labels.Truth] = collections.deque()
+    waiting: collections.deque[_labels.BatchLabels] = collections.deque()
 
     def prepared() -> Iterator[list[list[core.Array]]]:
         start, task = 0, settings.task
@@ -138,7 +138,7 @@ class _Scorer:
         self._examples_a_call = sizes.pop()
         return arrays
 
-    def score(self, outputs: core.Array, truth: _labels.Truth) -> None:
+    def score(self, outputs: core.Array, truth: _labels.BatchLabels) -> None:
         """Scores the outputs of a batch's inferences."""
         tensor = self._model.outputs[self.output]
         origin = f"Output {tensor.name!r} of {self._model.path}"

@@ -8,7 +8,7 @@ from typing import Any
 from feedline import core
 from feedline.edgetpu_bench._results import Comparison, ModelResult, Run
 from feedline.edgetpu_bench._settings import Path, Settings, indexed
-from feedline.edgetpu_bench.gate import _baselines, _entries, _gate, _old_gate
+from feedline.edgetpu_bench.gate import _baselines, _coral_rule, _entries, _gate
 from feedline.edgetpu_bench.gate._entries import Entry
 from feedline.edgetpu_bench.gate._reference import Reference
 from feedline.edgetpu_bench.runner import _measuring
@@ -88,7 +88,7 @@ def _judged(baseline: Run | Reference, result: Run, settings: Settings) -> Compa
             dataclasses.replace(baseline, models=models), result, settings.tolerance
         )
     rows = tuple(row for row in baseline.rows if row.name in names)
-    found = _old_gate.judge(dataclasses.replace(baseline, rows=rows), result)
+    found = _coral_rule.judge(dataclasses.replace(baseline, rows=rows), result)
     unused = ["--tolerance is ignored: against a CSV file the tolerance is always 30%."] * (
         settings.tolerance != Settings.tolerance
     )

@@ -15,7 +15,7 @@ from typing import get_args
 from absl import app, flags
 
 from feedline import edgetpu_bench, measure
-from feedline.edgetpu_bench.gate import _old_gate
+from feedline.edgetpu_bench.gate import _coral_rule
 from feedline.tools.workloads import models
 
 _TRIALS = flags.DEFINE_integer("trials", 100, "Comparisons of each kind.", 2)
@@ -86,7 +86,7 @@ def _calibrate(same: pathlib.Path, slower: pathlib.Path) -> None:
             run, old = edgetpu_bench.run(model), _old_time(model)
             counts[f"{label}: interleaved"][interleaved.verdict] += 1
             counts[f"{label}: stored baseline"][edgetpu_bench.compare(baseline, run).verdict] += 1
-            counts[f"{label}: Coral's rule"][_old_gate.verdict_for(old / old_baseline)] += 1
+            counts[f"{label}: Coral's rule"][_coral_rule.verdict_for(old / old_baseline)] += 1
         stored.append((run, old))
     rows = [
         [name, *(str(count[verdict]) for verdict in _VERDICTS)]

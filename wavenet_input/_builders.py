@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from feedline import core, pipeline, records
 from feedline.wavenet_input._config import Config
 from feedline.wavenet_input._readers import Layout, Parser, RecordReader, StoredFeatures
-from feedline.wavenet_input._windows import Shaping, WindowSource
+from feedline.wavenet_input._windows import WindowOptions, WindowSource
 
 
 class NoInputFilesError(core.NotFoundError, ValueError):
@@ -160,31 +160,31 @@ class TFRecordDataset(DatasetBuilder):
             process: This process's index and the number of processes, in distributed training.
         """
         config, training = self.config, self.mode == "train"
-        shaping = self._shaping(training)
+        options = self._window_options(training)
         reader = RecordReader(self.create_source(), self.create_example_parser)
-        threads = _setting(config, "num_parallel_parser_calls", least=-1)
+        threads = _config_integer(config, "num_parallel_parser_calls", least=-1)
         # -1 is tf.data's AUTOTUNE. The native parser is CPU-bound, so extra threads do not help.
         if threads < 1 or (reader.native and threads > core.usable_cpus()):
             threads = core.usable_cpus()
         count = process.count if isinstance(process, pipeline.Process) else 1
         return pipeline.Loader(
-            WindowSource(reader, shaping),
+            WindowSource(reader, options),
             batch_size,
             global_batch_size=global_batch_size,
-            shuffle=training and _setting(config, "shuffle_values_buffer") > 0,
+            shuffle=training and _config_integer(config, "shuffle_values_buffer") > 0,
             seed=seed,
             epochs=None if training else 1,
             # Processes can split a short last batch only if it is padded.
             remainder="pad" if not training and (self.use_tpu or count > 1) else "keep",
             process=process,
             threads=threads,
-            prefetch=_setting(config, "batches_buffer_size") or None,
-            length_buckets=shaping.widths if config.length_buckets is not None else None,
+            prefetch=_config_integer(config, "batches_buffer_size") or None,
+            length_buckets=options.widths if config.length_buckets is not None else None,
         )
 
-    def _shaping(self, training: bool) -> Shaping:
+    def _window_options(self, training: bool) -> WindowOptions:
         config = self.config
-        longest = _setting(config, "max_length") or None
+        longest = _config_integer(config, "max_length") or None
         needs = {
             "TPU": self.use_tpu,
             "random_window": config.random_window,
@@ -203,12 +203,12 @@ class TFRecordDataset(DatasetBuilder):
             overlap = core.as_integer("config.tile_overlap", config.tile_overlap, 0, longest - 1)
         elif config.tile_overlap:
             raise core.ArgumentError("config.tile_overlap needs config.tile_windows.")
-        return Shaping(
+        return WindowOptions(
             longest, widths, training and bool(config.random_window), None if training else overlap
         )
 
 
-def _setting(config: Config, key: str, least: int = 0) -> int:
+def _config_integer(config: Config, key: str, least: int = 0) -> int:
     return 0 if config[key] is None else core.as_integer(f"config.{key}", config[key], least)
 
 

@@ -14,7 +14,7 @@ _ROWS_PER_MEASUREMENT = 256
 
 
 @dataclasses.dataclass(frozen=True)
-class Shaping:
+class WindowOptions:
     """How windows are cut and padded.
 
     Attributes:
@@ -37,19 +37,19 @@ class WindowSource(Wrapper):
 
     rowwise = False  # A batch is as wide as its longest window.
 
-    def __init__(self, reader: RecordReader, shaping: Shaping) -> None:
+    def __init__(self, reader: RecordReader, options: WindowOptions) -> None:
         super().__init__(reader.source)
         if self.parts[0].own_order is not None:
             raise core.ArgumentError(
                 "create_source() cannot return a Mixture, because the batches would lose its weights. "
                 "Build a Loader with use_tpu=True for each source, and mix their `source` attributes."
             )
-        self._reader, self._shaping = reader, shaping
-        self._longest = shaping.max_length or np.iinfo(np.int64).max
+        self._reader, self._options = reader, options
+        self._longest = options.max_length or np.iinfo(np.int64).max
         self._full = False  # Whether the last batch had `max_length` steps.
         self._first_tiles: core.Array | None = None
-        if shaping.tile_overlap is not None:
-            self._stride = self._longest - shaping.tile_overlap
+        if options.tile_overlap is not None:
+            self._stride = self._longest - options.tile_overlap
             beyond = np.maximum(
                 self._record_lengths(np.arange(len(reader.source))) - self._longest, 0
             )
@@ -58,8 +58,8 @@ class WindowSource(Wrapper):
     @functools.cached_property
     def fingerprint(self) -> str:
         """Identifies the records, and which steps of them are read."""
-        shaping = self._shaping
-        cut = (shaping.max_length, shaping.random, shaping.tile_overlap)
+        options = self._options
+        cut = (options.max_length, options.random, options.tile_overlap)
         return self.fingerprint_of(lambda records: ("windows", records[0], *cut))
 
     @functools.cached_property
@@ -92,12 +92,12 @@ class WindowSource(Wrapper):
         return self._read(info.indices, info)
 
     def __repr__(self) -> str:
-        return f"WindowSource({self._reader.source!r}, {self._shaping})"
+        return f"WindowSource({self._reader.source!r}, {self._options})"
 
     def _read(self, indices: core.Indices, info: BatchInfo | None) -> dict[str, Any]:
         # A step's indices are in range already.
         records, starts = self._tiles(info.indices) if info else self._locate(indices)
-        random = bool(info and self._shaping.random)
+        random = bool(info and self._options.random)
         seeds = info.seeds if info and random else starts
         # If the last batch had the full width, assume that this one does, and pad while reading.
         found = self._full and self._reader.windows(records, seeds, random, self._longest)
@@ -119,12 +119,12 @@ class WindowSource(Wrapper):
             batch = sequences.padded(starts, np.minimum(counts, self._longest), width)
         elif width < self._longest:
             batch = {k: v[:, :width].copy() if v.ndim > 1 else v for k, v in batch.items()}
-        if self._shaping.tile_overlap and len(records):
-            batch[WEIGHTS][starts > 0, : self._shaping.tile_overlap] = 0
+        if self._options.tile_overlap and len(records):
+            batch[WEIGHTS][starts > 0, : self._options.tile_overlap] = 0
         return batch
 
     def _width(self, longest: int) -> int:
-        widths = self._shaping.widths
+        widths = self._options.widths
         return next((each for each in widths if each >= longest), longest) if widths else longest
 
     def _locate(self, indices: core.Indices) -> tuple[core.Array, core.Array]:

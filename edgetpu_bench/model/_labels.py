@@ -10,7 +10,7 @@ from feedline.edgetpu_bench._settings import Settings
 from feedline.edgetpu_bench.model._batches import Batch, squeezed
 
 
-class Truth(NamedTuple):
+class BatchLabels(NamedTuple):
     """The labels and weights of a batch.
 
     Attributes:
@@ -29,7 +29,7 @@ class Truth(NamedTuple):
     classes: int | None
 
 
-def read(batch: Batch, start: int, task: str | None, settings: Settings) -> Truth:
+def read(batch: Batch, start: int, task: str | None, settings: Settings) -> BatchLabels:
     """Reads the labels of a batch whose first row is example `start`. They decide the task if it is None."""
     labels = batch.labels(settings.label_key)
     if labels.dtype.kind not in "biuf":
@@ -65,7 +65,7 @@ def read(batch: Batch, start: int, task: str | None, settings: Settings) -> Trut
                 "it is unlabelled. Use a split that has labels, or images in a folder for each class."
             )
         labels += settings.label_offset
-    return Truth(task, kept, indices, ids, labels, weights, classes)
+    return BatchLabels(task, kept, indices, ids, labels, weights, classes)
 
 
 def _is_one_hot(labels: core.Array) -> bool:
@@ -88,7 +88,7 @@ def _weights(given: core.Array | None, labels: core.Array) -> core.Array:
     return weights
 
 
-def check_fit(truth: Truth, shape: tuple[int, ...], origin: str, settings: Settings) -> None:
+def check_fit(truth: BatchLabels, shape: tuple[int, ...], origin: str, settings: Settings) -> None:
     """Checks that an output of this shape, for one example, can be compared with its label."""
     found = f"{origin} has the shape {list(shape)}"
     if truth.task == "regression":

@@ -12,7 +12,7 @@ from feedline import core, storage
 from feedline.edgetpu_bench._results import Comparison, Run, parts_of
 from feedline.edgetpu_bench._settings import Path
 from feedline.edgetpu_bench._soak import Soak
-from feedline.edgetpu_bench.gate import _baselines, _old_gate, _reference
+from feedline.edgetpu_bench.gate import _baselines, _coral_rule, _reference
 from feedline.edgetpu_bench.reports import _page, _stored
 
 _NOT_IN_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -76,7 +76,7 @@ def write_csv(run: Run, path: Path) -> str:
         ["MODELS" if several else "MODEL", *filter(None, [reference.detail]), "INFERENCE_TIME"]
     )
     for model in run.models:
-        if (mean := _old_gate.mean_ms(model, family)) and model.speedup is None:
+        if (mean := _coral_rule.mean_ms(model, family)) and model.speedup is None:
             cells = rows.get(model.name, [model.name, *["random"] * bool(reference.detail)])
             writer.writerow([*map(_reference.guarded, cells), f"{mean:.6f}"])
     _write(path, text.getvalue())

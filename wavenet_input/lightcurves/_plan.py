@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from feedline import core
 from feedline.wavenet_input.lightcurves import _recipe
-from feedline.wavenet_input.lightcurves._stages import Receipt, Series
+from feedline.wavenet_input.lightcurves._stages import SegmentOffset, Series
 from feedline.wavenet_input.lightcurves._stars import Star
 
 _STARS_PER_SHARD = 500
@@ -18,19 +18,19 @@ class Plan:
     """The series that the files hold, in the order in which they first appear."""
 
     def __init__(self) -> None:
-        self._receipts: dict[tuple[Star, str], list[Receipt]] = {}
+        self._offsets: dict[tuple[Star, str], list[SegmentOffset]] = {}
         self._alone: set[tuple[Star, str]] = set()
 
-    def add(self, segments: Sequence[tuple[Star, str, Receipt]]) -> None:
-        """Takes the star, the band and the receipt of each segment of one file."""
-        for star, band, receipt in segments:
-            self._receipts.setdefault((star, band), []).append(receipt)
+    def add(self, segments: Sequence[tuple[Star, str, SegmentOffset]]) -> None:
+        """Takes the star, the band and the offset of each segment of one file."""
+        for star, band, offset in segments:
+            self._offsets.setdefault((star, band), []).append(offset)
         if len(keys := {(star, band) for star, band, _ in segments}) == 1:
             self._alone |= keys
 
     def refuse_ztf_ids(self) -> None:
         """Raises if the stars go by ZTF's ids, by which one star could land in several splits."""
-        numbers = {star.number or 0 for star, band in self._receipts if band in _ZTF_BANDS}
+        numbers = {star.number or 0 for star, band in self._offsets if band in _ZTF_BANDS}
         if sum(number >= _LEAST_ZTF_ID for number in numbers) > 1:
             raise core.DataError(
                 "ZTF gives a star another oid in each band and field, so one star could land in "
@@ -40,14 +40,14 @@ class Plan:
 
     def splits(self, shares: Sequence[float], drawn: int) -> dict[str, list[Series]]:
         """Returns the series of each split, or all under "". The first few are to be drawn."""
-        ids = _ids([*dict.fromkeys(star for star, _ in self._receipts)])
+        ids = _ids([*dict.fromkeys(star for star, _ in self._offsets)])
         # Every record has the same labels, so that one schema reads them all.
         named = any(star.label or star.number not in (None, ids[star]) for star in ids)
-        banded = any(band for _, band in self._receipts)
+        banded = any(band for _, band in self._offsets)
         splits: dict[str, list[Series]] = {
             name: [] for name in (_recipe.SPLITS if shares else [""])
         }
-        for number, ((star, band), receipts) in enumerate(self._receipts.items()):
+        for number, ((star, band), offsets) in enumerate(self._offsets.items()):
             labels: dict[str, int | str] = {"kepler_id": ids[star]}
             labels |= {"name": _storable(star.name)} if named else {}
             labels |= {"band": band} if banded else {}
@@ -56,7 +56,7 @@ class Plan:
                 (star, band) in self._alone,
             )
             split = _recipe.split_of(star.identity, shares) if shares else ""
-            splits[split].append(Series(name, labels, receipts, alone, number < drawn))
+            splits[split].append(Series(name, labels, offsets, alone, number < drawn))
         if shares:
             _warn_of_namesakes([star for star in ids if star.number is None and not star.label])
         return splits

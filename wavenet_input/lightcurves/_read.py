@@ -33,7 +33,7 @@ _NOT_A_LIMIT = {*spreadsheets.MISSING, "0", "0.0", "0,0", "false", "f", "no", "n
 def read(
     tables: Iterator[Table], options: ReadOptions, keep: Callable[[Segment], _T], counts: RowCounts
 ) -> list[tuple[Star, str, _T]]:
-    """Hands the segments of one file to `keep`, and returns each one's star, band and receipt."""
+    """Hands the segments of one file to `keep`, and returns each one's star, band and offset."""
     first = next(tables)
     path, columns = first.path, _columns.choose(first, options)
     if options.quality_bitmask in (0, "none"):
@@ -67,7 +67,7 @@ def read(
         kept.append((star, band, keep(segment)))
     stars = {star for star, _, _ in kept}
     if len(stars) == 1 and own.number is not None and kept[0][0].number is None:
-        return [(own, band, receipt) for _, band, receipt in kept]
+        return [(own, band, offset) for _, band, offset in kept]
     if len(stars) > 1 and Star(path=path) in stars:
         raise core.DataError(f"{path} names the star in some rows and not in others. Fill them in.")
     return kept

@@ -19,7 +19,7 @@ from feedline.wavenet_input.lightcurves._stars import Star
 from feedline.wavenet_input.lightcurves.formats import _open
 
 # The process that stored a segment, and where in that process's file it starts.
-Receipt = tuple[int, int]
+SegmentOffset = tuple[int, int]
 
 
 class Series(NamedTuple):
@@ -28,14 +28,14 @@ class Series(NamedTuple):
     Attributes:
         name: Its star and band, for messages.
         labels: The features that say which it is.
-        receipts: Where its segments are stored.
+        offsets: Where its segments are stored.
         alone: Whether some file holds this series and no other.
         drawn: Whether it is wanted for the plot.
     """
 
     name: str
     labels: dict[str, int | str]
-    receipts: list[Receipt]
+    offsets: list[SegmentOffset]
     alone: bool
     drawn: bool
 
@@ -50,11 +50,11 @@ class Stages:
     max_gap: int
     skip_bad: bool
 
-    def read(self, path: str) -> tuple[list[tuple[Star, str, Receipt]], RowCounts]:
-        """Stores the segments of a file, and returns the star, the band and the receipt of each."""
+    def read(self, path: str) -> tuple[list[tuple[Star, str, SegmentOffset]], RowCounts]:
+        """Stores the segments of a file, and returns the star, the band and the offset of each."""
         counts, spill = RowCounts(), os.path.join(self.folder, str(os.getpid()))
 
-        def store(segment: Segment) -> Receipt:
+        def store(segment: Segment) -> SegmentOffset:
             start = file.tell()
             # join makes a plain str, so that a URL's credentials are not pickled to disk.
             pickle.dump(segment._replace(path="".join(path)), file, protocol=5)
@@ -72,7 +72,7 @@ class Stages:
     def record(self, series: Series) -> tuple[bytes | None, int, LightCurve | None, RowCounts]:
         """Returns the record unless it is left out, its steps, and the curve if it is to be drawn."""
         counts, parts, empty, by_kind = RowCounts(), [], [], {}
-        for segment in self._load(series.receipts):
+        for segment in self._load(series.offsets):
             own = RowCounts()
             try:
                 found = _normalise.normalised(segment, self.recipe, own)
@@ -124,10 +124,10 @@ class Stages:
         counts.dropped["of skipped files"] = sum(len(segment.rows.time) for segment in segments)
         return counts
 
-    def _load(self, receipts: list[Receipt]) -> list[Segment]:
+    def _load(self, offsets: list[SegmentOffset]) -> list[Segment]:
         """Returns the segments, with the pieces of each put together again."""
         pieces: dict[tuple[str, str], list[Segment]] = {}
-        for process, start in receipts:
+        for process, start in offsets:
             path = os.path.join(self.folder, str(process))
             with core.storage_errors("read", path), open(path, "rb") as file:
                 file.seek(start)

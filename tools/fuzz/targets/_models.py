@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from feedline import edgetpu_bench
-from feedline.edgetpu_bench.gate import _old_gate, _reference
+from feedline.edgetpu_bench.gate import _coral_rule, _reference
 from feedline.edgetpu_bench.model import _inputs, _model
 from feedline.edgetpu_bench.reports import _stored
 from feedline.tools.fuzz.targets._target import Target, allow_errors
@@ -58,4 +58,4 @@ class Reference(Target):
                 edgetpu_bench.as_text(run)
             else:
                 reference = _reference.parse_reference("r.csv", data)
-                assert _old_gate.judge_files(reference, reference).verdict == "unchanged"
+                assert _coral_rule.judge_files(reference, reference).verdict == "unchanged"

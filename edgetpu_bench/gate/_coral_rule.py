@@ -17,7 +17,7 @@ def mean_ms(model: ModelResult, family: str) -> float | None:
 
 
 def judge(reference: Reference, run: Run) -> Comparison:
-    """Applies the old rule: a mean more than 30% from the reference fails, on either side."""
+    """Applies the rule: a mean more than 30% from the reference fails, on either side."""
     warnings, doubt = list(reference.warnings), None
     if reference.machine not in (None, run.machine.name):
         warnings.append(
@@ -38,9 +38,7 @@ def judge_files(baseline: Reference, candidate: Reference) -> Comparison:
     """Applies the same rule to two CSV files."""
     found = {row.name: row.milliseconds for row in candidate.rows}
     judgements = [
-        _by_old_rule(row, found[row.name])
-        if row.name in found
-        else _gate.unmeasured(row.name, None)
+        _by_rule(row, found[row.name]) if row.name in found else _gate.unmeasured(row.name, None)
         for row in baseline.rows
     ]
     other = (
@@ -61,7 +59,7 @@ def _judged(row: Row, model: ModelResult | None, family: str, doubt: str | None)
     if failure := _gate.unmeasured(row.name, model):
         return failure
     assert model
-    judgement = _by_old_rule(row, mean_ms(model, family) or 0)
+    judgement = _by_rule(row, mean_ms(model, family) or 0)
     if model.placement == "cpu" and _named_for_tpu(row.models):
         doubt = "the reference was measured on an Edge TPU, and this model is not compiled for one"
     return _gate.doubted(judgement, doubt)
@@ -72,13 +70,13 @@ def _named_for_tpu(names: Sequence[str]) -> bool:
 
 
 def verdict_for(ratio: float) -> Verdict:
-    """Returns the old rule's verdict on a time divided by the reference's."""
+    """Returns the rule's verdict on a time divided by the reference's."""
     if ratio > 1 + TOLERANCE:
         return "regression"
     return "improvement" if ratio < 1 - TOLERANCE else "unchanged"
 
 
-def _by_old_rule(row: Row, milliseconds: float) -> Judgement:
+def _by_rule(row: Row, milliseconds: float) -> Judgement:
     ratio = milliseconds / row.milliseconds
     verdict = verdict_for(ratio)
     side = "within" if verdict == "unchanged" else "outside"
