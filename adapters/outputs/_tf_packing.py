@@ -235,9 +235,8 @@ class Nest(Packing):
 
     def pack(self, rows: Any) -> list[core.Array]:
         """Returns the parts of each member in turn."""
-        parts: list[core.Array] = []
-        nest.map_paths(lambda _, m, leaf: m and parts.extend(m.pack(leaf)), self._nest, rows)
-        return parts
+        packed = nest.map_paths(lambda _, m, leaf: m.pack(leaf) if m else [], self._nest, rows)
+        return [part for parts in nest.leaves(packed) for part in parts]
 
     def whole(self, parts: Parts) -> Any:
         """Returns a nest of tensors."""

@@ -53,7 +53,9 @@ def dataset(
     sequences = adapter.loader is not None and _holds_sequences(adapter.loader)
 
     def signatures_from(first_static: int) -> Any:
-        return nest.zip_leaves(lambda *leaf: _signature(*leaf, rows, first_static), sample)
+        return nest.zip_leaves(
+            lambda path, found: _signature(path, found, rows, first_static), sample
+        )
 
     certain = signatures_from(1 if known else sys.maxsize)
     signatures = signatures_from(1 + sequences) if guess and not known else certain
@@ -72,7 +74,7 @@ def dataset(
                 f"Pass process=Process({context.input_pipeline_id}, {workers}), not {adapter.loader.process}."
             )
         return _from_passes(
-            tf, adapter, prepare, signatures, context.num_replicas_in_sync // workers
+            tf, adapter, opened, signatures, context.num_replicas_in_sync // workers
         )
 
     return strategy.distribute_datasets_from_function(

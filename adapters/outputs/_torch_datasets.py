@@ -108,12 +108,12 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def open(self, *, lazily: bool = False) -> _passes.BatchIterator:
         """Returns a pass in this process. If `lazily`, the first `next()` decides which pass it is."""
-        self._check_stream()
         loader = self.adapter.loader
         in_workers = self._workers and loader is not None
         seed = int(torch.empty((), dtype=torch.int32).random_()) if in_workers else 0
 
         def opened() -> _passes.Pass:
+            self._check_stream()
             if loader is not None and lazily:
                 _lightning.follow_trainer(loader)
             if loader is not None and in_workers:
