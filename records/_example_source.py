@@ -88,6 +88,25 @@ class ExampleSource(RecordSource):
         batch = parser._parse_visited(indices.size, functools.partial(visit, self, indices))
         return parser.parse(self.payloads(indices)) if batch is None else batch
 
+    def schema_note(self) -> tuple[str, Any]:
+        """Returns the key and the JSON value under which an index stores the inferred schema.
+
+        `write_index` uses this. To get the schema itself, use `schema`.
+        """
+        key = self._files.note_key("schema")
+        if (note := self._files.note(key)) is None:
+            survey = self._survey()
+            note = {
+                "rows": survey.rows,
+                "features": [
+                    [*_described(*item)] for item in survey.schema(drop_mixed=True).items()
+                ],
+            }
+            if left_out := survey.left_out():
+                note["left_out"] = left_out
+            self._files.save_note(key, note)
+        return key, note
+
     def _get_parser(self) -> ExampleParser:
         if self._parser is None:
             with self._lock:
@@ -95,7 +114,7 @@ class ExampleSource(RecordSource):
         return self._parser
 
     def _infer(self) -> ExampleParser:
-        _, note = schema_note(self)
+        _, note = self.schema_note()
         try:
             schema = {key: _spec(*description) for key, *description in note["features"]}
             mixed = [str(reason) for *_, reason in note.get("left_out", [])]
@@ -135,21 +154,6 @@ class ExampleSource(RecordSource):
             done, total = done + step, total + int(sizes[-1].sum())
         rising = np.argsort(order[:done])
         return order[rising], np.concatenate(sizes)[rising]
-
-
-def schema_note(source: ExampleSource) -> tuple[str, Any]:
-    """Returns the key and the JSON value under which an index stores the inferred schema."""
-    key = source._files.note_key("schema")
-    if (note := source._files.note(key)) is None:
-        survey = source._survey()
-        note = {
-            "rows": survey.rows,
-            "features": [[*_described(*item)] for item in survey.schema(drop_mixed=True).items()],
-        }
-        if left_out := survey.left_out():
-            note["left_out"] = left_out
-        source._files.save_note(key, note)
-    return key, note
 
 
 def _described(key: str, spec: Spec) -> tuple[Any, ...]:

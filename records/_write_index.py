@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from feedline import core, storage
-from feedline.records._example_source import ExampleSource, schema_note
+from feedline.records._example_source import ExampleSource
 from feedline.records.files._container import TFRecord
 from feedline.records.files._patterns import Patterns, expand
 from feedline.storage import indexed
@@ -57,6 +57,6 @@ def _schemas(paths: list[str], *, allow_cut: bool) -> dict[str, Any]:
     notes = {}
     for files in (paths, *likely):
         with contextlib.suppress(core.DataError):  # These files have no common schema.
-            key, note = schema_note(ExampleSource(files, allow_cut=allow_cut))
+            key, note = ExampleSource(files, allow_cut=allow_cut).schema_note()
             notes[key] = note
     return notes

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -15,22 +15,6 @@ _MOST_OPEN_READERS = 64
 _ROWS_PER_READ = 256
 
 
-class Shards(Protocol):
-    """Random access to the records of some files. It is thread-safe and picklable."""
-
-    def read(self, files: core.Array, records: core.Array) -> records.Payloads:
-        """Returns record `records[i]` of file `files[i]`, for each `i`."""
-
-    def prefetch(self, files: core.Array) -> None:
-        """Starts to fetch these files, if that helps."""
-
-    def prefetch_rows(self, files: core.Array, records: core.Array) -> int:
-        """Starts to read these records, and returns how many rows ahead it wants hints."""
-
-    def check_unchanged(self, file: int) -> None:
-        """Raises if a file is no longer the one that was there at the start."""
-
-
 def open_shards(
     file_format: str,
     paths: list[str],
@@ -38,7 +22,7 @@ def open_shards(
     *,
     as_records: bool = False,
     **options: Any,
-) -> Shards:
+) -> "indexed.IndexedFiles | _ArrayRecords":
     """Returns a reader of files that must hold `counts` records. It opens none of them yet.
 
     `options` are those of `indexed.IndexedFiles`, and with `as_records` the reader is always one.
@@ -110,7 +94,7 @@ def _array_rows(local: str, name: str) -> Iterator[bytes]:
 
 
 class _ArrayRecords:
-    """Local ArrayRecord files, read in place. Only the readers that were used last stay open."""
+    """Local ArrayRecord files, read in place, as `IndexedFiles` would. Only the latest readers stay open."""
 
     def __init__(
         self, paths: Sequence[str], counts: Sequence[int], snapshot: storage.Snapshot
