@@ -167,7 +167,8 @@ class IndexedFiles:
         """Returns the size of each of these payloads, from the index, without copying any file."""
         shards = {file: self._indexed(file) for file in np.unique(files).tolist()}
         starts, stops, _ = self._ranged.extents(_Request(files, records).rows(shards))
-        return np.maximum(stops - starts - self._framing.header - self._framing.footer, 0)
+        sizes: Int64s = stops - starts - self._framing.header - self._framing.footer
+        return sizes.clip(0)
 
     def entries(self, files: Int64s, records: Int64s) -> tuple[Int64s, core.Array]:
         """Returns the size of each of these payloads, and the checksum that its file holds for it now.
