@@ -9,7 +9,6 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 
 from feedline import core, records, storage
-from feedline.formats import folders
 from feedline.wavenet_input.lightcurves import _jobs, _plan, _plot
 from feedline.wavenet_input.lightcurves._light_curve import LightCurve
 from feedline.wavenet_input.lightcurves._options import ReadOptions
@@ -233,12 +232,10 @@ def _find(files: Sequence[storage.Path]) -> list[str]:
 
 
 def _search(folder: str) -> list[str]:
-    files = (
-        file
-        for file in folders.Listing().files_under(folder)
-        if file.name.lower().endswith(_open.SUFFIXES)
-    )
-    return [storage.join(folder, file.stored) for file in files]
+    from feedline.formats import folders  # Slow to import, and the workers do not need it.
+
+    names = (file.stored for file in folders.Listing().files_under(folder))
+    return [storage.join(folder, name) for name in names if name.lower().endswith(_open.SUFFIXES)]
 
 
 def _scratch(prefix: str) -> "tempfile.TemporaryDirectory[str]":
