@@ -19,7 +19,7 @@ import numpy as np
 
 from feedline.core import batches, fingerprints, nest
 from feedline.core._errors import ArgumentError
-from feedline.core._source import IndexableSource
+from feedline.core._source import IndexableSource, unwrapped
 
 Digests: TypeAlias = dict[str, str | None]
 """A digest of each part of the sample, by name. It is None for a part that cannot be compared."""
@@ -34,7 +34,7 @@ _NAME_DIGITS, _VALUE_DIGITS = 6, 8
 _MARK = "+sample:"
 
 _MOST_ITEMS_COPIED, _MOST_BYTES_COPIED = 10_000, 1 << 20
-_CODE_AND_LOCKS = (type, types.FunctionType, type(threading.Lock()), type(threading.RLock()))
+_CODE_AND_LOCKS = (type, types.ModuleType, type(threading.Lock()), type(threading.RLock()))
 
 _GENERATORS = {
     "random": ("getstate", "setstate"),
@@ -58,9 +58,11 @@ def of_rows(source: IndexableSource) -> Digests:
 
     The rows are read from a copy, since the source may be in use on another thread, may open a file
     that then cannot be sent to a worker, or may draw from a generator. If it cannot be copied, there
-    is no digest.
+    is no digest. Nor is there if it has `set_epoch`, since its rows may differ in each epoch.
     """
-    first, second = _read(source), _read(source)
+    if hasattr(unwrapped(source), "set_epoch") or (copy := copy_of(source)) is None:
+        return {}
+    first, second = _read(copy), _read(copy)  # Of one copy, so that its generators move on.
     return {name: value if second.get(name) == value else None for name, value in first.items()}
 
 
@@ -120,8 +122,6 @@ def _sample(source: IndexableSource) -> dict[str, str]:
 
 
 def _read(source: IndexableSource) -> Digests:
-    if (source := copy_of(source)) is None:
-        return {}
     leaves: dict[str, dict[int, str]] = {}
     for row in scattered(len(source), _ROWS):
         try:
@@ -135,7 +135,7 @@ def _read(source: IndexableSource) -> Digests:
 
 
 def copy_of(source: IndexableSource) -> Any:
-    """Returns a copy like a worker's, which shares the source's code, locks and large values.
+    """Returns a copy like a worker's, which shares the source's code, globals, locks and large values.
 
     It is None if the source cannot be pickled.
     """
@@ -150,6 +150,13 @@ def copy_of(source: IndexableSource) -> Any:
                 raise TypeError("The end of a copy would close what the source still uses.")
             return None
 
+        def reducer_override(self, value: Any) -> Any:
+            if not isinstance(value, types.FunctionType):
+                return NotImplemented
+            # The closure is filled in afterwards, since it may hold the function itself.
+            held = [cell.cell_contents for cell in value.__closure__ or ()]
+            return _with_empty_closure, (_Original(value),), held, None, None, _fill_closure
+
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, number: Any) -> Any:
             return shared[number]
@@ -160,12 +167,34 @@ def copy_of(source: IndexableSource) -> Any:
     return None
 
 
+class _Original:
+    """Carries a function to its copy without being pickled."""
+
+    def __init__(self, function: types.FunctionType) -> None:
+        self.function = function
+
+
+def _with_empty_closure(original: _Original) -> types.FunctionType:
+    old = original.function
+    cells = tuple(types.CellType() for _ in old.__closure__ or ())
+    new = types.FunctionType(old.__code__, old.__globals__, None, old.__defaults__, cells)
+    new.__kwdefaults__, new.__dict__ = old.__kwdefaults__, vars(old).copy()
+    return new
+
+
+def _fill_closure(function: types.FunctionType, held: list[Any]) -> None:
+    for cell, value in zip(function.__closure__ or (), held, strict=True):
+        cell.cell_contents = value
+
+
 def _is_shared(value: Any) -> bool:
+    if isinstance(value, types.FunctionType):
+        return value.__closure__ is None
     if isinstance(value, list | tuple | dict | set | bytes | str):
         return len(value) > _MOST_ITEMS_COPIED
     if hasattr(type(value), "nbytes"):
         return bool(value.nbytes > _MOST_BYTES_COPIED)
-    return isinstance(value, _CODE_AND_LOCKS)
+    return isinstance(value, (_Original, *_CODE_AND_LOCKS))
 
 
 def _portable(leaf: Any) -> Any:

@@ -31,6 +31,9 @@ _PLAIN = (*_SCALARS, range, slice, type(...), np.generic, np.dtype)
 _SETTINGS = (*_PLAIN, bytes, list, tuple, dict, set, frozenset, np.ndarray, enum.Enum, re.Pattern)
 _BYTES_PER_UPDATE = 16 << 20
 
+# The variables by which launchers tell processes apart. These processes must share one result.
+_PER_PROCESS = re.compile(r"(\w+_)?(RANK|PROCID|LOCALID|WORKER_ID|VISIBLE_DEVICES)")
+
 # A function may change values as it runs, such as a counter or a memo, and is still the same function.
 # This maps the digest after each scan to the digest before it.
 _BEFORE: dict[str, str] = {}
@@ -227,6 +230,9 @@ def _parts_of_function(function: Any, *bound: Any) -> Iterator[Any]:
             is_near = getattr(value, "__globals__", None) is function.__globals__
             values += [value] * (origin == "user" or is_near or isinstance(value, _SETTINGS))
     yield from values
+    if origin == "user" and {"environ", "getenv"} & (named := _code.names_in(code).attributes):
+        names = named.union(each for each in values if isinstance(each, str)) & os.environ.keys()
+        yield [(each, os.environ[each]) for each in sorted(names) if not _PER_PROCESS.fullmatch(each)]
     if bound and callable(bound[0]) and any(value is bound[0] for value in values):
         yield from _state_of(bound[0])  # It may be the very object that is being hashed.
 

@@ -32,8 +32,17 @@ _BYTES_PER_SAMPLE = 32 << 20
 
 
 @content.generators_kept()
-def take_sample(job: ScanJob, cuts: list[int]) -> Sample:
-    """Runs the job on a few batches from the first row to the last, and describes what went in and out."""
+def take_sample(job: ScanJob, cuts: list[int], redraw: bool = False) -> Sample:
+    """Runs the job on a few batches from the first row to the last, and describes what went in and out.
+
+    The global random generators are left as they were. With `redraw`, the sample gets their later draws.
+    """
+    if redraw:
+        _sample(job, cuts)
+    return _sample(job, cuts)
+
+
+def _sample(job: ScanJob, cuts: list[int]) -> Sample:
     sample: Sample = {}
     sizes = [1]
 
@@ -67,20 +76,21 @@ class SampleCheck:
     """Compares stored samples with this process's.
 
     Args:
-        take: Returns this process's sample. It is called once, and once more if a stored sample differs.
+        take: Returns this process's sample, given `redraw`. It is called again if a stored sample differs.
     """
 
-    def __init__(self, take: Callable[[], Sample]) -> None:
-        self._take, self.own = take, take()
+    def __init__(self, take: Callable[[bool], Sample]) -> None:
+        self._take, self.own = take, take(False)
 
     @functools.cached_property
     def _again(self) -> Sample:
-        return self._take()
+        return self._take(True)
 
     def repeats(self) -> bool:
         """Whether a second sample is the same as the first, apart from floats."""
+        again = self._take(False)
         return all(
-            own["floats"] or own["digest"] == self._again.get(path, {}).get("digest")
+            own["floats"] or own["digest"] == again.get(path, {}).get("digest")
             for path, own in self.own.items()
         )
 

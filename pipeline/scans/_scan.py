@@ -128,7 +128,7 @@ def scan(
         if reusable and checked:
             sampled = dataclasses.replace(job, gather=None) if cuts else job
             take = functools.partial(take_sample, sampled, work.cuts)
-            work.check = SampleCheck(functools.partial(work.call, take))
+            work.check = SampleCheck(lambda redraw: work.call(functools.partial(take, redraw)))
             if not identity.is_random and identity.has_changed() and not work.check.repeats():
                 raise core.ArgumentError(
                     f"{action} needs a function that gives the same result for the same rows. This one "

@@ -34,6 +34,7 @@ pytestmark = [
 
 ROWS = 200
 RARE = 100  # No sample has this row.
+OUTSIDE = os.environ  # Under this name it is not in a key, so it stands for a file or a device.
 
 
 class FromFile(core.IndexableSource):
@@ -82,7 +83,7 @@ def test_each_value_of_a_variable_has_its_own_folder(tmp_path, monkeypatch, batc
         monkeypatch.setenv("SHIFT", shift)
         options = {"path": tmp_path / "kept", "batch_size": batch_size}
         rows, reused = run(
-            lambda b: b["id"] + (b["id"] > 197) * int(os.environ["SHIFT"]), **options
+            lambda b: b["id"] + (b["id"] > 197) * int(OUTSIDE["SHIFT"]), **options
         )
         return rows[-1], reused
 
@@ -99,9 +100,9 @@ def test_the_function_of_a_custom_scan_is_checked():
 
 def test_the_parts_of_a_failed_scan_are_not_mixed_with_other_ones(monkeypatch):
     def scaled(batch):
-        if RARE in batch["id"] and os.environ["SCALE"] == "2":
+        if RARE in batch["id"] and OUTSIDE["SCALE"] == "2":
             raise KeyError
-        return batch["id"] * int(os.environ["SCALE"])
+        return batch["id"] * int(OUTSIDE["SCALE"])
 
     monkeypatch.setenv("SCALE", "2")
     with pytest.raises(KeyError):
@@ -177,11 +178,11 @@ def test_logging_costs_no_scan():
 def floats(batch):
     """Gives what the environment describes, which stands for a host's processor or GPU."""
     values = np.float32(batch["id"][:, None] + [0.1, 1e6])
-    if "OTHER_ROUNDING" in os.environ:
+    if "OTHER_ROUNDING" in OUTSIDE:
         values = np.nextafter(values, np.float32(0))
-    if "NOISE" in os.environ:
+    if "NOISE" in OUTSIDE:
         values *= 1 + np.random.default_rng().normal(0, 1e-4, values.shape).astype(np.float32)
-    values[:, 0] += float(os.environ.get("SHIFT", 0))
+    values[:, 0] += float(OUTSIDE.get("SHIFT", 0))
     return core.Ragged(values, np.arange(len(values) + 1))
 
 
@@ -198,7 +199,7 @@ def test_hosts_that_round_differently_share_one_result(monkeypatch, tmp_path, di
 
 def test_one_changed_float_among_many_is_no_rounding(monkeypatch):
     def wide(batch):
-        return np.ones((len(batch["id"]), 999)) + (np.arange(999) == 5) * int(os.environ["ADD"])
+        return np.ones((len(batch["id"]), 999)) + (np.arange(999) == 5) * int(OUTSIDE["ADD"])
 
     for added in (0, 1):
         monkeypatch.setenv("ADD", str(added))
@@ -208,7 +209,7 @@ def test_one_changed_float_among_many_is_no_rounding(monkeypatch):
 def test_a_random_leaf_is_drawn_once_and_the_others_are_still_checked(monkeypatch):
     def drawing(batch):
         draws = np.random.default_rng().integers(1 << 60, size=len(batch["id"]))
-        return {"draw": draws, "id": batch["id"] + int(os.environ.get("SHIFT", 0))}
+        return {"draw": draws, "id": batch["id"] + int(OUTSIDE.get("SHIFT", 0))}
 
     assert_same(run(drawing)[0], run(drawing)[0])
     monkeypatch.setenv("SHIFT", "1")
@@ -219,7 +220,7 @@ def test_a_random_leaf_is_drawn_once_and_the_others_are_still_checked(monkeypatc
 @pytest.mark.filterwarnings("ignore:.* damaged rows")
 def test_a_result_without_damaged_rows_serves_until_one_is_repaired(tmp_path, monkeypatch, kept):
     def checked(batch):
-        if np.isin(batch["id"], [*map(int, os.environ["DAMAGED"].split())]).any():
+        if np.isin(batch["id"], [*map(int, OUTSIDE["DAMAGED"].split())]).any():
             raise core.DamagedDataError("It is cut.")
         return batch["id"]
 

@@ -231,6 +231,8 @@ def test_a_path_holds_each_result_apart_and_loses_nothing(tmp_path):
         Materialized(tmp_path)
 
 
+OUTSIDE = os.environ  # Under this name it is not in a key, so a failed scan can resume.
+
 PROGRAM = """
     import os, signal, sys, time
     from feedline.pipeline import Filter, Map, Packed, materialize, statistics
@@ -239,11 +241,12 @@ PROGRAM = """
     from feedline.tools.testing.documents import Documents
     *_, scan, folder = sys.argv
     KEPT = {"a", "b", "c", "d"}  # Its order differs from run to run.
+    OUTSIDE = os.environ
 
     def logged(batch):
-        if int(os.environ.get("DIE_AT", -1)) in batch["id"] and "a" in KEPT:
+        if int(OUTSIDE.get("DIE_AT", -1)) in batch["id"] and "a" in KEPT:
             os.kill(os.getpid(), signal.SIGKILL)
-        time.sleep(float(os.environ.get("PAUSE", 0)))
+        time.sleep(float(OUTSIDE.get("PAUSE", 0)))
         with open(f"{folder}/log", "a") as log:
             log.write(f"{os.getpid()}\\n" * len(batch["id"]))
         return batch
@@ -337,7 +340,7 @@ def test_workers_give_the_same_result():
 
 def test_an_error_names_its_rows_and_keeps_the_finished_parts(monkeypatch):
     def failing(batch):
-        return batch["id"] > (1 / 0 if "FAIL" in os.environ and 150 in batch["id"] else 0)
+        return batch["id"] > (1 / 0 if "FAIL" in OUTSIDE and 150 in batch["id"] else 0)
 
     with monkeypatch.context() as broken:
         broken.setenv("FAIL", "1")
@@ -351,7 +354,7 @@ def test_an_error_names_its_rows_and_keeps_the_finished_parts(monkeypatch):
 
 def test_damaged_rows_are_skipped_on_request_and_come_back_once_mended(monkeypatch):
     def checked(batch):
-        if "DAMAGED" in os.environ and np.isin(batch["id"], [0, 77, 78]).any():
+        if "DAMAGED" in OUTSIDE and np.isin(batch["id"], [0, 77, 78]).any():
             raise core.DamagedDataError("It is cut.")
         return batch
 

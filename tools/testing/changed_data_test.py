@@ -232,3 +232,37 @@ def test_data_may_move_from_a_folder_with_a_space():
         Loader(OpensOnFirstUse(at), 4).state_dict() for at in ("/My Drive/d", "gs://a b/c", "d")
     ]
     assert states[0] == states[1] == states[2]
+
+
+class Augmented:
+    def __init__(self, labels, seed):
+        self.labels, self.rng = labels, np.random.default_rng(seed)
+
+    def __len__(self):
+        return len(self.labels)
+
+    def read(self, rows):
+        return {"label": self.labels[rows], "noise": self.rng.random(len(rows))}
+
+
+def test_a_source_that_draws_from_its_own_generator_resumes():
+    state = Loader(Augmented(OLD, 0), 4).state_dict()
+    Loader(Augmented(OLD, 1), 4).load_state_dict(state)
+    with pytest.raises(core.ArgumentError, match="other data"):
+        Loader(Augmented(NEW, 1), 4).load_state_dict(state)
+
+
+def test_a_source_whose_rows_depend_on_the_epoch_resumes():
+    old, new = Plain(OLD.take), Plain(NEW.take)
+    old.set_epoch = new.set_epoch = print
+    Loader(new, 4).load_state_dict(Loader(old, 4).state_dict())
+
+
+def test_saving_a_state_leaves_a_generator_in_a_closure_as_it_was():
+    rng, module = np.random.default_rng(0), np
+
+    def read(rows, depth=1, *, name="noise"):
+        return read(rows, 0) if depth else {"row": module.array(rows), name: rng.random(len(rows))}
+
+    assert "+sample:" in Loader(Plain(read), 4).state_dict()["full_fingerprint"]
+    assert rng.random() == np.random.default_rng(0).random()
