@@ -270,6 +270,8 @@ def _concatenate_leaf(path: str, leaves: Sequence[Any]) -> Any:
     dense = all(type(leaf) is np.ndarray for leaf in leaves)
     if dense and len({(leaf.dtype, leaf.shape[1:]) for leaf in leaves}) == 1:
         return np.concatenate(leaves)  # The usual case, at a fraction of the cost.
+    if any(map(_lists_sequences, leaves)):
+        return stack_leaf(path, [row for leaf in leaves for row in leaf])
     if all(isinstance(leaf, Ragged) for leaf in leaves):
         lengths = np.concatenate([leaf.row_lengths() for leaf in leaves])
         values = _concatenate_leaf(path, [leaf.values for leaf in leaves])
@@ -295,6 +297,11 @@ def _concatenate_leaf(path: str, leaves: Sequence[Any]) -> Any:
     return np.concatenate(filled)
 
 
+def _lists_sequences(leaf: Any) -> bool:
+    """Whether a user's function has given a leaf as a list of sequences, as tokenizers do."""
+    return isinstance(leaf, list) and bool(leaf) and isinstance(leaf[0], list | np.ndarray)
+
+
 def spread(batch: Any, mask: Array) -> Any:
     """Returns a batch with the rows of `batch` where `mask` is true, and zero rows elsewhere.
 
@@ -304,6 +311,8 @@ def spread(batch: Any, mask: Array) -> Any:
 
 
 def _spread_leaf(leaf: Any, mask: Array) -> Any:
+    if _lists_sequences(leaf):
+        leaf = stack_leaf("", leaf)
     if isinstance(leaf, Ragged):
         return Ragged.from_row_lengths(leaf.values, _spread_leaf(leaf.row_lengths(), mask))
     if isinstance(leaf, Sparse):

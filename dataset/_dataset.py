@@ -46,7 +46,17 @@ class Dataset(pipeline.Wrapper):
                 f"A Dataset is indexed by rows, not by {index!r}. For one leaf, use "
                 f"data.read(indices)[{index!r}] or data.map(lambda batch: batch[{index!r}])."
             )
-        if not isinstance(index, slice | range) and np.asarray(index).dtype == bool:
+        if isinstance(index, tuple):
+            raise core.ArgumentTypeError(
+                f"A Dataset has one axis, so it cannot take {index!r:.80}. Give several rows as a list."
+            )
+        if isinstance(index, slice | range):
+            return Dataset(pipeline.Subset(self.source, index))
+        index = np.asarray(index)
+        if index.dtype.kind == "i":
+            from_end = (-len(self) <= index) & (index < 0)
+            index = np.where(from_end, index + np.int64(len(self)), index)
+        elif index.dtype == bool:
             if np.shape(index) != (len(self),):
                 raise core.ArgumentError(
                     f"A mask for {len(self):,} rows cannot have the shape {np.shape(index)}."

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Unpack, overload
 
 from feedline import core, formats, pipeline, storage, tfds_source
+from feedline.core import nest
 from feedline.dataset._dataset import Dataset
 from feedline.dataset._options import LoadOptions
 
@@ -73,7 +74,9 @@ def mix(sources: Mapping[str, object], weights: Mapping[str, float] | None = Non
         sources: The datasets by name. Each may be anything that `load` takes.
         weights: The share of each, by name, as for `Mixture`.
     """
-    return Dataset(pipeline.Mixture(_by_name(sources, "mix"), weights))
+    mixture = pipeline.Mixture(_by_name(sources, "mix"), weights)
+    _require_same_classes(mixture)
+    return Dataset(mixture)
 
 
 def concat(sources: Iterable[object]) -> Dataset:
@@ -86,7 +89,9 @@ def concat(sources: Iterable[object]) -> Dataset:
         raise core.ArgumentTypeError(
             f"concat takes a list of datasets, not a {type(sources).__name__}."
         )
-    return Dataset(pipeline.Concat([load(each).source for each in sources]))
+    joined = pipeline.Concat([load(each).source for each in sources])
+    _require_same_classes(joined)
+    return Dataset(joined)
 
 
 def zip(sources: Mapping[str, object]) -> Dataset:
@@ -96,6 +101,20 @@ def zip(sources: Mapping[str, object]) -> Dataset:
         sources: The datasets by name. Each may be anything that `load` takes.
     """
     return Dataset(pipeline.Zip(_by_name(sources, "zip")))
+
+
+def _require_same_classes(joined: pipeline.Wrapper) -> None:
+    """Raises if a label stands for one class in one of the sources, and for another in another."""
+    known: dict[tuple[str, int], str] = {}
+    for part in filter(pipeline.all_declare_specs, joined.parts):
+        for path, spec in nest.flatten(core.spec_of(part)):
+            for label, name in enumerate(getattr(spec, "class_names", None) or ()):
+                if (first := known.setdefault((path, label), name)) != name:
+                    raise core.ArgumentError(
+                        f"The label {label} in {path!r} is {first!r} in one dataset, and {name!r} in "
+                        "another. Load folders of images with the same class_names=, or renumber "
+                        f"the labels with map. To keep them, use pipeline.{type(joined).__name__}."
+                    )
 
 
 def _by_name(sources: Mapping[str, object], function: str) -> dict[str, core.Source]:

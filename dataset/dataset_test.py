@@ -107,3 +107,20 @@ def test_each_framework_method_has_the_arguments_of_its_getter(data, getter):
     own = inspect.signature(getattr(type(data.loader(1)), f"to_{getter.partition('_')[0]}"))
     theirs = inspect.signature(getattr(adapters.DataAdapter, f"get_{getter}"))
     assert [*own.parameters.values()][:-1] == [*theirs.parameters.values()]
+
+
+def test_indices_may_count_from_the_end_but_have_one_axis(data):
+    assert whole(data[[-1, 0, -6]])["n"].tolist() == [5, 0, 0]
+    with pytest.raises(core.FeedlineError, match="-7"):
+        data[[-7]]
+    with pytest.raises(core.ArgumentTypeError, match="one axis"):
+        data[1, 2]
+
+
+@pytest.mark.parametrize("row", [list, np.array])
+def test_a_function_may_give_a_list_of_sequences_as_tokenizers_do(data, row):
+    ids = data.map(lambda batch: {"ids": [row([n] * n) for n in batch["n"].tolist()]})
+    joined = fl.concat([ids, ids]).read([7, 2, 3, 7])["ids"]
+    assert [each.tolist() for each in joined] == [[1], [2, 2], [3, 3, 3], [1]]
+    padded = ids[1:3].loader(3, remainder="pad").batch_at(0)["ids"]
+    assert [each.tolist() for each in padded] == [[1], [2, 2], []]

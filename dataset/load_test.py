@@ -152,3 +152,47 @@ def test_a_materialized_folder(tmp_path):
 def test_any_subfolder_of_classes_can_be_the_split(tmp_path):
     pictures(tmp_path, "train/cat/1.png", "train/dog/1.png", "holdout/dog/2.png")
     assert column(fl.load(tmp_path, "holdout"), "label") == [1]
+
+
+def test_any_object_with_a_length_and_items():
+    class Squares:
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, index):
+            return {"n": index**2}
+
+    assert column(fl.load(Squares())) == [0, 1, 4]
+    assert fl.load(range(2, 5)).read([2]).tolist() == [4]
+
+
+def test_a_column_that_is_a_list_of_arrays_is_never_transposed():
+    data = fl.load({"n": [np.arange(1), np.arange(3)], "label": [0, 1]})
+    assert [row["n"].tolist() for row in data] == [[0], [0, 1, 2]]
+    with pytest.raises(core.ArgumentError, match="'a/n'.*ambiguous.*np.stack"):
+        fl.load({"a": {"n": [np.arange(3), np.arange(3)]}})
+
+
+@pytest.mark.parametrize("name", ["Split-eval/1.csv", "data/eval-00000.csv"])
+def test_the_only_split_in_a_folder_is_not_taken_for_another(tmp_path, name):
+    write(tmp_path / "d", {name: "n\n1\n"})
+    assert column(fl.load(tmp_path / "d", "eval")) == column(fl.load(tmp_path / "d")) == [1]
+    with pytest.raises(core.ArgumentError, match="no 'train'"):
+        fl.load(tmp_path / "d", "train")
+
+
+def test_a_part_of_a_split_is_taken_with_a_slice(tmp_path):
+    write(tmp_path, {"train.csv": "n\n1\n", "test.csv": "n\n2\n"})
+    with pytest.raises(core.ArgumentError, match=r"Only a TFDS dataset.*data\[:100\]"):
+        fl.load(tmp_path, "train[:50%]")
+
+
+@pytest.mark.parametrize(
+    "join", [fl.concat, lambda each: fl.mix(dict(zip("ab", each, strict=True)))]
+)
+def test_labels_that_stand_for_other_classes_are_not_joined(tmp_path, join):
+    pictures(tmp_path, "old/cat/1.png", "old/dog/1.png", "new/dog/1.png")
+    with pytest.raises(core.ArgumentError, match="0 in 'label' is 'cat' .* 'dog'.*class_names"):
+        join([tmp_path / "old", tmp_path / "new"])
+    new = fl.load(tmp_path / "new", class_names=["cat", "dog"])
+    assert sorted(column(join([tmp_path / "old", new]), "label")) == [0, 1, 1]

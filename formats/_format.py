@@ -140,7 +140,10 @@ class Format(abc.ABC):
         """Returns the values of `splits` that a name stands for."""
         if split == "all" and split not in self.splits:
             return [self.files] if type(self).splits is Format.splits else [*self.splits.values()]
-        return [self.splits[splits.choose(self.splits, split, str(self.input))]]
+        where, within = str(self.input), []
+        if split and type(self).splits is Format.splits and self.input.folders == [where]:
+            within = [file.removeprefix(where) for file in self.files]
+        return [self.splits[splits.choose(self.splits, split, where, within)]]
 
 
 def find(

@@ -10,7 +10,7 @@ import numpy as np
 from feedline import core, pipeline
 from feedline.core import frameworks, nest
 from feedline.formats import _conversion, _data_frames, _hugging_face
-from feedline.formats._arrays import ArraySource, IndexedSource
+from feedline.formats._arrays import ArraySource, IndexedSource, stacked
 from feedline.formats._format import Format
 
 
@@ -34,12 +34,32 @@ class Memory(Format):
 
     def open(self, data: Any, /, copy: bool = True) -> core.Source:
         """Returns its examples."""
-        if (source := source_of(data, examples=True, copy=copy)) is None:
-            raise core.ArgumentTypeError(
-                f"This {type(data).__name__} has no rows with random access. Give a path, "
-                f"{self.description}. For a stream, use feedline.adapters.adapt."
-            )
-        return source
+        if isinstance(data, dict | tuple):
+            data = nest.map_paths(_as_column, data)
+        if (source := source_of(data, examples=True, copy=copy)) is not None:
+            return source
+        if _has_examples(data):
+            return IndexedSource(data)
+        raise core.ArgumentTypeError(
+            f"This {type(data).__name__} has no rows with random access. Give a path, "
+            f"{self.description}. For a stream, use feedline.adapters.adapt."
+        )
+
+
+def _as_column(path: str, value: Any) -> Any:
+    """Stacks a list that has an array for each example, which would be taken for a tuple of leaves."""
+    is_arrays = isinstance(value, list) and value and all(getattr(x, "ndim", 0) for x in value)
+    return stacked(value) if is_arrays and not _is_nest(value, True, path) else value
+
+
+def _has_examples(data: Any) -> bool:
+    """Whether `data[i]` is an example, as PyTorch's DataLoader assumes of any object with a length."""
+    kinds = type(data).__mro__
+    has_batches = any(k.__module__.startswith(("keras.", "tf_keras.")) for k in kinds)
+    is_other = isinstance(data, bytes) or from_grain(data) or is_torch(data, "IterableDataset")
+    return (
+        isinstance(data, Sized) and hasattr(data, "__getitem__") and not (has_batches or is_other)
+    )
 
 
 def is_thread_safe(source: Any) -> bool:
@@ -112,7 +132,7 @@ def _is_dataset(value: Any) -> bool:
     )
 
 
-def _is_nest(items: list[Any], examples: bool) -> bool:
+def _is_nest(items: list[Any], examples: bool, path: str = "") -> bool:
     """Whether a list holds whole arrays, as in `[x, y]`, and not examples or batches."""
     if (
         not all(hasattr(item, "shape") and len(item.shape) for item in items)
@@ -125,8 +145,9 @@ def _is_nest(items: list[Any], examples: bool) -> bool:
         return True
     if examples and len({tuple(item.shape) for item in items}) == 1:
         raise core.ArgumentError(
-            f"This list of arrays of shape {tuple(items[0].shape)} is ambiguous. If each is an example, "
-            "pass np.stack(data). If each has a row for every example, pass tuple(data)."
+            f"{f'At {path!r}, this' if path else 'This'} list of arrays of shape "
+            f"{tuple(items[0].shape)} is ambiguous. If each is an example, pass np.stack(data). If "
+            "each has a row for every example, pass tuple(data)."
         )
     return examples
 

@@ -35,8 +35,13 @@ def grouped(splits: Mapping[str, str | None]) -> dict[str | None, list[str]]:
     return {name: paths for name, paths in found.items() if paths}
 
 
-def choose(splits: Collection[str | None], split: str | None, where: str) -> str | None:
-    """Returns the one of `splits` that the user means by `split`. `where` is the data's path."""
+def choose(
+    splits: Collection[str | None], split: str | None, where: str, within: Collection[str] = ()
+) -> str | None:
+    """Returns the one of `splits` that the user means by `split`.
+
+    `where` is the data's path. If that is a folder, `within` has the names of the data's files in it.
+    """
     names = [name for name in splits if name is not None]
     if not isinstance(split, str | None):
         raise core.ArgumentTypeError(f"split must be a name such as 'train', not {split!r}.")
@@ -47,13 +52,20 @@ def choose(splits: Collection[str | None], split: str | None, where: str) -> str
         )
     if split is None or split in names:
         return split or next(iter(splits))
+    if "[" in split:
+        raise core.ArgumentError(
+            f"Only a TFDS dataset takes a split such as {split!r}. Slice the Dataset instead, as in "
+            "data[:100], or make splits with `feedline data convert --splits`."
+        )
     if names:
         raise core.UnknownNameError(
             f"{where} has no split {split!r}. {core.did_you_mean(split, names)}"
         )
     # Data without splits is all for training, unless its own name says otherwise, as `pets/test` does.
     own = storage.base_name(storage.absolute(where).rstrip("/"))
-    if split.lower() not in (named_by(own) or "train", own.lower(), *_words(own)):
+    inner = [name for name in NAMES if within and all(name in _words(each) for each in within)]
+    usual = named_by(own) or _first(inner) or "train"
+    if split.lower() not in (usual, own.lower(), *_words(own), *inner):
         raise core.ArgumentError(
             f"{where} has no splits, so it has no {split!r}. Leave the split out to read all of it, "
             "or make splits with `feedline data convert --splits`."

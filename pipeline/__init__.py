@@ -37,6 +37,7 @@ from feedline.pipeline.sources._filter import Filter
 from feedline.pipeline.sources._map import Map
 from feedline.pipeline.sources._materialize import materialize
 from feedline.pipeline.sources._mixture import Mixture
+from feedline.pipeline.sources._mixture import all_declare_specs as all_declare_specs
 from feedline.pipeline.sources._packed import Packed
 from feedline.pipeline.sources._subset import Subset
 from feedline.pipeline.sources._wrapper import Route, Wrapper, versioned

@@ -232,7 +232,9 @@ def _parts_of_function(function: Any, *bound: Any) -> Iterator[Any]:
     yield from values
     if origin == "user" and {"environ", "getenv"} & (named := _code.names_in(code).attributes):
         names = named.union(each for each in values if isinstance(each, str)) & os.environ.keys()
-        yield [(each, os.environ[each]) for each in sorted(names) if not _PER_PROCESS.fullmatch(each)]
+        yield [
+            (each, os.environ[each]) for each in sorted(names) if not _PER_PROCESS.fullmatch(each)
+        ]
     if bound and callable(bound[0]) and any(value is bound[0] for value in values):
         yield from _state_of(bound[0])  # It may be the very object that is being hashed.
 

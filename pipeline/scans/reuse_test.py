@@ -82,9 +82,7 @@ def test_each_value_of_a_variable_has_its_own_folder(tmp_path, monkeypatch, batc
     def last(shift):
         monkeypatch.setenv("SHIFT", shift)
         options = {"path": tmp_path / "kept", "batch_size": batch_size}
-        rows, reused = run(
-            lambda b: b["id"] + (b["id"] > 197) * int(OUTSIDE["SHIFT"]), **options
-        )
+        rows, reused = run(lambda b: b["id"] + (b["id"] > 197) * int(OUTSIDE["SHIFT"]), **options)
         return rows[-1], reused
 
     assert [*map(last, "1212")] == [(200, False), (201, False), (200, True), (201, True)]

@@ -132,7 +132,7 @@ class Mixture(EndToEnd):
 def _spec_in_steps(source: core.IndexableSource) -> Any:
     """Returns a source's spec, without its sizes if `read_step` may choose them for each step."""
     # Reading a user's source may open its files or advance its generators, so a copy is read.
-    copy = None if _all_declare_specs(source) else content.copy_of(source)
+    copy = None if all_declare_specs(source) else content.copy_of(source)
     with content.generators_kept():
         spec = core.spec_of(source if copy is None else copy)
     if source.read_step is None:
@@ -140,9 +140,10 @@ def _spec_in_steps(source: core.IndexableSource) -> Any:
     return nest.map_present(lambda leaf: leaf.replace(shape=[None] * len(leaf.shape)), spec)
 
 
-def _all_declare_specs(source: core.IndexableSource) -> bool:
+def all_declare_specs(source: core.IndexableSource) -> bool:
+    """Whether the source's spec is known without reading a user's own source."""
     if isinstance(source, Wrapper):
-        return all(map(_all_declare_specs, source.parts))
+        return all(map(all_declare_specs, source.parts))
     return core.declares_spec(source)
 
 
