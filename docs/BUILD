@@ -29,7 +29,6 @@ py_library(
     ],
     deps = [
         "//cli",
-        "@pypi//:griffelib",
         "@pypi//:mkdocs",
         "@pypi//:mkdocs-material",
         "@pypi//:mkdocstrings-python",

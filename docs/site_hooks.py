@@ -1,12 +1,12 @@
 """MkDocs hooks that add the site's generated pages: the README, the changelog and the reference."""
 
 import argparse
+import ast
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import griffe
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 
@@ -22,8 +22,8 @@ def public_names(module: str) -> list[str]:
     """Returns a module's `__all__`. It does not import the module, which could load a framework."""
     path = _ROOT.joinpath(*module.split(".")[1:])
     source = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-    exports = griffe.visit(module, source, source.read_text(encoding="utf-8")).exports
-    return [str(name) for name in exports or ()]
+    (names,) = re.findall(r"^__all__\b.*?= (\[.*?\])", source.read_text("utf-8"), re.M | re.S)
+    return list(ast.literal_eval(names))
 
 
 def entry(name: str, **options: object) -> str:
