@@ -235,8 +235,9 @@ class Nest(Packing):
 
     def pack(self, rows: Any) -> list[core.Array]:
         """Returns the parts of each member in turn."""
-        packed = nest.map_paths(lambda _, m, leaf: m.pack(leaf) if m else [], self._nest, rows)
-        return [part for parts in nest.leaves(packed) for part in parts]
+        parts: list[core.Array] = []
+        nest.map_paths(lambda _, m, leaf: parts.extend(m.pack(leaf) if m else ()), self._nest, rows)
+        return parts
 
     def whole(self, parts: Parts) -> Any:
         """Returns a nest of tensors."""
