@@ -401,6 +401,6 @@ def test_without_its_strings_a_batch_goes_into_jit(source, output):
     assert_same(np.asarray(jax.jit(lambda batch: batch["x"])(batch)), X[:2])
 
 
-def test_a_loader_points_a_data_frame_to_adapt():
-    with pytest.raises(TypeError, match="feedline.adapters.adapt"):
+def test_a_loader_points_a_data_frame_to_load():
+    with pytest.raises(TypeError, match="feedline.load"):
         Loader(pd.DataFrame(X), 2)
