@@ -7,6 +7,7 @@ import numpy as np
 from feedline import images
 from feedline.tfds_source import DataSource
 from feedline.tools.testing import command
+from feedline.tools.testing.record_files import write_examples
 
 
 def convert(tmp_path, source, *flags, status=0):
@@ -43,3 +44,10 @@ def test_a_table_with_its_flags(tmp_path):
     batch = DataSource("made", "train", tmp_path / "out").read([0, 1])
     found = [batch[name].tolist() for name in ("x", "code", "note")]
     assert (found, "more" in batch) == ([[1.5, -1], [b"7", b"8"], [b"x", b"none"]], False)
+
+
+def test_a_cut_file_names_the_flag_that_reads_it(tmp_path):
+    path = write_examples(tmp_path / "a.tfrecord", [{"n": 1}, {"n": 2}])
+    path.write_bytes(path.read_bytes()[:-3])
+    assert "pass --skip_bad" in convert(tmp_path, path, status=1).stderr
+    assert "Wrote 1 example" in convert(tmp_path, path, "--skip_bad").stdout

@@ -129,8 +129,12 @@ def open_records(splits: Mapping[str, list[str]], faults: Faults) -> Opened:
     """Opens TFRecord files with a schema that fits every record of all splits."""
 
     def counted(files: list[str]) -> records.RecordSource:
-        source = records.RecordSource(files, allow_cut=faults.skip)
-        len(source)  # A file that holds no records is found out here.
+        try:
+            source = records.RecordSource(files, allow_cut=faults.skip)
+            len(source)  # A file that holds no records is found out here.
+        except core.DamagedRecordError as error:
+            problem = error.problem.replace("allow_cut=", "skip_bad=")
+            raise type(error)(error.path, error.record, error.offset, problem) from None
         return source
 
     payloads, usable = _without_bad_files(splits, counted, faults)
