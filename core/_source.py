@@ -212,7 +212,8 @@ def as_source(source: Any) -> IndexableSource:
     if not isinstance(source, Source):
         raise ArgumentTypeError(
             f"A source must have __len__() and read(indices), and {type(source).__name__} does "
-            "not. For arrays, data frames and other libraries' datasets, use feedline.load(data)."
+            "not. For arrays, data frames and other libraries' datasets, use feedline.load(data). "
+            "For a stream, use feedline.adapters.adapt(data)."
         )
     return _DuckTyped(source)
 
