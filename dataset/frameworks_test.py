@@ -45,3 +45,11 @@ def test_hugging_face(tmp_path, saved):
     assert fl.load(given, "train").spec["label"].class_names == ("a", "b")
     with pytest.raises(core.ArgumentError, match="train, holdout"):
         fl.load(given)
+
+
+@pytest.mark.parametrize("row", [np.array, torch.tensor])
+def test_a_list_of_arrays_from_a_transform_is_rows_and_no_tuple(row):
+    loader = fl.load(np.array([1, 2])).loader(
+        2, transform=lambda batch: {"ids": [row([n] * n) for n in batch.tolist()]}
+    )
+    assert next(iter(loader.to_torch(pad=True)))["ids"].tolist() == [[1, 0], [2, 2]]

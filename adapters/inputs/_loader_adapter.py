@@ -5,6 +5,7 @@ from typing import Any
 
 from feedline import core, pipeline
 from feedline.adapters._adapter import DataAdapter
+from feedline.core import nest
 from feedline.formats import _arrays
 
 
@@ -57,6 +58,9 @@ class LoaderAdapter(DataAdapter):
     def _fixed_shapes(self) -> bool:
         return self.loader.rowwise
 
+    def _leaves(self, raw: Any) -> core.Batch:
+        return super()._leaves(nest.map_leaves(_as_rows, raw))
+
     def _open(self) -> pipeline.LoaderIterator:
         return self.batches()
 
@@ -68,3 +72,9 @@ class LoaderAdapter(DataAdapter):
             len(self.loader.source) // self.loader.global_batch_size, count
         )
         return map(self.loader.batch_at, _arrays.spread(steps, count))
+
+
+def _as_rows(leaf: Any) -> Any:
+    """Stacks a list of arrays. In a Loader's batch it has one for each row, and is no tuple of leaves."""
+    is_arrays = isinstance(leaf, list) and bool(leaf) and getattr(leaf[0], "ndim", 0) > 0
+    return _arrays.stacked(leaf) if is_arrays else leaf
