@@ -186,8 +186,9 @@ def _content(array: core.Array) -> str:
 def _tensor_content(tensor: Any) -> Any:
     """Describes a framework's tensor by its values, since its pickle may hold its address and its device."""
     with contextlib.suppress(Exception):
-        array = frameworks.to_leaf(tensor)
-        return array.dtype, array.shape, _content(array)
+        dtype = str(tensor.dtype)  # NumPy has no bfloat16 without ml_dtypes.
+        array = frameworks.to_leaf(tensor.float() if dtype == "torch.bfloat16" else tensor)
+        return dtype, array.shape, _content(array)
     return None
 
 
