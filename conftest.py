@@ -20,13 +20,6 @@ if not any(Path(folder, "tools").is_dir() for folder in feedline.__path__):
     feedline.__path__ = [*feedline.__path__, str(Path(_LINKS.name, "feedline"))]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), _LINKS.name]))
 
-# In a clone named `feedline`, pytest would import a test's packages from the clone, which has no compiled
-# extensions. So those of the installed package are imported first.
-_INSTALLED = Path(feedline.__file__).parent
-if Path(__file__).parent != _INSTALLED and Path(__file__).with_name("setup.py").exists():
-    for _init in sorted(_INSTALLED.glob("*/**/__init__.py")):
-        importlib.import_module(".".join(_init.parent.relative_to(_INSTALLED.parent).parts))
-
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # TensorFlow turns oneDNN on for some processors, and its convolutions then round differently.
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
@@ -52,6 +45,13 @@ def cache_dir(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(folder))
     return folder
+
+
+def pytest_pycollect_makemodule(module_path):
+    """Imports a test's package first. pytest would import it twice, or from a clone with no extensions."""
+    if module_path.with_name("__init__.py").exists():
+        folder = module_path.parent.relative_to(Path(__file__).parent)
+        importlib.import_module(".".join(("feedline", *folder.parts)))
 
 
 def pytest_addoption(parser):

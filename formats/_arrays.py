@@ -73,7 +73,7 @@ class ArraySource(core.IndexableSource):
         return self._leaves
 
     @property
-    def all_rows(self) -> core.Batch | None:
+    def _all_rows(self) -> core.Batch | None:
         """The arrays themselves, from which `Packed` takes parts of rows. None if `read` is overridden."""
         return self._leaves if type(self).read is ArraySource.read else None
 
@@ -81,7 +81,7 @@ class ArraySource(core.IndexableSource):
     def lengths(self) -> Any:
         """A function that gives the length of each row's longest sequence, or None if no leaf is ragged."""
         measured = core.lengths_by_reading(self)
-        return core.Counted(self._lengths) if measured and self.all_rows is not None else measured
+        return core.Counted(self._lengths) if measured and self._all_rows is not None else measured
 
     def __len__(self) -> int:
         return self._size

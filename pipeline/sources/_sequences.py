@@ -49,8 +49,8 @@ class Sequences:
             inner = inner.parts[0]
         if type(inner).read is Columns.read:
             return pickers, dict(nest.flatten(inner.columns))
-        offered = getattr(getattr(type(inner), "all_rows", None), "fget", None)  # By ArraySource.
-        arrays = inner.all_rows if is_feedlines(offered) else None
+        offered = getattr(getattr(type(inner), "_all_rows", None), "fget", None)  # By ArraySource.
+        arrays = inner._all_rows if is_feedlines(offered) else None
         leaves = dict(nest.flatten(arrays))
         return (
             None if arrays is None or any(map(_needs_copy, leaves.values())) else (pickers, leaves)

@@ -123,7 +123,7 @@ def shout(texts):
 
 @keras.saving.register_keras_serializable()
 class Normalization(keras.layers.Normalization):
-    pass
+    __module__ = "my_layers"  # This file's own module is within feedline.
 
 
 @pytest.mark.parametrize(
