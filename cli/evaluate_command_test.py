@@ -104,7 +104,7 @@ def test_a_table_and_a_regression_model(tmp_path):
         ("evaluate m.tflite --data pictures/test", "3 classes, but the data has 2"),
         ("evaluate m.tflite --data pictures/test/red", "a folder for each class"),
         ("evaluate m.tflite --data pictures --split tset", "Did you mean 'test'"),
-        ("evaluate m.tflite --data shards --split test[:5]", "has no splits"),
+        ("evaluate m.tflite --data shards --split test[:5]", "Only a TFDS dataset takes a split"),
         ("evaluate m.tflite --data shards --split test", "has no splits"),
         ("evaluate m.tflite --data pictures/train --split test", "has no splits"),
         ("evaluate m.tflite --data held/out", "with --split: train, holdout"),
