@@ -165,6 +165,8 @@ def test_a_cut_file_is_an_error_only_if_the_box_reaches_the_cut():
         (lambda file: images.resize(np.ones((4, 4)), 3), "height, width, channels"),
         (lambda file: images.resize(np.ones((0, 4, 3)), 3), "no pixels"),
         (lambda file: images.resize(np.ones((4, 4, 3)), (0, 3)), "from 1 to"),
+        (lambda file: images.resize(np.ones((4, 4, 3)), (3, (4, 5))), "A size"),
+        (lambda file: operations.inception_crop((5, (6, 7)), (1, 2)), "must be a number"),
         (lambda file: images.resize(np.ones((4, 4, 3)), 20_000), "past the limit"),
         (lambda file: images.resize(np.ones((4, 4, 3)), 3, "cubic"), "method must be one of"),
     ],

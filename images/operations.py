@@ -128,14 +128,14 @@ def _flag(name: str, value: Any) -> bool:
 
 
 def _size(size: Size) -> tuple[int, ...]:
-    sides: Any = (size, size) if np.ndim(size) == 0 else size
+    sides: Any = (size, size) if np.asarray(size, object).ndim == 0 else size
     if len(sides) != 2:
         raise core.ArgumentError(f"A size must be one number or (height, width), not {size!r}.")
     return tuple(core.as_integer("A size", side, 1, _LONGEST_SIDE) for side in sides)
 
 
 def _range(name: str, bounds: Sequence[float], least: float, most: float) -> tuple[float, float]:
-    if np.shape(bounds) != (2,):
+    if np.asarray(bounds, object).shape != (2,):
         raise core.ArgumentError(f"{name} must be a pair (least, greatest), not {bounds!r}.")
     low = _number(f"The least {name}", bounds[0], least, most)
     return low, _number(f"The greatest {name}", bounds[1], low, most)

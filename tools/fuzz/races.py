@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 
 from feedline import core
-from feedline.storage import _native
 
 
 def _work(folder: Path) -> None:
     # These can only be imported with the sanitizer's runtime preloaded.
     from feedline import hashing, images, preprocessing, records, tfds_source
     from feedline.pipeline import Filter, Loader, Map, Packed, WindowShuffle, materialize
+    from feedline.storage import _native
     from feedline.tools.testing.record_files import write_light_curves
     from feedline.wavenet_input import KeplerLightCurves
 
