@@ -24,6 +24,8 @@ class Spec:
             Boxes are ymin, xmin, ymax and xmax, as fractions of the image.
         class_names: The name of each class number, for a label or a mask. Empty if unknown.
         fill: The value that stands for padding or a missing value. None means 0, or `b""`.
+        orient: Whether decoding turns these image files upright, as their EXIF orientation says. It is
+            None for rows from several sources that disagree.
         ragged_rank: The number of `Ragged` levels around the values. They are the first axes of `shape`.
         item_rank: If not 0, the values are an object array of arrays with this many axes, as images of
             varying size are. They are the last axes of `shape`.
@@ -42,6 +44,7 @@ class Spec:
     _: dataclasses.KW_ONLY
     class_names: Sequence[str] = ()
     fill: Any = None
+    orient: bool | None = False
     ragged_rank: int = 0
     item_rank: int = 0
     sparse: bool = False
@@ -58,6 +61,7 @@ class Spec:
             dtype=np.dtype(self.dtype), shape=shape, class_names=tuple(self.class_names), fill=fill
         )
         check_choice("meaning", self.meaning, [*get_args(Meaning), None])
+        check_choice("orient", self.orient, [False, True, None])
         ragged = as_integer("ragged_rank", self.ragged_rank, 0, len(shape))
         as_integer("item_rank", self.item_rank, 0, len(shape) - ragged)
         if shape[:ragged] != (None,) * ragged:
@@ -73,6 +77,7 @@ class Spec:
         words = [
             f"{kind}{'bytes' if self.dtype == object else self.dtype}{sizes and f'[{sizes}]'}",
             self.meaning,
+            self.orient and "upright",
             self.class_names and f"{len(self.class_names):,} classes",
             self.fill is not None and f"fill={self.fill!r}",
         ]

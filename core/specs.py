@@ -17,7 +17,7 @@ _FEWEST_ROWS, _MOST_ROWS, _SAMPLE_BYTES = 2, 64, 4 << 20
 Notes: TypeAlias = Mapping[str, Mapping[str, Any]]
 """Attributes of `Spec`, by the path of their leaf."""
 
-_NOTES = ("meaning", "class_names", "fill")
+_NOTES = ("meaning", "class_names", "fill", "orient")
 _PLAIN = Spec(object)
 
 
@@ -46,7 +46,7 @@ def _of_leaf(leaf: Any) -> Spec:
 
 
 def notes_of(spec: Any) -> Notes:
-    """Returns the meanings, class names and fills that a spec has. No batch shows those."""
+    """Returns the meanings, class names, fills and orientations that a spec has. No batch shows those."""
     found = {
         path: {name: getattr(leaf, name) for name in _NOTES if not _same(leaf, _PLAIN, name)}
         for path, leaf in nest.flatten(spec)
@@ -121,6 +121,7 @@ def _common_leaf(path: str, leaves: Sequence[Spec | None]) -> Spec | None:
             )
         pairs = zip(first.shape, other.shape, strict=True)
         lost = {k: getattr(_PLAIN, k) for k in _NOTES if not _same(first, other, k)}
+        lost["orient"] = first.orient if first.orient == other.orient else None
         first = first.replace(shape=tuple(a if a == b else None for a, b in pairs), **lost)
     return first
 
