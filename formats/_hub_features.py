@@ -1,0 +1,87 @@
+"""Applies the feature types that Hugging Face's `datasets` keeps in the metadata of an Arrow schema."""
+
+import json
+from typing import Any
+
+from feedline import core
+from feedline.formats._arrow import arrow
+
+_MEDIA = {"Image": "image", "Audio": "audio", "Video": "video", "Pdf": None, "Nifti": None}
+_FILES_SAMPLED = 64
+
+
+def plain_table(table: Any, schema: Any = None) -> tuple[Any, dict[str, dict[str, Any]]]:
+    """Returns a table in which each image, sound or video is its file's bytes, and its `specs.Notes`.
+
+    A column of images is taken for masks if its first files are all PNGs with a palette, whose
+    numbers `datasets` gives too. A table that `datasets` did not write comes back as it is.
+
+    Args:
+        table: A table or a record batch. It may have no rows.
+        schema: The schema that has the metadata, if the table's own has lost it.
+
+    Raises:
+        DamagedDataError: A row has the path of a file, but not its bytes.
+    """
+    try:
+        metadata = (table.schema if schema is None else schema).metadata
+        features = dict(json.loads(metadata[b"huggingface"])["info"]["features"])
+    except (TypeError, LookupError, ValueError, RecursionError):
+        return table, {}
+    notes: dict[str, dict[str, Any]] = {}
+    columns = {
+        name: _plain(column, features.get(name), name, notes)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    }
+    return type(table).from_pydict(columns), notes
+
+
+def _plain(column: Any, feature: Any, path: str, notes: dict[str, dict[str, Any]]) -> Any:
+    """Converts one column, and adds to `notes`. A feature that does not fit the column is ignored."""
+    pa, kind = arrow(), column.type
+    if isinstance(feature, list) and feature:  # A list, as `datasets` described it before 4.0.
+        feature = {"feature": feature[0], "_type": "List"}
+    if not isinstance(feature, dict) or (name := str(feature.get("_type"))) == "Value":
+        return column
+    if isinstance(column, pa.ChunkedArray):
+        chunks = column.chunks or [column.combine_chunks()]
+        # The first chunk comes last, so that the notes are its own.
+        return pa.chunked_array([_plain(x, feature, path, notes) for x in chunks[::-1]][::-1])
+    if name == "ClassLabel" and pa.types.is_integer(kind):
+        names = feature.get("names")
+        names = [*map(str, names)] if isinstance(names, list) else []
+        notes[path] = {"meaning": "label", "class_names": names}
+    elif name == "Json" and not kind.num_fields:
+        notes[path] = {"meaning": "json"}
+    elif pa.types.is_struct(kind) and kind.num_fields:
+        fields = dict(zip(kind.names, column.flatten(), strict=True))
+        if name in _MEDIA and "bytes" in fields:
+            return _files(fields, name, feature, path, notes)
+        if name == "Sequence" and isinstance(inner := feature.get("feature"), dict):
+            feature = {key: [each] for key, each in inner.items()}  # Stored as a dict of lists.
+        parts = [_plain(x, feature.get(key), f"{path}/{key}", notes) for key, x in fields.items()]
+        return pa.StructArray.from_arrays(parts, kind.names, mask=column.is_null())
+    elif isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+        column = pa.concat_arrays([column])  # The values of a slice are those of the whole array.
+        values = _plain(column.values, feature.get("feature"), path, notes)
+        if isinstance(column, pa.FixedSizeListArray):
+            return type(column).from_arrays(values, kind.list_size, mask=column.is_null())
+        return type(column).from_arrays(column.offsets, values, mask=column.is_null())
+    return column
+
+
+def _files(fields: dict[str, Any], name: str, feature: Any, path: str, notes: Any) -> Any:
+    files = fields["bytes"]
+    if files.null_count and "path" in fields:
+        for named in fields["path"].filter(files.is_null()).drop_null()[:1]:
+            raise core.DamagedDataError(
+                f"Column {path!r} holds the path {named}, but not the file's bytes. Save the "
+                "dataset with save_to_disk or push_to_hub, which store the files."
+            )
+    notes[path] = {"meaning": _MEDIA[name]}
+    if name == "Image":
+        first = files[:_FILES_SAMPLED].drop_null().to_pylist()
+        palettes = [file[1:4] == b"PNG" and file[25:26] == b"\3" for file in first]
+        is_mask = first and all(palettes) and feature.get("mode") in (None, "P")
+        notes[path] = {"meaning": "mask" if is_mask else "image", "orient": True}
+    return files
