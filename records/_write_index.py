@@ -23,6 +23,7 @@ def write_index(
     schemas: bool = True,
     allow_cut: bool = False,
     storage_options: storage.Options = None,
+    map_files: indexed.MapFiles | None = None,
 ) -> dict[str, dict[str, int]]:
     """Scans TFRecord shards and writes `feedline.index`, so that readers need not scan them.
 
@@ -37,6 +38,8 @@ def write_index(
         allow_cut: Whether to index the complete records of a truncated shard instead of raising an
             error.
         storage_options: Options for the fsspec driver of a URL, such as credentials.
+        map_files: A function like `map` that scans the shards, such as a process pool's. If None,
+            they are scanned on threads.
 
     Returns:
         A dict from the path of each index file to a dict of the record counts of its scanned
@@ -45,7 +48,9 @@ def write_index(
     paths = expand(patterns, storage_options=storage_options)
     target = None if output is None else storage.absolute(output, storage_options)
     notes = functools.partial(_schemas, allow_cut=allow_cut) if schemas else None
-    return indexed.write_index(paths, TFRecord(), target, allow_cut=allow_cut, notes=notes)
+    return indexed.write_index(
+        paths, TFRecord(), target, allow_cut=allow_cut, notes=notes, map_files=map_files
+    )
 
 
 def _schemas(paths: list[str], *, allow_cut: bool) -> dict[str, Any]:

@@ -43,5 +43,6 @@ from feedline.storage._urls import join as join
 from feedline.storage._urls import parent as parent
 from feedline.storage._urls import with_access_of as with_access_of
 from feedline.storage._urls import with_credentials as with_credentials
+from feedline.storage._urls import without_query as without_query
 
 __all__: list[str] = []

@@ -101,7 +101,12 @@ def parent(path: str) -> str:
 
 def base_name(path: str) -> str:
     """Returns the name of a file, without its folder or a URL's query."""
-    return os.path.basename(re.sub(r"\?hidden-\w+$", "", path) if is_url(path) else path)
+    return os.path.basename(without_query(path))
+
+
+def without_query(path: str) -> str:
+    """Returns a path as it is, and a URL less its query."""
+    return re.sub(r"\?hidden-\w+$", "", path) if is_url(path) else path
 
 
 def _access_of(path: object) -> _Access:

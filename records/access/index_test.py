@@ -81,6 +81,19 @@ def test_an_update_keeps_the_other_shards_and_gives_the_same_file(tmp_path):
     assert (tmp_path / "feedline.index").read_bytes() == whole
 
 
+def test_shards_that_are_scanned_elsewhere_give_the_same_file(tmp_path):
+    def elsewhere(function, paths):
+        for path in paths:
+            yield pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(function))(path)))
+
+    for name in ("a", "b.gz"):
+        write_examples(tmp_path / "data" / name, ({"id": i} for i in range(9)))
+    records.write_index(tmp_path / "data", tmp_path / "here")
+    records.write_index(tmp_path / "data", tmp_path / "there", map_files=elsewhere)
+    here, there = (path.read_bytes() for path in tmp_path.glob("*/feedline.index"))
+    assert here == there
+
+
 def test_each_set_of_shards_has_its_schema(tmp_path, new_host, monkeypatch):
     for shard in range(2):
         with records.Writer(tmp_path / f"train-{shard}") as writer:

@@ -17,6 +17,7 @@ from feedline.storage.indexed._payloads import warn_of_loss as warn_of_loss
 from feedline.storage.indexed._segments import Segment as Segment
 from feedline.storage.indexed._segments import Segments as Segments
 from feedline.storage.indexed._shards import check_count as check_count
+from feedline.storage.indexed._write_index import MapFiles as MapFiles
 from feedline.storage.indexed._write_index import write_index as write_index
 
 __all__: list[str] = []

@@ -1,18 +1,22 @@
 """Writes `feedline.index`, which lets any host read shards at random without scanning them first."""
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterable
-from typing import Any, BinaryIO
+from typing import Any, TypeAlias
 
 from feedline import core, storage
 from feedline.storage.indexed import _index_file
 from feedline.storage.indexed._container import Container
-from feedline.storage.indexed._index import Index
+from feedline.storage.indexed._index import Index, ignore
 from feedline.storage.indexed._index_file import IndexFile, Listing
 from feedline.storage.indexed._lookup import INDEX_NAME, Indexes, read_index, version_key
 from feedline.storage.indexed._shard import ShardOpener
 from feedline.storage.indexed._shards import THREADS
+
+MapFiles: TypeAlias = Callable[[Callable[[str], Any], list[str]], Iterable[Any]]
+"""Like `map`, with the results in order. The function, the paths and the results can be pickled."""
 
 
 def write_index(
@@ -22,86 +26,77 @@ def write_index(
     *,
     allow_cut: bool = False,
     notes: Callable[[list[str]], dict[str, Any]] | None = None,
+    map_files: MapFiles | None = None,
 ) -> dict[str, dict[str, int]]:
     """Indexes files of any container, as `records.write_index` describes.
 
     `notes` takes the files of one index, and returns values for `IndexedFiles.note`, by their keys.
     """
-    by_folder: dict[str, list[str]] = {}
-    for path in dict.fromkeys(map(storage.absolute, paths)):
-        by_folder.setdefault(output or storage.parent(path), []).append(path)
-    written = {}
-    for folder, files in by_folder.items():
-        location = storage.join(folder, INDEX_NAME)
-        # Open the output first, so that an unwritable folder is reported before the long scan.
-        with storage.written(location) as file, _Spool(location, container) as spool:
-            written[location] = spool.scan(files, allow_cut=allow_cut, cached=bool(notes))
-            spool.write(file, notes(files) if notes else {})
-    return written
+    import tempfile  # Slow to import, and seldom needed.
 
+    indexes, lock = Indexes(container, None), threading.Lock()
 
-class _Spool(contextlib.ExitStack):
-    """Holds the tables on disk until the contents, which come first, are known."""
+    def write(location: str, files: list[str]) -> dict[str, int]:
+        counts, versions = dict.fromkeys(files, 0), []
+        # The tables wait on disk until the contents, which come first, are known.
+        spooled: dict[tuple[str, str], tuple[Listing, int]] = {}
 
-    def __init__(self, location: str, container: Container) -> None:
-        import tempfile  # Slow to import, and seldom needed.
+        def spool(listing: Listing, index: Index) -> None:
+            table = indexes.whole_table(index)
+            with lock:
+                spooled[listing[:2]] = listing, tables.tell()
+                tables.write(table.data)
 
-        super().__init__()
-        self._location, self._indexes = location, Indexes(container, None)
-        self._tables = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        self._listed: dict[tuple[str, str], tuple[Listing, int]] = {}
-        self._versions: dict[str, bool] = {}
-        self._lock = threading.Lock()
-
-    def scan(self, paths: list[str], *, allow_cut: bool, cached: bool) -> dict[str, int]:
-        """Adds these shards, and returns the number of records in each. `cached` also caches each index."""
-        opener, counts = ShardOpener(self._indexes), dict.fromkeys(paths, 0)
-
-        def add(path: str) -> None:
-            stamp, index = opener.scan(path, advance)
-            summary = index.summary
-            if summary.loss and not allow_cut:
-                advice = " Or pass allow_cut to index the records before it." * (
-                    summary.records > 0
-                )
-                raise core.DamagedRecordError(
-                    path, summary.records, summary.end, summary.loss + advice
-                )
-            if cached:
-                self._indexes.save(path, stamp, index)
+        def add(path: str, stamp: storage.Stamp, index: Index, tail: str) -> None:
+            if notes:  # They are made by reading the files.
+                indexes.save(path, stamp, index)
             # Empty if the index is next to the data, so that it stays valid when both are copied.
-            folder = storage.parent(path)
-            origin = "" if folder == storage.parent(self._location) else core.digest(folder)[:8]
-            tail = self._indexes.tail(path, stamp)
-            self._add(
-                Listing(self._indexes.listed_name(path), origin, stamp.size, tail, summary), index
-            )
+            folder, home = (storage.without_query(storage.parent(x)) for x in (path, location))
+            origin = "" if folder == home else core.digest(folder)[:8]
+            name = indexes.listed_name(path)
+            spool(Listing(name, origin, stamp.size, tail, index.summary), index)
             if storage.is_url(path) and stamp.shows_changes:
-                self._versions[version_key(path, stamp, index)] = True
-            counts[path] = summary.records
+                versions.append(version_key(path, stamp, index))
+            counts[path] = index.summary.records
 
-        with core.progress("Indexing", len(paths), "shards") as advance:
-            core.in_threads(add, paths, THREADS)
+        # The output is opened first, so that an unwritable folder is reported before the long scan.
+        with storage.written(location) as file, tempfile.TemporaryFile() as tables:
+            scan = functools.partial(_scan, indexes, allow_cut)
+            with core.progress("Indexing", len(files), "shards") as advance:
+                if map_files:
+                    for path, scanned in zip(files, map_files(scan, files), strict=True):
+                        add(path, *scanned)
+                        advance(1)
+                else:
+                    core.in_threads(lambda path: add(path, *scan(path, advance)), files, THREADS)
+            new_notes = (notes(files) if notes else {}) | dict.fromkeys(sorted(versions), True)
+            old = IndexFile([], {})
+            with contextlib.suppress(core.NotFoundError, core.DataError):
+                old = read_index(location, indexes.ranges)
+            for listing, table in old.shards:
+                if listing[:2] not in spooled:
+                    spool(listing, Index(listing.summary, table))
+            listed = sorted(spooled.values())  # So that the same shards always give the same file.
+            file.write(_index_file.front([each for each, _ in listed], old.notes | new_notes))
+            for listing, at in listed:
+                tables.seek(at)
+                file.write(tables.read(listing.summary.table_size))
         return counts
 
-    def write(self, file: BinaryIO, notes: dict[str, Any]) -> None:
-        """Writes these shards and notes, with the others that the existing file has."""
-        old = IndexFile([], {})
-        with contextlib.suppress(core.NotFoundError, core.DataError):
-            old = read_index(self._location, self._indexes.ranges)
-        for listing, table in old.shards:
-            if listing[:2] not in self._listed:
-                self._add(listing, Index(listing.summary, table))
-        # Sorted, so that the same shards always give the same file.
-        listed = [entry for _, entry in sorted(self._listed.items())]
-        notes = old.notes | notes | dict(sorted(self._versions.items()))
-        file.write(_index_file.front([listing for listing, _ in listed], notes))
-        for listing, at in listed:
-            self._tables.seek(at)
-            file.write(self._tables.read(listing.summary.table_size))
+    by_index: dict[str, list[str]] = {}
+    for path in dict.fromkeys(map(storage.absolute, paths)):
+        location = storage.join(output or storage.parent(path), INDEX_NAME)
+        by_index.setdefault(location, []).append(path)
+    return {location: write(location, files) for location, files in by_index.items()}
 
-    def _add(self, listing: Listing, index: Index) -> None:
-        table = self._indexes.whole_table(index)
-        with self._lock:
-            self._listed[listing.name, listing.folder] = listing, self._tables.tell()
-            self._tables.write(table.data)
+
+def _scan(
+    indexes: Indexes, allow_cut: bool, path: str, advance: core.Advance = ignore
+) -> tuple[storage.Stamp, Index, str]:
+    """Returns a file's stamp, its index and the digest of its last bytes."""
+    stamp, index = ShardOpener(indexes).scan(path, advance)
+    records, _, end, _, loss = index.summary
+    if loss and not allow_cut:
+        advice = " Or pass allow_cut to index the records before it." if records else ""
+        raise core.DamagedRecordError(path, records, end, loss + advice)
+    return stamp, index, indexes.tail(path, stamp)
