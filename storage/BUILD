@@ -17,7 +17,6 @@ component(
     ],
     deps = [
         "//core",
-        "@pypi//:charset-normalizer",
     ],
 )
 

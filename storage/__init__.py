@@ -8,8 +8,12 @@ from feedline.storage._atomic import partial_name as partial_name
 from feedline.storage._atomic import publish as publish
 from feedline.storage._cache import Cache as Cache
 from feedline.storage._cache import despite_cache_deletion as despite_cache_deletion
-from feedline.storage._csv import CsvFile as CsvFile
-from feedline.storage._csv import CsvOptions as CsvOptions
+from feedline.storage._csv import Dialect as Dialect
+from feedline.storage._csv import QuoteError as QuoteError
+from feedline.storage._csv import Skip as Skip
+from feedline.storage._csv import refuse as refuse
+from feedline.storage._dialect import CsvOptions as CsvOptions
+from feedline.storage._dialect import find_dialect as find_dialect
 from feedline.storage._eviction import in_use as in_use
 from feedline.storage._eviction import scratch_folder as scratch_folder
 from feedline.storage._locks import locked as locked
@@ -32,8 +36,12 @@ from feedline.storage._ranges import RangeReader as RangeReader
 from feedline.storage._replace import finish_replacing as finish_replacing
 from feedline.storage._replace import replacing as replacing
 from feedline.storage._snapshot import Snapshot as Snapshot
+from feedline.storage._text import Lines as Lines
+from feedline.storage._text import as_encoding as as_encoding
 from feedline.storage._text import as_text as as_text
 from feedline.storage._text import decode_text as decode_text
+from feedline.storage._text import decompressed as decompressed
+from feedline.storage._text import text_blocks as text_blocks
 from feedline.storage._urls import Options as Options
 from feedline.storage._urls import Path as Path
 from feedline.storage._urls import as_path as as_path

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from feedline.core import DataError
-from feedline.storage._text import check_is_text, decode_text
+from feedline.storage._text import decode_text
 
 __all__ = [
     "MISSING",
@@ -48,7 +48,6 @@ SPELLINGS = str.maketrans(
         "\N{NO-BREAK SPACE}": " ",
         "\N{NARROW NO-BREAK SPACE}": " ",
         "\N{RIGHT SINGLE QUOTATION MARK}": "'",
-        "\x92": "'",  # The same, where a stray byte has made Windows-1252 read as Latin-1.
     }
 )
 
@@ -118,8 +117,7 @@ def lines_of(path: str, content: bytes) -> list[tuple[int, str]]:
 
     A line break within a quoted cell does not end its line.
     """
-    text = re.sub(r"\r\n?", "\n", decode_text(path, content, legacy=True))
-    check_is_text(path, text)
+    text = re.sub(r"\r\n?", "\n", decode_text(path, content))
     return [*numbered_lines(text)]
 
 

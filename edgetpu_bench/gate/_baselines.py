@@ -28,7 +28,7 @@ def load_baseline(path: Path) -> Run | Reference:
     name = os.fspath(path)
     with core.storage_errors("read", name), open(name, "rb") as file:
         content = file.read()
-    is_json = storage.decode_text(name, content, legacy=True).lstrip().startswith(("{", "["))
+    is_json = storage.decode_text(name, content).lstrip().startswith(("{", "["))
     return (
         parse_run(name, content)
         if is_json or name.lower().endswith(".json")

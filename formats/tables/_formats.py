@@ -8,6 +8,7 @@ import abc
 import contextlib
 import copy
 import dataclasses
+import itertools
 import os
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple, Self, TextIO
@@ -174,14 +175,17 @@ class Csv(TableFile):
 
     def survey(self) -> Any:
         """Reads the whole file, tallies its cells, and writes them to the spool."""
-        with self._text() as text, contextlib.ExitStack() as stack:
-            file = storage.CsvFile(self.path, text, self.options)
+        with open(self.local, "rb") as raw, contextlib.ExitStack() as stack:
+            text = storage.text_blocks(self.path, raw, self.encoding)
+            head = next(text, storage.Lines(1, b""))
+            file = storage.find_dialect(self.path, head.data, self.options)
+            rows = (r for b in file.blocks(itertools.chain([head], text)) for r in file.rows(b))
             names = [name or f"column_{n}" for n, name in enumerate(file.names, 1)]
             chosen = self._chosen(arrow().schema((name, arrow().string()) for name in names))
             schema = chosen.append(arrow().field(_LINES, arrow().int64()))
             spool = stack.enter_context(arrow(".ipc").new_stream(self.spool, schema))
             unused = {name for name, given in zip(names, file.names, strict=True) if not given}
-            for lines, columns in _transposed(file):
+            for lines, columns in _transposed(rows):
                 cells = {
                     n: arrow().array(c, "string")
                     for n, c in zip(names, columns, strict=True)
@@ -209,7 +213,7 @@ class Csv(TableFile):
         os.unlink(self.spool)
 
 
-def _transposed(file: storage.CsvFile) -> Iterator[tuple[list[int], list[tuple[str, ...]]]]:
+def _transposed(file: Any) -> Iterator[tuple[list[int], list[tuple[str, ...]]]]:
     lines: list[int] = []
     rows: list[list[str]] = []
     size = 0

@@ -87,7 +87,7 @@ class TableSource(pipeline.Wrapper):
             _as_names(columns),
             dict(fill) if isinstance(fill, Mapping) else fill,
             {name: core.as_dtype(dtype) for name, dtype in (dtypes or {}).items()},
-            storage.CsvOptions(separator, header, bool(quoted)),
+            storage.CsvOptions(separator, header, '"' * bool(quoted)),
             decimal,
             _as_encoding(encoding),
         )

@@ -71,7 +71,7 @@ class Archive:
         content = self._read(f"assets/{place}/vocabulary.txt", _vocabularies.LARGEST_FILE)
         # Keras writes it in the system's encoding, with no byte order mark. The added line break keeps a
         # U+FEFF at the start of the first token from being removed as one.
-        return storage.decode_text("its vocabulary", b"\n" + content, legacy=True)[1:]
+        return storage.decode_text("its vocabulary", b"\n" + content)[1:]
 
     def variable(self, place: str, name: str) -> core.Array:
         """Returns an array of the layer that is stored at `place`."""

@@ -1,6 +1,5 @@
 """CSV files and light curves."""
 
-import contextlib
 import io
 import os
 from collections.abc import Iterator
@@ -24,11 +23,10 @@ class Csv(Target):
 
     def check(self, data: bytes) -> None:
         """Requires whole rows, in order."""
-        with allow_errors(), contextlib.suppress(UnicodeError):
-            file = storage.CsvFile(
-                "f", storage.as_text("f", io.BytesIO(data)), storage.CsvOptions()
-            )
-            rows = list(file)
+        with allow_errors():
+            text = [*storage.text_blocks("f", io.BytesIO(data))]
+            file = storage.find_dialect("f", text[0].data if text else b"", storage.CsvOptions())
+            rows = [row for block in file.blocks(text) for row in file.rows(block)]
             assert all(len(row.cells) == len(file.names) for row in rows)
             assert [row.line for row in rows] == sorted({row.line for row in rows})
 
