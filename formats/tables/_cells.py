@@ -28,7 +28,9 @@ def read_cells(
                     use_threads=False, block_size=len(block.data) + 1, column_names=names
                 ),
                 csv.ParseOptions(
-                    dialect.separator, dialect.quote or False, newlines_in_values=True
+                    delimiter=dialect.separator,
+                    quote_char=dialect.quote or False,
+                    newlines_in_values=True,
                 ),
                 csv.ConvertOptions(
                     check_utf8=False,
