@@ -1,16 +1,18 @@
 """Encodes images, and decodes the formats that the native code does not, through Python libraries."""
 
+import contextlib
 import functools
 import io
 import struct
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from feedline import core
-from feedline.images import _png_grey
-from feedline.images._errors import DamagedImageError
+from feedline.images import _native, _png_grey
+from feedline.images._errors import DamagedImageError, UnknownOrientationError
 
 # Height times width times channels. TensorFlow refuses a JPEG of this size too.
 MOST_VALUES = 2**29
@@ -20,20 +22,77 @@ PNG = b"\x89PNG\r\n\x1a\n"
 _PNG_HEADER = struct.Struct(">IIBB")  # Width, height, bit depth and colour type.
 _PNG_HEADER_OFFSET = 16
 _PNG_GREY, _PNG_RGB = 0, 2
+_ORIENTATION_TAG = 274
 
 
-def decode(data: bytes, channels: int | None) -> core.Array:
-    """Returns the uint8 pixels of any file but a JPEG."""
+def decode(data: bytes, channels: int | None, dtype: Any = np.uint8) -> core.Array:
+    """Returns the uint8 or uint16 pixels of any file but a JPEG."""
     if data.startswith(PNG):
-        return decode_png(data, channels, np.dtype(np.uint8))
-    return _decode_other(data, channels)
+        return decode_png(data, channels, np.dtype(dtype))
+    with _opened(data) as file:
+        check_size(file.height, file.width, 3)
+        # Pillow keeps 16-bit PGM files as 32-bit integers.
+        if file.mode.startswith("I;16") or (file.mode, file.format) == ("I", "PPM"):
+            image = np.array(file).astype(np.uint16)
+        elif file.mode in ("I", "F"):
+            raise DamagedImageError(
+                f"The {file.format} image has signed or 32-bit values, which have no fixed range. "
+                "Save it with 8 or 16 unsigned bits, or decode it in your own function."
+            )
+        else:
+            kept = file.mode in ("L", "LA", "RGBA") and file.format != "GIF"
+            image = np.array(file.convert(file.mode if kept else "RGB"))
+    image = image.reshape(*image.shape[:2], -1)
+    return _with_depth(_with_channels(image, channels, np.iinfo(image.dtype).max), np.dtype(dtype))
+
+
+@contextlib.contextmanager
+def _opened(data: bytes) -> Iterator[Any]:
+    """Opens a file with Pillow, and reports whatever goes wrong while it is open as damage."""
+    pillow = core.require("PIL.Image", "Decoding images other than JPEG and PNG")
+    pillow.init()
+    # Pillow reads EPS by running it as a program.
+    formats = [name for name in pillow.ID if name != "EPS"]
+    try:
+        with pillow.open(io.BytesIO(data), formats=formats) as file:
+            yield file
+    except pillow.UnidentifiedImageError:
+        raise DamagedImageError(
+            f"The image is in no format that Pillow reads: it begins with {data[:16]!r}."
+        ) from None
+    except (MemoryError, DamagedImageError):
+        raise
+    except Exception as error:  # Each of Pillow's readers has errors of its own.
+        raise DamagedImageError(f"The image cannot be decoded: {error}.") from error
+
+
+def orientation(data: bytes) -> int:
+    """Returns a file's EXIF orientation, from 1 to 8. From 5, turning it exchanges its sides.
+
+    It is 1 for a TIFF, which Pillow always turns upright itself.
+    """
+    if data.startswith((JPEG, PNG)):
+        return _native.orientation(data)
+    with contextlib.suppress(DamagedImageError), _opened(data) as file:
+        found = file.format != "TIFF" and file.getexif().get(_ORIENTATION_TAG)
+        return int(found) if found in range(1, 9) else 1
+    return 1
+
+
+def upright(image: core.Array, data: bytes, orient: bool | None) -> core.Array:
+    """Applies the orientation of the file `data` to its pixels, if `orient` says so."""
+    found = 1 if orient is False else orientation(data)
+    if found != 1 and orient is None:
+        raise UnknownOrientationError
+    image = image[:: -1 if found in (3, 4, 6, 7) else 1, :: -1 if found in (2, 3, 7, 8) else 1]
+    return np.ascontiguousarray(image.swapaxes(0, 1) if found >= 5 else image)
 
 
 def is_image_file(data: bytes) -> bool:
     """Whether `data` starts with the signature of an image format. Ordinary text never matches."""
     webp = data.startswith(b"RIFF") and data[8:12] == b"WEBP"
     bmp = data.startswith(b"BM") and data[6:10] == bytes(4)
-    return webp or bmp or data.startswith((JPEG, PNG, b"GIF87a", b"GIF89a"))
+    return webp or bmp or data.startswith((JPEG, PNG, b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*"))
 
 
 def check_size(height: int, width: int, channels: int) -> None:
@@ -82,7 +141,10 @@ def decode_png(data: bytes, channels: int | None, dtype: np.dtype[Any]) -> core.
         # A colour that is marked as transparent gives an alpha channel only on request.
         channels = 3 if colour_type == _PNG_RGB else 1
     # TensorFlow fills a new alpha channel at the file's depth, even where that is under 8 bits.
-    image = _with_channels(image, channels, opaque=2**bits - 1)
+    return _with_depth(_with_channels(image, channels, opaque=2**bits - 1), dtype)
+
+
+def _with_depth(image: core.Array, dtype: np.dtype[Any]) -> core.Array:
     if image.dtype.itemsize > dtype.itemsize:
         image = image >> 8
     elif image.dtype.itemsize < dtype.itemsize:
@@ -90,7 +152,7 @@ def decode_png(data: bytes, channels: int | None, dtype: np.dtype[Any]) -> core.
     return np.ascontiguousarray(image, dtype)
 
 
-def _with_channels(image: core.Array, channels: int | None, opaque: int = 255) -> core.Array:
+def _with_channels(image: core.Array, channels: int | None, opaque: int) -> core.Array:
     """Adds or drops colour and alpha as libpng does."""
     found = image.shape[2]
     if channels in (None, found):
@@ -104,22 +166,6 @@ def _with_channels(image: core.Array, channels: int | None, opaque: int = 255) -
         return colour
     alpha = np.full_like(image[..., :1], opaque) if found % 2 else image[..., -1:]
     return np.concatenate([colour, alpha], axis=2)
-
-
-def _decode_other(data: bytes, channels: int | None) -> core.Array:
-    if not is_image_file(data) and not data.startswith(b"BM"):
-        raise DamagedImageError(
-            f"The image is not a JPEG, PNG, BMP, GIF or WebP file: it begins with {data[:16]!r}."
-        )
-    pillow = core.require("PIL.Image", "Decoding BMP, GIF and WebP images")
-    try:
-        with pillow.open(io.BytesIO(data), formats=["BMP", "GIF", "WEBP"]) as file:
-            check_size(file.height, file.width, 3)
-            mode = file.mode if file.mode in ("L", "RGBA") and file.format != "GIF" else "RGB"
-            image = np.array(file.convert(mode)).reshape(file.height, file.width, -1)
-    except (OSError, SyntaxError, pillow.DecompressionBombError) as error:
-        raise DamagedImageError(f"The image cannot be decoded: {error}.") from error
-    return np.ascontiguousarray(_with_channels(image, channels))
 
 
 def encode_image(image: core.Array, encoding_format: str | None) -> bytes:

@@ -12,12 +12,13 @@ from feedline.images._program import run
 from feedline.images.operations import Method, Operation, Size
 
 
-def decode(data: Any, channels: int | None = 3) -> core.Array:
+def decode(data: Any, channels: int | None = 3, orient: bool = False) -> core.Array:
     """Decodes one image file or a batch of them to uint8, as `tf.io.decode_image` does.
 
     Args:
-        data: The bytes of a JPEG, PNG, BMP, WebP or GIF file, or a list or an array of such files.
+        data: The bytes of a file that Pillow reads, or a list or an array of such files.
         channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA, or None to keep the file's.
+        orient: Whether to turn the image upright, as its EXIF orientation says.
 
     Returns:
         An array of shape `(height, width, channels)`. For a batch, the images are stacked along a new
@@ -26,7 +27,7 @@ def decode(data: Any, channels: int | None = 3) -> core.Array:
     Raises:
         DamagedImageError: A file is damaged, has another format, or is too large.
     """
-    return _on_files([operations.decode(channels)], data)
+    return _on_files([operations.decode(channels, orient=orient)], data)
 
 
 def decode_and_crop(data: Any, box: Any, channels: int | None = 3) -> core.Array:
@@ -102,7 +103,7 @@ def decode_image(data: bytes, channels: int | None = 3, dtype: Any = np.uint8) -
     decode in parallel.
 
     Args:
-        data: The bytes of a JPEG, PNG, BMP, WebP or GIF file. Only a GIF's first frame is decoded.
+        data: The bytes of a file that Pillow reads. Only a GIF's first frame is decoded.
         channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA, or None to keep the file's.
         dtype: uint8, uint16, or float32 for the one-channel float images that TFDS stores in a PNG.
 
@@ -129,16 +130,19 @@ def decode_image(data: bytes, channels: int | None = 3, dtype: Any = np.uint8) -
 
 
 def decode_to_shape(
-    files: Sequence[bytes], shape: tuple[int | None, ...], dtype: np.dtype[Any]
+    files: Sequence[bytes],
+    shape: tuple[int | None, ...],
+    dtype: np.dtype[Any],
+    orient: bool = False,
 ) -> core.Array:
     """Decodes a batch of images that must have `shape`. If that has a None, it returns an object array."""
     found: Any = []
     if dtype == np.uint8 and files:
-        found = run([operations.decode(shape[2])], files)
+        found = run([operations.decode(shape[2], orient=orient)], files)
     else:
         for row, data in enumerate(files):
             try:
-                found.append(_deep_image(data, shape[2], dtype))
+                found.append(_formats.upright(_deep_image(data, shape[2], dtype), data, orient))
             except ImageError as error:
                 raise type(error)(error.problem, row, f"Row {row}") from error.__cause__
     one_shape = isinstance(found, np.ndarray) and found.ndim == 4
@@ -155,6 +159,6 @@ def _deep_image(data: bytes, channels: int | None, dtype: np.dtype[Any]) -> core
     """Decodes to uint16, or to the floats whose four bytes TFDS stores as the channels of a PNG."""
     if dtype.kind == "f":
         return _formats.decode_png(data, 4, np.dtype(np.uint8)).view(np.float32)
-    if data.startswith(_formats.PNG):
-        return _formats.decode_png(data, channels, dtype)
-    return decode(data, channels).astype(np.uint16) << 8
+    if data.startswith((_formats.JPEG, b"BM", b"GIF", b"RIFF")):  # As TensorFlow widens these.
+        return decode(data, channels).astype(np.uint16) << 8
+    return _formats.decode(data, channels, dtype)

@@ -1,4 +1,4 @@
-"""Decodes images and runs operations on them. Both functions raise `_errors.NativeFault`."""
+"""Decodes images and runs operations on them. `new_codecs` and `run` raise `_errors.NativeFault`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,3 +21,6 @@ def run(
 
     None is an absent image, and gives zeros. At least one must be present.
     """
+
+def orientation(file: bytes, /) -> int:
+    """Returns the EXIF orientation of a JPEG or a PNG file, from 1 to 8."""

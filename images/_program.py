@@ -9,7 +9,13 @@ import numpy as np
 from feedline import core
 from feedline.core import batches
 from feedline.images import _formats, _libraries, _native
-from feedline.images._errors import DamagedImageError, ImageError, NativeFault, Problem
+from feedline.images._errors import (
+    DamagedImageError,
+    ImageError,
+    NativeFault,
+    Problem,
+    UnknownOrientationError,
+)
 from feedline.images.operations import Kind, Operation
 
 _NATIVE_DTYPES = (np.dtype(np.uint8), np.dtype(np.float32))
@@ -136,6 +142,8 @@ def _native_run(
             return (
                 blocks[0] if len(blocks) == 1 else core.object_array([each[0] for each in blocks])
             )
+        if problem == Problem.TURNED:
+            raise UnknownOrientationError
         if problem != Problem.FOREIGN:
             raise (ImageError if problem == Problem.UNFIT else DamagedImageError)(
                 text, int(rows[0])
@@ -146,11 +154,10 @@ def _native_run(
             if inputs[row].startswith(_formats.JPEG):
                 raise core.MissingDependencyError(codecs.jpeg_error, name="PIL")
             try:
-                decoded[id(inputs[row])] = _formats.decode(
-                    inputs[row], int(chain[0].numbers[0]) or None
-                )
+                pixels = _formats.decode(inputs[row], int(chain[0].numbers[0]) or None)
             except DamagedImageError as error:
                 raise DamagedImageError(error.problem, row) from error.__cause__
+            decoded[id(inputs[row])] = _formats.upright(pixels, inputs[row], chain[0].orient)
         inputs = [decoded.get(id(each), each) for each in inputs]
 
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/python.h"
+#include "images/kernels/orientation.h"
 #include "images/kernels/program.h"
 
 namespace feedline::images {
@@ -172,11 +173,18 @@ Ref RunProgram(PyObject* arguments) {
   return blocks;
 }
 
+Ref ReadOrientation(PyObject* arguments) {
+  PyObject* file;
+  Unpack(arguments, "S", &file);
+  return Build("i", Orientation({PyBytes_AS_STRING(file), size_t(PyBytes_GET_SIZE(file))}));
+}
+
 }  // namespace
 
 PyMODINIT_FUNC PyInit__native() {
   return CreateModule("feedline.images._native",
-                      {Function<NewCodecs>("new_codecs"), Function<RunProgram>("run")});
+                      {Function<NewCodecs>("new_codecs"), Function<RunProgram>("run"),
+                       Function<ReadOrientation>("orientation")});
 }
 
 }  // namespace feedline::images

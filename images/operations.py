@@ -27,6 +27,7 @@ __all__ = [
     "flip",
     "given_crop",
     "inception_crop",
+    "oriented",
     "pad",
     "randaugment",
     "random_crop",
@@ -44,6 +45,7 @@ Method: TypeAlias = Literal["bilinear", "area", "nearest", "bicubic", "lanczos3"
 
 _METHODS = [*get_args(Method)]
 _DECODERS = ["fastest", "own", "libjpeg"]
+_ORIENTS = [False, True, None]
 _COLOURS = ["brightness", "contrast", "saturation", "hue"]
 _LARGEST_FACTOR = 1e6
 _LONGEST_SIDE = 2**22
@@ -102,6 +104,11 @@ class Operation(NamedTuple):
         return self.kind in _RANDOM
 
     @property
+    def orient(self) -> bool | None:
+        """Whether it turns files upright."""
+        return self.kind == Kind.DECODE and _ORIENTS[int(self.numbers[5])]
+
+    @property
     def computes(self) -> bool:
         """Whether it computes new values, as opposed to only moving pixels."""
         if self.kind == Kind.RESIZE:
@@ -147,16 +154,24 @@ def decode(
     shrink_to: int | None = None,
     *,
     cropped: bool = False,
+    orient: bool | None = False,
     decoder: Literal["fastest", "own", "libjpeg"] = "fastest",
 ) -> Operation:
     """Decodes a file. With `cropped`, a crop must follow, and gives the pixels of DecodeAndCropJpeg.
 
+    If `orient` is None, a file that is not upright raises `UnknownOrientationError`.
     `decoder` lets tests compare the two JPEG decoders. With "own", a file that needs libjpeg is an error.
     """
     core.check_choice("channels", channels, [1, 2, 3, 4, None, 0])
     side = 0 if shrink_to is None else core.as_integer("shrink_to", shrink_to, 1, _LONGEST_SIDE)
     options = (_flag("precise", precise), cropped, side, _DECODERS.index(decoder))
-    return Operation(Kind.DECODE, (channels or 0, *options))
+    return oriented(Operation(Kind.DECODE, (channels or 0, *options)), orient)
+
+
+def oriented(decoding: Operation, orient: bool | None) -> Operation:
+    """Returns a decoding operation with another `orient`."""
+    core.check_choice("orient", orient, _ORIENTS)
+    return decoding._replace(numbers=(*decoding.numbers[:5], _ORIENTS.index(orient)))
 
 
 def given_crop() -> Operation:

@@ -3,13 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from feedline import core, images
-from feedline.core import batches
-from feedline.images.operations import Kind, Operation
+from feedline.core import batches, nest
+from feedline.images.operations import Kind, Operation, oriented
 from feedline.pipeline import BatchInfo
 from feedline.preprocessing._rows import as_leaf
 from feedline.preprocessing._step import Columns, Step
@@ -44,10 +44,25 @@ def _for_key(
     seeds = info.seeds if any(each.is_random for each in chain) else np.zeros(len(leaf), np.int64)
     try:
         return _applied(chain, leaf, flags, np.arange(len(leaf)), seeds, name)
+    except images.UnknownOrientationError:
+        # The spec is asked for only now, since some sources must read rows to find it.
+        if (orient := _orient(info.spec, key)) is None:
+            raise
+        return _for_key([oriented(chain[0], orient), *chain[1:]], batch, key, present, info)
     except _MisfitError as error:
         raise core.DataError(
             f"{present!r} must have a bool for each image of {key!r}, or for each row, but {error}."
         ) from None
+
+
+def _orient(spec: Any, key: str) -> bool | None:
+    """Whether to turn a key's files upright. An earlier step may have given them that key."""
+    files = {path: leaf for path, leaf in nest.flatten(spec) if leaf and leaf.dtype == object}
+    if key in files:
+        return cast(core.Spec, files[key]).orient
+    pictures = [leaf for leaf in files.values() if leaf.meaning == "image" or leaf.orient is None]
+    found = {leaf.orient for leaf in pictures} or {False}
+    return found.pop() if len(found) == 1 else None
 
 
 class _MisfitError(Exception):

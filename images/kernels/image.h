@@ -91,6 +91,7 @@ struct Fault {
     kDamaged,  // The file is at fault.
     kUnfit,    // The image does not suit the operation.
     kForeign,  // The native decoders leave this file to the general one.
+    kTurned,   // The file is not upright, and the operation does not say whether to turn it.
   };
   Kind kind;
   std::string text;

@@ -111,6 +111,17 @@ void Unfilter(const View& image) {
 
 }  // namespace
 
+Bytes FindChunk(Bytes file, Bytes type, Bytes start) {
+  try {
+    for (Bytes rest = file.substr(kSignatureSize); !rest.empty();) {
+      const Chunk chunk = Next(rest);
+      if (chunk.type == type && chunk.data.substr(0, start.size()) == start) return chunk.data;
+    }
+  } catch (const Fault&) {  // The decoder reports a file that is cut short.
+  }
+  return {};
+}
+
 PngDecoder::PngDecoder(const DeflateFunctions& library)
     : library_(library), state_(library.create()) {
   if (!state_) throw std::bad_alloc();

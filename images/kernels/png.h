@@ -13,6 +13,9 @@ namespace feedline::images {
 
 inline bool IsPng(Bytes file) { return file.substr(0, 8) == "\x89PNG\r\n\x1A\n"; }
 
+// Returns the first chunk of this type that begins with `start`. It is empty if there is none.
+Bytes FindChunk(Bytes file, Bytes type, Bytes start);
+
 // libdeflate's functions. `DEFLATE_FUNCTIONS` in _libraries.py names them, in this order.
 struct DeflateFunctions {
   void* (*create)();

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "images/kernels/loops.h"
+#include "images/kernels/orientation.h"
 
 namespace feedline::images {
 
@@ -12,6 +13,7 @@ Program::Program(const Codecs& codecs, std::vector<Operation> operations)
     const std::vector<double>& numbers = operations_[0].numbers;
     channels_ = numbers.at(0), precise_ = numbers.at(1), crops_as_it_decodes_ = numbers.at(2);
     shrink_to_ = numbers.at(3), decoder_ = Decoder(numbers.at(4));
+    orient_ = Orient(numbers.at(5));
   }
 }
 
@@ -27,13 +29,18 @@ void Program::Prepare(Job& job, uint64_t seed, const int64_t* box) const {
   } else {
     throw Fault{Fault::kForeign, ""};
   }
+  if (!job.input.data && orient_ != Orient::kNo) job.orientation = Orientation(job.file);
+  if (job.orientation != 1) {
+    if (orient_ == Orient::kUnknown) throw Fault{Fault::kTurned, ""};
+    PlanTurn(job.shape(), job.orientation, job.stages);
+  }
   for (const Operation& operation : operations_)
     Plan(operation, job.shape(), seed, box, job.stages);
 }
 
 void Program::Run(Job& job, const View& out) {
   const Stages& stages = job.stages;
-  const bool cropped = crops_as_it_decodes_ && !stages.empty();
+  const bool cropped = crops_as_it_decodes_ && !stages.empty() && job.orientation == 1;
   const Box crop = cropped ? stages[0]->Needs(stages[0]->shape.whole()) : Box{};
   // `boxes[i]` is what stage `i` reads, and so what the one before it makes.
   std::vector<Box> boxes(stages.size() + 1, out.shape.whole());

@@ -26,6 +26,7 @@ struct Job {
   Bytes file;  // What to decode, unless `input` has data.
   View input = {};
   jpeg::Picture picture = {};  // If the file is a JPEG.
+  int orientation = 1;         // EXIF's, if the file is to be turned upright.
   Stages stages;
 
   Shape shape() const { return stages.empty() ? input.shape : stages.back()->shape; }
@@ -45,6 +46,8 @@ class Program {
  private:
   // Which decodes a JPEG. `_DECODERS` in operations.py has the same, in this order.
   enum class Decoder { kFastest, kOwn, kLibjpeg };
+  // Whether to turn files upright. `_ORIENTS` in operations.py has the same, in this order.
+  enum class Orient { kNo, kYes, kUnknown };
 
   bool OpenReader(const Job& job, Box needed, Box edges);
   View Decoded(const Job& job, Box needed, Box cropped, const View* out);
@@ -55,6 +58,7 @@ class Program {
   bool precise_ = false;
   bool crops_as_it_decodes_ = false;  // As DecodeAndCropJpeg, whose edges differ from a slice's.
   Decoder decoder_ = Decoder::kFastest;
+  Orient orient_ = Orient::kNo;
   std::unique_ptr<jpeg::Reader> reader_;
   std::optional<PngDecoder> png_;
   Buffer buffers_[2];

@@ -14,16 +14,14 @@ Shape Sized(Shape shape, int height, int width) {
   return {height, width, shape.channels, shape.is_float};
 }
 
-// Fills a row of `out` with the pixels of `from` that `column(x)` picks.
-template <typename Column>
-void PickPixels(const uint8_t* from, const View& out, int y, Column column) {
-  uint8_t* const to = out.row(y);
-  const int width = out.shape.width;
+// Fills `width` pixels of `size` bytes at `to` with those that `pixel(x, size)` points to.
+template <typename Pixel>
+void PickPixels(uint8_t* to, int width, size_t size, Pixel pixel) {
   const auto copy = [&](size_t size) FEEDLINE_LAMBDA {
-    for (int x = 0; x < width; ++x) std::memcpy(to + x * size, from + column(x) * size, size);
+    for (int x = 0; x < width; ++x) std::memcpy(to + x * size, pixel(x, size), size);
   };
   // With a constant size, each copy is a move or two.
-  switch (const size_t size = out.shape.pixel_bytes(); size) {
+  switch (size) {
     case 1:
       return copy(1);
     case 3:
@@ -51,20 +49,55 @@ class Crop : public Stage {
   const Box box_;
 };
 
-class Flip : public Stage {
+// Reverses the rows or the columns of its input, and may then exchange its axes.
+class Turn : public Stage {
  public:
-  using Stage::Stage;
+  Turn(Shape in, bool rows, bool columns, bool transposes)
+      : Stage(transposes ? Sized(in, in.width, in.height) : in),
+        in_(in),
+        rows_(rows),
+        columns_(columns),
+        transposes_(transposes) {}
 
-  Box Needs(Box wanted) override {
-    return {wanted.y, shape.width - wanted.x - wanted.width, wanted.height, wanted.width};
+  bool TakesStream() const override { return true; }
+
+  Box Needs(Box box) override {
+    if (transposes_) box = {box.x, box.y, box.width, box.height};
+    if (rows_) box.y = in_.height - box.y - box.height;
+    if (columns_) box.x = in_.width - box.x - box.width;
+    return box;
   }
+
   View Run(const View& in, const View& out) override {
-    const int last = out.shape.width - 1;
-    for (int y = 0; y < out.shape.height; ++y) {
-      PickPixels(in.row(y), out, y, [last](int x) { return last - x; });
+    const int height = in.shape.height, width = in.shape.width, band = transposes_ ? kBand : 1;
+    const size_t pixel = shape.pixel_bytes();
+    const int first = columns_ ? width - 1 : 0, step = columns_ ? -1 : 1;
+    if (in.stream) in.stream->Keep(band);
+    for (int top = 0; top < height; top += band) {
+      const int count = std::min(band, height - top), place = rows_ ? height - top - count : top;
+      const uint8_t* from[kBand];
+      for (int i = 0; i < count; ++i) from[rows_ ? count - 1 - i : i] = in.read(top + i);
+      if (!transposes_) {
+        PickPixels(out.row(place), width, pixel, [=, row = from[0]](int x, size_t size) {
+          return row + (first + step * x) * size;
+        });
+        continue;
+      }
+      for (int y = 0; y < width; ++y) {
+        PickPixels(out.row(y) + place * pixel, count, pixel,
+                   [&from, column = first + step * y](int x, size_t size) {
+                     return from[x] + column * size;
+                   });
+      }
     }
     return out;
   }
+
+ private:
+  static constexpr int kBand = 64;  // The rows that become columns together, while in the cache.
+
+  const Shape in_;
+  const bool rows_, columns_, transposes_;
 };
 
 class Resize : public Stage {
@@ -103,7 +136,9 @@ class Resize : public Stage {
     }
     const int* const columns = plan_.across.samples.data();
     for (int y = 0; y < out.shape.height; ++y) {
-      PickPixels(in.read(plan_.down.samples[y]), out, y, [columns](int x) { return columns[x]; });
+      const uint8_t* const row = in.read(plan_.down.samples[y]);
+      PickPixels(out.row(y), out.shape.width, shape.pixel_bytes(),
+                 [=](int x, size_t size) { return row + columns[x] * size; });
     }
     return out;
   }
@@ -291,6 +326,12 @@ std::unique_ptr<Stage> PlanPad(Shape in, const std::vector<double>& n) {
 
 }  // namespace
 
+void PlanTurn(Shape shape, int orientation, Stages& stages) {
+  const bool rows = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const bool columns = orientation == 2 || orientation == 3 || orientation >= 7;
+  stages.push_back(std::make_unique<Turn>(shape, rows, columns, orientation >= 5));
+}
+
 void Plan(const Operation& operation, Shape shape, uint64_t seed, const int64_t* box,
           Stages& stages) {
   const std::vector<double>& n = operation.numbers;
@@ -314,7 +355,7 @@ void Plan(const Operation& operation, Shape shape, uint64_t seed, const int64_t*
       return PlanResize(shape, operation, stages);
     case Operation::kFlip:
       if (!random.Below(2) || (!stages.empty() && stages.back()->Mirror())) return;
-      return stages.push_back(std::make_unique<Flip>(shape));
+      return stages.push_back(std::make_unique<Turn>(shape, false, true, false));
     case Operation::kPad:
       return stages.push_back(PlanPad(shape, n));
     case Operation::kScale:

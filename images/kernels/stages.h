@@ -68,6 +68,9 @@ using Stages = std::vector<std::unique_ptr<Stage>>;
 void Plan(const Operation& operation, Shape shape, uint64_t seed, const int64_t* box,
           Stages& stages);
 
+// Appends the stage that turns an image with this EXIF orientation upright.
+void PlanTurn(Shape shape, int orientation, Stages& stages);
+
 }  // namespace feedline::images
 
 #endif  // FEEDLINE_IMAGES_KERNELS_STAGES_H_

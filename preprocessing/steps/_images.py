@@ -38,18 +38,21 @@ def decode(
     channels: int | None = 3,
     precise: bool = False,
     shrink_to: int | None = None,
+    orient: bool | None = None,
     **keys: Unpack[ImageKeys],
 ) -> Step:
-    """Decodes JPEG, PNG, BMP, GIF or WebP files to uint8 arrays of shape `(height, width, channels)`.
+    """Decodes any image file that Pillow reads, to a uint8 array of shape `(height, width, channels)`.
 
     Args:
         channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA, or None to keep the file's.
         precise: Whether to decode JPEGs with the slower, more accurate inverse DCT, as Pillow does.
         shrink_to: Has libjpeg decode each JPEG at a half, a quarter or an eighth of its size: the
             smallest at which both sides are still this long. This changes the pixels.
+        orient: Whether to turn images upright, as their EXIF orientation says. By default the source's
+            `spec` decides. Without a source they stay as they are stored, as in TensorFlow.
         **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
     """
-    return image_step(keys, ops.decode(channels, precise, shrink_to))
+    return image_step(keys, ops.decode(channels, precise, shrink_to, orient=orient))
 
 
 @built_in
@@ -137,6 +140,7 @@ def decode_jpeg_and_inception_crop(
     antialias: bool = False,
     precise: bool = False,
     shrink_to: int | None = None,
+    orient: bool | None = None,
     **keys: Unpack[ImageKeys],
 ) -> Step:
     """Decodes a random box of each image file to RGB, and optionally resizes it.
@@ -154,9 +158,10 @@ def decode_jpeg_and_inception_crop(
         antialias: Whether to widen the filter when shrinking. "area" and "nearest" ignore it.
         precise: As in `decode`.
         shrink_to: As in `decode`. The box is drawn on the smaller image. This changes the pixels.
+        orient: As in `decode`. The box is drawn on the upright image.
         **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
     """
-    decoding = ops.decode(3, precise, shrink_to, cropped=True)
+    decoding = ops.decode(3, precise, shrink_to, cropped=True, orient=orient)
     crop = ops.inception_crop((area_min, area_max), (ratio_min, ratio_max))
     return image_step(keys, decoding, crop, *_resizing(size, method, antialias))
 

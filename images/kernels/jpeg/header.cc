@@ -105,6 +105,14 @@ std::optional<Header> ReadHeader(Bytes file) {
   return header;
 }
 
+Bytes FindSegment(Bytes file, int wanted, Bytes start) {
+  Bytes found;
+  WalkSegments(file, [&](int marker, Bytes body) {
+    if (found.empty() && marker == wanted && body.substr(0, start.size()) == start) found = body;
+  });
+  return found;
+}
+
 bool HasAdobeSegment(Bytes file) {
   bool found = false;
   WalkSegments(file, [&](int marker, Bytes body) {

@@ -29,6 +29,10 @@ struct Header {
 // grey, 4:4:4, 4:2:2 or 4:2:0. Whether the header is sound, and its colours YCbCr, libjpeg decides.
 std::optional<Header> ReadHeader(Bytes file);
 
+// Returns the first segment with this marker that begins with `start`. It is empty if there is
+// none.
+Bytes FindSegment(Bytes file, int marker, Bytes start);
+
 // Whether the picture itself has the segment that Adobe's programs write. A thumbnail's is not its.
 bool HasAdobeSegment(Bytes file);
 

@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import string
+import struct
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,7 +26,7 @@ class Image(Target):
     """PNG and JPEG files. The native PNG decoder must agree with libpng."""
 
     _steps = preprocessing.preprocess(
-        "decode|inception_crop(5, method='area')|flip_lr|randaug|value_range"
+        "decode(orient=True)|inception_crop(5, method='area')|flip_lr|randaug|value_range"
     )
 
     def seeds(self) -> Iterator[bytes]:
@@ -35,6 +36,8 @@ class Image(Target):
             for mode in ("L", "LA", "RGB", "RGBA")
         )
         yield from (pictures.jpeg(kind, (19, 21)) for kind in pictures.JPEGS)
+        turned = b"Exif\0\0MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 274, 3, 1, 6, 0, 0)
+        yield from (pictures.saved("RGB", kind, (9, 70), exif=turned) for kind in ("JPEG", "PNG"))
 
     def check(self, data: bytes) -> None:
         """Repairs a PNG's checksums, or every mutation would be rejected there. Skips large images."""
