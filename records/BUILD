@@ -33,12 +33,14 @@ kernel_library(
 kernel_library(
     name = "examples",
     srcs = [
+        "kernels/encoder.cc",
         "kernels/outline.cc",
         "kernels/parser.cc",
         "kernels/survey.cc",
         "kernels/tensor.cc",
     ],
     hdrs = [
+        "kernels/encoder.h",
         "kernels/outline.h",
         "kernels/parser.h",
         "kernels/survey.h",

@@ -11,6 +11,7 @@ from feedline.records._record_source import RecordSource
 from feedline.records._record_source import visit as visit
 from feedline.records._summary import FileSummary, Summary, head, summarize
 from feedline.records._write_index import write_index
+from feedline.records.examples._encode import encode_columns as encode_columns
 from feedline.records.examples._encode import encode_example, encode_sequence_example
 from feedline.records.examples._faults import ParseFault as ParseFault
 from feedline.records.examples._faults import Problem as Problem

@@ -1,8 +1,10 @@
 // The module feedline.records._examples_native. Its stub file documents the functions.
 
+#include <deque>
 #include <vector>
 
 #include "core/python.h"
+#include "records/kernels/encoder.h"
 #include "records/kernels/outline.h"
 #include "records/kernels/parser.h"
 #include "records/kernels/survey.h"
@@ -151,6 +153,51 @@ Ref OutlineRecords(PyObject* arguments) {
   return result;
 }
 
+bool RiseWithin(const Array<int64_t>& bounds, size_t end) {
+  const int64_t* first = bounds.data();
+  return bounds.size() && first[0] >= 0 && std::is_sorted(first, first + bounds.size()) &&
+         size_t(first[bounds.size() - 1]) <= end;
+}
+
+Ref EncodeColumns(PyObject* arguments) {
+  PyObject* tuple;
+  Py_ssize_t rows;
+  Unpack(arguments, "O!n", &PyTuple_Type, &tuple, &rows);
+  std::deque<BytesView> views;
+  std::deque<Array<int64_t>> bounds;
+  std::vector<FeatureColumn> columns;
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); ++i) {
+    PyObject *name, *data, *string_offsets, *row_splits;
+    int kind;
+    Unpack(PyTuple_GET_ITEM(tuple, i), "SiOOO", &name, &kind, &data, &string_offsets, &row_splits);
+    const Bytes values = views.emplace_back(data).get();
+    const auto& offsets = bounds.emplace_back(string_offsets);
+    const auto& splits = bounds.emplace_back(row_splits);
+    const size_t count = Kind(kind) == Kind::kBytes   ? offsets.size() - 1
+                         : Kind(kind) == Kind::kFloat ? values.size() / 4
+                                                      : values.size() / 8;
+    Require(RiseWithin(offsets, values.size()) && RiseWithin(splits, count) &&
+                splits.size() == size_t(rows) + 1,
+            "a column's bounds do not fit its values");
+    columns.push_back(
+        {BytesView(name).get(), Kind(kind), values.data(), offsets.data(), splits.data()});
+  }
+  Buffer out;
+  std::vector<size_t> ends{0};
+  {
+    GilRelease release(rows > 1);
+    for (Py_ssize_t row = 0; row < rows; ++row) {
+      EncodeExample(columns, row, out);
+      ends.push_back(out.size());
+    }
+  }
+  std::vector<Bytes> payloads;
+  for (size_t i = 1; i < ends.size(); ++i) {
+    payloads.emplace_back(out.data() + ends[i - 1], ends[i] - ends[i - 1]);
+  }
+  return BytesArray(payloads.data(), payloads.size());
+}
+
 Ref PackVarints(PyObject* arguments) {
   PyObject* object;
   Unpack(arguments, "O", &object);
@@ -180,6 +227,7 @@ Ref UnpackVarints(PyObject* arguments) {
 PyMODINIT_FUNC PyInit__examples_native() {
   return CreateModule("feedline.records._examples_native",
                       {
+                          Function<EncodeColumns>("encode"),
                           Function<NewParser>("new_parser"),
                           Function<OutlineRecords>("outlines"),
                           Function<PackVarints>("pack_varints"),

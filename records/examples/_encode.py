@@ -10,6 +10,7 @@ from feedline.records import _examples_native
 from feedline.records.examples._schema import Kind
 
 _STRINGS = (bytes, str, bytearray, memoryview)
+_NO_OFFSETS = np.zeros(1, np.int64)
 
 
 def encode_example(features: Mapping[str, Any]) -> bytes:
@@ -39,6 +40,27 @@ def encode_sequence_example(
     """
     lists = ((name, _feature_list(name, steps)) for name, steps in _named(feature_lists))
     return encode_example(context) + _field(2, _entries(lists))
+
+
+def encode_columns(columns: Mapping[str, tuple[Any, core.Array]], rows: int) -> core.Array:
+    """Returns an object array with what `encode_example` gives for each row, made in one native call.
+
+    Args:
+        columns: For each feature, the values of all rows as an array or `Strings`, and the row splits
+            of those values when flattened. A uint64 is stored as the int64 with the same bits.
+        rows: The number of rows.
+    """
+    native = []
+    for name, (values, splits) in sorted(columns.items()):
+        if values.dtype.kind == "O":
+            strings = values if isinstance(values, core.Strings) else core.Strings.of(values.flat)
+            stored: Any = Kind.BYTES, strings.data, strings.offsets
+        elif values.dtype.kind in "biu":
+            stored = Kind.INT64, values.astype(np.int64, "C", copy=False), _NO_OFFSETS
+        else:
+            stored = Kind.FLOAT, np.ascontiguousarray(_as_float32(name, values)), _NO_OFFSETS
+        native.append((name.encode(errors="surrogateescape"), *stored, splits))
+    return _examples_native.encode(tuple(native), rows)
 
 
 def _named(features: Mapping[str, Any], prefix: str = "") -> list[tuple[str, Any]]:
