@@ -9,20 +9,6 @@ from feedline.records import Payloads
 
 _Int64s: TypeAlias = npt.NDArray[np.int64]
 
-def scan(payloads: Payloads, names: list[bytes], /) -> tuple[object, _Int64s, _Int64s]:
-    """Returns a handle for `pad`, the size of each name's series row by row, and the ids.
-
-    A row's id is the one integer under the last name, or else int64's minimum.
-
-    Raises:
-        records.ParseFault: for a record that is malformed, lacks a name, or has strings under one.
-    """
-
-def pad(
-    table: object, outputs: list[_Int64s], starts: _Int64s, counts: _Int64s, width: int, /
-) -> list[npt.NDArray[np.float32]]:
-    """Returns `[rows, width, channels]` for each output's channels: a name's number, or -1 for 1."""
-
 def padder(
     names: list[bytes],
     has_id: bool,
@@ -32,10 +18,19 @@ def padder(
     width: int,
     /,
 ) -> tuple[object, tuple[npt.NDArray[Any], ...]]:
-    """Returns a visitor that does what `scan` and `pad` do, and the arrays that it will fill.
+    """Returns a visitor that cuts and pads records, and the arrays that it will fill.
 
-    Those are the outputs, the ids if the last name is theirs, and each record's steps. If `random`,
-    a window starts at its number in `starts`, modulo the number of starts that it can have.
+    Those are `[rows, width, channels]` for each output, whose channels are a name's number or -1 for
+    ones; the ids, if the last name is theirs; and each record's steps. If `random`, a window starts
+    at its number in `starts`, modulo the number of starts that it can have.
+    """
+
+def fill(padder: object, payloads: Payloads, release_gil: bool, /) -> None:
+    """Gives these records to a padder.
+
+    Raises:
+        records.ParseFault: for a faulty record. COUNT has the steps of a series that differs from
+            the first. RANGE is for the id, and has its value, or 0 if it is not one integer.
     """
 
 def cut(text: bytes, separator: bytes, width: int, /) -> tuple[_Int64s, _Int64s]:

@@ -1,8 +1,8 @@
 """Reads records as sequences, with the native parser or with any Python function."""
 
-import abc
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,20 +17,19 @@ _INT32 = np.iinfo(np.int32)
 
 Parser = Callable[[Any], Mapping[str, Any]]
 StoredFeatures = Mapping[str, str | Sequence[str]]
+Inputs = dict[str, core.Array]
 
 
-class Sequences(abc.ABC):
+class Sequences(NamedTuple):
     """Some examples that have been read, and are yet to be cut and padded.
 
     Attributes:
         lengths: The number of time steps in each example.
+        padded: Given each one's first step and a width, returns `[rows, width, channels]` by name.
     """
 
     lengths: core.Array
-
-    @abc.abstractmethod
-    def padded(self, starts: core.Array, counts: core.Array, width: int) -> dict[str, core.Array]:
-        """Returns `counts[i]` time steps of example i, from `starts[i]`, as `[rows, width, channels]`."""
+    padded: Callable[[core.Array, int], Inputs]
 
 
 def _check_names(names: Iterable[str]) -> None:
@@ -68,26 +67,26 @@ class Layout:
         self._listed = listed
         self._id = listed.get(EXAMPLE_ID, [])
         inputs = {key: names for key, names in listed.items() if key != EXAMPLE_ID}
-        self._series = list(dict.fromkeys(name for names in inputs.values() for name in names))
-        self._names = [name.encode() for name in self._series + self._id]
-        self._channels = {k: np.array([*map(self._series.index, v)]) for k, v in inputs.items()}
-        self._channels.setdefault(WEIGHTS, np.full(len(inputs[INPUT]), -1))
-        self._outputs = [*self._channels.values()]
-        self._keys = [*self._channels, *[EXAMPLE_ID] * len(self._id)]
+        series = list(dict.fromkeys(name for names in inputs.values() for name in names))
+        channels = {key: np.array([*map(series.index, names)]) for key, names in inputs.items()}
+        channels.setdefault(WEIGHTS, np.full(len(inputs[INPUT]), -1))
+        self._names = [name.encode() for name in series + self._id]
+        self._padder = functools.partial(_native.padder, self._names, bool(self._id))
+        self._outputs = [*channels.values()]
+        self._keys = [*channels, *[EXAMPLE_ID] * len(self._id)]
 
     def __call__(self, record: bytes | Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(record, Mapping):
             return {key: self._picked(record, key) for key in self._listed}
         found = self.scan(records.Payloads.of([record]))
-        batch = found.padded(np.zeros(1, np.int64), found.lengths, int(found.lengths[0]))
+        batch = found.padded(np.zeros(1, np.int64), int(found.lengths[0]))
         return {key: batch[key][0] for key in self._listed}
 
     def _picked(self, record: Mapping[str, Any], key: str) -> Any:
         for name in self._listed[key]:
             if name not in record:
-                raise core.DataError(
-                    f"There is no feature {name!r}. {core.did_you_mean(name, record)}"
-                )
+                hint = core.did_you_mean(name, record)
+                raise core.DataError(f"There is no feature {name!r}. {hint}")
         if key == EXAMPLE_ID:
             return record[self._id[0]]
         columns = {name: np.atleast_1d(record[name]) for name in self._listed[key]}
@@ -97,103 +96,78 @@ class Layout:
 
     def windows(
         self, source: Any, indices: core.Array, starts: core.Array, random: bool, width: int
-    ) -> tuple[dict[str, core.Array], core.Array] | None:
+    ) -> tuple[Inputs, core.Array] | None:
         """Reads, cuts and pads the records in one native call. Returns the batch and their lengths.
 
         Returns None if a record is faulty or its file is not open yet. The caller then uses `scan`.
         """
-        visitor, (*arrays, lengths) = _native.padder(
-            self._names, bool(self._id), self._outputs, starts, random, width
-        )
-        if not records.visit(source, indices, visitor):
+        padder, (*arrays, lengths) = self._padder(self._outputs, starts, random, width)
+        if not records.visit(source, indices, padder):
             return None
         return dict(zip(self._keys, arrays, strict=True)), lengths
 
     def scan(self, payloads: records.Payloads) -> Sequences:
-        """Finds the series in these records, and copies none of them yet."""
+        """Checks and measures these records, and copies none of their series yet."""
+        checker, (*_, lengths) = self._padder([], np.zeros_like(payloads.starts), False, 0)
         try:
-            table, sizes, ids = _native.scan(payloads, self._names)
+            _native.fill(checker, payloads, False)  # It is too brief to give up the GIL for.
         except records.ParseFault as fault:
-            raise _fault_error(payloads, *fault.args) from None
-        sizes = sizes.reshape(len(ids), len(self._names))[:, : len(self._series)]
-        if (uneven := sizes != sizes[:, :1]).any():
-            row = int(uneven.any(axis=1).argmax())
-            raise _unequal_lengths(
-                payloads.place(row), dict(zip(self._series, sizes[row], strict=True))
-            )
-        if self._id and (wrong := ids.astype(np.int32) != ids).any():
-            row = int(wrong.argmax())
-            found = "" if ids[row] == np.iinfo(np.int64).min else f", but it is {ids[row]}"
-            raise core.DataError(
-                f"{payloads.place(row)}: feature {self._id[0]!r} must be one integer "
-                f"that fits int32{found}."
-            )
-        return _Scanned(
-            table, sizes[:, 0], self._channels, ids.astype(np.int32) if self._id else None
-        )
+            problem, row, name, found = fault.args
+            place, first = payloads.place(row), {self._names[0].decode(): lengths[row]}
+            if problem == records.Problem.COUNT:
+                raise _unequal_lengths(place, first | {name.decode(): found}) from None
+            raise _fault_error(place, problem, name.decode(), found) from None
+
+        def padded(starts: core.Array, width: int) -> Inputs:
+            padder, (*arrays, _) = self._padder(self._outputs, starts, False, width)
+            _native.fill(padder, payloads, True)
+            return dict(zip(self._keys, arrays, strict=True))
+
+        return Sequences(lengths, padded)
 
 
-def _fault_error(
-    payloads: records.Payloads, problem: int, row: int, name: bytes, _: int
-) -> core.DataError:
-    place = payloads.place(row)
+def _fault_error(place: records.Place, problem: int, name: str, found: int) -> core.DataError:
     if problem == records.Problem.MALFORMED:
         return core.DamagedPayloadError(*place, "the payload is not a tf.Example.")
+    if problem == records.Problem.RANGE:
+        value = f", but it is {found}" if found else ""
+        return core.DataError(
+            f"{place}: feature {name!r} must be one integer that fits int32{value}."
+        )
     fact = "is missing" if problem == records.Problem.MISSING else "holds strings, not numbers"
     return core.DataError(
-        f"{place}: feature {name.decode()!r} {fact}. `feedline data inspect` shows what the file holds."
+        f"{place}: feature {name!r} {fact}. `feedline data inspect` shows what the file holds."
     )
 
 
-class _Scanned(Sequences):
-    def __init__(
-        self,
-        table: object,
-        lengths: core.Array,
-        channels: dict[str, core.Array],
-        ids: core.Array | None,
-    ) -> None:
-        self.lengths, self._table, self._channels, self._ids = lengths, table, channels, ids
-
-    def padded(self, starts: core.Array, counts: core.Array, width: int) -> dict[str, core.Array]:
-        arrays = _native.pad(self._table, list(self._channels.values()), starts, counts, width)
-        batch: dict[str, core.Array] = dict(zip(self._channels, arrays, strict=True))
-        return batch if self._ids is None else {**batch, EXAMPLE_ID: self._ids}
-
-
 class RecordReader:
-    """Reads a source's rows as sequences: natively if they are records and the parser a Layout."""
+    """Reads a source's rows as sequences.
+
+    Attributes:
+        native: The parser, if it is a Layout and the rows are records, so that C++ does all the work.
+    """
 
     def __init__(self, source: core.Source, create_parser: Callable[[], Parser]) -> None:
         self.source, self._create_parser, self._parser = source, create_parser, create_parser()
-        self.native = isinstance(self._parser, Layout) and type(source) is records.RecordSource
+        self._layout = self._parser if isinstance(self._parser, Layout) else None
+        self.native = self._layout if type(source) is records.RecordSource else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A parser is usually a local function, which does not pickle.
         return RecordReader, (self.source, self._create_parser)
 
-    def windows(
-        self, indices: core.Array, starts: core.Array, random: bool, width: int
-    ) -> tuple[dict[str, core.Array], core.Array] | None:
-        """Returns what `Layout.windows` does, or None if the records are not read natively."""
-        if self.native and isinstance(self._parser, Layout):
-            return self._parser.windows(self.source, indices, starts, random, width)
-        return None
-
     def __call__(self, indices: core.Array) -> Sequences:
-        layout = self._parser if isinstance(self._parser, Layout) else None
-        if layout and self.native:
-            return layout.scan(self.source.payloads(indices))  # type: ignore[attr-defined]
+        if self.native:
+            return self.native.scan(self.source.payloads(indices))  # type: ignore[attr-defined]
         # An empty batch needs the number of channels too, which takes one parsed example.
         shown = indices if len(indices) or not len(self.source) else np.zeros(1, np.int64)
         rows = batches.unstack(self.source.read(shown), len(shown))
-        if layout and all(isinstance(row, bytes) for row in rows):
-            return layout.scan(
-                records.Payloads.of(
-                    rows[: len(indices)],
-                    lambda row: records.Place(repr(self.source), int(indices[row])),
-                )
-            )
+
+        def place(row: int) -> records.Place:
+            return records.Place(repr(self.source), int(indices[row]))
+
+        if self._layout and all(isinstance(row, bytes) for row in rows):
+            return self._layout.scan(records.Payloads.of(rows[: len(indices)], place))
         examples = []
         for index, row in zip(shown.tolist(), rows, strict=True):
             where = f"Example {index} of {self.source!r}"
@@ -202,10 +176,14 @@ class RecordReader:
             except Exception as error:
                 error.add_note(f"While parsing: {where}")
                 raise
-        return _Parsed(examples, len(indices))
+        forms = {tuple(sorted((k, v.shape[1:]) for k, v in each.items())) for each in examples}
+        if len(forms) > 1:
+            raise core.DataError(f"The examples differ in features or channels: {sorted(forms)}.")
+        lengths = np.array([len(each[INPUT]) for each in examples[: len(indices)]], np.int64)
+        return Sequences(lengths, functools.partial(_padded, examples))
 
 
-def _prepared(features: Mapping[str, Any], where: str) -> dict[str, core.Array]:
+def _prepared(features: Mapping[str, Any], where: str) -> Inputs:
     """Checks one example, and gives each sequence a second axis."""
     if not isinstance(features, Mapping):
         raise core.ArgumentTypeError(
@@ -238,28 +216,15 @@ def _as_array(name: str, value: Any) -> core.Array:
     return array[:, None] if array.ndim == 1 else array
 
 
-class _Parsed(Sequences):
-    def __init__(self, examples: list[dict[str, core.Array]], rows: int) -> None:
-        self._examples, self._rows = examples, rows
-        self.lengths = np.array([len(each[INPUT]) for each in examples[:rows]], np.int64)
-        forms = {
-            tuple(sorted((name, value.shape[1:]) for name, value in each.items()))
-            for each in examples
-        }
-        if len(forms) > 1:
-            raise core.DataError(
-                f"The examples differ in their features or channels: {sorted(forms)}."
-            )
-
-    def padded(self, starts: core.Array, counts: core.Array, width: int) -> dict[str, core.Array]:
-        batch = {}
-        for name in self._examples[0] if self._examples else ():
-            values = [example[name] for example in self._examples]
-            if name == EXAMPLE_ID:
-                batch[name] = batches.stack_leaf(name, values)[: self._rows]
-                continue
-            dtype = np.result_type(*({value.dtype for value in values if len(value)} or values[:1]))
-            batch[name] = np.zeros((self._rows, width, values[0].shape[1]), dtype)
-            for out, value, start, count in zip(batch[name], values, starts, counts, strict=False):
-                out[:count] = value[start : start + count]
-        return batch
+def _padded(examples: list[Inputs], starts: core.Array, width: int) -> Inputs:
+    batch = {}
+    for name in examples[0] if examples else ():
+        values = [example[name] for example in examples]
+        if name == EXAMPLE_ID:
+            batch[name] = batches.stack_leaf(name, values)[: len(starts)]
+            continue
+        dtype = np.result_type(*({value.dtype for value in values if len(value)} or values[:1]))
+        batch[name] = np.zeros((len(starts), width, values[0].shape[1]), dtype)
+        for out, value, start in zip(batch[name], values, starts, strict=False):
+            out[: len(value) - start] = value[start : start + width]
+    return batch

@@ -100,7 +100,9 @@ class WindowSource(Wrapper):
         random = bool(info and self._options.random)
         seeds = info.seeds if info and random else starts
         # If the last batch had the full width, assume that this one does, and pad while reading.
-        found = self._full and self._reader.windows(records, seeds, random, self._longest)
+        found = None
+        if self._full and (layout := self._reader.native):
+            found = layout.windows(self._reader.source, records, seeds, random, self._longest)
         if found:
             batch, lengths = found
         else:
@@ -116,7 +118,7 @@ class WindowSource(Wrapper):
             width = max(width, self._width(elsewhere))
         self._full = width == self._longest
         if not found:
-            batch = sequences.padded(starts, np.minimum(counts, self._longest), width)
+            batch = sequences.padded(starts, width)
         elif width < self._longest:
             batch = {k: v[:, :width].copy() if v.ndim > 1 else v for k, v in batch.items()}
         if self._options.tile_overlap and len(records):

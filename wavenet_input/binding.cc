@@ -14,17 +14,6 @@ namespace {
 
 using namespace python;
 
-// A Table with the records that it points into.
-struct OpenTable {
-  static constexpr char kName[] = "feedline.wavenet_input.Table";
-
-  OpenTable(PyObject* payloads, std::vector<std::string> names)
-      : records(payloads), table(std::move(names)) {}
-
-  records::Records records;
-  Table table;
-};
-
 std::vector<std::string> Names(PyObject* list) {
   std::vector<std::string> names;
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); ++i) {
@@ -56,55 +45,6 @@ std::vector<Output> NewOutputs(PyObject* list, size_t columns, size_t rows, Py_s
   return outputs;
 }
 
-Ref Scan(PyObject* arguments) {
-  PyObject *payloads, *list;
-  Unpack(arguments, "OO!", &payloads, &PyList_Type, &list);
-  auto open = std::make_unique<OpenTable>(payloads, Names(list));
-  // It only walks the records' headers, which is too brief to give up the GIL for.
-  const auto scan = [&](auto& views) { open->table.Read(views.data(), views.size()); };
-  open->records.Run(scan, /*release_gil=*/false);
-  const Table& table = open->table;
-  const auto sizes = Array<int64_t>::Empty(table.rows() * table.columns());
-  const auto ids = Array<int64_t>::Empty(table.rows());
-  for (size_t row = 0; row < table.rows(); ++row) {
-    ids[row] = INT64_MIN;
-    for (size_t column = 0; column < table.columns(); ++column) {
-      const Series& series = table.at(row, column);
-      sizes[row * table.columns() + column] = series.size();
-      const bool is_id = series.size() == 1 && table.kind(row, column) == records::Kind::kInt64;
-      if (column + 1 == table.columns() && is_id) ids[row] = series.Integer(0);
-    }
-  }
-  return Build("OOO", Wrap(std::move(open)).get(), sizes.get(), ids.get());
-}
-
-Ref Pad(PyObject* arguments) {
-  PyObject *handle, *list, *starts_object, *counts_object;
-  Py_ssize_t width;
-  Unpack(arguments, "OO!OOn", &handle, &PyList_Type, &list, &starts_object, &counts_object, &width);
-  const Table& table = Unwrap<OpenTable>(handle).table;
-  const Array<int64_t> starts(starts_object), counts(counts_object);
-  Require(starts.size() == table.rows() && counts.size() == table.rows(), "the rows differ");
-  Ref arrays(PyList_New(0));
-  const auto outputs = NewOutputs(list, table.columns(), table.rows(), width, arrays);
-  for (const Output& output : outputs) {
-    for (const int64_t channel : output.channels) {
-      for (size_t row = 0; row < table.rows(); ++row) {
-        const int64_t size = channel < 0 ? INT64_MAX : table.at(row, channel).size();
-        Require(starts[row] >= 0 && counts[row] >= 0 && counts[row] <= width &&
-                    counts[row] <= size - starts[row],
-                "a window lies outside its series");
-      }
-    }
-  }
-  {
-    GilRelease release;
-    for (const auto& [channels, out] : outputs)
-      table.Pad(channels, starts.data(), counts.data(), width, out);
-  }
-  return arrays;
-}
-
 // A Padder with the arrays that it writes to.
 struct OpenPadder : Padder {
   OpenPadder(Job job, Ref arrays) : Padder(std::move(job)), arrays(std::move(arrays)) {}
@@ -118,7 +58,7 @@ Ref NewPadder(PyObject* arguments) {
   Py_ssize_t width;
   Unpack(arguments, "O!pO!Opn", &PyList_Type, &names, &has_id, &PyList_Type, &list, &starts_object,
          &random, &width);
-  Require(PyList_GET_SIZE(names) > has_id && PyList_GET_SIZE(list), "there is no series");
+  Require(PyList_GET_SIZE(names) > has_id, "there is no series");
   const Array<int64_t> starts(starts_object);
   const auto lengths = Array<int64_t>::Empty(starts.size());
   const auto ids = Array<int32_t>::Empty(starts.size());
@@ -136,6 +76,19 @@ Ref NewPadder(PyObject* arguments) {
   std::unique_ptr<storage::Visitor> padder =
       std::make_unique<OpenPadder>(std::move(job), Ref::Share(kept.get()));
   return Build("OO", Wrap(std::move(padder)).get(), kept.get());
+}
+
+Ref Fill(PyObject* arguments) {
+  PyObject *handle, *payloads;
+  int release_gil;
+  Unpack(arguments, "OOp", &handle, &payloads, &release_gil);
+  auto* padder = dynamic_cast<Padder*>(&Unwrap<storage::Visitor>(handle));
+  Require(padder, "the visitor is no padder");
+  const auto fill = [&](auto& views) {
+    for (size_t row = 0; row < views.size(); ++row) padder->Fill(row, views[row], {});
+  };
+  records::Records(payloads).Run(fill, release_gil);
+  return Ref::Share(Py_None);
 }
 
 Ref CutText(PyObject* arguments) {
@@ -210,11 +163,10 @@ Ref EncodeCells(PyObject* arguments) {
 }  // namespace
 
 PyMODINIT_FUNC PyInit__native() {
-  return CreateModule(
-      "feedline.wavenet_input._native",
-      {Function<CutText>("cut"), Function<EncodeCells>("encode"), Function<Holding>("holding"),
-       Function<Pad>("pad"), Function<NewPadder>("padder"), Function<PlainNumbers>("plain_numbers"),
-       Function<Scan>("scan")});
+  return CreateModule("feedline.wavenet_input._native",
+                      {Function<CutText>("cut"), Function<EncodeCells>("encode"),
+                       Function<Holding>("holding"), Function<Fill>("fill"),
+                       Function<NewPadder>("padder"), Function<PlainNumbers>("plain_numbers")});
 }
 
 }  // namespace feedline::wavenet_input

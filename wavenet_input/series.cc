@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <stdexcept>
 
 #include "core/cpu.h"
 
@@ -106,7 +107,7 @@ Kind Series::Read(records::Value feature) {
 }
 
 int64_t Series::Integer(size_t i) const {
-  return layout_ == kBytes ? data_[i] : layout_ == kIntegers ? Load<int64_t>(data_ + 8 * i) : 0;
+  return layout_ == kBytes ? data_[i] : Load<int64_t>(data_ + 8 * i);
 }
 
 void Series::CopyTo(size_t first, size_t count, float* out, size_t stride) const {
@@ -128,75 +129,68 @@ bool Series::StreamTo([[maybe_unused]] size_t first, [[maybe_unused]] size_t cou
   return false;
 }
 
-Table::Table(std::vector<std::string> names)
-    : names_(std::move(names)), columns_(names_.size()), found_(columns_) {}
-
-void Table::Read(const Bytes* records, size_t count) {
-  rows_ = count;
-  series_.resize(rows_ * columns_);
-  kinds_.resize(series_.size());
-  for (size_t row = 0; row < rows_; ++row) {
-    try {
-      std::fill(found_.begin(), found_.end(), std::nullopt);
-      records::ForEachEntry(records[row], [&](bool feature_list, Bytes name, records::Value value) {
-        const auto column = std::find(names_.begin(), names_.end(), name);
-        if (!feature_list && column != names_.end()) found_[column - names_.begin()] = value;
-      });
-      for (size_t column = 0; column < columns_; ++column) {
-        if (!found_[column]) throw ParseError{ParseError::kMissing, row, names_[column]};
-        const size_t cell = row * columns_ + column;
-        kinds_[cell] = series_[cell].Read(*found_[column]);
-        if (kinds_[cell] == Kind::kBytes) throw ParseError{ParseError::kKind, row, names_[column]};
-      }
-    } catch (const records::Malformed&) {
-      throw ParseError{ParseError::kMalformed, row};
+void Padder::Read(size_t row, Bytes payload) try {
+  const auto& names = job_.names;
+  std::fill(found_.begin(), found_.end(), std::nullopt);
+  records::ForEachEntry(payload, [&](bool feature_list, Bytes name, records::Value value) {
+    const auto column = std::find(names.begin(), names.end(), name);
+    if (!feature_list && column != names.end()) found_[column - names.begin()] = value;
+  });
+  for (size_t column = 0; column < names.size(); ++column) {
+    const auto fault = [&](ParseError::Problem problem, int64_t found = 0) {
+      return ParseError{problem, row, names[column], found};
+    };
+    if (!found_[column]) throw fault(ParseError::kMissing);
+    Series& series = series_[column];
+    const Kind kind = series.Read(*found_[column]);
+    if (kind == Kind::kBytes) throw fault(ParseError::kKind);
+    if (!column) job_.lengths[row] = series.size();
+    if (job_.ids && column + 1 == names.size()) {
+      if (kind != Kind::kInt64 || series.size() != 1) throw fault(ParseError::kRange);
+      const int64_t id = series.Integer(0);
+      if ((job_.ids[row] = int32_t(id)) != id) throw fault(ParseError::kRange, id);
+    } else if (series.size() != job_.lengths[row]) {
+      throw fault(ParseError::kCount, series.size());
     }
   }
+} catch (const records::Malformed&) {
+  throw ParseError{ParseError::kMalformed, row};
 }
 
-void Table::Pad(const std::vector<int64_t>& channels, const int64_t* starts, const int64_t* counts,
-                size_t width, float* out) const {
-  const size_t stride = channels.size();
-  for (size_t row = 0; row < rows_; ++row, out += width * stride) {
-    const size_t count = counts[row];
-    if (std::count(channels.begin(), channels.end(), -1)) std::fill_n(out, count * stride, 1.0f);
-    for (size_t channel = 0; channel < stride && count; ++channel) {
-      if (channels[channel] >= 0)
-        at(row, channels[channel]).CopyTo(starts[row], count, out + channel, stride);
-    }
-    std::fill(out + count * stride, out + width * stride, 0.0f);
+void Padder::Pad(const std::vector<int64_t>& channels, size_t start, size_t count,
+                 float* out) const {
+  const size_t stride = channels.size(), width = job_.width;
+  const bool large = job_.starts.size() * width >= kWorthStreaming;
+  if (large && stride == 1 && channels[0] >= 0 &&
+      series_[channels[0]].StreamTo(start, count, width, out)) {
+    return;
   }
+  if (std::count(channels.begin(), channels.end(), -1)) std::fill_n(out, count * stride, 1.0f);
+  for (size_t i = 0; i < stride && count; ++i) {
+    if (channels[i] >= 0) series_[channels[i]].CopyTo(start, count, out + i, stride);
+  }
+  std::fill(out + count * stride, out + width * stride, 0.0f);
 }
 
-bool Padder::Visit(size_t row, Bytes payload, Bytes ahead) noexcept try {
-  if (row >= job_.starts.size()) return false;
-  table_.Read(&payload, 1);
-  const size_t series = table_.columns() - (job_.ids != nullptr);
-  const int64_t length = job_.lengths[row] = table_.at(0, 0).size();
-  for (size_t column = 1; column < series; ++column) {
-    if (int64_t(table_.at(0, column).size()) != length) return false;
-  }
-  if (job_.ids) {
-    const Series& id = table_.at(0, series);
-    if (id.size() != 1 || table_.kind(0, series) != Kind::kInt64) return false;
-    if ((job_.ids[row] = int32_t(id.Integer(0))) != id.Integer(0)) return false;
-  }
+void Padder::Fill(size_t row, Bytes payload, Bytes ahead) {
+  if (row >= job_.starts.size()) throw std::invalid_argument("there are too many records");
+  Read(row, payload);
+  const int64_t length = job_.lengths[row], width = job_.width;
   int64_t start = job_.starts[row];
-  if (job_.random) start %= std::max<int64_t>(length - job_.width, 0) + 1;
-  if (start < 0 || start > length) return false;
-  const int64_t count = std::min(length - start, job_.width);
-  const size_t rows = job_.starts.size();
-  const size_t share = std::min<size_t>(ahead.size() / job_.outputs.size(), 2 * job_.width);
+  if (job_.random) start %= std::max<int64_t>(length - width, 0) + 1;
+  if (start < 0 || start > length) throw std::invalid_argument("a window is outside its series");
+  const size_t share =
+      std::min<size_t>(ahead.size() / std::max<size_t>(job_.outputs.size(), 1), 2 * width);
   for (const auto& [channels, values] : job_.outputs) {
     for (size_t at = 0; at < share; at += 64) __builtin_prefetch(ahead.data() + at, 0, 2);
     ahead.remove_prefix(share);
-    float* const out = values + row * job_.width * channels.size();
-    const bool plain = channels.size() == 1 && channels[0] >= 0;
-    const bool streamed = plain && rows * job_.width >= kWorthStreaming &&
-                          table_.at(0, channels[0]).StreamTo(start, count, job_.width, out);
-    if (!streamed) table_.Pad(channels, &start, &count, job_.width, out);
+    Pad(channels, start, std::min(length - start, width), values + row * width * channels.size());
   }
-  if (row + 1 == rows) FinishStreaming();
+  if (row + 1 == job_.starts.size()) FinishStreaming();
+}
+
+bool Padder::Visit(size_t row, Bytes payload, Bytes ahead) noexcept try {
+  Fill(row, payload, ahead);
   return true;
 } catch (...) {
   return false;

@@ -20,7 +20,7 @@ class Series {
   // Returns the kind that the feature has. Only floats and integers give values.
   records::Kind Read(records::Value feature);
 
-  size_t size() const { return size_; }
+  int64_t size() const { return size_; }
   int64_t Integer(size_t i) const;
 
   // Writes `count` values from `first` on, `stride` floats apart.
@@ -39,42 +39,15 @@ class Series {
   Buffer decoded_;
 };
 
-// Some records, each with one series for each of some names.
-class Table {
- public:
-  explicit Table(std::vector<std::string> names);
-
-  // Takes these records in place of any earlier ones. They must outlive their use. Throws
-  // records::ParseError for one that is malformed, lacks a name, or has strings under it.
-  void Read(const Bytes* records, size_t count);
-
-  size_t rows() const { return rows_; }
-  size_t columns() const { return columns_; }
-  const Series& at(size_t row, size_t column) const { return series_[row * columns_ + column]; }
-  records::Kind kind(size_t row, size_t column) const { return kinds_[row * columns_ + column]; }
-
-  // Writes `[rows, width, channels.size()]` floats: `counts[row]` steps from `starts[row]` on, and
-  // then zeros. A channel is a column, or -1 for ones. The steps must exist, and fit in `width`.
-  void Pad(const std::vector<int64_t>& channels, const int64_t* starts, const int64_t* counts,
-           size_t width, float* out) const;
-
- private:
-  const std::vector<std::string> names_;
-  const size_t columns_;
-  size_t rows_ = 0;
-  std::vector<std::optional<records::Value>> found_;
-  std::vector<Series> series_;
-  std::vector<records::Kind> kinds_;
-};
-
-// An array of `[rows, width, channels.size()]` floats, with channels as for Table::Pad.
+// An array of `[rows, width, channels.size()]` floats. A channel is a name's number, or -1 for
+// ones.
 struct Output {
   std::vector<int64_t> channels;
   float* values;
 };
 
-// Cuts a window out of each record as it is read, and pads it to a width that is known beforehand.
-// It declines a record that has any fault.
+// Cuts a window out of each record's series, and pads it with zeros. With no outputs, it only
+// checks and measures the records.
 class Padder : public storage::Visitor {
  public:
   struct Job {
@@ -88,13 +61,22 @@ class Padder : public storage::Visitor {
     int32_t* ids = nullptr;      // Unless it is null, it gets the one integer under the last name.
   };
 
-  explicit Padder(Job job) : job_(std::move(job)), table_(job_.names) {}
+  explicit Padder(Job job)
+      : job_(std::move(job)), found_(job_.names.size()), series_(job_.names.size()) {}
 
+  // Fills a row. `ahead` is prefetched. Throws records::ParseError for a faulty record.
+  void Fill(size_t row, Bytes payload, Bytes ahead);
+
+  // Does the same, but declines a faulty record.
   bool Visit(size_t row, Bytes payload, Bytes ahead) noexcept override;
 
  private:
+  void Read(size_t row, Bytes payload);
+  void Pad(const std::vector<int64_t>& channels, size_t start, size_t count, float* out) const;
+
   const Job job_;
-  Table table_;
+  std::vector<std::optional<records::Value>> found_;
+  std::vector<Series> series_;
 };
 
 }  // namespace feedline::wavenet_input

@@ -122,7 +122,7 @@ class Example(Target):
             )
         with allow_errors():
             found = self._layout.scan(payloads)
-            found.padded(np.zeros(2, np.int64), found.lengths, int(found.lengths[0]) + 1)
+            found.padded(np.zeros(2, np.int64), int(found.lengths[0]) + 1)
         with allow_errors():
             survey = records.SchemaSurvey()
             survey.add(payloads)
