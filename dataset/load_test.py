@@ -196,3 +196,46 @@ def test_labels_that_stand_for_other_classes_are_not_joined(tmp_path, join):
         join([tmp_path / "old", tmp_path / "new"])
     new = fl.load(tmp_path / "new", class_names=["cat", "dog"])
     assert sorted(column(join([tmp_path / "old", new]), "label")) == [0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"train": "trainset.csv", "test": "testset.csv", "val": "ValData.csv"},
+        {"train": "train0000.csv", "validation": "validate0000.csv"},
+        {"train": "a_train-00000-of-00001.parquet", "test": "a_test-00000-of-00001.parquet"},
+        {
+            split: f"data/{split}-00000-of-00001-0a1b.parquet"
+            for split in ("train", "validation_matched", "validation_mismatched", "unsupervised")
+        },
+    ],
+)
+def test_files_named_for_splits_are_splits(tmp_path, names):
+    for n, name in enumerate(names.values()):
+        table = pd.DataFrame({"n": [n]})
+        content = table.to_csv(index=False) if name.endswith("csv") else table.to_parquet()
+        write(tmp_path, {name: content})
+    assert [column(fl.load(tmp_path, split)) for split in names] == [[n] for n in range(len(names))]
+    with pytest.raises(core.ArgumentError, match="several splits"):
+        fl.load(tmp_path)
+
+
+def test_records_named_validate_are_the_validation_split(tmp_path):
+    for n, name in enumerate(["train0000", "validate0000"]):
+        write_examples(tmp_path / f"{name}.tfrecord", [{"n": n}])
+    assert column(fl.load(tmp_path, "validation")) == column(fl.load(tmp_path, "validate")) == [1]
+
+
+def test_a_folder_is_its_files_at_any_depth_each_once_and_less_the_hidden(tmp_path):
+    names = ["a.csv", "more/b.csv", "_temporary/0/c.csv", "more/.staging/d.csv", "_e.csv"]
+    write(root := tmp_path / "_out", {name: f"n\n{n}\n" for n, name in enumerate(names)})
+    (root / "newest").symlink_to("more")
+    (root / "same.csv").symlink_to("a.csv")
+    for given in (root, root / "**/*.csv", [root, root / "more/../a.csv"]):
+        assert column(fl.load(given)) == [0, 1]
+    assert column(fl.load(root / "_temporary")) == [2]
+
+
+def test_an_underscore_hides_no_image(tmp_path):
+    pictures(tmp_path, "_other/_DSC1.png", "cat/_DSC2.png")
+    assert column(fl.load(tmp_path), "label") == [0, 1]

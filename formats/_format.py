@@ -3,12 +3,16 @@
 import abc
 import functools
 import os
+import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
 from feedline import core, pipeline, storage
 from feedline.formats import folders, splits
+
+# What Spark and pyarrow leave out of a folder, such as _SUCCESS and _temporary/. `_id=1/` is a partition.
+_HIDDEN = re.compile(r"(^|/)(\.(?!\.?/)|_(?![^/]*=))|\._COPYING_$")
 
 
 class Input:
@@ -45,12 +49,17 @@ class Input:
     @functools.cached_property
     def files(self) -> dict[str, list[str]]:
         """The files that each path stands for. A folder's are those at any depth that are not hidden."""
-        return {
-            path: [storage.join(path, file.stored) for file in self.listing.files_under(path)]
-            if path in self.folders
-            else storage.expand(path, lambda file: storage.base_name(file)[:1] != ".", "data")
-            for path in self.paths
-        }
+        return {path: self._files_of(path) for path in self.paths}
+
+    def _files_of(self, path: str) -> list[str]:
+        def is_visible(file: str) -> bool:
+            written_out = os.path.commonprefix([path, file]).rfind("/") + 1  # noqa: RUF071
+            return not _HIDDEN.search(file[written_out:])
+
+        if path not in self.folders:
+            return storage.expand(path, is_visible, "data")
+        listed = self.listing.files_under(path)
+        return [storage.join(path, each.stored) for each in listed if not _HIDDEN.search(each.name)]
 
     @functools.cached_property
     def names(self) -> dict[str, str]:
@@ -107,20 +116,30 @@ class Format(abc.ABC):
         return {file for file, name in self.input.names.items() if self.reads(name)}
 
     @functools.cached_property
+    def sidecars(self) -> Collection[str]:
+        """The input's files that only describe those claimed, so that no other format takes them."""
+        return ()
+
+    @functools.cached_property
     def files(self) -> list[str]:
         """The files to read, each once: those claimed, and any other that the user named."""
+        return _each_once(self._named_or_claimed())
+
+    def _named_or_claimed(self) -> list[str]:
         found: list[str] = []
         for path, files in self.input.files.items():
             own = [file for file in files if file in self.claimed]
             found += own if own or path in self.input.folders else files
         if not found:
             raise core.NotFoundError(f"{self.input} holds no {self.name}: {self.description}.")
-        return [*{storage.absolute(file): file for file in found}.values()]
+        return found
 
     @functools.cached_property
     def splits(self) -> Mapping[str | None, Any]:
         """What `open` takes for each split, by default its files. The key None has data in no split."""
-        return splits.of_files(self.files)
+        # Two splits may link to one file, as in a cache that stores equal files once.
+        found = splits.of_files(self._named_or_claimed())
+        return {split: _each_once(files) for split, files in found.items()}
 
     @abc.abstractmethod
     def open(self, files: Any, /) -> core.Source:
@@ -171,7 +190,8 @@ def find(
         return by_name[wanted]
     if recognized := next((each for each in by_name.values() if each.recognizes()), None):
         return recognized
-    claiming = [each for each in by_name.values() if each.claimed]
+    sidecars = {file for each in by_name.values() for file in each.sidecars}
+    claiming = {each: own for each in by_name.values() if (own := {*each.claimed} - sidecars)}
     if not claiming:
         held = f" (its files: {folders.described(input.names.values())})" * bool(input.folders)
         listed = "".join(f"\n  {each.name}: {each.description}" for each in formats)
@@ -179,13 +199,21 @@ def find(
             f"No format takes {input}{held}. If it is one of these under another name, "
             f"pass {argument}='NAME':{listed}"
         )
-    best = max(claiming, key=lambda each: (each.name == prefer, len(each.claimed)))
-    for other in claiming:
+    best = max(claiming, key=lambda each: (each.name == prefer, len(claiming[each])))
+    for other, files in claiming.items():
         if other is not best:
             warnings.warn(
                 f"The {best.name} are read, and the {other.name} are left out: "
-                f"{len(other.claimed):,}, such as {min(other.claimed)}. To read those instead, pass "
+                f"{len(files):,}, such as {min(files)}. To read those instead, pass "
                 f"{argument}={other.name!r}.",
                 stacklevel=3,
             )
     return best
+
+
+def _each_once(files: list[str]) -> list[str]:
+    """Leaves out each file that an earlier one is, by a link or by another spelling of its path."""
+    found: dict[bytes, str] = {}
+    for file in files:
+        found.setdefault(storage.identity(file), file)
+    return [*found.values()]

@@ -6,7 +6,7 @@ import functools
 import os
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -182,6 +182,12 @@ class Images(Format):
         return ImageFolder.reads(name)
 
     @functools.cached_property
+    def claimed(self) -> Collection[str]:
+        """Also those that start with an underscore, as a camera's _DSC0001.JPG does."""
+        inside = [(path, file) for path in self.input.folders for file in self._images(path)]
+        return {*super().claimed, *(storage.join(path, file.stored) for path, file in inside)}
+
+    @functools.cached_property
     def splits(self) -> Mapping[str | None, list[str]]:
         """The folders of each split."""
         paths = self.input.paths
@@ -236,7 +242,7 @@ class Images(Format):
             return inner
         named = {storage.join(root, top): splits.named_by(top) for top in tops}
         # One such name among others is a class, as "train" is among vehicles.
-        count = sum(top.lower() in splits.NAMES for top in tops)
+        count = sum(splits.is_name(top) for top in tops)
         # Names such as seg_train count only if most are like that, since test_tube is a class too.
         few = len({*named.values()} - {None}) <= max(1, len(tops) / 2)
         return (

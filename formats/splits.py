@@ -11,10 +11,22 @@ from feedline import core, storage
 
 NAMES = ("train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing")
 
+_SPELLINGS = {"validate": "validation", "evaluation": "eval"} | {
+    name + ending: name for name in NAMES for ending in ("set", "data")
+}
+
+# On the Hugging Face Hub, all that precedes the numbers is the name of the split.
+_HUB_SHARD = re.compile(r".*/(\w+)-\d{5}-of-\d{5}[^/]*\.parquet")
+
 
 def named_by(name: str) -> str | None:
     """Returns the split that a word of this name gives, such as "train" for `seg_train`, or None."""
     return _first(_words(name))
+
+
+def is_name(name: str) -> bool:
+    """Whether this name is a split's and nothing more, as `Train` and `testset` are."""
+    return _usual_form(name.lower()) in NAMES
 
 
 def of_files(files: list[str]) -> dict[str | None, list[str]]:
@@ -25,13 +37,20 @@ def of_files(files: list[str]) -> dict[str | None, list[str]]:
     words = [collections.Counter(_words(path[shared:])) for path in paths]
     # Ignore words that occur in every name, such as "test" in blood_test_train.csv.
     common = functools.reduce(operator.and_, words)
-    found = grouped({file: _first(own - common) for file, own in zip(files, words, strict=True)})
+    named = {file: _first(own - common) for file, own in zip(files, words, strict=True)}
+    on_hub = {file: match[1] for file in files if (match := _HUB_SHARD.match(f"/{file}"))}
+    # The words would merge validation_matched and validation_mismatched, and miss `unsupervised`.
+    if len(on_hub) == len(files) and any(map(named_by, on_hub.values())):
+        distinct = {*named.values()} - {None}
+        named = on_hub if len({*on_hub.values()}) > len(distinct) else named
+    found = grouped(named)
     return found if len(found) > 1 else {None: files}
 
 
 def grouped(splits: Mapping[str, str | None]) -> dict[str | None, list[str]]:
     """Returns the paths of each split, in the usual order of splits, given the split of each path."""
-    found = {name: [path for path in splits if splits[path] == name] for name in (*NAMES, None)}
+    names = dict.fromkeys([*NAMES, *filter(None, splits.values()), None])
+    found = {name: [path for path in splits if splits[path] == name] for name in names}
     return {name: paths for name, paths in found.items() if paths}
 
 
@@ -52,6 +71,8 @@ def choose(
         )
     if split is None or split in names:
         return split or next(iter(splits))
+    if _usual_form(split) in names:
+        return _usual_form(split)
     if "[" in split:
         raise core.ArgumentError(
             f"Only a TFDS dataset takes a split such as {split!r}. Slice the Dataset instead, as in "
@@ -65,7 +86,7 @@ def choose(
     own = storage.base_name(storage.absolute(where).rstrip("/"))
     inner = [name for name in NAMES if within and all(name in _words(each) for each in within)]
     usual = named_by(own) or _first(inner) or "train"
-    if split.lower() not in (usual, own.lower(), *_words(own), *inner):
+    if _usual_form(split.lower()) not in (usual, own.lower(), *_words(own), *inner):
         raise core.ArgumentError(
             f"{where} has no splits, so it has no {split!r}. Leave the split out to read all of it, "
             "or make splits with `feedline data convert --splits`."
@@ -74,7 +95,12 @@ def choose(
 
 
 def _words(name: str) -> list[str]:
-    return re.split(r"[\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = re.split(r"[\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return [*map(_usual_form, words)]
+
+
+def _usual_form(word: str) -> str:
+    return _SPELLINGS.get(word, word)
 
 
 def _first(words: Iterable[str]) -> str | None:

@@ -131,7 +131,7 @@ def _open(found: formats.Format, faults: Faults, options: dict[str, Any]) -> Ope
 def _warn_of_unused(found: formats.Format, splits: Mapping[str, Any]) -> None:
     """Warns of a file or a folder that is named like a split, and of which nothing is converted."""
     for root in found.input.folders if found.claimed else ():
-        listed = zip(found.input.listing.files_under(root), found.input.files[root], strict=True)
+        listed = [(f, storage.join(root, f.stored)) for f in found.input.listing.files_under(root)]
         tops = [(file.stored.partition("/")[0], path in found.claimed) for file, path in listed]
         for top in sorted({top for top, _ in tops} - {top for top, used in tops if used}):
             if formats.splits.named_by(top) not in (None, *splits):
