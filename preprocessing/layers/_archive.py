@@ -1,23 +1,25 @@
 """Reads the parts of a `.keras` file, with limits on their sizes, and writes such a file."""
 
+import collections
 import contextlib
+import dataclasses
 import functools
 import io
 import json
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import numpy as np
 
 from feedline import core, storage
-from feedline.preprocessing.layers import _vocabularies
 
-_LARGEST_CONFIG = 1 << 30
-_LARGEST_WEIGHTS = 16 << 30
-_LARGEST_ARRAY = 1 << 30
-
+_LARGEST_PART, _LARGEST_WEIGHTS = 1 << 30, 16 << 30
 _WEIGHTS = "model.weights.h5"
+
+# Where Keras 2.13 stores a model's layers.
+_OLD_FOLDER = "_layer_checkpoint_dependencies"
 
 # The version of feedline's additions to Keras's format. It is stored in metadata.json.
 _VERSION_KEY, _VERSION = "feedline_format", 1
@@ -57,56 +59,30 @@ class Archive:
                     "it as a .keras file"
                 )
             self._zip = stack.enter_context(zipfile.ZipFile(file))
-        metadata = json.loads(self._read("metadata.json", 1 << 20))
+        metadata = json.loads(self.read("metadata.json", 1 << 20))
         self.keras_version = str(metadata.get("keras_version"))
         version = metadata.get(_VERSION_KEY, _VERSION)
         if version != _VERSION:
             raise core.DataError(
                 f"it has version {version!r} of feedline's format, and this release reads {_VERSION}"
             )
-        self.config = json.loads(self._read("config.json", _LARGEST_CONFIG))
-
-    def vocabulary(self, place: str) -> str:
-        """Returns the vocabulary of the layer that is stored at `place`."""
-        content = self._read(f"assets/{place}/vocabulary.txt", _vocabularies.LARGEST_FILE)
-        # Keras writes it in the system's encoding, with no byte order mark. The added line break keeps a
-        # U+FEFF at the start of the first token from being removed as one.
-        return storage.decode_text("its vocabulary", b"\n" + content)[1:]
-
-    def variable(self, place: str, name: str) -> core.Array:
-        """Returns an array of the layer that is stored at `place`."""
-        dataset = self._node(f"{place}/vars/{name}")
-        if dataset.is_virtual or dataset.external or dataset.dtype.kind not in "fiu":
-            raise core.DataError(f"its weight {name!r} is not an array of numbers within the file")
-        _check_size(f"its weight {name!r}", dataset.nbytes, _LARGEST_ARRAY)
-        return np.asarray(dataset[()])
-
-    def folders(self, place: str) -> list[str]:
-        """Returns the names under `place` among the weights."""
-        inside = (path.removeprefix(f"{place}/") for path in self._nodes if path.startswith(place))
-        return [*{path.partition("/")[0] for path in inside}]
-
-    def _node(self, path: str) -> Any:
-        if path not in self._nodes:
-            raise AbsentError(f"{_WEIGHTS} has no {path}")
-        return self._weights[self._nodes[path]]
+        self.config = json.loads(self.read("config.json"))
 
     @functools.cached_property
-    def _nodes(self) -> dict[str, str]:
-        """Maps each path to its name in the file, which has backslashes if the file was saved on Windows.
-
-        Links to other files are not followed, and so are not included.
-        """
-        names: list[str] = []
-        self._weights.visit(names.append)
-        return {name.replace("\\", "/"): name for name in names}
-
-    @functools.cached_property
-    def _weights(self) -> Any:
-        h5py = core.require("h5py", "Reading the weights in a .keras file")
+    def weights(self) -> dict[str, Any]:
+        """The groups and arrays in the weights file by path, without any link to another file."""
+        h5py, nodes = core.require("h5py", "Reading the weights in a .keras file"), {}
         with self._opened(_WEIGHTS, _LARGEST_WEIGHTS) as member:
             # HDF5 is read out of order, and each backward seek in a zip member rereads it from the start.
-            return self._stack.enter_context(h5py.File(self._on_disk(member), "r"))
+            file = self._stack.enter_context(h5py.File(self._on_disk(member), "r"))
+        # A file that was saved on Windows has backslashes.
+        file.visititems(lambda name, node: nodes.update({name.replace("\\", "/"): node}))
+        return nodes
+
+    def read(self, name: str, limit: int = _LARGEST_PART) -> bytes:
+        """Returns the content of a part."""
+        with self._opened(name, limit) as member:
+            return member.read()
 
     def _on_disk(self, stream: IO[bytes]) -> Any:
         import tempfile  # Slow to import.
@@ -115,10 +91,6 @@ class Archive:
         shutil.copyfileobj(stream, copy)
         copy.seek(0)
         return copy
-
-    def _read(self, name: str, limit: int) -> bytes:
-        with self._opened(name, limit) as member:
-            return member.read()
 
     @contextlib.contextmanager
     def _opened(self, name: str, limit: int) -> Iterator[IO[bytes]]:
@@ -136,6 +108,65 @@ class Archive:
         _check_size(name, members[name].file_size, limit)
         with self._zip.open(members[name]) as member:
             yield member
+
+
+@dataclasses.dataclass(frozen=True)
+class Place:
+    """The location of a layer's vocabulary and weights in an archive.
+
+    Attributes:
+        archive: The open archive, or None while one is being written.
+        steps: For each level of nesting: the folder, the class name in snake case, and the number of
+            earlier layers of that class. None if the layer is inside a custom class, whose layout is
+            unknown.
+    """
+
+    archive: Any
+    steps: tuple[tuple[str, str, int], ...] | None = ()
+
+    def vocabulary(self) -> str:
+        """Returns the text of the layer's `vocabulary.txt`."""
+        content = self.archive.read(f"assets/{self.path()}/vocabulary.txt")
+        # Keras writes it in the system's encoding, with no byte order mark. The added line break keeps a
+        # U+FEFF at the start of the first token from being removed as one.
+        return storage.decode_text("its vocabulary", b"\n" + content)[1:]
+
+    def variable(self, name: str) -> core.Array:
+        """Returns one of the layer's arrays."""
+        if (dataset := self.archive.weights.get(path := f"{self.path()}/vars/{name}")) is None:
+            raise AbsentError(f"{_WEIGHTS} has no {path}")
+        if dataset.is_virtual or dataset.external or dataset.dtype.kind not in "fiu":
+            raise core.DataError(f"its weight {name!r} is not an array of numbers within the file")
+        _check_size(f"its weight {name!r}", dataset.nbytes, _LARGEST_PART)
+        return np.asarray(dataset[()])
+
+    def children(self, folder: str, entries: Iterable[Any]) -> Iterator[tuple[Any, "Place"]]:
+        """Yields each entry of a list of layers with its place."""
+        counts: collections.Counter[str] = collections.Counter()
+        for entry in entries:
+            name = entry["class_name"].rpartition(">")[2]
+            kind = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", name).lower()
+            steps = None if self.steps is None else (*self.steps, (folder, kind, counts[kind]))
+            counts[kind] += 1
+            yield entry, Place(self.archive, steps)
+
+    def path(self) -> str:
+        """Returns the layer's folder among the assets and among the weights."""
+        if self.steps is None:
+            raise core.DataError(
+                "it is inside a wrapper or a custom class, so the location of its values in the file is "
+                "unknown. Save it in a Sequential model of its own"
+            )
+        path = ""
+        for folder, kind, number in self.steps:
+            if folder == "layers" and self.archive.keras_version.startswith(("2.12", "2.13")):
+                # These versions number the layers with gaps, but in increasing order.
+                numbered = re.compile(rf"({re.escape(f'{path}{_OLD_FOLDER}/{kind}')}(_\d+)?)(/|$)")
+                paths = {found[1] for found in map(numbered.match, self.archive.weights) if found}
+                path = sorted(paths, key=lambda each: (len(each), each))[number] + "/"
+            else:
+                path += f"{folder}/{kind}_{number}/" if number else f"{folder}/{kind}/"
+        return path.removesuffix("/")
 
 
 def _check_size(what: str, size: int, limit: int) -> None:
@@ -176,7 +207,7 @@ def write(filepath: storage.Path, config: dict[str, Any], weights: dict[str, Any
         "config.json": json.dumps(config).encode(),
         _WEIGHTS: stored.getvalue(),
     }
-    _check_size(f"The config for {path}", len(members["config.json"]), _LARGEST_CONFIG)
+    _check_size(f"The config for {path}", len(members["config.json"]), _LARGEST_PART)
     with storage.written(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, content in members.items():
             archive.writestr(zipfile.ZipInfo(name), content)

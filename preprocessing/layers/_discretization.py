@@ -9,8 +9,9 @@ import numpy as np
 from feedline import core
 from feedline.core import batches
 from feedline.hashing import encoding, tables
+from feedline.preprocessing.layers._archive import Place
 from feedline.preprocessing.layers._columns import flat_values
-from feedline.preprocessing.layers._layer import Adaptable, Saved, check_mode, encoded
+from feedline.preprocessing.layers._layer import Adaptable, check_mode, encoded
 
 # Up to this many values are kept exactly. Beyond that, evenly spaced samples of the sorted values are kept.
 _VALUES_KEPT = 1 << 21
@@ -134,7 +135,8 @@ class Discretization(Adaptable):
 
     def as_leaf(self, values: Any) -> Any:
         """Does the same as calling the layer, but returns a sparse result as a `core.Sparse`, for a batch."""
-        self._require_ready("bin_boundaries")
+        if not self.is_ready:
+            raise self._not_adapted("bin_boundaries")
         bins = batches.map_values(self._bins, tables.as_numbers(values))
         if self.output_mode == "int":
             return bins
@@ -151,7 +153,7 @@ class Discretization(Adaptable):
     def _fit(self, accumulator: Quantiles) -> None:
         self._fit_points(accumulator.points(self.epsilon))
 
-    def _restore(self, saved: Saved) -> None:
+    def _restore(self, saved: Place) -> None:
         """A file of Keras 2 stores a sample of values instead of the boundaries."""
         self._fit_points(saved.variable("0"))
 

@@ -1,6 +1,5 @@
 """Keras's FeatureSpace."""
 
-import functools
 import types
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, Unpack
@@ -12,7 +11,7 @@ from feedline.core import batches
 from feedline.hashing import encoding
 from feedline.preprocessing.layers import _adapt, _columns, _saving
 from feedline.preprocessing.layers._features import Cross, Declarations, Feature
-from feedline.preprocessing.layers._layer import Adaptable
+from feedline.preprocessing.layers._layer import Adaptable, fit
 
 _MATRIX_KEY = "features"
 
@@ -132,7 +131,9 @@ class FeatureSpace(Declarations):
                 "or create the layer with fixed values, such as a vocabulary."
             )
         if learning:
-            _adapt.adapt(learning, dataset, steps, version, options, owner=self)
+            found = _adapt.Accumulators({k: x._new_accumulator() for k, x in learning.items()})
+            found.read(dataset, steps, version, options, owner=self)
+            fit(learning, found)
 
     def __call__(self, data: Any, info: pipeline.BatchInfo | None = None) -> Any:
         """Encodes a batch of columns, or one row of single values.
@@ -209,23 +210,13 @@ class FeatureSpace(Declarations):
     def _declared(self, key: str, feature: Any) -> Feature:
         if isinstance(feature, Feature):
             return feature
-        makers: dict[str, Any] = {
-            "float": self.float,
-            "float_normalized": self.float_normalized,
-            "float_rescaled": self.float_rescaled,
-            "float_discretized": functools.partial(
-                self.float_discretized, self.num_discretization_bins
-            ),
-            "integer_categorical": self.integer_categorical,
-            "string_categorical": self.string_categorical,
-            "integer_hashed": functools.partial(self.integer_hashed, self.hashing_dim),
-            "string_hashed": functools.partial(self.string_hashed, self.hashing_dim),
-        }
-        if not isinstance(feature, str) or feature not in makers:
+        kinds = [name for name in vars(Declarations) if name.startswith(("float", "int", "string"))]
+        if feature not in kinds:
             raise core.ArgumentError(
-                f"{feature!r:.80} is not a kind of feature. {core.did_you_mean(feature, makers)}"
+                f"{feature!r:.80} is not a kind of feature. {core.did_you_mean(feature, kinds)}"
             )
-        made: Feature = makers[feature](name=key)
+        bins = {"hashed": [self.hashing_dim], "discretized": [self.num_discretization_bins]}
+        made: Feature = getattr(self, feature)(*bins.get(feature.partition("_")[2], []), name=key)
         return made
 
     def _check_cross(self, cross: Cross) -> None:

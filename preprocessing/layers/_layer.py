@@ -1,7 +1,9 @@
 """The base class of the layers that can be adapted, and their shared output encoding."""
 
 import abc
-from typing import Any, Protocol, Unpack
+import copy
+from collections.abc import Mapping
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -9,17 +11,8 @@ from feedline import core
 from feedline.hashing import encoding
 from feedline.hashing.configs import Configured
 from feedline.pipeline import ScanOptions
-from feedline.preprocessing.layers import _adapt
-
-
-class Saved(Protocol):
-    """What a `.keras` file holds for one layer, besides its config."""
-
-    def vocabulary(self) -> str:
-        """Returns the text of its `vocabulary.txt`."""
-
-    def variable(self, name: str) -> core.Array:
-        """Returns one of its arrays."""
+from feedline.preprocessing.layers import _adapt, _columns
+from feedline.preprocessing.layers._archive import Place
 
 
 class Adaptable(Configured, abc.ABC):
@@ -61,7 +54,9 @@ class Adaptable(Configured, abc.ABC):
                 f"This {type(self).__name__} cannot be adapted, because it was given the values that "
                 "adapt would learn. Create the layer without them."
             )
-        _adapt.adapt({key: self}, data, steps, version, options)
+        found = _adapt.Accumulators({key: self._new_accumulator()})
+        found.read(data, steps, version, options, flat_is_row=key is None and self._has_flat_rows)
+        fit({key: self}, found)
 
     @property
     @abc.abstractmethod
@@ -77,15 +72,24 @@ class Adaptable(Configured, abc.ABC):
         """Sets the layer's values from a finished accumulator."""
 
     @abc.abstractmethod
-    def _restore(self, saved: Saved) -> None:
+    def _restore(self, saved: Place) -> None:
         """Sets the values that Keras's layer had learnt."""
 
-    def _require_ready(self, arguments: str) -> None:
-        if not self.is_ready:
-            raise core.ArgumentError(
-                f"This {type(self).__name__} has not been adapted. Call adapt(data) first, or give "
-                f"it {arguments}. To get a layer that Keras adapted, use load_layer(path, name)."
-            )
+    def _not_adapted(self, arguments: str) -> core.ArgumentError:
+        return core.ArgumentError(
+            f"This {type(self).__name__} has not been adapted. Call adapt(data) first, or give "
+            f"it {arguments}. To get a layer that Keras adapted, use load_layer(path, name)."
+        )
+
+
+def fit(layers: Mapping[Any, Adaptable], found: _adapt.Accumulators) -> None:
+    """Fits each layer to the accumulator with its key. If one fails, none is changed."""
+    fitted = {key: copy.copy(layer) for key, layer in layers.items()}
+    for key, layer in fitted.items():
+        with _columns.noting(key):
+            layer._fit(found.each[key])
+    for key, layer in layers.items():
+        vars(layer).update(vars(fitted[key]))
 
 
 def encoded(indices: Any, mode: str, depth: int, dtype: Any, sparse: bool) -> Any:

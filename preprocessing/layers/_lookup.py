@@ -1,6 +1,7 @@
-"""Keras's StringLookup and IntegerLookup."""
+"""Keras's StringLookup and IntegerLookup, and the base that TextVectorization shares."""
 
 import codecs
+import types
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -11,9 +12,10 @@ from feedline.core import batches
 from feedline.hashing import encoding as encodings
 from feedline.hashing import tables
 from feedline.preprocessing.layers import _vocabularies
+from feedline.preprocessing.layers._archive import Place
 from feedline.preprocessing.layers._columns import flat_values
 from feedline.preprocessing.layers._counts import TokenCounts
-from feedline.preprocessing.layers._layer import Adaptable, Saved, check_mode, encoded
+from feedline.preprocessing.layers._layer import Adaptable, check_mode, encoded
 from feedline.preprocessing.layers._vocabularies import as_stored, as_text
 
 _MODES = ["int", "one_hot", "multi_hot", "count", "tf_idf"]
@@ -21,59 +23,52 @@ _MOST_OOV_INDICES = 1 << 24
 _INT64 = -(2**63), 2**63 - 1
 
 
-class _Lookup(Adaptable):
-    """The base of both lookups. The indices are the mask (in "int" mode), the OOV slots, then the tokens."""
+class Lookup(Adaptable):
+    """A vocabulary. The indices are the mask (in "int" mode), the OOV slots, then the tokens.
 
-    _integers: ClassVar[bool]
+    Args:
+        arguments: Those of a subclass's constructor, by name, as `StringLookup` describes them.
+    """
+
+    _integers: ClassVar[bool] = False
     _also_takes = ("dtype", "has_input_vocabulary", "oov_method", "vocabulary_size")
-    encoding, oov_method = "utf-8", "farmhash"
+    oov_method = "farmhash"
 
-    def __init__(
-        self,
-        *,
-        max_tokens: int | None,
-        num_oov_indices: int,
-        mask_token: Any,
-        oov_token: Any,
-        vocabulary: Any,
-        idf_weights: Any,
-        invert: bool,
-        output_mode: str,
-        sparse: bool,
-        pad_to_max_tokens: bool,
-        salt: int | Sequence[int] | None,
-        name: str | None,
-        further: dict[str, Any],
-    ) -> None:
-        self._check_keywords(further)
-        self.output_mode = check_mode(output_mode, _MODES, sparse)
-        self.num_oov_indices = core.as_integer(
-            "num_oov_indices", num_oov_indices, 0, _MOST_OOV_INDICES
-        )
-        self.mask_token = self._checked_token("mask_token", mask_token)
-        self.oov_token = self._checked_token("oov_token", oov_token)
-        masks = [self.mask_token] if mask_token is not None and self.output_mode == "int" else []
-        self._specials = masks + [self.oov_token] * self.num_oov_indices
-        self.max_tokens = max_tokens
-        if max_tokens is not None:
-            self.max_tokens = core.as_integer("max_tokens", max_tokens, max(len(self._specials), 2))
-        if pad_to_max_tokens and max_tokens is None:
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        given = types.SimpleNamespace(**arguments)
+        self._check_keywords(given.kwargs)
+        self.output_mode = mode = check_mode(given.output_mode, _MODES, given.sparse)
+        slots = core.as_integer("num_oov_indices", given.num_oov_indices, 0, _MOST_OOV_INDICES)
+        self.mask_token = self._checked_token("mask_token", given.mask_token)
+        self.oov_token = self._checked_token("oov_token", given.oov_token)
+        masks = [self.mask_token] if self.mask_token is not None and mode == "int" else []
+        self.num_oov_indices, self._specials = slots, masks + [self.oov_token] * slots
+        self.max_tokens: int | None = None
+        if given.max_tokens is not None:
+            least = max(len(self._specials), 2)
+            self.max_tokens = core.as_integer("max_tokens", given.max_tokens, least)
+        elif given.pad_to_max_tokens:
             raise core.ArgumentError("pad_to_max_tokens=True needs max_tokens.")
-        if invert and self.output_mode != "int":
-            raise core.ArgumentError(f"invert=True needs output_mode='int', not {output_mode!r}.")
-        if oov_token is None and (invert or self.output_mode == "tf_idf"):
+        if given.invert and mode != "int":
+            raise core.ArgumentError(f"invert=True needs output_mode='int', not {mode!r}.")
+        if self.oov_token is None and (given.invert or mode == "tf_idf"):
             raise core.ArgumentError("invert=True and output_mode='tf_idf' need an oov_token.")
-        self.invert, self.sparse = bool(invert), bool(sparse)
-        self.pad_to_max_tokens = bool(pad_to_max_tokens)
-        self.salt, self.name = tables.check_salt(salt), name
+        self.encoding: str = arguments.get("encoding") or "utf-8"
+        try:
+            codecs.lookup(self.encoding)
+        except (LookupError, TypeError):
+            raise core.ArgumentError(f"There is no encoding {self.encoding!r}.") from None
+        self.invert, self.sparse = bool(given.invert), bool(given.sparse)
+        self.pad_to_max_tokens = bool(given.pad_to_max_tokens)
+        self.salt, self.name = tables.check_salt(given.salt), given.name
         self.idf_weights: core.Array | None = None
         self._table: tables.Lookup | None = None
-        self._plain = self.output_mode == "int" and self.num_oov_indices > 0 and not invert
-        self._saved_size = further.get("vocabulary_size")
-        if vocabulary is not None:
-            self.set_vocabulary(vocabulary, idf_weights)
+        self._plain = mode == "int" and slots > 0 and not self.invert
+        self._saved_size = given.kwargs.get("vocabulary_size")
+        if given.vocabulary is not None:
+            self.set_vocabulary(given.vocabulary, given.idf_weights)
             self.is_fixed = True
-        elif idf_weights is not None:
+        elif given.idf_weights is not None:
             raise core.ArgumentError("idf_weights needs a vocabulary.")
 
     def __call__(self, values: Any) -> Any:
@@ -85,10 +80,11 @@ class _Lookup(Adaptable):
 
     def as_leaf(self, values: Any) -> Any:
         """Does the same as calling the layer, but returns a sparse result as a `core.Sparse`, for a batch."""
-        table = self._ready_table()
+        if self._table is None:
+            raise self._not_adapted("a vocabulary")
         if self.invert:
             return batches.map_values(self._tokens_at, tables.as_integers(values))
-        indices = table(values)
+        indices = self._table(values)
         if not self.num_oov_indices and flat_values(indices).min(initial=0) < 0:
             raise self._unknown_error(values, indices)
         if self.output_mode == "int":
@@ -170,18 +166,13 @@ class _Lookup(Adaptable):
             weights = np.pad(weights, (len(self._specials), 0), constant_values=mean)
         self._set(tokens, weights)
 
-    def _restore(self, saved: Saved) -> None:
+    def _restore(self, saved: Place) -> None:
         specials, size = len(self._specials), self._saved_size
         text = saved.vocabulary()
         tokens = _vocabularies.of_saved(text, size, specials, self._integers, self.encoding)
         size = specials + len(tokens)
         weights = saved.variable("idf_weights")[:size] if self.output_mode == "tf_idf" else None
         self._set(tokens, self._checked_weights(weights, size))
-
-    def _ready_table(self) -> tables.Lookup:
-        self._require_ready("a vocabulary")
-        assert self._table is not None
-        return self._table
 
     def _set(self, tokens: Any, weights: core.Array | None) -> None:
         size = len(self._specials) + len(tokens)
@@ -251,7 +242,7 @@ class _Lookup(Adaptable):
         )
 
 
-class StringLookup(_Lookup):
+class StringLookup(Lookup):
     """Maps strings to indices, exactly as `keras.layers.StringLookup` does.
 
     The mask token comes first, if there is one and `output_mode` is "int". The indices for unknown
@@ -287,8 +278,6 @@ class StringLookup(_Lookup):
         (['[UNK]', 'b', 'c', 'a'], [3, 1, 0])
     """
 
-    _integers = False
-
     def __init__(
         self,
         max_tokens: int | None = None,
@@ -306,29 +295,10 @@ class StringLookup(_Lookup):
         salt: int | Sequence[int] | None = None,
         **kwargs: Any,
     ) -> None:
-        self.encoding = encoding or "utf-8"
-        try:
-            codecs.lookup(self.encoding)
-        except (LookupError, TypeError):
-            raise core.ArgumentError(f"There is no encoding {encoding!r}.") from None
-        super().__init__(
-            max_tokens=max_tokens,
-            num_oov_indices=num_oov_indices,
-            mask_token=mask_token,
-            oov_token=oov_token,
-            vocabulary=vocabulary,
-            idf_weights=idf_weights,
-            invert=invert,
-            output_mode=output_mode,
-            sparse=sparse,
-            pad_to_max_tokens=pad_to_max_tokens,
-            salt=salt,
-            name=name,
-            further=kwargs,
-        )
+        super().__init__(locals())
 
 
-class IntegerLookup(_Lookup):
+class IntegerLookup(Lookup):
     """Maps integers to indices, exactly as `keras.layers.IntegerLookup` does.
 
     The mask token comes first, if there is one and `output_mode` is "int". The indices for unknown
@@ -388,18 +358,4 @@ class IntegerLookup(_Lookup):
         if salt is not None and oov_method != "farmhash":
             raise core.ArgumentError("A salt needs oov_method='farmhash'.")
         self.vocabulary_dtype, self.oov_method = vocabulary_dtype, oov_method
-        super().__init__(
-            max_tokens=max_tokens,
-            num_oov_indices=num_oov_indices,
-            mask_token=mask_token,
-            oov_token=oov_token,
-            vocabulary=vocabulary,
-            idf_weights=idf_weights,
-            invert=invert,
-            output_mode=output_mode,
-            sparse=sparse,
-            pad_to_max_tokens=pad_to_max_tokens,
-            salt=salt,
-            name=name,
-            further=kwargs,
-        )
+        super().__init__(locals())

@@ -1,8 +1,6 @@
 """Converts layers and FeatureSpaces to and from their entries in the JSON of a `.keras` file."""
 
 import collections
-import dataclasses
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -11,6 +9,7 @@ import numpy as np
 from feedline import core, hashing, storage
 from feedline.hashing import configs
 from feedline.preprocessing.layers import _archive
+from feedline.preprocessing.layers._archive import Place
 from feedline.preprocessing.layers._discretization import Discretization
 from feedline.preprocessing.layers._features import Cross, Feature
 from feedline.preprocessing.layers._layer import Adaptable
@@ -41,60 +40,6 @@ _FEATURE_SPACE_MODULE = "keras.src.layers.preprocessing.feature_space"
 # Keras ignores it.
 _ADAPTED = "feedline_adapted"
 
-# Where Keras 2.13 stores a model's layers.
-_OLD_FOLDER = "_layer_checkpoint_dependencies"
-
-
-@dataclasses.dataclass(frozen=True)
-class _Place:
-    """The location of a layer's vocabulary and weights in an archive.
-
-    Attributes:
-        archive: The open archive, or None while one is being written.
-        steps: For each level of nesting: the folder, the class name in snake case, and the number of
-            earlier layers of that class. None if the layer is inside a custom class, whose layout is
-            unknown.
-    """
-
-    archive: Any
-    steps: tuple[tuple[str, str, int], ...] | None = ()
-
-    def vocabulary(self) -> str:
-        return str(self.archive.vocabulary(self.path()))
-
-    def variable(self, name: str) -> core.Array:
-        return np.asarray(self.archive.variable(self.path(), name))
-
-    def children(self, folder: str, entries: Iterable[Any]) -> Iterator[tuple[Any, "_Place"]]:
-        """Yields each entry of a list of layers with its place."""
-        counts: collections.Counter[str] = collections.Counter()
-        for entry in entries:
-            kind = _snake_case(entry["class_name"].rpartition(">")[2])
-            steps = None if self.steps is None else (*self.steps, (folder, kind, counts[kind]))
-            counts[kind] += 1
-            yield entry, _Place(self.archive, steps)
-
-    def path(self) -> str:
-        if self.steps is None:
-            raise core.DataError(
-                "it is inside a wrapper or a custom class, so the location of its values in the file is "
-                "unknown. Save it in a Sequential model of its own"
-            )
-        path = ""
-        for folder, kind, number in self.steps:
-            name = f"{kind}_{number}" if number else kind
-            if folder == "layers" and self.archive.keras_version.startswith(("2.12", "2.13")):
-                # These versions number the layers with gaps, but in increasing order.
-                folder, numbered = _OLD_FOLDER, re.compile(rf"{kind}(_\d+)?").fullmatch
-                names = filter(numbered, self.archive.folders(f"{path}{folder}"))
-                name = sorted(names, key=lambda each: (len(each), each))[number]
-            path += f"{folder}/{name}/"
-        return path.removesuffix("/")
-
-
-def _snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", name).lower()
-
 
 def _class_of(entry: Any) -> str:
     """Returns the bare name of a class of Keras or feedline, and the qualified name of any other."""
@@ -106,7 +51,7 @@ def _class_of(entry: Any) -> str:
     return f"{module}.{kind}" if module else f"a custom {kind}"
 
 
-def _layer(entry: Any, place: _Place | None) -> Any:
+def _layer(entry: Any, place: Place | None) -> Any:
     """Returns the layer of an entry, with what it had learnt."""
     kind, config = _class_of(entry), entry["config"]
     name = config.get("name") if isinstance(config, Mapping) else None
@@ -132,7 +77,7 @@ def _layer(entry: Any, place: _Place | None) -> Any:
     return layer
 
 
-def _layers(placed: Iterable[tuple[Any, _Place | None]]) -> list[Any]:
+def _layers(placed: Iterable[tuple[Any, Place | None]]) -> list[Any]:
     """Returns the layer of each entry. A layer that is used twice has two entries, but is stored once."""
     made: list[tuple[Any, Any]] = []
     for entry, place in placed:
@@ -145,7 +90,7 @@ def _layers(placed: Iterable[tuple[Any, _Place | None]]) -> list[Any]:
     return [layer for _, layer in made]
 
 
-def _within(entry: Any, place: _Place) -> Iterator[tuple[Any, _Place]]:
+def _within(entry: Any, place: Place) -> Iterator[tuple[Any, Place]]:
     """Yields the entry and every layer inside it, each with its place."""
     yield entry, place
     kind, config = _class_of(entry), entry.get("config")
@@ -156,7 +101,7 @@ def _within(entry: Any, place: _Place) -> Iterator[tuple[Any, _Place]]:
     elif kind in _LAYERS:
         return
     else:
-        inner = ((each, _Place(place.archive, None)) for each in _entries_in(config))
+        inner = ((each, Place(place.archive, None)) for each in _entries_in(config))
     for child, child_place in inner:
         yield from _within(child, child_place)
 
@@ -173,14 +118,14 @@ def _preprocessors(config: Any) -> list[Any]:
     return [feature["config"]["preprocessor"] for feature in config["features"].values()]
 
 
-def _refuse_shared(archive: _archive.Archive, kinds: set[str]) -> None:
+def _refuse_shared(
+    archive: _archive.Archive, every: list[tuple[Any, Place]], kinds: set[str]
+) -> None:
     """Raises for a shared layer in a file of Keras 2, whose own loader misnumbers the layers after it."""
     if not archive.keras_version.startswith("2."):
         return
-    every = (
-        (_class_of(each), _name_of(each)) for each, _ in _within(archive.config, _Place(archive))
-    )
-    for (kind, name), count in collections.Counter(every).items():
+    names = ((_class_of(entry), _name_of(entry)) for entry, _ in every)
+    for (kind, name), count in collections.Counter(names).items():
         if count > 1 and kind in {*kinds, "Functional", "Sequential"}:
             raise core.DataError(
                 f"it contains the {kind} {name!r} twice, and a file of Keras 2 then does not record "
@@ -212,14 +157,14 @@ def load_layer(filepath: storage.Path, name: str) -> Any:
         DataError: The file is damaged, or the layer is not supported.
     """
     with _archive.opened(filepath) as archive:
-        every = [*_within(archive.config, _Place(archive))]
+        every = [*_within(archive.config, Place(archive))]
         found = [(entry, place) for entry, place in every if _name_of(entry) == name]
         if not found:
             known = {str(_name_of(entry)) for entry, _ in every if _class_of(entry) in _LAYERS}
             raise core.UnknownNameError(
                 f"{filepath} has no layer {name!r}. {core.did_you_mean(name, known)}"
             )
-        _refuse_shared(archive, {_class_of(entry) for entry, _ in found})
+        _refuse_shared(archive, every, {_class_of(entry) for entry, _ in found})
         first, *others = _layers(found)
         if any(other.get_config() != first.get_config() for other in others):
             raise core.DataError(f"several different layers have the name {name!r}")
@@ -229,22 +174,20 @@ def load_layer(filepath: storage.Path, name: str) -> Any:
 def load_space(make: Callable[..., _Space], filepath: storage.Path, name: str | None) -> _Space:
     """Loads the FeatureSpace in a file, which may be a model that contains it."""
     with _archive.opened(filepath) as archive:
-        found = [
-            (entry, place)
-            for entry, place in _within(archive.config, _Place(archive))
-            if _class_of(entry) == "FeatureSpace" and name in (None, _name_of(entry))
-        ]
+        every = [*_within(archive.config, Place(archive))]
+        spaces = (each for each in every if _class_of(each[0]) == "FeatureSpace")
+        found = [(entry, place) for entry, place in spaces if name in (None, _name_of(entry))]
         if len(found) != 1:
             raise core.DataError(
                 f"it holds {len(found)} FeatureSpaces"
                 f"{f' named {name!r}' if name else ''}, but exactly one is needed. For a single "
                 "layer of a model, use load_layer(path, name)"
             )
-        _refuse_shared(archive, {*_LAYERS})
+        _refuse_shared(archive, every, {*_LAYERS})
         return make(**arguments_of(found[0][0]["config"], found[0][1]))
 
 
-def arguments_of(config: Mapping[str, Any], place: _Place | None = None) -> dict[str, Any]:
+def arguments_of(config: Mapping[str, Any], place: Place | None = None) -> dict[str, Any]:
     """Returns a FeatureSpace's arguments, given its config."""
     if not isinstance(config, Mapping) or "features" not in config:
         raise core.ArgumentError(
@@ -266,9 +209,7 @@ def arguments_of(config: Mapping[str, Any], place: _Place | None = None) -> dict
 def config_of(features: Mapping[str, Feature], crosses: Iterable[Cross]) -> dict[str, Any]:
     """Returns the `features` and the `crosses` of a FeatureSpace's config."""
     return {
-        "features": {
-            key: _entry("Feature", _feature_config(key, each)) for key, each in features.items()
-        },
+        "features": {key: _feature_entry(key, each) for key, each in features.items()},
         "crosses": [_entry("Cross", dict(vars(each))) for each in crosses],
     }
 
@@ -276,16 +217,14 @@ def config_of(features: Mapping[str, Feature], crosses: Iterable[Cross]) -> dict
 def save(filepath: storage.Path, config: dict[str, Any]) -> None:
     """Writes the file of a FeatureSpace, given its config, which holds all that was learnt."""
     weights = {}
-    for entry, place in _Place(None).children("preprocessors", _preprocessors(config)):
+    for entry, place in Place(None).children("preprocessors", _preprocessors(config)):
         # Keras also reads the IDF weights from the weights file, twice for a TextVectorization.
-        if (idf := entry["config"].get("idf_weights")) is not None:
-            size = (
-                entry["config"]["max_tokens"] if entry["config"]["pad_to_max_tokens"] else len(idf)
-            )
-            is_text = entry["class_name"] == "TextVectorization"
-            for inner in ["", "/_lookup_layer"] if is_text else [""]:
-                padded = np.pad(np.array(idf, np.float32), (0, size - len(idf)))
-                weights[f"{place.path()}{inner}/vars/idf_weights"] = padded
+        if (idf := (own := entry["config"]).get("idf_weights")) is not None:
+            missing = own["max_tokens"] - len(idf) if own["pad_to_max_tokens"] else 0
+            padded = np.pad(np.array(idf, np.float32), (0, missing))
+            weights[f"{place.path()}/vars/idf_weights"] = padded
+            if entry["class_name"] == "TextVectorization":
+                weights[f"{place.path()}/_lookup_layer/vars/idf_weights"] = padded
     # Keras treats a FeatureSpace as adapted only if it has a build_config.
     built: dict[str, Any] = {"build_config": {key: {} for key in config["features"]}}
     _archive.write(filepath, _entry("FeatureSpace", config, "keras.utils") | built, weights)
@@ -296,9 +235,9 @@ def _entry(kind: str, config: Any, module: str = _FEATURE_SPACE_MODULE) -> dict[
     return {"module": module, "class_name": kind, "config": config, "registered_name": registered}
 
 
-def _feature_config(key: str, feature: Feature) -> dict[str, Any]:
-    layer = _layer_entry(key, feature.preprocessor)
-    return {"dtype": feature.dtype, "preprocessor": layer, "output_mode": feature.output_mode}
+def _feature_entry(key: str, feature: Feature) -> dict[str, Any]:
+    config = {"dtype": feature.dtype, "preprocessor": _layer_entry(key, feature.preprocessor)}
+    return _entry("Feature", config | {"output_mode": feature.output_mode})
 
 
 def _layer_entry(key: str, layer: Any) -> dict[str, Any]:

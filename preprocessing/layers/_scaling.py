@@ -10,7 +10,8 @@ from feedline import core
 from feedline.core import batches
 from feedline.hashing import tables
 from feedline.hashing.configs import Configured
-from feedline.preprocessing.layers._layer import Adaptable, Saved
+from feedline.preprocessing.layers._archive import Place
+from feedline.preprocessing.layers._layer import Adaptable
 
 _LEAST_DEVIATION = 1e-7
 
@@ -128,7 +129,8 @@ class Normalization(Adaptable):
 
     def __call__(self, values: Any) -> Any:
         """Returns `(values - mean) / max(sqrt(variance), 1e-7)`, or the inverse with `invert=True`."""
-        self._require_ready("a mean and a variance")
+        if not self.is_ready:
+            raise self._not_adapted("a mean and a variance")
         numbers = batches.unsparse(tables.as_numbers(values, self.dtype))
         return batches.map_values(self._scaled, numbers)
 
@@ -165,7 +167,7 @@ class Normalization(Adaptable):
             )
         self._set(accumulator.mean, accumulator.variance)
 
-    def _restore(self, saved: Saved) -> None:
+    def _restore(self, saved: Place) -> None:
         self._set(saved.variable("0"), saved.variable("1"))
 
     def _set(self, mean: Any, variance: Any) -> None:

@@ -1,6 +1,5 @@
 """Keras's TextVectorization."""
 
-import copy
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
@@ -14,12 +13,20 @@ from feedline.hashing import encoding as encodings
 from feedline.hashing import tables
 from feedline.preprocessing import _native
 from feedline.preprocessing.layers._counts import TokenCounts
-from feedline.preprocessing.layers._layer import Adaptable, Saved
-from feedline.preprocessing.layers._lookup import StringLookup
+from feedline.preprocessing.layers._lookup import Lookup
 
 _STANDARDS = [None, "lower", "strip_punctuation", "lower_and_strip_punctuation"]
 _SPLITS = [None, "whitespace", "character"]  # As `Split` in text.h.
 _WIDEST_NGRAM = 1024
+
+# The arguments of a lookup that Keras fixes for text.
+_FIXED = {
+    "num_oov_indices": 1,
+    "mask_token": "",
+    "oov_token": "[UNK]",
+    "invert": False,
+    "salt": None,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,7 +113,7 @@ def _rows(data: core.Array, offsets: core.Array, splits: core.Array) -> core.Rag
     return core.Ragged.unchecked(core.Strings.unchecked(data, offsets), splits)
 
 
-class TextVectorization(Adaptable):
+class TextVectorization(Lookup):
     """Turns texts into token indices or vectors, exactly as `keras.layers.TextVectorization` does.
 
     Args:
@@ -142,8 +149,6 @@ class TextVectorization(Adaptable):
         [[2, 4, 1, 0]]
     """
 
-    _also_takes = ("dtype", "has_input_vocabulary", "vocabulary_size")
-
     def __init__(
         self,
         max_tokens: int | None = None,
@@ -161,47 +166,23 @@ class TextVectorization(Adaptable):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        self._check_keywords(kwargs)
-        for argument, value, choices in (
-            ("standardize", standardize, _STANDARDS),
-            ("split", split, _SPLITS),
-        ):
-            if not callable(value):
-                core.check_choice(argument, value, choices)
-        self._lookup = StringLookup(
-            max_tokens,
-            mask_token="",
-            vocabulary=vocabulary,
-            idf_weights=idf_weights,
-            output_mode=output_mode,
-            pad_to_max_tokens=pad_to_max_tokens,
-            sparse=sparse,
-            encoding=encoding,
-            **kwargs,
-        )
-        if self._lookup.output_mode != "int" and (ragged or output_sequence_length is not None):
+        super().__init__(locals() | _FIXED)
+        if not callable(standardize):
+            core.check_choice("standardize", standardize, _STANDARDS)
+        if not callable(split):
+            core.check_choice("split", split, _SPLITS)
+        if self.output_mode != "int" and (ragged or output_sequence_length is not None):
             raise core.ArgumentError("ragged and output_sequence_length need output_mode='int'.")
         if output_sequence_length is not None:
             output_sequence_length = core.as_integer(
                 "output_sequence_length", output_sequence_length, 0
             )
-        self.standardize, self.split = standardize, split
-        self.ragged, self.name = bool(ragged), name
+        self.standardize, self.split, self.ragged = standardize, split, bool(ragged)
         widths = _widths(ngrams)
         self.ngrams = widths if isinstance(ngrams, list | tuple | None) else len(widths or ())
         self._has_flat_rows = split is None
         self.output_sequence_length = output_sequence_length
-        self.is_fixed = self._lookup.is_fixed
-        self._tokenizer = _Tokenizer(standardize, split, widths, self._lookup.encoding)
-
-    # `get_config` reads an attribute for each argument. The inner lookup holds these.
-    max_tokens = property(lambda self: self._lookup.max_tokens)
-    output_mode = property(lambda self: self._lookup.output_mode)
-    pad_to_max_tokens = property(lambda self: self._lookup.pad_to_max_tokens)
-    vocabulary = property(lambda self: self._lookup.vocabulary)
-    idf_weights = property(lambda self: self._lookup.idf_weights)
-    sparse = property(lambda self: self._lookup.sparse)
-    encoding = property(lambda self: self._lookup.encoding)
+        self._tokenizer = _Tokenizer(standardize, split, widths, self.encoding)
 
     def __call__(self, texts: Any) -> Any:
         """Returns the indices or vectors of one text, or of texts of shape `[rows]` or `[rows, 1]`."""
@@ -210,9 +191,8 @@ class TextVectorization(Adaptable):
 
     def as_leaf(self, texts: Any) -> Any:
         """Does the same as calling the layer, but returns a sparse result as a `core.Sparse`, for a batch."""
-        self._require_ready("a vocabulary")
         tokens, shape = self._tokenizer.tokens(texts)
-        result = self._lookup.as_leaf(tokens.values if shape == () else tokens)
+        result = super().as_leaf(tokens.values if shape == () else tokens)
         if self.output_mode == "int":
             result = _fitted(result, self.output_sequence_length, padded=not self.ragged)
         if shape is not None and len(shape) > 1 and isinstance(result, np.ndarray):
@@ -232,45 +212,9 @@ class TextVectorization(Adaptable):
         """
         super().adapt(data, steps, batch_size=batch_size, **options)
 
-    def get_vocabulary(self, include_special_tokens: bool = True) -> list[str]:
-        """Returns the tokens, in the order of their indices.
-
-        Args:
-            include_special_tokens: Whether the list begins with the tokens for padding and unknown
-                values.
-        """
-        return self._lookup.get_vocabulary(include_special_tokens)
-
-    def vocabulary_size(self) -> int:
-        """Returns the number of indices, including those for padding and for unknown tokens."""
-        return self._lookup.vocabulary_size()
-
-    def set_vocabulary(self, vocabulary: Any, idf_weights: Any = None) -> None:
-        """Sets the vocabulary, instead of learning it with `adapt`.
-
-        Args:
-            vocabulary: The tokens in any flat container, or the path of a text file with one token on
-                each line. A container may begin with the special tokens, as `get_vocabulary` returns
-                them.
-            idf_weights: The weight of each token. Give them if, and only if, `output_mode` is "tf_idf".
-        """
-        self._lookup.set_vocabulary(vocabulary, idf_weights)
-
-    @property
-    def is_ready(self) -> bool:
-        """Whether the layer has a vocabulary, so that it can be called."""
-        return self._lookup.is_ready
-
     def _new_accumulator(self) -> TokenCounts:
         own = [pipeline.versioned(f, None) for f in (self.standardize, self.split) if callable(f)]
         return TokenCounts(False, self.output_mode == "tf_idf", self._tokenizer, own)
-
-    def _fit(self, accumulator: TokenCounts) -> None:
-        self._lookup = copy.copy(self._lookup)  # So that a failed `adapt` can restore the old one.
-        self._lookup._fit(accumulator)
-
-    def _restore(self, saved: Saved) -> None:
-        self._lookup._restore(saved)
 
 
 def _widths(ngrams: Any) -> tuple[int, ...] | None:
@@ -283,14 +227,13 @@ def _widths(ngrams: Any) -> tuple[int, ...] | None:
 
 def _fitted(indices: Any, length: int | None, padded: bool) -> Any:
     """Cuts the last axis to `length`, and pads it with 0 to that or to the longest row."""
-    if isinstance(indices, core.Ragged) and indices.ndim == 2:
-        lengths = indices.row_lengths()
-        if length is not None and lengths.max(initial=0) > length:
-            places = np.arange(len(indices.values)) - np.repeat(indices.row_splits[:-1], lengths)
-            kept = indices.values[places < length]
-            indices = core.Ragged.from_row_lengths(kept, np.minimum(lengths, length))
-    elif isinstance(indices, core.Ragged):
+    if isinstance(indices, core.Ragged) and indices.ndim > 2:
         indices = core.Ragged.unchecked(_fitted(indices.values, length, padded), indices.row_splits)
+    elif isinstance(indices, core.Ragged) and length is not None:
+        lengths = np.minimum(indices.row_lengths(), length)
+        if (splits := core.splits_of(lengths))[-1] < len(indices.values):
+            kept = core.places_of(indices.row_splits[:-1], lengths, splits)
+            indices = core.Ragged.unchecked(indices.values[kept], splits)
     if isinstance(indices, core.Ragged):
         if not padded:
             return indices

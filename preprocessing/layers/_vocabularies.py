@@ -8,7 +8,7 @@ import numpy as np
 from feedline import core, storage
 from feedline.hashing import tables
 
-LARGEST_FILE = 1 << 30
+_LARGEST_FILE = 1 << 30
 
 
 def is_path(vocabulary: Any) -> bool:
@@ -47,7 +47,7 @@ def as_text(token: Any, encoding: str = "utf-8") -> Any:
 
 
 def _read(path: str, integers: bool) -> Any:
-    text = storage.decode_text(path, storage.read_bytes(path, LARGEST_FILE))
+    text = storage.decode_text(path, storage.read_bytes(path, _LARGEST_FILE))
     lines = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\n").split("\n")
     if "" in lines:
         raise core.DataError(
