@@ -7,7 +7,6 @@ Decoding needs the `images` extra. To process images in a `Loader`, use the step
 
 from feedline.images import operations as operations
 from feedline.images._errors import DamagedImageError, ImageError
-from feedline.images._errors import UnknownOrientationError as UnknownOrientationError
 from feedline.images._formats import encode_image
 from feedline.images._formats import is_image_file as is_image_file
 from feedline.images._formats import orientation as orientation

@@ -38,15 +38,3 @@ class ImageError(core.DataError):
 
 class DamagedImageError(ImageError, core.DamagedDataError):
     """An image file is damaged, has an unknown format, or is too large to decode."""
-
-
-class UnknownOrientationError(core.ArgumentError):
-    """A file is not stored upright, and nothing says whether to turn it."""
-
-    def __init__(self, message: str = "") -> None:
-        super().__init__(
-            message
-            or "An image has an EXIF orientation, and its sources disagree on whether to apply that. "
-            "Pass orient=True to the decoding step to turn every image upright, or orient=False to keep "
-            "TensorFlow's pixels."
-        )

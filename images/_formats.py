@@ -12,7 +12,7 @@ import numpy as np
 
 from feedline import core
 from feedline.images import _native, _png_grey
-from feedline.images._errors import DamagedImageError, UnknownOrientationError
+from feedline.images._errors import DamagedImageError, ImageError
 
 # Height times width times channels. TensorFlow refuses a JPEG of this size too.
 MOST_VALUES = 2**29
@@ -23,6 +23,12 @@ _PNG_HEADER = struct.Struct(">IIBB")  # Width, height, bit depth and colour type
 _PNG_HEADER_OFFSET = 16
 _PNG_GREY, _PNG_RGB = 0, 2
 _ORIENTATION_TAG = 274
+
+UNKNOWN_ORIENTATION = (
+    "An image has an EXIF orientation, and its sources disagree on whether to apply that. Pass "
+    "orient=True to the decoding step to turn every image upright, or orient=False to keep "
+    "TensorFlow's pixels."
+)
 
 
 def decode(data: bytes, channels: int | None, dtype: Any = np.uint8) -> core.Array:
@@ -44,6 +50,21 @@ def decode(data: bytes, channels: int | None, dtype: Any = np.uint8) -> core.Arr
             image = np.array(file.convert(file.mode if kept else "RGB"))
     image = image.reshape(*image.shape[:2], -1)
     return _with_depth(_with_channels(image, channels, np.iinfo(image.dtype).max), np.dtype(dtype))
+
+
+def decode_mask(data: bytes, channels: int | None) -> core.Array:
+    """As `decode`, but the numbers in a file with a palette or with 16 bits are its grey levels."""
+    with _opened(data) as file:
+        check_size(file.height, file.width, 3)
+        ids = np.array(file) if file.mode == "P" or file.mode.startswith("I") else None
+    if ids is None:
+        return decode(data, channels)
+    if not 0 <= ids.min() <= ids.max() <= 255:
+        raise ImageError(
+            f"The mask has numbers from {ids.min()} to {ids.max()}, which do not fit uint8. Decode it "
+            "with images.decode_image(data, 1, 'uint16')."
+        )
+    return _with_channels(ids.astype(np.uint8)[..., None], channels, 255)
 
 
 @contextlib.contextmanager
@@ -83,7 +104,7 @@ def upright(image: core.Array, data: bytes, orient: bool | None) -> core.Array:
     """Applies the orientation of the file `data` to its pixels, if `orient` says so."""
     found = 1 if orient is False else orientation(data)
     if found != 1 and orient is None:
-        raise UnknownOrientationError
+        raise core.ArgumentError(UNKNOWN_ORIENTATION)
     image = image[:: -1 if found in (3, 4, 6, 7) else 1, :: -1 if found in (2, 3, 7, 8) else 1]
     return np.ascontiguousarray(image.swapaxes(0, 1) if found >= 5 else image)
 

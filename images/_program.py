@@ -14,9 +14,8 @@ from feedline.images._errors import (
     ImageError,
     NativeFault,
     Problem,
-    UnknownOrientationError,
 )
-from feedline.images.operations import Kind, Operation
+from feedline.images.operations import Kind, Operation, oriented
 
 _NATIVE_DTYPES = (np.dtype(np.uint8), np.dtype(np.float32))
 _NO_BOXES = np.zeros(0, np.int64)
@@ -30,6 +29,7 @@ def run(
     boxes: core.Array = _NO_BOXES,
     present: core.Array | None = None,
     name: Callable[[int], str] = "Row {}".format,
+    spec: Callable[[], core.Spec] = lambda: core.Spec(object),
 ) -> core.Array:
     """Applies a chain of operations to each image, with the GIL released.
 
@@ -47,6 +47,8 @@ def run(
             images are absent, the shape is the chain's output for the input's shape, where a file
             counts as 1 by 1.
         name: Returns the text that identifies a row in an error.
+        spec: Returns the spec of the files. It is called only for a file that is not upright or is of a
+            rarer kind, since some sources must read rows to find it.
 
     Returns:
         One array if the results have the same shape, and otherwise an object array.
@@ -64,7 +66,7 @@ def run(
         given = images if rows is None else [images[row] for row in rows]
         inputs = _files(given) if chain[0].kind == Kind.DECODE else _pixels(given)
         if chain[0].kind == Kind.DECODE or inputs[0].dtype in _NATIVE_DTYPES:
-            return _native_run(chain, _placed(inputs, rows, len(images), None), seeds, boxes)
+            return _native_run(chain, _placed(inputs, rows, len(images), None), seeds, boxes, spec)
         first = _on_present(chain[0], inputs, seeds, rows)
         return run(chain[1:], first, seeds, present=present, name=name) if chain[1:] else first
     except ImageError as error:
@@ -130,7 +132,11 @@ def _pixels(images: Sequence[Any] | core.Array) -> list[Any]:
 
 
 def _native_run(
-    chain: Sequence[Operation], inputs: list[Any], seeds: core.Array, boxes: core.Array = _NO_BOXES
+    chain: Sequence[Operation],
+    inputs: list[Any],
+    seeds: core.Array,
+    boxes: core.Array = _NO_BOXES,
+    spec: Any = None,
 ) -> core.Array:
     codecs = _libraries.codecs() if chain[0].kind == Kind.DECODE else _libraries.no_codecs()
     while True:
@@ -142,21 +148,26 @@ def _native_run(
             return (
                 blocks[0] if len(blocks) == 1 else core.object_array([each[0] for each in blocks])
             )
-        if problem == Problem.TURNED:
-            raise UnknownOrientationError
-        if problem != Problem.FOREIGN:
+        if problem not in (Problem.FOREIGN, Problem.TURNED):
             raise (ImageError if problem == Problem.UNFIT else DamagedImageError)(
                 text, int(rows[0])
             )
+        if chain[0].orient is None and spec().orient is not None:
+            chain = [oriented(chain[0], spec().orient), *chain[1:]]
+        elif problem == Problem.TURNED:
+            raise core.ArgumentError(_formats.UNKNOWN_ORIENTATION)
+        if problem == Problem.TURNED:
+            continue
         # The rarer formats are decoded here, and then pass through the rest of the chain.
+        decode = _formats.decode_mask if spec().meaning == "mask" else _formats.decode
         decoded = {}
         for row in rows.tolist():
             if inputs[row].startswith(_formats.JPEG):
                 raise core.MissingDependencyError(codecs.jpeg_error, name="PIL")
             try:
-                pixels = _formats.decode(inputs[row], int(chain[0].numbers[0]) or None)
-            except DamagedImageError as error:
-                raise DamagedImageError(error.problem, row) from error.__cause__
+                pixels = decode(inputs[row], int(chain[0].numbers[0]) or None)
+            except ImageError as error:
+                raise type(error)(error.problem, row) from error.__cause__
             decoded[id(inputs[row])] = _formats.upright(pixels, inputs[row], chain[0].orient)
         inputs = [decoded.get(id(each), each) for each in inputs]
 

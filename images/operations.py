@@ -159,7 +159,7 @@ def decode(
 ) -> Operation:
     """Decodes a file. With `cropped`, a crop must follow, and gives the pixels of DecodeAndCropJpeg.
 
-    If `orient` is None, a file that is not upright raises `UnknownOrientationError`.
+    If `orient` is None, the `spec` that is given to `images.run` decides.
     `decoder` lets tests compare the two JPEG decoders. With "own", a file that needs libjpeg is an error.
     """
     core.check_choice("channels", channels, [1, 2, 3, 4, None, 0])

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps, PngImagePlugin
 
-from feedline import images
+from feedline import core, images
 from feedline.images import operations as ops
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (150, 203, 3), np.uint8)
@@ -81,9 +81,26 @@ def test_a_fused_crop_is_a_crop_of_the_upright_image(orientation, seed, kind, me
 
 @pytest.mark.parametrize("kind", ["JPEG", "WEBP"])
 def test_an_unknown_choice_matters_only_for_a_file_that_is_not_upright(kind):
-    assert decoded(saved(kind), orient=None).shape == PIXELS.shape
-    with pytest.raises(images.UnknownOrientationError, match="orient=True"):
-        decoded(saved(kind, 6), orient=None)
+    chain, unknown = [ops.decode(orient=None)], core.Spec(object, orient=None)
+    assert images.run(chain, [saved(kind)], spec=lambda: unknown)[0].shape == PIXELS.shape
+    with pytest.raises(core.ArgumentError, match="orient=True"):
+        images.run(chain, [saved(kind, 6)], spec=lambda: unknown)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "BMP"])
+def test_a_mask_keeps_its_numbers(kind):
+    def as_mask(data):
+        return images.run([ops.decode(1)], [data], spec=lambda: core.Spec(object, meaning="mask"))
+
+    ids = PIXELS[..., 0] % 21
+    picture, file = Image.fromarray(ids), io.BytesIO()
+    picture.putpalette(PIXELS.ravel()[:63].tolist())
+    picture.save(file, kind)
+    assert not np.array_equal(images.decode(file.getvalue(), 1)[..., 0], ids)
+    for data in (file.getvalue(), saved("PNG", pixels=ids), saved("PNG", pixels=np.uint16(ids))):
+        np.testing.assert_array_equal(as_mask(data)[0, ..., 0], ids)
+    with pytest.raises(images.ImageError, match="from 0 to 2000"):
+        as_mask(saved("PNG", pixels=np.uint16(ids) * 100))
 
 
 def test_exif_data_that_is_cut_anywhere_is_upright_or_right():

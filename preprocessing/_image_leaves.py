@@ -3,13 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from feedline import core, images
 from feedline.core import batches, nest
-from feedline.images.operations import Kind, Operation, oriented
+from feedline.images.operations import Kind, Operation
 from feedline.pipeline import BatchInfo
 from feedline.preprocessing._rows import as_leaf
 from feedline.preprocessing._step import Columns, Step
@@ -37,32 +37,33 @@ def _for_key(
             "them."
         )
 
-    def name(row: int) -> str:
-        return f"{key!r} in row {row} (index {info.indices[row]})"
-
     # In a Map or a scan there are none to be had.
     seeds = info.seeds if any(each.is_random for each in chain) else np.zeros(len(leaf), np.int64)
+
+    def run(chain: Sequence[Operation], items: Any, rows: core.Array, present: Any) -> core.Array:
+        return images.run(
+            chain,
+            items,
+            seeds[rows],
+            present=present,
+            name=lambda item: f"{key!r} in row {rows[item]} (index {info.indices[rows[item]]})",
+            spec=lambda: _spec_of_files(info.spec, key),
+        )
+
     try:
-        return _applied(chain, leaf, flags, np.arange(len(leaf)), seeds, name)
-    except images.UnknownOrientationError:
-        # The spec is asked for only now, since some sources must read rows to find it.
-        if (orient := _orient(info.spec, key)) is None:
-            raise
-        return _for_key([oriented(chain[0], orient), *chain[1:]], batch, key, present, info)
+        return _applied(chain, leaf, flags, np.arange(len(leaf)), run)
     except _MisfitError as error:
         raise core.DataError(
             f"{present!r} must have a bool for each image of {key!r}, or for each row, but {error}."
         ) from None
 
 
-def _orient(spec: Any, key: str) -> bool | None:
-    """Whether to turn a key's files upright. An earlier step may have given them that key."""
+def _spec_of_files(spec: Any, key: str) -> core.Spec:
+    """Returns the spec of a key's files. If an earlier step made that key, they are some image leaf's."""
     files = {path: leaf for path, leaf in nest.flatten(spec) if leaf and leaf.dtype == object}
-    if key in files:
-        return cast(core.Spec, files[key]).orient
     pictures = [leaf for leaf in files.values() if leaf.meaning == "image" or leaf.orient is None]
     found = {leaf.orient for leaf in pictures} or {False}
-    return found.pop() if len(found) == 1 else None
+    return files.get(key) or core.Spec(object, orient=found.pop() if len(found) == 1 else None)
 
 
 class _MisfitError(Exception):
@@ -74,8 +75,7 @@ def _applied(
     leaf: Any,
     present: Any,
     rows: core.Array,
-    seeds: core.Array,
-    name: Callable[[int], str],
+    run: Callable[..., core.Array],
 ) -> Any:
     """Runs `chain` on every image in `leaf`, and returns a leaf with the same outer structure.
 
@@ -89,7 +89,7 @@ def _applied(
         if objects or leaf.ndim != 4:
             lengths = leaf.row_lengths()
             inner = _of_values(present, lengths)
-            values = _applied(chain, leaf.values, inner, np.repeat(rows, lengths), seeds, name)
+            values = _applied(chain, leaf.values, inner, np.repeat(rows, lengths), run)
             return core.Ragged.unchecked(values, leaf.row_splits)
         # These are images that differ only in their height.
         leaf, objects = core.object_array(list(leaf)), True
@@ -98,30 +98,22 @@ def _applied(
         flat = leaf.reshape(
             len(leaf), 1, math.prod(leaf.shape[1:-1]), leaf.shape[-1] if leaf.ndim > 1 else 1
         )
-        scaled = (
-            _applied(chain[:1], flat, present, rows, seeds, name) if leaf.size else np.float32(flat)
-        )
+        scaled = _applied(chain[:1], flat, present, rows, run) if leaf.size else np.float32(flat)
         scaled = scaled.reshape(leaf.shape)
-        return _applied(chain[1:], scaled, present, rows, seeds, name) if chain[1:] else scaled
+        return _applied(chain[1:], scaled, present, rows, run) if chain[1:] else scaled
     outer = leaf.shape if objects else leaf.shape[: max(1, leaf.ndim - 3)]
     if not math.prod(outer):
         return np.empty(outer, object) if objects else _none_of(chain, leaf, outer)
     if batches.holds_arrays(leaf) and leaf.flat[0].ndim > 3:  # Videos that differ in size.
         flags = [None] * len(leaf) if present is None else [np.array([each]) for each in present]
         videos = [
-            _applied(chain, video[None], flags[item], rows[[item]], seeds, name)[0]
+            _applied(chain, video[None], flags[item], rows[[item]], run)[0]
             for item, video in enumerate(leaf)
         ]
         return batches.stack_leaf("", videos)
     each = np.repeat(rows, math.prod(outer[1:]))
     items = leaf.reshape(len(each), *leaf.shape[len(outer) :])
-    result = images.run(
-        chain,
-        items,
-        seeds[each],
-        present=_of_images(present, outer),
-        name=lambda item: name(int(each[item])),
-    )
+    result = run(chain, items, each, _of_images(present, outer))
     return result.reshape(*outer, *result.shape[1:])
 
 
