@@ -11,7 +11,6 @@ py_binary(
     args = ["--buildifier=$(rootpath @buildifier)"],
     data = ["@buildifier"],
     deps = [
-        "@pypi//:charset-normalizer",
         "@pypi//:clang-format",
         "@pypi//:hypothesis",
         "@pypi//:mkdocs",

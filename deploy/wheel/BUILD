@@ -18,7 +18,6 @@ pytest_test(
     data = [
         "//deploy:wheels",
         "@aarch64_absl_py//:files",
-        "@aarch64_charset_normalizer//:files",
         "@aarch64_cloudpickle//:files",
         "@aarch64_h5py//:files",
         "@aarch64_imagecodecs//:files",

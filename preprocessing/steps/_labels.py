@@ -73,7 +73,11 @@ def onehot(
 
 @built_in
 def lookup(
-    mapping: str, npzkey: str = "fnames", sep: str | None = None, **keys: Unpack[Keys]
+    mapping: str,
+    npzkey: str = "fnames",
+    sep: str | None = None,
+    encoding: str | None = None,
+    **keys: Unpack[Keys],
 ) -> Step:
     """Maps strings to integers through a table in a file. A string that is not listed gives -1.
 
@@ -84,13 +88,14 @@ def lookup(
             there.
         sep: If given, each line of the text file holds a string, this separator, and the string's
             number.
+        encoding: The text file's encoding, if it is not UTF-8.
         **keys: `key`, `inkey` and `outkey`. The default key is "image", as in big_vision.
     """
     path = storage.absolute(mapping)
     content = storage.read_bytes(path, _LARGEST_MAPPING)
     is_text = not path.endswith(".npz")
     names = (
-        storage.decode_text(path, content).splitlines()
+        storage.decode_text(path, content, encoding, "encoding=").splitlines()
         if is_text
         else _read_npz(path, content, npzkey)
     )
