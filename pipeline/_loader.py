@@ -1,5 +1,6 @@
 """The Loader."""
 
+import functools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,9 +12,8 @@ from feedline.pipeline import _state
 from feedline.pipeline._code import is_feedlines
 from feedline.pipeline._process import Process, check_current, started_engine
 from feedline.pipeline._transform import Transform, TransformLike, as_transform
-from feedline.pipeline.execution._executor import Executor
-from feedline.pipeline.execution._iterator import Cursor, LoaderIterator
-from feedline.pipeline.execution._prefetch import BYTES_AHEAD, Limits
+from feedline.pipeline.execution._iterator import Cursor, History, LoaderIterator
+from feedline.pipeline.execution._prefetch import BYTES_AHEAD, thread_count
 from feedline.pipeline.execution._stats import LoaderStats
 from feedline.pipeline.execution._steps import Steps
 from feedline.pipeline.orders._buckets import BucketOrder, check_buckets
@@ -128,17 +128,11 @@ class Loader:
             order = BucketOrder(order, whole, self.length_buckets, schedule, key)
         self._steps = Steps(whole, schedule, order, seed, transform, skip_damaged)
         self._shuffle = shuffle
-        self._executor = Executor(
-            self._steps,
-            None if threads is None else core.as_integer("threads", threads, 0),
-            core.as_integer("workers", workers, 0),
-            Limits(
-                None if prefetch is None else core.as_integer("prefetch", prefetch, 1),
-                core.as_integer("prefetch_bytes", prefetch_bytes, 1),
-            ),
-        )
-        self._identity: dict[str, Any] | None = None
-        self._cursor = Cursor(0)
+        self._threads = None if threads is None else thread_count(threads)
+        self._workers = core.as_integer("workers", workers, 0)
+        prefetch = None if prefetch is None else core.as_integer("prefetch", prefetch, 1)
+        self._limits = prefetch, core.as_integer("prefetch_bytes", prefetch_bytes, 1)
+        self._cursor, self._history = Cursor(0), History()
         self._epoch: int | None = None
         self._warned = self._divided_later = False
         self.skipped = 0
@@ -193,12 +187,12 @@ class Loader:
     @property
     def threads(self) -> int:
         """The number of threads that make batches when there are no workers."""
-        return self._executor.threads
+        return thread_count(self._threads)
 
     @property
     def workers(self) -> int:
         """The number of worker processes."""
-        return self._executor.workers
+        return self._workers
 
     @property
     def rowwise(self) -> bool:
@@ -268,7 +262,7 @@ class Loader:
 
     def stats(self) -> LoaderStats:
         """Returns the time spent so far on reading, transforming and waiting. Print it to see a table."""
-        return self._executor.totals.stats()
+        return self._history.totals.stats()
 
     def seek(self, step: int) -> None:
         """Makes the next iteration start at `step`, and run to the end of the pass that contains it."""
@@ -298,7 +292,7 @@ class Loader:
             step: The step at which to resume. The default is the step after the last batch that was
                 delivered.
         """
-        return _state.encode(self.step if step is None else self._checked(step), self._stream())
+        return _state.encode(self.step if step is None else self._checked(step), self._stream)
 
     def load_state_dict(self, state: Mapping[str, Any] | core.Array) -> None:
         """Makes the next iteration continue from a saved state.
@@ -310,7 +304,7 @@ class Loader:
         Raises:
             ArgumentError: The state was saved with different data or options.
         """
-        self.seek(_state.decode(state, self._stream(), self._steps.source))
+        self.seek(_state.decode(state, self._stream, self._steps.source))
 
     def __repr__(self) -> str:
         schedule = self._steps.schedule
@@ -328,14 +322,9 @@ class Loader:
         # Positions in the stream must fit in int64.
         return core.as_integer("step", step, 0, 2**61 // self.global_batch_size)
 
+    @functools.cached_property
     def _stream(self) -> dict[str, Any]:
-        if self._identity is None:
-            steps, shuffle = self._steps, self._shuffle
-            described = shuffle if isinstance(shuffle, bool) else shuffle.identity(steps.source)
-            self._identity = _state.identify(
-                steps.schedule, steps.source, described, steps.seed, self.length_buckets
-            )
-        return self._identity
+        return _state.identify(self._steps, self._shuffle, self.length_buckets)
 
 
 def _order_of(
@@ -351,7 +340,7 @@ def _order_of(
     if isinstance(shuffle, Order):
         return CheckedOrder(shuffle.bind(source, key), source)
     if shuffle:
-        return FullShuffle(len(source), key, sharded=source.shard_sizes is not None)
+        return FullShuffle().bind(source, key)
     return PlainOrder(len(source), source.shard_sizes)
 
 

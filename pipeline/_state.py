@@ -9,7 +9,8 @@ import numpy as np
 
 from feedline import core
 from feedline.core import content, fingerprints
-from feedline.pipeline.orders._schedule import Schedule
+from feedline.pipeline.execution._steps import Steps
+from feedline.pipeline.orders._order import Order
 
 _VERSION = 1
 
@@ -21,22 +22,19 @@ _FULL_FINGERPRINT = "full_fingerprint"
 
 
 def identify(
-    schedule: Schedule,
-    source: core.IndexableSource,
-    shuffle: bool | str,
-    seed: int,
-    buckets: tuple[int, ...] | None,
+    steps: Steps, shuffle: bool | Order, buckets: tuple[int, ...] | None
 ) -> dict[str, Any]:
     """Returns everything that determines the global batches."""
+    source, schedule = steps.source, steps.schedule
     return {
         "examples": schedule.size,
         "fingerprint": fingerprints.base(source.fingerprint),
         # One entry for both, since some checkpoints are restored into a template with the same keys.
         _FULL_FINGERPRINT: content.with_sample(source),
         "global_batch_size": schedule.global_batch_size,
-        "shuffle": shuffle,
+        "shuffle": shuffle if isinstance(shuffle, bool) else shuffle.identity(source),
         # As text, because JSON readers and checkpoint formats mangle 64-bit integers.
-        "seed": str(seed),
+        "seed": str(steps.seed),
         "epochs": schedule.epochs,
         "remainder": schedule.remainder,
         "length_buckets": buckets and ",".join(map(str, buckets)),

@@ -1,6 +1,8 @@
-"""The iterator over one pass of a Loader, and the position that it advances."""
+"""The iterator over one pass of a Loader, which starts its threads or workers."""
 
 import collections
+import dataclasses
+import functools
 import os
 import time
 import weakref
@@ -8,9 +10,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol, Self
 
 from feedline import core
-from feedline.pipeline.execution._executor import Executor
+from feedline.pipeline.execution._local_maker import LocalMaker
 from feedline.pipeline.execution._prefetch import Maker, Prefetcher
-from feedline.pipeline.execution._steps import Made, Run
+from feedline.pipeline.execution._reused_arrays import ReuseCheck
+from feedline.pipeline.execution._stats import LoaderTotals
+from feedline.pipeline.execution._steps import Made, Run, Steps
 
 
 class Cursor:
@@ -22,12 +26,39 @@ class Cursor:
         self.restarted = False  # Whether batches have been repeated since the last complete pass.
 
 
+@dataclasses.dataclass
+class History:
+    """What a Loader's passes leave for the next. A pickled copy is empty.
+
+    Attributes:
+        step_bytes: The memory that a step took in the latest pass.
+        idle: The worker processes that have finished a pass and are waiting for the next.
+        varying: The leaves in which workers are known to differ for a good reason, such as being random.
+    """
+
+    totals: LoaderTotals = dataclasses.field(default_factory=LoaderTotals)
+    step_bytes: int | None = None
+    idle: list[Any] = dataclasses.field(default_factory=list)
+    varying: set[str] = dataclasses.field(default_factory=set)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return History, ()
+
+
 class _Loader(Protocol):
     """What an iterator needs of its `Loader`."""
 
+    _steps: Steps
     _cursor: Cursor
-    _executor: Executor
+    _history: History
+    _limits: tuple[int | None, int]
     skipped: int
+
+    @property
+    def threads(self) -> int: ...
+
+    @property
+    def workers(self) -> int: ...
 
     def state_dict(self, step: int | None = None) -> dict[str, Any]: ...
 
@@ -62,10 +93,10 @@ class LoaderIterator(Iterator[core.Batch]):
         workers: int | None = None,
         before_step: Callable[[int], object] | None = None,
     ) -> None:
-        self._loader, self._cursor, self._executor = loader, loader._cursor, loader._executor
+        self._loader, self._cursor, self._totals = loader, loader._cursor, loader._history.totals
         self.step = self._fetched = start
-        self.stop = self._executor.steps.schedule.end_of_pass(start)
-        self._workers = self._executor.workers if workers is None else workers
+        self.stop = loader._steps.schedule.end_of_pass(start)
+        self._workers = loader.workers if workers is None else workers
         self._before_step = before_step
         self._lock = core.ForkSafeLock()
         self._ready: collections.deque[Made] = collections.deque()
@@ -89,7 +120,7 @@ class LoaderIterator(Iterator[core.Batch]):
         batch, rows, size, skipped = self._ready.popleft()
         self._fetched += 1
         self._loader.skipped += skipped
-        totals, now = self._executor.totals, time.perf_counter()
+        totals, now = self._totals, time.perf_counter()
         totals.batches += 1
         totals.rows += rows
         totals.bytes += size
@@ -135,7 +166,7 @@ class LoaderIterator(Iterator[core.Batch]):
         self._refills += 1
         if self._refills.bit_count() == 1:  # Ever more rarely, so that it costs nothing.
             self._loader._check_process()
-        started, totals = time.perf_counter(), self._executor.totals
+        started, totals = time.perf_counter(), self._totals
         self._counted_until = self._counted_until or started
         try:
             if self._error is None:
@@ -155,18 +186,45 @@ class LoaderIterator(Iterator[core.Batch]):
         totals.wait_seconds += time.perf_counter() - started
 
     def _next_run(self) -> Run:
-        executor, step = self._executor, self._fetched
-        if self._prefetcher is None or self._prefetcher.owner != os.getpid():
-            started = self._maker or executor.start(
-                step, self.stop, self._workers, self._before_step
-            )
-            if isinstance(started, Maker):
-                self._maker = started
-                return started.make(range(step, step + 1))
-            self._prefetcher = started
+        if self._maker is None or (self._prefetcher and self._prefetcher.owner != os.getpid()):
+            self._maker = self._start(self._fetched, self.stop)
+        if self._prefetcher is None:
+            return self._maker.make(range(self._fetched, self._fetched + 1))
+        run = self._prefetcher.take()
+        self._loader._history.step_bytes = self._prefetcher.step_bytes
+        self._totals.short_of_memory = self._prefetcher.short_of_memory
+        return run
+
+    def _start(self, start: int, stop: int | None) -> Maker:
+        """Returns the maker of these steps, and starts to prefetch them unless there are no threads."""
+        steps, history, threads = self._loader._steps, self._loader._history, self._loader.threads
+        self._totals.threads, self._totals.workers = threads, self._workers
+        maker: Maker
+        if self._workers:
+            from feedline.pipeline.execution._workers import WorkerGroup  # Slow to import.
+
+            make = functools.partial(_in_worker, steps, self._before_step, ReuseCheck())
+            sample, threads = functools.partial(steps.batch_at, start), self._workers
+            maker = WorkerGroup(threads, make, sample, history.idle, history.varying)
+        else:
+            maker = LocalMaker(steps, start, stop, ahead=threads > 0)
+            threads = threads if stop is None else min(threads, stop - start)
+        if threads:
+            maker.sources = steps.order.sources if steps.joinable else 1
+            limits = *self._loader._limits, history.step_bytes
+            self._prefetcher = Prefetcher(maker, threads, start, stop, *limits)
             self._close_prefetcher = weakref.finalize(self, self._prefetcher.close)
             self._close_prefetcher.atexit = False  # At exit, _close_all closes them together.
-        run = self._prefetcher.take()
-        executor.step_bytes = self._prefetcher.step_bytes
-        executor.totals.short_of_memory = self._prefetcher.short_of_memory
-        return run
+        return maker
+
+
+def _in_worker(
+    steps: Steps, before_step: Callable[[int], object] | None, check: ReuseCheck, run: range
+) -> Run:
+    def wanted(step: int) -> bool:
+        if before_step:
+            before_step(step)
+        return True
+
+    # A reply is a copy, so only the batches of one run can overwrite each other.
+    return steps.make(run, wanted, check if len(run) > 1 else None)

@@ -15,7 +15,7 @@ import random
 import sys
 import types
 import weakref
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import cloudpickle
@@ -74,11 +74,16 @@ class Contents:
     def around(self, job: Any) -> Any:
         """Returns what to pickle. It is unpickled as the job, with lists of its `generators` and `own`."""
         flags = {k: v for k, v in _worker_state.flag_values().items() if self.picklable(v)}
-        # The dicts are filled while the arguments before them are pickled.
-        patches = _Patches(self.values)
-        return _Call(
-            _received, job, flags, patches, _Later(self.generators, self.classes, self.own)
-        )
+        # Arguments are unpickled in order, and the dicts are filled while those before them are pickled.
+        state = call(_worker_state.adopt, *_worker_state.of_this_process(self.code))
+        dicts = self.generators, self.classes, self.own
+        found = _Lazy(lambda: (tuple, ([each.copy() for each in dicts],)))
+        return call(_received, state, job, flags, _Lazy(self.patches), found)
+
+    def patches(self) -> tuple[Any, ...]:
+        """Reduces to the patches that are due, and then to those that pickling them has made due."""
+        due = self.values.take()
+        return _module_values.apply_patches, (due, _Lazy(self.patches) if due else None)
 
 
 def with_module_values(value: Any, by_value: Collection[str] = ()) -> Any:
@@ -92,40 +97,26 @@ def with_module_values(value: Any, by_value: Collection[str] = ()) -> Any:
     code = {name: code for name, code in frozen_code().items() if not f"{name}.".startswith(whole)}
     contents, stream = Contents(code), io.BytesIO()
     contents.picklable(value)
-    JobPickler(contents, {}, stream, 5).dump(_Patches(contents.values))
-    return _Call(operator.getitem, (_Call(pickle.loads, stream.getvalue()), value), 1)
+    JobPickler(contents, {}, stream, 5).dump(_Lazy(contents.patches))
+    return call(operator.getitem, (call(pickle.loads, stream.getvalue()), value), 1)
 
 
-class _Call:
-    def __init__(self, function: Any, *arguments: Any) -> None:
-        self._call = function, arguments
+class _Lazy:
+    """Pickles as what `reduce` returns when its turn comes."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._call
-
-
-class _Later:
-    """Pickles as copies of some dicts, taken when its turn comes."""
-
-    def __init__(self, *dicts: dict[int, Any]) -> None:
-        self._dicts = dicts
+    def __init__(self, reduce: Callable[[], tuple[Any, ...]]) -> None:
+        self._reduce = reduce
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return tuple, ([each.copy() for each in self._dicts],)
+        return self._reduce()
 
 
-class _Patches:
-    """Pickles as the patches that are due, and then as those that pickling them has made due."""
-
-    def __init__(self, values: _module_values.ModuleValues) -> None:
-        self._values = values
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        patches = self._values.take()
-        return _module_values.apply_patches, (patches, _Patches(self._values) if patches else None)
+def call(function: Any, *arguments: Any) -> Any:
+    """Returns what is unpickled as `function(*arguments)`."""
+    return _Lazy(lambda: (function, arguments))
 
 
-def _received(job: Any, flags: dict[str, Any], _: None, found: Any) -> tuple[Any, ...]:
+def _received(_: None, job: Any, flags: dict[str, Any], __: None, found: Any) -> tuple[Any, ...]:
     generators, classes, own = found
     _worker_state.set_flags(flags)
     _CLASSES_RECEIVED.update({kind: number for number, kind in classes.items()})
@@ -147,7 +138,7 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
     ) -> None:
         super().__init__(*arguments, **options)
         self._contents, self._own = contents, own
-        self._cells: dict[int, _Call] = collections.defaultdict(lambda: _Call(types.CellType))
+        self._cells: dict[int, Any] = collections.defaultdict(lambda: call(types.CellType))
 
     def reducer_override(self, value: Any) -> Any:
         contents, kind = self._contents, type(value)

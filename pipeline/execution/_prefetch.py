@@ -10,12 +10,12 @@ import sys
 import time
 import weakref
 from collections.abc import Callable
-from typing import NamedTuple
 
 from feedline import core
-from feedline.pipeline.execution._lookahead import SHARE_AHEAD, Lookahead
-from feedline.pipeline.execution._reused_arrays import ReuseCheck
-from feedline.pipeline.execution._steps import Run, Steps
+from feedline.pipeline.execution._steps import Run
+
+SHARE_AHEAD = 1 / 8
+"""Reading ahead is wasted if the loop ends early, so it is limited to this fraction of the steps so far."""
 
 BYTES_AHEAD = 1 << 30
 """The default limit on the memory of the results that are made ahead."""
@@ -45,19 +45,29 @@ _FORGETTING = 0.9
 _PATIENCE_SECONDS = 0.5
 _PATIENCE_AT_EXIT_SECONDS = 10.0
 
+# More threads than this only queue for the GIL, and each holds batches in memory.
+_MOST_DEFAULT_THREADS = 16
+
+
+def thread_count(chosen: int | None) -> int:
+    """Returns the number of threads for a Loader or a scan with this `threads` argument."""
+    if chosen is None:
+        return min(core.usable_cpus(), _MOST_DEFAULT_THREADS)
+    return core.as_integer("threads", chosen, 0)
+
 
 class Maker:
     """Makes runs of steps. This is all that a `Prefetcher` needs to know of the work.
 
     Attributes:
         single: Whether each step has a read of its own.
-        cold: Whether the source has said that its rows come from a disk or a server.
+        rows_wanted: How many rows of notice the source last asked for. It is 0 if its data is in memory.
         timed_on_processor: Whether the length of a run is measured in CPU time.
         sources: How many sources one read is spread over.
     """
 
-    single = cold = timed_on_processor = False
-    sources = 1
+    single = timed_on_processor = False
+    rows_wanted, sources = 0, 1
 
     def prepare(self) -> None:
         """Is called once for each thread, before any run."""
@@ -66,34 +76,11 @@ class Maker:
         """Makes the batches of these steps, stopping early at a step that is not `wanted`."""
         raise NotImplementedError
 
+    def check(self, batch: core.Batch) -> None:
+        """Is called with the first batch before it is delivered, and may raise."""
+
     def release(self, *, finished: bool) -> None:
         """Frees its resources. `finished` is true if all the steps were made and consumed."""
-
-
-class LocalMaker(Maker):
-    """Makes the steps from `start` up to `stop`, on the thread that calls it."""
-
-    def __init__(self, steps: Steps, start: int, stop: int | None, *, ahead: bool) -> None:
-        self._steps, self.single = steps, not steps.joinable
-        self._check = ReuseCheck() if ahead else None
-        hinted = steps.source.prefetch_rows is not None
-        self._lookahead = Lookahead(steps, start, stop) if hinted else None
-        # A run that is a single read is measured in CPU time, so that waiting for the GIL does not
-        # shorten the runs just when long ones help most. Other runs may be waiting for I/O.
-        self.timed_on_processor = steps.joinable and steps.transform is None
-
-    def make(self, steps: range, wanted: Callable[[int], bool] = lambda _: True) -> Run:
-        if self._lookahead:
-            self._lookahead.before(steps)
-            self.cold = bool(self._lookahead.rows_wanted)
-        return self._steps.make(steps, wanted, self._check)
-
-
-class Limits(NamedTuple):
-    """The limits on batches that are ready or in progress. `batches=None` allows two runs per thread."""
-
-    batches: int | None
-    bytes: int
 
 
 class Prefetcher:
@@ -104,9 +91,10 @@ class Prefetcher:
         threads: How many runs it makes at a time.
         start: The first step.
         stop: The step after the last.
-        limits: How far to go ahead. One batch is always allowed.
+        most_batches: The limit on the batches that are ready or in progress. None allows two runs
+            for each thread.
+        most_bytes: The limit on their memory. One batch is always allowed.
         step_bytes: The memory that a step took before, if that is known.
-        check: Is called with the first batch, before it is delivered.
 
     Attributes:
         step_bytes: The memory that a step is expected to take: what is read, and the batch.
@@ -121,22 +109,21 @@ class Prefetcher:
         threads: int,
         start: int,
         stop: int | None,
-        limits: Limits,
+        most_batches: int | None,
+        most_bytes: int,
         step_bytes: int | None,
-        check: Callable[[core.Batch], None] | None = None,
     ) -> None:
-        self.owner = os.getpid()
-        self.step_bytes, self._check = step_bytes, check
+        self.owner, self.step_bytes = os.getpid(), step_bytes
         self.longest_seconds: float | None = None
         self.short_of_memory = self.interrupted = False
-        self._maker, self._next, self._stop, self._most_bytes = maker, start, stop, limits.bytes
-        self._threads, self._depth = threads, min(2 * threads, limits.batches or 2 * threads)
+        self._maker, self._next, self._stop, self._most_bytes = maker, start, stop, most_bytes
+        self._threads, self._depth = threads, min(2 * threads, most_batches or 2 * threads)
         self._scale = min(max(1, maker.sources // _SOURCES_PER_RUN), _MOST_SCALE)
         self._longest_run = _LONGEST_RUN * self._scale
-        if limits.batches is not None:
+        if most_batches is not None:
             # The consumer holds the rest of one more run.
-            self._longest_run = max(1, min(self._longest_run, limits.batches // (self._depth + 1)))
-            self._depth = limits.batches if self._longest_run == 1 else self._depth
+            self._longest_run = max(1, min(self._longest_run, most_batches // (self._depth + 1)))
+            self._depth = most_batches if self._longest_run == 1 else self._depth
         self._run_length, self._taken = 1, 0
         self._pending: collections.deque[tuple[core.Task[Run], int]] = collections.deque()
         self._begun = self._closed = False
@@ -160,6 +147,7 @@ class Prefetcher:
             )
         run = task.result()
         self._pending.popleft()
+        is_first = self.longest_seconds is None
         self.longest_seconds = max(run.seconds, self.longest_seconds or 0)
         if run.error is None:
             size = (run.read_bytes + sum(made[2] for made in run.made)) // count
@@ -169,15 +157,14 @@ class Prefetcher:
             seconds = run.cpu_seconds if self._maker.timed_on_processor else run.seconds
             affordable = int(_SECONDS_PER_RUN * self._scale * count / max(seconds, 1e-6))
             self._taken += count
-            if self._maker.cold:
+            if self._maker.rows_wanted:
                 affordable = min(affordable, int(SHARE_AHEAD * self._taken / self._depth))
             self._run_length = max(
                 1, min(affordable, fitting // self.step_bytes, 4 * count, self._longest_run)
             )
             self._submit()
-        if self._check and run.made:
-            check, self._check = self._check, None
-            check(run.made[0][0])
+        if is_first and run.made:
+            self._maker.check(run.made[0][0])
         return run
 
     def close(self, patience: float = _PATIENCE_SECONDS) -> None:

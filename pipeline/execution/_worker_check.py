@@ -2,8 +2,6 @@
 
 import collections
 import contextlib
-import dataclasses
-import time
 import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -24,55 +22,46 @@ _TOLERANCE = 1e-5
 _CONTAINERS = (dict, list, tuple, set, collections.deque)
 
 
-@dataclasses.dataclass
-class WorkerCheck:
-    """Compares one batch of a pass. A difference counts only if it repeats, here and in a new worker.
+def check_batch(
+    batch: core.Batch,
+    sample: Callable[[], core.Batch],
+    from_new_worker: Iterator[core.Batch],
+    seconds: float,
+    left: list[str],
+    varying: set[str],
+) -> None:
+    """Raises if a worker's batch is not the parent's. A difference counts only if it repeats in both.
 
-    Code that keeps state, such as a file that it opens on first use, is not checked. Running it here
-    would change the user's objects, and so what the workers get for the next pass.
-
-    Attributes:
+    Args:
+        batch: What the worker made.
         sample: Makes the batch in this process.
         from_new_worker: Starts a worker, and yields the batch from it again and again.
+        seconds: How long the worker took.
         left: The names of the values that could not be sent.
         varying: The leaves that are known to be random, or to depend on the process. It is added to.
-        keeps_state: Whether a worker has found that the code does.
     """
-
-    sample: Callable[[], core.Batch]
-    from_new_worker: Callable[[], Iterator[core.Batch]]
-    left: list[str]
-    varying: set[str]
-    keeps_state: bool = False
-    _started: float = dataclasses.field(default_factory=time.monotonic)
-
-    def __call__(self, batch: core.Batch) -> None:
-        """Raises a `WorkerError` if a worker's batch is not the parent's."""
-        if self.keeps_state:
-            return
-        patience = _PATIENCE_SECONDS + _PATIENCE_FACTOR * (time.monotonic() - self._started)
-        with content.generators_kept():
-            here = _repeated(self.sample, patience)
-            if (ours := next(here, None)) is None:
-                return  # The code runs only in a worker.
-            suspects = differing = _differing(batch, ours) - self.varying
-            for first, repeats in ((ours, here), (batch, self.from_new_worker())):
-                for _ in range(_REPEATS):
-                    if suspects:
-                        suspects = suspects - _differing(first, next(repeats, None))
-        self.varying |= differing - suspects
-        if suspects:
-            path, left = min(suspects), ", ".join(self.left[:10])
-            theirs, ours = (dict(nest.flatten(each)).get(path) for each in (batch, ours))
-            raise core.WorkerError(
-                f"A worker computes other values than this process{f' for {path!r}' * bool(path)}: "
-                f"{theirs!r:.200} instead of {ours!r:.200}. The source or the transform depends on "
-                "state that workers do not get, such as a setting of an installed library, or a "
-                f"value that is not pickled{f' ({left})' * bool(left)}. Set that state inside the "
-                "function that needs it, or use threads: pass workers=0 or num_workers=0. If it "
-                "depends on hash() of a string or on the order of a set, sort the set, or start "
-                "Python with PYTHONHASHSEED=0."
-            )
+    with content.generators_kept():
+        here = _repeated(sample, _PATIENCE_SECONDS + _PATIENCE_FACTOR * seconds)
+        if (ours := next(here, None)) is None:
+            return  # The code runs only in a worker.
+        suspects = differing = _differing(batch, ours) - varying
+        for first, repeats in ((ours, here), (batch, from_new_worker)):
+            for _ in range(_REPEATS):
+                if suspects:
+                    suspects = suspects - _differing(first, next(repeats, None))
+    varying |= differing - suspects
+    if suspects:
+        path, names = min(suspects), ", ".join(left[:10])
+        theirs, ours = (dict(nest.flatten(each)).get(path) for each in (batch, ours))
+        raise core.WorkerError(
+            f"A worker computes other values than this process{f' for {path!r}' * bool(path)}: "
+            f"{theirs!r:.200} instead of {ours!r:.200}. The source or the transform depends on "
+            "state that workers do not get, such as a setting of an installed library, or a "
+            f"value that is not pickled{f' ({names})' * bool(names)}. Set that state inside the "
+            "function that needs it, or use threads: pass workers=0 or num_workers=0. If it "
+            "depends on hash() of a string or on the order of a set, sort the set, or start "
+            "Python with PYTHONHASHSEED=0."
+        )
 
 
 def _repeated(sample: Callable[[], core.Batch], patience: float) -> Iterator[core.Batch]:

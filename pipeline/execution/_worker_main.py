@@ -1,5 +1,6 @@
 """What runs in a worker process."""
 
+import contextlib
 import fcntl
 import operator
 import os
@@ -16,12 +17,12 @@ import cloudpickle
 
 from feedline import core
 from feedline.pipeline.execution import _shared_memory
-from feedline.pipeline.execution._pickling import ReplyPickler
+from feedline.pipeline.execution._pickling import ReplyPickler, call
 from feedline.pipeline.execution._steps import Run
 from feedline.pipeline.execution._worker_check import state_of
 
 # A message is the first step to make and the step after the last, or one of the codes. NEW_JOB
-# comes with two files. Each message but NO_JOB is answered with one byte.
+# comes with a file. Each message but NO_JOB is answered with one byte.
 MESSAGE = struct.Struct("qq")
 NEW_JOB, NO_JOB, SAMPLE = -1, -2, -3
 
@@ -45,9 +46,9 @@ def main() -> None:
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
     parent = socket.socket(fileno=messages)
     job: Any = None
-    try:
+    with contextlib.suppress(ConnectionError):  # The parent has gone.
         while True:
-            message, files, _, _ = socket.recv_fds(parent, MESSAGE.size, 2)
+            message, files, _, _ = socket.recv_fds(parent, MESSAGE.size, 1)
             if not message:
                 break
             start, stop = MESSAGE.unpack(message)
@@ -56,24 +57,21 @@ def main() -> None:
                 os.ftruncate(replies, 0)
                 continue
             if start == NEW_JOB:
-                job = _Job(files)
+                job = _Job(*files)
             else:
                 _reply(replies, job.run(start, stop))
             parent.sendall(b"!")
-    except ConnectionError:
-        pass  # The parent has gone.
     os._exit(0)
 
 
 class _Job:
     """The work of a `WorkerGroup`. An error in unpickling it is raised by the first step."""
 
-    def __init__(self, files: list[int]) -> None:
+    def __init__(self, file: int) -> None:
         self._error: Exception | None = None
         self._watched: tuple[list[Any], list[Any]] | None = None
         try:
-            _shared_memory.attach(files[0]).adopt()
-            (self._make, self._sample), generators, own = _shared_memory.attach(files[1])
+            (self._make, self._sample), generators, own = _shared_memory.attach(file)
             self._unused = [(each, pickle.dumps(each)) for each in generators]
             self._watched = own, state_of(own)
         except Exception as error:
@@ -82,19 +80,14 @@ class _Job:
             )
             self._error = error
         finally:
-            for file in files:
-                os.close(file)
+            os.close(file)
 
     def run(self, start: int, stop: int) -> Run:
-        """Answers a message with the batches of some steps, or with the sample for a `WorkerCheck`."""
+        """Answers a message with the batches of some steps, or with the sample for the check."""
         if self._error:
             return Run(error=self._error)
         try:
-            run = (
-                Run([(self._sample(), 0, 0, 0)])
-                if start == SAMPLE
-                else self._run(range(start, stop))
-            )
+            run = self._run(range(start, stop)) if start >= 0 else Run([(self._sample(), 0, 0, 0)])
         except Exception as error:
             run = Run(error=error)
         if self._watched:
@@ -138,30 +131,19 @@ def _sendable(error: BaseException) -> BaseException:
         *getattr(error, "__notes__", ()),
         f"In the worker:\n{''.join(frames.format()).rstrip()}",
     ]
-    for candidate in (error, _Rebuilt(error)):
-        try:
+    for candidate in (error, call(_rebuilt, type(error), error.args, vars(error))):
+        with contextlib.suppress(Exception):
             error.__notes__ = notes
             copy = pickle.loads(cloudpickle.dumps(candidate))
             if str(copy) == str(error) and copy.__notes__ == notes:
-                return candidate  # type: ignore[return-value]
-        except Exception:
-            continue
+                return candidate
     stand_in = core.WorkerError(f"A worker raised {error!r}, which cannot be pickled.")
     stand_in.__notes__ = notes
     return stand_in
 
 
-class _Rebuilt:
-    """Pickles an error without calling its `__init__`, whose arguments often differ from `args`."""
-
-    def __init__(self, error: BaseException) -> None:
-        self._error = error
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _bare_error, (type(self._error), self._error.args), vars(self._error)
-
-
-def _bare_error(kind: type[BaseException], arguments: tuple[Any, ...]) -> BaseException:
+def _rebuilt(kind: type[BaseException], arguments: Any, members: dict[str, Any]) -> BaseException:
+    """Makes an error without calling its `__init__`, whose arguments often differ from `args`."""
     error = kind.__new__(kind)
-    error.args = arguments
+    error.args, error.__dict__ = arguments, members
     return error

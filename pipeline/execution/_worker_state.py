@@ -12,59 +12,51 @@ from absl import flags
 from feedline.pipeline.execution._user_modules import FrozenLoader, namespace_of
 
 
-@dataclasses.dataclass(frozen=True)
-class WorkerState:
-    """What makes a worker find the same files and modules as its parent.
+def of_this_process(code: dict[str, bytes]) -> tuple[Any, ...]:
+    """Returns the arguments with which `adopt` makes a worker find the same files and modules."""
+    modules = {}
+    for name, module in sys.modules.copy().items():
+        if members := namespace_of(module):
+            file, folders = members.get("__file__"), members.get("__path__")
+            modules[name] = (
+                file if isinstance(file, str) else None,
+                folders if type(folders) is list else None,
+            )
+    return os.getcwd(), list(sys.path), _Finder(modules, code, dict(os.environ))
 
-    Attributes:
-        modules: The file and the folders of each of the parent's modules. They locate modules that are
-            not on `path`, such as a test or a config file that was loaded by its file name.
-        code: The `frozen_code` of the user's modules.
-    """
 
-    folder: str
-    environment: dict[str, str]
-    path: list[str]
-    modules: dict[str, tuple[str | None, list[str] | None]]
-    code: dict[str, bytes]
-
-    @classmethod
-    def of_this_process(cls, code: dict[str, bytes]) -> "WorkerState":
-        """Returns the state of the parent."""
-        modules = {}
-        for name, module in sys.modules.copy().items():
-            if members := namespace_of(module):
-                file, folders = members.get("__file__"), members.get("__path__")
-                modules[name] = (
-                    file if isinstance(file, str) else None,
-                    folders if type(folders) is list else None,
-                )
-        return cls(os.getcwd(), dict(os.environ), list(sys.path), modules, code)
-
-    def adopt(self) -> None:
-        """Makes it the state of this process."""
-        os.chdir(self.folder)
-        for earlier in [finder for finder in sys.meta_path if isinstance(finder, _Finder)]:
-            sys.meta_path.remove(earlier)
-            for name in earlier.state.environment.keys() - self.environment.keys():
-                os.environ.pop(name, None)
-            for name, code in earlier.state.code.items():
-                if self.code.get(name) != code:  # The parent has reloaded it.
-                    sys.modules.pop(name, None)
-        os.environ.update(self.environment)
-        sys.path[:] = self.path
-        sys.meta_path[:] = [_Finder(self, last=False), *sys.meta_path, _Finder(self, last=True)]
+def adopt(folder: str, path: list[str], finder: "_Finder") -> None:
+    """Gives this process its parent's state, in place of that of an earlier job."""
+    os.chdir(folder)
+    for earlier in [each for each in sys.meta_path if isinstance(each, _Finder)]:
+        sys.meta_path.remove(earlier)
+        for name in earlier.environment.keys() - finder.environment.keys():
+            os.environ.pop(name, None)
+        for name, code in earlier.code.items():
+            if finder.code.get(name) != code:  # The parent has reloaded it.
+                sys.modules.pop(name, None)
+    os.environ.update(finder.environment)
+    sys.path[:] = path
+    sys.meta_path[:] = [finder, *sys.meta_path, dataclasses.replace(finder, last=True)]
 
 
 @dataclasses.dataclass(eq=False)
 class _Finder:
-    """The first finder gives the user's modules. The last gives those that no other has found."""
+    """The first finder gives the user's modules. The last gives those that no other has found.
 
-    state: WorkerState
-    last: bool
+    Attributes:
+        modules: The file and the folders of each of the parent's modules. They locate modules that are
+            not on the path, such as a test or a config file that was loaded by its file name.
+        code: The `frozen_code` of the user's modules.
+    """
+
+    modules: dict[str, tuple[str | None, list[str] | None]]
+    code: dict[str, bytes]
+    environment: dict[str, str]
+    last: bool = False
 
     def find_spec(self, name: str, *where: Any) -> importlib.machinery.ModuleSpec | None:
-        modules, code = self.state.modules, self.state.code.get(name)
+        modules, code = self.modules, self.code.get(name)
         if code is None and not self.last:
             return None
         # A library may have added a finder for modules that have no file, as six does.

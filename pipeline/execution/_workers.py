@@ -13,6 +13,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -22,9 +23,8 @@ from feedline.pipeline import _native
 from feedline.pipeline.execution import _pickling, _shared_memory, _user_modules, _worker_main
 from feedline.pipeline.execution._prefetch import Maker
 from feedline.pipeline.execution._steps import Run
-from feedline.pipeline.execution._worker_check import WorkerCheck
+from feedline.pipeline.execution._worker_check import check_batch
 from feedline.pipeline.execution._worker_main import MESSAGE, NEW_JOB, NO_JOB, SAMPLE
-from feedline.pipeline.execution._worker_state import WorkerState
 
 _START = f"import sys; sys.path[:] = sys.argv[4:]; import {_worker_main.__name__} as m; m.main()"
 
@@ -93,7 +93,7 @@ class Worker:
         )
 
     def sample(self) -> Run:
-        """Returns the batch for a `WorkerCheck`."""
+        """Returns the batch for the check."""
         self.send(SAMPLE)
         return self.receive("its sample batch")
 
@@ -132,19 +132,16 @@ class WorkerGroup(Maker):
     Args:
         count: The number of workers.
         make: Makes a run in a worker.
-        sample: Makes a batch that must be the same in a worker as in this process.
+        sample: Makes a batch that must be the same in a worker as in this process, or is None.
         idle: Workers to reuse. Those that finish the job are put back into it.
-        varying: The `varying` of the check.
-
-    Attributes:
-        check: The check to call with a worker's result of `sample`.
+        varying: The leaves that are known to be random, or to depend on the process. It is added to.
     """
 
     def __init__(
         self,
         count: int,
         make: Callable[[range], Run],
-        sample: Callable[[], core.Batch],
+        sample: Callable[[], core.Batch] | None,
         idle: list[Worker],
         varying: set[str],
     ) -> None:
@@ -153,15 +150,12 @@ class WorkerGroup(Maker):
                 "A worker cannot have workers of its own. If this happened while the worker imported "
                 'your module, put the code that iterates the Loader under `if __name__ == "__main__":`.'
             )
-        self._idle = idle
+        self._sample, self._idle, self._varying, self._job = sample, idle, varying, _shared_file()
+        weakref.finalize(self, self._job.close)
         contents = _pickling.Contents(_user_modules.frozen_code())
-        files = state, job = [_shared_file(), _shared_file()]
-        for file in files:
-            weakref.finalize(self, file.close)
-        _shared_memory.write(state.fileno(), WorkerState.of_this_process(contents.code))
         try:
             pickler = functools.partial(_pickling.JobPickler, contents, contents.own)
-            _shared_memory.write(job.fileno(), contents.around((make, sample)), pickler)
+            _shared_memory.write(self._job.fileno(), contents.around((make, sample)), pickler)
         except Exception as error:
             raise core.UnpicklableError(
                 f"The source or the transform cannot be pickled for the workers: {error}. Open files "
@@ -170,8 +164,8 @@ class WorkerGroup(Maker):
         idle[:] = [worker for worker in idle if worker.alive]
         self._workers = [idle.pop() if idle else Worker() for _ in range(count)]
         for worker in self._workers:
-            worker.send(NEW_JOB, 0, *files)
-        self.check = WorkerCheck(sample, lambda: _samples(files), contents.values.left, varying)
+            worker.send(NEW_JOB, 0, self._job)
+        self._left, self._started = contents.values.left, time.monotonic()
         self._starting = self._workers.copy()
         self._prepared: set[Worker] = set()
         self._free: queue.SimpleQueue[Worker] = queue.SimpleQueue()
@@ -189,7 +183,9 @@ class WorkerGroup(Maker):
             worker.send(steps.start, steps.stop)
             run = worker.receive(f"step {first}" if first == last else f"steps {first} to {last}")
             if run.changed_state:
-                self.check.keeps_state = True
+                # Such as a file that it opens on first use. Running that code here would change the
+                # user's objects, and so what the workers get for the next pass.
+                self._sample = None
             return run
         finally:
             self._free.put(worker)
@@ -202,18 +198,26 @@ class WorkerGroup(Maker):
             else:
                 worker.kill()
 
+    def check(self, batch: core.Batch) -> None:
+        """Raises if a worker's result of `sample` is not this process's. It checks only once."""
+        sample, self._sample = self._sample, None
+        if sample:
+            seconds = time.monotonic() - self._started
+            check_batch(batch, sample, self._from_new_worker(), seconds, self._left, self._varying)
+
     def check_now(self) -> None:
         """Checks a worker before any run, for a job whose runs have side effects."""
-        worker = self._starting[-1]
-        self.prepare()
-        if (run := worker.sample()).error is None and not run.changed_state:
-            self.check(run.made[0][0])
+        if self._sample:
+            worker = self._starting[-1]
+            self.prepare()
+            if (run := worker.sample()).error is None and not run.changed_state:
+                self.check(run.made[0][0])
+            self._sample = None
 
-
-def _samples(files: list[Any]) -> Iterator[core.Batch]:
-    worker = Worker()
-    worker.send(NEW_JOB, 0, *files)
-    with contextlib.suppress(core.WorkerError):
-        worker.wait()
-        while (run := worker.sample()).error is None:
-            yield run.made[0][0]
+    def _from_new_worker(self) -> Iterator[core.Batch]:
+        worker = Worker()
+        worker.send(NEW_JOB, 0, self._job)
+        with contextlib.suppress(core.WorkerError):
+            worker.wait()
+            while (run := worker.sample()).error is None:
+                yield run.made[0][0]

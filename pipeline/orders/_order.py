@@ -172,14 +172,9 @@ class PlainOrder(Order):
 class FullShuffle(Order):
     """A fresh permutation of the whole source in every epoch, in constant memory."""
 
-    def __init__(self, size: int, key: int, *, sharded: bool) -> None:
-        self.sharded = sharded
-        self._size = size
-        self._key = key
-
     def indices(self, positions: Int64s) -> Int64s:
         """Returns the source's index at each position."""
-        return _native.shuffle(self._key, self._size, positions)
+        return _native.shuffle(self.key, self.size, positions)
 
 
 class Lanes(Order):

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from feedline import core
-from feedline.pipeline.execution._executor import default_threads
 from feedline.pipeline.execution._in_workers import in_workers
+from feedline.pipeline.execution._prefetch import thread_count
 from feedline.pipeline.scans._parts import Parts
 from feedline.pipeline.scans._reading import FIRST_ROWS, ScanJob
 
@@ -50,7 +50,7 @@ class PartMaker:
         elif workers and missing:
             self._in_workers(missing, workers)
         if threads is None:
-            threads = default_threads()
+            threads = thread_count(None)
         try:
             # The first round skips parts that other processes have claimed. The second waits for
             # those, and makes them if their process has died.
