@@ -41,7 +41,7 @@ def _hash(values: Any, recipe: Recipe) -> Any:
             return _arrays.side_by_side(_hash, values.iter_columns(), recipe)
         if str(getattr(values, "dtype", "")) == "Object":  # Its Arrow form holds their addresses.
             return _hash(values.to_list(), recipe)
-    if isinstance(values, str | bytes | int | float | None):
+    if isinstance(values, str | bytes | int | float | None) and type(values) is not np.float64:
         return _arrays.hash_array(np.array(values, object), recipe, python_floats=True)
     pandas = sys.modules.get("pandas")
     if pandas and type(values).__module__.startswith("pandas"):

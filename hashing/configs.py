@@ -103,5 +103,6 @@ def plain(value: Any, key: str) -> Any:
         return plain(inner["value"] if isinstance(inner, Mapping) else inner, key)
     what = f"the function {content!r}" if kind == "function" else f"a {kind.strip('_') or 'dict'}"
     raise core.ArgumentError(
-        f"{key} is {what}, which is not supported: no code is loaded from a config."
+        f"{key} is {what}, which is not supported: no code is loaded from a config. Give a "
+        "named function to load_layer or FeatureSpace.load in custom_objects=."
     )

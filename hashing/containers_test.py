@@ -117,6 +117,11 @@ def test_numbers_hash_as_their_text(make, dtype):
     assert_same(fingerprint64(make(np.array(values, dtype))), fingerprint64(text))
 
 
+def test_a_float64_scalar_is_not_rounded_as_a_python_float_is():
+    assert fingerprint64(np.float64(2**24 + 1)) == fingerprint64(2**24 + 1)
+    assert fingerprint64(2.0**24 + 1) == fingerprint64(2**24)
+
+
 def test_other_tensors_and_tables():
     expected = fingerprint64([["1", "2"]])
     tensors = [

@@ -128,11 +128,16 @@ def as_integers(values: Any) -> Any:
 
 
 def as_numbers(values: Any, dtype: Any = np.float32) -> Any:
-    """Returns a NumPy scalar or array, a Ragged or a Sparse of floats. It may share their memory."""
-    if type(values) is np.ndarray and values.dtype == dtype:
+    """Returns a NumPy scalar or array, a Ragged or a Sparse of `dtype`, or of their own if that is None.
+
+    It may share their memory.
+    """
+    if type(values) is np.ndarray and (
+        values.dtype == dtype if dtype else values.dtype.kind != "O"
+    ):
         return values
     with np.errstate(over="ignore"):
-        return _converted(values, lambda flat: flat.astype(dtype), dtype)
+        return _converted(values, lambda flat: flat.astype(dtype or flat.dtype), dtype)
 
 
 def as_strings(values: Any) -> Any:

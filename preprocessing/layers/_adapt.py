@@ -31,10 +31,10 @@ class Accumulator(Protocol):
 
 
 class Accumulators:
-    """An accumulator for each column's key."""
+    """An accumulator for each column's key, and for a FeatureSpace each feature's dtype and fill."""
 
-    def __init__(self, each: dict[Any, Accumulator]) -> None:
-        self.each, self._is_empty = each, True
+    def __init__(self, each: dict[Any, Accumulator], fills: dict[str, Any] | None = None) -> None:
+        self.each, self._fills, self._is_empty = each, fills, True
 
     def read(
         self,
@@ -68,7 +68,9 @@ class Accumulators:
         for key, accumulator in self.each.items():
             values = _columns.column(batch, key)
             with _columns.noting(key):
-                accumulator.add(values)
+                accumulator.add(
+                    _columns.filled(values, *self._fills[key]) if self._fills else values
+                )
             is_single = isinstance(values, str | bytes) or not getattr(values, "ndim", 1)
             self._is_empty &= not is_single and isinstance(values, Sized) and not len(values)
 

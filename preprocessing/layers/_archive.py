@@ -43,12 +43,13 @@ class Archive:
     Attributes:
         config: The content of its `config.json`.
         keras_version: The version of Keras that wrote it.
+        encoding: That of its vocabularies.
     """
 
-    def __init__(self, path: str, stack: contextlib.ExitStack) -> None:
+    def __init__(self, path: str, encoding: str, stack: contextlib.ExitStack) -> None:
         import zipfile  # Slow to import.
 
-        self._path, self._stack = path, stack
+        self._path, self.encoding, self._stack = path, encoding, stack
         self._zip: zipfile.ZipFile | None = None
         if storage.kind(path) != "folder":
             file, _ = stack.enter_context(storage.opened(path))
@@ -127,9 +128,9 @@ class Place:
     def vocabulary(self) -> str:
         """Returns the text of the layer's `vocabulary.txt`."""
         content = self.archive.read(f"assets/{self.path()}/vocabulary.txt")
-        # Keras writes it in the system's encoding, with no byte order mark. The added line break keeps a
-        # U+FEFF at the start of the first token from being removed as one.
-        return storage.decode_text("its vocabulary", b"\n" + content)[1:]
+        # Keras writes no byte order mark, so a U+FEFF at the start belongs to the first token.
+        text = storage.decode_text("its vocabulary", content, self.archive.encoding, "encoding=")
+        return "\ufeff" * content.startswith("\ufeff".encode()) + text
 
     def variable(self, name: str) -> core.Array:
         """Returns one of the layer's arrays."""
@@ -175,12 +176,12 @@ def _check_size(what: str, size: int, limit: int) -> None:
 
 
 @contextlib.contextmanager
-def opened(filepath: storage.Path) -> Iterator[Archive]:
+def opened(filepath: storage.Path, encoding: str | None) -> Iterator[Archive]:
     """Opens a file. An error about its content, even within the block, becomes a DataError naming it."""
-    path = storage.absolute(filepath)
+    path, encoding = storage.absolute(filepath), storage.as_encoding(encoding)
     with contextlib.ExitStack() as stack:
         try:
-            yield Archive(path, stack)
+            yield Archive(path, encoding, stack)
         except _NOT_THE_CONTENT:
             raise
         except core.FeedlineError as error:

@@ -4,8 +4,11 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from feedline import core
 from feedline.core import batches, nest
+from feedline.hashing import tables
 
 
 def column(batch: Any, key: str | None) -> Any:
@@ -33,6 +36,27 @@ def column(batch: Any, key: str | None) -> Any:
     if key is not None and key not in leaves:
         raise core.UnknownNameError(f"The data has no {key!r}. {core.did_you_mean(key, leaves)}")
     return leaves[next(iter(leaves)) if key is None else key]
+
+
+def filled(values: Any, dtype: str, fill: float | None) -> Any:
+    """Returns a feature's values with `fill` in place of NaN. Without one, NaN is an error."""
+    if dtype != "string":
+        # This keeps an id exact if it is a Python float. The layer takes or refuses what is no number.
+        with contextlib.suppress(core.FeedlineError):
+            values = tables.as_numbers(values, None)
+    if getattr(getattr(values, "dtype", None), "kind", None) != "f":
+        return values
+    if not np.count_nonzero(missing := np.isnan(flat := batches.values_of(values))):
+        return values
+    if fill is None:
+        raise core.DataError(
+            "Some values are missing (NaN). Give the FeatureSpace fill=, a number to put in their place."
+        )
+    if "float" not in dtype and np.any(np.abs(flat) >= 2**53):
+        raise core.DataError(
+            "Some ids are too large for floats to hold exactly. Fill the gaps while they are integers."
+        )
+    return batches.map_values(lambda x: np.where(missing, np.float64(fill), x), values)
 
 
 @contextlib.contextmanager

@@ -67,18 +67,18 @@ class TokenCounts:
         self._counts[:, numbers] += summary["counts"].reshape(len(self._counts), len(numbers))
         self.documents += int(summary["documents"][0])
 
-    def ranked(self, most: int | None, left_out: list[Any]) -> tuple[Any, core.Array]:
+    def ranked(self, most: int | None, least: int, left_out: list[Any]) -> tuple[Any, core.Array]:
         """Finishes, and returns the most frequent tokens and the number of rows that contain each.
 
-        Tokens with equal counts are sorted in descending order.
+        Each occurs at least `least` times. Tokens with equal counts are sorted in descending order.
         """
         excluded = self._numbering(left_out)
         summary = self.summary()
         tokens = summary["tokens"]
         counts, *by_row = summary["counts"].reshape(len(self._counts), len(tokens))
         counts[excluded] = 0
-        least = np.partition(counts, -most)[-most] if most and most < len(counts) else 1
-        (chosen,) = np.nonzero(counts >= max(least, 1))
+        last = np.partition(counts, -most)[-most] if most and most < len(counts) else 1
+        (chosen,) = np.nonzero(counts >= max(least, last))
         keys = tokens[chosen].tolist()
         chosen = chosen[sorted(range(len(keys)), key=keys.__getitem__)]
         chosen = chosen[np.argsort(counts[chosen], kind="stable")][::-1][:most]

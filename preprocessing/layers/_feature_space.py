@@ -1,5 +1,7 @@
 """Keras's FeatureSpace."""
 
+import dataclasses
+import functools
 import types
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, Unpack
@@ -34,6 +36,8 @@ class FeatureSpace(Declarations):
         hashing_dim: The number of bins of a hashed feature that is given by name.
         num_discretization_bins: The number of bins of a discretized feature that is given by name.
         name: The name that is stored in the config.
+        fill: The number that replaces NaN in every feature, or a dict of numbers by feature, both in
+            `adapt` and in a call. Without one, NaN is an error.
 
     Attributes:
         features: A dict of the features by name. Each has a `dtype`, a `preprocessor` and an
@@ -57,6 +61,7 @@ class FeatureSpace(Declarations):
         hashing_dim: int = 32,
         num_discretization_bins: int = 32,
         name: str | None = None,
+        fill: float | Mapping[str, float] | None = None,
     ) -> None:
         if not (
             isinstance(features, Mapping) and features and all(isinstance(k, str) for k in features)
@@ -72,6 +77,12 @@ class FeatureSpace(Declarations):
             "num_discretization_bins", num_discretization_bins, 1
         )
         self.features = {key: self._declared(key, each) for key, each in features.items()}
+        for key, number in (
+            fill if isinstance(fill, Mapping) else dict.fromkeys(features, fill)
+        ).items():
+            core.check_keywords([key], [*features], "fill names no feature:")
+            if number is not None:
+                self.features[key] = dataclasses.replace(self.features[key], fill=number)
         self.crosses = [
             each if isinstance(each, Cross) else self.cross(each, crossing_dim)
             for each in crosses or ()
@@ -131,7 +142,10 @@ class FeatureSpace(Declarations):
                 "or create the layer with fixed values, such as a vocabulary."
             )
         if learning:
-            found = _adapt.Accumulators({k: x._new_accumulator() for k, x in learning.items()})
+            fills = {key: (self.features[key].dtype, self.features[key].fill) for key in learning}
+            found = _adapt.Accumulators(
+                {k: x._new_accumulator() for k, x in learning.items()}, fills
+            )
             found.read(dataset, steps, version, options, owner=self)
             fit(learning, found)
 
@@ -181,7 +195,7 @@ class FeatureSpace(Declarations):
     def save(self, filepath: storage.Path) -> None:
         """Writes the adapted FeatureSpace to a file that Keras 3 can also load.
 
-        It needs the `keras-files` extra.
+        It needs the `keras-files` extra. Keras ignores the `fill`.
 
         Args:
             filepath: A path that ends in `.keras`.
@@ -190,7 +204,15 @@ class FeatureSpace(Declarations):
         _saving.save(filepath, self.get_config())
 
     @classmethod
-    def load(cls, filepath: storage.Path, name: str | None = None) -> Self:
+    def load(
+        cls,
+        filepath: storage.Path,
+        name: str | None = None,
+        custom_objects: _saving.CustomObjects = None,
+        *,
+        encoding: str | None = None,
+        fill: float | Mapping[str, float] | None = None,
+    ) -> Self:
         """Loads a FeatureSpace from a `.keras` file that feedline, Keras 2 or Keras 3 wrote.
 
         It needs neither Keras nor TensorFlow, and runs no code from the file.
@@ -198,11 +220,16 @@ class FeatureSpace(Declarations):
         Args:
             filepath: A path or a URL.
             name: The name of the FeatureSpace, if the file is a model that contains several.
+            custom_objects: Your own functions and classes by name, as for `load_layer`.
+            encoding: The encoding of the vocabularies, as for `load_layer`.
+            fill: As for the constructor. It replaces any that was saved.
 
         Raises:
             DataError: The file is damaged, or uses a layer or a function that is not supported.
         """
-        return _saving.load_space(cls, filepath, name)
+        return _saving.load_space(
+            functools.partial(cls, fill=fill), filepath, name, custom_objects, encoding
+        )
 
     def __repr__(self) -> str:
         return f"FeatureSpace({[*self._outputs]}, output_mode={self.output_mode!r})"

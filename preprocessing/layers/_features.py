@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from feedline import core, hashing
 from feedline.core import batches
 from feedline.hashing import tables
 from feedline.hashing.configs import Configured
+from feedline.preprocessing.layers import _columns
 from feedline.preprocessing.layers._discretization import Discretization
 from feedline.preprocessing.layers._layer import Adaptable
 from feedline.preprocessing.layers._lookup import IntegerLookup, StringLookup
@@ -26,13 +28,19 @@ class Feature:
         preprocessor: One of feedline's layers, or any function from a column to an array.
         output_mode: "one_hot" turns the preprocessor's indices into vectors. "int" and "float" leave
             its result unchanged.
+        fill: The number that replaces NaN in the column, or None.
     """
 
     dtype: str
     preprocessor: Any
     output_mode: str
+    fill: float | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.fill, numbers.Real):
+            object.__setattr__(self, "fill", float(self.fill))
+        elif self.fill is not None:
+            raise core.ArgumentTypeError(f"fill must be a number, not {self.fill!r}.")
         core.check_choice("output_mode", self.output_mode, ["int", "one_hot", "float"])
         layer = self.preprocessor
         if not callable(layer) or (hasattr(layer, "adapt") and not isinstance(layer, Adaptable)):
@@ -50,6 +58,9 @@ class Feature:
     def preprocessed(self, values: Any) -> tuple[Any, bool]:
         """Returns a leaf of at least two axes for a column, and whether that was a single value."""
         layer = self.preprocessor
+        is_function = not isinstance(layer, Configured)
+        if self.fill is not None or not is_function:  # A function may replace NaN itself.
+            values = _columns.filled(values, self.dtype, self.fill)
         if self._maps_each_value:
             # Such a layer reads any container without a copy, so only its result is reshaped.
             leaf = layer(values)
@@ -59,11 +70,20 @@ class Feature:
         else:
             leaf = (tables.as_integers if "int" in self.dtype else tables.as_numbers)(values)
         column = _as_column(np.array(leaf, object) if isinstance(leaf, bytes) else leaf)
-        if not isinstance(layer, Configured):
+        if is_function:
             column = batches.map_values(np.asarray, column)
         result = getattr(layer, "as_leaf", layer)(column)
         if not isinstance(result, core.Ragged | core.Sparse):
             result = np.asarray(result)
+        if (
+            is_function
+            and result.dtype.kind == "f"
+            and not np.isfinite(batches.values_of(result)).all()
+        ):
+            raise core.DataError(
+                f"{getattr(layer, '__name__', 'The function')} gave NaN or an infinity. If values are "
+                "missing, give the FeatureSpace fill=. Otherwise clip them to the function's domain."
+            )
         return _as_column(result), isinstance(leaf, bytes) or not leaf.ndim
 
     @functools.cached_property
@@ -155,7 +175,7 @@ class Declarations:
         Args:
             dtype: The column's type, such as "string", "int64" or "float32".
             preprocessor: One of feedline's layers, or a function from a column to an array. A
-                FeatureSpace that contains a function cannot be saved.
+                FeatureSpace that contains a function other than `np.log1p` cannot be saved.
             output_mode: "one_hot" turns the preprocessor's indices into vectors. "int" and "float"
                 leave its result unchanged.
         """
@@ -182,6 +202,15 @@ class Declarations:
         return Feature("float32", Normalization(name=_named(name)), "float")
 
     @staticmethod
+    def float_log1p(name: str | None = None) -> Feature:
+        """Declares a numeric feature that is transformed to `log(1 + value)`, which suits counts.
+
+        Args:
+            name: Ignored. In a saved file, the feature's layer is named after its column.
+        """
+        return Feature("float32", np.log1p, "float")
+
+    @staticmethod
     def float_discretized(
         num_bins: int | None,
         bin_boundaries: Any = None,
@@ -206,6 +235,7 @@ class Declarations:
         num_oov_indices: int = 1,
         output_mode: str = "one_hot",
         name: str | None = None,
+        min_count: int = 1,
     ) -> Feature:
         """Declares an integer feature that is looked up in a vocabulary, which `adapt` learns.
 
@@ -216,8 +246,9 @@ class Declarations:
                 error.
             output_mode: "one_hot" for one-hot vectors, or "int" for indices.
             name: If given, the feature's layer is named `NAME_preprocessor`, as in Keras.
+            min_count: How often a value must occur for `adapt` to keep it.
         """
-        layer = IntegerLookup(max_tokens, num_oov_indices, name=_named(name))
+        layer = IntegerLookup(max_tokens, num_oov_indices, name=_named(name), min_count=min_count)
         return Feature("int32", layer, output_mode)
 
     @staticmethod
@@ -226,6 +257,7 @@ class Declarations:
         num_oov_indices: int = 1,
         output_mode: str = "one_hot",
         name: str | None = None,
+        min_count: int = 1,
     ) -> Feature:
         """Declares a string feature that is looked up in a vocabulary, which `adapt` learns.
 
@@ -236,8 +268,9 @@ class Declarations:
                 error.
             output_mode: "one_hot" for one-hot vectors, or "int" for indices.
             name: If given, the feature's layer is named `NAME_preprocessor`, as in Keras.
+            min_count: How often a value must occur for `adapt` to keep it.
         """
-        layer = StringLookup(max_tokens, num_oov_indices, name=_named(name))
+        layer = StringLookup(max_tokens, num_oov_indices, name=_named(name), min_count=min_count)
         return Feature("string", layer, output_mode)
 
     @staticmethod

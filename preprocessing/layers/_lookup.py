@@ -1,13 +1,12 @@
 """Keras's StringLookup and IntegerLookup, and the base that TextVectorization shares."""
 
-import codecs
 import types
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from feedline import core
+from feedline import core, storage
 from feedline.core import batches
 from feedline.hashing import encoding as encodings
 from feedline.hashing import tables
@@ -31,7 +30,7 @@ class Lookup(Adaptable):
     """
 
     _integers: ClassVar[bool] = False
-    _also_takes = ("dtype", "has_input_vocabulary", "oov_method", "vocabulary_size")
+    _also_takes = ("dtype", "encoding", "has_input_vocabulary", "oov_method", "vocabulary_size")
     oov_method = "farmhash"
 
     def __init__(self, arguments: dict[str, Any]) -> None:
@@ -53,11 +52,9 @@ class Lookup(Adaptable):
             raise core.ArgumentError(f"invert=True needs output_mode='int', not {mode!r}.")
         if self.oov_token is None and (given.invert or mode == "tf_idf"):
             raise core.ArgumentError("invert=True and output_mode='tf_idf' need an oov_token.")
-        self.encoding: str = arguments.get("encoding") or "utf-8"
-        try:
-            codecs.lookup(self.encoding)
-        except (LookupError, TypeError):
-            raise core.ArgumentError(f"There is no encoding {self.encoding!r}.") from None
+        self.encoding: str = (arguments | given.kwargs).get("encoding") or "utf-8"
+        storage.as_encoding(self.encoding)
+        self.min_count = core.as_integer("min_count", given.min_count, 1)
         self.invert, self.sparse = bool(given.invert), bool(given.sparse)
         self.pad_to_max_tokens = bool(given.pad_to_max_tokens)
         self.salt, self.name = tables.check_salt(given.salt), given.name
@@ -112,6 +109,10 @@ class Lookup(Adaptable):
         specials = self._specials if include_special_tokens else []
         return [as_text(token, self.encoding) for token in specials + tokens]
 
+    def get_config(self) -> dict[str, Any]:
+        """Returns the arguments, including what `adapt` learnt. Keras takes all but a `min_count` above 1."""
+        return {k: v for k, v in super().get_config().items() if k != "min_count" or v > 1}
+
     def vocabulary_size(self) -> int:
         """Returns the number of indices, including those for the mask and for unknown values."""
         return len(self._specials) + (0 if self._table is None else len(self._table.tokens))
@@ -126,7 +127,7 @@ class Lookup(Adaptable):
             idf_weights: The weight of each token. Give them if, and only if, `output_mode` is "tf_idf".
         """
         is_file = _vocabularies.is_path(vocabulary)
-        tokens = _vocabularies.as_tokens(vocabulary, self._integers)
+        tokens = _vocabularies.as_tokens(vocabulary, self._integers, self.encoding)
         begins = tokens[: len(self._specials)].tolist() == [*map(as_stored, self._specials)]
         skipped = len(self._specials) if begins and not is_file else 0
         tokens = tokens[skipped:]
@@ -138,6 +139,8 @@ class Lookup(Adaptable):
         if not is_file:
             self._refuse_specials(tokens)
         self._set(tokens, weights)
+        if is_file:
+            self.encoding = "utf-8"  # As its tokens now are.
 
     @property
     def vocabulary(self) -> list[Any] | None:
@@ -158,7 +161,7 @@ class Lookup(Adaptable):
     def _fit(self, accumulator: TokenCounts) -> None:
         reserved = [as_stored(t) for t in (self.mask_token, self.oov_token) if t is not None]
         most = self.max_tokens and self.max_tokens - len(self._specials)
-        tokens, documents = accumulator.ranked(most, reserved)
+        tokens, documents = accumulator.ranked(most, self.min_count, reserved)
         weights = None
         if self.output_mode == "tf_idf":
             weights = np.log(1 + accumulator.documents / (1 + documents)).astype(np.float32)
@@ -264,10 +267,12 @@ class StringLookup(Lookup):
         pad_to_max_tokens: Whether vectors have the length `max_tokens`, instead of the vocabulary's
             size.
         sparse: Whether vectors are returned as a SciPy sparse array.
-        encoding: The encoding with which `get_vocabulary` decodes the tokens.
+        encoding: The encoding of a vocabulary file, whose tokens are then held as UTF-8. Otherwise, the
+            encoding with which `get_vocabulary` decodes the tokens.
         name: The layer's name, which is stored in its config.
         salt: One or two integers. If given, unknown values are hashed with SipHash and this key,
             instead of FarmHash.
+        min_count: How often a token must occur for `adapt` to keep it. Keras has no such argument.
         **kwargs: Arguments that matter only inside a Keras model, such as `trainable`. They are
             ignored.
 
@@ -293,6 +298,8 @@ class StringLookup(Lookup):
         encoding: str | None = "utf-8",
         name: str | None = None,
         salt: int | Sequence[int] | None = None,
+        *,
+        min_count: int = 1,
         **kwargs: Any,
     ) -> None:
         super().__init__(locals())
@@ -325,6 +332,7 @@ class IntegerLookup(Lookup):
         salt: For "farmhash" only, one or two integers. If given, SipHash with this key replaces
             FarmHash.
         name: The layer's name, which is stored in its config.
+        min_count: How often a token must occur for `adapt` to keep it. Keras has no such argument.
         **kwargs: Arguments that matter only inside a Keras model, such as `trainable`. They are
             ignored.
 
@@ -351,6 +359,8 @@ class IntegerLookup(Lookup):
         oov_method: str = "floormod",
         salt: int | Sequence[int] | None = None,
         name: str | None = None,
+        *,
+        min_count: int = 1,
         **kwargs: Any,
     ) -> None:
         core.check_choice("vocabulary_dtype", vocabulary_dtype, ["int64"])

@@ -1,8 +1,9 @@
 """Converts layers and FeatureSpaces to and from their entries in the JSON of a `.keras` file."""
 
 import collections
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from feedline import core, hashing, storage
 from feedline.hashing import configs
 from feedline.preprocessing.layers import _archive
 from feedline.preprocessing.layers._archive import Place
+from feedline.preprocessing.layers._category_encoding import CategoryEncoding
 from feedline.preprocessing.layers._discretization import Discretization
 from feedline.preprocessing.layers._features import Cross, Feature
 from feedline.preprocessing.layers._layer import Adaptable
@@ -18,10 +20,12 @@ from feedline.preprocessing.layers._scaling import Identity, Normalization, Resc
 from feedline.preprocessing.layers._text import TextVectorization
 
 _Space = TypeVar("_Space")
+CustomObjects: TypeAlias = Mapping[str, Any] | None
 
 _LAYERS: dict[str, type[configs.Configured]] = {
     kind.__name__: kind
     for kind in (
+        CategoryEncoding,
         Discretization,
         hashing.HashedCrossing,
         hashing.Hashing,
@@ -36,9 +40,17 @@ _LAYERS: dict[str, type[configs.Configured]] = {
 _MAKERS = ("keras", "tf_keras", "feedline")
 _FEATURE_SPACE_MODULE = "keras.src.layers.preprocessing.feature_space"
 
-# Stored next to a layer's config if its values were learnt, so that it can be adapted again after loading.
-# Keras ignores it.
-_ADAPTED = "feedline_adapted"
+# These are stored next to a config, where Keras ignores them: whether a layer's values were learnt, so
+# that it can be adapted again after loading, its `min_count`, and a feature's `fill`.
+_ADAPTED, _MIN_COUNT, _FILL = "feedline_adapted", "feedline_min_count", "feedline_fill"
+
+# The one function that can be saved, as Keras writes `Lambda(keras.ops.log1p)`.
+_LOG1P = {
+    "module": "keras.ops",
+    "class_name": "function",
+    "config": "log1p",
+    "registered_name": "log1p",
+}
 
 
 def _class_of(entry: Any) -> str:
@@ -51,22 +63,41 @@ def _class_of(entry: Any) -> str:
     return f"{module}.{kind}" if module else f"a custom {kind}"
 
 
-def _layer(entry: Any, place: Place | None) -> Any:
-    """Returns the layer of an entry, with what it had learnt."""
+def _given(entry: Any, custom: CustomObjects) -> Any:
+    """Returns the function or class that the user gave for an entry, by its registered or bare name."""
+    if entry == _LOG1P:
+        return np.log1p
+    if not (custom and isinstance(entry, Mapping) and "class_name" in entry):
+        return None
+    name = entry["config"] if entry["class_name"] == "function" else entry["class_name"]
+    names = (entry.get("registered_name"), name, name.rpartition(">")[2])
+    return next((custom[each] for each in names if each in custom), None)
+
+
+def _layer(entry: Any, place: Place | None, custom: CustomObjects) -> Any:
+    """Returns the layer of an entry, with what it had learnt, or the function of a Lambda."""
     kind, config = _class_of(entry), entry["config"]
     name = config.get("name") if isinstance(config, Mapping) else None
-    if kind not in _LAYERS:
+    if kind == "Lambda" and (function := _given(config["function"], custom)):
+        arguments = {k: configs.plain(v, k) for k, v in config.get("arguments", {}).items()}
+        return functools.partial(function, **arguments) if arguments else function
+    if (made := _given(entry, custom) or _LAYERS.get(kind)) is None:
         raise core.ArgumentError(
             f"{kind.replace('__lambda__', 'a lambda')}{f' {name!r}' if name else ''} is not supported. "
-            f"The supported layers are: {', '.join(_LAYERS)}."
+            f"The supported layers are: {', '.join(_LAYERS)}. Give any other class, or the function of "
+            "a Lambda, in custom_objects=."
         )
+    if not isinstance(config, Mapping):
+        return made
     try:
         if place and isinstance(path := config.get("vocabulary"), str):
             raise core.DataError(
                 f"its vocabulary is the file {path!r}, and no file outside the archive is read. "
                 f"Make the layer with {kind}(vocabulary=path)"
             )
-        layer = _LAYERS[kind].from_config(config)
+        config = {key: _given(value, custom) or value for key, value in config.items()}
+        more = {"min_count": entry[_MIN_COUNT]} if _MIN_COUNT in entry else {}
+        layer = made.from_config(config | more)
         if isinstance(layer, Adaptable):
             layer.is_fixed = layer.is_fixed and not entry.get(_ADAPTED)
             if place and not layer.is_ready:
@@ -77,12 +108,12 @@ def _layer(entry: Any, place: Place | None) -> Any:
     return layer
 
 
-def _layers(placed: Iterable[tuple[Any, Place | None]]) -> list[Any]:
+def _layers(placed: Iterable[tuple[Any, Place | None]], custom: CustomObjects) -> list[Any]:
     """Returns the layer of each entry. A layer that is used twice has two entries, but is stored once."""
     made: list[tuple[Any, Any]] = []
     for entry, place in placed:
         try:
-            made.append((entry["config"], _layer(entry, place)))
+            made.append((entry["config"], _layer(entry, place, custom)))
         except _archive.AbsentError:
             if not (same := [each for each in made if each[0] == entry["config"]]):
                 raise
@@ -139,7 +170,13 @@ def _name_of(entry: Any) -> Any:
     return (config.get("name") if isinstance(config, dict) else None) or entry.get("name")
 
 
-def load_layer(filepath: storage.Path, name: str) -> Any:
+def load_layer(
+    filepath: storage.Path,
+    name: str,
+    custom_objects: CustomObjects = None,
+    *,
+    encoding: str | None = None,
+) -> Any:
     """Loads one preprocessing layer, with its learnt values, from a saved model or FeatureSpace.
 
     It reads a `.keras` file of Keras 2 or 3. It needs neither Keras nor TensorFlow, and runs no code
@@ -148,15 +185,19 @@ def load_layer(filepath: storage.Path, name: str) -> Any:
     Args:
         filepath: A path or a URL.
         name: The layer's name, as `model.summary()` shows it. The layer may be in a nested model.
+        custom_objects: Maps the names of the file's own functions and classes to yours, which get NumPy
+            arrays. A class needs `from_config`.
+        encoding: The encoding of the vocabularies, if it is not UTF-8. Keras writes them in that of the
+            system, which on Windows is often "cp1252".
 
     Returns:
-        feedline's version of the layer, such as a `StringLookup`.
+        feedline's version of the layer, such as a `StringLookup`, or the function of a `Lambda`.
 
     Raises:
         UnknownNameError: The file has no layer of that name.
         DataError: The file is damaged, or the layer is not supported.
     """
-    with _archive.opened(filepath) as archive:
+    with _archive.opened(filepath, encoding) as archive:
         every = [*_within(archive.config, Place(archive))]
         found = [(entry, place) for entry, place in every if _name_of(entry) == name]
         if not found:
@@ -165,15 +206,21 @@ def load_layer(filepath: storage.Path, name: str) -> Any:
                 f"{filepath} has no layer {name!r}. {core.did_you_mean(name, known)}"
             )
         _refuse_shared(archive, every, {_class_of(entry) for entry, _ in found})
-        first, *others = _layers(found)
-        if any(other.get_config() != first.get_config() for other in others):
+        first, *others = _layers(found, custom_objects)
+        if any(other is not first and other.get_config() != first.get_config() for other in others):
             raise core.DataError(f"several different layers have the name {name!r}")
         return first
 
 
-def load_space(make: Callable[..., _Space], filepath: storage.Path, name: str | None) -> _Space:
+def load_space(
+    make: Callable[..., _Space],
+    filepath: storage.Path,
+    name: str | None,
+    custom: CustomObjects,
+    encoding: str | None,
+) -> _Space:
     """Loads the FeatureSpace in a file, which may be a model that contains it."""
-    with _archive.opened(filepath) as archive:
+    with _archive.opened(filepath, encoding) as archive:
         every = [*_within(archive.config, Place(archive))]
         spaces = (each for each in every if _class_of(each[0]) == "FeatureSpace")
         found = [(entry, place) for entry, place in spaces if name in (None, _name_of(entry))]
@@ -184,10 +231,12 @@ def load_space(make: Callable[..., _Space], filepath: storage.Path, name: str | 
                 "layer of a model, use load_layer(path, name)"
             )
         _refuse_shared(archive, every, {*_LAYERS})
-        return make(**arguments_of(found[0][0]["config"], found[0][1]))
+        return make(**arguments_of(found[0][0]["config"], found[0][1], custom))
 
 
-def arguments_of(config: Mapping[str, Any], place: Place | None = None) -> dict[str, Any]:
+def arguments_of(
+    config: Mapping[str, Any], place: Place | None = None, custom: CustomObjects = None
+) -> dict[str, Any]:
     """Returns a FeatureSpace's arguments, given its config."""
     if not isinstance(config, Mapping) or "features" not in config:
         raise core.ArgumentError(
@@ -196,8 +245,10 @@ def arguments_of(config: Mapping[str, Any], place: Place | None = None) -> dict[
     entries = _preprocessors(config)
     placed = place.children("preprocessors", entries) if place else ((e, None) for e in entries)
     features = {
-        key: Feature(each["config"]["dtype"], layer, each["config"]["output_mode"])
-        for (key, each), layer in zip(config["features"].items(), _layers(placed), strict=True)
+        key: Feature(each["config"]["dtype"], layer, each["config"]["output_mode"], each.get(_FILL))
+        for (key, each), layer in zip(
+            config["features"].items(), _layers(placed, custom), strict=True
+        )
     }
     crosses = [
         Cross(**{key: configs.plain(value, key) for key, value in each["config"].items()})
@@ -237,10 +288,14 @@ def _entry(kind: str, config: Any, module: str = _FEATURE_SPACE_MODULE) -> dict[
 
 def _feature_entry(key: str, feature: Feature) -> dict[str, Any]:
     config = {"dtype": feature.dtype, "preprocessor": _layer_entry(key, feature.preprocessor)}
-    return _entry("Feature", config | {"output_mode": feature.output_mode})
+    entry = _entry("Feature", config | {"output_mode": feature.output_mode})
+    return entry if feature.fill is None else entry | {_FILL: feature.fill}
 
 
 def _layer_entry(key: str, layer: Any) -> dict[str, Any]:
+    if layer is np.log1p:
+        config = {"name": f"{key}_preprocessor".replace("/", "_"), "function": _LOG1P}
+        return _entry("Lambda", config | {"arguments": {}}, "keras.layers")
     config = layer.get_config() if type(layer) in _LAYERS.values() else {"preprocessor": layer}
     for argument, value in config.items():
         if callable(value):
@@ -253,4 +308,5 @@ def _layer_entry(key: str, layer: Any) -> dict[str, Any]:
     if isinstance(layer, Identity):
         return _entry("TFDIdentity", config)
     adapted = isinstance(layer, Adaptable) and not layer.is_fixed
-    return _entry(type(layer).__name__, config, "keras.layers") | {_ADAPTED: adapted}
+    more = {_MIN_COUNT: config.pop("min_count")} if "min_count" in config else {}
+    return _entry(type(layer).__name__, config, "keras.layers") | {_ADAPTED: adapted} | more

@@ -136,9 +136,9 @@ class TextVectorization(Lookup):
         idf_weights: For "tf_idf", the weight of each token in `vocabulary`.
         sparse: Whether vectors are returned as a SciPy sparse array.
         ragged: For "int", whether the rows are returned as a `Ragged`, without padding.
-        encoding: The encoding with which strings are decoded for `get_vocabulary` and your own
-            functions.
+        encoding: As for `StringLookup`. Your own functions get texts that were decoded with it.
         name: The layer's name, which is stored in its config.
+        min_count: How often a token must occur for `adapt` to keep it. Keras has no such argument.
         **kwargs: Arguments that matter only inside a Keras model, such as `trainable`. They are
             ignored.
 
@@ -164,6 +164,8 @@ class TextVectorization(Lookup):
         ragged: bool = False,
         encoding: str = "utf-8",
         name: str | None = None,
+        *,
+        min_count: int = 1,
         **kwargs: Any,
     ) -> None:
         super().__init__(locals() | _FIXED)

@@ -16,10 +16,10 @@ def is_path(vocabulary: Any) -> bool:
     return isinstance(vocabulary, str | os.PathLike)
 
 
-def as_tokens(vocabulary: Any, integers: bool) -> Any:
-    """Returns flat Strings, or int64."""
+def as_tokens(vocabulary: Any, integers: bool, encoding: str | None = None) -> Any:
+    """Returns flat Strings, or int64. `encoding` is that of a file."""
     if is_path(vocabulary):
-        return _read(storage.absolute(vocabulary), integers)
+        return _read(storage.absolute(vocabulary), integers, encoding)
     if isinstance(vocabulary, set | frozenset):
         raise core.ArgumentTypeError(
             "A vocabulary needs an order, so it cannot be a set. Pass sorted(vocabulary)."
@@ -46,8 +46,8 @@ def as_text(token: Any, encoding: str = "utf-8") -> Any:
     return token.decode(encoding, "surrogateescape") if isinstance(token, bytes) else token
 
 
-def _read(path: str, integers: bool) -> Any:
-    text = storage.decode_text(path, storage.read_bytes(path, _LARGEST_FILE))
+def _read(path: str, integers: bool, encoding: str | None) -> Any:
+    text = storage.decode_text(path, storage.read_bytes(path, _LARGEST_FILE), encoding, "encoding=")
     lines = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\n").split("\n")
     if "" in lines:
         raise core.DataError(

@@ -198,9 +198,100 @@ def test_a_failed_adapt_changes_nothing():
     assert space.get_config() == before
 
 
+GAPS = {"id": [2.0**24 + 1, np.nan, 7.0, 7.0], "x": [1.0, 3.0, np.nan, 8.0]}
+
+
+def with_gaps(**options):
+    features = {
+        "id": FeatureSpace.integer_categorical(output_mode="int"),
+        "hash": FeatureSpace.integer_hashed(2**40, "int"),
+        "text": FeatureSpace.string_hashed(2**40, "int"),
+        "x": "float_normalized",
+        "bin": FeatureSpace.float_discretized(2),
+        "log": "float_log1p",
+    }
+    return FeatureSpace(features, "dict", [("id", "hash")], **options)
+
+
+def columns_of(ids, numbers):
+    return (
+        dict.fromkeys(["id", "hash"], ids)
+        | {"text": np.asarray(ids)}
+        | dict.fromkeys(["x", "bin", "log"], numbers)
+    )
+
+
+@pytest.mark.parametrize("make", [list, np.array, pd.Series, pl.Series, pa.array])
+def test_a_fill_gives_what_a_table_without_gaps_does(make, tmp_path):
+    whole, gaps = (
+        columns_of([2**24 + 1, 0, 7, 7], [1, 3, 0, 8]),
+        columns_of(*map(make, GAPS.values())),
+    )
+    ours, plain = with_gaps(fill=0), with_gaps()
+    ours.adapt(gaps)
+    plain.adapt(whole)
+    ours.save(tmp_path / "filled.keras")
+    plain.save(tmp_path / "plain.keras")
+    loaded = (
+        FeatureSpace.load(tmp_path / "filled.keras"),
+        FeatureSpace.load(tmp_path / "plain.keras", fill=0),
+    )
+    for space in (ours, *loaded):
+        assert_same(space(gaps), plain(whole))
+    arrays = columns_of(*map(np.array, GAPS.values()))
+    for row in range(4):
+        assert_same(ours(batches.take(arrays, row)), batches.take(plain(whole), row))
+
+
+def test_each_fill_has_its_own_scan(cache_dir):
+    source = materialize(Numbers(4), lambda batch: {"x": np.array(GAPS["x"])[batch["id"]]})
+    for fill, mean in [(0, 3), (4, 4)]:
+        space = FeatureSpace({"x": "float_normalized"}, fill={"x": fill})
+        space.adapt(source, version=1)
+        assert space.preprocessors["x"].mean == mean
+
+
+@pytest.mark.filterwarnings("ignore:.*in log1p")
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "float",
+        "float_rescaled",
+        "float_normalized",
+        "float_discretized",
+        "float_log1p",
+        "integer_categorical",
+        "integer_hashed",
+    ],
+)
+def test_nan_without_a_fill_is_an_error(kind):
+    space, values = FeatureSpace({"a": kind}), np.arange(1000.0)
+    space.adapt({"a": values})
+    values[5] = np.nan
+    with pytest.raises(core.DataError, match="(?s)NaN.*fill=.*'a'"):
+        space({"a": values})
+    if hasattr(space.preprocessors["a"], "adapt"):
+        with pytest.raises(core.DataError, match="(?s)NaN.*fill=.*'a'"):
+            space.adapt({"a": values})
+
+
+@pytest.mark.filterwarnings("ignore:.*in log1p")
+def test_what_a_fill_cannot_mend():
+    own = FeatureSpace({"a": FeatureSpace.feature("float32", np.nan_to_num, "float")})
+    assert own({"a": [np.nan]}).tolist() == [[0]]
+    with pytest.raises(core.DataError, match="log1p gave NaN or an infinity"):
+        FeatureSpace({"a": "float_log1p"}, fill=0)({"a": [-1]})
+    with pytest.raises(core.DataError, match="too large for floats"):
+        FeatureSpace({"a": "integer_hashed"}, fill=0)({"a": [2**53 + 1, np.nan]})
+    with pytest.raises(core.ArgumentTypeError, match="Did you mean 'age'"):
+        FeatureSpace({"age": "float"}, fill={"Age": 0})
+    with pytest.raises(core.ArgumentTypeError, match="must be a number"):
+        FeatureSpace({"age": "float"}, fill="0")
+
+
 def test_a_function_cannot_be_saved(tmp_path):
-    space = FeatureSpace({"a": FeatureSpace.feature("float32", np.log1p, "float")})
-    with pytest.raises(core.ArgumentError, match="'a' cannot be saved.*log1p"):
+    space = FeatureSpace({"a": FeatureSpace.feature("float32", np.log2, "float")})
+    with pytest.raises(core.ArgumentError, match="'a' cannot be saved.*log2"):
         space.save(tmp_path / "space.keras")
     assert not [*tmp_path.iterdir()]
 

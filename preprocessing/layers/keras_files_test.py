@@ -145,6 +145,109 @@ def test_what_is_not_supported_is_refused_by_name(tmp_path, layer, dtype, messag
         FeatureSpace.load(tmp_path / "space.keras")
 
 
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("mode", ["one_hot", "multi_hot", "count"])
+def test_a_category_encoding(tmp_path, mode, sparse):
+    theirs = keras.layers.CategoryEncoding(3, mode, name="encode")
+    lookup = keras.layers.IntegerLookup(vocabulary=[7, 9])
+    keras.Sequential([keras.Input((1,), dtype="int64"), lookup, theirs]).save(tmp_path / "m.keras")
+    ours = load_layer(tmp_path / "m.keras", "encode")
+    assert ours([[2]]).tolist() == [[0, 0, 1]]
+    ours = ours.from_config(ours.get_config() | {"sparse": sparse})
+    for values in (
+        [[2], [0]],
+        [[1, 1], [0, 5]],
+        [[1.7]],
+        *([] if sparse else [2, [0, 2], [[[0, 1], [1, 2]]]]),
+    ):
+        found = ours(values)
+        assert_same(found.toarray() if sparse else found, np.asarray(theirs(np.array(values))))
+
+
+@pytest.mark.parametrize("name", ["shout", "Custom>shout"])
+@pytest.mark.parametrize("function", [shout, np.char.upper])
+def test_a_custom_function(tmp_path, name, function):
+    theirs, texts = keras.layers.TextVectorization(standardize=shout, name="words"), ["a b", "B c"]
+    theirs.adapt(texts)
+    keras.Sequential([keras.Input((1,), dtype="string"), theirs]).save(tmp_path / "m.keras")
+    with pytest.raises(core.DataError, match="Custom>shout.*custom_objects="):
+        load_layer(tmp_path / "m.keras", "words")
+    ours = load_layer(tmp_path / "m.keras", "words", custom_objects={name: function})
+    assert_same(ours(texts), np.asarray(theirs(texts)))
+
+
+def times(x, factor):
+    return x * factor
+
+
+def test_a_custom_class_and_lambdas(tmp_path):
+    kind, layers = (
+        keras.utils.FeatureSpace,
+        {
+            "a": Normalization(),
+            "b": keras.layers.Lambda(times, arguments={"factor": 3}),
+            "c": keras.layers.Lambda(keras.ops.log1p),
+        },
+    )
+    space = kind({key: kind.feature("float32", layer, "float") for key, layer in layers.items()})
+    space.adapt(data := dict.fromkeys(layers, np.float32([1, 2, 6])), verbose=0)
+    expected = space(data)
+    space.save(tmp_path / "space.keras")
+    custom = {"Normalization": preprocessing.Normalization, "times": times}
+    ours = FeatureSpace.load(tmp_path / "space.keras", custom_objects=custom)
+    np.testing.assert_allclose(ours(data), expected, rtol=1e-6)
+
+
+def test_log1p_a_least_count_and_a_fill_are_saved_so_that_keras_loads_them(tmp_path):
+    data = {"n": np.float32([0, 1, 500]), "word": np.array(["a", "a", "b"])}
+    features = {"n": "float_log1p", "word": FeatureSpace.string_categorical(min_count=2)}
+    ours = FeatureSpace(features, fill=1)
+    ours.adapt(data)
+    ours.save(path := tmp_path / "space.keras")
+    np.testing.assert_allclose(ours(data), keras.saving.load_model(path)(data), rtol=1e-6)
+    again = FeatureSpace.load(path)
+    again.adapt(data)
+    assert again.get_config() == ours.get_config()
+    assert again({"n": np.nan, "word": "b"}).tolist() == [np.log1p(np.float32(1)), 1, 0]
+
+
+def test_a_vocabulary_in_the_encoding_of_windows(tmp_path):
+    space = keras.utils.FeatureSpace({"a": "string_categorical"})
+    space.adapt({"a": ["é", "é", "b"]}, verbose=0)
+    space.save(tmp_path / "space.keras")
+    name = "assets/preprocessors/string_lookup/vocabulary.txt"
+    path = edited(
+        tmp_path / "space.keras",
+        tmp_path,
+        lambda m: m.update({name: m[name].decode().encode("cp1252")}),
+    )
+    with pytest.raises(core.DataError, match="line 2 is not UTF-8.*encoding="):
+        FeatureSpace.load(path)
+    assert FeatureSpace.load(path, encoding="cp1252")({"a": "é"}).tolist() == [0, 1, 0]
+
+
+def test_the_numbering_of_keras_2_13(tmp_path):
+    layers = [keras.layers.Normalization(name=name) for name in "ab"]
+    for layer, values in zip(layers, ([[1.0], [3.0]], [[5.0], [7.0]]), strict=True):
+        layer.adapt(np.array(values))
+    keras.Sequential([keras.Input((1,)), *layers]).save(tmp_path / "model.keras")
+
+    def as_in_2_13(members):
+        with h5py.File(content := io.BytesIO(members["model.weights.h5"]), "a") as file:
+            for old, new in [("", "_2"), ("_1", "_10")]:
+                file.move(
+                    f"layers/normalization{old}",
+                    f"_layer_checkpoint_dependencies\\normalization{new}",
+                )
+        members |= {
+            "model.weights.h5": content.getvalue(),
+            "metadata.json": '{"keras_version": "2.13.1"}',
+        }
+
+    path = edited(tmp_path / "model.keras", tmp_path, as_in_2_13)
+    assert [load_layer(path, name).mean.item() for name in "ab"] == [2, 6]
+
+
 def naming_a_file(members):
     config = json.loads(members["config.json"])
     config["config"]["features"]["city"]["config"]["preprocessor"]["config"]["vocabulary"] = (

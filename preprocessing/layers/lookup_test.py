@@ -150,16 +150,39 @@ def test_other_numbers_are_cast_as_keras_casts_them():
 
 
 @pytest.mark.parametrize(
-    "text",
-    [b"[UNK]\n\xc3\xa9\n b\n", b"[UNK]\r\n\xc3\xa9\r\n b", "[UNK]\né\n b\n\n".encode("utf-16")],
+    ("text", "encoding"),
+    [
+        (b"[UNK]\n\xc3\xa9\n b\n", None),
+        (b"\xef\xbb\xbf[UNK]\r\n\xc3\xa9\r\n b", None),
+        ("[UNK]\né\n b\n\n".encode("utf-16"), "utf-16"),
+        (b"[UNK]\n\xe9\n b\n", "cp1252"),
+    ],
 )
-def test_a_vocabulary_file(tmp_path, text):
+def test_a_vocabulary_file(tmp_path, text, encoding):
     (tmp_path / "clean").write_bytes(b"[UNK]\n\xc3\xa9\n b\n")
     (tmp_path / "saved").write_bytes(text)
     theirs = keras.layers.StringLookup(vocabulary=str(tmp_path / "clean"))
-    ours = StringLookup(vocabulary=tmp_path / "saved")
+    if encoding:
+        with pytest.raises(core.DataError, match=r"saved, line \d is not UTF-8.*encoding="):
+            StringLookup(vocabulary=tmp_path / "saved")
+    ours = StringLookup(vocabulary=tmp_path / "saved", encoding=encoding)
+    assert ours(["é"]).tolist() == [2]
     assert ours.get_vocabulary() == theirs.get_vocabulary() == ["[UNK]", "[UNK]", "é", " b"]
     assert StringLookup.from_config(ours.get_config()).get_vocabulary() == ours.get_vocabulary()
+
+
+@KINDS
+@pytest.mark.parametrize("mode", ["int", "tf_idf"])
+@pytest.mark.parametrize(("least", "most", "kept"), [(2, None, 3), (3, None, 1), (2, 3, 2)])
+def test_a_least_count_keeps_the_start_of_kerass_vocabulary(kind, mode, least, most, kept):
+    rows = np.array([[1, 1], [1, 2], [2, 3], [3, 4]]).astype(str if kind is StringLookup else int)
+    ours = kind(most, output_mode=mode, min_count=least)
+    theirs = theirs_of(kind)(kept + 1, output_mode=mode)
+    for layer in (ours, theirs):
+        layer.adapt(rows)
+    assert ours.get_vocabulary() == theirs.get_vocabulary()
+    np.testing.assert_allclose(ours(rows), theirs(rows), rtol=1e-6)
+    assert kind.from_config(ours.get_config()).min_count == least
 
 
 def test_a_large_vocabulary_on_threads():
