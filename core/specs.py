@@ -79,26 +79,26 @@ def sample(read: Callable[[Array], Any], size: int) -> Any:
     return batch
 
 
-def after(function: Callable[[Any], Any], batch: Any, spec: Any) -> Any:
-    """Returns the spec of `function(batch)`, given the batch's own."""
-    result, notes = passed_on(function, batch, notes_of(spec))
-    return annotated(of_batch(result), notes)
-
-
-def passed_on(function: Callable[[Any], Any], batch: Any, notes: Notes) -> tuple[Any, Notes]:
-    """Returns `function(batch)`, and those of the batch's notes that hold for it.
+def passed_on(
+    function: Callable[[Any, Array], Any], read: Callable[[Array], Any], size: int, notes: Notes
+) -> tuple[Any, Notes]:
+    """Returns `function(batch, rows)` for a `sample`, and those of the batch's notes that hold for it.
 
     A leaf that the function passes on untouched, under any name, keeps its notes. Any other loses
     them, since the function may have renumbered the classes.
     """
-    given = [
-        (leaf, fingerprints.of_batch(leaf), notes[path])
-        for path, leaf in nest.flatten(batch)
-        if path in notes
-    ]
-    result = function(batch)
-    kept = {id(x): own for x, before, own in given if fingerprints.of_batch(x) == before}
-    return result, {path: kept[id(x)] for path, x in nest.flatten(result) if id(x) in kept}
+    found: list[tuple[Any, Notes]] = []
+
+    def apply(rows: Array) -> Any:
+        leaves = nest.flatten(batch := read(rows))
+        given = [(x, fingerprints.of_batch(x), notes[path]) for path, x in leaves if path in notes]
+        result = function(batch, rows)
+        kept = {id(x): own for x, before, own in given if fingerprints.of_batch(x) == before}
+        found.append((result, {p: kept[id(x)] for p, x in nest.flatten(result) if id(x) in kept}))
+        return batch
+
+    sample(apply, size)
+    return found[-1]
 
 
 def common(specs: Sequence[Any]) -> Any:

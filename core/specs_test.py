@@ -75,12 +75,16 @@ def test_a_spec_that_was_written_for_another_read_is_not_believed():
 
 
 def test_only_an_untouched_leaf_keeps_its_meaning():
-    def function(batch):
+    def function(batch, _):
         batch["edited"] += 1
         return {"renamed": batch["kept"], "edited": batch["edited"], "new": 1 - batch["kept"]}
 
-    batch = {"kept": np.arange(2), "edited": np.arange(2)}
-    found = specs.after(function, batch, dict.fromkeys(batch, LABEL))
+    def read(rows):
+        return {"kept": rows.copy(), "edited": rows.copy()}
+
+    known = specs.notes_of({"kept": LABEL, "edited": LABEL})
+    result, notes = specs.passed_on(function, read, 2, known)
+    found = specs.annotated(specs.of_batch(result), notes)
     assert found == {"renamed": LABEL, "edited": Spec(int), "new": Spec(int)}
 
 

@@ -29,7 +29,8 @@ from feedline.pipeline.orders._buckets import check_buckets as check_buckets
 from feedline.pipeline.orders._order import Order
 from feedline.pipeline.orders._schedule import Remainder as Remainder
 from feedline.pipeline.orders._window import WindowShuffle
-from feedline.pipeline.scans._scan import ScanOptions, scan
+from feedline.pipeline.scans._engines import ScanOptions
+from feedline.pipeline.scans._scan import scan
 from feedline.pipeline.scans._scan import warn_of_skipped as warn_of_skipped
 from feedline.pipeline.scans._statistics import Statistics, statistics
 from feedline.pipeline.sources._concat import Concat

@@ -124,13 +124,15 @@ class Column:
         self.spec, self.cold = spec, cold
         self.kind, self._shape = kind, shape = spec.kind, spec.outer_shape
         self._objects = kind == "strings" and string_objects
-        self._shapes = Column(NUMBERS, arrays, cold) if kind == "arrays" else None
+        self._shapes = Column(_NUMBERS, arrays, cold) if kind == "arrays" else None
         self._splits = np.zeros(0, np.int64) if kind == "array" else next(arrays)
-        self._indices = Column(NUMBERS, arrays, cold) if kind == "sparse" else None
+        self._indices = Column(_NUMBERS, arrays, cold) if kind == "sparse" else None
         self.values: Any = (
             next(arrays)
             if kind == "array"
-            else Column(NUMBERS if kind == "strings" else spec.values, arrays, cold, string_objects)
+            else Column(
+                _NUMBERS if kind == "strings" else spec.values, arrays, cold, string_objects
+            )
         )
         self._per_row = 1 if kind in ("array", "sparse") else math.prod(shape)
         self.native = None if cold else self._native_arguments()
@@ -198,15 +200,11 @@ class Column:
             return self.take(core.places_of(starts, counts))
         splits = core.splits_of(counts)
         out = np.empty((splits[-1], *self.values.shape[1:]), self.values.dtype)
-        self.copy_runs(starts, counts, out, splits[:-1])
+        _native.copy_runs(self.values, starts, counts, out, splits[:-1], self.cold)
         return out
 
-    def copy_runs(self, starts: Int64s, counts: Int64s, out: core.Array, targets: Int64s) -> None:
-        """Copies runs of an array's rows to these rows of `out`."""
-        _native.copy_runs(self.values, starts, counts, out, targets, self.cold)
 
-
-NUMBERS = StoredSpec(np.int64)
+_NUMBERS = StoredSpec(np.int64)
 """The spec for a `Column` of any one array, whose own dtype and shape are what count."""
 
 

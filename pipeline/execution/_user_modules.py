@@ -13,27 +13,25 @@ from typing import Any
 
 import feedline.core
 
-_LIBRARY_FOLDERS = tuple(
-    os.path.join(folder, "")
-    for folder in (
-        os.path.dirname(os.__file__),
-        os.path.dirname(feedline.core.__path__[0]),
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-    )
-)
+_FEEDLINE = os.path.join(os.path.dirname(feedline.core.__path__[0]), "")
+_LIBRARIES = (os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages())
 
 # The `__spec__` of each module, which a reload replaces, and its code.
 _FROZEN: dict[str, tuple[Any, bytes]] = {}
 
 
-@functools.cache
 def is_users(file: str) -> bool:
-    """Whether a file is Python source outside feedline, the standard library and installed distributions."""
-    if not file.endswith(".py") or file.startswith(_LIBRARY_FOLDERS):
-        return False
+    """Whether a file is Python source that is neither feedline's nor installed."""
+    return file.endswith(".py") and not file.startswith(_FEEDLINE) and not is_installed(file)
+
+
+@functools.cache
+def is_installed(file: str) -> bool:
+    """Whether a file belongs to the standard library or to an installed distribution."""
     path = pathlib.PurePath(file)
-    return not any({None, part.name} & _installed(part.parent) for part in (path, *path.parents))
+    return file.startswith(tuple(os.path.join(folder, "") for folder in _LIBRARIES)) or any(
+        {None, part.name} & _installed(part.parent) for part in (path, *path.parents)
+    )
 
 
 @functools.cache

@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import itertools
 import operator
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from feedline import core
 from feedline.pipeline.execution._in_workers import in_workers
 from feedline.pipeline.execution._prefetch import thread_count
 from feedline.pipeline.scans._parts import Parts
-from feedline.pipeline.scans._reading import FIRST_ROWS, ScanJob
+from feedline.pipeline.scans._reading import ScanJob
 
 _T = TypeVar("_T")
 _Results: TypeAlias = Callable[[range, Callable[[int], object]], Iterator[Any]]
@@ -21,96 +22,97 @@ _Results: TypeAlias = Callable[[range, Callable[[int], object]], Iterator[Any]]
 _MOST_RAY_TASKS = 512
 
 
+class ScanOptions(TypedDict, total=False):
+    """The keyword arguments that every scan accepts.
+
+    Only `batch_size` and `skip_damaged` can change the result.
+
+    Attributes:
+        threads: The number of threads. The default is one for each processor, up to 16. With 0, the
+            calling thread does all the work.
+        workers: The number of worker processes to use instead of threads, for a function that holds
+            the GIL.
+        engine: `"local"`, or `"ray"` to run on the Ray cluster that the program is connected to.
+        batch_size: The number of rows that the function gets at a time. The default is up to 1,024
+            rows, or about 16 MiB.
+        skip_damaged: If true, damaged rows are left out with a warning, instead of raising an error.
+    """
+
+    threads: int | None
+    workers: int
+    engine: Literal["local", "ray"]
+    batch_size: int | None
+    skip_damaged: bool
+
+
 class _StoppedError(Exception):
     """Another thread has failed, or the user has pressed Ctrl-C."""
 
 
-class PartMaker:
-    """Makes the missing parts, together with any other process that is running the same scan.
+class Engine:
+    """Runs a scan's work as its options say."""
 
-    Args:
-        job: The work to do.
-        parts: Stores the results.
-        advance: Is called with the number of rows each time some are done.
-    """
+    def __init__(self, options: ScanOptions) -> None:
+        core.check_choice("engine", engine := options.get("engine", "local"), ["local", "ray"])
+        self._on_ray, self._chosen_threads = engine == "ray", options.get("threads")
+        self._threads = thread_count(self._chosen_threads)
+        self._workers = core.as_integer("workers", options.get("workers", 0), 0)
 
-    def __init__(self, job: ScanJob, parts: Parts, advance: core.Advance) -> None:
-        self._job, self._parts, self._advance = job, parts, advance
-        self._counted: dict[int, int] = {}
-        self._stopped = threading.Event()
+    def call(self, function: Callable[..., _T], *arguments: Any) -> _T:
+        """Calls a function where the parts are made, since it may load what only works there."""
+        result: _T
+        bound = functools.partial(function, *arguments)
+        if self._on_ray:
+            ray = core.require("ray", 'engine="ray"')
+            result = ray.get(ray.remote(lambda call: call()).remote(_sendable(ray, bound)))
+        else:
+            (result,) = in_workers(operator.call, [bound], self._workers)
+        return result
 
-    def run(self, engine: str, threads: int | None, workers: int) -> None:
-        """Returns when every part is there."""
-        missing = self._parts.missing()
-        self._advance(self._parts.cuts[-1] - sum(len(self._rows(part)) for part in missing))
-        results: _Results = self._job.results
-        if engine == "ray" and missing:
-            results, tasks = _on_ray(self._job)
-            threads = threads or tasks
-        elif workers and missing:
-            self._in_workers(missing, workers)
-        if threads is None:
-            threads = thread_count(None)
+    def make(self, job: ScanJob, parts: Parts, advance: core.Advance) -> None:
+        """Makes the missing parts, with any other process that runs this scan. `advance` takes rows."""
+        # The rows of each unfinished part that `advance` has not been told of.
+        left = {part: len(parts.rows(part)) for part in parts.missing()}
+        advance(parts.cuts[-1] - sum(left.values()))
+        results: _Results = job.results
+        threads, stopped = self._threads, threading.Event()
+        if self._on_ray and left:
+            results, tasks = _on_ray(job)
+            threads = self._chosen_threads or tasks
+        elif self._workers:
+            missing, work = [*left], functools.partial(_make_part, job, parts)
+            made = in_workers(work, missing, self._workers, ahead=len(left), check=job.spread_batch)
+            with contextlib.closing(made):
+                for part in itertools.compress(missing, made):
+                    advance(left.pop(part))
+
+        def make(wait: bool, part: int) -> None:
+            def count(rows: int) -> None:
+                if stopped.is_set():
+                    raise _StoppedError
+                left[part] -= rows
+                advance(rows)
+
+            try:
+                if parts.make(part, results(parts.rows(part), count), wait=wait):
+                    advance(left.pop(part))
+            except _StoppedError:
+                pass
+            except BaseException:
+                stopped.set()
+                raise
+
         try:
             # The first round skips parts that other processes have claimed. The second waits for
             # those, and makes them if their process has died.
             for wait in (False, True):
-                core.in_threads(functools.partial(self._make, results, wait), missing, threads)
-                missing = [part for part in missing if part in self._counted]
+                core.in_threads(functools.partial(make, wait), [*left], threads)
         finally:
-            self._stopped.set()
-
-    def _rows(self, part: int) -> range:
-        return range(*self._parts.cuts[part : part + 2])
-
-    def _make(self, results: _Results, wait: bool, part: int) -> None:
-        self._counted.setdefault(part, 0)
-
-        def count(rows: int) -> None:
-            if self._stopped.is_set():
-                raise _StoppedError
-            self._counted[part] += rows
-            self._advance(rows)
-
-        try:
-            if self._parts.make(part, results(self._rows(part), count), wait=wait):
-                self._advance(len(self._rows(part)) - self._counted.pop(part))
-        except _StoppedError:
-            pass
-        except BaseException:
-            self._stopped.set()
-            raise
-
-    def _in_workers(self, missing: list[int], workers: int) -> None:
-        make = functools.partial(_make_part, self._job, self._parts)
-        check = functools.partial(_spread_batch, self._job)
-        made = in_workers(make, missing, workers, ahead=len(missing), check=check)
-        with contextlib.closing(made):
-            for part, done in zip(missing, made, strict=True):
-                if done:
-                    self._counted[part] = len(self._rows(part))
-                    self._advance(self._counted[part])
-
-
-def call_on(engine: str, workers: int, function: Callable[[], _T]) -> _T:
-    """Returns `function()`, called where the parts are made, since it may load what only works there."""
-    result: _T
-    if engine == "ray":
-        ray = core.require("ray", 'engine="ray"')
-        result = ray.get(ray.remote(lambda call: call()).remote(_sendable(ray, function)))
-    else:
-        (result,) = in_workers(operator.call, [function], workers)
-    return result
+            stopped.set()
 
 
 def _make_part(job: ScanJob, parts: Parts, part: int) -> bool:
-    return parts.make(part, job.results(range(*parts.cuts[part : part + 2])), wait=False)
-
-
-def _spread_batch(job: ScanJob) -> Any:
-    size = len(job.source)
-    rows = np.linspace(0, size - 1, min(size, job.batch_size or FIRST_ROWS), dtype=np.int64)
-    return job.fn(job.read(rows), rows)
+    return parts.make(part, job.results(parts.rows(part)), wait=False)
 
 
 def _sendable(ray: Any, value: Any) -> Any:

@@ -23,6 +23,7 @@ from feedline import core, storage
 from feedline.core import frameworks
 from feedline.pipeline import _code
 from feedline.pipeline._code import is_feedlines
+from feedline.pipeline.execution._user_modules import is_installed
 from feedline.pipeline.sources._wrapper import Versioned, Wrapper
 
 _ROW_MAKERS = ("read", "lengths", "finish", "join", "locate", "routes", "__getitem__")
@@ -168,7 +169,7 @@ def _origin(value: Any) -> str:
         return "library"
     # A module with no file is native, unless Python code has run in it, as in a notebook.
     file = module.get("__file__") or ("" if "__builtins__" in module else None)
-    return "installed" if file is None or re.search(r"/(site|dist)-packages/", file) else "user"
+    return "installed" if file is None or (file and is_installed(file)) else "user"
 
 
 def _content(array: core.Array) -> str:

@@ -1,6 +1,5 @@
 """The length of every row, for length buckets."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,28 +16,23 @@ def all_lengths(source: core.IndexableSource) -> core.Array:
 
     A damaged row counts as empty here. The Loader raises the error, or skips the row, when it reads it.
     """
-    measure = functools.partial(_measured, source)
+
+    def measure(batch: core.Batch, _: Int64s) -> core.Array:
+        if (lengths := batches.lengths(batch) if source.lengths is None else batch) is None:
+            raise core.ArgumentError(
+                f"Length buckets need a source with lengths(), or with a Ragged leaf, not {source!r}."
+            )
+        return lengths
+
     result = scan(
         source,
-        _as_given if source.lengths is not None else measure,
+        measure,
         action="Measuring lengths",
         read=source.lengths,
         gather=_by_row,
         skip_damaged=True,
     )
     lengths: core.Array = result.columns.values
-    return lengths
-
-
-def _as_given(lengths: Any, _: Int64s) -> Any:
-    return lengths
-
-
-def _measured(source: object, batch: core.Batch, indices: Int64s) -> core.Array:
-    if (lengths := batches.lengths(batch)) is None:
-        raise core.ArgumentError(
-            f"Length buckets need a source with lengths(), or with a Ragged leaf, not {source!r}."
-        )
     return lengths
 
 

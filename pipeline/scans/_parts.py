@@ -38,8 +38,8 @@ class _Stored(NamedTuple):
     arrays: list[core.Array]
 
 
-class _DamagedPartError(Exception):
-    pass
+class DamagedPartError(Exception):
+    """A part was unusable and has been removed, so it must be made again."""
 
 
 class Parts:
@@ -58,6 +58,10 @@ class Parts:
         self._require_room, self._lock = require_room, core.ForkSafeLock()
         self._spec: Any = None
         self._size = 0
+
+    def rows(self, part: int) -> range:
+        """Returns the source's rows in a part."""
+        return range(*self.cuts[part : part + 2])
 
     def missing(self) -> list[int]:
         """Returns the parts that are still to be made."""
@@ -83,26 +87,21 @@ class Parts:
         return True
 
     def join(self, notes: dict[str, Any], advance: core.Advance, *, durable: bool) -> None:
-        """Joins the parts, or removes a damaged one and returns early. The caller holds an exclusive lock."""
+        """Joins the parts, or removes a damaged one and raises. The caller holds an exclusive lock."""
         try:
             manifest = self._joined() or self._start()
             writer = _folder.Writer(self._result, manifest)
-        except _DamagedPartError:
-            return
         except core.DataError:
             shutil.rmtree(self._folder)
             return
         first, saved = manifest.notes["parts"], manifest.size
         advance(first)
         for part in range(first, len(self.cuts) - 1):
-            try:
-                for each in self._read(part, values=True):
-                    if isinstance(each, Skipped):
-                        _note_damage(manifest.notes, each.rows)
-                    elif each.rows:
-                        writer.append(each.rows, _widened(each, manifest.spec))
-            except _DamagedPartError:
-                return
+            for each in self._read(part, values=True):
+                if isinstance(each, Skipped):
+                    _note_damage(manifest.notes, each.rows)
+                elif each.rows:
+                    writer.append(each.rows, _widened(each, manifest.spec))
             advance(1)
             if manifest.size - saved >= _BYTES_PER_CHECKPOINT:
                 writer.flush(durable=durable)
@@ -119,10 +118,8 @@ class Parts:
     def _note(self, spec: Any, size: int) -> None:
         """Checks each non-empty batch, so that a mismatch or a lack of memory fails early, not at the end."""
         with self._lock:
-            self._spec, self._size = (
-                _stored_spec.widened(self._spec or spec, spec),
-                self._size + size,
-            )
+            self._spec = _stored_spec.widened(self._spec or spec, spec)
+            self._size += size
             self._require_room(self._size)
 
     def _start(self) -> Manifest:
@@ -130,7 +127,7 @@ class Parts:
         spec = fallback = None
         for part in range(len(self.cuts) - 1):
             for each in self._read(part, values=False):
-                if _has_rows(each):
+                if isinstance(each, _Stored) and each.rows:
                     spec = _stored_spec.widened(spec or each.spec, each.spec)
                 elif isinstance(each, _Stored):
                     fallback = fallback or each.spec
@@ -153,7 +150,7 @@ class Parts:
         except (FileNotFoundError, ValueError) as error:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(self._path(part))
-            raise _DamagedPartError from error
+            raise DamagedPartError from error
 
 
 def _note_damage(notes: dict[str, Any], rows: list[int]) -> None:
@@ -163,10 +160,6 @@ def _note_damage(notes: dict[str, Any], rows: list[int]) -> None:
         if not notes["damaged"] or notes["damaged"][-1][1] != row - 1:
             notes["damaged"].append([row, row])
         notes["damaged"][-1][1] = row
-
-
-def _has_rows(stored: Any) -> bool:
-    return isinstance(stored, _Stored) and stored.rows > 0
 
 
 def _encoded(

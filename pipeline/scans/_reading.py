@@ -58,6 +58,12 @@ class ScanJob:
         yield from self.gather(rows, values) if self.gather else (value for _, value in values)
         yield Skipped(damaged)
 
+    def spread_batch(self) -> Any:
+        """Returns the function's value for rows from all over the source, to check a worker by."""
+        size = len(self.source)
+        rows = np.linspace(0, size - 1, min(size, self.batch_size or FIRST_ROWS), dtype=np.int64)
+        return self.fn(self.read(rows), rows)
+
     def is_repaired(self, damaged: list[list[int]]) -> bool:
         """Whether any row can now be read, among these runs from a first row to a last."""
         rows = (row for first, last in damaged for row in range(first, last + 1))
@@ -103,12 +109,8 @@ class ScanJob:
         return value
 
 
-def checked_read(source: core.IndexableSource) -> Step:
-    """Returns a function that reads rows as a Loader would."""
-    return functools.partial(_read, source)
-
-
-def _read(source: core.IndexableSource, indices: Int64s) -> core.Batch:
+def read_rows(source: core.IndexableSource, indices: Int64s) -> core.Batch:
+    """Reads rows as a Loader would."""
     if source.prefetch_rows is not None and len(indices):
         source.prefetch_rows(indices)
     batch = source.read(indices)

@@ -5,7 +5,7 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from feedline import core, storage
 from feedline.pipeline.columns._columns import results_in
@@ -14,20 +14,6 @@ from feedline.pipeline.scans._samples import Sample, SampleCheck
 
 LOCK = ".lock"
 _SAMPLE = "sample.json"
-
-
-def room_maker(cache: storage.Cache) -> Callable[[int], None]:
-    """Returns a function that takes the size of a growing result, and keeps room for it in the cache."""
-    reserved = 0
-
-    def grow(size: int) -> None:
-        nonlocal reserved
-        if size > reserved:
-            ahead = cache.limit // 64
-            cache.make_room(size - reserved + ahead)
-            reserved = size + ahead
-
-    return grow
 
 
 def name_in_path(version: object, key: str) -> str:
@@ -79,8 +65,13 @@ def _sample_in(folder: str, own: Sample) -> Sample:
     return {"lost": None} if (found := stored()) is None else found
 
 
-def notes_in(path: str) -> Iterator[tuple[str, dict[str, object]]]:
-    """Yields each result within the user's `path`, with its notes."""
-    for folder in results_in(path):
+def namesake(path: str, folder: str, notes: dict[str, object]) -> str | None:
+    """Returns another result in the user's `path` that has these notes, unless `folder` has been begun."""
+    for other in () if os.path.exists(os.path.join(folder, LOCK)) else results_in(path):
         with contextlib.suppress(core.FeedlineError):
-            yield folder, Manifest.read(os.path.join(folder, MANIFEST)).notes
+            if (
+                other != folder
+                and notes.items() <= Manifest.read(os.path.join(other, MANIFEST)).notes.items()
+            ):
+                return other
+    return None

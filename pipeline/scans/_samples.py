@@ -6,7 +6,7 @@ one result, so a few of each leaf's floats are kept beside its digest.
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from feedline.core import batches, content, fingerprints, nest
 from feedline.pipeline import _native
 from feedline.pipeline.columns._storable import as_batch
 from feedline.pipeline.orders._order import Int64s
+from feedline.pipeline.scans._engines import Engine
 from feedline.pipeline.scans._parts import Skipped
 from feedline.pipeline.scans._reading import FIRST_ROWS, ScanJob
 
@@ -31,18 +32,8 @@ _FLOATS_PER_BATCH = 16
 _BYTES_PER_SAMPLE = 32 << 20
 
 
-@content.generators_kept()
-def take_sample(job: ScanJob, cuts: list[int], redraw: bool = False) -> Sample:
-    """Runs the job on a few batches from the first row to the last, and describes what went in and out.
-
-    The global random generators are left as they were. With `redraw`, the sample gets their later draws.
-    """
-    if redraw:
-        _sample(job, cuts)
-    return _sample(job, cuts)
-
-
 def _sample(job: ScanJob, cuts: list[int]) -> Sample:
+    """Runs the job on a few batches from the first row to the last, and describes what went in and out."""
     sample: Sample = {}
     sizes = [1]
 
@@ -72,23 +63,26 @@ def _sample(job: ScanJob, cuts: list[int]) -> Sample:
     return sample
 
 
+@content.generators_kept()
+def _last_sample(job: ScanJob, cuts: list[int], count: int) -> Sample:
+    """Returns the last of `count` samples, which has later draws of the global random generators."""
+    return [_sample(job, cuts) for _ in range(count)][-1]
+
+
 class SampleCheck:
-    """Compares stored samples with this process's.
+    """Compares stored samples with this process's, which is taken where the scan runs."""
 
-    Args:
-        take: Returns this process's sample, given `redraw`. It is called again if a stored sample differs.
-    """
-
-    def __init__(self, take: Callable[[bool], Sample]) -> None:
-        self._take, self.own = take, take(False)
+    def __init__(self, engine: Engine, job: ScanJob, cuts: list[int]) -> None:
+        self._take = functools.partial(engine.call, _last_sample, job, cuts)
+        self.own = self._take(1)
 
     @functools.cached_property
     def _again(self) -> Sample:
-        return self._take(True)
+        return self._take(2)
 
     def repeats(self) -> bool:
         """Whether a second sample is the same as the first, apart from floats."""
-        again = self._take(False)
+        again = self._take(1)
         return all(
             own["floats"] or own["digest"] == again.get(path, {}).get("digest")
             for path, own in self.own.items()
@@ -129,10 +123,10 @@ def _add(sample: Sample, name: str, batch: core.Batch) -> None:
 
 def _arrays(path: str, leaf: Any) -> Iterator[tuple[str, Any]]:
     """Yields a leaf's values apart from its layout, to which no rounding applies."""
-    if isinstance(leaf, core.Ragged | core.Sparse):
-        yield f"{path}:rows", leaf.row_splits if isinstance(leaf, core.Ragged) else leaf.indices
-        yield from _arrays(f"{path}:values", leaf.values)
-    else:
-        yield path, leaf
-        if isinstance(leaf, np.ndarray):
-            yield from ((f"{path}:dtype", leaf.dtype.char), (f"{path}:shape", str(leaf.shape)))
+    *layout, values = batches.parts_of(leaf)
+    for part in layout:
+        yield f"{path}:rows", part
+        path += ":values"
+    yield path, values
+    if isinstance(values, np.ndarray):
+        yield from ((f"{path}:dtype", values.dtype.char), (f"{path}:shape", str(values.shape)))

@@ -10,7 +10,7 @@ import functools
 import os
 import warnings
 from collections.abc import Callable
-from typing import Any, Literal, TypedDict, TypeVar, Unpack
+from typing import Any, TypeVar, Unpack
 
 from feedline import core, storage
 from feedline.core import specs
@@ -20,14 +20,13 @@ from feedline.pipeline.columns._columns import Columns, Materialized, local_fold
 from feedline.pipeline.columns._folder import MANIFEST, Manifest
 from feedline.pipeline.orders._order import Int64s
 from feedline.pipeline.scans import _result_store
-from feedline.pipeline.scans._engines import PartMaker, call_on
+from feedline.pipeline.scans._engines import Engine, ScanOptions
 from feedline.pipeline.scans._identity import Identity
-from feedline.pipeline.scans._parts import Parts
-from feedline.pipeline.scans._reading import Gather, ScanJob, Step, checked_read, cuts_of
-from feedline.pipeline.scans._samples import SampleCheck, take_sample
+from feedline.pipeline.scans._parts import DamagedPartError, Parts
+from feedline.pipeline.scans._reading import Gather, ScanJob, Step, cuts_of, read_rows
+from feedline.pipeline.scans._samples import SampleCheck
 from feedline.pipeline.sources._wrapper import versioned
 
-_T = TypeVar("_T")
 _Result = TypeVar("_Result", bound=Columns)
 
 # Raise this when a release makes any scan, or any of feedline's sources, give other values.
@@ -35,29 +34,6 @@ _GENERATION = 2
 
 # A scan starts another round each time it finds a damaged part.
 _MOST_ROUNDS = 100
-
-
-class ScanOptions(TypedDict, total=False):
-    """The keyword arguments that every scan accepts.
-
-    Only `batch_size` and `skip_damaged` can change the result.
-
-    Attributes:
-        threads: The number of threads. The default is one for each processor, up to 16. With 0, the
-            calling thread does all the work.
-        workers: The number of worker processes to use instead of threads, for a function that holds
-            the GIL.
-        engine: `"local"`, or `"ray"` to run on the Ray cluster that the program is connected to.
-        batch_size: The number of rows that the function gets at a time. The default is up to 1,024
-            rows, or about 16 MiB.
-        skip_damaged: If true, damaged rows are left out with a warning, instead of raising an error.
-    """
-
-    threads: int | None
-    workers: int
-    engine: Literal["local", "ray"]
-    batch_size: int | None
-    skip_damaged: bool
 
 
 def scan(
@@ -107,17 +83,17 @@ def scan(
     core.check_keywords(options, [*ScanOptions.__annotations__], f"{action} has no option")
     versioned(fn, version)
     folder = None if path is None else local_folder(path)
-    whole = core.as_source(source)
-    size = options.get("batch_size")
+    whole, size = core.as_source(source), options.get("batch_size")
     job = ScanJob(
         whole,
-        read or checked_read(whole),
+        read or functools.partial(read_rows, whole),
         fn,
         gather,
         None if size is None else core.as_integer("batch_size", size, 1),
         bool(options.get("skip_damaged")),
     )
-    work = _Scan(job, action, unit, cuts or cuts_of(whole), memory_limit, options, meanings)
+    engine = Engine(options)
+    work = _Scan(job, engine, action, unit, cuts or cuts_of(whole), memory_limit, meanings)
     identity = Identity(whole, recipe, job.batch_size, job.skip_damaged)
     reusable = identity.unknown is None and (version is not None or not identity.unversioned)
     checked = not (
@@ -127,8 +103,7 @@ def scan(
     try:
         if reusable and checked:
             sampled = dataclasses.replace(job, gather=None) if cuts else job
-            take = functools.partial(take_sample, sampled, work.cuts)
-            work.check = SampleCheck(lambda redraw: work.call(functools.partial(take, redraw)))
+            work.check = SampleCheck(engine, sampled, work.cuts)
             if not identity.is_random and identity.has_changed() and not work.check.repeats():
                 raise core.ArgumentError(
                     f"{action} needs a function that gives the same result for the same rows. This one "
@@ -138,13 +113,14 @@ def scan(
         with core.storage_errors("write", folder or "the cache"):
             if folder is None:
                 cache = storage.Cache.from_environment()
-                cached = functools.partial(_cached, work, cache, key if reusable else None)
+                cached = functools.partial(work.in_cache, cache, key if reusable else None)
                 return storage.despite_cache_deletion(cached, cache.results)
             os.makedirs(folder, exist_ok=True)
-            if reusable:
-                work.notes = {"version": version, "made_from": identity.fingerprint_of(whole)}
-                return _kept(work, folder, version, key)
-            return _kept_by_content(work, folder, version, identity.unknown)
+            work.notes["version"] = version
+            if not reusable:
+                return work.in_path_by_content(folder, identity.unknown)
+            work.notes["made_from"] = identity.fingerprint_of(whole)
+            return work.in_path(folder, key)
     finally:
         if reusable and not identity.is_complete:
             identity.note_changes()
@@ -155,29 +131,74 @@ class _Scan:
     """One scan, which may have been done or begun by another process."""
 
     job: ScanJob
+    engine: Engine
     action: str
     unit: str
     cuts: list[int]
     memory_limit: int | None
-    options: ScanOptions
     meanings: Callable[[], specs.Notes] | None
     notes: dict[str, Any] = dataclasses.field(default_factory=dict)
     check: SampleCheck | None = None
-    on_growth: Callable[[int], None] | None = None
-    ran: bool = False
+    _cache: storage.Cache | None = None  # If it must keep room for the result.
+    _reserved: int = 0
+    _ran: bool = False
     _made_all: bool = False
 
-    def __post_init__(self) -> None:
-        self._engine, threads = self.options.get("engine", "local"), self.options.get("threads")
-        core.check_choice("engine", self._engine, ["local", "ray"])
-        self._threads = None if threads is None else core.as_integer("threads", threads, 0)
-        self._workers = core.as_integer("workers", self.options.get("workers", 0), 0)
+    def in_cache(self, cache: storage.Cache, key: str | None) -> Columns:
+        """Returns the result from the cache. Without a key it is made, and is not kept."""
+        root = cache.results if cache.writable(cache.results) else None
+        self._cache, self._reserved = cache if root else None, 0
+        result_in = functools.partial(self._result, load=self._load_cached, durable=False)
+        if key and root:
+            result = self._current(root, key, result_in)
+        else:
+            with storage.scratch_folder(root) as folder:
+                result = result_in(folder)
+        if root and self._ran:
+            cache.make_room()
+        return result
 
-    def call(self, function: Callable[[], _T]) -> _T:
-        """Returns `function()`, called where the scan runs."""
-        return call_on(self._engine, self._workers, function)
+    def in_path(self, path: str, key: str) -> Materialized:
+        """Returns the result with this key in the user's folder."""
 
-    def current(self, parent: str, name: str, result_in: Callable[[str], _Result]) -> _Result:
+        def result_in(folder: str) -> Materialized:
+            if other := _result_store.namesake(path, folder, self.notes):
+                warnings.warn(
+                    f"{other} has the same version, but the data, the function, the values that it "
+                    f"reads or the options have changed. That folder is kept, and a new result is "
+                    f"written to {folder}.",
+                    stacklevel=6,
+                )
+            return self._result(folder, Materialized, durable=True)
+
+        return self._current(
+            path, _result_store.name_in_path(self.notes["version"], key), result_in
+        )
+
+    def in_path_by_content(self, path: str, unknown: object) -> Materialized:
+        """Makes the result for a source that is `unknown`, and keeps it unless the folder has its equal."""
+        warnings.warn(
+            f"{unknown!r} has no fingerprint, so the result in {path} cannot be reused, and every run "
+            "scans the source again. Give it a `fingerprint`: a string that changes when its data does.",
+            stacklevel=4,
+        )
+        with storage.scratch_folder(path) as made:
+            content = self._result(made, Materialized, durable=True).fingerprint
+            name = _result_store.name_in_path(self.notes["version"], content)
+            folders = _result_store.matching_folders(path, name, None)
+            while True:
+                folder = next(folders)
+                # One rename, which fails unless the folder is empty. So no reader's files are replaced.
+                with contextlib.suppress(OSError):
+                    os.chmod(made, os.stat(folder).st_mode)
+                    storage.publish(made, folder)
+                try:
+                    return Materialized(folder)
+                except (core.DataError, core.NotFoundError):
+                    if not os.listdir(folder):
+                        raise
+
+    def _current(self, parent: str, name: str, result_in: Callable[[str], _Result]) -> _Result:
         """Returns the first result of this name that the source and the function would give again."""
         folders = _result_store.matching_folders(parent, name, self.check)
         while True:
@@ -185,24 +206,25 @@ class _Scan:
             result = result_in(next(folders))
             # Data can be repaired with no change of its fingerprint.
             damaged = [] if self._made_all else result.manifest.notes["damaged"]
-            is_repaired = functools.partial(self.job.is_repaired, damaged)
-            if not (damaged and self.call(is_repaired)):
+            if not (damaged and self.engine.call(self.job.is_repaired, damaged)):
                 return result
 
-    def result(self, folder: str, load: Callable[[str], _Result], *, durable: bool) -> _Result:
+    def _result(self, folder: str, load: Callable[[str], _Result], *, durable: bool) -> _Result:
         """Returns the result in `folder`, after making whatever is missing from it."""
         manifest, lock = os.path.join(folder, MANIFEST), os.path.join(folder, _result_store.LOCK)
         for _ in range(_MOST_ROUNDS):
             if os.path.exists(manifest):
                 with contextlib.suppress(core.DataError, core.NotFoundError):
                     return load(folder)
-            parts = Parts(folder, self.cuts, self._grow)
+            parts = Parts(folder, self.cuts, self._require_room)
             with storage.locked(lock, shared=True):
                 if not os.path.exists(manifest):
-                    self._make(parts)
-            with storage.locked(lock):
+                    self._ran, self._made_all = True, len(parts.missing()) == len(self.cuts) - 1
+                    with core.progress(self.action, self.cuts[-1], self.unit) as advance:
+                        self.engine.make(self.job, parts, advance)
+            with storage.locked(lock), contextlib.suppress(DamagedPartError):
                 if not os.path.exists(manifest):
-                    known = {"meanings": self.call(self.meanings)} if self.meanings else {}
+                    known = {"meanings": self.engine.call(self.meanings)} if self.meanings else {}
                     with core.progress("Joining", len(self.cuts) - 1, "parts") as advance:
                         parts.join(self.notes | known, advance, durable=durable)
                 try:
@@ -216,8 +238,15 @@ class _Scan:
             f"The files written to {folder} are damaged each time they are read back. Check the disk."
         )
 
-    def require_room(self, size: int) -> None:
-        """Refuses a result that is too large to load."""
+    def _load_cached(self, folder: str) -> Columns:
+        manifest = Manifest.read(os.path.join(folder, MANIFEST))
+        self._check_limit(manifest.size)
+        arrays = _folder.arrays(folder, manifest, cached=True)
+        return Columns(
+            manifest, arrays if self.memory_limit is None else (x.copy() for x in arrays)
+        )
+
+    def _check_limit(self, size: int) -> None:
         if self.memory_limit is not None and size > self.memory_limit:
             raise core.OutOfMemoryError(
                 f"The result of scanning {self.job.source!r} is larger than the memory_limit of "
@@ -225,78 +254,13 @@ class _Scan:
                 "raise the limit."
             )
 
-    def _grow(self, size: int) -> None:
-        self.require_room(size)
-        if self.on_growth:
-            self.on_growth(size)
-
-    def _make(self, parts: Parts) -> None:
-        self.ran, self._made_all = True, len(parts.missing()) == len(self.cuts) - 1
-        with core.progress(self.action, self.cuts[-1], self.unit) as advance:
-            PartMaker(self.job, parts, advance).run(self._engine, self._threads, self._workers)
-
-
-def _cached(work: _Scan, cache: storage.Cache, key: str | None) -> Columns:
-    def load(folder: str) -> Columns:
-        manifest = Manifest.read(os.path.join(folder, MANIFEST))
-        work.require_room(manifest.size)
-        arrays = _folder.arrays(folder, manifest, cached=True)
-        return Columns(
-            manifest, arrays if work.memory_limit is None else (x.copy() for x in arrays)
-        )
-
-    result_in = functools.partial(work.result, load=load, durable=False)
-    root = cache.results if cache.writable(cache.results) else None
-    work.on_growth = _result_store.room_maker(cache) if root else None
-    if key and root:
-        result = work.current(root, key, result_in)
-    else:
-        with storage.scratch_folder(root) as folder:
-            result = result_in(folder)
-    if root and work.ran:
-        cache.make_room()
-    return result
-
-
-def _kept(work: _Scan, path: str, version: object, key: str) -> Materialized:
-    def result_in(folder: str) -> Materialized:
-        is_begun = os.path.exists(os.path.join(folder, _result_store.LOCK))
-        for other, notes in () if is_begun else _result_store.notes_in(path):
-            if work.notes.items() <= notes.items() and other != folder:
-                warnings.warn(
-                    f"{other} has the same version, but the data, the function, the values that it "
-                    f"reads or the options have changed. That folder is kept, and a new result is "
-                    f"written to {folder}.",
-                    stacklevel=6,
-                )
-                break
-        return work.result(folder, Materialized, durable=True)
-
-    return work.current(path, _result_store.name_in_path(version, key), result_in)
-
-
-def _kept_by_content(work: _Scan, path: str, version: object, unknown: object) -> Materialized:
-    warnings.warn(
-        f"{unknown!r} has no fingerprint, so the result in {path} cannot be reused, and every run "
-        "scans the source again. Give it a `fingerprint`: a string that changes when its data does.",
-        stacklevel=4,
-    )
-    work.notes = {"version": version}
-    with storage.scratch_folder(path) as made:
-        content = work.result(made, Materialized, durable=True).fingerprint
-        name = _result_store.name_in_path(version, content)
-        folders = _result_store.matching_folders(path, name, None)
-        while True:
-            folder = next(folders)
-            # One rename, which fails unless the folder is empty. So no reader's files are replaced.
-            with contextlib.suppress(OSError):
-                os.chmod(made, os.stat(folder).st_mode)
-                storage.publish(made, folder)
-            try:
-                return Materialized(folder)
-            except (core.DataError, core.NotFoundError):
-                if not os.listdir(folder):
-                    raise
+    def _require_room(self, size: int) -> None:
+        """Refuses a growing result that is too large to load, and keeps room for it in the cache."""
+        self._check_limit(size)
+        if self._cache and size > self._reserved:
+            ahead = self._cache.limit // 64
+            self._cache.make_room(size - self._reserved + ahead)
+            self._reserved = size + ahead
 
 
 def warn_of_skipped(result: Columns, source: object) -> None:

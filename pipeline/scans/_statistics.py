@@ -12,7 +12,8 @@ from feedline.core import batches, nest
 from feedline.pipeline import _native
 from feedline.pipeline.columns._flat import Column
 from feedline.pipeline.orders._order import Int64s
-from feedline.pipeline.scans._scan import ScanOptions, scan, warn_of_skipped
+from feedline.pipeline.scans._engines import ScanOptions
+from feedline.pipeline.scans._scan import scan, warn_of_skipped
 from feedline.pipeline.sources._wrapper import refuse_mixture
 
 # A leaf's quantiles come from about this many of its values, and from at least so many of each feature.
@@ -104,12 +105,12 @@ def statistics(
             f"source of {len(source)} rows."
         )
     summarize = functools.partial(_summaries, wanted, len(source))
-    read = whole.read_leaves and functools.partial(_read_leaves, whole.read_leaves, wanted)
+    cheaper = whole.read_leaves
     found = scan(
         source,
         summarize,
         action="Taking statistics",
-        read=read,
+        read=cheaper and (lambda indices: cheaper(indices, wanted)),
         recipe=wanted,
         version=version,
         **options,
@@ -118,10 +119,6 @@ def statistics(
     if not len(found):
         raise core.DataError(f"Every row of {source!r} is damaged.")
     return {name: _combined(name, found.columns[name], len(found)) for name in wanted}
-
-
-def _read_leaves(read: Any, names: list[str], indices: Int64s) -> core.Batch:
-    return read(indices, names)
 
 
 def _summaries(names: list[str], size: int, batch: core.Batch, indices: Int64s) -> core.Batch:
@@ -140,12 +137,11 @@ def _summaries(names: list[str], size: int, batch: core.Batch, indices: Int64s) 
 
 def _numbers(name: str, leaf: Any) -> core.Array:
     """Returns a leaf's values as `[values]`, or as `[values, features]`."""
-    while isinstance(leaf, core.Ragged):
-        leaf = leaf.values
+    leaf = batches.values_of(batches.unsparse(leaf))
     if batches.holds_arrays(leaf):
         joined: core.Array = batches.concatenate([_numbers(name, each) for each in leaf.flat])
         return joined
-    array = np.asarray(batches.unsparse(leaf))
+    array = np.asarray(leaf)
     if array.dtype.kind not in "biuf" and array.size:
         raise core.ArgumentError(f"statistics takes numbers, and {name!r} holds {array.dtype}.")
     return array.reshape(math.prod(array.shape[:-1]), array.shape[-1]) if array.ndim > 1 else array
@@ -168,7 +164,7 @@ def _summary(values: core.Array, share: float, phase: float) -> dict[str, Any]:
     room = math.ceil(share * max(_VALUES_KEPT // max(width, 1), _VALUES_KEPT_OF_FEATURE))
     kept = np.minimum(counts, room)
     owners = np.repeat(np.arange(width), kept)
-    places = np.arange(len(owners)) - np.repeat(np.cumsum(kept) - kept, kept)
+    places = core.places_of(0 * kept, kept)
     ranks = (places * counts[owners] + (phase * counts[owners]).astype(int)) // kept[owners]
     ends = features if len(values) else np.full((width, 1), np.nan)
     fields = {

@@ -11,7 +11,8 @@ from feedline.pipeline import _native
 from feedline.pipeline._batch_info import BatchInfo
 from feedline.pipeline._transform import on_rows
 from feedline.pipeline.orders._order import Int64s
-from feedline.pipeline.scans._scan import ScanOptions, scan, warn_of_skipped
+from feedline.pipeline.scans._engines import ScanOptions
+from feedline.pipeline.scans._scan import scan, warn_of_skipped
 from feedline.pipeline.sources._wrapper import Wrapper, refuse_mixture, sizes_below, versioned
 
 _BYTES_PER_BLOCK = 64  # As in packing.h.

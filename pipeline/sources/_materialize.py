@@ -9,7 +9,8 @@ from feedline import core, storage
 from feedline.core import specs
 from feedline.pipeline._transform import TransformLike, as_function, on_rows
 from feedline.pipeline.columns._columns import Columns
-from feedline.pipeline.scans._scan import ScanOptions, scan, warn_of_skipped
+from feedline.pipeline.scans._engines import ScanOptions
+from feedline.pipeline.scans._scan import scan, warn_of_skipped
 from feedline.pipeline.sources._wrapper import Wrapper, overrides, refuse_mixture, versioned
 
 
@@ -82,15 +83,7 @@ def _meanings(source: core.Source, apply: Callable[..., core.Batch]) -> specs.No
     """Returns the source's notes that hold for the result, as JSON values."""
     kept = declared = specs.notes_of(core.spec_of(source))
     if apply is not _as_read and declared:
-
-        def read(rows: core.Array) -> core.Batch:
-            nonlocal kept
-            _, kept = specs.passed_on(
-                lambda b: apply(b, rows), batch := source.read(rows), declared
-            )
-            return batch
-
-        specs.sample(read, len(source))
+        _, kept = specs.passed_on(apply, source.read, len(source), declared)
     notes: specs.Notes = json.loads(json.dumps(kept, default=_as_text))
     return notes
 

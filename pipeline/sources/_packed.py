@@ -11,7 +11,7 @@ from feedline import core
 from feedline.core import batches, nest, specs
 from feedline.pipeline import _native
 from feedline.pipeline.columns._columns import Columns
-from feedline.pipeline.scans._scan import ScanOptions
+from feedline.pipeline.scans._engines import ScanOptions
 from feedline.pipeline.sources._plans import DOCUMENTS_PER_BLOCK, Planner
 from feedline.pipeline.sources._sequences import Runs, Sequences, required
 from feedline.pipeline.sources._wrapper import Wrapper, refuse_mixture, sizes_below
@@ -123,12 +123,11 @@ class Packed(Wrapper):
         segments, positions = (each.reshape(rows, self.length) for each in numbered)
 
         def packed(name: str, each: Runs, skipped: int) -> core.Array:
-            values = each.column.values
-            out = batches.full(
-                (rows * self.length, *values.shape[1:]), self._padding(name), values.dtype
-            )
-            each.column.copy_runs(each.starts + starts + skipped, counts, out, targets)
-            return out.reshape(rows, self.length, *values.shape[1:])
+            shape = each.values.shape[1:]
+            out = batches.full((rows * self.length, *shape), self._padding(name), each.values.dtype)
+            origins = each.starts + starts + skipped
+            _native.copy_runs(each.values, origins, counts, out, targets, each.cold)
+            return out.reshape(rows, self.length, *shape)
 
         batch = {name: packed(name, each, 0) for name, each in runs.items()}
         added = {f"{self._key}_segment_ids": segments, f"{self._key}_positions": positions}

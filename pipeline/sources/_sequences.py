@@ -10,20 +10,22 @@ from feedline import core
 from feedline.core import batches, nest
 from feedline.pipeline._code import is_feedlines
 from feedline.pipeline.columns._columns import Columns
-from feedline.pipeline.columns._flat import NUMBERS, Column
+from feedline.pipeline.columns._flat import Column
 from feedline.pipeline.orders._order import Int64s
-from feedline.pipeline.scans._scan import ScanOptions, scan
+from feedline.pipeline.scans._engines import ScanOptions
+from feedline.pipeline.scans._scan import scan
 from feedline.pipeline.sources._wrapper import Wrapper, overrides
 
 _ROWS_PER_STEP = 1 << 16
 
 
 class Runs(NamedTuple):
-    """The start and the length of some rows' sequences within a column of numbers."""
+    """The start and the length of some rows' sequences within an array, which may be `cold` on a disk."""
 
-    column: Column
+    values: core.Array
     starts: Int64s
     counts: Int64s
+    cold: bool = False
 
 
 class Sequences:
@@ -89,46 +91,26 @@ def _needs_copy(leaf: Any) -> bool:
 
 def _runs_of(leaf: Any, rows: Int64s) -> Runs | None:
     if isinstance(leaf, Column):
-        return _stored_runs(leaf, rows)
-    if isinstance(leaf, np.ndarray) and leaf.ndim == 1 and batches.holds_arrays(leaf):
-        alike = len({row.shape[1:] for row in leaf}) == 1
-        leaf = (
-            core.Ragged.from_row_lengths(batches.concatenate([*leaf]), [*map(len, leaf)])
-            if alike
-            else None
-        )
+        if leaf.kind == "ragged" and leaf.values.kind == "array":
+            return Runs(leaf.values.values, *leaf.runs(rows), leaf.cold)
+        is_dense = leaf.kind == "array" and leaf.spec.shape
+        return _dense_runs(leaf.values, rows, cold=leaf.cold) if is_dense else None
+    if batches.holds_arrays(leaf) and leaf.ndim == 1 and len({x.shape[1:] for x in leaf}) == 1:
+        leaf = core.Ragged.from_row_lengths(batches.concatenate([*leaf]), [*map(len, leaf)])
     elif isinstance(leaf, list) and leaf:
         leaf = batches.stack_leaf("", leaf)
-    if isinstance(leaf, np.ndarray) and leaf.ndim > 1 and leaf.dtype.kind in "biufc":
-        return _dense_runs(np.ascontiguousarray(leaf), rows)
-    if (
-        not isinstance(leaf, core.Ragged)
-        or not isinstance(leaf.values, np.ndarray)
-        or leaf.dtype.kind not in "biufc"
-    ):
+    values = leaf.values if (is_ragged := isinstance(leaf, core.Ragged)) else leaf
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "biufc" or leaf.ndim < 2:
         return None
+    if not is_ragged:
+        return _dense_runs(np.ascontiguousarray(values), rows)
     starts = leaf.row_splits[rows]
-    return Runs(
-        _column(np.ascontiguousarray(leaf.values)), starts, leaf.row_splits[rows + 1] - starts
-    )
-
-
-def _stored_runs(column: Column, rows: Int64s) -> Runs | None:
-    if column.kind == "ragged" and column.values.kind == "array":
-        return Runs(column.values, *column.runs(rows))
-    if column.kind == "array" and column.spec.shape:
-        return _dense_runs(column.values, rows, cold=column.cold)
-    return None
+    return Runs(np.ascontiguousarray(values), starts, leaf.row_splits[rows + 1] - starts)
 
 
 def _dense_runs(array: core.Array, rows: Int64s, *, cold: bool = False) -> Runs:
     count, width, *rest = array.shape
-    flat = _column(array.reshape(count * width, *rest), cold=cold)
-    return Runs(flat, rows * width, np.full(len(rows), width))
-
-
-def _column(values: core.Array, *, cold: bool = False) -> Column:
-    return Column(NUMBERS, iter([values]), cold)
+    return Runs(array.reshape(count * width, *rest), rows * width, np.full(len(rows), width), cold)
 
 
 def required(leaves: dict[str, Runs | None], name: str) -> Runs:

@@ -126,10 +126,10 @@ class Wrapper(core.IndexableSource):
         inner = [core.spec_of(part) for part in self.parts]
         if not overrides(self, "finish"):
             return specs.common(inner)
-        batch = specs.sample(lambda rows: self._gathered(rows, self._read_route), len(self))
-        indices = np.arange(batches.rows_of(batch))
-        known = inner[0] if len(inner) == 1 else None
-        return specs.after(lambda batch: self._finished(batch, indices), batch, known)
+        read = functools.partial(self._gathered, read=self._read_route)
+        known = specs.notes_of(inner[0] if len(inner) == 1 else None)
+        batch, notes = specs.passed_on(self._finished, read, len(self), known)
+        return specs.annotated(specs.of_batch(batch), notes)
 
     @functools.cached_property
     def fingerprint(self) -> str | None:

@@ -1,7 +1,7 @@
 """Several sources of the same length, read side by side."""
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,14 +40,6 @@ class Zip(Wrapper):
         """Takes every row from every source."""
         return [Route(part, slice(None), indices) for part in range(len(self.parts))]
 
-    def join(self, routes: Sequence[Route], parts: Sequence[core.Batch]) -> core.Batch:
-        """Leaves the batches apart, for `finish`."""
-        return parts
-
-    def finish(self, batch: core.Batch, rows: int) -> core.Batch:
-        """Puts each source's batch in its place."""
-        return self._nested(batch if len(self.parts) > 1 else [batch])
-
     @functools.cached_property
     def fingerprint(self) -> str:
         """Identifies the sources and their places."""
@@ -63,11 +55,6 @@ class Zip(Wrapper):
     def shard_sizes(self) -> Any:
         """Those of the first source that has shards, or None."""
         return next((p.shard_sizes for p in self.parts if p.shard_sizes is not None), None)
-
-    @functools.cached_property
-    def rowwise(self) -> bool:
-        """Whether each row is independent of its batch in every source."""
-        return all(part.rowwise for part in self.parts)
 
     @functools.cached_property
     def lengths(self) -> Any:
@@ -87,22 +74,23 @@ class Zip(Wrapper):
     def __repr__(self) -> str:
         return f"Zip({self.sources!r})"
 
+    def _gathered(self, indices: core.Indices, read: Callable[[Route], core.Batch]) -> core.Batch:
+        return self._nested([*map(read, self._routes(indices))])
+
     def _nested(self, values: Sequence[Any]) -> Any:
         each = iter(values)
-        return nest.map_leaves(lambda part: None if part is None else next(each), self.sources)
+        return nest.map_present(lambda _: next(each), self.sources)
 
     def _read_leaves(self, indices: core.Indices, names: Collection[str]) -> core.Batch:
-        checked = core.as_indices(indices, len(self))
-
-        def read(path: str, part: core.IndexableSource) -> core.Batch:
+        def read(route: Route) -> core.Batch:
+            part, path = self.parts[route.part], self._paths[route.part]
             if part.read_leaves is None or path in names:
-                return part.read(checked)
+                return part.read(route.indices)
             start = nest.join(path, "")
-            return part.read_leaves(
-                checked, [n[len(start) :] for n in names if n.startswith(start)]
-            )
+            own = [name.removeprefix(start) for name in names if name.startswith(start)]
+            return part.read_leaves(route.indices, own)
 
-        return self._nested([*map(read, self._paths, self.parts)])
+        return self._gathered(indices, read)
 
 
 def _longest(lengths: Sequence[Any], indices: core.Indices) -> Any:
