@@ -38,7 +38,9 @@ def on_engine(
     return call, max(2, min(int(ray.cluster_resources().get("CPU", 1)), _MOST_RAY_TASKS))
 
 
-def in_order(function: Callable[[Any], _T], items: Iterable[Any], threads: int) -> Generator[_T, None, None]:
+def in_order(
+    function: Callable[[Any], _T], items: Iterable[Any], threads: int
+) -> Generator[_T, None, None]:
     """Yields `function(item)` for each item, made a little ahead on threads, or with 0 on this one."""
     if not threads:
         yield from map(function, items)

@@ -106,6 +106,10 @@ pytest_tests(
             "@pypi//:huggingface-hub",
         ],
         "parser_test": ["//tools/testing:tensorflow"],
+        "protocol_test": [
+            "//tools/testing:stores",
+            "@pypi//:huggingface-hub",
+        ],
         "ranges_test": [
             "//tools/testing:loader",
             "//tools/testing:stores",

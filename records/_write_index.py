@@ -56,8 +56,7 @@ def write_index(
 def _schemas(paths: list[str], *, allow_cut: bool) -> dict[str, Any]:
     sets: dict[str, list[str]] = {}
     for path in paths:
-        name = storage.join(storage.parent(path), storage.base_name(path))
-        sets.setdefault(re.sub(r"\d+", "0", name), []).append(path)
+        sets.setdefault(re.sub(r"\d+", "0", storage.without_query(path)), []).append(path)
     likely: Iterable[list[str]] = sets.values() if 1 < len(sets) < _MOST_SCHEMAS else []
     notes = {}
     for files in (paths, *likely):

@@ -21,7 +21,6 @@ from feedline.storage._memory import room_for_files as room_for_files
 from feedline.storage._paths import Stamp as Stamp
 from feedline.storage._paths import absolute as absolute
 from feedline.storage._paths import glob as glob
-from feedline.storage._paths import identity as identity
 from feedline.storage._paths import kind as kind
 from feedline.storage._paths import list_folder as list_folder
 from feedline.storage._paths import list_sizes as list_sizes
@@ -46,6 +45,7 @@ from feedline.storage._urls import Options as Options
 from feedline.storage._urls import Path as Path
 from feedline.storage._urls import as_path as as_path
 from feedline.storage._urls import base_name as base_name
+from feedline.storage._urls import identity as identity
 from feedline.storage._urls import is_url as is_url
 from feedline.storage._urls import join as join
 from feedline.storage._urls import parent as parent

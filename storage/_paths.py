@@ -21,6 +21,7 @@ class Stamp(NamedTuple):
 
     For a URL, `modified_ns` is a digest of the version that the store reports, such as its ETag. If
     it reports none, the stamp differs for each new source, so that nothing in the cache is taken for it.
+    The size is -1 if it is not known, and the file then cannot be read by ranges.
     """
 
     size: int
@@ -43,7 +44,8 @@ class Stamp(NamedTuple):
     @classmethod
     def _of_entry(cls, url: str, entry: _remote.Entry) -> "Stamp":
         version = int(core.digest(entry.version or token_of(url))[:15], 16)
-        return cls(entry.size, version, 0 if entry.version else _NO_VERSION)
+        size = -1 if entry.is_gzipped else entry.size
+        return cls(size, version, 0 if entry.version else _NO_VERSION)
 
 
 def absolute(path: Path, storage_options: Options = None) -> str:
@@ -60,17 +62,20 @@ def local_path(path: Path) -> str:
     return text
 
 
-def identity(path: str) -> bytes:
-    """Returns the same bytes for every name of one file."""
-    return os.fsencode(path if is_url(path) else os.path.realpath(path))
+def kind(path: str, *, certain: bool = False) -> Literal["file", "folder"] | None:
+    """Returns what `path` is, or None if there is nothing.
 
-
-def kind(path: str) -> Literal["file", "folder"] | None:
-    """Returns what `path` is, or None if there is nothing."""
+    A bucket that may not be listed refuses a missing file just as a forbidden one. That counts as
+    nothing, unless `certain` asks for the error.
+    """
     if not is_url(path):
         return "folder" if os.path.isdir(path) else "file" if os.path.exists(path) else None
-    with contextlib.suppress(core.NotFoundError), core.storage_errors("read", path):
-        return "folder" if _remote.entry(path).is_folder else "file"
+    try:
+        with core.storage_errors("read", path):
+            return "folder" if _remote.entry(path, may_be_folder=True).is_folder else "file"
+    except core.NotFoundError as error:
+        if certain and isinstance(error, PermissionError):
+            raise
     return None
 
 

@@ -11,11 +11,13 @@ from feedline.storage._urls import (
     Options,
     Path,
     as_path,
+    base_name,
     is_url,
     join,
     parent,
     with_access_of,
     with_credentials,
+    without_query,
 )
 
 _SHARDED = re.compile(r"(?P<stem>.+)@(?P<count>\d+|\*)(?P<suffix>\.[^/]*)?")
@@ -72,15 +74,12 @@ def _parts(text: str) -> list[str]:
 
 
 def _expand_one(pattern: str, counts: Callable[[str], bool], what: str) -> list[str]:
-    if found := kind(pattern):
+    bare = without_query(pattern)
+    sharded = _SHARDED.fullmatch(bare)
+    if found := kind(pattern, certain=not (sharded or re.search(r"[*?[]", bare))):
         return _in_folder(pattern, counts, what) if found == "folder" else [pattern]
-    if sharded := _SHARDED.fullmatch(pattern):
-        return _numbered(
-            pattern,
-            with_access_of(pattern, sharded["stem"]),
-            sharded["count"],
-            sharded["suffix"] or "",
-        )
+    if sharded:
+        return _numbered(pattern, *sharded.groups(""))
     matches = glob(pattern)
     files = [match for match, is_folder in matches.items() if not is_folder]
     if not files and matches:
@@ -99,18 +98,21 @@ def _in_folder(folder: str, counts: Callable[[str], bool], what: str) -> list[st
     inner = [name for name, is_folder in entries.items() if is_folder]
     # Subfolders often separate training data from test data, so they are never mixed implicitly.
     hint = (
-        f" Name one of its subfolders ({', '.join(inner[:10])}), or use {folder}/** for all of "
+        f" Name one of its subfolders ({', '.join(inner[:10])}), or use {join(folder, '**')} for all of "
         "them."
     )
     raise core.NotFoundError(f"The folder {folder} holds no {what}.{hint if inner else ''}")
 
 
 def _numbered(pattern: str, stem: str, count: str, suffix: str) -> list[str]:
-    folder, prefix = parent(stem), os.path.basename(stem)
+    folder, prefix = parent(pattern), os.path.basename(stem)
     names = _names_in(folder)
-    if names is None and is_url(stem) and count != "*":
+    if names is None and is_url(stem) and count == "*":
+        names = list(list_folder(folder))  # It raises the reason.
+    elif names is None and is_url(stem):
         # A web server may not list its files. A missing shard is then reported when it is read.
-        return [f"{stem}-{index:05}-of-{int(count):05}{suffix}" for index in range(int(count))]
+        total = int(count)
+        return [join(folder, f"{prefix}-{n:05}-of-{total:05}{suffix}") for n in range(total)]
     numbering = re.compile(rf"{re.escape(prefix)}-(\d+)-of-(\d+){re.escape(suffix)}")
     sets: dict[int, dict[int, str]] = {}
     for name in names or []:
@@ -122,7 +124,9 @@ def _numbered(pattern: str, stem: str, count: str, suffix: str) -> list[str]:
         )
     total = min(sets, default=0) if count == "*" else int(count)
     if total not in sets or not total:
-        raise core.NotFoundError(f"No file matches {pattern}. {_what_is_beside(stem)}")
+        raise core.NotFoundError(
+            f"No file matches {pattern}. {_what_is_beside(join(folder, prefix))}"
+        )
     for index in range(total):
         if index not in sets[total]:
             raise core.NotFoundError(
@@ -140,6 +144,6 @@ def _names_in(folder: str) -> list[str] | None:
 
 
 def _what_is_beside(path: str) -> str:
-    folder, name = parent(path), os.path.basename(path)
+    folder, name = parent(path), base_name(path)
     names = _names_in(folder)
     return f"Check the folder {folder}." if names is None else core.did_you_mean(name, names)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from feedline import core
-from feedline.storage import _remote, _stores
+from feedline.storage import _remote, _stores, _web
+from feedline.storage._paths import opened
 from feedline.storage._urls import is_http, is_url, options_of
 
 # To save requests, ranges are joined across gaps that add up to this share of what is wanted.
@@ -29,21 +30,21 @@ class RangeReader:
     """Reads ranges of local files and of URLs. Thread-safe."""
 
     def __init__(self) -> None:
-        self._exact: dict[str, bool] = {}
+        self._exact: dict[str, bool] = {}  # For each folder on a web server.
         self._lock = core.ForkSafeLock()
 
     def is_exact(self, path: str) -> bool:
         """Whether a range of this non-empty file can be fetched without downloading the rest.
 
-        Some web servers always send the whole file. One request finds that out for a whole folder.
+        Some web servers send the whole file. One request finds that out for a whole folder, and so does
+        any later one that is answered in that way.
         """
-        if not is_http(path):
-            return True
         folder = os.path.dirname(path)
-        with self._lock, core.storage_errors("read", path):
-            if folder not in self._exact:
-                self._exact[folder] = _remote.serves_ranges(path)
-            return self._exact[folder]
+        if is_http(path) and folder not in self._exact:
+            with self._lock:
+                if folder not in self._exact:
+                    self._exact[folder] = bool(_fetch([Range(path, 0, 1)]))
+        return self._exact.get(folder, True)
 
     def read(self, ranges: Sequence[Range]) -> tuple[list[memoryview], int]:
         """Returns the bytes of each range, and the number of requests that it took.
@@ -51,21 +52,21 @@ class RangeReader:
         A range comes back short if its file has shrunk.
         """
         joined, places = _joined(ranges)
-        blocks: list[bytes] = [b""] * len(joined)
-        by_store: dict[tuple[str, str], list[int]] = {}
-        for number, part in enumerate(joined):
-            if part.start == part.stop:
-                continue
-            if is_url(part.path) and self.is_exact(part.path):
-                store = (part.path.partition("://")[0], repr(options_of(part.path)))
-                by_store.setdefault(store, []).append(number)
-            else:
-                blocks[number] = _read_alone(part)
-        for numbers in by_store.values():
-            for number, block in zip(numbers, _fetch([joined[n] for n in numbers]), strict=True):
-                blocks[number] = block
+        blocks = {part: b"" for part in joined if part.start == part.stop}
+        by_store: dict[tuple[str, str], list[Range]] = {}
+        for part in joined:
+            if part not in blocks and is_url(part.path) and self.is_exact(part.path):
+                store = (_stores.scheme(part.path), repr(options_of(part.path)))
+                by_store.setdefault(store, []).append(part)
+        for parts in by_store.values():
+            blocks |= _fetch(parts)
+        rest = [part for part in joined if part not in blocks]
+        for path, of_file in itertools.groupby(rest, lambda part: part.path):
+            if is_url(path):
+                self._exact[os.path.dirname(path)] = False
+            blocks |= _read_in_order(path, [*of_file])
         views = [
-            memoryview(blocks[place])[start - joined[place].start : stop - joined[place].start]
+            memoryview(blocks[part := joined[place]])[start - part.start : stop - part.start]
             for place, (_, start, stop) in zip(places, ranges, strict=True)
         ]
         return views, len(joined)
@@ -95,50 +96,58 @@ def _joined(ranges: Sequence[Range]) -> tuple[list[Range], list[int]]:
     return joined, places
 
 
-def _read_alone(part: Range) -> bytes:
-    with core.storage_errors("read", part.path):
-        if is_url(part.path):
-            return _remote.read_from_stream(*part)
-        with open(part.path, "rb", buffering=0) as file:
-            return os.pread(file.fileno(), part.stop - part.start, part.start)
+def _read_in_order(path: str, parts: list[Range]) -> dict[Range, bytes]:
+    """Reads sorted ranges of a local file, or of a remote one in a single download."""
+    with opened(path) as (file, _):
+        if not is_url(path):
+            return {p: os.pread(file.fileno(), p.stop - p.start, p.start) for p in parts}
+        blocks, held, end = {}, bytearray(), 0  # What is held precedes the offset `end`.
+        for part in parts:
+            while end < part.stop and (block := file.read(min(part.stop - end, _LARGEST_JOINED))):
+                held, end = held + block, end + len(block)
+                del held[: max(0, part.start - end + len(held))]
+            start = part.start - end + len(held)
+            blocks[part] = bytes(held[start : start + part.stop - part.start])
+        return blocks
 
 
-def _fetch(parts: Sequence[Range]) -> list[bytes]:
-    """Returns ranges of one store. Those that fail are asked for again, all together."""
-    urls = {url: _stores.connect(url) for url in dict.fromkeys(part.path for part in parts)}
-    store = urls[parts[0].path][0]
-    extra = {"headers": _remote.plain_headers(store)} if is_http(parts[0].path) else {}
+def _fetch(parts: Sequence[Range]) -> dict[Range, bytes]:
+    """Returns the ranges of one store that it honours. Those that fail are asked for again, all together."""
     blocks: dict[Range, bytes] = {}
-    missing, waits = list(parts), iter(_stores.RETRY_SECONDS)
-    while missing:
-        paths, starts, stops = map(list, zip(*missing, strict=True))
-        answers = store.cat_ranges(
-            [urls[url][1] for url in paths],
-            starts,
-            stops,
-            batch_size=_stores.REQUESTS_AT_ONCE,
-            **extra,
-        )
+    waits = iter(_stores.RETRY_SECONDS)
+    while parts:
         failed = {}
-        for part, answer in zip(missing, answers, strict=True):
+        for part, answer in zip(parts, _ask(parts), strict=True):
             if isinstance(answer, Exception):
                 failed[part] = answer
-            elif len(answer) != part.stop - part.start:
+            elif answer is not None and len(answer) != part.stop - part.start:
                 failed[part] = _stores.IncompleteError(
                     f"{len(answer):,} bytes arrived, not {part.stop - part.start:,}"
                 )
-            else:
+            elif answer:
                 blocks[part] = answer
         if failed:
-            part, error = next(iter(failed.items()))
-            if len(failed) < len(missing):
+            part = max(failed, key=lambda each: _stores.wait_asked_by(failed[each]))
+            if len(failed) < len(parts):
                 waits = iter(_stores.RETRY_SECONDS)
-            with contextlib.suppress(OSError):
-                size = _remote.entry(part.path).size
-                for beyond in [p for p in failed if p.path == part.path and 0 <= size < p.stop]:
-                    blocks[beyond] = b""
+            if _stores.status_of(failed[part]) not in _stores.BUSY:
+                with contextlib.suppress(OSError):
+                    size = _remote.entry(part.path).size
+                    blocks |= {p: b"" for p in failed if p.path == part.path and 0 <= size < p.stop}
             if part not in blocks:
                 with core.storage_errors("read", part.path):
-                    _stores.wait_or_raise(part.path, error, waits)
-        missing = [part for part in missing if part not in blocks]
-    return [blocks[part] for part in parts]
+                    _stores.wait_or_raise(part.path, failed[part], waits)
+        parts = [part for part in failed if part not in blocks]
+    return blocks
+
+
+def _ask(parts: Sequence[Range]) -> list[bytes | Exception | None]:
+    urls, starts, stops = map(list, zip(*parts, strict=True))
+    with core.storage_errors("read", urls[0]):
+        resources = {url: found for url in set(urls) if (found := _web.Resource.at(url))}
+    if len(resources) == len(set(urls)):
+        return _web.read_ranges([(resources[url], start, stop) for url, start, stop in parts])
+    stores = {url: _stores.connect(url) for url in set(urls)}
+    store, paths = stores[urls[0]][0], [stores[url][1] for url in urls]
+    options = _stores.exactly(store) or {"batch_size": _stores.REQUESTS_AT_ONCE}
+    return list(store.cat_ranges(paths, starts, stops, **options))

@@ -1,9 +1,10 @@
-"""Remote files, read through fsspec with retries and a check that they arrive complete."""
+"""Remote files, read with retries and a check that they arrive complete."""
 
 import contextlib
+import fnmatch
+import glob as local_glob
 import io
-import math
-import time
+import itertools
 import zlib
 from collections.abc import Generator, Iterator
 from typing import Any, BinaryIO, NamedTuple, cast
@@ -11,69 +12,98 @@ from typing import Any, BinaryIO, NamedTuple, cast
 from feedline import core
 from feedline.storage import _stores
 from feedline.storage._stores import connect, retrying
-from feedline.storage._urls import is_http, join, with_credentials
+from feedline.storage._urls import is_http, is_url, join, parent, with_credentials, without_query
+from feedline.storage._web import Resource
 
 _STREAM_BLOCK = 1 << 20
 _RANGE_BLOCK = 16 << 20
 
-# Last-Modified, and many an ETag, count whole seconds. So a file that was written in this very second
-# can change again unnoticed, and is not read until the second is over.
-_CLOCK_STEP = 1.02
-
-# Where each store puts what changes with a file's content.
+# Where each store puts what changes with a file's content. Google's `generation` changes with nothing
+# else, so it is used alone.
 _VERSION_KEYS = (
-    *("ETag", "etag", "generation", "LastModified", "Last-Modified", "mtime", "created"),
+    *("ETag", "etag", "LastModified", "Last-Modified", "mtime", "created"),
     *("blob_id", "sha", "Content-MD5", "Digest", "modify", "modificationTime"),
 )
 
 
 class Entry(NamedTuple):
-    """A store's metadata for a URL. If the store does not report them, `size` is -1 and `version` is None."""
+    """A store's metadata for a URL.
+
+    Attributes:
+        is_folder: Whether it is a folder.
+        size: The bytes that are stored, or -1 if the store does not report them.
+        version: What changes with the content, if the store reports that.
+        is_gzipped: Whether it has `Content-Encoding: gzip`, so that its content may differ from those bytes.
+    """
 
     is_folder: bool
     size: int
     version: str | None
+    is_gzipped: bool
 
 
-def entry(url: str) -> Entry:
+class AbsentOrRefusedError(core.NotFoundError, PermissionError):
+    """A store that hides its listings gives the same answer for a missing and a forbidden file."""
+
+
+def entry(url: str, *, may_be_folder: bool = False) -> Entry:
     """Asks the store about `url`."""
-    store, path = connect(url)
-    found = retrying(url, lambda: store.info(path))
-    if 0 <= (age := _age(found.get("Last-Modified"))) < _CLOCK_STEP:
-        time.sleep(_CLOCK_STEP - age)
-        found = retrying(url, lambda: store.info(path))
-    size = found.get("size")
-    is_folder = found["type"] == "directory" or (
-        is_http(url) and found.get("url", url).endswith("/")
-    )
-    marks = [str(found[key]) for key in _VERSION_KEYS if found.get(key)]
-    return Entry(is_folder, -1 if size is None else size, repr(marks) if marks else None)
+
+    def ask() -> Any:
+        if resource := Resource.at(url):
+            try:
+                return retrying(url, resource.info)
+            except FileNotFoundError:
+                if is_http(url) or not may_be_folder:  # Only the Hub's API knows its folders.
+                    raise
+        store, path = connect(url)
+        return retrying(url, lambda: store.info(path, **({"refresh": True} if resource else {})))
+
+    try:
+        found = ask()
+    except _stores.ForbiddenError as error:
+        if is_url(folder := parent(url)) and not _can_list(folder):
+            raise AbsentOrRefusedError(
+                f"Cannot read {url}: {error.strerror}. Check the name too, since a store that does "
+                "not list its files may give this answer for a missing one."
+            ) from None
+        raise
+    keys = ["generation"] if found.get("generation") else _VERSION_KEYS
+    marks = [str(found[key]) for key in keys if found.get(key)]
+    size, encoding = found.get("size"), found.get("contentEncoding") or "identity"
+    is_gzipped = encoding in ("gzip", "x-gzip")
+    if size is None or (is_http(url) and encoding != "identity" and not is_gzipped):
+        size = -1  # aiohttp decodes the other encodings.
+    return Entry(found["type"] == "directory", size, repr(marks) if marks else None, is_gzipped)
 
 
-def _age(modified: str | None) -> float:
-    """Returns the seconds since the time in a web server's header."""
-    import email.utils  # Slow to import.
-
-    parts = email.utils.parsedate_tz(modified)
-    return time.time() - email.utils.mktime_tz(parts) if parts else math.inf
+def _can_list(folder: str) -> bool:
+    with contextlib.suppress(OSError):
+        return bool(list_sizes(folder))
+    return False
 
 
 def list_sizes(url: str) -> dict[str, int | None]:
     """Returns each name in a folder with its size, which is None for a folder and -1 if it is not listed."""
+    if (resource := Resource.at(join(url, ""))) and is_http(url):
+        return retrying(url, resource.links)
     store, path = connect(join(url, ""))
-    entries = retrying(url, lambda: store.ls(path, detail=True))
-    inside = [found for found in entries if found["name"].strip("/") != path.strip("/")]
     return {
         found["name"].rstrip("/").rpartition("/")[2]: (
             None if found["type"] == "directory" else found.get("size") or -1
         )
-        for found in inside
-        if "?" not in found["name"] or not is_http(url)  # Skip the sort links of an HTML listing.
+        for found in retrying(url, lambda: store.ls(path, detail=True))
+        if found["name"].strip("/") != path.strip("/")
     }
 
 
 def glob(pattern: str) -> dict[str, bool]:
     """Returns the URLs that match, and whether each is a folder."""
+    if is_http(pattern):
+        root, parts = pattern, without_query(pattern).rstrip("/").split("/")[3:]
+        for _ in without_query(pattern).split("/")[3:]:
+            root = parent(root)
+        return dict(_linked(root, parts))
     store, path = connect(pattern)
     found = retrying(pattern, lambda: store.glob(path, detail=True))
     prefix = real.removesuffix(path) if (real := with_credentials(pattern)).endswith(path) else None
@@ -83,42 +113,29 @@ def glob(pattern: str) -> dict[str, bool]:
     }
 
 
+def _linked(folder: str, parts: list[str]) -> Iterator[tuple[str, bool]]:
+    """Yields the matches on a web server of the parts of a glob that follow a folder."""
+    first, *rest = parts or [""]
+    if rest and (first == "**" or not local_glob.has_magic(first)):
+        yield from _linked(folder if first == "**" else join(folder, first), rest)
+        if first != "**":
+            return
+    with contextlib.suppress(FileNotFoundError):
+        for name, size in list_sizes(folder).items():
+            if fnmatch.fnmatchcase(name, first):
+                if not rest:
+                    yield join(folder, name), size is None
+                if size is None and (rest or first == "**"):
+                    yield from _linked(join(folder, name), parts if first == "**" else rest)
+
+
 def open_stream(url: str, expected: Entry) -> BinaryIO:
     """Returns the content of `url`, which is fetched as it is read.
 
     The stream ends only after the last byte of the version that `expected` describes.
     """
-    return io.BufferedReader(_Stream(_whole(url, expected)))
-
-
-def read_from_stream(url: str, start: int, stop: int) -> bytes:
-    """Returns a range from a web server that sends only whole files."""
-
-    def read() -> bytes:
-        content = bytearray()
-        with contextlib.closing(_streamed(url, start, -1)) as blocks:
-            while len(content) < stop - start and (block := next(blocks, b"")):
-                content += block
-        return bytes(content[: stop - start])
-
-    return retrying(url, read)
-
-
-def serves_ranges(url: str) -> bool:
-    """Whether a web server sends a part of this file when it is asked for one."""
-    store, path = connect(url)
-    headers = plain_headers(store) | {"Range": "bytes=0-0"}
-
-    def ask() -> bool:
-        with store.open(path, block_size=0, size=-1, headers=headers) as response:
-            return bool(response.r.status == 206)
-
-    return retrying(url, ask)
-
-
-def plain_headers(store: Any) -> dict[str, str]:
-    """Returns the user's headers for a web server, and one that asks for the bytes as they are."""
-    return {**store.kwargs.get("headers", {}), "Accept-Encoding": "identity"}
+    blocks = _whole(url, expected)
+    return io.BufferedReader(_Stream(_decoded(url, blocks) if expected.is_gzipped else blocks))
 
 
 @contextlib.contextmanager
@@ -136,7 +153,9 @@ def uploaded(url: str) -> Iterator[BinaryIO]:
 
 
 class _Stream(io.RawIOBase):
-    def __init__(self, blocks: Generator[bytes, None, None]) -> None:
+    """Non-empty blocks as a file."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks = blocks
         self._rest = memoryview(b"")
 
@@ -150,12 +169,33 @@ class _Stream(io.RawIOBase):
         return size
 
     def close(self) -> None:
-        self._blocks.close()
+        self._blocks = iter(())  # A generator that is dropped ends its request.
         super().close()
 
 
+def _decoded(url: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Undoes `Content-Encoding: gzip`, unless it only describes a file whose name says the same."""
+    import gzip  # Seldom needed.
+
+    head = b""
+    while len(head) < 4096 and (block := next(blocks, b"")):
+        head += block
+    blocks = itertools.chain(filter(None, [head]), blocks)
+    try:
+        is_named = without_query(url).lower().endswith((".gz", ".tgz", ".gzip"))
+        if is_named and zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(head, 2) != b"\x1f\x8b":
+            yield from blocks
+        else:
+            with gzip.open(io.BufferedReader(_Stream(blocks))) as file:
+                yield from iter(lambda: file.read(_STREAM_BLOCK), b"")
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise core.DataError(
+            f"{url} has Content-Encoding: gzip, but is not valid gzip ({error}). Upload it again."
+        ) from None
+
+
 def _whole(url: str, expected: Entry) -> Generator[bytes, None, None]:
-    """Yields the file's content in non-empty blocks, and resumes the download after a failure."""
+    """Yields the stored bytes in non-empty blocks, and resumes the download after a failure."""
     changed = core.FileChangedError(f"{url} changed while it was being downloaded. Try again.")
 
     def require_unchanged() -> None:
@@ -165,12 +205,13 @@ def _whole(url: str, expected: Entry) -> Generator[bytes, None, None]:
     done, checksum, waits = 0, 0, iter(_stores.RETRY_SECONDS)
     while True:
         # Without a version, only the bytes themselves show that a new request gets the same file.
-        at, again = done if expected.version else 0, 0
+        # Without a size, they may have been decoded, and cannot be asked for by their offset.
+        at, again = done if expected.version and expected.size >= 0 else 0, 0
         try:
-            for block in (_streamed if is_http(url) else _ranges)(url, at, expected.size):
+            for block in _blocks(url, at, expected):
                 seen, new = block[: done - at], block[done - at :]
                 at, again = at + len(block), zlib.crc32(seen, again)
-                if seen and at >= done and again != checksum:
+                if seen and at >= done and again != checksum and not expected.version:
                     raise changed
                 if new:
                     checksum = 0 if expected.version else zlib.crc32(new, checksum)
@@ -185,29 +226,16 @@ def _whole(url: str, expected: Entry) -> Generator[bytes, None, None]:
     require_unchanged()
 
 
-def _ranges(url: str, start: int, size: int) -> Iterator[bytes]:
-    store, path = connect(url)
+def _blocks(url: str, start: int, expected: Entry) -> Iterator[bytes]:
+    if start != expected.size and (resource := Resource.at(url)):
+        yield from resource.blocks(start, decode=not expected.is_gzipped)
+        return
+    store, path = connect(url, as_stored=expected.is_gzipped)
     # The first request is small, since some callers read only the start of the file.
     length = _STREAM_BLOCK
-    while start < size:
-        block = store.cat_file(path, start=start, end=min(start + length, size))
-        if not block:
+    while start < expected.size:
+        stop = min(start + length, expected.size)
+        if not (block := store.cat_file(path, start=start, end=stop, **_stores.exactly(store))):
             return
         yield block
         start, length = start + len(block), _RANGE_BLOCK
-
-
-def _streamed(url: str, start: int, size: int) -> Generator[bytes, None, None]:
-    if start == size:
-        return
-    store, path = connect(url)
-    headers = plain_headers(store)
-    if start:
-        headers["Range"] = f"bytes={start}-"
-    with store.open(path, block_size=0, size=size, headers=headers) as response:
-        # A server without range requests sends the file from its beginning.
-        unwanted = 0 if response.r.status == 206 else start
-        while block := response.read(_STREAM_BLOCK):
-            if len(block) > unwanted:
-                yield block[unwanted:]
-            unwanted = max(0, unwanted - len(block))

@@ -17,6 +17,18 @@ Options: TypeAlias = Mapping[str, Any] | None
 
 _URL = re.compile(r"[a-z][\w+.-]*(::[\w+.-]+)*://", re.IGNORECASE)
 
+# The fields by which S3, Google Cloud, CloudFront and Azure sign a URL. Any other field may choose the
+# content, and so may one that is only called a token.
+_SIGNATURE = re.compile(r"((x-amz-|x-goog-)?signature|sig)=", re.IGNORECASE)
+_PART_OF_SIGNING = re.compile(
+    r"""(
+        x-(amz|goog)-(algorithm|credential|date|expires|signedheaders|security-token|signature)
+        | signature | expires | policy | key-pair-id | keyname | awsaccesskeyid | googleaccessid
+        | sig | s[eiprstv] | sip | spr | srt | sk(oid|tid|[estv])
+    )=""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
 
 class _Access(NamedTuple):
     options: dict[str, Any]
@@ -90,13 +102,26 @@ def with_access_of(original: str, path: str) -> str:
 
 
 def join(folder: str, *names: str) -> str:
-    """Returns the path of something in a folder."""
-    return with_access_of(folder, os.path.join(folder, *names))
+    """Returns the path of something in a folder. It keeps the folder's query, which may be a token."""
+    bare = without_query(folder)
+    return with_access_of(folder, os.path.join(bare, *names) + folder[len(bare) :])
 
 
 def parent(path: str) -> str:
-    """Returns the folder that holds `path`."""
-    return with_access_of(path, os.path.dirname(path))
+    """Returns the folder that holds `path`, with the same query."""
+    bare = without_query(path)
+    return with_access_of(path, os.path.dirname(bare) + path[len(bare) :])
+
+
+def identity(path: str) -> bytes:
+    """Returns the same bytes for every name of one file, and for every signature of one URL."""
+    if not is_url(path):
+        return os.fsencode(os.path.realpath(path))
+    fields = _access_of(path).secrets.get(path.rpartition("?")[2], "").split("&")
+    if any(map(_SIGNATURE.match, fields)):
+        others = [field for field in fields if not _PART_OF_SIGNING.match(field)]
+        path = without_query(path) + (f"?{core.digest(others)}" if others else "")
+    return os.fsencode(path)
 
 
 def base_name(path: str) -> str:

@@ -1,6 +1,5 @@
 """Expands folders, globs and shard patterns into a list of TFRecord files."""
 
-import os
 import re
 from collections.abc import Iterable
 from typing import TypeAlias
@@ -51,4 +50,4 @@ def expand(patterns: Patterns, *, storage_options: storage.Options = None) -> li
 
 
 def may_be_shard(path: str) -> bool:
-    return not _SIDECAR.fullmatch(os.path.basename(path))
+    return not _SIDECAR.fullmatch(storage.base_name(path))

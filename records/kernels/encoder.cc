@@ -30,7 +30,8 @@ void List(const FeatureColumn& column, int64_t first, int64_t end, Buffer& out) 
   } else if (first < end) {
     Field(1, out, [&] {
       char* to = out.Extend<char>((end - first) * kLongestVarint);
-      for (int64_t i = first; i < end; ++i) to = PutVarint(Load<int64_t>(column.values + 8 * i), to);
+      for (int64_t i = first; i < end; ++i)
+        to = PutVarint(Load<int64_t>(column.values + 8 * i), to);
       out.Truncate(to - out.data());
     });
   }

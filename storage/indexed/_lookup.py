@@ -43,6 +43,7 @@ class Indexes:
         self.container, self.ranges = container, storage.RangeReader()
         self._folder = folder
         self._stored: dict[str, _Stored] = {}
+        self._locations: dict[str, str] = {}
         self._reported: set[str] = set()
         self._lock = core.ForkSafeLock()
 
@@ -153,7 +154,9 @@ class Indexes:
         return stamp.size > 0 and self.ranges.is_exact(path)
 
     def _location(self, path: str) -> str:
-        return storage.join(self._folder or storage.parent(path), INDEX_NAME)
+        # Files that are each signed on their own share one index, which is looked for once.
+        location = storage.join(self._folder or storage.parent(path), INDEX_NAME)
+        return self._locations.setdefault(storage.without_query(location), location)
 
     def _open(self, location: str) -> _Stored:
         with self._lock:

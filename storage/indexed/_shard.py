@@ -70,7 +70,7 @@ class ShardOpener:
         if storage.is_url(path) or index.summary.packed:
             if shard := self._existing_copy(path, stamp, index):
                 return shard
-            plain = not index.summary.packed and index.summary.records
+            plain = not index.summary.packed and index.summary.records and stamp.size > 0
             return (
                 Shard(path, stamp, index) if plain and self._indexes.ranges.is_exact(path) else None
             )

@@ -128,7 +128,9 @@ class Shards:
     def open_if_ready(self, file: int) -> Shard | None:
         """Returns an open file, unless it would have to be scanned or copied first."""
         if shard := self.open.get(file):
-            return shard
+            if shard.handle or self.indexes.ranges.is_exact(shard.path):
+                return shard
+            self._close(file, shard)  # Its server has stopped honouring ranges.
         stamp, index = self.find(file)
         shard = index and self._opener.open_if_ready(self.paths[file], stamp, index)
         return self._register(file, shard, replace=False) if shard else None

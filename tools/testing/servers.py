@@ -13,7 +13,7 @@ import os
 import re
 import threading
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 from unittest import mock
@@ -32,7 +32,12 @@ class Server(http.server.ThreadingHTTPServer):
         downloads: The number of GET requests for each base name.
         faults: For each base name, what goes wrong with its next GET requests.
         sizes: Whether answers give their length.
-        listings: Whether folders are listed.
+        listings: Whether folders are listed. If not, S3 also answers 403 for a missing file.
+        heads: Whether HEAD requests are allowed, which they are not by a signature for GET.
+        headers: Further headers of a fault's answer, such as `Retry-After`.
+        redirects: For a base name, the `Location` to which it has moved.
+        gzipped: The base names that are sent with `Content-Encoding: gzip`.
+        requests: The method and the target of each request so far.
         ranges: Whether the web server sends parts of files. The others always do.
         validator: The header by which the web server tells a file's versions apart, if any.
         credentials: If set, text that a request must have in its query or its Authorization header.
@@ -48,7 +53,11 @@ class Server(http.server.ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.downloads: collections.Counter[str] = collections.Counter()
         self.faults: dict[str, list[Fault]] = collections.defaultdict(list)
-        self.sizes = self.listings = True
+        self.sizes = self.listings = self.heads = True
+        self.headers: dict[str, str] = {}
+        self.redirects: dict[str, str] = {}
+        self.gzipped: Collection[str] = ()
+        self.requests: list[str] = []
         self.ranges = False
         self.validator: Literal["ETag", "Last-Modified"] | None = "ETag"
         self.credentials = ""
@@ -63,22 +72,44 @@ class _Files(http.server.SimpleHTTPRequestHandler):
     server: Server
     _cut = False
 
+    @property
+    def _name(self) -> str:
+        return urllib.parse.unquote(self.path.partition("?")[0]).rpartition("/")[2]
+
     def parse_request(self) -> bool:
-        parsed = super().parse_request()
-        if parsed and self.server.credentials not in f"{self.path} {self.headers['Authorization']}":
-            self.send_error(403)
+        if not super().parse_request():
             return False
-        return parsed
+        self.server.requests.append(f"{self.command} {self.path}")
+        known = self.server.credentials in f"{self.path} {self.headers['Authorization']}"
+        if location := self.server.redirects.get(self._name):
+            self.answer_with(302, {"Location": location})
+        elif not known or not (self.server.heads or self.command != "HEAD"):
+            self.answer_with(403)
+        else:
+            return True
+        return False
 
     def do_GET(self) -> None:
-        name = urllib.parse.unquote(self.path.partition("?")[0]).rpartition("/")[2]
-        self.server.downloads[name] += 1
-        fault = self.server.faults[name].pop(0) if self.server.faults[name] else None
+        self.server.downloads[self._name] += 1
+        fault = faults.pop(0) if (faults := self.server.faults[self._name]) else None
         self._cut = fault == "cut"
         if isinstance(fault, int):
-            self.send_error(fault)
+            self.answer_with(fault, self.server.headers)
         elif fault != "reset":
             self.answer()
+
+    def answer_with(self, status: int, headers: Mapping[str, str] = {}, body: bytes = b"") -> None:
+        self.send_response(status)
+        for header in {**headers, "Content-Length": str(len(body))}.items():
+            super().send_header(*header)
+        super().end_headers()
+        self.wfile.write(body)
+
+    def end_headers(self) -> None:
+        # Google's JSON API has the metadata under the same name.
+        if self._name in self.server.gzipped and not self.path.startswith("/storage/"):
+            super().send_header("Content-Encoding", "gzip")
+        super().end_headers()
 
     def answer(self) -> None:
         wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
@@ -94,6 +125,7 @@ class _Files(http.server.SimpleHTTPRequestHandler):
         self.send_response(206)
         self.send_header("Content-Range", f"bytes {start}-{stop - 1}/{size}")
         self.send_header("Content-Length", str(stop - start))
+        self.send_header("Last-Modified", self.date_time_string(int(path.stat().st_mtime)))
         self.end_headers()
         with path.open("rb") as file:
             self.copyfile(io.BytesIO(os.pread(file.fileno(), stop - start, start)), self.wfile)
@@ -118,7 +150,7 @@ class _Files(http.server.SimpleHTTPRequestHandler):
 
 
 class _Relay(_Files):
-    """Passes requests on to a bucket's emulator, which has no faults of its own."""
+    """Passes requests on to one port: a bucket's emulator, which has no faults of its own, or an origin."""
 
     def __init__(self, port: int, *args: Any) -> None:
         self._port = port
@@ -127,7 +159,7 @@ class _Relay(_Files):
     def do_HEAD(self) -> None:
         self.answer()
 
-    do_POST = do_PUT = do_HEAD  # noqa: N815
+    do_POST = do_PUT = do_PATCH = do_HEAD  # noqa: N815
     send_header = http.server.BaseHTTPRequestHandler.send_header
 
     def answer(self) -> None:
@@ -136,8 +168,12 @@ class _Relay(_Files):
             del self.headers["Expect"]
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._port)) as upstream:
-            upstream.request(self.command, self.path, body, dict(self.headers))
+            target = re.sub("^http://[^/]*", "", self.path)  # A proxy is sent the whole URL.
+            upstream.request(self.command, target, body, dict(self.headers))
             response = upstream.getresponse()
+            if not self.server.listings and (response.status == 404 or "list-type=" in target):
+                self.answer_with(403)
+                return
             self.send_response_only(response.status)
             for header in response.getheaders():
                 self.send_header(*header)
@@ -151,24 +187,37 @@ class _Hub(_Files):
     def translate_path(self, path: str) -> str:
         return super().translate_path(re.sub(".*?/(resolve|tree)/main", "/", path))
 
+    def send_head(self) -> Any:
+        is_folder = os.path.isdir(self.translate_path(self.path))
+        return self.send_error(404) if is_folder else super().send_head()
+
+    def do_POST(self) -> None:
+        form = urllib.parse.parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
+        self._describe(filter(Path.exists, (Path(self.directory, name) for name in form["paths"])))
+
     def answer(self) -> None:
         if not self.path.startswith("/api/"):
             super().answer()
-            return
-        found: Any = {"id": "me/data"}
-        if "/tree/" in self.path:
-            found = [
-                {
-                    "type": "file" if path.is_file() else "directory",
-                    "path": os.path.relpath(path, self.directory),
-                    "size": path.stat().st_size,
-                    "oid": hashlib.sha1(path.read_bytes() if path.is_file() else b"").hexdigest(),
-                }
-                for path in Path(self.translate_path(self.path)).iterdir()
-            ]
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(json.dumps(found).encode())
+        elif not self.path.startswith("/api/datasets/me/data"):
+            self.answer_with(404, {"X-Error-Code": "RepoNotFound"})
+        elif "/tree/" not in self.path:
+            self.answer_with(200, body=b'{"id": "me/data"}')
+        elif (folder := Path(self.translate_path(self.path))).is_dir():
+            self._describe(folder.glob("**/*" if "recursive=true" in self.path.lower() else "*"))
+        else:
+            self.answer_with(404, {"X-Error-Code": "EntryNotFound"})
+
+    def _describe(self, paths: Iterator[Path]) -> None:
+        found = [
+            {
+                "type": "file" if path.is_file() else "directory",
+                "path": os.path.relpath(path, self.directory),
+                "size": path.stat().st_size,
+                "oid": hashlib.sha1(path.read_bytes() if path.is_file() else b"").hexdigest(),
+            }
+            for path in paths
+        ]
+        self.answer_with(200, body=json.dumps(found).encode())
 
 
 @contextlib.contextmanager
@@ -187,6 +236,14 @@ def http_server(folder: Path, *, ranges: bool = False) -> Iterator[Server]:
     with _serving(functools.partial(_Files, directory=os.fspath(folder))) as server:
         server.ranges = ranges
         yield server
+
+
+@contextlib.contextmanager
+def proxy_to(origin: Server) -> Iterator[Server]:
+    """Sets `http_proxy` to a proxy that reaches only this server."""
+    with _serving(functools.partial(_Relay, origin.server_port)) as proxy:
+        os.environ.update(http_proxy=proxy.url, no_proxy="", NO_PROXY="")
+        yield proxy
 
 
 @contextlib.contextmanager
@@ -212,7 +269,7 @@ def hub_server(folder: Path) -> Iterator[Server]:
 
 
 @contextlib.contextmanager
-def gcs_server(folder: Path) -> Iterator[Server]:
+def gcs_server(folder: Path, gzipped: Collection[str] = ()) -> Iterator[Server]:
     """Serves a copy of a folder as a Google Cloud Storage bucket, which only `options` reach."""
     port, bucket = int(free_addresses(1)[0].partition(":")[2]), f"data-{os.urandom(4).hex()}"
     emulator = importlib.import_module("gcp_storage_emulator.server")
@@ -230,6 +287,12 @@ def gcs_server(folder: Path) -> Iterator[Server]:
                     "POST", target, path.read_bytes(), {"Content-Type": "application/octet-stream"}
                 )
                 assert upload.getresponse().status == 200
+        for name in gzipped:
+            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as patch:
+                body, kind = b'{"contentEncoding": "gzip"}', {"Content-Type": "application/json"}
+                patch.request("PATCH", f"/storage/v1/b/{bucket}/o/{name}", body, kind)
+                assert patch.getresponse().status == 200
+        server.gzipped = gzipped
         server.options, server.url = {"anon": True, "endpoint_url": server.url}, f"gs://{bucket}"
         yield server
 
