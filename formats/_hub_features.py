@@ -1,5 +1,6 @@
 """Applies the feature types that Hugging Face's `datasets` keeps in the metadata of an Arrow schema."""
 
+import contextlib
 import json
 from typing import Any
 
@@ -13,8 +14,9 @@ _FILES_SAMPLED = 64
 def plain_table(table: Any, schema: Any = None) -> tuple[Any, dict[str, dict[str, Any]]]:
     """Returns a table in which each image, sound or video is its file's bytes, and its `specs.Notes`.
 
-    A column of images is taken for masks if its first files are all PNGs with a palette, whose
-    numbers `datasets` gives too. A table that `datasets` did not write comes back as it is.
+    A column whose first files are all PNGs with a palette is taken for masks, whose numbers `datasets`
+    gives too, if the table has other images that they can be the masks of.
+    A table that `datasets` did not write comes back as it is.
 
     Args:
         table: A table or a record batch. It may have no rows.
@@ -33,6 +35,8 @@ def plain_table(table: Any, schema: Any = None) -> tuple[Any, dict[str, dict[str
         name: _plain(column, features.get(name), name, notes)
         for name, column in zip(table.column_names, table.columns, strict=True)
     }
+    if not any(note["meaning"] == "image" for note in notes.values()):
+        notes = {k: x | {"meaning": "image"} if "orient" in x else x for k, x in notes.items()}
     return type(table).from_pydict(columns), notes
 
 
@@ -51,6 +55,12 @@ def _plain(column: Any, feature: Any, path: str, notes: dict[str, dict[str, Any]
         names = feature.get("names")
         names = [*map(str, names)] if isinstance(names, list) else []
         notes[path] = {"meaning": "label", "class_names": names}
+    elif name in ("Array2D", "Array3D", "Array4D", "Array5D"):
+        with contextlib.suppress(pa.ArrowException, TypeError, LookupError):
+            kind = pa.type_for_alias(feature["dtype"])
+            for size in feature["shape"][::-1]:
+                kind = pa.list_(kind, -1 if size is None else size)
+            return getattr(column, "storage", column).cast(kind)
     elif name == "Json" and not kind.num_fields:
         notes[path] = {"meaning": "json"}
     elif pa.types.is_struct(kind) and kind.num_fields:

@@ -9,11 +9,12 @@ import numpy as np
 
 from feedline import core, storage
 from feedline.core import batches, content, nest, specs
-from feedline.formats import _arrays, _arrow, _conversion, _data_frames
+from feedline.formats import _arrays, _arrow, _conversion, _data_frames, _hub_features
 from feedline.formats._format import Format
 
 # The fingerprint covers this many rows, evenly spread. Stored states rely on the number.
 _ROWS_IN_FINGERPRINT = 1000
+_ROWS_SAMPLED = 64
 
 
 def is_instance(value: Any, *kinds: str) -> bool:
@@ -85,12 +86,66 @@ class HuggingFaceSource(_arrays.IndexedSource):
         return f"HuggingFaceSource({len(self)} rows of {self._names})"
 
 
+class _StoredRows(HuggingFaceSource):
+    """The rows of a dataset that has no format, as from its Parquet files: media are their files' bytes."""
+
+    rowwise = True
+    lengths = functools.cached_property(core.lengths_by_reading)
+
+    def __init__(self, dataset: Any, names: list[str], fill: Any, follow_paths: bool) -> None:
+        super().__init__(dataset.select_columns(names))
+        self._whole, self._rows = dataset, self._examples.with_format("arrow")
+        self._fills = dict(fill) if isinstance(fill, Mapping) else dict.fromkeys(names, fill)
+        self._follow_paths = follow_paths
+
+    @functools.cached_property
+    def spec(self) -> Any:
+        notes = self._plain(self._whole.with_format("arrow"), slice(_ROWS_SAMPLED))[1]
+        return specs.annotated(specs.of_batch(self.read([])), notes)
+
+    @property
+    def recipe(self) -> Any:
+        return super().recipe, self._fills
+
+    def content_digests(self) -> content.Digests:
+        return {} if self._decoded is None else content.of_rows(self)
+
+    def read(self, indices: core.Indices) -> core.Batch:
+        rows = core.as_indices(indices, len(self)).tolist()
+        is_run = rows == [*range(start := min(rows, default=0), start + len(rows))]
+        table, _ = self._plain(self._rows, slice(start, start + len(rows)) if is_run else rows)
+        return {name: _arrow.as_leaves(table[name], name, self._filled) for name in self._names}
+
+    def _plain(self, dataset: Any, rows: Any) -> tuple[Any, specs.Notes]:
+        table = dataset[rows]
+        if self._follow_paths and self._decoded is not None and len(table):
+            with core.storage_errors("read", "a file that the dataset names"):
+                table = sys.modules["datasets"].table.embed_table_storage(table)
+        return _hub_features.plain_table(table, dataset.features.arrow_schema)
+
+    def _filled(self, column: Any, name: str) -> Any:
+        if not column.null_count:
+            return column
+        if (fill := self._fills.get(name)) is not None:
+            try:
+                return column.fill_null(_arrow.arrow().scalar(fill).cast(column.type))
+            except _arrow.arrow().ArrowException:
+                raise core.ArgumentError(
+                    f"The fill {fill!r} does not fit the column {name!r}, of {column.type}."
+                ) from None
+        if not _arrow.arrow().types.is_floating(column.type):
+            raise core.DamagedDataError(
+                f"column {name!r} lacks a value. Pass fill=, or leave it out with columns=."
+            )
+        return column
+
+
 class HuggingFace(Format):
     """A `Dataset` or a `DatasetDict` of Hugging Face, in memory or as `save_to_disk` wrote it."""
 
     name = "huggingface"
     description = "a Hugging Face Dataset or DatasetDict, or the folder that its save_to_disk wrote"
-    options = ("columns",)
+    options = ("columns", "fill")
 
     def recognizes(self) -> bool:
         """Whether it is such an object, or a folder with its metadata."""
@@ -111,12 +166,20 @@ class HuggingFace(Format):
         return dict(found) if isinstance(found, Mapping) else {None: found}
 
     def open(
-        self, dataset: Any, /, columns: str | Iterable[str] | None = None
+        self, dataset: Any, /, columns: str | Iterable[str] | None = None, fill: Any = None
     ) -> HuggingFaceSource:
-        """Returns a dataset's rows."""
-        names = [columns] if isinstance(columns, str) else list(columns or ())
-        core.check_keywords(names, dataset.column_names, f"{self.input} has no column")
-        return HuggingFaceSource(dataset.select_columns(names) if names else dataset)
+        """Returns a dataset's rows. `fill` replaces nulls, in all columns or as a dict by column."""
+        in_memory = not self.input.paths
+        dataset = dataset if in_memory else dataset.with_format(None)
+        names = [columns] if isinstance(columns, str) else [*(columns or dataset.format["columns"])]
+        filled = [name.partition("/")[0] for name in fill] if isinstance(fill, Mapping) else []
+        core.check_keywords(names + filled, dataset.column_names, f"{self.input} has no column")
+        if dataset.format["type"] is None:
+            # A saved dataset holds its files, so a path in it is never followed.
+            return _StoredRows(dataset, names, fill, follow_paths=in_memory)
+        if fill is not None:
+            raise core.ArgumentError("fill= needs a dataset that has no format or transform.")
+        return HuggingFaceSource(dataset.select_columns(names) if columns else dataset)
 
     def _saved(self) -> Any:
         if len(self.input.paths) != 1:

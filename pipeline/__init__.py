@@ -30,6 +30,8 @@ from feedline.pipeline.orders._order import Order
 from feedline.pipeline.orders._schedule import Remainder as Remainder
 from feedline.pipeline.orders._window import WindowShuffle
 from feedline.pipeline.scans._engines import ScanOptions
+from feedline.pipeline.scans._in_order import Engine as Engine
+from feedline.pipeline.scans._in_order import map_in_order as map_in_order
 from feedline.pipeline.scans._scan import scan
 from feedline.pipeline.scans._scan import warn_of_skipped as warn_of_skipped
 from feedline.pipeline.scans._statistics import Statistics, statistics

@@ -1,6 +1,8 @@
 """Indexes the shards of a prepared dataset."""
 
-from feedline import core, records, storage
+import functools
+
+from feedline import core, pipeline, records, storage
 from feedline.storage import indexed
 from feedline.tfds_source._source import DataSource, stored_split
 from feedline.tfds_source.frames import _episodes, _handles, _outlines
@@ -15,6 +17,7 @@ def write_index(
     *,
     allow_cut: bool = False,
     frames: bool = True,
+    engine: pipeline.Engine = "local",
 ) -> dict[str, dict[str, int]]:
     """Writes `feedline.index` for a dataset's shards, so that readers need not scan them.
 
@@ -27,6 +30,7 @@ def write_index(
             error.
         frames: Whether to also write the folder `feedline.frames`, which `Frames` uses, if the
             dataset has episodes with images or other large values. This reads all the data.
+        engine: "local", or "ray" to read the shards on a Ray cluster. The files are the same.
 
     Returns:
         A dict from the path of each index to a dict of the record counts of its shards.
@@ -37,7 +41,11 @@ def write_index(
             "indexed."
         )
     expected = info.splits[split].examples_by_shard
-    written = records.write_index([*expected], output, schemas=False, allow_cut=allow_cut)
+    core.check_choice("engine", engine, ["local", "ray"])
+    on_ray = functools.partial(pipeline.map_in_order, engine=engine) if engine == "ray" else None
+    written = records.write_index(
+        [*expected], output, schemas=False, allow_cut=allow_cut, map_files=on_ray
+    )
     for counts in written.values():
         for path, count in counts.items():
             if not (allow_cut and count < expected[path]):
@@ -47,7 +55,7 @@ def write_index(
         source = DataSource(
             "from_data_dir", split, info.data_dir, (), index=folder, allow_cut=allow_cut
         )
-        _outlines.write(stored_split(source, whole_shards=True), folder)
+        _outlines.write(stored_split(source, whole_shards=True), folder, engine)
         (counts,) = written.values()
         written[storage.join(folder, _outlines.FOLDER)] = counts
     return written

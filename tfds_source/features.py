@@ -59,12 +59,14 @@ class Feature:
             dtypes.
         doc: The feature's description, or "".
         custom_class: The class name in `features.json`, if it is not one of TFDS's own classes.
+        spec_notes: The `meaning` or `orient` of its `Spec`, where TFDS's classes cannot say them.
     """
 
     shape: Any
     dtype: Any
     doc: str = ""
     custom_class: str | None = None
+    spec_notes: Mapping[str, Any] = {}
 
     @property
     def np_dtype(self) -> Any:
@@ -241,6 +243,7 @@ class Image(Feature):
         dtype: uint8, uint16, or float32. A float32 image must have one channel.
         encoding_format: "png" or "jpeg": the format for images that are written as pixels. None
             means PNG.
+        orient: Whether feedline applies each file's EXIF orientation when decoding. TFDS never does.
         doc: A description.
     """
 
@@ -250,11 +253,13 @@ class Image(Feature):
         shape: Iterable[int | None] = (None, None, 3),
         dtype: Any = np.uint8,
         encoding_format: str | None = None,
+        orient: bool = False,
         doc: str = "",
     ) -> None:
         self.shape = _as_shape(shape)
         self.dtype = core.as_dtype(dtype)
         self.encoding_format = encoding_format
+        self.spec_notes = {"orient": True} if orient else {}
         self.doc = doc
         core.check_choice("encoding_format", encoding_format, ["png", "jpeg", None])
         core.check_choice("An image's dtype", self.dtype.name, ["uint8", "uint16", "float32"])
@@ -264,6 +269,11 @@ class Image(Feature):
                 f"The shape of a {self.dtype} image is (height, width, channels), with channels "
                 f"one of {channels}. It cannot be {self.shape}."
             )
+
+    @property
+    def orient(self) -> bool:
+        """Whether decoding applies each file's EXIF orientation."""
+        return "orient" in self.spec_notes
 
 
 class LabeledImage(Image):

@@ -1,18 +1,15 @@
-"""Converts images, tables, TFRecord files or a Hugging Face dataset to a TFDS dataset."""
+"""Converts data of any format to a TFDS dataset."""
 
 import dataclasses
-import functools
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
-from feedline import core, formats, storage
+from feedline import core, formats, pipeline, storage
 from feedline.tfds_source import _input_formats
-from feedline.tfds_source import features as f
-from feedline.tfds_source.converting import _dividing, _hugging_face, _opening
-from feedline.tfds_source.converting._opening import Faults, Opened, Rows
+from feedline.tfds_source.converting import _dividing, _opening
 from feedline.tfds_source.metadata._info import INFO_FILE, DatasetInfo
-from feedline.tfds_source.writing import _examples, _write
+from feedline.tfds_source.writing import _examples, _inference, _write
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,17 +39,18 @@ def convert_dataset(
     skip_bad: bool = False,
     num_shards: int | None = None,
     overwrite: bool = False,
+    engine: pipeline.Engine = "local",
     storage_options: storage.Options = None,
     **options: Any,
 ) -> Conversion:
-    """Converts images, tables, TFRecord files or a saved Hugging Face dataset to a TFDS dataset.
+    """Converts data of any format to a TFDS dataset, with the features that its `spec` describes.
 
     Folders and files with names such as `train` and `val` become splits. If there are none, all the
     examples go into `train`. If the conversion fails, nothing is written.
 
     Args:
         inputs: A file, folder, glob or URL, a list of them, or any other data that `feedline.load`
-            takes, except a TFDS dataset.
+            takes.
         name: The new dataset's `name[/config][:version]`. The default version is 1.0.0.
         data_dir: A local folder. The default is `$TFDS_DATA_DIR`, or else `~/tensorflow_datasets`.
         kind: The input's format, as the `format` of `feedline.load`.
@@ -65,67 +63,56 @@ def convert_dataset(
             raising an error.
         num_shards: The number of shards in each split. If None, a new shard starts every 256 MiB.
         overwrite: Whether to replace this version of the dataset if it exists.
-        storage_options: Options for the fsspec driver of a URL, such as credentials or `{"anon":
-            True}`.
-        **options: For images, the `class_names` of `ImageFolder`. For tables, any option of
-            `TableSource`. For a Hugging Face dataset, `columns` and `fill`.
+        engine: "local" to use this machine's processors, or "ray" to read and encode the examples on
+            a Ray cluster. The files are the same.
+        storage_options: Options for the fsspec driver of a URL, such as credentials.
+        **options: The options of the input's format, as for `feedline.load`. TFRecord files take none.
     """
     # These come first, since opening the input can take minutes.
     _write.destination(name, data_dir, overwrite)
     seed = _write.checked_seed(shuffle, seed)
+    core.check_choice("engine", engine, ["local", "ray"])
     shares = None if splits is None else _dividing.as_shares(splits)
     if isinstance(inputs, Iterator | Set):  # Such as the result of Path.glob.
         inputs = [*inputs]
     given = formats.Input(inputs, storage_options=storage_options)
     found = formats.find(given, _input_formats.FORMATS, kind, argument="kind")
-    if found.name == "tfds" and given.folders and not given.has(INFO_FILE):
-        # An earlier result may lie within the input.
-        found = formats.find(given, _input_formats.FORMATS[1:], kind, argument="kind")
-    faults = Faults(skip_bad)
-    opened = _open(found, faults, options)
-    features = opened.features
-    assert isinstance(features, f.FeaturesDict)
+    if not kind and found.name == "tfds" and given.folders and not given.has(INFO_FILE):
+        # An earlier result may lie within the input, beside the data that is meant.
+        results = tuple(info.data_dir for info in _input_formats.PreparedDatasets(given).datasets)
+        others = _input_formats.FORMATS[1:]
+        claimed = (file for each in others for file in each(given).claimed)
+        if not all(storage.absolute(file).startswith(results) for file in claimed):
+            found = formats.find(given, others, argument="kind")
+    faults = _opening.Faults(skip_bad)
+    opened = _opening.open_splits(found, faults, options)
+    _warn_of_unused(found, opened)
+    features = _inference.of_sources([*{id(x.source): x.source for x in opened.values()}.values()])
+    about: dict[str, Any] = {}
+    if isinstance(found, _input_formats.PreparedDatasets):
+        about = {"description": found.info.description, "citation": found.info.citation}
+    keys = found.info.supervised_keys if about else ("image", "label")  # type: ignore[attr-defined]
+    if keys and all(isinstance(key, str) and key in features for key in keys):
+        about["supervised_keys"] = keys
+
+    def rows(split: _opening.Split, runs: Iterable[Any], size: int) -> _examples.Rows:
+        def on_bad(row: int, error: Exception) -> None:
+            faults.report(error, split.place(row))
+
+        return _examples.Rows(split.source, runs, size, on_bad, skip_bad, engine)
+
     info = _write.write_dataset(
         name,
-        _divided(opened.splits, shares, seed, faults),
+        {split: rows(*each) for split, each in _divided(opened, shares, seed).items()},
         features,
         data_dir,
         num_shards=num_shards,
-        supervised_keys=("image", "label") if {"image", "label"} <= {*features} else None,
         overwrite=overwrite,
         shuffle=shuffle,
         seed=seed,
+        **about,
     )
     return Conversion(info, found.name, faults.skipped)
-
-
-def _open(found: formats.Format, faults: Faults, options: dict[str, Any]) -> Opened:
-    if isinstance(found, _input_formats.PreparedDatasets):
-        raise core.ArgumentError(
-            f"{found.input} is a TFDS dataset already. Read it with feedline.load."
-        )
-    if None in found.splits and len(found.splits) > 1:
-        raise core.ArgumentError(
-            f"{found.splits[None][0]} belongs to no split, since its name has none of the words "
-            f"{', '.join(formats.splits.NAMES)}. Rename it, or give only the others as the input."
-        )
-    splits = {split or "train": part for split, part in found.splits.items()}
-    if isinstance(found, formats.HuggingFace):
-        core.check_keywords(options, ["columns", "fill"], "An input of huggingface does not take")
-        return _hugging_face.open_splits(str(found.input), splits, **options)
-    if isinstance(found, _input_formats.RecordFormat):
-        core.check_keywords(options, [], "An input of records does not take")
-    found.check_options(options)
-    _warn_of_unused(found, splits)
-    if isinstance(found, formats.Images):
-        return _opening.open_images(found, splits, options.get("class_names"))
-    if isinstance(found, formats.Tables):
-        return _opening.open_tables(splits, faults, options)
-    if isinstance(found, _input_formats.RecordFormat):
-        return _opening.open_records(splits, faults)
-    return _opening.open_sources(
-        {split: found.open(part, **options) for split, part in splits.items()}
-    )
 
 
 def _warn_of_unused(found: formats.Format, splits: Mapping[str, Any]) -> None:
@@ -138,20 +125,17 @@ def _warn_of_unused(found: formats.Format, splits: Mapping[str, Any]) -> None:
                 warnings.warn(
                     f"{storage.join(root, top)} is named like a split, but is left out, because no "
                     f"{found.name} were recognized in it. To convert it, add it to the inputs.",
-                    stacklevel=4,
+                    stacklevel=3,
                 )
 
 
 def _divided(
-    inputs: Mapping[str, Rows], shares: Mapping[str, float] | None, seed: int, faults: Faults
-) -> dict[str, _examples.Examples]:
-    """Returns the examples of each split, with the training split shared out if that is asked for."""
-    whole = {
-        split: _examples_of(rows, rows.groups, sum(map(len, rows.groups)), faults)
-        for split, rows in inputs.items()
-    }
+    inputs: Mapping[str, _opening.Split], shares: Mapping[str, float] | None, seed: int
+) -> dict[str, tuple[_opening.Split, Iterable[Any], int]]:
+    """Returns the input, rows and size of each split, with the training split shared out if asked."""
+    whole = {split: (x, x.groups, sum(map(len, x.groups))) for split, x in inputs.items()}
     if shares is None:
-        return whole
+        return {**whole}
     training = next((split for split in inputs if split in ("train", "training")), None)
     if training is None:
         raise core.ArgumentError(
@@ -170,28 +154,5 @@ def _divided(
                 f"{shares[split]:.1%} of {sum(map(len, rows.groups)):,} examples leaves none for "
                 f"{split!r}. Give it a larger share."
             )
-        runs = _dividing.rows_of(rows.groups, weights, part, seed)
-        parts[split] = _examples_of(rows, runs, size, faults)
-    return parts | whole
-
-
-def _examples_of(rows: Rows, runs: Iterable[Any], size: int, faults: Faults) -> _examples.Examples:
-    def on_bad(row: int, error: Exception) -> None:
-        faults.report(error, rows.place(row))
-
-    def readable() -> Any:
-        for row, example in _examples.in_pieces(functools.partial(_read_or_errors, rows), runs):
-            if isinstance(example, Exception):
-                on_bad(row, example)
-            else:
-                yield row, example
-
-    return _examples.Examples(readable(), size, on_bad)
-
-
-def _read_or_errors(rows: Rows, indices: Any) -> list[Any]:
-    """Returns examples, with an error in place of each that is damaged."""
-    pieces = core.bisect_damage(rows.read, indices)
-    return [
-        each for _, found in pieces for each in ([found] if isinstance(found, Exception) else found)
-    ]
+        parts[split] = rows, _dividing.rows_of(rows.groups, weights, part, seed), size
+    return {**parts, **whole}

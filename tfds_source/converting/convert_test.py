@@ -213,8 +213,6 @@ def test_records_of_all_splits_share_a_schema(inputs, convert):
     assert through_tfds(info) == train
     assert info.features["v"].shape == (None,)
     assert sizes(info) == {"train": 3, "test": 1}
-    with pytest.raises(core.ArgumentError, match="a TFDS dataset already"):
-        convert(info.data_dir)
 
 
 def test_a_feature_of_two_types_is_dropped_only_on_request(inputs, convert):

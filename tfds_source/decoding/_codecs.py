@@ -58,7 +58,7 @@ def _each(function: Callable[[int], core.Array], count: int) -> list[core.Array]
 
 def _decode_images(feature: f.Image, blobs: list[bytes]) -> core.Array:
     try:
-        return images.decode_to_shape(blobs, feature.shape, feature.dtype)
+        return images.decode_to_shape(blobs, feature.shape, feature.dtype, feature.orient)
     except images.ImageError as error:
         raise RowError(error.row, error.problem.rstrip(".")) from error
 

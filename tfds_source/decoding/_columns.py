@@ -73,7 +73,9 @@ def schema_of(leaf: Leaf, part: Part) -> dict[str, records.Fixed | records.Varia
     shape = leaf.lengths + part.shape
     if None in shape:
         return {part.key: records.Variable(part.dtype)}
-    optional = getattr(leaf.feature, "optional", False) and not leaf.encoded
+    # features.json does not record whether a Text is optional.
+    is_text = isinstance(leaf.feature, f.Text) and not leaf.lengths
+    optional = is_text or (getattr(leaf.feature, "optional", False) and not leaf.encoded)
     default = _minimum(part.dtype) if optional else None
     return {part.key: records.Fixed(part.dtype, shape, default)}  # type: ignore[arg-type]
 

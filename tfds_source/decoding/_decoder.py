@@ -129,9 +129,11 @@ class Decoder:
             if leaf.name not in shapes or leaf.custom_class:
                 continue
             feature, stored = leaf.feature, leaf.encoded and leaf.path in self.raw
-            notes[leaf.name] = own = self._meaning(leaf) if not stored or _is_file(feature) else {}
+            notes[leaf.name] = own = self._meaning(leaf) if not stored or leaf.is_file else {}
             # An object array with no rows does not show what its items would be.
             outer = shapes[leaf.name]
+            if leaf.is_file and not stored:
+                own.pop("orient", None)  # Decoding has done that.
             if not stored and (items := (*leaf.lengths, *feature.shape)[len(outer) :]):
                 own.update(dtype=feature.dtype, shape=(*outer, *items), item_rank=len(items))
         return specs.annotated(found, notes)
@@ -162,6 +164,7 @@ class Decoder:
             "class_names": labels.names
             if isinstance(labels, f.ClassLabel) and labels.named
             else (),
+            **feature.spec_notes,
         }
 
     def _leaf(self, leaf: Leaf, parsed: Mapping[str, Any]) -> Any:
@@ -182,10 +185,6 @@ class Decoder:
 
 def _is_video(features: Any, path: tuple[str, ...]) -> bool:
     return isinstance(functools.reduce(operator.getitem, path, features), f.Video)
-
-
-def _is_file(feature: f.Feature) -> bool:
-    return isinstance(feature, f.Image) or getattr(feature, "lazy_decode", False)
 
 
 def _empty_dicts(feature: Any) -> dict[str, Any]:

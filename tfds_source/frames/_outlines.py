@@ -39,9 +39,9 @@ def scan(
     )
 
 
-def write(split: StoredSplit, folder: str) -> None:
+def write(split: StoredSplit, folder: str, engine: pipeline.Engine) -> None:
     """Stores the outlines of a split of whole shards, within the folder of its index."""
-    found = scan(split, use_stored=False, skip_damaged=True)
+    found = scan(split, use_stored=False, skip_damaged=True, engine=engine)
     pipeline.warn_of_skipped(found, split.info.full_name)
     files, numbers = split.segments.locate(found.columns["_episode"].values)
     layout = _layout_of(split)

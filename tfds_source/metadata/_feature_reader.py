@@ -17,6 +17,8 @@ from feedline.tfds_source import features as f
 
 DEEPEST_NESTING = 32
 
+_NOTE = re.compile(r" \[feedline: (orient|meaning)=(\w+)\]")
+
 LabelNames = Callable[[str], list[str] | None]
 """Returns the lines of `<stem>.labels.txt`, if there is such a file."""
 
@@ -120,7 +122,8 @@ class _Reader:
             feature = sequence(inner, None if length is None else int(length))
         else:
             feature = self._leaf(kind, camel_case(content), path)
-        feature.doc = str(node.get("description", ""))
+        feature.doc = _NOTE.sub("", description := str(node.get("description", "")))
+        feature.spec_notes = {key: key == "orient" or x for key, x in _NOTE.findall(description)}
         feature.custom_class = None if own else full_name
         return feature
 

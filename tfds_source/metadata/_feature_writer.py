@@ -32,9 +32,11 @@ def describe(feature: f.Feature) -> dict[str, Any]:
             f"{feature!r} cannot be written, because it is not one of TFDS's own feature classes."
         )
     field, content = _content(feature)
+    # TFDS refuses a field that it does not know, so these go into the description.
+    notes = "".join(f" [feedline: {key}={value}]" for key, value in feature.spec_notes.items())
     return _present(
         pythonClassName=f"tensorflow_datasets.core.features.{_MODULES[known]}.{known.__name__}",
-        description=feature.doc or None,
+        description=feature.doc + notes or None,
         **{field: content},
     )
 

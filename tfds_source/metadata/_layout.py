@@ -2,6 +2,7 @@
 
 import dataclasses
 import fnmatch
+import functools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -48,15 +49,17 @@ class Leaf:
         """The path, joined with "/"."""
         return "/".join(self.path)
 
-    @property
+    @functools.cached_property
+    def is_file(self) -> bool:
+        """Whether it is stored as an image or audio file."""
+        return isinstance(self.feature, f.Image) or getattr(self.feature, "lazy_decode", False)
+
+    @functools.cached_property
     def encoded(self) -> bool:
         """Whether it is stored as bytes that need decoding."""
-        feature = self.feature
-        if isinstance(feature, f.Tensor):
-            return feature.encoding != "none" or getattr(feature, "lazy_decode", False)
-        return isinstance(feature, f.Image)
+        return self.is_file or getattr(self.feature, "encoding", "none") != "none"
 
-    @property
+    @functools.cached_property
     def parts(self) -> list[Part]:
         """What is stored for it: its values, and then their shape where that must be stored."""
         feature = self.feature

@@ -1,39 +1,107 @@
-"""Turns every form of a split, such as a generator or a data frame, into a stream of examples."""
+"""Turns every form of a split, such as a generator or a data frame, into a stream of payloads."""
 
 import dataclasses
 import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from feedline import adapters, core
-from feedline.core import batches, nest
+from feedline import core, formats, pipeline
+from feedline.tfds_source.writing._encoder import Encoder, MisfitError
 
-_MOST_ROWS_PER_READ = 256
-_BYTES_PER_READ = 16 << 20
+_MOST_ROWS_PER_READ = 8192
+_BYTES_PER_READ = 4 << 20
 
 
 @dataclasses.dataclass
-class Examples:
-    """A split that is about to be written.
+class Stream:
+    """A split that can only be iterated over. `size` is its length, if that is known."""
+
+    examples: Iterator[Any]
+    size: int | None
+
+    def payloads(self, split: str, encoder: Encoder, advance: core.Advance) -> Iterator[bytes]:
+        """Yields each payload before it takes the next example, which may reuse its arrays."""
+        for number, example in enumerate(self.examples):
+            try:
+                yield encoder.encode(example)
+            except MisfitError as error:
+                _refuse(split, number, error)
+            advance(1)
+
+
+@dataclasses.dataclass
+class Rows:
+    """A split that is read from a source, in parallel.
 
     Attributes:
-        numbered: Each example, after its number in whatever it came from.
-        size: How many there are, if that is known.
-        on_bad: Takes the number and the error of one that cannot be stored. If it returns, that
-            example is left out.
-        source: The Source that they are read from, if any.
+        source: The source.
+        runs: The rows to write, in order.
+        size: Their number.
+        on_bad: Takes the number and the error of a row that is damaged or does not fit. If it
+            returns, that row is left out. By default the error is raised.
+        skip_bad: Whether it may return.
+        engine: Where the rows are read and encoded.
     """
 
-    numbered: Iterator[tuple[int, Any]]
-    size: int | None
-    on_bad: Callable[[int, Exception], None]
-    source: core.IndexableSource | None = None
+    source: core.IndexableSource
+    runs: Iterable[core.Indices]
+    size: int
+    on_bad: Callable[[int, Exception], None] | None = None
+    skip_bad: bool = False
+    engine: pipeline.Engine = "local"
+
+    def payloads(self, split: str, encoder: Encoder, advance: core.Advance) -> Iterator[bytes]:
+        """Yields the payloads. The larger they turn out to be, the fewer are made at once."""
+        count = 1
+
+        def pieces() -> Iterator[core.Array]:
+            for run in self.runs:
+                start = 0
+                while len(piece := run[start : (start := start + count)]):
+                    yield np.asarray(piece)
+
+        encode = functools.partial(_encoded, self.source, encoder, self.skip_bad)
+        here = self.engine == "local" and not formats.is_thread_safe(self.source)
+        made = (
+            map(encode, pieces()) if here else pipeline.map_in_order(encode, pieces(), self.engine)
+        )
+        for payloads, faults in made:
+            for row, error in faults:
+                (self.on_bad or functools.partial(_refuse, split))(row, error)
+            yield from payloads
+            advance(rows := len(payloads) + len(faults))
+            fitting = _BYTES_PER_READ * rows // (sum(map(len, payloads)) + 1)
+            count = max(1, min(max(8 * rows, count), fitting, _MOST_ROWS_PER_READ))
 
 
-def by_split(splits: Mapping[str, Any]) -> dict[str, Examples]:
+def _encoded(
+    source: core.IndexableSource, encoder: Encoder, skip_bad: bool, rows: core.Array
+) -> tuple[list[bytes], list[tuple[int, Exception]]]:
+    """Returns the payloads of the good rows, and the number and the error of each bad one."""
+    payloads: list[bytes] = []
+    faults: list[tuple[int, Exception]] = []
+    for some, found in core.bisect_damage(
+        lambda some: encoder.encode_batch(source.read(some), len(some)), rows
+    ):
+        if not isinstance(found, Exception):
+            payloads += found
+            continue
+        faults.append((int(some[0]), found))
+        if not skip_bad:
+            break
+    return payloads, faults
+
+
+def _refuse(split: str, number: int, error: Exception) -> None:
+    if isinstance(error, MisfitError):
+        raise core.ArgumentError(f"Example {number} of {split!r}: {error}") from error
+    raise error
+
+
+def by_split(splits: Mapping[str, Any]) -> dict[str, Stream | Rows]:
     """Returns the examples of each split."""
     if not isinstance(splits, Mapping) or not splits:
         raise core.ArgumentTypeError(
@@ -47,27 +115,26 @@ def by_split(splits: Mapping[str, Any]) -> dict[str, Examples]:
     return {split: _examples(split, rows) for split, rows in splits.items()}
 
 
-def _examples(split: str, rows: Any) -> Examples:
-    if isinstance(rows, Examples):
+def _examples(split: str, rows: Any) -> Stream | Rows:
+    if isinstance(rows, Rows):
         return rows
-    refuse = functools.partial(_refuse, split)
     if isinstance(rows, Mapping):
         size = _rows_in(split, rows)
-        return Examples(enumerate(_rows_of(rows)), size, refuse)
+        return Stream(_rows_of(rows), size)
     if hasattr(rows, "columns") and not isinstance(rows, core.Source):
         rows = _from_frame(split, rows)
     # A source with an __iter__ of its own is written in the order that this gives.
     iterate = getattr(type(rows), "__iter__", core.IndexableSource.__iter__)
     if isinstance(rows, core.Source) and iterate is core.IndexableSource.__iter__:
-        source = core.as_source(rows)
-        numbered = in_pieces(functools.partial(read_examples, source), [range(len(source))])
-        return Examples(numbered, len(source), refuse, source)
+        rows = core.as_source(rows)
+        if rows.own_order is None:  # A Mixture has one, and says why it cannot be iterated over.
+            return Rows(rows, [range(len(rows))], len(rows))
     if not isinstance(rows, Iterable):
         raise core.ArgumentTypeError(
             f"The split {split!r} must be an iterable of dicts, a dict of columns, a Source or a "
             f"data frame, not a {type(rows).__name__}."
         )
-    return Examples(enumerate(rows), _size_of(rows), refuse)
+    return Stream(iter(rows), _size_of(rows))
 
 
 def _size_of(rows: Any) -> int | None:
@@ -77,46 +144,7 @@ def _size_of(rows: Any) -> int | None:
         return None
 
 
-def _refuse(split: str, number: int, error: Exception) -> NoReturn:
-    raise core.ArgumentError(f"Example {number} of {split!r}: {error}") from error
-
-
-def in_pieces(
-    read: Callable[[Any], list[Any]], runs: Iterable[core.Indices]
-) -> Iterator[tuple[int, Any]]:
-    """Yields each index of `runs` and its example. The larger the examples, the fewer are read at once."""
-    count = 1
-    for run in runs:
-        start = 0
-        while len(piece := run[start : start + count]):
-            examples = read(piece)
-            yield from zip(map(int, piece), examples, strict=True)
-            start += len(piece)
-            fitting = _BYTES_PER_READ // (batches.size_in_bytes(examples[0]) + 1)
-            count = max(1, min(2 * count, fitting, _MOST_ROWS_PER_READ))
-
-
-def read_examples(source: core.IndexableSource, indices: core.Indices) -> list[Any]:
-    """Returns examples of a source. Times become text, since TFDS has no type for them."""
-    examples = source.__getitems__(indices)
-    if examples and any(map(_holds_times, nest.leaves(examples[0]))):
-        return [nest.map_leaves(_times_as_text, example) for example in examples]
-    return examples
-
-
-def _holds_times(leaf: Any) -> bool:
-    values = batches.values_of(leaf)
-    return isinstance(values, np.ndarray | np.generic) and values.dtype.kind in "mM"
-
-
-def _times_as_text(leaf: Any) -> Any:
-    def text(times: core.Array) -> Any:
-        return core.object_array([*map(str, times.flat)]).reshape(times.shape)[()]
-
-    return batches.map_values(text, leaf) if _holds_times(leaf) else leaf
-
-
-def _from_frame(split: str, frame: Any) -> adapters.ArraySource:
+def _from_frame(split: str, frame: Any) -> formats.ArraySource:
     names = list(frame.column_names if hasattr(frame, "column_names") else frame.columns)
     if len(set(names)) < len(names):
         raise core.ArgumentError(f"The columns of {split!r} need distinct names, not {names}.")
@@ -125,7 +153,7 @@ def _from_frame(split: str, frame: Any) -> adapters.ArraySource:
     for name in getattr(getattr(frame, "index", None), "names", ()):
         if name is not None and name not in columns:
             columns[name] = frame.index.get_level_values(name)
-    return adapters.ArraySource(columns)
+    return formats.ArraySource(columns)
 
 
 def _rows_in(split: str, columns: Any) -> int:

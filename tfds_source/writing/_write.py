@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import math
 import os
 import pathlib
 import re
@@ -10,14 +11,21 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from feedline import core, records, storage
 from feedline.tfds_source import features as f
+from feedline.tfds_source._source import DataSource
 from feedline.tfds_source.metadata import _catalog, _feature_writer, _info, _layout
 from feedline.tfds_source.metadata._feature_reader import labels_stem
 from feedline.tfds_source.writing import _encoder, _examples, _inference, _shuffle
-from feedline.tfds_source.writing._label_order import LabelOrder
 
 _BYTES_PER_SHARD = 256 << 20
+_BUFFER_BYTES = 1 << 20
+
+# Sorted labels are looked for in this many short runs of examples. A few may come class by class by
+# chance, and are then not worth a warning.
+_RUNS_SAMPLED, _ROWS_PER_RUN, _LARGEST_CHANCE = 128, 4, 0.05
 
 
 def write_dataset(
@@ -45,9 +53,8 @@ def write_dataset(
             a source, or a data frame. An image is given as its pixels, or as the bytes or the path
             of a file. A label is a number or a name. A sequence is a list, or a dict of lists.
         features: A dict of classes from `tfds_source.features`, which describes an example. If
-            None, a `DataSource` supplies its own, and any other source's `spec` says which leaves are
-            image files and class labels. Each other value of the first example becomes a `Text`, or
-            a `Tensor` of its shape and dtype. A source's `Ragged` leaves may vary in length.
+            None, a `DataSource` supplies its own, and any other source's come from its `spec`.
+            Otherwise each value of the first example becomes a `Text`, or a `Tensor` of its shape.
         data_dir: A local folder. The default is `$TFDS_DATA_DIR`, or else `~/tensorflow_datasets`.
         num_shards: The number of shards in each split, whose examples must then have a `len()`. If
             None, a new shard starts every 256 MiB.
@@ -92,13 +99,12 @@ def write_dataset(
         "disableShuffling": disable_shuffling,
         "supervisedKeys": _supervised_message(supervised_keys, encoder.features),
     }
-    orders = {split: LabelOrder(encoder.features) for split in examples}
     with core.storage_errors("write", folder), _staged(folder) as staging:
         _write_features(staging, encoder.features)
         info["splits"] = []
         for split, rows in examples.items():
             with core.progress(f"Writing {split}", rows.size, "examples") as advance:
-                payloads = _encoded(encoder, rows, orders[split], advance)
+                payloads = rows.payloads(split, encoder, advance)
                 if shuffle:
                     payloads = _shuffle.shuffled(payloads, seed, os.path.join(staging, ".shuffle"))
                 info["splits"].append(
@@ -110,9 +116,10 @@ def write_dataset(
     if config and not os.path.exists(os.path.join(home, _catalog.DEFAULT_CONFIG_FILE)):
         with core.storage_errors("write", home):
             _write_json(home, _catalog.DEFAULT_CONFIG_FILE, {"default_config_name": config})
+    written = _info.DatasetInfo(folder)
     if not (shuffle or disable_shuffling):
-        _warn_of_sorted_labels(orders)
-    return _info.DatasetInfo(folder)
+        _warn_of_sorted_labels(written)
+    return written
 
 
 def destination(name: str, data_dir: storage.Path | None, overwrite: bool) -> tuple[str, str]:
@@ -161,26 +168,21 @@ def _count(split: str, size: int | None, num_shards: int | None) -> list[int] | 
     return [size // shards + (shard < size % shards) for shard in range(shards)]
 
 
-def _encoded(
-    encoder: _encoder.Encoder,
-    examples: _examples.Examples,
-    order: LabelOrder,
-    advance: core.Advance,
-) -> Iterator[bytes]:
-    for number, example in examples.numbered:
-        advance(1)
-        try:
-            payload = encoder.encode(example)
-        except (core.ArgumentError, core.ArgumentTypeError, core.DataError) as error:
-            examples.on_bad(number, error)
-        else:
-            order.add(example)
-            yield payload
-
-
-def _warn_of_sorted_labels(orders: Mapping[str, LabelOrder]) -> None:
-    for split, order in orders.items():
-        if label := order.sorted_by():
+def _warn_of_sorted_labels(info: _info.DatasetInfo) -> None:
+    labels = [
+        name
+        for name, feature in info.features.items()
+        if isinstance(feature, f.ClassLabel) or (name == "label" and feature.shape == ())
+    ]
+    for split, label in itertools.product(info.splits, labels):
+        source = DataSource(_catalog.FROM_DATA_DIR, split, info.data_dir, features=label)
+        starts = np.linspace(0, len(source) - 1, _RUNS_SAMPLED, dtype=np.int64)
+        rows = np.unique(np.minimum(starts[:, None] + np.arange(_ROWS_PER_RUN), len(source) - 1))
+        found = [x for some in np.array_split(rows, 32) for x in source.read(some)[label].tolist()]
+        runs = [len([*run]) for _, run in itertools.groupby(found)]
+        # Of all n! orders, those that keep the k classes together number k! times each count's factorial.
+        chance = sum(math.lgamma(n + 1) for n in [len(runs), *runs]) - math.lgamma(len(found) + 1)
+        if len(runs) == len({*found}) and chance < math.log(_LARGEST_CHANCE):
             warnings.warn(
                 f"The examples of {split!r} are sorted by {label!r}, and were written in that "
                 f"order. A slice such as {split}[80%:] will hold only some of the classes. Pass "
@@ -243,9 +245,9 @@ def _write_split(
         limit = counts[len(paths)] if counts and len(paths) < len(counts) else None
         paths.append(os.path.join(folder, f"{split}.{len(paths)}"))
         size = length = 0
-        with records.Writer(paths[-1], compression=None) as writer:
+        with open(paths[-1], "xb", _BUFFER_BYTES) as file:
             for payload in itertools.chain([first], payloads):
-                writer.write(payload)
+                file.write(records.frame(payload))
                 size, length = size + len(payload), length + 1
                 if length == limit or (limit is None and size >= _BYTES_PER_SHARD):
                     break
@@ -257,7 +259,7 @@ def _write_split(
         )
     names = _info.shard_names(_info.DEFAULT_TEMPLATE, dataset, split, "tfrecord", len(paths))
     for path, name in zip(paths, names, strict=True):
-        os.rename(path, os.path.join(folder, name))
+        storage.publish(path, os.path.join(folder, name))
     return {
         "name": split,
         "shardLengths": [str(length) for length in lengths],

@@ -98,7 +98,7 @@ def test_features_are_inferred_without_loss(tmp_path):
         ({"tensor": [1, 2]}, r"shape is \(2,\)"),
         ({"text": 5}, "must hold strings"),
         ({"text": None}, "not optional"),
-        ({"image": b"not an image"}, "not a JPEG"),
+        ({"image": b"not an image"}, "in no format"),
         ({"image": np.full((2, 2, 3), 0.5)}, "does not fit uint8"),
         ({"txet": ""}, "Did you mean 'text'"),
         ({"inner": {"flag": True}}, "'inner/vector' is missing"),

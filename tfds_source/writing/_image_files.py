@@ -1,0 +1,67 @@
+"""Chooses the feature for some image files, and stores a file so that TFDS decodes the same values."""
+
+import contextlib
+import io
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from feedline import core, images
+from feedline.tfds_source import features as f
+
+_JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG"
+
+# Pillow's modes whose pixels are numbers and not colours. "P" is a palette's.
+_DEEP = {"I;16", "I;16B", "I"}
+_NUMBERS = {"P", "F", *_DEEP}
+
+
+def feature_of(spec: core.Spec, files: Iterable[bytes]) -> f.Image:
+    """Returns the feature that keeps the values of a leaf of files, given a sample of them."""
+    modes = {*map(_mode, files)} - {None}
+    if modes == {"F"}:
+        return f.Image(shape=(None, None, 1), dtype=np.float32, orient=spec.orient)
+    dtype = np.uint16 if modes and modes <= _DEEP else np.uint8
+    if spec.meaning == "mask" and modes <= {"L", "1", *_NUMBERS}:
+        labels = f.ClassLabel(names=spec.class_names)
+        return f.LabeledImage(labels=labels, dtype=dtype, orient=spec.orient)
+    return f.Image(
+        shape=(None, None, 3 if dtype is np.uint8 else 1), dtype=dtype, orient=spec.orient
+    )
+
+
+def file_or_pixels(feature: f.Image, file: bytes) -> Any:
+    """Returns the file if TFDS reads it rightly, and otherwise its pixels. It must decode.
+
+    TensorFlow gives a GIF or a WebP another axis, and a palette's colours in place of its numbers.
+    """
+    is_png = file.startswith(_PNG)
+    has_numbers = isinstance(feature, f.LabeledImage) or feature.dtype != np.uint8
+    if has_numbers and (mode := _mode(file)) in _NUMBERS and (mode == "P" or not is_png):
+        try:
+            with _opened(file) as image:
+                turn = core.require("PIL.ImageOps", "Converting images").exif_transpose
+                return np.asarray(turn(image) if feature.orient else image)
+        except (OSError, SyntaxError) as error:
+            raise images.DamagedImageError(f"The image cannot be decoded: {error}.") from error
+    (pixels,) = images.decode_to_shape([file], feature.shape, feature.dtype, feature.orient)
+    return file if is_png or file.startswith(_JPEG) else pixels
+
+
+def _mode(file: bytes) -> Any:
+    """Returns Pillow's name for the kind of pixels, or None for a damaged file."""
+    if file.startswith(_JPEG):
+        return "RGB"
+    pillow = core.require("PIL.Image", "Converting images")
+    with (
+        contextlib.suppress(OSError, ValueError, pillow.DecompressionBombError),
+        _opened(file) as x,
+    ):
+        return x.mode
+    return None
+
+
+def _opened(file: bytes) -> Any:
+    pillow = core.require("PIL.Image", "Converting images")
+    return pillow.open(io.BytesIO(file), formats=["PNG", "TIFF", "GIF", "BMP", "PPM", "WEBP"])
