@@ -6,20 +6,16 @@ import itertools
 import operator
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
-
-import numpy as np
+from typing import Any, Literal, TypedDict, TypeVar
 
 from feedline import core
 from feedline.pipeline.execution._in_workers import in_workers
 from feedline.pipeline.execution._prefetch import thread_count
+from feedline.pipeline.execution._ray import OnRay
 from feedline.pipeline.scans._parts import Parts
 from feedline.pipeline.scans._reading import ScanJob
 
 _T = TypeVar("_T")
-_Results: TypeAlias = Callable[[range, Callable[[int], object]], Iterator[Any]]
-
-_MOST_RAY_TASKS = 512
 
 
 class ScanOptions(TypedDict, total=False):
@@ -60,13 +56,11 @@ class Engine:
 
     def call(self, function: Callable[..., _T], *arguments: Any) -> _T:
         """Calls a function where the parts are made, since it may load what only works there."""
-        result: _T
         bound = functools.partial(function, *arguments)
-        if self._on_ray:
-            ray = core.require("ray", 'engine="ray"')
-            result = ray.get(ray.remote(lambda call: call()).remote(_sendable(ray, bound)))
-        else:
-            (result,) = in_workers(operator.call, [bound], self._workers)
+        result: _T
+        (result,) = (
+            [OnRay(bound)()] if self._on_ray else in_workers(operator.call, [bound], self._workers)
+        )
         return result
 
     def make(self, job: ScanJob, parts: Parts, advance: core.Advance) -> None:
@@ -74,11 +68,9 @@ class Engine:
         # The rows of each unfinished part that `advance` has not been told of.
         left = {part: len(parts.rows(part)) for part in parts.missing()}
         advance(parts.cuts[-1] - sum(left.values()))
-        results: _Results = job.results
         threads, stopped = self._threads, threading.Event()
-        if self._on_ray and left:
-            results, tasks = _on_ray(job)
-            threads = self._chosen_threads or tasks
+        if remote := OnRay(job.results) if self._on_ray and left else None:
+            threads = self._chosen_threads or remote.tasks
         elif self._workers:
             missing, work = [*left], functools.partial(_make_part, job, parts)
             made = in_workers(work, missing, self._workers, ahead=len(left), check=job.spread_batch)
@@ -93,8 +85,13 @@ class Engine:
                 left[part] -= rows
                 advance(rows)
 
+            def results(rows: range) -> Iterator[Any]:
+                for result in remote.stream(rows) if remote else job.results(rows, count):
+                    count(0)
+                    yield result
+
             try:
-                if parts.make(part, results(parts.rows(part), count), wait=wait):
+                if parts.make(part, results(parts.rows(part)), wait=wait):
                     advance(left.pop(part))
             except _StoppedError:
                 pass
@@ -113,38 +110,3 @@ class Engine:
 
 def _make_part(job: ScanJob, parts: Parts, part: int) -> bool:
     return parts.make(part, job.results(parts.rows(part)), wait=False)
-
-
-def _sendable(ray: Any, value: Any) -> Any:
-    """Ray's pickler alone would leave behind what the program has set in its own modules."""
-    from feedline.pipeline.execution._pickling import with_module_values  # Slow to import.
-
-    return with_module_values(value, ray.cloudpickle.list_registry_pickle_by_value())
-
-
-def _on_ray(job: ScanJob) -> tuple[_Results, int]:
-    """Returns a replacement for `job.results`, and the number of tasks that the cluster can run at once.
-
-    The batches come back through Ray's object store, so the cluster needs no access to the folder.
-    """
-    ray = core.require("ray", 'engine="ray"')
-    shared = ray.put(_sendable(ray, job))
-
-    def task(job: ScanJob, rows: range) -> Iterator[Any]:
-        # Ray sends values into this generator, which `yield from` would pass on.
-        for result in job.results(rows):  # noqa: UP028
-            yield result
-
-    remote = ray.remote(task)
-
-    def results(rows: range, count: Callable[[int], object]) -> Iterator[Any]:
-        stream = remote.remote(shared, rows)
-        try:
-            for reference in stream:
-                count(0)
-                yield ray.get(reference)
-        except BaseException:
-            ray.cancel(stream)
-            raise
-
-    return results, int(np.clip(ray.cluster_resources().get("CPU", 1), 2, _MOST_RAY_TASKS))
