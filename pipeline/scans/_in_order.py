@@ -2,12 +2,11 @@
 
 import collections
 import contextlib
-import functools
 from collections.abc import Callable, Generator, Iterable
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from feedline import core
-from feedline.pipeline.scans._engines import _MOST_RAY_TASKS, _sendable
+from feedline.pipeline.execution._ray import OnRay
 
 _T = TypeVar("_T")
 
@@ -22,10 +21,8 @@ def map_in_order(
     """Yields `function(item)` for each item. It works as many items ahead as there are processors."""
     threads = min(core.usable_cpus(), _MOST_THREADS)
     if engine == "ray":
-        ray = core.require("ray", 'engine="ray"')
-        task = ray.remote(lambda call, item: call(item))
-        function = functools.partial(_on_ray, ray, task, ray.put(_sendable(ray, function)))
-        threads = max(2, min(int(ray.cluster_resources().get("CPU", 1)), _MOST_RAY_TASKS))
+        function = remote = OnRay(function)
+        threads = remote.tasks
     tasks: collections.deque[core.Task[_T]] = collections.deque()
     with contextlib.closing(core.ThreadPool(threads, keep_idle=True)) as pool:
         for item in items:
@@ -34,10 +31,3 @@ def map_in_order(
                 yield tasks.popleft().result()
         while tasks:
             yield tasks.popleft().result()
-
-
-def _on_ray(ray: Any, task: Any, *arguments: Any) -> Any:
-    try:
-        return ray.get(task.remote(*arguments))
-    except ray.exceptions.RayTaskError as error:
-        raise error.cause from error
