@@ -1,8 +1,9 @@
 """Expands folders, globs and shard patterns into a list of files."""
 
+import functools
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from feedline import core
 from feedline.storage._paths import glob, kind, list_folder
@@ -21,6 +22,8 @@ from feedline.storage._urls import (
 )
 
 _SHARDED = re.compile(r"(?P<stem>.+)@(?P<count>\d+|\*)(?P<suffix>\.[^/]*)?")
+_BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
+_GLOB = re.compile(r"[*?[]")
 
 
 def expand(
@@ -67,7 +70,7 @@ def _parts(text: str) -> list[str]:
         # A URL's query may hold commas of its own.
         parts = re.split(r",(?=\s*(?:\w+://|[/~]|$))", with_credentials(text))
     else:
-        parts = [text] if os.path.lexists(text) or "," not in text else text.split(",")
+        parts = [text] if os.path.lexists(text) else re.split(r",(?![^{]*\})", text)
     if len(parts) > 1:
         parts = [part.strip() for part in parts]
     return [part for part in parts if part]
@@ -75,9 +78,11 @@ def _parts(text: str) -> list[str]:
 
 def _expand_one(pattern: str, counts: Callable[[str], bool], what: str) -> list[str]:
     bare = without_query(pattern)
-    sharded = _SHARDED.fullmatch(bare)
-    if found := kind(pattern, certain=not (sharded or re.search(r"[*?[]", bare))):
+    sharded, braced = _SHARDED.fullmatch(bare), _BRACES.search(bare)
+    if found := kind(pattern, certain=not (sharded or braced or _GLOB.search(bare))):
         return _in_folder(pattern, counts, what) if found == "folder" else [pattern]
+    if braced:
+        return _braced(pattern, counts, what)
     if sharded:
         return _numbered(pattern, *sharded.groups(""))
     matches = glob(pattern)
@@ -88,6 +93,36 @@ def _expand_one(pattern: str, counts: Callable[[str], bool], what: str) -> list[
         raise core.NotFoundError(f"No file matches {pattern}. {_what_is_beside(pattern)}")
     # `folder/*` matches metadata files too. Drop those, unless nothing else matched.
     return [*filter(counts, files)] or files
+
+
+def _braced(pattern: str, counts: Callable[[str], bool], what: str) -> list[str]:
+    files, listing = [], functools.cache(_names_in)
+    for text in dict.fromkeys(_spellings(bare := without_query(pattern))):
+        path = with_access_of(pattern, text + pattern[len(bare) :])
+        # One listing serves all the files of a folder. Without one, a missing file is reported when read.
+        is_plain = is_url(text) and not (_GLOB.search(text) or _SHARDED.fullmatch(text))
+        names = listing(parent(path)) if is_plain else None
+        if is_plain and (not names or names.get(base_name(path)) is False):
+            files.append(path)
+        else:
+            files += _expand_one(path, counts, what)
+    return files
+
+
+def _spellings(text: str) -> Iterator[str]:
+    """Expands `{a,b}` and `{08..10}`, as a shell does."""
+    if not (braces := _BRACES.search(text)):
+        yield text
+        return
+    first, last, listed = braces.groups()
+    if listed:
+        choices = listed.split(",")
+    else:
+        padded = any(bound != str(int(bound)) for bound in (first, last))
+        width, step = max(len(first), len(last)) * padded, 1 if int(first) <= int(last) else -1
+        choices = [str(n).zfill(width) for n in range(int(first), int(last) + step, step)]
+    for choice in choices:
+        yield from _spellings(text[: braces.start()] + choice + text[braces.end() :])
 
 
 def _in_folder(folder: str, counts: Callable[[str], bool], what: str) -> list[str]:
@@ -108,7 +143,7 @@ def _numbered(pattern: str, stem: str, count: str, suffix: str) -> list[str]:
     folder, prefix = parent(pattern), os.path.basename(stem)
     names = _names_in(folder)
     if names is None and is_url(stem) and count == "*":
-        names = list(list_folder(folder))  # It raises the reason.
+        names = list_folder(folder)  # It raises the reason.
     elif names is None and is_url(stem):
         # A web server may not list its files. A missing shard is then reported when it is read.
         total = int(count)
@@ -136,9 +171,9 @@ def _numbered(pattern: str, stem: str, count: str, suffix: str) -> list[str]:
     return [sets[total][index] for index in range(total)]
 
 
-def _names_in(folder: str) -> list[str] | None:
+def _names_in(folder: str) -> dict[str, bool] | None:
     try:
-        return list(list_folder(folder or "."))
+        return list_folder(folder or ".")
     except core.StorageError:
         return None
 

@@ -3,7 +3,6 @@
 import codecs
 import functools
 import inspect
-import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -107,7 +106,7 @@ class TableSource(pipeline.Wrapper):
     def reads(name: str) -> bool:
         """Returns whether a file with this name is read as a table when it is found in a folder."""
         # Hugging Face keeps the results of `map` beside a dataset's own files.
-        hidden = re.match(r"[._]|~\$|cache-.*\.arrow$", os.path.basename(name))
+        hidden = re.match(r"[._]|~\$|cache-.*\.arrow$", storage.base_name(name))
         return not hidden and _conversion.suffix_of(name) in _conversion.FORMATS
 
     @functools.cached_property

@@ -292,3 +292,20 @@ def test_only_new_content_changes_an_object_on_gcs(parts):
         send("POST", upload, bytes(17), "application/octet-stream")
         with pytest.raises(core.FileChangedError):
             snapshot.check(url)
+
+
+@pytest.mark.parametrize("place", ["disk", "listed", "unlisted"])
+def test_braces_name_files_with_no_request_for_each(tmp_path, place):
+    names = [f"{split}/s-{n:02}" for split in ("val", "train") for n in range(8, 12)]
+    for name in names:
+        write_records(tmp_path / name, [name.encode()])
+    with servers.http_server(tmp_path) as server:
+        root = str(tmp_path) if place == "disk" else server.url
+        server.listings = place == "listed"
+        found = records.expand(f"{root}/{{val,train}}/s-{{08..11}},{root}/val/s-08")
+        assert found == [f"{root}/{name}" for name in [*names, names[0]]]
+        assert len(server.requests) < 8
+        with pytest.raises(FileNotFoundError, match="s-12"):
+            len(records.RecordSource(f"{root}/val/s-{{10..12}}"))
+        if place != "unlisted":
+            assert records.expand(f"{root}/{{val,train}}") == found[:-1]

@@ -32,6 +32,7 @@ def expand(patterns: Patterns, *, storage_options: storage.Options = None) -> li
     - A folder, which means the shards directly in it.
     - A glob, in which `**` matches subfolders.
     - `name@100` or `name@*`, which means `name-00000-of-00100` and the other shards of that set.
+    - Any of these with braces, such as `part-{000..099}` or `{train,test}`.
     - Several of these, joined by commas.
 
     If a file or a folder with that exact name exists, the pattern is not interpreted further.

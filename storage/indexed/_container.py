@@ -47,11 +47,13 @@ class Run(NamedTuple):
         sizes: The size of each record with its framing, which is never 0.
         checksums: The uint32 checksum of each.
         data: The bytes of these records, which only `Container.stream` must give.
+        layout: Describes these records to their source, such as the fields that they have.
     """
 
     sizes: npt.ArrayLike
     checksums: npt.ArrayLike
     data: bytes | memoryview = b""
+    layout: str = ""
 
 
 class Container(abc.ABC):

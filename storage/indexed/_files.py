@@ -112,6 +112,10 @@ class IndexedFiles:
         """Returns each file's number of records. It indexes every file."""
         return [summary.records for summary in self._shards.summaries()]
 
+    def layouts(self) -> set[str]:
+        """Returns each distinct `Run.layout`. It indexes every file."""
+        return {layout for summary in self._shards.summaries() for layout in summary.layouts}
+
     def contents(self) -> list[tuple[int, int]]:
         """Returns each file's number of records and a digest of them. It indexes every file."""
         self._shards.identified = True

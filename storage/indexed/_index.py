@@ -36,6 +36,7 @@ class Summary(NamedTuple):
         packed: Whether the file is compressed or in another format, so that offsets refer to a
             copy.
         loss: If the file is truncated or damaged after these records, a description of the damage.
+        layouts: Each distinct `Run.layout`, sorted.
     """
 
     records: int
@@ -43,6 +44,7 @@ class Summary(NamedTuple):
     end: int
     packed: bool
     loss: str | None
+    layouts: tuple[str, ...] = ()
 
     @property
     def table_size(self) -> int:
@@ -90,12 +92,14 @@ class Builder:
         self._offsets = [np.zeros(1, np.int64)]
         self._checksums = [np.zeros(0, np.uint32)]
         self._loss: str | None = None
+        self._layouts: set[str] = set()
 
     def add(self, run: Run) -> None:
         """Takes in the next records."""
         self._offsets.append(ends := self.end + np.cumsum(run.sizes, dtype=np.int64))
         self._checksums.append(np.asarray(run.checksums, np.uint32))
         self.end = int(ends.max(initial=self.end))
+        self._layouts.add(run.layout)
 
     def follow(self, runs: Iterable[Run]) -> Iterator[bytes | memoryview]:
         """Takes in runs of records, and yields their bytes."""
@@ -113,7 +117,6 @@ class Builder:
         entries["offset"] = np.concatenate(self._offsets)
         entries["check"][:-1] = checksums
         entries["check"] = stored_checksums(entries, np.arange(len(entries)))  # Its own inverse.
-        summary = Summary(
-            len(checksums), _native.digest(checksums), self.end, self.packed, self._loss
-        )
+        digest, layouts = _native.digest(checksums), tuple(sorted(self._layouts - {""}))
+        summary = Summary(len(checksums), digest, self.end, self.packed, self._loss, layouts)
         return Index(summary, entries.view(np.uint8))

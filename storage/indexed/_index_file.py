@@ -59,7 +59,7 @@ class IndexFile(NamedTuple):
 
 def front(listings: Sequence[Listing], notes: Mapping[str, Any]) -> bytes:
     """Returns all that precedes the tables."""
-    shards = [[*listing[:-1], *listing.summary] for listing in listings]
+    shards = [[*each[:-1], *each.summary[:-1], *each.summary.layouts] for each in listings]
     contents = json.dumps({"shards": shards, "notes": notes}, separators=(",", ":")).encode()
     return _HEADER.pack(_MAGIC, _VERSION, len(contents), _native.crc32c(contents)) + contents
 
@@ -120,8 +120,9 @@ def _parse(
 
 
 def _listing(name: str, folder: str, size: int, mark: str, *facts: Any) -> Listing:
-    summary = Summary(*facts)
-    kinds = [*map(type, (name, folder, mark, summary.loss or "", size, *summary[:4]))]
-    if kinds != [str] * 4 + [int] * 4 + [bool] or not 0 <= summary.records <= summary.end < 2**62:
+    summary = Summary(*facts[:5])._replace(layouts=facts[5:])
+    texts = {*map(type, (name, folder, mark, summary.loss or "", *summary.layouts))}
+    kinds = [*texts, *map(type, (size, *summary[:4]))]
+    if kinds != [str, int, int, int, int, bool] or not 0 <= summary.records <= summary.end < 2**62:
         raise ValueError(f"the entry of {name!r} is impossible")
     return Listing(name, folder, size, mark, summary)

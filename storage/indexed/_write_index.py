@@ -95,7 +95,7 @@ def _scan(
 ) -> tuple[storage.Stamp, Index, str]:
     """Returns a file's stamp, its index and the digest of its last bytes."""
     stamp, index = ShardOpener(indexes).scan(path, advance)
-    records, _, end, _, loss = index.summary
+    records, _, end, _, loss, _ = index.summary
     if loss and not allow_cut:
         advice = " Or pass allow_cut to index the records before it." if records else ""
         raise core.DamagedRecordError(path, records, end, loss + advice)

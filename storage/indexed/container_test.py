@@ -32,7 +32,10 @@ class Prefixed(indexed.Container):
             record = header + file.read(size := int.from_bytes(header, "little"))
             if len(record) < 4 + size:
                 raise core.DamagedRecordError(path, 0, None, "it is cut.")
-            yield indexed.Run([4 + size], [self.framing.plain_checksum(record, 4 + size)], record)
+            layout = "long" * (size > 1000)
+            yield indexed.Run(
+                [4 + size], [self.framing.plain_checksum(record, 4 + size)], record, layout
+            )
 
 
 class Whole(indexed.Container):
@@ -76,6 +79,7 @@ def test_with_an_index_a_new_host_fetches_only_what_it_reads(tmp_path, cache_dir
     with servers.http_server(tmp_path, ranges=True) as server:
         files = indexed.IndexedFiles([f"{server.url}/data/a"], Prefixed())
         assert (files.counts(), read(files, [150, 3])) == ([200], [ROWS[150], ROWS[3]])
+        assert files.layouts() == {"long"}
     assert not [*cache_dir.rglob("*.copy")]
 
 

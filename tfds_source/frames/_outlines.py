@@ -65,7 +65,7 @@ def _as_read(batch: core.Batch, _: object) -> core.Batch:
 
 
 def _path(folder: str, shard: str) -> str:
-    return storage.join(storage.join(folder, FOLDER), f"{os.path.basename(shard)}.frames")
+    return storage.join(storage.join(folder, FOLDER), f"{storage.base_name(shard)}.frames")
 
 
 def _layout_of(split: StoredSplit) -> bytes:
@@ -89,7 +89,7 @@ class _Outlines(core.IndexableSource):
         self._split = split
         self._large = _handles.large_features(split.info.features)
         self._layout = _layout_of(split)
-        self._names = [os.path.basename(path) for path in split.files.paths]
+        self._names = [storage.base_name(path) for path in split.files.paths]
         self._warned = False
         self.shard_sizes = split.segments.sizes
         self.recipe = self._layout, split.revisions

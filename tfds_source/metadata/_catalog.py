@@ -201,7 +201,7 @@ def _default_config(folder: str, configs: list[str], *, required: bool) -> str |
         return None
     # Copies often leave the hidden file behind.
     if len(configs) > 1:
-        name = os.path.basename(folder)
+        name = storage.base_name(folder)
         raise core.ArgumentError(
             f"{folder} has no default config. Choose one, as in '{name}/{configs[0]}'. "
             f"Available: {', '.join(configs)}."

@@ -77,7 +77,7 @@ class SplitInfo:
     @property
     def filenames(self) -> list[str]:
         """The base name of each shard."""
-        return [os.path.basename(path) for path in self.filepaths]
+        return [storage.base_name(path) for path in self.filepaths]
 
     def __repr__(self) -> str:
         return f"<SplitInfo num_examples={self.num_examples}, num_shards={self.num_shards}>"
