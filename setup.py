@@ -30,7 +30,6 @@ PACKAGES = sorted(
 
 # Each module's sources, within its component.
 EXTENSIONS = {
-    "hashing._arrow_native": "arrow_binding",
     "hashing._native": "binding kernels/*",
     "images._native": "binding kernels/**/*",
     "pipeline._native": "binding */*",

@@ -30,7 +30,6 @@ feedline_bundle(
 [wheels(
     name = name,
     extensions = [
-        "//hashing:_arrow_native",
         "//hashing:_native",
         "//images:_native",
         "//pipeline:_native",

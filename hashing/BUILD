@@ -3,10 +3,7 @@ load("//tools:defs.bzl", "component", "kernel_library", "pytest_tests", "python_
 
 component(
     name = "hashing",
-    data = [
-        ":_arrow_native.so",
-        ":_native.so",
-    ],
+    data = [":_native.so"],
     visibility = [
         "cli",
         "preprocessing",
@@ -54,11 +51,6 @@ python_extension(
         "python_columns.h",
     ],
     deps = [":hasher"],
-)
-
-python_extension(
-    name = "_arrow_native",
-    srcs = ["arrow_binding.cc"],
 )
 
 py_binary(

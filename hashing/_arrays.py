@@ -30,7 +30,7 @@ def hash_array(array: core.Array, recipe: Recipe, *, python_floats: bool = False
     if not flat.dtype.isnative:
         flat = flat.astype(flat.dtype.newbyteorder("="))
     try:
-        return _hash_flat(flat, recipe, python_floats).reshape(array.shape)
+        return np.reshape(_hash_flat(flat, recipe, python_floats), array.shape)
     except ElementError as error:
         raise error.in_shape(array.shape) from None
 
@@ -39,11 +39,16 @@ def hash_strings(strings: core.Strings, recipe: Recipe) -> core.Array:
     """Returns an array of the same shape. The strings are not copied."""
     if not strings.size:
         return np.empty(strings.shape, recipe.dtype)
-    require_strings(recipe)
-    hashed = _native.hash_arrow("Z", strings.size, (strings.offsets, strings.data), recipe)
-    if hashed is None:
-        raise core.DataError("These Strings are corrupt: an offset points outside their data.")
-    return hashed.reshape(strings.shape)
+    buffers = strings.offsets, strings.data
+    return hash_buffers("Z", strings.size, buffers, recipe).reshape(strings.shape)
+
+
+def hash_buffers(layout: str, count: int, buffers: tuple[Any, ...], recipe: Recipe) -> core.Array:
+    """Hashes strings in one of Arrow's layouts, as `_native.hash_arrow` takes them."""
+    _require_strings(recipe)
+    if (hashed := _native.hash_arrow(layout, count, buffers, recipe)) is None:
+        raise core.DataError("These strings are corrupt: an offset points outside their data.")
+    return hashed
 
 
 def side_by_side(
@@ -63,7 +68,7 @@ def side_by_side(
     return np.stack(hashed, axis=1)
 
 
-def require_strings(recipe: Recipe) -> None:
+def _require_strings(recipe: Recipe) -> None:
     """Raises an error if the recipe takes only numbers, or has a numeric mask that no string could equal."""
     if not recipe.strings and recipe.numbers:
         raise ElementError((0,), "is a string, and not a number")
@@ -71,13 +76,12 @@ def require_strings(recipe: Recipe) -> None:
         raise core.ArgumentError("mask_value is a number, but the values are strings.")
 
 
-def _hash_flat(values: core.Array, recipe: Recipe, python_floats: bool) -> core.Array:
+def _hash_flat(values: core.Array, recipe: Recipe, python_floats: bool) -> Any:
     if (hashed := _native.hash(values, recipe)) is not None:
         return hashed
     if values.dtype.kind in "OSUT":
-        values = _as_numbers(
-            values.tolist() if values.dtype.kind != "U" else _texts(values), recipe, python_floats
-        )
+        items = _texts(values) if values.dtype.kind == "U" else values.tolist()
+        values = _as_numbers(items, recipe, python_floats)
     if values.dtype.name == "bfloat16":
         values = values.astype(np.float32)
     if values.dtype.kind not in "biuf":
@@ -90,17 +94,11 @@ def _hash_flat(values: core.Array, recipe: Recipe, python_floats: bool) -> core.
         raise core.ArgumentError(f"mask_value is a string, but the values are {values.dtype}.")
     integers = values if values.dtype == np.uint64 else as_int64(values)
     if values.dtype.kind in "iu":
-        return _hashed(integers, recipe)
+        return _native.hash(integers, recipe)
     # Floats and bools are compared with the mask by value, and not as text.
     text = _TRUTH[integers] if values.dtype.kind == "b" else integers
-    hashed = _hashed(text, recipe._replace(mask=None, strings=True))
+    hashed = _hash_flat(text, recipe._replace(mask=None, strings=True), False)
     return hashed if recipe.mask is None else np.where(values == float(recipe.mask), 0, hashed + 1)
-
-
-def _hashed(values: core.Array, recipe: Recipe) -> core.Array:
-    hashed = _native.hash(values, recipe)
-    assert hashed is not None
-    return hashed
 
 
 def _texts(values: core.Array) -> list[str]:
@@ -137,7 +135,7 @@ def _as_numbers(items: list[Any], recipe: Recipe, python_floats: bool) -> core.A
         return np.array(items, bool)
     if kinds != {"number"}:
         _raise_first_fault(items)
-        require_strings(recipe)
+        _require_strings(recipe)
     if not all(issubclass(each, numbers.Integral) for each in types):
         narrow = python_floats and np.float64 not in types and not recipe.numbers
         with np.errstate(over="ignore"):

@@ -17,7 +17,7 @@ def hash(values: object, recipe: Fields, /) -> npt.NDArray[Any] | None:
     """
 
 def hash_arrow(
-    layout: str, count: int, buffers: tuple[npt.NDArray[Any], ...], recipe: Fields, /
+    layout: str, count: int, buffers: tuple[Any, ...], recipe: Fields, /
 ) -> npt.NDArray[Any] | None:
     """Hashes Arrow's strings, or returns None if an offset points outside the data.
 
@@ -32,11 +32,6 @@ def freeze(table: object, /) -> tuple[npt.NDArray[np.uint8], _Splits]:
 
 def concatenate(left: _Hashes, right: _Hashes, /) -> _Hashes:
     """Returns FingerprintCat64 of each pair."""
-
-def cross(
-    left: _Hashes, left_splits: _Splits, right: _Hashes, right_splits: _Splits, /
-) -> tuple[_Hashes, _Splits]:
-    """Returns FingerprintCat64 of every pair within each row, and the new row splits."""
 
 def reduce(hashes: _Hashes, buckets: int, /) -> None:
     """Replaces each hash by its remainder."""

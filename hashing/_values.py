@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.core import frameworks
+from feedline.core import batches, frameworks
 from feedline.hashing import _arrays, _arrow, _native
 from feedline.hashing._recipe import ElementError, Fields, Recipe, null_error
 
@@ -37,10 +37,7 @@ def _hash(values: Any, recipe: Recipe) -> Any:
     elif hasattr(values, "as_py"):  # One of Arrow's scalars.
         return _hash(values.as_py(), recipe)
     elif type(values).__module__.startswith("polars"):
-        if hasattr(values, "iter_columns"):
-            return _arrays.side_by_side(_hash, values.iter_columns(), recipe)
-        if str(getattr(values, "dtype", "")) == "Object":  # Its Arrow form holds their addresses.
-            return _hash(values.to_list(), recipe)
+        return _hash_polars(values, recipe)
     if isinstance(values, str | bytes | int | float | None) and type(values) is not np.float64:
         return _arrays.hash_array(np.array(values, object), recipe, python_floats=True)
     pandas = sys.modules.get("pandas")
@@ -105,6 +102,19 @@ def _hash_lists(items: Any, recipe: Recipe) -> Any:
     if isinstance(rows.values, np.ndarray) and min(lengths) == max(lengths):
         return rows.values.reshape(len(items), lengths[0], *rows.values.shape[1:])
     return rows
+
+
+def _hash_polars(values: Any, recipe: Recipe) -> Any:
+    """Hashes a Polars object. Without pyarrow, its strings are copied."""
+    if hasattr(values, "iter_columns"):
+        return _arrays.side_by_side(_hash, values.iter_columns(), recipe)
+    if (kind := str(getattr(values, "dtype", ""))) == "Object":  # Its Arrow form holds addresses.
+        return _hash(values.to_list(), recipe)
+    try:
+        return _arrow.hash_arrow(values, recipe)
+    except core.MissingDependencyError:
+        hashed = _hash_objects_or_array(values.to_numpy(), recipe)
+        return batches.uniform_rows(hashed) if kind.startswith("List") and len(values) else hashed
 
 
 def _hash_pandas(pandas: Any, values: Any, recipe: Recipe) -> Any:

@@ -122,6 +122,19 @@ def test_a_float64_scalar_is_not_rounded_as_a_python_float_is():
     assert fingerprint64(2.0**24 + 1) == fingerprint64(2**24)
 
 
+def test_arrows_rarer_layouts():
+    cases = [
+        (pa.array([b"xx", b"ab", b"cd", b"yy"], pa.binary(2))[1:3], ["ab", "cd"]),
+        (pa.array(["", ""]), ["", ""]),
+        (pa.array([b"0123456789abcdef"], pa.uuid()), ["0123456789abcdef"]),
+        (pa.record_batch({"a": ["x", "y"], "b": [1, 2]})[1:], [["y", "2"]]),
+        (pa.array([], pa.string()), []),
+        (pa.chunked_array([], pa.string()), []),
+    ]
+    for values, expected in cases:
+        assert_same(fingerprint64(values), fingerprint64(expected))
+
+
 def test_other_tensors_and_tables():
     expected = fingerprint64([["1", "2"]])
     tensors = [
@@ -219,5 +232,7 @@ def test_polars_and_pandas_need_no_pyarrow():
         import pandas, polars
         from feedline.hashing import fingerprint64
         print(*{int(fingerprint64(make(["a"]))[0]) for make in (list, pandas.Series, polars.Series)})
+        assert fingerprint64(polars.Series([["a"], ["b"]])).shape == (2, None)
+        assert fingerprint64(polars.Series([2.0**24 + 1])) == fingerprint64(2**24 + 1)
     """
     assert python(code) == str(fingerprint64("a"))

@@ -6,7 +6,7 @@ before you load a model that contains them.
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,13 +41,21 @@ class _Layer(keras.layers.Layer):  # type: ignore[misc]
         own = {name: getattr(self._plain, name) for name in self._arguments}
         return {**super().get_config(), **own}
 
-    def _output_shape(self, shape: Sequence[int | None]) -> tuple[int | None, ...]:
+    def compute_output_shape(self, input_shape: Sequence[Any]) -> tuple[int | None, ...]:
+        """Returns the result's shape, from that of the input or of each column."""
+        shape = (
+            input_shape[0] if input_shape and isinstance(input_shape[0], Iterable) else input_shape
+        )
         if self.output_mode == "int":
             return tuple(shape)
         return (*encoding.encoded_shape(tuple(shape), self.output_mode), self.num_bins)
 
-    def _output_spec(self, inputs: Any) -> Any:
-        shape, bins = self._output_shape(inputs.shape), self.output_mode == "int"
+    def compute_output_spec(self, inputs: Any) -> Any:
+        """Returns the result as a symbolic tensor."""
+        if isinstance(self._plain, _layers.HashedCrossing):
+            _layers.check_shapes([tuple(column.shape) for column in inputs])
+            inputs = inputs[0]
+        shape, bins = self.compute_output_shape(inputs.shape), self.output_mode == "int"
         sparse = inputs.sparse if bins else self.sparse
         ragged = inputs.ragged and len(shape) - (not bins) > 1
         return keras.KerasTensor(shape, self.dtype, sparse=sparse, ragged=ragged)
@@ -67,7 +75,7 @@ class _Layer(keras.layers.Layer):  # type: ignore[misc]
                 f"Within jax.jit, {self.name} cannot be sparse, and needs jax_enable_x64 for more "
                 "than 2**31 bins. Hash before the model."
             )
-        result = jax.ShapeDtypeStruct(self._output_shape(shape), dtype)
+        result = jax.ShapeDtypeStruct(self.compute_output_shape(shape), dtype)
         inputs = jax.lax.stop_gradient(inputs)
         return jax.pure_callback(lambda x: np.asarray(self._plain(x), dtype), result, inputs)
 
@@ -130,14 +138,6 @@ class Hashing(_Layer):
         tf = sys.modules["tensorflow"]
         return isinstance(inputs, tf.Tensor) and inputs.dtype is tf.string
 
-    def compute_output_shape(self, input_shape: Sequence[int | None]) -> tuple[int | None, ...]:
-        """Returns the result's shape."""
-        return self._output_shape(input_shape)
-
-    def compute_output_spec(self, inputs: Any) -> Any:
-        """Returns the result as a symbolic tensor."""
-        return self._output_spec(inputs)
-
 
 @keras.saving.register_keras_serializable("feedline")
 class HashedCrossing(_Layer):
@@ -159,12 +159,3 @@ class HashedCrossing(_Layer):
     def call(self, inputs: Sequence[Any]) -> Any:
         """Crosses the columns in `inputs`, and returns the bins or vectors as a tensor of the backend."""
         return self._run(inputs, inputs, _graph.crossing)
-
-    def compute_output_shape(self, input_shape: Sequence[Any]) -> tuple[int | None, ...]:
-        """Returns the result's shape, from that of each column."""
-        return self._output_shape(input_shape[0])
-
-    def compute_output_spec(self, inputs: Sequence[Any]) -> Any:
-        """Returns the result as a symbolic tensor."""
-        _layers.check_shapes([tuple(column.shape) for column in inputs])
-        return self._output_spec(inputs[0])
