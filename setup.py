@@ -35,8 +35,8 @@ EXTENSIONS = {
     "pipeline._native": "binding */*",
     "preprocessing._native": "binding layers/*",
     "records._examples_native": (
-        "examples_binding kernels/encoder kernels/outline kernels/parser kernels/survey "
-        "kernels/tensor ../storage/kernels/crc32c"
+        "examples_binding kernels/encoder kernels/framing kernels/outline kernels/parser "
+        "kernels/survey kernels/tensor ../storage/kernels/crc32c"
     ),
     "records._files_native": "files_binding kernels/framing ../storage/kernels/crc32c",
     "storage._native": "binding kernels/*",

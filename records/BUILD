@@ -85,6 +85,7 @@ python_extension(
     srcs = ["examples_binding.cc"],
     deps = [
         ":examples",
+        ":files",
         ":python_payloads",
     ],
 )

@@ -42,8 +42,8 @@ def survey(payloads: Payloads, /) -> list[tuple[bytes, int, int, int, int, int, 
 def outlines(payloads: Payloads, large: list[tuple[bytes, int, int]], /) -> list[bytes]:
     """Returns each record's outline, given each large feature's name, kind and count, as in outline.h."""
 
-def encode(columns: tuple[tuple[Any, ...], ...], rows: int, /) -> npt.NDArray[np.object_]:
-    """Returns each row as a serialized Example. A column has the fields of `FeatureColumn` in encoder.h."""
+def encode(columns: tuple[tuple[Any, ...], ...], rows: int, /) -> tuple[npt.NDArray[Any], _Int64s]:
+    """Returns framed Examples and their offsets. A column has the fields of `FeatureColumn` in encoder.h."""
 
 def pack_varints(values: npt.NDArray[Any], /) -> bytes:
     """Returns integers that fit in int64 as a packed protobuf field's content."""

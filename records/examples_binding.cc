@@ -5,6 +5,7 @@
 
 #include "core/python.h"
 #include "records/kernels/encoder.h"
+#include "records/kernels/framing.h"
 #include "records/kernels/outline.h"
 #include "records/kernels/parser.h"
 #include "records/kernels/survey.h"
@@ -182,20 +183,18 @@ Ref EncodeColumns(PyObject* arguments) {
     columns.push_back(
         {BytesView(name).get(), Kind(kind), values.data(), offsets.data(), splits.data()});
   }
-  Buffer out;
-  std::vector<size_t> ends{0};
+  Buffer payload, framed, ends;
+  ends.Push<int64_t>(0);
   {
     GilRelease release(rows > 1);
     for (Py_ssize_t row = 0; row < rows; ++row) {
-      EncodeExample(columns, row, out);
-      ends.push_back(out.size());
+      payload.Truncate(0);
+      EncodeExample(columns, row, payload);
+      Frame({payload.data(), payload.size()}, framed.Extend<char>(payload.size() + kFramingSize));
+      ends.Push<int64_t>(framed.size());
     }
   }
-  std::vector<Bytes> payloads;
-  for (size_t i = 1; i < ends.size(); ++i) {
-    payloads.emplace_back(out.data() + ends[i - 1], ends[i] - ends[i - 1]);
-  }
-  return BytesArray(payloads.data(), payloads.size());
+  return Build("OO", ArrayFrom(framed, NPY_UINT8).get(), ArrayFrom(ends, NPY_INT64).get());
 }
 
 Ref PackVarints(PyObject* arguments) {

@@ -42,8 +42,8 @@ def encode_sequence_example(
     return encode_example(context) + _field(2, _entries(lists))
 
 
-def encode_columns(columns: Mapping[str, tuple[Any, core.Array]], rows: int) -> core.Array:
-    """Returns an object array with what `encode_example` gives for each row, made in one native call.
+def encode_columns(columns: Mapping[str, tuple[Any, core.Array]], rows: int) -> core.Strings:
+    """Returns what `encode_example` gives for each row, framed as in a TFRecord file, in one native call.
 
     Args:
         columns: For each feature, the values of all rows as an array or `Strings`, and the row splits
@@ -60,7 +60,7 @@ def encode_columns(columns: Mapping[str, tuple[Any, core.Array]], rows: int) -> 
         else:
             stored = Kind.FLOAT, np.ascontiguousarray(_as_float32(name, values)), _NO_OFFSETS
         native.append((name.encode(errors="surrogateescape"), *stored, splits))
-    return _examples_native.encode(tuple(native), rows)
+    return core.Strings.unchecked(*_examples_native.encode(tuple(native), rows))
 
 
 def _named(features: Mapping[str, Any], prefix: str = "") -> list[tuple[str, Any]]:

@@ -46,19 +46,20 @@ class Encoder:
                     "reading. Leave it out."
                 )
 
-    def encode_batch(self, batch: core.Batch, rows: int) -> list[bytes]:
-        """Returns the payload of each row."""
+    def encode_batch(self, batch: core.Batch, rows: int) -> core.Strings:
+        """Returns each row as a framed record."""
         batch = nest.map_present(_storable, batch)
         columns = {path: leaf for path, leaf in nest.flatten(batch) if path not in _layout.IDS}
         if columns.keys() != self._leaves.keys():
-            return [*map(self.encode, batches.unstack(batch, rows))]
+            return core.Strings.of(map(self.encode, batches.unstack(batch, rows)))
         return self._encode([*map(columns.get, self._leaves)], rows)
 
     def encode(self, example: Any) -> bytes:
-        """Returns the payload of an example."""
-        return self._encode([[value] for value in _by_leaf(self.features, example, "")], 1)[0]
+        """Returns an example as a framed record."""
+        columns = [[value] for value in _by_leaf(self.features, example, "")]
+        return self._encode(columns, 1).data.tobytes()
 
-    def _encode(self, columns: list[Any], rows: int) -> list[bytes]:
+    def _encode(self, columns: list[Any], rows: int) -> core.Strings:
         stored: dict[str, _Column] = {}
         for leaf, column in zip(self._leaves.values(), columns, strict=True):
             try:
@@ -66,7 +67,7 @@ class Encoder:
             except (ValueError, TypeError, OverflowError) as error:
                 raise MisfitError(f"feature {leaf.name!r}: {error}") from error
         try:
-            return [*records.encode_columns(stored, rows)]
+            return records.encode_columns(stored, rows)
         except (core.ArgumentError, core.ArgumentTypeError) as error:
             raise MisfitError(str(error)) from error
 

@@ -1,4 +1,4 @@
-"""Turns every form of a split, such as a generator or a data frame, into a stream of payloads."""
+"""Turns every form of a split, such as a generator or a data frame, into a stream of framed records."""
 
 import dataclasses
 import functools
@@ -22,14 +22,21 @@ class Stream:
     examples: Iterator[Any]
     size: int | None
 
-    def payloads(self, split: str, encoder: Encoder, advance: core.Advance) -> Iterator[bytes]:
-        """Yields each payload before it takes the next example, which may reuse its arrays."""
+    def records(
+        self, split: str, encoder: Encoder, advance: core.Advance
+    ) -> Iterator[core.Strings]:
+        """Yields the records in pieces. Each is made before the next example, which may reuse its arrays."""
+        held, size = [], 0
         for number, example in enumerate(self.examples):
             try:
-                yield encoder.encode(example)
+                held.append(encoder.encode(example))
             except MisfitError as error:
                 _refuse(split, number, error)
             advance(1)
+            if (size := size + len(held[-1])) > _BYTES_PER_READ:
+                yield core.Strings.of(held)
+                held, size = [], 0
+        yield core.Strings.of(held)
 
 
 @dataclasses.dataclass
@@ -53,8 +60,10 @@ class Rows:
     skip_bad: bool = False
     engine: pipeline.Engine = "local"
 
-    def payloads(self, split: str, encoder: Encoder, advance: core.Advance) -> Iterator[bytes]:
-        """Yields the payloads. The larger they turn out to be, the fewer are made at once."""
+    def records(
+        self, split: str, encoder: Encoder, advance: core.Advance
+    ) -> Iterator[core.Strings]:
+        """Yields the records in pieces. The larger they turn out to be, the fewer are made at once."""
         count = 1
 
         def pieces() -> Iterator[core.Array]:
@@ -68,31 +77,31 @@ class Rows:
         made = (
             map(encode, pieces()) if here else pipeline.map_in_order(encode, pieces(), self.engine)
         )
-        for payloads, faults in made:
+        for encoded, faults in made:
             for row, error in faults:
                 (self.on_bad or functools.partial(_refuse, split))(row, error)
-            yield from payloads
-            advance(rows := len(payloads) + len(faults))
-            fitting = _BYTES_PER_READ * rows // (sum(map(len, payloads)) + 1)
+            yield from encoded
+            advance(rows := sum(map(len, encoded)) + len(faults))
+            fitting = _BYTES_PER_READ * rows // (sum(each.nbytes for each in encoded) + 1)
             count = max(1, min(max(8 * rows, count), fitting, _MOST_ROWS_PER_READ))
 
 
 def _encoded(
     source: core.IndexableSource, encoder: Encoder, skip_bad: bool, rows: core.Array
-) -> tuple[list[bytes], list[tuple[int, Exception]]]:
-    """Returns the payloads of the good rows, and the number and the error of each bad one."""
-    payloads: list[bytes] = []
+) -> tuple[list[core.Strings], list[tuple[int, Exception]]]:
+    """Returns the records of the good rows, and the number and the error of each bad one."""
+    encoded: list[core.Strings] = []
     faults: list[tuple[int, Exception]] = []
     for some, found in core.bisect_damage(
         lambda some: encoder.encode_batch(source.read(some), len(some)), rows
     ):
         if not isinstance(found, Exception):
-            payloads += found
+            encoded.append(found)
             continue
         faults.append((int(some[0]), found))
         if not skip_bad:
             break
-    return payloads, faults
+    return encoded, faults
 
 
 def _refuse(split: str, number: int, error: Exception) -> None:

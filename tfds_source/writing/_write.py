@@ -21,7 +21,7 @@ from feedline.tfds_source.metadata._feature_reader import labels_stem
 from feedline.tfds_source.writing import _encoder, _examples, _inference, _shuffle
 
 _BYTES_PER_SHARD = 256 << 20
-_BUFFER_BYTES = 1 << 20
+_FRAMING_BYTES = len(records.frame(b""))
 
 # Sorted labels are looked for in this many short runs of examples. A few may come class by class by
 # chance, and are then not worth a warning.
@@ -104,12 +104,10 @@ def write_dataset(
         info["splits"] = []
         for split, rows in examples.items():
             with core.progress(f"Writing {split}", rows.size, "examples") as advance:
-                payloads = rows.payloads(split, encoder, advance)
+                pieces = rows.records(split, encoder, advance)
                 if shuffle:
-                    payloads = _shuffle.shuffled(payloads, seed, os.path.join(staging, ".shuffle"))
-                info["splits"].append(
-                    _write_split(staging, dataset, split, payloads, counts[split])
-                )
+                    pieces = _shuffle.shuffled(pieces, seed, os.path.join(staging, ".shuffle"))
+                info["splits"].append(_write_split(staging, dataset, split, pieces, counts[split]))
         records.write_index(staging, schemas=False)
         _write_json(staging, _info.INFO_FILE, {key: value for key, value in info.items() if value})
         destination(name, data_dir, overwrite)  # Another process may have written it meanwhile.
@@ -235,35 +233,37 @@ def _write_features(folder: str, features: f.Feature) -> None:
 
 
 def _write_split(
-    folder: str, dataset: str, split: str, payloads: Iterator[bytes], counts: list[int] | None
+    folder: str, dataset: str, split: str, pieces: Iterator[core.Strings], counts: list[int] | None
 ) -> dict[str, Any]:
     """Writes the shards, and returns the split's entry in dataset_info.json."""
-    paths: list[str] = []
     lengths: list[int] = []
-    num_bytes = 0
-    for first in payloads:
-        limit = counts[len(paths)] if counts and len(paths) < len(counts) else None
-        paths.append(os.path.join(folder, f"{split}.{len(paths)}"))
-        size = length = 0
-        with open(paths[-1], "xb", _BUFFER_BYTES) as file:
-            for payload in itertools.chain([first], payloads):
-                file.write(records.frame(payload))
-                size, length = size + len(payload), length + 1
-                if length == limit or (limit is None and size >= _BYTES_PER_SHARD):
-                    break
-        lengths.append(length)
-        num_bytes += size
+    sizes: list[int] = []
+    is_full = True
+    for piece in pieces:
+        left = piece
+        while len(left):
+            if is_full:
+                lengths, sizes = [*lengths, 0], [*sizes, 0]
+            filled = sizes[-1] + np.cumsum(np.diff(left.offsets) - _FRAMING_BYTES)
+            if counts and len(lengths) <= len(counts):
+                room = counts[len(lengths) - 1] - lengths[-1]
+            else:
+                room = int(np.searchsorted(filled, _BYTES_PER_SHARD)) + 1
+            is_full, taken, left = room <= len(left), left[:room], left[room:]
+            with open(os.path.join(folder, f"{split}.{len(lengths) - 1}"), "ab") as file:
+                file.write(taken.data[taken.offsets[0] : taken.offsets[-1]].data)
+            lengths[-1], sizes[-1] = lengths[-1] + len(taken), int(filled[len(taken) - 1])
     if not lengths:
         raise core.ArgumentError(
             f"The split {split!r} has no examples, and TFDS cannot read an empty split."
         )
-    names = _info.shard_names(_info.DEFAULT_TEMPLATE, dataset, split, "tfrecord", len(paths))
-    for path, name in zip(paths, names, strict=True):
-        storage.publish(path, os.path.join(folder, name))
+    names = _info.shard_names(_info.DEFAULT_TEMPLATE, dataset, split, "tfrecord", len(lengths))
+    for number, name in enumerate(names):
+        storage.publish(os.path.join(folder, f"{split}.{number}"), os.path.join(folder, name))
     return {
         "name": split,
         "shardLengths": [str(length) for length in lengths],
-        "numBytes": str(num_bytes),
+        "numBytes": str(sum(sizes)),
         "filepathTemplate": _info.DEFAULT_TEMPLATE,
     }
 

@@ -14,7 +14,7 @@ from feedline.adapters import ArraySource, ImageFolder
 from feedline.pipeline import Map, Subset
 from feedline.tfds_source import DataSource, write_dataset
 from feedline.tfds_source import features as f
-from feedline.tfds_source.writing import _shuffle
+from feedline.tfds_source.writing import _examples, _shuffle
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -47,6 +47,7 @@ def test_a_seed_draws_the_same_order_in_every_release(written):
 def test_the_order_does_not_depend_on_the_memory(written, monkeypatch, tmp_path):
     expected, _ = written({"n": range(300)}, shuffle=True)
     monkeypatch.setattr(_shuffle, "_BYTES_IN_MEMORY", 1500)
+    monkeypatch.setattr(_examples, "_BYTES_PER_READ", 100)
     found, _ = written({"n": range(300)}, shuffle=True, num_shards=2)
     assert found["n"].tolist() == expected["n"].tolist() != sorted(found["n"]) == [*range(300)]
     assert not list(tmp_path.rglob(".*"))
@@ -56,8 +57,9 @@ def test_the_shuffle_holds_little(monkeypatch, tmp_path):
     monkeypatch.setattr(_shuffle, "_BYTES_IN_MEMORY", 1 << 20)
     tracemalloc.start()
     try:
-        payloads = _shuffle.shuffled((bytes(10_000) for _ in range(2000)), 0, f"{tmp_path}/s")
-        assert sum(map(len, payloads)) == 20_000_000
+        payloads = (core.Strings.of([bytes(10_000)] * 4) for _ in range(500))
+        found = _shuffle.shuffled(payloads, 0, f"{tmp_path}/s")
+        assert sum(len(piece.data) for piece in found) == 20_000_000
         assert tracemalloc.get_traced_memory()[1] < 4 << 20
     finally:
         tracemalloc.stop()
