@@ -6,6 +6,7 @@ out, and a state with no sample still loads. To change how a part is digested, g
 """
 
 import contextlib
+import functools
 import io
 import pickle
 import re
@@ -139,23 +140,25 @@ def copy_of(source: IndexableSource) -> Any:
 
     It is None if the source cannot be pickled.
     """
-    shared: list[Any] = []
+    shared: dict[int, Any] = {}
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, value: Any) -> int | None:
-            if _is_shared(value):
-                shared.append(value)
-                return len(shared) - 1
+            if id(value) in shared or _is_shared(value):
+                return id(shared.setdefault(id(value), value))
             if hasattr(type(value), "__del__") and not hasattr(type(value), "__setstate__"):
                 raise TypeError("The end of a copy would close what the source still uses.")
             return None
 
         def reducer_override(self, value: Any) -> Any:
-            if not isinstance(value, types.FunctionType):
-                return NotImplemented
-            # The closure is filled in afterwards, since it may hold the function itself.
-            held = [cell.cell_contents for cell in value.__closure__ or ()]
-            return _with_empty_closure, (_Original(value),), held, None, None, _fill_closure
+            if isinstance(
+                value, types.CellType
+            ):  # It is filled afterwards, since it may hold itself.
+                return types.CellType, (), (None, {"cell_contents": value.cell_contents})
+            if isinstance(value, types.FunctionType):
+                make = functools.partial(_with_closure, value)
+                return shared.setdefault(id(make), make), (value.__closure__,)
+            return NotImplemented
 
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, number: Any) -> Any:
@@ -167,24 +170,10 @@ def copy_of(source: IndexableSource) -> Any:
     return None
 
 
-class _Original:
-    """Carries a function to its copy without being pickled."""
-
-    def __init__(self, function: types.FunctionType) -> None:
-        self.function = function
-
-
-def _with_empty_closure(original: _Original) -> types.FunctionType:
-    old = original.function
-    cells = tuple(types.CellType() for _ in old.__closure__ or ())
+def _with_closure(old: types.FunctionType, cells: tuple[Any, ...]) -> types.FunctionType:
     new = types.FunctionType(old.__code__, old.__globals__, None, old.__defaults__, cells)
     new.__kwdefaults__, new.__dict__ = old.__kwdefaults__, vars(old).copy()
     return new
-
-
-def _fill_closure(function: types.FunctionType, held: list[Any]) -> None:
-    for cell, value in zip(function.__closure__ or (), held, strict=True):
-        cell.cell_contents = value
 
 
 def _is_shared(value: Any) -> bool:
@@ -194,7 +183,7 @@ def _is_shared(value: Any) -> bool:
         return len(value) > _MOST_ITEMS_COPIED
     if hasattr(type(value), "nbytes"):
         return bool(value.nbytes > _MOST_BYTES_COPIED)
-    return isinstance(value, (_Original, *_CODE_AND_LOCKS))
+    return isinstance(value, _CODE_AND_LOCKS)
 
 
 def _portable(leaf: Any) -> Any:

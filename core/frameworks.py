@@ -18,8 +18,12 @@ def to_leaf(value: Any) -> Any:
     if type(value) is np.ndarray:
         return value
     for kind in type(value).__mro__:
-        convert = _FROM.get(kind.__module__.partition(".")[0])
-        if convert:
+        if kind.__name__ in ("SymbolicTensor", "KerasTensor"):
+            raise ArgumentTypeError(
+                "This tensor is symbolic, as inside tf.data's map or a Keras model, so it has no values "
+                "to read. Do this work before the model, for example in a Loader's transform."
+            )
+        if convert := _FROM.get(kind.__module__.partition(".")[0]):
             return convert(value)
     return value
 
@@ -29,22 +33,7 @@ def _from_tensorflow(value: Any) -> Any:
         return Ragged.unchecked(to_leaf(value.values), np.asarray(value.row_splits, np.int64))
     if hasattr(value, "dense_shape"):
         return Sparse(to_leaf(value.indices), to_leaf(value.values), to_leaf(value.dense_shape))
-    if type(value).__name__ == "SymbolicTensor":
-        raise _symbolic_error()
     return from_dense_tensor(value)
-
-
-def _from_keras(value: Any) -> Any:
-    if type(value).__name__ == "KerasTensor":
-        raise _symbolic_error()
-    return value
-
-
-def _symbolic_error() -> ArgumentTypeError:
-    return ArgumentTypeError(
-        "This tensor is symbolic, as inside tf.data's map or a Keras model, so it has no values "
-        "to read. Do this work before the model, for example in a Loader's transform."
-    )
 
 
 def from_dense_tensor(tensor: Any) -> Array:
@@ -87,7 +76,6 @@ def _from_scipy(value: Any) -> Any:
 _FROM = {
     "jax": _from_jax,
     "jaxlib": _from_jax,
-    "keras": _from_keras,
     "scipy": _from_scipy,
     "tensorflow": _from_tensorflow,
     "torch": _from_torch,

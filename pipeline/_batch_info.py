@@ -26,17 +26,9 @@ class BatchInfo:
         seed: The Loader's seed.
     """
 
-    __slots__ = (
-        "_epochs",
-        "_global_indices",
-        "_mixed",
-        "_positions",
-        "_source",
-        "_stream",
-        "indices",
-        "seed",
-        "step",
-    )
+    _stream = 0
+    # For one source of a mixture: the mixture's `lengths`, and the BatchInfo of its whole batch.
+    _mixed: "tuple[_Lengths, BatchInfo] | None" = None
 
     def __init__(
         self,
@@ -48,14 +40,8 @@ class BatchInfo:
         epochs: Callable[[Int64s], Int64s] = np.zeros_like,
         source: core.IndexableSource | None = None,
     ) -> None:
-        self._epochs, self._stream, self._source = epochs, 0, source
-        self._global_indices = global_indices
-        self.step = step
-        self.indices = indices
-        self._positions = positions
-        self.seed = seed
-        # For one source of a mixture: the mixture's `lengths`, and the BatchInfo of its whole batch.
-        self._mixed: tuple[_Lengths, BatchInfo] | None = None
+        self.step, self.indices, self._positions, self.seed = step, indices, positions, seed
+        self._global_indices, self._epochs, self._source = global_indices, epochs, source
 
     @property
     def seeds(self) -> Int64s:
@@ -148,13 +134,11 @@ class BatchInfo:
 class RowsInfo(BatchInfo):
     """The `info` in a `Map` or a scan, whose rows belong to no step. It has only `indices` and `spec`."""
 
-    __slots__ = ()
-
     def __init__(self, source: core.IndexableSource, indices: Int64s) -> None:
         self._source, self.indices = source, indices
 
     def __getattr__(self, name: str) -> Any:
-        if name not in BatchInfo.__slots__:
+        if name not in ("step", "seed", "_epochs", "_global_indices"):
             raise AttributeError(name)
         raise core.ArgumentError(
             "A Map or a scan gives the same rows each time, so its function has no seeds, step or "

@@ -33,8 +33,7 @@ class Columns(core.IndexableSource):
         self, manifest: Manifest, arrays: Iterable[core.Array], *, cold: bool = False
     ) -> None:
         self.manifest = manifest
-        self._arrays, self._cold = [*arrays], cold
-        self.columns = _flat.columns_of(manifest.spec, iter(self._arrays), cold=cold)
+        self.columns = _flat.columns_of(manifest.spec, iter(arrays), cold=cold)
         for path, column in nest.flatten(self.columns):
             if column and not column.holds(manifest.rows):
                 raise core.DataError(f"The arrays of {path!r} do not hold {manifest.rows:,} rows.")
@@ -117,9 +116,7 @@ class Materialized(Columns):
 
 def avoid_string_objects(source: Columns) -> None:
     """Makes the source's `read` return `core.Strings` instead of object arrays of `bytes`."""
-    source.columns = _flat.columns_of(
-        source.manifest.spec, iter(source._arrays), cold=source._cold, string_objects=False
-    )
+    nest.map_present(_flat.Column.avoid_string_objects, source.columns)
 
 
 def _reopened(path: str, fingerprint: str) -> Materialized:
@@ -152,12 +149,9 @@ def _only_result(folder: str) -> str:
     found = results_in(folder)
     if not found:
         raise core.NotFoundError(f"{folder} holds no finished result of materialize.")
-    if len(found) > 1 and len({_content_of(each) for each in found}) > 1:
+    contents = (Manifest.read(os.path.join(each, MANIFEST)).fingerprint for each in found)
+    if len(found) > 1 and len({*contents}) > 1:
         raise core.ArgumentError(
             f"{folder} holds several results. Pass one of these folders: {', '.join(found)}."
         )
     return max(found, key=os.path.getmtime)
-
-
-def _content_of(folder: str) -> str:
-    return Manifest.read(os.path.join(folder, MANIFEST)).fingerprint

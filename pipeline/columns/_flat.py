@@ -107,32 +107,23 @@ class Column:
         spec: The leaf's spec.
         arrays: Yields its flat arrays, in order.
         cold: Whether they map files that are too large to stay in memory.
-        string_objects: Whether strings are read as `bytes` objects, and not as `Strings`.
 
     Attributes:
         values: An array, or the column of a leaf's values.
         native: The arguments with which native code takes its rows, or None if it cannot.
     """
 
-    def __init__(
-        self,
-        spec: StoredSpec,
-        arrays: Iterator[core.Array],
-        cold: bool,
-        string_objects: bool = True,
-    ) -> None:
+    def __init__(self, spec: StoredSpec, arrays: Iterator[core.Array], cold: bool) -> None:
         self.spec, self.cold = spec, cold
         self.kind, self._shape = kind, shape = spec.kind, spec.outer_shape
-        self._objects = kind == "strings" and string_objects
+        self._objects = kind == "strings"
         self._shapes = Column(_NUMBERS, arrays, cold) if kind == "arrays" else None
         self._splits = np.zeros(0, np.int64) if kind == "array" else next(arrays)
         self._indices = Column(_NUMBERS, arrays, cold) if kind == "sparse" else None
         self.values: Any = (
             next(arrays)
             if kind == "array"
-            else Column(
-                _NUMBERS if kind == "strings" else spec.values, arrays, cold, string_objects
-            )
+            else Column(_NUMBERS if kind == "strings" else spec.values, arrays, cold)
         )
         self._per_row = 1 if kind in ("array", "sparse") else math.prod(shape)
         self.native = None if cold else self._native_arguments()
@@ -144,6 +135,12 @@ class Column:
             self.kind in ("ragged", "strings") and not self._shape and self.values.kind == "array"
         )
         return (self.values.values, self._splits, self._objects) if flat else None
+
+    def avoid_string_objects(self) -> None:
+        """Makes it read strings as `Strings`, and not as `bytes` objects."""
+        self._objects, self.native = False, self.native and (*self.native[:2], False)
+        if self.kind != "array":
+            self.values.avoid_string_objects()
 
     def holds(self, rows: int) -> bool:
         """Whether the arrays' sizes agree with each other, and with that many rows."""
@@ -208,11 +205,9 @@ _NUMBERS = StoredSpec(np.int64)
 """The spec for a `Column` of any one array, whose own dtype and shape are what count."""
 
 
-def columns_of(
-    spec: Any, arrays: Iterator[core.Array], *, cold: bool = False, string_objects: bool = True
-) -> Any:
+def columns_of(spec: Any, arrays: Iterator[core.Array], *, cold: bool = False) -> Any:
     """Returns a nest like the batch's, of columns over these arrays."""
-    return nest.map_present(lambda leaf: Column(leaf, arrays, cold, string_objects), spec)
+    return nest.map_present(lambda leaf: Column(leaf, arrays, cold), spec)
 
 
 def take_rows(array: core.Array, rows: Int64s) -> core.Array:

@@ -4,6 +4,7 @@ import itertools
 import logging
 import os
 import shutil
+import site
 import types
 from pathlib import Path
 
@@ -129,7 +130,11 @@ fn = Test()""",
 }
 
 
-@pytest.mark.parametrize("folder", ["/code", "/my-packages", "/lib/site-packages"])
+FOLDERS = {name: f"/{name}" for name in ("code", "my-packages", "lib/site-packages")}
+FOLDERS["installed"] = site.getusersitepackages()
+
+
+@pytest.mark.parametrize("folder", FOLDERS.values(), ids=FOLDERS)
 @pytest.mark.parametrize("kind", RARE_CHANGES)
 def test_a_change_that_touches_one_row_is_seen(kind, folder):
     for row, reused in [(RARE, False), (RARE + 1, False), (RARE, True)]:

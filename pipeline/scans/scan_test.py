@@ -129,7 +129,7 @@ def with_flag(least, spelling):
     values = flags.FlagValues()
     flags.DEFINE_integer("least", least, "", flag_values=values)
     values.mark_as_parsed()
-    library = module("library", __file__="/site-packages/library.py", FLAGS=values)
+    library = module("library", __file__=flags.__file__, FLAGS=values)
     return eval(f"lambda batch: batch['id'] > {spelling}", {"flags": library, "FLAGS": values})
 
 
