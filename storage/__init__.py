@@ -18,6 +18,7 @@ from feedline.storage._eviction import in_use as in_use
 from feedline.storage._eviction import scratch_folder as scratch_folder
 from feedline.storage._locks import locked as locked
 from feedline.storage._memory import room_for_files as room_for_files
+from feedline.storage._native import crc32c as crc32c
 from feedline.storage._paths import Stamp as Stamp
 from feedline.storage._paths import absolute as absolute
 from feedline.storage._paths import glob as glob

@@ -192,11 +192,12 @@ class Writer:
 
 
 def arrays(
-    folder: str, manifest: Manifest, *, cached: bool, cold: bool = False
+    folder: str, manifest: Manifest, *, cached: bool, cold: bool = False, fresh: bool = False
 ) -> list[core.Array]:
     """Returns each array, mapped. Raises DataError if a file is missing or is not as it was written.
 
     If the folder is `cached`, every checksum is verified, and each file has a shared lock while it is mapped.
+    None is verified if it is `fresh`: the caller has just computed them from what it wrote.
     """
     pairs = zip(slots(manifest.spec), manifest.files, strict=True)
     mapped = [
@@ -204,7 +205,7 @@ def arrays(
     ]
     checks = [
         (each.check if cached or each.array.nbytes <= _ALWAYS_CHECKED else each.check_if_copied)
-        for each in mapped
+        for each in (() if fresh else mapped)
     ]
     with core.progress("Checking stored columns", manifest.size, "bytes") as advance:
         threads = core.usable_cpus() if manifest.size > _BYTES_PER_READ else 1

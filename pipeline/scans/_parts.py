@@ -8,7 +8,6 @@ import contextlib
 import json
 import os
 import shutil
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
@@ -175,7 +174,9 @@ def _encoded(
         data = [_folder.as_bytes(array) for array in arrays]
         if rows:
             note(spec, sum(map(len, data)))
-        sizes = [(len(array), zlib.crc32(each)) for array, each in zip(arrays, data, strict=True)]
+        sizes = [
+            (len(array), storage.crc32c(each)) for array, each in zip(arrays, data, strict=True)
+        ]
         yield _line({"form": _stored_spec.as_json(spec), "rows": rows, "arrays": sizes})
         yield from data
     yield b"\n"
@@ -193,13 +194,13 @@ def _rows_of(batch: core.Batch) -> int:
 
 def _line(header: dict[str, Any]) -> bytes:
     text = json.dumps(header).encode()
-    return b"%08x%s\n" % (zlib.crc32(text), text)
+    return b"%08x%s\n" % (storage.crc32c(text), text)
 
 
 def _decoded(file: BinaryIO, values: bool) -> Iterator[Any]:
     """Raises ValueError if the file is not whole."""
     while (line := file.readline(1 << 26)) != b"\n":
-        if int(line[:8], 16) != zlib.crc32(line[8:-1]):
+        if int(line[:8], 16) != storage.crc32c(line[8:-1]):
             raise ValueError("A header is damaged.")
         header = json.loads(line[8:])
         if "skipped" in header:
@@ -209,7 +210,7 @@ def _decoded(file: BinaryIO, values: bool) -> Iterator[Any]:
         for slot, (items, crc32) in zip(_flat.slots(spec), header["arrays"], strict=True):
             if not values:
                 file.seek(items * slot.item_size, os.SEEK_CUR)
-            elif zlib.crc32(data := file.read(items * slot.item_size)) == crc32:
+            elif storage.crc32c(data := file.read(items * slot.item_size)) == crc32:
                 arrays.append(np.ndarray((items, *slot.shape), slot.dtype, data))
             else:
                 raise ValueError("An array is damaged.")

@@ -143,6 +143,7 @@ class _Scan:
     _reserved: int = 0
     _ran: bool = False
     _made_all: bool = False
+    _written: str | None = None  # The folder that this process has just filled from the start.
 
     def in_cache(self, cache: storage.Cache, key: str | None) -> Columns:
         """Returns the result from the cache. Without a key it is made, and is not kept."""
@@ -222,11 +223,13 @@ class _Scan:
                     self._ran, self._made_all = True, len(parts.missing()) == len(self.cuts) - 1
                     with core.progress(self.action, self.cuts[-1], self.unit) as advance:
                         self.engine.make(self.job, parts, advance)
-            with storage.locked(lock), contextlib.suppress(DamagedPartError):
+            with storage.locked(lock) as held, contextlib.suppress(DamagedPartError):
                 if not os.path.exists(manifest):
                     known = {"meanings": self.engine.call(self.meanings)} if self.meanings else {}
                     with core.progress("Joining", len(self.cuts) - 1, "parts") as advance:
                         parts.join(self.notes | known, advance, durable=durable)
+                    # Had the cache been deleted meanwhile, another process might have written there too.
+                    self._written = folder if self._made_all and os.fstat(held).st_nlink else None
                 try:
                     if os.path.exists(manifest):
                         return load(folder)
@@ -241,7 +244,8 @@ class _Scan:
     def _load_cached(self, folder: str) -> Columns:
         manifest = Manifest.read(os.path.join(folder, MANIFEST))
         self._check_limit(manifest.size)
-        arrays = _folder.arrays(folder, manifest, cached=True)
+        fresh, self._written = folder == self._written, None
+        arrays = _folder.arrays(folder, manifest, cached=True, fresh=fresh)
         return Columns(
             manifest, arrays if self.memory_limit is None else (x.copy() for x in arrays)
         )

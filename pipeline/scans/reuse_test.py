@@ -283,8 +283,10 @@ def test_the_cache_may_be_deleted_at_any_point(cache_dir, monkeypatch, owner, na
             shutil.rmtree(cache_dir, ignore_errors=True)
         return original(*given, **options)
 
-    monkeypatch.setattr(owner, name, deleting)
     source = Documents([3, 9] * 100)
+    if name == "check":  # Only a result that is reused is checked.
+        materialize(source, dict, version=version)
+    monkeypatch.setattr(owner, name, deleting)
     assert_same(
         materialize(source, dict, version=version).read(range(200)), source.read(range(200))
     )
