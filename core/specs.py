@@ -85,20 +85,49 @@ def passed_on(
     """Returns `function(batch, rows)` for a `sample`, and those of the batch's notes that hold for it.
 
     A leaf that the function passes on untouched, under any name, keeps its notes. Any other loses
-    them, since the function may have renumbered the classes.
+    them, since the function may have renumbered the classes. But files keep their `orient` if they
+    have the same path, or if some of them are unchanged.
     """
     found: list[tuple[Any, Notes]] = []
 
     def apply(rows: Array) -> Any:
-        leaves = nest.flatten(batch := read(rows))
-        given = [(x, fingerprints.of_batch(x), notes[path]) for path, x in leaves if path in notes]
-        result = function(batch, rows)
-        kept = {id(x): own for x, before, own in given if fingerprints.of_batch(x) == before}
-        found.append((result, {p: kept[id(x)] for p, x in nest.flatten(result) if id(x) in kept}))
+        batch = read(rows)
+        leaves = [(path, x) for path, x in nest.flatten(batch) if path in notes]
+        given = [(x, fingerprints.of_batch(x), notes[path]) for path, x in leaves]
+        files = {path: _files_in(x) for path, x in leaves if "orient" in notes[path]}
+        result, kept = function(batch, rows), {}
+        untouched = {id(x): own for x, before, own in given if fingerprints.of_batch(x) == before}
+        for path, leaf in nest.flatten(result):
+            own = _files_in(leaf) if files else set()
+            for origin, old in files.items():
+                if own & old or (path == origin and (own or (leaf is not None and not len(leaf)))):
+                    kept[path] = {"orient": notes[origin]["orient"]}
+            if id(leaf) in untouched:
+                kept[path] = dict(untouched[id(leaf)])
+        found.append((result, kept))
         return batch
 
     sample(apply, size)
     return found[-1]
+
+
+def _files_in(leaf: Any) -> set[bytes]:
+    values = batches.values_of(leaf)
+    items = values.ravel().tolist() if getattr(values, "dtype", None) == np.object_ else values
+    return {item for item in items if isinstance(item, bytes)} if isinstance(items, list) else set()
+
+
+def oriented_as(spec: Any, others: Sequence[Any]) -> Any:
+    """Returns a spec whose files have the `orient` that the other specs have at the same paths."""
+    known = [dict(nest.flatten(each)) for each in others]
+
+    def oriented(path: str, leaf: Spec | None) -> Spec | None:
+        found = {each[path].orient for each in known if each.get(path)}
+        if leaf is None or leaf.dtype != object or not found:
+            return leaf
+        return leaf.replace(orient=found.pop() if len(found) == 1 else None)
+
+    return nest.map_paths(oriented, spec)
 
 
 def common(specs: Sequence[Any]) -> Any:

@@ -121,9 +121,9 @@ class Wrapper(core.IndexableSource):
     @functools.cached_property
     def spec(self) -> Any:
         """The `Spec` of each leaf. A leaf that is passed on untouched keeps its meaning."""
-        if overrides(self, "read", "join"):
-            return super().spec
         inner = [core.spec_of(part) for part in self.parts]
+        if overrides(self, "read", "join"):
+            return specs.oriented_as(super().spec, inner)
         if not overrides(self, "finish"):
             return specs.common(inner)
         read = functools.partial(self._gathered, read=self._read_route)

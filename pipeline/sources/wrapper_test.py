@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from feedline import core
-from feedline.pipeline import Loader, Mixture, Wrapper
+from feedline.core import batches
+from feedline.pipeline import Loader, Map, Mixture, Wrapper, Zip, materialize
 from feedline.tools.testing.documents import Documents
 
 
@@ -40,3 +41,46 @@ def test_moving_the_rows_of_a_mixture_is_refused():
 def test_a_wrapper_that_pads_gets_one_batch_at_a_time():
     widths = [batch.shape[1] for batch in Loader(Padded(Documents(np.arange(400))), 2)]
     assert widths == [*range(1, 400, 2)]
+
+
+class Photos(core.IndexableSource):
+    fingerprint = "photos"
+    spec = {"jpg": core.Spec(object, meaning="image", orient=True), "id": core.Spec(int)}
+
+    def __len__(self):
+        return 200
+
+    def read(self, indices):
+        return {
+            "jpg": core.object_array([b"%d" % i for i in indices]),
+            "id": np.array(indices, int),
+        }
+
+
+class Rereading(Wrapper):
+    def read(self, indices):
+        return self.parts[0].read(indices)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        Rereading,
+        lambda s: Map(s, lambda b: {"jpg": b["jpg"].copy()}),
+        lambda s: Map(Zip({"a": s}), lambda b: {"jpg": b["a"]["jpg"][::-1]}),
+        lambda s: Mixture({"a": s, "b": Rolled(s, 1)}),
+        lambda s: materialize(s, lambda b: batches.take(b, b["id"] > 150)),
+        lambda s: materialize(Zip({"a": s}), lambda b: {"jpg": [*b["a"]["jpg"][::2]]}),
+    ],
+)
+def test_files_stay_upright_when_their_rows_are_picked_or_copied(wrap):
+    assert wrap(Photos()).spec["jpg"].orient is True
+
+
+def test_what_is_made_from_upright_files_is_not_a_file():
+    made = Map(Photos(), lambda b: {"jpg": b["id"], "text": np.full(len(b["id"]), b"a", object)})
+    assert made.spec == {"jpg": core.Spec(int), "text": core.Spec(object)}
+
+
+def test_a_stored_result_of_a_wrapper_with_its_own_read_stays_upright():
+    assert materialize(Rereading(Photos())).spec["jpg"].orient is True
