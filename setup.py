@@ -30,6 +30,7 @@ PACKAGES = sorted(
 
 # Each module's sources, within its component.
 EXTENSIONS = {
+    "formats._native": "binding tar/* ../storage/kernels/crc32c",
     "hashing._native": "binding kernels/*",
     "images._native": "binding kernels/**/*",
     "pipeline._native": "binding */*",

@@ -14,17 +14,20 @@ from feedline.adapters.inputs._tf_dataset_adapter import TFDatasetAdapter
 from feedline.adapters.outputs._tf_packing import StepsSpec as StepsSpec
 from feedline.adapters.outputs._tf_packing import tf_examples as tf_examples
 from feedline.formats._arrays import ArraySource
-from feedline.formats._image_folder import ImageFolder
+from feedline.formats._image_folder import AudioFolder, ImageFolder
 from feedline.formats.tables._source import TableSource
+from feedline.formats.tar._source import TarSource
 
 __all__ = [
     "ArraySource",
+    "AudioFolder",
     "BatchIterator",
     "DataAdapter",
     "ExhaustedError",
     "ImageFolder",
     "TFDatasetAdapter",
     "TableSource",
+    "TarSource",
     "adapt",
     "make_class_weight_map_fn",
 ]

@@ -54,8 +54,8 @@ def load(
             `$TFDS_DATA_DIR`, or else `~/tensorflow_datasets`.
         storage_options: For URLs, fsspec's options, such as credentials or `{"anon": True}`.
         **options: The options of the format's source: `DataSource` for "tfds", `ExampleSource` for
-            "records", `TableSource` for "tables", `ImageFolder` for "images", and `ArraySource` for
-            "memory".
+            "records", `TableSource` for "tables", `TarSource` for "tar", `ImageFolder` for "images"
+            and "audio", and `ArraySource` for "memory".
 
     Raises:
         NotFoundError: There is no such file or dataset.

@@ -13,7 +13,7 @@ class LoadOptions(TypedDict, total=False):
     skip_decode: str | Iterable[str] | None
     features: str | Iterable[str] | None
     file_format: str | None
-    # Those, and TFRecord files: see ExampleSource.
+    # Those, and TFRecord files: see ExampleSource. Tar shards take `index`, `allow_cut` and `columns`.
     verify: bool
     index: storage.Path | None
     allow_cut: bool
@@ -29,8 +29,9 @@ class LoadOptions(TypedDict, total=False):
     encoding: str | None
     quoted: bool
     path: storage.Path | None
-    # Images: see ImageFolder.
+    # Images and audio: see ImageFolder.
     class_names: Iterable[str] | None
+    annotations: bool | storage.Path
     # Arrays: see ArraySource.
     copy: bool
 

@@ -3,8 +3,7 @@
 import collections
 import gzip
 import os
-import tarfile
-import wave
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -89,13 +88,10 @@ def test_records_of_any_name_and_none_is_left_out_for_its_damage(tmp_path):
         len(fl.load(tmp_path, "test"))
 
 
-@pytest.mark.parametrize("name", ["a.wav", "a.tar", "a.tar.gz", "tiny.bin", "empty", ""])
+@pytest.mark.parametrize("name", ["a.zip", "tiny.bin", "empty", ""])
 def test_what_no_format_takes(tmp_path, name):
-    with wave.open(str(tmp_path / "a.wav"), "w") as sound:
-        sound.setparams((1, 2, 8000, 0, "NONE", ""))
-    for packed, mode in {"a.tar": "w", "a.tar.gz": "w:gz"}.items():
-        with tarfile.open(tmp_path / packed, mode) as archive:
-            archive.add(tmp_path / "a.wav")
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a", "b")
     write(tmp_path, {"tiny.bin": b"\1\2", "empty": b""})
     with pytest.raises(
         core.ArgumentError, match="(?s)No format takes.*images: .*tables: .*records: "

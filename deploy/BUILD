@@ -30,6 +30,7 @@ feedline_bundle(
 [wheels(
     name = name,
     extensions = [
+        "//formats:_native",
         "//hashing:_native",
         "//images:_native",
         "//pipeline:_native",

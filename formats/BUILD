@@ -1,8 +1,9 @@
 load("@rules_python//python:defs.bzl", "py_binary")
-load("//tools:defs.bzl", "component", "pytest_tests")
+load("//tools:defs.bzl", "component", "kernel_library", "pytest_tests", "python_extension")
 
 component(
     name = "formats",
+    data = [":_native.so"],
     visibility = [
         "adapters",
         "cli",
@@ -12,24 +13,56 @@ component(
     ],
     deps = [
         "//core",
+        "//images",
         "//pipeline",
         "//storage",
     ],
 )
 
+kernel_library(
+    name = "tar",
+    srcs = ["tar/samples.cc"],
+    hdrs = ["tar/samples.h"],
+    deps = [
+        "//storage:crc32c",
+        "//storage:framing",
+    ],
+)
+
+python_extension(
+    name = "_native",
+    srcs = ["binding.cc"],
+    deps = [
+        ":tar",
+        "//storage:python_payloads",
+    ],
+)
+
 py_binary(
     name = "benchmark",
-    srcs = ["benchmark.py"],
+    srcs = ["benchmark.py"] + glob(["benchmarks/*.py"]),
     visibility = ["//tools/workloads:__pkg__"],
     deps = [
         "//tools/workloads:with_peers",
         "@pypi//:datasets",
+        "@pypi//:scikit-learn",
+        "@pypi//:torch",
+        "@pypi//:webdataset",
     ],
 )
 
 pytest_tests(
     needs = {
         "image_folder_test": ["//tools/testing:stores"],
+        "layouts_test": [
+            "//third_party:codecs",
+            "//tools/testing:stores",
+            "@pypi//:pyarrow",
+        ],
+        "tar_test": [
+            "//tools/testing:stores",
+            "@pypi//:webdataset",
+        ],
         "tables_test": [
             "//tools/testing:stores",
             "@pypi//:pyarrow",

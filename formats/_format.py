@@ -161,7 +161,7 @@ class Format(abc.ABC):
             return [self.files] if type(self).splits is Format.splits else [*self.splits.values()]
         where, within = str(self.input), []
         if split and type(self).splits is Format.splits and self.input.folders == [where]:
-            within = [file.removeprefix(where) for file in self.files]
+            within = [file.removeprefix(storage.without_query(where)) for file in self.files]
         return [self.splits[splits.choose(self.splits, split, where, within)]]
 
 

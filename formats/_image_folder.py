@@ -1,4 +1,4 @@
-"""A folder of image files as a Source."""
+"""A folder of image or sound files as a Source."""
 
 import collections
 import contextlib
@@ -6,20 +6,19 @@ import functools
 import os
 import unicodedata
 import warnings
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
 from feedline import core, storage
-from feedline.core import content, specs
-from feedline.formats import _arrays, folders, splits
+from feedline.core import content, fingerprints
+from feedline.formats import _annotations, _arrays, _media, folders, splits
+from feedline.formats._folder_tree import Tree, classes_of
 from feedline.formats._format import Format
 
 # Image formats that feedline cannot decode. They get a warning, so that none is lost unnoticed.
-_UNREADABLE = (".tif", ".tiff", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".ppm", ".pgm")
-
-_DOWNLOADS_AT_ONCE = 32
+_UNREADABLE = (".heic", ".heif", ".jxl")
 
 # The fingerprint and `content_digests` cover the content of so many files. Stored states rely on both.
 _FILES_IN_FINGERPRINT, _FILES_IN_SAMPLE = 16, 64
@@ -28,18 +27,17 @@ _FILES_IN_FINGERPRINT, _FILES_IN_SAMPLE = 16, 64
 class ImageFolder(core.IndexableSource):
     """A source of the image files in a folder, labelled by the subfolder that each is in.
 
-    For `pets/cat/1.jpg` and `pets/dog/2.png`, the classes are `cat` and `dog`. An image may be at
-    any depth within its class's folder. Links are followed. Hidden files and files that are not
-    images are ignored.
-
-    A batch has `image` (the file's bytes, not decoded), `label` (int64, or -1 if there are no
-    classes) and `file_name` (the path within the folder).
+    For `pets/cat/1.jpg` and `pets/dog/2.png`, the classes are `cat` and `dog`. A batch has `image`
+    (the file's bytes, not decoded), `label` (int64, or -1 if there are no classes), `file_name` (the
+    path within the folder), and the leaves of any annotations.
 
     Args:
         path: The folder, or its URL.
-        class_names: The classes in the order of their labels. Give it to make several folders use
-            the same labels. The default is the sorted names of the subfolders that hold images. An
-            empty list reads all images without labels.
+        class_names: The classes in the order of their labels. The default is the sorted names of the
+            subfolders that hold images, here or in another split beside this folder. An empty list
+            reads all images without labels.
+        annotations: Whether to read the metadata, boxes and masks that the folder has. Or the path of
+            a table or a COCO file, to read only the images that it lists.
         storage_options: For a URL, fsspec's options, such as credentials or `{"anon": True}`.
 
     Attributes:
@@ -49,7 +47,8 @@ class ImageFolder(core.IndexableSource):
         rowwise: True, since a row does not depend on the others that are read with it.
     """
 
-    SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp")
+    SUFFIXES: ClassVar[tuple[str, ...]] = _media.IMAGES
+    _KEY: ClassVar[core.Meaning] = "image"
 
     rowwise = True
 
@@ -58,114 +57,172 @@ class ImageFolder(core.IndexableSource):
         path: storage.Path,
         *,
         class_names: Iterable[str] | None = None,
+        annotations: bool | storage.Path = True,
         storage_options: storage.Options = None,
     ) -> None:
-        self._open(storage.absolute(path, storage_options), class_names, folders.Listing())
+        root = storage.absolute(path, storage_options)
+        if not storage.is_url(root) and storage.kind(root) == "file":
+            raise core.ArgumentError(f"{root} is a file. Give the folder that holds it.")
+        tree = Tree(root, self.SUFFIXES, folders.Listing(), bool(annotations))
+        class_names = None if class_names is None else _as_names(class_names)
+        as_classes = class_names == [] or any(map(splits.named_by, class_names or ()))
+        if not as_classes and len(found := tree.splits()) > 1:
+            raise core.ArgumentError(
+                f"{root} has several splits: {', '.join(filter(None, found))}. Open one with "
+                "feedline.load(path, split), or give its folder. If they are classes, pass class_names=."
+            )
+        self._open(tree, "", None, class_names, annotations)
 
-    def _open(self, path: str, class_names: Iterable[str] | None, listing: folders.Listing) -> None:
-        self._folder, self._files = path, _images_under(path, listing)
-        self._listed = folders.ListedFiles(self._folder, self._files)
-        classes = [file.name.partition("/")[0] if "/" in file.name else "" for file in self._files]
-        found = sorted(set(classes) - {""})
-        self.class_names = found if class_names is None else _as_names(class_names)
-        if self.class_names and found:
-            self._check_classes(classes, found)
-        numbers = {name: number for number, name in enumerate(self.class_names)}
-        self.labels = np.array([numbers.get(name, -1) for name in classes], np.int64)
+    def _open(
+        self,
+        tree: Tree,
+        prefix: str,
+        siblings: Sequence[tuple[Tree, str]] | None,
+        class_names: Iterable[str] | None,
+        annotations: bool | storage.Path,
+    ) -> None:
+        """Opens a subfolder of a tree. The default `siblings` are the splits beside the tree."""
+        self._root, self._files = tree.root, self._files_of(tree, prefix)
+        self._folder = storage.join(tree.root, prefix[:-1]) if prefix else tree.root
+        self._more: list[_annotations.Leaves] = []
+        if annotations:
+            named = None if annotations is True else storage.as_path(annotations)
+            self._more, self._files = _annotations.find(tree, self._files, named)
+        self._listed = folders.ListedFiles(tree.root, self._files)
+        if class_names is None:
+            others = [(each, "") for each in tree.beside()] if siblings is None else siblings
+            self.class_names = classes_of([(tree, prefix), *others], bool(self._more))
+        else:
+            self.class_names = _as_names(class_names)
+        self._depth = prefix.count("/")
+        if self.class_names:
+            self._depth = tree.depth(prefix, {*self.class_names}, bool(self._more))
+        self.labels = self._labels()
+        self.spec = {
+            self._KEY: core.Spec(object, meaning=self._KEY, orient=self._KEY == "image"),
+            "label": core.Spec(
+                "int64",
+                (),
+                "label",
+                class_names=self.class_names,
+                fill=None if self.class_names else -1,
+            ),
+            "file_name": core.Spec(object, meaning="text"),
+        }
+        for more in self._more:
+            self.spec |= self._renamed(more.spec)
 
     @classmethod
     def reads(cls, name: str) -> bool:
-        """Returns whether a file with this name is read as an image."""
+        """Returns whether a file with this name is read."""
         return name.lower().endswith(cls.SUFFIXES)
 
     def path(self, index: int) -> str:
-        """Returns the full path or URL of the image at `index`."""
-        return storage.join(self._folder, self._files[index].stored)
+        """Returns the full path or URL of the file at `index`."""
+        return storage.join(self._root, self._files[index].stored)
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """A hash of all the file names and labels, and of the content of 16 files."""
         contents = self._intact(_arrays.spread(len(self), _FILES_IN_FINGERPRINT).tolist())
-        names = [file.name for file in self._files]
-        return core.digest("images", names, self.labels.tolist(), *contents.values())
+        return core.digest(
+            "images", self._names(self._files), self.labels.tolist(), *contents.values()
+        )
 
     def content_digests(self) -> content.Digests:
-        """Returns a digest of 64 more files, which a Loader's state holds besides the fingerprint."""
+        """Returns digests of 64 more files and their annotations, which a Loader's state also holds."""
         contents = self._intact(content.scattered(len(self), _FILES_IN_SAMPLE))
-        return {f"images {[*contents]}": core.digest(*contents.values())}
+        found: content.Digests = {f"images {[*contents]}": core.digest(*contents.values())}
+        files = [self._files[row] for row in contents]
+        for more in self._more:
+            with contextlib.suppress(core.DamagedDataError):
+                leaves = more.read(files, core.object_array([*contents.values()]))
+                found[f"{[*leaves]} {[*contents]}"] = fingerprints.of_batch(leaves)
+        return found
 
     @property
     def recipe(self) -> Any:
         """A hash of the files' sizes and times, so that a cached scan is redone if a file is rewritten."""
-        paths = [self.path(row) for row in range(len(self))]
+        paths = [*map(self.path, range(len(self))), *(p for more in self._more for p in more.paths)]
         snapshot, stamps = storage.Snapshot(paths), []
         for path in paths:
             with contextlib.suppress(core.NotFoundError):
                 stamps.append(snapshot.revision(path))
         return core.digest(stamps)
 
-    @functools.cached_property
-    def spec(self) -> Any:
-        """The leaves, with the names of the classes."""
-        notes: dict[str, dict[str, Any]] = {
-            "image": {"meaning": "image"},
-            "label": {"meaning": "label", "class_names": tuple(self.class_names)},
-            "file_name": {"meaning": "text"},
-        }
-        return specs.annotated(specs.of_batch(self.read([])), notes)
-
     def __len__(self) -> int:
         return len(self._files)
 
     def read(self, indices: core.Indices) -> dict[str, Any]:
-        """Returns the images at `indices` as a batch of `image`, `label` and `file_name`."""
-        rows = core.as_indices(indices, len(self))
-        contents = np.empty(len(rows), object)
-
-        def fetch(place: int) -> None:
-            contents[place] = self._listed.read(rows[place])
-
-        self._for_each(fetch, range(len(rows)))
-        names = [self._files[row].name.encode(errors="surrogateescape") for row in rows.tolist()]
-        return {
-            "image": contents,
+        """Returns the files at `indices` as a batch."""
+        rows = core.as_indices(indices, len(self)).tolist()
+        files, contents = [self._files[row] for row in rows], self._listed.read_all(rows)
+        names = [name.encode(errors="surrogateescape") for name in self._names(files)]
+        batch = {
+            self._KEY: contents,
             "label": self.labels[rows],
             "file_name": core.object_array(names),
         }
+        for more in self._more:
+            batch |= self._renamed(more.read(files, contents))
+        return batch
 
     def __repr__(self) -> str:
-        return f"ImageFolder({self._folder!r})"
+        return f"{type(self).__name__}({self._folder!r})"
 
-    def _for_each(self, fetch: Callable[[int], None], items: Sequence[int]) -> None:
-        if storage.is_url(self._folder):
-            core.in_threads(fetch, items, _DOWNLOADS_AT_ONCE)
-        else:
-            for item in items:
-                fetch(item)
+    def _files_of(self, tree: Tree, prefix: str) -> list[folders.File]:
+        names = [file.name for file in tree.files if file.stored.startswith(prefix)]
+        if not (files := tree.under(prefix)):
+            raise core.NotFoundError(
+                f"{tree.root} holds no {self._KEY} that ends in {', '.join(self.SUFFIXES)}. Its files "
+                f"are: {folders.described(names)}."
+            )
+        if unread := [name for name in names if name.lower().endswith(_UNREADABLE)]:
+            warnings.warn(
+                f"Some images are left out of {tree.root} because feedline cannot decode their format: "
+                f"{len(unread):,} in all, such as {unread[0]}. Save them as PNG or JPEG.",
+                stacklevel=4,
+            )
+        return files
+
+    def _names(self, files: Iterable[folders.File]) -> list[str]:
+        return [file.name.split("/", self._depth)[-1] for file in files]
+
+    def _renamed(self, leaves: dict[str, Any]) -> dict[str, Any]:
+        """Keeps columns from replacing leaves, except for a `label` that has no classes."""
+        taken = (self._KEY, "file_name", self.class_names and "label")
+        return {f"metadata_{name}" if name in taken else name: x for name, x in leaves.items()}
 
     def _intact(self, rows: list[int]) -> dict[int, bytes]:
         """Returns the content of these files, in order, without those that are links to nothing."""
-        found = {}
+        contents = zip(rows, self._listed.read_all(rows, skip_broken=True), strict=True)
+        return {row: file for row, file in sorted(contents) if file is not None}
 
-        def fetch(row: int) -> None:
-            with contextlib.suppress(core.DamagedDataError):
-                found[row] = self._listed.read(row)
-
-        self._for_each(fetch, rows)
-        return dict(sorted(found.items()))
-
-    def _check_classes(self, classes: list[str], found: list[str]) -> None:
-        if "" in classes:
+    def _labels(self) -> core.Array:
+        classes = [
+            name.partition("/")[0] if "/" in name else "" for name in self._names(self._files)
+        ]
+        found = sorted({*classes} - {""}) if self.class_names else []
+        if found and "" in classes:
             raise core.DataError(
                 f"{self.path(classes.index(''))} has no class: it is directly in the top folder, "
-                f"while other images are in class folders such as {found[0]!r}. Move it into a "
-                "class folder, or pass class_names=[] to read all images without labels."
+                f"while other files are in class folders such as {found[0]!r}. Move it into a "
+                "class folder, or pass class_names=[] to read all of them without labels."
             )
-        if unknown := sorted(set(found) - set(self.class_names)):
+        if unknown := sorted({*found} - {*self.class_names}):
             raise core.ArgumentError(
-                f"{self._folder} has images of the class {unknown[0]!r}, which is not in "
+                f"{self._folder} has files of the class {unknown[0]!r}, which is not in "
                 f"class_names. {core.did_you_mean(unknown[0], self.class_names)}"
             )
+        numbers = {name: number for number, name in enumerate(self.class_names)}
+        return np.array([numbers.get(name, -1) for name in classes], np.int64)
+
+
+class AudioFolder(ImageFolder):
+    """An `ImageFolder` of sound files, whose bytes are the leaf `audio`."""
+
+    SUFFIXES = _media.SOUNDS
+    _KEY = "audio"
 
 
 class Images(Format):
@@ -173,19 +230,43 @@ class Images(Format):
 
     name = "images"
     description = (
-        f"a folder of images ({' '.join(ImageFolder.SUFFIXES)}), with a subfolder for each class"
+        "a folder of images (.jpg .png .webp .tif and more), with a subfolder for each class"
     )
-    options = ("class_names",)
+    options = ("class_names", "annotations")
+    _SOURCE = ImageFolder
 
     def reads(self, name: str) -> bool:
-        """Whether it is an image's name."""
-        return ImageFolder.reads(name)
+        """Whether a file with this name is read."""
+        return self._SOURCE.reads(name)
 
     @functools.cached_property
     def claimed(self) -> Collection[str]:
         """Also those that start with an underscore, as a camera's _DSC0001.JPG does."""
-        inside = [(path, file) for path in self.input.folders for file in self._images(path)]
-        return {*super().claimed, *(storage.join(path, file.stored) for path, file in inside)}
+        inside = [(path, self.input.listing.files_under(path)) for path in self.input.folders]
+        return {
+            *super().claimed,
+            *(
+                storage.join(at, f.stored)
+                for at, all in inside
+                for f in all
+                if "_" in f.name and self.reads(f.name)
+            ),
+        }
+
+    @functools.cached_property
+    def sidecars(self) -> Collection[str]:
+        """Annotations, and the .txt and .json files that are named after images."""
+        names = self.input.names if self.claimed else {}
+        texts = {file: name for file, name in names.items() if name.endswith((".txt", ".json"))}
+        stems = {os.path.splitext(storage.base_name(file))[0] for file in self.claimed if texts}
+        return {
+            *(file for file, name in names.items() if _annotations.TABLE.fullmatch(name)),
+            *(
+                f
+                for f, name in texts.items()
+                if os.path.splitext(name)[0] in stems or _annotations.COCO.fullmatch(f)
+            ),
+        }
 
     @functools.cached_property
     def splits(self) -> Mapping[str | None, list[str]]:
@@ -193,84 +274,77 @@ class Images(Format):
         paths = self.input.paths
         if named := [path for path in paths if path not in self.input.folders]:
             raise core.ArgumentError(
-                f"To read images, give their folder, not a file such as {named[0]}."
+                f"To read {self.name}, give their folder, not a file such as {named[0]}."
             )
-        if len(paths) == 1:
-            return self._splits_of(paths[0])
-        names = (os.path.basename(storage.absolute(path).rstrip("/")) for path in paths)
-        return splits.grouped(dict(zip(paths, map(splits.named_by, names), strict=True)))
+        if len(paths) > 1:
+            names = (storage.base_name(tree.root) for tree in self._trees.values())
+            return splits.grouped(dict(zip(self._trees, map(splits.named_by, names), strict=True)))
+        found = self._trees[paths[0]].splits().items()
+        return {split: [self._path(prefix) for prefix in own] for split, own in found}
 
     def chosen(self, split: str | None) -> list[Any]:
         """Also takes the name of any subfolder that holds class folders, such as `holdout`."""
-        root = self.input.paths[0]
-        if split and self.input.has(split) and self.classes([storage.join(root, split)]):
-            return [[storage.join(root, split)]]
+        if (
+            split
+            and self.input.has(split)
+            and self._trees[self.input.paths[0]].subfolders(f"{split}/", 1)
+        ):
+            return [[self._path(split)]]
         found = super().chosen(split)
         return [[path] for paths in found for path in paths] if split == "all" else found
 
-    def open(self, paths: list[str], /, class_names: Iterable[str] | None = None) -> ImageFolder:
-        """Returns the images of a folder. A class that only other splits have keeps its label."""
+    def open(
+        self,
+        paths: list[str],
+        /,
+        class_names: Iterable[str] | None = None,
+        annotations: bool | storage.Path = True,
+    ) -> ImageFolder:
+        """Returns the files of a folder. A class that only other splits have keeps its label."""
         if len(paths) > 1:
             raise core.ArgumentError(
                 f"{paths[0]} and {paths[1]} would be one split. Give only one of them, or name each "
                 "for a split of its own, such as train and test."
             )
-        if class_names is None:
-            siblings = [path for split, own in self.splits.items() if split for path in own]
-            root = self.input.paths[0]
-            if self.splits == {None: [root]} and paths != [root]:
-                # Once `holdout` is chosen, `train` beside it is a split too, and not a class.
-                siblings = [storage.join(root, name) for name in splits.NAMES]
-            class_names = self.classes(paths + siblings)
-        source = ImageFolder.__new__(ImageFolder)
-        source._open(storage.absolute(paths[0]), class_names, self.input.listing)
+        tree, prefix = self._part(paths[0])
+        siblings = [self._part(path) for split, own in self.splits.items() if split for path in own]
+        if prefix and not siblings:
+            # Once `holdout` is chosen, `train` beside it is a split too, and not a class.
+            siblings = [(tree, f"{name}/") for name in splits.NAMES]
+        if tree.masks and not annotations:
+            tree = Tree(tree.root, self._SOURCE.SUFFIXES, self.input.listing, masks=False)
+        if isinstance(annotations, str) and annotations:
+            annotations = storage.as_path(annotations, self.input.storage_options)
+        source = self._SOURCE.__new__(self._SOURCE)
+        source._open(tree, prefix, siblings or None, class_names, annotations)
         return source
 
-    def classes(self, paths: Iterable[str]) -> list[str]:
-        """Returns the sorted names of the subfolders of these that hold images."""
-        names = (file.name for path in paths for file in self._images(path))
-        return sorted({name.partition("/")[0] for name in names if "/" in name})
+    @functools.cached_property
+    def _trees(self) -> dict[str, Tree]:
+        suffixes, listing = self._SOURCE.SUFFIXES, self.input.listing
+        return {path: Tree(storage.absolute(path), suffixes, listing) for path in self.input.paths}
 
-    def _images(self, path: str) -> list[folders.File]:
-        files = self.input.listing.files_under(path) if storage.kind(path) == "folder" else []
-        return [file for file in files if self.reads(file.name)]
-
-    def _splits_of(self, root: str) -> Mapping[str | None, list[str]]:
-        tops = sorted({file.stored.partition("/")[0] for file in self._images(root)})
-        # An archive often wraps its splits in one more folder.
-        if len(tops) == 1 and len(inner := self._splits_of(storage.join(root, tops[0]))) > 1:
-            return inner
-        named = {storage.join(root, top): splits.named_by(top) for top in tops}
-        # One such name among others is a class, as "train" is among vehicles.
-        count = sum(splits.is_name(top) for top in tops)
-        # Names such as seg_train count only if most are like that, since test_tube is a class too.
-        few = len({*named.values()} - {None}) <= max(1, len(tops) / 2)
+    def _path(self, prefix: str) -> str:
         return (
-            {None: [root]}
-            if few and (not count or count == 1 < len(tops))
-            else splits.grouped(named)
+            storage.join(self.input.paths[0], prefix.rstrip("/")) if prefix else self.input.paths[0]
         )
 
+    def _part(self, path: str) -> tuple[Tree, str]:
+        """Returns the tree that holds one of the folders in `splits`, and that folder's prefix in it."""
+        if path in self._trees:
+            return self._trees[path], ""
+        root, own = (storage.without_query(each) for each in (self.input.paths[0], path))
+        return self._trees[self.input.paths[0]], own.removeprefix(root).lstrip("/") + "/"
 
-def _images_under(folder: str, listing: folders.Listing) -> list[folders.File]:
-    if not storage.is_url(folder) and storage.kind(folder) == "file":
-        raise core.ArgumentError(
-            f"{folder} is a file. ImageFolder takes the folder that holds the images."
-        )
-    files = listing.files_under(folder)
-    images = [file for file in files if ImageFolder.reads(file.name)]
-    if not images:
-        raise core.NotFoundError(
-            f"{folder} holds no image that ends in {', '.join(ImageFolder.SUFFIXES)}. Its files are: "
-            f"{folders.described(file.name for file in files)}."
-        )
-    if unread := [file.name for file in files if file.name.lower().endswith(_UNREADABLE)]:
-        warnings.warn(
-            f"Some images are left out of {folder} because feedline cannot decode their format: "
-            f"{len(unread):,} in all, such as {unread[0]}. Save them as PNG or JPEG.",
-            stacklevel=4,
-        )
-    return images
+
+class Audio(Images):
+    """Folders of sound files, in the same layouts."""
+
+    name = "audio"
+    description = (
+        "a folder of sounds (.wav .flac .mp3 .ogg and more), with a subfolder for each class"
+    )
+    _SOURCE = AudioFolder
 
 
 def _as_names(class_names: Iterable[str]) -> list[str]:

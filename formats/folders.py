@@ -17,6 +17,7 @@ _DEEPEST = 32
 
 _LARGEST_FILE = 2**31
 _UNKNOWN = -1
+_DOWNLOADS_AT_ONCE = 32
 
 
 class File(NamedTuple):
@@ -107,8 +108,25 @@ class ListedFiles:
         self._listed = np.fromiter(statuses, (np.int64, 4), len(files))
         self._checksums: dict[int, int] = {}
 
-    def read(self, number: int) -> bytes:
-        """Returns a file's content. Thread-safe."""
+    def read_all(self, numbers: Sequence[int], *, skip_broken: bool = False) -> core.Array:
+        """Returns the contents of these files. With `skip_broken`, a link to nothing gives None."""
+        contents = np.empty(len(numbers), object)
+
+        def fetch(place: int) -> None:
+            try:
+                contents[place] = self._read(numbers[place])
+            except core.DamagedDataError:
+                if not skip_broken:
+                    raise
+
+        if self._machine:
+            for place in range(len(numbers)):
+                fetch(place)
+        else:
+            core.in_threads(fetch, range(len(numbers)), _DOWNLOADS_AT_ONCE)
+        return contents
+
+    def _read(self, number: int) -> bytes:
         path = storage.join(self._folder, self._files[number].stored)
         size, modified, changed, access = self._listed[number].tolist()
         try:

@@ -83,9 +83,9 @@ def test_class_names_fix_the_labels_or_turn_them_off(tmp_path):
 def test_what_cannot_be_read_is_named(tmp_path):
     with pytest.raises(core.NotFoundError, match="missing"):
         ImageFolder(tmp_path / "missing")
-    with pytest.raises(core.NotFoundError, match=r"holds no image .* 1 \.tif"):
-        ImageFolder(make(tmp_path, ["a.tif"]))
-    with pytest.warns(UserWarning, match="left out .* a.tif"):
+    with pytest.raises(core.NotFoundError, match=r"holds no image .* 1 \.heic"):
+        ImageFolder(make(tmp_path, ["a.heic"]))
+    with pytest.warns(UserWarning, match="left out .* a.heic"):
         ImageFolder(make(tmp_path, ["b.png"]))
     with pytest.raises(core.ArgumentError, match="is a file"):
         ImageFolder(tmp_path / "b.png")

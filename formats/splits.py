@@ -15,13 +15,16 @@ _SPELLINGS = {"validate": "validation", "evaluation": "eval"} | {
     name + ending: name for name in NAMES for ending in ("set", "data")
 }
 
+# A folder such as label=test/ gives the value of a column.
+_PARTITION = re.compile(r"(?<![^/])(?!(split|set|subset)=)[^/=]+=[^/]*/", re.I)
+
 # On the Hugging Face Hub, all that precedes the numbers is the name of the split.
 _HUB_SHARD = re.compile(r".*/(\w+)-\d{5}-of-\d{5}[^/]*\.parquet")
 
 
 def named_by(name: str) -> str | None:
     """Returns the split that a word of this name gives, such as "train" for `seg_train`, or None."""
-    return _first(_words(name))
+    return _first(words(name))
 
 
 def is_name(name: str) -> bool:
@@ -29,15 +32,21 @@ def is_name(name: str) -> bool:
     return _usual_form(name.lower()) in NAMES
 
 
+def are_siblings(name: str, other: str) -> bool:
+    """Whether two names differ only in their split, as seg_train and seg_test do."""
+    rests = [[word for word in words(each) if word not in NAMES] for each in (name, other)]
+    return named_by(other) not in (None, named_by(name)) and rests[0] == rests[1]
+
+
 def of_files(files: list[str]) -> dict[str | None, list[str]]:
     """Returns the files of each split, which a word in the name of a file or of its folder gives."""
     paths = [storage.absolute(file) for file in files]
     # Not commonpath, which would change a URL. The cut goes back to the last whole folder.
     shared = os.path.commonprefix(paths).rfind("/") + 1  # noqa: RUF071
-    words = [collections.Counter(_words(path[shared:])) for path in paths]
+    counts = [collections.Counter(words(_PARTITION.sub("", path[shared:]))) for path in paths]
     # Ignore words that occur in every name, such as "test" in blood_test_train.csv.
-    common = functools.reduce(operator.and_, words)
-    named = {file: _first(own - common) for file, own in zip(files, words, strict=True)}
+    common = functools.reduce(operator.and_, counts)
+    named = {file: _first(own - common) for file, own in zip(files, counts, strict=True)}
     on_hub = {file: match[1] for file in files if (match := _HUB_SHARD.match(f"/{file}"))}
     # The words would merge validation_matched and validation_mismatched, and miss `unsupervised`.
     if len(on_hub) == len(files) and any(map(named_by, on_hub.values())):
@@ -84,9 +93,9 @@ def choose(
         )
     # Data without splits is all for training, unless its own name says otherwise, as `pets/test` does.
     own = storage.base_name(storage.absolute(where).rstrip("/"))
-    inner = [name for name in NAMES if within and all(name in _words(each) for each in within)]
+    inner = [name for name in NAMES if within and all(name in words(each) for each in within)]
     usual = named_by(own) or _first(inner) or "train"
-    if _usual_form(split.lower()) not in (usual, own.lower(), *_words(own), *inner):
+    if _usual_form(split.lower()) not in (usual, own.lower(), *words(own), *inner):
         raise core.ArgumentError(
             f"{where} has no splits, so it has no {split!r}. Leave the split out to read all of it, "
             "or make splits with `feedline data convert --splits`."
@@ -94,9 +103,10 @@ def choose(
     return None
 
 
-def _words(name: str) -> list[str]:
-    words = re.split(r"[\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return [*map(_usual_form, words)]
+def words(name: str, *, digits: bool = False) -> list[str]:
+    """Returns the words of a name in lower case, with splits in their usual form, and perhaps its numbers."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return [*map(_usual_form, re.findall(r"[^\W\d_]+" + r"|\d+" * digits, text))]
 
 
 def _usual_form(word: str) -> str:

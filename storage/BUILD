@@ -24,7 +24,10 @@ kernel_library(
     name = "crc32c",
     srcs = ["kernels/crc32c.cc"],
     hdrs = ["kernels/crc32c.h"],
-    visibility = ["//records:__pkg__"],
+    visibility = [
+        "//formats:__pkg__",
+        "//records:__pkg__",
+    ],
     deps = ["//core:kernel_support"],
 )
 
@@ -34,7 +37,10 @@ kernel_library(
         "kernels/framing.h",
         "kernels/posix.h",
     ],
-    visibility = ["//records:__pkg__"],
+    visibility = [
+        "//formats:__pkg__",
+        "//records:__pkg__",
+    ],
     deps = ["//core:kernel_support"],
 )
 
@@ -71,7 +77,10 @@ kernel_library(
 kernel_library(
     name = "python_payloads",
     hdrs = ["python_payloads.h"],
-    visibility = ["//records:__pkg__"],
+    visibility = [
+        "//formats:__pkg__",
+        "//records:__pkg__",
+    ],
     deps = ["//core:python"],
 )
 

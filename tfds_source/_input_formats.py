@@ -138,5 +138,5 @@ def _suffix(file: str) -> str:
 FORMATS: tuple[type[formats.Format], ...] = (PreparedDatasets, *formats.FORMATS, RecordFormat)
 
 FormatName: TypeAlias = Literal[
-    "tfds", "huggingface", "memory", "materialized", "images", "tables", "records"
+    "tfds", "huggingface", "memory", "materialized", "tar", "images", "audio", "tables", "records"
 ]

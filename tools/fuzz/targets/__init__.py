@@ -5,11 +5,13 @@ from feedline.tools.fuzz.targets._models import Model, Reference
 from feedline.tools.fuzz.targets._preprocessing import Image, Jpeg, KerasConfig, Steps, Text
 from feedline.tools.fuzz.targets._records import Example, Framing, IndexFile, Outline, Tensor
 from feedline.tools.fuzz.targets._tables import Csv, Fits, LightCurve
+from feedline.tools.fuzz.targets._tar import Tar
 from feedline.tools.fuzz.targets._target import Target
 
 TARGETS: dict[str, type[Target]] = {
     "framing": Framing,
     "index": IndexFile,
+    "tar": Tar,
     "columns": ColumnFolder,
     "part": ScanPart,
     "example": Example,

@@ -1,0 +1,157 @@
+"""Works out what the subfolders of a folder of images or sounds are: splits, classes, masks or wrappers."""
+
+import contextlib
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
+
+from feedline import core, storage
+from feedline.formats import folders, splits
+from feedline.formats.folders import File
+
+# A folder whose name has only such words, and perhaps a split's, says what it holds and is no class.
+_DATA_WORDS = {
+    "image",
+    "images",
+    "img",
+    "imgs",
+    "jpegimages",
+    "data",
+    "audio",
+    "wav",
+    "wavs",
+    "clips",
+}
+_MASK_WORDS = {
+    "mask",
+    "masks",
+    "label",
+    "labels",
+    "annotations",
+    "ann",
+    "gt",
+    "trimaps",
+    "segmentation",
+}
+_OTHER_WORDS = {"dir", "seg", "class", "object", *splits.NAMES}
+
+
+class Tree:
+    """The files under a folder. A `prefix` is the stored path of a subfolder with its last "/", or "".
+
+    Attributes:
+        root: The folder.
+        files: All the files.
+        items: Those with one of the suffixes, less the masks.
+        masks: The mask of each item that has one.
+    """
+
+    def __init__(
+        self, root: str, suffixes: tuple[str, ...], listing: folders.Listing, masks: bool = True
+    ) -> None:
+        self.root, self.files = root, listing.files_under(root)
+        self._suffixes, self._listing = suffixes, listing
+        self.items = [file for file in self.files if file.name.lower().endswith(suffixes)]
+        self.masks = _masks(self.items) if masks else {}
+        if self.masks:
+            self.items = [
+                file for file in self.items if not _holds_masks(os.path.dirname(file.name))
+            ]
+
+    def path(self, file: File) -> str:
+        """Returns the full path or URL of a file."""
+        return storage.join(self.root, file.stored)
+
+    def under(self, prefix: str) -> list[File]:
+        """Returns the items at any depth in a subfolder."""
+        return [file for file in self.items if file.stored.startswith(prefix)]
+
+    def splits(self, prefix: str = "") -> dict[str | None, list[str]]:
+        """Returns the prefixes of each split."""
+        heads = {
+            "".join(file.stored[len(prefix) :].partition("/")[:2]) for file in self.under(prefix)
+        }
+        tops = sorted(head for head in heads if head.endswith("/"))
+        if len(heads) == len(tops) == 1 and len(inner := self.splits(prefix + tops[0])) > 1:
+            return inner
+        # One such name among others is a class, as "train" is among vehicles.
+        count = sum(splits.is_name(top[:-1]) for top in tops)
+        # Names such as seg_train count only if most are like that, since test_tube is a class too.
+        few = len({*map(splits.named_by, tops)} - {None}) <= max(1, len(tops) / 2)
+        if few and (not count or count == 1 < len(heads)):
+            return {None: [prefix]}
+        named = {
+            prefix + top: splits.named_by(top) if top in tops else None for top in sorted(heads)
+        }
+        return splits.grouped(named)
+
+    def depth(self, prefix: str, classes: Collection[str], annotated: bool = False) -> int:
+        """Returns how many folders lie above the classes of a subfolder, with those that only wrap them."""
+        names, depth = [file.name for file in self.under(prefix)], prefix.count("/")
+        shared = os.path.commonprefix(names).split("/")[:-1]  # noqa: RUF071
+        branches = all(name.count("/") > len(shared) for name in names)
+        for name in shared[depth:]:
+            words = {*splits.words(name)}
+            is_plain = (annotated or prefix) and words and words <= _DATA_WORDS | {*splits.NAMES}
+            if name in classes or not (branches or is_plain):
+                break
+            depth += 1
+        return depth
+
+    def subfolders(self, prefix: str, depth: int) -> set[str]:
+        """Returns the names of the folders at this depth that hold items."""
+        parts = (file.name.split("/") for file in self.under(prefix))
+        return {each[depth] for each in parts if len(each) > depth + 1}
+
+    def beside(self) -> Iterator["Tree"]:
+        """Yields the other splits next to the root, if it is a split and they may add classes to it."""
+        parent, name = storage.parent(self.root), storage.base_name(self.root)
+        if not splits.named_by(name) or not (own := {*classes_of([(self, "")])}):
+            return
+        with contextlib.suppress(core.StorageError):  # The user may have no access to the parent.
+            for other in filter(partial(splits.are_siblings, name), self._folders_in(parent)):
+                if (tops := self._folders_in(path := storage.join(parent, other))) - own:
+                    tree = Tree(path, self._suffixes, self._listing)
+                    # One with no class in common is other data, or a test/unknown/ without labels.
+                    if (own | self.subfolders("", 0)) & {*tops, *classes_of([(tree, "")])}:
+                        yield tree
+
+    def _folders_in(self, folder: str) -> set[str]:
+        return {name for name, size in self._listing.sizes(folder).items() if size is None}
+
+
+def classes_of(parts: Iterable[tuple[Tree, str]], annotated: bool = False) -> list[str]:
+    """Returns the sorted classes of several splits, each of which is a prefix in a tree."""
+    parts = [*parts]
+    tops = [tree.subfolders(prefix, prefix.count("/")) for tree, prefix in parts]
+    # A split's only subfolder is a class, and no wrapper, if it is one of several in another split.
+    known = {name for names in tops if len(names) > 1 for name in names}
+    found = (tree.subfolders(at, tree.depth(at, known, annotated)) for tree, at in parts)
+    return sorted({name for names in found for name in names})
+
+
+def _masks(files: list[File]) -> dict[File, File]:
+    """Pairs files such as images/train/1.jpg and masks/train/1.png, or 1_mask.png."""
+    parents = {os.path.dirname(file.name) for file in files}
+    if not (of_masks := {*filter(_holds_masks, parents)}):
+        return {}
+    kinds = _DATA_WORDS | _MASK_WORDS | _OTHER_WORDS - {*splits.NAMES}
+    places = {
+        parent: tuple(w for w in splits.words(parent, digits=True) if w not in kinds)
+        for parent in parents
+    }
+    masks: dict[object, File] = {}
+    items = {}
+    for file in files:
+        parent, name = os.path.split(os.path.splitext(file.name)[0])
+        if parent in of_masks:
+            masks.setdefault((places[parent], re.sub(r"_(mask|seg|label|gt)$", "", name)), file)
+        else:
+            items[file] = places[parent], name
+    return {file: masks[key] for file, key in items.items() if key in masks}
+
+
+def _holds_masks(folder: str) -> bool:
+    names = ({*splits.words(name)} for name in folder.split("/"))
+    return any(words & _MASK_WORDS and words <= _MASK_WORDS | _OTHER_WORDS for words in names)

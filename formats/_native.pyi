@@ -1,0 +1,18 @@
+"""Bindings for the tar kernel, which tar/samples.h describes."""
+
+from feedline import core
+from feedline.storage.indexed import Payloads
+
+def scan_tar(
+    checked: int,
+    content: bytes,
+    descriptor: int = -1,
+    size: int = 0,
+    start: int = 0,
+    limit: int = ...,
+    /,
+) -> tuple[core.Array, core.Array, list[core.Array], int, bytes]:
+    """Returns the members of `Samples` for `content`, or else for the open file of this size."""
+
+def split_samples(samples: Payloads, names: Payloads, /) -> core.Array:
+    """Returns each sample's key and its content for each name, up to the first damaged sample."""

@@ -1,0 +1,64 @@
+// The module feedline.formats._native. Its stub file documents the functions.
+
+#include "core/python.h"
+#include "formats/tar/samples.h"
+#include "storage/python_payloads.h"
+
+namespace feedline::formats {
+namespace {
+
+using namespace python;
+
+Ref ScanTar(PyObject* arguments) {
+  PyObject* content;
+  int descriptor = -1;
+  long long checked, size = 0, start = 0, limit = INT64_MAX;
+  Unpack(arguments, "LO|iLLL", &checked, &content, &descriptor, &size, &start, &limit);
+  Require(start >= 0 && start <= size && checked >= 0, "the start is outside the file");
+  const BytesView view(content);
+  Archive archive = descriptor < 0 ? Archive(view.get()) : Archive(descriptor, size);
+  Samples found;
+  {
+    GilRelease release;
+    found = Scan(archive, start, limit, checked);
+  }
+  const auto sizes = Array<int64_t>::Empty(found.sizes.size());
+  const auto checksums = Array<uint32_t>::Empty(found.sizes.size());
+  std::copy(found.sizes.begin(), found.sizes.end(), sizes.data());
+  std::copy(found.checksums.begin(), found.checksums.end(), checksums.data());
+  const Ref layouts(PyList_New(0));
+  for (const auto& layout : found.layouts) {
+    const std::vector<Bytes> views(layout.begin(), layout.end());
+    Append(layouts, BytesArray(views.data(), views.size()));
+  }
+  return Build("OOOiN", sizes.get(), checksums.get(), layouts.get(), int(found.stop),
+               NewBytes(found.last_name).release());
+}
+
+Ref SplitSamples(PyObject* arguments) {
+  PyObject *samples_object, *names_object;
+  Unpack(arguments, "OO", &samples_object, &names_object);
+  const storage::Payloads samples(samples_object), names(names_object);
+  const size_t rows = samples.views.size(), width = 1 + names.views.size();
+  std::vector<std::string> keys(rows);
+  std::vector<Bytes> cells(rows * width);
+  size_t row = 0;
+  {
+    GilRelease release(rows > 16);
+    for (; row < rows; ++row) {
+      Bytes* const own = &cells[row * width];
+      if (Split(samples.views[row], names.views, keys[row], own + 1) != Stop::kNone) break;
+      own[0] = keys[row];
+    }
+  }
+  return BytesArray(cells.data(), row * width);
+}
+
+}  // namespace
+
+PyMODINIT_FUNC PyInit__native() {
+  return CreateModule("feedline.formats._native",
+                      {Function<ScanTar>("scan_tar"), Function<SplitSamples>("split_samples")});
+}
+
+}  // namespace feedline::formats
