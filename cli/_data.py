@@ -1,138 +1,98 @@
-"""`feedline data`: inspects, verifies and indexes data of any format."""
+"""`feedline data`: inspects, verifies, indexes and converts data of any format."""
 
 import argparse
+import functools
+import sys
 import warnings
-from typing import Any, NamedTuple
+from typing import Any
 
-from feedline import core, formats, preprocessing, records, storage, tfds_source
-from feedline.cli import _convert, _describe, _input
+from feedline import core, formats, pipeline, preprocessing, records, storage, tfds_source
+from feedline.cli import _describe, _input
 from feedline.cli._commands import Group
+from feedline.cli._flags import add_flags, given
 from feedline.cli._status import Status
 from feedline.cli._text import brief, counted, print_json, printable
 from feedline.core import batches, nest
 from feedline.formats import folders
-from feedline.tfds_source import DatasetInfo
+
+_DATA_DIR = "(default: $TFDS_DATA_DIR or ~/tensorflow_datasets)"
+_ENGINE = {"--engine local|ray": "where the data is read: on this machine, or on a Ray cluster"}
+_HEAD = {
+    "--split SPLIT": "the split to read (default: train or, if its files are missing, the first split "
+    "that has files)",
+    "--features A,B": "show only these features of a dataset: names or globs, separated by commas",
+    "--preprocess STEPS": "first apply these preprocessing steps, such as 'decode|resize(224)'",
+    "--contact_sheet FILE": "save the examples' images as a grid in this PNG file",
+}
+_INDEX = {
+    "--split SPLIT": "the split to index",
+    "--output FOLDER": "the folder or URL to write the index to (default: the data's folder)",
+    "--allow_cut": "if a file is truncated, index its complete records instead of failing",
+    "--no_frames": "for a dataset of episodes, skip the frame index, which requires reading all the data",
+    **_ENGINE,
+}
+_CONVERT = {
+    "--name NAME": "the name of the new dataset: name[/config][:version]",
+    "--data_dir FOLDER": f"where to write the dataset {_DATA_DIR}",
+    "--splits NAME=SHARE,...": "divide the training data at random, as in train=80,test=20",
+    "--seed N": "the seed for shuffling and for --splits",
+    "--overwrite": "replace the dataset if this version exists",
+    "--num_shards N": "the number of files for each split (default: one for every 256 MiB)",
+    **_ENGINE,
+}
 
 
 def add_commands(groups: Any) -> None:
     """Adds the group to the command line."""
     group = Group(groups, "data", "inspect, check and convert data")
 
-    def add(run: Any, name: str, summary: str) -> Any:
-        command = group.add(name, run, summary)
-        command.add_argument(
-            "paths",
-            nargs="+",
-            metavar="PATH",
-            help=_input.PATHS,
+    def add(name: str, run: Any, flags: dict[str, str], summary: str) -> Any:
+        command = group.add(
+            name, lambda arguments: run(arguments, **given(arguments, run)), summary
         )
-        command.add_argument(
-            "--data_dir",
-            help="the folder that holds datasets given by name (default: $TFDS_DATA_DIR or "
-            "~/tensorflow_datasets)",
-        )
-        _add_shared_flags(command)
+        command.add_argument("paths", nargs="+", metavar="PATH", help=_input.PATHS)
+        if run is not _convert:
+            command.add_argument("--data_dir", help=f"where datasets are found by name {_DATA_DIR}")
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+        target = tfds_source.convert_dataset if run is _convert else run
+        special: Any = {"engine": {"choices": ["local", "ray"]}, "splits": {"type": _shares}}
+        add_flags(command, target, flags, name={"required": True}, **special)
+        _input.add_arguments(command)
         return command
 
-    add(
-        _inspect,
-        "inspect",
-        "show the splits, their sizes and the features",
-    )
-    head = add(_head, "head", "show the first examples")
-    head.add_argument(
+    add("inspect", _inspect, {}, "show the splits, their sizes and the features")
+    add("head", _head, _HEAD, "show the first examples").add_argument(
         "-n", "--count", type=int, default=5, help="the number of examples to show (default: 5)"
     )
-    head.add_argument(
-        "--split",
-        help="the dataset's split to read (default: train or, if its files are missing, the first "
-        "split that has files)",
+    summary = "read everything, check any checksums, and exit with 1 if anything is damaged"
+    add("verify", _verify, {"--split SPLIT": "the split to check"}, summary)
+    summary = "write feedline.index, so that readers need not scan the files before they start"
+    add("index", _index, _INDEX, summary)
+    add("convert", _convert, _CONVERT, "convert data of any format to a TFDS dataset").add_argument(
+        "--no_shuffle", action="store_true", help="keep the examples in the order of the input"
     )
-    head.add_argument(
-        "--features",
-        help="show only these features of a dataset: names or globs, separated by commas",
-    )
-    head.add_argument(
-        "--preprocess",
-        metavar="STEPS",
-        help="first apply these preprocessing steps, such as 'decode|resize(224)'",
-    )
-    head.add_argument(
-        "--contact_sheet",
-        metavar="FILE",
-        help="save the examples' images as a grid in this PNG file",
-    )
-    verify = add(
-        _verify,
-        "verify",
-        "read everything, check any checksums, and exit with 1 if anything is damaged",
-    )
-    verify.add_argument("--split", default="all", help="the split to check (default: all)")
-    index = add(
-        _index,
-        "index",
-        "write feedline.index, so that readers need not scan the files before they start",
-    )
-    index.add_argument("--split", default="all", help="the split to index (default: all)")
-    index.add_argument(
-        "--output",
-        metavar="FOLDER",
-        help="the folder or URL to write the index to (default: the data's folder)",
-    )
-    index.add_argument(
-        "--allow_cut",
-        action="store_true",
-        help="if a file is truncated, index its complete records instead of failing",
-    )
-    index.add_argument(
-        "--no_frames",
-        action="store_true",
-        help="for a dataset of episodes, skip the frame index, which requires reading all the data",
-    )
-    summary = "convert data of any other format to a TFDS dataset"
-    convert = group.add("convert", _convert.run, summary)
-    _convert.add_arguments(convert)
-    _add_shared_flags(convert)
 
 
-def _add_shared_flags(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--json", action="store_true", help="print the result as JSON")
-    _input.add_arguments(command)
-
-
-class _Targets(NamedTuple):
-    """What the paths hold: TFDS datasets, and either plain TFRecord files or data of another format."""
-
-    datasets: list[DatasetInfo]
-    files: list[str]
-    other: formats.Format | None
-
-
-def _targets(arguments: argparse.Namespace) -> _Targets:
+def _targets(arguments: argparse.Namespace) -> tuple[list[tfds_source.DatasetInfo], Any]:
+    """Returns the TFDS datasets among the paths, and the format of the others, or None."""
     listing, datasets, rest = folders.Listing(), [], []
     for path in arguments.paths:
-        given = formats.Input(path, arguments.data_dir, arguments.storage_options, listing)
+        one = formats.Input(path, arguments.data_dir, arguments.storage_options, listing)
         own = (
-            tfds_source.PreparedDatasets(given).datasets
-            if arguments.format in (None, "tfds")
-            else []
+            tfds_source.PreparedDatasets(one).datasets if arguments.format in (None, "tfds") else []
         )
         datasets += own
         rest += [] if own else [path]
-    found = _input.find(arguments, rest, listing) if rest else None
-    if isinstance(found, tfds_source.RecordFormat):
-        chosen = found.chosen(getattr(arguments, "split", "all"))
-        return _Targets(datasets, chosen[0], None)
-    return _Targets(datasets, [], found)
+    return datasets, _input.find(arguments, rest, listing) if rest else None
 
 
 def _inspect(arguments: argparse.Namespace) -> Status:
-    datasets, files, other = _targets(arguments)
+    datasets, other = _targets(arguments)
     entries = [_describe.dataset(info) for info in datasets]
-    if files:
-        with core.progress("Reading", storage.total_size(files), "bytes") as progress:
-            entries.append(_describe.shards(records.summarize(files, progress)))
-    if other:
+    if isinstance(other, tfds_source.RecordFormat):
+        with core.progress("Reading", storage.total_size(other.files), "bytes") as progress:
+            entries.append(_describe.shards(records.summarize(other.files, progress)))
+    elif other:
         entries.append(_describe.other(other, _input.options(arguments)))
     if arguments.json:
         print_json(entries)
@@ -141,17 +101,41 @@ def _inspect(arguments: argparse.Namespace) -> Status:
     return Status.FINE
 
 
-def _head(arguments: argparse.Namespace) -> Status:
-    count = core.as_integer("--count", arguments.count, 0)
+def _head(
+    arguments: argparse.Namespace,
+    count: int,
+    split: str | None = None,
+    features: str | None = None,
+    preprocess: str | None = None,
+    contact_sheet: str | None = None,
+) -> Status:
+    count = core.as_integer("--count", count, 0)
     found = _input.find(arguments, arguments.paths)
-    steps = None if arguments.preprocess is None else preprocessing.preprocess(arguments.preprocess)
-    examples = _first(found, count, arguments, preprocessing.decoded_keys(steps) if steps else [])
-    if steps and examples:
-        examples = batches.unstack(steps(batches.stack(examples), seed=0), len(examples))
-    if arguments.contact_sheet:
-        features = found.info.features if isinstance(found, tfds_source.PreparedDatasets) else None
-        sheet = tfds_source.contact_sheet(examples, features, processed=bool(steps))
-        with storage.written(storage.local_path(arguments.contact_sheet)) as file:
+    steps = None if preprocess is None else preprocessing.preprocess(preprocess)
+    split, source = split or _first_split(found), None
+    if isinstance(found, tfds_source.RecordFormat) and not features:
+        examples = records.head(found.chosen(split)[0], count)  # This needs no index.
+    else:
+        encoded = preprocessing.decoded_keys(steps) if steps else []
+        try:
+            source = _input.source(found, split, arguments, encoded)
+            examples = source.__getitems__(range(min(count, len(source))))
+        except core.MissingDependencyError as error:
+            source = _input.source(found, split, arguments, ["*"])
+            examples = source.__getitems__(range(min(count, len(source))))
+            warnings.warn(f"Features are shown without decoding. {error}", stacklevel=1)
+    if steps and (count := len(examples)):
+        if source is None:
+            batch = steps(batches.stack(examples), seed=0)
+        else:  # A Loader gives the steps the source's spec.
+            alone = pipeline.Process(0, 1)
+            batch = pipeline.Loader(source, count, transform=steps, process=alone).batch_at(0)
+        examples = batches.unstack(batch, count)
+    if contact_sheet:
+        described = found.info.features if isinstance(found, tfds_source.PreparedDatasets) else None
+        orient = any(x.orient for x in nest.leaves(core.spec_of(source))) if source else False
+        sheet = tfds_source.contact_sheet(examples, described, processed=bool(steps), orient=orient)
+        with storage.written(storage.local_path(contact_sheet)) as file:
             file.write(sheet)
     if arguments.json:
         print_json(examples)
@@ -163,41 +147,34 @@ def _head(arguments: argparse.Namespace) -> Status:
     return Status.FINE
 
 
-def _first(
-    found: formats.Format, count: int, arguments: argparse.Namespace, encoded: list[str]
-) -> list[Any]:
-    """Returns examples, with all but the features in `encoded` decoded."""
+def _first_split(found: formats.Format) -> str | None:
+    """Returns train, or else the first split, of those whose files have been copied."""
     names = sorted(found.splits, key=lambda name: name != "train")
     if isinstance(found, tfds_source.PreparedDatasets):
         firsts = {name: found.info.splits[name].filepaths[:1] for name in found.info.splits}
         names.sort(key=lambda name: not all(map(storage.kind, firsts[str(name)])))
-    split = arguments.split or next(iter(names), None)
-    if isinstance(found, tfds_source.RecordFormat) and not arguments.features:
-        return records.head(found.chosen(split)[0], count)  # This needs no index.
-
-    def read(skipped: list[str]) -> list[Any]:
-        source = _input.source(found, split, arguments, skipped)
-        return source.__getitems__(range(min(count, len(source))))
-
-    try:
-        return read(encoded)
-    except core.MissingDependencyError as error:
-        examples = read(["*"])
-        warnings.warn(f"Features are shown without decoding. {error}", stacklevel=1)
-        return examples
+    return next(iter(names), None)
 
 
-def _index(arguments: argparse.Namespace) -> Status:
-    datasets, files, other = _targets(arguments)
-    output = arguments.output and storage.as_path(arguments.output, arguments.storage_options)
-    cut, frames = arguments.allow_cut, not arguments.no_frames
-    results = [
-        tfds_source.write_index(info, arguments.split, output, allow_cut=cut, frames=frames)
-        for info in datasets
-    ]
-    if files:
-        results.append(records.write_index(files, output, allow_cut=cut))
-    if other:
+def _index(
+    arguments: argparse.Namespace,
+    split: str = "all",
+    output: str | None = None,
+    allow_cut: bool = False,
+    no_frames: bool = False,
+    engine: pipeline.Engine = "local",
+) -> Status:
+    datasets, other = _targets(arguments)
+    output = output and storage.as_path(output, arguments.storage_options)
+    write = functools.partial(tfds_source.write_index, frames=not no_frames, engine=engine)
+    results = [write(info, split, output, allow_cut=allow_cut) for info in datasets]
+    if hasattr(other, "write_index"):
+        on_ray = (
+            functools.partial(pipeline.map_in_order, engine=engine) if engine == "ray" else None
+        )
+        for files in other.chosen(split):
+            results.append(other.write_index(files, output, allow_cut=allow_cut, map_files=on_ray))
+    elif other:
         warnings.warn(f"{other.input} needs no index, so none is written for it.", stacklevel=1)
     written: dict[str, dict[str, int]] = {}
     for result in results:
@@ -212,20 +189,18 @@ def _index(arguments: argparse.Namespace) -> Status:
     return Status.FINE
 
 
-def _verify(arguments: argparse.Namespace) -> Status:
-    datasets, files, other = _targets(arguments)
-    shards = [path for info in datasets for path in info.splits[arguments.split].filepaths]
+def _verify(arguments: argparse.Namespace, split: str = "all") -> Status:
+    datasets, other = _targets(arguments)
+    files: list[str] = []
+    if isinstance(other, tfds_source.RecordFormat):
+        files, other = other.chosen(split)[0], None
+    shards = [path for info in datasets for path in info.splits[split].filepaths]
     with core.progress("Verifying", storage.total_size(shards + files), "bytes") as progress:
-        reports = [
-            report
-            for info in datasets
-            for report in tfds_source.verify_shards(info, arguments.split, progress)
-        ]
+        reports = [x for info in datasets for x in tfds_source.verify_shards(info, split, progress)]
         loose = [records.verify(path, progress) for path in files]
     reports += loose
     if other:
-        parts = other.chosen(arguments.split)
-        sources = (other.open(part, **_input.options(arguments)) for part in parts)
+        sources = (other.open(part, **_input.options(arguments)) for part in other.chosen(split))
         reports += [tfds_source.verify_rows(source, str(other.input)) for source in sources]
     problems = [problem for report in reports for problem in report.problems]
     total = sum(report.records for report in reports)
@@ -245,3 +220,29 @@ def _verify(arguments: argparse.Namespace) -> Status:
     if len(unchecked) < len(problems):
         return Status.FAILED
     return Status.UNUSABLE if unchecked else Status.FINE
+
+
+def _convert(arguments: argparse.Namespace) -> Status:
+    options = given(arguments, tfds_source.convert_dataset) | _input.options(arguments)
+    options |= {"kind": arguments.format, "skip_bad": bool(arguments.skip_bad)}
+    done = tfds_source.convert_dataset(arguments.paths, shuffle=not arguments.no_shuffle, **options)
+    for problem in done.skipped:
+        print(printable(f"feedline: skipped {problem}"), file=sys.stderr)
+    described = _describe.dataset(done.info)
+    if arguments.json:
+        print_json(described | {"skipped": done.skipped})
+        return Status.FINE
+    print(printable(_describe.as_text(described)))
+    total = counted(done.info.splits.total_num_examples, "example")
+    skipped = f", and skipped {len(done.skipped):,}" if done.skipped else ""
+    print(printable(f"\nWrote {total} to {done.info.data_dir}{skipped}."))
+    return Status.FINE
+
+
+def _shares(text: str) -> dict[str, float]:
+    try:
+        return {name: float(share.removesuffix("%")) for name, share in _input.pairs(text).items()}
+    except (ValueError, argparse.ArgumentTypeError):
+        raise argparse.ArgumentTypeError(
+            f"expected shares such as train=80,test=20, not {text!r}"
+        ) from None

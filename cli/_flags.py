@@ -29,9 +29,9 @@ def add_flags(
     for usage, summary in summaries.items():
         name, _, value = usage.removeprefix("--").removeprefix("[no-]").partition(" ")
         parameter = parameters.get(name) or parameters[f"{name}s"]
-        kind = (*typing.get_args(parameter.annotation), parameter.annotation)[
-            0
-        ]  # int for int | None
+        kind, *_ = typing.get_args(parameter.annotation) or [
+            parameter.annotation
+        ]  # As in int | None.
         options: dict[str, Any] = {"dest": parameter.name, "default": argparse.SUPPRESS}
         if kind is bool:
             options["action"] = argparse.BooleanOptionalAction if "[no-]" in usage else "store_true"

@@ -3,121 +3,16 @@
 import argparse
 import contextlib
 import json
+import os
 import re
 from typing import Any
 
-from feedline import core, formats, tfds_source
-from feedline.cli._flags import add_flags
+from feedline import core, formats, storage, tfds_source
 from feedline.formats import folders
-
-_TABLE_FLAGS = {
-    "--columns A,B": "the columns to keep (default: all); also for Hugging Face datasets",
-    "--fill [COLUMN=]VALUE": "the value that replaces missing ones, in all columns or in one; may be "
-    "repeated; also to convert Hugging Face datasets",
-    "--dtypes COLUMN=DTYPE,...": "override the types of columns, as in zip=string,x=float32",
-    "--separator CHARACTER": "the character between CSV cells, such as ';' or '\\t' (default: detected)",
-    "--decimal MARK": "the decimal mark in CSV: '.' or ',' (default: detected)",
-    "--header LINE|A,B": "the line number of the CSV header, or the column names if there is no header "
-    "(default: detected)",
-    "--encoding NAME": "the text encoding, such as shift_jis (default: UTF-8, UTF-16 or Windows-1252)",
-}
-
-# Options that only some formats take. Each is passed on only if the user gave it.
-_OPTIONS = ("class_names", "quoted", *(usage.split()[0][2:] for usage in _TABLE_FLAGS))
-
-# The library's messages name Python arguments, which the command shows as its own flags.
-_AS_FLAGS = {
-    "skip_bad=True": "--skip_bad",
-    "overwrite=True": "--overwrite",
-    "quoted=False": "--no_quoted",
-    "class_names=[]": "--class_names ''",
-}
-
 
 PATHS = "the name of a TFDS dataset, or a folder, file, glob or URL of any format"
 
-FLAGS = ("format", "storage_options", *_OPTIONS)
-
-
-def add_arguments(command: argparse.ArgumentParser) -> None:
-    """Adds the flags."""
-    add = command.add_argument_group("options for the input").add_argument
-    add(
-        "--format",
-        "--kind",
-        choices=[each.name for each in tfds_source.FORMATS if each.name != "memory"],
-        help="the format of the input (default: detected)",
-    )
-    add(
-        "--storage_options",
-        metavar="JSON",
-        type=_json_object,
-        help="""fsspec's options for URLs, such as '{"anon": true}' for a public bucket""",
-    )
-    add(
-        "--class_names",
-        type=_names,
-        metavar="A,B",
-        help="for images, the classes in the order of their labels, or '' for no labels (default: the "
-        "subfolders' names, sorted)",
-    )
-    group = command.add_argument_group("options for tables")
-    add_flags(
-        group,
-        formats.TableSource,
-        _TABLE_FLAGS,
-        columns={"type": _names},
-        fill={"action": "append"},
-        dtypes={"type": pairs},
-        separator={"type": _character},
-        header={"type": _header},
-    )
-    summary = "treat double quotes in CSV as ordinary characters"
-    group.add_argument(
-        "--no_quoted", dest="quoted", action="store_const", const=False, help=summary
-    )
-
-
-def find(
-    arguments: argparse.Namespace, paths: list[str], listing: folders.Listing | None = None
-) -> formats.Format:
-    """Returns the format that takes these paths. Files beside TFRecord shards count as metadata."""
-    given = formats.Input(paths, arguments.data_dir, arguments.storage_options, listing)
-    found = formats.find(given, tfds_source.FORMATS, arguments.format, prefer="records")
-    found.check_options(options(arguments))
-    return found
-
-
-def options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Returns the options for the format's source that the user gave."""
-    given = {
-        name: value for name in _OPTIONS if (value := getattr(arguments, name, None)) is not None
-    }
-    return given | ({"fill": _fill(given["fill"])} if "fill" in given else {})
-
-
-def source(
-    found: formats.Format, split: str | None, arguments: argparse.Namespace, encoded: list[str]
-) -> core.IndexableSource:
-    """Opens a split. A TFDS dataset decodes its features, except for those in `encoded`."""
-    given = options(arguments)
-    if isinstance(found, tfds_source.PreparedDatasets):
-        known = [*found.info.features, "*"]
-        given["skip_decode"] = [name for name in encoded if name.partition("/")[0] in known]
-    if getattr(arguments, "features", None):
-        given["features"] = _names(arguments.features)
-    return core.as_source(found.source(split, **given))
-
-
-def with_flags(message: str) -> str:
-    """Returns a message of the library, with flags in place of the Python arguments that it names."""
-    for argument, flag in _AS_FLAGS.items():
-        message = message.replace(argument, flag)
-    message = re.sub(r"(?<= )(fill|dtypes)=\{'([^']*)': ([^{}]*)\}", r"--\1 \2=\3", message)
-    message = re.sub(
-        r"(?<= )(kind|format|separator|decimal|encoding|header)=(?=['\"\d])", r"--\1 ", message
-    )
-    return re.sub(rf"(?<= )({'|'.join(_OPTIONS)})=(?=[ ,.]|$)", r"--\1", message)
+_LARGEST_NAMES_FILE = 256 << 20
 
 
 def _names(text: str) -> list[str]:
@@ -135,20 +30,114 @@ def pairs(text: str) -> dict[str, str]:
     return found
 
 
+# A flag for each option of a format, with its help. Each is passed on only if the user gave it.
+_OPTIONS = {
+    "--class_names A,B|FILE": "for folders, the classes in the order of their labels, a file with one "
+    "on each line, or '' for no labels (default: the subfolders' names, sorted)",
+    "--annotations FILE": "for folders, the COCO file or the table of metadata to use, or '' for none "
+    "(default: those in the folder)",
+    "--columns A,B": "the columns to keep (default: all)",
+    "--fill [COLUMN=]VALUE": "the value that replaces missing ones, in all columns or in one; may be "
+    "repeated",
+    "--dtypes COLUMN=DTYPE,...": "override the types of columns, as in zip=string,x=float32",
+    "--encoding NAME": "the encoding of text files, such as cp1252 or utf-16 (default: UTF-8)",
+    "--separator CHARACTER": "the character between CSV cells, such as ';' or '\\t' (default: detected)",
+    "--decimal MARK": "the decimal mark in CSV: '.' or ',' (default: detected)",
+    "--header LINE|A,B": "the line number of the CSV header, or the column names if there is no header "
+    "(default: detected)",
+    "--quote CHARACTER": "the character that encloses CSV cells (default: the double quote)",
+    "--no_quoted": "treat quotes in CSV as ordinary characters",
+    "--field KEY": "the key under which a JSON document holds its rows",
+    "--skip_bad": "leave out the bad lines of a table, and with convert any bad file or example",
+}
+_PARSING: dict[str, dict[str, Any]] = {
+    "columns": {"type": _names},
+    "fill": {"action": "append"},
+    "dtypes": {"type": pairs},
+    "separator": {"type": lambda text: "\t" if text == r"\t" else text},
+    "header": {"type": lambda text: int(text) if text.isdecimal() else _names(text)},
+}
+_NAMES = [usage.split()[0].removeprefix("--").removeprefix("no_") for usage in _OPTIONS]
+
+FLAGS = ("format", "storage_options", *_NAMES)
+
+
+def add_arguments(command: argparse.ArgumentParser) -> None:
+    """Adds the flags."""
+    add = command.add_argument_group("options for the input").add_argument
+    choices = [each.name for each in tfds_source.FORMATS if each.name != "memory"]
+    add("--format", "--kind", choices=choices, help="the format of the input (default: detected)")
+    summary = """fsspec's options for URLs, such as '{"anon": true}' for a public bucket"""
+    add("--storage_options", metavar="JSON", type=_json_object, help=summary)
+    for name, (usage, summary) in zip(_NAMES, _OPTIONS.items(), strict=True):
+        flag, _, value = usage.partition(" ")
+        switch = {"action": "store_const", "const": flag == f"--{name}"}
+        parsing: Any = {"metavar": value, **_PARSING.get(name, {})} if value else switch
+        add(flag, dest=name, help=summary, **parsing)
+
+
+def find(
+    arguments: argparse.Namespace, paths: list[str], listing: folders.Listing | None = None
+) -> formats.Format:
+    """Returns the format that takes these paths. Files beside TFRecord shards count as metadata."""
+    given = formats.Input(paths, arguments.data_dir, arguments.storage_options, listing)
+    found = formats.find(given, tfds_source.FORMATS, arguments.format, prefer="records")
+    found.check_options(options(arguments))
+    return found
+
+
+def options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Returns the options for the format's source that the user gave."""
+    given = {name: value for name in _NAMES if (value := getattr(arguments, name)) is not None}
+    if "fill" in given:
+        given["fill"] = _fill(given["fill"])
+    if "class_names" in given:
+        text = given["class_names"]
+        if os.path.isfile(text) or "/" in text or text.endswith(".txt"):
+            path = storage.as_path(text, arguments.storage_options)
+            content = storage.read_bytes(path, _LARGEST_NAMES_FILE)
+            lines = storage.decode_text(path, content, given.pop("encoding", None), "encoding=")
+            given["class_names"] = [line.strip() for line in lines.splitlines() if line.strip()]
+        else:
+            given["class_names"] = _names(text)
+    return given
+
+
+def source(
+    found: formats.Format, split: str | None, arguments: argparse.Namespace, encoded: list[str]
+) -> core.IndexableSource:
+    """Opens a split. A TFDS dataset decodes its features, except for those in `encoded`."""
+    given = options(arguments)
+    if isinstance(found, tfds_source.PreparedDatasets):
+        known = [*found.info.features, "*"]
+        given["skip_decode"] = [name for name in encoded if name.partition("/")[0] in known]
+    if getattr(arguments, "features", None):
+        given["features"] = _names(arguments.features)
+    return core.as_source(found.source(split, **given))
+
+
+def with_flags(message: str) -> str:
+    """Returns a message of the library, with flags in place of the Python arguments that it names."""
+    argument = rf"(?<= )({'|'.join([*_NAMES, 'format', 'kind', 'overwrite'])})="
+    message = message.replace("annotations=False", "annotations=''")
+    for value, flag in {
+        "True": r"--\1",
+        "False": r"--no_\1",
+        r"\[\]": r"--\1 ''",
+        r"\{'([^']*)': ([^{}]*)\}": r"--\1 \2=\3",
+        r"(?=['\"\d])": r"--\1 ",
+        "(?=[ ,.]|$)": r"--\1",
+    }.items():
+        message = re.sub(argument + value, flag, message)
+    return message
+
+
 def _json_object(text: str) -> dict[str, Any]:
     with contextlib.suppress(ValueError):
         if isinstance(found := json.loads(text), dict):
             return found
     # The text may hold a secret, so it is not repeated.
     raise argparse.ArgumentTypeError("""it must be a JSON object, such as '{"anon": true}'""")
-
-
-def _character(text: str) -> str:
-    return "\t" if text == r"\t" else text
-
-
-def _header(text: str) -> int | list[str]:
-    return int(text) if text.isdecimal() else _names(text)
 
 
 def _fill(items: list[str]) -> Any:

@@ -19,7 +19,11 @@ _MOST_CELLS = 1024
 
 
 def contact_sheet(
-    examples: Iterable[Any], features: f.Feature | None = None, *, processed: bool = False
+    examples: Iterable[Any],
+    features: f.Feature | None = None,
+    *,
+    processed: bool = False,
+    orient: bool = False,
 ) -> bytes:
     """Returns the bytes of a PNG file that shows the images of some examples in a grid.
 
@@ -31,6 +35,7 @@ def contact_sheet(
         processed: Whether the examples have been preprocessed. If so, any array with the shape of
             an image is shown, with its channels first or last, and all floats share one brightness
             scale.
+        orient: Whether to apply the EXIF orientation of encoded images.
 
     Raises:
         DataError: The examples hold no image.
@@ -42,7 +47,7 @@ def contact_sheet(
         for example in examples
         for name, value in nest.flatten(example)
         for image in _images_in(
-            value, decoded=_is_image_shaped(value) if processed else name in decoded
+            value, _is_image_shaped(value) if processed else name in decoded, orient
         )
     ][:_MOST_CELLS]
     if not found:
@@ -62,16 +67,16 @@ def contact_sheet(
     return images.encode_image(sheet, "png")
 
 
-def _images_in(value: Any, *, decoded: bool) -> Iterator[core.Array]:
+def _images_in(value: Any, decoded: bool, orient: bool) -> Iterator[core.Array]:
     if isinstance(value, bytes):
         if images.is_image_file(value):
-            yield images.decode_image(value, channels=None)
+            yield images.decode(value, None, orient=orient)
     elif isinstance(value, np.ndarray | core.Ragged) and (decoded or value.dtype.kind == "O"):
         if isinstance(value, np.ndarray) and value.dtype.kind != "O" and value.ndim == 3:
             yield value
         else:
             for frame in range(0, len(value), math.ceil(len(value) / _MOST_FRAMES) or 1):
-                yield from _images_in(value[frame], decoded=decoded)
+                yield from _images_in(value[frame], decoded, orient)
 
 
 def _is_image_shaped(value: Any) -> bool:

@@ -118,6 +118,8 @@ class RecordFormat(formats.Format):
         """Returns the parsed records."""
         return records.ExampleSource(files, storage_options=self.input.storage_options, **options)
 
+    write_index = staticmethod(records.write_index)
+
 
 def _a_shard(files: list[str]) -> str | None:
     """Returns a file whose name, or else whose first bytes, show that it holds records."""
