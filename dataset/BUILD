@@ -27,6 +27,11 @@ pytest_tests(
             "@pypi//:torch",
         ],
         "preparing_test": ["//tools/testing:tfds"],
+        "remote_test": [
+            "//tools/testing:stores",
+            "@pypi//:huggingface-hub",
+            "@pypi//:pyarrow",
+        ],
     },
     uses = {
         "load_test": [

@@ -1,7 +1,7 @@
 """Digests of pieces of a dataset's shards, by which a Loader's state notices changed records."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from feedline import core, storage
 from feedline.core import content
@@ -24,10 +24,8 @@ def digests(paths: Sequence[str], check_unchanged: Callable[[int], None]) -> con
             pieces = [p for each in sizes.items() for p in _pieces(*each, _PIECES // len(files))]
             if min(sizes.values(), default=0) < 0:  # The server reports no sizes.
                 continue
-            if not pieces or reader.is_exact(pieces[0].path):
+            if not pieces or chosen == files[:1] or reader.is_exact(pieces[0].path):
                 found[name] = core.digest(*map(bytes, reader.read(pieces)[0]))
-            elif chosen == files[:1]:
-                found[name] = core.digest(*_streamed(pieces))
             core.in_threads(check_unchanged, chosen, _MOST_SHARDS)
     return found
 
@@ -36,13 +34,3 @@ def _pieces(path: str, size: int, count: int) -> list[storage.Range]:
     """Returns evenly spaced ranges. The last ends the file, where a TFRecord has a record's checksum."""
     edges = [(size * n // count, size * (n + 1) // count) for n in range(count)]
     return [storage.Range(path, max(a, b - _PIECE_BYTES), b) for a, b in edges if a < b]
-
-
-def _streamed(pieces: Sequence[storage.Range]) -> Iterator[bytes]:
-    with storage.opened(pieces[0].path) as (file, _):
-        done = 0
-        for start, stop in (piece[1:] for piece in pieces):
-            for at in range(done, start, _PIECE_BYTES):
-                file.read(min(start - at, _PIECE_BYTES))
-            yield file.read(stop - start)
-            done = stop

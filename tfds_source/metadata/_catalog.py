@@ -43,6 +43,8 @@ def dataset_info(
     if name != FROM_DATA_DIR:
         try:
             return DatasetInfo(_find(root, *parse_name(name)), file_format)
+        except PermissionError:  # It may be a NotFoundError too.
+            raise
         except core.NotFoundError as error:
             raise core.NotFoundError(
                 f"{error} {_OTHER_DATA}{_how_to_prepare(name, root)}"
@@ -52,6 +54,8 @@ def dataset_info(
     storage.finish_replacing(storage.parent(root))
     try:
         return DatasetInfo(root, file_format)
+    except PermissionError:
+        raise
     except core.NotFoundError:
         inside = ", ".join(_folders(root) or []) or "no folder"
         raise core.NotFoundError(
@@ -75,15 +79,20 @@ def find_datasets(path: storage.Path) -> list[str]:
 def datasets_under(path: str, listing: folders.Listing) -> list[str]:
     """Returns what `find_datasets` does, and lists only the folders that `listing` has not."""
     found, level = [], [storage.absolute(path)]
-    if storage.base_name(level[0]) != os.path.basename(level[0]):
-        return []  # A URL with a query names one file.
+    if storage.is_url(level[0]) and storage.kind(level[0]) == "file":
+        return []  # Some servers answer for any path below a file.
     storage.finish_replacing(storage.parent(level[0]))
     if storage.kind(storage.join(level[0], INFO_FILE)):
         return level  # A web server may not list its folders.
     for _ in range(4):
         deeper = []
         for folder in level:
-            inner = _folders(folder, listing)
+            try:
+                inner = _folders(folder, listing)
+            except PermissionError:
+                if not storage.is_url(folder) or folder != storage.absolute(path):
+                    raise
+                inner = None  # It may be a pattern such as part@2, which needs no listing.
             if inner is not None and INFO_FILE in listing.sizes(folder):
                 found.append(folder)
             else:
@@ -150,7 +159,7 @@ def _find(root: str, name: str, config: str | None, version: str | None) -> str:
     if version and _VERSION.fullmatch(version):
         # This needs no listing, which a web server may not offer.
         exact = storage.join(root, name, *filter(None, [config, version]))
-        if storage.kind(storage.join(exact, INFO_FILE)):
+        if storage.kind(storage.join(exact, INFO_FILE), certain=True):
             return exact
     folder, inside = _enter(root, name, "dataset", _snake_case(name))
     versions = [entry for entry in inside if _VERSION.fullmatch(entry)]
