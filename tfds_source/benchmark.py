@@ -7,7 +7,7 @@ from typing import Any
 
 from feedline import measure, records
 from feedline.tfds_source import DatasetInfo
-from feedline.tfds_source.benchmarks import frames, small_records
+from feedline.tfds_source.benchmarks import converting, frames, small_records
 from feedline.tools.workloads import cold_disk, datasets, harness, peers, reading
 from feedline.tools.workloads.datasets import EPISODES, PHOTOS, SMALL, TEXTS
 
@@ -72,4 +72,5 @@ def _datasets() -> harness.Results:
 if __name__ == "__main__":
     # The frames are cut from scikit-learn's photographs, which the tarballs lack.
     parts = {"small": _small, "datasets": _datasets, "frames": frames.measure_all}
+    parts["convert"] = converting.measure_all
     harness.run(parts, on_request=[] if harness.installed("sklearn") else ["frames"])

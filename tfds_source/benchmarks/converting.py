@@ -1,15 +1,14 @@
-"""Converts a table of 15 columns to a dataset, against writing its rows one at a time."""
+"""Converts a table of 15 columns to a dataset."""
 
 import os
 import tempfile
-from typing import Any
 
 import numpy as np
 
-from feedline import core, formats, measure, tfds_source
+from feedline import core, measure, tfds_source
 from feedline.tools.workloads import datasets, harness
 
-_ROWS, _ROWS_ONE_BY_ONE = 500_000, 10_000
+_ROWS = 500_000
 
 _CONVERT = """
 import sys, tempfile, pyarrow.parquet
@@ -34,22 +33,15 @@ def measure_all() -> harness.Results:
     """Yields the rate, which includes reading the Parquet into an empty cache, and the memory."""
     rows = datasets.scaled(_ROWS)
     small, large = (harness.kept_folder(f"columns_{n}", _write, n) for n in (rows, 10 * rows))
-    examples = formats.TableSource(small).__getitems__(range(min(rows, _ROWS_ONE_BY_ONE)))
 
-    def timed(write: Any, *arguments: Any) -> int:
-        harness.empty_cache()
+    def convert() -> int:
         with tempfile.TemporaryDirectory() as folder:
-            write(*arguments, data_dir=folder, shuffle=True)
-        return rows if write is tfds_source.convert_dataset else len(examples)
+            tfds_source.convert_dataset(small, "table", folder)
+        return rows
 
-    contenders = [
-        measure.Contender("feedline", lambda: timed(tfds_source.convert_dataset, small, "table")),
-        measure.Contender(
-            "write_dataset, one example at a time",
-            lambda: timed(tfds_source.write_dataset, "table", {"train": examples}),
-        ),
-    ]
-    yield harness.compare(f"Converting {rows:,} rows of 15 columns", contenders, "rows")
+    ours = measure.Contender("feedline", convert, prepare=harness.empty_cache)
+    yield harness.compare(f"Converting {rows:,} rows of 15 columns", [ours], "rows")
+    harness.empty_cache()
     peak, large_peak = (harness.peak_memory(_CONVERT, each) for each in (small, large))
     yield measure.Figure("Anonymous memory, at its highest", peak, "MB")
     yield measure.Figure("  with ten times the rows", large_peak, "MB", round(1.2 * peak))
