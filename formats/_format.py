@@ -90,14 +90,17 @@ class Format(abc.ABC):
         name: The name that `format=` takes.
         description: What it reads, for the message that lists the formats.
         options: The names of the keyword arguments that `open` takes.
+        kinds: Further names that `format=` takes, each for one kind of its files.
+        kind: The one of those that was given, or None.
     """
 
     name: ClassVar[str]
     description: ClassVar[str]
     options: ClassVar[Sequence[str]] = ()
+    kinds: ClassVar[Sequence[str]] = ()
 
-    def __init__(self, input: Input) -> None:
-        self.input = input
+    def __init__(self, input: Input, kind: str | None = None) -> None:
+        self.input, self.kind = input, kind
 
     def recognizes(self) -> bool:
         """Whether the input is certainly of this format, by its type or by a file of metadata.
@@ -185,16 +188,17 @@ def find(
     if isinstance(wanted, type) and issubclass(wanted, Format):
         return wanted(input)
     by_name = {each.name: each(input) for each in formats}
-    core.check_choice(argument, wanted, [*by_name, None])
+    kinds = {kind: each for each in formats for kind in each.kinds}
+    core.check_choice(argument, wanted, [*by_name, *kinds, None])
     if isinstance(wanted, str):
-        return by_name[wanted]
+        return by_name.get(wanted) or kinds[wanted](input, wanted)
     if recognized := next((each for each in by_name.values() if each.recognizes()), None):
         return recognized
     sidecars = {file for each in by_name.values() for file in each.sidecars}
     claiming = {each: own for each in by_name.values() if (own := {*each.claimed} - sidecars)}
     if not claiming:
         held = f" (its files: {folders.described(input.names.values())})" * bool(input.folders)
-        listed = "".join(f"\n  {each.name}: {each.description}" for each in formats)
+        listed = "".join(f"\n  {', '.join([*f.kinds, f.name])}: {f.description}" for f in formats)
         raise core.ArgumentError(
             f"No format takes {input}{held}. If it is one of these under another name, "
             f"pass {argument}='NAME':{listed}"
