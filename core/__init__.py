@@ -73,7 +73,6 @@ from feedline.core._threads import ForkSafeLock as ForkSafeLock
 from feedline.core._threads import Task as Task
 from feedline.core._threads import ThreadPool as ThreadPool
 from feedline.core._threads import in_threads as in_threads
-from feedline.core._threads import parked_at_shutdown as parked_at_shutdown
 from feedline.core._threads import usable_cpus as usable_cpus
 from feedline.core.fingerprints import digest as digest
 

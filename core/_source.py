@@ -1,6 +1,7 @@
 """The Source contract, and the adapter that gives a duck-typed source all of its members."""
 
 import abc
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -232,12 +233,16 @@ def declares_spec(source: Any) -> bool:
 
 
 def spec_of(source: Any) -> Any:
-    """Returns a source's `spec`, or finds it by reading if that name is missing or has another use."""
-    if declares_spec(source):
-        spec = unwrapped(source).spec
-        if spec is not None and all(isinstance(leaf, Spec | None) for leaf in nest.leaves(spec)):
-            return spec
-    return as_source(source)._spec_by_reading
+    """Returns a source's `spec`, or finds it by reading if that name is missing or has another use.
+
+    Of a spec that was written for another `read`, only the orientation of the files is kept.
+    """
+    is_own, spec = declares_spec(source), None
+    with contextlib.suppress(*() if is_own else (Exception,)):
+        spec = _member(unwrapped(source), "spec")
+    if spec is None or not all(isinstance(leaf, Spec | None) for leaf in nest.leaves(spec)):
+        return as_source(source)._spec_by_reading
+    return spec if is_own else specs.oriented_as(as_source(source)._spec_by_reading, [spec])
 
 
 def unwrapped(source: IndexableSource) -> Any:

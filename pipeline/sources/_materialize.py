@@ -76,7 +76,8 @@ def _declares_spec(source: Any) -> bool:
     """Whether a source may know more of its leaves than reading them shows."""
     if isinstance(source, Wrapper) and not overrides(source, "spec"):
         return any(map(_declares_spec, source.parts))
-    return core.declares_spec(source)
+    inherited = getattr(type(core.unwrapped(source)), "spec", core.IndexableSource.spec)
+    return core.declares_spec(source) or inherited is not core.IndexableSource.spec
 
 
 def _meanings(source: core.Source, apply: Callable[..., core.Batch]) -> specs.Notes:

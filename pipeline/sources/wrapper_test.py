@@ -62,10 +62,18 @@ class Rereading(Wrapper):
         return self.parts[0].read(indices)
 
 
+class Subclass(Photos):
+    def read(self, indices):
+        return super().read(indices) | {"extra": np.zeros(len(indices))}
+
+
 @pytest.mark.parametrize(
     "wrap",
     [
         Rereading,
+        lambda s: materialize(Rereading(s)),
+        lambda _: Subclass(),
+        lambda _: materialize(Subclass()),
         lambda s: Map(s, lambda b: {"jpg": b["jpg"].copy()}),
         lambda s: Map(Zip({"a": s}), lambda b: {"jpg": b["a"]["jpg"][::-1]}),
         lambda s: Mixture({"a": s, "b": Rolled(s, 1)}),
@@ -74,13 +82,9 @@ class Rereading(Wrapper):
     ],
 )
 def test_files_stay_upright_when_their_rows_are_picked_or_copied(wrap):
-    assert wrap(Photos()).spec["jpg"].orient is True
+    assert core.spec_of(wrap(Photos()))["jpg"].orient is True
 
 
 def test_what_is_made_from_upright_files_is_not_a_file():
     made = Map(Photos(), lambda b: {"jpg": b["id"], "text": np.full(len(b["id"]), b"a", object)})
     assert made.spec == {"jpg": core.Spec(int), "text": core.Spec(object)}
-
-
-def test_a_stored_result_of_a_wrapper_with_its_own_read_stays_upright():
-    assert materialize(Rereading(Photos())).spec["jpg"].orient is True
