@@ -24,7 +24,7 @@ _CONVERTING = {
 _READING = {
     "--time_column NAME": "the column of times: its name, or its number from 1",
     "--flux_column NAME": "the column of fluxes or magnitudes: its name or number (default in FITS "
-    "files: PDCSAP_FLUX)",
+    "files: as in lightkurve)",
     "--star_column NAME": "the column that identifies the star, in a file with several, or none",
     "--band_column NAME": "the column that identifies the band, in a file with several, or none",
     "--band NAME": "keep only this band",

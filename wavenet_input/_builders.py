@@ -105,6 +105,7 @@ class TFRecordDataset(DatasetBuilder):
         * `num_parallel_parser_calls`: the most threads that read and parse.
         * `batches_buffer_size`: the most batches that are prepared in advance.
         * `random_window`: in training, start each row at a random time step.
+        * `skip_empty_windows`: with `random_window`, draw only windows in which some step has weight.
         * `tile_windows`: outside training, cut each example into as many rows as cover it.
         * `tile_overlap`: the time steps that a tile repeats from the one before, at zero weight.
         * `length_buckets`: lengths by which examples are grouped into batches and padded.
@@ -115,6 +116,7 @@ class TFRecordDataset(DatasetBuilder):
             "num_parallel_parser_calls": 4,
             "batches_buffer_size": None,
             "random_window": False,
+            "skip_empty_windows": False,
             "tile_windows": False,
             "tile_overlap": 0,
             "length_buckets": None,
@@ -203,8 +205,12 @@ class TFRecordDataset(DatasetBuilder):
             overlap = core.as_integer("config.tile_overlap", config.tile_overlap, 0, longest - 1)
         elif config.tile_overlap:
             raise core.ArgumentError("config.tile_overlap needs config.tile_windows.")
+        if config.skip_empty_windows and not config.random_window:
+            raise core.ArgumentError("config.skip_empty_windows needs config.random_window.")
+        if not training:
+            return WindowOptions(longest, widths, tile_overlap=overlap)
         return WindowOptions(
-            longest, widths, training and bool(config.random_window), None if training else overlap
+            longest, widths, bool(config.random_window), bool(config.skip_empty_windows)
         )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline import core
 from feedline.pipeline import BatchInfo, Wrapper
-from feedline.wavenet_input._readers import WEIGHTS, RecordReader
+from feedline.wavenet_input._readers import EXAMPLE_ID, WEIGHTS, Inputs, RecordReader
 
 _ROWS_PER_MEASUREMENT = 256
 
@@ -22,6 +22,7 @@ class WindowOptions:
         widths: The widths that a batch may be padded to, in rising order. If none is wide enough, the
             batch is as wide as its longest window.
         random: Whether a window starts at a random step, and not at the first.
+        skip_empty: Whether a random window must have some weight, if its sequence has any.
         tile_overlap: If not None, each sequence gives as many windows as cover it, and each but the
             first begins with this many steps of the one before, at zero weight.
     """
@@ -29,6 +30,7 @@ class WindowOptions:
     max_length: int | None
     widths: tuple[int, ...] = ()
     random: bool = False
+    skip_empty: bool = False
     tile_overlap: int | None = None
 
 
@@ -60,7 +62,8 @@ class WindowSource(Wrapper):
         """Identifies the records, and which steps of them are read."""
         options = self._options
         cut = (options.max_length, options.random, options.tile_overlap)
-        return self.fingerprint_of(lambda records: ("windows", records[0], *cut))
+        kind = "windows with weight" if options.skip_empty else "windows"
+        return self.fingerprint_of(lambda records: (kind, records[0], *cut))
 
     @functools.cached_property
     def shard_sizes(self) -> Any:
@@ -121,9 +124,23 @@ class WindowSource(Wrapper):
             batch = sequences.padded(starts, width)
         elif width < self._longest:
             batch = {k: v[:, :width].copy() if v.ndim > 1 else v for k, v in batch.items()}
+        if random and self._options.skip_empty and len(records):
+            for row in np.flatnonzero(~batch[WEIGHTS].any((1, 2)) & (lengths > width)).tolist():
+                self._draw_again(batch, row, records[row], seeds[row])
         if self._options.tile_overlap and len(records):
             batch[WEIGHTS][starts > 0, : self._options.tile_overlap] = 0
         return batch
+
+    def _draw_again(self, batch: Inputs, row: int, record: int, seed: int) -> None:
+        """Replaces a window by one of those that have weight, which all stay equally likely."""
+        sequence, width = self._reader(np.array([record])), self._longest
+        whole = sequence.padded(np.zeros(1, np.int64), int(sequence.lengths[0]))
+        weighted = core.splits_of(whole[WEIGHTS][0].any(1))
+        usable = weighted[width:] > weighted[:-width]
+        if (starts := np.flatnonzero(usable)).size:
+            start = starts[seed // len(usable) % len(starts)]  # The first draw used the remainder.
+            for name in whole.keys() - {EXAMPLE_ID}:
+                batch[name][row] = whole[name][0, start : start + width]
 
     def _width(self, longest: int) -> int:
         widths = self._options.widths

@@ -106,6 +106,28 @@ def test_random_windows_start_anywhere_in_training_only(tmp_path):
     assert KeplerLightCurves(path, "eval", config).build(1).batch_at(0)["time"][0, 0] == 1
 
 
+@pytest.mark.parametrize("kind", [KeplerLightCurves, InPython])
+def test_windows_that_hold_data_are_equally_likely(tmp_path, kind):
+    curves = [
+        {"time": np.arange(20.0), "flux": np.arange(20.0), "mask": mask, "kepler_id": star}
+        for star, mask in enumerate([np.isin(np.arange(20), [0, 9, 19]), [0] * 20])
+    ]
+    path, config = write_examples(tmp_path / "a", curves), {"max_length": 4, "random_window": True}
+    plain, loader = (
+        kind(path, "train", config | {"skip_empty_windows": skip}).build(1200)
+        for skip in (False, True)
+    )
+    before, batch = plain.batch_at(1), loader.batch_at(1)
+    assert_same(loader.batch_at(1), batch)  # Now it is padded while it is read.
+    starts = batch["time"][batch["example_id"] == 0, 0, 0].astype(int)
+    expected = 100 * np.isin(np.arange(17), [0, 6, 7, 8, 9, 16])
+    assert np.bincount(starts) == pytest.approx(expected, rel=0.35)
+    assert_same(batch["autoregressive_input"], batch["time"])
+    kept = before["weights"].any((1, 2)) | (before["example_id"] == 1)
+    assert_same(batches.take(batch, kept), batches.take(before, kept))
+    assert plain.source.fingerprint != loader.source.fingerprint
+
+
 @pytest.mark.parametrize("use_tpu", [False, True])
 def test_buckets_keep_to_few_shapes_and_lose_no_example(tmp_path, use_tpu):
     lengths = np.random.default_rng(0).integers(1, 50, 403)
@@ -214,6 +236,7 @@ def test_a_parsers_bad_result_is_refused(change, message):
             "max_length is required when using TPU",
         ),
         ({"config_overrides": {"tile_windows": True, "tile_overlap": 1024}}, "from 0 to 1023"),
+        ({"config_overrides": {"skip_empty_windows": True}}, "needs config.random_window"),
         ({"config_overrides": {"length_buckets": [8, 4]}}, "increasing"),
     ],
 )

@@ -136,7 +136,7 @@ def _time_and_flux(table: Table, names: list[str], options: ReadOptions) -> tupl
 
 
 def _flux(table: Table, names: list[str], options: ReadOptions) -> int | None:
-    fluxes = ("pdcsapflux",) * table.fits + _names.FLUX
+    fluxes = _names.FITS_FLUX if table.fits else _names.FLUX
     kinds = [_names.MAGNITUDE, fluxes] if options.magnitudes else [fluxes, _names.MAGNITUDE]
     others = [n for n in names if _names.is_magnitude(n) and not (n[0] == "l" and n[1:] in names)]
     found = _filled(table, names, [*kinds[0], *kinds[1], *others])

@@ -15,8 +15,10 @@ TIME = _each(
 )
 FLUX = _each(
     "flux pdcsapflux correctedflux normalizedflux normalisedflux normflux relativeflux relflux "
-    "fcor kspsapflux sapflux brightness f"
+    "fcor sapflux kspsapflux brightness f"
 )
+# As in lightkurve: Kepler's and TESS's column comes first, and eleanor's is known too.
+FITS_FLUX = ("pdcsapflux", *FLUX, "corrflux")
 MAGNITUDE = ("mag", "magnitude", "magpsf")
 MAGNITUDE_ERROR = _each("magerr magerror magnitudeerror emag merr")
 # In a FITS file, a column such as FLAG has the survey's own meaning: SuperWASP sets it in good rows.

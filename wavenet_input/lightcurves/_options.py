@@ -13,7 +13,7 @@ class ReadOptions:
     Attributes:
         time_column: The column of times: its name, or its number from 1 as a string.
         flux_column: The column of fluxes or magnitudes, given in the same way. In a FITS file, the
-            default is `PDCSAP_FLUX` if there is one.
+            default is the one that lightkurve takes, such as `PDCSAP_FLUX`.
         decimal: The decimal mark, `"."` or `","`, for CSV files in which it is ambiguous.
         quality_bitmask: The quality flags that mask a row: a number, `"all"`, or lightkurve's
             `"none"`, `"default"`, `"hard"` or `"hardest"`. -1 uses the recipe's value, which is

@@ -53,7 +53,7 @@ class Star(NamedTuple):
 
 def of_file(path: str, facts: Mapping[str, Any]) -> Star:
     """Returns the star whose number is in a file's header or name, or else an unnamed one for the file."""
-    if isinstance(number := facts.get("TICID"), int):
+    if isinstance(number := facts.get("TICID", facts.get("TIC_ID")), int):
         return Star("TIC", number)
     if isinstance(number := facts.get("KEPLERID"), int):
         # K2's files keep their EPIC number under Kepler's keyword.

@@ -27,6 +27,25 @@ def test_a_name_masks_the_cadences_that_lightkurve_drops(tmp_path, mission, name
     assert star["flux"][star["mask"] == 1] == pytest.approx(flux, abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("header", "fluxes"),
+    [
+        ({"ORIGIN": "MIT/QLP", "TICID": 42}, "KSPSAP_FLUX SAP_FLUX KSPSAP_FLUX_ERR"),
+        ({"ORIGIN": "MIT/QLP", "TICID": 42, "SECTOR": 56}, "DET_FLUX SAP_FLUX DET_FLUX_ERR"),
+        ({"LITE": True, "PCORIGIN": "MAST", "TIC_ID": 42}, "RAW_FLUX CORR_FLUX FLUX_ERR PCA_FLUX"),
+    ],
+)
+def test_the_flux_and_the_star_are_those_that_lightkurve_takes(tmp_path, header, fluxes):
+    rng = np.random.default_rng(0)
+    columns = {name: rng.uniform(90, 110, 5) for name in fluxes.split()}
+    header = {"TELESCOP": "TESS", **header}
+    path = write_fits(tmp_path / "a.fits", header, TIME=range(5), QUALITY=[0] * 5, **columns)
+    expected = lightkurve.read(str(path)).normalize()
+    (star,), _ = converted(tmp_path, path)
+    assert star["flux"] == pytest.approx(np.asarray(expected.flux.value) - 1, abs=1e-6)
+    assert star["kepler_id"] == expected.targetid == 42
+
+
 @pytest.mark.parametrize("form", ["ecsv", "csv"])
 def test_the_tables_that_lightkurve_saves(tmp_path, form):
     curve = lightkurve.TessLightCurve(

@@ -18,7 +18,7 @@ from feedline.wavenet_input.lightcurves.formats._cells import Cells
 from feedline.wavenet_input.lightcurves.formats._table import Table
 
 _BLOCK, _CARD = 2880, 80
-_FACTS = ("TICID", "KEPLERID", "OBJECT", "TELESCOP", "QUARTER")
+_FACTS = ("TICID", "TIC_ID", "KEPLERID", "OBJECT", "TELESCOP", "QUARTER")
 _VALUE = re.compile(r"= *(?:'((?:[^']|'')*)'|([^/]*))")
 _BINARY_FORM = re.compile(r"([0-9]{0,9})([A-Z])")
 
