@@ -42,7 +42,7 @@ EXTENSIONS = {
     "records._files_native": "files_binding kernels/framing ../storage/kernels/crc32c",
     "storage._native": "binding kernels/*",
     "tfds_source._native": "binding",
-    "wavenet_input._native": "binding series lightcurves/formats/cells",
+    "wavenet_input._native": "binding series",
 }
 
 FLAGS = [

@@ -101,6 +101,8 @@ def add_commands(groups: Any) -> None:
     models = ".tflite files (default: those that the reference lists)"
     parser.add_argument("models", nargs="*", metavar="MODEL", help=models)
     add_flags(parser, edgetpu_bench.run, _RUN_FLAGS)
+    encoding = "the encoding of a CSV reference, such as cp1252 or utf-16 (default: UTF-8)"
+    _add_settings(parser, {"--encoding NAME": encoding})
 
     summary = "check whether a new model is slower or less accurate than an old one"
     parser = group.add("compare", _compare, summary)
@@ -258,7 +260,10 @@ def _evaluate(arguments: argparse.Namespace) -> Status:
 def _compare(arguments: argparse.Namespace) -> Status:
     settings = _settings(arguments)
     scoring = (usage.split()[0][2:] for usage in _SCORING | _ACCURACY_TOLERANCE)
-    for flag in (*_batches.FLAGS, *scoring) if arguments.data is None else ():
+    # --encoding also serves baselines in CSV.
+    for flag in (
+        sorted({*_batches.FLAGS, *scoring} - {"encoding"}) if arguments.data is None else ()
+    ):
         if getattr(arguments, "input_keys" if flag == "input_key" else flag, None) is not None:
             raise core.ArgumentError(f"--{flag} needs --data to measure the accuracy on.")
 

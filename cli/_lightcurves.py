@@ -5,8 +5,10 @@ import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from feedline import core
 from feedline.cli._commands import Group
 from feedline.cli._flags import add_flags, given
+from feedline.cli._input import with_flags
 from feedline.cli._status import Status
 from feedline.cli._text import counted, printable
 from feedline.wavenet_input import Conversion, ReadOptions, Recipe, convert_light_curves
@@ -32,6 +34,7 @@ _READING = {
     "--time_unit UNIT": "the unit of the times, such as s, min, h or d (default: from the header, or "
     "else d)",
     "--decimal MARK": "the decimal mark, '.' or ',', for CSV files in which it is ambiguous",
+    "--encoding NAME": "the encoding of text files, such as cp1252 or utf-16 (default: UTF-8)",
     "--quality_bitmask BITS": "the quality flags that mask a row: a number, all, or lightkurve's "
     "none, default, hard or hardest (default: all, or none with the recipe astrowavenet)",
 }
@@ -98,7 +101,10 @@ def _convert(arguments: argparse.Namespace) -> Status:
     if options.get("plot") == "":
         options["plot"] = f"{arguments.output}.png"
     logging.getLogger("matplotlib").setLevel(logging.WARNING)
-    done = convert_light_curves(options=ReadOptions(**given(arguments, ReadOptions)), **options)
+    try:
+        done = convert_light_curves(options=ReadOptions(**given(arguments, ReadOptions)), **options)
+    except core.DataError as error:
+        raise core.DataError(with_flags(str(error))) from error
     for line in [*_summary(done), *done.paths, *filter(None, [options.get("plot")])]:
         print(printable(line))
     return Status.FINE
@@ -122,7 +128,7 @@ def _summary(done: Conversion) -> Iterator[str]:
     if done.skipped:
         yield f"Skipped {counted(len(done.skipped), 'file')}, entirely or in part:"
         for path, cause in done.skipped.items():
-            yield f"  {cause}" if path in cause else f"  {path}: {cause}"
+            yield with_flags(f"  {cause}" if path in cause else f"  {path}: {cause}")
 
 
 def _listed(reasons: Mapping[str, int]) -> str:

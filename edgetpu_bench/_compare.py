@@ -72,7 +72,7 @@ def compare(
             "models. To compare a model with a result file, use `run MODEL --reference FILE`."
         )
     old, new = (
-        side if isinstance(side, Run) else _baselines.load_baseline(side)
+        side if isinstance(side, Run) else _baselines.load_baseline(side, settings.encoding)
         for side in (baseline, candidate)
     )
     if isinstance(old, Reference):

@@ -335,6 +335,7 @@ class Run:
         warnings: Conditions on the machine that may distort the measurements.
         reference: The baseline file that it was compared with, if any.
         comparison: The result of that comparison.
+        encoding: That file's encoding, if one was given.
     """
 
     created: str
@@ -343,6 +344,7 @@ class Run:
     warnings: tuple[str, ...] = ()
     reference: str | None = None
     comparison: Comparison | None = None
+    encoding: str | None = None
 
 
 def warnings_of(run: Run) -> list[str]:

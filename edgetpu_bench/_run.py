@@ -53,7 +53,7 @@ def run(
     ]
     if reference is not None:
         reference = _baselines.for_machine(reference, session.machine.name)
-    baseline = None if reference is None else _baselines.load_baseline(reference)
+    baseline = None if reference is None else _baselines.load_baseline(reference, settings.encoding)
     folder = os.fspath(models_dir) if models_dir else None
     entries = _entries.of_files(given, folder)
     if baseline is not None and reference is not None:
@@ -75,7 +75,10 @@ def run(
     if baseline is None or reference is None:
         return result
     return dataclasses.replace(
-        result, reference=os.fspath(reference), comparison=_judged(baseline, result, settings)
+        result,
+        reference=os.fspath(reference),
+        comparison=_judged(baseline, result, settings),
+        encoding=settings.encoding,
     )
 
 

@@ -22,7 +22,7 @@ class Settings:
     """The options for running and judging models.
 
     Each function that takes `settings` also takes these fields as keyword arguments. The fields
-    from `input_keys` on apply only when a model is evaluated on data.
+    from `input_keys` to `accuracy_tolerance` apply only when a model is evaluated on data.
 
     Attributes:
         python: The Python interpreter for the worker processes. By default the current one.
@@ -60,6 +60,7 @@ class Settings:
             much slower, but give a quantised model the same outputs on every processor.
         accuracy_tolerance: The loss of accuracy that is accepted. 0.01 means one percentage point
             of top-1, or 1% of the baseline's root mean squared error.
+        encoding: The encoding of baselines in CSV, such as `"cp1252"` or `"utf-16"`. By default UTF-8.
     """
 
     python: Path | None = None
@@ -86,6 +87,7 @@ class Settings:
     task: str | None = None
     reference_kernels: bool = False
     accuracy_tolerance: float = 0.01
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         core.check_choice("runtime", self.runtime, [None, *RUNTIMES])

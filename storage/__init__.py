@@ -10,6 +10,7 @@ from feedline.storage._cache import Cache as Cache
 from feedline.storage._cache import despite_cache_deletion as despite_cache_deletion
 from feedline.storage._csv import Dialect as Dialect
 from feedline.storage._csv import QuoteError as QuoteError
+from feedline.storage._csv import Row as Row
 from feedline.storage._csv import Skip as Skip
 from feedline.storage._csv import refuse as refuse
 from feedline.storage._dialect import CsvOptions as CsvOptions

@@ -24,18 +24,10 @@ kernel_library(
     ],
 )
 
-kernel_library(
-    name = "cells",
-    srcs = ["lightcurves/formats/cells.cc"],
-    hdrs = ["lightcurves/formats/cells.h"],
-    deps = ["//core:kernel_support"],
-)
-
 python_extension(
     name = "_native",
     srcs = ["binding.cc"],
     deps = [
-        ":cells",
         ":series",
         "//records:python_payloads",
     ],

@@ -1,4 +1,4 @@
-"""Series within tf.Examples, straight into padded arrays; and the cells of delimited text."""
+"""Series within tf.Examples, straight into padded arrays."""
 
 from typing import Any, TypeAlias
 
@@ -32,17 +32,3 @@ def fill(padder: object, payloads: Payloads, release_gil: bool, /) -> None:
         records.ParseFault: for a faulty record. COUNT has the steps of a series that differs from
             the first. RANGE is for the id, and has its value, or 0 if it is not one integer.
     """
-
-def cut(text: bytes, separator: bytes, width: int, /) -> tuple[_Int64s, _Int64s]:
-    """Returns the fields of each `Row` and each `Cell` of lightcurves/formats/cells.h, flattened."""
-
-def holding(text: bytes, spans: _Int64s, character: bytes, /) -> npt.NDArray[np.bool_]:
-    """Returns whether each cell has the character in it. `spans` has their starts and ends."""
-
-def plain_numbers(
-    text: bytes, spans: _Int64s, mark: bytes, /
-) -> tuple[npt.NDArray[np.float64], _Int64s]:
-    """Returns the cells' values, and the cells that are NaN since they are no plain numbers."""
-
-def encode(text: bytes, spans: _Int64s, /) -> tuple[_Int64s, _Int64s]:
-    """Returns the number of each cell's text, and the first cell that has each text."""

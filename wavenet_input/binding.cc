@@ -1,12 +1,10 @@
 // The module feedline.wavenet_input._native. Its stub file documents the functions.
 
-#include <cmath>
 #include <string>
 #include <vector>
 
 #include "core/python.h"
 #include "records/python_payloads.h"
-#include "wavenet_input/lightcurves/formats/cells.h"
 #include "wavenet_input/series.h"
 
 namespace feedline::wavenet_input {
@@ -91,82 +89,11 @@ Ref Fill(PyObject* arguments) {
   return Ref::Share(Py_None);
 }
 
-Ref CutText(PyObject* arguments) {
-  PyObject* object;
-  char separator;
-  long long width;
-  Unpack(arguments, "OcL", &object, &separator, &width);
-  Require(separator != '\n' && separator != '#', "the separator is reserved");
-  Buffer rows, cells;
-  Cut(BytesView(object).get(), separator, width, rows, cells);
-  return Build("OO", ArrayFrom(rows, NPY_INT64).get(), ArrayFrom(cells, NPY_INT64).get());
-}
-
-// Python's `Cells`.
-class Column {
- public:
-  Column(PyObject* text, PyObject* spans) : text_(text), spans_(spans) {
-    for (size_t i = 0; i < size(); ++i) {
-      const auto [start, end] = cells()[i];
-      Require(0 <= start && start <= end && size_t(end) <= text_.get().size(),
-              "a cell is out of bounds");
-    }
-  }
-
-  size_t size() const { return spans_.size() / 2; }
-  Bytes text() const { return text_.get(); }
-  const Cell* cells() const { return reinterpret_cast<const Cell*>(spans_.data()); }
-  Bytes operator[](size_t i) const {
-    return text().substr(cells()[i].start, cells()[i].end - cells()[i].start);
-  }
-
- private:
-  const BytesView text_;
-  const Array<int64_t> spans_;
-};
-
-Ref Holding(PyObject* arguments) {
-  PyObject *text, *spans;
-  char character;
-  Unpack(arguments, "OOc", &text, &spans, &character);
-  const Column column(text, spans);
-  Buffer found;
-  for (size_t i = 0; i < column.size(); ++i) found.Push(column[i].find(character) != Bytes::npos);
-  return ArrayFrom(found, NPY_BOOL);
-}
-
-Ref PlainNumbers(PyObject* arguments) {
-  PyObject *text, *spans;
-  char mark;
-  Unpack(arguments, "OOc", &text, &spans, &mark);
-  const Column column(text, spans);
-  const auto values = Array<double>::Empty(column.size());
-  Buffer others;
-  for (size_t i = 0; i < column.size(); ++i) {
-    const std::optional<double> value = PlainNumber(column[i], mark);
-    values[i] = value.value_or(NAN);
-    if (!value) others.Push<int64_t>(i);
-  }
-  return Build("OO", values.get(), ArrayFrom(others, NPY_INT64).get());
-}
-
-Ref EncodeCells(PyObject* arguments) {
-  PyObject *text, *spans;
-  Unpack(arguments, "OO", &text, &spans);
-  const Column column(text, spans);
-  const auto codes = Array<int64_t>::Empty(column.size());
-  Buffer firsts;
-  Encode(column.text(), column.cells(), column.size(), codes.data(), firsts);
-  return Build("OO", codes.get(), ArrayFrom(firsts, NPY_INT64).get());
-}
-
 }  // namespace
 
 PyMODINIT_FUNC PyInit__native() {
   return CreateModule("feedline.wavenet_input._native",
-                      {Function<CutText>("cut"), Function<EncodeCells>("encode"),
-                       Function<Holding>("holding"), Function<Fill>("fill"),
-                       Function<NewPadder>("padder"), Function<PlainNumbers>("plain_numbers")});
+                      {Function<Fill>("fill"), Function<NewPadder>("padder")});
 }
 
 }  // namespace feedline::wavenet_input

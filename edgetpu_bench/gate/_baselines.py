@@ -2,8 +2,9 @@
 
 import os
 import pathlib
+import re
 
-from feedline import core, storage
+from feedline import core
 from feedline.edgetpu_bench._results import Run
 from feedline.edgetpu_bench._settings import Path
 from feedline.edgetpu_bench.gate._reference import Reference, parse_reference
@@ -12,12 +13,13 @@ from feedline.edgetpu_bench.reports._stored import parse_run
 _FAMILIES = ("basic_engine", "inference")
 
 
-def load_baseline(path: Path) -> Run | Reference:
+def load_baseline(path: Path, encoding: str | None = None) -> Run | Reference:
     """Reads a baseline file of either kind.
 
     Args:
         path: A run's JSON file, or a CSV file of Coral's benchmark scripts. The kind is detected
             from the content, unless the name ends in `.json`.
+        encoding: The encoding of a CSV file, such as `"cp1252"` or `"utf-16"`. By default UTF-8.
 
     Returns:
         A `Run` for a JSON file, or a `Reference` for a CSV file.
@@ -28,12 +30,10 @@ def load_baseline(path: Path) -> Run | Reference:
     name = os.fspath(path)
     with core.storage_errors("read", name), open(name, "rb") as file:
         content = file.read()
-    is_json = storage.decode_text(name, content).lstrip().startswith(("{", "["))
-    return (
-        parse_run(name, content)
-        if is_json or name.lower().endswith(".json")
-        else parse_reference(name, content)
-    )
+    # JSON's own reader tells UTF-8 from UTF-16, in which PowerShell saves it.
+    if re.match(rb"[\s\0\xef\xbb\xbf\xfe\xff]*[{\[]", content) or name.lower().endswith(".json"):
+        return parse_run(name, content)
+    return parse_reference(name, content, encoding)
 
 
 def for_machine(path: Path, machine: str) -> Path:

@@ -5,7 +5,7 @@ import math
 import os
 import re
 
-from feedline import core
+from feedline import core, storage
 from feedline.storage import spreadsheets
 
 EMULATED = "# Measured under emulation."
@@ -13,7 +13,6 @@ EMULATED = "# Measured under emulation."
 _TIME = "INFERENCE_TIME"
 _MODELS = ("MODEL", "MODELS")
 _DETAILS = ("IMAGE", "IMAGE_NAME", "DATA_SET")
-_SEPARATORS = (*spreadsheets.SEPARATORS, " ")
 _FILE_NAME = re.compile(
     r"(.*?)_(?:reference|benchmarks)_(?:inference_)?(.+?)(_\d{8}-\d{6})?\.csv", re.IGNORECASE
 )
@@ -77,129 +76,110 @@ class Reference:
         return found[2].lower() if found else None
 
 
-def parse_reference(path: str, content: bytes) -> Reference:
+def parse_reference(path: str, content: bytes, encoding: str | None = None) -> Reference:
     """Returns the times in a CSV file."""
-    every = spreadsheets.lines_of(path, content)
-    lines = [(number, line) for number, line in every if not line.lstrip().startswith("#")]
-    header, separator, rest = _header(path, lines)
+    text = storage.decode_text(path, content, encoding, "--encoding")
+    header, separator, listed = _table(path, text)
     model = next(column for column, name in enumerate(header) if name in _MODELS)
     detail = next((column for column, name in enumerate(header) if name in _DETAILS), None)
     time = header.index(_TIME)
-    listed = [(number, _cells(line, separator)) for number, line in rest]
     files = any(_has_file(cells) for _, cells in listed)
     table, warnings = [], []
-    for number, cells in listed:
-        name = "".join(cells[model : model + 1])
+    for line, cells in listed:
+        where, name = f"{path}, line {line}", "".join(cells[model : model + 1])
+        if _column_name(name) in _MODELS:  # Files that were joined repeat the header.
+            continue
         # Among the names of files, a bare word is a sum or a heading, in whatever language.
-        if _SUMMARY.fullmatch(name) or (
-            files and name and "." not in name and not _has_file(cells)
-        ):
-            if _column_name(name) not in _MODELS:
-                warnings.append(
-                    f"{path}, line {number}: {name!r:.60} is not a model, so the row is skipped."
-                )
-        elif any(cells) and [*map(_column_name, cells)] != header:
-            table.append((number, _fitted(f"{path}, line {number}", cells, header, separator)))
+        if _SUMMARY.fullmatch(name) or (files and name and not ("." in name or _has_file(cells))):
+            warnings.append(f"{where}: {name!r:.60} is not a model, so the row is skipped.")
+        else:
+            cells = _fitted(where, cells, header, separator)
+            number = spreadsheets.normalize_cell(cells[time]).removesuffix("ms").strip()
+            table.append((line, number, cells))
     if not table:
         raise core.DataError(f"{path} lists no model.")
-    texts = [
-        (number, spreadsheets.normalize_cell(cells[time]).removesuffix("ms").strip())
-        for number, cells in table
-    ]
-    mark = spreadsheets.decimal_mark(
-        path, texts, separator, "Give one of the times with more or fewer than three decimals."
-    )
+    remedy = "Give one of the times with more or fewer than three decimals."
+    mark = spreadsheets.decimal_mark(path, (each[:2] for each in table), separator, remedy)
     rows: dict[str, Row] = {}
-    for (number, cells), (_, text) in zip(table, texts, strict=True):
-        value = spreadsheets.number(text, mark)
+    for line, number, cells in table:
+        where, value = f"{path}, line {line}", spreadsheets.number(number, mark)
         if value is None or not 0 < value < math.inf:
-            raise core.DataError(
-                f"{path}, line {number}: {cells[time]!r:.60} is not a time in milliseconds."
-            )
+            raise core.DataError(f"{where}: {cells[time]!r:.60} is not a time in milliseconds.")
         names = cells[model].split(",") if header[model] == "MODELS" else [cells[model]]
-        row = Row(
-            tuple(_unguarded(name.strip()) for name in names),
-            None if detail is None else _unguarded(cells[detail]),
-            value,
-        )
-        if not all(row.models) or "\0" in row.name or rows.setdefault(row.name, row) != row:
+        models = tuple(_unguarded(name.strip()) for name in names)
+        row = Row(models, None if detail is None else _unguarded(cells[detail]), value)
+        if not all(models) or "\0" in row.name or rows.setdefault(row.name, row) != row:
             raise core.DataError(
-                f"{path}, line {number}: the model {row.name!r:.100} has no valid name, or is "
-                "listed with another time above."
+                f"{where}: the model {row.name!r:.100} has no valid name, or is listed with another "
+                "time above."
             )
-    return Reference(
-        path,
-        None if detail is None else header[detail],
-        tuple(rows.values()),
-        any(EMULATED in line for _, line in every),
-        tuple(warnings),
-    )
+    column = None if detail is None else header[detail]
+    return Reference(path, column, tuple(rows.values()), EMULATED in text, tuple(warnings))
 
 
 def _has_file(cells: list[str]) -> bool:
     return any(".tflite" in cell.lower() for cell in cells)
 
 
-def _header(
-    path: str, lines: list[tuple[int, str]]
-) -> tuple[list[str], str, list[tuple[int, str]]]:
-    """Returns the columns' names, the separator, and the lines below."""
-    for place, (_, line) in enumerate(lines[:100]):
-        for separator in _SEPARATORS:
-            names = [*map(_column_name, _cells(line, separator))]
-            if set(names) & set(_MODELS) and _TIME in names:
-                if names.count(_TIME) > 1 or sum(name in _MODELS for name in names) > 1:
-                    raise core.DataError(
-                        f"{path} is ambiguous: its header names the model or the time twice."
-                    )
-                return names, separator, lines[place + 1 :]
-            if "TRAINING_TIME" in names:
-                raise core.DataError(
-                    f"{path} holds training times, not inference times. Use a basic_engine or an "
-                    "inference reference."
-                )
-    raise core.DataError(
-        f"{path} is not a reference: "
-        f"no line names the columns MODEL and {_TIME}, and it is not a result file."
-    )
+def _table(path: str, text: str) -> tuple[list[str], str, list[storage.Row]]:
+    """Returns the columns' names, the separator, and the rows without their empty last cells."""
+    # The scripts put spaces between cells. A spreadsheet takes such a line for one cell, or splits
+    # it at commas, and saves that.
+    text = "\n".join(line.strip("\ufeff ").rstrip(",;\t") for line in re.split(r"\r\n?|\n", text))
+    text = re.sub(r'(?m)^"((?:[^"\n]|"")*+)"$', lambda cell: cell[1].replace('""', '"'), text)
+    data = re.sub(r"(?m)^\t*#.*", "", text).encode()
+
+    def is_header(cells: list[str]) -> bool:
+        if "TRAINING_TIME" in (names := {*map(_column_name, cells)}) and _TIME not in names:
+            raise core.DataError(
+                f"{path} holds training times, not inference times. Use a basic_engine or an "
+                "inference reference."
+            )
+        return _TIME in names and not names.isdisjoint(_MODELS)
+
+    options = storage.CsvOptions(aligned=True, is_header=is_header)
+    if not (
+        re.search(rb"\w", data) and any((found := storage.find_dialect(path, data, options)).names)
+    ):
+        raise core.DataError(
+            f"{path} is not a reference: no line names the columns MODEL and {_TIME}, and it is "
+            "not a result file."
+        )
+    header = [*map(_column_name, found.names)]
+    if header.count(_TIME) > 1 or sum(name in _MODELS for name in header) > 1:
+        raise core.DataError(f"{path} is ambiguous: its header names the model or the time twice.")
+    quote = "|" if found.aligned and b'\n"' not in data else '"'
+    below = storage.Lines(found.start, b"".join(data.splitlines(True)[found.start - 1 :]))
+    rows = dataclasses.replace(found, quote=quote, padded=True).cut(below)
+    filled = [
+        storage.Row(line, _trimmed(cells, found.aligned)) for line, cells in rows if any(cells)
+    ]
+    return header, found.separator, filled
+
+
+def _trimmed(cells: list[str], aligned: bool) -> list[str]:
+    while not cells[-1]:
+        cells.pop()
+    return [*filter(None, cells)] if aligned else cells
 
 
 def _column_name(cell: str) -> str:
     return "_".join(re.sub(r"[(\[]\s*ms\s*[)\]]", "", cell, flags=re.IGNORECASE).upper().split())
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    """Returns the cells, without the empty ones at the end."""
-    quote = '"'
-    if separator == " ":
-        # A spreadsheet takes the whole line for one cell, or splits it at commas, and saves that.
-        line = line.strip().rstrip(",;\t")
-        if line.startswith('"') and line.endswith('"') and '" ' not in line:
-            line = line[1:-1].replace('""', '"')
-        quote = '"' if line.startswith('"') else "|"
-    cells = spreadsheets.cells_of(line, separator, quote)
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
 def _fitted(where: str, cells: list[str], header: list[str], separator: str) -> list[str]:
+    if any("\n" in cell and _has_file([cell]) for cell in cells):
+        raise core.DataError(f"{where} opens a quote that would include the rows below it.")
     extra = len(cells) - len(header)
-    if (
-        extra > 0
-        and header[0] == "MODELS"
-        and separator == ","
-        and all(c.endswith(".tflite") for c in cells[: extra + 1])
-    ):
+    listed = extra > 0 and header[0] == "MODELS" and separator == ","
+    if listed and all(cell.endswith(".tflite") for cell in cells[: extra + 1]):
         return [",".join(cells[: extra + 1]), *cells[extra + 1 :]]
-    needed = max(
-        column for column, name in enumerate(header) if name in (*_MODELS, *_DETAILS, _TIME)
-    )
-    if extra > 0 or len(cells) <= needed:
+    lacking = {*header[len(cells) :]} & {*_MODELS, *_DETAILS, _TIME}
+    if extra > 0 or lacking:
         raise core.DataError(
             f"{where} has {len(cells)} cells, and the header has {len(header)}: "
-            f"{separator.join(cells)!r:.100}. "
-            "Fix or remove the line, or start it with # if it is a comment."
+            f"{separator.join(cells)!r:.100}. Fix or remove the line, or start it with # if it is "
+            "a comment."
         )
     return cells
 

@@ -179,7 +179,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_references_as_people_save_them(form, encoding):
     text = FORMS[form] if encoding == "utf-8" else FORMS[form].lstrip("\ufeff")
-    rows = _reference.parse_reference("r.csv", text.encode(encoding)).rows
+    rows = _reference.parse_reference("r.csv", text.encode(encoding), encoding).rows
     assert [(row.name, row.milliseconds) for row in rows] == [
         ("a b.tflite", 2.5),
         ("c.tflite", 1211),
@@ -209,6 +209,8 @@ def test_every_header(text, models, detail):
     [
         ("MODEL DATA_SET TRAINING_TIME\na x 3", "training times"),
         ("a 3", "no line names the columns"),
+        ("", "no line names the columns"),
+        ('MODEL,INFERENCE_TIME,NOTE\na.tflite,1,"x\nb.tflite,2,y', "line 2 opens a quote"),
         ("MODEL INFERENCE_TIME", "lists no model"),
         ("MODEL,INFERENCE_TIME\na,2,5", "line 2 has 3 cells"),
         ("MODEL;INFERENCE_TIME\na;1,211", "line 2: it is ambiguous"),
@@ -343,3 +345,18 @@ def test_names_stay_text_in_every_report(tmp_path):
     assert not any(
         tag == "script" or {"src", "href"} & dict(attributes).keys() for tag, attributes in tags
     )
+
+
+def test_a_reference_that_is_not_utf_8_needs_its_encoding(tmp_path):
+    (path := tmp_path / "r.csv").write_text("MODEL;INFERENCE_TIME\nщит.tflite;2,5\n", "cp1251")
+    for start in (["compare", path, path], ["run", "--reference", path]):
+        assert re.search("r.csv, line 2 .*--encoding", command("edgetpu", *start, status=2).stderr)
+    assert "щит.tflite" in command("edgetpu", "compare", path, path, "--encoding=cp1251").stdout
+    flags = ["--reference", path, "--encoding=cp1251", "--csv", tmp_path / "out.csv"]
+    assert "щит.tflite" in command("edgetpu", "run", *flags, status=2).stdout
+    assert (tmp_path / "out.csv").exists()
+
+
+def test_a_result_file_may_be_in_utf_16(tmp_path):
+    (path := tmp_path / "result").write_text(edgetpu_bench.as_json(made("m")), "utf-16")
+    assert edgetpu_bench.load_baseline(path) == made("m")

@@ -50,7 +50,7 @@ def write_csv(run: Run, path: Path) -> str:
         The path of the file.
     """
     baseline = (
-        _baselines.load_baseline(run.reference)
+        _baselines.load_baseline(run.reference, run.encoding)
         if run.reference and os.path.isfile(run.reference)
         else None
     )

@@ -8,6 +8,7 @@ py_library(
     name = "code",
     srcs = glob(["targets/*.py"]),
     deps = [
+        "//third_party:astronomy",
         "//tools/testing",
         "//tools/testing:command",
         "//tools/testing:coral",
@@ -15,7 +16,6 @@ py_library(
         "//tools/testing:jpeg_cases",
         "//tools/testing:pictures",
         "//tools/testing:record_files",
-        "@pypi//:astropy",
     ],
 )
 

@@ -40,7 +40,10 @@ py_library(
 py_library(
     name = "light_curve_files",
     srcs = ["light_curve_files.py"],
-    deps = ["//wavenet_input"],
+    deps = [
+        "//wavenet_input",
+        "@pypi//:pyarrow",
+    ],
 )
 
 # For tests of the layers below it, which read through a Loader.
@@ -124,6 +127,7 @@ pytest_tests(
         "failures_test": [
             ":command",
             ":record_files",
+            "@pypi//:pyarrow",
         ],
         "package_test": [":command"],
         "threads_test": [

@@ -222,17 +222,20 @@ def _check_labels(table: Table, names: list[str], columns: Columns) -> None:
 
 def _time_unit(table: Table, time: int) -> str:
     unit = _names.time_unit(table.names[time], table.units[time])
+    said = f"{_title(table, time)} says"
+    if unit is None and (unit := _names.remarked_unit(table.names[time], table.remarks)):
+        said = "a comment says"
     if unit is not None and unit in _names.PER_DAY:
         return unit
     unit = unit or _names.strange_unit(table.names[time], table.units[time])
     if unit is None and abs(median := _median(table.numbers(time), 0)) < _LATEST_DAY:
         return "d"
-    problem = (
-        f"says {unit!r:.40}" if unit else f"has times of about {median:.3g}, too large for days"
-    )
+    if unit:
+        problem = f"{said} {unit!r:.40}"
+    else:
+        problem = f"{_title(table, time)} has times of about {median:.3g}, too large for days"
     raise core.DataError(
-        f"{table.path} is ambiguous: {_title(table, time)} {problem}. Give the unit with "
-        "--time_unit, such as s, min, h or d."
+        f"{table.path} is ambiguous: {problem}. Give the unit with --time_unit, such as s, min, h or d."
     )
 
 

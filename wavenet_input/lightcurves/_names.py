@@ -78,6 +78,16 @@ _ERROR = re.compile(r"err|sigma|unc|fehler|^e(flux|mag)")
 _OF_FLUX = re.compile(r"flux|count|electron|\b(f|fcor|e|adu|[mun]?jy|ppm|ppt|percent)\b|%")
 _OF_MAGNITUDE = re.compile(r"\bmag(?!nif|net)|mag(nitude)?s?\b")
 
+# Such as "Time is in seconds", "time (min)" or "TIMEUNIT = 's'", but not "time (s): 30".
+_TIME_STATEMENT = re.compile(
+    r"\b(?P<before>(?:[a-z]+[ _])??)(?P<subject>[a-z]+?)(?:[ _]?units?)?\b"
+    r"(?: +(?:column|values|is|are|given|measured|(?:since|from|after) [^,;\n]*?(?= in )))*"
+    r"(?: +in | *[:=(\[])[ '\"]*(?P<unit>%s)\b(?![)\]]? *[:=] *\d)" % "|".join(PER_DAY),
+    re.IGNORECASE,
+)
+_BEFORE_TIME = ("", *_each("the all of and column columns elapsed relative observation"))
+_EXPOSURE = re.compile("exp|int|read|dead|frame|cadence|sampl|bin")
+
 
 @functools.lru_cache(maxsize=4096)
 def plain(name: str) -> str:
@@ -135,6 +145,24 @@ def time_unit(name: str, unit: str) -> str | None:
                 # A long number is an origin, as in "Time - 2454833 days".
                 return f"{before} {word}" if before.isdigit() and len(before) < 5 else word
     return None
+
+
+def remarked_unit(name: str, remarks: str) -> str | None:
+    """Returns the unit of time that comments give, or their words if those may mean another time.
+
+    >>> [remarked_unit("t", each) for each in ("# Time (min)", "# Exposure time in s", "Rise time in h")]
+    ['min', None, 'Rise time in h']
+    """
+    found = {}
+    for statement in _TIME_STATEMENT.finditer(remarks):
+        subject, before, unit = (statement[key].lower() for key in ("subject", "before", "unit"))
+        timed = re.match("time|unit", subject) or subject == plain(name)
+        if timed and unit in PER_DAY and not _EXPOSURE.match(before):
+            sure = before.strip(" _") in _BEFORE_TIME or PER_DAY[unit] == 1
+            # "Units: s" is about the time, but "flux units: s" and "period units: h" are not.
+            if not (subject.startswith("unit") and before):
+                found[PER_DAY[unit] if sure else 0] = unit if sure else statement[0]
+    return " and ".join(found.values()) or None
 
 
 def strange_unit(name: str, unit: str) -> str | None:

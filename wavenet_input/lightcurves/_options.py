@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from feedline import core
+from feedline import core, storage
 from feedline.wavenet_input.lightcurves import _names, _quality
 
 
@@ -20,10 +20,12 @@ class ReadOptions:
             `"all"` in the plain recipe.
         magnitudes: Whether the flux column holds magnitudes.
         time_unit: The unit of the times, such as `"s"`, `"min"`, `"h"` or `"d"`. Times with no unit
-            in their header are read as days.
+            in their header or its comments are read as days.
         star_column: The column that identifies the star, in a file with several stars, or `"none"`.
         band_column: The column that identifies the band, in a file with several bands, or `"none"`.
         band: The only band to keep. It has no effect on files that do not name their bands.
+        encoding: The encoding of text files, such as `"cp1252"` or `"utf-16"`. It is not detected:
+            the default is UTF-8.
     """
 
     time_column: str | None = None
@@ -35,9 +37,11 @@ class ReadOptions:
     star_column: str | None = None
     band_column: str | None = None
     band: str | None = None
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         core.check_choice("decimal", self.decimal, [".", ",", None])
         core.check_choice("magnitudes", self.magnitudes, [True, False, None])
         core.check_choice("time_unit", self.time_unit, [*_names.PER_DAY, None])
+        storage.as_encoding(self.encoding)
         _quality.check(self.quality_bitmask)

@@ -1,11 +1,12 @@
 """FITS and CSV files, as archives and people save them, to records."""
 
 import gzip
+import re
 
 import numpy as np
 import pytest
 
-from feedline import core
+from feedline import core, records
 from feedline.tfds_source import decode_image
 from feedline.tools.testing import assert_same, command, light_curve_files, python
 from feedline.tools.testing.light_curve_files import converted
@@ -93,28 +94,34 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(
-    "encode",
-    [
-        str.encode,
-        lambda text: text.lstrip("\ufeff").encode("utf-16"),
-        lambda text: gzip.compress(text.encode()),
-    ],
+    ("encoding", "pack"), [(None, bytes), ("utf-16", bytes), (None, gzip.compress)]
 )
-def test_csv_forms(tmp_path, form, encode):
-    (path := tmp_path / "EPIC 201367065.csv").write_bytes(encode(FORMS[form]))
+def test_csv_forms(tmp_path, form, encoding, pack):
+    (path := tmp_path / "EPIC 201367065.csv").write_bytes(
+        pack(FORMS[form].encode(encoding or "utf-8"))
+    )
     expected = {
         "time": np.arange(1977.25, 1979, 0.25, np.float32),
         "flux": np.float32([-0.25, 0, 0, 0, 0.25, -0.5, 0.5]),
         "mask": np.array([1, 1, 0, 0, 1, 1, 1]),
     }
-    assert_same(convert(tmp_path, path), [expected | {"kepler_id": 201367065, "time_offset": 0}])
+    expected |= {"kepler_id": 201367065, "time_offset": 0}
+    assert_same(convert(tmp_path, path, encoding=encoding), [expected])
+
+
+def test_text_that_is_not_utf_8_needs_its_encoding(tmp_path):
+    (path := tmp_path / "a.csv").write_text("time,flux,star\n1,5,Щит\n2,6,Щит\n", "cp1251")
+    start = ["lightcurves", "convert", path, "--output", tmp_path / "lc"]
+    assert re.search("a.csv, line 2 .*--encoding.*cp1252", command(*start, status=2).stderr)
+    command(*start, "--encoding", "cp1251")
+    assert records.head(tmp_path / "lc@1", 1)[0]["name"].decode() == "Щит"
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("1977,25,1,5\n1977,5,2,25\n", "4 columns and no header.*ambiguous"),
-        ("time,flux\n1977,25,1,5\n1977,5,2,25\n", "names 2 columns.*decimal commas"),
+        ("time,flux\n1977,25,1,5\n1977,5,2,25\n", "has 2 columns.*decimal commas"),
         ("1977,25,15\n1977,5,22\n", "commas could be decimal"),
         ("1,250;1,005\n1,500;1,004\n", "line 1: it is ambiguous whether 1,250.*--decimal"),
         ("".join(f"{f or 1},{t}\n" for t, f in ROWS), "only rises or only falls"),
@@ -126,7 +133,7 @@ def test_csv_forms(tmp_path, form, encode):
         (lines() + "Total,10\n", "line 7, column 1: 'Total'"),
         (lines() + "1979", "line 7 has 1 cells"),
         ("1.5;2.5\n2,5;3\n", "line 2, column 1"),
-        ("time,flux\n2015-01-01,1\n", "no line with two numbers"),
+        ("time,flux\n2015-01-01,1\n", "line 2, column 1: '2015-01-01' is not a number"),
         (lines() * 2, "more than once"),
         ("1,nan\n2,nan\n", "no good cadence"),
         ("", "no line with two numbers"),

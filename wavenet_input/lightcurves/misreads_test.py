@@ -201,6 +201,17 @@ def test_a_limit_is_masked(tmp_path, text):
         ("# time (min) flux", 1440),
         ("Time (seconds since 2020),flux", 86400),
         ("Time - 2454833 (days),flux", 1),
+        ("# Time is in seconds\ntime,flux", 86400),
+        ("# time in minutes, flux in counts", 1440),
+        ("# TIMEUNIT = 's'\n# Exposure time in minutes\ntime,flux", 86400),
+        ("Unit of time: hours\nt,flux", 24),
+        ("# Column 1: Time [min]\n# Column 2: Flux [e/s]\ntime,flux", 1440),
+        ("# Units: s, e-/s\ntime,flux", 86400),
+        ("# Times since the trigger in seconds\ntime,flux", 86400),
+        ("# t in h\nt,flux", 24),
+        ("# Time in seconds\ntime (h),flux", 24),
+        ("# Exposure time (s)\n# Total time (h): 3\n# cadence: 30 min\ntime,flux", 1),
+        ("# Period in hours, time in BJD, exposure in seconds\ntime,flux", 1),
         ("Time (BJD - 2457000),flux (e/s)", 1),
     ],
 )
@@ -209,7 +220,15 @@ def test_a_unit_of_time_is_honoured(tmp_path, header, per_day):
     assert star["time"] == pytest.approx(np.array([0, 60, 120]) / per_day)
 
 
-@pytest.mark.parametrize(("header", "start"), [("time,flux", 1.6e9), ("time (1000 s),flux", 0)])
+@pytest.mark.parametrize(
+    ("header", "start"),
+    [
+        ("time,flux", 1.6e9),
+        ("time (1000 s),flux", 0),
+        ("# Rise time in hours\ntime,flux", 0),
+        ("# Time in s\n# Time in h\ntime,flux", 0),
+    ],
+)
 def test_an_unclear_unit_of_time_needs_a_flag(tmp_path, header, start):
     text = table(header, [5, 6], [start, start + 60])
     with pytest.raises(core.DataError, match="--time_unit"):

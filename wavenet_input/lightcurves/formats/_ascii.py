@@ -12,12 +12,12 @@ from feedline.wavenet_input.lightcurves.formats._cells import Cells
 from feedline.wavenet_input.lightcurves.formats._table import Table
 
 # An IPAC table has its keywords, then its names between bars, and no bars in its rows.
-_IPAC = re.compile(r"\s*(\\.*\n\s*)*+(\|.*\n\s*){1,4}+[^|\n]*(\n|$)")
+_IPAC = re.compile(rb"\s*(\\.*\n\s*)*+(\|.*\n\s*){1,4}+[^|\n]*(\n|$)")
 
 
-def format_of(start: str) -> str | None:
+def format_of(start: bytes) -> str | None:
     """Returns astropy's name for the format of a file that starts like this, or None for CSV."""
-    if re.match(r"\s*#\s*%ECSV", start):
+    if re.match(rb"\s*#\s*%ECSV", start):
         return "ecsv"
     return "ipac" if (found := _IPAC.match(start)) and found.end() < len(start) else None
 
@@ -40,7 +40,8 @@ def read_ascii(path: str, text: str, form: str) -> Table:
         cause = " ".join(str(error).split())
         raise core.DataError(f"{path} is not a valid {form.upper()} table: {cause:.300}") from error
     facts = {str(key).upper(): value for key, value in facts.items()}
-    return Table(path, names, units, columns.__getitem__, facts)
+    remarks = "\n".join(re.findall(r"(?m)^[#\\].*", text))
+    return Table(path, names, units, columns.__getitem__, facts, remarks)
 
 
 def _ecsv(read: Any, text: str) -> tuple[Any, Any]:

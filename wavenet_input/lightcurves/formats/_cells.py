@@ -1,46 +1,72 @@
-"""A column of text, with no Python object for each cell."""
+"""A column of text, held by Arrow."""
 
+import contextlib
+import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from feedline import core
-from feedline.wavenet_input import _native
+
+
+@functools.cache
+def arrow(module: str = "") -> Any:
+    """Returns pyarrow, or a module of it such as ".compute"."""
+    return core.require(f"pyarrow{module}", "Reading light curves from text")
 
 
 class Cells(NamedTuple):
-    """Some text in UTF-8, and where each cell starts and ends in it, as `[rows, 2]`."""
+    """An Arrow array of strings, in which an empty cell may be null."""
 
-    text: bytes
-    spans: core.Array
+    array: Any
 
     @classmethod
     def of(cls, cells: Sequence[str]) -> "Cells":
         """Returns these cells, without the spaces around them."""
-        encoded = [cell.strip().encode(errors="backslashreplace") for cell in cells]
-        sizes = np.array([*map(len, encoded)], np.int64)
-        return cls(b"".join(encoded), np.cumsum(sizes)[:, None] - sizes[:, None] * [1, 0])
+        texts = [cell.strip().encode(errors="backslashreplace") or None for cell in cells]
+        return cls(arrow().array(texts, "string"))
 
     def at(self, row: int) -> str:
         """Returns one cell."""
-        start, end = self.spans[row].tolist()
-        return self.text[start:end].decode().replace('""', '"').strip()
+        return str(self.array[int(row)].as_py() or "")
 
-    def only(self, rows: core.Array) -> "Cells":
-        """Returns some of the cells."""
-        return Cells(self.text, self.spans[rows])
+    def holds(self, text: str) -> bool:
+        """Whether some cell has this text in it."""
+        return text.encode() in self.array.buffers()[2].to_pybytes()
 
-    def holding(self, character: bytes) -> core.Array:
-        """Returns whether each cell has this character in it."""
-        found: core.Array = _native.holding(self.text, self.spans, character)
-        return found
+    def blanks(self) -> float:
+        """Returns the share of the cells that are empty."""
+        return float(np.mean(_numpy(arrow(".compute").binary_length(self.array), "int64", 0) == 0))
 
     def plain_numbers(self, mark: str) -> tuple[core.Array, core.Array]:
         """Returns the values, NaN for an empty cell, and the rows that are not plain numbers."""
-        return _native.plain_numbers(self.text, self.spans, mark.encode())
+        compute = arrow(".compute")
+        if mark == "." or not self.holds("."):
+            pointed = self.array if mark == "." else compute.replace_substring(self.array, ",", ".")
+            with contextlib.suppress(arrow().ArrowInvalid):
+                return _numpy(pointed, "float64", np.nan), np.zeros(0, np.int64)
+        pattern = rf"^[+-]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][+-]?\d+)?$"
+        is_plain = compute.match_substring_regex(self.array, pattern)
+        plain = compute.replace_substring(self.array.filter(is_plain), mark, ".")
+        values = np.full(len(self.array), np.nan)
+        kinds = _numpy(is_plain, "int8", -1)
+        values[kinds > 0] = _numpy(plain, "float64", np.nan)
+        return values, np.flatnonzero(kinds == 0)
 
     def distinct(self) -> tuple[list[str], core.Array]:
         """Returns the different texts in the order of their first rows, and which each row has."""
-        codes, firsts = _native.encode(self.text, self.spans)
-        return [*map(self.at, firsts.tolist())], codes
+        coded = self.array.dictionary_encode("encode")
+        known: dict[str, int] = {}  # A null and a cell of spaces are both "".
+        codes = [known.setdefault(text or "", len(known)) for text in coded.dictionary.to_pylist()]
+        return [*known], np.array(codes, np.int64)[np.from_dlpack(coded.indices)]
+
+
+def _numpy(array: Any, dtype: str, missing: float) -> core.Array:
+    """Arrow's `to_numpy` and `fill_null` would import pandas, which takes longer than 50 files."""
+    if not array.null_count:
+        return np.array(np.from_dlpack(array.cast(dtype)))
+    values = np.full(len(array), missing, dtype)
+    present = np.from_dlpack(array.is_valid().cast("uint8")).view(bool)
+    values[present] = np.from_dlpack(array.cast(dtype).drop_null())
+    return values

@@ -1,122 +1,164 @@
-"""Reads a text file of any size, however a person or a spreadsheet saved it, a block at a time."""
+"""Reads delimited text as observers write it, with comments, remarks and repeated headers."""
 
+import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any, TextIO
+from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
-
-from feedline import core
-from feedline.wavenet_input import _native
+from feedline import core, formats, storage
 from feedline.wavenet_input.lightcurves._options import ReadOptions
-from feedline.wavenet_input.lightcurves.formats import _layout
-from feedline.wavenet_input.lightcurves.formats._cells import Cells
+from feedline.wavenet_input.lightcurves.formats import _header
+from feedline.wavenet_input.lightcurves.formats._cells import Cells, arrow
 from feedline.wavenet_input.lightcurves.formats._table import Table
 
-_CHARACTERS_PER_BLOCK = 1 << 19
-_LONGEST_LINE = 1 << 24
-_MOST_LINES_IN_A_CELL = 1000
+# What a spreadsheet shows in place of a value, such as #N/A, #REF! or ####, starts no comment.
+_COMMENT = r"""[ \t]*"?(?:#(?!N/A|[A-Z/0]+[!?]|#+"?[,;|\t]"?\d)|%|//|!|\\)"""
+_NO_DATA = rf'{_COMMENT}|[ \t,;|"]+(?![^\n])'
+_REMARK = r'(?<=\d)[ \t]+# [^"\n]*(?![^\n])'
 
-# As in cells.h.
-_ROW = np.dtype(
-    [(name, np.int64) for name in ("start", "end", "line", "first_cell", "cells", "doubtful")]
-)
-_NO_DATA = re.compile(rf'{_layout.COMMENT.pattern}|[\s,;|"]*$')
+# A line, which goes on past a line break in a quoted cell.
+_LINE = re.compile(rb'#.*|(?:(?<![^\n,;\t|])"(?:[^"]|"")*+"(?![^\n,;\t|])|.[^"\n]*+)++')
+_LINES_SEARCHED, _ROWS_SAMPLED = 150, 10
+_LARGEST_BLOCK = 1 << 24
 
 
-def read_csv(path: str, first: str, rest: Iterable[str], options: ReadOptions) -> Iterator[Table]:
+@dataclasses.dataclass(frozen=True)
+class _Dialect(storage.Dialect):
+    """A dialect whose rows need `least` cells: without one, the next would be taken for the flux."""
+
+    least: int = 0
+
+    def tidy(self, data: bytes) -> bytes:
+        """Also drops remarks such as " # cloud" after a whole row, and quotes that close no cell."""
+        data = data.replace("\ufeff".encode(), b"") if b"\xef" in data else data  # Of joined files.
+        separator = re.escape(self.separator)
+        edge = f"[^\n{separator}]"
+        simple = f'(?:[^"]*+(?<!{edge})"[^"\n]*+"(?!{edge}))*+[^"]*+'
+        if b'"' not in data or re.fullmatch(simple.encode(), data):
+            data = super().tidy(data)
+        else:  # A line that looks like a comment may be part of a cell.
+            data = storage.Dialect(self.path, " ", aligned=self.aligned).tidy(data)
+            pad = "" if self.aligned else " *"
+            cell = f'(?<!{edge}){pad}(?:("(?:[^"]|"")*+"){pad}(?!{edge})|"+)'
+            data = re.sub(f"(?<![^\n])(?:{self.comment}).*|{cell}".encode(), rb"\1", data)
+        if b"#" in data:
+            row = f"(?m)^((?:[^{separator}\n]*{separator}){{{self.least - 1}}}.*?){_REMARK}"
+            data = re.sub(row.encode(), rb"\1", data)
+        return data
+
+    def rows(self, block: storage.Lines, *_: object) -> Iterator[storage.Row]:  # type: ignore[override]
+        """Yields the rows of a block, each with a cell for each name."""
+        width = len(self.names)
+        for line, cells in self.cut(block):
+            text, where = self.separator.join(cells), f"{self.path}, line {line}"
+            if len(cells) < self.least or any(map(str.strip, cells[width:])):
+                commas = self.separator == "," and len(cells) > width
+                raise core.DataError(
+                    f"{where} has {len(cells)} cells, and the table has {width} columns: "
+                    f"{text!r:.80}. Fix or remove the line, or start it with # if it is a comment."
+                    + " If it has decimal commas, save it with semicolons."
+                    * commas
+                )
+            if sum(map(self._is_whole_row, text.split("\n"))) > 1:
+                raise core.DataError(
+                    f"{where} opens a quote that would include the rows below it. Close or remove it."
+                )
+            yield storage.Row(line, (cells + [""] * width)[:width])
+
+    def _is_whole_row(self, text: str) -> bool:
+        cells = text.split(self.separator)
+        return len(cells) >= self.least and _header.has_two_numbers(cells)
+
+
+def read_csv(
+    path: str, first: storage.Lines, rest: Iterator[storage.Lines], options: ReadOptions
+) -> Iterator[Table]:
     """Yields the rows of data. Blank lines, comments and repeats of the header are skipped."""
-    layout = _layout.find(path, first, options)
-    names, units, line, least, mark = layout.names, layout.units, layout.start, 0, options.decimal
-    for block in itertools.chain([first.split("\n", line - 1)[-1]], rest):
-        text = block.replace("\ufeff", "").encode()  # Files that were joined have several marks.
-        flat, spans = _native.cut(text, layout.separator.encode(), layout.width)
-        rows, cells = flat.view(_ROW), Cells(text, spans.reshape(-1, 2))
-        rows["line"] += line
-        line += text.count(b"\n")
-        rows = _data_among(path, text, rows, layout)
-        if not len(rows):
+    dialect, units, remarks = _dialect(path, first.data, options)
+    start, mark = dialect.start, options.decimal
+    for line, data in itertools.chain([(start, first.data.split(b"\n", start - 1)[-1])], rest):
+        # A block must not end inside a quoted cell.
+        while b'"' in data and data.count(b'"') % 2 and len(data) < _LARGEST_BLOCK:
+            if not (more := next(rest, None)):
+                break
+            data += more.data
+        block = storage.Lines(line, dialect.tidy(data))
+        if not re.search(rb"\S", block.data):
             continue
-        if not least:
-            least = _usual_width(rows, cells)
-            names = names + [""] * (least - len(names))
-            units = (units + [""] * len(names))[: len(names)]
-        _check_widths(path, rows, cells, least, len(names))
-        column = functools.cache(functools.partial(_column, rows, cells))
-        table = Table(path, names, units, column, {}, rows["line"], layout.separator, mark)
+        arrays = formats.read_cells(dialect, block)
+        if b'"' in block.data and len(arrays[0]) < block.data.strip().count(b"\n") + 1:
+            [*dialect.rows(block)]  # A cell may have line breaks, so check that it hides no rows.
+        column = functools.cache(functools.partial(_column, arrays))
+        rows = functools.partial(dialect.rows, block)
+        table = Table(
+            path, [*dialect.names], units, column, {}, remarks, rows, dialect.separator, mark
+        )
         yield table
         mark = table.mark
-    if not least:
-        raise core.DataError(f"{path} has no rows of data.")
 
 
-def blocks_of(path: str, text: TextIO) -> Iterator[str]:
-    """Yields the text in the pieces that `read_csv` takes."""
-    while block := text.read(_CHARACTERS_PER_BLOCK):
-        ends: list[str] = []
-        quotes = block.count('"')
-        # A block extends to the end of its line, and of a quoted cell that holds line breaks.
-        while not ends or (quotes % 2 and ends[-1] and len(ends) < _MOST_LINES_IN_A_CELL):
-            ends.append(text.readline(_LONGEST_LINE))
-            quotes += ends[-1].count('"')
-            if len(ends[-1]) == _LONGEST_LINE:
-                raise core.DataError(
-                    f"{path} has a line of more than {_LONGEST_LINE:,} characters."
-                )
-        yield block + "".join(ends)
+def _column(arrays: list[Any], number: int) -> Cells:
+    cells = Cells(arrays[number])
+    if cells.holds(" ") or cells.holds("\t"):
+        return Cells(arrow(".compute").utf8_trim_whitespace(cells.array))
+    return cells
 
 
-def _data_among(path: str, text: bytes, rows: core.Array, layout: _layout.Layout) -> core.Array:
-    """Drops the rows that are blank, comments or repeated headers. Only suspect rows are decoded."""
-    firsts, sizes = np.frombuffer(text, np.uint8)[rows["start"]], rows["end"] - rows["start"]
-    alike = np.zeros(len(rows), bool)
-    for first, size in {(line[0], len(line)) for line in map(str.encode, layout.above)}:
-        alike |= (sizes == size) & (firsts == first)
-    dropped = []
-    for place in np.flatnonzero(alike | (rows["doubtful"] > 0)).tolist():
-        line = _text_of(text, rows[place])
-        if line in layout.above or _NO_DATA.match(line):
-            dropped.append(place)
-        elif sum(_layout.is_row(each, layout) for each in line.split("\n")) > 1:
-            raise core.DataError(
-                f"{path}, line {rows['line'][place]} opens a quote that would include the rows below it. "
-                "Close or remove it."
-            )
-    return np.delete(rows, dropped) if dropped else rows
+def _dialect(path: str, head: bytes, options: ReadOptions) -> tuple[_Dialect, list[str], str]:
+    """Returns the dialect, the columns' units, and the text above the rows."""
+    found = _cutting(path, head)
+
+    def lines() -> Iterator[_header.Line]:
+        number, at = 1, 0
+        for line in _LINE.finditer(head):
+            number, at = number + head.count(b"\n", at, line.start()), line.start()
+            comment = re.match(_COMMENT, text := line[0].decode())
+            text = text[comment.end() :] if comment else re.sub(_REMARK, "", text)
+            row = next(found.cut(storage.Lines(number, found.tidy(text.encode()))), None)
+            if row and any(row.cells):
+                yield _header.Line(number, row.cells, bool(comment))
+
+    names, units, data = _header.split(path, lines(), found.aligned, len(found.names), options)
+    if not data:
+        raise _no_rows(path)
+    start, filled = data[0].number, max(row.width for row in data)
+    # Columns with no name and no value are kept, since pyarrow needs rows of the full width.
+    width = len(names) if 0 < len(names) < filled and found.separator == "," else len(found.names)
+    names += [""] * (width - len(names))
+    above = b"\n".join(head.split(b"\n", start - 1)[:-1]).decode()
+    headings = (line for line in above.split("\n") if not re.match(_NO_DATA, line or "#"))
+    repeats = "".join(rf"|{re.escape(line)}(?![^\n])" for line in dict.fromkeys(headings))
+    dialect = _Dialect(
+        path,
+        found.separator,
+        comment=rf"(?!\d)(?:{_NO_DATA}){repeats}",
+        aligned=found.aligned,
+        names=tuple(names),
+        start=start,
+        least=min(filled, len(found.names)),
+    )
+    return dialect, (units + [""] * len(names))[: len(names)], above
 
 
-def _text_of(text: bytes, row: Any) -> str:
-    return text[row["start"] : row["end"]].decode()
+def _cutting(path: str, head: bytes) -> storage.Dialect:
+    """Returns the separator and the width of some rows that are well below any title."""
+    lines = (line[0] for line in _LINE.finditer(head))
+    rows = itertools.filterfalse(re.compile(_NO_DATA.encode()).match, lines)
+    sample = b"\n".join([*itertools.islice(rows, _LINES_SEARCHED)][-_ROWS_SAMPLED:])
+    sample = re.sub(_REMARK.encode(), b"", sample)
+    if not re.search(rb"\d", sample):
+        raise _no_rows(path)
+    present = [each for each in "\t;|, " if each.encode() in sample]
+    # Trying each separator takes longer than reading a small file.
+    separator = present[0] if len(present) == 1 else None
+    options = storage.CsvOptions(separator, aligned=True, is_header=lambda cells: False)
+    return dataclasses.replace(storage.find_dialect(path, sample, options), padded=True)
 
 
-def _column(rows: core.Array, cells: Cells, column: int) -> Cells:
-    """Returns a column, with an empty cell for each row that is too short."""
-    spans = cells.spans.take(rows["first_cell"] + column, axis=0, mode="clip")
-    spans[rows["cells"] <= column] = 0
-    return Cells(cells.text, spans)
-
-
-def _usual_width(rows: core.Array, cells: Cells) -> int:
-    """Returns the number of cells in most rows, apart from columns at the end that are empty."""
-    usual = int(np.bincount(rows["cells"]).argmax())
-    while usual > 1 and not np.diff(_column(rows, cells, usual - 1).spans).any():
-        usual -= 1
-    return usual
-
-
-def _check_widths(path: str, rows: core.Array, cells: Cells, least: int, most: int) -> None:
-    """Requires at least `least` cells in each row, and that those beyond `most` are empty."""
-    wrong = rows["cells"] < least
-    if (rows["cells"] > most).any():
-        filled = core.splits_of(cells.spans[:, 1] > cells.spans[:, 0])
-        ends = rows["first_cell"] + rows["cells"]
-        wrong |= filled[ends] > filled[np.minimum(rows["first_cell"] + most, ends)]
-    if wrong.any():
-        row = rows[wrong.argmax()]
-        raise core.DataError(
-            f"{path}, line {row['line']} has {row['cells']} cells, and most lines have {least}: "
-            f"{_text_of(cells.text, row)!r:.80}. Fix or remove the line, or start it with # if it "
-            "is a comment."
-        )
+def _no_rows(path: str) -> core.DataError:
+    return core.DataError(
+        f"{path} has no line with two numbers, a time in days and a flux, separated by a comma, a "
+        "semicolon, a tab, a bar or spaces."
+    )

@@ -1,10 +1,8 @@
 """Detects a file's format from its first bytes, and reads it once from start to end."""
 
-import gzip
-import io
-import zlib
-from collections.abc import Iterator
-from typing import IO, Any, AnyStr
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from feedline import core, storage
 from feedline.wavenet_input.lightcurves._options import ReadOptions
@@ -21,46 +19,33 @@ _LARGEST_READ_WHOLE = 1 << 30
 
 
 def tables_in(path: str, options: ReadOptions) -> Iterator[Table]:
-    """Yields the rows of a file, which may be gzipped, a table at a time."""
+    """Yields the rows of a file, which may be compressed, a table at a time."""
     with storage.opened(path) as (file, _):
-        try:
-            yield from tables_of(path, file, options)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise core.DataError(
-                f"{path} is a damaged or truncated gzip file ({error})."
-            ) from error
+        yield from tables_of(path, file, options)
 
 
 def tables_of(path: str, file: Any, options: ReadOptions) -> Iterator[Table]:
-    """Yields the rows of a binary stream, which may be gzipped, a table at a time."""
-    with io.BufferedReader(file) as stream:
-        if stream.peek().startswith(b"\x1f\x8b"):
-            with io.BufferedReader(gzip.GzipFile(fileobj=stream)) as unpacked:
-                yield from _tables(path, unpacked, options)
-        else:
-            yield from _tables(path, stream, options)
-
-
-def _tables(path: str, file: Any, options: ReadOptions) -> Iterator[Table]:
-    if file.peek().startswith(b"SIMPLE  ="):
-        yield _fits.read_fits(path, b"".join(_rest(path, file)), options)
-        return
-    with storage.as_text(path, file) as text:
-        # The encoding is found from the start. A stray byte further on shows in its own cell.
-        text.reconfigure(errors="backslashreplace")  # type: ignore[attr-defined]
-        blocks = _csv.blocks_of(path, text)
-        start = next(blocks, "")
-        if form := _ascii.format_of(start):
-            yield _ascii.read_ascii(path, "".join([start, *_rest(path, text)]), form)
-        else:
-            yield from _csv.read_csv(path, start, blocks, options)
-
-
-def _rest(path: str, file: IO[AnyStr]) -> Iterator[AnyStr]:
-    size = 0
-    while block := file.read(1 << 20):
-        if (size := size + len(block)) > _LARGEST_READ_WHOLE:
-            raise core.DataError(
-                f"{path} is larger than the limit of {_LARGEST_READ_WHOLE:,} bytes for its format."
+    """Yields the rows of a binary stream, which may be compressed, a table at a time."""
+    with storage.decompressed(path, file) as stream, stream:
+        if stream.peek(9).startswith(b"SIMPLE  ="):
+            yield _fits.read_fits(
+                path, _whole(path, iter(lambda: stream.read(1 << 20), b"")), options
             )
-        yield block
+            return
+        blocks = storage.text_blocks(path, stream, options.encoding)
+        first = next(blocks, storage.Lines(1, b""))
+        if form := _ascii.format_of(first.data):
+            content = _whole(path, (block.data for block in itertools.chain([first], blocks)))
+            yield _ascii.read_ascii(path, content.decode(), form)
+        else:
+            yield from _csv.read_csv(path, first, blocks, options)
+
+
+def _whole(path: str, blocks: Iterable[bytes]) -> bytes:
+    found, size = [], 0
+    for block in blocks:
+        found.append(block)
+        if (size := size + len(block)) > _LARGEST_READ_WHOLE:
+            limit = f"{_LARGEST_READ_WHOLE:,} bytes"
+            raise core.DataError(f"{path} is larger than the limit of {limit} for its format.")
+    return b"".join(found)

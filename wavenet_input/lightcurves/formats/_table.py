@@ -1,14 +1,15 @@
 """Some rows of a file, whatever its format."""
 
 import dataclasses
+import itertools
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from feedline import core
+from feedline import core, storage
 from feedline.storage import spreadsheets
 from feedline.wavenet_input.lightcurves.formats._cells import Cells
 
@@ -39,7 +40,8 @@ class Table:
         units: Their units, likewise.
         column: Returns one by its number from 0: as an array of numbers, or as text.
         facts: The keywords of the file's header, in upper case.
-        lines: The line that each row starts in, if that is known.
+        remarks: The comments and titles above the rows.
+        rows: Cuts the rows of a CSV file again, for their line numbers.
         separator: What stands between cells.
         mark: The decimal mark, or None until `find_mark` has found it.
         fits: Whether it is from a FITS file.
@@ -50,7 +52,8 @@ class Table:
     units: list[str]
     column: Callable[[int], core.Array | Cells]
     facts: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    lines: core.Array | None = None
+    remarks: str = ""
+    rows: Callable[[], Iterator[storage.Row]] | None = None
     separator: str = ""
     mark: str | None = "."
     fits: bool = False
@@ -58,16 +61,17 @@ class Table:
     def labels(self, column: int) -> tuple[list[str], core.Array]:
         """Returns a column's different texts in the order of their first rows, and each row's."""
         values = self.column(column)
-        if not isinstance(values, Cells):
-            values = Cells.of(["" if value != value else str(value) for value in values.tolist()])
-        return values.distinct()
+        if isinstance(values, Cells):
+            return values.distinct()
+        known: dict[str, int] = {}
+        texts = ("" if value != value else str(value) for value in values.tolist())
+        codes = np.array([known.setdefault(text, len(known)) for text in texts])
+        return [*known], codes
 
     def blanks(self, column: int) -> float:
         """Returns the share of a column's cells that are empty. A NaN is not."""
         values = self.column(column)
-        if not isinstance(values, Cells):
-            return 0.0
-        return np.count_nonzero(values.spans[:, 0] == values.spans[:, 1]) / len(values.spans)
+        return values.blanks() if isinstance(values, Cells) else 0.0
 
     def starts_with_word(self, column: int) -> bool:
         """Whether a column's first cell is text, and neither a number nor a missing value."""
@@ -80,19 +84,14 @@ class Table:
 
     def find_mark(self, columns: Sequence[int]) -> None:
         """Sets the decimal mark, if it is not known and these columns hold one."""
-        if self.mark or self.lines is None:
+        if self.mark or not self.rows:
             return
         cells = [each for each in map(self.column, columns) if isinstance(each, Cells)]
-        commas, points = (np.any([each.holding(m) for each in cells], 0) for m in (b",", b"."))
-        if commas.any() or (points.any() and self.separator == ";"):
-            texts = (
-                (int(self.lines[row]), parts_of(each.at(row))[1])
-                for row in map(int, np.flatnonzero(commas | points))
-                for each in cells
-            )
+        if any(each.holds(",") or (self.separator == ";" and each.holds(".")) for each in cells):
+            texts = ((row.line, parts_of(row.cells[n])[1]) for row in self.rows() for n in columns)
             remedy = "Pass --decimal=, or --decimal=. to say which mark is the decimal one."
             self.mark = spreadsheets.decimal_mark(self.path, texts, self.separator, remedy)
-        elif points.any():
+        elif any(each.holds(".") for each in cells):
             self.mark = "."
 
     def numbers(self, column: int, limits: list[int] | None = None) -> core.Array:
@@ -108,7 +107,7 @@ class Table:
         values, rows = cells.plain_numbers(self.mark or ".")
         if not rows.size:
             return values
-        texts, codes = cells.only(rows).distinct()
+        texts, codes = Cells(cells.array.take(rows)).distinct()
         parts = [*map(parts_of, texts)]
         found = [None if limit and limits is None else self._number(text) for limit, text in parts]
         if None in found:
@@ -150,7 +149,9 @@ class Table:
         return spreadsheets.number(text, self.mark or ".")
 
     def _refusal(self, cells: Cells, column: int, row: int, remedy: str) -> core.DataError:
-        where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+        where = f"row {row + 1}"
+        if self.rows:
+            where = f"line {next(itertools.islice(self.rows(), row, None)).line}"
         other_mark = spreadsheets.is_number(spreadsheets.normalize_cell(cells.at(row)))
         return core.DataError(
             f"{self.path}, {where}, column {column + 1}: {cells.at(row)!r:.60} is not a number"

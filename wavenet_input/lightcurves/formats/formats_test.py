@@ -12,11 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feedline import core
+from feedline.storage import _text
 from feedline.tools.testing import assert_same
 from feedline.tools.testing.light_curve_files import converted, write_fits
 from feedline.wavenet_input import ReadOptions
 from feedline.wavenet_input.lightcurves import _read
-from feedline.wavenet_input.lightcurves.formats import _csv, _open
+from feedline.wavenet_input.lightcurves.formats import _open
 from feedline.wavenet_input.lightcurves.formats._cells import Cells
 
 
@@ -58,17 +59,17 @@ def test_cells_are_those_that_csv_wrote_in_blocks_of_any_size(notes, separator, 
     )
     for size in (80, 9999):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(_csv, "_CHARACTERS_PER_BLOCK", size)
+            patch.setattr(_text, "_BYTES_PER_BLOCK", size)
             found = tables(text.getvalue().encode())
         assert [*zip(*(texts(found, n) for n in range(3)), strict=True)] == [*map(tuple, rows)]
-        assert found[-1].lines[-1] == 1 + len(rows) + "".join(notes[:-1]).count("\n")
+        assert [*found[-1].rows()][-1].line == 1 + len(rows) + "".join(notes[:-1]).count("\n")
 
 
 def test_a_long_file_is_read_in_pieces(tmp_path, monkeypatch):
     rows = [f"{n // 3};{100 + n}{',5' * (n > 200)};{n % 3};x\n" for n in range(300)]
     text = "time;flux;star;note\n" + "".join(rows[:150]) + "\ufefftime;flux;star;note\n# more\n"
     whole, _ = converted(tmp_path, text + "".join(rows[150:]))
-    monkeypatch.setattr(_csv, "_CHARACTERS_PER_BLOCK", 100)
+    monkeypatch.setattr(_text, "_BYTES_PER_BLOCK", 100)
     monkeypatch.setattr(_read, "_ROWS_HELD", 20)
     assert_same(converted(tmp_path, tmp_path / "a.csv")[0], whole)
     assert [len(star["flux"]) for star in whole] == [100] * 3
