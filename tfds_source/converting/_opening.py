@@ -91,7 +91,6 @@ def _alone(source: Any, split: str) -> Split:
     if not isinstance(source, formats.ImageFolder):
         return Split(core.as_source(source), [range(len(source))], f"row {{}} of {split!r}".format)
     bounds = [0, *(np.flatnonzero(np.diff(source.labels)) + 1).tolist(), len(source)]
-    label = source.spec["label"]
     labelled = (
         source
         if label.class_names or label.meaning != "label"

@@ -104,6 +104,8 @@ def _called(name: str) -> str:
 def _check_keys(features: f.FeaturesDict, value: Any, name: str) -> None:
     if not isinstance(value, Mapping):
         raise MisfitError(f"{_called(name)} must be a dict, not {value!r:.80}.")
+    if value.keys() == features.shape.keys():
+        return
     for key in value:
         # The ids of an example that was read from another dataset belong to that one.
         if key not in features and (name or key not in _layout.IDS):
@@ -132,6 +134,9 @@ def _stored(leaf: _layout.Leaf, column: Any, rows: int) -> dict[str, _Column]:
     is_optional = getattr(leaf.feature, "optional", False) and not (leaf.lengths or leaf.encoded)
     if is_optional and rows == 1 and column[0] is None:
         return {}  # A larger batch that has a None is refused, and then tried in halves.
+    if isinstance(column, list) and rows == 1 and not leaf.lengths:  # A shortcut for one example.
+        parts = zip(leaf.parts, _parts_of(leaf.feature, column[0]), strict=False)
+        return {part.key: (values, np.array([0, values.size])) for part, values in parts}
     # Each sequence is unwrapped in turn, so that `column` ends with a value for each innermost step.
     starts, levels = np.arange(rows + 1), []
     for length in leaf.lengths:
