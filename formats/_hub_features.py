@@ -65,7 +65,7 @@ def _plain(column: Any, feature: Any, path: str, notes: dict[str, dict[str, Any]
         notes[path] = {"meaning": "json"}
     elif pa.types.is_struct(kind) and kind.num_fields:
         fields = dict(zip(kind.names, column.flatten(), strict=True))
-        if name in _MEDIA and "bytes" in fields:
+        if name in _MEDIA and "bytes" in fields and "binary" in str(fields["bytes"].type):
             return _files(fields, name, feature, path, notes)
         if name == "Sequence" and isinstance(inner := feature.get("feature"), dict):
             feature = {key: [each] for key, each in inner.items()}  # Stored as a dict of lists.

@@ -99,10 +99,11 @@ class RecordFormat(formats.Format):
     def claimed(self) -> Collection[str]:
         """All but the metadata in each folder that has records, so that no damaged shard is left out."""
         by_folder = collections.defaultdict(list)
+        others = [each(self.input) for each in formats.FORMATS]
         for path, files in self.input.files.items():
             for file in files:
                 name = self.input.names[file]
-                other = formats.ImageFolder.reads(name) or formats.TableSource.reads(name)
+                other = any(each.reads(name) for each in others)
                 if not other and (file == path or records.may_be_shard(name)):
                     by_folder[storage.parent(file)].append(file)
         known = {folder: one for folder, files in by_folder.items() if (one := _a_shard(files))}

@@ -80,9 +80,10 @@ def open_splits(found: formats.Format, faults: Faults, options: dict[str, Any]) 
         try:
             specs.common([core.spec_of(one.source), core.spec_of(two.source)])
         except core.ArgumentError as error:
-            advice = " Choose the columns with columns=." * ("columns" in found.options)
+            advice = "annotations=False" if "annotations" in found.options else "columns="
             raise core.DataError(
-                f"The splits {name!r} and {other!r} cannot be one dataset. {error}{advice}"
+                f"The splits {name!r} and {other!r} cannot be one dataset. {error} Convert them apart, "
+                f"or leave out what differs with {advice}."
             ) from None
     return splits
 
@@ -91,11 +92,7 @@ def _alone(source: Any, split: str) -> Split:
     if not isinstance(source, formats.ImageFolder):
         return Split(core.as_source(source), [range(len(source))], f"row {{}} of {split!r}".format)
     bounds = [0, *(np.flatnonzero(np.diff(source.labels)) + 1).tolist(), len(source)]
-    labelled = (
-        source
-        if label.class_names or label.meaning != "label"
-        else pipeline.Map(source, _without_label)
-    )
+    labelled = source if source.spec["label"].fill != -1 else pipeline.Map(source, _without_label)
     return Split(labelled, [range(*pair) for pair in itertools.pairwise(bounds)], source.path)
 
 
