@@ -21,12 +21,12 @@ from feedline.records.examples._outline import numbers_in as numbers_in
 from feedline.records.examples._outline import outlines as outlines
 from feedline.records.examples._parser import ExampleParser
 from feedline.records.examples._schema import FeatureList, Fixed, Schema, SerializedTensor, Variable
+from feedline.records.files._compression import starts_with_record as starts_with_record
+from feedline.records.files._container import Extract as Extract
 from feedline.records.files._container import TFRecord as TFRecord
-from feedline.records.files._extract import Extract as Extract
 from feedline.records.files._iterate import RecordIterator, iterate
 from feedline.records.files._patterns import Patterns, expand
 from feedline.records.files._patterns import may_be_shard as may_be_shard
-from feedline.records.files._recognize import starts_with_record as starts_with_record
 from feedline.records.files._verify import FileReport, verify
 from feedline.records.files._writer import Writer
 from feedline.storage.indexed import Payloads as Payloads

@@ -93,19 +93,7 @@ class ExampleSource(RecordSource):
 
         `write_index` uses this. To get the schema itself, use `schema`.
         """
-        key = self._files.note_key("schema")
-        if (note := self._files.note(key)) is None:
-            survey = self._survey()
-            note = {
-                "rows": survey.rows,
-                "features": [
-                    [*_described(*item)] for item in survey.schema(drop_mixed=True).items()
-                ],
-            }
-            if left_out := survey.left_out():
-                note["left_out"] = left_out
-            self._files.save_note(key, note)
-        return key, note
+        return self._files.note("schema", self._described_schema)
 
     def _get_parser(self) -> ExampleParser:
         if self._parser is None:
@@ -130,7 +118,7 @@ class ExampleSource(RecordSource):
             raise mixed_types_error(mixed)
         return self._new_parser(schema, exhaustive=True, advice=advice)
 
-    def _survey(self) -> SchemaSurvey:
+    def _described_schema(self) -> dict[str, Any]:
         """Reads the sample one file after another, so that the cache need hold only one of them."""
         survey, (sample, sizes) = SchemaSurvey(), self._sample()
         files, _ = self._get_segments().locate(sample)
@@ -142,7 +130,9 @@ class ExampleSource(RecordSource):
                     advance(len(indices))
                     if not survey.rows and indices[-1] >= sample[:_MOST_UNREADABLE][-1]:
                         survey.add(self.payloads(sample[:1]))  # Nothing parses, so this raises.
-        return survey
+        features = [_described(*item) for item in survey.schema(drop_mixed=True).items()]
+        mixed = {"left_out": left_out} if (left_out := survey.left_out()) else {}
+        return {"rows": survey.rows, "features": features, **mixed}
 
     def _sample(self) -> tuple[core.Array, core.Array]:
         """Returns the indices to infer the schema from, sorted, and the size of each record."""
@@ -158,13 +148,8 @@ class ExampleSource(RecordSource):
 
 def _described(key: str, spec: Spec) -> tuple[Any, ...]:
     step, name = (spec.step, spec.name) if isinstance(spec, FeatureList) else (spec, None)
-    return (
-        key,
-        step.dtype.name,
-        [*step.shape] if isinstance(step, Fixed) else None,
-        step is not spec,
-        name,
-    )
+    shape = step.shape if isinstance(step, Fixed) else None
+    return key, step.dtype.name, shape, step is not spec, name
 
 
 def _spec(

@@ -57,7 +57,7 @@ def summarize(patterns: Patterns, progress: core.Advance | None = None) -> Summa
     survey, problem, files = SchemaSurvey(), None, []
     for path in expand(patterns):
         count = size = 0
-        for run in _iterate.read_runs(path, verify=True, on_damage=None):
+        for run in _iterate.read_runs(path):
             count, size = count + len(run.sizes), size + int(run.sizes.sum())
             try:
                 if problem is None:

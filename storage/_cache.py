@@ -13,7 +13,6 @@ import dataclasses
 import os
 import pathlib
 import re
-import time
 import weakref
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -87,12 +86,6 @@ class Cache:
         with contextlib.suppress(OSError), self._locked(_LEDGER) as ledger:
             self._account(ledger, size, is_result=True)
 
-    def mark_used(self, name: str) -> None:
-        """Moves an entry to the back of the queue for eviction."""
-        with contextlib.suppress(OSError):
-            modified = os.stat(self.path(name)).st_mtime_ns
-            os.utime(self.path(name), ns=(time.time_ns(), modified))
-
     def discard(self, name: str) -> None:
         """Removes an entry."""
         _eviction.discard(self.path(name))
@@ -136,23 +129,19 @@ class Cache:
         def create() -> BinaryIO:
             return tempfile.TemporaryFile(dir=self.folder if self.writable() else None)
 
-        with self._retried(create) as file:
+        with despite_cache_deletion(create, self.folder) as file:
             file.writelines(self._within_limit(blocks, origin))
             file.seek(0)
             yield file
 
     @contextlib.contextmanager
     def _locked(self, name: str, *, shared: bool = False) -> Iterator[int]:
-        with contextlib.ExitStack() as stack:
-            yield self._retried(lambda: stack.enter_context(locked(self.path(name), shared=shared)))
+        def lock() -> int:
+            self.writable()  # It makes the folder, if that is gone.
+            return stack.enter_context(locked(self.path(name), shared=shared))
 
-    def _retried(self, create: Callable[[], _T]) -> _T:
-        """Returns `create()`, which makes a file in the folder. If the folder is gone, it is made again."""
-        for _ in range(_MOST_TRIES):
-            self.writable()
-            with contextlib.suppress(FileNotFoundError):
-                return create()
-        return create()
+        with contextlib.ExitStack() as stack:
+            yield despite_cache_deletion(lock, self.folder)
 
     def _within_limit(
         self, blocks: Iterable[bytes | memoryview], origin: str
@@ -182,13 +171,11 @@ class Cache:
         os.pwrite(ledger, total.to_bytes(8, "little"), 0)
 
     def _has_readers(self) -> bool:
-        with contextlib.suppress(OSError):
-            try:
-                with locked(self.path(_READERS), wait=False):
-                    pass
-            except BlockingIOError:
-                return True
-        return False
+        try:
+            with locked(self.path(_READERS), wait=False):
+                return False
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
 
 
 def despite_cache_deletion(action: Callable[[], _T], folder: str) -> _T:

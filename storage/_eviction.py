@@ -67,6 +67,12 @@ def scratch_folder(parent: str | None) -> Iterator[str]:
         yield inner
 
 
+def mark_used(path: str) -> None:
+    """Moves a file to the back of the queue for eviction."""
+    with contextlib.suppress(OSError):
+        os.utime(path, ns=(time.time_ns(), os.stat(path).st_mtime_ns))
+
+
 def discard(path: str) -> None:
     """Removes a file. A copy is emptied too, or a process that maps it would keep its disk space in use."""
     with contextlib.suppress(OSError), contextlib.ExitStack() as stack:

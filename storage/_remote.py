@@ -15,6 +15,7 @@ from feedline.storage._stores import connect, retrying
 from feedline.storage._urls import is_http, is_url, join, parent, with_credentials, without_query
 from feedline.storage._web import Resource
 
+_HEAD_SIZE = 4096
 _STREAM_BLOCK = 1 << 20
 _RANGE_BLOCK = 16 << 20
 
@@ -134,7 +135,7 @@ def open_stream(url: str, expected: Entry) -> BinaryIO:
 
     The stream ends only after the last byte of the version that `expected` describes.
     """
-    blocks = _whole(url, expected)
+    blocks = _with_head(_whole(url, expected))
     return io.BufferedReader(_Stream(_decoded(url, blocks) if expected.is_gzipped else blocks))
 
 
@@ -157,7 +158,7 @@ class _Stream(io.RawIOBase):
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks = blocks
-        self._rest = memoryview(b"")
+        self._rest, self._position = memoryview(b""), 0
 
     def readable(self) -> bool:
         return True
@@ -166,20 +167,30 @@ class _Stream(io.RawIOBase):
         self._rest = self._rest or memoryview(next(self._blocks, b""))
         size = min(len(buffer), len(self._rest))
         buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        self._position += size
         return size
+
+    def tell(self) -> int:
+        return self._position
 
     def close(self) -> None:
         self._blocks = iter(())  # A generator that is dropped ends its request.
         super().close()
 
 
+def _with_head(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Joins the first blocks, so that one `peek` is enough to tell the kind of a file."""
+    head = b""
+    while len(head) < _HEAD_SIZE and (block := next(blocks, b"")):
+        head += block
+    yield from itertools.chain(filter(None, [head]), blocks)
+
+
 def _decoded(url: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
     """Undoes `Content-Encoding: gzip`, unless it only describes a file whose name says the same."""
     import gzip  # Seldom needed.
 
-    head = b""
-    while len(head) < 4096 and (block := next(blocks, b"")):
-        head += block
+    head = next(blocks, b"")
     blocks = itertools.chain(filter(None, [head]), blocks)
     try:
         is_named = without_query(url).lower().endswith((".gz", ".tgz", ".gzip"))

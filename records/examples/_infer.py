@@ -138,6 +138,6 @@ def infer_schema(patterns: Patterns, *, drop_mixed: bool = False) -> Schema:
     """
     survey = SchemaSurvey()
     for path in expand(patterns):
-        for run in _iterate.read_runs(path, verify=True, on_damage=None):
+        for run in _iterate.read_runs(path):
             survey.add(run)
     return survey.schema(drop_mixed=drop_mixed)

@@ -1,10 +1,11 @@
 """Tells plain, gzip and zlib files apart by content, and unpacks them as a stream."""
 
+import contextlib
 import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, Literal, TypeAlias
 
-from feedline import core
+from feedline import core, storage
 from feedline.records import _files_native
 from feedline.storage.indexed import Stop
 
@@ -36,7 +37,7 @@ class BrokenStreamError(Exception):
 def detect(head: bytes, path: str) -> Compression | None:
     """Returns the compression of a file that starts with `head`, or None if it is plain."""
     # A record's length can look like a compressor's magic bytes, so its checksum is tested first.
-    if len(head) >= HEADER_SIZE and has_intact_header(head):
+    if _has_intact_header(head):
         return None
     if head.startswith(b"\x1f\x8b"):
         return "gzip"
@@ -60,9 +61,20 @@ def detect(head: bytes, path: str) -> Compression | None:
     return None
 
 
-def has_intact_header(head: bytes) -> bool:
+def starts_with_record(path: str) -> bool:
+    """Whether a file, plain or compressed, starts with a length that matches its checksum."""
+    with storage.opened(path) as (file, _), contextlib.suppress(zlib.error):
+        head = file.read(
+            4096
+        )  # Enough for a long name in gzip's header, and the first code tables.
+        inflate = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress  # Either gzip or zlib.
+        return _has_intact_header(head) or _has_intact_header(inflate(head, HEADER_SIZE))
+    return False
+
+
+def _has_intact_header(head: bytes) -> bool:
     *_, stop = _files_native.split(head[:HEADER_SIZE], False)
-    return stop != Stop.BAD_LENGTH
+    return len(head) >= HEADER_SIZE and stop != Stop.BAD_LENGTH
 
 
 def _has_zlib_header(head: bytes) -> bool:

@@ -1,16 +1,20 @@
 """TFRecord as a container of `storage.indexed`, which gives random access to it."""
 
+import contextlib
 import os
-from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO, TypeAlias
 
 import numpy as np
 
-from feedline import core
+from feedline import core, storage
 from feedline.records import _files_native
-from feedline.records.files import _compression, _extract, _iterate
+from feedline.records.files import _compression, _iterate
 from feedline.records.files._compression import FRAMING_SIZE, HEADER_SIZE
 from feedline.storage.indexed import Container, Framing, Place, Run, Stop, stop_error
+
+Extract: TypeAlias = Callable[[str, str], Iterable[bytes]]
+"""Yields the payloads of a file of another format, given a local path to it and its name for messages."""
 
 _BYTES_PER_SCAN = 64 << 20
 
@@ -24,7 +28,7 @@ class TFRecord(Container):
 
     framing = Framing(_files_native.framing, HEADER_SIZE, FRAMING_SIZE - HEADER_SIZE)
 
-    def __init__(self, extract: _extract.Extract | None = None) -> None:
+    def __init__(self, extract: Extract | None = None) -> None:
         self.name, self._extract = "converted" if extract else "", extract
 
     def is_packed(self, head: bytes, path: str) -> bool:
@@ -35,7 +39,7 @@ class TFRecord(Container):
 
     def stream(self, file: BinaryIO, path: str) -> Iterator[Run]:
         if self._extract:
-            blocks = _framed(_extract.payloads(file, path, self._extract))
+            blocks = _framed(extracted(file, path, self._extract))
         else:
             blocks = _compression.blocks(file, path)
         for run in _iterate.split_blocks(blocks, path, verify=False):
@@ -53,6 +57,14 @@ class TFRecord(Container):
             record, at = record + len(checksums), int(offsets[-1])
             if stop != Stop.NONE:
                 raise stop_error(stop, Place(path, record, at))
+
+
+def extracted(file: BinaryIO, path: str, extract: Extract) -> Iterator[bytes]:
+    """Yields the payloads of `file`, which is the local or remote `path` opened."""
+    blocks = iter(lambda: file.read(_compression.BLOCK_SIZE), b"")
+    copy = storage.Cache.from_environment().scratch_file(blocks, path)
+    with copy if storage.is_url(path) else contextlib.nullcontext(file) as local:
+        yield from extract(f"/dev/fd/{local.fileno()}", path)
 
 
 def _framed(payloads: Iterable[bytes]) -> Iterator[bytes]:

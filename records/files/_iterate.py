@@ -29,7 +29,7 @@ class RecordIterator(Iterator[bytes]):
         self.damaged: list[core.DamagedRecordError] = []
         self.losses: list[core.DamagedRecordError] = []
         on_damage, losses = self.damaged.append if skip_damaged else None, self.losses
-        snapshot = _snapshot(paths)
+        snapshot = storage.Snapshot(paths)
 
         def runs_of(path: str) -> Iterator[Payloads]:
             try:
@@ -79,22 +79,17 @@ def iterate(
     return RecordIterator(paths, verify, skip_damaged, allow_cut)
 
 
-def _snapshot(paths: list[str]) -> storage.Snapshot:
-    """Takes a snapshot of the local files only, since a download detects changes by itself."""
-    return storage.Snapshot([path for path in paths if not storage.is_url(path)])
-
-
 def read_runs(
     path: str,
-    verify: bool,
-    on_damage: Callable[[core.DamagedRecordError], None] | None,
+    verify: bool = True,
+    on_damage: Callable[[core.DamagedRecordError], None] | None = None,
     snapshot: storage.Snapshot | None = None,
 ) -> Iterator[Payloads]:
     """Yields runs of consecutive good records. Damaged payloads go to `on_damage`, if given."""
-    files = snapshot or _snapshot([path])
+    files = snapshot or storage.Snapshot([path])
 
     def require_unchanged() -> None:
-        if not storage.is_url(path):
+        if not storage.is_url(path):  # A download detects changes by itself.
             files.check(path, may_grow=True)
 
     def blocks(file: BinaryIO) -> Iterator[bytes]:
@@ -118,81 +113,51 @@ def split_blocks(
     on_damage: Callable[[core.DamagedRecordError], None] | None = None,
 ) -> Iterator[Payloads]:
     """Yields the runs of records in the plain content of `path`. Each starts its block."""
-    splitter = _Splitter(path, verify, on_damage)
+    # The next record, the pieces of it that have arrived, and the bytes that are needed to go on.
+    record = offset = waiting = 0
+    pieces: list[bytes | memoryview] = []
+    needed = HEADER_SIZE
     try:
         for block in blocks:
-            yield from splitter.feed(block)
+            # Memory use depends on the bytes received, never on the length that a header claims.
+            pieces.append(block)
+            if (waiting := waiting + len(block)) < needed:
+                continue
+            data = memoryview(b"".join(pieces))
+            while True:
+                starts, sizes, end, stop = _files_native.split(data, verify)
+                if end:
+                    yield Payloads(data, starts, sizes, _placer(path, record, offset, starts))
+                data, record, offset = data[end:], record + len(starts), offset + end
+                needed = _record_size(data) if len(data) >= HEADER_SIZE else HEADER_SIZE
+                if stop in (Stop.NONE, Stop.CUT):
+                    break
+                error = stop_error(stop, Place(path, record, offset))
+                if not (on_damage and isinstance(error, core.DamagedPayloadError)):
+                    raise error
+                on_damage(error)
+                data, record, offset = data[needed:], record + 1, offset + needed
+            pieces, waiting = [data], len(data)
+            if needed > LARGEST_RECORD:
+                problem = (
+                    f"its length is {needed - FRAMING_SIZE:,} bytes, past the limit of "
+                    f"{LARGEST_RECORD:,} for one record. The file is most likely damaged."
+                )
+                raise core.DamagedRecordError(path, record, offset, problem)
     except _compression.BrokenStreamError as error:
-        raise core.DamagedRecordError(
-            *splitter.place, f"{error}. Copy or write the file again."
-        ) from None
+        problem = f"{error}. Copy or write the file again."
+        raise core.DamagedRecordError(path, record, offset, problem) from None
     except MemoryError as error:
         raise core.OutOfMemoryError(
-            f"{splitter.place} has {splitter.needed:,} bytes, which do not fit in memory."
+            f"{Place(path, record, offset)} has {needed:,} bytes, which do not fit in memory."
         ) from error
-    if splitter.waiting:
-        raise stop_error(Stop.CUT, splitter.place)
-
-
-class _Splitter:
-    """Cuts a stream of blocks into records.
-
-    Attributes:
-        place: The location of the next record.
-        waiting: The number of its bytes that have arrived.
-        needed: The number that must arrive before splitting can continue.
-    """
-
-    def __init__(
-        self, path: str, verify: bool, on_damage: Callable[[core.DamagedRecordError], None] | None
-    ) -> None:
-        self.place = Place(path, 0, 0)
-        self.waiting = 0
-        self._verify = verify
-        self._on_damage = on_damage
-        self._pieces: list[bytes | memoryview] = []
-        self.needed = HEADER_SIZE
-
-    def feed(self, block: bytes) -> Iterator[Payloads]:
-        """Yields the records that `block` completes."""
-        # Memory use depends on the bytes received, never on the length that a header claims.
-        self._pieces.append(block)
-        self.waiting += len(block)
-        if self.waiting < self.needed:
-            return
-        data = memoryview(b"".join(self._pieces))
-        while True:
-            starts, sizes, end, stop = _files_native.split(data, self._verify)
-            if end:
-                yield Payloads(data, starts, sizes, _placer(self.place, starts))
-                data = self._advance(data, len(starts), end)
-            if stop in (Stop.NONE, Stop.CUT):
-                break
-            error = stop_error(stop, self.place)
-            if not (self._on_damage and isinstance(error, core.DamagedPayloadError)):
-                raise error
-            self._on_damage(error)
-            data = self._advance(data, 1, _record_size(data))
-        self._pieces = [data]
-        self.waiting = len(data)
-        self.needed = _record_size(data) if len(data) >= HEADER_SIZE else HEADER_SIZE
-        if self.needed > LARGEST_RECORD:
-            raise core.DamagedRecordError(
-                *self.place,
-                f"its length is {self.needed - FRAMING_SIZE:,} bytes, past the limit of "
-                f"{LARGEST_RECORD:,} for one record. The file is most likely damaged.",
-            )
-
-    def _advance(self, data: memoryview, records: int, size: int) -> memoryview:
-        path, record, offset = self.place
-        self.place = Place(path, record + records, (offset or 0) + size)
-        return data[size:]
+    if waiting:
+        raise stop_error(Stop.CUT, Place(path, record, offset))
 
 
 def _record_size(data: memoryview) -> int:
     return int.from_bytes(data[:8], "little") + FRAMING_SIZE
 
 
-def _placer(first: Place, starts: core.Array) -> Callable[[int], Place]:
-    base = (first.offset or 0) - HEADER_SIZE
-    return lambda row: Place(first.path, first.record + row, base + int(starts[row]))
+def _placer(path: str, record: int, offset: int, starts: core.Array) -> Callable[[int], Place]:
+    return lambda row: Place(path, record + row, offset + int(starts[row]) - HEADER_SIZE)

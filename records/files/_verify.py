@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Iterator
 
 from feedline import core, storage
-from feedline.records.files import _extract, _iterate
+from feedline.records.files import _iterate
+from feedline.records.files._container import Extract, extracted
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +28,7 @@ def verify(
     path: storage.Path,
     progress: core.Advance | None = None,
     *,
-    extract: _extract.Extract | None = None,
+    extract: Extract | None = None,
 ) -> FileReport:
     """Verifies both checksums of every record in one file, without using the cache.
 
@@ -47,7 +48,7 @@ def verify(
     def counts() -> Iterator[tuple[int, int]]:
         if extract:
             with storage.opened(path) as (file, _):
-                yield from ((1, len(payload)) for payload in _extract.payloads(file, path, extract))
+                yield from ((1, len(payload)) for payload in extracted(file, path, extract))
         else:
             for run in _iterate.read_runs(path, verify=True, on_damage=problems.append):
                 yield len(run.sizes), int(run.sizes.sum())

@@ -7,24 +7,24 @@ that has cost as much as loading the shards would, which costs at most twice the
 
 import math
 import os
+import time
 import warnings
 import weakref
 from collections.abc import Iterable
 
 from feedline import core, storage
 from feedline.storage import Cache
-from feedline.storage.indexed._index import Int64s, ignore
-from feedline.storage.indexed._shards import Shards
+from feedline.storage._eviction import mark_used
+from feedline.storage.indexed._index import Int64s
+from feedline.storage.indexed._shards import SHARE, Shards
 
 _THREADS = 4
-
-# Fetched shards may fill this fraction of the memory or of the cache.
-_SHARE = 0.85
 
 # For this many reads after a prefetch hint, the order is assumed to use a few shards at a time.
 _READS_PER_ANNOUNCEMENT = 32
 
 _BYTES_PER_CALL = 8 << 20
+_SECONDS_BETWEEN_MARKS = 0.1
 
 # A job thrashes if it copies this many times the bytes that it uses.
 _MOST_WASTE = 10
@@ -34,17 +34,12 @@ _CLAIMS: "weakref.WeakKeyDictionary[ShardFetcher, tuple[bool, int]]" = weakref.W
 
 
 class ShardFetcher:
-    """Fetches shards based on hints and read costs. It ignores errors, which the actual read raises.
-
-    Attributes:
-        used: The number of bytes returned so far. The reader updates it.
-        reads: The number of reads so far. The reader updates it.
-        announced: The files of the latest prefetch hint.
-    """
+    """Fetches shards based on hints and read costs. It ignores errors, which the actual read raises."""
 
     def __init__(self, shards: Shards) -> None:
-        self.used = self.reads = 0
-        self.announced: list[int] = []
+        self._used = self._reads = 0
+        self._announced: list[int] = []
+        self._next_mark = 0.0
         self._shards = shards
         self._lock = core.ForkSafeLock()
         self._spent = self._copied = 0
@@ -56,14 +51,14 @@ class ShardFetcher:
     @property
     def reads_few_shards(self) -> bool:
         """Whether the order reads a few shards at a time."""
-        return self.reads - self._announced_at < _READS_PER_ANNOUNCEMENT
+        return self._reads - self._announced_at < _READS_PER_ANNOUNCEMENT
 
     def announce(self, files: Int64s) -> None:
         """Prepares shards that will be read from start to end soon."""
-        self.announced = list(dict.fromkeys(files.tolist()))
-        self._announced_at = self.reads
+        self._announced = list(dict.fromkeys(files.tolist()))
+        self._announced_at = self._reads
         # About as many shards are still being read, and they must not be evicted.
-        self._request(self.announced, len(self.announced) + 1)
+        self._request(self._announced, len(self._announced) + 1)
 
     def charge(self, cost: int, files: Int64s, *, remote: bool) -> None:
         """Notes what reading single records of these files has cost, in bytes of sequential reading."""
@@ -81,15 +76,23 @@ class ShardFetcher:
                 else:
                     self._spent = 0
 
+    def note_read(self, files: Int64s, size: int) -> None:
+        """Counts a read. It keeps the copies that are being read, and those that come next, from eviction."""
+        self._used += size
+        self._reads += 1
+        if time.monotonic() > self._next_mark:
+            self._next_mark = time.monotonic() + _SECONDS_BETWEEN_MARKS
+            for shard in map(self._shards.open.get, {*files[:1024].tolist(), *self._announced}):
+                if shard and shard.copy:
+                    mark_used(shard.copy)
+
     def note_copy(self, size: int, path: str) -> None:
         """Counts a copy that a read had to wait for, and warns once if the job thrashes."""
         self._copied += size
         limit, mean = Cache.from_environment().limit, self._shards.mean_size
-        total, allowed = (
-            mean * len(self._shards.paths),
-            limit if self.reads_few_shards else 3 * mean,
-        )
-        if total > limit and self._copied > max(allowed, _MOST_WASTE * self.used):
+        total = mean * len(self._shards.paths)
+        allowed = limit if self.reads_few_shards else 3 * mean
+        if total > limit and self._copied > max(allowed, _MOST_WASTE * self._used):
             with self._lock:
                 warned, self._warned = self._warned, True
             if not warned:
@@ -108,15 +111,16 @@ class ShardFetcher:
         whole = 0 < self._shards.mean_size <= self._spent
         with self._lock:
             for number, file in enumerate(files):
-                last, self._asked[file, whole] = self._asked.get((file, whole)), self.reads
-                if last is None or self.reads - last > _READS_PER_ANNOUNCEMENT:
+                last, self._asked[file, whole] = self._asked.get((file, whole)), self._reads
+                if last is None or self._reads - last > _READS_PER_ANNOUNCEMENT:
                     room_for = beside and beside + number
-                    self._pool.submit(_unless_dropped, weakref.ref(self), file, whole, room_for)
+                    self._pool.submit(self._fetch, file, whole, room_for)
 
-    def fetch(self, file: int, whole: bool, times: int) -> None:
+    def _fetch(self, file: int, whole: bool, times: int) -> None:
         """Opens a shard, and loads it if `whole`, provided that `times` such shards would fit."""
         shards = self._shards
-        shards.close_if_evicted(file)
+        if (shard := shards.open.get(file)) and shard.copy and not os.path.exists(shard.copy):
+            shards.close(file, shard)  # It was evicted.
         shard = shards.open_if_ready(file)
         size = shard.index.summary.end if shard else shards.mean_size
         size = size or storage.Stamp.of(shards.paths[file]).size
@@ -124,25 +128,18 @@ class ShardFetcher:
         if not shard:
             if not (fits or shards.in_place(file)):
                 return
-            shard = shards.get(file, ignore)
+            shard = shards.get(file)
         if whole and shard.handle is None and fits:
             shards.download(file)
         elif whole and shard.local and times * size <= _room(memory=True):
             _warm(shard.local)
 
 
-def _unless_dropped(
-    reference: "weakref.ref[ShardFetcher]", file: int, whole: bool, times: int
-) -> None:
-    if fetcher := reference():
-        fetcher.fetch(file, whole, times)
-
-
 def _room(*, cache: bool = False, memory: bool = False) -> float:
     """Returns how many bytes of shards fit in the cache, in memory, or in both."""
     in_cache = Cache.from_environment().limit if cache else math.inf
     in_memory = storage.room_for_files() if memory else math.inf
-    return _SHARE * min(in_cache, in_memory)
+    return SHARE * min(in_cache, in_memory)
 
 
 def _warm(path: str) -> None:

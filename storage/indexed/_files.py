@@ -1,26 +1,20 @@
 """Random access to the records of many files."""
 
 import contextlib
-import itertools
-import os
 import time
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+import weakref
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from feedline import core, storage
-from feedline.storage import Cache, Stamp, _native
-from feedline.storage.indexed._container import Container
+from feedline.storage import Cache, _native
 from feedline.storage.indexed._fetcher import ShardFetcher
-from feedline.storage.indexed._index import Block, Int64s, ignore
-from feedline.storage.indexed._lookup import INDEX_NAME, Indexes
+from feedline.storage.indexed._index import Int64s
 from feedline.storage.indexed._payloads import Payloads, Place, ReadFault
-from feedline.storage.indexed._ranged import RangedRecords, Row
+from feedline.storage.indexed._ranged import Found, RangedRecords, Row
 from feedline.storage.indexed._shard import Shard
 from feedline.storage.indexed._shards import THREADS, Shards
-
-_Found: TypeAlias = tuple[Block, Int64s, Int64s]
 
 # The disk counts as cold for this many reads after one that missed the page cache.
 _COLD_READS = 16
@@ -33,8 +27,6 @@ _COST_OF_SECOND = 300e6
 # How far ahead the reader asks for prefetch hints.
 _BYTES_AHEAD = 32 << 20
 _MOST_ROWS_AHEAD = 2048
-
-_SECONDS_BETWEEN_MARKS = 0.1
 
 
 class _Request(NamedTuple):
@@ -53,89 +45,18 @@ class _Request(NamedTuple):
         return [*map(Row, map(shards.get, self.files.tolist()), self.records.tolist(), *pieces)]
 
 
-class IndexedFiles:
-    """Reads records of files, which are opened and indexed on first use. It is thread-safe and picklable.
-
-    Args:
-        paths: The files or URLs, plain or compressed.
-        container: Their kind.
-        verify: Whether to verify each payload's checksum.
-        counts: The number of records that each file must have, if that is known.
-        index: The folder or URL that holds `feedline.index`, if it is not next to the files.
-        allow_cut: Whether to read the complete records of a truncated file, with a warning.
-    """
-
-    def __init__(
-        self,
-        paths: Sequence[str],
-        container: Container,
-        *,
-        verify: bool = True,
-        counts: Sequence[int] | None = None,
-        index: storage.Path | None = None,
-        allow_cut: bool = False,
-    ) -> None:
-        self.paths = [storage.absolute(path) for path in paths]
-        folder = None if index is None else storage.absolute(index)
-        if folder and os.path.basename(folder) == INDEX_NAME:
-            folder = storage.parent(folder)
-        self.index_folder, self._verify = folder, verify
-        self._shards = Shards(self.paths, Indexes(container, folder), counts, allow_cut)
-        self._reset()
+class IndexedFiles(Shards):
+    """Reads the records of `Shards`: in place, by range requests, or from copies in the cache."""
 
     def _reset(self) -> None:
-        self._fetcher = ShardFetcher(self._shards)
-        self._ranged = RangedRecords(self._shards.indexes)
-        self._framing = self._shards.indexes.container.framing
+        super()._reset()
+        # Weak, so that its work ends when the source is dropped.
+        self._fetcher = ShardFetcher(weakref.proxy(self))
+        self._ranged = RangedRecords(self._indexes)
+        self._framing = self._indexes.container.framing
         self._native_framing = self._framing.native()
         self._any_url = any(map(storage.is_url, self.paths))
         self._cold = 1
-        self._next_mark = 0.0
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("paths", "index_folder", "_verify", "_shards")}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._reset()
-
-    @property
-    def losses(self) -> list[core.DamagedRecordError]:
-        """An error for each truncated file, among the files that have been indexed."""
-        return [error for _, error in sorted(self._shards.losses.items())]
-
-    def check_unchanged(self, file: int, stamp: Stamp | None = None) -> None:
-        """If `counts` was given, raises an error if the file has changed since this object was created."""
-        self._shards.check_unchanged(file, stamp)
-
-    def counts(self) -> list[int]:
-        """Returns each file's number of records. It indexes every file."""
-        return [summary.records for summary in self._shards.summaries()]
-
-    def layouts(self) -> set[str]:
-        """Returns each distinct `Run.layout`. It indexes every file."""
-        return {layout for summary in self._shards.summaries() for layout in summary.layouts}
-
-    def contents(self) -> list[tuple[int, int]]:
-        """Returns each file's number of records and a digest of them. It indexes every file."""
-        self._shards.identified = True
-        return [summary[:2] for summary in self._shards.summaries()]
-
-    def revisions(self) -> list[tuple[int, int]]:
-        """Returns two numbers for each file that change if any record does. It may scan the files."""
-        return self._shards.revisions()
-
-    def note_key(self, subject: str) -> str:
-        """Returns the key of a note: a JSON value, such as a schema, that is stored for these records."""
-        return core.digest(subject, [summary[:2] for summary in self._shards.summaries()])
-
-    def note(self, key: str) -> Any:
-        """Returns the JSON value that the cache or the files' index has under a key, or None."""
-        return self._shards.indexes.note(self.paths[0], key)
-
-    def save_note(self, key: str, note: Any) -> None:
-        """Keeps a JSON value in the cache."""
-        self._shards.indexes.save_note(key, note)
 
     def read(self, files: Int64s, records: Int64s, pieces: Int64s | None = None) -> Payloads:
         """Returns record `records[i]` of file `files[i]`, for each `i`.
@@ -146,13 +67,13 @@ class IndexedFiles:
         wanted = _Request(files, records, pieces)
         try:
             try:
-                found = self._gather(self._shards.handles, files, wanted)
+                found = self._gather(self._handles, files, wanted)
             except ReadFault:
                 found = None
             block, starts, sizes = found or self._read_in_parts(wanted)
         except MemoryError as error:
             raise self._too_large(files, records) from error
-        self._note_read(files, len(block))
+        self._fetcher.note_read(files, len(block))
         return Payloads(
             block, starts, sizes, lambda row: self._place(int(files[row]), int(records[row]))
         )
@@ -160,19 +81,17 @@ class IndexedFiles:
     def visit(self, files: Int64s, records: Int64s, visitor: object) -> bool:
         """Passes these records to a native visitor. If it returns False, the caller must use `read`."""
         try:
-            found = self._gather(self._shards.handles, files, _Request(files, records), visitor)
+            found = self._gather(self._handles, files, _Request(files, records), visitor)
         except (ReadFault, MemoryError):
             return False
         if found:
-            self._note_read(files, int(found[2].sum()))
+            self._fetcher.note_read(files, int(found[2].sum()))
         return bool(found)
 
     def sizes(self, files: Int64s, records: Int64s) -> Int64s:
         """Returns the size of each of these payloads, from the index, without copying any file."""
         shards = {file: self._indexed(file) for file in np.unique(files).tolist()}
-        starts, stops, _ = self._ranged.extents(_Request(files, records).rows(shards))
-        sizes: Int64s = stops - starts - self._framing.header - self._framing.footer
-        return sizes.clip(0)
+        return self._sizes(*self._ranged.extents(_Request(files, records).rows(shards))[:2])
 
     def entries(self, files: Int64s, records: Int64s) -> tuple[Int64s, core.Array]:
         """Returns the size of each of these payloads, and the checksum that its file holds for it now.
@@ -180,15 +99,15 @@ class IndexedFiles:
         A `feedline.index` may be older than its files, so its checksums are read from the files again.
         That needs a container whose footer is the checksum.
         """
-        indexes, shards = self._shards.indexes, {}
-        for file in np.unique(files).tolist():
-            shard = self._indexed(file)
-            if not indexes.is_current(shard.path, shard.stamp, shard.index):
-                shard = self._shards.get(file, ignore)
-            shards[file] = shard
+
+        def is_current(shard: Shard) -> bool:
+            return self._indexes.is_current(shard.path, shard.stamp, shard.index)
+
+        shards = {file: self._indexed(file) for file in np.unique(files).tolist()}
+        shards = {f: shard if is_current(shard) else self.get(f) for f, shard in shards.items()}
+        doubted = {shard for shard in shards.values() if not is_current(shard)}
         rows = _Request(files, records).rows(shards)
         starts, stops, checksums = self._ranged.extents(rows)
-        doubted = {s for s in shards.values() if not indexes.is_current(s.path, s.stamp, s.index)}
         footers = {
             number: storage.Range(shard.local or shard.path, stop - self._framing.footer, stop)
             for number, ((shard, _, _), stop) in enumerate(zip(rows, stops.tolist(), strict=True))
@@ -196,11 +115,9 @@ class IndexedFiles:
         }
         checksums[[*footers]] = 0
         with contextlib.suppress(core.NotFoundError):  # A copy may have left the cache.
-            found = indexes.ranges.read([*footers.values()])[0]
+            found = self._indexes.ranges.read([*footers.values()])[0]
             checksums[[*footers]] = [int.from_bytes(each, "little") for each in found]
-        return np.maximum(
-            stops - starts - self._framing.header - self._framing.footer, 0
-        ), checksums
+        return self._sizes(starts, stops), checksums
 
     def prefetch(self, files: Int64s) -> None:
         """Prepares files that will soon be read from start to end, in the background."""
@@ -211,13 +128,11 @@ class IndexedFiles:
         wanted = self._cold > 0
         if wanted:
             started = time.perf_counter()
-            missed = _native.advise(
-                self._native_framing, self._shards.handles, files, records, pieces
-            )
+            missed = _native.advise(self._native_framing, self._handles, files, records, pieces)
             self._missed(missed, started, files)
         if not (wanted or self._any_url) or not len(files):
             return 0
-        shard = self._shards.open.get(int(files[0]))
+        shard = self.open.get(int(files[0]))
         size = shard.index.summary.end // shard.index.summary.records if shard else _BYTES_AHEAD
         if pieces is not None:
             size = int(pieces[:, 1].mean()) + 1
@@ -230,31 +145,20 @@ class IndexedFiles:
                 return ahead
         return ahead if wanted else 0
 
-    def _note_read(self, files: Int64s, size: int) -> None:
-        self._fetcher.used += size
-        self._fetcher.reads += 1
-        if time.monotonic() > self._next_mark:
-            self._mark_used(files)
+    def _sizes(self, starts: Int64s, stops: Int64s) -> Int64s:
+        return np.maximum(stops - starts - self._framing.header - self._framing.footer, 0)
 
     def _gather(
         self, handles: list[object], numbers: Int64s, wanted: _Request, visitor: object = None
-    ) -> _Found | None:
+    ) -> Found | None:
         """Reads from `handles[numbers]`, which are those of the wanted files, unless one is None."""
-        started, (files, records, pieces) = time.perf_counter(), wanted
-        missed = (
-            _native.advise(self._native_framing, handles, numbers, records, pieces)
-            if self._cold > 0
-            else 0
-        )
-        found = _native.gather(
-            self._native_framing, handles, numbers, records, pieces, self._verify, visitor
-        )
-        if found is None:
-            self._missed(missed, started, files)
-            return None
-        self._cold -= 1
-        self._missed(missed + found[3], started, files)
-        return found[:3]
+        started, rows = time.perf_counter(), (self._native_framing, handles, numbers, *wanted[1:])
+        missed = _native.advise(*rows) if self._cold > 0 else 0
+        if found := _native.gather(*rows, self._verify, visitor):
+            self._cold -= 1
+            missed += found[3]
+        self._missed(missed, started, wanted.files)
+        return found and found[:3]
 
     def _missed(self, size: int, started: float, files: Int64s) -> None:
         if size:
@@ -262,14 +166,14 @@ class IndexedFiles:
             waited = _COST_OF_SECOND * (time.perf_counter() - started)
             self._fetcher.charge(int(max(_COST_OF_MISSED_BYTE * size, waited)), files, remote=False)
 
-    def _read_in_parts(self, wanted: _Request) -> _Found:
+    def _read_in_parts(self, wanted: _Request) -> Found:
         """Reads from open files, then by range requests, and then from each other file as it is opened.
 
         This way, the files of one batch need not all fit in the cache at once.
         """
-        parts: list[tuple[Int64s, _Found]] = []
+        parts: list[tuple[Int64s, Found]] = []
         files = wanted.files
-        left, handles = np.ones(len(files), bool), self._shards.handles
+        left, handles = np.ones(len(files), bool), self._handles
         rows = np.flatnonzero([handles[file] is not None for file in files.tolist()])
         # Raised again below, when that file is read on its own.
         with contextlib.suppress(ReadFault):
@@ -279,9 +183,8 @@ class IndexedFiles:
         rows, shards = self._remote(files, left)
         with contextlib.suppress(ReadFault):
             if len(rows):
-                parts.append(
-                    (rows, self._ranged.read(wanted.take(rows).rows(shards), self._verify))
-                )
+                found = self._ranged.read(wanted.take(rows).rows(shards), self._verify)
+                parts.append((rows, found))
                 left[rows] = False
                 cost = self._ranged.take_cost()
                 # Pieces may be a small share of the data, so all of it is never copied for them.
@@ -291,7 +194,7 @@ class IndexedFiles:
         rest = rest[np.argsort(files[rest], kind="stable")]
         groups = np.split(rest, np.flatnonzero(np.diff(files[rest])) + 1) if len(rest) else []
         # Copies that are being made take room in the cache too.
-        fitting = Cache.from_environment().limit // (2 * self._shards.mean_size + 1)
+        fitting = Cache.from_environment().limit // (2 * self.mean_size + 1)
         with core.progress("Opening", len(groups), "shards") as advance:
 
             def read(rows: Int64s) -> None:
@@ -300,25 +203,22 @@ class IndexedFiles:
             core.in_threads(read, groups, max(1, min(THREADS, fitting)))
         return _joined(parts, len(files))
 
-    def _read_file(self, wanted: _Request, advance: core.Advance) -> _Found:
+    def _read_file(self, wanted: _Request, advance: core.Advance) -> Found:
         file, records = int(wanted.files[0]), wanted.records
-        before = self._shards.open_if_ready(file)
-        shard = before or self._shards.get(file, advance)
-        for tries in itertools.count():
+        before = self.open_if_ready(file)
+        shard, is_first = before or self.get(file, advance), True
+        while True:
             if shard is not before and shard.handle and shard.local != shard.path:
                 self._fetcher.note_copy(shard.index.summary.end, shard.path)
             try:
                 if shard.handle is None:
                     return self._ranged.read(wanted.rows({file: shard}), self._verify)
                 self._cold = max(self._cold, 1)
-                found = self._gather([shard.handle], 0 * records, wanted)
-                assert found
-                return found
+                return cast(Found, self._gather([shard.handle], 0 * records, wanted))
             except ReadFault as fault:
                 stop, row, errno = fault.args
             place, before = self._place(file, int(records[row]), shard), shard
-            shard = self._shards.recover(file, shard, place, (stop, errno), tries, advance)
-        raise AssertionError
+            shard, is_first = self._recover(file, shard, place, stop, errno, is_first), False
 
     def _remote(
         self, files: Int64s, among: core.Array | bool = True
@@ -327,28 +227,19 @@ class IndexedFiles:
         if not self._any_url:
             return files[:0], {}
         urls = (file for file in np.unique(files).tolist() if storage.is_url(self.paths[file]))
-        found = {file: self._shards.open_if_ready(file) for file in urls}
+        found = {file: self.open_if_ready(file) for file in urls}
         shards = {file: shard for file, shard in found.items() if shard and shard.handle is None}
         return np.flatnonzero(np.isin(files, [*shards]) & among), shards
 
     def _indexed(self, file: int) -> Shard:
         """Returns a shard that has an index, and may not be open."""
-        if shard := self._shards.open.get(file):
+        if shard := self.open.get(file):
             return shard
-        stamp, index = self._shards.find(file)
-        return Shard(self.paths[file], stamp, index) if index else self._shards.get(file, ignore)
-
-    def _mark_used(self, files: Int64s) -> None:
-        """Keeps the copies that are being read, and those that come next, from being evicted."""
-        self._next_mark = time.monotonic() + _SECONDS_BETWEEN_MARKS
-        shards = map(self._shards.open.get, [*set(files[:1024].tolist()), *self._fetcher.announced])
-        if names := [shard.copy for shard in shards if shard and shard.copy]:
-            cache = Cache.from_environment()
-            for name in names:
-                cache.mark_used(name)
+        stamp, index = self._find(file)
+        return Shard(self.paths[file], stamp, index) if index else self.get(file)
 
     def _place(self, file: int, record: int, shard: Shard | None = None) -> Place:
-        shard, offset = shard or self._shards.open.get(file), None
+        shard, offset = shard or self.open.get(file), None
         if shard:
             with contextlib.suppress(core.StorageError):
                 starts, stops, _ = self._ranged.extents([Row(shard, record)])
@@ -365,7 +256,7 @@ class IndexedFiles:
         )
 
 
-def _joined(parts: list[tuple[Int64s, _Found]], count: int) -> _Found:
+def _joined(parts: list[tuple[Int64s, Found]], count: int) -> Found:
     if len(parts) == 1:
         return parts[0][1]
     starts, sizes, at = np.empty(count, np.int64), np.empty(count, np.int64), 0

@@ -4,6 +4,7 @@ A file is a header, a table of contents in JSON, and then each shard's table in 
 The header is "FLIX" and three uint32: the version, and the size and the CRC-32C of the contents.
 """
 
+import collections
 import json
 import os
 import struct
@@ -47,13 +48,13 @@ class Listing(NamedTuple):
 
 
 class IndexFile(NamedTuple):
-    """What an index file holds: shards with their tables, and notes by key, such as schemas.
+    """What an index file holds: shards with their tables by name, and notes by key, such as schemas.
 
     Its `header` differs from that of any index of other records.
     """
 
-    shards: list[tuple[Listing, Block | storage.Range]]
-    notes: dict[str, Any]
+    shards: Mapping[str, list[tuple[Listing, Block | storage.Range]]] = {}
+    notes: Mapping[str, Any] = {}
     header: bytes = b""
 
 
@@ -64,36 +65,37 @@ def front(listings: Sequence[Listing], notes: Mapping[str, Any]) -> bytes:
     return _HEADER.pack(_MAGIC, _VERSION, len(contents), _native.crc32c(contents)) + contents
 
 
-def read_local(path: str, *, lasting: bool) -> IndexFile:
-    """Opens a local index file. Unless `lasting` is true, the tables stay readable if it is deleted."""
-    with open(path, "rb", buffering=0) as file:
-        descriptor, size = file.fileno(), os.fstat(file.fileno()).st_size
-        large = size > LARGEST_IN_MEMORY
-        whole = _native.map_file(descriptor, size) if large and maps_allowed() else None
-        if whole is None and not (large and lasting):
-            whole = np.frombuffer(file.readall(), np.uint8)
-            size = len(whole)
-        return _parse(
-            path, size, lambda start, stop: os.pread(descriptor, stop - start, start), whole
-        )
+def read(
+    path: str, ranges: storage.RangeReader | None = None, *, lasting: bool = True
+) -> IndexFile:
+    """Opens an index file. Of a URL, which needs `ranges`, it fetches the contents and no table.
 
-
-def read_remote(url: str, ranges: storage.RangeReader) -> IndexFile:
-    """Fetches the contents of a file behind a URL, and none of its tables."""
-
-    def read(start: int, stop: int) -> bytes:
-        return bytes(ranges.read([storage.Range(url, start, stop)])[0][0])
-
-    if (size := storage.Stamp.of(url).size) < 0:
-        raise core.DataError(f"The server does not give the size of {url}")
-    return _parse(url, size, read, None)
+    Unless `lasting` is true, the tables of a local file stay readable if it is deleted.
+    """
+    with core.storage_errors("read", path):
+        if ranges and storage.is_url(path):
+            if (size := storage.Stamp.of(path).size) < 0:
+                raise core.DataError(f"The server does not give the size of {path}")
+            return _parse(path, size, lambda part: bytes(ranges.read([part])[0][0]), None)
+        with open(path, "rb", buffering=0) as file:
+            descriptor, size = file.fileno(), os.fstat(file.fileno()).st_size
+            large = size > LARGEST_IN_MEMORY
+            whole = _native.map_file(descriptor, size) if large and maps_allowed() else None
+            if whole is None and not (large and lasting):
+                size = len(whole := np.frombuffer(file.readall(), np.uint8))
+            return _parse(
+                path,
+                size,
+                lambda part: os.pread(descriptor, part.stop - part.start, part.start),
+                whole,
+            )
 
 
 def _parse(
-    path: str, size: int, read: Callable[[int, int], bytes], whole: Block | None
+    path: str, size: int, read: Callable[[storage.Range], bytes], whole: Block | None
 ) -> IndexFile:
     """Raises DataError unless the file is whole, and of this version."""
-    data = read(0, min(size, _FIRST_READ)) if size >= _HEADER.size else b""
+    data = read(storage.Range(path, 0, min(size, _FIRST_READ))) if size >= _HEADER.size else b""
     if len(data) < _HEADER.size or not data.startswith(_MAGIC):
         raise core.DataError(f"{path} is not an index")
     _, version, length, checksum = _HEADER.unpack_from(data)
@@ -101,17 +103,16 @@ def _parse(
         raise core.DataError(f"{path} has version {version}, and this feedline reads {_VERSION}")
     at = _HEADER.size + length
     if len(data) < at <= size:
-        data += read(len(data), at)
+        data += read(storage.Range(path, len(data), at))
     try:
         if _native.crc32c(contents := data[_HEADER.size : at]) != checksum:
             raise ValueError("the checksum differs")
-        document, shards = json.loads(contents), []
+        document, shards = json.loads(contents), collections.defaultdict(list)
         for row in document["shards"]:
             listing = _listing(*row)
             start, at = at, at + listing.summary.table_size
-            shards.append(
-                (listing, storage.Range(path, start, at) if whole is None else whole[start:at])
-            )
+            table = storage.Range(path, start, at) if whole is None else whole[start:at]
+            shards[listing.name].append((listing, table))
         if at != size:
             raise ValueError(f"it has {size:,} bytes, and should have {at:,}")
         return IndexFile(shards, dict(document["notes"]), data[: _HEADER.size])

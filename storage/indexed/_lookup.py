@@ -3,13 +3,14 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from feedline import core, storage
 from feedline.storage import Cache, Stamp
+from feedline.storage._eviction import mark_used
 from feedline.storage.indexed import _index_file
 from feedline.storage.indexed._container import Container
 from feedline.storage.indexed._index import Block, Index
@@ -20,12 +21,6 @@ INDEX_NAME = "feedline.index"
 # A TFRecord file's last bytes hold the last record's checksum, or that of all the content if it is
 # compressed.
 _TAIL_SIZE = 32
-
-
-class _Stored(NamedTuple):
-    by_name: dict[str, list[tuple[Listing, Block | storage.Range]]]
-    notes: dict[str, Any]
-    header: bytes
 
 
 class Indexes:
@@ -42,7 +37,7 @@ class Indexes:
     def __init__(self, container: Container, folder: str | None) -> None:
         self.container, self.ranges = container, storage.RangeReader()
         self._folder = folder
-        self._stored: dict[str, _Stored] = {}
+        self._stored: dict[str, IndexFile] = {}
         self._locations: dict[str, str] = {}
         self._reported: set[str] = set()
         self._lock = core.ForkSafeLock()
@@ -52,7 +47,7 @@ class Indexes:
 
     def cached(self, path: str, stamp: Stamp) -> Index | None:
         """Returns the index that this machine has made of this version of the file."""
-        for listing, table in _from_cache(self._entry_name(path)).shards:
+        for listing, table in _from_cache(self.entry_name(path)).shards.get("", []):
             if listing.mark == _mark(stamp):
                 return Index(listing.summary, table)
         return None
@@ -64,9 +59,10 @@ class Indexes:
         last bytes.
         """
         location = self._location(path)
-        named = self._open(location).by_name.get(self.listed_name(path), [])
+        named = self._open(location).shards.get(self.listed_name(path), [])
         found = [each for each in named if each[0].size == stamp.size]
-        if len(found) > 1 or (found and check_tail and self._has_tail(path, stamp)):
+        check_tail = check_tail and stamp.size > 0
+        if len(found) > 1 or (found and check_tail and self.ranges.is_exact(path)):
             tail = self.tail(path, stamp)
             found = [each for each in found if each[0].mark == tail]
         if named and not found:
@@ -113,25 +109,18 @@ class Indexes:
     def save(self, path: str, stamp: Stamp, index: Index) -> Index:
         """Caches an index if that is possible, and returns the copy of it to keep."""
         listing = Listing("", "", stamp.size, _mark(stamp), index.summary)
-        _to_cache(
-            self._entry_name(path), _index_file.front([listing], {}), self.whole_table(index).data
-        )
-        saved = index.summary.table_size > _index_file.LARGEST_IN_MEMORY and self.cached(
-            path, stamp
-        )
+        front = _index_file.front([listing], {})
+        _to_cache(self.entry_name(path), front, self.whole_table(index).data)
+        is_large = index.summary.table_size > _index_file.LARGEST_IN_MEMORY
+        saved = is_large and self.cached(path, stamp)
         return saved if saved and saved.summary == index.summary else index
 
-    def discard(self, path: str) -> None:
-        """Removes a file's index from the cache."""
-        Cache.from_environment().discard(self._entry_name(path))
-
-    def note(self, path: str, key: str) -> Any:
-        """Returns the note under a digest, from the cache or the index of `path`, or else None."""
-        return (_from_cache(f"{key}.note").notes or self._open(self._location(path)).notes).get(key)
-
-    def save_note(self, key: str, note: Any) -> None:
-        """Caches a JSON value under a digest, if that is possible."""
-        _to_cache(f"{key}.note", _index_file.front([], {key: note}))
+    def note(self, path: str, key: str, make: Callable[[], Any]) -> Any:
+        """Returns the JSON value under a digest: from the cache, the index of `path`, or else `make`."""
+        notes = _from_cache(f"{key}.note").notes or self._open(self._location(path)).notes
+        if key not in notes:
+            _to_cache(f"{key}.note", _index_file.front([], notes := {key: make()}))
+        return notes[key]
 
     def report_stale(self, location: str, path: str) -> None:
         """Warns that an index file does not describe one of its shards."""
@@ -147,23 +136,21 @@ class Indexes:
                     stacklevel=1,
                 )
 
-    def _entry_name(self, path: str) -> str:
+    def entry_name(self, path: str) -> str:
+        """Returns the name of a file's index in the cache."""
         return f"{core.digest(storage.identity(path), self.container.name)}.index"
-
-    def _has_tail(self, path: str, stamp: Stamp) -> bool:
-        return stamp.size > 0 and self.ranges.is_exact(path)
 
     def _location(self, path: str) -> str:
         # Files that are each signed on their own share one index, which is looked for once.
         location = storage.join(self._folder or storage.parent(path), INDEX_NAME)
         return self._locations.setdefault(storage.without_query(location), location)
 
-    def _open(self, location: str) -> _Stored:
+    def _open(self, location: str) -> IndexFile:
         with self._lock:
             if location not in self._stored:
-                found = IndexFile([], {})
+                found = IndexFile()
                 try:
-                    found = read_index(location, self.ranges)
+                    found = _index_file.read(location, self.ranges)
                 except core.DataError as error:
                     self._report(location, str(error))
                 except core.StorageError as error:
@@ -174,19 +161,8 @@ class Indexes:
                             "To write this index, run `feedline data index PATH --output FOLDER`."
                         )
                         raise
-                stored = _Stored({}, found.notes, found.header)
-                for listing, table in found.shards:
-                    stored.by_name.setdefault(listing.name, []).append((listing, table))
-                self._stored[location] = stored
+                self._stored[location] = found
             return self._stored[location]
-
-
-def read_index(location: str, ranges: storage.RangeReader) -> IndexFile:
-    """Opens a local or remote index file."""
-    with core.storage_errors("read", location):
-        if storage.is_url(location):
-            return _index_file.read_remote(location, ranges)
-        return _index_file.read_local(location, lasting=True)
 
 
 def version_key(path: str, stamp: Stamp, index: Index) -> str:
@@ -199,13 +175,11 @@ def _mark(stamp: Stamp) -> str:
 
 
 def _from_cache(name: str) -> IndexFile:
-    cache = Cache.from_environment()
+    mark_used(path := Cache.from_environment().path(name))
     try:
-        found = _index_file.read_local(cache.path(name), lasting=False)
+        return _index_file.read(path, lasting=False)
     except (OSError, core.DataError):
-        return IndexFile([], {})
-    cache.mark_used(name)
-    return found
+        return IndexFile()
 
 
 def _to_cache(name: str, *blocks: bytes | memoryview) -> None:

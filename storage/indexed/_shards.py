@@ -1,23 +1,25 @@
-"""Tracks a source's open files, checks that their content stays the same, and recovers from faults."""
+"""Knows what a source's files hold, opens them, checks that they stay the same, and recovers from faults."""
 
+import contextlib
 import os
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from feedline import core, storage
 from feedline.storage import Cache, Stamp
+from feedline.storage.indexed import _shard
+from feedline.storage.indexed._container import Container
 from feedline.storage.indexed._index import Index, Summary, ignore
-from feedline.storage.indexed._lookup import Indexes
+from feedline.storage.indexed._lookup import INDEX_NAME, Indexes
 from feedline.storage.indexed._payloads import Place, Stop, stop_error, warn_of_loss
-from feedline.storage.indexed._shard import Shard, ShardOpener
+from feedline.storage.indexed._shard import Shard
 
 # Indexing waits on the disk as much as on the processor. Requests to a store are mostly waiting.
 THREADS = 8
 _THREADS_FOR_URLS = 64
 
-# Copies are kept while files are counted if they all fit in this share of the cache.
-_SHARE_OF_CACHE = 0.85
+# Shards that are fetched before they are needed may fill this share of the memory or of the cache.
+SHARE = 0.85
 
 
 class _NoRoomError(Exception):
@@ -25,46 +27,67 @@ class _NoRoomError(Exception):
 
 
 class Shards:
-    """Opens files as they are needed. It is thread-safe and picklable.
+    """Files that are opened and indexed on first use. It is thread-safe and picklable.
+
+    Args:
+        paths: The files or URLs, plain or compressed.
+        container: Their kind.
+        verify: Whether to verify each payload's checksum.
+        counts: The number of records that each file must have, if that is known.
+        index: The folder or URL that holds `feedline.index`, if it is not next to the files.
+        allow_cut: Whether to read the complete records of a truncated file, with a warning.
 
     Attributes:
         open: The files that are open, by number.
-        handles: The native handle of each file, or None.
-        indexes: Finds their indexes.
-        losses: With `allow_cut`, an error for each truncated file.
-        identified: Whether the files' digests are in a fingerprint, and so can no longer be corrected.
     """
 
     def __init__(
-        self, paths: Sequence[str], indexes: Indexes, counts: Sequence[int] | None, allow_cut: bool
+        self,
+        paths: Sequence[str],
+        container: Container,
+        *,
+        verify: bool = True,
+        counts: Sequence[int] | None = None,
+        index: storage.Path | None = None,
+        allow_cut: bool = False,
     ) -> None:
-        self.paths, self.indexes, self._counts, self._allow_cut = paths, indexes, counts, allow_cut
+        self.paths = [storage.absolute(path) for path in paths]
+        folder = None if index is None else storage.absolute(index)
+        if folder and storage.base_name(folder) == INDEX_NAME:
+            folder = storage.parent(folder)
+        self.index_folder, self._indexes = folder, Indexes(container, folder)
+        self._verify, self._counts, self._allow_cut = verify, counts, allow_cut
         # With counts, files are opened only as they are needed, and may have changed by then.
-        watched = paths if counts is not None else [*filter(storage.is_url, paths)]
+        watched = self.paths if counts is not None else [*filter(storage.is_url, self.paths)]
         self._snapshot = storage.Snapshot(watched)
         # Each file's summary when first seen, which it must keep, and the index file that gave it.
         self._contents: dict[int, tuple[Summary, str | None]] = {}
-        self.losses: dict[int, core.DamagedRecordError] = {}
-        self.identified = False
+        self._losses: dict[int, core.DamagedRecordError] = {}
+        self._identified = False  # Once digests are in a fingerprint, they cannot be corrected.
+        self._pickled = ["_pickled", *vars(self)]
         self._reset()
 
     def _reset(self) -> None:
+        """Makes what belongs to this process."""
         self.open: dict[int, Shard] = {}
-        self.handles: list[object] = [None] * len(self.paths)
-        self._opener = ShardOpener(self.indexes)
+        self._handles: list[object] = [None] * len(self.paths)
         self._lock, self._counting = core.ForkSafeLock(), core.ForkSafeLock()
         self._file_locks = [core.ForkSafeLock() for _ in self.paths[:256]]
         self._rebuilt: set[int] = set()
         self._bytes = sum(summary.end for summary, _ in self._contents.values())
 
     def __getstate__(self) -> dict[str, Any]:
-        names = ("paths", "indexes", "_counts", "_allow_cut", "_snapshot", "identified")
-        kept = {name: vars(self)[name] for name in names}
-        return kept | {"_contents": dict(self._contents), "losses": dict(self.losses)}
+        kept = {name: vars(self)[name] for name in self._pickled}
+        return kept | {"_contents": dict(self._contents), "_losses": dict(self._losses)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._reset()
+
+    @property
+    def losses(self) -> list[core.DamagedRecordError]:
+        """An error for each truncated file, among the files that have been indexed."""
+        return [error for _, error in sorted(self._losses.items())]
 
     @property
     def mean_size(self) -> int:
@@ -76,22 +99,18 @@ class Shards:
         if self._counts is not None:
             self._snapshot.check(self.paths[file], stamp)
 
-    def summaries(self) -> list[Summary]:
-        """Returns what each file holds. It scans those that have no index."""
-        with self._counting:
-            unknown = [file for file in range(len(self.paths)) if file not in self._contents]
-            remote = any(storage.is_url(self.paths[file]) for file in unknown)
-            with core.progress("Looking for indexes", len(unknown), "shards") as advance:
+    def counts(self) -> list[int]:
+        """Returns each file's number of records. It indexes every file."""
+        return [summary.records for summary in self._summaries()]
 
-                def look_up(file: int) -> None:
-                    stamp, index = self.find(file, check_tail=True)
-                    if index:
-                        self._accept(file, stamp, index)
-                    advance(1)
+    def layouts(self) -> set[str]:
+        """Returns each distinct `Run.layout`. It indexes every file."""
+        return {layout for summary in self._summaries() for layout in summary.layouts}
 
-                core.in_threads(look_up, unknown, _THREADS_FOR_URLS if remote else THREADS)
-            self._count([file for file in unknown if file not in self._contents])
-        return [self._contents[file][0] for file in range(len(self.paths))]
+    def contents(self) -> list[tuple[int, int]]:
+        """Returns each file's number of records and a digest of them. It indexes every file."""
+        self._identified = True
+        return [summary[:2] for summary in self._summaries()]
 
     def revisions(self) -> list[tuple[int, int]]:
         """Returns values that change when a file is rewritten, without trusting a `feedline.index`.
@@ -101,89 +120,121 @@ class Shards:
         """
         urls = {f: self._snapshot.stamp(p) for f, p in enumerate(self.paths) if storage.is_url(p)}
         versions = {file: stamp[:2] for file, stamp in urls.items() if stamp.shows_changes}
-        others = [file for file in range(len(self.paths)) if file not in versions]
 
-        def confirm(file: int) -> None:
+        def confirm(file: int, advance: core.Advance) -> None:
             with self._lock_of(file):
-                stamp, index = self.find(file)
+                stamp, index = self._find(file)
                 if index and not index.stored_in:
                     self._accept(file, stamp, index)
                     advance(1)
                 else:
                     self._scan(file, advance)
 
-        with core.progress("Checking", len(others), "shards") as advance:
-            core.in_threads(confirm, others, THREADS)
+        _for_each("Checking", confirm, [f for f in range(len(self.paths)) if f not in versions])
         return [versions.get(f) or self._contents[f][0][:2] for f in range(len(self.paths))]
 
-    def find(self, file: int, *, check_tail: bool = False) -> tuple[Stamp, Index | None]:
-        """Returns a file's stamp, and its index if that is known without reading it."""
-        path, known = self.paths[file], self._contents.get(file)
-        stamp = self._snapshot.stamp(path)
-        index = self.indexes.cached(path, stamp)
-        if not index and file not in self._rebuilt and not (known and known[1] is None):
-            index = self.indexes.stored(path, stamp, check_tail=check_tail)
-        return stamp, index
+    def note(self, subject: str, make: Callable[[], Any]) -> tuple[str, Any]:
+        """Returns the key and the value of a note on these records, such as their schema.
+
+        The value is JSON. It comes from the cache or the files' index, or else from `make`.
+        """
+        key = core.digest(subject, [summary[:2] for summary in self._summaries()])
+        return key, self._indexes.note(self.paths[0], key, make)
 
     def open_if_ready(self, file: int) -> Shard | None:
         """Returns an open file, unless it would have to be scanned or copied first."""
         if shard := self.open.get(file):
-            if shard.handle or self.indexes.ranges.is_exact(shard.path):
+            if shard.handle or self._indexes.ranges.is_exact(shard.path):
                 return shard
-            self._close(file, shard)  # Its server has stopped honouring ranges.
-        stamp, index = self.find(file)
-        shard = index and self._opener.open_if_ready(self.paths[file], stamp, index)
+            self.close(file, shard)  # Its server has stopped honouring ranges.
+        stamp, index = self._find(file)
+        shard = index and _shard.open_if_ready(self._indexes, self.paths[file], stamp, index)
         return self._register(file, shard, replace=False) if shard else None
 
-    def get(self, file: int, advance: core.Advance) -> Shard:
+    def get(self, file: int, advance: core.Advance = ignore) -> Shard:
         """Returns an open file, which is scanned or copied if need be."""
         with self._lock_of(file):
             return self.open_if_ready(file) or self._scan_or_copy(file, advance)
 
     def in_place(self, file: int) -> bool:
         """Whether a file is read with no copy of it."""
-        return not self._opener.needs_copy(self.paths[file])
+        return not _shard.needs_copy(self._indexes.container, self.paths[file])
 
     def download(self, file: int) -> None:
         """Switches a file from range requests to a downloaded copy."""
         with self._lock_of(file):
             if (shard := self.open.get(file)) and shard.handle is None:
-                self._register(file, self._opener.copy(shard.path, ignore))
+                self._scan_or_copy(file, ignore)
 
-    def close_if_evicted(self, file: int) -> None:
-        """Closes a copy that has left the cache."""
-        shard = self.open.get(file)
-        if shard and shard.copy and not os.path.exists(shard.local or ""):
-            self._close(file, shard)
+    def close(self, file: int, shard: Shard) -> None:
+        """Closes a file, unless it has been opened again since `shard`."""
+        with self._lock:
+            if self.open.get(file) is shard:
+                self._handles[file] = None
+                del self.open[file]
 
-    def recover(
-        self,
-        file: int,
-        shard: Shard,
-        place: Place,
-        fault: tuple[int, int],
-        tries: int,
-        advance: core.Advance,
+    def _summaries(self) -> list[Summary]:
+        """Returns what each file holds. It scans those that have no index."""
+
+        def look_up(file: int, advance: core.Advance) -> None:
+            stamp, index = self._find(file, check_tail=True)
+            if index:
+                self._accept(file, stamp, index)
+            advance(1)
+
+        def spend(size: int) -> None:
+            nonlocal room
+            with self._lock:
+                if (room := room - size) < 0:
+                    raise _NoRoomError
+
+        def count(file: int, advance: core.Advance) -> None:
+            with contextlib.suppress(_NoRoomError):
+                if room > 0:  # The copies are needed next, so they are kept if all fit.
+                    self._scan_or_copy(file, advance, spend)
+                    return
+            self._scan(file, advance)
+
+        with self._counting:
+            unknown = [file for file in range(len(self.paths)) if file not in self._contents]
+            urls = [file for file in unknown if storage.is_url(self.paths[file])]
+            _for_each(
+                "Looking for indexes", look_up, unknown, _THREADS_FOR_URLS if urls else THREADS
+            )
+            unknown = [file for file in unknown if file not in self._contents]
+            sizes = (
+                self._snapshot.stamp(self.paths[f]).size for f in urls if f not in self._contents
+            )
+            room = SHARE * Cache.from_environment().limit
+            room = room if sum(sizes) <= room else 0
+            _for_each("Indexing", count, unknown)
+        return [self._contents[file][0] for file in range(len(self.paths))]
+
+    def _find(self, file: int, *, check_tail: bool = False) -> tuple[Stamp, Index | None]:
+        """Returns a file's stamp, and its index if that is known without reading it."""
+        path, known = self.paths[file], self._contents.get(file)
+        stamp = self._snapshot.stamp(path)
+        index = self._indexes.cached(path, stamp)
+        if not index and file not in self._rebuilt and not (known and known[1] is None):
+            index = self._indexes.stored(path, stamp, check_tail=check_tail)
+        return stamp, index
+
+    def _recover(
+        self, file: int, shard: Shard, place: Place, stop: int, errno: int, is_first: bool
     ) -> Shard:
         """Returns a shard for another try if the cache or an index may be at fault, or else raises.
 
-        Args:
-            file: The file's number.
-            shard: What was read.
-            place: The record that failed.
-            fault: The stop and the errno.
-            tries: How often this read has failed before.
-            advance: A progress callback.
+        The record at `place` failed in `shard`, and `is_first` says that this read had not failed before.
         """
-        path, (stop, errno) = self.paths[file], fault
+        path = self.paths[file]
         with self._lock_of(file), core.storage_errors("read", path):
-            if not tries and (other := self.open.get(file, shard)) is not shard:
+            if is_first and (other := self.open.get(file, shard)) is not shard:
                 return other
             if shard.copy and stop == Stop.CHANGED:  # It was evicted.
-                self._close(file, shard)
-                if not tries:
-                    return self.get(file, advance)
-                private = self._opener.copy(path, advance, private=True)
+                self.close(file, shard)
+                if is_first:
+                    return self.get(file)
+                private = _shard.copy(self._indexes, path, ignore, private=True)
                 self._accept(file, private.stamp, private.index)
                 return private
             if errno:
@@ -194,48 +245,23 @@ class Shards:
             if file in self._rebuilt or (stop == Stop.BAD_PAYLOAD and not shard.copy):
                 raise stop_error(stop, place) from None
             self._rebuilt.add(file)
-            self._opener.discard(path, shard.stamp)
+            _shard.discard(self._indexes, path, shard.stamp)
             if shard.index.stored_in and stop == Stop.CHANGED:
-                self.indexes.report_stale(shard.index.stored_in, path)
-            scanned = self._scan(file, advance) if shard.handle is None else None
-            return scanned or self._scan_or_copy(file, advance)
+                self._indexes.report_stale(shard.index.stored_in, path)
+            scanned = self._scan(file, ignore) if shard.handle is None else None
+            return scanned or self._scan_or_copy(file, ignore)
 
     def _lock_of(self, file: int) -> core.ForkSafeLock:
         return self._file_locks[file % len(self._file_locks)]
 
-    def _count(self, files: list[int]) -> None:
-        """Scans files. Their copies are kept if all fit in the cache, since they are needed next."""
-        room = int(Cache.from_environment().limit * _SHARE_OF_CACHE)
-        urls = filter(storage.is_url, (self.paths[file] for file in files))
-        if sum(self._snapshot.stamp(url).size for url in urls) > room:
-            room = 0
-        lock = threading.Lock()
-
-        def spend(size: int) -> None:
-            nonlocal room
-            with lock:
-                if (room := room - size) < 0:
-                    raise _NoRoomError
-
-        def count(file: int) -> None:
-            try:
-                if room > 0:
-                    self._scan_or_copy(file, advance, spend)
-                    return
-            except _NoRoomError:
-                pass
-            self._scan(file, advance)
-
-        with core.progress("Indexing", len(files), "shards") as advance:
-            core.in_threads(count, files, THREADS)
-
     def _scan_or_copy(
         self, file: int, advance: core.Advance, spend: Callable[[int], object] = ignore
     ) -> Shard:
-        path = self.paths[file]
         try:
-            scanned = self._scan(file, advance) if self.in_place(file) else None
-            return scanned or self._register(file, self._opener.copy(path, advance, spend=spend))
+            if self.in_place(file) and (shard := self._scan(file, advance)):
+                return shard
+            shard = _shard.copy(self._indexes, self.paths[file], advance, spend=spend)
+            return self._register(file, shard)
         except core.DataError:
             self.check_unchanged(file)  # It may be in the middle of being copied.
             raise
@@ -243,24 +269,18 @@ class Shards:
     def _scan(self, file: int, advance: core.Advance) -> Shard | None:
         """Indexes a file, and opens it if that takes no copy."""
         path = self.paths[file]
-        stamp, index = self._opener.scan(path, advance)
-        index = self.indexes.save(path, stamp, index)
+        stamp, index = _shard.scan(self._indexes.container, path, advance)
+        index = self._indexes.save(path, stamp, index)
         self._accept(file, stamp, index)
-        shard = self._opener.open_if_ready(path, stamp, index)
-        return self._register(file, shard) if shard else None
+        shard = _shard.open_if_ready(self._indexes, path, stamp, index)
+        return shard and self._register(file, shard)
 
     def _register(self, file: int, shard: Shard, *, replace: bool = True) -> Shard:
         self._accept(file, shard.stamp, shard.index)
         with self._lock:
             if replace or file not in self.open:
-                self.open[file], self.handles[file] = shard, shard.handle
+                self.open[file], self._handles[file] = shard, shard.handle
             return self.open[file]
-
-    def _close(self, file: int, shard: Shard) -> None:
-        with self._lock:
-            if self.open.get(file) is shard:
-                self.handles[file] = None
-                del self.open[file]
 
     def _accept(self, file: int, stamp: Stamp, index: Index) -> None:
         """Checks that a file is complete, and that its records are the same as when it was first seen."""
@@ -273,26 +293,28 @@ class Shards:
             loss = self._loss(file, summary)
         except core.DataError:
             # A server that gives no size can cut a download unnoticed.
-            self._opener.discard(path, stamp)
+            _shard.discard(self._indexes, path, stamp)
             raise
         if before:
             # No row has come from the wrong index, since each is compared with its entry.
             counted = self._counts is not None
-            was_stale = stored_in and (counted or self.indexes.stored(path, stamp, check_tail=True))
+            was_stale = stored_in and (
+                counted or self._indexes.stored(path, stamp, check_tail=True)
+            )
             if not was_stale:
                 raise core.FileChangedError(
                     f"{path} has changed since it was first read. Create the source again."
                 )
-            if self.identified or before.records != summary.records:
+            if self._identified or before.records != summary.records:
                 raise core.FileChangedError(
                     f"{stored_in} is out of date: {path} has changed since it was indexed. Run "
                     "`feedline data index` on it, and create the source again."
                 )
-            self.indexes.report_stale(str(stored_in), path)
+            self._indexes.report_stale(str(stored_in), path)
         with self._lock:
             self._bytes += 0 if file in self._contents else summary.end
             self._contents[file] = summary, index.stored_in
-            if loss and self.losses.setdefault(file, loss) is loss:
+            if loss and self._losses.setdefault(file, loss) is loss:
                 warn_of_loss(loss)
 
     def _loss(self, file: int, summary: Summary) -> core.DamagedRecordError | None:
@@ -319,3 +341,10 @@ def check_count(path: str, found: int, expected: int) -> None:
             f"{path} holds {found} records, but the dataset's metadata says {expected}. "
             "Copy or prepare the dataset again."
         )
+
+
+def _for_each(
+    action: str, work: Callable[[int, core.Advance], None], files: list[int], threads: int = THREADS
+) -> None:
+    with core.progress(action, len(files), "shards") as advance:
+        core.in_threads(lambda file: work(file, advance), files, threads)

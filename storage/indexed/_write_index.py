@@ -2,17 +2,17 @@
 
 import contextlib
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from feedline import core, storage
-from feedline.storage.indexed import _index_file
+from feedline.storage.indexed import _index_file, _shard
 from feedline.storage.indexed._container import Container
 from feedline.storage.indexed._index import Index, ignore
 from feedline.storage.indexed._index_file import IndexFile, Listing
-from feedline.storage.indexed._lookup import INDEX_NAME, Indexes, read_index, version_key
-from feedline.storage.indexed._shard import ShardOpener
+from feedline.storage.indexed._lookup import INDEX_NAME, Indexes, version_key
 from feedline.storage.indexed._shards import THREADS
 
 MapFiles: TypeAlias = Callable[[Callable[[str], Any], list[str]], Iterable[Any]]
@@ -70,14 +70,14 @@ def write_index(
                 else:
                     core.in_threads(lambda path: add(path, *scan(path, advance)), files, THREADS)
             new_notes = (notes(files) if notes else {}) | dict.fromkeys(sorted(versions), True)
-            old = IndexFile([], {})
+            old = IndexFile()
             with contextlib.suppress(core.NotFoundError, core.DataError):
-                old = read_index(location, indexes.ranges)
-            for listing, table in old.shards:
+                old = _index_file.read(location, indexes.ranges)
+            for listing, table in itertools.chain(*old.shards.values()):
                 if listing[:2] not in spooled:
                     spool(listing, Index(listing.summary, table))
             listed = sorted(spooled.values())  # So that the same shards always give the same file.
-            file.write(_index_file.front([each for each, _ in listed], old.notes | new_notes))
+            file.write(_index_file.front([each for each, _ in listed], {**old.notes, **new_notes}))
             for listing, at in listed:
                 tables.seek(at)
                 file.write(tables.read(listing.summary.table_size))
@@ -94,7 +94,7 @@ def _scan(
     indexes: Indexes, allow_cut: bool, path: str, advance: core.Advance = ignore
 ) -> tuple[storage.Stamp, Index, str]:
     """Returns a file's stamp, its index and the digest of its last bytes."""
-    stamp, index = ShardOpener(indexes).scan(path, advance)
+    stamp, index = _shard.scan(indexes.container, path, advance)
     records, _, end, _, loss, _ = index.summary
     if loss and not allow_cut:
         advice = " Or pass allow_cut to index the records before it." if records else ""

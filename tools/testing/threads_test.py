@@ -133,12 +133,12 @@ def test_threads_share_an_iterator_and_each_batch_goes_to_one():
 def test_threads_read_while_others_open_and_close_the_files(folder):
     source = records.ExampleSource(folder / "curves-[012]")
     rows = np.random.default_rng(0).permutation(len(source))[:64]
-    expected, shards = source.read(rows), source._files._shards
+    expected, shards = source.read(rows), source._files
 
     def work(number):
         for turn in range(100):
             if number % 2 and (shard := shards.open.get(turn % 3)):
-                shards._close(turn % 3, shard)
+                shards.close(turn % 3, shard)
             np.testing.assert_array_equal(source.read(rows)["kepler_id"], expected["kepler_id"])
 
     at_once(work)
