@@ -1,63 +1,61 @@
 """The leaves that a folder's other files add to its images or sounds: tables, COCO's boxes, and masks."""
 
+import collections
+import itertools
 import json
 import os
 import posixpath
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 import numpy as np
 
 from feedline import core, storage
-from feedline.core import batches, specs
+from feedline.core import batches
 from feedline.formats import _media, folders, splits
 from feedline.formats._folder_tree import Tree
 from feedline.formats.folders import File
 from feedline.formats.tables._source import TableSource
 
 TABLE = re.compile(r"(.*/)?(metadata\.(csv|jsonl|parquet)|_classes\.csv)")
-COCO = re.compile(r"(.*/)?(annotations/[^/]*|[^/]*(coco|instances|annotations)[^/]*)\.json", re.I)
+_COCO_NAMES = (
+    rf"annotations/.*|[^/]*(coco|instances|annotations)[^/]*|labels|result|{'|'.join(splits.NAMES)}"
+)
+_COCO = re.compile(rf"(.*/)?({_COCO_NAMES})\.json", re.I)
 
-_MAYBE_COCO = re.compile(rf"(.*/)?(labels|result|{'|'.join(splits.NAMES)})\.json", re.I)
 _LARGEST_FILE = 2**33
 
 
 class Leaves(Protocol):
-    """More leaves for the files of a folder."""
+    """More leaves for the files of a source, which come from the files in `paths`."""
 
     spec: dict[str, Any]
     paths: list[str]
 
-    def read(self, files: Sequence[File], contents: core.Array) -> dict[str, Any]:
-        """Returns the leaves for these files, which have these contents."""
+    def read(self, rows: list[int], contents: core.Array) -> dict[str, Any]:
+        """Returns the leaves for these rows of the source, whose files have these contents."""
 
 
 def find(tree: Tree, files: list[File], named: str | None) -> tuple[list[Leaves], list[File]]:
     """Returns the leaves for some files of a tree, and the files to keep: those that a `named` file lists."""
+    others = {
+        tree.path(f): f.name
+        for f in tree.files
+        if f.name.endswith((".csv", ".json", ".jsonl", ".parquet"))
+    }
+    tables = {path: name for path, name in others.items() if TABLE.fullmatch(name)}
+    cocos = {path: name for path, name in others.items() if _COCO.fullmatch(name)}
+    cocos = {path: name for path, name in cocos.items() if "instances" in name} or cocos
     if named:
-        inside = storage.absolute(named).removeprefix(tree.root.rstrip("/") + "/")
-        tables, cocos = {named: inside}, dict[str, str]()
-        if storage.base_name(named).lower().endswith(".json"):
-            tables, cocos = cocos, tables
-    else:
-        others = [
-            file for file in tree.files if file.name.endswith(("csv", "json", "jsonl", "parquet"))
-        ]
-        tables = {tree.path(file): file.name for file in others if TABLE.fullmatch(file.name)}
-        cocos = {
-            tree.path(file): file.name
-            for file in others
-            if COCO.fullmatch(file.name) or _MAYBE_COCO.fullmatch(file.name)
-        }
-        cocos = {path: name for path, name in cocos.items() if "instances" in name} or cocos
-    found: list[Any] = []
+        only = {named: others.get(named, "")}
+        tables, cocos = ({}, only) if storage.base_name(named).endswith(".json") else (only, {})
+    found: list[Leaves] = []
     for kind, paths in ((_Table, tables), (_Boxes, cocos)):
-        rows = _Rows(tree, files, paths, chosen=bool(named))
-        if paths and (leaves := kind(rows)) and rows:
-            files = rows.checked()
+        if paths and (leaves := kind(listed := _Listed(tree, files, paths, bool(named)))).rows.size:
+            files = [file for file in files if file in listed.found]
             found.append(leaves)
     if named and not found:
         raise core.DataError(
@@ -67,53 +65,53 @@ def find(tree: Tree, files: list[File], named: str | None) -> tuple[list[Leaves]
     return [*found, _Masks(tree, files)] if tree.masks else found, files
 
 
-class _Rows(dict[File, int]):
-    """The row that lists each file, among the rows of some files of annotations."""
+class _Listed:
+    """Finds the row that lists each of `files`, in the annotation files that `paths` names.
 
-    def __init__(self, tree: Tree, files: list[File], paths: dict[str, str], chosen: bool) -> None:
-        self._tree, self._files, self.paths, self._chosen = tree, files, paths, chosen
-        self._parents = {posixpath.dirname(file.name) for file in files}
-        self._used: dict[str | None, str] = {}
+    `paths` also has the name of each within the tree. If the user `chose` one, it may be for any split.
+    """
 
-    def may_apply(self, path: str) -> bool:
-        """Whether a file is not named for another split than these files are."""
-        return self._chosen or any(_agree(self.paths[path], each) for each in self._parents)
+    def __init__(self, tree: Tree, files: list[File], paths: dict[str, str], chose: bool) -> None:
+        self.paths, self.found = paths, dict[File, int]()
+        self._root, self._files, self._chose = tree.root, dict.fromkeys(files), chose
+        self._splits = {*map(_split_of, {posixpath.dirname(file.name) for file in files})}
+        self._by_path, self._used = {file.name: file for file in tree.items}, dict[str, str]()
+        self._by_name = collections.defaultdict(list)
+        for file in files if chose else tree.items:
+            self._by_name[posixpath.basename(file.name)].append(file)
 
-    def add(self, path: str, names: Iterable[str], first: int) -> None:
-        """Takes in names, each of which is relative to `path`, or else ends in the name of only one item."""
-        own, wanted = self.paths[path], {*self._files}
-        items = self._files if self._chosen else self._tree.items
-        parents = {each: _agree(own, each) for each in {posixpath.dirname(f.name) for f in items}}
-        by_path, by_name = {file.name: file for file in items}, dict[str, File | None]()
-        for file in items:
-            parent, name = posixpath.split(file.name)
-            if self._chosen or parents[parent]:
-                by_name[name] = None if name in by_name else file
-        for row, name in enumerate(names, first):
-            name = unicodedata.normalize("NFC", name.strip().replace("\\", "/"))
-            whole = posixpath.normpath(posixpath.join(posixpath.dirname(own), name))
-            if (found := by_path.get(whole) or by_name.get(posixpath.basename(name))) in wanted:
-                self._used[splits.named_by(own)] = path
-                if self.setdefault(found, row) != row:
-                    raise self._error(f"{found.name} is listed twice, the second time in {path}")
+    def may_be_in(self, path: str) -> bool:
+        """Whether an annotation file is not named for another split than the files are."""
+        split = _split_of(self.paths[path])
+        return self._chose or not split or bool({split, ""} & self._splits)
 
-    def checked(self) -> list[File]:
-        """Returns the files that are listed. Unless the user chose the list, that must be all of them."""
+    def add(self, path: str, names: Iterable[str], first_row: int) -> None:
+        """Takes in names, each of which is relative to `path`, or else ends in the name of only one file."""
+        folder, split = posixpath.dirname(self.paths[path]), _split_of(self.paths[path])
+        for row, text in enumerate(names, first_row):
+            name = unicodedata.normalize("NFC", text.strip().replace("\\", "/"))
+            if not (file := self._by_path.get(posixpath.normpath(posixpath.join(folder, name)))):
+                alike = self._by_name.get(posixpath.basename(name), [])
+                alike = [each for each in alike if each in self._files] if split else alike
+                file = alike[0] if len(alike) == 1 else None
+            if file and file in self._files:
+                self._used[split] = path
+                if self.found.setdefault(file, row) != row:
+                    raise self._error(f"{file.name} is listed twice, the second time in {path}")
+
+    def rows(self) -> core.Array:
+        """Returns the rows of the listed files. Unless the user chose the list, that is all or none."""
         if len(apart := [path for split, path in self._used.items() if split]) > 1:
             raise self._error(f"{apart[0]} and {apart[1]} are for different splits of one folder")
-        if not self._chosen and (left := [file for file in self._files if file not in self]):
-            raise self._error(
-                f"{len(left):,} files, such as {left[0].name}, are not in {min(self._used.values())}"
-            )
-        return [file for file in self._files if file in self]
-
-    def of(self, files: Sequence[File]) -> core.Array:
-        """Returns the rows of these files."""
-        return np.array([self[file] for file in files], np.int64)
+        left = [file.name for file in self._files if file not in self.found]
+        if left and self.found and not self._chose:
+            where = min(self._used.values())
+            raise self._error(f"{len(left):,} files, such as {left[0]}, are not in {where}")
+        return np.array([self.found[file] for file in self._files if file in self.found], np.int64)
 
     def _error(self, problem: str) -> core.DataError:
         return core.DataError(
-            f"In {self._tree.root}, {problem}. Pass annotations='FILE' to read only what one file "
+            f"In {self._root}, {problem}. Pass annotations='FILE' to read only what one file "
             "lists, or annotations=False to read every file without annotations."
         )
 
@@ -121,32 +119,32 @@ class _Rows(dict[File, int]):
 class _Table:
     """The columns of metadata.csv and the like. All splits are read as one, to have the same types."""
 
-    def __init__(self, rows: _Rows) -> None:
-        self.paths, self._rows, self._table = [*rows.paths], rows, TableSource([*rows.paths])
+    def __init__(self, listed: _Listed) -> None:
+        self.paths, self._table = [*listed.paths], TableSource([*listed.paths])
         self._names = {name: name.strip() for name in self._table.column_names}
-        key = next((k for k, v in self._names.items() if v in ("file_name", "filename")), None)
-        if not key or self._table.spec[key].dtype != object:
-            warnings.warn(f"{self.paths[0]} is left out: it has no column file_name.", stacklevel=1)
-            return
-        del self._names[key]
+        key = next((k for k, v in self._names.items() if v in ("file_name", "filename")), "")
+        self._names.pop(key, None)
         self.spec = {name: self._table.spec[stored] for stored, name in self._names.items()}
-        bounds = core.splits_of(self._table.file_sizes).tolist()
-        for path, start, stop in zip(self.paths, bounds, bounds[1:], strict=False):
-            runs = np.array_split(np.arange(start, stop), 1 + (stop - start) // 4096)
-            names = (os.fsdecode(name) for run in runs for name in self._table.read(run)[key])
-            if rows.may_apply(path):
-                rows.add(path, names, start)
+        if not key:
+            warnings.warn(f"{self.paths[0]} is left out: it has no column file_name.", stacklevel=1)
+        bounds = itertools.pairwise(core.splits_of(self._table.file_sizes).tolist())
+        for path, (start, stop) in zip(self.paths, bounds, strict=True):
+            if key and listed.may_be_in(path):
+                runs = np.array_split(np.arange(start, stop), 1 + (stop - start) // 4096)
+                names = (name for run in runs for name in self._table.read(run)[key])
+                listed.add(path, (os.fsdecode(x) if type(x) is bytes else "" for x in names), start)
+        self.rows = listed.rows()
 
-    def read(self, files: Sequence[File], contents: core.Array) -> dict[str, Any]:
-        batch = self._table.read(self._rows.of(files))
+    def read(self, rows: list[int], contents: core.Array) -> dict[str, Any]:
+        batch = self._table.read(self.rows[rows])
         return {name: batch[stored] for stored, name in self._names.items()}
 
 
 class _Boxes:
     """The objects in COCO's files. Their classes are those of all splits, in the order of their ids."""
 
-    def __init__(self, rows: _Rows) -> None:
-        self.paths, self._rows = [*rows.paths], rows
+    def __init__(self, listed: _Listed) -> None:
+        self.paths = [*listed.paths]
         categories: set[tuple[int, str]] = set()
         sizes: list[tuple[float, float]] = []
         objects: list[tuple[int, list[float], str, bool]] = []
@@ -156,15 +154,15 @@ class _Boxes:
                 continue
             try:
                 # Of another split, whose file may have hundreds of megabytes, only these are parsed.
-                listed, _ = json.JSONDecoder().raw_decode(text[text.index(b"[", start) :].decode())
-                names = {each["id"]: str(each["name"]) for each in listed}
+                kinds, _ = json.JSONDecoder().raw_decode(text[text.index(b"[", start) :].decode())
+                names = {each["id"]: str(each["name"]) for each in kinds}
                 categories.update(names.items())
-                if not rows.may_apply(path):
+                if not listed.may_be_in(path):
                     continue
                 document = json.loads(text, object_hook=_without_outline)
                 pictures = document["images"]
                 numbers = {each["id"]: row for row, each in enumerate(pictures, len(sizes))}
-                rows.add(path, (each["file_name"] for each in pictures), len(sizes))
+                listed.add(path, (each["file_name"] for each in pictures), len(sizes))
                 sizes += [(float(each["width"]), float(each["height"])) for each in pictures]
                 for each in document["annotations"]:
                     x, y, width, height = map(float, each["bbox"])
@@ -179,6 +177,7 @@ class _Boxes:
                     f"{path} is not a valid COCO file ({error!r}). Correct it, or pass "
                     "annotations=False."
                 ) from error
+        self.rows = listed.rows()
         classes = [*dict.fromkeys(name for _, name in sorted(categories))]
         labels = {name: label for label, name in enumerate(classes)}
         objects.sort(key=lambda each: each[0])
@@ -190,32 +189,32 @@ class _Boxes:
             "labels": core.Ragged(np.array([labels[name] for name in kinds], np.int64), bounds),
             "is_crowd": core.Ragged(np.array(crowds, bool), bounds),
         }
-        notes: specs.Notes = {
-            "boxes": {"meaning": "boxes"},
-            "labels": {"meaning": "label", "class_names": classes},
+        self.spec = {
+            "boxes": core.Spec("float32", (None, 4), "boxes", ragged_rank=1),
+            "labels": core.Spec("int64", (None,), "label", class_names=classes, ragged_rank=1),
+            "is_crowd": core.Spec(bool, (None,), ragged_rank=1),
         }
-        self.spec = specs.annotated(specs.of_batch(self._leaves), notes)
 
-    def read(self, files: Sequence[File], contents: core.Array) -> dict[str, Any]:
-        batch: dict[str, Any] = batches.take(self._leaves, rows := self._rows.of(files))
-        return batch | {"boxes": _media.upright_boxes(batch["boxes"], self._shapes[rows], contents)}
+    def read(self, rows: list[int], contents: core.Array) -> dict[str, Any]:
+        batch: dict[str, Any] = batches.take(self._leaves, own := self.rows[rows])
+        return batch | {"boxes": _media.upright_boxes(batch["boxes"], self._shapes[own], contents)}
 
 
 class _Masks:
     """The file of each image's mask, which is empty if it has none."""
 
     def __init__(self, tree: Tree, files: list[File]) -> None:
-        masks = {file: tree.masks[file] for file in files if file in tree.masks}
-        self._numbers = {file: number for number, file in enumerate(masks)}
+        masks = {row: tree.masks[file] for row, file in enumerate(files) if file in tree.masks}
+        self._numbers = {row: number for number, row in enumerate(masks)}
         self._listed = folders.ListedFiles(tree.root, [*masks.values()])
         self.paths = [*map(tree.path, masks.values())]
         fill = b"" if len(tree.masks) < len(tree.items) else None
         self.spec = {"mask": core.Spec(object, meaning="mask", fill=fill)}
 
-    def read(self, files: Sequence[File], contents: core.Array) -> dict[str, Any]:
-        masks = np.full(len(files), b"", object)
-        have = [place for place, file in enumerate(files) if file in self._numbers]
-        masks[have] = self._listed.read_all([self._numbers[files[place]] for place in have])
+    def read(self, rows: list[int], contents: core.Array) -> dict[str, Any]:
+        masks = np.full(len(rows), b"", object)
+        have = [place for place, row in enumerate(rows) if row in self._numbers]
+        masks[have] = self._listed.read_all([self._numbers[rows[place]] for place in have])
         return {"mask": _media.upright_masks(masks, contents)}
 
 
@@ -224,6 +223,6 @@ def _without_outline(item: dict[str, Any]) -> dict[str, Any]:
     return item
 
 
-def _agree(one: str, other: str) -> bool:
-    """Whether two paths are not named for different splits. `val` and `valid` are the same."""
-    return len({name[:3] for name in map(splits.named_by, (one, other)) if name}) < 2
+def _split_of(path: str) -> str:
+    """Returns the start of the split's name in a path, which is the same for `val` and `valid`."""
+    return (splits.named_by(path) or "")[:3]

@@ -11,30 +11,11 @@ from feedline.formats import folders, splits
 from feedline.formats.folders import File
 
 # A folder whose name has only such words, and perhaps a split's, says what it holds and is no class.
-_DATA_WORDS = {
-    "image",
-    "images",
-    "img",
-    "imgs",
-    "jpegimages",
-    "data",
-    "audio",
-    "wav",
-    "wavs",
-    "clips",
-}
-_MASK_WORDS = {
-    "mask",
-    "masks",
-    "label",
-    "labels",
-    "annotations",
-    "ann",
-    "gt",
-    "trimaps",
-    "segmentation",
-}
-_OTHER_WORDS = {"dir", "seg", "class", "object", *splits.NAMES}
+_DATA = re.compile(r"(jpeg)?images?|imgs?|data|audio|wavs?|clips")
+_MASKS = re.compile(r"masks?|labels?|ann(otations?)?|gt|trimaps|seg(mentations?)?")
+_FILLERS = ("dir", "class", "object")
+_EITHER = re.compile("|".join([_DATA.pattern, _MASKS.pattern, *_FILLERS]))
+_AFFIX = re.compile(rf"^({_EITHER.pattern})[_-]|[_.-]({_EITHER.pattern})$")
 
 
 class Tree:
@@ -53,11 +34,13 @@ class Tree:
         self.root, self.files = root, listing.files_under(root)
         self._suffixes, self._listing = suffixes, listing
         self.items = [file for file in self.files if file.name.lower().endswith(suffixes)]
-        self.masks = _masks(self.items) if masks else {}
-        if self.masks:
-            self.items = [
-                file for file in self.items if not _holds_masks(os.path.dirname(file.name))
-            ]
+        self.masks: dict[File, File] = {}
+        parents = {file.name.rpartition("/")[0] for file in self.items if masks}
+        if own := {at for at in parents if any(_is_for(_MASKS, name) for name in at.split("/"))}:
+            rest = [file for file in self.items if file.name.rpartition("/")[0] not in own]
+            found = {_pair(file): file for file in sorted({*self.items} - {*rest}, reverse=True)}
+            self.masks = {file: found[key] for file in rest if (key := _pair(file)) in found}
+            self.items = rest if self.masks else self.items
 
     def path(self, file: File) -> str:
         """Returns the full path or URL of a file."""
@@ -92,8 +75,7 @@ class Tree:
         shared = os.path.commonprefix(names).split("/")[:-1]  # noqa: RUF071
         branches = all(name.count("/") > len(shared) for name in names)
         for name in shared[depth:]:
-            words = {*splits.words(name)}
-            is_plain = (annotated or prefix) and words and words <= _DATA_WORDS | {*splits.NAMES}
+            is_plain = (annotated or prefix) and (_is_for(_DATA, name) or splits.is_name(name))
             if name in classes or not (branches or is_plain):
                 break
             depth += 1
@@ -128,30 +110,24 @@ def classes_of(parts: Iterable[tuple[Tree, str]], annotated: bool = False) -> li
     # A split's only subfolder is a class, and no wrapper, if it is one of several in another split.
     known = {name for names in tops if len(names) > 1 for name in names}
     found = (tree.subfolders(at, tree.depth(at, known, annotated)) for tree, at in parts)
-    return sorted({name for names in found for name in names})
+    classes = sorted({name for names in found for name in names})
+    if len(classes) == 2 and all(
+        any(_is_for(kind, x) for x in classes) for kind in (_DATA, _MASKS)
+    ):
+        raise core.DataError(
+            f"In {parts[0][0].root}, the files in {' and '.join(classes)} do not pair up. Give each mask "
+            "the name of its image. If these folders are classes, pass class_names=."
+        )
+    return classes
 
 
-def _masks(files: list[File]) -> dict[File, File]:
-    """Pairs files such as images/train/1.jpg and masks/train/1.png, or 1_mask.png."""
-    parents = {os.path.dirname(file.name) for file in files}
-    if not (of_masks := {*filter(_holds_masks, parents)}):
-        return {}
-    kinds = _DATA_WORDS | _MASK_WORDS | _OTHER_WORDS - {*splits.NAMES}
-    places = {
-        parent: tuple(w for w in splits.words(parent, digits=True) if w not in kinds)
-        for parent in parents
-    }
-    masks: dict[object, File] = {}
-    items = {}
-    for file in files:
-        parent, name = os.path.split(os.path.splitext(file.name)[0])
-        if parent in of_masks:
-            masks.setdefault((places[parent], re.sub(r"_(mask|seg|label|gt)$", "", name)), file)
-        else:
-            items[file] = places[parent], name
-    return {file: masks[key] for file, key in items.items() if key in masks}
+def _is_for(kind: re.Pattern[str], folder: str) -> bool:
+    words = [word for word in splits.words(folder) if word not in (*splits.NAMES, *_FILLERS)]
+    return bool(words) and all(map(kind.fullmatch, words))
 
 
-def _holds_masks(folder: str) -> bool:
-    names = ({*splits.words(name)} for name in folder.split("/"))
-    return any(words & _MASK_WORDS and words <= _MASK_WORDS | _OTHER_WORDS for words in names)
+def _pair(file: File) -> tuple[str, ...]:
+    """Returns what images/train/1.jpg has in common with its mask, such as train_masks/1_mask.png."""
+    folder, stem = os.path.split(os.path.splitext(file.name)[0])
+    words = [word for word in splits.words(folder, digits=True) if not _EITHER.fullmatch(word)]
+    return *words, _AFFIX.sub("", stem)

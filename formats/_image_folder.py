@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import functools
-import os
 import unicodedata
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -86,7 +85,7 @@ class ImageFolder(core.IndexableSource):
         self._folder = storage.join(tree.root, prefix[:-1]) if prefix else tree.root
         self._more: list[_annotations.Leaves] = []
         if annotations:
-            named = None if annotations is True else storage.as_path(annotations)
+            named = None if annotations is True else storage.absolute(annotations)
             self._more, self._files = _annotations.find(tree, self._files, named)
         self._listed = folders.ListedFiles(tree.root, self._files)
         if class_names is None:
@@ -98,15 +97,10 @@ class ImageFolder(core.IndexableSource):
         if self.class_names:
             self._depth = tree.depth(prefix, {*self.class_names}, bool(self._more))
         self.labels = self._labels()
+        label = core.Spec("int64", (), "label", class_names=self.class_names)
         self.spec = {
             self._KEY: core.Spec(object, meaning=self._KEY, orient=self._KEY == "image"),
-            "label": core.Spec(
-                "int64",
-                (),
-                "label",
-                class_names=self.class_names,
-                fill=None if self.class_names else -1,
-            ),
+            "label": label if self.class_names else label.replace(fill=-1),
             "file_name": core.Spec(object, meaning="text"),
         }
         for more in self._more:
@@ -133,10 +127,9 @@ class ImageFolder(core.IndexableSource):
         """Returns digests of 64 more files and their annotations, which a Loader's state also holds."""
         contents = self._intact(content.scattered(len(self), _FILES_IN_SAMPLE))
         found: content.Digests = {f"images {[*contents]}": core.digest(*contents.values())}
-        files = [self._files[row] for row in contents]
         for more in self._more:
             with contextlib.suppress(core.DamagedDataError):
-                leaves = more.read(files, core.object_array([*contents.values()]))
+                leaves = more.read([*contents], core.object_array([*contents.values()]))
                 found[f"{[*leaves]} {[*contents]}"] = fingerprints.of_batch(leaves)
         return found
 
@@ -164,7 +157,7 @@ class ImageFolder(core.IndexableSource):
             "file_name": core.object_array(names),
         }
         for more in self._more:
-            batch |= self._renamed(more.read(files, contents))
+            batch |= self._renamed(more.read(rows, contents))
         return batch
 
     def __repr__(self) -> str:
@@ -242,31 +235,23 @@ class Images(Format):
     @functools.cached_property
     def claimed(self) -> Collection[str]:
         """Also those that start with an underscore, as a camera's _DSC0001.JPG does."""
-        inside = [(path, self.input.listing.files_under(path)) for path in self.input.folders]
-        return {
-            *super().claimed,
-            *(
-                storage.join(at, f.stored)
-                for at, all in inside
-                for f in all
-                if "_" in f.name and self.reads(f.name)
-            ),
-        }
+        found = {*super().claimed}
+        for path in self.input.folders:
+            names = (f.stored for f in self.input.listing.files_under(path) if "/_" in f"/{f.name}")
+            found.update(storage.join(path, name) for name in names if self.reads(name))
+        return found
 
     @functools.cached_property
     def sidecars(self) -> Collection[str]:
-        """Annotations, and the .txt and .json files that are named after images."""
+        """Metadata, the text and JSON named after an image, and the rest of those if they are fewer."""
         names = self.input.names if self.claimed else {}
-        texts = {file: name for file, name in names.items() if name.endswith((".txt", ".json"))}
-        stems = {os.path.splitext(storage.base_name(file))[0] for file in self.claimed if texts}
-        return {
-            *(file for file, name in names.items() if _annotations.TABLE.fullmatch(name)),
-            *(
-                f
-                for f, name in texts.items()
-                if os.path.splitext(name)[0] in stems or _annotations.COCO.fullmatch(f)
-            ),
+        texts = {
+            f: name.split(".")[0] for f, name in names.items() if name.endswith((".txt", ".json"))
         }
+        stems = {names[file].split(".")[0] for file in names if texts and file in self.claimed}
+        others = {file for file, stem in texts.items() if stem not in stems}
+        tables = {file for file, name in names.items() if _annotations.TABLE.fullmatch(name)}
+        return tables | (texts.keys() if len(others) < len(self.claimed) else texts.keys() - others)
 
     @functools.cached_property
     def splits(self) -> Mapping[str | None, list[str]]:

@@ -226,7 +226,7 @@ def test_splits_that_only_the_annotations_have_are_not_merged(tmp_path):
 def test_a_broken_coco_file_is_named(tmp_path):
     text = coco({"1.png": [("cat", [0, 0, 1])]})
     with pytest.raises(core.DataError, match="coco.json is not a valid COCO file"):
-        load(write(tmp_path, "1.png", **{"coco.json": text}))
+        ImageFolder(write(tmp_path, "1.png", **{"coco.json": text}))
 
 
 @pytest.mark.parametrize(
@@ -235,6 +235,7 @@ def test_a_broken_coco_file_is_named(tmp_path):
         ("{}/images/{}.jpg", "{}/masks/{}.png"),
         ("images/{}/{}.jpg", "annotations/{}/{}.png"),
         ("{}/{}.jpg", "{}_masks/{}_mask.gif"),
+        ("{}/img/img_{}.jpg", "{}/gt/mask_{}.png"),
         ("{}/JPEGImages/{}.jpg", "{}/SegmentationClass/{}.png"),
     ],
 )
@@ -245,6 +246,11 @@ def test_a_folder_of_masks_gives_masks(tmp_path, image, mask):
     source = load(tmp_path, "all")
     assert column(source, "mask") == [b"", b"('train', 2)", b"('val', 1)"]
     assert (source.spec["mask"].meaning, column(source, "label")) == ("mask", [-1] * 3)
+
+
+def test_masks_that_pair_with_no_image_are_no_class(tmp_path):
+    with pytest.raises(core.DataError, match="images and masks do not pair up"):
+        load(write(tmp_path, "images/1.jpg", "masks/1_L.png"))
 
 
 @pytest.mark.parametrize("classes", [("mask", "no_mask"), ("face", "face_mask"), ("label", "logo")])
