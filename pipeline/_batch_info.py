@@ -40,7 +40,8 @@ class BatchInfo:
         epochs: Callable[[Int64s], Int64s] = np.zeros_like,
         source: core.IndexableSource | None = None,
     ) -> None:
-        self.step, self.indices, self._positions, self.seed = step, indices, positions, seed
+        self.step, self.indices, self.seed = step, indices, seed
+        self._positions = positions
         self._global_indices, self._epochs, self._source = global_indices, epochs, source
 
     @property

@@ -153,9 +153,10 @@ class WorkerGroup(Maker):
         self._sample, self._idle, self._varying, self._job = sample, idle, varying, _shared_file()
         weakref.finalize(self, self._job.close)
         contents = _pickling.Contents(_user_modules.frozen_code())
+        job = contents.around((make, sample))
         try:
             pickler = functools.partial(_pickling.JobPickler, contents, contents.own)
-            _shared_memory.write(self._job.fileno(), contents.around((make, sample)), pickler)
+            _shared_memory.write(self._job.fileno(), job, pickler)
         except Exception as error:
             raise core.UnpicklableError(
                 f"The source or the transform cannot be pickled for the workers: {error}. Open files "
