@@ -85,7 +85,7 @@ def _expand_one(pattern: str, counts: Callable[[str], bool], what: str) -> list[
         return _braced(pattern, counts, what)
     if sharded:
         return _numbered(pattern, *sharded.groups(""))
-    matches = glob(pattern)
+    matches = glob(pattern) if _GLOB.search(bare) else {}
     files = [match for match, is_folder in matches.items() if not is_folder]
     if not files and matches:
         return [file for folder in matches for file in _in_folder(folder, counts, what)]

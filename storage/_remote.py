@@ -239,7 +239,7 @@ def _whole(url: str, expected: Entry) -> Generator[bytes, None, None]:
 
 def _blocks(url: str, start: int, expected: Entry) -> Iterator[bytes]:
     if start != expected.size and (resource := Resource.at(url)):
-        yield from resource.blocks(start, decode=not expected.is_gzipped)
+        yield from resource.blocks(start, gzipped=expected.is_gzipped)
         return
     store, path = connect(url, as_stored=expected.is_gzipped)
     # The first request is small, since some callers read only the start of the file.

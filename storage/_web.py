@@ -46,8 +46,9 @@ class Resource:
 
     def __init__(self, url: str, store: Any, address: str, headers: dict[str, str]) -> None:
         self._url, self._store, self._address = url, store, _as_given(address)
+        if not self._address:
+            raise core.ArgumentError(f"{url} is not a valid URL. Check its host and its port.")
         self._headers = {**store.kwargs.get("headers", {}), **headers}
-        self._headers["Accept-Encoding"] = "identity"
 
     @classmethod
     def at(cls, url: str) -> "Resource | None":
@@ -89,17 +90,19 @@ class Resource:
             time.sleep(_CLOCK_STEP - age)
             response = self._run(self._describe)
         marks = ("ETag", "Last-Modified", "Content-MD5", "Digest")
+        # Google Cloud unpacks such a file for a client that has not asked for gzip.
+        unpacked = response.headers.get("x-goog-stored-content-encoding") == "gzip"
         return {name: response.headers.get(name) for name in marks} | {
             "type": "directory" if response.url.path.endswith("/") else "file",
-            "size": _size(response),
-            "contentEncoding": _encoding(response),
+            "size": None if unpacked else _size(response),
+            "contentEncoding": "gzip" if unpacked else _encoding(response),
         }
 
     def links(self) -> dict[str, int | None]:
         """Returns the names that a folder's page links to in it, with None for a folder and -1 for a file."""
 
         async def read() -> tuple[str, str]:
-            async with await self._ask("GET", decode=True) as response:
+            async with await self._ask("GET") as response:
                 is_page = response.headers.get("Content-Type", "text/html").startswith("text/html")
                 return str(response.url), await response.text(errors="ignore") if is_page else ""
 
@@ -114,9 +117,12 @@ class Resource:
                     names[name] = None if found.path.endswith("/") else -1
         return names
 
-    def blocks(self, start: int, *, decode: bool) -> Generator[bytes, None, None]:
-        """Yields the content from `start` on, whether or not the server honours a range."""
-        response = self._run(self._ask, "GET", f"{start}-" if start else None, decode)
+    def blocks(self, start: int, *, gzipped: bool) -> Generator[bytes, None, None]:
+        """Yields the content from `start` on, whether or not the server honours a range.
+
+        If the file is `gzipped`, that encoding is not undone.
+        """
+        response = self._run(self._ask, "GET", f"{start}-" if start else None, gzipped)
         try:
             if response.status == 416:
                 return
@@ -153,10 +159,14 @@ class Resource:
         async with await self._ask("GET") as response:  # The file is empty.
             return response
 
-    async def _ask(self, method: str, span: str | None = None, decode: bool = False) -> Any:
+    async def _ask(self, method: str, span: str | None = None, gzipped: bool = False) -> Any:
         _LOG.debug("%s %s %s", method, self._url, span or "")
-        headers = self._headers | ({"Range": f"bytes={span}"} if span else {})
-        options = self._store.kwargs | {"headers": headers, "auto_decompress": decode}
+        headers = self._headers | {"Accept-Encoding": "gzip" if gzipped else "identity"}
+        headers |= {"Range": f"bytes={span}"} if span else {}
+        options = self._store.kwargs | {
+            "headers": headers,
+            "auto_decompress": not (gzipped or span),
+        }
         session = await self._store.set_session()
         response = await session.request(method, self._address, **options)
         if not (span and response.status == 416):
@@ -181,13 +191,15 @@ def read_ranges(parts: Sequence[tuple[Resource, int, int]]) -> list[bytes | Exce
 
 
 def _as_given(address: str) -> Any:
-    """Returns a URL whose escapes stay as they are, since a signature covers them."""
+    """Returns a URL whose escapes stay as they are, since a signature covers them. None if it is invalid."""
     import yarl
 
-    _, _, path, query, _ = urllib.parse.urlsplit(address)
-    rest = re.sub(r"%(?![0-9A-Fa-f]{2})", "%25", f"{path}?{query}" if query else path)
-    plain, rest = yarl.URL(address), urllib.parse.quote(rest, safe="%/?:@!$&'()*+,;=")
-    return yarl.URL(f"{plain.scheme}://{plain.raw_authority}{rest}", encoded=True)
+    with contextlib.suppress(ValueError):
+        plain, (_, _, path, query, _) = yarl.URL(address), urllib.parse.urlsplit(address)
+        rest = re.sub(r"%(?![0-9A-Fa-f]{2})", "%25", f"{path}?{query}" if query else path)
+        rest = urllib.parse.quote(rest, safe="%/?:@!$&'()*+,;=")
+        return yarl.URL(f"{plain.scheme}://{plain.raw_authority}{rest}", encoded=True)
+    return None
 
 
 def _part(response: Any) -> tuple[int, int] | None:

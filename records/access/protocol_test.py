@@ -3,8 +3,10 @@
 import asyncio
 import email.utils
 import gzip
+import http.server
 import json
 import os
+import threading
 import time
 import types
 import urllib.request
@@ -268,6 +270,34 @@ def test_a_content_encoding_is_undone_once(tmp_path, waits, store):
         records.write_index(url, tmp_path / "index", schemas=False)
         for index in (tmp_path / "index", None):
             assert rows(records.RecordSource(url, index=index), [1999]) == ROWS[-1:]
+
+
+def test_a_server_that_unpacks_its_files_gives_the_same_content():
+    class Transcoding(http.server.BaseHTTPRequestHandler):
+        """Answers as Google Cloud does over HTTP."""
+
+        def do_GET(self):
+            packed = self.headers["Accept-Encoding"] == "gzip"
+            self.send_response(200)
+            self.send_header("x-goog-stored-content-encoding", "gzip")
+            self.send_header("Content-Encoding", "gzip" if packed else "identity")
+            self.end_headers()
+            self.wfile.write(stored if packed else b"text")
+
+    stored = gzip.compress(b"text")
+    with servers.Server(Transcoding) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        assert [read(f"{server.url}/{name}") for name in ("a.csv", "a.csv.gz")] == [b"text", stored]
+        server.shutdown()
+
+
+def test_a_wrong_name_is_reported_as_such(parts):
+    with servers.http_server(parts) as server:
+        server.faults[""] = [403] * 9  # As nginx answers for a folder.
+        with pytest.raises(FileNotFoundError, match="No file matches"):
+            records.expand(f"{server.url}/data/typo")
+    with pytest.raises(core.ArgumentError, match="not a valid URL"):
+        records.expand("http://127.0.0.1:port/file")
 
 
 def test_only_new_content_changes_an_object_on_gcs(parts):
