@@ -51,3 +51,16 @@ def test_a_cut_file_names_the_flag_that_reads_it(tmp_path):
     path.write_bytes(path.read_bytes()[:-3])
     assert "pass --skip_bad" in convert(tmp_path, path, status=1).stderr
     assert "Wrote 1 example" in convert(tmp_path, path, "--skip_bad").stdout
+
+
+def test_class_names_come_from_a_file(tmp_path):
+    for name in ("ant", "bée"):
+        (tmp_path / "in" / name).mkdir(parents=True)
+        (tmp_path / "in" / name / "1.png").write_bytes(
+            images.encode_image(np.uint8([[[0]]]), "png")
+        )
+    (tmp_path / "names").write_bytes("bée\r\ncat, tame\r\nant\r\n".encode("cp1252"))
+    flags = ["--class_names", tmp_path / "names"]
+    assert "--encoding" in convert(tmp_path, tmp_path / "in", *flags, status=2).stderr
+    done = convert(tmp_path, tmp_path / "in", *flags, "--encoding", "cp1252", "--json")
+    assert json.loads(done.stdout)["features"]["label"]["names"] == ["bée", "cat, tame", "ant"]

@@ -5,6 +5,7 @@ import os
 import pty
 import subprocess
 import sys
+import tarfile
 import termios
 from pathlib import Path
 
@@ -224,7 +225,16 @@ def test_a_folder_of_images_is_shown_and_verified(tmp_path):
 
 @pytest.mark.parametrize("name", ["inspect", "head", "verify", "index", "convert"])
 def test_what_no_format_takes_is_unusable_and_not_damaged(tmp_path, name):
-    (tmp_path / "a.wav").write_bytes(b"RIFF" + bytes(40))
+    (tmp_path / "a.xyz").write_bytes(b"RIFF" + bytes(40))
     more = ["--name=d", f"--data_dir={tmp_path}"] * (name == "convert")
-    printed = command("data", name, tmp_path / "a.wav", *more, status=2).stderr
+    printed = command("data", name, tmp_path / "a.xyz", *more, status=2).stderr
     assert all(text in printed for text in ("No format takes", "tables: ", "records: "))
+
+
+def test_index_takes_tar_shards(tmp_path):
+    with tarfile.open(tmp_path / "shard-0-of-1.tar", "w") as shard:
+        for name in ("a.txt", "b.txt"):
+            shard.addfile(tarfile.TarInfo(name))
+    printed = command("data", "index", tmp_path)
+    assert printed.stdout == f"Wrote {tmp_path}/feedline.index: 2 records in 1 shard.\n"
+    assert not printed.stderr

@@ -53,6 +53,11 @@ py_binary(
 
 pytest_tests(
     needs = {
+        "hugging_face_test": [
+            "//third_party:codecs",
+            "@pypi//:datasets",
+            "@pypi//:pyarrow",
+        ],
         "image_folder_test": ["//tools/testing:stores"],
         "layouts_test": [
             "//third_party:codecs",

@@ -56,8 +56,8 @@ def _plain(column: Any, feature: Any, path: str, notes: dict[str, dict[str, Any]
         names = [*map(str, names)] if isinstance(names, list) else []
         notes[path] = {"meaning": "label", "class_names": names}
     elif name in ("Array2D", "Array3D", "Array4D", "Array5D"):
-        with contextlib.suppress(pa.ArrowException, TypeError, LookupError):
-            kind = pa.type_for_alias(feature["dtype"])
+        with contextlib.suppress(pa.ArrowException, TypeError, LookupError, ValueError):
+            kind = pa.type_for_alias(str(feature["dtype"]))
             for size in feature["shape"][::-1]:
                 kind = pa.list_(kind, -1 if size is None else size)
             return getattr(column, "storage", column).cast(kind)

@@ -41,6 +41,7 @@ py_binary(
 
 pytest_tests(
     needs = {
+        "cluster_test": ["@pypi//:ray"],
         "conformance_test": ["//tools/testing:tfds"],
         "consumers_test": [
             "@pypi//:grain",

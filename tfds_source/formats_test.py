@@ -12,9 +12,9 @@ import pytest
 
 from feedline import core
 from feedline.pipeline import Loader
-from feedline.tfds_source import DataSource, Frames, dataset_info, verify_shards
+from feedline.tfds_source import DataSource, Frames, dataset_info, verify_shards, write_dataset
 from feedline.tools.testing import assert_same, ids_of, python, real_tfds
-from feedline.tools.testing.record_files import flip_byte
+from feedline.tools.testing.record_files import flip_byte, write_records
 
 FORMATS = pytest.mark.parametrize("file_format", ["tfrecord", "array_record", "parquet"])
 
@@ -153,3 +153,15 @@ def test_a_shard_that_is_copied_over_is_an_error(tmp_path, file_format):
     shutil.copyfile(*source.info.splits["train"].filepaths)
     with pytest.raises(core.FileChangedError):
         source.read([19])
+
+
+def test_an_optional_text_that_is_absent_reads_as_in_tfds(tmp_path):
+    theirs = real_tfds.tfds.features
+    described = theirs.FeaturesDict({"t": theirs.Text(optional=True)})
+    info = write_dataset("d", {"train": {"t": ["a", "b"]}}, data_dir=tmp_path)
+    described.save_config(info.data_dir)
+    payloads = [described.serialize_example({"t": text}) for text in ("a", None)]
+    write_records(Path(*info.splits["train"].filepaths), payloads)
+    Path(info.data_dir, "feedline.index").unlink()
+    expected = [described.deserialize_example(each)["t"].numpy() for each in payloads]
+    assert [each["t"] for each in DataSource("d", "train", tmp_path)] == expected == [b"a", b""]

@@ -2,17 +2,22 @@
 
 import collections
 import datetime
+import io
+import json
+import tarfile
 
 import datasets
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
-from feedline import core, images
-from feedline.tfds_source import DataSource, convert_dataset
+from feedline import core, images, records
+from feedline.tfds_source import DataSource, convert_dataset, write_dataset
+from feedline.tfds_source import features as f
 from feedline.tfds_source.converting import _dividing
+from feedline.tfds_source.writing import _examples, _write
 from feedline.tools.testing import assert_same, real_tfds, servers
 from feedline.tools.testing.real_tfds import tfds
 from feedline.tools.testing.record_files import flip_byte, write_examples
@@ -278,3 +283,160 @@ def test_a_gap_in_a_hugging_face_dataset_is_named_or_filled(inputs, convert):
     info = convert(fill={"n": -1}, shuffle=False).info
     assert (column(info, "train", "n"), column(info, "train", "day")[0]) == ([1, -1], b"2020-01-02")
     assert [*convert(columns=["text"]).info.features] == ["text"]
+
+
+def saved(pixels, kind="PNG", orientation=1, palette=False):
+    image, exif = Image.fromarray(pixels), Image.Exif()
+    exif[274] = orientation
+    if palette:
+        image.putpalette([255 - n % 256 for n in range(768)])
+    image.save(file := io.BytesIO(), kind, exif=exif)
+    return file.getvalue()
+
+
+GREY = np.arange(24, dtype=np.uint8).reshape(4, 6)
+COLOURS = np.dstack([GREY, 2 * GREY, 3 * GREY])
+
+
+def decoded(info, split="train"):
+    return list(DataSource("from_data_dir", split, info.data_dir, ()))
+
+
+@pytest.mark.parametrize("form", ["object", "saved", "parquet"])
+def test_the_images_of_hugging_face_have_the_values_that_datasets_gives(inputs, convert, form):
+    files = {
+        "photo": saved(COLOURS),
+        "mask": saved(GREY, palette=True),
+        "depth": saved(GREY.astype(np.uint16) * 1000),
+        "floats": saved(GREY.astype(np.float32) / 7, "TIFF"),
+    }
+    described = datasets.Features(
+        {name: datasets.Image() for name in files} | {"label": datasets.ClassLabel(names=[*"ab"])}
+    )
+    row = {name: {"bytes": file, "path": None} for name, file in files.items()} | {"label": 1}
+    theirs = datasets.Dataset.from_list([row] * 2, described)
+    if form == "saved":
+        theirs.save_to_disk(inputs)
+    elif form == "parquet":
+        theirs.to_parquet(inputs / "a.parquet")
+    info = convert(theirs if form == "object" else inputs).info
+    found = through_tfds(info)[1]
+    for name in files:
+        assert np.squeeze(found[name]).tolist() == np.asarray(theirs[1][name]).tolist()
+    spec = DataSource("from_data_dir", "train", info.data_dir, "*").spec
+    assert (spec["photo"].orient, spec["mask"].meaning) == (True, "mask")
+    assert spec["label"].class_names == ("a", "b")
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_photos_stay_upright_and_other_datasets_keep_their_pixels(tmp_path, inputs, convert, kind):
+    write(inputs / f"a.{kind}", file := saved(COLOURS, kind, orientation=6))
+    info = convert().info
+    assert decoded(info)[0]["image"].shape == (6, 4, 3)
+    assert DataSource("made", "train", tmp_path / "out").spec["image"].orient
+    if kind == "PNG":
+        upright = ImageOps.exif_transpose(Image.open(io.BytesIO(file)))
+        assert_same(decoded(info)[0]["image"], np.asarray(upright))
+        assert_same(real_tfds.examples(info.data_dir, "train")[0]["image"], COLOURS)
+        again = convert_dataset(info.data_dir, "again", tmp_path).info
+        assert decoded(again)[0]["image"].shape == (6, 4, 3)
+        other = write_dataset("other", {"train": [{"image": file}]}, {"image": f.Image()}, tmp_path)
+        assert_same(decoded(other)[0]["image"], COLOURS)
+
+
+def test_a_tfds_dataset_is_divided_anew_with_its_files_unchanged(tmp_path, convert):
+    described = {
+        "views": f.Sequence(f.Image(shape=(4, 6, 3))),
+        "y": f.ClassLabel(names=[*"ab"]),
+        "steps": f.Dataset({"x": f.Tensor((None, None), "int8", encoding="zlib")}),
+    }
+    file = saved(COLOURS, "JPEG")
+    rows = [{"views": [file] * n, "y": n % 2, "steps": [{"x": [[n]]}] * 2} for n in range(4)]
+    old = write_dataset("old", {"train": rows}, described, tmp_path, supervised_keys=("views", "y"))
+    for given in (old.data_dir, tmp_path / "old"):
+        new = convert(given, splits={"a": 50, "b": 50}).info
+        assert (sizes(new), new.supervised_keys) == ({"a": 2, "b": 2}, ("views", "y"))
+        assert repr(new.features) == repr(old.features)
+        before, after = (sorted(records.iterate(x.splits["all"].filepaths)) for x in (old, new))
+        assert before == after
+
+
+def test_an_earlier_result_within_the_input_is_not_the_input(inputs):
+    pictures(inputs, cat=2, dog=2)
+    convert_dataset(inputs, "first", inputs)
+    with pytest.warns(UserWarning, match="records are left out"):
+        assert convert_dataset(inputs, "second", inputs).kind == "images"
+
+
+def test_an_img2dataset_folder_keeps_its_images(inputs, convert):
+    inputs.mkdir()
+    with tarfile.open(inputs / "00000.tar", "w") as shard:
+        for n in range(3):
+            fields = {"png": png(n), "txt": b"t%d" % n, "json": json.dumps({"width": n}).encode()}
+            for field, content in (fields | ({"depth.png": png(9)} if n else {})).items():
+                member = tarfile.TarInfo(f"{n:09}.{field}")
+                member.size = len(content)
+                shard.addfile(member, io.BytesIO(content))
+    pq.write_table(pa.table({"status": ["success"] * 3 + ["failed"]}), inputs / "00000.parquet")
+    write(inputs / "00000_stats.json", '{"count": 4}')
+    info = convert(shuffle=False).info
+    found = [(x["png"][0][0][0], x["txt"], x["json"]["width"]) for x in through_tfds(info)]
+    assert found == [(n, b"t%d" % n, n) for n in range(3)]
+    assert column(info, "train", "depth.png") == [b"", png(9), png(9)]
+    assert DataSource("from_data_dir", "train", info.data_dir).spec["depth.png"].orient
+
+
+def test_boxes_masks_and_metadata_keep_their_meanings(tmp_path, convert):
+    for folder in ("coco", "pairs/images", "captions"):
+        for name in "ab":
+            write(tmp_path / folder / f"{name}.png", saved(COLOURS))
+    objects = {
+        "images": [{"id": x, "file_name": f"{x}.png", "width": 6, "height": 4} for x in "ab"],
+        "annotations": [{"image_id": "b", "category_id": 7, "bbox": [0, 1, 3, 2]}],
+        "categories": [{"id": 7, "name": "cat"}],
+    }
+    write(tmp_path / "coco/_annotations.coco.json", json.dumps(objects))
+    info = convert(tmp_path / "coco", shuffle=False).info
+    assert [each["boxes"] for each in through_tfds(info)] == [[], [[0.25, 0, 0.75, 0.5]]]
+    spec = DataSource("from_data_dir", "train", info.data_dir).spec
+    assert (spec["boxes"].meaning, spec["labels"].class_names) == ("boxes", ("cat",))
+    for name in "ab":
+        write(tmp_path / f"pairs/masks/{name}.png", saved(GREY, palette=True))
+    assert through_tfds(convert(tmp_path / "pairs").info)[0]["mask"] == GREY[..., None].tolist()
+    write(tmp_path / "captions/metadata.csv", "file_name,label\na.png,5\nb.png,7\n")
+    assert column(convert(tmp_path / "captions", shuffle=False).info, "train", "label") == [5, 7]
+
+
+def test_a_batch_is_stored_as_its_examples_are_one_by_one(tmp_path, convert, monkeypatch):
+    rng, size = np.random.default_rng(0), 300
+    monkeypatch.setattr(_examples, "_BYTES_PER_READ", 20_000)
+    monkeypatch.setattr(_write, "_BYTES_PER_SHARD", 100_000)
+
+    def ragged(make):
+        lengths = rng.integers(0, 4, size) ** 4
+        return core.Ragged.from_row_lengths(make(lengths.sum()), lengths)
+
+    columns = {
+        "ints": ragged(
+            lambda n: rng.integers(-(2**63), 2**63, (n, 2)) >> rng.integers(64, size=(n, 2))
+        ),
+        "floats": ragged(lambda n: rng.random(n, np.float32)),
+        "words": ragged(
+            lambda n: core.object_array([bytes(k**2) for k in rng.integers(20, size=n)])
+        ),
+        "doubles": ragged(rng.random),
+        "deep": ragged(lambda n: core.Ragged.from_row_lengths(np.arange(2 * n), [2] * n)),
+        "inner": {
+            "flag": rng.random(size) > 0.5,
+            "grid": rng.random((size, 3, 2)).transpose(0, 2, 1),
+        },
+    }
+    info = convert(columns).info
+    other = write_dataset("other", {"train": columns}, info.features, tmp_path, shuffle=True)
+    assert info.splits["train"].shard_lengths == other.splits["train"].shard_lengths
+    ours, theirs = ([*records.iterate(each.splits["train"].filepaths)] for each in (info, other))
+    assert (ours == theirs, info.splits["train"].num_shards > 5) == (True, True)
+    plain_ones = {key: columns[key] for key in ("ints", "floats", "words")}
+    (path,) = convert(plain_ones, shuffle=False, num_shards=1).info.splits["train"].filepaths
+    rows = [{key: leaf[n] for key, leaf in plain_ones.items()} for n in range(size)]
+    assert [*records.iterate(path)] == [*map(records.encode_example, rows)]

@@ -278,7 +278,7 @@ def _image_file(feature: f.Image, value: Any) -> bytes:
             return value
     pixels = np.asarray(value)
     if pixels.ndim == 2 and feature.shape[2] in (1, None):
-        pixels = pixels[..., None]
+        pixels = pixels.reshape(*pixels.shape, 1)
     pixels = _as_array(pixels, feature.shape, feature.dtype)
     if not pixels.size or pixels.shape[2] > 4:
         raise ValueError(f"an image file cannot store the shape {pixels.shape}.")
