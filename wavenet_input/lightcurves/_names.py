@@ -82,7 +82,7 @@ _OF_MAGNITUDE = re.compile(r"\bmag(?!nif|net)|mag(nitude)?s?\b")
 _TIME_STATEMENT = re.compile(
     r"\b(?P<before>(?:[a-z]+[ _])??)(?P<subject>[a-z]+?)(?:[ _]?units?)?\b"
     r"(?: +(?:column|values|is|are|given|measured|(?:since|from|after) [^,;\n]*?(?= in )))*"
-    r"(?: +in | *[:=(\[])[ '\"]*(?P<unit>%s)\b(?![)\]]? *[:=] *\d)" % "|".join(PER_DAY),
+    rf"(?: +in | *[:=(\[])[ '\"]*(?P<unit>{'|'.join(PER_DAY)})\b(?![)\]]? *[:=] *\d)",
     re.IGNORECASE,
 )
 _BEFORE_TIME = ("", *_each("the all of and column columns elapsed relative observation"))

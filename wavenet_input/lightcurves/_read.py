@@ -53,7 +53,8 @@ def read(
     kept = []
     spellings: dict[str, str] = {}
     tables = itertools.chain([first], tables)
-    for (cell, band, part), rows in _groups(tables, columns, bits):
+    for labels, rows in _groups(tables, columns, bits):
+        cell, band, part = (unicodedata.normalize("NFC", label) for label in labels)
         counts.rows += len(rows.time)
         if columns.band is not None and options.band not in (None, band):
             counts.dropped["of other bands"] += len(rows.time)
@@ -61,7 +62,7 @@ def read(
         units = (per_day, columns.magnitudes, columns.scale)
         segment = Segment(path, part or quarter, rows, *units, observers)
         # Observers write one star as "SS CYG" and as "SS  Cyg".
-        cell = " ".join(unicodedata.normalize("NFC", cell).split())
+        cell = " ".join(cell.split())
         cell = spellings.setdefault(cell.casefold(), cell)
         star = own if columns.star is None else _stars.of_cell(path, cell, catalogue)
         kept.append((star, band, keep(segment)))

@@ -88,6 +88,8 @@ FORMS = {
     "remarks": lines().replace("37.5\n", "37.5 # the first\n"),
     "named star and flags": "star,time,flux,Quality Flag\n"
     + "".join(f"K2-3,{t},{f or 9},{not f}\n" for t, f in ROWS),
+    "other separators in a note": "time,flux,note\n" + lines(end=",a b;c|d\n"),
+    "only spaces and decimal commas": lines(" ", ",", missing="-999.0"),
     "errors": lines(end=",0.01\n"),
 }
 
@@ -122,6 +124,8 @@ def test_text_that_is_not_utf_8_needs_its_encoding(tmp_path):
     [
         ("1977,25,1,5\n1977,5,2,25\n", "4 columns and no header.*ambiguous"),
         ("time,flux\n1977,25,1,5\n1977,5,2,25\n", "has 2 columns.*decimal commas"),
+        ("time\tflux\n1\t1977.25\t5\n2\t1977.5\t6\n", "line 2 has 3 cells, and the table has 2"),
+        ("time flux err\n1.5 5 1\n2.5 1\n3.5 6 1\n", "line 3 has 2 cells"),
         ("1977,25,15\n1977,5,22\n", "commas could be decimal"),
         ("1,250;1,005\n1,500;1,004\n", "line 1: it is ambiguous whether 1,250.*--decimal"),
         ("".join(f"{f or 1},{t}\n" for t, f in ROWS), "only rises or only falls"),

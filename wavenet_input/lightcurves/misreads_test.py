@@ -386,3 +386,7 @@ def test_quarters_that_would_differ_in_scale_are_not_joined(tmp_path):
     rows = [f"{flux},7,{n // 3}" for n, flux in enumerate([90, 100, 110, -10, 0, 10])]
     with pytest.raises(core.DataError, match="TIC 7 is near or below 0.*differ in scale"):
         converted(tmp_path, table("time,flux,TIC,sector", rows))
+
+
+def test_a_band_is_the_same_with_its_accent_apart(tmp_path):
+    assert converted(tmp_path, table("time,flux,band", ["5,\u00e9", "6,e\u0301"]))[1].stars == 1

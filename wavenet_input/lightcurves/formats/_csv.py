@@ -108,7 +108,7 @@ def _column(arrays: list[Any], number: int) -> Cells:
 
 def _dialect(path: str, head: bytes, options: ReadOptions) -> tuple[_Dialect, list[str], str]:
     """Returns the dialect, the columns' units, and the text above the rows."""
-    found = _cutting(path, head)
+    found, usual = _cutting(path, head)
 
     def lines() -> Iterator[_header.Line]:
         number, at = 1, 0
@@ -120,12 +120,12 @@ def _dialect(path: str, head: bytes, options: ReadOptions) -> tuple[_Dialect, li
             if row and any(row.cells):
                 yield _header.Line(number, row.cells, bool(comment))
 
-    names, units, data = _header.split(path, lines(), found.aligned, len(found.names), options)
+    names, units, data = _header.split(path, lines(), found.aligned, usual, options)
     if not data:
         raise _no_rows(path)
     start, filled = data[0].number, max(row.width for row in data)
     # Columns with no name and no value are kept, since pyarrow needs rows of the full width.
-    width = len(names) if 0 < len(names) < filled and found.separator == "," else len(found.names)
+    width = len(names) if 0 < len(names) < filled else usual
     names += [""] * (width - len(names))
     above = b"\n".join(head.split(b"\n", start - 1)[:-1]).decode()
     headings = (line for line in above.split("\n") if not re.match(_NO_DATA, line or "#"))
@@ -137,13 +137,13 @@ def _dialect(path: str, head: bytes, options: ReadOptions) -> tuple[_Dialect, li
         aligned=found.aligned,
         names=tuple(names),
         start=start,
-        least=min(filled, len(found.names)),
+        least=min(filled, usual),
     )
     return dialect, (units + [""] * len(names))[: len(names)], above
 
 
-def _cutting(path: str, head: bytes) -> storage.Dialect:
-    """Returns the separator and the width of some rows that are well below any title."""
+def _cutting(path: str, head: bytes) -> tuple[storage.Dialect, int]:
+    """Returns the dialect and the usual width of some rows that are well below any title."""
     lines = (line[0] for line in _LINE.finditer(head))
     rows = itertools.filterfalse(re.compile(_NO_DATA.encode()).match, lines)
     sample = b"\n".join([*itertools.islice(rows, _LINES_SEARCHED)][-_ROWS_SAMPLED:])
@@ -151,10 +151,14 @@ def _cutting(path: str, head: bytes) -> storage.Dialect:
     if not re.search(rb"\d", sample):
         raise _no_rows(path)
     present = [each for each in "\t;|, " if each.encode() in sample]
-    # Trying each separator takes longer than reading a small file.
-    separator = present[0] if len(present) == 1 else None
-    options = storage.CsvOptions(separator, aligned=True, is_header=lambda cells: False)
-    return dataclasses.replace(storage.find_dialect(path, sample, options), padded=True)
+    if present == [",", " "] and re.search(rb"(?m)^ *\d+,\d+ +-?\d+,\d+( |$)", sample):
+        present = [" "]  # The commas are decimal marks.
+    # Trying each separator takes longer than reading a small file. One must give two numbers.
+    only = present[0] if len(present) == 1 else None
+    options = storage.CsvOptions(only, aligned=True, is_header=_header.has_two_numbers)
+    found = dataclasses.replace(storage.find_dialect(path, sample, options), padded=True)
+    widths = [len(row.cells) for row in found.cut(storage.Lines(1, found.tidy(sample)))]
+    return found, max(reversed(widths), key=widths.count)
 
 
 def _no_rows(path: str) -> core.DataError:
