@@ -102,7 +102,7 @@ class Resource:
         """Returns the names that a folder's page links to in it, with None for a folder and -1 for a file."""
 
         async def read() -> tuple[str, str]:
-            async with await self._ask("GET") as response:
+            async with await self._ask("GET", decode=True) as response:
                 is_page = response.headers.get("Content-Type", "text/html").startswith("text/html")
                 return str(response.url), await response.text(errors="ignore") if is_page else ""
 
@@ -122,7 +122,8 @@ class Resource:
 
         If the file is `gzipped`, that encoding is not undone.
         """
-        response = self._run(self._ask, "GET", f"{start}-" if start else None, gzipped)
+        span, accept = f"{start}-" if start else None, "gzip" if gzipped else "identity"
+        response = self._run(lambda: self._ask("GET", span, accept=accept, decode=not gzipped))
         try:
             if response.status == 416:
                 return
@@ -159,13 +160,20 @@ class Resource:
         async with await self._ask("GET") as response:  # The file is empty.
             return response
 
-    async def _ask(self, method: str, span: str | None = None, gzipped: bool = False) -> Any:
+    async def _ask(
+        self,
+        method: str,
+        span: str | None = None,
+        *,
+        accept: str = "identity",
+        decode: bool = False,
+    ) -> Any:
         _LOG.debug("%s %s %s", method, self._url, span or "")
-        headers = self._headers | {"Accept-Encoding": "gzip" if gzipped else "identity"}
+        headers = self._headers | {"Accept-Encoding": accept}
         headers |= {"Range": f"bytes={span}"} if span else {}
         options = self._store.kwargs | {
             "headers": headers,
-            "auto_decompress": not (gzipped or span),
+            "auto_decompress": decode,
         }
         session = await self._store.set_session()
         response = await session.request(method, self._address, **options)

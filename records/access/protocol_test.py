@@ -14,6 +14,7 @@ import urllib.request
 import fsspec
 import pytest
 from fsspec.implementations.local import LocalFileSystem
+from gcp_storage_emulator.handlers import objects
 
 from feedline import core, records, storage
 from feedline.tools.testing import servers
@@ -72,7 +73,8 @@ def test_files_on_the_hub_cost_few_calls_of_its_api(tmp_path):
         assert [*records.iterate(f"{server.url}/other")] == [b"new"]
 
 
-def test_records_on_the_hub_are_fetched_alone(indexed):
+def test_records_on_the_hub_are_fetched_alone(indexed, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_CACHE_LIMIT", "1MB")  # Or the small shard is soon downloaded.
     with servers.hub_server(indexed) as server:
         source = records.RecordSource(f"{server.url}/data")
         assert rows(source, SCATTERED) == [ROWS[n] for n in SCATTERED]
@@ -86,7 +88,8 @@ def test_the_hub_gets_the_users_token(indexed):
         assert rows(source, [5]) == [ROWS[5]]
 
 
-def test_a_driver_of_buffered_files_does_not_read_ahead(indexed):
+def test_a_driver_of_buffered_files_does_not_read_ahead(indexed, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_CACHE_LIMIT", "1MB")
     fetched = []
 
     class File(fsspec.spec.AbstractBufferedFile):
@@ -180,11 +183,11 @@ def test_a_server_that_stops_honouring_ranges_is_downloaded_from(indexed, cache_
         source = records.RecordSource(f"{server.url}/data")
         rows(source, [0])
         server.ranges = False
-        assert rows(source, SCATTERED) == [ROWS[n] for n in SCATTERED]
+        assert rows(source, [999, 5]) == [ROWS[999], ROWS[5]]
         assert rows(source, [1]) == [ROWS[1]]
         assert [*cache_dir.rglob("*.copy")]
-        server.requests.clear()
-        assert (rows(source, range(2000)), server.requests) == (ROWS, [])
+        server.credentials = "others"
+        assert rows(source, range(2000)) == ROWS
 
 
 def test_overlapping_ranges_come_from_one_download(tmp_path):
@@ -264,6 +267,7 @@ def test_a_content_encoding_is_undone_once(tmp_path, waits, store):
         server.gzipped, server.faults["a.csv"] = stored, [] if gcs else ["cut"]
         found = [read(f"{server.url}/{name}", server) for name in ("a.csv", "b.csv.gz", "c.csv.gz")]
         assert found == [text, once, once]
+        server.heads = gcs
         with pytest.raises(core.DataError, match="not valid gzip"):
             read(f"{server.url}/bad", server)
         url = storage.as_path(f"{server.url}/shard", server.options)
@@ -272,7 +276,9 @@ def test_a_content_encoding_is_undone_once(tmp_path, waits, store):
             assert rows(records.RecordSource(url, index=index), [1999]) == ROWS[-1:]
 
 
-def test_a_server_that_unpacks_its_files_gives_the_same_content():
+def test_a_server_that_unpacks_its_files_gives_the_same_content(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
     class Transcoding(http.server.BaseHTTPRequestHandler):
         """Answers as Google Cloud does over HTTP."""
 
@@ -300,7 +306,10 @@ def test_a_wrong_name_is_reported_as_such(parts):
         records.expand("http://127.0.0.1:port/file")
 
 
-def test_only_new_content_changes_an_object_on_gcs(parts):
+def test_only_new_content_changes_an_object_on_gcs(parts, monkeypatch):
+    # The emulator leaves out what Google's own server also changes.
+    patched, also = objects._patch_object, {"etag": "new", "updated": "2031-01-01T00:00:00.000Z"}
+    monkeypatch.setattr(objects, "_patch_object", lambda *given: patched(*given) | also)
     with servers.gcs_server(parts) as server:
         bucket, name = server.url.removeprefix("gs://"), "data%2Fpart-00000-of-00002"
 
@@ -316,7 +325,7 @@ def test_only_new_content_changes_an_object_on_gcs(parts):
         (snapshot := storage.Snapshot([url])).check(url)
         labels = b'{"metadata": {"owner": "me"}}'
         changed = send("PATCH", f"/storage/v1/b/{bucket}/o/{name}", labels, "application/json")
-        assert changed["metageneration"] == "2"
+        assert (changed["metageneration"], changed["etag"]) == ("2", "new")
         snapshot.check(url)
         upload = f"/upload/storage/v1/b/{bucket}/o?uploadType=media&name={name}"
         send("POST", upload, bytes(17), "application/octet-stream")
