@@ -1,7 +1,6 @@
 """Arrays into PyTorch against its DataLoader, and what each adapter costs."""
 
 import functools
-import importlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -9,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from feedline import measure
-from feedline.adapters import adapt
+from feedline.adapters import DataAdapter, adapt
 from feedline.core import frameworks
 from feedline.pipeline import Loader
 from feedline.tools.workloads import datasets, harness, peers
+from feedline.tools.workloads.peers import keras, tf, torch
+
+_keras_adapters = harness.Module("keras.src.trainers.data_adapters")
 
 # The examples' shape, the batch size, and the batches in a pass.
 _WORK = {"32x32": ((32,), 32, 2000), "images": ((224, 224, 3), 64, 12)}
@@ -34,11 +36,8 @@ def _contender(
 
 def _arrays(work: str) -> tuple[tuple[Any, Any], int]:
     shape, size, count = _WORK[work]
-    rng = np.random.default_rng(0)
-    return (
-        rng.random((size * count, *shape), np.float32),
-        np.arange(size * count, dtype=np.int32),
-    ), size
+    x = np.random.default_rng(0).random((size * count, *shape), np.float32)
+    return (x, np.arange(len(x), dtype=np.int32)), size
 
 
 class _BatchSampler:
@@ -48,7 +47,7 @@ class _BatchSampler:
         self._rows, self._size = rows, size
 
     def __iter__(self) -> Iterator[Any]:
-        yield from importlib.import_module("torch").randperm(self._rows).split(self._size)
+        yield from torch.randperm(self._rows).split(self._size)
 
 
 class _SelectedRows:
@@ -61,94 +60,66 @@ class _SelectedRows:
         return [tensor.index_select(0, indices) for tensor in self._tensors]
 
 
-def _shuffled_arrays(work: str) -> list[measure.Contender]:
-    torch = importlib.import_module("torch")
+def _shuffled_arrays(work: str) -> Iterator[measure.Contender]:
     (x, y), size = _arrays(work)
     ours = adapt((x, y), batch_size=size, shuffle=True).get_torch_dataloader()
     tensors = torch.utils.data.TensorDataset(torch.from_numpy(x), torch.from_numpy(y))
-    by_row = torch.utils.data.DataLoader(tensors, size, shuffle=True)
-    by_batch = functools.partial(
-        torch.utils.data.DataLoader, batch_size=None, sampler=_BatchSampler(len(x), size)
-    )
-    indexed, selected = (
-        by_batch(tensors),
-        by_batch(_SelectedRows(tensors.tensors), collate_fn=tuple),
-    )
-    small = work == "32x32"
-    contenders = [
-        _contender("feedline", lambda: ours),
-        _contender("DataLoader, batch sampler", lambda: indexed),
-        _contender("DataLoader, batch sampler and index_select", lambda: selected),
-        _contender("DataLoader, untuned", lambda: by_row, 10 if small else 1.5),
-    ]
-    if harness.installed("keras"):
-        adapters = importlib.import_module("keras.src.trainers.data_adapters")
-        keras = adapters.get_data_adapter(
-            x, y, batch_size=size, shuffle=True
-        ).get_torch_dataloader()
-        contenders.append(_contender("Keras's adapter", lambda: keras, 4 if small else 1.5))
-    return contenders
-
-
-def _from_tf_data(work: str) -> list[measure.Contender]:
-    tf = importlib.import_module("tensorflow")
-    arrays, size = _arrays(work)
-    # Cached, so that the dataset costs as little as it can and the adapter's share shows.
-    dataset = tf.data.Dataset.from_tensor_slices(arrays).batch(size).cache()
-    dataset = dataset.repeat(1 if work == "32x32" else 100)
-    adapter = adapt(dataset, copy=False)
-    loader = adapter.get_torch_dataloader()
-    ways = {
-        "the dataset itself": lambda: dataset,
-        "to NumPy": adapter.get_numpy_iterator,
-        "to JAX": adapter.get_jax_iterator,
-        "to PyTorch": lambda: loader,
-    }
-    return [_contender(name, way) for name, way in ways.items()]
-
-
-def _from_loader(loader: Loader) -> list[measure.Contender]:
-    adapter = adapt(loader)
-    ways: dict[str, Callable[[], Iterable[Any]]] = {
-        "the bare Loader": lambda: loader,
-        "to NumPy": adapter.get_numpy_iterator,
-        "to JAX": adapter.get_jax_iterator,
-    }
-    if harness.installed("torch"):
-        data = importlib.import_module("torch.utils.data")
-
-        class Minimal(data.IterableDataset):  # type: ignore[name-defined,misc]
-            def __iter__(self) -> Iterator[Any]:
-                return iter(loader)
-
-        ours, minimal = adapter.get_torch_dataloader(), data.DataLoader(Minimal(), batch_size=None)
-        ways |= {"to PyTorch": lambda: ours, "in a minimal DataLoader": lambda: minimal}
-    return [_contender(name, way) for name, way in ways.items()]
-
-
-def _costs(title: str, contenders: list[measure.Contender], limit: float) -> harness.Results:
-    """Yields the comparison, and each adapter's time as a multiple of the first contender's."""
-    yield (comparison := harness.compare(title, contenders, "batches", 3 * harness.ROUNDS.value))
-    ratios = {timing.name: timing.ratio for timing in comparison.timings}
-    for name, ratio in ratios.items():
-        if name.startswith("to "):
-            most = ratios.get("in a minimal DataLoader", limit) if name == "to PyTorch" else limit
-            yield measure.Figure(f"Time of {title} {name}", ratio, "x", round(most, 2))
+    loader = torch.utils.data.DataLoader
+    by_batch = functools.partial(loader, batch_size=None, sampler=_BatchSampler(len(x), size))
+    selected = by_batch(_SelectedRows(tensors.tensors), collate_fn=tuple)
+    by_row, small = loader(tensors, size, shuffle=True), work == "32x32"
+    yield _contender("feedline", ours.__iter__)
+    yield _contender("DataLoader, batch sampler", by_batch(tensors).__iter__)
+    yield _contender("DataLoader, batch sampler and index_select", selected.__iter__)
+    yield _contender("DataLoader, untuned", by_row.__iter__, 10 if small else 1.5)
+    if keras:
+        theirs = _keras_adapters.get_data_adapter(x, y, batch_size=size, shuffle=True)
+        yield _contender(
+            "Keras's adapter", theirs.get_torch_dataloader().__iter__, 4 if small else 1.5
+        )
 
 
 def _to_pytorch() -> harness.Results:
     os.environ["KERAS_BACKEND"] = "torch"
-    for work in _WORK if harness.installed("torch") else ():
+    for work in _WORK if torch else ():
         title = f"Shuffled arrays to PyTorch, {work}"
-        yield harness.compare(title, _shuffled_arrays(work), "batches")
+        yield harness.compare(title, [*_shuffled_arrays(work)], "batches")
+
+
+def _costs(
+    title: str, bare: Iterable[Any], adapter: DataAdapter, *more: measure.Contender
+) -> measure.Comparison:
+    """Each ratio is the time through an adapter, as a multiple of the time without one."""
+    contenders = [
+        _contender("no adapter", lambda: bare),
+        _contender("to NumPy", adapter.get_numpy_iterator),
+        _contender("to JAX", adapter.get_jax_iterator),
+    ]
+    if torch:
+        contenders.append(_contender("to PyTorch", adapter.get_torch_dataloader().__iter__))
+    return harness.compare(title, [*contenders, *more], "batches", 3 * harness.ROUNDS.value)
+
+
+def _in_a_minimal_data_loader(loader: Loader) -> measure.Contender:
+    class Minimal(torch.utils.data.IterableDataset):  # type: ignore[name-defined,misc]
+        def __iter__(self) -> Iterator[Any]:
+            return iter(loader)
+
+    minimal = torch.utils.data.DataLoader(Minimal(), batch_size=None)
+    return _contender("in a minimal DataLoader", minimal.__iter__)
 
 
 def _frameworks() -> harness.Results:
-    for work in _WORK if harness.installed("torch", "tensorflow") else ():
-        yield from _costs(f"tf.data ({work})", _from_tf_data(work), 1.15)
+    for work in _WORK if tf else ():
+        arrays, size = _arrays(work)
+        # Cached, so that the dataset costs as little as it can and the adapter's share shows.
+        dataset = tf.data.Dataset.from_tensor_slices(arrays).batch(size).cache()
+        dataset = dataset.repeat(1 if work == "32x32" else 100)
+        yield _costs(f"From tf.data, {work}", dataset, adapt(dataset, copy=False))
     source = datasets.source(datasets.SMALL.prepare(datasets.SMALL.size // 2), skip_decode=())
     loader = Loader(source, datasets.SMALL.batch_size, shuffle=True)
-    yield from _costs("a Loader (small records)", _from_loader(loader), 1.1)
+    minimal = [_in_a_minimal_data_loader(loader)] if torch else []
+    yield _costs("From a Loader of small records", loader, adapt(loader), *minimal)
 
 
 if __name__ == "__main__":

@@ -340,7 +340,7 @@ def test_doctor_checks_the_manifest(bundles, tmp_path):
 @pytest.mark.parametrize(
     "arguments",
     [
-        ["wavenet_input", "--records=512"],
+        ["wavenet_input", "--scale=0.002"],
         ["adapters", "--scale=0.002"],
         ["records", "--scale=0.002"],
         ["tfds_source", "--scale=0.002"],

@@ -21,8 +21,7 @@ genrule(
 
 py_binary(
     name = "benchmark",
-    srcs = ["benchmark.py"] + glob(["benchmarks/*.py"]),
-    data = [":model"],
+    srcs = ["benchmark.py"],
     deps = [
         ":edgetpu_bench",
         "//tools/workloads",

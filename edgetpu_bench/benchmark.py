@@ -1,22 +1,18 @@
-"""Measures a model, and what the harness and `evaluate` add to a bare loop of `invoke()`."""
+"""Measures what the timing loop and `evaluate` add to a bare loop of `invoke()`."""
 
-import importlib
-import pathlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from absl import flags
 
-from feedline import edgetpu_bench, measure
-from feedline.edgetpu_bench.benchmarks import labelled_images
+from feedline import adapters, core, edgetpu_bench, measure, pipeline
 from feedline.edgetpu_bench.runner import _worker
 from feedline.tools.workloads import harness, models
 
-_MODEL = flags.DEFINE_string(
-    "model",
-    None,
-    "A .tflite file for the CPU. The default is a generated model that takes about 1 ms.",
-)
+litert, pillow = map(harness.Module, ["ai_edge_litert.interpreter", "PIL.Image"])
+
 _CLASSIFIER = flags.DEFINE_string(
     "classifier",
     None,
@@ -24,39 +20,50 @@ _CLASSIFIER = flags.DEFINE_string(
 )
 _EXAMPLES = flags.DEFINE_integer("examples", 1000, "How many images it is evaluated on.", 1)
 
-_BUILT = pathlib.Path(__file__).absolute().parent / "model.tflite"
 _CALLS = 8
 
 
-def _loaded(path: str) -> Any:
-    interpreter = importlib.import_module("ai_edge_litert.interpreter").Interpreter(
-        path, num_threads=1
-    )
+def _generated(write: Callable[[Path], object]) -> str:
+    return harness.kept_folder(write.__name__, lambda at: write(Path(at, "model"))) + "/model"
+
+
+def _invoke_of(path: str) -> Any:
+    interpreter = litert.Interpreter(path, num_threads=1)
     interpreter.allocate_tensors()
-    return interpreter
+    return interpreter.invoke
 
 
-def _overhead(path: str) -> measure.Figure:
+def _write_images(count: int, folder: str) -> None:
+    """Writes ten classes of blurred noise of 500x375, which takes about 60 kB as a photograph does."""
+    rng = np.random.default_rng(0)
+    for number in range(count):
+        path = Path(folder, str(number % 10), f"{number}.jpg")
+        path.parent.mkdir(exist_ok=True)
+        pillow.fromarray(rng.integers(0, 256, (75, 100, 3), np.uint8)).resize((500, 375)).save(path)
+
+
+def _latency() -> harness.Results:
     """Both loops drive one interpreter in short turns, or the machine's noise would hide the difference."""
-    invoke = _loaded(path).invoke
+    invoke = _invoke_of(_generated(models.convolutions))
 
     def bare() -> int:
         for _ in range(_CALLS):
             invoke()
         return _CALLS
 
-    _, timed = harness.timings(
-        bare, lambda: len(_worker.timed(invoke, _CALLS)), rounds=20 * harness.ROUNDS.value
-    )
-    title = "What the harness adds to a bare invoke() loop"
-    return measure.Figure(title, 100 * (timed.ratio - 1), "%", limit=2)
+    rounds = 20 * harness.ROUNDS.value
+    _, timed = harness.timings(bare, lambda: len(_worker.timed(invoke, _CALLS)), rounds=rounds)
+    yield measure.Figure("What the timing loop adds to a bare one", 100 * (timed.ratio - 1), "%", 2)
 
 
 def _evaluation() -> harness.Results:
     """Times whole calls of `evaluate`, the worker's start included, against `invoke()` alone."""
     path, count = _CLASSIFIER.value or _generated(models.classifier), _EXAMPLES.value
-    invoke = _loaded(path).invoke
-    batches = labelled_images.loader(count, edgetpu_bench.inspect(path).inputs[0].shape[1])
+    invoke, side = _invoke_of(path), edgetpu_bench.inspect(path).inputs[0].shape[1]
+    images = adapters.ImageFolder(harness.kept_folder(f"labelled_{count}", _write_images, count))
+    steps = f"decode|resize_small({side * 8 // 7})|central_crop({side})|value_range(-1, 1)"
+    # One core is left to the model.
+    batches = pipeline.Loader(images, 32, transform=steps, threads=max(core.usable_cpus() - 1, 1))
     bare, whole = harness.timings(
         lambda: len([invoke() for _ in range(count)]),
         lambda: edgetpu_bench.evaluate(path, batches).examples,
@@ -64,27 +71,6 @@ def _evaluation() -> harness.Results:
     yield measure.Figure("A bare inference of the classifier", 1000 / bare.rate, "ms")
     title = f"What evaluate adds to that, on {count:,} JPEGs"
     yield measure.Figure(title, 100 * (whole.ratio - 1), "%", limit=10)
-
-
-def _latency() -> harness.Results:
-    path = _MODEL.value or (str(_BUILT) if _BUILT.exists() else _generated(models.convolutions))
-    (model,) = edgetpu_bench.run(path).models
-    if not (model.latency and model.latency_with_copy and model.load_ms and model.first_ms):
-        raise SystemExit(model.error)
-    times = {
-        "Load": model.load_ms,
-        "First inference": model.first_ms,
-        "p50": model.latency.p50,
-        "p99": model.latency.p99,
-        "p50 with the input copy": model.latency_with_copy.p50,
-    }
-    yield from (measure.Figure(name, time.value, "ms") for name, time in times.items())
-    yield _overhead(path)
-
-
-def _generated(write: Callable[[pathlib.Path], object]) -> str:
-    folder = harness.kept_folder(write.__name__, lambda at: write(pathlib.Path(at, "model")))
-    return f"{folder}/model"
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ class Contender:
         target: How many times as fast as this contender the first one should be.
         prepare: Is called before each turn, and is not timed.
         finish: Is called after each turn, and is not timed.
+        close: Is called after the last round, as to stop worker processes.
     """
 
     name: str
@@ -37,6 +38,7 @@ class Contender:
     target: float | None = None
     prepare: Callable[[], object] | None = None
     finish: Callable[[], object] | None = None
+    close: Callable[[], object] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,6 +126,9 @@ def compare(
             row[turn] = items / (clock() - started)
             if contender.finish:
                 contender.finish()
+    for contender in contenders:
+        if contender.close:
+            contender.close()
     columns = rates[1:].T
     timings = (
         Timing(each.name, tuple(own.tolist()), tuple((columns[0] / own).tolist()), each.target)

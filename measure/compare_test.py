@@ -33,16 +33,16 @@ def test_contenders_alternate_and_drift_cancels_in_the_ratio():
     assert theirs.ratios == pytest.approx([4] * 3)
 
 
-def test_preparing_and_finishing_are_not_timed():
+def test_preparing_finishing_and_closing_are_not_timed():
     race, calls = Race(), []
 
     def wait():
         calls.append(len(race.turns))
         race.now += 1000
 
-    ours = race.contender("a", 1, prepare=wait, finish=wait)
+    ours = race.contender("a", 1, prepare=wait, finish=wait, close=wait)
     assert race.compare(ours, race.contender("b", 4)).timings[1].ratios == pytest.approx([4] * 3)
-    assert calls == [0, 1, 3, 4, 4, 5, 7, 8]
+    assert calls == [0, 1, 3, 4, 4, 5, 7, 8, 8]
 
 
 @pytest.mark.parametrize("output", [(1, 3), (1.0, 2.0), (1, 2, 3)])

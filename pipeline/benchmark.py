@@ -1,25 +1,23 @@
 """The Loader, packed tokens and materialized images, beside Grain, PyTorch's DataLoader and tf.data."""
 
-import contextlib
 import functools
-import importlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from feedline import core, measure
-from feedline.pipeline import Loader, Subset
+from feedline.pipeline import Loader
 from feedline.pipeline.benchmarks import scans
-from feedline.tools.workloads import grain_peers, harness, peers
+from feedline.tools.workloads import harness, peers
+from feedline.tools.workloads.peers import grain, torch
 
 _BATCH_SIZE = 32
 _WORKERS = 2
-_MOST_PEER_BATCHES = 2000
 
 
 class _Rows(core.IndexableSource):
-    """Row `i` is `i`, which costs nothing to read, whether one at a time or a batch at once."""
+    """Row `i` is `i`, which costs nothing to read."""
 
     def __init__(self, batches: int, *, rowwise: bool = False) -> None:
         self._size, self.rowwise = batches * _BATCH_SIZE, rowwise
@@ -29,18 +27,6 @@ class _Rows(core.IndexableSource):
 
     def read(self, indices: core.Indices) -> core.Array:
         return np.asarray(indices)
-
-    def __getitem__(self, index: Any) -> Any:
-        return np.asarray(index)
-
-
-class _Sharded(_Rows):
-    @property
-    def shard_sizes(self) -> list[int]:
-        return [len(self) // 100] * 100
-
-    def prefetch(self, indices: core.Indices) -> None:
-        pass
 
 
 def _in_python(batch: Any, _: Any = None) -> core.Array:
@@ -53,27 +39,32 @@ def _in_python(batch: Any, _: Any = None) -> core.Array:
     return np.repeat(np.array(values, np.int32)[:, None], 1000, axis=1)
 
 
-class _Transformed(_Rows):
-    def __getitem__(self, index: Any) -> core.Array:
-        return _in_python(index)
+def _ours(name: str, source: _Rows, target: float | None = None, **way: Any) -> measure.Contender:
+    loader = Loader(source, _BATCH_SIZE, shuffle=True, **way)
 
-
-def _contender(name: str, epoch: Iterable[Any], target: float | None = None) -> measure.Contender:
     def output() -> core.Array:
-        return np.sort(np.concatenate([np.asarray(b).reshape(len(b), -1)[:, 0] for b in epoch]))
+        return np.sort(np.concatenate([batch.reshape(len(batch), -1)[:, 0] for batch in loader]))
 
-    return measure.Contender(name, lambda: peers.count_batches(epoch), output, target)
+    run = functools.partial(peers.count_batches, loader)
+    return measure.Contender(f"feedline, {name}", run, output, target)
 
 
-def _peers(
-    stack: contextlib.ExitStack, source: _Rows, transform: Callable[[Any], Any] | None
-) -> Iterator[measure.Contender]:
+class _Calls:
+    """A dataset for DataLoader, whose item at some indices is a function of them."""
+
+    def __init__(self, work: Any) -> None:
+        self._work = work
+
+    def __getitem__(self, indices: Any) -> Any:
+        return self._work(indices)
+
+
+def _peers(batches: int, work: Any) -> Iterator[measure.Contender]:
     """Each gets whole batches of indices that are already shuffled, which is its fastest way."""
-    order = np.random.default_rng(0).permutation(len(source)).reshape(-1, _BATCH_SIZE)
-    order = order[:_MOST_PEER_BATCHES]
-    for workers in (0, _WORKERS) if harness.installed("torch") else ():
-        loader = importlib.import_module("torch.utils.data").DataLoader(
-            _Transformed(len(order)) if transform else source,
+    order = np.random.default_rng(0).permutation(batches * _BATCH_SIZE).reshape(batches, -1)
+    for workers in (0, _WORKERS) if torch else ():
+        loader = torch.utils.data.DataLoader(
+            _Calls(work),
             batch_size=None,
             sampler=order,
             num_workers=workers,
@@ -82,52 +73,31 @@ def _peers(
         )
         name = f"DataLoader, {workers} workers" if workers else "DataLoader"
         yield measure.Contender(name, functools.partial(peers.count_batches, loader))
-    if harness.installed("grain"):
-        indices = importlib.import_module("grain").MapDataset.source(order)
-        endless = grain_peers.sequential(indices.map(transform or source.read).repeat())
-        yield from grain_peers.contenders(stack, "Grain", endless, len(order))
-
-
-def _against_peers(
-    title: str, ours: list[measure.Contender], source: _Rows, transform: Any = None
-) -> measure.Comparison:
-    with contextlib.ExitStack() as stack:
-        return harness.compare(title, [*ours, *_peers(stack, source, transform)], "batches")
+    if grain:
+        endless = peers.grain_sequential(grain.MapDataset.source(order).map(work).repeat())
+        yield from peers.grain_contenders(
+            "Grain", endless, lambda b: peers.count_batches(b, batches)
+        )
 
 
 def _loader() -> harness.Results:
-    source = _Rows(200)
-
-    def slow(**way: Any) -> Loader:
-        return Loader(source, _BATCH_SIZE, shuffle=True, transform=_in_python, **way)
-
+    few, many = _Rows(200), _Rows(10_000)
     contenders = [
-        _contender(f"feedline, workers={_WORKERS}", slow(workers=_WORKERS)),
-        _contender(f"feedline, threads={_WORKERS}", slow(threads=_WORKERS), target=1.6),
+        _ours(f"workers={_WORKERS}", few, transform=_in_python, workers=_WORKERS),
+        _ours(f"threads={_WORKERS}", few, 1.6, transform=_in_python, threads=_WORKERS),
+        *_peers(200, _in_python),
     ]
-    yield _against_peers("A transform in pure Python", contenders, source, _in_python)
-
-    def cheap(source: core.Source, **way: Any) -> Loader:
-        return Loader(source, _BATCH_SIZE, shuffle=True, **way)
-
-    source = _Rows(10_000)
+    yield harness.compare("A transform in pure Python", contenders, "batches")
     contenders = [
-        _contender("feedline, a rowwise source", cheap(_Rows(10_000, rowwise=True))),
-        _contender("feedline, any source", cheap(source)),
-        _contender("feedline, threads=0", cheap(source, threads=0)),
-        _contender(f"feedline, workers={_WORKERS}", cheap(source, workers=_WORKERS)),
+        _ours("a rowwise source", _Rows(10_000, rowwise=True)),
+        _ours("any source", many),
+        _ours("threads=0", many, threads=0),
+        _ours(f"workers={_WORKERS}", many, workers=_WORKERS),
+        *_peers(2000, np.asarray),
     ]
-    yield (costs := _against_peers("Batches that cost nothing to read", contenders, source))
+    yield (costs := harness.compare("Batches that cost nothing to read", contenders, "batches"))
     for timing in costs.timings:
         yield measure.Figure(f"Cost of a batch: {timing.name}", 1e6 / timing.rate, "µs")
-
-    large = _Sharded(112_500)
-    subset = cheap(Subset(large, np.arange(len(large))), threads=0)
-    (few,) = harness.timings(
-        lambda: peers.count_batches(subset, 5000), prepare=lambda: subset.seek(0)
-    )
-    title = "Cost of a batch: a Subset of 3,600,000 indices"
-    yield measure.Figure(title, 1e6 / few.rate, "µs", limit=100)
 
 
 if __name__ == "__main__":

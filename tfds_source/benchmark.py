@@ -1,76 +1,72 @@
 """TFDS datasets of four shapes, and robot frames, against tf.data, big_vision's pipeline and Grain."""
 
-import contextlib
-import functools
-import importlib
+import os
 from typing import Any
 
-from feedline import measure, records
+from feedline import measure
 from feedline.tfds_source import DatasetInfo
 from feedline.tfds_source.benchmarks import converting, frames, small_records
-from feedline.tools.workloads import cold_disk, datasets, harness, peers, reading
+from feedline.tools.workloads import cold_disk, datasets, harness, peers
 from feedline.tools.workloads.datasets import EPISODES, PHOTOS, SMALL, TEXTS
+from feedline.tools.workloads.peers import tf
 
-_open = functools.partial(datasets.source, skip_decode=())
+_TWENTY_EPOCHS = """
+import sys
+from feedline import pipeline, tfds_source
+loader = pipeline.Loader(tfds_source.DataSource("from_data_dir", "train", sys.argv[1]), 256, shuffle=True)
+sum(1 for epoch in range(20) for _ in loader)
+"""
 
 
 def _small() -> harness.Results:
-    ours, theirs = peers.shuffled(SMALL, _open), peers.tf_data_variants(SMALL)
-    yield from cold_disk.epochs(SMALL.description, ours, theirs, SMALL.prepare())
-    with contextlib.ExitStack() as stack:
-        contenders = reading.epochs(SMALL, _open, target=3)
-        epochs = harness.compare(SMALL.description, [*contenders, *small_records.contenders(stack)])
-    yield epochs
-    yield from reading.first_batch(_open, epochs)
+    ours, info = peers.shuffled(SMALL, skip_decode=()), SMALL.prepare()
+    yield from cold_disk.epochs(SMALL.description, SMALL, ours)
+    contenders = peers.epochs(SMALL, {"feedline": ours, **peers.tf_data_variants(SMALL)}, 3)
+    yield harness.compare(SMALL.description, [*contenders, *small_records.contenders()])
+    peak = harness.peak_memory(_TWENTY_EPOCHS, info.data_dir)
+    yield measure.Figure("Anonymous memory over 20 epochs", peak, "MB", limit=200)
+
+    index = os.path.join(info.data_dir, "feedline.index")
+    os.rename(index, f"{index}.tmp")
+    try:
+        (first,) = harness.timings(
+            lambda: peers.count_batches(ours(info), 1), prepare=harness.empty_cache
+        )
+    finally:
+        os.rename(f"{index}.tmp", index)
+    yield measure.Figure("First batch, with no index yet", 1000 / first.rate, "ms")
+
+
+def _parse_and_decode(payloads: Any) -> Any:
+    batch, spec = peers.batch_parser(PHOTOS)(payloads), tf.TensorSpec((256, 256, 3), tf.uint8)
+    images = tf.map_fn(lambda x: tf.io.decode_jpeg(x, 3), batch["image"], fn_output_signature=spec)
+    return {**batch, "image": images}
 
 
 def _decode_then_batch(info: DatasetInfo) -> Any:
     """The usual tf.data pipeline for images, which decodes single ones in parallel."""
-    tf = importlib.import_module("tensorflow")
 
     def decode(example: Any) -> Any:
         return {**example, "image": tf.io.decode_jpeg(example["image"], 3)}
 
-    examples = peers.encoded_images(info.splits["train"].filepaths, shuffle=True)
+    examples = peers.encoded_images(datasets.shards(info), shuffle=True)
     images = examples.map(decode, tf.data.AUTOTUNE, deterministic=False)
     return images.batch(PHOTOS.batch_size).prefetch(tf.data.AUTOTUNE)
 
 
-def _photos() -> measure.Comparison:
-    source = records.ExampleSource(PHOTOS.prepare().splits["train"].filepaths)
-    bound = reading.bare_codec(source.read(range(len(source)))["image"], len(source))
-    usual = {"tf.data, decode then batch": _decode_then_batch}
-    contenders = reading.epochs(
-        PHOTOS, _open, 2.5, **usual if harness.installed("tensorflow") else {}
-    )
-    return harness.compare(PHOTOS.description, [*contenders, bound])
-
-
-def _scaling() -> measure.Figure:
-    """Times a whole job, from opening the dataset to the end of an epoch, at two sizes."""
-
-    def job(info: DatasetInfo) -> int:
-        peers.count_batches(peers.shuffled(SMALL, _open)(info))
-        return 1
-
-    jobs = [functools.partial(job, SMALL.prepare(size)) for size in (SMALL.size // 10, SMALL.size)]
-    _, larger = harness.timings(*jobs, rounds=3 * harness.ROUNDS.value)
-    return measure.Figure("Time for ten times the records", larger.ratio, "x", limit=11)
-
-
 def _datasets() -> harness.Results:
-    encoded = functools.partial(datasets.source, skip_decode="steps/image")
-    yield harness.compare(TEXTS.description, reading.epochs(TEXTS, _open, target=3))
-    yield harness.compare(EPISODES.description, reading.epochs(EPISODES, encoded, target=2))
-    yield _photos()
-    yield reading.import_time("feedline.tfds_source")
-    folder = SMALL.prepare().data_dir
-    yield from reading.memory(f"tfds_source.DataSource('from_data_dir', 'train', {folder!r})")
-    yield _scaling()
+    usual = {"tf.data, decode then batch": _decode_then_batch} if tf else {}
+    for workload, encoded, theirs, target in [
+        (TEXTS, (), peers.tf_data_variants(TEXTS), 3),
+        (EPISODES, "steps/image", peers.tf_data_variants(EPISODES), 2),
+        (PHOTOS, (), peers.tf_data_variants(PHOTOS, _parse_and_decode) | usual, 2.5),
+    ]:
+        pipelines = {"feedline": peers.shuffled(workload, skip_decode=encoded), **theirs}
+        yield harness.compare(workload.description, peers.epochs(workload, pipelines, target))
 
 
 if __name__ == "__main__":
-    # The frames are cut from scikit-learn's photographs, which the tarballs lack.
     parts = {"small": _small, "datasets": _datasets, "frames": frames.measure_all}
     parts["convert"] = converting.measure_all
-    harness.run(parts, on_request=[] if harness.installed("sklearn") else ["frames"])
+    needs = {"frames": "sklearn", "convert": "pyarrow"}  # The tarballs lack these.
+    harness.run(parts, on_request=[part for part in needs if not harness.installed(needs[part])])

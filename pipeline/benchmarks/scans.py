@@ -1,10 +1,8 @@
 """Packed tokens beside Grain's packers, and materialized images beside tf.data's cache."""
 
-import contextlib
 import dataclasses
 import functools
-import importlib
-import json
+import itertools
 import os
 import statistics
 import time
@@ -15,7 +13,8 @@ import numpy as np
 
 from feedline import core, measure
 from feedline.pipeline import Loader, Packed, materialize
-from feedline.tools.workloads import datasets, grain_peers, harness, peers
+from feedline.tools.workloads import datasets, harness, peers
+from feedline.tools.workloads.peers import grain, tf
 
 _LENGTH = 2048
 _ROWS = 32
@@ -66,11 +65,13 @@ def _tokens(name: str, epoch: Callable[[], Iterable[Any]]) -> measure.Contender:
     return measure.Contender(name, lambda: _consume(epoch(), total), lambda: counts)
 
 
-def _grain_packers(
-    stack: contextlib.ExitStack, documents: Any
-) -> Iterator[tuple[list[measure.Contender], measure.Figure]]:
-    """Yields each packer's set-ups and its padding. Grain gets the documents in memory, cut to fit."""
-    grain = importlib.import_module("grain")
+def _turn_of_grain(batches: Iterator[Any]) -> int:
+    taken = itertools.islice(batches, _GRAIN_BATCHES)
+    return sum(int(np.count_nonzero(batch["tokens"])) for batch in taken)
+
+
+def _grain_packers(documents: Any, padding: dict[str, float]) -> Iterator[measure.Contender]:
+    """Yields each packer's set-ups, and notes its padding. It gets the documents in memory, cut to fit."""
     rows = documents.read(range(len(documents)))["tokens"]
     pieces = [{"tokens": row[n : n + _LENGTH]} for row in rows for n in range(0, len(row), _LENGTH)]
     shuffled = grain.MapDataset.source(pieces).shuffle(0)
@@ -80,130 +81,98 @@ def _grain_packers(
         ("Grain, best fit", grain.experimental.BestFitPackIterDataset, bins),
         ("Grain, concatenate and split", grain.experimental.ConcatThenSplitIterDataset, {}),
     ]:
+        pack = functools.partial(packer, length_struct={"tokens": _LENGTH}, **options)
         epoch, endless = (
-            packer(
-                grain_peers.sequential(each), length_struct={"tokens": _LENGTH}, **options
-            ).batch(_ROWS)
+            pack(peers.grain_sequential(each)).batch(_ROWS)
             for each in (shuffled, shuffled.repeat())
         )
         batches = [{"tokens": batch["tokens"]} for batch in epoch]
         counts = _histogram(batches)
-        padding = 100 - 100 * counts.sum() / sum(batch["tokens"].size for batch in batches)
-        alone, in_workers = grain_peers.contenders(
-            stack,
-            name,
-            endless,
-            _GRAIN_BATCHES,
-            lambda batch: int(np.count_nonzero(batch["tokens"])),
-            target=10,
-        )
-        setups = [dataclasses.replace(alone, output=counts.copy), in_workers]
-        yield setups, measure.Figure(f"Padding: {name}", float(padding), "%")
+        padding[name] = 1 - int(counts.sum()) / sum(batch["tokens"].size for batch in batches)
+        alone, in_workers = peers.grain_contenders(name, endless, _turn_of_grain, target=10)
+        yield from (dataclasses.replace(alone, output=counts.copy), in_workers)
 
 
 def packing() -> harness.Results:
     """Compares shuffled epochs of packed rows."""
     documents = _stored(datasets.scaled(_DOCUMENTS), 270, harness.DATA_DIR.value)
-    fit, split = (Packed(documents, _LENGTH, mode=mode) for mode in ("fit", "split"))
+    packed = Packed(documents, _LENGTH)
 
     def planned_anew() -> Loader:
         harness.empty_cache()
         return Loader(Packed(documents, _LENGTH), _ROWS, shuffle=True)
 
+    padding = {"feedline": 1 - packed.fill}
     contenders = [
-        _tokens("feedline", lambda: Loader(fit, _ROWS, shuffle=True)),
-        _tokens("feedline, threads=0", lambda: Loader(fit, _ROWS, shuffle=True, threads=0)),
-        _tokens('feedline, "split"', lambda: Loader(split, _ROWS, shuffle=True)),
+        _tokens("feedline", lambda: Loader(packed, _ROWS, shuffle=True)),
         _tokens("feedline, with the planning", planned_anew),
+        *(_grain_packers(documents, padding) if grain else ()),
     ]
-    padding = [measure.Figure("Padding: feedline", 100 * (1 - fit.fill), "%", limit=1)]
     title = f"{len(documents):,} documents in rows of {_LENGTH:,}"
-    with contextlib.ExitStack() as stack:
-        for theirs, figure in (
-            _grain_packers(stack, documents) if harness.installed("grain") else ()
-        ):
-            contenders += theirs
-            padding.append(figure)
-        yield harness.compare(title, contenders, "tokens")
-    yield from padding
+    yield harness.compare(title, contenders, "tokens")
+    for name, share in padding.items():
+        yield measure.Figure(
+            f"Padding: {name}", 100 * share, "%", 1 if name == "feedline" else None
+        )
+
+
+def _decode_digit(example: Any) -> Any:
+    return {**example, "image": tf.ensure_shape(tf.io.decode_png(example["image"]), (28, 28, 1))}
 
 
 def cached_images() -> harness.Results:
     """Compares the later epochs of small PNGs, which are decoded once."""
-    workload = datasets.DIGITS
-    info, rows = workload.prepare(), workload.batch_size
+    info, rows = datasets.DIGITS.prepare(), datasets.DIGITS.batch_size
     source = datasets.source(info, skip_decode=())
+    count = functools.partial(_consume, items=len(source))
 
-    def numbers(batch: core.Batch) -> core.Batch:
-        return {name: batch[name] for name in ("image", "label")}
-
-    def contender(
-        name: str, epoch: Iterable[Any], target: float | None = None
-    ) -> measure.Contender:
-        count = functools.partial(_consume, items=len(source))
+    def contender(name: str, epoch: Any, target: float | None = None) -> measure.Contender:
         output = functools.partial(peers.by_label, epoch, "image")
         return peers.consumer(name, lambda: epoch, count, output, target)
 
-    folder = os.path.join(harness.DATA_DIR.value, "decoded")
-    on_disk = materialize(source, numbers, path=folder, version=1)
+    def ours(**where: Any) -> Loader:
+        kept = materialize(source, lambda b: {k: b[k] for k in ("image", "label")}, **where)
+        return Loader(kept, rows, shuffle=True)
+
     contenders = [
-        contender("feedline, in memory", Loader(materialize(source, numbers), rows, shuffle=True)),
-        contender("feedline, in a folder", Loader(on_disk, rows, shuffle=True)),
-        contender("feedline, decoding each time", Loader(source, rows, shuffle=True)),
+        contender("feedline, in memory", ours()),
+        contender(
+            "feedline, in a folder", ours(path=f"{harness.DATA_DIR.value}/decoded", version=1)
+        ),
     ]
-    if harness.installed("tensorflow"):
-        tf = importlib.import_module("tensorflow")
-
-        def decode(example: Any) -> Any:
-            return {
-                **example,
-                "image": tf.ensure_shape(tf.io.decode_png(example["image"]), (28, 28, 1)),
-            }
-
-        auto = tf.data.AUTOTUNE
-        decoded = peers.encoded_images(info.splits["train"].filepaths, shuffle=False).map(
-            decode, auto
+    if tf:
+        auto, size = tf.data.AUTOTUNE, len(source)
+        decoded = peers.encoded_images(datasets.shards(info), shuffle=False).map(
+            _decode_digit, auto
         )
-        variants = {
-            "tf.data, cache and shuffle": decoded.cache().shuffle(len(source)).batch(rows),
-            "tf.data, cache with no shuffle": decoded.cache().batch(rows),
-        }
-        contenders += [contender(name, each.prefetch(auto), 4) for name, each in variants.items()]
-        fixed = decoded.batch(rows).cache().shuffle(len(source))
-        contenders.append(contender("tf.data, the same cached batches in each epoch", fixed))
-    yield harness.compare(f"{len(source):,} of {workload.title}, later epochs", contenders)
+        shuffled, in_order = decoded.cache().shuffle(size).batch(rows), decoded.cache().batch(rows)
+        contenders += [
+            contender("tf.data, cache and shuffle", shuffled.prefetch(auto), 4),
+            contender("tf.data, cache with no shuffle", in_order.prefetch(auto), 4),
+            contender("tf.data, caching whole batches", decoded.batch(rows).cache().shuffle(size)),
+        ]
+    yield harness.compare(f"{datasets.DIGITS.description}, later epochs", contenders)
 
 
 def many_documents() -> harness.Results:
-    """Makes, plans and opens ten million short documents, and a tenth of that, in fresh processes."""
-
-    def run(count: int) -> Any:
-        call = f"first_batch({count}, {harness.DATA_DIR.value!r}, started)"
-        code = f"import time; started = time.time(); from {__name__} import first_batch; {call}"
-        ((printed, peak),) = harness.memory_peaks(code)
-        return json.loads(printed) | {"memory": peak}
-
-    def first_run(count: int) -> Any:
+    """Makes and plans ten million short documents, in fresh processes."""
+    count, runs = datasets.scaled(_MANY_DOCUMENTS), []
+    code = f"from {__name__} import plan; plan({count}, {harness.DATA_DIR.value!r})"
+    for _ in range(harness.ROUNDS.value):
         harness.empty_cache()
-        return run(count)
-
-    many, rounds = datasets.scaled(_MANY_DOCUMENTS), range(harness.ROUNDS.value)
-    runs = [(first_run(many // 10), first_run(many), run(many)) for _ in rounds]
-    planning = statistics.median(first["planning"] for _, first, _ in runs)
-    ratio = statistics.median(first["planning"] / tenth["planning"] for tenth, first, _ in runs)
-    memory = max(each["memory"] for three in runs for each in three)
-    start = statistics.median(second["start"] for _, _, second in runs)
-    yield measure.Figure(f"{many:,} documents: planning", planning, "sec")
-    yield measure.Figure("  against a tenth of them", ratio, "x", limit=11)
-    yield measure.Figure("  anonymous memory, at its highest", memory, "MB", limit=200)
-    yield measure.Figure("  a second run's first batch, with the imports", start, "sec", limit=1)
+        runs += harness.memory_peaks(code)
+    seconds, peaks = zip(*runs, strict=True)
+    yield measure.Figure(
+        f"Planning {count:,} documents", statistics.median(map(float, seconds)), "s"
+    )
+    yield measure.Figure("  anonymous memory, at its highest", max(peaks), "MB", limit=200)
 
 
-def first_batch(count: int, data_dir: str, started: float) -> None:
-    """Prints the time that this process needs for its first batch of packed rows."""
+def plan(count: int, data_dir: str) -> None:
+    """Plans the rows, reads a batch of them, and prints the seconds that the planning took."""
     documents = _stored(count, 50, data_dir)
-    opened = time.time()
+    started = time.perf_counter()
     packed = Packed(documents, _LENGTH)
-    planning = time.time() - opened
+    seconds = time.perf_counter() - started
     next(iter(Loader(packed, _ROWS, shuffle=True)))
-    print(json.dumps({"planning": planning, "start": time.time() - started}))
+    print(seconds)

@@ -1,8 +1,6 @@
 """Hashed wide records, lookups and texts, against tf.data and Keras's layers."""
 
 import functools
-import importlib
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ from feedline.pipeline import Loader
 from feedline.tfds_source import DatasetInfo
 from feedline.tfds_source import features as f
 from feedline.tools.workloads import cold_disk, datasets, harness, peers
+from feedline.tools.workloads.peers import keras, tf
 
 _NUMBERS = [f"number_{n}" for n in range(13)]
 _STRINGS = [f"category_{n}" for n in range(26)]
@@ -32,7 +31,6 @@ _CLICKS = datasets.Workload(
     4096,
     dict.fromkeys(_NUMBERS, f.Scalar("float32")) | dict.fromkeys(_STRINGS, f.Text()),
     _click,
-    equal_shards=True,
 )
 
 
@@ -40,8 +38,7 @@ def wide_records() -> harness.Results:
     """Compares shuffled epochs of hashed batches, with a cold page cache and with a warm one."""
     hashed = {name: preprocessing.FeatureSpace.string_hashed(_BINS, "int") for name in _STRINGS}
     space = preprocessing.FeatureSpace(dict.fromkeys(_NUMBERS, "float") | hashed, "dict")
-    parse = _hashing_parser() if harness.installed("tensorflow") else None
-    return _epochs(_CLICKS, 4, space, parse)
+    return _epochs(_CLICKS, 4, space, _parse_and_hash)
 
 
 def small_records() -> harness.Results:
@@ -52,38 +49,27 @@ def small_records() -> harness.Results:
 def _epochs(
     workload: datasets.Workload, target: float, transform: Any = None, parse: Any = None
 ) -> harness.Results:
-    data, sample = workload.prepare(), workload.sample()
-    schema = records.infer_schema(sample.splits["train"].filepaths)
+    schema = records.infer_schema(datasets.shards(workload.sample()))
 
     def ours(info: DatasetInfo, *, string_objects: bool = False) -> Loader:
-        paths = info.splits["train"].filepaths
-        source = records.ExampleSource(paths, schema, string_objects=string_objects)
+        source = records.ExampleSource(datasets.shards(info), schema, string_objects=string_objects)
         return Loader(source, workload.batch_size, shuffle=True, transform=transform)
 
-    theirs = peers.tf_data_variants(workload, parse)
-    yield from cold_disk.epochs(workload.description, ours, theirs, data)
-    with_objects = functools.partial(ours, string_objects=True)
-    contenders = [
-        peers.contender("feedline", ours, data, sample),
-        peers.contender("feedline, with bytes objects", with_objects, data, sample),
-        *(peers.contender(*each, data, sample, target=target) for each in theirs.items()),
-    ]
-    yield harness.compare(workload.description, contenders)
+    yield from cold_disk.epochs(workload.description, workload, ours, parser=parse)
+    pipelines: dict[str, peers.Pipeline] = {
+        "feedline": ours,
+        "feedline, with bytes objects": functools.partial(ours, string_objects=True),
+        **peers.tf_data_variants(workload, parse),
+    }
+    yield harness.compare(workload.description, peers.epochs(workload, pipelines, target))
 
 
-def _hashing_parser() -> Callable[[Any], Any]:
-    tf = importlib.import_module("tensorflow")
+def _parse_and_hash(payloads: Any) -> Any:
     schema = {"label": tf.io.FixedLenFeature((), tf.int64)}
     schema |= dict.fromkeys(_NUMBERS, tf.io.FixedLenFeature(1, tf.float32))
     schema |= dict.fromkeys(_STRINGS, tf.io.FixedLenFeature(1, tf.string))
-
-    def parse(payloads: Any) -> Any:
-        batch = tf.io.parse_example(payloads, schema)
-        return batch | {
-            name: tf.strings.to_hash_bucket_fast(batch[name], _BINS) for name in _STRINGS
-        }
-
-    return parse
+    batch = tf.io.parse_example(payloads, schema)
+    return batch | {name: tf.strings.to_hash_bucket_fast(batch[name], _BINS) for name in _STRINGS}
 
 
 def _words(rng: "np.random.Generator", count: int) -> core.Array:
@@ -108,13 +94,8 @@ def _layer_against_keras(
 
         return measure.Contender(name, run, lambda: np.asarray(layer(converted[0])), target)
 
-    ours = getattr(preprocessing, kind)(**options)
-    contenders = [
-        contender("feedline", ours, np.asarray),
-        contender("feedline, from Strings", ours, core.Strings.of),
-    ]
-    if harness.installed("tensorflow", "keras"):
-        tf, keras = map(importlib.import_module, ("tensorflow", "keras"))
+    contenders = [contender("feedline", getattr(preprocessing, kind)(**options), np.asarray)]
+    if tf and keras:
         theirs = getattr(keras.layers, kind)(**options)
         graph = tf.function(theirs).get_concrete_function(tf.TensorSpec([None], tf.string))
         contenders += [

@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from feedline.tools.workloads.datasets import Workload
 
 LARGE = (datasets.TEN_KB, datasets.HUNDRED_KB)
 
-_FIRST_BATCHES = 10
 _PREAD_THREADS = 32
 
 # Allocates memory until only `argv[1]` bytes are free. If memory runs out, it is killed first.
@@ -32,45 +30,31 @@ sys.stdin.read()
 """
 
 
-def _ours(workload: Workload) -> peers.Pipeline:
-    return peers.shuffled(workload, datasets.source)
-
-
-def _compare(
-    title: str, workload: Workload, *bounds: measure.Contender, **options: Any
-) -> harness.Results:
-    theirs, info = peers.tf_data_variants(workload), workload.prepare()
-    return cold_disk.epochs(title, _ours(workload), theirs, info, *bounds, **options)
-
-
 def new_host() -> harness.Results:
     """Measures the first batches and the first epoch of data that has an index, and fits in memory."""
     for workload in (datasets.SMALL, *LARGE):
-        yield from _first_batches(workload)
-        yield from _first_epoch(workload)
+        yield from _new_host(workload)
 
 
-def _first_batches(workload: Workload) -> harness.Results:
-    info, title = workload.prepare(), f"First {_FIRST_BATCHES} batches of {workload.title}"
+def _new_host(workload: Workload) -> harness.Results:
+    info, ours = workload.prepare(), peers.shuffled(workload)
     limit = max(16, round(2.5e-3 * info.dataset_size / workload.size))
-    yield from _compare(title, workload, most_batches=_FIRST_BATCHES, most_kilobytes=limit)
+    title = f"First 10 batches of {workload.title}"
+    yield from cold_disk.epochs(title, workload, ours, most_batches=10, most_kilobytes=limit)
+
     cold_disk.evict(info.data_dir)
     before = cold_disk.disk_bytes()
-    peers.count_rows(_ours(workload)(info), 1)
+    peers.count_rows(ours(info), 1)
     share = 100 * (cold_disk.disk_bytes() - before) / info.dataset_size
     yield measure.Figure("  the first batch, as a share of the data", share, "%", limit=3)
 
-
-def _first_epoch(workload: Workload) -> harness.Results:
-    info = workload.prepare()
-
-    def run() -> int:
-        for path in info.splits["train"].filepaths:
+    def read_first() -> int:
+        for path in datasets.shards(info):
             cold_disk.read_through(path)
-        return peers.count_rows(_ours(workload)(info))
+        return peers.count_rows(ours(info))
 
-    bound = measure.Contender("bound: a sequential read, then an epoch", run, target=0.67)
-    return _compare(f"First epoch of {workload.title}", workload, bound)
+    bound = measure.Contender("bound: a sequential read, then an epoch", read_first, target=0.67)
+    yield from cold_disk.epochs(f"First epoch of {workload.title}", workload, ours, bound)
 
 
 def beyond_memory() -> harness.Results:
@@ -81,18 +65,18 @@ def beyond_memory() -> harness.Results:
             steps = workload.size // workload.batch_size // 2
             name = f"bound: {_PREAD_THREADS} threads of pread"
             bound = measure.Contender(name, _preads(workload, steps), target=0.7)
-            title = f"Larger than memory, {workload.title}"
-            yield from _compare(title, workload, bound, most_batches=steps)
+            title, ours = f"Larger than memory, {workload.title}", peers.shuffled(workload)
+            yield from cold_disk.epochs(title, workload, ours, bound, most_batches=steps)
 
 
 def _preads(workload: Workload, steps: int) -> Callable[[], int]:
     """Returns a function that reads the same records as the Loader, and discards them."""
     info = workload.prepare()
-    paths, ranges = info.splits["train"].filepaths, []
+    paths, ranges = datasets.shards(info), []
     for file, path in enumerate(paths):
         ends = np.cumsum([16 + len(payload) for payload in records.iterate(path)]).tolist()
         ranges += [(file, end - start, start) for start, end in zip([0, *ends], ends, strict=False)]
-    order = itertools.islice(_ours(workload)(info), steps)
+    order = itertools.islice(peers.shuffled(workload)(info), steps)
     wanted = [ranges[label] for batch in order for label in batch["label"].tolist()]
 
     def run() -> int:

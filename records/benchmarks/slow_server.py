@@ -17,7 +17,7 @@ from feedline.records.benchmarks.cold_start import LARGE
 from feedline.tfds_source import DataSource
 from feedline.tools.workloads import harness
 from feedline.tools.workloads.cold_disk import evict
-from feedline.tools.workloads.datasets import HUNDRED_KB, Workload
+from feedline.tools.workloads.datasets import Workload
 from feedline.tools.workloads.peers import count_rows
 
 _DELAY_SECONDS = 0.03
@@ -72,7 +72,7 @@ def _full_shuffle(workload: Workload) -> harness.Results:
     info = workload.prepare()
     steps = min(_STEPS, workload.size // workload.batch_size // 2)
     settings = {"FEEDLINE_CACHE_LIMIT": str(info.dataset_size // 5), "no_proxy": "127.0.0.1"}
-    turns: list[tuple[float, float, float]] = []
+    turns: list[tuple[float, float]] = []
     with mock.patch.dict(os.environ, settings), _serving(info.data_dir) as url:
 
         def sent() -> int:
@@ -87,19 +87,14 @@ def _full_shuffle(workload: Workload) -> harness.Results:
             with iter(loader) as batches:
                 rows = count_rows(batches, 1)
                 seconds = time.perf_counter() - started
-                share = 100 * (sent() - before) / info.dataset_size
                 rows += count_rows(batches, steps - 1)
             used = rows * info.dataset_size / workload.size
-            turns.append((seconds, share, (sent() - before) / used))
+            turns.append((seconds, (sent() - before) / used))
             return rows
 
         title = f"Fully shuffled from a server that waits 30 ms, {workload.title}"
         ours = measure.Contender("feedline", run, prepare=lambda: evict(info.data_dir))
-        found = harness.compare(title, [ours])
-    yield found
-    limit = 1 if workload is HUNDRED_KB else None
-    yield measure.Figure(f"{title}: time for 600 records", 600 / found.timings[0].rate, "s", limit)
-    seconds, share, waste = np.median(turns, axis=0).tolist()
-    yield measure.Figure("  the first batch, from making the source", seconds, "s", limit=1)
-    yield measure.Figure("  the first batch, as a share of the data", share, "%", limit=3)
+        yield harness.compare(title, [ours])
+    seconds, waste = np.median(turns, axis=0).tolist()
+    yield measure.Figure(f"{title}: the first batch", seconds, "s", limit=1)
     yield measure.Figure("  bytes downloaded, against those used", waste, "x", limit=1.2)

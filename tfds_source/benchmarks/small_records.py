@@ -1,9 +1,6 @@
 """The small records as big_vision's pipeline and Grain read them."""
 
-import contextlib
 import functools
-import importlib
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,44 +8,42 @@ import numpy as np
 
 from feedline import core, measure, records
 from feedline.tfds_source import DatasetInfo
-from feedline.tools.workloads import datasets, grain_peers, harness, original, peers
+from feedline.tools.workloads import datasets, harness, original, peers
+from feedline.tools.workloads.datasets import SMALL
+from feedline.tools.workloads.peers import grain, tf
+
+_array_records = harness.Module("array_record.python.array_record_module")
 
 
 def _big_vision(info: DatasetInfo) -> Any:
     examples = original.dataset(info.data_dir, "train", shuffle_files=True)
-    return examples.shuffle(10_000).batch(datasets.SMALL.batch_size).prefetch(2)
+    return examples.shuffle(10_000).batch(SMALL.batch_size).prefetch(2)
 
 
 def _array_record(info: DatasetInfo) -> Any:
     """Returns Grain's source for an ArrayRecord copy of a dataset, in the layout for random access."""
 
     def write(folder: str) -> None:
-        module = importlib.import_module("array_record.python.array_record_module")
-        writer = module.ArrayRecordWriter(
-            os.path.join(folder, "train"), "group_size:1,uncompressed"
-        )
-        for payload in records.iterate(info.splits["train"].filepaths):
+        writer = _array_records.ArrayRecordWriter(f"{folder}/train", "group_size:1,uncompressed")
+        for payload in records.iterate(datasets.shards(info)):
             writer.write(payload)
         writer.close()
 
     folder = harness.kept_folder(f"{info.name}_array_record", write)
-    sources = importlib.import_module("grain").sources
-    return sources.ArrayRecordDataSource(os.path.join(folder, "train"))
+    return grain.sources.ArrayRecordDataSource(f"{folder}/train")
 
 
 def _record_by_record(info: DatasetInfo) -> Any:
     """The small records as Grain's and TFDS's guides read them, with TFDS's decoder on each record."""
     features = original.offline_tfds().builder_from_directory(info.data_dir).info.features
-    payloads = importlib.import_module("grain").MapDataset.source(_array_record(info)).shuffle(0)
-    return grain_peers.sequential(
-        payloads.map(features.deserialize_example_np).batch(datasets.SMALL.batch_size)
-    )
+    payloads = grain.MapDataset.source(_array_record(info)).shuffle(0)
+    examples = payloads.map(features.deserialize_example_np)
+    return peers.grain_sequential(examples.batch(SMALL.batch_size))
 
 
 @functools.cache
 def _parser() -> Any:
-    tf = importlib.import_module("tensorflow")
-    parse = tf.function(peers.batch_parser(datasets.SMALL))
+    parse = tf.function(peers.batch_parser(SMALL))
     return parse.get_concrete_function(tf.TensorSpec([None], tf.string))
 
 
@@ -63,28 +58,27 @@ def _batched(info: DatasetInfo) -> Any:
     Grain's `batch` reads ArrayRecord one record at a time, so this source holds batches of shuffled
     indices. The parser is TensorFlow's, because neither Grain nor TFDS has one for batches.
     """
-    source, rows = _array_record(info), datasets.SMALL.batch_size
+    source, rows = _array_record(info), SMALL.batch_size
     order = np.random.default_rng(0).permutation(len(source))
     indices = np.split(order, range(rows, len(order), rows))
-    dataset = importlib.import_module("grain").MapDataset.source(indices)
-    return dataset.map(functools.partial(_read_and_parse, source))
+    return grain.MapDataset.source(indices).map(functools.partial(_read_and_parse, source))
 
 
-def contenders(stack: contextlib.ExitStack) -> Iterator[measure.Contender]:
-    """Yields each set-up that is installed. `stack` stops Grain's workers when it is closed."""
+def _in_threads(info: DatasetInfo) -> Any:
+    threads = grain.ReadOptions(num_threads=core.usable_cpus(), prefetch_buffer_size=8)
+    return _batched(info).to_iter_dataset(threads)
+
+
+def contenders() -> Iterator[measure.Contender]:
+    """Yields each set-up, if they are installed."""
     if not harness.installed("tensorflow", "tensorflow_datasets"):
         return
-    data = datasets.SMALL.prepare()
-    peer = functools.partial(peers.contender, data=data, sample=datasets.SMALL.sample())
+    peer = functools.partial(peers.contender, data=SMALL.prepare(), sample=SMALL.sample())
     yield peer("big_vision on TFDS", _big_vision, target=40, most_batches=200)
-    if not harness.installed("grain"):
-        return
-    yield peer("Grain, record by record", _record_by_record, most_batches=50)
-    grain = importlib.import_module("grain")
-    threads = grain.ReadOptions(num_threads=core.usable_cpus(), prefetch_buffer_size=8)
-    name = "Grain, batched"
-    yield peer(
-        f"{name}, threads", lambda info: _batched(info).to_iter_dataset(threads), most_batches=300
-    )
-    endless = grain_peers.sequential(_batched(data).repeat())
-    yield from grain_peers.contenders(stack, name, endless, 300, lambda batch: len(batch["label"]))
+    if grain:
+        yield peer("Grain, record by record", _record_by_record, most_batches=50)
+        yield peer("Grain, batched, threads", _in_threads, most_batches=300)
+        endless = peers.grain_sequential(_batched(SMALL.prepare()).repeat())
+        yield from peers.grain_contenders(
+            "Grain, batched", endless, lambda batches: peers.count_rows(batches, 300)
+        )

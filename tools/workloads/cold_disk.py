@@ -7,11 +7,12 @@ import pathlib
 import resource
 import statistics
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 from feedline import measure
-from feedline.tfds_source import DatasetInfo
 from feedline.tools.workloads import harness, peers
+from feedline.tools.workloads.datasets import Workload
 
 _MOST_ROUNDS = 3
 
@@ -84,18 +85,19 @@ def compare(
 
 def epochs(
     title: str,
+    workload: Workload,
     ours: peers.Pipeline,
-    theirs: Mapping[str, peers.Pipeline],
-    info: DatasetInfo,
     *bounds: measure.Contender,
+    parser: Any = None,
     most_batches: int | None = None,
     most_kilobytes: float | None = None,
 ) -> harness.Results:
-    """Returns what `compare` does for an epoch of each pipeline, or for its first `most_batches`.
+    """Returns what `compare` does for an epoch, or its first `most_batches`, of feedline and tf.data.
 
     feedline's source is opened in each turn, which is timed. A tf.data pipeline opens its files in
     each pass anyway, so it is built only once, and the tracing of its functions is not timed.
     """
+    info, theirs = workload.prepare(), peers.tf_data_variants(workload, parser)
     contenders = [
         measure.Contender("feedline", lambda: peers.count_rows(ours(info), most_batches)),
         *(peers.contender(*each, info, most_batches=most_batches) for each in theirs.items()),

@@ -2,18 +2,13 @@
 
 import contextlib
 import dataclasses
-import functools
-import json
-import os
-import pathlib
-import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from feedline import core, records, tfds_source
+from feedline import core, tfds_source
 from feedline.tfds_source import features as f
 from feedline.tools.workloads import harness
 
@@ -32,8 +27,6 @@ class Workload:
 
     Attributes:
         make: Takes a random generator and a label, and returns that example.
-        equal_shards: Whether one shard is generated and then copied, for examples that are slow to
-            encode. The labels then repeat.
     """
 
     name: str
@@ -42,7 +35,6 @@ class Workload:
     batch_size: int
     features: Mapping[str, Any]
     make: Callable[["np.random.Generator", int], dict[str, Any]]
-    equal_shards: bool = False
 
     @property
     def size(self) -> int:
@@ -60,12 +52,10 @@ class Workload:
 
     def prepare(self, size: int | None = None) -> tfds_source.DatasetInfo:
         """Writes that many examples, by default `self.size`, unless they are there already."""
-        size, copies = size or self.size, _SHARDS if self.equal_shards else 1
-        rng = np.random.default_rng(0)
-        made = ({**self.make(rng, n), "label": n} for n in range(size // copies))
-        examples = Examples(made, size // copies)
+        size, rng = size or self.size, np.random.default_rng(0)
+        examples = Examples(({**self.make(rng, n), "label": n} for n in range(size)), size)
         features = {**self.features, "label": f.ClassLabel(num_classes=size)}
-        return prepared(f"{self.name}_{size}", examples, features, _SHARDS // copies, copies)
+        return prepared(f"{self.name}_{size}", examples, features, _SHARDS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,17 +73,16 @@ class Examples:
 
 
 def prepared(
-    name: str, examples: Examples, features: Any, shards: int, copies: int = 1
+    name: str, examples: Examples, features: Any, num_shards: int
 ) -> tfds_source.DatasetInfo:
     """Returns a dataset of `--data_dir`. Only if it is not there yet are the examples read and written."""
     data_dir = harness.DATA_DIR.value
     with contextlib.suppress(core.NotFoundError):
         return tfds_source.dataset_info(name, data_dir)
     print(f"Writing {name}", file=sys.stderr)
-    info = tfds_source.write_dataset(
-        name, {"train": examples}, features, data_dir, num_shards=shards
+    return tfds_source.write_dataset(
+        name, {"train": examples}, features, data_dir, num_shards=num_shards
     )
-    return info if copies == 1 else _with_copies(info, copies)
 
 
 def source(info: tfds_source.DatasetInfo, **options: Any) -> tfds_source.DataSource:
@@ -101,20 +90,9 @@ def source(info: tfds_source.DatasetInfo, **options: Any) -> tfds_source.DataSou
     return tfds_source.DataSource("from_data_dir", "train", info.data_dir, **options)
 
 
-def _with_copies(info: tfds_source.DatasetInfo, copies: int) -> tfds_source.DatasetInfo:
-    """Replaces a dataset's only shard with that many copies of it."""
-    (shard,) = info.splits["train"].filepaths
-    for number in range(copies):
-        shutil.copyfile(shard, shard.replace("00000-of-00001", f"{number:05}-of-{copies:05}"))
-    os.remove(shard)
-    records.write_index(info.data_dir, schemas=False)
-    path = pathlib.Path(info.data_dir, "dataset_info.json")
-    document = json.loads(path.read_text())
-    (split,) = document["splits"]
-    split["shardLengths"] *= copies
-    split["numBytes"] = str(int(split["numBytes"]) * copies)
-    path.write_text(json.dumps(document))
-    return tfds_source.DatasetInfo(info.data_dir)
+def shards(info: tfds_source.DatasetInfo) -> list[str]:
+    """Returns the files of a generated dataset."""
+    return info.splits["train"].filepaths
 
 
 def _photo(rng: "np.random.Generator", side: int) -> core.Array:
@@ -124,8 +102,15 @@ def _photo(rng: "np.random.Generator", side: int) -> core.Array:
     return pixels
 
 
-def _blob(size: int, rng: "np.random.Generator", _: int) -> dict[str, Any]:
-    return {"text": rng.bytes(size)}
+def _blobs(size: int) -> Workload:
+    return Workload(
+        f"blobs_{size}",
+        f"{size // 1000} kB records",
+        3_000_000_000 // size,
+        32,
+        {"text": f.Text()},
+        lambda rng, _: {"text": rng.bytes(size)},
+    )
 
 
 def _episode(rng: "np.random.Generator", _: int) -> dict[str, Any]:
@@ -158,17 +143,7 @@ TEXTS = Workload(
     {"text": f.Text()},
     lambda rng, _: {"text": rng.integers(97, 123, rng.integers(1000, 3000), np.uint8).tobytes()},
 )
-TEN_KB, HUNDRED_KB = (
-    Workload(
-        f"blobs_{size}",
-        f"{size // 1000} kB records",
-        3_000_000_000 // size,
-        32,
-        {"text": f.Text()},
-        functools.partial(_blob, size),
-    )
-    for size in (10_000, 100_000)
-)
+TEN_KB, HUNDRED_KB = _blobs(10_000), _blobs(100_000)
 EPISODES = Workload(
     "episodes",
     "RLDS episodes of 20 to 60 steps, images encoded",

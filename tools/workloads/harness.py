@@ -77,7 +77,26 @@ def run(
 
 def installed(*modules: str) -> bool:
     """Whether all of these can be imported. A benchmark leaves out the peers that cannot."""
-    return all(importlib.util.find_spec(module) for module in modules)
+    try:
+        return all(importlib.util.find_spec(module) for module in modules)
+    except ModuleNotFoundError:  # The package of a submodule is missing.
+        return False
+
+
+class Module:
+    """A peer's module, which is imported on first use. It is false if it is not installed."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __bool__(self) -> bool:
+        return installed(self._name)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # Pickle and doctest ask for such names.
+            raise AttributeError(name)
+        setattr(self, name, value := getattr(importlib.import_module(self._name), name))
+        return value
 
 
 def empty_cache() -> None:

@@ -1,6 +1,7 @@
 """The program that every benchmark is, and its measurement of memory."""
 
 import json
+import pickle
 import subprocess
 
 import pytest
@@ -36,6 +37,12 @@ def test_the_chosen_parts_run_away_from_the_users_cache(flags, expected):
 def test_an_unknown_part_is_refused():
     with pytest.raises(AssertionError, match="(?s)Exit 2.*'d' is no flag, and no value of --part"):
         python(BENCHMARK, "--part=d")
+
+
+def test_a_peer_is_imported_on_first_use_and_is_false_if_it_is_missing():
+    assert not harness.Module("no_such_package.inner")
+    assert harness.Module("json")
+    assert pickle.loads(pickle.dumps(harness.Module("json"))).loads("[1]") == [1]
 
 
 def test_memory_includes_that_of_children(tmp_path):

@@ -1,8 +1,8 @@
-"""tf.data pipelines for the generated datasets, and the check that they give feedline's results."""
+"""The peers that several benchmarks share, and the contenders that time an epoch."""
 
-import importlib
+import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,99 +11,105 @@ from feedline import core, measure
 from feedline.core import batches, nest
 from feedline.pipeline import Loader
 from feedline.tfds_source import DatasetInfo
+from feedline.tfds_source import features as f
 from feedline.tools.workloads import datasets, harness
 from feedline.tools.workloads.datasets import Workload
 
 Pipeline: TypeAlias = Callable[[DatasetInfo], Iterable[Any]]
-OpenSource: TypeAlias = Callable[[DatasetInfo], core.Source]
+
+tf, keras, torch, grain = map(harness.Module, ["tensorflow", "keras", "torch", "grain"])
 
 _SHUFFLE_BYTES = 4 << 20
 _READ_BUFFER = 256 << 10
+# Smaller arrays go through Grain's queue, which is faster than a new block of shared memory.
+_LEAST_SHARED_BYTES = 1 << 20
 
 
-def tf_data_variants(workload: Workload, parser: Any = None) -> dict[str, Pipeline]:
+def tf_data_variants(
+    workload: Workload, parser: Any = None, buffer: int | None = None
+) -> dict[str, Pipeline]:
     """Returns the fastest tf.data pipelines found, by name, or none if TensorFlow is not installed.
 
-    They do less than feedline: they make no ids, and they shuffle only the files and at most a buffer
-    of a few megabytes. `parser` parses a batch of records, in place of the workload's usual parser.
+    They do less than feedline: they make no ids, and they shuffle only the files and at most `buffer`
+    records, by default a few megabytes. `parser` parses a batch of records, in place of `batch_parser`'s.
     """
-    if not harness.installed("tensorflow"):
+    if not tf:
         return {}
-    tf = importlib.import_module("tensorflow")
-    auto, rows, parse = tf.data.AUTOTUNE, workload.batch_size, parser or batch_parser(workload)
+    auto, rows, cores = tf.data.AUTOTUNE, workload.batch_size, core.usable_cpus()
+    parse = parser or batch_parser(workload)
 
-    def files(info: DatasetInfo) -> Any:
-        paths = info.splits["train"].filepaths
-        return tf.data.Dataset.from_tensor_slices(paths).shuffle(len(paths))
+    def pipeline(info: DatasetInfo, *, by_file: bool = True, shuffle: bool = True) -> Any:
+        paths = datasets.shards(info)
+        files = tf.data.Dataset.from_tensor_slices(paths).shuffle(len(paths))
+        held = max(rows, _SHUFFLE_BYTES * info.splits.total_num_examples // info.dataset_size)
 
-    def buffer(info: DatasetInfo) -> int:
-        return max(rows, _SHUFFLE_BYTES * info.splits.total_num_examples // info.dataset_size)
+        def read(some: Any) -> Any:
+            payloads = tf.data.TFRecordDataset(some, buffer_size=_READ_BUFFER)
+            return (payloads.shuffle(buffer or held) if shuffle else payloads).batch(rows)
 
-    def one_reader(info: DatasetInfo) -> Any:
-        shuffled = tf.data.TFRecordDataset(files(info), buffer_size=_READ_BUFFER).shuffle(
-            buffer(info)
-        )
-        return shuffled.batch(rows).map(parse, auto, deterministic=False).prefetch(auto)
-
-    def reader_for_each_core(info: DatasetInfo, shuffle: bool = True) -> Any:
-        def read(path: Any) -> Any:
-            payloads = tf.data.TFRecordDataset(path, buffer_size=_READ_BUFFER)
-            return (payloads.shuffle(buffer(info)) if shuffle else payloads).batch(rows).map(parse)
-
-        cores = core.usable_cpus()
-        return files(info).interleave(read, cores, 1, cores, deterministic=False).prefetch(auto)
+        if not by_file:
+            return read(files).map(parse, auto, deterministic=False).prefetch(auto)
+        return files.interleave(
+            lambda path: read(path).map(parse), cores, 1, cores, deterministic=False
+        ).prefetch(auto)
 
     return {
-        "tf.data, parallel map": one_reader,
-        "tf.data, parallel files": reader_for_each_core,
-        "tf.data, only files shuffled": lambda info: reader_for_each_core(info, shuffle=False),
+        "tf.data, parallel map": functools.partial(pipeline, by_file=False),
+        "tf.data, parallel files": pipeline,
+        "tf.data, only files shuffled": functools.partial(pipeline, shuffle=False),
     }
 
 
 def batch_parser(workload: Workload) -> Callable[[Any], Any]:
-    """Returns a function that parses a batch of serialized records with TensorFlow's ops."""
-    tf = importlib.import_module("tensorflow")
-    fixed, text = tf.io.FixedLenFeature, tf.io.FixedLenFeature((), tf.string)
-    schema = {"label": fixed((), tf.int64)}
-    if workload is datasets.EPISODES:
-        kinds = {"image": tf.string, "instruction": tf.string, "is_last": tf.int64}
-        for name in workload.features["steps"].feature:
-            dtype = kinds.get(name, tf.float32)
-            schema[f"steps/{name}"] = tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
-    elif workload is datasets.PHOTOS:
-        schema["image"] = text
-    else:
-        schema["text"] = text
-    if workload is datasets.SMALL:
-        schema["floats"] = fixed((32,), tf.float32)
+    """Returns a function that parses a batch of serialized records, and decodes no image."""
 
-    def parse(payloads: Any) -> Any:
-        batch = tf.io.parse_example(payloads, schema)
-        if workload is datasets.PHOTOS:
-            spec = tf.TensorSpec((256, 256, 3), tf.uint8)
-            decode = lambda data: tf.io.decode_jpeg(data, 3)  # noqa: E731
-            batch["image"] = tf.map_fn(decode, batch["image"], fn_output_signature=spec)
-        return batch
+    def stored(feature: Any) -> tuple[Any, Any]:
+        if isinstance(feature, f.Text | f.Image):
+            return (), tf.string
+        return feature.shape, tf.float32 if feature.dtype == np.float32 else tf.int64
 
-    return parse
+    schema = {"label": tf.io.FixedLenFeature((), tf.int64)}
+    for name, feature in workload.features.items():
+        if not isinstance(feature, f.Dataset):
+            schema[name] = tf.io.FixedLenFeature(*stored(feature))
+            continue
+        for key, step in feature.feature.items():
+            dtype = stored(step)[1]
+            schema[f"{name}/{key}"] = tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
+    return lambda payloads: tf.io.parse_example(payloads, schema)
 
 
 def encoded_images(paths: list[str], *, shuffle: bool) -> Any:
     """Returns a tf.data dataset of examples with an encoded `image` and a `label`, parsed in batches."""
-    tf = importlib.import_module("tensorflow")
-    schema = {
-        "image": tf.io.FixedLenFeature((), tf.string),
-        "label": tf.io.FixedLenFeature((), tf.int64),
-    }
     payloads = tf.data.TFRecordDataset(paths, buffer_size=_READ_BUFFER)
     batched = (payloads.shuffle(256) if shuffle else payloads).batch(32)
-    return batched.map(lambda batch: tf.io.parse_example(batch, schema)).unbatch()
+    return batched.map(batch_parser(datasets.PHOTOS)).unbatch()
 
 
-def shuffled(workload: Workload, open_source: OpenSource, threads: int | None = None) -> Pipeline:
-    """Returns feedline's pipeline."""
-    rows = workload.batch_size
-    return lambda info: Loader(open_source(info), rows, shuffle=True, threads=threads)
+def grain_sequential(dataset: Any) -> Any:
+    """Returns a MapDataset as an IterDataset without threads, which would only contend for the GIL."""
+    return dataset.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
+
+
+def grain_contenders(
+    name: str, endless: Any, count: Callable[[Iterator[Any]], int], target: float | None = None
+) -> Iterator[measure.Contender]:
+    """Yields a contender that runs an IterDataset in this process, and one with a worker for each core.
+
+    `count` takes a turn's batches from one lasting iterator, so that starting the workers is not timed.
+    """
+    workers = core.usable_cpus()
+    in_workers = grain.experimental.WithOptionsIterDataset(
+        endless, grain.experimental.DatasetOptions(min_shm_size=_LEAST_SHARED_BYTES)
+    ).mp_prefetch(grain.MultiprocessingOptions(num_workers=workers, per_worker_buffer_size=4))
+    for suffix, iterator in (("", iter(endless)), (f", {workers} workers", iter(in_workers))):
+        run = functools.partial(count, iterator)
+        yield measure.Contender(name + suffix, run, target=target, close=iterator.close)
+
+
+def shuffled(workload: Workload, **options: Any) -> Pipeline:
+    """Returns feedline's pipeline, with checksums on. The options are those of `DataSource`."""
+    return lambda info: Loader(datasets.source(info, **options), workload.batch_size, shuffle=True)
 
 
 def count_rows(epoch: Iterable[Any], most_batches: int | None = None, key: str = "label") -> int:
@@ -152,6 +158,17 @@ def contender(
     return consumer(
         name, lambda: epoch, lambda each: count_rows(each, most_batches), output, target
     )
+
+
+def epochs(
+    workload: Workload, pipelines: Mapping[str, Pipeline], target: float
+) -> list[measure.Contender]:
+    """Returns a `contender` for each pipeline. `target` applies to those that are not feedline's."""
+    data, sample = workload.prepare(), workload.sample()
+    return [
+        contender(name, each, data, sample, target=None if "feedline" in name else target)
+        for name, each in pipelines.items()
+    ]
 
 
 def by_label(epoch: Iterable[Any], *keys: str) -> dict[str, core.Array]:

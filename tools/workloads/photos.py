@@ -5,7 +5,6 @@ The photographs are by danielbuechele and vultilion on Flickr, under CC BY 2.0.
 
 import dataclasses
 import functools
-import importlib
 import io
 import pathlib
 from typing import Any, NamedTuple
@@ -14,7 +13,10 @@ import numpy as np
 
 from feedline import core
 from feedline.tfds_source import features as f
+from feedline.tools.workloads import harness
 from feedline.tools.workloads.datasets import Workload
+
+_pillow, _samples = map(harness.Module, ["PIL.Image", "sklearn.datasets"])
 
 
 class _Kind(NamedTuple):
@@ -41,13 +43,7 @@ _KINDS = (
 
 @functools.cache
 def _photographs() -> list[Any]:
-    pillow = importlib.import_module("PIL.Image")
-    return [
-        *map(
-            pillow.fromarray,
-            importlib.import_module("sklearn.datasets").load_sample_images().images,
-        )
-    ]
+    return [*map(_pillow.fromarray, _samples.load_sample_images().images)]
 
 
 def _view(rng: "np.random.Generator", size: tuple[int, int], least_share: float) -> Any:
@@ -76,7 +72,7 @@ def _jpeg(rng: "np.random.Generator", _: int) -> dict[str, Any]:
     pixels = np.asarray(_view(rng, size, 0.7), np.float32)
     pixels += rng.standard_normal(pixels.shape, np.float32) * rng.uniform(0, 2 * kind.grain)
     pixels = pixels.swapaxes(0, 1) if rng.random() < 0.25 else pixels
-    image = importlib.import_module("PIL.Image").fromarray(pixels.clip(0, 255).astype(np.uint8))
+    image = _pillow.fromarray(pixels.clip(0, 255).astype(np.uint8))
     if kind.sampling == "grey":
         image, kind = image.convert("L"), kind._replace(sampling="4:4:4")
     options = {"quality": kind.quality, "subsampling": kind.sampling, "optimize": True}

@@ -1,1 +1,0 @@
-"""The workloads of this component's benchmark. They are not part of the wheel."""
