@@ -3,6 +3,7 @@
 It holds no timestamp, user name or build path, so the same inputs give the same bytes.
 """
 
+import fnmatch
 import gzip
 import hashlib
 import importlib.util
@@ -43,11 +44,8 @@ def _pack(files: dict[str, bytes], output: Path) -> None:
             entry = tarfile.TarInfo(str(PurePosixPath("feedline", name)))
             content = files.get(name, b"")
             entry.type = tarfile.DIRTYPE if name in folders else tarfile.REGTYPE
-            entry.mode = (
-                0o755
-                if name in folders or name.startswith("bin/") or content.startswith(b"\x7fELF")
-                else 0o644
-            )
+            runs = name.startswith("bin/") or content.startswith(b"\x7fELF")
+            entry.mode = 0o755 if runs or name in folders else 0o644
             entry.mtime, entry.size = _TIME, len(content)
             archive.addfile(entry, io.BytesIO(content))
 
@@ -59,28 +57,17 @@ def main(plan_path: str, output: str) -> None:
     for name, path in plan["launchers"].items():
         script = Path(path).read_text().replace("@CPU@", plan["cpu"])
         files[f"bin/{name}"] = script.replace("@SYSTEM_LOADER@", _LOADERS[plan["cpu"]]).encode()
-    for name in [
-        name for name in files if name.startswith(contents.STDLIB) and name.endswith(".py")
-    ]:
+    for name in fnmatch.filter(files, f"{contents.STDLIB}*.py"):
         # `cache_from_source` would follow the PYTHONPYCACHEPREFIX that bundle.bzl sets.
         folder, _, module = name.removesuffix(".py").rpartition("/")
         cached = f"{folder}/__pycache__/{module}.{sys.implementation.cache_tag}.pyc"
         files[cached] = _compiled(name, files[name])
-    packages = [
-        line
-        for each in ("python", "glibc")
-        for line in Path(plan[each]["PACKAGES"]).read_text().splitlines()
-    ]
-    wheels = {
-        name.split("/")[3].removesuffix(".dist-info") for name in files if ".dist-info/" in name
-    }
-    manifest = {
-        "cpu": plan["cpu"],
-        "built_from": sorted({line.split()[0] for line in packages} | wheels),
-        "sha256": {
-            name: hashlib.sha256(content).hexdigest() for name, content in sorted(files.items())
-        },
-    }
+    listed = "\n".join(Path(plan[each]["PACKAGES"]).read_text() for each in ("python", "glibc"))
+    built_from = {line.split()[0] for line in listed.splitlines() if line}
+    for name in fnmatch.filter(files, "*.dist-info/*"):
+        built_from.add(name.split("/")[3].removesuffix(".dist-info"))
+    digests = {name: hashlib.sha256(content).hexdigest() for name, content in sorted(files.items())}
+    manifest = {"cpu": plan["cpu"], "built_from": sorted(built_from), "sha256": digests}
     _pack(files | {_MANIFEST: json.dumps(manifest, indent=1).encode() + b"\n"}, Path(output))
 
 

@@ -12,15 +12,8 @@ STDLIB = "lib/python3.11"
 SITE = f"{STDLIB}/site-packages"
 
 _NEVER = [
-    "*/__pycache__/*",
-    "*/tests/*",
-    "*/include/*",
-    "*.a",
-    "*.pyi",
-    "*.pxd",
-    "*.pyx",
-    "*.c",
-    "*.h",
+    *(f"*/{folder}/*" for folder in ("__pycache__", "tests", "include")),
+    *(f"*.{suffix}" for suffix in ("a", "pyi", "pxd", "pyx", "c", "h")),
 ]
 _UNUSED_FOLDERS = """
 site-packages test config-* ensurepip idlelib lib2to3 distutils venv tkinter turtledemo curses
@@ -49,15 +42,9 @@ _NOT_OF_PACKAGES = [
 _OF_IMAGECODECS = ("_png.", "_deflate.", "_shared")
 
 # A board's own libraries may need any of these, and must get them from the same glibc as libc.
-_OF_GLIBC = [
-    "libanl.so.1",
-    "libdl.so.2",
-    "libm.so.6",
-    "libpthread.so.0",
-    "libresolv.so.2",
-    "librt.so.1",
-    "libutil.so.1",
-]
+_OF_GLIBC = (
+    "libanl.so.1 libdl.so.2 libm.so.6 libpthread.so.0 libresolv.so.2 librt.so.1 libutil.so.1"
+)
 
 
 def choose(plan: Mapping[str, Any]) -> dict[str, Path]:
@@ -68,45 +55,31 @@ def choose(plan: Mapping[str, Any]) -> dict[str, Path]:
     files |= {STDLIB + name: path for name, path in _under(python / STDLIB, _NOT_OF_PYTHON)}
     # A library of a wheel, like one of Python or glibc, comes along only if something links it.
     libraries: dict[str, tuple[str, Path]] = {}
-    for folder, source in (
-        ("lib", python / "lib"),
-        ("lib/glibc", glibc),
-        ("lib/glibc", glibc.with_name("lib")),
-    ):
-        libraries |= {
-            path.name: (f"{folder}/{path.name}", path) for path in sorted(source.glob("*.so*"))
-        }
+    sources = {python / "lib": "lib", glibc: "lib/glibc", glibc.with_name("lib"): "lib/glibc"}
+    for source, folder in sources.items():
+        libraries |= {path.name: (f"{folder}/{path.name}", path) for path in source.glob("*.so*")}
     for package in plan["packages"]:
         for name, path in _under(Path(package), _NOT_OF_PACKAGES):
+            is_codec = fnmatch.fnmatch(name, "/imagecodecs/*.so")
             if name.split("/")[1].endswith(".libs"):
                 libraries[SITE + name] = (SITE + name, path)
-            elif not (
-                fnmatch.fnmatch(name, "/imagecodecs/*.so")
-                and not path.name.startswith(_OF_IMAGECODECS)
-            ):
+            elif not is_codec or path.name.startswith(_OF_IMAGECODECS):
                 files[SITE + name] = path
     files |= {name: Path(path) for name, path in plan["files"].items()}
-    files |= dict(libraries[name] for name in _OF_GLIBC)
+    files |= dict(libraries[name] for name in _OF_GLIBC.split())
     _add_linked(files, libraries)
-    licences = {
-        f"licenses/{name.split('/')[1].partition('-')[0]}/{path.name}": path
-        for name, path in _wheel_licences(files)
-    }
-    for environment in ("python", "glibc"):
-        licences |= {
-            f"licenses{name}": path
-            for name, path in _under(Path(plan[environment]["licenses"]), [])
-        }
-    # These packages install their licences among their files. The GPL text comes from binutils.
-    elsewhere = {
-        "glibc": glibc.parent / "usr/share/licenses/glibc",
-        "gcc-libs": python / "share/licenses/gcc-libs",
-    }
-    for owner, texts in elsewhere.items():
-        licences |= {f"licenses/{owner}{name}": path for name, path in _under(texts, [])}
-    licences["licenses/gcc-libs/COPYING3"] = next(
-        path for name, path in licences.items() if name.endswith("/COPYING3")
-    )
+
+    licences = dict(_wheel_licences(files))
+    for folder, texts in [
+        ("licenses", Path(plan["python"]["licenses"])),
+        ("licenses", Path(plan["glibc"]["licenses"])),
+        # These packages install their licences among their files.
+        ("licenses/glibc", glibc.parent / "usr/share/licenses/glibc"),
+        ("licenses/gcc-libs", python / "share/licenses/gcc-libs"),
+    ]:
+        licences |= {folder + name: path for name, path in _under(texts, [])}
+    from_binutils = next(path for name, path in licences.items() if name.endswith("/COPYING3"))
+    licences["licenses/gcc-libs/COPYING3"] = from_binutils
     for text in ("LICENSE-libpng", "LICENSE-libdeflate"):
         licences[f"licenses/imagecodecs/{text}"] = files[f"{SITE}/imagecodecs/licenses/{text}"]
     return licences | files
@@ -124,10 +97,10 @@ def _under(folder: Path, left_out: list[str]) -> Iterator[tuple[str, Path]]:
 def _wheel_licences(files: Mapping[str, Path]) -> Iterator[tuple[str, Path]]:
     """Yields the licence texts of the wheels, and their metadata, in which some only name a licence."""
     for name, path in sorted(files.items(), key=lambda item: (-item[0].count("/"), item[0])):
-        if ".dist-info/" in name and path.name.upper().startswith(
-            ("LICEN", "COPYING", "NOTICE", "METADATA")
-        ):
-            yield name.removeprefix(SITE), path
+        is_text = path.name.upper().startswith(("LICEN", "COPYING", "NOTICE", "METADATA"))
+        if is_text and ".dist-info/" in name:
+            package = name.removeprefix(SITE).split("/")[1].partition("-")[0]
+            yield f"licenses/{package}/{path.name}", path
 
 
 def _add_linked(files: dict[str, Path], libraries: Mapping[str, tuple[str, Path]]) -> None:
@@ -137,10 +110,7 @@ def _add_linked(files: dict[str, Path], libraries: Mapping[str, tuple[str, Path]
         if not (binary := elf.read(files[name])):
             continue
         for needed in binary.needed:
-            beside = [
-                os.path.normpath(f"{folder.replace('$ORIGIN', os.path.dirname(name))}/{needed}")
-                for folder in (*binary.search_path, "$ORIGIN")
-            ]
+            beside = [f"{at}/{needed}" for at in (*binary.folders(name), os.path.dirname(name))]
             found = next((libraries[key] for key in (*beside, needed) if key in libraries), None)
             if found and found[0] not in files:
                 files[found[0]] = found[1]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import os
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,11 @@ class Elf:
     search_path: list[str]
     versions: set[str]
 
+    def folders(self, path: str) -> list[str]:
+        """Returns the search path of this file when it lies at `path`."""
+        origin = os.path.dirname(path)
+        return [os.path.normpath(each.replace("$ORIGIN", origin)) for each in self.search_path]
+
 
 def read(path: Path) -> Elf | None:
     """Returns the file's dynamic linking information, or None if it is not an ELF file."""
@@ -37,11 +43,8 @@ def read(path: Path) -> Elf | None:
             for tag in section.iter_tags():
                 if hasattr(tag, "needed"):
                     elf.needed[tag.needed] = set()
-                elf.search_path.extend(
-                    filter(
-                        None, (getattr(tag, "rpath", "") or getattr(tag, "runpath", "")).split(":")
-                    )
-                )
+                entries = getattr(tag, "rpath", "") or getattr(tag, "runpath", "")
+                elf.search_path.extend(filter(None, entries.split(":")))
         for section in parsed.iter_sections("SHT_GNU_verneed"):
             for library, versions in section.iter_versions():
                 elf.needed.setdefault(library.name, set()).update(each.name for each in versions)

@@ -22,9 +22,8 @@ from feedline.wavenet_input import KeplerLightCurves
 def _digest(batches: Iterable[Any]) -> str:
     hasher = hashlib.sha256()
     for _, leaf in (item for batch in batches for item in nest.flatten(batch)):
-        hasher.update(
-            repr(leaf.to_list() if isinstance(leaf, core.Ragged) else leaf.tolist()).encode()
-        )
+        values = leaf.to_list() if isinstance(leaf, core.Ragged) else leaf.tolist()
+        hasher.update(repr(values).encode())
     return hasher.hexdigest()
 
 
@@ -52,27 +51,18 @@ def _lookups(folder: str, texts: list[bytes], numbers: Any) -> list[Any]:
 def main(folder: str) -> None:
     """Prints the digests as JSON."""
     rng = np.random.default_rng(0)
-    texts = [
-        rng.bytes(size) for size in [*range(301), 5000, *rng.integers(0, 40, 2000), *[16] * 100]
-    ]
+    texts = [*map(rng.bytes, [*range(301), 5000, *rng.integers(0, 40, 2000), *[16] * 100])]
     numbers = np.concatenate([rng.integers(-(2**63), 2**63, 500), np.arange(-50, 50)])
-    hashes = [
-        hashing.fingerprint64(texts),
-        hashing.cross_hashed([numbers[:, None], np.array(texts[:600], object)[:, None]], 1000),
-    ]
+    columns = [numbers[:, None], np.array(texts[:600], object)[:, None]]
+    hashes = [hashing.fingerprint64(texts), hashing.cross_hashed(columns, 1000)]
     for buckets in (1, 1000, 2**32 + 1, 2**63 - 1):
-        hashes += [
-            hashing.to_hash_bucket(texts, buckets),
-            hashing.to_hash_bucket_fast(texts, buckets),
-        ]
-        hashes += [
-            hashing.to_hash_bucket_strong(texts, buckets, [1, 2**63]),
-            hashing.Hashing(buckets)(numbers),
-        ]
+        hashes.append(hashing.to_hash_bucket(texts, buckets))
+        hashes.append(hashing.to_hash_bucket_fast(texts, buckets))
+        hashes.append(hashing.to_hash_bucket_strong(texts, buckets, [1, 2**63]))
+        hashes.append(hashing.Hashing(buckets)(numbers))
     source = DataSource("mixed", "train", folder, skip_decode=())
-    curves = KeplerLightCurves(
-        f"{folder}/curves", "train", {"max_length": 64, "random_window": True}
-    ).build(4)
+    config = {"max_length": 64, "random_window": True}
+    curves = KeplerLightCurves(f"{folder}/curves", "train", config).build(4)
     found = {
         "hashes": _digest(hashes),
         "lookups": _digest(_lookups(folder, texts, numbers)),

@@ -2,7 +2,6 @@
 
 import itertools
 import pickle
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -36,68 +35,49 @@ RANDOM = [
 ]
 
 
-def _chains() -> Iterator[tuple[str, Callable[[Any], Any]]]:
-    """Yields each string of steps that follows `decode`, with a function that does the same in TensorFlow."""
+def _padded(x: Any, share: float) -> Any:
+    lacking = [111 - x.shape[0], 0, 1]
+    return tf.pad(x, [(int(n * share), n - int(n * share)) for n in lacking], constant_values=7)
+
+
+def _results(x: Any) -> dict[str, Any]:
+    """Returns TensorFlow's result on a decoded image, for each string of steps that follows `decode`."""
+    found = {}
     methods = ["bilinear", "area", "nearest", "bicubic", "lanczos3"]
     for how in itertools.product(methods, [False, True]):
         options = ", ".join(map(repr, how))
-        yield f"resize((13, 50), {options})", lambda x, how=how: t.resize(x, (13, 50), *how)  # type: ignore[misc]
-        yield (
-            f"resize_small(40, {options})|central_crop((21, 33))|value_range",
-            lambda x, how=how: t.value_range(
-                t.central_crop(t.resize_side(x, tf.reduce_min, 40, *how), 21, 33)
-            ),  # type: ignore[misc]
+        found[f"resize((13, 50), {options})"] = t.resize(x, (13, 50), *how)
+        crop = t.central_crop(t.resize_side(x, tf.reduce_min, 40, *how), 21, 33)
+        found[f"resize_small(40, {options})|central_crop((21, 33))|value_range"] = t.value_range(
+            crop
         )
-        yield (
-            f"value_range(0, 1)|resize_long(37, {options})",
-            lambda x, how=how: t.resize_side(t.value_range(x, 0, 1), tf.reduce_max, 37, *how),  # type: ignore[misc]
-        )
+        floats = t.resize_side(t.value_range(x, 0, 1), tf.reduce_max, 37, *how)
+        found[f"value_range(0, 1)|resize_long(37, {options})"] = floats
     for size in [(13, 50), (90, 7)]:
-        yield (
-            f"resize({size}, 'lanczos3', True, rounded=True)",
-            lambda x, size=size: t.rounded_resize(x, size),  # type: ignore[misc]
-        )
-    yield "resize(40, rounded=True)", lambda x: t.rounded_resize(x, (40, 40), "bilinear", False)
-    yield "central_zoom(0.9)", lambda x: t.to_uint8(t.central_zoom(t.to_float(x), 0.9))
-    yield (
-        "to_float|central_zoom(0.3)|random_contrast(1.3, 1.3)|random_saturation(0.7, 0.7)",
-        lambda x: t.adjust(
-            t.adjust(t.central_zoom(t.to_float(x), 0.3), "contrast", 1.3), "saturation", 0.7
-        ),
-    )
-    yield "central_crop(5)", lambda x: t.central_crop(x, 5, 5)
-    yield "central_crop", lambda x: t.central_crop(x, *[min(x.shape[:2])] * 2)
-    yield (
-        "value_range(0.1, 0.7, (9, 20, 31.5), 200, True)",
-        lambda x: tf.clip_by_value(t.value_range(x, 0.1, 0.7, (9, 20, 31.5), 200), 0.1, 0.7),
-    )
-    ranges = {
-        "vgg_value_range": [(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)],
-        "clip_value_range": [
-            (0.48145466, 0.4578275, 0.40821073),
-            (0.26862954, 0.26130258, 0.27577711),
-        ],
-    }
-    for name, pair in ranges.items():
+        found[f"resize({size}, 'lanczos3', True, rounded=True)"] = t.rounded_resize(x, size)
+    found["resize(40, rounded=True)"] = t.rounded_resize(x, (40, 40), "bilinear", False)
+    found["central_zoom(0.9)"] = t.to_uint8(t.central_zoom(t.to_float(x), 0.9))
+    steps = "to_float|central_zoom(0.3)|random_contrast(1.3, 1.3)|random_saturation(0.7, 0.7)"
+    zoomed = t.central_zoom(t.to_float(x), 0.3)
+    found[steps] = t.adjust(t.adjust(zoomed, "contrast", 1.3), "saturation", 0.7)
+    found["central_crop(5)"] = t.central_crop(x, 5, 5)
+    found["central_crop"] = t.central_crop(x, *[min(x.shape[:2])] * 2)
+    ranged = t.value_range(x, 0.1, 0.7, (9, 20, 31.5), 200)
+    found["value_range(0.1, 0.7, (9, 20, 31.5), 200, True)"] = tf.clip_by_value(ranged, 0.1, 0.7)
+    for name, pair in {
+        "vgg": [(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)],
+        "clip": [(0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)],
+    }.items():
         mean, std = (255 * np.array(pair)).astype(np.float32)
-        yield name, lambda x, mean=mean, std=std: (tf.cast(x, tf.float32) - mean) / std  # type: ignore[misc]
-    yield (
-        "normalize(0.4, (0.2, 0.3, 0.25))|channels_first",
-        lambda x: tf.transpose((tf.cast(x, tf.float32) / 255 - 0.4) / (0.2, 0.3, 0.25), (2, 0, 1)),
-    )
+        found[f"{name}_value_range"] = (tf.cast(x, tf.float32) - mean) / std
+    normal = (tf.cast(x, tf.float32) / 255 - 0.4) / (0.2, 0.3, 0.25)
+    found["normalize(0.4, (0.2, 0.3, 0.25))|channels_first"] = tf.transpose(normal, (2, 0, 1))
     for where, share in {"before": 1, "after": 0, "both": 0.5}.items():
-
-        def padded(x: Any, share: float = share) -> Any:
-            lacking = [111 - x.shape[0], 0, 1]
-            return tf.pad(
-                x, [(int(n * share), n - int(n * share)) for n in lacking], constant_values=7
-            )
-
-        yield f"pad_to_shape((111, None, 4), 7, {where!r})", padded
-        yield (
-            f"value_range|pad_to_shape((111, None, 4), 7, {where!r})|central_crop((40, 5))",
-            lambda x, padded=padded: t.central_crop(padded(t.value_range(x)), 40, 5),  # type: ignore[misc]
-        )
+        pad = f"pad_to_shape((111, None, 4), 7, {where!r})"
+        found[pad] = _padded(x, share)
+        crop = t.central_crop(_padded(t.value_range(x), share), 40, 5)
+        found[f"value_range|{pad}|central_crop((40, 5))"] = crop
+    return found
 
 
 class Cases:
@@ -107,9 +87,9 @@ class Cases:
         sizes = iter(np.random.default_rng(0).integers(5, 110, (20, 2)).tolist())
         self.files = [jpeg(kind, tuple(next(sizes))) for kind in JPEGS]
         self.files += [saved(mode, "PNG", tuple(next(sizes))) for mode in ("RGB", "L", "RGBA", "P")]
-        decoded = [tf.io.decode_image(file, 3) for file in self.files]
+        results = [_results(tf.io.decode_image(file, 3)) for file in self.files]
         self.expected = {
-            f"decode|{text}": [chain(x).numpy() for x in decoded] for text, chain in _chains()
+            f"decode|{text}": [x[text].numpy() for x in results] for text in results[0]
         }
         self.strings = [*self.expected, *RANDOM]
 

@@ -63,6 +63,7 @@ py_binary(
     name = "headlines",
     srcs = ["summary/headlines.py"],
     deps = [
+        ":harness",
         ":summary_library",
         "//adapters:benchmark",
         "//formats:benchmark",

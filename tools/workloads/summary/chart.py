@@ -38,9 +38,8 @@ def draw(rows: Sequence[jobs.Row], machine: str, kind: str = "svg") -> bytes:
         axes.set_xscale("log")
         axes.set_xticks(_TICKS, [f"{tick:g}x" for tick in _TICKS])
         axes.minorticks_off()
-        axes.set(
-            xlim=(min(ratios) / 1.8, max(ratios) * 1.8), ylim=(len(rows) - 0.5, -0.5), yticks=[]
-        )
+        axes.set_xlim(min(ratios) / 1.8, max(ratios) * 1.8)
+        axes.set(ylim=(len(rows) - 0.5, -0.5), yticks=[])
         axes.set_xlabel(f"Times as fast as the strongest peer ({machine})")
         axes.axvline(1, color=_TEXT, linewidth=1)
         axes.spines[["left", "top", "right"]].set_visible(False)
@@ -64,11 +63,5 @@ def _bar(axes: Any, place: float, ratio: float, color: str, label: str) -> None:
     """Draws a bar from 1x, which points left if feedline is the slower one."""
     axes.barh(place, ratio - 1, 0.33, left=1, color=color, label=label)
     side, offset = ("left", 3) if ratio >= 1 else ("right", -3)
-    axes.annotate(
-        jobs.times(ratio),
-        (ratio, place),
-        (offset, 0),
-        textcoords="offset points",
-        ha=side,
-        va="center",
-    )
+    where = {"textcoords": "offset points", "ha": side, "va": "center"}
+    axes.annotate(jobs.times(ratio), (ratio, place), (offset, 0), **where)

@@ -11,25 +11,21 @@ from pathlib import Path
 from absl import app, flags
 
 from feedline import measure
+from feedline.tools.workloads import harness
 from feedline.tools.workloads.summary import chart, jobs
 
 _OUTPUT = flags.DEFINE_string("output", None, "The folder for the results.", required=True)
 _CHART = flags.DEFINE_string(
     "chart", "docs/speed.svg", "The chart's file, .svg or .png, relative to the repository's root."
 )
-_DATA_DIR = flags.DEFINE_string(
-    "data_dir", None, "A folder in which generated datasets are kept, and reused by later runs."
-)
-_ROUNDS = flags.DEFINE_integer("rounds", 5, "How many times each contender is timed.", 1)
 
 
-def _report(name: str, folder: Path) -> measure.Report:
-    path = folder / f"{name}.json"
-    if not path.exists():
-        component, part = jobs.RUNS[name]
+def _report(component: str, part: str, folder: Path) -> measure.Report:
+    name = f"{component}_{part.partition('=')[2]}"
+    if not (path := folder / f"{name}.json").exists():
         command = [sys.executable, "-m", f"feedline.{component}.benchmark", part]
-        command += [f"--save={folder / name}", f"--rounds={_ROUNDS.value}"]
-        command += [f"--data_dir={_DATA_DIR.value}"] if _DATA_DIR.value else []
+        command += [f"--save={folder / name}", f"--rounds={harness.ROUNDS.value}"]
+        command += [f"--scale={harness.SCALE.value}", f"--data_dir={harness.DATA_DIR.value or ''}"]
         print(f"Running {name}", file=sys.stderr)
         if status := subprocess.run(command, stdout=sys.stderr, check=False).returncode:
             raise SystemExit(f"The benchmark of {name} failed with status {status}.")
@@ -43,9 +39,10 @@ def _main(argv: list[str]) -> None:
     if target.suffix not in (".svg", ".png"):
         raise app.UsageError(f"--chart must end in .svg or .png, but is {target}.", exitcode=2)
     folder = Path(os.environ.get("BUILD_WORKING_DIRECTORY", "."), _OUTPUT.value).absolute()
-    reports = {name: _report(name, folder) for name in jobs.RUNS}
+    reports = {job: _report(*how[:2], folder) for job, how in jobs.JOBS.items()}
     try:
-        rows, machine = jobs.rows(reports), jobs.machine(reports)
+        rows = [jobs.row_of(job, title, reports[job]) for job, (*_, title) in jobs.JOBS.items()]
+        machine = jobs.machine(reports)
     except ValueError as error:
         raise SystemExit(f"{error} Delete the file from {folder} to measure it again.") from None
     print(f"{jobs.markdown(rows)}\n\nMeasured on {machine}.")

@@ -8,46 +8,20 @@ from feedline import measure
 # Other set-ups of feedline, and lower bounds on the time, are contenders but not peers.
 _NOT_PEERS = ("feedline", "bound:")
 
-RUNS = {
-    "imagenet": ("preprocessing", "--recipes=train,eval"),
-    "tfds_small": ("tfds_source", "--part=small"),
-    "clicks": ("preprocessing", "--recipes=wide_records"),
-    "frames": ("tfds_source", "--part=frames"),
-    "tables": ("formats", "--part=tables"),
-    "packing": ("pipeline", "--part=packing"),
-    "light_curves": ("wavenet_input", "--part=batches"),
-    "arrays": ("adapters", "--part=arrays"),
+# The README's rows. Each has the component whose benchmark measures it, the flag for that part, and a
+# piece of the title of its comparisons.
+JOBS = {
+    "ImageNet training preprocessing": ("preprocessing", "--recipes=train", ""),
+    "ImageNet evaluation preprocessing": ("preprocessing", "--recipes=eval", ""),
+    "Shuffled TFDS records": ("tfds_source", "--part=small", ""),
+    "Criteo-like records, hashed": ("preprocessing", "--recipes=wide_records", ""),
+    "Robot frames, resized and augmented": ("tfds_source", "--part=frames", "augmented"),
+    "Robot frames, only decoded": ("tfds_source", "--part=frames", "decoded"),
+    "Shuffled rows of Parquet": ("formats", "--part=tables", "Parquet"),
+    "Documents packed into rows": ("pipeline", "--part=packing", ""),
+    "Light curves into padded batches": ("wavenet_input", "--part=batches", ""),
+    "Shuffled arrays into PyTorch": ("adapters", "--part=arrays", "32x32"),
 }
-"""Maps the name of each result file to the component whose benchmark writes it, and its flag."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Job:
-    """A row of the README.
-
-    Attributes:
-        name: What the README calls it.
-        run: Its key in `RUNS`.
-        title: A part of the title of its comparisons, and of no others in that run.
-    """
-
-    name: str
-    run: str
-    title: str
-
-
-JOBS = (
-    Job("ImageNet training preprocessing", "imagenet", "train:"),
-    Job("ImageNet evaluation preprocessing", "imagenet", "eval:"),
-    Job("Shuffled TFDS records", "tfds_small", "32 floats"),
-    Job("Criteo-like records, hashed", "clicks", "26 strings"),
-    Job("Robot frames, resized and augmented", "frames", "augmented"),
-    Job("Robot frames, only decoded", "frames", "decoded"),
-    Job("Shuffled rows of Parquet", "tables", "Parquet"),
-    Job("Documents packed into rows", "packing", "documents"),
-    Job("Light curves into padded batches", "light_curves", "curves"),
-    Job("Shuffled arrays into PyTorch", "arrays", "32x32"),
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,25 +52,17 @@ def against_strongest_peer(comparison: measure.Comparison) -> Result:
     return Result(comparison.timings[0].rate, comparison.unit, peer.name, peer.ratio)
 
 
-def rows(reports: Mapping[str, measure.Report], jobs: Sequence[Job] = JOBS) -> list[Row]:
-    """Returns a row for each job. `reports` has the keys of `RUNS`."""
-    return [_row(job, reports[job.run]) for job in jobs]
-
-
-def _row(job: Job, report: measure.Report) -> Row:
-    found = [
-        each
-        for each in report.results
-        if isinstance(each, measure.Comparison) and job.title in each.title
-    ]
+def row_of(job: str, title: str, report: measure.Report) -> Row:
+    """Returns a job's row, from the comparisons that have `title` in theirs."""
+    found = [x for x in report.results if isinstance(x, measure.Comparison) and title in x.title]
     cold = [against_strongest_peer(each) for each in found if each.title.endswith(", cold")]
     warm = [against_strongest_peer(each) for each in found if not each.title.endswith(", cold")]
     if len(warm) != 1 or len(cold) > 1:
         raise ValueError(
-            f"The results of {job.run!r} should have one warm comparison with {job.title!r} in its "
+            f"The results of {job!r} should have one warm comparison with {title!r} in its "
             f"title, and at most one cold one, but have {[each.title for each in found]}."
         )
-    return Row(job.name, warm[0], cold[0] if cold else None)
+    return Row(job, warm[0], cold[0] if cold else None)
 
 
 def times(ratio: float) -> str:

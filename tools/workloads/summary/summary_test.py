@@ -7,7 +7,6 @@ import pytest
 from feedline import measure
 from feedline.tools.workloads.summary import chart, jobs
 
-JOBS = [jobs.Job("Reading", "a", "records"), jobs.Job("Packing", "a", "tokens")]
 MACHINE = {"processor": "Zen", "cores": 2, "instruction set": "avx2"}
 
 
@@ -17,20 +16,20 @@ def comparison(title, rates):
     return measure.Comparison(title, "rows", tuple(timings))
 
 
-def reports(*results):
-    return {"a": measure.Report(results, MACHINE)}
+def report(*results):
+    return measure.Report(results, MACHINE)
 
 
 @pytest.fixture
 def rows():
     others = {"feedline, threads=0": 7e6, "bound: a copy": 9e6}
-    found = reports(
+    found = report(
         comparison("records, cold", {"feedline": 50, "slow": 100, "fast": 10}),
         measure.Figure("records: memory", 1, "MB"),
         comparison("records", {"feedline": 6e6, **others, "slow": 1e5, "fast": 2e6}),
         comparison("tokens", {"feedline": 123_456, "Grain": 10_000}),
     )
-    return jobs.rows(found, JOBS)
+    return [jobs.row_of("Reading", "records", found), jobs.row_of("Packing", "tokens", found)]
 
 
 def test_each_job_is_shown_against_its_strongest_peer(rows):
@@ -49,20 +48,16 @@ def test_each_job_is_shown_against_its_strongest_peer(rows):
     ],
 )
 def test_results_that_give_no_single_row_are_refused(titles, rates, message):
-    found = reports(*(comparison(title, {"feedline": 1, **rates}) for title in titles))
+    found = report(*(comparison(title, {"feedline": 1, **rates}) for title in titles))
     with pytest.raises(ValueError, match=message):
-        jobs.rows(found, JOBS[:1])
+        jobs.row_of("Reading", "records", found)
 
 
 def test_results_of_different_instruction_sets_are_not_mixed():
-    assert jobs.machine(reports()) == "Zen, 2 cores, avx2"
+    assert jobs.machine({"a": report()}) == "Zen, 2 cores, avx2"
     other = measure.Report([], MACHINE | {"instruction set": "avx512"})
     with pytest.raises(ValueError, match="different machines"):
-        jobs.machine(reports() | {"b": other})
-
-
-def test_every_run_is_used_by_a_job():
-    assert {job.run for job in jobs.JOBS} == set(jobs.RUNS)
+        jobs.machine({"a": report(), "b": other})
 
 
 def test_the_chart_is_repeatable_and_its_text_is_text(rows):
