@@ -120,7 +120,11 @@ class _Table:
     """The columns of metadata.csv and the like. All splits are read as one, to have the same types."""
 
     def __init__(self, listed: _Listed) -> None:
-        self.paths, self._table = [*listed.paths], TableSource([*listed.paths])
+        try:
+            self.paths, self._table = [*listed.paths], TableSource([*listed.paths])
+        except core.FeedlineError as error:
+            error.add_note("To read the folder without its metadata, pass annotations=False.")
+            raise
         self._names = {name: name.strip() for name in self._table.column_names}
         key = next((k for k, v in self._names.items() if v in ("file_name", "filename")), "")
         self._names.pop(key, None)
@@ -181,7 +185,7 @@ class _Boxes:
         classes = [*dict.fromkeys(name for _, name in sorted(categories))]
         labels = {name: label for label, name in enumerate(classes)}
         objects.sort(key=lambda each: each[0])
-        owners, boxes, kinds, crowds = ([each[n] for each in objects] for n in range(4))
+        owners, boxes, kinds, crowds = zip(*objects, strict=True) if objects else [()] * 4
         bounds = np.searchsorted(owners, np.arange(len(sizes) + 1))
         self._shapes = np.sign([width - height for width, height in sizes])
         self._leaves = {

@@ -97,14 +97,17 @@ class ImageFolder(core.IndexableSource):
         if self.class_names:
             self._depth = tree.depth(prefix, {*self.class_names}, bool(self._more))
         self.labels = self._labels()
+
+    @functools.cached_property
+    def spec(self) -> Any:
+        """The leaves, with the names of the classes."""
         label = core.Spec("int64", (), "label", class_names=self.class_names)
-        self.spec = {
+        own = {
             self._KEY: core.Spec(object, meaning=self._KEY, orient=self._KEY == "image"),
             "label": label if self.class_names else label.replace(fill=-1),
             "file_name": core.Spec(object, meaning="text"),
         }
-        for more in self._more:
-            self.spec |= self._renamed(more.spec)
+        return own | self._renamed({k: v for more in self._more for k, v in more.spec.items()})
 
     @classmethod
     def reads(cls, name: str) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from feedline import core, measure
 from feedline.adapters import TableSource
+from feedline.formats.benchmarks import tar_shards
 from feedline.pipeline import Loader
 from feedline.tools.workloads import cold_disk, datasets, harness, peers
 
@@ -169,4 +170,4 @@ def _tables() -> harness.Results:
 
 
 if __name__ == "__main__":
-    harness.run({"tables": _tables}, rounds=7)
+    harness.run({"tables": _tables, "tar": tar_shards.results}, rounds=7)

@@ -109,6 +109,14 @@ def test_what_pillow_reads(tmp_path, suffix):
     assert_same(images.decode(source[0]["image"])[..., 0], pixels)
 
 
+def test_a_subclass_with_its_own_read_has_its_own_spec(tmp_path):
+    class Sizes(ImageFolder):
+        def read(self, indices):
+            return {"size": np.array([*map(len, super().read(indices)["image"])], np.int64)}
+
+    assert [*core.spec_of(Sizes(write(tmp_path, "1.png")))] == ["size"]
+
+
 def test_sounds_have_the_same_layouts(tmp_path):
     write(tmp_path, "train/_noise_/1.wav", "train/yes/1.FLAC", "test/yes/1.mp3")
     write(tmp_path, **{"test/metadata.csv": "file_name,said\nyes/1.mp3,yes\n"})

@@ -1,6 +1,5 @@
 """Tar shards of JPEGs, against `webdataset` and feedline's own TFDS rate, and their indexing."""
 
-import importlib
 import io
 import random
 import tarfile
@@ -14,6 +13,8 @@ from feedline.adapters import TarSource
 from feedline.pipeline import Loader
 from feedline.tools.workloads import datasets, harness, peers, photos
 
+pillow, wds = harness.Module("PIL.Image"), harness.Module("webdataset")
+
 _SHARDS, _BATCH = 8, 32
 _STEPS = "decode(key='{0}')|inception_crop(224, key='{0}')|flip_lr(key='{0}')"
 
@@ -21,7 +22,7 @@ _STEPS = "decode(key='{0}')|inception_crop(224, key='{0}')|flip_lr(key='{0}')"
 def _write(images: Sequence[bytes], shards: int, folder: str) -> None:
     """Writes an image, a label, a caption and JSON for each sample."""
     for shard in range(shards):
-        with importlib.import_module("webdataset").TarWriter(f"{folder}/{shard}.tar") as writer:
+        with wds.TarWriter(f"{folder}/{shard}.tar") as writer:
             for n in range(shard, len(images), shards):
                 about = {"url": f"photos/{n}.jpg", "bytes": len(images[n]), "score": n / 7}
                 fields = {"jpg": images[n], "cls": n, "txt": f"Photo number {n}.", "json": about}
@@ -34,7 +35,6 @@ def _shards(images: Sequence[bytes], shards: int) -> list[str]:
 
 
 def _with_pillow(sample: dict[str, Any]) -> tuple[core.Array, int, str]:
-    pillow = importlib.import_module("PIL.Image")
     image = pillow.open(io.BytesIO(sample["jpg"]))
     image = image if image.mode == "RGB" else image.convert("RGB")
     width, height = (int(random.uniform(0.25, 1) * side) for side in image.size)
@@ -46,9 +46,8 @@ def _with_pillow(sample: dict[str, Any]) -> tuple[core.Array, int, str]:
 
 def _webdataset(paths: list[str]) -> Callable[[], Iterable[Any]]:
     """Returns epochs from persistent workers, which shuffle in a buffer and send whole uint8 batches."""
-    wds, torch = map(importlib.import_module, ("webdataset", "torch"))
     samples = wds.WebDataset(paths, shardshuffle=_SHARDS, empty_check=False).shuffle(256)
-    loader = torch.utils.data.DataLoader(
+    loader = peers.torch.utils.data.DataLoader(
         samples.map(_with_pillow).batched(_BATCH),
         batch_size=None,
         num_workers=min(core.usable_cpus(), _SHARDS),

@@ -37,7 +37,7 @@ class Tar(Target):
             if data[at + 257 : at + 262] == b"ustar":
                 total = sum(data[at : at + 148] + data[at + 156 : at + 512]) + 256
                 content[at + 148 : at + 156] = b"%06o\0 " % total
-        for name, stored in {"a.tar": content, "a.tgz": gzip.compress(content, 1)}.items():
+        for name, stored in {"a.tar": bytes(content), "a.tgz": gzip.compress(content, 1)}.items():
             (path := self.folder / name).unlink(missing_ok=True)
             path.write_bytes(stored)
             with allow_errors():
