@@ -9,7 +9,7 @@ PROGRAM = """
     import pytest, ray
     from feedline import core
     from feedline.core import batches
-    from feedline.pipeline import Filter, materialize
+    from feedline.pipeline import Filter, map_in_order, materialize
     from feedline.tools.testing.documents import Documents
 
     os.environ["PYTHONPATH"] = os.pathsep.join([sys.argv[2], *sys.path])
@@ -38,6 +38,7 @@ PROGRAM = """
             materialize(source, damaged, engine="ray")
         intact = materialize(source, damaged, engine="ray", skip_damaged=True)
         assert materialize(source, helper.shifted, version=1, engine="ray")[0] == 1001
+        assert [*map_in_order(helper.shifted, [{"id": 1}, {"id": 2}], "ray")] == [1001, 1002]
         ray.shutdown()
     os.environ["LOCAL"] = "1"
     print(on_ray.fingerprint == materialize(source, long_ones).fingerprint, len(on_ray), len(intact))
