@@ -13,6 +13,13 @@ from feedline.core import nest
 # The first of these that the data has is the default.
 _SPLITS = ("test", "testing", "validation", "val", "valid", "eval", "dev")
 
+_FLAGS = {
+    "--split SPLIT": "the split to use, such as 'test[:500]' (default: test, else validation, else the "
+    "only one)",
+    "--preprocess STEPS": "preprocessing steps, such as 'decode|resize(224)|value_range(-1, 1)'",
+    "--data_dir FOLDER": "where to look for a dataset that is given by name",
+}
+
 FLAGS = ("split", "preprocess", "data_dir", *_input.FLAGS)
 
 
@@ -20,23 +27,10 @@ def add_arguments(group: Any, *, required: bool) -> None:
     """Adds the flags that say what to read, besides those of `_input`."""
     add = group.add_argument
     add("--data", required=required, metavar="PATH", help=f"the labelled data: {_input.PATHS}")
-    add(
-        "--split",
-        help="the split to use, such as 'test[:500]' (default: test, else validation, else the only one)",
-    )
-    add(
-        "--preprocess",
-        metavar="STEPS",
-        help="preprocessing steps, such as 'decode|resize(224)|value_range(-1, 1)'",
-    )
-    add("--data_dir", metavar="FOLDER", help="where to look for a dataset that is given by name")
-    add(
-        "--batch_size",
-        type=int,
-        default=32,
-        metavar="N",
-        help="the number of examples to read at a time (default: 32)",
-    )
+    for usage, summary in _FLAGS.items():
+        add(usage.split()[0], metavar=usage.split()[1], help=summary)
+    summary = "the number of examples to read at a time (default: 32)"
+    add("--batch_size", type=int, default=32, metavar="N", help=summary)
 
 
 def open_data(arguments: argparse.Namespace, threads: int) -> tuple[Iterator[Any], int | None]:
@@ -48,23 +42,13 @@ def open_data(arguments: argparse.Namespace, threads: int) -> tuple[Iterator[Any
     if not arguments.data:
         raise core.ArgumentError("--data is empty. Give the path or the name of the data.")
     found = _input.find(arguments, [arguments.data])
-    source = _input.source(
-        found,
-        arguments.split or _default_split(found),
-        arguments,
-        preprocessing.decoded_keys(steps),
-    )
+    decoded = preprocessing.decoded_keys(steps)
+    source = _input.source(found, arguments.split or _default_split(found), arguments, decoded)
     if isinstance(source, formats.ImageFolder) and not arguments.class_names:
         _check_order(source.class_names)
     leaves = dict(nest.flatten(core.spec_of(source)))
     image = leaves.get("image")
-    if (
-        image
-        and image.meaning == "image"
-        and image.dtype == object
-        and not image.item_rank
-        and "image" not in preprocessing.decoded_keys(steps)
-    ):
+    if image and image.meaning == "image" and image.dtype == object and "image" not in decoded:
         steps = preprocessing.preprocess("decode", *steps.steps)
     label = leaves.get(
         getattr(arguments, "label_key", None) or ("label" if "label" in leaves else "labels")

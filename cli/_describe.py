@@ -42,7 +42,7 @@ def _feature(leaf: Any) -> tuple[str, dict[str, Any]]:
     entry = {"type": leaf.custom_class or type(feature).__name__}
     if not isinstance(feature, f.Custom):
         entry |= {"dtype": f.dtype_name(feature.dtype), "shape": [*leaf.lengths, *feature.shape]}
-    if isinstance(labels := getattr(feature, "labels", feature), f.ClassLabel):
+    if labels := leaf.labels:
         entry |= {
             "num_classes": labels.num_classes,
             "names": labels.names if labels.named else None,

@@ -156,11 +156,8 @@ class HuggingFace(Format):
     @functools.cached_property
     def splits(self) -> Mapping[str | None, Any]:
         """The `Dataset` of each split."""
-        found = (
-            self.input.value
-            if is_instance(self.input.value, "Dataset", "DatasetDict")
-            else self._saved()
-        )
+        given = self.input.value
+        found = given if is_instance(given, "Dataset", "DatasetDict") else self._saved()
         if isinstance(found, Mapping) and not found:
             raise core.DataError(f"The Hugging Face dataset {self.input} has no splits.")
         return dict(found) if isinstance(found, Mapping) else {None: found}

@@ -15,8 +15,8 @@ from feedline.tfds_source._input_formats import FormatName as FormatName
 from feedline.tfds_source._input_formats import PreparedDatasets as PreparedDatasets
 from feedline.tfds_source._input_formats import RecordFormat as RecordFormat
 from feedline.tfds_source._source import DataSource
+from feedline.tfds_source._verify import verify_rows as verify_rows
 from feedline.tfds_source._verify import verify_shards
-from feedline.tfds_source._verify_rows import verify_rows as verify_rows
 from feedline.tfds_source.converting._convert import Conversion, convert_dataset
 from feedline.tfds_source.frames._frames import Frames
 from feedline.tfds_source.frames._selection import as_data_source as as_data_source

@@ -101,9 +101,7 @@ def _on_one_scale(found: list[core.Array]) -> list[core.Array]:
 def _thumbnail(image: core.Array) -> core.Array:
     pillow = core.require("PIL.Image", "Making a contact sheet")
     colour = image[..., : 3 if image.shape[2] >= 3 else 1]
-    if colour.dtype != np.uint8:  # Depth maps and the like have no fixed range.
-        values = np.nan_to_num(colour.astype(np.float64), posinf=0, neginf=0)
-        colour = ((values - values.min()) * 255 / (np.ptp(values) or 1)).astype(np.uint8)
+    (colour,) = _on_one_scale([colour])  # Depth maps and the like have no fixed range.
     scale = _CELL / max(image.shape[:2])
     size = [max(1, round(side * scale)) for side in image.shape[1::-1]]
     method = pillow.Resampling.NEAREST if scale > 1 else pillow.Resampling.LANCZOS

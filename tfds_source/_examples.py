@@ -26,7 +26,6 @@ class Stream:
     def __init__(
         self,
         source: core.Source,
-        decoder: Decoder,
         info: DatasetInfo,
         split: SplitInfo,
         ordered: bool,
@@ -34,7 +33,7 @@ class Stream:
         process: pipeline.Process | None,
     ) -> None:
         self.size = len(source)
-        self._decoder, self._process = decoder, process
+        self._process = process
         self._shuffle = not ordered and _SHUFFLE
         interleave = ordered and not info.disable_shuffling
         self._source = Interleaved(source, split.shard_lengths) if interleave else source
@@ -47,26 +46,17 @@ class Stream:
             rows = _STORED_BYTES_PER_CHUNK * self.size // split.num_bytes
         self._rows_per_chunk = max(1, min(rows, _MOST_ROWS_PER_CHUNK))
 
-    def batches(self, rows: int) -> Iterator[dict[str, Any]]:
-        """Yields the next epoch, in batches of `rows` and then the rest."""
+    def batches(self, rows: int | None = None) -> Iterator[dict[str, Any]]:
+        """Yields the next epoch, in batches of `rows`, or of as many as suits the size of an example."""
         if self._process:
             pipeline.check_current(self._process)
-        everything = pipeline.Process(0, 1)
+        rows, everything = rows or self._rows_per_chunk, pipeline.Process(0, 1)
         loader = pipeline.Loader(
             self._source, rows, shuffle=self._shuffle, seed=self._seed, process=everything
         )
         loader.seek(next(self._epochs) * len(loader))
         with iter(loader) as iterator:
             yield from iterator
-
-    def chunks(self) -> Iterator[dict[str, Any]]:
-        """Yields the next epoch, in batches whose number of rows depends on the size of an example."""
-        return self.batches(self._rows_per_chunk)
-
-    def examples(self) -> Iterator[dict[str, Any]]:
-        """Yields the next epoch."""
-        for batch in self.chunks():
-            yield from unstack(batch, self._decoder)
 
 
 def unstack(batch: dict[str, Any], decoder: Decoder) -> list[dict[str, Any]]:

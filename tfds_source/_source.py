@@ -190,7 +190,10 @@ class DataSource(core.IndexableSource):
 
     def read(self, indices: core.Indices) -> dict[str, Any]:
         """Reads and decodes the examples at `indices`, and returns them as a batch."""
-        return self._read(*self._segments.locate(indices))
+        files, numbers = self._segments.locate(indices)
+        batch = self._decoder.decode(self._shards.read(files, numbers))
+        batch["tfds_id"], batch["_id"] = _native.ids(self._namer, files, numbers)
+        return batch
 
     def prefetch(self, indices: core.Indices) -> None:
         """Starts to fetch the shards that hold these examples, in the background."""
@@ -227,7 +230,8 @@ class DataSource(core.IndexableSource):
             process: The process whose part is read. The default is `Process.current()`.
             shuffle_seed: The seed of the shuffle. If None, each call has a different order.
         """
-        return self._stream(ordered, _reader(process_split, process), shuffle_seed).examples()
+        stream = self._stream(ordered, _reader(process_split, process), shuffle_seed)
+        return (x for batch in stream.batches() for x in _examples.unstack(batch, self._decoder))
 
     def get_tfdata(
         self,
@@ -249,13 +253,16 @@ class DataSource(core.IndexableSource):
         """
         from feedline.tfds_source import _tfdata  # It loads all of `adapters`.
 
-        options = _tfdata.Options.of(kw)
+        known = ["shuffle_seed", "batch_size", "as_supervised"]
+        core.check_keywords(kw, known, "get_tfdata does not take")
+        seed, size, supervised = map(kw.get, known)
+        size = None if size is None else core.as_integer("batch_size", size, 1)
         process = _reader(process_split, process)
-        key = (bool(ordered), process, process and process.assumed, options)
+        key = (bool(ordered), process, process and process.assumed, seed, size, bool(supervised))
         if allow_cache and key in self._datasets:
             return self._datasets[key]
-        stream = self._stream(ordered, process, options.shuffle_seed)
-        dataset = _tfdata.build(stream, self._decoder, self.info, options)
+        stream = self._stream(ordered, process, seed)
+        dataset = _tfdata.build(stream, self._decoder, self.info, size, bool(supervised))
         return self._datasets.setdefault(key, dataset) if allow_cache else dataset
 
     def __getitems__(self, indices: core.Indices) -> list[Any]:
@@ -267,11 +274,6 @@ class DataSource(core.IndexableSource):
     @functools.cached_property
     def _namer(self) -> object:
         return _native.new_namer([os.fsencode(storage.base_name(path)) for path in self._paths])
-
-    def _read(self, files: core.Array, numbers: core.Array) -> dict[str, Any]:
-        batch = self._decoder.decode(self._shards.read(files, numbers))
-        batch["tfds_id"], batch["_id"] = _native.ids(self._namer, files, numbers)
-        return batch
 
     def _whole_records(self, split: SplitInfo) -> SplitInfo:
         """Returns a split less the examples that its cut shards have lost."""
@@ -310,7 +312,7 @@ class DataSource(core.IndexableSource):
         split = self._whole_records(self.info.splits[share])
         part = self._part(split, DataSource)
         part.split = share
-        return _examples.Stream(part, self._decoder, self.info, split, ordered, seed, process)
+        return _examples.Stream(part, self.info, split, ordered, seed, process)
 
     def _first_records(self) -> list[bytes]:
         """Returns the first records of the first shard, up to the size of one small download."""

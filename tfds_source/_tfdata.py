@@ -1,6 +1,5 @@
 """Describes the elements of `get_tfdata`, from which `adapters` builds the dataset."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,40 +16,23 @@ from feedline.tfds_source.metadata._info import DatasetInfo
 _IDS = {"tfds_id": core.Spec(object), "_id": core.Spec(np.int32)}
 
 
-@dataclasses.dataclass(frozen=True)
-class Options:
-    """The keywords of TFDS's `as_dataset` that are supported."""
-
-    shuffle_seed: int | None = None
-    batch_size: int | None = None
-    as_supervised: bool = False
-
-    @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> "Options":
-        """Returns the options, and refuses any other keyword by name."""
-        known = [field.name for field in dataclasses.fields(cls)]
-        core.check_keywords(keywords, known, "get_tfdata does not take")
-        options = cls(**keywords)
-        if options.batch_size is not None:
-            core.as_integer("batch_size", options.batch_size, 1)
-        return options
-
-
-def build(stream: Stream, decoder: Decoder, info: DatasetInfo, options: Options) -> Any:
-    """Returns the dataset."""
+def build(
+    stream: Stream, decoder: Decoder, info: DatasetInfo, size: int | None, as_supervised: bool
+) -> Any:
+    """Returns the dataset, in batches of `size` if that is given."""
     spec = _spec(info.features, decoder, (), ()) | _IDS
-    if options.as_supervised:
+    if as_supervised:
         _check_supervised(info, spec)
-    size, leaves = options.batch_size, [leaf for _, leaf in nest.flatten(spec)]
+    leaves = nest.leaves(spec)
     dense = all(isinstance(leaf, core.Spec) and not leaf.ragged_rank for leaf in leaves)
     if size and dense and not any(None in leaf.shape for leaf in leaves):
         count = -(-stream.size // size)
         dataset = adapters.tf_examples(lambda: stream.batches(size), spec, count, batched=True)
     else:
-        dataset = adapters.tf_examples(stream.chunks, spec, stream.size)
+        dataset = adapters.tf_examples(stream.batches, spec, stream.size)
         if size:
             dataset = dataset.padded_batch(size) if dense else dataset.ragged_batch(size)
-    if options.as_supervised:
+    if as_supervised:
         tf = core.require("tensorflow", "get_tfdata")
 
         @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]

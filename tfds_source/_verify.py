@@ -1,13 +1,18 @@
-"""Checks a dataset's shards against their checksums and its metadata."""
+"""Checks a dataset's shards against their checksums and its metadata, and other data by reading it."""
 
 import dataclasses
 from collections.abc import Iterator
 
-from feedline import core, records
+import numpy as np
+
+from feedline import core, formats, images, records
+from feedline.core import batches, nest
 from feedline.storage import indexed
 from feedline.tfds_source import _formats
 from feedline.tfds_source.metadata._info import DatasetInfo
 from feedline.tfds_source.metadata._splits import Split
+
+_ROWS_PER_READ = 256
 
 
 def verify_shards(
@@ -34,3 +39,27 @@ def verify_shards(
         except core.DataError as error:
             report = dataclasses.replace(report, problems=(error,))
         yield report
+
+
+def verify_rows(source: core.Source, name: str) -> records.FileReport:
+    """Reads every row, decodes each encoded image, and returns a report under this name."""
+    specs = dict(nest.flatten(core.spec_of(source)))
+    place = source.path if isinstance(source, formats.ImageFolder) else lambda n: f"{name}: row {n}"
+
+    def check(rows: core.Array) -> None:
+        for path, leaf in nest.flatten(source.read(rows)):
+            if (spec := specs[path]) and spec.meaning in ("image", "mask") and spec.dtype == object:
+                for file in np.ravel(batches.values_of(leaf)):
+                    if file != spec.fill:
+                        images.decode(file)
+
+    problems: list[core.FeedlineError] = []
+    with core.progress("Verifying", len(source), "rows") as advance:
+        for start in range(0, len(source), _ROWS_PER_READ):
+            some = np.arange(start, min(start + _ROWS_PER_READ, len(source)))
+            faults = [each for each in core.bisect_damage(check, some) if each[1]]
+            problems += [
+                core.DamagedDataError(f"{place(row)}: {error}") for (row,), error in faults
+            ]
+            advance(len(some))
+    return records.FileReport(name, len(source) - len(problems), tuple(problems))

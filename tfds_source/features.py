@@ -429,6 +429,7 @@ class Video(Sequence):
         self, shape: Shape = (None, None, None, 3), *, doc: str = "", **image: Any
     ) -> None:
         super().__init__(Image(shape=shape[1:], **image), shape[0], doc=doc)
+        self.feature.spec_notes = {**self.feature.spec_notes, "meaning": "video"}
 
 
 class TranslationVariableLanguages(Sequence):

@@ -2,8 +2,6 @@
 
 import copy
 import dataclasses
-import functools
-import operator
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -65,7 +63,6 @@ class Decoder:
                 "Read the shards with records.ExampleSource."
             )
         self.leaves = _select(everything, wanted)
-        self._videos = {leaf.path for leaf in self.leaves if _is_video(features, leaf.path)}
         self.empty_dicts = _empty_dicts(features) if wanted is None else {}
         _warn_of_unknown(everything, skip_decode)
         _warn_of_custom(self.leaves)
@@ -129,7 +126,7 @@ class Decoder:
             if leaf.name not in shapes or leaf.custom_class:
                 continue
             feature, stored = leaf.feature, leaf.encoded and leaf.path in self.raw
-            notes[leaf.name] = own = self._meaning(leaf) if not stored or leaf.is_file else {}
+            notes[leaf.name] = own = _meaning(leaf) if not stored or leaf.is_file else {}
             # An object array with no rows does not show what its items would be.
             outer = shapes[leaf.name]
             if leaf.is_file and not stored:
@@ -150,23 +147,6 @@ class Decoder:
             tensors = {part.key: f.Tensor(part.shape, part.dtype) for part in leaf.parts}
         return _by_suffix(leaf, tensors)
 
-    def _meaning(self, leaf: Leaf) -> dict[str, Any]:
-        """Returns the attributes of a leaf's spec that its feature's class tells."""
-        feature = leaf.feature
-        meaning = next(
-            (_MEANINGS[kind] for kind in type(feature).__mro__ if kind in _MEANINGS), None
-        )
-        if getattr(feature, "bbox_format", None) not in (None, "REL_YXYX"):
-            meaning = None
-        labels = getattr(feature, "labels", feature)
-        return {
-            "meaning": "video" if leaf.path in self._videos else meaning,
-            "class_names": labels.names
-            if isinstance(labels, f.ClassLabel) and labels.named
-            else (),
-            **feature.spec_notes,
-        }
-
     def _leaf(self, leaf: Leaf, parsed: Mapping[str, Any]) -> Any:
         if leaf.path in self._stored_keys:
             return _by_suffix(leaf, {key: parsed[key] for key in self._stored_keys[leaf.path]})
@@ -183,8 +163,14 @@ class Decoder:
             raise RowError(nesting.row_of(error.row), error.problem) from error.__cause__
 
 
-def _is_video(features: Any, path: tuple[str, ...]) -> bool:
-    return isinstance(functools.reduce(operator.getitem, path, features), f.Video)
+def _meaning(leaf: Leaf) -> dict[str, Any]:
+    """Returns the attributes of a leaf's spec that its feature tells."""
+    feature = leaf.feature
+    meaning = next((_MEANINGS[kind] for kind in type(feature).__mro__ if kind in _MEANINGS), None)
+    if getattr(feature, "bbox_format", None) not in (None, "REL_YXYX"):
+        meaning = None
+    names = leaf.labels.names if leaf.labels and leaf.labels.named else ()
+    return {"meaning": meaning, "class_names": names, **feature.spec_notes}
 
 
 def _empty_dicts(feature: Any) -> dict[str, Any]:

@@ -68,13 +68,13 @@ class Standardizer:
         # it.
         varying = {path for path, leaf in nest.flatten(decoded) if isinstance(leaf, core.Ragged)}
 
-        def as_before(path: str, leaves: Any) -> Any:
+        def as_before(path: str, leaf: Any) -> Any:
             parent, _, key = path.rpartition("/")
             was_ragged = (parent if _handles.is_name(key) else path) in varying
-            has_axis = leaves[0].ndim > 1 + _handles.is_name(key)
-            return batches.uniform_rows(leaves[0]) if was_ragged and has_axis else leaves[0]
+            has_axis = leaf.ndim > 1 + _handles.is_name(key)
+            return batches.uniform_rows(leaf) if was_ragged and has_axis else leaf
 
-        rows["other"] = nest.zip_leaves(as_before, [rows["other"]])
+        rows["other"] = nest.map_paths(as_before, rows["other"])
         lengths = rows["_length"]
         rows[STEPS] = nest.map_leaves(lambda x: core.Ragged.from_row_lengths(x, lengths), steps)
         return rows
@@ -87,15 +87,12 @@ class Standardizer:
             lambda row: records.Place(paths[files[row]], int(numbers[row])),
         )
 
-        def with_handles(path: str, leaves: Any) -> Any:
-            name = self.handles.get(path)
-            if name is None:
-                return leaves[0]
-            return batches.map_values(
-                lambda x: _handles.from_pieces(name, x).view(Handles), leaves[0]
-            )
+        def with_handles(path: str, leaf: Any) -> Any:
+            if (name := self.handles.get(path)) is None:
+                return leaf
+            return batches.map_values(lambda x: x.view(Handles), _handles.from_pieces(name, leaf))
 
-        decoded = nest.zip_leaves(with_handles, [self.decoder.decode(payloads)])
+        decoded: Episode = nest.map_paths(with_handles, self.decoder.decode(payloads))
         return decoded | {"tfds_id": batch["tfds_id"], "_id": batch["_id"]}
 
     def _row(self, episode: Episode) -> dict[str, Any] | None:
@@ -129,15 +126,14 @@ def _checked(episode: Any) -> Episode:
             f"It returned {found}. To drop an episode, use where=."
         )
 
-    def as_leaf(path: str, leaves: Any) -> Any:
-        (leaf,) = leaves
+    def as_leaf(path: str, leaf: Any) -> Any:
         if isinstance(leaf, core.Sparse) or leaf is None:
             raise core.ArgumentTypeError(
                 f"{path!r} must be an array or a Ragged, not {leaf!r:.50}."
             )
         return batches.stack_leaf(path, leaf) if isinstance(leaf, list) and leaf else leaf
 
-    checked: Episode = nest.zip_leaves(as_leaf, [episode])
+    checked: Episode = nest.map_paths(as_leaf, episode)
     return checked
 
 

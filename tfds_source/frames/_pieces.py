@@ -47,7 +47,7 @@ class PieceReader:
             found = found if present.all() else batches.spread(found, present)
             for path, own in zip(alike, batches.split(found, sizes), strict=True):
                 values[path] = _shaped_like(leaves[path], own)
-        return nest.zip_leaves(lambda path, leaf: values.get(path, leaf[0]), [batch])
+        return nest.map_paths(values.get, batch)
 
     def prefetch(self, batch: core.Batch) -> int:
         """Starts to read a batch's pieces. Returns how many rows ahead it wants hints."""

@@ -49,6 +49,12 @@ class Leaf:
         """The path, joined with "/"."""
         return "/".join(self.path)
 
+    @property
+    def labels(self) -> f.ClassLabel | None:
+        """The classes of a label or a mask."""
+        labels = getattr(self.feature, "labels", self.feature)
+        return labels if isinstance(labels, f.ClassLabel) else None
+
     @functools.cached_property
     def is_file(self) -> bool:
         """Whether it is stored as an image or audio file."""

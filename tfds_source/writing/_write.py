@@ -220,8 +220,7 @@ def _staged(folder: str) -> Iterator[str]:
 def _write_features(folder: str, features: f.Feature) -> None:
     _write_json(folder, _info.FEATURES_FILE, _feature_writer.describe(features))
     for leaf in _layout.leaves(features):
-        labels = getattr(leaf.feature, "labels", leaf.feature)
-        if isinstance(labels, f.ClassLabel) and labels.named:
+        if (labels := leaf.labels) and labels.named:
             for name in labels.names:
                 if not name or name != name.strip() or re.search("[\n\r\ud800-\udfff]", name):
                     raise core.ArgumentError(
