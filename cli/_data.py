@@ -172,8 +172,8 @@ def _index(
         on_ray = (
             functools.partial(pipeline.map_in_order, engine=engine) if engine == "ray" else None
         )
-        write = functools.partial(other.write_index, allow_cut=allow_cut, map_files=on_ray)
-        results += [write(files, output) for files in other.chosen(split)]
+        index = functools.partial(other.write_index, allow_cut=allow_cut, map_files=on_ray)
+        results += [index(files, output) for files in other.chosen(split)]
     elif other:
         warnings.warn(f"{other.input} needs no index, so none is written for it.", stacklevel=1)
     written: dict[str, dict[str, int]] = {}

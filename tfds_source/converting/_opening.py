@@ -185,5 +185,5 @@ class _Parsed(core.IndexableSource):
         return self.parser.parse(self.records.payloads(indices))
 
     @property
-    def spec(self) -> Any:  # type: ignore[override]
+    def spec(self) -> Any:
         return specs.of_batch(self.read([]))

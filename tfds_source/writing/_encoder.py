@@ -145,7 +145,7 @@ def _stored(leaf: _layout.Leaf, column: Any, rows: int) -> dict[str, _Column]:
             column, sizes = ragged.values, ragged.row_lengths()
         else:
             lists = [_steps(each, "") for each in column]
-            column, sizes = [x for each in lists for x in each], np.int64([*map(len, lists)])
+            column, sizes = [x for each in lists for x in each], np.fromiter(map(len, lists), int)
         if length is not None and (sizes != length).any():
             raise ValueError(f"it has {sizes[sizes != length][0]} steps, not {length}.")
         levels.append((sizes, starts))

@@ -19,16 +19,14 @@ _NUMBERS = {"P", "F", *_DEEP}
 
 def feature_of(spec: core.Spec, files: Iterable[bytes]) -> f.Image:
     """Returns the feature that keeps the values of a leaf of files, given a sample of them."""
-    modes = {*map(_mode, files)} - {None}
+    modes, orient = {*map(_mode, files)} - {None}, bool(spec.orient)
     if modes == {"F"}:
-        return f.Image(shape=(None, None, 1), dtype=np.float32, orient=spec.orient)
+        return f.Image(shape=(None, None, 1), dtype=np.float32, orient=orient)
     dtype = np.uint16 if modes and modes <= _DEEP else np.uint8
     if spec.meaning == "mask" and modes <= {"L", "1", *_NUMBERS}:
         labels = f.ClassLabel(names=spec.class_names)
-        return f.LabeledImage(labels=labels, dtype=dtype, orient=spec.orient)
-    return f.Image(
-        shape=(None, None, 3 if dtype is np.uint8 else 1), dtype=dtype, orient=spec.orient
-    )
+        return f.LabeledImage(labels=labels, dtype=dtype, orient=orient)
+    return f.Image(shape=(None, None, 3 if dtype is np.uint8 else 1), dtype=dtype, orient=orient)
 
 
 def file_or_pixels(feature: f.Image, file: bytes) -> Any:
