@@ -22,7 +22,6 @@ from feedline.storage._memory import room_for_files as room_for_files
 from feedline.storage._native import crc32c as crc32c
 from feedline.storage._paths import Stamp as Stamp
 from feedline.storage._paths import absolute as absolute
-from feedline.storage._paths import glob as glob
 from feedline.storage._paths import kind as kind
 from feedline.storage._paths import list_folder as list_folder
 from feedline.storage._paths import list_sizes as list_sizes
@@ -51,7 +50,6 @@ from feedline.storage._urls import identity as identity
 from feedline.storage._urls import is_url as is_url
 from feedline.storage._urls import join as join
 from feedline.storage._urls import parent as parent
-from feedline.storage._urls import with_access_of as with_access_of
 from feedline.storage._urls import with_credentials as with_credentials
 from feedline.storage._urls import without_query as without_query
 

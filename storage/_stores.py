@@ -90,7 +90,7 @@ def connect(url: str, *, as_stored: bool = False) -> tuple[Any, str]:
     return store, path
 
 
-def exactly(store: Any) -> dict[str, str]:
+def exactly(store: Any) -> dict[str, Any]:
     """Returns the arguments with which a driver fetches a range and does not read ahead."""
     return {} if store.async_impl else {"cache_type": "none"}
 
@@ -143,7 +143,7 @@ def wait_asked_by(error: Exception) -> float:
     """Returns the seconds in an answer's `Retry-After`, or in its `RateLimit` as the Hub sends it."""
     headers = getattr(getattr(error, "response", error), "headers", None) or {}
     limit = re.search(r"\br=0;\s*t=(\d+)", headers.get("RateLimit", ""))
-    asked = headers.get("Retry-After", limit[1] if limit else "").strip()
+    asked = str(headers.get("Retry-After", limit[1] if limit else "")).strip()
     return float(asked) if asked.isdecimal() else max(0, seconds_until(asked))
 
 

@@ -182,9 +182,9 @@ class Resource:
         return response
 
     def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        import fsspec.asyn
-
-        return fsspec.asyn.sync(self._store.loop, function, *arguments)
+        return core.require("fsspec.asyn", "Reading a URL").sync(
+            self._store.loop, function, *arguments
+        )
 
 
 def read_ranges(parts: Sequence[tuple[Resource, int, int]]) -> list[bytes | Exception | None]:
@@ -200,8 +200,7 @@ def read_ranges(parts: Sequence[tuple[Resource, int, int]]) -> list[bytes | Exce
 
 def _as_given(address: str) -> Any:
     """Returns a URL whose escapes stay as they are, since a signature covers them. None if it is invalid."""
-    import yarl
-
+    yarl = core.require("yarl", "Reading a URL")  # It comes with aiohttp.
     with contextlib.suppress(ValueError):
         plain, (_, _, path, query, _) = yarl.URL(address), urllib.parse.urlsplit(address)
         rest = re.sub(r"%(?![0-9A-Fa-f]{2})", "%25", f"{path}?{query}" if query else path)

@@ -146,18 +146,25 @@ class IndexedFiles(Shards):
         return ahead if wanted else 0
 
     def _sizes(self, starts: Int64s, stops: Int64s) -> Int64s:
-        return np.maximum(stops - starts - self._framing.header - self._framing.footer, 0)
+        sizes: Int64s = stops - starts - self._framing.header - self._framing.footer
+        return sizes.clip(0)
 
     def _gather(
         self, handles: list[object], numbers: Int64s, wanted: _Request, visitor: object = None
     ) -> Found | None:
         """Reads from `handles[numbers]`, which are those of the wanted files, unless one is None."""
-        started, rows = time.perf_counter(), (self._native_framing, handles, numbers, *wanted[1:])
-        missed = _native.advise(*rows) if self._cold > 0 else 0
-        if found := _native.gather(*rows, self._verify, visitor):
+        started, framing, (files, records, pieces) = (
+            time.perf_counter(),
+            self._native_framing,
+            wanted,
+        )
+        missed = _native.advise(framing, handles, numbers, records, pieces) if self._cold > 0 else 0
+        if found := _native.gather(
+            framing, handles, numbers, records, pieces, self._verify, visitor
+        ):
             self._cold -= 1
             missed += found[3]
-        self._missed(missed, started, wanted.files)
+        self._missed(missed, started, files)
         return found and found[:3]
 
     def _missed(self, size: int, started: float, files: Int64s) -> None:

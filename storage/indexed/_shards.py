@@ -175,6 +175,7 @@ class Shards:
 
     def _summaries(self) -> list[Summary]:
         """Returns what each file holds. It scans those that have no index."""
+        room = SHARE * Cache.from_environment().limit
 
         def look_up(file: int, advance: core.Advance) -> None:
             stamp, index = self._find(file, check_tail=True)
@@ -205,7 +206,6 @@ class Shards:
             sizes = (
                 self._snapshot.stamp(self.paths[f]).size for f in urls if f not in self._contents
             )
-            room = SHARE * Cache.from_environment().limit
             room = room if sum(sizes) <= room else 0
             _for_each("Indexing", count, unknown)
         return [self._contents[file][0] for file in range(len(self.paths))]
