@@ -19,7 +19,12 @@ _NUMBERS = {"P", "F", *_DEEP}
 
 def feature_of(spec: core.Spec, files: Iterable[bytes]) -> f.Image:
     """Returns the feature that keeps the values of a leaf of files, given a sample of them."""
-    modes, orient = {*map(_mode, files)} - {None}, bool(spec.orient)
+    if (orient := spec.orient) is None:
+        raise core.ArgumentError(
+            "EXIF orientation applies to only some of these images' sources. Write them apart, or "
+            "give write_dataset features with Image(orient=True) or Image(orient=False)."
+        )
+    modes = {*map(_mode, files)} - {None}
     if modes == {"F"}:
         return f.Image(shape=(None, None, 1), dtype=np.float32, orient=orient)
     dtype = np.uint16 if modes and modes <= _DEEP else np.uint8
