@@ -31,7 +31,6 @@ py_binary(
     srcs = ["vision.py"],
     deps = [
         "//dataset",
-        "//tfds_source",
         "//third_party:codecs",
         "@pypi//:jax",
     ],
@@ -127,7 +126,10 @@ pytest_tests(
     needs = {
         "digits_test": [":digits"],
         "language_test": [":language"],
-        "vision_test": [":vision"],
+        "vision_test": [
+            ":sample_images",
+            ":vision",
+        ],
         "frameworks_test": [
             ":hashed_features",
             ":transits",

@@ -6,7 +6,6 @@ rows from standard input. Without that flag, the files are temporary.
 The script blocks the import of TensorFlow and Keras, to show that neither is needed.
 """
 
-import importlib
 import json
 import os
 import subprocess
@@ -19,7 +18,7 @@ import numpy as np
 from absl import app, flags
 
 import feedline as fl
-from feedline import records
+from feedline import core, records
 from feedline.preprocessing import FeatureSpace
 
 _OUTPUT_DIR = flags.DEFINE_string(
@@ -58,9 +57,8 @@ def declare() -> FeatureSpace:
     features |= {name: FeatureSpace.float_discretized(8, output_mode="int") for name in _COUNTS[6:]}
     features |= {name: FeatureSpace.string_categorical(100, 4, "int") for name in _CATEGORIES[:13]}
     features |= {name: FeatureSpace.string_hashed(_HASHED_BINS, "int") for name in _CATEGORIES[13:]}
-    return FeatureSpace(
-        features, "dict", [FeatureSpace.cross(_CATEGORIES[:2], _CROSSED_BINS, "int")]
-    )
+    cross = FeatureSpace.cross(_CATEGORIES[:2], _CROSSED_BINS, "int")
+    return FeatureSpace(features, "dict", [cross])
 
 
 def logits_of(weights: dict[str, Any], inputs: dict[str, Any]) -> Any:
@@ -75,7 +73,7 @@ def logits_of(weights: dict[str, Any], inputs: dict[str, Any]) -> Any:
 
 def train(data: fl.Dataset, space: FeatureSpace) -> dict[str, Any]:
     """Returns the weights after a few epochs of gradient descent."""
-    jax: Any = importlib.import_module("jax")
+    jax = core.require("jax", "Training")
 
     def loss(weights: Any, batch: Any) -> Any:
         logits = logits_of(weights, batch)
@@ -85,10 +83,7 @@ def train(data: fl.Dataset, space: FeatureSpace) -> dict[str, Any]:
     def step(weights: Any, batch: Any) -> Any:
         return jax.tree.map(lambda w, g: w - 0.5 * g, weights, jax.grad(loss)(weights, batch))
 
-    sizes = {
-        name: 1 if each.output_mode == "float" else each.width
-        for name, each in space.features.items()
-    }
+    sizes = {k: 1 if v.output_mode == "float" else v.width for k, v in space.features.items()}
     sizes |= {cross.name: cross.width for cross in space.crosses} | {"bias": 1}
     weights = {name: np.zeros(size, np.float32) for name, size in sizes.items()}
     loader = data.loader(256, shuffle=True, epochs=12, remainder="drop", transform=space)

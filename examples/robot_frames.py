@@ -132,26 +132,26 @@ def without_actions_past_the_goal(batch: Nest) -> Nest:
     return batch | {"action_pad_mask": batch["action_pad_mask"] & real}
 
 
-def octo_images(*, train: bool) -> pp.Preprocess:
-    """Returns the transform for the cameras. A row's history and its goal share each draw."""
-    steps = []
-    for camera, size in CAMERAS.items():
-        keys: Any = {"key": both(camera), "present": both(f"pad_mask_dict/{camera}")}
-        steps += [pp.decode(**keys), pp.resize(size, "lanczos3", True, rounded=True, **keys)]
-        if train:
-            zoom = [pp.random_zoom((0.8, 1.0), (0.9, 1.1), **keys)] * (camera == "image_primary")
-            steps += [pp.to_float(**keys), *zoom, *colours(keys, 0.1, 0.1), pp.to_uint8(**keys)]
-    return pp.preprocess(*steps)
-
-
-def colours(keys: Any, brightness: float, spread: float) -> list[pp.Step]:
-    """Returns the steps that vary an image's colours."""
-    return [
+def augmented(size: int, zoom: Any, brightness: float, spread: float, **keys: Any) -> pp.Preprocess:
+    """Returns the steps that decode a camera's images, resize them, zoom in, and vary the colours."""
+    return pp.preprocess(
+        pp.decode(**keys),
+        pp.resize(size, "lanczos3", True, rounded=True, **keys),
+        pp.to_float(**keys),
+        *([pp.random_zoom(*zoom, **keys)] if zoom else []),
         pp.random_brightness(brightness, **keys),
         pp.random_contrast(1 - spread, 1 + spread, **keys),
         pp.random_saturation(1 - spread, 1 + spread, **keys),
         pp.random_hue(0.05, **keys),
-    ]
+        pp.to_uint8(**keys),
+    )
+
+
+def octo_images(camera: str) -> pp.Preprocess:
+    """Returns the transform for a camera. A row's history and its goal share each draw."""
+    zoom = [(0.8, 1.0), (0.9, 1.1)] if camera == "image_primary" else None
+    present = both(f"pad_mask_dict/{camera}")
+    return augmented(CAMERAS[camera], zoom, 0.1, 0.1, key=both(camera), present=present)
 
 
 # OpenVLA.
@@ -171,21 +171,10 @@ def openvla_source(name: str, data_dir: str, fn: Callable[[Nest], Nest]) -> fl.D
             "action": np.where(kept, batch["action"], 0),
         }
 
-    source = frames(
-        name, data_dir, fn, "train", windows={"observation": [0], "action": range(HORIZON)}
-    )
+    windows = {"observation": range(1), "action": range(HORIZON)}
+    source = frames(name, data_dir, fn, "train", windows=windows)
     bounds = pp.scale_to_bounds(action, key="action", mask=mask, zero_constant=True)
     return source.map([bounds, layout], version="1")
-
-
-def openvla_images() -> pp.Preprocess:
-    """Returns the transform for training."""
-    keys: Any = {"key": "observation/image_primary"}
-    resized = [pp.decode(**keys), pp.resize(224, "lanczos3", True, rounded=True, **keys)]
-    zoom = pp.random_zoom((0.9, 0.9), (1, 1), **keys)
-    return pp.preprocess(
-        *resized, pp.to_float(**keys), zoom, *colours(keys, 0.2, 0.2), pp.to_uint8(**keys)
-    )
 
 
 def write_datasets(folder: str) -> None:
@@ -204,19 +193,11 @@ def write_datasets(folder: str) -> None:
         values = rng.uniform(-1, 2, (length, *feature.shape))
         return [*(abs(values) * 99 if feature.dtype == np.uint8 else values).astype(feature.dtype)]
 
-    seen = {"image_0": image(48, 64), "state": floats(7)}
-    cameras = {"front_image": image(96, 96), "hand_image": image(32, 32)}
-    text = features.Text()
-    for name, steps in {
-        "bridge_dataset": {"observation": seen, "action": floats(7), "language_instruction": text},
-        "arm": {
-            **cameras,
-            "joints": floats(5),
-            "velocity": floats(3),
-            "grip": floats(),
-            "task": text,
-        },
-    }.items():
+    seen, text = {"image_0": image(48, 64), "state": floats(7)}, features.Text()
+    of_bridge = {"observation": seen, "action": floats(7), "language_instruction": text}
+    of_arm = {"front_image": image(96, 96), "hand_image": image(32, 32), "task": text}
+    of_arm |= {"joints": floats(5), "velocity": floats(3), "grip": floats()}
+    for name, steps in {"bridge_dataset": of_bridge, "arm": of_arm}.items():
         episodes = [
             {"steps": nest.map_leaves(functools.partial(made_up, length=length), steps)}
             for length in rng.integers(1, 30, 20)
@@ -239,9 +220,10 @@ def main(_: list[str]) -> None:
         bridge_data = ("bridge_dataset", _BRIDGE_DIR.value or folder, bridge)
         sources = {each[0]: octo_source(*each) for each in (bridge_data, ("arm", folder, arm))}
         mixture = fl.mix(sources, weights={name: len(each) for name, each in sources.items()})
-        loader = mixture.loader(32, shuffle=True, transform=octo_images(train=True))
+        loader = mixture.loader(32, shuffle=True, transform=[*map(octo_images, CAMERAS)])
         show(f"Octo's batch, from {mixture.source}:", loader.batch_at(0))
-        loader = openvla_source(*bridge_data).loader(32, shuffle=True, transform=openvla_images())
+        images = augmented(224, [(0.9, 0.9), (1, 1)], 0.2, 0.2, key="observation/image_primary")
+        loader = openvla_source(*bridge_data).loader(32, shuffle=True, transform=images)
         show("OpenVLA's batch:", loader.batch_at(0))
 
 

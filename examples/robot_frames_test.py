@@ -63,7 +63,7 @@ def test_octos_actions_and_masks(folder, name):
 
 def test_a_camera_that_is_absent_stays_black(folder):
     source = example.octo_source("bridge_dataset", folder, example.bridge)
-    batch = Loader(source, 3, transform=example.octo_images(train=True)).batch_at(0)
+    batch = Loader(source, 3, transform=[*map(example.octo_images, example.CAMERAS)]).batch_at(0)
     seen = batch["observation"]
     assert seen["image_wrist"].shape == (3, 2, 128, 128, 3)
     assert not seen["image_wrist"].any()

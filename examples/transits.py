@@ -91,9 +91,7 @@ def train(paths: tuple[str, ...], folder: Path, until: int) -> Any:
 def export(model: Any, data: DataAdapter, path: Path, *, int8: bool) -> Path:
     """Writes the model for one window at a time. Training batches calibrate the int8 one."""
     spec = [tf.TensorSpec((1, _LENGTH, 1), name=name) for name in _INPUTS]
-    call = tf.function(
-        lambda *inputs: model(dict(zip(_INPUTS, inputs, strict=True))), autograph=False
-    )
+    call = tf.function(lambda *x: model(dict(zip(_INPUTS, x, strict=True))), autograph=False)
     converter = tf.lite.TFLiteConverter.from_concrete_functions([call.get_concrete_function(*spec)])
     if int8:
         converter.representative_dataset = edgetpu_bench.representative_dataset(
@@ -149,10 +147,8 @@ def main(argv: list[str]) -> None:
     windows = batches(done.paths, "eval").get_numpy_iterator()
     comparison = edgetpu_bench.compare(full, small, data=windows, accuracy_tolerance=0.05)
     edgetpu_bench.write_html(comparison, folder / "gate.html")
-    print(
-        f"\n{edgetpu_bench.as_text(comparison)}\n\nThe models, the plot and the report are in "
-        f"{folder.absolute()}"
-    )
+    print(f"\n{edgetpu_bench.as_text(comparison)}\n")
+    print(f"The models, the plot and the report are in {folder.absolute()}")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from pathlib import Path
 from feedline.tools.testing import python
 
 
-def test_it_learns_with_no_tensorflow():
+def test_it_learns_with_no_tensorflow(tmp_path):
     code = """
         import runpy, sys
         try:
@@ -14,5 +14,6 @@ def test_it_learns_with_no_tensorflow():
         finally:
             assert "tensorflow" not in sys.modules
     """
-    printed = python(code, Path(__file__).with_name("vision.py"), JAX_PLATFORMS="cpu")
+    python(code, tmp_path, Path(__file__).with_name("sample_images.py"))
+    printed = python(code, tmp_path, Path(__file__).with_name("vision.py"), JAX_PLATFORMS="cpu")
     assert float(re.search(r"accuracy: ([\d.]+)%", printed)[1]) > 85

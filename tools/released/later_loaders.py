@@ -7,20 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from feedline import core
+from feedline import core, pipeline
 from feedline.adapters import ArraySource, ImageFolder, TableSource, adapt
-from feedline.pipeline import (
-    Filter,
-    Loader,
-    Map,
-    Materialized,
-    Mixture,
-    Packed,
-    Process,
-    Subset,
-    WindowShuffle,
-    materialize,
-)
+from feedline.pipeline import Filter, Loader, Map, Mixture, Packed, Process, Subset, WindowShuffle
 from feedline.preprocessing import FeatureSpace, preprocess
 from feedline.tfds_source import DataSource, Frames
 from feedline.wavenet_input import KeplerLightCurves, TFRecordDataset
@@ -79,26 +68,11 @@ class _Declared(TFRecordDataset):
     stored_features = {"autoregressive_input": "flux", "conditioning_stack": ["mask", "time"]}  # noqa: RUF012
 
 
-def _source_of(dataset: Any) -> Any:
-    loader = adapt(dataset, batch_size=2).loader
+def _source_of(module: str, make: Callable[[Any], Any]) -> Any:
+    """Returns the source of the dataset that `make` builds with another library."""
+    loader = adapt(make(importlib.import_module(module)), batch_size=2).loader
     assert loader is not None
     return loader.source
-
-
-def _hugging_face() -> Any:
-    columns = {"id": _IDS, "text": [f"text {n}" for n in _IDS], "list": [[n] * n for n in _IDS]}
-    dataset = importlib.import_module("datasets").Dataset.from_dict(columns)
-    return _source_of(dataset)
-
-
-def _pytorch() -> Any:
-    dataset = importlib.import_module("torch.utils.data").Subset([{"id": n} for n in _IDS], _IDS)
-    return _source_of(dataset)
-
-
-def _grain() -> Any:
-    dataset = importlib.import_module("grain").MapDataset.source([{"id": n} for n in _IDS])
-    return _source_of(dataset)
 
 
 def _shorter(episode: dict[str, Any]) -> dict[str, Any]:
@@ -116,7 +90,7 @@ def loaders(folder: Path) -> dict[str, Callable[[], Any]]:
         return TableSource(folder / name, **options)
 
     def stored() -> Any:
-        return Materialized(folder / "materialized")
+        return pipeline.Materialized(folder / "materialized")
 
     def dataset() -> Any:
         return DataSource("tiny", "train", folder)
@@ -135,6 +109,8 @@ def loaders(folder: Path) -> dict[str, Callable[[], Any]]:
     def packed_mixture() -> Any:
         return Mixture({"a": Packed(documents(), 8), "b": Packed(documents(), 8, seed=1)})
 
+    rows = [{"id": n} for n in _IDS]
+    columns = {"id": _IDS, "text": [f"text {n}" for n in _IDS], "list": [[n] * n for n in _IDS]}
     windows = {"image": range(-1, 1), "action": range(3)}
     sources: dict[str, Callable[[], Any]] = {
         "image folder": photos,
@@ -146,14 +122,14 @@ def loaders(folder: Path) -> dict[str, Callable[[], Any]]:
         "JSON Lines": lambda: table("table.jsonl", fill=0),
         "Parquet": lambda: table("table.parquet"),
         "Arrow": lambda: table("table.arrow"),
-        "Hugging Face": _hugging_face,
-        "PyTorch": _pytorch,
-        "Grain": _grain,
+        "Hugging Face": lambda: _source_of("datasets", lambda hf: hf.Dataset.from_dict(columns)),
+        "PyTorch": lambda: _source_of("torch.utils.data", lambda data: data.Subset(rows, _IDS)),
+        "Grain": lambda: _source_of("grain", lambda grain: grain.MapDataset.source(rows)),
         "versioned map": lambda: Map(documents(), dict, version="1"),
         "filter": lambda: odd(dataset()),
         "filter of a subset of images": lambda: odd(Subset(photos(), range(1, 12))),
         "materialized folder": lambda: Map(stored(), without_grid),
-        "materialize": lambda: materialize(every_leaf(), without_grid, version="1"),
+        "materialize": lambda: pipeline.materialize(every_leaf(), without_grid, version="1"),
         "packed folder": lambda: Packed(stored(), 16, alongside=[]),
         "frames": frames,
         "frames with windows and goals": lambda: frames(windows=windows, goal="uniform"),

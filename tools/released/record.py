@@ -1,8 +1,6 @@
 """Records the files and the Loader states of a release. Run `record FOLDER` once on that release."""
 
 import dataclasses
-import importlib
-import io
 import json
 import os
 import shutil
@@ -13,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline import edgetpu_bench, images, measure, pipeline, records, tfds_source, wavenet_input
+from feedline import edgetpu_bench, measure, pipeline, records, tfds_source, wavenet_input
 from feedline.preprocessing import FeatureSpace, TextVectorization
 from feedline.tfds_source import features
 from feedline.tools.released import later_loaders, loaders
@@ -85,21 +83,22 @@ def feature_space(output_mode: str) -> FeatureSpace:
     return space
 
 
-def _pixels(number: int, height: int, width: int) -> Any:
-    values = (np.arange(height * width * 3) + number) ** 2 % 251
-    return values.astype(np.uint8).reshape(height, width, 3)
+def _copy_inputs(folder: Path) -> None:
+    """Copies the files that other programs wrote, which are the same for every release."""
+    earlier = Path(__file__).with_name("7239db7")
+    shutil.copytree(earlier / "photos", folder / "photos")
+    for path in [*earlier.glob("table.*"), earlier / "letters.model"]:
+        shutil.copyfile(path, folder / path.name)
 
 
-def _write_images(folder: Path) -> None:
-    for number in range(12):
-        suffix = "png" if number % 4 else "jpeg"
-        path = folder / "photos" / ["cat", "dog"][number % 2] / f"{number}.{suffix}"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(images.encode_image(_pixels(number, 8 + number % 3, 10), suffix))
+def _write_episodes(folder: Path) -> None:
+    def pixels(number: int) -> Any:
+        return ((np.arange(48) + number) ** 2 % 251).astype(np.uint8).reshape(4, 4, 3)
+
     step = {"image": features.Image(shape=(4, 4, 3)), "action": features.Tensor((2,), "float32")}
     steps = (
         {
-            "image": [_pixels(9 * size + n, 4, 4) for n in range(size)],
+            "image": [pixels(9 * size + n) for n in range(size)],
             "action": np.arange(2 * size, dtype=np.float32).reshape(size, 2) ** 2 + size,
         }
         for size in range(2, 8)
@@ -109,17 +108,6 @@ def _write_images(folder: Path) -> None:
     tfds_source.write_dataset("robot", episodes, described, folder, num_shards=2)
 
 
-def _write_tables(folder: Path) -> None:
-    rows = [*zip(*COLUMNS.values(), strict=True)]
-    lines = (",".join(map(str, row)) + "\n" for row in [COLUMNS, *rows])
-    (folder / "table.csv").write_text("".join(lines))
-    nested = [{"id": n or None, "tags": [n] * (n % 3), "at": {"x": n / 2}} for n in range(20)]
-    (folder / "table.jsonl").write_text("".join(json.dumps(row) + "\n" for row in nested))
-    table = importlib.import_module("pyarrow").table(COLUMNS)
-    importlib.import_module("pyarrow.parquet").write_table(table, folder / "table.parquet", 8)
-    importlib.import_module("pyarrow.feather").write_feather(table, folder / "table.arrow")
-
-
 def _write_learnt(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         made = pipeline.materialize(later_loaders.every_leaf(), path=scratch, version="1")
@@ -127,14 +115,6 @@ def _write_learnt(folder: Path) -> None:
         shutil.copytree(made.path, folder / "materialized")
     feature_space("concat").save(folder / "space.keras")
     feature_space("dict").save(folder / "dict_space.keras")
-    importlib.import_module("sentencepiece").SentencePieceTrainer.train(
-        sentence_iterator=iter(["a cat", "the dog", "a bird 0123456789"]),
-        model_writer=(model := io.BytesIO()),
-        model_type="char",
-        normalization_rule_name="identity",
-        minloglevel=2,
-    )
-    (folder / "letters.model").write_bytes(model.getvalue())
 
 
 def _write_data(folder: Path) -> None:
@@ -159,11 +139,6 @@ def _write_data(folder: Path) -> None:
         edgetpu_bench.write_json(each, folder / name)
 
 
-def _write_lines(path: Path, entries: dict[str, Any]) -> None:
-    lines = (f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in entries.items())
-    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-
-
 def all_loaders(folder: Path) -> dict[str, Any]:
     """Returns a function that builds each Loader whose state is recorded, by name."""
     return loaders.loaders(folder) | later_loaders.loaders(folder)
@@ -172,14 +147,15 @@ def all_loaders(folder: Path) -> dict[str, Any]:
 def main(folder: Path) -> None:
     """Fills a new folder."""
     folder.mkdir()
-    for write in (_write_data, _write_images, _write_tables, _write_learnt):
+    for write in (_copy_inputs, _write_data, _write_episodes, _write_learnt):
         write(folder)
     states = {}
     for name, make in all_loaders(folder).items():
         loader = make()
         loader.seek(loaders.STEP)
         states[name] = {"state": loader.state_dict(), "follows": loaders.what_follows(loader)}
-    _write_lines(folder / "states.json", states)
+    lines = (f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in states.items())
+    (folder / "states.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     (folder / "state.bin").write_bytes(pipeline.state_as_array(states["arrays"]["state"]).data)
 
 

@@ -60,27 +60,23 @@ def compare(
     contenders' outputs are not compared here, because the warm comparisons do that.
 
     Yields:
-        The comparison, whose title ends in ", cold", and then the bytes that each contender read from
-        the disk for an item. Those do not include worker processes' reads. `most_kilobytes` is the
-        limit for the first contender.
+        The comparison, whose title ends in ", cold", and then the bytes that the first contender read
+        from the disk for an item. `most_kilobytes` is the limit for those.
     """
-    kilobytes: dict[str, list[float]] = {each.name: [] for each in contenders}
+    kilobytes = []
 
-    def cold(contender: measure.Contender) -> measure.Contender:
-        def run() -> int:
-            before, items = disk_bytes(), contender.run()
-            kilobytes[contender.name].append((disk_bytes() - before) / items / 1e3)
-            return items
+    def counted() -> int:
+        before, items = disk_bytes(), contenders[0].run()
+        kilobytes.append((disk_bytes() - before) / items / 1e3)
+        return items
 
-        return dataclasses.replace(contender, run=run, output=None, prepare=lambda: evict(*folders))
-
-    title, rounds = f"{title}, cold", min(harness.ROUNDS.value, _MOST_ROUNDS)
-    yield measure.compare(title, [*map(cold, contenders)], unit=unit, rounds=rounds)
-    for name, found in kilobytes.items():
-        limit = most_kilobytes if name == contenders[0].name else None
-        yield measure.Figure(
-            f"{title}: read per item by {name}", statistics.median(found), "kB", limit
-        )
+    cold = [
+        dataclasses.replace(x, output=None, prepare=lambda: evict(*folders)) for x in contenders
+    ]
+    cold[0] = dataclasses.replace(cold[0], run=counted)
+    yield harness.compare(f"{title}, cold", cold, unit, min(harness.ROUNDS.value, _MOST_ROUNDS))
+    read = statistics.median(kilobytes)
+    yield measure.Figure(f"{title}, cold: read for an item", read, "kB", most_kilobytes)
 
 
 def epochs(

@@ -52,7 +52,7 @@ def draw(rows: Sequence[jobs.Row], machine: str, kind: str = "svg") -> bytes:
 
 def _label(axes: Any, place: int, row: jobs.Row) -> None:
     """Names the job and its peer's library, and the cold peer's if that is another one."""
-    warm, cold = (each.peer.split(",")[0] for each in (row.warm, row.cold or row.warm))
+    warm, cold = (each.name.split(",")[0] for each in (row.warm, row.cold or row.warm))
     peer = f"against {warm}" if warm == cold else f"against {warm}; cold: {cold}"
     where = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "center"}
     axes.text(-0.02, place - 0.17, row.job, fontsize=10, **where)

@@ -25,44 +25,36 @@ JOBS = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Result:
-    """feedline's rate in one comparison, and how many times as fast it is as the strongest peer."""
-
-    rate: float
-    unit: str
-    peer: str
-    ratio: float
-
-
-@dataclasses.dataclass(frozen=True)
 class Row:
-    """A job's results with a warm page cache and, if it was measured, with a cold one."""
+    """A job's rate, and its strongest peer with a warm page cache and, if measured, with a cold one."""
 
     job: str
-    warm: Result
-    cold: Result | None
+    rate: str
+    warm: measure.Timing
+    cold: measure.Timing | None
 
 
-def against_strongest_peer(comparison: measure.Comparison) -> Result:
-    """Returns the result against the peer over which feedline's ratio is lowest."""
+def _strongest_peer(comparison: measure.Comparison) -> measure.Timing:
+    """Returns the peer over which feedline's ratio is lowest."""
     peers = [each for each in comparison.timings if not each.name.startswith(_NOT_PEERS)]
     if not peers:
         raise ValueError(f"{comparison.title!r} has no peer. Run it with the peers installed.")
-    peer = min(peers, key=lambda each: each.ratio)
-    return Result(comparison.timings[0].rate, comparison.unit, peer.name, peer.ratio)
+    return min(peers, key=lambda each: each.ratio)
 
 
 def row_of(job: str, title: str, report: measure.Report) -> Row:
     """Returns a job's row, from the comparisons that have `title` in theirs."""
     found = [x for x in report.results if isinstance(x, measure.Comparison) and title in x.title]
-    cold = [against_strongest_peer(each) for each in found if each.title.endswith(", cold")]
-    warm = [against_strongest_peer(each) for each in found if not each.title.endswith(", cold")]
+    cold = [_strongest_peer(each) for each in found if each.title.endswith(", cold")]
+    warm = [each for each in found if not each.title.endswith(", cold")]
     if len(warm) != 1 or len(cold) > 1:
         raise ValueError(
             f"The results of {job!r} should have one warm comparison with {title!r} in its "
             f"title, and at most one cold one, but have {[each.title for each in found]}."
         )
-    return Row(job, warm[0], cold[0] if cold else None)
+    rate = float(f"{warm[0].timings[0].rate:.3g}")
+    number = f"{rate / 1e6:g} M" if rate >= 1e6 else f"{rate:,g}"
+    return Row(job, f"{number} {warm[0].unit}/s", _strongest_peer(warm[0]), next(iter(cold), None))
 
 
 def times(ratio: float) -> str:
@@ -75,12 +67,6 @@ def times(ratio: float) -> str:
     return f"{rounded:.{(rounded < 1) + (rounded < 10)}f}x"
 
 
-def _rate(result: Result) -> str:
-    rate = float(f"{result.rate:.3g}")
-    number = f"{rate / 1e6:g} M" if rate >= 1e6 else f"{rate:,g}"
-    return f"{number} {result.unit}/s"
-
-
 def markdown(found: Sequence[Row]) -> str:
     """Returns the rows as a Markdown table."""
     lines = [
@@ -89,9 +75,9 @@ def markdown(found: Sequence[Row]) -> str:
     ]
     for row in found:
         cold = times(row.cold.ratio) if row.cold else ""
-        if row.cold and row.cold.peer != row.warm.peer:
-            cold += f" ({row.cold.peer})"
-        cells = [row.job, _rate(row.warm), row.warm.peer, times(row.warm.ratio), cold]
+        if row.cold and row.cold.name != row.warm.name:
+            cold += f" ({row.cold.name})"
+        cells = [row.job, row.rate, row.warm.name, times(row.warm.ratio), cold]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
