@@ -27,7 +27,10 @@ class LoadOptions(TypedDict, total=False):
     decimal: Literal[".", ","] | None
     header: int | Sequence[str] | None
     encoding: str | None
-    quoted: bool
+    quote: str | None
+    quoted: bool | None
+    field: str | None
+    skip_bad: bool
     path: storage.Path | None
     # Images and audio: see ImageFolder.
     class_names: Iterable[str] | None

@@ -58,6 +58,11 @@ pytest_tests(
             "@pypi//:datasets",
             "@pypi//:pyarrow",
         ],
+        "files_test": [
+            "//tools/testing:stores",
+            "@pypi//:deltalake",
+            "@pypi//:pyarrow",
+        ],
         "image_folder_test": ["//tools/testing:stores"],
         "layouts_test": [
             "//third_party:codecs",

@@ -12,7 +12,7 @@ from feedline.formats._image_folder import Images as Images
 from feedline.formats._materialized import MaterializedFolder
 from feedline.formats._memory import Memory
 from feedline.formats._memory import is_thread_safe as is_thread_safe
-from feedline.formats.tables._cells import read_cells as read_cells
+from feedline.formats.tables._csv import read_cells as read_cells
 from feedline.formats.tables._source import Tables as Tables
 from feedline.formats.tables._source import TableSource as TableSource
 from feedline.formats.tar._source import Tar as Tar

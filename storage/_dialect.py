@@ -97,7 +97,7 @@ def find_dialect(path: str, head: bytes, options: CsvOptions) -> Dialect:
     even = [each for each in wide if each.fitting >= _SHARE_THAT_FITS * (1 + len(each.below))]
     if even or given or options.is_header:
         # On a tie, the earlier separator wins, so "1,5;2,5" is not read as three cells.
-        best = max(even or wide or layouts, key=lambda each: each.fitting)
+        best = max(even or wide or layouts, key=lambda each: (-len(each.above), each.fitting))
     else:
         # Either the file has one column, or many of its rows are uneven. The first line tells which.
         best = next((each for each in wide if not each.above), None) or layout("\0")

@@ -56,7 +56,7 @@ def decompressed(path: str, file: Any) -> Iterator[Any]:
     elif re.match(rb"BZh\d(1AY&SY|\x17rE8P)", start):
         stream = bz2.BZ2File(stream)
     elif start.startswith(b"\xfd7zXZ\0"):
-        stream = lzma.LZMAFile(stream)
+        stream = lzma.LZMAFile(stream)  # noqa: SIM115 (The caller closes the file.)
     elif re.match(rb"\(\xb5/\xfd|[P-_]\*M\x18", start):
         arrow = core.require("pyarrow", "Reading Zstandard files")
         stream = io.BufferedReader(arrow.CompressedInputStream(stream, "zstd"))

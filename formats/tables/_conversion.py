@@ -1,47 +1,34 @@
 """Turns files of tables into batches that all have the same leaves, with no nulls."""
 
-import dataclasses
+import contextlib
 import functools
+import math
 import os
-import re
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline import core, storage
+from feedline import core
 from feedline.formats import _arrow
 from feedline.formats._arrow import arrow
-from feedline.formats.tables import _formats
-from feedline.formats.tables._formats import Block, TableFile
-from feedline.formats.tables._json_lines import JsonLines
-from feedline.formats.tables._text_columns import CellCounts, TextColumns
+from feedline.formats.tables import _cell_types, _files, _readers
+from feedline.formats.tables._csv import Csv
+from feedline.formats.tables._json import Json
+from feedline.formats.tables._readers import Options, Reader, Survey
 
-FORMATS: dict[str, type[TableFile]] = {
-    **dict.fromkeys([".parquet", ".pq"], _formats.Parquet),
-    **dict.fromkeys([".arrow", ".feather", ".ipc"], _formats.Ipc),
-    **dict.fromkeys([".csv", ".tsv"], _formats.Csv),
-    **dict.fromkeys([".jsonl", ".ndjson"], JsonLines),
+_READERS: dict[str, type[Reader]] = {
+    **{"parquet": _readers.Parquet, "arrow": _readers.Ipc, "text": _readers.Text},
+    **{"csv": Csv, "tsv": Csv, "jsonl": Json, "json": Json},
 }
 
-# These are read only if the user names the file, since a folder's README.txt or info.json is not a table.
-_ALSO = {".json": JsonLines, ".txt": _formats.Csv}
-_SUFFIXES = re.compile(r"(\.[a-z]+)(\.gz|\.bz2|\.zst)?$")
+SKIPPED = "feedline skipped"
 
 # A stored conversion is found by its number of pieces too, so a change here converts tables again.
 _BYTES_PER_PIECE = 8 << 20
-_MOST_PIECES = 64  # Each piece reads the file's footer again.
+_MOST_PIECES = 64  # Each piece of a Parquet file reads its footer again.
 
-
-def suffix_of(path: str) -> str:
-    """Returns the suffix that gives the file's format, in lower case."""
-    return _suffixes(path)[0]
-
-
-def _suffixes(path: str) -> tuple[str, str]:
-    found = _SUFFIXES.search((path.partition("?")[0] if storage.is_url(path) else path).lower())
-    return (found[1], found[2] or "") if found else ("", "")
+_MOST_THREADS = 16  # Each holds a few blocks.
 
 
 class Piece(NamedTuple):
@@ -52,54 +39,56 @@ class Piece(NamedTuple):
     of: int
 
 
-def pieces_of(file: int, path: str, size: int) -> list[Piece]:
-    """Splits a file of `size` bytes, if its format can be read from the middle."""
-    divisible = FORMATS.get(suffix_of(path)) is _formats.Parquet
-    count = min(size // _BYTES_PER_PIECE + 1, _MOST_PIECES) if divisible else 1
+def pieces_of(file: int, size: int) -> list[Piece]:
+    """Splits a file of `size` bytes, which is -1 if a server does not say."""
+    count = min(max(size, 0) // _BYTES_PER_PIECE + 1, _MOST_PIECES)
     return [Piece(file, number, count) for number in range(count)]
-
-
-@dataclasses.dataclass(frozen=True)
-class Options:
-    """As for `TableSource`."""
-
-    columns: tuple[str, ...] | None
-    fill: Any
-    dtypes: dict[str, np.dtype[Any]]
-    csv: storage.CsvOptions
-    decimal: str | None
-    encoding: str | None
 
 
 class Conversion:
     """Reads table files as batches, and is thread-safe.
 
-    The first call of `batches` surveys all the files, to find one type for each column.
+    The first call surveys all the files, to find one type for each column.
 
     Args:
-        paths: The files.
+        entries: The files.
         options: How to read them.
-        scratch: A folder for downloads and spools.
+        scratch: Makes a folder for temporary files.
     """
 
-    def __init__(self, paths: Sequence[str], options: Options, scratch: str) -> None:
-        self._paths, self._options, self._scratch = paths, options, scratch
+    def __init__(
+        self, entries: Sequence[_files.Entry], options: Options, scratch: Callable[[], str]
+    ) -> None:
+        self._entries, self._options, self._scratch = entries, options, scratch
         self._lock = core.ForkSafeLock()
-        self._files: list[TableFile] = []
+        self._files: list[Reader] = []
         self._failure: Exception | None = None
+        self._hints: dict[Any, str] = {}
         self._dtypes = {
             name: arrow().string() if dtype.kind == "O" else arrow().from_numpy_dtype(dtype)
             for name, dtype in options.dtypes.items()
         }
-        for path in paths:
-            if suffix_of(path) not in FORMATS | _ALSO:
-                raise core.ArgumentError(
-                    f"Cannot tell the format of {path} from its suffix. TableSource reads "
-                    f"{', '.join(FORMATS)}. Save a spreadsheet as CSV."
-                )
 
     def batches(self, piece: Piece) -> Iterator[tuple[int, core.Batch]]:
-        """Yields `(number of rows, batch)` for each block of a piece, and at least one."""
+        """Yields `(number of rows, batch)` for each block of a piece, and at least one for a file."""
+        file = self._surveyed()[piece.file]
+        start, stop = (len(file.sizes) * n // piece.of for n in (piece.number, piece.number + 1))
+        done = sum(file.sizes[:start])
+        with _errors(file.path):
+            for block in file.batches(range(start, stop)):
+                yield len(block), self._batch(piece.file, block, done)
+                done += len(block)
+            if not (piece.number or any(file.sizes)):
+                yield 0, self._batch(piece.file, arrow().table({}), 0)
+
+    def notes(self) -> dict[str, dict[str, Any]]:
+        """Returns the meanings of the leaves, and under `SKIPPED` the lines that were left out."""
+        for file in [file for file in self._surveyed() if any(file.sizes)][:1]:
+            with _errors(file.path):
+                self._notes |= file.notes()
+        return self._notes
+
+    def _surveyed(self) -> list[Reader]:
         with self._lock:
             if not (self._files or self._failure):
                 try:
@@ -108,200 +97,272 @@ class Conversion:
                     self._failure = error
             if self._failure:
                 raise self._failure
-        file, done = self._files[piece.file].piece(piece.number, piece.of), 0
-        with file.errors():
-            for block in file.blocks(self._schema):
-                yield block.rows, self._batch(file, block, file.first_row + done)
-                done += block.rows
-            if not done:
-                yield 0, self._batch(file, Block(arrow().table({})), 0)
+            return self._files
 
     def _survey(self) -> None:
-        tallies: dict[str, CellCounts] = {}
-        files, schemas = [], []
-        with core.progress("Finding column types", len(self._paths), "files") as advance:
-            for number, path in enumerate(self._paths):
-                files.append(file := self._opened(number, path, tallies))
-                with file.errors():
-                    schemas.append(file.survey())
-                advance(1)
-        self._check_names({name for file in files for name in file.names})
-        names = (
-            n
-            for f, own in zip(files, schemas, strict=True)
-            if isinstance(f, _formats.Csv)
-            for n in own.names
-        )
-        texts = {name: tallies.get(name, CellCounts()) for name in names}
-        self._texts = TextColumns.of(
-            texts, self._dtypes | self._types_by_fill(texts), self._options.decimal
-        )
-        schema = arrow().schema([])
-        for file, own in zip(files, schemas, strict=True):
-            is_text = isinstance(file, _formats.Csv)
-            types = (
-                (f.name, self._texts.types[f.name] if is_text else _joinable(f.type)) for f in own
-            )
-            schema = _formats.unified([schema, arrow().schema(types)], file.path)
-        if not schema.names:
-            raise core.DataError(f"{self._paths[0]} has no columns.")
-        self._schema = arrow().schema(map(schema.field, self._options.columns or schema.names))
+        scratch = self._scratch()
+        files = [
+            _READERS[entry.kind](entry, self._options, os.path.join(scratch, str(n)), self._hints)
+            for n, entry in enumerate(self._entries)
+        ]
+        _survey_each(files)
+        self._hints |= self._without_one_type([file for file in files if isinstance(file, Json)])
+        if self._hints:
+            _survey_each([file for file in files if isinstance(file, Json | _readers.Parquet)])
+        self._add_partitions(files)
+        self._type_cells([file for file in files if isinstance(file, Csv)])
+        self._found = whole = Survey()
+        for file in files:
+            whole.add(file.found)
+            for name in (name for name, kind in whole.types.items() if kind is None):
+                raise core.DataError(
+                    f"{file.path} does not agree with the earlier files about the type of {name!r}, "
+                    f"which is {file.found.types[name]} in it. Give the column one type, or leave it "
+                    "out with columns=."
+                )
+        self._notes: dict[str, Any] = {
+            SKIPPED: {"count": whole.counts["skipped"], "first": whole.skipped}
+        }
+        self._known = {*whole.names}
+        types = {
+            n: _arrow.with_leaves(kind, (n,), self._leaf_type) for n, kind in whole.types.items()
+        }
+        self._check_names()
+        order = [n if n in types else n.partition("/")[0] for n in self._options.columns or types]
+        self._types = {name: types[name] for name in order if types.get(name) is not None}
+        if not self._types:
+            raise core.DataError(f"{files[0].path} has no columns.")
+        for file in files:
+            lacks = [n for n in self._types if n not in file.found.names and not self._has_fill(n)]
+            related = file.entry.evolves and file.found.names.keys() & files[0].found.names.keys()
+            if (
+                lacks
+                and any(file.sizes)
+                and not (related or (file.entry.evolves and not any(files[0].sizes)))
+            ):
+                raise core.DataError(
+                    f"{file.path}, row 0, column {lacks[0]!r} is missing from this file. If the files are "
+                    f"one table, pass fill={{{lacks[0]!r}: ...}}, or leave the column out with columns=."
+                )
         self._files = files
 
-    def _types_by_fill(self, tallies: Mapping[str, CellCounts]) -> dict[str, Any]:
-        """Returns a type for each CSV column that is entirely empty and has a number as its fill."""
-        empty = (
-            n for n, tally in tallies.items() if not (tally.counts.total() or n in self._dtypes)
-        )
-        fills = {name: _fill_of(self._options.fill, name) for name in empty}
-        return {n: arrow().scalar(x).type for n, x in fills.items() if isinstance(x, int | float)}
+    def _without_one_type(self, files: list[Json]) -> dict[str, str]:
+        """Returns the JSON columns that are kept as "text" or as "json"."""
+        whole, forms = Survey(), {}
+        for file in files:
+            whole.add(file.found)
+        for name, kind in whole.types.items():
+            leaves = () if kind is None else dict(_arrow.walk(arrow().nulls(0, kind), (name,)))
+            # Objects in a list that differ in their keys, as a chat's messages do, are no table.
+            if kind is None or any(
+                None in path[:-1]
+                and path[-1]
+                and whole.has_gaps(path)
+                and not self._has_fill(_name_of(path))
+                for path in leaves
+            ):
+                forms[name] = "json" if "nested" in whole.evidence.get(name, ()) else "text"
+        return forms
 
-    def _opened(self, number: int, path: str, tallies: dict[str, CellCounts]) -> TableFile:
-        suffix, compression = _suffixes(path)
-        local, options = (
-            os.path.join(self._scratch, f"{number}{suffix}{compression}"),
-            self._options,
-        )
-        with storage.opened(path) as (file, _):
-            if storage.is_url(path):
-                with open(local, "wb") as copy:
-                    shutil.copyfileobj(file, copy)
-            else:
-                os.symlink(path, local)  # pyarrow needs lower-case suffixes and UTF-8 names.
-        kind = (FORMATS | _ALSO)[suffix]
-        if kind is not _formats.Csv:
-            return kind(path, local, options.columns, options.encoding)
-        return _formats.Csv(
-            path, local, options.columns, options.encoding, options.csv, tallies, f"{local}.cells"
-        )
+    def _add_partitions(self, files: list[Reader]) -> None:
+        self._partitions = {}
+        for name in dict.fromkeys(name for entry in self._entries for name in entry.partition):
+            values = [entry.partition.get(name) for entry in self._entries]
+            from_names = all(isinstance(value, str | None) for value in values)
+            self._partitions[name] = column = _files.partition_column(values, from_names)
+            for file, value in zip(files, column, strict=True):
+                if name in file.entry.partition and name not in file.found.names:
+                    found = Survey(
+                        {name: None}, {name: column.type} if self._options.wants(name) else {}
+                    )
+                    found.counts[name,] = sum(file.sizes) * value.is_valid
+                    file.found.add(found)
 
-    def _check_names(self, known: set[str]) -> None:
+    def _type_cells(self, files: list[Csv]) -> None:
+        whole = Survey()
+        for file in files:
+            whole.add(
+                Survey(evidence={name: file.found.evidence.get(name, {}) for name in file.columns})
+            )
+        fills = {
+            name: self._fill(name)
+            for name, kinds in whole.evidence.items()
+            if kinds.keys() <= {"mark"}
+        }
+        given = {
+            name: arrow().scalar(x).type for name, x in fills.items() if isinstance(x, int | float)
+        }
+        self._cell_types, self._mark = _cell_types.types_of(
+            whole.evidence, given | self._dtypes, self._options.decimal
+        )
+        for file in files:
+            file.found.types |= {name: self._cell_types[name] for name in file.columns}
+
+    def _leaf_type(self, kind: Any, path: _arrow.Path) -> Any:
+        """Returns the type that a leaf is stored as, or None if it is not chosen. Notes its meaning."""
+        pa, name = arrow(), _name_of(path)
+        self._known |= {_name_of(path[:depth]) for depth in range(1, len(path) + 1)}
+        if not self._options.wants(name):
+            return None
+        fill = self._fill(name)
+        if name in self._dtypes:
+            kind = self._dtypes[name]
+        elif _readers.cannot_be_null(kind) and self._found.has_gaps(path):
+            if pa.types.is_null(kind) and fill is not None:
+                kind = _as_scalar(fill).type
+            elif (
+                fill is None
+                or not self._is_for(name, kind)
+                or (isinstance(fill, float) and fill % 1)
+            ):
+                kind = pa.float64()
+        if kind in (pa.string(), pa.large_string()):
+            self._notes[name] = {"meaning": self._hints.get(name, "text")}
+        return kind
+
+    def _check_names(self) -> None:
         options = self._options
-        fills = [*options.fill] if isinstance(options.fill, Mapping) else []
-        for argument, names in (
-            ("columns", options.columns or ()),
-            ("dtypes", options.dtypes),
-            ("fill", fills),
-        ):
-            for name in names:
-                if name not in known and not (
-                    argument == "fill" and name.partition("/")[0] in known
+        fills = options.fill if isinstance(options.fill, Mapping) else ()
+        for argument, names in {
+            "columns": options.columns or (),
+            "dtypes": options.dtypes,
+            "fill": fills,
+        }.items():
+            for name in (name for name in names if name not in self._known):
+                if (
+                    argument == "columns"
+                    or options.wants(name)
+                    or name.partition("/")[0] not in self._known
                 ):
                     raise core.UnknownNameError(
-                        f"{argument} names {name!r}, but {self._paths[0]} has no such column. "
-                        + core.did_you_mean(name, known)
+                        f"{argument} names {name!r}, but {self._entries[0].path} has no such column. "
+                        + core.did_you_mean(name, self._known)
                     )
 
-    def _batch(self, file: TableFile, block: Block, first_row: int) -> core.Batch:
-        batch = {}
-        for field in self._schema:
-            name, is_text = field.name, isinstance(file, _formats.Csv) and field.name in file.names
+    def _batch(self, number: int, block: Any, first_row: int) -> core.Batch:
+        file, batch, names = self._files[number], {}, {*block.schema.names}
+        for name, kind in self._types.items():
             try:
-                column = self._column(file, block, field)
-                fill = functools.partial(_filled, self._options.fill, is_text)
-                batch[name] = _arrow.as_leaves(column, name, fill, string_objects=False)
+                if name in names and name in file.found.types:
+                    column = block[name]
+                    if isinstance(file, Csv):
+                        place = functools.partial(file.place_of, first_row)
+                        column = _cell_types.converted(
+                            column, name, self._cell_types[name], self._mark, place
+                        )
+                elif name in file.entry.partition:
+                    column = arrow().repeat(self._partitions[name][number], len(block))
+                else:
+                    column = arrow().nulls(len(block))
+                batch[name] = _arrow.as_leaves(column, name, self._filled, False, kind)
             except _arrow.GapError as gap:
-                line = "" if block.lines is None else f" (line {block.lines[gap.row]})"
-                problem = "has no value" if name in file.names else "is missing from this file"
                 raise core.DataError(
-                    f"{file.path}, row {first_row + gap.row}{line}, column {gap.name!r} {problem}. "
-                    + (
-                        gap.advice
-                        or f"Pass fill={{{gap.name!r}: ...}}, or leave the column out with columns=."
-                    )
+                    f"{file.path}, row {first_row + gap.row}, column {gap.name!r} has no value. {gap.advice}"
                 ) from None
             except arrow().ArrowException as error:
+                rounds = " If it has gaps, give it a fill=, or 'string' in dtypes=." * (
+                    "Integer value" in str(error) and "double" in str(kind)
+                )
                 raise core.DataError(
-                    f"{file.path}: the column {name!r} cannot be read: {error}"
+                    f"{file.path}: the column {name!r} cannot be read: {error}.{rounds}"
                 ) from None
         return batch
 
-    def _column(self, file: TableFile, block: Block, field: Any) -> Any:
-        given = self._dtypes.get(field.name)
-        kind = field.type if given is None else _with_values(field.type, given)
-        if field.name not in file.names or not block.rows:
-            return arrow().nulls(block.rows, kind)
-        column = block.table[field.name]
-        if isinstance(file, _formats.Csv):
-            column = self._texts.converted(field.name, column, file.path, block.lines)  # type: ignore[arg-type]
-        return _cast(column, kind)
+    def _fill(self, name: str) -> Any:
+        """Returns the user's fill for a leaf, or None. NumPy's times would lose their unit in Python."""
+        fill = self._options.fill
+        value = fill.get(name) if isinstance(fill, Mapping) else fill
+        is_numpy = isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "mM"
+        return value.tolist() if is_numpy else value
 
-
-def _joinable(kind: Any) -> Any:
-    """Replaces a dictionary or string view type by one that can be unified with other files' types."""
-    kind = kind.value_type if arrow().types.is_dictionary(kind) else kind
-    return arrow().large_string() if arrow().types.is_string_view(kind) else kind
-
-
-def _with_values(kind: Any, values: Any) -> Any:
-    """Returns `kind` with its innermost type replaced by `values`, keeping any lists around it."""
-    if not hasattr(kind, "value_field"):
-        return values
-    inner, size = _with_values(kind.value_type, values), getattr(kind, "list_size", None)
-    return arrow().large_list(inner) if size is None else arrow().list_(inner, size)
-
-
-def _cast(column: Any, kind: Any) -> Any:
-    """Casts a column. Unlike Arrow's safe cast, it refuses a float that overflows, and 2 as a bool."""
-    types, compute = arrow().types, arrow(".compute")
-    if types.is_dictionary(column.type):
-        column = _arrow.plain(column)
-    if column.type == kind:
-        return column
-    cast = column.cast(kind)
-    if types.is_floating(kind) and types.is_floating(column.type):
-        changed = compute.not_equal(*(compute.is_inf(x.cast("float64")) for x in (cast, column)))
-    elif (
-        types.is_boolean(kind)
-        and not _arrow.is_text(column.type)
-        and not types.is_null(column.type)
-    ):
-        changed = compute.not_equal(cast.cast(column.type), column)
-    else:
-        return cast
-    for value in column.filter(changed)[:1]:
-        raise arrow().ArrowInvalid(f"{value} does not fit {kind}")
-    return cast
-
-
-def _fill_of(fill: Any, name: str) -> Any:
-    value = fill.get(name) if isinstance(fill, Mapping) else fill
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-
-
-def _filled(fill: Any, is_text: bool, column: Any, name: str) -> Any:
-    """Returns a column with the user's value in place of its nulls."""
-    types, kind = arrow().types, column.type
-    if types.is_struct(kind) or not (column.null_count or types.is_null(kind)):
-        return column  # A struct's fields get its nulls.
-    value = _fill_of(fill, name)
-    meant_for_text = value is not None and (
-        isinstance(fill, Mapping) or isinstance(value, str | bytes)
-    )
-    if is_text and types.is_string(kind) and not meant_for_text:
-        return column.fill_null("")  # In CSV, an empty string and a null look the same.
-    first = int(column.is_null().index(True).as_py())
-    if not len(column) and isinstance(value, list | tuple | None):
-        return column
-    if value is None:
-        raise _arrow.GapError(name, first)
-    try:
-        if types.is_null(kind):
-            return arrow().repeat(value, len(column))
-        if hasattr(kind, "value_type") and not isinstance(value, list | tuple):
-            value = [value] * getattr(kind, "list_size", 0)
-        scalar = (
-            arrow().scalar(value, kind)
-            if isinstance(value, list | tuple)
-            else arrow().scalar(value)
+    def _has_fill(self, name: str) -> bool:
+        fill = self._options.fill
+        return (
+            any(f"{key}/".startswith(f"{name}/") for key in fill)
+            if isinstance(fill, Mapping)
+            else fill is not None
         )
-        if _arrow.is_text(kind) != _arrow.is_text(scalar.type) and not types.is_temporal(kind):
-            raise TypeError
-        return column.fill_null(scalar.cast(kind))
-    except (arrow().ArrowException, TypeError, OverflowError):
-        raise _arrow.GapError(
-            name,
-            first,
-            f"The fill {value!r} does not fit the column's type, {kind}. Give another fill, or "
-            "change the type with dtypes=.",
-        ) from None
+
+    def _is_for(self, name: str, kind: Any) -> bool:
+        """Whether the fill is meant for a leaf. One value for all columns is for those of its own kind."""
+        value, types = self._fill(name), arrow().types
+        if value is None or isinstance(self._options.fill, Mapping) or types.is_temporal(kind):
+            return value is not None and (value == value or not types.is_temporal(kind))
+        return _arrow.is_text(kind) == isinstance(value, str | bytes) and not isinstance(
+            value, list | tuple
+        )
+
+    def _filled(self, column: Any, name: str) -> Any:
+        """Returns one level of a column with a value in place of each null."""
+        pa, kind, value = arrow(), column.type, self._fill(name)
+        if pa.types.is_struct(kind) or not column.null_count:
+            return column  # A struct's fields get its nulls.
+        try:
+            if _arrow.is_list(kind):
+                if not isinstance(value, list | tuple):
+                    value = [None] * getattr(kind, "list_size", 0)
+                return (
+                    column.fill_null(pa.scalar(value, kind))
+                    if value or hasattr(kind, "list_size")
+                    else column
+                )
+            if self._is_for(name, kind):
+                scalar = _as_scalar(value)
+                if _arrow.is_text(kind) != _arrow.is_text(scalar.type) and not pa.types.is_temporal(
+                    kind
+                ):
+                    raise TypeError
+                return column.fill_null(scalar.cast(kind))
+        except (pa.ArrowException, TypeError, OverflowError):
+            advice = (
+                f"The fill {value!r} does not fit its type, {kind}. Change it, or pass dtypes=."
+            )
+        else:
+            if _arrow.is_text(kind):
+                return _without_nulls(column)
+            if pa.types.is_floating(kind) or pa.types.is_temporal(kind):
+                return column  # NumPy gets NaN or NaT.
+            advice = f"Its type, {kind}, has no NaN. Pass fill={{{name!r}: ...}}."
+        raise _arrow.GapError(name, column.is_null().index(True).as_py(), advice)
+
+
+def _survey_each(files: Sequence[Reader]) -> None:
+    threads = min(core.usable_cpus(), _MOST_THREADS)
+    with core.progress("Finding column types", len(files), "files") as advance:
+
+        def survey(file: Reader) -> None:
+            with _errors(file.path):
+                file.survey(math.ceil(threads / len(files)))
+            advance(1)
+
+        core.in_threads(survey, files, threads)
+
+
+@contextlib.contextmanager
+def _errors(path: str) -> Iterator[None]:
+    """Turns pyarrow's complaints into a DataError. The system's, such as a full disk, pass."""
+    try:
+        yield
+    except MemoryError as error:
+        raise core.OutOfMemoryError(f"A block of {path} does not fit in memory.") from error
+    except (arrow().ArrowException, OSError, UnicodeError, RecursionError) as error:
+        if isinstance(error, core.FeedlineError) or getattr(error, "errno", None):
+            raise
+        raise core.DataError(f"Cannot read the table {path}: {error}") from error
+
+
+def _name_of(path: _arrow.Path) -> str:
+    return "/".join(key for key in path if key is not None)
+
+
+def _as_scalar(value: Any) -> Any:
+    return arrow().array(np.array([value]) if isinstance(value, np.generic) else [value])[0]
+
+
+def _without_nulls(strings: Any) -> Any:
+    """Makes nulls empty. That needs no copy unless they have bytes under them."""
+    offsets = _arrow.offsets_of(strings)
+    if arrow(".compute").binary_length(strings).sum().as_py() != offsets[-1] - offsets[0]:
+        return strings.fill_null("")
+    buffers = [None, *strings.buffers()[1:]]
+    return arrow().Array.from_buffers(strings.type, len(strings), buffers, 0, strings.offset)

@@ -1,26 +1,28 @@
-"""Parquet, Arrow, CSV and JSON Lines files as a Source."""
+"""Parquet, Arrow, CSV, JSON and text files as a Source."""
 
-import codecs
+import contextlib
 import functools
 import inspect
-import re
+import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from feedline import core, pipeline, storage
-from feedline.formats._format import Format
-from feedline.formats.tables import _conversion
-from feedline.formats.tables._conversion import Conversion, Options
+from feedline.formats._format import Format, Input
+from feedline.formats.tables import _conversion, _files
+from feedline.formats.tables._conversion import Conversion
+from feedline.formats.tables._files import Entry
+from feedline.formats.tables._readers import Options
 
 # An internal stored column that holds the number of each row's file.
 _FILE = "feedline file"
 
 
 class TableSource(pipeline.Wrapper):
-    """A source of the rows of Parquet, Arrow, CSV or JSON Lines files. It needs the `parquet` extra.
+    """A source of the rows of Parquet, Arrow, CSV, JSON or text files. It needs the `parquet` extra.
 
     A batch is a dict of columns. Text becomes `bytes`, lists become `Ragged`, and structs become
     dicts.
@@ -31,18 +33,22 @@ class TableSource(pipeline.Wrapper):
     Args:
         patterns: A file, a folder, a glob or a URL, or a list of them. The suffix of each file
             gives its format. All the files form one table, in order.
-        columns: The columns to read. The default is all of them.
-        fill: The value that replaces nulls: a dict by column, or one value for all columns. A null
-            that has no fill is an error.
+        columns: The columns to read, or fields of structs, as in `"address/zip"`. The default is all.
+        fill: The value that replaces nulls: a dict by column, or one value for all columns of its
+            kind. By default a missing number is NaN, and missing text is empty.
+        format: The format of all the files, whatever their suffixes: `"parquet"`, `"arrow"`, `"csv"`,
+            `"tsv"`, `"jsonl"`, `"json"` or `"text"`.
         dtypes: Maps column names to a NumPy dtype or `"string"`, to override their types.
         separator: For CSV, the character between cells. The default is to detect it.
         decimal: For CSV, the decimal mark: `"."` or `","`. The default is to detect it.
         header: For CSV, the line number of the header, from 1, or the column names if the files
             have no header. The default is to detect the header.
-        encoding: The encoding of text files. Give it for anything but UTF-8, UTF-16 and
-            Windows-1252, which are detected.
-        quoted: For CSV, whether double quotes enclose cells. If false, they are ordinary
-            characters.
+        encoding: The encoding of text files, if it is not UTF-8. Excel saves `"cp1252"` or `"utf-16"`.
+        quote: For CSV, the character that encloses cells. The default is the double quote.
+        quoted: For CSV, whether quotes enclose cells. By default they do, except in a tab-separated
+            file where they cannot.
+        field: For a JSON document, the key under which it holds its list of rows.
+        skip_bad: Whether to leave out, with a warning, each line of CSV or JSON that is not a row.
         string_objects: If false, text columns are `core.Strings`, which is much faster to read and
             to hash than an array of `bytes` objects.
         path: A folder to hold the converted columns instead of the cache. Use it for tables of many
@@ -53,13 +59,17 @@ class TableSource(pipeline.Wrapper):
         paths: The files, in order.
         file_sizes: The number of rows in each file.
         column_names: The names of the columns that are read.
-        SUFFIXES: The suffixes of the files that are read from a folder.
+        skipped: A message for each of the first 100 lines that were left out.
+        skipped_count: The number of all such lines.
+        SUFFIXES: The suffixes of the files that are always read from a folder.
 
     Raises:
-        DataError: A file cannot be read, could be read in two ways, or has a null with no fill.
+        DataError: A file cannot be read, or could be read in two ways.
     """
 
-    SUFFIXES = tuple(_conversion.FORMATS)
+    SUFFIXES = tuple(
+        x for each in _files.KINDS.values() for x in each if x not in (".json", ".txt")
+    )
 
     def __init__(
         self,
@@ -67,17 +77,22 @@ class TableSource(pipeline.Wrapper):
         columns: str | Iterable[str] | None = None,
         fill: Any = None,
         *,
+        format: str | None = None,
         dtypes: Mapping[str, Any] | None = None,
         separator: str | None = None,
         decimal: Literal[".", ","] | None = None,
         header: int | Sequence[str] | None = None,
         encoding: str | None = None,
-        quoted: bool = True,
+        quote: str | None = None,
+        quoted: bool | None = None,
+        field: str | None = None,
+        skip_bad: bool = False,
         string_objects: bool = True,
         path: storage.Path | None = None,
         storage_options: storage.Options = None,
     ) -> None:
         core.check_choice("decimal", decimal, [".", ",", None])
+        core.check_choice("format", format, [*_files.KINDS, None])
         if not isinstance(dtypes, Mapping | None):
             raise core.ArgumentTypeError(
                 f"dtypes must be a dict from column names to dtypes, not {dtypes!r}."
@@ -86,28 +101,38 @@ class TableSource(pipeline.Wrapper):
             _as_names(columns),
             dict(fill) if isinstance(fill, Mapping) else fill,
             {name: core.as_dtype(dtype) for name, dtype in (dtypes or {}).items()},
-            storage.CsvOptions(separator, header, '"' * bool(quoted)),
+            storage.CsvOptions(separator, header, (quote or '"') if quoted in (None, True) else ""),
+            True if quote and quoted is None else quoted,
             decimal,
-            _as_encoding(encoding),
+            storage.as_encoding(encoding),
+            field,
+            bool(skip_bad),
         )
-        found = storage.expand(patterns, self.reads, "tables", storage_options=storage_options)
-        paths = [*map(storage.absolute, found)]
-        self._open(paths, options, path and storage.absolute(path), bool(string_objects))
-        keys = {key for each in self.paths for key in re.findall(r"/(\w+)=[^/]*(?=/)", each)}
-        if columns is None and len(self.paths) > 1 and (lost := keys - {*self.column_names}):
+        is_one = isinstance(patterns, str | bytes | os.PathLike) or not isinstance(
+            patterns, Iterable
+        )
+        given: list[Any] = [patterns] if is_one else [*patterns]  # type: ignore[misc]
+        entries = [x for each in given for x in _entries_of(each, format, storage_options)]
+        if not entries:
+            raise core.ArgumentError(f"No file pattern was given: {patterns!r}.")
+        if format is None and any(
+            x is not None for x in (separator, decimal, header, quote, quoted)
+        ):
+            entries = [
+                each._replace(kind="csv") if each.kind == "text" else each for each in entries
+            ]
+        self._open(entries, options, path and storage.absolute(path), bool(string_objects))
+        if self.skipped:
             warnings.warn(
-                f"The partition columns {sorted(lost)} of {self!r} are only in folder names and "
-                "not in the files, so they are not read. To keep them, save the table without "
-                "partitions.",
+                f"Lines left out of {self!r}: {self.skipped_count:,}. {' '.join(self.skipped[:3])}",
                 stacklevel=2,
             )
 
     @staticmethod
     def reads(name: str) -> bool:
-        """Returns whether a file with this name is read as a table when it is found in a folder."""
-        # Hugging Face keeps the results of `map` beside a dataset's own files.
-        hidden = re.match(r"[._]|~\$|cache-.*\.arrow$", storage.base_name(name))
-        return not hidden and _conversion.suffix_of(name) in _conversion.FORMATS
+        """Returns whether a file with this name is always read as a table when it is found in a folder."""
+        name = os.path.basename(name)
+        return _files.is_data(name) and _files.kind_of(name) not in ("json", "text", None)
 
     @functools.cached_property
     def spec(self) -> Any:
@@ -117,7 +142,7 @@ class TableSource(pipeline.Wrapper):
 
     def __getstate__(self) -> Any:
         """Leaves the converted columns out of the pickle. The copy opens them again."""
-        return self.paths, self._options, self._path, self._string_objects, self.fingerprint
+        return self._entries, self._options, self._path, self._string_objects, self.fingerprint
 
     def __setstate__(self, state: Any) -> None:
         self._open(*state[:-1])
@@ -128,17 +153,21 @@ class TableSource(pipeline.Wrapper):
         others = len(self.paths) - 1
         return f"TableSource({self.paths[0]!r}{f' and {others} more' if others else ''})"
 
-    def _open(self, paths: list[str], options: Options, path: Any, string_objects: bool) -> None:
-        self.paths, self._options, self._path = paths, options, path
-        self._string_objects = string_objects
+    def _open(
+        self, entries: list[Entry], options: Options, path: Any, string_objects: bool
+    ) -> None:
+        self._entries, self._options, self._path = entries, options, path
+        self.paths, self._string_objects = [entry.path for entry in entries], string_objects
         cache = storage.Cache.from_environment()
-        convert = functools.partial(_converted, _Pieces(paths), options, path, cache)
+        convert = functools.partial(_converted, _Pieces(entries), options, path, cache)
         converted = storage.despite_cache_deletion(convert, cache.folder)
         if not string_objects:
             pipeline.avoid_string_objects(converted)
         files_of_rows = converted.columns.pop(_FILE).values
-        bounds = np.searchsorted(files_of_rows, np.arange(len(paths) + 1, dtype=np.int32))
+        bounds = np.searchsorted(files_of_rows, np.arange(len(entries) + 1, dtype=np.int32))
         self.file_sizes: list[int] = np.diff(bounds).tolist()
+        skipped = converted.manifest.notes["meanings"][_conversion.SKIPPED]
+        self.skipped, self.skipped_count = skipped["first"], skipped["count"]
         super().__init__(converted)
         self.column_names = [*converted.columns]
 
@@ -148,34 +177,70 @@ class Tables(Format):
 
     name = "tables"
     description = f"files of tables ({' '.join(TableSource.SUFFIXES)})"
-    options = tuple(inspect.signature(TableSource).parameters)[1:]
+    options = tuple(
+        x for x in inspect.signature(TableSource).parameters if x not in ("patterns", "format")
+    )
+    kinds = tuple(_files.KINDS)
 
-    def reads(self, name: str) -> bool:
-        """Whether it is a table's name."""
-        return TableSource.reads(name)
-
-    def recognizes(self) -> bool:
-        """Whether it names only `.json` and `.txt` files, which in a folder would be taken for metadata."""
-        suffixes = set() if self.input.folders else {*map(_conversion.suffix_of, self.input.names)}
-        return bool(suffixes) and suffixes <= {".json", ".txt"}
+    @functools.cached_property
+    def claimed(self) -> Collection[str]:
+        """The tables in folders, and the files that are named and have a known suffix."""
+        found: set[str] = set()
+        for path, files in self.input.files.items():
+            named = files == [path] and (self.kind or _files.kind_of(self.input.names[path]))
+            found.update(files if named else _files.tables_among(files, self.kind))
+        return found
 
     def open(self, files: list[str], /, **options: Any) -> TableSource:
         """Returns the files as one table."""
-        return TableSource(files, storage_options=self.input.storage_options, **options)
+        return TableSource(self.entries(files), format=self.kind, **options)  # type: ignore[arg-type]
+
+    def entries(self, files: list[str]) -> list[Entry]:
+        """Returns those of the files that are current, with their partitions."""
+        return [each for file in files if (each := self._entries.get(storage.absolute(file)))]
+
+    @functools.cached_property
+    def _entries(self) -> dict[str, Entry]:
+        found, given = {}, self.input
+        for path, files in given.files.items():
+            own = [file for file in files if file in self.claimed]
+            others = [given.names[file] for file in files if own and file not in self.claimed]
+            if path in given.folders and (
+                any(n.endswith(".metadata.json") for n in others) or given.has(".hoodie")
+            ):
+                raise core.DataError(
+                    f"{path} is an Iceberg or Hudi table, whose files include deleted rows. "
+                    "Save its rows as Parquet."
+                )
+            if left := [n for n in others if _files.kind_of(n) == "json" and _files.is_data(n)]:
+                warnings.warn(
+                    f"JSON files of {path} are left out, such as {left[0]}. Name them to read them.",
+                    stacklevel=1,
+                )
+            own = own or files * (path not in given.folders)
+            found |= {
+                x.path: x for x in _files.entries(path, path in given.folders, own, self.kind)
+            }
+        return found
+
+
+def _entries_of(pattern: Any, kind: str | None, storage_options: storage.Options) -> list[Entry]:
+    if isinstance(pattern, Entry):
+        return [pattern]
+    tables = Tables(Input(storage.as_path(pattern, storage_options), None, storage_options), kind)
+    return tables.entries(tables.chosen(None)[0] if tables.input.folders else tables.files)
 
 
 class _Pieces(core.IndexableSource):
     """A row for each piece of the files, so that a scan converts each as one part."""
 
-    def __init__(self, paths: list[str]) -> None:
-        self.paths, self._snapshot = paths, storage.Snapshot(paths)
+    def __init__(self, entries: list[Entry]) -> None:
+        self.entries, paths = entries, [entry.path for entry in entries]
+        self._snapshot = storage.Snapshot(paths)
         self.fingerprint = core.digest(*map(storage.identity, paths))
-        self.recipe = [*map(self._snapshot.revision, paths)]
-        self.pieces = [
-            piece
-            for number, path in enumerate(paths)
-            for piece in _conversion.pieces_of(number, path, self._snapshot.stamp(path).size)
-        ]
+        self.recipe = [(self._snapshot.revision(each.path), repr(each[1:])) for each in entries]
+        sizes = (self._snapshot.stamp(path).size for path in paths)
+        self.pieces = [piece for each in enumerate(sizes) for piece in _conversion.pieces_of(*each)]
 
     def __len__(self) -> int:
         return len(self.pieces)
@@ -184,20 +249,25 @@ class _Pieces(core.IndexableSource):
         return np.asarray(indices)
 
     def check_unchanged(self, number: int) -> None:
-        self._snapshot.check(self.paths[number])
+        self._snapshot.check(self.entries[number].path)
 
 
 def _converted(pieces: _Pieces, options: Options, path: str | None, cache: storage.Cache) -> Any:
-    with storage.scratch_folder(cache.folder if cache.writable() else None) as scratch:
+    with contextlib.ExitStack() as stack:
+        parent = path or (cache.folder if cache.writable() else None)
+        conversion = Conversion(
+            pieces.entries, options, lambda: stack.enter_context(storage.scratch_folder(parent))
+        )
         return pipeline.scan(
             pieces,
             _as_read,
             action="Converting tables",
             unit="pieces",
             recipe=options,
-            version="table",
+            version="table-2",
             path=path,
-            gather=functools.partial(_batches, Conversion(pieces.paths, options, scratch), pieces),
+            gather=functools.partial(_batches, conversion, pieces),
+            meanings=conversion.notes,
             cuts=[*range(len(pieces) + 1)],
         )
 
@@ -227,12 +297,3 @@ def _as_names(columns: Any) -> tuple[str, ...] | None:
             f"columns must be a list of one or more names, not {columns!r}."
         )
     return tuple(dict.fromkeys(names))
-
-
-def _as_encoding(encoding: Any) -> str | None:
-    try:
-        return None if encoding is None else codecs.lookup(encoding).name
-    except (LookupError, TypeError):
-        raise core.ArgumentError(
-            f"There is no encoding {encoding!r}. Use a name that Python knows, such as 'shift_jis'."
-        ) from None

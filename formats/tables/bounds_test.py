@@ -12,6 +12,7 @@ from feedline import core
 from feedline.adapters import ArraySource, TableSource
 from feedline.formats.tables import _conversion
 from feedline.pipeline import Map, Packed, Subset, materialize, statistics
+from feedline.storage import _text
 from feedline.tools.testing import assert_same, python
 
 pytestmark = pytest.mark.usefixtures("cache_dir")
@@ -36,13 +37,13 @@ def test_the_cache_may_be_deleted_during_a_conversion(tmp_path, cache_dir, monke
 
     def deleting(*given):
         if not next(calls):
-            shutil.rmtree(cache_dir)
+            shutil.rmtree(cache_dir, ignore_errors=True)
         return original(*given)
 
     monkeypatch.setattr(_conversion.Conversion, step, deleting)
     (tmp_path / "table.csv").write_text("a,b\n1,x\n2,y\n")
     source = TableSource(tmp_path / "table.csv", path=tmp_path / "kept" if kept else None)
-    shutil.rmtree(cache_dir)
+    shutil.rmtree(cache_dir, ignore_errors=True)
     for each in (source, pickle.loads(pickle.dumps(source))):
         assert each.read([1, 0])["a"].tolist() == [2, 1]
 
@@ -75,3 +76,47 @@ def test_statistics_of_bytes_do_not_turn_a_whole_batch_into_floats():
     found, peak = with_peak(lambda: statistics(source, "image")["image"])
     assert found.mean == images.mean()
     assert peak < 128 << 20
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "body"),
+    [
+        ("t.csv", b'a,b\n1,2\n3,"', b"x\n"),
+        ("t.csv", b"a,b\n1,2\n3,", b"xx"),
+        ("t.jsonl", b'{}\n{}\n{"a": "', b"xx"),
+        ("t.json", b'[{},\n{},\n{"a": "', b"xx"),
+    ],
+)
+def test_a_huge_row_is_refused(tmp_path, monkeypatch, name, start, body):
+    monkeypatch.setattr(_text, "LONGEST_ROW", 1 << 20)
+    monkeypatch.setattr(_text, "_BYTES_PER_BLOCK", 1 << 18)
+    (tmp_path / name).write_bytes(start + body * (1 << 20))
+    with pytest.raises(core.DataError, match="line 3 .* limit of 1 MiB"):
+        TableSource(tmp_path / name)
+
+
+def test_repeated_text_in_parquet_is_not_written_out_at_once(tmp_path):
+    program = """
+        import sys
+        import numpy as np, pyarrow as pa, pyarrow.parquet as pq
+        from feedline.adapters import TableSource
+        texts = pa.DictionaryArray.from_arrays(np.zeros(2000, np.int32), ["x" * 60_000])
+        pq.write_table(pa.table({"text": texts}), sys.argv[1], store_schema=False)
+        print(len(TableSource(sys.argv[1])[1999]["text"]), pa.default_memory_pool().max_memory() < 50e6)
+    """
+    assert python(program, tmp_path / "t.parquet") == "60000 True"
+
+
+def test_a_full_disk_is_not_blamed_on_the_table(tmp_path):
+    program = """
+        import resource, signal, sys
+        from feedline.adapters import TableSource
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+        try:
+            TableSource(sys.argv[1])
+        except OSError as error:
+            print(error)
+    """
+    (tmp_path / "t.csv").write_text("a,b\n" + "1,x\n" * 10_000)
+    assert python(program, tmp_path / "t.csv").startswith("Cannot write the cache")

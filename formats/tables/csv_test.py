@@ -1,16 +1,21 @@
 """A CSV file gives the same columns however it was saved, or an error that names the ambiguity."""
 
+import bz2
 import csv
 import gzip
 import io
+import lzma
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from feedline import core, storage
+from feedline import core
 from feedline.adapters import TableSource
+from feedline.formats.tables import _cell_types
+from feedline.storage import _text
 from feedline.tools.testing import assert_same
 
 
@@ -25,6 +30,7 @@ def read(tmp_path_factory):
     return columns
 
 
+GAPS = {"length": [39.1, 40.5, np.nan], "mass": [3750.0, np.nan, 3800.0]}
 ROWS = st.lists(
     st.tuples(
         st.integers(-(2**63), 2**63 - 1),
@@ -48,7 +54,7 @@ ROWS = st.lists(
     title=st.sampled_from(
         [[], [["Sales"]], [["Sales, by day", "", "", "", ""], []], [["# by", "me"]]]
     ),
-    blank=st.sampled_from([None, [], [""] * 5, [" "]]),
+    blank=st.sampled_from([None, [], [" "]]),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     extra=st.sampled_from([[], ["", ""]]),
 )
@@ -64,7 +70,7 @@ def test_every_way_of_saving(
     csv.writer(
         text := io.StringIO(), delimiter=separator, quoting=quoting, lineterminator="\n"
     ).writerows(lines)
-    found = read(text.getvalue().replace("\n", ending).encode(encoding))
+    found = read(text.getvalue().replace("\n", ending).encode(encoding), encoding=encoding)
     expected = [
         [x.encode() if isinstance(x, str) else x for x in column]
         for column in zip(*rows, strict=True)
@@ -84,7 +90,6 @@ def test_every_way_of_saving(
         ('a, b\n1, "x, y"\n', {}, {"a": [1], "b": [b"x, y"]}),
         ("a,b\n1, x \n", {}, {"a": [1], "b": [b" x "]}),
         (",a\n0,x\n1,y\n", {}, {"column_1": [0, 1], "a": [b"x", b"y"]}),
-        ("a,b\n1,2\na,b\n# the end\n3,4\n", {}, {"a": [1, 3], "b": [2, 4]}),
         ("tag,n\n#x,1\n", {}, {"tag": [b"#x"], "n": [1]}),
         ("# x,y\n1,2\n3,4\n", {}, {"# x": [1, 3], "y": [2, 4]}),
         (
@@ -136,6 +141,42 @@ def test_every_way_of_saving(
             {"a": [b"1d6"], "b": [b"192.168.100.200"], "c": [b"101 102"], "d": [b"+4915112345"]},
         ),
         ("a,b\n", {}, {"a": [], "b": []}),
+        ("length,mass\n39.1,3750\n40.5,\n,3800\n", {}, GAPS),
+        ("length,mass\n39.1,3750\n40.5,NA\n?,3800\n", {"fill": np.nan}, GAPS),
+        ("n,ok\n1,TRUE\n,\n2,false\n", {}, {"n": [1.0, np.nan, 2.0], "ok": [1.0, np.nan, 0.0]}),
+        ("n,s\n1,x\n,\n2,y\n", {"fill": "?"}, {"n": [1.0, np.nan, 2.0], "s": [b"x", b"?", b"y"]}),
+        ('x\n1.0\n""\n3.0\n', {}, {"x": [1.0, np.nan, 3.0]}),
+        ('x,y\n1,2\n,\n3,4\n,\n\n"",""\n', {"fill": 0}, {"x": [1, 0, 3], "y": [2, 0, 4]}),
+        ("en,fr\nin,dans\nen,fr\n", {}, {"en": [b"in", b"en"], "fr": [b"dans", b"fr"]}),
+        (
+            "a,b,c\nx,y,1\nx,y,2\nx,y,3\n# Intro,z\n",
+            {"columns": "a"},
+            {"a": [b"x", b"x", b"x", b"# Intro"]},
+        ),
+        ("id,n\n" + "50,1\n" * 25 + "C5,-1\n", {"columns": "id"}, {"id": [b"50"] * 25 + [b"C5"]}),
+        ("id,Why?,Why?\n1,a,b\n", {}, {"id": [1], "Why?": [b"a"], "Why?.1": [b"b"]}),
+        ("a,a,a.1\n1,2,3\n", {}, {"a": [1], "a.2": [2], "a.1": [3]}),
+        ("region,1990,2000\nN,1.5,2.5\n", {}, {"region": [b"N"], "1990": [1.5], "2000": [2.5]}),
+        (
+            "size,cut\n0,1.5,fair\n1,0.5,good\n",
+            {},
+            {"column_1": [0, 1], "size": [1.5, 0.5], "cut": [b"fair", b"good"]},
+        ),
+        ('y\ttext\n1\t"Soon" she said\n', {}, {"y": [1], "text": [b'"Soon" she said']}),
+        ('y\tx\n1\t"a\n2\tb\n3\tc"\n', {}, {"y": [1, 2, 3], "x": [b'"a', b"b", b'c"']}),
+        ('y\tx\n1\t"a\nb"\n2\t"c""d"\n', {}, {"y": [1, 2], "x": [b"a\nb", b'c"d']}),
+        ("a,b\n1,'x, y'\n", {"quote": "'"}, {"a": [1], "b": [b"x, y"]}),
+        ("a,b\n0x1F,2024-01-31\n", {"header": 1}, {"a": [b"0x1F"], "b": [b"2024-01-31"]}),
+        ("a,b,c\n-1,-,-07\n2,3,1\n", {"fill": 9}, {"a": [-1, 2], "b": [9, 3], "c": [b"-07", b"1"]}),
+        ("a,b\n1,2", {}, {"a": [1], "b": [2]}),
+        ("a, b\n\nc\n", {"name": "t.txt"}, {"text": [b"a, b", b"", b"c"]}),
+        ("a,b\n1,2\n", {"name": "t.txt", "separator": ","}, {"a": [1], "b": [2]}),
+        ("a,b\n1,2\n", {"name": "t.txt", "format": "csv"}, {"a": [1], "b": [2]}),
+        (
+            gzip.compress(b"1\tx\n"),
+            {"name": "day_0.gz", "format": "tsv", "header": ["a", "b"]},
+            {"a": [1], "b": [b"x"]},
+        ),
     ],
 )
 def test_what_is_read(read, content, options, expected):
@@ -157,16 +198,19 @@ def test_what_is_read(read, content, options, expected):
         ("By;Ann\nFor;Bo\n\ntext;label\nhi;ham\n", "line 1 or line 4 could be the header"),
         ("By;Ann\nYear;2024\n\ntext;label\nhi;ham\n", "line 1 or line 4 could be the header"),
         ("Sales, March\nfruit,n\napple,3\n", "line 1 or line 2 could be the header"),
-        ('x\n1.0\n""\n3.0\n', r"row 1 \(line 3\), column 'x' has no value"),
         ("x\n9007199254740993\n2.5\n", "a float may round '9007199254740993'"),
-        ("a,b\n1,2\n3,4\nTotal,6\n", "not 'Total' in line 4"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3 has another number of cells .3."),
         ("a,b\nx,y\nz,w\n2 rows\n", "line 4 has another number of cells .1."),
         ('a,b\n1,"x\n2,y\n', "line 2: a quoted cell is not closed"),
-        ('a,b\n1,"x\ny"\n,z\n', r"t.csv, row 1 \(line 4\), column 'a' has no value"),
-        ("a,a\nx,y\n", "2 columns are named 'a'"),
         ("a\n9223372036854775808\n", "does not fit int64"),
         ("\n", "has no header"),
+        ("a,b,c\n1,2,3\n4,5", "line 3 .* cut in this row"),
+        ("Ann,1990,2000\nBo,1985,2001\n", "line 1 could be a header or data"),
+        ("id,n\n9007199254740993,1\n,2\n", "'id' cannot be read.*fill="),
+        ('a,b\n1,"x\n2,y "z\n', "line 2: a quoted cell is not closed"),
+        ("a\nx\né\n".encode("cp1252"), "line 3 is not UTF-8.*encoding=.*'cp1252' or 'utf-16'"),
+        ("a\nx\n".encode("utf-16"), "line 1 is not UTF-8"),
+        ("a\nx\n".encode("utf-16-le"), "line 1 is not UTF-8"),
         (b"PK\3\4\0\0", "a spreadsheet"),
     ],
 )
@@ -187,14 +231,65 @@ def test_files_agree_on_types(tmp_path):
     assert_same(TableSource(tmp_path).read([0, 1]), expected)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
-@pytest.mark.parametrize("shift", range(3))
-def test_the_sample_for_the_encoding_may_end_inside_a_character(encoding, shift):
-    text = "a" * shift + "光😀a" * 600_000
-    content = ("\ufeff" * (encoding == "utf-16-be") + text).encode(encoding)
-    assert storage.as_text("f", io.BytesIO(content)).read() == text
+def test_lines_that_cannot_be_data_are_left_out_with_a_warning(read):
+    with pytest.warns(UserWarning, match="2. .*line 3 repeats the header.*line 4 is a comment"):
+        assert read("a,b\n1,2\na,b\n# the end\n3,4\n") == {"a": [1, 3], "b": [2, 4]}
 
 
-def test_a_late_byte_of_another_encoding_is_an_error(read):
-    with pytest.raises(core.DataError, match="pass encoding="):
-        read(b"a\n" + (b"x" * 999 + b"\n") * 5000 + b"\xe9\n")
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", 'a,b\n1,x\n5,y,z\n6,"y" z\n2,x\n3,x\n4,x\n'),
+        ("t.jsonl", '{"a":1}\n[]\n{"a":\n{"a":2}\n{"a":3}\n{"a":4}\n'),
+    ],
+)
+def test_skip_bad_reports_its_lines_from_the_cache_too(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(core.DataError, match="skip_bad=True"):
+        TableSource(tmp_path)
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="line 3"):
+            source = TableSource(tmp_path, skip_bad=True)
+        assert (source.read(range(len(source)))["a"].tolist(), source.skipped_count) == (
+            [1, 2, 3, 4],
+            2,
+        )
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst", "zstd"])
+def test_compressed_files_whole_and_cut(read, suffix):
+    packers = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress}
+    pack = packers.get(suffix, lambda data: pa.compress(data, "zstd", asbytes=True))
+    content = pack(b"n\n0\n") + pack(b"".join(b"%d\n" % n for n in range(1, 5000)))
+    assert read(content, f"t.csv.{suffix}") == {"n": [*range(5000)]}
+    with pytest.raises(core.DataError, match="damaged or truncated"):
+        read(content[:-30], f"t.csv.{suffix}")
+
+
+@settings(max_examples=40)
+@given(
+    rows=st.lists(st.tuples(*[st.text('a,"\né ', max_size=4)] * 2), max_size=12),
+    size=st.integers(8, 40),
+    ending=st.sampled_from(["\n", "\r\n"]),
+)
+def test_a_block_may_end_anywhere(read, rows, size, ending):
+    rows = [*rows, ("x", "y")]
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([("p", "q"), *rows])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_text, "_BYTES_PER_BLOCK", size)
+        found = read(text.getvalue().replace("\n", ending), header=1, separator=",")
+    assert [*zip(*found.values(), strict=True)] == [(p.encode(), q.encode()) for p, q in rows]
+
+
+@given(st.lists(st.text("0019.-+e", max_size=5), min_size=1, max_size=4))
+def test_the_fast_test_for_numbers_agrees_with_the_general_one(cells):
+    def outcome():
+        column = pa.array([cell or None for cell in cells], "string")
+        kinds = _cell_types.kinds_of(column, ",", every=True)
+        types, mark = _cell_types.types_of({"x": kinds}, {}, None)
+        return repr(_cell_types.converted(column, "x", types["x"], mark, str).to_pylist())
+
+    fast = outcome()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_cell_types, "_plain_kinds", lambda _: None)
+        assert outcome() == fast

@@ -19,6 +19,7 @@ from feedline.adapters import TableSource, adapt
 from feedline.core import batches, nest
 from feedline.formats.tables import _conversion
 from feedline.pipeline import Loader, Process, WindowShuffle
+from feedline.storage import _text
 from feedline.tools.testing import assert_same, servers
 
 FORMATS = ["parquet", "feather", "arrow", "jsonl"]
@@ -116,16 +117,25 @@ GAPS = [
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_nulls(tmp_path, suffix):
     path = write(tmp_path / f"t.{suffix}", GAPS)
-    for column, row, name in [("n", 2, "n"), ("x", 3, "x"), ("list", 3, "list"), ("at", 3, "at/y")]:
-        with pytest.raises(
-            core.DataError, match=rf"t.{suffix}, row {row}\b.*column '{name}' has no value"
-        ):
-            TableSource(path, [column])
-    with pytest.raises(core.DataError, match=r"row 2\b.*'list' has no value"):
-        TableSource(write(tmp_path / f"u.{suffix}", GAPS[:3]), "list")
-    for fill, column in [(0.5, "n"), ("1", "n"), (0, "s")]:
+    assert repr(rows_of(TableSource(path))[2:]) == repr(
+        [
+            {"n": np.nan, "x": 0.5, "s": "a", "list": [np.nan], "at": {"y": 1.0}},
+            {"n": 1.0, "x": np.nan, "s": "", "list": [], "at": {"y": np.nan}},
+        ]
+    )
+    assert (
+        TableSource(write(tmp_path / f"u.{suffix}", GAPS[:2] + GAPS[3:])).spec["list"].dtype
+        == np.int64
+    )
+    assert rows_of(TableSource(path, ["n", "s"], 0.5))[2:] == [
+        {"n": 0.5, "s": "a"},
+        {"n": 1, "s": ""},
+    ]
+    with pytest.raises(core.DataError, match=rf"t.{suffix}, row 2, column 'list' has no value"):
+        TableSource(path, dtypes={"list": "int8"})
+    for fill, column in [("1", "n"), (0, "s")]:
         with pytest.raises(core.DataError, match=f"The fill {fill!r} does not fit"):
-            TableSource(path, column, fill)
+            TableSource(path, column, {column: fill})
     found = rows_of(TableSource(path, fill={"n": -1, "x": 0, "s": "?", "list": 9, "at/y": 7}))
     assert found[2:] == [
         GAPS[2] | {"n": -1, "list": [9]},
@@ -138,8 +148,11 @@ def test_a_column_that_one_file_lacks_is_nulls(tmp_path, suffix):
     write(tmp_path / "1.parquet", [{"a": 1, "b": 2}])
     second = tmp_path / f"2.{suffix}"
     second.write_text("a\n3\n4\n") if suffix == "csv" else write(second, [{"a": 3}, {"a": 4}])
-    with pytest.raises(core.DataError, match=f"2.{suffix}, row 0.*'b' is missing"):
-        TableSource(tmp_path)
+    if suffix == "jsonl":
+        assert np.isnan(TableSource(tmp_path)[1]["b"])
+    else:
+        with pytest.raises(core.DataError, match=f"2.{suffix}, row 0.*'b' is missing"):
+            TableSource(tmp_path)
     assert rows_of(TableSource(tmp_path, "b", fill=0)) == [{"b": 2}, {"b": 0}, {"b": 0}]
 
 
@@ -154,14 +167,9 @@ def test_a_late_line_of_json_widens_a_type(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('{"a": 1}\n\n{"a": "x"}\n', "line 3: 'a' is 'x'"),
-        ('{"a": 1}\n{"a": 18446744073709551617}\n', "line 2: 'a' is 18446744073709551617"),
-        ('{"a": 0.5}\n{"a": true}\n', "line 2: 'a' is True"),
-        ('{"a": 0.5}\n{"a": 9007199254740993}\n', "line 2: 'a' is 9007199254740993"),
         ('{"a": 1}\n{"a": 2\n', "line 2 is not a JSON object"),
         ('{"a": 1} {"a": 2}\n', "line 1 is not a JSON object"),
         ('{"a": 1}\nnull\n', "line 2 is not a JSON object"),
-        ('[{"a": 1}]\n', "no list around them"),
         ('{"a": 1, "a": 2}\n', "a key occurs twice"),
         ("", "has no columns"),
     ],
@@ -187,12 +195,14 @@ def test_parquet_in_pieces_gives_the_same_rows_and_row_numbers(tmp_path, monkeyp
     paths = [write(tmp_path / f"{name}.parquet", rows, schema) for name in "ab"]
     whole = TableSource(paths, path=tmp_path / "whole")
     monkeypatch.setattr(_conversion, "_BYTES_PER_PIECE", 200)
-    assert len(_conversion.pieces_of(0, str(paths[0]), paths[0].stat().st_size)) > 1
+    assert len(_conversion.pieces_of(0, paths[0].stat().st_size)) > 1
     pieces = TableSource(paths, path=tmp_path / "pieces")
     assert rows_of(pieces) == 2 * rows
     assert (pieces.file_sizes, pieces.fingerprint) == ([count, count], whole.fingerprint)
     with pytest.raises(core.DataError, match=f"row {count}, column 'id'"):
-        TableSource(write(tmp_path / "gap.parquet", [*rows, {"tokens": []}], schema))
+        TableSource(
+            write(tmp_path / "gap.parquet", [*rows, {"tokens": []}], schema), dtypes={"id": "int64"}
+        )
 
 
 @pytest.mark.parametrize("fill", [[], [0]])
@@ -216,12 +226,153 @@ def test_what_other_libraries_save(tmp_path):
     for name in ("data-0.arrow", "cache-1f.arrow"):
         write(tmp_path / name, table)
     assert rows_of(TableSource(tmp_path)) == table.to_pylist()
-    pq.write_to_dataset(pa.table({"x": [1, 2], "y": [0, 1]}), tmp_path / "parts", ["y"])
-    with pytest.warns(UserWarning, match=r"partition columns \['y'\]"):
-        TableSource(tmp_path / "parts" / "**")
     (tmp_path / "t.json").write_text('{"a": {"0": 1, "1": 2}}')
     with pytest.raises(core.DataError, match="one JSON document"):
         TableSource(tmp_path / "t.json")
+
+
+CHAT = [
+    {"role": "user", "content": "Time?"},
+    {"role": "assistant", "content": None, "tool_calls": [{"name": "clock"}]},
+]
+
+
+@pytest.mark.parametrize("apart", [False, True])
+@pytest.mark.parametrize(
+    ("values", "texts"),
+    [
+        ([1, "x2", None], ["1", "x2", ""]),
+        ([1, 18446744073709551617], ["1", "18446744073709551617"]),
+        ([0.5, True], ["0.5", "true"]),
+        ([[[0, 3, "COLOUR"]], []], None),
+        ([[0.5], [True]], None),
+        (["é", {"a": 1}, None], None),
+        ([CHAT, CHAT[:1]], None),
+    ],
+)
+def test_a_json_column_with_no_one_type_is_text(tmp_path, values, texts, apart):
+    rows = [{"n": n, "v": value} for n, value in enumerate(values)]
+    for number, part in enumerate([rows[:1], rows[1:]] if apart else [rows]):
+        write(tmp_path / f"{number}.jsonl", part)
+    source = TableSource(tmp_path)
+    found = [row["v"] for row in rows_of(source)]
+    assert found == texts if texts else [*map(json.loads, found)] == values
+    assert (source.spec["v"].meaning, source.spec["n"].dtype) == (
+        "text" if texts else "json",
+        np.int64,
+    )
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(ROW, min_size=1, max_size=4),
+    st.sampled_from([None, 1]),
+    st.integers(2, 99),
+    st.booleans(),
+)
+def test_a_json_document_is_read_in_blocks_of_any_size(
+    tmp_path_factory, rows, indent, size, nested
+):
+    document = {"info": {"v": 1.25}, "n": 1.5e10, "images": [{"a": []}], "rows": rows, "z": []}
+    path = tmp_path_factory.mktemp("json") / "t.json"
+    path.write_text(
+        json.dumps(document if nested else rows, indent=indent, ensure_ascii=False), "utf-8"
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_text, "_BYTES_PER_BLOCK", size)
+        source = TableSource(path, field="rows" if nested else None)
+    assert json.dumps(rows_of(source)) == json.dumps(rows)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{\n"images": [{"a": 1}],\n"notes": []}', r"Pass field=.*\['images', 'notes'\]"),
+        ('[\n{"a": 1},\n{"a": 2}', "line 3 is not valid JSON"),
+        ('[{"a": 1}]\n[{"a": 2}]', "line 2 is not valid JSON"),
+        ('[{"a": 1}, 2]', "item 2 is not a JSON object"),
+    ],
+)
+def test_a_bad_json_document_is_named(tmp_path, content, message):
+    (tmp_path / "t.json").write_text(content)
+    with pytest.raises(core.DataError, match=message):
+        TableSource(tmp_path / "t.json")
+
+
+def test_sparks_times_keep_their_year(tmp_path):
+    days = [datetime.datetime(9999, 12, 31), datetime.datetime(2020, 1, 2)]
+    for name, values in [("a", days[1:]), ("b", days)]:
+        pq.write_table(
+            pa.table({"t": values}),
+            tmp_path / f"{name}.parquet",
+            use_deprecated_int96_timestamps=True,
+        )
+    assert TableSource(tmp_path / "a.parquet").spec["t"].dtype == "M8[ns]"
+    assert TableSource(tmp_path).read(range(3))["t"].tolist() == [days[1], *days]
+
+
+def test_missing_times(tmp_path):
+    path = write(tmp_path / "t.parquet", pa.table({"t": pa.array([None], pa.timestamp("us"))}))
+    assert np.isnat(TableSource(path)[0]["t"])
+    for unit in ("ns", "s", "D"):
+        day = np.datetime64("2020-01-01", unit)
+        assert TableSource(path, fill={"t": day})[0]["t"] == day
+
+
+def test_fields_of_structs_and_pandass_index(tmp_path):
+    vector = pa.struct(
+        {"size": pa.int32(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
+    )
+    features = pa.array([{"values": [1, 2]}, {"values": [3, 4]}], vector)
+    path = write(
+        tmp_path / "t.parquet",
+        pa.table({"features": features, "label": [0, 1], "__index_level_0__": [5, 9]}),
+    )
+    assert TableSource(path).column_names == ["features", "label"]
+    assert rows_of(TableSource(path, ["label", "features/values"]))[1] == {
+        "label": 1,
+        "features": {"values": [3, 4]},
+    }
+    with pytest.raises(core.UnknownNameError, match="Did you mean 'features/values'"):
+        TableSource(path, "features/value")
+
+
+def test_view_types_unify_with_plain_ones(tmp_path):
+    kinds = {
+        "a": (pa.list_(pa.string()), pa.binary()),
+        "b": (pa.list_view(pa.string_view()), pa.binary_view()),
+    }
+    for name, (words, raw) in kinds.items():
+        write(
+            tmp_path / f"{name}.arrow",
+            pa.table({"words": pa.array([[name]], words), "raw": pa.array([b"x"], raw)}),
+        )
+    source = TableSource(tmp_path)
+    assert rows_of(source) == [{"words": ["a"], "raw": "x"}, {"words": ["b"], "raw": "x"}]
+    assert (source.spec["words"].meaning, source.spec["raw"].meaning) == ("text", None)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "feather"])
+def test_tensors_keep_their_shape(tmp_path, suffix):
+    values = np.arange(24, dtype=np.float32).reshape(4, 2, 3)
+    columns = {"x": values, "turned": values.transpose(0, 2, 1)}
+    table = pa.table(
+        {name: pa.FixedShapeTensorArray.from_numpy_ndarray(x) for name, x in columns.items()}
+    )
+    marks = {
+        "name": "datasets.features.features.Array2DExtensionType",
+        "metadata": '[[2, 3], "float32"]',
+    }
+    hub = pa.field(
+        "hub",
+        pa.list_(pa.list_(pa.float32())),
+        metadata={f"ARROW:extension:{k}": v for k, v in marks.items()},
+    )
+    table = table.append_column(hub, pa.array(values.tolist(), hub.type))
+    assert_same(
+        TableSource(write(tmp_path / f"t.{suffix}", table)).read(range(4)),
+        columns | {"hub": values},
+    )
 
 
 def test_mistakes_are_named(tmp_path):
