@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline import core, formats, pipeline, records
+from feedline import core, formats, pipeline, records, storage
 from feedline.core import specs
 from feedline.tfds_source._input_formats import PreparedDatasets, RecordFormat
 
@@ -130,7 +130,9 @@ def _as_one(
         file = bisect.bisect_right(starts, row) - 1
         return f"{source.paths[file]}: {unit} {row - starts[file]}"
 
-    first_files = itertools.accumulate(map(len, splits.values()), initial=0)
+    read = {*map(storage.absolute, source.paths)}  # A Delta table's old files are not.
+    counts = (sum(storage.absolute(file) in read for file in own) for own in splits.values())
+    first_files = itertools.accumulate(counts, initial=0)
     spans = zip(splits, itertools.pairwise(starts[file] for file in first_files), strict=True)
     return {split: Split(whole, [range(*span)], place) for split, span in spans}
 
