@@ -65,7 +65,7 @@ FLAGS = ("format", "storage_options", *_NAMES)
 def add_arguments(command: argparse.ArgumentParser) -> None:
     """Adds the flags."""
     add = command.add_argument_group("options for the input").add_argument
-    choices = [each.name for each in tfds_source.FORMATS if each.name != "memory"]
+    choices = [x for each in tfds_source.FORMATS for x in (each.name, *each.kinds) if x != "memory"]
     add("--format", "--kind", choices=choices, help="the format of the input (default: detected)")
     summary = """fsspec's options for URLs, such as '{"anon": true}' for a public bucket"""
     add("--storage_options", metavar="JSON", type=_json_object, help=summary)

@@ -37,7 +37,6 @@ def test_a_table_with_its_flags(tmp_path):
     table = tmp_path / "a.csv"
     table.write_text("1,5;7;x;9\n;8;;9\n")
     flags = ["--header", "x,code,note,more", "--separator", ";", "--decimal", ","]
-    assert "--fill" in convert(tmp_path, table, *flags, status=2).stderr
     flags += ["--fill", "x=-1", "--fill", "note=none", "--dtypes", "code=string"]
     done = convert(tmp_path, table, *flags, "--columns", "x,code,note", "--no_shuffle", "--json")
     assert json.loads(done.stdout)["skipped"] == []

@@ -199,7 +199,7 @@ def test_every_command_takes_storage_options(tmp_path):
 
 def test_every_command_takes_a_table_and_its_flags(tmp_path):
     (path := tmp_path / "t.csv").write_text("a,b\n1,\n3,4")
-    assert "--fill" in command("data", "head", path, status=2).stderr
+    assert as_json("head", path, "--format=csv", "--quote='")[0] == {"a": 1, "b": "nan"}
     assert as_json("head", path, "--fill=9") == [{"a": 1, "b": 9}, {"a": 3, "b": 4}]
     assert (
         "2 examples\nFeatures\n  a  int64" in command("data", "inspect", path, "--columns=a").stdout

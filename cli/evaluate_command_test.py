@@ -1,6 +1,7 @@
 """`feedline edgetpu evaluate` and `compare --data`, on each kind of data."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -32,6 +33,7 @@ def folder(tmp_path_factory):
             path = folder / "pictures" / split / COLOURS[each["label"]] / f"{number}.png"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(each["image"])
+    shutil.copytree(folder / "pictures/test", folder / "alone")
     features = {
         "image": tfds_source.features.Image(),
         "label": tfds_source.features.ClassLabel(names=COLOURS),
@@ -71,7 +73,8 @@ def _inside(folder, monkeypatch):
         ("m.tflite --data pictures/train --split train", 40, 1),
         ("m.tflite --data pictures --split train --batch_size 7", 40, 1),
         ("m.tflite --data pictures", 26, 0),
-        ("m.tflite --data pictures/test --class_names blue,green,red", 26, 0),
+        ("m.tflite --data pictures/test", 26, 0),
+        ("m.tflite --data alone --class_names blue,green,red", 26, 0),
         ("background.tflite --data tfds --split test --label_offset 1", 40, 1),
     ],
 )
@@ -101,7 +104,7 @@ def test_a_table_and_a_regression_model(tmp_path):
     ("flags", "message"),
     [
         ("evaluate background.tflite --data tfds", "the data has 3. If the model's class 0"),
-        ("evaluate m.tflite --data pictures/test", "3 classes, but the data has 2"),
+        ("evaluate m.tflite --data alone", "3 classes, but the data has 2"),
         ("evaluate m.tflite --data pictures/test/red", "a folder for each class"),
         ("evaluate m.tflite --data pictures --split tset", "Did you mean 'test'"),
         ("evaluate m.tflite --data shards --split test[:5]", "Only a TFDS dataset takes a split"),

@@ -103,7 +103,7 @@ class RecordFormat(formats.Format):
         for path, files in self.input.files.items():
             for file in files:
                 name = self.input.names[file]
-                other = any(each.reads(name) for each in others)
+                other = formats.TableSource.reads(name) or any(x.reads(name) for x in others)
                 if not other and (file == path or records.may_be_shard(name)):
                     by_folder[storage.parent(file)].append(file)
         known = {folder: one for folder, files in by_folder.items() if (one := _a_shard(files))}

@@ -117,10 +117,11 @@ def convert_dataset(
 
 def _warn_of_unused(found: formats.Format, splits: Mapping[str, Any]) -> None:
     """Warns of a file or a folder that is named like a split, and of which nothing is converted."""
+    used = {*found.claimed, *found.sidecars}
     for root in found.input.folders if found.claimed else ():
         listed = [(f, storage.join(root, f.stored)) for f in found.input.listing.files_under(root)]
-        tops = [(file.stored.partition("/")[0], path in found.claimed) for file, path in listed]
-        for top in sorted({top for top, _ in tops} - {top for top, used in tops if used}):
+        tops = [(file.stored.partition("/")[0], path in used) for file, path in listed]
+        for top in sorted({top for top, _ in tops} - {top for top, is_used in tops if is_used}):
             if formats.splits.named_by(top) not in (None, *splits):
                 warnings.warn(
                     f"{storage.join(root, top)} is named like a split, but is left out, because no "

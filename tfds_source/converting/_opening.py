@@ -123,7 +123,9 @@ def _as_one(
         unit, sizes, whole = "record", source.shard_sizes, _parsed(source, faults)
     else:
         unit, sizes, whole = "row", source.file_sizes, source
-        faults.skipped += getattr(source, "skipped", [])
+        faults.skipped += source.skipped
+        if more := source.skipped_count - len(source.skipped):
+            faults.skipped.append(f"{more:,} more bad lines.")
     starts = [0, *itertools.accumulate(sizes)]
 
     def place(row: int) -> str:

@@ -104,11 +104,19 @@ def test_other_ways_to_name_folders_of_splits(inputs, convert, names):
 def test_a_test_table_may_lack_the_label(inputs, convert, pattern):
     write(inputs / pattern.format("train"), "a,label\n1,0\n2,1\n")
     write(inputs / pattern.format("test"), "a\n3\n")
-    write(inputs / "val.json", '{"a": 1}\n{"a": 2}\n')
-    with pytest.warns(UserWarning, match="val.json is named like a split"):
+    write(inputs / "val.xlsx", "")
+    with pytest.warns(UserWarning, match="val.xlsx is named like a split"):
         info = convert(fill={"label": -1}).info
     assert (sizes(info), column(info, "test", "label")) == ({"train": 2, "test": 1}, [-1])
-    assert sizes(convert(inputs / "val.json").info) == {"train": 2}
+
+
+def test_a_bad_line_is_listed_and_a_file_may_have_any_name(inputs, convert):
+    write(inputs / "day_0", "a,b\n1,2\n3,4,5\n6,7\n")
+    with pytest.raises(core.DataError, match="line 3"):
+        convert(inputs / "day_0", kind="csv")
+    with pytest.warns(UserWarning, match="line 3"):
+        done = convert(inputs / "day_0", kind="csv", skip_bad=True, shuffle=False)
+    assert (column(done.info, "train", "a"), len(done.skipped)) == ([1, 6], 1)
 
 
 def test_tfds_reads_images_of_every_format(inputs, convert):
