@@ -5,6 +5,7 @@ is empty. It is not flushed to the disk, since it has checksums and can be made 
 """
 
 import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -113,6 +114,18 @@ class Parts:
         manifest.notes = notes | {name: manifest.notes[name] for name in ("skipped", "damaged")}
         manifest.write(os.path.join(self._result, MANIFEST), durable=durable)
         shutil.rmtree(self._folder, ignore_errors=True)
+
+    def write_all(self, results: Iterable[Any], notes: dict[str, Any], *, durable: bool) -> None:
+        """Makes the result with no parts, from batches of one spec. The caller holds an exclusive lock."""
+        first = next(given := (as_batch(x) for x in results if not isinstance(x, Skipped)))
+        manifest = Manifest.for_spec(_stored_spec.of_batch(first))
+        writer = _folder.Writer(self._result, manifest)
+        for batch in itertools.chain([first], given):
+            self._require_room(manifest.size + batches.size_in_bytes(batch))
+            writer.append(_rows_of(batch), _flat.flattened(batch, manifest.spec))
+        writer.flush(durable=durable)
+        manifest.notes = notes | {"skipped": 0, "damaged": []}
+        manifest.write(os.path.join(self._result, MANIFEST), durable=durable)
 
     def _note(self, spec: Any, size: int) -> None:
         """Checks each non-empty batch, so that a mismatch or a lack of memory fails early, not at the end."""

@@ -50,6 +50,7 @@ def scan(
     memory_limit: int | None = None,
     unit: str = "rows",
     meanings: Callable[[], specs.Notes] | None = None,
+    direct: bool = False,
     **options: Unpack[ScanOptions],
 ) -> Columns:
     """Calls `fn(batch, indices)` on every batch of a source, and returns the results as a source, in order.
@@ -78,6 +79,8 @@ def scan(
         unit: What the progress bar calls the source's rows.
         meanings: Returns the `meaning`, `class_names` and `fill` to store for the result's leaves, by
             their paths, as JSON values. It is called where the scan runs, when a result is made.
+        direct: Whether to write the batches straight into the result, on the calling thread, which
+            halves the writing. They must all have one spec, and an interrupted scan starts again.
         **options: See `ScanOptions`.
     """
     core.check_keywords(options, [*ScanOptions.__annotations__], f"{action} has no option")
@@ -93,7 +96,7 @@ def scan(
         bool(options.get("skip_damaged")),
     )
     engine = Engine(options)
-    work = _Scan(job, engine, action, unit, cuts or cuts_of(whole), memory_limit, meanings)
+    work = _Scan(job, engine, action, unit, cuts or cuts_of(whole), memory_limit, meanings, direct)
     identity = Identity(whole, recipe, job.batch_size, job.skip_damaged)
     reusable = identity.unknown is None and (version is not None or not identity.unversioned)
     checked = not (
@@ -137,6 +140,7 @@ class _Scan:
     cuts: list[int]
     memory_limit: int | None
     meanings: Callable[[], specs.Notes] | None
+    direct: bool
     notes: dict[str, Any] = dataclasses.field(default_factory=dict)
     check: SampleCheck | None = None
     _cache: storage.Cache | None = None  # If it must keep room for the result.
@@ -219,15 +223,20 @@ class _Scan:
                     return load(folder)
             parts = Parts(folder, self.cuts, self._require_room)
             with storage.locked(lock, shared=True):
-                if not os.path.exists(manifest):
+                if not (self.direct or os.path.exists(manifest)):
                     self._ran, self._made_all = True, len(parts.missing()) == len(self.cuts) - 1
                     with core.progress(self.action, self.cuts[-1], self.unit) as advance:
                         self.engine.make(self.job, parts, advance)
             with storage.locked(lock) as held, contextlib.suppress(DamagedPartError):
                 if not os.path.exists(manifest):
                     known = {"meanings": self.engine.call(self.meanings)} if self.meanings else {}
-                    with core.progress("Joining", len(self.cuts) - 1, "parts") as advance:
-                        parts.join(self.notes | known, advance, durable=durable)
+                    if self.direct:
+                        self._ran = self._made_all = True
+                        results = self.job.results(range(self.cuts[-1]))
+                        parts.write_all(results, self.notes | known, durable=durable)
+                    else:
+                        with core.progress("Joining", len(self.cuts) - 1, "parts") as advance:
+                            parts.join(self.notes | known, advance, durable=durable)
                     # Had the cache been deleted meanwhile, another process might have written there too.
                     self._written = folder if self._made_all and os.fstat(held).st_nlink else None
                 try:
