@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from feedline import core, pipeline, records
 from feedline.wavenet_input._config import Config
 from feedline.wavenet_input._readers import Layout, Parser, RecordReader, StoredFeatures
-from feedline.wavenet_input._windows import WindowOptions, WindowSource
+from feedline.wavenet_input._windows import WindowSource
 
 
 class NoInputFilesError(core.NotFoundError, ValueError):
@@ -153,69 +153,29 @@ class TFRecordDataset(DatasetBuilder):
         seed: int = 0,
         process: pipeline.Process | None = None,
     ) -> pipeline.Loader:
-        """Returns a `Loader` whose batches are dicts of arrays of shape `[rows, steps, channels]`.
-
-        Args:
-            batch_size: The number of rows for each process. Give this or `global_batch_size`.
-            global_batch_size: The number of rows for all processes together.
-            seed: The seed for the shuffle and the random windows.
-            process: This process's index and the number of processes, in distributed training.
-        """
+        """Returns a `Loader` over the files. The arguments are those of `DatasetBuilder.build`."""
         config, training = self.config, self.mode == "train"
-        options = self._window_options(training)
         reader = RecordReader(self.create_source(), self.create_example_parser)
-        threads = _config_integer(config, "num_parallel_parser_calls", least=-1)
+        source = WindowSource(reader, config, training, self.use_tpu)
+        threads = config.integer("num_parallel_parser_calls", least=-1)
         # -1 is tf.data's AUTOTUNE. The native parser is CPU-bound, so extra threads do not help.
         if threads < 1 or (reader.native and threads > core.usable_cpus()):
             threads = core.usable_cpus()
         count = process.count if isinstance(process, pipeline.Process) else 1
         return pipeline.Loader(
-            WindowSource(reader, options),
+            source,
             batch_size,
             global_batch_size=global_batch_size,
-            shuffle=training and _config_integer(config, "shuffle_values_buffer") > 0,
+            shuffle=training and config.integer("shuffle_values_buffer") > 0,
             seed=seed,
             epochs=None if training else 1,
             # Processes can split a short last batch only if it is padded.
             remainder="pad" if not training and (self.use_tpu or count > 1) else "keep",
             process=process,
             threads=threads,
-            prefetch=_config_integer(config, "batches_buffer_size") or None,
-            length_buckets=options.widths if config.length_buckets is not None else None,
+            prefetch=config.integer("batches_buffer_size") or None,
+            length_buckets=source.widths if config.length_buckets is not None else None,
         )
-
-    def _window_options(self, training: bool) -> WindowOptions:
-        config = self.config
-        longest = _config_integer(config, "max_length") or None
-        needs = {
-            "TPU": self.use_tpu,
-            "random_window": config.random_window,
-            "tile_windows": config.tile_windows,
-        }
-        for what, wanted in needs.items():
-            if wanted and not longest:
-                raise core.ArgumentError(f"config.max_length is required when using {what}.")
-        widths: tuple[int, ...] = ()
-        if config.length_buckets is not None:
-            widths = pipeline.check_buckets(config.length_buckets)
-        if longest and (widths or self.use_tpu):
-            widths = (*(width for width in widths if width < longest), longest)
-        overlap = None
-        if config.tile_windows and longest:
-            overlap = core.as_integer("config.tile_overlap", config.tile_overlap, 0, longest - 1)
-        elif config.tile_overlap:
-            raise core.ArgumentError("config.tile_overlap needs config.tile_windows.")
-        if config.skip_empty_windows and not config.random_window:
-            raise core.ArgumentError("config.skip_empty_windows needs config.random_window.")
-        if not training:
-            return WindowOptions(longest, widths, tile_overlap=overlap)
-        return WindowOptions(
-            longest, widths, bool(config.random_window), bool(config.skip_empty_windows)
-        )
-
-
-def _config_integer(config: Config, key: str, least: int = 0) -> int:
-    return 0 if config[key] is None else core.as_integer(f"config.{key}", config[key], least)
 
 
 class KeplerLightCurves(TFRecordDataset):

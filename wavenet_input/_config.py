@@ -25,6 +25,10 @@ class Config(dict[str, Any]):
                 Config.of(self[key], value) if nested and self[key] and value is not None else value
             )
 
+    def integer(self, key: str, least: int = 0, most: int | None = None) -> int:
+        """Returns a setting that must be an integer, or 0 if it is None."""
+        return 0 if self[key] is None else core.as_integer(f"config.{key}", self[key], least, most)
+
     def __setitem__(self, key: str, value: Any) -> None:
         if key not in self:
             raise core.UnknownNameError(

@@ -52,14 +52,7 @@ class SyntheticTransits(DatasetBuilder):
         seed: int = 0,
         process: pipeline.Process | None = None,
     ) -> pipeline.Loader:
-        """Returns an endless `Loader` of synthetic light curves.
-
-        Args:
-            batch_size: The number of rows for each process. Give this or `global_batch_size`.
-            global_batch_size: The number of rows for all processes together.
-            seed: The seed from which the curves are generated.
-            process: This process's index and the number of processes, in distributed training.
-        """
+        """Returns an endless `Loader`. The arguments are those of `DatasetBuilder.build`."""
         source = _Curves(self.config, core.as_integer("seed", seed, 0, 2**64 - 1))
         return pipeline.Loader(
             source,

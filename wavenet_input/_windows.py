@@ -1,68 +1,63 @@
 """Cuts a window out of each sequence, and pads the windows of a batch to one width."""
 
-import dataclasses
 import functools
 from typing import Any
 
 import numpy as np
 
 from feedline import core
-from feedline.pipeline import BatchInfo, Wrapper
+from feedline.pipeline import BatchInfo, Wrapper, check_buckets
+from feedline.wavenet_input._config import Config
 from feedline.wavenet_input._readers import EXAMPLE_ID, WEIGHTS, Inputs, RecordReader
 
 _ROWS_PER_MEASUREMENT = 256
-
-
-@dataclasses.dataclass(frozen=True)
-class WindowOptions:
-    """How windows are cut and padded.
-
-    Attributes:
-        max_length: The most steps of a window, or None.
-        widths: The widths that a batch may be padded to, in rising order. If none is wide enough, the
-            batch is as wide as its longest window.
-        random: Whether a window starts at a random step, and not at the first.
-        skip_empty: Whether a random window must have some weight, if its sequence has any.
-        tile_overlap: If not None, each sequence gives as many windows as cover it, and each but the
-            first begins with this many steps of the one before, at zero weight.
-    """
-
-    max_length: int | None
-    widths: tuple[int, ...] = ()
-    random: bool = False
-    skip_empty: bool = False
-    tile_overlap: int | None = None
+_NEEDS = {"tile_overlap": "tile_windows", "skip_empty_windows": "random_window"}
 
 
 class WindowSource(Wrapper):
-    """A Source with a row for each window. A batch is a dict of `[rows, steps, channels]`."""
+    """A Source with a row for each window that a builder's config asks for.
+
+    Attributes:
+        widths: The widths that a batch may be padded to, in rising order. If none is wide enough, the
+            batch is as wide as its longest window.
+    """
 
     rowwise = False  # A batch is as wide as its longest window.
 
-    def __init__(self, reader: RecordReader, options: WindowOptions) -> None:
+    def __init__(self, reader: RecordReader, config: Config, training: bool, fixed: bool) -> None:
         super().__init__(reader.source)
         if self.parts[0].own_order is not None:
             raise core.ArgumentError(
                 "create_source() cannot return a Mixture, because the batches would lose its weights. "
                 "Build a Loader with use_tpu=True for each source, and mix their `source` attributes."
             )
-        self._reader, self._options = reader, options
-        self._longest = options.max_length or np.iinfo(np.int64).max
+        longest = self._max_length = config.integer("max_length") or None
+        needs = {"TPU": fixed} | {key: config[key] for key in ("random_window", "tile_windows")}
+        if not longest and (what := next(filter(needs.get, needs), None)):
+            raise core.ArgumentError(f"config.max_length is required when using {what}.")
+        for key, needed in _NEEDS.items():
+            if config[key] and not config[needed]:
+                raise core.ArgumentError(f"config.{key} needs config.{needed}.")
+        self.widths = () if config.length_buckets is None else check_buckets(config.length_buckets)
+        if longest and (self.widths or fixed):
+            self.widths = (*(width for width in self.widths if width < longest), longest)
+        self._reader, self._longest = reader, longest or np.iinfo(np.int64).max
+        self._random = training and bool(config.random_window)
+        self._skip_empty = training and config.skip_empty_windows
         self._full = False  # Whether the last batch had `max_length` steps.
         self._first_tiles: core.Array | None = None
-        if options.tile_overlap is not None:
-            self._stride = self._longest - options.tile_overlap
-            beyond = np.maximum(
-                self._record_lengths(np.arange(len(reader.source))) - self._longest, 0
-            )
-            self._first_tiles = core.splits_of(1 + -(-beyond // self._stride))
+        overlap = config.integer("tile_overlap", 0, self._longest - 1)
+        self._overlap = overlap if config.tile_windows and not training else None
+        if self._overlap is not None:
+            self._stride = self._longest - overlap
+            beyond = self._record_lengths(np.arange(len(reader.source))) - self._longest
+            self._first_tiles = core.splits_of(1 + -(-beyond.clip(0) // self._stride))
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """Identifies the records, and which steps of them are read."""
-        options = self._options
-        cut = (options.max_length, options.random, options.tile_overlap)
-        kind = "windows with weight" if options.skip_empty else "windows"
+        cut = (self._max_length, self._random, self._overlap)
+        kind = "windows with weight" if self._skip_empty else "windows"
         return self.fingerprint_of(lambda records: (kind, records[0], *cut))
 
     @functools.cached_property
@@ -95,12 +90,12 @@ class WindowSource(Wrapper):
         return self._read(info.indices, info)
 
     def __repr__(self) -> str:
-        return f"WindowSource({self._reader.source!r}, {self._options})"
+        return f"WindowSource({self._reader.source!r}, max_length={self._max_length})"
 
     def _read(self, indices: core.Indices, info: BatchInfo | None) -> dict[str, Any]:
         # A step's indices are in range already.
         records, starts = self._tiles(info.indices) if info else self._locate(indices)
-        random = bool(info and self._options.random)
+        random = bool(info and self._random)
         seeds = info.seeds if info and random else starts
         # If the last batch had the full width, assume that this one does, and pad while reading.
         found = None
@@ -124,11 +119,11 @@ class WindowSource(Wrapper):
             batch = sequences.padded(starts, width)
         elif width < self._longest:
             batch = {k: v[:, :width].copy() if v.ndim > 1 else v for k, v in batch.items()}
-        if random and self._options.skip_empty and len(records):
+        if random and self._skip_empty and len(records):
             for row in np.flatnonzero(~batch[WEIGHTS].any((1, 2)) & (lengths > width)).tolist():
                 self._draw_again(batch, row, records[row], seeds[row])
-        if self._options.tile_overlap and len(records):
-            batch[WEIGHTS][starts > 0, : self._options.tile_overlap] = 0
+        if self._overlap and len(records):
+            batch[WEIGHTS][starts > 0, : self._overlap] = 0
         return batch
 
     def _draw_again(self, batch: Inputs, row: int, record: int, seed: int) -> None:
@@ -143,8 +138,7 @@ class WindowSource(Wrapper):
                 batch[name][row] = whole[name][0, start : start + width]
 
     def _width(self, longest: int) -> int:
-        widths = self._options.widths
-        return next((each for each in widths if each >= longest), longest) if widths else longest
+        return next((each for each in self.widths if each >= longest), longest)
 
     def _locate(self, indices: core.Indices) -> tuple[core.Array, core.Array]:
         return self._tiles(core.as_indices(indices, len(self)))

@@ -1,12 +1,11 @@
 """Finds the cadence of a series, and assigns each row to a time step."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from feedline import core
-from feedline.wavenet_input.lightcurves._segment import Reason, RowCounts, Rows
+from feedline.wavenet_input.lightcurves._segment import Reason, RowCounts, Rows, Segment
 
 _MINUTES_PER_DAY = 1440
 _MOST_STEPS = 50_000_000
@@ -37,13 +36,10 @@ def check_is_single(path: str, time: core.Array) -> None:
             raise _mixed(path, first, second)
 
 
-def shared(name: str, parts: Sequence[tuple[str, Rows]]) -> float:
+def shared(name: str, parts: Sequence[Segment]) -> float:
     """Returns the typical interval between rows, in days. It must be alike in all these files."""
-    cadences = [
-        (float(np.median(np.diff(rows.time))), f"in {path}")
-        for path, rows in parts
-        if len(rows.time) > 1
-    ]
+    intervals = [(np.diff(part.rows.time), f"in {part.path}") for part in parts]
+    cadences = [(float(np.median(steps)), where) for steps, where in intervals if len(steps)]
     fastest, slowest = min(cadences, default=(1.0, "")), max(cadences, default=(1.0, ""))
     if slowest[0] > _ALIKE * fastest[0]:
         raise _mixed(name, fastest, slowest)
@@ -56,16 +52,6 @@ def _mixed(name: str, fastest: tuple[float, str], slowest: tuple[float, str]) ->
         f"{name} has a cadence of {short:.4g} minutes {fastest[1]}, and of {long:.4g} {slowest[1]}. "
         f"Convert each cadence separately, or pass --cadence={long:.4g} to average the shorter one."
     )
-
-
-def check_apart(name: str, parts: Sequence[tuple[str, Rows]]) -> None:
-    """Requires each file's rows to end before those of the next begin."""
-    for (first, earlier), (second, later) in itertools.pairwise(parts):
-        if later.time[0] <= earlier.time[-1]:
-            raise core.DataError(
-                f"{first} and {second} both hold {name} at the time {later.time[0]}. "
-                "Give only one of them."
-            )
 
 
 def interpolated(time: core.Array, numbers: core.Array) -> core.Array:

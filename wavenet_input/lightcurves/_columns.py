@@ -72,9 +72,7 @@ def choose(table: Table, options: ReadOptions) -> Columns:
         part=other(_names.PART),
         observer=other(_names.OBSERVER),
         time_unit=options.time_unit or _time_unit(table, time),
-        magnitudes=_are_magnitudes(table, flux)
-        if options.magnitudes is None
-        else options.magnitudes,
+        magnitudes=_are_magnitudes(table, flux, options.magnitudes),
         scale=_names.scale_of(table.names[flux], table.units[flux]),
     )
     if _NO_COLUMN not in (options.star_column, options.band_column):
@@ -120,19 +118,17 @@ def _time_and_flux(table: Table, names: list[str], options: ReadOptions) -> tupl
         return time, flux, False
     filled = [column for column in range(len(names)) if table.blanks(column) < 1]
     free = [column for column in filled if column not in (time, flux)]
+    only_two = len(filled) == 2 and not any(map(_names.is_error, names))
     # With no names, a third column is taken for the flux's error.
-    if (len(filled) == 2 and not any(map(_names.is_error, names))) or (
-        len(free) == len(filled) == 3 and not any(names)
-    ):
+    if only_two or (len(free) == len(filled) == 3 and not any(names)):
         return free.pop(0) if time is None else time, free[0] if flux is None else flux, True
-    listed = (
-        f"the columns {', '.join(names)}"
-        if any(names)
-        else f"{len(filled)} columns and no header that is recognised"
-    )
-    raise core.DataError(
-        f"{table.path} has {listed}, so it is ambiguous which are the time and the flux. {_ADVICE}"
-    )
+    unnamed = f"{len(filled)} columns and no header that is recognised"
+    listed = f"the columns {', '.join(names)}" if any(names) else unnamed
+    raise _ambiguous(table, f"it has {listed}. Which are the time and the flux?")
+
+
+def _ambiguous(table: Table, problem: str, advice: str = _ADVICE) -> core.DataError:
+    return core.DataError(f"{table.path} is ambiguous: {problem} {advice}")
 
 
 def _flux(table: Table, names: list[str], options: ReadOptions) -> int | None:
@@ -143,9 +139,7 @@ def _flux(table: Table, names: list[str], options: ReadOptions) -> int | None:
     if not found:
         return None
     if names[found[0]] not in (*fluxes, *_names.MAGNITUDE) and len(found) > 1:
-        raise core.DataError(
-            f"{table.path} is ambiguous: several columns are magnitudes. {_ADVICE}"
-        )
+        raise _ambiguous(table, "several columns are magnitudes.")
     return _only(table, names, found[0])
 
 
@@ -174,9 +168,7 @@ def _only(table: Table, names: list[str], column: int) -> int:
     # Of "time" and "time_s", or "Flux" and "Flux (raw)", the bare name is meant.
     bare = [n for n in same if table.names[n].lower() == names[column]]
     if len(same) > 1 and len(bare) != 1:
-        raise core.DataError(
-            f"{table.path} is ambiguous: several columns are {names[column]!r}. {_ADVICE}"
-        )
+        raise _ambiguous(table, f"several columns are {names[column]!r}.")
     return (bare or same)[0]
 
 
@@ -196,9 +188,7 @@ def _check_guess(table: Table, time: int, flux: int) -> None:
         problem = "the column that would be the flux only rises or only falls, as times do"
     else:
         return
-    raise core.DataError(
-        f"{table.path} is ambiguous: it does not name its time and flux, and {problem}. {_ADVICE}"
-    )
+    raise _ambiguous(table, f"it does not name its time and flux, and {problem}.")
 
 
 def _check_labels(table: Table, names: list[str], columns: Columns) -> None:
@@ -230,27 +220,23 @@ def _time_unit(table: Table, time: int) -> str:
     unit = unit or _names.strange_unit(table.names[time], table.units[time])
     if unit is None and abs(median := _median(table.numbers(time), 0)) < _LATEST_DAY:
         return "d"
+    advice = "Give the unit with --time_unit, such as s, min, h or d."
     if unit:
-        problem = f"{said} {unit!r:.40}"
-    else:
-        problem = f"{_title(table, time)} has times of about {median:.3g}, too large for days"
-    raise core.DataError(
-        f"{table.path} is ambiguous: {problem}. Give the unit with --time_unit, such as s, min, h or d."
-    )
+        raise _ambiguous(table, f"{said} {unit!r:.40}.", advice)
+    raise _ambiguous(table, f"its times are about {median:.3g}, too large for days.", advice)
 
 
-def _are_magnitudes(table: Table, flux: int) -> bool:
-    stated = _names.holds_magnitudes(table.names[flux], table.units[flux])
+def _are_magnitudes(table: Table, flux: int, stated: bool | None) -> bool:
+    if stated is None:
+        stated = _names.holds_magnitudes(table.names[flux], table.units[flux])
     if stated is not None:
         return stated
     values = table.numbers(flux, [])
     # Most rows may hold a stand-in such as 99.99.
     median = _median(values[~((np.abs(values) > 99.9) & (np.abs(values) < 100))], 1)
     if abs(median) <= _LARGEST_MAGNITUDE and abs(median - 1) > _NEAR_ONE:
-        raise core.DataError(
-            f"{table.path} is ambiguous: the values of {_title(table, flux)} are around {median:.4g}, "
-            f"so they could be magnitudes or fluxes. {_KIND_ADVICE}"
-        )
+        problem = f"the values of {_title(table, flux)} are around {median:.4g}, so they could be"
+        raise _ambiguous(table, f"{problem} magnitudes or fluxes.", _KIND_ADVICE)
     return False
 
 

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import itertools
 import os
 import re
 import tempfile
@@ -107,35 +108,39 @@ def convert_light_curves(
     options = options or ReadOptions()
     if options.quality_bitmask == -1:
         options = dataclasses.replace(options, quality_bitmask=recipe.quality_bitmask)
-    paths, counts = _find(files), RowCounts()
+    paths, counts, found = _find(files), RowCounts(), []
     with _scratch(prefix) as folder:
         stages = Stages(folder, options, recipe, max_gap, skip_bad)
-        plan = _read(paths, stages, workers, counts)
-        if recipe.split and options.star_column is None:
-            plan.refuse_ztf_ids()
-        splits = plan.splits(recipe.split, _plot.MOST_STARS if plot else 0)
+        read = _jobs.in_order(stages.read, paths, sum(map(_cost, paths)), workers, counts)
+        with contextlib.closing(read), core.progress("Reading", len(paths), "files") as advance:
+            for segments in read:
+                found.append(segments)
+                advance(1)
+        splits = _plan.splits_of(found, stages, _plot.MOST_STARS if plot else 0)
         shards = {
             name: _plan.shards_of(f"{prefix}-{name}" if name else prefix, series, num_shards)
             for name, series in splits.items()
-            if series
         }
-        done, drawn = _write(prefix, shards, stages, workers, counts, progress)
-    if plot and drawn:
+        written = _write(prefix, shards, stages, workers, counts, progress)
+    if plot and (drawn := [(each.name, curve) for _, each, curve in written if curve]):
         _plot.draw(drawn, os.fspath(plot), in_sigma=recipe.divide_by_sigma)
-    return dataclasses.replace(done, files=len(paths) - len(counts.skipped))
-
-
-def _read(paths: list[str], stages: Stages, workers: int | None, counts: RowCounts) -> _plan.Plan:
-    plan, results = (
-        _plan.Plan(),
-        _jobs.in_order(stages.read, paths, sum(map(_cost, paths)), workers),
+    sizes = collections.Counter(split for split, _, _ in written)
+    bands = collections.Counter(str(each.labels.get("band", "")) for _, each, _ in written)
+    return Conversion(
+        tuple(itertools.chain(*shards.values())),
+        files=len(paths) - len(counts.skipped),
+        stars=len(written),
+        steps=counts.steps,
+        masked=counts.masked.total(),
+        rows=counts.rows,
+        columns=dict(counts.columns.most_common()),
+        dropped=dict(+counts.dropped),
+        masked_by=dict(+counts.masked),
+        bands={band: count for band, count in bands.items() if band},
+        splits={name: tuple(paths) for name, paths in shards.items() if name},
+        split_sizes={name: sizes[name] for name in shards if name},
+        skipped=counts.skipped,
     )
-    with contextlib.closing(results), core.progress("Reading", len(paths), "files") as advance:
-        for segments, counted in results:
-            plan.add(segments)
-            counts.add(counted)
-            advance(1)
-    return plan
 
 
 def _cost(path: str) -> float:
@@ -152,54 +157,31 @@ def _write(
     workers: int | None,
     counts: RowCounts,
     progress: Callable[[int, int], object] | None,
-) -> tuple[Conversion, list[tuple[str, LightCurve]]]:
-    """Replaces any earlier shards by those of each split, and returns the curves to be drawn too."""
+) -> list[tuple[str, Series, LightCurve | None]]:
+    """Replaces any earlier shards. Returns each record's split, series and any curve to be drawn."""
     flat = [(name, *shard) for name, paths in shards.items() for shard in paths.items()]
     every = [each for _, _, series in flat for each in series]
     if not every:
         raise _nothing_left(stages, counts)
-    results = _jobs.in_order(
-        stages.record, every, _PER_STAR * len(every) + _PER_ROW * counts.rows, workers
-    )
-    sizes = dict.fromkeys(SPLITS if stages.recipe.split else [""], 0)
-    bands: collections.Counter[str] = collections.Counter()
-    drawn, steps, seen = [], 0, 0
-    paths = [path for _, path, _ in flat]
+    cost, written, seen = _PER_STAR * len(every) + _PER_ROW * counts.rows, [], itertools.count(1)
+    made = _jobs.in_order(stages.record, every, cost, workers, counts)
     with (
-        contextlib.closing(results),
-        storage.replacing(paths, _shards_of(prefix)) as partials,
+        contextlib.closing(made),
+        storage.replacing([path for _, path, _ in flat], _shards_of(prefix)) as partials,
         core.progress("Converting", len(every), "stars") as advance,
     ):
         for (split, _, series), partial in zip(flat, partials, strict=True):
             with records.Writer(partial, compression=None) as writer:
-                for each, (record, length, curve, counted) in zip(series, results, strict=False):
-                    counts.add(counted)
+                for each, (record, curve) in zip(series, made, strict=False):
                     if record is not None:
                         writer.write(record)
-                        steps, sizes[split] = steps + length, sizes[split] + 1
-                        bands[str(each.labels.get("band", ""))] += 1
-                        drawn += [(each.name, curve)] if curve else []
+                        written.append((split, each, curve))
                     advance(1)
                     if progress:
-                        progress(seen := seen + 1, len(every))
-        if not steps:
+                        progress(next(seen), len(every))
+        if not written:
             raise _nothing_left(stages, counts)
-    done = Conversion(
-        tuple(paths),
-        files=0,
-        stars=sum(sizes.values()),
-        steps=steps,
-        masked=counts.masked.total(),
-        rows=counts.rows,
-        columns=dict(counts.columns.most_common()),
-        dropped=dict(+counts.dropped),
-        masked_by=dict(+counts.masked),
-        bands={band: count for band, count in bands.items() if band},
-        splits={name: tuple(shards.get(name, ())) for name in sizes if name},
-        split_sizes={name: size for name, size in sizes.items() if name},
-        skipped=counts.skipped,
-    )
-    return done, drawn
+    return written
 
 
 def _shards_of(prefix: str) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from feedline import core, pipeline
+from feedline.wavenet_input.lightcurves._segment import RowCounts
 
 _T = TypeVar("_T")
 
@@ -17,15 +18,15 @@ _SECONDS_WORTH_SHARING = 1.0
 
 
 def in_order(
-    function: Callable[[Any], _T], items: Sequence[Any], seconds: float, workers: int | None
+    function: Callable[[Any], tuple[_T, RowCounts]],
+    items: Sequence[Any],
+    seconds: float,
+    workers: int | None,
+    counts: RowCounts,
 ) -> Generator[_T, None, None]:
-    """Yields each item's result in order, after issuing its warnings. Few results are held at a time.
+    """Yields each item's result in order, after issuing its warnings and adding its `counts`.
 
-    Args:
-        function: The function to apply. It must be picklable.
-        items: Its arguments, which must be picklable too.
-        seconds: About how long all the items would take on one core.
-        workers: The number of processes, or 0 for none. If None, it is chosen from `seconds`.
+    `seconds` is about how long all would take on one core. It decides if `workers` is None.
     """
     if workers is None:
         workers = core.usable_cpus() if seconds > _SECONDS_WORTH_SHARING else 0
@@ -37,7 +38,8 @@ def in_order(
                 warnings.warn(message, stacklevel=1)
             if isinstance(result, core.FeedlineError):
                 raise result
-            yield result
+            counts.add(result[1])
+            yield result[0]
 
 
 def _outcome(function: Callable[[Any], Any], item: Any) -> tuple[Any, list[Warning | str]]:

@@ -1,6 +1,7 @@
 """Joins a star's segments into one normalised and masked series."""
 
 import dataclasses
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -45,27 +46,29 @@ class LightCurve:
 
 
 def join(
-    name: str,
-    parts: Sequence[tuple[Segment, Rows]],
-    recipe: Recipe,
-    max_gap: int,
-    counts: RowCounts,
+    name: str, parts: Sequence[Segment], recipe: Recipe, max_gap: int, counts: RowCounts
 ) -> LightCurve:
-    """Returns the light curve of some segments, each of which comes with its normalised rows."""
-    parts = sorted(parts, key=lambda part: part[1].time[0])
-    files = [(segment.path, rows) for segment, rows in parts]
-    cadence = 0.0 if recipe.cadence else _cadence.shared(name, files)
-    _cadence.check_apart(name, files)
-    rows = Rows.joined([rows for _, rows in parts])
+    """Returns the light curve of some normalised segments."""
+    parts = sorted(parts, key=lambda part: part.rows.time[0])
+    cadence = 0.0 if recipe.cadence else _cadence.shared(name, parts)
+    for earlier, later in itertools.pairwise(parts):
+        if later.rows.time[0] <= earlier.rows.time[-1]:
+            raise core.DataError(
+                f"{earlier.path} and {later.path} both hold {name} at the time {later.rows.time[0]}. "
+                "Give only one of them."
+            )
+    rows = Rows.joined([part.rows for part in parts])
     span = rows.time[-1] - rows.time[0]
     if span > _LONGEST_SPAN and np.spacing(np.float32(span)) > cadence:
         raise core.DataError(
-            f"The times of {name} run from {rows.time[0]} in {files[0][0]} to {rows.time[-1]} in "
-            f"{files[-1][0]}, which is too long a span for its cadence. Make all the files count time "
+            f"The times of {name} run from {rows.time[0]} in {parts[0].path} to {rows.time[-1]} in "
+            f"{parts[-1].path}, which is too long a span for its cadence. Make all the files count time "
             "from the same origin."
         )
     if recipe.scramble:
-        scrambled = _scrambled(parts, _recipe.SCRAMBLES[recipe.scramble])
+        order = _recipe.SCRAMBLES[recipe.scramble]
+        by_quarter = sorted(parts, key=lambda part: order.index(_quarter(part)))
+        scrambled = Rows.joined([part.rows for part in by_quarter])
         rows = rows._replace(flux=scrambled.flux, reason=scrambled.reason)
     if recipe.cadence:
         rows, cadence = _cadence.binned(rows, recipe.cadence, counts)
@@ -94,22 +97,19 @@ def join(
     time = exact.astype(np.float32)
     remainder = None if _fits(exact, cadence, 1) else ((exact - time) * mask).astype(np.float32)
     numbers = steps + int(rows.cadence_no[0]) if numbered else steps
-    return LightCurve(
-        time, flux, mask, offset, remainder, numbers if recipe.by_cadence_no else None
-    )
+    counts.steps += len(steps)
+    stored_numbers = numbers if recipe.by_cadence_no else None
+    return LightCurve(time, flux, mask, offset, remainder, stored_numbers)
 
 
-def _scrambled(parts: Sequence[tuple[Segment, Rows]], order: list[int]) -> Rows:
-    def place(part: tuple[Segment, Rows]) -> int:
-        quarter = re.fullmatch(r"[qQ]?([0-9]{1,2})([.,]0*)?", part[0].part)
-        if not (quarter and int(quarter[1]) in order):
-            raise core.DataError(
-                f"{part[0].path} does not say which of Kepler's quarters 0 to 17 it holds, so it "
-                "cannot be scrambled. It needs the keyword QUARTER, or a column 'quarter'."
-            )
-        return order.index(int(quarter[1]))
-
-    return Rows.joined([rows for _, rows in sorted(parts, key=place)])
+def _quarter(segment: Segment) -> int:
+    quarter = re.fullmatch(r"[qQ]?(0?[0-9]|1[0-7])([.,]0*)?", segment.part)
+    if not quarter:
+        raise core.DataError(
+            f"{segment.path} does not say which of Kepler's quarters 0 to 17 it holds, so it cannot "
+            "be scrambled. It needs the keyword QUARTER, or a column 'quarter'."
+        )
+    return int(quarter[1])
 
 
 def _offset(time: core.Array, cadence: float) -> int:

@@ -3,67 +3,62 @@
 import collections
 import itertools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from feedline import core
 from feedline.wavenet_input.lightcurves import _recipe
-from feedline.wavenet_input.lightcurves._stages import SegmentOffset, Series
+from feedline.wavenet_input.lightcurves._stages import SegmentOffset, Series, Stages
 from feedline.wavenet_input.lightcurves._stars import Star
 
 _STARS_PER_SHARD = 500
-_ZTF_BANDS, _LEAST_ZTF_ID = {"zg", "zr", "zi"}, 10**14
+_ZTF_BANDS, _LEAST_OID = {"zg", "zr", "zi"}, 10**14
 
 
-class Plan:
-    """The series that the files hold, in the order in which they first appear."""
+def splits_of(
+    files: Iterable[Sequence[tuple[Star, str, SegmentOffset]]], stages: Stages, drawn: int
+) -> dict[str, list[Series]]:
+    """Returns the series of each split, or all under "", in the order in which they first appear.
 
-    def __init__(self) -> None:
-        self._offsets: dict[tuple[Star, str], list[SegmentOffset]] = {}
-        self._alone: set[tuple[Star, str]] = set()
-
-    def add(self, segments: Sequence[tuple[Star, str, SegmentOffset]]) -> None:
-        """Takes the star, the band and the offset of each segment of one file."""
+    Each file gives the star, the band and the offset of its segments. The first series are `drawn`.
+    """
+    offsets: dict[tuple[Star, str], list[SegmentOffset]] = {}
+    alone, shares = set(), stages.recipe.split
+    for segments in files:
         for star, band, offset in segments:
-            self._offsets.setdefault((star, band), []).append(offset)
+            offsets.setdefault((star, band), []).append(offset)
         if len(keys := {(star, band) for star, band, _ in segments}) == 1:
-            self._alone |= keys
-
-    def refuse_ztf_ids(self) -> None:
-        """Raises if the stars go by ZTF's ids, by which one star could land in several splits."""
-        numbers = {star.number or 0 for star, band in self._offsets if band in _ZTF_BANDS}
-        if sum(number >= _LEAST_ZTF_ID for number in numbers) > 1:
-            raise core.DataError(
-                "ZTF gives a star another oid in each band and field, so one star could land in "
-                "several splits. Add a column that names the star and pass --star_column, or pass "
-                "--split none. If each star has only one oid here, pass --star_column oid."
-            )
-
-    def splits(self, shares: Sequence[float], drawn: int) -> dict[str, list[Series]]:
-        """Returns the series of each split, or all under "". The first few are to be drawn."""
-        ids = _ids([*dict.fromkeys(star for star, _ in self._offsets)])
-        # Every record has the same labels, so that one schema reads them all.
-        named = any(star.label or star.number not in (None, ids[star]) for star in ids)
-        banded = any(band for _, band in self._offsets)
-        splits: dict[str, list[Series]] = {
-            name: [] for name in (_recipe.SPLITS if shares else [""])
-        }
-        for number, ((star, band), offsets) in enumerate(self._offsets.items()):
-            labels: dict[str, int | str] = {"kepler_id": ids[star]}
-            labels |= {"name": _storable(star.name)} if named else {}
-            labels |= {"band": band} if banded else {}
-            name, alone = (
-                f"{star.name} in {band}" if band else star.name,
-                (star, band) in self._alone,
-            )
-            split = _recipe.split_of(star.identity, shares) if shares else ""
-            splits[split].append(Series(name, labels, offsets, alone, number < drawn))
-        if shares:
-            _warn_of_namesakes([star for star in ids if star.number is None and not star.label])
-        return splits
+            alone |= keys
+    of_ztf = {
+        s.number for s, band in offsets if band in _ZTF_BANDS and (s.number or 0) >= _LEAST_OID
+    }
+    if shares and stages.options.star_column is None and len(of_ztf) > 1:
+        raise core.DataError(
+            "ZTF gives a star another oid in each band and field, so one star could land in "
+            "several splits. Add a column that names the star and pass --star_column, or pass "
+            "--split none. If each star has only one oid here, pass --star_column oid."
+        )
+    ids = _ids([*dict.fromkeys(star for star, _ in offsets)])
+    # Every record has the same labels, so that one schema reads them all.
+    named = any(star.label or star.number not in (None, ids[star]) for star in ids)
+    banded = any(band for _, band in offsets)
+    splits: dict[str, list[Series]] = {name: [] for name in (_recipe.SPLITS if shares else [""])}
+    for number, ((star, band), stored) in enumerate(offsets.items()):
+        labels: dict[str, int | str] = {"kepler_id": ids[star]}
+        if named:  # A file's name need not be valid text.
+            labels["name"] = star.name.encode(errors="backslashreplace").decode()
+        labels |= {"band": band} if banded else {}
+        name = f"{star.name} in {band}" if band else star.name
+        split = _recipe.split_of(star.identity, shares) if shares else ""
+        splits[split].append(Series(name, labels, stored, (star, band) in alone, number < drawn))
+    if shares:
+        _warn_of_namesakes([star for star in ids if star.number is None and not star.label])
+    return splits
 
 
 def shards_of(prefix: str, series: list[Series], count: int | None) -> dict[str, list[Series]]:
     """Returns the series of each shard, by its path."""
+    if not series:
+        return {}
     count = count or -(-len(series) // _STARS_PER_SHARD)
     edges = itertools.pairwise(n * len(series) // count for n in range(count + 1))
     return {f"{prefix}-{n:05}-of-{count:05}": series[a:b] for n, (a, b) in enumerate(edges)}
@@ -82,11 +77,6 @@ def _ids(stars: list[Star]) -> dict[Star, int]:
             stacklevel=1,
         )
     return ids
-
-
-def _storable(name: str) -> str:
-    """A file's name need not be valid text."""
-    return name.encode(errors="backslashreplace").decode()
 
 
 def _warn_of_namesakes(stars: list[Star]) -> None:

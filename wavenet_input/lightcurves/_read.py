@@ -3,7 +3,7 @@
 import itertools
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,9 +17,6 @@ from feedline.wavenet_input.lightcurves._stars import Star
 from feedline.wavenet_input.lightcurves.formats._table import Table
 
 _T = TypeVar("_T")
-
-# A longer file yields each segment in several pieces, so that memory use does not grow with its size.
-_ROWS_HELD = 1 << 18
 
 # What shows the mission: the header's telescope, the star's catalogue, or a column's name.
 _MISSIONS = {
@@ -40,14 +37,19 @@ def read(
         columns = columns._replace(quality=None)
     counts.columns[_columns.described(first, columns)] += 1
     own = _stars.of_file(path, first.facts)
-    catalogue = ""
-    if columns.star is not None:
-        catalogue = _names.STAR.get(_names.plain(first.names[columns.star]), "")
+
+    def star_of(cell: str) -> Star:
+        if columns.star is None:
+            return own
+        return _stars.of_cell(
+            path, cell, _names.STAR.get(_names.plain(first.names[columns.star]), "")
+        )
+
     quarter = str(first.facts.get("QUARTER", ""))
     per_day, observers = _names.PER_DAY[columns.time_unit], columns.observer is not None
     bits = 0
     if columns.quality is not None:
-        star = own if columns.star is None else _first_star(first, columns.star, catalogue)
+        star = star_of("" if columns.star is None else first.labels(columns.star)[0][0])
         mission = _mission(first, columns.quality, [star.catalogue, own.catalogue])
         bits = _quality.bits_of(path, options.quality_bitmask, mission)
     kept = []
@@ -64,18 +66,13 @@ def read(
         # Observers write one star as "SS CYG" and as "SS  Cyg".
         cell = " ".join(cell.split())
         cell = spellings.setdefault(cell.casefold(), cell)
-        star = own if columns.star is None else _stars.of_cell(path, cell, catalogue)
-        kept.append((star, band, keep(segment)))
+        kept.append((star_of(cell), band, keep(segment)))
     stars = {star for star, _, _ in kept}
     if len(stars) == 1 and own.number is not None and kept[0][0].number is None:
         return [(own, band, offset) for _, band, offset in kept]
     if len(stars) > 1 and Star(path=path) in stars:
         raise core.DataError(f"{path} names the star in some rows and not in others. Fill them in.")
     return kept
-
-
-def _first_star(table: Table, column: int, catalogue: str) -> Star:
-    return _stars.of_cell(table.path, table.labels(column)[0][0], catalogue)
 
 
 def _mission(table: Table, quality: int, catalogues: list[str]) -> str | None:
@@ -87,40 +84,22 @@ def _mission(table: Table, quality: int, catalogues: list[str]) -> str | None:
 
 def _groups(
     tables: Iterable[Table], columns: Columns, bits: int
-) -> Iterator[tuple[tuple[str, ...], Rows]]:
-    """Yields the rows that have the same cells for the star, the band and the quarter."""
-    labelled, tables = (columns.star, columns.band, columns.part), iter(tables)
-    while True:
-        known: dict[tuple[str, ...], int] = {}
-        pieces, coded, held = [], [], 0
-        while held < _ROWS_HELD and (table := next(tables, None)):
-            pieces.append(_rows(table, columns, bits))
-            held += len(pieces[-1].time)
-            labels, codes = _labels(table, labelled, len(pieces[-1].time))
-            coded.append(np.take([known.setdefault(each, len(known)) for each in labels], codes))
-        if not held:
-            return
-        rows, codes = Rows.joined(pieces), np.concatenate(coded)
-        if len(known) == 1:
-            yield next(iter(known)), rows
-        else:
+) -> Iterator[tuple[Sequence[str], Rows]]:
+    """Yields each table's rows that share a star, a band and a quarter, in order of appearance."""
+    for table in tables:
+        rows = _rows(table, columns, bits)
+        codes = np.zeros(len(rows.time), np.int64)
+        labelled = (columns.star, columns.band, columns.part)
+        found = [([""], codes) if column is None else table.labels(column) for column in labelled]
+        groups: list[Any] = [slice(None)]
+        for texts, own in found:
+            if len(texts) > 1:
+                codes = np.unique(codes * len(texts) + own, return_inverse=True)[1]
+        if codes.any():
             groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-            yield from zip(known, map(rows.at, groups), strict=True)
-
-
-def _labels(
-    table: Table, columns: Sequence[int | None], count: int
-) -> tuple[list[tuple[str, ...]], core.Array]:
-    """Returns the different rows of these columns, in the order they appear, and which each is."""
-    none = [""], np.zeros(count, np.int64)
-    found = [none if column is None else table.labels(column) for column in columns]
-    firsts, codes = np.zeros(1, np.int64), none[1]
-    for texts, own in found:
-        if len(texts) > 1:
-            _, firsts, codes = np.unique(codes * len(texts) + own, True, True)
-    order = np.argsort(firsts)
-    labels = [tuple(texts[own[row]] for texts, own in found) for row in firsts[order].tolist()]
-    return labels, np.argsort(order)[codes]
+            groups.sort(key=lambda group: group[0])
+        for group in groups:
+            yield [texts[own[group][0]] for texts, own in found], rows.at(group)
 
 
 def _rows(table: Table, columns: Columns, bits: int) -> Rows:

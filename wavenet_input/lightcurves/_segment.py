@@ -52,9 +52,7 @@ class Rows(NamedTuple):
     @classmethod
     def joined(cls, pieces: list["Rows"]) -> "Rows":
         """Returns the rows of all the pieces."""
-        return (
-            pieces[0] if len(pieces) == 1 else cls(*map(np.concatenate, zip(*pieces, strict=True)))
-        )
+        return cls(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 class Segment(NamedTuple):
@@ -63,7 +61,7 @@ class Segment(NamedTuple):
     Attributes:
         path: The file.
         part: The number of the quarter, sector or campaign as it is written, or "".
-        rows: As the file has them.
+        rows: As the file has them, until they are normalised.
         per_day: How many of its units of time make a day.
         magnitudes: Whether its fluxes are magnitudes.
         scale: What they are to be multiplied by.
@@ -87,12 +85,14 @@ class RowCounts:
         columns: The files that were read with each choice of columns.
         rows: The rows of data in those files.
         dropped: The rows that are not stored.
+        steps: The time steps that are stored.
         masked: The stored steps that are masked.
         skipped: What is wrong with each file that could not be used.
     """
 
     columns: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     rows: int = 0
+    steps: int = 0
     dropped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     masked: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -101,6 +101,7 @@ class RowCounts:
         """Counts what happened to further files or stars."""
         self.columns.update(other.columns)
         self.rows += other.rows
+        self.steps += other.steps
         self.dropped.update(other.dropped)
         self.masked.update(other.masked)
         self.skipped |= other.skipped

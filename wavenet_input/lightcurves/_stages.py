@@ -3,10 +3,12 @@
 A star's files may come in any order, so its segments are stored on disk between the two jobs.
 """
 
+import contextlib
 import dataclasses
 import os
 import pickle
 import warnings
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from feedline import core, records
@@ -20,6 +22,8 @@ from feedline.wavenet_input.lightcurves.formats import _open
 
 # The process that stored a segment, and where in that process's file it starts.
 SegmentOffset = tuple[int, int]
+
+_ALL_MASKED = "each is missing, flagged or only a limit."
 
 
 class Series(NamedTuple):
@@ -69,60 +73,48 @@ class Stages:
                     raise
                 return [], RowCounts(skipped={path: str(error)})
 
-    def record(self, series: Series) -> tuple[bytes | None, int, LightCurve | None, RowCounts]:
-        """Returns the record unless it is left out, its steps, and the curve if it is to be drawn."""
+    def record(self, series: Series) -> tuple[tuple[bytes | None, LightCurve | None], RowCounts]:
+        """Returns the record unless it is left out, and the curve if it is to be drawn."""
         counts, parts, empty, by_kind = RowCounts(), [], [], {}
         for segment in self._load(series.offsets):
-            own = RowCounts()
-            try:
-                found = _normalise.normalised(segment, self.recipe, own)
-            except core.DataError as error:
-                own = self._skipped([segment], error)
-            else:
-                if found is None:
-                    empty.append(segment)
-                else:
-                    parts.append((segment, found[0]))
+            with self._attempt(counts, [segment.path], len(segment.rows.time)) as own:
+                if found := _normalise.normalised(segment, self.recipe, own):
+                    parts.append(segment._replace(rows=found[0]))
                     by_kind[found[1]] = segment.path
-            counts.add(own)
-        for segment in empty:
-            problem = (
-                f"{segment.path} has no good cadence of {series.name}: each is missing, flagged or "
-                "only a limit."
-            )
+                else:
+                    empty.append(segment.path)
+        for path in empty:
+            problem = f"{path} has no good cadence of {series.name}: {_ALL_MASKED}"
             if parts or not series.alone:
                 warnings.warn(f"{problem} It is left out.", stacklevel=1)
-            else:
+                continue
+            with self._attempt(counts, [path], 0):
                 remedy = "Leave it out, or pass --quality_bitmask or --flux_column."
-                counts.skipped |= self._skipped(
-                    [segment], core.DataError(f"{problem} {remedy}")
-                ).skipped
-        if not parts:
-            return None, 0, None, counts
-        own = RowCounts()
-        try:
+                raise core.DataError(f"{problem} {remedy}")
+        curve, rows = None, sum(len(part.rows.time) for part in parts)
+        with self._attempt(counts, [part.path for part in parts], rows) as own:
             if len(by_kind) > 1:
                 raise core.DataError(
                     f"The flux of {series.name} is near or below 0 in {by_kind[False]}, so it cannot be "
                     f"divided by its median, as it is in {by_kind[True]}. The parts would differ in "
                     "scale. Leave out either kind, or choose another --flux_column."
                 )
-            curve = _light_curve.join(series.name, parts, self.recipe, self.max_gap, own)
-        except core.DataError as error:
-            counts.add(
-                self._skipped([segment._replace(rows=rows) for segment, rows in parts], error)
-            )
-            return None, 0, None, counts
-        counts.add(own)
-        record = records.encode_example(curve.as_example() | series.labels)
-        return record, len(curve.mask), curve if series.drawn else None, counts
+            if parts:
+                curve = _light_curve.join(series.name, parts, self.recipe, self.max_gap, own)
+        record = records.encode_example(curve.as_example() | series.labels) if curve else None
+        return (record, curve if series.drawn else None), counts
 
-    def _skipped(self, segments: list[Segment], error: core.DataError) -> RowCounts:
-        if not self.skip_bad:
-            raise error
-        counts = RowCounts(skipped={segment.path: str(error) for segment in segments})
-        counts.dropped["of skipped files"] = sum(len(segment.rows.time) for segment in segments)
-        return counts
+    @contextlib.contextmanager
+    def _attempt(self, counts: RowCounts, paths: list[str], rows: int) -> Iterator[RowCounts]:
+        """Gives a block counts of its own. If it fails, `skip_bad` counts its rows as skipped instead."""
+        try:
+            yield (own := RowCounts())
+        except core.DataError as error:
+            if not self.skip_bad:
+                raise
+            own = RowCounts(skipped=dict.fromkeys(paths, str(error)))
+            own.dropped["of skipped files"] = rows
+        counts.add(own)
 
     def _load(self, offsets: list[SegmentOffset]) -> list[Segment]:
         """Returns the segments, with the pieces of each put together again."""

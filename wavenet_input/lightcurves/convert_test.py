@@ -122,7 +122,7 @@ def test_text_that_is_not_utf_8_needs_its_encoding(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("1977,25,1,5\n1977,5,2,25\n", "4 columns and no header.*ambiguous"),
+        ("1977,25,1,5\n1977,5,2,25\n", "ambiguous.*4 columns and no header"),
         ("time,flux\n1977,25,1,5\n1977,5,2,25\n", "has 2 columns.*decimal commas"),
         ("time\tflux\n1\t1977.25\t5\n2\t1977.5\t6\n", "line 2 has 3 cells, and the table has 2"),
         ("time flux err\n1.5 5 1\n2.5 1\n3.5 6 1\n", "line 3 has 2 cells"),

@@ -1,6 +1,7 @@
 """CSV files and light curves."""
 
 import io
+import itertools
 import os
 from collections.abc import Iterator
 
@@ -68,10 +69,12 @@ class LightCurve(Target):
             (self.folder / str(os.getpid())).unlink(missing_ok=True)
             stages = _stages.Stages(str(self.folder), ReadOptions(), recipe, 50, skip_bad=False)
             with allow_errors(), np.errstate(all="ignore"):
-                plan = _plan.Plan()
-                plan.add(stages.read(str(path))[0])
-                for series in plan.splits((), drawn=len(data))[""]:
-                    _, steps, curve, tally = stages.record(series)
+                segments, _ = stages.read(str(path))
+                for series in itertools.chain(
+                    *_plan.splits_of([segments], stages, len(data)).values()
+                ):
+                    (_, curve), tally = stages.record(series)
+                    steps = tally.steps
                     if curve:
                         assert len(curve.time) == len(curve.flux) == len(curve.mask) == steps
                         assert np.isfinite([curve.time, curve.flux]).all()

@@ -16,7 +16,6 @@ from feedline.storage import _text
 from feedline.tools.testing import assert_same
 from feedline.tools.testing.light_curve_files import converted, write_fits
 from feedline.wavenet_input import ReadOptions
-from feedline.wavenet_input.lightcurves import _read
 from feedline.wavenet_input.lightcurves.formats import _open
 from feedline.wavenet_input.lightcurves.formats._cells import Cells
 
@@ -70,7 +69,6 @@ def test_a_long_file_is_read_in_pieces(tmp_path, monkeypatch):
     text = "time;flux;star;note\n" + "".join(rows[:150]) + "\ufefftime;flux;star;note\n# more\n"
     whole, _ = converted(tmp_path, text + "".join(rows[150:]))
     monkeypatch.setattr(_text, "_BYTES_PER_BLOCK", 100)
-    monkeypatch.setattr(_read, "_ROWS_HELD", 20)
     assert_same(converted(tmp_path, tmp_path / "a.csv")[0], whole)
     assert [len(star["flux"]) for star in whole] == [100] * 3
 
