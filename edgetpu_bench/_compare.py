@@ -59,60 +59,23 @@ def compare(
     if output_tolerance is not None:
         core.as_number("output_tolerance", output_tolerance, 0)
         outputs = True
-    models = [
-        os.fspath(side)
-        for side in (baseline, candidate)
-        if not isinstance(side, Run) and _is_model(side)
-    ]
-    if len(models) == 2:
-        return _of_models(models, settings, data, outputs, output_tolerance, max_seconds, progress)
-    if models or outputs or data is not None:
+    sides = (baseline, candidate)
+    paths = [os.fspath(side) for side in sides if not isinstance(side, Run) and _is_model(side)]
+    if not (paths or outputs or data is not None):
+        return _of_results(baseline, candidate, settings)
+    if len(paths) < 2:
         raise core.ArgumentError(
             "Give two models, or two result files; outputs and accuracy can be compared only between "
             "models. To compare a model with a result file, use `run MODEL --reference FILE`."
         )
-    old, new = (
-        side if isinstance(side, Run) else _baselines.load_baseline(side, settings.encoding)
-        for side in (baseline, candidate)
-    )
-    if isinstance(old, Reference):
-        return (
-            _coral_rule.judge_files(old, new)
-            if isinstance(new, Reference)
-            else _coral_rule.judge(old, new)
-        )
-    if isinstance(new, Reference):
-        raise core.ArgumentError(
-            f"{new.path} is a CSV file, which has no samples. It can be the candidate only if the "
-            "baseline is a CSV file too."
-        )
-    return _gate.stored(old, new, settings.tolerance)
-
-
-def _is_model(path: Path) -> bool:
-    with core.storage_errors("read", path), open(path, "rb") as file:
-        return file.read(8)[4:] == b"TFL3" or os.fspath(path).lower().endswith(".tflite")
-
-
-def _of_models(
-    paths: list[str],
-    settings: Settings,
-    data: Iterable[Any] | None,
-    outputs: bool,
-    output_tolerance: float | None,
-    max_seconds: float,
-    progress: Progress | None,
-) -> Comparison:
     session, name = Session.start(settings), os.path.basename(paths[1])
-    old, new = (
-        Subject(f"{role}: {os.path.basename(path)}", [path], settings)
-        for role, path in zip(("baseline", "candidate"), paths, strict=True)
-    )
+    old = Subject(f"baseline: {os.path.basename(paths[0])}", paths[:1], settings)
+    new = Subject(f"candidate: {name}", paths[1:], settings)
     if outputs:
         _outputs.share_inputs(old, new)
     try:
         accuracy = None if data is None else _accuracy_of(old, new, data, settings)
-        judgement = _in_turns(name, old, new, settings, max_seconds, progress)
+        judgement = _in_turns(old, new, settings, max_seconds, progress)
     except _measuring.WorkerError as error:
         culprit = old if error.model == os.path.abspath(paths[0]) else new
         failed = dataclasses.replace(culprit.result(), trials=(), error=str(error), fault="runtime")
@@ -135,6 +98,26 @@ def _of_models(
     return Comparison((judgement,), settings.tolerance, tuple(warnings_of(measured)), measured)
 
 
+def _is_model(path: Path) -> bool:
+    with core.storage_errors("read", path), open(path, "rb") as file:
+        return file.read(8)[4:] == b"TFL3" or os.fspath(path).lower().endswith(".tflite")
+
+
+def _of_results(baseline: Path | Run, candidate: Path | Run, settings: Settings) -> Comparison:
+    old, new = (
+        side if isinstance(side, Run) else _baselines.load_baseline(side, settings.encoding)
+        for side in (baseline, candidate)
+    )
+    if isinstance(old, Reference):
+        return _coral_rule.judge(old, new)
+    if isinstance(new, Reference):
+        raise core.ArgumentError(
+            f"{new.path} is a CSV file, which has no samples. It can be the candidate only if the "
+            "baseline is a CSV file too."
+        )
+    return _gate.stored(old, new, settings.tolerance)
+
+
 def _accuracy_of(
     old: Subject, new: Subject, data: Iterable[Any], settings: Settings
 ) -> AccuracyChange:
@@ -145,15 +128,10 @@ def _accuracy_of(
 
 
 def _in_turns(
-    name: str,
-    old: Subject,
-    new: Subject,
-    settings: Settings,
-    max_seconds: float,
-    progress: Progress | None,
+    old: Subject, new: Subject, settings: Settings, max_seconds: float, progress: Progress | None
 ) -> Judgement:
     """Times both models in one process after another, until there is a verdict or time runs out."""
-    started = time.monotonic()
+    name, started = os.path.basename(new.paths[0]), time.monotonic()
     with _measuring.bench([old, new], settings) as bench:
         while True:
             count = len(new.trials) + 1
@@ -162,8 +140,6 @@ def _in_turns(
             bench.measure(with_copy=False, yardstick=False)
             judgement = _gate.paired(name, old.trials, new.trials, settings.tolerance)
             opening = sum(trial.open_ms or 0 for trial in (old if old.tpu else new).trials) / 1000
-            next_end = (time.monotonic() - started - opening) * (count + 1) / count
-            if count >= settings.processes and (
-                judgement.verdict != "inconclusive" or next_end > max_seconds
-            ):
+            late = (time.monotonic() - started - opening) * (count + 1) / count > max_seconds
+            if count >= settings.processes and (judgement.verdict != "inconclusive" or late):
                 return judgement

@@ -36,9 +36,8 @@ def _of_bundle() -> Iterator[Check]:
     if not (folder := _bundle.root()):
         return
     if changed := _bundle.changed_files(folder):
-        found = (
-            f"{len(changed)} of the bundle's files are missing or changed: {', '.join(changed[:5])}"
-        )
+        listed = ", ".join(changed[:5])
+        found = f"{len(changed)} of the bundle's files are missing or changed: {listed}"
         yield Check("manifest", "failed", found, "Copy and unpack the tarball again.")
     else:
         yield Check("manifest", "ok", "Every file of the bundle matches its recorded hash.")
@@ -55,34 +54,21 @@ def _of_software(settings: Settings, model: Path | None) -> Iterator[Check]:
     facts = outcome.facts
     versions = facts.get("versions", {})
 
-    def failure(name: str) -> Check:
-        found, *remedy = re.split(
-            r"(?<=\.) (?=[A-Z`]|libedgetpu|pycoral)",
-            _diagnosis.diagnose(outcome, settings, tpu=True),
-            maxsplit=1,
-        )
-        return Check(name, "failed", found, "".join(remedy) or "Try another --runtime or --python.")
-
-    if "runtime" not in facts:
-        yield failure("runtime")
+    if "runtime" in facts:
+        packages = sorted(versions.keys() - {"libedgetpu", "libedgetpu_sha256"})
+        listed = ", ".join(f"{name} {versions[name]}" for name in packages if versions[name])
+        yield Check("runtime", "ok", f"{facts['runtime']} on Python {facts['python']} ({listed})")
+    if "devices" in facts:
+        found = f"{versions['libedgetpu']}, sha256 {versions['libedgetpu_sha256']}"
+        yield Check("library", "ok", found)
+    if outcome.done:
+        yield Check("devices", "ok", _diagnosis.devices_found(outcome))
+        yield _of_pairing(versions, info if info and info.segments else None, settings)
         return
-    listed = ", ".join(
-        f"{name} {version}"
-        for name, version in sorted(versions.items())
-        if version and not name.startswith("libedgetpu")
-    )
-    yield Check("runtime", "ok", f"{facts['runtime']} on Python {facts['python']} ({listed})")
-    if "devices" not in facts:
-        yield failure("library")
-        return
-    yield Check(
-        "library", "ok", f"{versions['libedgetpu']}, sha256 {versions['libedgetpu_sha256']}"
-    )
-    if not outcome.done:
-        yield failure("devices")
-        return
-    yield Check("devices", "ok", _diagnosis.devices_found(outcome))
-    yield _of_pairing(versions, info if info and info.segments else None, settings)
+    name = "devices" if "devices" in facts else "library" if "runtime" in facts else "runtime"
+    diagnosis = _diagnosis.diagnose(outcome, settings, tpu=True)
+    found, *remedy = re.split(r"(?<=\.) (?=[A-Z`]|libedgetpu|pycoral)", diagnosis, maxsplit=1)
+    yield Check(name, "failed", found, "".join(remedy) or "Try another --runtime or --python.")
 
 
 def _of_pairing(versions: dict[str, Any], model: ModelInfo | None, settings: Settings) -> Check:

@@ -119,15 +119,13 @@ class _Scorer:
                 raise core.DataError(
                     f"{origin} has {len(values)} rows in a batch with {len(kept)} labels."
                 )
-            if _batches.takes_as_pixels(tensor, values) and self._all_in_range.get(
-                tensor.name, True
-            ):
-                self._all_in_range[tensor.name] = _batches.within_range(tensor, values)
-            values, clipped = _batches.stored(
-                tensor, values if kept.all() else values[kept], origin
-            )
-            self._clipped[tensor.name] += clipped
-            self._values[tensor.name] += values.size
+            name = tensor.name
+            if _batches.takes_as_pixels(tensor, values) and self._all_in_range.get(name, True):
+                self._all_in_range[name] = _batches.within_range(tensor, values)
+            real = values if kept.all() else values[kept]
+            values, clipped = _batches.stored(tensor, real, origin)
+            self._clipped[name] += clipped
+            self._values[name] += values.size
             values, size = _batches.in_calls(tensor, values, origin)
             arrays.append(values)
             sizes.add(size)
@@ -154,9 +152,8 @@ class _Scorer:
         if truth.task == "classification":
             scores = _accuracy.of_classes(flat, truth.labels)
         else:
-            scores = _accuracy.of_values(
-                flat, *(each.reshape(flat.shape) for each in (truth.labels, truth.weights))
-            )
+            targets, weights = truth.labels.reshape(flat.shape), truth.weights.reshape(flat.shape)
+            scores = _accuracy.of_values(flat, targets, weights)
         self._scores.append(scores | {"index": truth.indices, "id": truth.ids})
 
     def result(self) -> tuple[Evaluation, Scores]:

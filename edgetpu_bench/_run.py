@@ -48,17 +48,14 @@ def run(
     """
     settings = Settings.of(settings, overrides)
     session = Session.start(settings)
-    given = [
-        os.fspath(path) for path in ([models] if isinstance(models, str | os.PathLike) else models)
-    ]
-    if reference is not None:
-        reference = _baselines.for_machine(reference, session.machine.name)
-    baseline = None if reference is None else _baselines.load_baseline(reference, settings.encoding)
+    given = [*map(os.fspath, [models] if isinstance(models, str | os.PathLike) else models)]
     folder = os.fspath(models_dir) if models_dir else None
-    entries = _entries.of_files(given, folder)
-    if baseline is not None and reference is not None:
-        listed = _entries.of_baseline(baseline, folder, os.path.dirname(reference))
-        entries = _entries.within(listed, entries, os.fspath(reference)) if given else listed
+    entries, baseline = _entries.of_files(given, folder), None
+    if reference is not None:
+        path = os.fspath(_baselines.for_machine(reference, session.machine.name))
+        baseline = _baselines.load_baseline(path, settings.encoding)
+        listed = _entries.of_baseline(baseline, folder, os.path.dirname(path))
+        entries = _entries.within(listed, entries, path) if given else listed
     if not entries:
         raise core.ArgumentError(
             "There is nothing to run. Give .tflite files, or a reference that lists some."
@@ -72,14 +69,10 @@ def run(
     except KeyboardInterrupt:
         raise Interrupted(session.finish(results)) from None
     result = session.finish([_with_switch_cost(each, results) for each in results])
-    if baseline is None or reference is None:
+    if baseline is None:
         return result
-    return dataclasses.replace(
-        result,
-        reference=os.fspath(reference),
-        comparison=_judged(baseline, result, settings),
-        encoding=settings.encoding,
-    )
+    found = _judged(baseline, result, settings)
+    return dataclasses.replace(result, reference=path, comparison=found, encoding=settings.encoding)
 
 
 def _judged(baseline: Run | Reference, result: Run, settings: Settings) -> Comparison:
@@ -87,15 +80,14 @@ def _judged(baseline: Run | Reference, result: Run, settings: Settings) -> Compa
     names = {model.name for model in result.models}
     if isinstance(baseline, Run):
         models = tuple(model for model in baseline.models if model.name in names)
-        return _gate.stored(
-            dataclasses.replace(baseline, models=models), result, settings.tolerance
-        )
+        baseline = dataclasses.replace(baseline, models=models)
+        return _gate.stored(baseline, result, settings.tolerance)
     rows = tuple(row for row in baseline.rows if row.name in names)
     found = _coral_rule.judge(dataclasses.replace(baseline, rows=rows), result)
-    unused = ["--tolerance is ignored: against a CSV file the tolerance is always 30%."] * (
-        settings.tolerance != Settings.tolerance
-    )
-    return dataclasses.replace(found, warnings=(*found.warnings, *unused))
+    if settings.tolerance == Settings.tolerance:
+        return found
+    unused = "--tolerance is ignored: against a CSV file the tolerance is always 30%."
+    return dataclasses.replace(found, warnings=(*found.warnings, unused))
 
 
 def _measured(entry: Entry, settings: Settings) -> list[ModelResult]:
@@ -112,48 +104,29 @@ def _measured(entry: Entry, settings: Settings) -> list[ModelResult]:
             for _ in range(settings.processes):
                 bench.measure()
             results.append(subject.result())
-            devices = (
-                bench.distinct(None if settings.device == "all" else devices) if subject.tpu else []
-            )
-            if len(devices) > 1:
+            named = None if settings.device == "all" else devices
+            if subject.tpu and len(devices := bench.distinct(named)) > 1:
                 subject.name, subject.trials = f"{name} on {len(devices)} devices", []
                 for _ in range(settings.processes):
                     bench.measure_together(devices)
-                alone, together = (
-                    each.latency.per_second
-                    for each in (results[0], subject.result())
-                    if each.latency
-                )
-                results.append(subject.result(speedup=len(devices) * together / alone))
+                rates = [r.latency.per_second for r in (results[0], subject.result()) if r.latency]
+                speedup = len(devices) * rates[1] / rates[0]
+                results.append(subject.result(speedup=speedup))
     except core.FeedlineError as error:
-        known = (
-            subject.result()
-            if subject
-            else ModelResult(name, tuple(map(os.path.abspath, entry.paths)))
-        )
-        message = str(error)
-        if isinstance(error, core.NotFoundError) and not all(map(os.path.exists, entry.paths)):
+        message, paths = str(error), tuple(map(os.path.abspath, entry.paths))
+        if isinstance(error, core.NotFoundError) and not all(map(os.path.exists, paths)):
             message += " If the models are in another folder, name it with --models_dir."
-        results.append(
-            dataclasses.replace(
-                known,
-                trials=(),
-                error=message,
-                fault="runtime" if isinstance(error, core.DeviceError) else "input",
-            )
-        )
+        fault: Any = "runtime" if isinstance(error, core.DeviceError) else "input"
+        known = subject.result() if subject else ModelResult(name, paths)
+        results.append(dataclasses.replace(known, trials=(), error=message, fault=fault))
     return results
 
 
 def _with_switch_cost(result: ModelResult, everything: list[ModelResult]) -> ModelResult:
-    if len(result.paths) < 2:
+    if len(result.paths) < 2 or not result.latency:
         return result
-    alone = {
-        each.paths[0]: each.latency
-        for each in everything
-        if len(each.paths) == 1 and each.speedup is None
-    }
-    parts = [latency.p50.value for path in result.paths if (latency := alone.get(path))]
-    if len(parts) < len(result.paths) or not result.latency:
+    alone = {each.paths: each.latency for each in everything if each.speedup is None}
+    parts = [latency.p50.value for path in result.paths if (latency := alone.get((path,)))]
+    if len(parts) < len(result.paths):
         return result
     return dataclasses.replace(result, switch_cost_ms=result.latency.p50.value - sum(parts))

@@ -119,33 +119,18 @@ def soak(
                 progress(periods[-1])
 
     count = math.ceil(duration / interval - 1e-9)
+    job = {"periods": count, "seconds": duration / count, "rounds": 1, "wait": True}
     with _measuring.bench([subject], chosen) as bench:
         try:
-            bench.watch(
-                listen,
-                periods=count,
-                seconds=duration / count,
-                rounds=1,
-                wait=True,
-                with_copy=False,
-                yardstick=False,
-            )
+            bench.work(listen, with_copy=False, yardstick=False, **job)
         except _measuring.WorkerError as failure:
             error = str(failure)
         except KeyboardInterrupt:
             interrupted = True
     machine = session.finish([]).machine
     warnings = (*subject.warnings, *machine.warnings(tpu=subject.tpu))
-    result = Soak(
-        subject.name,
-        subject.models[0].placement,
-        machine,
-        tuple(periods),
-        *_verdict(periods),
-        warnings,
-        error,
-        session.created,
-    )
+    facts = (subject.name, subject.models[0].placement, machine, tuple(periods))
+    result = Soak(*facts, *_verdict(periods), warnings, error, session.created)
     if interrupted:
         raise _measuring.Interrupted(result)
     return result
@@ -162,33 +147,17 @@ def _period(seconds: float, samples: list[float], settings: Settings, device: st
 def _verdict(periods: list[Period]) -> tuple[float | None, bool, str]:
     if not periods:
         return None, False, "Nothing was measured."
-    quarter = -(-len(periods) // 4)
-    first, last = (
-        float(np.median([each.p50_ms for each in part]))
-        for part in (periods[:quarter], periods[-quarter:])
-    )
-    ratio = last / first
+    times, quarter = [each.p50_ms for each in periods], -(-len(periods) // 4)
+    ratio = float(np.median(times[-quarter:]) / np.median(times[:quarter]))
     change = f"The latency changed by {ratio - 1:+.1%}"
     if hot := next((each for each in periods if each.hot), None):
-        return (
-            ratio,
-            True,
-            "The Edge TPU throttled: "
-            f"it reached {hot.tpu_celsius:.0f} C after {hot.seconds:.0f} s. {change}. Improve its cooling.",
-        )
+        reached = f"it reached {hot.tpu_celsius:.0f} C after {hot.seconds:.0f} s"
+        return ratio, True, f"The Edge TPU throttled: {reached}. {change}. Improve its cooling."
     if ratio < _SLOWDOWN:
         return ratio, False, f"No throttling was seen. {change}."
-    heat = [each.tpu_celsius or each.cpu_celsius or 0 for each in (periods[0], periods[-1])]
-    if heat[1] - heat[0] >= _WARMING:
-        return (
-            ratio,
-            True,
-            f"{change} as the board warmed from {heat[0]:.0f} to {heat[1]:.0f} C, so it is likely "
-            "throttling. Improve its cooling.",
-        )
-    return (
-        ratio,
-        False,
-        f"{change}, but no sensor shows a rise in temperature. The cause may be other programs, or "
-        "a hot USB Edge TPU, which has no sensor.",
-    )
+    first, last = (each.tpu_celsius or each.cpu_celsius or 0 for each in (periods[0], periods[-1]))
+    if last - first >= _WARMING:
+        warmed = f"{change} as the board warmed from {first:.0f} to {last:.0f} C"
+        return ratio, True, f"{warmed}, so it is likely throttling. Improve its cooling."
+    cause = "The cause may be other programs, or a hot USB Edge TPU, which has no sensor."
+    return ratio, False, f"{change}, but no sensor shows a rise in temperature. {cause}"

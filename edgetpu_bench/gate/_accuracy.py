@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -102,6 +102,7 @@ def judge(
     old: Scores, new: Scores, baseline: Evaluation, candidate: Evaluation, tolerance: float
 ) -> AccuracyChange:
     """Compares accuracy. A loss beyond the tolerance is a regression, unless it may be due to chance."""
+    metric: Literal["top1", "rmse"] = "rmse" if baseline.rmse else "top1"
     if baseline.rmse and candidate.rmse:
         difference = _difference_of_errors(old, new, baseline.rmse.value, candidate.rmse.value)
         allowed, worse = tolerance * baseline.rmse.value, 1
@@ -131,16 +132,9 @@ def judge(
         ChangedExample(index, _as_text(name), *rest)
         for index, name, *rest in zip(*columns, strict=True)
     )
+    agreement = float(1 - differs.mean())
     return AccuracyChange(
-        verdict,
-        reason,
-        "rmse" if baseline.rmse else "top1",
-        difference,
-        tolerance,
-        float(1 - differs.mean()),
-        changed,
-        baseline,
-        candidate,
+        verdict, reason, metric, difference, tolerance, agreement, changed, baseline, candidate
     )
 
 

@@ -45,39 +45,32 @@ def of_files(paths: Sequence[str], folder: str | None) -> list[Entry]:
     """Returns an entry for each file, named by its base name, or by its path if two share a name."""
     given = list(dict.fromkeys(paths))
     names = [os.path.basename(path) for path in given]
-    return [
-        Entry(
-            name if name and names.count(name) == 1 else path,
-            (_first_there(os.path.join(folder or "", path), path),),
-        )
-        for name, path in zip(names, given, strict=True)
-    ]
+    entries = []
+    for name, path in zip(names, given, strict=True):
+        file = _first_there(os.path.join(folder or "", path), path)
+        entries.append(Entry(name if name and names.count(name) == 1 else path, (file,)))
+    return entries
 
 
 def of_baseline(baseline: Run | Reference, folder: str | None, beside: str) -> list[Entry]:
     """Returns a baseline's entries, with files from `folder`, or else `beside` or the recorded path."""
 
-    def found(path: str, name: str) -> str:
-        return (
-            os.path.join(folder, name) if folder else _first_there(os.path.join(beside, name), path)
-        )
+    def found(name: str, recorded: str | None = None) -> str:
+        path = os.path.join(folder or beside, name)
+        return path if folder else _first_there(path, recorded or name)
 
-    if isinstance(baseline, Run):
-        # Several devices at once are measured with their model, when the settings ask for them.
-        models = [model for model in baseline.models if model.speedup is None]
-        return [
-            Entry(m.name, tuple(found(path, _relative(m, path)) for path in m.paths), before=m)
-            for m in models
-        ]
-    images = baseline.detail not in (None, "DATA_SET")
-    return [
-        Entry(
-            row.name,
-            tuple(found(name, name) for name in row.models),
-            found(row.detail, row.detail) if images and row.detail else None,
-        )
-        for row in baseline.rows
-    ]
+    entries = []
+    if isinstance(baseline, Reference):
+        for row in baseline.rows:
+            image = found(row.detail) if row.detail and baseline.detail != "DATA_SET" else None
+            entries.append(Entry(row.name, tuple(map(found, row.models)), image))
+        return entries
+    # Several devices at once are measured with their model, when the settings ask for them.
+    for model in (each for each in baseline.models if each.speedup is None):
+        relative = len(model.paths) == 1 and not os.path.isabs(model.name)
+        names = [model.name] if relative else map(os.path.basename, model.paths)
+        entries.append(Entry(model.name, tuple(map(found, names, model.paths)), before=model))
+    return entries
 
 
 def within(listed: Sequence[Entry], given: Sequence[Entry], origin: str) -> list[Entry]:
@@ -85,22 +78,14 @@ def within(listed: Sequence[Entry], given: Sequence[Entry], origin: str) -> list
     files = {entry.name: entry.paths[0] for entry in given}
 
     def names(entry: Entry) -> list[str]:
-        return (
-            [entry.name]
-            if entry.name in files
-            else [os.path.basename(path) for path in entry.paths]
-        )
+        return [entry.name] if entry.name in files else [*map(os.path.basename, entry.paths)]
 
     chosen = [entry for entry in listed if all(name in files for name in names(entry))]
     if missing := sorted(files.keys() - {name for entry in chosen for name in names(entry)}):
         known = {name for entry in listed for name in names(entry)}
-        raise core.UnknownNameError(
-            f"{origin} has no time for {missing[0]}. {core.did_you_mean(missing[0], known)}"
-        )
-    return [
-        dataclasses.replace(entry, paths=tuple(files[name] for name in names(entry)))
-        for entry in chosen
-    ]
+        hint = core.did_you_mean(missing[0], known)
+        raise core.UnknownNameError(f"{origin} has no time for {missing[0]}. {hint}")
+    return [dataclasses.replace(e, paths=tuple(files[name] for name in names(e))) for e in chosen]
 
 
 def in_turn(entries: Sequence[Entry]) -> list[Entry]:
@@ -110,15 +95,6 @@ def in_turn(entries: Sequence[Entry]) -> list[Entry]:
         raise core.ArgumentError("in_turn needs two models or more.")
     turn = Entry(",".join(entry.name for entry in alone), tuple(entry.paths[0] for entry in alone))
     return [*entries, *[turn] * all(entry.name != turn.name for entry in entries)]
-
-
-def _relative(model: ModelResult, path: str) -> str:
-    """Returns the path at which to look for a model's file, relative to the folder of models."""
-    return (
-        model.name
-        if len(model.paths) == 1 and not os.path.isabs(model.name)
-        else os.path.basename(path)
-    )
 
 
 def _first_there(*paths: str) -> str:

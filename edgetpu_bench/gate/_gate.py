@@ -35,35 +35,33 @@ def paired(
 
 def stored(baseline: Run, candidate: Run, tolerance: float) -> Comparison:
     """Judges each model of a run against the same model in an earlier run."""
-    warnings = []
     old, new = (run.machine.hardware() for run in (baseline, candidate))
-    if old != new:
-        warnings.append(
-            f"The baseline is from other hardware ({old}), and the candidate from {new}."
-        )
+    warnings = [other_hardware(old, new)] if old != new else []
     found = {model.name: model for model in candidate.models}
     judgements = []
     for before in baseline.models:
         after = found.pop(before.name, None)
-        judgement = unmeasured(before.name, after) or _stored_pair(before, after, tolerance)
-        if judgement.ratio is not None and after:
+        if not (after and after.trials):
+            judgements.append(unmeasured(before.name, after))
+        elif not before.trials:
+            reason = f"the baseline failed: {before.error}"
+            judgements.append(Judgement(before.name, "inconclusive", None, reason, False))
+        else:
             warnings += _differences(before, after)
-            other = "the baseline is from other hardware" if old != new else None
-            judgement = doubted(judgement, other or _unlike(before, after))
-        judgements.append(judgement)
+            doubt = "the baseline is from other hardware" if old != new else _unlike(before, after)
+            judgements.append(doubted(_stored_pair(before, after, tolerance), doubt))
     warnings += [f"{name} is not in the baseline, and is not judged." for name in found]
     return Comparison(tuple(judgements), tolerance, tuple(warnings), stored=(baseline, candidate))
 
 
-def unmeasured(name: str, candidate: ModelResult | None) -> Judgement | None:
-    """Returns a failing verdict if the candidate has no measurement, and otherwise None."""
-    if candidate and candidate.trials:
-        return None
-    reason = (
-        f"the candidate failed: {candidate.error}"
-        if candidate
-        else "it is missing from the candidate"
-    )
+def other_hardware(baseline: str | None, candidate: str) -> str:
+    """Returns the warning for times from two kinds of machine."""
+    return f"The baseline is from other hardware ({baseline}), and the candidate from {candidate}."
+
+
+def unmeasured(name: str, model: ModelResult | None) -> Judgement:
+    """Returns the failing verdict for a candidate that is missing or has no measurement."""
+    reason = f"the candidate failed: {model.error}" if model else "it is missing from the candidate"
     return Judgement(name, "regression", None, reason, failed=True)
 
 
@@ -74,13 +72,8 @@ def doubted(judgement: Judgement, reason: str | None) -> Judgement:
     return dataclasses.replace(judgement, verdict="inconclusive", failed=False, reason=reason)
 
 
-def _stored_pair(before: ModelResult, after: ModelResult | None, tolerance: float) -> Judgement:
+def _stored_pair(before: ModelResult, after: ModelResult, tolerance: float) -> Judgement:
     """Judges by the undisturbed processes, or by all of them if that is inconclusive."""
-    assert after
-    if not before.trials:
-        return Judgement(
-            before.name, "inconclusive", None, f"the baseline failed: {before.error}", False
-        )
     old, new = _levels(before.trials), _levels(after.trials)
     calm = _allowing_for_drift(before.name, _calm(old), _calm(new), tolerance)
     every = _allowing_for_drift(before.name, old, new, tolerance)
@@ -103,14 +96,10 @@ def _calm(levels: core.Array) -> core.Array:
 def _allowing_for_drift(name: str, old: core.Array, new: core.Array, tolerance: float) -> Judgement:
     """Judges with an interval that is widened by the change in the machine's own speed."""
     plain = measure.ratio_interval(new[:, 0].tolist(), old[:, 0].tolist(), _STORED_CONFIDENCE)
-    drifts = [
-        1.0,
-        *np.exp(np.log(new[:, 1:]).mean(axis=0) - np.log(old[:, 1:]).mean(axis=0)).tolist(),
-    ]
-    low, high = (
-        plain.low and plain.low / max(drifts) ** _SENSITIVITY,
-        plain.high and plain.high / min(drifts) ** _SENSITIVITY,
-    )
+    changes = np.log(new[:, 1:]).mean(axis=0) - np.log(old[:, 1:]).mean(axis=0)
+    drifts = [1.0, *np.exp(changes).tolist()]
+    low = plain.low and plain.low / max(drifts) ** _SENSITIVITY
+    high = plain.high and plain.high / min(drifts) ** _SENSITIVITY
     drift = max(drifts, key=lambda each: abs(math.log(each)))
     judgement = _judged(name, measure.Interval(plain.value, low, high), tolerance)
     if judgement.verdict == "inconclusive" and abs(drift - 1) > tolerance / 2:
@@ -149,24 +138,17 @@ def _differences(before: ModelResult, after: ModelResult) -> list[str]:
     return [f"{before.name}: {'; '.join(changes)}."] if changes else []
 
 
-def _verdict(ratio: measure.Interval, tolerance: float) -> Verdict:
-    low, high = ratio.low or 0, ratio.high or math.inf
-    if low > 1 + tolerance:
-        return "regression"
-    if high < 1 - tolerance:
-        return "improvement"
-    return "unchanged" if low >= 1 - tolerance and high <= 1 + tolerance else "inconclusive"
-
-
 def _judged(name: str, ratio: measure.Interval, tolerance: float) -> Judgement:
-    verdict, bound = _verdict(ratio, tolerance), f"{100 * tolerance:g}%"
-    reasons = {
-        "regression": f"slower by more than {bound}",
-        "improvement": f"faster by more than {bound}",
-        "unchanged": f"within {bound}",
-        "inconclusive": f"the timings are too noisy to tell whether the change is within {bound}; "
-        "raise --processes, or use a quieter machine",
-    }
-    return Judgement(
-        name, verdict, ratio.value, reasons[verdict], verdict == "regression", ratio.low, ratio.high
-    )
+    low, high, bound = ratio.low or 0, ratio.high or math.inf, f"{100 * tolerance:g}%"
+    verdict: Verdict
+    if low > 1 + tolerance:
+        verdict, reason = "regression", f"slower by more than {bound}"
+    elif high < 1 - tolerance:
+        verdict, reason = "improvement", f"faster by more than {bound}"
+    elif low >= 1 - tolerance and high <= 1 + tolerance:
+        verdict, reason = "unchanged", f"within {bound}"
+    else:
+        reason = f"the timings are too noisy to tell whether the change is within {bound}"
+        verdict, reason = "inconclusive", f"{reason}; raise --processes, or use a quieter machine"
+    failed = verdict == "regression"
+    return Judgement(name, verdict, ratio.value, reason, failed, ratio.low, ratio.high)

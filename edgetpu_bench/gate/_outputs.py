@@ -14,42 +14,34 @@ from feedline.edgetpu_bench.runner._measuring import Subject
 
 def share_inputs(old: Subject, new: Subject) -> None:
     """Gives both models the same real input values, within the range that both can represent."""
-    tensors, arrays = [each.models[0].inputs for each in (old, new)], [old.inputs[0], new.inputs[0]]
-    pairs = _pairs(*tensors)
-    if len(arrays[0]) != len(arrays[1]) or any(
-        arrays[0][a].shape != arrays[1][b].shape for a, b in pairs
-    ):
-        shapes = " and ".join(str([array.shape for array in each]) for each in arrays)
+    before, after = old.models[0].inputs, new.models[0].inputs
+    olds, news = old.inputs[0], new.inputs[0]
+    if not (pairs := _pairs(before, after, olds, news)) and (olds or news):
         raise core.ArgumentError(
-            f"To compare outputs, both models must take inputs of the same shapes, but they take {shapes}."
+            "To compare outputs, both models must take inputs of the same shapes, but they take "
+            f"{_shapes(olds)} and {_shapes(news)}."
         )
-    for places in pairs:
+    for a, b in pairs:
         # Start from a quantised input. Copy its values to the other model, and back after clipping.
-        first = 0 if tensors[0][places[0]].scales else 1
-        for giver, taker in ((first, 1 - first), (1 - first, first)):
-            values = real_values(tensors[giver][places[giver]], arrays[giver][places[giver]])
-            arrays[taker][places[taker]] = stored_values(
-                tensors[taker][places[taker]], np.asarray(values), "The other model's input"
-            )
+        if before[a].scales:
+            news[b] = _converted(olds[a], before[a], after[b])
+        olds[a] = _converted(news[b], after[b], before[a])
+        if not before[a].scales:
+            news[b] = _converted(olds[a], before[a], after[b])
+
+
+def _converted(values: core.Array, source: Tensor, target: Tensor) -> core.Array:
+    return stored_values(target, np.asarray(real_values(source, values)), "The other model's input")
 
 
 def judge(judgement: Judgement, old: Subject, new: Subject, tolerance: float | None) -> Judgement:
     """Adds the output differences to the verdict, which fails if one is larger than `tolerance`."""
     before, after = old.models[0].outputs, new.models[0].outputs
-    pairs = _pairs(before, after)
-    if len(before) != len(after) or any(
-        old.outputs[a].shape != new.outputs[b].shape for a, b in pairs
-    ):
-        shapes = [[array.shape for array in each.outputs] for each in (old, new)]
-        return judgement.failing(f"the outputs' shapes were {shapes[0]} and are {shapes[1]}")
-    found = [
-        _difference(
-            after[b].name,
-            real_values(before[a], old.outputs[a]),
-            real_values(after[b], new.outputs[b]),
-        )
-        for a, b in pairs
-    ]
+    if not (pairs := _pairs(before, after, old.outputs, new.outputs)) and (before or after):
+        shapes = f"were {_shapes(old.outputs)} and are {_shapes(new.outputs)}"
+        return judgement.failing(f"the outputs' shapes {shapes}")
+    olds, news = [*map(real_values, before, old.outputs)], [*map(real_values, after, new.outputs)]
+    found = [_difference(after[b].name, olds[a].ravel(), news[b].ravel()) for a, b in pairs]
     judgement = dataclasses.replace(judgement, outputs=tuple(found))
     largest = max((each.largest for each in found), default=0)
     if tolerance is None or largest <= tolerance:
@@ -57,25 +49,24 @@ def judge(judgement: Judgement, old: Subject, new: Subject, tolerance: float | N
     return judgement.failing(f"an output differs by {largest:.4g}, more than {tolerance:g}")
 
 
-def _pairs(old: Sequence[Tensor], new: Sequence[Tensor]) -> list[tuple[int, int]]:
-    """Matches tensors by name if both models have the same names, and otherwise by position."""
-    names = [[tensor.name for tensor in each] for each in (old, new)]
-    if sorted(names[0]) == sorted(set(names[1])):
-        return [(place, names[1].index(name)) for place, name in enumerate(names[0])]
-    return [(place, place) for place in range(min(len(old), len(new)))]
+def _shapes(arrays: list[core.Array]) -> list[tuple[int, ...]]:
+    return [array.shape for array in arrays]
+
+
+def _pairs(
+    old: Sequence[Tensor], new: Sequence[Tensor], olds: list[core.Array], news: list[core.Array]
+) -> list[tuple[int, int]]:
+    """Matches tensors by name if the names are the same, or else by position. None match if shapes differ."""
+    before, after = ([tensor.name for tensor in each] for each in (old, new))
+    places = [*map(after.index, before)] if sorted(before) == sorted({*after}) else range(len(new))
+    return [*enumerate(places)] if _shapes(olds) == [news[n].shape for n in places] else []
 
 
 def _difference(name: str, old: core.Array, new: core.Array) -> OutputDifference:
-    old, new = np.ravel(old), np.ravel(new)
     same = (old == new) | ((old != old) & (new != new))
     with np.errstate(invalid="ignore"):
-        gaps = np.where(
-            same,
-            0,
-            np.inf if "S" in old.dtype.kind + new.dtype.kind else np.abs(old.astype(complex) - new),
-        )
-    gaps = np.where(np.isnan(gaps), np.inf, gaps)
+        gaps = np.inf if "S" in old.dtype.kind + new.dtype.kind else abs(old.astype(complex) - new)
+    gaps = np.where(same, 0, np.where(np.isnan(gaps), np.inf, gaps))
     same_top = bool(not old.size or old.argmax() == new.argmax())
-    return OutputDifference(
-        name, float(gaps.max(initial=0)), float(gaps.sum() / max(gaps.size, 1)), same_top
-    )
+    mean = float(gaps.sum() / max(gaps.size, 1))
+    return OutputDifference(name, float(gaps.max(initial=0)), mean, same_top)

@@ -56,16 +56,10 @@ def stored_values(tensor: Tensor, values: core.Array, origin: str) -> core.Array
         )
     if dtype.kind == "S":
         return values if values.dtype.kind == "S" else np.char.encode(values)
-    if (
-        values.dtype.kind == "f"
-        and dtype.kind in "iu"
-        and len(tensor.scales) == 1
-        and tensor.scales[0]
-    ):
-        limits = np.iinfo(dtype)
-        values = np.rint(values / tensor.scales[0] + sum(tensor.zero_points[:1])).clip(
-            limits.min, limits.max
-        )
+    quantised = dtype.kind in "iu" and len(tensor.scales) == 1 and tensor.scales[0]
+    if quantised and values.dtype.kind == "f":
+        values = np.rint(values / tensor.scales[0] + sum(tensor.zero_points[:1]))
+        values = values.clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
     with np.errstate(invalid="ignore"):
         stored = values.astype(dtype)
     if dtype.kind in "biu" and (stored != values).any():
@@ -87,8 +81,9 @@ def assigned(model: ModelInfo, given: Sequence[Path], what: str) -> list[str | N
     places = {short_name(tensor): place for place, tensor in enumerate(model.inputs)}
     places |= {name: place for place, name in enumerate(names)}
     found: list[str | None] = [None] * len(names)
+    # The named entries go first, so that the others fill what is left.
     for entry in sorted(
-        [os.fspath(each) for each in given], key=lambda each: each.partition("=")[0] not in places
+        map(os.fspath, given), key=lambda each: each.partition("=")[0] not in places
     ):
         name, equals, value = entry.partition("=")
         if equals and name in places:
@@ -138,13 +133,12 @@ def _random(tensor: Tensor, shape: tuple[int, ...], rng: "np.random.Generator") 
     if dtype.kind == "S":
         return np.asarray(rng.integers(0, 10**8, shape)).astype("S8")
     if dtype.kind in "iu" and (tensor.scales or dtype.itemsize == 1):
-        return np.asarray(
-            rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
-        )
+        limits = np.iinfo(dtype)
+        return np.asarray(rng.integers(limits.min, limits.max, shape, dtype, endpoint=True))
     # Other integers are likely to be indices, and nearly any table has two rows.
     return np.asarray(
-        rng.integers(0, 2, shape) if dtype.kind in "biu" else rng.random(shape)
-    ).astype(dtype)
+        rng.integers(0, 2, shape) if dtype.kind in "biu" else rng.random(shape), dtype
+    )
 
 
 def _from_file(path: str, tensor: Tensor, shape: tuple[int, ...]) -> core.Array:
@@ -163,17 +157,11 @@ def _from_file(path: str, tensor: Tensor, shape: tuple[int, ...]) -> core.Array:
         values = np.array(np.load(path, mmap_mode="r"))
     except Exception as error:  # NumPy lets through what its parser of the header raises.
         raise core.DataError(f"{path} cannot be read as an array: {error}") from None
-    if not fits(tensor, values.shape):
-        if not fits(tensor, (1, *values.shape)):
-            raise core.DataError(
-                f"{path} has the shape {list(values.shape)}, and input {tensor.name!r} takes "
-                f"{list(tensor.signature)}."
-            )
-        values = values[None]
+    found = f"{path} has the shape {list(values.shape)}"
+    if not fits(tensor, values.shape) and not fits(tensor, (values := values[None]).shape):
+        raise core.DataError(f"{found}, and input {tensor.name!r} takes {list(tensor.signature)}.")
     if -1 not in shape and values.shape[1:] != shape[1:]:
-        raise core.DataError(
-            f"{path} has the shape {list(values.shape)}, and --input_shape says {list(shape)}."
-        )
+        raise core.DataError(f"{found}, and --input_shape says {list(shape)}.")
     return stored_values(tensor, values, path)
 
 
@@ -182,12 +170,8 @@ def _image(path: str, tensor: Tensor, shape: tuple[int, ...]) -> core.Array:
     images = core.require("PIL.Image", "An image as input")
     unbatched = len(shape) == 3 and shape[2] in (1, 3) and shape[0] != 1
     dtype, full = _dtype(tensor), (1, *shape) if unbatched else (*shape, 1)[:4]
-    if (
-        len(shape) not in (3, 4)
-        or full[3] not in (1, 3)
-        or not all(full)
-        or not (dtype.kind == "f" or dtype.name in ("uint8", "int8"))
-    ):
+    takes_pixels = dtype.kind == "f" or dtype.name in ("uint8", "int8")
+    if not (takes_pixels and len(shape) in (3, 4) and full[3] in (1, 3) and all(full)):
         raise core.DataError(
             f"Input {tensor.name!r} is {tensor.dtype} {list(shape)}, which is not an image, so {path} must "
             "be an .npy or a .bin file."
@@ -195,10 +179,8 @@ def _image(path: str, tensor: Tensor, shape: tuple[int, ...]) -> core.Array:
     try:
         with images.open(path) as image:
             upright = core.require("PIL.ImageOps", "An image as input").exif_transpose(image)
-            size = [
-                own if given < 0 else given
-                for own, given in zip(upright.size, (full[2], full[1]), strict=True)
-            ]
+            width = upright.width if full[2] < 0 else full[2]
+            size = width, upright.height if full[1] < 0 else full[1]
             pixels = np.asarray(upright.convert("RGB" if full[3] == 3 else "L").resize(size))
     except (OSError, ValueError, SyntaxError, images.DecompressionBombError) as error:
         raise core.DataError(

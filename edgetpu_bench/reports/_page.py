@@ -64,10 +64,8 @@ def _of_models(run: Run | None, comparison: Comparison | None) -> Iterator[str]:
     facts = [f"Measured on {_date(after.created)}."] if after else [f"Compared on {_date(None)}."]
     facts += [f"The baseline is from {_date(before.created)}."] if before else []
     facts += [f"The reference is {after.reference}."] if after and after.reference else []
-    warnings = [
-        *(warnings_of(after) if after else ()),
-        *(comparison.warnings if comparison else ()),
-    ]
+    warnings = warnings_of(after) if after else []
+    warnings += comparison.warnings if comparison else ()
     yield from _paragraphs([" ".join(facts), *([_tables.machine_of(after)] if after else [])])
     yield from _paragraphs(f"Warning: {each}" for each in dict.fromkeys(warnings))
     yield _table(_overview(pairs, comparison))
@@ -135,13 +133,11 @@ def _section(section: _tables.Section, tag: str) -> list[str]:
 
 
 def _table(rows: list[list[str]]) -> str:
-    lines = (
-        "".join(_element("td" if number else "th", cell) for cell in row)
+    lines = "".join(
+        f"<tr>{''.join(_element('td' if number else 'th', cell) for cell in row)}</tr>"
         for number, row in enumerate(rows)
     )
-    return (
-        f'<div class="table"><table>{"".join(f"<tr>{each}</tr>" for each in lines)}</table></div>'
-    )
+    return f'<div class="table"><table>{lines}</table></div>'
 
 
 def _paragraphs(texts: Iterable[str]) -> list[str]:

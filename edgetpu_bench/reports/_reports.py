@@ -6,7 +6,7 @@ import io
 import os
 import re
 from typing import Any
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from feedline import core, storage
 from feedline.edgetpu_bench._results import Comparison, Run, parts_of
@@ -49,16 +49,10 @@ def write_csv(run: Run, path: Path) -> str:
     Returns:
         The path of the file.
     """
-    baseline = (
-        _baselines.load_baseline(run.reference, run.encoding)
-        if run.reference and os.path.isfile(run.reference)
-        else None
-    )
-    reference = (
-        baseline
-        if isinstance(baseline, _reference.Reference)
-        else _reference.Reference("", None, ())
-    )
+    reference = _reference.Reference("", None, ())
+    if run.reference and os.path.isfile(run.reference):
+        baseline = _baselines.load_baseline(run.reference, run.encoding)
+        reference = baseline if isinstance(baseline, _reference.Reference) else reference
     rows = {
         row.name: [",".join(row.models), *[row.detail or ""] * bool(reference.detail)]
         for row in reference.rows
@@ -71,10 +65,8 @@ def write_csv(run: Run, path: Path) -> str:
     text = io.StringIO()
     text.write(f"{_reference.EMULATED}\r\n" * run.machine.emulated)
     writer = csv.writer(text, delimiter=" ", quotechar="|")
-    several = any(len(model.paths) > 1 for model in run.models)
-    writer.writerow(
-        ["MODELS" if several else "MODEL", *filter(None, [reference.detail]), "INFERENCE_TIME"]
-    )
+    first = "MODELS" if any(len(model.paths) > 1 for model in run.models) else "MODEL"
+    writer.writerow(filter(None, [first, reference.detail, "INFERENCE_TIME"]))
     for model in run.models:
         if (mean := _coral_rule.mean_ms(model, family)) and model.speedup is None:
             cells = rows.get(model.name, [model.name, *["random"] * bool(reference.detail)])
@@ -96,36 +88,28 @@ def write_junit(result: Run | Comparison, path: Path) -> None:
     run, comparison = parts_of(result)
     measured = {model.name: model for model in run.models} if run and run is result else {}
     judged = {model.name: model for model in comparison.models} if comparison else {}
-    suite = ElementTree.Element("testsuite", name="feedline edgetpu")
+    root = Element("testsuites")
+    suite = SubElement(root, "testsuite", name="feedline edgetpu")
     for name in measured | judged:
-        case = ElementTree.SubElement(suite, "testcase", classname="edgetpu", name=name)
+        case = SubElement(suite, "testcase", classname="edgetpu", name=name)
         model, judgement = measured.get(name), judged.get(name)
         if model and model.error:
-            ElementTree.SubElement(case, "error", message=model.error)
+            SubElement(case, "error", message=model.error)
         elif judgement and (judgement.failed or judgement.verdict == "inconclusive"):
             ratio = "" if judgement.ratio is None else f" ({judgement.ratio:.3f}x)"
-            ElementTree.SubElement(
-                case,
-                "failure" if judgement.failed else "skipped",
-                message=f"{judgement.verdict}{ratio}: {judgement.reason}",
-            )
+            message = f"{judgement.verdict}{ratio}: {judgement.reason}"
+            SubElement(case, "failure" if judgement.failed else "skipped", message=message)
         if model and (latency := model.latency):
             case.set("time", f"{latency.p50.value / 1000:.9f}")
-            ElementTree.SubElement(case, "system-out").text = "\n".join(
-                [f"p50 {latency.p50.value:.4g} ms on {model.placement}", *model.warnings]
-            )
+            summary = f"p50 {latency.p50.value:.4g} ms on {model.placement}"
+            SubElement(case, "system-out").text = "\n".join([summary, *model.warnings])
     suite.set("tests", str(len(suite)))
     for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(attribute, str(len(suite.findall(f"*/{tag}"))))
-    ElementTree.SubElement(suite, "system-err").text = "\n".join(
-        dict.fromkeys(w for each in (run, comparison) if each for w in each.warnings)
-    )
-    root = ElementTree.Element("testsuites")
-    root.append(suite)
-    ElementTree.indent(root)
-    text = _NOT_IN_XML.sub(
-        lambda found: ascii(found[0])[1:-1], ElementTree.tostring(root, "unicode")
-    )
+    warnings = (warning for each in (run, comparison) if each for warning in each.warnings)
+    SubElement(suite, "system-err").text = "\n".join(dict.fromkeys(warnings))
+    indent(root)
+    text = _NOT_IN_XML.sub(lambda found: ascii(found[0])[1:-1], tostring(root, "unicode"))
     _write(path, f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n')
 
 
@@ -134,8 +118,7 @@ def _write(path: Path, text: str) -> None:
     with core.storage_errors("write", name):
         os.makedirs(os.path.dirname(name) or ".", exist_ok=True)
         # A device or a pipe, such as /dev/stdout, must be written to and not replaced.
-        special = (os.path.exists(name) and not os.path.isfile(name)) or name.startswith(
-            ("/dev/std", "/dev/fd/")
-        )
+        stream = name.startswith(("/dev/std", "/dev/fd/"))
+        special = stream or (os.path.exists(name) and not os.path.isfile(name))
         with open(name, "ab") if special else storage.atomic_write(name) as file:
             file.write(content)

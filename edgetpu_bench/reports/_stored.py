@@ -98,24 +98,13 @@ def _check(model: ModelResult) -> None:
     if not model.paths or not (model.trials or model.error):
         raise ValueError(f"{model.name!r} has no file or no trials")
     for trial in model.trials:
-        times = (
-            1 if trial.open_ms is None else trial.open_ms,
-            trial.load_ms,
-            trial.first_ms,
-            *trial.samples_ms,
-            *trial.with_copy_ms,
-            *itertools.chain(*trial.yardstick_ms),
-        )
+        starts = [1 if trial.open_ms is None else trial.open_ms, trial.load_ms, trial.first_ms]
+        times = itertools.chain(starts, trial.samples_ms, trial.with_copy_ms, *trial.yardstick_ms)
         if not all(1e-9 < time < 1e12 for time in times):
             raise ValueError(f"{model.name!r} has a time that is not a positive number")
         blocks, rest = divmod(len(trial.samples_ms), max(trial.block, 1))
-        if (
-            trial.block < 1
-            or rest
-            or not blocks
-            or len(trial.yardstick_ms) not in (0, blocks)
-            or any(len(each) != 2 for each in trial.yardstick_ms)
-        ):
+        measured = [*map(len, trial.yardstick_ms)] in ([], [2] * blocks)
+        if trial.block < 1 or rest or not blocks or not measured:
             raise ValueError(f"the samples of {model.name!r} do not fill their blocks")
 
 

@@ -69,14 +69,9 @@ def of_soak(soak: Soak) -> Section:
 
 
 def _period_row(period: Period) -> list[str]:
+    times = [_number(period.p50_ms), _number(period.p99_ms)]
     heat = [_optional(period.cpu_celsius), _optional(period.tpu_celsius) + " hot" * period.hot]
-    return [
-        f"{period.seconds:.1f}",
-        f"{period.inferences:,}",
-        _number(period.p50_ms),
-        _number(period.p99_ms),
-        *heat,
-    ]
+    return [f"{period.seconds:.1f}", f"{period.inferences:,}", *times, *heat]
 
 
 def of_model(model: ModelResult) -> Section:
@@ -115,12 +110,9 @@ def machine_of(run: Run) -> str:
     machine = run.machine
     facts = [f"governor {machine.governor or 'unknown'}"]
     facts += [f"{machine.celsius:.0f} C"] if machine.celsius else []
-    facts += [
-        f"Edge TPU on USB at {each.usb_mbits:.0f} Mbit/s"
-        for each in machine.accelerators
-        if each.usb_mbits
-    ]
-    facts += [f"Edge TPU at {each.celsius:.0f} C" for each in machine.accelerators if each.celsius]
+    for each in machine.accelerators:
+        facts += [f"Edge TPU on USB at {each.usb_mbits:.0f} Mbit/s"] if each.usb_mbits else []
+        facts += [f"Edge TPU at {each.celsius:.0f} C"] if each.celsius else []
     return f"Machine: {', '.join([machine.hardware(), *facts])}"
 
 
@@ -201,11 +193,8 @@ def interval(found: measure.Interval) -> str:
 
 
 def _number(value: float) -> str:
-    return (
-        f"{value:,.0f}"
-        if abs(value) >= 1000
-        else f"{value:#.{4 if 1 <= abs(value) < 2 else 3}g}".rstrip(".")
-    )
+    digits = 4 if 1 <= abs(value) < 2 else 3
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.{digits}g}".rstrip(".")
 
 
 def _optional(value: float | None) -> str:

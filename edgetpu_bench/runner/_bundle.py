@@ -18,36 +18,26 @@ MANIFEST = "feedline-manifest.json"
 def root() -> pathlib.Path | None:
     """Returns the folder of the unpacked tarball, if this is its Python."""
     prefix = pathlib.Path(sys.prefix)
-    return (
-        prefix
-        if any((prefix / name).exists() for name in (MANIFEST, "libexec/python3.11"))
-        else None
-    )
+    bundled = any((prefix / name).exists() for name in (MANIFEST, "libexec/python3.11"))
+    return prefix if bundled else None
 
 
 def for_edgetpu(settings: Settings) -> Settings:
     """Selects the board's Python if it has pycoral, since that matches the board's libedgetpu."""
     if settings.python or settings.runtime not in (None, "pycoral") or not (folder := root()):
         return settings
-    entries = [
-        entry
-        for entry in os.get_exec_path()
-        if not os.path.realpath(entry).startswith(f"{folder}{os.sep}")
-    ]
-    candidates = dict.fromkeys(
-        [shutil.which("python3", path=os.pathsep.join(entries)), shutil.which("/usr/bin/python3")]
-    )
-    python = next(
-        (each for each in candidates if each and _has_pycoral(each, settings.timeout)), None
-    )
-    return dataclasses.replace(settings, python=python)
+    outside = [p for p in os.get_exec_path() if not os.path.realpath(p).startswith(f"{folder}/")]
+    for search in (os.pathsep.join(outside), "/usr/bin"):
+        python = shutil.which("python3", path=search)
+        if python and _has_pycoral(python, settings.timeout):
+            return dataclasses.replace(settings, python=python)
+    return settings
 
 
 @functools.cache
 def _has_pycoral(python: str, timeout: float) -> bool:
-    return _process.work(
-        Settings(python=python, runtime="pycoral", timeout=timeout), {"tpu": False, "periods": 0}
-    ).done
+    settings = Settings(python=python, runtime="pycoral", timeout=timeout)
+    return _process.work(settings, {"tpu": False, "periods": 0}).done
 
 
 def changed_files(folder: pathlib.Path) -> list[str]:

@@ -30,30 +30,24 @@ def diagnose(outcome: Outcome, settings: Settings, *, tpu: bool) -> str:
     doing, python = _DOING[outcome.stage], settings.python or sys.executable
     if outcome.stage == "open" and (cause := _refusal(outcome)):
         return cause
-    if outcome.error:
-        return _raised(outcome, settings, doing)
+    if outcome.error is not None:
+        return _raised(" ".join(outcome.error.split()), outcome, settings, doing)
     if outcome.hung:
-        cause = (
-            "Plug the device in again, and check its power. "
-            if tpu and outcome.stage not in ("start", "import")
-            else ""
-        )
+        remedy = "If it is only slow, raise --timeout."
+        if tpu and outcome.stage not in ("start", "import"):
+            remedy = f"Plug the device in again, and check its power. {remedy}"
         return (
-            f"The worker hung while {doing}, and timed out after {settings.timeout:g} s. {cause}"
-            "If it is only slow, raise --timeout."
+            f"The worker hung while {doing}, and timed out after {settings.timeout:g} s. {remedy}"
         )
     if outcome.stage == "start":
-        return (
-            f"{python} did not start the worker (status {outcome.status}). "
-            f"It must be Python 3.7 or later.{_last_output(outcome)}"
-        )
+        problem = f"{python} did not start the worker (status {outcome.status})."
+        return f"{problem} It must be Python 3.7 or later.{_last_output(outcome)}"
     # A shell between this process and the worker reports a signal as a status above 128.
     number = -outcome.status if outcome.status < 0 else outcome.status - 128
-    if number not in signal.valid_signals():
-        return (
-            f"The worker exited with status {outcome.status} while {doing}.{_last_output(outcome)}"
-        )
-    return f"{_killed(number, doing, outcome)}{_last_output(outcome)}"
+    problem = f"The worker exited with status {outcome.status} while {doing}."
+    if number in signal.valid_signals():
+        problem = _killed(number, doing, outcome)
+    return problem + _last_output(outcome)
 
 
 def devices_found(outcome: Outcome) -> str:
@@ -67,12 +61,11 @@ def _refusal(outcome: Outcome) -> str | None:
     last = re.findall(r".*(?:USB error|Failed to open device|Failed to create).*", outcome.log)[-1:]
     start = f"The Edge TPU at {device['path']} could not be opened"
     if any(map(_DENIED.search, last)):
-        return (
-            f"{start}: this user has no permission. {_system.PERMISSION_REMEDIES[device['type']]}"
-        )
+        remedy = _system.PERMISSION_REMEDIES[device["type"]]
+        return f"{start}: this user has no permission. {remedy}"
     if any(map(_BUSY.search, last)):
         return f"{start}: it is busy. Stop the other process that holds it."
-    if outcome.error and "Failed to load delegate" in outcome.error["message"]:
+    if outcome.error and "Failed to load delegate" in outcome.error:
         said = "".join(f" ({line.partition('] ')[2]:.300})" for line in last)
         return f"{start}{said}. Plug it in again, and run `feedline edgetpu doctor`."
     return None
@@ -86,33 +79,26 @@ def _mismatch(outcome: Outcome) -> str:
 
 def _killed(number: int, doing: str, outcome: Outcome) -> str:
     tpu = "device" in outcome.facts
-    if number == signal.SIGKILL:
-        return (
-            f"The worker was killed (SIGKILL) while {doing}, most likely because it ran out of memory. "
-            "Use a smaller model or input."
-        )
-    if number == signal.SIGILL:
-        return (
-            f"The worker crashed (SIGILL) while {doing}: "
-            "the runtime needs instructions that this processor lacks. Try another --runtime."
-        )
-    remedy = "The model may be damaged, or the runtime at fault. Try another --runtime."
-    if number == signal.SIGABRT:
-        if tpu:
-            remedy = "libedgetpu aborts on a USB fault. Check the cable and the power, and try --clock low."
-            if outcome.stage == "load":  # Nothing is sent to the device yet.
-                remedy = _mismatch(outcome)
-        return f"The worker aborted (SIGABRT) while {doing}. {remedy}"
     name = signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
+    what = f"crashed ({name}, {signal.strsignal(number)})"
+    remedy = "The model may be damaged, or the runtime at fault. Try another --runtime."
+    if number == signal.SIGKILL:
+        what = "was killed (SIGKILL)"
+        remedy = "Most likely it ran out of memory. Use a smaller model or input."
+    elif number == signal.SIGILL:
+        remedy = "The runtime needs instructions that this processor lacks. Try another --runtime."
+    elif tpu and number == signal.SIGABRT and outcome.stage != "load":  # Loading sends nothing.
+        remedy = (
+            "libedgetpu aborts on a USB fault. Check the cable and the power, and try --clock low."
+        )
+    elif tpu:
+        remedy = _mismatch(outcome)
     return (
-        f"The worker crashed ({name}, {signal.strsignal(number)}) while {doing}. "
-        f"{_mismatch(outcome) if tpu else remedy}"
+        f"The worker {'aborted (SIGABRT)' if name == 'SIGABRT' else what} while {doing}. {remedy}"
     )
 
 
-def _raised(outcome: Outcome, settings: Settings, doing: str) -> str:
-    assert outcome.error
-    message = " ".join(outcome.error["message"].split())
+def _raised(message: str, outcome: Outcome, settings: Settings, doing: str) -> str:
     if outcome.stage == "import":
         remedy = "Install one with `pip install ai-edge-litert`, or point --python at a Python that has one."
         if settings.runtime == "pycoral":
@@ -120,10 +106,8 @@ def _raised(outcome: Outcome, settings: Settings, doing: str) -> str:
                 "pycoral comes from Coral's own index, for Python 3.6 to 3.9. "
                 "PyPI's is an unrelated package."
             )
-        return (
-            f"{settings.python or sys.executable} has no runtime that can be imported "
-            f"({message}). {remedy}"
-        )
+        python = settings.python or sys.executable
+        return f"{python} has no runtime that can be imported ({message}). {remedy}"
     if outcome.stage == "library":
         package = "libusb-1.0-0" if "libusb" in message else "libedgetpu1-std"
         return (
@@ -155,25 +139,15 @@ def _explained(message: str, outcome: Outcome) -> str:
         if "EdgeTpuDelegateForCustomOp" in message:
             return f"{message} Run `feedline edgetpu doctor` with this model, and check the cable."
     if "Select TensorFlow op" in message or "Flex" in message:
-        return (
-            "the model uses TensorFlow's own ops. "
-            "Export it with built-in ops only, or try --runtime tensorflow."
-        )
+        remedy = "Export it with built-in ops only, or try --runtime tensorflow."
+        return f"the model uses TensorFlow's own ops. {remedy}"
     if "Didn't find op for builtin opcode" in message:
-        return (
-            f"{message} The model is newer than the runtime. "
-            "Upgrade the runtime, or export with an older converter."
-        )
-    return (
-        f"{message} If the model needs particular values or sizes, give them with --input or "
-        "--input_shape."
-    )
+        remedy = "Upgrade the runtime, or export with an older converter."
+        return f"{message} The model is newer than the runtime. {remedy}"
+    remedy = "give them with --input or --input_shape"
+    return f"{message} If the model needs particular values or sizes, {remedy}."
 
 
 def _last_output(outcome: Outcome) -> str:
-    lines = [
-        line.strip()
-        for line in outcome.log.splitlines()
-        if line.strip() and not line.startswith(("INFO:", "I "))
-    ]
-    return f" Its last output was: {lines[-1]:.300}" if lines else ""
+    lines = re.findall(r"(?m)^(?!INFO:|I ).*\S", outcome.log)
+    return f" Its last output was: {lines[-1].strip():.300}" if lines else ""

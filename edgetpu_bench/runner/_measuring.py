@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import datetime
+import itertools
 import os
 import platform
 import re
@@ -41,13 +42,11 @@ class Subject:
     ) -> None:
         self.name, self.paths = name, tuple(paths)
         self.models = [inspect(path) for path in paths]
-        self.warnings = [
-            warning for model in self.models for warning in _placement_warnings(model, settings)
-        ]
-        self.inputs = [
-            _inputs.arrays_for(model, settings, self.warnings) if timed else []
-            for model in self.models
-        ]
+        self.warnings: list[str] = []
+        self.inputs: list[list[core.Array]] = []
+        for model in self.models:
+            self.warnings += _placement_warnings(model, settings)
+            self.inputs.append(_inputs.arrays_for(model, settings, self.warnings) if timed else [])
         self.tpu = any(model.segments for model in self.models)
         self.trials: list[Trial] = []
         self.outputs: list[core.Array] = []
@@ -76,12 +75,10 @@ def _placement_warnings(model: ModelInfo, settings: Settings) -> list[str]:
             f"{model.path} is compiled for the Edge TPU, and cannot run on the CPU. "
             "Use the model from before it was compiled."
         )
-    if not model.segments and (
-        settings.device not in (None, "cpu") or "edgetpu" in os.path.basename(model.path).lower()
-    ):
-        return [
-            "It is not compiled for the Edge TPU, so it ran on the CPU. Compile it with edgetpu_compiler."
-        ]
+    named = "edgetpu" in os.path.basename(model.path).lower()
+    if not model.segments and (named or settings.device not in (None, "cpu")):
+        remedy = "Compile it with edgetpu_compiler."
+        return [f"It is not compiled for the Edge TPU, so it ran on the CPU. {remedy}"]
     if streamed := sum(segment.streamed_bytes for segment in model.segments) // 10**5:
         return [
             f"{streamed / 10} MB of its parameters are sent to the Edge TPU for each inference, "
@@ -120,17 +117,8 @@ class Bench:
         self._tpu = any(subject.tpu for subject in subjects)
         self._settings = _bundle.for_edgetpu(settings) if self._tpu else settings
         self._listed: list[Event] = []
-        self._described = [
-            [
-                self._describe(f"{s}-{m}", model, arrays)
-                for m, (model, arrays) in enumerate(zip(each.models, each.inputs, strict=True))
-            ]
-            for s, each in enumerate(subjects)
-        ]
-
-    def watch(self, listen: Callable[[Event], object], **job: Any) -> None:
-        """Runs one worker, whose trials go to `listen` and are not kept."""
-        self._work({"subjects": self._described, **job}, listen)
+        self._numbers = itertools.count()  # For the names of files.
+        self._described = [[*map(self._describe, each.models, each.inputs)] for each in subjects]
 
     def measure(self, listen: Callable[[Event], object] | None = None, **job: Any) -> None:
         """Runs one worker, and gives each subject its trials."""
@@ -138,8 +126,7 @@ class Bench:
         order = list(range(len(self._subjects)))[:: -1 if len(self._subjects[0].trials) % 2 else 1]
         # Only the first worker saves the outputs. Until it has run, no subject has a setup.
         wanted = [] if self._subjects[0].setup or "device" in job else order
-        outputs = [os.path.join(self._folder, f"outputs-{number}.npz") for number in wanted]
-        job = {"subjects": [self._described[n] for n in order], "outputs": outputs, **job}
+        outputs = [self._new_file("npz") for _ in wanted]
         told: list[Event] = []
 
         def note(event: Event) -> None:
@@ -147,7 +134,7 @@ class Bench:
             if listen:
                 listen(event)
 
-        self._work(job, note)
+        self.work(note, subjects=[self._described[n] for n in order], outputs=outputs, **job)
         for place, number in enumerate(order):
             self._subjects[number].trials.append(_stored.typed(Trial, told[place], ""))
         for number, path in zip(wanted, outputs, strict=True):
@@ -180,7 +167,7 @@ class Bench:
         names = devices or [f":{number}" for number in range(len(self._listed))]
         found: dict[str, str] = {}
         for name in names if len(names) > 1 else ():
-            path = self._work({"periods": 0, "device": name}, None).facts["device"]["path"]
+            path = self.work(None, subjects=[], periods=0, device=name).facts["device"]["path"]
             found.setdefault(path, name)
         return list(found.values())
 
@@ -197,7 +184,7 @@ class Bench:
             batches: For each subject and input, an array with a row for each inference.
             take: A function that is called with the subjects' outputs for each batch.
         """
-        numbered = enumerate(batches)
+        rest = iter(batches)
         waiting: collections.deque[list[Event]] = collections.deque()
 
         def listen(event: Event) -> list[Event] | None:
@@ -206,26 +193,22 @@ class Bench:
                 take([np.load(part["result"]) for part in parts])
                 for path in (path for part in parts for path in (*part["inputs"], part["result"])):
                     os.remove(path)
-            elif event["event"] == "ready" and (batch := next(numbered, None)):
-                labels = [f"batch-{batch[0]}-{number}" for number in range(len(outputs))]
+            elif event["event"] == "ready" and (batch := next(rest, None)):
                 parts = [
-                    {
-                        "inputs": self._saved(label, arrays),
-                        "output": output,
-                        "result": os.path.join(self._folder, f"{label}.npy"),
-                    }
-                    for label, arrays, output in zip(labels, batch[1], outputs, strict=True)
+                    {"inputs": self._saved(arrays), "output": n, "result": self._new_file("npy")}
+                    for arrays, n in zip(batch, outputs, strict=True)
                 ]
                 waiting.append(parts)
                 return parts
             return None
 
-        job = {"predict": True, "reference_kernels": self._settings.reference_kernels}
-        self._work({"subjects": self._described, **job}, listen)
+        self.work(listen, predict=True, reference_kernels=self._settings.reference_kernels)
 
-    def _work(self, job: Event, listen: Callable[[Event], object] | None) -> Outcome:
-        device = job.get("device") or one_device(self._settings.device)
-        outcome = _process.work(self._settings, {**job, "tpu": self._tpu, "device": device}, listen)
+    def work(self, listen: Callable[[Event], object] | None, **job: Any) -> Outcome:
+        """Runs one worker, whose events go to `listen`."""
+        job["device"] = job.get("device") or one_device(self._settings.device)
+        job = {"subjects": self._described, "tpu": self._tpu, **job}
+        outcome = _process.work(self._settings, job, listen)
         if not outcome.done:
             error = WorkerError(_diagnosis.diagnose(outcome, self._settings, tpu=self._tpu))
             error.model = outcome.model
@@ -235,22 +218,24 @@ class Bench:
             _note(outcome, subject, self._settings)
         return outcome
 
-    def _saved(self, label: str, arrays: Sequence[core.Array]) -> list[str]:
-        paths = [os.path.join(self._folder, f"input-{label}-{n}.npy") for n in range(len(arrays))]
+    def _new_file(self, suffix: str) -> str:
+        return os.path.join(self._folder, f"{next(self._numbers)}.{suffix}")
+
+    def _saved(self, arrays: Sequence[core.Array]) -> list[str]:
+        paths = [self._new_file("npy") for _ in arrays]
         with core.storage_errors("write the inputs to", self._folder):
             for path, array in zip(paths, arrays, strict=True):
                 np.save(path, array)
         return paths
 
-    def _describe(self, label: str, model: ModelInfo, arrays: list[core.Array]) -> Event:
+    def _describe(self, model: ModelInfo, arrays: list[core.Array]) -> Event:
+        dtypes = [tensor.dtype for tensor in model.inputs + model.outputs]
         return {
             "path": os.path.abspath(model.path),
             "compiled": bool(model.segments),
-            "inputs": self._saved(label, arrays),
+            "inputs": self._saved(arrays),
             "assigns_variables": "ASSIGN_VARIABLE" in model.cpu_ops,
-            "needs_ml_dtypes": any(
-                each.dtype.startswith(("bfloat", "float8")) for each in model.inputs + model.outputs
-            ),
+            "needs_ml_dtypes": any(name.startswith(("bfloat", "float8")) for name in dtypes),
         }
 
 
@@ -264,15 +249,9 @@ def bench(subjects: Sequence[Subject], settings: Settings) -> Iterator[Bench]:
 def _note(outcome: Outcome, subject: Subject, settings: Settings) -> None:
     """Gives a subject the setup and the warnings of a worker that has run it."""
     facts, warnings = outcome.facts, []
-    setup = {
-        "runtime": facts["runtime"],
-        "python": facts["python"],
-        **dict(sorted(facts["versions"].items())),
-    }
-    setup["threads"] = settings.threads
-    setup["inputs"] = " ".join(
-        str(list(array.shape)) for arrays in subject.inputs for array in arrays
-    )
+    setup = {key: facts[key] for key in ("runtime", "python")}
+    setup |= dict(sorted(facts["versions"].items()), threads=settings.threads)
+    setup["inputs"] = " ".join(str([*array.shape]) for array in itertools.chain(*subject.inputs))
     if any(-1 in tensor.signature for model in subject.models for tensor in model.inputs):
         setup["dynamic"] = "yes"
     if ("86" in facts["processor"]) != ("86" in platform.machine()):  # Only one of the two is x86.
@@ -314,9 +293,8 @@ class Session:
 
     def finish(self, models: Sequence[ModelResult]) -> Run:
         """Returns the run, with the temperature and the USB speed as they are after the measurements."""
-        machine = dataclasses.replace(
-            _system.read_machine(self.settings.system_root), load=self.machine.load
-        )
+        machine = _system.read_machine(self.settings.system_root)
+        machine = dataclasses.replace(machine, load=self.machine.load)
         for other in {model.setup.get("emulating") for model in models} - {None}:
             machine = dataclasses.replace(machine, name=f"emulated_{other}", emulated=True)
         tpu = any(model.trials and model.placement != "cpu" for model in models)

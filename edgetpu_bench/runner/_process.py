@@ -21,6 +21,7 @@ Event = dict[str, Any]
 
 _LOG_BYTES = 1 << 20
 _SECONDS_TO_CLOSE = 10
+_SETTINGS_SENT = ("runtime", "clock", "threads", "seconds", "warmup", "timeout")
 
 
 @dataclasses.dataclass
@@ -33,7 +34,7 @@ class Outcome:
         model: The model that it was working on.
         done: Whether it finished its work.
         closed: Whether it then closed the device, without a hang or a crash.
-        error: The event with the `message` of the exception that ended it.
+        error: The message of the exception that ended it.
         status: Its exit status, or minus the number of the signal that killed it.
         log: The end of its standard error.
     """
@@ -41,7 +42,7 @@ class Outcome:
     facts: Event = dataclasses.field(default_factory=dict)
     stage: str = "start"
     model: str | None = None
-    error: Event | None = None
+    error: str | None = None
     done: bool = False
     closed: bool = False
     hung: bool = False
@@ -55,13 +56,8 @@ def work(
     """Runs a job to its end. What `listen` returns for "ready" is sent to the worker, which waits for it."""
     python = os.fspath(settings.python or sys.executable)
     defaults: Event = {
-        "runtime": settings.runtime,
+        **{name: getattr(settings, name) for name in _SETTINGS_SENT},
         "library": os.fspath(settings.library),
-        "clock": settings.clock,
-        "threads": settings.threads,
-        "seconds": settings.seconds,
-        "warmup": settings.warmup,
-        "patience": settings.timeout,
         "subjects": [],
         "outputs": [],
         "periods": 1,
@@ -115,9 +111,7 @@ def _environment(python: str) -> dict[str, str]:
     if os.path.abspath(shutil.which(python) or python) != os.path.abspath(sys.executable):
         # Another Python must not see the packages that Bazel's launcher gives this one.
         entries = environment.get("PYTHONPATH", "").split(os.pathsep)
-        environment["PYTHONPATH"] = os.pathsep.join(
-            entry for entry in entries if ".runfiles" not in entry
-        )
+        environment["PYTHONPATH"] = os.pathsep.join(e for e in entries if ".runfiles" not in e)
     return environment
 
 
@@ -133,7 +127,7 @@ def _events(
     """Yields each event, after noting it in `outcome`."""
     assert process.stdout
     mark, pending = _worker.MARK.encode(), b""
-    while not (outcome.closed or outcome.error):
+    while not (outcome.closed or outcome.error is not None):
         timeout = min(timeout, _SECONDS_TO_CLOSE) if outcome.done else timeout
         if not select.select([process.stdout], [], [], timeout)[0]:
             outcome.hung = True
@@ -144,18 +138,8 @@ def _events(
             return
         *lines, pending = (pending + more).split(b"\n")
         for event in (json.loads(line[len(mark) :]) for line in lines if line.startswith(mark)):
-            _note(outcome, event)
+            if event["event"] == "facts":
+                outcome.facts |= event
+            elif event["event"] == "state":
+                vars(outcome).update(event["state"])
             yield event
-
-
-def _note(outcome: Outcome, event: Event) -> None:
-    match event["event"]:
-        case "stage":
-            outcome.stage, outcome.model = event["stage"], event.get("model")
-            outcome.done = outcome.stage == "close"
-        case "facts":
-            outcome.facts |= event
-        case "error":
-            outcome.error = event
-        case "done":
-            outcome.closed = True

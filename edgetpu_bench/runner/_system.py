@@ -186,12 +186,10 @@ def _warning_if(bad: bool, name: str, found: str, meaning: str, remedy: str) -> 
 def read_machine(system_root: Path = "/") -> Machine:
     """Returns the machine as it is now."""
     root = pathlib.Path(system_root)
-    board = _text(root / "proc/device-tree/model") or _text(
-        root / "sys/firmware/devicetree/base/model"
-    )
+    trees = ("proc/device-tree", "sys/firmware/devicetree/base")
+    board = next(filter(None, (_text(root / tree / "model") for tree in trees)), None)
     governors = {
-        _text(path)
-        for path in root.glob("sys/devices/system/cpu/cpu[0-9]*/cpufreq/scaling_governor")
+        *map(_text, root.glob("sys/devices/system/cpu/cpu[0-9]*/cpufreq/scaling_governor"))
     }
     zones = [_number(path, 1000) for path in root.glob("sys/class/thermal/thermal_zone*/temp")]
     emulated = measure.is_emulated()
@@ -216,34 +214,22 @@ def _name(board: str | None) -> str:
     return "other_aarch64" if platform.machine() == "aarch64" else platform.machine()
 
 
-def _usb_devices(root: pathlib.Path) -> list[Accelerator]:
-    found = []
+def _usb_devices(root: pathlib.Path) -> Iterator[Accelerator]:
     for folder in sorted(root.glob("sys/bus/usb/devices/*")):
         ids = (_text(folder / "idVendor"), _text(folder / "idProduct"))
         if ids in _USB_IDS:
             bus, number = (_number(folder / name) or 0 for name in ("busnum", "devnum"))
-            node = f"/dev/bus/usb/{bus:03.0f}/{number:03.0f}"
-            found.append(
-                Accelerator(
-                    "usb", node, _usable(root, node), _number(folder / "speed"), ids[0] == "18d1"
-                )
-            )
-    return found
+            node, speed = f"/dev/bus/usb/{bus:03.0f}/{number:03.0f}", _number(folder / "speed")
+            yield Accelerator("usb", node, _usable(root, node), speed, started=ids[0] == "18d1")
 
 
-def _pci_devices(root: pathlib.Path) -> list[Accelerator]:
-    found = []
-    for folder in sorted(root.glob("sys/class/apex/apex_*")):
+def _pci_devices(root: pathlib.Path) -> Iterator[Accelerator]:
+    for folder in (driven := sorted(root.glob("sys/class/apex/apex_*"))):
         node = f"/dev/{folder.name}"
         heat, limit = (_number(folder / name, 1000) for name in ("temp", "trip_point0_temp"))
-        found.append(
-            Accelerator("pci", node, _usable(root, node), celsius=heat, throttles_at=limit)
-        )
-    cards = sum(
-        (_text(f / "vendor"), _text(f / "device")) == _PCI_IDS
-        for f in root.glob("sys/bus/pci/devices/*")
-    )
-    return found + [Accelerator("pci", None, False)] * (cards - len(found))
+        yield Accelerator("pci", node, _usable(root, node), celsius=heat, throttles_at=limit)
+    ids = [(_text(f / "vendor"), _text(f / "device")) for f in root.glob("sys/bus/pci/devices/*")]
+    yield from [Accelerator("pci", None, False)] * (ids.count(_PCI_IDS) - len(driven))
 
 
 def _usable(root: pathlib.Path, node: str) -> bool:

@@ -50,6 +50,10 @@ class Events:
         self._out.write("\n" + MARK + json.dumps(dict(facts, event=event)) + "\n")
         self._out.flush()
 
+    def begin(self, stage: str, model: str | None = None) -> None:
+        """Announces a stage, and the model that it is for."""
+        self.send("state", state={"stage": stage, "model": model, "done": stage == "close"})
+
     def ask(self) -> Any:
         """Returns the parent's answer to the last "ready", or None if the parent is gone."""
         signal.alarm(0)
@@ -102,9 +106,8 @@ class Runtime:
     def __init__(self, job: dict[str, Any]) -> None:
         self._job = job
         reasons = []
-        for self.name in (
-            [job["runtime"]] if job["runtime"] else _FOR_TPU if job["tpu"] else RUNTIMES
-        ):
+        usual = _FOR_TPU if job["tpu"] else list(RUNTIMES)
+        for self.name in [job["runtime"]] if job["runtime"] else usual:
             # pycoral makes its interpreters with the tflite-runtime that it comes with.
             inner = RUNTIMES["tflite-runtime" if self.name == "pycoral" else self.name]
             try:
@@ -155,7 +158,7 @@ class Model:
     def __init__(self, events: Events, runtime: Runtime, model: dict[str, Any]) -> None:
         self.path, self._runtime, self._model = model["path"], runtime, model
         arrays = [_numpy().load(path) for path in model["inputs"]]
-        events.send("stage", stage="load", model=self.path)
+        events.begin("load", self.path)
         if model["needs_ml_dtypes"]:
             importlib.import_module("ml_dtypes")
         started = time.perf_counter()
@@ -188,7 +191,7 @@ class Model:
         told = -1.0
         for row in range(len(feeds[0][1])):
             if time.perf_counter() > told + 1:
-                events.send("stage", stage="steady", model=self.path)
+                events.begin("steady", self.path)
                 told = time.perf_counter()
             if self._model["assigns_variables"]:  # No call resets resource variables.
                 interpreter = self.interpreter = self._runtime.interpreter(self._model)
@@ -218,7 +221,7 @@ class Subject:
         self.models = [Model(events, runtime, model) for model in models]
         calls = [model.interpreter.invoke for model in self.models]
         self.invoke = calls[0] if len(calls) == 1 else lambda: [call() for call in calls]
-        events.send("stage", stage="first", model=self.path)
+        events.begin("first", self.path)
         self.trial: dict[str, Any] = {
             "open_ms": runtime.open_ms if any(model["compiled"] for model in models) else None,
             "load_ms": sum(model.load_ms for model in self.models),
@@ -270,9 +273,8 @@ def _yardstick() -> Callable[[], list[float]]:
 def _megabytes(field: str) -> float | None:
     try:
         with open("/proc/self/status") as status:
-            return next(
-                int(line.split()[1]) * 1024 / 1e6 for line in status if line.startswith(field)
-            )
+            line = next(line for line in status if line.startswith(field))
+        return int(line.split()[1]) * 1024 / 1e6
     except (OSError, StopIteration):
         return None
 
@@ -286,15 +288,14 @@ def _rounds(events: Events, subjects: list[Subject], seconds: float, job: dict[s
     while rounds < job.get("rounds", _FEWEST_ROUNDS) or time.perf_counter() < started + seconds:
         for subject in subjects[:: -1 if rounds % 2 else 1]:
             if len(subjects) > 1 or time.perf_counter() > told + 1:
-                events.send("stage", stage="steady", model=subject.path)
+                events.begin("steady", subject.path)
                 told = time.perf_counter()
             if len(subjects) > 1 or (yardstick and subject.block > 1):
                 subject.invoke()  # Reloads its weights into the CPU's and the Edge TPU's caches.
             subject.trial["samples_ms"] += timed(subject.invoke, subject.block)
             if job["with_copy"]:
-                subject.trial["with_copy_ms"] += timed(
-                    subject.copy_and_invoke, -(-subject.block // 3)
-                )
+                count = -(-subject.block // 3)
+                subject.trial["with_copy_ms"] += timed(subject.copy_and_invoke, count)
         if yardstick:
             readings.append(yardstick())
         rounds += 1
@@ -312,7 +313,7 @@ def _measure(events: Events, job: dict[str, Any], runtime: Runtime) -> None:
     gc.disable()
     for subject in subjects:
         for _ in range(int(job["warmup"]) + 1):  # In parts, or a long one would look like a hang.
-            events.send("stage", stage="steady", model=subject.path)
+            events.begin("steady", subject.path)
             subject.warm_up(job["warmup"] / (int(job["warmup"]) + 1))
     if job["wait"]:
         events.send("ready")
@@ -341,45 +342,39 @@ def _predict(events: Events, job: dict[str, Any], runtime: Runtime) -> None:
 
 
 def _work(events: Events, job: dict[str, Any]) -> None:
-    events.send("stage", stage="import")
+    events.begin("import")
     runtime = Runtime(job)
-    facts = {
-        "runtime": runtime.name,
-        "python": platform.python_version(),
-        "processor": platform.machine(),
-        "versions": runtime.versions,
-    }
-    events.send("facts", **facts)
+    events.send("facts", python=platform.python_version(), processor=platform.machine())
+    events.send("facts", runtime=runtime.name, versions=runtime.versions)
     if job["tpu"]:
-        events.send("stage", stage="library")
+        events.begin("library")
         library = Library(job["library"])
-        runtime.versions.update(library.versions())
         devices = library.devices()
-        events.send("facts", devices=devices, **facts)
+        events.send("facts", devices=devices, versions={**runtime.versions, **library.versions()})
         kind, _, number = job["device"].partition(":")
         matching = [each for each in devices if kind in ("", each["type"])][int(number) :]
-        events.send("stage", stage="device")
+        events.begin("device")
         if not matching:
             raise LookupError(job["device"])
         events.send("facts", device=matching[0])
-        events.send("stage", stage="open")
+        events.begin("open")
         runtime.open(library, matching[0]["name"])
     (_predict if job.get("predict") else _measure)(events, job, runtime)
     # Only now is the last reference to the delegate dropped, which closes the device.
-    events.send("stage", stage="close")
+    events.begin("close")
     runtime.delegates.clear()
 
 
 def main() -> None:
     """Does the job on standard input."""
     job = json.loads(sys.stdin.readline())
-    events = Events(job["patience"])
+    events = Events(job["timeout"])
     try:
         _work(events, job)
     except Exception as error:
-        events.send("error", message=str(error))
+        events.send("state", state={"error": str(error)})
     else:
-        events.send("done")
+        events.send("state", state={"closed": True})
     # A runtime may crash or hang as it is torn down, and every event has been sent.
     os._exit(0)
 

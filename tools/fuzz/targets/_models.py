@@ -58,4 +58,4 @@ class Reference(Target):
                 edgetpu_bench.as_text(run)
             else:
                 reference = _reference.parse_reference("r.csv", data)
-                assert _coral_rule.judge_files(reference, reference).verdict == "unchanged"
+                assert _coral_rule.judge(reference, reference).verdict == "unchanged"
