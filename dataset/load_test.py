@@ -3,11 +3,13 @@
 import collections
 import gzip
 import os
+import tarfile
 import zipfile
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import feedline as fl
 from feedline import adapters, core, images, tfds_source
@@ -235,3 +237,14 @@ def test_a_folder_is_its_files_at_any_depth_each_once_and_less_the_hidden(tmp_pa
 def test_an_underscore_hides_no_image(tmp_path):
     pictures(tmp_path, "_other/_DSC1.png", "cat/_DSC2.png")
     assert column(fl.load(tmp_path), "label") == [0, 1]
+
+
+def test_a_phone_photo_is_upright_from_a_folder_and_from_a_tar(tmp_path):
+    (exif := Image.Exif())[274] = 6
+    (tmp_path / "photos").mkdir()
+    Image.new("RGB", (16, 8)).save(tmp_path / "photos/1.jpg", exif=exif)
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.add(tmp_path / "photos/1.jpg", "1.jpg")
+    for name, key in {"photos": "image", "a.tar": "jpg"}.items():
+        loader = fl.load(tmp_path / name).loader(1, transform=f"decode(key={key!r})")
+        assert loader.batch_at(0)[key].shape == (1, 16, 8, 3)

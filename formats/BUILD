@@ -20,7 +20,7 @@ component(
 )
 
 kernel_library(
-    name = "tar",
+    name = "tar_samples",
     srcs = ["tar/samples.cc"],
     hdrs = ["tar/samples.h"],
     deps = [
@@ -33,7 +33,7 @@ python_extension(
     name = "_native",
     srcs = ["binding.cc"],
     deps = [
-        ":tar",
+        ":tar_samples",
         "//storage:python_payloads",
     ],
 )

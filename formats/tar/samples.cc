@@ -11,7 +11,7 @@ namespace feedline::formats {
 namespace {
 
 constexpr int64_t kBlock = 512;
-constexpr int64_t kWindow = 12 << 10;  // The small files between two images take one read.
+constexpr int64_t kWindow = 8 << 10;  // The small files between two images take one read.
 constexpr int64_t kMostParsed = 1 << 20;
 
 Bytes UpToNull(Bytes text) { return text.substr(0, text.find('\0')); }
