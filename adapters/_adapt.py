@@ -1,5 +1,6 @@
 """`adapt`, which chooses the adapter that fits the user's data."""
 
+import inspect
 from collections.abc import Iterable, Mapping, Sized
 from typing import Any
 
@@ -15,17 +16,7 @@ from feedline.formats import _hugging_face, _memory
 from feedline.formats._arrays import IndexedSource
 
 _DEFAULT_BATCH_SIZE = 32
-_OPTIONS = (
-    "label_encoding",
-    "inputs",
-    "targets",
-    "weights",
-    "ragged",
-    "pad",
-    "copy",
-    "strings",
-    "divided",
-)
+_OPTIONS = [name for name in inspect.signature(DataAdapter).parameters if name != "class_weight"]
 
 # Why an argument does not apply to some data, and what to do instead.
 _ADAPTED = "an adapter already", "Pass such options when you first make the adapter."
@@ -130,13 +121,10 @@ def adapt(
         _refuse(data, _BATCHED, **batching)
         _refuse(data, _SIZED, num_batches=num_batches)
         return (TFDatasetAdapter if is_tf_dataset(data) else LoaderAdapter)(data, **options)
-    if (
-        keras
-        or _memory.is_torch(data, "DataLoader")
-        or (grain and type(data).__name__ == "DataLoader")
-    ):
+    torch = _memory.is_torch(data, "DataLoader")
+    if keras or torch or (grain and type(data).__name__ == "DataLoader"):
         _refuse(data, _BATCHED, **batching)
-    if _memory.is_torch(data, "DataLoader"):
+    if torch:
         return DataLoaderAdapter(data, num_batches=num_batches, **options)
     _refuse(data, _IN_ORDER, **ordering)
     return StreamAdapter(

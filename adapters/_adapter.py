@@ -1,5 +1,6 @@
 """The public class of all adapters, with a method for each framework."""
 
+import functools
 import importlib
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -10,7 +11,7 @@ from feedline.adapters._base import AdapterBase
 from feedline.adapters._class_weight import ClassWeights, LabelEncoding
 from feedline.adapters._roles import Keys, Roles
 from feedline.adapters.outputs import _to_jax, _to_keras, _to_ray, _to_tensorflow
-from feedline.core import batches, nest
+from feedline.core import batches, frameworks
 
 
 class DataAdapter(AdapterBase):
@@ -71,7 +72,7 @@ class DataAdapter(AdapterBase):
 
     def get_numpy_iterator(self) -> _passes.BatchIterator:
         """Returns an iterator over one pass, as NumPy arrays and `Ragged`. Sparse leaves become dense."""
-        return _passes.BatchIterator(self._open(), self._converter(_densified))
+        return _passes.BatchIterator(self._open, self._converter(batches.unsparse))
 
     def get_jax_iterator(self, sharding: Any = None, *, prefetch: int = 2) -> _passes.BatchIterator:
         """Returns an iterator over one pass, for JAX.
@@ -87,9 +88,9 @@ class DataAdapter(AdapterBase):
         """
         self._keep_batches()
         if sharding is None:
-            return _passes.BatchIterator(self._open(), self._converter(_to_jax.on_host))
+            return _passes.BatchIterator(self._open, self._converter(frameworks.to_jax))
         place = _to_jax.Placement(sharding, self.loader, self._pad)
-        return _passes.AheadIterator(self._open(), lambda raw: place(self._prepared(raw)), prefetch)
+        return _passes.AheadIterator(self._open, lambda raw: place(self._prepared(raw)), prefetch)
 
     def get_tf_dataset(self, strategy: Any = None, *, static_shapes: bool = False) -> Any:
         """Returns a `tf.data.Dataset` of the batches. Each iteration over it is one pass.
@@ -102,9 +103,8 @@ class DataAdapter(AdapterBase):
                 batches.
         """
         self._keep_batches()
-        return _to_tensorflow.dataset(
-            self, self._prepared, self._prepared_pass, strategy, guess=static_shapes
-        )
+        opened = functools.partial(_passes.BatchIterator, self._open, self._prepared)
+        return _to_tensorflow.dataset(self, self._prepared, opened, strategy, guess=static_shapes)
 
     def get_torch_dataloader(
         self,
@@ -160,7 +160,3 @@ class DataAdapter(AdapterBase):
         """Returns the examples of one pass as a `ray.data.Dataset`, with a column for each leaf."""
         self._keep_batches()
         return _to_ray.dataset(self)
-
-
-def _densified(batch: core.Batch) -> core.Batch:
-    return nest.map_leaves(batches.unsparse, batch)

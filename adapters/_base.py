@@ -20,10 +20,18 @@ class AdapterBase(abc.ABC):
 
     loader: pipeline.Loader | None = None
 
+    batch_size: int | None = None
+    """The number of rows in a full batch on this process, or None if it is unknown."""
+
+    builtin_prefetch: bool | None = None
+    """Whether the data prepares batches ahead of their use, or None if that is unknown."""
+
     # Whether `batches` gives batches that nothing else refers to.
     _fresh = False
     # Whether the data could overwrite a batch with a later one.
     _refills = True
+    # Whether each dense leaf is known to have the same shape in all rows.
+    _fixed_shapes = False
     _roles = Roles()
     _pad: bool | int = False
     _ragged: tuple[str, ...] = ()
@@ -45,24 +53,14 @@ class AdapterBase(abc.ABC):
         return None
 
     @property
-    def batch_size(self) -> int | None:
-        """The number of rows in a full batch on this process, or None if it is unknown."""
-        return None
-
-    @property
     def has_partial_batch(self) -> bool | None:
         """Whether an epoch ends with a short batch, or None if that is unknown."""
-        return None
+        return None if (rest := self._rest()) is None else rest > 0
 
     @property
     def partial_batch_size(self) -> int | None:
         """The number of rows in an epoch's short last batch, or None if there is none or it is unknown."""
-        return None
-
-    @property
-    def builtin_prefetch(self) -> bool | None:
-        """Whether the data prepares batches ahead of their use, or None if that is unknown."""
-        return None
+        return self._rest() or None
 
     def state_dict(self, step: int | None = None) -> dict[str, Any]:
         """Returns the position in the data, as a small dict that can be saved as JSON.
@@ -113,20 +111,15 @@ class AdapterBase(abc.ABC):
     def _endless(self) -> bool:
         return False
 
-    @property
-    def _fixed_shapes(self) -> bool:
-        """Whether each dense leaf is known to have the same shape in all rows."""
-        return False
+    def _rest(self) -> int | None:
+        """Returns the number of rows after an epoch's last full batch, or None if it is unknown."""
+        return None
 
     @property
     def _as_is(self) -> bool:
         """Whether the options leave a batch of plain arrays unchanged."""
-        return (
-            not (self._pad or self._ragged)
-            and self._strings
-            and self._roles == Roles()
-            and (self._fresh or not self._copy)
-        )
+        reshapes = self._pad or self._ragged or not self._strings or self._roles != Roles()
+        return not reshapes and (self._fresh or not self._copy)
 
     def _keep_batches(self) -> None:
         """Makes a batch outlast the next one's reading, since frameworks read ahead and copy late."""
@@ -134,9 +127,6 @@ class AdapterBase(abc.ABC):
 
     def _open(self) -> _passes.Pass:
         return _passes.StreamPass(iter(self.batches()))
-
-    def _prepared_pass(self) -> _passes.BatchIterator:
-        return _passes.BatchIterator(self._open(), self._prepared)
 
     def _peek(self, count: int) -> Iterable[Any]:
         """Returns up to `count` raw batches without consuming them: the next pass still includes them."""
@@ -160,7 +150,7 @@ class AdapterBase(abc.ABC):
 
     def _prepared(self, raw: Any, supervised: bool = False) -> core.Batch:
         """Returns a raw batch as a nest of feedline's leaves, with the options applied."""
-        batch = raw if batches.is_plain(raw) else self._leaves(raw)
+        batch = self._plain(raw)
         if not self._strings:
             batch = batches.without_strings(batch)
         if self._ragged:
@@ -169,17 +159,19 @@ class AdapterBase(abc.ABC):
             batch = self._roles(batch)
         if self._copy and not self._fresh:
             batch = nest.map_leaves(batches.copy_leaf, batch)
-        return (
-            padding.padded(batch, None if self._pad is True else self._pad) if self._pad else batch
-        )
+        if self._pad:
+            batch = padding.padded(batch, None if self._pad is True else self._pad)
+        return batch
 
     def _converter(self, convert: _passes.Convert) -> _passes.Convert:
-        """Returns a function that prepares a raw batch, and converts it unless it is plain."""
+        """Returns a function that prepares a raw batch, and converts its sparse leaves."""
         is_plain = batches.is_plain
 
         def prepared(raw: Any) -> Any:
             batch = self._prepared(raw)
-            return batch if is_plain(batch) else convert(batch)
+            if is_plain(batch):
+                return batch
+            return nest.map_leaves(lambda x: convert(x) if isinstance(x, core.Sparse) else x, batch)
 
         return (lambda raw: raw if is_plain(raw) else prepared(raw)) if self._as_is else prepared
 

@@ -2,31 +2,16 @@
 
 import collections
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
-from feedline import core
+from feedline import core, pipeline
 
 Convert = Callable[[Any], Any]
 
 
-class Pass(Protocol):
-    """A pass in which fetching a batch and counting it as delivered are separate calls.
-
-    That lets an iterator read ahead without moving the saved position. `pipeline.LoaderIterator`
-    has this interface.
-    """
-
-    def fetch(self) -> Any:
-        """Returns the next batch, or raises StopIteration."""
-
-    def advance(self) -> None:
-        """Counts one more batch as delivered."""
-
-    def state_dict(self) -> dict[str, Any]:
-        """Returns the state after the batches that were delivered."""
-
-    def close(self) -> None:
-        """Stops the threads, and frees what was read ahead."""
+def unchanged(batch: Any) -> Any:
+    """The conversion that does nothing."""
+    return batch
 
 
 def not_resumable() -> core.ArgumentTypeError:
@@ -38,7 +23,11 @@ def not_resumable() -> core.ArgumentTypeError:
 
 
 class StreamPass:
-    """A pass over an iterator."""
+    """A pass over an iterator, with the methods of `pipeline.LoaderIterator`.
+
+    Fetching a batch and counting it as delivered are separate calls. That lets an iterator read ahead
+    without moving the saved position.
+    """
 
     def __init__(self, batches: Iterator[Any]) -> None:
         self._batches = batches
@@ -48,7 +37,7 @@ class StreamPass:
         return next(self._batches)
 
     def advance(self) -> None:
-        """Does nothing."""
+        """Counts one more batch as delivered."""
 
     def state_dict(self) -> dict[str, Any]:
         """Raises, since a stream has no state."""
@@ -58,35 +47,7 @@ class StreamPass:
         """Does nothing, since the iterator may belong to the user."""
 
 
-class LazyPass:
-    """A pass that is opened when it is first used."""
-
-    def __init__(self, opener: Callable[[], Pass]) -> None:
-        self._opener = opener
-        self._opened: Pass | None = None
-
-    @property
-    def _pass(self) -> Pass:
-        if self._opened is None:
-            self._opened = self._opener()
-        return self._opened
-
-    def fetch(self) -> Any:
-        """Returns the next batch."""
-        return self._pass.fetch()
-
-    def advance(self) -> None:
-        """Counts one more batch as delivered."""
-        self._pass.advance()
-
-    def state_dict(self) -> dict[str, Any]:
-        """Returns the state after the batches that were delivered."""
-        return self._pass.state_dict()
-
-    def close(self) -> None:
-        """Closes the pass, if it was opened."""
-        if self._opened is not None:
-            self._opened.close()
+Pass = StreamPass | pipeline.LoaderIterator
 
 
 class BatchIterator(Iterator[Any]):
@@ -96,20 +57,26 @@ class BatchIterator(Iterator[Any]):
     in a `with` block to stop its threads at once.
     """
 
-    def __init__(self, batches: Pass, convert: Convert) -> None:
-        self._pass, self._convert = batches, convert
-        self._fetch, self._advance = batches.fetch, batches.advance
+    def __init__(self, opener: Callable[[], Pass], convert: Convert, lazily: bool = False) -> None:
+        self._opener, self._convert = opener, convert
+        self._pass = None if lazily else opener()
         self._lock = core.ForkSafeLock()
+
+    def _opened(self) -> Pass:
+        if self._pass is None:
+            self._pass = self._opener()
+        return self._pass
 
     def __next__(self) -> Any:
         with self._lock.held:
-            batch = self._fetch()
+            batches = self._pass or self._opened()
+            batch = batches.fetch()
             try:
                 batch = self._convert(batch)
             except BaseException:
                 self.close()
                 raise
-            self._advance()
+            batches.advance()
             return batch
 
     def state_dict(self) -> dict[str, Any]:
@@ -121,12 +88,13 @@ class BatchIterator(Iterator[Any]):
         Raises:
             ArgumentTypeError: The data is a stream, which cannot be resumed.
         """
-        return self._pass.state_dict()
+        return self._opened().state_dict()
 
     def close(self) -> None:
         """Stops the Loader's threads for this pass."""
         with self._lock.unless_stuck():
-            self._pass.close()
+            if self._pass is not None:
+                self._pass.close()
 
     def __enter__(self) -> Self:
         return self
@@ -139,45 +107,45 @@ class AheadIterator(BatchIterator):
     """Converts `ahead` batches early, so that their copies to a device overlap the user's work.
 
     Args:
-        batches: The pass.
-        convert: Starts a batch's copy.
+        opener: Starts the pass.
+        start: Starts a batch's copy.
         ahead: The number of batches to keep in flight.
         finish: Applied to a batch as it is delivered.
+        lazily: Whether the pass starts only when it is first used.
     """
 
     def __init__(
-        self, batches: Pass, convert: Convert, ahead: int, finish: Convert | None = None
+        self,
+        opener: Callable[[], Pass],
+        start: Convert,
+        ahead: int,
+        finish: Convert = unchanged,
+        lazily: bool = False,
     ) -> None:
-        super().__init__(batches, convert)
         self._ahead, self._finish = core.as_integer("prefetch", ahead, 0), finish
         self._started: collections.deque[Any] = collections.deque()
         self._end: Exception | None = None
+        super().__init__(opener, start, lazily)
 
     def __next__(self) -> Any:
         with self._lock:
-            return self._next()
+            try:
+                batch = self._finish(self._oldest())
+            except BaseException:
+                self.close()
+                raise
+            self._opened().advance()
+            return batch
 
-    def _next(self) -> Any:
+    def _oldest(self) -> Any:
         try:
             while self._end is None and len(self._started) <= self._ahead:
-                self._started.append(self._convert(self._fetch()))
+                self._started.append(self._convert(self._opened().fetch()))
         except Exception as error:  # Raised after the earlier batches, StopIteration included.
             self._end = error
-        except BaseException:
-            self.close()
-            raise
         if self._end and not self._started:
-            end = self._end
-            self.close()
-            raise end
-        batch = self._started.popleft()
-        try:
-            batch = self._finish(batch) if self._finish else batch
-        except BaseException:
-            self.close()
-            raise
-        self._advance()
-        return batch
+            raise self._end
+        return self._started.popleft()
 
     def close(self) -> None:
         """Stops the Loader's threads, and drops the batches that are in flight."""
@@ -185,7 +153,8 @@ class AheadIterator(BatchIterator):
             if free:
                 self._started.clear()
                 self._end = None
-            self._pass.close()
+            if self._pass is not None:
+                self._pass.close()
 
 
 Opener = Callable[[], BatchIterator]

@@ -77,16 +77,8 @@ class Roles:
 
     def _of_dict(self, batch: dict[str, Any]) -> tuple[Any, Any, Any]:
         given = _listed(self.inputs)
-        targets = (
-            _usual(batch, _USUAL_TARGETS, given, "targets")
-            if self.targets is None
-            else self.targets
-        )
-        weights = (
-            _usual(batch, _USUAL_WEIGHTS, given, "weights")
-            if self.weights is None
-            else self.weights
-        )
+        targets = _chosen(self.targets, _USUAL_TARGETS, batch.keys() - given, "targets")
+        weights = _chosen(self.weights, _USUAL_WEIGHTS, batch.keys() - given, "weights")
         inputs = self.inputs
         if inputs is None:
             taken = {*_BOOKKEEPING, *_listed(targets), *_listed(weights)}
@@ -104,8 +96,11 @@ def _listed(keys: Keys) -> list[str]:
     return [] if keys is None else list(keys) if isinstance(keys, list | tuple) else [keys]  # type: ignore[list-item]
 
 
-def _usual(batch: dict[str, Any], names: Sequence[str], inputs: list[str], role: str) -> str | None:
-    found = [name for name in names if name in batch and name not in inputs]
+def _chosen(keys: Keys, usual: Sequence[str], present: set[str], role: str) -> Keys:
+    """Returns the keys that the caller named, or else whichever of the usual ones is present."""
+    if keys is not None:
+        return keys
+    found = [name for name in usual if name in present]
     if len(found) > 1:
         raise core.ArgumentError(
             f"Each of the keys {found} could be the {role}. Say which with {role}=."

@@ -14,23 +14,13 @@ class DataLoaderAdapter(StreamAdapter):
     def __init__(self, loader: Any, **options: Any) -> None:
         super().__init__(loader, prefetches=loader.num_workers > 0, **options)
         data = sys.modules["torch"].utils.data
-        self._torch_loader = loader
+        self.batch_size, self._torch_loader = loader.batch_size, loader
         self._streams = isinstance(loader.dataset, data.IterableDataset)
-        self._tensors = type(loader.dataset) is data.TensorDataset
         self._shared = loader.collate_fn is not data.default_collate or loader.batch_sampler is None
+        self._fixed_shapes = type(loader.dataset) is data.TensorDataset and not self._shared
         for sampler in (loader.sampler, getattr(loader.batch_sampler, "sampler", None)):
             if isinstance(sampler, data.DistributedSampler) and self._divided is None:
                 self._divided = sampler.num_replicas > 1
-
-    @property
-    def batch_size(self) -> int | None:
-        """The DataLoader's batch size."""
-        size: int | None = self._torch_loader.batch_size
-        return size
-
-    @property
-    def _fixed_shapes(self) -> bool:
-        return self._tensors and not self._shared
 
     def _size(self) -> int | None:
         # Each worker batches its own stream, so the total may differ from len().

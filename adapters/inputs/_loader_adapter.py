@@ -19,7 +19,8 @@ class LoaderAdapter(DataAdapter):
         super().__init__(**options)
         if self._divided is not None:
             raise core.ArgumentError("divided= is for streams. A Loader is divided by process=.")
-        self.loader = loader
+        self.loader, self.batch_size, self._fixed_shapes = loader, loader.batch_size, loader.rowwise
+        self.builtin_prefetch = loader.threads > 0 or loader.workers > 0
 
     def batches(self) -> pipeline.LoaderIterator:
         """Returns the Loader's current pass."""
@@ -31,32 +32,11 @@ class LoaderAdapter(DataAdapter):
         return None if self._endless else len(self.loader)
 
     @property
-    def batch_size(self) -> int:
-        """The rows in this process's part of a full batch."""
-        return self.loader.batch_size
-
-    @property
-    def has_partial_batch(self) -> bool:
-        """Whether an epoch ends with a shorter batch."""
-        return self.loader.last_batch_size < self.batch_size
-
-    @property
-    def partial_batch_size(self) -> int | None:
-        """The rows in an epoch's short last batch, if there is one."""
-        return self.loader.last_batch_size if self.has_partial_batch else None
-
-    @property
-    def builtin_prefetch(self) -> bool:
-        """Whether the Loader has threads or workers."""
-        return self.loader.threads > 0 or self.loader.workers > 0
-
-    @property
     def _endless(self) -> bool:
         return self.loader.epochs is None
 
-    @property
-    def _fixed_shapes(self) -> bool:
-        return self.loader.rowwise
+    def _rest(self) -> int:
+        return self.loader.last_batch_size % self.loader.batch_size
 
     def _leaves(self, raw: Any) -> core.Batch:
         return super()._leaves(nest.map_leaves(_as_rows, raw))
@@ -68,9 +48,8 @@ class LoaderAdapter(DataAdapter):
         if not self.loader:
             return [self.loader.source.read([])] if self._fixed_shapes else []
         # Sample the whole pass: in data that is sorted by length, the first batches look alike.
-        steps = self.num_batches or max(
-            len(self.loader.source) // self.loader.global_batch_size, count
-        )
+        epoch = len(self.loader.source) // self.loader.global_batch_size
+        steps = self.num_batches or max(epoch, count)
         return map(self.loader.batch_at, _arrays.spread(steps, count))
 
 

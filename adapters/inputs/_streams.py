@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from feedline import core
@@ -101,8 +101,9 @@ class StreamAdapter(DataAdapter):
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        self._data, self._prefetches = data, prefetches
+        self._data, self.builtin_prefetch = data, prefetches
         self._group = None if group is None else core.as_integer("batch_size", group, 1)
+        self.batch_size = self._group
         self._fresh, self._shared = True, group is None
         self._refills = not isinstance(data, list)
         self._stated = (
@@ -113,7 +114,7 @@ class StreamAdapter(DataAdapter):
 
     def batches(self) -> Iterator[Any]:
         """Returns a pass."""
-        return _passes.BatchIterator(self._open(), lambda batch: batch)
+        return _passes.BatchIterator(self._open, _passes.unchanged)
 
     def set_epoch(self, epoch: int) -> None:
         """Calls `set_epoch` on the data, its dataset and its samplers, where they have it."""
@@ -133,32 +134,8 @@ class StreamAdapter(DataAdapter):
         return -(-size // (self._group or 1))
 
     @property
-    def batch_size(self) -> int | None:
-        """The examples that make a batch, if this adapter groups them."""
-        return self._group
-
-    @property
-    def has_partial_batch(self) -> bool | None:
-        """Whether a pass ends with a shorter batch, if known."""
-        rest = self._rest()
-        return None if rest is None else rest > 0
-
-    @property
-    def partial_batch_size(self) -> int | None:
-        """The rows in a short last batch, if there is one and its size is known."""
-        return self._rest() or None
-
-    @property
-    def builtin_prefetch(self) -> bool | None:
-        """Whether the data prepares batches ahead of their use, if known."""
-        return self._prefetches
-
-    @property
     def _endless(self) -> bool:
-        # Grain gives an endless dataset the length sys.maxsize.
-        return (
-            isinstance(self._data, Sized) and self._size() is None and self._length() == sys.maxsize
-        )
+        return self._length() == sys.maxsize  # As Grain gives it for an endless dataset.
 
     def _length(self) -> int | None:
         try:
@@ -167,12 +144,8 @@ class StreamAdapter(DataAdapter):
             return None
 
     def _size(self) -> int | None:
-        length = self._length()
-        return (
-            None
-            if length == sys.maxsize or isinstance(self._data, Iterator) or is_filtered(self._data)
-            else length
-        )
+        unknown = self._endless or isinstance(self._data, Iterator) or is_filtered(self._data)
+        return None if unknown else self._length()
 
     def _rest(self) -> int | None:
         size = self._size()
@@ -184,12 +157,9 @@ class StreamAdapter(DataAdapter):
             data = self._data
             elements = iter(data() if callable(data) and not isinstance(data, Iterable) else data)
             # An iterable may return the same stored iterator from every iter() call.
-            once = elements is data or any(
-                elements is each for each in getattr(data, "__dict__", {}).values()
-            )
-            self._reading = _Reading(
-                _grouped(elements, self._group) if self._group else elements, once
-            )
+            once = any(elements is each for each in (data, *getattr(data, "__dict__", {}).values()))
+            elements = _grouped(elements, self._group) if self._group else elements
+            self._reading = _Reading(elements, once)
         return self._reading
 
     def _open(self) -> _passes.Pass:

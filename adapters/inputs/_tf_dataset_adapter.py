@@ -37,7 +37,7 @@ class TFDatasetAdapter(DataAdapter):
         **options: The other arguments of `DataAdapter`.
     """
 
-    _refills = False
+    builtin_prefetch, _refills = True, False  # tf.data prefetches automatically.
 
     def __init__(
         self,
@@ -55,26 +55,21 @@ class TFDatasetAdapter(DataAdapter):
         spec = dataset.element_spec
         if class_weight is not None or self._roles.named:
             self._roles.parts(spec)
-        # `_native` is the dataset to give to TensorFlow, or None if an option needs Python.
-        in_python = self._pad or self._ragged or self._roles.named or not self._strings
-        self._native = None if in_python else dataset
-        if class_weight is not None and self._native is not None:
-            self._native = None
-            if isinstance(dataset, tf.data.Dataset) and _is_supervised(spec):
-                self._native = dataset.map(
-                    make_class_weight_map_fn(class_weight, options.get("label_encoding"))
-                )
         self._dataset = _distributed(dataset, distribution)
         if self._dataset is not dataset or not isinstance(dataset, tf.data.Dataset):
             self._divided = self._divided is not False
-        if self._native is not None:
-            self._native = (
-                self._dataset
-                if self._native is dataset
-                else _distributed(self._native, distribution)
-            )
+        # `_native` is the dataset to give to TensorFlow, or None if an option needs Python.
+        in_python = self._pad or self._ragged or self._roles.named or not self._strings
+        self._native = None if in_python or class_weight is not None else self._dataset
+        mappable = not in_python and isinstance(dataset, tf.data.Dataset) and _is_supervised(spec)
+        if class_weight is not None and mappable:
+            weighted = make_class_weight_map_fn(class_weight, options.get("label_encoding"))
+            self._native = _distributed(dataset.map(weighted), distribution)
         self._specs = nest.leaves(self._dataset.element_spec)
         self._dense = all(type(spec) is tf.TensorSpec and spec.shape.rank for spec in self._specs)
+        self._fixed_shapes = self._dense and all(
+            x.shape[1:].is_fully_defined() for x in self._specs
+        )
 
     def batches(self) -> Iterator[Any]:
         """Returns a new iterator over the dataset's elements, which stay in the host's memory."""
@@ -85,11 +80,9 @@ class TFDatasetAdapter(DataAdapter):
             )
         with self._tf.device("CPU"):
             elements: Iterator[Any] = iter(self._dataset)
-        return (
-            (nest.map_leaves(frameworks.from_dense_tensor, each) for each in elements)
-            if self._dense
-            else elements
-        )
+        if not self._dense:
+            return elements
+        return (nest.map_leaves(frameworks.from_dense_tensor, each) for each in elements)
 
     @property
     def num_batches(self) -> int | None:
@@ -99,11 +92,6 @@ class TFDatasetAdapter(DataAdapter):
             # This cardinality counts the batches of all replicas, and each takes one in a step.
             return -(-count // len(getattr(self._specs[0], "_value_specs", [None])))
         return count if count >= 0 else None
-
-    @property
-    def builtin_prefetch(self) -> bool:
-        """Always true, since tf.data prefetches automatically."""
-        return True
 
     def get_tf_dataset(self, strategy: Any = None, *, static_shapes: bool = False) -> Any:
         """Returns the dataset, with any class weights and distribution applied.
@@ -136,21 +124,14 @@ class TFDatasetAdapter(DataAdapter):
             static_shapes: As for `DataAdapter.get_keras_dataset`.
         """
         backend = core.require("keras", "get_keras_dataset").config.backend()
-        if (
-            backend == "tensorflow"
-            and self._native is not None
-            and _is_supervised(self._native.element_spec)
-        ):
+        native = self._native if backend == "tensorflow" else None
+        if native is not None and _is_supervised(native.element_spec):
             return self._native
         return super().get_keras_dataset(static_shapes=static_shapes)
 
     @property
     def _endless(self) -> bool:
         return bool(self._cardinality() == self._tf.data.INFINITE_CARDINALITY)
-
-    @property
-    def _fixed_shapes(self) -> bool:
-        return self._dense and all(spec.shape[1:].is_fully_defined() for spec in self._specs)
 
     def _cardinality(self) -> int:
         cardinality = self._dataset.cardinality  # A property, if the dataset is distributed.

@@ -1,4 +1,4 @@
-"""Feeds batches to JAX: on the host, or as global arrays on its devices."""
+"""Puts batches on JAX's devices, as global arrays."""
 
 import importlib
 from typing import Any
@@ -7,13 +7,6 @@ import numpy as np
 
 from feedline import core, pipeline
 from feedline.core import batches, frameworks, nest, shardings
-
-
-def on_host(batch: core.Batch) -> core.Batch:
-    """Returns a batch whose sparse leaves are BCOO."""
-    return nest.map_leaves(
-        lambda x: frameworks.to_jax(x) if isinstance(x, core.Sparse) else x, batch
-    )
 
 
 class Placement:
@@ -134,15 +127,13 @@ def _spread(given: Any, batch: core.Batch) -> Any:
     """Returns the sharding of each leaf."""
     if not isinstance(given, dict | tuple):
         return nest.map_leaves(lambda _: given, batch)
-    keys = given.keys() if isinstance(given, dict) else range(len(given))
-    found = (
-        batch.keys()
-        if isinstance(batch, dict)
-        else range(len(batch) if isinstance(batch, tuple) else 0)
+    keys, found = (
+        x.keys() if isinstance(x, dict) else range(len(x) if isinstance(x, tuple) else 0)
+        for x in (given, batch)
     )
     if keys != found:
         raise core.ArgumentError(
-            f"sharding has the entries {list(keys)}, and the batch has {list(found)}."
+            f"sharding has the entries {[*keys]}, and the batch has {[*found]}."
         )
     spread = {key: _spread(given[key], batch[key]) for key in keys}
     return spread if isinstance(batch, dict) else tuple(spread.values())

@@ -17,10 +17,8 @@ def dataset(adapter: AdapterBase, static_shapes: bool) -> Any:
     """Returns a tf.data.Dataset on TensorFlow, and elsewhere a PyDataset if the length is known."""
     keras = core.require("keras", "get_keras_dataset")
     backend, distribution = keras.config.backend(), keras.distribution.distribution()
-    if (
-        getattr(distribution, "auto_shard_dataset", False)
-        and getattr(distribution, "num_data_shards", 1) > 1
-    ):
+    shards = getattr(distribution, "num_data_shards", 1)
+    if getattr(distribution, "auto_shard_dataset", False) and shards > 1:
         raise core.ArgumentError(
             "Keras's distribution would divide these batches among the processes a second time. "
             "Give the distribution auto_shard_dataset=False, and the Loader "
@@ -30,11 +28,8 @@ def dataset(adapter: AdapterBase, static_shapes: bool) -> Any:
     hosts = getattr(distribution, "num_processes", 1)
     processes = hosts if loader is None else max(hosts, loader.process.count)
     devices = getattr(distribution, "num_model_replicas", 1)
-    padded = (
-        loader
-        if loader and loader.padding and (processes > 1 or loader.padding % devices)
-        else None
-    )
+    padding_rows = loader.padding if loader else 0
+    padded = loader if padding_rows and (processes > 1 or padding_rows % devices) else None
 
     def prepare(raw: Any, scale: float = 1) -> core.Batch:
         # Where it can be, a row is left out. With a weight of 0, Keras would still count it in the
@@ -54,9 +49,11 @@ def dataset(adapter: AdapterBase, static_shapes: bool) -> Any:
         if loader and method == "fit":
             _keras_calls.follow_initial_epoch(loader, variables)
         if not padded:
-            return _passes.BatchIterator(adapter._open(), prepare)
+            return _passes.BatchIterator(adapter._open, prepare)
         scale, position = _keras_calls.weight_scale(padded, method, variables), iter(padded)
-        return _passes.BatchIterator(position, lambda raw: prepare(raw, scale(position.step)))
+        return _passes.BatchIterator(
+            lambda: position, lambda raw: prepare(raw, scale(position.step))
+        )
 
     if backend == "tensorflow":
         result = _to_tensorflow.dataset(adapter, prepare, opened, guess=static_shapes, lenient=True)
@@ -93,9 +90,7 @@ def _leaf(path: str, leaf: Any, backend: str) -> Any:
             f"is {type(leaf).__name__} {leaf.dtype}. {advice}."
         )
     if backend == "jax":
-        return (
-            frameworks.to_jax(leaf) if isinstance(leaf, core.Sparse) else frameworks.for_jax(leaf)
-        )
+        return (frameworks.to_jax if isinstance(leaf, core.Sparse) else frameworks.for_jax)(leaf)
     dense = batches.unsparse(leaf)
     # Make the tensor here, because Keras would narrow int64 to int32.
     return frameworks.to_torch(dense) if backend == "torch" else dense

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from feedline import core
+from feedline.adapters import _passes
 from feedline.adapters._base import AdapterBase
 from feedline.core import batches, nest
 from feedline.pipeline import MASK
@@ -22,7 +23,8 @@ def dataset(adapter: AdapterBase) -> Any:
             "epochs."
         )
     if adapter.loader is None:
-        blocks = [ray.put(block) for block in _blocks(adapter._prepared_pass())]
+        prepared = _passes.BatchIterator(adapter._open, adapter._prepared)
+        blocks = [ray.put(block) for block in _blocks(prepared)]
         count, read = len(blocks), functools.partial(_read_blocks, blocks)
     else:
         position = iter(adapter.loader)

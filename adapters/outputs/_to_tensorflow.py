@@ -1,6 +1,5 @@
 """Feeds an adapter's batches to tf.data."""
 
-import dataclasses
 import functools
 import operator
 import sys
@@ -12,7 +11,7 @@ import numpy as np
 from feedline import core
 from feedline.adapters import _passes
 from feedline.adapters._base import AdapterBase
-from feedline.adapters.outputs import _tf_packing
+from feedline.adapters.outputs._tf_packing import Packing, tf_batches
 from feedline.core import batches, frameworks, nest, specs
 
 _BATCHES_FOR_A_GUESS = 16
@@ -43,27 +42,21 @@ def dataset(
             "The data has no batches, and a tf.data.Dataset needs one to find its dtypes and "
             "shapes."
         )
-    rows = (
-        adapter.batch_size
-        if adapter.has_partial_batch is False and adapter.loader and not strategy
-        else None
-    )
-    if rows and lenient and len(sample[0]) > 2:
-        rows = None  # These weights may come from a `_mask`, whose false rows Keras does not get.
+    full = adapter.has_partial_batch is False and adapter.loader and not strategy
+    # Weights may come from a `_mask`, whose false rows Keras does not get.
+    rows = adapter.batch_size if full and not (lenient and len(sample[0]) > 2) else None
     sequences = adapter.loader is not None and _holds_sequences(adapter.loader)
 
-    def signatures_from(first_static: int) -> Any:
-        return nest.zip_leaves(
-            lambda path, found: _signature(path, found, rows, first_static), sample
-        )
+    def packings_from(first_static: int) -> Any:
+        return nest.zip_leaves(functools.partial(_packing, rows, first_static), sample)
 
-    certain = signatures_from(1 if known else sys.maxsize)
-    signatures = signatures_from(1 + sequences) if guess and not known else certain
+    certain = packings_from(1 if known else sys.maxsize)
+    packings = packings_from(1 + sequences) if guess and not known else certain
     if strategy is None:
-        result = _from_passes(tf, adapter, opened, signatures, replicas=1)
-        if lenient and signatures != certain:
+        result = _from_passes(adapter, opened, packings, replicas=1)
+        if lenient and packings != certain:
             result.__class__ = _lenient_dataset(result.__class__)
-            result.unguessed = _from_passes(tf, adapter, opened, certain, replicas=1)
+            result.unguessed = _from_passes(adapter, opened, certain, replicas=1)
         return result
 
     def for_worker(context: Any) -> Any:
@@ -73,9 +66,7 @@ def dataset(
                 f"The strategy has {workers} workers, and this is worker {context.input_pipeline_id}. "
                 f"Pass process=Process({context.input_pipeline_id}, {workers}), not {adapter.loader.process}."
             )
-        return _from_passes(
-            tf, adapter, opened, signatures, context.num_replicas_in_sync // workers
-        )
+        return _from_passes(adapter, opened, packings, context.num_replicas_in_sync // workers)
 
     return strategy.distribute_datasets_from_function(
         for_worker, tf.distribute.InputOptions(experimental_fetch_to_device=False)
@@ -122,13 +113,11 @@ def _lenient_iterator(base: Any) -> Any:
     return DatasetIterator
 
 
-def _from_passes(
-    tf: Any, adapter: AdapterBase, opened: _passes.Opener, signatures: Any, replicas: int
-) -> Any:
+def _from_passes(adapter: AdapterBase, opened: _passes.Opener, packings: Any, replicas: int) -> Any:
     def elements() -> Iterator[core.Batch]:
         with opened() as prepared:
             for batch in prepared:
-                nest.zip_leaves(_check, [signatures, batch])
+                nest.zip_leaves(_check, [packings, batch])
                 if replicas == 1:
                     yield batch
                     continue
@@ -137,8 +126,7 @@ def _from_passes(
                 for part in map(slice, ends[:-1], ends[1:]):
                     yield nest.map_present(operator.itemgetter(part), batch)
 
-    packings = nest.map_present(lambda s: _tf_packing.packing_of(s.spec, s.shape[:1]), signatures)
-    result = _tf_packing.Nest(packings).dataset(elements, batched=True)
+    tf, result = sys.modules["tensorflow"], tf_batches(elements, packings)
     options = tf.data.Options()
     # A prefetch here would move the Loader ahead of the user, and the Loader has its own.
     options.experimental_optimization.inject_prefetch = False
@@ -153,17 +141,10 @@ def _from_passes(
     return result
 
 
-@dataclasses.dataclass(frozen=True)
-class _Signature:
-    """What a leaf is in every batch. `shape` is that of the whole leaf, which may be a scalar."""
-
-    spec: core.Spec
-    shape: tuple[int | None, ...]
-
-
-def _signature(
-    path: str, leaves: Sequence[Any], rows: int | None, first_static: int
-) -> _Signature | None:
+def _packing(
+    rows: int | None, first_static: int, path: str, leaves: Sequence[Any]
+) -> Packing | None:
+    """Returns what a leaf is in every batch, given a sample. Sizes before `first_static` may vary."""
     if leaves[0] is None:
         return None
     first = max(leaves, key=lambda leaf: len(batches.parts_of(leaf)))  # The most ragged one.
@@ -180,7 +161,7 @@ def _signature(
         else None
         for axis, size in enumerate(spec.shape, 1)
     )
-    return _Signature(spec.replace(dtype=_dtype(first), shape=sizes), (rows, *sizes)[: first.ndim])
+    return Packing(spec.replace(dtype=_dtype(first), shape=sizes), (rows,)[: first.ndim])
 
 
 def _check(path: str, pair: Sequence[Any]) -> None:

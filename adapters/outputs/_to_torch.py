@@ -15,19 +15,13 @@ from feedline.adapters.outputs import _accelerate, _lightning, _torch_datasets, 
 torch: Any = importlib.import_module("torch")
 
 
-def data_loader(
-    adapter: AdapterBase,
-    prepare: _passes.Convert | None,
-    device: Any = None,
-    pin: bool = False,
-    prefetch: int = 0,
-    workers: int = 0,
-) -> BatchLoader:
+def data_loader(adapter: AdapterBase, *options: Any) -> BatchLoader:
     """Returns the DataLoader. The arguments are those of `Batches`."""
-    dataset = _torch_datasets.kind_for(adapter)(adapter, prepare, device, pin, prefetch, workers)
+    dataset = _torch_datasets.kind_for(adapter)(adapter, *options)
     kind = BatchLoader if adapter.loader is None else ResumableLoader
     # A library that rebuilds the DataLoader obeys this flag, and cannot pin what is on a device.
-    return kind(dataset, batch_size=None, collate_fn=_unchanged, pin_memory=pin and device is None)
+    pin = dataset.pin and dataset.device is None
+    return kind(dataset, batch_size=None, collate_fn=_passes.unchanged, pin_memory=pin)
 
 
 class BatchLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
@@ -61,20 +55,15 @@ class BatchLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
     def _is_accelerate_prepared(self) -> bool:
         """Read by `Accelerator.prepare`. If it is true, Accelerate uses this object without wrapping it."""
         if (accelerator := _accelerate.preparing(self.dataset.adapter)) is not None:
-            self._prepare_for(accelerator)
+            self._under_accelerate, resumable = True, isinstance(self, ResumableLoader)
+            self.use_stateful_dataloader = accelerator.use_stateful_dataloader and resumable
+            if accelerator.device_placement and accelerator.device.type != "cpu":
+                self.dataset.device, self.pin_memory = accelerator.device, False
         return self._under_accelerate
 
     @_is_accelerate_prepared.setter
     def _is_accelerate_prepared(self, prepared: bool) -> None:
         self._under_accelerate = prepared
-
-    def _prepare_for(self, accelerator: Any) -> None:
-        self._under_accelerate = True
-        self.use_stateful_dataloader = accelerator.use_stateful_dataloader and hasattr(
-            self, "state_dict"
-        )
-        if accelerator.device_placement and accelerator.device.type != "cpu":
-            self.dataset.device, self.pin_memory = accelerator.device, False
 
 
 class ResumableLoader(BatchLoader):
@@ -95,7 +84,3 @@ def _set_samplers_epoch(dataset: _torch_datasets.Batches, epoch: int) -> None:
     caller = sys._getframe(1).f_globals.get("__name__", "")
     if dataset.adapter.loader is None or not _lightning.owns(caller):
         dataset.set_epoch(epoch)
-
-
-def _unchanged(batch: Any) -> Any:
-    return batch

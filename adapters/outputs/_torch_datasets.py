@@ -50,15 +50,15 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self,
         adapter: AdapterBase,
         prepare: _passes.Convert | None,
-        device: Any,
-        pin: bool,
-        prefetch: int,
-        workers: int,
+        device: Any = None,
+        pin: bool = False,
+        prefetch: int = 0,
+        workers: int = 0,
     ) -> None:
         self.adapter, self._prepare = adapter, prepare or adapter._prepared
         self._as_is = prepare is None and adapter._as_is
         self.device = None if device is None else torch.device(device)
-        self._pin, self._prefetch = pin, core.as_integer("prefetch", prefetch, 0)
+        self.pin, self._prefetch = pin, core.as_integer("prefetch", prefetch, 0)
         self._workers = core.as_integer("num_workers", workers, 0)
         self._epoch: int | None = None
         self._same: bool | None = None
@@ -112,7 +112,7 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         in_workers = self._workers and loader is not None
         seed = int(torch.empty((), dtype=torch.int32).random_()) if in_workers else 0
 
-        def opened() -> _passes.Pass:
+        def opened() -> Any:
             self._check_stream()
             if loader is not None and lazily:
                 _lightning.follow_trainer(loader)
@@ -120,9 +120,9 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
                 return _WorkerPass(loader, self._workers, seed)
             return self.adapter._open()
 
-        batches = _passes.LazyPass(opened) if lazily else opened()
+        convert = self.converter()
         return _torch_devices.delivered(
-            batches, self.converter(), self.device, self._pin, self._prefetch
+            opened, convert, self.device, self.pin, self._prefetch, lazily
         )
 
     def check_divided(self) -> None:
@@ -183,7 +183,7 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def _in_worker(self, index: int, count: int) -> Iterator[Any]:
         self._check_stream()
-        return iter(()) if index else _passes.BatchIterator(self.adapter._open(), self.converter())
+        return iter(()) if index else _passes.BatchIterator(self.adapter._open, self.converter())
 
 
 class LoaderBatches(Batches):
@@ -245,18 +245,12 @@ class LoaderBatches(Batches):
         return _EveryNth(self, index, count)
 
 
-class _Sized:
-    adapter: AdapterBase
-
+class _SizedBatches(Batches):
     def __len__(self) -> int:
         return self.adapter.num_batches or 0
 
 
-class _SizedBatches(_Sized, Batches):
-    pass
-
-
-class _SizedLoaderBatches(_Sized, LoaderBatches):
+class _SizedLoaderBatches(_SizedBatches, LoaderBatches):
     pass
 
 
@@ -309,9 +303,7 @@ class _EveryNth(Iterator[Any]):
         ends = np.where(rows[:, 0] == self._origin, rows[:, 1], 0)
         start = max(self._origin, int(ends.min()))
         self._step = start + index
-        self._stop = (
-            None if loader.epochs is None else start - start % (len(loader) or 1) + len(loader)
-        )
+        self._stop = loader.epochs and start - start % (len(loader) or 1) + len(loader)
         # A worker knows what it made for the last loop, but only the least of that which was used.
         # So a loop that may have been a peek is taken for one, unless the loop before it was too.
         made, ahead = self._own[2], _prefetch_factor() or dataset._read_ahead or 2
@@ -356,20 +348,23 @@ def _prefetch_factor() -> int | None:
     return getattr(starting, "prefetch_factor", None)
 
 
-class _WorkerPass(_passes.LazyPass):
+class _WorkerPass:
     """A Loader's pass on worker processes, or as usual if its source cannot be sent to them."""
 
     def __init__(self, loader: pipeline.Loader, workers: int, seed: int) -> None:
-        super().__init__(lambda: loader.iterate(0))
-        self._opened = loader.iterate(workers, functools.partial(_before_step, seed))
+        self._loader = loader
+        self._pass = loader.iterate(workers, functools.partial(_before_step, seed))
 
     def fetch(self) -> Any:
         try:
-            return super().fetch()
+            return self._pass.fetch()
         except core.UnpicklableError as error:
             warnings.warn(f"num_workers is ignored. {error}", stacklevel=1)
-            self._opened = None
-            return super().fetch()
+            self._pass = self._loader.iterate(0)
+            return self._pass.fetch()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._pass, name)
 
 
 def _before_step(seed: int, step: int) -> None:

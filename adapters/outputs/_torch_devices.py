@@ -1,5 +1,6 @@
 """Pins PyTorch batches and copies them to a device, ahead of their use."""
 
+import functools
 import importlib
 from typing import Any
 
@@ -11,26 +12,23 @@ torch: Any = importlib.import_module("torch")
 
 
 def delivered(
-    batches: _passes.Pass, convert: _passes.Convert, device: Any, pin: bool, prefetch: int
+    opener: Any, convert: _passes.Convert, device: Any, pin: bool, prefetch: int, lazily: bool
 ) -> _passes.BatchIterator:
     """Returns an iterator that converts each batch, pins it if asked to, and puts it on `device`."""
     pin = pin and torch.accelerator.is_available()
     if device is None and not pin:
-        return _passes.BatchIterator(batches, convert)
+        return _passes.BatchIterator(opener, convert, lazily)
     mover = _Mover(device, pin)
+    ahead = functools.partial(_passes.AheadIterator, opener, ahead=prefetch, lazily=lazily)
     if not pin:
-        return _passes.AheadIterator(
-            batches, lambda raw: mover.start(convert(raw)), prefetch, mover.finish
-        )
+        return ahead(lambda raw: mover.start(convert(raw)), finish=mover.finish)
     # Pinning copies every byte, so it gets a thread. A new thread uses GPU 0 by default.
     pool = core.ThreadPool(1, "feedline-pin", keep_idle=True)
     if torch.cuda.is_initialized():
         pool.submit(torch.cuda.set_device, torch.cuda.current_device()).result()
-    return _passes.AheadIterator(
-        batches,
+    return ahead(
         lambda raw: pool.submit(mover.start, convert(raw)),
-        prefetch,
-        lambda started: mover.finish(started.result()),
+        finish=lambda started: mover.finish(started.result()),
     )
 
 
