@@ -73,22 +73,12 @@ def cross(columns: list[Any], buckets: int, key: int = _DEFAULT_KEY) -> Any:
             hashes = _native.concatenate(hashes, column)
     else:
         for column in columns:
-            hashes, splits = _with_each(hashes, splits, *_as_rows(column))
+            hashes, splits = _native.cross(hashes, splits, *_as_rows(column))
     _native.reduce(hashes, buckets)
     if not dense:
         return core.Ragged.unchecked(hashes.view(np.int64), splits)
     widths = [shape[1] for shape in shapes if len(shape) == 2]
     return hashes.view(np.int64).reshape((rows, math.prod(widths)) if widths else shapes[0])[()]
-
-
-def _with_each(hashes: Any, splits: Any, values: Any, value_splits: Any) -> tuple[Any, Any]:
-    """Folds each value of a row into each of the row's hashes. Returns those, and their row splits."""
-    lengths, widths = np.diff(splits), np.diff(value_splits)
-    starts, counts = np.repeat(value_splits[:-1], lengths), np.repeat(widths, lengths)
-    partners = np.ravel(values)[core.places_of(starts, counts)]
-    return _native.concatenate(np.repeat(hashes, counts), partners), core.splits_of(
-        lengths * widths
-    )
 
 
 def _as_rows(column: Any) -> tuple[core.Array, core.Array]:

@@ -33,6 +33,11 @@ def freeze(table: object, /) -> tuple[npt.NDArray[np.uint8], _Splits]:
 def concatenate(left: _Hashes, right: _Hashes, /) -> _Hashes:
     """Returns FingerprintCat64 of each pair."""
 
+def cross(
+    left: _Hashes, left_splits: _Splits, right: _Hashes, right_splits: _Splits, /
+) -> tuple[_Hashes, _Splits]:
+    """Returns FingerprintCat64 of every pair within each row, and the new row splits."""
+
 def reduce(hashes: _Hashes, buckets: int, /) -> None:
     """Replaces each hash by its remainder."""
 

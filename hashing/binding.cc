@@ -157,6 +157,36 @@ Ref ConcatenateColumns(PyObject* arguments) {
   return out.Take();
 }
 
+Ref CrossRows(PyObject* arguments) {
+  PyObject* objects[4];
+  Unpack(arguments, "OOOO", &objects[0], &objects[1], &objects[2], &objects[3]);
+  const Array<uint64_t> left(objects[0]), right(objects[2]);
+  const Array<int64_t> left_splits(objects[1]), right_splits(objects[3]);
+  const auto fits = [](const Array<int64_t>& splits, size_t size) {
+    const int64_t *first = splits.data(), *end = first + splits.size();
+    return first != end && !*first && size_t(end[-1]) == size && std::is_sorted(first, end);
+  };
+  Require(fits(left_splits, left.size()) && fits(right_splits, right.size()) &&
+              left_splits.size() == right_splits.size(),
+          "the row splits do not fit");
+  const size_t rows = left_splits.size() - 1;
+  auto splits = Array<int64_t>::Empty(rows + 1);
+  splits[0] = 0;
+  for (size_t row = 0; row < rows; ++row) {
+    int64_t pairs;
+    const bool overflow = __builtin_mul_overflow(left_splits[row + 1] - left_splits[row],
+                                                 right_splits[row + 1] - right_splits[row], &pairs);
+    if (overflow || __builtin_add_overflow(splits[row], pairs, &splits[row + 1]))
+      throw std::bad_alloc();
+  }
+  const auto out = Array<uint64_t>::Empty(splits[rows]);
+  {
+    GilRelease release(out.size() >= kStringsWorthReleasing);
+    Cross({left.data(), left_splits.data()}, {right.data(), right_splits.data()}, rows, out.data());
+  }
+  return Build("OO", out.get(), splits.get());
+}
+
 Ref ReduceInPlace(PyObject* arguments) {
   PyObject* object;
   long long buckets;
@@ -181,6 +211,7 @@ Ref InstructionSets(PyObject*) {
 PyMODINIT_FUNC PyInit__native() {
   return CreateModule("feedline.hashing._native", {
                                                       Function<ConcatenateColumns>("concatenate"),
+                                                      Function<CrossRows>("cross"),
                                                       Function<FreezeTable>("freeze"),
                                                       Function<HashArrow>("hash_arrow"),
                                                       Function<HashValues>("hash"),

@@ -110,6 +110,16 @@ void Reduce(uint64_t buckets, uint64_t* hashes, size_t count) {
   ChosenKernels().reduce(Buckets(buckets, 0), hashes, count, hashes);
 }
 
+void Cross(Rows left, Rows right, size_t rows, uint64_t* out) {
+  for (size_t row = 0; row < rows; ++row) {
+    for (int64_t i = left.splits[row]; i < left.splits[row + 1]; ++i) {
+      for (int64_t j = right.splits[row]; j < right.splits[row + 1]; ++j) {
+        *out++ = Concatenated(left.values[i], right.values[j]);
+      }
+    }
+  }
+}
+
 void Concatenate(const uint64_t* left, const uint64_t* right, size_t rows, uint64_t* out) {
   FEEDLINE_SCALAR_LOOP
   for (size_t row = 0; row < rows; ++row) out[row] = Concatenated(left[row], right[row]);

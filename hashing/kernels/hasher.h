@@ -32,7 +32,17 @@ bool HashColumn(const Recipe& recipe, const Fill& fill, size_t count, uint64_t* 
 // Replaces each hash by its remainder.
 void Reduce(uint64_t buckets, uint64_t* hashes, size_t count);
 
-// Writes TensorFlow's FingerprintCat64 of each pair.
+// Rows of hashes: row `i` is from `splits[i]` up to `splits[i + 1]`.
+struct Rows {
+  const uint64_t* values;
+  const int64_t* splits;
+};
+
+// Writes TensorFlow's FingerprintCat64 of every pair within each row, the right one varying
+// fastest.
+void Cross(Rows left, Rows right, size_t rows, uint64_t* out);
+
+// The same for columns that have one value in each row.
 void Concatenate(const uint64_t* left, const uint64_t* right, size_t rows, uint64_t* out);
 
 }  // namespace feedline::hashing
