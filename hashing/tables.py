@@ -132,9 +132,7 @@ def as_numbers(values: Any, dtype: Any = np.float32) -> Any:
 
     It may share their memory.
     """
-    if type(values) is np.ndarray and (
-        values.dtype == dtype if dtype else values.dtype.kind != "O"
-    ):
+    if type(values) is np.ndarray and values.dtype == dtype:
         return values
     with np.errstate(over="ignore"):
         return _converted(values, lambda flat: flat.astype(dtype or flat.dtype), dtype)

@@ -35,14 +35,15 @@ def with_end_announced(batches: Iterator[Any], loader: pipeline.Loader | None) -
     also tells it how many rows of that batch are padding, which `gather_for_metrics` leaves out.
     """
     torch, prepare = sys.modules["torch"], importlib.import_module(_LOADERS).prepare_data_loader
+    data = torch.utils.data
+
+    def twin(dataset: Any, size: int | None, collate: Any) -> Any:
+        plain = data.DataLoader(dataset, size, collate_fn=collate, generator=torch.Generator())
+        return prepare(plain, num_processes=1, process_index=0)
+
     if loader is None:  # Accelerate finds the end of a stream by reading one batch ahead.
-        stream = type(
-            "Stream", (torch.utils.data.IterableDataset,), {"__iter__": lambda _: batches}
-        )
-        twin = torch.utils.data.DataLoader(
-            stream(), None, collate_fn=lambda batch: batch, generator=torch.Generator()
-        )
-        yield from prepare(twin, num_processes=1, process_index=0)
+        stream = type("Stream", (data.IterableDataset,), {"__iter__": lambda _: batches})
+        yield from twin(stream(), None, lambda batch: batch)
         return
     if loader.epochs is None or not loader:
         yield from batches
@@ -51,12 +52,8 @@ def with_end_announced(batches: Iterator[Any], loader: pipeline.Loader | None) -
     steps = (position.stop or 0) - position.step
     before_last = (len(loader) // loader.epochs - 1) * size
     real = min(len(loader.source) - before_last, size)
-    twin = torch.utils.data.DataLoader(
-        range((steps - 1) * size + real), size, collate_fn=len, generator=torch.Generator()
-    )
-    announced: Iterator[Any] = (
-        next(batches) for _ in prepare(twin, num_processes=1, process_index=0)
-    )
+    rows = range((steps - 1) * size + real)
+    announced: Iterator[Any] = (next(batches) for _ in twin(rows, size, len))
     if loader.padding and loader.process.count > 1 and (trainer := _transformers.reading()):
         announced = _transformers.scored_by_process(trainer, announced)
     yield from announced

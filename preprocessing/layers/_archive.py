@@ -116,7 +116,7 @@ class Place:
     """The location of a layer's vocabulary and weights in an archive.
 
     Attributes:
-        archive: The open archive, or None while one is being written.
+        archive: The open archive, or None for a config that is not read from one.
         steps: For each level of nesting: the folder, the class name in snake case, and the number of
             earlier layers of that class. None if the layer is inside a custom class, whose layout is
             unknown.
@@ -127,7 +127,7 @@ class Place:
 
     def vocabulary(self) -> str:
         """Returns the text of the layer's `vocabulary.txt`."""
-        content = self.archive.read(f"assets/{self.path()}/vocabulary.txt")
+        content: bytes = self.archive.read(f"assets/{self.path()}/vocabulary.txt")
         # Keras writes no byte order mark, so a U+FEFF at the start belongs to the first token.
         text = storage.decode_text("its vocabulary", content, self.archive.encoding, "encoding=")
         return "\ufeff" * content.startswith("\ufeff".encode()) + text

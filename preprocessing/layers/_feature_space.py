@@ -12,6 +12,7 @@ from feedline import core, hashing, pipeline, storage
 from feedline.core import batches
 from feedline.hashing import encoding
 from feedline.preprocessing.layers import _adapt, _columns, _saving
+from feedline.preprocessing.layers._archive import Place
 from feedline.preprocessing.layers._features import Cross, Declarations, Feature
 from feedline.preprocessing.layers._layer import Adaptable, fit
 
@@ -87,15 +88,12 @@ class FeatureSpace(Declarations):
             each if isinstance(each, Cross) else self.cross(each, crossing_dim)
             for each in crosses or ()
         ]
-        by_name = {cross.name: cross for cross in self.crosses}
-        self._crossers = {
-            key: (cross.feature_names, hashing.HashedCrossing(cross.crossing_dim))
-            for key, cross in by_name.items()
-        }
         self._outputs: dict[str, Feature | Cross] = dict(sorted(self.features.items()))
-        for key, cross in sorted(by_name.items()):
+        self._crossers = {}
+        for cross in sorted(self.crosses, key=lambda each: each.name):
             self._check_cross(cross)
-            self._outputs[key] = cross
+            self._outputs[cross.name] = cross
+            self._crossers[cross.name] = cross.feature_names, hashing.HashedCrossing(cross.width)
         for key, output in self._outputs.items():
             if output_mode == "concat" and output.output_mode == "int":
                 raise core.ArgumentError(
@@ -190,7 +188,7 @@ class FeatureSpace(Declarations):
 
         A config from Keras lacks what `adapt` learnt. Save Keras's FeatureSpace and use `load` instead.
         """
-        return cls(**_saving.arguments_of(config))
+        return cls(**_saving.arguments_of(config, Place(None)))
 
     def save(self, filepath: storage.Path) -> None:
         """Writes the adapted FeatureSpace to a file that Keras 3 can also load.

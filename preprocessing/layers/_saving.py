@@ -70,11 +70,11 @@ def _given(entry: Any, custom: CustomObjects) -> Any:
     if not (custom and isinstance(entry, Mapping) and "class_name" in entry):
         return None
     name = entry["config"] if entry["class_name"] == "function" else entry["class_name"]
-    names = (entry.get("registered_name"), name, name.rpartition(">")[2])
+    names = (entry.get("registered_name") or name, name, name.rpartition(">")[2])
     return next((custom[each] for each in names if each in custom), None)
 
 
-def _layer(entry: Any, place: Place | None, custom: CustomObjects) -> Any:
+def _layer(entry: Any, place: Place, custom: CustomObjects) -> Any:
     """Returns the layer of an entry, with what it had learnt, or the function of a Lambda."""
     kind, config = _class_of(entry), entry["config"]
     name = config.get("name") if isinstance(config, Mapping) else None
@@ -90,7 +90,7 @@ def _layer(entry: Any, place: Place | None, custom: CustomObjects) -> Any:
     if not isinstance(config, Mapping):
         return made
     try:
-        if place and isinstance(path := config.get("vocabulary"), str):
+        if place.archive and isinstance(path := config.get("vocabulary"), str):
             raise core.DataError(
                 f"its vocabulary is the file {path!r}, and no file outside the archive is read. "
                 f"Make the layer with {kind}(vocabulary=path)"
@@ -100,7 +100,7 @@ def _layer(entry: Any, place: Place | None, custom: CustomObjects) -> Any:
         layer = made.from_config(config | more)
         if isinstance(layer, Adaptable):
             layer.is_fixed = layer.is_fixed and not entry.get(_ADAPTED)
-            if place and not layer.is_ready:
+            if place.archive and not layer.is_ready:
                 layer._restore(place)
     except core.FeedlineError as error:
         error.add_note(f"That is in the {kind} {name!r}.")
@@ -108,7 +108,7 @@ def _layer(entry: Any, place: Place | None, custom: CustomObjects) -> Any:
     return layer
 
 
-def _layers(placed: Iterable[tuple[Any, Place | None]], custom: CustomObjects) -> list[Any]:
+def _layers(placed: Iterable[tuple[Any, Place]], custom: CustomObjects) -> list[Any]:
     """Returns the layer of each entry. A layer that is used twice has two entries, but is stored once."""
     made: list[tuple[Any, Any]] = []
     for entry, place in placed:
@@ -235,20 +235,17 @@ def load_space(
 
 
 def arguments_of(
-    config: Mapping[str, Any], place: Place | None = None, custom: CustomObjects = None
+    config: Mapping[str, Any], place: Place, custom: CustomObjects = None
 ) -> dict[str, Any]:
     """Returns a FeatureSpace's arguments, given its config."""
     if not isinstance(config, Mapping) or "features" not in config:
         raise core.ArgumentError(
             f"A FeatureSpace's config must be a dict with the key 'features', not {config!r:.80}."
         )
-    entries = _preprocessors(config)
-    placed = place.children("preprocessors", entries) if place else ((e, None) for e in entries)
+    layers = _layers(place.children("preprocessors", _preprocessors(config)), custom)
     features = {
         key: Feature(each["config"]["dtype"], layer, each["config"]["output_mode"], each.get(_FILL))
-        for (key, each), layer in zip(
-            config["features"].items(), _layers(placed, custom), strict=True
-        )
+        for (key, each), layer in zip(config["features"].items(), layers, strict=True)
     }
     crosses = [
         Cross(**{key: configs.plain(value, key) for key, value in each["config"].items()})
