@@ -12,16 +12,12 @@ from feedline.cli._commands import Group
 from feedline.cli._flags import add_flags, given
 from feedline.cli._status import Status
 from feedline.cli._text import printable
+from feedline.edgetpu_bench import Comparison, Evaluation, Run, Soak
 
-_T = TypeVar(
-    "_T", edgetpu_bench.Run, edgetpu_bench.Comparison, edgetpu_bench.Evaluation, edgetpu_bench.Soak
-)
+_T = TypeVar("_T", Run, Comparison, Evaluation, Soak)
 
 _WRITERS: dict[str, tuple[Callable[[Any, str], object], str]] = {
-    "json": (
-        edgetpu_bench.write_json,
-        "write the result as JSON; the name - means standard output",
-    ),
+    "json": (edgetpu_bench.write_json, "write the result as JSON; - means standard output"),
     "html": (edgetpu_bench.write_html, "write a report with plots, as one HTML page"),
     "junit": (edgetpu_bench.write_junit, "write JUnit XML, with a test case for each model"),
     "csv": (
@@ -217,7 +213,7 @@ def _measured(measure: Callable[[], _T], arguments: argparse.Namespace) -> _T:
     return result
 
 
-def _gated(comparison: edgetpu_bench.Comparison | None, arguments: argparse.Namespace) -> Status:
+def _gated(comparison: Comparison | None, arguments: argparse.Namespace) -> Status:
     if not (comparison and arguments.enable_assertion):
         return Status.FINE
     if comparison.failed:
@@ -235,7 +231,7 @@ def _run(arguments: argparse.Namespace) -> Status:
     return _failure(result) or _gated(result.comparison, arguments)
 
 
-def _failure(run: edgetpu_bench.Run | None) -> Status:
+def _failure(run: Run | None) -> Status:
     failed = [model for model in run.models if model.error] if run else []
     # The report names the errors too, so a terminal would show them twice.
     if not (sys.stdout.isatty() and sys.stderr.isatty()):
@@ -249,7 +245,7 @@ def _failure(run: edgetpu_bench.Run | None) -> Status:
 def _evaluate(arguments: argparse.Namespace) -> Status:
     settings = _settings(arguments)
 
-    def measure() -> edgetpu_bench.Evaluation:
+    def measure() -> Evaluation:
         batches, classes = _batches.open_data(arguments, settings.threads)
         return edgetpu_bench.evaluate(arguments.model, batches, settings, classes=classes)
 
@@ -267,7 +263,7 @@ def _compare(arguments: argparse.Namespace) -> Status:
         if getattr(arguments, "input_keys" if flag == "input_key" else flag, None) is not None:
             raise core.ArgumentError(f"--{flag} needs --data to measure the accuracy on.")
 
-    def measure() -> edgetpu_bench.Comparison:
+    def measure() -> Comparison:
         options = given(arguments, edgetpu_bench.compare)
         if arguments.data is not None:
             options["data"], options["classes"] = _batches.open_data(arguments, settings.threads)
@@ -298,9 +294,9 @@ def _doctor(arguments: argparse.Namespace) -> Status:
     ]
     _report(checks, "\n".join(lines), arguments)
     failed = {each.name for each in checks if each.status == "failed"}
-    return (
-        Status.FAILED if "manifest" in failed else Status.DEVICE_FAILED if failed else Status.FINE
-    )
+    if "manifest" in failed:
+        return Status.FAILED
+    return Status.DEVICE_FAILED if failed else Status.FINE
 
 
 def _soak(arguments: argparse.Namespace) -> Status:

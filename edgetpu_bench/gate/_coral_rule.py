@@ -33,9 +33,8 @@ def judge(reference: Reference, candidate: Run | Reference) -> Comparison:
         warnings.append(_gate.other_hardware(reference.machine, machine))
     if emulated or reference.emulated:
         doubt = "the processor is emulated"
-    found = (
-        _judged(row, times.get(row.name), models.get(row.name), doubt) for row in reference.rows
-    )
+    rows = reference.rows
+    found = [_judged(row, times.get(row.name), models.get(row.name), doubt) for row in rows]
     return Comparison(tuple(found), TOLERANCE, tuple(warnings), stored=(None, run))
 
 

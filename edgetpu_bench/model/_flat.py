@@ -124,11 +124,8 @@ def flex_bytes(data: memoryview, key: bytes) -> memoryview | None:
     for number in range(min(count, _MOST_FLEX_KEYS)):
         name = target(keys + number * key_width, key_width)
         kind = integer(values + count * width + number, 1)
-        if (
-            name >= 0
-            and data[name : name + len(key) + 1] == key + b"\0"
-            and kind >> 2 in (_FLEX_STRING, _FLEX_BLOB)
-        ):
+        named = name >= 0 and data[name : name + len(key) + 1] == key + b"\0"
+        if named and kind >> 2 in (_FLEX_STRING, _FLEX_BLOB):
             start, size_width = target(values + number * width, width), 1 << (kind & 3)
             return _span(data, start, integer(start - size_width, size_width))
     return None

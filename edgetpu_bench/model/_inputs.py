@@ -27,16 +27,14 @@ def arrays_for(model: ModelInfo, settings: Settings, warnings: list[str]) -> lis
             raise core.DataError(
                 f"{model.path}: input {tensor.name!r} has the shape {shape}, which is too large or not valid."
             )
-        if file is None and stated is None and -1 in tensor.signature[1:]:
-            warnings.append(
-                f"Input {tensor.name!r} is dynamic, and ran as {list(shape)}. "
-                "Set its size with --input_shape."
-            )
-        if file and stated is None and -1 in tensor.signature[1:]:
-            shape = tensor.signature  # The file's own size is used.
-        arrays.append(
-            _random(tensor, shape, rng) if file is None else _from_file(file, tensor, shape)
-        )
+        dynamic = stated is None and -1 in tensor.signature[1:]
+        if file is not None:
+            arrays.append(_from_file(file, tensor, tensor.signature if dynamic else shape))
+            continue
+        arrays.append(_random(tensor, shape, rng))
+        if dynamic:
+            found = f"Input {tensor.name!r} is dynamic, and ran as {list(shape)}."
+            warnings.append(f"{found} Set its size with --input_shape.")
     return arrays
 
 
@@ -82,9 +80,7 @@ def assigned(model: ModelInfo, given: Sequence[Path], what: str) -> list[str | N
     places |= {name: place for place, name in enumerate(names)}
     found: list[str | None] = [None] * len(names)
     # The named entries go first, so that the others fill what is left.
-    for entry in sorted(
-        map(os.fspath, given), key=lambda each: each.partition("=")[0] not in places
-    ):
+    for entry in sorted(map(os.fspath, given), key=lambda e: e.partition("=")[0] not in places):
         name, equals, value = entry.partition("=")
         if equals and name in places:
             found[places[name]] = value
@@ -136,9 +132,8 @@ def _random(tensor: Tensor, shape: tuple[int, ...], rng: "np.random.Generator") 
         limits = np.iinfo(dtype)
         return np.asarray(rng.integers(limits.min, limits.max, shape, dtype, endpoint=True))
     # Other integers are likely to be indices, and nearly any table has two rows.
-    return np.asarray(
-        rng.integers(0, 2, shape) if dtype.kind in "biu" else rng.random(shape), dtype
-    )
+    values = rng.integers(0, 2, shape) if dtype.kind in "biu" else rng.random(shape)
+    return np.asarray(values, dtype)
 
 
 def _from_file(path: str, tensor: Tensor, shape: tuple[int, ...]) -> core.Array:

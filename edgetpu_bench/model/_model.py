@@ -140,10 +140,8 @@ def _read(path: str, data: memoryview) -> ModelInfo:
     graphs = root.tables(2)
     ops = [(_item(codes, op.scalar(0, "I")), op) for graph in graphs for op in graph.tables(3)]
     tensors = [[_tensor(tensor) for tensor in graph.tables(0)] for graph in graphs]
-    main = _item(graphs, 0)
-    inputs, outputs = (
-        tuple(_item(tensors[0], n) for n in main.numbers(side, "<i4")) for side in (1, 2)
-    )
+    inputs, outputs = (_item(graphs, 0).numbers(field, "<i4") for field in (1, 2))
+    dtypes = collections.Counter(each.dtype for graph in tensors for each in graph)
     cpu_ops = collections.Counter(name for (name, _), _ in ops if name != EDGETPU_OP)
     segments = tuple(_segment(op) for (name, _), op in ops if name == EDGETPU_OP)
     return ModelInfo(
@@ -151,13 +149,11 @@ def _read(path: str, data: memoryview) -> ModelInfo:
         size=len(data),
         sha256=hashlib.sha256(data).hexdigest(),
         placement="cpu" if not segments else "edgetpu+cpu" if cpu_ops else "edgetpu",
-        inputs=inputs,
-        outputs=outputs,
+        inputs=tuple(_item(tensors[0], n) for n in inputs),
+        outputs=tuple(_item(tensors[0], n) for n in outputs),
         cpu_ops=dict(cpu_ops.most_common()),
         custom_ops=tuple(sorted({name for (name, custom), _ in ops if custom} - {EDGETPU_OP})),
-        dtypes=dict(
-            collections.Counter(each.dtype for graph in tensors for each in graph).most_common()
-        ),
+        dtypes=dict(dtypes.most_common()),
         segments=segments,
     )
 

@@ -29,11 +29,9 @@ def check_is_single(path: str, time: core.Array) -> None:
     if len(runs) > 1:
         cadences = (time[edges[runs + 1]] - time[edges[runs]]) / sizes[runs]
         if cadences.max() > _ALIKE * cadences.min():
-            first, second = (
-                (cadences[n], f"from the time {time[edges[runs[n]]]:.10g}")
-                for n in (cadences.argmin(), cadences.argmax())
-            )
-            raise _mixed(path, first, second)
+            starts = [f"from the time {start:.10g}" for start in time[edges[runs]]]
+            found = [*zip(cadences, starts, strict=True)]
+            raise _mixed(path, found[cadences.argmin()], found[cadences.argmax()])
 
 
 def shared(name: str, parts: Sequence[Segment]) -> float:

@@ -41,9 +41,8 @@ def read(
     def star_of(cell: str) -> Star:
         if columns.star is None:
             return own
-        return _stars.of_cell(
-            path, cell, _names.STAR.get(_names.plain(first.names[columns.star]), "")
-        )
+        catalogue = _names.STAR.get(_names.plain(first.names[columns.star]), "")
+        return _stars.of_cell(path, cell, catalogue)
 
     quarter = str(first.facts.get("QUARTER", ""))
     per_day, observers = _names.PER_DAY[columns.time_unit], columns.observer is not None

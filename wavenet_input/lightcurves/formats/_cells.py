@@ -40,7 +40,7 @@ class Cells(NamedTuple):
         return float(np.mean(_numpy(arrow(".compute").binary_length(self.array), "int64", 0) == 0))
 
     def plain_numbers(self, mark: str) -> tuple[core.Array, core.Array]:
-        """Returns the values, NaN for an empty cell, and the rows that are not plain numbers."""
+        """Returns the plain numbers with NaN for other cells, and which of those are not empty."""
         compute = arrow(".compute")
         if mark == "." or not self.holds("."):
             pointed = self.array if mark == "." else compute.replace_substring(self.array, ",", ".")

@@ -22,6 +22,10 @@ _REMARK = r'(?<=\d)[ \t]+# [^"\n]*(?![^\n])'
 _LINE = re.compile(rb'#.*|(?:(?<![^\n,;\t|])"(?:[^"]|"")*+"(?![^\n,;\t|])|.[^"\n]*+)++')
 _LINES_SEARCHED, _ROWS_SAMPLED = 150, 10
 _LARGEST_BLOCK = 1 << 24
+_NO_ROWS = (
+    "has no line with two numbers, a time in days and a flux, separated by a comma, a semicolon, a "
+    "tab, a bar or spaces."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,14 +58,12 @@ class _Dialect(storage.Dialect):
         for line, cells in self.cut(block):
             text, where = self.separator.join(cells), f"{self.path}, line {line}"
             if len(cells) < self.least or any(map(str.strip, cells[width:])):
-                commas = self.separator == "," and len(cells) > width
-                raise core.DataError(
-                    f"{where} has {len(cells)} cells, and the table has {width} columns: "
-                    f"{text!r:.80}. Fix or remove the line, or start it with # if it is a comment."
-                    + " If it has decimal commas, save it with semicolons."
-                    * commas
-                )
-            if sum(map(self._is_whole_row, text.split("\n"))) > 1:
+                remedy = "Fix or remove the line, or start it with # if it is a comment."
+                if self.separator == "," and len(cells) > width:
+                    remedy += " If it has decimal commas, save it with semicolons."
+                found = f"{len(cells)} cells, and the table has {width} columns: {text!r:.80}"
+                raise core.DataError(f"{where} has {found}. {remedy}")
+            if "\n" in text and sum(map(self._is_whole_row, text.split("\n"))) > 1:
                 raise core.DataError(
                     f"{where} opens a quote that would include the rows below it. Close or remove it."
                 )
@@ -77,7 +79,7 @@ def read_csv(
 ) -> Iterator[Table]:
     """Yields the rows of data. Blank lines, comments and repeats of the header are skipped."""
     dialect, units, remarks = _dialect(path, first.data, options)
-    start, mark = dialect.start, options.decimal
+    start, separator, mark = dialect.start, dialect.separator, options.decimal
     for line, data in itertools.chain([(start, first.data.split(b"\n", start - 1)[-1])], rest):
         # A block must not end inside a quoted cell.
         while b'"' in data and data.count(b'"') % 2 and len(data) < _LARGEST_BLOCK:
@@ -92,9 +94,7 @@ def read_csv(
             [*dialect.rows(block)]  # A cell may have line breaks, so check that it hides no rows.
         column = functools.cache(functools.partial(_column, arrays))
         rows = functools.partial(dialect.rows, block)
-        table = Table(
-            path, [*dialect.names], units, column, {}, remarks, rows, dialect.separator, mark
-        )
+        table = Table(path, [*dialect.names], units, column, {}, remarks, rows, separator, mark)
         yield table
         mark = table.mark
 
@@ -122,7 +122,7 @@ def _dialect(path: str, head: bytes, options: ReadOptions) -> tuple[_Dialect, li
 
     names, units, data = _header.split(path, lines(), found.aligned, usual, options)
     if not data:
-        raise _no_rows(path)
+        raise core.DataError(f"{path} {_NO_ROWS}")
     start, filled = data[0].number, max(row.width for row in data)
     # Columns with no name and no value are kept, since pyarrow needs rows of the full width.
     width = len(names) if 0 < len(names) < filled else usual
@@ -149,7 +149,7 @@ def _cutting(path: str, head: bytes) -> tuple[storage.Dialect, int]:
     sample = b"\n".join([*itertools.islice(rows, _LINES_SEARCHED)][-_ROWS_SAMPLED:])
     sample = re.sub(_REMARK.encode(), b"", sample)
     if not re.search(rb"\d", sample):
-        raise _no_rows(path)
+        raise core.DataError(f"{path} {_NO_ROWS}")
     present = [each for each in "\t;|, " if each.encode() in sample]
     if present == [",", " "] and re.search(rb"(?m)^ *\d+,\d+ +-?\d+,\d+( |$)", sample):
         present = [" "]  # The commas are decimal marks.
@@ -159,10 +159,3 @@ def _cutting(path: str, head: bytes) -> tuple[storage.Dialect, int]:
     found = dataclasses.replace(storage.find_dialect(path, sample, options), padded=True)
     widths = [len(row.cells) for row in found.cut(storage.Lines(1, found.tidy(sample)))]
     return found, max(reversed(widths), key=widths.count)
-
-
-def _no_rows(path: str) -> core.DataError:
-    return core.DataError(
-        f"{path} has no line with two numbers, a time in days and a flux, separated by a comma, a "
-        "semicolon, a tab, a bar or spaces."
-    )

@@ -28,9 +28,8 @@ def tables_of(path: str, file: Any, options: ReadOptions) -> Iterator[Table]:
     """Yields the rows of a binary stream, which may be compressed, a table at a time."""
     with storage.decompressed(path, file) as stream, stream:
         if stream.peek(9).startswith(b"SIMPLE  ="):
-            yield _fits.read_fits(
-                path, _whole(path, iter(lambda: stream.read(1 << 20), b"")), options
-            )
+            content = _whole(path, iter(lambda: stream.read(1 << 20), b""))
+            yield _fits.read_fits(path, content, options)
             return
         blocks = storage.text_blocks(path, stream, options.encoding)
         first = next(blocks, storage.Lines(1, b""))

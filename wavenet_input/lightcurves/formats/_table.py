@@ -123,8 +123,7 @@ class Table:
         """Returns which cells are plain numbers between these two. The others may hold anything."""
         values = self.column(column)
         if isinstance(values, Cells):
-            values, others = values.plain_numbers(self.mark or ".")
-            values[others] = np.nan
+            values, _ = values.plain_numbers(self.mark or ".")
         found: core.Array = (low < values) & (values < high)
         return found
 
