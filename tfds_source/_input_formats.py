@@ -141,5 +141,5 @@ def _suffix(file: str) -> str:
 FORMATS: tuple[type[formats.Format], ...] = (PreparedDatasets, *formats.FORMATS, RecordFormat)
 
 FormatName: TypeAlias = Literal[
-    "tfds", "huggingface", "memory", "materialized", "tar", "images", "audio", "tables", "records"
+    "tfds", "huggingface", "memory", "materialized", "images", "audio", "tables", "tar", "records"
 ]

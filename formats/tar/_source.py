@@ -112,7 +112,7 @@ class TarSource(core.IndexableSource):
         if len(cells) < len(samples.sizes):
             problem = "a header is damaged. Restore the file, or pass skip_damaged=True."
             raise core.DamagedPayloadError(*samples.place(len(cells)), problem)
-        batch = dict(zip(self.spec, map(np.array, cells.T), strict=True))
+        batch = dict(zip(["__key__", *self._fields], map(np.array, cells.T), strict=True))
         for name, field in self._fields.items():
             if field.decode:
                 values = []
