@@ -97,7 +97,8 @@ def test_the_typed_options_are_those_of_the_component(options, functions, others
 def test_the_typed_options_and_names_are_those_of_the_formats():
     names = {name for each in tfds_source.FORMATS for name in each.options}
     assert {*_options.LoadOptions.__annotations__} == names - {"storage_options"}
-    assert [*typing.get_args(tfds_source.FormatName)] == [f.name for f in tfds_source.FORMATS]
+    kinds = {name for each in tfds_source.FORMATS for name in (each.name, *each.kinds)}
+    assert {*typing.get_args(tfds_source.FormatName)} == kinds
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ order does not depend on how much of the work was done on disk.
 """
 
 import contextlib
-import itertools
 import os
 import pickle
 from collections.abc import Iterable, Iterator
@@ -15,7 +14,7 @@ import numpy as np
 
 from feedline import core, pipeline
 
-_BYTES_IN_MEMORY = 32 << 20  # Sorting them takes a copy.
+_BYTES_IN_MEMORY = 32 << 20  # Joining them takes a copy.
 _KEY_BITS = 63
 _BUCKET_BITS = 6
 _BUFFER_BYTES = 8 << 10  # For each bucket's file. From Python 3.14 on, the default is 128 KiB.
@@ -40,17 +39,19 @@ def shuffled(pieces: Iterable[core.Strings], seed: int, scratch: str) -> Iterato
 def _sorted(pieces: Iterator[_Keyed], bits: int, scratch: str) -> Iterator[core.Strings]:
     """Yields by key the records of pieces whose keys differ only in their lowest `bits`."""
     keys, records, is_all = _next_run(pieces)
-    if is_all:
-        yield records
+    if is_all:  # In parts, since the memory of large ones would be kept for reuse.
+        for rows in np.array_split(np.argsort(keys, kind="stable"), 1 + (records.nbytes >> 21)):
+            yield pipeline.take_strings(records, rows)
         return
     bits -= _BUCKET_BITS
     paths = [f"{scratch}.{bucket}" for bucket in range(1 << _BUCKET_BITS)]
     with contextlib.ExitStack() as stack:
         files = [stack.enter_context(open(path, "xb", _BUFFER_BYTES)) for path in paths]
         while len(keys):
-            cuts = np.searchsorted((keys >> bits) % len(files), np.arange(len(files) + 1))
-            for file, (start, end) in zip(files, itertools.pairwise(cuts), strict=True):
-                pickle.dump((keys[start:end], records[start:end]), file, protocol=5)
+            buckets = ((keys >> bits) % len(files)).astype(np.uint8)
+            for bucket, file in enumerate(files):
+                rows = np.flatnonzero(buckets == bucket)
+                pickle.dump((keys[rows], pipeline.take_strings(records, rows)), file, protocol=5)
             del records
             keys, records, _ = _next_run(pieces)
     for path in paths:
@@ -58,7 +59,7 @@ def _sorted(pieces: Iterator[_Keyed], bits: int, scratch: str) -> Iterator[core.
 
 
 def _next_run(pieces: Iterator[_Keyed]) -> tuple[core.Array, core.Strings, bool]:
-    """Returns as many keys and records as memory holds, sorted, and whether no more are left."""
+    """Returns as many keys and records as memory holds, and whether no more are left."""
     keys, held, size, is_all = [np.zeros(0, np.int64)], [core.Strings.of([])], 0, True
     for own, piece in pieces:
         is_all = size <= _BYTES_IN_MEMORY or not len(own)  # So one large record is never spilled.
@@ -67,9 +68,7 @@ def _next_run(pieces: Iterator[_Keyed]) -> tuple[core.Array, core.Strings, bool]
         size += piece.nbytes + own.nbytes
         if not is_all:
             break
-    order = np.argsort(joined := np.concatenate(keys), kind="stable")
-    held[:] = [core.Strings.concatenate(held)]
-    return joined[order], pipeline.take_strings(held[0], order), is_all
+    return np.concatenate(keys), core.Strings.concatenate(held), is_all
 
 
 def _taken_from(path: str) -> Iterator[_Keyed]:

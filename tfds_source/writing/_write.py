@@ -108,7 +108,7 @@ def write_dataset(
                 if shuffle:
                     pieces = _shuffle.shuffled(pieces, seed, os.path.join(staging, ".shuffle"))
                 info["splits"].append(_write_split(staging, dataset, split, pieces, counts[split]))
-        records.write_index(staging, schemas=False)
+        records.write_index(staging, schemas=False, map_files=map)  # One at a time, to hold little.
         _write_json(staging, _info.INFO_FILE, {key: value for key, value in info.items() if value})
         destination(name, data_dir, overwrite)  # Another process may have written it meanwhile.
     if config and not os.path.exists(os.path.join(home, _catalog.DEFAULT_CONFIG_FILE)):
