@@ -1,5 +1,6 @@
-"""Shuffled batches from Parquet, against Hugging Face `datasets` and PyArrow."""
+"""Shuffled batches from Parquet, and CSV and JSON Lines into columns, against `datasets` and PyArrow."""
 
+import json
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -22,30 +23,29 @@ _BLOCK = 100 * _BATCH
 _INDEXED_BATCHES = 25  # Whole epochs would take minutes.
 _NUMBERS = [f"x{n}" for n in range(13)]
 
-# Measures the conversion and an epoch. Arrow is imported first, so that it counts in both runs.
-_EPOCH = """
-import sys, pyarrow.parquet
-from feedline import adapters, pipeline
-sum(1 for _ in pipeline.Loader(adapters.TableSource(sys.argv[1]), 256, shuffle=True))
-"""
+_arrow, _parquet, _csv, _json = (
+    harness.Module(f"pyarrow{x}") for x in ("", ".parquet", ".csv", ".json")
+)
+
+_CONVERSION = (
+    "import sys; from feedline import adapters, pipeline; table = adapters.TableSource(sys.argv[1])"
+)
+_EPOCH = f"{_CONVERSION}; sum(1 for _ in pipeline.Loader(table, 256, shuffle=True))"
 
 
 def _write(rows: int, folder: str) -> None:
     """Writes a label, 13 floats, a short text and a list of tokens, in row groups of 100,000."""
-    arrow, parquet = (
-        core.require(name, "The benchmark") for name in ("pyarrow", "pyarrow.parquet")
-    )
     path, rng = os.path.join(folder, "table.parquet"), np.random.default_rng(0)
 
     def group(ids: core.Array) -> Any:
         splits = np.r_[0, np.cumsum(rng.integers(1, 32, len(ids)))]
-        tokens = arrow.ListArray.from_arrays(splits, rng.integers(0, 32000, splits[-1], np.int32))
+        tokens = _arrow.ListArray.from_arrays(splits, rng.integers(0, 32000, splits[-1], np.int32))
         floats = {name: rng.random(len(ids), np.float32) for name in _NUMBERS}
-        return arrow.table(
+        return _arrow.table(
             {"label": ids, **floats, "text": [f"user {n}" for n in ids], "tokens": tokens}
         )
 
-    with parquet.ParquetWriter(path, group(np.arange(1)).schema) as writer:
+    with _parquet.ParquetWriter(path, group(np.arange(1)).schema) as writer:
         for start in range(0, rows, 100_000):
             writer.write(group(np.arange(start, min(start + 100_000, rows))))
 
@@ -79,10 +79,6 @@ def _shuffled_indices(rows: int) -> list[core.Array]:
     return np.split(np.random.default_rng().permutation(rows), range(_BATCH, rows, _BATCH))
 
 
-def _read(path: str) -> Any:
-    return core.require("pyarrow.parquet", "The benchmark").read_table(path)
-
-
 def _taken(table: Any) -> Iterator[dict[str, Any]]:
     return (_as_numpy(table.take(indices)) for indices in _shuffled_indices(len(table)))
 
@@ -111,7 +107,10 @@ def _in_blocks(load: Callable[[], Any]) -> dict[str, Epochs]:
 
 def _warm_epochs(path: str) -> dict[str, Epochs]:
     """Returns each way to a shuffled epoch. The peers hold the table in memory."""
-    loader, table = Loader(TableSource(path), _BATCH, shuffle=True), _read(path).combine_chunks()
+    loader, table = (
+        Loader(TableSource(path), _BATCH, shuffle=True),
+        _parquet.read_table(path).combine_chunks(),
+    )
     epochs: dict[str, Epochs] = {
         "feedline": lambda: loader,
         _PYARROW: lambda: _taken(table),
@@ -136,14 +135,19 @@ def _warm_epochs(path: str) -> dict[str, Epochs]:
 def _cold_epochs(path: str) -> dict[str, Epochs]:
     """In each turn feedline converts the table on disk, and the peers load it into memory."""
     ours = {"feedline": lambda: Loader(TableSource(path), _BATCH, shuffle=True)}
-    theirs = _in_blocks(lambda: _hugging_face(_read(path))) if harness.installed("datasets") else {}
-    return {**ours, _PYARROW: lambda: _taken(_read(path).combine_chunks()), **theirs}
+    theirs = (
+        _in_blocks(lambda: _hugging_face(_parquet.read_table(path)))
+        if harness.installed("datasets")
+        else {}
+    )
+    return {**ours, _PYARROW: lambda: _taken(_parquet.read_table(path).combine_chunks()), **theirs}
 
 
 def _contender(name: str, epochs: Epochs, sample: Epochs | None = None) -> measure.Contender:
     most = _INDEXED_BATCHES if "indexed" in name else None
     output = sample and (lambda: peers.by_label(sample(), "x0"))
-    return measure.Contender(name, lambda: peers.count_rows(epochs(), most), output)
+    target = 1.2 if sample is None and name.startswith("datasets") else None
+    return measure.Contender(name, lambda: peers.count_rows(epochs(), most), output, target)
 
 
 def _tables() -> harness.Results:
@@ -163,11 +167,57 @@ def _tables() -> harness.Results:
     warm = [_contender(name, each, samples[name]) for name, each in _warm_epochs(path).items()]
     yield harness.compare(title, warm, "rows")
 
+    yield from _memory(_EPOCH, path, large)
+
+
+def _memory(code: str, path: str, large: str) -> harness.Results:
     harness.empty_cache()
-    peak, large_peak = (harness.peak_memory(_EPOCH, each) for each in (path, large))
+    peak, large_peak = (harness.peak_memory(code, each) for each in (path, large))
     yield measure.Figure("Anonymous memory, at its highest", peak, "MB")
     yield measure.Figure("  with ten times the rows", large_peak, "MB", round(1.2 * peak))
 
 
+def _write_clicks(rows: int, suffix: str, folder: str) -> None:
+    """Writes a label, 13 counts and 26 hexadecimal ids with gaps, as Criteo's logs have."""
+    rng, size = np.random.default_rng(0), min(rows, 50_000)
+    ids = _arrow.array([f"{n:08x}" for n in rng.integers(2**32, size=size)])
+    columns = {"label": rng.integers(2, size=size)}
+    for n in range(39):
+        values = rng.lognormal(2, 2, size) if n < 13 else rng.integers(size, size=size)
+        column = _arrow.array(values.astype(np.int64), mask=rng.random(size) < 0.15)
+        columns[f"f{n}"] = column if n < 13 else ids.take(column)
+    table, is_csv = _arrow.table(columns).to_pylist(), suffix == "csv"
+    lines = (",".join("" if x is None else str(x) for x in row.values()) for row in table)
+    text = "\n".join(lines if is_csv else map(json.dumps, table)) + "\n"
+    with open(os.path.join(folder, f"clicks.{suffix}"), "w") as file:
+        file.writelines([f"{','.join(columns)}\n" * is_csv, *[text] * (rows // size)])
+
+
+def _text(suffix: str, rows: int) -> harness.Results:
+    path, large = (
+        f"{harness.kept_folder(f'clicks_{n}_{suffix}', _write_clicks, n, suffix)}/clicks.{suffix}"
+        for n in (datasets.scaled(rows), 10 * datasets.scaled(rows))
+    )
+    types = _arrow.schema(
+        {"label": "int64"} | {f"f{n}": "int64" if n < 13 else "string" for n in range(39)}
+    )
+
+    def typed() -> int:
+        if suffix == "csv":
+            return len(_csv.read_csv(path, convert_options=_csv.ConvertOptions(column_types=types)))
+        return len(_json.read_json(path, parse_options=_json.ParseOptions(explicit_schema=types)))
+
+    contenders = [
+        measure.Contender("feedline", lambda: len(TableSource(path)), prepare=harness.empty_cache),
+        measure.Contender("PyArrow, given the types", typed, target=1 / 2.5),
+    ]
+    title = f"Criteo-like {suffix.upper()} into columns, by CPU time"
+    yield measure.compare(
+        title, contenders, unit="rows", rounds=harness.ROUNDS.value, clock=time.process_time
+    )
+    yield from _memory(_CONVERSION, path, large)
+
+
 if __name__ == "__main__":
-    harness.run({"tables": _tables, "tar": tar_shards.results}, rounds=7)
+    texts = {"csv": lambda: _text("csv", 400_000), "jsonl": lambda: _text("jsonl", 200_000)}
+    harness.run({"tables": _tables, **texts, "tar": tar_shards.results}, rounds=7)

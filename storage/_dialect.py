@@ -85,12 +85,15 @@ def find_dialect(path: str, head: bytes, options: CsvOptions) -> Dialect:
     if declared := re.fullmatch(rb'"?sep=([^"])"?\s*', lines[0]):
         given, lines[0] = given or declared[1].decode(), b""
 
+    sample = b"\n".join(lines)
+
     def layout(separator: str) -> _Layout:
         aligned = options.aligned and separator == " "
         dialect = Dialect(path, separator, options.quote, options.comment, aligned, padded=True)
-        return _layout(dialect, b"\n".join(lines), options)
+        return _layout(dialect, sample, options)
 
-    layouts = [*map(layout, given or [*spreadsheets.SEPARATORS, *" " * options.aligned])]
+    present = [each for each in spreadsheets.SEPARATORS if each.encode() in sample]
+    layouts = [*map(layout, given or [*present, *" " * options.aligned] or ",")]
     wide = [each for each in layouts if len(each.header.cells) > 1]
     if options.is_header and (named := [each for each in wide if each.header.line]):
         wide = named

@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,85 +23,59 @@ _READERS: dict[str, type[Reader]] = {
     **{"csv": Csv, "tsv": Csv, "jsonl": Json, "json": Json},
 }
 
+# An internal stored column that holds the number of each row's file.
+FILE = "feedline file"
 SKIPPED = "feedline skipped"
-
-# A stored conversion is found by its number of pieces too, so a change here converts tables again.
-_BYTES_PER_PIECE = 8 << 20
-_MOST_PIECES = 64  # Each piece of a Parquet file reads its footer again.
 
 _MOST_THREADS = 16  # Each holds a few blocks.
 
 
-class Piece(NamedTuple):
-    """What one thread converts: piece `number` among the `of` pieces of the file numbered `file`."""
-
-    file: int
-    number: int
-    of: int
-
-
-def pieces_of(file: int, size: int) -> list[Piece]:
-    """Splits a file of `size` bytes, which is -1 if a server does not say."""
-    count = min(max(size, 0) // _BYTES_PER_PIECE + 1, _MOST_PIECES)
-    return [Piece(file, number, count) for number in range(count)]
-
-
 class Conversion:
-    """Reads table files as batches, and is thread-safe.
-
-    The first call surveys all the files, to find one type for each column.
+    """Reads table files as batches, after a survey of them all has found one type for each column.
 
     Args:
         entries: The files.
         options: How to read them.
-        scratch: Makes a folder for temporary files.
+        scratch: A folder for temporary files.
+
+    Attributes:
+        notes: The meanings of the leaves, and under `SKIPPED` the lines that were left out.
     """
 
-    def __init__(
-        self, entries: Sequence[_files.Entry], options: Options, scratch: Callable[[], str]
-    ) -> None:
-        self._entries, self._options, self._scratch = entries, options, scratch
-        self._lock = core.ForkSafeLock()
-        self._files: list[Reader] = []
-        self._failure: Exception | None = None
+    def __init__(self, entries: Sequence[_files.Entry], options: Options, scratch: str) -> None:
+        self._entries, self._options = entries, options
         self._hints: dict[Any, str] = {}
         self._dtypes = {
             name: arrow().string() if dtype.kind == "O" else arrow().from_numpy_dtype(dtype)
             for name, dtype in options.dtypes.items()
         }
-
-    def batches(self, piece: Piece) -> Iterator[tuple[int, core.Batch]]:
-        """Yields `(number of rows, batch)` for each block of a piece, and at least one for a file."""
-        file = self._surveyed()[piece.file]
-        start, stop = (len(file.sizes) * n // piece.of for n in (piece.number, piece.number + 1))
-        done = sum(file.sizes[:start])
-        with _errors(file.path):
-            for block in file.batches(range(start, stop)):
-                yield len(block), self._batch(piece.file, block, done)
-                done += len(block)
-            if not (piece.number or any(file.sizes)):
-                yield 0, self._batch(piece.file, arrow().table({}), 0)
-
-    def notes(self) -> dict[str, dict[str, Any]]:
-        """Returns the meanings of the leaves, and under `SKIPPED` the lines that were left out."""
-        for file in [file for file in self._surveyed() if any(file.sizes)][:1]:
+        self._survey(scratch)
+        for file in [file for file in self._files if any(file.sizes)][:1]:
             with _errors(file.path):
-                self._notes |= file.notes()
-        return self._notes
+                self.notes |= file.notes()
 
-    def _surveyed(self) -> list[Reader]:
-        with self._lock:
-            if not (self._files or self._failure):
-                try:
-                    self._survey()
-                except Exception as error:
-                    self._failure = error
-            if self._failure:
-                raise self._failure
-            return self._files
+    def batches(self) -> Iterator[core.Batch]:
+        """Yields all the rows, in at least one batch."""
+        if not (rows := self._found.counts[()]):
+            yield self._batch(0, arrow().table({}), 0)
+        with core.progress("Converting tables", rows, "rows") as advance:
+            for batch in _readers.in_order(self._chunks(), _threads()):
+                yield batch
+                advance(len(batch[FILE]))
 
-    def _survey(self) -> None:
-        scratch = self._scratch()
+    def _chunks(self) -> Iterator[Iterator[core.Batch]]:
+        def converted(number: int, blocks: Iterator[Any], done: int) -> Iterator[core.Batch]:
+            with _errors(self._files[number].path):
+                for block in filter(len, blocks):
+                    yield self._batch(number, block, done)
+                    done += len(block)
+
+        for number, file in enumerate(self._files):
+            with _errors(file.path):
+                firsts = itertools.accumulate(file.sizes, initial=0)
+                yield from map(converted, itertools.repeat(number), file.chunks(), firsts)
+
+    def _survey(self, scratch: str) -> None:
         files = [
             _READERS[entry.kind](entry, self._options, os.path.join(scratch, str(n)), self._hints)
             for n, entry in enumerate(self._entries)
@@ -120,7 +95,7 @@ class Conversion:
                     f"which is {file.found.types[name]} in it. Give the column one type, or leave it "
                     "out with columns=."
                 )
-        self._notes: dict[str, Any] = {
+        self.notes: dict[str, Any] = {
             SKIPPED: {"count": whole.counts["skipped"], "first": whole.skipped}
         }
         self._known = {*whole.names}
@@ -217,7 +192,7 @@ class Conversion:
             ):
                 kind = pa.float64()
         if kind in (pa.string(), pa.large_string()):
-            self._notes[name] = {"meaning": self._hints.get(name, "text")}
+            self.notes[name] = {"meaning": self._hints.get(name, "text")}
         return kind
 
     def _check_names(self) -> None:
@@ -250,6 +225,8 @@ class Conversion:
                         column = _cell_types.converted(
                             column, name, self._cell_types[name], self._mark, place
                         )
+                        if column.type == kind == arrow().string() and not self._is_for(name, kind):
+                            column = _without_nulls(column)
                 elif name in file.entry.partition:
                     column = arrow().repeat(self._partitions[name][number], len(block))
                 else:
@@ -266,7 +243,7 @@ class Conversion:
                 raise core.DataError(
                     f"{file.path}: the column {name!r} cannot be read: {error}.{rounds}"
                 ) from None
-        return batch
+        return batch | {FILE: np.full(len(block), number, np.int32)}
 
     def _fill(self, name: str) -> Any:
         """Returns the user's fill for a leaf, or None. NumPy's times would lose their unit in Python."""
@@ -319,23 +296,26 @@ class Conversion:
             )
         else:
             if _arrow.is_text(kind):
-                return _without_nulls(column)
+                return column.fill_null("")
             if pa.types.is_floating(kind) or pa.types.is_temporal(kind):
                 return column  # NumPy gets NaN or NaT.
             advice = f"Its type, {kind}, has no NaN. Pass fill={{{name!r}: ...}}."
         raise _arrow.GapError(name, column.is_null().index(True).as_py(), advice)
 
 
+def _threads() -> int:
+    return min(core.usable_cpus(), _MOST_THREADS)
+
+
 def _survey_each(files: Sequence[Reader]) -> None:
-    threads = min(core.usable_cpus(), _MOST_THREADS)
     with core.progress("Finding column types", len(files), "files") as advance:
 
         def survey(file: Reader) -> None:
             with _errors(file.path):
-                file.survey(math.ceil(threads / len(files)))
+                file.survey(math.ceil(_threads() / len(files)))
             advance(1)
 
-        core.in_threads(survey, files, threads)
+        core.in_threads(survey, files, _threads())
 
 
 @contextlib.contextmanager
@@ -360,9 +340,6 @@ def _as_scalar(value: Any) -> Any:
 
 
 def _without_nulls(strings: Any) -> Any:
-    """Makes nulls empty. That needs no copy unless they have bytes under them."""
-    offsets = _arrow.offsets_of(strings)
-    if arrow(".compute").binary_length(strings).sum().as_py() != offsets[-1] - offsets[0]:
-        return strings.fill_null("")
+    """Makes the null cells of a CSV file empty, with no copy, since they have no bytes."""
     buffers = [None, *strings.buffers()[1:]]
     return arrow().Array.from_buffers(strings.type, len(strings), buffers, 0, strings.offset)

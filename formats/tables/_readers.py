@@ -7,6 +7,7 @@ import abc
 import collections
 import contextlib
 import dataclasses
+import itertools
 import json
 import os
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from feedline.formats._arrow import arrow
 from feedline.formats.tables._files import Entry
 
 _BYTES_PER_BLOCK = 8 << 20
-_MOST_ROWS = 1 << 16
+_MOST_ROWS = 1 << 17
 _FIRST_MESSAGES = 100
 
 
@@ -101,6 +102,26 @@ def _unified(one: Any, other: Any) -> Any:
     return None
 
 
+def in_order(iterators: Iterator[Iterator[Any]], threads: int) -> Iterator[Any]:
+    """Chains some iterators, and runs the next few of them ahead on threads, by two items each."""
+    pool, pending = core.ThreadPool(threads), collections.deque[Any]()
+
+    def started(items: Iterator[Any]) -> tuple[Any, Any]:
+        return items, pool.submit(list, itertools.islice(items, 2))
+
+    try:
+        while True:
+            pending.extend(map(started, itertools.islice(iterators, threads + 1 - len(pending))))
+            if not pending:
+                return
+            items, task = pending.popleft()
+            if len(task.result()) == 2:
+                pending.appendleft(started(items))
+            yield from task.result()
+    finally:
+        pool.close(patience=2)
+
+
 class Reader(abc.ABC):
     """Reads one file, in a format that a subclass knows.
 
@@ -126,8 +147,8 @@ class Reader(abc.ABC):
         """Fills in `found` and `sizes`."""
 
     @abc.abstractmethod
-    def batches(self, chunks: range) -> Iterator[Any]:
-        """Yields the wanted columns of some chunks."""
+    def chunks(self) -> Iterator[Iterator[Any]]:
+        """Yields an iterator over each chunk's batches, which have the wanted columns."""
 
     def notes(self) -> dict[str, dict[str, Any]]:
         """Returns what the file says its leaves mean."""
@@ -162,21 +183,21 @@ class _Stored(Reader):
                 unknown.append(name)
             else:
                 self.found.counts.update({path: rows for path in leaves if None not in path})
-        for batch in self._read(range(len(self.sizes)), unknown) if unknown else ():
+        for batch in itertools.chain(*self._read(unknown)) if unknown else ():
             for name, column in zip(
                 unknown, self._plain(batch)[0].select(unknown).columns, strict=True
             ):
                 self.found.count(name, _arrow.plain(column))
 
-    def batches(self, chunks: range) -> Iterator[Any]:
+    def chunks(self) -> Iterator[Iterator[Any]]:
         """Yields batches of a bounded size."""
-        for batch in self._read(chunks, [*self.found.types]):
-            yield from (self._plain(part)[0] for part in _bounded(batch))
+        for chunk in self._read([*self.found.types]):
+            yield (self._plain(part)[0] for batch in chunk for part in _bounded(batch))
 
     def notes(self) -> dict[str, dict[str, Any]]:
         """Returns Hugging Face's features."""
         if b"huggingface" in (self._schema.metadata or ()):
-            for batch in filter(len, self._read(range(len(self.sizes)), [*self.found.types])):
+            for batch in filter(len, itertools.chain(*self._read([*self.found.types]))):
                 return self._plain(next(_bounded(batch)))[1]
         return {}
 
@@ -197,8 +218,8 @@ class _Stored(Reader):
         """Sets `sizes`, and returns the schema."""
 
     @abc.abstractmethod
-    def _read(self, chunks: range, names: list[str]) -> Iterator[Any]:
-        """Yields some columns as they are stored."""
+    def _read(self, names: list[str]) -> list[Iterator[Any]]:
+        """Returns an iterator for each chunk, over some columns as they are stored."""
 
     def _may_have_nulls(self, name: str) -> bool:
         return True
@@ -273,20 +294,20 @@ class Parquet(_Stored):
     def _may_have_nulls(self, name: str) -> bool:
         return any(f"{path}.".startswith(f"{name}.") for path in self._nullable)
 
-    def _read(self, chunks: range, names: list[str]) -> Iterator[Any]:
+    def _read(self, names: list[str]) -> list[Iterator[Any]]:
         """Reads page by page, however large the row groups are."""
-        with self._file(read_dictionary=[*self._repeated]) as file:
-            for chunk in chunks:
-                group = file.metadata.row_group(chunk)
-                values = sum(group.column(n).num_values for n in range(group.num_columns))
-                rows = (
-                    _BYTES_PER_BLOCK
-                    * group.num_rows
-                    // (max(group.total_byte_size, 4 * values) + 1)
-                )
-                yield from file.iter_batches(
-                    np.clip(rows, 1, _MOST_ROWS), [chunk], names, use_threads=False
-                )
+        with self._file() as file:
+            footer = file.metadata
+
+        def batches(number: int) -> Iterator[Any]:
+            group = footer.row_group(number)
+            values = sum(group.column(n).num_values for n in range(group.num_columns))
+            blocks = max(group.total_byte_size, 4 * values) // _BYTES_PER_BLOCK + 1
+            rows = min(group.num_rows // blocks + 1, _MOST_ROWS)
+            with self._file(metadata=footer, read_dictionary=[*self._repeated]) as file:
+                yield from file.iter_batches(rows, [number], names, use_threads=blocks > 2)
+
+        return [*map(batches, range(len(self.sizes)))]
 
     @contextlib.contextmanager
     def _file(self, **options: Any) -> Iterator[Any]:
@@ -310,11 +331,9 @@ class Ipc(_Stored):
         self.sizes = [sum(map(len, batches))]
         return schema
 
-    def _read(self, chunks: range, names: list[str]) -> Iterator[Any]:
-        next(batches := self._all())
-        for batch in (batch.select(names) for batch in batches if chunks):
-            batch.validate(full=True)
-            yield batch
+    def _read(self, names: list[str]) -> list[Iterator[Any]]:
+        batches = (batch.select(names) for batch in itertools.islice(self._all(), 1, None))
+        return [(batch.validate(full=True) or batch for batch in batches)]
 
     def _all(self) -> Iterator[Any]:
         """Yields the schema, and then the batches."""
@@ -333,31 +352,19 @@ class Text(Reader):
 
     def survey(self, threads: int) -> None:
         """Reads the whole file, since any line may need a wider type."""
-        pool, pending = core.ThreadPool(threads), collections.deque[Any]()
         self.found, self.sizes = Survey(), []
+        for found in in_order(itertools.starmap(self._spool, enumerate(self._blocks())), threads):
+            self.found.add(found)
+            self.sizes.append(found.counts[()])
 
-        def collect(most: int) -> None:
-            while len(pending) > most:
-                self.found.add(found := pending.popleft().result())
-                self.sizes.append(found.counts[()])
-
-        try:
-            for number, block in enumerate(self._blocks()):
-                pending.append(pool.submit(self._spool, number, block))
-                collect(threads)
-            collect(0)
-        finally:
-            for task in pending:
-                task.wait()
-
-    def batches(self, chunks: range) -> Iterator[Any]:
+    def chunks(self) -> Iterator[Iterator[Any]]:
         """Reads the parsed blocks, and deletes them."""
-        for chunk in chunks:
-            with arrow().memory_map(os.fsencode(spool := f"{self._scratch}-{chunk}")) as file:
-                yield from arrow(".ipc").open_stream(file)
+        for number in range(len(self.sizes)):
+            with arrow().memory_map(os.fsencode(spool := f"{self._scratch}-{number}")) as file:
+                yield iter([*arrow(".ipc").open_stream(file)])
             os.unlink(spool)
 
-    def _spool(self, number: int, block: storage.Lines) -> Survey:
+    def _spool(self, number: int, block: storage.Lines) -> Iterator[Survey]:
         columns, found = self._parse(block)
         # A column of nulls keeps the number of rows, even if none is wanted.
         table = arrow().table({**columns, "\0": arrow().nulls(found.counts[()])})
@@ -366,7 +373,7 @@ class Text(Reader):
             arrow(".ipc").new_stream(file, table.schema) as stream,
         ):
             stream.write(table)
-        return found
+        yield found
 
     def _blocks(self, whole_lines: bool = True) -> Iterator[storage.Lines]:
         with storage.opened(self.path) as (file, _):

@@ -17,9 +17,6 @@ from feedline.formats.tables._conversion import Conversion
 from feedline.formats.tables._files import Entry
 from feedline.formats.tables._readers import Options
 
-# An internal stored column that holds the number of each row's file.
-_FILE = "feedline file"
-
 
 class TableSource(pipeline.Wrapper):
     """A source of the rows of Parquet, Arrow, CSV, JSON or text files. It needs the `parquet` extra.
@@ -159,11 +156,11 @@ class TableSource(pipeline.Wrapper):
         self._entries, self._options, self._path = entries, options, path
         self.paths, self._string_objects = [entry.path for entry in entries], string_objects
         cache = storage.Cache.from_environment()
-        convert = functools.partial(_converted, _Pieces(entries), options, path, cache)
+        convert = functools.partial(_converted, _Files(entries), options, path, cache)
         converted = storage.despite_cache_deletion(convert, cache.folder)
         if not string_objects:
             pipeline.avoid_string_objects(converted)
-        files_of_rows = converted.columns.pop(_FILE).values
+        files_of_rows = converted.columns.pop(_conversion.FILE).values
         bounds = np.searchsorted(files_of_rows, np.arange(len(entries) + 1, dtype=np.int32))
         self.file_sizes: list[int] = np.diff(bounds).tolist()
         skipped = converted.manifest.notes["meanings"][_conversion.SKIPPED]
@@ -231,59 +228,48 @@ def _entries_of(pattern: Any, kind: str | None, storage_options: storage.Options
     return tables.entries(tables.chosen(None)[0] if tables.input.folders else tables.files)
 
 
-class _Pieces(core.IndexableSource):
-    """A row for each piece of the files, so that a scan converts each as one part."""
+class _Files(core.IndexableSource):
+    """All the files as one row, which is what a scan stores its result under."""
 
     def __init__(self, entries: list[Entry]) -> None:
         self.entries, paths = entries, [entry.path for entry in entries]
-        self._snapshot = storage.Snapshot(paths)
+        self.snapshot = storage.Snapshot(paths)
         self.fingerprint = core.digest(*map(storage.identity, paths))
-        self.recipe = [(self._snapshot.revision(each.path), repr(each[1:])) for each in entries]
-        sizes = (self._snapshot.stamp(path).size for path in paths)
-        self.pieces = [piece for each in enumerate(sizes) for piece in _conversion.pieces_of(*each)]
+        self.recipe = [(self.snapshot.revision(each.path), repr(each[1:])) for each in entries]
 
     def __len__(self) -> int:
-        return len(self.pieces)
+        return 1
 
     def read(self, indices: core.Indices) -> core.Array:
         return np.asarray(indices)
 
-    def check_unchanged(self, number: int) -> None:
-        self._snapshot.check(self.entries[number].path)
 
-
-def _converted(pieces: _Pieces, options: Options, path: str | None, cache: storage.Cache) -> Any:
-    with contextlib.ExitStack() as stack:
+def _converted(files: _Files, options: Options, path: str | None, cache: storage.Cache) -> Any:
+    @functools.cache
+    def conversion() -> Conversion:
         parent = path or (cache.folder if cache.writable() else None)
-        conversion = Conversion(
-            pieces.entries, options, lambda: stack.enter_context(storage.scratch_folder(parent))
+        return Conversion(
+            files.entries, options, stack.enter_context(storage.scratch_folder(parent))
         )
+
+    def batches(*_: object) -> Iterator[core.Batch]:
+        yield from conversion().batches()
+        for entry in files.entries:
+            files.snapshot.check(entry.path)
+
+    with contextlib.ExitStack() as stack:
         return pipeline.scan(
-            pieces,
-            _as_read,
+            files,
+            batches,
             action="Converting tables",
-            unit="pieces",
             recipe=options,
             version="table-2",
             path=path,
-            gather=functools.partial(_batches, conversion, pieces),
-            meanings=conversion.notes,
-            cuts=[*range(len(pieces) + 1)],
+            gather=batches,
+            meanings=lambda: conversion().notes,
+            cuts=[0, 1],
+            direct=True,
         )
-
-
-def _as_read(numbers: core.Array, _: object) -> core.Array:
-    return numbers
-
-
-def _batches(
-    conversion: Conversion, source: _Pieces, _: range, values: Iterator[Any]
-) -> Iterator[Any]:
-    for (number,), _ in values:
-        piece = source.pieces[number]
-        for rows, batch in conversion.batches(piece):
-            yield batch | {_FILE: np.full(rows, piece.file, np.int32)}
-        source.check_unchanged(piece.file)
 
 
 def _as_names(columns: Any) -> tuple[str, ...] | None:

@@ -100,9 +100,9 @@ def test_repeated_text_in_parquet_is_not_written_out_at_once(tmp_path):
         import sys
         import numpy as np, pyarrow as pa, pyarrow.parquet as pq
         from feedline.adapters import TableSource
-        texts = pa.DictionaryArray.from_arrays(np.zeros(2000, np.int32), ["x" * 60_000])
+        texts = pa.DictionaryArray.from_arrays(np.zeros(4000, np.int32), ["x" * 60_000])
         pq.write_table(pa.table({"text": texts}), sys.argv[1], store_schema=False)
-        print(len(TableSource(sys.argv[1])[1999]["text"]), pa.default_memory_pool().max_memory() < 50e6)
+        print(len(TableSource(sys.argv[1])[1999]["text"]), pa.default_memory_pool().max_memory() < 120e6)
     """
     assert python(program, tmp_path / "t.parquet") == "60000 True"
 

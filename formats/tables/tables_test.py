@@ -17,7 +17,6 @@ from hypothesis import strategies as st
 from feedline import core
 from feedline.adapters import TableSource, adapt
 from feedline.core import batches, nest
-from feedline.formats.tables import _conversion
 from feedline.pipeline import Loader, Process, WindowShuffle
 from feedline.storage import _text
 from feedline.tools.testing import assert_same, servers
@@ -189,16 +188,11 @@ def test_a_cut_file_is_named(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("count", [0, 1, 21, 150])
-def test_parquet_in_pieces_gives_the_same_rows_and_row_numbers(tmp_path, monkeypatch, count):
+def test_row_groups_keep_their_order_and_row_numbers(tmp_path, count):
     rows = [{"id": n, "tokens": [n] * (n % 3)} for n in range(count)]
     schema = pa.schema(map(SCHEMA.field, ["id", "tokens"]))
-    paths = [write(tmp_path / f"{name}.parquet", rows, schema) for name in "ab"]
-    whole = TableSource(paths, path=tmp_path / "whole")
-    monkeypatch.setattr(_conversion, "_BYTES_PER_PIECE", 200)
-    assert len(_conversion.pieces_of(0, paths[0].stat().st_size)) > 1
-    pieces = TableSource(paths, path=tmp_path / "pieces")
-    assert rows_of(pieces) == 2 * rows
-    assert (pieces.file_sizes, pieces.fingerprint) == ([count, count], whole.fingerprint)
+    source = TableSource([write(tmp_path / f"{name}.parquet", rows, schema) for name in "ab"])
+    assert (rows_of(source), source.file_sizes) == (2 * rows, [count, count])
     with pytest.raises(core.DataError, match=f"row {count}, column 'id'"):
         TableSource(
             write(tmp_path / "gap.parquet", [*rows, {"tokens": []}], schema), dtypes={"id": "int64"}
@@ -206,8 +200,7 @@ def test_parquet_in_pieces_gives_the_same_rows_and_row_numbers(tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("fill", [[], [0]])
-def test_a_column_of_only_nulls_takes_a_list_in_every_piece(tmp_path, monkeypatch, fill):
-    monkeypatch.setattr(_conversion, "_BYTES_PER_PIECE", 100)
+def test_a_column_of_only_nulls_takes_a_list(tmp_path, fill):
     path = write(tmp_path / "a.parquet", pa.table({"tags": pa.nulls(3)}))
     assert rows_of(TableSource(path, fill={"tags": fill})) == [{"tags": fill}] * 3
 
