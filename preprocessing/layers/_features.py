@@ -72,6 +72,8 @@ class Feature:
         column = _as_column(np.array(leaf, object) if isinstance(leaf, bytes) else leaf)
         if is_function:
             column = batches.map_values(np.asarray, column)
+        if layer is np.log1p:
+            layer = functools.partial(batches.map_values, np.log1p)
         result = getattr(layer, "as_leaf", layer)(column)
         if not isinstance(result, core.Ragged | core.Sparse):
             result = np.asarray(result)
@@ -81,7 +83,7 @@ class Feature:
             and not np.isfinite(batches.values_of(result)).all()
         ):
             raise core.DataError(
-                f"{getattr(layer, '__name__', 'The function')} gave NaN or an infinity. If values are "
+                f"{getattr(self.preprocessor, '__name__', 'The function')} gave NaN or an infinity. If values are "
                 "missing, give the FeatureSpace fill=. Otherwise clip them to the function's domain."
             )
         return _as_column(result), isinstance(leaf, bytes) or not leaf.ndim

@@ -123,6 +123,11 @@ def test_symbolic_tensors_are_refused():
         tf.data.Dataset.range(3).map(layer)
 
 
+def test_log1p_of_ragged_rows():
+    found = FeatureSpace({"a": "float_log1p"}, "dict", fill=0)({"a": [[1, np.nan], [3]]})
+    assert_same(found["a"], core.Ragged(np.log1p(np.float32([1, 0, 3])), [0, 2, 3]))
+
+
 def test_lists_of_values_and_a_function():
     space = FeatureSpace(
         {"tags": "string_categorical", "n": FeatureSpace.feature("float32", np.log2, "float")}
