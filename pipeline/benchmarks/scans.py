@@ -156,7 +156,8 @@ def cached_images() -> harness.Results:
 
 def many_documents() -> harness.Results:
     """Makes and plans ten million short documents, in fresh processes."""
-    count, runs = datasets.scaled(_MANY_DOCUMENTS), []
+    count = datasets.scaled(_MANY_DOCUMENTS)
+    runs: list[tuple[str, float]] = []
     code = f"from {__name__} import plan; plan({count}, {harness.DATA_DIR.value!r})"
     for _ in range(harness.ROUNDS.value):
         harness.empty_cache()

@@ -70,12 +70,12 @@ def batch_parser(workload: Workload) -> Callable[[Any], Any]:
 
     schema = {"label": tf.io.FixedLenFeature((), tf.int64)}
     for name, feature in workload.features.items():
-        if not isinstance(feature, f.Dataset):
+        if name == "steps":
+            for key, step in feature.feature.items():
+                ragged = tf.io.RaggedFeature(stored(step)[1], row_splits_dtype=tf.int64)
+                schema[f"steps/{key}"] = ragged
+        else:
             schema[name] = tf.io.FixedLenFeature(*stored(feature))
-            continue
-        for key, step in feature.feature.items():
-            dtype = stored(step)[1]
-            schema[f"{name}/{key}"] = tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
     return lambda payloads: tf.io.parse_example(payloads, schema)
 
 
