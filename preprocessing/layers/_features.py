@@ -82,9 +82,10 @@ class Feature:
             and result.dtype.kind == "f"
             and not np.isfinite(batches.values_of(result)).all()
         ):
+            name = getattr(self.preprocessor, "__name__", "The function")
             raise core.DataError(
-                f"{getattr(self.preprocessor, '__name__', 'The function')} gave NaN or an infinity. If values are "
-                "missing, give the FeatureSpace fill=. Otherwise clip them to the function's domain."
+                f"{name} gave NaN or an infinity. If values are missing, give the FeatureSpace fill=. "
+                "Otherwise clip them to the function's domain."
             )
         return _as_column(result), isinstance(leaf, bytes) or not leaf.ndim
 
