@@ -168,7 +168,8 @@ def _column_name(cell: str) -> str:
 
 
 def _fitted(where: str, cells: list[str], header: list[str], separator: str) -> list[str]:
-    if any("\n" in cell and _has_file([cell]) for cell in cells):
+    like_a_row = re.compile(rf"\n.*(\.tflite|{re.escape(separator)}\d+[.,]\d)")
+    if any(map(like_a_row.search, cells)):
         raise core.DataError(f"{where} opens a quote that would include the rows below it.")
     extra = len(cells) - len(header)
     listed = extra > 0 and header[0] == "MODELS" and separator == ","

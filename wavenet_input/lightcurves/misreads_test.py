@@ -388,5 +388,5 @@ def test_quarters_that_would_differ_in_scale_are_not_joined(tmp_path):
         converted(tmp_path, table("time,flux,TIC,sector", rows))
 
 
-def test_a_band_is_the_same_with_its_accent_apart(tmp_path):
-    assert converted(tmp_path, table("time,flux,band", ["5,\u00e9", "6,e\u0301"]))[1].stars == 1
+def test_a_band_is_the_same_with_its_accent_apart_or_a_space(tmp_path):
+    assert converted(tmp_path, table("time,flux,band", ["5,\u00e9", "6,e\u0301\xa0"]))[1].stars == 1

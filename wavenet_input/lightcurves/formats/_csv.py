@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import io
 import itertools
 import re
 from collections.abc import Iterator
@@ -41,7 +42,9 @@ class _Dialect(storage.Dialect):
         edge = f"[^\n{separator}]"
         simple = f'(?:[^"]*+(?<!{edge})"[^"\n]*+"(?!{edge}))*+[^"]*+'
         if b'"' not in data or re.fullmatch(simple.encode(), data):
-            data = super().tidy(data)
+            comment = self.comment.encode()
+            if self.aligned or re.match(comment, data) or re.search(b"\n(?:%b)" % comment, data):
+                data = super().tidy(data)  # It copies the block three times.
         else:  # A line that looks like a comment may be part of a cell.
             data = storage.Dialect(self.path, " ", aligned=self.aligned).tidy(data)
             pad = "" if self.aligned else " *"
@@ -100,10 +103,7 @@ def read_csv(
 
 
 def _column(arrays: list[Any], number: int) -> Cells:
-    cells = Cells(arrays[number])
-    if cells.holds(" ") or cells.holds("\t"):
-        return Cells(arrow(".compute").utf8_trim_whitespace(cells.array))
-    return cells
+    return Cells(arrow(".compute").utf8_trim_whitespace(arrays[number]))
 
 
 def _dialect(path: str, head: bytes, options: ReadOptions) -> tuple[_Dialect, list[str], str]:
@@ -127,7 +127,7 @@ def _dialect(path: str, head: bytes, options: ReadOptions) -> tuple[_Dialect, li
     # Columns with no name and no value are kept, since pyarrow needs rows of the full width.
     width = len(names) if 0 < len(names) < filled else usual
     names += [""] * (width - len(names))
-    above = b"\n".join(head.split(b"\n", start - 1)[:-1]).decode()
+    above = b"".join(itertools.islice(io.BytesIO(head), start - 1)).decode()
     headings = (line for line in above.split("\n") if not re.match(_NO_DATA, line or "#"))
     repeats = "".join(rf"|{re.escape(line)}(?![^\n])" for line in dict.fromkeys(headings))
     dialect = _Dialect(
