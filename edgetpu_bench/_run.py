@@ -48,7 +48,7 @@ def run(
     """
     settings = Settings.of(settings, overrides)
     session = Session.start(settings)
-    given = [*map(os.fspath, [models] if isinstance(models, str | os.PathLike) else models)]
+    given = [os.fspath(m) for m in ([models] if isinstance(models, str | os.PathLike) else models)]
     folder = os.fspath(models_dir) if models_dir else None
     entries, baseline = _entries.of_files(given, folder), None
     if reference is not None:

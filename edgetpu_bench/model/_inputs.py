@@ -80,7 +80,8 @@ def assigned(model: ModelInfo, given: Sequence[Path], what: str) -> list[str | N
     places |= {name: place for place, name in enumerate(names)}
     found: list[str | None] = [None] * len(names)
     # The named entries go first, so that the others fill what is left.
-    for entry in sorted(map(os.fspath, given), key=lambda e: e.partition("=")[0] not in places):
+    entries = [os.fspath(each) for each in given]
+    for entry in sorted(entries, key=lambda each: each.partition("=")[0] not in places):
         name, equals, value = entry.partition("=")
         if equals and name in places:
             found[places[name]] = value

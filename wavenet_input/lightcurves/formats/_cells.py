@@ -59,7 +59,7 @@ class Cells(NamedTuple):
         coded = self.array.dictionary_encode("encode")
         known: dict[str, int] = {}  # A null and a cell of spaces are both "".
         codes = [known.setdefault(text or "", len(known)) for text in coded.dictionary.to_pylist()]
-        return [*known], np.array(codes, np.int64)[np.from_dlpack(coded.indices)]
+        return [*known], np.array(codes, np.int64)[_numpy(coded.indices, "int32", 0)]
 
 
 def _numpy(array: Any, dtype: str, missing: float) -> core.Array:

@@ -55,7 +55,7 @@ class _Dialect(storage.Dialect):
             data = re.sub(row.encode(), rb"\1", data)
         return data
 
-    def rows(self, block: storage.Lines, *_: object) -> Iterator[storage.Row]:  # type: ignore[override]
+    def rows(self, block: storage.Lines, *_: object) -> Iterator[storage.Row]:
         """Yields the rows of a block, each with a cell for each name."""
         width = len(self.names)
         for line, cells in self.cut(block):
