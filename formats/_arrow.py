@@ -88,12 +88,22 @@ def is_list(kind: Any) -> bool:
     return hasattr(kind, "value_field")
 
 
+def lacks_nan(kind: Any) -> bool:
+    """Returns whether a type has no value that stands for a null, or is not known yet."""
+    types = arrow().types
+    return bool(types.is_integer(kind) or types.is_boolean(kind) or types.is_null(kind))
+
+
+def name_of(path: Path) -> str:
+    """Returns a leaf's name as users give it, such as "address/zip"."""
+    return "/".join(key for key in path if key is not None)
+
+
 def offsets_of(strings: Any) -> core.Array:
     """Returns where each of some strings starts in their buffer, and then where the last one ends."""
     dtype = np.int64 if str(strings.type).startswith("large") else np.int32
-    return np.frombuffer(strings.buffers()[1], dtype, strings.offset + len(strings) + 1)[
-        strings.offset :
-    ]
+    offsets = np.frombuffer(strings.buffers()[1], dtype, strings.offset + len(strings) + 1)
+    return offsets[strings.offset :]
 
 
 def plain(column: Any) -> Any:

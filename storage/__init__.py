@@ -38,7 +38,6 @@ from feedline.storage._replace import replacing as replacing
 from feedline.storage._snapshot import Snapshot as Snapshot
 from feedline.storage._text import Lines as Lines
 from feedline.storage._text import as_encoding as as_encoding
-from feedline.storage._text import as_text as as_text
 from feedline.storage._text import check_length as check_length
 from feedline.storage._text import decode_text as decode_text
 from feedline.storage._text import decompressed as decompressed

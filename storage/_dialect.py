@@ -163,7 +163,7 @@ def _check_header(layout: _Layout, separator: str) -> None:
     """Raises if the header could be data or a title. Words above numbers are taken to be a header."""
     dialect, header, above, below = layout
     line, cells = header
-    likely = _numeric(header, below) or _names_years(header, below)
+    likely = _numeric(header, below) or _names_numbers(header, below)
     if not likely and any(map(_is_number, cells)):
         commas = " If it has decimal commas, pass separator=';'." * (separator == ",")
         raise core.DataError(
@@ -204,13 +204,16 @@ def _lacks_row_names(rows: list[Row], separator: str) -> bool:
         and any(row.cells[-1] for row in data)
         and not _numeric(data[0], data[1:])
         # A decimal comma adds a cell too, and leaves two whole numbers side by side.
-        and (separator != "," or _are_counted(data) or not all(map(_has_decimal_comma, data)))
+        and (
+            separator != ","
+            or _are_counted([row.cells[0] for row in data])
+            or not all(map(_has_decimal_comma, data))
+        )
     )
 
 
-def _are_counted(rows: list[Row]) -> bool:
-    firsts = [row.cells[0] for row in rows]
-    return len(rows) > 2 and any(firsts == [str(n + k) for n in range(len(rows))] for k in (0, 1))
+def _are_counted(cells: list[str]) -> bool:
+    return len(cells) > 2 and any(cells == [str(n + k) for n in range(len(cells))] for k in (0, 1))
 
 
 def _has_decimal_comma(row: Row) -> bool:
@@ -223,15 +226,17 @@ def _numeric(header: Row, below: list[Row]) -> tuple[int, ...]:
     return tuple(n for n in words if _is_number(_first_value(below, n)))
 
 
-def _names_years(header: Row, below: list[Row]) -> bool:
-    """Whether a row's numbers are several years in order, above values that are no years."""
+def _names_numbers(header: Row, below: list[Row]) -> bool:
+    """Whether a row's numbers are years in order, or count the columns, above values of another kind."""
     numbers = {n: cell for n, cell in enumerate(header.cells) if _is_number(cell)}
-    years = [*numbers.values()]
+    names, values = [*numbers.values()], [_first_value(below, n) for n in numbers]
+    if _are_counted(names):
+        return not all(map(str.isdigit, values))
     return (
-        len(years) > 1
-        and all(map(_YEAR.fullmatch, years))
-        and sorted({*years}) in (years, years[::-1])
-        and not all(_YEAR.fullmatch(_first_value(below, n)) for n in numbers)
+        all(map(_YEAR.fullmatch, names))
+        and sorted({*names}) in (names, names[::-1])
+        and not all(map(_YEAR.fullmatch, values))
+        and (len(names) > 1 or _is_word(values[0]))
     )
 
 

@@ -90,7 +90,9 @@ def text_blocks(
                 if name != "utf-8" or not raw.isascii() or decoder.getstate()[0]:
                     text = decoder.decode(raw, final=not more)
                     data = (text if started else text.removeprefix("\ufeff")).encode()
-                if not started and b"\0" in data[:1000]:  # As in UTF-16 without its mark.
+                if not started and 8 * data[:1000].count(0) > len(
+                    data[:1000]
+                ):  # As in UTF-16 without its mark.
                     raise UnicodeError
             except UnicodeError as error:
                 raise _undecodable(path, line, error, name, "encoding=") from None
@@ -129,9 +131,3 @@ def _undecodable(path: str, line: int, error: Exception, name: str, option: str)
     return core.DataError(
         f"{path}, line {line} is not {name.upper()} text. Save it as UTF-8{other}."
     )
-
-
-def as_text(path: str, file: Any, encoding: str | None = None) -> io.StringIO:
-    """Returns a whole stream as text. `text_blocks` replaces it."""
-    data = b"".join(lines.data for lines in text_blocks(path, file, encoding))
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8")  # type: ignore[return-value]

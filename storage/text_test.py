@@ -1,54 +1,44 @@
 """Text in each encoding that people save comes back as it was written."""
 
+import io
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedline import core
-from feedline.storage import decode_text, spreadsheets
-
-TABLE = st.text(
-    "0123456789.,;-+ \t\r\n#'\"etimflux\N{NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}µ°é€"
-)
+from feedline import core, storage
+from feedline.storage import _text
 
 
 @given(
-    TABLE | st.text(st.characters(codec="utf-8", exclude_characters="\ufeff")),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be"]),
-    st.booleans(),
+    st.text(st.characters(codec="utf-8", exclude_characters="\ufeff\0")) | st.text("a\r\né😀"),
+    st.sampled_from(
+        [("utf-8", None), ("utf-8-sig", None), ("utf-16", "utf-16"), ("gb18030", "gb18030")]
+    ),
+    st.integers(4, 9),
 )
-def test_unicode(text, encoding, legacy):
-    content = ("\ufeff" * (encoding == "utf-16-be") + text).encode(encoding)
-    assert decode_text("f", content, legacy=legacy) == text
+def test_a_block_may_end_inside_a_character_or_a_line_end(text, encodings, size):
+    content, given = text.encode(encodings[0]), encodings[1]
+    assert storage.decode_text("f", content, given) == text
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_text, "_BYTES_PER_BLOCK", size)
+        blocks, found = storage.text_blocks("f", io.BytesIO(content), given), ""
+        for first, data in blocks:
+            assert first == found.count("\n") + 1
+            found += data.decode()
+    assert found == text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-@given(TABLE, st.sampled_from([0, 3000]))
-def test_windows_1252(text, rows_before):
-    text = "1;2\n" * rows_before + text + "\N{RIGHT SINGLE QUOTATION MARK}"
-    assert decode_text("f", text.encode("cp1252"), legacy=True) == text
-    with pytest.raises(core.DataError, match="f is not UTF-8"):
-        decode_text("f", text.encode("cp1252"))
+@pytest.mark.parametrize("encoding", ["cp1251", "shift_jis"])
+def test_another_encoding_is_refused_with_its_line(encoding, monkeypatch):
+    monkeypatch.setattr(_text, "_BYTES_PER_BLOCK", 100)
+    content = ("a\r\n" * 500 + "Да\n").encode(encoding)
+    with pytest.raises(core.DataError, match="f, line 501 is not UTF-8.*encoding=.*cp1252.*utf-16"):
+        [*storage.text_blocks("f", io.BytesIO(content))]
+    with pytest.raises(core.DataError, match=r"f, line 501 is not UTF-8 text. Save it as UTF-8\.$"):
+        storage.decode_text("f", content)
 
 
-def test_a_title_in_another_encoding_does_not_hide_the_numbers():
-    content = "光度曲線、一\n1,2\n".encode("shift_jis")
-    assert spreadsheets.lines_of("f", content)[1] == (2, "1,2")
-
-
-def test_a_quoted_cell_may_hold_a_line_break():
-    content = b'# 5,"a\r\n1,"x\r\n\r\ny",2\r\n\r\n3,5" wide,4\r\n"open,5\r\n6'
-    lines = spreadsheets.lines_of("f", content)
-    assert [number for number, _ in lines] == [1, 2, 6, 7, 8]
-    assert spreadsheets.cells_of(lines[1][1], ",") == ["1", "x\n\ny", "2"]
-
-
-def test_a_comment_that_names_an_encoding_is_only_a_comment():
-    assert decode_text("f", "# coding: cp1252\né".encode(), legacy=True)[-1] == "é"
-
-
-@pytest.mark.parametrize(
-    ("content", "what"), [(b"PK\3\4\0\xff", "a spreadsheet"), (b"\xd0\0", "not text")]
-)
-def test_a_binary_file_is_named(content, what):
-    with pytest.raises(core.DataError, match=f"f is {what}"):
-        spreadsheets.lines_of("f", content)
+def test_a_spreadsheet_is_named():
+    with pytest.raises(core.DataError, match="f is a spreadsheet"):
+        [*storage.text_blocks("f", io.BytesIO(b"PK\3\4\0\xff"))]

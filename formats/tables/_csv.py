@@ -11,11 +11,13 @@ from typing import Any
 from feedline import storage
 from feedline.formats._arrow import arrow, plain
 from feedline.formats.tables import _cell_types
-from feedline.formats.tables._readers import Survey, Text
+from feedline.formats.tables._readers import Options, Survey, Text
 
 
 class Csv(Text):
-    """A CSV file. `columns` has the names of those that it reads."""
+    """A CSV file. `choose_types` gives it the types of its columns, and the decimal `mark`."""
+
+    mark = "."
 
     def survey(self, threads: int) -> None:
         """Reads the file again if it turns out to be tab-separated with no quoting."""
@@ -32,7 +34,6 @@ class Csv(Text):
             if not (given or self.found.evidence.get(name)):
                 self.found.types.pop(name, None)
                 self.found.names.pop(name)
-        self.columns = [*self.found.types]
 
     @property
     def _may_be_unquoted(self) -> bool:
@@ -71,14 +72,39 @@ class Csv(Text):
             }
         return columns, found
 
-    def place_of(self, first_row: int, row: int) -> str:
-        """Names the line in which a row of a block starts. It reads the file again."""
-        return self._place(0, first_row + row)
+    def column(self, batch: Any, name: str, first_row: int) -> Any:
+        """Converts the cells."""
+        cells, kind = super().column(batch, name, first_row), self.found.types.get(name)
+        if name not in self._header.types or cells.type != arrow().string():
+            return cells
+        if kind != cells.type:
+            return _cell_types.converted(
+                cells, name, kind, self.mark, lambda row: self._place(0, first_row + row)
+            )
+        if self._options.fill.is_for(name, kind):
+            return cells
+        # Null cells have no bytes, so they become empty with no copy.
+        return arrow().Array.from_buffers(kind, len(cells), [None, *cells.buffers()[1:]])
 
     def _place(self, first: int, row: int) -> str:
+        """Names the line of a row, counted from the block that starts in line `first`. It reads again."""
         blocks = self._dialect.blocks(super()._blocks(), repr)
         rows = (r for b in blocks if b.first >= first for r in self._dialect.rows(b, repr))
         return f"line {next(itertools.islice(rows, row, None)).line} of {self.path}"
+
+
+def choose_types(files: list[Csv], options: Options) -> None:
+    """Gives each column the type that fits its cells in all the surveyed files."""
+    whole = Survey()
+    for file in files:
+        whole.add(Survey(evidence={name: {} for name in file.found.types} | file.found.evidence))
+    given = {name: options.type_of(name) for name in options.dtypes}
+    for name, kinds in whole.evidence.items():
+        if kinds.keys() <= {"mark"} and isinstance(fill := options.fill.value(name), int | float):
+            given.setdefault(name, arrow().scalar(fill).type)  # It has no value of its own.
+    types, mark = _cell_types.types_of(whole.evidence, given, options.decimal)
+    for file in files:
+        file.found.types, file.mark = {name: types[name] for name in file.found.types}, mark
 
 
 def _distinct(given: tuple[str, ...]) -> list[str]:

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import urllib.parse
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from feedline import core, storage
@@ -22,14 +22,17 @@ KINDS = {
     "text": (".txt",),
 }
 
+METADATA = ("dataset_info.json", "dataset_dict.json", "state.json", "dataset-metadata.json")
+
 _SUFFIX = re.compile(r"(\.[a-z]+)(\.(gz|gzip|bz2|xz|zstd?))?$")
 # Hugging Face keeps the results of `map` beside a dataset's own files, and Excel keeps a lock.
 _NO_DATA = re.compile(
-    r"[._]|~\$|cache-.*\.arrow$|(readme|licen[cs]e)\b|.*\.md$|(dataset.(info|dict|metadata)s?|state)\.json$",
-    re.IGNORECASE,
+    r"[._]|~\$|cache-.*\.arrow$|(readme|licen[cs]e)(\.txt)?$|.*\.md$", re.IGNORECASE
 )
 _JSON_ROWS = re.compile(rb"\s*(\[\s*\{|\{.*\}\s*\n\s*\{)")
 _PARTITION = re.compile(r"([^/=]+)=([^/]*)/")
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_LITERAL = re.compile(rf"-?(0|[1-9][0-9]{{0,17}})(\.[0-9]+)?|true|false|{_NULL}")
 _BELOW_TABLE = re.compile(r"(/[^/=]+=[^/]*)*/[^/]*$")
 _LARGEST_LOG = 1 << 31
 
@@ -58,7 +61,7 @@ def kind_of(name: str) -> str | None:
 
 def is_data(name: str) -> bool:
     """Whether a file with this name, in a folder, may hold rows."""
-    return not _NO_DATA.match(name) or (kind_of(name) in ("csv", "tsv") and name[0].isalpha())
+    return not _NO_DATA.match(name)
 
 
 def tables_among(files: list[str], kind: str | None) -> list[str]:
@@ -67,16 +70,15 @@ def tables_among(files: list[str], kind: str | None) -> list[str]:
     JSON files count if they hold rows, and text files if there is nothing else.
     """
     kinds = {file: kind_of(name) for file in files if is_data(name := storage.base_name(file))}
-    if kind or {*kinds.values()} in ({"text"}, {None}):
-        named = [file for file in kinds if kinds[file] == (kind or "text")]
-        return named or [*kinds] * bool(kind)
+    if kind:
+        return [file for file in kinds if kinds[file] == kind] or [*kinds]
     # A shard with one row looks like metadata, so files that differ only by a number count together.
     shards = collections.defaultdict(list)
     for file in (file for file in kinds if kinds[file] == "json"):
         shards[re.sub(r"[\da-f-]*\d[\da-f-]*", "", storage.base_name(file))].append(file)
     rows = {file for each in shards.values() if any(map(_holds_rows, each[:8])) for file in each}
     found = [file for file in kinds if file in rows or kinds[file] not in ("json", "text", None)]
-    return found or [*kinds] * ({*kinds.values()} == {"json"})
+    return [*kinds] if not found and {*kinds.values()} in ({"json"}, {"text"}) else found
 
 
 def _holds_rows(path: str) -> bool:
@@ -103,26 +105,29 @@ def entries(path: str, is_folder: bool, files: list[str], kind: str | None) -> I
             logs[table] = _delta_files(folder)
     if is_folder and (lost := {name for log in logs.values() for name in log} - {*names}):
         raise core.DataError(f"The log of a Delta table lists {min(lost)}, which is missing.")
-    for file, name in zip(files, names, strict=True):
+    partitions = _typed([dict(_PARTITION.findall(name.removeprefix(top))) for name in names])
+    for file, name, partition in zip(files, names, partitions, strict=True):
         if (own := kind or kind_of(name)) is None:
             raise core.ArgumentError(
                 f"Cannot tell the format of {file} from its suffix. Pass format= with one of "
                 f"{', '.join(KINDS)}. Save a spreadsheet as CSV."
             )
         if (log := next((logs[table] for table in logs if name.startswith(table)), None)) is None:
-            named = _PARTITION.findall(name.removeprefix(top))
-            yield Entry(file, own, {k: urllib.parse.unquote(v) for k, v in named}, "json" in own)
+            yield Entry(file, own, partition, evolves="json" in own)
         elif name in log:
             yield Entry(file, own, log[name], evolves=True)
 
 
-def partition_column(values: Iterable[Any], from_names: bool) -> Any:
-    """Returns a partition's value for each file. Folders' names are text, unless all are numbers or bools."""
-    given = [None if value == "__HIVE_DEFAULT_PARTITION__" else value for value in values]
-    if from_names and all(v is None or re.fullmatch(r"[-+.\de]+|true|false", v) for v in given):
-        with contextlib.suppress(ValueError, OverflowError, TypeError):
-            return arrow().array([value and json.loads(value) for value in given])
-    return arrow().array(given)
+def _typed(partitions: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Decodes the values in folders' names. A column's are text, unless all are numbers or bools."""
+    texts = {k for each in partitions for k, v in each.items() if not _LITERAL.fullmatch(v)}
+
+    def decoded(key: str, value: str) -> Any:
+        if value == _NULL:
+            return None
+        return urllib.parse.unquote(value) if key in texts else json.loads(value)
+
+    return [{key: decoded(key, value) for key, value in each.items()} for each in partitions]
 
 
 def _delta_files(folder: str) -> dict[str, dict[str, Any]]:
@@ -137,8 +142,9 @@ def _delta_files(folder: str) -> dict[str, dict[str, Any]]:
                     copy.write(storage.read_bytes(storage.join(log, name), _LARGEST_LOG))
         try:
             table = delta.DeltaTable(local)
-            mapped = (
-                table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
+            mapped = table.metadata().configuration.get("delta.columnMapping.mode") in (
+                "id",
+                "name",
             )
             masked = "deletionVectors" in (table.protocol().reader_features or ())
             if mapped or (masked and arrow().table(table.deletion_vectors()).num_rows):
@@ -152,10 +158,7 @@ def _delta_files(folder: str) -> dict[str, dict[str, Any]]:
                 f"Cannot read the log of the Delta table {folder}: {error}"
             ) from error
     rows = added.select([name for name in ("path", "partition") if name in added.column_names])
+    inside = os.path.join(storage.without_query(folder), "")
     return {
-        os.path.join(storage.without_query(folder), urllib.parse.unquote(row["path"])): row.get(
-            "partition"
-        )
-        or {}
-        for row in rows.to_pylist()
+        inside + urllib.parse.unquote(x["path"]): x.get("partition") or {} for x in rows.to_pylist()
     }

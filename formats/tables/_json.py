@@ -16,7 +16,7 @@ import numpy as np
 from feedline import core, storage
 from feedline.formats import _arrow
 from feedline.formats._arrow import arrow
-from feedline.formats.tables._readers import Survey, Text
+from feedline.formats.tables._readers import Options, Survey, Text
 
 _CHARACTERS_PER_BLOCK = 4 << 20
 _SPACE = re.compile(r"\s*")
@@ -93,6 +93,22 @@ class Json(Text):
         return columns, found
 
 
+def without_one_type(files: list[Json], options: Options) -> dict[str, str]:
+    """Returns the columns of some surveyed files that are kept as "text" or as "json"."""
+    whole = Survey()
+    for file in files:
+        whole.add(file.found)
+
+    def is_uneven(name: str, kind: Any) -> bool:
+        """Whether the objects in a list differ in their keys, as a chat's messages do."""
+        paths = (path for path, _ in _arrow.walk(arrow().nulls(0, kind), (name,)))
+        fields = (path for path in paths if None in path and path[-1] is not None)
+        return any(whole.has_gaps(x) and not options.fill.covers(_arrow.name_of(x)) for x in fields)
+
+    mixed = (name for name, kind in whole.types.items() if kind is None or is_uneven(name, kind))
+    return {name: "json" if name in whole.evidence else "text" for name in mixed}
+
+
 def _parsed(data: bytes) -> Any:
     """Returns a table with a row for each line that is not empty, or None."""
     text = np.frombuffer(data, np.uint8)
@@ -110,7 +126,7 @@ def _parsed(data: bytes) -> Any:
             )
             options = module.ParseOptions(explicit_schema=arrow().schema(texts))
             table = module.read_json(arrow().py_buffer(data), whole, options)
-        table.validate(full=b"\\ud" in data or b"\\uD" in data if b"\\" in data else False)
+        table.validate(full=b"\\" in data)  # An escape may be half a surrogate pair.
         for column in table.columns:
             for _, values in _arrow.walk(_arrow.plain(column), ()):
                 if types.is_floating(values.type) and (abs(values.to_numpy(False)) >= 2**53).any():

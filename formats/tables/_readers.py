@@ -8,7 +8,6 @@ import collections
 import contextlib
 import dataclasses
 import itertools
-import json
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -16,12 +15,11 @@ from typing import Any
 import numpy as np
 
 from feedline import core, storage
-from feedline.formats import _arrow, _hub_features
+from feedline.formats import _arrow
 from feedline.formats._arrow import arrow
 from feedline.formats.tables._files import Entry
+from feedline.formats.tables._fill import Fill
 
-_BYTES_PER_BLOCK = 8 << 20
-_MOST_ROWS = 1 << 17
 _FIRST_MESSAGES = 100
 
 
@@ -30,7 +28,7 @@ class Options:
     """As for `TableSource`."""
 
     columns: tuple[str, ...] | None
-    fill: Any
+    fill: Fill
     dtypes: dict[str, np.dtype[Any]]
     csv: storage.CsvOptions
     quoted: bool | None
@@ -38,6 +36,11 @@ class Options:
     encoding: str
     field: str | None
     skip_bad: bool
+
+    def type_of(self, name: str) -> Any:
+        """Returns the Arrow type for a name in `dtypes`."""
+        dtype = self.dtypes[name]
+        return arrow().string() if dtype.kind == "O" else arrow().from_numpy_dtype(dtype)
 
     def wants(self, name: str) -> bool:
         """Whether a column or a field is chosen, holds one that is, or lies within one."""
@@ -150,6 +153,20 @@ class Reader(abc.ABC):
     def chunks(self) -> Iterator[Iterator[Any]]:
         """Yields an iterator over each chunk's batches, which have the wanted columns."""
 
+    def column(self, batch: Any, name: str, first_row: int) -> Any:
+        """Returns a column of one of its batches, or else its partition's value, or nulls."""
+        if name in self.found.types and batch.schema.get_field_index(name) >= 0:
+            return batch[name]
+        return arrow().repeat(self.entry.partition.get(name), len(batch))
+
+    def add_partition(self) -> None:
+        """Adds to `found` the columns that only the file's folders or a log give."""
+        own = {k: [v] for k, v in self.entry.partition.items() if k not in self.found.names}
+        self.found.add(self._survey_of(arrow().table(own).schema))
+        self.found.counts.update(
+            {(k,): sum(self.sizes) for k, (v,) in own.items() if v is not None}
+        )
+
     def notes(self) -> dict[str, dict[str, Any]]:
         """Returns what the file says its leaves mean."""
         return {}
@@ -160,188 +177,6 @@ class Reader(abc.ABC):
         wanted = (field for field in schema if self._options.wants(field.name))
         types = {f.name: _arrow.with_leaves(f.type, (), lambda kind, _: kind) for f in wanted}
         return Survey(dict.fromkeys(schema.names), types)
-
-
-class _Stored(Reader):
-    """A binary file, which states its types."""
-
-    def survey(self, threads: int) -> None:
-        """Reads the schema, and those columns whose nulls could change their type."""
-        self._local = self._scratch if storage.is_url(self.path) else self.path
-        with contextlib.closing(self._content()) as blocks:
-            if next(blocks, None) is not None and self._local != self.path:
-                with open(self._local, "wb") as copy:
-                    copy.writelines(blocks)
-        self._schema = self._open()
-        empty = arrow().record_batch([arrow().nulls(0, f.type) for f in self._schema], self._schema)
-        self.found = self._survey_of(self._plain(empty)[0].schema)
-        self.found.counts[()] = rows = sum(self.sizes)
-        unknown = []
-        for name, kind in self.found.types.items():
-            leaves = dict(_arrow.walk(arrow().nulls(0, kind), (name,)))
-            if any(cannot_be_null(x.type) for x in leaves.values()) and self._may_have_nulls(name):
-                unknown.append(name)
-            else:
-                self.found.counts.update({path: rows for path in leaves if None not in path})
-        for batch in itertools.chain(*self._read(unknown)) if unknown else ():
-            for name, column in zip(
-                unknown, self._plain(batch)[0].select(unknown).columns, strict=True
-            ):
-                self.found.count(name, _arrow.plain(column))
-
-    def chunks(self) -> Iterator[Iterator[Any]]:
-        """Yields batches of a bounded size."""
-        for chunk in self._read([*self.found.types]):
-            yield (self._plain(part)[0] for batch in chunk for part in _bounded(batch))
-
-    def notes(self) -> dict[str, dict[str, Any]]:
-        """Returns Hugging Face's features."""
-        if b"huggingface" in (self._schema.metadata or ()):
-            for batch in filter(len, itertools.chain(*self._read([*self.found.types]))):
-                return self._plain(next(_bounded(batch)))[1]
-        return {}
-
-    def _content(self) -> Any:
-        with storage.opened(self.path) as (file, _):
-            yield b""
-            yield from iter(lambda: file.read(_BYTES_PER_BLOCK), b"")
-
-    def _plain(self, batch: Any) -> tuple[Any, Any]:
-        for place, name in enumerate(batch.schema.names):
-            if shape := _foreign_shape(batch.schema.field(place)):
-                tensors = _arrow.as_tensors(_arrow.plain(batch.column(place)), shape)
-                batch = batch.set_column(place, name, tensors)
-        return _hub_features.plain_table(batch, self._schema)
-
-    @abc.abstractmethod
-    def _open(self) -> Any:
-        """Sets `sizes`, and returns the schema."""
-
-    @abc.abstractmethod
-    def _read(self, names: list[str]) -> list[Iterator[Any]]:
-        """Returns an iterator for each chunk, over some columns as they are stored."""
-
-    def _may_have_nulls(self, name: str) -> bool:
-        return True
-
-
-def cannot_be_null(kind: Any) -> bool:
-    """Whether a type has no value like NaN, or is not known yet."""
-    types = arrow().types
-    return bool(types.is_integer(kind) or types.is_boolean(kind) or types.is_null(kind))
-
-
-def _foreign_shape(field: Any) -> list[int] | None:
-    """Returns the shape of Hugging Face's and Ray's tensors, whether or not their types are imported."""
-    metadata = field.metadata or {}
-    name, text = (metadata.get(b"ARROW:extension:" + key, b"") for key in (b"name", b"metadata"))
-    if isinstance(field.type, arrow().ExtensionType):
-        name, text = field.type.extension_name.encode(), field.type.__arrow_ext_serialize__()
-    with contextlib.suppress(ValueError, LookupError, TypeError):
-        if name.startswith((b"datasets.features.features.Array", b"ray.data.arrow_tensor")):
-            return [*map(int, json.loads(text)[0] if b"datasets" in name else json.loads(text))]
-    return None
-
-
-def _bounded(batch: Any) -> Iterator[Any]:
-    """Halves a batch until each part is small, with its dictionaries' strings written out."""
-    size = batch.nbytes
-    for _, values in (each for column in batch.columns for each in _arrow.walk(column, ())):
-        if isinstance(values, arrow().DictionaryArray) and _arrow.is_text(values.dictionary.type):
-            lengths = arrow(".compute").binary_length(_arrow.plain(values.dictionary))
-            size += (lengths.take(values.indices).sum().as_py() or 0) - values.dictionary.nbytes
-    if size <= 2 * _BYTES_PER_BLOCK or len(batch) < 2:
-        yield batch
-    else:
-        yield from _bounded(batch[: len(batch) // 2])
-        yield from _bounded(batch[len(batch) // 2 :])
-
-
-class Parquet(_Stored):
-    """A Parquet file, whose chunks are its row groups."""
-
-    def _open(self) -> Any:
-        with self._file() as file:
-            groups = [*map(file.metadata.row_group, range(file.num_row_groups))]
-            chunks = [group.column(n) for group in groups for n in range(group.num_columns)]
-            self.sizes, schema = [group.num_rows for group in groups], file.schema_arrow
-        self._nullable = {
-            c.path_in_schema for c in chunks if getattr(c.statistics, "null_count", 1) != 0
-        }
-        # A few bytes of indices can stand for any amount of text, so those stay a dictionary at first.
-        self._repeated = {
-            c.path_in_schema
-            for c in chunks
-            if c.physical_type == "BYTE_ARRAY"
-            and c.has_dictionary_page
-            and c.total_compressed_size - (c.data_page_offset - c.dictionary_page_offset)
-            < 3 * c.num_values + 1000
-        }
-        # Spark's INT96 times are read as nanoseconds, unless one is out of their range.
-        if old := [*{c.path_in_schema for c in chunks if c.physical_type == "INT96"}]:
-            with self._file(coerce_int96_timestamp_unit="ms") as file:
-                columns = (column for batch in file.iter_batches(columns=old) for column in batch)
-                for _, times in (each for column in columns for each in _arrow.walk(column, ())):
-                    if (
-                        times.type == arrow().timestamp("ms")
-                        and (
-                            abs(times.cast("int64").fill_null(0).to_numpy()) >= 2**63 // 10**6
-                        ).any()
-                    ):
-                        self._hints[Parquet] = "us"
-        return schema
-
-    def _may_have_nulls(self, name: str) -> bool:
-        return any(f"{path}.".startswith(f"{name}.") for path in self._nullable)
-
-    def _read(self, names: list[str]) -> list[Iterator[Any]]:
-        """Reads page by page, however large the row groups are."""
-        with self._file() as file:
-            footer = file.metadata
-
-        def batches(number: int) -> Iterator[Any]:
-            group = footer.row_group(number)
-            values = sum(group.column(n).num_values for n in range(group.num_columns))
-            blocks = max(group.total_byte_size, 4 * values) // _BYTES_PER_BLOCK + 1
-            rows = min(group.num_rows // blocks + 1, _MOST_ROWS)
-            with self._file(metadata=footer, read_dictionary=[*self._repeated]) as file:
-                yield from file.iter_batches(rows, [number], names, use_threads=blocks > 2)
-
-        return [*map(batches, range(len(self.sizes)))]
-
-    @contextlib.contextmanager
-    def _file(self, **options: Any) -> Iterator[Any]:
-        options.setdefault("coerce_int96_timestamp_unit", self._hints.get(Parquet))
-        with arrow().OSFile(os.fsencode(self._local)) as file:
-            yield arrow(".parquet").ParquetFile(
-                file,
-                buffer_size=1 << 16,
-                pre_buffer=False,
-                page_checksum_verification=True,
-                **options,
-            )
-
-
-class Ipc(_Stored):
-    """Arrow's own format, as a file (Feather) or as a stream (Hugging Face). It is one chunk."""
-
-    def _open(self) -> Any:
-        batches = self._all()
-        schema = next(batches)
-        self.sizes = [sum(map(len, batches))]
-        return schema
-
-    def _read(self, names: list[str]) -> list[Iterator[Any]]:
-        batches = (batch.select(names) for batch in itertools.islice(self._all(), 1, None))
-        return [(batch.validate(full=True) or batch for batch in batches)]
-
-    def _all(self) -> Iterator[Any]:
-        """Yields the schema, and then the batches."""
-        with arrow().memory_map(os.fsencode(self._local)) as file:
-            whole = file.read_at(6, 0) == b"ARROW1"
-            reader = (arrow(".ipc").open_file if whole else arrow(".ipc").open_stream)(file)
-            yield reader.schema
-            yield from map(reader.get_batch, range(reader.num_record_batches)) if whole else reader
 
 
 class Text(Reader):

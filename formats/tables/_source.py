@@ -15,6 +15,7 @@ from feedline.formats._format import Format, Input
 from feedline.formats.tables import _conversion, _files
 from feedline.formats.tables._conversion import Conversion
 from feedline.formats.tables._files import Entry
+from feedline.formats.tables._fill import Fill
 from feedline.formats.tables._readers import Options
 
 
@@ -96,7 +97,7 @@ class TableSource(pipeline.Wrapper):
             )
         options = Options(
             _as_names(columns),
-            dict(fill) if isinstance(fill, Mapping) else fill,
+            Fill(dict(fill) if isinstance(fill, Mapping) else fill),
             {name: core.as_dtype(dtype) for name, dtype in (dtypes or {}).items()},
             storage.CsvOptions(separator, header, (quote or '"') if quoted in (None, True) else ""),
             True if quote and quoted is None else quoted,
@@ -209,7 +210,9 @@ class Tables(Format):
                     f"{path} is an Iceberg or Hudi table, whose files include deleted rows. "
                     "Save its rows as Parquet."
                 )
-            if left := [n for n in others if _files.kind_of(n) == "json" and _files.is_data(n)]:
+            if left := [
+                n for n in others if _files.kind_of(n) == "json" and n not in _files.METADATA
+            ]:
                 warnings.warn(
                     f"JSON files of {path} are left out, such as {left[0]}. Name them to read them.",
                     stacklevel=1,

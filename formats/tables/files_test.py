@@ -93,6 +93,7 @@ def test_a_delta_table_gives_its_current_rows(tmp_path):
             repr(columns(TableSource(f"{server.url}/delta", storage_options=server.options)))
             == expected
         )
+    assert columns(TableSource(folder / "p=1" / "*"))["p"] == [b"1"]
     for file in (folder / "p=1").iterdir():
         file.unlink()
     with pytest.raises(core.DataError, match="which is missing"):

@@ -274,7 +274,7 @@ def test_a_json_document_is_read_in_blocks_of_any_size(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_text, "_BYTES_PER_BLOCK", size)
         source = TableSource(path, field="rows" if nested else None)
-    assert json.dumps(rows_of(source)) == json.dumps(rows)
+    assert json.dumps(rows_of(source), sort_keys=True) == json.dumps(rows, sort_keys=True)
 
 
 @pytest.mark.parametrize(
