@@ -93,4 +93,5 @@ def _batches() -> harness.Results:
 
 
 if __name__ == "__main__":
-    harness.run({"batches": _batches, "conversion": light_curves.measure_all}, rounds=7)
+    parts = {"batches": _batches, "conversion": light_curves.measure_all}
+    harness.run(parts, rounds=7, on_request=[] if harness.installed("pyarrow") else ["conversion"])
