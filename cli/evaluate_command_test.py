@@ -46,7 +46,7 @@ def folder(tmp_path_factory):
     for split, some in splits.items():
         write_examples(folder / f"named/dev_set-{split}-00000-of-00001", some)
         write_examples(folder / f"nested/{split}/a.tfrecord", some)
-    (folder / "holes.csv").write_text("a,b,label\n1,,0\n1,2,0\n")
+    (folder / "latin.csv").write_bytes(b"a,label\n\xe9,0\n")
     coral.write_tree(folder / "junk", {"red/a.png": "no image"})
     (folder / "cut.tfrecord").write_bytes((folder / "shards/a.tfrecord").read_bytes()[:-9])
     background = np.vstack([np.ones((1, 12)) / 4, WEIGHTS])
@@ -120,7 +120,7 @@ def test_a_table_and_a_regression_model(tmp_path):
         ("evaluate m.tflite --data nowhere", "nowhere"),
         ("evaluate m.tflite --data named --split val", "no split 'val'. Available: test, train"),
         ("evaluate m.tflite --data junk", "junk/red/a.png: "),
-        ("evaluate m.tflite --data holes.csv", "--fill"),
+        ("evaluate m.tflite --data latin.csv", "--encoding"),
         ("evaluate m.tflite --data cut.tfrecord", "cut.tfrecord"),
         ("compare m.tflite m.tflite --data cut.tfrecord --enable_assertion", "cut.tfrecord"),
         ("compare m.tflite m.tflite --data=", "--data is empty"),

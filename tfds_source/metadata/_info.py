@@ -1,5 +1,6 @@
 """A prepared dataset's metadata, from dataset_info.json and the files next to it."""
 
+import codecs
 import dataclasses
 import functools
 import json
@@ -314,7 +315,11 @@ def shard_names(template: str, dataset: str, split: str, file_format: str, count
 
 
 def _read_text(path: str) -> str:
-    return storage.decode_text(path, storage.read_bytes(path, LARGEST_METADATA_FILE))
+    content = storage.read_bytes(path, LARGEST_METADATA_FILE)
+    is_marked = content.startswith(
+        (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    )  # As PowerShell saves.
+    return storage.decode_text(path, content, "utf-16" if is_marked else None)
 
 
 def read_json(path: str) -> Any:
