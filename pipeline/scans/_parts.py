@@ -117,14 +117,30 @@ class Parts:
 
     def write_all(self, results: Iterable[Any], notes: dict[str, Any], *, durable: bool) -> None:
         """Makes the result with no parts, from batches of one spec. The caller holds an exclusive lock."""
-        first = next(given := (as_batch(x) for x in results if not isinstance(x, Skipped)))
-        manifest = Manifest.for_spec(_stored_spec.of_batch(first))
-        writer = _folder.Writer(self._result, manifest)
-        for batch in itertools.chain([first], given):
-            self._require_room(manifest.size + batches.size_in_bytes(batch))
-            writer.append(_rows_of(batch), _flat.flattened(batch, manifest.spec))
+        stored = notes | {"skipped": 0, "damaged": []}
+
+        def given() -> Iterator[core.Batch]:
+            for each in results:
+                if isinstance(each, Skipped):
+                    _note_damage(stored, each.rows)
+                else:
+                    yield as_batch(each)
+
+        first = next(rest := given(), None)
+        manifest = Manifest.for_spec({} if first is None else _stored_spec.of_batch(first))
+        writer, slots = _folder.Writer(self._result, manifest), [*_flat.slots(manifest.spec)]
+        for batch in () if first is None else itertools.chain([first], rest):
+            if rows := _rows_of(batch):
+                own = _stored_spec.of_batch(batch)
+                if [*_flat.slots(_stored_spec.widened(manifest.spec, own))] != slots:
+                    raise core.ArgumentError(
+                        f"With direct=True every batch must be like the first, {manifest.spec}, but one "
+                        f"is {own}. Leave that argument out."
+                    )
+                self._require_room(manifest.size + batches.size_in_bytes(batch))
+                writer.append(rows, _flat.flattened(batch, manifest.spec))
         writer.flush(durable=durable)
-        manifest.notes = notes | {"skipped": 0, "damaged": []}
+        manifest.notes = stored
         manifest.write(os.path.join(self._result, MANIFEST), durable=durable)
 
     def _note(self, spec: Any, size: int) -> None:

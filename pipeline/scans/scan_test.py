@@ -25,6 +25,7 @@ from feedline.pipeline import (
     Subset,
     Wrapper,
     materialize,
+    scan,
     statistics,
 )
 from feedline.pipeline.scans import _parts
@@ -362,9 +363,9 @@ def test_damaged_rows_are_skipped_on_request_and_come_back_once_mended(monkeypat
     monkeypatch.setenv("DAMAGED", "1")
     with pytest.raises(core.DamagedDataError, match="skip_damaged=True"):
         materialize(source)
-    for scan in (materialize, functools.partial(Filter, predicate=above(-1), version=1)):
+    for run in (materialize, functools.partial(Filter, predicate=above(-1), version=1)):
         with pytest.warns(UserWarning, match="3 damaged rows"):
-            assert ids_of(Loader(scan(source, skip_damaged=True), 50)) == intact
+            assert ids_of(Loader(run(source, skip_damaged=True), 50)) == intact
     assert sorted(ids_of(Loader(source, 8, length_buckets=[5], skip_damaged=True))) == intact
     monkeypatch.delenv("DAMAGED")
     assert len(materialize(source, skip_damaged=True)) == 200
@@ -438,3 +439,22 @@ def test_a_long_scan_shows_a_bar(capsys, monkeypatch):
 def test_mistakes_are_named(make, message):
     with pytest.raises(core.FeedlineError, match=message):
         make(Documents(SIZES))
+
+
+@pytest.mark.parametrize("later", [lambda ids: ids / 2, lambda ids: ids[:, None]])
+def test_a_direct_scan_refuses_a_batch_that_is_unlike_the_first(later):
+    def changing(_, ids):
+        return later(ids) if ids[0] else ids
+
+    with pytest.raises(core.ArgumentError, match="must (have the same|be like the first)"):
+        scan(Numbers(99), changing, action="Changing", direct=True)
+
+
+def test_a_direct_scan_counts_the_rows_that_it_skips():
+    def checked(_, ids):
+        if 7 in ids:
+            raise core.DamagedDataError("It is cut.")
+        return ids
+
+    made = scan(Numbers(99), checked, action="Checking", direct=True, skip_damaged=True)
+    assert (len(made), made[7], made.manifest.notes["damaged"]) == (98, 8, [[7, 7]])
