@@ -21,3 +21,8 @@ def test_without_simplejpeg_a_jpeg_has_the_same_settings(channels, monkeypatch):
     assert (second.quantization, second.layer) == (first.quantization, first.layer)
     errors = [np.abs(images.decode(file, channels) - ramp).mean() for file in (usual, other)]
     assert errors[1] <= 1.1 * errors[0]
+
+
+def test_a_grey_image_with_an_added_axis_is_encoded():
+    pixels = np.arange(12, dtype=np.uint8).reshape(3, 4)[..., None]
+    np.testing.assert_array_equal(images.decode(images.encode_image(pixels, "png"), 1), pixels)
