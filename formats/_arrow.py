@@ -10,6 +10,8 @@ import numpy as np
 from feedline import core
 from feedline.core import nest
 
+_DEEPEST = 60
+
 Path: TypeAlias = tuple[str | None, ...]
 """The place of nested values: a column's name, and then a field's name, or None for a list's items."""
 
@@ -150,6 +152,8 @@ def as_tensors(lists: Any, shape: Sequence[int], axes: Sequence[int] | None = No
 
 def walk(column: Any, path: Path) -> Iterator[tuple[Path, Any]]:
     """Yields a column, and the values at each level within it."""
+    if len(path) > _DEEPEST:
+        raise arrow().ArrowInvalid(f"it has values that are nested more than {_DEEPEST} deep")
     yield path, column
     for key, child in _children(column):
         yield from walk(child, (*path, key))

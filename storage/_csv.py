@@ -29,6 +29,10 @@ def refuse(error: core.DataError) -> None:
     raise error
 
 
+def _end_of(pattern: re.Pattern[bytes], data: bytes, start: int = 0) -> int:
+    return found.end() if (found := pattern.match(data, start)) else start
+
+
 @dataclasses.dataclass(frozen=True)
 class Dialect:
     """How one CSV file is written, as `find_dialect` finds it.
@@ -60,29 +64,31 @@ class Dialect:
 
         Their quotes are checked. Rows of separators at the end of the file are left out.
         """
-        separator, quote = re.escape(self.separator), re.escape(self.quote)
-        cell = f"{quote}(?:[^{quote}]++|{quote}{quote})*+"
-        empty = f"(?:[{separator} ]|{quote}{quote})*+" if len(self.names) > 1 else " *+"
-        blank_end = re.compile(f"(?<![^\n])(?:{empty}\n)*+\\Z".encode())
+        whole_rows, open_row, blank_rows = self._patterns()
         rest, line, ended = b"", self.start, True
         for first, data in text:
             if first < self.start:
                 data = b"".join(data.split(b"\n", self.start - first)[self.start - first :])
             ended = data.endswith(b"\n")
             data = rest + self.tidy(data if ended or not data else data + b"\n")
-            end = self._end_of_rows(data, cell)
-            while end < len(data) and self._is_closed(data, end, cell):
+            end = (
+                _end_of(whole_rows, data)
+                if self.quote and self.quote.encode() in data
+                else len(data)
+            )
+            while end < len(data) and not open_row.match(data, end):
                 skip(self._bad_quote(line + data.count(b"\n", 0, end)))
                 data = data[:end] + data[data.index(b"\n", end) :]
-                end = self._end_of_rows(data, cell)
-            filled = len(data[:end].rstrip(f"{self.separator}{self.quote} \n".encode()))
-            end = blank.start() if (blank := blank_end.search(data, filled, end)) else end
+                end = _end_of(whole_rows, data, end)
+            last = data.rfind(b"\n", 0, max(end - 1, 0)) + 1
+            runs = blank_rows.finditer(data, 0, end) if blank_rows.match(data, last, end) else ()
+            end = {run.end(): run.start() for run in runs}.get(end, end)
             data, rest = data[:end], data[end:]
             if data:
                 yield Lines(line, data if ended or rest else data[:-1])
                 line += count_lines(data)
             check_length(self.path, line, len(rest))
-        if (end := self._end_of_rows(rest, cell)) < len(rest):
+        if (end := _end_of(whole_rows, rest)) < len(rest):
             raise self._bad_quote(line + rest.count(b"\n", 0, end))
 
     def tidy(self, data: bytes) -> bytes:
@@ -135,25 +141,21 @@ class Dialect:
             else:
                 yield Row(line, cells[:width] + [""] * (width - len(cells)))
 
-    def _end_of_rows(self, data: bytes, cell: str) -> int:
-        """Returns where the first row starts that has an open or misplaced quote, or else the end."""
-        if not self.quote or self.quote.encode() not in data:
-            return len(data)
-        return re.match(f"(?:{self._cells(cell)}\n)*+".encode(), data).end()  # type: ignore[union-attr]
-
-    def _is_closed(self, data: bytes, start: int, cell: str) -> bool:
-        """Whether the faulty row at `start` is wrong whatever text follows."""
-        return not re.compile(f"{self._cells(cell)} *{cell}\\Z".encode()).match(data, start)
-
-    def _cells(self, cell: str) -> str:
-        separator, quote, pad = (
+    def _patterns(self) -> list[re.Pattern[bytes]]:
+        """Returns patterns for valid rows, for a row that ends inside quotes, and for empty rows."""
+        # Text has no carriage returns, so one stands in where nothing quotes.
+        mark, quote, pad = (
             re.escape(self.separator),
-            re.escape(self.quote),
+            re.escape(self.quote or "\r"),
             " *+" * self.padded,
         )
+        opened = f"{pad}{quote}(?:[^{quote}]++|{quote}{quote})*+"
         # A quote within a cell is an ordinary character.
-        one = f"(?:{pad}{cell}{quote}|(?!{pad}{quote})[^{separator}\n]*+)"
-        return f"(?:{one}{separator})*+{one}?+"
+        cell = f"(?:{opened}{quote}|(?!{pad}{quote})[^{mark}\n]*+)"
+        leading = f"(?:{cell}{mark})*+"
+        empty = f"(?:[{mark} ]|{quote}{quote})*+" if len(self.names) > 1 else " *+"
+        patterns = f"(?:{leading}{cell}\n)*+", f"{leading}{opened}\\Z", f"(?<![^\n])(?:{empty}\n)++"
+        return [re.compile(pattern.encode()) for pattern in patterns]
 
     def _bad_quote(self, line: int) -> QuoteError:
         return QuoteError(

@@ -82,7 +82,8 @@ def text_blocks(
     decoder = codecs.getincrementaldecoder(name)()
     with decompressed(path, file) as stream:
         while True:
-            data = raw = stream.read(_BYTES_PER_BLOCK)
+            # Reading to the end of the line saves copying the block twice.
+            data = raw = stream.read(_BYTES_PER_BLOCK) + stream.readline(_BYTES_PER_BLOCK >> 6)
             more = bool(stream.peek(1))
             if not started and name == "utf-8" and raw.startswith(b"PK\3\4"):
                 raise core.DataError(f"{path} is a spreadsheet or a zip archive. Save it as CSV.")

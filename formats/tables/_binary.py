@@ -62,7 +62,7 @@ class _Stored(Reader):
         with storage.opened(self.path) as (file, _):
             yield from iter(lambda: file.read(_BYTES_PER_BLOCK), b"")
 
-    def _plain(self, batch: Any) -> tuple[Any, Any]:
+    def _plain(self, batch: Any) -> tuple[Any, dict[str, dict[str, Any]]]:
         for place, name in enumerate(batch.schema.names):
             if shape := _foreign_shape(batch.schema.field(place)):
                 tensors = _arrow.as_tensors(_arrow.plain(batch.column(place)), shape)

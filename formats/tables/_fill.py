@@ -18,7 +18,7 @@ class Fill:
 
     def value(self, name: str) -> Any:
         """Returns the fill of a leaf, or None. NumPy's times stay, since Python's would lose their unit."""
-        value = self.given.get(name) if isinstance(self.given, Mapping) else self.given
+        value: Any = self.given.get(name) if isinstance(self.given, Mapping) else self.given
         is_number = isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "mM"
         return value.tolist() if is_number else value
 

@@ -19,7 +19,7 @@ from feedline.formats._arrow import arrow
 from feedline.formats.tables._readers import Options, Survey, Text
 
 _CHARACTERS_PER_BLOCK = 4 << 20
-_SPACE = re.compile(r"\s*")
+_SPACE = re.compile(r"[ \t\r\n]*")
 # A list, or an object that is alone in its file or is not on one line.
 _DOCUMENT = re.compile(rb"\s*+(\[|\{(?!.*\n\s*\{))")
 
@@ -37,7 +37,7 @@ class Json(Text):
                 return
             self._unit, lines, first, size = "item", [], 1, 0
             rest = (block.data for block in text)
-            for item in _Document(self.path, itertools.chain([head], rest)).items(field):
+            for item in Document(self.path, itertools.chain([head], rest)).items(field):
                 lines.append(item.replace("\n", " "))
                 if (size := size + len(item)) > _CHARACTERS_PER_BLOCK:
                     yield storage.Lines(first, "\n".join(lines).encode())
@@ -164,7 +164,7 @@ def _as_text(value: Any, form: str) -> bytes | None:
     )  # Half a surrogate pair.
 
 
-class _Document:
+class Document:
     """Reads a JSON document of any size, one value at a time."""
 
     def __init__(self, path: str, blocks: Iterator[bytes]) -> None:
@@ -179,7 +179,8 @@ class _Document:
         else:
             lists = []
             for _ in self._members("{}"):
-                key = json.loads(self._value())
+                if not isinstance(key := json.loads(self._value()), str):
+                    raise self._error("a key must be a string")
                 self._expect(":")
                 lists += [key] * (is_list := self._next() == "[")
                 for item in (self._value() for _ in (self._members("[]") if is_list else [None])):

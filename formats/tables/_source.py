@@ -199,7 +199,7 @@ class Tables(Format):
 
     @functools.cached_property
     def _entries(self) -> dict[str, Entry]:
-        found, given = {}, self.input
+        found, given = dict[str, Entry](), self.input
         for path, files in given.files.items():
             own = [file for file in files if file in self.claimed]
             others = [given.names[file] for file in files if own and file not in self.claimed]

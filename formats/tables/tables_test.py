@@ -170,6 +170,7 @@ def test_a_late_line_of_json_widens_a_type(tmp_path):
         ('{"a": 1} {"a": 2}\n', "line 1 is not a JSON object"),
         ('{"a": 1}\nnull\n', "line 2 is not a JSON object"),
         ('{"a": 1, "a": 2}\n', "a key occurs twice"),
+        pytest.param('{"a": %s}' % ("[" * 500 + "]" * 500), "nested more than 60 deep", id="deep"),
         ("", "has no columns"),
     ],
 )

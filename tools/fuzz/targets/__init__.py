@@ -4,7 +4,7 @@ from feedline.tools.fuzz.targets._datasets import ColumnFolder, Features, ScanPa
 from feedline.tools.fuzz.targets._models import Model, Reference
 from feedline.tools.fuzz.targets._preprocessing import Image, Jpeg, KerasConfig, Steps, Text
 from feedline.tools.fuzz.targets._records import Example, Framing, IndexFile, Outline, Tensor
-from feedline.tools.fuzz.targets._tables import Csv, Fits, LightCurve
+from feedline.tools.fuzz.targets._tables import Csv, Fits, Json, LightCurve
 from feedline.tools.fuzz.targets._tar import Tar
 from feedline.tools.fuzz.targets._target import Target
 
@@ -18,6 +18,7 @@ TARGETS: dict[str, type[Target]] = {
     "outline": Outline,
     "tensor": Tensor,
     "csv": Csv,
+    "json": Json,
     "split": Split,
     "features": Features,
     "model": Model,

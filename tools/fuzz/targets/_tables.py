@@ -1,13 +1,15 @@
-"""CSV files and light curves."""
+"""CSV and JSON files, and light curves."""
 
 import io
 import itertools
+import json
 import os
 from collections.abc import Iterator
 
 import numpy as np
 
 from feedline import storage
+from feedline.formats.tables import _json
 from feedline.tools.fuzz.targets._target import Target, allow_errors
 from feedline.wavenet_input import ReadOptions, Recipe
 from feedline.wavenet_input.lightcurves import _plan, _stages
@@ -20,7 +22,7 @@ class Csv(Target):
         """Yields files as people save them."""
         yield b'Title\r\n\r\nid;note;price\r\n1;"a;\r\nb";1,5\r\n;;\r\n# end\r\n'
         yield b'sep=|\na| b\n1| "x"\n'
-        yield "a\tb\n\N{MINUS SIGN}1\t2\n".encode("utf-16")
+        yield "a\tb\n\N{MINUS SIGN}1\t2\n".encode()
 
     def check(self, data: bytes) -> None:
         """Requires whole rows, in order."""
@@ -30,6 +32,23 @@ class Csv(Target):
             rows = [row for block in file.blocks(text) for row in file.rows(block)]
             assert all(len(row.cells) == len(file.names) for row in rows)
             assert [row.line for row in rows] == sorted({row.line for row in rows})
+
+
+class Json(Target):
+    """The items of a JSON document."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields a list, and a document that holds one."""
+        yield b'[{"a": [1.5e3, "\\"]"]},\n {}, 12]'
+        yield b'{"n": 1, "more": [[]], "rows": [{"a": null}], "at": {"rows": []}}'
+
+    def check(self, data: bytes) -> None:
+        """Requires a valid document, read a character at a time, and the items of a list."""
+        with allow_errors():
+            text = storage.decode_text("f", data[:2000])
+            items = [*_json.Document("f", map(str.encode, text)).items("rows")]
+            if isinstance(whole := json.loads(text), list):
+                assert repr([*map(json.loads, items)]) == repr(whole)
 
 
 class LightCurve(Target):
