@@ -296,3 +296,19 @@ def test_each_file_is_opened_once_and_fits_needs_no_astropy(tmp_path):
     """
     opened = [path for path in python(code, tmp_path).split() if path.endswith((".fits", ".csv"))]
     assert opened == sorted(map(str, tmp_path.glob("?.*")))
+
+
+def test_without_pyarrow_fits_converts_and_csv_says_what_to_do(tmp_path):
+    write_fits(tmp_path / "a.fits", [1, 2], [1, 3])
+    (tmp_path / "b.csv").write_text(lines())
+    code = """
+        import sys
+        sys.modules["pyarrow"] = None
+        from feedline.wavenet_input import convert_light_curves
+        convert_light_curves(sys.argv[1] + "/a.fits", sys.argv[1] + "/lc")
+        try:
+            convert_light_curves(sys.argv[1], sys.argv[1] + "/lc", skip_bad=True)
+        except ImportError as error:
+            print(error)
+    """
+    assert re.search("light curves.*pip install pyarrow.*on a PC", python(code, tmp_path))

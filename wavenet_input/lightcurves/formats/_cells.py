@@ -13,7 +13,11 @@ from feedline import core
 @functools.cache
 def arrow(module: str = "") -> Any:
     """Returns pyarrow, or a module of it such as ".compute"."""
-    return core.require(f"pyarrow{module}", "Reading light curves from text")
+    try:
+        return core.require(f"pyarrow{module}", "Reading light curves from text")
+    except core.MissingDependencyError as error:
+        advice = "(With the board's tarball, convert them on a PC, and copy the records.)"
+        raise core.MissingDependencyError(f"{error} {advice}", name=error.name) from error
 
 
 class Cells(NamedTuple):

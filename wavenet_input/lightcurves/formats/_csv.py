@@ -81,6 +81,7 @@ def read_csv(
     path: str, first: storage.Lines, rest: Iterator[storage.Lines], options: ReadOptions
 ) -> Iterator[Table]:
     """Yields the rows of data. Blank lines, comments and repeats of the header are skipped."""
+    arrow()  # For its error, which speaks of light curves.
     dialect, units, remarks = _dialect(path, first.data, options)
     start, separator, mark = dialect.start, dialect.separator, options.decimal
     for line, data in itertools.chain([(start, first.data.split(b"\n", start - 1)[-1])], rest):
