@@ -162,7 +162,7 @@ def _is_repeated_text(chunk: Any) -> bool:
     if chunk.physical_type != "BYTE_ARRAY" or not chunk.has_dictionary_page:
         return False
     dictionary = chunk.data_page_offset - chunk.dictionary_page_offset
-    return bool(chunk.total_compressed_size - dictionary < 3 * chunk.num_values + 1000)
+    return bool(chunk.total_compressed_size - dictionary < 2 * chunk.num_values + 1000)
 
 
 def _has_far_times(column: Any) -> bool:
