@@ -68,7 +68,7 @@ def decompressed(path: str, file: Any) -> Iterator[Any]:
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         if isinstance(error, core.FeedlineError) or getattr(error, "errno", None):
             raise  # The system failed, and not the decompressor.
-        raise core.DataError(f"{path} is damaged or truncated: {error}.") from error
+        raise core.DamagedDataError(f"{path} is damaged or truncated: {error}.") from error
 
 
 def text_blocks(

@@ -91,7 +91,9 @@ def _plain_kinds(cells: Any) -> dict[str, int] | None:
     offsets, data = offsets_of(cells), np.frombuffer(cells.buffers()[2] or b"", np.uint8)
     if not offsets[-1] or data[offsets[0]] > ord("9"):
         return None
-    others = data[offsets[0] : offsets[-1]].tobytes().translate(None, b"0123456789")
+    text = data[offsets[0] : offsets[-1]]
+    are_digits = ord("0") <= text.min() and text.max() <= ord("9")
+    others = b"" if are_digits else text.tobytes().translate(None, b"0123456789")
     sizes, starts = np.diff(offsets), offsets[:-1]
     if b"-" in others:
         signs = (data.take(starts, mode="clip") == ord("-")) & (sizes > 1)

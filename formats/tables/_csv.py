@@ -140,6 +140,7 @@ def read_cells(
     """
     csv, names = arrow(".csv"), [*map(str, range(len(dialect.names)))]
     blank = len(names) == 1 and re.search(r"(?m)^[^\S\n]+$", block.data.decode())
+    quote = dialect.quote.encode() in block.data and dialect.quote  # Parsing is faster without one.
     if not (dialect.padded or blank or block.data.startswith("\ufeff".encode())):
         with contextlib.suppress(arrow().ArrowInvalid):
             table = csv.read_csv(
@@ -149,7 +150,7 @@ def read_cells(
                 ),
                 csv.ParseOptions(
                     delimiter=dialect.separator,
-                    quote_char=dialect.quote or False,
+                    quote_char=quote or False,
                     newlines_in_values=True,
                 ),
                 csv.ConvertOptions(

@@ -265,7 +265,7 @@ def test_compressed_files_whole_and_cut(read, suffix):
     pack = packers.get(suffix, lambda data: pa.compress(data, "zstd", asbytes=True))
     content = pack(b"n\n0\n") + pack(b"".join(b"%d\n" % n for n in range(1, 5000)))
     assert read(content, f"t.csv.{suffix}") == {"n": [*range(5000)]}
-    with pytest.raises(core.DataError, match="damaged or truncated"):
+    with pytest.raises(core.DamagedDataError, match="damaged or truncated"):
         read(content[:-30], f"t.csv.{suffix}")
 
 
