@@ -1,6 +1,7 @@
 """The leaves that a folder's other files add to its images or sounds: tables, COCO's boxes, and masks."""
 
 import collections
+import contextlib
 import itertools
 import json
 import os
@@ -54,9 +55,10 @@ def find(tree: Tree, files: list[File], named: str | None) -> tuple[list[Leaves]
         tables, cocos = ({}, only) if storage.base_name(named).endswith(".json") else (only, {})
     found: list[Leaves] = []
     for kind, paths in ((_Table, tables), (_Boxes, cocos)):
-        if paths and (leaves := kind(listed := _Listed(tree, files, paths, bool(named)))).rows.size:
-            files = [file for file in files if file in listed.found]
-            found.append(leaves)
+        if paths and (listed := _Listed(tree, files, paths, bool(named))).own:
+            if (leaves := kind(listed)).rows.size:
+                files = [file for file in files if file in listed.found]
+                found.append(leaves)
     if named and not found:
         raise core.DataError(
             f"{named} lists no file of {tree.root}. It must be a table with the column file_name, or "
@@ -68,36 +70,42 @@ def find(tree: Tree, files: list[File], named: str | None) -> tuple[list[Leaves]
 class _Listed:
     """Finds the row that lists each of `files`, in the annotation files that `paths` names.
 
-    `paths` also has the name of each within the tree. If the user `chose` one, it may be for any split.
+    `paths` also has the name of each within the tree. Those in `own` are not named for another split
+    than the files are, or else the user `chose` them.
     """
 
     def __init__(self, tree: Tree, files: list[File], paths: dict[str, str], chose: bool) -> None:
+        ours = {*map(_split_of, {file.folder for file in files})}
+        self.own = [p for p in paths if chose or "" in ours or _split_of(paths[p]) in {"", *ours}]
         self.paths, self.found = paths, dict[File, int]()
         self._root, self._files, self._chose = tree.root, dict.fromkeys(files), chose
-        self._splits = {*map(_split_of, {posixpath.dirname(file.name) for file in files})}
         self._by_path, self._used = {file.name: file for file in tree.items}, dict[str, str]()
+        self._folders = {file.folder for file in tree.items}
         self._by_name = collections.defaultdict(list)
         for file in files if chose else tree.items:
             self._by_name[posixpath.basename(file.name)].append(file)
 
-    def may_be_in(self, path: str) -> bool:
-        """Whether an annotation file is not named for another split than the files are."""
-        split = _split_of(self.paths[path])
-        return self._chose or not split or bool({split, ""} & self._splits)
-
     def add(self, path: str, names: Iterable[str], first_row: int) -> None:
         """Takes in names, each of which is relative to `path`, or else ends in the name of only one file."""
         folder, split = posixpath.dirname(self.paths[path]), _split_of(self.paths[path])
+        fits = self._chose
         for row, text in enumerate(names, first_row):
             name = unicodedata.normalize("NFC", text.strip().replace("\\", "/"))
-            if not (file := self._by_path.get(posixpath.normpath(posixpath.join(folder, name)))):
-                alike = self._by_name.get(posixpath.basename(name), [])
+            name = posixpath.normpath(posixpath.join(folder, name))
+            if not (file := self._by_path.get(name)):
+                # If the name's folder has files, this one was deleted, and is no other folder's.
+                parent, base = posixpath.split(name)
+                within = posixpath.join(parent, "") if parent in self._folders else ""
+                alike = [f for f in self._by_name.get(base, []) if f.name.startswith(within)]
                 alike = [each for each in alike if each in self._files] if split else alike
                 file = alike[0] if len(alike) == 1 else None
+            fits = fits or bool(file)
             if file and file in self._files:
                 self._used[split] = path
                 if self.found.setdefault(file, row) != row:
                     raise self._error(f"{file.name} is listed twice, the second time in {path}")
+        if not fits:
+            warnings.warn(f"{path} is left out: it has no file_name of these files.", stacklevel=1)
 
     def rows(self) -> core.Array:
         """Returns the rows of the listed files. Unless the user chose the list, that is all or none."""
@@ -106,7 +114,9 @@ class _Listed:
         left = [file.name for file in self._files if file not in self.found]
         if left and self.found and not self._chose:
             where = min(self._used.values())
-            raise self._error(f"{len(left):,} files, such as {left[0]}, are not in {where}")
+            raise self._error(
+                f"some files, such as {left[0]}, are not in {where} ({len(left):,} in all)"
+            )
         return np.array([self.found[file] for file in self._files if file in self.found], np.int64)
 
     def _error(self, problem: str) -> core.DataError:
@@ -117,31 +127,36 @@ class _Listed:
 
 
 class _Table:
-    """The columns of metadata.csv and the like. All splits are read as one, to have the same types."""
+    """The columns of metadata.csv and the like."""
 
     def __init__(self, listed: _Listed) -> None:
         try:
-            self.paths, self._table = [*listed.paths], TableSource([*listed.paths])
+            self._table = _as_one(listed)
         except core.FeedlineError as error:
             error.add_note("To read the folder without its metadata, pass annotations=False.")
             raise
-        self._names = {name: name.strip() for name in self._table.column_names}
-        key = next((k for k, v in self._names.items() if v in ("file_name", "filename")), "")
-        self._names.pop(key, None)
-        self.spec = {name: self._table.spec[stored] for stored, name in self._names.items()}
-        if not key:
-            warnings.warn(f"{self.paths[0]} is left out: it has no column file_name.", stacklevel=1)
+        self.paths, names = [*self._table.paths], {x.strip(): x for x in self._table.column_names}
+        key = names.pop("file_name", "") or names.pop("filename", "")
+        self._names = names
+        self.spec = {name: self._table.spec[stored] for name, stored in names.items()}
         bounds = itertools.pairwise(core.splits_of(self._table.file_sizes).tolist())
         for path, (start, stop) in zip(self.paths, bounds, strict=True):
-            if key and listed.may_be_in(path):
+            if path in listed.own:
                 runs = np.array_split(np.arange(start, stop), 1 + (stop - start) // 4096)
-                names = (name for run in runs for name in self._table.read(run)[key])
-                listed.add(path, (os.fsdecode(x) if type(x) is bytes else "" for x in names), start)
+                cells = (cell for run in runs if key for cell in self._table.read(run)[key])
+                listed.add(path, (os.fsdecode(x) if type(x) is bytes else "" for x in cells), start)
         self.rows = listed.rows()
 
     def read(self, rows: list[int], contents: core.Array) -> dict[str, Any]:
         batch = self._table.read(self.rows[rows])
-        return {name: batch[stored] for stored, name in self._names.items()}
+        return {name: batch[stored] for name, stored in self._names.items()}
+
+
+def _as_one(listed: _Listed) -> TableSource:
+    """Reads the tables of all splits, to have the same types, unless they differ, as a test set's may."""
+    with contextlib.suppress(core.DataError):
+        return TableSource([*listed.paths], header=1)
+    return TableSource(listed.own, header=1)
 
 
 class _Boxes:
@@ -161,7 +176,7 @@ class _Boxes:
                 kinds, _ = json.JSONDecoder().raw_decode(text[text.index(b"[", start) :].decode())
                 names = {each["id"]: str(each["name"]) for each in kinds}
                 categories.update(names.items())
-                if not listed.may_be_in(path):
+                if path not in listed.own:
                     continue
                 document = json.loads(text, object_hook=_without_outline)
                 pictures = document["images"]

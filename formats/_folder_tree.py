@@ -35,26 +35,22 @@ class Tree:
         self._suffixes, self._listing = suffixes, listing
         self.items = [file for file in self.files if file.name.lower().endswith(suffixes)]
         self.masks: dict[File, File] = {}
-        parents = {file.name.rpartition("/")[0] for file in self.items if masks}
+        self._one_of_each = _one_of_each_folder(self.items)
+        parents = {file.folder for file in self._one_of_each if masks}
         if own := {at for at in parents if any(_is_for(_MASKS, name) for name in at.split("/"))}:
-            rest = [file for file in self.items if file.name.rpartition("/")[0] not in own]
-            found = {_pair(file): file for file in sorted({*self.items} - {*rest}, reverse=True)}
+            found = {_pair(file): file for file in reversed(self.items) if file.folder in own}
+            rest = [file for file in self.items if file.folder not in own]
             self.masks = {file: found[key] for file in rest if (key := _pair(file)) in found}
-            self.items = rest if self.masks else self.items
+            if self.masks:
+                self.items, self._one_of_each = rest, _one_of_each_folder(rest)
 
     def path(self, file: File) -> str:
         """Returns the full path or URL of a file."""
         return storage.join(self.root, file.stored)
 
-    def under(self, prefix: str) -> list[File]:
-        """Returns the items at any depth in a subfolder."""
-        return [file for file in self.items if file.stored.startswith(prefix)]
-
     def splits(self, prefix: str = "") -> dict[str | None, list[str]]:
         """Returns the prefixes of each split."""
-        heads = {
-            "".join(file.stored[len(prefix) :].partition("/")[:2]) for file in self.under(prefix)
-        }
+        heads = {"".join(f.stored[len(prefix) :].partition("/")[:2]) for f in self._under(prefix)}
         tops = sorted(head for head in heads if head.endswith("/"))
         if len(heads) == len(tops) == 1 and len(inner := self.splits(prefix + tops[0])) > 1:
             return inner
@@ -71,7 +67,7 @@ class Tree:
 
     def depth(self, prefix: str, classes: Collection[str], annotated: bool = False) -> int:
         """Returns how many folders lie above the classes of a subfolder, with those that only wrap them."""
-        names, depth = [file.name for file in self.under(prefix)], prefix.count("/")
+        names, depth = [file.name for file in self._under(prefix)], prefix.count("/")
         shared = os.path.commonprefix(names).split("/")[:-1]  # noqa: RUF071
         branches = all(name.count("/") > len(shared) for name in names)
         for name in shared[depth:]:
@@ -83,7 +79,7 @@ class Tree:
 
     def subfolders(self, prefix: str, depth: int) -> set[str]:
         """Returns the names of the folders at this depth that hold items."""
-        parts = (file.name.split("/") for file in self.under(prefix))
+        parts = (file.name.split("/") for file in self._under(prefix))
         return {each[depth] for each in parts if len(each) > depth + 1}
 
     def beside(self) -> Iterator["Tree"]:
@@ -98,6 +94,9 @@ class Tree:
                     # One with no class in common is other data, or a test/unknown/ without labels.
                     if (own | self.subfolders("", 0)) & {*tops, *classes_of([(tree, "")])}:
                         yield tree
+
+    def _under(self, prefix: str) -> list[File]:
+        return [file for file in self._one_of_each if file.stored.startswith(prefix)]
 
     def _folders_in(self, folder: str) -> set[str]:
         return {name for name, size in self._listing.sizes(folder).items() if size is None}
@@ -119,6 +118,11 @@ def classes_of(parts: Iterable[tuple[Tree, str]], annotated: bool = False) -> li
             "the name of its image. If these folders are classes, pass class_names=."
         )
     return classes
+
+
+def _one_of_each_folder(files: list[File]) -> list[File]:
+    """These show the layout, at far less cost than millions of files."""
+    return [*{file.stored.rpartition("/")[0]: file for file in files}.values()]
 
 
 def _is_for(kind: re.Pattern[str], folder: str) -> bool:

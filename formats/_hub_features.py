@@ -9,12 +9,13 @@ from feedline.formats._arrow import arrow
 
 _MEDIA = {"Image": "image", "Audio": "audio", "Video": "video", "Pdf": None, "Nifti": None}
 _FILES_SAMPLED = 64
+_TIFF_PALETTE = bytes.fromhex("0601 0300 01000000 0300")  # The tag 262, with the one value 3.
 
 
 def plain_table(table: Any, schema: Any = None) -> tuple[Any, dict[str, dict[str, Any]]]:
     """Returns a table in which each image, sound or video is its file's bytes, and its `specs.Notes`.
 
-    A column whose first files are all PNGs with a palette is taken for masks, whose numbers `datasets`
+    A column whose first files all have a palette is taken for masks, whose numbers `datasets`
     gives too, if the table has other images that they can be the masks of.
     A table that `datasets` did not write comes back as it is.
 
@@ -90,8 +91,16 @@ def _files(fields: dict[str, Any], name: str, feature: Any, path: str, notes: An
             )
     notes[path] = {"meaning": _MEDIA[name]}
     if name == "Image":
-        first = files[:_FILES_SAMPLED].drop_null().to_pylist()
-        palettes = [file[1:4] == b"PNG" and file[25:26] == b"\3" for file in first]
-        is_mask = first and all(palettes) and feature.get("mode") in (None, "P")
+        first = files[:_FILES_SAMPLED].drop_null()
+        is_mask = (
+            len(first) and feature.get("mode") in (None, "P") and all(map(_has_palette, first))
+        )
         notes[path] = {"meaning": "mask" if is_mask else "image", "orient": True}
     return files
+
+
+def _has_palette(cell: Any) -> bool:
+    """Whether a PNG has one, or a TIFF, as which `datasets` stores such an image from memory."""
+    if (file := cell.as_py()).startswith(b"II*\0"):
+        return _TIFF_PALETTE in file[int.from_bytes(file[4:8], "little") :][:256]
+    return bool(file[1:4] == b"PNG" and file[25:26] == b"\3")

@@ -168,7 +168,7 @@ class ImageFolder(core.IndexableSource):
 
     def _files_of(self, tree: Tree, prefix: str) -> list[folders.File]:
         names = [file.name for file in tree.files if file.stored.startswith(prefix)]
-        if not (files := tree.under(prefix)):
+        if not (files := [file for file in tree.items if file.stored.startswith(prefix)]):
             raise core.NotFoundError(
                 f"{tree.root} holds no {self._KEY} that ends in {', '.join(self.SUFFIXES)}. Its files "
                 f"are: {folders.described(names)}."

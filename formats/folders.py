@@ -33,6 +33,11 @@ class File(NamedTuple):
     stored: str
     size: int = _UNKNOWN
 
+    @property
+    def folder(self) -> str:
+        """The `name` of its folder."""
+        return self.name.rpartition("/")[0]
+
 
 class Listing:
     """Lists folders, each only once."""

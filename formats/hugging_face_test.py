@@ -116,3 +116,9 @@ def test_metadata_that_does_not_fit_loses_no_row(feature):
     metadata = json.dumps({"info": {"features": dict.fromkeys(columns, feature)}})
     table, _ = _hub_features.plain_table(pa.table(columns, metadata={"huggingface": metadata}))
     assert (table.column_names, len(table)) == ([*columns], 1)
+
+
+def test_a_mask_that_datasets_encoded_itself_is_a_mask(opened):
+    rows = [{"image": Image.new("RGB", (3, 2)), "mask": Image.new("P", (3, 2), 5)}]
+    source = opened(rows, image=datasets.Image(), mask=datasets.Image())
+    assert (source.spec["image"].meaning, source.spec["mask"].meaning) == ("image", "mask")

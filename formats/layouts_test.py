@@ -303,3 +303,42 @@ def test_captions_and_tables_beside_the_data_do_not_take_its_place(tmp_path):
     with tarfile.open(tmp_path / "b/00000.tar", "w") as archive:
         archive.add(tmp_path / "a/1.png", "1.png")
     assert isinstance(load(tmp_path / "b"), TarSource)
+
+
+@pytest.mark.parametrize(("table", "folder"), [("a/metadata.csv", ""), ("metadata.csv", "a/")])
+def test_the_row_of_a_deleted_image_goes_to_no_other_of_its_name(tmp_path, table, folder):
+    rows = {table: f"file_name,n\n{folder}1.png,1\n{folder}2.png,9\n"}
+    write(tmp_path, "a/1.png", "b/2.png", **rows)
+    with pytest.raises(core.DataError, match="such as b/2.png, are not in"):
+        load(tmp_path)
+    write(tmp_path, **{"b/metadata.csv": "file_name,n\n2.png,2\n"})
+    assert column(load(tmp_path), "n") == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("metadata.csv", "file_name,n\n1.jpg,1\n"),
+        ("metadata.csv", "id,n\n1.png,1\n"),
+        ("coco.json", coco({"1.jpg": [("cat", [0, 0, 1, 1])]})),
+    ],
+)
+def test_annotations_that_list_no_file_are_not_left_out_silently(tmp_path, name, text):
+    with pytest.warns(UserWarning, match=f"{name} is left out"):
+        assert [*load(write(tmp_path, "1.png", **{name: text})).spec][-1] == "file_name"
+
+
+def test_the_names_of_classes_may_be_numbers(tmp_path):
+    source = load(write(tmp_path, "1.png", **{"_classes.csv": "filename, 0, 1\n1.png, 0, 1\n"}))
+    assert (source[0]["0"], source[0]["1"]) == (0, 1)
+
+
+def test_file_name_is_the_key_even_after_a_column_filename(tmp_path):
+    source = load(write(tmp_path, "1.png", **{"metadata.csv": "filename,file_name\nraw,1.png\n"}))
+    assert column(source, "filename") == [b"raw"]
+
+
+def test_a_test_split_may_lack_a_column(tmp_path):
+    write(tmp_path / "train", "1.png", **{"metadata.csv": "file_name,n,kind\n1.png,1,7\n"})
+    write(tmp_path / "test", "1.png", **{"metadata.csv": "file_name,n\n1.png,2\n"})
+    assert (load(tmp_path, "train")[0]["kind"], load(tmp_path, "test")[0]["n"]) == (7, 2)

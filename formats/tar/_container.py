@@ -18,15 +18,17 @@ _BYTES_PER_READ, _BYTES_PER_SCAN = 2 << 20, 256 << 20
 
 
 class _Stop(enum.IntEnum):
-    NONE, END, CUT, BAD_HEADER, SPARSE, REPEATED, SCATTERED = range(7)
+    NONE, END, CUT, BAD_HEADER, ZEROS, SPARSE, LINK, REPEATED, SCATTERED = range(9)
 
 
 _DAMAGE = {
     _Stop.CUT: "the file ends before the end of the archive. Copy or write it again.",
     _Stop.BAD_HEADER: "a header is damaged, or this is not a tar file.",
+    _Stop.ZEROS: "a long run of zeros follows, as an unfinished download leaves. Copy it again.",
 }
 _MISTAKES = {
     _Stop.SPARSE: "it holds a sparse file. Pack it again without --sparse.",
+    _Stop.LINK: "{!r} is a hard link, which has no content. Pack it again with --hard-dereference.",
     _Stop.REPEATED: "it holds {!r} twice in one sample. Pack it again with each file once.",
     _Stop.SCATTERED: "{!r} is not next to the other files of its sample. Pack it again in the order "
     "of the names, as `tar --sort=name` does.",

@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kBlock = 512;
 constexpr int64_t kWindow = 8 << 10;  // The small files between two images take one read.
 constexpr int64_t kMostParsed = 1 << 20;
+constexpr int64_t kMostZeros =
+    514;  // The blocks that end an archive with a blocking factor of 512.
 
 Bytes UpToNull(Bytes text) { return text.substr(0, text.find('\0')); }
 
@@ -50,7 +52,8 @@ struct Cursor {
       const Bytes header = archive.At(end, kBlock);
       if (header.size() < kBlock) return Stop::kCut;
       start = end += kBlock;
-      if (header.find_first_not_of('\0') == Bytes::npos) return Stop::kEnd;
+      zeros = header.find_first_not_of('\0') == Bytes::npos ? zeros + 1 : 0;
+      if (zeros) return zeros > kMostZeros ? Stop::kZeros : Stop::kEnd;
       const char type = header[156];
       const bool extends = type == 'x' || type == 'L' || type == 'K';
       // From 8 GiB on, GNU tar gives the size in binary.
@@ -75,6 +78,7 @@ struct Cursor {
         if (has_prefix) name.append(UpToNull(header.substr(345, 155))) += '/';
         name += UpToNull(header.substr(0, 100));
       }
+      if (type == '1' && SplitName()) return Stop::kLink;
       if ((type == '0' || type == '7' || !type) && SplitName()) return Stop::kNone;
       name.clear(), pax_size = -1;
     }
@@ -95,6 +99,7 @@ struct Cursor {
 
   Archive& archive;
   int64_t end, start = 0, size = 0;  // Of the content. `end` includes its padding.
+  int64_t zeros = 0;                 // Blocks in a row.
   std::string name = {}, field = {};
   Bytes key = {};
 };
@@ -174,7 +179,7 @@ Samples Scan(Archive& archive, int64_t start, int64_t limit, size_t checked) {
   for (int64_t end = start; start <= limit || layout.empty();) {
     if (found.stop == Stop::kEnd && file.end + kBlock > archive.size) return found;
     const Stop stop = file.Next();
-    if ((found.stop = stop) > Stop::kEnd) return found;
+    if ((found.stop = stop) > Stop::kEnd) break;
     if (!layout.empty() && (stop == Stop::kEnd || file.key != key)) {
       found.sizes.push_back(end - start);
       found.checksums.push_back(storage::Crc32c(Bytes(head).substr(0, end - start)) ^
@@ -189,14 +194,11 @@ Samples Scan(Archive& archive, int64_t start, int64_t limit, size_t checked) {
       if (same != earlier.end() && !Has(*same->second, file.field)) found.stop = Stop::kScattered;
     }
     if (Has(layout, file.field)) found.stop = Stop::kRepeated;
-    if (found.stop != Stop::kNone) {
-      found.last_name = file.name;
-      return found;
-    }
+    if (found.stop != Stop::kNone) break;
     layout.push_back(file.field), layout.push_back(Outline(file));
     end = file.end;
   }
-  found.stop = Stop::kNone;
+  found.last_name = file.name;
   return found;
 }
 

@@ -12,7 +12,7 @@
 namespace feedline::formats {
 
 // Why a scan stopped. `_Stop` in _container.py has the same numbers.
-enum class Stop { kNone, kEnd, kCut, kBadHeader, kSparse, kRepeated, kScattered };
+enum class Stop { kNone, kEnd, kCut, kBadHeader, kZeros, kSparse, kLink, kRepeated, kScattered };
 
 // A tar file or a part of one, in memory or behind a descriptor.
 class Archive {

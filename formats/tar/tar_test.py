@@ -283,3 +283,26 @@ def test_a_run_behind_a_slow_server_resumes_from_two_hosts_on_three(
         steps += zip(*after, strict=True)
     assert_same([*map(batches.concatenate, steps)], expected)
     assert sorted(batches.concatenate(expected)["cls"]) == [*range(60)]
+
+
+def test_a_hard_link_is_refused_since_its_field_would_be_lost(tmp_path):
+    (tmp_path / "1.cls").write_text("7")
+    os.link(tmp_path / "1.cls", tmp_path / "2.cls")
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        for name in ("1.cls", "2.cls"):
+            archive.add(tmp_path / name, name)
+    with pytest.raises(core.DataError, match="'2.cls' is a hard link.*--hard-dereference"):
+        TarSource(tmp_path / "a.tar")
+
+
+@pytest.mark.parametrize("packed", [bytes, gzip.compress])
+@pytest.mark.parametrize("stop", [500, 800])
+def test_the_zeros_of_an_unfinished_download_lose_no_sample_unnoticed(tmp_path, packed, stop):
+    path = pack(tmp_path / "a.tar", [(f"{n}.txt", b"x") for n in range(800)])
+    content = bytearray(path.read_bytes())
+    path.write_bytes(packed(content + bytes(200 << 10)))  # As with a large --blocking-factor.
+    assert len(TarSource(path)) == 800
+    content[100 << 10 : stop << 10] = bytes((stop - 100) << 10)
+    path.write_bytes(packed(content))
+    with pytest.raises(core.DamagedRecordError, match="record 100 .*zeros.*allow_cut"):
+        TarSource(path)
