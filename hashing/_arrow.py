@@ -32,7 +32,12 @@ def hash_arrow(values: Any, recipe: Recipe) -> Any:
     arrow = core.require("pyarrow", "Reading Arrow data")
     if isinstance(values, arrow.Array):
         return _hash(arrow, values, recipe)
-    column = values if isinstance(values, arrow.ChunkedArray) else arrow.chunked_array(values)
+    try:
+        column = values if isinstance(values, arrow.ChunkedArray) else arrow.chunked_array(values)
+    except arrow.ArrowInvalid as error:
+        raise core.ArgumentTypeError(
+            f"pyarrow cannot read these values ({error}). Cast them to strings or int64."
+        ) from error
     parts: list[Any] = []
     for chunk in column.chunks:
         try:

@@ -1,5 +1,6 @@
 """Hashes the values in any supported container, and keeps its shape."""
 
+import contextlib
 import itertools
 import numbers
 import sys
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.core import batches, frameworks
+from feedline.core import frameworks
 from feedline.hashing import _arrays, _arrow, _native
 from feedline.hashing._recipe import ElementError, Fields, Recipe, null_error
 
@@ -36,7 +37,7 @@ def _hash(values: Any, recipe: Recipe) -> Any:
         values = bytes(values)
     elif hasattr(values, "as_py"):  # One of Arrow's scalars.
         return _hash(values.as_py(), recipe)
-    elif type(values).__module__.startswith("polars"):
+    elif type(values).__module__.startswith("polars") and hasattr(values, "to_numpy"):
         return _hash_polars(values, recipe)
     if isinstance(values, str | bytes | int | float | None) and type(values) is not np.float64:
         return _arrays.hash_array(np.array(values, object), recipe, python_floats=True)
@@ -110,11 +111,17 @@ def _hash_polars(values: Any, recipe: Recipe) -> Any:
         return _arrays.side_by_side(_hash, values.iter_columns(), recipe)
     if (kind := str(getattr(values, "dtype", ""))) == "Object":  # Its Arrow form holds addresses.
         return _hash(values.to_list(), recipe)
-    try:
+    with contextlib.suppress(core.MissingDependencyError):
         return _arrow.hash_arrow(values, recipe)
-    except core.MissingDependencyError:
-        hashed = _hash_objects_or_array(values.to_numpy(), recipe)
-        return batches.uniform_rows(hashed) if kind.startswith("List") and len(values) else hashed
+    # NumPy would make nulls NaN, and give a struct's fields one type.
+    if values.null_count():
+        raise null_error(values.is_null().arg_max())
+    if kind.startswith("Struct"):
+        return _hash(values.struct.unnest(), recipe)
+    if kind.startswith("List"):
+        lengths = values.list.len().to_numpy()
+        return _hash_rows(values.filter(lengths > 0).explode(), core.splits_of(lengths), recipe)
+    return _hash_objects_or_array(values.to_numpy(), recipe)
 
 
 def _hash_pandas(pandas: Any, values: Any, recipe: Recipe) -> Any:

@@ -234,5 +234,21 @@ def test_polars_and_pandas_need_no_pyarrow():
         print(*{int(fingerprint64(make(["a"]))[0]) for make in (list, pandas.Series, polars.Series)})
         assert fingerprint64(polars.Series([["a"], ["b"]])).shape == (2, None)
         assert fingerprint64(polars.Series([2.0**24 + 1])) == fingerprint64(2**24 + 1)
+        lists = [[[1], []], [], [[2]]]
+        assert fingerprint64(polars.Series(lists)).to_list() == fingerprint64(lists).to_list()
+        assert fingerprint64(polars.Series(lists)[:0]).shape == (0, None, None)
+        struct = polars.Series([{"a": 2**60 + 1, "b": 1.0}])
+        assert (fingerprint64(struct) == fingerprint64([[2**60 + 1, 1]])).all()
+        from feedline.hashing import tables
+        try:
+            tables.as_numbers(polars.Series([1, None]))
+        except ValueError as error:
+            print("values[1]: it is null" in str(error))
     """
-    assert python(code) == str(fingerprint64("a"))
+    assert python(code).split() == [str(fingerprint64("a")), "True"]
+
+
+@pytest.mark.parametrize("values", [pl.LazyFrame({"a": [1]}), pl.Series([1], dtype=pl.Int128)])
+def test_what_polars_has_and_arrow_lacks_is_refused(values):
+    with pytest.raises(core.ArgumentTypeError):
+        fingerprint64(values)

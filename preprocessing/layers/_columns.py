@@ -40,24 +40,38 @@ def column(batch: Any, key: str | None) -> Any:
 
 def filled(values: Any, dtype: str, fill: float | None) -> Any:
     """Returns a feature's values with `fill` in place of NaN. Without one, NaN is an error."""
-    if dtype != "string" and (type(values) is not np.ndarray or values.dtype.kind == "O"):
-        # This keeps an id exact if it is a Python float. The layer takes or refuses what is no number.
-        with contextlib.suppress(core.FeedlineError):
-            values = tables.as_numbers(values, None)
-    if getattr(getattr(values, "dtype", None), "kind", None) != "f":
-        return values
-    flat = values if type(values) is np.ndarray else np.asarray(batches.values_of(values))
+    numbers, are_ids = values, "float" not in dtype
+    is_plain = type(values) is np.ndarray and values.dtype.kind != "O"
+    if not is_plain and (dtype != "string" or _holds_floats(values)):
+        with contextlib.suppress(core.FeedlineError):  # The layer takes or refuses the rest.
+            numbers = tables.as_numbers(values, None)
+    if not _holds_floats(numbers):
+        return numbers
+    flat = numbers if type(numbers) is np.ndarray else np.asarray(batches.values_of(numbers))
     if not (flat.size and math.isnan(flat.item(flat.argmax()))):  # The fastest way to find a NaN.
-        return values
+        # Ids stay in their container: as in Keras, only Python's floats are hashed as float32.
+        return values if are_ids else numbers
     if fill is None:
         raise core.DataError(
             "Some values are missing (NaN). Give the FeatureSpace fill=, a number to put in their place."
         )
-    if "float" not in dtype and np.any(np.abs(flat) >= 2**53):
+    if are_ids and np.any(np.abs(flat) >= 2**53):
         raise core.DataError(
             "Some ids are too large for floats to hold exactly. Fill the gaps while they are integers."
         )
-    return batches.map_values(lambda x: np.where(np.isnan(x), np.float64(fill), x), values)
+    if are_ids and isinstance(values, list | tuple):
+        return _filled_item(values, int(fill) if fill.is_integer() else fill)
+    return batches.map_values(lambda x: np.where(np.isnan(x), np.float64(fill), x), numbers)
+
+
+def _holds_floats(values: Any) -> bool:
+    return getattr(getattr(values, "dtype", None), "kind", None) == "f"
+
+
+def _filled_item(item: Any, fill: float) -> Any:
+    if isinstance(item, list | tuple) or getattr(item, "ndim", 0):
+        return [_filled_item(each, fill) for each in item]
+    return fill if item != item else item
 
 
 @contextlib.contextmanager

@@ -60,7 +60,8 @@ class Feature:
         layer = self.preprocessor
         is_function = not isinstance(layer, Configured)
         if self.fill is not None or not is_function:  # A function may replace NaN itself.
-            values = _columns.filled(values, self.dtype, self.fill)
+            are_ids = isinstance(layer, hashing.Hashing) and self.dtype != "string"
+            values = _columns.filled(values, "int64" if are_ids else self.dtype, self.fill)
         if self._maps_each_value:
             # Such a layer reads any container without a copy, so only its result is reshaped.
             leaf = layer(values)

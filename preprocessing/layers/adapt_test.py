@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import sparse
 
 from feedline import core, preprocessing
 from feedline.core import batches
@@ -227,6 +228,8 @@ def test_a_fill_gives_what_a_table_without_gaps_does(make, tmp_path):
         columns_of([2**24 + 1, 0, 7, 7], [1, 3, 0, 8]),
         columns_of(*map(make, GAPS.values())),
     )
+    if make is list:  # Python's floats would be hashed as float32.
+        gaps["hash"] = [2**24 + 1, np.nan, 7, 7]
     ours, plain = with_gaps(fill=0), with_gaps()
     ours.adapt(gaps)
     plain.adapt(whole)
@@ -241,6 +244,17 @@ def test_a_fill_gives_what_a_table_without_gaps_does(make, tmp_path):
     arrays = columns_of(*map(np.array, GAPS.values()))
     for row in range(4):
         assert_same(ours(batches.take(arrays, row)), batches.take(plain(whole), row))
+
+
+def test_ids_are_read_as_their_layer_reads_them():
+    space = FeatureSpace({"a": FeatureSpace.integer_hashed(2**40, "int")}, "dict")
+    table = pd.DataFrame({"id": [2**60 + 1], "x": [1.0]})
+    assert_same(space({"a": table}), space({"a": [[2**60 + 1, 1]]}))
+    space = FeatureSpace({"a": FeatureSpace.string_hashed(2**40, "int")}, "dict", fill=2)
+    assert_same(space({"a": pd.Series([1, np.nan])}), space({"a": [1, 2]}))
+    assert_same(
+        space({"a": sparse.csr_array([[1, np.nan]])}), space({"a": sparse.csr_array([[1, 2]])})
+    )
 
 
 def test_each_fill_has_its_own_scan(cache_dir):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from feedline import core, preprocessing
+from feedline import core, hashing, preprocessing
 from feedline.preprocessing import FeatureSpace
 from feedline.tools.testing import assert_same, tables
 from feedline.tools.testing.oracle import tf
@@ -121,6 +121,19 @@ def test_symbolic_tensors_are_refused():
         layer(keras.Input((1,), dtype="int64"))
     with pytest.raises(Exception, match="symbolic.*Loader's transform"):
         tf.data.Dataset.range(3).map(layer)
+
+
+@pytest.mark.parametrize("fill", [None, 0])
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+def test_large_floats_are_hashed_as_keras_hashes_them(dtype, fill):
+    kind, big = keras.utils.FeatureSpace, 123_456_789.0
+    theirs = kind({"a": kind.feature(dtype, keras.layers.Hashing(1000), "int")}, "dict")
+    feature = FeatureSpace.feature(dtype, hashing.Hashing(1000), "int")
+    ours = FeatureSpace({"a": feature}, "dict", fill=fill)
+    for values in (big, np.float64(big), [big], [[big]], [np.float64(big)], np.array([big])):
+        assert_same(ours({"a": values})["a"], np.asarray(theirs({"a": values})["a"]))
+    for each in () if fill is None else (big, int(big)):
+        assert_same(ours({"a": [each, np.nan]})["a"], np.asarray(theirs({"a": [each, 0]})["a"]))
 
 
 def test_log1p_of_ragged_rows():
