@@ -207,8 +207,6 @@ def _measured(measure: Callable[[], _T], arguments: argparse.Namespace) -> _T:
         if getattr(interrupt.result, "models", True):
             _report(interrupt.result, edgetpu_bench.as_text(interrupt.result), arguments)
         raise
-    except core.DamagedRecordError as error:  # Its usual exit status would read as a regression.
-        raise core.DataError(str(error)) from error
     _report(result, edgetpu_bench.as_text(result), arguments)
     return result
 

@@ -32,7 +32,11 @@ def parser() -> argparse.ArgumentParser:
     )
     whole.add_argument("--version", action="version", version=f"feedline {__version__}")
     groups = whole.add_subparsers(
-        title="command groups", metavar="GROUP", required=True, parser_class=argparse.ArgumentParser
+        title="command groups",
+        dest="group",
+        metavar="GROUP",
+        required=True,
+        parser_class=argparse.ArgumentParser,
     )
     for group in (_data, _lightcurves, _edgetpu):
         group.add_commands(groups)
@@ -57,7 +61,9 @@ def _run(arguments: argparse.Namespace) -> int:
         report(error)
         if isinstance(error, core.DeviceError):
             return Status.DEVICE_FAILED
-        return Status.FAILED if isinstance(error, core.DamagedRecordError) else Status.UNUSABLE
+        damaged = isinstance(error, core.DamagedRecordError | core.DamagedDataError)
+        # For `edgetpu`, that status would read as a regression.
+        return Status.FAILED if damaged and arguments.group != "edgetpu" else Status.UNUSABLE
     except BrokenPipeError:  # As in `feedline data head ... | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE

@@ -1,5 +1,6 @@
 """`feedline data`, run as a user runs it."""
 
+import gzip
 import json
 import os
 import pty
@@ -206,6 +207,11 @@ def test_every_command_takes_a_table_and_its_flags(tmp_path):
     )
     assert "OK: 2 intact" in command("data", "verify", path, "--fill=0").stdout
     assert "needs no index" in command("data", "index", path).stderr
+
+
+def test_a_truncated_table_is_damaged_data(tmp_path):
+    (path := tmp_path / "t.csv.gz").write_bytes(gzip.compress(b"a,b\n1,2\n")[:-9])
+    assert "damaged or truncated" in command("data", "inspect", path, status=1).stderr
 
 
 def test_a_folder_of_images_is_shown_and_verified(tmp_path):
