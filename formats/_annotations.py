@@ -10,7 +10,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -30,14 +30,8 @@ _COCO = re.compile(rf"(.*/)?({_COCO_NAMES})\.json", re.I)
 _LARGEST_FILE = 2**33
 
 
-class Leaves(Protocol):
-    """More leaves for the files of a source, which come from the files in `paths`."""
-
-    spec: dict[str, Any]
-    paths: list[str]
-
-    def read(self, rows: list[int], contents: core.Array) -> dict[str, Any]:
-        """Returns the leaves for these rows of the source, whose files have these contents."""
+# Each has the `spec` of its leaves, the `paths` of its files, and `read(rows, contents of the images)`.
+Leaves: TypeAlias = "_Table | _Boxes | _Masks"
 
 
 def find(tree: Tree, files: list[File], named: str | None) -> tuple[list[Leaves], list[File]]:
@@ -55,10 +49,10 @@ def find(tree: Tree, files: list[File], named: str | None) -> tuple[list[Leaves]
         tables, cocos = ({}, only) if storage.base_name(named).endswith(".json") else (only, {})
     found: list[Leaves] = []
     for kind, paths in ((_Table, tables), (_Boxes, cocos)):
-        if paths and (listed := _Listed(tree, files, paths, bool(named))).own:
-            if (leaves := kind(listed)).rows.size:
-                files = [file for file in files if file in listed.found]
-                found.append(leaves)
+        listed = paths and _Listed(tree, files, paths, bool(named))
+        if listed and listed.own and (leaves := kind(listed)).rows.size:
+            files = [file for file in files if file in listed.found]
+            found.append(leaves)
     if named and not found:
         raise core.DataError(
             f"{named} lists no file of {tree.root}. It must be a table with the column file_name, or "
@@ -135,10 +129,10 @@ class _Table:
         except core.FeedlineError as error:
             error.add_note("To read the folder without its metadata, pass annotations=False.")
             raise
-        self.paths, names = [*self._table.paths], {x.strip(): x for x in self._table.column_names}
-        key = names.pop("file_name", "") or names.pop("filename", "")
-        self._names = names
-        self.spec = {name: self._table.spec[stored] for name, stored in names.items()}
+        self.paths = [*self._table.paths]
+        self._names = {stored.strip(): stored for stored in self._table.column_names}
+        key = self._names.pop("file_name", "") or self._names.pop("filename", "")
+        self.spec = {name: self._table.spec[stored] for name, stored in self._names.items()}
         bounds = itertools.pairwise(core.splits_of(self._table.file_sizes).tolist())
         for path, (start, stop) in zip(self.paths, bounds, strict=True):
             if path in listed.own:

@@ -23,7 +23,7 @@ def upright_masks(masks: core.Array, photos: core.Array) -> core.Array:
     for row, (mask, photo) in enumerate(zip(masks, photos, strict=True)):
         if mask and (turn := _turn(photo)) and _shape(mask) == _shape(photo) != 0:
             pillow = core.require("PIL.Image", "Turning a mask")
-            with contextlib.suppress(OSError), pillow.open(io.BytesIO(mask)) as file:
+            with contextlib.suppress(images.DamagedImageError), images.opened(mask) as file:
                 file.transpose(pillow.Transpose[_TRANSPOSES[turn]]).save(out := io.BytesIO(), "PNG")
                 masks[row] = out.getvalue()
     return masks
@@ -46,8 +46,6 @@ def _turn(photo: bytes) -> int | None:
 
 def _shape(image: bytes) -> int:
     """Returns the sign of width - height, as stored. It is 0 for damage, which decoding reports."""
-    pillow = core.require("PIL.Image", "Turning an annotation")
-    damage = (OSError, ValueError, pillow.DecompressionBombError)
-    with contextlib.suppress(*damage), pillow.open(io.BytesIO(image)) as file:
+    with contextlib.suppress(images.DamagedImageError), images.opened(image) as file:
         return int(file.width > file.height) - int(file.width < file.height)
     return 0

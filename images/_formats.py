@@ -35,7 +35,7 @@ def decode(data: bytes, channels: int | None, dtype: Any = np.uint8) -> core.Arr
     """Returns the uint8 or uint16 pixels of any file but a JPEG."""
     if data.startswith(PNG):
         return decode_png(data, channels, np.dtype(dtype))
-    with _opened(data) as file:
+    with opened(data) as file:
         check_size(file.height, file.width, 3)
         # Pillow keeps 16-bit PGM files as 32-bit integers.
         if file.mode.startswith("I;16") or (file.mode, file.format) == ("I", "PPM"):
@@ -54,7 +54,7 @@ def decode(data: bytes, channels: int | None, dtype: Any = np.uint8) -> core.Arr
 
 def decode_mask(data: bytes, channels: int | None) -> core.Array:
     """As `decode`, but the numbers in a file with a palette or with 16 bits are its grey levels."""
-    with _opened(data) as file:
+    with opened(data) as file:
         check_size(file.height, file.width, 3)
         ids = np.array(file) if file.mode == "P" or file.mode.startswith("I") else None
     if ids is None:
@@ -68,7 +68,7 @@ def decode_mask(data: bytes, channels: int | None) -> core.Array:
 
 
 @contextlib.contextmanager
-def _opened(data: bytes) -> Iterator[Any]:
+def opened(data: bytes) -> Iterator[Any]:
     """Opens a file with Pillow, and reports whatever goes wrong while it is open as damage."""
     pillow = core.require("PIL.Image", "Decoding images other than JPEG and PNG")
     pillow.init()
@@ -80,6 +80,8 @@ def _opened(data: bytes) -> Iterator[Any]:
     except pillow.UnidentifiedImageError:
         raise DamagedImageError(
             f"The image is in no format that Pillow reads: it begins with {data[:16]!r}."
+            if data
+            else "The image is empty. If some rows have none, filter them out, or pass present=."
         ) from None
     except (MemoryError, DamagedImageError):
         raise
@@ -94,7 +96,7 @@ def orientation(data: bytes) -> int:
     """
     if data.startswith((JPEG, PNG)):
         return _native.orientation(data)
-    with contextlib.suppress(DamagedImageError), _opened(data) as file:
+    with contextlib.suppress(DamagedImageError), opened(data) as file:
         found = file.format != "TIFF" and file.getexif().get(_ORIENTATION_TAG)
         return int(found) if found in range(1, 9) else 1
     return 1

@@ -9,12 +9,7 @@ import numpy as np
 from feedline import core
 from feedline.core import batches
 from feedline.images import _formats, _libraries, _native
-from feedline.images._errors import (
-    DamagedImageError,
-    ImageError,
-    NativeFault,
-    Problem,
-)
+from feedline.images._errors import DamagedImageError, ImageError, NativeFault, Problem
 from feedline.images.operations import Kind, Operation, oriented
 
 _NATIVE_DTYPES = (np.dtype(np.uint8), np.dtype(np.float32))

@@ -140,3 +140,8 @@ def test_values_without_a_range_and_programs_are_refused():
         images.decode(saved("TIFF", pixels=np.float32(PIXELS[..., 0])))
     with pytest.raises(images.DamagedImageError, match="no format that Pillow reads"):
         images.decode(saved("EPS"))
+
+
+def test_the_empty_image_of_a_row_that_lacks_one_is_named():
+    with pytest.raises(images.DamagedImageError, match="is empty.*present="):
+        images.decode(b"")

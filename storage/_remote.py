@@ -3,6 +3,7 @@
 import contextlib
 import fnmatch
 import glob as local_glob
+import gzip
 import io
 import itertools
 import zlib
@@ -135,8 +136,8 @@ def open_stream(url: str, expected: Entry) -> BinaryIO:
 
     The stream ends only after the last byte of the version that `expected` describes.
     """
-    blocks = _with_head(_whole(url, expected))
-    return io.BufferedReader(_Stream(_decoded(url, blocks) if expected.is_gzipped else blocks))
+    stored = _as_file(_whole(url, expected))
+    return _as_file(_decoded(url, stored)) if expected.is_gzipped else stored
 
 
 @contextlib.contextmanager
@@ -178,6 +179,10 @@ class _Stream(io.RawIOBase):
         super().close()
 
 
+def _as_file(blocks: Iterator[bytes]) -> io.BufferedReader:
+    return io.BufferedReader(_Stream(_with_head(blocks)))
+
+
 def _with_head(blocks: Iterator[bytes]) -> Iterator[bytes]:
     """Joins the first blocks, so that one `peek` is enough to tell the kind of a file."""
     head = b""
@@ -186,19 +191,13 @@ def _with_head(blocks: Iterator[bytes]) -> Iterator[bytes]:
     yield from itertools.chain(filter(None, [head]), blocks)
 
 
-def _decoded(url: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
+def _decoded(url: str, stored: io.BufferedReader) -> Iterator[bytes]:
     """Undoes `Content-Encoding: gzip`, unless it only describes a file whose name says the same."""
-    import gzip  # Seldom needed.
-
-    head = next(blocks, b"")
-    blocks = itertools.chain(filter(None, [head]), blocks)
     try:
         is_named = without_query(url).lower().endswith((".gz", ".tgz", ".gzip"))
-        if is_named and zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(head, 2) != b"\x1f\x8b":
-            yield from blocks
-        else:
-            with gzip.open(io.BufferedReader(_Stream(blocks))) as file:
-                yield from iter(lambda: file.read(_STREAM_BLOCK), b"")
+        inside = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(stored.peek(), 2)
+        with stored if is_named and inside != b"\x1f\x8b" else gzip.open(stored) as file:
+            yield from iter(lambda: file.read(_STREAM_BLOCK), b"")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise core.DataError(
             f"{url} has Content-Encoding: gzip, but is not valid gzip ({error}). Upload it again."

@@ -82,11 +82,8 @@ class Resource:
     def info(self) -> dict[str, Any]:
         """Returns what fsspec's `info` would, with the `contentEncoding`."""
         response = self._run(self._describe)
-        if (
-            0
-            <= (age := -_stores.seconds_until(response.headers.get("Last-Modified")))
-            < _CLOCK_STEP
-        ):
+        age = -_stores.seconds_until(response.headers.get("Last-Modified"))
+        if 0 <= age < _CLOCK_STEP:
             time.sleep(_CLOCK_STEP - age)
             response = self._run(self._describe)
         marks = ("ETag", "Last-Modified", "Content-MD5", "Digest")
@@ -171,10 +168,7 @@ class Resource:
         _LOG.debug("%s %s %s", method, self._url, span or "")
         headers = self._headers | {"Accept-Encoding": accept}
         headers |= {"Range": f"bytes={span}"} if span else {}
-        options = self._store.kwargs | {
-            "headers": headers,
-            "auto_decompress": decode,
-        }
+        options = self._store.kwargs | {"headers": headers, "auto_decompress": decode}
         session = await self._store.set_session()
         response = await session.request(method, self._address, **options)
         if not (span and response.status == 416):
@@ -182,9 +176,8 @@ class Resource:
         return response
 
     def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return core.require("fsspec.asyn", "Reading a URL").sync(
-            self._store.loop, function, *arguments
-        )
+        sync = core.require("fsspec.asyn", "Reading a URL").sync
+        return sync(self._store.loop, function, *arguments)
 
 
 def read_ranges(parts: Sequence[tuple[Resource, int, int]]) -> list[bytes | Exception | None]:

@@ -316,6 +316,8 @@ def test_the_images_of_hugging_face_have_the_values_that_datasets_gives(inputs, 
         "photo": saved(COLOURS),
         "mask": saved(GREY, palette=True),
         "depth": saved(GREY.astype(np.uint16) * 1000),
+        "tiff_mask": saved(GREY, "TIFF", palette=True),
+        "jp2_depth": saved(GREY.astype(np.uint16) * 1000, "JPEG2000"),
         "floats": saved(GREY.astype(np.float32) / 7, "TIFF"),
     }
     described = datasets.Features(
