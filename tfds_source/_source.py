@@ -333,15 +333,11 @@ class DataSource(core.IndexableSource):
         return found
 
     def _survey(self) -> records.Schema:
-        """Returns the stored features of some records, each as one of any length."""
+        """Returns the stored features of some records."""
         survey = records.SchemaSurvey()
         sample = np.arange(min(len(self), _RECORDS_SURVEYED))
         survey.add_readable(lambda rows: self._shards.read(*self._segments.locate(rows)), sample)
-        return {
-            name: records.Variable(spec.dtype)
-            for name, spec in survey.schema().items()
-            if not isinstance(spec, records.FeatureList)
-        }
+        return {k: x for k, x in survey.schema().items() if not isinstance(x, records.FeatureList)}
 
 
 class StoredSplit(NamedTuple):

@@ -6,6 +6,7 @@ can read a piece without the rest of its record.
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -40,12 +41,12 @@ def outlines(payloads: Payloads, large: Mapping[str, Fixed]) -> list[bytes]:
     )
 
 
-def numbers_in(piece: bytes, spec: Fixed) -> core.Array:
-    """Returns the array that a piece of numbers holds."""
-    if spec.dtype.kind == "f":
-        return np.frombuffer(piece, "<f4").astype(spec.dtype, copy=False).reshape(spec.shape)
+def numbers_in(piece: bytes, dtype: np.dtype[Any]) -> core.Array:
+    """Returns the numbers that a piece holds, as a flat array."""
+    if dtype.kind == "f":
+        return np.frombuffer(piece, "<f4").astype(dtype, copy=False)
     stored = _examples_native.unpack_varints(piece)
-    values = stored.astype(spec.dtype, copy=False)
-    if spec.dtype.itemsize < 8 and (wrong := values != stored).any():
-        raise core.DataError(f"it holds {stored[wrong][0]}, which does not fit {spec.dtype}")
-    return values.reshape(spec.shape)
+    values = stored.astype(dtype, copy=False)
+    if dtype.itemsize < 8 and (wrong := values != stored).any():
+        raise core.DataError(f"it holds {stored[wrong][0]}, which does not fit {dtype}")
+    return values

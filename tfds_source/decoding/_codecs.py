@@ -2,7 +2,6 @@
 
 import math
 import zlib
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,21 +15,26 @@ from feedline.tfds_source.decoding._columns import RowError
 MOST_UNPACKED_BYTES = 2**31
 
 
-def decode(feature: f.Feature, parts: Sequence[core.Array]) -> Any:
-    """Returns the values of a leaf from its stored parts, each of which has a row for each value.
+def decode(feature: f.Feature, blobs: core.Array, shapes: core.Array | None = None) -> Any:
+    """Returns a row for each of `blobs`. For a tensor with no encoding, they are pieces of its list.
 
     Raises:
         RowError: with the number of the value that cannot be decoded.
     """
-    blobs = parts[0].tolist()
     if isinstance(feature, f.Image):
-        return _decode_images(feature, blobs)
+        try:
+            return images.decode_to_shape(
+                blobs.tolist(), feature.shape, feature.dtype, feature.orient
+            )
+        except images.ImageError as error:
+            raise RowError(error.row, error.problem.rstrip(".")) from error
     assert isinstance(feature, f.Tensor)
-    shapes = parts[1].tolist() if len(parts) > 1 else None
-    if isinstance(feature, f.Audio) and feature.lazy_decode:
-        arrays = _each(lambda i: _audio.decode_audio(blobs[i], feature), len(blobs))
-    else:
-        arrays = _each(lambda i: _tensor(feature, blobs[i], shapes and shapes[i]), len(blobs))
+    arrays: list[core.Array] = []
+    try:
+        for row, blob in enumerate(blobs.tolist()):
+            arrays.append(_array(feature, blob, None if shapes is None else shapes[row].tolist()))
+    except core.DataError as error:
+        raise RowError(len(arrays), str(error).rstrip(".")) from error
     if None in feature.shape[1:]:
         return core.object_array([np.array(array) for array in arrays])
     if None in feature.shape:
@@ -39,32 +43,12 @@ def decode(feature: f.Feature, parts: Sequence[core.Array]) -> Any:
     return np.array(arrays, feature.dtype).reshape(len(arrays), *feature.shape)
 
 
-def decode_numbers(feature: f.Feature, parts: Sequence[core.Array]) -> core.Array:
-    """The same for a tensor of known shape with no encoding, whose values are pieces of its stored list."""
-    spec, (pieces,) = records.Fixed(feature.dtype, feature.shape), parts
-    arrays = _each(lambda i: records.numbers_in(pieces[i], spec), len(pieces))
-    return np.array(arrays, feature.dtype).reshape(len(arrays), *feature.shape)
-
-
-def _each(function: Callable[[int], core.Array], count: int) -> list[core.Array]:
-    results = []
-    try:
-        for index in range(count):
-            results.append(function(index))
-    except core.DataError as error:
-        raise RowError(index, str(error).rstrip(".")) from error
-    return results
-
-
-def _decode_images(feature: f.Image, blobs: list[bytes]) -> core.Array:
-    try:
-        return images.decode_to_shape(blobs, feature.shape, feature.dtype, feature.orient)
-    except images.ImageError as error:
-        raise RowError(error.row, error.problem.rstrip(".")) from error
-
-
-def _tensor(feature: f.Tensor, blob: bytes, stored_shape: list[int] | None) -> core.Array:
-    """Returns a read-only view of one encoded tensor."""
+def _array(feature: f.Tensor, blob: bytes, stored_shape: list[int] | None) -> core.Array:
+    """Returns one value, which may be a read-only view of `blob`."""
+    if isinstance(feature, f.Audio) and feature.lazy_decode:
+        return _audio.decode_audio(blob, feature)
+    if feature.encoding == "none":
+        return records.numbers_in(blob, feature.dtype).reshape(feature.shape)
     shape: f.Shape = feature.shape
     if stored_shape is not None:
         pairs = zip(feature.shape, stored_shape, strict=True)
@@ -83,13 +67,10 @@ def _tensor(feature: f.Tensor, blob: bytes, stored_shape: list[int] | None) -> c
 
 def _inflate(blob: bytes, expected: int | None) -> bytes:
     limit = MOST_UNPACKED_BYTES if expected is None else expected
+    is_capped = limit >= MOST_UNPACKED_BYTES
+    reason = "the limit for one tensor" if is_capped else "the size that its shape implies"
     too_large = core.DataError(
-        f"it unpacks to more than {min(limit, MOST_UNPACKED_BYTES):,} bytes, "
-        + (
-            "the limit for one tensor"
-            if limit >= MOST_UNPACKED_BYTES
-            else "the size that its shape implies"
-        )
+        f"it unpacks to more than {min(limit, MOST_UNPACKED_BYTES):,} bytes, {reason}"
     )
     if limit > MOST_UNPACKED_BYTES:
         raise too_large

@@ -1,12 +1,13 @@
 """Gives the flat lists of a batch of tf.Examples the shapes that their features declare."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from feedline import core, records
+from feedline.core import batches
 from feedline.tfds_source import features as f
 from feedline.tfds_source.metadata import _layout
 from feedline.tfds_source.metadata._layout import Leaf, Part
@@ -19,47 +20,6 @@ class RowError(Exception):
         super().__init__(row, problem)
         self.row = row
         self.problem = problem
-
-
-class Nesting(NamedTuple):
-    """How the values of a leaf group into sequences, and those into rows.
-
-    Attributes:
-        levels: For each sequence, outermost first: its fixed length or else its row splits.
-        rows: The number of rows.
-    """
-
-    levels: list[int | core.Array]
-    rows: int
-
-    def wrap(self, values: Any) -> Any:
-        """Returns one value for each step as one for each row."""
-        if not self.levels:
-            return values
-        (outermost, *_) = self.levels
-        if isinstance(outermost, int):
-            if not isinstance(values, core.Ragged):
-                return values.reshape(self.rows, outermost, *values.shape[1:])
-            return core.Ragged.unchecked(values, np.arange(self.rows + 1) * outermost)
-        for splits in reversed(self.levels):
-            values = core.Ragged.unchecked(values, splits)  # type: ignore[arg-type]
-        return values
-
-    def first_difference(self, other: "Nesting") -> int | None:
-        """Returns the first row that `other` nests differently, if there is one."""
-        for depth, (mine, theirs) in enumerate(zip(self.levels, other.levels, strict=True)):
-            if (wrong := np.flatnonzero(np.not_equal(mine, theirs))).size:
-                return Nesting(self.levels[:depth], self.rows).row_of(int(wrong[0]) - 1)
-        return None
-
-    def row_of(self, step: int) -> int:
-        """Returns the row that holds the value at `step`."""
-        for level in reversed(self.levels):
-            if isinstance(level, int):
-                step //= level
-            else:
-                step = int(np.searchsorted(level, step, side="right")) - 1
-        return step
 
 
 def schema_of(leaf: Leaf, part: Part) -> dict[str, records.Fixed | records.Variable]:
@@ -87,40 +47,27 @@ def _minimum(dtype: np.dtype[Any]) -> Any:
     return np.iinfo(dtype).min if dtype.kind in "iu" else {"O": b"", "b": False}[dtype.kind]
 
 
-def steps_of(leaf: Leaf, part: Part, parsed: Mapping[str, Any]) -> tuple[Any, Nesting]:
-    """Returns a part's values, one for each step of the innermost sequence, and their nesting."""
-    if len(leaf.lengths) > 1:
-        return _nested(leaf, part, parsed)
-    column = parsed[part.key]
-    rows = len(column)
-    if not isinstance(column, core.Ragged):
-        if not leaf.lengths:
-            return column, Nesting([], rows)
-        length = column.shape[1]
-        return column.reshape(rows * length, *column.shape[2:]), Nesting([length], rows)
-    shaped = reshape_rows(column, leaf.lengths + part.shape)
-    if leaf.lengths == (None,):
-        return shaped.values, Nesting([shaped.row_splits], rows)
-    return shaped, Nesting([], rows)
-
-
-def _nested(leaf: Leaf, part: Part, parsed: Mapping[str, Any]) -> tuple[Any, Nesting]:
-    steps = reshape_rows(parsed[_layout.flat_values_key(part)], (None, *part.shape))
-    lengths = [parsed[_layout.row_lengths_key(part, k)] for k in range(len(leaf.lengths) - 1)]
-    levels = [lengths[0].row_splits]
-    for level, inner in zip(lengths, [*lengths[1:], steps], strict=True):
-        splits = core.splits_of(level.values)
+def stored(leaf: Leaf, part: Part, parsed: Mapping[str, Any]) -> Any:
+    """Returns one part of a leaf as a leaf of a batch, with an axis for each sequence around it."""
+    if len(leaf.lengths) < 2:
+        column = parsed[part.key]
+        is_flat = isinstance(column, core.Ragged)
+        return _reshape_rows(column, leaf.lengths + part.shape) if is_flat else column
+    rows = _reshape_rows(parsed[_layout.flat_values_key(part)], (None, *part.shape))
+    for level in reversed(range(len(leaf.lengths) - 1)):
+        lengths = parsed[_layout.row_lengths_key(part, level)]
+        splits = core.splits_of(lengths.values)
         # Each record's lengths must add up to its own values, and not just the batch's.
-        wrong = splits[level.row_splits] != inner.row_splits
-        absurd = np.flatnonzero(level.values.view(np.uint64) >= 2**32)
-        wrong[np.searchsorted(level.row_splits, absurd, side="right")] = True
+        wrong = splits[lengths.row_splits] != rows.row_splits
+        absurd = np.flatnonzero(lengths.values.view(np.uint64) >= 2**32)
+        wrong[np.searchsorted(lengths.row_splits, absurd, side="right")] = True
         if wrong.any():
             raise RowError(int(wrong.argmax()) - 1, "its row lengths do not add up to its values")
-        levels.append(splits)
-    return steps.values, Nesting(levels, len(steps))
+        rows = core.Ragged.unchecked(core.Ragged.unchecked(rows.values, splits), lengths.row_splits)
+    return rows
 
 
-def reshape_rows(flat: core.Ragged, shape: f.Shape) -> Any:
+def _reshape_rows(flat: core.Ragged, shape: f.Shape) -> Any:
     """Gives each row a shape with one unknown size: a Ragged if that leads, or else objects."""
     known = [size for size in shape if size is not None]
     stride = math.prod(known)
@@ -141,3 +88,25 @@ def filled(shape: f.Shape, size: int) -> tuple[int, ...]:
     """Returns `shape` with its one unknown size worked out from the number of values."""
     stride = math.prod(known for known in shape if known is not None)
     return tuple(size // max(stride, 1) if known is None else known for known in shape)
+
+
+def row_of_each(leaf: Any) -> core.Array:
+    """Returns the row of each of a leaf's innermost values, in their order."""
+    rows = np.arange(len(leaf))
+    while isinstance(leaf, core.Ragged):
+        leaf, rows = leaf.values, np.repeat(rows, leaf.row_lengths())
+    return np.repeat(rows, math.prod(leaf.shape[1:]))
+
+
+def in_place_of(leaf: Any, values: Any) -> Any:
+    """Returns a leaf in which each innermost value is replaced by the next row of `values`."""
+    return batches.map_values(lambda inner: with_axes(values, inner.shape), leaf)
+
+
+def with_axes(rows: Any, shape: Sequence[int]) -> Any:
+    """Returns a leaf whose first axis is unfolded into `shape`."""
+    if not isinstance(rows, core.Ragged):
+        return rows.reshape(*shape, *rows.shape[1:])
+    for axis in range(len(shape) - 1, 0, -1):
+        rows = core.Ragged.unchecked(rows, np.arange(math.prod(shape[:axis]) + 1) * shape[axis])
+    return rows

@@ -6,13 +6,15 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from feedline import core, records
-from feedline.core import nest, specs
+from feedline.core import batches, nest, specs
 from feedline.tfds_source import features as f
 from feedline.tfds_source.decoding import _codecs, _columns
 from feedline.tfds_source.decoding._columns import RowError
 from feedline.tfds_source.metadata import _layout
-from feedline.tfds_source.metadata._layout import Leaf
+from feedline.tfds_source.metadata._layout import Leaf, Part
 
 _ADVICE = "The record does not agree with the dataset's features.json."
 _ADVICE_IF_INFERRED = (
@@ -71,10 +73,12 @@ class Decoder:
             for leaf in self.leaves
             if leaf.custom_class or any(map(leaf.matches, skip_decode))
         }
-        opaque = [leaf for leaf in self.leaves if isinstance(leaf.feature, f.Custom)]
+        opaque = {leaf.path for leaf in self.leaves if isinstance(leaf.feature, f.Custom)}
         stored = survey() if opaque else {}
-        self._stored_keys = {leaf.path: _keys_under(leaf, everything, stored) for leaf in opaque}
-        self._stored = {key: stored[key] for keys in self._stored_keys.values() for key in keys}
+        self.leaves = [
+            _as_found(leaf, everything, stored) if leaf.path in opaque else leaf
+            for leaf in self.leaves
+        ]
         self._prepare()
 
     def replacing(self, features: Mapping[tuple[str, ...], f.Feature]) -> "Decoder":
@@ -88,17 +92,16 @@ class Decoder:
         return other
 
     def _prepare(self) -> None:
-        schema = dict(self._stored)
+        schema = {}
         # The key of each leaf that is ready as it leaves the parser.
         self._ready: dict[tuple[str, ...], str] = {}
         for leaf in self.leaves:
-            if leaf.path not in self._stored_keys:
-                leaf.check_storable()
-                for part in leaf.parts:
-                    schema |= _columns.schema_of(leaf, part)
-                plain = not leaf.encoded or leaf.path in self.raw
-                if plain and isinstance(schema.get(leaf.name), records.Fixed):
-                    self._ready[leaf.path] = leaf.name
+            leaf.check_storable()
+            for part in leaf.parts:
+                schema |= _columns.schema_of(leaf, part)
+            plain = not leaf.encoded or leaf.path in self.raw
+            if plain and isinstance(schema.get(leaf.name), records.Fixed):
+                self._ready[leaf.path] = leaf.name
         self._parser = records.ExampleParser(schema, advice=self._advice)
 
     def decode(self, payloads: records.Payloads) -> dict[str, Any]:
@@ -140,27 +143,32 @@ class Decoder:
         (leaf,) = (leaf for leaf in self.leaves if leaf.path == path)
         if path not in self.raw:
             return leaf.feature
-        if path in self._stored_keys:
-            schema: Any = self._parser.schema
-            tensors = {key: f.Tensor((None,), schema[key].dtype) for key in self._stored_keys[path]}
-        else:
-            tensors = {part.key: f.Tensor(part.shape, part.dtype) for part in leaf.parts}
-        return _by_suffix(leaf, tensors)
+        return _by_suffix(leaf, [f.Tensor(part.shape, part.dtype) for part in leaf.parts])
 
     def _leaf(self, leaf: Leaf, parsed: Mapping[str, Any]) -> Any:
-        if leaf.path in self._stored_keys:
-            return _by_suffix(leaf, {key: parsed[key] for key in self._stored_keys[leaf.path]})
-        parts = {part.key: _columns.steps_of(leaf, part, parsed) for part in leaf.parts}
+        parts = [_columns.stored(leaf, part, parsed) for part in leaf.parts]
         if not leaf.encoded or leaf.path in self.raw:
-            return _by_suffix(leaf, {k: nesting.wrap(v) for k, (v, nesting) in parts.items()})
-        values, (nesting, *others) = zip(*parts.values(), strict=True)
-        for other in others:
-            if (row := nesting.first_difference(other)) is not None:
-                raise RowError(row, "it does not have one shape for each value")
+            return _by_suffix(leaf, parts)
+        blobs, shapes = parts[0], None
+        if len(parts) > 1:
+            _check_nested_alike(*parts)
+            shapes = batches.values_of(parts[1]).reshape(-1, len(leaf.feature.shape))
         try:
-            return nesting.wrap(_codecs.decode(leaf.feature, values))
+            values = _codecs.decode(leaf.feature, batches.values_of(blobs).ravel(), shapes)
         except RowError as error:
-            raise RowError(nesting.row_of(error.row), error.problem) from error.__cause__
+            row = int(_columns.row_of_each(blobs)[error.row])
+            raise RowError(row, error.problem) from error.__cause__
+        return _columns.in_place_of(blobs, values)
+
+
+def _check_nested_alike(values: Any, shapes: Any) -> None:
+    def differ(rows: slice) -> bool:
+        levels = (batches.parts_of(leaf[rows])[:-1] for leaf in (values, shapes))
+        return not all(map(np.array_equal, *levels))
+
+    if differ(slice(None)):
+        row = next(row for row in range(len(values)) if differ(slice(row, row + 1)))
+        raise RowError(row, "it does not have one shape for each value")
 
 
 def _meaning(leaf: Leaf) -> dict[str, Any]:
@@ -180,21 +188,22 @@ def _empty_dicts(feature: Any) -> dict[str, Any]:
     return {key: inner for key, inner in found.items() if inner or feature[key].shape == {}}
 
 
-def _by_suffix(leaf: Leaf, columns: dict[str, Any]) -> Any:
-    """Returns a leaf's only column, or its several as a dict."""
-    if list(columns) == [leaf.name]:
-        return columns[leaf.name]
-    return {key.removeprefix(f"{leaf.name}/"): column for key, column in columns.items()}
+def _by_suffix(leaf: Leaf, parts: list[Any]) -> Any:
+    """Returns what there is for a leaf's only part, or for its several as a dict."""
+    keys = [part.key.removeprefix(f"{leaf.name}/") for part in leaf.parts]
+    is_whole = len(parts) == 1 and leaf.parts[0].key == leaf.name
+    return parts[0] if is_whole else dict(zip(keys, parts, strict=True))
 
 
-def _keys_under(leaf: Leaf, everything: list[Leaf], stored: records.Schema) -> list[str]:
-    """Returns the stored names that belong to a leaf whose layout is not described."""
+def _as_found(leaf: Leaf, everything: list[Leaf], stored: Mapping[str, Any]) -> Leaf:
+    """Returns a leaf whose layout is not described, with a flat list for each stored name under it."""
 
     def owner(key: str) -> str | None:
         names = (other.name for other in everything if f"{key}/".startswith(f"{other.name}/"))
         return max(names, key=len, default=None)
 
-    return [key for key in stored if owner(key) == leaf.name]
+    found = (Part(key, stored[key].dtype, (None,)) for key in stored if owner(key) == leaf.name)
+    return dataclasses.replace(leaf, lengths=(), found=tuple(found))
 
 
 def _no_such_feature(pattern: str, everything: list[Leaf]) -> str | None:

@@ -11,6 +11,7 @@ import numpy as np
 from feedline import core, pipeline, storage
 from feedline.core import nest, specs
 from feedline.tfds_source._source import DataSource, StoredSplit, stored_split
+from feedline.tfds_source.decoding import _columns
 from feedline.tfds_source.frames import _handles, _outlines
 from feedline.tfds_source.frames._episodes import STEPS, Episode, Standardizer, has_steps
 from feedline.tfds_source.frames._pieces import PieceReader
@@ -215,33 +216,34 @@ class Frames(core.IndexableSource):
     def _episodes_of(self, rows: core.Array) -> core.Array:
         return np.searchsorted(self._starts, rows, side="right") - 1
 
+    def _by_step(self) -> Any:
+        """Returns the steps' columns, with a row for each frame and not for each episode."""
+        return nest.map_leaves(lambda column: column.values, self._columns.columns.get(STEPS, {}))
+
     def _batch(self, rows: core.Array, seeds: core.Array | None) -> dict[str, Any]:
         """Returns a batch with handles. With no seeds it has no goal."""
         episodes = self._episodes_of(rows)
         starts, lengths = self._starts[episodes], self.episode_lengths[episodes]
-        steps, columns = rows - starts, self._columns.columns
+        steps, by_step = rows - starts, self._by_step()
         asked = {name: steps[:, None] + offsets for name, offsets in self._windows.items()}
         within = {name: each.clip(0, lengths[:, None] - 1) for name, each in asked.items()}
         places = {name: starts[:, None] + each for name, each in within.items()}
-        batch: dict[str, Any] = _taken(columns.get(STEPS, {}), _step_rows, rows, places)
-        batch |= _taken(columns.get("other", {}), _episode_rows, episodes, {})
+        batch: dict[str, Any] = _taken(by_step, rows, places)
+        batch |= _taken(self._columns.columns.get("other", {}), episodes, {})
         batch |= {"_episode": self._numbers[episodes], "_step": steps, "_length": lengths}
         if self._windows:
             batch["_valid"] = {name: asked[name] == within[name] for name in asked}
         if self._goal_span and seeds is not None:
             choices = np.minimum(lengths - steps, self._goal_span)
             ahead = pipeline.draws.integers(_GOAL_KEY, seeds) % choices
-            goal = _taken(columns.get(STEPS, {}), _step_rows, rows + ahead, {})
-            batch["goal"] = goal | {"_step": steps + ahead}
+            batch["goal"] = _taken(by_step, rows + ahead, {}) | {"_step": steps + ahead}
         return batch
 
     def _check_names(self) -> None:
         if not len(self):
             return  # Without any episode, the leaves are unknown.
-        steps, other = (self._columns.columns[key] for key in (STEPS, "other"))
-        _check_windows(
-            self._windows, dict(nest.flatten(_taken(steps, _step_rows, np.arange(0), {})))
-        )
+        steps, other = self._by_step(), self._columns.columns["other"]
+        _check_windows(self._windows, dict(nest.flatten(_taken(steps, np.arange(0), {}))))
         owners = dict.fromkeys(["_episode", "_step", "_length", "_valid"], "Frames")
         owners |= {"goal": "Frames"} if self._goal_span else {}
         for owner, names in (("the steps", steps), ("the episode", other)):
@@ -253,27 +255,15 @@ class Frames(core.IndexableSource):
                     )
 
 
-def _step_rows(column: Any, rows: core.Array) -> Any:
-    return column.values.take(rows)
-
-
-def _episode_rows(column: Any, rows: core.Array) -> Any:
-    return column.take(rows)
-
-
 def _taken(
-    columns: Any,
-    take: Callable[[Any, core.Array], Any],
-    rows: core.Array,
-    windows: Mapping[str, core.Array],
-    path: str = "",
+    columns: Any, rows: core.Array, windows: Mapping[str, core.Array], path: str = ""
 ) -> Any:
     """Returns these rows of a nest of columns. Under a name in `windows`, it takes that one's rows."""
     rows = windows.get(path, rows)
     if not isinstance(columns, dict | tuple):
-        return _handles.with_axes(take(columns, rows.ravel()), rows.shape)
+        return _columns.with_axes(columns.take(rows.ravel()), rows.shape)
     items = columns.items() if isinstance(columns, dict) else enumerate(columns)
-    taken = {key: _taken(each, take, rows, windows, nest.join(path, key)) for key, each in items}
+    taken = {key: _taken(each, rows, windows, nest.join(path, key)) for key, each in items}
     if _handles.is_name(name := next(iter(taken), "")):
         return _handles.from_pieces(name, taken[name])
     return taken if isinstance(columns, dict) else tuple(taken.values())

@@ -8,7 +8,6 @@ kinds. A zero handle means an absent value.
 
 import dataclasses
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -91,10 +90,9 @@ class Content:
             return pieces[order]
         if isinstance(feature, f.Image) and feature.dtype == np.uint8 and None not in feature.shape:
             # The decoder notices a repeated file by itself, which saves a copy of the whole batch.
-            return _codecs.decode(feature, [pieces[order]])
+            return _codecs.decode(feature, pieces[order])
         try:
-            decode = _codecs.decode if self.leaf.encoded else _codecs.decode_numbers
-            values = decode(feature, [pieces])[order]
+            values = _codecs.decode(feature, pieces)[order]
         except RowError as error:
             raise RowError(int(np.argmax(order == error.row)), error.problem) from error.__cause__
         # Rows that repeat an array each get their own.
@@ -125,12 +123,3 @@ def from_pieces(name: str, pieces: Any) -> Any:
 def to_pieces(handles: Any) -> Any:
     """Undoes `from_pieces`."""
     return batches.map_values(lambda values: np.array(values)[..., None].view(np.int64), handles)
-
-
-def with_axes(rows: Any, shape: Sequence[int]) -> Any:
-    """Returns a leaf whose first axis is unfolded into `shape`."""
-    if not isinstance(rows, core.Ragged):
-        return rows.reshape(*shape, *rows.shape[1:])
-    for axis in range(len(shape) - 1, 0, -1):
-        rows = core.Ragged.unchecked(rows, np.arange(math.prod(shape[:axis]) + 1) * shape[axis])
-    return rows

@@ -8,7 +8,7 @@ import numpy as np
 from feedline import core
 from feedline.core import batches, nest
 from feedline.tfds_source._source import StoredSplit
-from feedline.tfds_source.decoding._columns import RowError
+from feedline.tfds_source.decoding import _columns
 from feedline.tfds_source.frames import _handles
 from feedline.tfds_source.frames._handles import Content
 
@@ -38,7 +38,7 @@ class PieceReader:
             used, order = np.unique(rows[present], return_inverse=True)
             try:
                 found = self._contents[str(name)].decode(pieces[used], order)
-            except RowError as error:
+            except _columns.RowError as error:
                 path = np.repeat(alike, sizes)[present][error.row]
                 problem = f"the leaf '{path}' cannot be decoded: {error.problem}."
                 raise core.DamagedPayloadError(
@@ -46,7 +46,7 @@ class PieceReader:
                 ) from error
             found = found if present.all() else batches.spread(found, present)
             for path, own in zip(alike, batches.split(found, sizes), strict=True):
-                values[path] = _shaped_like(leaves[path], own)
+                values[path] = _columns.in_place_of(leaves[path], own)
         return nest.map_paths(values.get, batch)
 
     def prefetch(self, batch: core.Batch) -> int:
@@ -65,12 +65,8 @@ def _handles_in(batch: core.Batch) -> dict[str, Any]:
 
 def _wanted(handles: Any, episodes: core.Array) -> core.Array:
     """Returns the episode and the piece of each handle in a leaf, as `[handles, 4]`."""
-    while isinstance(handles, core.Ragged):
-        handles, episodes = handles.values, np.repeat(episodes, handles.row_lengths())
-    wanted = np.empty((*handles.shape, 4), np.int64)
-    wanted[..., 0] = episodes.reshape(-1, *[1] * (handles.ndim - 1))
-    wanted[..., 1:] = _handles.to_pieces(handles)
-    return wanted.reshape(-1, 4)
+    pieces = _handles.to_pieces(batches.values_of(handles)).reshape(-1, 3)
+    return np.concatenate([episodes[_columns.row_of_each(handles), None], pieces], axis=1)
 
 
 def _distinct(each: Iterable[core.Array]) -> tuple[core.Array, list[core.Array]]:
@@ -84,7 +80,3 @@ def _distinct(each: Iterable[core.Array]) -> tuple[core.Array, list[core.Array]]
     places = np.full(len(wanted), -1)
     places[present] = inverse
     return wanted[present[first]], batches.split(places, [*map(len, each)])
-
-
-def _shaped_like(handles: Any, values: Any) -> Any:
-    return batches.map_values(lambda inner: _handles.with_axes(values, inner.shape), handles)

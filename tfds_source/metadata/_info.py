@@ -7,7 +7,7 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from feedline import core, storage
@@ -21,9 +21,7 @@ DEFAULT_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 
 LARGEST_METADATA_FILE = 256 << 20
 
-
-class _Missing:
-    """Stands for a file that is not there. None will not do, since JSON can hold that."""
+_MISSING = ...  # Stands for a file that is not there. None will not do, since JSON can hold that.
 
 
 class FileRange(NamedTuple):
@@ -84,24 +82,23 @@ class SplitInfo:
         return f"<SplitInfo num_examples={self.num_examples}, num_shards={self.num_shards}>"
 
 
-class SplitDict(Mapping[str, SplitInfo]):
+class SplitDict(dict[Any, SplitInfo]):
     """The stored splits by name. Any split expression works as a key, too."""
 
-    def __init__(self, stored: Mapping[str, SplitInfo]) -> None:
-        self._stored = dict(stored)
+    get = Mapping.get  # A dict's own would not take an expression.
 
     @property
     def total_num_examples(self) -> int:
         """The number of examples in all splits."""
-        return sum(split.num_examples for split in self._stored.values())
+        return sum(split.num_examples for split in self.values())
 
     def __getitem__(self, split: Split) -> SplitInfo:
-        if isinstance(split, str) and split in self._stored:
-            return self._stored[split]
-        lengths = {name: stored.shard_lengths for name, stored in self._stored.items()}
+        if isinstance(split, str) and split in self:
+            return super().__getitem__(split)
+        lengths = {name: stored.shard_lengths for name, stored in self.items()}
         parts, num_bytes = [], 0
         for name, start, stop in _splits.resolve(split, lengths):
-            whole = self._stored[name]
+            whole = self[name]
             num_bytes += whole.num_bytes * (stop - start) // max(whole.num_examples, 1)
             for shard in whole.file_instructions:
                 skip, end = max(start, 0), min(stop, shard.take)
@@ -109,18 +106,6 @@ class SplitDict(Mapping[str, SplitInfo]):
                     parts.append(shard._replace(skip=skip, take=end - skip))
                 start, stop = start - shard.take, stop - shard.take
         return SplitInfo(str(split), tuple(parts), num_bytes)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._stored
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._stored)
-
-    def __len__(self) -> int:
-        return len(self._stored)
-
-    def __repr__(self) -> str:
-        return repr(self._stored)
 
 
 class DatasetInfo:
@@ -233,14 +218,14 @@ class DatasetInfo:
     @property
     def features_are_inferred(self) -> bool:
         """Whether `features` is inferred from the first records, because the metadata does not list them."""
-        return self._features_document is _Missing
+        return self._features_document is _MISSING
 
     @functools.cached_property
     def _features_document(self) -> Any:
         try:
             return read_json(storage.join(self.data_dir, FEATURES_FILE))
         except core.NotFoundError:
-            return self._embedded_features or _Missing
+            return self._embedded_features or _MISSING
 
     def _infer_features(self, path: str) -> Any:
         # TFDS had no other format before it had features.json.
@@ -316,9 +301,7 @@ def shard_names(template: str, dataset: str, split: str, file_format: str, count
 
 def _read_text(path: str) -> str:
     content = storage.read_bytes(path, LARGEST_METADATA_FILE)
-    is_marked = content.startswith(
-        (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    )  # As PowerShell saves.
+    is_marked = content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # As PowerShell saves.
     return storage.decode_text(path, content, "utf-16" if is_marked else None)
 
 

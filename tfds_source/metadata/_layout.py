@@ -37,12 +37,14 @@ class Leaf:
         lengths: The length of each enclosing sequence, outermost first.
         custom_class: The feature's custom class, or that of the nearest enclosing feature that has
             one.
+        found: For a `Custom` feature, whose layout is not described, the parts that its records show.
     """
 
     path: tuple[str, ...]
     feature: f.Feature
     lengths: f.Shape
     custom_class: str | None
+    found: tuple[Part, ...] = dataclasses.field(default=(), repr=False)
 
     @property
     def name(self) -> str:
@@ -69,6 +71,8 @@ class Leaf:
     def parts(self) -> list[Part]:
         """What is stored for it: its values, and then their shape where that must be stored."""
         feature = self.feature
+        if isinstance(feature, f.Custom):
+            return [*self.found]
         if not self.encoded:
             return [Part(self.name, feature.dtype, feature.shape)]
         if isinstance(feature, f.Tensor) and feature.shape.count(None) > 1:

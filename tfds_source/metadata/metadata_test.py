@@ -6,6 +6,7 @@ import sys
 import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from feedline import core
@@ -219,3 +220,36 @@ def test_a_template_cannot_leave_the_dataset(tmp_path):
     path.write_text(path.read_text().replace("{DATASET}", "../{DATASET}"))
     with pytest.raises(core.DataError, match="outside the dataset"):
         dataset_info("d", tmp_path)
+
+
+_BYTES = f.Tensor((None, None), "uint8", encoding="bytes")
+_ONE = {"x/value": [b"a"], "x/shape": [1, 1]}
+_NESTED = {"x/ragged_flat_values": [7, 8], "x/ragged_row_lengths_0": [0, 2]}
+
+
+@pytest.mark.parametrize(
+    ("feature", "good", "change", "problem"),
+    [
+        (f.Sequence(_BYTES), _ONE, {"x/shape": [1, 1, 1, 1]}, "one shape for each value"),
+        (
+            f.Sequence(_BYTES),
+            _ONE,
+            {"x/value": [b"a", b"bc"], "x/shape": [1] * 4},
+            "2 bytes do not",
+        ),
+        (f.Sequence(_BYTES, 1), _ONE, {"x/value": [b"bc"]}, "2 bytes do not"),
+        (
+            f.Sequence(f.Sequence("int64")),
+            _NESTED,
+            {"x/ragged_row_lengths_0": [1]},
+            "do not add up",
+        ),
+    ],
+)
+def test_a_value_that_does_not_decode_names_its_record(tmp_path, feature, good, change, problem):
+    empty = [np.zeros((0, 0), np.uint8)] if feature.length else []
+    folder = write(tmp_path, examples=[{"x": empty}] * 3, features={"x": feature})
+    (folder / "feedline.index").unlink()
+    write_examples(next(folder.glob("*-of-*")), [good, good | change, good])
+    with pytest.raises(core.DamagedPayloadError, match=rf"record 1 .*'x'.*{problem}"):
+        DataSource("d", "train", tmp_path).read([0, 2, 1, 0])

@@ -153,7 +153,7 @@ class Outline(Target):
                 for start, size, crc in numbers[name].values.reshape(-1, 3):
                     piece = data[start : start + size]
                     assert _native.crc32c(piece) == crc
-                    values.extend(records.numbers_in(piece, spec) if spec.shape else [piece])
+                    values.extend(records.numbers_in(piece, spec.dtype) if spec.shape else [piece])
                 whole = records.ExampleParser({name: records.Variable(spec.dtype)}).parse(payloads)
                 assert_same(values, [*whole[name].values])
 
