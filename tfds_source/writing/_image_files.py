@@ -1,7 +1,6 @@
 """Chooses the feature for some image files, and stores a file so that TFDS decodes the same values."""
 
 import contextlib
-import io
 from collections.abc import Iterable
 from typing import Any
 
@@ -42,12 +41,9 @@ def file_or_pixels(feature: f.Image, file: bytes) -> Any:
     is_png = file.startswith(_PNG)
     has_numbers = isinstance(feature, f.LabeledImage) or feature.dtype != np.uint8
     if has_numbers and (mode := _mode(file)) in _NUMBERS and (mode == "P" or not is_png):
-        try:
-            with _opened(file) as image:
-                turn = core.require("PIL.ImageOps", "Converting images").exif_transpose
-                return np.asarray(turn(image) if feature.orient else image)
-        except (OSError, SyntaxError) as error:
-            raise images.DamagedImageError(f"The image cannot be decoded: {error}.") from error
+        turn = core.require("PIL.ImageOps", "Converting images").exif_transpose
+        with images.opened(file) as image:
+            return np.asarray(turn(image) if feature.orient else image)
     (pixels,) = images.decode_to_shape([file], feature.shape, feature.dtype, feature.orient)
     return file if is_png or file.startswith(_JPEG) else pixels
 
@@ -56,15 +52,6 @@ def _mode(file: bytes) -> Any:
     """Returns Pillow's name for the kind of pixels, or None for a damaged file."""
     if file.startswith(_JPEG):
         return "RGB"
-    pillow = core.require("PIL.Image", "Converting images")
-    with (
-        contextlib.suppress(OSError, ValueError, pillow.DecompressionBombError),
-        _opened(file) as x,
-    ):
-        return x.mode
+    with contextlib.suppress(images.DamagedImageError), images.opened(file) as image:
+        return image.mode
     return None
-
-
-def _opened(file: bytes) -> Any:
-    pillow = core.require("PIL.Image", "Converting images")
-    return pillow.open(io.BytesIO(file), formats=["PNG", "TIFF", "GIF", "BMP", "PPM", "WEBP"])
