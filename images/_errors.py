@@ -1,7 +1,6 @@
 """The errors about one image of a batch."""
 
 import enum
-from typing import Any
 
 from feedline import core
 
@@ -31,9 +30,6 @@ class ImageError(core.DataError):
     def __init__(self, problem: str, row: int = 0, where: str = "") -> None:
         super().__init__(f"{where}: {problem}" if where else problem)
         self.problem, self.row, self.where = problem, row, where
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.problem, self.row, self.where), self.__dict__
 
 
 class DamagedImageError(ImageError, core.DamagedDataError):

@@ -4,39 +4,12 @@
 """
 
 import enum
-import math
-import numbers
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
 from feedline import core
-
-__all__ = [
-    "Kind",
-    "Method",
-    "Operation",
-    "Size",
-    "central_crop",
-    "central_zoom",
-    "channels_first",
-    "colour",
-    "convert",
-    "decode",
-    "flip",
-    "given_crop",
-    "inception_crop",
-    "oriented",
-    "pad",
-    "randaugment",
-    "random_crop",
-    "random_zoom",
-    "resize",
-    "resize_side",
-    "scale",
-    "torchvision_crop",
-]
 
 Size: TypeAlias = int | Sequence[int]
 """One number for a square, or (height, width)."""
@@ -121,14 +94,6 @@ class Operation(NamedTuple):
         return self.kind in _RETOUCHING
 
 
-def _number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
-    if not isinstance(value, numbers.Real) or isinstance(value, bool):
-        raise core.ArgumentTypeError(f"{name} must be a number, not {value!r}.")
-    if not low <= float(value) <= high:
-        raise core.ArgumentError(f"{name} must be from {low} to {high}, not {value}.")
-    return float(value)
-
-
 def _flag(name: str, value: Any) -> bool:
     core.check_choice(name, value, [False, True])
     return bool(value)
@@ -144,8 +109,8 @@ def _size(size: Size) -> tuple[int, ...]:
 def _range(name: str, bounds: Sequence[float], least: float, most: float) -> tuple[float, float]:
     if np.asarray(bounds, object).shape != (2,):
         raise core.ArgumentError(f"{name} must be a pair (least, greatest), not {bounds!r}.")
-    low = _number(f"The least {name}", bounds[0], least, most)
-    return low, _number(f"The greatest {name}", bounds[1], low, most)
+    low = core.as_number(f"The least {name}", bounds[0], least, most)
+    return low, core.as_number(f"The greatest {name}", bounds[1], low, most)
 
 
 def decode(
@@ -270,7 +235,9 @@ def scale(
             "each channel, and the divisor cannot be 0."
         )
     # Adding -0.0 changes no value, not even the sign of a zero.
-    low, high = (-0.0, 1) if to is None else (_number("vmin", to[0]), _number("vmax", to[1]))
+    low, high = (
+        (-0.0, 1) if to is None else (core.as_number("vmin", to[0]), core.as_number("vmax", to[1]))
+    )
     mapping = (unit, high - low, low, low, high, _flag("clip_values", clip))
     return Operation(Kind.SCALE, (*mapping, *pairs.ravel().tolist()))
 
@@ -278,7 +245,7 @@ def scale(
 def randaugment(layers: int, magnitude: float) -> Operation:
     """Applies RandAugment."""
     count = core.as_integer("num_layers", layers, 0, 100)
-    return Operation(Kind.RANDAUGMENT, (count, _number("magnitude", magnitude, 0, 1000)))
+    return Operation(Kind.RANDAUGMENT, (count, core.as_number("magnitude", magnitude, 0, 1000)))
 
 
 def convert(*, to_float: bool) -> Operation:
@@ -288,7 +255,7 @@ def convert(*, to_float: bool) -> Operation:
 
 def central_zoom(share: float) -> Operation:
     """Stretches the middle, which has this share of the area, over the whole image."""
-    return Operation(Kind.CENTRAL_ZOOM, (_number("scale", share, 1e-6, 1),))
+    return Operation(Kind.CENTRAL_ZOOM, (core.as_number("scale", share, 1e-6, 1),))
 
 
 def random_zoom(share: Sequence[float], ratio: Sequence[float]) -> Operation:
@@ -306,11 +273,11 @@ def colour(
     of the contrast or the saturation.
     """
     if what in ("brightness", "hue"):
-        high = _number("max_delta", bounds[0], 0, 0.5 if what == "hue" else _LARGEST_FACTOR)
+        high = core.as_number("max_delta", bounds[0], 0, 0.5 if what == "hue" else _LARGEST_FACTOR)
         low = -high
     else:
-        low = _number("lower", bounds[0], 0, _LARGEST_FACTOR)
-        high = _number("upper", bounds[1], low, _LARGEST_FACTOR)
+        low = core.as_number("lower", bounds[0], 0, _LARGEST_FACTOR)
+        high = core.as_number("upper", bounds[1], low, _LARGEST_FACTOR)
     return Operation(Kind.COLOUR, (_COLOURS.index(what), low, high))
 
 
