@@ -6,7 +6,6 @@ package(default_testonly = True)
 py_binary(
     name = "record",
     srcs = [
-        "later_loaders.py",
         "loaders.py",
         "record.py",
     ],

@@ -14,7 +14,7 @@ import numpy as np
 from feedline import edgetpu_bench, measure, pipeline, records, tfds_source, wavenet_input
 from feedline.preprocessing import FeatureSpace, TextVectorization
 from feedline.tfds_source import features
-from feedline.tools.released import later_loaders, loaders
+from feedline.tools.released import loaders
 
 COLUMNS: dict[str, list[Any]] = {
     "id": [*range(20)],
@@ -110,7 +110,7 @@ def _write_episodes(folder: Path) -> None:
 
 def _write_learnt(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        made = pipeline.materialize(later_loaders.every_leaf(), path=scratch, version="1")
+        made = pipeline.materialize(loaders.every_leaf(), path=scratch, version="1")
         assert isinstance(made, pipeline.Materialized)
         shutil.copytree(made.path, folder / "materialized")
     feature_space("concat").save(folder / "space.keras")
@@ -139,18 +139,13 @@ def _write_data(folder: Path) -> None:
         edgetpu_bench.write_json(each, folder / name)
 
 
-def all_loaders(folder: Path) -> dict[str, Any]:
-    """Returns a function that builds each Loader whose state is recorded, by name."""
-    return loaders.loaders(folder) | later_loaders.loaders(folder)
-
-
 def main(folder: Path) -> None:
     """Fills a new folder."""
     folder.mkdir()
     for write in (_copy_inputs, _write_data, _write_episodes, _write_learnt):
         write(folder)
     states = {}
-    for name, make in all_loaders(folder).items():
+    for name, make in loaders.loaders(folder).items():
         loader = make()
         loader.seek(loaders.STEP)
         states[name] = {"state": loader.state_dict(), "follows": loaders.what_follows(loader)}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from feedline import edgetpu_bench, pipeline, preprocessing, records, tfds_source
-from feedline.tools.released import later_loaders, loaders, record
+from feedline.tools.released import loaders, record
 from feedline.tools.testing import assert_same
 
 RELEASES = {name: Path(__file__).with_name(name) for name in ("4c0d5a9", "7239db7")}
@@ -22,7 +22,7 @@ def folder(request):
 
 @pytest.mark.parametrize(("release", "name"), [(r, name) for r in STATES for name in STATES[r]])
 def test_a_state_loads_and_the_same_batches_follow(release, name):
-    loader = record.all_loaders(RELEASES[release])[name]()
+    loader = loaders.loaders(RELEASES[release])[name]()
     loader.load_state_dict(STATES[release][name]["state"])
     assert loader.step == loaders.STEP
     assert loaders.what_follows(loader) == STATES[release][name]["follows"]
@@ -65,7 +65,7 @@ def test_the_result_file(folder):
 def test_the_materialized_folder():
     stored, rows = pipeline.Materialized(SECOND / "materialized"), range(20)
     assert len(stored) == 20
-    assert_same(stored.read(rows), later_loaders.every_leaf().read(rows))
+    assert_same(stored.read(rows), loaders.every_leaf().read(rows))
 
 
 @pytest.mark.parametrize(("name", "mode"), [("space", "concat"), ("dict_space", "dict")])
