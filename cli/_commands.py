@@ -1,10 +1,19 @@
-"""Adds groups and commands to the command line."""
+"""Adds groups and commands to the command line. A command returns its exit status."""
 
 import argparse
+import enum
 from collections.abc import Callable
 from typing import Any
 
-from feedline.cli._status import Status
+
+class Status(enum.IntEnum):
+    """The exit statuses."""
+
+    FINE = 0
+    FAILED = 1  # The check failed: damaged data, or a regression.
+    UNUSABLE = 2  # Wrong usage, or input that cannot be used.
+    DEVICE_FAILED = 3  # The device or the runtime failed.
+    UNDECIDED = 4  # A benchmark comparison was inconclusive.
 
 
 class Group:

@@ -2,16 +2,14 @@
 
 import argparse
 import functools
-import sys
 import warnings
 from typing import Any
 
 from feedline import core, formats, pipeline, preprocessing, records, storage, tfds_source
 from feedline.cli import _describe, _input
-from feedline.cli._commands import Group
+from feedline.cli._commands import Group, Status
 from feedline.cli._flags import add_flags, given
-from feedline.cli._status import Status
-from feedline.cli._text import brief, counted, print_json, printable
+from feedline.cli._text import counted, show, tell
 from feedline.core import batches, nest
 from feedline.formats import folders
 
@@ -94,10 +92,7 @@ def _inspect(arguments: argparse.Namespace) -> Status:
             entries.append(_describe.shards(records.summarize(other.files, progress)))
     elif other:
         entries.append(_describe.other(other, _input.options(arguments)))
-    if arguments.json:
-        print_json(entries)
-    else:
-        print(printable("\n\n".join(map(_describe.as_text, entries))))
+    show(["\n\n".join(map(_describe.as_text, entries))], entries, arguments.json)
     return Status.FINE
 
 
@@ -137,13 +132,7 @@ def _head(
         sheet = tfds_source.contact_sheet(examples, described, processed=bool(steps), orient=orient)
         with storage.written(storage.local_path(contact_sheet)) as file:
             file.write(sheet)
-    if arguments.json:
-        print_json(examples)
-        return Status.FINE
-    for number, example in enumerate(examples):
-        print(f"Example {number}")
-        for name, value in sorted(nest.flatten(example), key=lambda item: item[0]):
-            print(printable(f"  {name or 'payload'}: {brief(value)}"))
+    show(_describe.example_lines(examples), examples, arguments.json)
     return Status.FINE
 
 
@@ -180,12 +169,13 @@ def _index(
     for result in results:
         for location, counts in result.items():
             written.setdefault(location, {}).update(counts)
-    if arguments.json:
-        print_json([{"index": location, "records": counts} for location, counts in written.items()])
-    else:
-        for location, counts in written.items():
-            what = f"{counted(sum(counts.values()), 'record')} in {counted(len(counts), 'shard')}"
-            print(printable(f"Wrote {location}: {what}."))
+    lines = (
+        f"Wrote {path}: {counted(sum(each.values()), 'record')} in {counted(len(each), 'shard')}."
+        for path, each in written.items()
+    )
+    show(
+        lines, [{"index": path, "records": each} for path, each in written.items()], arguments.json
+    )
     return Status.FINE
 
 
@@ -204,15 +194,11 @@ def _verify(arguments: argparse.Namespace, split: str = "all") -> Status:
         reports += [tfds_source.verify_rows(source, str(other.input)) for source in sources]
     problems = [problem for report in reports for problem in report.problems]
     total = sum(report.records for report in reports)
-    if arguments.json:
-        listed = [_describe.file_report(report) for report in reports]
-        print_json({"ok": not problems, "records": total, "files": listed})
-    else:
-        for problem in problems:
-            print(printable(str(problem)))
-        verdict = counted(len(problems), "problem") if problems else "OK"
-        where = "" if other else f" in {counted(len(reports), 'file')}"
-        print(f"{verdict}: {counted(total, 'intact record')}{where}.")
+    verdict = counted(len(problems), "problem") if problems else "OK"
+    where = "" if other else f" in {counted(len(reports), 'file')}"
+    lines = [*map(str, problems), f"{verdict}: {counted(total, 'intact record')}{where}."]
+    listed = [_describe.file_report(report) for report in reports]
+    show(lines, {"ok": not problems, "records": total, "files": listed}, arguments.json)
     # A loose file that is of another kind, or cannot be opened, was not checked at all.
     unchecked = [
         p for each in loose for p in each.problems if not isinstance(p, core.DamagedRecordError)
@@ -227,15 +213,12 @@ def _convert(arguments: argparse.Namespace) -> Status:
     options |= {"kind": arguments.format, "skip_bad": bool(arguments.skip_bad)}
     done = tfds_source.convert_dataset(arguments.paths, shuffle=not arguments.no_shuffle, **options)
     for problem in done.skipped:
-        print(printable(f"feedline: skipped {problem}"), file=sys.stderr)
+        tell(f"feedline: skipped {problem}")
     described = _describe.dataset(done.info)
-    if arguments.json:
-        print_json(described | {"skipped": done.skipped})
-        return Status.FINE
-    print(printable(_describe.as_text(described)))
     total = counted(done.info.splits.total_num_examples, "example")
     skipped = f", and skipped {len(done.skipped):,}" if done.skipped else ""
-    print(printable(f"\nWrote {total} to {done.info.data_dir}{skipped}."))
+    lines = [_describe.as_text(described), "", f"Wrote {total} to {done.info.data_dir}{skipped}."]
+    show(lines, described | {"skipped": done.skipped}, arguments.json)
     return Status.FINE
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from feedline import core, formats, records
-from feedline.cli._text import counted, size_text
+from feedline.cli._text import brief, counted, size_text
 from feedline.core import nest
 from feedline.tfds_source import DatasetInfo
 from feedline.tfds_source import features as f
@@ -75,16 +75,20 @@ def other(found: formats.Format, options: dict[str, Any]) -> dict[str, Any]:
 
 def file_report(report: records.FileReport) -> dict[str, Any]:
     """Describes what `verify` found in a file."""
-    problems = [
-        {"message": str(problem)}
-        | (
-            {"record": problem.record, "offset": problem.offset}
-            if isinstance(problem, core.DamagedRecordError)
-            else {}
-        )
-        for problem in report.problems
-    ]
+    problems: list[dict[str, Any]] = []
+    for problem in report.problems:
+        problems.append({"message": str(problem)})
+        if isinstance(problem, core.DamagedRecordError):
+            problems[-1] |= {"record": problem.record, "offset": problem.offset}
     return {"path": report.path, "records": report.records, "problems": problems}
+
+
+def example_lines(examples: list[Any]) -> Iterator[str]:
+    """Yields a heading for each example, and a line for each of its leaves."""
+    for number, example in enumerate(examples):
+        yield f"Example {number}"
+        for name, value in sorted(nest.flatten(example), key=lambda item: item[0]):
+            yield f"  {name or 'payload'}: {brief(value)}"
 
 
 def as_text(entry: dict[str, Any]) -> str:

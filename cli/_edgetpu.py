@@ -8,10 +8,9 @@ from typing import Any, TypeVar
 
 from feedline import core, edgetpu_bench
 from feedline.cli import _batches, _input, _model_text
-from feedline.cli._commands import Group
+from feedline.cli._commands import Group, Status
 from feedline.cli._flags import add_flags, given
-from feedline.cli._status import Status
-from feedline.cli._text import printable
+from feedline.cli._text import printable, tell
 from feedline.edgetpu_bench import Comparison, Evaluation, Run, Soak
 
 _T = TypeVar("_T", Run, Comparison, Evaluation, Soak)
@@ -177,12 +176,8 @@ def _settings(arguments: argparse.Namespace) -> edgetpu_bench.Settings:
     return edgetpu_bench.Settings(**given(arguments, edgetpu_bench.Settings))
 
 
-def _tell(text: str) -> None:
-    print(printable(text), file=sys.stderr)
-
-
 def _announce(name: str) -> None:
-    _tell(f"Measuring {name}")
+    tell(f"Measuring {name}")
 
 
 def _report(result: Any, text: str, arguments: argparse.Namespace) -> None:
@@ -191,7 +186,7 @@ def _report(result: Any, text: str, arguments: argparse.Namespace) -> None:
     for kind, (write, _) in _WRITERS.items():
         if (path := getattr(arguments, kind, None)) and path != "-":
             try:
-                _tell(f"Wrote {write(result, path) or path}")
+                tell(f"Wrote {write(result, path) or path}")
             except core.FeedlineError as error:
                 failures.append(str(error))
     print(edgetpu_bench.as_json(result).rstrip() if arguments.json == "-" else printable(text))
@@ -234,7 +229,7 @@ def _failure(run: Run | None) -> Status:
     # The report names the errors too, so a terminal would show them twice.
     if not (sys.stdout.isatty() and sys.stderr.isatty()):
         for model in failed:
-            _tell(f"feedline: {model.name}: {model.error}")
+            tell(f"feedline: {model.name}: {model.error}")
     if any(model.fault == "runtime" for model in failed):
         return Status.DEVICE_FAILED
     return Status.UNUSABLE if failed else Status.FINE
@@ -255,10 +250,9 @@ def _compare(arguments: argparse.Namespace) -> Status:
     settings = _settings(arguments)
     scoring = (usage.split()[0][2:] for usage in _SCORING | _ACCURACY_TOLERANCE)
     # --encoding also serves baselines in CSV.
-    for flag in (
-        sorted({*_batches.FLAGS, *scoring} - {"encoding"}) if arguments.data is None else ()
-    ):
-        if getattr(arguments, "input_keys" if flag == "input_key" else flag, None) is not None:
+    for flag in sorted({*_batches.FLAGS, *scoring} - {"encoding"}):
+        value = getattr(arguments, "input_keys" if flag == "input_key" else flag, None)
+        if value is not None and arguments.data is None:
             raise core.ArgumentError(f"--{flag} needs --data to measure the accuracy on.")
 
     def measure() -> Comparison:
@@ -277,7 +271,7 @@ def _inspect(arguments: argparse.Namespace) -> Status:
         try:
             models.append(edgetpu_bench.inspect(path))
         except core.FeedlineError as error:
-            _tell(f"feedline: {error}")
+            tell(f"feedline: {error}")
     if models:
         _report(models, "\n\n".join(map(_model_text.describe, models)), arguments)
     return Status.FINE if len(models) == len(arguments.models) else Status.UNUSABLE
@@ -299,7 +293,7 @@ def _doctor(arguments: argparse.Namespace) -> Status:
 
 def _soak(arguments: argparse.Namespace) -> Status:
     def progress(period: edgetpu_bench.Period) -> None:
-        _tell(f"After {period.seconds:.1f} s: {period.p50_ms:.4g} ms")
+        tell(f"After {period.seconds:.1f} s: {period.p50_ms:.4g} ms")
 
     options: Any = dict(given(arguments, edgetpu_bench.soak), settings=_settings(arguments))
     result = _measured(lambda: edgetpu_bench.soak(**options, progress=progress), arguments)

@@ -29,9 +29,8 @@ def add_flags(
     for usage, summary in summaries.items():
         name, _, value = usage.removeprefix("--").removeprefix("[no-]").partition(" ")
         parameter = parameters.get(name) or parameters[f"{name}s"]
-        kind, *_ = typing.get_args(parameter.annotation) or [
-            parameter.annotation
-        ]  # As in int | None.
+        # Of a union such as int | None, the first type counts.
+        kind, *_ = typing.get_args(parameter.annotation) or [parameter.annotation]
         options: dict[str, Any] = {"dest": parameter.name, "default": argparse.SUPPRESS}
         if kind is bool:
             options["action"] = argparse.BooleanOptionalAction if "[no-]" in usage else "store_true"

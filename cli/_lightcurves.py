@@ -6,11 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from feedline import core
-from feedline.cli._commands import Group
+from feedline.cli._commands import Group, Status
 from feedline.cli._flags import add_flags, given
 from feedline.cli._input import with_flags
-from feedline.cli._status import Status
-from feedline.cli._text import counted, printable
+from feedline.cli._text import counted, show
 from feedline.wavenet_input import Conversion, ReadOptions, Recipe, convert_light_curves
 
 _MOST_CHOICES_LISTED = 10
@@ -105,8 +104,7 @@ def _convert(arguments: argparse.Namespace) -> Status:
         done = convert_light_curves(options=ReadOptions(**given(arguments, ReadOptions)), **options)
     except core.DataError as error:
         raise core.DataError(with_flags(str(error))) from error
-    for line in [*_summary(done), *done.paths, *filter(None, [options.get("plot")])]:
-        print(printable(line))
+    show([*_summary(done), *done.paths, *filter(None, [options.get("plot")])])
     return Status.FINE
 
 

@@ -13,8 +13,8 @@ from absl.flags import argparse_flags
 
 from feedline import __version__, core
 from feedline.cli import _data, _edgetpu, _input, _lightcurves
-from feedline.cli._status import Status
-from feedline.cli._text import printable
+from feedline.cli._commands import Status
+from feedline.cli._text import tell
 
 
 def main() -> NoReturn:
@@ -51,7 +51,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
     def report(problem: object) -> None:
         text = _input.with_flags(str(problem)) if "class_names" in arguments else str(problem)
-        print(printable(f"feedline: {text}"), file=sys.stderr)
+        tell(f"feedline: {text}")
 
     warnings.showwarning = lambda message, *_, **__: report(f"warning: {message}")
     try:

@@ -1,8 +1,10 @@
-"""Values as text for a terminal, and as JSON."""
+"""Prints values as text for a terminal, or as JSON."""
 
 import base64
 import json
 import math
+import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,11 @@ _MOST_VALUES = 8
 def printable(text: str) -> str:
     """Returns `text` with control characters escaped, so that data cannot send commands to a terminal."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def tell(text: str) -> None:
+    """Prints a message on standard error."""
+    print(printable(text), file=sys.stderr)
 
 
 def size_text(size: float) -> str:
@@ -53,9 +60,13 @@ def brief(value: Any) -> str:
     return f"{kind}[{shape}] {' '.join(shown)}".rstrip()
 
 
-def print_json(document: Any) -> None:
-    """Prints strict JSON. Bytes become text, or {"base64": ...}, and NaN becomes "nan"."""
-    print(json.dumps(_plain(document), indent=1, allow_nan=False))
+def show(lines: Iterable[str], document: Any = None, as_json: bool = False) -> None:
+    """Prints lines, or strict JSON, in which bytes become text or {"base64": ...}, and NaN "nan"."""
+    if as_json:
+        print(json.dumps(_plain(document), indent=1, allow_nan=False))
+    else:
+        for line in lines:
+            print(printable(line))
 
 
 def _plain(value: Any) -> Any:
