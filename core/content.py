@@ -151,9 +151,8 @@ def copy_of(source: IndexableSource) -> Any:
             return None
 
         def reducer_override(self, value: Any) -> Any:
-            if isinstance(
-                value, types.CellType
-            ):  # It is filled afterwards, since it may hold itself.
+            if isinstance(value, types.CellType):
+                # It is filled afterwards, since it may hold itself.
                 return types.CellType, (), (None, {"cell_contents": value.cell_contents})
             if isinstance(value, types.FunctionType):
                 make = functools.partial(_with_closure, value)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from feedline import core, pipeline
-from feedline.core import batches
+from feedline.core import batches, paths
 from feedline.tfds_source._interleave import Interleaved
 from feedline.tfds_source.decoding._decoder import Decoder
 from feedline.tfds_source.metadata._info import DatasetInfo, SplitInfo
@@ -64,9 +64,8 @@ def unstack(batch: dict[str, Any], decoder: Decoder) -> list[dict[str, Any]]:
     examples = batches.unstack(batch, len(batch["_id"]))
     for leaf in decoder.leaves:
         if len(leaf.lengths) == 1 and leaf.encoded and leaf.path not in decoder.raw:
-            for level in examples:
-                for key in leaf.path[:-1]:
-                    level = level[key]
-                shape, dtype = (None, *leaf.feature.shape), leaf.feature.dtype
+            shape, dtype = (None, *leaf.feature.shape), leaf.feature.dtype
+            for example in examples:
+                level = paths.get(example, leaf.path[:-1])
                 level[leaf.path[-1]] = batches.as_one_array(level[leaf.path[-1]], shape, dtype)
     return examples

@@ -64,9 +64,8 @@ def detect(head: bytes, path: str) -> Compression | None:
 def starts_with_record(path: str) -> bool:
     """Whether a file, plain or compressed, starts with a length that matches its checksum."""
     with storage.opened(path) as (file, _), contextlib.suppress(zlib.error):
-        head = file.read(
-            4096
-        )  # Enough for a long name in gzip's header, and the first code tables.
+        # Enough for a long name in gzip's header, and the first code tables.
+        head = file.read(4096)
         inflate = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress  # Either gzip or zlib.
         return _has_intact_header(head) or _has_intact_header(inflate(head, HEADER_SIZE))
     return False
