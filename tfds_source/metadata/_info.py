@@ -85,7 +85,8 @@ class SplitInfo:
 class SplitDict(dict[Any, SplitInfo]):
     """The stored splits by name. Any split expression works as a key, too."""
 
-    get = Mapping.get  # A dict's own would not take an expression.
+    # A dict's own would not take an expression.
+    get = Mapping.get  # type: ignore[assignment]
 
     @property
     def total_num_examples(self) -> int:
