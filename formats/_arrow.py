@@ -127,7 +127,7 @@ def plain(column: Any) -> Any:
     if pa.types.is_time(kind):
         integer = pa.int32() if kind.bit_width == 32 else pa.int64()
         return column.cast(integer).cast(pa.int64()).cast(pa.duration(kind.unit))
-    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
+    if kind in (pa.string_view(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind):
         return column.cast(pa.large_string() if kind == pa.string_view() else pa.large_binary())
     return column
 

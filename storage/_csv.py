@@ -47,6 +47,7 @@ class Dialect:
         names: The cells of the header, with "" for a column that has no name.
         start: The number of the first line below the header.
         numeric: The columns whose name is a word and whose first value is a number.
+        preamble: The lines of several cells above a header that was found, and not given.
     """
 
     path: str
@@ -58,6 +59,7 @@ class Dialect:
     names: tuple[str, ...] = ()
     start: int = 1
     numeric: tuple[int, ...] = ()
+    preamble: tuple[int, ...] = ()
 
     def blocks(self, text: Iterable[Lines], skip: Skip = refuse) -> Iterator[Lines]:
         """Yields a file's text below the header, in blocks of whole rows that can be parsed apart.
@@ -164,9 +166,10 @@ class Dialect:
         )
 
     def _misfit(self, line: int, cells: list[str], hint: str) -> core.DataError:
-        commas = self.separator == "," and len(cells) > len(self.names)
+        if self.separator == "," and len(cells) > len(self.names):
+            hint += " If it has decimal commas, save it with semicolons."
+            hint += " If every row starts with a name that the header lacks, pass decimal='.'."
         return core.DataError(
             f"{self.path}, line {line} has another number of cells ({len(cells)}) than the header "
-            f"({len(self.names)}): {self.separator.join(cells)!r:.100}. {hint} Fix or remove the "
-            f"line.{' If it has decimal commas, save it with semicolons.' * commas}"
+            f"({len(self.names)}): {self.separator.join(cells)!r:.100}. Fix or remove it. {hint}"
         )

@@ -11,6 +11,7 @@ from feedline import core
 from feedline.storage import spreadsheets
 from feedline.storage._csv import Dialect, Row
 from feedline.storage._text import Lines
+from feedline.storage._urls import base_name
 
 _LINES_SAMPLED = 1000
 _LONGEST_TITLE = 5
@@ -30,6 +31,7 @@ class CsvOptions:
         separator: The character between cells.
         header: The number of the line that names the columns, from 1. Or the names, if no line does.
         quote: The character that encloses cells, or "" if none does.
+        decimal: The decimal mark.
         comment: As for `Dialect`.
         aligned: Whether runs of spaces and tabs are tried as the separator too.
         is_header: Tells the header by its cells. If it takes no row, the columns have no names, and
@@ -39,11 +41,13 @@ class CsvOptions:
     separator: str | None = None
     header: int | Sequence[str] | None = None
     quote: str = '"'
+    decimal: str | None = None
     comment: str = ""
     aligned: bool = False
     is_header: Callable[[list[str]], bool] | None = None
 
     def __post_init__(self) -> None:
+        core.check_choice("decimal", self.decimal, [".", ",", None])
         header, marks = self.header, {"separator": self.separator, "quote": self.quote or None}
         for name, mark in marks.items():
             if mark is not None and not (
@@ -107,6 +111,13 @@ def find_dialect(path: str, head: bytes, options: CsvOptions) -> Dialect:
     separator, (line, names) = best.dialect.separator.replace("\0", ","), best.header
     if options.header is None and options.is_header is None:
         _check_header(best, separator)
+    most = max((len(row.cells) for row in best.below), default=len(names))
+    if options.header and not line and most < len(names):
+        raise core.DataError(
+            f"header= has {len(names)} names, but no row at the start of {path} has more than "
+            f"{most} cells, with {separator!r} as the separator. Give one name for each column."
+        )
+    preamble = [row for row in best.above if _filled(row) > 1 and not _is_remark(row)]
     # People who type a space after each separator do not mean it as part of the cell.
     typed = lines[line - 1].decode().rstrip(f"{separator} ") if line else ""
     unnamed = best.below[0].line if options.is_header and best.below else 1
@@ -117,12 +128,14 @@ def find_dialect(path: str, head: bytes, options: CsvOptions) -> Dialect:
         names=tuple(names),
         start=_last_line(best.header) + 1 if line else unnamed,
         numeric=_numeric(best.header, best.below),
+        preamble=() if options.header else tuple(row.line for row in preamble),
     )
 
 
 def _layout(dialect: Dialect, sample: bytes, options: CsvOptions) -> _Layout:
     rows = [row for row in dialect.cut(Lines(1, dialect.tidy(sample))) if any(row.cells)]
     header, place = options.header, None
+    commas = dialect.separator == "," and options.decimal != "."
     if isinstance(header, list | tuple):
         return _Layout(dialect, Row(0, [*header]), [], rows)
     if options.is_header:
@@ -131,7 +144,7 @@ def _layout(dialect: Dialect, sample: bytes, options: CsvOptions) -> _Layout:
             width = _usual_width(rows)
             data = [*itertools.dropwhile(lambda row: len(row.cells) != width, rows)]
             return _Layout(dialect, Row(0, [""] * width), [], data)
-    elif rows and header in (None, rows[0].line) and _lacks_row_names(rows, dialect.separator):
+    elif rows and header in (None, rows[0].line) and _lacks_row_names(rows, commas):
         return _Layout(dialect, Row(rows[0].line, ["", *rows[0].cells]), [], rows[1:])
     elif header is not None:
         place = next((n for n, row in enumerate(rows) if row.line == header), None)
@@ -170,20 +183,23 @@ def _check_header(layout: _Layout, separator: str) -> None:
             f"{dialect.path} is ambiguous: line {line} could be a header or data: "
             f"{separator.join(cells)!r:.100}. {_ADVICE}{commas}"
         )
-    # A file of one column need not quote its semicolons and bars.
+    # A file of one column quotes only the separator that its suffix stands for.
+    unquoted = ";|," if ".tsv" in base_name(dialect.path).lower() else ";|"
     rivals = [
         row
         for row in above
         if not (likely or _is_remark(row))
         and (
-            _filled(row) > 1 or ((len(row.cells), row.line) == (1, line - 1) and separator in ";|")
+            _filled(row) > 1
+            or ((len(row.cells), row.line) == (1, line - 1) and separator in unquoted)
         )
     ]
     after_blanks = [
         b for a, b in itertools.pairwise([header, *below]) if b.line > _last_line(a) + 1
     ]
     for place, row in enumerate(below[:_LONGEST_TITLE]):
-        is_words = sum(map(_is_word, row.cells)) == _filled(header) and row.cells != cells
+        words = sum(_is_word(cell) and any(map(str.isalpha, cell)) for cell in row.cells)
+        is_words = words == _filled(row) == _filled(header) and row.cells != cells
         apart = after_blanks == [row] and len(below) > place + 1
         if is_words and (apart or (not likely and _numeric(row, below[place + 1 :]))):
             rivals.append(row)
@@ -195,8 +211,11 @@ def _check_header(layout: _Layout, separator: str) -> None:
         )
 
 
-def _lacks_row_names(rows: list[Row], separator: str) -> bool:
-    """Whether the first row is a header as R writes it, with no cell for the rows' names."""
+def _lacks_row_names(rows: list[Row], commas: bool) -> bool:
+    """Whether the first row is a header as R writes it, with no cell for the rows' names.
+
+    `commas` says whether a decimal comma could have been taken for a separator.
+    """
     header, *data = rows
     return (
         all(header.cells)
@@ -205,7 +224,7 @@ def _lacks_row_names(rows: list[Row], separator: str) -> bool:
         and not _numeric(data[0], data[1:])
         # A decimal comma adds a cell too, and leaves two whole numbers side by side.
         and (
-            separator != ","
+            not commas
             or _are_counted([row.cells[0] for row in data])
             or not all(map(_has_decimal_comma, data))
         )

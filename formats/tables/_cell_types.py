@@ -43,8 +43,6 @@ def kinds_of(cells: Any, separator: str, every: bool) -> dict[str, int]:
     - "fraction." and "fraction,": a number that is not an integer with that decimal mark.
     """
     gaps = {"gap": 0} if cells.null_count else {}
-    if cells.null_count == len(cells):
-        return gaps
     if plain := _plain_kinds(cells):
         return gaps | plain
     for row, cell in enumerate([] if every else cells[:_CELLS_SAMPLED].to_pylist()):
@@ -53,6 +51,8 @@ def kinds_of(cells: Any, separator: str, every: bool) -> dict[str, int]:
             spreadsheets.is_number(text) or text in (*spreadsheets.MISSING, "true", "false", "+nan")
         ):
             return {"word": row}
+    if arrow(".compute").all(arrow(".compute").utf8_is_space(cells), min_count=0).as_py():
+        return {"gap": 0}
     texts = _values(cells)
     if texts.null_count > cells.null_count:
         gaps = {"gap": 0, "mark": 0}

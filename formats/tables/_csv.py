@@ -8,7 +8,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from feedline import storage
+import numpy as np
+
+from feedline import core, storage
 from feedline.formats._arrow import arrow, plain
 from feedline.formats.tables import _cell_types
 from feedline.formats.tables._readers import Options, Survey, Text
@@ -45,6 +47,9 @@ class Csv(Text):
         self._names = _distinct(self._dialect.names)
         self._header = self._survey_of(arrow().schema((name, "string") for name in self._names))
         self.found.add(self._header)
+        for line in self._dialect.preamble:
+            above = f"{self.path}, line {line} is above the header. To confirm that, pass header=."
+            self.found.note(core.DataError(above))
         skip = (
             storage.refuse if self._may_be_unquoted else functools.partial(self._skip, self.found)
         )
@@ -54,6 +59,11 @@ class Csv(Text):
         found, dialect = Survey(), self._dialect
         cells = read_cells(dialect, block, functools.partial(self._skip, found), found.note)
         found.counts[()] = rows = len(cells[0])
+        # Polars and DuckDB write a null of the only column as a blank line.
+        if len(cells) == 1 and dialect.numeric:
+            ends = np.flatnonzero(np.frombuffer(block.data, np.uint8) == ord("\n"))
+            for at in np.flatnonzero(np.diff(ends, prepend=-1) == 1):
+                found.note(core.DataError(f"{self.path}, line {block.first + at} is blank."))
         if self._may_be_unquoted and dialect.quote:
             _check_no_rows_are_merged(dialect, block)
         columns = {n: x for n, x in zip(self._names, cells, strict=True) if n in self._header.types}
@@ -102,7 +112,7 @@ def choose_types(files: list[Csv], options: Options) -> None:
     for name, kinds in whole.evidence.items():
         if kinds.keys() <= {"mark"} and isinstance(fill := options.fill.value(name), int | float):
             given.setdefault(name, arrow().scalar(fill).type)  # It has no value of its own.
-    types, mark = _cell_types.types_of(whole.evidence, given, options.decimal)
+    types, mark = _cell_types.types_of(whole.evidence, given, options.csv.decimal)
     for file in files:
         file.found.types, file.mark = {name: types[name] for name in file.found.types}, mark
 

@@ -92,6 +92,8 @@ def entries(path: str, is_folder: bool, files: list[str], kind: str | None) -> I
     """Yields the current ones among the files that one of the user's paths stands for."""
     path, files = storage.absolute(path), [*map(storage.absolute, files)]
     names = [*map(storage.without_query, files)]
+    if is_folder:
+        _check_no_copies(names)
     inside = [os.path.join(storage.without_query(path), "")] if is_folder else names
     top = re.sub("[^/]*$", "", os.path.commonprefix(inside))  # noqa: RUF071
     parquet = [n for n, name in enumerate(names) if kind_of(name) == "parquet" and files != [path]]
@@ -116,6 +118,17 @@ def entries(path: str, is_folder: bool, files: list[str], kind: str | None) -> I
             yield Entry(file, own, partition, evolves="json" in own)
         elif name in log:
             yield Entry(file, own, log[name], evolves=True)
+
+
+def _check_no_copies(names: list[str]) -> None:
+    """Refuses files such as a.csv and a.parquet, or a.csv.gz, whose rows would come twice."""
+    stems: dict[str, str] = {}
+    for name in filter(kind_of, names):
+        if (first := stems.setdefault(_SUFFIX.sub("", name), name)) != name:
+            raise core.DataError(
+                f"{first} and {name} seem to be the same table, saved in two ways. Give a glob or "
+                "a list of the files to read."
+            )
 
 
 def _typed(partitions: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -32,7 +32,6 @@ class Options:
     dtypes: dict[str, np.dtype[Any]]
     csv: storage.CsvOptions
     quoted: bool | None
-    decimal: str | None
     encoding: str
     field: str | None
     skip_bad: bool

@@ -89,19 +89,18 @@ class TableSource(pipeline.Wrapper):
         path: storage.Path | None = None,
         storage_options: storage.Options = None,
     ) -> None:
-        core.check_choice("decimal", decimal, [".", ",", None])
         core.check_choice("format", format, [*_files.KINDS, None])
         if not isinstance(dtypes, Mapping | None):
             raise core.ArgumentTypeError(
                 f"dtypes must be a dict from column names to dtypes, not {dtypes!r}."
             )
+        mark = (quote or '"') if quoted in (None, True) else ""
         options = Options(
             _as_names(columns),
             Fill(dict(fill) if isinstance(fill, Mapping) else fill),
             {name: core.as_dtype(dtype) for name, dtype in (dtypes or {}).items()},
-            storage.CsvOptions(separator, header, (quote or '"') if quoted in (None, True) else ""),
+            storage.CsvOptions(separator, header, mark, decimal),
             True if quote and quoted is None else quoted,
-            decimal,
             storage.as_encoding(encoding),
             field,
             bool(skip_bad),

@@ -141,6 +141,11 @@ def test_every_way_of_saving(
             {"a": [b"1d6"], "b": [b"192.168.100.200"], "c": [b"101 102"], "d": [b"+4915112345"]},
         ),
         ("a,b\n", {}, {"a": [], "b": []}),
+        ("a,b,\n1,2, \n3,4,\n", {}, {"a": [1, 3], "b": [2, 4]}),
+        ("a,b\ng,1,2\n", {"decimal": "."}, {"column_1": [b"g"], "a": [1], "b": [2]}),
+        ("id,n\nx,**\ny,5\n", {}, {"id": [b"x", b"y"], "n": [b"**", b"5"]}),
+        (",v\n0,x\n1,2\n", {}, {"column_1": [0, 1], "v": [b"x", b"2"]}),
+        ("By,Ann\nx,y,z\n1,2,3\n", {"header": 2}, {"x": [1], "y": [2], "z": [3]}),
         ("length,mass\n39.1,3750\n40.5,\n,3800\n", {}, GAPS),
         ("length,mass\n39.1,3750\n40.5,NA\n?,3800\n", {"fill": np.nan}, GAPS),
         ("n,ok\n1,TRUE\n,\n2,false\n", {}, {"n": [1.0, np.nan, 2.0], "ok": [1.0, np.nan, 0.0]}),
@@ -196,6 +201,7 @@ def test_what_is_read(read, content, options, expected):
         ("x,2\ny,4\n", "line 1 could be a header or data"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "decimal commas"),
         ("v\n1,5\n2,5\n", "decimal commas"),
+        ("a,b\n1,2\n3,4\ng,5,6\n", "pass decimal='.'"),
         ("a,,,d\nw,x,y,z\nw,x,y,z\n", "line 1 or line 2 could be the header"),
         ("prompt\nsay a; now\nsay b; now\nsay c; now\n", "line 1 or line 2 .* pass separator="),
         ("By;Ann\nFor;Bo\n\ntext;label\nhi;ham\n", "line 1 or line 4 could be the header"),
@@ -222,6 +228,13 @@ def test_what_is_refused(read, content, message):
         read(content)
 
 
+def test_a_first_row_is_not_lost_or_shifted(read):
+    with pytest.raises(core.DataError, match="line 1 or line 2 could be the header"):
+        read("name\nDoe, Jo\nRoe, Al\n", "t.tsv")
+    with pytest.raises(core.DataError, match="3 names, but no row .* more than 2 cells"):
+        read("1,2\n3,4\n", header=["label", "a", "b"])
+
+
 def test_a_late_cell_decides_a_columns_type(read):
     found = read("n,code,unclear\n" + '1,2,"1,234"\n' * 100_000 + "1.5,007,5\n")
     assert [column[0] for column in found.values()] == [1.0, b"2", 1234]
@@ -234,9 +247,17 @@ def test_files_agree_on_types(tmp_path):
     assert_same(TableSource(tmp_path).read([0, 1]), expected)
 
 
-def test_lines_that_cannot_be_data_are_left_out_with_a_warning(read):
-    with pytest.warns(UserWarning, match="2. .*line 3 repeats the header.*line 4 is a comment"):
-        assert read("a,b\n1,2\na,b\n# the end\n3,4\n") == {"a": [1, 3], "b": [2, 4]}
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b\n1,2\na,b\n# the end\n3,4\n", "2. .*3 repeats the header.*line 4 is a comment"),
+        ("Title\nx,y\n5,6\na,b,c\n1,2,0\n3,4,0\n", "2. .*line 2 is above.*line 3 is above"),
+        ("a\n\n1\n\n3\n\n", "2. .*line 2 is blank.*line 4 is blank"),
+    ],
+)
+def test_lines_that_might_be_data_are_left_out_with_a_warning(read, content, message):
+    with pytest.warns(UserWarning, match=message):
+        assert read(content)["a"] == [1, 3]
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,14 @@ def test_other_files_of_a_folder(tmp_path):
         TableSource(tmp_path / "e")
 
 
+@pytest.mark.parametrize("copy", ["t.jsonl", "t.csv.gz"])
+def test_a_table_that_a_folder_holds_twice_is_refused(tmp_path, copy):
+    write(tmp_path, {"t.csv": "x\n1\n", copy: "", "t.2.csv": "x\n2\n"})
+    with pytest.raises(core.DataError, match=f"t.csv and .*{copy} seem to be the same table"):
+        loaded(tmp_path)
+    assert columns(loaded(tmp_path / "*.csv")) == {"x": [2, 1]}
+
+
 def test_partition_folders_give_columns(tmp_path):
     rows = {
         "x": [1, 2, 3],

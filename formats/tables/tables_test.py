@@ -313,6 +313,11 @@ def test_missing_times(tmp_path):
         assert TableSource(path, fill={"t": day})[0]["t"] == day
 
 
+def test_a_missing_uuid_is_empty(tmp_path):
+    path = write(tmp_path / "t.parquet", pa.table({"id": pa.array([None, b"u" * 16], pa.uuid())}))
+    assert TableSource(path).read([0, 1])["id"].tolist() == [b"", b"u" * 16]
+
+
 def test_fields_of_structs_and_pandass_index(tmp_path):
     vector = pa.struct(
         {"size": pa.int32(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
