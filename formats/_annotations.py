@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import itertools
 import json
 import os
@@ -34,7 +35,9 @@ _LARGEST_FILE = 2**33
 Leaves: TypeAlias = "_Table | _Boxes | _Masks"
 
 
-def find(tree: Tree, files: list[File], named: str | None) -> tuple[list[Leaves], list[File]]:
+def find(
+    tree: Tree, files: list[File], named: str | None, encoding: str | None
+) -> tuple[list[Leaves], list[File]]:
     """Returns the leaves for some files of a tree, and the files to keep: those that a `named` file lists."""
     others = {
         tree.path(f): f.name
@@ -48,7 +51,7 @@ def find(tree: Tree, files: list[File], named: str | None) -> tuple[list[Leaves]
         only = {named: others.get(named, "")}
         tables, cocos = ({}, only) if storage.base_name(named).endswith(".json") else (only, {})
     found: list[Leaves] = []
-    for kind, paths in ((_Table, tables), (_Boxes, cocos)):
+    for kind, paths in ((functools.partial(_Table, encoding=encoding), tables), (_Boxes, cocos)):
         listed = paths and _Listed(tree, files, paths, bool(named))
         if listed and listed.own and (leaves := kind(listed)).rows.size:
             files = [file for file in files if file in listed.found]
@@ -123,9 +126,9 @@ class _Listed:
 class _Table:
     """The columns of metadata.csv and the like."""
 
-    def __init__(self, listed: _Listed) -> None:
+    def __init__(self, listed: _Listed, encoding: str | None) -> None:
         try:
-            self._table = _as_one(listed)
+            self._table = _as_one(listed, encoding)
         except core.FeedlineError as error:
             error.add_note("To read the folder without its metadata, pass annotations=False.")
             raise
@@ -146,11 +149,11 @@ class _Table:
         return {name: batch[stored] for name, stored in self._names.items()}
 
 
-def _as_one(listed: _Listed) -> TableSource:
+def _as_one(listed: _Listed, encoding: str | None) -> TableSource:
     """Reads the tables of all splits, to have the same types, unless they differ, as a test set's may."""
     with contextlib.suppress(core.DataError):
-        return TableSource([*listed.paths], header=1)
-    return TableSource(listed.own, header=1)
+        return TableSource([*listed.paths], header=1, encoding=encoding)
+    return TableSource(listed.own, header=1, encoding=encoding)
 
 
 class _Boxes:

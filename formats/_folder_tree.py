@@ -16,6 +16,7 @@ _MASKS = re.compile(r"masks?|labels?|ann(otations?)?|gt|trimaps|seg(mentations?)
 _FILLERS = ("dir", "class", "object")
 _EITHER = re.compile("|".join([_DATA.pattern, _MASKS.pattern, *_FILLERS]))
 _AFFIX = re.compile(rf"^({_EITHER.pattern})[_-]|[_.-]({_EITHER.pattern})$")
+_BESIDE = ("_mask.png", "_mask.tif", "_mask.tiff", "_mask.gif", "_mask.bmp")
 
 
 class Tree:
@@ -38,11 +39,10 @@ class Tree:
         self._one_of_each = _one_of_each_folder(self.items)
         parents = {file.folder for file in self._one_of_each if masks}
         if own := {at for at in parents if any(_is_for(_MASKS, name) for name in at.split("/"))}:
-            found = {_pair(file): file for file in reversed(self.items) if file.folder in own}
-            rest = [file for file in self.items if file.folder not in own]
-            self.masks = {file: found[key] for file in rest if (key := _pair(file)) in found}
-            if self.masks:
-                self.items, self._one_of_each = rest, _one_of_each_folder(rest)
+            self._take_masks([file for file in self.items if file.folder in own], 0)
+        if masks and not self.masks:
+            # Most images must have one, since face_mask.png beside face.png may be just another image.
+            self._take_masks([file for file in self.items if file.name.endswith(_BESIDE)], 1 / 2)
 
     def path(self, file: File) -> str:
         """Returns the full path or URL of a file."""
@@ -94,6 +94,14 @@ class Tree:
                     # One with no class in common is other data, or a test/unknown/ without labels.
                     if (own | self.subfolders("", 0)) & {*tops, *classes_of([(tree, "")])}:
                         yield tree
+
+    def _take_masks(self, masks: list[File], share: float) -> None:
+        """Takes these items for masks, if more than this share of the others pair up with one."""
+        found, taken = {_pair(file): file for file in reversed(masks)}, {*masks}
+        rest = [file for file in self.items if file not in taken] if masks else []
+        pairs = {file: found[key] for file in rest if (key := _pair(file)) in found}
+        if len(pairs) > share * len(rest):
+            self.masks, self.items, self._one_of_each = pairs, rest, _one_of_each_folder(rest)
 
     def _under(self, prefix: str) -> list[File]:
         return [file for file in self._one_of_each if file.stored.startswith(prefix)]

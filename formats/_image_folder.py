@@ -37,6 +37,7 @@ class ImageFolder(core.IndexableSource):
             reads all images without labels.
         annotations: Whether to read the metadata, boxes and masks that the folder has. Or the path of
             a table or a COCO file, to read only the images that it lists.
+        encoding: The encoding of a table of metadata, such as `"cp1252"`, if it is not UTF-8.
         storage_options: For a URL, fsspec's options, such as credentials or `{"anon": True}`.
 
     Attributes:
@@ -57,6 +58,7 @@ class ImageFolder(core.IndexableSource):
         *,
         class_names: Iterable[str] | None = None,
         annotations: bool | storage.Path = True,
+        encoding: str | None = None,
         storage_options: storage.Options = None,
     ) -> None:
         root = storage.absolute(path, storage_options)
@@ -70,7 +72,7 @@ class ImageFolder(core.IndexableSource):
                 f"{root} has several splits: {', '.join(filter(None, found))}. Open one with "
                 "feedline.load(path, split), or give its folder. If they are classes, pass class_names=."
             )
-        self._open(tree, "", None, class_names, annotations)
+        self._open(tree, "", None, class_names, annotations, encoding)
 
     def _open(
         self,
@@ -79,6 +81,7 @@ class ImageFolder(core.IndexableSource):
         siblings: Sequence[tuple[Tree, str]] | None,
         class_names: Iterable[str] | None,
         annotations: bool | storage.Path,
+        encoding: str | None,
     ) -> None:
         """Opens a subfolder of a tree. The default `siblings` are the splits beside the tree."""
         self._root, self._files = tree.root, self._files_of(tree, prefix)
@@ -86,7 +89,7 @@ class ImageFolder(core.IndexableSource):
         self._more: list[_annotations.Leaves] = []
         if annotations:
             named = None if annotations is True else storage.absolute(annotations)
-            self._more, self._files = _annotations.find(tree, self._files, named)
+            self._more, self._files = _annotations.find(tree, self._files, named, encoding)
         self._listed = folders.ListedFiles(tree.root, self._files)
         if class_names is None:
             others = [(each, "") for each in tree.beside()] if siblings is None else siblings
@@ -228,7 +231,7 @@ class Images(Format):
     description = (
         "a folder of images (.jpg .png .webp .tif and more), with a subfolder for each class"
     )
-    options = ("class_names", "annotations")
+    options = ("class_names", "annotations", "encoding")
     _SOURCE = ImageFolder
 
     def reads(self, name: str) -> bool:
@@ -287,6 +290,7 @@ class Images(Format):
         /,
         class_names: Iterable[str] | None = None,
         annotations: bool | storage.Path = True,
+        encoding: str | None = None,
     ) -> ImageFolder:
         """Returns the files of a folder. A class that only other splits have keeps its label."""
         if len(paths) > 1:
@@ -304,7 +308,7 @@ class Images(Format):
         if isinstance(annotations, str) and annotations:
             annotations = storage.as_path(annotations, self.input.storage_options)
         source = self._SOURCE.__new__(self._SOURCE)
-        source._open(tree, prefix, siblings or None, class_names, annotations)
+        source._open(tree, prefix, siblings or None, class_names, annotations, encoding)
         return source
 
     @functools.cached_property

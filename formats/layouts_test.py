@@ -142,6 +142,15 @@ def test_metadata_gives_columns_and_words_in_names_give_no_splits(tmp_path):
         assert_same(load(f"{server.url}/d").read([2, 0]), source.read([2, 0]))
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_metadata_in_another_encoding(tmp_path, encoding):
+    write(tmp_path, "é.png", **{"metadata.csv": "file_name,text\né.png,café".encode(encoding)})
+    with pytest.raises(core.DataError, match="metadata.csv.*encoding="):
+        load(tmp_path)
+    for source in (load(tmp_path, encoding=encoding), ImageFolder(tmp_path, encoding=encoding)):
+        assert column(source, "text") == ["café".encode()]
+
+
 def test_the_classes_of_roboflow(tmp_path):
     for split, rows in {
         "train": "2.png, 0, 1\n1.png, 1, 0",
@@ -243,6 +252,7 @@ def test_a_broken_coco_file_is_named(tmp_path):
         ("{}/images/{}.jpg", "{}/masks/{}.png"),
         ("images/{}/{}.jpg", "annotations/{}/{}.png"),
         ("{}/{}.jpg", "{}_masks/{}_mask.gif"),
+        ("{}/a.rf.{}.jpg", "{}/a.rf.{}_mask.png"),
         ("{}/img/img_{}.jpg", "{}/gt/mask_{}.png"),
         ("{}/JPEGImages/{}.jpg", "{}/SegmentationClass/{}.png"),
     ],
@@ -254,6 +264,11 @@ def test_a_folder_of_masks_gives_masks(tmp_path, image, mask):
     source = load(tmp_path, "all")
     assert column(source, "mask") == [b"", b"('train', 2)", b"('val', 1)"]
     assert (source.spec["mask"].meaning, column(source, "label")) == ("mask", [-1] * 3)
+
+
+def test_an_image_may_be_named_like_the_mask_of_another(tmp_path):
+    source = load(write(tmp_path, "cat.png", "face.png", "face_mask.png", "gas_mask.png"))
+    assert (len(source), "mask" in source.spec) == (4, False)
 
 
 def test_masks_that_pair_with_no_image_are_no_class(tmp_path):
