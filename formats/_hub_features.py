@@ -1,10 +1,11 @@
 """Applies the feature types that Hugging Face's `datasets` keeps in the metadata of an Arrow schema."""
 
-import contextlib
 import json
+import re
 from typing import Any
 
 from feedline import core
+from feedline.formats import _media
 from feedline.formats._arrow import arrow
 
 _MEDIA = {"Image": "image", "Audio": "audio", "Video": "video", "Pdf": None, "Nifti": None}
@@ -15,8 +16,8 @@ _TIFF_PALETTE = bytes.fromhex("0601 0300 01000000 0300")  # The tag 262, with th
 def plain_table(table: Any, schema: Any = None) -> tuple[Any, dict[str, dict[str, Any]]]:
     """Returns a table in which each image, sound or video is its file's bytes, and its `specs.Notes`.
 
-    A column whose first files all have a palette is taken for masks, whose numbers `datasets`
-    gives too, if the table has other images that they can be the masks of.
+    A column is taken for masks if its first files all have a palette, or are grey and it is named
+    for masks, and if the table has other images. `datasets` gives the numbers in such files too.
     A table that `datasets` did not write comes back as it is.
 
     Args:
@@ -25,6 +26,7 @@ def plain_table(table: Any, schema: Any = None) -> tuple[Any, dict[str, dict[str
 
     Raises:
         DamagedDataError: A row has the path of a file, but not its bytes.
+        ArrowInvalid: An array does not fit its feature.
     """
     try:
         metadata = (table.schema if schema is None else schema).metadata
@@ -57,11 +59,16 @@ def _plain(column: Any, feature: Any, path: str, notes: dict[str, dict[str, Any]
         names = [*map(str, names)] if isinstance(names, list) else []
         notes[path] = {"meaning": "label", "class_names": names}
     elif name in ("Array2D", "Array3D", "Array4D", "Array5D"):
-        with contextlib.suppress(pa.ArrowException, TypeError, LookupError, ValueError):
+        # Values that do not fit the type are damage, since other rows may have got that type already.
+        try:
             kind = pa.type_for_alias(str(feature["dtype"]))
             for size in feature["shape"][::-1]:
                 kind = pa.list_(kind, -1 if size is None else size)
             return getattr(column, "storage", column).cast(kind)
+        except pa.ArrowInvalid as error:
+            raise pa.ArrowInvalid(f"{path!r} does not fit its {name}: {error}") from None
+        except (pa.ArrowException, TypeError, LookupError, ValueError, OverflowError):
+            pass
     elif name == "Json" and not kind.num_fields:
         notes[path] = {"meaning": "json"}
     elif pa.types.is_struct(kind) and kind.num_fields:
@@ -92,15 +99,15 @@ def _files(fields: dict[str, Any], name: str, feature: Any, path: str, notes: An
     notes[path] = {"meaning": _MEDIA[name]}
     if name == "Image":
         first = files[:_FILES_SAMPLED].drop_null()
-        is_mask = (
-            len(first) and feature.get("mode") in (None, "P") and all(map(_has_palette, first))
-        )
+        is_named = bool(re.fullmatch(_media.MASK_NAME, path, re.I))
+        numbered = len(first) and all(_holds_numbers(x.as_py(), is_named) for x in first)
+        is_mask = numbered and feature.get("mode") in (None, "P")
         notes[path] = {"meaning": "mask" if is_mask else "image", "orient": True}
     return files
 
 
-def _has_palette(cell: Any) -> bool:
-    """Whether a PNG has one, or a TIFF, as which `datasets` stores such an image from memory."""
-    if (file := cell.as_py()).startswith(b"II*\0"):
+def _holds_numbers(file: bytes, if_grey: bool) -> bool:
+    """Whether a PNG has a palette, or a TIFF, as which `datasets` stores such an image from memory."""
+    if file.startswith(b"II*\0"):
         return _TIFF_PALETTE in file[int.from_bytes(file[4:8], "little") :][:256]
-    return bool(file[1:4] == b"PNG" and file[25:26] == b"\3")
+    return file[1:4] == b"PNG" and (file[25:26] == b"\3" or (if_grey and file[25:26] == b"\0"))

@@ -100,7 +100,11 @@ class _StoredRows(HuggingFaceSource):
 
     @functools.cached_property
     def spec(self) -> Any:
-        notes = self._plain(self._whole.with_format("arrow"), slice(_ROWS_SAMPLED))[1]
+        table, notes = self._plain(self._whole.with_format("arrow"), slice(_ROWS_SAMPLED))
+        for name in self._names:
+            for path, part in _arrow.walk(_arrow.plain(table[name]), (name,)):
+                if str(part.type).endswith("string"):
+                    notes = {_arrow.name_of(path): {"meaning": "text"}, **notes}
         return specs.annotated(specs.of_batch(self.read([])), notes)
 
     @property

@@ -45,7 +45,7 @@ _MEANINGS: dict[str, core.Meaning] = {
 }
 _INTEGERS = (".cls", ".cls2", ".index", ".inx", ".id")
 _JSON = (".json", ".jsn")
-_MASK = re.compile(r"(.*[._])?(seg|segmentation|mask|label)s?\.(png|tiff?|bmp|gif|pgm)")
+_MASK = re.compile(rf"{_media.MASK_NAME}\.(png|tiff?|bmp|gif|pgm)")
 _ARRAY = re.compile(rb"\x93NUMPY.*'descr': *'([<>|]([iuf][248]|[biu]1))'.*'shape': *\((.*)\)", re.S)
 
 # The first of these that has all the kinds of a value gives its leaf.

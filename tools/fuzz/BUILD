@@ -16,6 +16,7 @@ py_library(
         "//tools/testing:jpeg_cases",
         "//tools/testing:pictures",
         "//tools/testing:record_files",
+        "@pypi//:pyarrow",
     ],
 )
 

@@ -4,7 +4,7 @@ from feedline.tools.fuzz.targets._datasets import ColumnFolder, Features, ScanPa
 from feedline.tools.fuzz.targets._models import Model, Reference
 from feedline.tools.fuzz.targets._preprocessing import Image, Jpeg, KerasConfig, Steps, Text
 from feedline.tools.fuzz.targets._records import Example, Framing, IndexFile, Outline, Tensor
-from feedline.tools.fuzz.targets._tables import Csv, Fits, Json, LightCurve
+from feedline.tools.fuzz.targets._tables import Csv, Fits, HubFeatures, Json, LightCurve
 from feedline.tools.fuzz.targets._tar import Tar
 from feedline.tools.fuzz.targets._target import Target
 
@@ -19,6 +19,7 @@ TARGETS: dict[str, type[Target]] = {
     "tensor": Tensor,
     "csv": Csv,
     "json": Json,
+    "hub_features": HubFeatures,
     "split": Split,
     "features": Features,
     "model": Model,

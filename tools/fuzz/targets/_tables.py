@@ -1,4 +1,4 @@
-"""CSV and JSON files, and light curves."""
+"""CSV and JSON files, the metadata of Hugging Face, and light curves."""
 
 import io
 import itertools
@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from feedline import storage
+from feedline import formats, storage
+from feedline.formats._arrow import arrow
 from feedline.formats.tables import _json
 from feedline.tools.fuzz.targets._target import Target, allow_errors
 from feedline.wavenet_input import ReadOptions, Recipe
@@ -49,6 +50,32 @@ class Json(Target):
             items = [*_json.Document("f", map(str.encode, text)).items("rows")]
             if isinstance(whole := json.loads(text), list):
                 assert repr([*map(json.loads, items)]) == repr(whole)
+
+
+class HubFeatures(Target):
+    """The `huggingface` metadata of a Parquet file."""
+
+    short_run = 200
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields features that fit the columns, in the forms of `datasets` before and since 4.0."""
+        label = {"_type": "ClassLabel", "names": ["x", "y"]}
+        grid = {"_type": "Array2D", "shape": [None, 2], "dtype": "int8"}
+        listed = [{"a": {"_type": "Image"}, "b": label}], {"_type": "Sequence", "feature": label}
+        for c, d in (listed, ({"_type": "List", "feature": {"a": {"_type": "Audio"}}}, grid)):
+            features = {"a": {"_type": "Image", "mode": "P"}, "b": label, "c": c, "d": d}
+            yield json.dumps({"info": {"features": features | {"e": {"_type": "Json"}}}}).encode()
+
+    def check(self, data: bytes) -> None:
+        """Requires every row and column, whatever the metadata says of them."""
+        row = {"a": {"bytes": b"II*\0", "path": "p"}, "b": 1}
+        rows = [row | {"c": [row], "d": [[1, 2]], "e": "{}"}] * 2
+        (path := self.folder / "a.parquet").unlink(missing_ok=True)
+        table = arrow().Table.from_pylist(rows, metadata={"huggingface": data})
+        arrow(".parquet").write_table(table, path)
+        with allow_errors():
+            source = formats.TableSource(path)
+            assert ([*source.read([0, 1])], [*source.spec], len(source)) == ([*"abcde"],) * 2 + (2,)
 
 
 class LightCurve(Target):
