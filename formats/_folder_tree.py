@@ -70,9 +70,11 @@ class Tree:
         names, depth = [file.name for file in self._under(prefix)], prefix.count("/")
         shared = os.path.commonprefix(names).split("/")[:-1]  # noqa: RUF071
         branches = all(name.count("/") > len(shared) for name in names)
+        # Nothing above a folder such as JPEGImages is a class either, if its files are annotated.
+        wraps = branches or (annotated and shared and _is_for(_DATA, shared[-1]))
         for name in shared[depth:]:
             is_plain = (annotated or prefix) and (_is_for(_DATA, name) or splits.is_name(name))
-            if name in classes or not (branches or is_plain):
+            if name in classes or not (wraps or is_plain):
                 break
             depth += 1
         return depth

@@ -253,6 +253,7 @@ def test_a_broken_coco_file_is_named(tmp_path):
         ("images/{}/{}.jpg", "annotations/{}/{}.png"),
         ("{}/{}.jpg", "{}_masks/{}_mask.gif"),
         ("{}/a.rf.{}.jpg", "{}/a.rf.{}_mask.png"),
+        ("{}/VOC/JPEGImages/{}.jpg", "{}/VOC/SegmentationClass/{}.png"),
         ("{}/img/img_{}.jpg", "{}/gt/mask_{}.png"),
         ("{}/JPEGImages/{}.jpg", "{}/SegmentationClass/{}.png"),
     ],

@@ -5,7 +5,7 @@ from feedline.tools.testing import python
 PROGRAM = """
     from feedline.tools.testing import keep_to_loopback
     keep_to_loopback()
-    import os, pathlib, sys, tempfile
+    import functools, os, pathlib, sys, tarfile, tempfile
     import numpy as np, ray
     from feedline import core, formats, pipeline
     from feedline.tfds_source import convert_dataset, write_index
@@ -24,7 +24,15 @@ PROGRAM = """
         print(*done.skipped)
         os.unlink(f"{done.info.data_dir}/feedline.index")
         write_index(done.info, engine=engine)
-        return {path.name: path.read_bytes() for path in (root / engine / "d/1.0.0").iterdir()}
+        shards = formats.Tar(formats.Input(root / "*.tar"))
+        on_engine = functools.partial(pipeline.map_in_order, engine=engine)
+        (index,) = shards.write_index(shards.files, f"{root}/{engine}-tar", map_files=on_engine)
+        written = {path.name: path.read_bytes() for path in (root / engine / "d/1.0.0").iterdir()}
+        return pathlib.Path(index).read_bytes(), written
+
+    for number in range(2):
+        with tarfile.open(root / f"{number}.tar", "w") as shard:
+            shard.addfile(tarfile.TarInfo(f"{number}.txt"))
 
     # Its sockets' paths must be short.
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
