@@ -203,7 +203,8 @@ def encode_image(image: core.Array, encoding_format: str | None) -> bytes:
     Returns:
         The bytes of the file.
     """
-    image = np.ravel(image).reshape(np.shape(image))  # imagecodecs refuses a stride of 0.
+    shape: tuple[Any, ...] = np.shape(image)
+    image = np.ravel(image).reshape(shape)  # imagecodecs refuses a stride of 0.
     if encoding_format == "jpeg":
         if image.dtype != np.uint8 or image.shape[2] not in (1, 3):
             raise core.ArgumentError(
