@@ -17,7 +17,7 @@ from jax.experimental.sparse import BCOO
 from torch.utils import data as torch_data
 
 from feedline import core
-from feedline.adapters import ArraySource, DataAdapter, adapt
+from feedline.adapters import ArraySource, DataAdapter, adapt, tf_examples
 from feedline.core import batches, frameworks, nest
 from feedline.pipeline import Loader
 from feedline.tools.testing import assert_same, python
@@ -404,3 +404,16 @@ def test_without_its_strings_a_batch_goes_into_jit(source, output):
 def test_a_loader_points_a_data_frame_to_load():
     with pytest.raises(TypeError, match="feedline.load"):
         Loader(pd.DataFrame(X), 2)
+
+
+@pytest.mark.parametrize("ragged_rank", [0, 2])
+def test_a_sequence_of_uneven_arrays_tells_why_it_is_no_tensor(ragged_rank):
+    rows = core.Ragged(np.arange(3), [0, 1, 3])
+    for splits in [[0, 2], [0, 1]][: ragged_rank or 1]:
+        rows = core.Ragged(rows, splits)
+    rank = rows.ndim - 1
+    spec = core.Spec(int, (None,) * rank, ragged_rank=ragged_rank, item_rank=rank - ragged_rank)
+    dataset = tf_examples(lambda: [{"x": rows}], {"x": spec}, 1)
+    for _ in range(20):  # TensorFlow runs independent ops in any order.
+        with pytest.raises(tf.errors.InvalidArgumentError, match="arrays of differing shapes"):
+            list(dataset)

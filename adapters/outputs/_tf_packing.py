@@ -138,20 +138,16 @@ def _as_ragged(spec: Any, rows: Any) -> Any:
             raise core.DataError(
                 "The features of an episode's steps differ in their number of steps."
             )
-        values = iter(pairs[1::2])
-        splits, inner = (
-            pairs[0],
-            _as_ragged(spec.step, nest.map_leaves(lambda _: next(values), rows)),
-        )
+        splits, values = pairs[0], iter(pairs[1::2])
+        inner = _as_ragged(spec.step, nest.map_leaves(lambda _: next(values), rows))
     elif not isinstance(spec, core.Spec):
         return nest.map_paths(lambda _, *each: _as_ragged(*each), spec, rows)
     elif not spec.item_rank:
         return rows
     elif spec.ragged_rank:
         splits, rows = _splits_and_values(rows)
-        inner = _as_ragged(
-            spec.replace(shape=spec.shape[1:], ragged_rank=spec.ragged_rank - 1), rows
-        )
+        below = spec.replace(shape=spec.shape[1:], ragged_rank=spec.ragged_rank - 1)
+        inner = _as_ragged(below, rows)
     else:
         return _shapes_and_values(spec, rows)
     return nest.map_leaves(lambda leaf: core.Ragged.unchecked(leaf, splits), inner)
@@ -172,7 +168,7 @@ def _shapes_and_values(spec: core.Spec, rows: Any) -> tuple[core.Array, core.Rag
         shapes[:, 0] = rows.row_lengths()
     else:
         arrays = [batches.as_one_array(row, spec.shape, spec.dtype) for row in rows]
-        if any(array.ndim != rank for array in arrays):
+        if any(isinstance(array, core.Ragged) or array.ndim != rank for array in arrays):
             raise core.DataError(_UNEVEN.format(spec.shape))
         shapes = np.array([array.shape for array in arrays], np.int64).reshape(len(arrays), rank)
         values = np.concatenate([np.empty(0, spec.dtype), *(array.ravel() for array in arrays)])
@@ -206,9 +202,10 @@ def _restored(_: str, spec: core.Spec | StepsSpec, row: Any) -> Any:
 
     def stacked(each: Any) -> Any:
         shape = tf.concat([each, [[size or 0 for size in declared]]], 0)[0]
-        tf.debugging.assert_equal(each, shape, _UNEVEN.format(declared))
-        arrays = tf.reshape(values.flat_values, tf.concat([tf.shape(each, tf.int64)[:1], shape], 0))
-        return tf.ensure_shape(arrays, (None, *declared))
+        alike = tf.debugging.assert_equal(each, shape, _UNEVEN.format(declared))
+        with tf.control_dependencies([alike]):  # Or the reshape might fail first, and say less.
+            shape = tf.concat([tf.shape(each, tf.int64)[:1], shape], 0)
+        return tf.ensure_shape(tf.reshape(values.flat_values, shape), (None, *declared))
 
     return tf.ragged.map_flat_values(stacked, shapes)
 
