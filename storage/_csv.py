@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
@@ -68,17 +69,18 @@ class Dialect:
         """
         whole_rows, open_row, blank_rows = self._patterns()
         rest, line, ended = b"", self.start, True
-        for first, data in text:
+        # A last, empty block, in the line 0, settles a quote that is still open.
+        for first, data in itertools.chain(text, [Lines(0, b"")]):
             if first < self.start:
                 data = b"".join(data.split(b"\n", self.start - first)[self.start - first :])
-            ended = data.endswith(b"\n")
+            ended = data.endswith(b"\n") if first else ended
             data = rest + self.tidy(data if ended or not data else data + b"\n")
             end = (
                 _end_of(whole_rows, data)
                 if self.quote and self.quote.encode() in data
                 else len(data)
             )
-            while end < len(data) and not open_row.match(data, end):
+            while end < len(data) and not (first and open_row.match(data, end)):
                 skip(self._bad_quote(line + data.count(b"\n", 0, end)))
                 data = data[:end] + data[data.index(b"\n", end) :]
                 end = _end_of(whole_rows, data, end)
@@ -90,8 +92,6 @@ class Dialect:
                 yield Lines(line, data if ended or rest else data[:-1])
                 line += count_lines(data)
             check_length(self.path, line, len(rest))
-        if (end := _end_of(whole_rows, rest)) < len(rest):
-            raise self._bad_quote(line + rest.count(b"\n", 0, end))
 
     def tidy(self, data: bytes) -> bytes:
         """Empties the lines of comments, and leaves one space between aligned cells."""
@@ -137,7 +137,7 @@ class Dialect:
             elif len(cells) == 1 and not cells[0].strip():
                 continue
             elif len(cells) == 1 or any(map(str.strip, cells[width:])):
-                skip(self._misfit(line, cells, f"Is {self.separator!r} not the separator=?"))
+                skip(self._misfit(line, cells, "If the separator is wrong, pass separator=."))
             elif len(cells) < width and line + "".join(cells).count("\n") == unended:
                 skip(self._misfit(line, cells, "The file seems to be cut in this row."))
             else:

@@ -177,7 +177,7 @@ def _check_header(layout: _Layout, separator: str) -> None:
     dialect, header, above, below = layout
     line, cells = header
     likely = _numeric(header, below) or _names_numbers(header, below)
-    if not likely and any(map(_is_number, cells)):
+    if not likely and (any(map(_is_number, cells)) or (not above and _is_label(header, below))):
         commas = " If it has decimal commas, pass separator=';'." * (separator == ",")
         raise core.DataError(
             f"{dialect.path} is ambiguous: line {line} could be a header or data: "
@@ -257,6 +257,13 @@ def _names_numbers(header: Row, below: list[Row]) -> bool:
         and not all(map(_YEAR.fullmatch, values))
         and (len(names) > 1 or _is_word(values[0]))
     )
+
+
+def _is_label(header: Row, below: list[Row]) -> bool:
+    """Whether a name is a frequent value of its column, as "spam" is in a file with no header."""
+    rows = [row.cells for row in below if row.cells != header.cells]
+    columns = zip(header.cells, *rows, strict=False)
+    return any(all(values) and values.count(name) > 1 for name, *values in columns)
 
 
 def _first_value(rows: list[Row], column: int) -> str:

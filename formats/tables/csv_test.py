@@ -199,6 +199,7 @@ def test_what_is_read(read, content, options, expected):
         ("a;b\n1.5;2,5\n", "'1.5' in line 2 .* decimal point, and '2,5'"),
         ("1,2\n3,4\n", "line 1 could be a header or data"),
         ("x,2\ny,4\n", "line 1 could be a header or data"),
+        ("ham,Hi\nspam,Win\nham,Soon\nham,Bye\n", "line 1 could be a header or data"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "decimal commas"),
         ("v\n1,5\n2,5\n", "decimal commas"),
         ("a,b\n1,2\n3,4\ng,5,6\n", "pass decimal='.'"),
@@ -264,6 +265,8 @@ def test_lines_that_might_be_data_are_left_out_with_a_warning(read, content, mes
     ("name", "content"),
     [
         ("t.csv", 'a,b\n1,x\n5,y,z\n6,"y" z\n2,x\n3,x\n4,x\n'),
+        ("t.csv", 'a,b\n1,x\n5,y,z\n2,x\n6,"y\n3,x\n4,x'),
+        ("t.csv", 'a,b\n1,x\n5,y,z\n2,x\n3,x\n4,x\n6,"y'),
         ("t.jsonl", '{"a":1}\n[]\n{"a":\n{"a":2}\n{"a":3}\n{"a":4}\n'),
     ],
 )
