@@ -30,7 +30,7 @@ _DAMAGE = {
 }
 _MISTAKES = {
     _Stop.SPARSE: "it holds a sparse file. Pack it again without --sparse.",
-    _Stop.LINK: "{!r} is a hard link, which has no content. Pack it again with --hard-dereference.",
+    _Stop.LINK: "{!r} is a link, which has no content. Pack it again with tar -h --hard-dereference.",
     _Stop.REPEATED: "it holds {!r} twice in one sample. Pack it again with each file once.",
     _Stop.SCATTERED: "{!r} is not next to the other files of its sample. Pack it again in the order "
     "of the names, as `tar --sort=name` does.",

@@ -78,7 +78,7 @@ struct Cursor {
         if (has_prefix) name.append(UpToNull(header.substr(345, 155))) += '/';
         name += UpToNull(header.substr(0, 100));
       }
-      if (type == '1' && SplitName()) return Stop::kLink;
+      if ((type == '1' || type == '2') && SplitName()) return Stop::kLink;
       if ((type == '0' || type == '7' || !type) && SplitName()) return Stop::kNone;
       name.clear(), pax_size = -1;
     }

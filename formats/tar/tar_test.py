@@ -170,7 +170,7 @@ def test_a_pickle_is_never_loaded(tmp_path):
 
 def test_what_is_no_field_is_passed_over_and_archives_may_be_concatenated(tmp_path):
     files = [("d.e", None), ("__meta__/a.txt", b"x"), ("d.e/._1.txt", b"x"), ("d.e/1.txt", b"1")]
-    files += [("README", b"x" * 3000), ("d.e/9.txt", "l" * 200), ("d.e/1.cls", b"1\n")]
+    files += [("README", b"x" * 3000), ("d.e/9", "l" * 200), ("d.e/1.cls", b"1\n")]
     one = pack(tmp_path / "1", files, tarfile.GNU_FORMAT).read_bytes()
     (path := tmp_path / "a.tar").write_bytes(one + one)
     assert plain([*TarSource(path)]) == [{"__key__": b"d.e/1", "cls": 1, "txt": b"1"}] * 2
@@ -297,13 +297,14 @@ def test_a_run_behind_a_slow_server_resumes_from_two_hosts_on_three(
     assert sorted(batches.concatenate(expected)["cls"]) == [*range(60)]
 
 
-def test_a_hard_link_is_refused_since_its_field_would_be_lost(tmp_path):
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_a_link_is_refused_since_its_field_would_be_lost(tmp_path, link):
     (tmp_path / "1.cls").write_text("7")
-    os.link(tmp_path / "1.cls", tmp_path / "2.cls")
+    link(tmp_path / "1.cls", tmp_path / "2.cls")
     with tarfile.open(tmp_path / "a.tar", "w") as archive:
         for name in ("1.cls", "2.cls"):
             archive.add(tmp_path / name, name)
-    with pytest.raises(core.DataError, match="'2.cls' is a hard link.*--hard-dereference"):
+    with pytest.raises(core.DataError, match="'2.cls' is a link.*--hard-dereference"):
         TarSource(tmp_path / "a.tar")
 
 
