@@ -152,6 +152,10 @@ def _stored(leaf: _layout.Leaf, column: Any, rows: int) -> dict[str, _Column]:
         starts = core.splits_of(sizes)[starts]
     stored, whole = {}, _all_at_once(leaf, column)
     for part, (values, splits) in zip(leaf.parts, whole or _one_by_one(leaf, column), strict=True):
+        if leaf.lengths and None in part.shape:
+            sizes = np.diff(splits).reshape(rows, *leaf.lengths)
+            if (sizes != sizes[:, :1]).any():
+                raise ValueError("its steps differ in size, which needs encoding='bytes'.")
         stored[_layout.flat_values_key(part) if levels[1:] else part.key] = values, splits[starts]
         stored |= {_layout.row_lengths_key(part, k): each for k, each in enumerate(levels[1:])}
     return stored

@@ -112,6 +112,15 @@ def test_a_bad_example_is_named_and_nothing_is_left(tmp_path, change, message):
     assert not list(tmp_path.iterdir())
 
 
+def test_steps_of_an_open_size_must_be_alike_since_only_their_total_is_stored(tmp_path):
+    features = {"x": f.Sequence(f.Tensor((None,), "int32"), length=2)}
+    rows = [{"x": [[1], [2]]}, {"x": [[1, 2], [3, 4]]}]
+    write_dataset("even", {"train": rows}, features, tmp_path)
+    assert [{"x": row["x"].tolist()} for row in DataSource("even", "train", tmp_path)] == rows
+    with pytest.raises(core.ArgumentError, match="Example 2.*steps differ in size"):
+        write_dataset("uneven", {"train": [*rows, {"x": [[1], [2, 3, 4]]}]}, features, tmp_path)
+
+
 def test_overwriting_is_asked_for_and_a_failure_keeps_the_old(tmp_path):
     def write(*values, **options):
         write_dataset("d", {"train": [{"n": n} for n in values]}, data_dir=tmp_path, **options)
