@@ -105,8 +105,14 @@ class Csv(Text):
 
 def choose_types(files: list[Csv], options: Options) -> None:
     """Gives each column the type that fits its cells in all the surveyed files."""
-    whole = Survey()
+    whole, are_alike = Survey(), len({file._dialect.separator for file in files}) == 1
     for file in files:
+        own = [] if are_alike or file._dialect.separator == ";" else file.found.evidence.values()
+        if not any(
+            "," in kinds for kinds in own
+        ):  # Another kind of file cannot make 1.500 thousands.
+            for kinds in (kinds for kinds in own if "fraction." in kinds):
+                kinds.setdefault(".", kinds["fraction."])
         whole.add(Survey(evidence={name: {} for name in file.found.types} | file.found.evidence))
     given = {name: options.type_of(name) for name in options.dtypes}
     for name, kinds in whole.evidence.items():

@@ -320,3 +320,12 @@ def test_the_fast_test_for_numbers_agrees_with_the_general_one(cells):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_cell_types, "_plain_kinds", lambda _: None)
         assert outcome() == fast
+
+
+def test_decimal_commas_in_one_file_do_not_make_thousands_in_another_kind_of_file(tmp_path):
+    (tmp_path / "a.csv").write_text("id;x\n1;2,25\n")
+    (tmp_path / "b.csv").write_text("id;x\n2;1.500\n")
+    assert TableSource(tmp_path).read([0, 1])["x"].tolist() == [2.25, 1500]
+    (tmp_path / "b.csv").write_text("id,x\n2,1.500\n")
+    with pytest.raises(core.DataError, match="'1.500' in line 2 of .*b.csv has a decimal point"):
+        TableSource(tmp_path)
