@@ -96,7 +96,7 @@ def options(arguments: argparse.Namespace) -> dict[str, Any]:
         if os.path.isfile(text) or "/" in text or text.endswith(".txt"):
             path = storage.as_path(text, arguments.storage_options)
             content = storage.read_bytes(path, _LARGEST_NAMES_FILE)
-            lines = storage.decode_text(path, content, given.pop("encoding", None), "encoding=")
+            lines = storage.decode_text(path, content, given.get("encoding"), "encoding=")
             given["class_names"] = [line.strip() for line in lines.splitlines() if line.strip()]
         else:
             given["class_names"] = _names(text)

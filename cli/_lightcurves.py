@@ -1,7 +1,6 @@
 """`feedline lightcurves`: prepares light curves for `wavenet_input`."""
 
 import argparse
-import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -99,7 +98,6 @@ def _convert(arguments: argparse.Namespace) -> Status:
     options["recipe"] = Recipe.named(arguments.recipe, **given(arguments, Recipe))
     if options.get("plot") == "":
         options["plot"] = f"{arguments.output}.png"
-    logging.getLogger("matplotlib").setLevel(logging.WARNING)
     try:
         done = convert_light_curves(options=ReadOptions(**given(arguments, ReadOptions)), **options)
     except core.DataError as error:

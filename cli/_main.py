@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import logging
 import os
 import signal
 import sys
@@ -46,6 +47,10 @@ def parser() -> argparse.ArgumentParser:
 def _run(arguments: argparse.Namespace) -> int:
     # `bazel run` changes the working directory. Go back, so that the user's relative paths work.
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
+    if (
+        logging.root.level == logging.INFO
+    ):  # Abseil's default, which shows other libraries' chatter.
+        logging.root.setLevel(logging.WARNING)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
