@@ -70,6 +70,7 @@ pytest_tests(
             "@pypi//:pyarrow",
         ],
         "tar_test": [
+            "//third_party:codecs",
             "//tools/testing:stores",
             "@pypi//:webdataset",
         ],

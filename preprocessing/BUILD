@@ -87,6 +87,7 @@ pytest_tests(
             "@pypi//:pandas",
             "@pypi//:polars",
             "@pypi//:pyarrow",
+            "@pypi//:scipy",
         ],
     },
     deps = [

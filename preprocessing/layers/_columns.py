@@ -69,7 +69,7 @@ def _holds_floats(values: Any) -> bool:
 
 
 def _filled_item(item: Any, fill: float) -> Any:
-    if isinstance(item, list | tuple) or getattr(item, "ndim", 0):
+    if isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0:
         return [_filled_item(each, fill) for each in item]
     return fill if item != item else item
 

@@ -92,7 +92,7 @@ class Decoder:
         return other
 
     def _prepare(self) -> None:
-        schema = {}
+        schema: dict[str, records.Fixed | records.Variable] = {}
         # The key of each leaf that is ready as it leaves the parser.
         self._ready: dict[tuple[str, ...], str] = {}
         for leaf in self.leaves:

@@ -44,7 +44,7 @@ def _run(
     arguments: list[object], status: int, environment: dict[str, str]
 ) -> subprocess.CompletedProcess[str]:
     words = [sys.executable, "-P", *map(str, arguments)]
-    env = os.environ | environment
+    env = os.environ | {"PYTHONFAULTHANDLER": "1"} | environment
     done = subprocess.run(words, capture_output=True, text=True, timeout=_SECONDS, env=env)
     assert done.returncode == status, f"Exit {done.returncode}:\n{done.stdout}\n{done.stderr}"
     return done

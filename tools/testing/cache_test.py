@@ -89,7 +89,7 @@ def die(*_, **__):
     os.kill(os.getpid(), signal.SIGKILL)
 
 folder = sys.argv[1]
-_parts.Parts.join = die
+_parts.Parts.join = _parts.Parts.write_all = die
 """
 
 
