@@ -1,6 +1,6 @@
 // The module feedline.records._examples_native. Its stub file documents the functions.
 
-#include <deque>
+#include <list>
 #include <vector>
 
 #include "core/python.h"
@@ -164,8 +164,8 @@ Ref EncodeColumns(PyObject* arguments) {
   PyObject* tuple;
   Py_ssize_t rows;
   Unpack(arguments, "O!n", &PyTuple_Type, &tuple, &rows);
-  std::deque<BytesView> views;
-  std::deque<Array<int64_t>> bounds;
+  std::list<BytesView> views;
+  std::list<Array<int64_t>> bounds;
   std::vector<FeatureColumn> columns;
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); ++i) {
     PyObject *name, *data, *string_offsets, *row_splits;
