@@ -123,7 +123,8 @@ def test_without_maps_there_is_no_signal_handler(tmp_path, maps, cache):
         print(caught >> signal.SIGBUS - 1 & 1, int("/data/a" in open("/proc/self/maps").read()))
     """
     folder = tmp_path / ("cache" if cache == "writable" else "data/a/under a file")
-    printed = python(code, tmp_path / "data", FEEDLINE_MMAP=maps, FEEDLINE_CACHE_DIR=str(folder))
+    settings = {"FEEDLINE_MMAP": maps, "FEEDLINE_CACHE_DIR": str(folder), "PYTHONFAULTHANDLER": ""}
+    printed = python(code, tmp_path / "data", **settings)
     assert printed.split() == [str(4 * sum(range(9000))), maps, maps]
 
 

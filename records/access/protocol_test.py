@@ -135,7 +135,8 @@ def test_requests_go_through_the_proxy(parts, serve):
     with serve(parts) as server, servers.proxy_to(server) as proxy:
         url = f"{server.url}/data/part-00001-of-00002"
         assert [*records.iterate(url, storage_options=server.options)] == [b"1"]
-        assert proxy.downloads["part-00001-of-00002"] == server.downloads["part-00001-of-00002"] > 0
+        # A request that the driver has given up may not have reached the server yet.
+        assert 0 < server.downloads["part-00001-of-00002"] <= proxy.downloads["part-00001-of-00002"]
 
 
 def test_no_proxy_exempts_a_host(parts):
