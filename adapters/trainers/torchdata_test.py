@@ -4,6 +4,9 @@ import itertools
 import pickle
 
 import numpy as np
+
+# A worker would import it, and in Python 3.11 an import fails if a finalizer imports meanwhile.
+import numpy.random
 import pytest
 import torch
 from torchdata.stateful_dataloader import StatefulDataLoader
