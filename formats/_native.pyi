@@ -3,8 +3,12 @@
 from feedline import core
 from feedline.storage.indexed import Payloads
 
+def new_seen_keys() -> object:
+    """Returns a handle for the calls of `scan_tar` on one archive, which one thread makes in order."""
+
 def scan_tar(
     checked: int,
+    seen: object,
     content: bytes,
     descriptor: int = -1,
     size: int = 0,

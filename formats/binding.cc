@@ -9,18 +9,21 @@ namespace {
 
 using namespace python;
 
+Ref NewSeenKeys(PyObject*) { return Wrap(std::make_unique<SeenKeys>()); }
+
 Ref ScanTar(PyObject* arguments) {
-  PyObject* content;
+  PyObject *handle, *content;
   int descriptor = -1;
   long long checked, size = 0, start = 0, limit = INT64_MAX;
-  Unpack(arguments, "LO|iLLL", &checked, &content, &descriptor, &size, &start, &limit);
+  Unpack(arguments, "LOO|iLLL", &checked, &handle, &content, &descriptor, &size, &start, &limit);
   Require(start >= 0 && start <= size && checked >= 0, "the start is outside the file");
   const BytesView view(content);
   Archive archive = descriptor < 0 ? Archive(view.get()) : Archive(descriptor, size);
+  SeenKeys& seen = Unwrap<SeenKeys>(handle);
   Samples found;
   {
     GilRelease release;
-    found = Scan(archive, start, limit, checked);
+    found = Scan(archive, start, limit, checked, seen);
   }
   const auto sizes = Array<int64_t>::Empty(found.sizes.size());
   const auto checksums = Array<uint32_t>::Empty(found.sizes.size());
@@ -58,7 +61,8 @@ Ref SplitSamples(PyObject* arguments) {
 
 PyMODINIT_FUNC PyInit__native() {
   return CreateModule("feedline.formats._native",
-                      {Function<ScanTar>("scan_tar"), Function<SplitSamples>("split_samples")});
+                      {Function<NewSeenKeys>("new_seen_keys"), Function<ScanTar>("scan_tar"),
+                       Function<SplitSamples>("split_samples")});
 }
 
 }  // namespace feedline::formats

@@ -6,8 +6,6 @@ import os
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-import numpy as np
-
 from feedline import core, storage
 from feedline.formats import _native
 from feedline.formats.tar import _fields
@@ -48,17 +46,13 @@ class TarSamples(indexed.Container):
 
     def stream(self, file: BinaryIO, path: str) -> Iterator[indexed.Run]:
         pending, stop, name = b"", _Stop.CUT, b""
-        earlier: dict[bytes, set[str]] = {}  # The kernel compares only the keys within a run.
+        seen = _native.new_seen_keys()
         try:
             with storage.decompressed(path, file) as plain:
                 while stop <= _Stop.CUT and (
                     more := plain.read(max(_BYTES_PER_READ, len(pending)))
                 ):
-                    run, size, stop, name = _scanned(pending := pending + more)
-                    fields = {*json.loads(run.layout or "{}")}
-                    for key in _keys(pending, np.asarray(run.sizes)):
-                        if earlier.setdefault(key, fields).isdisjoint(fields):
-                            stop, name = _Stop.SCATTERED, key + b"." + os.fsencode(min(fields))
+                    run, size, stop, name = _scanned(seen, pending := pending + more)
                     yield run._replace(data=memoryview(pending)[:size])
                     pending = pending[size:]
         except core.FileChangedError:
@@ -69,8 +63,11 @@ class TarSamples(indexed.Container):
 
     def scan(self, file: BinaryIO, path: str) -> Iterator[indexed.Run]:
         at, stop, end = 0, _Stop.NONE, os.fstat(file.fileno()).st_size
+        seen = _native.new_seen_keys()
         while stop == _Stop.NONE:
-            run, size, stop, name = _scanned(b"", file.fileno(), end, at, at + _BYTES_PER_SCAN)
+            run, size, stop, name = _scanned(
+                seen, b"", file.fileno(), end, at, at + _BYTES_PER_SCAN
+            )
             yield run
             at += size
         _check(stop, name, path)
@@ -80,13 +77,6 @@ def _scanned(*arguments: Any) -> tuple[indexed.Run, int, _Stop, bytes]:
     sizes, checksums, layouts, stop, name = _native.scan_tar(_CHECKED, *arguments)
     layout = json.dumps(_fields.merged([*map(_fields.types_of, layouts)])) if layouts else ""
     return indexed.Run(sizes, checksums, layout=layout), int(sizes.sum()), _Stop(stop), name
-
-
-def _keys(samples: bytes, sizes: core.Array) -> core.Array:
-    none = indexed.Payloads.of([])
-    return _native.split_samples(
-        none._replace(block=samples, starts=sizes.cumsum() - sizes, sizes=sizes), none
-    )
 
 
 def _check(stop: _Stop, name: bytes, path: str) -> None:

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <unordered_map>
 
 #include "storage/kernels/crc32c.h"
 #include "storage/kernels/posix.h"
@@ -170,12 +169,11 @@ Bytes Archive::At(int64_t offset, int64_t count) {
   return window_.substr(offset - start_, count);
 }
 
-Samples Scan(Archive& archive, int64_t start, int64_t limit, size_t checked) {
+Samples Scan(Archive& archive, int64_t start, int64_t limit, size_t checked, SeenKeys& seen) {
   Samples found;
   Cursor file{archive, start};
   std::string key, head;
   std::vector<std::string> layout;
-  std::unordered_map<std::string, const std::vector<std::string>*> earlier;
   for (int64_t end = start; start <= limit || layout.empty();) {
     if (found.stop == Stop::kEnd && file.end + kBlock > archive.size) return found;
     const Stop stop = file.Next();
@@ -184,14 +182,16 @@ Samples Scan(Archive& archive, int64_t start, int64_t limit, size_t checked) {
       found.sizes.push_back(end - start);
       found.checksums.push_back(storage::Crc32c(Bytes(head).substr(0, end - start)) ^
                                 (end - start));
-      earlier[key] = &*found.layouts.insert(layout).first;
+      found.layouts.insert(layout);
+      seen.layout_of[key] = &*seen.layouts.insert(layout).first;
       layout.clear(), start = end;
     }
     if (stop == Stop::kEnd) continue;
     if (layout.empty()) {
       key = file.key, head = archive.At(start, checked);
-      const auto same = earlier.find(key);
-      if (same != earlier.end() && !Has(*same->second, file.field)) found.stop = Stop::kScattered;
+      const auto same = seen.layout_of.find(key);
+      if (same != seen.layout_of.end() && !Has(*same->second, file.field))
+        found.stop = Stop::kScattered;
     }
     if (Has(layout, file.field)) found.stop = Stop::kRepeated;
     if (found.stop != Stop::kNone) break;

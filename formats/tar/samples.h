@@ -5,6 +5,7 @@
 
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "core/bytes.h"
@@ -41,9 +42,17 @@ struct Samples {
   std::string last_name;
 };
 
+// The layout of each key that the scans of one archive have met so far.
+struct SeenKeys {
+  static constexpr char kName[] = "feedline.formats.SeenKeys";
+
+  std::set<std::vector<std::string>> layouts;
+  std::unordered_map<std::string, const std::vector<std::string>*> layout_of;
+};
+
 // Scans from `start` until a sample ends beyond `limit`. It reads only headers, JSON, and the first
 // `checked` bytes of each sample.
-Samples Scan(Archive& archive, int64_t start, int64_t limit, size_t checked);
+Samples Scan(Archive& archive, int64_t start, int64_t limit, size_t checked, SeenKeys& seen);
 
 // Finds the key of one sample, and its content for each of `names` that it has.
 Stop Split(Bytes sample, const std::vector<Bytes>& names, std::string& key, Bytes* contents);

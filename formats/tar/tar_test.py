@@ -190,15 +190,15 @@ def test_an_archive_in_another_layout_is_refused(tmp_path, names, message):
         TarSource(pack(tmp_path / "a.tar", [(name, b"x") for name in names]))
 
 
-def test_a_compressed_shard_whose_samples_are_far_apart_is_refused(tmp_path, monkeypatch):
+@pytest.mark.parametrize("packed", [bytes, gzip.compress])
+def test_a_shard_whose_samples_are_far_apart_is_refused(tmp_path, monkeypatch, packed):
     monkeypatch.setattr(_container, "_BYTES_PER_READ", 3000)
+    monkeypatch.setattr(_container, "_BYTES_PER_SCAN", 3000)
     files = [(f"{n}.{field}", b"x") for field in ("jpg", "txt") for n in range(30)]
-    (path := tmp_path / "a.tgz").write_bytes(gzip.compress(pack(path, files).read_bytes()))
+    (path := tmp_path / "a.tar").write_bytes(packed(pack(path, files).read_bytes()))
     with pytest.raises(core.DataError, match=r"'\d+.txt' is not next to"):
         TarSource(path)
-    (path := tmp_path / "b.tgz").write_bytes(
-        gzip.compress(pack(path, sorted(files)).read_bytes() * 2)
-    )
+    (path := tmp_path / "b.tar").write_bytes(packed(pack(path, sorted(files)).read_bytes() * 2))
     assert len(TarSource(path)) == 60
 
 
