@@ -47,9 +47,8 @@ def parser() -> argparse.ArgumentParser:
 def _run(arguments: argparse.Namespace) -> int:
     # `bazel run` changes the working directory. Go back, so that the user's relative paths work.
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
-    if (
-        logging.root.level == logging.INFO
-    ):  # Abseil's default, which shows other libraries' chatter.
+    # INFO is Abseil's default, and shows other libraries' chatter.
+    if logging.root.level == logging.INFO:
         logging.root.setLevel(logging.WARNING)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -46,8 +46,12 @@ def write_synthetic_curves(folder: Path) -> list[str]:
 
 def batches(paths: tuple[str, ...], mode: str) -> DataAdapter:
     """Returns windows whose target is the flux itself. Masked steps and padding have weight 0."""
-    config = {"max_length": _LENGTH, "random_window": True, "tile_windows": True}
-    config["skip_empty_windows"] = True
+    config = {
+        "max_length": _LENGTH,
+        "random_window": True,
+        "skip_empty_windows": True,
+        "tile_windows": True,
+    }
     loader = wavenet_input.KeplerLightCurves(paths, mode, config, use_tpu=True).build(_BATCH)
     return adapt(loader, inputs=_INPUTS, targets="autoregressive_input", weights="weights")
 

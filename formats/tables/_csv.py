@@ -105,14 +105,10 @@ class Csv(Text):
 
 def choose_types(files: list[Csv], options: Options) -> None:
     """Gives each column the type that fits its cells in all the surveyed files."""
-    whole, are_alike = Survey(), len({file._dialect.separator for file in files}) == 1
+    whole, are_mixed = Survey(), len({file._dialect.separator for file in files}) > 1
     for file in files:
-        own = [] if are_alike or file._dialect.separator == ";" else file.found.evidence.values()
-        if not any(
-            "," in kinds for kinds in own
-        ):  # Another kind of file cannot make 1.500 thousands.
-            for kinds in (kinds for kinds in own if "fraction." in kinds):
-                kinds.setdefault(".", kinds["fraction."])
+        if are_mixed and file._dialect.separator != ";":
+            _settle_on_points(file.found)
         whole.add(Survey(evidence={name: {} for name in file.found.types} | file.found.evidence))
     given = {name: options.type_of(name) for name in options.dtypes}
     for name, kinds in whole.evidence.items():
@@ -121,6 +117,15 @@ def choose_types(files: list[Csv], options: Options) -> None:
     types, mark = _cell_types.types_of(whole.evidence, given, options.csv.decimal)
     for file in files:
         file.found.types, file.mark = {name: types[name] for name in file.found.types}, mark
+
+
+def _settle_on_points(found: Survey) -> None:
+    """Unless a file has decimal commas itself, keeps another's from making its 1.500 thousands."""
+    columns = found.evidence.values()
+    if not any("," in kinds for kinds in columns):
+        for kinds in columns:
+            if "fraction." in kinds:
+                kinds.setdefault(".", kinds["fraction."])
 
 
 def _distinct(given: tuple[str, ...]) -> list[str]:
