@@ -15,6 +15,8 @@ from absl import app
 import feedline as fl
 
 torch: Any = importlib.import_module("torch")
+# The optimizer would import this later, and it would then hold the process group for ever.
+importlib.import_module("torch.distributed.nn")
 
 _PROCESSES, _EXAMPLES = 2, 1001
 
@@ -43,6 +45,7 @@ def train(rank: int, init_method: str) -> None:
                 f"Epoch {epoch}: {totals[1]:.0f} examples, loss {totals[0] / totals[1]:.4f}",
                 flush=True,
             )
+    del model  # While anything holds the group, gloo's threads live on, and can abort the exit.
     torch.distributed.destroy_process_group()
 
 
