@@ -46,14 +46,15 @@ std::vector<Operation> ToOperations(PyObject* list) {
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); ++i) {
     int kind;
     PyObject* object;
-    unsigned long long stream;
-    Unpack(PyList_GET_ITEM(list, i), "iOK", &kind, &object, &stream);
+    unsigned long long stream, coin;
+    double chance;
+    Unpack(PyList_GET_ITEM(list, i), "iOKdK", &kind, &object, &stream, &chance, &coin);
     Require(kind >= 0 && kind <= Operation::kChannelsFirst, "no such operation");
     Require(kind != Operation::kChannelsFirst || i + 1 == PyList_GET_SIZE(list),
             "planes come last");
     const Array<double> numbers(object);
     operations.push_back(
-        {Operation::Kind(kind), {numbers.data(), numbers.data() + numbers.size()}, stream});
+        {Operation::Kind(kind), {numbers.data(), numbers.data() + numbers.size()}, stream, chance, coin});
   }
   return operations;
 }
@@ -86,13 +87,13 @@ Ref ToArray(Buffer& memory, size_t rows, Shape shape, bool planes) {
 constexpr size_t kAbsent = -1;
 
 // Returns for each row the first that has the very same input and seed, and so the same result.
-std::vector<size_t> Origins(PyObject* inputs, const Array<int64_t>& seeds, bool has_boxes) {
+std::vector<size_t> Origins(PyObject* inputs, const Array<int64_t>& seeds, bool has_given) {
   std::map<std::pair<PyObject*, int64_t>, size_t> firsts;
   std::vector<size_t> origins(seeds.size(), kAbsent);
   for (size_t row = 0; row < origins.size(); ++row) {
     PyObject* const input = PyTuple_GET_ITEM(inputs, row);
     if (input == Py_None) continue;
-    origins[row] = has_boxes ? row : firsts.try_emplace({input, seeds[row]}, row).first->second;
+    origins[row] = has_given ? row : firsts.try_emplace({input, seeds[row]}, row).first->second;
   }
   Require(size_t(std::count(origins.begin(), origins.end(), kAbsent)) < origins.size(),
           "every image is absent");
@@ -112,19 +113,33 @@ bool CompleteShapes(const std::vector<size_t>& origins, std::vector<Shape>& shap
   return agree;
 }
 
+// Returns the same number of moves for each row. The spare ones are zeros.
+Ref MovesOf(const std::vector<Job>& jobs, const std::vector<size_t>& origins) {
+  size_t most = 0;
+  for (const Job& job : jobs) most = std::max(most, job.plan.moves.size());
+  Buffer memory;
+  for (const size_t origin : origins) {
+    std::vector<Move> moves = origin == kAbsent ? std::vector<Move>() : jobs[origin].plan.moves;
+    moves.resize(most);
+    std::copy(moves.begin(), moves.end(), memory.Extend<Move>(most));
+  }
+  return ArrayFrom(memory, NPY_FLOAT64);
+}
+
 Ref RunProgram(PyObject* arguments) {
-  PyObject *codecs, *list, *inputs, *seeds_object, *boxes_object;
+  PyObject *codecs, *list, *inputs, *seeds_object, *given_object;
   Unpack(arguments, "OO!O!OO", &codecs, &PyList_Type, &list, &PyTuple_Type, &inputs, &seeds_object,
-         &boxes_object);
+         &given_object);
   const size_t rows = PyTuple_GET_SIZE(inputs);
-  const Array<int64_t> seeds(seeds_object), boxes(boxes_object);
-  Require(rows && seeds.size() == rows && (!boxes.size() || boxes.size() == 4 * rows),
-          "the rows differ");
+  const Array<int64_t> seeds(seeds_object);
+  const Array<double> given(given_object);
+  Require(rows && seeds.size() == rows && given.size() % rows == 0, "the rows differ");
+  const size_t each = given.size() / rows;
   std::vector<Operation> operations = ToOperations(list);
   const bool planes = !operations.empty() && operations.back().kind == Operation::kChannelsFirst;
   Program program(Unwrap<Codecs>(codecs), std::move(operations));
 
-  const std::vector<size_t> origins = Origins(inputs, seeds, boxes.size());
+  const std::vector<size_t> origins = Origins(inputs, seeds, each);
   std::vector<Job> jobs(rows);
   std::vector<Shape> shapes(rows);
   std::vector<Buffer> memory;
@@ -138,8 +153,8 @@ Ref RunProgram(PyObject* arguments) {
     for (row = 0; row < rows; ++row) {
       try {
         if (origins[row] != row) continue;
-        program.Prepare(jobs[row], seeds[row], boxes.size() ? &boxes[4 * row] : nullptr);
-        shapes[row] = jobs[row].shape();
+        program.Prepare(jobs[row], seeds[row], {given.data() + each * row, each});
+        shapes[row] = jobs[row].plan.shape();
       } catch (const Fault& fault) {
         if (fault.kind != Fault::kForeign) throw;
         foreign.push_back(row);
@@ -170,7 +185,7 @@ Ref RunProgram(PyObject* arguments) {
   for (size_t i = 0; i < memory.size(); ++i) {
     Append(blocks, ToArray(memory[i], per_block, shapes[i], planes));
   }
-  return blocks;
+  return Build("OO", blocks.get(), MovesOf(jobs, origins).get());
 }
 
 Ref ReadOrientation(PyObject* arguments) {

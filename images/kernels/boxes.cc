@@ -14,12 +14,21 @@ void RequireRoom(Shape image, int height, int width) {
   }
 }
 
+bool Covers(Box box, Box object, float share) {
+  const int top = std::max(box.y, object.y), left = std::max(box.x, object.x);
+  const int height = std::min(box.y + box.height, object.y + object.height) - top;
+  const int width = std::min(box.x + box.width, object.x + object.width) - left;
+  const float own = float(object.height) * object.width;
+  return own >= 1 && float(std::max(height, 0)) * std::max(width, 0) / own >= share;
+}
+
 }  // namespace
 
-Box CentralBox(Shape image, int height, int width) {
+Box CentralBox(Shape image, int height, int width, bool to_even) {
   if (!height) height = width = std::min(image.height, image.width);
   RequireRoom(image, height, width);
-  return {(image.height - height) / 2, (image.width - width) / 2, height, width};
+  const auto half = [=](int margin) { return margin / 2 + (to_even && margin % 4 == 3); };
+  return {half(image.height - height), half(image.width - width), height, width};
 }
 
 Box RandomBox(Shape image, int height, int width, Random& random) {
@@ -28,8 +37,9 @@ Box RandomBox(Shape image, int height, int width, Random& random) {
           width};
 }
 
-Box CheckedBox(Shape image, const int64_t* box) {
-  const int64_t y = box[0], x = box[1], height = box[2], width = box[3];
+Box CheckedBox(Shape image, const double* box) {
+  const auto whole = [=](int i) { return int64_t(std::fmax(-0x1p62, std::fmin(box[i], 0x1p62))); };
+  const int64_t y = whole(0), x = whole(1), height = whole(2), width = whole(3);
   if (y < 0 || x < 0 || height < 1 || width < 1 || height > image.height - y ||
       width > image.width - x) {
     throw Fault{Fault::kUnfit, "A box of " + SizeText(height, width) +
@@ -40,7 +50,8 @@ Box CheckedBox(Shape image, const int64_t* box) {
   return {int(y), int(x), int(height), int(width)};
 }
 
-Box InceptionBox(Shape image, Range area, Range ratio, Random& random) {
+Box InceptionBox(Shape image, Range area, Range ratio, Random& random,
+ const std::vector<Box>& objects, float cover) {
   const float least = float(area.low) * image.width * image.height;
   const float most = float(area.high) * image.width * image.height;
   for (int attempt = 0; attempt < 100; ++attempt) {
@@ -61,8 +72,10 @@ Box InceptionBox(Shape image, Range area, Range ratio, Random& random) {
     if (covered < least || covered > most || height < 1 || width < 1) continue;
     if (height > image.height || width > image.width) continue;
     // TensorFlow never draws the last position.
-    return {random.Below(std::max<int>(1, image.height - height)),
-            random.Below(std::max<int>(1, image.width - width)), int(height), int(width)};
+    const Box box = {random.Below(std::max<int>(1, image.height - height)),
+                     random.Below(std::max<int>(1, image.width - width)), int(height), int(width)};
+    const auto is_covered = [=](Box object) { return Covers(box, object, cover); };
+    if (objects.empty() || std::any_of(objects.begin(), objects.end(), is_covered)) return box;
   }
   return image.whole();
 }

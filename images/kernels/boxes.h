@@ -3,6 +3,8 @@
 #ifndef FEEDLINE_IMAGES_KERNELS_BOXES_H_
 #define FEEDLINE_IMAGES_KERNELS_BOXES_H_
 
+#include <vector>
+
 #include "core/random.h"
 #include "images/kernels/image.h"
 
@@ -13,13 +15,16 @@ struct Range {
 };
 
 // These throw a Fault if the image is too small. A size of 0 is the largest square.
-Box CentralBox(Shape image, int height, int width);
+// Half of an odd margin is rounded down, or with `to_even` as torchvision does.
+Box CentralBox(Shape image, int height, int width, bool to_even = false);
 Box RandomBox(Shape image, int height, int width, Random& random);
-Box CheckedBox(Shape image, const int64_t* y_x_height_width);
+Box CheckedBox(Shape image, const double* y_x_height_width);
 
 // The distribution of TensorFlow's SampleDistortedBoundingBox. `area` is a share of the image's,
-// and `ratio` is the width over the height.
-Box InceptionBox(Shape image, Range area, Range ratio, Random& random);
+// and `ratio` is the width over the height. If there are `objects`, the box covers at least the
+// share `cover` of one of them.
+Box InceptionBox(Shape image, Range area, Range ratio, Random& random,
+                 const std::vector<Box>& objects = {}, float cover = 0);
 
 // The distribution of torchvision's RandomResizedCrop.
 Box TorchvisionBox(Shape image, Range area, Range ratio, Random& random);

@@ -32,6 +32,12 @@ struct Shape {
   }
 };
 
+// Where a point of a result lies in the input: at (xx * x + xy * y + x0, yx * x + yy * y + y0).
+// The middle of the first pixel is (0.5, 0.5).
+struct Map {
+  double xx, xy, x0, yx, yy, y0;
+};
+
 // Rows that are made when they are first asked for, so that a large image is never whole in memory.
 class RowStream {
  public:

@@ -48,6 +48,17 @@ struct Affine {
 // The grey of what RandAugment moves in or cuts out.
 constexpr uint8_t kFill = 128;
 
+// These take uint8, and give Pillow's values. All but the first two take only RGB.
+struct PillowLoops {
+  void (*resample)(const Resampling&, const View& in, const View& out);
+  void (*blur)(float sigma, const View& in, const View& out);
+  uint64_t (*sum_of_greys)(const View& in);
+  void (*saturate)(float factor, const View& in, const View& out);
+  void (*sharpen)(float factor, const View& in, const View& out);
+  void (*turn_hue)(int steps, const View& in, const View& out);
+  void (*warp)(const Map&, bool is_cubic, const uint8_t* fill, const View& in, const View& out);
+};
+
 // `in` and `out` never overlap.
 struct Loops {
   std::unique_ptr<jpeg::Reader> (*new_jpeg_reader)();
@@ -60,6 +71,8 @@ struct Loops {
   void (*blend_with_grey)(float factor, const View& in, const View& out);
   void (*blend_with_blur)(float factor, const View& in, const View& out);
   void (*warp)(const Affine&, const View& in, const View& out);
+
+  PillowLoops pillow;
 };
 
 // Those of the widest instruction set, or of the one that $FEEDLINE_ISA names.

@@ -5,6 +5,7 @@
 
 #include "images/kernels/jpeg/decoder.h"
 #include "images/kernels/loops.h"
+#include "images/kernels/pillow_loops.h"
 #include "images/kernels/resample_loops.h"
 #include "images/kernels/retouch_loops.h"
 
@@ -159,7 +160,7 @@ void Warp(const Affine& affine, const View& in, const View& out) {
 }
 
 constexpr Loops kLoops = {jpeg::NewReader, Resample,      Scale,         Retouch,
-                          ToPlanes,        BlendWithGrey, BlendWithBlur, Warp};
+                          ToPlanes,        BlendWithGrey, BlendWithBlur, Warp, kPillowLoops};
 
 }  // namespace
 

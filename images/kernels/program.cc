@@ -17,7 +17,7 @@ Program::Program(const Codecs& codecs, std::vector<Operation> operations)
   }
 }
 
-void Program::Prepare(Job& job, uint64_t seed, const int64_t* box) const {
+void Program::Prepare(Job& job, uint64_t seed, Given given) const {
   if (job.input.data) {
     const Shape shape = job.input.shape;
     if (!shape.bytes()) throw Fault{Fault::kUnfit, "The image has no pixels."};
@@ -30,16 +30,21 @@ void Program::Prepare(Job& job, uint64_t seed, const int64_t* box) const {
     throw Fault{Fault::kForeign, ""};
   }
   if (!job.input.data && orient_ != Orient::kNo) job.orientation = Orientation(job.file);
+  Plan& plan = job.plan;
+  plan.input = job.input.shape;
   if (job.orientation != 1) {
     if (orient_ == Orient::kUnknown) throw Fault{Fault::kTurned, ""};
-    PlanTurn(job.shape(), job.orientation, job.stages);
+    plan.AddTurn(job.orientation);
   }
-  for (const Operation& operation : operations_)
-    Plan(operation, job.shape(), seed, box, job.stages);
+  for (size_t i = 0; i < operations_.size(); ++i) {
+    size_t move = plan.moves.size();
+    plan.Add(operations_[i], seed, given);
+    for (; move < plan.moves.size(); ++move) plan.moves[move].operation = i;
+  }
 }
 
 void Program::Run(Job& job, const View& out) {
-  const Stages& stages = job.stages;
+  const Stages& stages = job.plan.stages;
   const bool cropped = crops_as_it_decodes_ && !stages.empty() && job.orientation == 1;
   const Box crop = cropped ? stages[0]->Needs(stages[0]->shape.whole()) : Box{};
   // `boxes[i]` is what stage `i` reads, and so what the one before it makes.
@@ -61,7 +66,7 @@ void Program::Run(Job& job, const View& out) {
     spare ^= image.data == target.data;
   }
   if (image.data != out.data) image.CopyTo(out);
-  job.stages.clear();
+  job.plan.stages.clear();
 }
 
 bool Program::OpenReader(const Job& job, Box needed, Box edges) {

@@ -27,9 +27,7 @@ struct Job {
   View input = {};
   jpeg::Picture picture = {};  // If the file is a JPEG.
   int orientation = 1;         // EXIF's, if the file is to be turned upright.
-  Stages stages;
-
-  Shape shape() const { return stages.empty() ? input.shape : stages.back()->shape; }
+  Plan plan = {};
 };
 
 // One thread uses it at a time. Both steps throw a Fault.
@@ -37,8 +35,8 @@ class Program {
  public:
   Program(const Codecs& codecs, std::vector<Operation> operations);
 
-  // Reads the header and makes the random choices. The job's shape is known after that.
-  void Prepare(Job& job, uint64_t seed, const int64_t* box) const;
+  // Reads the header and makes the random choices. The plan's shape is known after that.
+  void Prepare(Job& job, uint64_t seed, Given given) const;
 
   // Writes the result.
   void Run(Job& job, const View& out);

@@ -4,12 +4,12 @@
 #define FEEDLINE_IMAGES_KERNELS_RANDAUGMENT_H_
 
 #include "core/random.h"
-#include "images/kernels/image.h"
+#include "images/kernels/stages.h"
 
 namespace feedline::images {
 
-// Applies one of the sixteen operations, drawn from `random`, to a uint8 RGB image.
-void RandAugmentLayer(double magnitude, Random& random, const View& in, const View& out);
+// Appends one of the sixteen operations, drawn from `random`.
+void PlanRandAugmentLayer(double magnitude, Random& random, Plan& plan);
 
 }  // namespace feedline::images
 

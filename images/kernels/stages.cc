@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "images/kernels/boxes.h"
+#include "images/kernels/edits.h"
 #include "images/kernels/loops.h"
 #include "images/kernels/randaugment.h"
 #include "images/kernels/retouch.h"
@@ -107,7 +108,10 @@ class Resize : public Stage {
         in_(in),
         operation_(operation),
         method_(Method(operation.numbers.at(3))),
-        antialias_(operation.numbers.at(4)) {
+        filters_(Filters(operation.numbers.at(4))) {
+    if (filters_ == Filters::kPillow && out.is_float && method_ != Method::kNearest) {
+      filters_ = Filters::kAntialiased;
+    }
     plan_.rounded = rounded;
   }
 
@@ -119,10 +123,10 @@ class Resize : public Stage {
   }
 
   Box Needs(Box wanted) override {
-    plan_.scheme = SchemeOf(method_, antialias_);
-    plan_.down = operation_.down.Of(method_, antialias_, in_.height, shape.height, wanted.y,
+    plan_.scheme = SchemeOf(method_, filters_ != Filters::kPlain);
+    plan_.down = operation_.down.Of(method_, filters_, in_.height, shape.height, wanted.y,
                                     wanted.height, false);
-    plan_.across = operation_.across.Of(method_, antialias_, in_.width, shape.width, wanted.x,
+    plan_.across = operation_.across.Of(method_, filters_, in_.width, shape.width, wanted.x,
                                         wanted.width, mirrored_);
     const float cell = (float(in_.height) / shape.height) * (float(in_.width) / shape.width);
     plan_.factor = method_ == Method::kArea ? 1.0 / cell : 1;
@@ -130,6 +134,14 @@ class Resize : public Stage {
   }
 
   View Run(const View& in, const View& out) override {
+    if (plan_.scheme != Scheme::kNearest && filters_ == Filters::kPillow) {
+      // Pillow 13 starts with the pass that saves more work. The image between them is rounded.
+      const int lost = in_.height - shape.height;
+      plan_.scheme = lost > std::max(0, 2 * (in_.width - shape.width)) ? Scheme::kDownFirst
+                                                                       : Scheme::kAcrossFirst;
+      ChosenLoops().pillow.resample(plan_, in, out);
+      return out;
+    }
     if (plan_.scheme != Scheme::kNearest) {
       ChosenLoops().resample(plan_, in, out);
       return out;
@@ -147,9 +159,46 @@ class Resize : public Stage {
   const Shape in_;
   const Operation& operation_;
   const Method method_;
-  const bool antialias_;
+  Filters filters_;
   bool mirrored_ = false;
   Resampling plan_;
+};
+
+class Nearest : public Stage {
+ public:
+  Nearest(Shape in, Shape out, const Map& map, std::vector<uint8_t> fill)
+      : Stage(out), in_(in), map_(map), fill_(std::move(fill)) {}
+
+  Box Needs(Box wanted) override {
+    wanted_ = wanted;
+    return in_.whole();
+  }
+
+  View Run(const View& in, const View& out) override {
+    const auto place = [](double at, int size) { return at >= 0 && at < size ? int(at) : -1; };
+    const bool is_upright = !map_.xy && !map_.yx;
+    std::vector<int> columns(wanted_.width), rows(wanted_.width);
+    for (int row = 0; row < wanted_.height; ++row) {
+      const double y = wanted_.y + row + 0.5;
+      for (int i = 0; i < wanted_.width && !(row && is_upright); ++i) {
+        const double x = wanted_.x + i + 0.5;
+        columns[i] = place(map_.xx * x + map_.xy * y + map_.x0, in_.width);
+        rows[i] = place(map_.yx * x + map_.yy * y + map_.y0, in_.height);
+      }
+      if (is_upright) rows.assign(rows.size(), place(map_.yy * y + map_.y0, in_.height));
+      PickPixels(out.row(row), wanted_.width, fill_.size(),
+                 [in, xs = columns.data(), ys = rows.data(), fill = fill_.data()](int i, size_t size) {
+                   return (xs[i] | ys[i]) < 0 ? fill : in.row(ys[i]) + xs[i] * size;
+                 });
+    }
+    return out;
+  }
+
+ private:
+  const Shape in_;
+  const Map map_;
+  const std::vector<uint8_t> fill_;
+  Box wanted_;
 };
 
 class Pad : public Stage {
@@ -162,6 +211,8 @@ class Pad : public Stage {
         y_((out.height - in.height) * before),
         x_((out.width - in.width) * before),
         channel_((out.channels - in.channels) * before) {}
+
+  Map map() const { return {1, 0, double(-x_), 0, 1, double(-y_)}; }
 
   Box Needs(Box wanted) override {
     const int top = std::max(wanted.y, y_), left = std::max(wanted.x, x_);
@@ -239,16 +290,11 @@ class Scale : public Stage {
   const int pairs_;
 };
 
-class Augment : public Stage {
+class Whole : public Stage {
  public:
-  Augment(Shape in, double magnitude, Random random)
-      : Stage(in), magnitude_(magnitude), random_(random) {
-    if (in.is_float || in.channels != 3) {
-      throw Fault{Fault::kUnfit, "randaug takes uint8 with 3 channels, and the image is " +
-                                     std::string(in.is_float ? "float32" : "uint8") + " with " +
-                                     std::to_string(in.channels) + ". Put it before value_range."};
-    }
-  }
+  using Function = std::function<void(const View&, const View&)>;
+
+  Whole(Shape shape, Function run) : Stage(shape), run_(std::move(run)) {}
 
   Box Needs(Box wanted) override {
     wanted_ = wanted;
@@ -258,14 +304,13 @@ class Augment : public Stage {
   View Run(const View& in, const View& out) override {
     Buffer memory;
     const View whole = out.shape == shape ? out : View::In(memory, shape);
-    RandAugmentLayer(magnitude_, random_, in, whole);
+    run_(in, whole);
     if (whole.data != out.data) whole.Part(wanted_).CopyTo(out);
     return out;
   }
 
  private:
-  const double magnitude_;
-  Random random_;
+  const Function run_;
   Box wanted_;
 };
 
@@ -280,16 +325,28 @@ class ChannelsFirst : public Stage {
   }
 };
 
-// The numbers are the height and the width; or, with a `side` of 1 or 2, the shorter or the longer
-// side.
-void PlanResize(Shape in, const Operation& operation, Stages& stages) {
+// `Side` in operations.py has the same, in this order.
+enum class Side { kBoth, kShorter, kLonger, kFitting };
+
+void PlanResize(const Operation& operation, Random& random, Plan& plan) {
   const std::vector<double>& n = operation.numbers;
-  const int side = n.at(0);
+  const Shape in = plan.shape();
+  const auto side = Side(n.at(0));
+  const bool is_pillow = Filters(n.at(4)) == Filters::kPillow;
   double height = n.at(1), width = n.at(2);
-  if (side) {
-    const int own = side == 1 ? std::min(in.height, in.width) : std::max(in.height, in.width);
-    const float factor = float(height) / own;
-    height = std::rint(in.height * factor), width = std::rint(in.width * factor);
+  if (side == Side::kFitting) {
+    const double scale = random.Between(n.at(7), n.at(8));
+    const double factor =
+        std::min(std::rint(scale * height) / in.height, std::rint(scale * width) / in.width);
+    height = std::max(1.0, std::rint(in.height * factor));
+    width = std::max(1.0, std::rint(in.width * factor));
+  } else if (side != Side::kBoth) {
+    const auto [shorter, longer] = std::minmax(in.height, in.width);
+    const int own = side == Side::kShorter ? shorter : longer;
+    const auto scaled = [&](int size) -> double {
+      return is_pillow ? std::floor(n[1] * size / own) : std::rint(size * (float(n[1]) / own));
+    };
+    height = scaled(in.height), width = scaled(in.width);
   }
   if (std::min(height, width) < 1 ||
       std::max({height, width, double(in.height), double(in.width)}) > kLongestAxis) {
@@ -303,12 +360,16 @@ void PlanResize(Shape in, const Operation& operation, Stages& stages) {
   const Shape out = {int(height), int(width), in.channels, in.is_float || to_float};
   const bool rounded = n.at(6) && !out.is_float;
   // At the same size, Lanczos gives a pixel's neighbours weights near 1e-8, which rounding undoes.
-  if (rounded && out == in) return;
-  stages.push_back(std::make_unique<Resize>(in, out, operation, rounded));
+  if ((rounded || is_pillow) && out == in) return;
+  plan.AddMove({in.width / width, 0, 0, 0, in.height / height, 0},
+ std::make_unique<Resize>(in, out, operation, rounded));
 }
 
-std::unique_ptr<Stage> PlanPad(Shape in, const std::vector<double>& n) {
-  const auto size = [&](int axis, int own) { return n.at(axis) ? int(n[axis]) : own; };
+void PlanPad(const std::vector<double>& n, Plan& plan) {
+  const Shape in = plan.shape();
+  const auto size = [&](int axis, int own) {
+    return !n.at(axis) || (n.at(4) && own > n[axis]) ? own : int(n[axis]);
+  };
   const Shape out = {size(0, in.height), size(1, in.width), size(2, in.channels), in.is_float};
   if (out.height < in.height || out.width < in.width || out.channels < in.channels) {
     throw Fault{Fault::kUnfit, "The image is " + SizeText(in.height, in.width) + " with " +
@@ -316,68 +377,161 @@ std::unique_ptr<Stage> PlanPad(Shape in, const std::vector<double>& n) {
                                    SizeText(out.height, out.width) + " with " +
                                    std::to_string(out.channels) + " that it is to be padded to."};
   }
-  const double value = n.at(4);
+  const double value = n.at(5);
   if (!in.is_float && !(value >= 0 && value <= 255 && value == std::floor(value))) {
     throw Fault{Fault::kUnfit, "pad_value does not fit the image's uint8. Pad after value_range."};
   }
   CheckSize(out.height, out.width, out.channels, Fault::kUnfit);
-  return std::make_unique<Pad>(in, out, n[3], value);
+  if (out == in) return;
+  auto stage = std::make_unique<Pad>(in, out, n[3], value);
+  const Map map = stage->map();
+  plan.AddMove(map, std::move(stage));
+}
+
+void PlanCrop(Box box, Plan& plan) {
+  plan.AddMove({1, 0, double(box.x), 0, 1, double(box.y)}, std::make_unique<Crop>(plan.shape(), box));
+}
+
+void PlanGivenCrop(bool in_fractions, Given given, Plan& plan) {
+  if (given.size != 4) throw std::invalid_argument("a box is four numbers");
+  const Shape in = plan.shape();
+  double box[4];
+  for (int i = 0; i < 4; ++i) {
+    const float side = i % 2 ? in.width : in.height;
+    box[i] = in_fractions ? float(given.numbers[i]) * side : given.numbers[i];
+  }
+  PlanCrop(CheckedBox(in, box), plan);
+}
+
+// `given` has the objects' boxes, as fractions of the image, and may end in NaNs.
+void PlanSsdCrop(Given given, Random& random, Plan& plan) {
+  constexpr float kCovers[] = {0, 0.1, 0.3, 0.5, 0.7, 0.9, 1};
+  const float cover = kCovers[random.Below(std::size(kCovers))];
+  if (random.Between(0, 1) < 0.15) return;
+  const Shape in = plan.shape();
+  std::vector<Box> objects;
+  for (size_t at = 0; at + 4 <= given.size && !std::isnan(given.numbers[at]); at += 4) {
+    const auto edge = [&](int i) {
+      return int(std::fmin(std::fmax(float(given.numbers[at + i]), 0.f), 1.f) * (i % 2 ? in.width : in.height));
+    };
+    objects.push_back({edge(0), edge(1), edge(2) - edge(0), edge(3) - edge(1)});
+  }
+  if (objects.empty()) objects.push_back(in.whole());
+  PlanCrop(InceptionBox(in, {0.1, 1}, {0.5, 2}, random, objects, cover), plan);
+  plan.moves.back().least_seen = cover;
+}
+
+void PlanFlip(bool rows, Plan& plan) {
+  const Shape in = plan.shape();
+  const Map map = rows ? Map{1, 0, 0, 0, -1, double(in.height)} : Map{-1, 0, double(in.width), 0, 1, 0};
+  const bool is_free = !rows && !plan.stages.empty() && plan.stages.back()->Mirror();
+  plan.AddMove(map, is_free ? nullptr : std::make_unique<Turn>(in, rows, !rows, false));
+}
+
+void PlanZoom(Window window, Plan& plan) {
+  const Shape in = plan.shape();
+  PlanZoom(in, window, plan.stages);
+  const double across = window.right - window.left, down = window.bottom - window.top;
+  plan.AddMove({across, 0, window.left * (in.width - 1.0) + (1 - across) / 2, 0, down,
+                window.top * (in.height - 1.0) + (1 - down) / 2});
+}
+
+// Repeats the moves of another image, which may have had more or fewer pixels.
+void PlanFollowing(const std::vector<double>& value, Given given, Plan& plan) {
+  std::vector<uint8_t> fill(plan.shape().pixel_bytes());
+  for (size_t i = 0; i < fill.size(); ++i) fill[i] = value.at(i % std::max<size_t>(value.size(), 1));
+  constexpr size_t kNumbers = sizeof(Move) / sizeof(double);
+  for (size_t at = 0; at + kNumbers <= given.size; at += kNumbers) {
+    const auto move = Load<Move>(reinterpret_cast<const char*>(given.numbers + at));
+    if (!(move.height >= 1 && move.width >= 1)) continue;
+    const Shape in = plan.shape();
+    const double down = in.height / move.from_height, across = in.width / move.from_width;
+    if (in.height * in.width > 1 && std::abs(down - across) > 2 * std::max(1.0, down) / std::min(move.from_height, move.from_width)) {
+      throw Fault{Fault::kUnfit, "The mask is " + SizeText(in.height, in.width) + ", and its image is " +
+                                     SizeText(move.from_height, move.from_width) + ", which is another shape."};
+    }
+    CheckSize(move.height, move.width, in.channels, Fault::kUnfit);
+    const Map& m = move.map;
+    plan.AddNearest({m.xx * across, m.xy * across, m.x0 * across, m.yx * down, m.yy * down, m.y0 * down},
+                    move.height, move.width, fill);
+  }
 }
 
 }  // namespace
 
-void PlanTurn(Shape shape, int orientation, Stages& stages) {
-  const bool rows = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-  const bool columns = orientation == 2 || orientation == 3 || orientation >= 7;
-  stages.push_back(std::make_unique<Turn>(shape, rows, columns, orientation >= 5));
+void Plan::AddMove(const Map& map, std::unique_ptr<Stage> stage) {
+  const Shape from = shape();
+  if (stage) stages.push_back(std::move(stage));
+  moves.push_back({map, double(from.height), double(from.width), double(shape().height), double(shape().width), 0, 0});
 }
 
-void Plan(const Operation& operation, Shape shape, uint64_t seed, const int64_t* box,
-          Stages& stages) {
+void Plan::AddWhole(Whole::Function run) {
+  stages.push_back(std::make_unique<Whole>(shape(), std::move(run)));
+}
+
+void Plan::AddNearest(const Map& map, int height, int width, std::vector<uint8_t> fill) {
+  AddMove(map, std::make_unique<Nearest>(shape(), Sized(shape(), height, width), map, std::move(fill)));
+}
+
+void Plan::AddTurn(int orientation) {
+  const bool rows = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const bool columns = orientation == 2 || orientation == 3 || orientation >= 7;
+  stages.push_back(std::make_unique<Turn>(shape(), rows, columns, orientation >= 5));
+}
+
+void Plan::Add(const Operation& operation, uint64_t seed, Given given) {
+  if (Random(DeriveKey(seed, operation.coin)).Between(0, 1) >= operation.chance) return;
   const std::vector<double>& n = operation.numbers;
+  const Shape in = shape();
   Random random(DeriveKey(seed, operation.stream));
-  const auto crop = [&](Box chosen) { stages.push_back(std::make_unique<Crop>(shape, chosen)); };
   switch (operation.kind) {
     case Operation::kDecode:
       return;
     case Operation::kGivenCrop:
-      if (!box) throw std::invalid_argument("there are no boxes");
-      return crop(CheckedBox(shape, box));
+      return PlanGivenCrop(n.at(0), given, *this);
     case Operation::kCentralCrop:
-      return crop(CentralBox(shape, n.at(0), n.at(1)));
+      return PlanCrop(CentralBox(in, n.at(0), n.at(1), n.at(2)), *this);
     case Operation::kRandomCrop:
-      return crop(RandomBox(shape, n.at(0), n.at(1), random));
+      return PlanCrop(RandomBox(in, n.at(0), n.at(1), random), *this);
     case Operation::kInceptionCrop:
-      return crop(InceptionBox(shape, {n.at(0), n.at(1)}, {n.at(2), n.at(3)}, random));
+      return PlanCrop(InceptionBox(in, {n.at(0), n.at(1)}, {n.at(2), n.at(3)}, random), *this);
     case Operation::kTorchvisionCrop:
-      return crop(TorchvisionBox(shape, {n.at(0), n.at(1)}, {n.at(2), n.at(3)}, random));
+      return PlanCrop(TorchvisionBox(in, {n.at(0), n.at(1)}, {n.at(2), n.at(3)}, random), *this);
+    case Operation::kSsdCrop:
+      return PlanSsdCrop(given, random, *this);
     case Operation::kResize:
-      return PlanResize(shape, operation, stages);
+      return PlanResize(operation, random, *this);
     case Operation::kFlip:
-      if (!random.Below(2) || (!stages.empty() && stages.back()->Mirror())) return;
-      return stages.push_back(std::make_unique<Turn>(shape, false, true, false));
+      if (n.at(1) ? given.size && given.numbers[0] > 0.5 : random.Below(2)) PlanFlip(n.at(0), *this);
+      return;
     case Operation::kPad:
-      return stages.push_back(PlanPad(shape, n));
+      return PlanPad(n, *this);
     case Operation::kScale:
       if (n.size() < Scale::kFixed + 2) throw std::invalid_argument("a scale lacks numbers");
-      return stages.push_back(std::make_unique<Scale>(shape, n));
+      return stages.push_back(std::make_unique<Scale>(in, n));
     case Operation::kRandAugment:
       for (int layer = 0; layer < n.at(0); ++layer) {
-        const Random own(DeriveKey(DeriveKey(seed, operation.stream), layer));
-        stages.push_back(std::make_unique<Augment>(shape, n.at(1), own));
+        Random own(DeriveKey(DeriveKey(seed, operation.stream), layer));
+        PlanRandAugmentLayer(n.at(1), own, *this);
       }
       return;
+    case Operation::kEdits:
+      return PlanEdits(n, random, *this);
+    case Operation::kErase:
+      return PlanErasing(n, random, *this);
+    case Operation::kFollow:
+      return PlanFollowing(n, given, *this);
     case Operation::kConvert:
-      return PlanConversion(shape, n.at(0), stages);
+      return PlanConversion(in, n.at(0), stages);
     case Operation::kCentralZoom:
-      return PlanZoom(shape, CentralWindow(n.at(0)), stages);
+      return PlanZoom(CentralWindow(n.at(0)), *this);
     case Operation::kRandomZoom:
-      return PlanZoom(shape, RandomWindow({n.at(0), n.at(1)}, {n.at(2), n.at(3)}, random), stages);
+      return PlanZoom(RandomWindow({n.at(0), n.at(1)}, {n.at(2), n.at(3)}, random), *this);
     case Operation::kColour:
       return PlanAdjustment(
-          shape, {Adjustment::Kind(n.at(0)), float(random.Between(n.at(1), n.at(2)))}, stages);
+          in, {Adjustment::Kind(n.at(0)), float(random.Between(n.at(1), n.at(2)))}, stages);
     case Operation::kChannelsFirst:
-      return stages.push_back(std::make_unique<ChannelsFirst>(shape));
+      return stages.push_back(std::make_unique<ChannelsFirst>(in));
   }
 }
 

@@ -6,6 +6,7 @@
 #ifndef FEEDLINE_IMAGES_KERNELS_STAGES_H_
 #define FEEDLINE_IMAGES_KERNELS_STAGES_H_
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -33,11 +34,17 @@ struct Operation {
     kCentralZoom,
     kRandomZoom,
     kColour,
+    kSsdCrop,
+    kEdits,
+    kErase,
+    kFollow,
     kChannelsFirst,
   };
   Kind kind;
   std::vector<double> numbers;
   uint64_t stream;  // Tells its random numbers apart from those of the others.
+  double chance;    // That it applies to an image,
+  uint64_t coin;    // which is drawn from this stream.
   mutable LastTaps down = {}, across = {};  // What a resize keeps from one image to the next.
 };
 
@@ -63,14 +70,44 @@ class Stage {
 
 using Stages = std::vector<std::unique_ptr<Stage>>;
 
-// Makes an operation's random choices for an image of `shape`, and appends its stages.
-// `box` is the image's own, for kGivenCrop. Throws a Fault if the image does not suit it.
-void Plan(const Operation& operation, Shape shape, uint64_t seed, const int64_t* box,
-          Stages& stages);
+// What an operation did to the geometry of an image. `MOVE` in operations.py has the same layout.
+struct Move {
+  Map map;
+  double from_height, from_width, height, width;
+  double least_seen;  // An object is dropped if a smaller share of its box is left.
+  double operation;   // Its place in the chain.
+};
 
-// Appends the stage that turns an image with this EXIF orientation upright.
-void PlanTurn(Shape shape, int orientation, Stages& stages);
+// The numbers that an image comes with, for an operation that takes some.
+struct Given {
+  const double* numbers;
+  size_t size;
+};
 
+// What happens to one image.
+struct Plan {
+  Shape input;
+  Stages stages;
+  std::vector<Move> moves;
+
+  Shape shape() const { return stages.empty() ? input : stages.back()->shape; }
+
+  // Appends a stage that moves pixels as `map` says. Without one, the last stage does that too.
+  void AddMove(const Map& map, std::unique_ptr<Stage> stage = nullptr);
+
+  // Appends a stage that makes a whole image from a whole image of the same shape.
+  void AddWhole(std::function<void(const View& in, const View& out)> run);
+
+  // Appends a move that gives each pixel the nearest one, or the bytes of `fill` if there is none.
+  void AddNearest(const Map& map, int height, int width, std::vector<uint8_t> fill);
+
+  // Makes an operation's random choices, and appends its stages. Throws a Fault if the image does
+  // not suit it.
+  void Add(const Operation& operation, uint64_t seed, Given given);
+
+  // Appends the stage that turns an image with this EXIF orientation upright.
+  void AddTurn(int orientation);
+};
 }  // namespace feedline::images
 
 #endif  // FEEDLINE_IMAGES_KERNELS_STAGES_H_

@@ -6,6 +6,11 @@
 namespace feedline::images {
 namespace {
 
+Taps Room(int outputs, int most) {
+  const size_t size = size_t(outputs) * most;
+  return {most, std::vector<int>(size), std::vector<float>(size), std::vector<int>(outputs)};
+}
+
 // Collects the taps of one output after another.
 class Collector {
  public:
@@ -96,8 +101,49 @@ void AddKernel(Collector& taps, Method method, float centre, float spread) {
   taps.Normalize();
 }
 
+// The weight that Pillow gives a sample which lies `offset` after the centre.
+double PillowKernel(Method method, double offset) {
+  const double x = std::abs(offset);
+  const auto sinc = [](double turns) { return turns ? std::sin(turns * M_PI) / (turns * M_PI) : 1; };
+  if (method == Method::kArea) return offset > -0.5 && offset <= 0.5;
+  if (x >= RadiusOf(method)) return 0;
+  if (method == Method::kBilinear) return 1 - x;
+  if (method == Method::kLanczos3) return sinc(x) * sinc(x / 3);
+  return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : (((x - 5) * x + 8) * x - 4) * -0.5;
+}
+
+Taps PillowTaps(Method method, int from, int to, int start, int count, bool reversed) {
+  const double scale = double(from) / to, spread = std::max(scale, 1.0), narrowing = 1 / spread;
+  const double reach = (method == Method::kArea ? 0.5 : RadiusOf(method)) * spread;
+  Taps taps = Room(count, method == Method::kNearest ? 1 : 2 * std::ceil(reach) + 1);
+  Collector collector(taps, from);
+  std::vector<double> weights(taps.most);
+  double nearest = 0.5 * scale;  // It is summed up from the first output, rounding errors and all.
+  for (int output = 0; output < (reversed ? to - start : start + count); ++output, nearest += scale) {
+    const int place = (reversed ? to - 1 - output : output) - start;
+    if (place < 0 || place >= count) continue;
+    collector.Begin(place);
+    if (method == Method::kNearest) {
+      collector.Add(nearest, 1);
+      continue;
+    }
+    const double centre = (output + 0.5) * scale;
+    const int first = std::max<int>(centre - reach + 0.5, 0);
+    const int used = std::min<int>(centre + reach + 0.5, from) - first;
+    double total = 0;
+    for (int i = 0; i < used; ++i) {
+      total += weights[i] = PillowKernel(method, (first + i - centre + 0.5) * narrowing);
+    }
+    for (int i = 0; i < used; ++i) {
+      const double weight = (total ? weights[i] / total : 0) * (1 << kPillowBits);
+      collector.Add(first + i, int(weight + std::copysign(0.5, weight)));
+    }
+  }
+  return taps;
+}
+
 // Drops the entries that no output uses, and makes each spare one repeat a real sample.
-void Tighten(Taps& taps) {
+Taps Tightened(Taps taps) {
   const int room = taps.most;
   taps.most = *std::max_element(taps.counts.begin(), taps.counts.end());
   size_t to = 0;
@@ -113,6 +159,7 @@ void Tighten(Taps& taps) {
   taps.first = *least;
   taps.size = *greatest - *least + 1;
   for (int& sample : taps.samples) sample -= taps.first;
+  return taps;
 }
 
 }  // namespace
@@ -123,19 +170,19 @@ Scheme SchemeOf(Method method, bool antialias) {
   return method == Method::kBilinear && !antialias ? Scheme::kInterpolated : Scheme::kDownFirst;
 }
 
-Taps TapsOf(Method method, bool antialias, int from, int to, int start, int count, bool reversed) {
+Taps TapsOf(Method method, Filters filters, int from, int to, int start, int count, bool reversed) {
+  if (filters == Filters::kPillow) {
+    return Tightened(PillowTaps(method, from, to, start, count, reversed));
+  }
+  const bool antialias = filters == Filters::kAntialiased;
   const float scale = float(from) / to;
   const float inverse = 1.0 / (float(to) / from);  // Not always the same as `scale`.
   const float spread = antialias ? std::max(inverse, 1.f) : 1;
   const Scheme scheme = SchemeOf(method, antialias);
-  Taps taps;
   // Some room is spare, since positions far along an axis are coarse in float32.
-  taps.most = scheme == Scheme::kAcrossFirst ? scale + 4
-              : scheme == Scheme::kDownFirst ? 2 * RadiusOf(method) * spread + 4
-                                             : 2;
-  taps.samples.resize(size_t(count) * taps.most);
-  taps.weights.resize(taps.samples.size());
-  taps.counts.resize(count);
+  Taps taps = Room(count, scheme == Scheme::kAcrossFirst ? scale + 4
+                          : scheme == Scheme::kDownFirst ? 2 * RadiusOf(method) * spread + 4
+                                                         : 2);
   Collector collector(taps, from);
   for (int i = 0; i < count; ++i) {
     collector.Begin(i);
@@ -153,8 +200,7 @@ Taps TapsOf(Method method, bool antialias, int from, int to, int start, int coun
       AddKernel(collector, method, (output + 0.5f) * inverse, spread);
     }
   }
-  Tighten(taps);
-  return taps;
+  return Tightened(std::move(taps));
 }
 
 ZoomTaps ZoomTapsOf(float low, float high, int size, int start, int count) {

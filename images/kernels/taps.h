@@ -1,7 +1,7 @@
 // Which samples make each output of a resize along one axis, and with what weights.
 //
-// All arithmetic is float32, in TensorFlow's order, since the last bit of a weight shows in the
-// pixels.
+// The arithmetic is TensorFlow's or Pillow's, step for step, since the last bit of a weight shows in
+// the pixels.
 
 #ifndef FEEDLINE_IMAGES_KERNELS_TAPS_H_
 #define FEEDLINE_IMAGES_KERNELS_TAPS_H_
@@ -13,6 +13,12 @@ namespace feedline::images {
 
 // `_METHODS` in operations.py has the same, in this order.
 enum class Method { kBilinear, kArea, kNearest, kBicubic, kLanczos3 };
+
+// TensorFlow's filters as they are or widened against aliasing, or Pillow's, which always are.
+enum class Filters { kPlain, kAntialiased, kPillow };
+
+// Pillow's weights are whole numbers, in units of 2 to the minus this.
+constexpr int kPillowBits = 22;
 
 // How the weighted samples are combined.
 enum class Scheme {
@@ -37,21 +43,21 @@ constexpr int kLongestAxis = 1 << 22;
 
 // Returns the taps of `count` outputs from `start` on, in a resize from `from` samples to `to`.
 // With `reversed`, the outputs are counted from the far end.
-Taps TapsOf(Method method, bool antialias, int from, int to, int start, int count, bool reversed);
+Taps TapsOf(Method method, Filters filters, int from, int to, int start, int count, bool reversed);
 
 // `TapsOf`, which remembers its last result. The images of a batch mostly have one size, and
 // Lanczos takes two sines for each tap.
 class LastTaps {
  public:
-  const Taps& Of(Method method, bool antialias, int from, int to, int start, int count,
+  const Taps& Of(Method method, Filters filters, int from, int to, int start, int count,
                  bool reversed) {
-    const Arguments wanted = {method, antialias, from, to, start, count, reversed};
+    const Arguments wanted = {method, filters, from, to, start, count, reversed};
     if (wanted != arguments_) taps_ = std::apply(TapsOf, wanted), arguments_ = wanted;
     return taps_;
   }
 
  private:
-  using Arguments = std::tuple<Method, bool, int, int, int, int, bool>;
+  using Arguments = std::tuple<Method, Filters, int, int, int, int, bool>;
 
   Arguments arguments_;
   Taps taps_;
