@@ -5,9 +5,12 @@ Decoding needs the `images` extra. To process images in a `Loader`, use the step
 `feedline.preprocessing`, which run the same code.
 """
 
+from feedline.images import edits as edits
 from feedline.images import operations as operations
 from feedline.images._errors import DamagedImageError, ImageError
+from feedline.images._formats import class_numbers as class_numbers
 from feedline.images._formats import encode_image
+from feedline.images._formats import size_of as size_of
 from feedline.images._formats import is_image_file as is_image_file
 from feedline.images._formats import opened as opened
 from feedline.images._formats import orientation as orientation

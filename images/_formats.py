@@ -52,19 +52,39 @@ def decode(data: bytes, channels: int | None, dtype: Any = np.uint8) -> core.Arr
     return _with_depth(_with_channels(image, channels, np.iinfo(image.dtype).max), np.dtype(dtype))
 
 
-def decode_mask(data: bytes, channels: int | None) -> core.Array:
-    """As `decode`, but the numbers in a file with a palette or with 16 bits are its grey levels."""
+def class_numbers(data: bytes, orient: bool | None = False) -> core.Array:
+    """Returns the numbers that a mask's file stores, as `(height, width)` unless it has colours.
+
+    An empty file, which stands for no mask, gives a single 0.
+    """
+    if not data:
+        return np.zeros((1, 1), np.uint8)
     with opened(data) as file:
         check_size(file.height, file.width, 3)
-        ids = np.array(file) if file.mode == "P" or file.mode.startswith("I") else None
-    if ids is None:
-        return decode(data, channels)
-    if not 0 <= ids.min() <= ids.max() <= 255:
+        numbers = np.array(file)
+    return upright(numbers.astype(np.uint8) if numbers.dtype == bool else numbers, data, orient)
+
+
+def decode_mask(data: bytes, channels: int | None, dtype: Any = np.uint8) -> core.Array:
+    """As `decode`, but the numbers in a file with a palette or with 16 bits are its grey levels."""
+    with opened(data) as file:
+        is_plain = file.mode == "P" or file.mode.startswith("I") or (file.mode == "L" and np.dtype(dtype) != np.uint8)
+    if not is_plain:
+        return decode(data, channels, dtype)
+    ids = class_numbers(data)
+    if (ids.astype(dtype) != ids).any():
         raise ImageError(
-            f"The mask has numbers from {ids.min()} to {ids.max()}, which do not fit uint8. Decode it "
-            "with images.decode_image(data, 1, 'uint16')."
+            f"The mask has numbers from {ids.min()} to {ids.max()}, which do not fit "
+            f"{np.dtype(dtype)}. Decode it with dtype='uint16'."
         )
-    return _with_channels(ids.astype(np.uint8)[..., None], channels, 255)
+    return _with_channels(ids.astype(dtype)[..., None], channels, 255)
+
+
+def size_of(data: bytes, orient: bool | None) -> tuple[int, int]:
+    """Returns the height and the width that a file decodes to, from its header."""
+    with opened(data) as file:
+        height, width = upright(np.empty((file.height, file.width, 0)), data, orient).shape[:2]
+    return height, width
 
 
 @contextlib.contextmanager

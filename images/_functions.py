@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.images import _formats, operations
-from feedline.images._errors import DamagedImageError, ImageError
+from feedline.images import operations
+from feedline.images._errors import DamagedImageError
 from feedline.images._program import run
 from feedline.images.operations import Method, Operation, Size
 
@@ -55,7 +55,7 @@ def decode_and_crop(data: Any, box: Any, channels: int | None = 3) -> core.Array
             f"{box!r}."
         )
     chain = [operations.decode(channels, cropped=True), operations.given_crop()]
-    return _on_files(chain, data, boxes=np.broadcast_to(boxes, (rows, 4)).astype(np.int64))
+    return _on_files(chain, data, given=np.broadcast_to(boxes, (rows, 4)))
 
 
 def _on_files(chain: list[Operation], data: Any, **options: Any) -> core.Array:
@@ -118,15 +118,7 @@ def decode_image(data: bytes, channels: int | None = 3, dtype: Any = np.uint8) -
             f"decode_image takes the bytes of one image file, not {type(data).__name__}. "
             "For a batch, use images.decode, or leave the feature out of skip_decode."
         )
-    core.check_choice("channels", channels, [1, 2, 3, 4, None, 0])
-    dtype = core.as_dtype(dtype)
-    core.check_choice("dtype", dtype.name, ["uint8", "uint16", "float32"])
-    channels = 1 if dtype == np.float32 else channels or None
-    try:
-        image: core.Array = decode_to_shape([bytes(data)], (None, None, channels), dtype)[0]
-    except ImageError as error:
-        raise type(error)(error.problem) from error.__cause__
-    return image
+    return _on_files([operations.decode(channels, dtype=dtype)], data)
 
 
 def decode_to_shape(
@@ -136,15 +128,8 @@ def decode_to_shape(
     orient: bool = False,
 ) -> core.Array:
     """Decodes a batch of images that must have `shape`. If that has a None, it returns an object array."""
-    found: Any = []
-    if dtype == np.uint8 and files:
-        found = run([operations.decode(shape[2], orient=orient)], files)
-    else:
-        for row, data in enumerate(files):
-            try:
-                found.append(_formats.upright(_deep_image(data, shape[2], dtype), data, orient))
-            except ImageError as error:
-                raise type(error)(error.problem, row, f"Row {row}") from error.__cause__
+    decoding = operations.decode(shape[2], orient=orient, dtype=dtype)
+    found: Any = run([decoding], files) if files else []
     one_shape = isinstance(found, np.ndarray) and found.ndim == 4
     for row, image in enumerate(found[:1] if one_shape else found):
         if any(known not in (None, size) for known, size in zip(shape, image.shape, strict=True)):
@@ -153,12 +138,3 @@ def decode_to_shape(
     if None in shape:
         return core.object_array(found)
     return np.asarray(found, dtype).reshape(len(files), *map(int, shape))  # type: ignore[arg-type]
-
-
-def _deep_image(data: bytes, channels: int | None, dtype: np.dtype[Any]) -> core.Array:
-    """Decodes to uint16, or to the floats whose four bytes TFDS stores as the channels of a PNG."""
-    if dtype.kind == "f":
-        return _formats.decode_png(data, 4, np.dtype(np.uint8)).view(np.float32)
-    if data.startswith((_formats.JPEG, b"BM", b"GIF", b"RIFF")):  # As TensorFlow widens these.
-        return decode(data, channels).astype(np.uint16) << 8
-    return _formats.decode(data, channels, dtype)

@@ -11,15 +11,16 @@ def new_codecs(jpeg: Sequence[int] | None, deflate: Sequence[int] | None, /) -> 
 
 def run(
     codecs: object,
-    operations: list[tuple[int, Sequence[float], int]],
+    operations: list[tuple[int, Sequence[float], int, float, int]],
     images: tuple[bytes | npt.NDArray[Any] | None, ...],
     seeds: npt.NDArray[np.int64],
-    boxes: npt.NDArray[np.int64],
+    given: npt.NDArray[np.float64],
     /,
-) -> list[npt.NDArray[Any]]:
+) -> tuple[list[npt.NDArray[Any]], npt.NDArray[np.float64]]:
     """Returns one batch of all the results if their shapes agree, and else a batch of one for each.
 
-    None is an absent image, and gives zeros. At least one must be present.
+    The moves of all the rows follow, as a flat array. None is an absent image, and gives zeros.
+    At least one must be present.
     """
 
 def orientation(file: bytes, /) -> int:

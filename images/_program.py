@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.core import batches
-from feedline.images import _formats, _libraries, _native
+from feedline.images import _formats, _libraries, _native, _other_dtypes
 from feedline.images._errors import DamagedImageError, ImageError, NativeFault, Problem
-from feedline.images.operations import Kind, Operation, oriented
+from feedline.images.operations import MOVE, Kind, Operation, oriented
 
 _NATIVE_DTYPES = (np.dtype(np.uint8), np.dtype(np.float32))
-_NO_BOXES = np.zeros(0, np.int64)
 
 
 def run(
@@ -21,7 +19,8 @@ def run(
     images: Sequence[Any] | core.Array,
     seeds: core.Array | None = None,
     *,
-    boxes: core.Array = _NO_BOXES,
+    given: core.Array | None = None,
+    moves: list[core.Array] | None = None,
     present: core.Array | None = None,
     name: Callable[[int], str] = "Row {}".format,
     spec: Callable[[], core.Spec] = lambda: core.Spec(object),
@@ -36,7 +35,9 @@ def run(
         images: At least one image. These are files' bytes if the chain begins by decoding, and
             otherwise arrays of shape `(height, width, channels)`.
         seeds: One seed for each image, for the random operations.
-        boxes: `(y, x, height, width)` for each image, for `given_crop`.
+        given: As many numbers for each image, for the one operation that takes some.
+        moves: Gets arrays of the shape `(images, moves, len(MOVE))`, which say in order how each image
+            was moved. Spare moves are zeros.
         present: A bool for each image. Where it is false, the image is not read and the result is
             zeros. The zeros have the shape of the other results, or are 1 by 1 if those differ. If all
             images are absent, the shape is the chain's output for the input's shape, where a file
@@ -53,24 +54,40 @@ def run(
     """
     if seeds is None or not any(operation.is_random for operation in chain):
         seeds = np.zeros(len(images), np.int64)
-    rows = None if present is None or present.all() else np.flatnonzero(present).tolist()
+    count = len(images)
+    rows = [*range(count)] if present is None else np.flatnonzero(present).tolist()
+    if not rows:
+        shape, dtype = _blank(tuple(chain), *_layout(chain[0], images))
+        return np.zeros((count, *shape), dtype)
+
+    def native(operations: Sequence[Operation], inputs: list[Any]) -> core.Array:
+        placed = _placed(inputs, rows, count, None)
+        results, moved = _native_run(operations, placed, seeds, given, spec)
+        if moves is not None:
+            moved[..., MOVE.index("operation")] += done
+            moves.append(moved)
+        return results
+
+    def on_present(operation: Operation, inputs: list[Any]) -> list[Any]:
+        return [*map(native([operation], inputs).__getitem__, rows)]
+
     try:
-        if rows == []:
-            shape, dtype = _blank(tuple(chain), *_layout(chain[0], images))
-            return np.zeros((len(images), *shape), dtype)
-        given = images if rows is None else [images[row] for row in rows]
-        inputs = _files(given) if chain[0].kind == Kind.DECODE else _pixels(given)
-        if chain[0].kind == Kind.DECODE or inputs[0].dtype in _NATIVE_DTYPES:
-            return _native_run(chain, _placed(inputs, rows, len(images), None), seeds, boxes, spec)
-        first = _on_present(chain[0], inputs, seeds, rows)
-        return run(chain[1:], first, seeds, present=present, name=name) if chain[1:] else first
+        own = images if len(rows) == count else [images[row] for row in rows]
+        inputs, done = _files(own) if chain[0].kind == Kind.DECODE else _pixels(own), 0
+        if chain[0].dtype != "uint8":
+            inputs, done = [_deep(chain[0], x, n, spec) for x, n in zip(inputs, rows, strict=True)], 1
+        while done < len(chain):
+            if isinstance(inputs[0], bytes) or inputs[0].dtype in _NATIVE_DTYPES:
+                return native(chain[done:], inputs)
+            inputs, done = _other_dtypes.applied(chain[done], inputs, on_present), done + 1
+        return _with_blanks(inputs, rows, count, chain[-1])
     except ImageError as error:
         raise type(error)(error.problem, error.row, name(error.row)) from error.__cause__
 
 
-def _placed(items: list[Any], rows: list[int] | None, count: int, filler: Any) -> list[Any]:
-    """Returns a list of `count` with `items` at `rows` and `filler` elsewhere. None means all rows."""
-    if rows is None:
+def _placed(items: list[Any], rows: list[int], count: int, filler: Any) -> list[Any]:
+    """Returns a list of `count` with `items` at `rows` and `filler` elsewhere."""
+    if len(rows) == count:
         return items
     found = dict(zip(rows, items, strict=True))
     return [found.get(row, filler) for row in range(count)]
@@ -79,7 +96,7 @@ def _placed(items: list[Any], rows: list[int] | None, count: int, filler: Any) -
 def _layout(first: Operation, images: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """Returns the shape and the dtype that absent images are taken to have."""
     if first.kind == Kind.DECODE:
-        return (1, 1, int(first.numbers[0]) or 3), np.dtype(np.uint8)
+        return (1, 1, int(first.numbers[0]) or 3), np.dtype(first.dtype)
     (image,) = _pixels(images[:1])
     return tuple(size or 1 for size in image.shape), image.dtype
 
@@ -91,8 +108,8 @@ def _blank(
     """Returns the shape and the dtype of the result for an absent image. It is never too small for a crop."""
     for operation in chain:
         if operation.kind in (Kind.CENTRAL_CROP, Kind.RANDOM_CROP) and operation.numbers[0]:
-            shape = (*map(int, operation.numbers), shape[2])
-        elif operation.kind in (Kind.INCEPTION_CROP, Kind.TORCHVISION_CROP, Kind.GIVEN_CROP):
+            shape = (*map(int, operation.numbers[:2]), shape[2])
+        elif operation.kind in (Kind.INCEPTION_CROP, Kind.TORCHVISION_CROP, Kind.GIVEN_CROP, Kind.SSD_CROP):
             shape = (1, 1, shape[2])
         elif operation.kind != Kind.DECODE:
             (result,) = run([operation], [np.zeros(shape, dtype)])
@@ -130,19 +147,21 @@ def _native_run(
     chain: Sequence[Operation],
     inputs: list[Any],
     seeds: core.Array,
-    boxes: core.Array = _NO_BOXES,
-    spec: Any = None,
-) -> core.Array:
+    given: core.Array | None,
+    spec: Any,
+) -> tuple[core.Array, core.Array]:
+    """Returns the results and the moves."""
+    numbers = np.ascontiguousarray([] if given is None else given, np.float64)
     codecs = _libraries.codecs() if chain[0].kind == Kind.DECODE else _libraries.no_codecs()
     while True:
         try:
-            blocks = _native.run(codecs.handle, [*chain], tuple(inputs), seeds, boxes)
+            operations = [each[:5] for each in chain]
+            blocks, moves = _native.run(codecs.handle, operations, tuple(inputs), seeds, numbers)
         except NativeFault as fault:
             problem, text, rows = fault.args
         else:
-            return (
-                blocks[0] if len(blocks) == 1 else core.object_array([each[0] for each in blocks])
-            )
+            results = core.object_array([each[0] for each in blocks]) if blocks[1:] else blocks[0]
+            return results, moves.reshape(len(inputs), -1, len(MOVE))
         if problem not in (Problem.FOREIGN, Problem.TURNED):
             raise (ImageError if problem == Problem.UNFIT else DamagedImageError)(
                 text, int(rows[0])
@@ -167,61 +186,29 @@ def _native_run(
         inputs = [decoded.get(id(each), each) for each in inputs]
 
 
-def _on_present(
-    operation: Operation, pixels: list[Any], seeds: core.Array, rows: list[int] | None
-) -> core.Array:
-    """`_on_other_dtype` for the images of these rows, with zeros in the others."""
-    if rows is None:
-        return _on_other_dtype(operation, pixels, seeds)
+def _deep(decoding: Operation, data: bytes, row: int, spec: Callable[[], core.Spec]) -> core.Array:
+    """Decodes to uint16, or to the floats whose four bytes TFDS stores as the channels of a PNG."""
+    channels, dtype = int(decoding.numbers[0]) or None, np.dtype(decoding.dtype)
     try:
-        found = _on_other_dtype(operation, pixels, seeds[rows])
+        if spec().meaning == "mask":
+            pixels = _formats.decode_mask(data, channels, dtype)
+        elif dtype.kind == "f":
+            pixels = _formats.decode_png(data, 4, np.dtype(np.uint8)).view(np.float32)
+        elif data.startswith((_formats.JPEG, b"BM", b"GIF", b"RIFF")):  # As TensorFlow widens these.
+            narrow = oriented(decoding, False)._replace(dtype="uint8")
+            pixels = run([narrow], [data])[0].astype(np.uint16) << 8
+        else:
+            pixels = _formats.decode(data, channels, dtype)
     except ImageError as error:
-        raise ImageError(error.problem, rows[error.row]) from None
-    blank = found[0]
-    if found.ndim == 1:
-        blank = blank[:, :1, :1] if operation.kind == Kind.CHANNELS_FIRST else blank[:1, :1]
-    return _stacked(_placed([*found], rows, len(seeds), np.zeros_like(blank)))
+        raise type(error)(error.problem, row) from error.__cause__
+    orient = spec().orient if decoding.orient is None else decoding.orient
+    return _formats.upright(pixels, data, orient)
 
 
-def _on_other_dtype(operation: Operation, pixels: list[Any], seeds: core.Array) -> core.Array:
-    """Applies one operation to a dtype that the native code lacks, by converting to float32 or to bytes."""
-    dtype = pixels[0].dtype
-    if operation.kind == Kind.CHANNELS_FIRST:
-        return _stacked([np.moveaxis(image, 2, 0).copy() for image in pixels])
-    if operation.kind == Kind.RANDAUGMENT:
-        raise ImageError(f"randaug takes uint8 with 3 channels, and the image is {dtype}.")
-    if operation.kind == Kind.CONVERT and operation.numbers[0]:
-        unit = np.float32(1 / np.iinfo(dtype).max if dtype.kind in "iu" else 1)
-        return _stacked([image.astype(np.float32) * unit for image in pixels])
-    if operation.retouches:
-        raise ImageError(
-            f"This step takes uint8 or float32, and the image is {dtype}. Put to_float before it."
-        )
-    if operation.kind == Kind.PAD:
-        # Padding an array of ones gives a mask of the positions that the values go to.
-        *sizes, value = operation.numbers
-        ones = [np.ones(image.shape, np.uint8) for image in pixels]
-        places = _native_run([Operation(Kind.PAD, (*sizes, 0))], ones, seeds)
-        padded = [batches.full(place.shape, value, dtype) for place in places]
-        for out, place, image in zip(padded, places, pixels, strict=True):
-            out[place.view(bool)] = image.ravel()
-        return _stacked(padded)
-    if not operation.computes:
-        moved = _native_run([operation], [image.view(np.uint8) for image in pixels], seeds)
-        return _stacked([image.view(dtype) for image in moved])
-    floats = _native_run([operation], [image.astype(np.float32) for image in pixels], seeds)
-    *_, to_float, rounded = operation.numbers
-    if operation.kind == Kind.SCALE or to_float:
-        return floats
-    if dtype.kind in "iu":
-        floats = _stacked([np.rint(image) for image in floats]) if rounded else floats
-        limits = np.iinfo(dtype)
-        # The greatest value of a wide dtype rounds up in a float, so it is approached from below.
-        most = limits.max if dtype.itemsize < 8 else np.nextafter(float(limits.max), 0)
-        return _stacked([x.astype(np.float64).clip(limits.min, most).astype(dtype) for x in floats])
-    return _stacked([image.astype(dtype) for image in floats])
-
-
-def _stacked(images: list[core.Array]) -> core.Array:
-    alike = len({image.shape for image in images}) == 1
-    return np.stack(images) if alike else core.object_array(images)
+def _with_blanks(found: list[Any], rows: list[int], count: int, last: Operation) -> core.Array:
+    """Stacks the results of these rows, with zeros in the others."""
+    blank, alike = found[0], len({image.shape for image in found}) == 1
+    if not alike:
+        blank = blank[:, :1, :1] if last.kind == Kind.CHANNELS_FIRST else blank[:1, :1]
+    placed = _placed(found, rows, count, np.zeros_like(blank))
+    return np.stack(placed) if alike else core.object_array(placed)

@@ -37,7 +37,7 @@ def test_a_cropped_decode_is_tensorflows_and_a_fused_crop_is_a_slice(case):
     data, (y, x, height, width) = case
     assert_same(images.decode_and_crop(*case), tf.io.decode_and_crop_jpeg(*case, 3).numpy())
     chain = [operations.decode(), operations.given_crop()]
-    fused = images.run(chain, [data], boxes=np.array([case[1]]))[0]
+    fused = images.run(chain, [data], given=np.array([case[1]]))[0]
     assert_same(fused, tf.io.decode_jpeg(data, 3).numpy()[y : y + height, x : x + width])
 
 

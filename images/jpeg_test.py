@@ -74,7 +74,7 @@ def test_scaled_decoding_is_tensorflows(kind, shrink_to, ratio):
     for cropped in (False, True):
         chain = [operations.decode(shrink_to=shrink_to, cropped=cropped), operations.given_crop()]
         part = tf.io.decode_and_crop_jpeg(file, box, 3, ratio) if cropped else expected[2:11, 11:24]
-        assert_same(images.run(chain, [file], boxes=np.array(box))[0], np.asarray(part))
+        assert_same(images.run(chain, [file], given=np.array(box))[0], np.asarray(part))
 
 
 def test_a_large_photograph_is_never_whole_in_memory(tmp_path):

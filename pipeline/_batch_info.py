@@ -1,6 +1,7 @@
 """The information that a transform receives with a batch."""
 
 import copy
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -27,6 +28,7 @@ class BatchInfo:
     """
 
     _stream = 0
+    _forks: tuple[int, ...] = ()
     # For one source of a mixture: the mixture's `lengths`, and the BatchInfo of its whole batch.
     _mixed: "tuple[_Lengths, BatchInfo] | None" = None
 
@@ -51,7 +53,7 @@ class BatchInfo:
         It depends only on the Loader's seed and the row's position in the sequence of global batches, so
         it is the same after a resume and on any number of processes.
         """
-        key = Purpose.ROW_SEEDS.key(self.seed)
+        key = functools.reduce(_native.derive_key, self._forks, Purpose.ROW_SEEDS.key(self.seed))
         return _native.seeds(
             _native.derive_key(key, self._stream) if self._stream else key, self._positions
         )
@@ -70,6 +72,12 @@ class BatchInfo:
         """Returns a copy with independent `seeds` for each value of `stream`. The Loader uses stream 0."""
         other = copy.copy(self)
         other._stream = stream
+        return other
+
+    def forked(self, number: int) -> "BatchInfo":
+        """Returns a copy whose `seeds`, and those of all its `reseeded` copies, are new for each number."""
+        other = self.reseeded(0)
+        other._forks = (*self._forks, self._stream, number)
         return other
 
     @property
@@ -124,7 +132,7 @@ class BatchInfo:
             self._epochs,
             source,
         )
-        inner._stream = self._stream
+        inner._stream, inner._forks = self._stream, self._forks
         inner._mixed = self._mixed or (None if mixed_lengths is None else (mixed_lengths, self))
         return inner
 
@@ -145,9 +153,6 @@ class RowsInfo(BatchInfo):
             "A Map or a scan gives the same rows each time, so its function has no seeds, step or "
             "epochs. Put random steps, and whatever else needs these, in the Loader's transform."
         )
-
-    def reseeded(self, stream: int) -> BatchInfo:
-        return self
 
     def __repr__(self) -> str:
         return f"BatchInfo(indices={self.indices!r})"

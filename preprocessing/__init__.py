@@ -14,8 +14,9 @@ writes:
 | `inkey` | The key to read. |
 | `outkey` | The key to write. |
 | `present` | For image steps: the key of bools that say which images exist. An absent one gives zeros. |
+| `like` | For image steps: whose pixels to give, as in `preprocess`. |
 
-Each may be a list of keys. A key such as `"observation/image"` refers to a value in a nested dict.
+The first four may be lists of keys. A key such as `"observation/image"` refers to a value in a nested dict.
 Image steps read and write `"image"` by default. An image size is one number for a square, or
 `(height, width)`.
 
@@ -33,6 +34,9 @@ from feedline.preprocessing.layers._saving import load_layer
 from feedline.preprocessing.layers._scaling import Normalization
 from feedline.preprocessing.layers._text import TextVectorization
 from feedline.preprocessing.steps._choices import choice, choice_no_replacement
+from feedline.preprocessing.steps._combining import maybe, views
+from feedline.preprocessing.steps._detection import convert_boxes, follow, letterbox, pad_if_smaller, scale_jitter, ssd_crop
+from feedline.preprocessing.steps._recipes import color_jitter, gaussian_blur, grayscale, random_erasing, solarize, timm_randaug, trivial_augment
 from feedline.preprocessing.steps._images import (
     central_crop,
     channels_first,
@@ -40,6 +44,7 @@ from feedline.preprocessing.steps._images import (
     decode,
     decode_jpeg_and_inception_crop,
     flip_lr,
+    flip_ud,
     inception_crop,
     normalize,
     randaug,
@@ -78,6 +83,22 @@ from feedline.preprocessing.steps._structure import (
 from feedline.preprocessing.steps._text import coco_captions, lower, strfmt, tokenize
 
 __all__ = [
+    "color_jitter",
+    "convert_boxes",
+    "flip_ud",
+    "follow",
+    "gaussian_blur",
+    "grayscale",
+    "letterbox",
+    "maybe",
+    "pad_if_smaller",
+    "random_erasing",
+    "scale_jitter",
+    "solarize",
+    "ssd_crop",
+    "timm_randaug",
+    "trivial_augment",
+    "views",
     "Discretization",
     "FeatureSpace",
     "IntegerLookup",

@@ -3,29 +3,43 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from feedline import core, images
 from feedline.core import batches, nest
-from feedline.images.operations import Kind, Operation
+from feedline.images.operations import MOVE, Kind, Operation
 from feedline.pipeline import BatchInfo
 from feedline.preprocessing._rows import as_leaf
 from feedline.preprocessing._step import Columns, Step
 
+_Adapted: TypeAlias = Callable[..., tuple[Sequence[Operation], core.Array | None]]
 
-def apply(step: Step, batch: Columns, info: BatchInfo) -> list[Any]:
-    """Returns the new leaf for each key of the step. All images of a row get the same random draws."""
-    return [
-        _for_key(step.operations, batch, key, present, info)
-        for key, present in itertools.zip_longest(step.reads, step.present)
+
+def apply(
+    step: Step, batch: Columns, info: BatchInfo, adapted: _Adapted
+) -> tuple[list[Any], dict[str, core.Array]]:
+    """Returns the new leaf for each key of the step, and how it moved the first image of each row.
+
+    All images of a row get the same random draws. `adapted` is the method of a `Follower`.
+    """
+    pairs = itertools.zip_longest(step.reads, step.present)
+    found = [
+        _for_key(*adapted(key, step.operations, batch), batch, key, present, info)
+        for key, present in pairs
     ]
+    return [leaf for leaf, _ in found], {k: x for k, (_, x) in zip(step.reads, found, strict=True)}
 
 
 def _for_key(
-    chain: Sequence[Operation], batch: Columns, key: str, present: str | None, info: BatchInfo
-) -> Any:
+    chain: Sequence[Operation],
+    given: core.Array | None,
+    batch: Columns,
+    key: str,
+    present: str | None,
+    info: BatchInfo,
+) -> tuple[Any, core.Array]:
     leaf = batch[key]
     if isinstance(leaf, dict | core.Sparse):
         raise core.ArgumentTypeError(f"{key!r} holds no images: it is a {type(leaf).__name__}.")
@@ -40,25 +54,35 @@ def _for_key(
     # In a Map or a scan there are none to be had.
     seeds = info.seeds if any(each.is_random for each in chain) else np.zeros(len(leaf), np.int64)
 
+    moves = [np.zeros((len(leaf), 0, len(MOVE)))]
+
     def run(chain: Sequence[Operation], items: Any, rows: core.Array, present: Any) -> core.Array:
-        return images.run(
+        moved: list[core.Array] = []
+        results = images.run(
             chain,
             items,
             seeds[rows],
+            given=None if given is None else given[rows],
+            moves=moved,
             present=present,
             name=lambda item: f"{key!r} in row {rows[item]} (index {info.indices[rows[item]]})",
-            spec=lambda: _spec_of_files(info.spec, key),
+            spec=lambda: spec_of_files(info.spec, key),
         )
+        firsts = np.arange(len(rows))[slice(None) if present is None else present][::-1]
+        for each in moved:
+            moves.append(np.zeros((len(leaf), *each.shape[1:])))
+            moves[-1][rows[firsts]] = each[firsts]
+        return results
 
     try:
-        return _applied(chain, leaf, flags, np.arange(len(leaf)), run)
+        return _applied(chain, leaf, flags, np.arange(len(leaf)), run), np.concatenate(moves, 1)
     except _MisfitError as error:
         raise core.DataError(
             f"{present!r} must have a bool for each image of {key!r}, or for each row, but {error}."
         ) from None
 
 
-def _spec_of_files(spec: Any, key: str) -> core.Spec:
+def spec_of_files(spec: Any, key: str) -> core.Spec:
     """Returns the spec of a key's files. If an earlier step made that key, they are some image leaf's."""
     files = {path: leaf for path, leaf in nest.flatten(spec) if leaf and leaf.dtype == object}
     pictures = [leaf for leaf in files.values() if leaf.meaning == "image" or leaf.orient is None]

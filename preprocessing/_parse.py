@@ -10,7 +10,7 @@ _LONGEST = 100_000
 
 
 class Call(NamedTuple):
-    """One step of a string."""
+    """One step of a string. Its arguments may be steps."""
 
     text: str
     name: str
@@ -39,11 +39,12 @@ def _call(text: str) -> Call:
         names = [keyword.arg for keyword in call.keywords if keyword.arg]
         if isinstance(call.func, ast.Name) and len(set(names)) == len(call.keywords):
             values = [ast.literal_eval(keyword.value) for keyword in call.keywords]
-            arguments = tuple(map(ast.literal_eval, call.args))
+            arguments = tuple(
+ _call(ast.unparse(x)) if isinstance(x, ast.Call) else ast.literal_eval(x) for x in call.args)
             return Call(text, call.func.id, arguments, dict(zip(names, values, strict=True)))
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         pass
     raise core.ArgumentError(
         f"Cannot read the step {text!r:.200}. A step is a name, or a call whose arguments are plain "
-        "values, as in resize(224, method='area'). A | ends a step even within quotes."
+        "values or calls of steps, as in resize(224, method='area'). A | ends a step even within quotes."
     )

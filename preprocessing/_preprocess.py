@@ -3,25 +3,28 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from feedline import core, pipeline
 from feedline.core import nest, paths
-from feedline.images.operations import Kind
+from feedline.images.operations import Kind, Like
 from feedline.pipeline import BatchInfo
 from feedline.preprocessing import _image_leaves, _parse
-from feedline.preprocessing._step import FACTORIES, Columns, Step, check_call
+from feedline.preprocessing._following import Follower
+from feedline.preprocessing._step import FACTORIES, Columns, Following, Step, check_call, made_like
 
 
-def preprocess(*steps: "str | Step | Callable[..., Any]", fuse: bool = True) -> "Preprocess":
+def preprocess(*steps: "str | Step | Callable[..., Any]", like: Like | None = None, fuse: bool = True) -> "Preprocess":
     """Returns a transform for a `Loader` that applies the given preprocessing steps in order.
 
     Args:
         *steps: Each is a string of steps in big_vision's syntax, such as `"decode|resize(224)"`; a step
             from this package, such as `resize(224)`; another `Preprocess`; or your own function, which
             takes `(batch, info)` or `(batch)` and returns a batch.
+        like: Whose pixels and geometry the image steps give: "tensorflow", the default, or
+            "torchvision" on Pillow 13. A step's own `like` takes precedence.
         fuse: Whether consecutive image steps run in one native call. This is faster, and does not
             change the result.
 
@@ -34,7 +37,8 @@ def preprocess(*steps: "str | Step | Callable[..., Any]", fuse: bool = True) -> 
         >>> transform({"image": np.full((1, 4, 4, 1), 51, np.uint8), "id": [7]})["image"].ravel()
         array([0.2, 0.2, 0.2, 0.2], dtype=float32)
     """
-    return Preprocess(steps, fuse)
+    core.check_choice("like", like, [*get_args(Like), None])
+    return Preprocess(tuple(made_like(x, like) for each in steps for x in _steps_of(each)), fuse)
 
 
 class Preprocess:
@@ -63,7 +67,8 @@ class Preprocess:
             seed: The seed for random steps, when there is no `info`.
         """
         context = info or self._context(batch, seed)
-        for step, name, stream in self._plan:
+        follower = Follower([step for step, _, _ in self._plan], context)
+        for place, (step, name, stream) in enumerate(self._plan):
             if step.origin and not isinstance(batch, dict):
                 raise core.ArgumentTypeError(
                     f"{name} takes a dict, but the batch is a {type(batch).__name__}. Put a step such as "
@@ -71,7 +76,9 @@ class Preprocess:
                 )
             nested = _nested_values(step, name, batch)
             try:
-                batch = _run(step, batch, nested, context.reseeded(stream) if stream else context)
+                follower.begin(place, batch)
+                own = context.reseeded(stream) if stream else context
+                batch = _run(step, batch, nested, own, follower)
             except Exception as error:
                 error.add_note(f"In the step {name}.")
                 raise
@@ -128,24 +135,26 @@ def _nested_values(step: Step, name: str, batch: Any) -> Columns:
     return nested
 
 
-def _run(step: Step, batch: Any, nested: Columns, info: BatchInfo) -> Any:
+def _run(step: Step, batch: Any, nested: Columns, info: BatchInfo, follower: Follower) -> Any:
     """Runs one step. The nested values that it reads are first copied to the top level, under their keys.
 
     A step that reads a nested value also writes into nested dicts. Any other step writes at the top
     level, even if the key contains "/", as big_vision's steps do.
     """
-    flat = {**batch, **nested} if isinstance(batch, dict) else batch
+    flat, moves = {**batch, **nested} if isinstance(batch, dict) else batch, None
     if step.function and (not step.operations or any(_is_ragged(flat[k]) for k in step.reads)):
         flat = step.function(flat, info)
     elif step.writes:
-        flat |= dict(zip(step.writes, _image_leaves.apply(step, flat, info), strict=True))
+        leaves, moves = _image_leaves.apply(step, flat, info, follower.adapted)
+        flat |= dict(zip(step.writes, leaves, strict=True))
     if not nested:
-        return flat
-    if step.writes is None:
-        return {key: value for key, value in flat.items() if key not in nested}
-    for key in step.writes:
-        batch = paths.with_value(batch, paths.place_for(batch, key), flat[key])
-    return batch
+        batch = flat
+    elif step.writes is None:
+        batch = {key: value for key, value in flat.items() if key not in nested}
+    else:
+        for key in step.writes:
+            batch = paths.with_value(batch, paths.place_for(batch, key), flat[key])
+    return follower.moved(batch, moves) if step.moves else batch
 
 
 def _is_ragged(leaf: Any) -> bool:
@@ -189,7 +198,8 @@ def _made(call: _parse.Call) -> Any:
     try:
         if not hasattr(factory := FACTORIES[call.name], "__wrapped__"):
             check_call(call.name, factory, call.arguments, call.keywords)
-        return factory(*call.arguments, **call.keywords)
+        arguments = (_made(x) if isinstance(x, _parse.Call) else x for x in call.arguments)
+        return factory(*arguments, **call.keywords)
     except (core.ArgumentError, core.ArgumentTypeError) as error:
         raise type(error)(f"In {call.text}: {error}") from None
 
@@ -220,7 +230,7 @@ def _check_keys(steps: list[Step]) -> None:
         for key in (*step.reads, *step.present):
             for earlier in reversed(steps[:number]):
                 planes = earlier.operations and earlier.operations[-1].kind == Kind.CHANNELS_FIRST
-                if planes and step.operations and key in (earlier.writes or ()):
+                if planes and (step.operations or step.ends_following) and key in (earlier.writes or ()):
                     raise core.ArgumentError(
                         f"{step} needs the channels on the last axis. Move {earlier} after it."
                     )
@@ -242,20 +252,37 @@ def _planned(steps: list[Step], fuse: bool) -> list[tuple[Step, str, int]]:
     """
     plan: list[tuple[Step, str, int]] = []
     operations, functions = itertools.count(), itertools.count()
-    for step in _with_presence(steps):
+    for step in _with_presence(_with_following(steps)):
+        coin = next(operations) if any(each.chance < 1 for each in step.operations) else 0
         chain = tuple(
-            o._replace(stream=next(operations)) if o.is_random else o for o in step.operations
+            o._replace(stream=next(operations) if o.draws else 0, coin=coin) for o in step.operations
         )
-        name = repr(step)
+        name, following = repr(step), step.following
         if fuse and plan and _continues(plan[-1][0], step):
             step, earlier, _ = plan.pop()
             chain, name = step.operations + chain, f"{earlier}|{name}"
         stream = next(functions) if step.is_random else 0
-        plan.append((dataclasses.replace(step, operations=chain), name, stream))
+        plan.append((dataclasses.replace(step, operations=chain, following=following), name, stream))
     return plan
 
 
-def _with_presence(steps: list[Step]) -> Iterator[Step]:
+def _with_following(steps: list[Step]) -> Iterator[Step]:
+    """Replaces each `follow` with the `following` of the steps after it."""
+    following, ended = Following(), None
+    for step in steps:
+        if not (step.function or step.operations):
+            following, ended = step.following, None
+            continue
+        if ended and step.moves:
+            raise core.ArgumentError(
+                f"The boxes of {ended} would not follow {step}. Convert them after the image steps, or "
+                "to 'yxyx' and then name them with follow(boxes=)."
+            )
+        ended = step if step.ends_following else ended
+        yield dataclasses.replace(step, following=following)
+
+
+def _with_presence(steps: Iterator[Step]) -> Iterator[Step]:
     """Copies a step's `present` to the image steps that directly follow it on the same keys."""
     last = Step()
     for step in steps:
@@ -268,6 +295,10 @@ def _with_presence(steps: list[Step]) -> Iterator[Step]:
 
 def _continues(first: Step, second: Step) -> bool:
     """Whether `second` can be fused with `first`."""
+    # A chain takes numbers for only one operation, and they describe the image before any move.
+    takes_numbers = any(x.given or x.kind == Kind.SSD_CROP for x in second.operations)
+    if first.moves and (takes_numbers or first.following != second.following):
+        return False
     return (
         bool(first.operations and second.operations)
         and not first.function

@@ -4,10 +4,10 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ParamSpec, TypeAlias, TypedDict, TypeVar, Unpack, get_args, get_origin
+from typing import Any, ParamSpec, SupportsIndex, TypeAlias, TypedDict, TypeVar, Unpack, get_args, get_origin
 
 from feedline import core
-from feedline.images.operations import Operation
+from feedline.images.operations import Like, Operation, like_torchvision
 from feedline.pipeline import BatchInfo
 
 _P = ParamSpec("_P")
@@ -29,9 +29,24 @@ class Keys(TypedDict, total=False):
 
 
 class ImageKeys(Keys, total=False):
-    """Adds `present`, the key of bools that say which images exist: one for all keys, or one for each."""
+    """Adds `present`, the key or keys of bools that say which images exist, and whose pixels to give."""
 
     present: KeyOrKeys
+    like: Like | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Following:
+    """The arguments of `follow`."""
+
+    image: str | None = None
+    boxes: tuple[str, ...] | None = None
+    masks: tuple[str, ...] | None = None
+    keypoints: tuple[str, ...] = ()
+    per_object: tuple[str, ...] | None = None
+    flip_order: Sequence[int] | None = None
+    mask_fill: float = 0
+    map: str | None = None
 
 
 def resolved(
@@ -84,6 +99,10 @@ class Step:
         optional: Further keys that the step reads if the batch has them.
         is_random: Whether `function` uses the rows' seeds.
         is_copy: Whether the step writes its inputs unchanged.
+        following: The labels that move with the image. A step that has nothing else names them for
+            the later steps.
+        hides_moves: Whether `function` moves images in a way that labels cannot follow.
+        ends_following: Whether the boxes must be named again after the step.
         keeps: For a step that removes keys, a function that tells whether a key may remain.
         origin: The function that built the step, with its arguments. It is used for `repr` and
             pickling.
@@ -98,9 +117,20 @@ class Step:
     optional: tuple[str, ...] = ()
     is_random: bool = False
     is_copy: bool = False
+    following: Following = dataclasses.field(default_factory=Following)
+    hides_moves: bool = False
+    ends_following: bool = False
     keeps: Callable[[str], bool] | None = None
     origin: "functools.partial[Any] | None" = None
     file_digest: str | None = None
+
+    @property
+    def moves(self) -> bool:
+        """Whether it may change where things lie in an image."""
+        return self.hides_moves or any(each.moves for each in self.operations)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return (self.origin, ()) if self.origin else super().__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
         if self.origin is None:
@@ -153,6 +183,9 @@ def image_step(keys: ImageKeys, *operations: Operation) -> Step:
         raise core.ArgumentError(
             f"present must be one key, or a list with one for each of {sources}, not {present}."
         )
+    core.check_choice("like", keys.get("like"), [*get_args(Like), None])
+    if keys.get("like") == "torchvision":
+        operations = tuple(each for given in operations for each in like_torchvision(given))
     return Step(sources, targets, operations=operations, present=present)
 
 
@@ -170,6 +203,16 @@ def built_in(factory: Callable[_P, Step]) -> Callable[_P, Step]:
 
     FACTORIES[factory.__name__] = checked
     return checked
+
+
+def made_like(step: Step, like: Like | None) -> Step:
+    """Returns a built-in step as if it had been given `like`, unless it has been."""
+    if not (like and step.origin) or "like" in step.origin.keywords:
+        return step
+    if "like" in inspect.signature(step.origin.func).parameters:
+        return step.origin(like=like)  # type: ignore[no-any-return]
+    other = step.origin(like=like) if step.operations else step
+    return step if other.operations == step.operations else other
 
 
 def check_call(

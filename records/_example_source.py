@@ -21,6 +21,13 @@ _BYTES_PER_READ = 1 << 20
 # If none of this many records parses, the files hold other messages.
 _MOST_UNREADABLE = 64
 
+_MEANINGS = {
+    "image/encoded": "image",
+    "image/object/mask": "mask",
+    "image/segmentation/class/encoded": "mask",
+    **{f"image/object/bbox/{edge}": "boxes" for edge in ("ymin", "xmin", "ymax", "xmax")},
+}
+
 
 class ExampleSource(RecordSource):
     """A source of parsed `tf.Example` or `tf.SequenceExample` records from TFRecord files.
@@ -79,8 +86,14 @@ class ExampleSource(RecordSource):
 
     @functools.cached_property
     def spec(self) -> dict[str, core.Spec]:
-        """The dtype and shape of each feature, from the schema. A single default is its `fill`."""
-        return {key: leaf_spec(feature) for key, feature in self.schema.items()}
+        """The dtype and shape of each feature, from the schema. A single default is its `fill`.
+
+        The standard keys of the Object Detection API and of DeepLab have their meanings.
+        """
+        spec = {key: leaf_spec(feature) for key, feature in self.schema.items()}
+        known = {key: _MEANINGS[key] for key in _MEANINGS.keys() & spec.keys()}
+        labelled = known if {*known.values()} - {"image"} else {}
+        return spec | {key: spec[key].replace(meaning=meaning) for key, meaning in labelled.items()}
 
     def read(self, indices: core.Indices) -> dict[str, Any]:
         """Reads and parses the records at `indices`, and returns them as a batch."""

@@ -325,7 +325,7 @@ class ChannelsFirst : public Stage {
   }
 };
 
-// `Side` in operations.py has the same, in this order.
+// `_SIDES` in operations.py has the same, in this order.
 enum class Side { kBoth, kShorter, kLonger, kFitting };
 
 void PlanResize(const Operation& operation, Random& random, Plan& plan) {

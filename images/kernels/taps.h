@@ -11,7 +11,7 @@
 
 namespace feedline::images {
 
-// `_METHODS` in operations.py has the same, in this order.
+// `METHODS` in operations.py has the same, in this order.
 enum class Method { kBilinear, kArea, kNearest, kBicubic, kLanczos3 };
 
 // TensorFlow's filters as they are or widened against aliasing, or Pillow's, which always are.

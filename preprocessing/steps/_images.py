@@ -22,6 +22,10 @@ def _resizing(size: Size | None, method: Method, antialias: bool) -> list[Operat
     return [ops.resize(size, method, antialias)] if size else []
 
 
+def _usual(keys: ImageKeys) -> Method:
+    return "bilinear" if keys.get("like") == "torchvision" else "area"
+
+
 def _floats(name: str, value: Any) -> Any:
     try:
         if np.asarray(value).dtype.kind in "iuf":
@@ -39,9 +43,10 @@ def decode(
     precise: bool = False,
     shrink_to: int | None = None,
     orient: bool | None = None,
+    dtype: str = "uint8",
     **keys: Unpack[ImageKeys],
 ) -> Step:
-    """Decodes any image file that Pillow reads, to a uint8 array of shape `(height, width, channels)`.
+    """Decodes any image file that Pillow reads, to an array of shape `(height, width, channels)`.
 
     Args:
         channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA, or None to keep the file's.
@@ -50,9 +55,11 @@ def decode(
             smallest at which both sides are still this long. This changes the pixels.
         orient: Whether to turn images upright, as their EXIF orientation says. By default the source's
             `spec` decides. Without a source they stay as they are stored, as in TensorFlow.
+        dtype: "uint8", "uint16" to keep 16-bit depth, or "float32" for the floats that TFDS stores in
+            a PNG.
         **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
     """
-    return image_step(keys, ops.decode(channels, precise, shrink_to, orient=orient))
+    return image_step(keys, ops.decode(channels, precise, shrink_to, orient=orient, dtype=dtype))
 
 
 @built_in
@@ -78,32 +85,32 @@ def resize(
 
 @built_in
 def resize_small(
-    smaller_size: int, method: Method = "area", antialias: bool = False, **keys: Unpack[ImageKeys]
+    smaller_size: int, method: Method | None = None, antialias: bool = False, **keys: Unpack[ImageKeys]
 ) -> Step:
     """Resizes images so that the shorter side has the given length, and keeps the aspect ratio.
 
     Args:
         smaller_size: The new length of the shorter side.
-        method: "bilinear", "area", "nearest", "bicubic" or "lanczos3".
+        method: As in `resize`. The default is "area", or "bilinear" like torchvision.
         antialias: Whether to widen the filter when shrinking. "area" and "nearest" ignore it.
         **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
     """
-    return image_step(keys, ops.resize_side("shorter", smaller_size, method, antialias))
+    return image_step(keys, ops.resize_side("shorter", smaller_size, method or _usual(keys), antialias))
 
 
 @built_in
 def resize_long(
-    longer_size: int, method: Method = "area", antialias: bool = True, **keys: Unpack[ImageKeys]
+    longer_size: int, method: Method | None = None, antialias: bool = True, **keys: Unpack[ImageKeys]
 ) -> Step:
     """Resizes images so that the longer side has the given length, and keeps the aspect ratio.
 
     Args:
         longer_size: The new length of the longer side.
-        method: "bilinear", "area", "nearest", "bicubic" or "lanczos3".
+        method: As in `resize`. The default is "area", or "bilinear" like torchvision.
         antialias: Whether to widen the filter when shrinking. "area" and "nearest" ignore it.
         **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
     """
-    return image_step(keys, ops.resize_side("longer", longer_size, method, antialias))
+    return image_step(keys, ops.resize_side("longer", longer_size, method or _usual(keys), antialias))
 
 
 @built_in
@@ -177,7 +184,7 @@ def random_resized_crop(
 ) -> Step:
     """Crops each image to a random box, drawn as in torchvision's `RandomResizedCrop`, and resizes it.
 
-    The resizing is TensorFlow's, so the pixels differ from torchvision's.
+    The resizing is TensorFlow's, unless it is `like="torchvision"`.
 
     Args:
         size: One number for a square, or `(height, width)`.
@@ -220,6 +227,16 @@ def flip_lr(**keys: Unpack[ImageKeys]) -> Step:
         **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
     """
     return image_step(keys, ops.flip())
+
+
+@built_in
+def flip_ud(**keys: Unpack[ImageKeys]) -> Step:
+    """Turns each image upside down, with probability 0.5.
+
+    Args:
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
+    return image_step(keys, ops.flip(rows=True))
 
 
 @built_in

@@ -17,7 +17,7 @@ import pathlib, pickle, sys, zlib
 from feedline import images
 def digest(chain, file, box):
     try:
-        return zlib.crc32(images.run(chain, [file], boxes=box))
+        return zlib.crc32(images.run(chain, [file], given=box))
     except images.ImageError:
         return None
 cases, result = map(pathlib.Path, sys.argv[1:])
@@ -60,7 +60,7 @@ class Case(NamedTuple):
     def pixels(self, decoder: Any) -> core.Array | None:
         """Returns the result, or None if the decoder refuses the file."""
         try:
-            return images.run(self.chain(decoder), [self.file], boxes=np.array(self.box))
+            return images.run(self.chain(decoder), [self.file], given=np.array(self.box))
         except images.ImageError:
             return None
 
