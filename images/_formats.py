@@ -68,7 +68,11 @@ def class_numbers(data: bytes, orient: bool | None = False) -> core.Array:
 def decode_mask(data: bytes, channels: int | None, dtype: Any = np.uint8) -> core.Array:
     """As `decode`, but the numbers in a file with a palette or with 16 bits are its grey levels."""
     with opened(data) as file:
-        is_plain = file.mode == "P" or file.mode.startswith("I") or (file.mode == "L" and np.dtype(dtype) != np.uint8)
+        is_plain = (
+            file.mode == "P"
+            or file.mode.startswith("I")
+            or (file.mode == "L" and np.dtype(dtype) != np.uint8)
+        )
     if not is_plain:
         return decode(data, channels, dtype)
     ids = class_numbers(data)

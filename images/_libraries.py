@@ -62,7 +62,11 @@ def codecs() -> Codecs:
         handle = _native.new_codecs(_addresses(JPEG_MODULE, JPEG_FUNCTIONS), deflate)
         chain = [operations.decode(cropped=True, decoder="libjpeg"), operations.given_crop()]
         (pixels,), _ = _native.run(
-            handle, [each[:5] for each in chain], (PROBE,), np.zeros(1, np.int64), np.array(PROBE_BOX)
+            handle,
+            [each[:5] for each in chain],
+            (PROBE,),
+            np.zeros(1, np.int64),
+            np.array(PROBE_BOX),
         )
         if zlib.crc32(pixels.data) == PROBE_CRC:
             return Codecs(handle, None)

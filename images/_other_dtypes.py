@@ -11,20 +11,27 @@ from feedline.images.operations import Kind, Operation
 
 
 def applied(
-    operation: Operation, pixels: list[Any], native: Callable[[Operation, list[Any]], list[Any]]
+    operation: Operation,
+    pixels: list[Any],
+    row: int,
+    native: Callable[[Operation, list[Any]], list[Any]],
 ) -> list[Any]:
-    """Returns the result for each image. `native` does the same for uint8 or float32."""
+    """Returns the result for each image. `native` does the same for uint8 or float32.
+
+    `row` is that of the first image, for errors.
+    """
     dtype = pixels[0].dtype
     if operation.kind == Kind.CHANNELS_FIRST:
         return [np.moveaxis(image, 2, 0).copy() for image in pixels]
     if operation.kind in (Kind.RANDAUGMENT, Kind.EDITS):
-        raise ImageError(f"This step takes uint8 with 3 channels, and the image is {dtype}.")
+        raise ImageError(f"This step takes uint8 with 3 channels, and the image is {dtype}.", row)
     if operation.kind == Kind.CONVERT and operation.numbers[0]:
         unit = np.float32(1 / np.iinfo(dtype).max if dtype.kind in "iu" else 1)
         return [image.astype(np.float32) * unit for image in pixels]
     if operation.retouches:
         raise ImageError(
-            f"This step takes uint8 or float32, and the image is {dtype}. Put to_float before it."
+            f"This step takes uint8 or float32, and the image is {dtype}. Put to_float before it.",
+            row,
         )
     if operation.kind == Kind.PAD:
         # Padding an array of ones gives a mask of the positions that the values go to.

@@ -75,11 +75,14 @@ def run(
         own = images if len(rows) == count else [images[row] for row in rows]
         inputs, done = _files(own) if chain[0].kind == Kind.DECODE else _pixels(own), 0
         if chain[0].dtype != "uint8":
-            inputs, done = [_deep(chain[0], x, n, spec) for x, n in zip(inputs, rows, strict=True)], 1
+            inputs, done = (
+                [_deep(chain[0], x, n, spec) for x, n in zip(inputs, rows, strict=True)],
+                1,
+            )
         while done < len(chain):
             if isinstance(inputs[0], bytes) or inputs[0].dtype in _NATIVE_DTYPES:
                 return native(chain[done:], inputs)
-            inputs, done = _other_dtypes.applied(chain[done], inputs, on_present), done + 1
+            inputs, done = _other_dtypes.applied(chain[done], inputs, rows[0], on_present), done + 1
         return _with_blanks(inputs, rows, count, chain[-1])
     except ImageError as error:
         raise type(error)(error.problem, error.row, name(error.row)) from error.__cause__
@@ -109,7 +112,12 @@ def _blank(
     for operation in chain:
         if operation.kind in (Kind.CENTRAL_CROP, Kind.RANDOM_CROP) and operation.numbers[0]:
             shape = (*map(int, operation.numbers[:2]), shape[2])
-        elif operation.kind in (Kind.INCEPTION_CROP, Kind.TORCHVISION_CROP, Kind.GIVEN_CROP, Kind.SSD_CROP):
+        elif operation.kind in (
+            Kind.INCEPTION_CROP,
+            Kind.TORCHVISION_CROP,
+            Kind.GIVEN_CROP,
+            Kind.SSD_CROP,
+        ):
             shape = (1, 1, shape[2])
         elif operation.kind != Kind.DECODE:
             (result,) = run([operation], [np.zeros(shape, dtype)])
@@ -194,7 +202,9 @@ def _deep(decoding: Operation, data: bytes, row: int, spec: Callable[[], core.Sp
             pixels = _formats.decode_mask(data, channels, dtype)
         elif dtype.kind == "f":
             pixels = _formats.decode_png(data, 4, np.dtype(np.uint8)).view(np.float32)
-        elif data.startswith((_formats.JPEG, b"BM", b"GIF", b"RIFF")):  # As TensorFlow widens these.
+        elif data.startswith(
+            (_formats.JPEG, b"BM", b"GIF", b"RIFF")
+        ):  # As TensorFlow widens these.
             narrow = oriented(decoding, False)._replace(dtype="uint8")
             pixels = run([narrow], [data])[0].astype(np.uint16) << 8
         else:

@@ -85,7 +85,9 @@ def grey() -> Operation:
 
 def solarize(threshold: float) -> Operation:
     """Inverts the values from `threshold` on."""
-    return _edits([_Choice(Edit.SOLARIZE, core.as_number("threshold", threshold, 0, 256))], _Policy())
+    return _edits(
+        [_Choice(Edit.SOLARIZE, core.as_number("threshold", threshold, 0, 256))], _Policy()
+    )
 
 
 def blur(sigma: float | Sequence[float]) -> Operation:

@@ -21,7 +21,20 @@ Like: TypeAlias = Literal["tensorflow", "torchvision"]
 
 METHODS = [*get_args(Method)]
 
-MOVE = "xx xy x0 yx yy y0 from_height from_width height width least_seen operation".split()
+MOVE = [
+    "xx",
+    "xy",
+    "x0",
+    "yx",
+    "yy",
+    "y0",
+    "from_height",
+    "from_width",
+    "height",
+    "width",
+    "least_seen",
+    "operation",
+]
 """The numbers that say how an operation moved an image, as `Move` in kernels/stages.h has them."""
 
 _SIDES = ["both", "shorter", "longer", "fitting"]
@@ -186,7 +199,9 @@ def inception_crop(percent: Sequence[float], ratio: Sequence[float]) -> Operatio
     """Crops to a box of TensorFlow's distribution, given the ranges of its area and its ratio."""
     low, high = as_range("area, in percent,", percent, 0, 100)
     return Operation(
-        Kind.INCEPTION_CROP, (low / 100, high / 100, *as_range("ratio", ratio, 1e-3, 1e3)), draws=True
+        Kind.INCEPTION_CROP,
+        (low / 100, high / 100, *as_range("ratio", ratio, 1e-3, 1e3)),
+        draws=True,
     )
 
 
@@ -233,7 +248,9 @@ def flip(*, rows: bool = False, as_given: bool = False) -> Operation:
     return Operation(Kind.FLIP, (rows, as_given), draws=not as_given)
 
 
-def pad(shape: Sequence[int | None], where: str, value: float, *, at_least: bool = False) -> Operation:
+def pad(
+    shape: Sequence[int | None], where: str, value: float, *, at_least: bool = False
+) -> Operation:
     """Pads to (height, width, channels). None leaves an axis alone, as `at_least` does a longer one."""
     core.check_choice("where", where, [*_SHARE_BEFORE])
     sizes = [
@@ -285,7 +302,9 @@ def scale(
 def randaugment(layers: int, magnitude: float) -> Operation:
     """Applies RandAugment."""
     count = core.as_integer("num_layers", layers, 0, 100)
-    return Operation(Kind.RANDAUGMENT, (count, core.as_number("magnitude", magnitude, 0, 1000)), draws=True)
+    return Operation(
+        Kind.RANDAUGMENT, (count, core.as_number("magnitude", magnitude, 0, 1000)), draws=True
+    )
 
 
 def convert(*, to_float: bool) -> Operation:

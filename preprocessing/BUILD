@@ -65,6 +65,9 @@ pytest_test(
 pytest_tests(
     needs = {
         "distributions_test": ["//tools/testing:image_cases"],
+        "following_test": ["//dataset", "//:feedline"],
+        "combining_test": ["//:feedline"],
+        "torchvision_test": ["//tools/testing:torchvision", "@pypi//:scipy"],
         "images_test": ["//tools/testing:image_cases"],
         "keras_files_test": _KERAS + ["@pypi//:h5py"],
         "lookup_test": _KERAS,

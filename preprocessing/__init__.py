@@ -35,8 +35,14 @@ from feedline.preprocessing.layers._scaling import Normalization
 from feedline.preprocessing.layers._text import TextVectorization
 from feedline.preprocessing.steps._choices import choice, choice_no_replacement
 from feedline.preprocessing.steps._combining import maybe, views
-from feedline.preprocessing.steps._detection import convert_boxes, follow, letterbox, pad_if_smaller, scale_jitter, ssd_crop
-from feedline.preprocessing.steps._recipes import color_jitter, gaussian_blur, grayscale, random_erasing, solarize, timm_randaug, trivial_augment
+from feedline.preprocessing.steps._detection import (
+    convert_boxes,
+    follow,
+    letterbox,
+    pad_if_smaller,
+    scale_jitter,
+    ssd_crop,
+)
 from feedline.preprocessing.steps._images import (
     central_crop,
     channels_first,
@@ -59,6 +65,15 @@ from feedline.preprocessing.steps._images import (
 from feedline.preprocessing.steps._labels import lookup, onehot
 from feedline.preprocessing.steps._mixing import is_present, widen
 from feedline.preprocessing.steps._normalization import scale_to_bounds, standardize
+from feedline.preprocessing.steps._recipes import (
+    color_jitter,
+    gaussian_blur,
+    grayscale,
+    random_erasing,
+    solarize,
+    timm_randaug,
+    trivial_augment,
+)
 from feedline.preprocessing.steps._retouching import (
     central_zoom,
     random_brightness,
@@ -83,22 +98,6 @@ from feedline.preprocessing.steps._structure import (
 from feedline.preprocessing.steps._text import coco_captions, lower, strfmt, tokenize
 
 __all__ = [
-    "color_jitter",
-    "convert_boxes",
-    "flip_ud",
-    "follow",
-    "gaussian_blur",
-    "grayscale",
-    "letterbox",
-    "maybe",
-    "pad_if_smaller",
-    "random_erasing",
-    "scale_jitter",
-    "solarize",
-    "ssd_crop",
-    "timm_randaug",
-    "trivial_augment",
-    "views",
     "Discretization",
     "FeatureSpace",
     "IntegerLookup",
@@ -114,27 +113,37 @@ __all__ = [
     "choice_no_replacement",
     "clip_value_range",
     "coco_captions",
+    "color_jitter",
     "concat",
+    "convert_boxes",
     "copy",
     "decode",
     "decode_jpeg_and_inception_crop",
     "drop",
     "flatten",
     "flip_lr",
+    "flip_ud",
+    "follow",
+    "gaussian_blur",
+    "grayscale",
     "inception_crop",
     "is_present",
     "keep",
+    "letterbox",
     "load_layer",
     "lookup",
     "lower",
+    "maybe",
     "normalize",
     "onehot",
+    "pad_if_smaller",
     "pad_to_shape",
     "preprocess",
     "randaug",
     "random_brightness",
     "random_contrast",
     "random_crop",
+    "random_erasing",
     "random_hue",
     "random_resized_crop",
     "random_saturation",
@@ -144,15 +153,21 @@ __all__ = [
     "resize",
     "resize_long",
     "resize_small",
+    "scale_jitter",
     "scale_to_bounds",
     "setdefault",
+    "solarize",
     "squeeze_last_dim",
+    "ssd_crop",
     "standardize",
     "strfmt",
+    "timm_randaug",
     "to_float",
     "to_uint8",
     "tokenize",
+    "trivial_augment",
     "value_range",
     "vgg_value_range",
+    "views",
     "widen",
 ]

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -67,7 +66,9 @@ class Follower:
         if not labels or now.image not in (step.writes or ()):
             return batch
         if moves is None:
-            raise core.ArgumentError(f"This step cannot move {labels[0]!r} with the image. {_BY_HAND}")
+            raise core.ArgumentError(
+                f"This step cannot move {labels[0]!r} with the image. {_BY_HAND}"
+            )
         own = moves[step.reads[step.writes.index(now.image)]]  # type: ignore[union-attr]
         per_object = {*(now.per_object or ())}
         for key in now.boxes or ():
@@ -109,7 +110,9 @@ class Follower:
         if boxes is None:
             # A box may be four leaves, one for each edge.
             keys = (x if specs[x].shape[-1:] == (4,) else _parent(x) for x in marked("boxes"))
-            boxes = tuple(x for x in dict.fromkeys(keys) if is_clear and self._is_used(x, _parent(x)))
+            boxes = tuple(
+                x for x in dict.fromkeys(keys) if is_clear and self._is_used(x, _parent(x))
+            )
         if masks is None:
             apart = [s for s in self._plan if s.moves and self._masks.issuperset(s.reads)]
             free = sorted(self._masks.difference(*(step.reads for step in apart)))
@@ -144,7 +147,11 @@ class Follower:
         pictures = {key for step in self._plan if step.operations for key in step.writes or ()}
         for path, leaf in nest.flatten(batch) if own.ndim > 2 else ():
             is_near = paths.within(path, parent) if parent else "/" not in path
-            if not is_near or path in {*pictures, now.map} - self._masks or paths.within(path, boxes):
+            if (
+                not is_near
+                or path in {*pictures, now.map} - self._masks
+                or paths.within(path, boxes)
+            ):
                 continue
             lengths = _geometry.lengths_of(leaf)
             is_list = isinstance(leaf, core.Ragged) and path not in self._masks

@@ -89,7 +89,11 @@ def _forward(moves: core.Array, *, in_fractions: bool) -> Iterator[core.Array]:
     ).T
     zero, area = 0 * xx, xx * yy - xy * yx
     with np.errstate(all="ignore"):
-        matrices = [[yy, -xy, xy * y0 - yy * x0], [-yx, xx, yx * x0 - xx * y0], [zero, zero, area]] / area
+        matrices = [
+            [yy, -xy, xy * y0 - yy * x0],
+            [-yx, xx, yx * x0 - xx * y0],
+            [zero, zero, area],
+        ] / area
     if in_fractions:
         matrices *= np.array([from_width, from_height, zero + 1])
         matrices /= np.array([width, height, zero + 1])[:, None]
@@ -176,13 +180,17 @@ def with_points_moved(
             "a visibility."
         )
     if flip_order and (given.ndim < 3 or given.shape[-2] != len(flip_order)):
-        raise core.DataError(f"flip_order has {len(flip_order)} points, but {key!r} is {leaf.shape}.")
+        raise core.DataError(
+            f"flip_order has {len(flip_order)} points, but {key!r} is {leaf.shape}."
+        )
     points, owners = given.astype(np.result_type(given, np.float32)), owners_of(leaf)
     for matrices in _forward(moves, in_fractions=True):
         own = matrices[owners].reshape(len(owners), *[1] * (points.ndim - 2), 3, 3)[..., 1::-1, :]
         moved = own[..., 0] * points[..., 1:2] + own[..., 1] * points[..., :1] + own[..., 2]
         points[..., :2] = moved.clip(0, 1)
-        points[(np.abs(moved - 0.5) > 0.5 + _ROUNDING).any(-1)] = (np.nan, np.nan, 0)[: given.shape[-1]]
+        points[(np.abs(moved - 0.5) > 0.5 + _ROUNDING).any(-1)] = (np.nan, np.nan, 0)[
+            : given.shape[-1]
+        ]
         if flip_order:
             mirrored = (np.linalg.det(matrices) < 0)[owners]
             points[mirrored] = points[mirrored][..., flip_order, :]
@@ -234,4 +242,6 @@ def with_masks_moved(
     )[: len(rows)]
     if is_flat:
         moved = moved[..., 0] if moved.ndim > 1 else core.object_array([x[..., 0] for x in moved])
-    return _with_leaf(batch, key, moved if lists is None else core.Ragged.unchecked(moved, lists.row_splits))
+    return _with_leaf(
+        batch, key, moved if lists is None else core.Ragged.unchecked(moved, lists.row_splits)
+    )

@@ -40,7 +40,9 @@ def _call(text: str) -> Call:
         if isinstance(call.func, ast.Name) and len(set(names)) == len(call.keywords):
             values = [ast.literal_eval(keyword.value) for keyword in call.keywords]
             arguments = tuple(
- _call(ast.unparse(x)) if isinstance(x, ast.Call) else ast.literal_eval(x) for x in call.args)
+                _call(ast.unparse(x)) if isinstance(x, ast.Call) else ast.literal_eval(x)
+                for x in call.args
+            )
             return Call(text, call.func.id, arguments, dict(zip(names, values, strict=True)))
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         pass

@@ -16,7 +16,9 @@ from feedline.preprocessing._following import Follower
 from feedline.preprocessing._step import FACTORIES, Columns, Following, Step, check_call, made_like
 
 
-def preprocess(*steps: "str | Step | Callable[..., Any]", like: Like | None = None, fuse: bool = True) -> "Preprocess":
+def preprocess(
+    *steps: "str | Step | Callable[..., Any]", like: Like | None = None, fuse: bool = True
+) -> "Preprocess":
     """Returns a transform for a `Loader` that applies the given preprocessing steps in order.
 
     Args:
@@ -230,7 +232,11 @@ def _check_keys(steps: list[Step]) -> None:
         for key in (*step.reads, *step.present):
             for earlier in reversed(steps[:number]):
                 planes = earlier.operations and earlier.operations[-1].kind == Kind.CHANNELS_FIRST
-                if planes and (step.operations or step.ends_following) and key in (earlier.writes or ()):
+                if (
+                    planes
+                    and (step.operations or step.ends_following)
+                    and key in (earlier.writes or ())
+                ):
                     raise core.ArgumentError(
                         f"{step} needs the channels on the last axis. Move {earlier} after it."
                     )
@@ -255,14 +261,17 @@ def _planned(steps: list[Step], fuse: bool) -> list[tuple[Step, str, int]]:
     for step in _with_presence(_with_following(steps)):
         coin = next(operations) if any(each.chance < 1 for each in step.operations) else 0
         chain = tuple(
-            o._replace(stream=next(operations) if o.draws else 0, coin=coin) for o in step.operations
+            o._replace(stream=next(operations) if o.draws else 0, coin=coin)
+            for o in step.operations
         )
         name, following = repr(step), step.following
         if fuse and plan and _continues(plan[-1][0], step):
             step, earlier, _ = plan.pop()
             chain, name = step.operations + chain, f"{earlier}|{name}"
         stream = next(functions) if step.is_random else 0
-        plan.append((dataclasses.replace(step, operations=chain, following=following), name, stream))
+        plan.append(
+            (dataclasses.replace(step, operations=chain, following=following), name, stream)
+        )
     return plan
 
 

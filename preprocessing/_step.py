@@ -4,7 +4,17 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ParamSpec, SupportsIndex, TypeAlias, TypedDict, TypeVar, Unpack, get_args, get_origin
+from typing import (
+    Any,
+    ParamSpec,
+    SupportsIndex,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    get_args,
+    get_origin,
+)
 
 from feedline import core
 from feedline.images.operations import Like, Operation, like_torchvision

@@ -43,7 +43,8 @@ def test_any_other_step_or_function_may_have_a_probability():
 
 
 @pytest.mark.parametrize(
-    "steps", ["normalize", "flip_lr|flip_lr(key='other')", "flip_lr|keep('image')", "random_erasing"]
+    "steps",
+    ["normalize", "flip_lr|flip_lr(key='other')", "flip_lr|keep('image')", "random_erasing"],
 )
 def test_image_steps_that_cannot_share_a_coin_are_refused(steps):
     with pytest.raises(core.ArgumentError, match="same keys"):
@@ -62,6 +63,8 @@ def test_views_are_independent_from_one_decoding_on_any_number_of_processes(monk
     assert_same(core.batches.concatenate(halves), whole)
 
     decodings, run = [], images.run
-    monkeypatch.setattr(images, "run", lambda *a, **k: decodings.append(a[0][0].kind == 0) or run(*a, **k))
+    monkeypatch.setattr(
+        images, "run", lambda *a, **k: decodings.append(a[0][0].kind == 0) or run(*a, **k)
+    )
     steps(data.read([0]), seed=0)
     assert sum(decodings) == 1

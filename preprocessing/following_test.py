@@ -92,18 +92,27 @@ def test_labels_stay_aligned_through_any_chain(chain, seed):
         assert {*mask.flat} <= {0, 1, 2}
         zoom = max(1, np.abs(found["map"][row, :2, :2]).sum(1).max())
         slack = zoom * (len(chain) + 1)
-        assert_aligned(mask, found["boxes"][row], found["labels"][row], is_tight=is_upright, slack=slack)
+        assert_aligned(
+            mask, found["boxes"][row], found["labels"][row], is_tight=is_upright, slack=slack
+        )
         for label, point in enumerate(found["points"][row], 1):
             if "ssd" not in str(chain) and (mask == label).sum() > slack * sum(mask.shape):
                 assert label in found["labels"][row]
             if not np.isnan(point).any():
                 y, x = (BOXES[label - 1, :2] + BOXES[label - 1, 2:]) / 2 * (HEIGHT, WIDTH)
-                np.testing.assert_allclose((found["map"][row] @ [x, y, 1])[1::-1], point * mask.shape, atol=0.01)
+                np.testing.assert_allclose(
+                    (found["map"][row] @ [x, y, 1])[1::-1], point * mask.shape, atol=0.01
+                )
             if is_upright and (mask == label).any() and (image[..., label - 1] > 127).any():
-                assert np.abs(extent(mask == label) - extent(image[..., label - 1] > 127)).max() <= slack
+                assert (
+                    np.abs(extent(mask == label) - extent(image[..., label - 1] > 127)).max()
+                    <= slack
+                )
 
 
-@pytest.mark.parametrize("step", ["randaug(1, 4)", "timm_randaug('rand-m7-n1-p1')", "trivial_augment"])
+@pytest.mark.parametrize(
+    "step", ["randaug(1, 4)", "timm_randaug('rand-m7-n1-p1')", "trivial_augment"]
+)
 def test_a_warp_moves_the_mask_as_it_moves_the_pixels(step):
     found = preprocess(FOLLOW, step)(batch := scene(300), seed=0)
     moved = np.abs(found["map"] - np.eye(3)).max((1, 2)) > 1e-6
@@ -118,14 +127,20 @@ def test_an_object_that_leaves_goes_from_every_list():
         "names": core.Ragged(np.array([b"a", b"b"], object), [0, 2]),
         "unset": core.Ragged(np.zeros(0), [0, 0]),
         "parts": core.Ragged(np.stack([drawn() == 1, drawn() == 2]), [0, 2]),
-        "points": core.Ragged(np.float32([[[0.3, 0.2, 2], [0.1, 0.1, 2]], [[0.9, 0.9, 2]] * 2]), [0, 2]),
+        "points": core.Ragged(
+            np.float32([[[0.3, 0.2, 2], [0.1, 0.1, 2]], [[0.9, 0.9, 2]] * 2]), [0, 2]
+        ),
         "whole": BOXES[1:],
     }
     steps = "follow(['boxes', 'whole'], ['mask', 'parts'], 'points')"
     found = preprocess(steps, "central_crop((60, 160))")(batch)
     assert found["labels"].to_list() == [[1, 2]]
-    np.testing.assert_allclose(found["boxes"][0], [[0, 0.05, 0.3, 0.3], [0.7, 0.7, 1, 0.9]], atol=1e-6)
-    np.testing.assert_allclose(found["points"][0][0], [[0.1, 0.2, 2], [np.nan, np.nan, 0]], atol=1e-6)
+    np.testing.assert_allclose(
+        found["boxes"][0], [[0, 0.05, 0.3, 0.3], [0.7, 0.7, 1, 0.9]], atol=1e-6
+    )
+    np.testing.assert_allclose(
+        found["points"][0][0], [[0.1, 0.2, 2], [np.nan, np.nan, 0]], atol=1e-6
+    )
 
     found = preprocess(steps, "pad_if_smaller((120, 320), where='before')|central_crop(120)")(batch)
     assert [found[key].to_list() for key in ("labels", "names", "unset")] == [[[1]], [[b"a"]], [[]]]
@@ -163,10 +178,15 @@ def test_a_mask_keeps_its_numbers_and_is_padded_with_its_fill(mask, expected):
 
 
 def test_a_letterbox_gives_its_scale():
-    batch = {"image": core.object_array([np.ones((h, w, 3), np.uint8) for h, w in [(50, 200), (33, 10)]])}
+    batch = {
+        "image": core.object_array([np.ones((h, w, 3), np.uint8) for h, w in [(50, 200), (33, 10)]])
+    }
     found = preprocess("flip_lr|letterbox(100, 7)")(batch, seed=0)
     assert_same(found["scale"], np.float32([[0.5, 0.5], [100 / 33, 3]]))
-    assert [extent(each[..., 0] == 1).tolist() for each in found["image"]] == [[0, 0, 25, 100], [0, 0, 100, 30]]
+    assert [extent(each[..., 0] == 1).tolist() for each in found["image"]] == [
+        [0, 0, 25, 100],
+        [0, 0, 100, 30],
+    ]
     assert {*found["image"].flat} == {1, 7}
 
 
@@ -189,7 +209,10 @@ def prepared(tmp_path_factory):
     [
         ([], "decode|inception_crop(100, 20, 40)|flip_lr"),
         (["mask"], "decode|inception_crop(100, 20, 40)|flip_lr"),
-        (["mask"], "decode|inception_crop(100, 20, 40)|lower(key='tfds_id')|flip_lr|decode(1, key='mask')"),
+        (
+            ["mask"],
+            "decode|inception_crop(100, 20, 40)|lower(key='tfds_id')|flip_lr|decode(1, key='mask')",
+        ),
         ([], "decode|inception_crop(100, 20, 40, key=['image', 'mask'])|flip_lr"),
         ([], "decode(outkey='x')|inception_crop(100, 20, 40, key='x')|copy('x', 'image')"),
     ],
@@ -199,7 +222,9 @@ def test_what_the_spec_marks_follows_by_default(prepared, encoded, steps):
     assert found["tags"].to_list() == [[7, 8]] * 32
     assert len(found["objects"]["label"].values) < 64
     assert {*found["mask"].flat} == {0, 1, 2}
-    assert ((found["image"][..., 0] > 127) != (found["mask"].reshape(32, 100, 100) == 1)).mean() < 0.01
+    assert (
+        (found["image"][..., 0] > 127) != (found["mask"].reshape(32, 100, 100) == 1)
+    ).mean() < 0.01
     for row, mask in enumerate(found["mask"]):
         assert_aligned(mask, found["objects"]["bbox"][row], found["objects"]["label"][row])
 
@@ -258,7 +283,12 @@ def test_the_object_detection_apis_records_follow_by_default(tmp_path):
     for row, masks in enumerate(found["image/object/mask"]):
         labels = found["image/object/class/label"][row]
         assert_aligned(masks.sum(0), found["boxes"][row], labels, slack=4)
-    assert fl.load(path).loader(1, transform=steps).batch_at(0)["image/object/mask"].shape == (1, None, 150, 150)
+    assert fl.load(path).loader(1, transform=steps).batch_at(0)["image/object/mask"].shape == (
+        1,
+        None,
+        150,
+        150,
+    )
 
 
 @pytest.mark.parametrize(

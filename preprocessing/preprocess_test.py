@@ -257,7 +257,7 @@ def test_the_keys_to_leave_undecoded_are_followed_through_copies():
         ("strfmt('a|b')", "even within quotes"),
         ("resize(2 * 4)", "plain values"),
         ("resize(**{'size': 4})", "plain values"),
-        ("resize(print('evaluated'))", "plain values"),
+        ("resize(print('evaluated'))", "no step 'print'"),
         ("os.getcwd()", "Cannot read the step"),
         (preprocessing.decode, "Call it"),
         (5, "A step is a string"),

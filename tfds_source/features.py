@@ -280,13 +280,21 @@ class LabeledImage(Image):
     """A one-channel image whose pixels are class numbers, such as a segmentation mask.
 
     Args:
-        labels: The classes.
+        labels: The classes, their names, or their number.
         shape: The shape, with None for any size that varies.
         **image: Other arguments of `Image`.
     """
 
-    def __init__(self, *, labels: ClassLabel, shape: Shape = (None, None, 1), **image: Any) -> None:
+    def __init__(
+        self, *, labels: ClassLabel | list[str] | int, shape: Shape = (None, None, 1), **image: Any
+    ) -> None:
         super().__init__(shape=shape, **image)
+        if not isinstance(labels, ClassLabel):
+            labels = (
+                ClassLabel(num_classes=labels)
+                if isinstance(labels, int)
+                else ClassLabel(names=labels)
+            )
         self.labels = labels
 
     @property

@@ -67,7 +67,9 @@ def views(count: int, *steps: Any, like: Like | None = None, **keys: Unpack[Keys
 
     def applied(batch: Columns, info: BatchInfo) -> Columns:
         return batch | {
-            target: tuple(inner({"image": batch[key]}, info.forked(n))["image"] for n in range(count))
+            target: tuple(
+                inner({"image": batch[key]}, info.forked(n))["image"] for n in range(count)
+            )
             for key, target in zip(sources, targets, strict=True)
         }
 

@@ -169,7 +169,9 @@ def scale_jitter(
 
 
 @built_in
-def convert_boxes(source: BoxFormat, target: BoxFormat, image: str = "image", **keys: Unpack[Keys]) -> Step:
+def convert_boxes(
+    source: BoxFormat, target: BoxFormat, image: str = "image", **keys: Unpack[Keys]
+) -> Step:
     """Converts boxes to another format, as float32.
 
     A format is "yxyx", which is what `follow` takes, "xyxy", "xywh", or "cxcywh" for the centre and the

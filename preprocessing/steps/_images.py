@@ -85,7 +85,10 @@ def resize(
 
 @built_in
 def resize_small(
-    smaller_size: int, method: Method | None = None, antialias: bool = False, **keys: Unpack[ImageKeys]
+    smaller_size: int,
+    method: Method | None = None,
+    antialias: bool = False,
+    **keys: Unpack[ImageKeys],
 ) -> Step:
     """Resizes images so that the shorter side has the given length, and keeps the aspect ratio.
 
@@ -95,12 +98,17 @@ def resize_small(
         antialias: Whether to widen the filter when shrinking. "area" and "nearest" ignore it.
         **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
     """
-    return image_step(keys, ops.resize_side("shorter", smaller_size, method or _usual(keys), antialias))
+    return image_step(
+        keys, ops.resize_side("shorter", smaller_size, method or _usual(keys), antialias)
+    )
 
 
 @built_in
 def resize_long(
-    longer_size: int, method: Method | None = None, antialias: bool = True, **keys: Unpack[ImageKeys]
+    longer_size: int,
+    method: Method | None = None,
+    antialias: bool = True,
+    **keys: Unpack[ImageKeys],
 ) -> Step:
     """Resizes images so that the longer side has the given length, and keeps the aspect ratio.
 
@@ -110,7 +118,9 @@ def resize_long(
         antialias: Whether to widen the filter when shrinking. "area" and "nearest" ignore it.
         **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
     """
-    return image_step(keys, ops.resize_side("longer", longer_size, method or _usual(keys), antialias))
+    return image_step(
+        keys, ops.resize_side("longer", longer_size, method or _usual(keys), antialias)
+    )
 
 
 @built_in
