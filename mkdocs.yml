@@ -94,6 +94,7 @@ nav:
           - guides/pipeline.md
           - guides/scans.md
           - guides/preprocessing.md
+          - guides/detection.md
           - guides/features.md
           - guides/hashing.md
           - guides/wavenet_input.md

@@ -65,8 +65,8 @@ pytest_test(
 pytest_tests(
     needs = {
         "distributions_test": ["//tools/testing:image_cases"],
-        "following_test": ["//dataset", "//:feedline"],
-        "combining_test": ["//:feedline"],
+        "following_test": ["//dataset"],
+        "combining_test": ["//dataset"],
         "torchvision_test": ["//tools/testing:torchvision", "@pypi//:scipy"],
         "images_test": ["//tools/testing:image_cases"],
         "keras_files_test": _KERAS + ["@pypi//:h5py"],

@@ -10,7 +10,7 @@ from absl import flags
 
 from feedline import measure
 from feedline.pipeline import Loader
-from feedline.preprocessing.benchmarks import features, vision_peers
+from feedline.preprocessing.benchmarks import features, pytorch_recipes, vision_peers
 from feedline.preprocessing.benchmarks.vision_peers import Epochs, Recipe
 from feedline.tools.workloads import cold_disk, datasets, harness, peers, photos
 
@@ -44,10 +44,17 @@ def _tf_data(recipe: Recipe, paths: list[str], rows: int) -> Iterator[measure.Co
         yield _contender(name, theirs().__iter__, _RECIPES[recipe][1], in_order)
 
 
+def _jpegs() -> datasets.Workload:
+    return photos.from_folder(_JPEGS.value) if _JPEGS.value else photos.JPEGS
+
+
+def _for_pytorch(recipe: str) -> harness.Results:
+    return pytorch_recipes.results(recipe, _jpegs())
+
+
 def _images(recipe: Recipe) -> harness.Results:
     """Compares every recipe with tf.data's, and ImageNet's two also with the other peers', and cold."""
-    jpegs = photos.from_folder(_JPEGS.value) if _JPEGS.value else photos.JPEGS
-    workload = photos.PNGS if recipe == "small" else jpegs
+    workload = photos.PNGS if recipe == "small" else _jpegs()
     info, rows, title = workload.prepare(), workload.batch_size, f"{recipe}: {workload.title}"
     tf_data = [*_tf_data(recipe, datasets.shards(info), rows)]
 
@@ -79,8 +86,10 @@ def _images(recipe: Recipe) -> harness.Results:
 if __name__ == "__main__":
     parts: dict[str, Callable[[], harness.Results]] = {
         **{recipe: functools.partial(_images, recipe) for recipe in _RECIPES},
+        **{recipe: functools.partial(_for_pytorch, recipe) for recipe in pytorch_recipes.RECIPES},
         "wide_records": features.wide_records,
         "small_records": features.small_records,
         "lookups": features.lookups,
     }
-    harness.run(parts, flag="recipes")
+    lacking = [] if harness.installed("timm") else [*pytorch_recipes.RECIPES]
+    harness.run(parts, flag="recipes", on_request=lacking)

@@ -4,6 +4,7 @@ import collections
 import io
 import pickle
 import random
+import zlib
 
 import numpy as np
 import pytest
@@ -226,3 +227,13 @@ def test_what_cannot_be_reproduced_is_refused(steps, message):
 def test_an_image_of_the_wrong_dtype_is_refused(steps, message):
     with pytest.raises(images.ImageError, match=message):
         ours(steps, PICTURE)
+
+
+def test_what_a_seed_draws_never_changes():
+    """Resumed runs rely on it."""
+    steps = (
+        "follow('boxes')|ssd_crop|scale_jitter(40)|flip_ud|views(2, timm_randaug(), trivial_augment(), "
+        "maybe(0.5, color_jitter(0.4, 0.4, 0.2, 0.1), gaussian_blur()), random_erasing(0.5, 'const'), outkey='v')"
+    )
+    batch = {"image": np.stack([PICTURE] * 32), "boxes": np.float32([[[0.2, 0.3, 0.6, 0.7]]] * 32)}
+    assert zlib.crc32(np.stack(preprocess(steps)(batch, seed=0)["v"])) == 0
