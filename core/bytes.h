@@ -22,11 +22,14 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "feedline is little-end
   FEEDLINE_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
 #define FEEDLINE_END_TARGET FEEDLINE_PRAGMA(clang attribute pop)
 #define FEEDLINE_SCALAR_LOOP FEEDLINE_PRAGMA(clang loop vectorize(disable))
+// Clang would unroll a short loop before it could vectorize it.
+#define FEEDLINE_VECTOR_LOOP FEEDLINE_PRAGMA(clang loop unroll(disable))
 #else
 #define FEEDLINE_BEGIN_TARGET(features) \
   FEEDLINE_PRAGMA(GCC push_options) FEEDLINE_PRAGMA(GCC target(features))
 #define FEEDLINE_END_TARGET FEEDLINE_PRAGMA(GCC pop_options)
 #define FEEDLINE_SCALAR_LOOP
+#define FEEDLINE_VECTOR_LOOP
 #endif
 
 // In these versions of Clang, the width of the registers is a feature of its own.

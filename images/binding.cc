@@ -53,8 +53,11 @@ std::vector<Operation> ToOperations(PyObject* list) {
     Require(kind != Operation::kChannelsFirst || i + 1 == PyList_GET_SIZE(list),
             "planes come last");
     const Array<double> numbers(object);
-    operations.push_back(
-        {Operation::Kind(kind), {numbers.data(), numbers.data() + numbers.size()}, stream, chance, coin});
+    operations.push_back({Operation::Kind(kind),
+                          {numbers.data(), numbers.data() + numbers.size()},
+                          stream,
+                          chance,
+                          coin});
   }
   return operations;
 }

@@ -233,7 +233,8 @@ def test_what_a_seed_draws_never_changes():
     """Resumed runs rely on it."""
     steps = (
         "follow('boxes')|ssd_crop|scale_jitter(40)|flip_ud|views(2, timm_randaug(), trivial_augment(), "
-        "maybe(0.5, color_jitter(0.4, 0.4, 0.2, 0.1), gaussian_blur()), random_erasing(0.5, 'const'), outkey='v')"
+        "maybe(0.5, color_jitter(0.4, 0.4, 0.2, 0.1), gaussian_blur()), "
+        "random_erasing(0.5, 'const'), outkey='v')"
     )
     batch = {"image": np.stack([PICTURE] * 32), "boxes": np.float32([[[0.2, 0.3, 0.6, 0.7]]] * 32)}
-    assert zlib.crc32(np.stack(preprocess(steps)(batch, seed=0)["v"])) == 0
+    assert zlib.crc32(np.stack(preprocess(steps)(batch, seed=0)["v"])) == 997711354

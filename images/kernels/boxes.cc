@@ -51,7 +51,7 @@ Box CheckedBox(Shape image, const double* box) {
 }
 
 Box InceptionBox(Shape image, Range area, Range ratio, Random& random,
- const std::vector<Box>& objects, float cover) {
+                 const std::vector<Box>& objects, float cover) {
   const float least = float(area.low) * image.width * image.height;
   const float most = float(area.high) * image.width * image.height;
   for (int attempt = 0; attempt < 100; ++attempt) {

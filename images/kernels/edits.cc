@@ -10,8 +10,8 @@ namespace {
 
 // The first numbers of the operation. A `Choice` for each edit follows.
 struct Policy {
-  double count;  // How many edits to draw, with replacement. If negative: all, in a random order.
-  double chance;                   // That each of those is applied.
+  double count;   // How many edits to draw, with replacement. If negative: all, in a random order.
+  double chance;  // That each of those is applied.
   double mean, deviation, levels;  // An edit's level is normal, or else one of so many even steps,
   double highest;                  // or else uniform. It is from 0 to this.
   double method;                   // Of the edits that move pixels, and what they move in.
@@ -33,11 +33,13 @@ std::pair<float, float> Normals(Random& random) {
 }
 
 double AmountOf(const Policy& policy, const Choice& choice, Random& random) {
-  const double level = std::isfinite(policy.deviation) ? policy.mean + policy.deviation * Normals(random).first
+  const double level = std::isfinite(policy.deviation)
+                           ? policy.mean + policy.deviation * Normals(random).first
                        : policy.levels > 1 ? random.Below(policy.levels) / (policy.levels - 1)
                                            : random.Between(0, policy.mean);
   double term = std::clamp(level, 0.0, policy.highest) * choice.slope;
-  if (choice.rounding != kExact) term = choice.rounding == kRounded ? std::rint(term) : std::trunc(term);
+  if (choice.rounding != kExact)
+    term = choice.rounding == kRounded ? std::rint(term) : std::trunc(term);
   if (choice.either_way && random.Below(2)) term = -term;
   return std::clamp(choice.base + term, choice.least, choice.greatest);
 }
@@ -61,7 +63,8 @@ Table Stretched(const Histogram& counts) {
 }
 
 Table Equalized(const Histogram& counts) {
-  const int step = std::accumulate(counts.begin(), counts.end(), -counts[RangeOf(counts).second]) / 255;
+  const int step =
+      std::accumulate(counts.begin(), counts.end(), -counts[RangeOf(counts).second]) / 255;
   int below = 0;
   return TableOf([&](int value) {
     const int level = step ? std::min(255, (below + step / 2) / step) : value;
@@ -83,7 +86,8 @@ Map MapOf(Edit edit, double amount, Shape image) {
   if (edit == Edit::kShiftY) return {1, 0, 0, 0, 1, amount};
   // Pillow rounds to 15 decimals, so that a right angle is exact.
   const double angle = -(amount < 0 ? amount + 360 : amount) * (M_PI / 180);
-  const double cos = std::rint(std::cos(angle) * 1e15) / 1e15, sin = std::rint(std::sin(angle) * 1e15) / 1e15;
+  const double cos = std::rint(std::cos(angle) * 1e15) / 1e15,
+               sin = std::rint(std::sin(angle) * 1e15) / 1e15;
   const double x = image.width / 2.0, y = image.height / 2.0;
   return {cos, sin, cos * -x + sin * -y + x, -sin, cos, sin * x + cos * -y + y};
 }
@@ -121,7 +125,8 @@ void RequireRgb(Shape shape) {
   if (shape.is_float || shape.channels != 3) {
     throw Fault{Fault::kUnfit, "This step takes uint8 with 3 channels, and the image is " +
                                    std::string(shape.is_float ? "float32" : "uint8") + " with " +
-                                   std::to_string(shape.channels) + ". Put it before value_range or normalize."};
+                                   std::to_string(shape.channels) +
+                                   ". Put it before value_range or normalize."};
   }
 }
 
@@ -155,11 +160,13 @@ void PlanEdit(Edit edit, double amount, Plan& plan) {
     case Edit::kEqualize:
       return PlanByHistogram(Equalized, plan);
     case Edit::kPosterize:
-      return PlanTable(TableOf([=](int v) { return v & (0xff00 >> std::clamp(whole, 0, 8)); }), plan);
+      return PlanTable(TableOf([=](int v) { return v & (0xff00 >> std::clamp(whole, 0, 8)); }),
+                       plan);
     case Edit::kSolarize:
       return PlanTable(TableOf([=](int v) { return v < amount ? v : 255 - v; }), plan);
     case Edit::kSolarizeAdd:
-      return PlanTable(TableOf([=](int v) { return v < 128 ? std::min(255, v + whole) : v; }), plan);
+      return PlanTable(TableOf([=](int v) { return v < 128 ? std::min(255, v + whole) : v; }),
+                       plan);
     case Edit::kBrightness:
       return PlanTable(Blended(0, amount), plan);
     case Edit::kContrast:
@@ -183,7 +190,8 @@ void PlanEdit(Edit edit, double amount, Plan& plan) {
 
 void PlanEdits(const std::vector<double>& numbers, Random& random, Plan& plan) {
   const Bytes bytes(reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(double));
-  if (bytes.size() < sizeof(Policy) + sizeof(Choice)) throw std::invalid_argument("there is no edit");
+  if (bytes.size() < sizeof(Policy) + sizeof(Choice))
+    throw std::invalid_argument("there is no edit");
   const auto policy = Load<Policy>(bytes.data());
   std::vector<Choice> choices((bytes.size() - sizeof policy) / sizeof(Choice));
   std::memcpy(choices.data(), bytes.data() + sizeof policy, choices.size() * sizeof(Choice));
@@ -216,13 +224,16 @@ void PlanErasing(const std::vector<double>& n, Random& random, Plan& plan) {
       for (int attempt = 0; attempt < 10; ++attempt) {
         const double area = random.Between(n[0], n[1]) * shape.height * shape.width / count;
         const double ratio = std::exp(random.Between(std::log(n[2]), std::log(n[3])));
-        const int height = std::lrint(std::sqrt(area * ratio)), width = std::lrint(std::sqrt(area / ratio));
+        const int height = std::lrint(std::sqrt(area * ratio)),
+                  width = std::lrint(std::sqrt(area / ratio));
         if (height >= shape.height || width >= shape.width) continue;
         const View box = out.Part({random.Below(shape.height - height + 1),
                                    random.Below(shape.width - width + 1), height, width});
         std::vector<float> row(box.row_values() + 1);
         for (int y = 0; y < height; ++y) {
-          const size_t fresh = filling == kNoise ? box.row_values() : filling && !y && width ? shape.channels : 0;
+          const size_t fresh = filling == kNoise        ? box.row_values()
+                               : filling && !y && width ? shape.channels
+                                                        : 0;
           for (size_t i = 0; i < fresh; i += 2) std::tie(row[i], row[i + 1]) = Normals(random);
           for (size_t i = fresh; fresh && i < box.row_values(); ++i) row[i] = row[i - fresh];
           std::memcpy(box.row(y), row.data(), width * shape.pixel_bytes());

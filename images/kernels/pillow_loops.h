@@ -25,7 +25,8 @@ FEEDLINE_INLINE Sums Clamped(Sums sums) {
 
 // Writes the weighted sum of `count` lines of bytes.
 template <int kBits>
-void Weigh(const uint8_t* const* lines, const uint32_t* weights, int count, size_t size, uint8_t* out) {
+void Weigh(const uint8_t* const* lines, const uint32_t* weights, int count, size_t size,
+           uint8_t* out) {
   constexpr size_t kTogether = 4, kStep = kTogether * kVectorLanes;
   for (size_t next = 0; next < size && size >= kStep; next += kStep) {
     const size_t x = std::min(next, size - kStep);
@@ -38,7 +39,8 @@ void Weigh(const uint8_t* const* lines, const uint32_t* weights, int count, size
       }
     }
     for (size_t i = 0; i < kTogether; ++i) {
-      const ByteLanes bytes = __builtin_convertvector(Clamped<kBits>(sums[i] + kFirstSum<kBits>), ByteLanes);
+      const ByteLanes bytes =
+          __builtin_convertvector(Clamped<kBits>(sums[i] + kFirstSum<kBits>), ByteLanes);
       __builtin_memcpy(out + x + i * kVectorLanes, &bytes, sizeof bytes);
     }
   }
@@ -67,7 +69,8 @@ void PillowDown(const Taps& taps, const View& in, const View& out) {
 
 // Sums so many channels at a time, from vectors that each hold one value of a band of rows.
 template <int kChannels>
-void WeighColumns(const Taps& taps, const uint32_t* weights, size_t channels, const Sums* columns, Sums* out) {
+void WeighColumns(const Taps& taps, const uint32_t* weights, size_t channels, const Sums* columns,
+                  Sums* out) {
   for (size_t x = 0, at = 0; x < taps.counts.size(); ++x, at += taps.most) {
     for (size_t c = 0; c < channels; c += kChannels, out += kChannels) {
       const Sums* samples = columns + taps.samples[at] * channels + c;
@@ -75,7 +78,8 @@ void WeighColumns(const Taps& taps, const uint32_t* weights, size_t channels, co
       for (int tap = 0, count = taps.counts[x]; tap < count; ++tap, samples += channels) {
         for (int i = 0; i < kChannels; ++i) sums[i] += samples[i] * weights[at + tap];
       }
-      for (int i = 0; i < kChannels; ++i) out[i] = Clamped<kPillowBits>(sums[i] + kFirstSum<kPillowBits>);
+      for (int i = 0; i < kChannels; ++i)
+        out[i] = Clamped<kPillowBits>(sums[i] + kFirstSum<kPillowBits>);
     }
   }
 }
@@ -86,7 +90,8 @@ void PillowAcross(const Taps& taps, const View& in, const View& out) {
   const std::vector<uint32_t> weights = WholeWeights(taps);
   const size_t in_size = in.row_values(), size = out.row_values(), channels = in.shape.channels;
   Buffer memory;
-  Sums* const columns = reinterpret_cast<Sums*>(memory.Extend<char>((in_size + size + 2 * kStep) * kStep));
+  Sums* const columns =
+      reinterpret_cast<Sums*>(memory.Extend<char>((in_size + size + 2 * kStep) * kStep));
   Sums* const sums = columns + in_size + kStep;
   std::memset(sums + size, 0, kStep * kStep);
   if (in.stream) in.stream->Keep(kBand);
@@ -104,10 +109,12 @@ void PillowAcross(const Taps& taps, const View& in, const View& out) {
       }
       Transpose(square);
       for (int i = 0; i < kBand; ++i) {
-        for (int byte = 0; byte < 4; ++byte) columns[x + 4 * i + byte] = Sums(square[i]) >> 8 * byte & 255;
+        for (int byte = 0; byte < 4; ++byte)
+          columns[x + 4 * i + byte] = Sums(square[i]) >> 8 * byte & 255;
       }
     }
-    (channels == 3 ? WeighColumns<3> : WeighColumns<1>)(taps, weights.data(), channels, columns, sums);
+    (channels == 3 ? WeighColumns<3> : WeighColumns<1>)(taps, weights.data(), channels, columns,
+                                                        sums);
     for (size_t next = 0; next < size; next += kStep) {
       const size_t x = size < kStep ? 0 : std::min(next, size - kStep);
       Vector square[kBand];
@@ -127,8 +134,9 @@ void PillowAcross(const Taps& taps, const View& in, const View& out) {
 void PillowResample(const Resampling& plan, const View& in, const View& out) {
   const bool down_first = plan.scheme == Scheme::kDownFirst;
   Buffer memory;
-  const View between = View::In(memory, {(down_first ? out : in).shape.height,
-                                         (down_first ? in : out).shape.width, in.shape.channels, false});
+  const View between =
+      View::In(memory, {(down_first ? out : in).shape.height, (down_first ? in : out).shape.width,
+                        in.shape.channels, false});
   down_first ? PillowDown(plan.down, in, between) : PillowAcross(plan.across, in, between);
   down_first ? PillowAcross(plan.across, between, out) : PillowDown(plan.down, between, out);
 }
@@ -231,7 +239,9 @@ void TurnHue(int steps, const View& in, const View& out) {
       // In each sector, one channel is `high`, one is `low`, and the third lies between.
       const int sector = hue * 6 / 255, past = hue * 6 - sector * 255;
       const int low = (high * (255 - saturation) + 127) / 255;
-      const int between = (high * (255 * 255 - saturation * (sector & 1 ? past : 255 - past)) + 255 * 255 / 2) / (255 * 255);
+      const int between =
+          (high * (255 * 255 - saturation * (sector & 1 ? past : 255 - past)) + 255 * 255 / 2) /
+          (255 * 255);
       const int leading = sector & 1 ? between : high, following = sector & 1 ? high : between;
       const int third = sector == 6 ? 0 : sector / 2;
       to[3 * x] = third == 0 ? leading : third == 1 ? low : following;
@@ -241,17 +251,24 @@ void TurnHue(int steps, const View& in, const View& out) {
   }
 }
 
-// Keys's cubic with a = -1, or else a straight line from `b` to `c`.
-template <bool kIsCubic>
-FEEDLINE_INLINE double Between(double a, double b, double c, double d, double share) {
-  if (!kIsCubic) return b + (c - b) * share;
-  return b + share * (c - a + share * (2 * (a - b) + c - d + share * (b - a - c + d)));
+// Interpolates between `at(1)` and `at(2)`: by Keys's cubic with a = -1 if there are four samples,
+// along a line if two, and not at all if one.
+template <int kSamples, typename At>
+FEEDLINE_INLINE auto Between(At at, double share) {
+  if constexpr (kSamples == 1) {
+    return at(1);
+  } else if constexpr (kSamples == 2) {
+    return at(1) + (at(2) - at(1)) * share;
+  } else {
+    const auto a = at(0), b = at(1), c = at(2), d = at(3);
+    return b + share * (c - a + share * (2 * (a - b) + c - d + share * (b - a - c + d)));
+  }
 }
 
-// It gathers the 4x4 pixels around a stretch of outputs first, so that the arithmetic vectorizes.
-template <bool kIsCubic>
+// It gathers the pixels around a stretch of outputs first, so that the arithmetic vectorizes.
+template <int kRows, int kColumns>
 void WarpWith(const Map& map, const uint8_t* fill, const View& in, const View& out) {
-  constexpr int kStretch = 64, kFirst = kIsCubic ? 0 : 1, kEnd = kIsCubic ? 4 : 3;
+  constexpr int kStretch = 32, kTop = kRows < 4, kLeft = kColumns < 4;
   const int height = in.shape.height, width = in.shape.width;
   // Each pixel gets four bytes, and the edges are repeated twice.
   const size_t stride = width + 4;
@@ -260,13 +277,15 @@ void WarpWith(const Map& map, const uint8_t* fill, const View& in, const View& o
   for (int y = 0; y < height + 4; ++y) {
     const uint8_t* __restrict const from = in.row(std::clamp(y - 2, 0, height - 1));
     uint32_t* __restrict const to = pixels + y * stride + 2;
-    for (size_t x = 0; x < size_t(width); ++x) to[x] = from[3 * x] | from[3 * x + 1] << 8 | from[3 * x + 2] << 16;
+    for (size_t x = 0; x < size_t(width); ++x)
+      to[x] = from[3 * x] | from[3 * x + 1] << 8 | from[3 * x + 2] << 16;
     to[-2] = to[-1] = to[0], to[width + 1] = to[width] = to[width - 1];
   }
   for (int y = 0; y < height; ++y) {
     for (int left = 0; left < width; left += kStretch) {
       double across[kStretch], down[kStretch];
       int places[kStretch];
+      FEEDLINE_VECTOR_LOOP
       for (int i = 0; i < kStretch; ++i) {
         const double from_x = map.xx * (left + i + 0.5) + map.xy * (y + 0.5) + map.x0;
         const double from_y = map.yx * (left + i + 0.5) + map.yy * (y + 0.5) + map.y0;
@@ -276,21 +295,30 @@ void WarpWith(const Map& map, const uint8_t* fill, const View& in, const View& o
         across[i] = column - before, down[i] = row - above;
         places[i] = inside ? (above + 1) * int(stride) + before + 1 : -1;
       }
-      uint32_t around[4][kStretch][4];
-      for (int i = 0; i < kStretch; ++i) {
-        for (int row = kFirst; row < kEnd; ++row) {
-          __builtin_memcpy(around[row][i], pixels + Greatest(places[i], 0) + row * stride, 16);
+      uint32_t gathered[kStretch][kColumns], around[kRows][kColumns][kStretch];
+      for (int row = 0; row < kRows; ++row) {
+        const uint32_t* const first = pixels + (kTop + row) * stride + kLeft;
+        for (int i = 0; i < kStretch; ++i) {
+          __builtin_memcpy(gathered[i], first + Greatest(places[i], 0), sizeof gathered[i]);
+        }
+        FEEDLINE_VECTOR_LOOP
+        for (int i = 0; i < kStretch; ++i) {
+          for (int x = 0; x < kColumns; ++x) around[row][x][i] = gathered[i][x];
         }
       }
       uint8_t values[3][kStretch];
       for (int c = 0; c < 3; ++c) {
+        const int outside = fill[c];
+        FEEDLINE_VECTOR_LOOP
         for (int i = 0; i < kStretch; ++i) {
           const auto line = [&](int row) FEEDLINE_LAMBDA {
-            const auto at = [&](int x) FEEDLINE_LAMBDA { return int(around[row][i][x] >> 8 * c & 255); };
-            return Between<kIsCubic>(at(0), at(1), at(2), at(3), across[i]);
+            const auto at = [&](int x) FEEDLINE_LAMBDA {
+              return int(around[row - kTop][x - kLeft][i] >> 8 * c & 255);
+            };
+            return Between<kColumns>(at, across[i]);
           };
-          const int value = Between<kIsCubic>(line(kFirst), line(1), line(2), line(kEnd - 1), down[i]);
-          values[c][i] = places[i] < 0 ? fill[c] : Least(Greatest(value, 0), 255);
+          const int value = Between<kRows>(line, down[i]);
+          values[c][i] = places[i] < 0 ? outside : Least(Greatest(value, 0), 255);
         }
       }
       uint8_t* __restrict const to = out.row(y) + 3 * left;
@@ -301,11 +329,19 @@ void WarpWith(const Map& map, const uint8_t* fill, const View& in, const View& o
   }
 }
 
-void PillowWarp(const Map& map, bool is_cubic, const uint8_t* fill, const View& in, const View& out) {
-  (is_cubic ? WarpWith<true> : WarpWith<false>)(map, fill, in, out);
+void PillowWarp(const Map& map, bool is_cubic, const uint8_t* fill, const View& in,
+                const View& out) {
+  // A shear or a shift keeps each pixel in its row or in its column.
+  const bool keeps_rows = !map.yx && map.yy == 1 && !map.y0,
+             keeps_columns = map.xx == 1 && !map.xy && !map.x0;
+  (!is_cubic       ? WarpWith<2, 2>
+   : keeps_rows    ? WarpWith<1, 4>
+   : keeps_columns ? WarpWith<4, 1>
+                   : WarpWith<4, 4>)(map, fill, in, out);
 }
 
-constexpr PillowLoops kPillowLoops = {PillowResample, Blur, SumOfGreys, Saturate, Sharpen, TurnHue, PillowWarp};
+constexpr PillowLoops kPillowLoops = {PillowResample, Blur,    SumOfGreys, Saturate,
+                                      Sharpen,        TurnHue, PillowWarp};
 
 }  // namespace
 

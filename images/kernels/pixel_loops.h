@@ -159,8 +159,8 @@ void Warp(const Affine& affine, const View& in, const View& out) {
   }
 }
 
-constexpr Loops kLoops = {jpeg::NewReader, Resample,      Scale,         Retouch,
-                          ToPlanes,        BlendWithGrey, BlendWithBlur, Warp, kPillowLoops};
+constexpr Loops kLoops = {jpeg::NewReader, Resample,      Scale, Retouch,     ToPlanes,
+                          BlendWithGrey,   BlendWithBlur, Warp,  kPillowLoops};
 
 }  // namespace
 

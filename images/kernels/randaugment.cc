@@ -47,7 +47,8 @@ Affine Rotation(float degrees, Shape image) {
 void PlanWarp(Affine a, Plan& plan) {
   plan.AddWhole([=](const View& in, const View& out) { ChosenLoops().warp(a, in, out); });
   // An Affine has the middle of the first pixel at (0, 0).
-  plan.AddMove({a.xx, a.xy, a.x0 + (1.0 - a.xx - a.xy) / 2, a.yx, a.yy, a.y0 + (1.0 - a.yx - a.yy) / 2});
+  plan.AddMove(
+      {a.xx, a.xy, a.x0 + (1.0 - a.xx - a.xy) / 2, a.yx, a.yy, a.y0 + (1.0 - a.yx - a.yy) / 2});
 }
 
 void PlanCutout(int reach, Random& random, Plan& plan) {
@@ -91,9 +92,11 @@ void PlanRandAugmentLayer(double magnitude, Random& random, Plan& plan) {
     case kBrightness:
       return PlanEdit(Edit::kBrightness, factor, plan);
     case kColor:
-      return plan.AddWhole([=](auto& in, auto& out) { ChosenLoops().blend_with_grey(factor, in, out); });
+      return plan.AddWhole(
+          [=](auto& in, auto& out) { ChosenLoops().blend_with_grey(factor, in, out); });
     case kSharpness:
-      return plan.AddWhole([=](auto& in, auto& out) { ChosenLoops().blend_with_blur(factor, in, out); });
+      return plan.AddWhole(
+          [=](auto& in, auto& out) { ChosenLoops().blend_with_blur(factor, in, out); });
     case kRotate:
       return PlanWarp(Rotation(either_way * 30, shape), plan);
     case kShearX:

@@ -186,10 +186,11 @@ class Nearest : public Stage {
         rows[i] = place(map_.yx * x + map_.yy * y + map_.y0, in_.height);
       }
       if (is_upright) rows.assign(rows.size(), place(map_.yy * y + map_.y0, in_.height));
-      PickPixels(out.row(row), wanted_.width, fill_.size(),
-                 [in, xs = columns.data(), ys = rows.data(), fill = fill_.data()](int i, size_t size) {
-                   return (xs[i] | ys[i]) < 0 ? fill : in.row(ys[i]) + xs[i] * size;
-                 });
+      PickPixels(
+          out.row(row), wanted_.width, fill_.size(),
+          [in, xs = columns.data(), ys = rows.data(), fill = fill_.data()](int i, size_t size) {
+            return (xs[i] | ys[i]) < 0 ? fill : in.row(ys[i]) + xs[i] * size;
+          });
     }
     return out;
   }
@@ -362,7 +363,7 @@ void PlanResize(const Operation& operation, Random& random, Plan& plan) {
   // At the same size, Lanczos gives a pixel's neighbours weights near 1e-8, which rounding undoes.
   if ((rounded || is_pillow) && out == in) return;
   plan.AddMove({in.width / width, 0, 0, 0, in.height / height, 0},
- std::make_unique<Resize>(in, out, operation, rounded));
+               std::make_unique<Resize>(in, out, operation, rounded));
 }
 
 void PlanPad(const std::vector<double>& n, Plan& plan) {
@@ -389,7 +390,8 @@ void PlanPad(const std::vector<double>& n, Plan& plan) {
 }
 
 void PlanCrop(Box box, Plan& plan) {
-  plan.AddMove({1, 0, double(box.x), 0, 1, double(box.y)}, std::make_unique<Crop>(plan.shape(), box));
+  plan.AddMove({1, 0, double(box.x), 0, 1, double(box.y)},
+               std::make_unique<Crop>(plan.shape(), box));
 }
 
 void PlanGivenCrop(bool in_fractions, Given given, Plan& plan) {
@@ -412,7 +414,8 @@ void PlanSsdCrop(Given given, Random& random, Plan& plan) {
   std::vector<Box> objects;
   for (size_t at = 0; at + 4 <= given.size && !std::isnan(given.numbers[at]); at += 4) {
     const auto edge = [&](int i) {
-      return int(std::fmin(std::fmax(float(given.numbers[at + i]), 0.f), 1.f) * (i % 2 ? in.width : in.height));
+      return int(std::fmin(std::fmax(float(given.numbers[at + i]), 0.f), 1.f) *
+                 (i % 2 ? in.width : in.height));
     };
     objects.push_back({edge(0), edge(1), edge(2) - edge(0), edge(3) - edge(1)});
   }
@@ -423,7 +426,8 @@ void PlanSsdCrop(Given given, Random& random, Plan& plan) {
 
 void PlanFlip(bool rows, Plan& plan) {
   const Shape in = plan.shape();
-  const Map map = rows ? Map{1, 0, 0, 0, -1, double(in.height)} : Map{-1, 0, double(in.width), 0, 1, 0};
+  const Map map =
+      rows ? Map{1, 0, 0, 0, -1, double(in.height)} : Map{-1, 0, double(in.width), 0, 1, 0};
   const bool is_free = !rows && !plan.stages.empty() && plan.stages.back()->Mirror();
   plan.AddMove(map, is_free ? nullptr : std::make_unique<Turn>(in, rows, !rows, false));
 }
@@ -439,21 +443,26 @@ void PlanZoom(Window window, Plan& plan) {
 // Repeats the moves of another image, which may have had more or fewer pixels.
 void PlanFollowing(const std::vector<double>& value, Given given, Plan& plan) {
   std::vector<uint8_t> fill(plan.shape().pixel_bytes());
-  for (size_t i = 0; i < fill.size(); ++i) fill[i] = value.at(i % std::max<size_t>(value.size(), 1));
+  for (size_t i = 0; i < fill.size(); ++i)
+    fill[i] = value.at(i % std::max<size_t>(value.size(), 1));
   constexpr size_t kNumbers = sizeof(Move) / sizeof(double);
   for (size_t at = 0; at + kNumbers <= given.size; at += kNumbers) {
     const auto move = Load<Move>(reinterpret_cast<const char*>(given.numbers + at));
     if (!(move.height >= 1 && move.width >= 1)) continue;
     const Shape in = plan.shape();
     const double down = in.height / move.from_height, across = in.width / move.from_width;
-    if (in.height * in.width > 1 && std::abs(down - across) > 2 * std::max(1.0, down) / std::min(move.from_height, move.from_width)) {
-      throw Fault{Fault::kUnfit, "The mask is " + SizeText(in.height, in.width) + ", and its image is " +
-                                     SizeText(move.from_height, move.from_width) + ", which is another shape."};
+    if (in.height * in.width > 1 &&
+        std::abs(down - across) >
+            2 * std::max(1.0, down) / std::min(move.from_height, move.from_width)) {
+      throw Fault{Fault::kUnfit,
+                  "The mask is " + SizeText(in.height, in.width) + ", and its image is " +
+                      SizeText(move.from_height, move.from_width) + ", which is another shape."};
     }
     CheckSize(move.height, move.width, in.channels, Fault::kUnfit);
     const Map& m = move.map;
-    plan.AddNearest({m.xx * across, m.xy * across, m.x0 * across, m.yx * down, m.yy * down, m.y0 * down},
-                    move.height, move.width, fill);
+    plan.AddNearest(
+        {m.xx * across, m.xy * across, m.x0 * across, m.yx * down, m.yy * down, m.y0 * down},
+        move.height, move.width, fill);
   }
 }
 
@@ -462,7 +471,8 @@ void PlanFollowing(const std::vector<double>& value, Given given, Plan& plan) {
 void Plan::AddMove(const Map& map, std::unique_ptr<Stage> stage) {
   const Shape from = shape();
   if (stage) stages.push_back(std::move(stage));
-  moves.push_back({map, double(from.height), double(from.width), double(shape().height), double(shape().width), 0, 0});
+  moves.push_back({map, double(from.height), double(from.width), double(shape().height),
+                   double(shape().width), 0, 0});
 }
 
 void Plan::AddWhole(Whole::Function run) {
@@ -470,7 +480,8 @@ void Plan::AddWhole(Whole::Function run) {
 }
 
 void Plan::AddNearest(const Map& map, int height, int width, std::vector<uint8_t> fill) {
-  AddMove(map, std::make_unique<Nearest>(shape(), Sized(shape(), height, width), map, std::move(fill)));
+  AddMove(map,
+          std::make_unique<Nearest>(shape(), Sized(shape(), height, width), map, std::move(fill)));
 }
 
 void Plan::AddTurn(int orientation) {
@@ -502,7 +513,8 @@ void Plan::Add(const Operation& operation, uint64_t seed, Given given) {
     case Operation::kResize:
       return PlanResize(operation, random, *this);
     case Operation::kFlip:
-      if (n.at(1) ? given.size && given.numbers[0] > 0.5 : random.Below(2)) PlanFlip(n.at(0), *this);
+      if (n.at(1) ? given.size && given.numbers[0] > 0.5 : random.Below(2))
+        PlanFlip(n.at(0), *this);
       return;
     case Operation::kPad:
       return PlanPad(n, *this);

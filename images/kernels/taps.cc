@@ -104,7 +104,9 @@ void AddKernel(Collector& taps, Method method, float centre, float spread) {
 // The weight that Pillow gives a sample which lies `offset` after the centre.
 double PillowKernel(Method method, double offset) {
   const double x = std::abs(offset);
-  const auto sinc = [](double turns) { return turns ? std::sin(turns * M_PI) / (turns * M_PI) : 1; };
+  const auto sinc = [](double turns) {
+    return turns ? std::sin(turns * M_PI) / (turns * M_PI) : 1;
+  };
   if (method == Method::kArea) return offset > -0.5 && offset <= 0.5;
   if (x >= RadiusOf(method)) return 0;
   if (method == Method::kBilinear) return 1 - x;
@@ -119,7 +121,8 @@ Taps PillowTaps(Method method, int from, int to, int start, int count, bool reve
   Collector collector(taps, from);
   std::vector<double> weights(taps.most);
   double nearest = 0.5 * scale;  // It is summed up from the first output, rounding errors and all.
-  for (int output = 0; output < (reversed ? to - start : start + count); ++output, nearest += scale) {
+  for (int output = 0; output < (reversed ? to - start : start + count);
+       ++output, nearest += scale) {
     const int place = (reversed ? to - 1 - output : output) - start;
     if (place < 0 || place >= count) continue;
     collector.Begin(place);

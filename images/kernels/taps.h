@@ -1,7 +1,7 @@
 // Which samples make each output of a resize along one axis, and with what weights.
 //
-// The arithmetic is TensorFlow's or Pillow's, step for step, since the last bit of a weight shows in
-// the pixels.
+// The arithmetic is TensorFlow's or Pillow's, step for step, since the last bit of a weight shows
+// in the pixels.
 
 #ifndef FEEDLINE_IMAGES_KERNELS_TAPS_H_
 #define FEEDLINE_IMAGES_KERNELS_TAPS_H_
