@@ -68,6 +68,12 @@ pytest_tests(
         "following_test": ["//dataset"],
         "combining_test": ["//dataset"],
         "torchvision_test": ["//tools/testing:torchvision", "@pypi//:scipy"],
+        "big_vision_test": [
+            "//tools/testing:tensorflow",
+            "@pypi//:fsspec",
+            "@pypi//:scipy",
+            "@pypi//:sentencepiece",
+        ],
         "images_test": ["//tools/testing:image_cases"],
         "keras_files_test": _KERAS + ["@pypi//:h5py"],
         "lookup_test": _KERAS,

@@ -43,6 +43,7 @@ from feedline.preprocessing.steps._detection import (
     scale_jitter,
     ssd_crop,
 )
+from feedline.preprocessing.steps._files import read_file
 from feedline.preprocessing.steps._images import (
     central_crop,
     channels_first,
@@ -63,6 +64,7 @@ from feedline.preprocessing.steps._images import (
     vgg_value_range,
 )
 from feedline.preprocessing.steps._labels import lookup, onehot
+from feedline.preprocessing.steps._lists import getidx, masked_concat, tolen
 from feedline.preprocessing.steps._mixing import is_present, widen
 from feedline.preprocessing.steps._normalization import scale_to_bounds, standardize
 from feedline.preprocessing.steps._recipes import (
@@ -95,7 +97,22 @@ from feedline.preprocessing.steps._structure import (
     setdefault,
     squeeze_last_dim,
 )
-from feedline.preprocessing.steps._text import coco_captions, lower, strfmt, tokenize
+from feedline.preprocessing.steps._text import (
+    coco_captions,
+    lower,
+    strfmt,
+    strjoin,
+    strong_hash,
+    tok,
+    tokenize,
+)
+from feedline.preprocessing.steps._uvim import (
+    crop_box,
+    det_fliplr,
+    inception_box,
+    randu,
+    rgb_to_grayscale_to_rgb,
+)
 
 __all__ = [
     "Discretization",
@@ -117,15 +134,19 @@ __all__ = [
     "concat",
     "convert_boxes",
     "copy",
+    "crop_box",
     "decode",
     "decode_jpeg_and_inception_crop",
+    "det_fliplr",
     "drop",
     "flatten",
     "flip_lr",
     "flip_ud",
     "follow",
     "gaussian_blur",
+    "getidx",
     "grayscale",
+    "inception_box",
     "inception_crop",
     "is_present",
     "keep",
@@ -133,6 +154,7 @@ __all__ = [
     "load_layer",
     "lookup",
     "lower",
+    "masked_concat",
     "maybe",
     "normalize",
     "onehot",
@@ -148,11 +170,14 @@ __all__ = [
     "random_resized_crop",
     "random_saturation",
     "random_zoom",
+    "randu",
+    "read_file",
     "register",
     "reshape",
     "resize",
     "resize_long",
     "resize_small",
+    "rgb_to_grayscale_to_rgb",
     "scale_jitter",
     "scale_to_bounds",
     "setdefault",
@@ -161,10 +186,14 @@ __all__ = [
     "ssd_crop",
     "standardize",
     "strfmt",
+    "strjoin",
+    "strong_hash",
     "timm_randaug",
     "to_float",
     "to_uint8",
+    "tok",
     "tokenize",
+    "tolen",
     "trivial_augment",
     "value_range",
     "vgg_value_range",

@@ -46,7 +46,7 @@ def _shape(shape: Any, least: int, *, open_sizes: bool = False) -> tuple[Any, ..
 
 @built_in
 def keep(*keys: str) -> Step:
-    """Keeps the given keys of a batch, and removes all others.
+    """Keeps the given keys of a batch, and removes all others, including `_id`.
 
     Args:
         *keys: The keys to keep. A key that the batch lacks is ignored.

@@ -1,28 +1,32 @@
 """Steps on text."""
 
-import os
+import dataclasses
 import string
 from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from feedline import core, storage
+from feedline import core, hashing
 from feedline.core import batches
 from feedline.pipeline import BatchInfo
+from feedline.preprocessing import _sentencepiece
 from feedline.preprocessing._rows import as_bytes, as_leaf, map_rows, map_strings
-from feedline.preprocessing._step import Columns, Keys, Step, as_key, built_in, on_leaf, resolved
+from feedline.preprocessing._step import (
+    Columns,
+    KeyOrKeys,
+    Keys,
+    Step,
+    as_key,
+    built_in,
+    on_leaf,
+    on_leaves,
+    resolved,
+)
 from feedline.preprocessing.steps._choices import one_of_each
+from feedline.preprocessing.steps._lists import to_length
 
-_LARGEST_MODEL = 256 << 20
-
-# The vocabularies that big_vision refers to by name, in the bucket gs://t5-data/vocabs.
-_NAMED_MODELS = {
-    "c4_en": "cc_en.32000",
-    "cc_all": "cc_all.32000",
-    "mc4": "mc4.250000.100extra",
-    "mt5": "mc4.250000.100extra",
-    "t5": "cc_all.32000.100extra",
-}
+# The key with which big_vision hashes the ids of examples.
+_HASH_KEY = (3714561454027272724, 8800639020734831960)
 
 
 @built_in
@@ -133,13 +137,8 @@ def tokenize(
     length = core.as_integer("max_len", max_len, 1)
     core.check_choice("eos", eos, ["none", "yes", "sticky"])
     sources, targets = resolved(keys, None, "labels")
-    processor = _processor(model)
-    for wanted, name, number in (
-        (eos != "none", "end", processor.eos_id()),
-        (add_bos, "start", processor.bos_id()),
-    ):
-        if wanted and number < 0:
-            raise core.ArgumentError(f"The model {model} has no {name} token.")
+    processor = _sentencepiece.load(model)
+    encode = _sentencepiece.encoder(processor, model, bool(add_bos), eos != "none")
     pad = (
         processor.piece_to_id(pad_value)
         if isinstance(pad_value, str)
@@ -149,13 +148,7 @@ def tokenize(
     def tokens_of(values: Any) -> Any:
         texts = np.asarray(values, object)
         flat = [as_bytes(text).lower() if lower else as_bytes(text) for text in texts.flat]
-        tokens = np.full((len(flat), length), pad, np.int32)
-        for row, text in zip(tokens, flat, strict=True):
-            ids = processor.encode(text, add_bos=bool(add_bos), add_eos=eos != "none")
-            row[: len(ids)] = ids[:length]
-            if eos == "sticky" and len(ids) > length:
-                row[-1] = ids[-1]
-        return tokens.reshape(*texts.shape, length)
+        return to_length(encode(flat), length, eos == "sticky", pad).reshape(*texts.shape, length)
 
     def sampled(leaf: Any, info: BatchInfo) -> Any:
         texts = leaf if isinstance(leaf, core.Ragged) else np.asarray(leaf, object)
@@ -176,23 +169,90 @@ def tokenize(
     return Step(sources, targets, tokenized, is_random=bool(sample_if_multi), file_digest=digest)
 
 
-def _processor(model: str) -> Any:
-    sentencepiece = core.require("sentencepiece", "tokenize")
-    path = storage.as_path(model)
-    named = os.path.join(os.environ.get("FEEDLINE_TOKENIZERS", ""), f"{path}.model")
-    if "FEEDLINE_TOKENIZERS" in os.environ and storage.kind(named):
-        path = named
-    elif path in _NAMED_MODELS:
-        raise core.NotFoundError(
-            f"The model {path!r} is not available locally, and feedline does not download it "
-            f"automatically. It is at gs://t5-data/vocabs/{_NAMED_MODELS[path]}/sentencepiece.model. "
-            f"Pass that URL or a copy as model=, or save it as {path}.model in a folder and set "
-            "$FEEDLINE_TOKENIZERS to that folder."
-        )
-    content = storage.read_bytes(path, _LARGEST_MODEL)
-    try:
-        processor = sentencepiece.SentencePieceProcessor()
-        processor.LoadFromSerializedProto(content)
-    except RuntimeError as error:
-        raise core.DataError(f"{path} is not a SentencePiece model: {error}") from error
-    return processor
+@built_in
+def tok(
+    model: str,
+    length: int | None = None,
+    *,
+    bos: Literal["no", "yes"] = "no",
+    eos: Literal["no", "yes", "sticky"] = "no",
+    text: str | None = None,
+    key: KeyOrKeys = None,
+    inkey: KeyOrKeys = None,
+    outkey: KeyOrKeys = None,
+) -> Step:
+    """Turns one text of each example into int32 tokens with SentencePiece, as PaliGemma does.
+
+    It needs the `text` extra.
+
+    Args:
+        model: As in `tokenize`, or a call of `sp` or `gemma`, such as `"sp('my.model')"` or
+            `"gemma(tokensets=('loc', 'seg'))"`. The token sets add the pieces `<loc0000>` to
+            `<loc1023>` and `<seg000>` to `<seg127>`, and need the package protobuf.
+        length: The number of tokens to cut or pad to, with the model's padding token, or -1 if it has
+            none. By default each text keeps its length.
+        bos: Whether to begin with the start token.
+        eos: Whether to add the end token. With "sticky", a text that is cut keeps it.
+        text: A text to use for every example, instead of reading one.
+        key: The key to read and to overwrite.
+        inkey: The key to read, instead of `key`.
+        outkey: The key to write, instead of `key`.
+    """
+    size = core.as_integer("length", length or 0, 0, 2**31 - 1)
+    core.check_choice("bos", bos, ["no", "yes"])
+    core.check_choice("eos", eos, ["no", "yes", "sticky"])
+    processor = _sentencepiece.load(*_sentencepiece.parse_model(model))
+    encode = _sentencepiece.encoder(processor, model, bos == "yes", eos != "no")
+
+    def tokens_of(name: str, leaf: Any) -> Any:
+        if (texts := as_leaf(name, leaf)).ndim != 1:
+            raise core.DataError(
+                f"{name!r} has a list in each row, and tok takes one text. Put choice or strjoin first."
+            )
+        rows = encode([*map(as_bytes, texts)])
+        return to_length(rows, size, eos == "sticky", processor.pad_id()) if size else rows
+
+    if text is None:
+        step = on_leaves(tokens_of, {"inkey": inkey or key, "outkey": outkey or key})  # type: ignore[typeddict-item]
+    elif inkey is None:
+        tokens, target = tokens_of("text", [text])[0], as_key(outkey or key)
+
+        def filled(batch: Columns, info: BatchInfo) -> Columns:
+            return batch | {target: np.tile(tokens, (len(info.indices), 1))}
+
+        step = Step((), (target,), filled)
+    else:
+        raise core.ArgumentError("Give either text or inkey, not both.")
+    return dataclasses.replace(step, file_digest=core.digest(processor.serialized_model_proto()))
+
+
+@built_in
+def strjoin(glue: str, **keys: Unpack[Keys]) -> Step:
+    """Joins all the strings of each example into one.
+
+    Args:
+        glue: What to put between them.
+        **keys: `key`, or `inkey` and `outkey`.
+    """
+    between = as_bytes(glue)
+
+    def joined(key: str, leaf: Any) -> Any:
+        rows = (np.asarray(batches.values_of(row), object).flat for row in as_leaf(key, leaf))
+        return core.object_array([between.join(map(as_bytes, row)) for row in rows])
+
+    return on_leaves(joined, keys, None, None)
+
+
+@built_in
+def strong_hash(**keys: Unpack[Keys]) -> Step:
+    """Hashes each string to an int64 that is not negative, as big_vision does to number its examples.
+
+    Args:
+        **keys: `key`, `inkey` and `outkey`. The default key is "tfds_id".
+    """
+    return on_leaf(
+        lambda leaf: hashing.to_hash_bucket_strong(leaf, 2**63 - 1, _HASH_KEY),
+        keys,
+        "tfds_id",
+        "tfds_id",
+    )
