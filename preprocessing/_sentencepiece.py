@@ -26,7 +26,7 @@ _NAMED_MODELS = {
 
 _TOKEN_SETS = {"loc": ("<loc{:04}>", 1024), "seg": ("<seg{:03}>", 128)}
 
-_TOKENIZERS: dict[str, Callable[..., tuple[str, Any]]] = {
+_TOKENIZERS: dict[str, Any] = {
     "gemma": lambda tokensets=(), model="gemma": (model, tokensets),
     "sp": lambda model, tokensets=(): (model, tokensets),
 }

@@ -121,12 +121,14 @@ def masked_concat(keys: Sequence[str], outkey: str = "text", **masks: Sequence[A
     def joined(batch: Columns, _: BatchInfo) -> Columns:
         leaves = [as_leaf(key, batch[key]) for key in sources]
         parts = [*map(_lists, sources, leaves)]
-        if len({(part.dtype, part.shape[2:]) for part in parts}) > 1:
+        if len({(x.dtype, x.shape[2:]) for x in parts}) > 1 or None in parts[0].shape[2:]:
             found = ", ".join(f"{part.dtype} {part.shape[2:]}" for part in parts)
-            raise core.DataError(f"The items of {sources} must be alike, but are {found}.")
+            raise core.DataError(
+                f"The items of {sources} must be alike and of one shape, but are {found}."
+            )
         lengths = np.stack([part.row_lengths() for part in parts], axis=1)
         part_of = np.repeat(np.tile(np.arange(len(parts)), len(lengths)), lengths.ravel())
-        items = np.empty((len(part_of), *parts[0].shape[2:]), parts[0].dtype)
+        items = np.empty((len(part_of), *parts[0].values.shape[1:]), parts[0].dtype)
         for number, part in enumerate(parts):
             items[part_of == number] = part.values
         written = {outkey: items}

@@ -21,7 +21,7 @@ from feedline.preprocessing._step import (
     on_leaves,
 )
 
-_GREY_WEIGHTS = np.float32([0.2989, 0.5870, 0.1140])
+_GREY_WEIGHTS = np.array([0.2989, 0.5870, 0.1140], np.float32)
 _BOX = [ops.MOVE.index(name) for name in ("y0", "x0", "height", "width")]
 
 
@@ -115,7 +115,7 @@ def rgb_to_grayscale_to_rgb(**keys: Unpack[Keys]) -> Step:
                 f"{key!r} must be uint8 or float32 RGB, but is {pixels.dtype} of shape {pixels.shape}."
             )
         else:
-            unit, scale = np.float32((1 / 255, 255.5) if pixels.dtype == np.uint8 else (1, 1))
+            unit, scale = map(np.float32, (1 / 255, 255.5) if pixels.dtype == np.uint8 else (1, 1))
             red, green, blue = (pixels[..., n] * unit * _GREY_WEIGHTS[n] for n in range(3))
             result = np.stack([((red + green + blue) * scale).astype(pixels.dtype)] * 3, axis=-1)
         return batches.map_values(lambda _: result, leaf)
