@@ -11,7 +11,7 @@ def new_codecs(jpeg: Sequence[int] | None, deflate: Sequence[int] | None, /) -> 
 
 def run(
     codecs: object,
-    operations: list[tuple[int, Sequence[float], int, float, int]],
+    operations: Sequence[tuple[int, Sequence[float], int, float, int]],
     images: tuple[bytes | npt.NDArray[Any] | None, ...],
     seeds: npt.NDArray[np.int64],
     given: npt.NDArray[np.float64],

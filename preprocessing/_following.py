@@ -72,8 +72,7 @@ class Follower:
         own = moves[step.reads[step.writes.index(now.image)]]  # type: ignore[union-attr]
         per_object = {*(now.per_object or ())}
         for key in now.boxes or ():
-            lists = now.per_object
-            lists = [*self._beside(batch, key, now)] if lists is None else lists
+            lists = [*(self._beside(batch, key, now) if now.per_object is None else now.per_object)]
             batch = _geometry.with_boxes_moved(batch, key, lists, own)
             per_object |= {*lists}
         for key in (key for key in now.masks or () if key not in step.reads):

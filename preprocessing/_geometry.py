@@ -28,6 +28,11 @@ def _with_leaf(batch: Columns, key: str, leaf: Any) -> Columns:
     return paths.with_value(batch, paths.place_for(batch, key), leaf)
 
 
+def with_values(leaf: Any, values: core.Array) -> Any:
+    """Returns a leaf, which may be ragged, with other innermost values."""
+    return batches.map_values(lambda _: values, leaf)
+
+
 def _is_in_edges(batch: Columns, key: str) -> bool:
     return all(paths.find(batch, f"{key}/{edge}") for edge in _EDGES)
 
@@ -39,11 +44,11 @@ def boxes_at(batch: Columns, key: str) -> Any:
         if not all(np.array_equal(lengths_of(edges[0]), lengths_of(each)) for each in edges):
             raise core.DataError(f"The four lists of {key!r} differ in length.")
         joined = np.stack([*map(batches.values_of, edges)], axis=-1)
-        boxes = batches.map_values(lambda _: joined, edges[0])
+        boxes = with_values(edges[0], joined)
     else:
         boxes = as_leaf(key, leaf_at(batch, key))
     if not (values := batches.values_of(boxes)).size and values.ndim < 2:
-        return batches.map_values(lambda _: np.zeros((0, 4), np.float32), boxes)
+        return with_values(boxes, np.zeros((0, 4), np.float32))
     if boxes.shape[-1] != 4 or boxes.ndim not in (2, 3) or boxes.dtype.kind not in "iuf":
         raise core.DataError(
             f"{key!r} must have a box of four numbers, or a list of such, for each row. It is "
@@ -83,7 +88,7 @@ def padded_boxes(batch: Columns, key: str) -> core.Array:
 def _forward(moves: core.Array, *, in_fractions: bool) -> Iterator[core.Array]:
     """Yields for each move the rows' matrices, which take (x, y, 1) from its input to its result."""
     spare = moves[..., operations.MOVE.index("height"), None] == 0
-    unmoved = np.float64([1, 0, 0, 0, 1, 0, 1, 1, 1, 1, 0, 0])
+    unmoved = np.array([1, 0, 0, 0, 1, 0, 1, 1, 1, 1, 0, 0])
     xx, xy, x0, yx, yy, y0, from_height, from_width, height, width, _, _ = np.where(
         spare, unmoved, moves
     ).T
@@ -150,7 +155,7 @@ def with_boxes_moved(
     if not _is_in_edges(batch, key):
         return _with_leaf(batch, key, leaf)
     for edge, values in zip(_EDGES, batches.values_of(leaf).T.copy(), strict=True):
-        batch = _with_leaf(batch, f"{key}/{edge}", batches.map_values(lambda _, x=values: x, leaf))
+        batch = _with_leaf(batch, f"{key}/{edge}", with_values(leaf, values))
     return batch
 
 
@@ -194,7 +199,7 @@ def with_points_moved(
         if flip_order:
             mirrored = (np.linalg.det(matrices) < 0)[owners]
             points[mirrored] = points[mirrored][..., flip_order, :]
-    return _with_leaf(batch, key, batches.map_values(lambda _: points, leaf))
+    return _with_leaf(batch, key, with_values(leaf, points))
 
 
 def is_encoded(batch: Columns, key: str) -> bool:

@@ -31,11 +31,11 @@ BoxFormat: TypeAlias = Literal[
 ]
 
 # What ymin, xmin, ymax and xmax each add to the four numbers of a format.
-_LAYOUTS = {
+_LAYOUTS: dict[str, core.Array] = {
     "yxyx": np.eye(4),
     "xyxy": np.eye(4)[[1, 0, 3, 2]],
-    "xywh": np.float64([[0, 1, 0, -1], [1, 0, -1, 0], [0, 0, 0, 1], [0, 0, 1, 0]]),
-    "cxcywh": np.float64([[0, 0.5, 0, -1], [0.5, 0, -1, 0], [0, 0.5, 0, 1], [0.5, 0, 1, 0]]),
+    "xywh": np.array([[0, 1, 0, -1], [1, 0, -1, 0], [0, 0, 0, 1], [0, 0, 1, 0]]),
+    "cxcywh": np.array([[0, 0.5, 0, -1], [0.5, 0, -1, 0], [0, 0.5, 0, 1], [0.5, 0, 1, 0]]),
 }
 
 
@@ -203,7 +203,7 @@ def convert_boxes(
             factors = sizes[_geometry.owners_of(boxes)] ** power
             values = (values * factors[:, *[None] * (values.ndim - 2)]) @ _LAYOUTS[new]
             path = paths.find(batch, outkey) or (outkey,)
-            leaf = batches.map_values(lambda _, x=values: x.astype(np.float32), boxes)
+            leaf = _geometry.with_values(boxes, values.astype(np.float32))
             batch = paths.with_value(batch, path, leaf)
         return batch
 
