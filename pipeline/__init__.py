@@ -28,6 +28,7 @@ from feedline.pipeline.execution._iterator import LoaderIterator
 from feedline.pipeline.execution._stats import LoaderStats
 from feedline.pipeline.orders._buckets import check_buckets as check_buckets
 from feedline.pipeline.orders._order import Order
+from feedline.pipeline.orders._repeated import RepeatedAugmentation
 from feedline.pipeline.orders._schedule import Remainder as Remainder
 from feedline.pipeline.orders._window import WindowShuffle
 from feedline.pipeline.scans._engines import ScanOptions
@@ -61,6 +62,7 @@ __all__ = [
     "Order",
     "Packed",
     "Process",
+    "RepeatedAugmentation",
     "Route",
     "ScanOptions",
     "Statistics",

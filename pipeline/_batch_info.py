@@ -10,6 +10,7 @@ import numpy as np
 from feedline import core
 from feedline.pipeline import _native
 from feedline.pipeline.orders._order import Int64s, Purpose
+from feedline.pipeline.orders._schedule import Schedule
 
 _Lengths: TypeAlias = Callable[[Int64s], core.Array]
 
@@ -41,9 +42,10 @@ class BatchInfo:
         global_indices: Callable[[int], Int64s],
         epochs: Callable[[Int64s], Int64s] = np.zeros_like,
         source: core.IndexableSource | None = None,
+        schedule: Schedule | None = None,
     ) -> None:
         self.step, self.indices, self.seed = step, indices, seed
-        self._positions = positions
+        self._positions, self._schedule = positions, schedule
         self._global_indices, self._epochs, self._source = global_indices, epochs, source
 
     @property
@@ -62,6 +64,27 @@ class BatchInfo:
     def epochs(self) -> Int64s:
         """The epoch of each row, from 0. In a `Mixture`, each source counts its own epochs."""
         return self._epochs(self._positions)
+
+    @property
+    def partners(self) -> Int64s:
+        """For each row, the row of this batch that it may be mixed with, or itself if there is none.
+
+        Rows 0 and 1 of the global batch are partners, then 2 and 3, and so on, on any number of processes.
+        """
+        start = 0
+        if schedule := self._schedule:
+            whole, count = schedule.global_span(self.step), schedule.process.count
+            start, share = whole.start, schedule.share(whole)
+            if count > 1 and share % 2:
+                raise core.ArgumentError(
+                    f"Rows are mixed in pairs, but each of the {count} processes has {share} rows at "
+                    f"step {self.step}, so a pair would lie in two of them. Use a global batch that "
+                    f"is a multiple of {2 * count}, with remainder='drop' or 'pad'."
+                )
+        firsts = np.flatnonzero(np.diff((self._positions - start) // 2) == 0)
+        partners = np.arange(len(self._positions))
+        partners[firsts], partners[firsts + 1] = firsts + 1, firsts
+        return partners
 
     @property
     def spec(self) -> Any:
@@ -131,6 +154,7 @@ class BatchInfo:
             global_indices,
             self._epochs,
             source,
+            self._schedule,
         )
         inner._stream, inner._forks = self._stream, self._forks
         inner._mixed = self._mixed or (None if mixed_lengths is None else (mixed_lengths, self))
@@ -147,7 +171,7 @@ class RowsInfo(BatchInfo):
         self._source, self.indices = source, indices
 
     def __getattr__(self, name: str) -> Any:
-        if name not in ("step", "seed", "_epochs", "_global_indices"):
+        if name not in ("step", "seed", "_epochs", "_global_indices", "_schedule"):
             raise AttributeError(name)
         raise core.ArgumentError(
             "A Map or a scan gives the same rows each time, so its function has no seeds, step or "

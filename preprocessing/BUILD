@@ -67,6 +67,11 @@ pytest_tests(
         "distributions_test": ["//tools/testing:image_cases"],
         "following_test": ["//dataset"],
         "combining_test": ["//dataset"],
+        "mixup_test": [
+            "//dataset",
+            "//tools/testing:torchvision",
+            "@pypi//:scipy",
+        ],
         "torchvision_test": ["//tools/testing:torchvision", "@pypi//:scipy"],
         "big_vision_test": [
             "//tools/testing:tensorflow",

@@ -66,6 +66,7 @@ from feedline.preprocessing.steps._images import (
 from feedline.preprocessing.steps._labels import lookup, onehot
 from feedline.preprocessing.steps._lists import getidx, masked_concat, tolen
 from feedline.preprocessing.steps._mixing import is_present, widen
+from feedline.preprocessing.steps._mixup import mixup
 from feedline.preprocessing.steps._normalization import scale_to_bounds, standardize
 from feedline.preprocessing.steps._recipes import (
     color_jitter,
@@ -156,6 +157,7 @@ __all__ = [
     "lower",
     "masked_concat",
     "maybe",
+    "mixup",
     "normalize",
     "onehot",
     "pad_if_smaller",

@@ -163,7 +163,14 @@ class Steps:
     ) -> core.Batch:
         """Reads these rows, unless they are `read` already, and transforms them."""
         info = BatchInfo(
-            step, indices, positions, self.seed, self._global_indices, self._epochs, self.source
+            step,
+            indices,
+            positions,
+            self.seed,
+            self._global_indices,
+            self._epochs,
+            self.source,
+            self.schedule,
         )
         batch = self._read(run, indices, info) if read is None else read
         if self.transform is None:

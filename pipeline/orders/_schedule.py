@@ -111,10 +111,14 @@ class Schedule:
             return [self.span(step) for step in steps]
         return [range(start, start + size) for start in range(first.start, last.stop, stride)]
 
+    def share(self, whole: range) -> int:
+        """Returns the rows, padding included, that each process has of a `global_span`."""
+        return self.batch_size if self.remainder == "pad" else len(whole) // self.process.count
+
     def span(self, step: int) -> range:
         """Returns this process's part of `global_span(step)`. Padding may leave it empty."""
         whole = self.global_span(step)
-        share = self.batch_size if self.remainder == "pad" else len(whole) // self.process.count
+        share = self.share(whole)
         return whole[share * self.process.index : share * (self.process.index + 1)]
 
 
