@@ -79,6 +79,11 @@ pytest_tests(
             "@pypi//:scipy",
             "@pypi//:sentencepiece",
         ],
+        "for_model_test": [
+            "//tools/testing:torchvision",
+            "@pypi//:scipy",
+            "@pypi//:transformers",
+        ],
         "images_test": ["//tools/testing:image_cases"],
         "keras_files_test": _KERAS + ["@pypi//:h5py"],
         "lookup_test": _KERAS,

@@ -24,6 +24,7 @@ The layers (`StringLookup`, `IntegerLookup`, `TextVectorization`, `Discretizatio
 and `FeatureSpace` take Keras's arguments and give Keras's results, as NumPy arrays.
 """
 
+from feedline.preprocessing._for_model import for_model, resize_to_fit
 from feedline.preprocessing._preprocess import Preprocess, preprocess
 from feedline.preprocessing._preprocess import decoded_keys as decoded_keys
 from feedline.preprocessing._step import Step, register
@@ -144,6 +145,7 @@ __all__ = [
     "flip_lr",
     "flip_ud",
     "follow",
+    "for_model",
     "gaussian_blur",
     "getidx",
     "grayscale",
@@ -179,6 +181,7 @@ __all__ = [
     "resize",
     "resize_long",
     "resize_small",
+    "resize_to_fit",
     "rgb_to_grayscale_to_rgb",
     "scale_jitter",
     "scale_to_bounds",
