@@ -107,10 +107,11 @@ def _head(
     count = core.as_integer("--count", count, 0)
     found = _input.find(arguments, arguments.paths)
     steps = None if preprocess is None else preprocessing.preprocess(preprocess)
-    split, source = split or _first_split(found), None
+    split, source, examples = split or _first_split(found), None, None
     if isinstance(found, tfds_source.RecordFormat) and not features:
         examples = records.head(found.chosen(split)[0], count)  # This needs no index.
-    else:
+    # Only a source has the spec, which says that the Object Detection API's boxes and masks are such.
+    if examples is None or ((steps or contact_sheet) and any(map(_has_labels, examples))):
         encoded = preprocessing.decoded_keys(steps) if steps else []
         try:
             source = _input.source(found, split, arguments, encoded)
@@ -128,12 +129,25 @@ def _head(
         examples = batches.unstack(batch, count)
     if contact_sheet:
         described = found.info.features if isinstance(found, tfds_source.PreparedDatasets) else None
-        orient = any(x.orient for x in nest.leaves(core.spec_of(source))) if source else False
-        sheet = tfds_source.contact_sheet(examples, described, processed=bool(steps), orient=orient)
+        spec = dict(nest.flatten(core.spec_of(source))) if source else {}
+        orient = any(x.orient for x in spec.values())
+        for step in steps.steps if steps else ():
+            if step.ends_following and step.origin:  # It may give boxes another format.
+                keys = step.origin.keywords
+                for key in nest.leaves(keys.get("key") or keys.get("outkey", "boxes")):
+                    spec.pop(key, None)
+        sheet = tfds_source.contact_sheet(
+            examples, described, processed=bool(steps), orient=orient, spec=spec
+        )
         with storage.written(storage.local_path(contact_sheet)) as file:
             file.write(sheet)
     show(_describe.example_lines(examples), examples, arguments.json)
     return Status.FINE
+
+
+def _has_labels(example: Any) -> bool:
+    starts = ("image/object/", "image/segmentation/")
+    return any(path.startswith(starts) for path, _ in nest.flatten(example))
 
 
 def _first_split(found: formats.Format) -> str | None:

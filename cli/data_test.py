@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from feedline import images
+from feedline import images, records
 from feedline.tfds_source import decode_image, features, write_dataset
 from feedline.tools.testing import command, episodes, servers
 from feedline.tools.testing.record_files import flip_byte, write_examples
@@ -71,6 +71,47 @@ def test_head_takes_the_split_that_was_copied(info):
     assert [(each["label"], len(each), each["tfds_id"][:9]) for each in found] == [
         (n, 3, "pets-test") for n in (0, 1)
     ]
+
+
+@pytest.mark.parametrize("loose", [False, True])
+@pytest.mark.parametrize("cropped", [False, True])
+def test_a_contact_sheet_draws_boxes_and_masks(tmp_path, loose, cropped):
+    pixels, mask = np.zeros((64, 64, 3), np.uint8), np.zeros((64, 64, 1), np.uint8)
+    mask[24:32, 20:40] = 1
+    edges = dict(
+        zip(("ymin", "xmin", "ymax", "xmax"), np.float32([24, 20, 32, 40]) / 64, strict=True)
+    )
+    if loose:
+        example = {f"image/object/bbox/{edge}": [value] for edge, value in edges.items()}
+        example["image/object/mask"] = [images.encode_image(mask, "png")]
+        example["image/encoded"] = images.encode_image(pixels, "png")
+        with records.Writer(path := tmp_path / "train.record") as writer:
+            writer.write(records.encode_example(example))
+        steps = "decode(inkey='image/encoded')|central_crop(32)|drop('image/encoded')"
+    else:
+        described = {
+            "image": features.Image(),
+            "mask": features.LabeledImage(labels=2, shape=(None, None, 1)),
+            "boxes": features.Sequence(features.BBoxFeature()),
+        }
+        example = {"image": pixels, "mask": mask, "boxes": [[*edges.values()]]}
+        path = write_dataset("d", {"train": [example]}, described, tmp_path).data_dir
+        steps = "decode|central_crop(32)|to_float|channels_first"
+
+    def drawn(*flags):
+        command("data", "head", path, "--contact_sheet", tmp_path / "a.png", *flags)
+        sheet = decode_image((tmp_path / "a.png").read_bytes())[4:-4, 4:-4]
+        assert sheet.shape == (128, 128, 3)
+        return (sheet == (0, 255, 0)).all(axis=2), sheet[..., 0] > 0
+
+    outline, tint = drawn(*["--preprocess", steps] * cropped)
+    top, left, bottom, right = (32, 16, 64, 96) if cropped else (48, 40, 64, 80)
+    expected = np.zeros((128, 128), int)
+    expected[top:bottom, left:right] = 1
+    expected[top + 1 : bottom - 1, left + 1 : right - 1] = 2
+    np.testing.assert_array_equal(outline + 2 * tint, expected)
+    if cropped and not loose:
+        assert not drawn("--preprocess", steps + "|convert_boxes('yxyx', 'xyxy')")[0].any()
 
 
 @pytest.mark.parametrize("loose", [False, True])

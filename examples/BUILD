@@ -37,6 +37,17 @@ py_binary(
 )
 
 py_binary(
+    name = "detection",
+    srcs = ["detection.py"],
+    deps = [
+        "//dataset",
+        "//third_party:codecs",
+        "@pypi//:absl-py",
+        "@pypi//:torch",
+    ],
+)
+
+py_binary(
     name = "language",
     srcs = ["language.py"],
     deps = [
@@ -124,6 +135,11 @@ py_binary(
 
 pytest_tests(
     needs = {
+        "detection_test": [
+            ":detection",
+            "//images",
+            "//records",
+        ],
         "digits_test": [":digits"],
         "language_test": [":language"],
         "vision_test": [

@@ -1,4 +1,4 @@
-"""Lays out the images of some examples side by side."""
+"""Lays out the images of some examples side by side, with their boxes and masks."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -16,6 +16,9 @@ _GAP = 4
 _CHANNELS = (1, 2, 3, 4)
 _MOST_FRAMES = 8
 _MOST_CELLS = 1024
+_EDGES = ("ymin", "xmin", "ymax", "xmax")
+_BOX_COLOUR = (0, 255, 0)
+_HUES = np.array([97, 173, 59])  # A mask's number times these, modulo 256, is its colour.
 
 
 def contact_sheet(
@@ -24,6 +27,7 @@ def contact_sheet(
     *,
     processed: bool = False,
     orient: bool = False,
+    spec: Any = None,
 ) -> bytes:
     """Returns the bytes of a PNG file that shows the images of some examples in a grid.
 
@@ -36,21 +40,33 @@ def contact_sheet(
             an image is shown, with its channels first or last, and all floats share one brightness
             scale.
         orient: Whether to apply the EXIF orientation of encoded images.
+        spec: The source's `spec`. The boxes and masks that it marks are drawn on an example's image, if
+            it has only one, or has been preprocessed and has only one that is decoded.
 
     Raises:
         DataError: The examples hold no image.
     """
     leaves = _layout.leaves(features) if features else []
     decoded = {leaf.name for leaf in leaves if isinstance(leaf.feature, f.Image)}
-    found = [
-        image
-        for example in examples
-        for name, value in nest.flatten(example)
-        for image in _images_in(
-            value, _is_image_shaped(value) if processed else name in decoded, orient
-        )
-    ][:_MOST_CELLS]
-    if not found:
+    marks = {name: each.meaning for name, each in nest.flatten(spec) if each}
+    found: list[core.Array] = []
+    labels: dict[int, dict[str, Any]] = {}
+    for example in examples:
+        values = dict(nest.flatten(example))
+        own = {name: values[name] for name in values if marks.get(name) in ("boxes", "mask")}
+        shown = [
+            (name, image)
+            for name, value in values.items()
+            for image in _images_in(
+                value, _is_image_shaped(value) if processed else name in decoded, orient
+            )
+        ]
+        photos = [each for each in shown if each[0] not in own]
+        made = [n for n, (name, _) in enumerate(photos) if _is_image_shaped(values[name])]
+        if len(places := (processed and made) or range(len(photos))) == 1:
+            shown, labels[len(found) + places[0]] = photos, own
+        found += [image for _, image in shown]
+    if not (found := found[:_MOST_CELLS]):
         raise core.DataError("These examples hold no image to put on a contact sheet.")
     if processed:
         found = _on_one_scale(found)
@@ -58,7 +74,7 @@ def contact_sheet(
     rows = math.ceil(len(found) / columns)
     sheet = np.full((rows * pitch + _GAP, columns * pitch + _GAP, 3), 128, np.uint8)
     for number, image in enumerate(found):
-        small = _thumbnail(image)
+        small = _labelled(_thumbnail(image), labels.get(number, {}), marks, orient)
         top, left = (
             _GAP + cell * pitch + (_CELL - size) // 2
             for cell, size in zip(divmod(number, columns), small.shape, strict=False)
@@ -106,4 +122,44 @@ def _thumbnail(image: core.Array) -> core.Array:
     size = [max(1, round(side * scale)) for side in image.shape[1::-1]]
     method = pillow.Resampling.NEAREST if scale > 1 else pillow.Resampling.LANCZOS
     rgb = np.ascontiguousarray(np.broadcast_to(colour, (*image.shape[:2], 3)))
-    return np.asarray(pillow.fromarray(rgb).resize(size, method))
+    return np.array(pillow.fromarray(rgb).resize(size, method))
+
+
+def _labelled(
+    image: core.Array, labels: dict[str, Any], marks: dict[str, Any], orient: bool
+) -> core.Array:
+    """Tints the image where a mask is not 0, and then outlines the boxes."""
+    size, boxes = np.array(image.shape[:2]), []
+    for name, value in labels.items():
+        if marks[name] == "mask":
+            for number, mask in enumerate(_masks_in(value, orient)):
+                ys, xs = (
+                    (2 * np.arange(new) + 1) * old // (2 * new)
+                    for new, old in zip(size, mask.shape, strict=True)
+                )
+                ids = mask[np.ix_(ys, xs)].astype(np.int64)
+                colours = (ids[ids != 0, None] + number) * _HUES % 256
+                image[ids != 0] = (image[ids != 0] + colours) // 2
+        elif name.rpartition("/")[2] not in _EDGES:
+            boxes += [*np.reshape(value, (-1, 4))] if np.shape(value)[-1:] == (4,) else []
+        elif name.endswith("ymin"):
+            edges = (np.ravel(labels.get(name[:-4] + edge, ())) for edge in _EDGES)
+            boxes += zip(*edges, strict=False)
+    for box in boxes:
+        if box[0] < box[2] and box[1] < box[3]:  # Else it is padding.
+            corners = np.reshape(box, (2, 2)) * size - [[0], [0.5]]
+            (top, left), (bottom, right) = corners.clip(0, size - 1).astype(int)
+            image[[top, bottom], left : right + 1] = _BOX_COLOUR
+            image[top : bottom + 1, [left, right]] = _BOX_COLOUR
+    return image
+
+
+def _masks_in(value: Any, orient: bool) -> Iterator[core.Array]:
+    """Yields as `(height, width)` a mask, or each of a list. They may be files, and have channels."""
+    if isinstance(value, bytes):
+        value = images.class_numbers(value, orient)
+    if value.dtype == object or (value.ndim > 2 and value.shape[2:] not in [*zip(_CHANNELS)]):
+        for each in value:
+            yield from _masks_in(each, orient)
+    elif value.ndim > 1 and value.size:
+        yield value if value.ndim == 2 else value @ 3 ** np.arange(value.shape[2])
