@@ -41,6 +41,7 @@ py_binary(
     srcs = ["detection.py"],
     deps = [
         "//dataset",
+        "//records",
         "//third_party:codecs",
         "@pypi//:absl-py",
         "@pypi//:torch",

@@ -12,7 +12,7 @@ import numpy as np
 from absl import app, flags
 
 import feedline as fl
-from feedline import core
+from feedline import core, records
 
 torch = core.require("torch", "This example")
 nn = torch.nn
@@ -21,6 +21,15 @@ _STEPS = flags.DEFINE_integer("steps", 300, "The number of batches to train on."
 
 _SIZE, _CELLS, _WIDTH, _MOST_OBJECTS, _BATCH_SIZE = 64, 8, 32, 100, 16
 
+# Only these features are read. They are lists even if every image has one object.
+SCHEMA: records.Schema = {
+    "image/encoded": records.Fixed("string"),
+    "image/object/class/label": records.Variable("int64"),
+    **{
+        f"image/object/bbox/{x}": records.Variable("float32")
+        for x in ("ymin", "xmin", "ymax", "xmax")
+    },
+}
 TRAIN = "decode(inkey='image/encoded')|ssd_crop|flip_lr"
 EVALUATE = "decode(inkey='image/encoded')"
 # The four lists of edges become one list of boxes. Lists are padded with 0, the background's label.
@@ -70,7 +79,7 @@ def main(argv: list[str]) -> None:
     if len(argv) != 3 or not argv[2].isdecimal():
         raise app.UsageError("Give the TFRecord files, and the number of classes.")
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))  # Where `bazel run` was typed.
-    data = fl.load(argv[1])
+    data = fl.load(argv[1], schema=SCHEMA)
     held_out = np.arange(len(data)) % 5 == 0
     train, validation = data[~held_out], data[held_out]
     torch.manual_seed(0)

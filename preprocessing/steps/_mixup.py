@@ -151,7 +151,7 @@ def _vectors(key: str, labels: core.Array, classes: int, real: core.Array) -> co
     """Returns labels as float32 vectors. Those of rows that are not `real` may be out of range."""
     labels = as_leaf(key, labels)
     if labels.shape[1:] == (classes,) and labels.dtype.kind in "biuf":
-        return labels.astype(np.float32)
+        return np.asarray(labels, np.float32)
     if labels.shape[1:] not in ((), (1,)) or labels.dtype.kind not in "biu":
         raise core.DataError(
             f"{key!r} must have an integer or {classes} numbers for each row, but is {labels.dtype} "
