@@ -77,7 +77,7 @@ def test_the_table_of_steps_names_every_step():
     text = (ROOT / "docs/guides/preprocessing.md").read_text()
     listed = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|.*", text, re.M)))
     functions = {name for name in preprocessing.__all__ if name.islower()}
-    assert {*listed} == functions - {"load_layer", "preprocess", "register"}
+    assert {*listed} == functions - {"for_model", "load_layer", "preprocess", "register"}
 
 
 def test_the_commands_parse():

@@ -38,7 +38,7 @@ MOVE = [
 """The numbers that say how an operation moved an image, as `Move` in kernels/stages.h has them."""
 
 _SIDES = ["both", "shorter", "longer", "fitting"]
-_PILLOWS_FILTERS = 2
+_AS_PILLOW = 2  # A third value for the flags `precise` and `antialias`.
 _DECODERS = ["fastest", "own", "libjpeg"]
 _ORIENTS = [False, True, None]
 _COLOURS = ["brightness", "contrast", "saturation", "hue"]
@@ -366,10 +366,10 @@ def for_mask(operation: Operation) -> Operation:
 def like_torchvision(operation: Operation) -> list[Operation]:
     """Returns what gives torchvision's pixels and geometry in place of TensorFlow's."""
     kind, numbers = operation.kind, operation.numbers
-    if kind == Kind.DECODE:  # It is precise, and a crop is a part of the whole image.
-        numbers = (numbers[0], True, False, *numbers[3:])
+    if kind == Kind.DECODE:  # A crop is a part of the whole image.
+        numbers = (numbers[0], _AS_PILLOW, False, *numbers[3:])
     elif kind == Kind.RESIZE:
-        numbers = (*numbers[:4], _PILLOWS_FILTERS, numbers[5], True, *numbers[7:])
+        numbers = (*numbers[:4], _AS_PILLOW, numbers[5], True, *numbers[7:])
     elif kind == Kind.CENTRAL_CROP:
         padding = [pad_if_smaller([*map(int, numbers[:2])], "both", 0)] if numbers[0] else []
         return [*padding, operation._replace(numbers=(*numbers[:2], True))]

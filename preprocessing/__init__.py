@@ -24,7 +24,7 @@ The layers (`StringLookup`, `IntegerLookup`, `TextVectorization`, `Discretizatio
 and `FeatureSpace` take Keras's arguments and give Keras's results, as NumPy arrays.
 """
 
-from feedline.preprocessing._for_model import for_model, resize_to_fit
+from feedline.preprocessing._for_model import for_model
 from feedline.preprocessing._preprocess import Preprocess, preprocess
 from feedline.preprocessing._preprocess import decoded_keys as decoded_keys
 from feedline.preprocessing._step import Step, register
@@ -61,6 +61,7 @@ from feedline.preprocessing.steps._images import (
     resize,
     resize_long,
     resize_small,
+    resize_to_fit,
     value_range,
     vgg_value_range,
 )

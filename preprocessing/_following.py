@@ -53,7 +53,13 @@ class Follower:
                 return chain, _geometry.padded_boxes(batch, self._now.boxes[0])
             if each.given:
                 parts = nest.leaves(_geometry.leaf_at(batch, each.given))
-                return chain, np.column_stack([np.reshape(x, (len(x), -1)) for x in parts])
+                numbers = np.column_stack([np.reshape(x, (len(x), -1)) for x in parts])
+                count = 1 if each.kind == Kind.FLIP else 4
+                if numbers.shape[1] != count or numbers.dtype.kind not in "biuf":
+                    raise core.DataError(
+                        f"{each.given!r} must have {count} number(s) for each row."
+                    )
+                return chain, numbers
         return chain, None
 
     def moved(self, batch: Columns, moves: dict[str, core.Array] | None) -> Columns:

@@ -3,12 +3,10 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import Any, TypeAlias, Unpack
+from typing import Any, TypeAlias
 
 from feedline import core, storage
-from feedline.images import operations as ops
 from feedline.preprocessing._preprocess import Preprocess, preprocess
-from feedline.preprocessing._step import ImageKeys, Step, built_in, image_step
 
 Config: TypeAlias = dict[str, Any]
 
@@ -65,27 +63,7 @@ def for_model(config: Mapping[str, Any] | storage.Path, train: bool = False) -> 
     is_timm = "pretrained_cfg" in config or "input_size" in config
     size, method, view, scaling = (_timm if is_timm else _hugging_face)(config)
     view = f"random_resized_crop({size}, method={method!r})|flip_lr" if train else view
-    steps = preprocess(f"decode|{view}|{scaling}|channels_first", like="torchvision")
-    return _Printable(tuple(steps.steps), fuse=True)
-
-
-@built_in
-def resize_to_fit(
-    size: ops.Size, method: ops.Method = "bilinear", **keys: Unpack[ImageKeys]
-) -> Step:
-    """Resizes images to the largest size within `size` that keeps the aspect ratio.
-
-    Args:
-        size: One number for a square, or `(height, width)`.
-        method: As in `resize`.
-        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
-    """
-    return image_step(keys, ops.fit(size, (1, 1), method, antialias=True))
-
-
-class _Printable(Preprocess):
-    def __str__(self) -> str:
-        return "|".join(map(repr, self.steps))
+    return preprocess(f"decode|{view}|{scaling}|channels_first", like="torchvision")
 
 
 def _read(path: str) -> Config:

@@ -94,8 +94,11 @@ class Preprocess:
         digests = [step.file_digest for step in self.steps]
         return _rebuilt, ([step.origin or step for step in self.steps], self._fuse, digests)
 
+    def __str__(self) -> str:
+        return "|".join(map(repr, self.steps))
+
     def __repr__(self) -> str:
-        return f"preprocess({'|'.join(map(repr, self.steps))!r})"
+        return f"preprocess({str(self)!r})"
 
     def _context(self, batch: core.Batch, seed: int | None) -> BatchInfo:
         for step in self.steps if seed is None else ():

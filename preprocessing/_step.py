@@ -203,7 +203,7 @@ def built_in(factory: Callable[_P, Step]) -> Callable[_P, Step]:
     """Registers one of feedline's steps, and makes it check its arguments' names. The signature is kept."""
     # Its `**keys` is annotated with Unpack of a TypedDict.
     rest = factory.__annotations__.get("keys")
-    keys = [*get_args(rest)[0].__annotations__] if get_origin(rest) is Unpack else []
+    keys = [*get_args(rest)[0].__annotations__] if get_origin(rest) is Unpack else None
 
     @functools.wraps(factory)
     def checked(*arguments: _P.args, **keywords: _P.kwargs) -> Step:

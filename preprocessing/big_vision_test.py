@@ -273,7 +273,7 @@ def test_read_file_takes_a_url():
         ("tok('sp(\"t5\")', key='n')", "does not download"),
         ("inception_box(inkey='n')", "decoded images"),
         ("det_fliplr", "fliplr"),
-        ("crop_box(boxkey='floats')", "four numbers"),
+        ("crop_box(boxkey='floats')", "4 number"),
         ("rgb_to_grayscale_to_rgb(key='floats')", "RGB"),
     ],
 )

@@ -84,6 +84,18 @@ def test_an_evaluation_is_torchvisions(height, width, side, crop, kind):
     assert_same(ours(steps, file)[0], expected.numpy())
 
 
+def test_black_ink_is_rounded_as_in_pillow():
+    Image.fromarray(pictures.picture(30, 40, 4), "CMYK").save(file := io.BytesIO(), "JPEG")
+    assert_same(ours("decode", file.getvalue())[0], np.asarray(Image.open(file).convert("RGB")))
+
+
+def test_a_fitted_side_is_rounded_as_in_timm():
+    expected = timm_data.transforms.ResizeKeepRatio(392, longest=1)(Image.new("RGB", (320, 100)))
+    assert (
+        ours("resize_to_fit(392)", np.zeros((100, 320, 3), np.uint8)).shape[2:0:-1] == expected.size
+    )
+
+
 def test_a_cropped_decoding_is_a_part_of_pillows_whole_image():
     file = pictures.jpeg(next(iter(pictures.JPEGS)), (90, 120))
     whole = np.asarray(Image.open(io.BytesIO(file)).convert("RGB"))

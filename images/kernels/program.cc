@@ -13,7 +13,7 @@ Program::Program(const Codecs& codecs, std::vector<Operation> operations)
     const std::vector<double>& numbers = operations_[0].numbers;
     channels_ = numbers.at(0), precise_ = numbers.at(1), crops_as_it_decodes_ = numbers.at(2);
     shrink_to_ = numbers.at(3), decoder_ = Decoder(numbers.at(4));
-    orient_ = Orient(numbers.at(5));
+    orient_ = Orient(numbers.at(5)), as_pillow_ = numbers[1] == 2;
   }
 }
 
@@ -23,6 +23,7 @@ void Program::Prepare(Job& job, uint64_t seed, Given given) const {
     if (!shape.bytes()) throw Fault{Fault::kUnfit, "The image has no pixels."};
   } else if (codecs_.jpeg && jpeg::IsJpeg(job.file)) {
     job.picture = codecs_.jpeg->Inspect(job.file, channels_, shrink_to_);
+    job.picture.has_pillows_inks = as_pillow_;
     job.input.shape = job.picture.shape;
   } else if (codecs_.deflate && IsPng(job.file)) {
     job.input.shape = PngDecoder::ReadShape(job.file, channels_);

@@ -53,7 +53,7 @@ class Program {
   const Codecs& codecs_;
   const std::vector<Operation> operations_;
   int channels_ = 0, shrink_to_ = 0;
-  bool precise_ = false;
+  bool precise_ = false, as_pillow_ = false;
   bool crops_as_it_decodes_ = false;  // As DecodeAndCropJpeg, whose edges differ from a slice's.
   Decoder decoder_ = Decoder::kFastest;
   Orient orient_ = Orient::kNo;

@@ -22,10 +22,10 @@ void PlanResize(const Operation& operation, Random& random, Plan& plan) {
   double height = n.at(1), width = n.at(2);
   if (side == Side::kFitting) {
     const double scale = random.Between(n.at(7), n.at(8));
-    const double factor =
-        std::min(std::rint(scale * height) / in.height, std::rint(scale * width) / in.width);
-    height = std::max(1.0, std::rint(in.height * factor));
-    width = std::max(1.0, std::rint(in.width * factor));
+    const double shrinking =
+        std::max(in.height / std::rint(scale * height), in.width / std::rint(scale * width));
+    height = std::max(1.0, std::rint(in.height / shrinking));
+    width = std::max(1.0, std::rint(in.width / shrinking));
   } else if (side != Side::kBoth) {
     const auto [shorter, longer] = std::minmax(in.height, in.width);
     const int own = side == Side::kShorter ? shorter : longer;

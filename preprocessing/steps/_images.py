@@ -124,6 +124,18 @@ def resize_long(
 
 
 @built_in
+def resize_to_fit(size: Size, method: Method = "bilinear", **keys: Unpack[ImageKeys]) -> Step:
+    """Resizes images to the largest size within `size` that keeps the aspect ratio.
+
+    Args:
+        size: One number for a square, or `(height, width)`.
+        method: As in `resize`.
+        **keys: `key`, `inkey`, `outkey` and `present`. The default key is "image".
+    """
+    return image_step(keys, ops.fit(size, (1, 1), method, antialias=True))
+
+
+@built_in
 def inception_crop(
     size: Size | None = None,
     area_min: float = 5,

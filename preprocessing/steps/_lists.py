@@ -17,7 +17,6 @@ from feedline.preprocessing._step import (
     as_key,
     as_keys,
     built_in,
-    register,
     resolved,
 )
 
@@ -99,7 +98,7 @@ def tolen(
     return Step(sources + (as_keys(pad_key) if pad_key else ()), targets, applied)
 
 
-@register("masked_concat")  # type: ignore[untyped-decorator]
+@built_in
 def masked_concat(keys: Sequence[str], outkey: str = "text", **masks: Sequence[Any]) -> Step:
     """Joins several lists of each example, and writes masks that tell the parts apart.
 
@@ -139,9 +138,7 @@ def masked_concat(keys: Sequence[str], outkey: str = "text", **masks: Sequence[A
         is_ragged = any(isinstance(leaf, core.Ragged) for leaf in leaves)
         return batch | {key: x if is_ragged else x.to_dense() for key, x in rows.items()}
 
-    # `built_in` would set this, but it allows no keywords of the caller's choice.
-    origin = functools.partial(masked_concat, keys, outkey, **masks)
-    return Step(sources, (as_key(outkey), *marks), joined, origin=origin)
+    return Step(sources, (as_key(outkey), *marks), joined)
 
 
 @built_in

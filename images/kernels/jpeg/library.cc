@@ -78,14 +78,15 @@ class Session {
   char message_[kLongestMessage];
 };
 
-// Turns four inks into RGB, in place. Adobe's programs store the inks inverted.
-View FromInks(const View& inks, Bytes file) {
-  const int flip = HasAdobeSegment(file) ? 0 : 255;
+// Turns four inks into RGB, in place. Adobe's programs store the inks inverted, and Pillow
+// takes all files for theirs.
+View FromInks(const View& inks, Bytes file, bool as_pillow) {
+  const int flip = as_pillow || HasAdobeSegment(file) ? 0 : 255, half = as_pillow ? 127 : 0;
   for (int y = 0; y < inks.shape.height; ++y) {
     uint8_t* const row = inks.row(y);
     for (int x = 0; x < inks.shape.width; ++x) {
       const int light = row[4 * x + 3] ^ flip;
-      for (int c = 0; c < 3; ++c) row[3 * x + c] = (row[4 * x + c] ^ flip) * light / 255;
+      for (int c = 0; c < 3; ++c) row[3 * x + c] = ((row[4 * x + c] ^ flip) * light + half) / 255;
     }
   }
   return {inks.data, inks.stride, {inks.shape.height, inks.shape.width, 3, false}};
@@ -175,7 +176,7 @@ View Library::Decode(Bytes file, Picture picture, Box box, bool precise, Buffer&
     if (box.y + box.height == shape.height) library_.finish(state);
   });
   const View wanted = pixels.Part({0, box.x - int(x), box.height, box.width});
-  return inks ? FromInks(wanted, file) : wanted;
+  return inks ? FromInks(wanted, file, picture.has_pillows_inks) : wanted;
 }
 
 }  // namespace feedline::images::jpeg

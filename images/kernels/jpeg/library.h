@@ -17,6 +17,8 @@ struct Picture {
   Shape shape;
   int reduction;  // Each side is divided by 1, 2, 4 or 8, and rounded up.
   bool has_luma;  // Whether it is stored as grey or YCbCr.
+  bool has_pillows_inks =
+      false;  // Whether CMYK becomes RGB as in Pillow, and not as in TensorFlow.
 };
 
 class Library {
