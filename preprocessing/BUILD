@@ -36,6 +36,7 @@ py_binary(
     srcs = ["benchmark.py"] + glob(["benchmarks/*.py"]),
     visibility = ["//tools/workloads:__pkg__"],
     deps = [
+        "//tools/workloads:torchvision",
         "//tools/workloads:with_peers",
         "@pypi//:scikit-learn",
         "@pypi//:spdl",
@@ -69,10 +70,10 @@ pytest_tests(
         "combining_test": ["//dataset"],
         "mixup_test": [
             "//dataset",
-            "//tools/testing:torchvision",
+            "//tools/workloads:torchvision",
             "@pypi//:scipy",
         ],
-        "torchvision_test": ["//tools/testing:torchvision", "@pypi//:scipy"],
+        "torchvision_test": ["//tools/workloads:torchvision", "@pypi//:scipy"],
         "big_vision_test": [
             "//tools/testing:tensorflow",
             "@pypi//:fsspec",
@@ -80,7 +81,7 @@ pytest_tests(
             "@pypi//:sentencepiece",
         ],
         "for_model_test": [
-            "//tools/testing:torchvision",
+            "//tools/workloads:torchvision",
             "@pypi//:scipy",
             "@pypi//:transformers",
         ],

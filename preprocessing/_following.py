@@ -76,9 +76,10 @@ class Follower:
                 f"This step cannot move {labels[0]!r} with the image. {_BY_HAND}"
             )
         own = moves[step.reads[step.writes.index(now.image)]]  # type: ignore[union-attr]
-        per_object = {*(now.per_object or ())}
+        per_object: set[str] = set()
         for key in now.boxes or ():
-            lists = [*(self._beside(batch, key, now) if now.per_object is None else now.per_object)]
+            named = self._beside(batch, key, now) if now.per_object is None else now.per_object
+            lists = [each for each in named if each not in per_object]
             batch = _geometry.with_boxes_moved(batch, key, lists, own)
             per_object |= {*lists}
         for key in (key for key in now.masks or () if key not in step.reads):
@@ -87,7 +88,13 @@ class Follower:
             else:
                 spec = self._specs(batch).get(key) or core.Spec(object)
                 batch = _geometry.with_masks_moved(
-                    batch, key, key in per_object, own, now.mask_fill, spec, self._info.indices
+                    batch,
+                    key,
+                    key in {*per_object, *(now.per_object or ())},
+                    own,
+                    now.mask_fill,
+                    spec,
+                    self._info.indices,
                 )
         for key in now.keypoints:
             batch = _geometry.with_points_moved(batch, key, now.flip_order, own)
@@ -103,13 +110,14 @@ class Follower:
 
     def _resolved(self, asked: Following, batch: Columns) -> Following:
         """Fills in from the source's spec what `follow` has left open."""
-        specs = self._specs(batch)
+        specs, present = self._specs(batch), dict(nest.flatten(batch))
+        images, stored = [path for path in specs if specs[path].meaning == "image"], {*specs}
+        specs = {x: specs[own] for x in present if (own := self._origin(x, copied=True)) in specs}
 
         def marked(meaning: str) -> list[str]:
-            return [x for x in specs if specs[x].meaning == meaning and paths.find(batch, x)]
+            return [x for x in present if x in specs and specs[x].meaning == meaning]
 
         self._masks = {*(marked("mask") if asked.masks is None else asked.masks)}
-        images = [path for path, spec in specs.items() if spec.meaning == "image"]
         is_clear = bool(asked.image) or len(images) == 1
         boxes, masks = asked.boxes, asked.masks
         if boxes is None:
@@ -124,7 +132,7 @@ class Follower:
             masks = tuple(x for x in free if is_clear and self._is_used(x))
         image = asked.image or (images[0] if len(images) == 1 else "image")
         written = {key for step in self._plan if step.moves for key in step.writes or ()}
-        if not asked.image and image not in written and (new := written - {*specs, *self._masks}):
+        if not asked.image and image not in written and (new := written - stored - self._masks):
             if len(new) > 1 and (boxes or masks or asked.keypoints or asked.map):
                 raise core.ArgumentError(
                     f"The labels may belong to any of {sorted(new)}. Name one with follow(image=). "
@@ -132,6 +140,16 @@ class Follower:
                 )
             image = min(new)
         return dataclasses.replace(asked, image=image, boxes=boxes, masks=masks)
+
+    def _origin(self, key: str, *, copied: bool) -> str:
+        """Returns the key that earlier steps have copied a leaf from, or have made it from in any way."""
+        for step in reversed(self._plan[: self._place]):
+            pairs = zip(step.reads, step.writes or (), strict=False)
+            for source, target in pairs if step.is_copy or not copied else ():
+                if paths.within(key, target):
+                    key = source + key.removeprefix(target)
+                    break
+        return key
 
     def _is_used(self, *keys: str) -> bool:
         """Whether any of these keys may be read by a later step, or be in the result."""
@@ -147,16 +165,15 @@ class Follower:
         return any(x.kind == Kind.DECODE for x in next(later, Step()).operations)
 
     def _beside(self, batch: Columns, boxes: str, now: Following) -> Iterator[str]:
-        """Yields the lists that have the same parent as the boxes, and so an item for each."""
-        own, parent = _geometry.boxes_at(batch, boxes), _parent(boxes)
+        """Yields the lists that have the parent of the boxes, or were made from one that has."""
+        own = _geometry.boxes_at(batch, boxes)
+        parent = _parent(self._origin(boxes, copied=True))
         pictures = {key for step in self._plan if step.operations for key in step.writes or ()}
+        others = {*pictures, *(now.boxes or ()), *filter(None, [now.map])} - self._masks
         for path, leaf in nest.flatten(batch) if own.ndim > 2 else ():
-            is_near = paths.within(path, parent) if parent else "/" not in path
-            if (
-                not is_near
-                or path in {*pictures, now.map} - self._masks
-                or paths.within(path, boxes)
-            ):
+            origin = self._origin(path, copied=False)
+            is_near = paths.within(origin, parent) if parent else "/" not in origin
+            if not is_near or path in others or _parent(path) in (now.boxes or ()):
                 continue
             lengths = _geometry.lengths_of(leaf)
             is_list = isinstance(leaf, core.Ragged) and path not in self._masks

@@ -166,7 +166,7 @@ def _kept(key: str, leaf: Any, boxes: core.Ragged, kept: core.Array) -> core.Rag
     if lengths is None or ((lengths != counts) & (lengths > 0)).any():
         raise core.DataError(
             f"{key!r} does not have an item for each box. Name the leaves that do, with "
-            "follow(per_object=[...])."
+            "follow(per_object=[...]). All others then stay as they are."
         )
     lists, kept = _as_lists(leaf), kept[np.repeat(lengths > 0, counts)]
     values = lists.values if kept.all() else batches.take(lists.values, np.flatnonzero(kept))

@@ -229,6 +229,16 @@ def test_what_the_spec_marks_follows_by_default(prepared, encoded, steps):
         assert_aligned(mask, found["objects"]["bbox"][row], found["objects"]["label"][row])
 
 
+@pytest.mark.parametrize("kept", ["", "keep('image', 'boxes', 'hot', 'ids')"])
+def test_copies_of_labels_follow_too(prepared, kept):
+    copies = "copy('objects/bbox', 'boxes')|copy('mask', 'ids')|copy('objects/label', 'hot')"
+    made = "onehot(3, key='hot', multi=False)"
+    crop = "decode|inception_crop(100, 20, 40)"
+    found = prepared().loader(32, transform=[copies, made, kept, crop]).batch_at(0)
+    expected = prepared().loader(32, transform=[crop, copies, made, kept]).batch_at(0)
+    assert_same(found, expected)
+
+
 def test_labels_that_the_steps_handle_or_remove_are_left_alone(prepared):
     def made(steps):
         return prepared().loader(4, transform=f"decode|{steps}").batch_at(0)

@@ -14,7 +14,7 @@ from scipy import stats
 from feedline import core
 from feedline.preprocessing import for_model, preprocess
 from feedline.tools.testing import assert_same, pictures
-from feedline.tools.testing.real_torchvision import timm_data, torch
+from feedline.tools.workloads.real_torchvision import timm_data, torch
 
 # isort: split
 # These import torchvision, which must come from real_torchvision first.

@@ -9,7 +9,7 @@ from feedline import core
 from feedline.core import batches
 from feedline.preprocessing import mixup, preprocess
 from feedline.tools.testing import assert_same
-from feedline.tools.testing.real_torchvision import timm_data, torch
+from feedline.tools.workloads.real_torchvision import timm_data, torch
 
 HEIGHT, WIDTH = 9, 14
 

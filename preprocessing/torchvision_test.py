@@ -16,7 +16,7 @@ from scipy import stats
 from feedline import core, images
 from feedline.preprocessing import preprocess
 from feedline.tools.testing import assert_same, pictures
-from feedline.tools.testing.real_torchvision import timm_data, torch, transforms
+from feedline.tools.workloads.real_torchvision import timm_data, torch, transforms
 
 F = transforms.functional
 FILTERS = {

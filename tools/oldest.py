@@ -43,6 +43,9 @@ _IGNORED_FILES = [
     "adapters/trainers/torchdata_test.py",
     "docs/manual_test.py",
     "docs/site_test.py",
+    "preprocessing/for_model_test.py",
+    "preprocessing/mixup_test.py",
+    "preprocessing/torchvision_test.py",
     "wavenet_input/lightcurves/lightkurve_test.py",
 ]
 

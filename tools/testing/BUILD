@@ -70,15 +70,6 @@ py_library(
 )
 
 py_library(
-    name = "torchvision",
-    srcs = ["real_torchvision.py"],
-    deps = [
-        "@pypi//:timm",
-        "@pypi//:torchvision",
-    ],
-)
-
-py_library(
     name = "tfds",
     srcs = ["real_tfds.py"],
     deps = [

@@ -132,3 +132,12 @@ py_library(
     name = "tf_steps",
     srcs = ["tf_steps.py"],
 )
+
+py_library(
+    name = "torchvision",
+    srcs = ["real_torchvision.py"],
+    deps = [
+        "@pypi//:timm",
+        "@pypi//:torchvision",
+    ],
+)
