@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from feedline import core
-from feedline.core import nest, paths
+from feedline.core import batches, nest, paths
 from feedline.images import operations
 from feedline.images.operations import Kind, Operation
 from feedline.pipeline import BatchInfo
@@ -31,6 +31,7 @@ class Follower:
         # The moves that a mask has missed, because a later step is to decode it.
         self._missed: dict[str, list[core.Array]] = {}
         self._masks: set[str] = set()
+        self._present: dict[str, object] = {}
 
     def begin(self, place: int, batch: Columns) -> None:
         """Finds the labels of the step at this place in the plan."""
@@ -43,7 +44,9 @@ class Follower:
         """Returns the operations for one key of the step, and the numbers that they take for each row."""
         if key in self._masks:
             chain = [*map(operations.for_mask, chain)]
-        if chain[0].kind == Kind.DECODE and (missed := self._missed.pop(key, None)):
+        if chain[0].kind == Kind.DECODE and (missed := self._missed.get(key)):
+            if key in (self._plan[self._place].writes or ()):
+                del self._missed[key]
             follow = operations.follow(self._plan[self._place].following.mask_fill, chain[0].dtype)
             return [chain[0], follow, *chain[1:]], np.concatenate(missed, axis=1)
         for each in chain:
@@ -86,12 +89,12 @@ class Follower:
             if _geometry.is_encoded(batch, key) and self._decoded_later(key):
                 self._missed.setdefault(key, []).append(own)
             else:
-                spec = self._specs(batch).get(key) or core.Spec(object)
+                spec = self._specs(batch).get(self._origin(key, copied=True)) or core.Spec(object)
                 batch = _geometry.with_masks_moved(
                     batch,
                     key,
                     key in {*per_object, *(now.per_object or ())},
-                    own,
+                    np.concatenate([*self._missed.pop(key, ()), own], axis=1),
                     now.mask_fill,
                     spec,
                     self._info.indices,
@@ -105,13 +108,19 @@ class Follower:
 
     def _specs(self, batch: Columns) -> dict[str, core.Spec]:
         """Returns the source's spec by path. Some sources must read rows for it, so it is often spared."""
-        large = [x for x in nest.leaves(batch) if np.ndim(x) > 1 or getattr(x, "dtype", 0) == "O"]
-        return {path: x for path, x in nest.flatten(self._info.spec) if x} if large[1:] else {}
+        may_have_labels = any(
+            np.ndim(x) > 1 or getattr(x, "dtype", 0) == "O" or path.endswith("ymin")
+            for path, x in nest.flatten(batch)
+            if path != "image"
+        )
+        return {key: x for key, x in nest.flatten(self._info.spec) if x} if may_have_labels else {}
 
     def _resolved(self, asked: Following, batch: Columns) -> Following:
         """Fills in from the source's spec what `follow` has left open."""
         specs, present = self._specs(batch), dict(nest.flatten(batch))
-        images, stored = [path for path in specs if specs[path].meaning == "image"], {*specs}
+        self._present = present
+        # A Map that has decoded "image" has taken its meaning.
+        images, stored = [x for x in specs if "image" in (x, specs[x].meaning)], {*specs}
         specs = {x: specs[own] for x in present if (own := self._origin(x, copied=True)) in specs}
 
         def marked(meaning: str) -> list[str]:
@@ -126,27 +135,45 @@ class Follower:
             boxes = tuple(
                 x for x in dict.fromkeys(keys) if is_clear and self._is_used(x, _parent(x))
             )
+        files = {new: old for s in self._plan if _decodes(s) for old, new in _pairs(s)}
+        every = self._masks | {key for key in files if files[key] in self._masks}
+        by_hand = []
         if masks is None:
-            apart = [s for s in self._plan if s.moves and self._masks.issuperset(s.reads)]
-            free = sorted(self._masks.difference(*(step.reads for step in apart)))
-            masks = tuple(x for x in free if is_clear and self._is_used(x))
+            steps = (step for step in self._plan if step.moves and every.issuperset(step.reads))
+            apart = {files.get(key, key) for step in steps for key in step.reads}
+            used = [x for x in sorted(self._masks) if is_clear and self._is_used(x)]
+            by_hand = [x for x in used if files.get(x, x) in apart]
+            masks = tuple(x for x in used if x not in by_hand)
         image = asked.image or (images[0] if len(images) == 1 else "image")
+        if asked.image and not any(image in (step.writes or ()) for step in self._plan):
+            _geometry.leaf_at(batch, image)  # It may be misspelt.
         written = {key for step in self._plan if step.moves for key in step.writes or ()}
-        if not asked.image and image not in written and (new := written - stored - self._masks):
+        if not asked.image and image not in written and (new := written - stored - every):
             if len(new) > 1 and (boxes or masks or asked.keypoints or asked.map):
                 raise core.ArgumentError(
                     f"The labels may belong to any of {sorted(new)}. Name one with follow(image=). "
                     + _BY_HAND
                 )
             image = min(new)
+        step = self._plan[self._place]
+        is_random = any(each.moves and each.is_random for each in step.operations)
+        if by_hand and is_random and image in (step.writes or ()) and every.isdisjoint(step.reads):
+            raise core.ArgumentError(
+                f"This step moves the image at random, and {by_hand[0]!r} would not follow, because it "
+                f"has steps of its own. Begin with follow(masks={by_hand[0]!r}), and leave it only "
+                f"those that the image does not get. {_BY_HAND}"
+            )
         return dataclasses.replace(asked, image=image, boxes=boxes, masks=masks)
 
     def _origin(self, key: str, *, copied: bool) -> str:
-        """Returns the key that earlier steps have copied a leaf from, or have made it from in any way."""
+        """Returns the key that earlier steps have copied or decoded a leaf from, or made it from at all."""
         for step in reversed(self._plan[: self._place]):
-            pairs = zip(step.reads, step.writes or (), strict=False)
-            for source, target in pairs if step.is_copy or not copied else ():
-                if paths.within(key, target):
+            for source, target in (
+                _pairs(step) if step.is_copy or _decodes(step) or not copied else ()
+            ):
+                # "image/object/mask" is no part of a leaf "image".
+                is_tree = step.is_copy and target not in self._present
+                if key == target or (is_tree and paths.within(key, target)):
                     key = source + key.removeprefix(target)
                     break
         return key
@@ -162,7 +189,7 @@ class Follower:
 
     def _decoded_later(self, key: str) -> bool:
         later = (step for step in self._plan[self._place + 1 :] if key in step.reads)
-        return any(x.kind == Kind.DECODE for x in next(later, Step()).operations)
+        return _decodes(next(later, Step()))
 
     def _beside(self, batch: Columns, boxes: str, now: Following) -> Iterator[str]:
         """Yields the lists that have the parent of the boxes, or were made from one that has."""
@@ -177,9 +204,21 @@ class Follower:
                 continue
             lengths = _geometry.lengths_of(leaf)
             is_list = isinstance(leaf, core.Ragged) and path not in self._masks
-            may_be_list = path in self._masks or not isinstance(own, core.Ragged)
+            may_be_list = not isinstance(own, core.Ragged)
+            if path in self._masks:
+                may_be_list = (
+                    np.ndim(leaf) > 3 or np.asarray(batches.values_of(leaf)).dtype == object
+                )
             if is_list or (may_be_list and np.array_equal(lengths, _geometry.lengths_of(own))):
                 yield path
+
+
+def _decodes(step: Step) -> bool:
+    return any(each.kind == Kind.DECODE for each in step.operations)
+
+
+def _pairs(step: Step) -> Iterator[tuple[str, str]]:
+    return zip(step.reads, step.writes or (), strict=False)
 
 
 def _parent(key: str) -> str:

@@ -87,7 +87,7 @@ def padded_boxes(batch: Columns, key: str) -> core.Array:
 
 def _forward(moves: core.Array, *, in_fractions: bool) -> Iterator[core.Array]:
     """Yields for each move the rows' matrices, which take (x, y, 1) from its input to its result."""
-    spare = moves[..., operations.MOVE.index("height"), None] == 0
+    spare = moves[..., operations.MOVE.index("from_height"), None] == 0
     unmoved = np.array([1, 0, 0, 0, 1, 0, 1, 1, 1, 1, 0, 0])
     xx, xy, x0, yx, yy, y0, from_height, from_width, height, width, _, _ = np.where(
         spare, unmoved, moves
@@ -117,7 +117,7 @@ def scales(moves: core.Array, operation: int) -> core.Array:
     """Returns by how much one operation of the chain has scaled each row's height and width."""
     *_, from_height, from_width, height, width, _, own = moves.T
     new, old = (
-        np.prod(sizes, axis=1, where=(own == operation) & (height > 0))
+        np.prod(sizes, axis=1, where=(own == operation) & (from_height > 0))
         for sizes in ([height, width], [from_height, from_width])
     )
     return np.ascontiguousarray((new / old).T, np.float32)
@@ -220,7 +220,8 @@ def with_masks_moved(
     """Returns the batch with a mask for each row, or a list of them, decoded and moved."""
     leaf = leaf_at(batch, key)
     leaf = core.object_array(leaf) if isinstance(leaf, list) else leaf
-    is_list = per_object or (is_encoded(batch, key) and leaf.ndim > 1)
+    item_axes = leaf.flat[0].ndim if batches.holds_arrays(leaf) and leaf.size else 0
+    is_list = per_object or leaf.ndim + item_axes > (1 if is_encoded(batch, key) else 4)
     lists = _as_lists(leaf) if is_list else None
     rows = np.repeat(np.arange(len(leaf)), 1 if lists is None else lists.row_lengths())
 
@@ -247,6 +248,6 @@ def with_masks_moved(
     )[: len(rows)]
     if is_flat:
         moved = moved[..., 0] if moved.ndim > 1 else core.object_array([x[..., 0] for x in moved])
-    return _with_leaf(
-        batch, key, moved if lists is None else core.Ragged.unchecked(moved, lists.row_splits)
-    )
+    if lists is not None and (per_object or isinstance(leaf, core.Ragged) or leaf.ndim == 1):
+        return _with_leaf(batch, key, core.Ragged.unchecked(moved, lists.row_splits))
+    return _with_leaf(batch, key, moved.reshape(*leaf.shape[: 1 + is_list], *moved.shape[1:]))

@@ -68,8 +68,11 @@ def _for_key(
             name=lambda item: f"{key!r} in row {rows[item]} (index {info.indices[rows[item]]})",
             spec=lambda: spec_of_files(info.spec, key),
         )
-        firsts = np.arange(len(rows))[slice(None) if present is None else present][::-1]
-        for each in moved:
+        if not any(each.moves for each in chain):
+            return results
+        seen = np.ones(len(rows), bool) if present is None else present
+        firsts = np.argsort(~seen, kind="stable")[::-1]  # The last that is written stays.
+        for each in (*moved, _staying(results, chain[-1], moved, seen)):
             moves.append(np.zeros((len(leaf), *each.shape[1:])))
             moves[-1][rows[firsts]] = each[firsts]
         return results
@@ -80,6 +83,23 @@ def _for_key(
         raise core.DataError(
             f"{present!r} must have a bool for each image of {key!r}, or for each row, but {error}."
         ) from None
+
+
+def _staying(
+    results: core.Array, last: Operation, moved: list[core.Array], present: core.Array
+) -> core.Array:
+    """Returns a move for each image that has made none, by which its masks still get its size.
+
+    That of an absent image comes from no pixels, so its masks hold only their fill.
+    """
+    axes = slice(-2, None) if last.kind == Kind.CHANNELS_FIRST else slice(-3, -1)
+    sizes = results.shape[axes] if results.ndim > 1 else [each.shape[axes] for each in results]
+    stays = np.zeros((len(results), 1, len(MOVE)))
+    stays[:, 0, :6], stays[:, 0, 8:10] = (1, 0, 0, 0, 1, 0), sizes
+    stays[present, 0, 6:8] = stays[present, 0, 8:10]
+    for each in moved:
+        stays[each.any(axis=(1, 2))] = 0
+    return stays
 
 
 def spec_of_files(spec: Any, key: str) -> core.Spec:

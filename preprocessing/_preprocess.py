@@ -230,16 +230,16 @@ def _no_such_key(step: object, key: str, known: Any) -> core.UnknownNameError:
 
 
 def _check_keys(steps: list[Step]) -> None:
-    """Raises if a step reads a key that an earlier step removed, or an image that is channels-first."""
+    """Raises if a step reads a key that an earlier step removed, or an image in the wrong layout."""
     for number, step in enumerate(steps):
         for key in (*step.reads, *step.present):
             for earlier in reversed(steps[:number]):
-                planes = earlier.operations and earlier.operations[-1].kind == Kind.CHANNELS_FIRST
-                if (
-                    planes
-                    and (step.operations or step.ends_following)
-                    and key in (earlier.writes or ())
-                ):
+                needs_it = (step.operations or step.ends_following) and key in (
+                    earlier.writes or ()
+                )
+                if needs_it and earlier.origin and earlier.origin.func.__name__ == "views":
+                    raise core.ArgumentError(f"{step} cannot take a tuple. Move it into {earlier}.")
+                if needs_it and Kind.CHANNELS_FIRST in (each.kind for each in earlier.operations):
                     raise core.ArgumentError(
                         f"{step} needs the channels on the last axis. Move {earlier} after it."
                     )

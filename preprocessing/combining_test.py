@@ -68,3 +68,8 @@ def test_views_are_independent_from_one_decoding_on_any_number_of_processes(monk
     )
     steps(data.read([0]), seed=0)
     assert sum(decodings) == 1
+
+
+def test_an_image_step_does_not_take_views_for_rows():
+    with pytest.raises(core.ArgumentError, match=r"Move it into views\(2"):
+        preprocess("views(2, flip_lr())|normalize")

@@ -177,6 +177,36 @@ def test_a_mask_keeps_its_numbers_and_is_padded_with_its_fill(mask, expected):
     assert (found[HEIGHT:] == 255).all()
 
 
+@pytest.mark.parametrize("last", ["", "channels_first"])
+def test_a_mask_gets_the_size_of_an_image_that_has_not_moved(last):
+    masks = core.object_array([b"", png(drawn()[::2, ::2])] * 4)
+    batch = {"image": scene()["image"], "mask": masks}
+    found = preprocess("follow(masks='mask')|flip_lr", last)(batch, seed=0)
+    assert found["mask"].shape == (8, HEIGHT, WIDTH)
+
+
+@pytest.mark.parametrize("seen", [[True, False], [False, False]])
+def test_the_mask_of_an_absent_image_is_its_fill(seen):
+    steps = "follow('boxes', 'mask', mask_fill=9)|resize(10, present='seen')"
+    found = preprocess(steps)(scene(2) | {"seen": np.array(seen)})
+    assert found["mask"].shape == (2, 10, 10)
+    assert (found["mask"][1] == 9).all()
+    np.testing.assert_allclose(found["boxes"][1], BOXES)
+
+
+def test_each_frame_of_a_video_may_have_a_mask():
+    video = scene(6)["image"].reshape(2, 3, HEIGHT, WIDTH, 3)
+    steps = preprocess("follow(masks='mask')|random_crop(90)|flip_lr")
+    found = steps({"image": video, "mask": video[..., :1]}, seed=0)
+    assert_same(found["mask"], found["image"][..., :1])
+
+
+def test_an_empty_batch_has_one_mask_for_each_row():
+    found = preprocess(f"{FOLLOW}|flip_lr")({k: x[:0] for k, x in scene().items()}, seed=0)
+    assert isinstance(found["mask"], np.ndarray)
+    assert found["mask"].ndim == 3
+
+
 def test_a_letterbox_gives_its_scale():
     batch = {
         "image": core.object_array([np.ones((h, w, 3), np.uint8) for h, w in [(50, 200), (33, 10)]])
@@ -239,6 +269,47 @@ def test_copies_of_labels_follow_too(prepared, kept):
     assert_same(found, expected)
 
 
+@pytest.mark.parametrize("fuse", [True, False])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "decode(1, inkey='mask', outkey='ids')|decode|central_crop(90)|resize(70)",
+        "decode|central_crop(90)|decode(1, inkey='mask', outkey='ids')|resize(70)",
+        "decode|central_crop(90)|resize(70)|decode(1, inkey='mask', outkey='ids')"
+        "|central_crop(90, key='ids')|resize(70, key='ids')",
+    ],
+)
+def test_a_mask_that_is_decoded_to_another_key_is_still_a_mask(prepared, steps, fuse):
+    found = prepared("mask").loader(2, transform=preprocess(steps, fuse=fuse)).batch_at(0)
+    expected = prepared().loader(2, transform="decode|central_crop(90)|resize(70)").batch_at(0)
+    assert_same(found["ids"], expected["mask"])
+
+
+def test_labels_follow_an_image_that_a_map_has_decoded(prepared):
+    found = prepared().map("decode").loader(8, transform="random_crop(90)").batch_at(0)
+    assert_same(found, prepared().loader(8, transform="decode|random_crop(90)").batch_at(0))
+
+
+def test_a_mask_without_its_image_is_not_interpolated(prepared):
+    def made(method):
+        steps = f"keep('mask')|resize(333, {method!r}, key='mask')"
+        return prepared().loader(1, transform=steps).batch_at(0)
+
+    assert_same(made("bilinear"), made("nearest"))
+
+
+def test_a_single_box_in_four_numbers_follows(tmp_path):
+    edges = zip(("ymin", "xmin", "ymax", "xmax"), BOXES[0], strict=True)
+    example = {f"image/object/bbox/{edge}": [value] for edge, value in edges}
+    with records.Writer(path := tmp_path / "train.record") as writer:
+        writer.write(records.encode_example(example | {"image/encoded": png(drawn())}))
+    steps = (
+        "decode(inkey='image/encoded', outkey='image')|drop('image/encoded')|pad_if_smaller(240)"
+    )
+    found = fl.load(path).loader(1, transform=steps).batch_at(0)
+    np.testing.assert_allclose(found["image/object/bbox/ymax"], [0.2])
+
+
 def test_labels_that_the_steps_handle_or_remove_are_left_alone(prepared):
     def made(steps):
         return prepared().loader(4, transform=f"decode|{steps}").batch_at(0)
@@ -258,6 +329,8 @@ def test_labels_that_the_steps_handle_or_remove_are_left_alone(prepared):
         ("flip_lr(outkey='a')|flip_lr(outkey='b')", r"any of \['a', 'b'\]"),
         ("follow(per_object='image')|flip_lr", "'image' does not have an item for each box"),
         ("follow(boxes='bbox')|flip_lr", "no key 'bbox'"),
+        ("follow(image='imag')|flip_lr", "no key 'imag'"),
+        ("flip_lr|resize(30, key='mask')", "'mask' would not follow"),
         ("follow(boxes=[])|ssd_crop", "needs boxes"),
         ("convert_boxes('yxyx', 'xyxy', key='objects/bbox')|flip_lr", "would not follow flip_lr"),
         ("convert_boxes('yxyx', 'yxyx_pixels', key='objects/bbox')|follow()|flip_lr", "fractions"),
@@ -269,7 +342,15 @@ def test_what_cannot_follow_is_an_error(prepared, steps, message):
         prepared().loader(4, transform=f"decode|{steps}").batch_at(0)
 
 
-def test_the_object_detection_apis_records_follow_by_default(tmp_path):
+@pytest.mark.parametrize(
+    "decode",
+    [
+        "decode(inkey='image/encoded', outkey='pixels')",
+        "decode(inkey='image/encoded', outkey='image')|copy('image', 'pixels')",
+        "copy('image/encoded', 'image')|decode(outkey='pixels')",
+    ],
+)
+def test_the_object_detection_apis_records_follow_by_default(tmp_path, decode):
     edges = zip(("ymin", "xmin", "ymax", "xmax"), BOXES.T, strict=True)
     example = {f"image/object/bbox/{edge}": values for edge, values in edges} | {
         "image/encoded": images.encode_image(scene(1)["image"][0], "jpeg"),
@@ -284,7 +365,7 @@ def test_the_object_detection_apis_records_follow_by_default(tmp_path):
         for each in [empty, *[example] * 31]:
             writer.write(records.encode_example(each))
     steps = (
-        "decode(inkey='image/encoded', outkey='pixels')|ssd_crop(key='pixels')|flip_lr(key='pixels')"
+        f"{decode}|ssd_crop(key='pixels')|flip_lr(key='pixels')"
         "|resize(150, key='pixels')|convert_boxes('yxyx', 'yxyx', inkey='image/object/bbox')"
     )
     loader = fl.load(path).loader(32, transform=steps)

@@ -94,16 +94,23 @@ class Steps(Target):
         yield b"standardize({'mean': [0, 1], 'std': [1, 2]}, key='x')|widen(3, key='x', mask_key='m')"
         yield b"random_resized_crop(5, (0.1, 1), (0.5, 2))|normalize(0.5, 0.2)|channels_first|keep('image')"
         yield b"onehot(5, 'x', 'y')|choice([1, 2], 'x')|strfmt('{x}')|lower|setdefault('z', 1)|concat(['y'])"
+        yield b"timm_randaug('rand-m9-n5-p1-mstd1-inc1')|trivial_augment|random_erasing(1, mode='const')"
+        yield b"maybe(.8, color_jitter(.4, .4, .2, .1), grayscale())|views(2, gaussian_blur(3), solarize(9))"
+        yield b"resize_small(7, 'bicubic', like='torchvision')|central_crop(9, like='torchvision')|flip_ud"
+        yield b"follow('b', 'm')|ssd_crop|scale_jitter(9)|convert_boxes('yxyx', 'xywh', key='b')"
+        yield b"randu('fliplr')|det_fliplr|inception_box|crop_box|letterbox(8)|tolen(3, pad_value=0, key='x')"
 
     def check(self, data: bytes) -> None:
         """Skips the steps that open files, and runs a string only if its numbers are small."""
         text = data.decode(errors="replace")
-        if not text.isascii() or "lookup" in text or "tokenize" in text:
+        if not text.isascii() or re.search("lookup|tok|read_file", text):
             return
         with allow_errors():
             steps = preprocessing.preprocess(text)
-            if not re.search(r"\d[\w.]{2}", text):
-                steps({"image": pictures.picture(6, 9, 3)[None], "x": np.array([[1, 2]])}, seed=0)
+            if not re.search(r"\d[\w.]{2}", text) and text.count("views") < 2:
+                image, boxes = pictures.picture(6, 9, 3)[None], np.array([[[0, 0.2, 0.5, 1]]])
+                batch = {"image": image, "m": image[..., 0], "b": boxes, "x": np.array([[1, 2]])}
+                steps(batch, seed=len(data))
 
 
 class Text(Target):
