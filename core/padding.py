@@ -1,7 +1,7 @@
 """Pads ragged leaves, and finds the rows that only pad a batch."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -9,9 +9,41 @@ from feedline.core import batches, nest
 from feedline.core._arguments import did_you_mean
 from feedline.core._errors import ArgumentError, UnknownNameError
 from feedline.core._leaves import Array, Ragged
+from feedline.core._spec import Spec
 
 MASK = "_mask"
 """The key of the leaf that says which rows of a batch are real."""
+
+Pad: TypeAlias = float | Mapping[str, Any]
+"""What fills the rest of a row: one number, or a value for each leaf by its path."""
+
+
+def fills(pad: Pad | None, specs: Mapping[str, Spec], key: str | None = None) -> dict[str, Any]:
+    """Returns the value that pads each of these leaves. One that `pad` leaves out has its spec's, or 0.
+
+    Args:
+        pad: The user's option.
+        specs: The spec of each leaf that is padded, by its path.
+        key: The only leaf that a single number is for. By default it is for all leaves of numbers.
+
+    >>> fills({"labels": -100}, {"ids": Spec(int, fill=1), "labels": Spec(int), "x": Spec(float)})
+    {'ids': 1, 'labels': -100, 'x': 0}
+    """
+    if not isinstance(pad, Mapping):
+        paths = [key] if key else [path for path, spec in specs.items() if spec.dtype != object]
+        pad = {} if pad is None else dict.fromkeys(paths, pad)
+    for path, value in pad.items():
+        if path not in specs:
+            raise UnknownNameError(
+                f"pad names {path!r}, but no leaf of that name is padded. {did_you_mean(path, specs)}"
+            )
+        if not np.isscalar(value):
+            raise ArgumentError(f"The pad of {nest.named(path)} must be one value, not {value!r}.")
+        try:
+            batches.full((), value, specs[path].dtype)
+        except ArgumentError as error:
+            raise ArgumentError(f"pad cannot fill {nest.named(path)}. {error}") from None
+    return {path: pad.get(path, spec.fill or 0) for path, spec in specs.items()}
 
 
 def as_ragged(batch: Any, paths: Collection[str]) -> Any:
