@@ -86,7 +86,8 @@ def passed_on(
 
     A leaf that the function passes on untouched, under any name, keeps its notes. Any other loses
     them, since the function may have renumbered the classes. But files keep their `orient` if they
-    have the same path, or if some of them are unchanged.
+    have the same path, or if some of them are unchanged. And an image, a mask or boxes keep their
+    meaning under the same path, if they still have its form, so that later steps move them together.
     """
     found: list[tuple[Any, Notes]] = []
 
@@ -102,6 +103,8 @@ def passed_on(
             for origin, old in files.items():
                 if own & old or (path == origin and (own or (leaf is not None and not len(leaf)))):
                     kept[path] = {"orient": notes[origin]["orient"]}
+            if _has_form(leaf, meaning := notes.get(path, {}).get("meaning")):
+                kept[path] = kept.get(path, {}) | {"meaning": meaning}
             if id(leaf) in untouched:
                 kept[path] = dict(untouched[id(leaf)])
         found.append((result, kept))
@@ -109,6 +112,17 @@ def passed_on(
 
     sample(apply, size)
     return found[-1]
+
+
+def _has_form(leaf: Any, meaning: str | None) -> bool:
+    if leaf is None or meaning not in ("image", "mask", "boxes"):
+        return False
+    if (spec := _of_leaf(leaf)).dtype.kind not in "biuf":
+        return False
+    if meaning != "boxes":
+        return len(spec.shape) >= 2
+    values = np.asarray(batches.values_of(leaf))
+    return values.dtype.kind == "f" and bool(((values >= 0) & (values <= 1)).all())
 
 
 def _files_in(leaf: Any) -> set[bytes]:

@@ -88,6 +88,23 @@ def test_only_an_untouched_leaf_keeps_its_meaning():
     assert found == {"renamed": LABEL, "edited": Spec(int), "new": Spec(int)}
 
 
+@pytest.mark.parametrize(
+    ("meaning", "changed", "kept"),
+    [
+        ("image", np.zeros((2, 5, 5, 3), np.float32), True),
+        ("image", np.zeros((2, 768), np.float32), False),
+        ("mask", np.zeros((2, 5, 5), np.int32), True),
+        ("boxes", np.float32([[0, 0, 1, 0.5]] * 2), True),
+        ("boxes", np.float32([[0, 0, 64, 32]] * 2), False),
+        ("label", np.zeros((2, 5, 5), np.int32), False),
+    ],
+)
+def test_a_changed_picture_or_box_keeps_its_meaning_while_it_has_its_form(meaning, changed, kept):
+    known = {"x": {"meaning": meaning, "class_names": ("a", "b")}}
+    _, notes = specs.passed_on(lambda *_: {"x": changed}, lambda rows: {"x": rows}, 2, known)
+    assert notes == ({"x": {"meaning": meaning}} if kept else {})
+
+
 def test_sources_together_keep_what_they_agree_on():
     other = LABEL.replace(class_names=["dog", "cat"])
     assert specs.common([LABEL, LABEL]) == LABEL

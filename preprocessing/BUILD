@@ -66,10 +66,7 @@ pytest_test(
 pytest_tests(
     needs = {
         "distributions_test": ["//tools/testing:image_cases"],
-        "following_test": ["//dataset"],
-        "combining_test": ["//dataset"],
         "mixup_test": [
-            "//dataset",
             "//tools/workloads:torchvision",
             "@pypi//:scipy",
         ],

@@ -119,7 +119,6 @@ class Follower:
         """Fills in from the source's spec what `follow` has left open."""
         specs, present = self._specs(batch), dict(nest.flatten(batch))
         self._present = present
-        # A Map that has decoded "image" has taken its meaning.
         images, stored = [x for x in specs if "image" in (x, specs[x].meaning)], {*specs}
         specs = {x: specs[own] for x in present if (own := self._origin(x, copied=True)) in specs}
 

@@ -5,9 +5,10 @@ import pickle
 import numpy as np
 import pytest
 
-import feedline as fl
 from feedline import core, images
 from feedline import preprocessing as pp
+from feedline.formats import ArraySource
+from feedline.pipeline import Loader, Process
 from feedline.preprocessing import preprocess
 from feedline.tools.testing import assert_same, pictures
 
@@ -52,14 +53,14 @@ def test_image_steps_that_cannot_share_a_coin_are_refused(steps):
 
 
 def test_views_are_independent_from_one_decoding_on_any_number_of_processes(monkeypatch):
-    data = fl.load({"image": [images.encode_image(pictures.picture(40, 40, 3), "png")] * 4})
+    data = ArraySource({"image": [images.encode_image(pictures.picture(40, 40, 3), "png")] * 4})
     crop = "random_crop(20), color_jitter(0.5)"
     steps = preprocess(f"decode|views(3, {crop}, outkey='a')|views(2, {crop})")
-    whole = data.loader(4, transform=pickle.loads(pickle.dumps(steps))).batch_at(0)
+    whole = Loader(data, 4, transform=pickle.loads(pickle.dumps(steps))).batch_at(0)
     made = np.concatenate([*whole["a"], *whole["image"]])
     assert made.shape == (20, 20, 20, 3)
     assert len(np.unique(made, axis=0)) == 20
-    halves = [data.loader(4, transform=steps, process=fl.Process(n, 2)).batch_at(0) for n in (0, 1)]
+    halves = [Loader(data, 4, transform=steps, process=Process(n, 2)).batch_at(0) for n in (0, 1)]
     assert_same(core.batches.concatenate(halves), whole)
 
     decodings, run = [], images.run

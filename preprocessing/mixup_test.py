@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-import feedline as fl
 from feedline import core
 from feedline.core import batches
+from feedline.formats import ArraySource
+from feedline.pipeline import Loader, Process
 from feedline.preprocessing import mixup, preprocess
 from feedline.tools.testing import assert_same
 from feedline.tools.workloads.real_torchvision import timm_data, torch
@@ -100,11 +101,12 @@ def test_the_draws_are_pinned():
 def test_the_global_batch_is_the_same_on_any_number_of_processes(options):
     def made(count):
         loaders = [
-            fl.load(Rows(31, [2, 17])).loader(
+            Loader(
+                Rows(31, [2, 17]),
                 12 // count,
                 transform="mixup(31, 0.8, 1)",
                 skip_damaged=True,
-                process=fl.Process(index, count),
+                process=Process(index, count),
                 **{"epochs": 3} | options,
             )
             for index in range(count)
@@ -117,13 +119,13 @@ def test_the_global_batch_is_the_same_on_any_number_of_processes(options):
 
 @pytest.mark.parametrize("options", [{"threads": 0}, {"threads": 2}, {"workers": 1}])
 def test_threads_and_workers_change_nothing(options):
-    loader = fl.load(plain(range(15))).loader(5, transform="mixup(15, 0.8, 1)", **options)
+    loader = Loader(ArraySource(plain(range(15))), 5, transform="mixup(15, 0.8, 1)", **options)
     assert_same([*loader], [loader.batch_at(step) for step in range(3)])
 
 
 def test_a_masked_row_is_never_mixed_in():
     steps = "mixup(7, 9, label_smoothing=0)"
-    loader = fl.load(Rows(7, [2])).loader(8, transform=steps, skip_damaged=True, remainder="pad")
+    loader = Loader(Rows(7, [2]), 8, transform=steps, skip_damaged=True, remainder="pad")
     classes = [np.flatnonzero(x).tolist() for x in loader.batch_at(0)["label"]]
     assert classes == [[0, 1], [0, 1], [], [3], [4, 5], [4, 5], [6], []]
     batch = plain([1, -1, 3, 4]) | {"_mask": np.array([True, False, True, True])}
@@ -135,7 +137,7 @@ def test_a_masked_row_is_never_mixed_in():
 @pytest.mark.parametrize("index", range(3))
 @pytest.mark.parametrize(("rows", "step"), [(3, 0), (4, 1)])
 def test_a_pair_in_two_processes_is_an_error_in_all(index, rows, step):
-    loader = fl.load(Rows(21)).loader(rows, transform="mixup(21)", process=fl.Process(index, 3))
+    loader = Loader(Rows(21), rows, transform="mixup(21)", process=Process(index, 3))
     with pytest.raises(core.ArgumentError, match=r"has 3 rows.*multiple of 6"):
         loader.batch_at(step)
 

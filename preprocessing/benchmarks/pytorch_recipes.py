@@ -47,7 +47,7 @@ RECIPES = {
     ),
     "deit": (
         "decode|random_resized_crop(224, method='bicubic')|flip_lr|timm_randaug|normalize"
-        f"|random_erasing|channels_first|mixup({_CLASSES})",
+        f"|random_erasing|channels_first|mixup({_CLASSES}, 0.8, 1.0)",
         6,
     ),
     "dino": (

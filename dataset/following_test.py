@@ -290,6 +290,13 @@ def test_labels_follow_an_image_that_a_map_has_decoded(prepared):
     assert_same(found, prepared().loader(8, transform="decode|random_crop(90)").batch_at(0))
 
 
+@pytest.mark.parametrize("method", ["map", "materialize"])
+def test_labels_that_a_map_has_moved_still_follow(prepared, method):
+    first = "decode|central_crop(110)|resize(100)"
+    found = getattr(prepared(), method)(first).loader(8, transform="random_crop(60)").batch_at(0)
+    assert_same(found, prepared().loader(8, transform=f"{first}|random_crop(60)").batch_at(0))
+
+
 def test_a_mask_without_its_image_is_not_interpolated(prepared):
     def made(method):
         steps = f"keep('mask')|resize(333, {method!r}, key='mask')"
