@@ -18,16 +18,16 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-__all__ = ["Dataset", "Process", "concat", "load", "mix", "zip"]
+__all__ = ["Balanced", "Dataset", "Process", "Weighted", "concat", "load", "mix", "zip"]
 
 if TYPE_CHECKING:
     from feedline.dataset import Dataset, concat, load, mix, zip
-    from feedline.pipeline import Process
+    from feedline.pipeline import Balanced, Process, Weighted
 else:
 
     def __getattr__(name: str) -> object:
         if name in __all__:
-            component = "pipeline" if name == "Process" else "dataset"
+            component = "pipeline" if name in ("Balanced", "Process", "Weighted") else "dataset"
             return getattr(importlib.import_module(f"feedline.{component}"), name)
         if any(os.path.exists(os.path.join(folder, name, "py.typed")) for folder in __path__):
             return importlib.import_module(f"feedline.{name}")

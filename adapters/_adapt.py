@@ -105,7 +105,7 @@ def adapt(
             _DEFAULT_BATCH_SIZE if batch_size is None else batch_size,
             shuffle=shuffle,
             seed=seed,
-            epochs=1 if core.as_source(source).own_order is None else None,
+            epochs=None if pipeline.is_endless(source) else 1,
             remainder=remainder,
             process=process,
             threads=None if _memory.is_thread_safe(source) else 0,

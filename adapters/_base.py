@@ -83,13 +83,14 @@ class AdapterBase(abc.ABC):
             )
         return loader.state_dict(step)
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, Any], *, remix: bool = False) -> None:
         """Makes the next iteration continue from a saved position, in any framework.
 
         Args:
             state: A result of `state_dict`.
+            remix: As for `Loader.load_state_dict`.
         """
-        self._resumable().load_state_dict(state)
+        self._resumable().load_state_dict(state, remix=remix)
         for record in self._worker_records:
             record.clear()
 

@@ -1,7 +1,7 @@
 """Pads ragged leaves, and finds the rows that only pad a batch."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,8 @@ MASK = "_mask"
 
 Pad: TypeAlias = float | Mapping[str, Any]
 """What fills the rest of a row: one number, or a value for each leaf by its path."""
+
+Side: TypeAlias = Literal["right", "left"]
 
 
 def fills(pad: Pad | None, specs: Mapping[str, Spec], key: str | None = None) -> dict[str, Any]:
@@ -59,37 +61,61 @@ def as_ragged(batch: Any, paths: Collection[str]) -> Any:
     return nest.map_paths(lambda path, x: batches.uniform_rows(x) if path in paths else x, batch)
 
 
+def lists_as_ragged(batch: Any) -> Any:
+    """Makes each leaf Ragged that a user's function gave as a list of sequences, as tokenizers do."""
+
+    def ragged(path: str, leaf: Any) -> Any:
+        listed = isinstance(leaf, list) and leaf and isinstance(leaf[0], list | np.ndarray)
+        return batches.uniform_rows(batches.stack_leaf(path, leaf)) if listed else leaf
+
+    return nest.map_paths(ragged, batch)
+
+
+def value_mask(leaf: Ragged, width: int, side: Side = "right") -> Array:
+    """Returns which places hold a value once the rows are padded to `width` on that side."""
+    places = np.arange(width) if side == "right" else np.arange(width)[::-1]
+    return places < leaf.row_lengths()[:, None]
+
+
+def dense(leaf: Ragged, mask: Array, fill: Any = 0) -> Array:
+    """Returns an array with the values at the places of their `value_mask`, and `fill` elsewhere."""
+    values = leaf.values.to_dense(fill or None) if isinstance(leaf.values, Ragged) else leaf.values
+    result = _blank((*mask.shape, *values.shape[1:]), values.dtype)
+    if fill:
+        result[...] = batches.full((), fill, values.dtype)
+    result[mask] = values
+    return result
+
+
 def padded(batch: Any, length: int | None) -> Any:
     """Pads ragged rows with 0 or b"" to `length`, or to the batch's longest row if that is None."""
-    return nest.map_paths(lambda path, leaf: _dense(path, leaf, length), batch)
+    return nest.map_paths(lambda path, leaf: _padded_leaf(path, leaf, length), batch)
 
 
-def _dense(path: str, leaf: Any, length: int | None) -> Any:
-    if isinstance(leaf, Ragged):
-        dense = leaf.to_dense()
-    elif batches.holds_arrays(leaf) and leaf.ndim == 1:
-        dense = _joined(path, leaf)
-    else:
+def _padded_leaf(path: str, leaf: Any, length: int | None) -> Any:
+    if batches.holds_arrays(leaf) and leaf.ndim == 1:
+        leaf = _joined(path, leaf)
+        if length is None:
+            return leaf
+        leaf = batches.uniform_rows(leaf)
+    if not isinstance(leaf, Ragged):
         return batches.unsparse(leaf)
-    if length is None or dense.shape[1] == length:
-        return dense
-    if dense.shape[1] > length:
+    longest = int(leaf.row_lengths().max(initial=0))
+    if length is not None and longest > length:
         raise ArgumentError(
-            f"A row of {nest.named(path)} is {dense.shape[1]} long, which is more than "
+            f"A row of {nest.named(path)} is {longest} long, which is more than "
             f"pad={length}. Pass a larger pad, or shorten the rows in a transform."
         )
-    wider = _blank((len(dense), length, *dense.shape[2:]), dense.dtype)
-    wider[:, : dense.shape[1]] = dense
-    return wider
+    return dense(leaf, value_mask(leaf, length or longest))
 
 
 def _joined(path: str, rows: Array) -> Array:
     if len({row.ndim for row in rows}) > 1:
         raise ArgumentError(f"The rows of {nest.named(path)} differ in rank, and cannot be padded.")
-    dense = _blank((len(rows), *np.max([row.shape for row in rows], axis=0)), rows[0].dtype)
-    for out, row in zip(dense, rows, strict=True):
+    result = _blank((len(rows), *np.max([row.shape for row in rows], axis=0)), rows[0].dtype)
+    for out, row in zip(result, rows, strict=True):
         out[tuple(map(slice, row.shape))] = row
-    return dense
+    return result
 
 
 def _blank(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:

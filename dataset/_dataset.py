@@ -112,10 +112,10 @@ class Dataset(pipeline.Wrapper):
     ) -> DatasetLoader:
         """Returns a Loader of these rows. See `pipeline.Loader`.
 
-        Two defaults follow the data. A mixture repeats forever, and another library's dataset, which
-        may not be thread-safe, is read with no threads.
+        Two defaults follow the data. A mixture with no `stop` repeats forever, and another library's
+        dataset, which may not be thread-safe, is read with no threads.
         """
-        if self.own_order is not None:
+        if pipeline.is_endless(self):
             options.setdefault("epochs", None)
         if not formats.is_thread_safe(self.source):
             options.setdefault("threads", 0)

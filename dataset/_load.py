@@ -1,7 +1,7 @@
 """The functions that make a Dataset."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Unpack, overload
+from typing import Any, Literal, Unpack, overload
 
 from feedline import core, formats, pipeline, storage, tfds_source
 from feedline.core import nest
@@ -67,14 +67,20 @@ def load(
     return Dataset(formats.find(given, tfds_source.FORMATS, format).source(split, **options))
 
 
-def mix(sources: Mapping[str, object], weights: Mapping[str, float] | None = None) -> Dataset:
-    """Returns an endless mixture of datasets, in fixed proportions. See `pipeline.Mixture`.
+def mix(
+    sources: Mapping[str, object],
+    weights: Mapping[str, float] | Mapping[int, Mapping[str, float]] | None = None,
+    *,
+    stop: Literal["first", "last"] | None = None,
+) -> Dataset:
+    """Returns a mixture of datasets, in given proportions. See `pipeline.Mixture`.
 
     Args:
         sources: The datasets by name. Each may be anything that `load` takes.
-        weights: The share of each, by name, as for `Mixture`.
+        weights: The share of each, by name. For stages, a dict of such dicts by their first rows.
+        stop: Ends each epoch when the first source ends, or the last. By default it never ends.
     """
-    mixture = pipeline.Mixture(_by_name(sources, "mix"), weights)
+    mixture = pipeline.Mixture(_by_name(sources, "mix"), weights, stop=stop)
     _require_same_classes(mixture)
     return Dataset(mixture)
 

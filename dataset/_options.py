@@ -43,6 +43,8 @@ class LoaderOptions(TypedDict, total=False):
     """The options of `pipeline.Loader`."""
 
     global_batch_size: int | None
+    max_tokens: int | None
+    rows_multiple: int
     shuffle: bool | pipeline.Order
     seed: int
     epochs: int | None
@@ -55,6 +57,8 @@ class LoaderOptions(TypedDict, total=False):
     prefetch_bytes: int
     skip_damaged: bool
     length_buckets: Sequence[int] | None
+    pad: float | Mapping[str, Any] | None
+    pad_side: Literal["right", "left"]
 
 
 class AdapterOptions(TypedDict, total=False):

@@ -97,6 +97,17 @@ class ArraySource(core.IndexableSource):
     def __repr__(self) -> str:
         return f"ArraySource({self._size} rows)"
 
+    def __getstate__(self) -> dict[str, Any]:
+        # No leaf is a list, so a list marks a view that must not grow.
+        sent = nest.map_leaves(lambda x: [*(pipeline.overlapping_view(x) or ())] or x, self._leaves)
+        return vars(self) | {"_leaves": sent}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        leaves = nest.map_leaves(
+            lambda x: np.ndarray(*x) if type(x) is list else x, state["_leaves"]
+        )
+        vars(self).update(state, _leaves=leaves)
+
     def _lengths(self, indices: core.Indices) -> Any:
         rows = core.as_indices(indices, self._size)
         splits = [x.row_splits for _, x in nest.flatten(self._leaves) if isinstance(x, core.Ragged)]

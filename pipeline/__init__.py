@@ -7,6 +7,7 @@ ones. `Filter`, `Packed`, `materialize` and `statistics` scan a source once, and
 from feedline.core.padding import MASK
 from feedline.pipeline import draws as draws
 from feedline.pipeline._batch_info import BatchInfo
+from feedline.pipeline._code import overlapping_view as overlapping_view
 from feedline.pipeline._loader import LONGEST_PEEK as LONGEST_PEEK
 from feedline.pipeline._loader import Loader
 from feedline.pipeline._process import Process
@@ -30,6 +31,7 @@ from feedline.pipeline.orders._buckets import check_buckets as check_buckets
 from feedline.pipeline.orders._order import Order
 from feedline.pipeline.orders._repeated import RepeatedAugmentation
 from feedline.pipeline.orders._schedule import Remainder as Remainder
+from feedline.pipeline.orders._weighted import Balanced, Weighted
 from feedline.pipeline.orders._window import WindowShuffle
 from feedline.pipeline.scans._engines import ScanOptions
 from feedline.pipeline.scans._in_order import Engine as Engine
@@ -43,6 +45,7 @@ from feedline.pipeline.sources._map import Map
 from feedline.pipeline.sources._materialize import materialize
 from feedline.pipeline.sources._mixture import Mixture
 from feedline.pipeline.sources._mixture import all_declare_specs as all_declare_specs
+from feedline.pipeline.sources._mixture import is_endless as is_endless
 from feedline.pipeline.sources._packed import Packed
 from feedline.pipeline.sources._subset import Subset
 from feedline.pipeline.sources._wrapper import Route, Wrapper, versioned
@@ -50,6 +53,7 @@ from feedline.pipeline.sources._zip import Zip
 
 __all__ = [
     "MASK",
+    "Balanced",
     "BatchInfo",
     "Concat",
     "Filter",
@@ -68,6 +72,7 @@ __all__ = [
     "Statistics",
     "Subset",
     "TransformLike",
+    "Weighted",
     "WindowShuffle",
     "Wrapper",
     "Zip",

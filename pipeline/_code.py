@@ -99,9 +99,25 @@ def closure_of(function: types.FunctionType) -> dict[str, Any]:
 
 def mapping_of(array: core.Array) -> tuple[Any, int] | None:
     """Returns the `np.memmap` that an array is a view of, and the array's offset in that file."""
-    whole = array
-    while isinstance(whole.base, np.ndarray):
+    whole: Any = array
+    # The base of a sliding window is no array, but has one as its own base.
+    while hasattr(whole.base, "__array_interface__") and hasattr(whole.base, "base"):
         whole = whole.base
     if not isinstance(whole, np.memmap):
         return None
     return whole, whole.offset + array.ctypes.data - whole.ctypes.data
+
+
+def overlapping_view(array: Any) -> tuple[Any, ...] | None:
+    """Returns arguments of `np.ndarray` that rebuild a view which is larger than the memory that it spans.
+
+    A sliding window is such a view, and pickle would copy each of its rows.
+    """
+    if not isinstance(array, np.ndarray) or array.flags.forc or array.dtype.hasobject:
+        return None
+    low, high = np.lib.array_utils.byte_bounds(array)
+    if high - low >= array.nbytes:
+        return None
+    lowest = array[tuple(slice(-1, None) if step < 0 else slice(1) for step in array.strides)]
+    memory = np.lib.stride_tricks.as_strided(lowest.reshape(1).view(np.uint8), (high - low,), (1,))
+    return array.shape, array.dtype, memory, array.ctypes.data - low, array.strides

@@ -1,5 +1,6 @@
 """The Loader."""
 
+import dataclasses
 import functools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -8,25 +9,25 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.pipeline import _state
-from feedline.pipeline._code import is_feedlines
+from feedline.core.padding import Pad, Side
+from feedline.pipeline import _ordering, _remix, _state
 from feedline.pipeline._process import Process, check_current, started_engine
 from feedline.pipeline._transform import Transform, TransformLike, as_transform
 from feedline.pipeline.execution._iterator import Cursor, History, LoaderIterator
+from feedline.pipeline.execution._padder import Padder
 from feedline.pipeline.execution._prefetch import BYTES_AHEAD, thread_count
 from feedline.pipeline.execution._stats import LoaderStats
 from feedline.pipeline.execution._steps import Steps
-from feedline.pipeline.orders._buckets import BucketOrder, check_buckets
+from feedline.pipeline.orders._buckets import Buckets, check_buckets, default_buckets
+from feedline.pipeline.orders._budget import BucketedMixture
+from feedline.pipeline.orders._mixed import MixedOrder
 from feedline.pipeline.orders._order import (
-    CheckedOrder,
-    FullShuffle,
-    Lanes,
     Order,
-    PlainOrder,
     Purpose,
 )
 from feedline.pipeline.orders._schedule import Remainder, Schedule
-from feedline.pipeline.orders._window import WindowOrder, WindowShuffle
+from feedline.pipeline.scans._lengths import all_lengths
+from feedline.pipeline.sources._mixture import is_endless, mixture_in
 
 LONGEST_PEEK = 3
 """A loop that stops within this many batches only inspected the data, as Keras does before it trains."""
@@ -46,8 +47,14 @@ class Loader:
 
     Args:
         source: The source to read.
-        batch_size: The number of rows in each process's batch. Pass either this or `global_batch_size`.
+        batch_size: The number of rows in each process's batch. Pass one of this, `global_batch_size`
+            and `max_tokens`.
         global_batch_size: The number of rows in a batch, over all processes together.
+        max_tokens: The most rows times padded length in a batch, over all processes together. So each
+            length bucket has its own number of rows. Batches are padded as with `pad`, and have a
+            `_mask`, which is false for rows that fill an epoch's last batch or a process's share.
+        rows_multiple: With `max_tokens`, each bucket's rows are rounded down to a multiple of this. Use
+            a multiple of the number of devices, and keep it when that changes.
         shuffle: True gives each epoch a new permutation of the whole source. Any `Order` can be
             given instead, such as a `WindowShuffle`, which reads only a few shards at a time.
         seed: Determines the shuffle and the transform's seeds. It must be the same on all processes.
@@ -72,10 +79,16 @@ class Loader:
             becomes a row of zeros whose `_mask` is false. Otherwise the error is raised.
         length_buckets: Increasing lengths that group the examples, so that each batch holds examples
             of similar length. Each is the maximum length of a bucket, and longer examples form one
-            more bucket. The source must have `lengths` or a `Ragged` leaf.
+            more bucket. The source must have `lengths` or a `Ragged` leaf. With `max_tokens`, the
+            default is 8, 10, 12, 14, 16, 20, 24 and so on.
+        pad: Pads each `Ragged` leaf to its bucket's length, or else to the batch's longest row, and adds
+            a boolean `<leaf>_mask` that is true for real values. It is the fill of every such leaf but
+            masks, or a dict of fills by path. A leaf that is not named takes its spec's fill, or 0.
+        pad_side: Where the padding goes.
 
     Attributes:
         length_buckets: The maximum length of each bucket, or None.
+        max_tokens: The budget of a global batch, or None.
         skipped: The number of damaged rows in the batches that have been delivered so far.
     """
 
@@ -85,6 +98,8 @@ class Loader:
         batch_size: int | None = None,
         *,
         global_batch_size: int | None = None,
+        max_tokens: int | None = None,
+        rows_multiple: int = 1,
         shuffle: bool | Order = False,
         seed: int = 0,
         epochs: int | None = 1,
@@ -97,6 +112,8 @@ class Loader:
         prefetch_bytes: int = BYTES_AHEAD,
         skip_damaged: bool = False,
         length_buckets: Sequence[int] | None = None,
+        pad: Pad | None = None,
+        pad_side: Side = "right",
     ) -> None:
         self._source, whole = source, core.as_source(source)
         if not isinstance(shuffle, Order):
@@ -108,25 +125,42 @@ class Loader:
         transform = None if transform is None else as_transform(transform)
         process = _chosen(process)
         seed = core.as_integer("seed", seed, 0, 2**64 - 1)
+        core.check_choice("remainder", remainder, ["keep", "drop", "pad"])
+        core.check_choice("pad_side", pad_side, ["right", "left"])
+        size = _global_size(batch_size, global_batch_size, max_tokens, process)
+        mixture, budget, buckets = mixture_in(whole), None, None
+        if max_tokens:
+            multiple = core.as_integer("rows_multiple", rows_multiple, 1)
+            budget = _ordering.Budget(size, multiple, remainder == "drop")
+            length_buckets = default_buckets(size) if length_buckets is None else length_buckets
         schedule = Schedule(
-            size=len(source),
-            global_batch_size=_global_size(batch_size, global_batch_size, process),
+            size=(mixture and mixture.epoch_size) or len(source),
+            global_batch_size=process.count if budget else size,  # The buckets will decide it.
             epochs=None if epochs is None else core.as_integer("epochs", epochs, 1),
-            remainder=remainder,
+            remainder="pad" if budget else remainder,
             process=process,
-            endless=whole.own_order is not None,
+            endless=is_endless(whole),
         )
-        order = _order_of(whole, shuffle, Purpose.ORDER.key(seed), schedule)
+        order = _ordering.order_of(shuffle, schedule, whole, Purpose.ORDER.key(seed))
+        self.max_tokens = budget and budget.max_tokens
         self.length_buckets = None if length_buckets is None else check_buckets(length_buckets)
+        self._batching: tuple[object, ...] = ()
+        pads = bool(budget) or pad is not None or pad_side != "right"
         if self.length_buckets:
-            if isinstance(shuffle, WindowShuffle):
-                raise core.ArgumentError(
-                    "length_buckets cannot be combined with a WindowShuffle, because a bucket takes "
-                    "examples from all shards. Use shuffle=True."
-                )
+            _ordering.check_bucketed(order, shuffle, bool(budget) or schedule.endless)
+            # Plain buckets keep to the lengths from before a Map, since saved states rely on those.
+            lengths = all_lengths(whole, mapped=pads or schedule.endless)
+            buckets = Buckets(lengths, self.length_buckets)
             key = Purpose.BUCKETS.key(seed) if shuffle else None
-            order = BucketOrder(order, whole, self.length_buckets, schedule, key)
-        self._steps = Steps(whole, schedule, order, seed, transform, skip_damaged)
+            order, schedule = _ordering.bucketed(order, buckets, schedule, key, budget)
+            self._batching = (*self.length_buckets, *[budget or "padded"] * pads)
+        padder = Padder(pad, pad_side, whole, buckets) if pads else None
+        self._remix = None
+        if schedule.endless and isinstance(order, MixedOrder | BucketedMixture):
+            self._remix = _remix.Remix(order, order, shuffle, schedule.global_batch_size)
+        self._remixed_from: dict[str, Any] | None = None
+        order = _ordering.in_lanes(order, schedule)
+        self._steps = Steps(whole, schedule, order, seed, transform, skip_damaged, padder)
         self._shuffle = shuffle
         self._threads = None if threads is None else thread_count(threads)
         self._workers = core.as_integer("workers", workers, 0)
@@ -154,7 +188,7 @@ class Loader:
 
     @property
     def batch_size(self) -> int:
-        """The number of rows in this process's slice of a full batch."""
+        """The number of rows in this process's slice of a full batch. With `max_tokens`, it is the most."""
         return self._steps.schedule.batch_size
 
     @property
@@ -170,13 +204,18 @@ class Loader:
     @property
     def last_batch_size(self) -> int:
         """The number of rows, including padding, in this process's slice of an epoch's last batch."""
-        return self._steps.schedule.last_global_size // self.process.count
+        return -(-self._steps.schedule.last_global_size // self.process.count)
+
+    @property
+    def epoch_size(self) -> int:
+        """The number of rows in an epoch. It is the source's length, unless a mixture stops elsewhere."""
+        return self._steps.schedule.size
 
     @property
     def padding(self) -> int:
-        """The number of rows that pad an epoch's last batch, over all processes."""
+        """The number of rows that pad an epoch's last batch, over all processes, or 0 with `max_tokens`."""
         schedule = self._steps.schedule
-        padded = schedule.remainder == "pad" and not schedule.seamless
+        padded = schedule.remainder == "pad" and not (schedule.seamless or self.max_tokens)
         return -schedule.size % schedule.global_batch_size if padded else 0
 
     @property
@@ -197,7 +236,7 @@ class Loader:
     @property
     def rowwise(self) -> bool:
         """Whether each row is independent of its batch, so that a dense leaf's rows all have one shape."""
-        return self._steps.transform is None and self._steps.joinable
+        return self._steps.transform is None and self._steps.joinable and not self._steps.padder
 
     @property
     def step(self) -> int:
@@ -292,19 +331,42 @@ class Loader:
             step: The step at which to resume. The default is the step after the last batch that was
                 delivered.
         """
-        return _state.encode(self.step if step is None else self._checked(step), self._stream)
+        step = self.step if step is None else self._checked(step)
+        return _state.encode(step, self._stream, self._remix.places(step) if self._remix else {})
 
-    def load_state_dict(self, state: Mapping[str, Any] | core.Array) -> None:
+    def load_state_dict(
+        self, state: Mapping[str, Any] | core.Array, *, remix: bool = False
+    ) -> None:
         """Makes the next iteration continue from a saved state.
 
         Args:
             state: The result of `state_dict` or `state_as_array`. It may have been saved with a
                 different number of processes, as long as the global batch size is the same.
+            remix: Accepts a state of a mixture with other weights or sources. Each source continues
+                where it was, by name, and a new one starts at its first row. Later states record that,
+                and load without `remix`. The batches before the state's step cannot be made again.
 
         Raises:
             ArgumentError: The state was saved with different data or options.
         """
-        self.seek(_state.decode(state, self._stream, self._steps.source))
+        state, places = _state.decode(state)
+        stored, own = _state.fingerprint_in(state), _state.fingerprint_in(self._stream)
+        remix = bool(self._remix and stored != own and (remix or state == self._remixed_from))
+        _state.check(state, self._stream, None if remix else self._steps.source)
+        step = self._checked(state["step"])
+        # Without places, it is known only where the mixture has merely gained later stages.
+        if remix and not (places or (stored and own.startswith(stored))):
+            raise core.ArgumentError(
+                "This state does not say how far each source has come, so it cannot be remixed. If an "
+                "earlier release saved it, load it into a Loader of the original mixture, and remix "
+                "that Loader's state_dict()."
+            )
+        if self._remix:
+            self._remix = self._remix.resumed(step, places, compare=remix)
+            order = _ordering.in_lanes(self._remix.order, self._steps.schedule)
+            self._steps = dataclasses.replace(self._steps, order=order)
+        self._remixed_from = state if remix else self._remixed_from
+        self.seek(step)
 
     def __repr__(self) -> str:
         schedule = self._steps.schedule
@@ -313,6 +375,16 @@ class Loader:
             f"shuffle={self._shuffle!r}, seed={self._steps.seed}, epochs={schedule.epochs}, "
             f"remainder={schedule.remainder!r}, process={schedule.process})"
         )
+
+    def _resume_with_trainer(self, state: Mapping[str, Any]) -> None:
+        """Loads all but the step of a state from a checkpoint, since its trainer knows the step itself."""
+        saved = _state.fingerprint_in(_state.decode(state)[0])
+        if self._remixed_from and saved == _state.fingerprint_in(self._remixed_from):
+            self.seek(0)  # The user has already remixed a state of this checkpoint.
+        else:
+            cursor = self._cursor
+            self.load_state_dict(state)
+            self._cursor = cursor
 
     def _check_process(self) -> None:
         if not self._divided_later:  # By Accelerate, which hands one process's batches out.
@@ -324,24 +396,7 @@ class Loader:
 
     @functools.cached_property
     def _stream(self) -> dict[str, Any]:
-        return _state.identify(self._steps, self._shuffle, self.length_buckets)
-
-
-def _order_of(
-    source: core.IndexableSource, shuffle: bool | Order, key: int, schedule: Schedule | None
-) -> Order:
-    """Returns the order of a source. A part of a mixture has no schedule of its own."""
-    if source.own_order is not None:
-        own: Order = source.own_order(key, lambda part, key: _order_of(part, shuffle, key, None))
-        own = own if is_feedlines(type(own)) else CheckedOrder(own, source)
-        return Lanes(own, schedule.global_batch_size) if schedule and own.lanes > 1 else own
-    if isinstance(shuffle, WindowShuffle):
-        return WindowOrder(shuffle, source, key, schedule)
-    if isinstance(shuffle, Order):
-        return CheckedOrder(shuffle.bind(source, key), source)
-    if shuffle:
-        return FullShuffle().bind(source, key)
-    return PlainOrder(len(source), source.shard_sizes)
+        return _state.identify(self._steps, self._shuffle, self._batching)
 
 
 def _chosen(process: Process | None) -> Process:
@@ -358,12 +413,19 @@ def _chosen(process: Process | None) -> Process:
     return process
 
 
-def _global_size(batch_size: int | None, global_batch_size: int | None, process: Process) -> int:
-    if (batch_size is None) == (global_batch_size is None):
+def _global_size(
+    batch_size: int | None, global_batch_size: int | None, max_tokens: int | None, process: Process
+) -> int:
+    """Returns the rows, or the tokens, of a global batch."""
+    sizes = {
+        "batch_size": batch_size,
+        "global_batch_size": global_batch_size,
+        "max_tokens": max_tokens,
+    }
+    if len(given := [name for name, size in sizes.items() if size is not None]) != 1:
         raise core.ArgumentError(
-            "Pass either batch_size (for each process) or global_batch_size (for all processes "
-            f"together). Got batch_size={batch_size} and global_batch_size={global_batch_size}."
+            "Pass either batch_size (for each process), or global_batch_size or max_tokens (for all "
+            f"processes together). Got {' and '.join(given) or 'none'}."
         )
-    if batch_size is None:
-        return core.as_integer("global_batch_size", global_batch_size, 1)
-    return core.as_integer("batch_size", batch_size, 1) * process.count
+    size = core.as_integer(given[0], sizes[given[0]], 1)
+    return size if batch_size is None else size * process.count

@@ -2,13 +2,14 @@
 
 import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline import core
 from feedline.core import content, fingerprints
+from feedline.pipeline import _remix
 from feedline.pipeline.execution._steps import Steps
 from feedline.pipeline.orders._order import Order
 
@@ -20,10 +21,13 @@ _ARRAY_BYTES = 1024
 # States of the first release lack this entry, and hold only the base of the fingerprint.
 _FULL_FINGERPRINT = "full_fingerprint"
 
+# In that entry, this is followed by how far each source of a mixture has come.
+_SOURCES = "+sources:"
 
-def identify(
-    steps: Steps, shuffle: bool | Order, buckets: tuple[int, ...] | None
-) -> dict[str, Any]:
+_DATA = {"examples", "fingerprint", _FULL_FINGERPRINT}
+
+
+def identify(steps: Steps, shuffle: bool | Order, buckets: Sequence[object]) -> dict[str, Any]:
     """Returns everything that determines the global batches."""
     source, schedule = steps.source, steps.schedule
     return {
@@ -37,13 +41,16 @@ def identify(
         "seed": str(steps.seed),
         "epochs": schedule.epochs,
         "remainder": schedule.remainder,
-        "length_buckets": buckets and ",".join(map(str, buckets)),
+        "length_buckets": ",".join(map(str, buckets)) or None,
     }
 
 
-def encode(step: int, identity: Mapping[str, Any]) -> dict[str, Any]:
+def encode(step: int, identity: Mapping[str, Any], places: _remix.Places) -> dict[str, Any]:
     """Returns a state that resumes at `step`, given the result of `identify`."""
-    return {"version": _VERSION, "step": step, **identity}
+    state = {"version": _VERSION, "step": step, **identity}
+    if places:
+        state[_FULL_FINGERPRINT] += _SOURCES + _remix.as_text(places)
+    return state
 
 
 def state_as_array(state: Mapping[str, Any]) -> core.Array:
@@ -63,8 +70,8 @@ def _check_is_state(state: Any) -> None:
         raise core.ArgumentError(f"This is not a Loader's state_dict(): {state!r:.200}.")
 
 
-def decode(state: Any, identity: Mapping[str, Any], source: core.IndexableSource) -> int:
-    """Returns the step of a state, after checking that the state matches `identity`."""
+def decode(state: Any) -> tuple[dict[str, Any], _remix.Places]:
+    """Returns a state without the places of a mixture's sources, and those places."""
     if hasattr(state, "__array__"):
         with contextlib.suppress(ValueError):  # It is refused below.
             state = json.loads(np.asarray(state).tobytes())
@@ -74,7 +81,25 @@ def decode(state: Any, identity: Mapping[str, Any], source: core.IndexableSource
             f"The loader state has version {state['version']!r}, and this feedline reads version "
             f"{_VERSION}. Upgrade feedline."
         )
-    ignored = set()
+    state = {**state, "step": core.as_integer("The state's step", state["step"], 0)}
+    if _SOURCES not in str(state.get(_FULL_FINGERPRINT)):
+        return state, {}
+    state[_FULL_FINGERPRINT], _, places = str(state[_FULL_FINGERPRINT]).partition(_SOURCES)
+    return state, _remix.from_text(places)
+
+
+def fingerprint_in(state: Mapping[str, Any]) -> str:
+    """Returns the fingerprint of the data of a decoded state."""
+    return content.split(state.get(_FULL_FINGERPRINT, state.get("fingerprint")))[0] or ""
+
+
+def check(
+    state: Mapping[str, Any], identity: Mapping[str, Any], source: core.IndexableSource | None
+) -> None:
+    """Raises unless a decoded state matches `identity`. With no source, only the options must match."""
+    ignored = set(_DATA if source is None else ())
+    if source is None and all(isinstance(each.get("shuffle"), str) for each in (state, identity)):
+        ignored.add("shuffle")  # It may depend on the data, and is compared for each source.
     stored, own = state.get(_FULL_FINGERPRINT), identity[_FULL_FINGERPRINT]
     if (
         _FULL_FINGERPRINT not in state
@@ -95,8 +120,8 @@ def decode(state: Any, identity: Mapping[str, Any], source: core.IndexableSource
         raise core.ArgumentError(
             f"The loader state is from other data or options: {'; '.join(differences)}. "
             "Its step would repeat some rows here and skip others. Create the Loader with the "
-            "original data and options, which include a Mixture's weights. To start a new run, do "
-            "not load this state."
+            "original data and options. If a Mixture's weights or sources have changed, load it "
+            "with remix=True. To start a new run, do not load this state."
         )
-    content.check(stored, own, source)
-    return core.as_integer("The state's step", state["step"], 0)
+    if source is not None:
+        content.check(stored, own, source)

@@ -20,6 +20,8 @@ class LoaderAdapter(DataAdapter):
         if self._divided is not None:
             raise core.ArgumentError("divided= is for streams. A Loader is divided by process=.")
         self.loader, self.batch_size, self._fixed_shapes = loader, loader.batch_size, loader.rowwise
+        if loader.max_tokens:
+            self.batch_size = None
         self.builtin_prefetch = loader.threads > 0 or loader.workers > 0
 
     def batches(self) -> pipeline.LoaderIterator:
@@ -35,8 +37,8 @@ class LoaderAdapter(DataAdapter):
     def _endless(self) -> bool:
         return self.loader.epochs is None
 
-    def _rest(self) -> int:
-        return self.loader.last_batch_size % self.loader.batch_size
+    def _rest(self) -> int | None:
+        return self.batch_size and self.loader.last_batch_size % self.batch_size
 
     def _leaves(self, raw: Any) -> core.Batch:
         return super()._leaves(nest.map_leaves(_as_rows, raw))

@@ -50,8 +50,7 @@ def with_end_announced(batches: Iterator[Any], loader: pipeline.Loader | None) -
         return
     position, size = iter(loader), loader.global_batch_size
     steps = (position.stop or 0) - position.step
-    before_last = (len(loader) // loader.epochs - 1) * size
-    real = min(len(loader.source) - before_last, size)
+    real = min(loader.last_batch_size * loader.process.count - loader.padding, size)
     rows = range((steps - 1) * size + real)
     announced: Iterator[Any] = (next(batches) for _ in twin(rows, size, len))
     if loader.padding and loader.process.count > 1 and (trainer := _transformers.reading()):

@@ -56,9 +56,9 @@ def weight_scale(
         raise core.ArgumentError(
             f"Processes or devices need equal shares of a batch, so Keras gets the {loader.padding} "
             f"rows that pad the last one, with the weight 0. But {fault}. You can also use "
-            f"remainder='drop', or a global batch size that divides {len(loader.source)}."
+            f"remainder='drop', or a global batch size that divides {loader.epoch_size}."
         )
-    size, rows, padding = loader.global_batch_size, len(loader.source), loader.padding
+    size, rows, padding = loader.global_batch_size, loader.epoch_size, loader.padding
     steps = (rows + padding) // size
     if method == "evaluate" and not (variables["steps"] or 0) % steps:
         return lambda _: (rows + padding) / rows

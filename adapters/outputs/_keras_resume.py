@@ -1,7 +1,6 @@
 """Moves a Loader to where Keras resumes. It is imported on first use, since it needs Keras."""
 
 import contextlib
-import copy
 import importlib
 import json
 from typing import Any
@@ -53,10 +52,10 @@ class ResumeLoader(keras.callbacks.Callback):  # type: ignore[misc]
         if note and resumed and _files.exists(note):
             with _files.File(note, "r") as file:
                 saved = json.loads(file.read())
-            copy.copy(self._loader).load_state_dict(saved)  # It raises if the data has changed.
+            self._loader._resume_with_trainer(saved)  # It raises if the data has changed.
             origin = saved["origin"]
         self._done = next((n for n in (now - origin, now) if first <= n <= first + steps), first)
-        if note and not resumed:
+        if note and (not resumed or self._loader._remixed_from):
             with _files.File(note, "w") as file:
                 file.write(json.dumps({**self._loader.state_dict(0), "origin": now - self._done}))
         if self._done:

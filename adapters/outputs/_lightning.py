@@ -6,7 +6,6 @@ and Fabric numbers the `iter()` calls from 0 in every run. So a Loader ignores t
 and follows the Trainer's count of batches.
 """
 
-import copy
 import itertools
 import math
 from typing import Any
@@ -71,7 +70,7 @@ def follow_trainer(loader: pipeline.Loader) -> None:
         for each, state in zip(stateful, unloaded, strict=False):
             own = getattr(getattr(each, "dataset", None), "loader", None) is loader
             if own and not trainer.reload_dataloaders_every_n_epochs:
-                copy.copy(loader).load_state_dict(state)
+                loader._resume_with_trainer(state)
         # With no limit_train_batches, a saved state includes one batch that was read ahead.
         loader.seek(trained if loader.step <= trained + 1 else loader.step)
     elif loader.step < trained:  # The Loader is new, and Lightning loaded no state into it.

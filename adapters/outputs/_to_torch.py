@@ -74,9 +74,9 @@ class ResumableLoader(BatchLoader):
         state: dict[str, Any] = self.dataset.adapter.state_dict(step)
         return state
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any], *, remix: bool = False) -> None:
         """Makes the next iteration continue from a saved state."""
-        self.dataset.adapter.load_state_dict(state)
+        self.dataset.adapter.load_state_dict(state, remix=remix)
 
 
 def _set_samplers_epoch(dataset: _torch_datasets.Batches, epoch: int) -> None:

@@ -1,6 +1,5 @@
 """Keeps Hugging Face's Trainer from scoring padding, misweighing losses and resuming on other data."""
 
-import copy
 import functools
 import inspect
 import sys
@@ -75,7 +74,7 @@ def check_resumed(trainer: Any, dataset: Any) -> None:
     states, group = trainer.state.stateful_callbacks, trainer.args.gradient_accumulation_steps
     if (saved := states.get(_SAVED_AS)) and not trainer.args.ignore_data_skip:
         try:
-            copy.copy(dataset.loader).load_state_dict(saved)  # The Trainer sets the position.
+            dataset.loader._resume_with_trainer(saved)
             if saved["accumulated"] != group:
                 raise core.ArgumentError(f"gradient_accumulation_steps was {saved['accumulated']}.")
         except core.ArgumentError as error:
@@ -138,6 +137,8 @@ def with_padding_ignored(trainer: Any, unpadded: core.Batch, batch: core.Batch, 
     if labels.ndim > 1 and unpadded["labels"].shape != labels.shape:
         lengths = batches.uniform_rows(unpadded["labels"]).row_lengths()
         real[np.arange(labels.shape[1]) >= lengths[:, None]] = False
+    if np.shape(batch.get("labels_mask")) == labels.shape:  # The Loader's `pad` adds it.
+        real &= batch["labels_mask"].astype(bool)
     for name, segments in batch.items():  # Packed adds both leaves, and its segment 0 is padding.
         packed = name.endswith("_segment_ids") and name.replace("segment_ids", "positions") in batch
         if packed and segments.shape == labels.shape:

@@ -153,6 +153,8 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
             whole, offset = _code.mapping_of(value) or (None, 0)
             if whole is not None and _equals_its_file(whole):
                 return _mapped, (whole.filename, value.shape, value.dtype, offset, value.strides)
+            if arguments := _code.overlapping_view(value):
+                return np.ndarray, arguments
         elif (name := namespace_of(value).get("__name__")) in contents.code:
             contents.values.add_module(name)
         elif kind is CACHED_FUNCTION and self._is_own(value):

@@ -15,7 +15,9 @@ from feedline.core.padding import MASK
 from feedline.pipeline import _native
 from feedline.pipeline._batch_info import BatchInfo
 from feedline.pipeline._transform import Transform
+from feedline.pipeline.execution._padder import Padder
 from feedline.pipeline.execution._reused_arrays import ReuseCheck
+from feedline.pipeline.orders._budget import BucketSteps
 from feedline.pipeline.orders._order import Int64s, Order
 from feedline.pipeline.orders._schedule import Schedule, positions_of
 
@@ -66,6 +68,7 @@ class Steps:
     seed: int
     transform: Transform | None
     skip_damaged: bool
+    padder: Padder | None = None
 
     @property
     def joinable(self) -> bool:
@@ -109,7 +112,7 @@ class Steps:
             sizes = [len(span) for span in spans]
             with contextlib.suppress(Exception):  # It is raised again below, at its own step.
                 parts = batches.split(self._read(run, indices), sizes)
-            if parts and self.transform is None and not self._masks:
+            if parts and self.transform is None and not (self._masks or self.padder):
                 shares = (run.read_bytes * size // len(indices) for size in sizes)
                 run.made += zip(parts, sizes, shares, itertools.repeat(0))
                 return
@@ -155,8 +158,22 @@ class Steps:
         if not len(indices):
             batch = self._no_rows(run, step)
         if self._masks:
-            batch = self._padded(batch, np.ones(rows, bool) if intact is None else intact)
+            batch = self._padded(batch, step, np.ones(rows, bool) if intact is None else intact)
+        if self.padder:
+            batch = self.padder(batch, self._bucket(step), self._sample)
         return batch, len(indices), _native.size_of(batch), rows - len(indices)
+
+    def _bucket(self, step: int) -> int:
+        """Returns the length bucket of a step's global batch, or 0 if there are no buckets."""
+        if isinstance(self.order, BucketSteps):
+            return self.order.batch(step)[0]
+        buckets = self.padder and self.padder.buckets
+        return int(buckets.of_row[self._global_indices(step)].max()) if buckets else 0
+
+    def _sample(self, indices: Int64s) -> core.Batch:
+        """Returns these rows transformed, without the damaged ones. It is None if all are damaged."""
+        indices = indices[self._intact(Run(), 0, 0 * indices, indices)]
+        return self._rows(Run(), 0, 0 * indices, indices) if len(indices) else None
 
     def _rows(
         self, run: Run, step: int, positions: Int64s, indices: Int64s, read: core.Batch = None
@@ -250,17 +267,17 @@ class Steps:
         stopped.add_note(note)
         return stopped
 
-    def _padded(self, batch: core.Batch, intact: core.Array) -> core.Batch:
+    def _padded(self, batch: core.Batch, step: int, intact: core.Array) -> core.Batch:
         """Adds `_mask`, and zero rows for damaged records and for the end of an epoch."""
         if not isinstance(batch, dict):
-            option = "skip_damaged=True" if self.skip_damaged else "remainder='pad'"
+            option = "skip_damaged=True" if self.skip_damaged else "max_tokens or remainder='pad'"
             raise core.ArgumentError(
                 f"{option} adds {MASK!r} to each batch, so a batch must be a dict, not a "
                 f"{type(batch).__name__}. Make it one with Map or a transform."
             )
         mask = intact
-        if self.schedule.remainder == "pad" and len(intact) < self.schedule.batch_size:
-            mask = np.pad(intact, (0, self.schedule.batch_size - len(intact)))
+        if missing := self.schedule.share(self.schedule.global_span(step)) - len(intact):
+            mask = np.pad(intact, (0, missing))
         if not mask.all():
             batch = batches.spread(batch, mask)
         # If the batch has its own mask, `spread` has already made that false in the new rows.

@@ -9,7 +9,6 @@ from feedline import core
 from feedline.pipeline import _native
 from feedline.pipeline.orders._order import ByEpoch, Int64s, Order, groups
 from feedline.pipeline.orders._schedule import Schedule
-from feedline.pipeline.scans._lengths import all_lengths
 
 _ROWS_PER_PART = 4096
 
@@ -26,6 +25,39 @@ def check_buckets(boundaries: Sequence[int]) -> tuple[int, ...]:
     return checked
 
 
+def default_buckets(max_tokens: int) -> tuple[int, ...]:
+    """Returns four boundaries for each doubling of the length, which keeps padding to about 8%."""
+    bounds = {n << shift for n in (8, 10, 12, 14) for shift in range(max_tokens.bit_length())}
+    return (*sorted(bound for bound in bounds if bound < max_tokens), max_tokens)
+
+
+class Buckets:
+    """The length bucket of each row of a source.
+
+    Args:
+        lengths: The length of each row.
+        boundaries: The maximum length of each bucket. Longer rows form one more bucket.
+
+    Attributes:
+        bounds: The boundaries, and then the length of the longest row if that is greater.
+        of_row: The bucket of each row.
+        longest: The index and the length of the longest row in each bucket that has rows.
+        extremes: The indices of rows of the two least lengths, and of the greatest.
+    """
+
+    def __init__(self, lengths: core.Array, boundaries: tuple[int, ...]) -> None:
+        self.of_row = np.empty(len(lengths), np.min_scalar_type(len(boundaries)))
+        examples: dict[int, int] = {}  # A row of each length.
+        for start in range(0, len(lengths), _ROWS_PER_PART):
+            part = slice(start, start + _ROWS_PER_PART)
+            self.of_row[part] = np.searchsorted(boundaries, lengths[part])
+            examples.update(zip(lengths[part].tolist(), itertools.count(start)))
+        self.boundaries, rising = boundaries, sorted(examples)
+        self.bounds = (*boundaries, *(n for n in rising[-1:] if n > boundaries[-1]))
+        self.longest = {int(self.of_row[examples[n]]): (examples[n], n) for n in rising}
+        self.extremes = [examples[n] for n in rising[:2] + rising[-1:]]
+
+
 class BucketOrder(Order):
     """Regroups each epoch of another order: sorts the rows of its full batches by bucket, and rebatches.
 
@@ -34,32 +66,14 @@ class BucketOrder(Order):
 
     Args:
         order: The order to regroup.
-        source: Provides the lengths.
-        boundaries: The maximum length of each bucket. Longer examples form one more bucket.
+        buckets: The bucket of each example.
         schedule: Determines where batches start.
         key: Shuffles the batches. If None, they go from the shortest bucket to the longest.
     """
 
-    def __init__(
-        self,
-        order: Order,
-        source: core.IndexableSource,
-        boundaries: tuple[int, ...],
-        schedule: Schedule,
-        key: int | None,
-    ) -> None:
-        if schedule.endless:
-            raise core.ArgumentError(
-                f"length_buckets cannot be used with {source!r}, because buckets regroup each epoch "
-                "and this source has no epochs."
-            )
+    def __init__(self, order: Order, buckets: Buckets, schedule: Schedule, key: int | None) -> None:
         self.sharded = order.sharded
-        self._order, self._schedule, self._key = order, schedule, key
-        self._buckets = np.empty(schedule.size, np.min_scalar_type(len(boundaries)))
-        lengths = all_lengths(source)
-        for start in range(0, schedule.size, _ROWS_PER_PART):
-            part = slice(start, start + _ROWS_PER_PART)
-            self._buckets[part] = np.searchsorted(boundaries, lengths[part])
+        self._order, self._buckets, self._schedule, self._key = order, buckets.of_row, schedule, key
         self._epochs: ByEpoch[core.Array] = ByEpoch()
 
     def indices(self, positions: Int64s) -> Int64s:
@@ -90,8 +104,8 @@ class BucketOrder(Order):
     def _sorted(self, epoch: int) -> core.Array:
         """Returns an epoch's indices, with those of its full batches sorted by bucket."""
         size, full = self._schedule.size, self._full_batches(epoch)
-        indices = np.empty(size, np.min_scalar_type(size))
-        buckets = np.empty_like(self._buckets)
+        indices = np.empty(size, np.min_scalar_type(len(self._buckets)))
+        buckets = np.empty(size, self._buckets.dtype)
         for start in range(0, size, _ROWS_PER_PART):
             part = slice(start, min(start + _ROWS_PER_PART, size))
             indices[part] = self._order.indices(epoch * size + np.arange(part.start, part.stop))

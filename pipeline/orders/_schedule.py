@@ -27,22 +27,13 @@ class Schedule:
     endless: bool = False
 
     def __post_init__(self) -> None:
-        core.check_choice("remainder", self.remainder, ["keep", "drop", "pad"])
-        if self.endless and self.epochs is not None:
-            raise core.ArgumentError(
-                f"A Mixture never ends, so its Loader needs epochs=None, not {self.epochs}."
-            )
+        self._check_epochs()
         count = self.process.count
         if self.global_batch_size % count:
             nearest = max(1, round(self.global_batch_size / count)) * count
             raise core.ArgumentError(
                 f"global_batch_size={self.global_batch_size} cannot be split evenly over {count} "
                 f"processes. Use a multiple of {count}, such as {nearest}."
-            )
-        if self.epochs is None and not (self.endless or self.steps_per_epoch):
-            raise core.ArgumentError(
-                f"epochs=None would never yield a batch: the source has {self.size} examples, "
-                f"the global batch is {self.global_batch_size}, and remainder={self.remainder!r}."
             )
         if self.last_global_size % count:
             raise core.ArgumentError(
@@ -51,10 +42,21 @@ class Schedule:
                 "keep every example, or remainder='drop'."
             )
 
+    def _check_epochs(self) -> None:
+        if self.endless and self.epochs is not None:
+            raise core.ArgumentError(
+                f"A Mixture without stop= never ends, so its Loader needs epochs=None, not {self.epochs}."
+            )
+        if self.epochs is None and not (self.endless or self.steps_per_epoch):
+            raise core.ArgumentError(
+                f"epochs=None would never yield a batch: the source has {self.size} examples, "
+                f"the global batch is {self.global_batch_size}, and remainder={self.remainder!r}."
+            )
+
     @property
     def batch_size(self) -> int:
         """The rows in one process's part of a full batch."""
-        return self.global_batch_size // self.process.count
+        return -(-self.global_batch_size // self.process.count)
 
     @property
     def seamless(self) -> bool:

@@ -6,34 +6,50 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.core import batches
+from feedline.core import batches, padding
 from feedline.pipeline.orders._order import Int64s
 from feedline.pipeline.scans._scan import scan
+from feedline.pipeline.sources._wrapper import Wrapper, overrides
 
 
-def all_lengths(source: core.IndexableSource) -> core.Array:
+def all_lengths(source: core.IndexableSource, *, mapped: bool = False) -> core.Array:
     """Returns what `source.lengths` gives, or else the length of each row's longest sequence.
 
     A damaged row counts as empty here. The Loader raises the error, or skips the row, when it reads it.
-    """
 
-    def measure(batch: core.Batch, _: Int64s) -> core.Array:
-        if (lengths := batches.lengths(batch) if source.lengths is None else batch) is None:
-            raise core.ArgumentError(
-                f"Length buckets need a source with lengths(), or with a Ragged leaf, not {source!r}."
-            )
+    Args:
+        source: The source to measure.
+        mapped: Whether to measure the rows as a `Map` leaves them, if its source only counts its own.
+    """
+    known = source.lengths
+    read = None if mapped and isinstance(known, core.Counted) and _is_mapped(source) else known
+
+    def measure(batch: core.Batch, indices: Int64s) -> Any:
+        if (lengths := batch if read else batches.lengths(padding.lists_as_ragged(batch))) is None:
+            if known is None:
+                raise core.ArgumentError(
+                    f"Length buckets need a source with lengths(), or with a Ragged leaf, not {source!r}."
+                )
+            return known(indices)
         return lengths
 
     result = scan(
         source,
         measure,
         action="Measuring lengths",
-        read=source.lengths,
+        recipe=() if read is known else "mapped",
+        read=read,
         gather=_by_row,
         skip_damaged=True,
     )
     lengths: core.Array = result.columns.values
     return lengths
+
+
+def _is_mapped(source: core.IndexableSource) -> bool:
+    return isinstance(source, Wrapper) and (
+        overrides(source, "finish") or any(map(_is_mapped, source.parts))
+    )
 
 
 def _by_row(rows: range, values: Iterator[tuple[Int64s, Any]]) -> Iterator[core.Array]:

@@ -1,28 +1,31 @@
 """Several sources, interleaved by weight."""
 
+import bisect
 import contextlib
 import functools
 import itertools
 import math
 import numbers
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from feedline import core
-from feedline.core import content, nest, specs
-from feedline.pipeline import _native
-from feedline.pipeline.orders._order import Int64s, Order, groups
+from feedline.core import content, fingerprints, nest, specs
+from feedline.pipeline.orders._mixed import Dealer, MixedOrder, Part, shares_of
+from feedline.pipeline.orders._order import Order
 from feedline.pipeline.sources._concat import EndToEnd
 from feedline.pipeline.sources._wrapper import Route, Wrapper
 
-# Weights become integers that add up to about this, so that the order is exact and the same everywhere.
-_RESOLUTION = 2**30
+Weights: TypeAlias = Mapping[str, float] | Mapping[int, Mapping[str, float]]
+Stop: TypeAlias = Literal["first", "last"] | None
+
+_MOST_ROWS = 2**61
 
 
 class Mixture(EndToEnd):
-    """Interleaves several sources by weight, forever. Read it with `Loader(mixture, ..., epochs=None)`.
+    """Interleaves several sources by weight. Unless it has a `stop`, its Loader needs `epochs=None`.
 
     Each source repeats independently, and is reshuffled for each of its epochs if the Loader shuffles. The
     sources are interleaved evenly, so any range of rows matches the weights to within a few rows.
@@ -34,58 +37,63 @@ class Mixture(EndToEnd):
         sources: The sources, by name. Their batches must have the same structure, dtypes and shapes,
             which the constructor checks. Use `Map` to make them match.
         weights: Each source's share of the rows, by name. They need not add up to 1. None gives equal
-            shares.
+            shares. For stages, give a dict of such dicts, by the row of the stream at which each begins.
+        stop: Gives the mixture epochs. With `"first"`, an epoch ends before any source would repeat a
+            row. With `"last"`, it ends once all have given every row, and the shorter ones repeat until
+            then. In the next epoch the stages start again, and the sources go on.
 
     Attributes:
         sources: The sources, sorted by name.
-        weights: The weights, scaled to add up to 1.
+        weights: The first stage's weights, scaled to add up to 1.
+        epoch_size: The number of rows in an epoch, or None without a `stop`.
     """
 
     def __init__(
-        self, sources: Mapping[str, core.Source], weights: Mapping[str, float] | None = None
+        self,
+        sources: Mapping[str, core.Source],
+        weights: Weights | None = None,
+        *,
+        stop: Stop = None,
     ) -> None:
         if not isinstance(sources, Mapping) or not all(isinstance(name, str) for name in sources):
             raise core.ArgumentTypeError(f"Mixture takes a dict of named sources, not {sources!r}.")
         self.sources = {name: sources[name] for name in sorted(sources)}
-        self.weights = _normalized(
-            self.sources, dict.fromkeys(sources, 1) if weights is None else weights
-        )
+        core.check_choice("stop", stop, [None, "first", "last"])
+        stages = _stages(self.sources, dict.fromkeys(sources, 1) if weights is None else weights)
+        self.weights, self.stop = stages[0], stop
         super().__init__(*self.sources.values())
-        for name, source in self.sources.items():
-            if self.weights[name] and not len(source):
+        self._stages = {start: shares_of(each.values()) for start, each in stages.items()}
+        self._mixed = np.flatnonzero(np.any([*self._stages.values()], axis=0)).tolist()
+        for part in self._mixed:
+            if not len(self.parts[part]):
+                name = [*self.sources][part]
                 raise core.ArgumentError(f"The source {name!r} is empty. Give it a weight of 0.")
-        self._shares = [max(round(w * _RESOLUTION), int(w > 0)) for w in self.weights.values()]
         self._require_alike()
+        self.epoch_size = self._end() if stop else None
 
     @functools.cached_property
     def spec(self) -> Any:
         """What each leaf holds. A meaning is kept if all the sources with a weight agree on it."""
-        mixed = zip(self.parts, self._shares, strict=True)
-        return specs.common([core.spec_of(part) for part, share in mixed if share])
+        return specs.common([core.spec_of(self.parts[part]) for part in self._mixed])
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """Identifies the sources, their names and their weights."""
         sizes = [len(part) for part in self.parts]
-        return self.fingerprint_of(
-            lambda inner: (
-                "mixture",
-                [*self.sources],
-                [*zip(sizes, inner, strict=True)],
-                self._shares,
-            )
+        first, *later = self._stages.items()
+        own = self.fingerprint_of(
+            lambda inner: ("mixture", [*self.sources], [*zip(sizes, inner, strict=True)], first[1])
         )
+        return fingerprints.extended(own, later, self.stop) if later or self.stop else own
 
     def own_order(self, key: int, order_of: Callable[[core.IndexableSource, int], Order]) -> Order:
-        """Returns the endless order that interleaves the sources by weight. The Loader calls it."""
-        parts = zip(self.parts, self._shares, self._starts.tolist(), strict=False)
-        return _MixedOrder(
-            [
-                _Part(share, start, len(part), order_of(part, _native.derive_key(key, number)))
-                for number, (part, share, start) in enumerate(parts)
-                if share
-            ]
-        )
+        """Returns the order that interleaves the sources by weight. The Loader calls it."""
+        every = enumerate(zip(self.sources, self.parts, self._starts.tolist(), strict=False))
+        parts = [
+            Part((name,), part, start, number, functools.partial(order_of, part))
+            for number, (name, part, start) in every
+        ]
+        return MixedOrder([parts[n] for n in self._mixed], self._dealer(self.epoch_size), key)
 
     def names(self, indices: core.Indices) -> list[str]:
         """Returns the name of the source that each index belongs to. Pass a transform's `info.indices`."""
@@ -107,11 +115,30 @@ class Mixture(EndToEnd):
     def __repr__(self) -> str:
         return f"Mixture({', '.join(f'{name}={w:.3g}' for name, w in self.weights.items())})"
 
+    def _dealer(self, period: int | None = None) -> Dealer:
+        stages = {start: [each[n] for n in self._mixed] for start, each in self._stages.items()}
+        return Dealer(stages, period)
+
+    def _end(self) -> int:
+        """Returns the number of rows after which the mixture stops."""
+        counts, sizes = self._dealer().counts, np.diff(self._starts)[self._mixed]
+
+        def ends_at(row: int) -> bool:
+            if self.stop == "first":
+                return bool((counts(row + 1) > sizes).any())
+            return bool((counts(row) >= sizes).all())
+
+        if (end := bisect.bisect_left(range(_MOST_ROWS), True, key=ends_at)) == _MOST_ROWS:
+            raise core.ArgumentError(
+                "With stop='last' this mixture never ends, because a source's weight becomes 0 before "
+                "it has given all of its rows."
+            )
+        return end
+
     def _require_alike(self) -> None:
         """Compares the sources' specs, so that a rarely read one cannot fail hours into a run."""
-        mixed = [part for part, share in enumerate(self._shares) if share]
-        stepped = [part for part in mixed if self.parts[part].read_step is not None]
-        for parts in (stepped, [part for part in mixed if part not in stepped]):
+        stepped = [part for part in self._mixed if self.parts[part].read_step is not None]
+        for parts in (stepped, [part for part in self._mixed if part not in stepped]):
             known = {}
             for part in parts if len(parts) > 1 else ():
                 with contextlib.suppress(Exception):  # It is raised again when the rows are read.
@@ -147,6 +174,16 @@ def all_declare_specs(source: core.IndexableSource) -> bool:
     return core.declares_spec(source)
 
 
+def _stages(names: Mapping[str, object], weights: Any) -> dict[int, dict[str, float]]:
+    """Returns each stage's weights by its first row, in order."""
+    if not (isinstance(weights, Mapping) and any(isinstance(w, Mapping) for w in weights.values())):
+        return {0: _normalized(names, weights)}
+    starts = sorted(core.as_integer("A stage's first row", row, 0, _MOST_ROWS) for row in weights)
+    if starts[0]:
+        raise core.ArgumentError(f"The first stage must begin at row 0, not at {starts[0]}.")
+    return {start: _normalized(names, weights[start]) for start in starts}
+
+
 def _normalized(names: Mapping[str, object], weights: Mapping[str, float]) -> dict[str, float]:
     if not isinstance(weights, Mapping):
         raise core.ArgumentTypeError(
@@ -169,58 +206,13 @@ def _normalized(names: Mapping[str, object], weights: Mapping[str, float]) -> di
     return {name: float(weights[name]) / total for name in names}
 
 
-class _Part(NamedTuple):
-    """One source of a mixture. `start` is the mixture's index of its first row."""
-
-    share: int
-    start: int
-    size: int
-    order: Order
+def mixture_in(source: core.Source) -> Mixture | None:
+    """Returns the Mixture whose order a source has, if there is one."""
+    owner = getattr(core.as_source(source).own_order, "__self__", None)
+    return owner if isinstance(owner, Mixture) else None
 
 
-class _MixedOrder(Order):
-    """The order of a mixture.
-
-    The first source takes its share of the positions, evenly spread. The second takes its share of
-    those that are left, and so on. So a position's source, and how many rows that source has given
-    before it, follow from the position alone. Each lane is interleaved separately in this way.
-    """
-
-    def __init__(self, parts: list[_Part]) -> None:
-        self._parts = parts
-        self._shares = np.array([part.share for part in parts], np.int64)
-        self.sharded = all(part.order.sharded for part in parts)
-        self.sources = sum(part.order.sources for part in parts)
-        self.lanes = max(part.order.lanes for part in parts)
-
-    def indices(self, positions: Int64s) -> Int64s:
-        """Returns the mixture's index at each position."""
-        result = np.empty_like(positions)
-        for rows, own, part in self._dealt(positions):
-            result[rows] = part.start + part.order.indices(own)
-        return result
-
-    def epochs(self, positions: Int64s, size: int) -> Int64s:
-        """Returns the epoch that each position's source is in."""
-        result = np.empty_like(positions)
-        for rows, own, part in self._dealt(positions):
-            result[rows] = part.order.epochs(own, part.size)
-        return result
-
-    def upcoming(self, positions: Int64s, stop: int | None) -> Int64s:
-        """Returns one index in each of the next shards of every source that has rows here."""
-        dealt = self._dealt(positions)
-        return np.concatenate(
-            [part.start + part.order.upcoming(own, None) for _, own, part in dealt]
-        )
-
-    def _dealt(self, positions: Int64s) -> Iterator[tuple[core.Array | slice, Int64s, _Part]]:
-        """Yields for each source that has rows here: the rows, their positions in it, and the source."""
-        if self.lanes == 1:
-            parts, own = _native.deal(self._shares, positions)
-        else:
-            places, lanes = np.divmod(positions, self.lanes)
-            parts, own = _native.deal(self._shares, places)
-            own = own * self.lanes + lanes
-        for part, rows in groups(parts):
-            yield rows, own[rows], self._parts[part]
+def is_endless(source: core.Source) -> bool:
+    """Whether a source has an order of its own that never ends."""
+    mixture = mixture_in(source)
+    return core.as_source(source).own_order is not None and not (mixture and mixture.stop)
