@@ -66,7 +66,9 @@ pytest_test(
 pytest_tests(
     needs = {
         "distributions_test": ["//tools/testing:image_cases"],
+        "combining_test": ["//formats"],
         "mixup_test": [
+            "//formats",
             "//tools/workloads:torchvision",
             "@pypi//:scipy",
         ],
