@@ -15,6 +15,7 @@ from feedline.adapters.outputs._tf_packing import StepsSpec as StepsSpec
 from feedline.adapters.outputs._tf_packing import tf_examples as tf_examples
 from feedline.formats._arrays import ArraySource
 from feedline.formats._image_folder import AudioFolder, ImageFolder
+from feedline.formats._tokens import TokenSource
 from feedline.formats.tables._source import TableSource
 from feedline.formats.tar._source import TarSource
 
@@ -28,6 +29,7 @@ __all__ = [
     "TFDatasetAdapter",
     "TableSource",
     "TarSource",
+    "TokenSource",
     "adapt",
     "make_class_weight_map_fn",
 ]

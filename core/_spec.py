@@ -9,7 +9,9 @@ import numpy as np
 from feedline.core._arguments import as_integer, check_choice
 from feedline.core._errors import ArgumentError, ArgumentTypeError
 
-Meaning: TypeAlias = Literal["image", "mask", "boxes", "label", "text", "json", "audio", "video"]
+Meaning: TypeAlias = Literal[
+    "image", "mask", "boxes", "label", "text", "json", "chat", "audio", "video"
+]
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -19,10 +21,10 @@ class Spec:
     Attributes:
         dtype: The dtype of the values, in any form that NumPy takes. It is `object` for strings.
         shape: The shape of one row, with None for a size that varies.
-        meaning: "image", "mask", "boxes", "label", "text", "json", "audio", "video", or None if
-            unknown. An image, a sound or a video whose dtype is `object` is still encoded.
-            Boxes are ymin, xmin, ymax and xmax, as fractions of the image, on the last axis or in four
-            leaves with those names.
+        meaning: "image", "mask", "boxes", "label", "text", "json", "chat", "audio", "video", or None
+            if unknown. A chat is tokenized. An image, a sound or a video whose dtype is `object` is
+            still encoded. Boxes are ymin, xmin, ymax and xmax, as fractions of the image, on the last
+            axis or in four leaves with those names.
         class_names: The name of each class number, for a label or a mask. Empty if unknown.
         fill: The value that stands for padding or a missing value. None means 0, or `b""`.
         orient: Whether decoding turns these image files upright, as their EXIF orientation says. It is

@@ -21,6 +21,12 @@ _NOTES = ("meaning", "class_names", "fill", "orient")
 _PLAIN = Spec(object)
 
 
+class Chats(Ragged):
+    """The rows of a step that tokenizes chats. In the spec of a `Map` or a scan, their meaning is "chat"."""
+
+    __slots__ = ()
+
+
 def of_batch(batch: Any) -> Any:
     """Returns the dtypes and shapes of a batch's leaves.
 
@@ -105,6 +111,8 @@ def passed_on(
                     kept[path] = {"orient": notes[origin]["orient"]}
             if _has_form(leaf, meaning := notes.get(path, {}).get("meaning")):
                 kept[path] = kept.get(path, {}) | {"meaning": meaning}
+            if isinstance(leaf, Chats) or (meaning == "chat" and isinstance(leaf, Ragged)):
+                kept[path] = {"meaning": "chat"}
             if id(leaf) in untouched:
                 kept[path] = dict(untouched[id(leaf)])
         found.append((result, kept))

@@ -26,6 +26,14 @@ pytest_tests(
             "@pypi//:jax",
             "@pypi//:torch",
         ],
+        "language_test": [
+            "@pypi//:accelerate",
+            "@pypi//:datasets",
+            "@pypi//:pyarrow",
+            "@pypi//:sentencepiece",
+            "@pypi//:torch",
+            "@pypi//:transformers",
+        ],
         "preparing_test": ["//tools/testing:tfds"],
         "remote_test": [
             "//tools/testing:stores",
@@ -38,6 +46,7 @@ pytest_tests(
             "@pypi//:pandas",
             "@pypi//:pyarrow",
         ],
+        "token_files_test": ["//tools/testing:documents"],
     },
     deps = [
         ":dataset",

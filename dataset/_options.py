@@ -35,6 +35,10 @@ class LoadOptions(TypedDict, total=False):
     # Images and audio: see ImageFolder.
     class_names: Iterable[str] | None
     annotations: bool | storage.Path
+    # Token files: see TokenSource.
+    dtype: Any
+    bos: int | None
+    eos: int | None
     # Arrays: see ArraySource.
     copy: bool
 
@@ -89,10 +93,13 @@ class PackOptions(pipeline.ScanOptions, total=False):
 
     key: str
     mode: Literal["fit", "split"]
+    overlong: Literal["split", "truncate", "drop", "error"] | None
+    max_documents: int | None
+    per_document: Sequence[str]
     alongside: Sequence[str] | None
     shift: Literal["document", "row"] | None
     seed: int | None
-    pad: int
+    pad: float | Mapping[str, Any] | None
 
 
 class FramesOptions(pipeline.ScanOptions, total=False):

@@ -53,6 +53,7 @@ py_binary(
     srcs = ["language.py"],
     deps = [
         "//dataset",
+        "//preprocessing",
         "//tfds_source",
         "@pypi//:absl-py",
         "@pypi//:sentencepiece",

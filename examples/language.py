@@ -20,6 +20,7 @@ from absl import app, flags
 import feedline as fl
 from feedline import core, storage
 from feedline.core import batches
+from feedline.preprocessing import encode_text
 from feedline.tfds_source import write_dataset
 
 sentencepiece = core.require("sentencepiece", "This example")
@@ -73,20 +74,20 @@ def run(name: str, data_dir: str | None, work_dir: str) -> None:
     os.makedirs(work_dir, exist_ok=True)
     load = functools.partial(fl.load, name, data_dir=data_dir, features="text")
     tokenizer = tokenizer_for(load("train"), f"{work_dir}/tokenizer.model")
-
-    def tokenize(batch: Any) -> Any:
-        documents = tokenizer.encode(batch["text"].tolist(), add_bos=True, add_eos=True)
-        return {"tokens": [np.array(ids, np.int32) for ids in documents]}
+    tokenize = [encode_text(tokenizer, bos=True, eos=True), "keep('tokens')"]
 
     parts = {}
     for split in _WEIGHTS:
         texts = load(split)
         kept = texts.filter(long_enough, version="1")
         tokens = kept.materialize(tokenize, path=f"{work_dir}/tokens", version="1")
-        parts[split] = rows = tokens.pack(_LENGTH.value, shift="document")
+        parts[split] = rows = tokens.pack(_LENGTH.value)
         packed = f"in {len(rows):,} rows, {rows.source.fill:.1%} full"
         print(f"{split}: {len(kept):,} of {len(texts):,} documents {packed}")
-    loader = functools.partial(fl.mix(parts, _WEIGHTS).loader, global_batch_size=12, shuffle=True)
+    mixture = fl.mix(parts, _WEIGHTS)
+    loader = functools.partial(
+        mixture.loader, global_batch_size=12, shuffle=True, transform="causal_lm"
+    )
 
     two, three = ([loader(process=fl.Process(n, count)) for n in range(count)] for count in (2, 3))
     for _ in itertools.islice(zip(*two, strict=True), 20):

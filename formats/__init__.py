@@ -12,6 +12,7 @@ from feedline.formats._image_folder import Images as Images
 from feedline.formats._materialized import MaterializedFolder
 from feedline.formats._memory import Memory
 from feedline.formats._memory import is_thread_safe as is_thread_safe
+from feedline.formats._tokens import TokenFiles
 from feedline.formats.tables._csv import read_cells as read_cells
 from feedline.formats.tables._source import Tables as Tables
 from feedline.formats.tables._source import TableSource as TableSource
@@ -29,4 +30,5 @@ FORMATS: tuple[type[Format], ...] = (
     Audio,
     Tables,
     Tar,
+    TokenFiles,
 )

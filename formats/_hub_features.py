@@ -51,7 +51,7 @@ def _plain(column: Any, feature: Any, path: str, notes: dict[str, dict[str, Any]
     if not isinstance(feature, dict) or (name := str(feature.get("_type"))) == "Value":
         return column
     if isinstance(column, pa.ChunkedArray):
-        chunks = column.chunks or [column.combine_chunks()]
+        chunks = column.chunks or [pa.nulls(0, column.type)]
         # The first chunk comes last, so that the notes are its own.
         return pa.chunked_array([_plain(x, feature, path, notes) for x in chunks[::-1]][::-1])
     if name == "ClassLabel" and pa.types.is_integer(kind):

@@ -39,8 +39,12 @@ py_binary(
     srcs = ["benchmark.py"] + glob(["benchmarks/*.py"]),
     visibility = ["//tools/workloads:__pkg__"],
     deps = [
+        "//tools/testing:documents",
         "//tools/workloads:with_peers",
+        "@pypi//:datasets",
         "@pypi//:torch",
+        "@pypi//:transformers",
+        "@pypi//:trl",
     ],
 )
 

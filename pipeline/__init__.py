@@ -23,6 +23,7 @@ from feedline.pipeline.columns._columns import Materialized
 from feedline.pipeline.columns._columns import avoid_string_objects as avoid_string_objects
 from feedline.pipeline.columns._flat import take_rows as take_rows
 from feedline.pipeline.columns._folder import MANIFEST as MANIFEST
+from feedline.pipeline.columns._folder import map_file as map_file
 from feedline.pipeline.columns._strings import take_strings as take_strings
 from feedline.pipeline.execution._in_workers import in_workers
 from feedline.pipeline.execution._iterator import LoaderIterator

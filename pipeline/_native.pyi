@@ -43,7 +43,7 @@ def number_runs(
 ) -> tuple[npt.NDArray[np.int32], npt.NDArray[np.int32]]:
     """Returns the run number and the position in the run of each of `size` items, or 0 outside any run."""
 
-def best_fit(sizes: _Int64s, length: int, /) -> _Int64s:
+def best_fit(sizes: _Int64s, length: int, most: int, /) -> _Int64s:
     """Packs pieces of these sizes into rows of `length` by best fit, and returns each piece's row."""
 
 def select(words: npt.NDArray[np.uint64], blocks: _Int64s, ranks: _Int64s, /) -> _Int64s:

@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline import core, measure
 from feedline.pipeline import Loader
-from feedline.pipeline.benchmarks import scans
+from feedline.pipeline.benchmarks import language, scans
 from feedline.tools.workloads import harness, peers
 from feedline.tools.workloads.peers import grain, torch
 
@@ -104,6 +104,9 @@ if __name__ == "__main__":
     parts = {
         "loader": _loader,
         "packing": scans.packing,
+        "tokenizing": language.tokenizing,
+        "trl": language.packed_epoch,
+        "megatron": language.megatron,
         "images": scans.cached_images,
         "many": scans.many_documents,
     }

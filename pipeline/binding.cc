@@ -210,15 +210,15 @@ Ref NumberedRuns(PyObject* arguments) {
 
 Ref BestFitted(PyObject* arguments) {
   PyObject* object;
-  long long length;
-  Unpack(arguments, "OL", &object, &length);
+  long long length, most;
+  Unpack(arguments, "OLL", &object, &length, &most);
   const Array<int64_t> sizes(object);
   const auto fits = [&](int64_t size) { return size > 0 && size <= length; };
   Require(std::all_of(sizes.data(), sizes.data() + sizes.size(), fits), "a piece does not fit");
   auto rows = Array<int64_t>::Empty(sizes.size());
   {
     GilRelease release;
-    BestFit(sizes.data(), sizes.size(), length, rows.data());
+    BestFit(sizes.data(), sizes.size(), length, most, rows.data());
   }
   return rows.Take();
 }

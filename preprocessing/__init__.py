@@ -66,6 +66,7 @@ from feedline.preprocessing.steps._images import (
     vgg_value_range,
 )
 from feedline.preprocessing.steps._labels import lookup, onehot
+from feedline.preprocessing.steps._language import causal_lm, encode_chat, encode_text
 from feedline.preprocessing.steps._lists import getidx, masked_concat, tolen
 from feedline.preprocessing.steps._mixing import is_present, widen
 from feedline.preprocessing.steps._mixup import mixup
@@ -126,6 +127,7 @@ __all__ = [
     "Step",
     "StringLookup",
     "TextVectorization",
+    "causal_lm",
     "central_crop",
     "central_zoom",
     "channels_first",
@@ -142,6 +144,8 @@ __all__ = [
     "decode_jpeg_and_inception_crop",
     "det_fliplr",
     "drop",
+    "encode_chat",
+    "encode_text",
     "flatten",
     "flip_lr",
     "flip_ud",

@@ -153,7 +153,9 @@ class Step:
 
 
 def _shown(argument: Any) -> str:
-    """Returns an argument's `repr`, but abbreviates dicts, since statistics would fill the screen."""
+    """Returns an argument's `repr`, but abbreviates dicts and tokenizers, which fill the screen."""
+    if hasattr(argument, "apply_chat_template") or hasattr(argument, "eos_id"):
+        return f"<{type(argument).__name__}>"  # With an address in it, no scan would be reused.
     return "{...}" if isinstance(argument, Mapping) else core.redacted(repr(argument))
 
 

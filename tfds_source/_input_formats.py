@@ -141,6 +141,6 @@ def _suffix(file: str) -> str:
 FORMATS: tuple[type[formats.Format], ...] = (PreparedDatasets, *formats.FORMATS, RecordFormat)
 
 FormatName: TypeAlias = Literal[
-    "tfds", "huggingface", "memory", "materialized", "images", "audio", "tar", "records",
+    "tfds", "huggingface", "memory", "materialized", "images", "audio", "tar", "tokens", "records",
     "tables", "parquet", "arrow", "csv", "tsv", "jsonl", "json", "text",
 ]  # fmt: skip

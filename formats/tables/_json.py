@@ -22,6 +22,8 @@ _CHARACTERS_PER_BLOCK = 4 << 20
 _SPACE = re.compile(r"[ \t\r\n]*")
 # A list, or an object that is alone in its file or is not on one line.
 _DOCUMENT = re.compile(rb"\s*+(\[|\{(?!.*\n\s*\{))")
+# A list of tools or of their calls. Columns would lose the keys' order, and turn 2 into 2.0.
+_TOOLS = re.compile(r"^list<(?=.*\bname: string).*\b(arguments|parameters): struct<")
 
 
 class Json(Text):
@@ -105,7 +107,11 @@ def without_one_type(files: list[Json], options: Options) -> dict[str, str]:
         fields = (path for path in paths if None in path and path[-1] is not None)
         return any(whole.has_gaps(x) and not options.fill.covers(_arrow.name_of(x)) for x in fields)
 
-    mixed = (name for name, kind in whole.types.items() if kind is None or is_uneven(name, kind))
+    mixed = (
+        name
+        for name, kind in whole.types.items()
+        if kind is None or is_uneven(name, kind) or _TOOLS.search(str(kind))
+    )
     return {name: "json" if name in whole.evidence else "text" for name in mixed}
 
 

@@ -16,8 +16,8 @@ from feedline.pipeline import Loader, Packed, materialize
 from feedline.tools.workloads import datasets, harness, peers
 from feedline.tools.workloads.peers import grain, tf
 
-_LENGTH = 2048
-_ROWS = 32
+LENGTH = 2048
+ROWS = 32
 _GRAIN_BINS = 128  # With fewer, its rows are less than 98% full.
 _GRAIN_BATCHES = 120
 _DOCUMENTS = 100_000
@@ -43,7 +43,8 @@ class _Documents(core.IndexableSource):
         return {"tokens": core.Ragged.from_row_lengths(tokens, sizes)}
 
 
-def _stored(count: int, median: int, data_dir: str) -> Any:
+def stored(count: int, median: int, data_dir: str) -> Any:
+    """Returns a materialized source of documents with about `median` tokens."""
     return materialize(_Documents(count, median), path=os.path.join(data_dir, "tokens"), version=1)
 
 
@@ -52,7 +53,7 @@ def _histogram(batches: Iterable[Any]) -> Any:
     return sum(np.bincount(batch["tokens"].ravel(), minlength=32_000)[1:] for batch in batches)
 
 
-def _consume(epoch: Iterable[Any], items: int) -> int:
+def consume(epoch: Iterable[Any], items: int) -> int:
     """Takes every batch and returns `items`. Counting them here would add to the time."""
     for _ in epoch:
         pass
@@ -62,7 +63,7 @@ def _consume(epoch: Iterable[Any], items: int) -> int:
 def _tokens(name: str, epoch: Callable[[], Iterable[Any]]) -> measure.Contender:
     counts = _histogram(epoch())
     total = int(counts.sum())
-    return measure.Contender(name, lambda: _consume(epoch(), total), lambda: counts)
+    return measure.Contender(name, lambda: consume(epoch(), total), lambda: counts)
 
 
 def _turn_of_grain(batches: Iterator[Any]) -> int:
@@ -73,7 +74,7 @@ def _turn_of_grain(batches: Iterator[Any]) -> int:
 def _grain_packers(documents: Any, padding: dict[str, float]) -> Iterator[measure.Contender]:
     """Yields each packer's set-ups, and notes its padding. It gets the documents in memory, cut to fit."""
     rows = documents.read(range(len(documents)))["tokens"]
-    pieces = [{"tokens": row[n : n + _LENGTH]} for row in rows for n in range(0, len(row), _LENGTH)]
+    pieces = [{"tokens": row[n : n + LENGTH]} for row in rows for n in range(0, len(row), LENGTH)]
     shuffled = grain.MapDataset.source(pieces).shuffle(0)
     bins = {"num_packing_bins": _GRAIN_BINS}
     for name, packer, options in [
@@ -81,10 +82,9 @@ def _grain_packers(documents: Any, padding: dict[str, float]) -> Iterator[measur
         ("Grain, best fit", grain.experimental.BestFitPackIterDataset, bins),
         ("Grain, concatenate and split", grain.experimental.ConcatThenSplitIterDataset, {}),
     ]:
-        pack = functools.partial(packer, length_struct={"tokens": _LENGTH}, **options)
+        pack = functools.partial(packer, length_struct={"tokens": LENGTH}, **options)
         epoch, endless = (
-            pack(peers.grain_sequential(each)).batch(_ROWS)
-            for each in (shuffled, shuffled.repeat())
+            pack(peers.grain_sequential(each)).batch(ROWS) for each in (shuffled, shuffled.repeat())
         )
         batches = [{"tokens": batch["tokens"]} for batch in epoch]
         counts = _histogram(batches)
@@ -95,20 +95,20 @@ def _grain_packers(documents: Any, padding: dict[str, float]) -> Iterator[measur
 
 def packing() -> harness.Results:
     """Compares shuffled epochs of packed rows."""
-    documents = _stored(datasets.scaled(_DOCUMENTS), 270, harness.DATA_DIR.value)
-    packed = Packed(documents, _LENGTH)
+    documents = stored(datasets.scaled(_DOCUMENTS), 270, harness.DATA_DIR.value)
+    packed = Packed(documents, LENGTH)
 
     def planned_anew() -> Loader:
         harness.empty_cache()
-        return Loader(Packed(documents, _LENGTH), _ROWS, shuffle=True)
+        return Loader(Packed(documents, LENGTH), ROWS, shuffle=True)
 
     padding = {"feedline": 1 - packed.fill}
     contenders = [
-        _tokens("feedline", lambda: Loader(packed, _ROWS, shuffle=True)),
+        _tokens("feedline", lambda: Loader(packed, ROWS, shuffle=True)),
         _tokens("feedline, with the planning", planned_anew),
         *(_grain_packers(documents, padding) if grain else ()),
     ]
-    title = f"{len(documents):,} documents in rows of {_LENGTH:,}"
+    title = f"{len(documents):,} documents in rows of {LENGTH:,}"
     yield harness.compare(title, contenders, "tokens")
     for name, share in padding.items():
         yield measure.Figure(
@@ -124,7 +124,7 @@ def cached_images() -> harness.Results:
     """Compares the later epochs of small PNGs, which are decoded once."""
     info, rows = datasets.DIGITS.prepare(), datasets.DIGITS.batch_size
     source = datasets.source(info, skip_decode=())
-    count = functools.partial(_consume, items=len(source))
+    count = functools.partial(consume, items=len(source))
 
     def contender(name: str, epoch: Any, target: float | None = None) -> measure.Contender:
         output = functools.partial(peers.by_label, epoch, "image")
@@ -171,9 +171,9 @@ def many_documents() -> harness.Results:
 
 def plan(count: int, data_dir: str) -> None:
     """Plans the rows, reads a batch of them, and prints the seconds that the planning took."""
-    documents = _stored(count, 50, data_dir)
+    documents = stored(count, 50, data_dir)
     started = time.perf_counter()
-    packed = Packed(documents, _LENGTH)
+    packed = Packed(documents, LENGTH)
     seconds = time.perf_counter() - started
-    next(iter(Loader(packed, _ROWS, shuffle=True)))
+    next(iter(Loader(packed, ROWS, shuffle=True)))
     print(seconds)

@@ -231,7 +231,7 @@ class _Mapped:
             if lock:  # The map keeps it, after the file is closed.
                 with contextlib.suppress(OSError):
                     fcntl.flock(opened, fcntl.LOCK_SH)
-            memory = _map(opened.fileno(), self._stamp.size)
+            memory = map_file(opened.fileno(), self._stamp.size)
             if cold and not slot.splits:
                 memory.madvise(mmap.MADV_RANDOM)
         self.array: core.Array = np.ndarray(shape, slot.dtype, memory, start)
@@ -263,7 +263,7 @@ class _Mapped:
         advance(self.array.nbytes)
 
 
-def _map(descriptor: int, size: int) -> mmap.mmap:
+def map_file(descriptor: int, size: int) -> mmap.mmap:
     """Maps a file, and holds no descriptor, since a table may have more columns than a process may open.
 
     Before Python 3.13, `mmap` always holds one. So the file is mapped over an anonymous map of its size.

@@ -53,6 +53,7 @@ def materialize(
             'With a path, materialize needs a version, such as version="1". The next run reuses '
             "the result only if the version is the same, so change it whenever the function changes."
         )
+    meanings = functools.partial(_meanings, source, apply, _has_steps(fn))
     result = scan(
         source,
         apply,
@@ -60,7 +61,7 @@ def materialize(
         recipe=() if fn is None else versioned(fn, version),
         version=version,
         path=path,
-        meanings=functools.partial(_meanings, source, apply) if _declares_spec(source) else None,
+        meanings=meanings if _declares_spec(source) or _has_steps(fn) else None,
         memory_limit=core.as_integer("memory_limit", memory_limit, 0) if path is None else None,
         **options,
     )
@@ -72,18 +73,25 @@ def _as_read(batch: core.Batch, _: object) -> core.Batch:
     return batch
 
 
+def _has_steps(fn: Any) -> bool:
+    """Whether a function is made of preprocessing steps, which may give their results a meaning."""
+    return hasattr(fn, "steps")
+
+
 def _declares_spec(source: Any) -> bool:
     """Whether a source may know more of its leaves than reading them shows."""
     if isinstance(source, Wrapper) and not overrides(source, "spec"):
-        return any(map(_declares_spec, source.parts))
+        return _has_steps(getattr(source, "fn", None)) or any(map(_declares_spec, source.parts))
     inherited = getattr(type(core.unwrapped(source)), "spec", core.IndexableSource.spec)
     return core.declares_spec(source) or inherited is not core.IndexableSource.spec
 
 
-def _meanings(source: core.Source, apply: Callable[..., core.Batch]) -> specs.Notes:
+def _meanings(
+    source: core.Source, apply: Callable[..., core.Batch], has_steps: bool
+) -> specs.Notes:
     """Returns the source's notes that hold for the result, as JSON values."""
     kept = declared = specs.notes_of(core.spec_of(source))
-    if apply is not _as_read and declared:
+    if apply is not _as_read and (declared or has_steps):
         _, kept = specs.passed_on(apply, source.read, len(source), declared)
     notes: specs.Notes = json.loads(json.dumps(kept, default=_as_text))
     return notes

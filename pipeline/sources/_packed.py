@@ -2,30 +2,30 @@
 
 import functools
 import warnings
-from collections.abc import Sequence
-from typing import Any, Literal, Unpack
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 
 from feedline import core
-from feedline.core import batches, nest, specs
+from feedline.core import batches, nest, padding, specs
 from feedline.pipeline import _native
 from feedline.pipeline.columns._columns import Columns
 from feedline.pipeline.scans._engines import ScanOptions
-from feedline.pipeline.sources._plans import DOCUMENTS_PER_BLOCK, Planner
-from feedline.pipeline.sources._sequences import Runs, Sequences, required
+from feedline.pipeline.sources._plans import DOCUMENTS_PER_BLOCK, Overlong, Planner
+from feedline.pipeline.sources._sequences import Sequences, gathered
 from feedline.pipeline.sources._wrapper import Wrapper, refuse_mixture, sizes_below
 
 _ROWS_PER_COMPARISON = 1 << 20
 
 
 class Packed(Wrapper):
-    """A source of rows of `length` tokens, each filled with several documents. No token is lost or repeated.
+    """A source of rows of `length` tokens, each filled with several documents.
 
     With the default `key`, a row has three leaves. `tokens` holds the documents. `tokens_segment_ids`
     numbers them from 1, and is 0 for padding. `tokens_positions` counts from 0 in each document. The
     packing depends only on the documents' lengths and on these arguments, so the rows can be shuffled,
-    mixed and resumed like those of any other source.
+    mixed and resumed like those of any other source. By default no token is lost or repeated.
 
     Args:
         source: A source with one document in each row. The constructor scans it for the documents'
@@ -34,6 +34,12 @@ class Packed(Wrapper):
         key: The leaf that holds the tokens.
         mode: `"fit"` keeps documents whole, and splits only those that are longer than a row. `"split"`
             concatenates all documents, and cuts the result into rows.
+        overlong: What to do with a document that is longer than a row: `"split"` it, `"truncate"` it,
+            `"drop"` it, or raise an `"error"`. A warning counts what is lost. The default is to split,
+            but it is an error for the chats of `encode_chat`, since a reply would lose its prompt.
+        max_documents: The greatest number of documents in a row. It needs `mode="fit"`.
+        per_document: Leaves with one value for each document, such as its id. Each becomes a `Ragged`,
+            whose item `n` belongs to segment `n + 1`.
         alongside: Other leaves to pack, such as a loss mask. Each must be as long as `key` in every
             document. The default is all leaves that are.
         shift: Adds next-token targets: `<leaf>_targets` for each packed leaf, and
@@ -42,13 +48,16 @@ class Packed(Wrapper):
             packed row moved one place to the left, across the documents' boundaries.
         seed: Shuffles the documents before packing, so that each seed groups them differently. With
             None, the rows follow the order of the documents.
-        pad: The token that fills the rest of a row. An integer leaf named `labels` is filled with -100,
-            which the losses of PyTorch and Hugging Face ignore, and the other leaves with 0.
+        pad: The token that fills the rest of a row, or a dict of values by leaf, in which a leaf that is
+            left out has its spec's `fill`. Other leaves are filled with 0, but integer `labels` with
+            -100, which the losses of PyTorch and Hugging Face ignore.
         **options: `threads`, `workers`, `engine` and `batch_size`, for the scan: see `ScanOptions`.
 
     Attributes:
         keys: The names of the leaves that are packed.
         length: The number of tokens in a row.
+        overlong_documents: The number of documents that are longer than a row.
+        lost_tokens: The number of tokens that are truncated or dropped.
     """
 
     read_step = None
@@ -61,30 +70,55 @@ class Packed(Wrapper):
         *,
         key: str = "tokens",
         mode: Literal["fit", "split"] = "fit",
+        overlong: Overlong | None = None,
+        max_documents: int | None = None,
+        per_document: Sequence[str] = (),
         alongside: Sequence[str] | None = None,
         shift: Literal["document", "row"] | None = None,
         seed: int | None = None,
-        pad: int = 0,
+        pad: padding.Pad = 0,
         **options: Unpack[ScanOptions],
     ) -> None:
         super().__init__(source)
         refuse_mixture(self.parts[0], "Packed")
         core.check_choice("mode", mode, ["fit", "split"])
+        core.check_choice("overlong", overlong, [None, *get_args(Overlong)])
         core.check_choice("shift", shift, [None, "document", "row"])
         core.check_keywords(
             options, ["threads", "workers", "engine", "batch_size"], "Packed has no option"
         )
         self.source, self.length = source, core.as_integer("length", length, 1, 2**31 - 1)
         self._key, self._shift = key, shift
-        self._pad = core.as_integer("pad", pad, -(2**63), 2**63 - 1)
+        self._per_document = [per_document] if isinstance(per_document, str) else [*per_document]
+        if max_documents is not None:
+            max_documents = core.as_integer("max_documents", max_documents, 1, 2**31 - 1)
+            core.check_choice("With max_documents, mode", mode, ["fit"])
         seed = None if seed is None else core.as_integer("seed", seed, 0, 2**64 - 1)
-        self._planner = Planner(self.length, mode, seed, dropped=int(shift == "document"))
-        others = [alongside] if isinstance(alongside, str) else alongside
+        self._planner = Planner(
+            self.length, mode, seed, int(shift == "document"), overlong, max_documents
+        )
+        others = [alongside] if isinstance(alongside, str) else alongside and [*alongside]
         self._sequences = Sequences(self.parts[0])
-        lengths = self._sequences.lengths(key, None if others is None else [*others], options)
+        lengths = self._sequences.lengths(key, others, self._per_document, options)
         self.keys = _as_long_as(key, lengths, named=others is not None)
+        for name in {*self.keys} & {*self._per_document}:
+            raise core.ArgumentError(f"{name!r} is packed, so it cannot also be in per_document.")
+        known = dict(nest.flatten(core.spec_of(self.parts[0])))
+        known = {name: known[name] for name in self.keys}
+        named = {**pad} if isinstance(pad, Mapping) else dict.fromkeys(known, 0) | {key: pad}
+        self._ignores_labels = (
+            key != "labels" and "labels" in known and known["labels"].dtype.kind in "iu"
+        )
+        if self._ignores_labels and isinstance(pad, Mapping):
+            self._ignores_labels = named.get("labels", -100) == -100
+        # Unsigned labels can hold -100 only after they are widened.
+        self._fills = padding.fills(named | {"labels": 0} if self._ignores_labels else named, known)
+        chats = mode == "fit" and any(spec.meaning == "chat" for spec in known.values())
+        self._count_overlong(
+            lengths.columns[key].values, overlong or ("error" if chats else "split")
+        )
         self._plan = self._planner.plan(lengths, key)
-        self.read(range(min(len(self), 1)))  # A pad or a name that cannot be used fails here.
+        self.read(range(min(len(self), 1)))  # A name that cannot be used fails here.
 
     def __len__(self) -> int:
         return len(self._plan)
@@ -98,19 +132,17 @@ class Packed(Wrapper):
         """Returns the packed rows with these indices, as a batch."""
         plan = self._plan.read(indices)
         splits, pieces = plan["documents"].row_splits, plan["documents"].row_lengths()
-        leaves = self._sequences.read(plan["documents"].values.astype(np.int64))
-        runs = {name: required(leaves, name) for name in self.keys}
-        whole, firsts, rows = runs[self._key].counts, splits[:-1], len(pieces)
-        sizes = whole - self._planner.dropped
+        shares = self._sequences.read(plan["documents"].values.astype(np.int64))
+        runs = {name: [share.runs(name) for share in shares] for name in self.keys}
+        whole, *others = (gathered(shares, [x.counts for x in each]) for each in runs.values())
+        sizes, firsts, rows = self._planner.sizes(whole), splits[:-1], len(pieces)
         starts = self._planner.starts(sizes)
         starts[firsts] = plan["offset"]
         bounds = core.splits_of(sizes - starts)
         columns = bounds[:-1] - np.repeat(bounds[firsts], pieces)
         counts = np.minimum(sizes - starts, self.length - columns)
         filled = np.diff(core.splits_of(counts)[splits])
-        unequal = any(
-            (each.counts != whole).any() for each in runs.values() if each.counts is not whole
-        )
+        unequal = any((each != whole).any() for each in others)
         if unequal or counts.min(initial=1) < 1 or (filled != plan["filled"]).any():
             raise core.DataError(
                 f"The documents of {self.source!r} no longer have the lengths that they were packed "
@@ -122,31 +154,32 @@ class Packed(Wrapper):
         numbered = _native.number_runs(targets, counts, numbers, rows * self.length)
         segments, positions = (each.reshape(rows, self.length) for each in numbered)
 
-        def packed(name: str, each: Runs, skipped: int) -> core.Array:
-            shape = each.values.shape[1:]
-            out = batches.full((rows * self.length, *shape), self._padding(name), each.values.dtype)
-            origins = each.starts + starts + skipped
-            _native.copy_runs(each.values, origins, counts, out, targets, each.cold)
-            return out.reshape(rows, self.length, *shape)
+        def packed(name: str, skipped: int) -> core.Array:
+            like = runs[name][0].values
+            out = batches.full((rows * self.length, *like.shape[1:]), self._fills[name], like.dtype)
+            for (own, _, _), each in zip(shares, runs[name], strict=True):
+                origins = each.starts + starts[own] + skipped
+                _native.copy_runs(each.values, origins, counts[own], out, targets[own], each.cold)
+            return out.reshape(rows, self.length, *like.shape[1:])
 
-        batch = {name: packed(name, each, 0) for name, each in runs.items()}
+        batch = {name: packed(name, 0) for name in runs}
         added = {f"{self._key}_segment_ids": segments, f"{self._key}_positions": positions}
         if self._shift:
             by_row = self._shift == "row"
-            for name, each in runs.items():
+            for name in runs:
                 added[f"{name}_targets"] = (
-                    _moved_left(batch[name], self._padding(name))
-                    if by_row
-                    else packed(name, each, 1)
+                    _moved_left(batch[name], self._fills[name]) if by_row else packed(name, 1)
                 )
             added[f"{self._key}_targets_segment_ids"] = (
                 _moved_left(segments, 0) if by_row else segments.copy()
             )
-        if self._key != "labels" and "labels" in batch and batch["labels"].dtype.kind in "iu":
+        if self._ignores_labels:
             batch["labels"] = _ignoring(batch["labels"], segments)
             if self._shift:
                 targeted = added[f"{self._key}_targets_segment_ids"]
                 added["labels_targets"] = _ignoring(added["labels_targets"], targeted)
+        for name in self._per_document:
+            batch[name] = core.Ragged(gathered(shares, [x.values(name) for x in shares]), splits)
         for name in batch.keys() & added.keys():
             raise core.ArgumentError(
                 f"The source has a leaf {name!r}, but Packed adds a leaf of that name. Rename it, or "
@@ -158,8 +191,8 @@ class Packed(Wrapper):
     def spec(self) -> Any:
         """The `Spec` of each leaf. A packed leaf keeps its meaning and its class names."""
         inner = specs.notes_of(core.spec_of(self.parts[0]))
-        notes = {name: {**inner.get(name, {}), "fill": None} for name in self.keys}
-        notes[self._key]["fill"] = self._pad or None
+        notes = {name: inner.get(name, {}) for name in self._per_document}
+        notes |= {k: {**inner.get(k, {}), "fill": fill or None} for k, fill in self._fills.items()}
         return specs.annotated(super().spec, notes)
 
     @functools.cached_property
@@ -186,7 +219,7 @@ class Packed(Wrapper):
     @property
     def recipe(self) -> Any:
         """The source and the arguments that the fingerprint omits, by which a scan recognizes these rows."""
-        return self.parts, self.keys, self._pad
+        return self.parts, self._fills, self._ignores_labels, self._per_document
 
     @functools.cached_property
     def shard_sizes(self) -> tuple[int, ...]:
@@ -206,11 +239,28 @@ class Packed(Wrapper):
         filled: core.Array = self._plan.columns["filled"].take(core.as_indices(indices, len(self)))
         return filled.astype(np.int64)
 
-    def _padding(self, name: str) -> int:
-        return self._pad if name == self._key else 0
+    def _count_overlong(self, lengths: core.Array, overlong: Overlong) -> None:
+        self.overlong_documents = self.lost_tokens = 0
+        for start in range(0, len(lengths), _ROWS_PER_COMPARISON):
+            part = lengths[start : start + _ROWS_PER_COMPARISON]
+            long = part[part > self.length + self._planner.dropped]
+            self.overlong_documents += len(long)
+            self.lost_tokens += int(
+                (long - self._planner.dropped - self._planner.sizes(long)).sum()
+            )
+        found = f"{self.overlong_documents:,} of {len(lengths):,} documents are longer than a row"
+        if self.overlong_documents and overlong == "error":
+            raise core.ArgumentError(
+                f"{found}. The longest is number {lengths.argmax()}, with {lengths.max():,} tokens. "
+                "Pass a larger length, or overlong='truncate', 'drop' or 'split'. Splitting a chat "
+                "trains a reply without its prompt."
+            )
+        if self.lost_tokens:
+            lost = f"overlong={overlong!r} leaves out {self.lost_tokens:,} tokens"
+            warnings.warn(f"{found}, so {lost}.", stacklevel=3)
 
 
-def _moved_left(rows: core.Array, fill: int) -> core.Array:
+def _moved_left(rows: core.Array, fill: Any) -> core.Array:
     moved = np.empty_like(rows)
     moved[:, :-1], moved[:, -1] = rows[:, 1:], fill
     return moved

@@ -12,7 +12,7 @@ the start of its document. With "fit", it is what remains of its document after 
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -27,6 +27,8 @@ DOCUMENTS_PER_BLOCK = 1 << 14
 
 _BLOCKS_PER_PART = 16
 
+Overlong: TypeAlias = Literal["split", "truncate", "drop", "error"]
+
 
 @dataclasses.dataclass(frozen=True)
 class Planner:
@@ -37,12 +39,23 @@ class Planner:
         mode: As for `Packed`.
         seed: As for `Packed`.
         dropped: The number of tokens that the shift removes from each document.
+        overlong: As for `Packed`.
+        max_documents: As for `Packed`.
     """
 
     length: int
     mode: Literal["fit", "split"]
     seed: int | None
     dropped: int
+    overlong: Overlong | None
+    max_documents: int | None
+
+    def sizes(self, lengths: core.Array) -> Int64s:
+        """Returns the number of tokens that are packed of documents with these lengths."""
+        sizes = np.maximum(lengths - np.int64(self.dropped), 0)
+        if self.overlong in ("truncate", "drop"):
+            sizes[sizes > self.length] = self.length if self.overlong == "truncate" else 0
+        return sizes
 
     def plan(self, lengths: Columns, key: str) -> Columns:
         """Returns the plan for the documents whose lengths are in the column `key`."""
@@ -52,7 +65,7 @@ class Planner:
         number = np.dtype(np.uint32 if count <= 2**32 else np.int64)
 
         def ordered(sizes: core.Array, documents: Int64s) -> Any:
-            sizes = np.maximum(sizes.astype(np.int64) - self.dropped, 0)
+            sizes = self.sizes(sizes)
             order = np.flatnonzero(sizes)
             if self.seed is not None and len(order):
                 block_key = _native.derive_key(self.seed, int(documents[0]))
@@ -78,6 +91,7 @@ class Planner:
 
     def _fitted(self, _: range, blocks: Iterator[Any]) -> Iterator[core.Batch]:
         """Packs by best fit, longest piece first. The rows are in the order of their first documents."""
+        most = self.max_documents or self.length
         for _, (documents, sizes) in blocks:
             counts = -(-sizes // self.length)
             owners = np.repeat(np.arange(len(sizes)), counts)
@@ -92,7 +106,7 @@ class Planner:
                 )
             turns = np.argsort(-weights, kind="stable")
             rows = np.empty_like(turns)
-            rows[turns] = _native.best_fit(pieces[turns], self.length)
+            rows[turns] = _native.best_fit(pieces[turns], self.length, most)
             firsts = np.unique(rows, return_index=True)[1][rows]
             order = np.argsort(firsts, kind="stable")
             splits = np.flatnonzero(np.diff(firsts[order], prepend=-1, append=-1))

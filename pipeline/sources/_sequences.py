@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -28,11 +28,55 @@ class Runs(NamedTuple):
     cold: bool = False
 
 
+class Share(NamedTuple):
+    """Some of the rows that were asked for, which lie in the same arrays.
+
+    Attributes:
+        places: Which of the rows they are.
+        leaves: The leaves that hold them, by path.
+        rows: Where they are in those leaves.
+    """
+
+    places: Any
+    leaves: dict[str, Any]
+    rows: Int64s
+
+    def runs(self, name: str) -> Runs:
+        """Returns the runs of a leaf that must be a sequence."""
+        if (runs := _runs_of(self._leaf(name), self.rows)) is None:
+            raise core.ArgumentError(
+                f"Packed needs a sequence of numbers in each row of {name!r}: a Ragged, or an array "
+                "of two or more axes. Tokenize text first, with materialize."
+            )
+        return runs
+
+    def values(self, name: str) -> Any:
+        """Returns a copy of these rows of any leaf."""
+        leaf = self._leaf(name)
+        if isinstance(leaf, Column):
+            return leaf.take(self.rows)
+        return (batches.stack_leaf(name, leaf) if isinstance(leaf, list) else leaf)[self.rows]
+
+    def _leaf(self, name: str) -> Any:
+        if name not in self.leaves:
+            raise core.UnknownNameError(
+                f"The source has no leaf {name!r} to pack. {core.did_you_mean(name, self.leaves)}"
+            )
+        return self.leaves[name]
+
+
+def gathered(shares: list[Share], parts: list[Any]) -> Any:
+    """Returns one leaf of all the rows, in the order asked for, given a leaf for each share."""
+    if len(parts) == 1:
+        return parts[0]
+    return batches.concatenate(parts)[np.argsort(np.concatenate([x.places for x in shares]))]
+
+
 class Sequences:
     """Reads the leaves whose rows are sequences of numbers.
 
-    Where the source only picks rows of stored columns or of arrays, nothing is copied. So a piece of a long
-    document costs no more than a short one.
+    Where the source only picks or concatenates rows of stored columns, arrays or token files, nothing is
+    copied. So a piece of a long document costs no more than a short one.
     """
 
     def __init__(self, source: core.IndexableSource) -> None:
@@ -42,38 +86,41 @@ class Sequences:
         return {"_source": self._source}
 
     @functools.cached_property
-    def _stored(self) -> tuple[list[Wrapper], dict[str, Any]] | None:
-        """The wrappers that pick rows, and the whole of each leaf below them, if it can be had."""
-        pickers: list[Wrapper] = []
-        inner: Any = self._source
-        while isinstance(inner, Wrapper) and not overrides(inner, "read", "routes", "finish"):
-            pickers.append(inner)
-            inner = inner.parts[0]
-        if type(inner).read is Columns.read:
-            return pickers, dict(nest.flatten(inner.columns))
-        offered = getattr(getattr(type(inner), "_all_rows", None), "fget", None)  # By ArraySource.
-        arrays = inner._all_rows if is_feedlines(offered) else None
+    def _stored(self) -> "dict[str, Any] | list[Sequences] | None":
+        """The whole of each leaf, or the `Sequences` of a wrapper's sources, if they can be had."""
+        source: Any = self._source
+        if isinstance(source, Wrapper) and not overrides(source, "read", "join", "finish"):
+            parts = [Sequences(part) for part in source.parts]
+            return None if any(part._stored is None for part in parts) else parts
+        if type(source).read is Columns.read:
+            return dict(nest.flatten(source.columns))
+        # ArraySource and TokenSource offer it. A leaf may be a function from rows to their `Runs`.
+        offered = getattr(getattr(type(source), "_all_rows", None), "fget", None)
+        arrays = source._all_rows if is_feedlines(offered) else None
         leaves = dict(nest.flatten(arrays))
-        return (
-            None if arrays is None or any(map(_needs_copy, leaves.values())) else (pickers, leaves)
-        )
+        return None if arrays is None or any(map(_needs_copy, leaves.values())) else leaves
 
-    def read(self, indices: Int64s) -> dict[str, Runs | None]:
-        """Returns the runs of each leaf, or None for a leaf that is no such sequence."""
+    def read(self, indices: Int64s) -> list[Share]:
+        """Returns where these rows are, in at least one share."""
         if self._stored is None:
             # Several pieces of one document need only one copy of it.
             documents, rows = np.unique(indices, return_inverse=True)
-            leaves = nest.flatten(self._source.read(documents))
-            return {path: _runs_of(leaf, rows) for path, leaf in leaves}
-        pickers, whole = self._stored
-        for picker in pickers:
-            indices = picker.locate(indices)
-        return {path: _runs_of(leaf, indices) for path, leaf in whole.items()}
+            return [Share(slice(None), dict(nest.flatten(self._source.read(documents))), rows)]
+        if isinstance(self._stored, dict):
+            return [Share(slice(None), self._stored, indices)]
+        routes, places = cast(Wrapper, self._source).routes(indices), np.arange(len(indices))
+        return [
+            share._replace(places=places[rows][share.places])
+            for part, rows, inner in routes
+            for share in self._stored[part].read(np.asarray(inner, np.int64))
+        ]
 
-    def lengths(self, key: str, others: Sequence[str] | None, options: ScanOptions) -> Columns:
-        """Returns a column of lengths for `key`, and for each of `others` or else each sequence."""
-        measure = functools.partial(_lengths, key, others)
-        source, recipe, cuts = self._source, (key, others), None
+    def lengths(
+        self, key: str, others: Sequence[str] | None, left_out: Sequence[str], options: ScanOptions
+    ) -> Columns:
+        """Returns the lengths of `key`, and of `others` or else of each sequence that is not `left_out`."""
+        measure = functools.partial(_lengths, key, others, left_out)
+        source, recipe, cuts = self._source, (key, others, left_out), None
         if self._stored is not None:  # Only row splits are read, so large parts are cheap.
             cuts = [*range(0, max(len(source), 1), 16 * _ROWS_PER_STEP), len(source)]
             options = {"batch_size": _ROWS_PER_STEP}
@@ -90,6 +137,8 @@ def _needs_copy(leaf: Any) -> bool:
 
 
 def _runs_of(leaf: Any, rows: Int64s) -> Runs | None:
+    if callable(leaf):
+        return Runs(*leaf(rows))
     if isinstance(leaf, Column):
         if leaf.kind == "ragged" and leaf.values.kind == "array":
             return Runs(leaf.values.values, *leaf.runs(rows), leaf.cold)
@@ -113,27 +162,13 @@ def _dense_runs(array: core.Array, rows: Int64s, *, cold: bool = False) -> Runs:
     return Runs(array.reshape(count * width, *rest), rows * width, np.full(len(rows), width), cold)
 
 
-def required(leaves: dict[str, Runs | None], name: str) -> Runs:
-    """Returns the runs of a leaf that must be a sequence."""
-    if name not in leaves:
-        raise core.UnknownNameError(
-            f"The source has no leaf {name!r} to pack. {core.did_you_mean(name, leaves)}"
-        )
-    if (runs := leaves[name]) is None:
-        raise core.ArgumentError(
-            f"Packed needs a sequence of numbers in each row of {name!r}: a Ragged, or an array of "
-            "two or more axes. Tokenize text first, with materialize."
-        )
-    return runs
-
-
 def _lengths(
-    key: str, others: Sequence[str] | None, leaves: dict[str, Runs | None], _: Int64s
+    key: str, others: Sequence[str] | None, left_out: Sequence[str], shares: list[Share], _: Int64s
 ) -> dict[str, core.Array]:
-    own = required(leaves, key).counts
-    if own.max(initial=0) >= 2**31:
-        raise core.ArgumentError(f"A document can have at most 2³¹ - 1 tokens, not {own.max():,}.")
-    found = {name: required(leaves, name) for name in (key, *(others or ()))}
     if others is None:
-        found |= {name: runs for name, runs in leaves.items() if runs}
-    return {name: runs.counts.astype(np.int32) for name, runs in found.items()}
+        _, leaves, rows = shares[0]
+        others = [k for k, leaf in leaves.items() if k not in left_out and _runs_of(leaf, rows)]
+    found = {k: gathered(shares, [x.runs(k).counts for x in shares]) for k in (key, *others)}
+    if (most := found[key].max(initial=0)) >= 2**31:
+        raise core.ArgumentError(f"A document can have at most 2³¹ - 1 tokens, not {most:,}.")
+    return {name: counts.astype(np.int32) for name, counts in found.items()}

@@ -3,6 +3,7 @@
 import itertools
 import json
 import pickle
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from feedline import core
 from feedline.core import batches
 from feedline.pipeline import (
+    Concat,
     Filter,
     Loader,
     Map,
@@ -103,6 +105,62 @@ def test_no_token_is_lost_or_repeated(sizes, length, mode, seed, shift, stored):
     assert_same(pickle.loads(pickle.dumps(packed)).read(order), batches.take(rows, order))
 
 
+@settings(max_examples=120)
+@given(
+    SIZES,
+    st.integers(1, 24),
+    st.sampled_from(["split", "truncate", "drop"]),
+    st.sampled_from([None, 1, 3]),
+    st.sampled_from([None, "document"]),
+    st.sampled_from(["read", "stored", "concatenated"]),
+)
+def test_overlong_documents_a_limit_and_values_for_each(sizes, length, overlong, most, shift, form):
+    source = whole = Map(Documents(sizes), dict)
+    if form != "read":
+        source = materialize(whole)
+    if form == "concatenated":
+        source = Concat([Subset(source, slice(n, None, 3)) for n in range(3)])
+    options = {"overlong": overlong, "max_documents": most, "shift": shift}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        packed = Packed(source, length, per_document=["id", "text"], **options)
+    documents = [x[: -1 if shift else None] for x in everything(whole)["tokens"].to_list()]
+    kept = [x[:length] if overlong == "truncate" else x for x in documents]
+    kept = [x for x in kept if overlong != "drop" or len(x) <= length]
+    rows = everything(packed)
+    segments = segments_of(rows)
+    assert sorted(segments) == [x[n : n + length] for x in kept for n in range(0, len(x), length)]
+    assert rows["id"].values.tolist() == [x[0] // LONGEST - 1 for x in segments]
+    assert rows["text"].values.tolist() == [b"%d\0" % n for n in rows["id"].values]
+    assert_same(rows["id"].row_lengths(), rows["tokens_segment_ids"].max(1, initial=0).astype(int))
+    assert rows["id"].row_lengths().max(initial=0) <= (most or length)
+    lost = sum(map(len, documents)) - sum(map(len, kept))
+    assert packed.overlong_documents == sum(len(x) > length for x in documents)
+    assert packed.lost_tokens == lost
+    assert [f"out {lost:,} tokens" in str(x.message) for x in caught] == [True] * bool(lost)
+
+
+def test_a_stream_is_cut_after_its_overlong_documents_are_truncated():
+    with pytest.warns(UserWarning, match="1 of 3 documents .* leaves out 4 tokens"):
+        rows = everything(Packed(Documents([2, 7, 1]), 3, mode="split", overlong="truncate"))
+    assert rows["tokens"].tolist() == [[1000, 1001, 2000], [2001, 2002, 3000]]
+
+
+@pytest.mark.parametrize(
+    ("pad", "dtype", "fills"),
+    [
+        (7, "u2", [7, False, -100]),
+        ({"mask": True, "labels": -100}, "u2", [0, True, -100]),
+        ({"tokens": 9, "labels": -1}, "i4", [9, False, -1]),
+    ],
+)
+def test_each_leaf_has_its_own_fill(pad, dtype, fills):
+    source = Map(Documents([2]), lambda batch: batch | {"labels": batch["tokens"].astype(dtype)})
+    row = Packed(source, 3, pad=pad, shift="row")[0]
+    assert [row[name][2] for name in ("tokens", "mask", "labels")] == fills
+    assert [row[f"{name}_targets"][2] for name in ("tokens", "mask", "labels")] == fills
+
+
 @settings(max_examples=50)
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=80))
 def test_fit_is_best_fit_decreasing(sizes):
@@ -188,6 +246,13 @@ def with_bad_mask(batch):
             lambda s: Packed(Map(s, lambda b: b | {"tokens_positions": b["mask"]}), 8),
             "has a leaf 'tokens_positions'",
         ),
+        (lambda s: Packed(s, 3, overlong="error"), "2 of 5 documents .* number 4, with 5 tokens"),
+        (lambda s: Packed(s, 3, overlong="cut"), "overlong must be one of"),
+        (lambda s: Packed(s, 8, max_documents=0), "max_documents must be"),
+        (lambda s: Packed(s, 8, max_documents=2, mode="split"), "With max_documents, mode"),
+        (lambda s: Packed(s, 8, per_document="ids"), "Did you mean 'id'"),
+        (lambda s: Packed(s, 8, per_document="tokens"), "cannot also be in per_document"),
+        (lambda s: Packed(s, 8, pad={"masks": 1}), "Did you mean 'mask'"),
         (lambda s: Packed(Mixture({"a": s}), 8), "lose its weights"),
     ],
 )

@@ -7,9 +7,10 @@
 
 namespace feedline::pipeline {
 
-void BestFit(const int64_t* sizes, size_t count, int64_t length, int64_t* rows) {
-  std::map<int64_t, int64_t> latest;  // For each amount of room, the row that got it last.
-  std::vector<int64_t> earlier;       // For each row, the one that got its room before it, or -1.
+void BestFit(const int64_t* sizes, size_t count, int64_t length, int64_t most, int64_t* rows) {
+  std::map<int64_t, int64_t> latest;   // For each amount of room, the row that got it last.
+  std::vector<int64_t> earlier;        // For each row, the one that got its room before it, or -1.
+  std::vector<int64_t> pieces(count);  // The number in each row.
   for (size_t i = 0; i < count; ++i) {
     int64_t row = earlier.size(), room = length;
     if (const auto best = latest.lower_bound(sizes[i]); best == latest.end()) {
@@ -20,7 +21,7 @@ void BestFit(const int64_t* sizes, size_t count, int64_t length, int64_t* rows) 
       if ((best->second = earlier[row]) < 0) latest.erase(best);
     }
     rows[i] = row;
-    if ((room -= sizes[i]) > 0) {
+    if ((room -= sizes[i]) > 0 && ++pieces[row] < most) {
       int64_t& head = latest.try_emplace(room, -1).first->second;
       earlier[row] = head;
       head = row;

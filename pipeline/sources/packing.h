@@ -11,9 +11,9 @@
 namespace feedline::pipeline {
 
 // Puts each piece, in turn, into the fullest row that has room for it, or else into a new row. A
-// tie goes to the row that was changed last. Sizes are from 1 to `length`. It writes each piece's
-// row, and saved loader states rely on the result.
-void BestFit(const int64_t* sizes, size_t count, int64_t length, int64_t* rows);
+// tie goes to the row that was changed last. Sizes are from 1 to `length`, and a row with `most`
+// pieces is full. It writes each piece's row, and saved loader states rely on the result.
+void BestFit(const int64_t* sizes, size_t count, int64_t length, int64_t most, int64_t* rows);
 
 // Gives the items of each run its segment's number, and their positions from 0.
 void NumberRuns(Runs runs, const int64_t* numbers, int32_t* segments, int32_t* positions);

@@ -1,5 +1,6 @@
 """A source of token sequences in which each token's value encodes its document and its position."""
 
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,3 +47,10 @@ class Documents(core.IndexableSource):
             "mask": core.Ragged(np.asarray(tokens.values) % 2 == 1, tokens.row_splits),
             "text": core.object_array([b"%d\0" % number for number in ids]),
         }
+
+
+def megatron_index(sizes: Any, bounds: Any, code: int = 8, itemsize: int = 2) -> bytes:
+    """Returns Megatron's `.idx` for sequences of these sizes, and the first sequence of each document."""
+    header = struct.pack("<9sQBQQ", b"MMIDIDX", 1, code, len(sizes), len(bounds))
+    parts = (sizes, "<i4"), (core.splits_of(sizes)[:-1] * itemsize, "<i8"), (bounds, "<i8")
+    return header + b"".join(np.asarray(*part).tobytes() for part in parts)

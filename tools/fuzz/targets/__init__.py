@@ -7,11 +7,13 @@ from feedline.tools.fuzz.targets._records import Example, Framing, IndexFile, Ou
 from feedline.tools.fuzz.targets._tables import Csv, Fits, HubFeatures, Json, LightCurve
 from feedline.tools.fuzz.targets._tar import Tar
 from feedline.tools.fuzz.targets._target import Target
+from feedline.tools.fuzz.targets._tokens import Tokens
 
 TARGETS: dict[str, type[Target]] = {
     "framing": Framing,
     "index": IndexFile,
     "tar": Tar,
+    "tokens": Tokens,
     "columns": ColumnFolder,
     "part": ScanPart,
     "example": Example,
