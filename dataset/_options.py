@@ -99,7 +99,7 @@ class PackOptions(pipeline.ScanOptions, total=False):
     alongside: Sequence[str] | None
     shift: Literal["document", "row"] | None
     seed: int | None
-    pad: float | Mapping[str, Any] | None
+    pad: float | Mapping[str, Any]
 
 
 class FramesOptions(pipeline.ScanOptions, total=False):

@@ -191,6 +191,9 @@ def test_sentencepiece_encodes_text_but_has_no_chat_template(tmp_path):
     for given_as in (processor, path):
         batch = preprocess(encode_text(given_as, eos=True))({"text": texts})
         assert batch["tokens"].to_list() == processor.encode(texts, add_eos=True)
+    for each in (processor, sentencepiece.SentencePieceProcessor(model_file=str(path))):
+        fl.load({"text": texts}).materialize(encode_text(each), path=tmp_path / "made", version=1)
+    assert len([*tmp_path.glob("made/*/feedline.json")]) == 1
     with pytest.raises(core.ArgumentError, match="needs a fast Hugging Face tokenizer"):
         encode_chat(path)
 

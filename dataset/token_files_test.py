@@ -96,7 +96,7 @@ def test_a_raw_file_may_have_more_tokens_than_an_int32_counts(tmp_path):
 @pytest.mark.parametrize(
     ("data", "index", "options", "message"),
     [
-        (TOKENS[:-1], INDEX, {}, "has 22 bytes of tokens, and should have 24"),
+        (TOKENS[:-1], INDEX, {}, "has 22 bytes of uint16, and should have 24"),
         (TOKENS, INDEX[:-1], {}, "wrong size"),
         (TOKENS, b"TNTIDX" + INDEX[6:], {}, "not Megatron's"),
         (TOKENS, megatron_index([12], [0, 1], 7), {}, "is no integer"),
@@ -106,7 +106,8 @@ def test_a_raw_file_may_have_more_tokens_than_an_int32_counts(tmp_path):
         (TOKENS, INDEX, {"dtype": "int32"}, "says that it holds uint16"),
         (TOKENS, INDEX, {"eos": 1}, "only for a file with no .idx"),
         (llmc(TOKENS)[:-2], None, {}, "should have 24"),
-        (b"12345", None, {}, "no whole number of uint16"),
+        (b"12345", None, {}, "has 5 bytes of uint16"),
+        (llmc(TOKENS, 20240326, 3), None, {}, "of another kind"),
         (TOKENS.astype("u4") * 1000, None, {}, "wider than uint16"),
         (TOKENS, None, {"dtype": "float32"}, "must be an integer"),
         (TOKENS, None, {"eos": 2**16}, "bos or eos must be"),

@@ -74,7 +74,7 @@ def run(name: str, data_dir: str | None, work_dir: str) -> None:
     os.makedirs(work_dir, exist_ok=True)
     load = functools.partial(fl.load, name, data_dir=data_dir, features="text")
     tokenizer = tokenizer_for(load("train"), f"{work_dir}/tokenizer.model")
-    tokenize = [encode_text(tokenizer, bos=True, eos=True), "keep('tokens')"]
+    tokenize: Any = [encode_text(tokenizer, bos=True, eos=True), "keep('tokens')"]
 
     parts = {}
     for split in _WEIGHTS:

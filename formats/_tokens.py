@@ -19,6 +19,7 @@ _MEGATRON_DTYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2"}
 # A header of 256 int32 starts with the magic, the version and the number of tokens.
 _LLMC_DTYPES = {struct.pack("<ii", 20240520, 1): "<u2", struct.pack("<ii", 20240801, 7): "<u4"}
 _LLMC_HEADER = 1024
+_LLMC_MAGICS = range(20240101, 20270101)  # Its other files, such as weights, start with dates too.
 
 _SEQUENCES_CHECKED = 4096
 
@@ -63,19 +64,15 @@ class TokenSource(core.IndexableSource):
             self._read_index(*self._files)
         else:
             self._read_raw(self._files[0], dtype)
-        if dtype is not None and core.as_dtype(dtype) != self._tokens.dtype:
-            raise core.ArgumentError(
-                f"{path} says that it holds {self._tokens.dtype}, not {dtype}."
-            )
+        own = self._tokens.dtype
+        if dtype is not None and core.as_dtype(dtype) != own:
+            raise core.ArgumentError(f"{path} says that it holds {own}, not {dtype}.")
         if (bos, eos) != (None, None):
             if index in self._paths or None not in (bos, eos):
-                raise core.ArgumentError(
-                    "Pass one of bos and eos, and only for a file with no .idx."
-                )
-            most = np.iinfo(self._tokens.dtype).max
-            token = core.as_integer("bos or eos", eos if bos is None else bos, 0, most)
+                raise core.ArgumentError("Pass bos or eos, and only for a file with no .idx.")
+            token = core.as_integer("bos or eos", eos if bos is None else bos, 0, np.iinfo(own).max)
             self._bounds = self._find_bounds(token, after=bos is None)
-        self.spec = {"tokens": core.Spec(self._tokens.dtype, (None,), ragged_rank=1)}
+        self.spec = {"tokens": core.Spec(own, (None,), ragged_rank=1)}
 
     def __len__(self) -> int:
         return len(self._bounds) - 1
@@ -132,16 +129,12 @@ class TokenSource(core.IndexableSource):
             self._snapshot.check(path)
         edges = self._bounds[np.array([rows, rows + 1])]
         if len(self._paths) > 1:  # These are numbers of sequences, which lie end to end.
-            ended = edges == len(self._offsets)
-            inner = edges[~ended]
-            self._require(
-                (inner.view("u8") < len(self._offsets)).all(), "a document is out of range"
-            )
-            edges[~ended], edges[ended] = (
-                self._offsets[inner] // self._tokens.itemsize,
-                len(self._tokens),
-            )
-            fits = (edges[0] >= 0) & (edges[0] <= edges[1]) & (edges[1] <= len(self._tokens))
+            count, total = len(self._offsets), len(self._tokens)
+            self._require(((edges >= 0) & (edges <= count)).all(), "a document is out of range")
+            inner = edges < count
+            edges[inner] = self._offsets[edges[inner]] // self._tokens.itemsize
+            edges[~inner] = total
+            fits = (edges[0] >= 0) & (edges[0] <= edges[1]) & (edges[1] <= total)
             self._require(fits.all(), "a sequence is out of range")
         return self._tokens, edges[0], edges[1] - edges[0], self._cold
 
@@ -167,60 +160,47 @@ class TokenSource(core.IndexableSource):
         self._set_tokens(data, dtype, int(ends[-1]) if count else 0)
 
     def _read_raw(self, data: core.Array, dtype: Any) -> None:
-        if known := _LLMC_DTYPES.get(data[:8].tobytes()):
-            self._require(len(data) >= _LLMC_HEADER, "its header is cut short")
-            size = int(data[8:12].view("<u4")[0]) * np.dtype(known).itemsize
-            self._set_tokens(data[_LLMC_HEADER:], np.dtype(known), size)
-        else:
-            if (own := core.as_dtype(dtype or np.uint16)).kind not in "iu":
-                raise core.ArgumentError(f"The dtype of tokens must be an integer, not {own}.")
-            self._set_tokens(data, own, len(data))
+        head = data[:_LLMC_HEADER].tobytes()
+        if int.from_bytes(head[:4], "little") in _LLMC_MAGICS and not any(head[512:]):
+            is_known = head[:8] in _LLMC_DTYPES and len(head) == _LLMC_HEADER
+            self._require(is_known, "its header is llm.c's, but is cut short or of another kind")
+            own, count = np.dtype(_LLMC_DTYPES[head[:8]]), int.from_bytes(head[8:12], "little")
+            self._set_tokens(data[_LLMC_HEADER:], own, count * own.itemsize)
+        elif (own := core.as_dtype(dtype or np.uint16)).kind in "iu":
+            self._set_tokens(data, own, len(data) // own.itemsize * own.itemsize)
             # No vocabulary has 2²⁰ tokens, so the upper half of a wider token is below 16.
-            lower, upper = self._tokens[:4096:2], self._tokens[1:4096:2]
-            if (
-                dtype is None
-                and len(upper)
-                and upper.max() < 16
-                and lower.max() > 4 * upper.max() + 16
-            ):
+            lower, upper = (int(self._tokens[n:4096:2].max(initial=0)) for n in (0, 1))
+            if dtype is None and len(self._tokens) > 1 and upper < 16 < lower - 4 * upper:
                 raise core.ArgumentError(
-                    f"{self.path} seems to hold tokens that are wider than uint16. Pass dtype=, such as "
-                    "'uint32', or 'uint16' if it does not."
+                    f"{self.path} seems to hold tokens that are wider than uint16. Pass dtype=, such "
+                    "as 'uint32', or 'uint16' if it does not."
                 )
-        self._bounds = np.append(
-            np.arange(0, len(self._tokens), _TOKENS_PER_ROW), len(self._tokens)
-        )
+        else:
+            raise core.ArgumentError(f"The dtype of tokens must be an integer, not {own}.")
+        count = len(self._tokens)
+        self._bounds = np.append(np.arange(0, count, _TOKENS_PER_ROW), count)
 
     def _set_tokens(self, data: core.Array, dtype: np.dtype[Any], size: int) -> None:
-        self._require(
-            len(data) == size, f"it has {len(data):,} bytes of tokens, and should have {size:,}"
-        )
-        self._require(
-            size % dtype.itemsize == 0, f"its {size:,} bytes are no whole number of {dtype}"
-        )
+        problem = f"it has {len(data):,} bytes of {dtype}, and should have {size:,}"
+        self._require(len(data) == size and size % dtype.itemsize == 0, problem)
         self._tokens = data.view(dtype)
 
     def _find_bounds(self, token: int, *, after: bool) -> Any:
         """Returns where each document starts, and the last one ends, from a cached scan."""
-        whole = TokenSource(self.path, dtype=self._options["dtype"])
-        find = functools.partial(_bounds_in, token, after, len(self._tokens))
-        found = pipeline.scan(
-            whole, find, action="Finding documents", recipe=(token, after), batch_size=8
-        )
-        return found.columns.values if len(whole) else self._bounds
+        whole, total = TokenSource(self.path, dtype=self._options["dtype"]), len(self._tokens)
+
+        def find(batch: core.Batch, rows: core.Array) -> core.Array:
+            tokens, start = batch["tokens"].values, int(rows[0]) * _TOKENS_PER_ROW
+            found = np.flatnonzero(tokens == token) + (start + after)
+            outer = [edge for edge in (start, start + len(tokens)) if edge in (0, total)]
+            return np.union1d(found[(found > 0) & (found < total)], np.array(outer, np.int64))
+
+        scan = functools.partial(pipeline.scan, action="Finding documents", batch_size=8)
+        return scan(whole, find, recipe=(token, after)).columns.values if total else self._bounds
 
     def _require(self, condition: Any, problem: str) -> None:
         if not condition:
             raise core.DataError(f"{self.path} is damaged, or is not a file of tokens: {problem}.")
-
-
-def _bounds_in(
-    token: int, after: bool, total: int, batch: core.Batch, rows: core.Array
-) -> core.Array:
-    tokens, start = batch["tokens"].values, int(rows[0]) * _TOKENS_PER_ROW
-    found = np.flatnonzero(tokens == token) + (start + after)
-    outer = [edge for edge in (start, start + len(tokens)) if edge in (0, total)]
-    return np.union1d(found[(found > 0) & (found < total)], np.array(outer, np.int64))
 
 
 def _mapped(path: str) -> core.Array:

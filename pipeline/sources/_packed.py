@@ -106,17 +106,13 @@ class Packed(Wrapper):
         known = dict(nest.flatten(core.spec_of(self.parts[0])))
         known = {name: known[name] for name in self.keys}
         named = {**pad} if isinstance(pad, Mapping) else dict.fromkeys(known, 0) | {key: pad}
-        self._ignores_labels = (
-            key != "labels" and "labels" in known and known["labels"].dtype.kind in "iu"
-        )
-        if self._ignores_labels and isinstance(pad, Mapping):
-            self._ignores_labels = named.get("labels", -100) == -100
+        labels = known["labels"].dtype.kind if "labels" in known and key != "labels" else None
+        wanted = pad.get("labels", -100) if isinstance(pad, Mapping) else -100
+        self._ignores_labels = labels in ("i", "u") and wanted == -100
         # Unsigned labels can hold -100 only after they are widened.
         self._fills = padding.fills(named | {"labels": 0} if self._ignores_labels else named, known)
         chats = mode == "fit" and any(spec.meaning == "chat" for spec in known.values())
-        self._count_overlong(
-            lengths.columns[key].values, overlong or ("error" if chats else "split")
-        )
+        self._count_overlong(lengths.columns[key].values, overlong or ("error" if chats else None))
         self._plan = self._planner.plan(lengths, key)
         self.read(range(min(len(self), 1)))  # A name that cannot be used fails here.
 
@@ -162,7 +158,7 @@ class Packed(Wrapper):
                 _native.copy_runs(each.values, origins, counts[own], out, targets[own], each.cold)
             return out.reshape(rows, self.length, *like.shape[1:])
 
-        batch = {name: packed(name, 0) for name in runs}
+        batch: dict[str, Any] = {name: packed(name, 0) for name in runs}
         added = {f"{self._key}_segment_ids": segments, f"{self._key}_positions": positions}
         if self._shift:
             by_row = self._shift == "row"
@@ -239,7 +235,7 @@ class Packed(Wrapper):
         filled: core.Array = self._plan.columns["filled"].take(core.as_indices(indices, len(self)))
         return filled.astype(np.int64)
 
-    def _count_overlong(self, lengths: core.Array, overlong: Overlong) -> None:
+    def _count_overlong(self, lengths: core.Array, overlong: Overlong | None) -> None:
         self.overlong_documents = self.lost_tokens = 0
         for start in range(0, len(lengths), _ROWS_PER_COMPARISON):
             part = lengths[start : start + _ROWS_PER_COMPARISON]

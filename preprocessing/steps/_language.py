@@ -178,7 +178,7 @@ def causal_lm(key: str = "tokens", *, keep: str | Sequence[str] = ()) -> Step:
                 "causal_lm takes the rows of pack(length) without shift=, since the model shifts the "
                 f"labels. This batch has {[path for path, _ in nest.flatten(batch)]}."
             )
-        labels = batch.get("labels", batch[key]).astype(np.int64)
+        labels = batch["labels" if "labels" in batch else key].astype(np.int64)
         labels[batch[packed] == 0] = _IGNORED  # The positions of padding are 0 too.
         for mask in ("loss_mask", padding.MASK) & batch.keys():
             labels[batch[mask] == 0] = _IGNORED
