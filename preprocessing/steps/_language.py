@@ -165,6 +165,8 @@ def causal_lm(key: str = "tokens", *, keep: str | Sequence[str] = ()) -> Step:
     `shift`. It finds the documents from the positions, but only if it has no `attention_mask` and no
     cache. So other keys are removed, and outside the Trainer you must pass `use_cache=False`.
 
+    A Loader adds the rows of `remainder="pad"` after this step, so give it `pad={"labels": -100}`.
+
     Args:
         key: The key of the packed tokens.
         keep: Other keys to pass on, such as the documents' ids.
