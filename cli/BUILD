@@ -65,6 +65,7 @@ pytest_tests(
             "//tools/testing:coral",
             "@pypi//:pyarrow",
         ],
+        "predict_command_test": ["//tools/testing:coral"],
         "secrets_test": [
             "//tools/testing:stores",
             "@pypi//:pyarrow",

@@ -1,4 +1,4 @@
-"""`feedline edgetpu`: measures models, and gates their latency and accuracy."""
+"""`feedline edgetpu`: runs and measures models, and gates their latency and accuracy."""
 
 import argparse
 import os
@@ -11,9 +11,9 @@ from feedline.cli import _batches, _input, _model_text
 from feedline.cli._commands import Group, Status
 from feedline.cli._flags import add_flags, given
 from feedline.cli._text import printable, tell
-from feedline.edgetpu_bench import Comparison, Evaluation, Run, Soak
+from feedline.edgetpu_bench import Comparison, Evaluation, Picture, Run, Soak
 
-_T = TypeVar("_T", Run, Comparison, Evaluation, Soak)
+_T = TypeVar("_T", Run, Comparison, Evaluation, Soak, list[Picture])
 
 _WRITERS: dict[str, tuple[Callable[[Any, str], object], str]] = {
     "json": (edgetpu_bench.write_json, "write the result as JSON; - means standard output"),
@@ -33,7 +33,13 @@ _RUN_FLAGS = {
     "its recorded paths)",
     "--in_turn": "also run the models one after another in a loop, to measure the cost of switching",
 }
+_PREDICT_FLAGS = {
+    "--top_k N": "the number of classes to show for a classifier",
+    "--threshold SCORE": "the lowest score to show (default: 0.5 for a detector)",
+    "--output FOLDER": "write the pictures there, with their classes, boxes or masks drawn",
+}
 _COMPARE_FLAGS = {
+    "--candidate_preprocess STEPS": "the candidate's own steps (default: those of --preprocess)",
     "--outputs": "also give both models the same input, and report how their outputs differ",
     "--output_tolerance X": "count a difference of more than X in any output as a regression; "
     "implies --outputs",
@@ -53,6 +59,8 @@ _RUNNING = {
     "models. `run` also takes all, or several separated by commas",
     "--clock": "the Edge TPU's clock speed",
     "--library PATH": "the name or path of libedgetpu",
+    "--delegate LIB": "run the models with this LiteRT delegate, and not with libedgetpu",
+    "--delegate_option KEY=VALUE": "an option for the delegate; may be repeated",
     "--threads N": "the number of threads for ops on the CPU",
     "--timeout S": "stop a model that makes no progress for S seconds",
 }
@@ -69,26 +77,38 @@ _GATING = {
     "--seconds S": "how long each process measures",
     "--tolerance FRACTION": "the accepted change in latency, as 0.05 or 5%%",
 }
-_SCORING = {
+_READING = {
+    "--preprocess STEPS": "preprocessing steps, such as 'decode|resize(224)|value_range(-1, 1)'",
+    "--labels FILE": "the names of the model's classes, one on each line, with or without its id",
     "--input_key [NAME=]KEY": "the feature to use for a model input; repeat it for each input "
     "(default: the feature with the input's name, or image)",
+    "--output_name NAME": "the output to read, if the model has several",
+    "--task": "what the model does (default: found from its outputs and the labels)",
+    "--reference_kernels": "use slow CPU kernels that give the same outputs on every processor",
+}
+_SCORING = _READING | {
+    "--batch_size N": "the number of examples to read at a time",
     "--label_key KEY": "the feature that holds the labels (default: label or labels)",
     "--weight_key KEY": "the feature that holds weights for a regression model's errors",
     "--label_offset N": "add N to each label; use 1 if the model's class 0 is the background",
-    "--output_name NAME": "the output to score, if the model has several",
-    "--task": "how to score the model (default: regression for float labels that are not one-hot)",
-    "--reference_kernels": "use slow CPU kernels that give the same outputs on every processor",
 }
 _ACCURACY_TOLERANCE = {
-    "--accuracy_tolerance FRACTION": "the accepted loss of top-1 accuracy, or relative increase in "
-    "RMSE, as 0.01 or 1%%",
+    "--accuracy_tolerance FRACTION": "the accepted loss of top-1, mAP or mean IoU, or relative "
+    "increase in RMSE, as 0.01 or 1%%",
 }
 
 
 def add_commands(groups: Any) -> None:
     """Adds the group to the command line."""
-    summary = "measure and compare the latency and accuracy of models on an Edge TPU or the CPU"
+    summary = "run models on an Edge TPU or the CPU, and compare their latency and accuracy"
     group = Group(groups, "edgetpu", summary)
+
+    parser = group.add("predict", _predict, "show the classes, objects or masks in some pictures")
+    _add_shared(parser, ["json"], _RUNNING)
+    parser.add_argument("model", metavar="MODEL", help="a .tflite file")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="image files")
+    _add_settings(parser, _READING)
+    add_flags(parser, edgetpu_bench.predict, _PREDICT_FLAGS)
 
     summary = "measure models' latency, and optionally compare it with a stored baseline"
     parser = group.add("run", _run, summary)
@@ -105,7 +125,8 @@ def add_commands(groups: Any) -> None:
     _add_data(parser, _SCORING | _ACCURACY_TOLERANCE, required=False)
     add = parser.add_argument
     add("baseline", metavar="BASELINE", help="the old .tflite model, or a result file of `run`")
-    add("candidate", metavar="CANDIDATE", help="the new model, or a second result file")
+    summary = "the new model, or a second result file; or the same model, to try --delegate against the CPU"
+    add("candidate", metavar="CANDIDATE", help=summary)
     add_flags(parser, edgetpu_bench.compare, _COMPARE_FLAGS)
 
     parser = group.add("evaluate", _evaluate, "measure a model's accuracy on labelled data")
@@ -235,14 +256,15 @@ def _failure(run: Run | None) -> Status:
     return Status.UNUSABLE if failed else Status.FINE
 
 
+def _predict(arguments: argparse.Namespace) -> Status:
+    options: Any = dict(given(arguments, edgetpu_bench.predict), settings=_settings(arguments))
+    _measured(lambda: edgetpu_bench.predict(**options), arguments)
+    return Status.FINE
+
+
 def _evaluate(arguments: argparse.Namespace) -> Status:
-    settings = _settings(arguments)
-
-    def measure() -> Evaluation:
-        batches, classes = _batches.open_data(arguments, settings.threads)
-        return edgetpu_bench.evaluate(arguments.model, batches, settings, classes=classes)
-
-    _measured(measure, arguments)
+    settings, data = _settings(arguments), _batches.open_data(arguments)
+    _measured(lambda: edgetpu_bench.evaluate(arguments.model, data, settings), arguments)
     return Status.FINE
 
 
@@ -250,7 +272,9 @@ def _compare(arguments: argparse.Namespace) -> Status:
     settings = _settings(arguments)
     scoring = (usage.split()[0][2:] for usage in _SCORING | _ACCURACY_TOLERANCE)
     # --encoding also serves baselines in CSV.
-    for flag in sorted({*_batches.FLAGS, *scoring} - {"encoding"}):
+    for flag in sorted(
+        {*_batches.FLAGS, *scoring, "candidate_preprocess"} - {"encoding", "batch_size"}
+    ):
         value = getattr(arguments, "input_keys" if flag == "input_key" else flag, None)
         if value is not None and arguments.data is None:
             raise core.ArgumentError(f"--{flag} needs --data to measure the accuracy on.")
@@ -258,7 +282,7 @@ def _compare(arguments: argparse.Namespace) -> Status:
     def measure() -> Comparison:
         options = given(arguments, edgetpu_bench.compare)
         if arguments.data is not None:
-            options["data"], options["classes"] = _batches.open_data(arguments, settings.threads)
+            options["data"] = _batches.open_data(arguments)
         return edgetpu_bench.compare(**options, settings=settings, progress=_announce)
 
     result = _measured(measure, arguments)

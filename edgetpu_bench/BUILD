@@ -6,7 +6,10 @@ component(
     visibility = ["cli"],
     deps = [
         "//core",
+        "//images",
         "//measure",
+        "//pipeline",
+        "//preprocessing",
         "//storage",
     ],
 )
@@ -43,7 +46,16 @@ pytest_tests(
         "device_test": ["//tools/testing:coral"],
         "evaluate_test": ["//tools/testing:coral"],
         "model_test": ["//tools/testing:coral"],
+        "overlap_test": [
+            "//tools/testing:tensorflow",
+            "@pypi//:keras",
+            "@pypi//:pycocotools",
+        ],
         "run_test": ["//tools/testing:coral"],
+        "running_test": [
+            "//third_party:codecs",
+            "//tools/testing:coral",
+        ],
     },
     deps = [
         ":edgetpu_bench",

@@ -12,8 +12,11 @@ from feedline.edgetpu_bench._results import AccuracyChange, Comparison, Judgemen
 from feedline.edgetpu_bench._settings import Path, Settings
 from feedline.edgetpu_bench.gate import _accuracy, _baselines, _coral_rule, _gate, _outputs
 from feedline.edgetpu_bench.gate._reference import Reference
+from feedline.edgetpu_bench.model._examples import Examples
 from feedline.edgetpu_bench.runner import _measuring
 from feedline.edgetpu_bench.runner._measuring import Progress, Session, Subject
+
+_MOST_PICTURES = 100
 
 
 def compare(
@@ -22,6 +25,7 @@ def compare(
     settings: Settings | None = None,
     *,
     data: Iterable[Any] | None = None,
+    candidate_preprocess: Any = None,
     outputs: bool = False,
     output_tolerance: float | None = None,
     max_seconds: float = 16,
@@ -32,7 +36,7 @@ def compare(
 
     Give two models, or two stored results. Two models are timed alternately within each worker
     process, so that other load on the machine affects both equally. That is the more reliable
-    comparison.
+    comparison. With a `delegate` and the same file twice, the baseline runs on the CPU.
 
     Args:
         baseline: A `.tflite` file, a `Run`, a run's JSON file, or a CSV file of Coral's benchmark
@@ -40,8 +44,9 @@ def compare(
         candidate: A `.tflite` file if the baseline is one, and otherwise a stored result. It can be
             a CSV file only if the baseline is one.
         settings: How the models are run, and the tolerances.
-        data: Labelled batches, as `evaluate` takes them. If given, the verdict also covers the two
-            models' accuracy on them.
+        data: A dataset or batches, as `evaluate` takes them. If given, the verdict also covers the two
+            models' accuracy on them, or without labels how far they agree.
+        candidate_preprocess: The candidate's preprocessing, if it is not the baseline's.
         outputs: Whether to give both models the same input and report how their outputs differ.
         output_tolerance: The largest accepted difference between the outputs, in dequantised
             values. A larger one is a regression. Setting it turns on `outputs`.
@@ -69,15 +74,20 @@ def compare(
             "models. To compare a model with a result file, use `run MODEL --reference FILE`."
         )
     session, name = Session.start(settings), os.path.basename(paths[1])
-    old = Subject(f"baseline: {os.path.basename(paths[0])}", paths[:1], settings)
-    new = Subject(f"candidate: {name}", paths[1:], settings)
+    steps = candidate_preprocess or settings.preprocess
+    new = Subject(f"candidate: {name}", paths[1:], dataclasses.replace(settings, preprocess=steps))
+    on_cpu = settings.delegate and os.path.samefile(*paths)
+    own = dataclasses.replace(settings, delegate=None, delegate_options=()) if on_cpu else settings
+    old = Subject(f"baseline: {os.path.basename(paths[0])}", paths[:1], own)
+    if on_cpu and old.tpu:
+        raise core.ArgumentError(f"{name} is compiled for the Edge TPU, and cannot run on the CPU.")
     if outputs:
         _outputs.share_inputs(old, new)
     try:
-        accuracy = None if data is None else _accuracy_of(old, new, data, settings)
+        accuracy = None if data is None else _accuracy_of(old, new, Examples(data))
         judgement = _in_turns(old, new, settings, max_seconds, progress)
     except _measuring.WorkerError as error:
-        culprit = old if error.model == os.path.abspath(paths[0]) else new
+        culprit = old if error.model == os.path.abspath(paths[0]) and not on_cpu else new
         failed = dataclasses.replace(culprit.result(), trials=(), error=str(error), fault="runtime")
         judgement = Judgement(name, "regression", None, f"{failed.name} failed: {error}", True)
         return Comparison((judgement,), settings.tolerance, (), session.finish([failed]))
@@ -118,13 +128,22 @@ def _of_results(baseline: Path | Run, candidate: Path | Run, settings: Settings)
     return _gate.stored(old, new, settings.tolerance)
 
 
-def _accuracy_of(
-    old: Subject, new: Subject, data: Iterable[Any], settings: Settings
-) -> AccuracyChange:
-    (baseline, before), (candidate, after) = _evaluate.scored(old.paths + new.paths, data, settings)
-    for subject, found in ((old, baseline), (new, candidate)):
-        subject.warnings = [*dict.fromkeys([*subject.warnings, *found.warnings])]
-    return _accuracy.judge(before, after, baseline, candidate, settings.accuracy_tolerance)
+def _accuracy_of(old: Subject, new: Subject, data: Examples) -> AccuracyChange:
+    before, after = _evaluate.scored([(each.paths[0], each.settings) for each in (old, new)], data)
+    for subject, found in ((old, before), (new, after)):
+        subject.warnings = [*dict.fromkeys([*subject.warnings, *found.evaluation.warnings])]
+    tolerance = new.settings.accuracy_tolerance
+    change = _accuracy.judge(
+        before.scores, after.scores, before.evaluation, after.evaluation, tolerance
+    )
+    if not before.is_labelled:
+        change = _accuracy.without_labels(
+            change, is_same_model=old.settings.delegate != new.settings.delegate
+        )
+    shown = change.changed[:_MOST_PICTURES]
+    shown = tuple(dataclasses.replace(each, picture=data.thumbnail(each.index)) for each in shown)
+    changed = shown + change.changed[_MOST_PICTURES:]
+    return dataclasses.replace(change, changed=changed, class_names=before.names)
 
 
 def _in_turns(

@@ -1,39 +1,41 @@
 """Runs models on labelled data, and scores what they predict."""
 
 import collections
+import contextlib
 import itertools
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from feedline import core
 from feedline.edgetpu_bench._results import Evaluation
+from feedline.edgetpu_bench._running import Call, Model
 from feedline.edgetpu_bench._settings import Path, Settings
-from feedline.edgetpu_bench.gate import _accuracy
+from feedline.edgetpu_bench.gate import _accuracy, _overlap
 from feedline.edgetpu_bench.gate._accuracy import Scores
-from feedline.edgetpu_bench.model import _batches, _inputs, _labels
+from feedline.edgetpu_bench.model import _batches, _labels
 from feedline.edgetpu_bench.model._batches import Batch
-from feedline.edgetpu_bench.model._model import ModelInfo
+from feedline.edgetpu_bench.model._decoding import Objects
+from feedline.edgetpu_bench.model._examples import Examples
 from feedline.edgetpu_bench.runner import _measuring
-from feedline.edgetpu_bench.runner._measuring import Subject
+from feedline.preprocessing import inference
 
-# Calibration leaves a few values beyond an input's range. More suggest the wrong preprocessing.
-_MOST_CLIPPED = 0.05
+# Without labels, the baseline's detections with at least this score stand for them.
+_CONFIDENT = 0.5
 
 
 def evaluate(
     model: Path, batches: Iterable[Any], settings: Settings | None = None, **overrides: Any
 ) -> Evaluation:
-    """Measures a classifier's top-1 and top-5 accuracy, or a regression model's error.
+    """Measures a classifier's accuracy, a detector's mAP, a segmenter's mean IoU, or a model's error.
 
     Args:
         model: A `.tflite` file.
-        batches: A `Loader`, or any other finite iterable of dicts, `(inputs, labels)` or `(inputs,
-            labels, weights)`. It is read once. Give unquantised values: each input is quantised
-            with the model's own scale and zero point. Rows that `_mask` marks as padding, and rows
-            whose weight is 0, are left out.
+        batches: A `Dataset` or another source, a `Loader`, or any finite iterable of dicts, `(inputs,
+            labels)` or `(inputs, labels, weights)`. It is read once. Give unquantised values: each
+            input is quantised with the model's own scale and zero point. Rows that `_mask` marks as
+            padding, and rows whose weight is 0, are left out.
         settings: How the model is run, which keys of the batches to use, and which output to score.
         **overrides: Fields of `Settings`, which override those of `settings`.
 
@@ -44,159 +46,173 @@ def evaluate(
         DataError: If the data is empty, or its shapes or labels do not fit the model.
         DeviceError: If the runtime or the device fails.
     """
-    ((result, _),) = scored([os.fspath(model)], batches, Settings.of(settings, overrides))
-    return result
+    return scored([(model, Settings.of(settings, overrides))], Examples(batches))[0].evaluation
 
 
-def scored(
-    paths: Sequence[str], batches: Iterable[Any], settings: Settings
-) -> list[tuple[Evaluation, Scores]]:
-    """Evaluates models in one pass over the data, and also returns each example's scores."""
-    if isinstance(batches, str | os.PathLike | dict) or not isinstance(batches, Iterable):
-        raise core.ArgumentTypeError(
-            f"The data must be batches, such as a Loader or a list, and not {batches!r:.60}."
-        )
-    models = [_Scorer(path, settings) for path in paths]
-    waiting: collections.deque[_labels.BatchLabels] = collections.deque()
+class Scored(NamedTuple):
+    """A model's metrics, the scores that they were computed from, and the names of its classes."""
 
-    def prepared() -> Iterator[list[list[core.Array]]]:
-        start, task = 0, settings.task
-        for batch in map(Batch, batches):
-            truth = _labels.read(batch, start, task, settings)
-            start += len(truth.kept)
-            if truth.kept.any():
-                task = truth.task
-                waiting.append(truth)
-                yield [model.inputs(batch, truth.kept) for model in models]
-
-    def take(outputs: list[core.Array]) -> None:
-        truth = waiting.popleft()
-        for model, output in zip(models, outputs, strict=True):
-            model.score(output, truth)
-
-    # Most mistakes show in the first batch, so prepare it before the slow opening of a device.
-    inputs = prepared()
-    if (first := next(inputs, None)) is None:
-        raise core.DataError("There are no examples to evaluate.")
-    if len({model.takes_pixels for model in models}) > 1:
-        raise core.DataError(
-            "One model would read the 8-bit data as already quantised, and the other as real values. "
-            "Convert the data to floats with a preprocessing step such as value_range(-1, 1)."
-        )
-    with _measuring.bench([model.subject for model in models], settings) as bench:
-        bench.predict([model.output for model in models], itertools.chain([first], inputs), take)
-    return [model.result() for model in models]
+    evaluation: Evaluation
+    scores: Scores
+    names: dict[int, str]
+    is_labelled: bool
 
 
-class _Scorer:
-    """Makes one model's inputs, and gathers its scores."""
+def scored(models: Sequence[tuple[Path, Settings]], data: Examples) -> list[Scored]:
+    """Evaluates models in one pass. Without labels, two are scored against the first one's predictions."""
+    with contextlib.ExitStack() as stack:
+        scorers = [stack.enter_context(_Scorer(path, settings=each)) for path, each in models]
+        for scorer in scorers:
+            scorer.read_from(data, optional=len(scorers) > 1)
+        own_masks = scorers[0].reader.suggested in ("segmentation", "detection")
+        batches = data.batches([settings for _, settings in models], own_masks=own_masks)
+        same_steps = models[0][1].preprocess == models[-1][1].preprocess
+        for forms in itertools.chain(batches, [()]):
+            for scorer, form in zip(scorers, forms, strict=False):
+                scorer.start(Batch(form))
+            if len({(each.reader.rows, len(each.waiting)) for each in scorers}) > 1:
+                raise core.DataError("The two models' preprocessing must keep the same examples.")
+            if same_steps and len({bool(each.all_in_range) for each in scorers}) > 1:
+                raise core.DataError(
+                    "One model would read the 8-bit data as already quantised, and the other as real "
+                    "values. Convert the data to floats with a preprocessing step such as value_range(-1, 1)."
+                )
+            # The worker has the next batch while this one is scored.
+            if len(scorers[0].waiting) > bool(forms):
+                baseline = scorers[0].finish(None)
+                for scorer in scorers[1:]:
+                    scorer.finish(baseline)
+    return [scorer.result() for scorer in scorers]
 
-    def __init__(self, path: str, settings: Settings) -> None:
-        self.subject = Subject(os.path.basename(path), [path], settings, timed=False)
-        self._model, self._settings = self.subject.models[0], settings
-        self.output = _chosen_output(self._model, settings.output_name)
-        self._all_in_range: dict[str, bool] = {}  # For the inputs that take pixels.
-        self._with_nan = 0
-        self._examples_a_call = 1
-        self._clipped: collections.Counter[str] = collections.Counter()
-        self._values: collections.Counter[str] = collections.Counter()
+
+class _Scorer(Model):
+    """A model that is given batches with their labels, and gathers its scores."""
+
+    def _wait(self, loading: int) -> None:
+        """The first batch is prepared while the worker starts. Most mistakes show before a device opens."""
+
+    def read_from(self, data: Examples, *, optional: bool) -> None:
+        """Prepares for this data, whose labels may be optional."""
+        self.reader = _labels.Reader(self.info, self._settings, data.specs, optional=optional)
+        self.waiting: collections.deque[tuple[Call, _labels.BatchLabels, core.Array]]
+        self.waiting = collections.deque()
+        self.all_in_range: dict[str, bool] = {}  # For the inputs that take pixels.
         self._scores: list[Scores] = []
+        self._with_nan, self._is_labelled = 0, True
 
-    @property
-    def takes_pixels(self) -> bool:
-        """Whether some input has treated 8-bit data as already quantised."""
-        return bool(self._all_in_range)
-
-    def inputs(self, batch: Batch, kept: core.Array) -> list[core.Array]:
-        """Returns an array for each input, with a row for each inference."""
-        settings, arrays, sizes = self._settings, [], set()
-        keys = _batches.keys_for(
-            self._model, batch, settings.input_keys, settings.label_key, settings.weight_key
-        )
-        for tensor, key in zip(self._model.inputs, keys, strict=True):
-            values, origin = batch.input(key), f"The data's {key!r}" if key else "The data"
+    def start(self, batch: Batch) -> None:
+        """Sends a batch to the worker."""
+        inputs = self._inputs(batch)
+        truth = self.reader.read(batch, count := len(inputs[0][0]))
+        if not (kept := truth.kept).any():
+            return
+        for tensor, (values, origin) in zip(self.info.inputs, inputs, strict=True):
             if len(values) != len(kept):
                 raise core.DataError(
                     f"{origin} has {len(values)} rows in a batch with {len(kept)} labels."
                 )
-            name = tensor.name
-            if _batches.takes_as_pixels(tensor, values) and self._all_in_range.get(name, True):
-                self._all_in_range[name] = _batches.within_range(tensor, values)
-            real = values if kept.all() else values[kept]
-            values, clipped = _batches.stored(tensor, real, origin)
-            self._clipped[name] += clipped
-            self._values[name] += values.size
-            values, size = _batches.in_calls(tensor, values, origin)
-            arrays.append(values)
-            sizes.add(size)
-        if len(sizes) != 1:
-            raise core.DataError(
-                f"The inputs of {self._model.path} must all have the same batch size."
-            )
-        self._examples_a_call = sizes.pop()
-        return arrays
+            if _batches.takes_as_pixels(tensor, values) and self.all_in_range.get(
+                tensor.name, True
+            ):
+                self.all_in_range[tensor.name] = _batches.within_range(tensor, values)
+        real = inputs if kept.all() else [(values[kept], origin) for values, origin in inputs]
+        self._files.reverse()
+        call = self._send(real, self._files[0], afresh=True)
+        self.waiting.append((call, truth, batch.moves(count)[kept]))
 
-    def score(self, outputs: core.Array, truth: _labels.BatchLabels) -> None:
-        """Scores the outputs of a batch's inferences."""
-        tensor = self._model.outputs[self.output]
-        origin = f"Output {tensor.name!r} of {self._model.path}"
-        if outputs.dtype.kind not in "biuf":
-            raise core.DataError(f"{origin} is {tensor.dtype}, which cannot be scored.")
-        if self._examples_a_call > 1:
-            if outputs.shape[1:2] != (self._examples_a_call,):
-                raise core.DataError(f"{origin} must have one row for each example of a batch.")
-            outputs = np.concatenate(outputs)[: len(truth.labels)]
-        _labels.check_fit(truth, outputs.shape[1:], origin, self._settings)
-        flat = _inputs.real_values(tensor, outputs).reshape(len(outputs), -1)
-        self._with_nan += int(np.isnan(flat).any(1).sum())
-        if truth.task == "classification":
-            scores = _accuracy.of_classes(flat, truth.labels)
+    def finish(self, baseline: Any) -> Any:
+        """Scores the oldest batch. Returns its labels, or else its predictions to stand for them."""
+        call, truth, moves = self.waiting.popleft()
+        outputs = self._outputs(call, np.float64)
+        rows = [{name: each[row] for name, each in outputs.items()} for row in range(len(moves))]
+        self._is_labelled = truth.labels is not None
+        labels = truth.labels if self._is_labelled else baseline
+        floats = [x.reshape(len(x), -1) for x in outputs.values() if x.dtype.kind == "f"]
+        if truth.task == "detection":
+            scores, labels = self._of_objects(rows, labels, moves)
+        elif truth.task == "segmentation":
+            scores, labels = self._of_masks(rows, labels, moves)
         else:
-            targets, weights = truth.labels.reshape(flat.shape), truth.weights.reshape(flat.shape)
-            scores = _accuracy.of_values(flat, targets, weights)
-        self._scores.append(scores | {"index": truth.indices, "id": truth.ids})
+            chosen, origins = zip(*map(self._output, rows), strict=True)
+            if self._is_labelled:
+                _labels.check_fit(truth, chosen[0].shape, origins[0], self._settings)
+            floats = [flat := np.reshape(chosen, (len(rows), -1))]
+            labels = flat if labels is None else labels
+            if not self._is_labelled and labels.shape != flat.shape:
+                raise core.DataError(f"{origins[0]} has another size than the baseline's.")
+            if truth.task == "classification":
+                scores = [
+                    _accuracy.of_classes(flat, labels if self._is_labelled else labels.argmax(1))
+                ]
+            else:
+                weights = np.ones(flat.shape) if truth.weights is None else truth.weights
+                scores = [
+                    _accuracy.of_values(flat, *(x.reshape(flat.shape) for x in (labels, weights)))
+                ]
+        self._with_nan += int(np.any([np.isnan(each).any(1) for each in floats], 0).sum())
+        self._scores.append(_joined(scores) | {"index": truth.indices, "id": truth.ids})
+        return labels
 
-    def result(self) -> tuple[Evaluation, Scores]:
-        """Returns the metrics, and the per-example scores that they were computed from."""
-        if doubted := [name for name, within in self._all_in_range.items() if within]:
+    def _of_objects(
+        self, rows: list[Any], labels: Any, moves: core.Array
+    ) -> tuple[list[Scores], Any]:
+        found = [*map(self._objects, rows)]
+        if (
+            not self._is_labelled
+        ):  # Two models may see the image differently. Labels have followed it.
+            found = [x.take((x.boxes[:, 2:] > x.boxes[:, :2]).all(1)) for x in found]
+            boxes = map(inference.boxes_before, (x.boxes for x in found), moves)
+            found = [x._replace(boxes=own) for x, own in zip(found, boxes, strict=True)]
+        if labels is None:
+            confident = (x.take(x.scores >= _CONFIDENT) for x in found)
+            labels = [Objects(x.boxes, x.classes, np.zeros(len(x.boxes))) for x in confident]
+        return [*map(_overlap.of_objects, found, labels)], labels
+
+    def _of_masks(
+        self, rows: list[Any], labels: Any, moves: core.Array
+    ) -> tuple[list[Scores], Any]:
+        maps = [*map(self._class_map, rows)]
+        sizes = [each.shape for each in labels or maps]
+        found = [*map(inference.mask_before, maps, moves, sizes, itertools.repeat(-1))]
+        return [*map(_overlap.of_pixels, found, labels or found)], labels or found
+
+    def result(self) -> Scored:
+        """Returns the metrics, once the model is closed."""
+        if not self._scores:
+            raise core.DataError("There are no examples to evaluate.")
+        if doubted := [name for name, within in self.all_in_range.items() if within]:
             raise core.DataError(
                 f"The 8-bit data for input {doubted[0]!r} could be pixels that are already quantised, "
                 "or real values, since all of it is within the input's real range. Give real values, "
                 "as floats."
             )
-        names = [name for name in self._scores[0] if all(name in each for each in self._scores)]
-        scores = {name: np.concatenate([each[name] for each in self._scores]) for name in names}
-        warnings = [
-            f"{count / self._values[name]:.0%} of the values are outside the range of the quantised "
-            f"input {name!r}, and were clipped. Check that the preprocessing is the same as in training."
-            for name, count in self._clipped.items()
-            if count > _MOST_CLIPPED * self._values[name]
-        ]
+        scores, subject, warnings = _joined(self._scores), self._subject, self._clipping()
+        if "counts" in scores:
+            scores |= (_overlap.mean_iou if "pixels" in scores else _overlap.mean_precision)(scores)
+            classes, last = self.reader.classes, scores["classes"].max(initial=0)
+            if classes and last >= classes + self._settings.label_offset:
+                warnings.append(
+                    f"The model gives the class {last}, and the data has only {classes} classes. If they "
+                    "are numbered differently, pass --labels to match them by name, or --label_offset."
+                )
         if self._with_nan:
             warnings.append(
                 f"The output has NaN for {self._with_nan:,} of the examples, and NaN counts as wrong. "
                 "Look for NaN in the inputs, and for damaged weights."
             )
-        result = Evaluation(
-            self.subject.name,
-            self._model.sha256,
-            self._model.placement,
-            self.subject.setup
-            | ({"kernels": "reference"} if self._settings.reference_kernels else {}),
+        _measuring.note(self._server.outcome, subject)
+        evaluation = Evaluation(
+            subject.name,
+            self.info.sha256,
+            subject.placement,
+            subject.setup | ({"kernels": "reference"} if self._settings.reference_kernels else {}),
             len(scores["index"]),
-            warnings=(*self.subject.warnings, *warnings),
+            warnings=(*subject.warnings, *warnings),
             **_accuracy.figures(scores),
         )
-        return result, scores
+        return Scored(evaluation, scores, self.reader.names, self._is_labelled)
 
 
-def _chosen_output(model: ModelInfo, name: str | None) -> int:
-    names = [tensor.name for tensor in model.outputs]
-    if name is None and len(names) == 1:
-        return 0
-    if name not in names:
-        problem = f"{len(names)} outputs" if name is None else f"no output {name!r}"
-        raise core.ArgumentError(
-            f"{model.path} has {problem}. Name the one to score with --output_name: {', '.join(names)}."
-        )
-    return names.index(name)
+def _joined(parts: list[Scores]) -> Scores:
+    names = [name for name in parts[0] if all(name in each for each in parts)]
+    return {name: np.concatenate([each[name] for each in parts]) for name in names}

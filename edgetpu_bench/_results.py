@@ -1,7 +1,7 @@
 """The results of measurements. They keep the raw samples, and compute statistics from them."""
 
 import dataclasses
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -91,7 +91,7 @@ class ModelResult:
         name: The name by which it is matched with a baseline, which is usually its file's name.
         paths: The model's file, or the files of several models that ran in turn.
         sha256: The hash of each of those files.
-        placement: Where its ops run: `"cpu"`, `"edgetpu"` or `"edgetpu+cpu"`.
+        placement: Where its ops run: `"cpu"`, `"edgetpu"`, `"edgetpu+cpu"` or `"delegate"`.
         setup: The runtime, the versions, the device, the thread count and the input shapes.
         trials: The raw measurements of each worker process.
         top_class: The index of the largest value in the first output.
@@ -162,7 +162,7 @@ class Evaluation:
     Attributes:
         name: The name of the model's file.
         sha256: The hash of that file.
-        placement: Where its ops ran: `"cpu"`, `"edgetpu"` or `"edgetpu+cpu"`.
+        placement: Where its ops ran, as in `ModelResult`.
         setup: The runtime, the versions, the device and the thread count.
         examples: The number of examples that were scored.
         top1: For a classifier, the fraction of examples whose label has the highest score.
@@ -173,6 +173,9 @@ class Evaluation:
         warnings: Signs that the data does not suit the model, such as clipped inputs.
         predictions: Each example's top class, in the model's numbering. For a regression model,
             each example's output if that is a single number; otherwise it is empty.
+        map: For a detector, COCO's mean average precision, over IoU thresholds from 0.5 to 0.95.
+        map50: The same at the threshold 0.5.
+        miou: For a segmenter, the mean IoU of the classes that occur in the labels or the predictions.
     """
 
     name: str
@@ -186,6 +189,52 @@ class Evaluation:
     rmse: measure.Interval | None = None
     warnings: tuple[str, ...] = ()
     predictions: tuple[float, ...] = ()
+    map: measure.Interval | None = None
+    map50: measure.Interval | None = None
+    miou: measure.Interval | None = None
+
+
+class Box(NamedTuple):
+    """The edges of an object, in pixels."""
+
+    ymin: float
+    xmin: float
+    ymax: float
+    xmax: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Prediction:
+    """A class or an object that a model has found.
+
+    Attributes:
+        id: The class.
+        score: Its dequantised score.
+        name: The name of the class, if the labels have one.
+        box: Where the object is, for a detector.
+    """
+
+    id: int
+    score: float
+    name: str | None = None
+    box: Box | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Picture:
+    """What `predict` has found in one file.
+
+    Attributes:
+        file: The image.
+        task: `"classification"`, `"detection"` or `"segmentation"`.
+        predictions: The classes or the objects, best first.
+        drawn: The file that shows them, if one was written.
+    """
+
+    file: str
+    task: str
+    predictions: tuple[Prediction, ...]
+    drawn: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -195,10 +244,10 @@ class ChangedExample:
     Attributes:
         index: The example's position in the data, from 0.
         id: Its `file_name` or `tfds_id`, if the batches have one.
-        label: Its class, in the models' numbering. `None` for regression.
-        baseline: The baseline's top class, or for regression its root mean squared error on this
-            example.
+        label: Its class, in the models' numbering. `None` except for a classifier.
+        baseline: The baseline's top class. For other tasks, its RMSE, recall or mean IoU on this example.
         candidate: The same for the candidate.
+        picture: Its image as a small JPEG file, for the first 100 of a dataset. It is not in the JSON.
     """
 
     index: int
@@ -206,6 +255,7 @@ class ChangedExample:
     label: int | None
     baseline: float
     candidate: float
+    picture: bytes | None = dataclasses.field(default=None, repr=False, compare=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -215,26 +265,31 @@ class AccuracyChange:
     Attributes:
         verdict: The verdict on accuracy alone.
         reason: The verdict's explanation, in words.
-        metric: The metric that is compared: `"top1"` or `"rmse"`.
+        metric: The metric that is compared: `"top1"`, `"rmse"`, `"map"` or `"miou"`.
         difference: The candidate's metric minus the baseline's, with a 95% confidence interval that
             is paired by example.
         tolerance: The `accuracy_tolerance` that was applied.
-        agreement: The fraction of examples for which the two predictions are equal.
-        changed: All examples whose top class changed, or for regression the 100 whose error grew
+        agreement: The fraction of examples for which the two predictions are equal. Without labels,
+            a detector's mAP or a segmenter's mean IoU against the baseline.
+        changed: All examples whose top class changed, or for other tasks the 100 that lost
             most. Those that got worse come first.
         baseline: The baseline's own metrics.
         candidate: The candidate's own metrics.
+        labelled: Whether the data has labels. If not, the baseline's predictions stand for them.
+        class_names: The name of each class, if they are known.
     """
 
     verdict: Verdict
     reason: str
-    metric: Literal["top1", "rmse"]
+    metric: Literal["top1", "rmse", "map", "miou"]
     difference: measure.Interval
     tolerance: float
     agreement: float
     changed: tuple[ChangedExample, ...]
     baseline: Evaluation
     candidate: Evaluation
+    labelled: bool = True
+    class_names: dict[int, str] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from feedline import core
@@ -13,7 +13,7 @@ Path: TypeAlias = str | os.PathLike[str]
 
 RUNTIMES = tuple(_worker.RUNTIMES)
 CLOCKS = ("low", "medium", "high", "max")
-TASKS = ("classification", "regression")
+TASKS = ("classification", "regression", "detection", "segmentation")
 SHORTEST, LONGEST = 1e-9, 1e8  # In seconds.
 
 
@@ -22,7 +22,7 @@ class Settings:
     """The options for running and judging models.
 
     Each function that takes `settings` also takes these fields as keyword arguments. The fields
-    from `input_keys` to `accuracy_tolerance` apply only when a model is evaluated on data.
+    from `preprocess` to `accuracy_tolerance` apply only when a model is given data.
 
     Attributes:
         python: The Python interpreter for the worker processes. By default the current one.
@@ -33,6 +33,9 @@ class Settings:
             separated by commas, and uses them at the same time.
         clock: The Edge TPU's clock speed: `"low"`, `"medium"`, `"high"` or `"max"`.
         library: The name or the path of libedgetpu.
+        delegate: The name or the path of another LiteRT delegate, to run any model with in place of
+            libedgetpu. It is an error if it takes no node of the model.
+        delegate_options: Its options, each as `"KEY=VALUE"`, or as a dict.
         threads: The number of threads for the ops that run on the CPU.
         inputs: Image, `.npy` or `.bin` files to use as inputs, each as `"NAME=FILE"`, or as
             `"FILE"` in the order of the model's inputs. An input with no file gets random values.
@@ -44,22 +47,32 @@ class Settings:
         timeout: The number of seconds without progress after which a worker counts as hung.
         tolerance: The relative change in latency that is accepted, such as 0.05 for 5%.
         system_root: The folder that holds `sys`, `proc` and `dev`.
+        preprocess: The preprocessing steps, as `preprocessing.preprocess` takes them.
+        labels: The names of the model's classes: a list, a dict by id, or a UTF-8 file. Each line of
+            it is a name, or an id and a name with spaces or a colon between them. If all the data's
+            classes have names from it, they are matched by name.
+        postprocess: A function that decodes one example's outputs, such as YOLO's. It takes a dict of
+            dequantised arrays. For a detector it returns `(boxes, classes, scores)`, where a box is
+            ymin, xmin, ymax and xmax as fractions of the input. Otherwise it returns an array.
+        batch_size: The number of examples to read from a dataset at a time.
         input_keys: The batch key for each of the model's inputs, as `"NAME=KEY"`, or as `"KEY"` in
             the order of the inputs. By default each input reads the key with its own name. A model
             with one input also accepts `"image"`, or the only key besides the label.
-        label_key: The batch key of the labels. By default `"label"` or `"labels"`.
+        label_key: The batch key of the labels. By default `"label"` or `"labels"`, which for a
+            detector lie beside `"boxes"` or `"bbox"`. For a segmenter, the data's mask.
         weight_key: The batch key of the weights for a regression model's errors. For a classifier,
             examples with weight 0 are left out, and all others count equally.
         label_offset: A number that is added to each label to give the model's class.
         classes: The number of classes in the data. If given, the model must have `classes +
             label_offset` classes.
         output_name: The output to score, if the model has several.
-        task: `"classification"` or `"regression"`. By default, integer and one-hot labels mean
+        task: `"classification"`, `"regression"`, `"detection"` or `"segmentation"`. By default the
+            model's outputs show the last two. Otherwise integer and one-hot labels mean
             classification, and other float labels mean regression.
         reference_kernels: Whether to evaluate with the runtime's reference CPU kernels. They are
             much slower, but give a quantised model the same outputs on every processor.
         accuracy_tolerance: The loss of accuracy that is accepted. 0.01 means one percentage point
-            of top-1, or 1% of the baseline's root mean squared error.
+            of top-1, mAP or mean IoU, or 1% of the baseline's root mean squared error.
         encoding: The encoding of baselines in CSV, such as `"cp1252"` or `"utf-16"`. By default UTF-8.
     """
 
@@ -88,6 +101,12 @@ class Settings:
     reference_kernels: bool = False
     accuracy_tolerance: float = 0.01
     encoding: str | None = None
+    delegate: Path | None = None
+    delegate_options: Sequence[str] = ()
+    preprocess: Any = None
+    labels: Path | Sequence[str] | Mapping[int, str] | None = None
+    postprocess: Callable[[dict[str, core.Array]], Any] | None = None
+    batch_size: int = 32
 
     def __post_init__(self) -> None:
         core.check_choice("runtime", self.runtime, [None, *RUNTIMES])
@@ -96,6 +115,7 @@ class Settings:
         for name in ("threads", "processes"):
             # As a plain int, because a worker gets its job as JSON.
             object.__setattr__(self, name, core.as_integer(name, getattr(self, name), 1, 10_000))
+        core.as_integer("batch_size", self.batch_size, 1)
         core.as_integer("seed", self.seed, 0)
         core.as_integer("label_offset", self.label_offset, -(2**31), 2**31)
         if self.classes is not None:
@@ -108,9 +128,16 @@ class Settings:
                 raise core.ArgumentError(
                     f"{name} must be a fraction, such as 0.05 for 5%, not {value}."
                 )
-        for name in ("inputs", "input_shapes", "input_keys"):
+        for name in ("inputs", "input_shapes", "input_keys", "delegate_options"):
             if isinstance(value := getattr(self, name), str | os.PathLike):
                 object.__setattr__(self, name, (value,))
+            elif isinstance(value, Mapping):
+                object.__setattr__(self, name, tuple(f"{key}={x}" for key, x in value.items()))
+        for option in self.delegate_options:
+            if not self.delegate or "=" not in option:
+                raise core.ArgumentError(
+                    f"The delegate's option {option!r} must be KEY=VALUE, and needs --delegate."
+                )
         indexed(self.device)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Measures what the timing loop and `evaluate` add to a bare loop of `invoke()`."""
+"""Measures what the timing loop, `Model` and `evaluate` add to a bare loop of `invoke()`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from absl import flags
 
-from feedline import adapters, core, edgetpu_bench, measure, pipeline
+from feedline import adapters, edgetpu_bench, measure
 from feedline.edgetpu_bench.runner import _worker
 from feedline.tools.workloads import harness, models
 
@@ -56,17 +56,32 @@ def _latency() -> harness.Results:
     yield measure.Figure("What the timing loop adds to a bare one", 100 * (timed.ratio - 1), "%", 2)
 
 
+def _call() -> harness.Results:
+    """Times calls of a `Model`, with 8-bit pixels of 224x224, against `invoke()` alone."""
+    path = _generated(models.classifier)
+    invoke, pixels = (
+        _invoke_of(path),
+        np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), np.uint8),
+    )
+    with edgetpu_bench.Model(path) as model:
+        bare, whole = harness.timings(
+            lambda: len([invoke() for _ in range(_CALLS)]),
+            lambda: len([model(pixels) for _ in range(_CALLS)]),
+            rounds=20 * harness.ROUNDS.value,
+        )
+    added = 1000 / bare.rate * (whole.ratio - 1)
+    yield measure.Figure("What a call of Model adds to a bare invoke()", added, "ms", limit=0.3)
+
+
 def _evaluation() -> harness.Results:
     """Times whole calls of `evaluate`, the worker's start included, against `invoke()` alone."""
     path, count = _CLASSIFIER.value or _generated(models.classifier), _EXAMPLES.value
     invoke, side = _invoke_of(path), edgetpu_bench.inspect(path).inputs[0].shape[1]
     images = adapters.ImageFolder(harness.kept_folder(f"labelled_{count}", _write_images, count))
     steps = f"decode|resize_small({side * 8 // 7})|central_crop({side})|value_range(-1, 1)"
-    # One core is left to the model.
-    batches = pipeline.Loader(images, 32, transform=steps, threads=max(core.usable_cpus() - 1, 1))
     bare, whole = harness.timings(
         lambda: len([invoke() for _ in range(count)]),
-        lambda: edgetpu_bench.evaluate(path, batches).examples,
+        lambda: edgetpu_bench.evaluate(path, images, preprocess=steps).examples,
     )
     yield measure.Figure("A bare inference of the classifier", 1000 / bare.rate, "ms")
     title = f"What evaluate adds to that, on {count:,} JPEGs"
@@ -74,4 +89,4 @@ def _evaluation() -> harness.Results:
 
 
 if __name__ == "__main__":
-    harness.run({"latency": _latency, "evaluate": _evaluation})
+    harness.run({"latency": _latency, "call": _call, "evaluate": _evaluation})

@@ -6,6 +6,7 @@ component(
     visibility = [
         "cli",
         "dataset",
+        "edgetpu_bench",
         "formats",
         "preprocessing",
         "tfds_source",

@@ -174,6 +174,11 @@ def decode(
     return oriented(Operation(Kind.DECODE, numbers, dtype=name), orient)
 
 
+def orient_of(decoding: Operation) -> bool | None:
+    """Returns the `orient` of a decoding operation."""
+    return _ORIENTS[int(decoding.numbers[5])]
+
+
 def oriented(decoding: Operation, orient: bool | None) -> Operation:
     """Returns a decoding operation with another `orient`."""
     core.check_choice("orient", orient, _ORIENTS)

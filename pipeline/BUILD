@@ -8,6 +8,7 @@ component(
         "adapters",
         "cli",
         "dataset",
+        "edgetpu_bench",
         "formats",
         "preprocessing",
         "tfds_source",

@@ -7,6 +7,7 @@ component(
     visibility = [
         "cli",
         "dataset",
+        "edgetpu_bench",
         "formats",
     ],
     deps = [

@@ -22,11 +22,15 @@ class Follower:
     Args:
         plan: The steps as they run, each with its `following`.
         info: The batch's.
+
+    Attributes:
+        moves: The image's moves in each step so far. They are NaN for a step that cannot say.
     """
 
     def __init__(self, plan: Sequence[Step], info: BatchInfo) -> None:
         self._plan, self._info = plan, info
         self._place, self._now = 0, Following()
+        self.moves = [np.zeros((len(info.indices), 0, len(operations.MOVE)))]
         self._maps: dict[str, core.Array] = {}
         # The moves that a mask has missed, because a later step is to decode it.
         self._missed: dict[str, list[core.Array]] = {}
@@ -72,13 +76,15 @@ class Follower:
             if operation.report and moves:
                 batch = batch | {operation.report: _geometry.scales(moves[step.reads[0]], place)}
         labels = [*(now.boxes or ()), *(now.masks or ()), *now.keypoints, *filter(None, [now.map])]
-        if not labels or now.image not in (step.writes or ()):
+        if not step.writes or now.image not in step.writes:
             return batch
-        if moves is None:
+        own = np.full((len(self._info.indices), 1, len(operations.MOVE)), np.nan)
+        own = own if moves is None else moves[step.reads[step.writes.index(now.image)]]
+        self.moves.append(own)
+        if labels and moves is None:
             raise core.ArgumentError(
                 f"This step cannot move {labels[0]!r} with the image. {_BY_HAND}"
             )
-        own = moves[step.reads[step.writes.index(now.image)]]  # type: ignore[union-attr]
         per_object: set[str] = set()
         for key in now.boxes or ():
             named = self._beside(batch, key, now) if now.per_object is None else now.per_object

@@ -105,10 +105,10 @@ def _forward(moves: core.Array, *, in_fractions: bool) -> Iterator[core.Array]:
     yield from matrices.transpose(2, 3, 0, 1)
 
 
-def whole_map(moves: core.Array) -> core.Array:
-    """Returns the matrix of all the moves of each row, in pixels."""
+def whole_map(moves: core.Array, *, in_fractions: bool = False) -> core.Array:
+    """Returns the matrix of all the moves of each row, in pixels or in fractions."""
     whole = np.tile(np.eye(3), (len(moves), 1, 1))
-    for matrices in _forward(moves, in_fractions=False):
+    for matrices in _forward(moves, in_fractions=in_fractions):
         whole = matrices @ whole
     return whole
 

@@ -68,7 +68,9 @@ class Preprocess:
             info: The `BatchInfo` that a `Loader` passes to its transform.
             seed: The seed for random steps, when there is no `info`.
         """
-        context = info or self._context(batch, seed)
+        return self._applied(batch, info or self._context(batch, seed))[0]
+
+    def _applied(self, batch: core.Batch, context: BatchInfo) -> tuple[core.Batch, Follower]:
         follower = Follower([step for step, _, _ in self._plan], context)
         for place, (step, name, stream) in enumerate(self._plan):
             if step.origin and not isinstance(batch, dict):
@@ -88,7 +90,7 @@ class Preprocess:
                 raise core.ArgumentTypeError(
                     f"The step {name} returned None. It must return a batch."
                 )
-        return batch
+        return batch, follower
 
     def __reduce__(self) -> tuple[Any, ...]:
         digests = [step.file_digest for step in self.steps]
@@ -107,10 +109,27 @@ class Preprocess:
                     f"{step} is random, so it needs a seed. Pass seed=, or use these steps as a Loader's "
                     "transform."
                 )
-        rows = np.arange(next((len(leaf) for _, leaf in nest.flatten(batch)), 0))
+        leaves, read = [*nest.flatten(batch)], {key for step in self.steps for key in step.reads}
+        for place, (key, leaf) in enumerate(leaves):
+            single = isinstance(leaf, bytes | str) or not getattr(
+                leaf, "ndim", hasattr(leaf, "__len__")
+            )
+            if single and (key in read or not (place or hasattr(leaf, "__len__"))):
+                raise core.ArgumentTypeError(
+                    f"The steps take a batch, and {key!r} is a single {type(leaf).__name__}. For one "
+                    "example, give each value a batch axis, as in {'image': [file]} or pixels[None]."
+                )
+        rows = np.arange(len(leaves[0][1]) if leaves else 0)
         return BatchInfo(
             0, rows, rows, core.as_integer("seed", seed or 0, 0, 2**64 - 1), lambda _: rows
         )
+
+
+def traced(transform: Preprocess, batch: core.Batch, info: BatchInfo | None = None) -> Columns:
+    """Applies the steps, and adds under "_moves" how they moved each image. The default seed is 0."""
+    result, follower = transform._applied(batch, info or transform._context(batch, 0))
+    moves = {"_moves": np.concatenate(follower.moves, 1)}
+    return result | moves if isinstance(result, dict) else result
 
 
 def decoded_keys(transform: Preprocess) -> list[str]:

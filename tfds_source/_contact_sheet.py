@@ -8,6 +8,7 @@ import numpy as np
 
 from feedline import core, images
 from feedline.core import nest
+from feedline.images import drawing
 from feedline.tfds_source import features as f
 from feedline.tfds_source.metadata import _layout
 
@@ -17,8 +18,6 @@ _CHANNELS = (1, 2, 3, 4)
 _MOST_FRAMES = 8
 _MOST_CELLS = 1024
 _EDGES = ("ymin", "xmin", "ymax", "xmax")
-_BOX_COLOUR = (0, 255, 0)
-_HUES = np.array([97, 173, 59])  # A mask's number times these, modulo 256, is its colour.
 
 
 def contact_sheet(
@@ -129,28 +128,17 @@ def _labelled(
     image: core.Array, labels: dict[str, Any], marks: dict[str, Any], orient: bool
 ) -> core.Array:
     """Tints the image where a mask is not 0, and then outlines the boxes."""
-    size, boxes = np.array(image.shape[:2]), []
+    boxes: list[Any] = []
     for name, value in labels.items():
         if marks[name] == "mask":
             for number, mask in enumerate(_masks_in(value, orient)):
-                ys, xs = (
-                    (2 * np.arange(new) + 1) * old // (2 * new)
-                    for new, old in zip(size, mask.shape, strict=True)
-                )
-                ids = mask[np.ix_(ys, xs)].astype(np.int64)
-                colours = (ids[ids != 0, None] + number) * _HUES % 256
-                image[ids != 0] = (image[ids != 0] + colours) // 2
+                drawing.tint(image, mask, number)
         elif name.rpartition("/")[2] not in _EDGES:
             boxes += [*np.reshape(value, (-1, 4))] if np.shape(value)[-1:] == (4,) else []
         elif name.endswith("ymin"):
             edges = (np.ravel(labels.get(name[:-4] + edge, ())) for edge in _EDGES)
             boxes += zip(*edges, strict=False)
-    for box in boxes:
-        if box[0] < box[2] and box[1] < box[3]:  # Else it is padding.
-            corners = np.reshape(box, (2, 2)) * size - [[0], [0.5]]
-            (top, left), (bottom, right) = corners.clip(0, size - 1).astype(int)
-            image[[top, bottom], left : right + 1] = _BOX_COLOUR
-            image[top : bottom + 1, [left, right]] = _BOX_COLOUR
+    drawing.outline(image, boxes)
     return image
 
 

@@ -1,8 +1,9 @@
 """Scores a model's outputs, and decides whether another model is less accurate on the same examples."""
 
+import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,6 +21,7 @@ Scores: TypeAlias = dict[str, core.Array]
 
 _Z = 1.959964  # Of the normal distribution, for CONFIDENCE.
 _MOST_ERRORS_LISTED = 100
+_IN_WORDS = {"top1": "top-1", "rmse": "the RMSE", "map": "mAP", "miou": "mean IoU"}
 
 
 def of_classes(outputs: core.Array, labels: core.Array) -> Scores:
@@ -53,6 +55,8 @@ def of_values(outputs: core.Array, targets: core.Array, weights: core.Array) -> 
 def figures(scores: Scores) -> dict[str, Any]:
     """Returns the fields of an `Evaluation` that are computed from the scores."""
     predictions = {"predictions": tuple(scores.get("prediction", np.zeros(0)).tolist())}
+    if resampled := [name for name in ("map", "map50", "miou") if name in scores]:
+        return {name: _bootstrapped(scores[name], len(scores["quality"]), 0) for name in resampled}
     if "top1" in scores:
         return predictions | {name: _share(scores[name]) for name in ("top1", "top5")}
     mae, mse = (_mean(scores[name], scores["weight"]) for name in ("absolute", "squared"))
@@ -75,6 +79,14 @@ def _difference_of_shares(old: core.Array, new: core.Array) -> measure.Interval:
     gained, lost, count = int((new & ~old).sum()), int((old & ~new).sum()), len(old) + 2
     half = _Z * math.sqrt(gained + lost + 1 - (gained - lost) ** 2 / count) / count
     return _around((gained - lost) / len(old), (gained - lost) / count, half, -1)
+
+
+def _bootstrapped(values: core.Array, count: int, least: float) -> measure.Interval:
+    """Returns the first value, with an interval from the spread of the others, which are of resamples."""
+    if count < 2:
+        return measure.Interval(float(values[0]), None, None)
+    half = measure.t_quantile(CONFIDENCE, min(count - 1, 1000)) * float(np.nanstd(values[1:]))
+    return _around(float(values[0]), float(values[0]), half, least)
 
 
 def _around(value: float, middle: float, half: float, least: float) -> measure.Interval:
@@ -102,24 +114,29 @@ def judge(
     old: Scores, new: Scores, baseline: Evaluation, candidate: Evaluation, tolerance: float
 ) -> AccuracyChange:
     """Compares accuracy. A loss beyond the tolerance is a regression, unless it may be due to chance."""
-    metric: Literal["top1", "rmse"] = "rmse" if baseline.rmse else "top1"
-    if baseline.rmse and candidate.rmse:
-        difference = _difference_of_errors(old, new, baseline.rmse.value, candidate.rmse.value)
-        allowed, worse = tolerance * baseline.rmse.value, 1
-        before, after = (np.sqrt(each["squared"] / each["weight"]) for each in (old, new))
-        differs = old["digest"] != new["digest"]
-        with np.errstate(invalid="ignore"):
-            order = np.argsort(before - after, kind="stable")
-        rows = order[differs[order]][:_MOST_ERRORS_LISTED]
-        found = f"the RMSE went from {baseline.rmse.value:.4g} to {candidate.rmse.value:.4g}"
-    else:
+    metric: Any = next(name for name in _IN_WORDS if getattr(baseline, name))
+    was, now = (getattr(each, metric).value for each in (baseline, candidate))
+    allowed, worse, form = (
+        (tolerance * was, 1, ".4g") if metric == "rmse" else (tolerance, -1, ".2%")
+    )
+    if metric == "top1":
         difference = _difference_of_shares(old["top1"], new["top1"])
-        allowed, worse = tolerance, -1
         before, after = old["prediction"], new["prediction"]
-        differs = before != after
+        differs = listed = before != after
         order = np.argsort(new["top1"].astype(int) - old["top1"], kind="stable")
-        rows = order[differs[order]]
-        found = f"top-1 went from {old['top1'].mean():.2%} to {new['top1'].mean():.2%}"
+    else:
+        differs = listed = old["digest"] != new["digest"]
+        if metric == "rmse":
+            difference = _difference_of_errors(old, new, was, now)
+            before, after = (np.sqrt(each["squared"] / each["weight"]) for each in (old, new))
+        else:
+            difference = _bootstrapped(new[metric] - old[metric], len(differs), -1)
+            before, after = old["quality"], new["quality"]
+            listed = after < before
+        with np.errstate(invalid="ignore"):
+            order = np.argsort(worse * (before - after), kind="stable")
+    rows = order[listed[order]][: None if metric == "top1" else _MOST_ERRORS_LISTED]
+    found = f"{_IN_WORDS[metric]} went from {was:{form}} to {now:{form}}"
     verdict = _verdict(difference, allowed, worse)
     limit = f"the tolerance of {100 * tolerance:g}%"
     reason = {
@@ -135,6 +152,22 @@ def judge(
     agreement = float(1 - differs.mean())
     return AccuracyChange(
         verdict, reason, metric, difference, tolerance, agreement, changed, baseline, candidate
+    )
+
+
+def without_labels(change: AccuracyChange, *, is_same_model: bool) -> AccuracyChange:
+    """Judges by agreement. Only for one model on two devices does disagreeing mean being wrong."""
+    value = getattr(change.candidate, change.metric).value
+    agreement = change.agreement if change.metric == "rmse" else value
+    verdict: Verdict = "unchanged" if agreement >= 1 - change.tolerance - 1e-9 else "inconclusive"
+    reason = f"it agrees with the baseline to {agreement:.2%}"
+    if change.metric in ("map", "miou"):
+        reason += f", by {_IN_WORDS[change.metric]}"
+    if verdict != "unchanged":
+        verdict = "regression" if is_same_model and change.verdict == "regression" else verdict
+        reason += "" if is_same_model else "; only labels can tell which of them is right"
+    return dataclasses.replace(
+        change, verdict=verdict, reason=reason, agreement=agreement, labelled=False
     )
 
 

@@ -112,11 +112,13 @@ def _allowing_for_drift(name: str, old: core.Array, new: core.Array, tolerance: 
 
 
 def _unlike(before: ModelResult, after: ModelResult) -> str | None:
+    old, new = before.setup, after.setup
+    if any(old.get(key) != new.get(key) for key in ("delegate_sha256", "delegate_options")):
+        return "the baseline was measured with another delegate or options. Measure it again"
     if before.placement != "cpu" and after.placement == "cpu":
         return "the baseline ran on the Edge TPU, and this model is not compiled for one"
     if "dynamic" in after.setup and before.setup.get("inputs") != after.setup.get("inputs"):
         return "the baseline was measured on inputs of another size"
-    old, new = before.setup, after.setup
     for key in ("libedgetpu", "libedgetpu_sha256"):
         if key in old and key in new and old[key] != new[key]:
             return (

@@ -1,19 +1,21 @@
 """Finds the inputs and the labels in batches of data, and gives the inputs the form that a model takes."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from feedline import core
+from feedline import core, preprocessing
 from feedline.core import nest
 from feedline.edgetpu_bench.model import _inputs
 from feedline.edgetpu_bench.model._model import ModelInfo, Tensor
+from feedline.images.operations import MOVE
 
 _LABELS = ("label", "labels")
 ID_KEYS = ("file_name", "tfds_id")
-_NO_INPUTS = (*_LABELS, *ID_KEYS, "_id", "_mask")
+_NO_INPUTS = (*_LABELS, *ID_KEYS, "_id", "_mask", "_moves")
 
 # An input whose range ends below this expects normalised values, and not pixels from 0 to 255.
 _LARGEST_NORMALISED = 8
@@ -23,12 +25,15 @@ _VALUES_IN_CACHE = 1 << 15
 
 
 class Batch:
-    """A dict of arrays, or `(inputs, labels)` or `(inputs, labels, weights)`, or one array of inputs."""
+    """A dict of arrays, or `(inputs, labels)` or `(inputs, labels, weights)`, or one array of inputs.
+
+    Attributes:
+        leaves: The values among which the labels are, by key.
+    """
 
     def __init__(self, batch: Any) -> None:
         if isinstance(batch, Mapping):
-            leaves = dict(nest.flatten(dict(batch)))
-            self._inputs = self._labels = self._weights = leaves
+            self._inputs = self.leaves = self._weights = dict(nest.flatten(dict(batch)))
         else:
             parts = [*batch] if isinstance(batch, tuple | list) else [batch]
             if not 1 <= len(parts) <= 3:
@@ -37,7 +42,7 @@ class Batch:
                     f"sequence of {len(parts)} items."
                 )
             found = [{} if part is None else dict(nest.flatten(part)) for part in parts]
-            self._inputs, self._labels, self._weights = [*found, {}, {}][:3]
+            self._inputs, self.leaves, self._weights = [*found, {}, {}][:3]
 
     def input_keys(self, others: Iterable[str | None] = ()) -> list[str]:
         """Returns the keys that may be inputs."""
@@ -48,10 +53,17 @@ class Batch:
         """Returns an input."""
         return _leaf(self._inputs, key, "--input_key")
 
+    def label_key(self, key: str | None) -> str:
+        """Returns this key, or else the usual one for labels."""
+        return key or next((each for each in ("", *_LABELS) if each in self.leaves), "label")
+
     def labels(self, key: str | None) -> core.Array:
         """Returns the labels."""
-        usual = next((each for each in ("", *_LABELS) if each in self._labels), "label")
-        return _leaf(self._labels, key or usual, "--label_key")
+        return _leaf(self.leaves, self.label_key(key), "--label_key")
+
+    def moves(self, count: int) -> core.Array:
+        """Returns how the preprocessing has moved each row's image, if the batch says."""
+        return np.asarray(self._inputs.get("_moves", np.zeros((count, 0, len(MOVE)))))
 
     def weights(self, key: str | None) -> core.Array | None:
         """Returns the weights, if there are any."""
@@ -90,6 +102,24 @@ def _leaf(leaves: Mapping[str, Any], key: str, flag: str) -> core.Array:
     if not array.ndim:
         raise core.DataError(f"{name} has no batch axis. Give batches, and not single examples.")
     return array
+
+
+def steps_of(given: Any) -> preprocessing.Preprocess:
+    """Returns the preprocessing that a setting holds."""
+    return preprocessing.preprocess(*(given if isinstance(given, list) else filter(None, [given])))
+
+
+def with_decoding(steps: preprocessing.Preprocess, key: str) -> preprocessing.Preprocess:
+    """Returns steps that decode the files under a key, even if they did not."""
+    decodes = key in preprocessing.decoded_keys(steps)
+    return steps if decodes else preprocessing.preprocess(f"decode(key={key!r})", steps)
+
+
+def holds_files(leaf: Any) -> bool:
+    """Whether the rows of a leaf are bytes."""
+    return isinstance(leaf, list | np.ndarray | core.Strings) and isinstance(
+        next(iter(leaf), None) if getattr(leaf, "ndim", 1) else None, bytes
+    )
 
 
 def keys_for(
@@ -137,7 +167,7 @@ def squeezed(shape: Sequence[int]) -> list[int]:
 def takes_as_pixels(tensor: Tensor, values: core.Array) -> bool:
     """Whether to treat 8-bit data as already quantised, which is how Coral's models take pixels."""
     limits = _real_range(tensor)
-    both_bytes = {values.dtype.name, tensor.dtype} <= {"uint8", "int8"}
+    both_bytes = values.dtype.char in "bB" and tensor.dtype in ("uint8", "int8")
     return bool(both_bytes and limits and limits[1] < _LARGEST_NORMALISED)
 
 
@@ -163,16 +193,20 @@ def stored(tensor: Tensor, values: core.Array, origin: str) -> tuple[core.Array,
         return flipped.view(tensor.dtype), 0
     if not (limits := _real_range(tensor)):
         return _inputs.stored_values(tensor, values, origin), 0
-    low, high = limits[0] - tensor.scales[0], limits[1] + tensor.scales[0]
+    step = tensor.scales[0]
+    low, high = limits[0] - step, limits[1] + step
     flat, result, clipped = values.ravel(), np.empty(values.size, tensor.dtype), 0
     for start in range(0, len(flat), _VALUES_IN_CACHE):
         part = flat[start : start + _VALUES_IN_CACHE]
         part = part.astype(np.promote_types(part.dtype, np.float32), copy=False)
-        clipped += int(np.count_nonzero((part < low) | (part > high)))
-        result[start : start + len(part)] = _inputs.stored_values(tensor, part, origin)
+        if not (low <= part.min() and part.max() <= high):
+            clipped += int(np.count_nonzero((part < low) | (part > high)))
+            _inputs.stored_values(tensor, part[np.isnan(part)], origin)  # It refuses NaN.
+        result[start : start + len(part)] = _inputs.levels(tensor, part)
     return result.reshape(values.shape), clipped
 
 
+@functools.lru_cache
 def _real_range(tensor: Tensor) -> list[float] | None:
     if len(tensor.scales) != 1 or tensor.dtype not in ("uint8", "int8", "int16", "int32"):
         return None

@@ -38,11 +38,17 @@ def arrays_for(model: ModelInfo, settings: Settings, warnings: list[str]) -> lis
     return arrays
 
 
-def real_values(tensor: Tensor, array: core.Array) -> core.Array:
+def real_values(tensor: Tensor, array: core.Array, dtype: type = np.float64) -> core.Array:
     """Dequantises a tensor's values. Those of an unquantised tensor are returned unchanged."""
-    if len(tensor.scales) != 1 or array.dtype.kind not in "iu":
+    if not is_quantised(tensor) or array.dtype.kind not in "iu":
         return array
-    return (array.astype(np.float64) - sum(tensor.zero_points[:1])) * tensor.scales[0]
+    real: core.Array = np.subtract(array, sum(tensor.zero_points[:1]), dtype=dtype)
+    return real * tensor.scales[0]
+
+
+def is_quantised(tensor: Tensor) -> bool:
+    """Whether it has one scale. A scale of 0 stands for none."""
+    return len(tensor.scales) == 1 and tensor.scales[0] != 0
 
 
 def stored_values(tensor: Tensor, values: core.Array, origin: str) -> core.Array:
@@ -54,10 +60,10 @@ def stored_values(tensor: Tensor, values: core.Array, origin: str) -> core.Array
         )
     if dtype.kind == "S":
         return values if values.dtype.kind == "S" else np.char.encode(values)
-    quantised = dtype.kind in "iu" and len(tensor.scales) == 1 and tensor.scales[0]
-    if quantised and values.dtype.kind == "f":
-        values = np.rint(values / tensor.scales[0] + sum(tensor.zero_points[:1]))
-        values = values.clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if values.dtype == dtype:
+        return values
+    if dtype.kind in "iu" and is_quantised(tensor) and values.dtype.kind == "f":
+        values = levels(tensor, values)
     with np.errstate(invalid="ignore"):
         stored = values.astype(dtype)
     if dtype.kind in "biu" and (stored != values).any():
@@ -68,9 +74,17 @@ def stored_values(tensor: Tensor, values: core.Array, origin: str) -> core.Array
     return stored
 
 
+def levels(tensor: Tensor, values: core.Array) -> core.Array:
+    """Returns the nearest of a quantised tensor's stored values, still as floats."""
+    limits, found = np.iinfo(tensor.dtype), np.asarray(values / tensor.scales[0])
+    found += sum(tensor.zero_points[:1])
+    rounded: core.Array = np.rint(found, out=found)
+    return rounded.clip(limits.min, limits.max, out=found)
+
+
 def short_name(tensor: Tensor) -> str:
     """Returns an input's name without what the converter adds to it."""
-    return re.sub(r"^serving_default_|:0$", "", tensor.name)
+    return tensor.key or re.sub(r"^serving_default_|:0$", "", tensor.name)
 
 
 def assigned(model: ModelInfo, given: Sequence[Path], what: str) -> list[str | None]:

@@ -1,13 +1,21 @@
-"""Reads a batch's labels as classes or as values, and checks that a model's output fits them."""
+"""Reads a batch's labels as classes, values, objects or masks, and checks that a model's output fits them."""
 
 import math
-from typing import NamedTuple
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline import core
+from feedline import core, images
 from feedline.edgetpu_bench._settings import Settings
-from feedline.edgetpu_bench.model._batches import Batch, squeezed
+from feedline.edgetpu_bench.model import _decoding
+from feedline.edgetpu_bench.model._batches import Batch, holds_files, squeezed
+from feedline.edgetpu_bench.model._decoding import IGNORED, Objects
+from feedline.edgetpu_bench.model._model import ModelInfo
+from feedline.preprocessing import inference
+
+_BOXES = re.compile(r"((?:.*/)?)(boxes|bbox)(?:/ymin)?")
 
 
 class BatchLabels(NamedTuple):
@@ -15,7 +23,8 @@ class BatchLabels(NamedTuple):
 
     Attributes:
         kept: Whether each row is scored. The other arrays hold only those rows.
-        labels: The classes in the model's numbering, or the values to predict.
+        labels: The classes in the model's numbering, or the values to predict, or the objects or the
+            mask of each example. None if the data has no labels.
         weights: The weight of each label.
         classes: The number of classes in the data, if it is known.
     """
@@ -24,13 +33,162 @@ class BatchLabels(NamedTuple):
     kept: core.Array
     indices: core.Array
     ids: core.Array
-    labels: core.Array
-    weights: core.Array
-    classes: int | None
+    labels: Any
+    weights: Any = None
+    classes: int | None = None
 
 
-def read(batch: Batch, start: int, task: str | None, settings: Settings) -> BatchLabels:
-    """Reads the labels of a batch whose first row is example `start`. They decide the task if it is None."""
+class Reader:
+    """Reads the labels of one batch after another. The model and the first batch decide the task.
+
+    Attributes:
+        names: The names of the classes, in the model's numbering, if they are known.
+        rows: The number of rows that have been read.
+        suggested: The task that the model's outputs suggest.
+        classes: The number of classes in the data, if it is known and they go by number.
+    """
+
+    def __init__(
+        self, model: ModelInfo, settings: Settings, specs: dict[str, core.Spec], *, optional: bool
+    ) -> None:
+        self._settings, self._specs, self._optional = settings, specs, optional
+        self.suggested, self._is_certain = _decoding.task_of(model, settings)
+        self.names = _decoding.class_names(settings.labels)
+        self._task, self._key, self.rows = settings.task, "", 0
+        self._is_labelled: bool | None = None
+        self._numbers: core.Array | None = None
+        self.classes = settings.classes
+
+    def read(self, batch: Batch, count: int) -> BatchLabels:
+        """Reads the labels of the next batch, which has this many rows."""
+        if self._is_labelled is None:
+            self._is_labelled = self._begin(batch)
+        start, kept = self.rows, batch.real_rows(count)
+        self.rows += count
+        if self._is_labelled and self._task not in ("detection", "segmentation"):
+            truth = _read(batch, start, self._task, self._settings)
+            self._task = truth.task if truth.kept.any() else self._task
+            if truth.task == "classification" and truth.kept.any():
+                classes = None if self._numbers is not None else truth.classes or self.classes
+                truth = truth._replace(labels=self._renumbered(truth.labels), classes=classes)
+            return truth
+        labels = None
+        if self._is_labelled:
+            each = self._objects(batch) if self._task == "detection" else self._masks(batch)
+            labels = [x for x, is_real in zip(each, kept, strict=True) if is_real]
+        indices, ids = start + np.flatnonzero(kept), batch.ids(count)[kept]
+        return BatchLabels(self._task or self.suggested, kept, indices, ids, labels)
+
+    def _begin(self, batch: Batch) -> bool:
+        """Finds the task and the labels' key, and returns whether there are labels."""
+        leaves, given = batch.leaves, self._settings.label_key
+        marked = [key for key, each in self._specs.items() if each.meaning == "mask"]
+        keys = [given] if given else [*marked, "mask", "segmentation_mask", batch.label_key(None)]
+        masks = [key for key in keys if key in leaves and _holds_masks(leaves[key])]
+        self._boxes = next(filter(None, map(_BOXES.fullmatch, leaves)), None)
+        if self._is_certain or (self._boxes and self.suggested == "detection"):
+            self._task = self.suggested
+        elif masks and self.suggested in ("segmentation", "detection"):
+            self._task = "segmentation"
+        self._key, wanted = batch.label_key(given), None
+        if self._task == "segmentation":
+            self._key, wanted = (masks[0], None) if masks else (self._key, "masks")
+        elif self._task == "detection":
+            self._key = given or self._beside(batch, "labels", "label", "class/label") or self._key
+            wanted = None if self._boxes and self._key in leaves else '"boxes" with their "labels"'
+        first = leaves.get(self._key)
+        is_bare = first is None or (
+            np.ndim(first) == 1 and all(np.array_equal(x, -1) for x in first)
+        )
+        if self._optional and is_bare and not (given or masks or self._boxes):
+            return False
+        if wanted:
+            raise core.DataError(
+                f"The task is {self._task}, and the data has no {wanted}. Name the labels with --label_key, "
+                f"or give another --task. The data has: {', '.join(x for x in leaves if x != '_moves')}."
+            )
+        if self._task != "detection" and self._boxes and isinstance(first, core.Ragged):
+            raise core.DataError(
+                "The data has boxes, and the model's outputs are not boxes, classes, scores and a count. "
+                "In Python, pass a function that decodes them as postprocess=."
+            )
+        self._match_names(self._specs[self._key].class_names if self._key in self._specs else ())
+        return True
+
+    def _match_names(self, own: Sequence[str]) -> None:
+        offset, known = self._settings.label_offset, [*self.names.values()]
+        self.classes = self.classes or len(own) or None
+        numbers = {name: number for number, name in self.names.items()}
+        unclear = [name for name in own if known.count(name) != 1]
+        if not known:
+            self.names = dict(enumerate(own, offset))
+        elif own and not (unclear or offset):
+            self._numbers, self.classes = np.array([numbers[name] for name in own]), None
+        elif self._task == "detection" and len(unclear) < len(own) and not offset:
+            raise core.DataError(
+                f"The data has the class {unclear[0]!r}, which --labels does not list exactly once, so the "
+                "classes cannot be matched by name."
+            )
+
+    def _renumbered(self, classes: core.Array) -> core.Array:
+        """Returns the model's numbers for the data's."""
+        if self._numbers is None:
+            return classes + self._settings.label_offset
+        if classes.max(initial=0) >= len(self._numbers):
+            raise core.DataError(f"The label {classes.max()} has no name to be matched by.")
+        return self._numbers[classes]
+
+    def _beside(self, batch: Batch, *names: str) -> str | None:
+        keys = (self._boxes[1] + name for name in names) if self._boxes else iter(())
+        return next((key for key in keys if key in batch.leaves), None)
+
+    def _objects(self, batch: Batch) -> Iterator[Objects]:
+        assert self._boxes
+        every = inference.padded_boxes(batch.leaves, self._boxes[1] + self._boxes[2])
+        crowds = batch.leaves.get(
+            self._beside(batch, "is_crowd", "iscrowd") or "?", [0] * len(every)
+        )
+        for boxes, classes, crowd in zip(every, batch.leaves[self._key], crowds, strict=True):
+            boxes, classes = boxes.reshape(-1, 4), np.ravel(classes)
+            boxes = boxes[~np.isnan(boxes).all(1)]
+            is_text = classes.size and classes.dtype.kind not in "iuf"
+            if is_text or len(boxes) != len(classes) or (abs(boxes) > 2).any():
+                raise core.DataError(
+                    f"Each number in {self._key!r} needs one box, as fractions of the image: ymin, xmin, "
+                    "ymax and xmax. The step convert_boxes makes them so."
+                )
+            crowd = np.broadcast_to(crowd if np.size(crowd) else 0, len(classes))
+            real = Objects(boxes, classes.astype(np.int64), crowd).take(
+                (classes >= 0) & boxes.any(1)
+            )
+            yield real._replace(classes=self._renumbered(real.classes))
+
+    def _masks(self, batch: Batch) -> Iterator[core.Array]:
+        orient = self._key in self._specs and self._specs[self._key].orient
+        for item in batch.leaves[self._key]:
+            if isinstance(item, bytes):  # An empty file stands for no mask.
+                item = images.class_numbers(item, orient) if item else np.full((1, 1), IGNORED)
+            mask = np.asarray(item)
+            mask = mask[..., 0] if mask.shape[2:] == (1,) else mask
+            if mask.ndim != 2 or not _decoding.are_ids(mask):
+                raise core.DataError(
+                    f"A mask must have one class id for each pixel, and {self._key!r} has {mask.dtype} "
+                    f"{list(mask.shape)}, from {mask.min()} to {mask.max()}."
+                )
+            mask, kept = mask.astype(np.int32), mask != IGNORED
+            mask[kept] = self._renumbered(mask[kept])
+            yield mask
+
+
+def _holds_masks(leaf: Any) -> bool:
+    if holds_files(leaf):
+        return not leaf[0] or images.is_image_file(leaf[0])
+    shape: tuple[int, ...] = np.shape(leaf[0]) if np.ndim(leaf) and len(leaf) else ()
+    return len(shape) == 2 or shape[2:] == (1,)
+
+
+def _read(batch: Batch, start: int, task: str | None, settings: Settings) -> BatchLabels:
+    """Reads classes or values, from example `start`. They decide the task if it is None."""
     labels = batch.labels(settings.label_key)
     if labels.dtype.kind not in "biuf":
         raise core.DataError(
@@ -64,7 +222,6 @@ def read(batch: Batch, start: int, task: str | None, settings: Settings) -> Batc
                 f"Example {indices[labels.argmin()]} has the label {labels.min()}, which means that "
                 "it is unlabelled. Use a split that has labels, or images in a folder for each class."
             )
-        labels += settings.label_offset
     return BatchLabels(task, kept, indices, ids, labels, weights, classes)
 
 

@@ -32,6 +32,7 @@ class Tensor:
         scales: Its quantisation scales, or none if it is not quantised. A real value is `scale *
             (stored - zero_point)`.
         zero_points: The zero point that goes with each scale.
+        key: Its name in the model's signature, if the model has one.
     """
 
     name: str
@@ -40,6 +41,7 @@ class Tensor:
     signature: tuple[int, ...]
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]
+    key: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -141,6 +143,10 @@ def _read(path: str, data: memoryview) -> ModelInfo:
     ops = [(_item(codes, op.scalar(0, "I")), op) for graph in graphs for op in graph.tables(3)]
     tensors = [[_tensor(tensor) for tensor in graph.tables(0)] for graph in graphs]
     inputs, outputs = (_item(graphs, 0).numbers(field, "<i4") for field in (1, 2))
+    for signature in [each for each in root.tables(7) if not each.scalar(4, "I")][:1]:
+        for entry in signature.tables(0) + signature.tables(1):
+            if (index := entry.scalar(1, "I")) < len(tensors[0]):
+                tensors[0][index] = dataclasses.replace(tensors[0][index], key=entry.text(0))
     dtypes = collections.Counter(each.dtype for graph in tensors for each in graph)
     cpu_ops = collections.Counter(name for (name, _), _ in ops if name != EDGETPU_OP)
     segments = tuple(_segment(op) for (name, _), op in ops if name == EDGETPU_OP)

@@ -1,8 +1,10 @@
 """One HTML page: the verdict, the date, the warnings and a table of all models, and then the details."""
 
+import base64
 import datetime
 import html
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
 from feedline.edgetpu_bench._results import Comparison, ModelResult, Run, parts_of, warnings_of
 from feedline.edgetpu_bench._soak import Soak
@@ -18,8 +20,9 @@ body { font: 15px/1.45 system-ui, sans-serif; max-width: 62rem; margin: 2rem aut
 h1 { font-size: 1.6rem; margin: 0 0 .4rem } h2 { font-size: 1.1rem; margin: 2rem 0 .5rem }
 h3 { font-size: 1rem; margin: 1rem 0 0 } p { margin: .3rem 0 } .table { overflow-x: auto }
 table { border-collapse: collapse; margin: .5rem 0; font-variant-numeric: tabular-nums }
-td, th { padding: .2rem .7rem; border-bottom: 1px solid #d5dae1; text-align: right; white-space: nowrap }
-td:first-child, th:first-child { text-align: left; padding-left: 0; white-space: normal; min-width: 7rem }
+td, th { padding: .2rem .7rem; border-bottom: 1px solid #d5dae1; text-align: right; overflow-wrap: normal }
+td img { vertical-align: middle; margin-right: .7rem }
+td:first-child, th:first-child { text-align: left; padding-left: 0; overflow-wrap: anywhere; min-width: 7rem }
 .Warning, .inconclusive { color: #8a5300 } .Failed, .regression { color: #b3261e }
 .improvement, .unchanged { color: #17692f } .baseline { color: #c25e00 } .candidate { color: #1f66b3 }
 svg { width: 30rem; max-width: 100%; font-size: 11px; text-anchor: middle }
@@ -74,7 +77,8 @@ def _of_models(run: Run | None, comparison: Comparison | None) -> Iterator[str]:
             figures, *changes = _tables.of_accuracy(judgement.accuracy, _MOST_CHANGES)
             yield from _section(figures, "h2")
             for heading, rows, remarks in changes:
-                yield f"<details><summary>{heading}</summary>{_table(rows)}"
+                pictures = [each.picture for each in judgement.accuracy.changed]
+                yield f"<details open><summary>{heading}</summary>{_table(rows, pictures)}"
                 yield from (*_paragraphs(remarks), "</details>")
     for name, pair in pairs.items():
         yield from _details(name, pair)
@@ -92,15 +96,14 @@ def _pairs(before: Run | None, after: Run | None, comparison: Comparison | None)
 def _overview(pairs: dict[str, Pair], comparison: Comparison | None) -> list[list[str]]:
     def median(model: ModelResult | None) -> str:
         if model and (latency := model.latency):
-            return _tables.interval(latency.p50)
+            return _tables.duration(latency.p50)
         return "Failed" if model else "-"
 
     judged = {each.name: each for each in comparison.models} if comparison else {}
-    gated = ["Verdict", "Candidate / baseline", "Baseline p50, ms", "Candidate p50, ms"]
-    rows = [["Model", *(gated if comparison else ["p50, ms"]), "Runs on"]]
+    gated = [*_tables.verdict_header(comparison), "Baseline p50"] if comparison else []
+    rows = [["Model", *gated, "Candidate p50" if gated else "p50", "Runs on"]]
     for name, (old, new) in pairs.items():
-        found = judged.get(name)
-        verdict = [found.verdict, _tables.ratio_of(found)] if found else ["not judged", "-"]
+        verdict = _tables.verdict_row(judged[name]) if name in judged else ["not judged", "-"]
         cells = [*verdict, median(old)] if comparison else []
         rows.append([name, *cells, median(new), (new and new.placement) or "-"])
     return rows
@@ -132,12 +135,20 @@ def _section(section: _tables.Section, tag: str) -> list[str]:
     return [heading, _table(section.rows), *_paragraphs(remarks)]
 
 
-def _table(rows: list[list[str]]) -> str:
-    lines = "".join(
-        f"<tr>{''.join(_element('td' if number else 'th', cell) for cell in row)}</tr>"
-        for number, row in enumerate(rows)
-    )
-    return f'<div class="table"><table>{lines}</table></div>'
+def _table(rows: list[list[str]], pictures: Sequence[bytes | None] = ()) -> str:
+    """Each row after the header may begin with a picture."""
+    lines = []
+    for number, row in enumerate(rows):
+        # A narrow cell may break before an interval, but not within it.
+        cells = (re.sub(r"(?<=[\d%],) (?=[-+\d])| (?=.s$)", "\xa0", cell) for cell in row)
+        line = "".join(_element("td" if number else "th", cell) for cell in cells)
+        if 0 < number <= len(pictures) and (picture := pictures[number - 1]):
+            image = (
+                f'<img alt="" src="data:image/jpeg;base64,{base64.b64encode(picture).decode()}">'
+            )
+            line = line.replace(">", f">{image}", 1)
+        lines.append(f"<tr>{line}</tr>")
+    return f'<div class="table"><table>{"".join(lines)}</table></div>'
 
 
 def _paragraphs(texts: Iterable[str]) -> list[str]:

@@ -8,7 +8,7 @@ from feedline import core
 from feedline.edgetpu_bench._results import ModelResult
 from feedline.edgetpu_bench._soak import Soak
 
-_WIDTH, _HEIGHT, _LEFT, _BELOW, _MARGIN = 480, 200, 56, 38, 12
+_WIDTH, _HEIGHT, _LEFT, _BELOW, _MARGIN = 480, 200, 66, 38, 12
 _MOST_POINTS = 1000
 _BINS = 60
 
@@ -18,6 +18,8 @@ Series = tuple[core.Array, core.Array]
 def of_latency(models: Sequence[ModelResult]) -> list[str]:
     """Draws the samples of a model, or of a baseline and a candidate, on shared axes."""
     samples = [np.concatenate([trial.samples_ms for trial in model.trials]) for model in models]
+    unit = "µs" if max(map(np.median, samples)) < 1 else "ms"
+    samples = [each * (1000 if unit == "µs" else 1) for each in samples]
     # A few outliers would squeeze all else into a line, so they are drawn at the edge.
     most = max(np.percentile(each, 99) for each in samples)
     shown = [each.clip(max=most) for each in samples]
@@ -27,8 +29,8 @@ def of_latency(models: Sequence[ModelResult]) -> list[str]:
     thinned = [each[:: -(-len(each) // _MOST_POINTS)] for each in shown]
     courses = [(np.linspace(0, 100, len(each)), each) for each in thinned]
     return [
-        _plot(outlines, "invoke, ms", "% of the samples", "area"),
-        _plot(courses, "% of the run, process after process", "invoke, ms", "dots"),
+        _plot(outlines, f"invoke, {unit}", "% of the samples", "area"),
+        _plot(courses, "% of the run, process after process", f"invoke, {unit}", "dots"),
     ]
 
 

@@ -22,7 +22,7 @@ def write_json(result: Any, path: Path) -> None:
     """Writes a result as JSON. A `Run` is written with every sample, and can serve as a baseline.
 
     Args:
-        result: What `run`, `compare`, `evaluate`, `inspect`, `doctor` or `soak` returned.
+        result: What any function that is also a command has returned.
         path: The file to write. Missing folders are created.
     """
     _write(path, _stored.as_json(result))

@@ -1,7 +1,7 @@
 """Results as tables of text, for a terminal or a page."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from feedline import measure
 from feedline.edgetpu_bench._results import (
@@ -11,6 +11,7 @@ from feedline.edgetpu_bench._results import (
     Judgement,
     Latency,
     ModelResult,
+    Picture,
     Run,
     parts_of,
     warnings_of,
@@ -19,6 +20,22 @@ from feedline.edgetpu_bench._soak import Period, Soak
 
 _PERIOD_HEADER = ["Seconds", "Inferences", "p50 ms", "p99 ms", "CPU C", "TPU C"]
 _CHANGES_ON_A_TERMINAL = 10
+_WIDEST_INTERVAL = 5  # Bounds that differ by more than this factor say nothing.
+_METRICS = {
+    "top1": "Top-1",
+    "top5": "Top-5",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "map": "mAP",
+    "map50": "mAP at 0.5",
+    "miou": "Mean IoU",
+}
+_CHANGES = {
+    "top1": "top class changed",
+    "rmse": "RMSE grew most",
+    "map": "recall fell most",
+    "miou": "mean IoU fell most",
+}
 
 
 class Section(NamedTuple):
@@ -29,10 +46,12 @@ class Section(NamedTuple):
     remarks: list[str]
 
 
-def as_text(result: Run | Comparison | Evaluation | Soak) -> str:
+def as_text(result: Run | Comparison | Evaluation | Soak | Sequence[Picture]) -> str:
     """Returns a result as the text that the command prints. A verdict, if there is one, comes last."""
     if isinstance(result, Soak):
         sections = [of_soak(result)]
+    elif isinstance(result, Sequence):
+        sections = [*map(_of_picture, result)]
     elif isinstance(result, Evaluation):
         heading = f"{result.name}, on {result.placement}: {result.examples:,} examples"
         rows = [["", "value", "95% interval"]]
@@ -47,8 +66,8 @@ def as_text(result: Run | Comparison | Evaluation | Soak) -> str:
                 if each.accuracy:
                     sections += of_accuracy(each.accuracy, _CHANGES_ON_A_TERMINAL)
             said = warnings_of(run) if run else []
-            rows = [["Model", "Verdict", "Candidate / baseline"]]
-            rows += [[each.name, each.verdict, ratio_of(each)] for each in comparison.models]
+            header = ["Model", *verdict_header(comparison)]
+            rows = [header, *([each.name, *verdict_row(each)] for each in comparison.models)]
             remarks = _warnings([each for each in comparison.warnings if each not in said])
             sections.append(Section(verdict_of(comparison), rows, reasons_of(comparison) + remarks))
     blocks = []
@@ -56,6 +75,18 @@ def as_text(result: Run | Comparison | Evaluation | Soak) -> str:
         table = measure.table(rows[0], rows[1:]).split("\n") if rows else []
         blocks.append("\n  ".join([heading, *table, *remarks]))
     return "\n\n".join(blocks)
+
+
+def _of_picture(picture: Picture) -> Section:
+    boxes = picture.task == "detection"
+    score = "Share of pixels" if picture.task == "segmentation" else "Score"
+    rows = [["Class", "Id", score, *["ymin", "xmin", "ymax", "xmax"] * boxes]]
+    for each in picture.predictions:
+        edges = (str(round(edge)) for edge in each.box or ())
+        rows.append([each.name or "-", str(each.id), f"{each.score:.3f}", *edges])
+    remarks = ["No score reaches the threshold."] * (not picture.predictions)
+    remarks += [f"Drawn in {picture.drawn}"] * bool(picture.drawn)
+    return Section(picture.file, rows if picture.predictions else [], remarks)
 
 
 def of_soak(soak: Soak) -> Section:
@@ -79,30 +110,30 @@ def of_model(model: ModelResult) -> Section:
     remarks = _warnings(model.warnings)
     if not (model.load_ms and model.first_ms):
         return Section(model.name, [], [*remarks, f"Failed: {model.error}"])
-    rows = [["ms", "mean", "p50", "p90", "p99", "per second"]]
+    unit = _unit(model.latency.p50.value if model.latency else 1)
+    rows = [[unit, "mean", "p50", "p90", "p99", "per second"]]
     kinds = {"invoke": model.latency, "with input copy": model.latency_with_copy}
-    rows += [_latency_row(label, latency) for label, latency in kinds.items() if latency]
+    rows += [_latency_row(label, latency, unit) for label, latency in kinds.items() if latency]
     samples = sum(len(trial.samples_ms) for trial in model.trials)
-    opening = f"Opening the device {interval(model.open_ms)} ms. " if model.open_ms else ""
+    opening = f"Opening the device {duration(model.open_ms)}. " if model.open_ms else ""
     facts = [
-        f"{opening}Load {interval(model.load_ms)} ms, first inference {interval(model.first_ms)} ms, "
+        f"{opening}Load {duration(model.load_ms)}, first inference {duration(model.first_ms)}, "
         f"peak memory {_optional(model.peak_memory_mb)} MB. "
         f"{samples:,} samples in {len(model.trials)} processes.",
         " and ".join(model.paths),
         ", ".join(f"{name} {value}" for name, value in model.setup.items()),
     ]
     if model.switch_cost_ms is not None:
-        facts.append(
-            f"Switching adds {_number(model.switch_cost_ms)} ms to each round of the models."
-        )
+        cost = duration(measure.Interval(model.switch_cost_ms, None, None))
+        facts.append(f"Switching adds {cost} to each round of the models.")
     if model.speedup is not None:
         facts.append(f"Together they give {model.speedup:.2f} times the throughput of one.")
     return Section(f"{model.name}, on {model.placement}", rows, facts + remarks)
 
 
-def _latency_row(label: str, latency: Latency) -> list[str]:
+def _latency_row(label: str, latency: Latency, unit: str) -> list[str]:
     intervals = (latency.mean, latency.p50, latency.p90, latency.p99)
-    return [label, *map(interval, intervals), _number(latency.per_second)]
+    return [label, *(_interval(each, unit) for each in intervals), _number(latency.per_second)]
 
 
 def machine_of(run: Run) -> str:
@@ -124,11 +155,21 @@ def verdict_of(comparison: Comparison) -> str:
     return text
 
 
-def ratio_of(judgement: Judgement) -> str:
-    """Returns the ratio with its interval."""
-    if judgement.ratio is None:
-        return "-"
-    return interval(measure.Interval(judgement.ratio, judgement.low, judgement.high))
+def verdict_header(comparison: Comparison) -> list[str]:
+    """Returns the headings for `verdict_row`."""
+    changes = [each.accuracy for each in comparison.models if each.accuracy][:1]
+    names = [f"{_METRICS[x.metric]} difference" if x.labelled else "Agreement" for x in changes]
+    return ["Verdict", "Time, candidate / baseline", *names]
+
+
+def verdict_row(judgement: Judgement) -> list[str]:
+    """Returns the verdict, the ratio of the times, and the change in accuracy if it was measured."""
+    ratio = judgement.ratio and measure.Interval(judgement.ratio, judgement.low, judgement.high)
+    row = [judgement.verdict, _interval(ratio) if ratio else "-"]
+    if change := judgement.accuracy:
+        difference = " ".join(_figure(change.difference, _METRICS[change.metric], "+"))
+        row.append(difference if change.labelled else f"{change.agreement:.2%}")
+    return row
 
 
 def reasons_of(comparison: Comparison) -> list[str]:
@@ -156,28 +197,30 @@ def of_accuracy(change: AccuracyChange, most: int) -> list[Section]:
     ]
     rows[1][-1] = " ".join(_figure(change.difference, rows[1][0], "+"))
     heading = f"Accuracy on {change.baseline.examples:,} examples: {change.verdict}"
-    sections = [Section(heading, rows, [f"{change.agreement:.2%} of the predictions are equal."])]
+    remark = f"{change.agreement:.2%} of the predictions are equal."
+    if not change.labelled:
+        heading = heading.replace("Accuracy", "Agreement")
+        remark = "The data has no labels, so the baseline's predictions stand for them."
+    sections = [Section(heading, rows, [remark])]
     if change.changed:
         classes = change.metric == "top1"
-        rows = [["Example", *["Label"] * classes, "Baseline", "Candidate"]]
+        labels = classes and change.labelled
+        rows = [["Example", *["Label"] * labels, "Baseline", "Candidate"]]
         for each in change.changed[:most]:
-            values = [*[each.label] * classes, each.baseline, each.candidate]
-            rows.append(
-                [each.id or str(each.index), *(str(v) if classes else f"{v:.4g}" for v in values)]
-            )
-        rest = len(change.changed) - most
-        heading = "Examples whose top class changed" if classes else "Examples whose RMSE grew most"
+            values: list[Any] = [*[each.label] * labels, each.baseline, each.candidate]
+            cells = (change.class_names.get(x, str(x)) if classes else f"{x:.4g}" for x in values)
+            rows.append([each.id or str(each.index), *cells])
+        rest, heading = len(change.changed) - most, f"Examples whose {_CHANGES[change.metric]}"
         sections.append(Section(heading, rows, [f"The JSON lists {rest:,} more."] * (rest > 0)))
     return sections
 
 
 def _figures(result: Evaluation) -> dict[str, measure.Interval]:
-    named = {"Top-1": result.top1, "Top-5": result.top5, "RMSE": result.rmse, "MAE": result.mae}
-    return {name: each for name, each in named.items() if each}
+    return {name: each for field, name in _METRICS.items() if (each := getattr(result, field))}
 
 
 def _figure(figure: measure.Interval, name: str, sign: str = "") -> list[str]:
-    form = sign + (".2%" if name.startswith("Top") else ".4g")
+    form = sign + (".4g" if name in ("RMSE", "MAE") else ".2%")
     bounds = "" if figure.low is None else f"[{figure.low:{form}}, {figure.high:{form}}]"
     return [format(figure.value, form), bounds]
 
@@ -186,10 +229,20 @@ def _warnings(warnings: Iterable[str]) -> list[str]:
     return [f"Warning: {warning}" for warning in warnings]
 
 
-def interval(found: measure.Interval) -> str:
-    """Returns a time or a ratio, with its bounds."""
-    bounds = f" [{_number(found.low)}, {_number(found.high)}]" if found.low and found.high else ""
-    return _number(found.value) + bounds
+def duration(milliseconds: measure.Interval) -> str:
+    """Returns a time with its bounds and its unit."""
+    return f"{_interval(milliseconds, unit := _unit(milliseconds.value))} {unit}"
+
+
+def _unit(milliseconds: float) -> str:
+    return "µs" if abs(milliseconds) < 1 else "ms"
+
+
+def _interval(found: measure.Interval, unit: str = "") -> str:
+    scale, low, high = 1000 if unit == "µs" else 1, found.low, found.high
+    if not (low and high and high <= _WIDEST_INTERVAL * low):
+        return _number(scale * found.value)
+    return f"{_number(scale * found.value)} [{_number(scale * low)}, {_number(scale * high)}]"
 
 
 def _number(value: float) -> str:

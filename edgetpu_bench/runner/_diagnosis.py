@@ -6,7 +6,7 @@ import sys
 
 from feedline.edgetpu_bench._settings import Settings
 from feedline.edgetpu_bench.model._model import EDGETPU_OP
-from feedline.edgetpu_bench.runner import _pairing, _system
+from feedline.edgetpu_bench.runner import _pairing, _system, _worker
 from feedline.edgetpu_bench.runner._process import Outcome
 
 _DOING = {
@@ -15,6 +15,7 @@ _DOING = {
     "library": "loading libedgetpu",
     "device": "looking for the device",
     "open": "opening the Edge TPU",
+    "delegate": "loading the delegate",
     "load": "loading the model",
     "first": "running the first inference",
     "steady": "running inferences",
@@ -114,6 +115,14 @@ def _raised(message: str, outcome: Outcome, settings: Settings, doing: str) -> s
             f"A compiled model needs an Edge TPU, and libedgetpu cannot be loaded ({message}). Install "
             f"{package}, or name the library with --library. "
             "For the CPU, use the model from before it was compiled."
+        )
+    if outcome.stage == "delegate":
+        found = f"The delegate {settings.delegate} cannot be loaded ({message})."
+        return f"{found} Check --delegate and its options.{_last_output(outcome)}"
+    if message == _worker.NO_NODE:
+        return (
+            f"The delegate {settings.delegate} took no node of {outcome.model}, so all of it would run "
+            "on the CPU. Convert the model to the ops and types that the delegate supports."
         )
     if outcome.stage == "device":
         if found := devices_found(outcome):

@@ -1,6 +1,5 @@
 """Prepares models for worker processes, and turns the workers' events into results."""
 
-import collections
 import contextlib
 import dataclasses
 import datetime
@@ -10,7 +9,7 @@ import platform
 import re
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,7 +20,7 @@ from feedline.edgetpu_bench._settings import Settings, one_device
 from feedline.edgetpu_bench.model import _inputs
 from feedline.edgetpu_bench.model._model import ModelInfo, inspect
 from feedline.edgetpu_bench.reports import _stored
-from feedline.edgetpu_bench.runner import _bundle, _diagnosis, _process, _system
+from feedline.edgetpu_bench.runner import _bundle, _diagnosis, _process, _system, _worker
 from feedline.edgetpu_bench.runner._process import Event, Outcome
 
 Progress: TypeAlias = Callable[[str], object]
@@ -33,34 +32,52 @@ class Subject:
     Args:
         name: Its name in the results.
         paths: The models' files.
-        settings: The settings that choose the inputs.
+        settings: The settings that choose the inputs and the delegate.
         timed: Whether to make inputs for timing. If false, the models are given batches of data.
     """
 
     def __init__(
         self, name: str, paths: Sequence[str], settings: Settings, *, timed: bool = True
     ) -> None:
-        self.name, self.paths = name, tuple(paths)
+        self.name, self.paths, self.settings = name, tuple(paths), settings
         self.models = [inspect(path) for path in paths]
         self.warnings: list[str] = []
         self.inputs: list[list[core.Array]] = []
         for model in self.models:
             self.warnings += _placement_warnings(model, settings)
             self.inputs.append(_inputs.arrays_for(model, settings, self.warnings) if timed else [])
-        self.tpu = any(model.segments for model in self.models)
+        self.tpu = not settings.delegate and any(model.segments for model in self.models)
         self.trials: list[Trial] = []
         self.outputs: list[core.Array] = []
         self.setup: dict[str, str] = {}
 
+    @property
+    def placement(self) -> str:
+        """Where its ops run."""
+        found = {"delegate" if self.settings.delegate else each.placement for each in self.models}
+        return found.pop() if len(found) == 1 else "edgetpu+cpu"
+
+    def described(self, model: ModelInfo, inputs: list[str]) -> Event:
+        """Returns what a worker needs to load one of its models, whose inputs are in these files."""
+        dtypes = [tensor.dtype for tensor in model.inputs + model.outputs]
+        return {
+            "path": os.path.abspath(model.path),
+            "delegated": bool(model.segments or self.settings.delegate),
+            "threads": self.settings.threads,
+            "reference_kernels": self.settings.reference_kernels and not inputs,
+            "inputs": inputs,
+            "assigns_variables": "ASSIGN_VARIABLE" in model.cpu_ops,
+            "needs_ml_dtypes": any(name.startswith(("bfloat", "float8")) for name in dtypes),
+        }
+
     def result(self, **more: Any) -> ModelResult:
         """Returns what has been measured."""
-        placements = {model.placement for model in self.models}
         first = self.outputs[0] if self.outputs else np.zeros(0)
         return ModelResult(
             self.name,
             tuple(map(os.path.abspath, self.paths)),
             tuple(model.sha256 for model in self.models),
-            placements.pop() if len(placements) == 1 else "edgetpu+cpu",
+            self.placement,
             self.setup,
             tuple(self.trials),
             int(first.argmax()) if first.size and first.dtype.kind in "iuf" else None,
@@ -70,6 +87,8 @@ class Subject:
 
 
 def _placement_warnings(model: ModelInfo, settings: Settings) -> list[str]:
+    if settings.delegate:
+        return []
     if model.segments and settings.device == "cpu":
         raise core.ArgumentError(
             f"{model.path} is compiled for the Edge TPU, and cannot run on the CPU. "
@@ -79,6 +98,12 @@ def _placement_warnings(model: ModelInfo, settings: Settings) -> list[str]:
     if not model.segments and (named or settings.device not in (None, "cpu")):
         remedy = "Compile it with edgetpu_compiler."
         return [f"It is not compiled for the Edge TPU, so it ran on the CPU. {remedy}"]
+    if not model.segments and (library := os.fspath(settings.library)) != _worker.DEFAULT_LIBRARY:
+        missing = ", which does not exist," * (os.sep in library and not os.path.exists(library))
+        return [
+            f"The library {library}{missing} was not used: the model is not compiled for the Edge TPU, "
+            "so it ran on the CPU. For another kind of accelerator, pass --delegate."
+        ]
     if streamed := sum(segment.streamed_bytes for segment in model.segments) // 10**5:
         return [
             f"{streamed / 10} MB of its parameters are sent to the Edge TPU for each inference, "
@@ -109,6 +134,13 @@ class WorkerError(core.DeviceError):
     model: str | None = None
 
 
+def failure(outcome: Outcome, settings: Settings, *, tpu: bool) -> WorkerError:
+    """Returns the error for a worker that did not finish."""
+    error = WorkerError(_diagnosis.diagnose(outcome, settings, tpu=tpu))
+    error.model = outcome.model
+    return error
+
+
 class Bench:
     """Runs worker processes on some subjects, which take turns within each."""
 
@@ -118,7 +150,9 @@ class Bench:
         self._settings = _bundle.for_edgetpu(settings) if self._tpu else settings
         self._listed: list[Event] = []
         self._numbers = itertools.count()  # For the names of files.
-        self._described = [[*map(self._describe, each.models, each.inputs)] for each in subjects]
+        self._described = [
+            [*map(each.described, each.models, map(self._saved, each.inputs))] for each in subjects
+        ]
 
     def measure(self, listen: Callable[[Event], object] | None = None, **job: Any) -> None:
         """Runs one worker, and gives each subject its trials."""
@@ -129,12 +163,12 @@ class Bench:
         outputs = [self._new_file("npz") for _ in wanted]
         told: list[Event] = []
 
-        def note(event: Event) -> None:
+        def heard(event: Event) -> None:
             told.extend(event.get("trials", ()))
             if listen:
                 listen(event)
 
-        self.work(note, subjects=[self._described[n] for n in order], outputs=outputs, **job)
+        self.work(heard, subjects=[self._described[n] for n in order], outputs=outputs, **job)
         for place, number in enumerate(order):
             self._subjects[number].trials.append(_stored.typed(Trial, told[place], ""))
         for number, path in zip(wanted, outputs, strict=True):
@@ -171,51 +205,16 @@ class Bench:
             found.setdefault(path, name)
         return list(found.values())
 
-    def predict(
-        self,
-        outputs: Sequence[int],
-        batches: Iterable[list[list[core.Array]]],
-        take: Callable[[list[core.Array]], object],
-    ) -> None:
-        """Runs one worker on batches, each of which is made while the one before it runs.
-
-        Args:
-            outputs: The index of the output to keep, for each subject.
-            batches: For each subject and input, an array with a row for each inference.
-            take: A function that is called with the subjects' outputs for each batch.
-        """
-        rest = iter(batches)
-        waiting: collections.deque[list[Event]] = collections.deque()
-
-        def listen(event: Event) -> list[Event] | None:
-            if event["event"] == "predicted":
-                parts = waiting.popleft()
-                take([np.load(part["result"]) for part in parts])
-                for path in (path for part in parts for path in (*part["inputs"], part["result"])):
-                    os.remove(path)
-            elif event["event"] == "ready" and (batch := next(rest, None)):
-                parts = [
-                    {"inputs": self._saved(arrays), "output": n, "result": self._new_file("npy")}
-                    for arrays, n in zip(batch, outputs, strict=True)
-                ]
-                waiting.append(parts)
-                return parts
-            return None
-
-        self.work(listen, predict=True, reference_kernels=self._settings.reference_kernels)
-
     def work(self, listen: Callable[[Event], object] | None, **job: Any) -> Outcome:
         """Runs one worker, whose events go to `listen`."""
         job["device"] = job.get("device") or one_device(self._settings.device)
         job = {"subjects": self._described, "tpu": self._tpu, **job}
         outcome = _process.work(self._settings, job, listen)
         if not outcome.done:
-            error = WorkerError(_diagnosis.diagnose(outcome, self._settings, tpu=self._tpu))
-            error.model = outcome.model
-            raise error
+            raise failure(outcome, self._settings, tpu=self._tpu)
         self._listed = outcome.facts.get("devices", [])
         for subject in self._subjects:
-            _note(outcome, subject, self._settings)
+            note(outcome, subject)
         return outcome
 
     def _new_file(self, suffix: str) -> str:
@@ -228,16 +227,6 @@ class Bench:
                 np.save(path, array)
         return paths
 
-    def _describe(self, model: ModelInfo, arrays: list[core.Array]) -> Event:
-        dtypes = [tensor.dtype for tensor in model.inputs + model.outputs]
-        return {
-            "path": os.path.abspath(model.path),
-            "compiled": bool(model.segments),
-            "inputs": self._saved(arrays),
-            "assigns_variables": "ASSIGN_VARIABLE" in model.cpu_ops,
-            "needs_ml_dtypes": any(name.startswith(("bfloat", "float8")) for name in dtypes),
-        }
-
 
 @contextlib.contextmanager
 def bench(subjects: Sequence[Subject], settings: Settings) -> Iterator[Bench]:
@@ -246,9 +235,9 @@ def bench(subjects: Sequence[Subject], settings: Settings) -> Iterator[Bench]:
         yield Bench(subjects, settings, folder)
 
 
-def _note(outcome: Outcome, subject: Subject, settings: Settings) -> None:
+def note(outcome: Outcome, subject: Subject) -> None:
     """Gives a subject the setup and the warnings of a worker that has run it."""
-    facts, warnings = outcome.facts, []
+    facts, settings, warnings = outcome.facts, subject.settings, []
     setup = {key: facts[key] for key in ("runtime", "python")}
     setup |= dict(sorted(facts["versions"].items()), threads=settings.threads)
     setup["inputs"] = " ".join(str([*array.shape]) for array in itertools.chain(*subject.inputs))
@@ -256,6 +245,9 @@ def _note(outcome: Outcome, subject: Subject, settings: Settings) -> None:
         setup["dynamic"] = "yes"
     if ("86" in facts["processor"]) != ("86" in platform.machine()):  # Only one of the two is x86.
         setup["emulating"] = facts["processor"]
+    if settings.delegate:
+        setup |= {"delegate": settings.delegate, "delegate_sha256": facts["delegate_sha256"]}
+        setup["delegate_options"] = " ".join(sorted(settings.delegate_options))
     if subject.tpu:
         logged = re.search(r"Performance expectation(?::|.*Drop to) (\w+)", outcome.log)
         clock = logged[1].lower() if logged else settings.clock or "default"
@@ -268,7 +260,7 @@ def _note(outcome: Outcome, subject: Subject, settings: Settings) -> None:
                 f"The clock is {clock}, and not {settings.clock}: this libedgetpu is the -std build, "
                 "which limits USB devices. The -max build has no such limit."
             )
-        if not outcome.closed:
+        if outcome.done and not outcome.closed:
             warnings.append(
                 f"libedgetpu {'hung' if outcome.hung else 'crashed'} while closing the Edge TPU. "
                 "The measurements were complete by then, and are kept."
@@ -297,5 +289,5 @@ class Session:
         machine = dataclasses.replace(machine, load=self.machine.load)
         for other in {model.setup.get("emulating") for model in models} - {None}:
             machine = dataclasses.replace(machine, name=f"emulated_{other}", emulated=True)
-        tpu = any(model.trials and model.placement != "cpu" for model in models)
+        tpu = any(model.trials and "edgetpu" in (model.placement or "") for model in models)
         return Run(self.created, machine, tuple(models), tuple(machine.warnings(tpu=tpu)))

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import select
@@ -21,7 +22,7 @@ Event = dict[str, Any]
 
 _LOG_BYTES = 1 << 20
 _SECONDS_TO_CLOSE = 10
-_SETTINGS_SENT = ("runtime", "clock", "threads", "seconds", "warmup", "timeout")
+_SETTINGS_SENT = ("runtime", "clock", "seconds", "warmup", "timeout")
 
 
 @dataclasses.dataclass
@@ -53,11 +54,28 @@ class Outcome:
 def work(
     settings: Settings, job: Event, listen: Callable[[Event], object] | None = None
 ) -> Outcome:
-    """Runs a job to its end. What `listen` returns for "ready" is sent to the worker, which waits for it."""
+    """Runs a job to its end. After "ready", the worker waits until `listen` has returned."""
+    outcome = Outcome()
+    with running(settings, job, outcome) as (send, events):
+        for event in events:
+            if listen:
+                listen(event)
+            if event["event"] == "ready":
+                send(None)
+    return outcome
+
+
+@contextlib.contextmanager
+def running(
+    settings: Settings, job: Event, outcome: Outcome
+) -> Iterator[tuple[Callable[[Any], None], Iterator[Event]]]:
+    """Starts a worker, and yields a function that sends it a message, and its events."""
     python = os.fspath(settings.python or sys.executable)
     defaults: Event = {
         **{name: getattr(settings, name) for name in _SETTINGS_SENT},
         "library": os.fspath(settings.library),
+        "delegate": settings.delegate and os.fspath(settings.delegate),
+        "delegate_options": dict(each.split("=", 1) for each in settings.delegate_options),
         "subjects": [],
         "outputs": [],
         "periods": 1,
@@ -65,23 +83,18 @@ def work(
         "yardstick": True,
         "wait": False,
     }
-    outcome = Outcome()
     with tempfile.TemporaryFile() as log:
         with _started(python, log) as process:
             _send(process, defaults | job)
-            for event in _events(process, settings.timeout, outcome):
-                answer = listen(event) if listen else None
-                if event["event"] == "ready":
-                    _send(process, answer)
+            yield functools.partial(_send, process), _events(process, settings.timeout, outcome)
         outcome.status = process.returncode
         log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_BYTES))
         outcome.log = log.read().decode(errors="replace")
-    return outcome
 
 
 @contextlib.contextmanager
 def _started(python: str, log: IO[bytes]) -> Iterator["subprocess.Popen[bytes]"]:
-    pipe = subprocess.PIPE
+    pipe, owner = subprocess.PIPE, os.getpid()
     try:
         process = subprocess.Popen(
             [python, _worker.__file__],
@@ -102,7 +115,8 @@ def _started(python: str, log: IO[bytes]) -> Iterator["subprocess.Popen[bytes]"]
         finally:
             # Kill the whole process group: the interpreter may be a script that started another process.
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+                if os.getpid() == owner:  # A forked process must leave its parent's worker alone.
+                    os.killpg(process.pid, signal.SIGKILL)
 
 
 def _environment(python: str) -> dict[str, str]:
@@ -137,7 +151,9 @@ def _events(
                 process.wait(timeout)
             return
         *lines, pending = (pending + more).split(b"\n")
-        for event in (json.loads(line[len(mark) :]) for line in lines if line.startswith(mark)):
+        for event in (
+            json.loads(line[len(mark) :].decode()) for line in lines if line.startswith(mark)
+        ):
             if event["event"] == "facts":
                 outcome.facts |= event
             elif event["event"] == "state":

@@ -136,7 +136,11 @@ def checks(machine: Machine) -> Iterator[Check]:
     for each in machine.accelerators:
         if each.node is None:
             found = "A PCI Edge TPU has no /dev/apex device."
-            yield Check("driver", "failed", found, "Install gasket-dkms, and restart.")
+            remedy = (
+                "Build the driver from the source at github.com/google/gasket-driver, and restart. "
+                "Coral's package gasket-dkms builds only on kernels before 6.5."
+            )
+            yield Check("driver", "failed", found, remedy)
         elif each.accessible:
             yield Check("permissions", "ok", f"This user may open {each.node}.")
         else:

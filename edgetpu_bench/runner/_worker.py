@@ -1,4 +1,4 @@
-"""Measures models in a process of its own. It needs only Python 3.7, NumPy and a runtime.
+"""Runs models in a process of its own. It needs only Python 3.7, NumPy and a runtime.
 
 It reads one job as a line of JSON, and prints events as lines of JSON after `MARK`. It announces
 each stage before starting it, because a fault in a delegate kills the process with no message.
@@ -7,10 +7,12 @@ each stage before starting it, because a fault in a delegate kills the process w
 from __future__ import annotations
 
 import ctypes
+import functools
 import gc
 import hashlib
 import importlib
 import json
+import mmap
 import os
 import platform
 import signal
@@ -20,6 +22,7 @@ from typing import Any, Callable
 
 MARK = "feedline:"
 DEFAULT_LIBRARY = "libedgetpu.so.1"
+NO_NODE = "The delegate took no node."
 
 RUNTIMES = {
     "ai-edge-litert": "ai_edge_litert.interpreter",
@@ -42,6 +45,7 @@ class Events:
     def __init__(self, patience: float) -> None:
         self._out = os.fdopen(os.dup(1), "w")
         self._patience = int(patience) + 10
+        self._told: tuple[str | None, float] = (None, 0)
         os.dup2(2, 1)
 
     def send(self, event: str, **facts: Any) -> None:
@@ -53,11 +57,58 @@ class Events:
     def begin(self, stage: str, model: str | None = None) -> None:
         """Announces a stage, and the model that it is for."""
         self.send("state", state={"stage": stage, "model": model, "done": stage == "close"})
+        self._told = (model if stage == "steady" else None, time.perf_counter())
+
+    def still_running(self, model: str) -> None:
+        """Announces a model's inferences, unless that was done within the last second."""
+        if model != self._told[0] or time.perf_counter() > self._told[1] + 1:
+            self.begin("steady", model)
 
     def ask(self) -> Any:
-        """Returns the parent's answer to the last "ready", or None if the parent is gone."""
+        """Returns the parent's next message, or None if the parent is gone."""
         signal.alarm(0)
         return json.loads(sys.stdin.readline() or "null")
+
+
+class SharedArrays:
+    """A file that both processes map. It carries a call's inputs to the worker, and its outputs back."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._memory: Any = b""
+
+    def put(self, arrays: list[Any]) -> list[Any]:
+        """Copies arrays in, and returns the shape, the dtype and the offset of each."""
+        places, end = [], 0
+        for array in arrays:
+            places.append((array.shape, array.dtype.str, end))
+            end += -(-array.nbytes // 64) * 64
+        if end >= len(self._memory):
+            with open(
+                self.path, "ab"
+            ) as file:  # Writing finds a full disk, where a map would crash.
+                file.write(bytes(max(end + 1 - file.tell(), 0)))
+        for view, array in zip(self.get(places), arrays):
+            view[...] = array
+        return places
+
+    def get(self, places: list[Any]) -> list[Any]:
+        """Returns views of the arrays, which are valid until the next `put`."""
+        view = _numpy().ndarray
+        try:
+            return [view(shape, dtype, self._memory, at) for shape, dtype, at in places]
+        except (TypeError, ValueError):  # The file has grown.
+            with open(self.path, "r+b") as file:
+                self._memory = mmap.mmap(file.fileno(), 0)
+            return [view(shape, dtype, self._memory, at) for shape, dtype, at in places]
+
+
+def _sha256_of_library(function: Any) -> str:
+    """Returns the hash of the file that a loaded function came from."""
+    found = (ctypes.c_char_p * 4)()  # A Dl_info, which starts with the file's path.
+    ctypes.CDLL("libdl.so.2").dladdr(function, found)
+    with open(found[0] or b"", "rb") as file:
+        return hashlib.sha256(file.read()).hexdigest()
 
 
 class Library:
@@ -69,13 +120,10 @@ class Library:
 
     def versions(self) -> dict[str, str]:
         """Returns its version, and its file's hash, the only way to tell a -std build from a -max one."""
-        found = (ctypes.c_char_p * 4)()  # A Dl_info, which starts with the file's path.
-        ctypes.CDLL("libdl.so.2").dladdr(self.calls.edgetpu_version, found)
-        with open(found[0] or b"", "rb") as file:
-            return {
-                "libedgetpu": self.calls.edgetpu_version().decode(errors="replace"),
-                "libedgetpu_sha256": hashlib.sha256(file.read()).hexdigest(),
-            }
+        return {
+            "libedgetpu": self.calls.edgetpu_version().decode(errors="replace"),
+            "libedgetpu_sha256": _sha256_of_library(self.calls.edgetpu_version),
+        }
 
     def devices(self) -> list[dict[str, str]]:
         """Returns the Edge TPUs in the order of their paths, each with the library's name for it.
@@ -101,7 +149,7 @@ class Library:
 
 
 class Runtime:
-    """One of the four runtimes, and the Edge TPU that it has open."""
+    """One of the four runtimes, and the Edge TPU or the other delegate that it has open."""
 
     def __init__(self, job: dict[str, Any]) -> None:
         self._job = job
@@ -134,22 +182,32 @@ class Runtime:
             options["Performance"] = self._job["clock"].capitalize()
         # Only its log tells which clock the library chose, or why it could not open the device.
         library.calls.edgetpu_verbosity(2)
-        started = time.perf_counter()
-        self.delegates = [self._experimental.load_delegate(self._job["library"], options)]
-        self.open_ms = 1000 * (time.perf_counter() - started)
+        self.load_delegate(self._job["library"], options)
         library.calls.edgetpu_verbosity(0)
+
+    def load_delegate(self, library: str, options: dict[str, str]) -> None:
+        """Loads a delegate, which opens its device."""
+        started = time.perf_counter()
+        self.delegates = [self._experimental.load_delegate(library, options)]
+        self.open_ms = 1000 * (time.perf_counter() - started)
 
     def interpreter(self, model: dict[str, Any]) -> Any:
         """Returns a model's interpreter."""
         options = {}
-        if self._job.get("reference_kernels"):
+        if model["reference_kernels"]:
             options["experimental_op_resolver_type"] = self._experimental.OpResolverType.BUILTIN_REF
-        return self._lite.Interpreter(
+        interpreter = self._lite.Interpreter(
             model_path=model["path"],
-            experimental_delegates=self.delegates if model["compiled"] else None,
-            num_threads=self._job["threads"],
+            experimental_delegates=self.delegates if model["delegated"] else None,
+            num_threads=model["threads"],
             **options,
         )
+        # No public call tells what a delegate took. The CPU's own is applied only later.
+        ops = getattr(interpreter, "_get_ops_details", None)
+        asked = ops and model["delegated"] and self._job["delegate"]
+        if asked and all(op["op_name"] != "DELEGATE" for op in ops()):
+            raise ValueError(NO_NODE)
+        return interpreter
 
 
 class Model:
@@ -162,48 +220,58 @@ class Model:
         if model["needs_ml_dtypes"]:
             importlib.import_module("ml_dtypes")
         started = time.perf_counter()
-        self.interpreter = runtime.interpreter(model)
-        self.feeds = self._fitted(arrays, 0)
+        self._load()
+        if len(arrays) == len(self._inputs):  # Else they come with each call.
+            self.feeds = self._fitted(arrays, 0)
         self.load_ms = 1000 * (time.perf_counter() - started)
+
+    def _load(self) -> None:
+        self.interpreter = self._runtime.interpreter(self._model)
+        self._inputs = self.interpreter.get_input_details()
+        self._outputs = [each["index"] for each in self.interpreter.get_output_details()]
+        self._shapes: Any = None
+
+    def allocate(self, shapes: list[Any] | None = None) -> None:
+        """Gives the inputs these shapes, or those that the file has, and allocates the tensors."""
+        for detail, shape in zip(self.interpreter.get_input_details(), shapes or ()):
+            if tuple(detail["shape"]) != shape:
+                self.interpreter.resize_tensor_input(detail["index"], shape)
+        self.interpreter.allocate_tensors()
+        self._shapes = shapes
 
     def _fitted(self, arrays: list[Any], outer_axes: int) -> list[Any]:
         """Gives the inputs the arrays' shapes, and returns each array with its input's index."""
-        feeds = []
-        for detail, array in zip(self.interpreter.get_input_details(), arrays):
-            if tuple(detail["shape"]) != array.shape[outer_axes:]:
-                self.interpreter.resize_tensor_input(detail["index"], array.shape[outer_axes:])
-            # A dtype that NumPy cannot store, such as bfloat16, comes as float32.
-            dtype = array.dtype if array.dtype.kind == "S" else detail["dtype"]
-            feeds.append((detail["index"], _numpy().asarray(array, dtype)))
-        self.interpreter.allocate_tensors()
-        return feeds
+        shapes = [array.shape[outer_axes:] for array in arrays]
+        if shapes != self._shapes:
+            self.allocate(shapes)
+        # A dtype that NumPy cannot store, such as bfloat16, comes as float32.
+        return [
+            (each["index"], x if x.dtype.kind == "S" else x.astype(each["dtype"], copy=False))
+            for each, x in zip(self._inputs, arrays)
+        ]
 
     def outputs(self) -> list[Any]:
         """Returns the last inference's outputs."""
-        details = self.interpreter.get_output_details()
-        return [_storable(self.interpreter.get_tensor(each["index"])) for each in details]
+        return [_storable(self.interpreter.get_tensor(index)) for index in self._outputs]
 
-    def predict(self, events: Events, job: dict[str, Any]) -> None:
-        """Runs an inference on each row of some files' arrays, and saves one output of each."""
-        arrays = [_numpy().load(path, "r") for path in job["inputs"]]
-        feeds, interpreter, outputs = self._fitted(arrays, 1), self.interpreter, []
-        output = interpreter.get_output_details()[job["output"]]["index"]
-        told = -1.0
-        for row in range(len(feeds[0][1])):
-            if time.perf_counter() > told + 1:
-                events.begin("steady", self.path)
-                told = time.perf_counter()
-            if self._model["assigns_variables"]:  # No call resets resource variables.
-                interpreter = self.interpreter = self._runtime.interpreter(self._model)
-                feeds = self._fitted([array for _, array in feeds], 1)
-            interpreter.reset_all_variables()  # An LSTM would start from the last example's state.
+    def predict(self, events: Events, arrays: list[Any], resets: int) -> list[Any]:
+        """Runs an inference on each row, and stacks the outputs. The first `resets` rows start afresh."""
+        feeds, rows = self._fitted(arrays, 1), []
+        for row in range(len(arrays[0])):
+            events.still_running(self.path)
+            if row < resets:
+                if self._model["assigns_variables"]:  # No call resets resource variables.
+                    self._load()
+                    self._fitted(arrays, 1)
+                self.interpreter.reset_all_variables()
             for index, array in feeds:
-                interpreter.set_tensor(index, array[row, ...])
-            interpreter.invoke()
-            outputs.append(interpreter.get_tensor(output))
-        _numpy().save(job["result"], _storable(_numpy().stack(outputs)))
+                self.interpreter.set_tensor(index, array[row, ...])
+            self.interpreter.invoke()
+            rows.append(self.outputs())
+        return [each[0][None] if len(rows) == 1 else _numpy().stack(each) for each in zip(*rows)]
 
 
+@functools.lru_cache(None)
 def _numpy() -> Any:
     """Imports NumPy on first use, so that a missing NumPy is reported like a missing runtime."""
     return importlib.import_module("numpy")
@@ -223,7 +291,7 @@ class Subject:
         self.invoke = calls[0] if len(calls) == 1 else lambda: [call() for call in calls]
         events.begin("first", self.path)
         self.trial: dict[str, Any] = {
-            "open_ms": runtime.open_ms if any(model["compiled"] for model in models) else None,
+            "open_ms": runtime.open_ms if any(model["delegated"] for model in models) else None,
             "load_ms": sum(model.load_ms for model in self.models),
             "first_ms": timed(self.copy_and_invoke, 1)[0],
             "samples_ms": [],
@@ -282,14 +350,12 @@ def _megabytes(field: str) -> float | None:
 def _rounds(events: Events, subjects: list[Subject], seconds: float, job: dict[str, Any]) -> None:
     """Times the subjects alternately in short blocks, so that a burst of load affects all equally."""
     yardstick = _yardstick() if job["yardstick"] else None
-    started = told = time.perf_counter()
+    started = time.perf_counter()
     readings: list[list[float]] = []
     rounds = 0
     while rounds < job.get("rounds", _FEWEST_ROUNDS) or time.perf_counter() < started + seconds:
         for subject in subjects[:: -1 if rounds % 2 else 1]:
-            if len(subjects) > 1 or time.perf_counter() > told + 1:
-                events.begin("steady", subject.path)
-                told = time.perf_counter()
+            events.still_running(subject.path)
             if len(subjects) > 1 or (yardstick and subject.block > 1):
                 subject.invoke()  # Reloads its weights into the CPU's and the Edge TPU's caches.
             subject.trial["samples_ms"] += timed(subject.invoke, subject.block)
@@ -331,14 +397,24 @@ def _measure(events: Events, job: dict[str, Any], runtime: Runtime) -> None:
             subject.trial.update(samples_ms=[], with_copy_ms=[])
 
 
-def _predict(events: Events, job: dict[str, Any], runtime: Runtime) -> None:
-    models = [Model(events, runtime, model) for (model,) in job["subjects"]]
-    events.send("ready")
-    for batch in iter(events.ask, None):
-        events.send("ready")  # The parent prepares the next batch meanwhile.
-        for model, part in zip(models, batch):
-            model.predict(events, part)
-        events.send("predicted")
+def _serve(events: Events, job: dict[str, Any], runtime: Runtime) -> None:
+    """Answers each request, which is to load, to run or to drop a model, until one is None."""
+    models: dict[int, Model] = {}
+    files: dict[str, SharedArrays] = {}
+    for request in iter(events.ask, None):
+        number, places = request["model"], []
+        if "load" in request:
+            models[number] = Model(events, runtime, request["load"])
+            models[number].allocate()
+        elif "arrays" in request:
+            path = request["file"]
+            file = files.get(path) or files.setdefault(path, SharedArrays(path))
+            inputs = file.get(request["arrays"])
+            places = file.put(models[number].predict(events, inputs, request["resets"]))
+        else:
+            del models[number]
+            files.clear()
+        events.send("answer", arrays=places)
 
 
 def _work(events: Events, job: dict[str, Any]) -> None:
@@ -359,7 +435,12 @@ def _work(events: Events, job: dict[str, Any]) -> None:
         events.send("facts", device=matching[0])
         events.begin("open")
         runtime.open(library, matching[0]["name"])
-    (_predict if job.get("predict") else _measure)(events, job, runtime)
+    if job["delegate"]:
+        events.begin("delegate")
+        sha256 = _sha256_of_library(ctypes.CDLL(job["delegate"]).tflite_plugin_create_delegate)
+        events.send("facts", delegate_sha256=sha256)
+        runtime.load_delegate(job["delegate"], job["delegate_options"])
+    (_serve if job.get("serve") else _measure)(events, job, runtime)
     # Only now is the last reference to the delegate dropped, which closes the device.
     events.begin("close")
     runtime.delegates.clear()

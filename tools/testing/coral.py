@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from feedline.tools.workloads import models
 
 flexbuffers: Any = importlib.import_module("flatbuffers.flexbuffers")
@@ -154,6 +156,46 @@ def linear_model(
     y = graph.tensor(dtype, [shape[0], outputs], 4 * step, name="y", zero_point=middle)
     options = models.schema.FullyConnectedOptionsT()
     return graph.save(path, [x], [graph.op("FULLY_CONNECTED", [x, matrix, bias], y, options)])
+
+
+def detector(path: Path, weights: Any, side: int = 16, layout: str = "tf1") -> Path:
+    """Writes a detector with the real op. Each cell of a 4x4 grid is a box, scored by `weights @ colour`.
+
+    The `layout` of its outputs is "tf1", "tf2" or "signature".
+    """
+    graph, schema, cell = models.Graph(), models.schema, side // 4
+    x = graph.tensor("float32", [1, side, side, 3], name="image")
+    kernel = np.tile(np.reshape(weights, (3, 1, 1, 3)), (1, cell, cell, 1)) / (255 * cell**2)
+    given = [x, *(graph.tensor("float32", v.shape, values=v) for v in (kernel, np.zeros(3)))]
+    cells = graph.tensor("float32", [1, 4, 4, 3])
+    graph.op("CONV_2D", given, cells, schema.Conv2DOptionsT(0, cell, cell))
+    shape = graph.tensor("int32", [3], values=[1, 16, 3])
+    logits = graph.op("RESHAPE", [cells, shape], graph.tensor("float32", [1, 16, 3]))
+    places = [[(row + 0.5) / 4, (column + 0.5) / 4, 0.25, 0.25] for row, column in np.ndindex(4, 4)]
+    anchors = graph.tensor("float32", [16, 4], values=places)
+    offsets = graph.tensor("float32", [1, 16, 4], values=np.zeros(64))
+    options = {"max_detections": 10, "max_classes_per_detection": 1, "num_classes": 3}
+    numbers = {"nms_score_threshold": 0.1, "nms_iou_threshold": 0.5} | {
+        f"{n}_scale": 1.0 for n in "yxhw"
+    }
+    boxes, classes, scores, count = found = [graph.tensor("float32", []) for _ in range(4)]
+    settings = bytes(flexbuffers.Dumps(options | numbers))
+    graph.op("TFLite_Detection_PostProcess", [offsets, logits, anchors], found, settings)
+    if layout == "signature":
+        names = {f"output_{n}": each for n, each in enumerate([count, scores, classes, boxes])}
+        return graph.save(path, [x], [boxes, scores, classes, count], **names)
+    return graph.save(path, [x], found if layout == "tf1" else [scores, boxes, count, classes])
+
+
+def segmenter(path: Path, side: int = 16, channel: str = "ARG_MAX") -> Path:
+    """Writes a model that gives each pixel the number of its brightest channel, or "ARG_MIN"."""
+    graph = models.Graph()
+    x, axis = graph.tensor("uint8", [1, side, side, 3], 1), graph.tensor("int32", [], values=3)
+    options = getattr(models.schema, f"Arg{channel[4:].title()}OptionsT")(
+        models.schema.TensorType.INT64
+    )
+    ids = graph.op(channel, [x, axis], graph.tensor("int64", [1, side, side]), options)
+    return graph.save(path, [x], [ids])
 
 
 def board_python(folder: Path, runtime: str = "2.9.1", *, pycoral: bool = False) -> Path:

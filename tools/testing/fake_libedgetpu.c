@@ -1,6 +1,7 @@
 // A stand-in for libedgetpu, for tests only. It exports the documented symbols, and is a real
 // delegate: it takes a model's edgetpu-custom-op nodes, and sleeps in their place.
 // //edgetpu_bench:real_libedgetpu_check runs the same tests on Google's libraries as on it.
+// With the option take=all it stands for another delegate: it takes every node, and computes none.
 //
 // It takes the settings in simulated_bus.h, and these:
 //
@@ -130,7 +131,7 @@ static int TakeNodes(Context* context, Delegate* delegate) {
     void* node;
     Registration* op;
     context->get_node_and_registration(context, plan->data[i], &node, &op);
-    if (op->custom_name && !strcmp(op->custom_name, "edgetpu-custom-op")) {
+    if (delegate->data || (op->custom_name && !strcmp(op->custom_name, "edgetpu-custom-op"))) {
       taken->data[taken->size++] = plan->data[i];
     }
   }
@@ -242,6 +243,7 @@ EXPORT Delegate* tflite_plugin_create_delegate(char** keys, char** values, size_
   if (!opened) return NULL;
   Delegate* delegate = calloc(1, sizeof(Delegate));
   delegate->prepare = TakeNodes;
+  delegate->data = *Option(keys, values, count, "take") ? delegate : NULL;
   delegate->flags = 1;  // Allows dynamic tensors, or the runtime would prepare the nodes itself.
   return delegate;
 }

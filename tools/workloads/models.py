@@ -45,10 +45,10 @@ class Graph:
         self._graph.tensors.append(tensor)
         return len(self._graph.tensors) - 1
 
-    def op(self, name: str, inputs: list[int], output: int, options: Any = None) -> int:
-        """Adds an op, and returns its output. A custom op's options are bytes."""
+    def op(self, name: str, inputs: list[int], output: Any, options: Any = None) -> Any:
+        """Adds an op, and returns its output or outputs. A custom op's options are bytes."""
         number = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
-        op = schema.OperatorT(len(self._model.operatorCodes), inputs, [output])
+        op = schema.OperatorT(len(self._model.operatorCodes), inputs, np.ravel(output).tolist())
         custom = number == schema.BuiltinOperator.CUSTOM
         self._model.operatorCodes.append(
             schema.OperatorCodeT(min(number, 127), name if custom else None, 1, number)
@@ -63,8 +63,10 @@ class Graph:
         self._graph.operators.append(op)
         return output
 
-    def save(self, path: Path, inputs: list[int], outputs: list[int]) -> Path:
-        """Writes the model."""
+    def save(self, path: Path, inputs: list[int], outputs: list[int], **signature: int) -> Path:
+        """Writes the model. Its signature, if any, gives names to outputs."""
+        if named := [schema.TensorMapT(*each) for each in signature.items()]:
+            self._model.signatureDefs = [schema.SignatureDefT([], named, "serving_default")]
         self._graph.inputs, self._graph.outputs = inputs, outputs
         builder = flatbuffers.Builder()
         builder.Finish(self._model.Pack(builder), b"TFL3")

@@ -1,0 +1,102 @@
+"""Reads the data that models are evaluated on, and preprocesses it for each."""
+
+import io
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline import core, images, pipeline
+from feedline.core import nest
+from feedline.edgetpu_bench._settings import Settings
+from feedline.edgetpu_bench.model import _batches
+from feedline.preprocessing import inference
+
+_THUMBNAIL = (96, 96)
+
+
+class Examples:
+    """A source, or an iterable of batches.
+
+    Attributes:
+        specs: The source's spec, by key.
+    """
+
+    def __init__(self, data: Any) -> None:
+        self._data = data
+        self._source = core.as_source(data) if isinstance(data, core.Source) else None
+        is_iterable = isinstance(data, Iterable) and not isinstance(data, str | os.PathLike | dict)
+        if self._source is None and not is_iterable:
+            raise core.ArgumentTypeError(
+                f"The data must be batches, such as a Loader or a list, or a dataset, and not {data!r:.60}."
+            )
+        spec = {} if self._source is None else core.spec_of(self._source)
+        self.specs: dict[str, core.Spec] = {key: x for key, x in nest.flatten(spec) if x}
+
+    def batches(self, settings: Sequence[Settings], *, own_masks: bool) -> Iterator[Sequence[Any]]:
+        """Yields each batch in the form for each model. With `own_masks`, masks keep all their pixels."""
+        shared = all(each.preprocess == settings[0].preprocess for each in settings)
+        steps = [_batches.steps_of(each.preprocess) for each in settings[: 1 if shared else None]]
+        image = self.specs.get("image")
+        if image and image.meaning == "image" and image.dtype == object:
+            steps = [_batches.with_decoding(each, "image") for each in steps]
+        unmoved = [inference.with_masks_unmoved(each) if own_masks else None for each in steps]
+
+        def forms(batch: Any, info: pipeline.BatchInfo | None = None) -> Iterator[Any]:
+            for plain, traced in zip(steps, unmoved, strict=True):
+                if not plain.steps:
+                    yield batch
+                    continue
+                form = (
+                    inference.traced(traced, batch, info) if traced else plain(batch, info, seed=0)
+                )
+                # Reports name examples by these keys, so keep them even after keep("image", "label").
+                ids = {key: batch[key] for key in _batches.ID_KEYS if key in batch}
+                yield ids | form if isinstance(form, dict) else form
+
+        if self._source is None:
+            found: Iterable[Any] = ((*forms(batch),) for batch in self._data)
+        else:
+            found = self._loaded(
+                self._source, lambda batch, info: (*forms(batch, info),), settings[0]
+            )
+        return (each * len(settings) if shared else each for each in found)
+
+    @staticmethod
+    def _loaded(source: core.IndexableSource, transform: Any, settings: Settings) -> Iterator[Any]:
+        size, readers = settings.batch_size, max(core.usable_cpus() - settings.threads, 1)
+        try:
+            with core.progress("Evaluating", len(source), "examples") as advance:
+                loader = len(source) and pipeline.Loader(
+                    source, size, transform=transform, threads=readers
+                )
+                for number, batch in enumerate(loader or ()):
+                    yield batch
+                    advance(min(size, len(source) - number * size))
+        except core.DamagedDataError as error:
+            index, path = re.search(r"\(index (\d+)\)", str(error)), getattr(source, "path", None)
+            if index and callable(path):  # A folder of images.
+                raise core.DataError(f"{path(int(index[1]))}: {error}") from error
+            raise
+
+    def thumbnail(self, index: int) -> bytes | None:
+        """Returns a small JPEG file of an example's image, if the data is a source that has one."""
+        keys = [key for key, each in self.specs.items() if each.meaning == "image"] or ["image"]
+        if self._source is None or keys[0] not in self.specs:
+            return None
+        (image,) = dict(nest.flatten(self._source.read(np.array([index]))))[keys[0]]
+        if isinstance(image, bytes) and images.is_image_file(image):
+            image = images.decode(image, orient=bool(self.specs[keys[0]].orient))
+        if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.ndim in (2, 3)):
+            return None
+        colours = np.atleast_3d(image)
+        colours = colours[..., :3] if colours.shape[2] > 2 else colours[..., 0]
+        picture, file = (
+            core.require("PIL.Image", "A report's pictures").fromarray(colours),
+            io.BytesIO(),
+        )
+        picture.thumbnail(_THUMBNAIL)
+        picture.save(file, "jpeg")
+        return file.getvalue()
