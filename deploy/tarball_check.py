@@ -206,6 +206,26 @@ def test_evaluate_gives_the_same_predictions_on_aarch64(bundles, tmp_path, kind)
     assert all(here[name] == there[name] for name in ("predictions", "top1", "top5"))
 
 
+@pytest.mark.parametrize("kind", ["classifier", "detector", "segmenter"])
+def test_predict_gives_the_same_answers_on_aarch64(bundles, tmp_path, kind):
+    model, picture = tmp_path / "m.tflite", tmp_path / "a.jpg"
+    noise = np.random.default_rng(0).integers(0, 256, (4, 4, 3), np.uint8)
+    Image.fromarray(noise).resize((50, 30)).save(picture)
+    if kind == "classifier":
+        graphs.classifier(model, 16, 10, layers=1)
+    elif kind == "detector":
+        coral.detector(model, np.eye(3))
+    else:
+        coral.segmenter(model)
+    flags = ["edgetpu", "predict", model, picture, "--preprocess=letterbox(16)", "--json=-"]
+    (here,) = json.loads(command(*flags).stdout)
+    (there,) = bundles["aarch64"].json("feedline", *flags, "--output", tmp_path, "--timeout=300")
+    assert len(here["predictions"]) > 1
+    for ours, theirs in zip(here["predictions"], there["predictions"], strict=True):
+        assert all(theirs[key] == pytest.approx(ours[key], abs=1e-4) for key in ours)
+    assert Image.open(there["drawn"]).size == (50, 30)
+
+
 def test_the_command_is_also_a_module(bundles):
     version = bundles["x86_64"].run("feedline", "--version")
     assert version.startswith("feedline ")
@@ -234,6 +254,11 @@ def test_compiled_models_go_to_the_boards_pycoral_with_the_boards_environment(bu
     )
     found = bundles["x86_64"].json("feedline", "edgetpu", "run", *models, *QUICK, **given)
     assert [m["setup"]["runtime"] for m in found["models"]] == ["ai-edge-litert", "pycoral"]
+    Image.new("RGB", (9, 9)).save(picture := tmp_path / "a.png")
+    (own / "environment").unlink()
+    words = ["edgetpu", "predict", models[1], picture, "--preprocess=decode(1)|resize((1, 8))"]
+    (found,) = bundles["x86_64"].json("feedline", *words, "--json=-", **given)
+    assert len(found["predictions"]) == 5
     seen = (own / "environment").read_text()
     assert "my tools" not in seen
     assert {"PYTHONPATH=/mine", f"LD_LIBRARY_PATH={tmp_path}"} <= set(seen.splitlines())

@@ -16,15 +16,24 @@ litert, pillow = map(harness.Module, ["ai_edge_litert.interpreter", "PIL.Image"]
 _CLASSIFIER = flags.DEFINE_string(
     "classifier",
     None,
-    "A quantised image classifier to evaluate. The default is about as slow as MobileNet v2.",
+    "A quantised image classifier to evaluate. The default takes about 2 ms on this machine.",
 )
 _EXAMPLES = flags.DEFINE_integer("examples", 1000, "How many images it is evaluated on.", 1)
 
 _CALLS = 8
 
 
-def _generated(write: Callable[[Path], object]) -> str:
-    return harness.kept_folder(write.__name__, lambda at: write(Path(at, "model"))) + "/model"
+def _generated(write: Callable[..., object], **options: int) -> str:
+    name = "_".join([write.__name__, *map(str, options.values())])
+    return harness.kept_folder(name, lambda at: write(Path(at, "model"), **options)) + "/model"
+
+
+def _classifier() -> str:
+    """Returns the one that was given, or the one whose depth makes it take nearest to 2 ms."""
+    paths = (_generated(models.classifier, layers=layers) for layers in range(7))
+    return _CLASSIFIER.value or min(
+        paths, key=lambda x: abs(min(_worker.timed(_invoke_of(x), 9)) - 2)
+    )
 
 
 def _invoke_of(path: str) -> Any:
@@ -58,7 +67,7 @@ def _latency() -> harness.Results:
 
 def _call() -> harness.Results:
     """Times calls of a `Model`, with 8-bit pixels of 224x224, against `invoke()` alone."""
-    path = _generated(models.classifier)
+    path = _generated(models.classifier, layers=2)
     invoke, pixels = (
         _invoke_of(path),
         np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), np.uint8),
@@ -75,7 +84,7 @@ def _call() -> harness.Results:
 
 def _evaluation() -> harness.Results:
     """Times whole calls of `evaluate`, the worker's start included, against `invoke()` alone."""
-    path, count = _CLASSIFIER.value or _generated(models.classifier), _EXAMPLES.value
+    path, count = _classifier(), _EXAMPLES.value
     invoke, side = _invoke_of(path), edgetpu_bench.inspect(path).inputs[0].shape[1]
     images = adapters.ImageFolder(harness.kept_folder(f"labelled_{count}", _write_images, count))
     steps = f"decode|resize_small({side * 8 // 7})|central_crop({side})|value_range(-1, 1)"

@@ -103,6 +103,16 @@ def test_the_pair_in_the_manual_works(settings, model):
     assert (evaluation.examples, evaluation.placement) == (10, "edgetpu")
 
 
+def test_two_models_predict_on_one_opening_of_the_device(settings, model, log):
+    image = np.zeros((1, 8, 1), np.uint8)
+    with (
+        edgetpu_bench.Model(model, settings=settings) as first,
+        edgetpu_bench.Model(model, settings=settings) as second,
+    ):
+        assert [len(each.classify(image)) for each in (first, second, first)] == [5] * 3
+    assert sum(count for line, count in log().items() if line.startswith("opened")) == 1
+
+
 @pytest.mark.parametrize("runtime", ["2.11.0", "2.14.0", "ai-edge-litert"])
 def test_a_newer_runtime_is_named_as_the_cause(settings, model, pythons, runtime):
     settings = dataclasses.replace(settings, python=pythons.get(runtime))

@@ -57,6 +57,30 @@ def test_predictions_are_the_same_on_each_runtime(tmp_path, runtime):
     )
 
 
+@pytest.mark.parametrize("runtime", ["tensorflow", "tflite-runtime"])
+def test_objects_and_masks_are_the_same_on_each_runtime(tmp_path, runtime):
+    image = np.random.default_rng(0).integers(0, 256, (30, 50, 3), np.uint8)
+    detector = coral.detector(tmp_path / "detector", np.eye(3), layout="signature")
+    segmenter = coral.segmenter(tmp_path / "segmenter")
+
+    def answers(**options):
+        with edgetpu_bench.Model(detector, "letterbox(16)", **options) as model:
+            objects = [(x.id, x.score, *x.box) for x in model.detect(image)]
+        with edgetpu_bench.Model(segmenter, "letterbox(16)", **options) as model:
+            return np.r_[np.ravel(objects), len(objects), model.segment(image).ravel()]
+
+    python = coral.board_python(tmp_path) if runtime == "tflite-runtime" else None
+    expected = answers()
+    assert len(expected) > 1 + 30 * 50
+    np.testing.assert_allclose(answers(runtime=runtime, python=python), expected, atol=1e-4)
+
+
+def test_a_boards_runtime_tells_what_a_delegate_took(both, tmp_path):
+    options = {"python": coral.board_python(tmp_path / "board"), "delegate": "libedgetpu.so.1"}
+    plain, compiled = edgetpu_bench.run(both, QUICK, **options).models
+    assert ("took no node" in plain.error, compiled.error) == (True, None)
+
+
 def test_no_example_sees_the_variables_of_the_one_before(tmp_path):
     module = tf.Module()
     module.total = tf.Variable([[10.0]])
@@ -66,6 +90,11 @@ def test_no_example_sees_the_variables_of_the_one_before(tmp_path):
     (tmp_path / "m.tflite").write_bytes(converter.convert())
     found = edgetpu_bench.evaluate(tmp_path / "m.tflite", [(np.ones((2, 1)), np.ones(2))] * 2)
     assert found.predictions == (11, 11, 11, 11)
+    with edgetpu_bench.Model(tmp_path / "m.tflite") as model:
+        (kept,) = model(np.ones((2, 1))).values()
+        model.reset()
+        (again,) = model(np.ones((2, 1))).values()
+    assert kept.tolist() == again.tolist() == [[11], [12]]
 
 
 def test_tflite_runtime_with_numpy_2_gives_the_remedy(both, tmp_path):

@@ -155,6 +155,14 @@ def test_your_own_steps_mix_in_and_each_has_its_own_seeds():
         preprocessing.register("decode", noted)
 
 
+@pytest.mark.parametrize(
+    "example", [{"image": FILES[0]}, {"label": 3, "image": np.zeros((4, 4, 3))}]
+)
+def test_one_example_is_named_as_no_batch(example):
+    with pytest.raises(core.ArgumentTypeError, match="is a single .* give each value a batch axis"):
+        preprocess("decode|resize(2)")(example)
+
+
 def test_the_frames_of_a_row_share_its_draws():
     frames = core.object_array([FILES[0]] * 6)
     steps = preprocess(TRAIN)

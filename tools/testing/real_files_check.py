@@ -174,6 +174,10 @@ def test_real_images(real_files, image, label):
         edgetpu_bench.run(model, inputs=picture, processes=1, seconds=0.01).models[0].top_class
         == label
     )
+    names = real_files / "edgetpu/labels/imagenet_labels.txt"
+    (found,) = edgetpu_bench.predict(model, picture, preprocess="resize(224)", labels=names)
+    best = found.predictions[0]
+    assert (best.id, best.name) == (label, names.read_text().splitlines()[label].strip())
 
 
 def test_references(real_files):

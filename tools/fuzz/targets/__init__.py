@@ -1,7 +1,7 @@
 """The fuzz targets. Every input must give either a consistent result or one of feedline's errors."""
 
 from feedline.tools.fuzz.targets._datasets import ColumnFolder, Features, ScanPart, Split
-from feedline.tools.fuzz.targets._models import Model, Reference
+from feedline.tools.fuzz.targets._models import Labels, Model, Reference
 from feedline.tools.fuzz.targets._preprocessing import Image, Jpeg, KerasConfig, Steps, Text
 from feedline.tools.fuzz.targets._records import Example, Framing, IndexFile, Outline, Tensor
 from feedline.tools.fuzz.targets._tables import Csv, Fits, HubFeatures, Json, LightCurve
@@ -25,6 +25,7 @@ TARGETS: dict[str, type[Target]] = {
     "split": Split,
     "features": Features,
     "model": Model,
+    "labels": Labels,
     "light_curve": LightCurve,
     "fits": Fits,
     "reference": Reference,

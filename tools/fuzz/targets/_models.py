@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from feedline import edgetpu_bench
 from feedline.edgetpu_bench.gate import _coral_rule, _reference
-from feedline.edgetpu_bench.model import _inputs, _model
+from feedline.edgetpu_bench.model import _decoding, _inputs, _model
 from feedline.edgetpu_bench.reports import _stored
 from feedline.tools.fuzz.targets._target import Target, allow_errors
 from feedline.tools.testing import coral
@@ -20,6 +20,7 @@ class Model(Target):
         yield coral.compiled_model(path, cpu_op=True).read_bytes()
         yield coral.cast_model(path, "int8", (1, -1), 0.5).read_bytes()
         yield coral.cast_model(path, "string", ()).read_bytes()
+        yield coral.detector(path, [[0] * 3] * 3, 4, "signature").read_bytes()
 
     def check(self, data: bytes) -> None:
         """Makes the inputs too, unless they are large."""
@@ -30,6 +31,20 @@ class Model(Target):
                 max(each.shape, default=0) < 30 and len(each.shape) < 4 for each in model.inputs
             ):
                 _inputs.arrays_for(model, edgetpu_bench.Settings(), [])
+
+
+class Labels(Target):
+    """Label files."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields each form of line."""
+        yield b"0  cat\r\n3:dog\n\nbird\n"
+
+    def check(self, data: bytes) -> None:
+        """Requires that the names can be written with their ids, and read again."""
+        names = _decoding.parse_labels(data.decode(errors="replace"))
+        again = _decoding.parse_labels("\n".join(f"{n}:{name}" for n, name in names.items()))
+        assert [*again] == [*names]
 
 
 class Reference(Target):
