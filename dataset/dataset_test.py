@@ -1,11 +1,13 @@
 """A Dataset's methods give what the components do."""
 
+import copy
 import inspect
 import pickle
 import typing
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 import feedline as fl
 from feedline import adapters, core, pipeline, tfds_source
@@ -125,3 +127,29 @@ def test_a_function_may_give_a_list_of_sequences_as_tokenizers_do(data, row):
     assert [each.tolist() for each in joined] == [[1], [2, 2], [3, 3, 3], [1]]
     padded = ids[1:3].loader(3, remainder="pad").batch_at(0)["ids"]
     assert [each.tolist() for each in padded] == [[1], [2, 2], []]
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_sliding_windows_do_not_grow_when_they_are_pickled(tmp_path, mapped):
+    np.save(tmp_path / "series.npy", np.arange(20_000.0).reshape(-1, 2))
+    series = np.load(tmp_path / "series.npy", mmap_mode="r" if mapped else None)
+    windows = sliding_window_view(series, 200, axis=0)[::-1, :, ::2].transpose(0, 2, 1)
+    data = fl.load({"x": windows})
+    for again in (pickle.loads(pickled := pickle.dumps(data)), copy.copy(data.source)):
+        assert np.array_equal(again.read([0, 5, 9800])["x"], windows[[0, 5, 9800]])
+    assert len(pickled) < 1.1 * series.nbytes
+
+    def in_worker(batch):
+        low, high = np.lib.array_utils.byte_bounds(windows)
+        return batch | {"y": windows[:3], "span": np.full(3, high - low)}
+
+    batch = next(iter(data.loader(3, transform=in_worker, workers=1)))
+    assert np.array_equal(batch["x"], batch["y"])
+    assert batch["span"][0] <= series.nbytes
+
+
+def test_a_mixture_that_stops_has_epochs_and_the_orders_are_at_the_front_door():
+    data = fl.load({"label": np.arange(10) // 8})
+    assert len(fl.mix({"a": data, "b": data[:5]}, stop="last").loader(1)) == 19
+    for order in (fl.Balanced("label"), fl.Weighted([1] * 8 + [4] * 2)):
+        assert data.loader(10, shuffle=order).batch_at(0)["label"].sum() == 5

@@ -53,3 +53,12 @@ def test_a_list_of_arrays_from_a_transform_is_rows_and_no_tuple(row):
         2, transform=lambda batch: {"ids": [row([n] * n) for n in batch.tolist()]}
     )
     assert next(iter(loader.to_torch(pad=True)))["ids"].tolist() == [[1, 0], [2, 2]]
+
+
+def test_batches_by_budget_from_hugging_face_have_a_few_shapes_in_jax():
+    rows = [{"input_ids": [1] * (n % 12 + 1), "labels": [2] * (n % 12 + 1)} for n in range(60)]
+    for given in (datasets.Dataset.from_list(rows), rows):
+        loader = fl.load(given).loader(max_tokens=24, length_buckets=[1, 12], pad={"labels": -100})
+        found = list(loader.to_jax(jax.devices()[0]))
+        assert {batch["labels"].shape for batch in found} == {(2, 12), (24, 1)}
+        assert sum((batch["labels"] != -100).sum() for batch in found) == 5 * 78

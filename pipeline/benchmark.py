@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline import core, measure
 from feedline.pipeline import Loader
-from feedline.pipeline.benchmarks import language, scans
+from feedline.pipeline.benchmarks import language, orders, scans
 from feedline.tools.workloads import harness, peers
 from feedline.tools.workloads.peers import grain, torch
 
@@ -109,5 +109,7 @@ if __name__ == "__main__":
         "megatron": language.megatron,
         "images": scans.cached_images,
         "many": scans.many_documents,
+        "weighted": orders.weighted,
+        "budget": orders.budget,
     }
     harness.run(parts, rounds=7)

@@ -134,6 +134,27 @@ PROGRAM = """
 
     found["mixture"] = refusal(trained, "mixture", dataset=Mixture({"a": Numbers(9), "b": Numbers(9)}))
 
+    def mixed(weight, state=None):
+        pair = {"a": Numbers(99), "b": Numbers(99, 100)}
+        batches = made(source=lambda _: Mixture(pair, {"a": weight, "b": 1}), epochs=None)
+        if state:
+            batches.load_state_dict(state, remix=True)
+        return batches
+
+    found["remixed"] = [
+        trained("remixed", lambda _: mixed(3), max_steps=5),
+        trained("remixed", lambda _: mixed(0.5, mixed(3).state_dict(5)), resume=5, max_steps=15),
+        trained("remixed", lambda _: mixed(0.5), resume=10, max_steps=15),
+    ]
+    sentences = lambda _: ArraySource(
+        {"id": np.arange(40), "x": Ragged.from_row_lengths(np.ones(180), np.arange(40) % 8 + 1)}
+    )
+    budget = made(source=sentences, global_batch_size=None, max_tokens=28, length_buckets=[4, 8])
+    found["budget"] = [
+        n for batch in usual.prepare(budget)
+        for n in usual.gather(batch["id"])[usual.gather(batch["_mask"].int()) > 0].tolist()
+    ]
+
     def stream(first=0, prepared=False, **options):
         def batches(trainer):
             ids = [{"id": np.arange(n, n + 2)} for n in (first, first + 2)]
@@ -275,6 +296,17 @@ def test_prepare_keeps_every_row(found, config):
 @pytest.mark.parametrize("case", ["strings", "unshared"])
 def test_strings_and_a_loader_that_was_not_shared_out(found, case):
     assert found[case] == steps(0, 8)
+
+
+def test_a_remixed_run_repeats_no_row_and_the_trainer_resumes_it(found):
+    before, after, resumed = found["remixed"]
+    rows = [row for batch in before + after for row in batch]
+    assert (len(set(rows)), sum(row < 100 for row in rows)) == (120, 30 + 27)
+    assert resumed == after[5:]
+
+
+def test_batches_by_budget_keep_every_row(found):
+    assert sorted(found["budget"]) == [*range(40)]
 
 
 def test_gather_for_metrics_leaves_out_the_padding(found):

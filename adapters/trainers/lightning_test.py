@@ -8,7 +8,7 @@ import torch
 
 from feedline.adapters import adapt
 from feedline.core import nest
-from feedline.pipeline import Loader
+from feedline.pipeline import Loader, Mixture
 from feedline.tools.testing import Numbers, ids_of, processes
 
 pytestmark = pytest.mark.filterwarnings("error:This shuffled pass")
@@ -100,6 +100,23 @@ def test_resuming_from_any_step(tmp_path, step, data, kind):
     common = {"max_epochs": 3, "limit_train_batches": 10, "save": EVERY_STEP, "kind": kind}
     assert fit(data, tmp_path, **common).seen == steps(range(30))
     assert fit(data, tmp_path, resume=step, **common).seen == steps(range(step, 30))
+
+
+@pytest.mark.parametrize("step", [13, 20])
+def test_a_remixed_run_goes_on_and_is_resumed(tmp_path, step):
+    def mixed(weight, state=None):
+        mixture = Mixture({"a": Numbers(99), "b": Numbers(99, 100)}, {"a": weight, "b": 1})
+        made = Loader(mixture, 4, shuffle=True, epochs=None)
+        if state:
+            made.load_state_dict(state, remix=True)
+        return made
+
+    common = {"max_epochs": 3, "limit_train_batches": 10, "save": EVERY_STEP}
+    fit(lambda: mixed(3), tmp_path, **common | {"max_steps": 7})
+    remixed = mixed(0.5, mixed(3).state_dict(7))
+    expected = [ids_of([remixed.batch_at(n)]) for n in range(7, 30)]
+    assert fit(lambda: remixed, tmp_path, resume=7, **common).seen == expected
+    assert fit(lambda: mixed(0.5), tmp_path, resume=step, **common).seen == expected[step - 7 :]
 
 
 def test_reading_before_the_checkpoint_is_loaded_is_refused(tmp_path):

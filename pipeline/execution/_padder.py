@@ -59,6 +59,8 @@ class Padder:
                     leaf = batches.copy_leaf(np.asarray(leaf))
                     leaf[~real] = fills[path]
                 return leaf
+            if real is not None:  # Its padded rows hold zeros if it was dense by chance.
+                leaf = batches.spread(leaf[real], real)
             longest = int(leaf.row_lengths().max(initial=0))
             if width is not None and longest > width:
                 raise core.ArgumentError(

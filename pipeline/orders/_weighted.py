@@ -9,101 +9,92 @@ import numpy.typing as npt
 from feedline import core
 from feedline.core import nest
 from feedline.pipeline import _native
-from feedline.pipeline.orders._order import Int64s, Order, groups
+from feedline.pipeline.orders._order import ByEpoch, Int64s, Order, groups
 from feedline.pipeline.scans._scan import scan
+
+_ROWS_PER_PART = 1 << 15  # So that temporary arrays stay in the processor's cache.
 
 
 class _ByRow(Order):
-    """An order that follows from one value for each row: an array, or the name of a leaf."""
+    """An order that follows from one value for each row."""
 
     def __init__(self, values: str | npt.ArrayLike) -> None:
-        self._values = values if isinstance(values, str) else np.array(values)
+        self._given = values if isinstance(values, str) else np.array(values)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._values!r})"
-
-    def _values_for(self, source: core.IndexableSource) -> core.Array:
-        values = _leaf(source, self._values) if isinstance(self._values, str) else self._values
-        if values.shape != (len(source),):
-            raise core.ArgumentError(
-                f"{type(self).__name__} needs one value for each of the {len(source):,} rows of "
-                f"{source!r}, not values of shape {values.shape}."
-            )
-        return values
-
-    def _laid_out(self, places: Int64s) -> Int64s:
-        """Returns the rows in one random order for all epochs, so that neighbours' draws are unrelated."""
-        return _native.shuffle(_native.derive_key(self.key, 2**63), self.size, places)
+        return f"{type(self).__name__}({self._given!r})"
 
 
 class Weighted(_ByRow):
     """Draws rows in proportion to their weights. An epoch has as many rows as the source.
 
     A row whose share of an epoch is 2.3 rows comes 2 or 3 times in each, and one whose share is 0.25
-    comes in every fourth epoch. So equal weights give a plain shuffle. It takes 16 bytes for each row.
+    comes in every fourth epoch. So equal weights give a plain shuffle. It takes up to 32 bytes a row.
 
     Args:
-        weights: A weight of at least 0 for each row, or the name of the leaf that holds it.
+        values: A weight of at least 0 for each row, or the name of the leaf that holds it.
     """
-
-    _ends: Int64s
-
-    def __init__(self, weights: str | npt.ArrayLike) -> None:
-        super().__init__(weights)
 
     def bind(self, source: core.IndexableSource, key: int) -> Order:
         """Returns the order for one source."""
-        weights = self._values_for(source)
-        if weights.dtype.kind not in "biuf" or not (
-            weights.min(initial=0) >= 0 and 0 < weights.max(initial=0) < np.inf
-        ):
+        weights = _values(self._given, source)
+        largest = weights.max(initial=0) if weights.dtype.kind in "biuf" else 0
+        if not (0 < largest < np.inf and weights.min() >= 0):
             raise core.ArgumentError(
                 f"Weights must be finite numbers, at least 0 and not all 0, unlike {weights!r}."
             )
-        bound: Any = super().bind(source, key)
-        # As integers, whose sums are exact and fit in int64.
-        scaled = weights[bound._laid_out(np.arange(len(source)))] / np.float64(weights.max())
-        bound._ends = np.rint(scaled * 2.0 ** (62 - len(source).bit_length())).astype(np.int64)
-        np.cumsum(bound._ends, out=bound._ends)
-        return bound
+        rows = _laid_out(key, len(source))
+        ends = np.asarray(weights[rows], np.float64)
+        ends /= largest
+        np.cumsum(ends, out=ends)
+        return _Drawn(key, rows, ends, source.shard_sizes is not None)
+
+
+class _Drawn(Order):
+    """Systematic sampling: an epoch takes evenly spaced points along the rows' summed weights."""
+
+    def __init__(self, key: int, rows: core.Array, ends: core.Array, sharded: bool) -> None:
+        self.key, self.size, self._rows, self._ends = key, len(rows), rows, ends
+        self.sharded = sharded
+        self._epochs: ByEpoch[core.Array] = ByEpoch()
 
     def indices(self, positions: Int64s) -> Int64s:
-        """Returns the source's index at each position."""
-        # Systematic sampling: an epoch takes evenly spaced points along the summed weights.
-        spacing, rest = divmod(int(self._ends[-1]), self.size)
-        numbers = self.shuffled(positions, self.size)
-        points = numbers * spacing + numbers * rest // self.size
-        for epoch, rows in groups(positions // self.size):
-            # With the epoch's bits reversed, its points fall midway between those of earlier epochs.
-            phase = (self.key + int(f"{epoch:064b}"[::-1], 2)) % 2**64
-            points[rows] += phase * spacing >> 64
-        return self._laid_out(np.searchsorted(self._ends, points, "right"))
+        result = self.shuffled(positions, self.size)
+        for epoch, own in groups(positions // self.size):
+            result[own] = self._epochs.get(epoch, self._draws)[result[own]]
+        return result
+
+    def _draws(self, epoch: int) -> core.Array:
+        # With the epoch's bits reversed, its points fall midway between those of earlier epochs.
+        phase = ((self.key + int(f"{epoch % 2**20:020b}"[::-1], 2)) % 2**20 + 0.5) / 2**20
+        draws, at = np.empty_like(self._rows), 0
+        for start in range(0, self.size, _ROWS_PER_PART):
+            part = slice(start, start + _ROWS_PER_PART)
+            ends = (self._ends[part] / self._ends[-1] * self.size + phase).astype(np.int64)
+            draws[at : ends[-1]] = self._rows[part].repeat(np.diff(ends, prepend=at))
+            at = ends[-1]
+        return draws
 
 
 class Balanced(_ByRow):
     """Draws every class equally often, to within one row. An epoch has as many rows as the source.
 
-    The rows of a class take turns, also across epochs: none comes again until the others have come.
-    Each epoch is shuffled as a whole.
+    The rows of a class take turns, also across epochs. Each epoch is then shuffled as a whole.
 
     Args:
-        labels: The name of the leaf that holds each row's class, which a scan reads. Or the classes.
+        values: The name of the leaf that holds each row's class, which a scan reads. Or the classes.
     """
 
-    _counts: Int64s
+    _rows: core.Array
     _starts: Int64s
-    _rows: Int64s
-
-    def __init__(self, labels: str | npt.ArrayLike) -> None:
-        super().__init__(labels)
+    _counts: Int64s
 
     def bind(self, source: core.IndexableSource, key: int) -> Order:
         """Returns the order for one source."""
-        bound: Any = super().bind(source, key)
-        _, classes, bound._counts = np.unique(self._values_for(source), False, True, True)
-        rows = bound._laid_out(np.arange(len(source)))
-        bound._rows = rows[np.argsort(classes[rows], kind="stable")]
-        bound._starts = core.splits_of(bound._counts)
+        _, classes, counts = np.unique(_values(self._given, source), False, True, True)
+        rows, bound = _laid_out(key, len(source)), super().bind(source, key)
+        rows = rows[np.argsort(classes[rows], kind="stable")].astype(np.int64)
+        vars(bound).update(_rows=rows, _starts=core.splits_of(counts), _counts=counts)
         return bound
 
     def indices(self, positions: Int64s) -> Int64s:
@@ -111,6 +102,26 @@ class Balanced(_ByRow):
         draws = positions - positions % self.size + self.shuffled(positions, self.size)
         turns, classes = np.divmod(draws, len(self._counts))
         return self._rows[self._starts[classes] + turns % self._counts[classes]]
+
+
+def _laid_out(key: int, size: int) -> core.Array:
+    """Returns the rows in one random order for all epochs, so that neighbours' draws are unrelated."""
+    key, rows = _native.derive_key(key, 2**63), np.empty(size, np.min_scalar_type(size))
+    for start in range(0, size, _ROWS_PER_PART):
+        part = np.arange(start, min(start + _ROWS_PER_PART, size))
+        rows[start : start + len(part)] = _native.shuffle(key, size, part)
+    return rows
+
+
+def _values(given: str | core.Array, source: core.IndexableSource) -> core.Array:
+    """Returns one value for each row, given them or the name of their leaf."""
+    values = _leaf(source, given) if isinstance(given, str) else given
+    if values.shape != (len(source),):
+        raise core.ArgumentError(
+            f"The order needs one value for each of the {len(source):,} rows of {source!r}, not "
+            f"values of shape {values.shape}."
+        )
+    return values
 
 
 def _leaf(source: core.IndexableSource, name: str) -> core.Array:
