@@ -8,6 +8,7 @@ component(
         "adapters",
         "cli",
         "dataset",
+        "preprocessing",
         "tfds_source",
         "wavenet_input",
     ],
