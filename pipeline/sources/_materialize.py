@@ -61,7 +61,7 @@ def materialize(
         recipe=() if fn is None else versioned(fn, version),
         version=version,
         path=path,
-        meanings=meanings if _declares_spec(source) or _has_steps(fn) else None,
+        meanings=meanings if may_have_meanings(source) or _has_steps(fn) else None,
         memory_limit=core.as_integer("memory_limit", memory_limit, 0) if path is None else None,
         **options,
     )
@@ -78,10 +78,10 @@ def _has_steps(fn: Any) -> bool:
     return hasattr(fn, "steps")
 
 
-def _declares_spec(source: Any) -> bool:
+def may_have_meanings(source: Any) -> bool:
     """Whether a source may know more of its leaves than reading them shows."""
     if isinstance(source, Wrapper) and not overrides(source, "spec"):
-        return _has_steps(getattr(source, "fn", None)) or any(map(_declares_spec, source.parts))
+        return _has_steps(getattr(source, "fn", None)) or any(map(may_have_meanings, source.parts))
     inherited = getattr(type(core.unwrapped(source)), "spec", core.IndexableSource.spec)
     return core.declares_spec(source) or inherited is not core.IndexableSource.spec
 

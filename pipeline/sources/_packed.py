@@ -12,6 +12,7 @@ from feedline.core import batches, nest, padding, specs
 from feedline.pipeline import _native
 from feedline.pipeline.columns._columns import Columns
 from feedline.pipeline.scans._engines import ScanOptions
+from feedline.pipeline.sources._materialize import may_have_meanings
 from feedline.pipeline.sources._plans import DOCUMENTS_PER_BLOCK, Overlong, Planner
 from feedline.pipeline.sources._sequences import Sequences, gathered
 from feedline.pipeline.sources._wrapper import Wrapper, refuse_mixture, sizes_below
@@ -103,18 +104,24 @@ class Packed(Wrapper):
         self.keys = _as_long_as(key, lengths, named=others is not None)
         for name in {*self.keys} & {*self._per_document}:
             raise core.ArgumentError(f"{name!r} is packed, so it cannot also be in per_document.")
-        known = dict(nest.flatten(core.spec_of(self.parts[0])))
-        known = {name: known[name] for name in self.keys}
-        named = {**pad} if isinstance(pad, Mapping) else dict.fromkeys(known, 0) | {key: pad}
-        labels = known["labels"].dtype.kind if "labels" in known and key != "labels" else None
-        wanted = pad.get("labels", -100) if isinstance(pad, Mapping) else -100
-        self._ignores_labels = labels in ("i", "u") and wanted == -100
-        # Unsigned labels can hold -100 only after they are widened.
-        self._fills = padding.fills(named | {"labels": 0} if self._ignores_labels else named, known)
+        inner, by_leaf = self.parts[0], isinstance(pad, Mapping)
+        found = (
+            core.spec_of(inner) if by_leaf or may_have_meanings(inner) else {}
+        )  # It may read rows.
+        known = {name: spec for name, spec in nest.flatten(found) if name in self.keys}
+        self._fills: dict[str, Any] = dict.fromkeys(self.keys, 0) | {key: pad}
+        self._ignores_labels = key != "labels" and "labels" in self.keys
+        if isinstance(pad, Mapping):
+            self._ignores_labels &= pad.get("labels", -100) == -100
+            # Unsigned labels can hold -100 only after they are widened.
+            late = self._ignores_labels and known["labels"].dtype.kind == "u"
+            self._fills = padding.fills({**pad, "labels": 0} if late else pad, known)
+        elif not np.isscalar(pad):
+            raise core.ArgumentTypeError(f"pad must be a number, or a dict by leaf, not {pad!r}.")
         chats = mode == "fit" and any(spec.meaning == "chat" for spec in known.values())
         self._count_overlong(lengths.columns[key].values, overlong or ("error" if chats else None))
         self._plan = self._planner.plan(lengths, key)
-        self.read(range(min(len(self), 1)))  # A name that cannot be used fails here.
+        self.read(range(min(len(self), 1)))  # A pad or a name that cannot be used fails here.
 
     def __len__(self) -> int:
         return len(self._plan)
@@ -169,7 +176,7 @@ class Packed(Wrapper):
             added[f"{self._key}_targets_segment_ids"] = (
                 _moved_left(segments, 0) if by_row else segments.copy()
             )
-        if self._ignores_labels:
+        if self._ignores_labels and batch["labels"].dtype.kind in "iu":
             batch["labels"] = _ignoring(batch["labels"], segments)
             if self._shift:
                 targeted = added[f"{self._key}_targets_segment_ids"]
