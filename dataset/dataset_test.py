@@ -151,5 +151,5 @@ def test_sliding_windows_do_not_grow_when_they_are_pickled(tmp_path, mapped):
 def test_a_mixture_that_stops_has_epochs_and_the_orders_are_at_the_front_door():
     data = fl.load({"label": np.arange(10) // 8})
     assert len(fl.mix({"a": data, "b": data[:5]}, stop="last").loader(1)) == 19
-    for order in (fl.Balanced("label"), fl.Weighted([1] * 8 + [4] * 2)):
+    for order in (fl.Balanced("label"), fl.Weighted([5] + [0] * 7 + [2, 3])):
         assert data.loader(10, shuffle=order).batch_at(0)["label"].sum() == 5

@@ -1,7 +1,7 @@
 """Chooses the order that a Loader's options ask for."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from feedline import core
 from feedline.pipeline._code import is_feedlines
@@ -69,7 +69,7 @@ def bucketed(
         order = BucketedMixture(order, buckets, rows, key is not None)
     else:
         order = BudgetOrder(buckets, rows, key, bool(budget and budget.drop))
-    fields = vars(schedule) | {"global_batch_size": max(rows)}
+    fields: dict[str, Any] = vars(schedule) | {"global_batch_size": max(rows)}
     return order, BudgetSchedule(**fields, order=order) if budget else schedule
 
 

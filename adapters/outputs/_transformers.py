@@ -137,7 +137,7 @@ def with_padding_ignored(trainer: Any, unpadded: core.Batch, batch: core.Batch, 
     if labels.ndim > 1 and unpadded["labels"].shape != labels.shape:
         lengths = batches.uniform_rows(unpadded["labels"]).row_lengths()
         real[np.arange(labels.shape[1]) >= lengths[:, None]] = False
-    if np.shape(batch.get("labels_mask")) == labels.shape:  # The Loader's `pad` adds it.
+    if np.shape(batch.get("labels_mask", 0)) == labels.shape:  # The Loader's `pad` adds it.
         real &= batch["labels_mask"].astype(bool)
     for name, segments in batch.items():  # Packed adds both leaves, and its segment 0 is padding.
         packed = name.endswith("_segment_ids") and name.replace("segment_ids", "positions") in batch

@@ -69,7 +69,7 @@ class BudgetOrder(BucketSteps):
                 within = steps[own] // self.steps * (end - start) + places[own] - start
                 key = _native.derive_key(self._key, 2**63 + bucket)
                 places[own] = start + _native.shuffle(key, end - start, within)
-        return self._sorted[places].astype(np.int64)
+        return np.asarray(self._sorted[places], np.int64)
 
     def epochs(self, positions: Int64s, size: int) -> Int64s:
         """Returns the epoch of each position."""

@@ -42,6 +42,7 @@ class Dealer:
         for stage, start in enumerate([*stages][1:], 1):
             self._shifts[stage] = self._given(stage - 1, start) - self._given(stage, start)
         self._in_period = self._given(self._stages(period or 0), period or 0)
+        self._plain = len(stages) == 1 and self._shares.all() and not period
 
     def counts(self, position: int) -> Int64s:
         """Returns how many rows each source has given before a position."""
@@ -50,19 +51,23 @@ class Dealer:
 
     def deal(self, positions: Int64s) -> tuple[Int64s, Int64s]:
         """Returns the source at each position, and how many rows it has given before."""
-        rounds, positions = np.divmod(positions, self.period) if self.period else (None, positions)
+        if self._plain:
+            return _native.deal(self._shares[0], positions)
+        period = self.period or 2**62
+        rounds, positions = positions // period, positions % period
         sources, own = np.empty_like(positions), np.empty_like(positions)
         for stage, rows in groups(self._stages(positions)):
             (used,) = self._shares[stage].nonzero()
             found, given = _native.deal(self._shares[stage, used], positions[rows])
             sources[rows], own[rows] = used[found], given + self._shifts[stage, used][found]
-        return sources, own if rounds is None else own + rounds * self._in_period[sources]
+        return sources, own + rounds * self._in_period[sources]
 
     def _stages(self, positions: Int64s | int) -> Any:
         return self._starts.searchsorted(positions, "right") - 1
 
     def _given(self, stage: int, left: int) -> Int64s:
-        counts, shares = self._shifts[stage].copy(), self._shares[stage].tolist()
+        counts: Int64s = self._shifts[stage].copy()
+        shares = self._shares[stage].tolist()
         total = sum(shares)
         for source in np.flatnonzero(shares):
             counts[source] += (taken := (left * shares[source] + total // 2) // total)

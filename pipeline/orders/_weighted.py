@@ -85,7 +85,7 @@ class Balanced(_ByRow):
         values: The name of the leaf that holds each row's class, which a scan reads. Or the classes.
     """
 
-    _rows: core.Array
+    _rows: Int64s
     _starts: Int64s
     _counts: Int64s
 
@@ -100,8 +100,8 @@ class Balanced(_ByRow):
     def indices(self, positions: Int64s) -> Int64s:
         """Returns the source's index at each position."""
         draws = positions - positions % self.size + self.shuffled(positions, self.size)
-        turns, classes = np.divmod(draws, len(self._counts))
-        return self._rows[self._starts[classes] + turns % self._counts[classes]]
+        turns, classes = draws // len(self._counts), draws % len(self._counts)
+        return self._rows.take(self._starts[classes] + turns % self._counts[classes])
 
 
 def _laid_out(key: int, size: int) -> core.Array:
