@@ -101,7 +101,8 @@ class Balanced(_ByRow):
         """Returns the source's index at each position."""
         draws = positions - positions % self.size + self.shuffled(positions, self.size)
         turns, classes = draws // len(self._counts), draws % len(self._counts)
-        return self._rows.take(self._starts[classes] + turns % self._counts[classes])
+        rows: Int64s = self._rows[self._starts[classes] + turns % self._counts[classes]]
+        return rows
 
 
 def _laid_out(key: int, size: int) -> core.Array:
