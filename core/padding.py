@@ -17,6 +17,9 @@ MASK = "_mask"
 Pad: TypeAlias = float | Mapping[str, Any]
 """What fills the rest of a row: one number, or a value for each leaf by its path."""
 
+IGNORED_LABEL = -100
+"""The label that PyTorch's cross-entropy, and so a Hugging Face model, does not score."""
+
 Side: TypeAlias = Literal["right", "left"]
 
 

@@ -198,6 +198,14 @@ def test_sentencepiece_encodes_text_but_has_no_chat_template(tmp_path):
         encode_chat(path)
 
 
+@pytest.mark.parametrize("mapped", [False, True])
+def test_the_rows_that_fill_a_batch_are_not_trained_on(mapped):
+    rows = fl.load({"tokens": fl.core.Ragged(np.arange(1, 9), [0, 4, 8])}).pack(4)
+    rows, transform = (rows.map("causal_lm"), None) if mapped else (rows, "causal_lm")
+    (batch,) = rows.loader(3, transform=transform, remainder="pad")
+    assert (batch["labels"] != -100).sum(1).tolist() == [3, 3, 0]
+
+
 def test_labels_leave_out_first_tokens_padding_and_the_loss_mask():
     mask = [[1, 0, 1], [1, 1]]
     data = fl.load({"tokens": [[5, 0, 7], [8, 0]], "loss_mask": mask, "attention_mask": mask})

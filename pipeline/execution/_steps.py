@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline import core
 from feedline.core import batches
-from feedline.core.padding import MASK
+from feedline.core.padding import IGNORED_LABEL, MASK
 from feedline.pipeline import _native
 from feedline.pipeline._batch_info import BatchInfo
 from feedline.pipeline._transform import Transform
@@ -23,6 +23,7 @@ from feedline.pipeline.orders._schedule import Schedule, positions_of
 
 _STEPS_AHEAD = 4
 _MOST_INDICES_NOTED = 64
+_CAUSAL_LM = {"input_ids", "position_ids", "labels"}
 
 
 Made: TypeAlias = tuple[core.Batch, int, int, int]
@@ -280,6 +281,8 @@ class Steps:
             mask = np.pad(intact, (0, missing))
         if not mask.all():
             batch = batches.spread(batch, mask)
+            if batch.keys() >= _CAUSAL_LM and _is_signed(batch["labels"]):
+                batch["labels"][~mask] = IGNORED_LABEL  # Or the model would learn to predict 0.
         # If the batch has its own mask, `spread` has already made that false in the new rows.
         own = batch.get(MASK, mask)
         if getattr(own, "dtype", None) != np.bool_ or own.ndim != 1:
@@ -287,3 +290,7 @@ class Steps:
                 f"The batch has its own {MASK!r}, which is not one bool for each row. Rename it."
             )
         return {**batch, MASK: own}
+
+
+def _is_signed(leaf: object) -> bool:
+    return isinstance(leaf, np.ndarray) and leaf.dtype.kind == "i"

@@ -16,8 +16,6 @@ from feedline.preprocessing import _chats, _sentencepiece
 from feedline.preprocessing._rows import as_bytes, as_leaf
 from feedline.preprocessing._step import Columns, Step, as_key, as_keys, built_in
 
-_IGNORED = -100
-
 
 @built_in
 def encode_text(tokenizer: Any, key: str = "text", *, bos: bool = False, eos: bool = False) -> Step:
@@ -161,11 +159,9 @@ def causal_lm(key: str = "tokens", *, keep: str | Sequence[str] = ()) -> Step:
     """Turns packed rows into a Hugging Face model's int64 `input_ids`, `position_ids` and `labels`.
 
     The labels are the tokens, or `labels` if those were packed too. They are -100 at each document's
-    first token, at padding, and where a `loss_mask` is false. The model shifts them, so pack without
+    first token, at padding, in masked rows, and where a `loss_mask` is false. The model shifts them, so pack without
     `shift`. It finds the documents from the positions, but only if it has no `attention_mask` and no
     cache. So other keys are removed, and outside the Trainer you must pass `use_cache=False`.
-
-    A Loader adds the rows of `remainder="pad"` after this step, so give it `pad={"labels": -100}`.
 
     Args:
         key: The key of the packed tokens.
@@ -181,9 +177,9 @@ def causal_lm(key: str = "tokens", *, keep: str | Sequence[str] = ()) -> Step:
                 f"labels. This batch has {[path for path, _ in nest.flatten(batch)]}."
             )
         labels = batch["labels" if "labels" in batch else key].astype(np.int64)
-        labels[batch[packed] == 0] = _IGNORED  # The positions of padding are 0 too.
+        labels[batch[packed] == 0] = padding.IGNORED_LABEL  # The positions of padding are 0 too.
         for mask in ("loss_mask", padding.MASK) & batch.keys():
-            labels[batch[mask] == 0] = _IGNORED
+            labels[batch[mask] == 0] = padding.IGNORED_LABEL
         return {
             "input_ids": batch[key].astype(np.int64),
             "position_ids": batch[packed].astype(np.int64),
