@@ -12,7 +12,6 @@ from feedline import core, pipeline
 from feedline.core import batches, callers, padding
 
 # The label that Hugging Face's losses leave out.
-_IGNORED = -100
 
 # Stored checkpoints have the Loader's identity under this name, among the callbacks' states.
 _SAVED_AS = "feedline"
@@ -143,4 +142,6 @@ def with_padding_ignored(trainer: Any, unpadded: core.Batch, batch: core.Batch, 
         packed = name.endswith("_segment_ids") and name.replace("segment_ids", "positions") in batch
         if packed and segments.shape == labels.shape:
             real &= segments != 0
-    return batch if real.all() else {**batch, "labels": np.where(real, labels, _IGNORED)}
+    return (
+        batch if real.all() else {**batch, "labels": np.where(real, labels, padding.IGNORED_LABEL)}
+    )

@@ -159,9 +159,9 @@ def causal_lm(key: str = "tokens", *, keep: str | Sequence[str] = ()) -> Step:
     """Turns packed rows into a Hugging Face model's int64 `input_ids`, `position_ids` and `labels`.
 
     The labels are the tokens, or `labels` if those were packed too. They are -100 at each document's
-    first token, at padding, in masked rows, and where a `loss_mask` is false. The model shifts them, so pack without
-    `shift`. It finds the documents from the positions, but only if it has no `attention_mask` and no
-    cache. So other keys are removed, and outside the Trainer you must pass `use_cache=False`.
+    first token, at padding, in masked rows, and where a `loss_mask` is false. The model shifts them, so
+    pack without `shift`. It finds the documents from the positions, but only if it has no `attention_mask`
+    and no cache. So other keys are removed, and outside the Trainer you must pass `use_cache=False`.
 
     Args:
         key: The key of the packed tokens.
