@@ -140,7 +140,8 @@ def add_commands(groups: Any) -> None:
 
     summary = "check the library, the runtime, the devices and the board"
     parser = group.add("doctor", _doctor, summary)
-    _add_shared(parser, ["json"], _RUNNING | _TIMING, nargs="?", const="-")
+    of_edgetpu = {usage: x for usage, x in _RUNNING.items() if "--delegate" not in usage}
+    _add_shared(parser, ["json"], of_edgetpu | _TIMING, nargs="?", const="-")
     model = "a compiled model to run, as a test that libedgetpu and the runtime work together"
     parser.add_argument("model", nargs="?", metavar="MODEL", help=model)
 

@@ -64,14 +64,17 @@ def scored(models: Sequence[tuple[Path, Settings]], data: Examples) -> list[Scor
         scorers = [stack.enter_context(_Scorer(path, settings=each)) for path, each in models]
         for scorer in scorers:
             scorer.read_from(data, optional=len(scorers) > 1)
-        own_masks = scorers[0].reader.suggested in ("segmentation", "detection")
-        batches = data.batches([settings for _, settings in models], own_masks=own_masks)
+        batches = data.batches([settings for _, settings in models], scorers[0].reader.suggested)
         same_steps = models[0][1].preprocess == models[-1][1].preprocess
         for forms in itertools.chain(batches, [()]):
             for scorer, form in zip(scorers, forms, strict=False):
                 scorer.start(Batch(form))
             if len({(each.reader.rows, len(each.waiting)) for each in scorers}) > 1:
                 raise core.DataError("The two models' preprocessing must keep the same examples.")
+            if len(tasks := {each.waiting[-1][1].task for each in scorers if each.waiting}) > 1:
+                raise core.DataError(
+                    f"The models are for {' and '.join(sorted(tasks))}. Pass --task."
+                )
             if same_steps and len({bool(each.all_in_range) for each in scorers}) > 1:
                 raise core.DataError(
                     "One model would read the 8-bit data as already quantised, and the other as real "
@@ -156,17 +159,16 @@ class _Scorer(Model):
     def _of_objects(
         self, rows: list[Any], labels: Any, moves: core.Array
     ) -> tuple[list[Scores], Any]:
-        found = [*map(self._objects, rows)]
-        if (
-            not self._is_labelled
-        ):  # Two models may see the image differently. Labels have followed it.
+        found = [
+            each._replace(boxes=inference.boxes_before(each.boxes, own))
+            for each, own in zip(map(self._objects, rows), moves, strict=True)
+        ]
+        if not self._is_labelled:  # An empty box would not even match itself.
             found = [x.take((x.boxes[:, 2:] > x.boxes[:, :2]).all(1)) for x in found]
-            boxes = map(inference.boxes_before, (x.boxes for x in found), moves)
-            found = [x._replace(boxes=own) for x, own in zip(found, boxes, strict=True)]
         if labels is None:
             confident = (x.take(x.scores >= _CONFIDENT) for x in found)
             labels = [Objects(x.boxes, x.classes, np.zeros(len(x.boxes))) for x in confident]
-        return [*map(_overlap.of_objects, found, labels)], labels
+        return [*map(_overlap.of_objects, found, map(_visible, labels, moves))], labels
 
     def _of_masks(
         self, rows: list[Any], labels: Any, moves: core.Array
@@ -211,6 +213,15 @@ class _Scorer(Model):
             **_accuracy.figures(scores),
         )
         return Scored(evaluation, scores, self.reader.names, self._is_labelled)
+
+
+def _visible(truth: Objects, moves: core.Array) -> Objects:
+    """Returns the objects without what the steps have cropped away."""
+    (seen,) = inference.boxes_before(np.array([[0.0, 0, 1, 1]]), moves).round(9)
+    low, high = np.where(seen[:2] > 0, seen[:2], -np.inf), np.where(seen[2:] < 1, seen[2:], np.inf)
+    boxes = truth.boxes.clip(np.tile(low, 2), np.tile(high, 2))
+    kept = (boxes == truth.boxes).all(1) | (boxes[:, 2:] > boxes[:, :2]).all(1)
+    return truth._replace(boxes=boxes).take(kept)
 
 
 def _joined(parts: list[Scores]) -> Scores:

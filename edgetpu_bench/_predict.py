@@ -15,6 +15,8 @@ from feedline.edgetpu_bench.model import _decoding
 from feedline.edgetpu_bench.model._model import inspect
 from feedline.images import drawing
 
+_LINE = 13  # The height of a line of text, in pixels.
+
 
 def predict(
     model: Path,
@@ -41,7 +43,7 @@ def predict(
         The predictions for each file. A segmenter's score is the share of the pixels that a class has.
     """
     settings = Settings.of(settings, overrides)
-    paths = [*map(os.fspath, [files] if isinstance(files, str | os.PathLike) else files)]
+    paths = [os.fspath(x) for x in ([files] if isinstance(files, str | os.PathLike) else files)]
     if (task := _decoding.task_of(inspect(model), settings)[0]) == "regression":
         raise core.DataError(
             f"The output of {model} is not classes, objects or a mask. In Python, call a Model for its "
@@ -80,26 +82,21 @@ def _free_name(folder: Path, path: str, taken: set[str]) -> str:
 
 
 def _draw(pixels: core.Array, found: list[Prediction], mask: core.Array | None, path: str) -> None:
-    pillow, draw, fonts = (
-        core.require(f"PIL.{name}", "Drawing predictions")
-        for name in ("Image", "ImageDraw", "ImageFont")
-    )
+    pillow, draw = (core.require(f"PIL.{x}", "Drawing predictions") for x in ("Image", "ImageDraw"))
     size, width = pixels.shape[:2], max(pixels.shape) // 400 + 1
     if mask is not None:
         drawing.tint(pixels, mask * (mask != _decoding.IGNORED))
     drawing.outline(pixels, [np.divide(each.box, size * 2) for each in found if each.box], width)
-    picture, font = pillow.fromarray(pixels), fonts.load_default(6 + 6 * width)
+    picture = pillow.fromarray(pixels)
     for row, each in enumerate(found):
-        top, left = np.clip(each.box[:2], 0, size) if each.box else (row * (8 + 6 * width), 0)
-        text = f"{each.name or each.id} {each.score:.2f}"
-        draw.Draw(picture).text(
-            (left + width, top + width),
-            text,
-            "white",
-            font,
-            stroke_width=width,
-            stroke_fill="black",
+        # The tarball has only Pillow's bitmap font, which has one size and only Latin-1.
+        text = f"{each.name or each.id} {each.score:.2f}".encode("latin-1", "replace").decode(
+            "latin-1"
         )
+        label = pillow.new("RGB", (int(draw.Draw(picture).textlength(text)) + 4, _LINE))
+        draw.Draw(label).text((2, 0), text, "white")
+        top, left = np.clip(each.box[:2], 0, size) if each.box else (row * _LINE * width, 0)
+        picture.paste(label.resize((label.width * width, _LINE * width)), (int(left), int(top)))
     with core.storage_errors("write", path):
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
         with storage.atomic_write(path) as file:

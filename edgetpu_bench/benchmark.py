@@ -85,12 +85,13 @@ def _call() -> harness.Results:
 def _evaluation() -> harness.Results:
     """Times whole calls of `evaluate`, the worker's start included, against `invoke()` alone."""
     path, count = _classifier(), _EXAMPLES.value
-    invoke, side = _invoke_of(path), edgetpu_bench.inspect(path).inputs[0].shape[1]
+    invoke, info = _invoke_of(path), edgetpu_bench.inspect(path)
+    side, classes = info.inputs[0].shape[1], info.outputs[0].shape[-1]
     images = adapters.ImageFolder(harness.kept_folder(f"labelled_{count}", _write_images, count))
     steps = f"decode|resize_small({side * 8 // 7})|central_crop({side})|value_range(-1, 1)"
     bare, whole = harness.timings(
         lambda: len([invoke() for _ in range(count)]),
-        lambda: edgetpu_bench.evaluate(path, images, preprocess=steps).examples,
+        lambda: edgetpu_bench.evaluate(path, images, preprocess=steps, classes=classes).examples,
     )
     yield measure.Figure("A bare inference of the classifier", 1000 / bare.rate, "ms")
     title = f"What evaluate adds to that, on {count:,} JPEGs"

@@ -114,6 +114,26 @@ def test_boxes_come_back_in_the_images_pixels(tmp_path, layout, steps):
         assert (len(model.detect(PNG, 0.7)), model.detect(SCENE * 0)) == (1, [])
 
 
+@pytest.mark.parametrize("steps", ["letterbox(16, where='before')", "letterbox(16)|flip_lr"])
+def test_boxes_that_no_spec_marks_are_scored_where_they_are(tmp_path, steps):
+    boxes = np.float32([[[0, 0.25, 0.5, 0.5], [0.5, 0.75, 1, 1], [0, 0, 0, 0]]])
+    data = [{"image": SCENE[None], "boxes": boxes, "labels": np.array([[1, 2, -1]])}]
+    path = coral.detector(tmp_path / "m", np.eye(3))
+    assert edgetpu_bench.evaluate(path, data, preprocess=steps).map.value == 1
+
+
+def test_what_is_cropped_away_is_not_scored(tmp_path):
+    image = np.zeros((1, 16, 32, 3), np.uint8)
+    image[:, :4, 4:12, 1] = image[:, :4, 28:, 2] = 255
+    boxes = np.float32([[[0, 4, 4, 12], [0, 28, 4, 32]]]) / [16, 32, 16, 32]
+    data = [{"image": image, "boxes": boxes, "labels": np.array([[1, 2]]), "mask": image.argmax(3)}]
+    found = [
+        edgetpu_bench.evaluate(path, data, preprocess="central_crop(16)")
+        for path in (coral.detector(tmp_path / "d", np.eye(3)), coral.segmenter(tmp_path / "s"))
+    ]
+    assert (found[0].map.value, found[1].miou.value) == (1, 1)
+
+
 def test_a_mask_comes_back_in_the_images_pixels(tmp_path):
     path, expected = coral.segmenter(tmp_path / "m"), SCENE.argmax(2)
     for steps in ("resize(16)", "letterbox(16, where='both')"):

@@ -50,13 +50,17 @@ def is_upright(transform: Preprocess) -> bool:
     return all(operations.orient_of(x) is not False for x in firsts if x.kind == Kind.DECODE)
 
 
-def with_masks_unmoved(transform: Preprocess) -> Preprocess | None:
-    """Returns steps that no mask follows, or None if they move something other than one image."""
-    if len({key for step in transform.steps if step.moves for key in step.writes or ()}) > 1:
-        return None
-    steps = [Step(following=Following()), *transform.steps]
-    change = dataclasses.replace
-    return preprocess(*(change(s, following=change(s.following, masks=())) for s in steps))
+def moves_several(transform: Preprocess) -> bool:
+    """Whether the steps move more than one leaf, such as an image and, by steps of its own, its mask."""
+    return len({key for step in transform.steps if step.moves for key in step.writes or ()}) > 1
+
+
+def with_labels_unmoved(transform: Preprocess) -> Preprocess:
+    """Returns steps that no box or mask follows."""
+    steps, change = [Step(following=Following()), *transform.steps], dataclasses.replace
+    return preprocess(
+        *(change(s, following=change(s.following, boxes=(), masks=())) for s in steps)
+    )
 
 
 def boxes_before(boxes: core.Array, moves: core.Array) -> core.Array:

@@ -35,7 +35,7 @@ class Objects(NamedTuple):
     classes: core.Array
     scores: core.Array
 
-    def take(self, rows: core.Array) -> "Objects":
+    def take(self, rows: Any) -> "Objects":
         """Returns some of them."""
         return Objects(*(each[rows] for each in self))
 
@@ -117,12 +117,12 @@ def objects(found: Any, origin: str) -> Objects:
         found = boxes.reshape(-1, 4)[kept], classes[kept], scores[kept]
     try:
         boxes, classes, scores = (np.asarray(each, float).ravel() for each in found)
-        boxes, classes = boxes.reshape(len(scores), 4), classes.reshape(len(scores))
+        edges, classes = boxes.reshape(len(scores), 4), classes.reshape(len(scores))
     except (TypeError, ValueError) as error:
         raise core.DataError(f"postprocess must return (boxes, classes, scores): {error}") from None
     order = np.argsort(-scores, kind="stable")
-    order = order[np.isfinite(scores + classes + boxes.sum(1))[order]]
-    return Objects(boxes[order], np.rint(classes[order]).astype(np.int64), scores[order])
+    order = order[np.isfinite(scores + classes + edges.sum(1))[order]]
+    return Objects(edges[order], np.rint(classes[order]).astype(np.int64), scores[order])
 
 
 def class_map(output: core.Array, model: ModelInfo, origin: str) -> core.Array:

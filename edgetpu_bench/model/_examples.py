@@ -35,14 +35,23 @@ class Examples:
         spec = {} if self._source is None else core.spec_of(self._source)
         self.specs: dict[str, core.Spec] = {key: x for key, x in nest.flatten(spec) if x}
 
-    def batches(self, settings: Sequence[Settings], *, own_masks: bool) -> Iterator[Sequence[Any]]:
-        """Yields each batch in the form for each model. With `own_masks`, masks keep all their pixels."""
+    def batches(self, settings: Sequence[Settings], task: str) -> Iterator[Sequence[Any]]:
+        """Yields each batch in the form for each model.
+
+        Boxes and masks stay in the original image, and "_moves" says how to bring predictions there.
+        """
         shared = all(each.preprocess == settings[0].preprocess for each in settings)
         steps = [_batches.steps_of(each.preprocess) for each in settings[: 1 if shared else None]]
         image = self.specs.get("image")
         if image and image.meaning == "image" and image.dtype == object:
             steps = [_batches.with_decoding(each, "image") for each in steps]
-        unmoved = [inference.with_masks_unmoved(each) if own_masks else None for each in steps]
+        traces = [
+            task == "detection" or (task == "segmentation" and not inference.moves_several(each))
+            for each in steps
+        ]
+        unmoved = [
+            t and inference.with_labels_unmoved(x) for t, x in zip(traces, steps, strict=True)
+        ]
 
         def forms(batch: Any, info: pipeline.BatchInfo | None = None) -> Iterator[Any]:
             for plain, traced in zip(steps, unmoved, strict=True):

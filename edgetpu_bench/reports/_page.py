@@ -21,7 +21,7 @@ h1 { font-size: 1.6rem; margin: 0 0 .4rem } h2 { font-size: 1.1rem; margin: 2rem
 h3 { font-size: 1rem; margin: 1rem 0 0 } p { margin: .3rem 0 } .table { overflow-x: auto }
 table { border-collapse: collapse; margin: .5rem 0; font-variant-numeric: tabular-nums }
 td, th { padding: .2rem .7rem; border-bottom: 1px solid #d5dae1; text-align: right; overflow-wrap: normal }
-td img { vertical-align: middle; margin-right: .7rem }
+td img { float: left; margin-right: .7rem }
 td:first-child, th:first-child { text-align: left; padding-left: 0; overflow-wrap: anywhere; min-width: 7rem }
 .Warning, .inconclusive { color: #8a5300 } .Failed, .regression { color: #b3261e }
 .improvement, .unchanged { color: #17692f } .baseline { color: #c25e00 } .candidate { color: #1f66b3 }
@@ -72,16 +72,17 @@ def _of_models(run: Run | None, comparison: Comparison | None) -> Iterator[str]:
     yield from _paragraphs([" ".join(facts), *([_tables.machine_of(after)] if after else [])])
     yield from _paragraphs(f"Warning: {each}" for each in dict.fromkeys(warnings))
     yield _table(_overview(pairs, comparison))
+    last: list[str] = []  # The list of examples is long.
     for judgement in comparison.models if comparison else ():
         if judgement.accuracy:
             figures, *changes = _tables.of_accuracy(judgement.accuracy, _MOST_CHANGES)
             yield from _section(figures, "h2")
             for heading, rows, remarks in changes:
                 pictures = [each.picture for each in judgement.accuracy.changed]
-                yield f"<details open><summary>{heading}</summary>{_table(rows, pictures)}"
-                yield from (*_paragraphs(remarks), "</details>")
+                last += [f"<h2>{heading}</h2>", _table(rows, pictures), *_paragraphs(remarks)]
     for name, pair in pairs.items():
         yield from _details(name, pair)
+    yield from last
 
 
 def _pairs(before: Run | None, after: Run | None, comparison: Comparison | None) -> dict[str, Pair]:

@@ -47,7 +47,7 @@ class Server:
     def of(cls, subject: Subject) -> "Server":
         """Returns a new worker for a model, or the one that has its device open. Call `release` later."""
         given = subject.settings
-        key = (os.getpid(), given.python, given.runtime, one_device(given.device), given.clock)
+        key: Any = (os.getpid(), given.python, given.runtime, one_device(given.device), given.clock)
         key += (os.fspath(given.delegate or given.library), *given.delegate_options)
         with _FINDING:
             known = _ON_DEVICES if subject.tpu or given.delegate else {}

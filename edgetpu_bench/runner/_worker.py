@@ -203,7 +203,7 @@ class Runtime:
             **options,
         )
         # No public call tells what a delegate took. The CPU's own is applied only later.
-        ops = getattr(interpreter, "_get_ops_details", None)
+        ops: Any = getattr(interpreter, "_get_ops_details", None)
         asked = ops and model["delegated"] and self._job["delegate"]
         if asked and all(op["op_name"] != "DELEGATE" for op in ops()):
             raise ValueError(NO_NODE)

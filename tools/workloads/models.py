@@ -4,12 +4,14 @@ import importlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 schema: Any = importlib.import_module("ai_edge_litert.schema_py_generated")
 flatbuffers: Any = importlib.import_module("flatbuffers")
+
+_T = TypeVar("_T", int, list[int])
 
 
 class Graph:
@@ -45,7 +47,7 @@ class Graph:
         self._graph.tensors.append(tensor)
         return len(self._graph.tensors) - 1
 
-    def op(self, name: str, inputs: list[int], output: Any, options: Any = None) -> Any:
+    def op(self, name: str, inputs: list[int], output: _T, options: Any = None) -> _T:
         """Adds an op, and returns its output or outputs. A custom op's options are bytes."""
         number = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
         op = schema.OperatorT(len(self._model.operatorCodes), inputs, np.ravel(output).tolist())
