@@ -297,6 +297,14 @@ def test_labels_that_a_map_has_moved_still_follow(prepared, method):
     assert_same(found, prepared().loader(8, transform=f"{first}|random_crop(60)").batch_at(0))
 
 
+def test_boxes_follow_the_one_of_several_images_that_is_named_image(tmp_path):
+    features = {"image": f.Image(), "depth": f.Image(), "bbox": f.Sequence(f.BBoxFeature())}
+    row = {"image": scene(1)["image"][0], "depth": scene(1)["image"][0], "bbox": BOXES}
+    write_dataset("d", {"train": [row]}, features, tmp_path)
+    found = fl.load("d", "train", data_dir=tmp_path).loader(1, transform="pad_if_smaller(240)")
+    np.testing.assert_allclose(found.batch_at(0)["bbox"][0][:, 0], BOXES[:, 0] / 2)
+
+
 def test_a_mask_without_its_image_is_not_interpolated(prepared):
     def made(method):
         steps = f"keep('mask')|resize(333, {method!r}, key='mask')"

@@ -125,7 +125,10 @@ class Follower:
         """Fills in from the source's spec what `follow` has left open."""
         specs, present = self._specs(batch), dict(nest.flatten(batch))
         self._present = present
-        images, stored = [x for x in specs if "image" in (x, specs[x].meaning)], {*specs}
+        images = (
+            ["image"] if "image" in specs else [x for x in specs if specs[x].meaning == "image"]
+        )
+        stored = {*specs}
         specs = {x: specs[own] for x in present if (own := self._origin(x, copied=True)) in specs}
 
         def marked(meaning: str) -> list[str]:
