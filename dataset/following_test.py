@@ -301,7 +301,9 @@ def test_boxes_follow_the_one_of_several_images_that_is_named_image(tmp_path):
     features = {"image": f.Image(), "depth": f.Image(), "bbox": f.Sequence(f.BBoxFeature())}
     row = {"image": scene(1)["image"][0], "depth": scene(1)["image"][0], "bbox": BOXES}
     write_dataset("d", {"train": [row]}, features, tmp_path)
-    found = fl.load("d", "train", data_dir=tmp_path).loader(1, transform="pad_if_smaller(240)")
+    found = fl.load("d", "train", data_dir=tmp_path).loader(
+        1, transform="decode|pad_if_smaller(240)"
+    )
     np.testing.assert_allclose(found.batch_at(0)["bbox"][0][:, 0], BOXES[:, 0] / 2)
 
 

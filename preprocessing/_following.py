@@ -125,10 +125,8 @@ class Follower:
         """Fills in from the source's spec what `follow` has left open."""
         specs, present = self._specs(batch), dict(nest.flatten(batch))
         self._present = present
-        images = (
-            ["image"] if "image" in specs else [x for x in specs if specs[x].meaning == "image"]
-        )
-        stored = {*specs}
+        images, stored = [x for x in specs if specs[x].meaning == "image"], {*specs}
+        images = ["image"] if "image" in specs else images
         specs = {x: specs[own] for x in present if (own := self._origin(x, copied=True)) in specs}
 
         def marked(meaning: str) -> list[str]:
