@@ -1,11 +1,12 @@
 """Opens the data that `feedline edgetpu` evaluates a model on."""
 
 import argparse
+import collections
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from feedline import core, formats, preprocessing
+from feedline import core, edgetpu_bench, formats, preprocessing
 from feedline.cli import _input
 
 # The first of these that the data has is the default.
@@ -24,8 +25,16 @@ def add_arguments(group: Any, *, required: bool) -> None:
     """Adds the flags that say what to read, besides those of `_input`."""
     add = group.add_argument
     add("--data", required=required, metavar="PATH", help=f"the data: {_input.PATHS}")
+    group.set_defaults(names_in=_names_by_id)
     for usage, summary in _FLAGS.items():
         add(usage.split()[0], metavar=usage.split()[1], help=summary)
+
+
+def _names_by_id(text: str) -> list[str]:
+    """Reads a label file. An id with no name, or with a repeated one, gets a name that no folder has."""
+    names = edgetpu_bench.parse_labels(text)
+    counts, ids = collections.Counter(names.values()), range(max(names, default=-1) + 1)
+    return [x if counts[x := names.get(n, "")] == 1 else f"{x} (class {n})" for n in ids]
 
 
 def open_data(arguments: argparse.Namespace) -> core.IndexableSource:

@@ -97,10 +97,14 @@ def options(arguments: argparse.Namespace) -> dict[str, Any]:
             path = storage.as_path(text, arguments.storage_options)
             content = storage.read_bytes(path, _LARGEST_NAMES_FILE)
             lines = storage.decode_text(path, content, given.get("encoding"), "encoding=")
-            given["class_names"] = [line.strip() for line in lines.splitlines() if line.strip()]
+            given["class_names"] = getattr(arguments, "names_in", _lines)(lines)
         else:
             given["class_names"] = _names(text)
     return given
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.splitlines() if line.strip()]
 
 
 def source(

@@ -42,6 +42,15 @@ def folder(tmp_path_factory):
     coral.write_tree(
         folder, {"labels.txt": "\n".join(NAMES), "reversed.txt": "2 red\n1 green\n0 blue"}
     )
+    # Roboflow lists first a class that no object has.
+    shutil.copytree(folder / "coco", folder / "roboflow")
+    document["categories"].insert(0, {"id": -1, "name": "colours"})
+    (folder / "roboflow/annotations.json").write_text(json.dumps(document))
+    shutil.copytree(folder / "bare", folder / "classes/green", ignore=lambda _, x: {*x} - {"1.png"})
+    coral.write_tree(
+        folder,
+        {"capitals.txt": "Blue\nGreen\nRed", "two.txt": "blue\nred", "ids.txt": "2 b\n1 green"},
+    )
     coral.detector(folder / "detector", np.eye(3))
     coral.detector(folder / "large_detector", np.eye(3), 32, "signature")
     coral.detector(folder / "damaged_detector", np.eye(3)[::-1])
@@ -87,7 +96,11 @@ def test_predict(tmp_path, model, place, expected, drawn):
         ("detector --data coco", "map", 1),
         ("damaged_detector --data coco --task detection", "map50", 1 / 3),
         ("damaged_detector --data coco --labels reversed.txt", "map", 1),
+        ("damaged_detector --data coco --labels capitals.txt", "map", 1),
+        ("detector --data roboflow --labels labels.txt", "map", 1),
+        ("detector --data roboflow --label_offset -1", "map", 1),
         ("segmenter --data masked", "miou", 1),
+        ("classifier --data classes --class_names ids.txt", "top1", 1),
     ],
 )
 def test_evaluate(words, metric, value):
@@ -97,6 +110,21 @@ def test_evaluate(words, metric, value):
         None,
         [],
     )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (
+            "detector --data roboflow",
+            "label minus 1. If they are numbered so, pass --label_offset -1",
+        ),
+        ("segmenter --data masked --label_offset 1", "pass --label_offset 0"),
+        ("detector --data coco --labels two.txt", "the class 'green'"),
+    ],
+)
+def test_classes_that_are_numbered_differently_are_not_scored(words, message):
+    assert message in edgetpu("evaluate", *words.split(), status=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,7 @@ from feedline.edgetpu_bench._soak import Period, Soak, soak
 from feedline.edgetpu_bench.gate._baselines import load_baseline
 from feedline.edgetpu_bench.gate._reference import Reference
 from feedline.edgetpu_bench.model._batches import representative_dataset
+from feedline.edgetpu_bench.model._decoding import parse_labels as parse_labels
 from feedline.edgetpu_bench.model._model import ModelInfo, Segment, Tensor, inspect
 from feedline.edgetpu_bench.reports._reports import write_csv, write_html, write_json, write_junit
 from feedline.edgetpu_bench.reports._stored import as_json, load_run
@@ -46,7 +47,26 @@ from feedline.edgetpu_bench.reports._tables import as_text
 from feedline.edgetpu_bench.runner._measuring import Interrupted
 from feedline.edgetpu_bench.runner._system import Accelerator, Check, Machine
 
-__all__ = [  # noqa: RUF022. The reference shows them in this order.
+# The reference shows them in this order.
+__all__ = [  # noqa: RUF022
+    "Model",
+    "predict",
+    "run",
+    "evaluate",
+    "compare",
+    "inspect",
+    "doctor",
+    "soak",
+    "Settings",
+    "as_json",
+    "as_text",
+    "load_baseline",
+    "load_run",
+    "representative_dataset",
+    "write_csv",
+    "write_html",
+    "write_json",
+    "write_junit",
     "Accelerator",
     "AccuracyChange",
     "Box",
@@ -58,7 +78,6 @@ __all__ = [  # noqa: RUF022. The reference shows them in this order.
     "Judgement",
     "Latency",
     "Machine",
-    "Model",
     "ModelInfo",
     "ModelResult",
     "OutputDifference",
@@ -68,25 +87,8 @@ __all__ = [  # noqa: RUF022. The reference shows them in this order.
     "Reference",
     "Run",
     "Segment",
-    "Settings",
     "Soak",
     "Tensor",
     "Trial",
     "Verdict",
-    "as_json",
-    "as_text",
-    "compare",
-    "doctor",
-    "evaluate",
-    "inspect",
-    "load_baseline",
-    "load_run",
-    "predict",
-    "representative_dataset",
-    "run",
-    "soak",
-    "write_csv",
-    "write_html",
-    "write_json",
-    "write_junit",
 ]

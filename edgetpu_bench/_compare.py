@@ -136,14 +136,13 @@ def _accuracy_of(old: Subject, new: Subject, data: Examples) -> AccuracyChange:
     change = _accuracy.judge(
         before.scores, after.scores, before.evaluation, after.evaluation, tolerance
     )
-    if not before.is_labelled:
-        change = _accuracy.without_labels(
-            change, is_same_model=old.settings.delegate != new.settings.delegate
-        )
+    if not before.reader.is_labelled:
+        on_two_devices = old.settings.delegate != new.settings.delegate
+        change = _accuracy.without_labels(change, is_same_model=on_two_devices)
     shown = change.changed[:_MOST_PICTURES]
     shown = tuple(dataclasses.replace(each, picture=data.thumbnail(each.index)) for each in shown)
     changed = shown + change.changed[_MOST_PICTURES:]
-    return dataclasses.replace(change, changed=changed, class_names=before.names)
+    return dataclasses.replace(change, changed=changed, class_names=before.reader.names)
 
 
 def _in_turns(

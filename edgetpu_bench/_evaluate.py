@@ -23,6 +23,7 @@ from feedline.preprocessing import inference
 
 # Without labels, the baseline's detections with at least this score stand for them.
 _CONFIDENT = 0.5
+_FEW = 4  # So many mistakes may be alike by chance.
 
 
 def evaluate(
@@ -50,31 +51,31 @@ def evaluate(
 
 
 class Scored(NamedTuple):
-    """A model's metrics, the scores that they were computed from, and the names of its classes."""
+    """A model's metrics, the scores that they were computed from, and what read the labels."""
 
     evaluation: Evaluation
     scores: Scores
-    names: dict[int, str]
-    is_labelled: bool
+    reader: _labels.Reader
 
 
 def scored(models: Sequence[tuple[Path, Settings]], data: Examples) -> list[Scored]:
     """Evaluates models in one pass. Without labels, two are scored against the first one's predictions."""
     with contextlib.ExitStack() as stack:
-        scorers = [stack.enter_context(_Scorer(path, settings=each)) for path, each in models]
-        for scorer in scorers:
-            scorer.read_from(data, optional=len(scorers) > 1)
-        batches = data.batches([settings for _, settings in models], scorers[0].reader.suggested)
         same_steps = models[0][1].preprocess == models[-1][1].preprocess
+        scorers = [
+            stack.enter_context(
+                _Scorer(*each, data, optional=len(models) > 1, whole=not same_steps)
+            )
+            for each in models
+        ]
+        batches = data.batches([settings for _, settings in models], scorers[0].reader.suggested)
         for forms in itertools.chain(batches, [()]):
             for scorer, form in zip(scorers, forms, strict=False):
                 scorer.start(Batch(form))
             if len({(each.reader.rows, len(each.waiting)) for each in scorers}) > 1:
                 raise core.DataError("The two models' preprocessing must keep the same examples.")
             if len(tasks := {each.waiting[-1][1].task for each in scorers if each.waiting}) > 1:
-                raise core.DataError(
-                    f"The models are for {' and '.join(sorted(tasks))}. Pass --task."
-                )
+                raise core.DataError(f"The models' tasks differ: {sorted(tasks)}. Pass --task.")
             if same_steps and len({bool(each.all_in_range) for each in scorers}) > 1:
                 raise core.DataError(
                     "One model would read the 8-bit data as already quantised, and the other as real "
@@ -85,23 +86,46 @@ def scored(models: Sequence[tuple[Path, Settings]], data: Examples) -> list[Scor
                 baseline = scorers[0].finish(None)
                 for scorer in scorers[1:]:
                     scorer.finish(baseline)
-    return [scorer.result() for scorer in scorers]
+    results = [scorer.result() for scorer in scorers]
+    # A candidate that numbers its classes differently from the baseline is a regression instead.
+    if results[0].reader.is_labelled and "shifts" in results[0].scores:
+        _check_numbering(results[0].scores, results[0].reader.classes, models[0][1].label_offset)
+    return results
+
+
+def _check_numbering(scores: Scores, classes: int | None, offset: int) -> None:
+    """Raises if a detector or a segmenter numbers its classes differently from the data."""
+    for shift in (-1, 1):
+        if (scores["shifts"] == shift).sum() > max(len(scores["shifts"]) / 2, _FEW):
+            raise core.DataError(
+                f"The model's class is mostly the label {'plus' if shift > 0 else 'minus'} 1. If they are "
+                f"numbered so, pass --label_offset {offset + shift}, or --labels with the model's own ids."
+            )
+    if classes and (last := scores["classes"].max(initial=0)) >= classes + offset:
+        raise core.DataError(
+            f"The model gives the class {last}, and the data has only {classes} classes. Pass --labels to "
+            "match them by name, or --label_offset."
+        )
 
 
 class _Scorer(Model):
-    """A model that is given batches with their labels, and gathers its scores."""
+    """A model that is given batches with their labels, and gathers its scores.
+
+    The labels may be `optional`. With `whole`, what the steps crop away counts as missed.
+    """
+
+    def __init__(
+        self, path: Path, settings: Settings, data: Examples, *, optional: bool, whole: bool
+    ) -> None:
+        super().__init__(path, settings=settings)
+        self.reader = _labels.Reader(self.info, settings, data.specs, optional=optional)
+        self.waiting = collections.deque[tuple[Call, _labels.BatchLabels, core.Array]]()
+        self.all_in_range: dict[str, bool] = {}  # For the inputs that take pixels.
+        self._scores: list[Scores] = []
+        self._with_nan, self._whole = 0, whole
 
     def _wait(self, loading: int) -> None:
         """The first batch is prepared while the worker starts. Most mistakes show before a device opens."""
-
-    def read_from(self, data: Examples, *, optional: bool) -> None:
-        """Prepares for this data, whose labels may be optional."""
-        self.reader = _labels.Reader(self.info, self._settings, data.specs, optional=optional)
-        self.waiting: collections.deque[tuple[Call, _labels.BatchLabels, core.Array]]
-        self.waiting = collections.deque()
-        self.all_in_range: dict[str, bool] = {}  # For the inputs that take pixels.
-        self._scores: list[Scores] = []
-        self._with_nan, self._is_labelled = 0, True
 
     def start(self, batch: Batch) -> None:
         """Sends a batch to the worker."""
@@ -114,9 +138,8 @@ class _Scorer(Model):
                 raise core.DataError(
                     f"{origin} has {len(values)} rows in a batch with {len(kept)} labels."
                 )
-            if _batches.takes_as_pixels(tensor, values) and self.all_in_range.get(
-                tensor.name, True
-            ):
+            so_far = self.all_in_range.get(tensor.name, True)
+            if so_far and _batches.takes_as_pixels(tensor, values):
                 self.all_in_range[tensor.name] = _batches.within_range(tensor, values)
         real = inputs if kept.all() else [(values[kept], origin) for values, origin in inputs]
         self._files.reverse()
@@ -128,55 +151,52 @@ class _Scorer(Model):
         call, truth, moves = self.waiting.popleft()
         outputs = self._outputs(call, np.float64)
         rows = [{name: each[row] for name, each in outputs.items()} for row in range(len(moves))]
-        self._is_labelled = truth.labels is not None
-        labels = truth.labels if self._is_labelled else baseline
-        floats = [x.reshape(len(x), -1) for x in outputs.values() if x.dtype.kind == "f"]
+        labels = baseline if truth.labels is None else truth.labels
+        floats = [x for x in outputs.values() if x.dtype.kind == "f"]
         if truth.task == "detection":
             scores, labels = self._of_objects(rows, labels, moves)
         elif truth.task == "segmentation":
             scores, labels = self._of_masks(rows, labels, moves)
         else:
             chosen, origins = zip(*map(self._output, rows), strict=True)
-            if self._is_labelled:
-                _labels.check_fit(truth, chosen[0].shape, origins[0], self._settings)
             floats = [flat := np.reshape(chosen, (len(rows), -1))]
-            labels = flat if labels is None else labels
-            if not self._is_labelled and labels.shape != flat.shape:
+            if truth.labels is not None:
+                _labels.check_fit(truth, chosen[0].shape, origins[0], self._settings)
+            elif (labels := flat if labels is None else labels).shape != flat.shape:
                 raise core.DataError(f"{origins[0]} has another size than the baseline's.")
             if truth.task == "classification":
-                scores = [
-                    _accuracy.of_classes(flat, labels if self._is_labelled else labels.argmax(1))
-                ]
+                classes = labels.argmax(1) if truth.labels is None else labels
+                scores = [_accuracy.of_classes(flat, classes)]
             else:
                 weights = np.ones(flat.shape) if truth.weights is None else truth.weights
-                scores = [
-                    _accuracy.of_values(flat, *(x.reshape(flat.shape) for x in (labels, weights)))
-                ]
-        self._with_nan += int(np.any([np.isnan(each).any(1) for each in floats], 0).sum())
+                targets, weights = labels.reshape(flat.shape), weights.reshape(flat.shape)
+                scores = [_accuracy.of_values(flat, targets, weights)]
+        with_nan = [np.isnan(x).reshape(len(x), -1).any(1) for x in floats]
+        self._with_nan += int(np.any(with_nan, 0).sum())
         self._scores.append(_joined(scores) | {"index": truth.indices, "id": truth.ids})
         return labels
 
-    def _of_objects(
-        self, rows: list[Any], labels: Any, moves: core.Array
-    ) -> tuple[list[Scores], Any]:
+    def _of_objects(self, rows: Any, labels: Any, moves: core.Array) -> tuple[list[Scores], Any]:
         found = [
             each._replace(boxes=inference.boxes_before(each.boxes, own))
             for each, own in zip(map(self._objects, rows), moves, strict=True)
         ]
-        if not self._is_labelled:  # An empty box would not even match itself.
+        if not self.reader.is_labelled:  # An empty box would not even match itself.
             found = [x.take((x.boxes[:, 2:] > x.boxes[:, :2]).all(1)) for x in found]
         if labels is None:
-            confident = (x.take(x.scores >= _CONFIDENT) for x in found)
-            labels = [Objects(x.boxes, x.classes, np.zeros(len(x.boxes))) for x in confident]
-        return [*map(_overlap.of_objects, found, map(_visible, labels, moves))], labels
+            labels = [x._replace(scores=0 * x.scores).take(x.scores >= _CONFIDENT) for x in found]
+        # The baseline's own boxes may reach past what it saw.
+        as_given = self._whole or not self.reader.is_labelled
+        truths = labels if as_given else map(_visible, labels, moves)
+        return [*map(_overlap.of_objects, found, truths)], labels
 
-    def _of_masks(
-        self, rows: list[Any], labels: Any, moves: core.Array
-    ) -> tuple[list[Scores], Any]:
+    def _of_masks(self, rows: Any, labels: Any, moves: core.Array) -> tuple[list[Scores], Any]:
         maps = [*map(self._class_map, rows)]
         sizes = [each.shape for each in labels or maps]
         found = [*map(inference.mask_before, maps, moves, sizes, itertools.repeat(-1))]
-        return [*map(_overlap.of_pixels, found, labels or found)], labels or found
+        pairs = zip(found, labels := labels or found, strict=True)
+        truths = labels if self._whole else (np.where(x < 0, x, truth) for x, truth in pairs)
+        return [*map(_overlap.of_pixels, found, truths)], labels
 
     def result(self) -> Scored:
         """Returns the metrics, once the model is closed."""
@@ -191,12 +211,6 @@ class _Scorer(Model):
         scores, subject, warnings = _joined(self._scores), self._subject, self._clipping()
         if "counts" in scores:
             scores |= (_overlap.mean_iou if "pixels" in scores else _overlap.mean_precision)(scores)
-            classes, last = self.reader.classes, scores["classes"].max(initial=0)
-            if classes and last >= classes + self._settings.label_offset:
-                warnings.append(
-                    f"The model gives the class {last}, and the data has only {classes} classes. If they "
-                    "are numbered differently, pass --labels to match them by name, or --label_offset."
-                )
         if self._with_nan:
             warnings.append(
                 f"The output has NaN for {self._with_nan:,} of the examples, and NaN counts as wrong. "
@@ -212,7 +226,7 @@ class _Scorer(Model):
             warnings=(*subject.warnings, *warnings),
             **_accuracy.figures(scores),
         )
-        return Scored(evaluation, scores, self.reader.names, self._is_labelled)
+        return Scored(evaluation, scores, self.reader)
 
 
 def _visible(truth: Objects, moves: core.Array) -> Objects:

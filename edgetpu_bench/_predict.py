@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -57,10 +58,8 @@ def predict(
             mask = drawn = None
             if task == "segmentation":
                 ids, counts = np.unique(mask := loaded.segment(path), return_counts=True)
-                shares = sorted(
-                    zip(ids.tolist(), counts / mask.size, strict=True), key=lambda x: -x[1]
-                )
-                found = [Prediction(n, float(share), loaded.labels.get(n)) for n, share in shares]
+                shares = sorted(zip((-counts / mask.size).tolist(), ids.tolist(), strict=True))
+                found = [Prediction(n, -share, loaded.labels.get(n)) for share, n in shares]
                 found = [x for x in found if x.id != _decoding.IGNORED and x.score >= least]
             elif task == "detection":
                 found = loaded.detect(path, least)
@@ -90,9 +89,7 @@ def _draw(pixels: core.Array, found: list[Prediction], mask: core.Array | None, 
     picture = pillow.fromarray(pixels)
     for row, each in enumerate(found):
         # The tarball has only Pillow's bitmap font, which has one size and only Latin-1.
-        text = f"{each.name or each.id} {each.score:.2f}".encode("latin-1", "replace").decode(
-            "latin-1"
-        )
+        text = re.sub(r"[^\0-\xff]", "?", f"{each.name or each.id} {each.score:.2f}")
         label = pillow.new("RGB", (int(draw.Draw(picture).textlength(text)) + 4, _LINE))
         draw.Draw(label).text((2, 0), text, "white")
         top, left = np.clip(each.box[:2], 0, size) if each.box else (row * _LINE * width, 0)

@@ -70,6 +70,7 @@ class Model:
     ) -> None:
         self._settings = settings = Settings.of(settings, overrides)
         self._steps = _batches.steps_of(preprocess or settings.preprocess)
+        self._first_key, self._image_key = inference.image_keys(self._steps)
         self._steps_by_keys: dict[Any, preprocessing.Preprocess] = {}
         self.labels = _decoding.class_names(settings.labels if labels is None else labels)
         self._subject = Subject(os.path.basename(path), [os.fspath(path)], settings, timed=False)
@@ -81,9 +82,8 @@ class Model:
         self._is_open, self._is_reset, self._has_warned = True, False, False
         self._server = Server.of(self._subject)
         self._files = [self._server.new_file(), self._server.new_file()]
-        self._wait(
-            self._server.send(model=self._number, load=self._subject.described(self.info, []))
-        )
+        described = self._subject.described(self.info, [])
+        self._wait(self._server.send(model=self._number, load=described))
 
     def _wait(self, loading: int) -> None:
         self._server.answer(loading)
@@ -125,9 +125,7 @@ class Model:
         top_k = core.as_integer("top_k", top_k, 1)
         output, origin = self._output(self._one(image)[0])
         if len(_batches.squeezed(output.shape)) > 1:
-            raise core.DataError(
-                f"{origin} is {list(output.shape)}, and not a score for each class."
-            )
+            raise core.DataError(f"{origin} is {[*output.shape]}, and not a score for each class.")
         scores = output.ravel().astype(float)
         best = np.argsort(-scores, kind="stable")[:top_k].tolist()
         found = (Prediction(n, float(scores[n]), self.labels.get(n)) for n in best)
@@ -148,9 +146,8 @@ class Model:
     def segment(self, image: Any) -> core.Array:
         """Returns the class of each of the image's pixels. It is 255 where the steps cropped the image."""
         outputs, moves, image = self._one(image)
-        return inference.mask_before(
-            self._class_map(outputs), moves, self._size(image), _decoding.IGNORED
-        )
+        mask = self._class_map(outputs)
+        return inference.mask_before(mask, moves, self._size(image), _decoding.IGNORED)
 
     def _size(self, image: bytes | core.Array) -> tuple[int, ...]:
         if isinstance(image, bytes):
@@ -179,13 +176,9 @@ class Model:
         return outputs, Batch(batch).moves(1)[0], leaf[0]
 
     def _preprocessed(self, batch: Any) -> Any:
-        key = inference.image_key(self._steps)
+        key = self._first_key
         if isinstance(batch, list):
-            batch = (
-                core.object_array(batch)
-                if batch and isinstance(batch[0], bytes)
-                else np.array(batch)
-            )
+            batch = core.object_array(batch) if _batches.holds_files(batch) else np.array(batch)
         batch = dict(batch) if isinstance(batch, Mapping) else {key: batch}
         leaves = dict(nest.flatten(batch))
         files = _batches.holds_files(leaves.get(key)) and self.info.inputs[0].dtype != "string"
@@ -206,10 +199,7 @@ class Model:
 
     def _inputs(self, batch: Batch) -> list[tuple[core.Array, str]]:
         """Returns the values for each input, and how errors name them."""
-        given = self._settings
-        keys = _batches.keys_for(
-            self.info, batch, given.input_keys, given.label_key, given.weight_key
-        )
+        keys = _batches.keys_for(self.info, batch, self._settings, self._image_key)
         return [(batch.input(key), f"The data's {key!r}" if key else "The data") for key in keys]
 
     def _send(
@@ -265,11 +255,8 @@ class Model:
 
     def _output(self, outputs: dict[str, core.Array]) -> tuple[core.Array, str]:
         """Returns the one array of an example's outputs that is to be read, and how errors name it."""
-        if self._settings.postprocess:
-            output, origin = (
-                np.asarray(self._settings.postprocess(outputs)),
-                "What postprocess returns",
-            )
+        if decode := self._settings.postprocess:
+            output, origin = np.asarray(decode(outputs)), "What postprocess returns"
         else:
             name = self._names[_decoding.chosen_output(self.info, self._settings.output_name)]
             output, origin = np.asarray(outputs[name]), f"Output {name!r} of {self.info.path}"

@@ -68,10 +68,8 @@ def _latency() -> harness.Results:
 def _call() -> harness.Results:
     """Times calls of a `Model`, with 8-bit pixels of 224x224, against `invoke()` alone."""
     path = _generated(models.classifier, layers=2)
-    invoke, pixels = (
-        _invoke_of(path),
-        np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), np.uint8),
-    )
+    invoke = _invoke_of(path)
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), np.uint8)
     with edgetpu_bench.Model(path) as model:
         bare, whole = harness.timings(
             lambda: len([invoke() for _ in range(_CALLS)]),

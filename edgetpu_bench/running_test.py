@@ -127,11 +127,36 @@ def test_what_is_cropped_away_is_not_scored(tmp_path):
     image[:, :4, 4:12, 1] = image[:, :4, 28:, 2] = 255
     boxes = np.float32([[[0, 4, 4, 12], [0, 28, 4, 32]]]) / [16, 32, 16, 32]
     data = [{"image": image, "boxes": boxes, "labels": np.array([[1, 2]]), "mask": image.argmax(3)}]
-    found = [
-        edgetpu_bench.evaluate(path, data, preprocess="central_crop(16)")
-        for path in (coral.detector(tmp_path / "d", np.eye(3)), coral.segmenter(tmp_path / "s"))
-    ]
+    paths = coral.detector(tmp_path / "d", np.eye(3)), coral.segmenter(tmp_path / "s")
+    found = [edgetpu_bench.evaluate(path, data, preprocess="central_crop(16)") for path in paths]
     assert (found[0].map.value, found[1].miou.value) == (1, 1)
+    # A candidate must not pass by looking at less than the baseline does.
+    steps = {"preprocess": "resize(16)", "candidate_preprocess": "central_crop(16)"}
+    image[:], boxes[0] = 0, [[0, 0.25, 0.25, 0.375], [0, 0.75, 0.25, 1]]
+    image[:, :4, 8:12, 1] = image[:, :4, 24:, 2] = 255
+    data[0]["mask"] = image.argmax(3)
+    found = [edgetpu_bench.compare(x, x, QUICK, data=data, max_seconds=0, **steps) for x in paths]
+    objects, pixels = (each.models[0].accuracy.candidate for each in found)
+    assert objects.map.value == 0.5
+    assert pixels.miou.value == pytest.approx((240 / 464 + 1 + 0) / 3)
+
+
+def test_the_object_detection_apis_steps_and_numbering(tmp_path):
+    path = coral.detector(tmp_path / "m", np.eye(3))
+    steps = "decode(inkey='image/encoded', outkey='pixels')|letterbox(16, key='pixels')"
+    with Model(path, steps) as model:
+        assert [each.id for each in model.detect(PNG)] == [1, 2]
+    edges = {"ymin": [0, 0.5], "xmin": [0.25, 0.75], "ymax": [0.5, 1], "xmax": [0.5, 1]}
+    batch = {f"image/object/bbox/{name}": np.float32([x]) for name, x in edges.items()}
+    batch |= {
+        "image/encoded": core.object_array([PNG]),
+        "image/object/class/label": np.array([[2, 3]]),
+    }
+    with pytest.raises(core.DataError, match="--label_offset -1"):
+        edgetpu_bench.evaluate(path, [batch] * 3, preprocess=steps)
+    with pytest.raises(core.DataError, match="class 2, and the data has only 3 classes"):
+        edgetpu_bench.evaluate(path, [batch], preprocess=steps, label_offset=-1, classes=3)
+    assert edgetpu_bench.evaluate(path, [batch], preprocess=steps, label_offset=-1).map.value == 1
 
 
 def test_a_mask_comes_back_in_the_images_pixels(tmp_path):

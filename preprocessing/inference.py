@@ -16,9 +16,10 @@ from feedline.preprocessing._preprocess import traced as traced
 from feedline.preprocessing._step import Following, Step
 
 
-def image_key(transform: Preprocess) -> str:
-    """Returns the key that the first image step reads."""
-    return next((step.reads[0] for step in transform.steps if step.operations), "image")
+def image_keys(transform: Preprocess) -> tuple[str, str]:
+    """Returns the key that the first image step reads, and the one that it writes."""
+    keys = ((x.reads[0], x.writes[0]) for x in transform.steps if x.operations and x.writes)
+    return next(keys, ("image", "image"))
 
 
 def for_inputs(transform: Preprocess, keys: Iterable[str], *, decoded: bool) -> Preprocess:

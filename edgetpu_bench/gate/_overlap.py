@@ -3,15 +3,15 @@
 import numpy as np
 
 from feedline import core
+from feedline.edgetpu_bench.gate._accuracy import Scores
 from feedline.edgetpu_bench.model._decoding import IGNORED, Objects
 
 _THRESHOLDS = np.arange(50, 100, 5) / 100
 _RECALLS = np.linspace(0, 1, 101)
 _MOST_OF_A_CLASS = 100  # In one image.
 _RESAMPLES = 200
+_SAMPLED = 251  # One pixel in so many shows whether the classes are numbered alike.
 _MISS, _HIT, _IN_CROWD = range(3)
-
-Scores = dict[str, core.Array]
 
 
 def of_objects(found: Objects, truth: Objects) -> Scores:
@@ -20,18 +20,17 @@ def of_objects(found: Objects, truth: Objects) -> Scores:
         ranks = np.tril(found.classes[:, None] == found.classes).sum(1)
         found = found.take(ranks <= _MOST_OF_A_CLASS)
     crowd = truth.scores.astype(bool)
-    overlaps = _overlaps(found.boxes, truth.boxes, crowd) * (
-        found.classes[:, None] == truth.classes
-    )
+    overlaps = _overlaps(found.boxes, truth.boxes, crowd)
+    shifts = found.classes[:, None] - truth.classes
+    near = overlaps >= _THRESHOLDS[0]
+    overlaps *= shifts == 0
     matches = np.full((len(overlaps), len(_THRESHOLDS)), _MISS, np.int8)
     taken = np.zeros((len(_THRESHOLDS), len(crowd)), bool)
     for row in np.flatnonzero((overlaps >= _THRESHOLDS[0]).any(1)):
         free = (overlaps[row] >= _THRESHOLDS[:, None]) & ~taken
         counted = (free & ~crowd) * overlaps[row]
-        best, hit = (
-            len(crowd) - 1 - counted[:, ::-1].argmax(1),
-            counted.any(1),
-        )  # The last of equals.
+        # The last of equals.
+        best, hit = len(crowd) - 1 - counted[:, ::-1].argmax(1), counted.any(1)
         taken[hit, best[hit]] = True
         matches[row] = np.where(hit, _HIT, np.where(free.any(1), _IN_CROWD, _MISS))
     return {
@@ -39,6 +38,7 @@ def of_objects(found: Objects, truth: Objects) -> Scores:
         "scores": found.scores,
         "matches": matches,
         "true_classes": truth.classes[~crowd],
+        "shifts": shifts[near & (near.cumsum(0) == 1)],  # Of the best detection on each object.
         "counts": np.array([[len(matches), (~crowd).sum()]]),
         "quality": np.array([taken[:, ~crowd].mean() if not crowd.all() else 1]),
         "digest": np.array([hash(tuple(each.tobytes() for each in found))]),
@@ -82,14 +82,16 @@ def mean_precision(scores: Scores) -> Scores:
 
 
 def of_pixels(found: core.Array, truth: core.Array) -> Scores:
-    """Counts the pixels in the intersection and the union of each class that one image has. -1 is unseen."""
-    kept = (truth != IGNORED) & (truth >= 0) & (found >= 0)
+    """Counts one image's pixels in the intersection and the union of each class. -1 is no class."""
+    kept = (truth != IGNORED) & (truth >= 0)
     digest, found, truth = hash(found.tobytes()), found[kept], truth[kept]
     size = max(found.max(initial=0), truth.max(initial=0)) + 1
-    shared, *each = (np.bincount(x, minlength=size) for x in (truth[truth == found], found, truth))
+    counted = (truth[truth == found], found[found >= 0], truth)
+    shared, *each = (np.bincount(x, minlength=size) for x in counted)
     classes = np.flatnonzero(union := sum(each) - shared)
     return {
         "classes": classes,
+        "shifts": found[::_SAMPLED] - truth[::_SAMPLED],
         "pixels": np.stack([shared, union], 1)[classes],
         "counts": np.array([len(classes)]),
         "quality": np.array([(shared[classes] / union[classes]).mean() if len(classes) else 1]),

@@ -9,6 +9,7 @@ import numpy as np
 
 from feedline import core, preprocessing
 from feedline.core import nest
+from feedline.edgetpu_bench._settings import Settings
 from feedline.edgetpu_bench.model import _inputs
 from feedline.edgetpu_bench.model._model import ModelInfo, Tensor
 from feedline.images.operations import MOVE
@@ -117,20 +118,18 @@ def with_decoding(steps: preprocessing.Preprocess, key: str) -> preprocessing.Pr
 
 def holds_files(leaf: Any) -> bool:
     """Whether the rows of a leaf are bytes."""
-    return isinstance(leaf, list | np.ndarray | core.Strings) and isinstance(
-        next(iter(leaf), None) if getattr(leaf, "ndim", 1) else None, bytes
-    )
+    has_rows = isinstance(leaf, list | np.ndarray | core.Strings) and getattr(leaf, "ndim", 1)
+    return bool(has_rows) and isinstance(next(iter(leaf), None), bytes)
 
 
-def keys_for(
-    model: ModelInfo, batch: Batch, given: Sequence[str], *others: str | None
-) -> list[str]:
+def keys_for(model: ModelInfo, batch: Batch, settings: Settings, image_key: str) -> list[str]:
     """Returns the batch key for each input: the given key, the input's name, or the only candidate."""
-    keys, free = [], batch.input_keys(others)
+    keys, free = [], batch.input_keys([settings.label_key, settings.weight_key])
+    given = settings.input_keys
     for tensor, key in zip(model.inputs, _inputs.assigned(model, given, "key"), strict=True):
         guesses = [tensor.name, _inputs.short_name(tensor)]
         if len(model.inputs) == 1:
-            guesses += free if len(free) == 1 else ["image"]
+            guesses += free if len(free) == 1 else ["image", image_key]
         if (key := key or next((each for each in guesses if each in free), None)) is None:
             raise core.ArgumentError(
                 f"No key of the data matches input {guesses[1]!r} of {model.path}. Pass --input_key "

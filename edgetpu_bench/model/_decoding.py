@@ -22,6 +22,7 @@ IGNORED = 255  # In a mask, a pixel that has no class.
 _LAYOUTS = ((3, 2, 1, 0), (0, 1, 2, 3), (1, 3, 0, 2))
 _NUMBERED = [f"output_{number}" for number in range(4)]
 _LARGEST_LABEL_FILE = 1 << 26
+_WITH_ID = re.compile(r"([0-9]{1,6})[:\s]+(.*)")
 
 
 class Objects(NamedTuple):
@@ -45,18 +46,16 @@ def class_names(labels: Path | Sequence[str] | Mapping[int, str] | None) -> dict
     if isinstance(labels, str | os.PathLike):
         content = storage.read_bytes(path := os.fspath(labels), _LARGEST_LABEL_FILE)
         return parse_labels(storage.decode_text(path, content))
-    return dict(
-        labels if isinstance(labels, Mapping) else enumerate(() if labels is None else labels)
-    )
+    labels = () if labels is None else labels
+    return dict(labels if isinstance(labels, Mapping) else enumerate(labels))
 
 
 def parse_labels(text: str) -> dict[int, str]:
     """Reads pycoral's format. A line that does not begin with an id has its line's number, from 0."""
-    lines = enumerate(map(str.strip, re.split(r"\r\n?|\n", text)))
-    found = (
-        (row, line, re.fullmatch(r"([0-9]{1,9})[:\s]+(.*)", line)) for row, line in lines if line
+    lines = [(n, x) for n, x in enumerate(map(str.strip, re.split(r"\r\n?|\n", text))) if x]
+    return dict(
+        (int(x[1]), x[2]) if (x := _WITH_ID.fullmatch(line)) else (n, line) for n, line in lines
     )
-    return dict((int(pair[1]), pair[2]) if pair else (row, line) for row, line, pair in found)
 
 
 def output_names(model: ModelInfo) -> list[str]:

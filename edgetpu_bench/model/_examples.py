@@ -45,45 +45,37 @@ class Examples:
         image = self.specs.get("image")
         if image and image.meaning == "image" and image.dtype == object:
             steps = [_batches.with_decoding(each, "image") for each in steps]
-        traces = [
-            task == "detection" or (task == "segmentation" and not inference.moves_several(each))
+        traced = [
+            (task == "detection" or (task == "segmentation" and not inference.moves_several(each)))
+            and inference.with_labels_unmoved(each)
             for each in steps
-        ]
-        unmoved = [
-            t and inference.with_labels_unmoved(x) for t, x in zip(traces, steps, strict=True)
         ]
 
         def forms(batch: Any, info: pipeline.BatchInfo | None = None) -> Iterator[Any]:
-            for plain, traced in zip(steps, unmoved, strict=True):
+            for plain, own in zip(steps, traced, strict=True):
                 if not plain.steps:
                     yield batch
                     continue
-                form = (
-                    inference.traced(traced, batch, info) if traced else plain(batch, info, seed=0)
-                )
+                form = inference.traced(own, batch, info) if own else plain(batch, info, seed=0)
                 # Reports name examples by these keys, so keep them even after keep("image", "label").
                 ids = {key: batch[key] for key in _batches.ID_KEYS if key in batch}
                 yield ids | form if isinstance(form, dict) else form
 
-        if self._source is None:
-            found: Iterable[Any] = ((*forms(batch),) for batch in self._data)
-        else:
-            found = self._loaded(
-                self._source, lambda batch, info: (*forms(batch, info),), settings[0]
-            )
-        return (each * len(settings) if shared else each for each in found)
+        def each_form(batch: Any, info: pipeline.BatchInfo | None = None) -> Sequence[Any]:
+            return (*forms(batch, info),) * (len(settings) // len(steps))
 
-    @staticmethod
-    def _loaded(source: core.IndexableSource, transform: Any, settings: Settings) -> Iterator[Any]:
-        size, readers = settings.batch_size, max(core.usable_cpus() - settings.threads, 1)
+        if (source := self._source) is None:
+            yield from map(each_form, self._data)
+            return
+        size, readers = settings[0].batch_size, max(core.usable_cpus() - settings[0].threads, 1)
         try:
-            with core.progress("Evaluating", len(source), "examples") as advance:
-                loader = len(source) and pipeline.Loader(
-                    source, size, transform=transform, threads=readers
+            with core.progress("Evaluating", count := len(source), "examples") as advance:
+                loader = count and pipeline.Loader(
+                    source, size, transform=each_form, threads=readers
                 )
                 for number, batch in enumerate(loader or ()):
                     yield batch
-                    advance(min(size, len(source) - number * size))
+                    advance(min(size, count - number * size))
         except core.DamagedDataError as error:
             index, path = re.search(r"\(index (\d+)\)", str(error)), getattr(source, "path", None)
             if index and callable(path):  # A folder of images.
@@ -102,10 +94,7 @@ class Examples:
             return None
         colours = np.atleast_3d(image)
         colours = colours[..., :3] if colours.shape[2] > 2 else colours[..., 0]
-        picture, file = (
-            core.require("PIL.Image", "A report's pictures").fromarray(colours),
-            io.BytesIO(),
-        )
+        picture = core.require("PIL.Image", "A report's pictures").fromarray(colours)
         picture.thumbnail(_THUMBNAIL)
-        picture.save(file, "jpeg")
+        picture.save(file := io.BytesIO(), "jpeg")
         return file.getvalue()

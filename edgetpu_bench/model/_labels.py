@@ -1,5 +1,6 @@
 """Reads a batch's labels as classes, values, objects or masks, and checks that a model's output fits them."""
 
+import collections
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -46,6 +47,7 @@ class Reader:
         rows: The number of rows that have been read.
         suggested: The task that the model's outputs suggest.
         classes: The number of classes in the data, if it is known and they go by number.
+        is_labelled: Whether the data has labels, once a batch has been read.
     """
 
     def __init__(
@@ -54,30 +56,24 @@ class Reader:
         self._settings, self._specs, self._optional = settings, specs, optional
         self.suggested, self._is_certain = _decoding.task_of(model, settings)
         self.names = _decoding.class_names(settings.labels)
-        self._task, self._key, self.rows = settings.task, "", 0
-        self._is_labelled: bool | None = None
+        self._task, self.rows = settings.task, 0
+        self._key: Any = None
+        self.classes, self.is_labelled = settings.classes, True
         self._numbers: core.Array | None = None
-        self.classes = settings.classes
 
     def read(self, batch: Batch, count: int) -> BatchLabels:
         """Reads the labels of the next batch, which has this many rows."""
-        if self._is_labelled is None:
-            self._is_labelled = self._begin(batch)
-        start, kept = self.rows, batch.real_rows(count)
+        if self._key is None:
+            self.is_labelled = self._begin(batch)
+        rows, kept, labels = self.rows + np.arange(count), batch.real_rows(count), None
         self.rows += count
-        if self._is_labelled and self._task not in ("detection", "segmentation"):
-            truth = _read(batch, start, self._task, self._settings)
-            self._task = truth.task if truth.kept.any() else self._task
-            if truth.task == "classification" and truth.kept.any():
-                classes = None if self._numbers is not None else truth.classes or self.classes
-                truth = truth._replace(labels=self._renumbered(truth.labels), classes=classes)
-            return truth
-        labels = None
-        if self._is_labelled:
+        if self.is_labelled and self._task not in ("detection", "segmentation"):
+            return self._classes_or_values(batch, self.rows - count)
+        if self.is_labelled:
             each = self._objects(batch) if self._task == "detection" else self._masks(batch)
             labels = [x for x, is_real in zip(each, kept, strict=True) if is_real]
-        indices, ids = start + np.flatnonzero(kept), batch.ids(count)[kept]
-        return BatchLabels(self._task or self.suggested, kept, indices, ids, labels)
+        task = self._task or self.suggested
+        return BatchLabels(task, kept, rows[kept], batch.ids(count)[kept], labels)
 
     def _begin(self, batch: Batch) -> bool:
         """Finds the task and the labels' key, and returns whether there are labels."""
@@ -96,10 +92,8 @@ class Reader:
         elif self._task == "detection":
             self._key = given or self._beside(batch, "labels", "label", "class/label") or self._key
             wanted = None if self._boxes and self._key in leaves else '"boxes" with their "labels"'
-        first = leaves.get(self._key)
-        is_bare = first is None or (
-            np.ndim(first) == 1 and all(np.array_equal(x, -1) for x in first)
-        )
+        first = leaves.get(self._key, [])
+        is_bare = np.ndim(first) == 1 and all(np.array_equal(x, -1) for x in first)
         if self._optional and is_bare and not (given or masks or self._boxes):
             return False
         if wanted:
@@ -116,27 +110,72 @@ class Reader:
         return True
 
     def _match_names(self, own: Sequence[str]) -> None:
-        offset, known = self._settings.label_offset, [*self.names.values()]
-        self.classes = self.classes or len(own) or None
-        numbers = {name: number for number, name in self.names.items()}
-        unclear = [name for name in own if known.count(name) != 1]
-        if not known:
-            self.names = dict(enumerate(own, offset))
-        elif own and not (unclear or offset):
-            self._numbers, self.classes = np.array([numbers[name] for name in own]), None
-        elif self._task == "detection" and len(unclear) < len(own) and not offset:
-            raise core.DataError(
-                f"The data has the class {unclear[0]!r}, which --labels does not list exactly once, so the "
-                "classes cannot be matched by name."
-            )
+        """Finds the model's number for each of the data's classes, or -1, if they share some names."""
+        offset, known = self._settings.label_offset, [x.casefold() for x in self.names.values()]
+        counts, self.classes = collections.Counter(known), self.classes or len(own) or None
+        ids = {name: n for n, name in zip(self.names, known, strict=True) if counts[name] == 1}
+        numbers, places = np.array([ids.get(x.casefold(), -1) for x in own]), np.arange(len(own))
+        if not offset and (matched := numbers >= 0).any():
+            # If the names that match are in the same places, the others are spelled differently.
+            in_order = (numbers == places)[matched].all()
+            self._numbers, self.classes = places if in_order else numbers, None
+        self.names = self.names or dict(enumerate(own, offset))
 
     def _renumbered(self, classes: core.Array) -> core.Array:
         """Returns the model's numbers for the data's."""
         if self._numbers is None:
             return classes + self._settings.label_offset
-        if classes.max(initial=0) >= len(self._numbers):
-            raise core.DataError(f"The label {classes.max()} has no name to be matched by.")
-        return self._numbers[classes]
+        numbers = np.append(self._numbers, -1).take(classes, mode="clip")
+        if unknown := classes[numbers < 0][:1].tolist():
+            name = dict(enumerate(self._specs[self._key].class_names)).get(unknown[0], unknown[0])
+            raise core.DataError(
+                f"The data has the class {name!r}, which --labels does not list exactly once, so the "
+                "classes cannot be matched by name."
+            )
+        return numbers
+
+    def _classes_or_values(self, batch: Batch, start: int) -> BatchLabels:
+        """Reads classes or values, from example `start`. They decide the task if nothing else has."""
+        settings, task = self._settings, self._task
+        labels = batch.labels(settings.label_key)
+        if labels.dtype.kind not in "biuf":
+            raise core.DataError(
+                f"The labels must be numbers, and not {labels.ravel()[:1].tolist()!r:.60}. A step such as "
+                "lookup turns names into numbers."
+            )
+        weights = _weights(batch.weights(settings.weight_key), labels)
+        kept = batch.real_rows(len(labels)) & weights.any(tuple(range(1, labels.ndim)))
+        indices, ids = start + np.flatnonzero(kept), batch.ids(len(labels))[kept]
+        labels, weights, classes = labels[kept], weights[kept], self.classes
+        if bad := np.argwhere(~np.isfinite(labels) & (weights > 0))[:1].tolist():
+            raise core.DataError(
+                f"Example {indices[bad[0][0]]} has the label {labels[tuple(bad[0])]}."
+            )
+        one_hot = labels.ndim == 2 and labels.shape[1] > 1 and _is_one_hot(labels)
+        task = task or ("classification" if one_hot or labels.dtype.kind != "f" else "regression")
+        if task == "regression" and settings.label_offset:
+            raise core.ArgumentError(
+                "--label_offset is for classes, and these labels are scored as values. If they are classes, "
+                "pass --task classification."
+            )
+        if task == "classification" and len(labels):
+            if one_hot:
+                classes = labels.shape[1] if self._numbers is None else None
+                labels = labels.argmax(1)
+            elif labels.size != len(labels) or (labels % 1).any():
+                raise core.DataError(
+                    "A classifier's label is one whole number, or a one-hot vector, and the data has "
+                    f"{labels.dtype} of shape {list(labels.shape[1:])}. For values, pass --task regression."
+                )
+            labels = labels.ravel().astype(np.int64)
+            if labels.min() < 0:
+                raise core.DataError(
+                    f"Example {indices[labels.argmin()]} has the label {labels.min()}, which means that "
+                    "it is unlabelled. Use a split that has labels, or images in a folder for each class."
+                )
+            labels = self._renumbered(labels)
+        self._task = task if len(labels) else self._task
+        return BatchLabels(task, kept, indices, ids, labels, weights, classes)
 
     def _beside(self, batch: Batch, *names: str) -> str | None:
         keys = (self._boxes[1] + name for name in names) if self._boxes else iter(())
@@ -145,9 +184,8 @@ class Reader:
     def _objects(self, batch: Batch) -> Iterator[Objects]:
         assert self._boxes
         every = inference.padded_boxes(batch.leaves, self._boxes[1] + self._boxes[2])
-        crowds = batch.leaves.get(
-            self._beside(batch, "is_crowd", "iscrowd") or "?", [0] * len(every)
-        )
+        key = self._beside(batch, "is_crowd", "iscrowd")
+        crowds = batch.leaves[key] if key else [0] * len(every)
         for boxes, classes, crowd in zip(every, batch.leaves[self._key], crowds, strict=True):
             boxes, classes = boxes.reshape(-1, 4), np.ravel(classes)
             boxes = boxes[~np.isnan(boxes).all(1)]
@@ -158,10 +196,8 @@ class Reader:
                     "ymax and xmax. The step convert_boxes makes them so."
                 )
             crowd = np.broadcast_to(crowd if np.size(crowd) else 0, len(classes))
-            real = Objects(boxes, classes.astype(np.int64), crowd).take(
-                (classes >= 0) & boxes.any(1)
-            )
-            yield real._replace(classes=self._renumbered(real.classes))
+            real = (classes >= 0) & boxes.any(1)
+            yield Objects(boxes[real], self._renumbered(classes[real].astype(int)), crowd[real])
 
     def _masks(self, batch: Batch) -> Iterator[core.Array]:
         orient = self._key in self._specs and self._specs[self._key].orient
@@ -185,44 +221,6 @@ def _holds_masks(leaf: Any) -> bool:
         return not leaf[0] or images.is_image_file(leaf[0])
     shape: tuple[int, ...] = np.shape(leaf[0]) if np.ndim(leaf) and len(leaf) else ()
     return len(shape) == 2 or shape[2:] == (1,)
-
-
-def _read(batch: Batch, start: int, task: str | None, settings: Settings) -> BatchLabels:
-    """Reads classes or values, from example `start`. They decide the task if it is None."""
-    labels = batch.labels(settings.label_key)
-    if labels.dtype.kind not in "biuf":
-        raise core.DataError(
-            f"The labels must be numbers, and not {labels.ravel()[:1].tolist()!r:.60}. A step such as "
-            "lookup turns names into numbers."
-        )
-    weights = _weights(batch.weights(settings.weight_key), labels)
-    kept = batch.real_rows(len(labels)) & weights.any(tuple(range(1, labels.ndim)))
-    indices, ids = start + np.flatnonzero(kept), batch.ids(len(labels))[kept]
-    labels, weights, classes = labels[kept], weights[kept], settings.classes
-    if bad := np.argwhere(~np.isfinite(labels) & (weights > 0))[:1].tolist():
-        raise core.DataError(f"Example {indices[bad[0][0]]} has the label {labels[tuple(bad[0])]}.")
-    one_hot = labels.ndim == 2 and labels.shape[1] > 1 and _is_one_hot(labels)
-    task = task or ("classification" if one_hot or labels.dtype.kind != "f" else "regression")
-    if task == "regression" and settings.label_offset:
-        raise core.ArgumentError(
-            "--label_offset is for classes, and these labels are scored as values. If they are classes, "
-            "pass --task classification."
-        )
-    if task == "classification" and len(labels):
-        if one_hot:
-            labels, classes = labels.argmax(1), labels.shape[1]
-        elif labels.size != len(labels) or (labels % 1).any():
-            raise core.DataError(
-                "A classifier's label is one whole number, or a one-hot vector, and the data has "
-                f"{labels.dtype} of shape {list(labels.shape[1:])}. For values, pass --task regression."
-            )
-        labels = labels.ravel().astype(np.int64)
-        if labels.min() < 0:
-            raise core.DataError(
-                f"Example {indices[labels.argmin()]} has the label {labels.min()}, which means that "
-                "it is unlabelled. Use a split that has labels, or images in a folder for each class."
-            )
-    return BatchLabels(task, kept, indices, ids, labels, weights, classes)
 
 
 def _is_one_hot(labels: core.Array) -> bool:

@@ -133,12 +133,12 @@ class WorkerError(core.DeviceError):
 
     model: str | None = None
 
-
-def failure(outcome: Outcome, settings: Settings, *, tpu: bool) -> WorkerError:
-    """Returns the error for a worker that did not finish."""
-    error = WorkerError(_diagnosis.diagnose(outcome, settings, tpu=tpu))
-    error.model = outcome.model
-    return error
+    @classmethod
+    def of(cls, outcome: Outcome, settings: Settings, *, tpu: bool) -> "WorkerError":
+        """Returns the error for a worker that did not finish."""
+        error = cls(_diagnosis.diagnose(outcome, settings, tpu=tpu))
+        error.model = outcome.model
+        return error
 
 
 class Bench:
@@ -211,7 +211,7 @@ class Bench:
         job = {"subjects": self._described, "tpu": self._tpu, **job}
         outcome = _process.work(self._settings, job, listen)
         if not outcome.done:
-            raise failure(outcome, self._settings, tpu=self._tpu)
+            raise WorkerError.of(outcome, self._settings, tpu=self._tpu)
         self._listed = outcome.facts.get("devices", [])
         for subject in self._subjects:
             note(outcome, subject)

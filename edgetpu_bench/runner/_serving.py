@@ -11,8 +11,8 @@ from typing import Any
 
 from feedline import core
 from feedline.edgetpu_bench._settings import one_device
-from feedline.edgetpu_bench.runner import _bundle, _measuring, _process, _worker
-from feedline.edgetpu_bench.runner._measuring import Subject
+from feedline.edgetpu_bench.runner import _bundle, _process, _worker
+from feedline.edgetpu_bench.runner._measuring import Subject, WorkerError
 from feedline.edgetpu_bench.runner._process import Event, Outcome
 
 # Only one process can open a device, so the models on a device share a worker.
@@ -83,9 +83,7 @@ class Server:
                     self.check()
                     if (event := next(self._events, None)) is None:
                         self._end()
-                        self._error = _measuring.failure(
-                            self.outcome, self._settings, tpu=self._tpu
-                        )
+                        self._error = WorkerError.of(self.outcome, self._settings, tpu=self._tpu)
                     elif event["event"] == "answer":
                         self._answered += 1
                         self._answers[self._answered] = event

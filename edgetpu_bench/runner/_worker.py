@@ -84,9 +84,8 @@ class SharedArrays:
             places.append((array.shape, array.dtype.str, end))
             end += -(-array.nbytes // 64) * 64
         if end >= len(self._memory):
-            with open(
-                self.path, "ab"
-            ) as file:  # Writing finds a full disk, where a map would crash.
+            # Writing finds a full disk, where a map would crash.
+            with open(self.path, "ab") as file:
                 file.write(bytes(max(end + 1 - file.tell(), 0)))
         for view, array in zip(self.get(places), arrays):
             view[...] = array
