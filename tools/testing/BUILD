@@ -15,6 +15,7 @@ py_library(
 
 py_library(
     name = "documents",
+    testonly = False,  # A benchmark writes its token files with it.
     srcs = ["documents.py"],
     deps = ["//core"],
 )
