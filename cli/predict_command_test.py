@@ -51,6 +51,7 @@ def folder(tmp_path_factory):
         folder,
         {"capitals.txt": "Blue\nGreen\nRed", "two.txt": "blue\nred", "ids.txt": "2 b\n1 green"},
     )
+    coral.write_tree(folder, {"background.txt": "???\nred\ngreen\nblue", "empty.txt": ""})
     coral.detector(folder / "detector", np.eye(3))
     coral.detector(folder / "large_detector", np.eye(3), 32, "signature")
     coral.detector(folder / "damaged_detector", np.eye(3)[::-1])
@@ -117,10 +118,12 @@ def test_evaluate(words, metric, value):
     [
         (
             "detector --data roboflow",
-            "label minus 1. If they are numbered so, pass --label_offset -1",
+            "label -1. If they are numbered so, pass --label_offset -1",
         ),
         ("segmenter --data masked --label_offset 1", "pass --label_offset 0"),
         ("detector --data coco --labels two.txt", "the class 'green'"),
+        ("detector --data coco --labels background.txt", "Check the ids in --labels"),
+        ("detector --data coco --labels empty.txt", "empty.txt has no names"),
     ],
 )
 def test_classes_that_are_numbered_differently_are_not_scored(words, message):

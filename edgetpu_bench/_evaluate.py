@@ -23,7 +23,6 @@ from feedline.preprocessing import inference
 
 # Without labels, the baseline's detections with at least this score stand for them.
 _CONFIDENT = 0.5
-_FEW = 4  # So many mistakes may be alike by chance.
 
 
 def evaluate(
@@ -62,12 +61,8 @@ def scored(models: Sequence[tuple[Path, Settings]], data: Examples) -> list[Scor
     """Evaluates models in one pass. Without labels, two are scored against the first one's predictions."""
     with contextlib.ExitStack() as stack:
         same_steps = models[0][1].preprocess == models[-1][1].preprocess
-        scorers = [
-            stack.enter_context(
-                _Scorer(*each, data, optional=len(models) > 1, whole=not same_steps)
-            )
-            for each in models
-        ]
+        options = {"optional": len(models) > 1, "whole": not same_steps}
+        scorers = [stack.enter_context(_Scorer(path, x, data, **options)) for path, x in models]
         batches = data.batches([settings for _, settings in models], scorers[0].reader.suggested)
         for forms in itertools.chain(batches, [()]):
             for scorer, form in zip(scorers, forms, strict=False):
@@ -88,24 +83,10 @@ def scored(models: Sequence[tuple[Path, Settings]], data: Examples) -> list[Scor
                     scorer.finish(baseline)
     results = [scorer.result() for scorer in scorers]
     # A candidate that numbers its classes differently from the baseline is a regression instead.
-    if results[0].reader.is_labelled and "shifts" in results[0].scores:
-        _check_numbering(results[0].scores, results[0].reader.classes, models[0][1].label_offset)
+    _, scores, reader = results[0]
+    if reader.is_labelled and "shifts" in scores:
+        reader.check_numbering(scores["classes"], scores["shifts"])
     return results
-
-
-def _check_numbering(scores: Scores, classes: int | None, offset: int) -> None:
-    """Raises if a detector or a segmenter numbers its classes differently from the data."""
-    for shift in (-1, 1):
-        if (scores["shifts"] == shift).sum() > max(len(scores["shifts"]) / 2, _FEW):
-            raise core.DataError(
-                f"The model's class is mostly the label {'plus' if shift > 0 else 'minus'} 1. If they are "
-                f"numbered so, pass --label_offset {offset + shift}, or --labels with the model's own ids."
-            )
-    if classes and (last := scores["classes"].max(initial=0)) >= classes + offset:
-        raise core.DataError(
-            f"The model gives the class {last}, and the data has only {classes} classes. Pass --labels to "
-            "match them by name, or --label_offset."
-        )
 
 
 class _Scorer(Model):

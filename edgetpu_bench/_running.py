@@ -116,9 +116,8 @@ class Model:
             Each output with a row for each example, by its name in the model's signature if there is
                 one. A quantised output is dequantised to float32.
         """
-        if self._steps.steps or isinstance(batch, list):
-            batch = self._preprocessed(batch)
-        return self._run(batch)
+        is_ready = not (self._steps.steps or isinstance(batch, list))
+        return self._run(batch if is_ready else self._preprocessed(batch))
 
     def classify(self, image: Any, top_k: int = 5, threshold: float = -np.inf) -> list[Prediction]:
         """Returns up to `top_k` classes whose score is at least `threshold`. In a tie the lower id wins."""
@@ -171,9 +170,8 @@ class Model:
                 "An image is a file's bytes or path, or an array of (height, width, channels), and not "
                 f"{type(image).__name__} of shape {np.shape(image)}. For a batch, call the model itself."
             )
-        batch = self._preprocessed(leaf)
-        outputs = {name: each[0] for name, each in self._run(batch).items()}
-        return outputs, Batch(batch).moves(1)[0], leaf[0]
+        outputs = self._run(batch := self._preprocessed(leaf))
+        return {name: x[0] for name, x in outputs.items()}, Batch(batch).moves(1)[0], leaf[0]
 
     def _preprocessed(self, batch: Any) -> Any:
         key = self._first_key
@@ -221,15 +219,11 @@ class Model:
             raise core.DataError(
                 f"The inputs of {self.info.path} must all have the same batch size, which is not 0."
             )
-        try:
+        with core.storage_errors("write the inputs to", file.path):
             places = file.put(arrays)
-        except OSError as error:
-            raise core.StorageError(f"Cannot write the inputs to {file.path}: {error}") from error
         resets, self._is_reset = len(arrays[0]) if afresh else int(self._is_reset), False
-        request = self._server.send(
-            model=self._number, file=file.path, arrays=places, resets=resets
-        )
-        return Call(request, file, *counts.pop())
+        sent = self._server.send(model=self._number, file=file.path, arrays=places, resets=resets)
+        return Call(sent, file, *counts.pop())
 
     def _outputs(self, call: Call, dtype: type) -> dict[str, core.Array]:
         """Waits for the outputs, and dequantises them to this dtype."""

@@ -116,9 +116,8 @@ def judge(
     """Compares accuracy. A loss beyond the tolerance is a regression, unless it may be due to chance."""
     metric: Any = next(name for name in _IN_WORDS if getattr(baseline, name))
     was, now = (getattr(each, metric).value for each in (baseline, candidate))
-    allowed, worse, form = (
-        (tolerance * was, 1, ".4g") if metric == "rmse" else (tolerance, -1, ".2%")
-    )
+    allowed, worse = (tolerance * was, 1) if metric == "rmse" else (tolerance, -1)
+    form = ".4g" if metric == "rmse" else ".2%"
     if metric == "top1":
         difference = _difference_of_shares(old["top1"], new["top1"])
         before, after = old["prediction"], new["prediction"]

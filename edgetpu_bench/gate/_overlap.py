@@ -91,7 +91,7 @@ def of_pixels(found: core.Array, truth: core.Array) -> Scores:
     classes = np.flatnonzero(union := sum(each) - shared)
     return {
         "classes": classes,
-        "shifts": found[::_SAMPLED] - truth[::_SAMPLED],
+        "shifts": (found - truth)[found >= 0][::_SAMPLED].copy(),
         "pixels": np.stack([shared, union], 1)[classes],
         "counts": np.array([len(classes)]),
         "quality": np.array([(shared[classes] / union[classes]).mean() if len(classes) else 1]),

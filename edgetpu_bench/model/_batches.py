@@ -45,10 +45,9 @@ class Batch:
             found = [{} if part is None else dict(nest.flatten(part)) for part in parts]
             self._inputs, self.leaves, self._weights = [*found, {}, {}][:3]
 
-    def input_keys(self, others: Iterable[str | None] = ()) -> list[str]:
+    def input_keys(self, *others: str | None) -> list[str]:
         """Returns the keys that may be inputs."""
-        left_out = {*_NO_INPUTS, *others}
-        return [key for key in self._inputs if key not in left_out]
+        return [key for key in self._inputs if key not in (*_NO_INPUTS, *others)]
 
     def input(self, key: str) -> core.Array:
         """Returns an input."""
@@ -118,13 +117,13 @@ def with_decoding(steps: preprocessing.Preprocess, key: str) -> preprocessing.Pr
 
 def holds_files(leaf: Any) -> bool:
     """Whether the rows of a leaf are bytes."""
-    has_rows = isinstance(leaf, list | np.ndarray | core.Strings) and getattr(leaf, "ndim", 1)
+    has_rows = isinstance(leaf, list | core.Strings) or (isinstance(leaf, np.ndarray) and leaf.ndim)
     return bool(has_rows) and isinstance(next(iter(leaf), None), bytes)
 
 
 def keys_for(model: ModelInfo, batch: Batch, settings: Settings, image_key: str) -> list[str]:
     """Returns the batch key for each input: the given key, the input's name, or the only candidate."""
-    keys, free = [], batch.input_keys([settings.label_key, settings.weight_key])
+    keys, free = [], batch.input_keys(settings.label_key, settings.weight_key)
     given = settings.input_keys
     for tensor, key in zip(model.inputs, _inputs.assigned(model, given, "key"), strict=True):
         guesses = [tensor.name, _inputs.short_name(tensor)]

@@ -45,7 +45,8 @@ def class_names(labels: Path | Sequence[str] | Mapping[int, str] | None) -> dict
     """Returns the names by id."""
     if isinstance(labels, str | os.PathLike):
         content = storage.read_bytes(path := os.fspath(labels), _LARGEST_LABEL_FILE)
-        return parse_labels(storage.decode_text(path, content))
+        if not (labels := parse_labels(storage.decode_text(path, content))):
+            raise core.DataError(f"{path} has no names of classes.")
     labels = () if labels is None else labels
     return dict(labels if isinstance(labels, Mapping) else enumerate(labels))
 

@@ -2,6 +2,7 @@
 
 import collections
 import math
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -16,7 +17,8 @@ from feedline.edgetpu_bench.model._decoding import IGNORED, Objects
 from feedline.edgetpu_bench.model._model import ModelInfo
 from feedline.preprocessing import inference
 
-_BOXES = re.compile(r"((?:.*/)?)(boxes|bbox)(?:/ymin)?")
+_FEW = 4  # So many mistakes may be alike by chance.
+_BOXES = re.compile(r"((?:.*/)?(?:boxes|bbox))(?:/ymin)?")
 
 
 class BatchLabels(NamedTuple):
@@ -75,13 +77,27 @@ class Reader:
         task = self._task or self.suggested
         return BatchLabels(task, kept, rows[kept], batch.ids(count)[kept], labels)
 
+    def check_numbering(self, found: core.Array, shifts: core.Array) -> None:
+        """Checks the classes that a detector or a segmenter found, and their differences from the labels."""
+        offset = self._settings.label_offset
+        for shift in (-1, 1):
+            if (shifts == shift).sum() > max(len(shifts) / 2, _FEW):
+                by_number = f"If they are numbered so, pass --label_offset {offset + shift}."
+                remedy = by_number if self._numbers is None else "Check the ids in --labels."
+                raise core.DataError(f"The model's class is mostly the label {shift:+}. {remedy}")
+        if self.classes and found.max(initial=0) >= self.classes + offset:
+            raise core.DataError(
+                f"The model gives the class {found.max()}, and the data has only {self.classes} classes. "
+                "Pass --labels to match them by name, or --label_offset."
+            )
+
     def _begin(self, batch: Batch) -> bool:
         """Finds the task and the labels' key, and returns whether there are labels."""
         leaves, given = batch.leaves, self._settings.label_key
         marked = [key for key, each in self._specs.items() if each.meaning == "mask"]
         keys = [given] if given else [*marked, "mask", "segmentation_mask", batch.label_key(None)]
         masks = [key for key in keys if key in leaves and _holds_masks(leaves[key])]
-        self._boxes = next(filter(None, map(_BOXES.fullmatch, leaves)), None)
+        self._boxes = next((x[1] for x in map(_BOXES.fullmatch, leaves) if x), "")
         if self._is_certain or (self._boxes and self.suggested == "detection"):
             self._task = self.suggested
         elif masks and self.suggested in ("segmentation", "detection"):
@@ -147,11 +163,10 @@ class Reader:
         kept = batch.real_rows(len(labels)) & weights.any(tuple(range(1, labels.ndim)))
         indices, ids = start + np.flatnonzero(kept), batch.ids(len(labels))[kept]
         labels, weights, classes = labels[kept], weights[kept], self.classes
-        if bad := np.argwhere(~np.isfinite(labels) & (weights > 0))[:1].tolist():
-            raise core.DataError(
-                f"Example {indices[bad[0][0]]} has the label {labels[tuple(bad[0])]}."
-            )
-        one_hot = labels.ndim == 2 and labels.shape[1] > 1 and _is_one_hot(labels)
+        if bad := np.argwhere(~np.isfinite(labels) & (weights > 0))[:1].ravel().tolist():
+            raise core.DataError(f"Example {indices[bad[0]]} has the label {labels[*bad]}.")
+        is_vector = labels.ndim == 2 and labels.shape[1] > 1
+        one_hot = is_vector and ((np.count_nonzero(labels, 1) == 1) & (labels.max(1) == 1)).all()
         task = task or ("classification" if one_hot or labels.dtype.kind != "f" else "regression")
         if task == "regression" and settings.label_offset:
             raise core.ArgumentError(
@@ -178,12 +193,11 @@ class Reader:
         return BatchLabels(task, kept, indices, ids, labels, weights, classes)
 
     def _beside(self, batch: Batch, *names: str) -> str | None:
-        keys = (self._boxes[1] + name for name in names) if self._boxes else iter(())
+        keys = (posixpath.join(posixpath.dirname(self._boxes), name) for name in names)
         return next((key for key in keys if key in batch.leaves), None)
 
     def _objects(self, batch: Batch) -> Iterator[Objects]:
-        assert self._boxes
-        every = inference.padded_boxes(batch.leaves, self._boxes[1] + self._boxes[2])
+        every = inference.padded_boxes(batch.leaves, self._boxes)
         key = self._beside(batch, "is_crowd", "iscrowd")
         crowds = batch.leaves[key] if key else [0] * len(every)
         for boxes, classes, crowd in zip(every, batch.leaves[self._key], crowds, strict=True):
@@ -221,10 +235,6 @@ def _holds_masks(leaf: Any) -> bool:
         return not leaf[0] or images.is_image_file(leaf[0])
     shape: tuple[int, ...] = np.shape(leaf[0]) if np.ndim(leaf) and len(leaf) else ()
     return len(shape) == 2 or shape[2:] == (1,)
-
-
-def _is_one_hot(labels: core.Array) -> bool:
-    return bool((np.count_nonzero(labels, 1) == 1).all() and (labels.max(1) == 1).all())
 
 
 def _weights(given: core.Array | None, labels: core.Array) -> core.Array:

@@ -33,9 +33,8 @@ class Server:
         self._settings = _bundle.for_edgetpu(subject.settings) if self._tpu else subject.settings
         job = {"serve": True, "tpu": self._tpu, "device": one_device(self._settings.device)}
         self.outcome, self.users, stack = Outcome(), 0, contextlib.ExitStack()
-        self._send, self._events = stack.enter_context(
-            _process.running(self._settings, job, self.outcome)
-        )
+        running = _process.running(self._settings, job, self.outcome)
+        self._send, self._events = stack.enter_context(running)
         self._folder = tempfile.mkdtemp(prefix="feedline-")
         self._end = weakref.finalize(self, _ended, stack, self._folder, self._owner)
         self._lock, self._files = threading.RLock(), itertools.count()

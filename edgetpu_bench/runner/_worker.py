@@ -406,8 +406,7 @@ def _serve(events: Events, job: dict[str, Any], runtime: Runtime) -> None:
             models[number] = Model(events, runtime, request["load"])
             models[number].allocate()
         elif "arrays" in request:
-            path = request["file"]
-            file = files.get(path) or files.setdefault(path, SharedArrays(path))
+            file = files.setdefault(request["file"], SharedArrays(request["file"]))
             inputs = file.get(request["arrays"])
             places = file.put(models[number].predict(events, inputs, request["resets"]))
         else:
