@@ -23,20 +23,14 @@ IGNORED_LABEL = -100
 Side: TypeAlias = Literal["right", "left"]
 
 
-def fills(pad: Pad | None, specs: Mapping[str, Spec], key: str | None = None) -> dict[str, Any]:
-    """Returns the value that pads each of these leaves. One that `pad` leaves out has its spec's, or 0.
-
-    Args:
-        pad: The user's option.
-        specs: The spec of each leaf that is padded, by its path.
-        key: The only leaf that a single number is for. By default it is for all leaves of numbers.
+def fills(pad: Pad | None, specs: Mapping[str, Spec]) -> dict[str, Any]:
+    """Returns the value that pads each leaf in `specs`. One that `pad` leaves out has its spec's, or 0.
 
     >>> fills({"labels": -100}, {"ids": Spec(int, fill=1), "labels": Spec(int), "x": Spec(float)})
     {'ids': 1, 'labels': -100, 'x': 0}
     """
     if not isinstance(pad, Mapping):
-        paths = [key] if key else [path for path, spec in specs.items() if spec.dtype != object]
-        pad = {} if pad is None else dict.fromkeys(paths, pad)
+        pad = {} if pad is None else {path: pad for path, x in specs.items() if x.dtype != object}
     for path, value in pad.items():
         if path not in specs:
             raise UnknownNameError(

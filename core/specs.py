@@ -111,7 +111,7 @@ def passed_on(
                     kept[path] = {"orient": notes[origin]["orient"]}
             if _has_form(leaf, meaning := notes.get(path, {}).get("meaning")):
                 kept[path] = kept.get(path, {}) | {"meaning": meaning}
-            if isinstance(leaf, Chats) or (meaning == "chat" and isinstance(leaf, Ragged)):
+            if isinstance(leaf, Chats) or (meaning == "chat" and isinstance(leaf, Ragged | list)):
                 kept[path] = {"meaning": "chat"}
             if id(leaf) in untouched:
                 kept[path] = dict(untouched[id(leaf)])
@@ -172,6 +172,8 @@ def _common_leaf(path: str, leaves: Sequence[Spec | None]) -> Spec | None:
             )
         pairs = zip(first.shape, other.shape, strict=True)
         lost = {k: getattr(_PLAIN, k) for k in _NOTES if not _same(first, other, k)}
+        if "chat" in (first.meaning, other.meaning):  # Chats among other rows must not be split.
+            lost["meaning"] = "chat"
         lost["orient"] = first.orient if first.orient == other.orient else None
         first = first.replace(shape=tuple(a if a == b else None for a, b in pairs), **lost)
     return first

@@ -153,3 +153,12 @@ def test_a_mixture_that_stops_has_epochs_and_the_orders_are_at_the_front_door():
     assert len(fl.mix({"a": data, "b": data[:5]}, stop="last").loader(1)) == 19
     for order in (fl.Balanced("label"), fl.Weighted([5] + [0] * 7 + [2, 3])):
         assert data.loader(10, shuffle=order).batch_at(0)["label"].sum() == 5
+
+
+def test_sequences_that_have_one_length_by_chance_are_mixed_and_concatenated():
+    rows = [[n] * (n + 1) for n in range(6)]
+    first, second = (fl.load([{"x": x} for x in part]) for part in (rows[:3], rows[3:]))
+    for chosen in ([0, 4], [1, 3, 5]):
+        assert fl.concat([first, second]).read(chosen)["x"].to_list() == [rows[n] for n in chosen]
+    mixed = fl.mix({"a": first, "b": second}).loader(2).batch_at(0)
+    assert mixed["x"].to_list() == [rows[0], rows[3]]

@@ -127,6 +127,7 @@ def test_a_list_of_tools_is_for_every_row(tokenizer):
     [
         ([{"from": "gpt", "value": "a"}], MARKED, "each have a 'role'"),
         ([], MARKED, "each have a 'role'"),
+        ([said("tool", "a")], "{{ raise_exception('No tools') }}", "fails on .*'tool'.*No tools"),
         ("hello", MARKED, "not valid JSON"),
         ('{"role": "user"}', MARKED, "must be a list of objects"),
         ([said("user", "\ud83d")], MARKED, "in UTF-8"),
@@ -159,7 +160,10 @@ def test_an_overlong_chat_is_an_error_until_the_user_chooses(tokenizer, tmp_path
     chats_of(4).materialize(encode_chat(tokenizer), path=tmp_path, version=1)
     stored = fl.load(tmp_path)
     edited = stored.map(lambda batch: {"tokens": batch["tokens"].astype("u2")})
-    for data in (mapped, mapped.materialize(), stored, fl.concat([stored, stored[:2]]), edited):
+    listed = stored.map(lambda batch: {"tokens": [row[:-1] for row in batch["tokens"]]})
+    text = fl.load({"tokens": everything(edited)["tokens"][:]})
+    joined = fl.concat([stored, stored[:2]]), fl.concat([text, edited])
+    for data in (mapped, mapped.materialize(), stored, edited, listed, *joined):
         with pytest.raises(core.ArgumentError, match="trains a reply without its prompt"):
             data.pack(16)
         assert data.pack(16, overlong="split").source.overlong_documents == len(data)

@@ -55,10 +55,12 @@ def test_megatron_files_give_their_documents_and_pack_in_place(tmp_path_factory,
 
 
 @pytest.mark.parametrize("name", ["a", "a.bin", "a.idx", "a.*"])
-def test_a_megatron_file_by_any_of_its_names(tmp_path, name):
+def test_a_megatron_file_by_any_of_its_names(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
     TOKENS.tofile(tmp_path / "a.bin")
     (tmp_path / "a.idx").write_bytes(INDEX)
-    assert everything(fl.load(tmp_path / name))["tokens"].row_lengths().tolist() == [5, 7]
+    for path in (name, tmp_path / name):
+        assert everything(fl.load(path))["tokens"].row_lengths().tolist() == [5, 7]
 
 
 @pytest.mark.parametrize(

@@ -103,9 +103,8 @@ class ArraySource(core.IndexableSource):
         return vars(self) | {"_leaves": sent}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        leaves = nest.map_leaves(
-            lambda x: np.ndarray(*x) if type(x) is list else x, state["_leaves"]
-        )
+        sent = state["_leaves"]
+        leaves = nest.map_leaves(lambda x: np.ndarray(*x) if type(x) is list else x, sent)
         vars(self).update(state, _leaves=leaves)
 
     def _lengths(self, indices: core.Indices) -> Any:

@@ -21,10 +21,7 @@ from feedline.pipeline.execution._steps import Steps
 from feedline.pipeline.orders._buckets import Buckets, check_buckets, default_buckets
 from feedline.pipeline.orders._budget import BucketedMixture
 from feedline.pipeline.orders._mixed import MixedOrder
-from feedline.pipeline.orders._order import (
-    Order,
-    Purpose,
-)
+from feedline.pipeline.orders._order import Order, Purpose
 from feedline.pipeline.orders._schedule import Remainder, Schedule
 from feedline.pipeline.scans._lengths import all_lengths
 from feedline.pipeline.sources._mixture import is_endless, mixture_in
@@ -84,6 +81,7 @@ class Loader:
         pad: Pads each `Ragged` leaf to its bucket's length, or else to the batch's longest row, and adds
             a boolean `<leaf>_mask` that is true for real values. It is the fill of every such leaf but
             masks, or a dict of fills by path. A leaf that is not named takes its spec's fill, or 0.
+            Signed integer `labels` take -100 unless they are named.
         pad_side: Where the padding goes.
 
     Attributes:
@@ -147,7 +145,7 @@ class Loader:
         self._batching: tuple[object, ...] = ()
         pads = bool(budget) or pad is not None or pad_side != "right"
         if self.length_buckets:
-            _ordering.check_bucketed(order, shuffle, bool(budget) or schedule.endless)
+            _ordering.check_bucketed(whole, order, shuffle, bool(budget) or schedule.endless)
             # Plain buckets keep to the lengths from before a Map, since saved states rely on those.
             lengths = all_lengths(whole, mapped=pads or schedule.endless)
             buckets = Buckets(lengths, self.length_buckets)
@@ -205,11 +203,6 @@ class Loader:
     def last_batch_size(self) -> int:
         """The number of rows, including padding, in this process's slice of an epoch's last batch."""
         return -(-self._steps.schedule.last_global_size // self.process.count)
-
-    @property
-    def epoch_size(self) -> int:
-        """The number of rows in an epoch. It is the source's length, unless a mixture stops elsewhere."""
-        return self._steps.schedule.size
 
     @property
     def padding(self) -> int:
@@ -351,16 +344,10 @@ class Loader:
         """
         state, places = _state.decode(state)
         stored, own = _state.fingerprint_in(state), _state.fingerprint_in(self._stream)
-        remix = bool(self._remix and stored != own and (remix or state == self._remixed_from))
+        asked = remix or state == self._remixed_from
+        remix = bool(self._remix and places and stored != own and asked)
         _state.check(state, self._stream, None if remix else self._steps.source)
         step = self._checked(state["step"])
-        # Without places, it is known only where the mixture has merely gained later stages.
-        if remix and not (places or (stored and own.startswith(stored))):
-            raise core.ArgumentError(
-                "This state does not say how far each source has come, so it cannot be remixed. If an "
-                "earlier release saved it, load it into a Loader of the original mixture, and remix "
-                "that Loader's state_dict()."
-            )
         if self._remix:
             self._remix = self._remix.resumed(step, places, compare=remix)
             order = _ordering.in_lanes(self._remix.order, self._steps.schedule)
@@ -417,11 +404,8 @@ def _global_size(
     batch_size: int | None, global_batch_size: int | None, max_tokens: int | None, process: Process
 ) -> int:
     """Returns the rows, or the tokens, of a global batch."""
-    sizes = {
-        "batch_size": batch_size,
-        "global_batch_size": global_batch_size,
-        "max_tokens": max_tokens,
-    }
+    names = "batch_size", "global_batch_size", "max_tokens"
+    sizes = dict(zip(names, (batch_size, global_batch_size, max_tokens), strict=True))
     if len(given := [name for name, size in sizes.items() if size is not None]) != 1:
         raise core.ArgumentError(
             "Pass either batch_size (for each process), or global_batch_size or max_tokens (for all "

@@ -11,6 +11,8 @@ from feedline.pipeline.orders._mixed import MixedOrder
 from feedline.pipeline.orders._order import CheckedOrder, FullShuffle, Lanes, Order, PlainOrder
 from feedline.pipeline.orders._schedule import Schedule
 from feedline.pipeline.orders._window import WindowOrder, WindowShuffle
+from feedline.pipeline.sources._packed import Packed
+from feedline.pipeline.sources._wrapper import with_inner
 
 
 class Budget(NamedTuple):
@@ -73,13 +75,17 @@ def bucketed(
     return order, BudgetSchedule(**fields, order=order) if budget else schedule
 
 
-def check_bucketed(order: Order, shuffle: bool | Order, by_steps: bool) -> None:
+def check_bucketed(
+    source: core.IndexableSource, order: Order, shuffle: bool | Order, by_steps: bool
+) -> None:
     """Raises if an order cannot be grouped by length. With `by_steps`, each step has one bucket."""
     if isinstance(shuffle, Order if by_steps else WindowShuffle):
         raise core.ArgumentError(
             f"These length buckets cannot be combined with a {type(shuffle).__name__}, because a "
             "bucket takes examples from all shards, and each equally often. Use shuffle=True."
         )
+    if by_steps and any(isinstance(each, Packed) for each in with_inner(source)):
+        raise core.ArgumentError("Packed rows all have one length, so pass only global_batch_size.")
     if isinstance(order, MixedOrder):
         fits = not order.dealer.period and not any(part.source.own_order for part in order.parts)
     else:

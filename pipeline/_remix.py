@@ -4,7 +4,7 @@ import base64
 import dataclasses
 import itertools
 import struct
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 from feedline import core
 from feedline.core import content
@@ -52,17 +52,17 @@ class Remix:
     """
 
     order: MixedOrder | BucketedMixture
-    original: Any
+    original: MixedOrder | BucketedMixture
     shuffle: bool | Order
     rows: int
     loaded: Places = dataclasses.field(default_factory=dict)
     _data: dict[Path, bytes] = dataclasses.field(default_factory=dict)
 
-    def places(self, step: int, order: Any = None) -> Places:
+    def places(self, step: int) -> Places:
         """Returns the place of each source before a step."""
         return self.loaded | {
             _digest(path)[:5]: Place(self._data_of(path, part), part.number, given)
-            for path, part, given in (order or self.order).progress(step * self.rows)
+            for path, part, given in self.order.progress(step * self.rows)
         }
 
     def resumed(self, step: int, places: Places, *, compare: bool) -> Self:
@@ -70,7 +70,8 @@ class Remix:
 
         No places stand for a state of an earlier release. With `compare`, the sources' data is checked.
         """
-        places = places or self.places(step, self.original.first_stage())
+        if not places:
+            return dataclasses.replace(self, order=self.original, loaded={})
         if not compare and places == self.places(step):
             return self
         taken = {place.number for place in places.values()}
@@ -100,5 +101,5 @@ class Remix:
         return self._data[names]
 
 
-def _digest(value: Any) -> bytes:
+def _digest(value: object) -> bytes:
     return bytes.fromhex(core.digest(value))

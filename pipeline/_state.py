@@ -120,8 +120,9 @@ def check(
         raise core.ArgumentError(
             f"The loader state is from other data or options: {'; '.join(differences)}. "
             "Its step would repeat some rows here and skip others. Create the Loader with the "
-            "original data and options. If a Mixture's weights or sources have changed, load it "
-            "with remix=True. To start a new run, do not load this state."
+            "original data and options. To change an endless Mixture's weights or sources, pass "
+            "remix=True, after a Loader of the original mixture has converted any state of an earlier "
+            "release. To start a new run, do not load this state."
         )
     if source is not None:
         content.check(stored, own, source)

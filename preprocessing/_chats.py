@@ -12,10 +12,6 @@ from feedline.core import nest
 
 _GENERATION_BLOCK = re.compile(r"\{%-?\s*generation\s*-?%\}")
 _PROMPT_ROLES = ("system", "developer", "user")
-_ADVICE = (
-    "Pass a chat_template= that marks the replies with {% generation %}, such as "
-    "trl.chat_template_utils.get_training_chat_template(tokenizer)."
-)
 
 
 def lists_of(key: str, column: Any, spec: Any) -> list[Any]:
@@ -33,7 +29,9 @@ def lists_of(key: str, column: Any, spec: Any) -> list[Any]:
         raise core.DataError(f"A row of {key!r} is not valid JSON in UTF-8: {error}.") from None
     for row in filter(None, rows):
         if not (isinstance(row, list) and all(isinstance(item, dict) for item in row)):
-            raise core.DataError(f"Each row of {key!r} must be a list of objects, not {row!r:.80}.")
+            raise core.DataError(
+                f"Each row of {key!r} must be a list of objects, or its JSON text, not {row!r:.80}."
+            )
     return [row or None for row in rows]
 
 
@@ -73,9 +71,8 @@ def _from_columns(path: str, value: Any, spec: Any, *, is_list: bool = False) ->
             k: _from_columns(f"{path}/{k}", x, known.get(k), is_list=k in ("content", "tool_calls"))
             for k, x in value.items()
         }
-        return {
-            k: x for k, x in fields.items() if k in ("content", "text") or not _is_gap(value[k], x)
-        }
+        gaps = {k for k, x in fields.items() if _is_gap(value[k], x)} - {"content", "text"}
+        return {k: x for k, x in fields.items() if k not in gaps}
     if isinstance(value, list):
         return [_from_columns(path, item, spec) for item in value]
     if getattr(spec, "meaning", None) == "json":
@@ -93,7 +90,14 @@ def encoded(
     """Returns the tokens and the assistant masks of some chats that have the same tools."""
 
     def apply(messages: Any, **more: Any) -> Any:
-        return tokenizer.apply_chat_template(messages, tools=tools, **options, **more)
+        try:
+            return tokenizer.apply_chat_template(messages, tools=tools, **options, **more)
+        except Exception as error:  # A template may raise any kind.
+            for chat in chats if messages is chats else ():  # Finds the one at fault.
+                apply(chat, tokenize=False)
+            raise core.DataError(
+                f"The chat template fails on {messages!r:.300}: {error}"
+            ) from error
 
     quiet = {"return_attention_mask": False, "verbose": False}
     if _GENERATION_BLOCK.search(tokenizer.get_chat_template(options.get("chat_template"), tools)):
@@ -126,7 +130,9 @@ def _mask_by_prefixes(apply: Any, chat: list[Any], text: str, offsets: Any) -> c
         if not (prompt and replied.startswith(prompt) and text.startswith(replied)):
             raise core.ArgumentError(
                 f"Cannot tell which tokens are message {turn} of {chat!r:.200}, since the chat "
-                f"template's text of its prompt, or of the chat so far, does not start the whole. {_ADVICE}"
+                f"template's text of its prompt, or of the chat so far, does not start the whole. Pass a "
+                "chat_template= that marks the replies with {% generation %}, such as "
+                "trl.chat_template_utils.get_training_chat_template(tokenizer)."
             )
         mask |= (ends > len(prompt)) & (starts < len(replied))
     return mask

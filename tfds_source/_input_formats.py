@@ -78,7 +78,7 @@ class PreparedDatasets(formats.Format):
                         "the splits together as one DatasetDict."
                     )
             return [DatasetInfo(folder) for folder in found]
-        if not _catalog.is_name(path) or os.path.lexists(path):
+        if not _catalog.is_name(path) or os.path.lexists(path) or os.path.isfile(f"{path}.idx"):
             return []
         try:
             return [_catalog.dataset_info(path, storage_options=given.storage_options)]

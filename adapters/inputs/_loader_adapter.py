@@ -19,9 +19,8 @@ class LoaderAdapter(DataAdapter):
         super().__init__(**options)
         if self._divided is not None:
             raise core.ArgumentError("divided= is for streams. A Loader is divided by process=.")
-        self.loader, self.batch_size, self._fixed_shapes = loader, loader.batch_size, loader.rowwise
-        if loader.max_tokens:
-            self.batch_size = None
+        self.loader, self._fixed_shapes = loader, loader.rowwise
+        self.batch_size = None if loader.max_tokens else loader.batch_size
         self.builtin_prefetch = loader.threads > 0 or loader.workers > 0
 
     def batches(self) -> pipeline.LoaderIterator:

@@ -48,12 +48,18 @@ def with_end_announced(batches: Iterator[Any], loader: pipeline.Loader | None) -
     if loader.epochs is None or not loader:
         yield from batches
         return
-    position, size = iter(loader), loader.global_batch_size
+    position, size = iter(loader), loader.batch_size * loader.process.count
     steps = (position.stop or 0) - position.step
-    real = min(loader.last_batch_size * loader.process.count - loader.padding, size)
-    rows = range((steps - 1) * size + real)
+    span, count = loader._steps.schedule.global_span, loader.process.count
+    rows = range((steps - 1) * size + len(span(len(loader) - 1)))
     announced: Iterator[Any] = (next(batches) for _ in twin(rows, size, len))
-    if loader.padding and loader.process.count > 1 and (trainer := _transformers.reading()):
+    if (loader.padding or loader.max_tokens) and count > 1 and (trainer := _transformers.reading()):
+        evaluates = loader.max_tokens and not trainer.model.training
+        if evaluates and any(len(span(step)) % count for step in range(len(loader) - 1)):
+            raise core.ArgumentError(
+                "The Trainer would evaluate the rows that make the processes' shares equal. Give "
+                f"this Loader rows_multiple={count} and one epoch."
+            )
         announced = _transformers.scored_by_process(trainer, announced)
     yield from announced
 

@@ -52,17 +52,23 @@ def weight_scale(
     Keras divides a batch's loss by all of its rows. Training needs the mean over the real rows of each
     batch. An evaluation averages batches that it takes to be equally large, so all get one factor.
     """
+    schedule = loader._steps.schedule
     if method and (fault := _counts_padding(method, variables["self"])):
         raise core.ArgumentError(
-            f"Processes or devices need equal shares of a batch, so Keras gets the {loader.padding} "
-            f"rows that pad the last one, with the weight 0. But {fault}. You can also use "
-            f"remainder='drop', or a global batch size that divides {loader.epoch_size}."
+            "Processes or devices need equal shares of a batch, so Keras gets the rows that pad it, "
+            f"with the weight 0. But {fault}. Without max_tokens, you can also use "
+            f"remainder='drop', or a global batch size that divides {schedule.size}."
         )
-    size, rows, padding = loader.global_batch_size, loader.epoch_size, loader.padding
-    steps = (rows + padding) // size
-    if method == "evaluate" and not (variables["steps"] or 0) % steps:
-        return lambda _: (rows + padding) / rows
-    return lambda step: 1 if (step + 1) % steps else size / (size - padding)
+
+    def factor(steps: range) -> float:
+        spans = [*map(schedule.global_span, steps)]
+        return sum(map(schedule.share, spans)) * loader.process.count / sum(map(len, spans))
+
+    steps = schedule.steps_per_epoch
+    if method == "evaluate" and steps and not (variables["steps"] or 0) % steps:
+        whole = factor(range(steps))
+        return lambda _: whole
+    return lambda step: factor(range(step, step + 1))
 
 
 def _counts_padding(method: str, model: Any) -> str | None:

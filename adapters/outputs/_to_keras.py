@@ -28,8 +28,11 @@ def dataset(adapter: AdapterBase, static_shapes: bool) -> Any:
     hosts = getattr(distribution, "num_processes", 1)
     processes = hosts if loader is None else max(hosts, loader.process.count)
     devices = getattr(distribution, "num_model_replicas", 1)
-    padding_rows = loader.padding if loader else 0
-    padded = loader if padding_rows and (processes > 1 or padding_rows % devices) else None
+    rows, by_budget = (loader.padding, loader.max_tokens) if loader else (0, None)
+    stays = (
+        (rows or by_budget) if processes > 1 else (rows % devices or (by_budget and devices > 1))
+    )
+    padded = loader if stays else None
 
     def prepare(raw: Any, scale: float = 1) -> core.Batch:
         # Where it can be, a row is left out. With a weight of 0, Keras would still count it in the

@@ -11,8 +11,6 @@ import numpy as np
 from feedline import core, pipeline
 from feedline.core import batches, callers, padding
 
-# The label that Hugging Face's losses leave out.
-
 # Stored checkpoints have the Loader's identity under this name, among the callbacks' states.
 _SAVED_AS = "feedline"
 
@@ -136,12 +134,9 @@ def with_padding_ignored(trainer: Any, unpadded: core.Batch, batch: core.Batch, 
     if labels.ndim > 1 and unpadded["labels"].shape != labels.shape:
         lengths = batches.uniform_rows(unpadded["labels"]).row_lengths()
         real[np.arange(labels.shape[1]) >= lengths[:, None]] = False
-    if np.shape(batch.get("labels_mask", 0)) == labels.shape:  # The Loader's `pad` adds it.
-        real &= batch["labels_mask"].astype(bool)
     for name, segments in batch.items():  # Packed adds both leaves, and its segment 0 is padding.
         packed = name.endswith("_segment_ids") and name.replace("segment_ids", "positions") in batch
         if packed and segments.shape == labels.shape:
             real &= segments != 0
-    return (
-        batch if real.all() else {**batch, "labels": np.where(real, labels, padding.IGNORED_LABEL)}
-    )
+    ignored = np.where(real, labels, padding.IGNORED_LABEL)
+    return batch if real.all() else {**batch, "labels": ignored}

@@ -155,6 +155,12 @@ PROGRAM = """
         for n in usual.gather(batch["id"])[usual.gather(batch["_mask"].int()) > 0].tolist()
     ]
 
+    even = made(source=sentences, global_batch_size=None, max_tokens=28, rows_multiple=2,
+                length_buckets=[4, 8], shuffle=True)
+    found["even budget"] = [
+        n for batch in usual.prepare(even) for n in usual.gather_for_metrics(batch["id"]).tolist()
+    ]
+
     def stream(first=0, prepared=False, **options):
         def batches(trainer):
             ids = [{"id": np.arange(n, n + 2)} for n in (first, first + 2)]
@@ -213,6 +219,14 @@ PROGRAM = """
         rows = lambda predicted: {"rows": len(predicted.label_ids)}
         metrics = Trainer(model, arguments, eval_dataset=[0], compute_metrics=rows).evaluate()
         return [metrics["eval_loss"], metrics.get("eval_rows")]
+
+    def by_budget(multiple):
+        rows = Ragged.from_row_lengths(np.ones(66, int), range(1, 12))
+        source = ArraySource({"input_ids": rows[1:], "labels": rows[1:]})
+        options = {"length_buckets": [11], "rows_multiple": multiple, "process": Process.current()}
+        return adapt(Loader(source, max_tokens=55, **options))
+
+    found["evaluated by budget"] = [evaluated(by_budget(2))[1], refusal(evaluated, by_budget(1))]
 
     def loss_of(rows):
         return llama(torch.tensor(rows), labels=torch.tensor(rows)).loss.item()
@@ -306,7 +320,13 @@ def test_a_remixed_run_repeats_no_row_and_the_trainer_resumes_it(found):
 
 
 def test_batches_by_budget_keep_every_row(found):
-    assert sorted(found["budget"]) == [*range(40)]
+    assert sorted(found["budget"]) == sorted(found["even budget"]) == [*range(40)]
+
+
+def test_the_trainer_evaluates_no_row_that_fills_a_batch_by_budget(found):
+    rows, refused = found["evaluated by budget"]
+    assert rows == 10
+    assert "rows_multiple=2" in refused
 
 
 def test_gather_for_metrics_leaves_out_the_padding(found):

@@ -10,7 +10,7 @@ from feedline.core import batches, content, nest, padding, specs
 from feedline.pipeline.orders._buckets import Buckets
 from feedline.pipeline.orders._order import Int64s
 
-_ROWS_SAMPLED = 32
+_SAMPLED = 32
 
 
 class Padder:
@@ -32,9 +32,7 @@ class Padder:
             core.as_number("pad, unless it is a dict of fills,", pad)
         self._pad, self._side, self.buckets = pad, side, buckets
         self._notes = specs.notes_of(core.spec_of(source))
-        self._sample = (
-            buckets.extremes if buckets else content.scattered(len(source), _ROWS_SAMPLED)
-        )
+        self._sample = buckets.extremes if buckets else content.scattered(len(source), _SAMPLED)
         self._plan: tuple[set[str], dict[str, Any]] | None = None
         self._widths: dict[int, int] = {}
 
@@ -81,7 +79,11 @@ class Padder:
             filled = sequences | (leaves.keys() & self._pad.keys())
         else:
             filled = {path for path in sequences if not path.endswith("mask")}
-        return sequences, padding.fills(self._pad, {path: leaves[path] for path in filled})
+        fills = padding.fills(self._pad, {path: leaves[path] for path in filled})
+        named = isinstance(self._pad, Mapping) and "labels" in self._pad
+        if "labels" in sequences and leaves["labels"].dtype.kind == "i" and not named:
+            fills["labels"] = padding.IGNORED_LABEL
+        return sequences, fills
 
     def _ragged(self, batch: core.Batch) -> core.Batch:
         assert self._plan

@@ -33,7 +33,7 @@ class BucketSteps(Order):
 class BudgetOrder(BucketSteps):
     """Cuts each epoch into batches, from the longest bucket to the shortest, and shuffles the batches.
 
-    A bucket's last batch is filled up from the next, so only an epoch's very last one is incomplete.
+    A bucket's last batch is filled up from the next, so only one is incomplete. It ends the epoch.
 
     Args:
         buckets: The bucket of each row.
@@ -52,7 +52,8 @@ class BudgetOrder(BucketSteps):
             at += size * len(starts[-1])
         self._starts = np.append(np.concatenate(starts), min(at, self.size))
         self._buckets = np.repeat(range(len(rows))[::-1], [*map(len, starts)])
-        self.steps = len(self._buckets) - (drop and at > self.size)
+        self._full = len(self._buckets) - (at > self.size)
+        self.steps = self._full if drop else len(self._buckets)
 
     def batch(self, step: int) -> tuple[int, int]:
         """Returns the bucket of a step, and its number of real rows."""
@@ -76,9 +77,11 @@ class BudgetOrder(BucketSteps):
         return positions // (self.stride * self.steps)
 
     def _numbers(self, steps: Int64s) -> Int64s:
-        if self._key is None:
-            return steps % self.steps
-        return _native.shuffle(self._key, self.steps, steps)
+        epochs, numbers = np.divmod(steps, self.steps)
+        if self._key is not None and (full := numbers < self._full).any():
+            within = (epochs * self._full + numbers)[full]
+            numbers[full] = _native.shuffle(self._key, self._full, within)
+        return numbers
 
 
 class BucketedMixture(BucketSteps):
@@ -192,9 +195,7 @@ def _members(of_row: core.Array, fewest: list[int]) -> list[core.Array]:
     cuts = [0]
     for least, end in zip(fewest[::-1], np.cumsum(counts).tolist(), strict=True):
         cuts.append(max(end, cuts[-1] + least) if end > cuts[-1] else cuts[-1])
-        if (
-            cuts[-1] > len(rows) > cuts[-2] > 0
-        ):  # Too few are left, so the bucket before takes them.
+        if cuts[-1] > len(rows) > cuts[-2] > 0:  # Too few are left: the bucket before takes them.
             cuts = [len(rows) if cut >= cuts[-2] else cut for cut in cuts]
     return np.split(rows, cuts[1:-1])[::-1]
 

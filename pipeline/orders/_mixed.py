@@ -132,9 +132,7 @@ class MixedOrder(Order):
 
     def progress(self, position: int, within: Path = ()) -> Iterator[tuple[Path, Part, int]]:
         """Yields each source, also of inner mixtures, with the rows that it gave before a position."""
-        for part, order, count in zip(
-            self.parts, self._orders, self._counts(position), strict=True
-        ):
+        for part, order, count in self._counts(position):
             yield within + part.path, part, count + part.shift
             if isinstance(order, MixedOrder):
                 yield from order.progress(abs(count + part.shift), within + part.path)
@@ -143,9 +141,7 @@ class MixedOrder(Order):
         """Returns the order in which each source, at `position`, is where `recall` says."""
         result = copy.copy(self)
         result.parts, result._orders = [], []
-        for part, order, count in zip(
-            self.parts, self._orders, self._counts(position), strict=True
-        ):
+        for part, order, count in self._counts(position):
             number, given = recall(within + part.path, part)
             if number != part.number:
                 order = part.make_order(_native.derive_key(self.key, number))
@@ -155,14 +151,10 @@ class MixedOrder(Order):
             result._orders.append(order)
         return result
 
-    def first_stage(self) -> "MixedOrder":
-        """Returns the order that the first weights give for ever."""
-        result = copy.copy(self)
-        result.dealer = Dealer({0: self.dealer.stages[0]})
-        return result
-
-    def _counts(self, position: int) -> list[int]:
-        return [count * self.lanes for count in self.dealer.counts(position // self.lanes).tolist()]
+    def _counts(self, position: int) -> Iterator[tuple[Part, Order, int]]:
+        """Yields each source, its order, and the rows that were dealt to it before a position."""
+        counts = self.dealer.counts(position // self.lanes) * self.lanes
+        return zip(self.parts, self._orders, counts.tolist(), strict=True)
 
     def _dealt(self, positions: Int64s) -> Iterator[tuple[core.Array | slice, Int64s, Part, Order]]:
         """Yields for each source that has rows here: the rows, their positions in it, it, and its order."""

@@ -18,6 +18,8 @@ _ROWS_PER_PART = 1 << 15  # So that temporary arrays stay in the processor's cac
 class _ByRow(Order):
     """An order that follows from one value for each row."""
 
+    _rows: core.Array
+
     def __init__(self, values: str | npt.ArrayLike) -> None:
         self._given = values if isinstance(values, str) else np.array(values)
 
@@ -35,6 +37,9 @@ class Weighted(_ByRow):
         values: A weight of at least 0 for each row, or the name of the leaf that holds it.
     """
 
+    _ends: core.Array
+    _epochs: ByEpoch[core.Array]
+
     def bind(self, source: core.IndexableSource, key: int) -> Order:
         """Returns the order for one source."""
         weights = _values(self._given, source)
@@ -43,28 +48,22 @@ class Weighted(_ByRow):
             raise core.ArgumentError(
                 f"Weights must be finite numbers, at least 0 and not all 0, unlike {weights!r}."
             )
-        rows = _laid_out(key, len(source))
+        rows, bound = _laid_out(key, len(source)), super().bind(source, key)
         ends = np.asarray(weights[rows], np.float64)
         ends /= largest
         np.cumsum(ends, out=ends)
-        return _Drawn(key, rows, ends, source.shard_sizes is not None)
-
-
-class _Drawn(Order):
-    """Systematic sampling: an epoch takes evenly spaced points along the rows' summed weights."""
-
-    def __init__(self, key: int, rows: core.Array, ends: core.Array, sharded: bool) -> None:
-        self.key, self.size, self._rows, self._ends = key, len(rows), rows, ends
-        self.sharded = sharded
-        self._epochs: ByEpoch[core.Array] = ByEpoch()
+        vars(bound).update(_rows=rows, _ends=ends, _epochs=ByEpoch())
+        return bound
 
     def indices(self, positions: Int64s) -> Int64s:
+        """Returns the source's index at each position."""
         result = self.shuffled(positions, self.size)
         for epoch, own in groups(positions // self.size):
             result[own] = self._epochs.get(epoch, self._draws)[result[own]]
         return result
 
     def _draws(self, epoch: int) -> core.Array:
+        """Takes evenly spaced points along the rows' summed weights, which is systematic sampling."""
         # With the epoch's bits reversed, its points fall midway between those of earlier epochs.
         phase = ((self.key + int(f"{epoch % 2**20:020b}"[::-1], 2)) % 2**20 + 0.5) / 2**20
         draws, at = np.empty_like(self._rows), 0
@@ -85,7 +84,6 @@ class Balanced(_ByRow):
         values: The name of the leaf that holds each row's class, which a scan reads. Or the classes.
     """
 
-    _rows: Int64s
     _starts: Int64s
     _counts: Int64s
 
@@ -114,28 +112,19 @@ def _laid_out(key: int, size: int) -> core.Array:
     return rows
 
 
-def _values(given: str | core.Array, source: core.IndexableSource) -> core.Array:
+def _values(given: Any, source: core.IndexableSource) -> core.Array:
     """Returns one value for each row, given them or the name of their leaf."""
-    values = _leaf(source, given) if isinstance(given, str) else given
+    if isinstance(values := given, str):
+        cheaper, chosen = source.read_leaves, functools.partial(_chosen, given)
+        read = cheaper and (lambda indices: cheaper(indices, [given]))
+        found = scan(source, chosen, action="Reading a leaf", read=read, recipe=given)
+        values = np.asarray(found.read(np.arange(len(found))))
     if values.shape != (len(source),):
         raise core.ArgumentError(
             f"The order needs one value for each of the {len(source):,} rows of {source!r}, not "
             f"values of shape {values.shape}."
         )
     return values
-
-
-def _leaf(source: core.IndexableSource, name: str) -> core.Array:
-    """Returns all the values of one leaf."""
-    cheaper = source.read_leaves
-    found = scan(
-        source,
-        functools.partial(_chosen, name),
-        action="Reading a leaf",
-        read=cheaper and (lambda indices: cheaper(indices, [name])),
-        recipe=name,
-    )
-    return np.asarray(found.read(np.arange(len(found))))
 
 
 def _chosen(name: str, batch: core.Batch, _: Int64s) -> Any:

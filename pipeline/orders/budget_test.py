@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from feedline import core
 from feedline.core import batches
-from feedline.pipeline import Loader, Map, Mixture, Process, Weighted, per_example
+from feedline.pipeline import Loader, Map, Mixture, Packed, Process, Weighted, per_example
 from feedline.tools.testing import assert_same, ids_of
 from feedline.tools.testing.documents import LONGEST, Documents
 
@@ -26,7 +26,7 @@ def test_an_epoch_has_each_row_once_in_the_same_steps_on_any_number_of_hosts(siz
     for _ in range(2):
         epoch = list(whole)
         assert sorted(ids_of(epoch)) == [*range(len(sizes))]
-        assert sum(not batch["_mask"].all() for batch in epoch) <= 1
+        assert all(batch["_mask"].all() for batch in epoch[:-1])
         for batch, *parts in zip(epoch, *hosts, strict=True):
             rows, width = batch["tokens"].shape
             assert width in (8, 16, max(sizes))
@@ -116,6 +116,13 @@ def test_each_leaf_has_its_fill_on_either_side():
     assert (batch["tokens"][0].tolist(), batch["mask"][0].any()) == ([1000, 7, 7], False)
 
 
+@pytest.mark.parametrize(("pad", "fill"), [(None, -100), (7, -100), ({"labels": 0}, 0)])
+def test_padded_labels_are_ignored_unless_they_are_named(pad, fill):
+    source = Map(Documents([1]), lambda batch: batch | {"labels": batch["tokens"].astype(int)})
+    (batch,) = Loader(source, max_tokens=4, length_buckets=[2], pad=pad)
+    assert batch["labels"].tolist() == [[1000, fill], [fill, fill]]
+
+
 def test_a_leaf_takes_its_specs_fill():
     source = Documents([1, 2])
     source.spec = source.spec | {"tokens": source.spec["tokens"].replace(fill=9)}
@@ -160,6 +167,7 @@ def test_lengths_that_the_source_knows_are_not_read():
         ({"pad": {"tokens": 0.5}}, "cannot fill 'tokens'"),
         ({"pad": True}, "must be a number"),
         ({"pad_side": "top"}, "pad_side must be"),
+        ({"source": Packed(Documents(SIZES), 32)}, "Packed rows all have one length"),
         ({"source": mixture(stop="last")}, "without stop"),
         ({"source": Mixture({"inner": mixture()}), "epochs": None}, "mixture of mixtures"),
     ],

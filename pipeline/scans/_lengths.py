@@ -9,7 +9,7 @@ from feedline import core
 from feedline.core import batches, padding
 from feedline.pipeline.orders._order import Int64s
 from feedline.pipeline.scans._scan import scan
-from feedline.pipeline.sources._wrapper import Wrapper, overrides
+from feedline.pipeline.sources._wrapper import Wrapper, overrides, with_inner
 
 
 def all_lengths(source: core.IndexableSource, *, mapped: bool = False) -> core.Array:
@@ -22,7 +22,8 @@ def all_lengths(source: core.IndexableSource, *, mapped: bool = False) -> core.A
         mapped: Whether to measure the rows as a `Map` leaves them, if its source only counts its own.
     """
     known = source.lengths
-    read = None if mapped and isinstance(known, core.Counted) and _is_mapped(source) else known
+    has_map = any(isinstance(x, Wrapper) and overrides(x, "finish") for x in with_inner(source))
+    read = None if mapped and isinstance(known, core.Counted) and has_map else known
 
     def measure(batch: core.Batch, indices: Int64s) -> Any:
         if (lengths := batch if read else batches.lengths(padding.lists_as_ragged(batch))) is None:
@@ -44,12 +45,6 @@ def all_lengths(source: core.IndexableSource, *, mapped: bool = False) -> core.A
     )
     lengths: core.Array = result.columns.values
     return lengths
-
-
-def _is_mapped(source: core.IndexableSource) -> bool:
-    return isinstance(source, Wrapper) and (
-        overrides(source, "finish") or any(map(_is_mapped, source.parts))
-    )
 
 
 def _by_row(rows: range, values: Iterator[tuple[Int64s, Any]]) -> Iterator[core.Array]:

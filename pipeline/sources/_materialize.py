@@ -53,7 +53,7 @@ def materialize(
             'With a path, materialize needs a version, such as version="1". The next run reuses '
             "the result only if the version is the same, so change it whenever the function changes."
         )
-    meanings = functools.partial(_meanings, source, apply, _has_steps(fn))
+    meanings = functools.partial(_meanings, source, apply, fn)
     result = scan(
         source,
         apply,
@@ -86,12 +86,10 @@ def may_have_meanings(source: Any) -> bool:
     return core.declares_spec(source) or inherited is not core.IndexableSource.spec
 
 
-def _meanings(
-    source: core.Source, apply: Callable[..., core.Batch], has_steps: bool
-) -> specs.Notes:
+def _meanings(source: core.Source, apply: Callable[..., core.Batch], fn: Any) -> specs.Notes:
     """Returns the source's notes that hold for the result, as JSON values."""
     kept = declared = specs.notes_of(core.spec_of(source))
-    if apply is not _as_read and (declared or has_steps):
+    if apply is not _as_read and (declared or _has_steps(fn)):
         _, kept = specs.passed_on(apply, source.read, len(source), declared)
     notes: specs.Notes = json.loads(json.dumps(kept, default=_as_text))
     return notes

@@ -16,7 +16,7 @@ from feedline.core import content, fingerprints, nest, specs
 from feedline.pipeline.orders._mixed import Dealer, MixedOrder, Part, shares_of
 from feedline.pipeline.orders._order import Order
 from feedline.pipeline.sources._concat import EndToEnd
-from feedline.pipeline.sources._wrapper import Route, Wrapper
+from feedline.pipeline.sources._wrapper import Route, Wrapper, with_inner
 
 Weights: TypeAlias = Mapping[str, float] | Mapping[int, Mapping[str, float]]
 Stop: TypeAlias = Literal["first", "last"] | None
@@ -169,9 +169,7 @@ def _spec_in_steps(source: core.IndexableSource) -> Any:
 
 def all_declare_specs(source: core.IndexableSource) -> bool:
     """Whether the source's spec is known without reading a user's own source."""
-    if isinstance(source, Wrapper):
-        return all(map(all_declare_specs, source.parts))
-    return core.declares_spec(source)
+    return all(isinstance(x, Wrapper) or core.declares_spec(x) for x in with_inner(source))
 
 
 def _stages(names: Mapping[str, object], weights: Any) -> dict[int, dict[str, float]]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from feedline import core
 from feedline.core import batches, nest, padding, specs
+from feedline.core.padding import IGNORED_LABEL
 from feedline.pipeline import _native
 from feedline.pipeline.columns._columns import Columns
 from feedline.pipeline.scans._engines import ScanOptions
@@ -105,15 +106,14 @@ class Packed(Wrapper):
         for name in {*self.keys} & {*self._per_document}:
             raise core.ArgumentError(f"{name!r} is packed, so it cannot also be in per_document.")
         inner, by_leaf = self.parts[0], isinstance(pad, Mapping)
-        found = (
-            core.spec_of(inner) if by_leaf or may_have_meanings(inner) else {}
-        )  # It may read rows.
+        # A spec may read rows, so it is asked for only where it can matter.
+        found = core.spec_of(inner) if by_leaf or may_have_meanings(inner) else {}
         known = {name: spec for name, spec in nest.flatten(found) if name in self.keys}
         self._fills: dict[str, Any] = dict.fromkeys(self.keys, 0) | {key: pad}
         self._ignores_labels = key != "labels" and "labels" in self.keys
         if isinstance(pad, Mapping):
-            self._ignores_labels &= pad.get("labels", -100) == -100
-            # Unsigned labels can hold -100 only after they are widened.
+            self._ignores_labels &= pad.get("labels", IGNORED_LABEL) == IGNORED_LABEL
+            # Unsigned labels can hold that only after they are widened.
             late = self._ignores_labels and known["labels"].dtype.kind == "u"
             self._fills = padding.fills({**pad, "labels": 0} if late else pad, known)
         elif not np.isscalar(pad):
@@ -248,9 +248,8 @@ class Packed(Wrapper):
             part = lengths[start : start + _ROWS_PER_COMPARISON]
             long = part[part > self.length + self._planner.dropped]
             self.overlong_documents += len(long)
-            self.lost_tokens += int(
-                (long - self._planner.dropped - self._planner.sizes(long)).sum()
-            )
+            lost = long - self._planner.dropped - self._planner.sizes(long)
+            self.lost_tokens += int(lost.sum())
         found = f"{self.overlong_documents:,} of {len(lengths):,} documents are longer than a row"
         if self.overlong_documents and overlong == "error":
             raise core.ArgumentError(
@@ -259,8 +258,8 @@ class Packed(Wrapper):
                 "trains a reply without its prompt."
             )
         if self.lost_tokens:
-            lost = f"overlong={overlong!r} leaves out {self.lost_tokens:,} tokens"
-            warnings.warn(f"{found}, so {lost}.", stacklevel=3)
+            loss = f"overlong={overlong!r} leaves out {self.lost_tokens:,} tokens"
+            warnings.warn(f"{found}, so {loss}.", stacklevel=3)
 
 
 def _moved_left(rows: core.Array, fill: Any) -> core.Array:
@@ -272,7 +271,7 @@ def _moved_left(rows: core.Array, fill: Any) -> core.Array:
 def _ignoring(labels: core.Array, segments: core.Array) -> core.Array:
     """Sets the padding to -100, which the losses of PyTorch and Hugging Face leave out."""
     labels = labels.astype(np.int64) if labels.dtype.kind == "u" else labels
-    labels[segments == 0] = -100
+    labels[segments == 0] = IGNORED_LABEL
     return labels
 
 

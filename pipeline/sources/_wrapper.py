@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline import core
-from feedline.core import batches, content, fingerprints, specs
+from feedline.core import batches, content, fingerprints, nest, padding, specs
 from feedline.pipeline._batch_info import BatchInfo
 
 _ROWS_IN_FINGERPRINT = 1024
@@ -68,6 +68,12 @@ def sizes_below(
     return tuple(count for count in np.diff(low, prepend=0).tolist() if count)
 
 
+def with_inner(source: core.IndexableSource) -> list[core.IndexableSource]:
+    """Returns a source, and all the sources that it wraps at any depth."""
+    parts = source.parts if isinstance(source, Wrapper) else ()
+    return [source, *(inner for part in parts for inner in with_inner(part))]
+
+
 def overrides(wrapper: "Wrapper", *names: str) -> bool:
     """Whether a wrapper's class replaces any of these members of `Wrapper`."""
     names += ("_finished",) * ("finish" in names)
@@ -112,7 +118,14 @@ class Wrapper(core.IndexableSource):
         rows = np.concatenate([np.asarray(route.rows) for route in routes])
         places = np.empty_like(rows)
         places[rows] = np.arange(len(rows))
-        return batches.take(batches.concatenate(parts), places)
+        try:
+            joined = batches.concatenate(parts)
+        except core.ArgumentError:  # Sequences that have one length by chance may come as an array.
+            known = (nest.flatten(core.spec_of(self.parts[route.part])) for route in routes)
+            paths = {path for each in known for path, spec in each if spec and spec.ragged_rank}
+            shared = paths.intersection(*(dict(nest.flatten(part)) for part in parts))
+            joined = batches.concatenate([padding.as_ragged(part, shared) for part in parts])
+        return batches.take(joined, places)
 
     def read(self, indices: core.Indices) -> core.Batch:
         """Returns the rows with these indices, as a batch."""

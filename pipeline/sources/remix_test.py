@@ -165,7 +165,7 @@ def test_what_cannot_be_remixed_is_refused():
 def test_a_mixture_ends_with_its_first_or_its_last_source(weights, stop):
     each = loader(mix(weights, stop=stop), epochs=1)
     first, second = np.array(ids_of(each)), ids_of(each)
-    assert len(first) == len(second) == each.epoch_size
+    assert len(first) == len(second) == each.source.epoch_size
     sizes = {"abcd".index(name): len(SOURCES[name]) for name in weights if weights[name]}
     unseen = [size - len({*first[first // 100 == n]}) for n, size in sizes.items()]
     if stop == "first":

@@ -34,9 +34,7 @@ def encode_text(tokenizer: Any, key: str = "text", *, bos: bool = False, eos: bo
     def special(name: str) -> list[int]:
         found = getattr(tokenizer, f"{name}_id" if is_pieces else f"{name}_token_id")
         if (number := found() if is_pieces else found) in (None, -1):
-            raise core.ArgumentError(
-                f"{name}=True needs a {name} token, and the tokenizer has none."
-            )
+            raise core.ArgumentError(f"The tokenizer has no {name} token, so {name} must be false.")
         return [number]
 
     def encode(texts: list[str]) -> Any:
@@ -52,9 +50,7 @@ def encode_text(tokenizer: Any, key: str = "text", *, bos: bool = False, eos: bo
     def encoded(batch: Columns, _: BatchInfo) -> Columns:
         texts = as_leaf(key, batch.pop(key))
         if texts.ndim != 1:
-            raise core.DataError(
-                f"{key!r} has a list in each row, not one text. Put strjoin first."
-            )
+            raise core.DataError(f"{key!r} has a list of texts in each row. Put strjoin first.")
         try:
             rows = encode([as_bytes(text).decode() for text in texts])
         except UnicodeError as error:

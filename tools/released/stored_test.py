@@ -98,7 +98,7 @@ def test_a_program_that_reads_results_finds_the_same_keys(name, result):
     assert restricted(json.loads(edgetpu_bench.as_json(result)), stored) == stored
 
 
-def test_an_old_state_of_a_mixture_is_remixed_where_its_weights_are_known(folder):
+def test_an_old_state_of_a_mixture_is_remixed_once_it_is_converted(folder):
     stored, original = STATES[folder.name]["mixture"], loaders.loaders(folder)["mixture"]()
     sources, later = original.source.sources, {"a": 1, "b": 0, "c": 0}
 
@@ -107,10 +107,10 @@ def test_an_old_state_of_a_mixture_is_remixed_where_its_weights_are_known(folder
         loader.load_state_dict(state, remix=True)
         return loader
 
-    for weights in (original.source.weights, {0: original.source.weights, 10**6: later}):
-        assert loaders.what_follows(remixed(weights)) == stored["follows"]
+    assert loaders.what_follows(remixed(original.source.weights)) == stored["follows"]
     with pytest.raises(ValueError, match="Loader of the original mixture"):
         remixed(later)
     original.load_state_dict(stored["state"])
-    expected = remixed(later, original.state_dict())
-    assert_same(next(iter(remixed({0: original.source.weights, 1: later}))), next(iter(expected)))
+    converted = original.state_dict()
+    staged = remixed({0: original.source.weights, 10**6: later}, converted)
+    assert loaders.what_follows(staged) == stored["follows"]
