@@ -323,8 +323,8 @@ def test_batches_by_budget_keep_every_row(found):
     assert sorted(found["budget"]) == sorted(found["even budget"]) == [*range(40)]
 
 
-def test_the_trainer_evaluates_no_row_that_fills_a_batch_by_budget(found):
-    rows, refused = found["evaluated by budget"]
+def test_the_trainer_evaluates_no_row_that_fills_a_batch_by_budget(on_two):
+    rows, refused = on_two["evaluated by budget"]
     assert rows == 10
     assert "rows_multiple=2" in refused
 
