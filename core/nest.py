@@ -95,9 +95,12 @@ def zip_leaves(
     keys = _keys(first)
     for other in nests:
         if _keys(other) != keys:
+            lists = path and isinstance(first, tuple) and first and isinstance(first[0], dict)
             raise ArgumentError(
                 f"Examples differ in structure{f' at {path!r}' if path else ''}: "
                 f"one has {_describe(first)}, and another has {_describe(other)}."
+                + " Give a list of dicts as a dict of lists, or a chat as JSON text."
+                * bool(lists)
             )
     if keys is None:
         return function(path, nests)

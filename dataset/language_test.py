@@ -210,6 +210,12 @@ def test_the_rows_that_fill_a_batch_are_not_trained_on(mapped):
     assert (batch["labels"] != -100).sum(1).tolist() == [3, 3, 0]
 
 
+def test_chats_as_lists_of_dicts_are_told_their_form():
+    turn = {"role": "user", "content": "a"}
+    with pytest.raises(core.ArgumentError, match=r"'messages'.*a chat as JSON text"):
+        everything(fl.load([{"messages": [turn]}, {"messages": [turn, turn]}]))
+
+
 def test_labels_leave_out_first_tokens_padding_and_the_loss_mask():
     mask = [[1, 0, 1], [1, 1]]
     data = fl.load({"tokens": [[5, 0, 7], [8, 0]], "loss_mask": mask, "attention_mask": mask})

@@ -73,7 +73,10 @@ pytest_tests(
             "//tools/workloads:torchvision",
             "@pypi//:scipy",
         ],
-        "torchvision_test": ["//tools/workloads:torchvision", "@pypi//:scipy"],
+        "torchvision_test": [
+            "//tools/workloads:torchvision",
+            "@pypi//:scipy",
+        ],
         "big_vision_test": [
             "//tools/testing:tensorflow",
             "@pypi//:fsspec",

@@ -112,19 +112,19 @@ def _laid_out(key: int, size: int) -> core.Array:
     return rows
 
 
-def _values(given: Any, source: core.IndexableSource) -> core.Array:
+def _values(given: str | core.Array, source: core.IndexableSource) -> core.Array:
     """Returns one value for each row, given them or the name of their leaf."""
-    if isinstance(values := given, str):
-        cheaper, chosen = source.read_leaves, functools.partial(_chosen, given)
-        read = cheaper and (lambda indices: cheaper(indices, [given]))
+    if isinstance(given, str):
+        cheaper, names, chosen = source.read_leaves, [given], functools.partial(_chosen, given)
+        read: Any = cheaper and (lambda indices: cheaper(indices, names))
         found = scan(source, chosen, action="Reading a leaf", read=read, recipe=given)
-        values = np.asarray(found.read(np.arange(len(found))))
-    if values.shape != (len(source),):
+        given = np.asarray(found.read(np.arange(len(found))))
+    if given.shape != (len(source),):
         raise core.ArgumentError(
             f"The order needs one value for each of the {len(source):,} rows of {source!r}, not "
-            f"values of shape {values.shape}."
+            f"values of shape {given.shape}."
         )
-    return values
+    return given
 
 
 def _chosen(name: str, batch: core.Batch, _: Int64s) -> Any:
