@@ -116,7 +116,7 @@ def _values(given: str | core.Array, source: core.IndexableSource) -> core.Array
     """Returns one value for each row, given them or the name of their leaf."""
     if isinstance(given, str):
         cheaper, names, chosen = source.read_leaves, [given], functools.partial(_chosen, given)
-        read: Any = cheaper and (lambda indices: cheaper(indices, names))
+        read = None if cheaper is None else lambda indices: cheaper(indices, names)
         found = scan(source, chosen, action="Reading a leaf", read=read, recipe=given)
         given = np.asarray(found.read(np.arange(len(found))))
     if given.shape != (len(source),):
