@@ -31,9 +31,10 @@ class Random {
   // Uniform in [low, high).
   double Between(double low, double high) { return low + (Next() >> 11) * 0x1p-53 * (high - low); }
 
- private:
+  // 64 uniform bits.
   uint64_t Next() { return DeriveKey(key_, drawn_++); }
 
+ private:
   uint64_t key_, drawn_ = 0;
 };
 

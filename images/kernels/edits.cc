@@ -25,16 +25,35 @@ struct Choice {
 
 enum Rounding { kExact, kTruncated, kRounded };
 
-// Two independent standard normal numbers, by Box and Muller's method.
-std::pair<float, float> Normals(Random& random) {
+// A standard normal number, by Box and Muller's method.
+float Normal(Random& random) {
   const float radius = std::sqrt(-2 * std::log(float(1 - random.Between(0, 1))));
-  const float angle = random.Between(0, 2 * M_PI);
-  return {radius * std::cos(angle), radius * std::sin(angle)};
+  return radius * std::cos(float(random.Between(0, 2 * M_PI)));
+}
+
+// Fills with standard normal noise. For speed, one draw picks five of its 4,096 quantiles.
+void FillWithNoise(Random& random, float* values, size_t count) {
+  static const auto quantiles = [] {
+    std::array<float, 4096> table;
+    double x = -3.7;
+    for (size_t i = 0; i < table.size(); ++i) {
+      for (int round = 0; round < 8; ++round) {  // Newton's method, from the quantile before.
+        const double excess = std::erfc(-x / M_SQRT2) / 2 - (i + 0.5) / table.size();
+        x -= excess * std::sqrt(2 * M_PI) * std::exp(x * x / 2);
+      }
+      table[i] = x;
+    }
+    return table;
+  }();
+  for (size_t i = 0; i < count; i += 5) {
+    const uint64_t bits = random.Next();
+    for (size_t j = 0; j < 5; ++j) values[i + j] = quantiles[bits >> 12 * j & 4095];
+  }
 }
 
 double AmountOf(const Policy& policy, const Choice& choice, Random& random) {
   const double level = std::isfinite(policy.deviation)
-                           ? policy.mean + policy.deviation * Normals(random).first
+                           ? policy.mean + policy.deviation * Normal(random)
                        : policy.levels > 1 ? random.Below(policy.levels) / (policy.levels - 1)
                                            : random.Between(0, policy.mean);
   double term = std::clamp(level, 0.0, policy.highest) * choice.slope;
@@ -229,12 +248,12 @@ void PlanErasing(const std::vector<double>& n, Random& random, Plan& plan) {
         if (height >= shape.height || width >= shape.width) continue;
         const View box = out.Part({random.Below(shape.height - height + 1),
                                    random.Below(shape.width - width + 1), height, width});
-        std::vector<float> row(box.row_values() + 1);
+        std::vector<float> row(box.row_values() + 4);  // The noise comes in fives.
         for (int y = 0; y < height; ++y) {
           const size_t fresh = filling == kNoise        ? box.row_values()
                                : filling && !y && width ? shape.channels
                                                         : 0;
-          for (size_t i = 0; i < fresh; i += 2) std::tie(row[i], row[i + 1]) = Normals(random);
+          FillWithNoise(random, row.data(), fresh);
           for (size_t i = fresh; fresh && i < box.row_values(); ++i) row[i] = row[i - fresh];
           std::memcpy(box.row(y), row.data(), width * shape.pixel_bytes());
         }
