@@ -203,8 +203,10 @@ void Saturate(float factor, const View& in, const View& out) {
   }
 }
 
-// Blends with a 3x3 blur that has 5/13 in the middle, and is rounded. The border stays as it is.
-void Sharpen(float factor, const View& in, const View& out) {
+// Blends each value with `blur(above, own, below)`, which gets pointers to the value and to those
+// in the next rows. The border stays as it is.
+template <typename Blur>
+FEEDLINE_INLINE void BlendInterior(float factor, const View& in, const View& out, Blur blur) {
   in.CopyTo(out);
   const size_t size = in.row_values();
   for (int y = 1; y + 1 < in.shape.height; ++y) {
@@ -212,11 +214,18 @@ void Sharpen(float factor, const View& in, const View& out) {
     const uint8_t* __restrict const below = in.row(y + 1);
     uint8_t* __restrict const to = out.row(y);
     for (size_t i = 3; i + 3 < size; ++i) {
-      const uint16_t sum = above[i - 3] + above[i] + above[i + 3] + own[i - 3] + 5 * own[i] +
-                           own[i + 3] + below[i - 3] + below[i] + below[i + 3] + 6;
-      to[i] = Blend(sum / 13, own[i], factor);
+      to[i] = Blend(blur(above + i, own + i, below + i), own[i], factor);
     }
   }
+}
+
+// The blur is 3x3, has 5/13 in the middle, and is rounded.
+void Sharpen(float factor, const View& in, const View& out) {
+  BlendInterior(factor, in, out, [](auto above, auto own, auto below) FEEDLINE_LAMBDA {
+    const uint16_t sum = above[-3] + above[0] + above[3] + own[-3] + 5 * own[0] + own[3] +
+                         below[-3] + below[0] + below[3] + 6;
+    return sum / 13;
+  });
 }
 
 // Goes through Pillow's HSV, which has a byte for each, and so changes colours even by no steps.

@@ -110,22 +110,14 @@ void BlendWithGrey(float factor, const View& in, const View& out) {
   }
 }
 
-// The blur is 3x3, with 5/13 in the middle and 1/13 around it. The border stays as it is.
+// The blur is 3x3, with 5/13 in the middle and 1/13 around it.
 void BlendWithBlur(float factor, const View& in, const View& out) {
-  constexpr float kAround = 1.f / 13, kMiddle = 5.f / 13;
-  in.CopyTo(out);
-  const size_t size = in.row_values();
-  for (int y = 1; y + 1 < in.shape.height; ++y) {
-    const uint8_t* __restrict above = in.row(y - 1), * __restrict own = in.row(y);
-    const uint8_t* __restrict const below = in.row(y + 1);
-    uint8_t* __restrict const to = out.row(y);
-    for (size_t i = 3; i + 3 < size; ++i) {
-      const float blur = above[i - 3] * kAround + above[i] * kAround + above[i + 3] * kAround +
-                         own[i - 3] * kAround + own[i] * kMiddle + own[i + 3] * kAround +
-                         below[i - 3] * kAround + below[i] * kAround + below[i + 3] * kAround;
-      to[i] = Blend(ToByte(blur), own[i], factor);
-    }
-  }
+  BlendInterior(factor, in, out, [](auto above, auto own, auto below) FEEDLINE_LAMBDA {
+    constexpr float kAround = 1.f / 13, kMiddle = 5.f / 13;
+    return ToByte(above[-3] * kAround + above[0] * kAround + above[3] * kAround +
+                  own[-3] * kAround + own[0] * kMiddle + own[3] * kAround + below[-3] * kAround +
+                  below[0] * kAround + below[3] * kAround);
+  });
 }
 
 // Rounds halves away from zero. What lies far outside any image stays outside.
