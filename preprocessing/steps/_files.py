@@ -2,7 +2,6 @@
 
 import os
 import urllib.parse
-from concurrent import futures
 from typing import Any, Unpack
 
 from feedline import core, storage
@@ -41,15 +40,16 @@ def read_file(
             )
         return storage.join(root, inner)
 
-    def content(path: str) -> bytes:
-        return storage.read_bytes(path, _LARGEST_FILE) if path else b""
-
     def contents(_: str, leaf: Any) -> Any:
         names = (os.fsdecode(as_bytes(name)) for name in leaf.flat)
         paths = [name and path_of(name) for name in names]
-        # The pool starts no thread until it is used.
-        with futures.ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-            files = [*(pool.map if any(map(storage.is_url, paths)) else map)(content, paths)]
+        files = [b""] * len(paths)
+
+        def fetch(place: int) -> None:
+            files[place] = storage.read_bytes(paths[place], _LARGEST_FILE)
+
+        threads = _REQUESTS_AT_ONCE if any(map(storage.is_url, paths)) else 0
+        core.in_threads(fetch, [place for place, path in enumerate(paths) if path], threads)
         return core.object_array(files).reshape(leaf.shape)
 
     return on_leaves(lambda key, leaf: map_array(contents, key, leaf), keys)
