@@ -17,6 +17,9 @@ _FEWEST_ROWS, _MOST_ROWS, _SAMPLE_BYTES = 2, 64, 4 << 20
 Notes: TypeAlias = Mapping[str, Mapping[str, Any]]
 """Attributes of `Spec`, by the path of their leaf."""
 
+BOX_EDGES = ("ymin", "xmin", "ymax", "xmax")
+"""The order of a box's numbers, and the names of the leaves if each has one."""
+
 _NOTES = ("meaning", "class_names", "fill", "orient")
 _PLAIN = Spec(object)
 

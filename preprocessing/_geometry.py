@@ -7,11 +7,11 @@ import numpy as np
 
 from feedline import core, images
 from feedline.core import batches, paths
+from feedline.core.specs import BOX_EDGES
 from feedline.images import operations
 from feedline.preprocessing._rows import as_leaf
 from feedline.preprocessing._step import Columns
 
-_EDGES = ("ymin", "xmin", "ymax", "xmax")
 _FURTHEST = 2  # Boxes may reach a little past the image, but one that goes further is in pixels.
 _ROUNDING = 1e-6
 
@@ -34,13 +34,13 @@ def with_values(leaf: Any, values: core.Array) -> Any:
 
 
 def _is_in_edges(batch: Columns, key: str) -> bool:
-    return all(paths.find(batch, f"{key}/{edge}") for edge in _EDGES)
+    return all(paths.find(batch, f"{key}/{edge}") for edge in BOX_EDGES)
 
 
 def boxes_at(batch: Columns, key: str) -> Any:
     """Returns a box or a list of boxes for each row, from one leaf or from one for each edge."""
     if _is_in_edges(batch, key):
-        edges = [as_leaf(key, leaf_at(batch, f"{key}/{edge}")) for edge in _EDGES]
+        edges = [as_leaf(key, leaf_at(batch, f"{key}/{edge}")) for edge in BOX_EDGES]
         if not all(np.array_equal(lengths_of(edges[0]), lengths_of(each)) for each in edges):
             raise core.DataError(f"The four lists of {key!r} differ in length.")
         joined = np.stack([*map(batches.values_of, edges)], axis=-1)
@@ -154,7 +154,7 @@ def with_boxes_moved(
         leaf = np.where(kept[:, None], boxes, 0)
     if not _is_in_edges(batch, key):
         return _with_leaf(batch, key, leaf)
-    for edge, values in zip(_EDGES, batches.values_of(leaf).T.copy(), strict=True):
+    for edge, values in zip(BOX_EDGES, batches.values_of(leaf).T.copy(), strict=True):
         batch = _with_leaf(batch, f"{key}/{edge}", with_values(leaf, values))
     return batch
 

@@ -1,5 +1,6 @@
 """Applies functions to the rows or the values of a leaf, which may be ragged."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -54,6 +55,12 @@ def as_bytes(text: Any) -> bytes:
     if not isinstance(text, bytes | str):
         raise core.ArgumentTypeError(f"This step takes strings, not {type(text).__name__}.")
     return text.encode() if isinstance(text, str) else text
+
+
+def ragged_of(rows: list[Any], dtype: Any, kind: type[core.Ragged] = core.Ragged) -> core.Ragged:
+    """Returns lists of numbers, as a tokenizer gives them, as a Ragged."""
+    splits = core.splits_of(np.fromiter(map(len, rows), np.int64))
+    return kind(np.fromiter(itertools.chain.from_iterable(rows), dtype, splits[-1]), splits)
 
 
 def sequences(key: str, leaf: Any) -> core.Ragged:

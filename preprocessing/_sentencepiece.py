@@ -1,7 +1,6 @@
 """Finds and loads SentencePiece models, by their paths or by big_vision's names."""
 
 import functools
-import itertools
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ import numpy as np
 
 from feedline import core, storage
 from feedline.preprocessing import _parse
+from feedline.preprocessing._rows import ragged_of
 from feedline.preprocessing._step import as_keys, check_call
 
 _LARGEST_MODEL = 256 << 20
@@ -97,7 +97,6 @@ def encoder(
 
     def encode(texts: list[bytes]) -> core.Ragged:
         rows = [processor.encode(text, add_bos=bos, add_eos=eos) for text in texts]
-        tokens = np.fromiter(itertools.chain.from_iterable(rows), np.int32)
-        return core.Ragged.from_row_lengths(tokens, np.fromiter(map(len, rows), np.int64))
+        return ragged_of(rows, np.int32)
 
     return encode

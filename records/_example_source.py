@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from feedline import core, storage
+from feedline.core.specs import BOX_EDGES
 from feedline.records._record_source import RecordSource, visit
 from feedline.records.examples._infer import SchemaSurvey, mixed_types_error
 from feedline.records.examples._parser import ExampleParser
@@ -25,7 +26,7 @@ _MEANINGS = {
     "image/encoded": "image",
     "image/object/mask": "mask",
     "image/segmentation/class/encoded": "mask",
-    **{f"image/object/bbox/{edge}": "boxes" for edge in ("ymin", "xmin", "ymax", "xmax")},
+    **{f"image/object/bbox/{edge}": "boxes" for edge in BOX_EDGES},
 }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from feedline import core, images
 from feedline.core import nest
+from feedline.core.specs import BOX_EDGES
 from feedline.images import drawing
 from feedline.tfds_source import features as f
 from feedline.tfds_source.metadata import _layout
@@ -17,7 +18,6 @@ _GAP = 4
 _CHANNELS = (1, 2, 3, 4)
 _MOST_FRAMES = 8
 _MOST_CELLS = 1024
-_EDGES = ("ymin", "xmin", "ymax", "xmax")
 
 
 def contact_sheet(
@@ -133,10 +133,10 @@ def _labelled(
         if marks[name] == "mask":
             for number, mask in enumerate(_masks_in(value, orient)):
                 drawing.tint(image, mask, number)
-        elif name.rpartition("/")[2] not in _EDGES:
+        elif name.rpartition("/")[2] not in BOX_EDGES:
             boxes += [*np.reshape(value, (-1, 4))] if np.shape(value)[-1:] == (4,) else []
         elif name.endswith("ymin"):
-            edges = (np.ravel(labels.get(name[:-4] + edge, ())) for edge in _EDGES)
+            edges = (np.ravel(labels.get(name[:-4] + edge, ())) for edge in BOX_EDGES)
             boxes += zip(*edges, strict=False)
     drawing.outline(image, boxes)
     return image

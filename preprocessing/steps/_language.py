@@ -1,7 +1,6 @@
 """Steps from text and chats to the inputs of a language model."""
 
 import collections
-import itertools
 import json
 import os
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from feedline import core, storage
 from feedline.core import nest, padding, specs
 from feedline.pipeline import BatchInfo
 from feedline.preprocessing import _chats, _sentencepiece
-from feedline.preprocessing._rows import as_bytes, as_leaf
+from feedline.preprocessing._rows import as_bytes, as_leaf, ragged_of
 from feedline.preprocessing._step import Columns, Step, as_key, as_keys, built_in
 
 
@@ -56,7 +55,7 @@ def encode_text(tokenizer: Any, key: str = "text", *, bos: bool = False, eos: bo
         except UnicodeError as error:
             raise core.DataError(f"A text in {key!r} is not UTF-8: {error}.") from None
         rows = [first + row + last for row in rows] if first or last else rows
-        return batch | {"tokens": _joined(core.Ragged, rows, np.int32)}
+        return batch | {"tokens": ragged_of(rows, np.int32)}
 
     return Step((as_key(key),), ("tokens",), encoded, file_digest=digest)
 
@@ -111,8 +110,8 @@ def encode_chat(
             for row, *pair in zip(rows, *found, strict=True):
                 tokens[row], masks[row] = pair
         return batch | {
-            "tokens": _joined(specs.Chats, tokens, np.int32),
-            "loss_mask": _joined(specs.Chats, masks, np.bool_),
+            "tokens": ragged_of(tokens, np.int32, specs.Chats),
+            "loss_mask": ragged_of(masks, np.bool_, specs.Chats),
         }
 
     writes = ("tokens", "loss_mask")
@@ -143,11 +142,6 @@ def _loaded(tokenizer: Any) -> tuple[Any, str | None]:
         raise core.NotFoundError(f"Cannot load the tokenizer {path!r}: {error}") from error
     model = found.backend_tokenizer.to_str() if found.is_fast else sorted(found.get_vocab().items())
     return found, core.digest(model, found.chat_template)
-
-
-def _joined(kind: type[core.Ragged], rows: list[Any], dtype: Any) -> core.Ragged:
-    splits = core.splits_of(np.fromiter(map(len, rows), np.int64))
-    return kind(np.fromiter(itertools.chain.from_iterable(rows), dtype, splits[-1]), splits)
 
 
 @built_in
