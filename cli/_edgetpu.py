@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from feedline import core, edgetpu_bench
+from feedline import core, edgetpu_bench, storage
 from feedline.cli import _batches, _input, _model_text
 from feedline.cli._commands import Group, Status
 from feedline.cli._flags import add_flags, given
@@ -173,6 +173,8 @@ def _settings(arguments: argparse.Namespace) -> edgetpu_bench.Settings:
             raise core.ArgumentError(
                 f"--{kind} takes the name of the file to write, and not {path}."
             )
+        if os.path.isfile(path) and not path.startswith("/dev/"):
+            storage.check_replaceable(os.path.abspath(path))
     return edgetpu_bench.Settings(**given(arguments, edgetpu_bench.Settings))
 
 

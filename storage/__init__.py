@@ -1,10 +1,8 @@
 """File access for feedline's other components: paths and URLs, the cache, atomic writes, and CSV text."""
 
 from feedline.storage import spreadsheets as spreadsheets
-from feedline.storage._atomic import PARTIAL_SUFFIX as PARTIAL_SUFFIX
 from feedline.storage._atomic import atomic_write as atomic_write
 from feedline.storage._atomic import flush as flush
-from feedline.storage._atomic import partial_name as partial_name
 from feedline.storage._atomic import publish as publish
 from feedline.storage._cache import Cache as Cache
 from feedline.storage._cache import despite_cache_deletion as despite_cache_deletion
@@ -15,10 +13,17 @@ from feedline.storage._csv import Skip as Skip
 from feedline.storage._csv import refuse as refuse
 from feedline.storage._dialect import CsvOptions as CsvOptions
 from feedline.storage._dialect import find_dialect as find_dialect
+from feedline.storage._eviction import holding as holding
 from feedline.storage._eviction import in_use as in_use
 from feedline.storage._eviction import scratch_folder as scratch_folder
+from feedline.storage._locks import flock as flock
 from feedline.storage._locks import locked as locked
 from feedline.storage._memory import room_for_files as room_for_files
+from feedline.storage._mounts import PARTIAL_SUFFIX as PARTIAL_SUFFIX
+from feedline.storage._mounts import RENAME as RENAME
+from feedline.storage._mounts import check_replaceable as check_replaceable
+from feedline.storage._mounts import partial_name as partial_name
+from feedline.storage._mounts import require_abilities as require_abilities
 from feedline.storage._native import crc32c as crc32c
 from feedline.storage._paths import Stamp as Stamp
 from feedline.storage._paths import absolute as absolute

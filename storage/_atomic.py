@@ -3,22 +3,48 @@
 import contextlib
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-PARTIAL_SUFFIX = ".partial"
+from feedline import core
+from feedline.storage import _mounts
 
 
-def partial_name(path: str) -> str:
-    """Returns a fresh name beside `path`, hidden so that no pattern matches it."""
-    folder, name = os.path.split(path)
-    return os.path.join(folder, f".{name[:50]}.{os.urandom(6).hex()}{PARTIAL_SUFFIX}")
+def temporary_name(path: str, cleanup: contextlib.ExitStack) -> str:
+    """Returns a name under which to make `path`, and has `cleanup` remove it.
+
+    It is beside `path`, or in the system's temporary folder if `path` is on a mount that lacks something.
+    """
+    _mounts.check_replaceable(path := os.path.abspath(path))
+    partial = doomed = _mounts.partial_name(path)
+    if _mounts.lacks(os.path.dirname(path)):
+        import tempfile  # Slow to import, and seldom needed.
+
+        doomed = tempfile.mkdtemp(prefix="feedline-")
+        partial = os.path.join(doomed, os.path.basename(path))
+    cleanup.callback(_mounts.remove, doomed)
+    return partial
 
 
-def publish(partial: str, path: str) -> None:
+@contextlib.contextmanager
+def keeping(made: Iterable[str], path: str, cleanup: contextlib.ExitStack | None) -> Iterator[None]:
+    """Cancels `cleanup` if finished work fails to take its name, and says where that work is."""
+    try:
+        with core.storage_errors("write", path):
+            yield
+    except BaseException as error:
+        if cleanup and (left := [*filter(os.path.lexists, made)]):
+            cleanup.pop_all()
+            if isinstance(error, core.StorageError):
+                error.args = (f"{error} What was written is kept in {', '.join(left)}.",)
+        raise
+
+
+def publish(partial: str, path: str, cleanup: contextlib.ExitStack | None = None) -> None:
     """Flushes and renames a finished file, so that a power cut leaves the old or the new one."""
     prepare(partial, path)
-    os.replace(partial, path)
+    with keeping([partial], path, cleanup):
+        _mounts.move(partial, path)
     flush_folder(os.path.dirname(path) or ".")
 
 
@@ -41,7 +67,7 @@ def flush(path: str) -> None:
     try:
         os.fsync(descriptor)
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some file systems have no fsync.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):  # There is no fsync.
             raise
     finally:
         os.close(descriptor)
@@ -56,12 +82,10 @@ def atomic_write(path: str, *, durable: bool = True) -> Iterator[BinaryIO]:
         durable: Whether to flush to the disk first. The cache does not, since it validates what it
             reads.
     """
-    partial = partial_name(path)
-    try:
-        with open(partial, "xb") as file:
+    with contextlib.ExitStack() as cleanup:
+        with open(partial := temporary_name(path, cleanup), "xb") as file:
             yield file
-        (publish if durable else os.replace)(partial, path)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            os.unlink(partial)
-        raise
+        if durable:
+            publish(partial, os.path.abspath(path), cleanup)
+        else:
+            os.replace(partial, path)

@@ -13,15 +13,14 @@ import dataclasses
 import os
 import pathlib
 import re
-import weakref
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO, TypeVar
 
 from feedline import core
 from feedline.storage import _eviction
-from feedline.storage._atomic import partial_name
 from feedline.storage._locks import locked
+from feedline.storage._mounts import lacks, partial_name
 
 _T = TypeVar("_T")
 
@@ -35,7 +34,6 @@ _MOST_TRIES = 100
 _RESERVED_AT_ONCE = 1 / 128
 
 _recounted: set[str] = set()
-_reading: "weakref.WeakValueDictionary[str, contextlib.ExitStack]" = weakref.WeakValueDictionary()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,15 +69,16 @@ class Cache:
             os.makedirs(folder, 0o700, exist_ok=True)
             if (mode := os.stat(folder).st_mode) & 0o077:
                 os.chmod(folder, mode & ~0o077)
+        with contextlib.suppress(OSError):
+            if lacks(folder):
+                return False
         return os.access(folder, os.W_OK | os.X_OK) and os.path.isdir(folder)
 
     def reading(self) -> object:
         """Returns a token. While any process holds one, the copies that were just read are in use."""
-        if (token := _reading.get(self.folder)) is None:
-            token = _reading[self.folder] = contextlib.ExitStack()
-            with contextlib.suppress(OSError):
-                token.enter_context(self._locked(_READERS, shared=True))
-        return token
+        with contextlib.suppress(OSError):
+            return self.writable() and _eviction.holding(self.path(_READERS))
+        return None
 
     def make_room(self, size: int = 0) -> None:
         """Evicts entries until the rest, with `size` more bytes of a result, keep to the limit."""
@@ -135,10 +134,12 @@ class Cache:
             yield file
 
     @contextlib.contextmanager
-    def _locked(self, name: str, *, shared: bool = False) -> Iterator[int]:
+    def _locked(self, name: str) -> Iterator[int]:
         def lock() -> int:
-            self.writable()  # It makes the folder, if that is gone.
-            return stack.enter_context(locked(self.path(name), shared=shared))
+            # It makes the folder, if that is gone.
+            if not self.writable() and lacks(self.folder):
+                raise PermissionError(f"{self.folder} is on a mount that cannot hold the cache")
+            return stack.enter_context(locked(self.path(name)))
 
         with contextlib.ExitStack() as stack:
             yield despite_cache_deletion(lock, self.folder)
@@ -197,7 +198,9 @@ def _misses_file_in(folder: str, error: BaseException | None) -> bool:
 
 def _own_folder(root: str, name: str) -> str:
     """Returns a folder of the cache, under another name if another user has that one."""
-    folder = os.path.abspath(os.path.join(os.path.expanduser(root), name))
+    if (root := os.path.expanduser(root)).split("/")[0] == "~":
+        root = os.devnull  # There is no home folder, so the cache is one that cannot be written.
+    folder = os.path.abspath(os.path.join(root, name))
     with contextlib.suppress(OSError):
         if os.stat(folder).st_uid != os.geteuid():
             return f"{folder}-{os.geteuid()}"

@@ -8,11 +8,12 @@ import os
 import re
 import shutil
 import time
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from feedline.storage._atomic import PARTIAL_SUFFIX
 from feedline.storage._locks import locked
+from feedline.storage._mounts import PARTIAL_SUFFIX, remove, renamed
 
 COPY_SUFFIX = ".copy"
 
@@ -30,6 +31,8 @@ _FILE = re.compile(r"[0-9a-f]{32}\.\w+")
 _FOLDER = re.compile(r"[0-9a-f]{32}(-\d+)?")
 _SCRATCH = re.compile(r"\.scratch-[0-9a-f]{32}")
 
+_tokens: "weakref.WeakValueDictionary[str, contextlib.ExitStack]" = weakref.WeakValueDictionary()
+
 
 class _Entry(NamedTuple):
     used: float
@@ -41,6 +44,15 @@ class _Entry(NamedTuple):
 def in_use(folder: str) -> contextlib.AbstractContextManager[int]:
     """Keeps a folder from being evicted. So does a lock on any file directly in it."""
     return locked(os.path.join(folder, ".in-use"), shared=True)
+
+
+def holding(path: str) -> object:
+    """Returns a token, and holds a shared lock on a file until this process has dropped every such token."""
+    if (token := _tokens.get(path)) is None:
+        token = contextlib.ExitStack()
+        token.enter_context(locked(path, shared=True))
+        _tokens[path] = token
+    return token
 
 
 @contextlib.contextmanager
@@ -164,7 +176,8 @@ def _remove_folder(folder: str) -> bool:
                 with locked(os.path.join(folder, name), wait=False):
                     pass
             # In one step, so that nobody finds half a result.
-            os.rename(folder, doomed := _scratch_name(os.path.dirname(folder)))
+            if not renamed(folder, doomed := _scratch_name(os.path.dirname(folder))):
+                remove(folder)
         shutil.rmtree(doomed, ignore_errors=True)
         return True
     return False

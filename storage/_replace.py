@@ -2,17 +2,20 @@
 
 Linux can swap two folders in one step. Everything else takes several renames, so they are first
 listed in a journal. If the writer is killed, whoever looks into that folder next completes them.
+
+Where folders cannot be renamed, the old one is removed and the new one is moved file by file. A kill
+then leaves a folder that no reader takes for a dataset.
 """
 
 import contextlib
 import json
 import os
-import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from feedline import core
-from feedline.storage._atomic import flush, flush_folder, partial_name, prepare
+from feedline.storage._atomic import flush, flush_folder, keeping, prepare, temporary_name
 from feedline.storage._locks import locked
+from feedline.storage._mounts import move, partial_name, remove, renamed
 
 JOURNAL = ".feedline-renames"
 
@@ -27,18 +30,15 @@ def replacing(paths: Sequence[str], stale: Iterable[str] = ()) -> Iterator[list[
         paths: The final names, all in one folder. The block makes a file or a folder for each.
         stale: Files of that folder to remove in the same step, unless they are among `paths`.
     """
-    moves = {path: partial_name(path) for path in paths}
     folder = os.path.dirname(paths[0]) or "."
-    try:
+    with contextlib.ExitStack() as cleanup:
+        moves = {path: temporary_name(path, cleanup) for path in paths}
         yield [*moves.values()]
         with core.storage_errors("write", paths[0]):
             for path, partial in moves.items():
                 prepare(partial, path)
+        with keeping(moves.values(), paths[0], cleanup):
             _commit(folder, dict.fromkeys(stale) | moves)
-    finally:
-        if not os.path.exists(os.path.join(folder, JOURNAL)):  # Or else they are still needed.
-            for partial in moves.values():
-                _remove(partial)
 
 
 def finish_replacing(folder: str) -> bool:
@@ -61,7 +61,7 @@ def finish_replacing(folder: str) -> bool:
 def _commit(folder: str, moves: Mapping[str, str | None]) -> None:
     finish_replacing(folder)
     (path, partial), *others = moves.items()
-    if partial and not others and _in_one_step(partial, path):
+    if partial and not others and _without_journal(partial, path):
         flush_folder(folder)
         return
     names = {os.path.basename(to): new and os.path.basename(new) for to, new in moves.items()}
@@ -76,16 +76,23 @@ def _commit(folder: str, moves: Mapping[str, str | None]) -> None:
         os.unlink(journal)
 
 
-def _in_one_step(partial: str, path: str) -> bool:
+def _without_journal(partial: str, path: str) -> bool:
     import ctypes  # Slow to import, and seldom needed.
 
     if not (os.path.isdir(partial) and os.path.lexists(path)):
-        os.replace(partial, path)
+        move(partial, path)
         return True
     # Older C libraries lack the call, and some file systems, such as NFS, refuse the flag.
     swap = getattr(ctypes.CDLL(None), "renameat2", None)
     names = _AT_FDCWD, os.fsencode(partial), _AT_FDCWD, os.fsencode(path)
-    return swap is not None and swap(*names, _RENAME_EXCHANGE) == 0
+    if swap is not None and swap(*names, _RENAME_EXCHANGE) == 0:
+        return True
+    if renamed(partial, trial := partial_name(path)):
+        os.rename(trial, partial)
+        return False
+    remove(path)
+    move(partial, path)
+    return True
 
 
 def _replay(folder: str, journal: int) -> None:
@@ -101,15 +108,9 @@ def _replay(folder: str, journal: int) -> None:
         if new is None and name in present:
             os.unlink(path)
         elif new in present:
-            if os.path.isdir(partial) and name in present:
-                os.rename(path, f"{partial}.old")
+            if os.path.isdir(partial) and name in present and not renamed(path, f"{partial}.old"):
+                remove(path)  # It has too many files for gcsfuse, or is in a container's image.
             os.replace(partial, path)
     flush_folder(folder)
     for new in filter(None, moves.values()):
-        _remove(os.path.join(folder, f"{os.path.basename(new)}.old"))
-
-
-def _remove(path: str) -> None:
-    shutil.rmtree(path, ignore_errors=True)
-    with contextlib.suppress(OSError):
-        os.unlink(path)
+        remove(os.path.join(folder, f"{os.path.basename(new)}.old"))

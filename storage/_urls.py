@@ -89,6 +89,10 @@ def as_path(path: Path | bytes, storage_options: Options = None) -> str:
             f"{type(storage_options).__name__}."
         )
     text = os.path.expanduser(os.fsdecode(path).removeprefix("file://"))
+    if text.split("/")[0] == "~":
+        raise core.NotFoundError(
+            f"Cannot find {text}, because this user has no home folder. Set HOME, or give another path."
+        )
     if not is_url(text):
         return text
     known = _access_of(path)

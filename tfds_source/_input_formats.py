@@ -12,9 +12,10 @@ from typing import Any, Literal, TypeAlias
 from feedline import core, formats, records, storage
 from feedline.tfds_source._source import DataSource
 from feedline.tfds_source.metadata import _catalog
-from feedline.tfds_source.metadata._info import DatasetInfo
+from feedline.tfds_source.metadata._info import INFO_FILE, DatasetInfo
 
 _RECORD_FILE = re.compile(r".*(\.(tf)?rec(ords?)?(-\d+-of-\d+)?|-\d+-of-\d+)(\.(gz|zlib|z))?", re.I)
+_FEATURES = re.compile(r"\d+\.\d+\.\d+/features\.json$")
 _FILES_TRIED_PER_FOLDER = 4
 
 
@@ -103,6 +104,13 @@ class RecordFormat(formats.Format):
         for path, files in self.input.files.items():
             for file in files:
                 name = self.input.names[file]
+                if _FEATURES.search(file) and not storage.kind(
+                    storage.join(folder := storage.parent(file), INFO_FILE)
+                ):
+                    raise core.DataError(
+                        f"{folder} has no {INFO_FILE}, so it is a dataset that was only partly written "
+                        "or copied. Write it again, or name its shards to read them as they are."
+                    )
                 other = formats.TableSource.reads(name) or any(x.reads(name) for x in others)
                 if not other and (file == path or records.may_be_shard(name)):
                     by_folder[storage.parent(file)].append(file)

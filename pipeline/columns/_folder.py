@@ -10,6 +10,7 @@ import json
 import mmap
 import os
 import re
+import weakref
 import zlib
 from collections.abc import Iterable
 from typing import Any, BinaryIO
@@ -228,10 +229,12 @@ class _Mapped:
                 raise core.DataError(
                     f"{path} was truncated or replaced: it should hold {slot.dtype} of shape {shape}."
                 )
-            if lock:  # The map keeps it, after the file is closed.
-                with contextlib.suppress(OSError):
-                    fcntl.flock(opened, fcntl.LOCK_SH)
             memory = _map(opened.fileno(), self._stamp.size)
+            with contextlib.suppress(OSError):
+                # The map keeps the lock, after the file is closed.
+                if lock and not storage.flock(opened.fileno(), fcntl.LOCK_SH):
+                    lease = storage.holding(os.path.join(os.path.dirname(path), ".mapped"))
+                    weakref.finalize(memory, lambda _: None, lease)  # One for all the columns.
             if cold and not slot.splits:
                 memory.madvise(mmap.MADV_RANDOM)
         self.array: core.Array = np.ndarray(shape, slot.dtype, memory, start)

@@ -54,6 +54,7 @@ def _sample_in(folder: str, own: Sample) -> Sample:
 
     path = os.path.join(folder, _SAMPLE)
     if not any(os.path.exists(os.path.join(folder, name)) for name in (LOCK, MANIFEST)):
+        storage.require_abilities(os.path.dirname(folder))
         with storage.locked(path) as descriptor, open(descriptor, "w", closefd=False) as file:
             if (found := stored()) is not None:
                 return found

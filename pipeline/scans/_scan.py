@@ -187,6 +187,7 @@ class _Scan:
             "scans the source again. Give it a `fingerprint`: a string that changes when its data does.",
             stacklevel=4,
         )
+        storage.require_abilities(path)
         with storage.scratch_folder(path) as made:
             content = self._result(made, Materialized, durable=True).fingerprint
             name = _result_store.name_in_path(self.notes["version"], content)
@@ -196,6 +197,7 @@ class _Scan:
                 # One rename, which fails unless the folder is empty. So no reader's files are replaced.
                 with contextlib.suppress(OSError):
                     os.chmod(made, os.stat(folder).st_mode)
+                with contextlib.suppress(OSError):
                     storage.publish(made, folder)
                 try:
                     return Materialized(folder)
@@ -221,6 +223,8 @@ class _Scan:
             if os.path.exists(manifest):
                 with contextlib.suppress(core.DataError, core.NotFoundError):
                     return load(folder)
+            if durable:
+                storage.require_abilities(folder)
             parts = Parts(folder, self.cuts, self._require_room)
             with storage.locked(lock, shared=True):
                 if not (self.direct or os.path.exists(manifest)):

@@ -44,6 +44,7 @@ class Writer:
         self._deflater = zlib.compressobj(wbits=WINDOW_BITS[compression]) if compression else None
         if os.path.isdir(self.path):
             raise core.StorageError(f"Cannot write {self.path}: it is a folder. Name a file.")
+        storage.require_abilities(os.path.dirname(self.path), storage.RENAME)
         with core.storage_errors("write", self.path):
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
             self._file = open(storage.partial_name(self.path), "xb")  # noqa: SIM115
@@ -105,14 +106,12 @@ def _remove(file: BinaryIO) -> None:
 
 
 def _finish(file: BinaryIO, deflater: Any, path: str) -> None:
-    try:
-        with core.storage_errors("write", path):
-            if deflater:
-                file.write(deflater.flush())
-            file.close()
-            storage.publish(file.name, path)
-    finally:
-        _remove(file)
+    with contextlib.ExitStack() as cleanup, core.storage_errors("write", path):
+        cleanup.callback(_remove, file)
+        if deflater:
+            file.write(deflater.flush())
+        file.close()
+        storage.publish(file.name, path, cleanup)
 
 
 def _uncaught_error() -> object:

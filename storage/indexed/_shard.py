@@ -89,7 +89,7 @@ def open_if_ready(indexes: Indexes, path: str, stamp: Stamp, index: Index) -> Sh
         plain = not index.summary.packed and index.summary.records and stamp.size > 0
         return Shard(path, stamp, index) if plain and indexes.ranges.is_exact(path) else None
     with storage.opened(path) as (file, now):
-        if now != stamp:
+        if now[:2] != stamp[:2]:
             raise _changed(path)
         return Shard(path, stamp, index, path).attach(indexes, file.fileno())
 

@@ -130,6 +130,7 @@ def destination(name: str, data_dir: storage.Path | None, overwrite: bool) -> tu
         raise core.AlreadyExistsError(
             f"{folder} exists. Choose a new version, or pass overwrite=True."
         )
+    storage.check_replaceable(folder)
     return home, folder
 
 
@@ -238,20 +239,23 @@ def _write_split(
     lengths: list[int] = []
     sizes: list[int] = []
     is_full = True
-    for piece in pieces:
-        left = piece
-        while len(left):
-            if is_full:
-                lengths, sizes = [*lengths, 0], [*sizes, 0]
-            filled = sizes[-1] + np.cumsum(np.diff(left.offsets) - _FRAMING_BYTES)
-            if counts and len(lengths) <= len(counts):
-                room = counts[len(lengths) - 1] - lengths[-1]
-            else:
-                room = int(np.searchsorted(filled, _BYTES_PER_SHARD)) + 1
-            is_full, taken, left = room <= len(left), left[:room], left[room:]
-            with open(os.path.join(folder, f"{split}.{len(lengths) - 1}"), "ab") as file:
+    with contextlib.ExitStack() as shard:  # It stays open, since gcsfuse uploads at each close.
+        for piece in pieces:
+            left = piece
+            while len(left):
+                if is_full:
+                    shard.close()
+                    path = os.path.join(folder, f"{split}.{len(lengths)}")
+                    file = shard.enter_context(open(path, "xb"))
+                    lengths, sizes = [*lengths, 0], [*sizes, 0]
+                filled = sizes[-1] + np.cumsum(np.diff(left.offsets) - _FRAMING_BYTES)
+                if counts and len(lengths) <= len(counts):
+                    room = counts[len(lengths) - 1] - lengths[-1]
+                else:
+                    room = int(np.searchsorted(filled, _BYTES_PER_SHARD)) + 1
+                is_full, taken, left = room <= len(left), left[:room], left[room:]
                 file.write(taken.data[taken.offsets[0] : taken.offsets[-1]].data)
-            lengths[-1], sizes[-1] = lengths[-1] + len(taken), int(filled[len(taken) - 1])
+                lengths[-1], sizes[-1] = lengths[-1] + len(taken), int(filled[len(taken) - 1])
     if not lengths:
         raise core.ArgumentError(
             f"The split {split!r} has no examples, and TFDS cannot read an empty split."

@@ -129,6 +129,12 @@ pytest_tests(
             ":record_files",
             "@pypi//:pyarrow",
         ],
+        "file_systems_test": [
+            ":command",
+            ":record_files",
+            "@pypi//:h5py",
+            "@pypi//:pyarrow",
+        ],
         "package_test": [":command"],
         "threads_test": [
             ":command",

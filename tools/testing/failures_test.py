@@ -118,7 +118,7 @@ def test_a_write_is_flushed_before_it_gets_its_name(tmp_path, kind):
     watch = (
         "setattr(os, 'fsync', lambda file: print('flushed', os.fstat(file).st_ino)) or "
         "sys.addaudithook(lambda event, given: event == 'os.rename' and 'out' in str(given[1]) "
-        "and print('renamed', os.stat(given[0]).st_ino)) or "
+        "and '.probe' not in str(given[1]) and print('renamed', os.stat(given[0]).st_ino)) or "
     )
     events = attempt(tmp_path, watch + WRITES[kind], "none", size=10).splitlines()
     for path in (tmp_path / "out").rglob("*"):

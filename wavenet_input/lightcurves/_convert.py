@@ -222,6 +222,7 @@ def _search(folder: str) -> list[str]:
 
 def _scratch(prefix: str) -> "tempfile.TemporaryDirectory[str]":
     """Makes a hidden folder beside the output, because the system's temporary folder may be in RAM."""
-    with core.storage_errors("write", parent := os.path.dirname(prefix)):
+    storage.require_abilities(parent := os.path.dirname(prefix))
+    with core.storage_errors("write", parent):
         os.makedirs(parent, exist_ok=True)
         return tempfile.TemporaryDirectory(storage.PARTIAL_SUFFIX, ".", parent, True)
