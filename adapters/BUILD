@@ -34,6 +34,7 @@ pytest_tests(
             "@pypi//:torchdata",
             "@pypi//:transformers",
         ],
+        "devices_test": ["@pypi//:accelerate"],
         "hugging_face_test": [
             "@pypi//:datasets",
             "@pypi//:pillow",

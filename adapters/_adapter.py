@@ -121,8 +121,8 @@ class DataAdapter(AdapterBase):
 
         Args:
             device: The device to copy the tensors to. Strings stay on the host.
-            pin_memory: Whether to put the tensors in pinned memory, on a background thread. It has
-                no effect without an accelerator.
+            pin_memory: Whether to put the tensors in pinned memory, on background threads. It has
+                no effect without an accelerator. Copies to a CUDA device always go through it.
             prefetch: With `device` or `pin_memory`, the number of batches to prepare ahead.
             num_workers: The number of worker processes that make batches in place of the Loader's
                 threads. Use it for Python code that holds the GIL. A stream ignores it.

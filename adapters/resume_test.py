@@ -129,17 +129,19 @@ def test_data_that_cannot_be_pickled_is_read_without_workers():
 @pytest.mark.parametrize("options", [{}, {"device": "cpu"}, {"num_workers": 1}])
 def test_memory_is_pinned_on_another_thread(options, monkeypatch):
     """Pinning needs an accelerator, so a stand-in records where it is called."""
-    threads = []
+    threads, empty = [], torch.empty
 
-    def pin_memory(tensor):
+    def pinned(*arguments, pin_memory=False, **options):
+        if not pin_memory:
+            return empty(*arguments, **options)
         threads.append(threading.current_thread())
         if len(threads) == 3:
             raise MemoryError
-        return tensor
+        return empty(*arguments, **options)
 
     monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
-    monkeypatch.setattr(torch.Tensor, "pin_memory", pin_memory)
-    iterator = iter(adapt(loader()).get_torch_dataloader(pin_memory=True, **options))
+    monkeypatch.setattr(torch, "empty", pinned)
+    iterator = iter(adapt(loader()).get_torch_dataloader(pin_memory=True, prefetch=1, **options))
     seen = ids(itertools.islice(iterator, 2))
     with pytest.raises(MemoryError):
         next(iterator)

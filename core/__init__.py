@@ -40,6 +40,9 @@ from feedline.core._errors import (
 )
 from feedline.core._errors import storage_errors as storage_errors
 from feedline.core._extras import require as require
+from feedline.core._host import free_memory as free_memory
+from feedline.core._host import ranks_on_host as ranks_on_host
+from feedline.core._host import usable_cpus as usable_cpus
 from feedline.core._leaves import (
     Array,
     Ragged,
@@ -73,7 +76,6 @@ from feedline.core._threads import ForkSafeLock as ForkSafeLock
 from feedline.core._threads import Task as Task
 from feedline.core._threads import ThreadPool as ThreadPool
 from feedline.core._threads import in_threads as in_threads
-from feedline.core._threads import usable_cpus as usable_cpus
 from feedline.core.fingerprints import digest as digest
 
 __all__ = [

@@ -25,13 +25,6 @@ _Handler = ctypes.c_void_p * 8  # Room for a `struct _pthread_cleanup_buffer`.
 _RUNNING: set[int] = set()
 
 
-def usable_cpus() -> int:
-    """Returns the number of processors that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 def parked_at_shutdown(function: Callable[..., _T], *arguments: Any) -> _T:
     """Calls `function` on a daemon thread, so that the interpreter can shut down during the call.
 
@@ -113,10 +106,13 @@ class ThreadPool:
         name: Their name.
         keep_idle: Whether a thread with no work waits until the pool is closed or dropped. Otherwise
             it ends.
+
+    Attributes:
+        threads: That number, which may be raised.
     """
 
     def __init__(self, threads: int, name: str = "feedline", keep_idle: bool = False) -> None:
-        self._options = self._most, self._name, self._keep_idle = threads, name, keep_idle
+        self._options = self.threads, self._name, self._keep_idle = threads, name, keep_idle
         self._reset()
         _RESET_AT_FORK.add(self)
 
@@ -124,7 +120,7 @@ class ThreadPool:
         """Queues `function(*arguments)`. Its error is raised only by the task's `result`."""
         self._waiting.put(task := Task(function, arguments, self._owner))
         with self._lock:
-            if len(self._threads) < self._most:
+            if len(self._threads) < self.threads:
                 # The thread must not hold the pool, which could then never be dropped.
                 shared = self._waiting, self._threads, self._lock, self._keep_idle
                 thread = threading.Thread(target=_serve, args=shared, name=self._name, daemon=True)

@@ -13,7 +13,7 @@ from feedline.pipeline._code import is_feedlines
 from feedline.pipeline._process import Process, check_current, started_engine
 from feedline.pipeline._transform import Transform, TransformLike, as_transform
 from feedline.pipeline.execution._iterator import Cursor, History, LoaderIterator
-from feedline.pipeline.execution._prefetch import BYTES_AHEAD, thread_count
+from feedline.pipeline.execution._sizing import thread_count
 from feedline.pipeline.execution._stats import LoaderStats
 from feedline.pipeline.execution._steps import Steps
 from feedline.pipeline.orders._buckets import BucketOrder, check_buckets
@@ -60,14 +60,16 @@ class Loader:
             threads or in the workers, before padding.
         process: Which slice of each global batch to take. It is required once the program has started
             `torch.distributed`, or JAX on several hosts.
-        threads: The number of threads that make batches. The default is one for each processor, up
-            to 16. With 0, all the work is done inside `next()`.
-        workers: The number of worker processes that make batches instead of the threads, for code that
-            holds the GIL. They get a pickled copy of the source and the transform for each pass.
+        threads: The number of threads that make batches. By default it follows what helps, up to
+            this process's share of the processors. With 0, all the work is done inside `next()`.
+        workers: The number of worker processes that make the batches, for code that holds the GIL.
+            They get a pickled copy of the source and the transform for each pass. Each has `threads`
+            threads: by default one, or its share of the processors if it runs only feedline's code.
         prefetch: The maximum number of batches to make ahead. The default is two for each thread, or
             about 4 ms of work for each thread if that is more.
         prefetch_bytes: The maximum memory for those batches, counting both the data that is read and
-            the finished batch. One batch is always made, whatever its size.
+            the finished batch. One batch is always made, whatever its size. The default is 256 MiB for
+            each processor, and at least 1 GiB, but at most a quarter of this process's free memory.
         skip_damaged: If true, a row for which the source or the transform raises `DamagedDataError`
             becomes a row of zeros whose `_mask` is false. Otherwise the error is raised.
         length_buckets: Increasing lengths that group the examples, so that each batch holds examples
@@ -94,7 +96,7 @@ class Loader:
         threads: int | None = None,
         workers: int = 0,
         prefetch: int | None = None,
-        prefetch_bytes: int = BYTES_AHEAD,
+        prefetch_bytes: int | None = None,
         skip_damaged: bool = False,
         length_buckets: Sequence[int] | None = None,
     ) -> None:
@@ -131,7 +133,9 @@ class Loader:
         self._threads = None if threads is None else thread_count(threads)
         self._workers = core.as_integer("workers", workers, 0)
         prefetch = None if prefetch is None else core.as_integer("prefetch", prefetch, 1)
-        self._limits = prefetch, core.as_integer("prefetch_bytes", prefetch_bytes, 1)
+        if prefetch_bytes is not None:
+            prefetch_bytes = core.as_integer("prefetch_bytes", prefetch_bytes, 1)
+        self._limits = prefetch, prefetch_bytes
         self._cursor, self._history = Cursor(0), History()
         self._epoch: int | None = None
         self._warned = self._divided_later = False
@@ -186,8 +190,8 @@ class Loader:
 
     @property
     def threads(self) -> int:
-        """The number of threads that make batches when there are no workers."""
-        return thread_count(self._threads)
+        """The number of threads with which the next pass starts, when there are no workers."""
+        return self._history.threads or thread_count(self._threads)
 
     @property
     def workers(self) -> int:

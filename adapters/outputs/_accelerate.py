@@ -28,6 +28,12 @@ def preparing(adapter: AdapterBase) -> Any:
     return None if whole else accelerator
 
 
+def batch_size(adapter: AdapterBase) -> int | None:
+    """Returns the `batch_size` from which the Accelerator that is calling finds each process's."""
+    accelerator, size = callers.nearest("Accelerator", "accelerate"), adapter.batch_size
+    return size and size * (accelerator.num_processes if accelerator.split_batches else 1)
+
+
 def with_end_announced(batches: Iterator[Any], loader: pipeline.Loader | None) -> Iterator[Any]:
     """Yields the batches while stepping through an Accelerate DataLoader with the same number of rows.
 

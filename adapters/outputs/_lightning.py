@@ -64,7 +64,9 @@ def follow_trainer(loader: pipeline.Loader) -> None:
     trained, in_epoch = progress.total.processed, progress.current.processed
     if not trained:
         return
-    if loader.epochs is None:
+    if trainer.overfit_batches:  # Every epoch is to have the same batches.
+        loader.seek(in_epoch)
+    elif loader.epochs is None:
         # The end of an epoch is the middle of these batches, but Lightning loads no state there.
         unloaded = trainer.fit_loop._combined_loader_states_to_load
         stateful = [each for each in reading().flattened if hasattr(each, "load_state_dict")]

@@ -52,12 +52,27 @@ class BatchLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         self.dataset.set_epoch(epoch)
 
     @property
+    def batch_size(self) -> int | None:
+        """None, since the items are batches already. But DeepSpeed's "auto" is told their size."""
+        caller = sys._getframe(1).f_code.co_qualname
+        if not (self._under_accelerate and caller.startswith("Accelerator._prepare_deepspeed")):
+            return self._batch_size
+        return _accelerate.batch_size(self.dataset.adapter)
+
+    @batch_size.setter
+    def batch_size(self, size: int | None) -> None:
+        self._batch_size = size
+
+    @property
     def _is_accelerate_prepared(self) -> bool:
         """Read by `Accelerator.prepare`. If it is true, Accelerate uses this object without wrapping it."""
         if (accelerator := _accelerate.preparing(self.dataset.adapter)) is not None:
             self._under_accelerate, resumable = True, isinstance(self, ResumableLoader)
             self.use_stateful_dataloader = accelerator.use_stateful_dataloader and resumable
-            if accelerator.device_placement and accelerator.device.type != "cpu":
+            # The caller is `prepare_data_loader`, and has `prepare`'s choice for this DataLoader.
+            placed = sys._getframe(1).f_locals.get("device_placement")
+            placed = accelerator.device_placement if placed is None else placed
+            if accelerator.device.type == "xla" or (placed and accelerator.device.type != "cpu"):
                 self.dataset.device, self.pin_memory = accelerator.device, False
         return self._under_accelerate
 

@@ -4,6 +4,8 @@ import functools
 import importlib
 from typing import Any
 
+import numpy as np
+
 from feedline import core
 from feedline.adapters import _passes
 from feedline.core import nest
@@ -15,59 +17,98 @@ def delivered(
     opener: Any, convert: _passes.Convert, device: Any, pin: bool, prefetch: int, lazily: bool
 ) -> _passes.BatchIterator:
     """Returns an iterator that converts each batch, pins it if asked to, and puts it on `device`."""
-    pin = pin and torch.accelerator.is_available()
+    kind = device and device.type
+    pin = kind == "cuda" or (pin and torch.accelerator.is_available())
     if device is None and not pin:
         return _passes.BatchIterator(opener, convert, lazily)
-    mover = _Mover(device, pin)
     ahead = functools.partial(_passes.AheadIterator, opener, ahead=prefetch, lazily=lazily)
     if not pin:
-        return ahead(lambda raw: mover.start(convert(raw)), finish=mover.finish)
-    # Pinning copies every byte, so it gets a thread. A new thread uses GPU 0 by default.
-    pool = core.ThreadPool(1, "feedline-pin", keep_idle=True)
-    if torch.cuda.is_initialized():
-        pool.submit(torch.cuda.set_device, torch.cuda.current_device()).result()
+        finish = _after_xla_step if kind == "xla" else _passes.unchanged
+        return ahead(lambda raw: _moved(convert(raw), device), finish=finish)
+    # Pinning copies every byte, so each batch in flight gets a thread.
+    mover = _CudaMover(device) if kind == "cuda" else _PinningMover(device)
+    pool = core.ThreadPool(max(1, prefetch), "feedline-pin", keep_idle=True)
     return ahead(
         lambda raw: pool.submit(mover.start, convert(raw)),
         finish=lambda started: mover.finish(started.result()),
     )
 
 
-class _Mover:
-    """Copies batches to a device. On CUDA it uses a stream of its own, beside the model's."""
+class _PinningMover:
+    """Pins batches on other threads, and then sends them to a device if there is one."""
 
-    def __init__(self, device: Any, pin: bool) -> None:
-        self._device, self._pin = device, pin
-        cuda = device is not None and device.type == "cuda"
-        self._stream = torch.cuda.Stream(device) if cuda else None
+    def __init__(self, device: Any) -> None:
+        self._device = device
+        self._gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else None
+
+    def start(self, batch: Any) -> Any:
+        if self._gpu is not None:
+            torch.cuda.set_device(self._gpu)  # A new thread would use GPU 0.
+        return nest.map_present(_pinned, batch)
+
+    def finish(self, batch: Any) -> Any:
+        return batch if self._device is None else _moved(batch, self._device)
+
+
+class _CudaMover:
+    """Copies batches to a GPU in a stream of its own, beside the model's. It touches no other GPU."""
+
+    def __init__(self, device: Any) -> None:
+        self._stream = _copy_stream(
+            torch.cuda.current_device() if device.index is None else device.index
+        )
+        self._device = self._stream.device
 
     def start(self, batch: Any) -> tuple[Any, Any]:
-        if self._stream is None:
-            return nest.map_present(self._moved, batch), None
-        with torch.cuda.stream(self._stream):
-            moved = nest.map_present(lambda x: self._moved(x) if _is_dense(x) else x, batch)
+        torch.cuda.set_device(self._device)
+        torch.cuda.set_stream(self._stream)  # For this thread, which does nothing else.
+        moved = nest.map_present(
+            lambda x: _pinned(x).to(self._device, non_blocking=True) if _is_dense(x) else x, batch
+        )
         return moved, self._stream.record_event()
 
     def finish(self, started: tuple[Any, Any]) -> Any:
         batch, copied = started
-        if copied is None:
-            return batch
         current = torch.cuda.current_stream(self._device)
         current.wait_event(copied)
 
         def handed_over(leaf: Any) -> Any:
             if not _is_dense(leaf):
-                return self._moved(leaf)
+                return _moved(leaf, self._device)
             leaf.record_stream(current)  # Or its memory could be reused while the model reads it.
             return leaf
 
         return nest.map_present(handed_over, batch)
 
-    def _moved(self, leaf: Any) -> Any:
-        if not isinstance(leaf, torch.Tensor):
-            return leaf
-        if self._pin and _is_dense(leaf):
-            leaf = leaf.pin_memory()
-        return leaf if self._device is None else leaf.to(self._device, non_blocking=True)
+
+@functools.cache
+def _copy_stream(gpu: int) -> Any:
+    """PyTorch reuses freed memory only in the stream that allocated it, so all passes share one."""
+    return torch.cuda.Stream(gpu)
+
+
+def _pinned(leaf: Any) -> Any:
+    """Copies with NumPy, since `pin_memory()` would occupy all of PyTorch's threads."""
+    if not _is_dense(leaf) or leaf.device.type != "cpu" or not leaf.numel():
+        return leaf
+    pinned = torch.empty(leaf.shape, dtype=leaf.dtype, device="cpu", pin_memory=True)
+    try:
+        np.copyto(pinned.numpy(), leaf.numpy())
+    except (TypeError, RuntimeError):  # Such as bfloat16, which NumPy lacks.
+        pinned.copy_(leaf)
+    return pinned
+
+
+def _moved(batch: Any, device: Any) -> Any:
+    # Only a copy to the host may be read before it has ended.
+    options = {"non_blocking": device.type != "cpu"}
+    return nest.map_present(lambda x: x.to(device, **options) if torch.is_tensor(x) else x, batch)
+
+
+def _after_xla_step(batch: Any) -> Any:
+    """Ends the graph that the last batch was traced into, as PyTorch/XLA's own `MpDeviceLoader` does."""
+    importlib.import_module("torch_xla").sync()
+    return batch
 
 
 def _is_dense(leaf: Any) -> bool:

@@ -6,6 +6,7 @@ import lightning
 import pytest
 import torch
 
+from feedline import core
 from feedline.adapters import adapt
 from feedline.core import nest
 from feedline.pipeline import Loader
@@ -61,6 +62,24 @@ def test_short_epochs_each_have_a_new_shuffle(tmp_path):
     seen = fit(lambda: loader(400), tmp_path, max_epochs=20, limit_train_batches=0.25).seen
     assert seen == steps([100 * epoch + n for epoch in range(20) for n in range(25)], size=400)
     assert len({row for batch in seen for row in batch}) > 390
+
+
+@pytest.mark.filterwarnings("ignore:You requested to overfit")
+@pytest.mark.parametrize("epochs", [1, None])
+@pytest.mark.parametrize("count", [1, 5, 10])
+def test_overfitting_sees_the_same_batches_in_each_epoch(tmp_path, count, epochs):
+    seen = fit(lambda: loader(epochs=epochs), tmp_path, max_epochs=3, overfit_batches=count).seen
+    assert seen == 3 * steps(range(count), epochs=epochs)
+
+
+def test_the_devices_of_a_trainer_share_the_host(tmp_path, monkeypatch):
+    class Counting(Recorder):
+        def training_step(self, batch, _):
+            with monkeypatch.context() as patch:
+                patch.setattr(lightning.Trainer, "num_devices", 8)
+                self.seen.append(core.ranks_on_host())
+
+    assert fit(loader, tmp_path, kind=Counting, max_steps=1).seen == [8]
 
 
 @pytest.mark.parametrize("validates", [False, True])

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from feedline import core
 from feedline.pipeline import _native
-from feedline.pipeline.execution._prefetch import BYTES_AHEAD, Prefetcher
+from feedline.pipeline.execution._prefetch import Prefetcher
 from feedline.pipeline.execution._steps import Run
 
 _T = TypeVar("_T")
@@ -38,10 +38,10 @@ def in_workers(
         return
     from feedline.pipeline.execution._workers import WorkerGroup  # Slow to import.
 
-    group = WorkerGroup(count, functools.partial(_calls, function, items), check, [], set())
+    group = WorkerGroup(count, functools.partial(_calls, function, items), check, [], set(), 1)
     group.check_now()
     left = len(items)
-    prefetcher = Prefetcher(group, count, 0, left, ahead, BYTES_AHEAD, step_bytes=1)
+    prefetcher = Prefetcher(group, count, 0, left, ahead, None, step_bytes=1)
     try:
         while left:
             run = prefetcher.take()

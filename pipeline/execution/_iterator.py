@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import os
+import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
@@ -32,12 +33,14 @@ class History:
 
     Attributes:
         step_bytes: The memory that a step took in the latest pass.
+        threads: The number of threads that the latest pass came to, if the user has not chosen one.
         idle: The worker processes that have finished a pass and are waiting for the next.
         varying: The leaves in which workers are known to differ for a good reason, such as being random.
     """
 
     totals: LoaderTotals = dataclasses.field(default_factory=LoaderTotals)
     step_bytes: int | None = None
+    threads: int | None = None
     idle: list[Any] = dataclasses.field(default_factory=list)
     varying: set[str] = dataclasses.field(default_factory=set)
 
@@ -51,7 +54,8 @@ class _Loader(Protocol):
     _steps: Steps
     _cursor: Cursor
     _history: History
-    _limits: tuple[int | None, int]
+    _limits: tuple[int | None, int | None]
+    _threads: int | None
     skipped: int
 
     @property
@@ -105,7 +109,7 @@ class LoaderIterator(Iterator[core.Batch]):
         self._maker: Maker | None = None
         self._close_prefetcher: Any = None
         self._counted_until: float | None = None
-        self._refills = 0
+        self._refills, self._loop_clock = 0, (0, 0.0)
 
     def __next__(self) -> core.Batch:
         with self._lock.held:
@@ -167,6 +171,9 @@ class LoaderIterator(Iterator[core.Batch]):
         if self._refills.bit_count() == 1:  # Ever more rarely, so that it costs nothing.
             self._loader._check_process()
         started, totals = time.perf_counter(), self._totals
+        thread, before = self._loop_clock
+        if thread == threading.get_ident() and self._counted_until:
+            totals.loop_cpu_seconds += time.thread_time() - before
         self._counted_until = self._counted_until or started
         try:
             if self._error is None:
@@ -184,47 +191,77 @@ class LoaderIterator(Iterator[core.Batch]):
             self._end_threads()
             raise
         totals.wait_seconds += time.perf_counter() - started
+        self._loop_clock = threading.get_ident(), time.thread_time()
 
     def _next_run(self) -> Run:
         if self._maker is None or (self._prefetcher and self._prefetcher.owner != os.getpid()):
             self._maker = self._start(self._fetched, self.stop)
         if self._prefetcher is None:
             return self._maker.make(range(self._fetched, self._fetched + 1))
-        run = self._prefetcher.take()
-        self._loader._history.step_bytes = self._prefetcher.step_bytes
-        self._totals.short_of_memory = self._prefetcher.short_of_memory
+        prefetcher, history, totals = self._prefetcher, self._loader._history, self._totals
+        threads, run = prefetcher.threads, prefetcher.take()
+        history.step_bytes, totals.short_of_memory = (
+            prefetcher.step_bytes,
+            prefetcher.short_of_memory,
+        )
+        if prefetcher.threads != threads:
+            history.threads = totals.threads = prefetcher.threads
+        if prefetcher.gil.samples:
+            totals.gil_share = prefetcher.gil.taken / prefetcher.gil.samples
         return run
 
     def _start(self, start: int, stop: int | None) -> Maker:
         """Returns the maker of these steps, and starts to prefetch them unless there are no threads."""
         steps, history, threads = self._loader._steps, self._loader._history, self._loader.threads
-        self._totals.threads, self._totals.workers = threads, self._workers
+        chosen, most_threads = self._loader._threads, None
         maker: Maker
         if self._workers:
             from feedline.pipeline.execution._workers import WorkerGroup  # Slow to import.
 
-            make = functools.partial(_in_worker, steps, self._before_step, ReuseCheck())
-            sample, threads = functools.partial(steps.batch_at, start), self._workers
-            maker = WorkerGroup(threads, make, sample, history.idle, history.varying)
+            each, alone = 1 if self._before_step or chosen == 0 else chosen, self._workers == 1
+            job = _InWorker(steps, start, stop, self._before_step, alone, threaded=(each or 1) > 1)
+            sample = functools.partial(steps.batch_at, start)
+            maker = WorkerGroup(self._workers, job, sample, history.idle, history.varying, each)
+            threads = maker.threads
         else:
             maker = LocalMaker(steps, start, stop, ahead=threads > 0)
-            threads = threads if stop is None else min(threads, stop - start)
+            most_threads = core.usable_cpus() if chosen is None else None
+        self._totals.threads, self._totals.workers = threads, self._workers
+        if stop is not None and not self._workers:
+            threads = min(threads, stop - start)
         if threads:
             maker.sources = steps.order.sources if steps.joinable else 1
-            limits = *self._loader._limits, history.step_bytes
+            limits = *self._loader._limits, history.step_bytes, most_threads
             self._prefetcher = Prefetcher(maker, threads, start, stop, *limits)
             self._close_prefetcher = weakref.finalize(self, self._prefetcher.close)
             self._close_prefetcher.atexit = False  # At exit, _close_all closes them together.
         return maker
 
 
-def _in_worker(
-    steps: Steps, before_step: Callable[[int], object] | None, check: ReuseCheck, run: range
-) -> Run:
-    def wanted(step: int) -> bool:
-        if before_step:
-            before_step(step)
-        return True
+@dataclasses.dataclass
+class _InWorker:
+    """Makes a worker's runs, on any of its threads."""
 
-    # A reply is a copy, so only the batches of one run can overwrite each other.
-    return steps.make(run, wanted, check if len(run) > 1 else None)
+    steps: Steps
+    start: int
+    stop: int | None
+    before_step: Callable[[int], object] | None
+    alone: bool  # Several workers that looked ahead would each fetch the rows of all.
+    threaded: bool
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._check = ReuseCheck()
+        self._maker = LocalMaker(self.steps, self.start, self.stop, ahead=False)
+
+    def __call__(self, run: range) -> Run:
+        if self.alone:
+            self._maker.announce(run)
+        # A reply is a copy, so on one thread only the batches of one run can overwrite each other.
+        check = self._check if self.threaded or len(run) > 1 else None
+        return self.steps.make(run, self._wanted, check)
+
+    def _wanted(self, step: int) -> bool:
+        if self.before_step:
+            self.before_step(step)
+        return True

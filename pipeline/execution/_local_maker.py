@@ -28,19 +28,23 @@ class LocalMaker(Maker):
         self._next_offer = 0.0
 
     def make(self, steps: range, wanted: Callable[[int], bool] = lambda _: True) -> Run:
+        self.announce(steps)
+        return self._steps.make(steps, wanted, self._check)
+
+    def announce(self, steps: range) -> None:
+        """Tells the source of these steps, which are about to be made, if it wants to know."""
         is_due = self._hint and (self.rows_wanted or time.monotonic() >= self._next_offer)
         # A thread must wait until its own rows have been announced, or they would be fetched twice.
         if is_due and self._lock.acquire(blocking=self._told < steps.stop):
             try:
-                self._announce(steps)
+                self._give_rows(steps)
             except Exception:  # The error is raised again when the rows are read.
                 self.rows_wanted = 0
             finally:
                 self._next_offer = time.monotonic() + _SECONDS_BETWEEN_OFFERS
                 self._lock.release()
-        return self._steps.make(steps, wanted, self._check)
 
-    def _announce(self, run: range) -> None:
+    def _give_rows(self, run: range) -> None:
         """Gives `prefetch_rows` the rows of these steps, unless it has them, and of some later ones."""
         schedule = self._steps.schedule
         ahead = min(

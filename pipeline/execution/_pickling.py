@@ -28,6 +28,8 @@ from feedline.pipeline.execution._user_modules import frozen_code, namespace_of
 _MAPS = "/proc/self/maps"
 CACHED_FUNCTION: Any = type(functools.cache(int))
 
+_THREAD_SAFE = {"feedline", "numpy", "cloudpickle", *sys.stdlib_module_names}
+
 # Each process has its own of these. A function such as `random.random` is a method of one.
 _SINGLETONS = (
     "absl.flags:FLAGS",
@@ -51,6 +53,7 @@ class Contents:
         values: The globals and class attributes that go with the job.
         generators: The random generators, by their ids.
         own: The objects, functions and classes in which the job may keep state, by their ids.
+        is_thread_safe: Whether all its code is known to be: that of feedline, NumPy and Python.
     """
 
     def __init__(self, code: dict[str, bytes]) -> None:
@@ -60,6 +63,7 @@ class Contents:
         self.generators: dict[int, Any] = {}
         self.own: dict[int, Any] = {}
         self.by_value: dict[Any, bool] = {}
+        self.is_thread_safe = True
         loaded = [name for name in _SINGLETONS if name.partition(":")[0] in sys.modules]
         self.singletons = {id(pkgutil.resolve_name(name)): name for name in loaded}
 
@@ -144,6 +148,10 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
         contents, kind = self._contents, type(value)
         if id(value) in contents.singletons:
             return pkgutil.resolve_name, (contents.singletons[id(value)],)
+        if self._own is contents.own:
+            code = value if kind is types.FunctionType or issubclass(kind, type) else kind
+            package = str(code.__module__).partition(".")[0]
+            contents.is_thread_safe &= package in _THREAD_SAFE and not self._is_own(code)
         if kind is types.FunctionType:
             return self._function(value)
         if issubclass(kind, type):

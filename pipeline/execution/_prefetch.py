@@ -5,6 +5,7 @@ The unit of work is a run: one or more consecutive steps.
 
 import atexit
 import collections
+import math
 import os
 import sys
 import time
@@ -12,13 +13,11 @@ import weakref
 from collections.abc import Callable
 
 from feedline import core
+from feedline.pipeline.execution._sizing import GilProbe, ThreadTuner, bytes_ahead
 from feedline.pipeline.execution._steps import Run
 
 SHARE_AHEAD = 1 / 8
 """Reading ahead is wasted if the loop ends early, so it is limited to this fraction of the steps so far."""
-
-BYTES_AHEAD = 1 << 30
-"""The default limit on the memory of the results that are made ahead."""
 
 # Waking a thread costs as much as reading a few hundred small records, so a thread takes a run of
 # steps that lasts about this long. The length of a run affects speed only.
@@ -41,19 +40,12 @@ _RAMP_SECONDS, _RAMP_GROWTH = 0.25, 1.5
 # After a large batch, the expected size decays by this factor with each run of smaller ones.
 _FORGETTING = 0.9
 
+# A shorter pass is not worth a thread that samples the GIL.
+_SECONDS_UNPROBED = 0.05
+
 # A thread cannot be interrupted inside a read, so nobody waits for it for longer than this.
 _PATIENCE_SECONDS = 0.5
 _PATIENCE_AT_EXIT_SECONDS = 10.0
-
-# More threads than this only queue for the GIL, and each holds batches in memory.
-_MOST_DEFAULT_THREADS = 16
-
-
-def thread_count(chosen: int | None) -> int:
-    """Returns the number of threads for a Loader or a scan with this `threads` argument."""
-    if chosen is None:
-        return min(core.usable_cpus(), _MOST_DEFAULT_THREADS)
-    return core.as_integer("threads", chosen, 0)
 
 
 class Maker:
@@ -93,10 +85,13 @@ class Prefetcher:
         stop: The step after the last.
         most_batches: The limit on the batches that are ready or in progress. None allows two runs
             for each thread.
-        most_bytes: The limit on their memory. One batch is always allowed.
+        most_bytes: The limit on their memory, or None for the default. One batch is always allowed.
         step_bytes: The memory that a step took before, if that is known.
+        most_threads: If not None, the number of threads follows what helps, up to this.
 
     Attributes:
+        threads: How many runs it makes at a time now.
+        gil: The samples of the GIL. They begin once the pass has lasted for a while.
         step_bytes: The memory that a step is expected to take: what is read, and the batch.
         short_of_memory: Whether the limit in bytes keeps some threads idle.
         longest_seconds: The longest that a run has taken, if any has finished.
@@ -110,30 +105,42 @@ class Prefetcher:
         start: int,
         stop: int | None,
         most_batches: int | None,
-        most_bytes: int,
+        most_bytes: int | None,
         step_bytes: int | None,
+        most_threads: int | None = None,
     ) -> None:
         self.owner, self.step_bytes = os.getpid(), step_bytes
         self.longest_seconds: float | None = None
         self.short_of_memory = self.interrupted = False
-        self._maker, self._next, self._stop, self._most_bytes = maker, start, stop, most_bytes
-        self._threads, self._depth = threads, min(2 * threads, most_batches or 2 * threads)
+        self._maker, self._next, self._stop = maker, start, stop
+        self._most_batches = most_batches
+        self._most_bytes = most_bytes or bytes_ahead()
         self._scale = min(max(1, maker.sources // _SOURCES_PER_RUN), _MOST_SCALE)
-        self._longest_run = _LONGEST_RUN * self._scale
-        if most_batches is not None:
-            # The consumer holds the rest of one more run.
-            self._longest_run = max(1, min(self._longest_run, most_batches // (self._depth + 1)))
-            self._depth = most_batches if self._longest_run == 1 else self._depth
+        self.gil, self._probing_from = GilProbe(), time.perf_counter() + _SECONDS_UNPROBED
+        self._tuner = most_threads and ThreadTuner(threads, most_threads, self.gil)
         self._run_length, self._taken = 1, 0
         self._pending: collections.deque[tuple[core.Task[Run], int]] = collections.deque()
         self._begun = self._closed = False
         self._pool = core.ThreadPool(threads, "feedline-loader", keep_idle=True)
+        self._use(threads)
         _ALIVE.add(self)
         for _ in range(threads):
             self._pool.submit(maker.prepare)
 
+    def _use(self, threads: int) -> None:
+        self.threads, self._pool.threads = threads, max(threads, self._pool.threads)
+        self._depth = min(2 * threads, self._most_batches or 2 * threads)
+        self._longest_run = _LONGEST_RUN * self._scale
+        if most := self._most_batches:
+            # The consumer holds the rest of one more run.
+            self._longest_run = max(1, min(self._longest_run, most // (self._depth + 1)))
+            self._depth = most if self._longest_run == 1 else self._depth
+
     def take(self) -> Run:
         """Waits for the next run."""
+        if (started := time.perf_counter()) > self._probing_from:
+            self._probing_from = math.inf
+            core.ThreadPool(1, "feedline-gil").submit(self.gil.run)
         self._submit()
         (task, count), wait, waited = self._pending[0], _RAMP_SECONDS, 0.0
         while not (self._closed or task.wait(core.WAKE_SECONDS)):
@@ -147,6 +154,10 @@ class Prefetcher:
             )
         run = task.result()
         self._pending.popleft()
+        if self._tuner:
+            self._tuner.add(time.perf_counter() - started, run.cpu_seconds)
+            if self._tuner.threads != self.threads:
+                self._use(self._tuner.threads)
         is_first = self.longest_seconds is None
         self.longest_seconds = max(run.seconds, self.longest_seconds or 0)
         if run.error is None:
@@ -173,6 +184,7 @@ class Prefetcher:
             return  # A forked child has none of them.
         if not self._closed:
             self._closed = True
+            self.gil.stop()
             self._maker.release(finished=self._next == self._stop and not self._pending)
         self._pool.close(patience)
 
@@ -180,7 +192,7 @@ class Prefetcher:
         """Queues runs up to the limits, or up to `most_runs` while their size is unknown."""
         if self.step_bytes:
             most_runs = max(1, self._most_bytes // (self.step_bytes * self._run_length))
-            self.short_of_memory = most_runs < min(self._threads, self._depth)
+            self.short_of_memory = most_runs < min(self.threads, self._depth)
         while len(self._pending) < min(most_runs, self._depth) and self._next != self._stop:
             end = self._next + self._run_length
             steps = range(self._next, end if self._stop is None else min(end, self._stop))

@@ -6,6 +6,7 @@ of each large array in it.
 
 import io
 import mmap
+import os
 import pickle
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,6 +16,7 @@ import numpy as np
 # JAX takes a host array without a copy only when it is aligned like this.
 _ALIGNMENT = 64
 _SMALLEST_PART = 4096
+_MOST_BUFFERS = 1024  # In one system call.
 
 
 def write(descriptor: int, value: Any, pickler: Callable[..., Any] = pickle.Pickler) -> None:
@@ -39,14 +41,25 @@ def write(descriptor: int, value: Any, pickler: Callable[..., Any] = pickle.Pick
 
 
 def read(descriptor: int) -> Any:
-    """Returns a copy of the value, so that the file can be reused."""
-    with open(descriptor, "rb", closefd=False) as file:
-        sizes, parts = _sizes(file), []
-        for start, size in zip(_starts(sizes), sizes, strict=True):
-            block = np.empty(size + _ALIGNMENT, np.uint8)
-            parts.append(block[-block.ctypes.data % _ALIGNMENT :][:size].data)
-            file.seek(start)
-            file.readinto(parts[-1])
+    """Returns a copy of the value, so that the file can be reused.
+
+    It makes few system calls, since after each a thread must wait for the GIL.
+    """
+    sizes = _sizes(start := os.pread(descriptor, _SMALLEST_PART, 0))
+    if len(sizes) < _count(start):
+        sizes = _sizes(os.pread(descriptor, 8 * (1 + _count(start)), 0))
+    blocks = [np.empty(size + 2 * _ALIGNMENT, np.uint8) for size in sizes]
+    parts = [block[-block.ctypes.data % _ALIGNMENT :].data for block in blocks]
+    left = [part[: size + -size % _ALIGNMENT] for part, size in zip(parts, sizes, strict=True)]
+    offset = next(_starts(sizes))
+    while left and (count := os.preadv(descriptor, left[:_MOST_BUFFERS], offset)):
+        offset += count
+        while left and count >= len(left[0]):
+            count -= len(left.pop(0))
+        left[:1] = [each[count:] for each in left[:1]]
+        if len(left) == 1 and len(left[0]) <= -sizes[-1] % _ALIGNMENT:
+            break  # The file ends without the last part's padding.
+    parts = [part[:size] for part, size in zip(parts, sizes, strict=True)]
     return pickle.loads(parts[0], buffers=parts[1:])
 
 
@@ -60,10 +73,13 @@ def attach(descriptor: int) -> Any:
     return pickle.loads(parts[0], buffers=parts[1:])
 
 
-def _sizes(file: Any) -> list[int]:
-    file.seek(0)
-    (count,) = np.frombuffer(file.read(8), np.int64).tolist()
-    sizes: list[int] = np.frombuffer(file.read(8 * count), np.int64).tolist()
+def _count(start: Any) -> int:
+    return int(np.frombuffer(start, np.int64, 1)[0])
+
+
+def _sizes(start: Any) -> list[int]:
+    """Returns those sizes of the parts that the start of a file holds."""
+    sizes: list[int] = np.frombuffer(start[8 : 8 * (1 + _count(start))], np.int64).tolist()
     return sizes
 
 

@@ -1,15 +1,12 @@
 """Measures where a Loader's time goes, and suggests a remedy."""
 
 import dataclasses
-import sys
 
 from feedline import core
+from feedline.pipeline.execution._sizing import GIL_FULL, SMALL_SHARE
 
-# Waiting for less than this share of the time is not worth tuning.
-_SMALL_SHARE = 0.05
-
-# Threads that wait for the GIL or another lock keep about one processor busy, however many they are.
-_LEAST_BUSY_WITH_GIL, _MOST_BUSY_WITH_GIL = 0.7, 1.25
+# Threads that wait for a lock keep about one processor busy, however many they are.
+_LEAST_BUSY_WITH_LOCK, _MOST_BUSY_WITH_LOCK = 0.7, 1.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,9 +71,11 @@ class LoaderTotals:
     read_seconds: float = 0
     transform_seconds: float = 0
     cpu_seconds: float = 0
+    loop_cpu_seconds: float = 0
     # These describe the latest pass.
     threads: int = 0
     workers: int = 0
+    gil_share: float = 0
     short_of_memory: bool = False
 
     def stats(self) -> LoaderStats:
@@ -89,24 +88,33 @@ class LoaderTotals:
         """The likely bottleneck, and what to try."""
         if not self.batches:
             return "No batch has been delivered yet."
-        if self.wait_seconds <= _SMALL_SHARE * self.seconds:
-            return "The Loader keeps up with your loop, so tuning it would not help."
         stage = "The transform" if self.transform_seconds > self.read_seconds else "Reading"
-        makers, option = (self.workers, "workers") if self.workers else (self.threads, "threads")
         processors, busy = core.usable_cpus(), self.cpu_seconds / self.seconds
-        if not makers:
+        waited, looped = self.wait_seconds / self.seconds, self.loop_cpu_seconds / self.seconds
+        if self.threads and not self.workers and self.gil_share > GIL_FULL:
+            if waited > 1 / 2:
+                return f"{stage} seems to hold the GIL. Try workers={processors}."
+            # What the loop neither computes nor waits in next(), it spends asking for the GIL back.
+            if waited + min(1 - waited - looped, busy) > SMALL_SHARE:
+                return (
+                    "Your loop and the Loader's threads wait for the GIL, which they share. "
+                    f"Try workers=1, threads={self.threads}."
+                )
+        if waited <= SMALL_SHARE:
+            return "The Loader keeps up with your loop, so tuning it would not help."
+        option = "workers" if self.workers else "threads"
+        if not self.threads:
             return "With threads=0, no batch is prepared in advance. Remove that argument."
         if self.short_of_memory:
             return f"The memory limit keeps some {option} idle. Increase prefetch_bytes."
+        crowded = min(self.threads, processors) > max(1, self.workers)
         if (
-            self.cpu_seconds < (self.read_seconds + self.transform_seconds) / 2
-            and busy < _LEAST_BUSY_WITH_GIL
+            busy < _LEAST_BUSY_WITH_LOCK
+            and self.cpu_seconds < (self.read_seconds + self.transform_seconds) / 2
         ):
             return f"{stage} mostly waits, probably for a disk or a network. Use more {option}."
-        if not self.workers and min(makers, processors) > 1 and busy < _MOST_BUSY_WITH_GIL:
-            has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
-            lock = "the GIL" if has_gil else "a lock that the threads share"
-            return f"{stage} seems to hold {lock}. Try workers={processors}."
-        if makers < processors:
+        if crowded and busy < _MOST_BUSY_WITH_LOCK * max(1, self.workers):
+            return f"{stage} seems to hold a lock that the threads share. Try workers={processors}."
+        if self.threads < processors:
             return f"{stage} takes the most time, and some processors are idle. Use more {option}."
         return f"{stage} takes the most time, and all processors are in use. Reduce its work."

@@ -10,6 +10,7 @@ import signal
 import socket
 import struct
 import sys
+import threading
 import traceback
 from typing import Any
 
@@ -22,9 +23,10 @@ from feedline.pipeline.execution._steps import Run
 from feedline.pipeline.execution._worker_check import state_of
 
 # A message is the first step to make and the step after the last, or one of the codes. NEW_JOB
-# comes with a file. Each message but NO_JOB is answered with one byte.
+# comes with a file, and NEW_THREAD with that thread's socket and reply file. Each message but NO_JOB and
+# NEW_THREAD is answered with one byte.
 MESSAGE = struct.Struct("qq")
-NEW_JOB, NO_JOB, SAMPLE = -1, -2, -3
+NEW_JOB, NO_JOB, SAMPLE, NEW_THREAD = -1, -2, -3, -4
 
 running = False
 """Whether this process is a worker."""
@@ -44,24 +46,33 @@ def main() -> None:
     if sys.platform == "linux":  # Elsewhere it is SIGIO.
         fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-    parent = socket.socket(fileno=messages)
-    job: Any = None
-    with contextlib.suppress(ConnectionError):  # The parent has gone.
+    _serve(messages, replies, None)
+    os._exit(0)
+
+
+def _serve(messages: int, replies: int, job: Any) -> None:
+    """Answers the messages for one thread, until the parent closes its end or has gone."""
+    with socket.socket(fileno=messages) as parent, contextlib.suppress(ConnectionError):
+        parent.setblocking(True)
         while True:
-            message, files, _, _ = socket.recv_fds(parent, MESSAGE.size, 1)
+            message, files, _, _ = socket.recv_fds(parent, MESSAGE.size, 2)
             if not message:
                 break
             start, stop = MESSAGE.unpack(message)
             if start == NO_JOB:
                 job = None
                 os.ftruncate(replies, 0)
-                continue
-            if start == NEW_JOB:
-                job = _Job(*files)
+            elif start == NEW_THREAD:
+                for descriptor in files:
+                    os.set_inheritable(descriptor, False)
+                threading.Thread(target=_serve, args=(*files, job), daemon=True).start()
             else:
-                _reply(replies, job.run(start, stop))
-            parent.sendall(b"!")
-    os._exit(0)
+                if start == NEW_JOB:
+                    job = _Job(*files)
+                else:
+                    _reply(replies, job.run(start, stop))
+                parent.sendall(b"!")
+    os.close(replies)
 
 
 class _Job:
@@ -69,6 +80,7 @@ class _Job:
 
     def __init__(self, file: int) -> None:
         self._error: Exception | None = None
+        self._lock = threading.Lock()
         self._watched: tuple[list[Any], list[Any]] | None = None
         try:
             (self._make, self._sample), generators, own = _shared_memory.attach(file)
@@ -90,8 +102,10 @@ class _Job:
             run = self._run(range(start, stop)) if start >= 0 else Run([(self._sample(), 0, 0, 0)])
         except Exception as error:
             run = Run(error=error)
-        if self._watched:
-            (own, before), self._watched = self._watched, None
+        with self._lock:
+            watched, self._watched = self._watched, None
+        if watched:
+            own, before = watched
             after = state_of(own)
             run.changed_state = len(after) != len(before) or any(
                 map(operator.is_not, before, after)
@@ -101,15 +115,16 @@ class _Job:
     def _run(self, steps: range) -> Run:
         """Makes the batches. A generator that was copied gets a seed of its own once it is drawn from."""
         run: Run = self._make(steps)
-        used = [pair for pair in self._unused if pickle.dumps(pair[0]) != pair[1]]
-        for generator, state in used:
-            self._unused.remove((generator, state))
-            if steps.start:  # Otherwise every worker and every pass would draw the same.
-                seed = int(core.digest(state, steps.start), 16)
-                if isinstance(generator, random.Random):
-                    generator.seed(seed)
-                else:
-                    generator.state = type(generator)(seed).state
+        with self._lock:
+            used = [pair for pair in self._unused if pickle.dumps(pair[0]) != pair[1]]
+            for generator, state in used:
+                self._unused.remove((generator, state))
+                if steps.start:  # Otherwise every worker and every pass would draw the same.
+                    seed = int(core.digest(state, steps.start), 16)
+                    if isinstance(generator, random.Random):
+                        generator.seed(seed)
+                    else:
+                        generator.state = type(generator)(seed).state
         return self._run(steps) if used and steps.start else run
 
 

@@ -11,6 +11,13 @@ from absl import flags
 
 from feedline.pipeline.execution._user_modules import FrozenLoader, namespace_of
 
+ENVIRONMENT = {
+    **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
+    **dict.fromkeys(["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"], ""),
+    "JAX_PLATFORMS": "cpu",
+}
+"""What a worker does not copy. It has a processor or a few, and the accelerator is the trainer's."""
+
 
 def of_this_process(code: dict[str, bytes]) -> tuple[Any, ...]:
     """Returns the arguments with which `adopt` makes a worker find the same files and modules."""
@@ -22,7 +29,7 @@ def of_this_process(code: dict[str, bytes]) -> tuple[Any, ...]:
                 file if isinstance(file, str) else None,
                 folders if type(folders) is list else None,
             )
-    return os.getcwd(), list(sys.path), _Finder(modules, code, dict(os.environ))
+    return os.getcwd(), list(sys.path), _Finder(modules, code, {**os.environ, **ENVIRONMENT})
 
 
 def adopt(folder: str, path: list[str], finder: "_Finder") -> None:

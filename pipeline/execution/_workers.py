@@ -1,8 +1,8 @@
 """Worker processes, as their parent sees them. `_worker_main` is the other side.
 
 A worker is a fresh interpreter and never a fork, so it is safe whatever threads the parent has. One
-of the Prefetcher's threads waits for each. The two send short messages over a socket, and everything
-else through shared memory.
+of the Prefetcher's threads waits for each of a worker's threads. The two send short messages over a
+socket, and everything else through shared memory.
 """
 
 import contextlib
@@ -24,7 +24,8 @@ from feedline.pipeline.execution import _pickling, _shared_memory, _user_modules
 from feedline.pipeline.execution._prefetch import Maker
 from feedline.pipeline.execution._steps import Run
 from feedline.pipeline.execution._worker_check import check_batch
-from feedline.pipeline.execution._worker_main import MESSAGE, NEW_JOB, NO_JOB, SAMPLE
+from feedline.pipeline.execution._worker_main import MESSAGE, NEW_JOB, NEW_THREAD, NO_JOB, SAMPLE
+from feedline.pipeline.execution._worker_state import ENVIRONMENT
 
 _START = f"import sys; sys.path[:] = sys.argv[4:]; import {_worker_main.__name__} as m; m.main()"
 
@@ -32,37 +33,17 @@ _START = f"import sys; sys.path[:] = sys.argv[4:]; import {_worker_main.__name__
 _HASH_SEED = {"PYTHONHASHSEED": "0"}
 
 
-class Worker:
-    """A process, which ends when this object is dropped or its parent dies."""
+class Channel:
+    """The connection to one thread of a worker. It closes when it is dropped, which ends that thread."""
+
+    _process: subprocess.Popen[bytes]
 
     def __init__(self) -> None:
-        self._socket, theirs = socket.socketpair()
-        for end in (self._socket, theirs):
+        self._socket, self._theirs = socket.socketpair()
+        for end in (self._socket, self._theirs):
             end.setblocking(True)  # Whatever socket.setdefaulttimeout says.
         self._replies = _shared_file()
-        lifeline, holder = os.pipe()
-        self._lifeline = open(holder, "wb", buffering=0)  # noqa: SIM115
-        descriptors = [theirs.fileno(), self._replies.fileno(), lifeline]
-        try:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-c", _START, *map(str, [*descriptors, *sys.path])],
-                stdin=subprocess.DEVNULL,
-                env={**_HASH_SEED, **os.environ},
-                pass_fds=descriptors,
-                process_group=0,  # Ctrl-C is the parent's to handle.
-            )
-        finally:
-            theirs.close()
-            os.close(lifeline)
-        self._owner = os.getpid()
-        files = [self._socket, self._replies, self._lifeline]
-        weakref.finalize(self, _end, self._process, self._owner, files)
-        _WORKERS.add(self)
-
-    @property
-    def alive(self) -> bool:
-        """Whether it can take another job."""
-        return self._owner == os.getpid() and self._process.poll() is None
+        weakref.finalize(self, _close, [self._socket, self._theirs, self._replies])
 
     def send(self, start: int, stop: int = 0, *files: Any) -> None:
         """Sends a message. If the worker has died, the next `receive` says so."""
@@ -92,6 +73,43 @@ class Worker:
             "With workers=0 the same code runs in this process, where it is easier to debug."
         )
 
+
+class Worker(Channel):
+    """A process, and the channel to its main thread. It ends when it is dropped or its parent dies."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        lifeline, holder = os.pipe()
+        self._lifeline = open(holder, "wb", buffering=0)  # noqa: SIM115
+        descriptors = [self._theirs.fileno(), self._replies.fileno(), lifeline]
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-c", _START, *map(str, [*descriptors, *sys.path])],
+                stdin=subprocess.DEVNULL,
+                env={**_HASH_SEED, **os.environ, **ENVIRONMENT},
+                pass_fds=descriptors,
+                process_group=0,  # Ctrl-C is the parent's to handle.
+            )
+        finally:
+            self._theirs.close()
+            os.close(lifeline)
+        self._owner = os.getpid()
+        weakref.finalize(self, _end, self._process, self._owner, [self._lifeline])
+        _WORKERS.add(self)
+
+    @property
+    def alive(self) -> bool:
+        """Whether it can take another job."""
+        return self._owner == os.getpid() and self._process.poll() is None
+
+    def new_thread(self) -> Channel:
+        """Starts one more thread for the job that the worker has."""
+        channel = Channel()
+        channel._process = self._process
+        with channel._theirs:
+            self.send(NEW_THREAD, 0, channel._theirs, channel._replies)
+        return channel
+
     def sample(self) -> Run:
         """Returns the batch for the check."""
         self.send(SAMPLE)
@@ -106,6 +124,10 @@ def _end(process: subprocess.Popen[bytes], owner: int, files: list[Any]) -> None
     if owner == os.getpid():
         process.kill()
         process.wait()
+    _close(files)
+
+
+def _close(files: list[Any]) -> None:
     for file in files:
         file.close()
 
@@ -135,6 +157,11 @@ class WorkerGroup(Maker):
         sample: Makes a batch that must be the same in a worker as in this process, or is None.
         idle: Workers to reuse. Those that finish the job are put back into it.
         varying: The leaves that are known to be random, or to depend on the process. It is added to.
+        threads: The number of threads in each worker. None gives each its share of the processors if
+            the job is known to be thread-safe, and otherwise one.
+
+    Attributes:
+        threads: The number of threads in all the workers.
     """
 
     def __init__(
@@ -144,6 +171,7 @@ class WorkerGroup(Maker):
         sample: Callable[[], core.Batch] | None,
         idle: list[Worker],
         varying: set[str],
+        threads: int | None,
     ) -> None:
         if _worker_main.running:
             raise core.ArgumentError(
@@ -162,6 +190,8 @@ class WorkerGroup(Maker):
                 f"The source or the transform cannot be pickled for the workers: {error}. Open files "
                 "and create locks inside the function that uses them, or pass workers=0."
             ) from error
+        self._each = threads or max(1, contents.is_thread_safe * core.usable_cpus() // count)
+        self.threads = count * self._each
         idle[:] = [worker for worker in idle if worker.alive]
         self._workers = [idle.pop() if idle else Worker() for _ in range(count)]
         for worker in self._workers:
@@ -169,14 +199,18 @@ class WorkerGroup(Maker):
         self._left, self._started = contents.values.left, time.monotonic()
         self._starting = self._workers.copy()
         self._prepared: set[Worker] = set()
-        self._free: queue.SimpleQueue[Worker] = queue.SimpleQueue()
+        self._free: queue.SimpleQueue[Channel] = queue.SimpleQueue()
 
     def prepare(self) -> None:
         """Waits until one more worker has unpickled the job."""
-        with contextlib.suppress(IndexError):  # `check_now` has prepared one.
+        with contextlib.suppress(IndexError):  # Other threads, or `check_now`, have done it.
             if (worker := self._starting.pop()).wait():
                 self._prepared.add(worker)
-            self._free.put(worker)
+            try:
+                for _ in range(self._each - 1):
+                    self._free.put(worker.new_thread())
+            finally:
+                self._free.put(worker)
 
     def make(self, steps: range, wanted: Callable[[int], bool] = lambda _: True) -> Run:
         worker, first, last = self._free.get(), steps[0], steps[-1]

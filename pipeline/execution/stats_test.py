@@ -31,6 +31,9 @@ def test_what_was_made_ahead_is_not_counted():
     assert (loader.stats().rows, loader.stats().bytes) == (200, 1600)
 
 
+BUSY_LOOP = {"wait_seconds": 0, "gil_share": 1}
+
+
 @pytest.mark.parametrize(
     ("totals", "advice"),
     [
@@ -38,14 +41,21 @@ def test_what_was_made_ahead_is_not_counted():
         ({"threads": 0}, "With threads=0"),
         ({"short_of_memory": True}, "Increase prefetch_bytes"),
         ({"read_seconds": 80, "transform_seconds": 0, "cpu_seconds": 2}, "Reading mostly waits"),
-        ({"cpu_seconds": 10}, "transform seems to hold the GIL. Try workers=8"),
-        ({"workers": 2, "transform_seconds": 20, "cpu_seconds": 20}, "Use more workers"),
+        ({"cpu_seconds": 10, "gil_share": 1}, "transform seems to hold the GIL. Try workers=8"),
+        ({"cpu_seconds": 10}, "transform seems to hold a lock that the threads share"),
+        (BUSY_LOOP | {"loop_cpu_seconds": 8, "cpu_seconds": 3}, "Try workers=1, threads=8"),
+        (BUSY_LOOP | {"loop_cpu_seconds": 8, "cpu_seconds": 0.1}, "keeps up"),
+        (BUSY_LOOP | {"loop_cpu_seconds": 9.8, "cpu_seconds": 3}, "keeps up"),
+        (BUSY_LOOP | {"loop_cpu_seconds": 8, "gil_share": 0.3}, "keeps up"),
+        (
+            {"workers": 2, "threads": 2, "transform_seconds": 20, "cpu_seconds": 20},
+            "Use more workers",
+        ),
         ({}, "Reduce its work"),
     ],
 )
 def test_the_advice(monkeypatch, totals, advice):
     monkeypatch.setattr("feedline.core.usable_cpus", lambda: 8)
-    monkeypatch.setattr("sys._is_gil_enabled", lambda: True, raising=False)
     busy = {
         "batches": 1,
         "seconds": 10,
@@ -54,10 +64,3 @@ def test_the_advice(monkeypatch, totals, advice):
         "cpu_seconds": 78,
     }
     assert advice in LoaderTotals(**busy | {"threads": 8} | totals).stats().advice
-
-
-def test_the_advice_does_not_blame_a_gil_that_is_off(monkeypatch):
-    monkeypatch.setattr("feedline.core.usable_cpus", lambda: 8)
-    monkeypatch.setattr("sys._is_gil_enabled", lambda: False, raising=False)
-    totals = LoaderTotals(1, seconds=10, wait_seconds=9, read_seconds=80, cpu_seconds=10, threads=8)
-    assert totals.advice == "Reading seems to hold a lock that the threads share. Try workers=8."

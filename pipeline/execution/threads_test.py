@@ -72,7 +72,11 @@ def test_prefetch_is_bounded(prefetch):
 
 @pytest.mark.parametrize(
     ("row_bytes", "options", "most"),
-    [(50_000_000, {}, 10), (1000, {"prefetch_bytes": 8000}, 4), (1000, {"prefetch_bytes": 1}, 1)],
+    [
+        (50_000_000, {"prefetch_bytes": 1 << 30}, 10),
+        (1000, {"prefetch_bytes": 8000}, 4),
+        (1000, {"prefetch_bytes": 1}, 1),
+    ],
 )
 @pytest.mark.parametrize("leaf", ["array", "bytes", "ragged"])
 def test_prefetch_is_bounded_in_bytes(row_bytes, options, most, leaf):

@@ -10,8 +10,8 @@ from typing import Any, Literal, TypedDict, TypeVar
 
 from feedline import core
 from feedline.pipeline.execution._in_workers import in_workers
-from feedline.pipeline.execution._prefetch import thread_count
 from feedline.pipeline.execution._ray import OnRay
+from feedline.pipeline.execution._sizing import thread_count
 from feedline.pipeline.scans._parts import Parts
 from feedline.pipeline.scans._reading import ScanJob
 
