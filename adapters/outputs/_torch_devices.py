@@ -1,5 +1,6 @@
 """Pins PyTorch batches and copies them to a device, ahead of their use."""
 
+import collections
 import functools
 import importlib
 from typing import Any
@@ -11,6 +12,9 @@ from feedline.adapters import _passes
 from feedline.core import nest
 
 torch: Any = importlib.import_module("torch")
+
+# PyTorch copies up to this many values without its pool of threads.
+_SMALL_LEAF = 32768
 
 
 def delivered(
@@ -62,10 +66,25 @@ class _CudaMover:
     def start(self, batch: Any) -> tuple[Any, Any]:
         torch.cuda.set_device(self._device)
         torch.cuda.set_stream(self._stream)  # For this thread, which does nothing else.
-        moved = nest.map_present(
-            lambda x: _pinned(x).to(self._device, non_blocking=True) if _is_dense(x) else x, batch
-        )
-        return moved, self._stream.record_event()
+        moved, small = {}, collections.defaultdict(list)
+        for leaf in filter(_is_dense, nest.leaves(batch)):
+            if leaf.is_cpu and 0 < leaf.numel() <= _SMALL_LEAF:
+                small[leaf.dtype].append(leaf)
+            else:
+                moved[id(leaf)] = _pinned(leaf).to(self._device, non_blocking=True)
+        for leaves in small.values():
+            moved.update(zip(map(id, leaves), self._together(leaves), strict=True))
+        return nest.map_present(lambda x: moved.get(id(x), x), batch), self._stream.record_event()
+
+    def _together(self, leaves: list[Any]) -> list[Any]:
+        """Sends leaves in one copy, since each call of PyTorch takes the GIL from the training loop."""
+        sizes = [leaf.numel() for leaf in leaves]
+        joined = torch.empty(sum(sizes), dtype=leaves[0].dtype, device="cpu", pin_memory=True)
+        torch.cat([x if x.ndim == 1 else x.flatten() for x in leaves], out=joined)
+        parts = torch.split_with_sizes_copy(joined.to(self._device, non_blocking=True), sizes)
+        return [
+            x if old.ndim == 1 else x.view(old.shape) for x, old in zip(parts, leaves, strict=True)
+        ]
 
     def finish(self, started: tuple[Any, Any]) -> Any:
         batch, copied = started
@@ -89,7 +108,7 @@ def _copy_stream(gpu: int) -> Any:
 
 def _pinned(leaf: Any) -> Any:
     """Copies with NumPy, since `pin_memory()` would occupy all of PyTorch's threads."""
-    if not _is_dense(leaf) or leaf.device.type != "cpu" or not leaf.numel():
+    if not _is_dense(leaf) or not leaf.is_cpu or not leaf.numel():
         return leaf
     pinned = torch.empty(leaf.shape, dtype=leaf.dtype, device="cpu", pin_memory=True)
     try:
@@ -100,9 +119,9 @@ def _pinned(leaf: Any) -> Any:
 
 
 def _moved(batch: Any, device: Any) -> Any:
-    # Only a copy to the host may be read before it has ended.
-    options = {"non_blocking": device.type != "cpu"}
-    return nest.map_present(lambda x: x.to(device, **options) if torch.is_tensor(x) else x, batch)
+    return nest.map_present(
+        lambda x: x.to(device, non_blocking=True) if torch.is_tensor(x) else x, batch
+    )
 
 
 def _after_xla_step(batch: Any) -> Any:

@@ -6,13 +6,14 @@ import threading
 import types
 
 import accelerate
+import numpy as np
 import pytest
 import torch
 
 from feedline.adapters import adapt
 from feedline.adapters.outputs import _torch_devices
 from feedline.pipeline import Loader
-from feedline.tools.testing import Numbers, ids_of
+from feedline.tools.testing import Numbers, assert_same, ids_of
 
 
 def batches(**options):
@@ -62,6 +63,15 @@ def test_all_passes_copy_from_pinned_memory_in_one_stream_of_that_gpu(cuda, aske
         assert ids_of(batches(device=asked)) == [*range(12)]
     (stream,) = cuda.streams
     assert cuda.copies == [(used, used, stream, True)] * 9
+
+
+def test_small_leaves_of_one_dtype_share_a_copy(cuda):
+    leaves = {f"x{n}": np.arange(8.0 * n).reshape(8, n) for n in (0, 1, 3, 9000)}
+    leaves |= {"a": np.arange(8), "b": -np.arange(8), "text": np.array([*"abcdefgh"], object)}
+    (found,) = adapt(leaves, batch_size=8).get_torch_dataloader(device="cuda")
+    assert_same({key: np.asarray(x) for key, x in found.items()}, leaves)
+    assert len(cuda.copies) == 4
+    assert found["a"].untyped_storage().nbytes() == 64
 
 
 @pytest.fixture
