@@ -18,7 +18,7 @@ _CONVERTING = {
     "--num_shards N": "the number of files for each split (default: one for every 500 stars)",
     "--plot FILE": "plot the first eight light curves to FILE (PREFIX.png if no FILE is given)",
     "--skip_bad": "skip and list files that cannot be used, instead of stopping",
-    "--workers N": "the number of worker processes (default: one for each core, if the job is large)",
+    "--workers N": "the number of worker processes (default: up to one for each core, as the job needs)",
     "--max_gap N": "fill a gap in time with at most N masked steps",
 }
 _READING = {

@@ -85,7 +85,7 @@ def convert_light_curves(
         progress: A function that is called with the number of finished stars and the total.
         recipe: How the flux is prepared: a `Recipe`, `"plain"` or `"astrowavenet"`.
         skip_bad: Whether to skip files that cannot be used, and list them in the result.
-        workers: The number of worker processes, or 0 for none. By default one for each processor,
+        workers: The number of worker processes, or 0 for none. By default up to one for each processor,
             unless the job is small.
 
     Returns:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import warnings
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeVar
@@ -13,8 +14,8 @@ from feedline.wavenet_input.lightcurves._segment import RowCounts
 
 _T = TypeVar("_T")
 
-# About twice what it takes to start the processes.
-_SECONDS_WORTH_SHARING = 1.0
+# About what it takes to start a process, and twice the memory that it then holds.
+_SECONDS_PER_WORKER, _BYTES_PER_WORKER = 0.5, 256 << 20
 
 
 def in_order(
@@ -29,8 +30,9 @@ def in_order(
     `seconds` is about how long all would take on one core. It decides if `workers` is None.
     """
     if workers is None:
-        workers = core.usable_cpus() if seconds > _SECONDS_WORTH_SHARING else 0
-        workers *= min(workers, len(items)) > 1
+        fitting = (core.free_memory() or math.inf) / core.ranks_on_host() / _BYTES_PER_WORKER
+        workers = int(min(core.usable_cpus(), seconds / _SECONDS_PER_WORKER, fitting, len(items)))
+        workers *= workers > 1
     outcomes = pipeline.in_workers(functools.partial(_outcome, function), items, workers)
     with contextlib.closing(outcomes):
         for result, messages in outcomes:
