@@ -27,6 +27,7 @@ class Spec:
         fill: The value that stands for padding or a missing value. None means 0, or `b""`.
         orient: Whether decoding turns these image files upright, as their EXIF orientation says. It is
             None for rows from several sources that disagree.
+        sample_rate: The number of samples per second that the source declares for a sound, or None.
         ragged_rank: The number of `Ragged` levels around the values. They are the first axes of `shape`.
         item_rank: If not 0, the values are an object array of arrays with this many axes, as images of
             varying size are. They are the last axes of `shape`.
@@ -46,6 +47,7 @@ class Spec:
     class_names: Sequence[str] = ()
     fill: Any = None
     orient: bool | None = False
+    sample_rate: int | None = None
     ragged_rank: int = 0
     item_rank: int = 0
     sparse: bool = False
@@ -79,6 +81,7 @@ class Spec:
             f"{kind}{'bytes' if self.dtype == object else self.dtype}{sizes and f'[{sizes}]'}",
             self.meaning,
             self.orient and "upright",
+            self.sample_rate and f"{self.sample_rate} Hz",
             self.class_names and f"{len(self.class_names):,} classes",
             self.fill is not None and f"fill={self.fill!r}",
         ]

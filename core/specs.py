@@ -17,7 +17,7 @@ _FEWEST_ROWS, _MOST_ROWS, _SAMPLE_BYTES = 2, 64, 4 << 20
 Notes: TypeAlias = Mapping[str, Mapping[str, Any]]
 """Attributes of `Spec`, by the path of their leaf."""
 
-_NOTES = ("meaning", "class_names", "fill", "orient")
+_NOTES = ("meaning", "class_names", "fill", "orient", "sample_rate")
 _PLAIN = Spec(object)
 
 
@@ -46,7 +46,7 @@ def _of_leaf(leaf: Any) -> Spec:
 
 
 def notes_of(spec: Any) -> Notes:
-    """Returns the meanings, class names, fills and orientations that a spec has. No batch shows those."""
+    """Returns what a spec says that no batch shows, such as meanings, class names and fills."""
     found = {
         path: {name: getattr(leaf, name) for name in _NOTES if not _same(leaf, _PLAIN, name)}
         for path, leaf in nest.flatten(spec)

@@ -38,6 +38,10 @@ pytest_tests(
             "@pypi//:pandas",
             "@pypi//:pyarrow",
         ],
+        "sound_test": [
+            "//third_party:audio",
+            "@pypi//:fsspec",
+        ],
     },
     deps = [
         ":dataset",

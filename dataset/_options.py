@@ -32,9 +32,10 @@ class LoadOptions(TypedDict, total=False):
     field: str | None
     skip_bad: bool
     path: storage.Path | None
-    # Images and audio: see ImageFolder.
+    # Images and audio: see ImageFolder and AudioFolder.
     class_names: Iterable[str] | None
     annotations: bool | storage.Path
+    length_rate: int | None
     # Arrays: see ArraySource.
     copy: bool
 

@@ -86,6 +86,19 @@ py_binary(
 )
 
 py_binary(
+    name = "keywords",
+    srcs = ["keywords.py"],
+    deps = [
+        "//dataset",
+        "//edgetpu_bench",
+        "//third_party:audio",
+        "@pypi//:ai-edge-litert",
+        "@pypi//:keras",
+        "@pypi//:tensorflow-cpu",
+    ],
+)
+
+py_binary(
     name = "hashed_features",
     srcs = ["hashed_features.py"],
     deps = [
@@ -149,6 +162,7 @@ pytest_tests(
         ],
         "frameworks_test": [
             ":hashed_features",
+            ":keywords",
             ":transits",
             ":two_processes",
         ],

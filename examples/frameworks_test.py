@@ -28,6 +28,13 @@ def test_transits(tmp_path):
     assert (tmp_path / "predictions.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_keywords(tmp_path):
+    text = printed("keywords.py", f"--output_dir={tmp_path}")
+    assert float(re.search(r"Held-out accuracy: ([\d.]+)%", text)[1]) > 95
+    assert re.search(r"Accuracy on [\d,]+ examples: unchanged", text)
+    assert set(edgetpu_bench.inspect(tmp_path / "int8.tflite").dtypes) == {"int8", "int32"}
+
+
 def test_hashed_features():
     text = printed("hashed_features.py")
     accuracy, guess = map(float, re.findall(r"([\d.]+)%", text))

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import io
 import unicodedata
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from feedline import core, storage
-from feedline.core import content, fingerprints
+from feedline.core import content, fingerprints, sounds
 from feedline.formats import _annotations, _arrays, _media, folders, splits
 from feedline.formats._folder_tree import Tree, classes_of
 from feedline.formats._format import Format
@@ -218,10 +219,38 @@ class ImageFolder(core.IndexableSource):
 
 
 class AudioFolder(ImageFolder):
-    """An `ImageFolder` of sound files, whose bytes are the leaf `audio`."""
+    """An `ImageFolder` of sound files, whose bytes are the leaf `audio`.
+
+    A row's length, for a Loader's buckets, is the number of samples that its file's header states.
+    `feedline.load(path, length_rate=16000)` counts them at that rate, and not at each file's own.
+    """
 
     SUFFIXES = _media.SOUNDS
     _KEY = "audio"
+    _length_rate: int | None = None
+
+    @functools.cached_property
+    def lengths(self) -> Any:
+        """A function from indices to the lengths of those sounds."""
+        return core.Counted(self._lengths)
+
+    @property
+    def recipe(self) -> Any:
+        """Also covers `length_rate`."""
+        return super().recipe, self._length_rate
+
+    def content_digests(self) -> content.Digests:
+        """Also covers `length_rate`, on which the buckets depend."""
+        return {**super().content_digests(), "length_rate": str(self._length_rate)}
+
+    def _lengths(self, indices: core.Indices) -> core.Array:
+        rows, found = core.as_indices(indices, len(self)).tolist(), []
+        with contextlib.suppress(OSError):  # It is raised again below, with advice.
+            for row in () if storage.is_url(self._root) else rows:
+                with open(self.path(row), "rb") as file:
+                    found.append(sounds.length(file, self._length_rate))
+        rest = map(io.BytesIO, self._listed.read_all(rows[len(found) :]))
+        return np.array(found + [sounds.length(x, self._length_rate) for x in rest], np.int64)
 
 
 class Images(Format):
@@ -231,7 +260,7 @@ class Images(Format):
     description = (
         "a folder of images (.jpg .png .webp .tif and more), with a subfolder for each class"
     )
-    options = ("class_names", "annotations", "encoding")
+    options: ClassVar[Sequence[str]] = ("class_names", "annotations", "encoding")
     _SOURCE = ImageFolder
 
     def reads(self, name: str) -> bool:
@@ -336,7 +365,15 @@ class Audio(Images):
     description = (
         "a folder of sounds (.wav .flac .mp3 .ogg and more), with a subfolder for each class"
     )
+    options = (*Images.options, "length_rate")
     _SOURCE = AudioFolder
+
+    def open(self, paths: list[str], /, length_rate: int | None = None, **options: Any) -> Any:  # type: ignore[override]
+        """Returns the files of a folder."""
+        source: Any = super().open(paths, **options)
+        if length_rate is not None:
+            source._length_rate = core.as_integer("length_rate", length_rate, 1)
+        return source
 
 
 def _as_names(class_names: Iterable[str]) -> list[str]:

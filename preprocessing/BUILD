@@ -36,6 +36,7 @@ py_binary(
     srcs = ["benchmark.py"] + glob(["benchmarks/*.py"]),
     visibility = ["//tools/workloads:__pkg__"],
     deps = [
+        "//third_party:audio",
         "//tools/workloads:torchvision",
         "//tools/workloads:with_peers",
         "@pypi//:scikit-learn",
@@ -93,6 +94,11 @@ pytest_tests(
         "scans_test": [
             "//tools/testing:documents",
             "@pypi//:sentencepiece",
+        ],
+        "sound_test": [
+            "//third_party:audio",
+            "//tools/testing:tensorflow",
+            "@pypi//:transformers",
         ],
         "space_test": _KERAS,
         "text_test": _KERAS,

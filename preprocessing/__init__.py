@@ -1,4 +1,4 @@
-"""Preprocessing steps for images, labels and text, and Keras's preprocessing layers, without TensorFlow.
+"""Steps for images, labels, text and sound, and Keras's preprocessing layers, without TensorFlow.
 
 `preprocess` joins preprocessing steps into a transform for a `Loader`. Each lower-case function here,
 such as `resize`, returns one step, and can also be written in a string:
@@ -17,8 +17,8 @@ writes:
 | `like` | For image steps: whose pixels to give, as in `preprocess`. |
 
 The first four may be lists of keys. A key such as `"observation/image"` refers to a value in a nested dict.
-Image steps read and write `"image"` by default. An image size is one number for a square, or
-`(height, width)`.
+Image steps read and write `"image"` by default, and sound steps `"audio"`. An image size is one number
+for a square, or `(height, width)`.
 
 The layers (`StringLookup`, `IntegerLookup`, `TextVectorization`, `Discretization` and `Normalization`)
 and `FeatureSpace` take Keras's arguments and give Keras's results, as NumPy arrays.
@@ -89,6 +89,15 @@ from feedline.preprocessing.steps._retouching import (
     to_float,
     to_uint8,
 )
+from feedline.preprocessing.steps._sound import (
+    crop_or_pad,
+    decode_audio,
+    log_mel,
+    mfcc,
+    resample,
+    spec_augment,
+    spectrogram,
+)
 from feedline.preprocessing.steps._structure import (
     concat,
     copy,
@@ -138,7 +147,9 @@ __all__ = [
     "convert_boxes",
     "copy",
     "crop_box",
+    "crop_or_pad",
     "decode",
+    "decode_audio",
     "decode_jpeg_and_inception_crop",
     "det_fliplr",
     "drop",
@@ -156,10 +167,12 @@ __all__ = [
     "keep",
     "letterbox",
     "load_layer",
+    "log_mel",
     "lookup",
     "lower",
     "masked_concat",
     "maybe",
+    "mfcc",
     "mixup",
     "normalize",
     "onehot",
@@ -178,6 +191,7 @@ __all__ = [
     "randu",
     "read_file",
     "register",
+    "resample",
     "reshape",
     "resize",
     "resize_long",
@@ -188,6 +202,8 @@ __all__ = [
     "scale_to_bounds",
     "setdefault",
     "solarize",
+    "spec_augment",
+    "spectrogram",
     "squeeze_last_dim",
     "ssd_crop",
     "standardize",

@@ -219,7 +219,8 @@ def made_like(step: Step, like: Like | None) -> Step:
     """Returns a built-in step as if it had been given `like`, unless it has been."""
     if not (like and step.origin) or "like" in step.origin.keywords:
         return step
-    if "like" in inspect.signature(step.origin.func).parameters:
+    own = inspect.signature(step.origin.func).parameters.get("like")
+    if own and own.annotation == Like | None:  # That of `log_mel` is not about pixels.
         return step.origin(like=like)  # type: ignore[no-any-return]
     other = step.origin(like=like) if step.operations else step
     return step if other.operations == step.operations else other

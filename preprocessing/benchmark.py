@@ -1,4 +1,4 @@
-"""Preprocessing of images, hashed records and lookups, against tf.data, Keras and others."""
+"""Preprocessing of images, sound, hashed records and lookups, against tf.data, Keras and others."""
 
 import functools
 import pathlib
@@ -10,7 +10,7 @@ from absl import flags
 
 from feedline import measure
 from feedline.pipeline import Loader
-from feedline.preprocessing.benchmarks import features, pytorch_recipes, vision_peers
+from feedline.preprocessing.benchmarks import features, pytorch_recipes, sound, vision_peers
 from feedline.preprocessing.benchmarks.vision_peers import Epochs, Recipe
 from feedline.tools.workloads import cold_disk, datasets, harness, peers, photos
 
@@ -90,6 +90,7 @@ if __name__ == "__main__":
         "wide_records": features.wide_records,
         "small_records": features.small_records,
         "lookups": features.lookups,
+        "log_mel": sound.log_mel,
     }
     lacking = [] if harness.installed("timm") else [*pytorch_recipes.RECIPES]
     harness.run(parts, flag="recipes", on_request=lacking)

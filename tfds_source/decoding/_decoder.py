@@ -178,7 +178,8 @@ def _meaning(leaf: Leaf) -> dict[str, Any]:
     if getattr(feature, "bbox_format", None) not in (None, "REL_YXYX"):
         meaning = None
     names = leaf.labels.names if leaf.labels and leaf.labels.named else ()
-    return {"meaning": meaning, "class_names": names, **feature.spec_notes}
+    rate = getattr(feature, "sample_rate", None) or None
+    return {"meaning": meaning, "class_names": names, "sample_rate": rate, **feature.spec_notes}
 
 
 def _empty_dicts(feature: Any) -> dict[str, Any]:

@@ -9,6 +9,7 @@ py_library(
     srcs = glob(["targets/*.py"]),
     deps = [
         "//third_party:astronomy",
+        "//third_party:audio",
         "//tools/testing",
         "//tools/testing:command",
         "//tools/testing:coral",

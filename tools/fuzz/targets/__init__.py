@@ -2,7 +2,7 @@
 
 from feedline.tools.fuzz.targets._datasets import ColumnFolder, Features, ScanPart, Split
 from feedline.tools.fuzz.targets._models import Model, Reference
-from feedline.tools.fuzz.targets._preprocessing import Image, Jpeg, KerasConfig, Steps, Text
+from feedline.tools.fuzz.targets._preprocessing import Image, Jpeg, KerasConfig, Sound, Steps, Text
 from feedline.tools.fuzz.targets._records import Example, Framing, IndexFile, Outline, Tensor
 from feedline.tools.fuzz.targets._tables import Csv, Fits, HubFeatures, Json, LightCurve
 from feedline.tools.fuzz.targets._tar import Tar
@@ -28,6 +28,7 @@ TARGETS: dict[str, type[Target]] = {
     "reference": Reference,
     "image": Image,
     "jpeg": Jpeg,
+    "sound": Sound,
     "steps": Steps,
     "text": Text,
     "keras_config": KerasConfig,

@@ -1,5 +1,6 @@
-"""Images, text, and the descriptions of how to preprocess them."""
+"""Images, sounds, text, and the descriptions of how to preprocess them."""
 
+import io
 import itertools
 import json
 import re
@@ -10,8 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import soundfile
 
 from feedline import images, preprocessing
+from feedline.core import sounds
 from feedline.images import _formats
 from feedline.tools.fuzz.targets._target import Target, allow_errors
 from feedline.tools.testing import assert_same, jpeg_cases, pictures
@@ -80,6 +83,23 @@ class Jpeg(Target):
             case = jpeg_cases.Case.draw(data, sizes[0], np.random.default_rng(zlib.crc32(data)))
             if (found := case.pixels("own")) is not None:
                 assert_same(found, case.pixels("libjpeg"))
+
+
+class Sound(Target):
+    """WAV files. Whatever is decoded must be what libsndfile reads."""
+
+    def seeds(self) -> Iterator[bytes]:
+        """Yields a plain file."""
+        soundfile.write(file := io.BytesIO(), np.arange(9) / 9, 8000, format="WAV")
+        yield file.getvalue()
+
+    def check(self, data: bytes) -> None:
+        """Compares the samples and the rate."""
+        with allow_errors():
+            samples, rate, _ = sounds.decode(data)
+            with soundfile.SoundFile(io.BytesIO(data)) as file:
+                expected = file.read(len(samples) + 1, samples.dtype.name, always_2d=True)
+                assert (samples.tobytes(), rate) == (expected.tobytes(), file.samplerate)
 
 
 class Steps(Target):

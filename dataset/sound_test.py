@@ -1,0 +1,79 @@
+"""Sounds in folders, tar shards and TFDS datasets give their lengths and rates."""
+
+import tarfile
+
+import numpy as np
+import pytest
+import soundfile
+
+import feedline as fl
+from feedline import core
+from feedline.core import sounds
+from feedline.tfds_source import features, write_dataset
+
+STEPS = "decode_audio|resample(16000)|log_mel"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Files of 0.1 s and 1 s in turn, the longer ones at the lower rate."""
+    (path := tmp_path / "sounds" / "yes").mkdir(parents=True)
+    for number, (size, rate) in enumerate([(4800, 48000), (8000, 8000)] * 4):
+        soundfile.write(path / f"{number}.wav", np.full(size, 0.5), rate)
+    return path.parent
+
+
+def test_a_folders_lengths_come_from_the_headers(folder, monkeypatch):
+    monkeypatch.delattr(sounds, "decode")
+    monkeypatch.delattr(soundfile.SoundFile, "read")
+    assert fl.load(folder).lengths(np.arange(2)).tolist() == [4800, 8000]
+    assert fl.load(folder, length_rate=100).lengths(np.arange(2)).tolist() == [10, 100]
+    assert fl.load(f"file://{folder}", length_rate=100).lengths(np.arange(2)).tolist() == [10, 100]
+
+
+def test_buckets_follow_length_rate_and_so_does_a_state(folder):
+    def loader(rate):
+        return fl.load(folder, length_rate=rate).loader(4, length_buckets=[50], transform=STEPS)
+
+    assert [len({*batch["audio"].row_lengths()}) for batch in loader(None)] == [2, 2]
+    assert sorted(batch["audio"].row_lengths().tolist() for batch in loader(100)) == [
+        [8] * 4,
+        [98] * 4,
+    ]
+    with pytest.raises(core.FeedlineError, match="data"):
+        loader(100).load_state_dict(loader(None).state_dict())
+
+
+def test_files_in_another_format_have_lengths_too(folder, tmp_path):
+    with tarfile.open(tmp_path / "0.tar", "w") as archive:
+        archive.add(folder, "sounds")
+    steps = "decode_audio(key='wav')"
+    loader = fl.load(tmp_path / "0.tar").loader(4, length_buckets=[5000], transform=steps)
+    assert sorted(batch["wav"].row_lengths().tolist() for batch in loader) == [
+        [4800] * 4,
+        [8000] * 4,
+    ]
+
+
+def test_damaged_files_are_masked(folder):
+    (folder / "yes/1.wav").write_bytes((folder / "yes/1.wav").read_bytes()[:-99])
+    (folder / "yes/2.wav").write_bytes(b"")
+    with pytest.raises(core.DamagedDataError, match="cut short"):
+        fl.load(folder).loader(8, transform=STEPS).batch_at(0)
+    loader = fl.load(folder).loader(8, length_buckets=[5000], transform=STEPS, skip_damaged=True)
+    (batch,) = loader
+    assert len({*batch["file_name"][batch["_mask"]]} - {b"yes/1.wav", b"yes/2.wav"}) == 6
+    assert batch["_mask"].sum() == 6
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_tfds_dataset_declares_its_rate(folder, tmp_path, lazy):
+    sound = (folder / "yes/1.wav").read_bytes() if lazy else np.full(8000, 16384)
+    audio = features.Audio(sample_rate=8000, lazy_decode=lazy, file_format="wav")
+    write_dataset("speech", {"train": [{"audio": sound}]}, {"audio": audio}, tmp_path)
+    data = fl.load("speech", "train", data_dir=tmp_path)
+    expected = fl.load(folder)[1:2].loader(1, transform=STEPS).batch_at(0)["audio"][0]
+    for each in (data, fl.concat([data, data]), data.map(lambda batch: batch)):
+        assert (each.loader(1, transform=STEPS).batch_at(0)["audio"][0] == expected).all()
+    with pytest.raises(core.DataError, match="8000 samples per second, and not 16000"):
+        data.loader(1, transform="decode_audio(sample_rate=16000)").batch_at(0)
