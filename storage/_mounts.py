@@ -16,8 +16,9 @@ from feedline import core
 PARTIAL_SUFFIX = ".partial"
 RENAME, CHANGE = "rename a file", "change a file that it has written"
 
-# gcsfuse gives EMFILE for a folder of more files than it may rename.
-_REFUSALS = (errno.ENOSYS, errno.ENOTSUP, errno.EPERM, errno.EXDEV, errno.EMFILE)
+# gcsfuse gives EMFILE for a folder of more files than it may rename. mountpoint-s3 gives EBADF or EINVAL
+# for a write that it does not take.
+_REFUSALS = ("ENOSYS", "ENOTSUP", "EOPNOTSUPP", "EPERM", "EXDEV", "EMFILE", "EBADF", "EINVAL")
 
 # Readers know a dataset's folder by the first of these, and a whole dataset or result by the others. So a
 # folder's files are moved in this order, and removed in the opposite one.
@@ -93,6 +94,7 @@ def move(old: str, new: str) -> None:
             move(os.path.join(old, name), os.path.join(new, name))
         return
     copy = new if RENAME in lacks(os.path.dirname(new)) else partial_name(new)
+    os.makedirs(os.path.dirname(new), exist_ok=True)  # A bucket forgets an empty folder.
     with open(old, "rb") as source, open(copy, "xb") as target:
         try:
             shutil.copyfileobj(source, target)
@@ -127,5 +129,5 @@ def _unless_refused() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in _REFUSALS:
+        if errno.errorcode.get(error.errno or 0) not in _REFUSALS:
             raise

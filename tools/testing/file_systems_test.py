@@ -65,7 +65,7 @@ def mountpoint(*, express=False):
         if event == "os.rename" and (os.path.isdir(path) or not express):
             refuse(errno.ENOSYS)
         if event == "open" and rest[1] & (os.O_WRONLY | os.O_RDWR) and os.path.exists(path):
-            refuse(errno.EPERM)
+            refuse(errno.EBADF if rest[1] & os.O_RDWR else errno.EPERM)
         if event in ("os.chmod", "os.utime", "os.truncate") or (
             event == "os.remove" and not express
         ):
@@ -257,6 +257,13 @@ def test_a_killed_write_never_passes_for_a_dataset(mount, name):
         if not killed:
             break
     assert seen == {(), old, tuple(IDS)}
+
+
+def test_the_shards_of_an_unfinished_dataset_can_be_named(tmp_path):
+    (write_prepared(tmp_path) / "dataset_info.json").unlink()
+    with pytest.raises(core.DataError, match="only partly written"):
+        fl.load(tmp_path)
+    assert ids(fl.load(tmp_path / "d/c/1.0.0/*.tfrecord*")) == IDS
 
 
 @pytest.mark.parametrize("name", MOUNTS)
