@@ -55,10 +55,10 @@ def decode(data: bytes, allow_cut: bool = False) -> Sound:
         return Sound(samples, file.samplerate, subtype)
 
 
-def length(stream: BinaryIO, rate: int | None = None) -> int:
-    """Returns the number of samples that a file's header states, or how many it would have at `rate`."""
+def header(stream: BinaryIO) -> tuple[int, int]:
+    """Returns the number of samples that a file states, and their rate."""
     with _opened(stream) as file:
-        return int(-(-file.frames * rate // file.samplerate) if rate else file.frames)
+        return file.frames, file.samplerate
 
 
 @contextlib.contextmanager

@@ -26,7 +26,7 @@ def folder(tmp_path):
 def test_a_folders_lengths_come_from_the_headers(folder, monkeypatch):
     monkeypatch.delattr(sounds, "decode")
     monkeypatch.delattr(soundfile.SoundFile, "read")
-    assert fl.load(folder).lengths(np.arange(2)).tolist() == [4800, 8000]
+    assert fl.load(folder).lengths(np.arange(2)).tolist() == [4800, 48000]
     assert fl.load(folder, length_rate=100).lengths(np.arange(2)).tolist() == [10, 100]
     assert fl.load(f"file://{folder}", length_rate=100).lengths(np.arange(2)).tolist() == [10, 100]
 
@@ -42,6 +42,16 @@ def test_buckets_follow_length_rate_and_so_does_a_state(folder):
     ]
     with pytest.raises(core.FeedlineError, match="data"):
         loader(100).load_state_dict(loader(None).state_dict())
+
+
+def test_lengths_are_those_after_resampling(tmp_path):
+    (tmp_path / "0.wav").write_bytes(b"")
+    for size in range(1, 20):
+        soundfile.write(tmp_path / f"{size}.wav", np.zeros(size), [44100, 11025][size % 2])
+    data = fl.load(tmp_path, length_rate=16000)[1:]
+    found = data.map("decode_audio|resample(16000)").read(range(19))["audio"].row_lengths()
+    assert data.lengths(np.arange(19)).tolist() == found.tolist()
+    assert fl.load(tmp_path).lengths(np.arange(1, 3)).tolist() == [1, 3]
 
 
 def test_files_in_another_format_have_lengths_too(folder, tmp_path):

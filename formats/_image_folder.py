@@ -221,8 +221,8 @@ class ImageFolder(core.IndexableSource):
 class AudioFolder(ImageFolder):
     """An `ImageFolder` of sound files, whose bytes are the leaf `audio`.
 
-    A row's length, for a Loader's buckets, is the number of samples that its file's header states.
-    `feedline.load(path, length_rate=16000)` counts them at that rate, and not at each file's own.
+    A row's length, for a Loader's buckets, comes from its file's header. It is the number of samples
+    at the first file's rate, or at the `length_rate` that `feedline.load` is given.
     """
 
     SUFFIXES = _media.SOUNDS
@@ -243,14 +243,27 @@ class AudioFolder(ImageFolder):
         """Also covers `length_rate`, on which the buckets depend."""
         return {**super().content_digests(), "length_rate": str(self._length_rate)}
 
+    @functools.cached_property
+    def _first_rate(self) -> int:
+        for row in range(len(self)):
+            with contextlib.suppress(core.DamagedDataError):
+                return self._headers([row])[0][1]
+        return 1
+
     def _lengths(self, indices: core.Indices) -> core.Array:
-        rows, found = core.as_indices(indices, len(self)).tolist(), []
+        found = self._headers(core.as_indices(indices, len(self)).tolist())
+        rate = self._length_rate or self._first_rate
+        return np.array([-(-length * rate // own) for length, own in found], np.int64)
+
+    def _headers(self, rows: list[int]) -> list[tuple[int, int]]:
+        found = []
         with contextlib.suppress(OSError):  # It is raised again below, with advice.
             for row in () if storage.is_url(self._root) else rows:
                 with open(self.path(row), "rb") as file:
-                    found.append(sounds.length(file, self._length_rate))
-        rest = map(io.BytesIO, self._listed.read_all(rows[len(found) :]))
-        return np.array(found + [sounds.length(x, self._length_rate) for x in rest], np.int64)
+                    found.append(sounds.header(file))
+        return found + [
+            sounds.header(io.BytesIO(x)) for x in self._listed.read_all(rows[len(found) :])
+        ]
 
 
 class Images(Format):

@@ -41,7 +41,7 @@ def _of_sound_files(source: core.IndexableSource, batch: core.Batch) -> core.Arr
         raise core.ArgumentError(
             f"Length buckets need a source with lengths(), a Ragged leaf or sound files, not {source!r}."
         )
-    lengths = [[sounds.length(io.BytesIO(file)) if file else 0 for file in leaf] for leaf in found]
+    lengths = [[sounds.header(io.BytesIO(x))[0] if x else 0 for x in leaf] for leaf in found]
     return np.array(np.max(lengths, axis=0), np.int64)
 
 

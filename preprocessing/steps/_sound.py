@@ -80,11 +80,17 @@ def resample(sample_rate: int, **keys: Unpack[Keys]) -> Step:
         leaf, rates = batches.uniform_rows(_floats(key, batch, 1, 2)), _rates(key, batch)
         if (rates == target).all():
             return leaf, rates
-        if (longest := (leaf.row_lengths() * target // rates).max()) > sounds.MOST_SAMPLES:
-            raise core.DamagedDataError(f"A sound would have {longest:,} samples at this rate.")
-        pairs = zip(leaf, rates.tolist(), strict=True)
-        rows = [row if rate == target else soxr.resample(row, rate, target) for row, rate in pairs]
-        out = core.Ragged.from_row_lengths(np.concatenate(rows), [*map(len, rows)])
+        lengths = -(
+            -leaf.row_lengths() * target // rates
+        )  # As in librosa. soxr may give one fewer.
+        if lengths.max() > sounds.MOST_SAMPLES:
+            raise core.DamagedDataError(f"A sound would have {lengths.max():,} samples.")
+        out = core.Ragged.from_row_lengths(
+            np.zeros((lengths.sum(), *leaf.shape[2:]), "f4"), lengths
+        )
+        for row, own, rate in zip(leaf, out, rates.tolist(), strict=True):
+            found = row if rate == target else soxr.resample(row, rate, target)
+            own[: len(found)] = found
         return out, np.full_like(rates, target)
 
     return _step(resampled, keys, _RATE)
