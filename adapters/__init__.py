@@ -15,6 +15,7 @@ from feedline.adapters.outputs._tf_packing import StepsSpec as StepsSpec
 from feedline.adapters.outputs._tf_packing import tf_examples as tf_examples
 from feedline.formats._arrays import ArraySource
 from feedline.formats._image_folder import AudioFolder, ImageFolder
+from feedline.formats.lerobot._source import LeRobotSource
 from feedline.formats.tables._source import TableSource
 from feedline.formats.tar._source import TarSource
 
@@ -25,6 +26,7 @@ __all__ = [
     "DataAdapter",
     "ExhaustedError",
     "ImageFolder",
+    "LeRobotSource",
     "TFDatasetAdapter",
     "TableSource",
     "TarSource",

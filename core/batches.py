@@ -1,6 +1,7 @@
 """Operations on the rows of a batch, for every type of leaf."""
 
 import itertools
+import math
 import operator
 import sys
 from collections.abc import Callable, Sequence
@@ -90,6 +91,20 @@ def map_values(function: Callable[[Any], Any], leaf: Any) -> Any:
         return function(leaf)  # The usual case, at a fraction of the cost.
     *places, values = parts_of(leaf)
     return with_parts(leaf, [*places, function(values)])
+
+
+def in_place_of(leaf: Any, values: Any) -> Any:
+    """Returns a leaf in which each innermost value is replaced by the next row of `values`."""
+    return map_values(lambda inner: with_axes(values, inner.shape), leaf)
+
+
+def with_axes(rows: Any, shape: Sequence[int]) -> Any:
+    """Returns a leaf whose first axis is unfolded into `shape`."""
+    if not isinstance(rows, Ragged):
+        return rows.reshape(*shape, *rows.shape[1:])
+    for axis in range(len(shape) - 1, 0, -1):
+        rows = Ragged.unchecked(rows, np.arange(math.prod(shape[:axis]) + 1) * shape[axis])
+    return rows
 
 
 def copy_leaf(leaf: Any) -> Any:

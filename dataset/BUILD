@@ -26,6 +26,11 @@ pytest_tests(
             "@pypi//:jax",
             "@pypi//:torch",
         ],
+        "lerobot_test": [
+            "//tools/testing:stores",
+            "//tools/workloads:lerobot_files",
+            "@pypi//:huggingface-hub",
+        ],
         "preparing_test": ["//tools/testing:tfds"],
         "remote_test": [
             "//tools/testing:stores",

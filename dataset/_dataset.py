@@ -1,12 +1,12 @@
 """A Source with a method for each thing that can be done with one."""
 
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Unpack, overload
 
 import numpy as np
 
-from feedline import core, formats, pipeline, tfds_source
+from feedline import core, formats, pipeline
 from feedline.core import specs
 from feedline.dataset._loader import DatasetLoader
 from feedline.dataset._options import FramesOptions, LoaderOptions, MaterializeOptions, PackOptions
@@ -64,6 +64,9 @@ class Dataset(pipeline.Wrapper):
             index = np.flatnonzero(index)
         return Dataset(pipeline.Subset(self.source, index))
 
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.parts[0])
+
     def __getitems__(self, indices: core.Indices) -> list[Any]:
         return self.parts[0].__getitems__(indices)
 
@@ -95,7 +98,7 @@ class Dataset(pipeline.Wrapper):
 
     def frames(self, **options: Unpack[FramesOptions]) -> "Dataset":
         """Turns episodes into one row for each step. See `tfds_source.Frames`."""
-        return Dataset(tfds_source.Frames(tfds_source.as_data_source(self.source), **options))
+        return Dataset(pipeline.Frames(self.source, **options))
 
     def statistics(
         self,

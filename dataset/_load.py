@@ -55,7 +55,7 @@ def load(
         storage_options: For URLs, fsspec's options, such as credentials or `{"anon": True}`.
         **options: The options of the format's source: `DataSource` for "tfds", `ExampleSource` for
             "records", `TableSource` for "tables", `TarSource` for "tar", `ImageFolder` for "images"
-            and "audio", and `ArraySource` for "memory".
+            and "audio", `LeRobotSource` for "lerobot", and `ArraySource` for "memory".
 
     Raises:
         NotFoundError: There is no such file or dataset.

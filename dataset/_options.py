@@ -36,6 +36,8 @@ class LoadOptions(TypedDict, total=False):
     class_names: Iterable[str] | None
     annotations: bool | storage.Path
     length_rate: int | None
+    # LeRobot, which also takes `features` and `path`: see LeRobotSource.
+    tolerance: float
     # Arrays: see ArraySource.
     copy: bool
 
@@ -95,6 +97,7 @@ class PackOptions(pipeline.ScanOptions, total=False):
 class FramesOptions(pipeline.ScanOptions, total=False):
     """The options of `tfds_source.Frames`."""
 
+    episode_key: str | None
     episode: Callable[[dict[str, Any]], dict[str, Any]] | None
     where: Callable[[dict[str, Any]], Any] | None
     windows: Mapping[str, Iterable[int]] | None

@@ -61,6 +61,8 @@ pytest_tests(
             "//tools/testing:command",
             "//tools/testing:coral",
             "//tools/testing:frameworks",
+            "//tools/testing:stores",
+            "//tools/workloads:lerobot_files",
             "@pypi//:accelerate",
             "@pypi//:datasets",
             "@pypi//:h5py",

@@ -4,6 +4,7 @@ The README is run by .ci/check_readme, in real installations.
 """
 
 import ast
+import json
 import os
 import re
 import shlex
@@ -13,11 +14,15 @@ import tomllib
 import types
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import feedline
 from feedline import preprocessing
 from feedline.cli import _main
 from feedline.docs.pages import blocks
+from feedline.tools.testing import servers
+from feedline.tools.workloads import lerobot_files
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted(ROOT.glob("docs/**/*.md"))
@@ -65,6 +70,17 @@ def test_four_lines_of_the_readme_give_a_batch(method, tmp_path, monkeypatch):
     assert len(ast.parse(code).body) == 4
     exec(code.replace("to_torch", method), script)
     assert script["batch"]["image"].shape == (32, 224, 224, 3)
+
+
+def test_the_tutorial_reads_lerobot_from_a_hub(tmp_path):
+    file = lerobot_files.video(np.zeros((40, 16, 16, 3), np.uint8), "libx264")
+    lerobot_files.write([[40]], {"observation.image": [file]}, "v3.0", tmp_path)
+    stats = {"action": {"mean": [0] * 7, "std": [1] * 7}}
+    (tmp_path / "meta/stats.json").write_text(json.dumps(stats))
+    (code,) = [x.text for x in blocks(ROOT / "docs/tutorials/episodes.md") if not x.runs]
+    with servers.hub_server(tmp_path) as hub:
+        exec(re.sub(r"hf://[\w/]+", hub.url, code), script := {"fl": feedline})
+    assert (script["pixels"].shape, script["action_is_pad"].shape) == ((32, 2, 16, 16, 3), (32, 16))
 
 
 @pytest.mark.parametrize("kind", ["format", "step", "order"])

@@ -43,6 +43,7 @@ py_binary(
     srcs = ["benchmark.py"] + glob(["benchmarks/*.py"]),
     visibility = ["//tools/workloads:__pkg__"],
     deps = [
+        "//tools/workloads:lerobot_files",
         "//tools/workloads:with_peers",
         "@pypi//:datasets",
         "@pypi//:scikit-learn",

@@ -12,6 +12,8 @@ from feedline.formats._image_folder import Images as Images
 from feedline.formats._materialized import MaterializedFolder
 from feedline.formats._memory import Memory
 from feedline.formats._memory import is_thread_safe as is_thread_safe
+from feedline.formats.lerobot._source import LeRobot
+from feedline.formats.lerobot._source import LeRobotSource as LeRobotSource
 from feedline.formats.tables._csv import read_cells as read_cells
 from feedline.formats.tables._source import Tables as Tables
 from feedline.formats.tables._source import TableSource as TableSource
@@ -25,6 +27,7 @@ FORMATS: tuple[type[Format], ...] = (
     HuggingFace,
     Memory,
     MaterializedFolder,
+    LeRobot,
     Images,
     Audio,
     Tables,

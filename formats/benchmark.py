@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline import core, measure
 from feedline.adapters import TableSource
-from feedline.formats.benchmarks import tar_shards
+from feedline.formats.benchmarks import robot_videos, tar_shards
 from feedline.pipeline import Loader
 from feedline.tools.workloads import cold_disk, datasets, harness, peers
 
@@ -220,4 +220,5 @@ def _text(suffix: str, rows: int) -> harness.Results:
 
 if __name__ == "__main__":
     texts = {"csv": lambda: _text("csv", 400_000), "jsonl": lambda: _text("jsonl", 200_000)}
-    harness.run({"tables": _tables, **texts, "tar": tar_shards.results}, rounds=7)
+    parts = {"tables": _tables, **texts, "tar": tar_shards.results, "lerobot": robot_videos.results}
+    harness.run(parts, rounds=7, on_request=[] if harness.installed("av") else ["lerobot"])

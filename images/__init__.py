@@ -17,6 +17,7 @@ from feedline.images._formats import size_of as size_of
 from feedline.images._functions import decode, decode_and_crop, decode_image, resize
 from feedline.images._functions import decode_to_shape as decode_to_shape
 from feedline.images._program import run as run
+from feedline.images._video import Video as Video
 
 __all__ = [
     "DamagedImageError",

@@ -26,6 +26,11 @@ from feedline.pipeline.columns._strings import take_strings as take_strings
 from feedline.pipeline.execution._in_workers import in_workers
 from feedline.pipeline.execution._iterator import LoaderIterator
 from feedline.pipeline.execution._stats import LoaderStats
+from feedline.pipeline.frames import handles as handles
+from feedline.pipeline.frames._frames import Frames as Frames
+from feedline.pipeline.frames._reader import STEPS as STEPS
+from feedline.pipeline.frames._reader import EpisodeReader as EpisodeReader
+from feedline.pipeline.frames._step_table import StepTable as StepTable
 from feedline.pipeline.orders._buckets import check_buckets as check_buckets
 from feedline.pipeline.orders._order import Order
 from feedline.pipeline.orders._repeated import RepeatedAugmentation

@@ -66,6 +66,7 @@ pytest_test(
 
 pytest_tests(
     needs = {
+        "clips_test": ["//tools/workloads:lerobot_files"],
         "distributions_test": ["//tools/testing:image_cases"],
         "mixup_test": [
             "//tools/workloads:torchvision",

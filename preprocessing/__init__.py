@@ -35,6 +35,7 @@ from feedline.preprocessing.layers._saving import load_layer
 from feedline.preprocessing.layers._scaling import Normalization
 from feedline.preprocessing.layers._text import TextVectorization
 from feedline.preprocessing.steps._choices import choice, choice_no_replacement
+from feedline.preprocessing.steps._clips import sample_clip
 from feedline.preprocessing.steps._combining import maybe, views
 from feedline.preprocessing.steps._detection import (
     convert_boxes,
@@ -198,6 +199,7 @@ __all__ = [
     "resize_small",
     "resize_to_fit",
     "rgb_to_grayscale_to_rgb",
+    "sample_clip",
     "scale_jitter",
     "scale_to_bounds",
     "setdefault",

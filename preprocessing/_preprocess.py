@@ -8,8 +8,8 @@ from typing import Any, get_args
 import numpy as np
 
 from feedline import core, pipeline
-from feedline.core import nest, paths
-from feedline.images.operations import Kind, Like
+from feedline.core import batches, nest, paths
+from feedline.images.operations import Kind, Like, pad_if_smaller
 from feedline.pipeline import BatchInfo
 from feedline.preprocessing import _image_leaves, _parse
 from feedline.preprocessing._following import Follower
@@ -57,6 +57,7 @@ class Preprocess:
         self._fuse = fuse
         _check_keys(self.steps)
         self._plan = _planned(self.steps, fuse)
+        self._clips = {key for step in self.steps if step.may_decode for key in step.writes or ()}
 
     def __call__(
         self, batch: core.Batch, info: BatchInfo | None = None, *, seed: int | None = None
@@ -80,6 +81,8 @@ class Preprocess:
             try:
                 follower.begin(place, batch)
                 own = context.reseeded(stream) if stream else context
+                if self._clips and self._clips.issuperset(step.reads):
+                    step = _unless_decoded(step, batch | nested)
                 batch = _run(step, batch, nested, own, follower)
             except Exception as error:
                 error.add_note(f"In the step {name}.")
@@ -160,6 +163,24 @@ def _run(step: Step, batch: Any, nested: Columns, info: BatchInfo, follower: Fol
         for key in step.writes:
             batch = paths.with_value(batch, paths.place_for(batch, key), flat[key])
     return follower.moved(batch, moves) if step.moves else batch
+
+
+def _unless_decoded(step: Step, batch: Columns) -> Step:
+    """Returns a step that leaves out its decoding to RGB, if its inputs are pixels already."""
+    first, *rest = step.operations or [None]
+    if not (
+        first
+        and first.kind == Kind.DECODE
+        and first.numbers[0] in (0, 3)
+        and first.dtype == "uint8"
+    ):
+        return step
+    if any(
+        batch[key].dtype == object and not batches.holds_arrays(batch[key]) for key in step.reads
+    ):
+        return step
+    # An operation that changes nothing keeps the others at their places.
+    return dataclasses.replace(step, operations=(pad_if_smaller(1, "both", 0), *rest))
 
 
 def _is_ragged(leaf: Any) -> bool:

@@ -109,6 +109,7 @@ class Step:
         optional: Further keys that the step reads if the batch has them.
         is_random: Whether `function` uses the rows' seeds.
         is_copy: Whether the step writes its inputs unchanged.
+        may_decode: Whether it gives pixels for some encoded inputs, which a later `decode` then accepts.
         following: The labels that move with the image. A step that has nothing else names them for
             the later steps.
         hides_moves: Whether `function` moves images in a way that labels cannot follow.
@@ -127,6 +128,7 @@ class Step:
     optional: tuple[str, ...] = ()
     is_random: bool = False
     is_copy: bool = False
+    may_decode: bool = False
     following: Following = dataclasses.field(default_factory=Following)
     hides_moves: bool = False
     ends_following: bool = False

@@ -10,7 +10,7 @@ from absl import flags
 
 from feedline import measure
 from feedline.pipeline import Loader
-from feedline.preprocessing.benchmarks import features, pytorch_recipes, sound, vision_peers
+from feedline.preprocessing.benchmarks import clips, features, pytorch_recipes, sound, vision_peers
 from feedline.preprocessing.benchmarks.vision_peers import Epochs, Recipe
 from feedline.tools.workloads import cold_disk, datasets, harness, peers, photos
 
@@ -89,6 +89,7 @@ if __name__ == "__main__":
         **{recipe: functools.partial(_for_pytorch, recipe) for recipe in pytorch_recipes.RECIPES},
         "wide_records": features.wide_records,
         "small_records": features.small_records,
+        "clips": clips.results,
         "lookups": features.lookups,
         "log_mel": sound.log_mel,
     }

@@ -7,6 +7,7 @@ describe an example are in `tfds_source.features`.
 """
 
 from feedline.images import decode_image
+from feedline.pipeline import Frames
 from feedline.tfds_source import features
 from feedline.tfds_source._contact_sheet import contact_sheet
 from feedline.tfds_source._index import write_index
@@ -18,8 +19,6 @@ from feedline.tfds_source._source import DataSource
 from feedline.tfds_source._verify import verify_rows as verify_rows
 from feedline.tfds_source._verify import verify_shards
 from feedline.tfds_source.converting._convert import Conversion, convert_dataset
-from feedline.tfds_source.frames._frames import Frames
-from feedline.tfds_source.frames._selection import as_data_source as as_data_source
 from feedline.tfds_source.metadata._catalog import dataset_info, find_datasets
 from feedline.tfds_source.metadata._info import DatasetInfo, SplitInfo
 from feedline.tfds_source.metadata._splits import Split as Split

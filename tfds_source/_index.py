@@ -5,7 +5,7 @@ import functools
 from feedline import core, pipeline, records, storage
 from feedline.storage import indexed
 from feedline.tfds_source._source import DataSource, stored_split
-from feedline.tfds_source.frames import _episodes, _handles, _outlines
+from feedline.tfds_source.frames import _contents, _outlines, _reader
 from feedline.tfds_source.metadata._info import DatasetInfo
 from feedline.tfds_source.metadata._splits import Split
 
@@ -50,7 +50,7 @@ def write_index(
         for path, count in counts.items():
             if not (allow_cut and count < expected[path]):
                 indexed.check_count(path, count, expected[path])
-    if frames and written and _episodes.has_steps(info) and _handles.large_features(info.features):
+    if frames and written and _reader.has_steps(info) and _contents.large_features(info.features):
         folder = storage.parent(*written)
         source = DataSource(
             "from_data_dir", split, info.data_dir, (), index=folder, allow_cut=allow_cut

@@ -149,6 +149,6 @@ def _suffix(file: str) -> str:
 FORMATS: tuple[type[formats.Format], ...] = (PreparedDatasets, *formats.FORMATS, RecordFormat)
 
 FormatName: TypeAlias = Literal[
-    "tfds", "huggingface", "memory", "materialized", "images", "audio", "tar", "records",
+    "tfds", "huggingface", "memory", "materialized", "lerobot", "images", "audio", "tar", "records",
     "tables", "parquet", "arrow", "csv", "tsv", "jsonl", "json", "text",
 ]  # fmt: skip

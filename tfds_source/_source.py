@@ -5,7 +5,7 @@ import functools
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from feedline import core, pipeline, records, storage
 from feedline.storage import indexed
 from feedline.tfds_source import _examples, _formats, _native, _shard_sample
 from feedline.tfds_source.decoding._decoder import Decoder
+from feedline.tfds_source.frames._outlines import StoredSplit
+from feedline.tfds_source.frames._reader import PieceReader, has_steps
 from feedline.tfds_source.metadata import _catalog, _layout, _splits
 from feedline.tfds_source.metadata._info import DatasetInfo, SplitInfo
 from feedline.tfds_source.metadata._splits import Split
@@ -332,34 +334,28 @@ class DataSource(core.IndexableSource):
             self._shards.check_unchanged(0)
         return found
 
+    def _episode_reader(self, rows: core.Array | None) -> pipeline.EpisodeReader | None:
+        """Returns what `Frames` reads these rows with, if they are episodes."""
+        if not has_steps(self.info):
+            return None
+        return PieceReader(stored_split(self if rows is None else self._selection(rows)))
+
+    def _selection(self, rows: core.Array) -> "DataSource":
+        files, numbers = self._segments.locate(rows)
+        starts = np.flatnonzero(np.diff(files, prepend=-1) | (np.diff(numbers, prepend=-2) != 1))
+        shards = {each.filename: each for each in self._split_info.file_instructions}
+        runs = tuple(
+            shards[self._paths[files[start]]]._replace(skip=int(numbers[start]), take=stop - start)
+            for start, stop in itertools.pairwise([*starts.tolist(), len(rows)])
+        )
+        return self._part(dataclasses.replace(self._split_info, file_instructions=runs))
+
     def _survey(self) -> records.Schema:
         """Returns the stored features of some records."""
         survey = records.SchemaSurvey()
         sample = np.arange(min(len(self), _RECORDS_SURVEYED))
         survey.add_readable(lambda rows: self._shards.read(*self._segments.locate(rows)), sample)
         return {k: x for k, x in survey.schema().items() if not isinstance(x, records.FeatureList)}
-
-
-class StoredSplit(NamedTuple):
-    """The raw records of a DataSource, for readers that need only parts of each record.
-
-    Attributes:
-        info: The dataset's metadata.
-        files: The shards that the split uses. Every record read from them is verified.
-        counts: The number of records in each of those shards, according to the metadata.
-        revisions: A marker for each shard, which changes if it is rewritten.
-        parts: The ranges of records that make up the split.
-        segments: Maps an index in the split to a shard and a record.
-        decoder: Decodes the selected features.
-    """
-
-    info: DatasetInfo
-    files: indexed.IndexedFiles
-    counts: list[int]
-    revisions: Any
-    parts: list[indexed.Segment]
-    segments: indexed.Segments
-    decoder: Decoder
 
 
 def stored_split(source: DataSource, *, whole_shards: bool = False) -> StoredSplit:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from feedline import core, formats, images, records
+from feedline import core, formats, images, pipeline, records
 from feedline.core import batches, nest
 from feedline.storage import indexed
 from feedline.tfds_source import _formats
@@ -54,9 +54,10 @@ def verify_rows(source: core.Source, name: str) -> records.FileReport:
                         images.decode(file)
 
     problems: list[core.FeedlineError] = []
+    size = 1 if isinstance(source, pipeline.StepTable) else _ROWS_PER_READ  # Episodes are large.
     with core.progress("Verifying", len(source), "rows") as advance:
-        for start in range(0, len(source), _ROWS_PER_READ):
-            some = np.arange(start, min(start + _ROWS_PER_READ, len(source)))
+        for start in range(0, len(source), size):
+            some = np.arange(start, min(start + size, len(source)))
             faults = [each for each in core.bisect_damage(check, some) if each[1]]
             problems += [
                 core.DamagedDataError(f"{place(row)}: {error}") for (row,), error in faults

@@ -5,6 +5,7 @@ and reads it in place, by range requests or through a copy in the cache. `write_
 indexes beside the data.
 """
 
+from feedline.storage.indexed._blocks import SeekableFiles as SeekableFiles
 from feedline.storage.indexed._container import Container as Container
 from feedline.storage.indexed._container import Framing as Framing
 from feedline.storage.indexed._container import Run as Run

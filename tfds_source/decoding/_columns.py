@@ -1,13 +1,12 @@
 """Gives the flat lists of a batch of tf.Examples the shapes that their features declare."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from feedline import core, records
-from feedline.core import batches
 from feedline.tfds_source import features as f
 from feedline.tfds_source.metadata import _layout
 from feedline.tfds_source.metadata._layout import Leaf, Part
@@ -96,17 +95,3 @@ def row_of_each(leaf: Any) -> core.Array:
     while isinstance(leaf, core.Ragged):
         leaf, rows = leaf.values, np.repeat(rows, leaf.row_lengths())
     return np.repeat(rows, math.prod(leaf.shape[1:]))
-
-
-def in_place_of(leaf: Any, values: Any) -> Any:
-    """Returns a leaf in which each innermost value is replaced by the next row of `values`."""
-    return batches.map_values(lambda inner: with_axes(values, inner.shape), leaf)
-
-
-def with_axes(rows: Any, shape: Sequence[int]) -> Any:
-    """Returns a leaf whose first axis is unfolded into `shape`."""
-    if not isinstance(rows, core.Ragged):
-        return rows.reshape(*shape, *rows.shape[1:])
-    for axis in range(len(shape) - 1, 0, -1):
-        rows = core.Ragged.unchecked(rows, np.arange(math.prod(shape[:axis]) + 1) * shape[axis])
-    return rows

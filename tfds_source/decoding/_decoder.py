@@ -158,7 +158,7 @@ class Decoder:
         except RowError as error:
             row = int(_columns.row_of_each(blobs)[error.row])
             raise RowError(row, error.problem) from error.__cause__
-        return _columns.in_place_of(blobs, values)
+        return batches.in_place_of(blobs, values)
 
 
 def _check_nested_alike(values: Any, shapes: Any) -> None:

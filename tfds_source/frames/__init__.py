@@ -1,1 +1,1 @@
-"""The steps of episodes, as the rows of a source."""
+"""Reads single steps of the episodes of a TFDS dataset, for `Frames`."""

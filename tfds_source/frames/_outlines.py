@@ -11,15 +11,16 @@ import functools
 import os
 import struct
 import warnings
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from feedline import core, pipeline, records, storage
 from feedline.storage import indexed
 from feedline.tfds_source import _native
-from feedline.tfds_source._source import StoredSplit
-from feedline.tfds_source.frames import _handles
+from feedline.tfds_source.decoding._decoder import Decoder
+from feedline.tfds_source.frames import _contents
+from feedline.tfds_source.metadata._info import DatasetInfo
 
 FOLDER = "feedline.frames"
 
@@ -28,21 +29,43 @@ _HEADER = struct.Struct("<8sQI")
 _BYTES_PER_READ = 16 << 20
 
 
+class StoredSplit(NamedTuple):
+    """The raw records of a DataSource, for readers that need only parts of each record.
+
+    Attributes:
+        info: The dataset's metadata.
+        files: The shards that the split uses. Every record read from them is verified.
+        counts: The number of records in each of those shards, according to the metadata.
+        revisions: A marker for each shard, which changes if it is rewritten.
+        parts: The ranges of records that make up the split.
+        segments: Maps an index in the split to a shard and a record.
+        decoder: Decodes the selected features.
+    """
+
+    info: DatasetInfo
+    files: indexed.IndexedFiles
+    counts: list[int]
+    revisions: Any
+    parts: list[indexed.Segment]
+    segments: indexed.Segments
+    decoder: Decoder
+
+
 def scan(
     split: StoredSplit, *, use_stored: bool = True, **options: Unpack[pipeline.ScanOptions]
 ) -> Any:
     """Returns a source with the `outline`, `_episode`, `tfds_id` and `_id` of each episode."""
     # It does not affect the result, but would change the cache key.
     options.pop("batch_size", None)
-    return pipeline.scan(
-        _Outlines(split, use_stored), _as_read, action="Indexing", unit="episodes", **options
-    )
+    source = _Outlines(split, use_stored)
+    found = pipeline.scan(source, _as_read, action="Indexing", unit="episodes", **options)
+    pipeline.warn_of_skipped(found, split.info.full_name)
+    return found
 
 
 def write(split: StoredSplit, folder: str, engine: pipeline.Engine) -> None:
     """Stores the outlines of a split of whole shards, within the folder of its index."""
     found = scan(split, use_stored=False, skip_damaged=True, engine=engine)
-    pipeline.warn_of_skipped(found, split.info.full_name)
     files, numbers = split.segments.locate(found.columns["_episode"].values)
     layout = _layout_of(split)
     with core.progress("Writing the frame index", len(split.counts), "shards") as advance:
@@ -70,7 +93,7 @@ def _path(folder: str, shard: str) -> str:
 
 def _layout_of(split: StoredSplit) -> bytes:
     large = sorted(
-        (name, repr(s)) for name, s in _handles.large_features(split.info.features).items()
+        (name, repr(s)) for name, s in _contents.large_features(split.info.features).items()
     )
     return bytes.fromhex(core.digest(_VERSION, large))
 
@@ -87,7 +110,7 @@ class _Outlines(core.IndexableSource):
 
     def __init__(self, split: StoredSplit, use_stored: bool) -> None:
         self._split = split
-        self._large = _handles.large_features(split.info.features)
+        self._large = _contents.large_features(split.info.features)
         self._layout = _layout_of(split)
         self._names = [storage.base_name(path) for path in split.files.paths]
         self._warned = False

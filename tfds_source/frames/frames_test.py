@@ -389,9 +389,9 @@ def test_handles_cannot_be_taken_for_pixels(robot, misuse):
 def test_what_is_not_a_dataset_of_episodes_is_refused(robot, folder, tmp_path):
     write_dataset("flat", {"train": [{"x": 1}]}, data_dir=tmp_path)
     for source, message in [
-        (Subset(robot, [0]), "takes a DataSource"),
-        (DataSource("flat", "train", tmp_path), "needs a feature 'steps'"),
-        (DataSource("robot", "train", folder, features="about"), "needs a leaf of 'steps'"),
+        (Mixture({"a": robot}), "cannot take a Mixture"),
+        (DataSource("flat", "train", tmp_path), "needs a dict of 'steps'"),
+        (DataSource("robot", "train", folder, features="about"), "needs a dict of 'steps'"),
     ]:
         with pytest.raises(core.FeedlineError, match=message):
             Frames(source)

@@ -129,6 +129,16 @@ py_library(
 )
 
 py_library(
+    name = "lerobot_files",
+    srcs = ["lerobot_files.py"],
+    deps = [
+        "@pypi//:av",
+        "@pypi//:numpy",
+        "@pypi//:pyarrow",
+    ],
+)
+
+py_library(
     name = "tf_steps",
     srcs = ["tf_steps.py"],
 )

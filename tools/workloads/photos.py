@@ -65,6 +65,13 @@ def square_jpeg(rng: "np.random.Generator", side: int) -> bytes:
     return _saved(_view(rng, (side, side), 0.5), "JPEG", quality=95)
 
 
+def film(seed: int, length: int, size: tuple[int, int]) -> list[core.Array]:
+    """Returns frames of this width and height, from a camera that pans."""
+    width, height = size
+    scene = np.asarray(_view(np.random.default_rng(seed), (width + length, height), 0.7))
+    return [scene[:, left : left + width].copy() for left in range(length)]
+
+
 def _jpeg(rng: "np.random.Generator", _: int) -> dict[str, Any]:
     """Returns a file like one of ImageNet's. Like 98% of those, it has Huffman tables of its own."""
     kind = _KINDS[rng.choice(len(_KINDS), p=[each.percent / 100 for each in _KINDS])]

@@ -8,13 +8,17 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from feedline import core, pipeline, storage
-from feedline.core import nest, specs
-from feedline.tfds_source._source import DataSource, StoredSplit, stored_split
-from feedline.tfds_source.decoding import _columns
-from feedline.tfds_source.frames import _handles, _outlines
-from feedline.tfds_source.frames._episodes import STEPS, Episode, Standardizer, has_steps
-from feedline.tfds_source.frames._pieces import PieceReader
+from feedline import core, storage
+from feedline.core import batches, nest, specs
+from feedline.pipeline import draws
+from feedline.pipeline._batch_info import BatchInfo
+from feedline.pipeline.frames import handles
+from feedline.pipeline.frames._reader import STEPS, EpisodeReader
+from feedline.pipeline.frames._standardizer import Episode, Standardizer
+from feedline.pipeline.frames._step_table import grouped
+from feedline.pipeline.scans._engines import ScanOptions
+from feedline.pipeline.scans._scan import scan, warn_of_skipped
+from feedline.pipeline.sources._wrapper import Wrapper, overrides, refuse_mixture, versioned
 
 # It makes a goal independent of a transform's draws from the same seed. Changing it would change
 # the goals of resumed runs.
@@ -32,11 +36,15 @@ class Frames(core.IndexableSource):
     the episode) and `_length` (the episode's number of steps).
 
     The constructor reads all the episodes once, unless an earlier run or `feedline data index` has
-    indexed them.
+    indexed them. Large values, such as images, stay where they are in a TFDS dataset, a LeRobot dataset
+    or a table of steps. Those of any other source, such as a `Map` of episodes, are copied.
 
     Args:
-        episodes: A `DataSource` with a feature `steps`, which is a `Dataset` or a `Sequence` of a
-            dict. Its `features` and `skip_decode` options apply to the frames.
+        episodes: A source whose rows have a dict of `steps`, with an axis for the steps in each leaf.
+            In TFDS that is a `Dataset` or a `Sequence` of a dict, and the options `features` and
+            `skip_decode` apply to the frames. Rows of another form need `episode_key` or `episode`.
+        episode_key: For a table with a row for each step, the leaf that names its episode. The steps
+            of an episode must be in order, but need not be adjacent.
         episode: A function that takes one episode as nested dicts, and returns a modified episode,
             whose length may differ. Images and other large values arrive as arrays of handles,
             which it can slice, stack and rename, but not compute with. `np.zeros_like(handles)`
@@ -58,7 +66,7 @@ class Frames(core.IndexableSource):
         **options: `threads`, `workers`, `engine` and `skip_damaged`, as in `pipeline.ScanOptions`.
 
     Attributes:
-        episodes: The `DataSource` that was given.
+        episodes: The source that was given.
         episode_lengths: The number of frames in each episode that was kept, in order.
     """
 
@@ -67,8 +75,9 @@ class Frames(core.IndexableSource):
 
     def __init__(
         self,
-        episodes: DataSource,
+        episodes: core.Source,
         *,
+        episode_key: str | None = None,
         episode: Callable[[Episode], Episode] | None = None,
         where: Callable[[Episode], Any] | None = None,
         windows: Mapping[str, Iterable[int]] | None = None,
@@ -76,22 +85,18 @@ class Frames(core.IndexableSource):
         max_goal_distance: int | None = None,
         version: str | int | None = None,
         path: storage.Path | None = None,
-        **options: Unpack[pipeline.ScanOptions],
+        **options: Unpack[ScanOptions],
     ) -> None:
-        if not isinstance(episodes, DataSource):
-            raise core.ArgumentTypeError(
-                f"Frames takes a DataSource, not {episodes!r:.100}. To keep some of its episodes, use a "
-                "split such as 'train[:95%]', or where=."
-            )
+        refuse_mixture(source := core.as_source(episodes), "Frames")
         *named, _ = inspect.signature(Frames).parameters
-        known = [*named, *pipeline.ScanOptions.__annotations__]
+        known = [*named, *ScanOptions.__annotations__]
         core.check_keywords(options, known, "Frames does not take")
         for name, function in (("episode", episode), ("where", where)):
             if not (function is None or callable(function)):
                 raise core.ArgumentTypeError(
                     f"{name} takes a function of an episode, not {function!r}."
                 )
-        functions = [each and pipeline.versioned(each, version) for each in (episode, where)]
+        functions = [each and versioned(each, version) for each in (episode, where)]
         if path is not None and version is None and any(functions):
             raise core.ArgumentError(
                 'Frames needs a version, such as version="1", when it is given both a path and a '
@@ -99,36 +104,24 @@ class Frames(core.IndexableSource):
             )
         self.episodes, self._windows = episodes, _as_windows(windows)
         self._goal_span = _goal_span(goal, max_goal_distance)
-        self._split = split = stored_split(episodes)
-        names = _step_names(split)
-        if episode is None:  # Report a misspelt name before the scan.
-            _check_windows(self._windows, names)
-        large = [*filter(_handles.is_large, split.decoder.leaves)]
-        contents = {
-            leaf.name: _handles.Content(leaf, leaf.path in split.decoder.raw) for leaf in large
-        }
-        self._contents, self._is_as_stored = contents, episode is None
-        self._pieces = PieceReader(split, contents.values())
-        handles = {name: content.name for name, content in contents.items()}
-        decoder = split.decoder.replacing({leaf.path: _handles.PIECE for leaf in large})
-        outlines = _outlines.scan(split, **options)
-        self._columns = pipeline.scan(
+        self.recipe: Any = source
+        if episode_key is not None:
+            source = grouped(source, episode_key, version, **options)
+        self._stored, self._is_as_stored = core.spec_of(source), episode is None
+        self._reader = reader = _reader_of(source)
+        _check_steps(self._stored, episodes, self._windows if self._is_as_stored else None)
+        outlines = reader.outlines(**options)
+        self._columns = scan(
             outlines,
-            Standardizer(split, decoder, handles, episode, where),
+            Standardizer(reader, episode, where),
             action="Preparing frames",
             unit="episodes",
-            recipe=(
-                [(leaf.name, repr(leaf.feature)) for leaf in decoder.leaves],
-                decoder.raw,
-                handles,
-                functions,
-            ),
+            recipe=(reader.recipe, reader.large, functions),
             version=version,
             path=path,
             **options,
         )
-        for scanned in (outlines, self._columns):
-            pipeline.warn_of_skipped(scanned, episodes)
+        warn_of_skipped(self._columns, episodes)
         self._numbers = self._columns.columns["_episode"].values
         self.episode_lengths: core.Array = np.array(self._columns.columns["_length"].values)
         self._starts = core.splits_of(self.episode_lengths)
@@ -140,19 +133,21 @@ class Frames(core.IndexableSource):
     @functools.cached_property
     def spec(self) -> Any:
         """The `Spec` of each leaf. After an `episode` function, only large values keep their meanings."""
-        stored = dict(nest.flatten(self.episodes.spec))
+        stored = dict(nest.flatten(self._stored))
         first, empty = np.arange(min(len(self), 1)), dict(nest.flatten(self._read([], None)))
 
         def describe(path: str, leaf: Any) -> Any:
-            name = _handles.name_of(leaf)
-            alike = [each for each in self._contents.values() if each.name == name]
+            name = handles.name_of(leaf)
+            alike = [stored[each] for each, own in self._reader.large.items() if own == name]
             found = specs.of_batch(empty[path] if alike else leaf)
             if self._is_as_stored:
                 own = f"{STEPS}/{path.removeprefix('goal/' if self._goal_span else '')}"
                 origins = [stored[each] for each in (own, path) if each in stored][:1]
             else:
-                origins = [stored[each.leaf.name] for each in alike]
-            found = alike[0].with_items(found) if alike else found
+                origins = alike
+            if rank := alike and alike[0].item_rank:  # An empty array does not show its items.
+                shape = (*found.shape, *alike[0].shape[-rank:])
+                found = found.replace(dtype=alike[0].dtype, shape=shape, item_rank=rank)
             notes = [specs.notes_of(each) for each in origins]
             is_known = notes and all(each == notes[0] for each in notes)
             return specs.annotated(found, notes[0]) if is_known else found
@@ -178,12 +173,13 @@ class Frames(core.IndexableSource):
 
     def prefetch(self, indices: core.Indices) -> None:
         """Starts to fetch the shards that hold these frames, in the background."""
-        episodes = self._numbers[self._episodes_of(core.as_indices(indices, len(self)))]
-        self._split.files.prefetch(self._split.segments.locate(episodes)[0])
+        rows = core.as_indices(indices, len(self))
+        self._reader.prefetch(self._numbers[self._episodes_of(rows)])
 
     def prefetch_rows(self, indices: core.Indices) -> int:
         """Starts to read the images of these frames and their windows, but not those of their goals."""
-        return self._pieces.prefetch(self._batch(core.as_indices(indices, len(self)), seeds=None))
+        batch = self._batch(core.as_indices(indices, len(self)), seeds=None)
+        return self._reader.prefetch_rows(batch, _handles_in(batch))
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -193,12 +189,13 @@ class Frames(core.IndexableSource):
         content.
         """
         windows = {name: offsets.tolist() for name, offsets in self._windows.items()}
-        return core.digest("frames", self._columns.fingerprint, windows, self._goal_span)
+        content = self._columns.fingerprint
+        return core.digest("frames", content, windows, self._goal_span, *self._reader.identity)
 
     @functools.cached_property
     def shard_sizes(self) -> tuple[int, ...]:
         """The number of frames in each shard that has any."""
-        ends = np.searchsorted(self._numbers, np.cumsum(self._split.segments.sizes))
+        ends = np.searchsorted(self._numbers, np.cumsum(self._reader.shard_sizes or [_FARTHEST]))
         return tuple(size for size in np.diff(self._starts[ends], prepend=0).tolist() if size)
 
     def __repr__(self) -> str:
@@ -206,12 +203,15 @@ class Frames(core.IndexableSource):
 
     def _read(self, indices: core.Indices, names: Collection[str] | None) -> Any:
         rows = core.as_indices(indices, len(self))
-        return self._pieces.resolved(self._batch(rows, seeds=rows), names)
+        return self._resolved(self._batch(rows, seeds=rows), names)
 
-    def _read_step(self, info: pipeline.BatchInfo) -> core.Batch:
-        return self._pieces.resolved(
-            self._batch(core.as_indices(info.indices, len(self)), info.seeds)
-        )
+    def _read_step(self, info: BatchInfo) -> core.Batch:
+        return self._resolved(self._batch(core.as_indices(info.indices, len(self)), info.seeds))
+
+    def _resolved(self, batch: core.Batch, names: Collection[str] | None = None) -> core.Batch:
+        """Returns a batch with values in place of its handles, or only of those in the leaves `names`."""
+        leaves = {p: x for p, x in _handles_in(batch).items() if names is None or p in names}
+        return nest.map_paths(self._reader.resolved(batch, leaves).get, batch) if leaves else batch
 
     def _episodes_of(self, rows: core.Array) -> core.Array:
         return np.searchsorted(self._starts, rows, side="right") - 1
@@ -235,7 +235,7 @@ class Frames(core.IndexableSource):
             batch["_valid"] = {name: asked[name] == within[name] for name in asked}
         if self._goal_span and seeds is not None:
             choices = np.minimum(lengths - steps, self._goal_span)
-            ahead = pipeline.draws.integers(_GOAL_KEY, seeds) % choices
+            ahead = draws.integers(_GOAL_KEY, seeds) % choices
             batch["goal"] = _taken(by_step, rows + ahead, {}) | {"_step": steps + ahead}
         return batch
 
@@ -251,7 +251,7 @@ class Frames(core.IndexableSource):
                 if owners.setdefault(name, owner) != owner:
                     raise core.ArgumentError(
                         f"Both {owners[name]} and {owner} would give a batch the key {name!r}. Rename or "
-                        "remove one with episode=, or leave it out of the DataSource's features."
+                        "remove one with episode=, or leave it out when you open the data."
                     )
 
 
@@ -261,27 +261,38 @@ def _taken(
     """Returns these rows of a nest of columns. Under a name in `windows`, it takes that one's rows."""
     rows = windows.get(path, rows)
     if not isinstance(columns, dict | tuple):
-        return _columns.with_axes(columns.take(rows.ravel()), rows.shape)
+        return batches.with_axes(columns.take(rows.ravel()), rows.shape)
     items = columns.items() if isinstance(columns, dict) else enumerate(columns)
     taken = {key: _taken(each, rows, windows, nest.join(path, key)) for key, each in items}
-    if _handles.is_name(name := next(iter(taken), "")):
-        return _handles.from_pieces(name, taken[name])
+    if handles.is_name(name := next(iter(taken), "")):
+        return handles.from_pieces(name, taken[name])
     return taken if isinstance(columns, dict) else tuple(taken.values())
 
 
-def _step_names(split: StoredSplit) -> list[str]:
-    """Returns the names of the steps' leaves that are read."""
-    if not has_steps(split.info):
+def _handles_in(batch: core.Batch) -> dict[str, Any]:
+    return {path: leaf for path, leaf in nest.flatten(batch) if handles.name_of(leaf)}
+
+
+def _reader_of(source: core.IndexableSource) -> EpisodeReader:
+    """Returns a source's own reader, if there is one under the wrappers that only select rows."""
+    whole, rows = source, np.arange(len(source))
+    while isinstance(whole, Wrapper) and not overrides(whole, "read", "routes", "finish"):
+        whole, rows = whole.parts[0], whole.locate(rows)
+    is_all = np.array_equal(rows, np.arange(len(whole)))
+    own = getattr(core.unwrapped(whole), "_episode_reader", None)
+    return (own and own(None if is_all else rows)) or EpisodeReader(source)
+
+
+def _check_steps(spec: Any, source: object, windows: Iterable[str] | None) -> None:
+    """Reports mistakes before the scan. `windows` is None if a function will make the steps."""
+    steps = spec.get(STEPS) if isinstance(spec, dict) else None
+    if not isinstance(spec, dict) or not (windows is None or (isinstance(steps, dict) and steps)):
         raise core.ArgumentError(
-            f"Frames needs a feature {STEPS!r} that is a Dataset or a Sequence of a dict, and "
-            f"{split.info.full_name} has {split.info.features!r}."
+            f"Frames needs a dict of {STEPS!r} in each row, and {source!r:.100} has "
+            f"{[*dict(nest.flatten(spec))]!r:.300}. If each row is one step, name the leaf that tells "
+            "its episode with episode_key=. If it is an episode, make its steps with episode=."
         )
-    names = ["/".join(leaf.path[1:]) for leaf in split.decoder.leaves if leaf.path[0] == STEPS]
-    if not names:
-        raise core.ArgumentError(
-            f"Frames needs a leaf of {STEPS!r} among the DataSource's features."
-        )
-    return names
+    _check_windows(windows or (), dict(nest.flatten(steps)))
 
 
 def _as_windows(windows: Any) -> dict[str, core.Array]:

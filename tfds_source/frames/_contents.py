@@ -1,9 +1,6 @@
-"""Handles, which are placeholders for images and other large values until a batch needs them.
+"""Which features are large, and what their handles decode to.
 
-An array of handles has a structured dtype that holds a piece: the value's start, size and checksum
-in the episode's record. The name of the first field says what the piece decodes to. NumPy can
-therefore slice, stack and choose among handles of the same kind, and refuses to mix different
-kinds. A zero handle means an absent value.
+A handle's piece is the value's start, size and checksum in the episode's record.
 """
 
 import dataclasses
@@ -14,6 +11,7 @@ import numpy as np
 
 from feedline import core, records
 from feedline.core import batches
+from feedline.pipeline import handles
 from feedline.tfds_source import features as f
 from feedline.tfds_source.decoding import _codecs
 from feedline.tfds_source.decoding._columns import RowError
@@ -22,10 +20,6 @@ from feedline.tfds_source.metadata._layout import Leaf
 
 PIECE = f.Tensor((3,), np.int64)
 """What an outline holds in place of a large value."""
-
-# A tensor with more values than this in one step is large. Fingerprints rely on it and on the names below.
-MOST_SMALL_VALUES = 4096
-_PREFIX = "handle of "
 
 
 def is_large(leaf: Leaf) -> bool:
@@ -37,7 +31,7 @@ def is_large(leaf: Leaf) -> bool:
         return False
     if None in feature.shape:
         return leaf.encoded
-    return math.prod(feature.shape) > MOST_SMALL_VALUES
+    return math.prod(feature.shape) > handles.MOST_SMALL_VALUES
 
 
 def large_features(features: f.Feature) -> dict[str, records.Fixed]:
@@ -62,22 +56,12 @@ class Content:
         """The name of the handles' first field."""
         feature = self.leaf.feature
         if self.raw and self.leaf.encoded:
-            return f"{_PREFIX}bytes"
+            return f"{handles.PREFIX}bytes"
         stored = getattr(feature, "encoding", "image")
         if getattr(feature, "lazy_decode", False):
             stored = f"audio {feature.file_format}"  # type: ignore[attr-defined]
-        return (
-            f"{_PREFIX}{feature.dtype.name}{[*feature.shape]}{f' ({stored})' * (stored != 'none')}"
-        )
-
-    def with_items(self, spec: core.Spec) -> core.Spec:
-        """Completes the spec of an empty leaf, where an object array does not show what its items are."""
-        shape = self.leaf.feature.shape
-        if spec.dtype.kind != "O" or (self.raw and self.leaf.encoded):
-            return spec
-        return spec.replace(
-            dtype=self.leaf.feature.dtype, shape=(*spec.shape, *shape), item_rank=len(shape)
-        )
+        encoding = f" ({stored})" * (stored != "none")
+        return f"{handles.PREFIX}{feature.dtype.name}{[*feature.shape]}{encoding}"
 
     def decode(self, pieces: core.Array, order: core.Array) -> Any:
         """Returns the values of `pieces[order]`, and decodes each piece once.
@@ -99,27 +83,3 @@ class Content:
         return (
             core.object_array([*map(np.array, values)]) if batches.holds_arrays(values) else values
         )
-
-
-def is_name(key: object) -> bool:
-    """Whether this is the name of a field of handles."""
-    return isinstance(key, str) and key.startswith(_PREFIX)
-
-
-def name_of(leaf: Any) -> str | None:
-    """Returns the name of the field, if a leaf holds handles."""
-    names = getattr(getattr(leaf, "dtype", None), "names", None)
-    return names[0] if names and is_name(names[0]) else None
-
-
-def from_pieces(name: str, pieces: Any) -> Any:
-    """Returns a leaf of int64, whose last axis is a piece, as handles."""
-    dtype = np.dtype([(field, np.int64) for field in (name, "size", "crc")])
-    return batches.map_values(
-        lambda values: np.ascontiguousarray(values).view(dtype)[..., 0], pieces
-    )
-
-
-def to_pieces(handles: Any) -> Any:
-    """Undoes `from_pieces`."""
-    return batches.map_values(lambda values: np.array(values)[..., None].view(np.int64), handles)

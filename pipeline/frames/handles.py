@@ -1,18 +1,55 @@
-"""The arrays of handles that a user's function receives. They raise an error if used as values."""
+"""Handles, which are placeholders for images and other large values until a batch needs them.
+
+An array of handles has a structured dtype that holds a piece: three numbers by which an
+`EpisodeReader` finds the value. The name of the first field says what the piece decodes to. NumPy can
+therefore slice, stack and choose among handles of the same kind, and refuses to mix different
+kinds. A zero handle means an absent value.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from feedline import core
-from feedline.tfds_source.frames._handles import name_of
+from feedline.core import batches
+
+# A tensor with more values than this in one step is large. Fingerprints rely on it and on the names.
+MOST_SMALL_VALUES = 4096
+PREFIX = "handle of "
 
 _MAKE_UP_VALUES = (np.ones_like, np.full_like)
 _TAKE_AXIS_SECOND = (np.flip, np.stack, np.concatenate, np.expand_dims, np.squeeze)
 
 
+def is_name(key: object) -> bool:
+    """Whether this is the name of a field of handles."""
+    return isinstance(key, str) and key.startswith(PREFIX)
+
+
+def name_of(leaf: Any) -> str | None:
+    """Returns the name of the field, if a leaf holds handles."""
+    names = getattr(getattr(leaf, "dtype", None), "names", None)
+    return names[0] if names and is_name(names[0]) else None
+
+
+def from_pieces(name: str, pieces: Any) -> Any:
+    """Returns a leaf of int64, whose last axis is a piece, as handles."""
+    dtype = np.dtype([(field, np.int64) for field in (name, "size", "crc")])
+    return batches.map_values(
+        lambda values: np.ascontiguousarray(values).view(dtype)[..., 0], pieces
+    )
+
+
+def to_pieces(handles: Any) -> Any:
+    """Undoes `from_pieces`."""
+    return batches.map_values(lambda values: np.array(values)[..., None].view(np.int64), handles)
+
+
 class Handles(np.ndarray[Any, Any]):
-    """An array with an axis for steps but none for pixels, where `image[..., ::-1]` would reverse time."""
+    """The handles that a user's function receives, which raise an error if they are used as values.
+
+    They have an axis for steps but none for pixels, so `image[..., ::-1]` would reverse time.
+    """
 
     def __getitem__(self, key: Any) -> Any:
         self._check_index(key)

@@ -1,29 +1,17 @@
 """Runs a user's functions on each episode's outline, and keeps the results as columns."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline import core, records
+from feedline import core
 from feedline.core import batches, nest
-from feedline.tfds_source import features as f
-from feedline.tfds_source._source import StoredSplit
-from feedline.tfds_source.decoding._decoder import Decoder
-from feedline.tfds_source.frames import _handles
-from feedline.tfds_source.frames._guard import Handles
-from feedline.tfds_source.metadata._info import DatasetInfo
+from feedline.pipeline.frames import handles
+from feedline.pipeline.frames._reader import STEPS, EpisodeReader
 
 Episode: TypeAlias = dict[str, Any]
-
-STEPS = "steps"
-
-
-def has_steps(info: DatasetInfo) -> bool:
-    """Whether a dataset's examples are episodes."""
-    steps = info.features.get(STEPS) if isinstance(info.features, f.FeaturesDict) else None
-    return isinstance(steps, f.Sequence) and isinstance(steps.feature, f.FeaturesDict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,31 +22,26 @@ class Standardizer:
     handles is stored as a dict from the name of their field to their pieces.
 
     Attributes:
-        split: The episodes.
-        decoder: Reads an outline, and gives pieces for the large leaves.
-        handles: The name of the field for each of those, by its path.
+        reader: What made the outlines.
         episode: The user's function, if any.
         where: The user's test, if any.
     """
 
-    split: StoredSplit
-    decoder: Decoder
-    handles: Mapping[str, str]
+    reader: EpisodeReader
     episode: Callable[[Episode], Episode] | None
     where: Callable[[Episode], Any] | None
 
-    def __call__(self, batch: core.Batch, _: object) -> core.Batch:
+    def __call__(self, batch: core.Batch, indices: core.Array) -> core.Batch:
         """Returns the rows for a batch of outlines."""
-        numbers = batch["_episode"]
-        decoded = self._decoded(batch)
-        kept = []
+        numbers, parsed = self.reader.parse(batch, indices)
+        decoded, kept = nest.map_paths(self._with_handles, parsed), []
         for number, episode in zip(numbers, batches.unstack(decoded, len(numbers)), strict=True):
-            name = episode["tfds_id"].decode(errors="replace")
+            name = self.reader.describe(number, episode)
             try:
                 if row := self._row(episode):
                     kept.append({"_episode": number, **row})
             except Exception as error:
-                error.add_note(f"In episode {number} ({name}).")
+                error.add_note(f"In {name}.")
                 raise
         if not kept:
             return {"_episode": numbers[:0], "_length": numbers[:0]}
@@ -70,8 +53,8 @@ class Standardizer:
 
         def as_before(path: str, leaf: Any) -> Any:
             parent, _, key = path.rpartition("/")
-            was_ragged = (parent if _handles.is_name(key) else path) in varying
-            has_axis = leaf.ndim > 1 + _handles.is_name(key)
+            was_ragged = (parent if handles.is_name(key) else path) in varying
+            has_axis = leaf.ndim > 1 + handles.is_name(key)
             return batches.uniform_rows(leaf) if was_ragged and has_axis else leaf
 
         rows["other"] = nest.map_paths(as_before, rows["other"])
@@ -79,26 +62,16 @@ class Standardizer:
         rows[STEPS] = nest.map_leaves(lambda x: core.Ragged.from_row_lengths(x, lengths), steps)
         return rows
 
-    def _decoded(self, batch: core.Batch) -> core.Batch:
-        files, numbers = self.split.segments.locate(batch["_episode"])
-        paths = self.split.files.paths
-        payloads = records.Payloads.of(
-            batch["outline"].tolist(),
-            lambda row: records.Place(paths[files[row]], int(numbers[row])),
+    def _with_handles(self, path: str, leaf: Any) -> Any:
+        if (name := self.reader.large.get(path)) is None:
+            return leaf
+        return batches.map_values(
+            lambda x: x.view(handles.Handles), handles.from_pieces(name, leaf)
         )
 
-        def with_handles(path: str, leaf: Any) -> Any:
-            if (name := self.handles.get(path)) is None:
-                return leaf
-            return batches.map_values(lambda x: x.view(Handles), _handles.from_pieces(name, leaf))
-
-        decoded: Episode = nest.map_paths(with_handles, self.decoder.decode(payloads))
-        return decoded | {"tfds_id": batch["tfds_id"], "_id": batch["_id"]}
-
     def _row(self, episode: Episode) -> dict[str, Any] | None:
-        if not _length(
-            episode[STEPS], core.DataError, " Leave one out with the DataSource's features=."
-        ):
+        advice = " Leave one out when you open the data, with features= or columns=."
+        if STEPS in episode and not _length(episode[STEPS], core.DataError, advice):
             return None
         if self.episode is not None:
             episode = _checked(self.episode(episode))
@@ -156,5 +129,5 @@ def _length(steps: Any, error: type[Exception], advice: str = "") -> int:
 
 
 def _storable(leaf: Any) -> Any:
-    name = _handles.name_of(leaf)
-    return {name: _handles.to_pieces(leaf)} if name else leaf
+    name = handles.name_of(leaf)
+    return {name: handles.to_pieces(leaf)} if name else leaf

@@ -1,0 +1,1 @@
+"""LeRobot's datasets of robot episodes."""

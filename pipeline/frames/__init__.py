@@ -1,0 +1,1 @@
+"""The steps of episodes, as the rows of a source."""
