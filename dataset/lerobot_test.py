@@ -287,10 +287,9 @@ def test_a_server_that_fails_is_not_masked_but_a_missing_video_is(tmp_path):
         frames = fl.load(server.url).frames()
         (batch,) = frames[:8].loader(8, skip_damaged=True)
         assert np.flatnonzero(~batch["_mask"]).tolist() == [7]
-        refusal = core.StorageError("refused")
-        with mock.patch.object(indexed.SeekableFiles, "read", side_effect=refusal):
-            with pytest.raises(core.StorageError, match="refused"):
-                next(iter(frames[8:].loader(8, skip_damaged=True)))
+        refusing = mock.patch.object(indexed.SeekableFiles, "read", side_effect=OSError("refused"))
+        with refusing, pytest.raises(core.StorageError, match="refused"):
+            next(iter(frames[8:].loader(8, skip_damaged=True)))
 
 
 def test_images_in_the_tables(tmp_path):
