@@ -12,7 +12,7 @@ from feedline import core, measure
 from feedline.adapters import TableSource
 from feedline.formats.benchmarks import robot_videos, tar_shards
 from feedline.pipeline import Loader
-from feedline.tools.workloads import cold_disk, datasets, harness, peers
+from feedline.tools.workloads import cold_disk, datasets, harness, peers, tabular
 
 Epochs: TypeAlias = Callable[[], Iterable[Any]]
 
@@ -21,7 +21,6 @@ _PYARROW = "PyArrow, take for each batch"
 _SAMPLE_ROWS = 1000
 _BLOCK = 100 * _BATCH
 _INDEXED_BATCHES = 25  # Whole epochs would take minutes.
-_NUMBERS = [f"x{n}" for n in range(13)]
 
 _arrow, _parquet, _csv, _json = (
     harness.Module(f"pyarrow{x}") for x in ("", ".parquet", ".csv", ".json")
@@ -31,27 +30,6 @@ _CONVERSION = (
     "import sys; from feedline import adapters, pipeline; table = adapters.TableSource(sys.argv[1])"
 )
 _EPOCH = f"{_CONVERSION}; sum(1 for _ in pipeline.Loader(table, 256, shuffle=True))"
-
-
-def _write(rows: int, folder: str) -> None:
-    """Writes a label, 13 floats, a short text and a list of tokens, in row groups of 100,000."""
-    path, rng = os.path.join(folder, "table.parquet"), np.random.default_rng(0)
-
-    def group(ids: core.Array) -> Any:
-        splits = np.r_[0, np.cumsum(rng.integers(1, 32, len(ids)))]
-        tokens = _arrow.ListArray.from_arrays(splits, rng.integers(0, 32000, splits[-1], np.int32))
-        floats = {name: rng.random(len(ids), np.float32) for name in _NUMBERS}
-        return _arrow.table(
-            {"label": ids, **floats, "text": [f"user {n}" for n in ids], "tokens": tokens}
-        )
-
-    with _parquet.ParquetWriter(path, group(np.arange(1)).schema) as writer:
-        for start in range(0, rows, 100_000):
-            writer.write(group(np.arange(start, min(start + 100_000, rows))))
-
-
-def _prepare(rows: int) -> str:
-    return os.path.join(harness.kept_folder(f"table_{rows}", _write, rows), "table.parquet")
 
 
 def _as_numpy(table: Any) -> dict[str, Any]:
@@ -152,7 +130,7 @@ def _contender(name: str, epochs: Epochs, sample: Epochs | None = None) -> measu
 
 def _tables() -> harness.Results:
     rows = datasets.scaled(_ROWS)
-    path, large, small = map(_prepare, (rows, 10 * rows, _SAMPLE_ROWS))
+    path, large, small = map(tabular.parquet, (rows, 10 * rows, _SAMPLE_ROWS))
     title = f"{rows:,} shuffled rows of Parquet"
     cold = [_contender(*each) for each in _cold_epochs(path).items()]
     yield from cold_disk.compare(title, cold, [os.path.dirname(path)], "rows")

@@ -40,6 +40,7 @@ py_binary(
     visibility = ["//tools/workloads:__pkg__"],
     deps = [
         "//tools/workloads:with_peers",
+        "@pypi//:scikit-learn",
         "@pypi//:torch",
     ],
 )

@@ -54,3 +54,9 @@ def size_of(batch: object, /) -> int:
 
 def shared_file() -> int:
     """Returns the descriptor of a new file that lives in memory and has no name."""
+
+def gil_samples() -> tuple[int, int]:
+    """Returns how many SIGPROFs since the last call met a thread without the GIL, and with it.
+
+    It installs the handler that counts them. Only the benchmark calls it.
+    """

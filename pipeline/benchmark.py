@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline import core, measure
 from feedline.pipeline import Loader
-from feedline.pipeline.benchmarks import scans
+from feedline.pipeline.benchmarks import gil, scans
 from feedline.tools.workloads import harness, peers
 from feedline.tools.workloads.peers import grain, torch
 
@@ -49,28 +49,11 @@ def _ours(name: str, source: _Rows, target: float | None = None, **way: Any) -> 
     return measure.Contender(f"feedline, {name}", run, output, target)
 
 
-class _Calls:
-    """A dataset for DataLoader, whose item at some indices is a function of them."""
-
-    def __init__(self, work: Any) -> None:
-        self._work = work
-
-    def __getitem__(self, indices: Any) -> Any:
-        return self._work(indices)
-
-
 def _peers(batches: int, work: Any) -> Iterator[measure.Contender]:
     """Each gets whole batches of indices that are already shuffled, which is its fastest way."""
     order = np.random.default_rng(0).permutation(batches * _BATCH_SIZE).reshape(batches, -1)
     for workers in (0, _WORKERS) if torch else ():
-        loader = torch.utils.data.DataLoader(
-            _Calls(work),
-            batch_size=None,
-            sampler=order,
-            num_workers=workers,
-            persistent_workers=bool(workers),
-            collate_fn=np.asarray,  # A tensor would be sent through shared memory, which is slower.
-        )
+        loader = peers.data_loader(work, order, workers)
         name = f"DataLoader, {workers} workers" if workers else "DataLoader"
         yield measure.Contender(name, functools.partial(peers.count_batches, loader))
     if grain:
@@ -105,6 +88,7 @@ if __name__ == "__main__":
         "loader": _loader,
         "packing": scans.packing,
         "images": scans.cached_images,
+        "gil": gil.results,
         "many": scans.many_documents,
     }
     harness.run(parts, rounds=7)

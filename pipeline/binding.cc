@@ -1,9 +1,11 @@
 // The module feedline.pipeline._native. Its stub file documents the functions.
 
+#include <signal.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <vector>
 
@@ -291,6 +293,15 @@ Ref SharedFile(PyObject*) {
   return Build("i", descriptor);
 }
 
+Ref GilSamples(PyObject*) {
+  static std::atomic<long long> counts[2];
+  struct sigaction action = {};
+  action.sa_handler = [](int) { ++counts[PyGILState_Check() != 0]; };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGPROF, &action, nullptr);
+  return Build("LL", counts[0].exchange(0), counts[1].exchange(0));
+}
+
 }  // namespace
 
 PyMODINIT_FUNC PyInit__native() {
@@ -298,6 +309,7 @@ PyMODINIT_FUNC PyInit__native() {
                                                        Function<BestFitted>("best_fit"),
                                                        Function<CopiedRuns>("copy_runs"),
                                                        Function<Dealt>("deal"),
+                                                       Function<GilSamples>("gil_samples"),
                                                        Function<NumberedRuns>("number_runs"),
                                                        Function<Selected>("select"),
                                                        Function<DerivedKey>("derive_key"),

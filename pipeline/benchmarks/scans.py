@@ -93,10 +93,15 @@ def _grain_packers(documents: Any, padding: dict[str, float]) -> Iterator[measur
         yield from (dataclasses.replace(alone, output=counts.copy), in_workers)
 
 
+def packed_rows() -> Packed:
+    """Returns generated documents, in rows of 2,048 tokens."""
+    return Packed(_stored(datasets.scaled(_DOCUMENTS), 270, harness.DATA_DIR.value), _LENGTH)
+
+
 def packing() -> harness.Results:
     """Compares shuffled epochs of packed rows."""
-    documents = _stored(datasets.scaled(_DOCUMENTS), 270, harness.DATA_DIR.value)
-    packed = Packed(documents, _LENGTH)
+    packed = packed_rows()
+    documents: Any = packed.source
 
     def planned_anew() -> Loader:
         harness.empty_cache()

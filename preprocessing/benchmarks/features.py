@@ -8,37 +8,14 @@ import numpy as np
 from feedline import core, measure, preprocessing, records
 from feedline.pipeline import Loader
 from feedline.tfds_source import DatasetInfo
-from feedline.tfds_source import features as f
-from feedline.tools.workloads import cold_disk, datasets, harness, peers
+from feedline.tools.workloads import cold_disk, datasets, harness, peers, tabular
 from feedline.tools.workloads.peers import keras, tf
-
-_NUMBERS = [f"number_{n}" for n in range(13)]
-_STRINGS = [f"category_{n}" for n in range(26)]
-_BINS = 1_000_000
-
-
-def _click(rng: "np.random.Generator", _: int) -> dict[str, Any]:
-    """As in Criteo's logs, a category is eight hexadecimal digits, and one in ten is empty."""
-    ids = (rng.integers(0, 2**32, 26) * (rng.random(26) > 0.1)).tolist()
-    strings = {name: f"{n:08x}" if n else "" for name, n in zip(_STRINGS, ids, strict=True)}
-    return dict(zip(_NUMBERS, rng.random(13, np.float32), strict=True)) | strings
-
-
-_CLICKS = datasets.Workload(
-    "clicks",
-    "13 numbers and 26 strings, hashed",
-    400_000,
-    4096,
-    dict.fromkeys(_NUMBERS, f.Scalar("float32")) | dict.fromkeys(_STRINGS, f.Text()),
-    _click,
-)
+from feedline.tools.workloads.tabular import BINS, NUMBERS, STRINGS
 
 
 def wide_records() -> harness.Results:
     """Compares shuffled epochs of hashed batches, with a cold page cache and with a warm one."""
-    hashed = {name: preprocessing.FeatureSpace.string_hashed(_BINS, "int") for name in _STRINGS}
-    space = preprocessing.FeatureSpace(dict.fromkeys(_NUMBERS, "float") | hashed, "dict")
-    return _epochs(_CLICKS, 4, space, _parse_and_hash)
+    return _epochs(tabular.CLICKS, 4, tabular.click_space(), _parse_and_hash)
 
 
 def small_records() -> harness.Results:
@@ -66,10 +43,10 @@ def _epochs(
 
 def _parse_and_hash(payloads: Any) -> Any:
     schema = {"label": tf.io.FixedLenFeature((), tf.int64)}
-    schema |= dict.fromkeys(_NUMBERS, tf.io.FixedLenFeature(1, tf.float32))
-    schema |= dict.fromkeys(_STRINGS, tf.io.FixedLenFeature(1, tf.string))
+    schema |= dict.fromkeys(NUMBERS, tf.io.FixedLenFeature(1, tf.float32))
+    schema |= dict.fromkeys(STRINGS, tf.io.FixedLenFeature(1, tf.string))
     batch = tf.io.parse_example(payloads, schema)
-    return batch | {name: tf.strings.to_hash_bucket_fast(batch[name], _BINS) for name in _STRINGS}
+    return batch | {name: tf.strings.to_hash_bucket_fast(batch[name], BINS) for name in STRINGS}
 
 
 def _words(rng: "np.random.Generator", count: int) -> core.Array:

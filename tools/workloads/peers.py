@@ -86,9 +86,42 @@ def encoded_images(paths: list[str], *, shuffle: bool) -> Any:
     return batched.map(batch_parser(datasets.PHOTOS)).unbatch()
 
 
+class _Calls:
+    """A dataset for DataLoader, whose item at some indices is a function of them."""
+
+    def __init__(self, work: Any) -> None:
+        self._work = work
+
+    def __getitem__(self, indices: Any) -> Any:
+        return self._work(indices)
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch
+
+
+def data_loader(work: Any, order: Iterable[Any], workers: int) -> Any:
+    """Returns a DataLoader that gives `work(indices)` for each batch of indices in `order`."""
+    return torch.utils.data.DataLoader(
+        _Calls(work),
+        batch_size=None,
+        sampler=order,
+        num_workers=workers,
+        persistent_workers=bool(workers),
+        collate_fn=_unchanged,  # A tensor would be sent through shared memory, which is slower.
+    )
+
+
 def grain_sequential(dataset: Any) -> Any:
     """Returns a MapDataset as an IterDataset without threads, which would only contend for the GIL."""
     return dataset.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
+
+
+def grain_in_workers(dataset: Any, workers: int) -> Any:
+    """Returns an IterDataset that runs another in worker processes."""
+    return grain.experimental.WithOptionsIterDataset(
+        dataset, grain.experimental.DatasetOptions(min_shm_size=_LEAST_SHARED_BYTES)
+    ).mp_prefetch(grain.MultiprocessingOptions(num_workers=workers, per_worker_buffer_size=4))
 
 
 def grain_contenders(
@@ -99,9 +132,7 @@ def grain_contenders(
     `count` takes a turn's batches from one lasting iterator, so that starting the workers is not timed.
     """
     workers = core.usable_cpus()
-    in_workers = grain.experimental.WithOptionsIterDataset(
-        endless, grain.experimental.DatasetOptions(min_shm_size=_LEAST_SHARED_BYTES)
-    ).mp_prefetch(grain.MultiprocessingOptions(num_workers=workers, per_worker_buffer_size=4))
+    in_workers = grain_in_workers(endless, workers)
     for suffix, iterator in (("", iter(endless)), (f", {workers} workers", iter(in_workers))):
         run = functools.partial(count, iterator)
         yield measure.Contender(name + suffix, run, target=target, close=iterator.close)
