@@ -24,6 +24,12 @@ def hash_arrow(
     The layout is "z" or "Z" (offsets and data), "v" (views, and each buffer) or "w" (data).
     """
 
+def hash_columns(columns: tuple[tuple[Any, Any, Fields], ...], /) -> list[npt.NDArray[Any]] | None:
+    """Returns int64 of shape `(count, 1)` for the offsets, the data and the recipe of each column.
+
+    It returns None if an offset points outside the data.
+    """
+
 def new_table() -> object:
     """Returns a recipe's `table`. Every new string that is looked up is added, until it is frozen."""
 

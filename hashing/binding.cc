@@ -15,6 +15,13 @@ using namespace python;
 // Below this, hashing takes less time than releasing the GIL and taking it back.
 constexpr size_t kStringsWorthReleasing = 8192;
 
+template <typename Column>
+Fill FillOf(const Column& column) {
+  return [&column](size_t first, Block& block, Buffer& scratch) {
+    return column.Fill(first, block, scratch);
+  };
+}
+
 // A `_recipe.Recipe`.
 struct Request {
   explicit Request(PyObject* tuple) {
@@ -43,13 +50,10 @@ struct Request {
     Ref result(PyArray_SimpleNew(rank, shape, type));
     const size_t count = PyArray_SIZE(AsArray(result.get()));
     auto* const out = static_cast<uint64_t*>(PyArray_DATA(AsArray(result.get())));
-    const Fill fill = [&column](size_t first, Block& block, Buffer& scratch) {
-      return column.Fill(first, block, scratch);
-    };
     bool valid;
     {
       GilRelease release(!needs_gil && count >= kStringsWorthReleasing);
-      valid = HashColumn(recipe, fill, count, out);
+      valid = HashColumn(recipe, FillOf(column), count, out);
     }
     return valid ? std::move(result) : None();
   }
@@ -129,6 +133,41 @@ Ref HashArrow(PyObject* arguments) {
   }
   return request.Run(ArrowOffsets<int32_t>{reinterpret_cast<const int32_t*>(first), buffers[1]}, 1,
                      &count);
+}
+
+Ref HashColumns(PyObject* arguments) {
+  struct Job {
+    Recipe recipe;
+    ArrowOffsets<int64_t> strings;
+    Ref result;
+  };
+  PyObject* tuple;  // It keeps the memory alive.
+  Unpack(arguments, "O!", &PyTuple_Type, &tuple);
+  std::vector<Job> jobs;
+  size_t total = 0;
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); ++i) {
+    PyObject *offsets_object, *data, *recipe;
+    Unpack(PyTuple_GET_ITEM(tuple, i), "OOO", &offsets_object, &data, &recipe);
+    const Array<int64_t> offsets(offsets_object);
+    Require(offsets.size() && offsets.get() == offsets_object, "the offsets are not int64");
+    const npy_intp shape[] = {npy_intp(offsets.size() - 1), 1};
+    jobs.push_back({Request(recipe).recipe,
+                    {offsets.data(), BytesView(data).get()},
+                    Ref(PyArray_SimpleNew(2, shape, NPY_INT64))});
+    total += shape[0];
+  }
+  bool valid = true;
+  {
+    GilRelease release(total >= kStringsWorthReleasing);
+    for (const Job& job : jobs) {
+      PyArrayObject* const out = AsArray(job.result.get());
+      valid &= HashColumn(job.recipe, FillOf(job.strings), PyArray_DIM(out, 0),
+                          static_cast<uint64_t*>(PyArray_DATA(out)));
+    }
+  }
+  Ref results(PyList_New(0));
+  for (const Job& job : jobs) Append(results, job.result);
+  return valid ? std::move(results) : None();
 }
 
 Ref NewTable(PyObject*) { return Wrap(std::make_unique<Table>()); }
@@ -214,6 +253,7 @@ PyMODINIT_FUNC PyInit__native() {
                                                       Function<CrossRows>("cross"),
                                                       Function<FreezeTable>("freeze"),
                                                       Function<HashArrow>("hash_arrow"),
+                                                      Function<HashColumns>("hash_columns"),
                                                       Function<HashValues>("hash"),
                                                       Function<InstructionSets>("instruction_sets"),
                                                       Function<NewTable>("new_table"),

@@ -4,7 +4,7 @@ They take values in any container that `hashing` supports.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,15 @@ from feedline.hashing._arrays import as_int64
 from feedline.hashing._recipe import FINGERPRINT, SIP, ElementError, Recipe, check_salt
 from feedline.hashing._values import hash_values
 
-__all__ = ["Lookup", "Numbering", "as_integers", "as_numbers", "as_strings", "check_salt"]
+__all__ = [
+    "Lookup",
+    "Numbering",
+    "as_integers",
+    "as_numbers",
+    "as_strings",
+    "check_salt",
+    "index_columns",
+]
 
 
 class Numbering:
@@ -100,6 +108,20 @@ class Lookup:
         slots = integers % buckets if by_remainder else hash_values(integers, self._hash)
         indices[unknown] = first + slots
         return indices
+
+
+def index_columns(batch: Mapping[str, Any], layers: Mapping[str, Any]) -> dict[str, core.Array]:
+    """Applies a `Hashing` or a `Lookup` to each of several columns, releasing the GIL only once.
+
+    Returns:
+        Indices of shape `(rows, 1)`, for those columns that are Strings with one string in each row.
+    """
+    columns = {
+        key: (leaf.offsets, leaf.data, layer._recipe)
+        for key, layer in layers.items()
+        if type(leaf := batch.get(key)) is core.Strings and leaf.shape[1:] in ((), (1,))
+    }
+    return dict(zip(columns, _native.hash_columns((*columns.values(),)) or (), strict=False))
 
 
 def _recipe(table: object, integers: bool, base: Recipe = Recipe(FINGERPRINT)) -> Recipe:  # noqa: B008

@@ -17,6 +17,7 @@ from feedline.pipeline._transform import (
     per_example,
 )
 from feedline.pipeline._transform import as_transform as as_transform
+from feedline.pipeline._transform import strings_consumed as strings_consumed
 from feedline.pipeline._transform import takes_info as takes_info
 from feedline.pipeline.columns._columns import Materialized
 from feedline.pipeline.columns._columns import avoid_string_objects as avoid_string_objects

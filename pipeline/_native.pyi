@@ -49,6 +49,9 @@ def best_fit(sizes: _Int64s, length: int, /) -> _Int64s:
 def select(words: npt.NDArray[np.uint64], blocks: _Int64s, ranks: _Int64s, /) -> _Int64s:
     """Returns the place in a bitmap of set bit number `ranks[i]` within block `blocks[i]`."""
 
+def slice_rows(*arguments: Any) -> Any:
+    """Takes the members of a `Slicer`, a batch, and the start and the stop of the rows to return."""
+
 def size_of(batch: object, /) -> int:
     """Returns the bytes of the arrays and strings in a batch."""
 

@@ -76,6 +76,33 @@ def _without_info(function: Callable[[Any], Any], batch: core.Batch, _: object) 
     return function(batch)
 
 
+def is_rowwise(function: Any) -> bool:
+    """Whether a transform's own class says that each row's result depends on nothing but that row."""
+    return "_is_rowwise" in vars(type(function)) and function._is_rowwise()
+
+
+def strings_consumed(function: Any) -> frozenset[str]:
+    """Returns the keys whose strings a transform only hashes or looks up, and does not pass on.
+
+    Its own class must list them, since a subclass or a proxy may look at the strings.
+    """
+    listing = vars(type(function)).get("_strings_consumed")
+    return listing(function) if listing else frozenset()
+
+
+def read_as_strings(source: Any, indices: core.Indices, names: frozenset[str]) -> core.Batch:
+    """Reads a batch, in which the text under these keys may be `Strings` in place of `bytes` objects.
+
+    The source's `_read_as_strings` is used only if it was written for the `read` that the source has.
+    """
+    for owner in (source, *type(source).__mro__) if names else ():
+        if "_read_as_strings" in vars(owner):
+            return source._read_as_strings(indices, names)
+        if "read" in vars(owner):
+            break
+    return source.read(indices)
+
+
 def on_rows(
     function: Callable[..., Any], source: core.IndexableSource
 ) -> Callable[[core.Batch, core.Indices], Any]:

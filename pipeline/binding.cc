@@ -241,6 +241,70 @@ Ref Selected(PyObject* arguments) {
   return places.Take();
 }
 
+// Returns `array[start:stop]`.
+Ref ViewOf(PyArrayObject* array, int64_t start, int64_t stop) {
+  const int rank = PyArray_NDIM(array);
+  Require(rank && 0 <= start && start <= stop && stop <= PyArray_DIM(array, 0), "no such rows");
+  npy_intp shape[NPY_MAXDIMS];
+  std::copy_n(PyArray_DIMS(array), rank, shape);
+  shape[0] = stop - start;
+  Py_INCREF(PyArray_DESCR(array));
+  Ref view(PyArray_NewFromDescr(&PyArray_Type, PyArray_DESCR(array), rank, shape,
+                                PyArray_STRIDES(array), PyArray_GETPTR1(array, start),
+                                PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE, nullptr));
+  if (PyArray_SetBaseObject(AsArray(view.get()), Py_NewRef(array))) throw ErrorSet();
+  return view;
+}
+
+// Slices each leaf of a batch. `take` does that for all but the usual ones.
+struct Slicer {
+  // Each class is followed by the names of its attributes.
+  PyObject *take, *ragged, *row_splits, *values, *strings, *data, *offsets, *shape;
+
+  Ref operator()(PyObject* whole, Py_ssize_t start, Py_ssize_t stop) const {
+    if (PyArray_CheckExact(whole)) return ViewOf(AsArray(whole), start, stop);
+    const auto get = [whole](PyObject* name) { return Ref(PyObject_GetAttr(whole, name)); };
+    Ref part;
+    const auto set = [&](PyObject* name, const Ref& value) {
+      if (!part.get()) part = Ref(PyType_GenericAlloc(Py_TYPE(whole), 0));
+      if (PyObject_SetAttr(part.get(), name, value.get())) throw ErrorSet();
+    };
+    const auto* const type = reinterpret_cast<PyObject*>(Py_TYPE(whole));
+    if (PyDict_CheckExact(whole)) {
+      part = Ref(PyDict_Copy(whole));
+      PyObject *key, *leaf;
+      for (Py_ssize_t at = 0; PyDict_Next(part.get(), &at, &key, &leaf);) {
+        if (PyDict_SetItem(part.get(), key, (*this)(leaf, start, stop).get())) throw ErrorSet();
+      }
+    } else if (type == ragged) {
+      const Array<int64_t> splits(get(row_splits).get());
+      Require(0 <= start && start <= stop && size_t(stop) < splits.size(), "no such rows");
+      auto own = Array<int64_t>::Empty(stop - start + 1);
+      std::transform(&splits[start], &splits[stop] + 1, own.data(),
+                     [first = splits[start]](int64_t split) { return split - first; });
+      set(row_splits, own.Take());
+      set(values, (*this)(get(values).get(), splits[start], splits[stop]));
+    } else if (type == strings && PyObject_Length(get(shape).get()) == 1) {
+      set(data, get(data));
+      set(offsets, (*this)(get(offsets).get(), start, stop + 1));
+      set(shape, Build("(n)", stop - start));
+    } else {
+      const Ref rows(PySlice_New(Build("n", start).get(), Build("n", stop).get(), nullptr));
+      part = Ref(PyObject_CallFunctionObjArgs(take, whole, rows.get(), nullptr));
+    }
+    return part;
+  }
+};
+
+Ref SliceRows(PyObject* arguments) {
+  Slicer s;
+  PyObject* batch;
+  Py_ssize_t start, stop;
+  Unpack(arguments, "OOOOOOOOOnn", &s.take, &s.ragged, &s.row_splits, &s.values, &s.strings,
+         &s.data, &s.offsets, &s.shape, &batch, &start, &stop);
+  return s(batch, start, stop);
+}
+
 // It runs for every batch, and in Python it would cost as much as reading small records does.
 size_t BytesIn(PyObject* value, int depth) {
   if (!value || depth > 64) return 0;
@@ -317,6 +381,7 @@ PyMODINIT_FUNC PyInit__native() {
                                                        Function<SharedFile>("shared_file"),
                                                        Function<Shuffled>("shuffle"),
                                                        Function<SizeOf>("size_of"),
+                                                       Function<SliceRows>("slice_rows"),
                                                        Function<TakenColumns>("take_columns"),
                                                    });
 }

@@ -103,6 +103,10 @@ class Preprocess:
     def __repr__(self) -> str:
         return f"preprocess({str(self)!r})"
 
+    def _strings_consumed(self) -> frozenset[str]:
+        first = self.steps[0].function if self.steps else None
+        return pipeline.strings_consumed(first._function if type(first) is _UsersStep else None)
+
     def _context(self, batch: core.Batch, seed: int | None) -> BatchInfo:
         for step in self.steps if seed is None else ():
             if (step.origin and step.is_random) or any(each.is_random for each in step.operations):

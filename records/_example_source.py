@@ -97,7 +97,10 @@ class ExampleSource(RecordSource):
 
     def read(self, indices: core.Indices) -> dict[str, Any]:
         """Reads and parses the records at `indices`, and returns them as a batch."""
-        parser, indices = self._get_parser(), np.asarray(indices)
+        return self._read_as_strings(indices, frozenset())
+
+    def _read_as_strings(self, indices: core.Indices, as_strings: frozenset[str]) -> dict[str, Any]:
+        parser, indices = self._get_parser()._with_strings(as_strings), np.asarray(indices)
         batch = parser._parse_visited(indices.size, functools.partial(visit, self, indices))
         return parser.parse(self.payloads(indices)) if batch is None else batch
 

@@ -192,8 +192,11 @@ class DataSource(core.IndexableSource):
 
     def read(self, indices: core.Indices) -> dict[str, Any]:
         """Reads and decodes the examples at `indices`, and returns them as a batch."""
+        return self._read_as_strings(indices, frozenset())
+
+    def _read_as_strings(self, indices: core.Indices, as_strings: frozenset[str]) -> dict[str, Any]:
         files, numbers = self._segments.locate(indices)
-        batch = self._decoder.decode(self._shards.read(files, numbers))
+        batch = self._decoder.decode(self._shards.read(files, numbers), as_strings)
         batch["tfds_id"], batch["_id"] = _native.ids(self._namer, files, numbers)
         return batch
 

@@ -43,7 +43,14 @@ class Columns(core.IndexableSource):
 
     def read(self, indices: core.Indices) -> core.Batch:
         """Returns the rows with these indices, as a batch."""
-        return _flat.take(self.columns, core.as_indices(indices, self.manifest.rows))
+        return self._read_as_strings(indices, frozenset())
+
+    def _read_as_strings(self, indices: core.Indices, as_strings: frozenset[str]) -> core.Batch:
+        columns = self.columns
+        if as_strings and isinstance(columns, dict):
+            chosen = (key for key in as_strings if isinstance(columns.get(key), _flat.Column))
+            columns = columns | {key: columns[key].without_objects for key in chosen}
+        return _flat.take(columns, core.as_indices(indices, self.manifest.rows))
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -116,7 +123,7 @@ class Materialized(Columns):
 
 def avoid_string_objects(source: Columns) -> None:
     """Makes the source's `read` return `core.Strings` instead of object arrays of `bytes`."""
-    nest.map_present(_flat.Column.avoid_string_objects, source.columns)
+    source.columns = nest.map_present(lambda column: column.without_objects, source.columns)
 
 
 def _reopened(path: str, fingerprint: str) -> Materialized:

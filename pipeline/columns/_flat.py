@@ -9,6 +9,8 @@ A leaf of each kind is these arrays, in this order:
     sparse    row_splits, the indices within each row, then those of its values
 """
 
+import copy
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -136,11 +138,14 @@ class Column:
         )
         return (self.values.values, self._splits, self._objects) if flat else None
 
-    def avoid_string_objects(self) -> None:
-        """Makes it read strings as `Strings`, and not as `bytes` objects."""
-        self._objects, self.native = False, self.native and (*self.native[:2], False)
+    @functools.cached_property
+    def without_objects(self) -> "Column":
+        """The same column, which reads strings as `Strings`, and not as `bytes` objects."""
+        other = copy.copy(self)
+        other._objects, other.native = False, self.native and (*self.native[:2], False)
         if self.kind != "array":
-            self.values.avoid_string_objects()
+            other.values = self.values.without_objects
+        return other
 
     def holds(self, rows: int) -> bool:
         """Whether the arrays' sizes agree with each other, and with that many rows."""

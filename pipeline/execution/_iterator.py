@@ -15,7 +15,7 @@ from feedline.pipeline.execution._local_maker import LocalMaker
 from feedline.pipeline.execution._prefetch import Maker, Prefetcher
 from feedline.pipeline.execution._reused_arrays import ReuseCheck
 from feedline.pipeline.execution._stats import LoaderTotals
-from feedline.pipeline.execution._steps import Made, Run, Steps
+from feedline.pipeline.execution._steps import Made, Run, Steps, slice_rows
 
 
 class Cursor:
@@ -104,6 +104,7 @@ class LoaderIterator(Iterator[core.Batch]):
         self._before_step = before_step
         self._lock = core.ForkSafeLock()
         self._ready: collections.deque[Made] = collections.deque()
+        self._rest: core.Batch = None
         self._error: BaseException | None = None
         self._prefetcher: Prefetcher | None = None
         self._maker: Maker | None = None
@@ -122,6 +123,8 @@ class LoaderIterator(Iterator[core.Batch]):
         if not self._ready:
             self._refill()
         batch, rows, size, skipped = self._ready.popleft()
+        if type(batch) is int:
+            batch = slice_rows(self._rest, batch, batch + rows)
         self._fetched += 1
         self._loader.skipped += skipped
         totals, now = self._totals, time.perf_counter()
@@ -160,6 +163,7 @@ class LoaderIterator(Iterator[core.Batch]):
 
     def _end_threads(self) -> None:
         self._ready.clear()
+        self._rest = None
         self._error = self._prefetcher = self._maker = self._counted_until = None
         if self._close_prefetcher:
             self._close_prefetcher()
@@ -179,7 +183,7 @@ class LoaderIterator(Iterator[core.Batch]):
             if self._error is None:
                 run = self._next_run()
                 self._ready.extend(run.made)
-                self._error = run.error
+                self._error, self._rest = run.error, run.rest
                 totals.read_seconds += run.read_seconds
                 totals.transform_seconds += run.transform_seconds
                 totals.cpu_seconds += run.cpu_seconds

@@ -22,7 +22,7 @@ class LocalMaker(Maker):
         self.single = not steps.joinable
         # A run that is a single read is measured in CPU time, so that waiting for the GIL does not
         # shorten the runs just when long ones help most. Other runs may be waiting for I/O.
-        self.timed_on_processor = steps.joinable and steps.transform is None
+        self.timed_on_processor = steps.at_once
         self._hint, self._lock = steps.source.prefetch_rows, threading.Lock()
         self._told = start  # The first step whose rows the source has not been given.
         self._next_offer = 0.0

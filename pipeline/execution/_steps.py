@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import time
 from collections.abc import Callable
@@ -13,8 +14,8 @@ from feedline import core
 from feedline.core import batches
 from feedline.core.padding import MASK
 from feedline.pipeline import _native
-from feedline.pipeline._batch_info import BatchInfo
-from feedline.pipeline._transform import Transform
+from feedline.pipeline._batch_info import BatchInfo, RowsInfo
+from feedline.pipeline._transform import Transform, is_rowwise, read_as_strings, strings_consumed
 from feedline.pipeline.execution._reused_arrays import ReuseCheck
 from feedline.pipeline.orders._order import Int64s, Order
 from feedline.pipeline.orders._schedule import Schedule, positions_of
@@ -25,6 +26,15 @@ _MOST_INDICES_NOTED = 64
 
 Made: TypeAlias = tuple[core.Batch, int, int, int]
 """A finished batch, its number of real rows, its size in bytes, and its number of damaged rows."""
+
+
+slice_rows = functools.partial(
+    _native.slice_rows,
+    batches.take,
+    *(core.Ragged, "row_splits", "values"),
+    *(core.Strings, "data", "offsets", "shape"),
+)
+"""`slice_rows(batch, start, stop)` is a faster `batches.take(batch, slice(start, stop))`."""
 
 
 class _StoppedError(core.FeedlineError, RuntimeError):
@@ -44,6 +54,7 @@ class Run:
         cpu_seconds: The total CPU time.
         read_bytes: The size of the data that the source returned.
         changed_state: Whether the first run in this worker changed what the user's code holds.
+        rest: The rows of the batches that `made` gives only as an int, which is their first row here.
     """
 
     made: list[Made] = dataclasses.field(default_factory=list)
@@ -54,6 +65,18 @@ class Run:
     cpu_seconds: float = 0
     read_bytes: int = 0
     changed_state: bool = False
+    rest: core.Batch = None
+
+    def defer(self, whole: core.Batch, counts: list[int], size: int) -> None:
+        """Takes the rows of all its steps. Each batch but the first is cut from them at its delivery.
+
+        Its leaves then reuse the memory of the last batch's, which is twice as fast.
+        """
+        (first, *others), rows = counts, sum(counts)
+        later = zip(itertools.accumulate(others, initial=0), others, strict=False)
+        self.rest = slice_rows(whole, first, rows)
+        self.made = [(slice_rows(whole, 0, first), first, size * first // rows, 0)]
+        self.made += [(start, count, size * count // rows, 0) for start, count in later]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +94,11 @@ class Steps:
     def joinable(self) -> bool:
         """Whether several steps may share one read."""
         return bool(self.source.rowwise) and self.source.read_step is None
+
+    @property
+    def at_once(self) -> bool:
+        """Whether several steps may share one call of the transform too."""
+        return self.joinable and (self.transform is None or is_rowwise(self.transform))
 
     def make(
         self,
@@ -104,20 +132,20 @@ class Steps:
         self._hint(steps, spans[-1])
         positions = positions_of(spans)
         indices = self.order.indices(positions)
-        parts = None
+        whole = None
         if len(steps) > 1 and self.joinable and all(spans):
-            sizes = [len(span) for span in spans]
             with contextlib.suppress(Exception):  # It is raised again below, at its own step.
-                parts = batches.split(self._read(run, indices), sizes)
-            if parts and self.transform is None and not self._masks:
-                shares = (run.read_bytes * size // len(indices) for size in sizes)
-                run.made += zip(parts, sizes, shares, itertools.repeat(0))
-                return
+                whole = self._read(run, indices)
+                if self.at_once and not self._masks:
+                    made = self._transformed(run, whole, RowsInfo(self.source, indices))
+                    size = run.read_bytes if made is whole else _native.size_of(made)
+                    return run.defer(made, [*map(len, spans)], size)
         end, check = 0, check if check and check.left > 0 else None
-        for step, span, read in zip(steps, spans, parts or [None] * len(steps), strict=True):
+        for step, span in zip(steps, spans, strict=True):
             if not wanted(step):
                 return
             own = slice(end, end := end + len(span))
+            read = None if whole is None else slice_rows(whole, own.start, own.stop)
             made = self._make_one(run, step, positions[own], indices[own], read)
             if check and check.left > 0:
                 check(made[0])
@@ -172,13 +200,17 @@ class Steps:
             self.source,
             self.schedule,
         )
-        batch = self._read(run, indices, info) if read is None else read
+        return self._transformed(
+            run, self._read(run, indices, info) if read is None else read, info
+        )
+
+    def _transformed(self, run: Run, batch: core.Batch, info: BatchInfo) -> core.Batch:
         if self.transform is None:
             return batch
         started = time.perf_counter()
         batch = self.transform(batch, info)
         run.transform_seconds += time.perf_counter() - started
-        batches.check_rows(batch, len(indices), "transform")
+        batches.check_rows(batch, len(info.indices), "transform")
         return batch
 
     def _epochs(self, positions: Int64s) -> Int64s:
@@ -189,7 +221,8 @@ class Steps:
 
     def _read(self, run: Run, indices: Int64s, info: BatchInfo | None = None) -> core.Batch:
         started, read_step = time.perf_counter(), self.source.read_step
-        batch = self.source.read(indices) if read_step is None else read_step(info)
+        names = strings_consumed(self.transform)
+        batch = read_step(info) if read_step else read_as_strings(self.source, indices, names)
         run.read_seconds += time.perf_counter() - started
         batches.check_rows(batch, len(indices), "The source")
         run.read_bytes += _native.size_of(batch)

@@ -5,7 +5,7 @@ from typing import Any
 
 from feedline import core
 from feedline.core import batches, fingerprints
-from feedline.pipeline._transform import TransformLike, as_function, on_rows
+from feedline.pipeline._transform import TransformLike, as_function, on_rows, strings_consumed
 from feedline.pipeline.sources._wrapper import Wrapper, versioned
 
 
@@ -52,6 +52,9 @@ class Map(Wrapper):
     def rowwise(self) -> bool:
         """Whether rows are independent of their batch, both in the source and in `fn`."""
         return bool(self._rowwise and self.parts[0].rowwise)
+
+    def _as_strings(self, allowed: frozenset[str]) -> frozenset[str]:
+        return strings_consumed(self.fn)
 
     def _finished(self, batch: core.Batch, indices: core.Indices) -> core.Batch:
         batch = self._apply(batch, indices)

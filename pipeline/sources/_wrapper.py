@@ -9,6 +9,7 @@ import numpy as np
 from feedline import core
 from feedline.core import batches, content, fingerprints, specs
 from feedline.pipeline._batch_info import BatchInfo
+from feedline.pipeline._transform import read_as_strings
 
 _ROWS_IN_FINGERPRINT = 1024
 
@@ -116,7 +117,11 @@ class Wrapper(core.IndexableSource):
 
     def read(self, indices: core.Indices) -> core.Batch:
         """Returns the rows with these indices, as a batch."""
-        return self._finished(self._gathered(indices, self._read_route), indices)
+        return self._read_as_strings(indices, frozenset())
+
+    def _read_as_strings(self, indices: core.Indices, as_strings: frozenset[str]) -> core.Batch:
+        read = functools.partial(self._read_route, as_strings=as_strings)
+        return self._finished(self._gathered(indices, read), indices)
 
     @functools.cached_property
     def spec(self) -> Any:
@@ -231,8 +236,12 @@ class Wrapper(core.IndexableSource):
     def _routes(self, indices: core.Indices) -> list[Route]:
         return self.routes(core.as_indices(indices, len(self)))
 
-    def _read_route(self, route: Route) -> core.Batch:
-        return self.parts[route.part].read(route.indices)
+    def _read_route(self, route: Route, as_strings: frozenset[str] = frozenset()) -> core.Batch:
+        return read_as_strings(self.parts[route.part], route.indices, self._as_strings(as_strings))
+
+    def _as_strings(self, allowed: frozenset[str]) -> frozenset[str]:
+        """Returns the keys that the sources may give as `Strings`, if this wrapper may give these so."""
+        return frozenset() if allowed and overrides(self, "finish", "join") else allowed
 
     def _finished(self, batch: core.Batch, indices: core.Indices) -> core.Batch:
         return self.finish(batch, len(indices))

@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline import core, hashing, pipeline, storage
 from feedline.core import batches
-from feedline.hashing import encoding
+from feedline.hashing import encoding, tables
 from feedline.preprocessing.layers import _adapt, _columns, _saving
 from feedline.preprocessing.layers._archive import Place
 from feedline.preprocessing.layers._features import Cross, Declarations, Feature
@@ -263,12 +263,24 @@ class FeatureSpace(Declarations):
                     f"The feature {key!r} has not been adapted. Call adapt(data) first."
                 )
 
+    def _indexers(self) -> dict[str, Any]:
+        texts = ((key, each) for key, each in self.features.items() if each.dtype == "string")
+        return {key: indexer for key, each in texts if (indexer := each.string_indexer)}
+
+    def _strings_consumed(self) -> frozenset[str]:
+        return frozenset(self._indexers())
+
+    def _is_rowwise(self) -> bool:
+        return all(each.is_rowwise for each in self.features.values())
+
     def _encoded(self, data: Any) -> Any:
-        leaves, single, key = {}, True, ""
+        leaves = tables.index_columns(data, self._indexers()) if type(data) is dict else {}
+        single, key = not leaves, ""
         try:
             for key, feature in self.features.items():
-                leaves[key], is_one_value = feature.preprocessed(_columns.column(data, key))
-                single = single and is_one_value
+                if key not in leaves:
+                    leaves[key], is_one_value = feature.preprocessed(_columns.column(data, key))
+                    single = single and is_one_value
             for key, (names, crosser) in self._crossers.items():
                 leaves[key] = crosser([leaves[name] for name in names])
         except Exception as error:

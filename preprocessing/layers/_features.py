@@ -90,6 +90,30 @@ class Feature:
             )
         return _as_column(result), isinstance(leaf, bytes) or not leaf.ndim
 
+    @property
+    def is_rowwise(self) -> bool:
+        """Whether it is known that a row's result does not depend on the other rows."""
+        kinds = (
+            hashing.Hashing,
+            StringLookup,
+            IntegerLookup,
+            Discretization,
+            Identity,
+            Normalization,
+            Rescaling,
+        )
+        return self.preprocessor is np.log1p or (
+            type(self.preprocessor) in kinds and self._maps_each_value
+        )
+
+    @property
+    def string_indexer(self) -> Any:
+        """The `Hashing` or the lookup table that does all the work on strings, or None if there is more."""
+        layer = self.preprocessor
+        if type(layer) is hashing.Hashing:
+            return layer if layer._plain and layer._recipe.strings else None
+        return layer._table if type(layer) is StringLookup and layer._plain else None
+
     @functools.cached_property
     def _maps_each_value(self) -> bool:
         layer = self.preprocessor

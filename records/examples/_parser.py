@@ -1,7 +1,8 @@
 """Parses serialized tf.Example and tf.SequenceExample records into a batch."""
 
+import copy
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -117,11 +118,8 @@ class ExampleParser:
         self._columns = [_Column.of(key, spec) for key, spec in schema.items()]
         if len({(c.name, c.feature_list) for c in self._columns}) < len(self._columns):
             raise core.ArgumentError(f"The schema reads one feature list twice: {self.schema}.")
-        self._native = _examples_native.new_parser(
-            [c.native(string_objects) for c in self._columns],
-            exhaustive,
-            [(name.encode(errors="surrogateescape"), listed) for name, listed in self._left_out],
-        )
+        self._native = self._new_native(() if string_objects else self.schema)
+        self._variants: dict[frozenset[str], ExampleParser] = {}
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self.schema, self._exhaustive, self._advice, self._left_out, self._string_objects
@@ -144,6 +142,23 @@ class ExampleParser:
             raise self._error(problem, payloads.place(row), decode_name(name), found) from None
         return self._batch(parsed, len(payloads.starts), payloads)
 
+    def _with_strings(self, keys: frozenset[str]) -> "ExampleParser":
+        """Returns a parser that gives the strings of these keys as `core.Strings`."""
+        if not (keys and self._string_objects):
+            return self
+        if keys not in self._variants:
+            other = copy.copy(self)
+            other._native = self._new_native(keys)
+            self._variants[keys] = other
+        return self._variants[keys]
+
+    def _new_native(self, as_strings: Container[str]) -> object:
+        return _examples_native.new_parser(
+            [c.native(c.key not in as_strings) for c in self._columns],
+            self._exhaustive,
+            [(name.encode(errors="surrogateescape"), listed) for name, listed in self._left_out],
+        )
+
     def _parse_visited(self, rows: int, visit: Callable[[object], bool]) -> dict[str, Any] | None:
         """Parses the records that `visit` passes to a native visitor.
 
@@ -151,8 +166,6 @@ class ExampleParser:
             The batch, or None if the caller must use `parse`: for string objects, for serialized
                 tensors, and to get the error for a bad record.
         """
-        if self._string_objects:
-            return None
         parsed = _examples_native.parse_visited(self._native, rows, visit)
         return None if parsed is None else self._batch(parsed, rows, None)
 

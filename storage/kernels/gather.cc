@@ -163,8 +163,11 @@ void FindSegments(const int64_t* starts, size_t segments, const int64_t* indices
   std::fill(out, out + rows, 0);
   for (size_t span = segments; span > 1; span -= span / 2) {
     const int64_t half = span / 2;
-    for (size_t i = 0; i < rows; ++i)
-      out[i] += half & -int64_t{starts[out[i] + half] <= indices[i]};
+    for (size_t i = 0; i < rows; ++i) {
+      int64_t mask = -int64_t{starts[out[i] + half] <= indices[i]};
+      asm("" : "+r"(mask));  // Or Clang makes a branch of it after all.
+      out[i] += half & mask;
+    }
   }
 }
 

@@ -104,9 +104,12 @@ class Decoder:
                 self._ready[leaf.path] = leaf.name
         self._parser = records.ExampleParser(schema, advice=self._advice)
 
-    def decode(self, payloads: records.Payloads) -> dict[str, Any]:
-        """Returns a batch with a row for each payload."""
-        parsed = self._parser.parse(payloads)
+    def decode(
+        self, payloads: records.Payloads, as_strings: frozenset[str] = frozenset()
+    ) -> dict[str, Any]:
+        """Returns a batch with a row for each payload. Text under `as_strings` may be `core.Strings`."""
+        plain = frozenset(key for key in as_strings if (key,) in self._ready)
+        parsed = self._parser._with_strings(plain).parse(payloads)
         batch = copy.deepcopy(self.empty_dicts) if self.empty_dicts else {}
         for leaf in self.leaves:
             level = batch
