@@ -34,6 +34,7 @@ python_extension(
     srcs = ["binding.cc"],
     deps = [
         ":tar_samples",
+        "//storage:framing",
         "//storage:python_payloads",
     ],
 )

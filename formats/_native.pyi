@@ -1,4 +1,4 @@
-"""Bindings for the tar kernel, which tar/samples.h describes."""
+"""Bindings for the tar kernel, which tar/samples.h describes, and a reader of whole files."""
 
 from feedline import core
 from feedline.storage.indexed import Payloads
@@ -20,3 +20,9 @@ def scan_tar(
 
 def split_samples(samples: Payloads, names: Payloads, /) -> core.Array:
     """Returns each sample's key and its content for each name, up to the first damaged sample."""
+
+def read_files(paths: tuple[str, ...], listed: core.Array, /) -> core.Array:
+    """Returns each file's content, or None if it is huge, unreadable or changed.
+
+    Each row of `listed` has the size, mtime and ctime that a file must have, and one more number.
+    """

@@ -2,6 +2,7 @@
 
 #include "core/python.h"
 #include "formats/tar/samples.h"
+#include "storage/kernels/posix.h"
 #include "storage/python_payloads.h"
 
 namespace feedline::formats {
@@ -57,12 +58,51 @@ Ref SplitSamples(PyObject* arguments) {
   return BytesArray(cells.data(), row * width);
 }
 
+// Reads a whole file, and returns whether its size, mtime and ctime are then still `listed`.
+bool ReadIfUnchanged(const char* path, const int64_t* listed, char* out) {
+  const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return false;
+  struct stat now;
+  const bool whole = read(descriptor, out, listed[0]) == listed[0] && !fstat(descriptor, &now);
+  close(descriptor);
+  const auto nanoseconds = [](timespec time) { return time.tv_sec * 1'000'000'000ULL + time.tv_nsec; };
+  return whole && now.st_size == listed[0] && int64_t(nanoseconds(now.st_mtim)) == listed[1] &&
+         int64_t(nanoseconds(now.st_ctim)) == listed[2];
+}
+
+Ref ReadFiles(PyObject* arguments) {
+  PyObject *paths, *listed_object;
+  Unpack(arguments, "O!O", &PyTuple_Type, &paths, &listed_object);
+  const Array<int64_t> listed(listed_object);
+  const size_t count = PyTuple_GET_SIZE(paths);
+  Require(listed.size() == 4 * count, "the paths and the statuses differ in number");
+  auto contents = Array<PyObject*>::Empty(count);
+  std::vector<Ref> encoded;
+  std::vector<bool> found;
+  for (size_t i = 0; i < count; ++i) {
+    encoded.emplace_back(PyUnicode_EncodeFSDefault(PyTuple_GET_ITEM(paths, i)));
+    found.push_back(listed[4 * i] >= 0 && listed[4 * i] < 1 << 28);
+    contents[i] = Ref(PyBytes_FromStringAndSize(nullptr, found[i] ? listed[4 * i] : 0)).release();
+  }
+  {
+    GilRelease release;
+    for (size_t i = 0; i < count; ++i) {
+      const char* const path = PyBytes_AS_STRING(encoded[i].get());
+      found[i] = found[i] && ReadIfUnchanged(path, &listed[4 * i], PyBytes_AS_STRING(contents[i]));
+    }
+  }
+  for (size_t i = 0; i < count; ++i) {
+    if (!found[i]) Py_SETREF(contents[i], Py_NewRef(Py_None));
+  }
+  return contents.Take();
+}
+
 }  // namespace
 
 PyMODINIT_FUNC PyInit__native() {
   return CreateModule("feedline.formats._native",
                       {Function<NewSeenKeys>("new_seen_keys"), Function<ScanTar>("scan_tar"),
-                       Function<SplitSamples>("split_samples")});
+                       Function<SplitSamples>("split_samples"), Function<ReadFiles>("read_files")});
 }
 
 }  // namespace feedline::formats

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline import core, storage
+from feedline.formats import _native
 
 # A web server hides its links, so only a limit on the depth can detect a cycle there.
 _DEEPEST = 32
@@ -116,6 +117,11 @@ class ListedFiles:
     def read_all(self, numbers: Sequence[int], *, skip_broken: bool = False) -> core.Array:
         """Returns the contents of these files. With `skip_broken`, a link to nothing gives None."""
         contents = np.empty(len(numbers), object)
+        if (
+            self._machine == os.uname().nodename
+        ):  # One call, since Python's would each release the GIL.
+            paths = [f"{self._folder}/{self._files[number].stored}" for number in numbers]
+            contents = _native.read_files(tuple(paths), self._listed[np.asarray(numbers, np.intp)])
 
         def fetch(place: int) -> None:
             try:
@@ -125,8 +131,9 @@ class ListedFiles:
                     raise
 
         if self._machine:
-            for place in range(len(numbers)):
-                fetch(place)
+            for place, content in enumerate(contents.tolist()):
+                if content is None:
+                    fetch(place)
         else:
             core.in_threads(fetch, range(len(numbers)), _DOWNLOADS_AT_ONCE)
         return contents
@@ -135,7 +142,7 @@ class ListedFiles:
         path = storage.join(self._folder, self._files[number].stored)
         size, modified, changed, access = self._listed[number].tolist()
         try:
-            content = _read(path, size)
+            content = storage.read_bytes(path, _LARGEST_FILE)
         except core.NotFoundError as error:
             if os.path.islink(path):
                 raise core.DamagedDataError(f"{path} is a link to a missing file.") from error
@@ -161,14 +168,3 @@ def _status(path: str) -> tuple[int, int, int, int]:
         return _UNKNOWN, 0, 0, 0
     access = hash((found.st_mode, found.st_uid, found.st_gid, found.st_nlink))
     return found.st_size, found.st_mtime_ns, found.st_ctime_ns, access
-
-
-def _read(path: str, size: int) -> bytes:
-    if 0 <= size < 1 << 28 and not storage.is_url(path):
-        try:
-            with open(path, "rb", buffering=0) as file:
-                if len(content := file.read(size)) == size:
-                    return content
-        except OSError:
-            pass  # It is raised again below, with advice.
-    return storage.read_bytes(path, _LARGEST_FILE)

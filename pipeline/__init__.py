@@ -7,6 +7,7 @@ ones. `Filter`, `Packed`, `materialize` and `statistics` scan a source once, and
 from feedline.core.padding import MASK
 from feedline.pipeline import draws as draws
 from feedline.pipeline._batch_info import BatchInfo
+from feedline.pipeline._code import is_feedlines as is_feedlines
 from feedline.pipeline._loader import LONGEST_PEEK as LONGEST_PEEK
 from feedline.pipeline._loader import Loader
 from feedline.pipeline._process import Process

@@ -14,6 +14,7 @@ from feedline.preprocessing import _geometry
 from feedline.preprocessing._step import Columns, Following, Step
 
 _BY_HAND = "If you handle the labels yourself, begin with follow(boxes=[], masks=[])."
+_NOTHING = Following()
 
 
 class Follower:
@@ -26,7 +27,7 @@ class Follower:
 
     def __init__(self, plan: Sequence[Step], info: BatchInfo) -> None:
         self._plan, self._info = plan, info
-        self._place, self._now = 0, Following()
+        self._place, self._now = 0, _NOTHING
         self._maps: dict[str, core.Array] = {}
         # The moves that a mask has missed, because a later step is to decode it.
         self._missed: dict[str, list[core.Array]] = {}
@@ -36,7 +37,17 @@ class Follower:
     def begin(self, place: int, batch: Columns) -> None:
         """Finds the labels of the step at this place in the plan."""
         self._place, step = place, self._plan[place]
-        self._now = self._resolved(step.following, batch) if step.moves else Following()
+        self._now = self._resolved(step.following, batch) if step.moves else _NOTHING
+
+    @property
+    def needs_moves(self) -> bool:
+        """Whether anything follows the image through this step, or reports how it moved."""
+        return bool(self._labels or any(x.report for x in self._plan[self._place].operations))
+
+    @property
+    def _labels(self) -> list[str]:
+        now = self._now
+        return [*(now.boxes or ()), *(now.masks or ()), *now.keypoints, *filter(None, [now.map])]
 
     def adapted(
         self, key: str, chain: Sequence[Operation], batch: Columns
@@ -71,8 +82,7 @@ class Follower:
         for place, operation in enumerate(step.operations):
             if operation.report and moves:
                 batch = batch | {operation.report: _geometry.scales(moves[step.reads[0]], place)}
-        labels = [*(now.boxes or ()), *(now.masks or ()), *now.keypoints, *filter(None, [now.map])]
-        if not labels or now.image not in (step.writes or ()):
+        if not (labels := self._labels) or now.image not in (step.writes or ()):
             return batch
         if moves is None:
             raise core.ArgumentError(
@@ -117,8 +127,10 @@ class Follower:
 
     def _resolved(self, asked: Following, batch: Columns) -> Following:
         """Fills in from the source's spec what `follow` has left open."""
-        specs, present = self._specs(batch), dict(nest.flatten(batch))
-        self._present = present
+        specs = self._specs(batch)
+        if asked == _NOTHING and not any(x.meaning in ("boxes", "mask") for x in specs.values()):
+            return asked
+        self._present = present = dict(nest.flatten(batch))
         images, stored = [x for x in specs if "image" in (x, specs[x].meaning)], {*specs}
         specs = {x: specs[own] for x in present if (own := self._origin(x, copied=True)) in specs}
 

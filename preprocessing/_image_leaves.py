@@ -18,15 +18,16 @@ _Adapted: TypeAlias = Callable[..., tuple[Sequence[Operation], core.Array | None
 
 
 def apply(
-    step: Step, batch: Columns, info: BatchInfo, adapted: _Adapted
+    step: Step, batch: Columns, info: BatchInfo, adapted: _Adapted, tracked: bool
 ) -> tuple[list[Any], dict[str, core.Array]]:
     """Returns the new leaf for each key of the step, and how it moved the first image of each row.
 
-    All images of a row get the same random draws. `adapted` is the method of a `Follower`.
+    All images of a row get the same random draws. `adapted` is the method of a `Follower`. Unless
+    they are `tracked`, there are no moves.
     """
     pairs = itertools.zip_longest(step.reads, step.present)
     found = [
-        _for_key(*adapted(key, step.operations, batch), batch, key, present, info)
+        _for_key(*adapted(key, step.operations, batch), batch, key, present, info, tracked)
         for key, present in pairs
     ]
     return [leaf for leaf, _ in found], {k: x for k, (_, x) in zip(step.reads, found, strict=True)}
@@ -39,6 +40,7 @@ def _for_key(
     key: str,
     present: str | None,
     info: BatchInfo,
+    tracked: bool,
 ) -> tuple[Any, core.Array]:
     leaf = batch[key]
     if isinstance(leaf, dict | core.Sparse):
@@ -63,12 +65,12 @@ def _for_key(
             items,
             seeds[rows],
             given=None if given is None else given[rows],
-            moves=moved,
+            moves=moved if tracked else None,
             present=present,
             name=lambda item: f"{key!r} in row {rows[item]} (index {info.indices[rows[item]]})",
             spec=lambda: spec_of_files(info.spec, key),
         )
-        if not any(each.moves for each in chain):
+        if not (tracked and any(each.moves for each in chain)):
             return results
         seen = np.ones(len(rows), bool) if present is None else present
         firsts = np.argsort(~seen, kind="stable")[::-1]  # The last that is written stays.

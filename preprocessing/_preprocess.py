@@ -157,7 +157,9 @@ def _run(step: Step, batch: Any, nested: Columns, info: BatchInfo, follower: Fol
     if step.function and (not step.operations or any(_is_ragged(flat[k]) for k in step.reads)):
         flat = step.function(flat, info)
     elif step.writes:
-        leaves, moves = _image_leaves.apply(step, flat, info, follower.adapted)
+        leaves, moves = _image_leaves.apply(
+            step, flat, info, follower.adapted, follower.needs_moves
+        )
         flat |= dict(zip(step.writes, leaves, strict=True))
     if not nested:
         batch = flat

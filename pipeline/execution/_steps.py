@@ -95,7 +95,7 @@ class Steps:
         """Whether several steps may share one read."""
         return bool(self.source.rowwise) and self.source.read_step is None
 
-    @property
+    @functools.cached_property
     def at_once(self) -> bool:
         """Whether several steps may share one call of the transform too."""
         return self.joinable and (self.transform is None or is_rowwise(self.transform))

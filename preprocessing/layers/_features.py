@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline import core, hashing
+from feedline import core, hashing, pipeline
 from feedline.core import batches
 from feedline.hashing import tables
 from feedline.hashing.configs import Configured
@@ -93,18 +93,8 @@ class Feature:
     @property
     def is_rowwise(self) -> bool:
         """Whether it is known that a row's result does not depend on the other rows."""
-        kinds = (
-            hashing.Hashing,
-            StringLookup,
-            IntegerLookup,
-            Discretization,
-            Identity,
-            Normalization,
-            Rescaling,
-        )
-        return self.preprocessor is np.log1p or (
-            type(self.preprocessor) in kinds and self._maps_each_value
-        )
+        layer = self.preprocessor
+        return layer is np.log1p or (pipeline.is_feedlines(type(layer)) and self._maps_each_value)
 
     @property
     def string_indexer(self) -> Any:

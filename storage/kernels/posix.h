@@ -15,6 +15,7 @@
 
 #ifdef __APPLE__
 #define posix_fadvise(...)
+#define st_ctim st_ctimespec
 #define st_mtim st_mtimespec
 #define RUSAGE_THREAD RUSAGE_SELF
 #endif
