@@ -182,3 +182,10 @@ def test_a_replaced_remote_file_is_an_error(tmp_path):
         (pets / "1.png").write_bytes(b"2.png")
         with pytest.raises(core.FileChangedError):
             source.read([0])
+
+
+def test_a_batch_of_unchanged_files_is_read_in_one_call(tmp_path, monkeypatch):
+    source, singly, read_bytes = ImageFolder(make(tmp_path)), [], storage.read_bytes
+    monkeypatch.setattr(storage, "read_bytes", lambda *x: singly.append(x[0]) or read_bytes(*x))
+    assert whole(source)["image"].tolist() == [name.encode() for name in NAMES]
+    assert not singly

@@ -33,6 +33,10 @@ _BYTES_PER_RUN_OF_SINGLE_STEPS = 9 << 20
 _SOURCES_PER_RUN = 4
 _MOST_SCALE = 64
 
+# A run that is one call holds the GIL for about 0.3 ms, whatever its length, and it may take 5 ms to get
+# the GIL from a busy loop. So the limits are at least this many times as high, until the pass nears its end.
+_SCALE_OF_ONE_CALL = 5
+
 # Until the first batch is done, the memory per batch is unknown. So further batches are started one at a
 # time, after waits that grow by this factor.
 _RAMP_SECONDS, _RAMP_GROWTH = 0.25, 1.5
@@ -115,7 +119,8 @@ class Prefetcher:
         self._maker, self._next, self._stop = maker, start, stop
         self._most_batches = most_batches
         self._most_bytes = most_bytes or bytes_ahead()
-        self._scale = min(max(1, maker.sources // _SOURCES_PER_RUN), _MOST_SCALE)
+        self._stretch = _SCALE_OF_ONE_CALL if maker.timed_on_processor else 1
+        self._scale = min(max(self._stretch, maker.sources // _SOURCES_PER_RUN), _MOST_SCALE)
         self.gil, self._probing_from = GilProbe(), time.perf_counter() + _SECONDS_UNPROBED
         self._tuner = most_threads and ThreadTuner(threads, most_threads, self.gil)
         self._run_length, self._taken = 1, 0
@@ -194,8 +199,13 @@ class Prefetcher:
             most_runs = max(1, self._most_bytes // (self.step_bytes * self._run_length))
             self.short_of_memory = most_runs < min(self.threads, self._depth)
         while len(self._pending) < min(most_runs, self._depth) and self._next != self._stop:
-            end = self._next + self._run_length
-            steps = range(self._next, end if self._stop is None else min(end, self._stop))
+            count = self._run_length
+            if (
+                self._stop is not None
+            ):  # The last runs are shorter, so that the threads end together.
+                left = self._stop - self._next
+                count = min(count, left, max(left // self._depth, count // self._stretch, 1))
+            steps = range(self._next, self._next + count)
             self._next = steps.stop
             self._pending.append((self._pool.submit(self._make, steps), len(steps)))
 

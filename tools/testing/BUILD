@@ -109,6 +109,7 @@ pytest_tests(
             "//adapters",
             "//preprocessing",
             "//records",
+            "//tfds_source",
             "@pypi//:pyarrow",
         ],
     },

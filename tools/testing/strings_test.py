@@ -1,5 +1,6 @@
 """Sources that give `core.Strings` give what they do with `bytes` objects, through every later stage."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -7,10 +8,22 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from feedline import adapters, core, records
+from feedline import adapters, core, records, tfds_source
 from feedline.core import frameworks, nest
-from feedline.pipeline import Filter, Loader, Mixture, materialize, per_example
-from feedline.preprocessing import preprocess
+from feedline.hashing import tables
+from feedline.pipeline import (
+    Concat,
+    Filter,
+    Loader,
+    Map,
+    Mixture,
+    Subset,
+    Wrapper,
+    materialize,
+    per_example,
+)
+from feedline.preprocessing import FeatureSpace, StringLookup, preprocess
+from feedline.tfds_source import features as f
 from feedline.tools.testing import assert_same
 
 ROWS = [
@@ -97,3 +110,114 @@ USES = {
 def test_later_stages(sources, use):
     found, expected = ([nest.map_leaves(with_objects, b) for b in USES[use](s)] for s in sources)
     assert_same(found, expected)
+
+
+def space():
+    words = StringLookup(vocabulary=["", "3", "7"])
+    features = {
+        "text": FeatureSpace.string_hashed(1000, "int"),
+        "pair": FeatureSpace.feature("string", words, "int"),
+        "id": FeatureSpace.float_log1p(),
+    }
+    return FeatureSpace(features, "dict")
+
+
+@pytest.fixture
+def hashed(monkeypatch):
+    """The type and the length of the column `text`, in each call of a FeatureSpace."""
+    calls, index_columns = [], tables.index_columns
+
+    def spy(batch, layers):
+        calls.append((type(batch["text"]), len(batch["text"])))
+        return index_columns(batch, layers)
+
+    monkeypatch.setattr(tables, "index_columns", spy)
+    return calls
+
+
+FEEDS = {
+    "transform": lambda s, fn: Loader(s, 16, transform=fn),
+    "first step": lambda s, fn: Loader(s, 16, transform=[fn, lambda batch: batch]),
+    "map": lambda s, fn: Loader(Map(s, fn), 16),
+    "subset": lambda s, fn: Loader(Subset(s, range(3, 40)), 16, transform=fn, shuffle=True),
+    "concatenated": lambda s, fn: Loader(Concat([s, s]), 16, transform=fn, shuffle=True),
+    "padded": lambda s, fn: Loader(s, 3, transform=fn, remainder="pad"),
+}
+
+
+@pytest.mark.parametrize("feed", FEEDS)
+def test_strings_that_are_only_hashed_never_become_objects(sources, hashed, feed):
+    transform = space()
+    expected = [*FEEDS[feed](sources[1], lambda batch, info: transform(batch, info))]
+    assert {kind for kind, _ in hashed} == {np.ndarray}
+    hashed.clear()
+    found = [*FEEDS[feed](sources[1], transform)]
+    assert {kind for kind, _ in hashed} == {core.Strings}
+    assert_same(found, expected)
+    assert {type(batch["tags"].values) for batch in found} == {np.ndarray}
+
+
+def test_a_prepared_datasets_strings_are_hashed_without_objects(tmp_path, hashed):
+    rows = [{key: row[key] for key in ("id", "text", "pair")} for row in ROWS]
+    kinds = {"id": f.Scalar("int64"), "text": f.Text(), "pair": f.Tensor((2,), bytes)}
+    tfds_source.write_dataset("rows", {"train": rows}, kinds, tmp_path)
+    source = tfds_source.DataSource("rows", "train", tmp_path)
+    found = Loader(source, 50, transform=space()).batch_at(0)
+    assert hashed == [(core.Strings, 50)]
+    expected = space()(source.read(range(50)))
+    assert_same({key: found[key] for key in expected}, expected)
+
+
+def test_a_users_code_sees_objects(sources):
+    seen = []
+
+    def look(batch):
+        seen.append(type(batch["text"]))
+        return batch
+
+    class Reads(type(sources[1])):
+        def read(self, indices):
+            return look(super().read(indices))
+
+    class Finishes(Wrapper):
+        def finish(self, batch, rows):
+            return look(batch)
+
+    class Calls(FeatureSpace):
+        def __call__(self, data, info=None):
+            return super().__call__(look(data), info)
+
+    source, subclassed = sources[1], copy.copy(sources[1])
+    subclassed.__class__ = Reads
+    for each, transform in [
+        (subclassed, space()),
+        (Subset(subclassed, range(9)), space()),
+        (Finishes(source), space()),
+        (Map(source, look), space()),
+        (source, Calls(space().features, "dict")),
+        (source, [look, space()]),
+    ]:
+        seen.clear()
+        Loader(each, 4, transform=transform).batch_at(0)
+        assert {*seen} == {np.ndarray}
+
+
+def test_the_steps_of_a_run_share_one_call_of_a_feature_space(sources, hashed):
+    loader = Loader(sources[1], 5, shuffle=True, transform=space())
+    assert len(loader._steps.make(range(8)).made) == 8
+    assert hashed == [(core.Strings, 40)]
+    assert_same([*loader], [loader.batch_at(step) for step in range(10)])
+
+
+def test_a_function_in_a_feature_space_gets_single_batches(sources):
+    centred = FeatureSpace.feature("float32", lambda column: column - column.min(), "float")
+    loader = Loader(sources[1], 5, transform=FeatureSpace({"id": centred}, "dict"))
+    assert [batch["id"].ravel().tolist() for batch in loader] == [[0, 1, 2, 3, 4]] * 10
+
+
+def test_an_error_in_a_shared_call_arises_at_its_own_step(sources):
+    known = StringLookup(vocabulary=["", *map(str, range(30))], num_oov_indices=0)
+    strict = FeatureSpace({"pair": FeatureSpace.feature("string", known, "int")}, "dict")
+    run = Loader(sources[1], 5, transform=strict)._steps.make(range(10))
+    assert len(run.made) == 6
+    assert "step 6" in run.error.__notes__[-1]
