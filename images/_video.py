@@ -108,7 +108,7 @@ class Video:
                 raise core.DamagedDataError(f"{self._name} has a damaged frame at {frame.time} s.")
             yield frame
 
-    def _pixels(self, frame: Any) -> core.Array:
+    def _pixels(self, frame: Any) -> Any:
         pixels = self._converter.reformat(frame, format="rgb24", **self._threads).to_ndarray()
         return np.rot90(pixels, round(frame.rotation / 90))
 

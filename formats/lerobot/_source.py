@@ -114,7 +114,7 @@ class LeRobot(Format):
         if not self.recognizes():
             raise core.NotFoundError(f"{self.input} is not a folder with LeRobot's {INFO}.")
         with (meta := Metadata(self.input.paths[0])).checked():
-            if len(splits := meta.info.get("splits") or ["train"]) == 1:
+            if len(splits := meta.info.get("splits") or {"train": ""}) == 1:
                 return dict.fromkeys(splits)
             return {name: range(*map(int, text.split(":"))) for name, text in splits.items()}
 

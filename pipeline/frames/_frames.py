@@ -277,7 +277,7 @@ def _reader_of(source: core.IndexableSource) -> EpisodeReader:
     """Returns a source's own reader, if there is one under the wrappers that only select rows."""
     whole, rows = source, np.arange(len(source))
     while isinstance(whole, Wrapper) and not overrides(whole, "read", "routes", "finish"):
-        whole, rows = whole.parts[0], whole.locate(rows)
+        rows, whole = whole.locate(rows), whole.parts[0]
     is_all = np.array_equal(rows, np.arange(len(whole)))
     own = getattr(core.unwrapped(whole), "_episode_reader", None)
     return (own and own(None if is_all else rows)) or EpisodeReader(source)

@@ -126,7 +126,7 @@ class _Pieces(core.IndexableSource):
     def __len__(self) -> int:
         return self._size
 
-    def read(self, indices: core.Indices) -> core.Array:
+    def read(self, indices: core.Indices) -> core.Batch:
         return np.outer(indices, [0, 1, 0]).astype(np.int64) + np.array([self._number, 0, 0])
 
 

@@ -42,7 +42,7 @@ def sample_clip(
         if where == "even":
             return np.asarray((2 * np.arange(frames) + 1) * length // (2 * frames))
         spare = np.maximum(length - 1 - (frames - 1) * stride, 0)
-        start = np.int64(draw * (spare + 1)) if where == "random" else spare // 2
+        start = (draw * (spare + 1)).astype(np.int64) if where == "random" else spare // 2
         return np.asarray(np.minimum(start + stride * np.arange(frames), length - 1))
 
     def clips(key: str, leaf: Any, info: BatchInfo) -> Any:

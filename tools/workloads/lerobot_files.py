@@ -1,5 +1,6 @@
 """Writes videos and LeRobot datasets, with PyAV and PyArrow."""
 
+import importlib
 import io
 import json
 import os
@@ -8,8 +9,9 @@ from typing import Any
 
 import av
 import numpy as np
-import pyarrow as pa
-from pyarrow import parquet
+
+pa: Any = importlib.import_module("pyarrow")
+parquet: Any = importlib.import_module("pyarrow.parquet")
 
 FPS = 30
 TASKS = ("pick the cube", "öffne die Tür")
@@ -44,28 +46,18 @@ def write(
         return path
 
     lengths, episodes = np.concatenate(files), list[dict[str, Any]]()
-    steps, numbers = (
-        np.concatenate([*map(np.arange, lengths)]),
-        np.arange(len(lengths)).repeat(lengths),
-    )
-    columns = {"action": np.random.default_rng(0).random((len(steps), 7), np.float32)}
-    columns |= {
-        "timestamp": np.float32(steps / FPS),
-        "frame_index": steps,
-        "task_index": steps // 3 % 2,
-    }
-    columns |= {"episode_index": numbers, "index": np.arange(len(steps))}
+    steps, columns = np.concatenate([*map(np.arange, lengths)]), dict[str, Any]()
+    columns["action"] = np.random.default_rng(0).random((len(steps), 7), np.float32)
+    columns["timestamp"], columns["index"] = np.float32(steps / FPS), np.arange(len(steps))
+    columns["frame_index"], columns["task_index"] = steps, steps // 3 % 2
+    columns["episode_index"] = np.arange(len(lengths)).repeat(lengths)
     features = {k: {"dtype": x.dtype.name, "shape": x.shape[1:] or [1]} for k, x in columns.items()}
     table = pa.table({name: [*values] for name, values in columns.items()})
     data_path, video_path = _PATHS[version[:2]]
     end = 0
     for number, own in enumerate(files):
-        fields = {
-            "episode_chunk": number // 2,
-            "episode_index": number,
-            "chunk_index": 0,
-            "file_index": number,
-        }
+        fields = dict.fromkeys(["episode_index", "file_index"], number)
+        fields |= {"episode_chunk": number // 2, "chunk_index": 0}
         parquet.write_table(table[end : end + sum(own)], place(data_path.format(**fields)))
         for name, videos in cameras.items():
             (path := place(video_path.format(video_key=name, **fields))).write_bytes(videos[number])
@@ -79,14 +71,9 @@ def write(
             parts = ["data", *(f"videos/{name}" for name in cameras)] * (version == "v3.0")
             episodes.append(row | {f"{part}/{k}": x for part in parts for k, x in where.items()})
     info = {"codebase_version": version, "fps": FPS, "chunks_size": 2, "features": features}
-    info |= {
-        "total_episodes": len(lengths),
-        "total_frames": end,
-        "splits": {"train": f"0:{len(lengths)}"},
-    }
-    place("meta/info.json").write_text(
-        json.dumps(info | {"data_path": data_path, "video_path": video_path})
-    )
+    info |= {"total_episodes": len(lengths), "total_frames": end}
+    info |= {"data_path": data_path, "video_path": video_path}
+    place("meta/info.json").write_text(json.dumps(info))
     key = "__index_level_0__" if version == "v3.0" else "task"
     tasks = [{"task_index": number, key: text} for number, text in enumerate(TASKS)]
     for name, rows in {"tasks": tasks, "episodes/chunk-000/file-000": episodes}.items():
