@@ -53,7 +53,7 @@ def sample_clip(
         leaf = core.object_array(leaf) if isinstance(leaf, list) else leaf
         if isinstance(leaf, core.Ragged) or np.ndim(leaf) > 1:
             rows = batches.uniform_rows(leaf)
-            for row in np.flatnonzero(rows.row_lengths() == 0):
+            for row in np.flatnonzero(rows.row_lengths() == 0).tolist():
                 raise core.DamagedDataError(f"{name(row)} has no frames.")
             places = rows.row_splits[:-1, None] + chosen(
                 drawn[:, None], rows.row_lengths()[:, None]
