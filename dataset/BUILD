@@ -31,6 +31,14 @@ pytest_tests(
             "//tools/workloads:lerobot_files",
             "@pypi//:huggingface-hub",
         ],
+        "language_test": [
+            "@pypi//:accelerate",
+            "@pypi//:datasets",
+            "@pypi//:pyarrow",
+            "@pypi//:sentencepiece",
+            "@pypi//:torch",
+            "@pypi//:transformers",
+        ],
         "preparing_test": ["//tools/testing:tfds"],
         "remote_test": [
             "//tools/testing:stores",
@@ -47,6 +55,7 @@ pytest_tests(
             "//third_party:audio",
             "@pypi//:fsspec",
         ],
+        "token_files_test": ["//tools/testing:documents"],
     },
     deps = [
         ":dataset",

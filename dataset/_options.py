@@ -38,6 +38,10 @@ class LoadOptions(TypedDict, total=False):
     length_rate: int | None
     # LeRobot, which also takes `features` and `path`: see LeRobotSource.
     tolerance: float
+    # Token files: see TokenSource.
+    dtype: Any
+    bos: int | None
+    eos: int | None
     # Arrays: see ArraySource.
     copy: bool
 
@@ -46,6 +50,8 @@ class LoaderOptions(TypedDict, total=False):
     """The options of `pipeline.Loader`."""
 
     global_batch_size: int | None
+    max_tokens: int | None
+    rows_multiple: int
     shuffle: bool | pipeline.Order
     seed: int
     epochs: int | None
@@ -58,6 +64,8 @@ class LoaderOptions(TypedDict, total=False):
     prefetch_bytes: int
     skip_damaged: bool
     length_buckets: Sequence[int] | None
+    pad: float | Mapping[str, Any] | None
+    pad_side: Literal["right", "left"]
 
 
 class AdapterOptions(TypedDict, total=False):
@@ -88,10 +96,13 @@ class PackOptions(pipeline.ScanOptions, total=False):
 
     key: str
     mode: Literal["fit", "split"]
+    overlong: Literal["split", "truncate", "drop", "error"] | None
+    max_documents: int | None
+    per_document: Sequence[str]
     alongside: Sequence[str] | None
     shift: Literal["document", "row"] | None
     seed: int | None
-    pad: int
+    pad: float | Mapping[str, Any]
 
 
 class FramesOptions(pipeline.ScanOptions, total=False):

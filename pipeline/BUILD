@@ -8,6 +8,7 @@ component(
         "adapters",
         "cli",
         "dataset",
+        "edgetpu_bench",
         "formats",
         "preprocessing",
         "tfds_source",
@@ -39,9 +40,13 @@ py_binary(
     srcs = ["benchmark.py"] + glob(["benchmarks/*.py"]),
     visibility = ["//tools/workloads:__pkg__"],
     deps = [
+        "//tools/testing:documents",
         "//tools/workloads:with_peers",
+        "@pypi//:datasets",
         "@pypi//:scikit-learn",
         "@pypi//:torch",
+        "@pypi//:transformers",
+        "@pypi//:trl",
     ],
 )
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline import core, measure
 from feedline.pipeline import Loader
-from feedline.pipeline.benchmarks import gil, scans
+from feedline.pipeline.benchmarks import gil, language, orders, scans
 from feedline.tools.workloads import harness, peers
 from feedline.tools.workloads.peers import grain, torch
 
@@ -87,8 +87,13 @@ if __name__ == "__main__":
     parts = {
         "loader": _loader,
         "packing": scans.packing,
+        "tokenizing": language.tokenizing,
+        "trl": language.packed_epoch,
+        "megatron": language.megatron,
         "images": scans.cached_images,
         "gil": gil.results,
         "many": scans.many_documents,
+        "weighted": orders.weighted,
+        "budget": orders.budget,
     }
     harness.run(parts, rounds=7)

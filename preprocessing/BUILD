@@ -7,6 +7,7 @@ component(
     visibility = [
         "cli",
         "dataset",
+        "edgetpu_bench",
         "formats",
     ],
     deps = [
@@ -68,7 +69,9 @@ pytest_tests(
     needs = {
         "clips_test": ["//tools/workloads:lerobot_files"],
         "distributions_test": ["//tools/testing:image_cases"],
+        "combining_test": ["//formats"],
         "mixup_test": [
+            "//formats",
             "//tools/workloads:torchvision",
             "@pypi//:scipy",
         ],

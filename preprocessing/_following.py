@@ -23,11 +23,16 @@ class Follower:
     Args:
         plan: The steps as they run, each with its `following`.
         info: The batch's.
+        traced: Whether to keep `moves`.
+
+    Attributes:
+        moves: The image's moves in each step so far. They are NaN for a step that cannot say.
     """
 
-    def __init__(self, plan: Sequence[Step], info: BatchInfo) -> None:
+    def __init__(self, plan: Sequence[Step], info: BatchInfo, traced: bool) -> None:
         self._plan, self._info = plan, info
         self._place, self._now = 0, _NOTHING
+        self.moves = [np.zeros((len(info.indices), 0, len(operations.MOVE)))] if traced else []
         self._maps: dict[str, core.Array] = {}
         # The moves that a mask has missed, because a later step is to decode it.
         self._missed: dict[str, list[core.Array]] = {}
@@ -42,7 +47,8 @@ class Follower:
     @property
     def needs_moves(self) -> bool:
         """Whether anything follows the image through this step, or reports how it moved."""
-        return bool(self._labels or any(x.report for x in self._plan[self._place].operations))
+        reports = any(x.report for x in self._plan[self._place].operations)
+        return bool(self._labels or self.moves or reports)
 
     @property
     def _labels(self) -> list[str]:
@@ -82,13 +88,17 @@ class Follower:
         for place, operation in enumerate(step.operations):
             if operation.report and moves:
                 batch = batch | {operation.report: _geometry.scales(moves[step.reads[0]], place)}
-        if not (labels := self._labels) or now.image not in (step.writes or ()):
+        labels = self._labels
+        if not (labels or self.moves) or not step.writes or now.image not in step.writes:
             return batch
-        if moves is None:
+        own = np.full((len(self._info.indices), 1, len(operations.MOVE)), np.nan)
+        own = own if moves is None else moves[step.reads[step.writes.index(now.image)]]
+        if self.moves:
+            self.moves.append(own)
+        if labels and moves is None:
             raise core.ArgumentError(
                 f"This step cannot move {labels[0]!r} with the image. {_BY_HAND}"
             )
-        own = moves[step.reads[step.writes.index(now.image)]]  # type: ignore[union-attr]
         per_object: set[str] = set()
         for key in now.boxes or ():
             named = self._beside(batch, key, now) if now.per_object is None else now.per_object

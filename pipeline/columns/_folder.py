@@ -229,7 +229,7 @@ class _Mapped:
                 raise core.DataError(
                     f"{path} was truncated or replaced: it should hold {slot.dtype} of shape {shape}."
                 )
-            memory = _map(opened.fileno(), self._stamp.size)
+            memory = map_file(opened.fileno(), self._stamp.size)
             with contextlib.suppress(OSError):
                 # The map keeps the lock, after the file is closed.
                 if lock and not storage.flock(opened.fileno(), fcntl.LOCK_SH):
@@ -266,7 +266,7 @@ class _Mapped:
         advance(self.array.nbytes)
 
 
-def _map(descriptor: int, size: int) -> mmap.mmap:
+def map_file(descriptor: int, size: int) -> mmap.mmap:
     """Maps a file, and holds no descriptor, since a table may have more columns than a process may open.
 
     Before Python 3.13, `mmap` always holds one. So the file is mapped over an anonymous map of its size.

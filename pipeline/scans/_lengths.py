@@ -7,26 +7,35 @@ from typing import Any
 import numpy as np
 
 from feedline import core
-from feedline.core import batches, nest, sounds
+from feedline.core import batches, nest, padding, sounds
 from feedline.pipeline.orders._order import Int64s
 from feedline.pipeline.scans._scan import scan
+from feedline.pipeline.sources._wrapper import Wrapper, overrides
 
 
-def all_lengths(source: core.IndexableSource) -> core.Array:
+def all_lengths(source: core.IndexableSource, *, mapped: bool = False) -> core.Array:
     """Returns what `source.lengths` gives, or else the length of each row's longest sequence or sound.
 
     A damaged row counts as empty here. The Loader raises the error, or skips the row, when it reads it.
-    """
 
-    def measure(batch: core.Batch, _: Int64s) -> core.Array:
-        lengths = batches.lengths(batch) if source.lengths is None else batch
-        return _of_sound_files(source, batch) if lengths is None else lengths
+    Args:
+        source: The source to measure.
+        mapped: Whether to measure the rows as a `Map` leaves them, if its source only counts its own.
+    """
+    known = source.lengths
+    read = None if mapped and isinstance(known, core.Counted) and _is_mapped(source) else known
+
+    def measure(batch: core.Batch, indices: Int64s) -> Any:
+        if (lengths := batch if read else batches.lengths(padding.lists_as_ragged(batch))) is None:
+            return known(indices) if known else _of_sound_files(source, batch)
+        return lengths
 
     result = scan(
         source,
         measure,
         action="Measuring lengths",
-        read=source.lengths,
+        recipe=() if read is known else "mapped",
+        read=read,
         gather=_by_row,
         skip_damaged=True,
     )
@@ -43,6 +52,12 @@ def _of_sound_files(source: core.IndexableSource, batch: core.Batch) -> core.Arr
         )
     lengths = [[sounds.header(io.BytesIO(x))[0] if x else 0 for x in leaf] for leaf in found]
     return np.array(np.max(lengths, axis=0), np.int64)
+
+
+def _is_mapped(source: core.IndexableSource) -> bool:
+    return isinstance(source, Wrapper) and (
+        overrides(source, "finish") or any(map(_is_mapped, source.parts))
+    )
 
 
 def _by_row(rows: range, values: Iterator[tuple[Int64s, Any]]) -> Iterator[core.Array]:
