@@ -138,10 +138,12 @@ class Follower:
     def _resolved(self, asked: Following, batch: Columns) -> Following:
         """Fills in from the source's spec what `follow` has left open."""
         specs = self._specs(batch)
-        if asked == _NOTHING and not any(x.meaning in ("boxes", "mask") for x in specs.values()):
+        has_labels = any(x.meaning in ("boxes", "mask") for x in specs.values())
+        if asked == _NOTHING and not (has_labels or self.moves):
             return asked
         self._present = present = dict(nest.flatten(batch))
-        images, stored = [x for x in specs if "image" in (x, specs[x].meaning)], {*specs}
+        images, stored = [x for x in specs if specs[x].meaning == "image"], {*specs}
+        images = ["image"] if "image" in specs else images
         specs = {x: specs[own] for x in present if (own := self._origin(x, copied=True)) in specs}
 
         def marked(meaning: str) -> list[str]:
