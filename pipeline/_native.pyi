@@ -38,10 +38,20 @@ def take_columns(
     Each result is an array, or for ragged numbers a pair of the values and the row splits.
     """
 
-def number_runs(
-    starts: _Int64s, counts: _Int64s, numbers: _Int64s, size: int, /
-) -> tuple[npt.NDArray[np.int32], npt.NDArray[np.int32]]:
-    """Returns the run number and the position in the run of each of `size` items, or 0 outside any run."""
+def pack_rows(
+    splits: _Int64s,
+    offsets: Any,
+    filled: Any,
+    sizes: _Int64s,
+    length: int,
+    fit: bool,
+    leaves: Any,
+    /,
+) -> list[npt.NDArray[Any]] | None:
+    """Returns the segment ids, the positions and each leaf, flat, or None if `sizes` do not fit the plan.
+
+    See `PlannedRows`. A leaf is an array of one fill, the tokens to skip, and a tuple of `Documents`.
+    """
 
 def best_fit(sizes: _Int64s, length: int, most: int, /) -> _Int64s:
     """Packs pieces of these sizes into rows of `length` by best fit, and returns each piece's row."""

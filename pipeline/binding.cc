@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
+#include <optional>
 #include <vector>
 
 #include "core/python.h"
@@ -192,22 +193,95 @@ Ref CopiedRuns(PyObject* arguments) {
   return None();
 }
 
-Ref NumberedRuns(PyObject* arguments) {
-  PyObject *starts_object, *counts_object, *numbers_object;
-  Py_ssize_t size;
-  Unpack(arguments, "OOOn", &starts_object, &counts_object, &numbers_object, &size);
-  const Array<int64_t> starts(starts_object), counts(counts_object), numbers(numbers_object);
-  const Runs runs{starts.data(), counts.data(), starts.size()};
-  Require(runs.size == counts.size() && runs.size == numbers.size() && runs.Within(size),
-          "a run lies outside the rows");
-  const auto segments = Array<int32_t>::Empty(size), positions = Array<int32_t>::Empty(size);
-  {
-    GilRelease release(size * sizeof(int32_t) >= kBytesWorthReleasing);
-    std::fill_n(segments.data(), size, 0);
-    std::fill_n(positions.data(), size, 0);
-    NumberRuns(runs, numbers.data(), segments.data(), positions.data());
+// The documents of one leaf that lie in the same array, for the pieces at `places`, or for all.
+struct Documents {
+  Items values;
+  Array<int64_t> starts;
+  std::optional<Array<int64_t>> places;
+  bool cold;
+
+  // Copies their pieces, each from `skipped` tokens later. Returns false if one is out of bounds.
+  bool Copy(const std::vector<Piece>& pieces, int64_t skipped, char* out) const {
+    const size_t count = starts.size();
+    std::vector<int64_t> origins(count), counts(count), targets(count);
+    for (size_t i = 0; i < count; ++i) {
+      const Piece& piece = pieces.at(places ? (*places)[i] : i);
+      origins[i] = uint64_t(starts[i]) + piece.start + skipped;
+      counts[i] = piece.count;
+      targets[i] = piece.target;
+    }
+    const Runs runs{origins.data(), counts.data(), count};
+    if (!runs.Within(values.count)) return false;
+    const Bytes bytes(values.data, values.count * values.size);
+    if (cold) RequestRuns(bytes, values.size, runs);
+    CopyRuns(bytes, values.size, runs, targets.data(), out);
+    return true;
   }
-  return Build("OO", segments.get(), positions.get());
+};
+
+Ref PackedRows(PyObject* arguments) {
+  PyObject *objects[4], *tuple;
+  long long length;
+  int fit;
+  Unpack(arguments, "OOOOLpO!", &objects[0], &objects[1], &objects[2], &objects[3], &length, &fit,
+         &PyTuple_Type, &tuple);
+  const Array<int64_t> splits(objects[0]), offsets(objects[1]), filled(objects[2]);
+  const Array<int64_t> sizes(objects[3]);
+  const size_t rows = filled.size(), tokens = rows * length;
+  Require(length > 0 && offsets.size() == rows && splits.size() == rows + 1 && !splits[0] &&
+              std::is_sorted(&splits[0], &splits[rows] + 1) && size_t(splits[rows]) == sizes.size(),
+          "the arrays do not match");
+  struct Leaf {
+    PyObject* fill;
+    Items item;
+    int64_t skipped;
+    std::vector<Documents> shares;
+    Buffer out;
+  };
+  std::vector<Leaf> leaves;
+  bool any_cold = false;
+  for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(tuple); ++k) {
+    PyObject *fill, *shares, *values, *starts, *places;
+    long long skipped;
+    Unpack(PyTuple_GET_ITEM(tuple, k), "OLO!", &fill, &skipped, &PyTuple_Type, &shares);
+    Leaf& leaf = leaves.emplace_back(Leaf{fill, Items(fill), skipped, {}, {}});
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(shares); ++i) {
+      int cold;
+      Unpack(PyTuple_GET_ITEM(shares, i), "OOOp", &values, &starts, &places, &cold);
+      Documents own{Items(values), Array<int64_t>(starts), {}, bool(cold)};
+      if (!PySlice_Check(places)) own.places.emplace(places);
+      Require(leaf.item.count && own.values.size == leaf.item.size &&
+                  own.starts.size() == (own.places ? own.places->size() : sizes.size()),
+              "the arrays do not match");
+      leaf.shares.push_back(std::move(own));
+      any_cold |= cold;
+    }
+    leaf.out.Extend<char>(tokens * leaf.item.size);
+  }
+  Buffer segments, positions;
+  bool whole = true, fits;
+  {
+    GilRelease release(any_cold || tokens * 2 * sizeof(int32_t) >= kBytesWorthReleasing);
+    std::vector<Piece> pieces(sizes.size());
+    fits = LayOut({splits.data(), offsets.data(), filled.data(), rows, length, bool(fit)},
+                  sizes.data(), pieces.data(), segments.Extend<int32_t>(tokens),
+                  positions.Extend<int32_t>(tokens));
+    for (size_t k = 0; fits && k < leaves.size(); ++k) {
+      const auto& [fill, item, skipped, shares, out] = leaves[k];
+      for (size_t row = 0; row < rows; ++row) {
+        for (size_t at = row * length + filled[row]; at < (row + 1) * length; ++at) {
+          std::memcpy(out.data() + at * item.size, item.data, item.size);
+        }
+      }
+      for (const Documents& each : shares) whole &= each.Copy(pieces, skipped, out.data());
+    }
+  }
+  if (!whole) RaiseDamagedSplits();
+  if (!fits) return None();
+  Ref result =
+      Build("[OO]", ArrayFrom(segments, NPY_INT32).get(), ArrayFrom(positions, NPY_INT32).get());
+  for (Leaf& leaf : leaves) Append(result, ArrayLike(leaf.fill, leaf.out, tokens));
+  return result;
 }
 
 Ref BestFitted(PyObject* arguments) {
@@ -374,7 +448,7 @@ PyMODINIT_FUNC PyInit__native() {
                                                        Function<CopiedRuns>("copy_runs"),
                                                        Function<Dealt>("deal"),
                                                        Function<GilSamples>("gil_samples"),
-                                                       Function<NumberedRuns>("number_runs"),
+                                                       Function<PackedRows>("pack_rows"),
                                                        Function<Selected>("select"),
                                                        Function<DerivedKey>("derive_key"),
                                                        Function<SeedsAt>("seeds"),

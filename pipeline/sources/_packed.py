@@ -8,7 +8,7 @@ from typing import Any, Literal, Unpack, get_args
 import numpy as np
 
 from feedline import core
-from feedline.core import batches, nest, padding, specs
+from feedline.core import nest, padding, specs
 from feedline.pipeline import _native
 from feedline.pipeline.columns._columns import Columns
 from feedline.pipeline.scans._engines import ScanOptions
@@ -134,44 +134,47 @@ class Packed(Wrapper):
     def read(self, indices: core.Indices) -> dict[str, Any]:
         """Returns the packed rows with these indices, as a batch."""
         plan = self._plan.read(indices)
-        splits, pieces = plan["documents"].row_splits, plan["documents"].row_lengths()
+        splits = plan["documents"].row_splits
         shares = self._sequences.read(plan["documents"].values.astype(np.int64))
         runs = {name: [share.runs(name) for share in shares] for name in self.keys}
         whole, *others = (gathered(shares, [x.counts for x in each]) for each in runs.values())
-        sizes, firsts, rows = self._planner.sizes(whole), splits[:-1], len(pieces)
-        starts = self._planner.starts(sizes)
-        starts[firsts] = plan["offset"]
-        bounds = core.splits_of(sizes - starts)
-        columns = bounds[:-1] - np.repeat(bounds[firsts], pieces)
-        counts = np.minimum(sizes - starts, self.length - columns)
-        filled = np.diff(core.splits_of(counts)[splits])
-        unequal = any((each != whole).any() for each in others)
-        if unequal or counts.min(initial=1) < 1 or (filled != plan["filled"]).any():
+
+        def leaf(name: str, skipped: int) -> tuple[Any, ...]:
+            like, pairs = runs[name][0].values, zip(runs[name], shares, strict=True)
+            fill = np.full((1, *like.shape[1:]), self._fills[name], like.dtype)
+            return (
+                fill,
+                skipped,
+                tuple((x.values, x.starts, own.places, x.cold) for x, own in pairs),
+            )
+
+        wanted = [(name, skipped) for skipped in range(1 + self._planner.dropped) for name in runs]
+        flat = all((each == whole).all() for each in others) and _native.pack_rows(
+            splits,
+            plan["offset"],
+            plan["filled"],
+            self._planner.sizes(whole),
+            self.length,
+            self._planner.mode == "fit",
+            tuple(leaf(*each) for each in wanted),
+        )
+        if not flat:
             raise core.DataError(
                 f"The documents of {self.source!r} no longer have the lengths that they were packed "
                 "by. A source must return the same rows each time. If its data or a function in it "
                 "has changed, change its version."
             )
-        targets = columns + np.repeat(np.arange(rows) * self.length, pieces)
-        numbers = np.arange(1, len(counts) + 1) - np.repeat(firsts, pieces)
-        numbered = _native.number_runs(targets, counts, numbers, rows * self.length)
-        segments, positions = (each.reshape(rows, self.length) for each in numbered)
-
-        def packed(name: str, skipped: int) -> core.Array:
-            like = runs[name][0].values
-            out = batches.full((rows * self.length, *like.shape[1:]), self._fills[name], like.dtype)
-            for (own, _, _), each in zip(shares, runs[name], strict=True):
-                origins = each.starts + starts[own] + skipped
-                _native.copy_runs(each.values, origins, counts[own], out, targets[own], each.cold)
-            return out.reshape(rows, self.length, *like.shape[1:])
-
-        batch: dict[str, Any] = {name: packed(name, 0) for name in runs}
+        segments, positions, *leaves = (
+            x.reshape(len(splits) - 1, self.length, *x.shape[1:]) for x in flat
+        )
+        packed = dict(zip(wanted, leaves, strict=True))
+        batch: dict[str, Any] = {name: packed[name, 0] for name in runs}
         added = {f"{self._key}_segment_ids": segments, f"{self._key}_positions": positions}
         if self._shift:
             by_row = self._shift == "row"
             for name in runs:
                 added[f"{name}_targets"] = (
-                    _moved_left(batch[name], self._fills[name]) if by_row else packed(name, 1)
+                    _moved_left(batch[name], self._fills[name]) if by_row else packed[name, 1]
                 )
             added[f"{self._key}_targets_segment_ids"] = (
                 _moved_left(segments, 0) if by_row else segments.copy()

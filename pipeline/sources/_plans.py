@@ -83,12 +83,6 @@ class Planner:
             batch_size=DOCUMENTS_PER_BLOCK,
         )
 
-    def starts(self, sizes: Int64s) -> Int64s:
-        """Returns where the piece of a document starts, unless it is the first in its row."""
-        if self.mode == "split":
-            return np.zeros_like(sizes)
-        return (sizes - 1) // self.length * self.length
-
     def _fitted(self, _: range, blocks: Iterator[Any]) -> Iterator[core.Batch]:
         """Packs by best fit, longest piece first. The rows are in the order of their first documents."""
         most = self.max_documents or self.length

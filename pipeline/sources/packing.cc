@@ -29,12 +29,27 @@ void BestFit(const int64_t* sizes, size_t count, int64_t length, int64_t most, i
   }
 }
 
-void NumberRuns(Runs runs, const int64_t* numbers, int32_t* segments, int32_t* positions) {
-  for (size_t i = 0; i < runs.size; ++i) {
-    const int64_t start = runs.starts[i], stop = start + runs.counts[i];
-    std::fill(segments + start, segments + stop, int32_t(numbers[i]));
-    std::iota(positions + start, positions + stop, 0);
+bool LayOut(const PlannedRows& plan, const int64_t* sizes, Piece* pieces, int32_t* segments,
+            int32_t* positions) {
+  const int64_t length = plan.length;
+  for (size_t row = 0; row < plan.rows; ++row) {
+    const int64_t first = plan.splits[row], end = (row + 1) * length;
+    int64_t at = end - length;
+    for (int64_t i = first; i < plan.splits[row + 1]; ++i) {
+      const int64_t later = plan.fit ? (sizes[i] - 1) / length * length : 0;
+      const int64_t start = i == first ? plan.offsets[row] : later;
+      const int64_t count = std::min(sizes[i] - start, end - at);
+      if (count < 1) return false;
+      pieces[i] = {start, count, at};
+      std::fill_n(segments + at, count, int32_t(i - first + 1));
+      std::iota(positions + at, positions + at + count, 0);
+      at += count;
+    }
+    if (end - at != length - plan.filled[row]) return false;
+    std::fill(segments + at, segments + end, 0);
+    std::fill(positions + at, positions + end, 0);
   }
+  return true;
 }
 
 int64_t SelectInBlock(const uint64_t* words, int64_t rank) {
