@@ -50,7 +50,7 @@ class FreeBlocks {
   }
 
  private:
-  static constexpr size_t kMostBlocks = 64;
+  static constexpr size_t kMostBlocks = 256;
 
   static Block Remove(size_t i) {
     const Block block = kept_[i];
@@ -100,7 +100,7 @@ class Blocks {
   // The bounds between the classes of blocks. malloc does well with smaller ones.
   static constexpr size_t kMedium = 64 << 10, kLarge = 4 << 20, kTooLarge = 1 << 30;
 
-  using Medium = FreeBlocks<4 * kLarge>;
+  using Medium = FreeBlocks<16 * kLarge>;
   // A Loader's threads finish in waves, so about one batch for each is freed at a time.
   using Large = FreeBlocks<128 * kLarge>;
 

@@ -65,7 +65,9 @@ bool ReadIfUnchanged(const char* path, const int64_t* listed, char* out) {
   struct stat now;
   const bool whole = read(descriptor, out, listed[0]) == listed[0] && !fstat(descriptor, &now);
   close(descriptor);
-  const auto nanoseconds = [](timespec time) { return time.tv_sec * 1'000'000'000ULL + time.tv_nsec; };
+  const auto nanoseconds = [](timespec time) {
+    return time.tv_sec * 1'000'000'000ULL + time.tv_nsec;
+  };
   return whole && now.st_size == listed[0] && int64_t(nanoseconds(now.st_mtim)) == listed[1] &&
          int64_t(nanoseconds(now.st_ctim)) == listed[2];
 }

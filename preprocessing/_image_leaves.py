@@ -80,7 +80,8 @@ def _for_key(
         return results
 
     try:
-        return _applied(chain, leaf, flags, np.arange(len(leaf)), run), np.concatenate(moves, 1)
+        result = _applied(chain, leaf, flags, np.arange(len(leaf)), run)
+        return result, np.concatenate(moves, 1) if tracked else moves[0]
     except _MisfitError as error:
         raise core.DataError(
             f"{present!r} must have a bool for each image of {key!r}, or for each row, but {error}."

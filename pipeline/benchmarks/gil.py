@@ -16,7 +16,7 @@ from feedline.pipeline.benchmarks import scans
 from feedline.tools.workloads import datasets, harness, peers, photos, tabular
 from feedline.tools.workloads.peers import grain, torch
 
-_CPU_SECONDS = 8  # At 250 samples a second, a share of 15% has a standard error of 0.8 points.
+_CPU_SECONDS = 8  # At 250 samples a second, the standard error is 0.3 points at 2%, and 0.8 at 15%.
 _SECONDS_PER_TURN = 0.5
 _TRAINING = "decode_jpeg_and_inception_crop(224)|flip_lr|value_range(-1, 1)"
 
@@ -31,9 +31,9 @@ def _share(batches: Iterator[Any]) -> float:
     next(batches)
     _native.gil_samples()
     signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
-    end = time.process_time() + _CPU_SECONDS
+    end = time.process_time() + _CPU_SECONDS * min(harness.SCALE.value, 1)
     while time.process_time() < end:
-        peers.count_batches(batches, 200)
+        peers.count_batches(batches, 50)
     signal.setitimer(signal.ITIMER_PROF, 0)
     free, held = _native.gil_samples()
     return 100 * held / (free + held)
@@ -68,7 +68,12 @@ def _jobs() -> Iterator[tuple[str, Loader, float | None]]:
     jpegs = datasets.source(photos.JPEGS.prepare())
     folder = harness.kept_folder(f"jpegs_{len(jpegs)}", _write_images, jpegs)
     for name, source in [("TFDS", jpegs), ("a folder", adapters.ImageFolder(folder))]:
-        yield f"JPEGs from {name}", _endless(source, 32, transform=_TRAINING), 2
+        for rows in (32, 128):
+            yield (
+                f"JPEGs from {name}, batches of {rows}",
+                _endless(source, rows, transform=_TRAINING),
+                2,
+            )
     table = functools.partial(adapters.TableSource, tabular.parquet(datasets.scaled(500_000)))
     small = functools.partial(_examples, datasets.SMALL)
     for name, opened in [("Table rows", table), ("Small records", small)]:

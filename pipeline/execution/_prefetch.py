@@ -28,13 +28,15 @@ _LONGEST_RUN = 128
 _BYTES_PER_RUN = 4 << 20
 # Steps that are read one by one do not share the cache, so their runs can be longer.
 _BYTES_PER_RUN_OF_SINGLE_STEPS = 9 << 20
+# Beyond this, malloc returns the memory of `bytes` objects to the system, which must clear it again.
+_OBJECT_BYTES_PER_RUN = 2 << 20
 
 # Each source of a mixture adds a fixed cost to a run, so the limits above grow with their number.
 _SOURCES_PER_RUN = 4
 _MOST_SCALE = 64
 
 # A run that is one call holds the GIL for about 0.3 ms, whatever its length, and it may take 5 ms to get
-# the GIL from a busy loop. So the limits are at least this many times as high, until the pass nears its end.
+# the GIL from a busy loop. So such runs are this many times as long, until the pass nears its end.
 _SCALE_OF_ONE_CALL = 5
 
 # Until the first batch is done, the memory per batch is unknown. So further batches are started one at a
@@ -120,7 +122,8 @@ class Prefetcher:
         self._most_batches = most_batches
         self._most_bytes = most_bytes or bytes_ahead()
         self._stretch = _SCALE_OF_ONE_CALL if maker.timed_on_processor else 1
-        self._scale = min(max(self._stretch, maker.sources // _SOURCES_PER_RUN), _MOST_SCALE)
+        self._spread = min(max(1, maker.sources // _SOURCES_PER_RUN), _MOST_SCALE)
+        self._scale = max(self._stretch, self._spread)
         self.gil, self._probing_from = GilProbe(), time.perf_counter() + _SECONDS_UNPROBED
         self._tuner = most_threads and ThreadTuner(threads, most_threads, self.gil)
         self._run_length, self._taken = 1, 0
@@ -172,6 +175,9 @@ class Prefetcher:
             fitting = min(most * self._scale, self._most_bytes // (self._depth + 1))
             seconds = run.cpu_seconds if self._maker.timed_on_processor else run.seconds
             affordable = int(_SECONDS_PER_RUN * self._scale * count / max(seconds, 1e-6))
+            affordable = min(
+                affordable, _OBJECT_BYTES_PER_RUN * self._spread // (run.object_bytes or 1)
+            )
             self._taken += count
             if self._maker.rows_wanted:
                 affordable = min(affordable, int(SHARE_AHEAD * self._taken / self._depth))

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from feedline import core
-from feedline.core import batches
+from feedline.core import batches, nest
 from feedline.core.padding import IGNORED_LABEL, MASK
 from feedline.pipeline import _native
 from feedline.pipeline._batch_info import BatchInfo, RowsInfo
@@ -57,6 +57,7 @@ class Run:
         cpu_seconds: The total CPU time.
         read_bytes: The size of the data that the source returned.
         changed_state: Whether the first run in this worker changed what the user's code holds.
+        object_bytes: If steps are made at once, the size of the Python objects in the first batch.
         rest: The rows of the batches that `made` gives only as an int, which is their first row here.
     """
 
@@ -68,6 +69,7 @@ class Run:
     cpu_seconds: float = 0
     read_bytes: int = 0
     changed_state: bool = False
+    object_bytes: int = 0
     rest: core.Batch = None
 
     def defer(self, whole: core.Batch, counts: list[int], size: int) -> None:
@@ -114,6 +116,8 @@ class Steps:
         run, started, cpu_started = Run(), time.perf_counter(), time.thread_time()
         try:
             self._fill(run, steps, wanted, check)
+            if run.made and self.at_once:
+                run.object_bytes = _native.size_of(_object_arrays(run.made[0][0]))
         except Exception as error:
             run.error = self._explained(error, steps[len(run.made)])
         except BaseException as error:
@@ -143,6 +147,7 @@ class Steps:
                 if self.at_once and not (self._masks or self.padder):
                     made = self._transformed(run, whole, RowsInfo(self.source, indices))
                     size = run.read_bytes if made is whole else _native.size_of(made)
+                    run.read_bytes -= size * (made is whole)  # It is counted as the batches.
                     return run.defer(made, [*map(len, spans)], size)
         end, check = 0, check if check and check.left > 0 else None
         for step, span in zip(steps, spans, strict=True):
@@ -327,3 +332,8 @@ class Steps:
 
 def _is_signed(leaf: object) -> bool:
     return isinstance(leaf, np.ndarray) and leaf.dtype.kind == "i"
+
+
+def _object_arrays(batch: core.Batch) -> list[core.Array]:
+    leaves = (x.values if type(x) is core.Ragged else x for x in nest.leaves(batch))
+    return [x for x in leaves if type(x) is np.ndarray and x.dtype.hasobject]

@@ -1,15 +1,19 @@
 """The batches of a run are cut from one read, and equal those that are read alone."""
 
 import collections
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from feedline import core
 from feedline.core import batches
-from feedline.pipeline import Loader
+from feedline.pipeline import Loader, Packed
+from feedline.pipeline.execution import _prefetch
 from feedline.pipeline.execution._steps import slice_rows
+from feedline.pipeline.sources import _packed
 from feedline.tools.testing import assert_same
+from feedline.tools.testing.documents import Documents
 
 Pair = collections.namedtuple("Pair", ["left", "right"])
 
@@ -68,3 +72,46 @@ def test_deferred_batches_equal_single_ones(workers):
 def test_a_run_makes_the_objects_of_only_one_batch():
     run = Loader(Rows(), 10)._steps.make(range(6))
     assert [made[0] for made in run.made[1:]] == [0, 10, 20, 30, 40]
+
+
+class Recorded(core.IndexableSource):
+    """Notes the number of rows in each read. A row is its index, or that many bytes."""
+
+    rowwise = True
+
+    def __init__(self, rows, size=None):
+        self.rows, self.size, self.reads = rows, size, []
+
+    def __len__(self):
+        return self.rows
+
+    def read(self, indices):
+        self.reads.append(len(indices))
+        return indices if self.size is None else np.full(len(indices), bytes(self.size), object)
+
+
+@pytest.fixture
+def untimed(monkeypatch):
+    monkeypatch.setattr(_prefetch, "_SECONDS_PER_RUN", 1e6)
+
+
+@pytest.mark.usefixtures("untimed")
+def test_runs_are_long_until_the_pass_nears_its_end():
+    source = Recorded(20_000)
+    assert np.concatenate([*Loader(source, 1, threads=1)]).tolist() == [*range(20_000)]
+    assert max(source.reads) == 640
+    assert max(source.reads[-2:]) <= 128
+
+
+@pytest.mark.usefixtures("untimed")
+def test_runs_of_large_objects_stay_short():
+    source = Recorded(2000, 1 << 15)
+    assert sum(map(len, Loader(source, 1, threads=1))) == 2000
+    assert max(source.reads) == 64
+
+
+def test_packed_rows_are_laid_out_and_copied_in_one_call():
+    loader = Loader(Packed(Documents([3, 9, 20, 1] * 50), 8, shift="document"), 4)
+    with mock.patch.object(_packed, "_native", wraps=_packed._native) as native:
+        assert len(loader._steps.make(range(20)).made) == 20
+    assert [name for name, *_ in native.method_calls] == ["pack_rows"]
