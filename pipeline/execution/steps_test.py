@@ -87,7 +87,9 @@ class Recorded(core.IndexableSource):
 
     def read(self, indices):
         self.reads.append(len(indices))
-        return indices if self.size is None else np.full(len(indices), bytes(self.size), object)
+        return (
+            indices if self.size is None else core.object_array([bytes(self.size)] * len(indices))
+        )
 
 
 @pytest.fixture

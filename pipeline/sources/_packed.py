@@ -8,7 +8,7 @@ from typing import Any, Literal, Unpack, get_args
 import numpy as np
 
 from feedline import core
-from feedline.core import nest, padding, specs
+from feedline.core import batches, nest, padding, specs
 from feedline.pipeline import _native
 from feedline.pipeline.columns._columns import Columns
 from feedline.pipeline.scans._engines import ScanOptions
@@ -141,7 +141,7 @@ class Packed(Wrapper):
 
         def leaf(name: str, skipped: int) -> tuple[Any, ...]:
             like, pairs = runs[name][0].values, zip(runs[name], shares, strict=True)
-            fill = np.full((1, *like.shape[1:]), self._fills[name], like.dtype)
+            fill = batches.full((1, *like.shape[1:]), self._fills[name], like.dtype)
             return (
                 fill,
                 skipped,

@@ -9,6 +9,7 @@ import numpy as np
 from feedline import core
 from feedline.core import batches, content, fingerprints, specs
 from feedline.pipeline._batch_info import BatchInfo
+from feedline.pipeline._code import is_feedlines
 from feedline.pipeline._transform import read_as_strings
 
 _ROWS_IN_FINGERPRINT = 1024
@@ -241,7 +242,9 @@ class Wrapper(core.IndexableSource):
 
     def _as_strings(self, allowed: frozenset[str]) -> frozenset[str]:
         """Returns the keys that the sources may give as `Strings`, if this wrapper may give these so."""
-        return frozenset() if allowed and overrides(self, "finish", "join") else allowed
+        if allowed and (overrides(self, "finish", "_gathered") or not is_feedlines(self.join)):
+            return frozenset()
+        return allowed
 
     def _finished(self, batch: core.Batch, indices: core.Indices) -> core.Batch:
         return self.finish(batch, len(indices))

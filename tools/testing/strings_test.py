@@ -19,6 +19,7 @@ from feedline.pipeline import (
     Mixture,
     Subset,
     Wrapper,
+    Zip,
     materialize,
     per_example,
 )
@@ -141,6 +142,9 @@ FEEDS = {
     "map": lambda s, fn: Loader(Map(s, fn), 16),
     "subset": lambda s, fn: Loader(Subset(s, range(3, 40)), 16, transform=fn, shuffle=True),
     "concatenated": lambda s, fn: Loader(Concat([s, s]), 16, transform=fn, shuffle=True),
+    "mixed": lambda s, fn: [
+        Loader(Mixture({"a": s, "b": s}), 16, epochs=None, transform=fn).batch_at(3)
+    ],
     "padded": lambda s, fn: Loader(s, 3, transform=fn, remainder="pad"),
 }
 
@@ -200,6 +204,12 @@ def test_a_users_code_sees_objects(sources):
         seen.clear()
         Loader(each, 4, transform=transform).batch_at(0)
         assert {*seen} == {np.ndarray}
+
+
+def test_a_zipped_leaf_that_has_the_name_of_a_feature_stays_objects(sources):
+    zipped = Zip({"text": Map(sources[1], lambda batch: batch["text"]), "other": sources[1]})
+    transform = FeatureSpace({"text": FeatureSpace.string_hashed(9, "int")}, "dict")
+    assert type(Loader(zipped, 4, transform=transform).batch_at(0)["other"]["text"]) is np.ndarray
 
 
 def test_the_steps_of_a_run_share_one_call_of_a_feature_space(sources, hashed):
