@@ -68,7 +68,7 @@ class Metadata:
             number = episode["episode_index"]
             fields = {"episode_index": number, "episode_chunk": number // self.info["chunks_size"]}
         name = self.info["video_path" if camera else "data_path"].format(video_key=camera, **fields)
-        if name.startswith("/") or ".." in name.split("/") or {*":%"} & {*name}:
+        if name.startswith("/") or ".." in name.split("/") or {*":%\0"} & {*name}:
             raise ValueError(f"the path {name!r} is not a plain one within the dataset.")
         return self._path(name)
 

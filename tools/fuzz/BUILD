@@ -17,6 +17,7 @@ py_library(
         "//tools/testing:jpeg_cases",
         "//tools/testing:pictures",
         "//tools/testing:record_files",
+        "//tools/workloads:lerobot_files",
         "@pypi//:pyarrow",
     ],
 )

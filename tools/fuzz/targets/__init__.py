@@ -1,6 +1,7 @@
 """The fuzz targets. Every input must give either a consistent result or one of feedline's errors."""
 
 from feedline.tools.fuzz.targets._datasets import ColumnFolder, Features, ScanPart, Split
+from feedline.tools.fuzz.targets._lerobot import LeRobot
 from feedline.tools.fuzz.targets._models import Labels, Model, Reference
 from feedline.tools.fuzz.targets._preprocessing import Image, Jpeg, KerasConfig, Sound, Steps, Text
 from feedline.tools.fuzz.targets._records import Example, Framing, IndexFile, Outline, Tensor
@@ -13,6 +14,7 @@ TARGETS: dict[str, type[Target]] = {
     "framing": Framing,
     "index": IndexFile,
     "tar": Tar,
+    "lerobot": LeRobot,
     "tokens": Tokens,
     "columns": ColumnFolder,
     "part": ScanPart,
