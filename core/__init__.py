@@ -66,6 +66,8 @@ from feedline.core._source import (
 from feedline.core._source import Counted as Counted
 from feedline.core._source import declares_spec as declares_spec
 from feedline.core._source import lengths_by_reading as lengths_by_reading
+from feedline.core._source import rows_at_once as rows_at_once
+from feedline.core._source import rows_per_read as rows_per_read
 from feedline.core._source import spec_of as spec_of
 from feedline.core._source import unwrapped as unwrapped
 from feedline.core._spec import Meaning as Meaning

@@ -22,6 +22,7 @@ Indices: TypeAlias = Sequence[int] | npt.NDArray[np.integer[Any]]
 """A flat sequence or array of row indices."""
 
 _ROWS_PER_READ = 64
+_BYTES_PER_READ, _BYTES_AT_ONCE = 16 << 20, 1 << 30
 
 if not TYPE_CHECKING:
 
@@ -62,6 +63,8 @@ class IndexableSource(abc.ABC):
     The other members are optional. A subclass may override each with an attribute, a property or a
     method. None means "not supported".
     """
+
+    _row_bytes = 0  # The size of the largest row, if rows may be too large to read several at once.
 
     @_optional
     def fingerprint(self) -> str | None:
@@ -158,7 +161,7 @@ class IndexableSource(abc.ABC):
 
     @functools.cached_property
     def _spec_by_reading(self) -> Any:
-        return specs.of_batch(specs.sample(self.read, len(self)))
+        return specs.of_batch(specs.sample(self.read, rows_per_read(self, len(self))))
 
     @abc.abstractmethod
     def __len__(self) -> int:
@@ -191,8 +194,19 @@ class IndexableSource(abc.ABC):
         return batches.unstack(self.read(indices), len(indices))
 
     def __iter__(self) -> Iterator[Any]:
-        for start in range(0, len(self), _ROWS_PER_READ):
-            yield from self.__getitems__(range(start, min(start + _ROWS_PER_READ, len(self))))
+        for start in range(0, len(self), size := rows_per_read(self, _ROWS_PER_READ)):
+            yield from self.__getitems__(range(start, min(start + size, len(self))))
+
+
+def rows_per_read(source: Source, most: int, size: int = 0) -> int:
+    """Returns `most`, or fewer if the rows are known to be too large for one read, or for `size` bytes."""
+    row_bytes = source._row_bytes if isinstance(source, IndexableSource) else 0
+    return min(most, max((size or _BYTES_PER_READ) // row_bytes, 1)) if row_bytes else most
+
+
+def rows_at_once(source: Source, most: int) -> int:
+    """Like `rows_per_read`, for the rows that all threads together hold in memory."""
+    return rows_per_read(source, most, _BYTES_AT_ONCE)
 
 
 def as_source(source: Any) -> IndexableSource:

@@ -9,7 +9,7 @@ import soundfile
 import feedline as fl
 from feedline import core
 from feedline.core import sounds
-from feedline.tfds_source import features, write_dataset
+from feedline.tfds_source import _verify, features, write_dataset
 
 STEPS = "decode_audio|resample(16000)|log_mel"
 
@@ -76,10 +76,34 @@ def test_damaged_files_are_masked(folder):
     assert batch["_mask"].sum() == 6
 
 
-@pytest.mark.parametrize("lazy", [False, True])
-def test_a_tfds_dataset_declares_its_rate(folder, tmp_path, lazy):
-    sound = (folder / "yes/1.wav").read_bytes() if lazy else np.full(8000, 16384)
-    audio = features.Audio(sample_rate=8000, lazy_decode=lazy, file_format="wav")
+def test_the_files_in_a_tfds_dataset_have_their_own_rate(folder, tmp_path):
+    sound = (folder / "yes/1.wav").read_bytes()
+    audio = features.Audio(sample_rate=44100, lazy_decode=True, file_format="wav")
+    write_dataset("speech", {"train": [{"audio": sound}]}, {"audio": audio}, tmp_path)
+    data = fl.load("speech", "train", data_dir=tmp_path)
+    with pytest.raises(core.ArgumentError, match="skip_decode"):
+        data.loader(1, transform="decode_audio").batch_at(0)
+    data = fl.load("speech", "train", data_dir=tmp_path, skip_decode="audio")
+    assert data.loader(1, transform="decode_audio").batch_at(0)["audio_sample_rate"] == [8000]
+
+
+def test_verify_decodes_sounds(folder):
+    (path := folder / "yes/1.wav").write_bytes(path.read_bytes()[:-100])
+    (problem,) = _verify.verify_rows(fl.load(folder).source, "sounds").problems
+    assert "1.wav: The audio file is cut short" in str(problem)
+
+
+def test_unscaled_floats_and_mixed_rates_are_refused(folder):
+    data = fl.load({"audio": np.float32([[0, 9000], [0, 1]])})  # As in TFDS's Audio(dtype=float32).
+    with pytest.raises(core.DataError, match="far beyond"):
+        data.loader(2, transform="decode_audio(sample_rate=8000)").batch_at(0)
+    data = fl.load({"audio": np.zeros((2, 4), "f4"), "audio_sample_rate": [8000, 16000]})
+    with pytest.raises(core.DataError, match="resample"):
+        data.loader(2, transform="decode_audio|crop_or_pad(4)").batch_at(0)
+
+
+def test_a_tfds_dataset_declares_its_rate(folder, tmp_path):
+    sound, audio = np.full(8000, 16384), features.Audio(sample_rate=8000)
     write_dataset("speech", {"train": [{"audio": sound}]}, {"audio": audio}, tmp_path)
     data = fl.load("speech", "train", data_dir=tmp_path)
     expected = fl.load(folder)[1:2].loader(1, transform=STEPS).batch_at(0)["audio"][0]

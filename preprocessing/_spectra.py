@@ -4,7 +4,7 @@ Nothing here calls BLAS, whose threads would compete with the Loader's: the filt
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,14 @@ import numpy as np
 from feedline import core
 from feedline.core import batches
 
-_FRAMES_AT_ONCE = 256  # Their spectra stay in the processor's cache.
+_FRAMES_AT_ONCE = 240  # They stay in the processor's cache. A power of two would collide in it.
 
 
 class Stft:
     """The magnitudes of `tf.signal.stft`, raised to `power`."""
 
     def __init__(self, length: int, step: int, fft_length: int | None, power: float) -> None:
-        length = core.as_integer("frame_length", length, 2, 2**16)
+        self._length = length = core.as_integer("frame_length", length, 2, 2**16)
         fft_length = 1 << (length - 1).bit_length() if fft_length is None else fft_length
         self.fft_length = core.as_integer("fft_length", fft_length, length, 2**16)
         self._step = core.as_integer("frame_step", step, 1, 2**20)
@@ -27,12 +27,15 @@ class Stft:
         self._fft = core.require("scipy.fft", "A spectrogram")
         # TensorFlow's Hann window is periodic only if its length is even.
         angles = np.float32(2 * np.pi) * np.arange(length, dtype=np.float32) / (length - length % 2)
-        self._window = (0.5 - 0.5 * np.cos(angles, dtype=np.float64)).astype(np.float32)
+        self._window = np.zeros(self.fft_length, np.float32)
+        self._window[:length] = 0.5 - 0.5 * np.cos(angles, dtype=np.float64)
 
-    def __call__(self, leaf: Any, filters: Any = None) -> Any:
-        """Returns `[frames, bins]` for each row of an array or a Ragged of samples."""
-        rows, done = batches.uniform_rows(leaf), 0
-        bins = self.fft_length // 2 + 1 if filters is None else filters.shape[0]
+    def __call__(self, leaf: Any, finish: Callable[[Any], Any] = np.asarray, bins: int = 0) -> Any:
+        """Returns `[frames, bins]` for each row of an array or a Ragged of samples.
+
+        `finish` takes a few spectra, as columns, and returns `bins` values for each.
+        """
+        rows, done, bins = batches.uniform_rows(leaf), 0, bins or self.fft_length // 2 + 1
         counts = self._count(rows.row_lengths())
         out = np.empty((counts.sum(), bins), np.float32)
         for block in self._blocks(rows, counts.tolist()):
@@ -40,7 +43,7 @@ class Stft:
             found = np.abs(self._fft.rfft(block.T, axis=0, workers=1))
             found = found if self._power == 1 else found**self._power
             own, done = out[done : done + len(block)], done + len(block)
-            own[:] = (found if filters is None else filters @ found).T[: len(own)]
+            own[:] = finish(found).T[: len(own)]
         if rows is leaf:
             return core.Ragged.from_row_lengths(out, counts)
         return out.reshape(len(leaf), self._count(leaf.shape[1]), bins)
@@ -48,19 +51,18 @@ class Stft:
     def _blocks(self, rows: core.Ragged, counts: list[int]) -> Iterator[core.Array]:
         """Yields all rows' windowed frames in one array, which is reused. The last block has spare rows."""
         block, used = np.zeros((_FRAMES_AT_ONCE, self.fft_length), np.float32), 0
-        length = len(self._window)
         for row, count in zip(map(np.ascontiguousarray, rows), counts, strict=True):
-            frames = np.ndarray((count, length), np.float32, row, strides=(4 * self._step, 4))
+            frames = np.ndarray((count, self._length), "f4", row, strides=(4 * self._step, 4))
             while size := min(len(frames), len(block) - used):
-                np.multiply(frames[:size], self._window, out=block[used : used + size, :length])
+                block[used : used + size, : self._length] = frames[:size]
                 frames, used = frames[size:], (used + size) % len(block)
                 if not used:
-                    yield block
+                    yield np.multiply(block, self._window, out=block)
         # Whole SIMD vectors, so that a frame's bits cannot depend on its place in the batch.
-        yield block[: used + -used % 16]
+        yield block[: used + -used % 16] * self._window
 
     def _count(self, samples: Any) -> Any:
-        return np.maximum((samples - len(self._window)) // self._step + 1, 0)
+        return np.maximum((samples - self._length) // self._step + 1, 0)
 
 
 @functools.lru_cache(32)
@@ -100,7 +102,7 @@ class Whisper:
         for row, own in zip(leaf, out, strict=True):
             # Frames that would hold only padding are not transformed.
             samples = np.pad(np.pad(row[:size], (0, 800))[:size], 200, "reflect")
-            energies = self._stft(samples[None], self._filters)[0, : self.FRAMES].T
+            energies = self._stft(samples[None], self._filters.dot, len(own))[0, : self.FRAMES].T
             logs = np.log10(np.maximum(energies, 1e-10))
             scaled = (np.maximum(logs, floor := max(logs.max() - 8, -10)) + 4) / 4
             own[:, : logs.shape[1]], own[:, logs.shape[1] :] = scaled, (floor + 4) / 4

@@ -2,17 +2,19 @@
 
 import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from feedline import core, formats, images, pipeline, records
-from feedline.core import batches, nest
+from feedline import core, formats, images, records
+from feedline.core import batches, nest, sounds
 from feedline.storage import indexed
 from feedline.tfds_source import _formats
 from feedline.tfds_source.metadata._info import DatasetInfo
 from feedline.tfds_source.metadata._splits import Split
 
 _ROWS_PER_READ = 256
+_DECODERS: Any = {"image": images.decode, "mask": images.decode, "audio": sounds.decode}
 
 
 def verify_shards(
@@ -42,19 +44,19 @@ def verify_shards(
 
 
 def verify_rows(source: core.Source, name: str) -> records.FileReport:
-    """Reads every row, decodes each encoded image, and returns a report under this name."""
+    """Reads every row, decodes each image or sound file, and returns a report under this name."""
     specs = dict(nest.flatten(core.spec_of(source)))
     place = source.path if isinstance(source, formats.ImageFolder) else lambda n: f"{name}: row {n}"
 
     def check(rows: core.Array) -> None:
         for path, leaf in nest.flatten(source.read(rows)):
-            if (spec := specs[path]) and spec.meaning in ("image", "mask") and spec.dtype == object:
+            if (spec := specs[path]) and spec.meaning in _DECODERS and spec.dtype == object:
                 for file in np.ravel(batches.values_of(leaf)):
                     if file != spec.fill:
-                        images.decode(file)
+                        _DECODERS[spec.meaning](file)
 
     problems: list[core.FeedlineError] = []
-    size = 1 if isinstance(source, pipeline.StepTable) else _ROWS_PER_READ  # Episodes are large.
+    size = core.rows_per_read(source, _ROWS_PER_READ)
     with core.progress("Verifying", len(source), "rows") as advance:
         for start in range(0, len(source), size):
             some = np.arange(start, min(start + size, len(source)))

@@ -13,6 +13,7 @@ from feedline.preprocessing._spectra import Stft, Whisper, mel_filters
 from feedline.preprocessing._step import Columns, Keys, Step, built_in, resolved
 
 _RATE, _MASK = "_sample_rate", "_attention_mask"
+_LOUDEST_FLOAT = 100  # TFDS does not scale the integers of a file that it stores as floats.
 
 
 @built_in
@@ -44,28 +45,30 @@ def decode_audio(
             files = [sounds.decode(each, allow_cut) for each in leaf]
             rows, rates = [x.samples for x in files], np.array([x.rate for x in files], np.int64)
         elif leaf.ndim in (2, 3) and (values := batches.values_of(leaf)).dtype.kind in "if":
-            if values.dtype.kind == "i" and ((values < -limit) | (values >= limit)).any():
+            peak = max(values.max(initial=0), -1 - values.min(initial=0))
+            if values.dtype.kind == "i" and peak >= limit:
                 raise core.DataError(f"{key!r} has samples of over {bits} bits. Pass bits=32.")
+            if values.dtype.kind == "f" and peak > _LOUDEST_FLOAT:
+                raise core.DataError(f"{key!r} has floats far beyond -1 to 1. Scale them first.")
             rows = [row if row.ndim == 2 else row[:, None] for row in leaf]
             spec = dict(nest.flatten(info.spec)).get(key)
             rates = _rates(key, batch, (spec and spec.sample_rate) or stated)
         else:
             raise _unsuitable(key, leaf, "sound files, or floats or signed integers")
-        _check_rate(key, rates, stated)
+        if stated:
+            _check_rate(key, rates, stated)
         shape = () if mono else (*({row.shape[1] for row in rows} or {1}),)
         if len(shape) > 1:
             raise core.DataError(f"The sounds of {key!r} have {shape} channels. Pass mono=True.")
-        values = np.empty((sum(lengths := [*map(len, rows)]), *shape), np.float32)
-        for row, own in zip(
-            rows, out := core.Ragged.from_row_lengths(values, lengths), strict=True
-        ):
+        out = _allocated([*map(len, rows)], shape)
+        for row, own in zip(rows, out, strict=True):
             own[:] = row[:, 0] if mono else row
             for channel in row.T[1:] if mono else ():
                 own += channel
             full = limit if leaf.ndim > 1 else 2 ** (8 * row.itemsize - 1)
             own *= 1 / (full if row.dtype.kind == "i" else 1) / (row.shape[1] if mono else 1)
         is_dense = isinstance(leaf, np.ndarray) and leaf.ndim > 1
-        return values.reshape(*leaf.shape[:2], *shape) if is_dense else out, rates
+        return out.values.reshape(*leaf.shape[:2], *shape) if is_dense else out, rates
 
     return _step(decoded, keys, _RATE)
 
@@ -80,17 +83,13 @@ def resample(sample_rate: int, **keys: Unpack[Keys]) -> Step:
         leaf, rates = batches.uniform_rows(_floats(key, batch, 1, 2)), _rates(key, batch)
         if (rates == target).all():
             return leaf, rates
-        lengths = -(
-            -leaf.row_lengths() * target // rates
-        )  # As in librosa. soxr may give one fewer.
+        lengths = -(-leaf.row_lengths() * target // rates)  # Rounded up, as in librosa.
         if lengths.max() > sounds.MOST_SAMPLES:
             raise core.DamagedDataError(f"A sound would have {lengths.max():,} samples.")
-        out = core.Ragged.from_row_lengths(
-            np.zeros((lengths.sum(), *leaf.shape[2:]), "f4"), lengths
-        )
+        out = _allocated(lengths, leaf.shape[2:])
         for row, own, rate in zip(leaf, out, rates.tolist(), strict=True):
             found = row if rate == target else soxr.resample(row, rate, target)
-            own[: len(found)] = found
+            own[: len(found)], own[len(found) :] = found, 0
         return out, np.full_like(rates, target)
 
     return _step(resampled, keys, _RATE)
@@ -102,7 +101,8 @@ def crop_or_pad(
 ) -> Step:
     """Crops each sound to `length` samples or frames, or pads it with zeros. It gives an array.
 
-    `where` places the crop in a longer sound, and a shorter sound in the result.
+    `where` places the crop in a longer sound, and a shorter sound in the result. The sounds of a
+    batch must have one rate.
     """
     length = core.as_integer("length", length, 1, sounds.MOST_SAMPLES)
     core.check_choice("where", where, ["center", "random", "start"])
@@ -110,7 +110,7 @@ def crop_or_pad(
     def fitted(key: str, batch: Columns, info: BatchInfo) -> tuple[Any, ...]:
         leaf = batches.uniform_rows(_floats(key, batch, 1, 2))
         shape, spare = (len(leaf), length, *leaf.shape[2:]), abs(leaf.row_lengths() - length)
-        rates = batch.get(key + _RATE, np.zeros(len(leaf), np.int64))
+        _check_rate(key, rates := np.asarray(batch.get(key + _RATE, np.zeros(len(leaf), np.int64))))
         if not spare.any():
             return leaf.values.reshape(shape), rates
         starts = spare // 2 * (where == "center")
@@ -143,7 +143,7 @@ def spectrogram(
     stft = Stft(frame_length, frame_step, fft_length, power)
 
     def transformed(key: str, batch: Columns, _: BatchInfo) -> tuple[Any, ...]:
-        _check_rate(key, rates := np.asarray(batch.get(key + _RATE, [])), rates.max(initial=0))
+        _check_rate(key, np.asarray(batch.get(key + _RATE, [])))
         return (stft(_floats(key, batch, 1)),)
 
     return _step(transformed, keys)
@@ -176,11 +176,9 @@ def log_mel(
     core.as_number("offset", offset, 1e-37)
 
     def transformed(key: str, batch: Columns, _: BatchInfo) -> tuple[Any, ...]:
-        leaf, rates = _floats(key, batch, 1), _rates(key, batch)
-        _check_rate(key, rates, rate := int(rates.max(initial=0)))
-        out = stft(leaf, mel_filters(bins, stft.fft_length, rate or 2 * high, low, high))
-        np.log(np.add(values := batches.values_of(out), offset, out=values), out=values)
-        return (out,)
+        leaf, rate = _floats(key, batch, 1), _check_rate(key, _rates(key, batch))
+        filters = mel_filters(bins, stft.fft_length, rate or 2 * high, low, high)
+        return (stft(leaf, lambda spectra: np.log(filters @ spectra + np.float32(offset)), bins),)
 
     def as_whisper(key: str, batch: Columns, _: BatchInfo) -> tuple[Any, ...]:
         leaf = batches.uniform_rows(_floats(key, batch, 1))
@@ -268,13 +266,15 @@ def _step(
     return Step(sources, sum(written, ()), applied, optional=beside, is_random=is_random)
 
 
+def _allocated(lengths: Any, shape: tuple[Any, ...]) -> core.Ragged:
+    return core.Ragged.from_row_lengths(np.empty((sum(lengths), *shape), np.float32), lengths)
+
+
 def _floats(key: str, batch: Columns, *ranks: int) -> Any:
     """Returns a leaf as float32. Its rows must have one of these ranks, with time on the first axis."""
     leaf = as_leaf(key, batch[key])
     if leaf.dtype.kind != "f" or leaf.ndim - 1 not in ranks or _is_whisper(key, batch):
-        wanted = (
-            "[frames, bins] from log_mel" if ranks == (2,) else "mono samples from decode_audio"
-        )
+        wanted = "mono samples from decode_audio" if 1 in ranks else "[frames, bins] from log_mel"
         raise _unsuitable(key, leaf, wanted)
     return batches.map_values(lambda values: values.astype(np.float32, copy=False), leaf)
 
@@ -293,15 +293,19 @@ def _rates(key: str, batch: Columns, default: int = 0) -> core.Array:
     rates = np.asarray(batch.get(key + _RATE, [default] * len(batch[key])), np.int64)
     if rates.ndim != 1 or (rates <= 0).any():
         raise core.ArgumentError(
-            f"The sample rate of {key!r} is not known. Begin with decode_audio(sample_rate=...), and "
-            f"keep {key + _RATE!r} in the batch."
+            f"The sample rate of {key!r} is not known. Begin with decode_audio, before any mixing, and "
+            f"keep {key + _RATE!r} in the batch. Give it files, which TFDS's lazy_decode gives with "
+            "skip_decode=, or else give it sample_rate=."
         )
     return rates
 
 
-def _check_rate(key: str, rates: core.Array, wanted: int) -> None:
-    if wanted and (others := rates[rates != wanted]).size:
+def _check_rate(key: str, rates: core.Array, wanted: int = 0) -> int:
+    """Returns the rate of all the sounds, which must be `wanted` unless that is 0."""
+    wanted = wanted or int(rates.max(initial=0))
+    if (others := rates[rates != wanted]).size:
         raise core.DataError(
             f"A sound of {key!r} has {others[0]} samples per second, and not {wanted}. Use "
             f"decode_audio|resample({wanted})."
         )
+    return wanted

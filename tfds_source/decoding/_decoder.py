@@ -181,7 +181,8 @@ def _meaning(leaf: Leaf) -> dict[str, Any]:
     if getattr(feature, "bbox_format", None) not in (None, "REL_YXYX"):
         meaning = None
     names = leaf.labels.names if leaf.labels and leaf.labels.named else ()
-    rate = getattr(feature, "sample_rate", None) or None
+    # Stored files have rates of their own, which need not be the declared one.
+    rate = None if leaf.is_file else getattr(feature, "sample_rate", None) or None
     return {"meaning": meaning, "class_names": names, "sample_rate": rate, **feature.spec_notes}
 
 
