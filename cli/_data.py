@@ -115,10 +115,10 @@ def _head(
         encoded = preprocessing.decoded_keys(steps) if steps else []
         try:
             source = _input.source(found, split, arguments, encoded)
-            examples = source.__getitems__(range(min(count, len(source))))
+            examples = _first(source, count)
         except core.MissingDependencyError as error:
             source = _input.source(found, split, arguments, ["*"])
-            examples = source.__getitems__(range(min(count, len(source))))
+            examples = _first(source, count)
             warnings.warn(f"Features are shown without decoding. {error}", stacklevel=1)
     if steps and (count := len(examples)):
         if source is None:
@@ -148,6 +148,12 @@ def _head(
 def _has_labels(example: Any) -> bool:
     starts = ("image/object/", "image/segmentation/")
     return any(path.startswith(starts) for path, _ in nest.flatten(example))
+
+
+def _first(source: core.IndexableSource, count: int) -> list[Any]:
+    if (fitting := core.rows_at_once(source, count := min(count, len(source)))) < count:
+        warnings.warn(f"The examples are large, so only {fitting} are shown.", stacklevel=1)
+    return source.__getitems__(range(fitting))
 
 
 def _first_split(found: formats.Format) -> str | None:

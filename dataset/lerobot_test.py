@@ -6,6 +6,7 @@ import json
 import multiprocessing
 import os
 import pickle
+import threading
 from unittest import mock
 
 import av
@@ -19,9 +20,10 @@ from pyarrow import parquet
 import feedline as fl
 from feedline import core, images
 from feedline import preprocessing as pp
-from feedline.core import batches
+from feedline.core import _source, batches
 from feedline.formats.lerobot import _videos
 from feedline.storage import indexed
+from feedline.tfds_source import write_dataset
 from feedline.tools.testing import assert_same, episodes, servers
 from feedline.tools.workloads import lerobot_files
 
@@ -114,6 +116,43 @@ def test_rows_are_episodes(written, version):
     chosen = data[[3, 1]].frames()
     assert_same(everything(chosen), batches.take(steps, np.array([20, 21, 22, 23, 7])))
     assert chosen.read([0, 4])["_episode"].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda data, _: [*data[1:]],
+        lambda data, _: data.map(lambda batch: batch).spec,
+        lambda data, _: data.filter(lambda x: x["steps"][TOP].row_lengths() > 1, version=1),
+        lambda data, _: data.materialize(lambda batch: batch["steps"]["action"]),
+        lambda data, path: fl.concat([data, data]).frames(path=path),
+        lambda data, path: write_dataset("copy", {"train": data.source}, data_dir=path),
+    ],
+)
+def test_large_episodes_are_decoded_one_at_a_time(written, tmp_path, monkeypatch, use):
+    monkeypatch.setattr(_source, "_BYTES_PER_READ", 50_000)
+    monkeypatch.setattr(_source, "_BYTES_AT_ONCE", 100_000)
+    counts, real, alone = [], _videos.Videos.read, threading.Lock()
+
+    def counted(self, episodes, times):
+        assert alone.acquire(blocking=False)
+        counts.append(np.count_nonzero(times == 0))
+        frames = real(self, episodes, times)
+        alone.release()
+        return frames
+
+    monkeypatch.setattr(_videos.Videos, "read", counted)
+    use(fl.load(written["v3.0"][0]), tmp_path)
+    assert {*counts} == {1}
+
+
+def test_frames_do_not_fill_the_cache_with_pixels(written, monkeypatch):
+    monkeypatch.setattr(_source, "_BYTES_AT_ONCE", 100_000)
+    data = fl.load(written["v3.0"][0])
+    for each in (fl.concat([data, data]), data.map(lambda batch: batch)):
+        with pytest.raises(core.ArgumentError, match="Take the frames first"):
+            each.frames()
+    assert len(fl.concat([data.frames(), data[1:].frames()])) == 41
 
 
 def test_splits(tmp_path):
@@ -355,6 +394,7 @@ def test_it_mixes_with_rlds(written, tmp_path):
     [
         ({"codebase_version": "v1.6"}, {}, "'v1.6'. Only v2.0, v2.1, v3.0"),
         ({"video_path": "../{video_key}.mp4"}, {}, "not a plain one within the dataset"),
+        ({"video_path": "a\0.mp4"}, {}, "not a plain one within the dataset"),
         ({"data_path": "{chunk}"}, {}, "meta is invalid: it lacks 'chunk'"),
         ({"data_path": "data/chunk-000/file-000.parquet"}, {}, "Episode 3 has 4 steps .* and 0 in"),
         ({"splits": {"train": "4:5", "test": "0:4"}}, {}, "no episodes in range"),

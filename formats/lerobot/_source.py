@@ -2,6 +2,7 @@
 
 import fnmatch
 import functools
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -70,6 +71,7 @@ class LeRobotSource(pipeline.StepTable):
         shards = np.unique(files, return_inverse=True)[1]
         runs = np.column_stack([steps.starts_of(lengths), [*lengths.values()], shards])
         super().__init__(steps, cameras, runs)
+        self._row_bytes = max(lengths.values()) * sum(map(math.prod, shapes.values()))
 
     @functools.cached_property
     def stats(self) -> dict[str, dict[str, core.Array]]:

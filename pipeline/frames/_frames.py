@@ -111,6 +111,11 @@ class Frames(core.IndexableSource):
         self._reader = reader = _reader_of(source)
         _check_steps(self._stored, episodes, self._windows if self._is_as_stored else None)
         outlines = reader.outlines(**options)
+        if path is None and core.rows_at_once(outlines, len(outlines)) < len(outlines):
+            raise core.ArgumentError(
+                "Frames would decode all these episodes' videos, and copy the pixels into the cache. "
+                "Take the frames first, and then map or concatenate them. To store a copy, pass path=."
+            )
         self._columns = scan(
             outlines,
             Standardizer(reader, episode, where),

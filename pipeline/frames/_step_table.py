@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Unpack
 
 import numpy as np
@@ -38,9 +38,6 @@ class StepTable(core.IndexableSource):
 
     def __len__(self) -> int:
         return len(self._runs)
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))  # Several may not fit in memory.
 
     def read(self, indices: core.Indices) -> core.Batch:
         """Returns whole episodes: a dict of `steps`, with a `Ragged` for each leaf."""

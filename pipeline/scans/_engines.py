@@ -24,8 +24,8 @@ class ScanOptions(TypedDict, total=False):
     Only `batch_size` and `skip_damaged` can change the result.
 
     Attributes:
-        threads: The number of threads. The default is one for each processor, up to 16. With 0, the
-            calling thread does all the work.
+        threads: The number of threads. The default is one for each processor, up to 16, and fewer for
+            episodes of video. With 0, the calling thread does all the work.
         workers: The number of worker processes to use instead of threads, for a function that holds
             the GIL.
         engine: `"local"`, or `"ray"` to run on the Ray cluster that the program is connected to.
@@ -48,10 +48,11 @@ class _StoppedError(Exception):
 class Engine:
     """Runs a scan's work as its options say."""
 
-    def __init__(self, options: ScanOptions) -> None:
+    def __init__(self, options: ScanOptions, source: core.Source) -> None:
         core.check_choice("engine", engine := options.get("engine", "local"), ["local", "ray"])
         self._on_ray, self._chosen_threads = engine == "ray", options.get("threads")
-        self._threads = thread_count(self._chosen_threads)
+        threads = thread_count(self._chosen_threads)
+        self._threads = threads if self._chosen_threads else core.rows_at_once(source, threads)
         self._workers = core.as_integer("workers", options.get("workers", 0), 0)
 
     def call(self, function: Callable[..., _T], *arguments: Any) -> _T:

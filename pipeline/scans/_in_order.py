@@ -16,10 +16,10 @@ _MOST_THREADS = 64
 
 
 def map_in_order(
-    function: Callable[[Any], _T], items: Iterable[Any], engine: Engine = "local"
+    function: Callable[[Any], _T], items: Iterable[Any], engine: Engine = "local", threads: int = 0
 ) -> Generator[_T, None, None]:
-    """Yields `function(item)` for each item. It works as many items ahead as there are processors."""
-    threads = min(core.usable_cpus(), _MOST_THREADS)
+    """Yields `function(item)` for each item. It works ahead on `threads`, or on all processors."""
+    threads = min(threads or core.usable_cpus(), _MOST_THREADS)
     if engine == "ray":
         function = remote = OnRay(function)
         threads = remote.tasks

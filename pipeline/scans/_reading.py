@@ -20,7 +20,7 @@ _PARTS_AT_LEAST = 32
 _ROWS_PER_PART = (64, 1 << 16)
 
 # A part's batches start small, and grow as long as they stay within these.
-FIRST_ROWS = 8
+_FIRST_ROWS = 8
 _GROWTH = 16
 _MOST_ROWS = 1024
 _MOST_BYTES = 16 << 20
@@ -51,6 +51,11 @@ class ScanJob:
     batch_size: int | None
     skip_damaged: bool
 
+    @property
+    def first_rows(self) -> int:
+        """The number of rows in a part's first batch."""
+        return self.batch_size or core.rows_per_read(self.source, _FIRST_ROWS)
+
     def results(self, rows: range, count: Callable[[int], object] = int) -> Iterator[Any]:
         """Yields a part's batches, and then what was `Skipped`. `count` takes each number of rows read."""
         damaged: list[int] = []
@@ -61,7 +66,7 @@ class ScanJob:
     def spread_batch(self) -> Any:
         """Returns the function's value for rows from all over the source, to check a worker by."""
         size = len(self.source)
-        rows = np.linspace(0, size - 1, min(size, self.batch_size or FIRST_ROWS), dtype=np.int64)
+        rows = np.linspace(0, size - 1, min(size, self.first_rows), dtype=np.int64)
         return self.fn(self.read(rows), rows)
 
     def is_repaired(self, damaged: list[list[int]]) -> bool:
@@ -72,7 +77,7 @@ class ScanJob:
     def _values(
         self, rows: range, count: Callable[[int], object], damaged: list[int]
     ) -> Iterator[Any]:
-        start, size = rows.start, self.batch_size or FIRST_ROWS
+        start, size = rows.start, self.first_rows
         if not rows:
             yield from self._try(np.arange(0), damaged, [])
         while start < rows.stop:
@@ -80,7 +85,8 @@ class ScanJob:
             yield from self._try(indices, damaged, sizes)
             count(len(indices))
             fitting = _MOST_BYTES * len(indices) // sum(sizes)
-            size = self.batch_size or max(min(fitting, _GROWTH * size, _MOST_ROWS), 1)
+            most = core.rows_per_read(self.source, _MOST_ROWS)
+            size = self.batch_size or max(min(fitting, _GROWTH * size, most), 1)
 
     def _try(self, indices: Int64s, damaged: list[int], sizes: list[int]) -> Iterator[Any]:
         """Yields the value of these rows, or those of their pieces if some are damaged."""

@@ -18,7 +18,7 @@ from feedline.pipeline.columns._storable import as_batch
 from feedline.pipeline.orders._order import Int64s
 from feedline.pipeline.scans._engines import Engine
 from feedline.pipeline.scans._parts import Skipped
-from feedline.pipeline.scans._reading import FIRST_ROWS, ScanJob
+from feedline.pipeline.scans._reading import ScanJob
 
 Sample: TypeAlias = dict[str, Any]
 """For each leaf's path, its `digest`, and some of its `floats` with their dtype's `epsilon`. It is JSON."""
@@ -43,8 +43,8 @@ def _sample(job: ScanJob, cuts: list[int]) -> Sample:
         return batch
 
     total, watched = cuts[-1], dataclasses.replace(job, read=read)
-    most = int(np.clip(total // (8 * _BATCHES), *_ROWS_PER_BATCH))
-    size, stop, spent = job.batch_size or min(most, FIRST_ROWS), 0, 0
+    most = core.rows_per_read(job.source, int(np.clip(total // (8 * _BATCHES), *_ROWS_PER_BATCH)))
+    size, stop, spent = job.batch_size or min(most, job.first_rows), 0, 0
     count = int(np.clip(total // (4 * size), 2, _BATCHES)) if job.batch_size else _BATCHES
     for number in range(count):
         start = max(max(total - size, 0) * number // (count - 1), stop)

@@ -95,7 +95,7 @@ def scan(
         None if size is None else core.as_integer("batch_size", size, 1),
         bool(options.get("skip_damaged")),
     )
-    engine = Engine(options)
+    engine = Engine(options, whole)
     work = _Scan(job, engine, action, unit, cuts or cuts_of(whole), memory_limit, meanings, direct)
     identity = Identity(whole, recipe, job.batch_size, job.skip_damaged)
     reusable = identity.unknown is None and (version is not None or not identity.unversioned)

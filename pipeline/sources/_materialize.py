@@ -92,7 +92,8 @@ def _meanings(
     """Returns the source's notes that hold for the result, as JSON values."""
     kept = declared = specs.notes_of(core.spec_of(source))
     if apply is not _as_read and (declared or has_steps):
-        _, kept = specs.passed_on(apply, source.read, len(source), declared)
+        rows = core.rows_per_read(source, len(source))
+        _, kept = specs.passed_on(apply, source.read, rows, declared)
     notes: specs.Notes = json.loads(json.dumps(kept, default=_as_text))
     return notes
 

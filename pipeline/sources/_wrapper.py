@@ -93,6 +93,7 @@ class Wrapper(core.IndexableSource):
     def __init__(self, *sources: core.Source) -> None:
         self.parts = [core.as_source(source) for source in sources]
         """The wrapped sources, each converted to a `core.IndexableSource`."""
+        self._row_bytes = max((part._row_bytes for part in self.parts), default=0)
 
     def __len__(self) -> int:
         return len(self.parts[0])
@@ -134,7 +135,8 @@ class Wrapper(core.IndexableSource):
             return specs.common(inner)
         read = functools.partial(self._gathered, read=self._read_route)
         known = specs.notes_of(inner[0] if len(inner) == 1 else None)
-        batch, notes = specs.passed_on(self._finished, read, len(self), known)
+        rows = core.rows_per_read(self, len(self))
+        batch, notes = specs.passed_on(self._finished, read, rows, known)
         return specs.annotated(specs.of_batch(batch), notes)
 
     @functools.cached_property

@@ -74,16 +74,16 @@ class Rows:
 
         encode = functools.partial(_encoded, self.source, encoder, self.skip_bad)
         here = self.engine == "local" and not formats.is_thread_safe(self.source)
-        made = (
-            map(encode, pieces()) if here else pipeline.map_in_order(encode, pieces(), self.engine)
-        )
-        for encoded, faults in made:
+        threads = core.rows_at_once(self.source, core.usable_cpus())
+        made = pipeline.map_in_order(encode, pieces(), self.engine, threads)
+        most = core.rows_per_read(self.source, _MOST_ROWS_PER_READ)
+        for encoded, faults in map(encode, pieces()) if here else made:
             for row, error in faults:
                 (self.on_bad or functools.partial(_refuse, split))(row, error)
             yield from encoded
             advance(rows := sum(map(len, encoded)) + len(faults))
             fitting = _BYTES_PER_READ * rows // (sum(each.nbytes for each in encoded) + 1)
-            count = max(1, min(max(8 * rows, count), fitting, _MOST_ROWS_PER_READ))
+            count = max(1, min(max(8 * rows, count), fitting, most))
 
 
 def _encoded(

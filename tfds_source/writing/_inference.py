@@ -137,10 +137,10 @@ def _even_shapes(
     lengths: dict[tuple[str, int], set[int]] = collections.defaultdict(set)
     even = {path for path, spec in specs.items() if spec.ragged_rank}
     for source in sources:
-        for start in range(0, len(source), _ROWS_PER_READ):
+        for start in range(0, len(source), size := core.rows_per_read(source, _ROWS_PER_READ)):
             if not even:
                 return {}
-            batch = source.read(range(start, min(start + _ROWS_PER_READ, len(source))))
+            batch = source.read(range(start, min(start + size, len(source))))
             for path, leaf in nest.flatten(batch):
                 for axis in range(specs[path].ragged_rank if path in even else 0):
                     ragged = batches.uniform_rows(leaf)
