@@ -433,7 +433,7 @@ def test_a_long_scan_shows_a_bar(capsys, monkeypatch):
         (lambda s: Filter(Mixture({"a": s}), above(1)), "lose its weights"),
         (lambda s: Filter(s, lambda b: b["id"]), "a bool for each .* not int64"),
         (lambda s: Filter(s, lambda b: True), r"not bool of shape \(\)"),
-        (lambda s: Loader(Numbers(4), 2, length_buckets=[3]), "or with a Ragged leaf"),
+        (lambda s: Loader(Numbers(4), 2, length_buckets=[3]), "a Ragged leaf or sound files"),
     ],
 )
 def test_mistakes_are_named(make, message):
