@@ -15,6 +15,7 @@ import pytest
 from feedline import core, records, storage
 from feedline.pipeline import Loader, WindowShuffle
 from feedline.storage import _native
+from feedline.storage.indexed import _files
 from feedline.tools.testing import ids_of, python
 from feedline.tools.testing.record_files import write_examples, write_records
 
@@ -102,6 +103,16 @@ def test_data_is_warmed_once_misses_have_cost_enough_if_it_fits(disk, monkeypatc
         if fits
         else resident(disk) < DATA_BYTES / 2
     )
+
+
+def test_a_long_job_warms_its_data_after_a_few_percent(disk, monkeypatch):
+    monkeypatch.setattr(storage, "room_for_files", lambda: 2**50)
+    monkeypatch.setattr(_files, "_SHORT_JOB_BYTES", 500_000)
+    monkeypatch.setattr(_files, "_COST_OF_SECOND", 0)
+    source = cold_data(disk, 100_000)
+    for first in range(5):
+        source.read(range(first, len(source), 120))
+    assert eventually(lambda: resident(disk) > 0.99 * DATA_BYTES)
 
 
 def test_the_room_for_files_is_a_part_of_the_memory():

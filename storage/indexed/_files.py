@@ -24,6 +24,14 @@ _COLD_READS = 16
 _COST_OF_MISSED_BYTE = 5
 _COST_OF_SECOND = 300e6
 
+# A job that has missed this many bytes is likely to go on, so its misses then cost more. Each leaves small
+# pages in the page cache, around which the later sequential read takes many times the processor time.
+_SHORT_JOB_BYTES = 64 << 20
+_COST_IN_LONG_JOB = 40
+
+# Opening files on a local disk is quicker than starting threads. It is tried for this long.
+_SECONDS_OF_OPENING = 0.01
+
 # How far ahead the reader asks for prefetch hints.
 _BYTES_AHEAD = 32 << 20
 _MOST_ROWS_AHEAD = 2048
@@ -56,7 +64,7 @@ class IndexedFiles(Shards):
         self._framing = self._indexes.container.framing
         self._native_framing = self._framing.native()
         self._any_url = any(map(storage.is_url, self.paths))
-        self._cold = 1
+        self._cold, self._bytes_missed = 1, 0
 
     def read(self, files: Int64s, records: Int64s, pieces: Int64s | None = None) -> Payloads:
         """Returns record `records[i]` of file `files[i]`, for each `i`.
@@ -170,8 +178,11 @@ class IndexedFiles(Shards):
     def _missed(self, size: int, started: float, files: Int64s) -> None:
         if size:
             self._cold = _COLD_READS
+            self._bytes_missed += size
+            is_long = self._bytes_missed > _SHORT_JOB_BYTES
+            cost = size * (_COST_IN_LONG_JOB if is_long else _COST_OF_MISSED_BYTE)
             waited = _COST_OF_SECOND * (time.perf_counter() - started)
-            self._fetcher.charge(int(max(_COST_OF_MISSED_BYTE * size, waited)), files, remote=False)
+            self._fetcher.charge(int(max(cost, waited)), files, remote=False)
 
     def _read_in_parts(self, wanted: _Request) -> Found:
         """Reads from open files, then by range requests, and then from each other file as it is opened.
@@ -179,7 +190,10 @@ class IndexedFiles(Shards):
         This way, the files of one batch need not all fit in the cache at once.
         """
         parts: list[tuple[Int64s, Found]] = []
-        files = wanted.files
+        files, deadline = wanted.files, time.perf_counter() + _SECONDS_OF_OPENING
+        for file in () if self._any_url else sorted({*files.tolist()}):
+            if time.perf_counter() < deadline and self.open_if_ready(file):
+                self._cold = max(self._cold, 1)
         left, handles = np.ones(len(files), bool), self._handles
         rows = np.flatnonzero([handles[file] is not None for file in files.tolist()])
         # Raised again below, when that file is read on its own.
