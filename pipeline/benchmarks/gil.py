@@ -23,17 +23,21 @@ _TRAINING = "decode_jpeg_and_inception_crop(224)|flip_lr|value_range(-1, 1)"
 _endless = functools.partial(Loader, shuffle=True, epochs=None)
 
 
+def _take(batches: Iterator[Any], cpu_seconds: float) -> None:
+    end = time.process_time() + cpu_seconds * min(harness.SCALE.value, 1)
+    while time.process_time() < end:
+        peers.count_batches(batches, 50)
+
+
 def _share(batches: Iterator[Any]) -> float:
     """Returns the percentage of the CPU time that holds the GIL, while batches are taken.
 
     The kernel interrupts a running thread at each tick of CPU time, so other load adds no samples.
     """
-    next(batches)
+    _take(batches, _CPU_SECONDS / 10)  # Runs grow, and memory is first touched.
     _native.gil_samples()
     signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
-    end = time.process_time() + _CPU_SECONDS * min(harness.SCALE.value, 1)
-    while time.process_time() < end:
-        peers.count_batches(batches, 50)
+    _take(batches, _CPU_SECONDS)
     signal.setitimer(signal.ITIMER_PROF, 0)
     free, held = _native.gil_samples()
     return 100 * held / (free + held)
@@ -74,7 +78,7 @@ def _jobs() -> Iterator[tuple[str, Loader, float | None]]:
                 _endless(source, rows, transform=_TRAINING),
                 2,
             )
-    table = functools.partial(adapters.TableSource, tabular.parquet(datasets.scaled(500_000)))
+    table: Any = functools.partial(adapters.TableSource, tabular.parquet(datasets.scaled(500_000)))
     small = functools.partial(_examples, datasets.SMALL)
     for name, opened in [("Table rows", table), ("Small records", small)]:
         yield name, _endless(opened(string_objects=False), 256), 15

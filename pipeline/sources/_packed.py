@@ -120,6 +120,7 @@ class Packed(Wrapper):
             raise core.ArgumentTypeError(f"pad must be a number, or a dict by leaf, not {pad!r}.")
         chats = mode == "fit" and any(spec.meaning == "chat" for spec in known.values())
         self._count_overlong(lengths.columns[key].values, overlong or ("error" if chats else None))
+        self._fill_items: dict[Any, core.Array] = {}
         self._plan = self._planner.plan(lengths, key)
         self.read(range(min(len(self), 1)))  # A pad or a name that cannot be used fails here.
 
@@ -141,12 +142,11 @@ class Packed(Wrapper):
 
         def leaf(name: str, skipped: int) -> tuple[Any, ...]:
             like, pairs = runs[name][0].values, zip(runs[name], shares, strict=True)
-            fill = batches.full((1, *like.shape[1:]), self._fills[name], like.dtype)
-            return (
-                fill,
-                skipped,
-                tuple((x.values, x.starts, own.places, x.cold) for x, own in pairs),
-            )
+            shape = 1, *like.shape[1:]
+            if (key := (name, shape, like.dtype)) not in self._fill_items:
+                self._fill_items[key] = batches.full(shape, self._fills[name], like.dtype)
+            found = tuple((x.values, x.starts, own.places, x.cold) for x, own in pairs)
+            return self._fill_items[key], skipped, found
 
         wanted = [(name, skipped) for skipped in range(1 + self._planner.dropped) for name in runs]
         flat = all((each == whole).all() for each in others) and _native.pack_rows(
