@@ -14,7 +14,7 @@ from feedline.core._leaves import Array
 
 MOST_SAMPLES = 2**29
 
-# The usual header of mono 16-bit speech. Opening it with libsndfile takes half as long as a second's FFTs.
+# The usual header of mono 16-bit speech. Through libsndfile, log-mels of a second take a quarter longer.
 _PLAIN_WAV = re.compile(
     rb"RIFF....WAVEfmt \x10\0\0\0\x01\0\x01\0(...\0)....\x02\0\x10\0data(....)", re.S
 )
@@ -42,9 +42,8 @@ def decode(data: bytes, allow_cut: bool = False) -> Sound:
     if plain := _PLAIN_WAV.match(data):
         rate, size = (int.from_bytes(field, "little") for field in plain.groups())
         if rate and size == len(data) - plain.end() <= MOST_SAMPLES:
-            return Sound(
-                np.frombuffer(data, "<i2", size // 2, plain.end())[:, None], rate, "PCM_16"
-            )
+            samples = np.frombuffer(data, "<i2", size // 2, plain.end())
+            return Sound(samples[:, None], rate, "PCM_16")
     with _opened(stream := io.BytesIO(data)) as file:
         subtype = file.subtype
         other = "int32" if subtype.startswith("PCM") else "float32"

@@ -76,11 +76,8 @@ def main(argv: list[str]) -> None:
 
     right = [model.predict_on_batch(x).argmax(axis=1) == labels for x, labels in test]
     print(f"Held-out accuracy: {np.concatenate(right).mean():.1%} of {held_out.sum():,} files\n")
-    print(
-        edgetpu_bench.as_text(
-            edgetpu_bench.compare(full, small, data=test, accuracy_tolerance=0.05)
-        )
-    )
+    verdict = edgetpu_bench.compare(full, small, data=test, accuracy_tolerance=0.05)
+    print(edgetpu_bench.as_text(verdict))
 
 
 if __name__ == "__main__":

@@ -195,16 +195,11 @@ def _run(step: Step, batch: Any, nested: Columns, info: BatchInfo, follower: Fol
 def _unless_decoded(step: Step, batch: Columns) -> Step:
     """Returns a step that leaves out its decoding to RGB, if its inputs are pixels already."""
     first, *rest = step.operations or [None]
-    if not (
-        first
-        and first.kind == Kind.DECODE
-        and first.numbers[0] in (0, 3)
-        and first.dtype == "uint8"
-    ):
+    to_rgb = first and first.kind == Kind.DECODE and first.numbers[0] in (0, 3)
+    if not (first and to_rgb and first.dtype == "uint8"):
         return step
-    if any(
-        batch[key].dtype == object and not batches.holds_arrays(batch[key]) for key in step.reads
-    ):
+    leaves = (batch[key] for key in step.reads)
+    if any(leaf.dtype == object and not batches.holds_arrays(leaf) for leaf in leaves):
         return step
     # An operation that changes nothing keeps the others at their places.
     return dataclasses.replace(step, operations=(pad_if_smaller(1, "both", 0), *rest))

@@ -90,10 +90,8 @@ class Metadata:
 
     def texts(self) -> dict[str, dict[int, bytes]]:
         """Returns the text of each "task", and of each "subtask" if there are any, by its index."""
-        tasks = (
-            self._table("meta/tasks.parquet") if self._is_v3 else self._lines("meta/tasks.jsonl")
-        )
-        found = {"task": tasks}
+        read, suffix = (self._table, "parquet") if self._is_v3 else (self._lines, "jsonl")
+        found = {"task": read(f"meta/tasks.{suffix}")}
         if "subtask_index" in self.info["features"] and storage.kind(self._path(_SUBTASKS)):
             found["subtask"] = self._table(_SUBTASKS)
         return {

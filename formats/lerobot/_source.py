@@ -77,7 +77,8 @@ class LeRobotSource(pipeline.StepTable):
     def stats(self) -> dict[str, dict[str, core.Array]]:
         """The stored statistics of the whole dataset by feature, for `standardize` and `scale_to_bounds`.
 
-        A camera's have a value for each channel, from 0 to 255.
+        A camera's have a value for each channel, from 0 to 255. LeRobot 0.4.4 can store too small a `std`
+        for them, so compare it with the pixels before you use it.
         """
 
         def fitted(name: str, values: Any) -> core.Array:

@@ -67,10 +67,8 @@ class Steps(core.IndexableSource):
             return core.object_array([*map(self._texts[name].get, numbers)])
         leaf, shape = self.column(name, rows), feature.get("shape") or [None]
         if isinstance(leaf, core.Ragged) and None not in shape:  # Some writers store plain lists.
-            values = batches.values_of(leaf)
-            if (leaf.row_lengths() == shape[0]).all() and values.size == len(rows) * math.prod(
-                shape
-            ):
+            values, size = batches.values_of(leaf), len(rows) * math.prod(shape)
+            if (leaf.row_lengths() == shape[0]).all() and values.size == size:
                 leaf = values.reshape(len(rows), *shape)
             elif feature["dtype"] in np.sctypeDict:
                 raise core.DataError(f"{name!r} in {self!r} does not have the shape {shape}.")

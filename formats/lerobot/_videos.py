@@ -14,13 +14,9 @@ from feedline.storage import indexed
 _MOST_IDLE = 32
 
 # Each camera's open videos that no thread is using, with their numbers. The last was used last.
-_IDLE: "weakref.WeakKeyDictionary[Videos, list[tuple[int, images.Video]]]" = (
-    weakref.WeakKeyDictionary()
-)
+_IDLE = weakref.WeakKeyDictionary["Videos", list[tuple[int, images.Video]]]()
 _LOCK = core.ForkSafeLock()
-os.register_at_fork(
-    after_in_child=_IDLE.clear
-)  # It would share each file's position with its parent.
+os.register_at_fork(after_in_child=_IDLE.clear)  # A child would share each file's position.
 
 
 class Videos:

@@ -52,12 +52,10 @@ def sample_clip(
         drawn = draws.uniform(0, info.seeds) if where == "random" else np.zeros(len(leaf))
         leaf = core.object_array(leaf) if isinstance(leaf, list) else leaf
         if isinstance(leaf, core.Ragged) or np.ndim(leaf) > 1:
-            rows = batches.uniform_rows(leaf)
-            for row in np.flatnonzero(rows.row_lengths() == 0).tolist():
+            lengths = (rows := batches.uniform_rows(leaf)).row_lengths()
+            for row in np.flatnonzero(lengths == 0).tolist():
                 raise core.DamagedDataError(f"{name(row)} has no frames.")
-            places = rows.row_splits[:-1, None] + chosen(
-                drawn[:, None], rows.row_lengths()[:, None]
-            )
+            places = rows.row_splits[:-1, None] + chosen(drawn[:, None], lengths[:, None])
             return batches.with_axes(rows.values[places.ravel()], places.shape)
         found = []
         for row, video in enumerate(leaf):
