@@ -127,6 +127,7 @@ def test_a_list_of_tools_is_for_every_row(tokenizer):
     [
         ([{"from": "gpt", "value": "a"}], MARKED, "each have a 'role'"),
         ([], MARKED, "each have a 'role'"),
+        ([said("tool", "a")], "{{ raise_exception('No tools') }}", "fails on .*'tool'.*No tools"),
         ("hello", MARKED, "not valid JSON"),
         ('{"role": "user"}', MARKED, "must be a list of objects"),
         ([said("user", "\ud83d")], MARKED, "in UTF-8"),
@@ -159,7 +160,10 @@ def test_an_overlong_chat_is_an_error_until_the_user_chooses(tokenizer, tmp_path
     chats_of(4).materialize(encode_chat(tokenizer), path=tmp_path, version=1)
     stored = fl.load(tmp_path)
     edited = stored.map(lambda batch: {"tokens": batch["tokens"].astype("u2")})
-    for data in (mapped, mapped.materialize(), stored, fl.concat([stored, stored[:2]]), edited):
+    listed = stored.map(lambda batch: {"tokens": [row[:-1] for row in batch["tokens"]]})
+    text = fl.load({"tokens": everything(edited)["tokens"][:]})
+    joined = fl.concat([stored, stored[:2]]), fl.concat([text, edited])
+    for data in (mapped, mapped.materialize(), stored, edited, listed, *joined):
         with pytest.raises(core.ArgumentError, match="trains a reply without its prompt"):
             data.pack(16)
         assert data.pack(16, overlong="split").source.overlong_documents == len(data)
@@ -204,6 +208,12 @@ def test_the_rows_that_fill_a_batch_are_not_trained_on(mapped):
     rows, transform = (rows.map("causal_lm"), None) if mapped else (rows, "causal_lm")
     (batch,) = rows.loader(3, transform=transform, remainder="pad")
     assert (batch["labels"] != -100).sum(1).tolist() == [3, 3, 0]
+
+
+def test_chats_as_lists_of_dicts_are_told_their_form():
+    turn = {"role": "user", "content": "a"}
+    with pytest.raises(core.ArgumentError, match=r"'messages'.*a chat as JSON text"):
+        everything(fl.load([{"messages": [turn]}, {"messages": [turn, turn]}]))
 
 
 def test_labels_leave_out_first_tokens_padding_and_the_loss_mask():

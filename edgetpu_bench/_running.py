@@ -70,6 +70,7 @@ class Model:
     ) -> None:
         self._settings = settings = Settings.of(settings, overrides)
         self._steps = _batches.steps_of(preprocess or settings.preprocess)
+        self._first_key, self._image_key = inference.image_keys(self._steps)
         self._steps_by_keys: dict[Any, preprocessing.Preprocess] = {}
         self.labels = _decoding.class_names(settings.labels if labels is None else labels)
         self._subject = Subject(os.path.basename(path), [os.fspath(path)], settings, timed=False)
@@ -81,9 +82,8 @@ class Model:
         self._is_open, self._is_reset, self._has_warned = True, False, False
         self._server = Server.of(self._subject)
         self._files = [self._server.new_file(), self._server.new_file()]
-        self._wait(
-            self._server.send(model=self._number, load=self._subject.described(self.info, []))
-        )
+        described = self._subject.described(self.info, [])
+        self._wait(self._server.send(model=self._number, load=described))
 
     def _wait(self, loading: int) -> None:
         self._server.answer(loading)
@@ -116,18 +116,15 @@ class Model:
             Each output with a row for each example, by its name in the model's signature if there is
                 one. A quantised output is dequantised to float32.
         """
-        if self._steps.steps or isinstance(batch, list):
-            batch = self._preprocessed(batch)
-        return self._run(batch)
+        is_ready = not (self._steps.steps or isinstance(batch, list))
+        return self._run(batch if is_ready else self._preprocessed(batch))
 
     def classify(self, image: Any, top_k: int = 5, threshold: float = -np.inf) -> list[Prediction]:
         """Returns up to `top_k` classes whose score is at least `threshold`. In a tie the lower id wins."""
         top_k = core.as_integer("top_k", top_k, 1)
         output, origin = self._output(self._one(image)[0])
         if len(_batches.squeezed(output.shape)) > 1:
-            raise core.DataError(
-                f"{origin} is {list(output.shape)}, and not a score for each class."
-            )
+            raise core.DataError(f"{origin} is {[*output.shape]}, and not a score for each class.")
         scores = output.ravel().astype(float)
         best = np.argsort(-scores, kind="stable")[:top_k].tolist()
         found = (Prediction(n, float(scores[n]), self.labels.get(n)) for n in best)
@@ -148,9 +145,8 @@ class Model:
     def segment(self, image: Any) -> core.Array:
         """Returns the class of each of the image's pixels. It is 255 where the steps cropped the image."""
         outputs, moves, image = self._one(image)
-        return inference.mask_before(
-            self._class_map(outputs), moves, self._size(image), _decoding.IGNORED
-        )
+        mask = self._class_map(outputs)
+        return inference.mask_before(mask, moves, self._size(image), _decoding.IGNORED)
 
     def _size(self, image: bytes | core.Array) -> tuple[int, ...]:
         if isinstance(image, bytes):
@@ -174,18 +170,13 @@ class Model:
                 "An image is a file's bytes or path, or an array of (height, width, channels), and not "
                 f"{type(image).__name__} of shape {np.shape(image)}. For a batch, call the model itself."
             )
-        batch = self._preprocessed(leaf)
-        outputs = {name: each[0] for name, each in self._run(batch).items()}
-        return outputs, Batch(batch).moves(1)[0], leaf[0]
+        outputs = self._run(batch := self._preprocessed(leaf))
+        return {name: x[0] for name, x in outputs.items()}, Batch(batch).moves(1)[0], leaf[0]
 
     def _preprocessed(self, batch: Any) -> Any:
-        key = inference.image_key(self._steps)
+        key = self._first_key
         if isinstance(batch, list):
-            batch = (
-                core.object_array(batch)
-                if batch and isinstance(batch[0], bytes)
-                else np.array(batch)
-            )
+            batch = core.object_array(batch) if _batches.holds_files(batch) else np.array(batch)
         batch = dict(batch) if isinstance(batch, Mapping) else {key: batch}
         leaves = dict(nest.flatten(batch))
         files = _batches.holds_files(leaves.get(key)) and self.info.inputs[0].dtype != "string"
@@ -206,10 +197,7 @@ class Model:
 
     def _inputs(self, batch: Batch) -> list[tuple[core.Array, str]]:
         """Returns the values for each input, and how errors name them."""
-        given = self._settings
-        keys = _batches.keys_for(
-            self.info, batch, given.input_keys, given.label_key, given.weight_key
-        )
+        keys = _batches.keys_for(self.info, batch, self._settings, self._image_key)
         return [(batch.input(key), f"The data's {key!r}" if key else "The data") for key in keys]
 
     def _send(
@@ -231,15 +219,11 @@ class Model:
             raise core.DataError(
                 f"The inputs of {self.info.path} must all have the same batch size, which is not 0."
             )
-        try:
+        with core.storage_errors("write the inputs to", file.path):
             places = file.put(arrays)
-        except OSError as error:
-            raise core.StorageError(f"Cannot write the inputs to {file.path}: {error}") from error
         resets, self._is_reset = len(arrays[0]) if afresh else int(self._is_reset), False
-        request = self._server.send(
-            model=self._number, file=file.path, arrays=places, resets=resets
-        )
-        return Call(request, file, *counts.pop())
+        sent = self._server.send(model=self._number, file=file.path, arrays=places, resets=resets)
+        return Call(sent, file, *counts.pop())
 
     def _outputs(self, call: Call, dtype: type) -> dict[str, core.Array]:
         """Waits for the outputs, and dequantises them to this dtype."""
@@ -265,11 +249,8 @@ class Model:
 
     def _output(self, outputs: dict[str, core.Array]) -> tuple[core.Array, str]:
         """Returns the one array of an example's outputs that is to be read, and how errors name it."""
-        if self._settings.postprocess:
-            output, origin = (
-                np.asarray(self._settings.postprocess(outputs)),
-                "What postprocess returns",
-            )
+        if decode := self._settings.postprocess:
+            output, origin = np.asarray(decode(outputs)), "What postprocess returns"
         else:
             name = self._names[_decoding.chosen_output(self.info, self._settings.output_name)]
             output, origin = np.asarray(outputs[name]), f"Output {name!r} of {self.info.path}"
