@@ -59,7 +59,7 @@ class TokenSource(core.IndexableSource):
         self._paths = [path, index] if os.path.exists(index) else [path]
         self._snapshot = storage.Snapshot(self._paths)
         self._files = [*map(_mapped, self._paths)]
-        self._cold = len(self._files[0]) > storage.room_for_files() > 0
+        self._cold = len(self._files[0]) > core.free_memory() > 0
         if index in self._paths:
             self._read_index(*self._files)
         else:

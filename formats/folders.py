@@ -113,13 +113,15 @@ class ListedFiles:
         )
         self._listed = np.fromiter(statuses, (np.int64, 4), len(files))
         self._checksums: dict[int, int] = {}
+        self._first = storage.Snapshot(
+            [f"{folder}/{x.stored}" for x in files[: bool(self._machine)]]
+        )
 
     def read_all(self, numbers: Sequence[int], *, skip_broken: bool = False) -> core.Array:
         """Returns the contents of these files. With `skip_broken`, a link to nothing gives None."""
         contents = np.empty(len(numbers), object)
-        if (
-            self._machine == os.uname().nodename
-        ):  # One call, since Python's would each release the GIL.
+        if self._machine == os.uname().nodename:
+            # One call, since Python's would each release the GIL.
             paths = [f"{self._folder}/{self._files[number].stored}" for number in numbers]
             contents = _native.read_files(tuple(paths), self._listed[np.asarray(numbers, np.intp)])
 
@@ -140,7 +142,7 @@ class ListedFiles:
 
     def _read(self, number: int) -> bytes:
         path = storage.join(self._folder, self._files[number].stored)
-        size, modified, changed, access = self._listed[number].tolist()
+        size, modified, changed, inode = self._listed[number].tolist()
         try:
             content = storage.read_bytes(path, _LARGEST_FILE)
         except core.NotFoundError as error:
@@ -149,8 +151,10 @@ class ListedFiles:
             raise
         if self._machine == os.uname().nodename:
             now = _status(path)
-            # A copy can keep the size and the time, but not ctime. chmod, chown and ln change that too.
-            same = now[:2] == (size, modified) and (now[2] == changed or now[3] != access)
+            same = now[:2] == (size, modified)
+            if same and now[2] != changed:  # As in a Snapshot, this may be a chmod or a link.
+                same = now[3] == inode and not self._first.is_overwritten()
+                self._listed[number, 2] = now[2] if same else changed
         else:
             checksum = zlib.crc32(content)
             same = self._checksums.setdefault(number, checksum) == checksum
@@ -166,5 +170,4 @@ def _status(path: str) -> tuple[int, int, int, int]:
         found = os.stat(path)
     except OSError:
         return _UNKNOWN, 0, 0, 0
-    access = hash((found.st_mode, found.st_uid, found.st_gid, found.st_nlink))
-    return found.st_size, found.st_mtime_ns, found.st_ctime_ns, access
+    return found.st_size, found.st_mtime_ns, found.st_ctime_ns, hash(found.st_ino)

@@ -18,7 +18,6 @@ from feedline.storage._eviction import in_use as in_use
 from feedline.storage._eviction import scratch_folder as scratch_folder
 from feedline.storage._locks import flock as flock
 from feedline.storage._locks import locked as locked
-from feedline.storage._memory import room_for_files as room_for_files
 from feedline.storage._mounts import PARTIAL_SUFFIX as PARTIAL_SUFFIX
 from feedline.storage._mounts import RENAME as RENAME
 from feedline.storage._mounts import check_replaceable as check_replaceable

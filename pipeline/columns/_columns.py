@@ -110,7 +110,7 @@ class Materialized(Columns):
     def __init__(self, path: storage.Path) -> None:
         self.path = _only_result(local_folder(path))
         manifest = Manifest.read(os.path.join(self.path, MANIFEST))
-        cold = manifest.size > storage.room_for_files() > 0
+        cold = manifest.size > core.free_memory() > 0
         arrays = _folder.arrays(self.path, manifest, cached=False, cold=cold)
         super().__init__(manifest, arrays, cold=cold)
 

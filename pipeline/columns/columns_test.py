@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from feedline import core, storage
+from feedline import core
 from feedline.core import batches, specs
 from feedline.pipeline import Loader, Materialized, WindowShuffle, materialize
 from feedline.pipeline.columns import _columns, _folder
@@ -204,7 +204,7 @@ def test_a_later_format_is_refused_and_so_is_a_folder_that_changed_under_a_worke
 
 
 def test_columns_that_are_larger_than_memory_give_the_same_rows(stored, monkeypatch):
-    monkeypatch.setattr(storage, "room_for_files", lambda: 1)
+    monkeypatch.setattr(core, "free_memory", lambda: 1)
     monkeypatch.setattr(_columns, "_BYTES_PER_SHARD", 30_000)
     source, rows = Materialized(stored), [89, 2, 3, 4, 2]
     assert source.columns["tokens"].cold

@@ -94,7 +94,7 @@ def test_rows_arrive_ahead_of_need_and_hints_end_once_all_is_in_memory(disk, siz
 
 @pytest.mark.parametrize("fits", [True, False])
 def test_data_is_warmed_once_misses_have_cost_enough_if_it_fits(disk, monkeypatch, fits):
-    monkeypatch.setattr(storage, "room_for_files", lambda: 2**50 if fits else DATA_BYTES // 2)
+    monkeypatch.setattr(core, "free_memory", lambda: 2**50 if fits else DATA_BYTES // 2)
     source = cold_data(disk, 10_000)
     for _ in itertools.islice(Loader(source, 32, shuffle=True, threads=0), 40):
         pass
@@ -106,17 +106,13 @@ def test_data_is_warmed_once_misses_have_cost_enough_if_it_fits(disk, monkeypatc
 
 
 def test_a_long_job_warms_its_data_after_a_few_percent(disk, monkeypatch):
-    monkeypatch.setattr(storage, "room_for_files", lambda: 2**50)
+    monkeypatch.setattr(core, "free_memory", lambda: 2**50)
     monkeypatch.setattr(_files, "_SHORT_JOB_BYTES", 500_000)
     monkeypatch.setattr(_files, "_COST_OF_SECOND", 0)
     source = cold_data(disk, 100_000)
     for first in range(5):
         source.read(range(first, len(source), 120))
     assert eventually(lambda: resident(disk) > 0.99 * DATA_BYTES)
-
-
-def test_the_room_for_files_is_a_part_of_the_memory():
-    assert 0 < storage.room_for_files() < os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
 
 
 @pytest.mark.parametrize("maps", ["0", "1"])

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from feedline import core, measure, records, storage
+from feedline import core, measure, records
 from feedline.tools.workloads import cold_disk, datasets, harness, peers
 from feedline.tools.workloads.datasets import Workload
 
@@ -20,10 +20,10 @@ _PREAD_THREADS = 32
 # Allocates memory until only `argv[1]` bytes are free. If memory runs out, it is killed first.
 _BALLOON = """
 import pathlib, sys
-from feedline import storage
+from feedline import core
 pathlib.Path("/proc/self/oom_score_adj").write_text("1000")
 held = []
-while (extra := storage.room_for_files() - int(sys.argv[1])) > 1 << 24:
+while (extra := core.free_memory() - int(sys.argv[1])) > 1 << 24:
     held.append(b"x" * min(extra, 1 << 28))
 print(flush=True)
 sys.stdin.read()
@@ -104,7 +104,7 @@ def _memory_left(size: int) -> Iterator[None]:
         assert balloon.stdout
         balloon.stdout.readline()
         yield
-        if balloon.poll() is not None or storage.room_for_files() > 2 * size:
+        if balloon.poll() is not None or core.free_memory() > 2 * size:
             raise RuntimeError(
                 "The page cache could not be limited. This part needs a machine without swap."
             )

@@ -138,7 +138,7 @@ class ShardFetcher:
 def _room(*, cache: bool = False, memory: bool = False) -> float:
     """Returns how many bytes of shards fit in the cache, in memory, or in both."""
     in_cache = Cache.from_environment().limit if cache else math.inf
-    in_memory = storage.room_for_files() if memory else math.inf
+    in_memory = core.free_memory() if memory else math.inf
     return SHARE * min(in_cache, in_memory)
 
 

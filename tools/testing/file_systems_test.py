@@ -164,8 +164,17 @@ INPUTS = {
 }
 
 
+NEW_METADATA = {
+    "chmod": lambda file, _: file.chmod(0o440),
+    "the same mode": lambda file, _: file.chmod(file.stat().st_mode),
+    "the same owner": lambda file, _: os.chown(file, os.getuid(), os.getgid()),
+    "link": os.link,
+    "link and unlink": lambda file, other: os.link(file, other) or other.unlink(),
+}
+
+
 @pytest.mark.parametrize("kind", INPUTS)
-@pytest.mark.parametrize("change", ["chmod", "link"])
+@pytest.mark.parametrize("change", NEW_METADATA)
 def test_new_metadata_stops_no_run_and_no_resuming(tmp_path, cache_dir, kind, change):
     (folder := tmp_path / "data").mkdir()
     path = INPUTS[kind](folder)
@@ -175,7 +184,7 @@ def test_new_metadata_stops_no_run_and_no_resuming(tmp_path, cache_dir, kind, ch
     state = loader.state_dict()
     time.sleep(0.02)  # The file system's clock is coarse.
     for number, file in enumerate(filter(Path.is_file, folder.rglob("*"))):
-        file.chmod(0o440) if change == "chmod" else os.link(file, tmp_path / str(number))
+        NEW_METADATA[change](file, tmp_path / str(number))
     (resumed := fl.load(path).loader(10)).load_state_dict(state)
     for rest in (batches, resumed):
         assert [int(row) for batch in rest for row in batch["id"]] == IDS[10:]
