@@ -22,9 +22,9 @@ Fill FillOf(const Column& column) {
   };
 }
 
-// A `_recipe.Recipe`.
+// A `_recipe.Recipe`, for `count` strings. Making one may run Python code.
 struct Request {
-  explicit Request(PyObject* tuple) {
+  Request(PyObject* tuple, size_t count) {
     Require(PyTuple_Check(tuple) && PyTuple_GET_SIZE(tuple) >= 8, "not a recipe");
     const auto number = [tuple](int field) {
       const uint64_t value = PyLong_AsUnsignedLongLongMask(PyTuple_GET_ITEM(tuple, field));
@@ -40,6 +40,11 @@ struct Request {
     integers = PyTuple_GET_ITEM(tuple, 7) == Py_True;
     if (PyTuple_GET_SIZE(tuple) > 8 && PyTuple_GET_ITEM(tuple, 8) != Py_None) {
       recipe.table = &Unwrap<Table>(PyTuple_GET_ITEM(tuple, 8));
+    }
+    if (!recipe.threads && count >= 2 * kStringsPerThread) {
+      const Ref core(PyImport_ImportModule("feedline.core"));
+      const Ref cpus(PyObject_CallMethod(core.get(), "usable_cpus", nullptr));
+      recipe.threads = PyLong_AsSize_t(cpus.get());
     }
   }
 
@@ -94,9 +99,11 @@ Ref HashArray(const Request& request, PyArrayObject* array) {
 Ref HashValues(PyObject* arguments) {
   Require(PyTuple_GET_SIZE(arguments) == 2, "hash takes values and a recipe");
   PyObject* const values = PyTuple_GET_ITEM(arguments, 0);
-  const Request request(PyTuple_GET_ITEM(arguments, 1));
+  const bool is_sequence = PyList_Check(values) || PyTuple_Check(values);
+  const Request request(PyTuple_GET_ITEM(arguments, 1),
+                        is_sequence ? PySequence_Fast_GET_SIZE(values) : PyArray_Size(values));
   if (PyArray_CheckExact(values)) return HashArray(request, AsArray(values));
-  if (!request.strings || !(PyList_Check(values) || PyTuple_Check(values))) return None();
+  if (!request.strings || !is_sequence) return None();
   const Ref held = Unchanging(values);
   const npy_intp count = PySequence_Fast_GET_SIZE(held.get());
   PyObject** const first = PySequence_Fast_ITEMS(held.get());
@@ -109,7 +116,7 @@ Ref HashArrow(PyObject* arguments) {
   Py_ssize_t length;
   PyObject *parts, *recipe;
   Unpack(arguments, "CnO!O", &layout, &length, &PyTuple_Type, &parts, &recipe);
-  const Request request(recipe);
+  const Request request(recipe, length);
   // The tuple keeps the memory alive.
   std::vector<Bytes> buffers;
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(parts); ++i) {
@@ -151,7 +158,7 @@ Ref HashColumns(PyObject* arguments) {
     const Array<int64_t> offsets(offsets_object);
     Require(offsets.size() && offsets.get() == offsets_object, "the offsets are not int64");
     const npy_intp shape[] = {npy_intp(offsets.size() - 1), 1};
-    jobs.push_back({Request(recipe).recipe,
+    jobs.push_back({Request(recipe, shape[0]).recipe,
                     {offsets.data(), BytesView(data).get()},
                     Ref(PyArray_SimpleNew(2, shape, NPY_INT64))});
     total += shape[0];

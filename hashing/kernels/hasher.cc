@@ -1,7 +1,5 @@
 #include "hashing/kernels/hasher.h"
 
-#include <sched.h>
-
 #include <atomic>
 #include <system_error>
 #include <thread>
@@ -10,18 +8,8 @@
 namespace feedline::hashing {
 namespace {
 
-// Starting a thread takes as long as hashing about half this many strings.
-constexpr size_t kStringsPerThread = 64 << 10;
 constexpr size_t kStringsPerTask = 16 * Block::kCapacity;
 constexpr size_t kMostThreads = 16;  // With more, memory bandwidth is the limit.
-
-size_t UsableCpus() {
-#if defined(__linux__)
-  cpu_set_t allowed;
-  if (!sched_getaffinity(0, sizeof allowed, &allowed)) return CPU_COUNT(&allowed);
-#endif
-  return std::thread::hardware_concurrency();
-}
 
 void LookUp(const Recipe& recipe, const Buckets& buckets, Block& block, uint64_t* out) {
   const Kernels& kernels = ChosenKernels();
@@ -76,8 +64,7 @@ FEEDLINE_INLINE uint64_t Concatenated(uint64_t left, uint64_t right) {
 }  // namespace
 
 bool HashColumn(const Recipe& recipe, const Fill& fill, size_t count, uint64_t* out) {
-  size_t threads = std::min(count / kStringsPerThread, kMostThreads);
-  if (threads > 1) threads = std::min(threads, recipe.threads ? recipe.threads : UsableCpus());
+  const size_t threads = std::min({count / kStringsPerThread, kMostThreads, recipe.threads});
   if (threads <= 1 || (recipe.table && recipe.table->growing()))
     return HashRange(recipe, fill, 0, count, out);
 

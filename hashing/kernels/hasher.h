@@ -12,11 +12,14 @@
 
 namespace feedline::hashing {
 
+// Starting a thread takes as long as hashing about half this many strings.
+constexpr size_t kStringsPerThread = 64 << 10;
+
 struct Recipe {
   Hash hash;
   uint64_t buckets;           // 0 for the hash itself.
   std::optional<Bytes> mask;  // If set, this string gives 0, and the buckets start at 1.
-  size_t threads;             // The most to use; 0 for one on each processor.
+  size_t threads;             // The most to use.
 
   // If set, a string in the table gives its number there plus the number of buckets. Other strings
   // are hashed, or give -1 if there are no buckets.
