@@ -40,6 +40,9 @@ from feedline.core._errors import (
 )
 from feedline.core._errors import storage_errors as storage_errors
 from feedline.core._extras import require as require
+from feedline.core._host import free_memory as free_memory
+from feedline.core._host import ranks_on_host as ranks_on_host
+from feedline.core._host import usable_cpus as usable_cpus
 from feedline.core._leaves import (
     Array,
     Ragged,
@@ -63,6 +66,8 @@ from feedline.core._source import (
 from feedline.core._source import Counted as Counted
 from feedline.core._source import declares_spec as declares_spec
 from feedline.core._source import lengths_by_reading as lengths_by_reading
+from feedline.core._source import rows_at_once as rows_at_once
+from feedline.core._source import rows_per_read as rows_per_read
 from feedline.core._source import spec_of as spec_of
 from feedline.core._source import unwrapped as unwrapped
 from feedline.core._spec import Meaning as Meaning
@@ -73,7 +78,6 @@ from feedline.core._threads import ForkSafeLock as ForkSafeLock
 from feedline.core._threads import Task as Task
 from feedline.core._threads import ThreadPool as ThreadPool
 from feedline.core._threads import in_threads as in_threads
-from feedline.core._threads import usable_cpus as usable_cpus
 from feedline.core.fingerprints import digest as digest
 
 __all__ = [

@@ -20,7 +20,7 @@ Notes: TypeAlias = Mapping[str, Mapping[str, Any]]
 BOX_EDGES = ("ymin", "xmin", "ymax", "xmax")
 """The order of a box's numbers, and the names of the leaves if each has one."""
 
-_NOTES = ("meaning", "class_names", "fill", "orient")
+_NOTES = ("meaning", "class_names", "fill", "orient", "sample_rate")
 _PLAIN = Spec(object)
 
 
@@ -55,7 +55,7 @@ def _of_leaf(leaf: Any) -> Spec:
 
 
 def notes_of(spec: Any) -> Notes:
-    """Returns the meanings, class names, fills and orientations that a spec has. No batch shows those."""
+    """Returns what a spec says that no batch shows, such as meanings, class names and fills."""
     found = {
         path: {name: getattr(leaf, name) for name in _NOTES if not _same(leaf, _PLAIN, name)}
         for path, leaf in nest.flatten(spec)

@@ -26,6 +26,11 @@ pytest_tests(
             "@pypi//:jax",
             "@pypi//:torch",
         ],
+        "lerobot_test": [
+            "//tools/testing:stores",
+            "//tools/workloads:lerobot_files",
+            "@pypi//:huggingface-hub",
+        ],
         "language_test": [
             "@pypi//:accelerate",
             "@pypi//:datasets",
@@ -45,6 +50,10 @@ pytest_tests(
         "load_test": [
             "@pypi//:pandas",
             "@pypi//:pyarrow",
+        ],
+        "sound_test": [
+            "//third_party:audio",
+            "@pypi//:fsspec",
         ],
         "token_files_test": ["//tools/testing:documents"],
     },

@@ -32,9 +32,12 @@ class LoadOptions(TypedDict, total=False):
     field: str | None
     skip_bad: bool
     path: storage.Path | None
-    # Images and audio: see ImageFolder.
+    # Images and audio: see ImageFolder and AudioFolder.
     class_names: Iterable[str] | None
     annotations: bool | storage.Path
+    length_rate: int | None
+    # LeRobot, which also takes `features` and `path`: see LeRobotSource.
+    tolerance: float
     # Token files: see TokenSource.
     dtype: Any
     bos: int | None
@@ -105,6 +108,7 @@ class PackOptions(pipeline.ScanOptions, total=False):
 class FramesOptions(pipeline.ScanOptions, total=False):
     """The options of `tfds_source.Frames`."""
 
+    episode_key: str | None
     episode: Callable[[dict[str, Any]], dict[str, Any]] | None
     where: Callable[[dict[str, Any]], Any] | None
     windows: Mapping[str, Iterable[int]] | None

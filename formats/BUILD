@@ -35,6 +35,7 @@ python_extension(
     srcs = ["binding.cc"],
     deps = [
         ":tar_samples",
+        "//storage:framing",
         "//storage:python_payloads",
     ],
 )
@@ -44,6 +45,7 @@ py_binary(
     srcs = ["benchmark.py"] + glob(["benchmarks/*.py"]),
     visibility = ["//tools/workloads:__pkg__"],
     deps = [
+        "//tools/workloads:lerobot_files",
         "//tools/workloads:with_peers",
         "@pypi//:datasets",
         "@pypi//:scikit-learn",

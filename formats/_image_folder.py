@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import io
 import unicodedata
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from feedline import core, storage
-from feedline.core import content, fingerprints
+from feedline.core import content, fingerprints, sounds
 from feedline.formats import _annotations, _arrays, _media, folders, splits
 from feedline.formats._folder_tree import Tree, classes_of
 from feedline.formats._format import Format
@@ -218,10 +219,51 @@ class ImageFolder(core.IndexableSource):
 
 
 class AudioFolder(ImageFolder):
-    """An `ImageFolder` of sound files, whose bytes are the leaf `audio`."""
+    """An `ImageFolder` of sound files, whose bytes are the leaf `audio`.
+
+    A row's length, for a Loader's buckets, comes from its file's header. It is the number of samples
+    at the first file's rate, or at the `length_rate` that `feedline.load` is given.
+    """
 
     SUFFIXES = _media.SOUNDS
     _KEY = "audio"
+    _length_rate: int | None = None
+
+    @functools.cached_property
+    def lengths(self) -> Any:
+        """A function from indices to the lengths of those sounds."""
+        return core.Counted(self._lengths)
+
+    @property
+    def recipe(self) -> Any:
+        """Also covers `length_rate`."""
+        return super().recipe, self._length_rate
+
+    def content_digests(self) -> content.Digests:
+        """Also covers `length_rate`, on which the buckets depend."""
+        return {**super().content_digests(), "length_rate": str(self._length_rate)}
+
+    @functools.cached_property
+    def _first_rate(self) -> int:
+        for row in range(len(self)):
+            with contextlib.suppress(core.DamagedDataError):
+                return self._headers([row])[0][1]
+        return 1
+
+    def _lengths(self, indices: core.Indices) -> core.Array:
+        found = self._headers(core.as_indices(indices, len(self)).tolist())
+        rate = self._length_rate or self._first_rate
+        return np.array([-(-length * rate // own) for length, own in found], np.int64)
+
+    def _headers(self, rows: list[int]) -> list[tuple[int, int]]:
+        found = []
+        with contextlib.suppress(OSError):  # It is raised again below, with advice.
+            for row in () if storage.is_url(self._root) else rows:
+                with open(self.path(row), "rb") as file:
+                    found.append(sounds.header(file))
+        return found + [
+            sounds.header(io.BytesIO(x)) for x in self._listed.read_all(rows[len(found) :])
+        ]
 
 
 class Images(Format):
@@ -231,7 +273,7 @@ class Images(Format):
     description = (
         "a folder of images (.jpg .png .webp .tif and more), with a subfolder for each class"
     )
-    options = ("class_names", "annotations", "encoding")
+    options: ClassVar[Sequence[str]] = ("class_names", "annotations", "encoding")
     _SOURCE = ImageFolder
 
     def reads(self, name: str) -> bool:
@@ -336,7 +378,15 @@ class Audio(Images):
     description = (
         "a folder of sounds (.wav .flac .mp3 .ogg and more), with a subfolder for each class"
     )
+    options = (*Images.options, "length_rate")
     _SOURCE = AudioFolder
+
+    def open(self, paths: list[str], /, length_rate: int | None = None, **options: Any) -> Any:  # type: ignore[override]
+        """Returns the files of a folder."""
+        source: Any = super().open(paths, **options)
+        if length_rate is not None:
+            source._length_rate = core.as_integer("length_rate", length_rate, 1)
+        return source
 
 
 def _as_names(class_names: Iterable[str]) -> list[str]:

@@ -15,9 +15,16 @@ using namespace python;
 // Below this, hashing takes less time than releasing the GIL and taking it back.
 constexpr size_t kStringsWorthReleasing = 8192;
 
-// A `_recipe.Recipe`.
+template <typename Column>
+Fill FillOf(const Column& column) {
+  return [&column](size_t first, Block& block, Buffer& scratch) {
+    return column.Fill(first, block, scratch);
+  };
+}
+
+// A `_recipe.Recipe`, for `count` strings. Making one may run Python code.
 struct Request {
-  explicit Request(PyObject* tuple) {
+  Request(PyObject* tuple, size_t count) {
     Require(PyTuple_Check(tuple) && PyTuple_GET_SIZE(tuple) >= 8, "not a recipe");
     const auto number = [tuple](int field) {
       const uint64_t value = PyLong_AsUnsignedLongLongMask(PyTuple_GET_ITEM(tuple, field));
@@ -34,6 +41,11 @@ struct Request {
     if (PyTuple_GET_SIZE(tuple) > 8 && PyTuple_GET_ITEM(tuple, 8) != Py_None) {
       recipe.table = &Unwrap<Table>(PyTuple_GET_ITEM(tuple, 8));
     }
+    if (!recipe.threads && count >= 2 * kStringsPerThread) {
+      const Ref core(PyImport_ImportModule("feedline.core"));
+      const Ref cpus(PyObject_CallMethod(core.get(), "usable_cpus", nullptr));
+      recipe.threads = PyLong_AsSize_t(cpus.get());
+    }
   }
 
   // Returns an array of this shape, or None if an item is not valid.
@@ -43,13 +55,10 @@ struct Request {
     Ref result(PyArray_SimpleNew(rank, shape, type));
     const size_t count = PyArray_SIZE(AsArray(result.get()));
     auto* const out = static_cast<uint64_t*>(PyArray_DATA(AsArray(result.get())));
-    const Fill fill = [&column](size_t first, Block& block, Buffer& scratch) {
-      return column.Fill(first, block, scratch);
-    };
     bool valid;
     {
       GilRelease release(!needs_gil && count >= kStringsWorthReleasing);
-      valid = HashColumn(recipe, fill, count, out);
+      valid = HashColumn(recipe, FillOf(column), count, out);
     }
     return valid ? std::move(result) : None();
   }
@@ -90,9 +99,11 @@ Ref HashArray(const Request& request, PyArrayObject* array) {
 Ref HashValues(PyObject* arguments) {
   Require(PyTuple_GET_SIZE(arguments) == 2, "hash takes values and a recipe");
   PyObject* const values = PyTuple_GET_ITEM(arguments, 0);
-  const Request request(PyTuple_GET_ITEM(arguments, 1));
+  const bool is_sequence = PyList_Check(values) || PyTuple_Check(values);
+  const Request request(PyTuple_GET_ITEM(arguments, 1),
+                        is_sequence ? PySequence_Fast_GET_SIZE(values) : PyArray_Size(values));
   if (PyArray_CheckExact(values)) return HashArray(request, AsArray(values));
-  if (!request.strings || !(PyList_Check(values) || PyTuple_Check(values))) return None();
+  if (!request.strings || !is_sequence) return None();
   const Ref held = Unchanging(values);
   const npy_intp count = PySequence_Fast_GET_SIZE(held.get());
   PyObject** const first = PySequence_Fast_ITEMS(held.get());
@@ -105,7 +116,7 @@ Ref HashArrow(PyObject* arguments) {
   Py_ssize_t length;
   PyObject *parts, *recipe;
   Unpack(arguments, "CnO!O", &layout, &length, &PyTuple_Type, &parts, &recipe);
-  const Request request(recipe);
+  const Request request(recipe, length);
   // The tuple keeps the memory alive.
   std::vector<Bytes> buffers;
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(parts); ++i) {
@@ -129,6 +140,41 @@ Ref HashArrow(PyObject* arguments) {
   }
   return request.Run(ArrowOffsets<int32_t>{reinterpret_cast<const int32_t*>(first), buffers[1]}, 1,
                      &count);
+}
+
+Ref HashColumns(PyObject* arguments) {
+  struct Job {
+    Recipe recipe;
+    ArrowOffsets<int64_t> strings;
+    Ref result;
+  };
+  PyObject* tuple;  // It keeps the memory alive.
+  Unpack(arguments, "O!", &PyTuple_Type, &tuple);
+  std::vector<Job> jobs;
+  size_t total = 0;
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); ++i) {
+    PyObject *offsets_object, *data, *recipe;
+    Unpack(PyTuple_GET_ITEM(tuple, i), "OOO", &offsets_object, &data, &recipe);
+    const Array<int64_t> offsets(offsets_object);
+    Require(offsets.size() && offsets.get() == offsets_object, "the offsets are not int64");
+    const npy_intp shape[] = {npy_intp(offsets.size() - 1), 1};
+    jobs.push_back({Request(recipe, shape[0]).recipe,
+                    {offsets.data(), BytesView(data).get()},
+                    Ref(PyArray_SimpleNew(2, shape, NPY_INT64))});
+    total += shape[0];
+  }
+  bool valid = true;
+  {
+    GilRelease release(total >= kStringsWorthReleasing);
+    for (const Job& job : jobs) {
+      PyArrayObject* const out = AsArray(job.result.get());
+      valid &= HashColumn(job.recipe, FillOf(job.strings), PyArray_DIM(out, 0),
+                          static_cast<uint64_t*>(PyArray_DATA(out)));
+    }
+  }
+  Ref results(PyList_New(0));
+  for (const Job& job : jobs) Append(results, job.result);
+  return valid ? std::move(results) : None();
 }
 
 Ref NewTable(PyObject*) { return Wrap(std::make_unique<Table>()); }
@@ -214,6 +260,7 @@ PyMODINIT_FUNC PyInit__native() {
                                                       Function<CrossRows>("cross"),
                                                       Function<FreezeTable>("freeze"),
                                                       Function<HashArrow>("hash_arrow"),
+                                                      Function<HashColumns>("hash_columns"),
                                                       Function<HashValues>("hash"),
                                                       Function<InstructionSets>("instruction_sets"),
                                                       Function<NewTable>("new_table"),

@@ -43,6 +43,7 @@ py_binary(
         "//tools/testing:documents",
         "//tools/workloads:with_peers",
         "@pypi//:datasets",
+        "@pypi//:scikit-learn",
         "@pypi//:torch",
         "@pypi//:transformers",
         "@pypi//:trl",

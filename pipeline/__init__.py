@@ -7,6 +7,7 @@ ones. `Filter`, `Packed`, `materialize` and `statistics` scan a source once, and
 from feedline.core.padding import MASK
 from feedline.pipeline import draws as draws
 from feedline.pipeline._batch_info import BatchInfo
+from feedline.pipeline._code import is_feedlines as is_feedlines
 from feedline.pipeline._code import overlapping_view as overlapping_view
 from feedline.pipeline._loader import LONGEST_PEEK as LONGEST_PEEK
 from feedline.pipeline._loader import Loader
@@ -18,6 +19,7 @@ from feedline.pipeline._transform import (
     per_example,
 )
 from feedline.pipeline._transform import as_transform as as_transform
+from feedline.pipeline._transform import strings_consumed as strings_consumed
 from feedline.pipeline._transform import takes_info as takes_info
 from feedline.pipeline.columns._columns import Materialized
 from feedline.pipeline.columns._columns import avoid_string_objects as avoid_string_objects
@@ -28,6 +30,11 @@ from feedline.pipeline.columns._strings import take_strings as take_strings
 from feedline.pipeline.execution._in_workers import in_workers
 from feedline.pipeline.execution._iterator import LoaderIterator
 from feedline.pipeline.execution._stats import LoaderStats
+from feedline.pipeline.frames import handles as handles
+from feedline.pipeline.frames._frames import Frames as Frames
+from feedline.pipeline.frames._reader import STEPS as STEPS
+from feedline.pipeline.frames._reader import EpisodeReader as EpisodeReader
+from feedline.pipeline.frames._step_table import StepTable as StepTable
 from feedline.pipeline.orders._buckets import check_buckets as check_buckets
 from feedline.pipeline.orders._order import Order
 from feedline.pipeline.orders._repeated import RepeatedAugmentation

@@ -38,10 +38,20 @@ def take_columns(
     Each result is an array, or for ragged numbers a pair of the values and the row splits.
     """
 
-def number_runs(
-    starts: _Int64s, counts: _Int64s, numbers: _Int64s, size: int, /
-) -> tuple[npt.NDArray[np.int32], npt.NDArray[np.int32]]:
-    """Returns the run number and the position in the run of each of `size` items, or 0 outside any run."""
+def pack_rows(
+    splits: _Int64s,
+    offsets: Any,
+    filled: Any,
+    sizes: _Int64s,
+    length: int,
+    fit: bool,
+    leaves: Any,
+    /,
+) -> list[npt.NDArray[Any]] | None:
+    """Returns the segment ids, the positions and each leaf, flat, or None if `sizes` do not fit the plan.
+
+    See `PlannedRows`. A leaf is an array of one fill, the tokens to skip, and a tuple of `Documents`.
+    """
 
 def best_fit(sizes: _Int64s, length: int, most: int, /) -> _Int64s:
     """Packs pieces of these sizes into rows of `length` by best fit, and returns each piece's row."""
@@ -49,8 +59,17 @@ def best_fit(sizes: _Int64s, length: int, most: int, /) -> _Int64s:
 def select(words: npt.NDArray[np.uint64], blocks: _Int64s, ranks: _Int64s, /) -> _Int64s:
     """Returns the place in a bitmap of set bit number `ranks[i]` within block `blocks[i]`."""
 
+def slice_rows(*arguments: Any) -> Any:
+    """Takes the members of a `Slicer`, a batch, and the start and the stop of the rows to return."""
+
 def size_of(batch: object, /) -> int:
     """Returns the bytes of the arrays and strings in a batch."""
 
 def shared_file() -> int:
     """Returns the descriptor of a new file that lives in memory and has no name."""
+
+def gil_samples() -> tuple[int, int]:
+    """Returns how many SIGPROFs since the last call met a thread without the GIL, and with it.
+
+    It installs the handler that counts them. Only the benchmark calls it.
+    """

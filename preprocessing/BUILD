@@ -37,6 +37,7 @@ py_binary(
     srcs = ["benchmark.py"] + glob(["benchmarks/*.py"]),
     visibility = ["//tools/workloads:__pkg__"],
     deps = [
+        "//third_party:audio",
         "//tools/workloads:torchvision",
         "//tools/workloads:with_peers",
         "@pypi//:scikit-learn",
@@ -66,6 +67,7 @@ pytest_test(
 
 pytest_tests(
     needs = {
+        "clips_test": ["//tools/workloads:lerobot_files"],
         "distributions_test": ["//tools/testing:image_cases"],
         "combining_test": ["//formats"],
         "mixup_test": [
@@ -99,6 +101,11 @@ pytest_tests(
         "scans_test": [
             "//tools/testing:documents",
             "@pypi//:sentencepiece",
+        ],
+        "sound_test": [
+            "//third_party:audio",
+            "//tools/testing:tensorflow",
+            "@pypi//:transformers",
         ],
         "space_test": _KERAS,
         "text_test": _KERAS,

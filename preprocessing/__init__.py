@@ -1,4 +1,4 @@
-"""Preprocessing steps for images, labels and text, and Keras's preprocessing layers, without TensorFlow.
+"""Steps for images, labels, text and sound, and Keras's preprocessing layers, without TensorFlow.
 
 `preprocess` joins preprocessing steps into a transform for a `Loader`. Each lower-case function here,
 such as `resize`, returns one step, and can also be written in a string:
@@ -17,8 +17,8 @@ writes:
 | `like` | For image steps: whose pixels to give, as in `preprocess`. |
 
 The first four may be lists of keys. A key such as `"observation/image"` refers to a value in a nested dict.
-Image steps read and write `"image"` by default. An image size is one number for a square, or
-`(height, width)`.
+Image steps read and write `"image"` by default, and sound steps `"audio"`. An image size is one number
+for a square, or `(height, width)`.
 
 The layers (`StringLookup`, `IntegerLookup`, `TextVectorization`, `Discretization` and `Normalization`)
 and `FeatureSpace` take Keras's arguments and give Keras's results, as NumPy arrays.
@@ -35,6 +35,7 @@ from feedline.preprocessing.layers._saving import load_layer
 from feedline.preprocessing.layers._scaling import Normalization
 from feedline.preprocessing.layers._text import TextVectorization
 from feedline.preprocessing.steps._choices import choice, choice_no_replacement
+from feedline.preprocessing.steps._clips import sample_clip
 from feedline.preprocessing.steps._combining import maybe, views
 from feedline.preprocessing.steps._detection import (
     convert_boxes,
@@ -90,6 +91,15 @@ from feedline.preprocessing.steps._retouching import (
     to_float,
     to_uint8,
 )
+from feedline.preprocessing.steps._sound import (
+    crop_or_pad,
+    decode_audio,
+    log_mel,
+    mfcc,
+    resample,
+    spec_augment,
+    spectrogram,
+)
 from feedline.preprocessing.steps._structure import (
     concat,
     copy,
@@ -140,7 +150,9 @@ __all__ = [
     "convert_boxes",
     "copy",
     "crop_box",
+    "crop_or_pad",
     "decode",
+    "decode_audio",
     "decode_jpeg_and_inception_crop",
     "det_fliplr",
     "drop",
@@ -160,10 +172,12 @@ __all__ = [
     "keep",
     "letterbox",
     "load_layer",
+    "log_mel",
     "lookup",
     "lower",
     "masked_concat",
     "maybe",
+    "mfcc",
     "mixup",
     "normalize",
     "onehot",
@@ -182,16 +196,20 @@ __all__ = [
     "randu",
     "read_file",
     "register",
+    "resample",
     "reshape",
     "resize",
     "resize_long",
     "resize_small",
     "resize_to_fit",
     "rgb_to_grayscale_to_rgb",
+    "sample_clip",
     "scale_jitter",
     "scale_to_bounds",
     "setdefault",
     "solarize",
+    "spec_augment",
+    "spectrogram",
     "squeeze_last_dim",
     "ssd_crop",
     "standardize",

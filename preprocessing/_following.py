@@ -14,6 +14,7 @@ from feedline.preprocessing import _geometry
 from feedline.preprocessing._step import Columns, Following, Step
 
 _BY_HAND = "If you handle the labels yourself, begin with follow(boxes=[], masks=[])."
+_NOTHING = Following()
 
 
 class Follower:
@@ -22,15 +23,16 @@ class Follower:
     Args:
         plan: The steps as they run, each with its `following`.
         info: The batch's.
+        traced: Whether to keep `moves`.
 
     Attributes:
         moves: The image's moves in each step so far. They are NaN for a step that cannot say.
     """
 
-    def __init__(self, plan: Sequence[Step], info: BatchInfo) -> None:
+    def __init__(self, plan: Sequence[Step], info: BatchInfo, traced: bool) -> None:
         self._plan, self._info = plan, info
-        self._place, self._now = 0, Following()
-        self.moves = [np.zeros((len(info.indices), 0, len(operations.MOVE)))]
+        self._place, self._now = 0, _NOTHING
+        self.moves = [np.zeros((len(info.indices), 0, len(operations.MOVE)))] if traced else []
         self._maps: dict[str, core.Array] = {}
         # The moves that a mask has missed, because a later step is to decode it.
         self._missed: dict[str, list[core.Array]] = {}
@@ -40,7 +42,18 @@ class Follower:
     def begin(self, place: int, batch: Columns) -> None:
         """Finds the labels of the step at this place in the plan."""
         self._place, step = place, self._plan[place]
-        self._now = self._resolved(step.following, batch) if step.moves else Following()
+        self._now = self._resolved(step.following, batch) if step.moves else _NOTHING
+
+    @property
+    def needs_moves(self) -> bool:
+        """Whether anything follows the image through this step, or reports how it moved."""
+        reports = any(x.report for x in self._plan[self._place].operations)
+        return bool(self._labels or self.moves or reports)
+
+    @property
+    def _labels(self) -> list[str]:
+        now = self._now
+        return [*(now.boxes or ()), *(now.masks or ()), *now.keypoints, *filter(None, [now.map])]
 
     def adapted(
         self, key: str, chain: Sequence[Operation], batch: Columns
@@ -75,12 +88,13 @@ class Follower:
         for place, operation in enumerate(step.operations):
             if operation.report and moves:
                 batch = batch | {operation.report: _geometry.scales(moves[step.reads[0]], place)}
-        labels = [*(now.boxes or ()), *(now.masks or ()), *now.keypoints, *filter(None, [now.map])]
-        if not step.writes or now.image not in step.writes:
+        labels = self._labels
+        if not (labels or self.moves) or not step.writes or now.image not in step.writes:
             return batch
         own = np.full((len(self._info.indices), 1, len(operations.MOVE)), np.nan)
         own = own if moves is None else moves[step.reads[step.writes.index(now.image)]]
-        self.moves.append(own)
+        if self.moves:
+            self.moves.append(own)
         if labels and moves is None:
             raise core.ArgumentError(
                 f"This step cannot move {labels[0]!r} with the image. {_BY_HAND}"
@@ -123,8 +137,11 @@ class Follower:
 
     def _resolved(self, asked: Following, batch: Columns) -> Following:
         """Fills in from the source's spec what `follow` has left open."""
-        specs, present = self._specs(batch), dict(nest.flatten(batch))
-        self._present = present
+        specs = self._specs(batch)
+        has_labels = any(x.meaning in ("boxes", "mask") for x in specs.values())
+        if asked == _NOTHING and not (has_labels or self.moves):
+            return asked
+        self._present = present = dict(nest.flatten(batch))
         images, stored = [x for x in specs if specs[x].meaning == "image"], {*specs}
         images = ["image"] if "image" in specs else images
         specs = {x: specs[own] for x in present if (own := self._origin(x, copied=True)) in specs}

@@ -8,8 +8,8 @@ from typing import Any, get_args
 import numpy as np
 
 from feedline import core, pipeline
-from feedline.core import nest, paths
-from feedline.images.operations import Kind, Like
+from feedline.core import batches, nest, paths
+from feedline.images.operations import Kind, Like, pad_if_smaller
 from feedline.pipeline import BatchInfo
 from feedline.preprocessing import _image_leaves, _parse
 from feedline.preprocessing._following import Follower
@@ -57,6 +57,7 @@ class Preprocess:
         self._fuse = fuse
         _check_keys(self.steps)
         self._plan = _planned(self.steps, fuse)
+        self._clips = {key for step in self.steps if step.may_decode for key in step.writes or ()}
 
     def __call__(
         self, batch: core.Batch, info: BatchInfo | None = None, *, seed: int | None = None
@@ -70,8 +71,10 @@ class Preprocess:
         """
         return self._applied(batch, info or self._context(batch, seed))[0]
 
-    def _applied(self, batch: core.Batch, context: BatchInfo) -> tuple[core.Batch, Follower]:
-        follower = Follower([step for step, _, _ in self._plan], context)
+    def _applied(
+        self, batch: core.Batch, context: BatchInfo, traced: bool = False
+    ) -> tuple[core.Batch, Follower]:
+        follower = Follower([step for step, _, _ in self._plan], context, traced)
         for place, (step, name, stream) in enumerate(self._plan):
             if step.origin and not isinstance(batch, dict):
                 raise core.ArgumentTypeError(
@@ -82,6 +85,8 @@ class Preprocess:
             try:
                 follower.begin(place, batch)
                 own = context.reseeded(stream) if stream else context
+                if self._clips and self._clips.issuperset(step.reads):
+                    step = _unless_decoded(step, batch | nested)
                 batch = _run(step, batch, nested, own, follower)
             except Exception as error:
                 error.add_note(f"In the step {name}.")
@@ -101,6 +106,10 @@ class Preprocess:
 
     def __repr__(self) -> str:
         return f"preprocess({str(self)!r})"
+
+    def _strings_consumed(self) -> frozenset[str]:
+        first = self.steps[0].function if self.steps else None
+        return pipeline.strings_consumed(first._function if type(first) is _UsersStep else None)
 
     def _context(self, batch: core.Batch, seed: int | None) -> BatchInfo:
         for step in self.steps if seed is None else ():
@@ -127,7 +136,7 @@ class Preprocess:
 
 def traced(transform: Preprocess, batch: core.Batch, info: BatchInfo | None = None) -> Columns:
     """Applies the steps, and adds under "_moves" how they moved each image. The default seed is 0."""
-    result, follower = transform._applied(batch, info or transform._context(batch, 0))
+    result, follower = transform._applied(batch, info or transform._context(batch, 0), True)
     moves = {"_moves": np.concatenate(follower.moves, 1)}
     return result | moves if isinstance(result, dict) else result
 
@@ -169,7 +178,9 @@ def _run(step: Step, batch: Any, nested: Columns, info: BatchInfo, follower: Fol
     if step.function and (not step.operations or any(_is_ragged(flat[k]) for k in step.reads)):
         flat = step.function(flat, info)
     elif step.writes:
-        leaves, moves = _image_leaves.apply(step, flat, info, follower.adapted)
+        leaves, moves = _image_leaves.apply(
+            step, flat, info, follower.adapted, follower.needs_moves
+        )
         flat |= dict(zip(step.writes, leaves, strict=True))
     if not nested:
         batch = flat
@@ -179,6 +190,19 @@ def _run(step: Step, batch: Any, nested: Columns, info: BatchInfo, follower: Fol
         for key in step.writes:
             batch = paths.with_value(batch, paths.place_for(batch, key), flat[key])
     return follower.moved(batch, moves) if step.moves else batch
+
+
+def _unless_decoded(step: Step, batch: Columns) -> Step:
+    """Returns a step that leaves out its decoding to RGB, if its inputs are pixels already."""
+    first, *rest = step.operations or [None]
+    to_rgb = first and first.kind == Kind.DECODE and first.numbers[0] in (0, 3)
+    if not (first and to_rgb and first.dtype == "uint8"):
+        return step
+    leaves = (batch[key] for key in step.reads)
+    if any(leaf.dtype == object and not batches.holds_arrays(leaf) for leaf in leaves):
+        return step
+    # An operation that changes nothing keeps the others at their places.
+    return dataclasses.replace(step, operations=(pad_if_smaller(1, "both", 0), *rest))
 
 
 def _is_ragged(leaf: Any) -> bool:

@@ -109,6 +109,7 @@ class Step:
         optional: Further keys that the step reads if the batch has them.
         is_random: Whether `function` uses the rows' seeds.
         is_copy: Whether the step writes its inputs unchanged.
+        may_decode: Whether it gives pixels for some encoded inputs, which a later `decode` then accepts.
         following: The labels that move with the image. A step that has nothing else names them for
             the later steps.
         hides_moves: Whether `function` moves images in a way that labels cannot follow.
@@ -127,6 +128,7 @@ class Step:
     optional: tuple[str, ...] = ()
     is_random: bool = False
     is_copy: bool = False
+    may_decode: bool = False
     following: Following = dataclasses.field(default_factory=Following)
     hides_moves: bool = False
     ends_following: bool = False
@@ -221,7 +223,8 @@ def made_like(step: Step, like: Like | None) -> Step:
     """Returns a built-in step as if it had been given `like`, unless it has been."""
     if not (like and step.origin) or "like" in step.origin.keywords:
         return step
-    if "like" in inspect.signature(step.origin.func).parameters:
+    own = inspect.signature(step.origin.func).parameters.get("like")
+    if own and own.annotation == Like | None:  # That of `log_mel` is not about pixels.
         return step.origin(like=like)  # type: ignore[no-any-return]
     other = step.origin(like=like) if step.operations else step
     return step if other.operations == step.operations else other

@@ -1,19 +1,20 @@
 """The length of every row, for length buckets."""
 
+import io
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from feedline import core
-from feedline.core import batches, padding
+from feedline.core import batches, nest, padding, sounds
 from feedline.pipeline.orders._order import Int64s
 from feedline.pipeline.scans._scan import scan
 from feedline.pipeline.sources._wrapper import Wrapper, overrides, with_inner
 
 
 def all_lengths(source: core.IndexableSource, *, mapped: bool = False) -> core.Array:
-    """Returns what `source.lengths` gives, or else the length of each row's longest sequence.
+    """Returns what `source.lengths` gives, or else the length of each row's longest sequence or sound.
 
     A damaged row counts as empty here. The Loader raises the error, or skips the row, when it reads it.
 
@@ -27,11 +28,7 @@ def all_lengths(source: core.IndexableSource, *, mapped: bool = False) -> core.A
 
     def measure(batch: core.Batch, indices: Int64s) -> Any:
         if (lengths := batch if read else batches.lengths(padding.lists_as_ragged(batch))) is None:
-            if known is None:
-                raise core.ArgumentError(
-                    f"Length buckets need a source with lengths(), or with a Ragged leaf, not {source!r}."
-                )
-            return known(indices)
+            return known(indices) if known else _of_sound_files(source, batch)
         return lengths
 
     result = scan(
@@ -45,6 +42,17 @@ def all_lengths(source: core.IndexableSource, *, mapped: bool = False) -> core.A
     )
     lengths: core.Array = result.columns.values
     return lengths
+
+
+def _of_sound_files(source: core.IndexableSource, batch: core.Batch) -> core.Array:
+    leaves, spec = dict(nest.flatten(batch)), nest.flatten(core.spec_of(source))
+    found = [leaves[path] for path, x in spec if x and x.meaning == "audio" and not x.shape]
+    if not found:
+        raise core.ArgumentError(
+            f"Length buckets need a source with lengths(), a Ragged leaf or sound files, not {source!r}."
+        )
+    lengths = [[sounds.header(io.BytesIO(x))[0] if x else 0 for x in leaf] for leaf in found]
+    return np.array(np.max(lengths, axis=0), np.int64)
 
 
 def _by_row(rows: range, values: Iterator[tuple[Int64s, Any]]) -> Iterator[core.Array]:

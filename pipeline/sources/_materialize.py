@@ -90,7 +90,8 @@ def _meanings(source: core.Source, apply: Callable[..., core.Batch], fn: Any) ->
     """Returns the source's notes that hold for the result, as JSON values."""
     kept = declared = specs.notes_of(core.spec_of(source))
     if apply is not _as_read and (declared or _has_steps(fn)):
-        _, kept = specs.passed_on(apply, source.read, len(source), declared)
+        rows = core.rows_per_read(source, len(source))
+        _, kept = specs.passed_on(apply, source.read, rows, declared)
     notes: specs.Notes = json.loads(json.dumps(kept, default=_as_text))
     return notes
 

@@ -120,6 +120,7 @@ class Packed(Wrapper):
             raise core.ArgumentTypeError(f"pad must be a number, or a dict by leaf, not {pad!r}.")
         chats = mode == "fit" and any(spec.meaning == "chat" for spec in known.values())
         self._count_overlong(lengths.columns[key].values, overlong or ("error" if chats else None))
+        self._fill_items: dict[Any, core.Array] = {}
         self._plan = self._planner.plan(lengths, key)
         self.read(range(min(len(self), 1)))  # A pad or a name that cannot be used fails here.
 
@@ -134,44 +135,46 @@ class Packed(Wrapper):
     def read(self, indices: core.Indices) -> dict[str, Any]:
         """Returns the packed rows with these indices, as a batch."""
         plan = self._plan.read(indices)
-        splits, pieces = plan["documents"].row_splits, plan["documents"].row_lengths()
+        splits = plan["documents"].row_splits
         shares = self._sequences.read(plan["documents"].values.astype(np.int64))
         runs = {name: [share.runs(name) for share in shares] for name in self.keys}
         whole, *others = (gathered(shares, [x.counts for x in each]) for each in runs.values())
-        sizes, firsts, rows = self._planner.sizes(whole), splits[:-1], len(pieces)
-        starts = self._planner.starts(sizes)
-        starts[firsts] = plan["offset"]
-        bounds = core.splits_of(sizes - starts)
-        columns = bounds[:-1] - np.repeat(bounds[firsts], pieces)
-        counts = np.minimum(sizes - starts, self.length - columns)
-        filled = np.diff(core.splits_of(counts)[splits])
-        unequal = any((each != whole).any() for each in others)
-        if unequal or counts.min(initial=1) < 1 or (filled != plan["filled"]).any():
+
+        def leaf(name: str, skipped: int) -> tuple[Any, ...]:
+            like, pairs = runs[name][0].values, zip(runs[name], shares, strict=True)
+            shape = 1, *like.shape[1:]
+            if (key := (name, shape, like.dtype)) not in self._fill_items:
+                self._fill_items[key] = batches.full(shape, self._fills[name], like.dtype)
+            found = tuple((x.values, x.starts, own.places, x.cold) for x, own in pairs)
+            return self._fill_items[key], skipped, found
+
+        wanted = [(name, skipped) for skipped in range(1 + self._planner.dropped) for name in runs]
+        flat = all((each == whole).all() for each in others) and _native.pack_rows(
+            splits,
+            plan["offset"],
+            plan["filled"],
+            self._planner.sizes(whole),
+            self.length,
+            self._planner.mode == "fit",
+            tuple(leaf(*each) for each in wanted),
+        )
+        if not flat:
             raise core.DataError(
                 f"The documents of {self.source!r} no longer have the lengths that they were packed "
                 "by. A source must return the same rows each time. If its data or a function in it "
                 "has changed, change its version."
             )
-        targets = columns + np.repeat(np.arange(rows) * self.length, pieces)
-        numbers = np.arange(1, len(counts) + 1) - np.repeat(firsts, pieces)
-        numbered = _native.number_runs(targets, counts, numbers, rows * self.length)
-        segments, positions = (each.reshape(rows, self.length) for each in numbered)
-
-        def packed(name: str, skipped: int) -> core.Array:
-            like = runs[name][0].values
-            out = batches.full((rows * self.length, *like.shape[1:]), self._fills[name], like.dtype)
-            for (own, _, _), each in zip(shares, runs[name], strict=True):
-                origins = each.starts + starts[own] + skipped
-                _native.copy_runs(each.values, origins, counts[own], out, targets[own], each.cold)
-            return out.reshape(rows, self.length, *like.shape[1:])
-
-        batch: dict[str, Any] = {name: packed(name, 0) for name in runs}
+        segments, positions, *leaves = (
+            x.reshape(len(splits) - 1, self.length, *x.shape[1:]) for x in flat
+        )
+        packed = dict(zip(wanted, leaves, strict=True))
+        batch: dict[str, Any] = {name: packed[name, 0] for name in runs}
         added = {f"{self._key}_segment_ids": segments, f"{self._key}_positions": positions}
         if self._shift:
             by_row = self._shift == "row"
             for name in runs:
                 added[f"{name}_targets"] = (
-                    _moved_left(batch[name], self._fills[name]) if by_row else packed(name, 1)
+                    _moved_left(batch[name], self._fills[name]) if by_row else packed[name, 1]
                 )
             added[f"{self._key}_targets_segment_ids"] = (
                 _moved_left(segments, 0) if by_row else segments.copy()

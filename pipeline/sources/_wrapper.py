@@ -9,6 +9,8 @@ import numpy as np
 from feedline import core
 from feedline.core import batches, content, fingerprints, nest, padding, specs
 from feedline.pipeline._batch_info import BatchInfo
+from feedline.pipeline._code import is_feedlines
+from feedline.pipeline._transform import read_as_strings
 
 _ROWS_IN_FINGERPRINT = 1024
 
@@ -97,6 +99,7 @@ class Wrapper(core.IndexableSource):
     def __init__(self, *sources: core.Source) -> None:
         self.parts = [core.as_source(source) for source in sources]
         """The wrapped sources, each converted to a `core.IndexableSource`."""
+        self._row_bytes = max((part._row_bytes for part in self.parts), default=0)
 
     def __len__(self) -> int:
         return len(self.parts[0])
@@ -129,7 +132,11 @@ class Wrapper(core.IndexableSource):
 
     def read(self, indices: core.Indices) -> core.Batch:
         """Returns the rows with these indices, as a batch."""
-        return self._finished(self._gathered(indices, self._read_route), indices)
+        return self._read_as_strings(indices, frozenset())
+
+    def _read_as_strings(self, indices: core.Indices, as_strings: frozenset[str]) -> core.Batch:
+        read = functools.partial(self._read_route, as_strings=as_strings)
+        return self._finished(self._gathered(indices, read), indices)
 
     @functools.cached_property
     def spec(self) -> Any:
@@ -141,7 +148,8 @@ class Wrapper(core.IndexableSource):
             return specs.common(inner)
         read = functools.partial(self._gathered, read=self._read_route)
         known = specs.notes_of(inner[0] if len(inner) == 1 else None)
-        batch, notes = specs.passed_on(self._finished, read, len(self), known)
+        rows = core.rows_per_read(self, len(self))
+        batch, notes = specs.passed_on(self._finished, read, rows, known)
         return specs.annotated(specs.of_batch(batch), notes)
 
     @functools.cached_property
@@ -244,8 +252,14 @@ class Wrapper(core.IndexableSource):
     def _routes(self, indices: core.Indices) -> list[Route]:
         return self.routes(core.as_indices(indices, len(self)))
 
-    def _read_route(self, route: Route) -> core.Batch:
-        return self.parts[route.part].read(route.indices)
+    def _read_route(self, route: Route, as_strings: frozenset[str] = frozenset()) -> core.Batch:
+        return read_as_strings(self.parts[route.part], route.indices, self._as_strings(as_strings))
+
+    def _as_strings(self, allowed: frozenset[str]) -> frozenset[str]:
+        """Returns the keys that the sources may give as `Strings`, if this wrapper may give these so."""
+        if allowed and (overrides(self, "finish", "_gathered") or not is_feedlines(self.join)):
+            return frozenset()
+        return allowed
 
     def _finished(self, batch: core.Batch, indices: core.Indices) -> core.Batch:
         return self.finish(batch, len(indices))

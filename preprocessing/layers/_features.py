@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline import core, hashing
+from feedline import core, hashing, pipeline
 from feedline.core import batches
 from feedline.hashing import tables
 from feedline.hashing.configs import Configured
@@ -89,6 +89,20 @@ class Feature:
                 "Otherwise clip them to the function's domain."
             )
         return _as_column(result), isinstance(leaf, bytes) or not leaf.ndim
+
+    @property
+    def is_rowwise(self) -> bool:
+        """Whether it is known that a row's result does not depend on the other rows."""
+        layer = self.preprocessor
+        return layer is np.log1p or (pipeline.is_feedlines(type(layer)) and self._maps_each_value)
+
+    @property
+    def string_indexer(self) -> Any:
+        """The `Hashing` or the lookup table that does all the work on strings, or None if there is more."""
+        layer = self.preprocessor
+        if type(layer) is hashing.Hashing:
+            return layer if layer._plain and layer._recipe.strings else None
+        return layer._table if type(layer) is StringLookup and layer._plain else None
 
     @functools.cached_property
     def _maps_each_value(self) -> bool:

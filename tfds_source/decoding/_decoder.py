@@ -104,9 +104,12 @@ class Decoder:
                 self._ready[leaf.path] = leaf.name
         self._parser = records.ExampleParser(schema, advice=self._advice)
 
-    def decode(self, payloads: records.Payloads) -> dict[str, Any]:
-        """Returns a batch with a row for each payload."""
-        parsed = self._parser.parse(payloads)
+    def decode(
+        self, payloads: records.Payloads, as_strings: frozenset[str] = frozenset()
+    ) -> dict[str, Any]:
+        """Returns a batch with a row for each payload. Text under `as_strings` may be `core.Strings`."""
+        plain = frozenset(key for key in as_strings if (key,) in self._ready)
+        parsed = self._parser._with_strings(plain).parse(payloads)
         batch = copy.deepcopy(self.empty_dicts) if self.empty_dicts else {}
         for leaf in self.leaves:
             level = batch
@@ -158,7 +161,7 @@ class Decoder:
         except RowError as error:
             row = int(_columns.row_of_each(blobs)[error.row])
             raise RowError(row, error.problem) from error.__cause__
-        return _columns.in_place_of(blobs, values)
+        return batches.in_place_of(blobs, values)
 
 
 def _check_nested_alike(values: Any, shapes: Any) -> None:
@@ -178,7 +181,9 @@ def _meaning(leaf: Leaf) -> dict[str, Any]:
     if getattr(feature, "bbox_format", None) not in (None, "REL_YXYX"):
         meaning = None
     names = leaf.labels.names if leaf.labels and leaf.labels.named else ()
-    return {"meaning": meaning, "class_names": names, **feature.spec_notes}
+    # Stored files have rates of their own, which need not be the declared one.
+    rate = None if leaf.is_file else getattr(feature, "sample_rate", None) or None
+    return {"meaning": meaning, "class_names": names, "sample_rate": rate, **feature.spec_notes}
 
 
 def _empty_dicts(feature: Any) -> dict[str, Any]:

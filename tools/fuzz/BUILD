@@ -9,6 +9,7 @@ py_library(
     srcs = glob(["targets/*.py"]),
     deps = [
         "//third_party:astronomy",
+        "//third_party:audio",
         "//tools/testing",
         "//tools/testing:command",
         "//tools/testing:coral",
@@ -16,6 +17,7 @@ py_library(
         "//tools/testing:jpeg_cases",
         "//tools/testing:pictures",
         "//tools/testing:record_files",
+        "//tools/workloads:lerobot_files",
         "@pypi//:pyarrow",
     ],
 )

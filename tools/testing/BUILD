@@ -110,6 +110,7 @@ pytest_tests(
             "//adapters",
             "//preprocessing",
             "//records",
+            "//tfds_source",
             "@pypi//:pyarrow",
         ],
     },
@@ -128,6 +129,12 @@ pytest_tests(
         "failures_test": [
             ":command",
             ":record_files",
+            "@pypi//:pyarrow",
+        ],
+        "file_systems_test": [
+            ":command",
+            ":record_files",
+            "@pypi//:h5py",
             "@pypi//:pyarrow",
         ],
         "package_test": [":command"],

@@ -1,8 +1,9 @@
 """The fuzz targets. Every input must give either a consistent result or one of feedline's errors."""
 
 from feedline.tools.fuzz.targets._datasets import ColumnFolder, Features, ScanPart, Split
+from feedline.tools.fuzz.targets._lerobot import LeRobot
 from feedline.tools.fuzz.targets._models import Labels, Model, Reference
-from feedline.tools.fuzz.targets._preprocessing import Image, Jpeg, KerasConfig, Steps, Text
+from feedline.tools.fuzz.targets._preprocessing import Image, Jpeg, KerasConfig, Sound, Steps, Text
 from feedline.tools.fuzz.targets._records import Example, Framing, IndexFile, Outline, Tensor
 from feedline.tools.fuzz.targets._tables import Csv, Fits, HubFeatures, Json, LightCurve
 from feedline.tools.fuzz.targets._tar import Tar
@@ -13,6 +14,7 @@ TARGETS: dict[str, type[Target]] = {
     "framing": Framing,
     "index": IndexFile,
     "tar": Tar,
+    "lerobot": LeRobot,
     "tokens": Tokens,
     "columns": ColumnFolder,
     "part": ScanPart,
@@ -31,6 +33,7 @@ TARGETS: dict[str, type[Target]] = {
     "reference": Reference,
     "image": Image,
     "jpeg": Jpeg,
+    "sound": Sound,
     "steps": Steps,
     "text": Text,
     "keras_config": KerasConfig,
