@@ -4,7 +4,11 @@ import collections
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
+import numpy as np
+
 from feedline import core, pipeline
+from feedline.core import nest
+from feedline.core.batches import copy_leaf
 
 Convert = Callable[[Any], Any]
 
@@ -28,6 +32,8 @@ class StreamPass:
     Fetching a batch and counting it as delivered are separate calls. That lets an iterator read ahead
     without moving the saved position.
     """
+
+    may_overwrite = False  # The adapter copies a stream's batches.
 
     def __init__(self, batches: Iterator[Any]) -> None:
         self._batches = batches
@@ -70,13 +76,12 @@ class BatchIterator(Iterator[Any]):
     def __next__(self) -> Any:
         with self._lock.held:
             batches = self._pass or self._opened()
-            batch = batches.fetch()
             try:
-                batch = self._convert(batch)
+                batch = self._convert(batches.fetch())
+                batches.advance()
             except BaseException:
                 self.close()
                 raise
-            batches.advance()
             return batch
 
     def state_dict(self) -> dict[str, Any]:
@@ -131,16 +136,19 @@ class AheadIterator(BatchIterator):
         with self._lock:
             try:
                 batch = self._finish(self._oldest())
+                self._opened().advance()
             except BaseException:
                 self.close()
                 raise
-            self._opened().advance()
             return batch
 
     def _oldest(self) -> Any:
         try:
             while self._end is None and len(self._started) <= self._ahead:
-                self._started.append(self._convert(self._opened().fetch()))
+                raw = self._opened().fetch()
+                if self._opened().may_overwrite:
+                    raw = nest.map_leaves(_kept, raw)
+                self._started.append(self._convert(raw))
         except Exception as error:  # Raised after the earlier batches, StopIteration included.
             self._end = error
         if self._end and not self._started:
@@ -155,6 +163,10 @@ class AheadIterator(BatchIterator):
                 self._end = None
             if self._pass is not None:
                 self._pass.close()
+
+
+def _kept(leaf: Any) -> Any:
+    return copy_leaf(leaf) if isinstance(leaf, np.ndarray | core.Ragged) else leaf
 
 
 Opener = Callable[[], BatchIterator]

@@ -125,3 +125,12 @@ def test_deepspeeds_automatic_batch_size_is_each_processs(accelerator, monkeypat
     with pytest.raises(Stop, match=r"^4$"):
         made._prepare_deepspeed(data := batches())
     assert data.batch_size is None
+
+
+@pytest.mark.usefixtures("cuda")
+def test_a_reused_array_is_not_overwritten_while_its_copy_is_in_flight():
+    reused = np.zeros(4, np.int64)
+    loader = Loader(
+        Numbers(400), 4, threads=0, transform=lambda b: {"id": np.positive(b["id"], out=reused)}
+    )
+    assert ids_of(adapt(loader).get_torch_dataloader(device="cuda")) == [*range(400)]

@@ -114,8 +114,12 @@ class LoaderIterator(Iterator[core.Batch]):
 
     def __next__(self) -> core.Batch:
         with self._lock.held:
-            batch = self.fetch()
-            self.advance()
+            try:
+                batch = self.fetch()
+                self.advance()
+            except BaseException:  # Ctrl-C may come after a batch has left the queue.
+                self.close()
+                raise
             return batch
 
     def fetch(self) -> core.Batch:
@@ -134,6 +138,11 @@ class LoaderIterator(Iterator[core.Batch]):
         totals.seconds += now - (self._counted_until or now)
         self._counted_until = now
         return batch
+
+    @property
+    def may_overwrite(self) -> bool:
+        """Whether the next `fetch()` may write into the last batch, as `threads=0` allows."""
+        return self._prefetcher is None
 
     def advance(self) -> None:
         """Counts one more batch as delivered, which advances the Loader's state."""

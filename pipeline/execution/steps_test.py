@@ -9,7 +9,7 @@ import pytest
 from feedline import core
 from feedline.core import batches
 from feedline.pipeline import Loader, Packed
-from feedline.pipeline.execution import _prefetch
+from feedline.pipeline.execution import _iterator, _prefetch
 from feedline.pipeline.execution._steps import slice_rows
 from feedline.pipeline.sources import _packed
 from feedline.tools.testing import assert_same
@@ -67,6 +67,17 @@ def test_deferred_batches_equal_single_ones(workers):
     found = [*loader]
     assert_same(found, [loader.batch_at(step) for step in range(len(found))])
     assert loader.stats().rows == sum(map(batches.rows_of, found))
+
+
+@pytest.mark.usefixtures("untimed")
+def test_ctrl_c_while_a_batch_is_cut_loses_nothing():
+    iterator, found = iter(Loader(Recorded(100), 1)), []
+    with (
+        mock.patch.object(_iterator, "slice_rows", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        found.extend(iterator)
+    assert np.concatenate([*found, *iterator]).tolist() == [*range(100)]
 
 
 def test_a_run_makes_the_objects_of_only_one_batch():
