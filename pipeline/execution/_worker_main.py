@@ -114,6 +114,7 @@ class _Job:
 
     def _run(self, steps: range) -> Run:
         """Makes the batches. A generator that was copied gets a seed of its own once it is drawn from."""
+        unused = len(self._unused)  # Another thread may seed one during this run.
         run: Run = self._make(steps)
         with self._lock:
             used = [pair for pair in self._unused if pickle.dumps(pair[0]) != pair[1]]
@@ -125,7 +126,7 @@ class _Job:
                         generator.seed(seed)
                     else:
                         generator.state = type(generator)(seed).state
-        return self._run(steps) if used and steps.start else run
+        return self._run(steps) if len(self._unused) < unused and steps.start else run
 
 
 def _reply(replies: int, run: Run) -> None:

@@ -7,6 +7,7 @@ socket, and everything else through shared memory.
 
 import contextlib
 import functools
+import itertools
 import os
 import queue
 import signal
@@ -199,7 +200,9 @@ class WorkerGroup(Maker):
         self._left, self._started = contents.values.left, time.monotonic()
         self._starting = self._workers.copy()
         self._prepared: set[Worker] = set()
-        self._free: queue.SimpleQueue[Channel] = queue.SimpleQueue()
+        # A thread keeps the memory of its replies, so a worker's later threads are used last.
+        self._free: queue.PriorityQueue[tuple[int, int, Channel]] = queue.PriorityQueue()
+        self._turns = itertools.count()
 
     def prepare(self) -> None:
         """Waits until one more worker has unpickled the job."""
@@ -207,13 +210,13 @@ class WorkerGroup(Maker):
             if (worker := self._starting.pop()).wait():
                 self._prepared.add(worker)
             try:
-                for _ in range(self._each - 1):
-                    self._free.put(worker.new_thread())
+                for number in range(1, self._each):
+                    self._free.put((number, next(self._turns), worker.new_thread()))
             finally:
-                self._free.put(worker)
+                self._free.put((0, next(self._turns), worker))
 
     def make(self, steps: range, wanted: Callable[[int], bool] = lambda _: True) -> Run:
-        worker, first, last = self._free.get(), steps[0], steps[-1]
+        (number, _, worker), first, last = self._free.get(), steps[0], steps[-1]
         try:
             worker.send(steps.start, steps.stop)
             run = worker.receive(f"step {first}" if first == last else f"steps {first} to {last}")
@@ -223,7 +226,7 @@ class WorkerGroup(Maker):
                 self._sample = None
             return run
         finally:
-            self._free.put(worker)
+            self._free.put((number, next(self._turns), worker))
 
     def release(self, *, finished: bool) -> None:
         for worker in self._workers:

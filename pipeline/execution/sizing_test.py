@@ -101,6 +101,24 @@ def test_feedlines_own_code_gets_all_the_processors(monkeypatch, workers, expect
     assert loader._history.totals.threads == expected
 
 
+def test_only_as_many_threads_hold_a_reply_as_may_work_at_once():
+    loader = Loader(Numbers(60), 1, transform=lambda b: where(b), workers=1, threads=8, prefetch=2)
+    assert len({batch["where"][0, 1] for batch in loader}) <= 3  # One may be the first ready.
+
+
+def test_the_threads_of_a_worker_share_no_draws_with_another_pass():
+    generator = np.random.default_rng(0)
+
+    def drawn(batch, info):
+        draw = generator.random(1) if info.step % 9 else np.zeros(1)
+        time.sleep(0.02)
+        return draw
+
+    loader = Loader(Numbers(9), 1, transform=drawn, workers=1, threads=4)
+    draws = np.concatenate([batch for _ in range(3) for batch in loader])
+    assert len({*draws}) == 1 + 3 * 8
+
+
 def test_the_threads_of_a_worker_end_with_the_pass():
     loader = Loader(Numbers(40), 1, workers=1, threads=4)
     list(loader)
