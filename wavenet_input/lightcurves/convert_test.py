@@ -2,6 +2,7 @@
 
 import gzip
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from feedline.tfds_source import decode_image
 from feedline.tools.testing import assert_same, command, light_curve_files, python
 from feedline.tools.testing.light_curve_files import converted
 from feedline.wavenet_input import KeplerLightCurves
+from feedline.wavenet_input.lightcurves import _jobs
 
 NAN = float("nan")
 
@@ -281,6 +283,18 @@ def test_workers_give_the_same_records_warnings_and_errors(tmp_path):
     assert results[0][1] == results[1][1]
     with pytest.raises(core.DataError, match="b.csv has no line with two numbers"):
         converted(tmp_path, files[0], "words", workers=2)
+
+
+@pytest.mark.parametrize(
+    ("cpus", "gib", "seconds", "expected"),
+    [(8, 64, 100, 8), (200, 1, 100, 4), (200, 64, 3, 6), (200, 0, 100, 50), (1, 64, 100, 0)],
+)
+def test_the_default_workers_suit_the_host_and_the_work(monkeypatch, cpus, gib, seconds, expected):
+    monkeypatch.setattr(core, "usable_cpus", lambda: cpus)
+    monkeypatch.setattr(core, "free_memory", lambda: gib << 30)
+    with mock.patch.object(_jobs.pipeline, "in_workers") as in_workers:
+        list(_jobs.in_order(str, range(50), seconds, None, None))
+    assert in_workers.call_args.args[2] == expected
 
 
 def test_each_file_is_opened_once_and_fits_needs_no_astropy(tmp_path):
