@@ -218,7 +218,8 @@ class LoaderIterator(Iterator[core.Batch]):
             prefetcher.short_of_memory,
         )
         if prefetcher.threads != threads:
-            history.threads = totals.threads = prefetcher.threads
+            totals.threads = prefetcher.threads
+            history.threads = history.threads if self._workers else totals.threads
         if prefetcher.gil.samples:
             totals.gil_share = prefetcher.gil.taken / prefetcher.gil.samples
         return run
@@ -226,7 +227,7 @@ class LoaderIterator(Iterator[core.Batch]):
     def _start(self, start: int, stop: int | None) -> Maker:
         """Returns the maker of these steps, and starts to prefetch them unless there are no threads."""
         steps, history, threads = self._loader._steps, self._loader._history, self._loader.threads
-        chosen, most_threads = self._loader._threads, None
+        chosen = self._loader._threads
         maker: Maker
         if self._workers:
             from feedline.pipeline.execution._workers import WorkerGroup  # Slow to import.
@@ -238,13 +239,13 @@ class LoaderIterator(Iterator[core.Batch]):
             threads = maker.threads
         else:
             maker = LocalMaker(steps, start, stop, ahead=threads > 0)
-            most_threads = core.usable_cpus() if chosen is None else None
+            maker.most_threads = core.usable_cpus() if chosen is None else None
         self._totals.threads, self._totals.workers = threads, self._workers
         if stop is not None and not self._workers:
             threads = min(threads, stop - start)
         if threads:
             maker.sources = steps.order.sources if steps.joinable else 1
-            limits = *self._loader._limits, history.step_bytes, most_threads
+            limits = *self._loader._limits, history.step_bytes
             self._prefetcher = Prefetcher(maker, threads, start, stop, *limits)
             self._close_prefetcher = weakref.finalize(self, self._prefetcher.close)
             self._close_prefetcher.atexit = False  # At exit, _close_all closes them together.

@@ -5,7 +5,6 @@ The unit of work is a run: one or more consecutive steps.
 
 import atexit
 import collections
-import math
 import os
 import sys
 import time
@@ -62,10 +61,13 @@ class Maker:
         rows_wanted: How many rows of notice the source last asked for. It is 0 if its data is in memory.
         timed_on_processor: Whether the length of a run is measured in CPU time.
         sources: How many sources one read is spread over.
+        most_threads: If not None, the number of threads follows what helps, up to this.
+        is_local: Whether the work is done in this process. If not, its runs tell of the GIL.
     """
 
     single = timed_on_processor = False
-    rows_wanted, sources = 0, 1
+    rows_wanted, sources, is_local = 0, 1, True
+    most_threads: int | None = None
 
     def prepare(self) -> None:
         """Is called once for each thread, before any run."""
@@ -93,7 +95,6 @@ class Prefetcher:
             for each thread.
         most_bytes: The limit on their memory, or None for the default. One batch is always allowed.
         step_bytes: The memory that a step took before, if that is known.
-        most_threads: If not None, the number of threads follows what helps, up to this.
 
     Attributes:
         threads: How many runs it makes at a time now.
@@ -113,7 +114,6 @@ class Prefetcher:
         most_batches: int | None,
         most_bytes: int | None,
         step_bytes: int | None,
-        most_threads: int | None = None,
     ) -> None:
         self.owner, self.step_bytes = os.getpid(), step_bytes
         self.longest_seconds: float | None = None
@@ -125,7 +125,7 @@ class Prefetcher:
         self._spread = min(max(1, maker.sources // _SOURCES_PER_RUN), _MOST_SCALE)
         self._scale = max(self._stretch, self._spread)
         self.gil, self._probing_from = GilProbe(), time.perf_counter() + _SECONDS_UNPROBED
-        self._tuner = most_threads and ThreadTuner(threads, most_threads, self.gil)
+        self._tuner = maker.most_threads and ThreadTuner(threads, maker.most_threads, self.gil)
         self._run_length, self._taken = 1, 0
         self._pending: collections.deque[tuple[core.Task[Run], int]] = collections.deque()
         self._begun = self._closed = False
@@ -146,9 +146,8 @@ class Prefetcher:
 
     def take(self) -> Run:
         """Waits for the next run."""
-        if (started := time.perf_counter()) > self._probing_from:
-            self._probing_from = math.inf
-            core.ThreadPool(1, "feedline-gil").submit(self.gil.run)
+        if (started := time.perf_counter()) > self._probing_from and self._maker.is_local:
+            self.gil.start()
         self._submit()
         (task, count), wait, waited = self._pending[0], _RAMP_SECONDS, 0.0
         while not (self._closed or task.wait(core.WAKE_SECONDS)):
@@ -162,6 +161,9 @@ class Prefetcher:
             )
         run = task.result()
         self._pending.popleft()
+        if not self._maker.is_local:
+            self.gil.samples += run.gil[0]
+            self.gil.taken += run.gil[1]
         if self._tuner:
             self._tuner.add(time.perf_counter() - started, run.cpu_seconds)
             if self._tuner.threads != self.threads:

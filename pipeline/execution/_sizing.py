@@ -49,8 +49,13 @@ class GilProbe:
 
     def __init__(self) -> None:
         self.samples = self.taken = 0
+        self._task: core.Task[None] | None = None
         self._running = threading.Lock()
         self._running.acquire()
+
+    def start(self) -> None:
+        """Calls `run` on a new thread, unless it has done so before."""
+        self._task = self._task or core.ThreadPool(1, "feedline-gil").submit(self.run)
 
     def run(self) -> None:
         """Samples until `stop` is called."""

@@ -59,6 +59,7 @@ class Run:
         changed_state: Whether the first run in this worker changed what the user's code holds.
         object_bytes: If steps are made at once, the size of the Python objects in the first batch.
         rest: The rows of the batches that `made` gives only as an int, which is their first row here.
+        gil: A worker's new samples of its GIL, and in how many of them it was taken.
     """
 
     made: list[Made] = dataclasses.field(default_factory=list)
@@ -71,6 +72,7 @@ class Run:
     changed_state: bool = False
     object_bytes: int = 0
     rest: core.Batch = None
+    gil: tuple[int, int] = (0, 0)
 
     def defer(self, whole: core.Batch, counts: list[int], size: int) -> None:
         """Takes the rows of all its steps. Each batch but the first is cut from them at its delivery.

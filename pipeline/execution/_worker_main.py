@@ -19,6 +19,7 @@ import cloudpickle
 from feedline import core
 from feedline.pipeline.execution import _shared_memory
 from feedline.pipeline.execution._pickling import ReplyPickler, call
+from feedline.pipeline.execution._sizing import GilProbe
 from feedline.pipeline.execution._steps import Run
 from feedline.pipeline.execution._worker_check import state_of
 
@@ -60,11 +61,14 @@ def _serve(messages: int, replies: int, job: Any) -> None:
                 break
             start, stop = MESSAGE.unpack(message)
             if start == NO_JOB:
+                job.gil.stop()
                 job = None
                 os.ftruncate(replies, 0)
             elif start == NEW_THREAD:
                 for descriptor in files:
                     os.set_inheritable(descriptor, False)
+                if job:  # Other workers may have finished it already.
+                    job.gil.start()
                 threading.Thread(target=_serve, args=(*files, job), daemon=True).start()
             else:
                 if start == NEW_JOB:
@@ -80,7 +84,7 @@ class _Job:
 
     def __init__(self, file: int) -> None:
         self._error: Exception | None = None
-        self._lock = threading.Lock()
+        self._lock, self.gil, self._sent = threading.Lock(), GilProbe(), (0, 0)
         self._watched: tuple[list[Any], list[Any]] | None = None
         try:
             (self._make, self._sample), generators, own = _shared_memory.attach(file)
@@ -104,6 +108,8 @@ class _Job:
             run = Run(error=error)
         with self._lock:
             watched, self._watched = self._watched, None
+            sent, self._sent = self._sent, (self.gil.samples, self.gil.taken)
+            run.gil = self._sent[0] - sent[0], self._sent[1] - sent[1]
         if watched:
             own, before = watched
             after = state_of(own)

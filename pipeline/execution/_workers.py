@@ -8,6 +8,7 @@ socket, and everything else through shared memory.
 import contextlib
 import functools
 import itertools
+import math
 import os
 import queue
 import signal
@@ -23,6 +24,7 @@ from feedline import core
 from feedline.pipeline import _native
 from feedline.pipeline.execution import _pickling, _shared_memory, _user_modules, _worker_main
 from feedline.pipeline.execution._prefetch import Maker
+from feedline.pipeline.execution._sizing import thread_count
 from feedline.pipeline.execution._steps import Run
 from feedline.pipeline.execution._worker_check import check_batch
 from feedline.pipeline.execution._worker_main import MESSAGE, NEW_JOB, NEW_THREAD, NO_JOB, SAMPLE
@@ -158,12 +160,14 @@ class WorkerGroup(Maker):
         sample: Makes a batch that must be the same in a worker as in this process, or is None.
         idle: Workers to reuse. Those that finish the job are put back into it.
         varying: The leaves that are known to be random, or to depend on the process. It is added to.
-        threads: The number of threads in each worker. None gives each its share of the processors if
-            the job is known to be thread-safe, and otherwise one.
+        threads: The number of threads in each worker. None gives each as many as help, up to its share
+            of the processors, if the job is known to be thread-safe, and otherwise one.
 
     Attributes:
-        threads: The number of threads in all the workers.
+        threads: The number of threads in all the workers at the start.
     """
+
+    is_local = False
 
     def __init__(
         self,
@@ -193,6 +197,9 @@ class WorkerGroup(Maker):
             ) from error
         self._each = threads or max(1, contents.is_thread_safe * core.usable_cpus() // count)
         self.threads = count * self._each
+        if not threads and self._each > 1:
+            self.most_threads = self.threads
+            self.threads = count * min(self._each, math.ceil(thread_count(None) / count))
         idle[:] = [worker for worker in idle if worker.alive]
         self._workers = [idle.pop() if idle else Worker() for _ in range(count)]
         for worker in self._workers:
@@ -211,13 +218,17 @@ class WorkerGroup(Maker):
                 self._prepared.add(worker)
             try:
                 for number in range(1, self._each):
-                    self._free.put((number, next(self._turns), worker.new_thread()))
+                    is_needed = number * len(self._workers) < self.threads
+                    channel = worker.new_thread() if is_needed else worker
+                    self._free.put((number, next(self._turns), channel))
             finally:
                 self._free.put((0, next(self._turns), worker))
 
     def make(self, steps: range, wanted: Callable[[int], bool] = lambda _: True) -> Run:
         (number, _, worker), first, last = self._free.get(), steps[0], steps[-1]
         try:
+            if number and isinstance(worker, Worker):  # This thread has not been needed before.
+                worker = worker.new_thread()
             worker.send(steps.start, steps.stop)
             run = worker.receive(f"step {first}" if first == last else f"steps {first} to {last}")
             if run.changed_state:

@@ -101,6 +101,22 @@ def test_feedlines_own_code_gets_all_the_processors(monkeypatch, workers, expect
     assert loader._history.totals.threads == expected
 
 
+def test_a_worker_starts_more_threads_only_once_they_help(monkeypatch):
+    monkeypatch.setattr(core, "usable_cpus", lambda: 30)
+    source = materialize(Numbers(1000))
+    loader = Loader(source, 7, epochs=None, workers=1)
+    with iter(loader) as batches:
+        next(batches)
+        assert loader._history.totals.threads == 16
+        monkeypatch.setattr(_sizing, "_GIL_HAS_ROOM", 2)
+        monkeypatch.setattr(_sizing, "SMALL_SHARE", 0)
+        while loader._history.totals.threads < 30:
+            next(batches)
+        step = loader.step
+        later = [*itertools.islice(batches, 5000)]
+    assert_same(later[::99], [loader.batch_at(step + n) for n in range(0, 5000, 99)])
+
+
 def test_only_as_many_threads_hold_a_reply_as_may_work_at_once():
     loader = Loader(Numbers(60), 1, transform=lambda b: where(b), workers=1, threads=8, prefetch=2)
     assert len({batch["where"][0, 1] for batch in loader}) <= 3  # One may be the first ready.
