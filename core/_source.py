@@ -115,7 +115,7 @@ class IndexableSource(abc.ABC):
         """`prefetch_rows(indices)` is a hint that exactly these rows will be read next.
 
         It returns how many rows ahead the source wants such hints, or 0 if it does not need them at
-        the moment.
+        the moment. Like `read`, it is called from several threads.
         """
         return None
 

@@ -1,5 +1,6 @@
 """Makes batches in this process, and tells the source which rows will be read next."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable
@@ -25,7 +26,8 @@ class LocalMaker(Maker):
         self.timed_on_processor = steps.at_once
         self._hint, self._lock = steps.source.prefetch_rows, threading.Lock()
         self._told = start  # The first step whose rows the source has not been given.
-        self._next_offer = 0.0
+        self._telling: dict[range, threading.Event] = {}  # The hints in progress.
+        self._paused_until = 0.0
 
     def make(self, steps: range, wanted: Callable[[int], bool] = lambda _: True) -> Run:
         self.announce(steps)
@@ -33,32 +35,41 @@ class LocalMaker(Maker):
 
     def announce(self, steps: range) -> None:
         """Tells the source of these steps, which are about to be made, if it wants to know."""
-        is_due = self._hint and (self.rows_wanted or time.monotonic() >= self._next_offer)
-        # A thread must wait until its own rows have been announced, or they would be fetched twice.
-        if is_due and self._lock.acquire(blocking=self._told < steps.stop):
+        if not self._hint or time.monotonic() < self._paused_until:
+            return
+        with self._lock:
+            others = [
+                done
+                for told, done in self._telling.items()
+                if steps.start < told.stop and told.start < steps.stop
+            ]
+            if claimed := self._claim(steps):
+                self._telling[claimed] = threading.Event()
+        # Asking a disk for pages takes longer than reading them, so the threads do it side by side.
+        if claimed:
+            wanted = 0
             try:
-                self._give_rows(steps)
-            except Exception:  # The error is raised again when the rows are read.
-                self.rows_wanted = 0
+                with contextlib.suppress(Exception):  # It is raised again when the rows are read.
+                    positions = positions_of(self._steps.schedule.spans(claimed))
+                    indices = self._steps.order.indices(positions)
+                    wanted = (self._hint(indices) or 0) if len(indices) else self.rows_wanted
             finally:
-                self._next_offer = time.monotonic() + _SECONDS_BETWEEN_OFFERS
-                self._lock.release()
+                with self._lock:
+                    self.rows_wanted = wanted
+                    self._paused_until = 0 if wanted else time.monotonic() + _SECONDS_BETWEEN_OFFERS
+                    self._telling.pop(claimed).set()
+        for done in others:  # Otherwise its rows would be fetched twice.
+            done.wait()
 
-    def _give_rows(self, run: range) -> None:
-        """Gives `prefetch_rows` the rows of these steps, unless it has them, and of some later ones."""
-        schedule = self._steps.schedule
-        ahead = min(
-            self.rows_wanted // schedule.batch_size, int(SHARE_AHEAD * (run.start - self._start))
-        )
+    def _claim(self, run: range) -> range:
+        """Returns those of these steps that the source has not been told of, and some later ones."""
+        most = self.rows_wanted // self._steps.schedule.batch_size
+        ahead = min(most, int(SHARE_AHEAD * (run.start - self._start)))
         stop = run.stop + ahead if self._stop is None else min(run.stop + ahead, self._stop)
         # Each hint has a fixed cost, so several steps are announced together.
-        if self._told < run.stop or stop - self._told > ahead // 4:
-            # Threads arrive out of order, so earlier steps are skipped only if hints were paused.
-            paused = not self.rows_wanted and self._told > self._start
-            first = max(self._told, run.start) if paused else self._told
-            positions = positions_of(schedule.spans(range(first, stop)))
-            try:
-                if len(positions) and self._hint:
-                    self.rows_wanted = self._hint(self._steps.order.indices(positions)) or 0
-            finally:
-                self._told = stop
+        if self._told >= run.stop and stop - self._told <= ahead // 4:
+            return range(0)
+        # Threads arrive out of order, so earlier steps are skipped only if hints were paused.
+        first = max(self._told, run.start) if self._paused_until else self._told
+        self._told = stop
+        return range(first, stop)

@@ -1,12 +1,14 @@
 """What a source is told of the rows that come next."""
 
 import itertools
+import threading
 import time
 
 import pytest
 
 from feedline import core
 from feedline.pipeline import Loader, Map, Mixture, Process, Subset
+from feedline.pipeline.execution._local_maker import LocalMaker
 from feedline.tools.testing import Numbers, ids_of
 
 
@@ -37,6 +39,25 @@ def test_a_source_is_told_exactly_its_rows_once_before_they_are_read(threads):
     loader.seek(20)
     found = ids_of(loader)
     assert (sorted(source.told), source.untold) == (sorted(found), [])
+
+
+def test_threads_give_their_hints_side_by_side():
+    source, both = Hinted(12, 1), threading.Barrier(2, timeout=60)
+
+    def meeting(indices, hint=source.prefetch_rows):
+        if 0 not in indices:
+            met.append(both.wait())
+        return hint(indices)
+
+    source.prefetch_rows, met = meeting, []
+    maker = LocalMaker(Loader(source, 4)._steps, 0, 3, ahead=True)
+    maker.announce(range(1))
+    later = core.ThreadPool(1).submit(maker.announce, range(1, 2))
+    while not both.n_waiting:
+        time.sleep(0.001)
+    maker.announce(range(2, 3))
+    later.result()
+    assert (sorted(met), sorted(source.told)) == ([0, 1], [*range(12)])
 
 
 def test_the_lead_grows_with_what_has_been_read_up_to_what_the_source_wants():

@@ -16,9 +16,7 @@ from feedline import core, storage
 from feedline.storage import Cache
 from feedline.storage._eviction import mark_used
 from feedline.storage.indexed._index import Int64s
-from feedline.storage.indexed._shards import SHARE, Shards
-
-_THREADS = 4
+from feedline.storage.indexed._shards import SHARE, THREADS, Shards
 
 # For this many reads after a prefetch hint, the order is assumed to use a few shards at a time.
 _READS_PER_ANNOUNCEMENT = 32
@@ -45,7 +43,7 @@ class ShardFetcher:
         self._spent = self._copied = 0
         self._announced_at = -_READS_PER_ANNOUNCEMENT
         self._warned = False
-        self._pool = core.ThreadPool(_THREADS, "feedline-ahead")
+        self._pool = core.ThreadPool(THREADS, "feedline-ahead")
         self._asked: dict[tuple[int, bool], int] = {}  # At which read each was last asked for.
 
     @property
