@@ -9,7 +9,7 @@ import numpy as np
 from feedline import core, measure
 from feedline.pipeline import Loader
 from feedline.pipeline.benchmarks import gil, language, orders, scans
-from feedline.tools.workloads import harness, peers
+from feedline.tools.workloads import datasets, harness, peers
 from feedline.tools.workloads.peers import grain, torch
 
 _BATCH_SIZE = 32
@@ -64,11 +64,12 @@ def _peers(batches: int, work: Any) -> Iterator[measure.Contender]:
 
 
 def _loader() -> harness.Results:
-    few, many = _Rows(200), _Rows(10_000)
+    # Grain's workers fill their queues between turns, so a short turn would favour it.
+    few, many = _Rows(datasets.scaled(1000)), _Rows(10_000)
     contenders = [
         _ours(f"workers={_WORKERS}", few, transform=_in_python, workers=_WORKERS),
         _ours(f"threads={_WORKERS}", few, 1.6, transform=_in_python, threads=_WORKERS),
-        *_peers(200, _in_python),
+        *_peers(len(few) // _BATCH_SIZE, _in_python),
     ]
     yield harness.compare("A transform in pure Python", contenders, "batches")
     contenders = [

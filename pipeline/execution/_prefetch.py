@@ -37,6 +37,8 @@ _MOST_SCALE = 64
 # A run that is one call holds the GIL for about 0.3 ms, whatever its length, and it may take 5 ms to get
 # the GIL from a busy loop. So such runs are this many times as long, until the pass nears its end.
 _SCALE_OF_ONE_CALL = 5
+# A worker is idle for about 0.5 ms between two runs.
+_SCALE_IN_WORKER = 20
 
 # Until the first batch is done, the memory per batch is unknown. So further batches are started one at a
 # time, after waits that grow by this factor.
@@ -124,6 +126,8 @@ class Prefetcher:
         self._stretch = _SCALE_OF_ONE_CALL if maker.timed_on_processor else 1
         self._spread = min(max(1, maker.sources // _SOURCES_PER_RUN), _MOST_SCALE)
         self._scale = max(self._stretch, self._spread)
+        self._stretch = self._stretch if maker.is_local else _SCALE_IN_WORKER
+        self._seconds = _SECONDS_PER_RUN * max(self._stretch, self._spread)
         self.gil, self._probing_from = GilProbe(), time.perf_counter() + _SECONDS_UNPROBED
         self._tuner = maker.most_threads and ThreadTuner(threads, maker.most_threads, self.gil)
         self._run_length, self._taken = 1, 0
@@ -176,7 +180,7 @@ class Prefetcher:
             most = _BYTES_PER_RUN_OF_SINGLE_STEPS if self._maker.single else _BYTES_PER_RUN
             fitting = min(most * self._scale, self._most_bytes // (self._depth + 1))
             seconds = run.cpu_seconds if self._maker.timed_on_processor else run.seconds
-            affordable = int(_SECONDS_PER_RUN * self._scale * count / max(seconds, 1e-6))
+            affordable = int(self._seconds * count / max(seconds, 1e-6))
             affordable = min(
                 affordable, _OBJECT_BYTES_PER_RUN * self._spread // (run.object_bytes or 1)
             )

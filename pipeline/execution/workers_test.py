@@ -115,7 +115,7 @@ def test_workers_end_when_a_pass_is_left_or_the_loader_is_dropped():
 )
 def test_a_worker_that_dies_is_an_error_and_the_step_can_be_tried_again(tmp_path, death, message):
     def fragile(batch, info):
-        time.sleep(0.003)
+        time.sleep(0.05)  # So that each step is sent on its own.
         if info.step == 3 and not (tmp_path / "mended").exists():
             death()
         return batch
