@@ -11,6 +11,8 @@ import time
 import weakref
 from collections.abc import Callable
 
+import numpy as np
+
 from feedline import core
 from feedline.pipeline.execution._sizing import GilProbe, ThreadTuner, bytes_ahead
 from feedline.pipeline.execution._steps import Run
@@ -27,8 +29,9 @@ _LONGEST_RUN = 128
 _BYTES_PER_RUN = 4 << 20
 # Steps that are read one by one do not share the cache, so their runs can be longer.
 _BYTES_PER_RUN_OF_SINGLE_STEPS = 9 << 20
-# Beyond this, malloc returns the memory of `bytes` objects to the system, which must clear it again.
+# malloc keeps only so much of the memory of `bytes` objects, and the system must clear the rest again.
 _OBJECT_BYTES_PER_RUN = 2 << 20
+_LARGEST_NOTED_BLOCK = 31 << 20  # By glibc's malloc.
 
 # Each source of a mixture adds a fixed cost to a run, so the limits above grow with their number.
 _SOURCES_PER_RUN = 4
@@ -192,6 +195,8 @@ class Prefetcher:
             )
             self._submit()
         if is_first and run.made:
+            if run.object_bytes:
+                _keep_freed_memory(4 * max(run.object_bytes, _OBJECT_BYTES_PER_RUN * self._spread))
             self._maker.check(run.made[0][0])
         return run
 
@@ -224,6 +229,14 @@ class Prefetcher:
     def _make(self, steps: range) -> Run:
         self._begun = True
         return self._maker.make(steps, lambda _: not self._closed)
+
+
+def _keep_freed_memory(size: int) -> None:
+    """Makes malloc keep twice this much for reuse, as glibc's does once it has freed a block of this size.
+
+    Otherwise the pages of each batch's `bytes` objects are cleared anew, which can double its cost.
+    """
+    np.empty(min(size, _LARGEST_NOTED_BLOCK), np.uint8)
 
 
 _ALIVE: weakref.WeakSet[Prefetcher] = weakref.WeakSet()
