@@ -40,6 +40,7 @@ _MOST_SCALE = 64
 # A run that is one call holds the GIL for about 0.3 ms, whatever its length, and it may take 5 ms to get
 # the GIL from a busy loop. So such runs are this many times as long, until the pass nears its end.
 _SCALE_OF_ONE_CALL = 5
+_SCALE_IF_CONTENDED = 4
 # A worker is idle for about 0.5 ms between two runs.
 _SCALE_IN_WORKER = 20
 
@@ -182,7 +183,12 @@ class Prefetcher:
             self.step_bytes = max(size, int(_FORGETTING * (self.step_bytes or 0)), 1)
             most = _BYTES_PER_RUN_OF_SINGLE_STEPS if self._maker.single else _BYTES_PER_RUN
             fitting = min(most * self._scale, self._most_bytes // (self._depth + 1))
-            seconds = run.cpu_seconds if self._maker.timed_on_processor else run.seconds
+            seconds = run.seconds
+            if self._maker.timed_on_processor:
+                # If it had to wait for the GIL, it also interrupted the loop. Longer runs do so less often.
+                seconds = run.cpu_seconds / (
+                    _SCALE_IF_CONTENDED if seconds > 2 * run.cpu_seconds else 1
+                )
             affordable = int(self._seconds * count / max(seconds, 1e-6))
             affordable = min(
                 affordable, _OBJECT_BYTES_PER_RUN * self._spread // (run.object_bytes or 1)

@@ -35,7 +35,7 @@ def _epochs(
     yield from cold_disk.epochs(workload.description, workload, ours, parser=parse)
     pipelines: dict[str, peers.Pipeline] = {
         "feedline": ours,
-        "feedline, with bytes objects": functools.partial(ours, string_objects=True),
+        "feedline, string_objects=True": functools.partial(ours, string_objects=True),
         **peers.tf_data_variants(workload, parse),
     }
     yield harness.compare(workload.description, peers.epochs(workload, pipelines, target))
