@@ -122,7 +122,8 @@ class BuildWithoutTests(build_py):  # type: ignore[misc]
         return [
             each
             for each in found
-            if not each[1].endswith(("_test", "_check", "benchmark", "calibration"))
+            if each[1].startswith("_")  # A private module is never a test or a program.
+            or not each[1].endswith(("_test", "_check", "benchmark", "calibration"))
         ]
 
 
