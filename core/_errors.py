@@ -136,4 +136,9 @@ def storage_errors(action: str, path: object) -> Iterator[None]:
             kind = _PermissionDeniedError
         error = kind(f"Cannot {action} {path}: {cause.strerror or cause}.")
         error.errno = cause.errno
-        raise error from cause
+        try:
+            raise error from cause
+        finally:
+            del (
+                error
+            )  # Or a cycle would keep the callers' frames, and their locks, until a collection.

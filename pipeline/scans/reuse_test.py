@@ -156,7 +156,7 @@ def fn(batch): return table[batch['id']]"""
     "other",
     [
         'def fn(batch):\n    """New."""\n    t = batch["id"]\n    return [t + 1 for t in t]',
-        '\n\ndef fn(rows):  # Moved.\n    ids = rows["id"]\n    return [n + 1 for n in ids]',
+        '\n\ndef fn(rows):  # Moved.\n    ids = rows["id"]\n    return [ids + 1 for ids in ids]',
         'batch = t = 5\ndef fn(batch):\n    t = batch["id"]\n    return [t + 1 for t in t]',
     ],
     ids=["docstring", "names and lines", "globals with the names of locals"],
