@@ -1,6 +1,7 @@
 """Shards, indexes, converted tables and the results of scans share one cache and one limit."""
 
 import gc
+import io
 import signal
 import subprocess
 import sys
@@ -75,7 +76,7 @@ def test_a_running_scan_makes_room_as_it_grows_and_is_not_evicted(tmp_path, cach
 
     pipeline.materialize(Documents([1] * 300), wide, threads=0, batch_size=10)
     assert len(sizes) < 40
-    assert max(sizes) <= LIMIT
+    assert max(sizes) <= LIMIT + io.DEFAULT_BUFFER_SIZE  # Eviction cannot see what is not flushed.
 
 
 KILLED = """
