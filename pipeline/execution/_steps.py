@@ -56,7 +56,7 @@ class Run:
         seconds: The total time.
         cpu_seconds: The total CPU time.
         read_bytes: The size of the data that the source returned.
-        changed_state: Whether the first run in this worker changed what the user's code holds.
+        changed_state: Whether the first run to end in this worker changed what the user's code holds.
         object_bytes: If steps are made at once, the size of the Python objects in the first batch.
         rest: The rows of the batches that `made` gives only as an int, which is their first row here.
         gil: A worker's new samples of its GIL, and in how many of them it was taken.

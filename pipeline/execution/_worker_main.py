@@ -85,6 +85,7 @@ class _Job:
     def __init__(self, file: int) -> None:
         self._error: Exception | None = None
         self._lock, self.gil, self._sent = threading.Lock(), GilProbe(), (0, 0)
+        self._changed = False
         self._watched: tuple[list[Any], list[Any]] | None = None
         try:
             (self._make, self._sample), generators, own = _shared_memory.attach(file)
@@ -110,12 +111,13 @@ class _Job:
             watched, self._watched = self._watched, None
             sent, self._sent = self._sent, (self.gil.samples, self.gil.taken)
             run.gil = self._sent[0] - sent[0], self._sent[1] - sent[1]
-        if watched:
-            own, before = watched
-            after = state_of(own)
-            run.changed_state = len(after) != len(before) or any(
-                map(operator.is_not, before, after)
-            )
+            if watched:
+                own, before = watched
+                after = state_of(own)
+                self._changed = len(after) != len(before) or any(
+                    map(operator.is_not, before, after)
+                )
+            run.changed_state = self._changed  # Another thread's reply may arrive first.
         return run
 
     def _run(self, steps: range) -> Run:
