@@ -139,6 +139,5 @@ def storage_errors(action: str, path: object) -> Iterator[None]:
         try:
             raise error from cause
         finally:
-            del (
-                error
-            )  # Or a cycle would keep the callers' frames, and their locks, until a collection.
+            # Or a cycle would keep the callers' frames, and their locks, until a collection.
+            del error

@@ -68,9 +68,9 @@ class Loader:
             this process's share of the processors. With 0, all the work is done inside `next()`.
         workers: The number of worker processes that make the batches, for code that holds the GIL.
             They get a pickled copy of the source and the transform for each pass. Each has `threads`
-            threads: by default one, or its share of the processors if it runs only feedline's code.
+            threads: by default one, or as many as help if it runs only feedline's code.
         prefetch: The maximum number of batches to make ahead. The default is two for each thread, or
-            about 4 ms of work for each thread if that is more.
+            4 to 80 ms of work for each thread if that is more.
         prefetch_bytes: The maximum memory for those batches, counting both the data that is read and
             the finished batch. One batch is always made, whatever its size. The default is 256 MiB for
             each processor, and at least 1 GiB, but at most a quarter of this process's free memory.

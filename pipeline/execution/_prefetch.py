@@ -223,9 +223,8 @@ class Prefetcher:
             self.short_of_memory = most_runs < min(self.threads, self._depth)
         while len(self._pending) < min(most_runs, self._depth) and self._next != self._stop:
             count = self._run_length
-            if (
-                self._stop is not None
-            ):  # The last runs are shorter, so that the threads end together.
+            if self._stop is not None:
+                # The last runs are shorter, so that the threads end together.
                 left = self._stop - self._next
                 count = min(count, left, max(left // self._depth, count // self._stretch, 1))
             steps = range(self._next, self._next + count)
